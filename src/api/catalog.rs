@@ -1,0 +1,190 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{EnvVar, PodSecurityContext, ResourceRequirements, Toleration, Volume, VolumeMount};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{duration, is_default};
+
+/// The catalog, its credentials, and the pods that work on its tables.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "lakewarden.io",
+    version = "v1alpha1",
+    kind = "Catalog",
+    namespaced,
+    status = "CatalogStatus",
+    category = "lakewarden",
+    shortname = "lwcatalog",
+    doc = "A connection to an Iceberg catalog and its storage. Creating one is as powerful as creating a Pod.",
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.rest), has(self.sql), has(self.filesystem)].exists_one(set, set)",
+    "message": "set exactly one of rest, sql and filesystem"
+}]))]
+#[non_exhaustive]
+pub struct CatalogSpec {
+    /// An Iceberg REST catalog.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rest: Option<RestCatalog>,
+    /// Java's JDBC catalog or PyIceberg's SQL catalog.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sql: Option<SqlCatalog>,
+    /// Tables in Hadoop's layout, a directory each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub filesystem: Option<FilesystemCatalog>,
+    /// Catalog and storage properties under Iceberg's names, such as s3.endpoint. Keep credentials in propertiesFrom.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub properties: BTreeMap<String, String>,
+    /// Secrets whose keys are more properties. They override properties, and a later Secret an earlier one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub properties_from: Vec<PropertiesSource>,
+    /// When set, nothing is written or deleted outside these locations. It grants nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(length(min = 1))]
+    pub allowed_locations: Option<Vec<String>>,
+    /// Where reports are kept, in a folder for each table. The default is _lakewarden inside each table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub state_location: Option<String>,
+    /// How often the catalog and its Tables are inspected. The default is 1h.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = duration::PATTERN))]
+    pub survey_interval: Option<String>,
+    /// Settings for the pods of this catalog's Jobs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub worker: Option<WorkerSpec>,
+}
+
+impl CatalogSpec {
+    pub(crate) fn survey_interval(&self) -> Duration {
+        self.survey_interval.as_deref().and_then(|text| duration::parse(text).ok()).unwrap_or(Duration::from_hours(1))
+    }
+}
+
+/// An Iceberg REST catalog.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RestCatalog {
+    /// The server's base URL, without /v1.
+    pub uri: String,
+    /// The warehouse to ask the server for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warehouse: Option<String>,
+}
+
+/// A catalog in a SQL database.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SqlCatalog {
+    /// postgresql://user@host/database or sqlite:///absolute/path. Give the password as the property jdbc.password.
+    pub uri: String,
+    /// The catalog's name in the column catalog_name. The default is "default".
+    #[serde(skip_serializing_if = "is_default")]
+    pub catalog_name: Option<String>,
+}
+
+/// Tables in Hadoop's layout.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FilesystemCatalog {
+    /// The directory that holds a folder for each namespace.
+    pub warehouse: String,
+}
+
+/// A source of properties.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PropertiesSource {
+    /// A Secret with keys such as s3.access-key-id, credential or token.
+    pub secret_ref: LocalRef,
+}
+
+/// A reference within the namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LocalRef {
+    /// The object's name, in the same namespace.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+/// Settings for worker pods. The image and the command are the operator's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WorkerSpec {
+    /// The ServiceAccount of the pods. Its API token is not mounted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub service_account_name: Option<String>,
+    /// CPU and memory, unless a run sets its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Option<ResourceRequirements>,
+    /// More environment variables.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Vec<EnvVar>,
+    /// More volumes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volumes: Vec<Volume>,
+    /// Where those volumes are mounted. One at /tmp replaces the default scratch volume.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volume_mounts: Vec<VolumeMount>,
+    /// The labels that a node must have.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_selector: BTreeMap<String, String>,
+    /// The taints that the pods tolerate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerations: Vec<Toleration>,
+    /// More labels for the pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pod_labels: BTreeMap<String, String>,
+    /// Annotations for the pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pod_annotations: BTreeMap<String, String>,
+    /// Merged over the default, which is non-root with the RuntimeDefault seccomp profile.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod_security_context: Option<PodSecurityContext>,
+}
+
+/// What the last survey found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CatalogStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    /// When a survey last reached the catalog.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_success_time: Option<Time>,
+    /// The last survey that ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_survey: Option<SurveyRecord>,
+}
+
+/// A survey that ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SurveyRecord {
+    /// The name of its Job, which is deleted once read.
+    pub job_name: String,
+    /// When it ended.
+    pub completion_time: Time,
+    /// A hash of the Catalog's and its Tables' generations. A change starts a new survey.
+    pub inputs: String,
+    /// How many surveys in a row found trouble. The next one comes sooner, with backoff.
+    pub consecutive_failures: i32,
+}

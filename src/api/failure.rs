@@ -1,0 +1,109 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The `reason` of a condition. `docs/reasons.md` gives each one's way out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    /// Every task of the run succeeded.
+    Completed,
+    /// The survey reached the catalog, or read the table.
+    Surveyed,
+    /// The policy is valid and active.
+    Active,
+    /// The policy is suspended.
+    Suspended,
+    /// No selected table's last run failed.
+    NoFailedRuns,
+    /// The last run of some selected tables failed.
+    RunsFailed,
+    /// No survey has seen this generation yet.
+    SurveyPending,
+    /// Another run is using the table.
+    Queued,
+    /// The Job's pod is on its way.
+    Starting,
+    /// The worker is running.
+    Running,
+
+    /// The table sets `gc.enabled=false`.
+    GarbageCollectionDisabled,
+    /// The cutoff is under 24 hours old.
+    RetentionTooShort,
+    /// A listed path matches a live one but for its scheme or authority.
+    PrefixMismatch,
+    /// Another table, or a second catalog, writes to the same directory.
+    SharedLocation,
+    /// A file of a current snapshot is not in the store.
+    LiveFilesMissing,
+    /// An implausible share of the table looks orphaned.
+    TooManyOrphans,
+    /// The location is outside the table or the Catalog's `allowedLocations`.
+    LocationNotAllowed,
+    /// The table uses something that this version does not understand.
+    UnsupportedTable,
+    /// The listing, or a file that the metadata needs, could not be read whole.
+    ReadFailed,
+    /// The report could not be written.
+    WriteFailed,
+    /// Some files could not be deleted.
+    DeleteFailed,
+
+    /// A field has a value that cannot be used.
+    InvalidSpec,
+    /// The catalog rejected the credentials.
+    AccessDenied,
+    /// The catalog could not be reached, or its answer was not understood.
+    CatalogUnavailable,
+    /// The Catalog resource does not exist.
+    CatalogNotFound,
+    /// The table's Catalog is not ready.
+    CatalogNotReady,
+    /// The Table resource, or the table that it names, does not exist.
+    TableNotFound,
+
+    /// A Secret that the pod needs does not exist.
+    SecretNotFound,
+    /// A resource quota has no room for the Job or its pod.
+    QuotaExceeded,
+    /// The API server rejected the Job or its pod.
+    PodRejected,
+    /// No node has room for the pod.
+    Unschedulable,
+    /// The worker's image could not be pulled.
+    ImagePullFailed,
+    /// The kubelet could not start the worker.
+    PodNotStarted,
+    /// The worker ran out of memory.
+    OOMKilled,
+    /// The run outlasted its `timeout`.
+    TimedOut,
+    /// The worker was told to stop, or its Job was deleted.
+    Interrupted,
+    /// The worker ended without a summary.
+    WorkerFailed,
+}
+
+impl Reason {
+    pub(crate) fn because(self, message: impl Into<String>) -> Failure {
+        Failure { reason: self, message: message.into() }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+/// Why something failed or was refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}: {message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The cause, for programs.
+    pub reason: Reason,
+    /// The cause and the way out, for people.
+    pub message: String,
+}

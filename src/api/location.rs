@@ -1,0 +1,211 @@
+//! Paths as Iceberg writes them: literal text, never percent-decoded, normalised as Hadoop's `Path` does.
+
+use std::borrow::Cow;
+use std::fmt;
+
+/// An absolute location, borrowed from its text where that is already normal.
+#[derive(Debug, PartialEq)]
+pub struct LocationRef<'a> {
+    pub scheme: &'a str,
+    pub authority: &'a str,
+    /// Starts with `/` and does not end with one; empty for the root.
+    pub path: Cow<'a, str>,
+}
+
+impl<'a> LocationRef<'a> {
+    /// `None` for a relative path.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        if text.starts_with('/') {
+            return Some(Self { scheme: "", authority: "", path: normalise(text) });
+        }
+        let (scheme, rest) = text.split_once(':')?;
+        let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+        if !is_scheme || !rest.starts_with('/') {
+            return None;
+        }
+        let (authority, path) = match rest.strip_prefix("//") {
+            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+            None => ("", rest),
+        };
+        Some(Self { scheme, authority, path: normalise(path) })
+    }
+
+    pub fn to_location(&self) -> Location {
+        Location { scheme: self.scheme.to_owned(), authority: self.authority.to_owned(), path: self.path.to_string() }
+    }
+}
+
+/// Collapses repeated slashes, resolves dot segments and drops a trailing slash.
+pub fn normalise(path: &str) -> Cow<'_, str> {
+    if !path.contains("//") && !path.contains("/.") && !path.ends_with('/') {
+        return Cow::Borrowed(path);
+    }
+    let mut normal = String::with_capacity(path.len());
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => normal.truncate(normal.rfind('/').unwrap_or(0)),
+            name => normal.extend(["/", name]),
+        }
+    }
+    Cow::Owned(normal)
+}
+
+/// The part of `path` below `directory`, matched at a `/` so that `t` does not hold `t_2`. Empty when they are equal.
+pub fn below<'a>(directory: &str, path: &'a str) -> Option<&'a str> {
+    let rest = path.strip_prefix(directory)?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+/// Which store holds a location, whatever its spelling.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum StoreId {
+    Local,
+    S3 { bucket: String },
+    Unsupported { prefix: String },
+}
+
+/// An owned [`LocationRef`]. Compare with [`Location::contains`] or [`Location::same_place`], not by spelling.
+#[derive(Clone, Debug)]
+pub struct Location {
+    scheme: String,
+    authority: String,
+    path: String,
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        LocationRef::parse(text).map(|location| location.to_location()).ok_or_else(|| {
+            format!("{text:?} is not an absolute location: write it like s3://bucket/path, file:///path or /path")
+        })
+    }
+
+    /// As [`Location::parse`], for a place that we must be able to open.
+    pub fn parse_supported(text: &str) -> Result<Self, String> {
+        let location = Self::parse(text)?;
+        match location.store_id() {
+            StoreId::Unsupported { prefix } => Err(unsupported_store(&prefix)),
+            _ => Ok(location),
+        }
+    }
+
+    pub fn as_ref(&self) -> LocationRef<'_> {
+        LocationRef { scheme: &self.scheme, authority: &self.authority, path: Cow::Borrowed(&self.path) }
+    }
+
+    pub fn scheme(&self) -> &str {
+        &self.scheme
+    }
+
+    pub fn authority(&self) -> &str {
+        &self.authority
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn store_id(&self) -> StoreId {
+        let authority = self.authority.as_str();
+        let is_bucket =
+            !authority.is_empty() && authority.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b));
+        match self.scheme.to_ascii_lowercase().as_str() {
+            "" | "file" if matches!(authority, "" | "localhost") => StoreId::Local,
+            "s3" | "s3a" | "s3n" if is_bucket => StoreId::S3 { bucket: authority.to_owned() },
+            // Anything before an `@` may be a password.
+            scheme => StoreId::Unsupported {
+                prefix: format!("{scheme}://{}", authority.rsplit('@').next().unwrap_or_default()),
+            },
+        }
+    }
+
+    /// Another absolute path in the same store.
+    pub fn with_path(&self, path: &str) -> Self {
+        Self { scheme: self.scheme.clone(), authority: self.authority.clone(), path: normalise(path).into_owned() }
+    }
+
+    pub fn join(&self, relative: &str) -> Self {
+        self.with_path(&format!("{}/{relative}", self.path))
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        self.path.rsplit_once('/').map(|(parent, _)| self.with_path(parent))
+    }
+
+    /// Whether `other` is this location or lies below it.
+    pub fn contains(&self, other: &Self) -> bool {
+        below(&self.path, &other.path).is_some() && self.store_id() == other.store_id()
+    }
+
+    pub fn same_place(&self, other: &Self) -> bool {
+        self.path == other.path && self.store_id() == other.store_id()
+    }
+
+    /// The text of a listed key below this directory, byte for byte.
+    pub fn spell(&self, key: &str) -> String {
+        format!("{}/{key}", self.to_string().trim_end_matches('/'))
+    }
+}
+
+pub fn unsupported_store(prefix: &str) -> String {
+    format!("{prefix} is not a supported store: use s3://bucket/path (or s3a, s3n), file:///path or /path")
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.scheme.is_empty() {
+            write!(formatter, "{}://{}", self.scheme, self.authority)?;
+        }
+        formatter.write_str(if self.path.is_empty() { "/" } else { &self.path })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(text: &str) -> Location {
+        Location::parse(text).unwrap()
+    }
+
+    #[test]
+    fn normalises_like_hadoop_and_never_decodes() {
+        for (text, expected) in [
+            ("s3://b/t//data/./x/../f/", "s3://b/t/data/f"),
+            ("s3a://b/p=a%3Ab+c?d#e", "s3a://b/p=a%3Ab+c?d#e"),
+            ("file:/x/k=../.y", "file:///x/k=../.y"),
+            ("/../x", "/x"),
+            ("s3://b", "s3://b/"),
+        ] {
+            assert_eq!(at(text).to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn relative_paths_are_not_locations() {
+        for text in ["", "data/f", "./f", "file:data", "ts=12:/f", "a/b:/c", ":/x"] {
+            assert!(Location::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn containment_ignores_spelling_and_stops_at_a_slash() {
+        assert!(at("/w/t/").contains(&at("file:/w/t/data")));
+        assert!(at("s3://b").contains(&at("s3n://b/t")));
+        assert!(!at("/w/t").contains(&at("/w/t_2")));
+        assert!(!at("/w/t").contains(&at("/w/t/../u")));
+        assert!(!at("s3://b/t").contains(&at("s3://c/t")));
+        assert!(!at("s3://b/t").contains(&at("/t")));
+    }
+
+    #[test]
+    fn an_unsupported_store_is_named_without_its_password() {
+        let error = Location::parse_supported("s3://key:hunter2@bucket/t").unwrap_err();
+        assert!(error.contains("s3://bucket") && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,36 @@
+//! The resources, their results and conditions, and what can be worked out from them without I/O.
+
+mod catalog;
+pub(crate) mod condition;
+pub(crate) mod crds;
+pub(crate) mod duration;
+mod failure;
+pub(crate) mod identifier;
+pub(crate) mod location;
+pub(crate) mod names;
+mod policy;
+pub(crate) mod progress;
+pub(crate) mod properties;
+pub(crate) mod protocol;
+mod run;
+pub(crate) mod schedule;
+pub(crate) mod selection;
+mod table;
+mod task;
+pub(crate) mod validate;
+
+pub use catalog::{
+    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, LocalRef, PropertiesSource, RestCatalog, SqlCatalog,
+    SurveyRecord, WorkerSpec,
+};
+pub use failure::{Failure, Reason};
+pub use policy::{MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs};
+pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus};
+pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
+pub use task::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode, Task, TaskResult};
+
+pub(crate) const API_VERSION: &str = "lakewarden.io/v1alpha1";
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

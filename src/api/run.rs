@@ -1,0 +1,114 @@
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::condition::{self, SUCCEEDED};
+use super::task::MAX_TASKS;
+use super::{LocalRef, RunRecord, Task, TaskResult, duration, is_default};
+
+/// What to do, and to which table. It cannot be changed.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "lakewarden.io",
+    version = "v1alpha1",
+    kind = "MaintenanceRun",
+    namespaced,
+    status = "MaintenanceRunStatus",
+    category = "lakewarden",
+    shortname = "lwrun",
+    doc = "One run of tasks on one Table, made by a policy or by hand. Deleting it cancels it.",
+    printcolumn(name = "Table", type_ = "string", json_path = ".spec.tableRef.name"),
+    printcolumn(
+        name = "Succeeded",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Succeeded\")].status"
+    ),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Succeeded\")].reason"),
+    printcolumn(name = "Dry Run", type_ = "boolean", json_path = ".spec.dryRun"),
+    printcolumn(name = "Completed", type_ = "date", json_path = ".status.completionTime"),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Succeeded\")].message",
+        priority = "1"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self == oldSelf",
+    "message": "a run's spec is immutable: create another run"
+}]))]
+#[non_exhaustive]
+pub struct MaintenanceRunSpec {
+    /// The Table to work on.
+    pub table_ref: LocalRef,
+    /// The tasks, in order. The first failure ends the run.
+    #[schemars(length(min = 1, max = MAX_TASKS))]
+    pub tasks: Vec<Task>,
+    /// Reports what would happen, and writes nothing but that report.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    /// How long the run may take, a pod that never starts included. The default is 2h.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = duration::PATTERN))]
+    pub timeout: Option<String>,
+    /// The worker's CPU and memory, instead of the Catalog's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Option<ResourceRequirements>,
+}
+
+impl MaintenanceRunSpec {
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout.as_deref().and_then(|text| duration::parse(text).ok()).unwrap_or(Duration::from_hours(2))
+    }
+}
+
+/// How far the run has come, and what it did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MaintenanceRunStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: Option<i64>,
+    /// Succeeded, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    /// When the run got its turn on the Table. The timeout counts from here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_time: Option<Time>,
+    /// When the run ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub completion_time: Option<Time>,
+    /// The run's Job, once it exists. It is never made a second time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_name: Option<String>,
+    /// The result of each task that got past its checks, in order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tasks: Vec<TaskResult>,
+}
+
+impl MaintenanceRun {
+    /// `None` until the run has ended.
+    pub(crate) fn succeeded(&self) -> Option<bool> {
+        condition::holds(&self.status.as_ref()?.conditions, SUCCEEDED)
+    }
+
+    pub(crate) fn summary(&self) -> Option<&Condition> {
+        condition::find(&self.status.as_ref()?.conditions, SUCCEEDED)
+    }
+
+    pub(crate) fn record(&self) -> Option<RunRecord> {
+        Some(RunRecord {
+            name: self.name_any(),
+            succeeded: self.succeeded()?,
+            reason: self.summary()?.reason.clone(),
+            completion_time: self.status.as_ref()?.completion_time.clone()?,
+        })
+    }
+}

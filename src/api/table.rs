@@ -1,0 +1,138 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{LocalRef, is_default};
+
+/// Which table this is.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "lakewarden.io",
+    version = "v1alpha1",
+    kind = "Table",
+    namespaced,
+    status = "TableStatus",
+    category = "lakewarden",
+    shortname = "lwtable",
+    doc = "An existing table that policies select by its labels. Deleting this resource deletes no data.",
+    printcolumn(name = "Identifier", type_ = "string", json_path = ".spec.identifier"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Last Run", type_ = "string", json_path = ".status.lastRun.reason"),
+    printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
+    printcolumn(name = "Location", type_ = "string", json_path = ".status.location", priority = "1"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.identifier) != has(self.location)",
+    "message": "set exactly one of identifier and location"
+}]))]
+#[non_exhaustive]
+pub struct TableSpec {
+    /// The Catalog that knows the table and holds its credentials.
+    pub catalog_ref: LocalRef,
+    /// The table's name in the catalog, such as sales.orders.
+    #[serde(skip_serializing_if = "is_default")]
+    pub identifier: Option<String>,
+    /// A table directory in Hadoop's layout, or one *.metadata.json file, which is only read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub location: Option<String>,
+    /// The table's format. The default is Iceberg.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: TableFormat,
+}
+
+/// A table format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum TableFormat {
+    /// Apache Iceberg, format versions 1 to 3.
+    #[default]
+    Iceberg,
+}
+
+/// What surveys and runs found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TableStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    /// What the last survey read.
+    #[serde(flatten)]
+    pub facts: TableFacts,
+    /// The run that ended last.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_run: Option<RunRecord>,
+    /// When a run that was not a dry run last succeeded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_success_time: Option<Time>,
+    /// Each policy's latest run here. It outlives the runs themselves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policies: Vec<PolicyRecord>,
+}
+
+/// What a survey read from a table's metadata.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TableFacts {
+    /// The table's base location.
+    #[serde(skip_serializing_if = "is_default")]
+    pub location: Option<String>,
+    /// The table's UUID.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uuid: Option<String>,
+    /// The table's format version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub format_version: Option<i32>,
+    /// The current snapshot at the last survey.
+    #[serde(skip_serializing_if = "is_default")]
+    pub current_snapshot_id: Option<String>,
+    /// The number of snapshots at the last survey.
+    #[serde(skip_serializing_if = "is_default")]
+    pub snapshots: Option<i64>,
+}
+
+/// A run that ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunRecord {
+    /// The MaintenanceRun's name.
+    pub name: String,
+    /// Whether it succeeded.
+    pub succeeded: bool,
+    /// The reason of its Succeeded condition.
+    pub reason: String,
+    /// When it ended.
+    pub completion_time: Time,
+}
+
+/// One policy's work on a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PolicyRecord {
+    /// The MaintenancePolicy's name.
+    pub name: String,
+    /// The run that it made last. Deleting that run does not make it again.
+    pub latest_run_name: String,
+    /// When it made that run.
+    pub latest_run_time: Time,
+    /// Its run that ended last.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_run: Option<RunRecord>,
+}
+
+impl Table {
+    pub(crate) fn policy_record(&self, policy: &str) -> Option<&PolicyRecord> {
+        self.status.as_ref()?.policies.iter().find(|record| record.name == policy)
+    }
+}

@@ -1,0 +1,121 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// All of a run's results must fit in a termination message.
+pub const MAX_TASKS: usize = 10;
+
+/// One task. Exactly one field is set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.deleteOrphanFiles)",
+    "message": "name exactly one task; for its defaults write deleteOrphanFiles: {}"
+}]))]
+#[non_exhaustive]
+pub struct Task {
+    /// Deletes old files that no snapshot reaches.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delete_orphan_files: Option<DeleteOrphanFilesSpec>,
+}
+
+/// The options of `deleteOrphanFiles`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct DeleteOrphanFilesSpec {
+    /// Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d.
+    #[serde(skip_serializing_if = "is_default")]
+    pub older_than: Option<String>,
+    /// The directory to scan. The default is the table's location.
+    #[serde(skip_serializing_if = "is_default")]
+    pub location: Option<String>,
+    /// What to do with a file that matches a live one but for its scheme or authority: Error (the default) refuses
+    /// the run, Ignore keeps the file, Delete deletes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "String", extend("enum" = ["Error", "Ignore", "Delete", "ERROR", "IGNORE", "DELETE"]))]
+    pub prefix_mismatch_mode: PrefixMismatchMode,
+    /// Schemes that name the same store. A key may be a comma-separated list. s3a and s3n map to s3 by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub equal_schemes: BTreeMap<String, String>,
+    /// Authorities (buckets or hosts) that name the same store. A key may be a comma-separated list.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub equal_authorities: BTreeMap<String, String>,
+    /// How many delete requests may be in flight. One request to S3 holds up to 1,000 files. The default is 8.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 1024))]
+    pub max_concurrent_deletes: Option<i32>,
+    /// Globs of files and directories to keep, relative to the table's location or the scanned one. * also matches /.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclude: Vec<String>,
+    /// Allows a cutoff under 24 hours old, which can delete the files of a write in progress.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_short_retention: bool,
+    /// Goes on although files of a current snapshot are missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_missing_files: bool,
+    /// Allows a location outside the table's own, though never inside another table.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_outside_table: bool,
+    /// The UUIDs of dropped tables whose files share the directory and may go.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_table_uuids: Vec<String>,
+    /// The run is refused when orphans, metadata apart, exceed 1,000 files and this share of all listed. The default
+    /// is 50.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 100))]
+    pub max_delete_percent: Option<i32>,
+}
+
+/// What to do with a file that matches a live one but for its scheme or authority.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PrefixMismatchMode {
+    /// Refuse the run.
+    #[default]
+    #[serde(alias = "ERROR")]
+    Error,
+    /// Keep the file.
+    #[serde(alias = "IGNORE")]
+    Ignore,
+    /// Delete the file.
+    #[serde(alias = "DELETE")]
+    Delete,
+}
+
+/// What one task did. Exactly one field is set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TaskResult {
+    /// The result of deleteOrphanFiles.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delete_orphan_files: Option<DeleteOrphanFilesResult>,
+}
+
+/// What `deleteOrphanFiles` found and did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct DeleteOrphanFilesResult {
+    /// Files in the scan, hidden ones apart.
+    pub listed_files: i64,
+    /// Files that are unreachable, old enough and protected by nothing.
+    pub orphan_files: i64,
+    /// The size of those files.
+    pub orphan_bytes: i64,
+    /// Orphans that the store confirmed as deleted.
+    pub deleted_files: i64,
+    /// The size of the deleted files.
+    pub deleted_bytes: i64,
+    /// Orphans whose deletion failed.
+    pub failed_files: i64,
+    /// Unreachable files that were kept. The report says why.
+    pub kept_files: i64,
+    /// The JSON-lines report, which has a line for each unreachable file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub report_location: Option<String>,
+}

@@ -1,0 +1,156 @@
+//! Checks beyond the types. They repeat the CRDs' rules, because the command line has no API server.
+
+use std::ops::RangeInclusive;
+use std::time::{Duration, SystemTime};
+
+use super::identifier::Identifier;
+use super::location::Location;
+use super::schedule::Schedule;
+use super::selection::{Selection, glob_set};
+use super::task::MAX_TASKS;
+use super::{
+    CatalogSpec, DeleteOrphanFilesSpec, Failure, MaintenancePolicy, MaintenanceRunSpec, Reason, SqlCatalog, TableSpec,
+    Task, condition, duration,
+};
+
+/// Each problem starts with the field that it is about.
+#[derive(Debug, Default)]
+pub struct Problems(pub Vec<String>);
+
+impl Problems {
+    pub fn into_result(self) -> Result<(), Failure> {
+        if self.0.is_empty() { Ok(()) } else { Err(Reason::InvalidSpec.because(self.0.join("; "))) }
+    }
+
+    fn require(&mut self, holds: bool, field: &str, advice: &str) {
+        if !holds {
+            self.0.push(format!("{field}: {advice}"));
+        }
+    }
+
+    fn parsed<T>(&mut self, field: &str, text: Option<&str>, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        parse(text?).map_err(|error| self.0.push(format!("{field}: {error}"))).ok()
+    }
+
+    fn duration(&mut self, field: &str, text: Option<&str>, shortest: Duration) {
+        let long_enough = self.parsed(field, text, duration::parse).is_none_or(|duration| duration >= shortest);
+        self.require(long_enough, field, &format!("give at least {}", humantime::format_duration(shortest)));
+    }
+
+    fn range(&mut self, field: &str, value: Option<i32>, range: RangeInclusive<i32>) {
+        let advice = match *range.end() {
+            i32::MAX => format!("give at least {}", range.start()),
+            end => format!("give a number from {} to {end}", range.start()),
+        };
+        self.require(value.is_none_or(|value| range.contains(&value)), field, &advice);
+    }
+
+    fn tasks(&mut self, tasks: &[Task]) {
+        self.require((1..=MAX_TASKS).contains(&tasks.len()), "spec.tasks", &format!("give 1 to {MAX_TASKS} tasks"));
+        for (index, task) in tasks.iter().enumerate().take(MAX_TASKS) {
+            let field = format!("spec.tasks[{index}]");
+            match &task.delete_orphan_files {
+                Some(spec) => self.0.extend(delete_orphan_files(&format!("{field}.deleteOrphanFiles"), spec).0),
+                None => self.require(false, &field, "name one task; for its defaults write deleteOrphanFiles: {}"),
+            }
+        }
+    }
+}
+
+pub fn catalog(spec: &CatalogSpec) -> Problems {
+    let mut problems = Problems::default();
+    let kinds = [spec.rest.is_some(), spec.sql.is_some(), spec.filesystem.is_some()];
+    problems.require(
+        kinds.iter().filter(|set| **set).count() == 1,
+        "spec",
+        "set exactly one of rest, sql and filesystem",
+    );
+    problems.parsed("spec.rest.uri", spec.rest.as_ref().map(|rest| rest.uri.as_str()), http_url);
+    if let Some(Err(error)) = spec.sql.as_ref().map(database) {
+        problems.require(false, "spec.sql.uri", &error);
+    }
+    let warehouse = spec.filesystem.as_ref().map(|filesystem| filesystem.warehouse.as_str());
+    problems.parsed("spec.filesystem.warehouse", warehouse, Location::parse_supported);
+    problems.duration("spec.surveyInterval", spec.survey_interval.as_deref(), Duration::from_secs(1));
+    let state = problems.parsed("spec.stateLocation", spec.state_location.as_deref(), Location::parse_supported);
+    if let Some(allowed) = &spec.allowed_locations {
+        let field = "spec.allowedLocations";
+        problems.require(!allowed.is_empty(), field, "give at least one location, or leave the field out");
+        let allowed: Vec<Location> =
+            allowed.iter().filter_map(|text| problems.parsed(field, Some(text), Location::parse_supported)).collect();
+        let confined = state.is_none_or(|state| allowed.iter().any(|allowed| allowed.contains(&state)));
+        problems.require(confined, "spec.stateLocation", "it lies outside spec.allowedLocations: add it there");
+    }
+    problems
+}
+
+pub fn table(spec: &TableSpec) -> Problems {
+    let mut problems = Problems::default();
+    let one_name = spec.identifier.is_some() != spec.location.is_some();
+    problems.require(one_name, "spec", "set exactly one of identifier and location");
+    problems.parsed("spec.identifier", spec.identifier.as_deref(), Identifier::parse);
+    problems.parsed("spec.location", spec.location.as_deref(), Location::parse_supported);
+    problems
+}
+
+pub fn run(spec: &MaintenanceRunSpec) -> Problems {
+    let mut problems = Problems::default();
+    problems.tasks(&spec.tasks);
+    problems.duration("spec.timeout", spec.timeout.as_deref(), Duration::from_secs(1));
+    problems
+}
+
+pub fn policy(policy: &MaintenancePolicy) -> Problems {
+    let spec = &policy.spec;
+    let mut problems = Problems::default();
+    problems.0.extend(Selection::of(policy).err());
+    problems.0.extend(Schedule::of(spec, condition::now().0.as_second()).err());
+    problems.tasks(&spec.tasks);
+    problems.duration("spec.timeout", spec.timeout.as_deref(), Duration::from_secs(1));
+    problems.duration("spec.jitter", spec.jitter.as_deref(), Duration::ZERO);
+    problems.range("spec.maxConcurrentRuns", spec.max_concurrent_runs, 1..=i32::MAX);
+    problems.range("spec.successfulRunsHistoryLimit", spec.successful_runs_history_limit, 0..=i32::MAX);
+    problems.range("spec.failedRunsHistoryLimit", spec.failed_runs_history_limit, 0..=i32::MAX);
+    let deadline = spec.starting_deadline_seconds.unwrap_or(0);
+    problems.require(deadline >= 0, "spec.startingDeadlineSeconds", "give at least 0");
+    problems
+}
+
+pub fn delete_orphan_files(field: &str, spec: &DeleteOrphanFilesSpec) -> Problems {
+    let mut problems = Problems::default();
+    let cutoff = |text: &str| duration::parse_cutoff(text, SystemTime::now());
+    problems.parsed(&format!("{field}.olderThan"), spec.older_than.as_deref(), cutoff);
+    problems.parsed(&format!("{field}.location"), spec.location.as_deref(), Location::parse_supported);
+    problems.range(&format!("{field}.maxConcurrentDeletes"), spec.max_concurrent_deletes, 1..=1024);
+    problems.range(&format!("{field}.maxDeletePercent"), spec.max_delete_percent, 0..=100);
+    if let Err(error) = glob_set(&spec.exclude) {
+        problems.require(false, &format!("{field}.exclude"), &error);
+    }
+    problems
+}
+
+/// The error leaves the text out, since a URL may hold a password.
+pub fn http_url(text: &str) -> Result<url::Url, String> {
+    url::Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && http::Uri::try_from(url.as_str()).is_ok())
+        .ok_or_else(|| "give a URL like https://host:port/path".to_owned())
+}
+
+pub enum Database {
+    Sqlite(Location),
+    Postgres(url::Url),
+}
+
+/// Also takes the spellings of JDBC (`jdbc:postgresql:`) and SQLAlchemy (`postgresql+psycopg2:`, `sqlite:////`).
+pub fn database(catalog: &SqlCatalog) -> Result<Database, String> {
+    let (scheme, rest) = catalog.uri.trim_start_matches("jdbc:").split_once(':').unwrap_or_default();
+    let database = match scheme.split('+').next() {
+        Some("sqlite") => {
+            Location::parse_supported(&format!("file:{}", rest.trim_start_matches("file:"))).ok().map(Database::Sqlite)
+        }
+        Some("postgresql" | "postgres") => url::Url::parse(&format!("postgresql:{rest}")).ok().map(Database::Postgres),
+        _ => None,
+    };
+    database.ok_or_else(|| "write it like postgresql://user@host/database or sqlite:///absolute/path.db".to_owned())
+}

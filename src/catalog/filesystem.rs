@@ -1,0 +1,108 @@
+//! Hadoop's layout: `<table>/metadata/v<N>.metadata.json`, where the highest `N` is current.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+
+use super::{Catalog, LoadedTable};
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::iceberg::metadata::{hadoop_version, is_metadata_file};
+use crate::storage::{Depth, StoreError, Stores};
+
+pub const VERSION_HINT: &str = "metadata/version-hint.text";
+
+pub struct FilesystemCatalog {
+    pub warehouse: Location,
+}
+
+#[async_trait]
+impl Catalog for FilesystemCatalog {
+    async fn check(&self, stores: &Stores) -> Result<(), Failure> {
+        let warehouse = &self.warehouse;
+        let store = stores.holding(warehouse).await?;
+        let unreadable = |error: StoreError| error.reading(warehouse);
+        if store.has_aliases() {
+            store.resolve(warehouse).await.and_then(|real| real.ok_or(StoreError::NotFound)).map_err(unreadable)?;
+        }
+        store.list(warehouse, Depth::Children).try_next().await.map(drop).map_err(unreadable)
+    }
+
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+        if table.levels().any(|level| level.contains('/')) {
+            let advice = "has a slash, which a filesystem catalog cannot hold: use spec.location for a path";
+            return Err(Reason::InvalidSpec.because(format!("spec.identifier: {table} {advice}.")));
+        }
+        load_directory(&table.levels().fold(self.warehouse.clone(), |parent, level| parent.join(level)), stores).await
+    }
+}
+
+pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<LoadedTable, Failure> {
+    let no_authority = |problem: String| {
+        Reason::UnsupportedTable.because(format!("Nothing says which metadata of {directory} is current: {problem}."))
+    };
+    // The hint is written after the commit, so reading it first means that its version is in the listing.
+    let hint = stores.read_if_present(&directory.join(VERSION_HINT)).await?;
+    let hint: Option<u64> = hint.and_then(|text| String::from_utf8_lossy(&text).trim().parse().ok());
+
+    let metadata_directory = directory.join("metadata");
+    let mut versions: BTreeMap<u64, Vec<Location>> = BTreeMap::new();
+    let mut has_other_metadata = false;
+    let mut pages = stores.holding(directory).await?.list(&metadata_directory, Depth::Children);
+    while let Some(page) = pages.try_next().await.map_err(|error| error.reading(&metadata_directory))? {
+        for entry in page {
+            match hadoop_version(&entry.key) {
+                Some(version) => versions.entry(version).or_default().push(metadata_directory.join(&entry.key)),
+                None => has_other_metadata |= is_metadata_file(&entry.key),
+            }
+        }
+    }
+
+    let (latest, file) = match versions.last_key_value().map(|(version, files)| (*version, files.as_slice())) {
+        Some((version, [file])) => (version, file.clone()),
+        Some((version, _)) => {
+            return Err(no_authority(format!("version {version} exists twice; remove the wrong one")));
+        }
+        None if has_other_metadata => {
+            return Err(no_authority(
+                "a catalog keeps that; name that catalog, and the table by its identifier".to_owned(),
+            ));
+        }
+        None => {
+            let advice = "Check the Table's identifier or location, and the Catalog's warehouse";
+            return Err(
+                Reason::TableNotFound.because(format!("{metadata_directory} holds no table metadata. {advice}."))
+            );
+        }
+    };
+    if let Some(hint) = hint.filter(|hint| *hint > latest) {
+        return Err(no_authority(format!(
+            "version-hint.text names version {hint}, but the latest is {latest}; restore that version, or correct the hint"
+        )));
+    }
+    // Java starts at the hint and stops at the first gap, so it needs every version from there on.
+    let start = hint.filter(|hint| versions.contains_key(hint)).unwrap_or(latest);
+    if versions.range(start..).count() as u64 - 1 != latest - start {
+        return Err(no_authority(format!(
+            "a version between the hinted {start} and the latest {latest} is missing; restore it, or correct the hint"
+        )));
+    }
+
+    let mut table = LoadedTable::read(file, stores).await?;
+    let store = stores.holding(directory).await?;
+    let is_home = table.location.store_id() == directory.store_id()
+        && store.real_location(&table.location).await?.same_place(&store.real_location(directory).await?);
+    if !is_home {
+        return Err(no_authority(format!(
+            "it describes a table at {}, so this is a copy; point the Table at the original",
+            table.location
+        )));
+    }
+    let signposts = versions.split_off(&start).into_values().flatten();
+    let under_own_spelling: Vec<Location> =
+        signposts.map(|file| table.location.join("metadata").join(file.name())).collect();
+    table.signposts.extend(under_own_spelling);
+    Ok(table)
+}

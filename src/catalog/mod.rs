@@ -1,0 +1,200 @@
+//! Connections to catalogs, and the tables in them.
+
+mod filesystem;
+mod rest;
+mod sql;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::properties::Properties;
+use crate::api::validate::{self, Database};
+use crate::api::{CatalogSpec, Failure, Reason, TableSpec, names};
+use crate::iceberg::absolute;
+use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, is_metadata_file};
+use crate::storage::Stores;
+
+/// The folder in a table that holds what we store about it.
+pub(crate) const STATE_FOLDER: &str = "_lakewarden";
+
+#[async_trait]
+trait Catalog: Send + Sync {
+    /// Proves that the catalog answers, and takes our credentials.
+    async fn check(&self, stores: &Stores) -> Result<(), Failure>;
+
+    /// The table's current version, never a cached one.
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure>;
+}
+
+/// One version of a table.
+pub(crate) struct LoadedTable {
+    pub metadata: TableMetadata,
+    pub metadata_location: Location,
+    pub location: Location,
+    /// Files that the metadata does not name, but that a reader needs to find it.
+    pub signposts: Vec<Location>,
+    /// Whether something vouched that this version is the current one.
+    pub is_current: bool,
+}
+
+impl LoadedTable {
+    fn new(metadata_location: Location, metadata: TableMetadata) -> Result<Self, Failure> {
+        let location = absolute(&metadata.location, &metadata_location)?.to_location();
+        let signposts = vec![metadata_location.clone(), location.join(filesystem::VERSION_HINT)];
+        Ok(Self { metadata, metadata_location, location, signposts, is_current: true })
+    }
+
+    async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Failure> {
+        let metadata = TableMetadata::parse_file(&metadata_location, &stores.read(&metadata_location).await?)?;
+        Self::new(metadata_location, metadata)
+    }
+
+    /// The directories that this table writes its metadata to.
+    pub fn metadata_directories(&self) -> Result<Vec<Location>, Failure> {
+        let configured = self.metadata.path_property(METADATA_PATH, &self.metadata_location)?;
+        Ok([Some(self.location.join("metadata")), configured, self.metadata_location.parent()]
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+}
+
+/// A location that a catalog gave as a table's metadata.
+fn metadata_pointer(text: Option<&str>, table: &Identifier) -> Result<Location, Failure> {
+    text.and_then(|text| Location::parse(text).ok()).ok_or_else(|| {
+        Reason::UnsupportedTable.because(format!(
+            "The catalog gives {table} no absolute metadata location, so nothing says which files are its own. \
+             Register the table with one."
+        ))
+    })
+}
+
+/// A catalog and its storage. Clones share their connections.
+#[derive(Clone)]
+pub struct Connection(Arc<Shared>);
+
+struct Shared {
+    catalog: Box<dyn Catalog>,
+    stores: Stores,
+    properties: Properties,
+    allowed_locations: Option<Vec<Location>>,
+    state_location: Option<Location>,
+    database_file: Option<Location>,
+}
+
+impl Connection {
+    /// Checks the spec, and contacts nothing yet. `secret_properties` are the keys of the Secrets in
+    /// `spec.properties_from`, which the caller reads. Call it inside a Tokio runtime.
+    pub fn new(spec: &CatalogSpec, secret_properties: BTreeMap<String, String>) -> Result<Self, Failure> {
+        validate::catalog(spec).into_result()?;
+        let invalid = |error: String| Reason::InvalidSpec.because(error);
+        let location = |text: &String| Location::parse(text).map_err(invalid);
+        let properties = Properties::new(spec, secret_properties);
+        let mut database_file = None;
+        let catalog: Box<dyn Catalog> = match (&spec.rest, &spec.sql, &spec.filesystem) {
+            (Some(rest), ..) => Box::new(rest::RestCatalog::new(rest, &properties)?),
+            (_, Some(sql), _) => {
+                let database = validate::database(sql).map_err(invalid)?;
+                if let Database::Sqlite(file) = &database {
+                    database_file = Some(file.clone());
+                }
+                Box::new(sql::SqlCatalog::new(database, sql.catalog_name.as_deref(), &properties)?)
+            }
+            (.., filesystem) => {
+                let warehouse = filesystem.clone().unwrap_or_default().warehouse;
+                Box::new(filesystem::FilesystemCatalog { warehouse: location(&warehouse)? })
+            }
+        };
+        Ok(Self(Arc::new(Shared {
+            catalog,
+            stores: Stores::new(properties.clone()),
+            properties,
+            allowed_locations: spec
+                .allowed_locations
+                .as_ref()
+                .map(|all| all.iter().map(location).collect())
+                .transpose()?,
+            state_location: spec.state_location.as_ref().map(location).transpose()?,
+            database_file,
+        })))
+    }
+
+    /// Names a table. It is loaded afresh by each task.
+    pub fn table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
+        validate::table(spec).into_result()?;
+        let source = match (&spec.identifier, &spec.location) {
+            (Some(identifier), _) => Identifier::parse(identifier).map(Source::Catalog),
+            (None, location) => Location::parse(location.as_deref().unwrap_or_default()).map(Source::Storage),
+        };
+        Ok(TableHandle {
+            connection: self.clone(),
+            source: source.map_err(|error| Reason::InvalidSpec.because(error))?,
+        })
+    }
+
+    pub(crate) async fn check(&self) -> Result<(), Failure> {
+        self.0.catalog.check(self.stores()).await
+    }
+
+    pub(crate) fn stores(&self) -> &Stores {
+        &self.0.stores
+    }
+
+    pub(crate) fn allowed_locations(&self) -> Option<&[Location]> {
+        self.0.allowed_locations.as_deref()
+    }
+
+    /// What belongs to the catalog or to us, and so to no table's scan.
+    pub(crate) fn reserved_locations(&self) -> impl Iterator<Item = Location> {
+        let database = self.0.database_file.iter().flat_map(|file| {
+            ["", "-journal", "-wal", "-shm"].map(|suffix| file.with_path(&format!("{}{suffix}", file.path())))
+        });
+        database.chain(self.0.state_location.clone())
+    }
+
+    /// Keyed by location as well as UUID, since a copy of a table shares its UUID.
+    pub(crate) fn state_location(&self, table: &LoadedTable) -> Location {
+        let Some(shared) = &self.0.state_location else { return table.location.join(STATE_FOLDER) };
+        let mut uuid = table.metadata.table_uuid.clone().unwrap_or_else(|| "no-uuid".to_owned());
+        uuid.retain(|character| character.is_ascii_alphanumeric() || character == '-');
+        shared.join(&format!("{uuid}-{}", &names::digest(&[table.location.authority(), table.location.path()])[..16]))
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.0.properties.redact(text)
+    }
+
+    pub(crate) fn redact_failure(&self, failure: Failure) -> Failure {
+        failure.reason.because(self.redact(&failure.message))
+    }
+}
+
+/// A table of a [`Connection`].
+#[derive(Clone)]
+pub struct TableHandle {
+    pub(crate) connection: Connection,
+    source: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    Catalog(Identifier),
+    Storage(Location),
+}
+
+impl TableHandle {
+    pub(crate) async fn load(&self) -> Result<LoadedTable, Failure> {
+        let stores = self.connection.stores();
+        match &self.source {
+            Source::Catalog(identifier) => self.connection.0.catalog.load(identifier, stores).await,
+            Source::Storage(file) if is_metadata_file(file.name()) => {
+                Ok(LoadedTable { is_current: false, ..LoadedTable::read(file.clone(), stores).await? })
+            }
+            Source::Storage(directory) => filesystem::load_directory(directory, stores).await,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! One request to a catalog or its token endpoint, and what its answer means.
+
+use backon::BackoffBuilder;
+use bytes::Bytes;
+use reqwest::{RequestBuilder, StatusCode};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::{Failure, Reason};
+use crate::storage::http;
+
+const RETRIES: usize = 4;
+
+pub struct Answer {
+    pub status: StatusCode,
+    url: url::Url,
+    body: Bytes,
+}
+
+async fn send_once(request: RequestBuilder) -> Result<Answer, Failure> {
+    let exchange = async {
+        let response = request.send().await?;
+        Ok(Answer { status: response.status(), url: response.url().clone(), body: response.bytes().await? })
+    };
+    exchange.await.map_err(|error: reqwest::Error| {
+        let problem = http::describe(&error);
+        Reason::CatalogUnavailable.because(format!("No answer from the catalog: {problem}. Check spec.rest.uri."))
+    })
+}
+
+/// Sends a request that is harmless twice, again and again while the trouble may pass.
+pub async fn send_repeatable(request: RequestBuilder) -> Result<Answer, Failure> {
+    for delay in http::backoff(RETRIES).build() {
+        let Some(copy) = request.try_clone() else { break };
+        match send_once(copy).await {
+            Ok(answer) if !http::is_transient(answer.status) => return Ok(answer),
+            _ => tokio::time::sleep(delay).await,
+        }
+    }
+    send_once(request).await
+}
+
+impl Answer {
+    /// 419 is the protocol's "authentication timeout".
+    pub fn token_was_rejected(&self) -> bool {
+        matches!(self.status.as_u16(), 401 | 419)
+    }
+
+    /// The status, and what an Iceberg or OAuth2 error body says.
+    pub fn complaint(&self) -> String {
+        let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let words = [&body["error"]["message"], &body["error"], &body["error_description"]];
+        let words = words.into_iter().filter_map(Value::as_str).map(|text| format!(": {}", text.trim_end_matches('.')));
+        format!("{} answered HTTP {}{}", self.url, self.status.as_u16(), words.collect::<String>())
+    }
+
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Failure> {
+        if self.token_was_rejected() || self.status == StatusCode::FORBIDDEN {
+            let advice = "Check the property token or credential, and what it may do";
+            return Err(Reason::AccessDenied.because(format!("{}. {advice}.", self.complaint())));
+        }
+        let unavailable = |problem: String| Reason::CatalogUnavailable.because(format!("{problem}. Check spec.rest."));
+        if !self.status.is_success() {
+            return Err(unavailable(self.complaint()));
+        }
+        // The parser's own words could quote a token from the body.
+        serde_json::from_slice(&self.body).map_err(|error| {
+            unavailable(format!("{} did not answer as the protocol says, at column {}", self.url, error.column()))
+        })
+    }
+}

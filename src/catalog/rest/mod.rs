@@ -1,0 +1,128 @@
+//! A client of the Iceberg REST catalog protocol.
+
+mod auth;
+mod exchange;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use reqwest::StatusCode;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::OnceCell;
+
+use self::auth::Auth;
+use self::exchange::Answer;
+use super::{Catalog, LoadedTable, metadata_pointer};
+use crate::api::identifier::Identifier;
+use crate::api::properties::Properties;
+use crate::api::{self, Failure, Reason};
+use crate::iceberg::metadata::TableMetadata;
+use crate::storage::{Stores, http};
+
+pub struct RestCatalog {
+    client: reqwest::Client,
+    /// Without a trailing slash.
+    uri: String,
+    warehouse: Option<String>,
+    properties: Properties,
+    auth: Auth,
+    routes: OnceCell<Routes>,
+}
+
+/// What the server's configuration says about its paths.
+struct Routes {
+    base: String,
+    /// Already URL-encoded.
+    namespace_separator: String,
+}
+
+#[derive(Deserialize)]
+struct ConfigResponse {
+    defaults: Option<BTreeMap<String, Option<String>>>,
+    overrides: Option<BTreeMap<String, Option<String>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct LoadResponse<'a> {
+    metadata_location: Option<String>,
+    #[serde(borrow)]
+    metadata: &'a RawValue,
+}
+
+impl RestCatalog {
+    pub fn new(spec: &api::RestCatalog, properties: &Properties) -> Result<Self, Failure> {
+        let uri = spec.uri.trim_end_matches('/').to_owned();
+        Ok(Self {
+            client: http::client()?,
+            auth: Auth::new(&uri, properties)?,
+            uri,
+            warehouse: spec.warehouse.clone().or(properties.get("warehouse").map(str::to_owned)),
+            properties: properties.clone(),
+            routes: OnceCell::new(),
+        })
+    }
+
+    async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Answer, Failure> {
+        let send = async |token: &Option<String>| {
+            let request = self.client.get(url).query(query);
+            exchange::send_repeatable(match token {
+                Some(token) => request.bearer_auth(token),
+                None => request,
+            })
+            .await
+        };
+        let token = self.auth.token(&self.client, None).await?;
+        let answer = send(&token).await?;
+        if answer.token_was_rejected() && self.auth.can_renew() {
+            return send(&self.auth.token(&self.client, token.as_deref()).await?).await;
+        }
+        Ok(answer)
+    }
+
+    async fn routes(&self) -> Result<&Routes, Failure> {
+        let fetch = async || {
+            let query = self.warehouse.as_deref().map(|warehouse| ("warehouse", warehouse));
+            let answer = self.get(&format!("{}/v1/config", self.uri), query.as_slice()).await?;
+            let config: ConfigResponse = answer.json()?;
+            let setting = |key: &str| {
+                let from = |map: &Option<BTreeMap<String, Option<String>>>| map.as_ref()?.get(key)?.clone();
+                from(&config.overrides).or(self.properties.get(key).map(str::to_owned)).or(from(&config.defaults))
+            };
+            let base = format!("{}/v1/{}", self.uri, setting("prefix").unwrap_or_default().trim_matches('/'));
+            Ok(Routes {
+                base: base.trim_end_matches('/').to_owned(),
+                namespace_separator: setting("namespace-separator").unwrap_or_else(|| "%1F".to_owned()),
+            })
+        };
+        self.routes.get_or_try_init(fetch).await
+    }
+}
+
+#[async_trait]
+impl Catalog for RestCatalog {
+    async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
+        self.routes().await.map(drop)
+    }
+
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+        let routes = self.routes().await?;
+        let namespace: Vec<String> = table.namespace.iter().map(|level| http::encode(level)).collect();
+        let namespace = namespace.join(&routes.namespace_separator);
+        let url = format!("{}/namespaces/{namespace}/tables/{}", routes.base, http::encode(&table.name));
+        // With `refs`, staged and older snapshots are left out, and their files would look orphaned.
+        let answer = self.get(&url, &[("snapshots", "all")]).await?;
+        if answer.status == StatusCode::NOT_FOUND {
+            let advice = "Check the Table's identifier and the Catalog's warehouse";
+            return Err(Reason::TableNotFound.because(format!("The catalog has no table {table}. {advice}.")));
+        }
+        let response: LoadResponse = answer.json()?;
+        let file = metadata_pointer(response.metadata_location.as_deref(), table)?;
+        let mut metadata =
+            TableMetadata::parse(response.metadata.get().as_bytes()).map_err(|error| error.in_file(&file))?;
+        // A server re-encodes the metadata and drops what it does not know, such as partition statistics.
+        metadata.unite(TableMetadata::parse_file(&file, &stores.read(&file).await?)?);
+        LoadedTable::new(file, metadata)
+    }
+}

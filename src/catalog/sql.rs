@@ -1,0 +1,141 @@
+//! The table `iceberg_tables`, as Java's JdbcCatalog and PyIceberg's SqlCatalog keep it.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::pool::PoolOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, PgPool, Row, SqlitePool};
+
+use super::{Catalog, LoadedTable, metadata_pointer};
+use crate::api::identifier::Identifier;
+use crate::api::properties::Properties;
+use crate::api::validate::Database;
+use crate::api::{Failure, Reason};
+use crate::storage::Stores;
+
+/// `*`, because the first version of the schema has no column `iceberg_type`.
+const FIND_TABLE: &str =
+    "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+const CATALOG_NAMES: &str = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1 LIMIT 10";
+
+enum Pool {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+/// Runs the same code on either driver, whose rows are different types.
+macro_rules! on_pool {
+    ($pool:expr, |$name:ident| $body:expr) => {
+        match $pool {
+            Pool::Sqlite($name) => $body,
+            Pool::Postgres($name) => $body,
+        }
+    };
+}
+
+pub struct SqlCatalog {
+    pool: Pool,
+    name: String,
+    /// For messages: without credentials.
+    address: String,
+}
+
+fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
+    PoolOptions::new().max_connections(2).acquire_timeout(Duration::from_secs(10))
+}
+
+fn postgres_options(mut url: url::Url, properties: &Properties) -> Result<PgConnectOptions, Failure> {
+    // The driver logs parameters that it does not know with their values, and would not see JDBC's demand for TLS.
+    let mut kept: Vec<(String, String)> = Vec::new();
+    for (key, value) in url.query_pairs() {
+        match (key.as_ref(), value.as_ref()) {
+            ("ssl", "true" | "") => kept.insert(0, ("sslmode".to_owned(), "verify-full".to_owned())),
+            ("ssl", "false") => {}
+            ("currentSchema", schema) => kept.push(("options[search_path]".to_owned(), schema.to_owned())),
+            (
+                "sslmode" | "sslrootcert" | "sslcert" | "sslkey" | "host" | "port" | "dbname" | "user" | "password",
+                _,
+            )
+            | ("application_name" | "options", _) => kept.push((key.to_string(), value.to_string())),
+            _ => tracing::warn!("spec.sql.uri: ignoring the parameter {key}"),
+        }
+    }
+    url.query_pairs_mut().clear().extend_pairs(kept);
+    let mut options = PgConnectOptions::from_url(&url)
+        .map_err(|error| Reason::InvalidSpec.because(properties.redact(&format!("spec.sql.uri: {error}"))))?;
+    if let Some(user) = properties.get("jdbc.user") {
+        options = options.username(user);
+    }
+    if let Some(password) = properties.get("jdbc.password") {
+        options = options.password(password);
+    }
+    Ok(options)
+}
+
+impl SqlCatalog {
+    pub fn new(database: Database, name: Option<&str>, properties: &Properties) -> Result<Self, Failure> {
+        let (address, pool) = match database {
+            Database::Sqlite(file) => {
+                let options = SqliteConnectOptions::new().filename(file.path()).read_only(true);
+                (file.path().to_owned(), Pool::Sqlite(pool_options().connect_lazy_with(options)))
+            }
+            Database::Postgres(url) => {
+                let options = postgres_options(url, properties)?;
+                let address = format!("{}:{}", options.get_host(), options.get_port());
+                (address, Pool::Postgres(pool_options().connect_lazy_with(options)))
+            }
+        };
+        Ok(Self { pool, name: name.unwrap_or("default").to_owned(), address })
+    }
+
+    fn failure(&self, error: &sqlx::Error) -> Failure {
+        let address = &self.address;
+        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+        // PostgreSQL's class 28 is "invalid authorization", and 42501 "insufficient privilege".
+        if matches!(code.as_ref(), "28000" | "28P01" | "42501") {
+            let advice = "Check jdbc.user and jdbc.password, and that the user may read iceberg_tables";
+            return Reason::AccessDenied.because(format!("The database at {address} refused us: {error}. {advice}."));
+        }
+        let problem = match error {
+            sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
+            error => error.to_string(),
+        };
+        Reason::CatalogUnavailable
+            .because(format!("Cannot read the catalog at {address}: {problem}. Check spec.sql.uri."))
+    }
+
+    async fn catalog_names(&self) -> Result<Vec<String>, Failure> {
+        on_pool!(&self.pool, |pool| sqlx::query_scalar(CATALOG_NAMES).fetch_all(pool).await)
+            .map_err(|error| self.failure(&error))
+    }
+}
+
+#[async_trait]
+impl Catalog for SqlCatalog {
+    async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
+        self.catalog_names().await.map(drop)
+    }
+
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+        let row: Result<Option<(Option<String>, Option<String>)>, sqlx::Error> = on_pool!(&self.pool, |pool| {
+            let query = sqlx::query(FIND_TABLE).bind(&self.name).bind(table.namespace.join(".")).bind(&table.name);
+            query.fetch_optional(pool).await.and_then(|row| {
+                row.map(|row| Ok((row.try_get("iceberg_type").unwrap_or(None), row.try_get("metadata_location")?)))
+                    .transpose()
+            })
+        });
+        match row.map_err(|error| self.failure(&error))? {
+            Some((kind, pointer)) if kind.as_deref().is_none_or(|kind| kind == "TABLE") => {
+                LoadedTable::read(metadata_pointer(pointer.as_deref(), table)?, stores).await
+            }
+            _ => Err(Reason::TableNotFound.because(format!(
+                "The catalog {:?} has no table {table}. Check the identifier and spec.sql.catalogName; \
+                 the database holds the catalogs {:?}.",
+                self.name,
+                self.catalog_names().await?
+            ))),
+        }
+    }
+}

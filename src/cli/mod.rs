@@ -1,0 +1,139 @@
+//! The command line. Its flags, exit codes and JSON are stable; this Rust module is not.
+
+mod arguments;
+mod demo;
+mod manifests;
+mod output;
+mod progress;
+mod run;
+mod workload;
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use kube::ResourceExt;
+use tracing_subscriber::EnvFilter;
+
+use self::arguments::{Command, CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments};
+use self::manifests::Manifests;
+use crate::api::crds;
+use crate::{operator, worker};
+
+/// Why a command ends with a code other than 0.
+#[derive(Debug)]
+enum Exit {
+    /// A run failed or was refused, and the output says why.
+    RunFailed,
+    Broken(String),
+    Invalid(Vec<String>),
+}
+
+impl<E: std::error::Error> From<E> for Exit {
+    fn from(error: E) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+/// Runs the command in the process's arguments.
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    start_logging(matches!(command, Command::Operator(_) | Command::Worker(_)));
+    let ended = tokio::runtime::Runtime::new().map_err(Exit::from).and_then(|runtime| {
+        let ended = runtime.block_on(dispatch(command));
+        // A stopped run may have left a read hanging on a dead disk.
+        runtime.shutdown_background();
+        ended
+    });
+    let (code, errors) = match ended {
+        Ok(()) => (0, Vec::new()),
+        Err(Exit::RunFailed) => (1, Vec::new()),
+        Err(Exit::Broken(error)) => (1, vec![error]),
+        Err(Exit::Invalid(errors)) => (2, errors),
+    };
+    errors.iter().for_each(|error| _ = writeln!(std::io::stderr(), "error: {error}"));
+    ExitCode::from(code)
+}
+
+fn start_logging(as_json: bool) {
+    let filter = EnvFilter::try_from_env("LAKEWARDEN_LOG").unwrap_or_else(|_| "warn,lakewarden=info".into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    if as_json {
+        logs.json().flatten_event(true).init();
+    } else {
+        logs.without_time().with_ansi(std::io::stderr().is_terminal()).init();
+    }
+}
+
+/// A reader that has gone, as `head` does, is not an error.
+fn print(text: &str) -> Result<(), Exit> {
+    match std::io::stdout().lock().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+async fn dispatch(command: Command) -> Result<(), Exit> {
+    match command {
+        Command::Run(arguments) => run::run(&arguments).await,
+        Command::Validate(arguments) => validate(&arguments),
+        Command::Crds(arguments) => write_crds(&arguments),
+        Command::Demo(arguments) => demo::demo(&arguments).await,
+        Command::Operator(arguments) => operate(arguments).await,
+        Command::Worker(arguments) => work(&arguments).await,
+    }
+}
+
+fn validate(arguments: &ValidateArguments) -> Result<(), Exit> {
+    let manifests = Manifests::read(&arguments.files)?;
+    // On a cluster the rest may be applied from elsewhere.
+    for missing in workload::missing_references(&manifests) {
+        tracing::warn!("{missing}");
+    }
+    print(&format!(
+        "Valid: {} Catalog, {} Table, {} MaintenancePolicy, {} MaintenanceRun.\n",
+        manifests.catalogs.len(),
+        manifests.tables.len(),
+        manifests.policies.len(),
+        manifests.runs.len()
+    ))
+}
+
+fn write_crds(arguments: &CrdsArguments) -> Result<(), Exit> {
+    for crd in crds::all() {
+        let yaml = format!("---\n{}", serde_yaml::to_string(&crd)?);
+        match &arguments.dir {
+            Some(directory) => {
+                let file = directory.join(format!("{}.yaml", crd.name_any()));
+                let written = std::fs::create_dir_all(directory).and_then(|()| std::fs::write(&file, yaml));
+                written.map_err(|error| Exit::Broken(format!("{}: {error}", file.display())))?;
+            }
+            None => print(&yaml)?,
+        }
+    }
+    Ok(())
+}
+
+async fn operate(arguments: OperatorArguments) -> Result<(), Exit> {
+    let options = operator::Options {
+        namespace: arguments.watch_namespace,
+        lease_name: arguments.lease_name,
+        identity: arguments.identity.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
+        probe_address: arguments.probe_address,
+        worker: operator::WorkerDefaults {
+            image: arguments.worker_image,
+            pull_policy: arguments.worker_image_pull_policy,
+            pull_secrets: arguments.worker_image_pull_secret,
+            resources: arguments.worker_resources,
+        },
+    };
+    Ok(operator::run(options, worker::stop_on_signal()?).await?)
+}
+
+async fn work(arguments: &WorkerArguments) -> Result<(), Exit> {
+    let summary = worker::pod::work(&arguments.order, &arguments.sha256, &worker::stop_on_signal()?).await;
+    let file = &arguments.termination_log;
+    std::fs::write(file, summary.to_termination_message()?)
+        .map_err(|error| Exit::Broken(format!("{}: {error}", file.display())))?;
+    summary.failure.map_or(Ok(()), |_| Err(Exit::RunFailed))
+}

@@ -1,0 +1,53 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use tokio::task::JoinHandle;
+
+use crate::api::progress::Progress;
+
+/// One run's progress on standard error, if that is a terminal. Dropping it clears the lines.
+pub struct Bars {
+    bars: [ProgressBar; 3],
+    painter: JoinHandle<()>,
+}
+
+impl Bars {
+    pub fn show(table: &str, progress: Arc<Progress>) -> Self {
+        let group = MultiProgress::new();
+        let bars = [
+            "{spinner} {prefix}: listed {human_pos} files in {elapsed}",
+            "  manifests {bar:30} {human_pos}/{human_len}",
+            "  deleted   {bar:30} {human_pos}/{human_len}",
+        ]
+        .map(|template| {
+            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+            group.add(ProgressBar::no_length().with_style(style).with_prefix(table.to_owned()))
+        });
+        let [listed, manifests, deletes] = bars.clone();
+        let painter = tokio::spawn(async move {
+            loop {
+                listed.set_position(progress.listed_files.get());
+                listed.tick();
+                for (bar, done, total) in [
+                    (&manifests, &progress.read_manifests, &progress.manifests),
+                    (&deletes, &progress.finished_deletes, &progress.deletes),
+                ] {
+                    if total.get() > 0 {
+                        bar.set_length(total.get());
+                        bar.set_position(done.get());
+                    }
+                }
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        });
+        Self { bars, painter }
+    }
+}
+
+impl Drop for Bars {
+    fn drop(&mut self) {
+        self.painter.abort();
+        self.bars.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}

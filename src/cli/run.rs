@@ -1,0 +1,57 @@
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use tokio_util::sync::CancellationToken;
+
+use super::arguments::RunArguments;
+use super::manifests::Manifests;
+use super::workload::{self, Workload};
+use super::{Exit, output, print, progress};
+use crate::api::condition::{self, SUCCEEDED};
+use crate::api::{MaintenanceRun, MaintenanceRunStatus};
+use crate::worker::{self, run::Run};
+
+pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
+    run_and_print(arguments, &worker::stop_on_signal()?).await.map(drop)
+}
+
+/// One run at a time, each with all cores. A failure does not stop the runs after it.
+pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -> Result<Vec<MaintenanceRun>, Exit> {
+    let workloads = workload::plan(&Manifests::read(&arguments.files)?, &arguments.tables)?;
+    let mut runs = Vec::new();
+    for workload in workloads {
+        runs.push(execute(workload, arguments, stop).await);
+    }
+    print(&output::render(&runs, arguments.output)?)?;
+    if runs.iter().all(|run| run.succeeded() == Some(true)) { Ok(runs) } else { Err(Exit::RunFailed) }
+}
+
+async fn execute(workload: Workload, arguments: &RunArguments, stop: &CancellationToken) -> MaintenanceRun {
+    let Workload { mut run, table, connection } = workload;
+    run.spec.dry_run |= arguments.dry_run;
+    let (name, start_time, counters) = (run.name_any(), condition::now(), Arc::default());
+    let work = Run {
+        name: &name,
+        spec: &run.spec,
+        table: &table.spec,
+        connection: &connection,
+        report_directory: arguments.report_dir.as_deref(),
+        progress: &counters,
+    };
+    let bars = progress::Bars::show(&table.name_any(), counters.clone());
+    let summary = work.execute(run.spec.timeout(), stop).await;
+    drop(bars);
+
+    let generation = *run.metadata.generation.get_or_insert(1);
+    let mut conditions = Vec::new();
+    condition::set_summary(&mut conditions, SUCCEEDED, &summary.verdict(run.spec.dry_run), Some(generation));
+    run.status = Some(MaintenanceRunStatus {
+        observed_generation: Some(generation),
+        conditions,
+        start_time: Some(start_time),
+        completion_time: Some(condition::now()),
+        job_name: None,
+        tasks: summary.tasks,
+    });
+    run
+}

@@ -1,0 +1,121 @@
+//! Avro's object container: a header, then compressed blocks of records.
+
+use std::io::Read;
+
+use flate2::{Decompress, FlushDecompress, Status};
+
+use super::cursor::Cursor;
+use crate::iceberg::FormatError;
+
+/// Java writes blocks of 64 KB. This bounds what a small hostile file can make us allocate.
+const MAX_BLOCK_BYTES: usize = 256 << 20;
+const SYNC_BYTES: usize = 16;
+
+enum Codec {
+    Null,
+    /// Kept between blocks, since PyIceberg writes a block for each record.
+    Deflate(Decompress),
+    Snappy,
+    Zstandard,
+}
+
+pub struct Container<'a> {
+    schema: &'a [u8],
+    codec: Codec,
+    sync: &'a [u8],
+    rest: Cursor<'a>,
+    block: Vec<u8>,
+}
+
+fn too_large() -> FormatError {
+    FormatError::Unsupported(format!("an Avro block of more than {MAX_BLOCK_BYTES} bytes"))
+}
+
+impl<'a> Container<'a> {
+    pub fn open(file: &'a [u8]) -> Result<Self, FormatError> {
+        let mut rest = Cursor(file);
+        match rest.take(4)? {
+            b"Obj\x01" => {}
+            b"PAR1" | b"PARE" => return Err(FormatError::Unsupported("Parquet in place of Avro".to_owned())),
+            b"AGS1" => return Err(FormatError::Unsupported("encryption".to_owned())),
+            _ => return Err(FormatError::damaged("it is not an Avro file")),
+        }
+        let (mut schema, mut codec): (&[u8], &[u8]) = (b"", b"null");
+        while let count @ (..=-1 | 1..) = rest.integer()? {
+            if count < 0 {
+                rest.skip_integer()?;
+            }
+            for _ in 0..count.unsigned_abs() {
+                match (rest.bytes()?, rest.bytes()?) {
+                    (b"avro.schema", value) => schema = value,
+                    (b"avro.codec", value) => codec = value,
+                    _ => {}
+                }
+            }
+        }
+        let codec = match codec {
+            b"null" => Codec::Null,
+            b"deflate" => Codec::Deflate(Decompress::new(false)),
+            b"snappy" => Codec::Snappy,
+            b"zstandard" => Codec::Zstandard,
+            other => return Err(FormatError::Unsupported(format!("the Avro codec {}", other.escape_ascii()))),
+        };
+        Ok(Self { schema, codec, sync: rest.take(SYNC_BYTES)?, rest, block: Vec::new() })
+    }
+
+    pub fn schema(&self) -> &'a [u8] {
+        self.schema
+    }
+
+    /// The number of records in the next block, and their bytes.
+    pub fn next_block(&mut self) -> Result<Option<(usize, &[u8])>, FormatError> {
+        if self.rest.0.is_empty() {
+            return Ok(None);
+        }
+        let (records, stored) = (self.rest.length()?, self.rest.bytes()?);
+        if self.rest.take(SYNC_BYTES)? != self.sync {
+            return Err(FormatError::damaged("an Avro block does not end in the file's sync marker"));
+        }
+        self.block.clear();
+        match &mut self.codec {
+            Codec::Null => return Ok(Some((records, stored))),
+            Codec::Deflate(inflater) => inflate(inflater, stored, &mut self.block)?,
+            Codec::Snappy => unsnap(stored, &mut self.block)?,
+            Codec::Zstandard => {
+                let decoder = zstd::Decoder::with_buffer(stored).map_err(FormatError::damaged)?;
+                decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut self.block).map_err(FormatError::damaged)?;
+            }
+        }
+        if self.block.len() > MAX_BLOCK_BYTES { Err(too_large()) } else { Ok(Some((records, &self.block))) }
+    }
+}
+
+/// Stops at the end of the stream, since PyIceberg leaves three bytes after it.
+fn inflate(inflater: &mut Decompress, stored: &[u8], block: &mut Vec<u8>) -> Result<(), FormatError> {
+    inflater.reset(false);
+    while block.len() <= MAX_BLOCK_BYTES {
+        block.reserve(stored.len().max(4096));
+        let input = stored.get(inflater.total_in() as usize..).unwrap_or_default();
+        match inflater.decompress_vec(input, block, FlushDecompress::None).map_err(FormatError::damaged)? {
+            Status::StreamEnd => break,
+            Status::Ok => {}
+            Status::BufError => return Err(FormatError::damaged("a deflated Avro block is cut short")),
+        }
+    }
+    Ok(())
+}
+
+fn unsnap(stored: &[u8], block: &mut Vec<u8>) -> Result<(), FormatError> {
+    let (compressed, checksum) =
+        stored.split_last_chunk().ok_or_else(|| FormatError::damaged("a snappy Avro block is cut short"))?;
+    let size = snap::raw::decompress_len(compressed).map_err(FormatError::damaged)?;
+    if size > MAX_BLOCK_BYTES {
+        return Err(too_large());
+    }
+    block.resize(size, 0);
+    snap::raw::Decoder::new().decompress(compressed, block).map_err(FormatError::damaged)?;
+    if crc32fast::hash(block) != u32::from_be_bytes(*checksum) {
+        return Err(FormatError::damaged("a snappy Avro block fails its checksum"));
+    }
+    Ok(())
+}

@@ -1,0 +1,230 @@
+//! The parts of `metadata.json` that name files or decide whether they may go.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+use std::io::Read;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use super::{FormatError, absolute};
+use crate::api::Failure;
+use crate::api::location::Location;
+use crate::storage::MAX_READ_BYTES;
+
+/// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
+const HIGHEST_FORMAT_VERSION: i32 = 3;
+
+pub const METADATA_PATH: &str = "write.metadata.path";
+/// The properties that send a table's files somewhere other than its location.
+pub const PATH_PROPERTIES: [&str; 4] =
+    ["write.data.path", METADATA_PATH, "write.object-storage.path", "write.folder-storage.path"];
+
+/// REST servers write an empty list as `null`.
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct TableMetadata {
+    pub format_version: i32,
+    pub table_uuid: Option<String>,
+    pub location: String,
+    pub last_updated_ms: i64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub properties: BTreeMap<String, String>,
+    current_snapshot_id: Option<i64>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub snapshots: Vec<Snapshot>,
+    #[serde(default, deserialize_with = "or_default")]
+    refs: BTreeMap<String, SnapshotRef>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub metadata_log: Vec<LogEntry>,
+    #[serde(default, deserialize_with = "or_default")]
+    statistics: Vec<StatisticsFile>,
+    #[serde(default, deserialize_with = "or_default")]
+    partition_statistics: Vec<StatisticsFile>,
+    #[serde(default, deserialize_with = "or_default")]
+    partition_specs: Vec<PartitionSpec>,
+    /// Version 1's only spec.
+    #[serde(default, deserialize_with = "or_default")]
+    partition_spec: Vec<PartitionField>,
+    #[serde(default, deserialize_with = "or_default")]
+    encryption_keys: Vec<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Snapshot {
+    pub snapshot_id: i64,
+    pub parent_snapshot_id: Option<i64>,
+    pub manifest_list: Option<String>,
+    /// Version 1 may name its manifests here instead.
+    pub manifests: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub summary: SnapshotSummary,
+    key_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct SnapshotSummary {
+    #[serde(rename = "total-data-files")]
+    total_data_files: Option<String>,
+    #[serde(rename = "total-delete-files")]
+    total_delete_files: Option<String>,
+    #[serde(rename = "flink.job-id")]
+    pub flink_job: Option<String>,
+    #[serde(rename = "flink.operator-id")]
+    pub flink_operator: Option<String>,
+    #[serde(rename = "flink.max-committed-checkpoint-id")]
+    pub flink_checkpoint: Option<String>,
+}
+
+impl SnapshotSummary {
+    pub fn total_files(&self) -> Option<i64> {
+        let deletes: i64 = self.total_delete_files.as_deref().unwrap_or("0").parse().ok()?;
+        deletes.checked_add(self.total_data_files.as_deref()?.parse().ok()?)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct SnapshotRef {
+    snapshot_id: i64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct LogEntry {
+    pub metadata_file: String,
+    pub timestamp_ms: i64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct StatisticsFile {
+    statistics_path: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct PartitionSpec {
+    fields: Vec<PartitionField>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct PartitionField {
+    name: String,
+}
+
+/// Whose a metadata file is. It reads from any format version, and from a view's metadata.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Ownership {
+    pub format_version: Option<serde_json::Value>,
+    #[serde(alias = "view-uuid")]
+    pub table_uuid: Option<String>,
+    pub location: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub properties: BTreeMap<String, serde_json::Value>,
+}
+
+pub fn is_metadata_file(name: &str) -> bool {
+    name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
+}
+
+/// The number of `v7.metadata.json` and its gzipped spellings, which only a Hadoop-layout commit makes.
+pub fn hadoop_version(name: &str) -> Option<u64> {
+    let (number, suffix) = name.strip_prefix('v')?.split_once('.')?;
+    let known = matches!(suffix, "metadata.json" | "gz.metadata.json" | "metadata.json.gz");
+    (known && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| number.parse().ok())?
+}
+
+/// The JSON of a metadata file, whose name says whether it is gzipped.
+pub fn json_of<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatError> {
+    if !name.ends_with(".gz.metadata.json") && !name.ends_with(".gz") {
+        return Ok(file.into());
+    }
+    let mut json = Vec::new();
+    flate2::read::MultiGzDecoder::new(file)
+        .take(MAX_READ_BYTES + 1)
+        .read_to_end(&mut json)
+        .map_err(FormatError::damaged)?;
+    if json.len() as u64 > MAX_READ_BYTES {
+        return Err(FormatError::Unsupported(format!("more than {MAX_READ_BYTES} bytes of JSON")));
+    }
+    Ok(json.into())
+}
+
+impl TableMetadata {
+    /// Refuses what we might misread.
+    pub fn parse(json: &[u8]) -> Result<Self, FormatError> {
+        let unsupported_version = |version| FormatError::Unsupported(format!("the format version {version}"));
+        let metadata: Self = serde_json::from_slice(json).map_err(|error| {
+            // A later version may not have the fields that we require.
+            let version =
+                serde_json::from_slice::<Ownership>(json).ok().and_then(|owner| owner.format_version?.as_i64());
+            match version {
+                Some(version) if version > HIGHEST_FORMAT_VERSION.into() => unsupported_version(version),
+                _ => FormatError::damaged(error),
+            }
+        })?;
+        if !(1..=HIGHEST_FORMAT_VERSION).contains(&metadata.format_version) {
+            return Err(unsupported_version(metadata.format_version.into()));
+        }
+        if !metadata.encryption_keys.is_empty() || metadata.snapshots.iter().any(|snapshot| snapshot.key_id.is_some()) {
+            return Err(FormatError::Unsupported("encryption".to_owned()));
+        }
+        let known = metadata.snapshot_ids();
+        match metadata.heads().into_iter().find(|head| !known.contains(head)) {
+            Some(head) => Err(FormatError::damaged(format!("a ref names the snapshot {head}, which it does not hold"))),
+            None => Ok(metadata),
+        }
+    }
+
+    pub fn parse_file(location: &Location, file: &[u8]) -> Result<Self, Failure> {
+        json_of(location.name(), file).and_then(|json| Self::parse(&json)).map_err(|error| error.in_file(location))
+    }
+
+    pub fn current_snapshot_id(&self) -> Option<i64> {
+        self.current_snapshot_id.filter(|id| *id != -1)
+    }
+
+    pub fn snapshot_ids(&self) -> HashSet<i64> {
+        self.snapshots.iter().map(|snapshot| snapshot.snapshot_id).collect()
+    }
+
+    /// The current snapshot of each branch and tag.
+    pub fn heads(&self) -> HashSet<i64> {
+        self.refs.values().map(|head| head.snapshot_id).chain(self.current_snapshot_id()).collect()
+    }
+
+    pub fn statistics_files(&self) -> impl Iterator<Item = &str> {
+        self.statistics.iter().chain(&self.partition_statistics).map(|file| file.statistics_path.as_str())
+    }
+
+    /// Of every spec, old ones included.
+    pub fn partition_field_names(&self) -> impl Iterator<Item = &str> {
+        let fields = self.partition_specs.iter().flat_map(|spec| &spec.fields).chain(&self.partition_spec);
+        fields.map(|field| field.name.as_str())
+    }
+
+    /// As in Java, anything but "true" is false.
+    pub fn gc_enabled(&self) -> bool {
+        self.properties.get("gc.enabled").is_none_or(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn path_property(&self, key: &str, holder: &Location) -> Result<Option<Location>, Failure> {
+        let path = self.properties.get(key).filter(|path| !path.is_empty());
+        path.map(|path| Ok(absolute(path, holder)?.to_location())).transpose()
+    }
+
+    /// Adds the files that only `other`, a second account of the same version, names.
+    pub fn unite(&mut self, other: Self) {
+        let known = self.snapshot_ids();
+        self.snapshots.extend(other.snapshots.into_iter().filter(|snapshot| !known.contains(&snapshot.snapshot_id)));
+        self.metadata_log.extend(other.metadata_log);
+        self.statistics.extend(other.statistics);
+        self.partition_statistics.extend(other.partition_statistics);
+    }
+}

@@ -1,0 +1,42 @@
+//! The Iceberg format, versions 1 to 3: what a table reaches.
+
+pub mod avro;
+pub mod flink;
+pub mod manifest;
+pub mod metadata;
+pub mod reach;
+
+use crate::api::location::{Location, LocationRef};
+use crate::api::{Failure, Reason};
+
+/// What is wrong with the bytes of a file.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum FormatError {
+    #[error("{0}")]
+    Damaged(String),
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl FormatError {
+    pub fn damaged(problem: impl ToString) -> Self {
+        Self::Damaged(problem.to_string())
+    }
+
+    pub fn in_file(&self, file: &Location) -> Failure {
+        match self {
+            Self::Damaged(problem) => Reason::ReadFailed.because(format!(
+                "Cannot read {file} whole: {problem}. Restore it, or expire the snapshots that need it."
+            )),
+            Self::Unsupported(feature) => Reason::UnsupportedTable.because(format!(
+                "{file} has {feature}, which this version of Lakewarden does not support. Leave this table to its engine."
+            )),
+        }
+    }
+}
+
+/// A path that a table holds. A relative one might mean any file, so the table is refused.
+pub fn absolute<'a>(path: &'a str, holder: &Location) -> Result<LocationRef<'a>, Failure> {
+    LocationRef::parse(path)
+        .ok_or_else(|| FormatError::Unsupported(format!("the relative path {path:?}")).in_file(holder))
+}

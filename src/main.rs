@@ -1,0 +1,5 @@
+//! The `lakewarden` binary.
+
+fn main() -> std::process::ExitCode {
+    lakewarden::cli::main()
+}

@@ -1,0 +1,219 @@
+//! A Catalog runs survey Jobs, one at a time, which give it and its Tables their `Ready`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::ResourceExt;
+use kube::api::LogParams;
+use kube::runtime::controller::Action;
+use kube::runtime::events::EventType;
+
+use super::cache::{beside, is_owned_by, named};
+use super::context::Context;
+use super::diagnosis::WorkerState;
+use super::job::{self, JobRequest, WORKER_CONTAINER};
+use super::launch::{self, Creation, STARTING_POLL};
+use crate::api::condition::{self, READY, Verdict};
+use crate::api::properties::inline_credentials_warning;
+use crate::api::protocol::{self, SurveyTarget, SurveyedTable, TableVersion, Work};
+use crate::api::{Catalog, CatalogStatus, Failure, Reason, SurveyRecord, Table, names, validate};
+
+const SURVEY_TIMEOUT: Duration = Duration::from_mins(10);
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const INPUTS_ANNOTATION: &str = "lakewarden.io/survey-inputs";
+const GENERATION_ANNOTATION: &str = "lakewarden.io/catalog-generation";
+
+/// One pass over one Catalog.
+struct Survey<'a> {
+    catalog: &'a Catalog,
+    context: &'a Context,
+    status: CatalogStatus,
+}
+
+pub async fn reconcile(catalog: Arc<Catalog>, context: Arc<Context>) -> kube::Result<Action> {
+    let (catalog, context) = (catalog.as_ref(), context.as_ref());
+    let mut survey = Survey { catalog, context, status: catalog.status.clone().unwrap_or_default() };
+    let is_new = survey.status.observed_generation != catalog.metadata.generation;
+    if is_new {
+        survey.set_ready(&Verdict::unknown(Reason::SurveyPending, "Waiting for a survey of this generation."));
+    }
+
+    let mut current = None;
+    for job in beside(&context.cache.jobs, catalog, |job| is_owned_by(job, catalog)) {
+        let was_read = survey.status.last_survey.as_ref().is_some_and(|last| last.job_name == job.name_any());
+        if was_read || job.annotations().get(GENERATION_ANNOTATION) != Some(&survey.generation()) {
+            if let Some(order) = job::order_name(&job) {
+                context.delete::<ConfigMap>(catalog, order).await?;
+            }
+            context.delete::<Job>(catalog, &job.name_any()).await?;
+        } else {
+            current = Some(job);
+        }
+    }
+    let wait = match (validate::catalog(&catalog.spec).into_result(), current) {
+        (Err(invalid), _) => {
+            survey.set_ready(&invalid.into());
+            catalog.spec.survey_interval().max(FIRST_RETRY)
+        }
+        (Ok(()), Some(job)) => survey.follow(&job).await?,
+        (Ok(()), None) => survey.start_if_due().await?,
+    };
+    context.write_status(catalog, survey.status).await?;
+    if let Some(warning) = inline_credentials_warning(&catalog.spec).filter(|_| is_new) {
+        context.announce(catalog, EventType::Warning, "InlineCredentials", &warning).await;
+    }
+    Ok(Action::requeue(wait))
+}
+
+fn version_of(table: &Table) -> TableVersion {
+    TableVersion { name: table.name_any(), uid: table.uid(), generation: table.metadata.generation }
+}
+
+impl Survey<'_> {
+    fn generation(&self) -> String {
+        self.catalog.metadata.generation.unwrap_or_default().to_string()
+    }
+
+    fn set_ready(&mut self, verdict: &Verdict) {
+        condition::set_summary(&mut self.status.conditions, READY, verdict, self.catalog.metadata.generation);
+    }
+
+    async fn start_if_due(&mut self) -> kube::Result<Duration> {
+        let (catalog, context) = (self.catalog, self.context);
+        let mut targets: Vec<SurveyTarget> = (context.cache.tables_of(catalog).iter())
+            .map(|table| SurveyTarget { table: version_of(table), spec: table.spec.clone() })
+            .collect();
+        targets.sort_by(|a, b| a.table.name.cmp(&b.table.name));
+        let tables = serde_json::to_string(&targets).map_err(kube::Error::SerdeError)?;
+        let request = catalog.annotations().get(names::REQUESTED_AT_ANNOTATION).map_or("", String::as_str);
+        let inputs = names::digest(&[&self.generation(), request, &tables])[..16].to_owned();
+
+        let last = self.status.last_survey.as_ref();
+        if let Some(last) = last.filter(|last| last.inputs == inputs) {
+            let interval = catalog.spec.survey_interval();
+            let pause = match last.consecutive_failures {
+                ..=0 => interval,
+                failures => (FIRST_RETRY * (1 << (failures - 1).min(20))).min(interval),
+            };
+            let left = (last.completion_time.0 + pause).duration_since(condition::now().0);
+            if left.is_positive() {
+                return Ok(left.unsigned_abs().min(Duration::from_hours(1)));
+            }
+        }
+
+        let (uid, previous) = (catalog.uid().unwrap_or_default(), last.map_or("", |last| &last.job_name));
+        let name = names::hashed(&format!("{}-survey", catalog.name_any()), &[&uid, &inputs, previous]);
+        let request = JobRequest {
+            name: name.clone(),
+            labels: [(names::CATALOG_LABEL.to_owned(), names::label_value(&catalog.name_any()))].into(),
+            annotations: [
+                (INPUTS_ANNOTATION.to_owned(), inputs),
+                (GENERATION_ANNOTATION.to_owned(), self.generation()),
+            ]
+            .into(),
+            catalog: &catalog.spec,
+            work: Work::Survey(targets),
+            resources: None,
+            timeout: SURVEY_TIMEOUT,
+        };
+        match launch::launch(context, catalog, request).await? {
+            Creation::Exists => return Ok(STARTING_POLL),
+            Creation::Refused(trouble) => self.note_trouble(trouble),
+            Creation::Invalid(failure) => self.set_ready(&failure.into()),
+        }
+        Ok(FIRST_RETRY * 3)
+    }
+
+    /// A busy cluster does not make a healthy Catalog unready; a mistake in its spec does at once.
+    fn note_trouble(&mut self, trouble: Failure) {
+        if matches!(trouble.reason, Reason::SecretNotFound | Reason::PodRejected) {
+            self.set_ready(&trouble.into());
+        } else if condition::holds(&self.status.conditions, READY).is_none() {
+            self.set_ready(&Verdict::unknown(trouble.reason, trouble.message));
+        }
+    }
+
+    async fn follow(&mut self, job: &Job) -> kube::Result<Duration> {
+        let is_late = launch::age_seconds(job) >= SURVEY_TIMEOUT.as_secs().cast_signed();
+        let (state, pod) = launch::observe(self.context, job).await?;
+        let found = match state {
+            WorkerState::Ended(summary) => match (summary.failure, pod) {
+                (Some(failure), _) => Err(failure),
+                (None, pod) => Ok(self.read_log(pod.as_deref()).await),
+            },
+            WorkerState::SucceededUnread => Ok(Err("its pod is gone".to_owned())),
+            WorkerState::Blocked(trouble) if is_late => Err(trouble),
+            _ if is_late => Err(Reason::TimedOut.because("The survey took over 10 minutes. Is the catalog slow?")),
+            WorkerState::Blocked(trouble) => {
+                self.note_trouble(trouble);
+                return Ok(STARTING_POLL);
+            }
+            WorkerState::Starting | WorkerState::Running => return Ok(STARTING_POLL),
+        };
+
+        let is_well = match found {
+            Ok(Ok(tables)) => {
+                let readable = tables.iter().filter(|table| table.found.is_ok()).count();
+                let message =
+                    format!("The catalog answers, and {readable} of its {} Tables can be read.", tables.len());
+                // Tables blame an unready Catalog, and would overwrite their results while it still reads so.
+                if condition::holds(&self.status.conditions, READY) == Some(false) {
+                    self.set_ready(&Verdict::yes(Reason::Surveyed, message));
+                    return Ok(Duration::ZERO);
+                }
+                let is_well = readable == tables.len();
+                self.update_tables(tables).await?;
+                self.set_ready(&Verdict::yes(Reason::Surveyed, message));
+                self.status.last_success_time = Some(condition::now());
+                is_well
+            }
+            Ok(Err(problem)) => {
+                let note = format!("The survey's log could not be used, so nothing was changed: {problem}.");
+                self.context.announce(self.catalog, EventType::Warning, "SurveyLogUnreadable", &note).await;
+                false
+            }
+            Err(failure) if failure.reason == Reason::Interrupted => false,
+            Err(failure) => {
+                self.set_ready(&failure.into());
+                false
+            }
+        };
+        let failures = self.status.last_survey.as_ref().map_or(0, |last| last.consecutive_failures);
+        self.status.last_survey = Some(SurveyRecord {
+            job_name: job.name_any(),
+            completion_time: condition::now(),
+            inputs: job.annotations().get(INPUTS_ANNOTATION).cloned().unwrap_or_default(),
+            consecutive_failures: if is_well { 0 } else { failures.saturating_add(1) },
+        });
+        Ok(Duration::ZERO)
+    }
+
+    async fn read_log(&self, pod: Option<&Pod>) -> Result<Vec<SurveyedTable>, String> {
+        let name = pod.map(Pod::name_any).unwrap_or_default();
+        let of_worker = LogParams { container: Some(WORKER_CONTAINER.to_owned()), ..Default::default() };
+        let log =
+            self.context.api::<Pod>(self.catalog).logs(&name, &of_worker).await.map_err(|error| error.to_string())?;
+        protocol::read_survey(&log).ok_or_else(|| "its lines do not add up".to_owned())
+    }
+
+    async fn update_tables(&self, surveyed: Vec<SurveyedTable>) -> kube::Result<()> {
+        for line in surveyed {
+            // A Table that has changed since is in the next survey.
+            let table = named(&self.context.cache.tables, self.catalog, &line.table.name);
+            let Some(table) = table.filter(|table| version_of(table) == line.table) else { continue };
+            let mut status = table.status.clone().unwrap_or_default();
+            let verdict = match line.found {
+                Ok(facts) => {
+                    status.facts = facts;
+                    Verdict::yes(Reason::Surveyed, "The table's metadata can be read.")
+                }
+                Err(failure) => failure.into(),
+            };
+            condition::set_summary(&mut status.conditions, READY, &verdict, table.metadata.generation);
+            self.context.write_status(table.as_ref(), status).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Creates a worker's Job, and finds out how it is doing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::api::{ListParams, PostParams};
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+
+use super::cache::{Watched, beside, catch_up, is_owned_by, named};
+use super::context::{Context, Managed};
+use super::diagnosis::{self, WorkerState};
+use super::job::{self, JobRequest};
+use crate::api::{Failure, condition};
+
+/// No watch tells of the Events that explain a pod which does not come, so a starting one is polled.
+pub const STARTING_POLL: Duration = Duration::from_secs(3);
+/// Before this, a kubelet's warning is usually about its own cache, and passes.
+const KUBELET_PATIENCE_SECONDS: i64 = 15;
+
+pub enum Creation {
+    /// Now, or by an earlier attempt.
+    Exists,
+    /// By a quota or a policy, which may change.
+    Refused(Failure),
+    Invalid(Failure),
+}
+
+pub async fn create<K: Watched + Serialize>(context: &Context, object: &K) -> kube::Result<Creation> {
+    match context.api::<K>(object).create(&PostParams::default(), object).await {
+        Ok(_) => Ok(Creation::Exists),
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(Creation::Exists),
+        Err(kube::Error::Api(status)) if status.is_forbidden() => {
+            Ok(Creation::Refused(diagnosis::rejection(&status.message)))
+        }
+        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 413 | 422) => {
+            Ok(Creation::Invalid(diagnosis::rejection(&status.message)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub async fn launch(context: &Context, owner: &impl Managed, request: JobRequest<'_>) -> kube::Result<Creation> {
+    let (order, job) = job::build(owner, request, &context.worker).map_err(kube::Error::SerdeError)?;
+    let creation = match create(context, &order).await? {
+        Creation::Exists => create(context, &job).await?,
+        refused => refused,
+    };
+    if matches!(creation, Creation::Exists) {
+        catch_up(|| named(&context.cache.jobs, &job, &job.name_any()).is_some()).await;
+    }
+    Ok(creation)
+}
+
+/// Absence is confirmed with the API server, since the cache lags.
+pub async fn find_job(context: &Context, owner: &impl Resource, name: &str) -> kube::Result<Option<Arc<Job>>> {
+    let job = match named(&context.cache.jobs, owner, name) {
+        None => context.api::<Job>(owner).get_opt(name).await?.map(Arc::new),
+        cached => cached,
+    };
+    Ok(job.filter(|job| is_owned_by(job.as_ref(), owner)))
+}
+
+pub fn cached_pod(context: &Context, job: &Job) -> Option<Arc<Pod>> {
+    beside(&context.cache.pods, job, |pod| is_owned_by(pod, job)).into_iter().min_by_key(|pod| pod.creation_timestamp())
+}
+
+pub fn age_seconds(object: &impl Resource) -> i64 {
+    object
+        .meta()
+        .creation_timestamp
+        .as_ref()
+        .map_or(0, |created| condition::now().0.as_second() - created.0.as_second())
+}
+
+pub async fn observe(context: &Context, job: &Job) -> kube::Result<(WorkerState, Option<Arc<Pod>>)> {
+    let mut pod = cached_pod(context, job);
+    // The two watches are not in step, and a summary must not be lost to that.
+    if diagnosis::job_ending(job).is_some() && !pod.as_deref().is_some_and(diagnosis::worker_has_ended) {
+        let of_job = ListParams::default().labels(&format!("batch.kubernetes.io/job-name={}", job.name_any()));
+        pod = context.api::<Pod>(job).list(&of_job).await?.into_iter().find(|pod| is_owned_by(pod, job)).map(Arc::new);
+    }
+    let state = diagnosis::diagnose(job, pod.as_deref());
+    if state != WorkerState::Starting {
+        return Ok((state, pod));
+    }
+    let trouble = match pod.as_deref() {
+        None if age_seconds(job) > 1 => {
+            latest_warning(context, job).await?.map(|message| diagnosis::rejection(&message))
+        }
+        Some(pod) if age_seconds(pod) > KUBELET_PATIENCE_SECONDS => {
+            latest_warning(context, pod).await?.map(|message| diagnosis::start_trouble(&message))
+        }
+        _ => None,
+    };
+    Ok((trouble.map_or(state, WorkerState::Blocked), pod))
+}
+
+async fn latest_warning(context: &Context, object: &impl Resource) -> kube::Result<Option<String>> {
+    let uid = object.meta().uid.as_deref().unwrap_or_default();
+    let about =
+        ListParams::default().fields(&format!("involvedObject.uid={uid},type=Warning,reason!=FailedScheduling"));
+    let events = context.api::<Event>(object).list(&about).await?;
+    Ok(events.into_iter().max_by_key(|event| event.last_timestamp.clone()).and_then(|event| event.message))
+}

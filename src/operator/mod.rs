@@ -1,0 +1,137 @@
+//! The controllers. They read no Secret and open no catalog or bucket: all such work runs in a Job.
+
+mod cache;
+mod catalog;
+mod context;
+mod diagnosis;
+mod job;
+mod launch;
+mod policy;
+mod probes;
+mod round;
+mod run;
+mod table;
+mod triggers;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::{StreamExt, stream};
+use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::{Client, ResourceExt};
+use kube_lease_manager::LeaseManagerBuilder;
+use tokio_util::sync::CancellationToken;
+
+use self::cache::Cache;
+use self::context::{Context, Managed};
+pub use self::job::WorkerDefaults;
+
+const LEASE_SECONDS: u64 = 15;
+/// The leader renews this long before its lease ends.
+const LEASE_GRACE_SECONDS: u64 = 10;
+const CONCURRENT_RECONCILES: u16 = 8;
+
+pub struct Options {
+    /// The only namespace to watch; without it, all.
+    pub namespace: Option<String>,
+    /// In the operator's own namespace.
+    pub lease_name: String,
+    pub identity: String,
+    pub probe_address: SocketAddr,
+    pub worker: WorkerDefaults,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OperatorError {
+    #[error("cannot reach Kubernetes: {0}")]
+    Kubernetes(#[from] kube::Error),
+    #[error("cannot serve the probes: {0}")]
+    Probes(#[from] std::io::Error),
+    #[error("cannot use the Lease: {0}")]
+    Lease(#[from] kube_lease_manager::LeaseManagerError),
+    #[error("another replica took the Lease")]
+    LeaseLost,
+}
+
+/// Runs until `stop`. Jobs go on without an operator, and the next leader takes them up from their resources.
+pub async fn run(options: Options, stop: CancellationToken) -> Result<(), OperatorError> {
+    let ready = Arc::new(AtomicBool::new(false));
+    probes::serve(options.probe_address, ready.clone()).await?;
+    let client = Client::try_default().await?;
+    let (triggers, queues) = triggers::channels();
+    let cache = Cache::watch(&client, options.namespace.as_deref(), &triggers);
+    let lease = LeaseManagerBuilder::new(client.clone(), &options.lease_name)
+        .with_namespace(client.default_namespace())
+        .with_identity(&options.identity)
+        .with_duration(LEASE_SECONDS)
+        .with_grace(LEASE_GRACE_SECONDS)
+        .build()
+        .await?;
+    if stop.run_until_cancelled(cache.synced()).await.is_none() {
+        return Ok(());
+    }
+    // A standby is ready too, or a rollout would wait for ever on the old leader.
+    ready.store(true, Ordering::Relaxed);
+
+    let (mut is_leader, lease_task) = lease.watch().await;
+    if stop.run_until_cancelled(is_leader.wait_for(|leads| *leads)).await.is_some_and(|won| won.is_ok()) {
+        tracing::info!(identity = options.identity, "leading");
+        triggers.start(&cache);
+        let context = Arc::new(Context::new(client, cache.clone(), options.worker, options.identity));
+        let controllers = async {
+            tokio::join!(
+                control(cache.catalogs, queues.catalogs, catalog::reconcile, &context, &stop),
+                control(cache.tables, queues.tables, table::reconcile, &context, &stop),
+                control(cache.policies, queues.policies, policy::reconcile, &context, &stop),
+                control(cache.runs, queues.runs, run::reconcile, &context, &stop),
+            )
+        };
+        tokio::select! {
+            _ = controllers => {}
+            _ = is_leader.wait_for(|leads| !*leads) => return Err(OperatorError::LeaseLost),
+        }
+    }
+    // Dropping the receiver releases the Lease, so that the next leader need not wait it out.
+    drop(is_leader);
+    _ = tokio::time::timeout(Duration::from_secs(5), lease_task).await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn control<K: Managed, F>(
+    store: Store<K>,
+    queue: UnboundedReceiver<ObjectRef<K>>,
+    reconcile: fn(Arc<K>, Arc<Context>) -> F,
+    context: &Arc<Context>,
+    stop: &CancellationToken,
+) where
+    F: Future<Output = kube::Result<Action>> + Send + 'static,
+{
+    let retry = |object: Arc<K>, error: &kube::Error, _: Arc<Context>| match error {
+        // Our copy was stale, and the newer one is on its way.
+        kube::Error::Api(status) if status.is_conflict() => Action::requeue(Duration::from_secs(1)),
+        error => {
+            let (kind, namespace, name) = (K::kind(&()), object.namespace(), object.name_any());
+            tracing::warn!(%kind, namespace, name, %error, "reconcile failed");
+            Action::requeue(Duration::from_secs(10))
+        }
+    };
+    let unless_deleted = move |object: Arc<K>, context| async move {
+        if object.meta().deletion_timestamp.is_some() {
+            Ok(Action::await_change())
+        } else {
+            reconcile(object, context).await
+        }
+    };
+    Controller::for_stream(stream::pending::<Result<K, _>>(), store)
+        .reconcile_on(queue)
+        .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
+        .graceful_shutdown_on(stop.clone().cancelled_owned())
+        .run(unless_deleted, retry, context.clone())
+        .for_each(async |_| ())
+        .await;
+}

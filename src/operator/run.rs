@@ -1,0 +1,203 @@
+//! A MaintenanceRun waits for its Table, gets one Job, and ends with that Job's worker.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+
+use super::cache::{beside, named};
+use super::context::Context;
+use super::diagnosis::{self, WorkerState};
+use super::job::{JobRequest, STOP_GRACE};
+use super::launch::{self, Creation, STARTING_POLL};
+use crate::api::condition::{self, SUCCEEDED, Verdict};
+use crate::api::protocol::{RunOrder, Work};
+use crate::api::{Catalog, Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, names, validate};
+
+pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube::Result<Action> {
+    let (run, context) = (run.as_ref(), context.as_ref());
+    if run.succeeded().is_some() {
+        stop_leftovers(run, context).await?;
+        return Ok(Action::await_change());
+    }
+    let mut status = run.status.clone().unwrap_or_default();
+    let (verdict, _turn) = match status.start_time.clone() {
+        Some(start) => (follow(run, context, &mut status, Time(start.0 + run.spec.timeout())).await?, None),
+        None => {
+            let turn = context.admission.lock().await;
+            (admit(run, context, &mut status), Some(turn))
+        }
+    };
+    if verdict.holds.is_some() {
+        status.completion_time = Some(condition::now());
+    }
+    condition::set_summary(&mut status.conditions, SUCCEEDED, &verdict, run.metadata.generation);
+    context.write_status(run, status).await?;
+    Ok(Action::requeue(if verdict.reason == Reason::Running { Duration::from_secs(10) } else { STARTING_POLL }))
+}
+
+/// The UID is part of it, so that a run applied again under the same name does not meet its predecessor's Job.
+fn job_name(run: &MaintenanceRun) -> String {
+    names::hashed(&run.name_any(), &[&run.uid().unwrap_or_default()])
+}
+
+fn target(run: &MaintenanceRun, context: &Context) -> Result<(Arc<Table>, Arc<Catalog>), Failure> {
+    let name = &run.spec.table_ref.name;
+    let table = named(&context.cache.tables, run, name).ok_or_else(|| {
+        Reason::TableNotFound.because(format!("There is no Table {name} in this namespace. Apply it."))
+    })?;
+    let catalog = super::table::catalog_of(&table, context)?;
+    Ok((table, catalog))
+}
+
+/// Trouble that may pass holds the run until its time is up, and is then the reason that it failed.
+fn wait_or_give_up(trouble: Failure, run: &MaintenanceRun, is_late: bool) -> Verdict {
+    if !is_late {
+        return Verdict::unknown(trouble.reason, trouble.message);
+    }
+    let timeout = humantime::format_duration(run.spec.timeout());
+    let reason = if trouble.reason == Reason::Starting { Reason::TimedOut } else { trouble.reason };
+    Verdict::no(reason, format!("The worker did not start within the timeout of {timeout}. {}", trouble.message))
+}
+
+fn starting(run: &MaintenanceRun) -> Failure {
+    Reason::Starting.because(format!("The pod of the Job {} is not running yet.", job_name(run)))
+}
+
+fn admit(run: &MaintenanceRun, context: &Context, status: &mut MaintenanceRunStatus) -> Verdict {
+    if let Err(invalid) = validate::run(&run.spec).into_result() {
+        return invalid.into();
+    }
+    if let Err(missing) = target(run, context) {
+        return wait_or_give_up(missing, run, launch::age_seconds(run) >= run.spec.timeout().as_secs().cast_signed());
+    }
+    if let Some(other) = holder_of_table(run, context) {
+        return Verdict::unknown(Reason::Queued, format!("Waiting for {other}, which is ahead on this Table."));
+    }
+    status.start_time = Some(condition::now());
+    wait_or_give_up(starting(run), run, false)
+}
+
+/// An unfinished run that has started or is older, or the pod of a cancelled one that is still stopping.
+fn holder_of_table(run: &MaintenanceRun, context: &Context) -> Option<String> {
+    let table = &run.spec.table_ref.name;
+    let place = |run: &MaintenanceRun| {
+        let is_waiting = run.status.as_ref().is_none_or(|status| status.start_time.is_none());
+        (is_waiting, run.creation_timestamp(), run.name_any())
+    };
+    let ahead = context.cache.runs_on(run, table).into_iter().filter(|other| {
+        other.succeeded().is_none() && other.metadata.deletion_timestamp.is_none() && place(other) < place(run)
+    });
+    if let Some(other) = ahead.min_by_key(|other| place(other)) {
+        return Some(format!("the run {}", other.name_any()));
+    }
+    let (label, now) = (names::label_value(table), condition::now());
+    let is_working = |pod: &Pod| {
+        // The deletion time lies at the end of the grace period. Past it, the node is gone.
+        let may_be_alive = pod.metadata.deletion_timestamp.as_ref().is_none_or(|end| *end >= now);
+        pod.labels().get(names::TABLE_LABEL) == Some(&label) && may_be_alive && !diagnosis::worker_has_ended(pod)
+    };
+    beside(&context.cache.pods, run, is_working).first().map(|pod| format!("the pod {}", pod.name_any()))
+}
+
+async fn follow(
+    run: &MaintenanceRun,
+    context: &Context,
+    status: &mut MaintenanceRunStatus,
+    deadline: Time,
+) -> kube::Result<Verdict> {
+    let (name, now) = (job_name(run), condition::now());
+    let is_late = now >= deadline;
+    let Some(job) = launch::find_job(context, run, &name).await? else {
+        if status.job_name.is_some() {
+            return Ok(Verdict::no(
+                Reason::Interrupted,
+                format!("The Job {name} was deleted before it was read. Run again."),
+            ));
+        }
+        if is_late {
+            return Ok(wait_or_give_up(last_trouble(run).unwrap_or_else(|| starting(run)), run, true));
+        }
+        return start(run, context, status, deadline).await;
+    };
+    status.job_name = Some(name.clone());
+    Ok(match launch::observe(context, &job).await?.0 {
+        WorkerState::Starting => wait_or_give_up(starting(run), run, is_late),
+        WorkerState::Blocked(trouble) => wait_or_give_up(trouble, run, is_late),
+        // The worker keeps the deadline itself, and reports what it has done.
+        WorkerState::Running if now.0 < deadline.0 + STOP_GRACE => {
+            Verdict::unknown(Reason::Running, format!("The Job {name} is running."))
+        }
+        WorkerState::Running => Verdict::no(Reason::TimedOut, "The worker did not stop at its timeout. Raise timeout."),
+        WorkerState::SucceededUnread => {
+            Verdict::yes(Reason::Completed, "The pod was removed before its counts were read. The report has them.")
+        }
+        WorkerState::Ended(summary) => {
+            let verdict = summary.verdict(run.spec.dry_run);
+            status.tasks = summary.tasks;
+            // The Job's own deadline removes a pod that never started, and with it the cause.
+            let never_started =
+                last_trouble(run).filter(|_| verdict.reason == Reason::TimedOut && status.tasks.is_empty());
+            never_started.map_or(verdict, |trouble| wait_or_give_up(trouble, run, true))
+        }
+    })
+}
+
+/// What held the run up when its status was last written.
+fn last_trouble(run: &MaintenanceRun) -> Option<Failure> {
+    let condition = run.summary()?;
+    let reason: Reason = serde_json::from_value(condition.reason.as_str().into()).ok()?;
+    (![Reason::Starting, Reason::Running].contains(&reason)).then(|| reason.because(&condition.message))
+}
+
+async fn start(
+    run: &MaintenanceRun,
+    context: &Context,
+    status: &mut MaintenanceRunStatus,
+    deadline: Time,
+) -> kube::Result<Verdict> {
+    let (table, catalog) = match target(run, context) {
+        Ok(found) if context.is_fresh(run).await? => found,
+        Ok(_) => return Ok(wait_or_give_up(starting(run), run, false)),
+        Err(missing) => return Ok(wait_or_give_up(missing, run, false)),
+    };
+    let labels = [(names::RUN_LABEL, run.name_any()), (names::TABLE_LABEL, table.name_any())];
+    let request = JobRequest {
+        name: job_name(run),
+        labels: labels.map(|(key, name)| (key.to_owned(), names::label_value(&name))).into(),
+        annotations: BTreeMap::new(),
+        catalog: &catalog.spec,
+        work: Work::Run(Box::new(RunOrder {
+            name: run.name_any(),
+            table: table.spec.clone(),
+            spec: run.spec.clone(),
+            deadline,
+        })),
+        resources: run.spec.resources.as_ref(),
+        timeout: run.spec.timeout(),
+    };
+    Ok(match launch::launch(context, run, request).await? {
+        Creation::Exists => {
+            status.job_name = Some(job_name(run));
+            wait_or_give_up(starting(run), run, false)
+        }
+        Creation::Refused(trouble) => wait_or_give_up(trouble, run, false),
+        Creation::Invalid(failure) => failure.into(),
+    })
+}
+
+/// A Job that would not end by itself goes: its pod never started, hangs, or is kept alive by a sidecar.
+async fn stop_leftovers(run: &MaintenanceRun, context: &Context) -> kube::Result<()> {
+    let job = named(&context.cache.jobs, run, &job_name(run));
+    let Some(job) = job.filter(|job| diagnosis::job_ending(job).is_none()) else { return Ok(()) };
+    let is_ending = launch::cached_pod(context, &job).is_some_and(|pod| {
+        let is_alone = pod.spec.as_ref().is_some_and(|spec| spec.containers.len() == 1);
+        diagnosis::pod_has_ended(&pod) || (is_alone && diagnosis::worker_has_ended(&pod))
+    });
+    if is_ending { Ok(()) } else { context.delete::<Job>(run, &job.name_any()).await }
+}

@@ -1,0 +1,89 @@
+//! A Table's status: why it cannot be surveyed, and what its runs did. The survey itself sets `Ready` otherwise.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+
+use super::cache::{named, owner_name};
+use super::context::{Context, Managed};
+use crate::api::condition::{self, READY, Verdict};
+use crate::api::{
+    Catalog, Failure, MaintenancePolicy, MaintenanceRun, PolicyRecord, Reason, RunRecord, Table, TableStatus, validate,
+};
+
+pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result<Action> {
+    let table = table.as_ref();
+    let mut status = table.status.clone().unwrap_or_default();
+    if let Some(verdict) = readiness(table, &context) {
+        condition::set_summary(&mut status.conditions, READY, &verdict, table.metadata.generation);
+    }
+    let mut runs = context.cache.runs_on(table, &table.name_any());
+    runs.sort_by_cached_key(|run| (run.creation_timestamp(), run.name_any()));
+    runs.iter().for_each(|run| record(&mut status, run));
+    status.policies.retain(|record| named(&context.cache.policies, table, &record.name).is_some());
+    context.write_status(table, status).await?;
+    Ok(Action::await_change())
+}
+
+pub fn catalog_of(table: &Table, context: &Context) -> Result<Arc<Catalog>, Failure> {
+    let name = &table.spec.catalog_ref.name;
+    named(&context.cache.catalogs, table, name).ok_or_else(|| {
+        Reason::CatalogNotFound.because(format!("There is no Catalog {name} in this namespace. Apply it."))
+    })
+}
+
+/// `None` while the last survey's word stands.
+fn readiness(table: &Table, context: &Context) -> Option<Verdict> {
+    let catalog = match validate::table(&table.spec).into_result().and_then(|()| catalog_of(table, context)) {
+        Ok(catalog) => catalog,
+        Err(failure) => return Some(failure.into()),
+    };
+    if let Some(broken) = condition::find(catalog.conditions(), READY).filter(|ready| ready.status == "False") {
+        let (name, reason, message) = (catalog.name_any(), &broken.reason, &broken.message);
+        return Some(Verdict::no(
+            Reason::CatalogNotReady,
+            format!("The Catalog {name} is not ready: {reason}: {message}"),
+        ));
+    }
+    let is_surveyed = condition::find(table.conditions(), READY).is_some_and(|ready| {
+        let blames_catalog =
+            [Reason::CatalogNotFound, Reason::CatalogNotReady].iter().any(|r| r.to_string() == ready.reason);
+        ready.observed_generation == table.metadata.generation && !blames_catalog
+    });
+    (!is_surveyed).then(|| Verdict::unknown(Reason::SurveyPending, "Waiting for the Catalog's next survey."))
+}
+
+fn keep_later(slot: &mut Option<RunRecord>, ended: Option<&RunRecord>) {
+    if let Some(ended) =
+        ended.filter(|ended| slot.as_ref().is_none_or(|old| old.completion_time <= ended.completion_time))
+    {
+        *slot = Some(ended.clone());
+    }
+}
+
+/// Only moves forward, because the runs that it was worked out from get pruned.
+fn record(status: &mut TableStatus, run: &MaintenanceRun) {
+    let ended = run.record();
+    keep_later(&mut status.last_run, ended.as_ref());
+    let success = ended.as_ref().filter(|ended| ended.succeeded && !run.spec.dry_run);
+    status.last_success_time = status.last_success_time.take().max(success.map(|ended| ended.completion_time.clone()));
+
+    let (Some(policy), Some(created)) = (owner_name::<MaintenancePolicy>(run), run.creation_timestamp()) else {
+        return;
+    };
+    let Some(record) = status.policies.iter_mut().find(|record| record.name == policy) else {
+        let name = policy.to_owned();
+        status.policies.push(PolicyRecord {
+            name,
+            latest_run_name: run.name_any(),
+            latest_run_time: created,
+            last_run: ended,
+        });
+        return;
+    };
+    if record.latest_run_time <= created {
+        (record.latest_run_name, record.latest_run_time) = (run.name_any(), created);
+    }
+    keep_later(&mut record.last_run, ended.as_ref());
+}

@@ -1,0 +1,44 @@
+//! The refusals that hold for every deletion, by any task.
+
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::catalog::{Connection, LoadedTable};
+
+pub fn check_table(table: &LoadedTable) -> Result<(), Failure> {
+    if !table.metadata.gc_enabled() {
+        return Err(Reason::GarbageCollectionDisabled.because(format!(
+            "The table at {} sets gc.enabled=false, so other tables or catalog branches may use its files. \
+             Leave it out of the policy, or set gc.enabled=true if it alone owns them.",
+            table.location
+        )));
+    }
+    if !table.is_current {
+        return Err(Reason::UnsupportedTable.because(format!(
+            "{} is one version of a table, and a newer one may need files that it does not name. \
+             Give the Table an identifier, or its directory as the location.",
+            table.metadata_location
+        )));
+    }
+    Ok(())
+}
+
+/// Whether the Catalog's `allowedLocations` let us write or delete at `location`, wherever its links lead.
+pub async fn is_allowed(connection: &Connection, location: &Location) -> Result<bool, Failure> {
+    let Some(allowed) = connection.allowed_locations() else { return Ok(true) };
+    let store = connection.stores().holding(location).await?;
+    let real = store.real_location(location).await?;
+    for allowed in allowed.iter().filter(|allowed| allowed.store_id() == location.store_id()) {
+        if store.real_location(allowed).await?.contains(&real) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub async fn check_allowed(connection: &Connection, location: &Location) -> Result<(), Failure> {
+    if is_allowed(connection, location).await? {
+        return Ok(());
+    }
+    Err(Reason::LocationNotAllowed
+        .because(format!("{location} is outside the Catalog's allowedLocations. Add it there, if that is meant.")))
+}

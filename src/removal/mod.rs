@@ -1,0 +1,150 @@
+//! The one way to delete: it takes a checked plan, and reports what really happened.
+
+pub mod guards;
+mod plan;
+mod report;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use tokio_util::sync::CancellationToken;
+
+pub use self::plan::{Candidate, Keep, Plan, Tally};
+pub use self::report::Header;
+use self::report::{Outcome, Report};
+use crate::api::location::Location;
+use crate::api::progress::Progress;
+use crate::api::{Failure, Reason};
+use crate::catalog::Connection;
+use crate::storage::Store;
+
+/// A caller's own way to delete the file at a location.
+pub type DeleteFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+
+pub struct Removal<'a> {
+    pub connection: &'a Connection,
+    pub header: Header,
+    pub report: Location,
+    /// Whether the report's place is the caller's own choice, and so outside what `allowedLocations` confines.
+    pub report_is_exempt: bool,
+    pub max_concurrent_deletes: usize,
+    pub delete_function: Option<DeleteFunction>,
+    pub stop: &'a CancellationToken,
+    pub progress: &'a Progress,
+}
+
+#[derive(Default)]
+pub struct Removed {
+    pub deleted: Tally,
+    pub failed: Tally,
+    pub has_report: bool,
+    pub failure: Option<Failure>,
+}
+
+impl Removal<'_> {
+    /// Writes only the report, and succeeds without it where the credentials only read.
+    pub async fn preview(&self, mut plan: Plan) -> Removed {
+        let written = self.write_plan(&mut plan, Outcome::WouldDelete).await;
+        if let Err(failure) = &written {
+            tracing::warn!("The dry run has no report. {}", self.connection.redact(&failure.message));
+        }
+        Removed { has_report: written.is_ok(), ..Default::default() }
+    }
+
+    /// Deletes nothing unless the list of what may go has been written first.
+    pub async fn apply(&self, mut plan: Plan) -> Removed {
+        let mut removed = Removed::default();
+        let applied = async {
+            self.write_plan(&mut plan, Outcome::Pending).await?;
+            removed.has_report = true;
+            if plan.doomed.files > 0 { self.delete(&mut plan, &mut removed).await } else { Ok(()) }
+        };
+        let failure = applied.await.err();
+        Removed { failure, ..removed }
+    }
+
+    async fn write_plan(&self, plan: &mut Plan, outcome: Outcome) -> Result<(), Failure> {
+        if !self.report_is_exempt {
+            guards::check_allowed(self.connection, &self.report).await?;
+        }
+        let mut report = Report::new(&self.header, &plan.directory)?;
+        for batch in plan.candidates.batches(1024)? {
+            batch?.iter().try_for_each(|file| report.push(file, outcome.clone()))?;
+        }
+        report.write(self.connection, &self.report).await
+    }
+
+    async fn delete(&self, plan: &mut Plan, removed: &mut Removed) -> Result<(), Failure> {
+        let (directory, doomed) = (&plan.directory, plan.doomed.files);
+        let store = self.connection.stores().holding(directory).await?;
+        let mut report = Report::new(&self.header, directory)?;
+        for batch in plan.candidates.batches(1024)? {
+            batch?
+                .iter()
+                .filter(|file| file.keep.is_some())
+                .try_for_each(|file| report.push(file, Outcome::NotAttempted))?;
+        }
+        self.progress.deletes.add(doomed as usize);
+
+        let batch_size = if self.delete_function.is_some() { 1 } else { store.max_delete_batch() };
+        let mut first_error = None;
+        let mut answered = stream::iter(plan.candidates.batches(1024)?)
+            .map_ok(|batch| stream::iter(batch).map(Ok))
+            .try_flatten()
+            .try_filter(|file| future::ready(file.keep.is_none()))
+            .try_chunks(batch_size)
+            .map_err(|error| error.1)
+            .map_ok(|batch| async {
+                Ok::<_, Failure>((self.delete_batch(store.as_ref(), directory, &batch).await, batch))
+            })
+            .try_buffer_unordered(self.max_concurrent_deletes)
+            .boxed();
+        while let Some((outcomes, batch)) = answered.try_next().await? {
+            self.progress.finished_deletes.add(batch.len());
+            for (file, outcome) in batch.iter().zip(outcomes) {
+                match &outcome {
+                    Outcome::Deleted => removed.deleted.add(file.size),
+                    Outcome::Failed { error } => {
+                        removed.failed.add(file.size);
+                        first_error.get_or_insert_with(|| format!("{}: {error}", directory.spell(&file.key)));
+                    }
+                    _ => {}
+                }
+                report.push(file, outcome)?;
+            }
+        }
+
+        let written = report.write(self.connection, &self.report).await;
+        let (deleted, failed) = (removed.deleted.files, removed.failed.files);
+        if let Some(first_error) = first_error {
+            return Err(Reason::DeleteFailed.because(format!(
+                "{failed} of {doomed} files could not be deleted; the first was {first_error}. Mend that and run again."
+            )));
+        }
+        if deleted < doomed {
+            let message = format!("Stopped after deleting {deleted} of {doomed} files. The next run finds the rest.");
+            return Err(Reason::Interrupted.because(message));
+        }
+        written
+    }
+
+    async fn delete_batch(&self, store: &dyn Store, directory: &Location, batch: &[Candidate]) -> Vec<Outcome> {
+        if self.stop.is_cancelled() {
+            return vec![Outcome::NotAttempted; batch.len()];
+        }
+        let keys = batch.iter().map(|file| file.key.clone());
+        let results: Vec<Result<(), String>> = match &self.delete_function {
+            Some(delete) => future::join_all(keys.map(|key| delete(directory.spell(&key)))).await,
+            None => {
+                let results = store.delete(directory, keys.collect()).await;
+                results.into_iter().map(|result| result.map_err(|error| error.to_string())).collect()
+            }
+        };
+        let outcomes = results.into_iter().map(|result| match result {
+            Ok(()) => Outcome::Deleted,
+            Err(error) => Outcome::Failed { error: self.connection.redact(&error) },
+        });
+        outcomes.collect()
+    }
+}

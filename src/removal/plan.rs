@@ -1,0 +1,61 @@
+use serde::{Deserialize, Serialize};
+
+use super::guards;
+use crate::api::Failure;
+use crate::api::location::Location;
+use crate::catalog::{Connection, LoadedTable};
+use crate::storage::spool::Spool;
+
+/// Why an unreachable file stays.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Keep {
+    TooRecent,
+    Excluded,
+    NestedTable,
+    PendingFlinkCheckpoint,
+    PrefixMismatch,
+    SymbolicLink,
+    IrregularName,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Candidate {
+    /// Below the plan's directory, as it was listed.
+    pub key: String,
+    pub size: i64,
+    pub keep: Option<Keep>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub files: i64,
+    pub bytes: i64,
+}
+
+impl Tally {
+    pub fn add(&mut self, size: i64) {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(size);
+    }
+}
+
+/// What to delete and what to keep in one directory tree. It cannot be made for a table that the guards refuse.
+pub struct Plan {
+    pub(super) directory: Location,
+    pub(super) candidates: Spool<Candidate>,
+    pub doomed: Tally,
+    pub kept: Tally,
+}
+
+impl Plan {
+    pub async fn new(connection: &Connection, table: &LoadedTable, directory: Location) -> Result<Self, Failure> {
+        guards::check_table(table)?;
+        guards::check_allowed(connection, &directory).await?;
+        Ok(Self { directory, candidates: Spool::default(), doomed: Tally::default(), kept: Tally::default() })
+    }
+
+    pub fn push(&mut self, candidate: &Candidate) -> Result<(), Failure> {
+        if candidate.keep.is_some() { &mut self.kept } else { &mut self.doomed }.add(candidate.size);
+        self.candidates.push(candidate)
+    }
+}

@@ -1,0 +1,92 @@
+//! The JSON-lines report. `docs/orphan-deletion.md` describes the format, which may only grow.
+
+use serde::Serialize;
+
+use super::plan::{Candidate, Keep};
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::catalog::{Connection, LoadedTable};
+use crate::storage::spool::Spool;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// The first line.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    format_version: u32,
+    task: &'static str,
+    dry_run: bool,
+    table_uuid: Option<String>,
+    metadata_location: String,
+    #[serde(flatten)]
+    details: serde_json::Value,
+}
+
+impl Header {
+    /// `details` is an object of the task's own fields.
+    pub fn new(task: &'static str, table: &LoadedTable, dry_run: bool, details: serde_json::Value) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            task,
+            dry_run,
+            table_uuid: table.metadata.table_uuid.clone(),
+            metadata_location: table.metadata_location.to_string(),
+            details,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase", tag = "outcome")]
+pub enum Outcome {
+    Deleted,
+    Failed {
+        error: String,
+    },
+    Kept {
+        reason: Keep,
+    },
+    WouldDelete,
+    /// Stands in the report while the run deletes, so that one which dies leaves its list behind.
+    Pending,
+    NotAttempted,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Line {
+    Header(Header),
+    File {
+        path: String,
+        size: i64,
+        #[serde(flatten)]
+        outcome: Outcome,
+    },
+}
+
+pub struct Report {
+    directory: Location,
+    lines: Spool<Line>,
+}
+
+impl Report {
+    pub fn new(header: &Header, directory: &Location) -> Result<Self, Failure> {
+        let mut lines = Spool::default();
+        lines.push(&Line::Header(header.clone()))?;
+        Ok(Self { directory: directory.clone(), lines })
+    }
+
+    /// A kept file is reported as kept, whatever `outcome` says.
+    pub fn push(&mut self, file: &Candidate, outcome: Outcome) -> Result<(), Failure> {
+        let outcome = file.keep.map_or(outcome, |reason| Outcome::Kept { reason });
+        self.lines.push(&Line::File { path: self.directory.spell(&file.key), size: file.size, outcome })
+    }
+
+    pub async fn write(mut self, connection: &Connection, file: &Location) -> Result<(), Failure> {
+        connection.stores().holding(file).await?.write(file, self.lines.bytes()?).await.map_err(|error| {
+            let advice = "Allow writes there, or set the Catalog's stateLocation";
+            Reason::WriteFailed.because(format!("Cannot write the report {file}: {error}. {advice}."))
+        })
+    }
+}

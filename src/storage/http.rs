@@ -1,0 +1,53 @@
+//! What the S3 and REST clients share.
+
+use std::error::Error;
+use std::time::Duration;
+
+use backon::ExponentialBuilder;
+use http::StatusCode;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::api::{Failure, Reason};
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
+pub const FIRST_RETRY_DELAY: Duration = Duration::from_millis(200);
+
+/// It neither redirects nor retries: callers decide what may be sent twice, and where credentials go.
+pub fn client() -> Result<reqwest::Client, Failure> {
+    reqwest::Client::builder()
+        .user_agent(concat!("lakewarden/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .build()
+        .map_err(|error| Reason::WorkerFailed.because(format!("Cannot make an HTTP client: {}", describe(&error))))
+}
+
+pub fn backoff(retries: usize) -> ExponentialBuilder {
+    let longest = Duration::from_secs(20);
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_RETRY_DELAY)
+        .with_max_delay(longest)
+        .with_max_times(retries)
+        .with_jitter()
+}
+
+pub fn is_transient(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504)
+}
+
+/// Encodes all but RFC 3986's unreserved characters.
+pub fn encode(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// An error and its root cause, where "connection refused" is.
+pub fn describe(error: &(dyn Error + 'static)) -> String {
+    match std::iter::successors(error.source(), |&error| error.source()).last() {
+        Some(cause) => format!("{error}: {cause}"),
+        None => error.to_string(),
+    }
+}

@@ -1,0 +1,170 @@
+use std::fs;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream, StreamExt};
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use super::{Depth, Entry, EntryKind, Stat, Store, StoreError, blocking};
+use crate::api::location::Location;
+
+const PAGE_ENTRIES: usize = 4096;
+
+#[derive(Default)]
+pub struct LocalStore(Arc<LocalFileSystem>);
+
+fn disk_path(location: &Location) -> PathBuf {
+    PathBuf::from("/").join(location.path())
+}
+
+/// Treats a file that has vanished as absent, and names the path in any other error.
+fn if_present<T>(result: io::Result<T>, path: &std::path::Path) -> Result<Option<T>, StoreError> {
+    match result.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())).into()) {
+        Err(StoreError::NotFound) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+struct Walk {
+    root: PathBuf,
+    depth: Depth,
+    /// Keys of directories still to read, each ending in `/` but the root's.
+    pending: Vec<String>,
+    open: Option<(String, fs::ReadDir)>,
+}
+
+impl Walk {
+    /// Empty at the end.
+    fn next_page(&mut self) -> Result<Vec<Entry>, StoreError> {
+        let mut page = Vec::new();
+        while page.len() < PAGE_ENTRIES {
+            let Some((prefix, directory)) = &mut self.open else {
+                let Some(prefix) = self.pending.pop() else { break };
+                let path = self.root.join(&prefix);
+                self.open = if_present(fs::read_dir(&path), &path)?.map(|directory| (prefix, directory));
+                continue;
+            };
+            let Some(found) = directory.next().transpose()? else {
+                self.open = None;
+                continue;
+            };
+            let Some(file_type) = if_present(found.file_type(), &self.root)? else { continue };
+            let name = found.file_name();
+            let key = [prefix.as_str(), &name.to_string_lossy()].concat();
+            let kind = match &self.depth {
+                _ if name.to_str().is_none() => EntryKind::Irregular,
+                _ if file_type.is_file() => EntryKind::File,
+                _ if file_type.is_symlink() => EntryKind::SymbolicLink,
+                _ if !file_type.is_dir() => EntryKind::Irregular,
+                Depth::Tree(enters) if enters(&key) => {
+                    self.pending.push(key + "/");
+                    continue;
+                }
+                _ => EntryKind::Directory,
+            };
+            page.push(Entry { key, kind, stat: None });
+        }
+        Ok(page)
+    }
+}
+
+/// Opens each directory below `root` by descriptor, so that one swapped for a link after the listing leads nowhere.
+fn unlink_below(root: &std::path::Path, key: &str) -> io::Result<()> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let mut directory: OwnedFd = rustix::fs::open(root, flags, Mode::empty())?;
+    let (parents, name) = key.rsplit_once('/').unwrap_or(("", key));
+    for parent in parents.split_terminator('/') {
+        directory = rustix::fs::openat(&directory, parent, flags | OFlags::NOFOLLOW, Mode::empty())?;
+    }
+    Ok(rustix::fs::unlinkat(&directory, name, AtFlags::empty())?)
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    fn objects(&self) -> Arc<dyn ObjectStore> {
+        self.0.clone()
+    }
+
+    fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
+        let walk = Walk { root: disk_path(directory), depth, pending: vec![String::new()], open: None };
+        stream::try_unfold(walk, |mut walk| async move {
+            blocking(move || walk.next_page().map(|page| (!page.is_empty()).then_some((page, walk)))).await?
+        })
+        .boxed()
+    }
+
+    async fn fill_stats(&self, directory: &Location, entries: Vec<Entry>) -> Result<Vec<Entry>, StoreError> {
+        let root = disk_path(directory);
+        blocking(move || {
+            let mut present = Vec::new();
+            for mut entry in entries {
+                let path = root.join(&entry.key);
+                entry.stat = if_present(fs::symlink_metadata(&path), &path)?.map(|found| Stat {
+                    size: found.size().cast_signed(),
+                    modified_micros: found.mtime().saturating_mul(1_000_000).saturating_add(found.mtime_nsec() / 1000),
+                });
+                // A name that is not UTF-8 cannot be looked up by its key, but is still there.
+                if entry.stat.is_some() || entry.kind == EntryKind::Irregular {
+                    present.push(entry);
+                }
+            }
+            Ok(present)
+        })
+        .await?
+    }
+
+    fn has_aliases(&self) -> bool {
+        true
+    }
+
+    async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
+        let path = disk_path(location);
+        let real = match tokio::fs::canonicalize(&path).await {
+            Err(error) if error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => None,
+            real => if_present(real, &path)?,
+        };
+        Ok(real.map(|real| location.with_path(&real.to_string_lossy())))
+    }
+
+    fn max_delete_batch(&self) -> usize {
+        256
+    }
+
+    async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
+        let (root, count) = (disk_path(directory), keys.len());
+        let unlink = move |key: &String| match unlink_below(&root, key) {
+            // Already gone is success, as on S3.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(StoreError::Other(error.to_string())),
+            _ => Ok(()),
+        };
+        blocking(move || keys.iter().map(unlink).collect()).await.unwrap_or_else(|error| vec![Err(error); count])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn never_deletes_through_a_link_or_recursively() {
+        let folder = tempfile::tempdir().unwrap();
+        for directory in ["table/full", "elsewhere"] {
+            fs::create_dir_all(folder.path().join(directory)).unwrap();
+            fs::write(folder.path().join(directory).join("file"), "").unwrap();
+        }
+        std::os::unix::fs::symlink("../elsewhere", folder.path().join("table/link")).unwrap();
+        let table = Location::parse(folder.path().join("table").to_str().unwrap()).unwrap();
+
+        let keys = ["link/file", "full", "gone"].map(String::from).to_vec();
+        let outcomes = LocalStore::default().delete(&table, keys).await;
+
+        assert_eq!(outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, false, true]);
+        assert!(folder.path().join("elsewhere/file").exists() && folder.path().join("table/full/file").exists());
+    }
+}

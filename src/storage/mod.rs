@@ -1,0 +1,221 @@
+//! Local disks and S3.
+//!
+//! `object_store` reads and writes. Listing and deleting are our own, because its listings follow symbolic links,
+//! turn the key `a/` into `a` and fail on one odd key, and its bulk delete does not say what became of each file.
+
+pub mod http;
+mod local;
+mod s3;
+pub mod spool;
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use object_store::buffered::BufWriter;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Mutex;
+
+use crate::api::location::{Location, StoreId, unsupported_store};
+use crate::api::properties::Properties;
+use crate::api::{Failure, Reason};
+
+/// The largest metadata file, manifest list or manifest that is read.
+pub const MAX_READ_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum StoreError {
+    #[error("it does not exist")]
+    NotFound,
+    #[error("access was denied ({0}): check the Catalog's credentials and what they may do")]
+    Denied(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl StoreError {
+    pub fn reading(&self, location: &Location) -> Failure {
+        Reason::ReadFailed.because(format!("Cannot read {location}: {self}."))
+    }
+}
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory => Self::NotFound,
+            std::io::ErrorKind::PermissionDenied => Self::Denied(error.to_string()),
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<object_store::Error> for StoreError {
+    fn from(error: object_store::Error) -> Self {
+        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+        let text = s3::without_request_echo(&error.to_string());
+        match error {
+            NotFound { .. } => Self::NotFound,
+            PermissionDenied { .. } | Unauthenticated { .. } => Self::Denied(text),
+            _ => Self::Other(text),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Below the listed directory, exactly as the store spells it.
+    pub key: String,
+    pub kind: EntryKind,
+    /// Absent where it costs a call of its own: see [`Store::fill_stats`].
+    pub stat: Option<Stat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EntryKind {
+    File,
+    /// A directory that the listing did not enter.
+    Directory,
+    SymbolicLink,
+    /// Something that cannot be deleted by its listed name with certainty: a socket, or the key `a//b`.
+    Irregular,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stat {
+    pub size: i64,
+    pub modified_micros: i64,
+}
+
+/// Says from its key whether a directory is worth entering.
+pub type DirectoryFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
+#[derive(Clone)]
+pub enum Depth {
+    Children,
+    /// A store without directories ignores the filter.
+    Tree(DirectoryFilter),
+}
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    fn objects(&self) -> Arc<dyn ObjectStore>;
+
+    /// Pages of entries, in no order. A directory that does not exist is empty; any other trouble is an error.
+    fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>>;
+
+    /// Gives each entry its `stat`, and drops those that have vanished since they were listed.
+    async fn fill_stats(&self, directory: &Location, entries: Vec<Entry>) -> Result<Vec<Entry>, StoreError>;
+
+    /// Whether one file can have several paths, as through a symbolic link.
+    fn has_aliases(&self) -> bool;
+
+    /// The real path of what `location` names, or `None` if nothing is there.
+    async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError>;
+
+    fn max_delete_batch(&self) -> usize;
+
+    /// Deletes exactly these keys, and answers for each in order. Only `removal` calls this.
+    async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>>;
+}
+
+/// `Path::from` would percent-encode the key a second time.
+fn object_path(location: &Location) -> Result<Path, StoreError> {
+    Path::parse(location.path()).map_err(|error| StoreError::Other(error.to_string()))
+}
+
+impl dyn Store {
+    pub async fn read(&self, location: &Location) -> Result<Bytes, StoreError> {
+        let object = self.objects().get(&object_path(location)?).await?;
+        if object.meta.size > MAX_READ_BYTES {
+            return Err(StoreError::Other(format!("it is larger than the limit of {MAX_READ_BYTES} bytes")));
+        }
+        Ok(object.bytes().await?)
+    }
+
+    /// Replaces the file in one step, and holds only a part of it in memory.
+    pub async fn write(&self, location: &Location, mut content: impl Read + Send) -> Result<(), StoreError> {
+        let mut writer = BufWriter::new(self.objects(), object_path(location)?).with_max_concurrency(2);
+        loop {
+            let mut chunk = Vec::new();
+            if content.by_ref().take(1 << 20).read_to_end(&mut chunk)? == 0 {
+                break;
+            }
+            writer.put(chunk.into()).await?;
+        }
+        writer.shutdown().await.map_err(|error| match error.downcast::<object_store::Error>() {
+            Ok(error) => error.into(),
+            Err(error) => error.into(),
+        })
+    }
+
+    pub async fn children(self: Arc<Self>, directory: &Location) -> Result<Vec<Entry>, StoreError> {
+        self.list(directory, Depth::Children).try_concat().await
+    }
+
+    /// `location` with its symbolic links followed, as far as it exists.
+    pub async fn real_location(&self, location: &Location) -> Result<Location, Failure> {
+        let mut existing = Some(location.clone()).filter(|_| self.has_aliases());
+        while let Some(ancestor) = existing {
+            if let Some(real) = self.resolve(&ancestor).await.map_err(|error| error.reading(&ancestor))? {
+                return Ok(real.join(&location.path()[ancestor.path().len()..]));
+            }
+            existing = ancestor.parent();
+        }
+        Ok(location.clone())
+    }
+}
+
+/// The stores of one Catalog, each opened once.
+pub struct Stores {
+    properties: Properties,
+    opened: Mutex<HashMap<StoreId, Arc<dyn Store>>>,
+}
+
+impl Stores {
+    pub fn new(properties: Properties) -> Self {
+        Self { properties, opened: Mutex::default() }
+    }
+
+    pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Failure> {
+        let id = location.store_id();
+        let mut opened = self.opened.lock().await;
+        if let Some(store) = opened.get(&id) {
+            return Ok(store.clone());
+        }
+        let store: Arc<dyn Store> = match &id {
+            StoreId::Local => Arc::new(local::LocalStore::default()),
+            StoreId::S3 { bucket } => Arc::new(s3::S3Store::open(bucket, &self.properties)?),
+            StoreId::Unsupported { prefix } => return Err(Reason::UnsupportedTable.because(unsupported_store(prefix))),
+        };
+        opened.insert(id, store.clone());
+        Ok(store)
+    }
+
+    /// `None` if the file does not exist.
+    pub async fn read_if_present(&self, location: &Location) -> Result<Option<Bytes>, Failure> {
+        match self.holding(location).await?.read(location).await {
+            Err(StoreError::NotFound) => Ok(None),
+            read => read.map(Some).map_err(|error| error.reading(location)),
+        }
+    }
+
+    pub async fn read(&self, location: &Location) -> Result<Bytes, Failure> {
+        self.holding(location).await?.read(location).await.map_err(|error| error.reading(location))
+    }
+
+    pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
+        self.holding(directory).await?.children(directory).await.map_err(|error| error.reading(directory))
+    }
+}
+
+/// Runs blocking or CPU-bound work off the async threads.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, StoreError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Other(error.to_string()))
+}

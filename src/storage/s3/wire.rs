@@ -1,0 +1,185 @@
+//! The XML of ListObjectsV2, DeleteObjects and S3's errors.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+
+use crate::storage::{Entry, EntryKind, Stat, StoreError};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ListResult {
+    /// Required, so that some other page is never taken for an empty listing.
+    is_truncated: bool,
+    next_continuation_token: Option<String>,
+    encoding_type: Option<String>,
+    #[serde(default)]
+    contents: Vec<ListedObject>,
+    #[serde(default)]
+    common_prefixes: Vec<ListedPrefix>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ListedObject {
+    key: String,
+    size: i64,
+    last_modified: DateTime<Utc>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ListedPrefix {
+    prefix: String,
+}
+
+fn malformed(problem: impl std::fmt::Display) -> StoreError {
+    StoreError::Other(format!("the store's answer was not understood ({problem}): check s3.endpoint"))
+}
+
+/// Servers and proxies disagree on whether `a//b` and `a/../b` are keys of their own, and XML mangles control
+/// characters, so a request to delete such a key might hit another.
+fn is_plain(key: &str) -> bool {
+    !key.contains(char::is_control) && key.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
+}
+
+/// The entries below `prefix`, and the token of the next page.
+pub fn listing_page(body: &str, prefix: &str) -> Result<(Vec<Entry>, Option<String>), StoreError> {
+    let page: ListResult = quick_xml::de::from_str(body).map_err(malformed)?;
+    let token = page.next_continuation_token.filter(|token| page.is_truncated && !token.is_empty());
+    if page.is_truncated && token.is_none() {
+        return Err(malformed("a truncated listing without a continuation token"));
+    }
+    let relative = |key: &str| {
+        let key = match page.encoding_type.as_deref() {
+            Some("url") => percent_decode_str(&key.replace('+', " ")).decode_utf8().map_err(malformed)?.into_owned(),
+            _ => key.to_owned(),
+        };
+        key.strip_prefix(prefix).map(str::to_owned).ok_or_else(|| malformed("a key outside the listed prefix"))
+    };
+    let mut entries = Vec::with_capacity(page.contents.len());
+    for object in &page.contents {
+        let key = relative(&object.key)?;
+        let is_directory_marker = key.is_empty() || key.ends_with('/');
+        if !is_directory_marker {
+            let kind = if is_plain(&key) { EntryKind::File } else { EntryKind::Irregular };
+            let stat = Stat { size: object.size, modified_micros: object.last_modified.timestamp_micros() };
+            entries.push(Entry { key, kind, stat: Some(stat) });
+        }
+    }
+    for directory in &page.common_prefixes {
+        let key = relative(&directory.prefix)?.trim_end_matches('/').to_owned();
+        entries.push(Entry { key, kind: EntryKind::Directory, stat: None });
+    }
+    Ok((entries, token))
+}
+
+pub fn delete_request(keys: &[String]) -> String {
+    let objects: String =
+        keys.iter().map(|key| format!("<Object><Key>{}</Key></Object>", quick_xml::escape::escape(key))).collect();
+    format!(r#"<Delete xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{objects}</Delete>"#)
+}
+
+#[derive(Deserialize)]
+struct DeleteResult {
+    #[serde(rename = "$value", default)]
+    answers: Vec<DeleteAnswer>,
+}
+
+#[derive(Deserialize)]
+enum DeleteAnswer {
+    Deleted(KeyAnswer),
+    Error(KeyAnswer),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+struct KeyAnswer {
+    key: String,
+    code: String,
+    message: String,
+}
+
+/// What became of one key of a bulk delete.
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeyOutcome {
+    Deleted,
+    TryAgain(StoreError),
+    Failed(StoreError),
+}
+
+/// One outcome for each of `keys`. A key counts as deleted only if the answer says so.
+pub fn delete_outcomes(body: &str, keys: &[String]) -> Result<Vec<KeyOutcome>, StoreError> {
+    let result: DeleteResult = quick_xml::de::from_str(body).map_err(malformed)?;
+    let answered = result.answers.into_iter().map(|answer| match answer {
+        DeleteAnswer::Deleted(answer) => (answer.key, KeyOutcome::Deleted),
+        DeleteAnswer::Error(KeyAnswer { key, code, message }) => {
+            let text = format!("{code}: {message}");
+            let outcome = match code.as_str() {
+                "NoSuchKey" => KeyOutcome::Deleted,
+                "InternalError" | "SlowDown" | "ServiceUnavailable" => KeyOutcome::TryAgain(StoreError::Other(text)),
+                "AccessDenied" => KeyOutcome::Failed(StoreError::Denied(text)),
+                _ => KeyOutcome::Failed(StoreError::Other(text)),
+            };
+            (key, outcome)
+        }
+    });
+    let mut answered: HashMap<String, KeyOutcome> = answered.collect();
+    let unanswered = || KeyOutcome::Failed(StoreError::Other("the store's answer did not mention it".to_owned()));
+    Ok(keys.iter().map(|key| answered.remove(key).unwrap_or_else(unanswered)).collect())
+}
+
+/// Cuts an error document down to its code and message: the rest can quote the request, session token and all.
+pub fn without_request_echo(text: &str) -> String {
+    let Some(start) = text.find("<Error>") else { return text.to_owned() };
+    let error: KeyAnswer = quick_xml::de::from_str(&text[start..]).unwrap_or_default();
+    format!("{}: {}", error.code, error.message.trim_end_matches('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn odd_keys_neither_fail_a_listing_nor_become_other_keys() {
+        let objects: String = ["t/", "t/d/", "t/x//b", "t/./y", "t/x%09y", "t/p%3Da%253Ab%2B+", "t/ok"]
+            .map(|key| format!("<Contents><Key>{key}</Key><Size>1</Size><LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"))
+            .concat();
+        let body = format!("<R><IsTruncated>false</IsTruncated>{objects}<EncodingType>url</EncodingType></R>");
+        let (entries, token) = listing_page(&body, "t/").unwrap();
+        let found: Vec<_> = entries.iter().map(|entry| (entry.key.as_str(), entry.kind == EntryKind::File)).collect();
+        assert_eq!(found, [("x//b", false), ("./y", false), ("x\ty", false), ("p=a%3Ab+ ", true), ("ok", true)]);
+        assert_eq!(token, None);
+    }
+
+    #[test]
+    fn an_incomplete_answer_is_not_an_empty_listing() {
+        for body in [
+            "",
+            "<html><body>Welcome</body></html>",
+            "<R><IsTruncated>true</IsTruncated></R>",
+            "<R><IsTruncated>false</IsTruncated><Contents>",
+        ] {
+            assert!(listing_page(body, "t/").is_err(), "{body}");
+        }
+    }
+
+    #[test]
+    fn only_confirmed_keys_count_as_deleted() {
+        let body = "<DeleteResult><Deleted><Key>a&amp; </Key></Deleted><Error><Key>b</Key><Code>SlowDown</Code></Error>\
+                    <Error><Key>stranger</Key><Code>AccessDenied</Code></Error></DeleteResult>";
+        let outcomes = delete_outcomes(body, &["a& ", "b", "c"].map(String::from)).unwrap();
+        assert!(
+            matches!(outcomes[..], [KeyOutcome::Deleted, KeyOutcome::TryAgain(_), KeyOutcome::Failed(_)]),
+            "{outcomes:?}"
+        );
+    }
+
+    #[test]
+    fn an_error_loses_its_copy_of_the_request() {
+        let body = "403: <?xml?><Error><Code>Bad</Code><Message>No.</Message><CanonicalRequest>token</CanonicalRequest></Error>";
+        assert_eq!(without_request_echo(body), "Bad: No");
+    }
+}

@@ -1,0 +1,69 @@
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::SpooledTempFile;
+
+use crate::api::{Failure, Reason};
+
+const MEMORY_BYTES: usize = 4 << 20;
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// A list of any length in bounded memory: JSON lines that move to an unnamed temporary file as they grow.
+/// Push everything first, and then read as often as needed.
+pub struct Spool<T> {
+    file: BufWriter<SpooledTempFile>,
+    item: PhantomData<fn() -> T>,
+}
+
+impl<T> Default for Spool<T> {
+    fn default() -> Self {
+        Self { file: BufWriter::with_capacity(BUFFER_BYTES, SpooledTempFile::new(MEMORY_BYTES)), item: PhantomData }
+    }
+}
+
+fn scratch_failure(error: impl Into<io::Error>) -> Failure {
+    let (directory, error) = (std::env::temp_dir(), error.into());
+    Reason::WriteFailed
+        .because(format!("Cannot use scratch space in {}: {error}. Free some, or set TMPDIR.", directory.display()))
+}
+
+impl<T: Serialize> Spool<T> {
+    pub fn push(&mut self, item: &T) -> Result<(), Failure> {
+        serde_json::to_writer(&mut self.file, item).map_err(scratch_failure)?;
+        self.file.write_all(b"\n").map_err(scratch_failure)
+    }
+
+    pub fn bytes(&mut self) -> Result<impl BufRead + Send, Failure> {
+        self.file.rewind().map_err(scratch_failure)?;
+        Ok(BufReader::with_capacity(BUFFER_BYTES, self.file.get_mut()))
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Spool<T> {
+    pub fn batches(&mut self, size: usize) -> Result<impl Iterator<Item = Result<Vec<T>, Failure>> + Send, Failure> {
+        let mut lines = self.bytes()?.lines();
+        Ok(std::iter::from_fn(move || {
+            let batch: io::Result<Vec<T>> =
+                lines.by_ref().take(size).map(|line| Ok(serde_json::from_str(&line?)?)).collect();
+            batch.map(|batch| (!batch.is_empty()).then_some(batch)).map_err(scratch_failure).transpose()
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn moves_to_disk_as_it_grows_and_reads_back_twice() {
+        let items: Vec<String> = (0..5000).map(|number| format!("{number:01000}\n")).collect();
+        let mut spool = Spool::<String>::default();
+        items.iter().for_each(|item| spool.push(item).unwrap());
+        for _ in 0..2 {
+            assert!(spool.batches(64).unwrap().flat_map(Result::unwrap).eq(items.iter().cloned()));
+        }
+        assert!(spool.file.get_ref().is_rolled());
+    }
+}

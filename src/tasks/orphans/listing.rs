@@ -1,0 +1,65 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use super::scope::Scope;
+use crate::api::Failure;
+use crate::api::progress::Progress;
+use crate::iceberg::flink::CheckpointManifest;
+use crate::iceberg::metadata::is_metadata_file;
+use crate::storage::spool::Spool;
+use crate::storage::{Depth, Entry, EntryKind};
+
+/// The folders that mark the root of a Delta or a Hudi table.
+pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
+
+/// One whole listing of the scan. It is spooled, so that it can run beside the walk of the manifests.
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Spool<Entry>,
+    /// Hidden files apart.
+    pub files: i64,
+    pub has_links: bool,
+    /// Keys of the files that must be read before anything goes.
+    pub notable_files: Vec<String>,
+    /// Keys of the folders in [`OTHER_FORMAT_MARKERS`].
+    pub markers: BTreeSet<String>,
+}
+
+pub fn is_notable(name: &str) -> bool {
+    is_metadata_file(name) || CheckpointManifest::from_name(name).is_some()
+}
+
+fn marker_in(key: &str) -> Option<&str> {
+    let mut end = 0;
+    key.split('/').find_map(|name| {
+        end += name.len() + 1;
+        OTHER_FORMAT_MARKERS.contains(&name).then(|| &key[..end - 1])
+    })
+}
+
+impl Listing {
+    pub async fn of(scope: &Scope, progress: &Progress) -> Result<Self, Failure> {
+        let filter = scope.clone();
+        let mut pages = scope.store.clone().list(&scope.root, Depth::Tree(Arc::new(move |key| !filter.hides(key))));
+        let mut listing = Self::default();
+        while let Some(page) = pages.try_next().await.map_err(|error| error.reading(&scope.root))? {
+            let before = listing.files;
+            for entry in page {
+                listing.has_links |= entry.kind == EntryKind::SymbolicLink;
+                if !scope.hides(&entry.key) {
+                    listing.files += 1;
+                    if entry.key.rsplit('/').next().is_some_and(is_notable) {
+                        listing.notable_files.push(entry.key.clone());
+                    }
+                } else if let Some(marker) = marker_in(&entry.key) {
+                    listing.markers.insert(marker.to_owned());
+                }
+                listing.entries.push(&entry)?;
+            }
+            progress.listed_files.add((listing.files - before) as usize);
+        }
+        Ok(listing)
+    }
+}

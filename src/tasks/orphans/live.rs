@@ -1,0 +1,183 @@
+//! The live files of a scan, at ten bytes or so each.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
+
+use crate::api::DeleteOrphanFilesSpec;
+use crate::api::location::{Location, LocationRef, below, normalise};
+use crate::iceberg::reach::Role;
+use crate::storage::Entry;
+
+/// Some reference to the path has the scan's scheme and authority.
+const MATCHES: u8 = 1;
+const IN_SNAPSHOT: u8 = 2;
+const IN_HEAD: u8 = 4;
+const LISTED: u8 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Liveness {
+    Live,
+    /// The path is live, but only under another scheme or authority.
+    PrefixMismatch,
+    Unreachable,
+}
+
+/// Spellings of a scheme, or of an authority, that name the listed one.
+struct Aliases {
+    canonical: HashMap<String, String>,
+    listed: String,
+}
+
+impl Aliases {
+    fn new(defaults: &[(&str, &str)], declared: &BTreeMap<String, String>, listed: &str) -> Self {
+        let pairs =
+            defaults.iter().copied().chain(declared.iter().map(|(keys, value)| (keys.as_str(), value.as_str())));
+        let canonical: HashMap<String, String> = pairs
+            .flat_map(|(keys, value)| keys.split(',').map(|key| (key.trim().to_owned(), value.trim().to_owned())))
+            .collect();
+        Self { listed: canonical.get(listed).map_or(listed, String::as_str).to_owned(), canonical }
+    }
+
+    /// As in Iceberg, metadata that leaves the part out matches anything.
+    fn matches(&self, referenced: &str) -> bool {
+        referenced.is_empty()
+            || self.canonical.get(referenced).map_or(referenced, String::as_str).eq_ignore_ascii_case(&self.listed)
+    }
+}
+
+/// Holds hashes of keys. A collision only adds flags, and no flag turns a kept file into an orphan; the seed changes
+/// with each run, so an orphan that one run keeps by chance goes in the next.
+pub struct LiveSet {
+    root: Location,
+    schemes: Aliases,
+    authorities: Aliases,
+    hasher: RandomState,
+    /// Bytes, because beside a `u64` the flags would be padded to eight.
+    flags: HashMap<[u8; 8], u8>,
+    /// A few of the prefixes that did not match, for the refusal's message.
+    pub other_prefixes: BTreeSet<String>,
+    pub has_files_outside: bool,
+}
+
+impl LiveSet {
+    pub fn new(root: &Location, spec: &DeleteOrphanFilesSpec) -> Self {
+        let scheme = if root.scheme().is_empty() { "file" } else { root.scheme() };
+        Self {
+            root: root.clone(),
+            schemes: Aliases::new(&[("s3n,s3a", "s3")], &spec.equal_schemes, scheme),
+            authorities: Aliases::new(&[], &spec.equal_authorities, root.authority()),
+            hasher: RandomState::new(),
+            flags: HashMap::new(),
+            other_prefixes: BTreeSet::new(),
+            has_files_outside: false,
+        }
+    }
+
+    fn hash(&self, key: &str) -> [u8; 8] {
+        self.hasher.hash_one(key).to_ne_bytes()
+    }
+
+    fn listed_hash(&self, entry: &Entry) -> [u8; 8] {
+        let path = format!("{}/{}", self.root.path(), entry.key);
+        self.hash(below(self.root.path(), &normalise(&path)).unwrap_or(&entry.key))
+    }
+
+    /// Whether `file` is in the store that is scanned. No setting can make two spellings of one store differ.
+    pub fn prefix_matches(&self, file: &LocationRef<'_>) -> bool {
+        (self.schemes.matches(file.scheme) && self.authorities.matches(file.authority))
+            || file.to_location().store_id() == self.root.store_id()
+    }
+
+    pub fn insert(&mut self, file: &LocationRef<'_>, role: Role) {
+        let Some(key) = below(self.root.path(), &file.path) else {
+            self.has_files_outside = true;
+            return;
+        };
+        let flags = match role {
+            _ if !self.prefix_matches(file) => 0,
+            Role::Metadata => MATCHES,
+            Role::History => MATCHES | IN_SNAPSHOT,
+            Role::Head => MATCHES | IN_SNAPSHOT | IN_HEAD,
+        };
+        if flags == 0 && self.other_prefixes.len() < 5 {
+            self.other_prefixes.insert(format!(
+                "{}://{}",
+                file.scheme,
+                file.authority.rsplit('@').next().unwrap_or_default()
+            ));
+        }
+        *self.flags.entry(self.hash(key)).or_default() |= flags;
+    }
+
+    pub fn liveness(&self, entry: &Entry) -> Liveness {
+        match self.flags.get(&self.listed_hash(entry)) {
+            None => Liveness::Unreachable,
+            Some(flags) if flags & MATCHES == 0 => Liveness::PrefixMismatch,
+            Some(_) => Liveness::Live,
+        }
+    }
+
+    /// Notes that the listing holds this file, and says whether it is live.
+    pub fn mark_listed(&mut self, entry: &Entry) -> bool {
+        let hash = self.listed_hash(entry);
+        self.flags.get_mut(&hash).is_some_and(|flags| {
+            *flags |= LISTED;
+            *flags & MATCHES != 0
+        })
+    }
+
+    pub fn was_listed(&self, key: &str) -> bool {
+        self.flags.get(&self.hash(key)).is_some_and(|flags| flags & LISTED != 0)
+    }
+
+    /// Whether the listing lacks some file of a snapshot: of any, or with [`Role::Head`] of a current one.
+    pub fn lacks_any(&self, role: Role) -> bool {
+        let wanted = if role == Role::Head { IN_HEAD } else { IN_SNAPSHOT };
+        self.flags.values().any(|flags| flags & (wanted | LISTED) == wanted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::EntryKind;
+
+    fn liveness(root: &str, references: &[&str], key: &str, spec: serde_json::Value) -> Liveness {
+        let mut live = LiveSet::new(&Location::parse(root).unwrap(), &serde_json::from_value(spec).unwrap());
+        references.iter().for_each(|path| live.insert(&LocationRef::parse(path).unwrap(), Role::Head));
+        live.liveness(&Entry { key: key.to_owned(), kind: EntryKind::File, stat: None })
+    }
+
+    #[test]
+    fn prefixes_match_by_icebergs_rules() {
+        use Liveness::{Live, PrefixMismatch, Unreachable};
+        let none = serde_json::json!({});
+        let aliases = serde_json::json!({"equalSchemes": {"oss, cos": "s3"}, "equalAuthorities": {"old,b": "new"}});
+        for (reference, spec, expected) in [
+            ("s3a://b/t/f", &none, Live),
+            ("S3://B/t/f", &none, Live),
+            ("s3:/t/f", &none, Live),
+            ("/t//f", &none, Live),
+            ("s3://b/t/F", &none, Unreachable),
+            ("s3://b/t_2/f", &none, Unreachable),
+            ("s3://old/t/f", &none, PrefixMismatch),
+            ("cos://b/t/f", &none, PrefixMismatch),
+            ("cos://old/t/f", &aliases, Live),
+            ("s3n://new/t/f", &aliases, Live),
+            ("s3://other/t/f", &aliases, PrefixMismatch),
+        ] {
+            assert_eq!(liveness("s3://b/t", &[reference], "f", spec.clone()), expected, "{reference}");
+        }
+    }
+
+    #[test]
+    fn one_exact_reference_outweighs_any_mismatch() {
+        let references = ["s3://old/t/f", "s3://b/t/f", "gs://b/t/f"];
+        assert_eq!(liveness("s3://b/t", &references, "f", serde_json::json!({})), Liveness::Live);
+    }
+
+    #[test]
+    fn a_listed_key_is_normalised_too() {
+        assert_eq!(liveness("s3://b/t", &["s3://b/t/d//f"], "d//f", serde_json::json!({})), Liveness::Live);
+    }
+}

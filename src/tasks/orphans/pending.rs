@@ -1,0 +1,36 @@
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::scope::Scope;
+use crate::api::Failure;
+use crate::api::location::{Location, LocationRef, below};
+use crate::iceberg::flink::{CheckpointManifest, Committed};
+use crate::iceberg::manifest;
+use crate::iceberg::metadata::TableMetadata;
+use crate::iceberg::reach::CONCURRENT_READS;
+use crate::storage::Stores;
+
+/// The keys of the manifests that Flink has not committed yet, and of the files that they name.
+pub async fn flink_files(
+    stores: &Stores,
+    metadata: &TableMetadata,
+    scope: &Scope,
+    files: &[Location],
+) -> Result<HashSet<String>, Failure> {
+    let committed = Committed::of(metadata);
+    let is_pending =
+        |file: &&Location| CheckpointManifest::from_name(file.name()).is_some_and(|found| !committed.covers(&found));
+    let mut manifests = stream::iter(files.iter().filter(is_pending).cloned().collect::<Vec<_>>())
+        .map(|file| async move { Ok::<_, Failure>((stores.read_if_present(&file).await?, file)) })
+        .buffer_unordered(CONCURRENT_READS);
+    let mut keys = HashSet::new();
+    while let Some((bytes, file)) = manifests.try_next().await? {
+        keys.extend(scope.key_of(&file).map(str::to_owned));
+        // One that was never written whole is in no checkpoint.
+        let paths = bytes.and_then(|bytes| manifest::read_live_paths(&bytes).ok()).unwrap_or_default();
+        let in_scan = |path: &String| Some(below(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned());
+        keys.extend(paths.iter().filter_map(in_scan));
+    }
+    Ok(keys)
+}

@@ -1,0 +1,86 @@
+//! What a scan covers, and what it never looks at.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::api::location::{Location, below};
+use crate::api::{DeleteOrphanFilesSpec, Failure, Reason};
+use crate::catalog::{Connection, LoadedTable, STATE_FOLDER};
+use crate::removal::guards;
+use crate::storage::Store;
+
+#[derive(Clone)]
+pub struct Scope {
+    pub root: Location,
+    pub store: Arc<dyn Store>,
+    /// `<field>=` for each partition field, whose directories are never hidden.
+    partition_prefixes: BTreeSet<String>,
+    /// Keys of the state location and the catalog's own files.
+    reserved: Vec<String>,
+}
+
+fn not_allowed(message: String) -> Failure {
+    Reason::LocationNotAllowed.because(message)
+}
+
+impl Scope {
+    pub async fn new(
+        connection: &Connection,
+        table: &LoadedTable,
+        spec: &DeleteOrphanFilesSpec,
+    ) -> Result<Self, Failure> {
+        let own = &table.location;
+        let chosen = spec.location.as_deref().map(Location::parse).transpose();
+        let root = chosen.map_err(|error| Reason::InvalidSpec.because(error))?.unwrap_or_else(|| own.clone());
+        let store = connection.stores().holding(&root).await?;
+        guards::check_allowed(connection, &root).await?;
+
+        let real_root = store.real_location(&root).await?;
+        match below(own.path(), root.path()).filter(|_| own.contains(&root)) {
+            Some(relative) if !store.real_location(own).await?.join(relative).same_place(&real_root) => {
+                return Err(not_allowed(format!(
+                    "{root} leads through a symbolic link, and nothing is deleted through one. \
+                     Name its target, {real_root}, with allowOutsideTable: true."
+                )));
+            }
+            None if !spec.allow_outside_table => {
+                return Err(not_allowed(format!(
+                    "{root} is outside the table's location, {own}. \
+                     If only this table writes there, set allowOutsideTable: true."
+                )));
+            }
+            _ => {}
+        }
+
+        let mut reserved = Vec::new();
+        for place in connection.reserved_locations().filter(|place| place.store_id() == root.store_id()) {
+            let place = store.real_location(&place).await?;
+            reserved.extend(below(real_root.path(), place.path()).map(str::to_owned));
+        }
+        let state = connection.state_location(table);
+        if reserved.contains(&String::new())
+            || state.contains(&root)
+            || root.path().split('/').any(|name| name == STATE_FOLDER)
+        {
+            return Err(not_allowed(format!(
+                "{root} holds Lakewarden's own records, which are never scanned. \
+                 Choose another location, or move the Catalog's stateLocation."
+            )));
+        }
+        let partition_prefixes = table.metadata.partition_field_names().map(|name| format!("{name}=")).collect();
+        Ok(Self { root, store, partition_prefixes, reserved })
+    }
+
+    /// Iceberg's rule for hidden paths, and our reserved ones.
+    pub fn hides(&self, key: &str) -> bool {
+        let is_hidden = |name: &str| {
+            name.starts_with(['_', '.']) && !self.partition_prefixes.iter().any(|prefix| name.starts_with(prefix))
+        };
+        key.split('/').any(is_hidden) || self.reserved.iter().any(|reserved| below(reserved, key).is_some())
+    }
+
+    /// The key of `location`, if it lies in the scan's directory tree.
+    pub fn key_of<'a>(&self, location: &'a Location) -> Option<&'a str> {
+        below(self.root.path(), location.path()).filter(|_| self.root.contains(location))
+    }
+}

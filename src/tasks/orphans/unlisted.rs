@@ -1,0 +1,65 @@
+//! Live files that the listing does not hold. Each is missing, hidden, or listed under another name through a link.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::live::LiveSet;
+use super::scope::Scope;
+use super::versions::Versions;
+use crate::api::location::{LocationRef, below};
+use crate::api::progress::Progress;
+use crate::api::{Failure, Reason};
+use crate::iceberg::reach::{CONCURRENT_READS, Role, Walker};
+use crate::storage::Stores;
+use crate::storage::spool::Spool;
+
+/// Refuses if a file of a current snapshot is missing, and makes live what a live path leads to through a link.
+/// The set holds no names, so this reads the manifests again; a healthy table without links never needs that.
+pub async fn account_for(
+    stores: &Stores,
+    versions: &Versions,
+    scope: &Scope,
+    live: &mut LiveSet,
+    has_links: bool,
+    allow_missing: bool,
+) -> Result<(), Failure> {
+    let may_have_aliases =
+        scope.store.has_aliases() && (has_links || live.has_files_outside || live.lacks_any(Role::History));
+    if !may_have_aliases && (allow_missing || !live.lacks_any(Role::Head)) {
+        return Ok(());
+    }
+
+    let mut unlisted = Spool::<(String, bool)>::default();
+    let mut note = |file: &LocationRef<'_>, role: Role| {
+        let key = below(scope.root.path(), &file.path);
+        let required = key.is_some() && role == Role::Head && !allow_missing;
+        if (required || may_have_aliases) && !key.is_some_and(|key| live.was_listed(key)) && live.prefix_matches(file) {
+            unlisted.push(&(file.path.to_string(), required))?;
+        }
+        Ok(())
+    };
+    let unshown = Progress::default();
+    versions.walk_all(&mut Walker::new(stores, &unshown), &mut note).await?;
+
+    let real_root = scope.store.real_location(&scope.root).await?;
+    for batch in unlisted.batches(1024)? {
+        let mut resolved = stream::iter(batch?)
+            .map(|(path, required)| async move {
+                let file = scope.root.with_path(&path);
+                let real = scope.store.resolve(&file).await.map_err(|error| error.reading(&file))?;
+                Ok::<_, Failure>((file, real, required))
+            })
+            .buffered(CONCURRENT_READS);
+        while let Some((file, real, required)) = resolved.try_next().await? {
+            if real.is_none() && required {
+                return Err(Reason::LiveFilesMissing.because(format!(
+                    "{file} belongs to a current snapshot but is not in the store, so the table is damaged or this is \
+                     the wrong store. Restore what is missing, or set allowMissingFiles: true."
+                )));
+            }
+            if let Some(key) = real.as_ref().and_then(|real| below(real_root.path(), real.path())) {
+                live.insert(&scope.root.join(key).as_ref(), Role::Metadata);
+            }
+        }
+    }
+    Ok(())
+}
