@@ -1,0 +1,314 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: maintenanceruns.lakewarden.io
+spec:
+  group: lakewarden.io
+  names:
+    categories:
+    - lakewarden
+    kind: MaintenanceRun
+    plural: maintenanceruns
+    shortNames:
+    - lwrun
+    singular: maintenancerun
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.tableRef.name
+      name: Table
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Succeeded")].status
+      name: Succeeded
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Succeeded")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.dryRun
+      name: Dry Run
+      type: boolean
+    - jsonPath: .status.completionTime
+      name: Completed
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Succeeded")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One run of tasks on one Table, made by a policy or by hand. Deleting it cancels it.
+        properties:
+          spec:
+            description: What to do, and to which table. It cannot be changed.
+            properties:
+              dryRun:
+                description: Reports what would happen, and writes nothing but that report.
+                type: boolean
+              resources:
+                description: The worker's CPU and memory, instead of the Catalog's.
+                nullable: true
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims, that are used by this container.
+
+                      This is an alpha field and requires enabling the DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: Name must match the name of one entry in pod.spec.resourceClaims of the Pod where this field is used. It makes that resource available inside a container.
+                          type: string
+                        request:
+                          description: Request is the name chosen for a request in the referenced claim. If empty, everything from the claim is made available, otherwise only the result of this request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  limits:
+                    additionalProperties:
+                      description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
+                      x-kubernetes-int-or-string: true
+                    description: 'Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/'
+                    type: object
+                  requests:
+                    additionalProperties:
+                      description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
+                      x-kubernetes-int-or-string: true
+                    description: 'Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/'
+                    type: object
+                type: object
+              tableRef:
+                description: The Table to work on.
+                properties:
+                  name:
+                    description: The object's name, in the same namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              tasks:
+                description: The tasks, in order. The first failure ends the run.
+                items:
+                  description: One task. Exactly one field is set.
+                  properties:
+                    deleteOrphanFiles:
+                      description: Deletes old files that no snapshot reaches.
+                      nullable: true
+                      properties:
+                        allowMissingFiles:
+                          description: Goes on although files of a current snapshot are missing.
+                          type: boolean
+                        allowOutsideTable:
+                          description: Allows a location outside the table's own, though never inside another table.
+                          type: boolean
+                        allowShortRetention:
+                          description: Allows a cutoff under 24 hours old, which can delete the files of a write in progress.
+                          type: boolean
+                        equalAuthorities:
+                          additionalProperties:
+                            type: string
+                          description: Authorities (buckets or hosts) that name the same store. A key may be a comma-separated list.
+                          type: object
+                        equalSchemes:
+                          additionalProperties:
+                            type: string
+                          description: Schemes that name the same store. A key may be a comma-separated list. s3a and s3n map to s3 by default.
+                          type: object
+                        exclude:
+                          description: Globs of files and directories to keep, relative to the table's location or the scanned one. * also matches /.
+                          items:
+                            type: string
+                          type: array
+                        ignoreTableUuids:
+                          description: The UUIDs of dropped tables whose files share the directory and may go.
+                          items:
+                            type: string
+                          type: array
+                        location:
+                          description: The directory to scan. The default is the table's location.
+                          nullable: true
+                          type: string
+                        maxConcurrentDeletes:
+                          description: How many delete requests may be in flight. One request to S3 holds up to 1,000 files. The default is 8.
+                          format: int32
+                          maximum: 1024.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxDeletePercent:
+                          description: |-
+                            The run is refused when orphans, metadata apart, exceed 1,000 files and this share of all listed. The default
+                            is 50.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        olderThan:
+                          description: 'Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d.'
+                          nullable: true
+                          type: string
+                        prefixMismatchMode:
+                          description: |-
+                            What to do with a file that matches a live one but for its scheme or authority: Error (the default) refuses
+                            the run, Ignore keeps the file, Delete deletes it.
+                          enum:
+                          - Error
+                          - Ignore
+                          - Delete
+                          - ERROR
+                          - IGNORE
+                          - DELETE
+                          type: string
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
+                    rule: has(self.deleteOrphanFiles)
+                maxItems: 10
+                minItems: 1
+                type: array
+              timeout:
+                description: How long the run may take, a pod that never starts included. The default is 2h.
+                nullable: true
+                pattern: ^([0-9]+[dhms])+$
+                type: string
+            required:
+            - tableRef
+            - tasks
+            type: object
+            x-kubernetes-validations:
+            - message: 'a run''s spec is immutable: create another run'
+              rule: self == oldSelf
+          status:
+            default:
+              observedGeneration: -1
+            description: How far the run has come, and what it did.
+            nullable: true
+            properties:
+              completionTime:
+                description: When the run ended.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: Succeeded, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              jobName:
+                description: The run's Job, once it exists. It is never made a second time.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              startTime:
+                description: When the run got its turn on the Table. The timeout counts from here.
+                format: date-time
+                nullable: true
+                type: string
+              tasks:
+                description: The result of each task that got past its checks, in order.
+                items:
+                  description: What one task did. Exactly one field is set.
+                  properties:
+                    deleteOrphanFiles:
+                      description: The result of deleteOrphanFiles.
+                      nullable: true
+                      properties:
+                        deletedBytes:
+                          default: 0
+                          description: The size of the deleted files.
+                          format: int64
+                          type: integer
+                        deletedFiles:
+                          default: 0
+                          description: Orphans that the store confirmed as deleted.
+                          format: int64
+                          type: integer
+                        failedFiles:
+                          default: 0
+                          description: Orphans whose deletion failed.
+                          format: int64
+                          type: integer
+                        keptFiles:
+                          default: 0
+                          description: Unreachable files that were kept. The report says why.
+                          format: int64
+                          type: integer
+                        listedFiles:
+                          default: 0
+                          description: Files in the scan, hidden ones apart.
+                          format: int64
+                          type: integer
+                        orphanBytes:
+                          default: 0
+                          description: The size of those files.
+                          format: int64
+                          type: integer
+                        orphanFiles:
+                          default: 0
+                          description: Files that are unreachable, old enough and protected by nothing.
+                          format: int64
+                          type: integer
+                        reportLocation:
+                          description: The JSON-lines report, which has a line for each unreachable file.
+                          nullable: true
+                          type: string
+                      type: object
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: MaintenanceRun
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

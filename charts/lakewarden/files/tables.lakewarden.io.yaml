@@ -1,0 +1,228 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tables.lakewarden.io
+spec:
+  group: lakewarden.io
+  names:
+    categories:
+    - lakewarden
+    kind: Table
+    plural: tables
+    shortNames:
+    - lwtable
+    singular: table
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.identifier
+      name: Identifier
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.lastRun.reason
+      name: Last Run
+      type: string
+    - jsonPath: .status.lastSuccessTime
+      name: Last Success
+      type: date
+    - jsonPath: .status.location
+      name: Location
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An existing table that policies select by its labels. Deleting this resource deletes no data.
+        properties:
+          spec:
+            description: Which table this is.
+            properties:
+              catalogRef:
+                description: The Catalog that knows the table and holds its credentials.
+                properties:
+                  name:
+                    description: The object's name, in the same namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              format:
+                description: The table's format. The default is Iceberg.
+                enum:
+                - Iceberg
+                type: string
+              identifier:
+                description: The table's name in the catalog, such as sales.orders.
+                nullable: true
+                type: string
+              location:
+                description: A table directory in Hadoop's layout, or one *.metadata.json file, which is only read.
+                nullable: true
+                type: string
+            required:
+            - catalogRef
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of identifier and location
+              rule: has(self.identifier) != has(self.location)
+          status:
+            default:
+              observedGeneration: -1
+            description: What surveys and runs found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              currentSnapshotId:
+                description: The current snapshot at the last survey.
+                nullable: true
+                type: string
+              formatVersion:
+                description: The table's format version.
+                format: int32
+                nullable: true
+                type: integer
+              lastRun:
+                description: The run that ended last.
+                nullable: true
+                properties:
+                  completionTime:
+                    description: When it ended.
+                    format: date-time
+                    type: string
+                  name:
+                    description: The MaintenanceRun's name.
+                    type: string
+                  reason:
+                    description: The reason of its Succeeded condition.
+                    type: string
+                  succeeded:
+                    description: Whether it succeeded.
+                    type: boolean
+                required:
+                - completionTime
+                - name
+                - reason
+                - succeeded
+                type: object
+              lastSuccessTime:
+                description: When a run that was not a dry run last succeeded.
+                format: date-time
+                nullable: true
+                type: string
+              location:
+                description: The table's base location.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              policies:
+                description: Each policy's latest run here. It outlives the runs themselves.
+                items:
+                  description: One policy's work on a table.
+                  properties:
+                    lastRun:
+                      description: Its run that ended last.
+                      nullable: true
+                      properties:
+                        completionTime:
+                          description: When it ended.
+                          format: date-time
+                          type: string
+                        name:
+                          description: The MaintenanceRun's name.
+                          type: string
+                        reason:
+                          description: The reason of its Succeeded condition.
+                          type: string
+                        succeeded:
+                          description: Whether it succeeded.
+                          type: boolean
+                      required:
+                      - completionTime
+                      - name
+                      - reason
+                      - succeeded
+                      type: object
+                    latestRunName:
+                      description: The run that it made last. Deleting that run does not make it again.
+                      type: string
+                    latestRunTime:
+                      description: When it made that run.
+                      format: date-time
+                      type: string
+                    name:
+                      description: The MaintenancePolicy's name.
+                      type: string
+                  required:
+                  - latestRunName
+                  - latestRunTime
+                  - name
+                  type: object
+                type: array
+              snapshots:
+                description: The number of snapshots at the last survey.
+                format: int64
+                nullable: true
+                type: integer
+              uuid:
+                description: The table's UUID.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Table
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

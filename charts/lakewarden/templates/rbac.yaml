@@ -1,0 +1,82 @@
+{{- define "lakewarden.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+metadata:
+  name: {{ .name | quote }}
+  {{- with .namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "lakewarden.labels" .root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .name | quote }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "lakewarden.serviceAccount" .root | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end -}}
+
+{{- if .Values.rbac.create }}
+{{- $name := include "lakewarden.fullname" . }}
+{{- $kind := ternary "Role" "ClusterRole" (ne .Values.watchNamespace "") }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name | quote }}
+  {{- with .Values.watchNamespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "lakewarden.labels" . | nindent 4 }}
+  annotations:
+    kubernetes.io/description: >-
+      The operator turns each Catalog into pods that may use any Secret, volume and ServiceAccount of its namespace.
+      Let only those create Catalogs who may create Pods there.
+rules:
+  - apiGroups: [lakewarden.io]
+    resources: [catalogs, tables, maintenancepolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [lakewarden.io]
+    resources: [maintenanceruns]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [lakewarden.io]
+    resources: [catalogs/status, tables/status, maintenancepolicies/status, maintenanceruns/status]
+    verbs: [update]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  # A Job's order. The operator reads no ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, delete]
+  # A worker's summary is in its pod's status, and a survey's result in its log.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # Only an Event says that a quota kept a pod from being made.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+{{ include "lakewarden.binding" (dict "root" . "kind" $kind "name" $name "namespace" .Values.watchNamespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-leader
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lakewarden.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name | quote }}]
+    verbs: [get, patch, update]
+---
+{{ include "lakewarden.binding" (dict "root" . "kind" "Role" "name" (printf "%s-leader" $name) "namespace" .Release.Namespace) }}
+{{- end }}

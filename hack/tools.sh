@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Installs the pinned test tools into the cache, skipping what is there. Needs python3 with venv.
+#   tools.sh            Python packages, conda-forge programs and jars, for any user
+#   tools.sh cluster    also the Debian packages of the test cluster, as root
+set -euo pipefail
+# shellcheck source=hack/env.sh
+. "$(dirname "$0")/env.sh"
+cd "$LAKEWARDEN_ROOT/hack"
+mkdir -p "$LAKEWARDEN_TOOLS/bin"
+
+# once PINS COMMAND: runs the command unless it has succeeded with these pins.
+once() {
+  local stamp=$LAKEWARDEN_TOOLS/$2.pins
+  cmp -s "$1" "$stamp" && return
+  echo "== $2"
+  "$2"
+  cp "$1" "$stamp"
+}
+
+install_python() {
+  python3 -m venv "$LAKEWARDEN_TOOLS/venv"
+  "$LAKEWARDEN_TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check -r requirements.txt
+}
+
+install_conda() {
+  "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$LAKEWARDEN_TOOLS/conda" conda-packages.txt
+  # Only these reach the PATH: the prefix also holds libraries' helpers that would shadow the system's.
+  for program in "$LAKEWARDEN_TOOLS"/conda/bin/{actionlint,coredns,etcd,helm,initdb,java,kube*,minio,mvn,postgres,shellcheck}; do
+    ln -sf "$program" "$LAKEWARDEN_TOOLS/bin/"
+  done
+}
+
+install_jars() {
+  local jars=$LAKEWARDEN_TOOLS/jars
+  # A proxy that the system trusts must be trusted by Java too.
+  local trust=/etc/ssl/certs/java/cacerts options=${MAVEN_OPTS:-}
+  [ ! -f $trust ] || options="$options -Djavax.net.ssl.trustStore=$trust"
+  rm -rf "$jars"
+  MAVEN_OPTS=$options mvn --quiet --batch-mode --file java/pom.xml \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+    -DoutputDirectory="$jars/server" -Dmdep.stripVersion=true
+  mv "$jars"/server/iceberg-spark-runtime-*.jar "$jars/iceberg-spark-runtime.jar"
+}
+
+install_debian() {
+  local packages=(buildah catatonit containerd containernetworking-plugins iproute2 iptables mmdebstrap nftables
+    openssl procps runc)
+  dpkg --status "${packages[@]}" >/dev/null 2>&1 && return
+  # Docker's containerd.io package conflicts with these two, and provides both programs.
+  if dpkg --status containerd.io >/dev/null 2>&1; then
+    mapfile -t packages < <(printf '%s\n' "${packages[@]}" | grep -vxE 'containerd|runc')
+  fi
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+}
+
+once requirements.txt install_python
+once conda-packages.txt install_conda
+once java/pom.xml install_jars
+[ "${1:-}" != cluster ] || install_debian
