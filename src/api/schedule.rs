@@ -46,12 +46,7 @@ impl Schedule {
             let period = duration::parse(period.trim())?.max(Duration::from_secs(1));
             return Ok(Self::Every { seconds: period.as_secs().cast_signed(), origin });
         }
-        // To a CronJob `?` is `*`, and a field with `*` or `*/1` anywhere in its list is unrestricted,
-        // which decides whether the two day fields are joined by "and" or by "or".
-        let text = text.replace('?', "*");
-        let fields = text
-            .split_whitespace()
-            .map(|field| if field.split(',').any(|part| matches!(part, "*" | "*/1")) { "*" } else { field });
+        let fields = text.split_whitespace().enumerate().map(|(index, field)| for_croner(field, index == 4));
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
         match parser.build().parse(&fields.collect::<Vec<_>>().join(" ")) {
             Ok(cron) => Ok(Self::Cron(Box::new(cron), zone)),
@@ -73,6 +68,21 @@ impl Schedule {
             Self::Cron(cron, zone) => nearest(cron, *zone, time, Direction::Backward),
         }
     }
+}
+
+/// Spells out what a CronJob means by a field, where croner would read it otherwise.
+fn for_croner(field: &str, is_weekday: bool) -> String {
+    let field = field.replace('?', "*");
+    // An unrestricted day field decides whether the two are joined by "and" or by "or".
+    if field.split(',').any(|part| matches!(part, "*" | "*/1")) {
+        return "*".to_owned();
+    }
+    let parts = field.split(',').map(|part| match part.split_once('/') {
+        // Its week ends with Saturday, not with a second Sunday.
+        Some((start, step)) if is_weekday && !start.contains(['*', '-']) => format!("{start}-6/{step}"),
+        _ => part.to_owned(),
+    });
+    parts.collect::<Vec<_>>().join(",")
 }
 
 /// Searches wall times and maps them to instants itself, because a CronJob skips a time that a change of clocks
@@ -125,6 +135,7 @@ mod tests {
             ("0 0 */1 * 5", "UTC", ["2026-01-09T00:00", "2026-01-16T00:00", "2026-01-23T00:00"]),
             ("0 0 */10 * 5", "UTC", ["2026-01-09T00:00", "2026-01-11T00:00", "2026-01-16T00:00"]),
             ("0 0 * * 1/2", "UTC", ["2026-01-07T00:00", "2026-01-09T00:00", "2026-01-12T00:00"]),
+            ("0 0 * * sun/3", "UTC", ["2026-01-07T00:00", "2026-01-10T00:00", "2026-01-11T00:00"]),
             ("0 0 29 2 *", "UTC", ["2028-02-29T00:00", "2032-02-29T00:00", "2036-02-29T00:00"]),
             // 02:30 does not exist on 29 March, and comes twice on 25 October.
             ("30 2 * * *", "Europe/Warsaw", ["2026-03-28T01:30", "2026-03-30T00:30", "2026-03-31T00:30"]),

@@ -19,6 +19,7 @@ pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
                 std::process::exit(1);
             }
             cancel.cancel();
+            tracing::info!("stopping; a second signal ends the process at once");
         }
     });
     Ok(stop)

@@ -15,12 +15,18 @@ pub struct Answer {
     pub status: StatusCode,
     url: url::Url,
     body: Bytes,
+    /// The bearer token that was sent, since a server may quote it.
+    token: Option<String>,
 }
 
 async fn send_once(request: RequestBuilder) -> Result<Answer, Failure> {
     let exchange = async {
-        let response = request.send().await?;
-        Ok(Answer { status: response.status(), url: response.url().clone(), body: response.bytes().await? })
+        let (client, request) = request.build_split();
+        let request = request?;
+        let header = request.headers().get(reqwest::header::AUTHORIZATION).and_then(|header| header.to_str().ok());
+        let token = header.and_then(|header| header.strip_prefix("Bearer ")).map(str::to_owned);
+        let response = client.execute(request).await?;
+        Ok(Answer { status: response.status(), url: response.url().clone(), body: response.bytes().await?, token })
     };
     exchange.await.map_err(|error: reqwest::Error| {
         let problem = http::describe(&error);
@@ -51,7 +57,9 @@ impl Answer {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let words = [&body["error"]["message"], &body["error"], &body["error_description"]];
         let words = words.into_iter().filter_map(Value::as_str).map(|text| format!(": {}", text.trim_end_matches('.')));
-        format!("{} answered HTTP {}{}", self.url, self.status.as_u16(), words.collect::<String>())
+        let words =
+            self.token.iter().fold(words.collect::<String>(), |words, token| words.replace(token, "[redacted]"));
+        format!("{} answered HTTP {}{words}", self.url, self.status.as_u16())
     }
 
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Failure> {

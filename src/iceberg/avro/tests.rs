@@ -1,1 +1,216 @@
+//! Holds the walker to `apache-avro`, on seeded random schemas and data.
 
+use apache_avro::types::Value as Avro;
+use apache_avro::{Codec, Reader, Schema, Writer};
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value as Json, json};
+
+use crate::iceberg::FormatError;
+use crate::iceberg::manifest::read_live_paths;
+
+struct Generator {
+    random: StdRng,
+    /// Each named type that is complete, and so may be referred to.
+    named: Vec<(String, Json)>,
+    ids: i64,
+}
+
+impl Generator {
+    fn new(seed: u64) -> Self {
+        Self { random: StdRng::seed_from_u64(seed), named: Vec::new(), ids: 1000 }
+    }
+
+    fn id(&mut self) -> i64 {
+        self.ids += 1;
+        self.ids
+    }
+
+    fn define(&mut self, mut schema: Json) -> Json {
+        let name = format!("{}n{}", ["", "space."][self.random.random_range(0..2)], self.id());
+        schema["name"] = name.as_str().into();
+        // Only a full name means the same from within every namespace.
+        if name.contains('.') {
+            self.named.push((name, schema.clone()));
+        }
+        schema
+    }
+
+    fn field(&mut self, depth: u32) -> Json {
+        // Inside other fields, the wanted ids must mean nothing.
+        let (name, id) = (self.id(), if depth < 3 && self.random.random() { 100 } else { self.id() });
+        json!({"name": format!("f{name}"), "field-id": id, "type": self.schema(depth)})
+    }
+
+    fn schema(&mut self, depth: u32) -> Json {
+        const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
+        let size = self.random.random_range(0..4_usize);
+        match self.random.random_range(0..if depth == 0 { 4 } else { 9 }) {
+            0 => json!({"type": PRIMITIVES[self.random.random_range(1..8)]}),
+            1 => self.define(json!({"type": "fixed", "size": size * 5})),
+            2 => self.define(json!({"type": "enum", "symbols": ["A", "B"]})),
+            4 => json!({"type": "array", "items": self.schema(depth - 1)}),
+            5 => json!({"type": "map", "values": self.schema(depth - 1)}),
+            6 => json!(["null", "double", {"type": "array", "items": self.schema(depth - 1)}]),
+            7 => {
+                let fields: Vec<Json> = (0..size).map(|_| self.field(depth - 1)).collect();
+                self.define(json!({"type": "record", "fields": fields}))
+            }
+            8 if !self.named.is_empty() => self.named[self.random.random_range(0..self.named.len())].0.as_str().into(),
+            _ => PRIMITIVES[self.random.random_range(0..8)].into(),
+        }
+    }
+
+    /// The `known` fields in any order, among random ones. `None` stands for `data_file`.
+    fn fields_around(&mut self, known: Vec<Option<Json>>) -> Vec<Json> {
+        let mut slots: Vec<Option<Option<Json>>> = known.into_iter().map(Some).collect();
+        slots.extend((0..self.random.random_range(0..6)).map(|_| None));
+        slots.shuffle(&mut self.random);
+        let field = |slot| match slot {
+            None => self.field(3),
+            Some(Some(field)) => field,
+            Some(None) => {
+                let path = json!({"name": "file_path", "field-id": 100, "type": "string"});
+                let content = json!({"name": "content", "field-id": 134, "type": ["null", "int"]});
+                let fields = self.fields_around(vec![Some(path), Some(content)]);
+                json!({"name": "data_file", "field-id": 2, "type": {"type": "record", "name": "r2", "fields": fields}})
+            }
+        };
+        slots.into_iter().map(field).collect()
+    }
+
+    fn text(&mut self) -> String {
+        let length = [0, 3, 70, 300][self.random.random_range(0..4)];
+        (0..length).map(|_| ['a', '/', '%', ' ', 'ż', '🧊'][self.random.random_range(0..6)]).collect()
+    }
+
+    fn value(&mut self, schema: &Json, field: &str) -> Avro {
+        if let Some(branches) = schema.as_array() {
+            let branch = self.random.random_range(0..branches.len());
+            return Avro::Union(branch as u32, Box::new(self.value(&branches[branch], field)));
+        }
+        let (count, bits) = (self.random.random_range(0..4), self.random.random_range(0..64));
+        match schema.as_str().or(schema["type"].as_str()).unwrap() {
+            "int" if matches!(field, "status" | "content") => Avro::Int(self.random.random_range(0..3)),
+            "null" => Avro::Null,
+            "boolean" => Avro::Boolean(self.random.random()),
+            "int" => Avro::Int(self.random.random::<i32>() >> (bits / 2)),
+            "long" => Avro::Long(self.random.random::<i64>() >> bits),
+            "float" => Avro::Float(self.random.random()),
+            "double" => Avro::Double(self.random.random()),
+            "bytes" => Avro::Bytes(self.text().into_bytes()),
+            "string" => Avro::String(self.text()),
+            "enum" => Avro::Enum(1, "B".to_owned()),
+            "fixed" => {
+                let size = schema["size"].as_u64().unwrap() as usize;
+                Avro::Fixed(size, vec![0xff; size])
+            }
+            "array" => Avro::Array((0..count).map(|_| self.value(&schema["items"], "")).collect()),
+            "map" => Avro::Map((0..count).map(|key| (key.to_string(), self.value(&schema["values"], ""))).collect()),
+            "record" => {
+                let fields = schema["fields"].as_array().unwrap().iter();
+                let named = fields.map(|field| (field["name"].as_str().unwrap(), &field["type"]));
+                Avro::Record(named.map(|(name, schema)| (name.to_owned(), self.value(schema, name))).collect())
+            }
+            name => {
+                let definition = self.named.iter().find(|(known, _)| known == name).unwrap().1.clone();
+                self.value(&definition, field)
+            }
+        }
+    }
+
+    fn manifest(&mut self) -> Vec<u8> {
+        let fields = self.fields_around(vec![Some(json!({"name": "status", "field-id": 0, "type": "int"})), None]);
+        let json = json!({"type": "record", "name": "manifest_entry", "fields": fields});
+        let schema = Schema::parse(json.clone()).unwrap();
+        let codecs =
+            [Codec::Null, Codec::Deflate(Default::default()), Codec::Snappy, Codec::Zstandard(Default::default())];
+        let mut writer = Writer::with_codec(&schema, Vec::new(), codecs[self.random.random_range(0..4)]).unwrap();
+        for _ in 0..self.random.random_range(0..20) {
+            writer.append_value(self.value(&json, "")).unwrap();
+            if self.random.random_ratio(1, 4) {
+                writer.flush().unwrap();
+            }
+        }
+        writer.into_inner().unwrap()
+    }
+}
+
+fn oracle(file: &[u8]) -> Vec<String> {
+    fn field<'a>(record: &'a Avro, name: &str) -> &'a Avro {
+        let Avro::Record(fields) = record else { panic!("{record:?}") };
+        &fields.iter().find(|(found, _)| found == name).unwrap().1
+    }
+    let entries = Reader::new(file).unwrap().map(Result::unwrap);
+    let live = entries.filter(|entry| *field(entry, "status") != Avro::Int(2));
+    live.map(|entry| match field(field(&entry, "data_file"), "file_path") {
+        Avro::String(path) => path.clone(),
+        other => panic!("{other:?}"),
+    })
+    .collect()
+}
+
+#[test]
+fn reads_the_paths_that_apache_avro_reads() {
+    let mut paths = 0;
+    for seed in 0..500 {
+        let file = Generator::new(seed).manifest();
+        let expected = oracle(&file);
+        paths += expected.len();
+        assert_eq!(read_live_paths(&file), Ok(expected), "seed {seed}");
+    }
+    assert!(paths > 2000);
+}
+
+#[test]
+fn a_cut_is_an_error_unless_it_falls_between_blocks_and_no_damage_panics() {
+    for seed in 0..100 {
+        let mut generator = Generator::new(seed);
+        let file = generator.manifest();
+        let sync = &file[file.len() - 16..];
+        for _ in 0..30 {
+            let place = generator.random.random_range(0..file.len());
+            assert_eq!(read_live_paths(&file[..place]).is_ok(), file[..place].ends_with(sync), "seed {seed}");
+            let mut damaged = file.clone();
+            damaged[place] = generator.random.random();
+            _ = read_live_paths(&damaged);
+        }
+    }
+}
+
+/// A file of one block with one entry, whose first field has the type `extra` and the bytes `extra_bytes`.
+fn by_hand(extra: Json, extra_bytes: &[u8]) -> Result<Vec<String>, FormatError> {
+    let data_file =
+        json!({"type": "record", "name": "r2", "fields": [{"name": "p", "field-id": 100, "type": "string"}]});
+    let schema = json!({"type": "record", "name": "entry", "fields": [
+        {"name": "extra", "type": extra},
+        {"name": "status", "field-id": 0, "type": "int"},
+        {"name": "data_file", "field-id": 2, "type": data_file},
+    ]})
+    .to_string();
+    let long = |number: usize| [(number << 1) as u8 | 0x80, (number >> 6) as u8 | 0x80, (number >> 13) as u8];
+    let entry = [extra_bytes, b"\x02\x04/f"].concat();
+    let header = [b"Obj\x01\x02\x16avro.schema", &long(schema.len())[..], schema.as_bytes(), &[0; 17]].concat();
+    read_live_paths(&[&header[..], &[2], &long(entry.len()), &entry, &[0; 16]].concat())
+}
+
+#[test]
+fn encodings_that_apache_avro_does_not_write() {
+    let found = Ok(vec!["/f".to_owned()]);
+    // A block with a count of -2 and a size of 2, and then a plain one.
+    assert_eq!(by_hand(json!({"type": "array", "items": "int"}), &[3, 4, 7, 7, 2, 7, 0]), found);
+    let countless_nulls = [0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1, 0];
+    assert_eq!(by_hand(json!({"type": "array", "items": "null"}), &countless_nulls), found);
+}
+
+#[test]
+fn recursive_and_exploding_schemas_are_refused() {
+    let doubling = (1..14).fold(json!({"type": "fixed", "name": "n0", "size": 0}), |inner, level| {
+        let twins = [inner, format!("n{}", level - 1).into(), format!("n{}", level - 1).into()];
+        json!({"type": "record", "name": format!("n{level}"), "fields": twins.map(|twin| json!({"name": "f", "type": twin}))})
+    });
+    for schema in [json!(["null", "entry"]), doubling] {
+        assert!(matches!(by_hand(schema, &[0]), Err(FormatError::Unsupported(_))));
+    }
+}
