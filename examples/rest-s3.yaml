@@ -1,0 +1,35 @@
+# A REST catalog over S3, cleaned each night.
+apiVersion: v1
+kind: Secret
+metadata: {name: lake-credentials}
+stringData:
+  credential: client-id:client-secret # or `token`, for a bearer token
+  s3.access-key-id: replace-me # leave both keys out to use the pod's AWS identity
+  s3.secret-access-key: replace-me
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: Catalog
+metadata: {name: lake}
+spec:
+  rest: {uri: "https://catalog.example.com", warehouse: prod}
+  properties: {s3.region: eu-west-1}
+  propertiesFrom: [{secretRef: {name: lake-credentials}}]
+  allowedLocations: ["s3://lake/"]
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: Table
+metadata: {name: orders, labels: {tier: gold}}
+spec:
+  catalogRef: {name: lake}
+  identifier: sales.orders
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: MaintenancePolicy
+metadata: {name: nightly}
+spec:
+  tableSelector: {matchLabels: {tier: gold}}
+  schedule: "0 3 * * *"
+  timeZone: Europe/Warsaw
+  jitter: 30m
+  tasks:
+    - deleteOrphanFiles: {olderThan: 7d}

@@ -1,0 +1,57 @@
+import os
+
+import pytest
+from pyiceberg.catalog import load_catalog
+
+from support import cluster, servers
+from support.cluster import HOME, Namespace
+from support.tables import SCHEMA, append
+
+
+@pytest.fixture(scope="session", autouse=True)
+def operator():
+    assert "LAKEWARDEN_NODE_IP" in os.environ, "these tests run only inside hack/cluster.sh"
+    home = Namespace(HOME).create()
+    cluster.install()
+    return home
+
+
+@pytest.fixture
+def team():
+    """A namespace that enforces Pod Security `restricted`."""
+    namespace = Namespace(servers.unique("team-")).create()
+    yield namespace
+    print(namespace.kubectl("get", "lakewarden,jobs,pods", "-o", "wide", check=False).stdout)
+    namespace.kubectl("delete", "namespace", namespace.name, "--wait=false")
+
+
+class Site:
+    """A Catalog for Java's REST catalog, and for MinIO behind a proxy."""
+
+    def __init__(self, team, rest, s3, proxy):
+        self.team, self.s3, self.proxy = team, s3, proxy
+        self.spec = {"rest": {"uri": rest}, "properties": s3.settings | {"s3.endpoint": proxy.url}}
+        self.client = load_catalog("rest", uri=rest, token="static-bearer", **s3.properties)
+        self.client.create_namespace(team.name)
+
+    def add(self, name="t", **properties):
+        """A table with one old orphan, and its Table."""
+        table = self.client.create_table((self.team.name, name), SCHEMA, properties=properties)
+        append(table, 1)
+        self.s3.put(f"{table.location()}/data/orphan")
+        self.team.apply(cluster.table(name, f"{self.team.name}.{name}"))
+        return table
+
+    def connect(self, **spec):
+        self.team.apply(cluster.keys(self.s3), cluster.catalog(self.spec | spec))
+
+    def scans(self):
+        return [request for request in self.proxy.requests if request.is_scan]
+
+    def hold_scans(self):
+        return self.proxy.hold(lambda request: request.is_scan)
+
+
+@pytest.fixture
+def site(team, rest, s3, s3_proxy):
+    return Site(team, rest, s3, s3_proxy)

@@ -1,0 +1,202 @@
+"""A run always ends, in a condition that names the cause."""
+
+import base64
+import json
+import ssl
+import threading
+
+import pytest
+
+from support import cluster, servers
+from support.cluster import Namespace, call
+from support.product import resource
+from support.proxy import Proxy
+from support.servers import HOST, eventually
+from support.tables import Lake, local, plant
+
+
+def test_a_missing_secret(team, site):
+    site.add()
+    team.apply(cluster.catalog(site.spec), cluster.run("hasty", timeout="10s"))
+    assert '"keys" not found' in team.reaches("lwrun/hasty", "Succeeded", "False", "SecretNotFound")
+    assert ("Warning", "SecretNotFound") in team.events("hasty")
+    team.reaches("catalog/lake", "Ready", "False", "SecretNotFound")
+    team.reaches("table/t", "Ready", "False", "CatalogNotReady")
+    eventually(lambda: not team.all("pods", "lakewarden.io/run=hasty"))
+
+    team.apply(cluster.run("patient"))
+    team.reaches("lwrun/patient", "Succeeded", "Unknown", "SecretNotFound")
+    team.apply(cluster.keys(site.s3))
+    team.reaches("lwrun/patient", "Succeeded", "True", "Completed")
+    team.reaches("table/t", "Ready", "True", "Surveyed")
+
+
+def test_wrong_credentials(team, site):
+    site.add()
+    team.apply(cluster.keys(site.s3, credential="me:hunter2"), cluster.catalog(site.spec), cluster.run("catalog"))
+    team.reaches("lwrun/catalog", "Succeeded", "False", "AccessDenied")
+    team.reaches("catalog/lake", "Ready", "False", "AccessDenied")
+
+    team.apply(cluster.keys(site.s3, **{"s3.secret-access-key": "hunter2"}), cluster.run("store"))
+    assert "SignatureDoesNotMatch" in team.reaches("lwrun/store", "Succeeded", "False", "ReadFailed")
+    assert "SignatureDoesNotMatch" in team.reaches("table/t", "Ready", "False", "ReadFailed")
+    seen = team.kubectl("get", "lakewarden,jobs,pods,configmaps,events", "-o", "yaml")
+    assert "hunter2" not in seen + team.kubectl("logs", "-l", "lakewarden.io/run", "--tail=-1")
+
+    team.apply(cluster.keys(site.s3))
+    team.request("catalog/lake", "now")
+    team.reaches("table/t", "Ready", "True", "Surveyed")
+    eventually(lambda: not team.all("jobs,configmaps", "lakewarden.io/catalog"))
+
+
+def test_a_worker_that_runs_out_of_memory(team, site):
+    table = site.add()
+    site.s3.put(table.current_snapshot().manifest_list, bytes(100 << 20))
+    site.connect()
+    team.apply(cluster.run("r", resources={"limits": {"memory": "32Mi"}}))
+    assert "32Mi" in team.reaches("lwrun/r", "Succeeded", "False", "OOMKilled")
+    assert len(team.all("pods", "lakewarden.io/run=r")) == 1
+
+
+def test_a_pod_that_is_never_made_or_never_placed(team, site):
+    site.add()
+    site.connect()
+    team.reaches("table/t", "Ready", "True", "Surveyed")
+    team.apply(cluster.run("huge", timeout="4s", resources={"requests": {"cpu": 1000}}))
+    team.reaches("lwrun/huge", "Succeeded", "False", "Unschedulable")
+    team.kubectl("create", "quota", "none", "--hard=pods=0")
+    eventually(lambda: team.get("quota/none")["status"])
+    team.apply(cluster.run("over", timeout="8s"))
+    team.reaches("lwrun/over", "Succeeded", "False", "QuotaExceeded")
+    eventually(lambda: not team.all("jobs"))
+
+
+def test_a_run_waits_for_its_table_but_not_for_ever(team, site):
+    team.apply(cluster.run("lost", table="typo", timeout="3s"), cluster.run("early"))
+    team.reaches("lwrun/lost", "Succeeded", "False", "TableNotFound")
+    site.add()
+    team.reaches("lwrun/early", "Succeeded", "Unknown", "CatalogNotFound")
+    team.reaches("table/t", "Ready", "False", "CatalogNotFound")
+    site.connect()
+    team.reaches("lwrun/early", "Succeeded", "True", "Completed")
+    team.apply(cluster.table("absent", "no.such"))
+    team.reaches("table/absent", "Ready", "False", "TableNotFound")
+    team.reaches("catalog/lake", "Ready", "True", "Surveyed")
+
+
+def test_runs_take_turns_time_out_and_can_be_cancelled(team, site):
+    table = site.add()
+    site.connect()
+    _, release = site.hold_scans()
+    team.apply(cluster.run("a"), cluster.run("b", timeout="8s"), cluster.run("c"), cluster.run("d"))
+    team.reaches("lwrun/a", "Succeeded", "Unknown", "Running")
+    assert "run a" in team.reaches("lwrun/b", "Succeeded", "Unknown", "Queued")
+    assert len(team.all("jobs", "lakewarden.io/run")) == 1
+
+    team.kubectl("delete", "lwrun/a")
+    team.reaches("lwrun/b", "Succeeded", "False", "TimedOut")
+    assert not team.all("pods,configmaps", "lakewarden.io/run=a")
+    team.reaches("lwrun/c", "Succeeded", "Unknown", "Running")
+    team.kubectl("delete", "job", "-l", "lakewarden.io/run=c")
+    team.reaches("lwrun/c", "Succeeded", "False", "Interrupted")
+    assert f"{table.location()}/data/orphan" in site.s3.files(table.location())
+    release.set()
+    team.reaches("lwrun/d", "Succeeded", "True", "Completed")
+    assert len(site.scans()) == 4
+
+
+def test_a_run_ends_although_a_sidecar_goes_on(team, site, tmp_path):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    subject = ["-subj", "/CN=mesh", "-addext", f"subjectAltName=IP:{HOST}"]
+    call("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    injected = threading.Event()
+
+    def inject(request):
+        review = json.loads(request.body)
+        security = review["request"]["object"]["spec"]["containers"][0]["securityContext"]
+        sidecar = {"name": "mesh", "image": "localhost/pause:rig", "securityContext": security}
+        patch = base64.b64encode(json.dumps([{"op": "add", "path": "/spec/containers/0", "value": sidecar}]).encode())
+        response = {
+            "uid": review.pop("request")["uid"],
+            "allowed": True,
+            "patchType": "JSONPatch",
+            "patch": patch.decode(),
+        }
+        injected.set()
+        return 200, json.dumps(review | {"response": response}).encode(), ("Content-Type", "application/json")
+
+    mesh = Proxy("")
+    mesh.intercept, mesh.server.socket = inject, tls.wrap_socket(mesh.server.socket, server_side=True)
+    webhook = {
+        "name": "mesh.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.name}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+        "clientConfig": {
+            "url": mesh.url.replace("http", "https"),
+            "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
+        },
+    }
+    with mesh:
+        kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
+        team.apply(kind | {"metadata": {"name": team.name}, "webhooks": [webhook]})
+        site.add()
+        site.connect()
+        team.apply(cluster.run("r"))
+        team.reaches("lwrun/r", "Succeeded", "True", "Completed")
+        team.reaches("table/t", "Ready", "True", "Surveyed")
+        eventually(lambda: not team.all("pods"))
+    assert injected.is_set()
+
+
+def test_a_catalog_shapes_its_pods(tmp_path):
+    team, lake = Namespace(servers.unique("disk-")).create("privileged"), Lake(tmp_path)
+    orphan = local(plant(local(lake.create().location()) / "data/orphan"))
+    call("chown", "-R", "4242", tmp_path)
+    worker = {
+        "serviceAccountName": "lake",
+        "volumes": [{"name": "disk", "hostPath": {"path": str(tmp_path)}}],
+        "volumeMounts": [{"name": "disk", "mountPath": str(tmp_path)}],
+        "podSecurityContext": {"runAsUser": 4242},
+        "env": [{"name": "LAKEWARDEN_LOG", "value": "debug"}],
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "tolerations": [{"key": "batch", "operator": "Exists"}],
+        "podLabels": {"team": "a"},
+        "podAnnotations": {"note": "b"},
+    }
+    spec = lake.spec | {"worker": worker, "properties": {"token": "hunter2"}}
+    team.apply(resource("Catalog", "lake", spec), cluster.table("t", "db.t"), cluster.run("r"))
+    assert "lake" in team.reaches("lwrun/r", "Succeeded", "Unknown", "PodRejected")
+    team.kubectl("create", "serviceaccount", "lake")
+    team.reaches("lwrun/r", "Succeeded", "True", "Completed")
+
+    (pod,) = team.all("pods", "team=a,lakewarden.io/run=r")
+    assert not orphan.exists() and pod["metadata"]["annotations"]["note"] == "b"
+    assert (
+        pod["spec"]["nodeSelector"] == worker["nodeSelector"] and worker["tolerations"][0] in pod["spec"]["tolerations"]
+    )
+    assert "DEBUG" in team.kubectl("logs", pod["metadata"]["name"])
+    assert "hunter2" not in team.kubectl("get", "jobs,pods,events", "-o", "yaml")
+    assert ("Warning", "InlineCredentials") in team.events("lake")
+    team.kubectl("delete", "namespace", team.name, "--wait=false")
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [
+        (resource("Catalog", "c", {}), "exactly one of rest, sql and filesystem"),
+        (resource("Catalog", "c", {"rest": {"uri": "a"}, "sql": {"uri": "b"}}), "exactly one of"),
+        (resource("Table", "t", {"catalogRef": {"name": "c"}}), "exactly one of identifier and location"),
+        (cluster.policy(tasks=[{"deleteOrphanFiles": None}]), "deleteOrphanFiles: {}"),
+        (cluster.policy(tasks=[{"deleteOrphanFiles": {"olderthan": "3d"}}]), "unknown field"),
+        (cluster.policy(tableSelector=None), "set tableSelector or tables"),
+        (cluster.run("r", timeout="5"), "spec.timeout"),
+        (cluster.run("existing", dryRun=True), "immutable"),
+    ],
+)
+def test_the_api_server_refuses(team, document, words):
+    team.apply(cluster.run("existing"))
+    assert words in team.apply(document, check=False).stderr

@@ -1,0 +1,45 @@
+import pytest
+
+from support import servers
+from support.proxy import Proxy
+from support.tables import Lake
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rest(tmp_path_factory, s3):
+    with servers.rest_catalog(tmp_path_factory.mktemp("rest"), s3) as uri:
+        yield uri
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with servers.postgres(tmp_path_factory.mktemp("postgres")) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with servers.spark(tmp_path_factory.mktemp("spark")) as session:
+        yield session
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return Lake(tmp_path)
+
+
+@pytest.fixture
+def s3_lake(tmp_path, s3):
+    return Lake(tmp_path, s3)
+
+
+@pytest.fixture
+def s3_proxy(s3):
+    with Proxy(s3.endpoint) as proxy:
+        yield proxy

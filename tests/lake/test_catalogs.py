@@ -1,0 +1,167 @@
+"""One suite for the catalogs that keep pointers, and what is particular to each."""
+
+import json
+import sqlite3
+import time
+from urllib.parse import quote
+
+import pytest
+from pyiceberg.catalog import load_catalog
+
+from support import product, servers
+from support.proxy import Proxy
+from support.servers import POSTGRES_PASSWORD, unique
+from support.tables import SCHEMA, append, edit_json, ids, local, plant
+
+TOKEN = {"token": "static-bearer"}
+
+
+@pytest.fixture(params=["sqlite", "postgres", "rest"])
+def both(request, s3, tmp_path):
+    """PyIceberg's client for a catalog, and our spec and Secret for it."""
+    storage = s3.properties | {"warehouse": f"s3://lake/{unique('w')}"}
+    if request.param == "rest":
+        uri = request.getfixturevalue("rest")
+        client, spec, keys = {"uri": uri, **TOKEN}, {"rest": {"uri": f"{uri}/"}}, TOKEN
+    else:
+        uri = f"sqlite:///{tmp_path}/catalog.db"
+        if request.param == "postgres":
+            address = request.getfixturevalue("postgres")
+            uri = f"postgresql+psycopg2://lake:{quote(POSTGRES_PASSWORD, safe='')}@{address}"
+        client, spec, keys = {"uri": uri}, {"sql": {"uri": uri, "catalogName": "it's"}}, {}
+    return load_catalog("it's", **client, **storage), spec | {"properties": s3.settings}, keys | s3.keys
+
+
+def test_each_catalog_finds_its_tables_and_no_others(both, s3):
+    client, spec, keys = both
+    namespace, name = (unique("n"), "eu west"), "o'rders; --ż"
+    client.create_namespace(namespace)
+    table = client.create_table((*namespace, name), SCHEMA, location=f"s3://lake/{unique('t')}")
+    append(table, 1)
+    s3.age(table.location())
+    live = s3.files(table.location())
+    s3.put(f"{table.location()}/data/orphan")
+
+    outcome = product.clean(spec, ".".join((*namespace, name)), secrets=keys)
+
+    assert outcome.reason == "Completed", outcome.message
+    assert (s3.files(table.location()), ids(table)) == (live, [1])
+    for absent in "other", "x' OR '1'='1", "%", "a?b#c":
+        assert product.clean(spec, ".".join((*namespace, absent)), secrets=keys).reason == "TableNotFound"
+
+
+def test_javas_jdbc_catalog_on_postgres(spark, postgres, tmp_path):
+    login = {"jdbc.user": "lake", "jdbc.password": POSTGRES_PASSWORD}
+    uri = f"jdbc:postgresql://{postgres}"
+    name = servers.add_catalog(spark, unique("c"), login | {"type": "jdbc", "uri": uri, "warehouse": str(tmp_path)})
+    spark.sql(f"CREATE TABLE {name}.db.t USING iceberg AS SELECT 1 AS id")
+    plant(tmp_path / "db/t/data/orphan")
+    spec = {"sql": {"uri": uri, "catalogName": name}}
+
+    assert product.clean(spec, "db.t", secrets=login).result["deletedFiles"] == 1
+    denied = product.clean(spec, "db.t", secrets=login | {"jdbc.password": "not-the-password"})
+    assert denied.reason == "AccessDenied" and "not-the-password" not in denied.output
+    assert name in product.clean({"sql": {"uri": uri}}, "db.t", secrets=login).message
+
+
+def test_the_first_sql_schema_and_a_view(lake):
+    orphan = plant(local(lake.create().location()) / "data/orphan")
+    with sqlite3.connect(lake.folder / "default.db") as database:
+        database.execute("UPDATE iceberg_tables SET iceberg_type = 'VIEW'")
+    lake.refuses("TableNotFound")
+    with sqlite3.connect(lake.folder / "default.db") as database:
+        database.execute("ALTER TABLE iceberg_tables DROP COLUMN iceberg_type")
+    assert lake.clean().gone == {orphan}
+
+
+def test_a_catalog_that_is_not_there(tmp_path):
+    missing = product.clean({"sql": {"uri": f"sqlite://{tmp_path}/typo.db"}}, "db.t")
+    assert (missing.reason, list(tmp_path.iterdir())) == ("CatalogUnavailable", [])
+    refused = product.clean({"rest": {"uri": f"http://me:hunter2@127.0.0.1:{servers.free_port()}"}}, "db.t")
+    assert refused.reason == "CatalogUnavailable" and "refused" in refused.message and "hunter2" not in refused.message
+
+
+@pytest.fixture
+def served(rest, s3):
+    """A table in Java's REST catalog, a proxy before that, and a function that cleans through it."""
+    client = load_catalog("rest", uri=rest, **TOKEN, **s3.properties)
+    namespace = unique("n")
+    client.create_namespace(namespace)
+    table = client.create_table((namespace, "t"), SCHEMA)
+    append(table, 1)
+    s3.age(table.location())
+    with Proxy(rest) as proxy:
+        spec = {"rest": {"uri": proxy.url, "warehouse": "a&b"}, "properties": s3.settings}
+        yield table, proxy, lambda keys: product.clean(spec, f"{namespace}.t", secrets=s3.keys | keys)
+
+
+def test_a_token_is_renewed_before_it_expires(served):
+    _, proxy, clean = served
+    statuses = []
+
+    def slow(request):
+        answer = proxy.forward(request)
+        statuses.append(answer[0])
+        time.sleep(1.1 if "/tables/" in request.path else 0)
+        return answer
+
+    proxy.intercept = slow
+    assert clean({"credential": "brief:client-secret"}).reason == "Completed"
+    assert sum("oauth" in request.path for request in proxy.requests) >= 3 and set(statuses) == {200}
+
+
+def test_a_revoked_token_is_replaced_once(served):
+    _, proxy, clean = served
+    assert clean({"credential": "client-secret", "token": "revoked"}).reason == "Completed"
+    assert sum("oauth" in request.path for request in proxy.requests) == 1
+
+
+@pytest.mark.parametrize("keys", [{}, {"token": "hunter2"}, {"credential": "me:hunter2"}])
+def test_wrong_rest_credentials(served, keys):
+    outcome = served[2](keys)
+    assert outcome.reason == "AccessDenied" and "hunter2" not in outcome.output
+
+
+def test_a_token_that_we_fetched_is_not_repeated(served):
+    _, proxy, clean = served
+
+    def forbid(request):
+        if "oauth" not in request.path:
+            return 403, json.dumps({"error": {"message": request.headers["authorization"]}}).encode()
+
+    proxy.intercept = forbid
+    outcome = clean({"credential": "me:client-secret"})
+    assert outcome.reason == "AccessDenied" and proxy.requests[-1].headers["authorization"] not in outcome.output
+
+
+def test_the_servers_prefix_is_used_and_all_snapshots_are_asked_for(served):
+    _, proxy, clean = served
+    hiccups = [(503, b"")]
+
+    def prefixed(request):
+        if request.path == "/v1/config?warehouse=a%26b":
+            return hiccups.pop() if hiccups else (200, b'{"defaults": {}, "overrides": {"prefix": "ws/1"}}')
+        if not request.path.startswith("/v1/ws/1/") or not request.path.endswith("?snapshots=all"):
+            return 400, b""
+        request.path = request.path.replace("/ws/1", "")
+
+    proxy.intercept = prefixed
+    assert clean(TOKEN).reason == "Completed"
+
+
+def test_what_the_server_leaves_out_of_its_answer_is_still_live(served, s3, tmp_path):
+    table, _, clean = served
+    statistics = s3.put(f"{table.location()}/metadata/partition-stats.parquet")
+    file = plant(tmp_path / "metadata.json", s3.read(table.metadata_location))
+    entry = {
+        "snapshot-id": table.current_snapshot().snapshot_id,
+        "statistics-path": statistics,
+        "file-size-in-bytes": 6,
+    }
+    edit_json(file, lambda metadata: metadata.update({"partition-statistics": [entry]}))
+    s3.put(table.metadata_location, local(file).read_bytes())
+    served[1].intercept = lambda request: (
+        200,
+        served[1].forward(request)[1].replace(b"partition-statistics", b"unknown"),
+    )
+    assert clean(TOKEN).result["orphanFiles"] == 0

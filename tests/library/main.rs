@@ -1,0 +1,4 @@
+//! The public Rust API, and the promises that the CRDs and the docs make about each other.
+
+mod contract;
+mod orphans;

@@ -1,0 +1,106 @@
+"""kubectl and helm against the cluster of hack/cluster.sh."""
+
+import json
+import os
+import subprocess
+
+import yaml
+
+from support.product import condition, resource, secret
+from support.servers import ROOT, eventually
+
+CHART = ROOT / "charts/lakewarden"
+HOME = "lakewarden"
+
+
+def call(*command, stdin=None, check=True):
+    done = subprocess.run(list(map(str, command)), input=stdin, capture_output=True, text=True, timeout=300)
+    if check and done.returncode:
+        raise RuntimeError(f"{command}: {done.stderr}")
+    return done.stdout if check else done
+
+
+def install(*values, release="lakewarden", namespace=HOME, chart=CHART, check=True):
+    repository, tag = os.environ["LAKEWARDEN_IMAGE"].split(":")
+    values = [f"image.repository={repository}", f"image.tag={tag}", "image.pullPolicy=Never", *values]
+    settings = [f"--set={value}" for value in values]
+    return call("helm", "upgrade", "--install", "--wait", "-n", namespace, release, chart, *settings, check=check)
+
+
+def kill_operator():
+    """SIGKILL. The kubelet starts the container again."""
+    call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden operator")
+
+
+class Namespace:
+    def __init__(self, name):
+        self.name = name
+
+    def create(self, security="restricted"):
+        labels = {"pod-security.kubernetes.io/enforce": security}
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels}})
+        eventually(lambda: self.all("serviceaccounts"))
+        return self
+
+    def kubectl(self, *arguments, **options):
+        return call("kubectl", "-n", self.name, *arguments, **options)
+
+    def apply(self, *documents, **options):
+        return self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(documents), **options)
+
+    def patch(self, name, **spec):
+        self.kubectl("patch", name, "--type=merge", "-p", json.dumps({"spec": spec}))
+
+    def get(self, name):
+        return json.loads(self.kubectl("get", name, "-o", "json"))
+
+    def all(self, kind, labels=""):
+        return json.loads(self.kubectl("get", kind, "-l", labels, "-o", "json"))["items"]
+
+    def reaches(self, name, kind, status, reason, timeout=90):
+        """Waits for a condition of the resource's current generation, and returns its message."""
+
+        def check():
+            found = self.get(name)
+            now = condition(found, kind)
+            wanted = (status, reason, found["metadata"]["generation"])
+            assert (now.get("status"), now.get("reason"), now.get("observedGeneration")) == wanted, now
+            return now
+
+        return eventually(check, timeout)["message"]
+
+    def ended_runs(self, count, timeout=90):
+        def check():
+            runs = self.all("maintenanceruns")
+            assert len(runs) == count and all("completionTime" in run["status"] for run in runs), runs
+            return runs
+
+        return eventually(check, timeout)
+
+    def events(self, name):
+        return [
+            (event["type"], event["reason"]) for event in self.all("events") if event["involvedObject"]["name"] == name
+        ]
+
+    def request(self, name, token):
+        self.kubectl("annotate", "--overwrite", name, f"lakewarden.io/requestedAt={token}")
+
+
+def catalog(spec):
+    return resource("Catalog", "lake", spec | {"propertiesFrom": [{"secretRef": {"name": "keys"}}]})
+
+
+def table(name, identifier, **metadata):
+    return resource("Table", name, {"catalogRef": {"name": "lake"}, "identifier": identifier}, **metadata)
+
+
+def run(name, table="t", **spec):
+    return resource("MaintenanceRun", name, {"tableRef": {"name": table}, "tasks": [{"deleteOrphanFiles": {}}], **spec})
+
+
+def policy(name="p", **spec):
+    return resource("MaintenancePolicy", name, {"tableSelector": {}, "tasks": [{"deleteOrphanFiles": {}}], **spec})
+
+
+def keys(s3, **changes):
+    return secret("keys", s3.keys | {"credential": "operator:client-secret"} | changes)

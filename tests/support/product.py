@@ -1,0 +1,76 @@
+"""Manifests, and the binary as a user runs it."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+
+BINARY = Path(os.environ["CARGO_TARGET_DIR"]) / "debug/lakewarden"
+
+
+def resource(kind, name, spec, **metadata):
+    return {"apiVersion": "lakewarden.io/v1alpha1", "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
+
+
+def secret(name, values):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values}
+
+
+def condition(found, kind):
+    conditions = found.get("status", {}).get("conditions", [])
+    return next((condition for condition in conditions if condition["type"] == kind), {})
+
+
+def lakewarden(*arguments, stdin=""):
+    done = subprocess.run([BINARY, *arguments], input=stdin, capture_output=True, text=True, timeout=120)
+    assert "panicked" not in done.stderr, done.stderr
+    return done
+
+
+def manifests(catalog, table, task=None, secrets=None, **run):
+    """One run of `deleteOrphanFiles`. `table` is an identifier or a location."""
+    table = str(table)
+    if secrets:
+        catalog = catalog | {"propertiesFrom": [{"secretRef": {"name": "keys"}}]}
+    return yaml.safe_dump_all(
+        [
+            secret("keys", secrets or {}),
+            resource("Catalog", "lake", catalog),
+            resource(
+                "Table", "t", {"catalogRef": {"name": "lake"}, "location" if "/" in table else "identifier": table}
+            ),
+            resource(
+                "MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [{"deleteOrphanFiles": task or {}}], **run}
+            ),
+        ]
+    )
+
+
+class Outcome:
+    def __init__(self, code, stdout, stderr):
+        assert stdout, stderr
+        (self.run,) = json.loads(stdout)["items"]
+        self.output = stdout + stderr
+        succeeded = condition(self.run, "Succeeded")
+        self.reason, self.message = succeeded["reason"], succeeded["message"]
+        assert (code, succeeded["status"]) == ((0, "True") if self.reason == "Completed" else (1, "False"))
+
+    @property
+    def result(self):
+        assert "tasks" in self.run["status"], self.message
+        return self.run["status"]["tasks"][0]["deleteOrphanFiles"]
+
+    def report(self, read=lambda location: Path(location.removeprefix("file://")).read_bytes()):
+        """The first line, and each file's outcome by its path."""
+        header, *lines = map(json.loads, read(self.result["reportLocation"]).splitlines())
+        return header, {line.pop("path").removeprefix("file://"): line for line in lines}
+
+    def kept(self):
+        return {path: line["reason"] for path, line in self.report()[1].items() if line["outcome"] == "kept"}
+
+
+def clean(catalog, table, task=None, *arguments, **settings):
+    done = lakewarden("run", "-f", "-", "-o", "json", *arguments, stdin=manifests(catalog, table, task, **settings))
+    return Outcome(done.returncode, done.stdout, done.stderr)

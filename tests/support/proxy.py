@@ -1,0 +1,99 @@
+"""An HTTP proxy in front of a real server, which records requests and injects faults."""
+
+import http.client
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from support.servers import HOST
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: dict
+    body: bytes
+
+    @property
+    def is_scan(self):
+        return "list-type=2" in self.path and "delimiter" not in self.path
+
+    @property
+    def is_delete(self):
+        return self.method == "POST" and "?delete" in self.path
+
+
+class Proxy:
+    """`intercept(request)` returns `(status, body)` to answer in the server's place, or None to let it answer."""
+
+    def __init__(self, upstream):
+        self.upstream = urlsplit(upstream).netloc
+        self.requests = []
+        self.intercept = lambda request: None
+        proxy = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def relay(self):
+                body = self.rfile.read(int(self.headers.get("content-length", 0)))
+                request = Request(self.command, self.path, dict(self.headers), body)
+                proxy.requests.append(request)
+                status, body, *headers = proxy.intercept(request) or proxy.forward(request)
+                self.send_response(status)
+                for name, value in headers:
+                    self.send_header(name, value)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+            def log_message(self, *_):
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+            def handle_error(self, *_):
+                """A client that a test has killed is no error."""
+
+        self.server = Server((HOST, 0), Handler)
+        self.url = f"http://{HOST}:{self.server.server_port}"
+
+    def forward(self, request):
+        connection = http.client.HTTPConnection(self.upstream)
+        # The Host header stays ours, since S3's signature covers it.
+        connection.request(request.method, request.path, request.body, request.headers)
+        response = connection.getresponse()
+        kept = [(name, value) for name, value in response.getheaders() if name.lower() in ("etag", "last-modified")]
+        answer = response.status, response.read(), *kept
+        connection.close()
+        return answer
+
+    def hold(self, matches):
+        """Holds matching requests. Returns an event that is set when one arrives, and one to set to let them go."""
+        arrived, release = threading.Event(), threading.Event()
+
+        def intercept(request):
+            if matches(request):
+                arrived.set()
+                release.wait(120)
+
+        self.intercept = intercept
+        return arrived, release
+
+    def __enter__(self):
+        threading.Thread(target=self.server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.server.shutdown()
+        self.server.server_close()
+
+
+def s3_error(status, code):
+    return status, f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode()

@@ -1,0 +1,202 @@
+"""MinIO, PostgreSQL, Java's REST catalog and Spark, each started for real."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import boto3
+from botocore.config import Config
+
+ROOT = Path(__file__).parents[2]
+JARS = Path(os.environ["LAKEWARDEN_TOOLS"]) / "jars"
+# Inside the test cluster's own network, pods reach the servers at the node's address.
+HOST = os.environ.get("LAKEWARDEN_NODE_IP", "127.0.0.1")
+ACCESS_KEY, SECRET_KEY = "lakewarden", "minio-secret-key"
+POSTGRES_PASSWORD = "p@ss/word"
+LONG_AGO = "2024-01-01T00:00:00Z"
+
+
+def eventually(check, timeout=90):
+    """The first true value of `check`; an assertion inside it counts as not yet."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            value = check()
+            assert value, "it did not come true in time"
+            return value
+        except (AssertionError, OSError):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port, folder, env=None):
+    log = folder / "server.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | (env or {}))
+    try:
+
+        def listens():
+            if process.poll() is not None:
+                raise RuntimeError(log.read_text())
+            with socket.create_connection((HOST, port)):
+                return True
+
+        eventually(listens)
+        yield
+    finally:
+        process.terminate()
+        process.wait()
+
+
+class Minio:
+    def __init__(self, port):
+        self.endpoint = f"http://{HOST}:{port}"
+        self.keys = {"s3.access-key-id": ACCESS_KEY, "s3.secret-access-key": SECRET_KEY}
+        self.settings = {"s3.endpoint": self.endpoint, "s3.path-style-access": "true", "client.region": "us-east-1"}
+        self.properties = self.settings | self.keys
+        self.client, self.backdating = self.boto("s3"), self.boto("s3")
+        # MinIO's replication header is the one way to give an object an old time.
+        self.backdating.meta.events.register(
+            "before-sign.s3.PutObject",
+            lambda request, **_: request.headers.add_header("x-minio-source-mtime", LONG_AGO),
+        )
+        self.client.create_bucket(Bucket="lake")
+
+    def boto(self, service):
+        return boto3.client(
+            service,
+            endpoint_url=self.endpoint,
+            aws_access_key_id=ACCESS_KEY,
+            aws_secret_access_key=SECRET_KEY,
+            region_name="us-east-1",
+            config=Config(max_pool_connections=16),
+        )
+
+    def keys_allowing(self, *actions):
+        statement = {"Effect": "Allow", "Action": actions, "Resource": ["arn:aws:s3:::*"]}
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+        role = self.boto("sts").assume_role(RoleArn="arn:xxx:xxx:xxx:xxxx", RoleSessionName="test", Policy=policy)
+        keys = role["Credentials"]
+        return {
+            "s3.access-key-id": keys["AccessKeyId"],
+            "s3.secret-access-key": keys["SecretAccessKey"],
+            "s3.session-token": keys["SessionToken"],
+        }
+
+    def put(self, location, body=b"orphan", old=True):
+        (self.backdating if old else self.client).put_object(Bucket="lake", Key=key_of(location), Body=body)
+        return location
+
+    def read(self, location):
+        return self.client.get_object(Bucket="lake", Key=key_of(location))["Body"].read()
+
+    def files(self, location):
+        """All below `location` but our own reports."""
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket="lake", Prefix=key_of(location) + "/")
+        keys = (found["Key"] for page in pages for found in page.get("Contents", []))
+        return {f"s3://lake/{key}" for key in keys if "/_lakewarden/" not in key}
+
+    def age(self, location):
+        for file in self.files(location):
+            self.put(file, self.read(file))
+
+
+def key_of(location):
+    return location.split("/", 3)[3]
+
+
+def unique(prefix):
+    return f"{prefix}{uuid.uuid4().hex[:8]}"
+
+
+@contextmanager
+def minio(folder):
+    port = free_port()
+    env = {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY, "MINIO_BROWSER": "off"}
+    command = ["minio", "server", "--address", f"{HOST}:{port}", "--certs-dir", folder / "certs", folder / "data"]
+    with serving(command, port, folder, env):
+        yield Minio(port)
+
+
+@contextmanager
+def postgres(folder):
+    """Yields the address of a database `postgres`, for the user `lake`."""
+    port = free_port()
+    # PostgreSQL refuses to be root.
+    as_user = ["unshare", "--map-user=nobody"] if os.geteuid() == 0 else []
+    (folder / "password").write_text(POSTGRES_PASSWORD)
+    init = ["initdb", "-D", folder / "data", "-U", "lake", "-A", "scram-sha-256", "--pwfile", folder / "password", "-N"]
+    subprocess.run(as_user + init, check=True, capture_output=True)
+    with serving([*as_user, "postgres", "-D", folder / "data", "-h", HOST, "-p", str(port), "-k", ""], port, folder):
+        eventually(lambda: "ready to accept" in (folder / "server.log").read_text())
+        yield f"{HOST}:{port}/postgres"
+
+
+@contextmanager
+def rest_catalog(folder, s3):
+    port = free_port()
+    properties = s3.properties | {
+        "uri": f"jdbc:sqlite:{folder}/catalog.db",
+        "warehouse": "s3://lake/rest",
+        "io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
+        "jdbc.schema-version": "V1",
+    }
+    command = ["java", "-Xmx512m", "-cp", f"{JARS}/server/*", ROOT / "hack/java/RestCatalog.java", HOST, str(port)]
+    with serving(command + [f"{key}={value}" for key, value in properties.items()], port, folder):
+        yield f"http://{HOST}:{port}"
+
+
+@contextmanager
+def spark(folder):
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    jars = ["iceberg-spark-runtime", "server/iceberg-aws-bundle", "server/sqlite-jdbc", "server/postgresql"]
+    settings = {
+        "spark.master": "local[2]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraClassPath": ":".join(f"{JARS}/{jar}.jar" for jar in jars),
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(folder),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    session = SparkSession.builder.config(map=settings).getOrCreate()
+    session.sparkContext.setLogLevel("ERROR")
+    try:
+        yield session
+    finally:
+        session.stop()
+
+
+def add_catalog(session, name, properties):
+    session.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
+    for key, value in (properties | {"cache-enabled": "false"}).items():
+        session.conf.set(f"spark.sql.catalog.{name}.{key}", value)
+    return name
+
+
+def add_rest_catalog(session, uri, s3):
+    properties = {"type": "rest", "uri": uri, "credential": "spark:client-secret"}
+    return add_catalog(session, "rest", s3.properties | properties | {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO"})
+
+
+def rows_by_snapshot(session, table):
+    snapshots = session.sql(f"SELECT snapshot_id FROM {table}.snapshots").collect()
+    read = "SELECT * FROM {} VERSION AS OF {}"
+    return {id: sorted(map(repr, session.sql(read.format(table, id)).collect())) for (id,) in snapshots}
