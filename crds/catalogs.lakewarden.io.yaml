@@ -43,6 +43,11 @@ spec:
                 minItems: 1
                 nullable: true
                 type: array
+              conditionalWriters:
+                description: |-
+                  Says that every writer of this catalog's directory tables commits with put-if-absent. Without it, a commit to
+                  one on an object store is refused.
+                type: boolean
               filesystem:
                 description: Tables in Hadoop's layout, a directory each.
                 nullable: true
@@ -107,7 +112,7 @@ spec:
                 - uri
                 type: object
               stateLocation:
-                description: Where reports are kept, in a folder for each table. The default is _lakewarden inside each table.
+                description: Where reports and commit intents are kept, in a folder for each table. The default is _lakewarden inside it.
                 nullable: true
                 type: string
               surveyInterval:

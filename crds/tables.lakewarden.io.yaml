@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Committed")].status
+      name: Committed
+      type: string
     - jsonPath: .status.lastRun.reason
       name: Last Run
       type: string
@@ -82,8 +85,31 @@ spec:
             description: What surveys and runs found.
             nullable: true
             properties:
+              committingRun:
+                description: The running run that may commit. If it ends without a word, it becomes an unsettled commit.
+                nullable: true
+                properties:
+                  canLand:
+                    description: Whether it can still land. While it can, nothing is deleted from the table.
+                    type: boolean
+                  id:
+                    description: 'Its id, as resolveCommits.abandon takes it: the UID of the run that made it.'
+                    type: string
+                  runName:
+                    description: The name of that run, if it is one of this Table's.
+                    nullable: true
+                    type: string
+                  since:
+                    description: When it was first noted.
+                    format: date-time
+                    type: string
+                required:
+                - canLand
+                - id
+                - since
+                type: object
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: Ready, Committed, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -213,6 +239,31 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              unsettledCommits:
+                description: The commits whose outcome is not known.
+                items:
+                  description: A commit whose outcome is not known.
+                  properties:
+                    canLand:
+                      description: Whether it can still land. While it can, nothing is deleted from the table.
+                      type: boolean
+                    id:
+                      description: 'Its id, as resolveCommits.abandon takes it: the UID of the run that made it.'
+                      type: string
+                    runName:
+                      description: The name of that run, if it is one of this Table's.
+                      nullable: true
+                      type: string
+                    since:
+                      description: When it was first noted.
+                      format: date-time
+                      type: string
+                  required:
+                  - canLand
+                  - id
+                  - since
+                  type: object
+                type: array
               uuid:
                 description: The table's UUID.
                 nullable: true

@@ -19,6 +19,7 @@ pub mod api;
 pub mod catalog;
 #[doc(hidden)]
 pub mod cli;
+pub mod commit;
 mod iceberg;
 mod operator;
 mod removal;

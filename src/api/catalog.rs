@@ -51,9 +51,13 @@ pub struct CatalogSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(length(min = 1))]
     pub allowed_locations: Option<Vec<String>>,
-    /// Where reports are kept, in a folder for each table. The default is _lakewarden inside each table.
+    /// Where reports and commit intents are kept, in a folder for each table. The default is _lakewarden inside it.
     #[serde(skip_serializing_if = "is_default")]
     pub state_location: Option<String>,
+    /// Says that every writer of this catalog's directory tables commits with put-if-absent. Without it, a commit to
+    /// one on an object store is refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditional_writers: bool,
     /// How often the catalog and its Tables are inspected. The default is 1h.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]

@@ -5,6 +5,7 @@ use super::{Failure, Reason};
 
 pub const READY: &str = "Ready";
 pub const SUCCEEDED: &str = "Succeeded";
+pub const COMMITTED: &str = "Committed";
 pub const DEGRADED: &str = "Degraded";
 pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";

@@ -45,10 +45,19 @@ pub enum Reason {
     UnsupportedTable,
     /// The listing, or a file that the metadata needs, could not be read whole.
     ReadFailed,
-    /// The report could not be written.
+    /// A report, an intent or a metadata file could not be written.
     WriteFailed,
     /// Some files could not be deleted.
     DeleteFailed,
+
+    /// Another writer could overwrite our commit.
+    UnsafeCommit,
+    /// The commit landed.
+    CommitSucceeded,
+    /// The commit did not land, and never will.
+    CommitFailed,
+    /// A commit may have landed, or may yet.
+    CommitStateUnknown,
 
     /// A field has a value that cannot be used.
     InvalidSpec,

@@ -58,6 +58,10 @@ pub fn below<'a>(directory: &str, path: &'a str) -> Option<&'a str> {
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
 }
 
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// Which store holds a location, whatever its spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum StoreId {
@@ -107,7 +111,7 @@ impl Location {
     }
 
     pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+        file_name(&self.path)
     }
 
     pub fn store_id(&self) -> StoreId {

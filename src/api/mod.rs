@@ -1,6 +1,7 @@
 //! The resources, their results and conditions, and what can be worked out from them without I/O.
 
 mod catalog;
+pub(crate) mod commit;
 pub(crate) mod condition;
 pub(crate) mod crds;
 pub(crate) mod duration;
@@ -23,11 +24,15 @@ pub use catalog::{
     Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, LocalRef, PropertiesSource, RestCatalog, SqlCatalog,
     SurveyRecord, WorkerSpec,
 };
+pub use commit::UnsettledCommit;
 pub use failure::{Failure, Reason};
 pub use policy::{MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs};
 pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus};
 pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
-pub use task::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode, Task, TaskResult};
+pub use task::{
+    DeleteOrphanFilesResult, DeleteOrphanFilesSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec, PrefixMismatchMode,
+    ResolveCommitsResult, ResolveCommitsSpec, Task, TaskResult,
+};
 
 pub(crate) const API_VERSION: &str = "lakewarden.io/v1alpha1";
 

@@ -13,7 +13,11 @@ const SHORT_HASH_CHARS: usize = 10;
 
 /// SHA-256 in hexadecimal. Names made from it are stored, so it must never change.
 pub fn digest(parts: &[&str]) -> String {
-    Sha256::digest(parts.join("\0")).iter().map(|byte| format!("{byte:02x}")).collect()
+    digest_bytes(parts.join("\0").as_bytes())
+}
+
+pub fn digest_bytes(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `stem` cut to fit a label's value, then a hash of `identity`.

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
+use super::commit::CommitNews;
 use super::condition::{Verdict, shorten};
 use super::{CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult};
 
@@ -43,6 +44,12 @@ pub struct RunOrder {
     pub table: TableSpec,
     pub spec: MaintenanceRunSpec,
     pub deadline: Time,
+    /// Names the run's commits.
+    #[serde(default)]
+    pub id: String,
+    /// The commits that the Table has as unsettled.
+    #[serde(default)]
+    pub unsettled: Vec<String>,
 }
 
 /// One generation of one Table.
@@ -94,16 +101,19 @@ pub struct Summary {
     pub tasks: Vec<TaskResult>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// Oldest first, so the run's own commit is last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<CommitNews>,
 }
 
 impl From<Failure> for Summary {
     fn from(failure: Failure) -> Self {
-        Self { tasks: Vec::new(), failure: Some(failure) }
+        Self { failure: Some(failure), ..Default::default() }
     }
 }
 
 impl Summary {
-    /// Gives up the length of the message, and then report locations, until the JSON fits.
+    /// Gives up the length of the message, then report locations, and then news of others' commits, until the JSON fits.
     pub fn to_termination_message(&self) -> Result<String, serde_json::Error> {
         let mut summary = self.clone();
         loop {
@@ -111,12 +121,13 @@ impl Summary {
             if json.len() <= MAX_SUMMARY_BYTES {
                 return Ok(json);
             }
-            let mut results = summary.tasks.iter_mut().filter_map(|task| task.delete_orphan_files.as_mut());
+            let mut reports = summary.tasks.iter_mut().filter_map(TaskResult::report_location_mut);
             match &mut summary.failure {
-                Some(failure) if failure.message.len() > 200 => {
+                Some(failure) if failure.message.len() > 120 => {
                     failure.message = shorten(&failure.message, failure.message.len() * 3 / 4);
                 }
-                _ if results.any(|result| result.report_location.take().is_some()) => {}
+                _ if reports.any(|report| report.take().is_some()) => {}
+                _ if summary.commits.len() > 1 => _ = summary.commits.remove(0),
                 _ => return Ok(json),
             }
         }
@@ -127,36 +138,31 @@ impl Summary {
         if let Some(failure) = &self.failure {
             return failure.clone().into();
         }
-        let results = self.tasks.iter().filter_map(|task| task.delete_orphan_files.as_ref()).map(|result| {
-            let done = if dry_run { "Dry run: would delete" } else { "Deleted" };
-            let (files, bytes, listed) = (result.orphan_files, result.orphan_bytes, result.listed_files);
-            format!("{done} {files} of {listed} files ({bytes} bytes).")
-        });
-        Verdict::yes(Reason::Completed, results.collect::<Vec<_>>().join(" "))
+        let sentences: Vec<String> = self.tasks.iter().map(|task| task.sentence(dry_run)).collect();
+        Verdict::yes(Reason::Completed, sentences.join(" "))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::DeleteOrphanFilesResult;
+    use crate::api::ExpireSnapshotsResult;
+    use crate::api::commit::CommitState;
     use crate::api::task::MAX_TASKS;
 
     #[test]
     fn the_largest_summary_fits_and_keeps_its_counts_and_reason() {
-        let result = DeleteOrphanFilesResult {
-            listed_files: i64::MAX,
-            orphan_files: i64::MAX,
-            orphan_bytes: i64::MAX,
-            deleted_files: i64::MAX,
-            deleted_bytes: i64::MAX,
-            failed_files: i64::MAX,
-            kept_files: i64::MAX,
-            report_location: Some("r".repeat(1024)),
-        };
+        let mut result = serde_json::to_value(ExpireSnapshotsResult::default()).unwrap();
+        result.as_object_mut().unwrap().values_mut().for_each(|count| *count = i64::MAX.into());
+        result["reportLocation"] = "r".repeat(1024).into();
+        let news = CommitNews { id: "i".repeat(64), state: CommitState::Unprovable };
         let summary = Summary {
-            tasks: vec![TaskResult { delete_orphan_files: Some(result) }; MAX_TASKS],
+            tasks: vec![
+                TaskResult { expire_snapshots: serde_json::from_value(result).unwrap(), ..Default::default() };
+                MAX_TASKS
+            ],
             failure: Some(Reason::DeleteFailed.because("\u{1}".repeat(9000))),
+            commits: vec![news; 100],
         };
         let message = summary.to_termination_message().unwrap();
         assert!(message.len() <= MAX_SUMMARY_BYTES);

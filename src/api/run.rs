@@ -63,6 +63,10 @@ pub struct MaintenanceRunSpec {
 }
 
 impl MaintenanceRunSpec {
+    pub(crate) fn may_commit(&self) -> bool {
+        !self.dry_run && self.tasks.iter().any(|task| task.expire_snapshots.is_some())
+    }
+
     pub(crate) fn timeout(&self) -> Duration {
         self.timeout.as_deref().and_then(|text| duration::parse(text).ok()).unwrap_or(Duration::from_hours(2))
     }
@@ -76,7 +80,7 @@ pub struct MaintenanceRunStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Succeeded, Reconciling and Stalled.
+    /// Succeeded, Committed, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// When the run got its turn on the Table. The timeout counts from here.

@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LocalRef, is_default};
+use super::{LocalRef, UnsettledCommit, is_default};
 
 /// Which table this is.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +19,11 @@ use super::{LocalRef, is_default};
     printcolumn(name = "Identifier", type_ = "string", json_path = ".spec.identifier"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(
+        name = "Committed",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Committed\")].status"
+    ),
     printcolumn(name = "Last Run", type_ = "string", json_path = ".status.lastRun.reason"),
     printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
     printcolumn(name = "Location", type_ = "string", json_path = ".status.location", priority = "1"),
@@ -61,7 +66,7 @@ pub struct TableStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Committed, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// What the last survey read.
@@ -76,6 +81,12 @@ pub struct TableStatus {
     /// Each policy's latest run here. It outlives the runs themselves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policies: Vec<PolicyRecord>,
+    /// The commits whose outcome is not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unsettled_commits: Vec<UnsettledCommit>,
+    /// The running run that may commit. If it ends without a word, it becomes an unsettled commit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub committing_run: Option<UnsettledCommit>,
 }
 
 /// What a survey read from a table's metadata.

@@ -3,14 +3,15 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
+use super::commit::is_commit_id;
 use super::identifier::Identifier;
 use super::location::Location;
 use super::schedule::Schedule;
 use super::selection::{Selection, glob_set};
 use super::task::MAX_TASKS;
 use super::{
-    CatalogSpec, DeleteOrphanFilesSpec, Failure, MaintenancePolicy, MaintenanceRunSpec, Reason, SqlCatalog, TableSpec,
-    Task, condition, duration,
+    CatalogSpec, DeleteOrphanFilesSpec, ExpireSnapshotsSpec, Failure, MaintenancePolicy, MaintenanceRunSpec, Reason,
+    ResolveCommitsSpec, SqlCatalog, TableSpec, Task, condition, duration,
 };
 
 /// Each problem starts with the field that it is about.
@@ -49,11 +50,21 @@ impl Problems {
         self.require((1..=MAX_TASKS).contains(&tasks.len()), "spec.tasks", &format!("give 1 to {MAX_TASKS} tasks"));
         for (index, task) in tasks.iter().enumerate().take(MAX_TASKS) {
             let field = format!("spec.tasks[{index}]");
-            match &task.delete_orphan_files {
-                Some(spec) => self.0.extend(delete_orphan_files(&format!("{field}.deleteOrphanFiles"), spec).0),
-                None => self.require(false, &field, "name one task; for its defaults write deleteOrphanFiles: {}"),
-            }
+            let named = [
+                task.delete_orphan_files
+                    .as_ref()
+                    .map(|spec| delete_orphan_files(&format!("{field}.deleteOrphanFiles"), spec)),
+                task.expire_snapshots.as_ref().map(|spec| expire_snapshots(&format!("{field}.expireSnapshots"), spec)),
+                task.resolve_commits.as_ref().map(|spec| resolve_commits(&format!("{field}.resolveCommits"), spec)),
+            ];
+            let advice = "name exactly one task; for its defaults write deleteOrphanFiles: {}";
+            self.require(named.iter().flatten().count() == 1, &field, advice);
+            self.0.extend(named.into_iter().flatten().flat_map(|problems| problems.0));
         }
+    }
+
+    fn cutoff(&mut self, task: &str, text: Option<&str>) {
+        self.parsed(&format!("{task}.olderThan"), text, |text| duration::parse_cutoff(text, SystemTime::now()));
     }
 }
 
@@ -118,14 +129,27 @@ pub fn policy(policy: &MaintenancePolicy) -> Problems {
 
 pub fn delete_orphan_files(field: &str, spec: &DeleteOrphanFilesSpec) -> Problems {
     let mut problems = Problems::default();
-    let cutoff = |text: &str| duration::parse_cutoff(text, SystemTime::now());
-    problems.parsed(&format!("{field}.olderThan"), spec.older_than.as_deref(), cutoff);
+    problems.cutoff(field, spec.older_than.as_deref());
     problems.parsed(&format!("{field}.location"), spec.location.as_deref(), Location::parse_supported);
     problems.range(&format!("{field}.maxConcurrentDeletes"), spec.max_concurrent_deletes, 1..=1024);
     problems.range(&format!("{field}.maxDeletePercent"), spec.max_delete_percent, 0..=100);
     if let Err(error) = glob_set(&spec.exclude) {
         problems.require(false, &format!("{field}.exclude"), &error);
     }
+    problems
+}
+
+pub fn expire_snapshots(field: &str, spec: &ExpireSnapshotsSpec) -> Problems {
+    let mut problems = Problems::default();
+    problems.cutoff(field, spec.older_than.as_deref());
+    problems.range(&format!("{field}.retainLast"), spec.retain_last, 1..=i32::MAX);
+    problems
+}
+
+pub fn resolve_commits(field: &str, spec: &ResolveCommitsSpec) -> Problems {
+    let mut problems = Problems::default();
+    let advice = "give ids as status.unsettledCommits or the refusal's message shows them";
+    problems.require(spec.abandon.iter().all(|id| is_commit_id(id)), &format!("{field}.abandon"), advice);
     problems
 }
 

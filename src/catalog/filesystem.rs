@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 
+use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::api::{Failure, Reason, names};
 use crate::iceberg::metadata::{hadoop_version, is_metadata_file};
 use crate::storage::{Depth, StoreError, Stores};
 
@@ -37,6 +38,14 @@ impl Catalog for FilesystemCatalog {
         }
         load_directory(&table.levels().fold(self.warehouse.clone(), |parent, level| parent.join(level)), stores).await
     }
+
+    fn protocol(&self) -> Protocol {
+        Protocol::NextVersion
+    }
+
+    async fn send(&self, _table: &Identifier, _base: &str, request: &Request, stores: &Stores) -> Answer {
+        create_version(request, stores).await
+    }
 }
 
 pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<LoadedTable, Failure> {
@@ -44,8 +53,7 @@ pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<Loa
         Reason::UnsupportedTable.because(format!("Nothing says which metadata of {directory} is current: {problem}."))
     };
     // The hint is written after the commit, so reading it first means that its version is in the listing.
-    let hint = stores.read_if_present(&directory.join(VERSION_HINT)).await?;
-    let hint: Option<u64> = hint.and_then(|text| String::from_utf8_lossy(&text).trim().parse().ok());
+    let hint = read_hint(&directory.join(VERSION_HINT), stores).await?;
 
     let metadata_directory = directory.join("metadata");
     let mut versions: BTreeMap<u64, Vec<Location>> = BTreeMap::new();
@@ -104,5 +112,50 @@ pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<Loa
     let under_own_spelling: Vec<Location> =
         signposts.map(|file| table.location.join("metadata").join(file.name())).collect();
     table.signposts.extend(under_own_spelling);
+    table.pointer = table.location.join("metadata").spell(table.metadata_location.name());
     Ok(table)
+}
+
+fn stored_location(text: &str) -> Result<Location, Failure> {
+    Location::parse(text).map_err(|error| Reason::ReadFailed.because(error))
+}
+
+/// Even a file that is created proves nothing by itself, since its number may have been used and cleaned away.
+pub async fn create_version(request: &Request, stores: &Stores) -> Answer {
+    let Request::NextVersion { file, staged, sha256, .. } = request else { return Answer::wrong_protocol() };
+    let ready = async {
+        let (file, content) = (stored_location(file)?, stores.read(&stored_location(staged)?).await?);
+        if names::digest_bytes(&content) != *sha256 {
+            return Err(Reason::ReadFailed.because(format!("{staged} is not what was staged")));
+        }
+        Ok((stores.holding(&file).await?, file, content))
+    };
+    let (store, location, content) = match ready.await {
+        Ok(ready) => ready,
+        Err(unsent) => return Answer::Rejected(unsent.message),
+    };
+    match store.create(&location, content, false).await {
+        Ok(true) => Answer::Unclear(format!("{file} was created")),
+        Ok(false) => Answer::Unclear(format!("{file} exists, or is being written")),
+        Err(denied @ StoreError::Denied(_)) => Answer::Rejected(format!("{file}: {denied}")),
+        Err(error) => Answer::Unclear(format!("{file}: {error}")),
+    }
+}
+
+/// Points the hint at the version in `file`, unless it is already there or beyond.
+pub async fn advance_hint(file: &str, stores: &Stores) -> Result<(), Failure> {
+    let file = stored_location(file)?;
+    let (version, hint) = (hadoop_version(file.name()), file.join("../..").join(VERSION_HINT));
+    if let (Some(version), true) = (version, read_hint(&hint, stores).await? < version) {
+        stores.write(&hint, version.to_string().as_bytes()).await?;
+        // Hadoop's local file system would reject the new hint by the old one's checksum.
+        if stores.holding(&hint).await?.has_aliases() {
+            stores.discard(&hint.join("../.version-hint.text.crc")).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn read_hint(hint: &Location, stores: &Stores) -> Result<Option<u64>, Failure> {
+    Ok(stores.read_if_present(hint).await?.and_then(|text| String::from_utf8_lossy(&text).trim().parse().ok()))
 }

@@ -1,6 +1,7 @@
 //! Connections to catalogs, and the tables in them.
 
 mod filesystem;
+pub(crate) mod request;
 mod rest;
 mod sql;
 
@@ -9,13 +10,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use self::request::{Answer, Protocol, Request};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
 use crate::api::{CatalogSpec, Failure, Reason, TableSpec, names};
 use crate::iceberg::absolute;
-use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, is_metadata_file};
+use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned, is_metadata_file};
 use crate::storage::Stores;
 
 /// The folder in a table that holds what we store about it.
@@ -28,12 +30,19 @@ trait Catalog: Send + Sync {
 
     /// The table's current version, never a cached one.
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure>;
+
+    fn protocol(&self) -> Protocol;
+
+    /// Sends a request of its own protocol, once, with no retry at any level.
+    async fn send(&self, table: &Identifier, base: &str, request: &Request, stores: &Stores) -> Answer;
 }
 
 /// One version of a table.
 pub(crate) struct LoadedTable {
     pub metadata: TableMetadata,
     pub metadata_location: Location,
+    /// `metadata_location` exactly as the catalog has it.
+    pub pointer: String,
     pub location: Location,
     /// Files that the metadata does not name, but that a reader needs to find it.
     pub signposts: Vec<Location>,
@@ -45,12 +54,23 @@ impl LoadedTable {
     fn new(metadata_location: Location, metadata: TableMetadata) -> Result<Self, Failure> {
         let location = absolute(&metadata.location, &metadata_location)?.to_location();
         let signposts = vec![metadata_location.clone(), location.join(filesystem::VERSION_HINT)];
-        Ok(Self { metadata, metadata_location, location, signposts, is_current: true })
+        Ok(Self {
+            metadata,
+            pointer: metadata_location.to_string(),
+            metadata_location,
+            location,
+            signposts,
+            is_current: true,
+        })
     }
 
     async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Failure> {
         let metadata = TableMetadata::parse_file(&metadata_location, &stores.read(&metadata_location).await?)?;
         Self::new(metadata_location, metadata)
+    }
+
+    pub fn versioned(&self) -> Versioned<'_> {
+        Versioned { metadata: &self.metadata, file: &self.pointer }
     }
 
     /// The directories that this table writes its metadata to.
@@ -84,6 +104,7 @@ struct Shared {
     allowed_locations: Option<Vec<Location>>,
     state_location: Option<Location>,
     database_file: Option<Location>,
+    conditional_writers: bool,
 }
 
 impl Connection {
@@ -120,6 +141,7 @@ impl Connection {
                 .transpose()?,
             state_location: spec.state_location.as_ref().map(location).transpose()?,
             database_file,
+            conditional_writers: spec.conditional_writers,
         })))
     }
 

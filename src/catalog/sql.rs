@@ -8,16 +8,19 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, PgPool, Row, SqlitePool};
 
+use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable, metadata_pointer};
 use crate::api::identifier::Identifier;
 use crate::api::properties::Properties;
 use crate::api::validate::Database;
 use crate::api::{Failure, Reason};
-use crate::storage::Stores;
+use crate::storage::{Stores, http};
 
 /// `*`, because the first version of the schema has no column `iceberg_type`.
 const FIND_TABLE: &str =
     "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
+    WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $2";
 const CATALOG_NAMES: &str = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1 LIMIT 10";
 
 enum Pool {
@@ -78,7 +81,7 @@ impl SqlCatalog {
     pub fn new(database: Database, name: Option<&str>, properties: &Properties) -> Result<Self, Failure> {
         let (address, pool) = match database {
             Database::Sqlite(file) => {
-                let options = SqliteConnectOptions::new().filename(file.path()).read_only(true);
+                let options = SqliteConnectOptions::new().filename(file.path());
                 (file.path().to_owned(), Pool::Sqlite(pool_options().connect_lazy_with(options)))
             }
             Database::Postgres(url) => {
@@ -118,6 +121,41 @@ impl Catalog for SqlCatalog {
         self.catalog_names().await.map(drop)
     }
 
+    fn protocol(&self) -> Protocol {
+        Protocol::Swap
+    }
+
+    async fn send(&self, table: &Identifier, base: &str, request: &Request, _stores: &Stores) -> Answer {
+        let Request::Swap { file, .. } = request else { return Answer::wrong_protocol() };
+        let swap = async {
+            on_pool!(&self.pool, |pool| {
+                let query = sqlx::query(SWAP).bind(file).bind(base).bind(&self.name);
+                query
+                    .bind(table.namespace.join("."))
+                    .bind(&table.name)
+                    .execute(pool)
+                    .await
+                    .map(|done| done.rows_affected())
+            })
+        };
+        match tokio::time::timeout(http::READ_TIMEOUT, swap).await {
+            Ok(Ok(0)) => Answer::Conflict("the catalog no longer points at the base".to_owned()),
+            Ok(Ok(_)) => Answer::Accepted,
+            Ok(Err(error)) => {
+                let text = format!("the database at {}: {error}", self.address);
+                // Any other error may come from a pooler, or from a server that goes down after committing.
+                match error.as_database_error().and_then(|error| error.code()).as_deref() {
+                    // PostgreSQL's serialisation failure and deadlock; SQLite's BUSY.
+                    Some("40001" | "40P01" | "5") => Answer::Conflict(text),
+                    // PostgreSQL's lack of privilege and read-only transaction; SQLite's READONLY.
+                    Some("42501" | "25006" | "8") => Answer::Rejected(text),
+                    _ => Answer::Unclear(text),
+                }
+            }
+            Err(_) => Answer::Unclear(format!("the database at {} did not answer", self.address)),
+        }
+    }
+
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
         let row: Result<Option<(Option<String>, Option<String>)>, sqlx::Error> = on_pool!(&self.pool, |pool| {
             let query = sqlx::query(FIND_TABLE).bind(&self.name).bind(table.namespace.join(".")).bind(&table.name);
@@ -128,7 +166,8 @@ impl Catalog for SqlCatalog {
         });
         match row.map_err(|error| self.failure(&error))? {
             Some((kind, pointer)) if kind.as_deref().is_none_or(|kind| kind == "TABLE") => {
-                LoadedTable::read(metadata_pointer(pointer.as_deref(), table)?, stores).await
+                let loaded = LoadedTable::read(metadata_pointer(pointer.as_deref(), table)?, stores).await?;
+                Ok(LoadedTable { pointer: pointer.unwrap_or_default(), ..loaded })
             }
             _ => Err(Reason::TableNotFound.because(format!(
                 "The catalog {:?} has no table {table}. Check the identifier and spec.sql.catalogName; \

@@ -9,7 +9,8 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 #[command(
     name = "lakewarden",
     version,
-    after_help = "Exit codes: 0 all succeeded, 1 a run failed or was refused, 2 invalid manifests or arguments."
+    after_help = "Exit codes: 0 all succeeded, 1 a run failed or was refused, 2 invalid manifests or arguments, \
+                  3 a commit's state is unknown."
 )]
 pub enum Command {
     /// Run each MaintenanceRun, and each policy once for every Table that it selects, without a cluster

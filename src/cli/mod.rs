@@ -25,6 +25,7 @@ use crate::{operator, worker};
 enum Exit {
     /// A run failed or was refused, and the output says why.
     RunFailed,
+    CommitUnknown,
     Broken(String),
     Invalid(Vec<String>),
 }
@@ -50,6 +51,7 @@ pub fn main() -> ExitCode {
         Err(Exit::RunFailed) => (1, Vec::new()),
         Err(Exit::Broken(error)) => (1, vec![error]),
         Err(Exit::Invalid(errors)) => (2, errors),
+        Err(Exit::CommitUnknown) => (3, Vec::new()),
     };
     errors.iter().for_each(|error| _ = writeln!(std::io::stderr(), "error: {error}"));
     ExitCode::from(code)

@@ -3,7 +3,7 @@ use indicatif::HumanBytes;
 
 use super::Exit;
 use super::arguments::Format;
-use crate::api::{DeleteOrphanFilesResult, MaintenanceRun};
+use crate::api::{MaintenanceRun, TaskResult};
 
 pub fn render(runs: &[MaintenanceRun], format: Format) -> Result<String, Exit> {
     let list = || serde_json::json!({"apiVersion": "v1", "kind": "List", "items": runs});
@@ -30,8 +30,37 @@ pub fn columns(header: &[&str], numeric: std::ops::Range<usize>, rows: Vec<Vec<S
     table.trim_fmt() + "\n"
 }
 
-pub fn results(run: &MaintenanceRun) -> impl Iterator<Item = &DeleteOrphanFilesResult> {
-    run.status.iter().flat_map(|status| &status.tasks).filter_map(|task| task.delete_orphan_files.as_ref())
+pub fn results(run: &MaintenanceRun) -> impl Iterator<Item = &TaskResult> {
+    run.status.iter().flat_map(|status| &status.tasks)
+}
+
+/// The columns from TASK on.
+fn cells(result: &TaskResult) -> Vec<String> {
+    let row = |task: &str, found: String, bytes: i64, counts: [i64; 3]| {
+        let start = [task.to_owned(), found, HumanBytes(bytes.unsigned_abs()).to_string()];
+        start.into_iter().chain(counts.map(|count| count.to_string())).collect()
+    };
+    match (&result.delete_orphan_files, &result.expire_snapshots) {
+        (Some(result), _) => {
+            let found = format!("{} of {} files", result.orphan_files, result.listed_files);
+            row(
+                "deleteOrphanFiles",
+                found,
+                result.orphan_bytes,
+                [result.deleted_files, result.failed_files, result.kept_files],
+            )
+        }
+        (_, Some(result)) => {
+            let found = format!("{} snapshots, {} files", result.expired_snapshots, result.expired_files);
+            row(
+                "expireSnapshots",
+                found,
+                result.expired_bytes,
+                [result.deleted_files, result.failed_files, result.kept_files],
+            )
+        }
+        _ => vec!["resolveCommits".to_owned()],
+    }
 }
 
 fn summary(runs: &[MaintenanceRun]) -> String {
@@ -42,23 +71,17 @@ fn summary(runs: &[MaintenanceRun]) -> String {
         let outcome = format!("{}{}", condition.reason, if run.spec.dry_run { " (dry run)" } else { "" });
         let row = |cells: Vec<String>| [vec![table.clone(), outcome.clone()], cells].concat();
         for result in results(run) {
-            rows.push(row(vec![
-                result.listed_files.to_string(),
-                result.orphan_files.to_string(),
-                HumanBytes(result.orphan_bytes.unsigned_abs()).to_string(),
-                result.deleted_files.to_string(),
-                result.failed_files.to_string(),
-                result.kept_files.to_string(),
-            ]));
-            notes.extend(result.report_location.iter().map(|report| format!("{table}: report: {report}\n")));
+            rows.push(row(cells(result)));
+            notes.extend(result.report_location().map(|report| format!("{table}: report: {report}\n")));
+            notes.extend(result.resolve_commits.is_some().then(|| format!("{table}: {}\n", result.sentence(false))));
         }
         if results(run).next().is_none() {
-            rows.push(row(vec!["-".to_owned(); 6]));
+            rows.push(row(Vec::new()));
         }
         if run.succeeded() != Some(true) {
             notes += &format!("{table}: {}: {}\n", condition.reason, condition.message);
         }
     }
-    let header = ["TABLE", "RESULT", "LISTED", "ORPHANS", "SIZE", "DELETED", "FAILED", "KEPT"];
-    format!("{}\n{notes}", columns(&header, 2..8, rows))
+    let header = ["TABLE", "RESULT", "TASK", "FOUND", "SIZE", "DELETED", "FAILED", "KEPT"];
+    format!("{}\n{notes}", columns(&header, 4..8, rows))
 }

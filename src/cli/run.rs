@@ -7,8 +7,8 @@ use super::arguments::RunArguments;
 use super::manifests::Manifests;
 use super::workload::{self, Workload};
 use super::{Exit, output, print, progress};
-use crate::api::condition::{self, SUCCEEDED};
-use crate::api::{MaintenanceRun, MaintenanceRunStatus};
+use crate::api::condition::{self, COMMITTED, SUCCEEDED};
+use crate::api::{MaintenanceRun, MaintenanceRunStatus, Reason};
 use crate::worker::{self, run::Run};
 
 pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
@@ -23,6 +23,10 @@ pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -
         runs.push(execute(workload, arguments, stop).await);
     }
     print(&output::render(&runs, arguments.output)?)?;
+    let mut conditions = runs.iter().flat_map(|run| &run.status).flat_map(|status| &status.conditions);
+    if conditions.any(|condition| condition.reason == Reason::CommitStateUnknown.to_string()) {
+        return Err(Exit::CommitUnknown);
+    }
     if runs.iter().all(|run| run.succeeded() == Some(true)) { Ok(runs) } else { Err(Exit::RunFailed) }
 }
 
@@ -37,14 +41,17 @@ async fn execute(workload: Workload, arguments: &RunArguments, stop: &Cancellati
         connection: &connection,
         report_directory: arguments.report_dir.as_deref(),
         progress: &counters,
+        ledger: Arc::default(),
     };
     let bars = progress::Bars::show(&table.name_any(), counters.clone());
     let summary = work.execute(run.spec.timeout(), stop).await;
     drop(bars);
+    let own_commit = summary.commits.iter().find(|news| news.id == work.ledger.id);
 
     let generation = *run.metadata.generation.get_or_insert(1);
     let mut conditions = Vec::new();
     condition::set_summary(&mut conditions, SUCCEEDED, &summary.verdict(run.spec.dry_run), Some(generation));
+    own_commit.inspect(|news| condition::set(&mut conditions, COMMITTED, &news.verdict(), Some(generation)));
     run.status = Some(MaintenanceRunStatus {
         observed_generation: Some(generation),
         conditions,

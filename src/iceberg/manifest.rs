@@ -49,16 +49,16 @@ pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
     Ok(manifests)
 }
 
-/// The data files, delete files and deletion vectors that a manifest holds as added or existing.
-pub fn read_live_paths(file: &[u8]) -> Result<Vec<String>, FormatError> {
+/// The data files, delete files and deletion vectors that a manifest holds as added or existing, with their sizes.
+pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
     const EXISTING: i64 = 0;
     const ADDED: i64 = 1;
     const DELETED: i64 = 2;
     let mut paths = Vec::new();
-    avro::scan(file, [&[0], &[2, 134], &[2, 100]], |[status, content, file_path]| {
+    avro::scan(file, [&[0], &[2, 134], &[2, 100], &[2, 104]], |[status, content, file_path, size]| {
         check_content(content, 2)?;
         match status {
-            Value::Integer(EXISTING | ADDED) => paths.push(path(file_path)?),
+            Value::Integer(EXISTING | ADDED) => paths.push((path(file_path)?, integer(size).unwrap_or(0))),
             Value::Integer(DELETED) => {}
             unknown => return Err(FormatError::Unsupported(format!("the entry status {unknown}"))),
         }
@@ -70,8 +70,8 @@ pub fn read_live_paths(file: &[u8]) -> Result<Vec<String>, FormatError> {
 impl ManifestFile {
     /// An Avro file that is cut between two blocks is still valid, so it is held to what its list recorded.
     /// The count comes first, because Spark's `rewrite_table_path` leaves stale lengths behind.
-    pub fn read_whole(&self, file: &[u8]) -> Result<Vec<String>, FormatError> {
-        let paths = read_live_paths(file)?;
+    pub fn read_whole(&self, file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
+        let paths = read_live_files(file)?;
         let (found, recorded, unit) = match (self.live_files, self.length) {
             (Some(files), _) if files >= 0 => (paths.len(), files, "live entries"),
             (_, length) => (file.len(), length.unwrap_or(0), "bytes"),

@@ -1,11 +1,11 @@
 //! The parts of `metadata.json` that name files or decide whether they may go.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::Read;
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{FormatError, absolute};
 use crate::api::Failure;
@@ -42,9 +42,9 @@ pub struct TableMetadata {
     #[serde(default, deserialize_with = "or_default")]
     pub metadata_log: Vec<LogEntry>,
     #[serde(default, deserialize_with = "or_default")]
-    statistics: Vec<StatisticsFile>,
+    pub statistics: Vec<StatisticsFile>,
     #[serde(default, deserialize_with = "or_default")]
-    partition_statistics: Vec<StatisticsFile>,
+    pub partition_statistics: Vec<StatisticsFile>,
     #[serde(default, deserialize_with = "or_default")]
     partition_specs: Vec<PartitionSpec>,
     /// Version 1's only spec.
@@ -59,6 +59,7 @@ pub struct TableMetadata {
 pub struct Snapshot {
     pub snapshot_id: i64,
     pub parent_snapshot_id: Option<i64>,
+    timestamp_ms: Option<i64>,
     pub manifest_list: Option<String>,
     /// Version 1 may name its manifests here instead.
     pub manifests: Option<Vec<String>>,
@@ -88,10 +89,28 @@ impl SnapshotSummary {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+impl Snapshot {
+    /// In milliseconds. One without a time is never old.
+    pub fn time(&self) -> i64 {
+        self.timestamp_ms.unwrap_or(i64::MAX)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct SnapshotRef {
-    snapshot_id: i64,
+pub struct SnapshotRef {
+    pub snapshot_id: i64,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    pub min_snapshots_to_keep: Option<i64>,
+    pub max_snapshot_age_ms: Option<i64>,
+    pub max_ref_age_ms: Option<i64>,
+}
+
+impl SnapshotRef {
+    pub fn is_tag(&self) -> bool {
+        self.kind.as_ref().is_some_and(|kind| kind.eq_ignore_ascii_case("tag"))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -103,8 +122,16 @@ pub struct LogEntry {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct StatisticsFile {
-    statistics_path: String,
+pub struct StatisticsFile {
+    pub snapshot_id: Option<i64>,
+    pub statistics_path: String,
+    pub file_size_in_bytes: Option<i64>,
+}
+
+/// Metadata, and the file that holds it as its catalog spells that.
+pub struct Versioned<'a> {
+    pub metadata: &'a TableMetadata,
+    pub file: &'a str,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -199,8 +226,24 @@ impl TableMetadata {
         self.refs.values().map(|head| head.snapshot_id).chain(self.current_snapshot_id()).collect()
     }
 
-    pub fn statistics_files(&self) -> impl Iterator<Item = &str> {
-        self.statistics.iter().chain(&self.partition_statistics).map(|file| file.statistics_path.as_str())
+    /// With the `main` that old writers leave implicit.
+    pub fn refs(&self) -> BTreeMap<String, SnapshotRef> {
+        let main = self.current_snapshot_id().map(|snapshot_id| SnapshotRef { snapshot_id, ..Default::default() });
+        main.map(|main| ("main".to_owned(), main)).into_iter().chain(self.refs.clone()).collect()
+    }
+
+    /// The table without these snapshots and their statistics, and the table with only them.
+    pub fn split(&self, snapshots: &BTreeSet<i64>) -> (Self, Self) {
+        let part = |chosen: bool| {
+            let belongs = |id: Option<i64>| id.is_some_and(|id| snapshots.contains(&id)) == chosen;
+            let mut part = self.clone();
+            part.snapshots.retain(|snapshot| belongs(Some(snapshot.snapshot_id)));
+            part.statistics.retain(|file| belongs(file.snapshot_id));
+            part.partition_statistics.retain(|file| belongs(file.snapshot_id));
+            part.snapshots.shrink_to_fit();
+            part
+        };
+        (part(false), part(true))
     }
 
     /// Of every spec, old ones included.

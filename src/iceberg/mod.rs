@@ -1,6 +1,7 @@
 //! The Iceberg format, versions 1 to 3: what a table reaches.
 
 pub mod avro;
+pub mod change;
 pub mod flink;
 pub mod manifest;
 pub mod metadata;
@@ -26,7 +27,7 @@ impl FormatError {
     pub fn in_file(&self, file: &Location) -> Failure {
         match self {
             Self::Damaged(problem) => Reason::ReadFailed.because(format!(
-                "Cannot read {file} whole: {problem}. Restore it, or expire the snapshots that need it."
+                "Cannot read {file} whole: {problem}. Restore it, or have the table's engine drop the snapshots that need it."
             )),
             Self::Unsupported(feature) => Reason::UnsupportedTable.because(format!(
                 "{file} has {feature}, which this version of Lakewarden does not support. Leave this table to its engine."

@@ -28,6 +28,10 @@ pub enum Role {
     Head,
 }
 
+/// Takes each reached file, with its size in bytes, or 0 where nothing records that.
+pub trait Visit: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Failure> + Send {}
+impl<F: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Failure> + Send> Visit for F {}
+
 /// Remembers what it has read, so that walking a newer version of the table reads only what is new.
 pub struct Walker<'a> {
     reader: Reader<'a>,
@@ -51,23 +55,24 @@ impl Reader<'_> {
         file: &Location,
         length: Option<i64>,
         decode: impl FnOnce(&[u8]) -> Result<T, FormatError> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<(T, i64), Failure> {
         let bytes = length.unwrap_or(0).clamp(0, READ_AHEAD_BYTES.into()) as u32;
         // No single manifest takes so much of the budget that it must be read alone.
         let _memory = self.read_ahead.acquire_many(bytes.min(READ_AHEAD_BYTES / 4)).await;
         let content = self.stores.read(file).await?;
+        let size = content.len() as i64;
         let _core = self.cores.acquire().await;
         let decoded = blocking(move || decode(&content)).await.map_err(|error| error.reading(file))?;
-        decoded.map_err(|error| error.in_file(file))
+        Ok((decoded.map_err(|error| error.in_file(file))?, size))
     }
 
-    async fn manifests_of(&self, snapshot: &Snapshot, holder: &Location) -> Result<Vec<ManifestFile>, Failure> {
+    async fn manifests_of(&self, snapshot: &Snapshot, holder: &Location) -> Result<(Vec<ManifestFile>, i64), Failure> {
         match (&snapshot.manifest_list, &snapshot.manifests) {
             (Some(list), _) => self.decode(&absolute(list, holder)?.to_location(), None, manifest::read_list).await,
-            (None, Some(paths)) => Ok(paths
-                .iter()
-                .map(|path| ManifestFile { path: path.clone(), length: None, live_files: None })
-                .collect()),
+            (None, Some(paths)) => Ok((
+                paths.iter().map(|path| ManifestFile { path: path.clone(), length: None, live_files: None }).collect(),
+                0,
+            )),
             (None, None) => Err(FormatError::Unsupported("a snapshot without manifests".to_owned()).in_file(holder)),
         }
     }
@@ -94,11 +99,37 @@ impl<'a> Walker<'a> {
         &mut self,
         metadata: &TableMetadata,
         holder: &Location,
-        visit: &mut (impl FnMut(&LocationRef<'_>, Role) -> Result<(), Failure> + Send),
+        visit: &mut impl Visit,
     ) -> Result<(), Failure> {
-        let log = metadata.metadata_log.iter().map(|entry| entry.metadata_file.as_str());
-        for path in log.chain(metadata.statistics_files()) {
-            visit(&absolute(path, holder)?, Role::Metadata)?;
+        self.walk_part(metadata, holder, visit).await?;
+        self.check_lists_are_whole(metadata, holder)
+    }
+
+    /// As [`Walker::walk_part`], but a later walk reads these files again.
+    pub async fn walk_and_forget(
+        &mut self,
+        metadata: &TableMetadata,
+        holder: &Location,
+        visit: &mut impl Visit,
+    ) -> Result<(), Failure> {
+        let remembered = (self.read_lists.clone(), self.read_manifests.clone());
+        let walked = self.walk_part(metadata, holder, visit).await;
+        (self.read_lists, self.read_manifests) = remembered;
+        walked
+    }
+
+    /// For some of a table's snapshots. Once all have been walked, call [`Walker::check_lists_are_whole`].
+    pub async fn walk_part(
+        &mut self,
+        metadata: &TableMetadata,
+        holder: &Location,
+        visit: &mut impl Visit,
+    ) -> Result<(), Failure> {
+        for entry in &metadata.metadata_log {
+            visit(&absolute(&entry.metadata_file, holder)?, Role::Metadata, 0)?;
+        }
+        for file in metadata.statistics.iter().chain(&metadata.partition_statistics) {
+            visit(&absolute(&file.statistics_path, holder)?, Role::Metadata, file.file_size_in_bytes.unwrap_or(0))?;
         }
         let manifests = self.new_manifests(metadata, holder, visit).await?;
         self.progress.manifests.add(manifests.len());
@@ -107,13 +138,13 @@ impl<'a> Walker<'a> {
         let mut read = stream::iter(manifests)
             .map(|(manifest, role)| async move {
                 let file = absolute(&manifest.path, holder)?.to_location();
-                let paths = reader.decode(&file, manifest.length, move |bytes| manifest.read_whole(bytes)).await?;
-                Ok::<_, Failure>((file, paths, role))
+                let read = reader.decode(&file, manifest.length, move |bytes| manifest.read_whole(bytes)).await?;
+                Ok::<_, Failure>((file, read, role))
             })
             .buffer_unordered(CONCURRENT_READS);
-        while let Some((file, paths, role)) = read.try_next().await? {
-            visit(&file.as_ref(), role)?;
-            paths.iter().try_for_each(|path| visit(&absolute(path, &file)?, role))?;
+        while let Some((manifest, (files, size), role)) = read.try_next().await? {
+            visit(&manifest.as_ref(), role, size)?;
+            files.iter().try_for_each(|(path, size)| visit(&absolute(path, &manifest)?, role, *size))?;
             self.progress.read_manifests.add(1);
         }
         Ok(())
@@ -124,7 +155,7 @@ impl<'a> Walker<'a> {
         &mut self,
         metadata: &TableMetadata,
         holder: &Location,
-        visit: &mut (impl FnMut(&LocationRef<'_>, Role) -> Result<(), Failure> + Send),
+        visit: &mut impl Visit,
     ) -> Result<Vec<(ManifestFile, Role)>, Failure> {
         let heads = metadata.heads();
         let mut unread: Vec<&Snapshot> = metadata.snapshots.iter().collect();
@@ -141,10 +172,10 @@ impl<'a> Walker<'a> {
                 async move { Ok::<_, Failure>((snapshot, reader.manifests_of(snapshot, holder).await?)) }
             })
             .buffer_unordered(CONCURRENT_READS);
-        while let Some((snapshot, manifests)) = lists.try_next().await? {
+        while let Some((snapshot, (manifests, size))) = lists.try_next().await? {
             let role = if heads.contains(&snapshot.snapshot_id) { Role::Head } else { Role::History };
             if let Some(list) = &snapshot.manifest_list {
-                visit(&absolute(list, holder)?, role)?;
+                visit(&absolute(list, holder)?, role, size)?;
             }
             let listed = manifests.iter().try_fold(0_i64, |sum, manifest| sum.checked_add(manifest.live_files?));
             if let (Some(total), Some(listed)) = (snapshot.summary.total_files(), listed) {
@@ -159,14 +190,13 @@ impl<'a> Walker<'a> {
             }
         }
         drop(lists);
-        self.check_lists_are_whole(metadata, holder)?;
         self.read_manifests.extend(found.keys().cloned());
         Ok(found.into_values().collect())
     }
 
     /// Nothing records a manifest list's length, and one that is cut between two blocks is valid Avro. Its snapshot's
     /// totals are the only witness. Totals that are merely wrong are carried from parent to child; a cut is not.
-    fn check_lists_are_whole(&self, metadata: &TableMetadata, holder: &Location) -> Result<(), Failure> {
+    pub fn check_lists_are_whole(&self, metadata: &TableMetadata, holder: &Location) -> Result<(), Failure> {
         let shortfall = |id: i64| self.shortfalls.get(&id).copied().filter(|missing| *missing > 0);
         let mut carried = HashSet::new();
         for snapshot in &metadata.snapshots {

@@ -143,6 +143,7 @@ impl Survey<'_> {
                 (Some(failure), _) => Err(failure),
                 (None, pod) => Ok(self.read_log(pod.as_deref()).await),
             },
+            WorkerState::Died(failure) => Err(failure),
             WorkerState::SucceededUnread => Ok(Err("its pod is gone".to_owned())),
             WorkerState::Blocked(trouble) if is_late => Err(trouble),
             _ if is_late => Err(Reason::TimedOut.because("The survey took over 10 minutes. Is the catalog slow?")),

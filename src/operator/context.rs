@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::cache::{Cache, Watched, catch_up, named};
 use super::job::WorkerDefaults;
-use crate::api::condition::{self, DEGRADED, RECONCILING, STALLED, shorten};
+use crate::api::condition::{self, COMMITTED, DEGRADED, RECONCILING, STALLED, shorten};
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
 /// The API server's limit for an Event's note.
@@ -98,7 +98,11 @@ impl Context {
         for new in after.conditions().iter().filter(|new| ![RECONCILING, STALLED].contains(&new.type_.as_str())) {
             let old = condition::find(before.conditions(), &new.type_);
             if old.is_none_or(|old| (&old.status, &old.reason) != (&new.status, &new.reason)) {
-                let is_bad = new.status == if new.type_ == DEGRADED { "True" } else { "False" };
+                let is_bad = match new.type_.as_str() {
+                    DEGRADED => new.status == "True",
+                    COMMITTED => new.status != "True",
+                    _ => new.status == "False",
+                };
                 let kind = if is_bad { EventType::Warning } else { EventType::Normal };
                 self.announce(after, kind, &new.reason, &format!("{}={}: {}", new.type_, new.status, new.message))
                     .await;

@@ -14,6 +14,8 @@ pub enum WorkerState {
     Blocked(Failure),
     Running,
     Ended(Summary),
+    /// It ended without a summary.
+    Died(Failure),
     /// The Job succeeded, and its pod was removed before we read the summary.
     SucceededUnread,
 }
@@ -62,19 +64,19 @@ pub fn diagnose(job: &Job, pod: Option<&Pod>) -> WorkerState {
     let state = pod.and_then(worker_state);
     if let (Some(pod), Some(ended)) = (pod, state.and_then(|state| state.terminated.as_ref())) {
         let summary = serde_json::from_str(ended.message.as_deref().unwrap_or_default());
-        return WorkerState::Ended(summary.unwrap_or_else(|_| silent_end(pod, ended).into()));
+        return summary.map_or_else(|_| WorkerState::Died(silent_end(pod, ended)), WorkerState::Ended);
     }
     if let Some(pod) = pod.filter(|pod| pod_has_ended(pod)) {
-        return WorkerState::Ended(disruption(pod).into());
+        return WorkerState::Died(disruption(pod));
     }
     match job_ending(job) {
         Some(ending) if ending.type_ == "Complete" => return WorkerState::SucceededUnread,
         Some(ending) if ending.reason.as_deref() == Some("DeadlineExceeded") => {
-            return WorkerState::Ended(Reason::TimedOut.because("The Job passed its deadline. Raise timeout.").into());
+            return WorkerState::Died(Reason::TimedOut.because("The Job passed its deadline. Raise timeout."));
         }
         Some(_) => {
             let message = "The Job failed, and its pod was removed before it was read. Run again.";
-            return WorkerState::Ended(Reason::Interrupted.because(message).into());
+            return WorkerState::Died(Reason::Interrupted.because(message));
         }
         None if state.is_some_and(|state| state.running.is_some()) => return WorkerState::Running,
         None => {}
@@ -146,6 +148,7 @@ mod tests {
             WorkerState::Running => ("running", None),
             WorkerState::SucceededUnread => ("unread", None),
             WorkerState::Blocked(failure) => ("blocked", Some(failure.reason)),
+            WorkerState::Died(failure) => ("ended", Some(failure.reason)),
             WorkerState::Ended(summary) => ("ended", summary.failure.map(|failure| failure.reason)),
         }
     }

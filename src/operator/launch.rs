@@ -6,6 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{ListParams, PostParams};
+use kube::runtime::events::EventType;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
@@ -13,7 +14,7 @@ use super::cache::{Watched, beside, catch_up, is_owned_by, named};
 use super::context::{Context, Managed};
 use super::diagnosis::{self, WorkerState};
 use super::job::{self, JobRequest};
-use crate::api::{Failure, condition};
+use crate::api::{Failure, MaintenanceRun, condition};
 
 /// No watch tells of the Events that explain a pod which does not come, so a starting one is polled.
 pub const STARTING_POLL: Duration = Duration::from_secs(3);
@@ -40,6 +41,20 @@ pub async fn create<K: Watched + Serialize>(context: &Context, object: &K) -> ku
         }
         Err(error) => Err(error),
     }
+}
+
+/// One that exists already is fine: its name says that it is the same.
+pub async fn create_run(context: &Context, owner: &impl Managed, run: &MaintenanceRun) -> kube::Result<()> {
+    match context.api::<MaintenanceRun>(run).create(&PostParams::default(), run).await {
+        Ok(_) => {}
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {}
+        Err(error) => {
+            context.announce(owner, EventType::Warning, "RunNotCreated", &format!("{}: {error}", run.name_any())).await;
+            return Err(error);
+        }
+    }
+    catch_up(|| named(&context.cache.runs, run, &run.name_any()).is_some()).await;
+    Ok(())
 }
 
 pub async fn launch(context: &Context, owner: &impl Managed, request: JobRequest<'_>) -> kube::Result<Creation> {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod catalog;
+mod commits;
 mod context;
 mod diagnosis;
 mod job;

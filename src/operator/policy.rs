@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::PostParams;
+
 use kube::runtime::controller::Action;
 use kube::runtime::events::EventType;
 
-use super::cache::{beside, catch_up, is_owned_by, named};
+use super::cache::{beside, is_owned_by, named};
 use super::context::Context;
-use super::round;
+use super::{launch, round};
 use crate::api::condition::{self, DEGRADED, READY, Verdict};
 use crate::api::schedule::Schedule;
 use crate::api::selection::{Selection, run_for};
@@ -108,18 +108,7 @@ async fn start(policy: &MaintenancePolicy, round: &Round, tables: Vec<&Table>, c
         return Ok(());
     }
     for table in tables {
-        let run = run_for(policy, table, &round.id);
-        match context.api::<MaintenanceRun>(policy).create(&PostParams::default(), &run).await {
-            Ok(_) => {}
-            Err(kube::Error::Api(status)) if status.is_already_exists() => {}
-            Err(error) => {
-                context
-                    .announce(policy, EventType::Warning, "RunNotCreated", &format!("{}: {error}", run.name_any()))
-                    .await;
-                return Err(error);
-            }
-        }
-        catch_up(|| named(&context.cache.runs, policy, &run.name_any()).is_some()).await;
+        launch::create_run(context, policy, &run_for(policy, table, &round.id)).await?;
     }
     Ok(())
 }

@@ -11,11 +11,13 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
 use super::cache::{beside, named};
+use super::commits;
 use super::context::Context;
 use super::diagnosis::{self, WorkerState};
 use super::job::{JobRequest, STOP_GRACE};
 use super::launch::{self, Creation, STARTING_POLL};
-use crate::api::condition::{self, SUCCEEDED, Verdict};
+use crate::api::commit::{CommitNews, CommitState};
+use crate::api::condition::{self, COMMITTED, SUCCEEDED, Verdict};
 use crate::api::protocol::{RunOrder, Work};
 use crate::api::{Catalog, Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, names, validate};
 
@@ -26,8 +28,9 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
         return Ok(Action::await_change());
     }
     let mut status = run.status.clone().unwrap_or_default();
+    let mut heard = None;
     let (verdict, _turn) = match status.start_time.clone() {
-        Some(start) => (follow(run, context, &mut status, Time(start.0 + run.spec.timeout())).await?, None),
+        Some(start) => (follow(run, context, &mut status, &mut heard, Time(start.0 + run.spec.timeout())).await?, None),
         None => {
             let turn = context.admission.lock().await;
             (admit(run, context, &mut status), Some(turn))
@@ -35,6 +38,19 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
     };
     if verdict.holds.is_some() {
         status.completion_time = Some(condition::now());
+        let id = run.uid().unwrap_or_default();
+        let may_have_sent = run.spec.may_commit() && status.job_name.is_some();
+        let news = heard.unwrap_or_else(|| {
+            Vec::from_iter(may_have_sent.then(|| CommitNews { id: id.clone(), state: CommitState::Open }))
+        });
+        if let Some(own) = news.iter().find(|news| news.id == id) {
+            condition::set(&mut status.conditions, COMMITTED, &own.verdict(), run.metadata.generation);
+        }
+        // Ended runs are never reconciled again, so a stale copy of one must not undo what has been settled since.
+        if !context.is_fresh(run).await? {
+            return Ok(Action::requeue(STARTING_POLL));
+        }
+        commits::hand_over(run, &news, context).await?;
     }
     condition::set_summary(&mut status.conditions, SUCCEEDED, &verdict, run.metadata.generation);
     context.write_status(run, status).await?;
@@ -105,10 +121,12 @@ fn holder_of_table(run: &MaintenanceRun, context: &Context) -> Option<String> {
     beside(&context.cache.pods, run, is_working).first().map(|pod| format!("the pod {}", pod.name_any()))
 }
 
+/// Sets `heard` if the worker has said what it committed. Otherwise it may have sent anything.
 async fn follow(
     run: &MaintenanceRun,
     context: &Context,
     status: &mut MaintenanceRunStatus,
+    heard: &mut Option<Vec<CommitNews>>,
     deadline: Time,
 ) -> kube::Result<Verdict> {
     let (name, now) = (job_name(run), condition::now());
@@ -128,7 +146,11 @@ async fn follow(
     status.job_name = Some(name.clone());
     Ok(match launch::observe(context, &job).await?.0 {
         WorkerState::Starting => wait_or_give_up(starting(run), run, is_late),
-        WorkerState::Blocked(trouble) => wait_or_give_up(trouble, run, is_late),
+        WorkerState::Blocked(trouble) => {
+            // Should it start after all, it finds its deadline past and sends nothing.
+            *heard = Some(Vec::new());
+            wait_or_give_up(trouble, run, is_late)
+        }
         // The worker keeps the deadline itself, and reports what it has done.
         WorkerState::Running if now.0 < deadline.0 + STOP_GRACE => {
             Verdict::unknown(Reason::Running, format!("The Job {name} is running."))
@@ -139,12 +161,14 @@ async fn follow(
         }
         WorkerState::Ended(summary) => {
             let verdict = summary.verdict(run.spec.dry_run);
-            status.tasks = summary.tasks;
-            // The Job's own deadline removes a pod that never started, and with it the cause.
-            let never_started =
-                last_trouble(run).filter(|_| verdict.reason == Reason::TimedOut && status.tasks.is_empty());
-            never_started.map_or(verdict, |trouble| wait_or_give_up(trouble, run, true))
+            (status.tasks, *heard) = (summary.tasks, Some(summary.commits));
+            verdict
         }
+        // The Job's own deadline removes a pod that never started, and with it the cause.
+        WorkerState::Died(failure) => match last_trouble(run).filter(|_| failure.reason == Reason::TimedOut) {
+            Some(trouble) => wait_or_give_up(trouble, run, true),
+            None => failure.into(),
+        },
     })
 }
 
@@ -166,6 +190,8 @@ async fn start(
         Ok(_) => return Ok(wait_or_give_up(starting(run), run, false)),
         Err(missing) => return Ok(wait_or_give_up(missing, run, false)),
     };
+    commits::announce(run, &table, context).await?;
+    let unsettled = table.status.iter().flat_map(|status| &status.unsettled_commits).map(|known| known.id.clone());
     let labels = [(names::RUN_LABEL, run.name_any()), (names::TABLE_LABEL, table.name_any())];
     let request = JobRequest {
         name: job_name(run),
@@ -177,6 +203,8 @@ async fn start(
             table: table.spec.clone(),
             spec: run.spec.clone(),
             deadline,
+            id: run.uid().unwrap_or_default(),
+            unsettled: unsettled.collect(),
         })),
         resources: run.spec.resources.as_ref(),
         timeout: run.spec.timeout(),

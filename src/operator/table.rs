@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
 use super::cache::{named, owner_name};
+use super::commits;
 use super::context::{Context, Managed};
 use crate::api::condition::{self, READY, Verdict};
 use crate::api::{
@@ -22,8 +23,8 @@ pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result
     runs.sort_by_cached_key(|run| (run.creation_timestamp(), run.name_any()));
     runs.iter().for_each(|run| record(&mut status, run));
     status.policies.retain(|record| named(&context.cache.policies, table, &record.name).is_some());
-    context.write_status(table, status).await?;
-    Ok(Action::await_change())
+    commits::refresh(&mut status, table, &context);
+    commits::resolve_when_due(&context.write_status(table, status).await?, &context).await
 }
 
 pub fn catalog_of(table: &Table, context: &Context) -> Result<Arc<Catalog>, Failure> {
@@ -66,7 +67,8 @@ fn keep_later(slot: &mut Option<RunRecord>, ended: Option<&RunRecord>) {
 fn record(status: &mut TableStatus, run: &MaintenanceRun) {
     let ended = run.record();
     keep_later(&mut status.last_run, ended.as_ref());
-    let success = ended.as_ref().filter(|ended| ended.succeeded && !run.spec.dry_run);
+    let success =
+        ended.as_ref().filter(|ended| ended.succeeded && !run.spec.dry_run && owner_name::<Table>(run).is_none());
     status.last_success_time = status.last_success_time.take().max(success.map(|ended| ended.completion_time.clone()));
 
     let (Some(policy), Some(created)) = (owner_name::<MaintenancePolicy>(run), run.creation_timestamp()) else {

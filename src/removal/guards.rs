@@ -12,6 +12,10 @@ pub fn check_table(table: &LoadedTable) -> Result<(), Failure> {
             table.location
         )));
     }
+    check_current(table)
+}
+
+pub fn check_current(table: &LoadedTable) -> Result<(), Failure> {
     if !table.is_current {
         return Err(Reason::UnsupportedTable.because(format!(
             "{} is one version of a table, and a newer one may need files that it does not name. \
@@ -20,6 +24,15 @@ pub fn check_table(table: &LoadedTable) -> Result<(), Failure> {
         )));
     }
     Ok(())
+}
+
+/// For a reload: `now` must be a later version of `first`, and still pass.
+pub fn check_same_table(first: &LoadedTable, now: &LoadedTable) -> Result<(), Failure> {
+    if now.metadata.table_uuid != first.metadata.table_uuid || !now.location.same_place(&first.location) {
+        let message = format!("The table at {} was replaced or moved during the run. Run again.", first.location);
+        return Err(Reason::ReadFailed.because(message));
+    }
+    check_table(now)
 }
 
 /// Whether the Catalog's `allowedLocations` let us write or delete at `location`, wherever its links lead.

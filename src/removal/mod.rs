@@ -17,7 +17,6 @@ use crate::api::location::Location;
 use crate::api::progress::Progress;
 use crate::api::{Failure, Reason};
 use crate::catalog::Connection;
-use crate::storage::Store;
 
 /// A caller's own way to delete the file at a location.
 pub type DeleteFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
@@ -38,7 +37,7 @@ pub struct Removal<'a> {
 pub struct Removed {
     pub deleted: Tally,
     pub failed: Tally,
-    pub has_report: bool,
+    pub report_location: Option<String>,
     pub failure: Option<Failure>,
 }
 
@@ -49,7 +48,7 @@ impl Removal<'_> {
         if let Err(failure) = &written {
             tracing::warn!("The dry run has no report. {}", self.connection.redact(&failure.message));
         }
-        Removed { has_report: written.is_ok(), ..Default::default() }
+        Removed { report_location: written.is_ok().then(|| self.report.to_string()), ..Default::default() }
     }
 
     /// Deletes nothing unless the list of what may go has been written first.
@@ -57,7 +56,7 @@ impl Removal<'_> {
         let mut removed = Removed::default();
         let applied = async {
             self.write_plan(&mut plan, Outcome::Pending).await?;
-            removed.has_report = true;
+            removed.report_location = Some(self.report.to_string());
             if plan.doomed.files > 0 { self.delete(&mut plan, &mut removed).await } else { Ok(()) }
         };
         let failure = applied.await.err();
@@ -95,9 +94,7 @@ impl Removal<'_> {
             .try_filter(|file| future::ready(file.keep.is_none()))
             .try_chunks(batch_size)
             .map_err(|error| error.1)
-            .map_ok(|batch| async {
-                Ok::<_, Failure>((self.delete_batch(store.as_ref(), directory, &batch).await, batch))
-            })
+            .map_ok(|batch| async { Ok::<_, Failure>((self.delete_batch(directory, &batch).await?, batch)) })
             .try_buffer_unordered(self.max_concurrent_deletes)
             .boxed();
         while let Some((outcomes, batch)) = answered.try_next().await? {
@@ -107,7 +104,7 @@ impl Removal<'_> {
                     Outcome::Deleted => removed.deleted.add(file.size),
                     Outcome::Failed { error } => {
                         removed.failed.add(file.size);
-                        first_error.get_or_insert_with(|| format!("{}: {error}", directory.spell(&file.key)));
+                        first_error.get_or_insert_with(|| format!("{}: {error}", file.location(directory)));
                     }
                     _ => {}
                 }
@@ -119,32 +116,37 @@ impl Removal<'_> {
         let (deleted, failed) = (removed.deleted.files, removed.failed.files);
         if let Some(first_error) = first_error {
             return Err(Reason::DeleteFailed.because(format!(
-                "{failed} of {doomed} files could not be deleted; the first was {first_error}. Mend that and run again."
+                "{failed} of {doomed} files could not be deleted; the first was {first_error}. Mend that, and the next orphan scan removes them."
             )));
         }
         if deleted < doomed {
-            let message = format!("Stopped after deleting {deleted} of {doomed} files. The next run finds the rest.");
+            let message =
+                format!("Stopped after deleting {deleted} of {doomed} files. The next orphan scan finds the rest.");
             return Err(Reason::Interrupted.because(message));
         }
         written
     }
 
-    async fn delete_batch(&self, store: &dyn Store, directory: &Location, batch: &[Candidate]) -> Vec<Outcome> {
+    async fn delete_batch(&self, directory: &Location, batch: &[Candidate]) -> Result<Vec<Outcome>, Failure> {
         if self.stop.is_cancelled() {
-            return vec![Outcome::NotAttempted; batch.len()];
+            return Ok(vec![Outcome::NotAttempted; batch.len()]);
         }
-        let keys = batch.iter().map(|file| file.key.clone());
-        let results: Vec<Result<(), String>> = match &self.delete_function {
-            Some(delete) => future::join_all(keys.map(|key| delete(directory.spell(&key)))).await,
-            None => {
-                let results = store.delete(directory, keys.collect()).await;
-                results.into_iter().map(|result| result.map_err(|error| error.to_string())).collect()
+        let mut results: Vec<Result<(), String>> = Vec::new();
+        for files in batch.chunk_by(|a, b| a.directory == b.directory) {
+            let (directory, keys) = (files[0].directory(directory), files.iter().map(|file| file.key.clone()));
+            match &self.delete_function {
+                Some(delete) => results.extend(future::join_all(keys.map(|key| delete(directory.spell(&key)))).await),
+                None => {
+                    let answers =
+                        self.connection.stores().holding(&directory).await?.delete(&directory, keys.collect()).await;
+                    results.extend(answers.into_iter().map(|answer| answer.map_err(|error| error.to_string())));
+                }
             }
-        };
+        }
         let outcomes = results.into_iter().map(|result| match result {
             Ok(()) => Outcome::Deleted,
             Err(error) => Outcome::Failed { error: self.connection.redact(&error) },
         });
-        outcomes.collect()
+        Ok(outcomes.collect())
     }
 }

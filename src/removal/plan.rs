@@ -16,14 +16,29 @@ pub enum Keep {
     PrefixMismatch,
     SymbolicLink,
     IrregularName,
+    LocationNotAllowed,
+    UnsupportedStore,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Candidate {
-    /// Below the plan's directory, as it was listed.
+    /// Where `key` starts, if not in the plan's directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
+    /// Exactly as it was listed or recorded.
     pub key: String,
     pub size: i64,
     pub keep: Option<Keep>,
+}
+
+impl Candidate {
+    pub(super) fn directory(&self, of_plan: &Location) -> Location {
+        self.directory.as_deref().and_then(|own| Location::parse(own).ok()).unwrap_or_else(|| of_plan.clone())
+    }
+
+    pub(super) fn location(&self, of_plan: &Location) -> String {
+        self.directory(of_plan).spell(&self.key)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

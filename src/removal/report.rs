@@ -1,12 +1,13 @@
-//! The JSON-lines report. `docs/orphan-deletion.md` describes the format, which may only grow.
+//! The JSON-lines report. `docs/reports.md` describes the format, which may only grow.
 
 use serde::Serialize;
 
 use super::plan::{Candidate, Keep};
+use crate::api::Failure;
 use crate::api::location::Location;
-use crate::api::{Failure, Reason};
 use crate::catalog::{Connection, LoadedTable};
 use crate::storage::spool::Spool;
+use crate::storage::write_failure;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -80,13 +81,11 @@ impl Report {
     /// A kept file is reported as kept, whatever `outcome` says.
     pub fn push(&mut self, file: &Candidate, outcome: Outcome) -> Result<(), Failure> {
         let outcome = file.keep.map_or(outcome, |reason| Outcome::Kept { reason });
-        self.lines.push(&Line::File { path: self.directory.spell(&file.key), size: file.size, outcome })
+        self.lines.push(&Line::File { path: file.location(&self.directory), size: file.size, outcome })
     }
 
     pub async fn write(mut self, connection: &Connection, file: &Location) -> Result<(), Failure> {
-        connection.stores().holding(file).await?.write(file, self.lines.bytes()?).await.map_err(|error| {
-            let advice = "Allow writes there, or set the Catalog's stateLocation";
-            Reason::WriteFailed.because(format!("Cannot write the report {file}: {error}. {advice}."))
-        })
+        let written = connection.stores().holding(file).await?.write(file, self.lines.bytes()?).await;
+        written.map_err(|error| write_failure(file, &error))
     }
 }

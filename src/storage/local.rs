@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -12,12 +14,37 @@ use object_store::local::LocalFileSystem;
 use rustix::fs::{AtFlags, Mode, OFlags};
 
 use super::{Depth, Entry, EntryKind, Stat, Store, StoreError, blocking};
-use crate::api::location::Location;
+use crate::api::location::{Location, LocationRef};
 
 const PAGE_ENTRIES: usize = 4096;
 
-#[derive(Default)]
 pub struct LocalStore(Arc<LocalFileSystem>);
+
+impl Default for LocalStore {
+    fn default() -> Self {
+        // Files are deleted on the strength of a commit, which must therefore outlive a power cut.
+        Self(Arc::new(LocalFileSystem::new().with_fsync(true)))
+    }
+}
+
+/// Gives local files one path each, however the links to their directories run.
+#[derive(Default)]
+pub struct RealPaths(HashMap<String, Option<String>>);
+
+impl RealPaths {
+    pub fn of<'a>(&mut self, file: &'a LocationRef<'_>) -> Cow<'a, str> {
+        let parts = file.path.rsplit_once('/').filter(|_| matches!(file.scheme, "" | "file"));
+        let Some((directory, name)) = parts else { return Cow::Borrowed(&file.path) };
+        if !self.0.contains_key(directory) {
+            let real = fs::canonicalize(directory).ok().map(|real| real.to_string_lossy().into_owned());
+            self.0.insert(directory.to_owned(), real.filter(|real| real != directory));
+        }
+        match self.0.get(directory) {
+            Some(Some(real)) => Cow::Owned(format!("{real}/{name}")),
+            _ => Cow::Borrowed(&file.path),
+        }
+    }
+}
 
 fn disk_path(location: &Location) -> PathBuf {
     PathBuf::from("/").join(location.path())

@@ -18,11 +18,12 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 
+pub use self::local::RealPaths;
 use crate::api::location::{Location, StoreId, unsupported_store};
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason};
@@ -107,6 +108,11 @@ pub enum Depth {
 pub trait Store: Send + Sync {
     fn objects(&self) -> Arc<dyn ObjectStore>;
 
+    /// A client that sends each request once.
+    fn objects_without_retry(&self) -> Arc<dyn ObjectStore> {
+        self.objects()
+    }
+
     /// Pages of entries, in no order. A directory that does not exist is empty; any other trouble is an error.
     fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>>;
 
@@ -121,7 +127,7 @@ pub trait Store: Send + Sync {
 
     fn max_delete_batch(&self) -> usize;
 
-    /// Deletes exactly these keys, and answers for each in order. Only `removal` calls this.
+    /// Deletes exactly these keys, and answers for each in order.
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>>;
 }
 
@@ -153,6 +159,15 @@ impl dyn Store {
             Ok(error) => error.into(),
             Err(error) => error.into(),
         })
+    }
+
+    /// Put-if-absent. `false` if something is there, which may be what a resent copy of this request wrote.
+    pub async fn create(&self, location: &Location, content: Bytes, retry: bool) -> Result<bool, StoreError> {
+        let objects = if retry { self.objects() } else { self.objects_without_retry() };
+        match objects.put_opts(&object_path(location)?, content.into(), PutMode::Create.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            put => Ok(put.map(|_| true)?),
+        }
     }
 
     pub async fn children(self: Arc<Self>, directory: &Location) -> Result<Vec<Entry>, StoreError> {
@@ -210,9 +225,25 @@ impl Stores {
         self.holding(location).await?.read(location).await.map_err(|error| error.reading(location))
     }
 
+    pub async fn write(&self, location: &Location, content: &[u8]) -> Result<(), Failure> {
+        self.holding(location).await?.write(location, content).await.map_err(|error| write_failure(location, &error))
+    }
+
+    /// Removes a file of our own bookkeeping. A table's files go through `removal`.
+    pub async fn discard(&self, file: &Location) -> Result<(), Failure> {
+        let (store, directory) = (self.holding(file).await?, file.parent().unwrap_or_else(|| file.clone()));
+        let outcomes = store.delete(&directory, vec![file.name().to_owned()]).await;
+        outcomes.into_iter().collect::<Result<(), _>>().map_err(|error| write_failure(file, &error))
+    }
+
     pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
         self.holding(directory).await?.children(directory).await.map_err(|error| error.reading(directory))
     }
+}
+
+pub fn write_failure(file: &Location, error: &StoreError) -> Failure {
+    let advice = "Allow writes there; for a report or an intent, you can also set the Catalog's stateLocation";
+    Reason::WriteFailed.because(format!("Cannot write {file}: {error}. {advice}."))
 }
 
 /// Runs blocking or CPU-bound work off the async threads.

@@ -1,8 +1,14 @@
 //! The maintenance tasks. Each makes a plan first, and then applies it.
 
+mod context;
+mod expiry;
 mod orphans;
+mod resolve;
 
+pub(crate) use context::TaskContext;
+pub use expiry::ExpireSnapshots;
 pub use orphans::DeleteOrphanFiles;
+pub use resolve::ResolveCommits;
 
 use crate::api::Failure;
 
@@ -13,6 +19,6 @@ use crate::api::Failure;
 pub struct TaskError<R> {
     /// The cause and the way out.
     pub failure: Failure,
-    /// `None` if the task was refused before it had a plan, and so changed nothing.
+    /// `None` if the task ended before it had changed anything, as far as it knows.
     pub result: Option<Box<R>>,
 }

@@ -15,6 +15,7 @@ use crate::api::progress::Progress;
 use crate::api::protocol::{self, RunOrder, Summary, Work, WorkOrder};
 use crate::api::{Failure, Reason, names};
 use crate::catalog::Connection;
+use crate::commit::Ledger;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -78,6 +79,7 @@ async fn execute(order: &RunOrder, connection: &Connection, stop: &CancellationT
         connection,
         report_directory: None,
         progress: &progress,
+        ledger: Arc::new(Ledger::new(order.id.clone(), order.unsettled.clone())),
     };
     let left = SystemTime::from(order.deadline.0).duration_since(SystemTime::now()).unwrap_or_default();
     let logger = tokio::spawn(log_progress(progress.clone()));

@@ -7,9 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::progress::Progress;
 use crate::api::protocol::Summary;
-use crate::api::{MaintenanceRunSpec, Reason, TableSpec, TaskResult};
+use crate::api::{Failure, MaintenanceRunSpec, Reason, TableSpec, Task, TaskResult};
 use crate::catalog::Connection;
-use crate::tasks::DeleteOrphanFiles;
+use crate::commit::Ledger;
+use crate::tasks::{DeleteOrphanFiles, ExpireSnapshots, ResolveCommits, TaskContext, TaskError};
 
 /// One run, in a Job or on the command line.
 pub struct Run<'a> {
@@ -19,6 +20,7 @@ pub struct Run<'a> {
     pub connection: &'a Connection,
     pub report_directory: Option<&'a Path>,
     pub progress: &'a Arc<Progress>,
+    pub ledger: Arc<Ledger>,
 }
 
 impl Run<'_> {
@@ -44,25 +46,49 @@ impl Run<'_> {
             Ok(table) => table,
             Err(failure) => return failure.into(),
         };
+        let context = TaskContext {
+            table,
+            run_name: self.name.to_owned(),
+            dry_run: self.spec.dry_run,
+            report_directory: self.report_directory.map(Path::to_owned),
+            stop: stop.clone(),
+            progress: self.progress.clone(),
+            ledger: self.ledger.clone(),
+        };
         let mut summary = Summary::default();
-        for spec in self.spec.tasks.iter().filter_map(|task| task.delete_orphan_files.clone()) {
-            let mut task = DeleteOrphanFiles::new(&table, spec).dry_run(self.spec.dry_run).within_run(
-                self.name,
-                stop,
-                self.progress,
-            );
-            if let Some(directory) = self.report_directory {
-                task = task.report_directory(directory);
-            }
-            let (result, failure) = match task.execute().await {
-                Ok(result) => (Some(result), None),
-                Err(error) => (error.result.map(|result| *result), Some(error.failure)),
-            };
-            summary.tasks.extend(result.map(|result| TaskResult { delete_orphan_files: Some(result) }));
-            if failure.is_some() {
-                return Summary { failure, ..summary };
+        for task in &self.spec.tasks {
+            let mut result = TaskResult::default();
+            summary.failure = perform(task.clone(), context.clone(), &mut result).await.err();
+            summary.tasks.extend((result != TaskResult::default()).then_some(result));
+            if summary.failure.is_some() {
+                break;
             }
         }
+        summary.commits = self.ledger.news();
+        summary.commits.sort_by_key(|news| news.id == self.ledger.id);
         summary
     }
+}
+
+async fn perform(task: Task, context: TaskContext, result: &mut TaskResult) -> Result<(), Failure> {
+    match (task.delete_orphan_files, task.expire_snapshots, task.resolve_commits) {
+        (Some(spec), ..) => {
+            keep(DeleteOrphanFiles::within(context, spec).execute().await, &mut result.delete_orphan_files)
+        }
+        (_, Some(spec), _) => keep(ExpireSnapshots { context, spec }.execute().await, &mut result.expire_snapshots),
+        (.., Some(spec)) => keep(ResolveCommits { context, spec }.execute().await, &mut result.resolve_commits),
+        (None, None, None) => Err(Reason::InvalidSpec.because("A task is not one that this version knows.")),
+    }
+}
+
+/// Keeps what a task did, whether or not it failed.
+fn keep<R>(outcome: Result<R, TaskError<R>>, slot: &mut Option<R>) -> Result<(), Failure> {
+    match outcome {
+        Ok(result) => *slot = Some(result),
+        Err(error) => {
+            *slot = error.result.map(|result| *result);
+            return Err(error.failure);
+        }
+    }
+    Ok(())
 }

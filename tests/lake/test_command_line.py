@@ -70,10 +70,10 @@ def test_a_refusal_does_not_stop_other_tables_but_is_exit_code_1(fleet):
     )
     assert len(yaml.safe_load(fleet({"tableSelector": {}}, "-o", "yaml").stdout)["items"]) == 3
     lines = fleet({"tableSelector": {}}).stdout.splitlines()
-    assert lines[0].split()[:3] == ["TABLE", "RESULT", "LISTED"] and lines[1].split()[:4] == [
+    assert lines[0].split()[:3] == ["TABLE", "RESULT", "TASK"] and lines[1].split()[:4] == [
         "a",
         "Completed",
-        "9",
+        "deleteOrphanFiles",
         "0",
     ]
     assert any("gc.enabled" in line for line in lines)

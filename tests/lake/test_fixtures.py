@@ -1,40 +1,18 @@
 """Tables that Spark and PyIceberg wrote, with Spark as the judge before and after."""
 
-import hashlib
-import json
 import os
-from datetime import UTC, datetime
 
 import pytest
 from py4j.protocol import Py4JJavaError
 
 from support import fixtures, servers, tables
-from support.fixtures import EXPECTED
-
-
-@pytest.fixture
-def in_spark(spark, unpacked):
-    servers.add_catalog(spark, "filesystem", {"type": "hadoop", "warehouse": f"{unpacked}/warehouse"})
-    jdbc = {"type": "jdbc", "uri": f"jdbc:sqlite:{unpacked}/pyiceberg/catalog.db", "warehouse": f"{unpacked}/pyiceberg"}
-    servers.add_catalog(spark, "py", jdbc)
-    return lambda name: f"{'py' if EXPECTED[name]['catalog'] == 'sql' else 'filesystem'}.{fixtures.identifier(name)}"
+from support.fixtures import EXPECTED, digest
 
 
 def sparks_orphans(spark, table):
     catalog = table.split(".")[0]
     found = spark.sql(f"CALL {catalog}.system.remove_orphan_files(table => '{table}', dry_run => true)").collect()
     return {str(tables.local(path)) for (path,) in found}
-
-
-def digest(rows):
-    def text(value):
-        return (value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) else value).isoformat()
-
-    lines = sorted(
-        json.dumps(row.asDict(), sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=text)
-        for row in rows
-    )
-    return {"rows": len(lines), "sha256": hashlib.sha256("\n".join(lines).encode()).hexdigest()}
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name != "gc_disabled"])

@@ -1,7 +1,9 @@
 """The tables in tests/fixtures."""
 
+import hashlib
 import json
 import tarfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 from support import product, tables
@@ -21,8 +23,19 @@ def identifier(name):
     return "db." + EXPECTED[name]["location"].split("/db/")[1].replace("/", ".")
 
 
-def clean(name, task=None, *arguments):
+def clean(name, task=None, *arguments, **settings):
     before = tables.files(ROOT)
-    outcome = product.clean(CATALOGS[EXPECTED[name]["catalog"]], identifier(name), task, *arguments)
+    outcome = product.clean(CATALOGS[EXPECTED[name]["catalog"]], identifier(name), task, *arguments, **settings)
     outcome.gone = before - tables.files(ROOT)
     return outcome
+
+
+def digest(rows):
+    def text(value):
+        return (value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) else value).isoformat()
+
+    lines = sorted(
+        json.dumps(row.asDict(), sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=text)
+        for row in rows
+    )
+    return {"rows": len(lines), "sha256": hashlib.sha256("\n".join(lines).encode()).hexdigest()}

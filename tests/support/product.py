@@ -29,8 +29,8 @@ def lakewarden(*arguments, stdin=""):
     return done
 
 
-def manifests(catalog, table, task=None, secrets=None, **run):
-    """One run of `deleteOrphanFiles`. `table` is an identifier or a location."""
+def manifests(catalog, table, task=None, secrets=None, kind="deleteOrphanFiles", **run):
+    """One run of one task. `table` is an identifier or a location."""
     table = str(table)
     if secrets:
         catalog = catalog | {"propertiesFrom": [{"secretRef": {"name": "keys"}}]}
@@ -41,9 +41,7 @@ def manifests(catalog, table, task=None, secrets=None, **run):
             resource(
                 "Table", "t", {"catalogRef": {"name": "lake"}, "location" if "/" in table else "identifier": table}
             ),
-            resource(
-                "MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [{"deleteOrphanFiles": task or {}}], **run}
-            ),
+            resource("MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [{kind: task or {}}], **run}),
         ]
     )
 
@@ -55,12 +53,15 @@ class Outcome:
         self.output = stdout + stderr
         succeeded = condition(self.run, "Succeeded")
         self.reason, self.message = succeeded["reason"], succeeded["message"]
-        assert (code, succeeded["status"]) == ((0, "True") if self.reason == "Completed" else (1, "False"))
+        self.committed = condition(self.run, "Committed").get("status")
+        assert code == {"Completed": 0, "CommitStateUnknown": 3}.get(self.reason, 1)
+        assert succeeded["status"] == str(code == 0)
 
     @property
     def result(self):
         assert "tasks" in self.run["status"], self.message
-        return self.run["status"]["tasks"][0]["deleteOrphanFiles"]
+        (result,) = self.run["status"]["tasks"][0].values()
+        return result
 
     def report(self, read=lambda location: Path(location.removeprefix("file://")).read_bytes()):
         """The first line, and each file's outcome by its path."""

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from support.servers import HOST
 
+HANG_UP = None, b""
+
 
 @dataclass
 class Request:
@@ -43,6 +45,9 @@ class Proxy:
                 request = Request(self.command, self.path, dict(self.headers), body)
                 proxy.requests.append(request)
                 status, body, *headers = proxy.intercept(request) or proxy.forward(request)
+                if status is None:
+                    self.close_connection = True
+                    return
                 self.send_response(status)
                 for name, value in headers:
                     self.send_header(name, value)

@@ -19,6 +19,7 @@ HOST = os.environ.get("LAKEWARDEN_NODE_IP", "127.0.0.1")
 ACCESS_KEY, SECRET_KEY = "lakewarden", "minio-secret-key"
 POSTGRES_PASSWORD = "p@ss/word"
 LONG_AGO = "2024-01-01T00:00:00Z"
+S3_IO = "org.apache.iceberg.aws.s3.S3FileIO"
 
 
 def eventually(check, timeout=90):
@@ -151,7 +152,7 @@ def rest_catalog(folder, s3):
     properties = s3.properties | {
         "uri": f"jdbc:sqlite:{folder}/catalog.db",
         "warehouse": "s3://lake/rest",
-        "io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
+        "io-impl": S3_IO,
         "jdbc.schema-version": "V1",
     }
     command = ["java", "-Xmx512m", "-cp", f"{JARS}/server/*", ROOT / "hack/java/RestCatalog.java", HOST, str(port)]
@@ -193,7 +194,7 @@ def add_catalog(session, name, properties):
 
 def add_rest_catalog(session, uri, s3):
     properties = {"type": "rest", "uri": uri, "credential": "spark:client-secret"}
-    return add_catalog(session, "rest", s3.properties | properties | {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO"})
+    return add_catalog(session, "rest", s3.properties | properties | {"io-impl": S3_IO})
 
 
 def rows_by_snapshot(session, table):

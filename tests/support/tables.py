@@ -93,6 +93,7 @@ class Lake:
         """Makes every file old first, so that only the rule under test can save it. Notes what went in `gone`."""
         if self.s3:
             settings.setdefault("secrets", self.s3.keys)
+        if self.s3 and "kind" not in settings:
             task = {"olderThan": "0s", "allowShortRetention": True} | (task or {})
         before = self.files()
         for file in () if self.s3 else before:
@@ -101,6 +102,9 @@ class Lake:
         outcome = product.clean(self.spec | (catalog or {}), table, task, *arguments, **settings)
         outcome.gone = before - self.files()
         return outcome
+
+    def expire(self, task=None, *arguments, **settings):
+        return self.clean({"olderThan": "0s"} | (task or {}), *arguments, kind="expireSnapshots", **settings)
 
     def refuses(self, reason, *arguments, **settings):
         outcome = self.clean(*arguments, **settings)

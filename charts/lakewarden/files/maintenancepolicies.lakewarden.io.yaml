@@ -248,10 +248,45 @@ spec:
                           - DELETE
                           type: string
                       type: object
+                    expireSnapshots:
+                      description: Removes old snapshots, and then the files that only they reached.
+                      nullable: true
+                      properties:
+                        ignoreFlinkCheckpoints:
+                          description: Stops keeping the history since Flink's last commit. Set it once that job will never be restored.
+                          type: boolean
+                        olderThan:
+                          description: |-
+                            Snapshots from before this may expire: an age such as 7d, or an RFC 3339 time. The default is the table's
+                            history.expire.max-snapshot-age-ms, or 5d.
+                          nullable: true
+                          type: string
+                        overrideTableRetention:
+                          description: Lets olderThan and retainLast keep less than the table's properties ask for. A branch's own settings still win.
+                          type: boolean
+                        retainLast:
+                          description: |-
+                            How many snapshots each branch keeps, however old. The default is the table's
+                            history.expire.min-snapshots-to-keep, or 1.
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      type: object
+                    resolveCommits:
+                      description: Settles commits whose state is unknown. The operator starts this by itself.
+                      nullable: true
+                      properties:
+                        abandon:
+                          description: 'The ids of commits to write off if they are still unknown: a last resort, since they then block nothing.'
+                          items:
+                            type: string
+                          type: array
+                      type: object
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: has(self.deleteOrphanFiles)
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array

@@ -172,10 +172,45 @@ spec:
                           - DELETE
                           type: string
                       type: object
+                    expireSnapshots:
+                      description: Removes old snapshots, and then the files that only they reached.
+                      nullable: true
+                      properties:
+                        ignoreFlinkCheckpoints:
+                          description: Stops keeping the history since Flink's last commit. Set it once that job will never be restored.
+                          type: boolean
+                        olderThan:
+                          description: |-
+                            Snapshots from before this may expire: an age such as 7d, or an RFC 3339 time. The default is the table's
+                            history.expire.max-snapshot-age-ms, or 5d.
+                          nullable: true
+                          type: string
+                        overrideTableRetention:
+                          description: Lets olderThan and retainLast keep less than the table's properties ask for. A branch's own settings still win.
+                          type: boolean
+                        retainLast:
+                          description: |-
+                            How many snapshots each branch keeps, however old. The default is the table's
+                            history.expire.min-snapshots-to-keep, or 1.
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      type: object
+                    resolveCommits:
+                      description: Settles commits whose state is unknown. The operator starts this by itself.
+                      nullable: true
+                      properties:
+                        abandon:
+                          description: 'The ids of commits to write off if they are still unknown: a last resort, since they then block nothing.'
+                          items:
+                            type: string
+                          type: array
+                      type: object
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: has(self.deleteOrphanFiles)
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -203,7 +238,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Succeeded, Reconciling and Stalled.
+                description: Succeeded, Committed, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -300,6 +335,80 @@ spec:
                           description: The JSON-lines report, which has a line for each unreachable file.
                           nullable: true
                           type: string
+                      type: object
+                    expireSnapshots:
+                      description: The result of expireSnapshots.
+                      nullable: true
+                      properties:
+                        deletedBytes:
+                          default: 0
+                          description: The size of the deleted files.
+                          format: int64
+                          type: integer
+                        deletedFiles:
+                          default: 0
+                          description: Files that the store confirmed as deleted.
+                          format: int64
+                          type: integer
+                        expiredBytes:
+                          default: 0
+                          description: The size of those files, as the table recorded it.
+                          format: int64
+                          type: integer
+                        expiredFiles:
+                          default: 0
+                          description: Files that only those snapshots reached.
+                          format: int64
+                          type: integer
+                        expiredSnapshots:
+                          default: 0
+                          description: Snapshots that were removed from the table.
+                          format: int64
+                          type: integer
+                        failedFiles:
+                          default: 0
+                          description: Files whose deletion failed.
+                          format: int64
+                          type: integer
+                        keptFiles:
+                          default: 0
+                          description: Unreachable files that were kept. The report says why.
+                          format: int64
+                          type: integer
+                        removedRefs:
+                          default: 0
+                          description: Branches and tags that were past their age.
+                          format: int64
+                          type: integer
+                        reportLocation:
+                          description: The JSON-lines report, which names the snapshots and has a line for each file.
+                          nullable: true
+                          type: string
+                      type: object
+                    resolveCommits:
+                      description: The result of resolveCommits.
+                      nullable: true
+                      properties:
+                        abandoned:
+                          default: 0
+                          description: Commits that were written off.
+                          format: int64
+                          type: integer
+                        failed:
+                          default: 0
+                          description: Commits that did not land, and never will.
+                          format: int64
+                          type: integer
+                        succeeded:
+                          default: 0
+                          description: Commits that landed.
+                          format: int64
+                          type: integer
+                        unknown:
+                          default: 0
+                          description: Commits that are still unknown.
+                          format: int64
+                          type: integer
                       type: object
                   type: object
                 type: array

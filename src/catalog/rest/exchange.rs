@@ -11,7 +11,7 @@ use crate::storage::http;
 
 const RETRIES: usize = 4;
 
-pub struct Answer {
+pub struct Reply {
     pub status: StatusCode,
     url: url::Url,
     body: Bytes,
@@ -19,14 +19,14 @@ pub struct Answer {
     token: Option<String>,
 }
 
-async fn send_once(request: RequestBuilder) -> Result<Answer, Failure> {
+pub async fn send_once(request: RequestBuilder) -> Result<Reply, Failure> {
     let exchange = async {
         let (client, request) = request.build_split();
         let request = request?;
         let header = request.headers().get(reqwest::header::AUTHORIZATION).and_then(|header| header.to_str().ok());
         let token = header.and_then(|header| header.strip_prefix("Bearer ")).map(str::to_owned);
         let response = client.execute(request).await?;
-        Ok(Answer { status: response.status(), url: response.url().clone(), body: response.bytes().await?, token })
+        Ok(Reply { status: response.status(), url: response.url().clone(), body: response.bytes().await?, token })
     };
     exchange.await.map_err(|error: reqwest::Error| {
         let problem = http::describe(&error);
@@ -35,7 +35,7 @@ async fn send_once(request: RequestBuilder) -> Result<Answer, Failure> {
 }
 
 /// Sends a request that is harmless twice, again and again while the trouble may pass.
-pub async fn send_repeatable(request: RequestBuilder) -> Result<Answer, Failure> {
+pub async fn send_repeatable(request: RequestBuilder) -> Result<Reply, Failure> {
     for delay in http::backoff(RETRIES).build() {
         let Some(copy) = request.try_clone() else { break };
         match send_once(copy).await {
@@ -46,7 +46,7 @@ pub async fn send_repeatable(request: RequestBuilder) -> Result<Answer, Failure>
     send_once(request).await
 }
 
-impl Answer {
+impl Reply {
     /// 419 is the protocol's "authentication timeout".
     pub fn token_was_rejected(&self) -> bool {
         matches!(self.status.as_u16(), 401 | 419)

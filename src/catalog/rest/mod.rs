@@ -6,13 +6,14 @@ mod exchange;
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use reqwest::StatusCode;
+use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 
 use self::auth::Auth;
-use self::exchange::Answer;
+use self::exchange::Reply;
+use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable, metadata_pointer};
 use crate::api::identifier::Identifier;
 use crate::api::properties::Properties;
@@ -64,21 +65,30 @@ impl RestCatalog {
         })
     }
 
-    async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Answer, Failure> {
-        let send = async |token: &Option<String>| {
-            let request = self.client.get(url).query(query);
-            exchange::send_repeatable(match token {
-                Some(token) => request.bearer_auth(token),
-                None => request,
-            })
-            .await
-        };
+    /// A request whose token is rejected has not been acted on, so it goes once more with a new one.
+    async fn authorized<F: Future<Output = Result<Reply, Failure>>>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        send: fn(RequestBuilder) -> F,
+    ) -> Result<Reply, Failure> {
+        let signed = |token: &Option<String>| token.iter().fold(request(), RequestBuilder::bearer_auth);
         let token = self.auth.token(&self.client, None).await?;
-        let answer = send(&token).await?;
-        if answer.token_was_rejected() && self.auth.can_renew() {
-            return send(&self.auth.token(&self.client, token.as_deref()).await?).await;
+        let reply = send(signed(&token)).await?;
+        if reply.token_was_rejected() && self.auth.can_renew() {
+            return send(signed(&self.auth.token(&self.client, token.as_deref()).await?)).await;
         }
-        Ok(answer)
+        Ok(reply)
+    }
+
+    async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Failure> {
+        self.authorized(|| self.client.get(url).query(query), exchange::send_repeatable).await
+    }
+
+    async fn table_url(&self, table: &Identifier) -> Result<String, Failure> {
+        let routes = self.routes().await?;
+        let namespace: Vec<String> = table.namespace.iter().map(|level| http::encode(level)).collect();
+        let namespace = namespace.join(&routes.namespace_separator);
+        Ok(format!("{}/namespaces/{namespace}/tables/{}", routes.base, http::encode(&table.name)))
     }
 
     async fn routes(&self) -> Result<&Routes, Failure> {
@@ -106,11 +116,30 @@ impl Catalog for RestCatalog {
         self.routes().await.map(drop)
     }
 
+    fn protocol(&self) -> Protocol {
+        Protocol::Update
+    }
+
+    async fn send(&self, table: &Identifier, _base: &str, request: &Request, _stores: &Stores) -> Answer {
+        let Request::Update { body, .. } = request else { return Answer::wrong_protocol() };
+        let post = async {
+            let url = self.table_url(table).await?;
+            self.authorized(|| self.client.post(&url).json(body), exchange::send_once).await
+        };
+        match post.await {
+            Err(failure) => Answer::Unclear(failure.message.trim_end_matches('.').to_owned()),
+            Ok(reply) => match reply.status.as_u16() {
+                // A gateway's page of its own can come with 200 too.
+                200 if reply.json::<LoadResponse>().is_ok() => Answer::Accepted,
+                409 => Answer::Conflict(reply.complaint()),
+                400 | 401 | 403 | 404 | 405 | 406 | 413 | 419 | 422 => Answer::Rejected(reply.complaint()),
+                _ => Answer::Unclear(reply.complaint()),
+            },
+        }
+    }
+
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
-        let routes = self.routes().await?;
-        let namespace: Vec<String> = table.namespace.iter().map(|level| http::encode(level)).collect();
-        let namespace = namespace.join(&routes.namespace_separator);
-        let url = format!("{}/namespaces/{namespace}/tables/{}", routes.base, http::encode(&table.name));
+        let url = self.table_url(table).await?;
         // With `refs`, staged and older snapshots are left out, and their files would look orphaned.
         let answer = self.get(&url, &[("snapshots", "all")]).await?;
         if answer.status == StatusCode::NOT_FOUND {

@@ -38,7 +38,7 @@ pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
     let runs = run::run_and_print(&run, &worker::stop_on_signal()?).await?;
 
     let mut reasons = HashMap::new();
-    for report in runs.iter().flat_map(output::results).filter_map(|result| result.report_location.as_ref()) {
+    for report in runs.iter().flat_map(output::results).filter_map(|result| result.report_location()) {
         reasons.extend(reasons_in(Path::new(report))?);
     }
     let rows = files.into_iter().map(|(name, what)| {

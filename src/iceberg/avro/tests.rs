@@ -8,7 +8,11 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value as Json, json};
 
 use crate::iceberg::FormatError;
-use crate::iceberg::manifest::read_live_paths;
+use crate::iceberg::manifest::read_live_files;
+
+fn read_live_paths(file: &[u8]) -> Result<Vec<String>, FormatError> {
+    Ok(read_live_files(file)?.into_iter().map(|(path, _size)| path).collect())
+}
 
 struct Generator {
     random: StdRng,

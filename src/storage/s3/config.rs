@@ -11,6 +11,7 @@ use crate::storage::http;
 
 pub struct Bucket {
     pub objects: Arc<AmazonS3>,
+    pub objects_without_retry: Arc<AmazonS3>,
     /// Without a trailing slash.
     pub url: String,
     pub region: String,
@@ -90,17 +91,19 @@ impl Bucket {
             .with_connect_timeout(http::CONNECT_TIMEOUT)
             .with_read_timeout(http::READ_TIMEOUT);
         let backoff = BackoffConfig { init_backoff: http::FIRST_RETRY_DELAY, ..Default::default() };
-        let objects = builder
+        let builder = builder
             .with_bucket_name(bucket)
             .with_region(&region)
             // "Virtual hosted" makes object_store take the endpoint as the bucket's whole URL.
             .with_virtual_hosted_style_request(true)
             .with_config(Key::S3Endpoint, &url)
-            .with_client_options(options)
-            .with_retry(RetryConfig { backoff, max_retries: retries, ..Default::default() })
-            .build()
-            .map_err(|error| invalid(format!("Cannot set up S3 for the bucket {bucket}: {error}.")))?;
-        Ok(Self { objects: Arc::new(objects), url, region, retries })
+            .with_client_options(options);
+        let client = |max_retries| {
+            let retry = RetryConfig { backoff: backoff.clone(), max_retries, ..Default::default() };
+            let built = builder.clone().with_retry(retry).build();
+            built.map(Arc::new).map_err(|error| invalid(format!("Cannot set up S3 for the bucket {bucket}: {error}.")))
+        };
+        Ok(Self { objects: client(retries)?, objects_without_retry: client(0)?, url, region, retries })
     }
 }
 

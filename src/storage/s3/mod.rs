@@ -107,6 +107,10 @@ impl Store for S3Store {
         self.bucket.objects.clone()
     }
 
+    fn objects_without_retry(&self) -> Arc<dyn ObjectStore> {
+        self.bucket.objects_without_retry.clone()
+    }
+
     fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let prefix = key_prefix(directory);
         let delimiter = if matches!(depth, Depth::Children) { "&delimiter=%2F" } else { "" };

@@ -14,17 +14,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::{FutureExt, TryFutureExt};
-use tokio_util::sync::CancellationToken;
 
 use super::TaskError;
-use crate::api::location::Location;
-use crate::api::progress::Progress;
-use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, Failure, Reason, validate};
+use super::context::{Deletion, Progressed, TaskContext};
+use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, validate};
 use crate::catalog::TableHandle;
-use crate::removal::{DeleteFunction, Header, Removal};
+use crate::removal::DeleteFunction;
 
 const TASK: &str = "deleteOrphanFiles";
-const DEFAULT_CONCURRENT_DELETES: i32 = 8;
 
 /// Deletes the files under a table that no snapshot reaches.
 ///
@@ -43,39 +40,31 @@ const DEFAULT_CONCURRENT_DELETES: i32 = 8;
 /// ```
 #[must_use]
 pub struct DeleteOrphanFiles {
-    table: TableHandle,
+    context: TaskContext,
     spec: DeleteOrphanFilesSpec,
-    dry_run: bool,
-    report_directory: Option<PathBuf>,
-    run_name: String,
     delete_function: Option<DeleteFunction>,
-    stop: CancellationToken,
-    progress: Arc<Progress>,
 }
 
 impl DeleteOrphanFiles {
     /// A real run, with its report in the table's state location.
     pub fn new(table: &TableHandle, spec: DeleteOrphanFilesSpec) -> Self {
-        Self {
-            table: table.clone(),
-            spec,
-            dry_run: false,
-            report_directory: None,
-            run_name: TASK.to_owned(),
-            delete_function: None,
-            stop: CancellationToken::new(),
-            progress: Arc::default(),
-        }
+        Self::within(TaskContext::alone(table), spec)
+    }
+
+    pub(crate) fn within(context: TaskContext, spec: DeleteOrphanFilesSpec) -> Self {
+        Self { context, spec, delete_function: None }
     }
 
     /// Reports what would go, and deletes nothing. Every guard still applies.
-    pub fn dry_run(self, dry_run: bool) -> Self {
-        Self { dry_run, ..self }
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.context.dry_run = dry_run;
+        self
     }
 
     /// Writes the report to this local directory instead.
-    pub fn report_directory(self, directory: impl Into<PathBuf>) -> Self {
-        Self { report_directory: Some(directory.into()), ..self }
+    pub fn report_directory(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.context.report_directory = Some(directory.into());
+        self
     }
 
     /// Calls `delete` with the location of each orphan, instead of asking the store. At most
@@ -90,46 +79,22 @@ impl DeleteOrphanFiles {
         Self { delete_function: Some(erased), ..self }
     }
 
-    pub(crate) fn within_run(self, name: &str, stop: &CancellationToken, progress: &Arc<Progress>) -> Self {
-        Self { run_name: name.to_owned(), stop: stop.clone(), progress: progress.clone(), ..self }
-    }
-
     /// Plans, checks every guard, and only then deletes. A file that cannot be deleted fails the task.
     pub async fn execute(self) -> Result<DeleteOrphanFilesResult, TaskError<DeleteOrphanFilesResult>> {
-        let (result, failure) = match self.plan_and_apply().await {
-            Ok((result, None)) => return Ok(result),
-            Ok((result, Some(failure))) => (Some(Box::new(result)), failure),
-            Err(failure) => (None, failure),
-        };
-        Err(TaskError { failure: self.table.connection.redact_failure(failure), result })
+        self.context.conclude(self.plan_and_apply().await)
     }
 
-    async fn plan_and_apply(&self) -> Result<(DeleteOrphanFilesResult, Option<Failure>), Failure> {
+    async fn plan_and_apply(&self) -> Progressed<DeleteOrphanFilesResult> {
         validate::delete_orphan_files(TASK, &self.spec).into_result()?;
-        let planning = planner::plan(&self.table, &self.spec, &self.progress).boxed();
-        let planned = self.stop.run_until_cancelled(planning).await;
-        let planned = planned.ok_or_else(|| Reason::Interrupted.because("Stopped before anything was deleted."))??;
-
-        let connection = &self.table.connection;
-        let reports = match &self.report_directory {
-            Some(directory) => local_directory(directory)?,
-            None => connection.state_location(&planned.table).join("reports"),
-        };
-        let unique = &uuid::Uuid::new_v4().simple().to_string()[..8];
-        let run = crate::api::names::label_value(&self.run_name);
-        let removal = Removal {
-            connection,
-            header: Header::new(TASK, &planned.table, self.dry_run, planned.details),
-            report: reports.join(&format!("{}-{run}-{unique}.jsonl", chrono::Utc::now().format("%Y%m%dT%H%M%SZ"))),
-            report_is_exempt: self.report_directory.is_some(),
-            max_concurrent_deletes: self.spec.max_concurrent_deletes.unwrap_or(DEFAULT_CONCURRENT_DELETES) as usize,
-            delete_function: self.delete_function.clone(),
-            stop: &self.stop,
-            progress: &self.progress,
-        };
+        let planned = self.context.unless_stopped(planner::plan(&self.context, &self.spec).boxed()).await?;
         let (orphans, kept) = (planned.plan.doomed, planned.plan.kept);
-        let removed =
-            if self.dry_run { removal.preview(planned.plan).await } else { removal.apply(planned.plan).await };
+        let deletion = Deletion {
+            task: TASK,
+            details: planned.details,
+            max_concurrent: self.spec.max_concurrent_deletes,
+            function: self.delete_function.clone(),
+        };
+        let removed = self.context.remove(&planned.table, planned.plan, deletion).await?;
         let result = DeleteOrphanFilesResult {
             listed_files: planned.listed_files,
             orphan_files: orphans.files,
@@ -138,15 +103,8 @@ impl DeleteOrphanFiles {
             deleted_bytes: removed.deleted.bytes,
             failed_files: removed.failed.files,
             kept_files: kept.files,
-            report_location: removed.has_report.then(|| removal.report.to_string()),
+            report_location: removed.report_location,
         };
         Ok((result, removed.failure))
     }
-}
-
-fn local_directory(directory: &std::path::Path) -> Result<Location, Failure> {
-    let absolute = std::path::absolute(directory).map_err(|error| error.to_string());
-    absolute
-        .and_then(|path| Location::parse(&path.to_string_lossy()))
-        .map_err(|error| Reason::InvalidSpec.because(format!("The report directory cannot be used: {error}.")))
 }

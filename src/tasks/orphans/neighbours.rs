@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::listing::{Listing, OTHER_FORMAT_MARKERS, is_notable};
 use super::scope::Scope;
-use crate::api::location::Location;
+use crate::api::location::{Location, file_name};
 use crate::api::{Failure, Reason};
 use crate::catalog::{Connection, LoadedTable};
 use crate::iceberg::metadata::{self, Ownership, PATH_PROPERTIES, TableMetadata, hadoop_version, is_metadata_file};
@@ -81,10 +81,6 @@ struct Neighbours<'a> {
     own_snapshots: HashSet<i64>,
     oldest_logged_ms: i64,
     nested: BTreeSet<String>,
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Refuses a shared directory, and returns the keys of the tables that are nested in the scan.

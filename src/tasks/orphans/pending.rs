@@ -28,8 +28,9 @@ pub async fn flink_files(
     while let Some((bytes, file)) = manifests.try_next().await? {
         keys.extend(scope.key_of(&file).map(str::to_owned));
         // One that was never written whole is in no checkpoint.
-        let paths = bytes.and_then(|bytes| manifest::read_live_paths(&bytes).ok()).unwrap_or_default();
-        let in_scan = |path: &String| Some(below(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned());
+        let paths = bytes.and_then(|bytes| manifest::read_live_files(&bytes).ok()).unwrap_or_default();
+        let in_scan =
+            |(path, _size): &(String, i64)| Some(below(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned());
         keys.extend(paths.iter().filter_map(in_scan));
     }
     Ok(keys)

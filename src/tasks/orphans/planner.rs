@@ -13,14 +13,15 @@ use super::scope::Scope;
 use super::versions::Versions;
 use super::{pending, unlisted};
 use crate::api::location::below;
-use crate::api::progress::Progress;
+
 use crate::api::selection::glob_set;
 use crate::api::{DeleteOrphanFilesSpec, Failure, PrefixMismatchMode, Reason, duration};
-use crate::catalog::{LoadedTable, TableHandle};
+use crate::catalog::LoadedTable;
 use crate::iceberg::reach::Walker;
 use crate::removal::{Candidate, Keep, Plan};
 use crate::storage::spool::Spool;
 use crate::storage::{Entry, EntryKind};
+use crate::tasks::TaskContext;
 
 const DEFAULT_AGE: &str = "3d";
 const SHORTEST_SAFE_AGE: Duration = Duration::from_hours(24);
@@ -50,11 +51,14 @@ fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>
     Ok(cutoff.min(now).into())
 }
 
-pub async fn plan(handle: &TableHandle, spec: &DeleteOrphanFilesSpec, progress: &Progress) -> Result<Planned, Failure> {
+pub async fn plan(context: &TaskContext, spec: &DeleteOrphanFilesSpec) -> Result<Planned, Failure> {
+    let (handle, progress) = (&context.table, context.progress.as_ref());
     let (started, connection) = (SystemTime::now(), &handle.connection);
     let mut versions = Versions::load(handle).await?;
     let cutoff = cutoff(spec, started)?;
     let scope = Scope::new(connection, versions.latest(), spec).await?;
+
+    context.committer().check_none_can_land(versions.latest()).await?;
 
     let mut live = LiveSet::new(&scope.root, spec);
     let mut walker = Walker::new(connection.stores(), progress);
@@ -69,6 +73,7 @@ pub async fn plan(handle: &TableHandle, spec: &DeleteOrphanFilesSpec, progress: 
     let flink_files = pending::flink_files(connection.stores(), &table.metadata, &scope, &evidence.files).await?;
 
     // Reading all that can take long, and whatever has become reachable by now stays.
+    context.committer().check_none_can_land(table).await?;
     versions.reload(handle).await?;
     versions.add_to(&mut live, &mut walker).await?;
     unlisted::account_for(
@@ -140,7 +145,12 @@ impl Judge<'_> {
                     let keep = self.reason_to_keep(&entry, liveness)?;
                     let parent = entry.key.rsplit_once('/').map_or("", |(parent, _)| parent);
                     data_orphans += i64::from(keep.is_none() && !metadata_keys.contains(&parent));
-                    plan.push(&Candidate { size: entry.stat.map_or(0, |stat| stat.size), key: entry.key, keep })?;
+                    plan.push(&Candidate {
+                        directory: None,
+                        size: entry.stat.map_or(0, |stat| stat.size),
+                        key: entry.key,
+                        keep,
+                    })?;
                 }
             }
         }

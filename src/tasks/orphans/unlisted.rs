@@ -29,7 +29,7 @@ pub async fn account_for(
     }
 
     let mut unlisted = Spool::<(String, bool)>::default();
-    let mut note = |file: &LocationRef<'_>, role: Role| {
+    let mut note = |file: &LocationRef<'_>, role: Role, _size| {
         let key = below(scope.root.path(), &file.path);
         let required = key.is_some() && role == Role::Head && !allow_missing;
         if (required || may_have_aliases) && !key.is_some_and(|key| live.was_listed(key)) && live.prefix_matches(file) {

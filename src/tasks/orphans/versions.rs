@@ -1,8 +1,8 @@
 use super::live::LiveSet;
+use crate::api::Failure;
 use crate::api::location::LocationRef;
-use crate::api::{Failure, Reason};
 use crate::catalog::{LoadedTable, TableHandle};
-use crate::iceberg::reach::{Role, Walker};
+use crate::iceberg::reach::{Role, Visit, Walker};
 use crate::removal::guards;
 
 /// The table as it was before the listing, and as it is now. What either reaches is live.
@@ -20,11 +20,7 @@ impl Versions {
 
     pub async fn reload(&mut self, handle: &TableHandle) -> Result<(), Failure> {
         let (first, now) = (&self.first, handle.load().await?);
-        guards::check_table(&now)?;
-        if now.metadata.table_uuid != first.metadata.table_uuid || !now.location.same_place(&first.location) {
-            let message = format!("The table at {} was replaced or moved during the scan. Run again.", first.location);
-            return Err(Reason::ReadFailed.because(message));
-        }
+        guards::check_same_table(first, &now)?;
         self.newer = (!now.metadata_location.same_place(&first.metadata_location)).then_some(now);
         Ok(())
     }
@@ -37,23 +33,20 @@ impl Versions {
         self.newer.unwrap_or(self.first)
     }
 
-    pub async fn walk_all(
-        &self,
-        walker: &mut Walker<'_>,
-        visit: &mut (impl FnMut(&LocationRef<'_>, Role) -> Result<(), Failure> + Send),
-    ) -> Result<(), Failure> {
+    pub async fn walk_all(&self, walker: &mut Walker<'_>, visit: &mut impl Visit) -> Result<(), Failure> {
         for (table, head) in [(Some(&self.first), Role::Head), (self.newer.as_ref(), Role::History)] {
             let Some(table) = table else { continue };
-            table.signposts.iter().try_for_each(|file| visit(&file.as_ref(), Role::Metadata))?;
+            table.signposts.iter().try_for_each(|file| visit(&file.as_ref(), Role::Metadata, 0))?;
             // The listing may have passed a place before a newer snapshot's files came there, so it need not hold them.
-            let mut visit = |file: &LocationRef<'_>, role| visit(file, if role == Role::Head { head } else { role });
+            let mut visit =
+                |file: &LocationRef<'_>, role, size| visit(file, if role == Role::Head { head } else { role }, size);
             walker.walk(&table.metadata, &table.metadata_location, &mut visit).await?;
         }
         Ok(())
     }
 
     pub async fn add_to(&self, live: &mut LiveSet, walker: &mut Walker<'_>) -> Result<(), Failure> {
-        let mut insert = |file: &LocationRef<'_>, role| {
+        let mut insert = |file: &LocationRef<'_>, role, _size| {
             live.insert(file, role);
             Ok(())
         };

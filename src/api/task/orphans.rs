@@ -3,24 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-
-/// All of a run's results must fit in a termination message.
-pub const MAX_TASKS: usize = 10;
-
-/// One task. Exactly one field is set.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.deleteOrphanFiles)",
-    "message": "name exactly one task; for its defaults write deleteOrphanFiles: {}"
-}]))]
-#[non_exhaustive]
-pub struct Task {
-    /// Deletes old files that no snapshot reaches.
-    #[serde(skip_serializing_if = "is_default")]
-    pub delete_orphan_files: Option<DeleteOrphanFilesSpec>,
-}
+use crate::api::is_default;
 
 /// The options of `deleteOrphanFiles`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -84,16 +67,6 @@ pub enum PrefixMismatchMode {
     /// Delete the file.
     #[serde(alias = "DELETE")]
     Delete,
-}
-
-/// What one task did. Exactly one field is set.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct TaskResult {
-    /// The result of deleteOrphanFiles.
-    #[serde(skip_serializing_if = "is_default")]
-    pub delete_orphan_files: Option<DeleteOrphanFilesResult>,
 }
 
 /// What `deleteOrphanFiles` found and did.

@@ -1,0 +1,73 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Reason;
+use super::condition::Verdict;
+
+/// Where a commit stands.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CommitState {
+    Succeeded,
+    Failed,
+    /// Unknown, and it can still land, so nothing may be deleted.
+    Open,
+    /// Unknown for good: it can no longer land, but the history that would say whether it did is gone.
+    Unprovable,
+    /// Unknown, and a person has written it off.
+    Abandoned,
+}
+
+impl CommitState {
+    pub fn is_settled(self) -> bool {
+        !matches!(self, Self::Open | Self::Unprovable)
+    }
+}
+
+/// What a worker learnt about the last commit of the run with this id: its own, or an earlier one's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommitNews {
+    pub id: String,
+    pub state: CommitState,
+}
+
+impl CommitNews {
+    /// The `Committed` condition.
+    pub fn verdict(&self) -> Verdict {
+        let id = &self.id;
+        let unknown = |why: &str| Verdict::unknown(Reason::CommitStateUnknown, format!("The commit {id} {why}."));
+        match self.state {
+            CommitState::Succeeded => Verdict::yes(Reason::CommitSucceeded, format!("The commit {id} landed.")),
+            CommitState::Failed => Verdict::no(Reason::CommitFailed, format!("The commit {id} did not land.")),
+            CommitState::Open => unknown(
+                "may have landed, or may yet. Nothing is deleted from this table until resolveCommits has settled it",
+            ),
+            CommitState::Unprovable => unknown(
+                "can no longer land, but the history that would show whether it did is gone. It blocks nothing; \
+                 list it in resolveCommits.abandon to take it off the record",
+            ),
+            CommitState::Abandoned => unknown("was abandoned"),
+        }
+    }
+}
+
+/// A commit whose outcome is not known.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct UnsettledCommit {
+    /// Its id, as resolveCommits.abandon takes it: the UID of the run that made it.
+    pub id: String,
+    /// The name of that run, if it is one of this Table's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_name: Option<String>,
+    /// When it was first noted.
+    pub since: Time,
+    /// Whether it can still land. While it can, nothing is deleted from the table.
+    pub can_land: bool,
+}
+
+/// An id names a folder in the state location.
+pub fn is_commit_id(text: &str) -> bool {
+    (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}

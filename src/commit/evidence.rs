@@ -1,0 +1,108 @@
+//! What a table's history proves about one of our requests.
+
+use std::collections::HashSet;
+
+use super::record::Intent;
+use crate::api::commit::CommitState;
+use crate::api::location::{Location, file_name};
+use crate::api::{Failure, names};
+use crate::catalog::LoadedTable;
+use crate::catalog::request::Request;
+use crate::iceberg::absolute;
+use crate::iceberg::change::{COMMIT_MARKER, requirements_hold};
+use crate::iceberg::metadata::{LogEntry, TableMetadata};
+use crate::storage::Stores;
+
+/// The versions between the base and the current one, both left out.
+struct History {
+    versions: Vec<LogEntry>,
+    reaches_base: bool,
+}
+
+async fn read_version(file: &str, table: &LoadedTable, stores: &Stores) -> Result<Option<TableMetadata>, Failure> {
+    let file = absolute(file, &table.metadata_location)?.to_location();
+    stores.read_if_present(&file).await?.map(|bytes| TableMetadata::parse_file(&file, &bytes)).transpose()
+}
+
+/// A log holds only the latest versions, so this goes on through the logs of older files. Versions are known by their
+/// file names, which are unique within a table however its location is spelled.
+async fn history(table: &LoadedTable, base: &str, stores: &Stores) -> Result<History, Failure> {
+    let mut history = History { versions: Vec::new(), reaches_base: table.metadata_location.name() == base };
+    let (mut log, mut seen) = (table.metadata.metadata_log.clone(), HashSet::new());
+    while !history.reaches_base {
+        let known = history.versions.len();
+        for entry in log.drain(..).rev() {
+            history.reaches_base |= file_name(&entry.metadata_file) == base;
+            if !history.reaches_base && seen.insert(file_name(&entry.metadata_file).to_owned()) {
+                history.versions.push(entry);
+            }
+        }
+        // The oldest file that is still there sees furthest back.
+        for entry in history.versions[known..].iter().rev().filter(|_| !history.reaches_base) {
+            if let Some(older) = read_version(&entry.metadata_file, table, stores).await? {
+                log = older.metadata_log;
+                break;
+            }
+        }
+        if log.is_empty() {
+            break;
+        }
+    }
+    Ok(history)
+}
+
+/// `table` must have been loaded after the intent was read.
+pub async fn examine(
+    intent: &Intent,
+    request: &Request,
+    table: &LoadedTable,
+    stores: &Stores,
+) -> Result<CommitState, Failure> {
+    use CommitState::{Failed, Open, Succeeded, Unprovable};
+    if intent.table_uuid.is_some() && intent.table_uuid != table.metadata.table_uuid {
+        return Ok(Unprovable);
+    }
+    let (base, current) = (file_name(&intent.base), table.metadata_location.name());
+    let absent = |is_whole: bool| if is_whole { Failed } else { Unprovable };
+    Ok(match request {
+        Request::Swap { .. } | Request::NextVersion { .. } if current == base => Open,
+        Request::Swap { file, .. } if current == file_name(file) => Succeeded,
+        Request::Swap { file, .. } => {
+            let history = history(table, base, stores).await?;
+            let is_there = history.versions.iter().any(|entry| file_name(&entry.metadata_file) == file_name(file));
+            if is_there { Succeeded } else { absent(history.reaches_base) }
+        }
+        Request::NextVersion { file, sha256, updated_ms, .. } => {
+            let location: Location = absolute(file, &table.metadata_location)?.to_location();
+            let is_ours = stores.read_if_present(&location).await?.map(|bytes| names::digest_bytes(&bytes) == *sha256);
+            // Once another's version of that number has been cleaned away, ours can be created without being history.
+            let logged_ms = match current == location.name() {
+                true => Some(table.metadata.last_updated_ms),
+                false => (history(table, base, stores).await?.versions.iter())
+                    .find(|entry| file_name(&entry.metadata_file) == location.name())
+                    .map(|entry| entry.timestamp_ms),
+            };
+            match (is_ours, logged_ms.map(|logged| logged == *updated_ms)) {
+                (Some(true), Some(true)) => Succeeded,
+                (Some(false), _) | (_, Some(false)) => Failed,
+                _ => Unprovable,
+            }
+        }
+        Request::Update { body, .. } => {
+            let is_marked = |version: &TableMetadata| version.properties.get(COMMIT_MARKER) == Some(&intent.key());
+            if is_marked(&table.metadata) {
+                return Ok(Succeeded);
+            }
+            // A later commit may have replaced the property, so each version since the base is read.
+            let history = history(table, base, stores).await?;
+            let mut is_whole = history.reaches_base;
+            for entry in history.versions.iter().rev() {
+                match read_version(&entry.metadata_file, table, stores).await? {
+                    Some(version) if is_marked(&version) => return Ok(Succeeded),
+                    version => is_whole &= version.is_some(),
+                }
+            }
+            if requirements_hold(body, &table.metadata) { Open } else { absent(is_whole) }
+        }
+    })
+}

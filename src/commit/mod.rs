@@ -1,0 +1,163 @@
+//! The one way to commit: the intent first, one conditional request, and then the truth about it.
+
+mod evidence;
+mod ledger;
+mod record;
+mod settle;
+mod status;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use backon::BackoffBuilder;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::ledger::Ledger;
+use self::record::{Intent, Records};
+pub use self::status::{CommitStatus, check_commit_status, check_commit_status_strict};
+use crate::api::commit::CommitState;
+use crate::api::{Failure, Reason};
+use crate::catalog::request::{Answer, Request};
+use crate::catalog::{LoadedTable, TableHandle};
+use crate::iceberg::change::Change;
+
+pub(crate) struct Committer<'a> {
+    pub table: &'a TableHandle,
+    pub ledger: &'a Ledger,
+    pub stop: &'a CancellationToken,
+    /// Then it only looks: it sends and records nothing.
+    pub dry_run: bool,
+}
+
+enum Attempt {
+    Landed,
+    /// Another commit came first, so planning again may work.
+    Lost(String),
+}
+
+impl Committer<'_> {
+    /// Commits what `plan` makes of the table's latest version, planning again after each true conflict.
+    /// Returns the version that it was made on and the change, which is empty if there was nothing to do.
+    pub async fn commit(
+        &self,
+        plan: impl Fn(&LoadedTable) -> Result<Change, Failure> + Sync,
+    ) -> Result<(LoadedTable, Change), Failure> {
+        const PREFIX: &str = "commit.retry";
+        let started = tokio::time::Instant::now();
+        let mut waits = None;
+        loop {
+            let base = self.unless_stopped(self.table.load()).await?;
+            let change = plan(&base)?;
+            if change.is_empty() {
+                return Ok((base, change));
+            }
+            let Attempt::Lost(answer) = self.attempt(&base, &change).await? else { return Ok((base, change)) };
+            let properties = &base.metadata.properties;
+            let waits = waits.get_or_insert_with(|| status::backoff(properties, PREFIX, 4, 100).with_jitter().build());
+            let wait: Option<Duration> =
+                waits.next().filter(|_| started.elapsed() <= status::total_timeout(properties, PREFIX));
+            let Some(wait) = wait else {
+                return Err(Reason::CommitFailed.because(format!(
+                    "Other writers kept committing first ({answer}). Nothing was deleted. Run again, or raise the \
+                     table's commit.retry.num-retries."
+                )));
+            };
+            self.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+        }
+    }
+
+    /// For work that deletes nothing, and so can be dropped at any point.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let done = self.stop.run_until_cancelled(work).await;
+        done.unwrap_or_else(|| Err(Reason::Interrupted.because("Stopped before anything was deleted.")))
+    }
+
+    async fn attempt(&self, base: &LoadedTable, change: &Change) -> Result<Attempt, Failure> {
+        let records = Records::of(&self.table.connection, base);
+        let mut intent = Intent::new(&self.ledger.id, self.ledger.next_attempt(), base);
+        let request =
+            self.unless_stopped(self.table.prepare(base, change, &intent.key(), &records.staged(&intent))).await?;
+        intent.request = Some(request.clone());
+        // A failed write may still have stored the intent, and `resolveCommits` sends any that it finds.
+        self.ledger.note(&intent.id, CommitState::Open);
+        let answer = match records.create(&intent).await {
+            Ok(true) => self.stop.run_until_cancelled(self.table.send(&intent.base, &request)).await,
+            Ok(false) => {
+                self.ledger.note(&intent.id, CommitState::Failed);
+                return Err(
+                    Reason::CommitFailed.because("This run was given up for dead, so it sent nothing. Run again.")
+                );
+            }
+            Err(failure) => {
+                intent.state = CommitState::Failed;
+                if records.update(&intent).await.is_ok() || matches!(records.last_of(&intent.id).await, Ok(None)) {
+                    self.ledger.note(&intent.id, CommitState::Failed);
+                }
+                return Err(failure);
+            }
+        };
+        let answer = answer.unwrap_or_else(|| Answer::Unclear("the run was stopped before the answer came".to_owned()));
+        let state = self.judge(&intent, &request, &answer, base).await;
+        self.record(&records, &mut intent, state).await;
+
+        let news = self.ledger.note(&intent.id, state);
+        match (state, answer) {
+            (CommitState::Succeeded, _) => Ok(Attempt::Landed),
+            (CommitState::Failed, Answer::Rejected(why)) => {
+                Err(Reason::CommitFailed.because(format!("The commit was turned down: {why}. Nothing was deleted.")))
+            }
+            (CommitState::Failed, answer) => Ok(Attempt::Lost(answer.to_string())),
+            (_, answer) => Err(Reason::CommitStateUnknown.because(format!("{answer}. {}", news.verdict().message))),
+        }
+    }
+
+    async fn judge(&self, intent: &Intent, request: &Request, answer: &Answer, base: &LoadedTable) -> CommitState {
+        if matches!(answer, Answer::Accepted) {
+            return CommitState::Succeeded;
+        }
+        let seen = Mutex::new(None);
+        let probe = || async {
+            let state =
+                self.look(intent, request).await.map_err(|failure| self.table.connection.redact_failure(failure))?;
+            *seen.lock().unwrap_or_else(PoisonError::into_inner) = Some(state);
+            Ok::<_, Failure>(state == CommitState::Succeeded)
+        };
+        let (name, properties) = (base.location.to_string(), &base.metadata.properties);
+        let new = match request {
+            Request::Swap { file, .. } | Request::NextVersion { file, .. } => file.clone(),
+            Request::Update { .. } => intent.key(),
+        };
+        let check = async {
+            match answer {
+                // The catalog has dealt with the request, so it can no longer land.
+                Answer::Conflict(_) | Answer::Rejected(_) => {
+                    check_commit_status_strict(&name, &new, properties, probe).await
+                }
+                _ => check_commit_status(&name, &new, properties, probe).await,
+            }
+        };
+        let status = self.stop.run_until_cancelled(check).await.unwrap_or(CommitStatus::Unknown);
+        match (status, seen.into_inner().unwrap_or_else(PoisonError::into_inner)) {
+            (CommitStatus::Failure, Some(CommitState::Open)) => CommitState::Failed,
+            (_, seen) => seen.unwrap_or(CommitState::Open),
+        }
+    }
+
+    async fn look(&self, intent: &Intent, request: &Request) -> Result<CommitState, Failure> {
+        evidence::examine(intent, request, &self.table.load().await?, self.table.connection.stores()).await
+    }
+
+    /// Trouble here changes no outcome: the intent stays unsettled, and the next run works it out again.
+    async fn record(&self, records: &Records<'_>, intent: &mut Intent, state: CommitState) {
+        let is_news = std::mem::replace(&mut intent.state, state) != state;
+        if self.dry_run || !(is_news || state.is_settled()) {
+            return;
+        }
+        if let Err(failure) = records.update(intent).await {
+            tracing::warn!("{}", self.table.connection.redact(&failure.message));
+        }
+        if let (CommitState::Succeeded, Some(request)) = (state, &intent.request) {
+            self.table.landed(request).await;
+        }
+    }
+}

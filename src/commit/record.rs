@@ -1,0 +1,132 @@
+//! Intents in the state location. `docs/commit-status.md` describes the layout, which may only grow.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::commit::{CommitState, is_commit_id};
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::catalog::request::Request;
+use crate::catalog::{Connection, LoadedTable};
+use crate::storage::{Stores, write_failure};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// One attempt to commit. A run's attempts are numbered from 1, and only its last can be unsettled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Intent {
+    format_version: u32,
+    pub id: String,
+    pub attempt: u32,
+    pub table_uuid: Option<String>,
+    pub base: String,
+    /// Absent in a fence: a record that takes the next number of a run that fell silent, so that it can send no more.
+    pub request: Option<Request>,
+    pub state: CommitState,
+}
+
+impl Intent {
+    pub fn new(id: &str, attempt: u32, base: &LoadedTable) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            id: id.to_owned(),
+            attempt,
+            table_uuid: base.metadata.table_uuid.clone(),
+            base: base.pointer.clone(),
+            request: None,
+            state: CommitState::Open,
+        }
+    }
+
+    pub fn key(&self) -> String {
+        format!("{}.{}", self.id, self.attempt)
+    }
+}
+
+pub struct Records<'a> {
+    stores: &'a Stores,
+    pub state_location: Location,
+}
+
+impl<'a> Records<'a> {
+    pub fn of(connection: &'a Connection, table: &LoadedTable) -> Self {
+        Self { stores: connection.stores(), state_location: connection.state_location(table) }
+    }
+
+    fn file(&self, id: &str, attempt: u32) -> Location {
+        self.state_location.join(&format!("commits/{id}/{attempt}.json"))
+    }
+
+    /// Holds an empty flag for each unsettled intent, so that finding them does not grow with the table's age.
+    fn flags(&self) -> Location {
+        self.state_location.join("unsettled")
+    }
+
+    pub fn staged(&self, intent: &Intent) -> Location {
+        self.state_location.join(&format!("staged/{}", intent.key()))
+    }
+
+    fn encode(intent: &Intent) -> Result<Vec<u8>, Failure> {
+        serde_json::to_vec(intent).map_err(|error| Reason::WriteFailed.because(error.to_string()))
+    }
+
+    /// Put-if-absent. Says whether the record there is now this one.
+    pub async fn create(&self, intent: &Intent) -> Result<bool, Failure> {
+        let (file, content) = (self.file(&intent.id, intent.attempt), Self::encode(intent)?);
+        let store = self.stores.holding(&file).await?;
+        let created = store.create(&file, content.clone().into(), true).await;
+        // The store's client may have been retrying against its own first attempt.
+        let is_ours =
+            created.map_err(|error| write_failure(&file, &error))? || self.stores.read(&file).await? == content;
+        if is_ours && !intent.state.is_settled() {
+            self.stores.write(&self.flags().join(&intent.key()), b"").await?;
+        }
+        Ok(is_ours)
+    }
+
+    /// Stores the intent's new state. A settled one keeps its record, and loses its flag and its staged copy.
+    pub async fn update(&self, intent: &Intent) -> Result<(), Failure> {
+        self.stores.write(&self.file(&intent.id, intent.attempt), &Self::encode(intent)?).await?;
+        if intent.state.is_settled() {
+            self.stores.discard(&self.flags().join(&intent.key())).await?;
+            if matches!(intent.request, Some(Request::NextVersion { .. })) {
+                self.stores.discard(&self.staged(intent)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn read(&self, id: &str, attempt: u32) -> Result<Intent, Failure> {
+        let file = self.file(id, attempt);
+        let intent = serde_json::from_slice::<Intent>(&self.stores.read(&file).await?).ok();
+        let is_usable = |intent: &Intent| {
+            intent.format_version <= FORMAT_VERSION && (intent.id.as_str(), intent.attempt) == (id, attempt)
+        };
+        intent.filter(is_usable).ok_or_else(|| {
+            Reason::ReadFailed.because(format!(
+                "The intent {file} is damaged, or from a newer Lakewarden. Upgrade; or, once sure that its commit \
+                 cannot land, remove it and {}.",
+                self.flags().spell(&format!("{id}.{attempt}"))
+            ))
+        })
+    }
+
+    pub async fn unsettled(&self) -> Result<Vec<Intent>, Failure> {
+        let mut intents = Vec::new();
+        for flag in self.stores.children(&self.flags()).await? {
+            let parts = flag.key.split_once('.').and_then(|(id, attempt)| Some((id, attempt.parse().ok()?)));
+            if let Some((id, attempt)) = parts.filter(|(id, _)| is_commit_id(id)) {
+                intents.push(self.read(id, attempt).await?);
+            }
+        }
+        Ok(intents)
+    }
+
+    pub async fn last_of(&self, id: &str) -> Result<Option<Intent>, Failure> {
+        let files = self.stores.children(&self.state_location.join(&format!("commits/{id}"))).await?;
+        match files.iter().filter_map(|file| file.key.strip_suffix(".json")?.parse().ok()).max() {
+            Some(attempt) => self.read(id, attempt).await.map(Some),
+            None => Ok(None),
+        }
+    }
+}

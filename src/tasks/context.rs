@@ -1,0 +1,101 @@
+//! What the tasks of one run share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::TaskError;
+use crate::api::location::Location;
+use crate::api::progress::Progress;
+use crate::api::{Failure, Reason, names};
+use crate::catalog::{LoadedTable, TableHandle};
+use crate::commit::{Committer, Ledger};
+use crate::removal::{DeleteFunction, Header, Plan, Removal, Removed};
+
+const DEFAULT_CONCURRENT_DELETES: usize = 8;
+
+#[derive(Clone)]
+pub struct TaskContext {
+    pub table: TableHandle,
+    pub run_name: String,
+    pub dry_run: bool,
+    pub report_directory: Option<PathBuf>,
+    pub stop: CancellationToken,
+    pub progress: Arc<Progress>,
+    pub ledger: Arc<Ledger>,
+}
+
+/// How one task deletes, and what its report's first line says.
+pub struct Deletion {
+    pub task: &'static str,
+    pub details: serde_json::Value,
+    pub max_concurrent: Option<i32>,
+    pub function: Option<DeleteFunction>,
+}
+
+/// A result, with the failure that cut it short. An `Err` came before there was any.
+pub type Progressed<R> = Result<(R, Option<Failure>), Failure>;
+
+impl TaskContext {
+    /// For a task that a library's caller runs by itself.
+    pub fn alone(table: &TableHandle) -> Self {
+        Self {
+            table: table.clone(),
+            run_name: "library".to_owned(),
+            dry_run: false,
+            report_directory: None,
+            stop: CancellationToken::new(),
+            progress: Arc::default(),
+            ledger: Arc::default(),
+        }
+    }
+
+    pub fn committer(&self) -> Committer<'_> {
+        Committer { table: &self.table, ledger: &self.ledger, stop: &self.stop, dry_run: self.dry_run }
+    }
+
+    /// For work that deletes nothing, and so can be dropped at any point.
+    pub async fn unless_stopped<T>(&self, work: BoxFuture<'_, Result<T, Failure>>) -> Result<T, Failure> {
+        self.committer().unless_stopped(work).await
+    }
+
+    /// Applies the plan, or in a dry run only reports it.
+    pub async fn remove(&self, table: &LoadedTable, plan: Plan, deletion: Deletion) -> Result<Removed, Failure> {
+        let connection = &self.table.connection;
+        let reports = match &self.report_directory {
+            Some(directory) => local_directory(directory)?,
+            None => connection.state_location(table).join("reports"),
+        };
+        let (run, unique) = (names::label_value(&self.run_name), uuid::Uuid::new_v4().simple().to_string());
+        let name = format!("{}-{run}-{}.jsonl", chrono::Utc::now().format("%Y%m%dT%H%M%SZ"), &unique[..8]);
+        let removal = Removal {
+            connection,
+            header: Header::new(deletion.task, table, self.dry_run, deletion.details),
+            report: reports.join(&name),
+            report_is_exempt: self.report_directory.is_some(),
+            max_concurrent_deletes: deletion.max_concurrent.map_or(DEFAULT_CONCURRENT_DELETES, |limit| limit as usize),
+            delete_function: deletion.function,
+            stop: &self.stop,
+            progress: &self.progress,
+        };
+        Ok(if self.dry_run { removal.preview(plan).await } else { removal.apply(plan).await })
+    }
+
+    pub fn conclude<R>(&self, outcome: Progressed<R>) -> Result<R, TaskError<R>> {
+        let (result, failure) = match outcome {
+            Ok((result, None)) => return Ok(result),
+            Ok((result, Some(failure))) => (Some(Box::new(result)), failure),
+            Err(failure) => (None, failure),
+        };
+        Err(TaskError { failure: self.table.connection.redact_failure(failure), result })
+    }
+}
+
+fn local_directory(directory: &std::path::Path) -> Result<Location, Failure> {
+    let absolute = std::path::absolute(directory).map_err(|error| error.to_string());
+    absolute
+        .and_then(|path| Location::parse(&path.to_string_lossy()))
+        .map_err(|error| Reason::InvalidSpec.because(format!("The report directory cannot be used: {error}.")))
+}
