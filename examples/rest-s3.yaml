@@ -32,4 +32,5 @@ spec:
   timeZone: Europe/Warsaw
   jitter: 30m
   tasks:
+    - expireSnapshots: {olderThan: 7d, retainLast: 10}
     - deleteOrphanFiles: {olderThan: 7d}

@@ -12,7 +12,7 @@ tier_lint() {
   cargo clippy --locked --all-targets -- --deny warnings
   ruff check --no-cache .
   ruff format --no-cache --check .
-  mypy --cache-dir "$scratch/mypy" hack
+  mypy --cache-dir "$scratch/mypy" hack benches
   shellcheck --external-sources hack/*.sh .ci/run
   actionlint
   helm lint --strict --quiet charts/lakewarden
@@ -32,7 +32,7 @@ tier_lake() {
 # Both ways of installing, outside the checkout. The debug profile reuses what the other tiers have compiled.
 tier_install() {
   cargo package --locked --allow-dirty --no-verify --quiet --target-dir "$scratch/packaged"
-  tar -C "$scratch" -xzf "$scratch"/packaged/package/lakewarden-*.crate
+  tar -C "$scratch" --touch -xzf "$scratch"/packaged/package/lakewarden-*.crate
   local install=(cargo install --locked --debug --quiet --target-dir "$CARGO_TARGET_DIR")
   (
     cd "$scratch"

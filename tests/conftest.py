@@ -24,9 +24,15 @@ def postgres(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark_context(tmp_path_factory):
     with servers.spark(tmp_path_factory.mktemp("spark")) as session:
         yield session
+
+
+@pytest.fixture
+def spark(spark_context):
+    """A session of its own, so that no catalog keeps a database open from an earlier test."""
+    return spark_context.newSession()
 
 
 @pytest.fixture

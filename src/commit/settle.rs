@@ -58,7 +58,8 @@ impl Committer<'_> {
                 state = self.send_again(&intent).await?;
             }
             self.record(&records, &mut intent, state).await;
-            if state.is_settled() && intent.request.is_some() && self.ledger.asked.contains(&intent.id) && !self.dry_run {
+            if state.is_settled() && intent.request.is_some() && self.ledger.asked.contains(&intent.id) && !self.dry_run
+            {
                 let last = self.last_word_of(&intent.id, &records, table).await?;
                 state = if last.attempt > intent.attempt { last.state } else { state };
             }

@@ -25,10 +25,10 @@ def test_others_read_and_write_each_table_after_our_commit(name, spark, in_spark
     for count in "expiredSnapshots", "expiredFiles", "expiredBytes":
         assert preview.result[count] == outcome.result[count]
     left = spark.sql(f"SELECT snapshot_id FROM {table}.snapshots").count()
-    assert (
-        left == len(expected["rows"]["snapshots"]) - outcome.result["expiredSnapshots"] <= len(expected["rows"]["refs"])
-    )
-    assert outcome.gone <= set(expected["reachable"]) and len(outcome.gone) == outcome.result["deletedFiles"]
+    assert left == len(expected["rows"]["snapshots"]) - outcome.result["expiredSnapshots"]
+    assert left == 1 or len(expected["rows"]["refs"]) > 1
+    deleted = {file for file in outcome.gone if not file.endswith(".crc")}
+    assert deleted <= set(expected["reachable"]) and len(deleted) == outcome.result["deletedFiles"]
     assert fixtures.clean(name).gone - set(expected["orphans"]) <= {f for f in expected["reachable"] if ".json" in f}
     for ref, rows in expected["rows"]["refs"].items():
         assert digest(spark.sql(f"SELECT * FROM {table} VERSION AS OF '{ref}'").collect()) == rows

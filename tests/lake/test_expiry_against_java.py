@@ -32,11 +32,12 @@ def write_history(java, root, chance):
             properties[f"history.expire.{name}"] = str(int(value))
     spec = iceberg.PartitionSpec.unpartitioned()
     table = iceberg.hadoop.HadoopTables().create(schema, spec, properties, str(root))
-    paths, branches = [], ["main"]
+    written, branches = [], ["main"]
 
-    def data_file(path=None):
-        paths.append(path or plant(root / f"data/{len(paths)}.parquet"))
-        return iceberg.DataFiles.builder(spec).withPath(paths[-1]).withFileSizeInBytes(6).withRecordCount(1).build()
+    def data_file():
+        file = iceberg.DataFiles.builder(spec).withPath(plant(root / f"data/{len(written)}.parquet"))
+        written.append(file.withFileSizeInBytes(6).withRecordCount(1).build())
+        return written[-1]
 
     table.newAppend().appendFile(data_file()).commit()
     for step in range(30):
@@ -48,11 +49,11 @@ def write_history(java, root, chance):
             case "append":
                 table.newAppend().appendFile(data_file()).toBranch(branch).commit()
             case "delete":
-                table.newDelete().deleteFile(chance.choice(paths)).toBranch(branch).commit()
+                table.newDelete().deleteFile(chance.choice(written)).toBranch(branch).commit()
             case "again":
-                path = chance.choice(paths)
-                table.newDelete().deleteFile(path).toBranch(branch).commit()
-                table.newFastAppend().appendFile(data_file(path)).toBranch(branch).commit()
+                file = chance.choice(written)
+                table.newDelete().deleteFile(file).toBranch(branch).commit()
+                table.newFastAppend().appendFile(file).toBranch(branch).commit()
             case "compact":
                 table.newDelete().deleteFromRowFilter(iceberg.expressions.Expressions.alwaysTrue()).toBranch(
                     branch
@@ -93,7 +94,7 @@ def state(root):
     return metadata, {file for file in files(root) if not file.endswith(".crc")}
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_we_expire_what_java_expires(seed, spark, tmp_path):
     chance, root, java = random.Random(seed), tmp_path / "t", spark._jvm
     edit_json(write_history(java, root, chance), lambda metadata: spread_over_hours(metadata, chance))

@@ -7,7 +7,11 @@ use lakewarden::commit::{CommitStatus, check_commit_status, check_commit_status_
 use tokio::time::Instant;
 
 /// The status, and when each probe came, in milliseconds of a paused clock. The last answer repeats.
-async fn check(strict: bool, settings: &[(&str, &str)], answers: &[Result<bool, &'static str>]) -> (CommitStatus, Vec<u128>) {
+async fn check(
+    strict: bool,
+    settings: &[(&str, &str)],
+    answers: &[Result<bool, &'static str>],
+) -> (CommitStatus, Vec<u128>) {
     let properties: BTreeMap<String, String> =
         settings.iter().map(|(key, value)| (format!("commit.status-check.{key}"), value.to_string())).collect();
     let (started, mut times) = (Instant::now(), Vec::new());
@@ -39,6 +43,9 @@ async fn errors_are_retried_by_the_tables_properties() {
         assert_eq!(check(strict, &[("num-retries", "0")], &down).await.1, [0]);
         assert_eq!(check(strict, &[("num-retries", "junk")], &down).await.1.len(), 4);
         assert_eq!(check(strict, &[("min-wait-ms", "125"), ("max-wait-ms", "375")], &down).await.1, [0, 125, 375, 750]);
-        assert_eq!(check(strict, &[("num-retries", "99"), ("total-timeout-ms", "2000")], &down).await.1, [0, 1000, 3000]);
+        assert_eq!(
+            check(strict, &[("num-retries", "99"), ("total-timeout-ms", "2000")], &down).await.1,
+            [0, 1000, 3000]
+        );
     }
 }

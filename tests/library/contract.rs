@@ -35,7 +35,13 @@ fn every_field_is_described() {
 
 #[test]
 fn every_field_of_ours_is_in_the_manual() {
-    let manual = [include_str!("../../docs/resources.md"), include_str!("../../docs/orphan-deletion.md")].concat();
+    let manual = [
+        include_str!("../../docs/resources.md"),
+        include_str!("../../docs/orphan-deletion.md"),
+        include_str!("../../docs/snapshot-expiry.md"),
+        include_str!("../../docs/commit-status.md"),
+    ]
+    .concat();
     let borrowed = [
         "conditions.",
         "resources.",

@@ -114,7 +114,10 @@ class HadoopLayout(NoopCatalog):
 
     def version(self):
         names = (file.rsplit("/", 1)[1] for file in self.s3.files(f"{self.root}/metadata"))
-        return max((int(name[1:].split(".")[0]) for name in names if name[0] == "v" and "json" in name), default=0)
+        return max(
+            (int(name[1:].split(".")[0]) for name in names if name.startswith("v") and name.endswith(".json")),
+            default=0,
+        )
 
     def publish(self, metadata):
         file = f"{self.root}/metadata/v{self.version() + 1}.metadata.json"
