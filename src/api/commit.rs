@@ -2,8 +2,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
 use super::condition::Verdict;
+use super::{Reason, ReplicaTarget, is_default};
 
 /// Where a commit stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ impl CommitNews {
             CommitState::Succeeded => Verdict::yes(Reason::CommitSucceeded, format!("The commit {id} landed.")),
             CommitState::Failed => Verdict::no(Reason::CommitFailed, format!("The commit {id} did not land.")),
             CommitState::Open => unknown(
-                "may have landed, or may yet. Nothing is deleted from this table until resolveCommits has settled it",
+                "may have landed, or may yet. Nothing is deleted from the table that it was sent to until resolveCommits has settled it",
             ),
             CommitState::Unprovable => unknown(
                 "can no longer land, but the history that would show whether it did is gone. It blocks nothing; \
@@ -65,6 +65,12 @@ pub struct UnsettledCommit {
     pub since: Time,
     /// Whether it can still land. While it can, nothing is deleted from the table.
     pub can_land: bool,
+    /// The replicas that it may have been sent to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Vec<ReplicaTarget>,
+    /// Whether it was sent to nothing but those, and so blocks nothing in this table.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_replicas: bool,
 }
 
 /// An id names a folder in the state location.

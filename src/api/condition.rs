@@ -6,6 +6,7 @@ use super::{Failure, Reason};
 pub const READY: &str = "Ready";
 pub const SUCCEEDED: &str = "Succeeded";
 pub const COMMITTED: &str = "Committed";
+pub const REPLICATED: &str = "Replicated";
 pub const DEGRADED: &str = "Degraded";
 pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";

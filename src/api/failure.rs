@@ -45,7 +45,7 @@ pub enum Reason {
     UnsupportedTable,
     /// The listing, or a file that the metadata needs, could not be read whole.
     ReadFailed,
-    /// A report, an intent or a metadata file could not be written.
+    /// A report, an intent, a metadata file or a copy could not be written.
     WriteFailed,
     /// Some files could not be deleted.
     DeleteFailed,
@@ -58,6 +58,19 @@ pub enum Reason {
     CommitFailed,
     /// A commit may have landed, or may yet.
     CommitStateUnknown,
+
+    /// The last copy to each replica succeeded.
+    ReplicaPublished,
+    /// Someone else has written the target, or it has been promoted.
+    TargetDiverged,
+    /// The table holds a path that no prefix covers.
+    PathOutsidePrefix,
+    /// The target overlaps the source, or the prefixes contradict what it holds.
+    InvalidPrefix,
+    /// A file that the table reaches is missing, or is not what was recorded.
+    VerificationFailed,
+    /// No copy has published this table.
+    NotAReplica,
 
     /// A field has a value that cannot be used.
     InvalidSpec,
@@ -95,6 +108,10 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        serde_json::from_value(name.into()).ok()
+    }
+
     pub(crate) fn because(self, message: impl Into<String>) -> Failure {
         Failure { reason: self, message: message.into() }
     }

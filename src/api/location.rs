@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
 
 /// An absolute location, borrowed from its text where that is already normal.
 #[derive(Debug, PartialEq)]
@@ -70,6 +72,17 @@ pub enum StoreId {
     Unsupported { prefix: String },
 }
 
+static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
+
+/// Stands for a place within this process. At 128 bits, no two files of any lake share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PlaceKey([u64; 2]);
+
+/// Stands for one spelling of a path within this process.
+pub fn text_key(text: &str) -> u64 {
+    HASHERS[0].hash_one(text)
+}
+
 /// An owned [`LocationRef`]. Compare with [`Location::contains`] or [`Location::same_place`], not by spelling.
 #[derive(Clone, Debug)]
 pub struct Location {
@@ -126,6 +139,11 @@ impl Location {
                 prefix: format!("{scheme}://{}", authority.rsplit('@').next().unwrap_or_default()),
             },
         }
+    }
+
+    pub fn key(&self) -> PlaceKey {
+        let place = (self.store_id(), &self.path);
+        PlaceKey(HASHERS.each_ref().map(|hasher| hasher.hash_one(&place)))
     }
 
     /// Another absolute path in the same store.

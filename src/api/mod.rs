@@ -10,9 +10,11 @@ pub(crate) mod identifier;
 pub(crate) mod location;
 pub(crate) mod names;
 mod policy;
+pub(crate) mod prefixes;
 pub(crate) mod progress;
 pub(crate) mod properties;
 pub(crate) mod protocol;
+pub(crate) mod replica;
 mod run;
 pub(crate) mod schedule;
 pub(crate) mod selection;
@@ -27,11 +29,14 @@ pub use catalog::{
 pub use commit::UnsettledCommit;
 pub use failure::{Failure, Reason};
 pub use policy::{MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs};
+pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};
 pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus};
 pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
 pub use task::{
-    DeleteOrphanFilesResult, DeleteOrphanFilesSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec, PrefixMismatchMode,
-    ResolveCommitsResult, ResolveCommitsSpec, Task, TaskResult,
+    CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec, ExpireSnapshotsResult,
+    ExpireSnapshotsSpec, OnDiverged, PrefixMismatchMode, PrefixPair, PromoteReplicaResult, PromoteReplicaSpec,
+    ResolveCommitsResult, ResolveCommitsSpec, RewriteTablePathResult, RewriteTablePathSpec, Task, TaskResult,
+    Verification, VerifyTableResult, VerifyTableSpec,
 };
 
 pub(crate) const API_VERSION: &str = "lakewarden.io/v1alpha1";

@@ -8,6 +8,8 @@ pub struct Progress {
     pub read_manifests: Counter,
     pub deletes: Counter,
     pub finished_deletes: Counter,
+    pub copies: Counter,
+    pub finished_copies: Counter,
 }
 
 #[derive(Debug, Default)]

@@ -1,20 +1,25 @@
 //! What the operator and a worker say to each other. A Job outlives an upgrade of the operator, so only add to it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitNews;
 use super::condition::{Verdict, shorten};
-use super::{CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult};
+use super::{CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult, UnsettledCommit};
 
 pub const VERSION: u32 = 1;
 
 /// The kubelet cuts a termination message at this size.
 const MAX_SUMMARY_BYTES: usize = 4096;
 
-/// Starts the name of each environment variable that carries a key of the Catalog's `index`th Secret.
-pub fn secret_prefix(index: usize) -> String {
-    format!("LAKEWARDEN_SECRET_{index}_")
+/// Each Secret of the table's Catalog, or of the order's `target`th target Catalog, with what starts the names of the
+/// environment variables that carry its keys.
+pub fn secret_prefixes(catalog: &CatalogSpec, target: Option<usize>) -> impl Iterator<Item = (&str, String)> {
+    let owner = target.map_or(String::new(), |target| format!("TARGET_{target}_"));
+    let names = catalog.properties_from.iter().map(|source| source.secret_ref.name.as_str());
+    names.enumerate().map(move |(index, name)| (name, format!("LAKEWARDEN_{owner}SECRET_{index}_")))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,7 +54,10 @@ pub struct RunOrder {
     pub id: String,
     /// The commits that the Table has as unsettled.
     #[serde(default)]
-    pub unsettled: Vec<String>,
+    pub unsettled: Vec<UnsettledCommit>,
+    /// The Catalogs that the run's replicas are in, by name.
+    #[serde(default)]
+    pub targets: BTreeMap<String, CatalogSpec>,
 }
 
 /// One generation of one Table.
@@ -113,7 +121,7 @@ impl From<Failure> for Summary {
 }
 
 impl Summary {
-    /// Gives up the length of the message, then report locations, and then news of others' commits, until the JSON fits.
+    /// Gives up the length of the message, then locations, and then news of others' commits, until the JSON fits.
     pub fn to_termination_message(&self) -> Result<String, serde_json::Error> {
         let mut summary = self.clone();
         loop {
@@ -121,12 +129,12 @@ impl Summary {
             if json.len() <= MAX_SUMMARY_BYTES {
                 return Ok(json);
             }
-            let mut reports = summary.tasks.iter_mut().filter_map(TaskResult::report_location_mut);
+            let mut texts = summary.tasks.iter_mut().flat_map(TaskResult::texts_mut);
             match &mut summary.failure {
                 Some(failure) if failure.message.len() > 120 => {
                     failure.message = shorten(&failure.message, failure.message.len() * 3 / 4);
                 }
-                _ if reports.any(|report| report.take().is_some()) => {}
+                _ if texts.any(|text| text.take().is_some()) => {}
                 _ if summary.commits.len() > 1 => _ = summary.commits.remove(0),
                 _ => return Ok(json),
             }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::{self, SUCCEEDED};
 use super::task::MAX_TASKS;
-use super::{LocalRef, RunRecord, Task, TaskResult, duration, is_default};
+use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, duration, is_default};
 
 /// What to do, and to which table. It cannot be changed.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,7 +64,15 @@ pub struct MaintenanceRunSpec {
 
 impl MaintenanceRunSpec {
     pub(crate) fn may_commit(&self) -> bool {
-        !self.dry_run && self.tasks.iter().any(|task| task.expire_snapshots.is_some())
+        !self.dry_run && (self.changes_own_table() || !self.replicas().is_empty())
+    }
+
+    pub(crate) fn changes_own_table(&self) -> bool {
+        self.tasks.iter().any(|task| task.expire_snapshots.is_some() || task.promote_replica.is_some())
+    }
+
+    pub(crate) fn replicas(&self) -> Vec<ReplicaTarget> {
+        self.tasks.iter().filter_map(|task| Some(task.copy_table.as_ref()?.target())).collect()
     }
 
     pub(crate) fn timeout(&self) -> Duration {

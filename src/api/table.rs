@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LocalRef, UnsettledCommit, is_default};
+use super::{LocalRef, ReplicaOrigin, ReplicaStatus, UnsettledCommit, is_default};
 
 /// Which table this is.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +23,11 @@ use super::{LocalRef, UnsettledCommit, is_default};
         name = "Committed",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Committed\")].status"
+    ),
+    printcolumn(
+        name = "Replicated",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Replicated\")].status"
     ),
     printcolumn(name = "Last Run", type_ = "string", json_path = ".status.lastRun.reason"),
     printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
@@ -66,7 +71,7 @@ pub struct TableStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, Committed, Reconciling and Stalled.
+    /// Ready, Committed, Replicated, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// What the last survey read.
@@ -81,6 +86,9 @@ pub struct TableStatus {
     /// Each policy's latest run here. It outlives the runs themselves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policies: Vec<PolicyRecord>,
+    /// The replicas that copyTable keeps of this table.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Vec<ReplicaStatus>,
     /// The commits whose outcome is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unsettled_commits: Vec<UnsettledCommit>,
@@ -109,6 +117,12 @@ pub struct TableFacts {
     /// The number of snapshots at the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub snapshots: Option<i64>,
+    /// When the table had last been committed to, at the last survey.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_update_time: Option<Time>,
+    /// Set if this table is, or was, a replica.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replica_of: Option<ReplicaOrigin>,
 }
 
 /// A run that ended.

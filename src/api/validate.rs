@@ -8,10 +8,11 @@ use super::identifier::Identifier;
 use super::location::Location;
 use super::schedule::Schedule;
 use super::selection::{Selection, glob_set};
-use super::task::MAX_TASKS;
+use super::task::{MAX_PREFIXES, MAX_TASKS};
 use super::{
-    CatalogSpec, DeleteOrphanFilesSpec, ExpireSnapshotsSpec, Failure, MaintenancePolicy, MaintenanceRunSpec, Reason,
-    ResolveCommitsSpec, SqlCatalog, TableSpec, Task, condition, duration,
+    CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, ExpireSnapshotsSpec, Failure, MaintenancePolicy,
+    MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec, RewriteTablePathSpec, SqlCatalog,
+    TableSpec, Task, condition, duration,
 };
 
 /// Each problem starts with the field that it is about.
@@ -56,10 +57,34 @@ impl Problems {
                     .map(|spec| delete_orphan_files(&format!("{field}.deleteOrphanFiles"), spec)),
                 task.expire_snapshots.as_ref().map(|spec| expire_snapshots(&format!("{field}.expireSnapshots"), spec)),
                 task.resolve_commits.as_ref().map(|spec| resolve_commits(&format!("{field}.resolveCommits"), spec)),
+                task.rewrite_table_path
+                    .as_ref()
+                    .map(|spec| rewrite_table_path(&format!("{field}.rewriteTablePath"), spec)),
+                task.copy_table.as_ref().map(|spec| copy_table(&format!("{field}.copyTable"), spec)),
+                task.verify_table.as_ref().map(|_| Problems::default()),
+                task.promote_replica.as_ref().map(|spec| promote_replica(&format!("{field}.promoteReplica"), spec)),
             ];
             let advice = "name exactly one task; for its defaults write deleteOrphanFiles: {}";
             self.require(named.iter().flatten().count() == 1, &field, advice);
             self.0.extend(named.into_iter().flatten().flat_map(|problems| problems.0));
+        }
+    }
+
+    fn prefixes(&mut self, task: &str, pairs: &[PrefixPair], target: fn(&str) -> Result<Location, String>) {
+        let advice = format!("give 1 to {MAX_PREFIXES} pairs of source and target");
+        self.require((1..=MAX_PREFIXES).contains(&pairs.len()), &format!("{task}.prefixes"), &advice);
+        let mut sources: Vec<Location> = Vec::new();
+        for (index, pair) in pairs.iter().enumerate().take(MAX_PREFIXES) {
+            self.parsed(&format!("{task}.prefixes[{index}].target"), Some(&pair.target), target);
+            let field = format!("{task}.prefixes[{index}].source");
+            if let Some(source) = self.parsed(&field, Some(&pair.source), Location::parse_supported) {
+                self.require(
+                    !sources.iter().any(|other| other.same_place(&source)),
+                    &field,
+                    "it is given twice: keep one",
+                );
+                sources.push(source);
+            }
         }
     }
 
@@ -150,6 +175,27 @@ pub fn resolve_commits(field: &str, spec: &ResolveCommitsSpec) -> Problems {
     let mut problems = Problems::default();
     let advice = "give ids as status.unsettledCommits or the refusal's message shows them";
     problems.require(spec.abandon.iter().all(|id| is_commit_id(id)), &format!("{field}.abandon"), advice);
+    problems
+}
+
+/// Its targets are only written as text, so they may lie in any store.
+pub fn rewrite_table_path(field: &str, spec: &RewriteTablePathSpec) -> Problems {
+    let mut problems = Problems::default();
+    problems.prefixes(field, &spec.prefixes, Location::parse);
+    problems.parsed(&format!("{field}.stagingLocation"), spec.staging_location.as_deref(), Location::parse_supported);
+    problems
+}
+
+pub fn copy_table(field: &str, spec: &CopyTableSpec) -> Problems {
+    let mut problems = Problems::default();
+    problems.prefixes(field, &spec.prefixes, Location::parse_supported);
+    problems.parsed(&format!("{field}.targetIdentifier"), spec.target_identifier.as_deref(), Identifier::parse);
+    problems
+}
+
+pub fn promote_replica(field: &str, spec: &PromoteReplicaSpec) -> Problems {
+    let mut problems = Problems::default();
+    problems.parsed(&format!("{field}.identifier"), spec.identifier.as_deref(), Identifier::parse);
     problems
 }
 

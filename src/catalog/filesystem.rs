@@ -19,6 +19,12 @@ pub struct FilesystemCatalog {
     pub warehouse: Location,
 }
 
+impl FilesystemCatalog {
+    fn directory(&self, table: &Identifier) -> Location {
+        table.levels().fold(self.warehouse.clone(), |parent, level| parent.join(level))
+    }
+}
+
 #[async_trait]
 impl Catalog for FilesystemCatalog {
     async fn check(&self, stores: &Stores) -> Result<(), Failure> {
@@ -36,7 +42,11 @@ impl Catalog for FilesystemCatalog {
             let advice = "has a slash, which a filesystem catalog cannot hold: use spec.location for a path";
             return Err(Reason::InvalidSpec.because(format!("spec.identifier: {table} {advice}.")));
         }
-        load_directory(&table.levels().fold(self.warehouse.clone(), |parent, level| parent.join(level)), stores).await
+        load_directory(&self.directory(table), stores).await
+    }
+
+    fn directory_of(&self, table: &Identifier) -> Option<Location> {
+        Some(self.directory(table))
     }
 
     fn protocol(&self) -> Protocol {

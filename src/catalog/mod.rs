@@ -1,23 +1,30 @@
 //! Connections to catalogs, and the tables in them.
 
 mod filesystem;
+mod handle;
+mod prepare;
 pub(crate) mod request;
 mod rest;
 mod sql;
+mod version;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub(crate) use self::handle::Source;
+pub use self::handle::TableHandle;
+pub(crate) use self::prepare::Proposal;
 use self::request::{Answer, Protocol, Request};
+pub(crate) use self::version::Version;
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
 use crate::api::{CatalogSpec, Failure, Reason, TableSpec, names};
 use crate::iceberg::absolute;
-use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned, is_metadata_file};
+use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned};
 use crate::storage::Stores;
 
 /// The folder in a table that holds what we store about it.
@@ -33,8 +40,31 @@ trait Catalog: Send + Sync {
 
     fn protocol(&self) -> Protocol;
 
+    /// Makes a catalog that has never been used ready for its first table.
+    async fn create_if_missing(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Where a table of this name must lie, if the catalog decides that.
+    fn directory_of(&self, _table: &Identifier) -> Option<Location> {
+        None
+    }
+
     /// Sends a request of its own protocol, once, with no retry at any level.
     async fn send(&self, table: &Identifier, base: &str, request: &Request, stores: &Stores) -> Answer;
+}
+
+/// Which table this is, whatever its version. A copy of a table shares its UUID.
+#[derive(Clone)]
+pub(crate) struct Home {
+    pub location: Location,
+    pub uuid: Option<String>,
+}
+
+impl Home {
+    pub fn is(&self, other: &Self) -> bool {
+        self.uuid == other.uuid && self.location.same_place(&other.location)
+    }
 }
 
 /// One version of a table.
@@ -69,6 +99,10 @@ impl LoadedTable {
         Self::new(metadata_location, metadata)
     }
 
+    pub fn home(&self) -> Home {
+        Home { location: self.location.clone(), uuid: self.metadata.table_uuid.clone() }
+    }
+
     pub fn versioned(&self) -> Versioned<'_> {
         Versioned { metadata: &self.metadata, file: &self.pointer }
     }
@@ -91,6 +125,10 @@ fn metadata_pointer(text: Option<&str>, table: &Identifier) -> Result<Location, 
              Register the table with one."
         ))
     })
+}
+
+fn state_suffix(table: &Location) -> String {
+    format!("-{}", &names::digest(&[table.authority(), table.path()])[..16])
 }
 
 /// A catalog and its storage. Clones share their connections.
@@ -155,6 +193,7 @@ impl Connection {
         Ok(TableHandle {
             connection: self.clone(),
             source: source.map_err(|error| Reason::InvalidSpec.because(error))?,
+            is_replica: false,
         })
     }
 
@@ -178,12 +217,33 @@ impl Connection {
         database.chain(self.0.state_location.clone())
     }
 
-    /// Keyed by location as well as UUID, since a copy of a table shares its UUID.
-    pub(crate) fn state_location(&self, table: &LoadedTable) -> Location {
+    pub(crate) fn state_location(&self, table: &Home) -> Location {
         let Some(shared) = &self.0.state_location else { return table.location.join(STATE_FOLDER) };
-        let mut uuid = table.metadata.table_uuid.clone().unwrap_or_else(|| "no-uuid".to_owned());
+        let mut uuid = table.uuid.clone().unwrap_or_else(|| "no-uuid".to_owned());
         uuid.retain(|character| character.is_ascii_alphanumeric() || character == '-');
-        shared.join(&format!("{uuid}-{}", &names::digest(&[table.location.authority(), table.location.path()])[..16]))
+        shared.join(&format!("{uuid}{}", state_suffix(&table.location)))
+    }
+
+    /// Those of any table that has lain in `directory`, or without one, all that can be found.
+    pub(crate) async fn state_locations(&self, directory: Option<&Location>) -> Result<Vec<Location>, Failure> {
+        let Some(shared) = &self.0.state_location else {
+            return Ok(Vec::from_iter(directory.map(|directory| directory.join(STATE_FOLDER))));
+        };
+        let (suffix, folders) =
+            (directory.map(state_suffix).unwrap_or_default(), self.stores().children(shared).await?);
+        Ok(folders
+            .iter()
+            .filter(|folder| folder.key.ends_with(&suffix))
+            .map(|folder| shared.join(&folder.key))
+            .collect())
+    }
+
+    pub(crate) async fn create_if_missing(&self) -> Result<(), Failure> {
+        self.0.catalog.create_if_missing().await
+    }
+
+    pub(crate) fn directory_of(&self, table: &Identifier) -> Option<Location> {
+        self.0.catalog.directory_of(table)
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {
@@ -192,31 +252,5 @@ impl Connection {
 
     pub(crate) fn redact_failure(&self, failure: Failure) -> Failure {
         failure.reason.because(self.redact(&failure.message))
-    }
-}
-
-/// A table of a [`Connection`].
-#[derive(Clone)]
-pub struct TableHandle {
-    pub(crate) connection: Connection,
-    source: Source,
-}
-
-#[derive(Clone)]
-enum Source {
-    Catalog(Identifier),
-    Storage(Location),
-}
-
-impl TableHandle {
-    pub(crate) async fn load(&self) -> Result<LoadedTable, Failure> {
-        let stores = self.connection.stores();
-        match &self.source {
-            Source::Catalog(identifier) => self.connection.0.catalog.load(identifier, stores).await,
-            Source::Storage(file) if is_metadata_file(file.name()) => {
-                Ok(LoadedTable { is_current: false, ..LoadedTable::read(file.clone(), stores).await? })
-            }
-            Source::Storage(directory) => filesystem::load_directory(directory, stores).await,
-        }
     }
 }

@@ -1,16 +1,10 @@
 //! The one conditional request that makes a commit, for each kind of catalog.
 
-use std::io::Write;
-
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{LoadedTable, Source, TableHandle, filesystem};
-use crate::api::location::{Location, StoreId};
-use crate::api::{Failure, Reason, names};
-use crate::iceberg::FormatError;
-use crate::iceberg::change::Change;
-use crate::iceberg::metadata::{self, METADATA_PATH, TableMetadata, hadoop_version};
+use super::{Source, TableHandle, filesystem};
+use crate::api::names;
+use crate::iceberg::metadata::TableMetadata;
 
 /// Part of a stored intent, so it may only grow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +16,8 @@ pub enum Request {
     NextVersion { file: String, staged: String, sha256: String, updated_ms: i64 },
     /// A REST table update. `premises` is a digest of what it was planned from and cannot assert.
     Update { table: String, body: serde_json::Value, premises: String },
+    /// Gives the catalog an entry that points at `file`, if it has none of that name.
+    Register { table: String, file: String },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,17 +53,10 @@ pub fn premises(metadata: &TableMetadata) -> String {
 }
 
 impl TableHandle {
-    fn protocol(&self) -> Protocol {
+    pub(super) fn protocol(&self) -> Protocol {
         match &self.source {
             Source::Catalog(_) => self.connection.0.catalog.protocol(),
             Source::Storage(_) => Protocol::NextVersion,
-        }
-    }
-
-    fn name(&self) -> String {
-        match &self.source {
-            Source::Catalog(identifier) => identifier.to_string(),
-            Source::Storage(location) => location.to_string(),
         }
     }
 
@@ -77,72 +66,8 @@ impl TableHandle {
             Request::Swap { table, .. } => self.protocol() == Protocol::Swap && *table == self.name(),
             Request::NextVersion { .. } => self.protocol() == Protocol::NextVersion,
             Request::Update { table, .. } => self.protocol() == Protocol::Update && *table == self.name(),
+            Request::Register { table, .. } => self.protocol() != Protocol::NextVersion && *table == self.name(),
         }
-    }
-
-    /// Refuses a commit that another writer could overwrite. Otherwise says where its metadata would go.
-    pub(crate) fn commit_directory(&self, base: &LoadedTable) -> Result<Location, Failure> {
-        let own = base.location.join("metadata");
-        if self.protocol() != Protocol::NextVersion {
-            return Ok(base.metadata.path_property(METADATA_PATH, &base.metadata_location)?.unwrap_or(own));
-        }
-        if own.store_id() != StoreId::Local && !self.connection.0.conditional_writers {
-            return Err(Reason::UnsafeCommit.because(format!(
-                "{} has no catalog to order its commits, and Spark's default writers would overwrite ours on an object \
-                 store. If every writer uses put-if-absent, set conditionalWriters: true on the Catalog.",
-                base.location
-            )));
-        }
-        Ok(own)
-    }
-
-    /// Writes the file that the request needs. No reader sees it until the request lands.
-    pub(crate) async fn prepare(
-        &self,
-        base: &LoadedTable,
-        change: &Change,
-        marker: &str,
-        staged: &Location,
-    ) -> Result<Request, Failure> {
-        let (protocol, table, stores) = (self.protocol(), self.name(), self.connection.stores());
-        if protocol == Protocol::Update {
-            let body = change.rest_request(&base.metadata, marker);
-            return Ok(Request::Update { table, body, premises: premises(&base.metadata) });
-        }
-        let (base_name, directory) = (base.metadata_location.name(), self.commit_directory(base)?);
-        let updated_ms = chrono::Utc::now().timestamp_millis().max(base.metadata.last_updated_ms.saturating_add(1));
-        let codec = base.metadata.properties.get("write.metadata.compression-codec");
-        let is_gzipped = codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
-        let extension = if is_gzipped { "gz.metadata.json" } else { "metadata.json" };
-
-        let old = stores.read(&base.metadata_location).await?;
-        let encode = || {
-            let new = change.apply(&base.versioned(), &metadata::json_of(base_name, &old)?, updated_ms);
-            let new = new.map_err(FormatError::damaged)?;
-            TableMetadata::parse(&new)?;
-            if !is_gzipped {
-                return Ok(new);
-            }
-            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-            gzip.write_all(&new).and_then(|()| gzip.finish()).map_err(FormatError::damaged)
-        };
-        let content = Bytes::from(encode().map_err(|error| error.in_file(&base.metadata_location))?);
-
-        if protocol == Protocol::Swap {
-            let number = base_name.split_once('-').and_then(|(number, _)| number.parse::<u32>().ok());
-            let number = number.map_or(0, |number| u64::from(number) + 1);
-            let file = directory.join(&format!("{number:05}-{}.{extension}", uuid::Uuid::new_v4()));
-            stores.write(&file, &content).await?;
-            return Ok(Request::Swap { table, file: file.to_string() });
-        }
-        let version = hadoop_version(base_name).unwrap_or_default().saturating_add(1);
-        stores.write(staged, &content).await?;
-        Ok(Request::NextVersion {
-            file: directory.spell(&format!("v{version}.{extension}")),
-            staged: staged.to_string(),
-            sha256: names::digest_bytes(&content),
-            updated_ms,
-        })
     }
 
     /// Sends it once. `base` is the metadata location that it was made from.

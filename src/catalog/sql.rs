@@ -21,6 +21,16 @@ const FIND_TABLE: &str =
     "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
 const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
     WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $2";
+const REGISTER: &str = "INSERT INTO iceberg_tables (metadata_location, catalog_name, table_namespace, table_name, \
+    iceberg_type) VALUES ($1, $2, $3, $4, 'TABLE') ON CONFLICT DO NOTHING";
+const REGISTER_UNTYPED: &str = "INSERT INTO iceberg_tables (metadata_location, catalog_name, table_namespace, \
+    table_name) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+const HAS_TYPES: &str = "SELECT iceberg_type FROM iceberg_tables LIMIT 0";
+/// The other table, of namespace properties, is made by the first engine that connects.
+const CREATE: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, \
+    table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL, metadata_location VARCHAR(1000), \
+    previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5), \
+    PRIMARY KEY (catalog_name, table_namespace, table_name))";
 const CATALOG_NAMES: &str = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1 LIMIT 10";
 
 enum Pool {
@@ -125,21 +135,38 @@ impl Catalog for SqlCatalog {
         Protocol::Swap
     }
 
+    async fn create_if_missing(&self) -> Result<(), Failure> {
+        let Err(unreadable) = self.catalog_names().await else { return Ok(()) };
+        let created = match &self.pool {
+            Pool::Sqlite(pool) => {
+                let options = pool.connect_options().as_ref().clone().create_if_missing(true);
+                sqlx::query(CREATE).execute(&pool_options::<sqlx::Sqlite>().connect_lazy_with(options)).await.map(drop)
+            }
+            Pool::Postgres(pool) => sqlx::query(CREATE).execute(pool).await.map(drop),
+        };
+        // Two that create it at once can clash, and both be served.
+        created.or(self.catalog_names().await.map(drop)).map_err(|_| unreadable)
+    }
+
     async fn send(&self, table: &Identifier, base: &str, request: &Request, _stores: &Stores) -> Answer {
-        let Request::Swap { file, .. } = request else { return Answer::wrong_protocol() };
+        let (file, is_swap) = match request {
+            Request::Swap { file, .. } => (file, true),
+            Request::Register { file, .. } => (file, false),
+            _ => return Answer::wrong_protocol(),
+        };
         let swap = async {
             on_pool!(&self.pool, |pool| {
-                let query = sqlx::query(SWAP).bind(file).bind(base).bind(&self.name);
-                query
-                    .bind(table.namespace.join("."))
-                    .bind(&table.name)
-                    .execute(pool)
-                    .await
-                    .map(|done| done.rows_affected())
+                let query = match is_swap {
+                    true => sqlx::query(SWAP).bind(file).bind(base),
+                    false if sqlx::query(HAS_TYPES).execute(pool).await.is_ok() => sqlx::query(REGISTER).bind(file),
+                    false => sqlx::query(REGISTER_UNTYPED).bind(file),
+                };
+                let query = query.bind(&self.name).bind(table.namespace.join(".")).bind(&table.name);
+                query.execute(pool).await.map(|done| done.rows_affected())
             })
         };
         match tokio::time::timeout(http::READ_TIMEOUT, swap).await {
-            Ok(Ok(0)) => Answer::Conflict("the catalog no longer points at the base".to_owned()),
+            Ok(Ok(0)) => Answer::Conflict("the catalog's entry has changed".to_owned()),
             Ok(Ok(_)) => Answer::Accepted,
             Ok(Err(error)) => {
                 let text = format!("the database at {}: {error}", self.address);

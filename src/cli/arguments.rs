@@ -17,6 +17,8 @@ pub enum Command {
     Run(RunArguments),
     /// Check manifests without touching a catalog or a store
     Validate(ValidateArguments),
+    /// Show each Table, its commits and its replicas, from storage and catalogs alone
+    Status(StatusArguments),
     /// Print the CustomResourceDefinitions
     Crds(CrdsArguments),
     /// Clean a small table in a temporary folder, and show what went and what stayed
@@ -32,7 +34,7 @@ pub struct RunArguments {
     /// A YAML or JSON file, a directory (read recursively), or - for standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", required = true, num_args = 1..)]
     pub files: Vec<PathBuf>,
-    /// Delete nothing; only report what would go
+    /// Change nothing; only report what would happen
     #[arg(long)]
     pub dry_run: bool,
     /// Run only on the Table with this name; may be repeated
@@ -58,6 +60,19 @@ pub struct ValidateArguments {
     /// A YAML or JSON file, a directory (read recursively), or - for standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", required = true, num_args = 1..)]
     pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct StatusArguments {
+    /// A YAML or JSON file, a directory (read recursively), or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", required = true, num_args = 1..)]
+    pub files: Vec<PathBuf>,
+    /// Show only the Table with this name; may be repeated
+    #[arg(long = "table", value_name = "NAME")]
+    pub tables: Vec<String>,
+    /// How to print the Tables
+    #[arg(short, long, default_value = "table")]
+    pub output: Format,
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ mod manifests;
 mod output;
 mod progress;
 mod run;
+mod status;
 mod workload;
 
 use std::io::{IsTerminal, Write};
@@ -79,6 +80,7 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
     match command {
         Command::Run(arguments) => run::run(&arguments).await,
         Command::Validate(arguments) => validate(&arguments),
+        Command::Status(arguments) => status::status(&arguments).await,
         Command::Crds(arguments) => write_crds(&arguments),
         Command::Demo(arguments) => demo::demo(&arguments).await,
         Command::Operator(arguments) => operate(arguments).await,

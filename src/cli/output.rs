@@ -5,16 +5,17 @@ use super::Exit;
 use super::arguments::Format;
 use crate::api::{MaintenanceRun, TaskResult};
 
-pub fn render(runs: &[MaintenanceRun], format: Format) -> Result<String, Exit> {
-    let list = || serde_json::json!({"apiVersion": "v1", "kind": "List", "items": runs});
+pub fn list<T: serde::Serialize>(items: &[T], format: Format, as_table: fn(&[T]) -> String) -> Result<String, Exit> {
+    let list = || serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items});
     Ok(match format {
         Format::Json => serde_json::to_string_pretty(&list())? + "\n",
         Format::Yaml => serde_yaml::to_string(&list())?,
-        Format::Table if runs.is_empty() => {
-            "Nothing to run: add a MaintenanceRun, or a policy that selects a Table.\n".to_owned()
-        }
-        Format::Table => summary(runs),
+        Format::Table => as_table(items),
     })
+}
+
+pub fn render(runs: &[MaintenanceRun], format: Format) -> Result<String, Exit> {
+    list(runs, format, summary)
 }
 
 /// Columns without rules, as kubectl prints them.
@@ -36,34 +37,60 @@ pub fn results(run: &MaintenanceRun) -> impl Iterator<Item = &TaskResult> {
 
 /// The columns from TASK on.
 fn cells(result: &TaskResult) -> Vec<String> {
-    let row = |task: &str, found: String, bytes: i64, counts: [i64; 3]| {
+    let row = |task: &str, found: String, bytes: i64, counts: &[i64]| {
         let start = [task.to_owned(), found, HumanBytes(bytes.unsigned_abs()).to_string()];
-        start.into_iter().chain(counts.map(|count| count.to_string())).collect()
+        start.into_iter().chain(counts.iter().map(i64::to_string)).collect()
     };
-    match (&result.delete_orphan_files, &result.expire_snapshots) {
-        (Some(result), _) => {
-            let found = format!("{} of {} files", result.orphan_files, result.listed_files);
-            row(
-                "deleteOrphanFiles",
-                found,
-                result.orphan_bytes,
-                [result.deleted_files, result.failed_files, result.kept_files],
-            )
-        }
-        (_, Some(result)) => {
-            let found = format!("{} snapshots, {} files", result.expired_snapshots, result.expired_files);
-            row(
-                "expireSnapshots",
-                found,
-                result.expired_bytes,
-                [result.deleted_files, result.failed_files, result.kept_files],
-            )
-        }
-        _ => vec!["resolveCommits".to_owned()],
+    if let Some(result) = &result.delete_orphan_files {
+        let found = format!("{} of {} files", result.orphan_files, result.listed_files);
+        row(
+            "deleteOrphanFiles",
+            found,
+            result.orphan_bytes,
+            &[result.deleted_files, result.failed_files, result.kept_files],
+        )
+    } else if let Some(result) = &result.expire_snapshots {
+        let found = format!("{} snapshots, {} files", result.expired_snapshots, result.expired_files);
+        row(
+            "expireSnapshots",
+            found,
+            result.expired_bytes,
+            &[result.deleted_files, result.failed_files, result.kept_files],
+        )
+    } else if let Some(result) = &result.copy_table {
+        row("copyTable", format!("{} new files", result.copied_files), result.copied_bytes, &[result.pruned_files])
+    } else if let Some(result) = &result.rewrite_table_path {
+        vec!["rewriteTablePath".to_owned(), format!("{} files to copy", result.listed_files)]
+    } else if let Some(result) = &result.verify_table {
+        let bad = result.missing_files + result.wrong_size_files;
+        vec!["verifyTable".to_owned(), format!("{bad} of {} files amiss", result.checked_files)]
+    } else if let Some(result) = &result.promote_replica {
+        vec!["promoteReplica".to_owned(), format!("{} files", result.checked_files)]
+    } else {
+        vec!["resolveCommits".to_owned()]
     }
 }
 
+/// What a result has to say besides its counts.
+fn remarks(result: &TaskResult) -> impl Iterator<Item = String> {
+    let (staged, copied, promoted) =
+        (result.rewrite_table_path.as_ref(), result.copy_table.as_ref(), result.promote_replica.as_ref());
+    let labelled = [
+        ("latest version", staged.and_then(|result| result.latest_version.as_ref())),
+        ("file list", staged.and_then(|result| result.file_list_location.as_ref())),
+        ("replica", copied.and_then(|result| result.metadata_location.as_ref())),
+        ("metadata", promoted.and_then(|result| result.metadata_location.as_ref())),
+        ("report", result.report_location()),
+        ("skipped", result.skipped()),
+    ];
+    let labelled = labelled.into_iter().filter_map(|(label, text)| Some(format!("{label}: {}", text?)));
+    labelled.chain(result.resolve_commits.is_some().then(|| result.sentence(false)))
+}
+
 fn summary(runs: &[MaintenanceRun]) -> String {
+    if runs.is_empty() {
+        return "Nothing to run: add a MaintenanceRun, or a policy that selects a Table.\n".to_owned();
+    }
     let (mut rows, mut notes) = (Vec::new(), String::new());
     for run in runs {
         let Some(condition) = run.summary() else { continue };
@@ -72,8 +99,7 @@ fn summary(runs: &[MaintenanceRun]) -> String {
         let row = |cells: Vec<String>| [vec![table.clone(), outcome.clone()], cells].concat();
         for result in results(run) {
             rows.push(row(cells(result)));
-            notes.extend(result.report_location().map(|report| format!("{table}: report: {report}\n")));
-            notes.extend(result.resolve_commits.is_some().then(|| format!("{table}: {}\n", result.sentence(false))));
+            notes.extend(remarks(result).map(|remark| format!("{table}: {remark}\n")));
         }
         if results(run).next().is_none() {
             rows.push(row(Vec::new()));

@@ -8,7 +8,7 @@ use crate::api::progress::Progress;
 
 /// One run's progress on standard error, if that is a terminal. Dropping it clears the lines.
 pub struct Bars {
-    bars: [ProgressBar; 3],
+    bars: [ProgressBar; 4],
     painter: JoinHandle<()>,
 }
 
@@ -18,19 +18,21 @@ impl Bars {
         let bars = [
             "{spinner} {prefix}: listed {human_pos} files in {elapsed}",
             "  manifests {bar:30} {human_pos}/{human_len}",
+            "  copied    {bar:30} {human_pos}/{human_len}",
             "  deleted   {bar:30} {human_pos}/{human_len}",
         ]
         .map(|template| {
             let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
             group.add(ProgressBar::no_length().with_style(style).with_prefix(table.to_owned()))
         });
-        let [listed, manifests, deletes] = bars.clone();
+        let [listed, manifests, copies, deletes] = bars.clone();
         let painter = tokio::spawn(async move {
             loop {
                 listed.set_position(progress.listed_files.get());
                 listed.tick();
                 for (bar, done, total) in [
                     (&manifests, &progress.read_manifests, &progress.manifests),
+                    (&copies, &progress.finished_copies, &progress.copies),
                     (&deletes, &progress.finished_deletes, &progress.deletes),
                 ] {
                     if total.get() > 0 {

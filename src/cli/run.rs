@@ -31,7 +31,7 @@ pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -
 }
 
 async fn execute(workload: Workload, arguments: &RunArguments, stop: &CancellationToken) -> MaintenanceRun {
-    let Workload { mut run, table, connection } = workload;
+    let Workload { mut run, table, connection, catalogs } = workload;
     run.spec.dry_run |= arguments.dry_run;
     let (name, start_time, counters) = (run.name_any(), condition::now(), Arc::default());
     let work = Run {
@@ -39,6 +39,7 @@ async fn execute(workload: Workload, arguments: &RunArguments, stop: &Cancellati
         spec: &run.spec,
         table: &table.spec,
         connection: &connection,
+        catalogs,
         report_directory: arguments.report_dir.as_deref(),
         progress: &counters,
         ledger: Arc::default(),

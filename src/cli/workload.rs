@@ -1,19 +1,23 @@
 //! From manifests to the runs that they ask for.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use kube::ResourceExt;
+use kube::api::ObjectMeta;
 
 use super::Exit;
 use super::manifests::{Key, Manifests, Sourced, key};
 use crate::api::selection::{Selection, run_for};
-use crate::api::{Catalog, MaintenanceRun, Table, condition};
+use crate::api::{Catalog, MaintenanceRun, Table, Task, condition};
 use crate::catalog::Connection;
 
 pub struct Workload {
     pub run: MaintenanceRun,
     pub table: Table,
     pub connection: Connection,
+    /// The Catalogs of the run's replicas, by name.
+    pub catalogs: Arc<BTreeMap<String, Connection>>,
 }
 
 fn missing(source: &str, field: &str, kind: &str, (namespace, name): &Key) -> String {
@@ -27,9 +31,38 @@ fn table_of<'a>(manifests: &'a Manifests, run: &Sourced<MaintenanceRun>) -> Resu
     manifests.tables.get(&key).ok_or_else(|| missing(&run.source, "spec.tableRef", "Table", &key))
 }
 
-fn catalog_of<'a>(manifests: &'a Manifests, table: &Sourced<Table>) -> Result<&'a Sourced<Catalog>, String> {
+pub fn catalog_of<'a>(manifests: &'a Manifests, table: &Sourced<Table>) -> Result<&'a Sourced<Catalog>, String> {
     let key = key(&table.object.metadata, &table.object.spec.catalog_ref.name);
     manifests.catalogs.get(&key).ok_or_else(|| missing(&table.source, "spec.catalogRef", "Catalog", &key))
+}
+
+/// The Catalogs that the tasks of the resource with this `source` and `metadata` copy to.
+fn targets_of<'a>(
+    manifests: &'a Manifests,
+    source: &str,
+    metadata: &ObjectMeta,
+    tasks: &[Task],
+) -> Result<Vec<&'a Sourced<Catalog>>, String> {
+    let references = tasks.iter().filter_map(|task| task.copy_table.as_ref()?.target_catalog_ref.as_ref());
+    let keys = references.map(|reference| key(metadata, &reference.name));
+    keys.map(|key| manifests.catalogs.get(&key).ok_or_else(|| missing(source, "targetCatalogRef", "Catalog", &key)))
+        .collect()
+}
+
+/// Each Catalog's connection, made once.
+#[derive(Default)]
+pub struct Connections(BTreeMap<Key, Connection>);
+
+impl Connections {
+    pub fn to(&mut self, manifests: &Manifests, catalog: &Sourced<Catalog>) -> Result<Connection, String> {
+        let key = key(&catalog.object.metadata, &catalog.object.name_any());
+        if let Some(connection) = self.0.get(&key) {
+            return Ok(connection.clone());
+        }
+        let connection = Connection::new(&catalog.object.spec, secrets_of(manifests, catalog)?)
+            .map_err(|failure| format!("{}: {}", catalog.source, failure.message))?;
+        Ok(self.0.entry(key).or_insert(connection).clone())
+    }
 }
 
 fn secrets_of(manifests: &Manifests, catalog: &Sourced<Catalog>) -> Result<BTreeMap<String, String>, String> {
@@ -48,19 +81,34 @@ fn secrets_of(manifests: &Manifests, catalog: &Sourced<Catalog>) -> Result<BTree
 pub fn missing_references(manifests: &Manifests) -> impl Iterator<Item = String> {
     let runs = manifests.runs.iter().filter_map(|run| table_of(manifests, run).err());
     let tables = manifests.tables.values().filter_map(|table| catalog_of(manifests, table).err());
-    runs.chain(tables).chain(manifests.catalogs.values().filter_map(|catalog| secrets_of(manifests, catalog).err()))
+    let of_runs = manifests.runs.iter().map(|run| (&run.source, &run.object.metadata, &run.object.spec.tasks));
+    let of_policies =
+        manifests.policies.iter().map(|policy| (&policy.source, &policy.object.metadata, &policy.object.spec.tasks));
+    let targets = of_runs
+        .chain(of_policies)
+        .filter_map(|(source, metadata, tasks)| targets_of(manifests, source, metadata, tasks).err());
+    runs.chain(tables)
+        .chain(targets)
+        .chain(manifests.catalogs.values().filter_map(|catalog| secrets_of(manifests, catalog).err()))
+}
+
+pub fn check_names(manifests: &Manifests, tables: &[String]) -> Result<(), Exit> {
+    match tables.iter().find(|name| !manifests.tables.keys().any(|key| key.1 == **name)) {
+        Some(name) => {
+            Err(Exit::Invalid(vec![format!("--table: no Table among these manifests has the metadata.name {name}")]))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The runs as written, and then each policy's. Nothing starts unless all of them can.
 pub fn plan(manifests: &Manifests, only_tables: &[String]) -> Result<Vec<Workload>, Exit> {
     let invalid = |error: String| Exit::Invalid(vec![error]);
-    if let Some(unknown) = only_tables.iter().find(|name| !manifests.tables.keys().any(|key| key.1 == **name)) {
-        return Err(invalid(format!("--table: no Table among these manifests has the metadata.name {unknown}")));
-    }
+    check_names(manifests, only_tables)?;
     let is_wanted = |name: &String| only_tables.is_empty() || only_tables.contains(name);
     let mut runs = Vec::new();
     for run in manifests.runs.iter().filter(|run| is_wanted(&run.object.spec.table_ref.name)) {
-        runs.push((run.object.clone(), table_of(manifests, run).map_err(invalid)?));
+        runs.push((&run.source, run.object.clone(), table_of(manifests, run).map_err(invalid)?));
     }
     let round = condition::now().0.as_second().to_string();
     for Sourced { source, object: policy } in &manifests.policies {
@@ -72,22 +120,19 @@ pub fn plan(manifests: &Manifests, only_tables: &[String]) -> Result<Vec<Workloa
             tracing::warn!("{source}: it selects no Table in its namespace");
         } else {
             let wanted = selected.into_iter().filter(|table| is_wanted(&table.object.name_any()));
-            runs.extend(wanted.map(|table| (run_for(policy, &table.object, &round), table)));
+            runs.extend(wanted.map(|table| (source, run_for(policy, &table.object, &round), table)));
         }
     }
 
-    let mut connections: BTreeMap<Key, Connection> = BTreeMap::new();
-    let mut workloads = Vec::new();
-    for (run, table) in runs {
-        let catalog = catalog_of(manifests, table).map_err(invalid)?;
-        let key = key(&catalog.object.metadata, &catalog.object.name_any());
-        let connection = match connections.get(&key) {
-            Some(connection) => connection.clone(),
-            None => Connection::new(&catalog.object.spec, secrets_of(manifests, catalog).map_err(invalid)?)
-                .map_err(|failure| invalid(format!("{}: {}", catalog.source, failure.message)))?,
-        };
-        connections.insert(key, connection.clone());
-        workloads.push(Workload { run, table: table.object.clone(), connection });
+    let (mut connections, mut workloads) = (Connections::default(), Vec::new());
+    for (source, run, table) in runs {
+        let connection =
+            catalog_of(manifests, table).and_then(|catalog| connections.to(manifests, catalog)).map_err(invalid)?;
+        let mut catalogs = BTreeMap::new();
+        for catalog in targets_of(manifests, source, &run.metadata, &run.spec.tasks).map_err(invalid)? {
+            catalogs.insert(catalog.object.name_any(), connections.to(manifests, catalog).map_err(invalid)?);
+        }
+        workloads.push(Workload { run, table: table.object.clone(), connection, catalogs: Arc::new(catalogs) });
     }
     Ok(workloads)
 }

@@ -27,7 +27,10 @@ async fn read_version(file: &str, table: &LoadedTable, stores: &Stores) -> Resul
 /// A log holds only the latest versions, so this goes on through the logs of older files. Versions are known by their
 /// file names, which are unique within a table however its location is spelled.
 async fn history(table: &LoadedTable, base: &str, stores: &Stores) -> Result<History, Failure> {
-    let mut history = History { versions: Vec::new(), reaches_base: table.metadata_location.name() == base };
+    // A table's first version has no base, and an empty log.
+    let is_first = |log: &[LogEntry]| base.is_empty() && log.is_empty();
+    let reaches_base = table.metadata_location.name() == base || is_first(&table.metadata.metadata_log);
+    let mut history = History { versions: Vec::new(), reaches_base };
     let (mut log, mut seen) = (table.metadata.metadata_log.clone(), HashSet::new());
     while !history.reaches_base {
         let known = history.versions.len();
@@ -38,8 +41,12 @@ async fn history(table: &LoadedTable, base: &str, stores: &Stores) -> Result<His
             }
         }
         // The oldest file that is still there sees furthest back.
-        for entry in history.versions[known..].iter().rev().filter(|_| !history.reaches_base) {
+        for entry in history.versions[known..].iter().rev() {
+            if history.reaches_base {
+                break;
+            }
             if let Some(older) = read_version(&entry.metadata_file, table, stores).await? {
+                history.reaches_base = is_first(&older.metadata_log);
                 log = older.metadata_log;
                 break;
             }
@@ -63,11 +70,13 @@ pub async fn examine(
         return Ok(Unprovable);
     }
     let (base, current) = (file_name(&intent.base), table.metadata_location.name());
+    let is_marked = |version: &TableMetadata| version.properties.get(COMMIT_MARKER) == Some(&intent.key());
     let absent = |is_whole: bool| if is_whole { Failed } else { Unprovable };
     Ok(match request {
         Request::Swap { .. } | Request::NextVersion { .. } if current == base => Open,
-        Request::Swap { file, .. } if current == file_name(file) => Succeeded,
-        Request::Swap { file, .. } => {
+        Request::Swap { file, .. } | Request::Register { file, .. } if current == file_name(file) => Succeeded,
+        Request::Register { .. } if is_marked(&table.metadata) => Succeeded,
+        Request::Swap { file, .. } | Request::Register { file, .. } => {
             let history = history(table, base, stores).await?;
             let is_there = history.versions.iter().any(|entry| file_name(&entry.metadata_file) == file_name(file));
             if is_there { Succeeded } else { absent(history.reaches_base) }
@@ -89,7 +98,6 @@ pub async fn examine(
             }
         }
         Request::Update { body, .. } => {
-            let is_marked = |version: &TableMetadata| version.properties.get(COMMIT_MARKER) == Some(&intent.key());
             if is_marked(&table.metadata) {
                 return Ok(Succeeded);
             }

@@ -1,15 +1,16 @@
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crate::api::commit::{CommitNews, CommitState};
+use crate::api::commit::{CommitNews, CommitState, UnsettledCommit};
+use crate::api::location::Location;
 
 /// One run's commits, and all that it learns about those of others.
 #[derive(Debug)]
 pub struct Ledger {
     pub id: String,
-    /// The ids that the operator wants an answer for.
-    pub asked: Vec<String>,
-    attempts: AtomicU32,
+    /// The commits that the operator wants an answer for.
+    pub asked: Vec<UnsettledCommit>,
+    /// The state location of each.
+    attempts: Mutex<Vec<Location>>,
     news: Mutex<Vec<CommitNews>>,
 }
 
@@ -20,15 +21,18 @@ impl Default for Ledger {
 }
 
 impl Ledger {
-    pub fn new(id: String, asked: Vec<String>) -> Self {
-        Self { id, asked, attempts: AtomicU32::new(0), news: Mutex::default() }
+    pub fn new(id: String, asked: Vec<UnsettledCommit>) -> Self {
+        Self { id, asked, attempts: Mutex::default(), news: Mutex::default() }
     }
 
-    pub(super) fn next_attempt(&self) -> u32 {
-        self.attempts.fetch_add(1, Ordering::Relaxed) + 1
+    /// Its number on the table with this state location, and among all.
+    pub(super) fn next_attempt(&self, place: &Location) -> (u32, u32) {
+        let mut attempts = self.attempts.lock().unwrap_or_else(PoisonError::into_inner);
+        attempts.push(place.clone());
+        (attempts.iter().filter(|earlier| earlier.same_place(place)).count() as u32, attempts.len() as u32)
     }
 
-    pub(super) fn note(&self, id: &str, state: CommitState) -> CommitNews {
+    pub fn note(&self, id: &str, state: CommitState) -> CommitNews {
         let latest = CommitNews { id: id.to_owned(), state };
         let mut news = self.news.lock().unwrap_or_else(PoisonError::into_inner);
         news.retain(|known| known.id != id);

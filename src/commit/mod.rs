@@ -3,22 +3,23 @@
 mod evidence;
 mod ledger;
 mod record;
+mod retries;
 mod settle;
 mod status;
 
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
-use backon::BackoffBuilder;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::ledger::Ledger;
 use self::record::{Intent, Records};
+pub(crate) use self::retries::Retries;
+pub(crate) use self::settle::Finding;
 pub use self::status::{CommitStatus, check_commit_status, check_commit_status_strict};
 use crate::api::commit::CommitState;
 use crate::api::{Failure, Reason};
 use crate::catalog::request::{Answer, Request};
-use crate::catalog::{LoadedTable, TableHandle};
+use crate::catalog::{LoadedTable, Proposal, TableHandle};
 use crate::iceberg::change::Change;
 
 pub(crate) struct Committer<'a> {
@@ -29,7 +30,7 @@ pub(crate) struct Committer<'a> {
     pub dry_run: bool,
 }
 
-enum Attempt {
+pub(crate) enum Attempt {
     Landed,
     /// Another commit came first, so planning again may work.
     Lost(String),
@@ -42,27 +43,17 @@ impl Committer<'_> {
         &self,
         plan: impl Fn(&LoadedTable) -> Result<Change, Failure> + Sync,
     ) -> Result<(LoadedTable, Change), Failure> {
-        const PREFIX: &str = "commit.retry";
-        let started = tokio::time::Instant::now();
-        let mut waits = None;
+        let mut retries = Retries::default();
         loop {
             let base = self.unless_stopped(self.table.load()).await?;
             let change = plan(&base)?;
             if change.is_empty() {
                 return Ok((base, change));
             }
-            let Attempt::Lost(answer) = self.attempt(&base, &change).await? else { return Ok((base, change)) };
-            let properties = &base.metadata.properties;
-            let waits = waits.get_or_insert_with(|| status::backoff(properties, PREFIX, 4, 100).with_jitter().build());
-            let wait: Option<Duration> =
-                waits.next().filter(|_| started.elapsed() <= status::total_timeout(properties, PREFIX));
-            let Some(wait) = wait else {
-                return Err(Reason::CommitFailed.because(format!(
-                    "Other writers kept committing first ({answer}). Nothing was deleted. Run again, or raise the \
-                     table's commit.retry.num-retries."
-                )));
-            };
-            self.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+            match self.attempt(Proposal::Change { base: &base, change: &change }).await? {
+                Attempt::Landed => return Ok((base, change)),
+                Attempt::Lost(answer) => retries.wait(&answer, &base.metadata.properties, self.stop).await?,
+            }
         }
     }
 
@@ -72,11 +63,21 @@ impl Committer<'_> {
         done.unwrap_or_else(|| Err(Reason::Interrupted.because("Stopped before anything was deleted.")))
     }
 
-    async fn attempt(&self, base: &LoadedTable, change: &Change) -> Result<Attempt, Failure> {
-        let records = Records::of(&self.table.connection, base);
-        let mut intent = Intent::new(&self.ledger.id, self.ledger.next_attempt(), base);
+    pub async fn attempt(&self, proposal: Proposal<'_>) -> Result<Attempt, Failure> {
+        let (base, subject) = (proposal.base(), proposal.subject());
+        let records = Records::of(&self.table.connection, &subject.home());
+        let (attempt, sequence) = self.ledger.next_attempt(&records.state_location);
+        let mut intent = Intent::new(&self.ledger.id, attempt);
+        intent.sequence = sequence;
+        intent.base = base.map(|base| base.pointer.clone()).unwrap_or_default();
+        // Where it replaces another table, either UUID may be found afterwards.
+        intent.table_uuid = subject
+            .metadata
+            .table_uuid
+            .clone()
+            .filter(|uuid| base.is_some_and(|base| base.metadata.table_uuid.as_ref() == Some(uuid)));
         let request =
-            self.unless_stopped(self.table.prepare(base, change, &intent.key(), &records.staged(&intent))).await?;
+            self.unless_stopped(self.table.prepare(proposal, &intent.key(), &records.staged(&intent))).await?;
         intent.request = Some(request.clone());
         // A failed write may still have stored the intent, and `resolveCommits` sends any that it finds.
         self.ledger.note(&intent.id, CommitState::Open);
@@ -97,7 +98,7 @@ impl Committer<'_> {
             }
         };
         let answer = answer.unwrap_or_else(|| Answer::Unclear("the run was stopped before the answer came".to_owned()));
-        let state = self.judge(&intent, &request, &answer, base).await;
+        let state = self.judge(&intent, &request, &answer, subject).await;
         self.record(&records, &mut intent, state).await;
 
         let news = self.ledger.note(&intent.id, state);
@@ -124,7 +125,9 @@ impl Committer<'_> {
         };
         let (name, properties) = (base.location.to_string(), &base.metadata.properties);
         let new = match request {
-            Request::Swap { file, .. } | Request::NextVersion { file, .. } => file.clone(),
+            Request::Swap { file, .. } | Request::NextVersion { file, .. } | Request::Register { file, .. } => {
+                file.clone()
+            }
             Request::Update { .. } => intent.key(),
         };
         let check = async {
@@ -144,7 +147,16 @@ impl Committer<'_> {
     }
 
     async fn look(&self, intent: &Intent, request: &Request) -> Result<CommitState, Failure> {
-        evidence::examine(intent, request, &self.table.load().await?, self.table.connection.stores()).await
+        let table = match self.table.is_replica {
+            true => self.table.load_if_present().await?,
+            false => Some(self.table.load().await?),
+        };
+        match table {
+            Some(table) => evidence::examine(intent, request, &table, self.table.connection.stores()).await,
+            None if intent.base.is_empty() => Ok(CommitState::Open),
+            // The entry that it was meant for is gone.
+            None => Ok(CommitState::Unprovable),
+        }
     }
 
     /// Trouble here changes no outcome: the intent stays unsettled, and the next run works it out again.

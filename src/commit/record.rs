@@ -6,19 +6,22 @@ use crate::api::commit::{CommitState, is_commit_id};
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 use crate::catalog::request::Request;
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::{Connection, Home};
 use crate::storage::{Stores, write_failure};
 
 const FORMAT_VERSION: u32 = 1;
 
-/// One attempt to commit. A run's attempts are numbered from 1, and only its last can be unsettled.
+/// One attempt to commit. A run's attempts on a table are numbered from 1, and only its last can be unsettled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Intent {
     format_version: u32,
     pub id: String,
     pub attempt: u32,
+    /// Its place among all of the run's attempts, on any table. 0 in the fence of a run that sent nothing here.
+    pub sequence: u32,
     pub table_uuid: Option<String>,
+    /// Empty if the commit creates the table.
     pub base: String,
     /// Absent in a fence: a record that takes the next number of a run that fell silent, so that it can send no more.
     pub request: Option<Request>,
@@ -26,13 +29,14 @@ pub struct Intent {
 }
 
 impl Intent {
-    pub fn new(id: &str, attempt: u32, base: &LoadedTable) -> Self {
+    pub fn new(id: &str, attempt: u32) -> Self {
         Self {
             format_version: FORMAT_VERSION,
             id: id.to_owned(),
             attempt,
-            table_uuid: base.metadata.table_uuid.clone(),
-            base: base.pointer.clone(),
+            sequence: 0,
+            table_uuid: None,
+            base: String::new(),
             request: None,
             state: CommitState::Open,
         }
@@ -49,7 +53,7 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub fn of(connection: &'a Connection, table: &LoadedTable) -> Self {
+    pub fn of(connection: &'a Connection, table: &Home) -> Self {
         Self { stores: connection.stores(), state_location: connection.state_location(table) }
     }
 

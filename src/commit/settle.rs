@@ -3,14 +3,31 @@
 use super::Committer;
 use super::record::{Intent, Records};
 use crate::api::commit::{CommitNews, CommitState};
+use crate::api::location::Location;
 use crate::api::{Failure, Reason};
-use crate::catalog::LoadedTable;
+use crate::catalog::Home;
 use crate::catalog::request::{Request, premises};
-use crate::iceberg::absolute;
+
+/// Where a run's last commit to one table stands.
+pub struct Finding {
+    pub news: CommitNews,
+    /// Its place among the run's attempts on any table.
+    pub sequence: u32,
+}
 
 impl Committer<'_> {
+    /// For a replica, whose only writer we are: sends again what is open, and refuses if that does not settle it.
+    pub async fn settle_all(&self, table: &Home) -> Result<(), Failure> {
+        for Finding { news, .. } in self.resolve(table, &[], &[]).await? {
+            if news.id != self.ledger.id && self.ledger.note(&news.id, news.state).state == CommitState::Open {
+                return Err(Reason::CommitStateUnknown.because(news.verdict().message));
+            }
+        }
+        Ok(())
+    }
+
     /// Refuses while a commit of ours can still land. It settles, on the way, those that history has decided.
-    pub async fn check_none_can_land(&self, table: &LoadedTable) -> Result<(), Failure> {
+    pub async fn check_none_can_land(&self, table: &Home) -> Result<(), Failure> {
         let records = Records::of(&self.table.connection, table);
         for mut intent in records.unsettled().await? {
             let state = self.state_of(&intent).await?;
@@ -34,22 +51,20 @@ impl Committer<'_> {
         }
     }
 
-    /// Settles what can be settled, and returns where each commit stands.
-    pub async fn resolve(&self, table: &LoadedTable, abandon: &[String]) -> Result<Vec<CommitNews>, Failure> {
+    /// Settles what can be settled, and returns where each commit stands. The runs in `asked` may have died silently.
+    pub async fn resolve(&self, table: &Home, asked: &[String], abandon: &[String]) -> Result<Vec<Finding>, Failure> {
         let records = Records::of(&self.table.connection, table);
         let mut intents = records.unsettled().await?;
-        for id in abandon.iter().filter(|id| !self.ledger.asked.contains(id)) {
-            let unknown_id =
-                || Reason::InvalidSpec.because(format!("resolveCommits.abandon: this table has no commit {id}."));
-            intents.push(records.last_of(id).await?.ok_or_else(unknown_id)?);
+        for id in abandon.iter().filter(|id| !asked.contains(id)) {
+            intents.extend(records.last_of(id).await?);
         }
-        for id in &self.ledger.asked {
-            intents.push(self.last_word_of(id, &records, table).await?);
+        for id in asked {
+            intents.push(self.last_word_of(id, &records).await?);
         }
         intents.sort_by(|a, b| (&a.id, a.attempt).cmp(&(&b.id, b.attempt)));
         intents.dedup_by(|a, b| a.key() == b.key());
 
-        let mut found: Vec<CommitNews> = Vec::new();
+        let mut found: Vec<Finding> = Vec::new();
         for mut intent in intents {
             let mut state = self.state_of(&intent).await?;
             if !state.is_settled() && abandon.contains(&intent.id) {
@@ -58,27 +73,28 @@ impl Committer<'_> {
                 state = self.send_again(&intent).await?;
             }
             self.record(&records, &mut intent, state).await;
-            if state.is_settled() && intent.request.is_some() && self.ledger.asked.contains(&intent.id) && !self.dry_run
-            {
-                let last = self.last_word_of(&intent.id, &records, table).await?;
-                state = if last.attempt > intent.attempt { last.state } else { state };
+            if state.is_settled() && intent.request.is_some() && asked.contains(&intent.id) && !self.dry_run {
+                let last = self.last_word_of(&intent.id, &records).await?;
+                if last.attempt > intent.attempt {
+                    (state, intent.sequence) = (last.state, last.sequence);
+                }
             }
-            found.retain(|earlier| earlier.id != intent.id);
-            found.push(self.ledger.note(&intent.id, state));
+            found.retain(|earlier| earlier.news.id != intent.id);
+            found.push(Finding { news: CommitNews { id: intent.id, state }, sequence: intent.sequence });
         }
         Ok(found)
     }
 
     /// The last intent of a run that may have died without a word. It may be alive yet on a node that is cut off, so
     /// its next number is taken first: then "no intent" means that it has sent nothing and never will.
-    async fn last_word_of(&self, id: &str, records: &Records<'_>, table: &LoadedTable) -> Result<Intent, Failure> {
+    async fn last_word_of(&self, id: &str, records: &Records<'_>) -> Result<Intent, Failure> {
         loop {
             let last = records.last_of(id).await?;
             if let Some(last) = last.clone().filter(|last| last.request.is_none() || !last.state.is_settled()) {
                 return Ok(last);
             }
-            let mut fence = Intent::new(id, last.as_ref().map_or(1, |last| last.attempt.saturating_add(1)), table);
-            fence.state = last.map_or(CommitState::Failed, |last| last.state);
+            let mut fence = Intent::new(id, last.as_ref().map_or(1, |last| last.attempt.saturating_add(1)));
+            (fence.state, fence.sequence) = last.map_or((CommitState::Failed, 0), |last| (last.state, last.sequence));
             if self.dry_run || records.create(&fence).await? {
                 return Ok(fence);
             }
@@ -90,16 +106,21 @@ impl Committer<'_> {
         let Some(request) = intent.request.as_ref().filter(|request| self.table.can_judge(request)) else {
             return Ok(CommitState::Open);
         };
-        let table = self.table.load().await?;
-        self.table.commit_directory(&table)?;
+        let table = match intent.base.is_empty() {
+            true => None,
+            false => Some(self.table.load().await?),
+        };
+        table.as_ref().map(|table| self.table.commit_directory(table)).transpose()?;
         let is_safe = match request {
             // Another tool may have taken the new file for an orphan.
-            Request::Swap { file, .. } => {
-                let file = absolute(file, &table.metadata_location)?.to_location();
+            Request::Swap { file, .. } | Request::Register { file, .. } => {
+                let file = Location::parse(file).map_err(|error| Reason::ReadFailed.because(error))?;
                 self.table.connection.stores().read_if_present(&file).await?.is_some()
             }
             Request::NextVersion { .. } => true,
-            Request::Update { premises: planned_on, .. } => premises(&table.metadata) == *planned_on,
+            Request::Update { premises: planned_on, .. } => {
+                table.is_some_and(|table| premises(&table.metadata) == *planned_on)
+            }
         };
         if is_safe {
             let answer = self.table.send(&intent.base, request).await;

@@ -12,14 +12,14 @@ pub struct ManifestFile {
     pub live_files: Option<i64>,
 }
 
-fn path(value: Value<'_>) -> Result<String, FormatError> {
+pub fn text(value: Value<'_>) -> Result<&str, FormatError> {
     match value {
-        Value::Bytes(bytes) => Ok(str::from_utf8(bytes).map_err(FormatError::damaged)?.to_owned()),
-        _ => Err(FormatError::Unsupported("an entry without a path under Iceberg's field id".to_owned())),
+        Value::Bytes(bytes) => str::from_utf8(bytes).map_err(FormatError::damaged),
+        _ => Err(FormatError::Unsupported("an entry without a path or format under Iceberg's field id".to_owned())),
     }
 }
 
-fn integer(value: Value<'_>) -> Option<i64> {
+pub fn integer(value: Value<'_>) -> Option<i64> {
     match value {
         Value::Integer(number) => Some(number),
         _ => None,
@@ -43,24 +43,31 @@ pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
             return Err(FormatError::Unsupported("encryption".to_owned()));
         }
         let live_files = integer(added).zip(integer(existing)).map(|(added, existing)| added.saturating_add(existing));
-        manifests.push(ManifestFile { path: path(manifest_path)?, length: integer(length), live_files });
+        manifests.push(ManifestFile { path: text(manifest_path)?.to_owned(), length: integer(length), live_files });
         Ok(())
     })?;
     Ok(manifests)
 }
 
-/// The data files, delete files and deletion vectors that a manifest holds as added or existing, with their sizes.
-pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
+/// Whether an entry is added or existing. Refuses one of a kind that we do not know.
+pub fn is_live(status: Value<'_>, content: Value<'_>) -> Result<bool, FormatError> {
     const EXISTING: i64 = 0;
     const ADDED: i64 = 1;
     const DELETED: i64 = 2;
+    check_content(content, 2)?;
+    match status {
+        Value::Integer(EXISTING | ADDED) => Ok(true),
+        Value::Integer(DELETED) => Ok(false),
+        unknown => Err(FormatError::Unsupported(format!("the entry status {unknown}"))),
+    }
+}
+
+/// The data files, delete files and deletion vectors that a manifest holds as added or existing, with their sizes.
+pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
     let mut paths = Vec::new();
     avro::scan(file, [&[0], &[2, 134], &[2, 100], &[2, 104]], |[status, content, file_path, size]| {
-        check_content(content, 2)?;
-        match status {
-            Value::Integer(EXISTING | ADDED) => paths.push((path(file_path)?, integer(size).unwrap_or(0))),
-            Value::Integer(DELETED) => {}
-            unknown => return Err(FormatError::Unsupported(format!("the entry status {unknown}"))),
+        if is_live(status, content)? {
+            paths.push((text(file_path)?.to_owned(), integer(size).unwrap_or(0)));
         }
         Ok(())
     })?;
@@ -68,12 +75,16 @@ pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
 }
 
 impl ManifestFile {
-    /// An Avro file that is cut between two blocks is still valid, so it is held to what its list recorded.
-    /// The count comes first, because Spark's `rewrite_table_path` leaves stale lengths behind.
     pub fn read_whole(&self, file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
         let paths = read_live_files(file)?;
+        self.check_whole(file, paths.len()).map(|()| paths)
+    }
+
+    /// An Avro file that is cut between two blocks is still valid, so it is held to what its list recorded.
+    /// The count comes first, because Spark's `rewrite_table_path` leaves stale lengths behind.
+    pub fn check_whole(&self, file: &[u8], live_entries: usize) -> Result<(), FormatError> {
         let (found, recorded, unit) = match (self.live_files, self.length) {
-            (Some(files), _) if files >= 0 => (paths.len(), files, "live entries"),
+            (Some(files), _) if files >= 0 => (live_entries, files, "live entries"),
             (_, length) => (file.len(), length.unwrap_or(0), "bytes"),
         };
         if (found as i64) < recorded {
@@ -81,6 +92,6 @@ impl ManifestFile {
                 "it has {found} {unit} where its manifest list records {recorded}"
             )));
         }
-        Ok(paths)
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::Read;
+use std::io::{Read, Write};
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -14,6 +14,8 @@ use crate::storage::MAX_READ_BYTES;
 
 /// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
 const HIGHEST_FORMAT_VERSION: i32 = 3;
+
+const DEFAULT_LOG_LENGTH: usize = 100;
 
 pub const METADATA_PATH: &str = "write.metadata.path";
 /// The properties that send a table's files somewhere other than its location.
@@ -167,9 +169,22 @@ pub fn hadoop_version(name: &str) -> Option<u64> {
     (known && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| number.parse().ok())?
 }
 
+fn is_gzipped(name: &str) -> bool {
+    name.ends_with(".gz.metadata.json") || name.ends_with(".gz")
+}
+
+/// The content of a metadata file with this name.
+pub fn file_of(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
+    if !is_gzipped(name) {
+        return Ok(json);
+    }
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(&json).and_then(|()| gzip.finish()).map_err(FormatError::damaged)
+}
+
 /// The JSON of a metadata file, whose name says whether it is gzipped.
 pub fn json_of<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatError> {
-    if !name.ends_with(".gz.metadata.json") && !name.ends_with(".gz") {
+    if !is_gzipped(name) {
         return Ok(file.into());
     }
     let mut json = Vec::new();
@@ -250,6 +265,12 @@ impl TableMetadata {
     pub fn partition_field_names(&self) -> impl Iterator<Item = &str> {
         let fields = self.partition_specs.iter().flat_map(|spec| &spec.fields).chain(&self.partition_spec);
         fields.map(|field| field.name.as_str())
+    }
+
+    /// How many earlier versions the metadata log keeps.
+    pub fn log_length(&self) -> usize {
+        let length = self.properties.get("write.metadata.previous-versions-max");
+        length.and_then(|length| length.parse().ok()).unwrap_or(DEFAULT_LOG_LENGTH).max(1)
     }
 
     /// As in Java, anything but "true" is false.

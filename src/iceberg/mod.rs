@@ -1,11 +1,18 @@
-//! The Iceberg format, versions 1 to 3: what a table reaches.
+//! The Iceberg format, versions 1 to 3: what a table reaches, how it changes, and how its paths are rewritten.
 
 pub mod avro;
+pub mod census;
 pub mod change;
+pub mod fields;
 pub mod flink;
 pub mod manifest;
 pub mod metadata;
+pub mod outline;
 pub mod reach;
+pub mod reader;
+pub mod rewrite;
+pub mod totals;
+pub mod updates;
 
 use crate::api::location::{Location, LocationRef};
 use crate::api::{Failure, Reason};
@@ -17,6 +24,9 @@ pub enum FormatError {
     Damaged(String),
     #[error("{0}")]
     Unsupported(String),
+    /// It names this path, which a copy has no prefix for.
+    #[error("{0}")]
+    Uncovered(String),
 }
 
 impl FormatError {
@@ -32,6 +42,8 @@ impl FormatError {
             Self::Unsupported(feature) => Reason::UnsupportedTable.because(format!(
                 "{file} has {feature}, which this version of Lakewarden does not support. Leave this table to its engine."
             )),
+            Self::Uncovered(path) => Reason::PathOutsidePrefix
+                .because(format!("{file} names {path}, which no prefix covers. Add a pair for it to prefixes.")),
         }
     }
 }

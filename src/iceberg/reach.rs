@@ -1,22 +1,18 @@
 //! Everything that a table's metadata reaches, with each manifest list and manifest read once.
 
 use std::collections::{HashMap, HashSet};
-use std::num::NonZero;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Semaphore;
 
-use super::manifest::{self, ManifestFile};
+use super::absolute;
+use super::manifest::ManifestFile;
 use super::metadata::{Snapshot, TableMetadata};
-use super::{FormatError, absolute};
+use super::reader::{CONCURRENT_READS, Listed, Reader, whole};
+use super::totals::Shortfalls;
 use crate::api::Failure;
 use crate::api::location::{Location, LocationRef};
 use crate::api::progress::Progress;
-use crate::storage::{Stores, blocking};
-
-pub const CONCURRENT_READS: usize = 32;
-/// Bounds the compressed bytes of the manifests in flight, by the lengths that their lists record.
-const READ_AHEAD_BYTES: u32 = 16 << 20;
+use crate::storage::Stores;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -39,58 +35,17 @@ pub struct Walker<'a> {
     // Whole paths: a collision of hashes here would skip a manifest, and its files would look orphaned.
     read_lists: HashSet<String>,
     read_manifests: HashSet<String>,
-    /// How many more files a snapshot's summary counts than its manifest list does.
-    shortfalls: HashMap<i64, i64>,
-}
-
-struct Reader<'a> {
-    stores: &'a Stores,
-    read_ahead: Semaphore,
-    cores: Semaphore,
-}
-
-impl Reader<'_> {
-    async fn decode<T: Send + 'static>(
-        &self,
-        file: &Location,
-        length: Option<i64>,
-        decode: impl FnOnce(&[u8]) -> Result<T, FormatError> + Send + 'static,
-    ) -> Result<(T, i64), Failure> {
-        let bytes = length.unwrap_or(0).clamp(0, READ_AHEAD_BYTES.into()) as u32;
-        // No single manifest takes so much of the budget that it must be read alone.
-        let _memory = self.read_ahead.acquire_many(bytes.min(READ_AHEAD_BYTES / 4)).await;
-        let content = self.stores.read(file).await?;
-        let size = content.len() as i64;
-        let _core = self.cores.acquire().await;
-        let decoded = blocking(move || decode(&content)).await.map_err(|error| error.reading(file))?;
-        Ok((decoded.map_err(|error| error.in_file(file))?, size))
-    }
-
-    async fn manifests_of(&self, snapshot: &Snapshot, holder: &Location) -> Result<(Vec<ManifestFile>, i64), Failure> {
-        match (&snapshot.manifest_list, &snapshot.manifests) {
-            (Some(list), _) => self.decode(&absolute(list, holder)?.to_location(), None, manifest::read_list).await,
-            (None, Some(paths)) => Ok((
-                paths.iter().map(|path| ManifestFile { path: path.clone(), length: None, live_files: None }).collect(),
-                0,
-            )),
-            (None, None) => Err(FormatError::Unsupported("a snapshot without manifests".to_owned()).in_file(holder)),
-        }
-    }
+    shortfalls: Shortfalls,
 }
 
 impl<'a> Walker<'a> {
     pub fn new(stores: &'a Stores, progress: &'a Progress) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
-            reader: Reader {
-                stores,
-                read_ahead: Semaphore::new(READ_AHEAD_BYTES as usize),
-                cores: Semaphore::new(cores),
-            },
+            reader: Reader::new(stores),
             progress,
             read_lists: HashSet::new(),
             read_manifests: HashSet::new(),
-            shortfalls: HashMap::new(),
+            shortfalls: Shortfalls::default(),
         }
     }
 
@@ -150,7 +105,6 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    /// Reads the manifest lists, dropping each at once: together they can be quadratic in the number of snapshots.
     async fn new_manifests(
         &mut self,
         metadata: &TableMetadata,
@@ -165,22 +119,14 @@ impl<'a> Walker<'a> {
             .retain(|snapshot| snapshot.manifest_list.as_ref().is_none_or(|list| self.read_lists.insert(list.clone())));
 
         let mut found: HashMap<String, (ManifestFile, Role)> = HashMap::new();
-        let reader = &self.reader;
-        let mut lists = stream::iter(0..unread.len())
-            .map(|index| {
-                let snapshot = unread[index];
-                async move { Ok::<_, Failure>((snapshot, reader.manifests_of(snapshot, holder).await?)) }
-            })
-            .buffer_unordered(CONCURRENT_READS);
-        while let Some((snapshot, (manifests, size))) = lists.try_next().await? {
+        let mut lists = self.reader.lists(unread, holder).boxed();
+        while let Some(Listed { snapshot, file, found: listed }) = lists.try_next().await? {
+            let (manifests, size) = whole(listed, &file)?;
             let role = if heads.contains(&snapshot.snapshot_id) { Role::Head } else { Role::History };
             if let Some(list) = &snapshot.manifest_list {
                 visit(&absolute(list, holder)?, role, size)?;
             }
-            let listed = manifests.iter().try_fold(0_i64, |sum, manifest| sum.checked_add(manifest.live_files?));
-            if let (Some(total), Some(listed)) = (snapshot.summary.total_files(), listed) {
-                self.shortfalls.insert(snapshot.snapshot_id, total.saturating_sub(listed));
-            }
+            self.shortfalls.note(snapshot, &manifests);
             for manifest in manifests.into_iter().filter(|manifest| !self.read_manifests.contains(&manifest.path)) {
                 match found.get_mut(&manifest.path) {
                     Some(known) if role == Role::Head => known.1 = role,
@@ -194,28 +140,7 @@ impl<'a> Walker<'a> {
         Ok(found.into_values().collect())
     }
 
-    /// Nothing records a manifest list's length, and one that is cut between two blocks is valid Avro. Its snapshot's
-    /// totals are the only witness. Totals that are merely wrong are carried from parent to child; a cut is not.
     pub fn check_lists_are_whole(&self, metadata: &TableMetadata, holder: &Location) -> Result<(), Failure> {
-        let shortfall = |id: i64| self.shortfalls.get(&id).copied().filter(|missing| *missing > 0);
-        let mut carried = HashSet::new();
-        for snapshot in &metadata.snapshots {
-            if let Some(parent) =
-                snapshot.parent_snapshot_id.filter(|id| shortfall(*id) == shortfall(snapshot.snapshot_id))
-            {
-                carried.extend([parent, snapshot.snapshot_id]);
-            }
-        }
-        for snapshot in metadata.snapshots.iter().filter(|snapshot| !carried.contains(&snapshot.snapshot_id)) {
-            if let (Some(missing), Some(list)) = (shortfall(snapshot.snapshot_id), &snapshot.manifest_list) {
-                let problem = format!(
-                    "it names {missing} fewer files than the summary of snapshot {} counts \
-                     (if the summary is what is wrong, a commit on top of that snapshot clears this)",
-                    snapshot.snapshot_id
-                );
-                return Err(FormatError::Damaged(problem).in_file(&absolute(list, holder)?.to_location()));
-            }
-        }
-        Ok(())
+        self.shortfalls.check(metadata, holder)
     }
 }

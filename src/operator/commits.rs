@@ -10,7 +10,9 @@ use super::context::Context;
 use super::launch;
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::condition::{self, COMMITTED};
-use crate::api::{LocalRef, MaintenanceRun, MaintenanceRunSpec, Table, TableStatus, Task, UnsettledCommit, names};
+use crate::api::{
+    LocalRef, MaintenanceRun, MaintenanceRunSpec, ReplicaTarget, Table, TableStatus, Task, UnsettledCommit, names,
+};
 
 const SHORTEST_PAUSE_SECONDS: i64 = 5;
 const LONGEST_PAUSE_SECONDS: i64 = 3600;
@@ -22,32 +24,52 @@ pub async fn announce(run: &MaintenanceRun, table: &Table, context: &Context) ->
     let (mut status, id) = (table.status.clone().unwrap_or_default(), run.uid().unwrap_or_default());
     if run.spec.may_commit() && status.committing_run.as_ref().is_none_or(|known| known.id != id) {
         give_up_on_committer(&mut status, table);
-        status.committing_run =
-            Some(UnsettledCommit { id, run_name: run.metadata.name.clone(), since: condition::now(), can_land: true });
+        status.committing_run = Some(unsettled(&id, run, table));
         context.write_status(table, status).await?;
     }
     Ok(())
 }
 
-/// A worker that fell silent may have sent anything.
-fn give_up_on_committer(status: &mut TableStatus, table: &Table) {
-    if let Some(silent) = status.committing_run.take() {
-        take_in(status, table, &CommitNews { id: silent.id, state: CommitState::Open }, silent.run_name);
+/// The replicas that a run may commit to, or learn of commits at.
+pub fn replicas_in_reach(run: &MaintenanceRun, table: &Table) -> Vec<ReplicaTarget> {
+    let mut replicas = run.spec.replicas();
+    if run.spec.tasks.iter().any(|task| task.resolve_commits.is_some()) {
+        let unsettled = table.status.iter().flat_map(|status| &status.unsettled_commits);
+        for replica in unsettled.flat_map(|known| &known.replicas) {
+            replicas.extend((!replicas.contains(replica)).then(|| replica.clone()));
+        }
+    }
+    replicas
+}
+
+/// A commit that `run` made, or told of.
+fn unsettled(id: &str, run: &MaintenanceRun, table: &Table) -> UnsettledCommit {
+    let is_own = run.metadata.uid.as_deref() == Some(id);
+    let only_copies = run.spec.tasks.iter().all(|task| task.copy_table.is_some());
+    UnsettledCommit {
+        id: id.to_owned(),
+        run_name: run.metadata.name.clone().filter(|_| is_own),
+        since: condition::now(),
+        can_land: true,
+        replicas: replicas_in_reach(run, table),
+        only_replicas: only_copies || (is_own && !run.spec.changes_own_table()),
     }
 }
 
-fn take_in(status: &mut TableStatus, table: &Table, news: &CommitNews, run_name: Option<String>) {
+/// A worker that fell silent may have sent anything.
+fn give_up_on_committer(status: &mut TableStatus, table: &Table) {
+    if let Some(silent) = status.committing_run.take() {
+        take_in(status, table, &CommitNews { id: silent.id.clone(), state: CommitState::Open }, silent);
+    }
+}
+
+fn take_in(status: &mut TableStatus, table: &Table, news: &CommitNews, if_new: UnsettledCommit) {
     let can_land = news.state == CommitState::Open;
     match status.unsettled_commits.iter_mut().find(|known| known.id == news.id) {
         _ if news.state.is_settled() => status.unsettled_commits.retain(|known| known.id != news.id),
         Some(known) if known.can_land == can_land => return,
         Some(known) => known.can_land = can_land,
-        None => status.unsettled_commits.push(UnsettledCommit {
-            id: news.id.clone(),
-            run_name,
-            since: condition::now(),
-            can_land,
-        }),
+        None => status.unsettled_commits.push(UnsettledCommit { since: condition::now(), can_land, ..if_new }),
     }
     // The latest news stands, unless a commit can still land.
     let open = status.unsettled_commits.iter().find(|known| known.can_land);
@@ -69,7 +91,7 @@ pub async fn hand_over(run: &MaintenanceRun, news: &[CommitNews], context: &Cont
             condition::set(&mut earlier_status.conditions, COMMITTED, &news.verdict(), earlier.metadata.generation);
             context.write_status(earlier.as_ref(), earlier_status).await?;
         }
-        take_in(&mut status, &table, news, run.metadata.name.clone().filter(|_| news.id == own_id));
+        take_in(&mut status, &table, news, unsettled(&news.id, run, &table));
     }
     context.write_status(table.as_ref(), status).await.map(drop)
 }

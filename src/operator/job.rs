@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::{
 use kube::Resource;
 use kube::api::ObjectMeta;
 
-use crate::api::protocol::{Work, WorkOrder, secret_prefix};
+use crate::api::protocol::{Work, WorkOrder, secret_prefixes};
 use crate::api::{CatalogSpec, WorkerSpec, names};
 
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "lakewarden");
@@ -110,10 +110,15 @@ fn container(request: &JobRequest<'_>, worker: &WorkerSpec, defaults: &WorkerDef
         mounts.push(mount(SCRATCH_VOLUME, SCRATCH_DIRECTORY));
     }
     mounts.extend(worker.volume_mounts.clone());
+    let targets = match &request.work {
+        Work::Run(run) => run.targets.values().collect(),
+        Work::Survey(_) => Vec::new(),
+    };
+    let of_targets = targets.into_iter().enumerate().flat_map(|(index, catalog)| secret_prefixes(catalog, Some(index)));
     // As variables, because the pod's status then names a missing Secret; for a volume only an Event would.
-    let secrets = request.catalog.properties_from.iter().enumerate().map(|(index, source)| EnvFromSource {
-        prefix: Some(secret_prefix(index)),
-        secret_ref: Some(SecretEnvSource { name: source.secret_ref.name.clone(), optional: None }),
+    let secrets = secret_prefixes(request.catalog, None).chain(of_targets).map(|(name, prefix)| EnvFromSource {
+        prefix: Some(prefix),
+        secret_ref: Some(SecretEnvSource { name: name.to_owned(), optional: None }),
         config_map_ref: None,
     });
     let order_file = format!("{ORDER_DIRECTORY}/{ORDER_FILE}");

@@ -9,6 +9,7 @@ mod job;
 mod launch;
 mod policy;
 mod probes;
+mod replicas;
 mod round;
 mod run;
 mod table;

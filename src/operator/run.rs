@@ -19,7 +19,7 @@ use super::launch::{self, Creation, STARTING_POLL};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED, Verdict};
 use crate::api::protocol::{RunOrder, Work};
-use crate::api::{Catalog, Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, names, validate};
+use crate::api::{Catalog, CatalogSpec, Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, names, validate};
 
 pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube::Result<Action> {
     let (run, context) = (run.as_ref(), context.as_ref());
@@ -67,8 +67,19 @@ fn target(run: &MaintenanceRun, context: &Context) -> Result<(Arc<Table>, Arc<Ca
     let table = named(&context.cache.tables, run, name).ok_or_else(|| {
         Reason::TableNotFound.because(format!("There is no Table {name} in this namespace. Apply it."))
     })?;
-    let catalog = super::table::catalog_of(&table, context)?;
+    let catalog = super::table::catalog_named(&table.spec.catalog_ref.name, &table, context)?;
+    for reference in run.spec.replicas().into_iter().filter_map(|replica| replica.target_catalog_ref) {
+        super::table::catalog_named(&reference.name, &table, context)?;
+    }
     Ok((table, catalog))
+}
+
+/// Only a run that resolves commits is given the credentials of the replicas that other runs have written to.
+fn target_catalogs(run: &MaintenanceRun, table: &Table, context: &Context) -> BTreeMap<String, CatalogSpec> {
+    let references =
+        commits::replicas_in_reach(run, table).into_iter().filter_map(|replica| replica.target_catalog_ref);
+    let catalogs = references.filter_map(|reference| named(&context.cache.catalogs, run, &reference.name));
+    catalogs.map(|catalog| (catalog.name_any(), CatalogSpec { worker: None, ..catalog.spec.clone() })).collect()
 }
 
 /// Trouble that may pass holds the run until its time is up, and is then the reason that it failed.
@@ -175,7 +186,7 @@ async fn follow(
 /// What held the run up when its status was last written.
 fn last_trouble(run: &MaintenanceRun) -> Option<Failure> {
     let condition = run.summary()?;
-    let reason: Reason = serde_json::from_value(condition.reason.as_str().into()).ok()?;
+    let reason = Reason::named(&condition.reason)?;
     (![Reason::Starting, Reason::Running].contains(&reason)).then(|| reason.because(&condition.message))
 }
 
@@ -191,7 +202,7 @@ async fn start(
         Err(missing) => return Ok(wait_or_give_up(missing, run, false)),
     };
     commits::announce(run, &table, context).await?;
-    let unsettled = table.status.iter().flat_map(|status| &status.unsettled_commits).map(|known| known.id.clone());
+    let unsettled = table.status.iter().flat_map(|status| status.unsettled_commits.clone());
     let labels = [(names::RUN_LABEL, run.name_any()), (names::TABLE_LABEL, table.name_any())];
     let request = JobRequest {
         name: job_name(run),
@@ -205,6 +216,7 @@ async fn start(
             deadline,
             id: run.uid().unwrap_or_default(),
             unsettled: unsettled.collect(),
+            targets: target_catalogs(run, &table, context),
         })),
         resources: run.spec.resources.as_ref(),
         timeout: run.spec.timeout(),

@@ -6,8 +6,8 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
 use super::cache::{named, owner_name};
-use super::commits;
 use super::context::{Context, Managed};
+use super::{commits, replicas};
 use crate::api::condition::{self, READY, Verdict};
 use crate::api::{
     Catalog, Failure, MaintenancePolicy, MaintenanceRun, PolicyRecord, Reason, RunRecord, Table, TableStatus, validate,
@@ -23,12 +23,12 @@ pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result
     runs.sort_by_cached_key(|run| (run.creation_timestamp(), run.name_any()));
     runs.iter().for_each(|run| record(&mut status, run));
     status.policies.retain(|record| named(&context.cache.policies, table, &record.name).is_some());
+    replicas::refresh(&mut status, table, &runs, &context);
     commits::refresh(&mut status, table, &context);
     commits::resolve_when_due(&context.write_status(table, status).await?, &context).await
 }
 
-pub fn catalog_of(table: &Table, context: &Context) -> Result<Arc<Catalog>, Failure> {
-    let name = &table.spec.catalog_ref.name;
+pub fn catalog_named(name: &str, table: &Table, context: &Context) -> Result<Arc<Catalog>, Failure> {
     named(&context.cache.catalogs, table, name).ok_or_else(|| {
         Reason::CatalogNotFound.because(format!("There is no Catalog {name} in this namespace. Apply it."))
     })
@@ -36,7 +36,10 @@ pub fn catalog_of(table: &Table, context: &Context) -> Result<Arc<Catalog>, Fail
 
 /// `None` while the last survey's word stands.
 fn readiness(table: &Table, context: &Context) -> Option<Verdict> {
-    let catalog = match validate::table(&table.spec).into_result().and_then(|()| catalog_of(table, context)) {
+    let catalog = match validate::table(&table.spec)
+        .into_result()
+        .and_then(|()| catalog_named(&table.spec.catalog_ref.name, table, context))
+    {
         Ok(catalog) => catalog,
         Err(failure) => return Some(failure.into()),
     };

@@ -85,7 +85,10 @@ impl Triggers {
     pub fn policy_changed(&self, cache: &Cache, policy: &MaintenancePolicy) {
         let name = policy.name_any();
         self.policies.name(policy, &name);
-        if named(&cache.policies, policy, &name).is_none() {
+        let is_gone = named(&cache.policies, policy, &name).is_none();
+        let is_edited =
+            policy.status.as_ref().and_then(|status| status.observed_generation) != policy.metadata.generation;
+        if is_gone || is_edited {
             self.tables.all(beside(&cache.tables, policy, |table| table.policy_record(&name).is_some()));
         }
     }

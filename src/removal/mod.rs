@@ -116,12 +116,13 @@ impl Removal<'_> {
         let (deleted, failed) = (removed.deleted.files, removed.failed.files);
         if let Some(first_error) = first_error {
             return Err(Reason::DeleteFailed.because(format!(
-                "{failed} of {doomed} files could not be deleted; the first was {first_error}. Mend that, and the next orphan scan removes them."
+                "{failed} of {doomed} files could not be deleted; the first was {first_error}. Mend that, and the next orphan scan or prune removes them."
             )));
         }
         if deleted < doomed {
-            let message =
-                format!("Stopped after deleting {deleted} of {doomed} files. The next orphan scan finds the rest.");
+            let message = format!(
+                "Stopped after deleting {deleted} of {doomed} files. The next orphan scan or prune finds the rest."
+            );
             return Err(Reason::Interrupted.because(message));
         }
         written

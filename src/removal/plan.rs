@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::guards;
 use crate::api::Failure;
-use crate::api::location::Location;
+use crate::api::location::{Location, StoreId, below};
 use crate::catalog::{Connection, LoadedTable};
 use crate::storage::spool::Spool;
 
@@ -72,5 +72,38 @@ impl Plan {
     pub fn push(&mut self, candidate: &Candidate) -> Result<(), Failure> {
         if candidate.keep.is_some() { &mut self.kept } else { &mut self.doomed }.add(candidate.size);
         self.candidates.push(candidate)
+    }
+
+    /// Adds a file that metadata named, which unlike a listed one may be anywhere. `was_normal` says whether its path
+    /// was written without `//` and the like.
+    pub async fn push_recorded(
+        &mut self,
+        connection: &Connection,
+        text: &str,
+        size: i64,
+        was_normal: bool,
+    ) -> Result<(), Failure> {
+        let (Ok(file), root) = (Location::parse(text), &self.directory) else { return Ok(()) };
+        let store = file.store_id();
+        // In a table on S3, a path without a scheme is no file of the worker's own disk.
+        let is_reachable = matches!(store, StoreId::S3 { .. }) || store == root.store_id();
+        let keep = if !is_reachable {
+            Some(Keep::UnsupportedStore)
+        } else if store != StoreId::Local && (!was_normal || text.contains(char::is_control)) {
+            Some(Keep::IrregularName)
+        } else if !root.contains(&file) && !guards::is_allowed(connection, &file).await? {
+            Some(Keep::LocationNotAllowed)
+        } else {
+            None
+        };
+        // Outside the table, one directory for a whole bucket keeps the batches large.
+        let directory = match store {
+            _ if root.contains(&file) => None,
+            StoreId::Local => file.parent(),
+            _ => Some(file.with_path("")),
+        };
+        let key = below(directory.as_ref().unwrap_or(root).path(), file.path()).unwrap_or_default().to_owned();
+        let keep = keep.or(key.is_empty().then_some(Keep::IrregularName));
+        self.push(&Candidate { directory: directory.map(|directory| directory.to_string()), key, size, keep })
     }
 }

@@ -3,10 +3,12 @@
 //! `object_store` reads and writes. Listing and deleting are our own, because its listings follow symbolic links,
 //! turn the key `a/` into `a` and fail on one odd key, and its bulk delete does not say what became of each file.
 
+pub mod holdings;
 pub mod http;
 mod local;
 mod s3;
 pub mod spool;
+pub mod transfer;
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -28,7 +30,7 @@ use crate::api::location::{Location, StoreId, unsupported_store};
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason};
 
-/// The largest metadata file, manifest list or manifest that is read.
+/// The largest metadata file, manifest list, manifest or position delete file that is read.
 pub const MAX_READ_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -129,6 +131,16 @@ pub trait Store: Send + Sync {
 
     /// Deletes exactly these keys, and answers for each in order.
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>>;
+
+    /// Equal for two stores between which a server can copy.
+    fn server(&self) -> Option<&str> {
+        None
+    }
+
+    /// Has the server copy `source`, a file of any store on it, with this store's credentials.
+    async fn copy_on_server(&self, _source: &Location, _target: &Location, _size: u64) -> Result<(), StoreError> {
+        Err(StoreError::Other("this store has no server".to_owned()))
+    }
 }
 
 /// `Path::from` would percent-encode the key a second time.
@@ -143,6 +155,10 @@ impl dyn Store {
             return Err(StoreError::Other(format!("it is larger than the limit of {MAX_READ_BYTES} bytes")));
         }
         Ok(object.bytes().await?)
+    }
+
+    pub async fn size(&self, location: &Location) -> Result<i64, StoreError> {
+        Ok(self.objects().head(&object_path(location)?).await?.size.cast_signed())
     }
 
     /// Replaces the file in one step, and holds only a part of it in memory.
@@ -196,6 +212,11 @@ pub struct Stores {
 impl Stores {
     pub fn new(properties: Properties) -> Self {
         Self { properties, opened: Mutex::default() }
+    }
+
+    /// Whether it has been given keys or an endpoint for S3, as opposed to whatever the environment holds.
+    pub fn is_set_up_for_s3(&self) -> bool {
+        self.properties.first(&["s3.endpoint", "s3.access-key-id", "client.access-key-id"]).is_some()
     }
 
     pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Failure> {

@@ -35,6 +35,11 @@ impl<T: Serialize> Spool<T> {
         self.file.write_all(b"\n").map_err(scratch_failure)
     }
 
+    /// For a list that is only ever read as [`Spool::bytes`].
+    pub fn push_line(&mut self, line: &str) -> Result<(), Failure> {
+        writeln!(self.file, "{line}").map_err(scratch_failure)
+    }
+
     pub fn bytes(&mut self) -> Result<impl BufRead + Send, Failure> {
         self.file.rewind().map_err(scratch_failure)?;
         Ok(BufReader::with_capacity(BUFFER_BYTES, self.file.get_mut()))

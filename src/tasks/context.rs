@@ -1,5 +1,6 @@
 //! What the tasks of one run share.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::TaskError;
+use super::replica::Records;
 use crate::api::location::Location;
 use crate::api::progress::Progress;
-use crate::api::{Failure, Reason, names};
-use crate::catalog::{LoadedTable, TableHandle};
+use crate::api::{Failure, LocalRef, Reason, names};
+use crate::catalog::{Connection, LoadedTable, TableHandle};
 use crate::commit::{Committer, Ledger};
 use crate::removal::{DeleteFunction, Header, Plan, Removal, Removed};
 
@@ -19,6 +21,8 @@ const DEFAULT_CONCURRENT_DELETES: usize = 8;
 #[derive(Clone)]
 pub struct TaskContext {
     pub table: TableHandle,
+    /// The Catalogs that tasks name as targets.
+    pub catalogs: Arc<BTreeMap<String, Connection>>,
     pub run_name: String,
     pub dry_run: bool,
     pub report_directory: Option<PathBuf>,
@@ -43,6 +47,7 @@ impl TaskContext {
     pub fn alone(table: &TableHandle) -> Self {
         Self {
             table: table.clone(),
+            catalogs: Arc::default(),
             run_name: "library".to_owned(),
             dry_run: false,
             report_directory: None,
@@ -53,7 +58,18 @@ impl TaskContext {
     }
 
     pub fn committer(&self) -> Committer<'_> {
-        Committer { table: &self.table, ledger: &self.ledger, stop: &self.stop, dry_run: self.dry_run }
+        self.committer_of(&self.table)
+    }
+
+    pub fn committer_of<'a>(&'a self, table: &'a TableHandle) -> Committer<'a> {
+        Committer { table, ledger: &self.ledger, stop: &self.stop, dry_run: self.dry_run }
+    }
+
+    /// Without a reference, the table's own.
+    pub fn catalog(&self, reference: Option<&LocalRef>) -> Result<&Connection, Failure> {
+        let Some(LocalRef { name }) = reference else { return Ok(&self.table.connection) };
+        let missing = || format!("targetCatalogRef: there is no Catalog {name} in this namespace. Apply it.");
+        self.catalogs.get(name).ok_or_else(|| Reason::CatalogNotFound.because(missing()))
     }
 
     /// For work that deletes nothing, and so can be dropped at any point.
@@ -61,12 +77,23 @@ impl TaskContext {
         self.committer().unless_stopped(work).await
     }
 
+    /// The table, and why a task that changes it does not apply, if it is a replica.
+    pub async fn load_to_change(&self) -> Result<(LoadedTable, Option<String>), Failure> {
+        let load = async {
+            let table = self.table.load().await?;
+            let origin = Records::of(&self.table.connection, &table.home()).origin().await?;
+            let is_replica = origin.is_some_and(|origin| !origin.promoted);
+            Ok((table, is_replica.then(|| "It is a replica, which only copyTable changes.".to_owned())))
+        };
+        self.unless_stopped(Box::pin(load)).await
+    }
+
     /// Applies the plan, or in a dry run only reports it.
     pub async fn remove(&self, table: &LoadedTable, plan: Plan, deletion: Deletion) -> Result<Removed, Failure> {
         let connection = &self.table.connection;
         let reports = match &self.report_directory {
             Some(directory) => local_directory(directory)?,
-            None => connection.state_location(table).join("reports"),
+            None => connection.state_location(&table.home()).join("reports"),
         };
         let (run, unique) = (names::label_value(&self.run_name), uuid::Uuid::new_v4().simple().to_string());
         let name = format!("{}-{run}-{}.jsonl", chrono::Utc::now().format("%Y%m%dT%H%M%SZ"), &unique[..8]);
@@ -89,7 +116,11 @@ impl TaskContext {
             Ok((result, Some(failure))) => (Some(Box::new(result)), failure),
             Err(failure) => (None, failure),
         };
-        Err(TaskError { failure: self.table.connection.redact_failure(failure), result })
+        let connections = self.catalogs.values().chain([&self.table.connection]);
+        Err(TaskError {
+            failure: connections.fold(failure, |failure, connection| connection.redact_failure(failure)),
+            result,
+        })
     }
 }
 

@@ -1,14 +1,24 @@
 //! The maintenance tasks. Each makes a plan first, and then applies it.
 
 mod context;
+mod copy;
 mod expiry;
 mod orphans;
+mod promote;
+mod relocation;
+pub(crate) mod replica;
 mod resolve;
+mod rewrite;
+mod verify;
 
 pub(crate) use context::TaskContext;
+pub use copy::CopyTable;
 pub use expiry::ExpireSnapshots;
 pub use orphans::DeleteOrphanFiles;
+pub use promote::PromoteReplica;
 pub use resolve::ResolveCommits;
+pub use rewrite::RewriteTablePath;
+pub use verify::VerifyTable;
 
 use crate::api::Failure;
 

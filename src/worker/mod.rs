@@ -2,6 +2,7 @@
 
 pub mod pod;
 pub mod run;
+pub mod status;
 mod survey;
 
 use tokio::signal::unix::{SignalKind, signal};

@@ -13,7 +13,7 @@ use super::run::Run;
 use super::survey::survey;
 use crate::api::progress::Progress;
 use crate::api::protocol::{self, RunOrder, Summary, Work, WorkOrder};
-use crate::api::{Failure, Reason, names};
+use crate::api::{CatalogSpec, Failure, Reason, names};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 
@@ -22,9 +22,9 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 pub async fn work(order_file: &Path, digest: &str, stop: &CancellationToken) -> Summary {
     let worked = async {
         let order = read_order(order_file, digest)?;
-        let connection = Connection::new(&order.catalog, secret_properties(order.catalog.properties_from.len()))?;
+        let connection = Connection::new(&order.catalog, secret_properties(&order.catalog, None))?;
         match order.work {
-            Work::Run(run) => Ok(execute(&run, &connection, stop).await),
+            Work::Run(run) => execute(&run, &connection, stop).await,
             Work::Survey(targets) => {
                 let surveyed = stop.run_until_cancelled(survey(&connection, targets, print_line)).await;
                 surveyed
@@ -54,13 +54,13 @@ fn read_order(file: &Path, digest: &str) -> Result<WorkOrder, Failure> {
     Ok(order)
 }
 
-fn secret_properties(secrets: usize) -> BTreeMap<String, String> {
-    let of_secret = |prefix: String| {
+fn secret_properties(catalog: &CatalogSpec, target: Option<usize>) -> BTreeMap<String, String> {
+    let of_secret = |(_, prefix): (&str, String)| {
         std::env::vars_os().filter_map(move |(name, value)| {
             Some((name.to_str()?.strip_prefix(&prefix)?.to_owned(), value.to_string_lossy().into_owned()))
         })
     };
-    (0..secrets).map(protocol::secret_prefix).flat_map(of_secret).collect()
+    protocol::secret_prefixes(catalog, target).flat_map(of_secret).collect()
 }
 
 fn print_line<T: Serialize>(line: &T) {
@@ -70,13 +70,20 @@ fn print_line<T: Serialize>(line: &T) {
     }
 }
 
-async fn execute(order: &RunOrder, connection: &Connection, stop: &CancellationToken) -> Summary {
+async fn execute(order: &RunOrder, connection: &Connection, stop: &CancellationToken) -> Result<Summary, Failure> {
+    let mut catalogs = BTreeMap::new();
+    for (index, (name, spec)) in order.targets.iter().enumerate() {
+        let connection = Connection::new(spec, secret_properties(spec, Some(index)));
+        let named = |failure: Failure| failure.reason.because(format!("The Catalog {name}: {}", failure.message));
+        catalogs.insert(name.clone(), connection.map_err(named)?);
+    }
     let progress = Arc::<Progress>::default();
     let run = Run {
         name: &order.name,
         spec: &order.spec,
         table: &order.table,
         connection,
+        catalogs: Arc::new(catalogs),
         report_directory: None,
         progress: &progress,
         ledger: Arc::new(Ledger::new(order.id.clone(), order.unsettled.clone())),
@@ -85,7 +92,7 @@ async fn execute(order: &RunOrder, connection: &Connection, stop: &CancellationT
     let logger = tokio::spawn(log_progress(progress.clone()));
     let summary = run.execute(left, stop).await;
     logger.abort();
-    summary
+    Ok(summary)
 }
 
 async fn log_progress(progress: Arc<Progress>) {
@@ -97,6 +104,8 @@ async fn log_progress(progress: Arc<Progress>) {
             manifests = progress.manifests.get(),
             finished_deletes = progress.finished_deletes.get(),
             deletes = progress.deletes.get(),
+            finished_copies = progress.finished_copies.get(),
+            copies = progress.copies.get(),
             "progress"
         );
     }

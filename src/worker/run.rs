@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,7 +11,10 @@ use crate::api::protocol::Summary;
 use crate::api::{Failure, MaintenanceRunSpec, Reason, TableSpec, Task, TaskResult};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
-use crate::tasks::{DeleteOrphanFiles, ExpireSnapshots, ResolveCommits, TaskContext, TaskError};
+use crate::tasks::{
+    CopyTable, DeleteOrphanFiles, ExpireSnapshots, PromoteReplica, ResolveCommits, RewriteTablePath, TaskContext,
+    TaskError, VerifyTable,
+};
 
 /// One run, in a Job or on the command line.
 pub struct Run<'a> {
@@ -18,6 +22,8 @@ pub struct Run<'a> {
     pub spec: &'a MaintenanceRunSpec,
     pub table: &'a TableSpec,
     pub connection: &'a Connection,
+    /// The Catalogs that its replicas are in, by name.
+    pub catalogs: Arc<BTreeMap<String, Connection>>,
     pub report_directory: Option<&'a Path>,
     pub progress: &'a Arc<Progress>,
     pub ledger: Arc<Ledger>,
@@ -48,6 +54,7 @@ impl Run<'_> {
         };
         let context = TaskContext {
             table,
+            catalogs: self.catalogs.clone(),
             run_name: self.name.to_owned(),
             dry_run: self.spec.dry_run,
             report_directory: self.report_directory.map(Path::to_owned),
@@ -71,13 +78,27 @@ impl Run<'_> {
 }
 
 async fn perform(task: Task, context: TaskContext, result: &mut TaskResult) -> Result<(), Failure> {
-    match (task.delete_orphan_files, task.expire_snapshots, task.resolve_commits) {
-        (Some(spec), ..) => {
+    match task {
+        Task { delete_orphan_files: Some(spec), .. } => {
             keep(DeleteOrphanFiles::within(context, spec).execute().await, &mut result.delete_orphan_files)
         }
-        (_, Some(spec), _) => keep(ExpireSnapshots { context, spec }.execute().await, &mut result.expire_snapshots),
-        (.., Some(spec)) => keep(ResolveCommits { context, spec }.execute().await, &mut result.resolve_commits),
-        (None, None, None) => Err(Reason::InvalidSpec.because("A task is not one that this version knows.")),
+        Task { expire_snapshots: Some(spec), .. } => {
+            keep(ExpireSnapshots { context, spec }.execute().await, &mut result.expire_snapshots)
+        }
+        Task { resolve_commits: Some(spec), .. } => {
+            keep(ResolveCommits { context, spec }.execute().await, &mut result.resolve_commits)
+        }
+        Task { rewrite_table_path: Some(spec), .. } => {
+            keep(RewriteTablePath { context, spec }.execute().await, &mut result.rewrite_table_path)
+        }
+        Task { copy_table: Some(spec), .. } => {
+            keep(CopyTable { context, spec }.execute().await, &mut result.copy_table)
+        }
+        Task { verify_table: Some(_), .. } => keep(VerifyTable { context }.execute().await, &mut result.verify_table),
+        Task { promote_replica: Some(spec), .. } => {
+            keep(PromoteReplica { context, spec }.execute().await, &mut result.promote_replica)
+        }
+        _ => Err(Reason::InvalidSpec.because("A task is not one that this version knows.")),
     }
 }
 

@@ -49,4 +49,7 @@ pub struct ExpireSnapshotsResult {
     /// The JSON-lines report, which names the snapshots and has a line for each file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
+    /// Why the task did not apply to this table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Option<String>,
 }

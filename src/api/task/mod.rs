@@ -1,13 +1,22 @@
+mod copy;
 mod expiry;
 mod orphans;
+mod promote;
 mod resolve;
+mod verify;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::copy::{
+    CopyTableResult, CopyTableSpec, MAX_PREFIXES, OnDiverged, PrefixPair, RewriteTablePathResult, RewriteTablePathSpec,
+    Verification,
+};
 pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSpec};
 pub use self::orphans::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode};
+pub use self::promote::{PromoteReplicaResult, PromoteReplicaSpec};
 pub use self::resolve::{ResolveCommitsResult, ResolveCommitsSpec};
+pub use self::verify::{VerifyTableResult, VerifyTableSpec};
 use super::is_default;
 
 /// All of a run's results must fit in a termination message.
@@ -17,7 +26,8 @@ pub const MAX_TASKS: usize = 10;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits)].exists_one(set, set)",
+    "rule": "[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), \
+        has(self.copyTable), has(self.verifyTable), has(self.promoteReplica)].exists_one(set, set)",
     "message": "name exactly one task; for its defaults write deleteOrphanFiles: {}"
 }]))]
 #[non_exhaustive]
@@ -31,6 +41,18 @@ pub struct Task {
     /// Settles commits whose state is unknown. The operator starts this by itself.
     #[serde(skip_serializing_if = "is_default")]
     pub resolve_commits: Option<ResolveCommitsSpec>,
+    /// Stages the metadata for other prefixes, and lists the files to copy there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rewrite_table_path: Option<RewriteTablePathSpec>,
+    /// Copies what a replica lacks, verifies it, and publishes it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copy_table: Option<CopyTableSpec>,
+    /// Checks that everything the table reaches is there at its recorded size.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verify_table: Option<VerifyTableSpec>,
+    /// Makes a replica a table of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub promote_replica: Option<PromoteReplicaSpec>,
 }
 
 /// What one task did. Exactly one field is set.
@@ -47,37 +69,72 @@ pub struct TaskResult {
     /// The result of resolveCommits.
     #[serde(skip_serializing_if = "is_default")]
     pub resolve_commits: Option<ResolveCommitsResult>,
+    /// The result of rewriteTablePath.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rewrite_table_path: Option<RewriteTablePathResult>,
+    /// The result of copyTable.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copy_table: Option<CopyTableResult>,
+    /// The result of verifyTable.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verify_table: Option<VerifyTableResult>,
+    /// The result of promoteReplica.
+    #[serde(skip_serializing_if = "is_default")]
+    pub promote_replica: Option<PromoteReplicaResult>,
 }
 
 impl TaskResult {
     pub(crate) fn report_location(&self) -> Option<&String> {
         let orphans = self.delete_orphan_files.as_ref().map(|result| &result.report_location);
-        orphans.or(self.expire_snapshots.as_ref().map(|result| &result.report_location))?.as_ref()
+        let expiry = self.expire_snapshots.as_ref().map(|result| &result.report_location);
+        orphans.or(expiry).or(self.copy_table.as_ref().map(|result| &result.report_location))?.as_ref()
     }
 
-    pub(crate) fn report_location_mut(&mut self) -> Option<&mut Option<String>> {
-        let orphans = self.delete_orphan_files.as_mut().map(|result| &mut result.report_location);
-        orphans.or(self.expire_snapshots.as_mut().map(|result| &mut result.report_location))
+    /// The fields that may be long, the least needed first.
+    pub(crate) fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
+        let mut texts = Vec::new();
+        texts.extend(self.delete_orphan_files.iter_mut().map(|result| &mut result.report_location));
+        texts.extend(self.expire_snapshots.iter_mut().map(|result| &mut result.report_location));
+        texts.extend(self.promote_replica.iter_mut().map(|result| &mut result.metadata_location));
+        if let Some(result) = &mut self.rewrite_table_path {
+            texts.extend([&mut result.staging_location, &mut result.file_list_location, &mut result.latest_version]);
+        }
+        if let Some(result) = &mut self.copy_table {
+            texts.extend([&mut result.report_location, &mut result.metadata_location, &mut result.source_version]);
+        }
+        texts
+    }
+
+    pub(crate) fn skipped(&self) -> Option<&String> {
+        let orphans = self.delete_orphan_files.as_ref().map(|result| &result.skipped);
+        orphans.or(self.expire_snapshots.as_ref().map(|result| &result.skipped))?.as_ref()
     }
 
     pub(crate) fn sentence(&self, dry_run: bool) -> String {
-        match (&self.delete_orphan_files, &self.expire_snapshots, &self.resolve_commits) {
-            (Some(result), ..) => {
-                let done = if dry_run { "Dry run: would delete" } else { "Deleted" };
-                format!(
-                    "{done} {} of {} files ({} bytes).",
-                    result.orphan_files, result.listed_files, result.orphan_bytes
-                )
-            }
-            (_, Some(result), _) => {
-                let done = if dry_run { "Dry run: would expire" } else { "Expired" };
-                let (files, bytes) = (result.expired_files, result.expired_bytes);
-                format!("{done} {} snapshots, with {files} files ({bytes} bytes).", result.expired_snapshots)
-            }
-            (.., result) => {
-                let ResolveCommitsResult { succeeded, failed, unknown, abandoned } = result.clone().unwrap_or_default();
-                format!("Commits: {succeeded} succeeded, {failed} failed, {unknown} unknown, {abandoned} abandoned.")
-            }
+        let verb = |done: &str, to_do: &str| if dry_run { format!("Dry run: would {to_do}") } else { done.to_owned() };
+        if let Some(why) = self.skipped() {
+            format!("Skipped: {why}")
+        } else if let Some(DeleteOrphanFilesResult { orphan_files, listed_files, orphan_bytes, .. }) =
+            self.delete_orphan_files
+        {
+            format!("{} {orphan_files} of {listed_files} files ({orphan_bytes} bytes).", verb("Deleted", "delete"))
+        } else if let Some(ExpireSnapshotsResult { expired_snapshots, expired_files, expired_bytes, .. }) =
+            self.expire_snapshots
+        {
+            let done = verb("Expired", "expire");
+            format!("{done} {expired_snapshots} snapshots, with {expired_files} files ({expired_bytes} bytes).")
+        } else if let Some(RewriteTablePathResult { listed_files, staged_files, .. }) = self.rewrite_table_path {
+            format!("{} {staged_files} of {listed_files} files to copy.", verb("Staged", "stage"))
+        } else if let Some(CopyTableResult { copied_files, copied_bytes, .. }) = self.copy_table {
+            format!("{} {copied_files} files ({copied_bytes} bytes).", verb("Copied", "copy"))
+        } else if let Some(VerifyTableResult { checked_files, .. }) = self.verify_table {
+            format!("Checked {checked_files} files.")
+        } else if let Some(PromoteReplicaResult { checked_files, .. }) = self.promote_replica {
+            format!("{} the replica, of {checked_files} verified files.", verb("Promoted", "promote"))
+        } else {
+            let ResolveCommitsResult { succeeded, failed, unknown, abandoned } =
+                self.resolve_commits.clone().unwrap_or_default();
+            format!("Commits: {succeeded} succeeded, {failed} failed, {unknown} unknown, {abandoned} abandoned.")
         }
     }
 }

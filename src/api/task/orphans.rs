@@ -91,4 +91,7 @@ pub struct DeleteOrphanFilesResult {
     /// The JSON-lines report, which has a line for each unreachable file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
+    /// Why the task did not apply to this table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Option<String>,
 }

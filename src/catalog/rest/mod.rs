@@ -84,11 +84,26 @@ impl RestCatalog {
         self.authorized(|| self.client.get(url).query(query), exchange::send_repeatable).await
     }
 
-    async fn table_url(&self, table: &Identifier) -> Result<String, Failure> {
+    async fn namespace_url(&self, namespace: &[String]) -> Result<String, Failure> {
         let routes = self.routes().await?;
-        let namespace: Vec<String> = table.namespace.iter().map(|level| http::encode(level)).collect();
-        let namespace = namespace.join(&routes.namespace_separator);
-        Ok(format!("{}/namespaces/{namespace}/tables/{}", routes.base, http::encode(&table.name)))
+        let levels: Vec<String> = namespace.iter().map(|level| http::encode(level)).collect();
+        Ok(format!("{}/namespaces/{}", routes.base, levels.join(&routes.namespace_separator)))
+    }
+
+    async fn table_url(&self, table: &Identifier) -> Result<String, Failure> {
+        Ok(format!("{}/tables/{}", self.namespace_url(&table.namespace).await?, http::encode(&table.name)))
+    }
+
+    /// If one cannot be made, registering says why.
+    async fn create_namespaces(&self, namespace: &[String]) -> Result<(), Failure> {
+        let url = format!("{}/namespaces", self.routes().await?.base);
+        for levels in (1..=namespace.len()).map(|depth| &namespace[..depth]) {
+            if self.get(&self.namespace_url(levels).await?, &[]).await?.status == StatusCode::NOT_FOUND {
+                let body = serde_json::json!({"namespace": levels, "properties": {}});
+                self.authorized(|| self.client.post(&url).json(&body), exchange::send_repeatable).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn routes(&self) -> Result<&Routes, Failure> {
@@ -121,10 +136,21 @@ impl Catalog for RestCatalog {
     }
 
     async fn send(&self, table: &Identifier, _base: &str, request: &Request, _stores: &Stores) -> Answer {
-        let Request::Update { body, .. } = request else { return Answer::wrong_protocol() };
+        let body = match request {
+            Request::Update { body, .. } => body.clone(),
+            Request::Register { file, .. } => serde_json::json!({"name": table.name, "metadata-location": file}),
+            _ => return Answer::wrong_protocol(),
+        };
+        let url = async {
+            if let Request::Update { .. } = request {
+                return self.table_url(table).await;
+            }
+            self.create_namespaces(&table.namespace).await?;
+            Ok(self.namespace_url(&table.namespace).await? + "/register")
+        };
         let post = async {
-            let url = self.table_url(table).await?;
-            self.authorized(|| self.client.post(&url).json(body), exchange::send_once).await
+            let url = url.await?;
+            self.authorized(|| self.client.post(&url).json(&body), exchange::send_once).await
         };
         match post.await {
             Err(failure) => Answer::Unclear(failure.message.trim_end_matches('.').to_owned()),

@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
+use crate::iceberg::avro::encode;
+
 /// Parquet with the field ids of [`schema`]: orders 1 to 3, and the same orders after a correction.
 const FIRST_ROWS: &[u8] = include_bytes!("first.parquet");
 const CORRECTED_ROWS: &[u8] = include_bytes!("corrected.parquet");
@@ -22,25 +24,19 @@ fn schema() -> Value {
     ]})
 }
 
-/// Avro's encodings of the two types that we need.
+/// One Avro record.
 #[derive(Default)]
 struct Encoder(Vec<u8>);
 
 impl Encoder {
     fn longs(mut self, numbers: &[i64]) -> Self {
-        for number in numbers {
-            let mut zigzag = (number << 1 ^ number >> 63).cast_unsigned();
-            while zigzag >= 0x80 {
-                self.0.push(zigzag as u8 | 0x80);
-                zigzag >>= 7;
-            }
-            self.0.push(zigzag as u8);
-        }
+        numbers.iter().for_each(|number| encode::integer(&mut self.0, *number));
         self
     }
 
-    fn bytes(self, bytes: impl AsRef<[u8]>) -> Self {
-        self.longs(&[bytes.as_ref().len() as i64]).raw(bytes.as_ref())
+    fn bytes(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        encode::bytes(&mut self.0, bytes.as_ref());
+        self
     }
 
     fn raw(mut self, bytes: &[u8]) -> Self {

@@ -11,7 +11,7 @@ use crate::iceberg::FormatError;
 const MAX_BLOCK_BYTES: usize = 256 << 20;
 const SYNC_BYTES: usize = 16;
 
-enum Codec {
+pub enum Codec {
     Null,
     /// Kept between blocks, since PyIceberg writes a block for each record.
     Deflate(Decompress),
@@ -21,8 +21,10 @@ enum Codec {
 
 pub struct Container<'a> {
     schema: &'a [u8],
-    codec: Codec,
-    sync: &'a [u8],
+    /// All before the first block.
+    pub header: &'a [u8],
+    pub codec: Codec,
+    pub sync: &'a [u8],
     rest: Cursor<'a>,
     block: Vec<u8>,
 }
@@ -60,7 +62,8 @@ impl<'a> Container<'a> {
             b"zstandard" => Codec::Zstandard,
             other => return Err(FormatError::Unsupported(format!("the Avro codec {}", other.escape_ascii()))),
         };
-        Ok(Self { schema, codec, sync: rest.take(SYNC_BYTES)?, rest, block: Vec::new() })
+        let sync = rest.take(SYNC_BYTES)?;
+        Ok(Self { schema, header: &file[..file.len() - rest.0.len()], codec, sync, rest, block: Vec::new() })
     }
 
     pub fn schema(&self) -> &'a [u8] {

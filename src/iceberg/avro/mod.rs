@@ -1,14 +1,19 @@
-//! Reads a few fields of an Avro file by Iceberg's field ids, and skips the rest without decoding it.
+//! Reads or replaces a few fields of an Avro file by Iceberg's field ids, and skips the rest without decoding it.
 
 mod container;
 mod cursor;
+pub mod encode;
+mod items;
 mod schema;
+mod splice;
 #[cfg(test)]
 mod tests;
 
 use self::container::Container;
 use self::cursor::Cursor;
+pub use self::items::{Items, Layout};
 use self::schema::Step;
+pub use self::splice::splice;
 use super::FormatError;
 
 /// A wanted field of one record.
@@ -19,6 +24,15 @@ pub enum Value<'a> {
     Integer(i64),
     /// Bytes, or a string that is not yet checked to be UTF-8.
     Bytes(&'a [u8]),
+    Items(Items<'a>),
+}
+
+/// A wanted field, and where its encoding lies in its record.
+#[derive(Clone, Copy)]
+struct Field<'a> {
+    value: Value<'a>,
+    start: usize,
+    end: usize,
 }
 
 impl std::fmt::Display for Value<'_> {
@@ -27,6 +41,7 @@ impl std::fmt::Display for Value<'_> {
             Self::Absent => formatter.write_str("null"),
             Self::Integer(number) => number.fmt(formatter),
             Self::Bytes(bytes) => bytes.escape_ascii().fmt(formatter),
+            Self::Items(_) => formatter.write_str("a list"),
         }
     }
 }
@@ -37,6 +52,14 @@ pub fn scan<const N: usize>(
     wanted: [&[i64]; N],
     mut visit: impl FnMut([Value<'_>; N]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
+    each_record(file, wanted, |_, fields| visit(fields.map(|field| field.value)))
+}
+
+fn each_record<const N: usize>(
+    file: &[u8],
+    wanted: [&[i64]; N],
+    mut visit: impl FnMut(&[u8], [Field<'_>; N]) -> Result<(), FormatError>,
+) -> Result<(), FormatError> {
     let mut container = Container::open(file)?;
     let steps = schema::compile(container.schema(), &wanted)?;
     while let Some((records, block)) = container.next_block()? {
@@ -46,9 +69,9 @@ pub fn scan<const N: usize>(
             return Err(FormatError::damaged("an Avro block counts more records than it can hold"));
         }
         for _ in 0..records {
-            let mut values = [Value::Absent; N];
-            walk(&steps, &mut cursor, &mut values)?;
-            visit(values)?;
+            let (from, mut fields) = (cursor.0, [Field { value: Value::Absent, start: 0, end: 0 }; N]);
+            walk(&steps, &mut cursor, from, &mut fields)?;
+            visit(&from[..from.len() - cursor.0.len()], fields)?;
         }
         if !cursor.0.is_empty() {
             return Err(FormatError::damaged("an Avro block holds more than the records that it counts"));
@@ -57,17 +80,31 @@ pub fn scan<const N: usize>(
     Ok(())
 }
 
-fn walk<'a>(steps: &[Step], cursor: &mut Cursor<'a>, values: &mut [Value<'a>]) -> Result<(), FormatError> {
+/// `from` is what the cursor held at the start of the record.
+fn walk<'a>(
+    steps: &[Step],
+    cursor: &mut Cursor<'a>,
+    from: &'a [u8],
+    fields: &mut [Field<'a>],
+) -> Result<(), FormatError> {
     for step in steps {
+        let start = from.len() - cursor.0.len();
+        let field = |value, cursor: &Cursor<'_>| Field { value, start, end: from.len() - cursor.0.len() };
         match step {
             Step::SkipFixed(size) => _ = cursor.take(*size)?,
             Step::SkipInteger => cursor.skip_integer()?,
             Step::SkipBytes => _ = cursor.bytes()?,
-            Step::ReadInteger(slot) => values[*slot] = Value::Integer(cursor.integer()?),
-            Step::ReadBytes(slot) => values[*slot] = Value::Bytes(cursor.bytes()?),
+            Step::ReadInteger(slot) => fields[*slot] = field(Value::Integer(cursor.integer()?), cursor),
+            Step::ReadBytes(slot) => fields[*slot] = field(Value::Bytes(cursor.bytes()?), cursor),
+            Step::ReadItems(slot, layout, skip) => {
+                walk(skip, cursor, from, fields)?;
+                let encoded = &from[start..from.len() - cursor.0.len()];
+                fields[*slot] = field(Value::Items(Items { layout: *layout, encoded }), cursor);
+            }
             Step::Union(branches) => {
                 let branch = branches.get(cursor.length()?);
-                walk(branch.ok_or_else(|| FormatError::damaged("an Avro union has no such branch"))?, cursor, values)?;
+                let branch = branch.ok_or_else(|| FormatError::damaged("an Avro union has no such branch"))?;
+                walk(branch, cursor, from, fields)?;
             }
             Step::SkipBlocks(item) => loop {
                 match cursor.integer()? {
@@ -76,7 +113,7 @@ fn walk<'a>(steps: &[Step], cursor: &mut Cursor<'a>, values: &mut [Value<'a>]) -
                     ..0 => _ = cursor.bytes()?,
                     // Any step takes at least a byte, so only items without steps could spin.
                     _ if item.is_empty() => {}
-                    count => (0..count).try_for_each(|_| walk(item, cursor, values))?,
+                    count => (0..count).try_for_each(|_| walk(item, cursor, from, fields))?,
                 }
             },
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value as Json;
 
+use super::Layout;
 use crate::iceberg::FormatError;
 
 /// A manifest's schema is 5 deep with about 100 types. The limits stop recursive and exploding ones.
@@ -21,6 +22,8 @@ pub enum Step {
     Union(Vec<Vec<Step>>),
     ReadInteger(usize),
     ReadBytes(usize),
+    /// An array, by the step that passes over it.
+    ReadItems(usize, Layout, Vec<Step>),
 }
 
 /// The rest of a wanted field's path of ids, and the slot for its value.
@@ -82,6 +85,16 @@ impl<'s> Compiler<'s> {
             ("null", _) => return Ok(Vec::new()),
             ("int" | "long", Some(slot)) => Step::ReadInteger(slot),
             ("string" | "bytes", Some(slot)) => Step::ReadBytes(slot),
+            ("array", Some(slot)) => {
+                let item = self.steps(&schema["items"], namespace, &[], depth)?;
+                let layout = match item[..] {
+                    [Step::SkipInteger] => Layout::Integer,
+                    [Step::SkipInteger, Step::SkipInteger] => Layout::KeyAndInteger,
+                    [Step::SkipInteger, Step::SkipBytes] => Layout::KeyAndBytes,
+                    _ => return Err(FormatError::Unsupported("a known list or map of another type".to_owned())),
+                };
+                Step::ReadItems(slot, layout, vec![Step::SkipBlocks(item)])
+            }
             (_, Some(_)) => return Err(FormatError::Unsupported(format!("a known field of the Avro type {kind}"))),
             ("int" | "long" | "enum", _) => Step::SkipInteger,
             ("string" | "bytes", _) => Step::SkipBytes,

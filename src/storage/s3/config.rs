@@ -14,6 +14,8 @@ pub struct Bucket {
     pub objects_without_retry: Arc<AmazonS3>,
     /// Without a trailing slash.
     pub url: String,
+    /// The endpoint that was configured, or "aws".
+    pub server: String,
     pub region: String,
     pub retries: usize,
 }
@@ -79,6 +81,7 @@ impl Bucket {
         let endpoint = properties.get("s3.endpoint").map(str::to_owned);
         let endpoint =
             endpoint.or(builder.get_config_value(&Key::S3Endpoint)).or(builder.get_config_value(&Key::Endpoint));
+        let server = endpoint.as_deref().unwrap_or("aws").trim_end_matches('/').to_owned();
         let url = bucket_url(bucket, &region, endpoint, properties)?;
         let retries = properties.parsed("s3.retry.num-retries", "a whole number")?.unwrap_or(5);
 
@@ -103,7 +106,7 @@ impl Bucket {
             let built = builder.clone().with_retry(retry).build();
             built.map(Arc::new).map_err(|error| invalid(format!("Cannot set up S3 for the bucket {bucket}: {error}.")))
         };
-        Ok(Self { objects: client(retries)?, objects_without_retry: client(0)?, url, region, retries })
+        Ok(Self { objects: client(retries)?, objects_without_retry: client(0)?, url, server, region, retries })
     }
 }
 

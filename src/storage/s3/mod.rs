@@ -1,4 +1,5 @@
 mod config;
+mod copy;
 mod wire;
 
 use std::sync::Arc;
@@ -29,6 +30,15 @@ pub struct S3Store {
     client: HttpClient,
 }
 
+/// A request of our own making. All of them are harmless when repeated.
+struct Call {
+    method: ::http::Method,
+    /// What follows the bucket's URL.
+    to: String,
+    headers: Vec<(&'static str, String)>,
+    body: String,
+}
+
 struct FailedAttempt {
     error: StoreError,
     transient: bool,
@@ -49,22 +59,15 @@ impl S3Store {
         Ok(Self { bucket: Bucket::configure(bucket, properties)?, client: HttpClient::new(http::client()?) })
     }
 
-    /// A GET, or with a body a POST, to the bucket. Both of ours are harmless when repeated.
-    async fn request(&self, query: &str, body: Option<&str>) -> Result<String, StoreError> {
-        let attempts = (|| self.attempt(query, body)).retry(http::backoff(self.bucket.retries));
+    async fn request(&self, call: &Call) -> Result<String, StoreError> {
+        let attempts = (|| self.attempt(call)).retry(http::backoff(self.bucket.retries));
         attempts.when(|failed| failed.transient).await.map_err(|failed| failed.error)
     }
 
-    async fn attempt(&self, query: &str, body: Option<&str>) -> Result<String, FailedAttempt> {
-        let request = ::http::Request::builder().uri(format!("{}?{query}", self.bucket.url));
-        let request = match body {
-            None => request.body(HttpRequestBody::empty()),
-            Some(body) => request
-                .method(::http::Method::POST)
-                .header("content-type", "application/xml")
-                .header("content-md5", BASE64_STANDARD.encode(Md5::digest(body)))
-                .body(body.to_owned().into()),
-        };
+    async fn attempt(&self, call: &Call) -> Result<String, FailedAttempt> {
+        let request = ::http::Request::builder().method(&call.method).uri(format!("{}{}", self.bucket.url, call.to));
+        let request = call.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        let request = request.body(HttpRequestBody::from(call.body.clone()));
         let mut request = request.map_err(|error| FailedAttempt::lasting(StoreError::Other(error.to_string())))?;
         let credential = self.bucket.objects.credentials().get_credential().await.map_err(|error| {
             let advice = "give s3.access-key-id and s3.secret-access-key, or a workload identity";
@@ -95,7 +98,13 @@ impl S3Store {
     }
 
     async fn delete_once(&self, keys: &[String]) -> Vec<KeyOutcome> {
-        let answer = self.request("delete=", Some(&wire::delete_request(keys))).await;
+        let body = wire::delete_request(keys);
+        let headers = vec![
+            ("content-type", "application/xml".to_owned()),
+            ("content-md5", BASE64_STANDARD.encode(Md5::digest(&body))),
+        ];
+        let answer =
+            self.request(&Call { method: ::http::Method::POST, to: "?delete=".to_owned(), headers, body }).await;
         let outcomes = answer.and_then(|body| wire::delete_outcomes(&body, keys));
         outcomes.unwrap_or_else(|error| vec![KeyOutcome::Failed(error); keys.len()])
     }
@@ -119,7 +128,13 @@ impl Store for S3Store {
             let (store, prefix, first) = (self.clone(), prefix.clone(), first.clone());
             async move {
                 let Some(query) = query else { return Ok(None) };
-                let (entries, token) = wire::listing_page(&store.request(&query, None).await?, &prefix)?;
+                let call = Call {
+                    method: ::http::Method::GET,
+                    to: format!("?{query}"),
+                    headers: Vec::new(),
+                    body: String::new(),
+                };
+                let (entries, token) = wire::listing_page(&store.request(&call).await?, &prefix)?;
                 let next = token.map(|token| format!("{first}&continuation-token={}", http::encode(&token)));
                 if next.as_ref() == Some(&query) {
                     return Err(StoreError::Other("the store's listing repeats one page".to_owned()));
@@ -143,6 +158,14 @@ impl Store for S3Store {
             Err(StoreError::NotFound) => Ok(None),
             head => head.map(|_| Some(location.clone())),
         }
+    }
+
+    fn server(&self) -> Option<&str> {
+        Some(&self.bucket.server)
+    }
+
+    async fn copy_on_server(&self, source: &Location, target: &Location, size: u64) -> Result<(), StoreError> {
+        self.copy(source, target, size).await
     }
 
     fn max_delete_batch(&self) -> usize {

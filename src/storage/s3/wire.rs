@@ -1,4 +1,4 @@
-//! The XML of ListObjectsV2, DeleteObjects and S3's errors.
+//! The XML of ListObjectsV2, DeleteObjects, copies and S3's errors.
 
 use std::collections::HashMap;
 
@@ -129,6 +129,17 @@ pub fn delete_outcomes(body: &str, keys: &[String]) -> Result<Vec<KeyOutcome>, S
     let mut answered: HashMap<String, KeyOutcome> = answered.collect();
     let unanswered = || KeyOutcome::Failed(StoreError::Other("the store's answer did not mention it".to_owned()));
     Ok(keys.iter().map(|key| answered.remove(key).unwrap_or_else(unanswered)).collect())
+}
+
+/// A copy that fails after its answer has begun still has the status 200, with an error for a body.
+pub fn copy_etag(body: &str) -> Result<String, StoreError> {
+    #[derive(Deserialize)]
+    struct CopyResult {
+        #[serde(rename = "ETag")]
+        etag: String,
+    }
+    let result = quick_xml::de::from_str::<CopyResult>(body);
+    result.map(|result| result.etag).map_err(|_| StoreError::Other(without_request_echo(body)))
 }
 
 /// Cuts an error document down to its code and message: the rest can quote the request, session token and all.

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use crate::api::Failure;
-use crate::api::location::{Location, LocationRef, StoreId, below};
+use crate::api::location::LocationRef;
 use crate::api::progress::Progress;
 use crate::catalog::{Connection, LoadedTable};
 use crate::iceberg::change::Change;
 use crate::iceberg::reach::{Role, Walker};
-use crate::removal::{Candidate, Keep, Plan, guards};
+use crate::removal::Plan;
 use crate::storage::RealPaths;
 use crate::storage::spool::Spool;
 
@@ -78,34 +78,12 @@ impl<'a> Garbage<'a> {
     }
 
     pub async fn into_plan(mut self, connection: &Connection, table: &LoadedTable) -> Result<Plan, Failure> {
-        let root = &table.location;
-        let mut plan = Plan::new(connection, table, root.clone()).await?;
+        let mut plan = Plan::new(connection, table, table.location.clone()).await?;
         for batch in self.files.batches(1024)? {
             for (text, size, was_normal) in batch? {
-                let Some(file) = Location::parse(&text).ok().filter(|file| !self.paths.is_live(&file.as_ref())) else {
-                    continue;
-                };
-                let store = file.store_id();
-                // In a table on S3, a path without a scheme is no file of the worker's own disk.
-                let is_reachable = matches!(store, StoreId::S3 { .. }) || store == root.store_id();
-                let keep = if !is_reachable {
-                    Some(Keep::UnsupportedStore)
-                } else if store != StoreId::Local && (!was_normal || text.contains(char::is_control)) {
-                    Some(Keep::IrregularName)
-                } else if !root.contains(&file) && !guards::is_allowed(connection, &file).await? {
-                    Some(Keep::LocationNotAllowed)
-                } else {
-                    None
-                };
-                // Outside the table, one directory for a whole bucket keeps the batches large.
-                let directory = match store {
-                    _ if root.contains(&file) => None,
-                    StoreId::Local => file.parent(),
-                    _ => Some(file.with_path("")),
-                };
-                let key = below(directory.as_ref().unwrap_or(root).path(), file.path()).unwrap_or_default().to_owned();
-                let keep = keep.or(key.is_empty().then_some(Keep::IrregularName));
-                plan.push(&Candidate { directory: directory.map(|directory| directory.to_string()), key, size, keep })?;
+                if LocationRef::parse(&text).is_some_and(|file| !self.paths.is_live(&file)) {
+                    plan.push_recorded(connection, &text, size, was_normal).await?;
+                }
             }
         }
         Ok(plan)

@@ -54,7 +54,11 @@ impl ExpireSnapshots {
     async fn expire(&self) -> Progressed<ExpireSnapshotsResult> {
         validate::expire_snapshots(TASK, &self.spec).into_result()?;
         let (context, now) = (&self.context, SystemTime::now());
-        let Some((first, planned, garbage)) = context.unless_stopped(self.check_and_plan(now).boxed()).await? else {
+        let (first, skipped) = context.load_to_change().await?;
+        if skipped.is_some() {
+            return Ok((ExpireSnapshotsResult { skipped, ..Default::default() }, None));
+        }
+        let Some((planned, garbage)) = context.unless_stopped(self.check_and_plan(&first, now).boxed()).await? else {
             return Ok(Default::default());
         };
         if context.dry_run {
@@ -80,22 +84,25 @@ impl ExpireSnapshots {
     }
 
     /// Every refusal comes here, before the commit.
-    async fn check_and_plan(&self, now: SystemTime) -> Result<Option<(LoadedTable, Change, Garbage<'_>)>, Failure> {
+    async fn check_and_plan(
+        &self,
+        table: &LoadedTable,
+        now: SystemTime,
+    ) -> Result<Option<(Change, Garbage<'_>)>, Failure> {
         let (context, connection) = (&self.context, &self.context.table.connection);
-        let table = context.table.load().await?;
-        guards::check_table(&table)?;
-        let mut places = vec![table.location.clone(), context.table.commit_directory(&table)?];
-        places.extend((!context.dry_run).then(|| connection.state_location(&table)));
+        guards::check_table(table)?;
+        let mut places = vec![table.location.clone(), context.table.commit_directory(table)?];
+        places.extend((!context.dry_run).then(|| connection.state_location(&table.home())));
         for place in &places {
             guards::check_allowed(connection, place).await?;
         }
-        context.committer().check_none_can_land(&table).await?;
+        context.committer().check_none_can_land(&table.home()).await?;
         let change = retention::select(&table.metadata, &self.spec, now)?;
         if change.is_empty() {
             return Ok(None);
         }
-        let garbage = Garbage::find(connection, &context.progress, &table, &change).await?;
-        Ok(Some((table, change, garbage)))
+        let garbage = Garbage::find(connection, &context.progress, table, &change).await?;
+        Ok(Some((change, garbage)))
     }
 
     async fn plan_after_commit(
@@ -109,7 +116,7 @@ impl ExpireSnapshots {
             Some(garbage) => garbage,
             None => Garbage::find(connection, &context.progress, base, change).await?,
         };
-        context.committer().check_none_can_land(base).await?;
+        context.committer().check_none_can_land(&base.home()).await?;
         let table = context.table.load().await?;
         guards::check_same_table(base, &table)?;
         garbage.spare(&table).await?;

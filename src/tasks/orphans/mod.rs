@@ -12,6 +12,7 @@ mod versions;
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::{FutureExt, TryFutureExt};
 
@@ -86,7 +87,12 @@ impl DeleteOrphanFiles {
 
     async fn plan_and_apply(&self) -> Progressed<DeleteOrphanFilesResult> {
         validate::delete_orphan_files(TASK, &self.spec).into_result()?;
-        let planned = self.context.unless_stopped(planner::plan(&self.context, &self.spec).boxed()).await?;
+        let (context, started) = (&self.context, SystemTime::now());
+        let (table, skipped) = context.load_to_change().await?;
+        if skipped.is_some() {
+            return Ok((DeleteOrphanFilesResult { skipped, ..Default::default() }, None));
+        }
+        let planned = context.unless_stopped(planner::plan(context, &self.spec, table, started).boxed()).await?;
         let (orphans, kept) = (planned.plan.doomed, planned.plan.kept);
         let deletion = Deletion {
             task: TASK,
@@ -104,6 +110,7 @@ impl DeleteOrphanFiles {
             failed_files: removed.failed.files,
             kept_files: kept.files,
             report_location: removed.report_location,
+            skipped: None,
         };
         Ok((result, removed.failure))
     }

@@ -8,7 +8,7 @@ use crate::api::location::{Location, LocationRef, below};
 use crate::iceberg::flink::{CheckpointManifest, Committed};
 use crate::iceberg::manifest;
 use crate::iceberg::metadata::TableMetadata;
-use crate::iceberg::reach::CONCURRENT_READS;
+use crate::iceberg::reader::CONCURRENT_READS;
 use crate::storage::Stores;
 
 /// The keys of the manifests that Flink has not committed yet, and of the files that they name.

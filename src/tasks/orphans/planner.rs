@@ -51,14 +51,19 @@ fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>
     Ok(cutoff.min(now).into())
 }
 
-pub async fn plan(context: &TaskContext, spec: &DeleteOrphanFilesSpec) -> Result<Planned, Failure> {
+/// `first` was loaded after `started`.
+pub async fn plan(
+    context: &TaskContext,
+    spec: &DeleteOrphanFilesSpec,
+    first: LoadedTable,
+    started: SystemTime,
+) -> Result<Planned, Failure> {
     let (handle, progress) = (&context.table, context.progress.as_ref());
-    let (started, connection) = (SystemTime::now(), &handle.connection);
-    let mut versions = Versions::load(handle).await?;
+    let (mut versions, connection) = (Versions::new(first)?, &handle.connection);
     let cutoff = cutoff(spec, started)?;
     let scope = Scope::new(connection, versions.latest(), spec).await?;
 
-    context.committer().check_none_can_land(versions.latest()).await?;
+    context.committer().check_none_can_land(&versions.latest().home()).await?;
 
     let mut live = LiveSet::new(&scope.root, spec);
     let mut walker = Walker::new(connection.stores(), progress);
@@ -73,7 +78,7 @@ pub async fn plan(context: &TaskContext, spec: &DeleteOrphanFilesSpec) -> Result
     let flink_files = pending::flink_files(connection.stores(), &table.metadata, &scope, &evidence.files).await?;
 
     // Reading all that can take long, and whatever has become reachable by now stays.
-    context.committer().check_none_can_land(table).await?;
+    context.committer().check_none_can_land(&table.home()).await?;
     versions.reload(handle).await?;
     versions.add_to(&mut live, &mut walker).await?;
     unlisted::account_for(

@@ -57,7 +57,7 @@ impl Scope {
             let place = store.real_location(&place).await?;
             reserved.extend(below(real_root.path(), place.path()).map(str::to_owned));
         }
-        let state = connection.state_location(table);
+        let state = connection.state_location(&table.home());
         if reserved.contains(&String::new())
             || state.contains(&root)
             || root.path().split('/').any(|name| name == STATE_FOLDER)

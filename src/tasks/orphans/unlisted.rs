@@ -8,7 +8,8 @@ use super::versions::Versions;
 use crate::api::location::{LocationRef, below};
 use crate::api::progress::Progress;
 use crate::api::{Failure, Reason};
-use crate::iceberg::reach::{CONCURRENT_READS, Role, Walker};
+use crate::iceberg::reach::{Role, Walker};
+use crate::iceberg::reader::CONCURRENT_READS;
 use crate::storage::Stores;
 use crate::storage::spool::Spool;
 

@@ -12,8 +12,7 @@ pub struct Versions {
 }
 
 impl Versions {
-    pub async fn load(handle: &TableHandle) -> Result<Self, Failure> {
-        let first = handle.load().await?;
+    pub fn new(first: LoadedTable) -> Result<Self, Failure> {
         guards::check_table(&first)?;
         Ok(Self { first, newer: None })
     }

@@ -1,0 +1,108 @@
+//! Where each path of a table goes in a copy.
+
+use std::borrow::Cow;
+
+use super::location::{Location, LocationRef, below};
+use super::{Failure, PrefixPair, Reason};
+
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub source: Location,
+    pub target: Location,
+    /// The target as its user spelled it, without a trailing slash: `file:/x` stays `file:/x`.
+    spelled: String,
+    /// Its place in the task's list.
+    pub index: usize,
+}
+
+/// Longest source first.
+#[derive(Clone, Debug)]
+pub struct Prefixes(Vec<Pair>);
+
+impl Prefixes {
+    /// Refuses a target that overlaps any source, since the copy could then overwrite what it copies.
+    pub fn new(pairs: &[PrefixPair]) -> Result<Self, Failure> {
+        let parse = |text: &str| Location::parse(text).map_err(|error| Reason::InvalidSpec.because(error));
+        let mut parsed = Vec::new();
+        for (index, pair) in pairs.iter().enumerate() {
+            let (source, target) = (parse(&pair.source)?, parse(&pair.target)?);
+            let trimmed = pair.target.trim_end_matches('/');
+            let spelled = match LocationRef::parse(trimmed) {
+                Some(LocationRef { path: Cow::Borrowed(_), .. }) => trimmed.to_owned(),
+                _ => target.to_string().strip_suffix('/').map_or_else(|| target.to_string(), str::to_owned),
+            };
+            parsed.push(Pair { source, target, spelled, index });
+        }
+        for (one, other) in parsed.iter().flat_map(|one| parsed.iter().map(move |other| (one, other))) {
+            check_apart(&one.source, &other.target)?;
+        }
+        parsed.sort_by_key(|pair| std::cmp::Reverse(pair.source.path().len()));
+        Ok(Self(parsed))
+    }
+
+    pub fn pairs(&self) -> &[Pair] {
+        &self.0
+    }
+
+    /// The pair that covers `path`, and the rest of the path.
+    pub fn split(&self, path: &str) -> Option<(&Pair, String)> {
+        let path = LocationRef::parse(path)?.to_location();
+        let pair = self.0.iter().find(|pair| pair.source.contains(&path))?;
+        Some((pair, below(pair.source.path(), path.path())?.to_owned()))
+    }
+
+    /// `None` if no prefix covers it.
+    pub fn map(&self, path: &str) -> Option<String> {
+        let (pair, rest) = self.split(path)?;
+        Some(if rest.is_empty() { pair.spelled.clone() } else { format!("{}/{rest}", pair.spelled) })
+    }
+}
+
+pub fn check_apart(source: &Location, target: &Location) -> Result<(), Failure> {
+    if !source.contains(target) && !target.contains(source) {
+        return Ok(());
+    }
+    Err(Reason::InvalidPrefix.because(format!(
+        "The target {target} overlaps the source {source}. Choose prefixes of which neither holds the other."
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn prefixes(pairs: &[(&str, &str)]) -> Result<Prefixes, Failure> {
+        Prefixes::new(&pairs.iter().map(|(source, target)| PrefixPair::new(*source, *target)).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn the_longest_prefix_matches_literally_at_a_slash_in_any_spelling() {
+        let pairs = [("s3://b/", "gs://c"), ("s3a://b/t.+", "file:/x/"), ("file:///w", "s3://d/a//b//")];
+        let prefixes = prefixes(&pairs).unwrap();
+        for (path, expected) in [
+            ("s3n://b/t.+/p=a%3Ab/f", Some("file:/x/p=a%3Ab/f")),
+            ("s3://b/t.+", Some("file:/x")),
+            ("s3://b/t.+_2/f", Some("gs://c/t.+_2/f")),
+            ("s3://b/tt/b/f", Some("gs://c/tt/b/f")),
+            ("/w/w/f", Some("s3://d/a/b/w/f")),
+            ("file:/w/../etc/f", None),
+            ("s3://bb/f", None),
+            ("w/f", None),
+        ] {
+            assert_eq!(prefixes.map(path).as_deref(), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_target_may_overlap_no_source() {
+        for pairs in [
+            &[("s3://b/t", "s3a://b/t/")][..],
+            &[("/w", "file:/w/copy")],
+            &[("/w/t", "/w")],
+            &[("/a", "/b/x"), ("/b", "/c")],
+        ] {
+            assert_eq!(prefixes(pairs).unwrap_err().reason, Reason::InvalidPrefix);
+        }
+        assert!(prefixes(&[("/w", "/w_2")]).is_ok());
+    }
+}

@@ -1,0 +1,66 @@
+use super::request::Protocol;
+use super::{Connection, LoadedTable, filesystem};
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::iceberg::metadata::is_metadata_file;
+
+/// A table of a [`Connection`].
+#[derive(Clone)]
+pub struct TableHandle {
+    pub(crate) connection: Connection,
+    pub(crate) source: Source,
+    /// Then we are its only writer, and it may not exist yet.
+    pub(crate) is_replica: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Catalog(Identifier),
+    Storage(Location),
+}
+
+impl Connection {
+    /// Whether its tables have entries of their own, and are not just directories.
+    pub(crate) fn has_entries(&self) -> bool {
+        self.0.catalog.protocol() != Protocol::NextVersion
+    }
+
+    pub(crate) fn replica(&self, source: Source) -> TableHandle {
+        TableHandle { connection: self.clone(), source, is_replica: true }
+    }
+}
+
+impl TableHandle {
+    pub(crate) async fn load(&self) -> Result<LoadedTable, Failure> {
+        let stores = self.connection.stores();
+        match &self.source {
+            Source::Catalog(identifier) => self.connection.0.catalog.load(identifier, stores).await,
+            Source::Storage(file) if is_metadata_file(file.name()) => {
+                Ok(LoadedTable { is_current: false, ..LoadedTable::read(file.clone(), stores).await? })
+            }
+            Source::Storage(directory) => filesystem::load_directory(directory, stores).await,
+        }
+    }
+
+    pub(crate) async fn load_if_present(&self) -> Result<Option<LoadedTable>, Failure> {
+        match self.load().await {
+            Err(failure) if failure.reason == Reason::TableNotFound => Ok(None),
+            loaded => loaded.map(Some),
+        }
+    }
+
+    pub(crate) fn identifier(&self) -> Option<&Identifier> {
+        match &self.source {
+            Source::Catalog(identifier) => Some(identifier),
+            Source::Storage(_) => None,
+        }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        match &self.source {
+            Source::Catalog(identifier) => identifier.to_string(),
+            Source::Storage(location) => location.to_string(),
+        }
+    }
+}

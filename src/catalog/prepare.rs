@@ -1,0 +1,151 @@
+//! From what a commit should do to the request that does it, and the file which that needs.
+
+use super::request::{Protocol, Request, premises};
+use super::{LoadedTable, TableHandle, Version};
+use crate::api::location::{Location, StoreId};
+use crate::api::{Failure, Reason, names};
+use crate::iceberg::change::{COMMIT_MARKER, Change, log_version};
+use crate::iceberg::fields::Fields;
+use crate::iceberg::metadata::{self, METADATA_PATH, TableMetadata, hadoop_version};
+use crate::iceberg::{FormatError, updates};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Proposal<'a> {
+    Change {
+        base: &'a LoadedTable,
+        change: &'a Change,
+    },
+    /// Makes the table this version. Without a base, it creates the table.
+    Publish {
+        base: Option<&'a Version>,
+        next: &'a Version,
+    },
+}
+
+impl<'a> Proposal<'a> {
+    pub fn base(self) -> Option<&'a LoadedTable> {
+        match self {
+            Self::Change { base, .. } => Some(base),
+            Self::Publish { base, .. } => base.map(|base| &base.table),
+        }
+    }
+
+    /// The table whose location and properties the commit goes by.
+    pub fn subject(self) -> &'a LoadedTable {
+        match self {
+            Self::Change { base, .. } => base,
+            Self::Publish { next, .. } => &next.table,
+        }
+    }
+}
+
+/// A replica's log holds its own versions, not the source's, and never another table's.
+fn published(base: Option<&Version>, next: &Version) -> Result<Fields, FormatError> {
+    let mut fields = Fields::parse(&next.json)?;
+    fields.set("metadata-log", &[(); 0])?;
+    if let Some(base) = base.filter(|base| base.table.home().is(&next.table.home())) {
+        fields.0.extend(Fields::parse(&base.json)?.0.remove_entry("metadata-log"));
+        log_version(&mut fields, &base.table.versioned(), next.table.metadata.log_length())?;
+    }
+    Ok(fields)
+}
+
+impl TableHandle {
+    /// Refuses a commit that another writer could overwrite. Otherwise says where its metadata would go.
+    pub(crate) fn commit_directory(&self, base: &LoadedTable) -> Result<Location, Failure> {
+        let own = base.location.join("metadata");
+        if self.protocol() != Protocol::NextVersion {
+            return Ok(base.metadata.path_property(METADATA_PATH, &base.metadata_location)?.unwrap_or(own));
+        }
+        if own.store_id() != StoreId::Local && !self.connection.0.conditional_writers && !self.is_replica {
+            return Err(Reason::UnsafeCommit.because(format!(
+                "{} has no catalog to order its commits, and Spark's default writers would overwrite ours on an object \
+                 store. If every writer uses put-if-absent, set conditionalWriters: true on the Catalog.",
+                base.location
+            )));
+        }
+        Ok(own)
+    }
+
+    /// The request's body, if the catalog's server writes the metadata itself. Refuses what that cannot be told.
+    pub(crate) fn table_update(
+        &self,
+        proposal: Proposal<'_>,
+        marker: &str,
+    ) -> Result<Option<serde_json::Value>, Failure> {
+        match proposal {
+            _ if self.protocol() != Protocol::Update => Ok(None),
+            Proposal::Change { base, change } => Ok(Some(change.rest_request(&base.metadata, marker))),
+            Proposal::Publish { base: None, .. } => Ok(None),
+            Proposal::Publish { base: Some(base), next } => {
+                updates::request(&base.outline()?, &next.outline()?, marker).map(Some).map_err(|obstacle| {
+                    Reason::TargetDiverged.because(format!(
+                        "A REST catalog cannot be told to turn {} into the source's version: {obstacle}. Drop it from \
+                         that catalog without purging, and copy again with onDiverged: Replace.",
+                        self.name()
+                    ))
+                })
+            }
+        }
+    }
+
+    /// Writes the file that the request needs. No reader sees it until the request lands.
+    pub(crate) async fn prepare(
+        &self,
+        proposal: Proposal<'_>,
+        marker: &str,
+        staged: &Location,
+    ) -> Result<Request, Failure> {
+        let (protocol, table, stores) = (self.protocol(), self.name(), self.connection.stores());
+        let (base, subject) = (proposal.base(), proposal.subject());
+        if let Some((body, base)) = self.table_update(proposal, marker)?.zip(base) {
+            return Ok(Request::Update { table, body, premises: premises(&base.metadata) });
+        }
+        let (fields, earliest_ms) = match proposal {
+            Proposal::Change { base, change } => {
+                let json = Version::of(base, stores).await?.json;
+                (change.apply(&base.versioned(), &json), chrono::Utc::now().timestamp_millis())
+            }
+            Proposal::Publish { base, next } => (published(base, next), subject.metadata.last_updated_ms),
+        };
+        let updated_ms =
+            base.map_or(earliest_ms, |base| earliest_ms.max(base.metadata.last_updated_ms.saturating_add(1)));
+        let codec = subject.metadata.properties.get("write.metadata.compression-codec");
+        let is_gzipped = codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
+        let extension = if is_gzipped { "gz.metadata.json" } else { "metadata.json" };
+        let base_name = base.map_or("", |base| base.metadata_location.name());
+        let name = if protocol == Protocol::NextVersion {
+            format!("v{}.{extension}", hadoop_version(base_name).unwrap_or_default().saturating_add(1))
+        } else {
+            let number = base_name.split_once('-').and_then(|(number, _)| number.parse::<u32>().ok());
+            format!("{:05}-{}.{extension}", number.map_or(0, |number| u64::from(number) + 1), uuid::Uuid::new_v4())
+        };
+        let content = fields.and_then(|mut fields| {
+            fields.set("last-updated-ms", &updated_ms)?;
+            // A REST server may store a registered table under a name of its own.
+            if protocol == Protocol::Update {
+                let mut properties: Fields = fields.get("properties")?.unwrap_or_default();
+                properties.set(COMMIT_MARKER, marker)?;
+                fields.set("properties", &properties)?;
+            }
+            let json = fields.to_json()?;
+            TableMetadata::parse(&json)?;
+            metadata::file_of(&name, json)
+        });
+        let content = content.map_err(|error| error.in_file(&subject.metadata_location))?;
+
+        let location = self.commit_directory(subject)?.join(&name);
+        let file = location.to_string();
+        stores.write(if protocol == Protocol::NextVersion { staged } else { &location }, &content).await?;
+        Ok(match (protocol, base) {
+            (Protocol::NextVersion, _) => Request::NextVersion {
+                file,
+                staged: staged.to_string(),
+                sha256: names::digest_bytes(&content),
+                updated_ms,
+            },
+            (_, None) => Request::Register { table, file },
+            (_, Some(_)) => Request::Swap { table, file },
+        })
+    }
+}

@@ -1,0 +1,58 @@
+use std::collections::HashSet;
+
+use super::LoadedTable;
+use crate::api::location::{Location, file_name};
+use crate::api::{Failure, Reason};
+use crate::iceberg::metadata::{TableMetadata, json_of};
+use crate::iceberg::outline::Outline;
+use crate::storage::Stores;
+
+/// One version of a table, with all of its metadata.
+pub(crate) struct Version {
+    pub table: LoadedTable,
+    pub json: Vec<u8>,
+}
+
+impl Version {
+    pub fn parse(file: Location, json: Vec<u8>) -> Result<Self, Failure> {
+        let metadata = TableMetadata::parse(&json).map_err(|error| error.in_file(&file))?;
+        Ok(Self { table: LoadedTable::new(file, metadata)?, json })
+    }
+
+    pub async fn read(file: &Location, stores: &Stores) -> Result<Self, Failure> {
+        let content = stores.read(file).await?;
+        Self::parse(file.clone(), json_of(file.name(), &content).map_err(|error| error.in_file(file))?.into_owned())
+    }
+
+    /// As its file has it, whatever a catalog's server made of that.
+    pub async fn of(table: &LoadedTable, stores: &Stores) -> Result<Self, Failure> {
+        let mut version = Self::read(&table.metadata_location, stores).await?;
+        version.table.pointer = table.pointer.clone();
+        Ok(version)
+    }
+
+    pub fn outline(&self) -> Result<Outline, Failure> {
+        Outline::parse(&self.json).map_err(|error| error.in_file(&self.table.metadata_location))
+    }
+}
+
+impl LoadedTable {
+    /// The metadata files in the log, and then this one.
+    pub fn versions(&self) -> Vec<&str> {
+        let mut seen = HashSet::new();
+        let logged = self.metadata.metadata_log.iter().map(|entry| entry.metadata_file.as_str());
+        logged.chain([self.pointer.as_str()]).filter(|file| seen.insert(file_name(file))).collect()
+    }
+
+    /// The place in [`LoadedTable::versions`] of the file that a task's `field` names.
+    pub fn find_version(&self, field: &str, name: &str) -> Result<usize, Failure> {
+        let versions = self.versions();
+        versions.iter().position(|file| file_name(file) == file_name(name)).ok_or_else(|| {
+            Reason::InvalidSpec.because(format!(
+                "{field}: {name} is not in the table's metadata log. Name one of the files from {} to {}.",
+                file_name(versions[0]),
+                self.metadata_location.name()
+            ))
+        })
+    }
+}

@@ -1,0 +1,23 @@
+use super::moved;
+use crate::api::prefixes::Prefixes;
+use crate::iceberg::FormatError;
+use crate::iceberg::fields::Fields;
+use crate::iceberg::metadata::PATH_PROPERTIES;
+
+pub fn rewrite_metadata(metadata: &mut Fields, prefixes: &Prefixes) -> Result<(), FormatError> {
+    let map = |path: &str| moved(prefixes, path);
+    metadata.map_text("location", map)?;
+    metadata.edit("properties", |properties: &mut Fields| {
+        PATH_PROPERTIES.iter().try_for_each(|key| properties.map_text(key, map))
+    })?;
+    metadata.edit_each("snapshots", |snapshot| {
+        snapshot.map_text("manifest-list", map)?;
+        snapshot.edit("manifests", |paths: &mut Vec<String>| {
+            paths.iter_mut().try_for_each(|path| map(path).map(|new| *path = new))
+        })
+    })?;
+    for name in ["statistics", "partition-statistics"] {
+        metadata.edit_each(name, |file| file.map_text("statistics-path", map))?;
+    }
+    metadata.edit_each("metadata-log", |entry| entry.map_text("metadata-file", map))
+}

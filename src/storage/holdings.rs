@@ -1,0 +1,51 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use super::{Depth, EntryKind, StoreError, Stores};
+use crate::api::Failure;
+use crate::api::location::{Location, PlaceKey};
+use crate::api::progress::Progress;
+
+/// Up to this many files are asked about one by one, which is cheaper than listing a large table.
+const FEW_FILES: usize = 200;
+
+/// The sizes of the files in a store, as of now.
+pub struct Holdings<'a> {
+    stores: &'a Stores,
+    listed: Option<(Location, HashMap<PlaceKey, i64>)>,
+}
+
+impl<'a> Holdings<'a> {
+    /// For questions about some `expected` number of files, most of them under `root`.
+    pub async fn of(
+        stores: &'a Stores,
+        root: &Location,
+        expected: usize,
+        progress: &Progress,
+    ) -> Result<Self, Failure> {
+        let store = stores.holding(root).await?;
+        if expected <= FEW_FILES || store.has_aliases() {
+            return Ok(Self { stores, listed: None });
+        }
+        let (mut sizes, mut pages) = (HashMap::new(), store.list(root, Depth::Tree(Arc::new(|_| true))));
+        while let Some(page) = pages.try_next().await.map_err(|error| error.reading(root))? {
+            progress.listed_files.add(page.len());
+            let files = page.into_iter().filter(|entry| entry.kind == EntryKind::File);
+            sizes.extend(files.filter_map(|entry| Some((root.join(&entry.key).key(), entry.stat?.size))));
+        }
+        Ok(Self { stores, listed: Some((root.clone(), sizes)) })
+    }
+
+    /// `None` if the file does not exist.
+    pub async fn size(&self, file: &Location) -> Result<Option<i64>, Failure> {
+        if let Some((_, sizes)) = self.listed.as_ref().filter(|(root, _)| root.contains(file)) {
+            return Ok(sizes.get(&file.key()).copied());
+        }
+        match self.stores.holding(file).await?.size(file).await {
+            Err(StoreError::NotFound) => Ok(None),
+            size => size.map(Some).map_err(|error| error.reading(file)),
+        }
+    }
+}

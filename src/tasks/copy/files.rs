@@ -1,0 +1,198 @@
+//! Puts a plan's files at the target.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::api::location::{Location, StoreId};
+use crate::api::prefixes::{Prefixes, check_apart};
+use crate::api::progress::Counter;
+use crate::api::{Failure, OnDiverged, Reason, Verification};
+use crate::catalog::Connection;
+use crate::iceberg::census::Census;
+use crate::removal::guards;
+use crate::storage::holdings::Holdings;
+use crate::storage::transfer::{Transfer, copy_failure};
+use crate::storage::{RealPaths, StoreError, Stores};
+use crate::tasks::TaskContext;
+use crate::tasks::relocation::{Destination, Moved, Plain, Relocation};
+use crate::tasks::replica::Target;
+
+const CONCURRENT_FILES: usize = 32;
+const BATCH_FILES: usize = 4096;
+
+#[derive(Default)]
+pub struct Copied {
+    pub files: Counter,
+    pub bytes: Counter,
+}
+
+/// Symbolic links can make local prefixes overlap that look apart.
+pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Result<(), Failure> {
+    let (mut sources, mut targets) = (Vec::new(), Vec::new());
+    for pair in prefixes.pairs() {
+        for (place, real) in [(&pair.source, &mut sources), (&pair.target, &mut targets)] {
+            if place.store_id() == StoreId::Local {
+                real.push(connection.stores().holding(place).await?.real_location(place).await?);
+            }
+        }
+    }
+    sources.iter().try_for_each(|source| targets.iter().try_for_each(|target| check_apart(source, target)))
+}
+
+pub struct Copier<'a> {
+    context: &'a TaskContext,
+    target: &'a Target,
+    held: &'a Census,
+    verification: Verification,
+    copied: &'a Copied,
+    transfer: Transfer<'a>,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(
+        context: &'a TaskContext,
+        target: &'a Target,
+        held: &'a Census,
+        verification: Verification,
+        copied: &'a Copied,
+    ) -> Self {
+        let transfer = Transfer::new(context.table.connection.stores(), target.handle.connection.stores());
+        Self { context, target, held, verification, copied, transfer }
+    }
+
+    fn stores(&self) -> &'a Stores {
+        self.target.handle.connection.stores()
+    }
+
+    fn note(&self, files: i64, bytes: i64) {
+        self.copied.files.add(files as usize);
+        self.copied.bytes.add(bytes.max(0) as usize);
+    }
+
+    /// Refuses, before anything is written, a file that would land where it must not.
+    pub async fn check_targets(&self, plan: &mut Relocation, on_diverged: OnDiverged) -> Result<(), Failure> {
+        let mut real = RealPaths::default();
+        for file in plan.rewritten().collect::<Vec<_>>() {
+            self.check_target(file, &mut real).await?;
+        }
+        let outside = Holdings::of(self.stores(), &self.target.home.location, 0, &self.context.progress).await?;
+        for batch in plan.plain.batches(BATCH_FILES)? {
+            let mut shared = Vec::new();
+            for plain in batch? {
+                let target = self.check_target(&plain.file, &mut real).await?;
+                if on_diverged == OnDiverged::Refuse && !self.target.home.location.contains(&target) {
+                    shared.push((target, plain.size));
+                }
+            }
+            let outside = &outside;
+            let check = |(target, size): (Location, Option<i64>)| async move {
+                match outside.size(&target).await?.zip(size) {
+                    Some((found, size)) if found != size => Err(Reason::TargetDiverged.because(format!(
+                        "{target} exists with other content, and lies outside the replica's own directory. Choose \
+                         another prefix; or, to overwrite it, set onDiverged: Replace."
+                    ))),
+                    _ => Ok(()),
+                }
+            };
+            stream::iter(shared).map(Ok).try_for_each_concurrent(CONCURRENT_FILES, check).await?;
+        }
+        Ok(())
+    }
+
+    async fn check_target(&self, file: &Moved, real: &mut RealPaths) -> Result<Location, Failure> {
+        let (source, target) = (file.from()?, file.to()?);
+        if source.store_id() == StoreId::Local && target.store_id() == StoreId::Local {
+            let [source, target] = [&source, &target].map(|file| file.with_path(&real.of(&file.as_ref())));
+            check_apart(&source, &target)?;
+        }
+        if !self.target.home.location.contains(&target) {
+            guards::check_allowed(&self.target.handle.connection, &target).await?;
+        }
+        Ok(target)
+    }
+
+    /// For a dry run.
+    pub async fn count(&self, plan: &mut Relocation) -> Result<(), Failure> {
+        self.note(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
+        self.copy_plain(plan).await
+    }
+
+    pub async fn copy_plain(&self, plan: &mut Relocation) -> Result<(), Failure> {
+        let (progress, count) = (&self.context.progress, plan.plain_tally.files as usize);
+        let holdings = &Holdings::of(self.stores(), &self.target.home.location, count, progress).await?;
+        progress.copies.add(count);
+        let files = stream::iter(plan.plain.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
+        let copy =
+            |plain: Plain| async move { self.ensure(plain, holdings).await.map(|()| progress.finished_copies.add(1)) };
+        files.try_flatten().boxed().try_for_each_concurrent(CONCURRENT_FILES, copy).await
+    }
+
+    /// Files appear whole, so one of the right size is what a run that was killed had copied.
+    async fn ensure(&self, plain: Plain, holdings: &Holdings<'_>) -> Result<(), Failure> {
+        let (source, target) = (plain.file.from()?, plain.file.to()?);
+        let size = match plain.size.filter(|size| *size >= 0) {
+            Some(size) => size,
+            None => {
+                let store = self.context.table.connection.stores().holding(&source).await?;
+                store.size(&source).await.map_err(|error| error.reading(&source))?
+            }
+        };
+        let is_sound = async || match self.verification {
+            Verification::Content if !self.context.dry_run => {
+                self.transfer.are_equal(&source, &target, size.cast_unsigned()).await
+            }
+            _ => Ok(true),
+        };
+        if holdings.size(&target).await? == Some(size) && is_sound().await? {
+            return Ok(());
+        }
+        if !self.context.dry_run {
+            self.transfer.copy(&source, &target, size.cast_unsigned()).await?;
+            self.discard_checksum(&target).await?;
+        }
+        self.note(1, size);
+        if is_sound().await? { Ok(()) } else { Err(differs(&target)) }
+    }
+
+    /// Hadoop's local file system would reject the new file by an old one's checksum.
+    async fn discard_checksum(&self, file: &Location) -> Result<(), Failure> {
+        match file.store_id() {
+            StoreId::Local => self.stores().discard(&file.join(&format!("../.{}.crc", file.name()))).await,
+            _ => Ok(()),
+        }
+    }
+}
+
+fn differs(file: &Location) -> Failure {
+    Reason::VerificationFailed.because(format!(
+        "{file} does not read back as it was written. Nothing was published. Check the store, and copy again."
+    ))
+}
+
+#[async_trait]
+impl Destination for Copier<'_> {
+    fn holds(&self, file: &Moved) -> Result<bool, Failure> {
+        Ok(self.held.reaches(&file.to()?))
+    }
+
+    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Failure> {
+        Ok(self.held.size_of(&file.to()?))
+    }
+
+    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Failure> {
+        self.stores().read_if_present(&file.to()?).await
+    }
+
+    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Failure> {
+        let target = file.to()?;
+        let unwritten = |error: StoreError| copy_failure(&target, &error);
+        self.stores().holding(&target).await?.write(&target, content.as_ref()).await.map_err(unwritten)?;
+        self.discard_checksum(&target).await?;
+        self.note(1, content.len() as i64);
+        match self.verification {
+            Verification::Content if self.stores().read(&target).await? != content => Err(differs(&target)),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! `copyTable`: copy what the target lacks, verify it, and only then publish.
+
+mod files;
+mod prune;
+mod standing;
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use self::files::{Copied, Copier};
+use self::standing::Standing;
+use super::TaskError;
+use super::context::{Progressed, TaskContext};
+use super::relocation::{Relocation, end_version};
+use super::replica::{Publication, Record, Records, Target};
+use crate::api::prefixes::Prefixes;
+use crate::api::replica::time_of;
+use crate::api::{CopyTableResult, CopyTableSpec, Failure, LocalRef, Reason, validate};
+use crate::catalog::{Connection, Proposal, TableHandle, Version};
+use crate::commit::{Attempt, Retries};
+use crate::iceberg::census::Census;
+use crate::iceberg::fields::Fields;
+use crate::iceberg::reader::Reader;
+use crate::iceberg::rewrite::metadata::rewrite_metadata;
+use crate::removal::guards;
+
+/// How often a copy starts over because the source expired a file under it.
+const REPLANS: usize = 3;
+
+/// Copies a table to other prefixes, and keeps that replica current each time it is run again.
+///
+/// ```no_run
+/// # use lakewarden::{api::{CopyTableSpec, PrefixPair}, catalog::{Connection, TableHandle}, tasks::CopyTable};
+/// # async fn example(table: TableHandle, dr: Connection) -> Result<(), Box<dyn std::error::Error>> {
+/// let mut spec = CopyTableSpec::default();
+/// spec.prefixes = vec![PrefixPair::new("s3://lake", "s3://lake-dr")];
+/// let result = CopyTable::new(&table, spec).target_catalog(&dr).execute().await?;
+/// println!("copied {} files, and published {:?}", result.copied_files, result.metadata_location);
+/// # Ok(()) }
+/// ```
+#[must_use]
+pub struct CopyTable {
+    pub(crate) context: TaskContext,
+    pub(crate) spec: CopyTableSpec,
+}
+
+/// One attempt's view of both sides.
+struct Sides {
+    target: Target,
+    standing: Standing,
+    end: Version,
+    /// The end version, with the target's paths.
+    next: Version,
+    fingerprint: String,
+}
+
+impl CopyTable {
+    /// A real run.
+    pub fn new(table: &TableHandle, spec: CopyTableSpec) -> Self {
+        Self { context: TaskContext::alone(table), spec }
+    }
+
+    /// The replica's catalog and credentials, in place of what `target_catalog_ref` names.
+    pub fn target_catalog(mut self, connection: &Connection) -> Self {
+        let name = &self.spec.target_catalog_ref.get_or_insert(LocalRef { name: "target".to_owned() }).name;
+        self.context.catalogs = Arc::new([(name.clone(), connection.clone())].into());
+        self
+    }
+
+    /// Counts what would be copied, and writes nothing.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.context.dry_run = dry_run;
+        self
+    }
+
+    /// With nothing new, it copies and commits nothing. After a failure or a kill, run it again to resume.
+    pub async fn execute(self) -> Result<CopyTableResult, TaskError<CopyTableResult>> {
+        let (copied, mut result) = (Copied::default(), CopyTableResult::default());
+        let failure = self.copy(&copied, &mut result).boxed().await.err();
+        (result.copied_files, result.copied_bytes) =
+            (copied.files.get().cast_signed(), copied.bytes.get().cast_signed());
+        let outcome: Progressed<_> = match failure {
+            Some(failure) if result.copied_files == 0 && result.metadata_location.is_none() => Err(failure),
+            failure => Ok((result, failure)),
+        };
+        self.context.conclude(outcome)
+    }
+
+    async fn copy(&self, copied: &Copied, result: &mut CopyTableResult) -> Result<(), Failure> {
+        validate::copy_table("copyTable", &self.spec).into_result()?;
+        let (context, prefixes) = (&self.context, Prefixes::new(&self.spec.prefixes)?);
+        let (mut retries, mut replans) = (Retries::default(), 0..REPLANS);
+        loop {
+            let sides = context.unless_stopped(self.look(&prefixes).boxed()).await?;
+            let end = &sides.end.table;
+            result.source_version = Some(end.metadata_location.name().to_owned());
+            result.source_update_time = time_of(end.metadata.last_updated_ms);
+            let census = match context.unless_stopped(self.fill(&sides, &prefixes, copied).boxed()).await {
+                Err(failure) if failure.reason == Reason::ReadFailed && self.source_has_moved(&sides).await => {
+                    replans.next().ok_or_else(|| failure.clone())?;
+                    tracing::info!("The source changed during the copy, so it is planned again.");
+                    continue;
+                }
+                filled => filled?,
+            };
+            if context.dry_run {
+                return Ok(());
+            }
+            match self.publish(&sides).await? {
+                Attempt::Landed => {
+                    return self.finish(&sides, census.as_ref().unwrap_or(&sides.standing.held), result).await;
+                }
+                Attempt::Lost(answer) => retries.wait(&answer, &end.metadata.properties, &context.stop).await?,
+            }
+        }
+    }
+
+    async fn source_has_moved(&self, sides: &Sides) -> bool {
+        self.spec.end_version.is_none()
+            && self.context.table.load().await.is_ok_and(|now| now.pointer != sides.end.table.pointer)
+    }
+
+    /// Every refusal that the metadata shows comes here, before anything is written.
+    async fn look(&self, prefixes: &Prefixes) -> Result<Sides, Failure> {
+        let (context, spec, stores) = (&self.context, &self.spec, self.context.table.connection.stores());
+        let first = context.table.load().await?;
+        let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
+        let target = Target::of(&context.table, &first, &spec.target(), connection)?;
+        files::check_prefixes(prefixes, &context.table.connection).await?;
+        let standing = Standing::of(context, &target, &first, spec).await?;
+
+        // After the target, so that two copies at once never publish an older version over a newer one.
+        let end = end_version(&context.table.load().await?, spec.end_version.as_deref(), stores).await?;
+        let holder = &end.table.metadata_location;
+        if !end.table.home().is(&first.home()) {
+            let message =
+                format!("{holder} puts the table at another location or UUID. Pick another endVersion, or run again.");
+            return Err(Reason::ReadFailed.because(message));
+        }
+        let json = Fields::parse(&end.json).and_then(|mut fields| {
+            fields.0.remove("metadata-log");
+            rewrite_metadata(&mut fields, prefixes)?;
+            fields.to_json()
+        });
+        let name = target.home.location.join("metadata").join(holder.name());
+        let next = Version::parse(name, json.map_err(|error| error.in_file(holder))?)?;
+        guards::check_allowed(connection, &target.handle.commit_directory(&next.table)?).await?;
+        if spec.prune {
+            guards::check_table(&next.table)?;
+        }
+        standing.check_vacant(&target, &next.table, spec).await?;
+        target.handle.table_update(Proposal::Publish { base: standing.base.as_ref(), next: &next }, "")?;
+        Ok(Sides { fingerprint: next.outline()?.fingerprint(), target, standing, end, next })
+    }
+
+    /// Brings the target all that it lacks, and returns what the next version reaches there, if that is new.
+    async fn fill(&self, sides: &Sides, prefixes: &Prefixes, copied: &Copied) -> Result<Option<Census>, Failure> {
+        let Sides { target, standing, end, next, .. } = sides;
+        let (context, connection) = (&self.context, &target.handle.connection);
+        let reader = Reader::new(context.table.connection.stores());
+        standing.check_mapping(&end.table, prefixes, &self.spec, &reader).await?;
+        if standing.is_whole && standing.shows(&sides.fingerprint) {
+            return Ok(None);
+        }
+        let copier = Copier::new(context, target, &standing.held, self.spec.verify, copied);
+        let mut plan = Relocation::plan(&end.table, prefixes, &reader, &copier, &context.progress).await?;
+        copier.check_targets(&mut plan, self.spec.on_diverged).await?;
+        if context.dry_run {
+            copier.count(&mut plan).await?;
+            return Ok(None);
+        }
+        if standing.record.is_none() {
+            Records::of(connection, &target.home).set_record(&self.record(sides, None)).await?;
+        }
+        plan.write(prefixes, &reader, &copier).await?;
+        copier.copy_plain(&mut plan).await?;
+
+        let (metadata, holder) = (&next.table.metadata, &next.table.metadata_location);
+        let census = Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
+        if let Some(failure) =
+            census.findings.failure("Nothing was published. Run verifyTable on the source, and copy again.")
+        {
+            return Err(failure);
+        }
+        prune::retire(target, standing, &next.table, &census).await?;
+        Ok(Some(census))
+    }
+
+    fn record(&self, sides: &Sides, latest: Option<Publication>) -> Record {
+        Record {
+            table_uuid: sides.target.home.uuid.clone(),
+            location: sides.target.home.location.to_string(),
+            source_location: sides.end.table.location.to_string(),
+            identifier: sides.target.identifier.as_ref().map(ToString::to_string),
+            in_catalog: sides.target.handle.identifier().is_some(),
+            latest,
+        }
+    }
+
+    async fn publish(&self, sides: &Sides) -> Result<Attempt, Failure> {
+        let Sides { target, standing, next, fingerprint, .. } = sides;
+        let records = Records::of(&target.handle.connection, &target.home);
+        if !standing.shows(fingerprint) || standing.prefixes.as_ref() != Some(&self.spec.prefixes) {
+            // The copy may have taken hours.
+            standing::check_not_promoted(&records, &target.home).await?;
+            records.sign(fingerprint, &self.spec.prefixes).await?;
+        }
+        if standing.shows(fingerprint) {
+            return Ok(Attempt::Landed);
+        }
+        let proposal = Proposal::Publish { base: standing.base.as_ref(), next };
+        self.context.committer_of(&target.handle).attempt(proposal).await
+    }
+
+    async fn finish(&self, sides: &Sides, census: &Census, result: &mut CopyTableResult) -> Result<(), Failure> {
+        let Sides { target, standing, end, fingerprint, .. } = sides;
+        let (connection, table) = (&target.handle.connection, target.handle.load().await?);
+        let records = Records::of(connection, &target.home);
+        let shown = Version::of(&table, connection.stores()).await?.outline()?.fingerprint();
+        if shown != *fingerprint {
+            // A second copy has overtaken this one, and does the rest.
+            records
+                .signature(&shown)
+                .await?
+                .ok_or_else(|| standing::diverged(target, "differs from what was just published"))?;
+            result.metadata_location = Some(table.pointer);
+            return Ok(());
+        }
+        result.metadata_location = Some(table.pointer.clone());
+        let latest = Publication {
+            metadata_location: table.pointer.clone(),
+            source_version: end.table.metadata_location.name().to_owned(),
+            source_updated_ms: end.table.metadata.last_updated_ms,
+        };
+        let record = self.record(sides, Some(latest));
+        if standing.record.as_ref() != Some(&record) {
+            records.set_record(&record).await?;
+        }
+        if let Some(earlier) = standing.fingerprint.as_ref().filter(|earlier| *earlier != fingerprint) {
+            records.forget(earlier).await?;
+        }
+        if self.spec.prune { prune::prune(&self.context, target, &table, census, result).await } else { Ok(()) }
+    }
+}

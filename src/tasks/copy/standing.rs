@@ -1,0 +1,164 @@
+//! What the target holds before a copy, and whether we may write there.
+
+use crate::api::location::Location;
+use crate::api::prefixes::Prefixes;
+use crate::api::{CopyTableSpec, Failure, OnDiverged, PrefixPair, Reason};
+use crate::catalog::{Home, LoadedTable, Version};
+use crate::iceberg::census::Census;
+use crate::iceberg::metadata::is_metadata_file;
+use crate::iceberg::reader::Reader;
+use crate::removal::guards;
+use crate::tasks::TaskContext;
+use crate::tasks::relocation::{Moved, manifests_of, read_manifest};
+use crate::tasks::replica::{Record, Records, Target};
+
+#[derive(Default)]
+pub struct Standing {
+    pub record: Option<Record>,
+    /// What the catalog has under the replica's name.
+    pub base: Option<Version>,
+    pub fingerprint: Option<String>,
+    /// The prefixes that we published the base with. `None` if someone else has written it.
+    pub prefixes: Option<Vec<PrefixPair>>,
+    pub is_whole: bool,
+    /// What the base reaches, if it is whole. In a damaged one nothing is trusted, and the copy mends it.
+    pub held: Census,
+    /// What a damaged base reaches.
+    pub damaged: Option<Census>,
+}
+
+pub fn diverged(target: &Target, problem: &str) -> Failure {
+    Reason::TargetDiverged.because(format!(
+        "The target {} {problem}, so someone else has written there. Choose another target; or, to discard what they \
+         wrote, set onDiverged: Replace.",
+        target.handle.name()
+    ))
+}
+
+pub async fn check_not_promoted(records: &Records<'_>, home: &Home) -> Result<(), Failure> {
+    if !records.is_promoted().await? {
+        return Ok(());
+    }
+    Err(Reason::TargetDiverged.because(format!(
+        "The replica at {} has been promoted, and is a table of its own. Stop copying to it; or, to make it a replica \
+         again, remove {}.",
+        home.location,
+        records.promotion()
+    )))
+}
+
+impl Standing {
+    pub async fn of(
+        context: &TaskContext,
+        target: &Target,
+        source: &LoadedTable,
+        spec: &CopyTableSpec,
+    ) -> Result<Self, Failure> {
+        let (handle, connection) = (&target.handle, &target.handle.connection);
+        for place in [&target.home.location, &connection.state_location(&target.home)] {
+            guards::check_allowed(connection, place).await?;
+        }
+        let records = Records::of(connection, &target.home);
+        check_not_promoted(&records, &target.home).await?;
+        if !context.dry_run && handle.identifier().is_some() {
+            connection.create_if_missing().await?;
+        }
+        context.committer_of(handle).settle_all(&target.home).await?;
+
+        let loaded = handle.load_if_present().await.map_err(|failure| match failure.reason {
+            Reason::UnsupportedTable => Reason::TargetDiverged.because(format!(
+                "The target holds metadata that no copy of ours left. Choose another target, or remove that. {}",
+                failure.message
+            )),
+            _ => failure,
+        })?;
+        let mut standing = Self { record: records.record().await?, ..Default::default() };
+        let Some(loaded) = loaded else { return Ok(standing) };
+        if loaded.location.contains(&source.location) || source.location.contains(&loaded.location) {
+            return Err(Reason::InvalidPrefix.because(format!(
+                "The target {} is at {}, which overlaps the source. Give the replica another targetIdentifier or catalog.",
+                handle.name(),
+                loaded.location
+            )));
+        }
+        let base = Version::of(&loaded, connection.stores()).await?;
+        let fingerprint = base.outline()?.fingerprint();
+        standing.prefixes = records.signature(&fingerprint).await?.map(|signature| signature.prefixes);
+        if standing.prefixes.is_none() {
+            check_not_promoted(&Records::of(connection, &loaded.home()), &loaded.home()).await?;
+            if spec.on_diverged == OnDiverged::Refuse {
+                return Err(diverged(target, &format!("is at {}, a version that no copy published", loaded.pointer)));
+            }
+        }
+        if loaded.home().is(&target.home) {
+            let (metadata, holder) = (&base.table.metadata, &base.table.metadata_location);
+            let census = Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
+            match census.findings.failure("The copy mends what the source still has.") {
+                Some(damage) => {
+                    tracing::warn!("The replica is damaged. {}", damage.message);
+                    standing.damaged = Some(census);
+                }
+                None => (standing.is_whole, standing.held) = (true, census),
+            }
+        }
+        Ok(Self { base: Some(base), fingerprint: Some(fingerprint), ..standing })
+    }
+
+    pub fn shows(&self, fingerprint: &str) -> bool {
+        self.fingerprint.as_deref() == Some(fingerprint)
+    }
+
+    /// Where the catalog does not have the replica, its directory may still be a table that is known by another name.
+    pub async fn check_vacant(&self, target: &Target, next: &LoadedTable, spec: &CopyTableSpec) -> Result<(), Failure> {
+        if self.base.is_some() || spec.on_diverged == OnDiverged::Replace {
+            return Ok(());
+        }
+        match &self.record {
+            Some(record) if record.latest.is_some() => {
+                return Err(diverged(target, "was published, and is gone from its catalog"));
+            }
+            Some(record) if record.table_uuid == target.home.uuid => return Ok(()),
+            _ => {}
+        }
+        let stores = target.handle.connection.stores();
+        let holds = async |folder: &Location, is_sign: fn(&str) -> bool| {
+            Ok::<_, Failure>(stores.children(folder).await?.iter().any(|entry| is_sign(&entry.key)))
+        };
+        let location = &target.home.location;
+        if holds(&location.join("metadata"), is_metadata_file).await?
+            || holds(&location.join("_delta_log"), |_| true).await?
+        {
+            return Err(diverged(target, &format!("would lie in {}, which holds a table", next.location)));
+        }
+        Ok(())
+    }
+
+    /// A position delete finds its data file by its exact text. If that changed, the replica's manifests would keep the
+    /// old one, and deleted rows would come back.
+    pub async fn check_mapping(
+        &self,
+        end: &LoadedTable,
+        prefixes: &Prefixes,
+        spec: &CopyTableSpec,
+        reader: &Reader<'_>,
+    ) -> Result<(), Failure> {
+        if !self.is_whole || self.prefixes.as_ref() == Some(&spec.prefixes) {
+            return Ok(());
+        }
+        for (path, manifest) in manifests_of(end, reader, |_, _| Ok(true)).await? {
+            let file = Moved::new(prefixes, &path, &end.metadata_location)?;
+            let is_held = self.held.reaches(&file.to()?);
+            for live in read_manifest(reader, &file, manifest, prefixes).await?.0 {
+                let live = Moved::new(prefixes, &live.path, &end.metadata_location)?;
+                if (is_held || self.held.reaches(&live.to()?)) && !self.held.spells(&live.target) {
+                    return Err(Reason::InvalidPrefix.because(format!(
+                        "The prefixes now make {} into {}, which is not how the target names it. Spell them as the \
+                         target does, or copy to a new location.",
+                        live.source, live.target
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}

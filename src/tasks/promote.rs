@@ -1,0 +1,145 @@
+use futures::FutureExt;
+
+use super::TaskError;
+use super::context::{Progressed, TaskContext};
+use super::replica::{Records, Replica};
+use crate::api::identifier::Identifier;
+use crate::api::{Failure, PromoteReplicaResult, PromoteReplicaSpec, Reason, validate};
+use crate::catalog::{Proposal, Source, TableHandle, Version};
+use crate::commit::Attempt;
+use crate::iceberg::census::Census;
+use crate::removal::guards;
+
+/// Makes a replica a table of its own. It needs only the replica's storage and catalog.
+#[must_use]
+pub struct PromoteReplica {
+    pub(crate) context: TaskContext,
+    pub(crate) spec: PromoteReplicaSpec,
+}
+
+impl PromoteReplica {
+    /// `table` is the replica, by its identifier or, where its catalog is lost, by its directory.
+    pub fn new(table: &TableHandle, spec: PromoteReplicaSpec) -> Self {
+        Self { context: TaskContext::alone(table), spec }
+    }
+
+    /// Only verifies.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.context.dry_run = dry_run;
+        self
+    }
+
+    /// Verifies the replica, registers it if its catalog lacks it, and makes later copies refuse. It can be repeated.
+    pub async fn execute(self) -> Result<PromoteReplicaResult, TaskError<PromoteReplicaResult>> {
+        self.context.conclude(self.promote().boxed().await)
+    }
+
+    async fn promote(&self) -> Progressed<PromoteReplicaResult> {
+        validate::promote_replica("promoteReplica", &self.spec).into_result()?;
+        let (context, connection) = (&self.context, &self.context.table.connection);
+        let (replica, handle, version, is_there) = context.unless_stopped(self.find().boxed()).await?;
+        let table = &version.table;
+        let census =
+            Census::verified(connection.stores(), &context.progress, &table.metadata, &table.metadata_location);
+        let findings = context.unless_stopped(census.boxed()).await?.findings;
+        if let Some(failure) =
+            findings.failure("Nothing was promoted. Restore them, or run copyTable if the source lives.")
+        {
+            return Err(failure);
+        }
+        let mut result = PromoteReplicaResult {
+            metadata_location: Some(table.pointer.clone()),
+            registered: !is_there,
+            checked_files: findings.counts.checked_files,
+        };
+        if context.dry_run || replica.is_promoted {
+            return Ok((result, None));
+        }
+
+        let records = Records::of(connection, &replica.home);
+        if !is_there {
+            guards::check_allowed(connection, &handle.commit_directory(table)?).await?;
+            // First, so that resolveCommits knows where to look if the answer is lost.
+            let mut record = replica.record.clone();
+            record.in_catalog = handle.identifier().is_some();
+            record.identifier = handle.identifier().map(Identifier::to_string).or(record.identifier);
+            records.set_record(&record).await?;
+            let attempt =
+                context.committer_of(&handle).attempt(Proposal::Publish { base: None, next: &version }).await?;
+            if let Attempt::Lost(answer) = attempt {
+                return Err(Reason::CommitFailed.because(format!("Someone took the name first ({answer}). Run again.")));
+            }
+            result.metadata_location = Some(handle.load().await?.pointer);
+        }
+        records.promote().await?;
+        Ok((result, None))
+    }
+
+    /// The replica, where it is to be found from now on, its version, and whether it is there already.
+    async fn find(&self) -> Result<(Replica, TableHandle, Version, bool), Failure> {
+        let (context, connection) = (&self.context, &self.context.table.connection);
+        if !context.dry_run {
+            connection.create_if_missing().await?;
+        }
+        let (loaded, replica) = Replica::open(&context.table).await.map_err(|failure| match failure.reason {
+            Reason::TableNotFound if context.table.identifier().is_some() => failure.reason.because(format!(
+                "{} If the catalog has lost the replica, give the Table its directory as the location.",
+                failure.message
+            )),
+            _ => failure,
+        })?;
+        let replica = replica.ok_or_else(|| {
+            Reason::NotAReplica.because(format!(
+                "{} has no replica record. Name the target of a copyTable, with the stateLocation that its Catalog had.",
+                context.table.name()
+            ))
+        })?;
+        loaded.iter().try_for_each(guards::check_current)?;
+        guards::check_allowed(connection, &connection.state_location(&replica.home)).await?;
+        if replica.is_promoted {
+            let (handle, version) = (replica.handle.clone(), Version::of(&loaded?, connection.stores()).await?);
+            return Ok((replica, handle, version, true));
+        }
+
+        context.committer_of(&replica.handle).settle_all(&replica.home).await?;
+        let own = replica.handle.load().await.and_then(|table| replica.check_own(table));
+        let handle = self.destination(&replica, own.is_ok()).await?;
+        let registered = match handle.load().await {
+            // A directory that holds a catalog's metadata files has no version of Hadoop's layout yet.
+            Err(failure)
+                if failure.reason == Reason::UnsupportedTable
+                    && handle.identifier().is_none()
+                    && replica.record.in_catalog =>
+            {
+                None
+            }
+            Err(failure) if failure.reason == Reason::TableNotFound => None,
+            loaded => Some(replica.check_own(loaded?)?),
+        };
+        let is_there = registered.is_some();
+        let version = match registered.ok_or(()).or(own) {
+            Ok(table) => Version::of(&table, connection.stores()).await?,
+            Err(_) => replica.recall().await?.ok_or_else(|| {
+                Reason::NotAReplica
+                    .because(format!("No copy to {} was ever finished. Run copyTable.", replica.home.location))
+            })?,
+        };
+        Ok((replica, handle, version, is_there))
+    }
+
+    async fn destination(&self, replica: &Replica, is_readable: bool) -> Result<TableHandle, Failure> {
+        let connection = &replica.handle.connection;
+        let name = self.spec.identifier.as_ref().or(replica.record.identifier.as_ref());
+        let name = name.filter(|_| connection.has_entries()).map(|name| Identifier::parse(name)).transpose();
+        let Some(name) = name.map_err(|error| Reason::InvalidSpec.because(error))? else {
+            return Ok(connection.replica(Source::Storage(replica.home.location.clone())));
+        };
+        let named = connection.replica(Source::Catalog(name));
+        // One that has an entry keeps it, and a directory whose name the source still has stays a directory.
+        let stays = is_readable
+            && (replica.handle.identifier().is_some()
+                || (self.spec.identifier.is_none()
+                    && named.load_if_present().await?.is_some_and(|other| !other.home().is(&replica.home))));
+        Ok(if stays { replica.handle.clone() } else { named })
+    }
+}

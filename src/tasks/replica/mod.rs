@@ -1,0 +1,102 @@
+//! Finding a replica: from the task that makes it, or from its own records when nothing else is left.
+
+mod records;
+mod target;
+
+pub use self::records::{Publication, Record, Records};
+pub use self::target::Target;
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::catalog::{Home, LoadedTable, Source, TableHandle, Version};
+
+pub struct Replica {
+    pub record: Record,
+    pub home: Home,
+    pub is_promoted: bool,
+    /// Its entry in this catalog, which may not exist, or else its directory.
+    pub handle: TableHandle,
+}
+
+fn damaged(error: String) -> Failure {
+    Reason::ReadFailed.because(format!("A replica record is damaged: {error}."))
+}
+
+impl Replica {
+    /// `table` is what `handle` loads, if it does.
+    pub async fn find(handle: &TableHandle, table: Option<&LoadedTable>) -> Result<Option<Self>, Failure> {
+        let connection = &handle.connection;
+        let places = match (table, &handle.source) {
+            (Some(table), _) => vec![connection.state_location(&table.home())],
+            (None, Source::Storage(directory)) => connection.state_locations(Some(directory)).await?,
+            (None, Source::Catalog(_)) => connection.state_locations(None).await?,
+        };
+        let mut found = Vec::new();
+        for place in places {
+            let records = Records::at(connection, &place);
+            let is_named = |record: &Record| {
+                table.is_some() || handle.identifier().is_none_or(|name| record.identifier == Some(name.to_string()))
+            };
+            if let Some(record) = records.record().await?.filter(is_named) {
+                found.push((record, records.is_promoted().await?));
+            }
+        }
+        if found.len() > 1 {
+            return Err(Reason::UnsupportedTable.because(format!(
+                "The Catalog's stateLocation records {} replicas as {}. Remove the records of those that are gone.",
+                found.len(),
+                handle.name()
+            )));
+        }
+        let Some((record, is_promoted)) = found.pop() else { return Ok(None) };
+        let home =
+            Home { location: Location::parse(&record.location).map_err(damaged)?, uuid: record.table_uuid.clone() };
+        let source = match (&handle.source, &record.identifier) {
+            (Source::Storage(_), Some(name)) if table.is_none() && record.in_catalog && connection.has_entries() => {
+                Source::Catalog(Identifier::parse(name).map_err(damaged)?)
+            }
+            (own, _) => own.clone(),
+        };
+        let handle = TableHandle { is_replica: !is_promoted, ..connection.replica(source) };
+        Ok(Some(Self { record, home, is_promoted, handle }))
+    }
+
+    /// The table that `handle` names, and the replica that it is. Its catalog need not have it, if its records do.
+    pub async fn open(handle: &TableHandle) -> Result<(Result<LoadedTable, Failure>, Option<Self>), Failure> {
+        match handle.load().await {
+            Ok(table) => Self::find(handle, Some(&table)).await.map(|replica| (Ok(table), replica)),
+            Err(failure) => match Self::find(handle, None).await {
+                Ok(Some(replica)) => {
+                    let own = replica.handle.load().await.and_then(|table| replica.check_own(table));
+                    Ok((own, Some(replica)))
+                }
+                _ => Err(failure),
+            },
+        }
+    }
+
+    pub fn check_own(&self, table: LoadedTable) -> Result<LoadedTable, Failure> {
+        if table.home().is(&self.home) {
+            return Ok(table);
+        }
+        Err(Reason::TargetDiverged.because(format!(
+            "The catalog has another table, at {}, under the replica's name. Give promoteReplica an identifier.",
+            table.location
+        )))
+    }
+
+    /// What was last published. Once it is promoted, only its catalog knows what is current.
+    pub async fn recall(&self) -> Result<Option<Version>, Failure> {
+        let Some(latest) = self.record.latest.as_ref().filter(|_| !self.is_promoted) else { return Ok(None) };
+        let file = Location::parse(&latest.metadata_location).map_err(damaged)?;
+        Version::read(&file, self.handle.connection.stores()).await.map(Some)
+    }
+}
+
+/// For reading only: the table, or else the version that was last published to it.
+pub async fn load_or_recall(handle: &TableHandle) -> Result<LoadedTable, Failure> {
+    match Replica::open(handle).await? {
+        (Err(failure), Some(replica)) => Ok(replica.recall().await?.ok_or(failure)?.table),
+        (loaded, _) => loaded,
+    }
+}

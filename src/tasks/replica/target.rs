@@ -1,0 +1,65 @@
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::prefixes::Prefixes;
+use crate::api::{Failure, Reason, ReplicaTarget};
+use crate::catalog::{Connection, Home, LoadedTable, Source, TableHandle};
+use crate::tasks::relocation::Moved;
+
+/// Where a `copyTable` task puts one table.
+pub struct Target {
+    pub handle: TableHandle,
+    pub home: Home,
+    /// The name that it has in its catalog, or would get in one.
+    pub identifier: Option<Identifier>,
+}
+
+impl Target {
+    pub fn of(
+        source: &TableHandle,
+        table: &LoadedTable,
+        spec: &ReplicaTarget,
+        connection: &Connection,
+    ) -> Result<Self, Failure> {
+        let location =
+            Moved::new(&Prefixes::new(&spec.prefixes)?, &table.metadata.location, &table.metadata_location)?.to()?;
+        let (handle, identifier) = Self::find(source.identifier(), Some(location.clone()), spec, connection)?;
+        Ok(Self { handle, identifier, home: Home { location, uuid: table.metadata.table_uuid.clone() } })
+    }
+
+    /// The replica and its name, from the source's name and, if it is known, where the prefixes lead.
+    pub fn find(
+        source: Option<&Identifier>,
+        location: Option<Location>,
+        spec: &ReplicaTarget,
+        connection: &Connection,
+    ) -> Result<(TableHandle, Option<Identifier>), Failure> {
+        let chosen = spec.target_identifier.as_deref().map(Identifier::parse).transpose();
+        let chosen = chosen.map_err(|error| Reason::InvalidSpec.because(error))?;
+        let identifier = chosen.clone().or(source.cloned());
+        // In the source's own catalog its name is taken, so without another the replica is only a directory.
+        let is_directory = !connection.has_entries() || (spec.target_catalog_ref.is_none() && chosen.is_none());
+        let source = match (&identifier, location.filter(|_| is_directory)) {
+            (_, Some(location)) => Source::Storage(check_directory(&location, chosen.as_ref(), connection)?),
+            (Some(identifier), None) => Source::Catalog(identifier.clone()),
+            (None, None) => {
+                let advice = "the Table has no identifier to give the replica: name one, such as sales.orders";
+                return Err(Reason::InvalidSpec.because(format!("copyTable.targetIdentifier: {advice}.")));
+            }
+        };
+        Ok((connection.replica(source), identifier))
+    }
+}
+
+fn check_directory(
+    location: &Location,
+    name: Option<&Identifier>,
+    connection: &Connection,
+) -> Result<Location, Failure> {
+    match name.and_then(|name| Some((name, connection.directory_of(name)?))) {
+        Some((name, directory)) if !directory.same_place(location) => Err(Reason::InvalidPrefix.because(format!(
+            "A filesystem catalog looks for {name} in {directory}, but the prefixes lead to {location}. Change them, or \
+             leave targetIdentifier out."
+        ))),
+        _ => Ok(location.clone()),
+    }
+}

@@ -1,0 +1,126 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::api::location::{Location, StoreId};
+use crate::api::prefixes::Prefixes;
+use crate::api::{Failure, Reason, RewriteTablePathSpec};
+use crate::catalog::{Connection, LoadedTable};
+use crate::iceberg::census::Census;
+use crate::removal::guards;
+use crate::storage::spool::Spool;
+use crate::storage::transfer::copy_failure;
+use crate::storage::{Store, StoreError, Stores};
+use crate::tasks::relocation::{Destination, Moved, Relocation};
+
+pub struct Staging<'a> {
+    pub location: Location,
+    stores: &'a Stores,
+    prefixes: &'a Prefixes,
+    at_start: Census,
+    /// Whether this Catalog's settings are meant for S3, so that a target there can be looked at.
+    knows_s3: bool,
+    target_is_closed: AtomicBool,
+}
+
+/// Quoted by RFC 4180 only where needed, as scripts for Spark's list expect no quotes.
+fn csv_field(text: &str) -> String {
+    if text.contains([',', '"', '\r', '\n']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text.to_owned() }
+}
+
+impl<'a> Staging<'a> {
+    pub async fn new(
+        connection: &'a Connection,
+        table: &LoadedTable,
+        spec: &RewriteTablePathSpec,
+        prefixes: &'a Prefixes,
+        at_start: Census,
+    ) -> Result<Self, Failure> {
+        let location = match &spec.staging_location {
+            Some(chosen) => Location::parse(chosen).map_err(|error| Reason::InvalidSpec.because(error))?,
+            None => table.metadata_location.join(&format!("../copy-table-staging-{}", uuid::Uuid::new_v4())),
+        };
+        guards::check_allowed(connection, &location).await?;
+        let stores = connection.stores();
+        let knows_s3 = table.location.store_id() != StoreId::Local || stores.is_set_up_for_s3();
+        Ok(Self { location, stores, prefixes, at_start, knows_s3, target_is_closed: AtomicBool::new(false) })
+    }
+
+    /// Mirrors the path below its prefix, and with several prefixes has a numbered folder for each.
+    fn staged(&self, file: &Moved) -> Location {
+        let (index, rest) =
+            self.prefixes.split(&file.source).map(|(pair, rest)| (pair.index, rest)).unwrap_or_default();
+        self.location.join(&if self.prefixes.pairs().len() > 1 { format!("{index}/{rest}") } else { rest })
+    }
+
+    pub async fn write_list(&self, plan: &mut Relocation, versions: &[Moved]) -> Result<Location, Failure> {
+        let mut list = Spool::<()>::default();
+        let mut line =
+            |source: &str, target: &str| list.push_line(&format!("{},{}", csv_field(source), csv_field(target)));
+        for batch in plan.plain.batches(4096)? {
+            batch?.iter().try_for_each(|plain| line(&plain.file.source, &plain.file.target))?;
+        }
+        // Last, so that copying in order shows no version before its files.
+        plan.rewritten().chain(versions).try_for_each(|file| line(&self.staged(file).to_string(), &file.target))?;
+        let file = self.location.join("file-list");
+        let written = self.stores.holding(&file).await?.write(&file, list.bytes()?).await;
+        written.map(|()| file.clone()).map_err(|error| copy_failure(&file, &error))
+    }
+
+    /// The earlier copy may have come from another program, so only the target knows its sizes for certain.
+    async fn open_target(&self, file: &Moved) -> Result<Option<(Arc<dyn Store>, Location)>, Failure> {
+        let target = file.to()?;
+        let is_open = match target.store_id() {
+            StoreId::Local => true,
+            StoreId::S3 { .. } => self.knows_s3 && !self.target_is_closed.load(Ordering::Relaxed),
+            StoreId::Unsupported { .. } => false,
+        };
+        Ok(if is_open { Some((self.stores.holding(&target).await?, target)) } else { None })
+    }
+
+    fn answer<T>(&self, file: &Moved, answer: Result<T, StoreError>) -> Option<T> {
+        let error = match answer {
+            Ok(answer) => return Some(answer),
+            Err(StoreError::NotFound) => return None,
+            Err(error) => error,
+        };
+        if !self.target_is_closed.swap(true, Ordering::Relaxed) {
+            let cause = if matches!(error, StoreError::Denied(_)) { "access was denied" } else { "it cannot be read" };
+            tracing::warn!(
+                "{}: {cause}, so it is taken to be what this version of Lakewarden would stage.",
+                file.target
+            );
+        }
+        None
+    }
+}
+
+#[async_trait]
+impl Destination for Staging<'_> {
+    fn holds(&self, file: &Moved) -> Result<bool, Failure> {
+        Ok(self.at_start.reaches(&file.from()?))
+    }
+
+    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Failure> {
+        let Some((store, target)) = self.open_target(file).await? else { return Ok(None) };
+        Ok(self.answer(file, store.size(&target).await))
+    }
+
+    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Failure> {
+        let Some((store, target)) = self.open_target(file).await? else { return Ok(None) };
+        Ok(self.answer(file, store.read(&target).await))
+    }
+
+    /// Never overwrites: a staging location at the source's own prefix would otherwise destroy the table.
+    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Failure> {
+        let staged = self.staged(file);
+        let created = self.stores.holding(&staged).await?.create(&staged, content.clone(), true).await;
+        if created.map_err(|error| copy_failure(&staged, &error))? || self.stores.read(&staged).await? == content {
+            return Ok(());
+        }
+        Err(Reason::WriteFailed
+            .because(format!("{staged} exists with other content. Choose an empty stagingLocation.")))
+    }
+}

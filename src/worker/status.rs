@@ -1,0 +1,109 @@
+//! A Table's status from storage and catalogs alone. Each part is read by itself, since any of them may be gone.
+
+use tokio_util::sync::CancellationToken;
+
+use super::survey::facts;
+use crate::api::commit::CommitState;
+use crate::api::condition::{self, COMMITTED, READY, REPLICATED, Verdict};
+use crate::api::location::Location;
+use crate::api::prefixes::Prefixes;
+use crate::api::{Failure, Reason, ReplicaStatus, ReplicaTarget, TableSpec, TableStatus, UnsettledCommit};
+use crate::catalog::{Connection, Home, LoadedTable, TableHandle};
+use crate::commit::{Committer, Finding};
+use crate::tasks::replica::{Records, Target, load_or_recall};
+
+pub async fn read_status(
+    connection: &Connection,
+    spec: &TableSpec,
+    replicas: &[(ReplicaTarget, Connection)],
+) -> TableStatus {
+    let (mut status, mut table) = (TableStatus::default(), None);
+    let read = async {
+        let handle = connection.table(spec)?;
+        let table = table.insert(load_or_recall(&handle).await?);
+        status.facts = facts(connection, table).await?;
+        note_commits(&mut status, &handle, &table.home()).await
+    };
+    let ready = match read.await {
+        Ok(()) => Verdict::yes(Reason::Surveyed, "The table's metadata can be read."),
+        Err(failure) => connection.redact_failure(failure).into(),
+    };
+    condition::set(&mut status.conditions, READY, &ready, None);
+
+    let mut replicated = Verdict::yes(Reason::ReplicaPublished, "Each replica holds a version that a copy published.");
+    for (target, at) in replicas {
+        let mut replica = ReplicaStatus { target: target.clone(), ..Default::default() };
+        let read =
+            async { read_replica(&mut status, &mut replica, &connection.table(spec)?, table.as_ref(), at).await };
+        if let Err(failure) = read.await {
+            replicated = at.redact_failure(failure).into();
+        }
+        // With the source gone, nothing says how far it had come.
+        if table.is_some() {
+            replica.measure_lag(status.facts.last_update_time.as_ref());
+        }
+        status.replicas.push(replica);
+    }
+    if !replicas.is_empty() {
+        condition::set(&mut status.conditions, REPLICATED, &replicated, None);
+    }
+    status
+}
+
+async fn note_commits(status: &mut TableStatus, table: &TableHandle, home: &Home) -> Result<(), Failure> {
+    let committer = Committer { table, ledger: &Default::default(), stop: &CancellationToken::new(), dry_run: true };
+    for Finding { news, .. } in committer.resolve(home, &[], &[]).await? {
+        if !news.state.is_settled() {
+            condition::set(&mut status.conditions, COMMITTED, &news.verdict(), None);
+            status.unsettled_commits.push(UnsettledCommit {
+                can_land: news.state == CommitState::Open,
+                id: news.id,
+                run_name: None,
+                since: condition::now(),
+                replicas: Vec::new(),
+                only_replicas: false,
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Without the source's metadata, the replica is found by its name, or by where the source's directory would lie.
+fn find(
+    source: &TableHandle,
+    table: Option<&LoadedTable>,
+    spec: &ReplicaTarget,
+    at: &Connection,
+) -> Result<TableHandle, Failure> {
+    if let Some(table) = table {
+        return Ok(Target::of(source, table, spec, at)?.handle);
+    }
+    let directory =
+        source.identifier().map_or(Location::parse(&source.name()).ok(), |name| source.connection.directory_of(name));
+    let prefixes = Prefixes::new(&spec.prefixes)?;
+    let mapped = directory.and_then(|directory| Location::parse(&prefixes.map(&directory.to_string())?).ok());
+    Target::find(source.identifier(), mapped, spec, at).map(|(handle, _)| handle)
+}
+
+async fn read_replica(
+    status: &mut TableStatus,
+    replica: &mut ReplicaStatus,
+    source: &TableHandle,
+    table: Option<&LoadedTable>,
+    at: &Connection,
+) -> Result<(), Failure> {
+    let handle = find(source, table, &replica.target, at)?;
+    if let Some(table) = table {
+        note_commits(status, &handle, &Target::of(source, table, &replica.target, at)?.home).await?;
+    }
+    let copy = load_or_recall(&handle).await?;
+    let origin = Records::of(at, &copy.home()).origin().await?;
+    let origin =
+        origin.ok_or_else(|| Reason::NotAReplica.because(format!("No copy has published {}.", handle.name())))?;
+    (replica.source_version, replica.source_update_time) = (origin.source_version, origin.source_update_time);
+    replica.metadata_location = Some(copy.pointer);
+    match origin.promoted {
+        true => Err(Reason::TargetDiverged.because(format!("The replica at {} has been promoted.", copy.location))),
+        false => Ok(()),
+    }
+}
