@@ -50,6 +50,10 @@ def http_faults(upstream, faults, is_commit, is_check):
         yield proxy.url
 
 
+def is_version_put(request):
+    return request.method == "PUT" and request.path.endswith(".metadata.json")
+
+
 def postgres_message(kind, body):
     return kind + struct.pack("!i", len(body) + 4) + body
 
@@ -194,14 +198,12 @@ def subject(kind, s3, fixture, folder):
             spec = {"sql": {"uri": f"postgresql://lake@{address}?sslmode=disable"}}
             yield Subject(table, storage | spec, {"jdbc.password": POSTGRES_PASSWORD}, s3, faults)
             faults.blind = True
+        table.catalog.close()
     else:
         layout = HadoopLayout(s3, root)
         layout.publish(Lake(folder, s3).create(commits=0, location=root, properties=QUICK).metadata)
 
-        def is_commit(request):
-            return request.method == "PUT" and request.path.endswith(".metadata.json")
-
-        with http_faults(s3.endpoint, faults, is_commit, lambda request: request.method == "GET") as url:
+        with http_faults(s3.endpoint, faults, is_version_put, lambda request: request.method == "GET") as url:
             storage["properties"]["s3.endpoint"] = url
             spec = {"filesystem": {"warehouse": root.removesuffix("/db/t")}, "conditionalWriters": True}
             yield Subject(layout.load_table(None), storage | spec, {}, s3, faults)

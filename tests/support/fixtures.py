@@ -1,8 +1,12 @@
 """The tables in tests/fixtures."""
 
+import fcntl
 import hashlib
 import json
+import shutil
+import subprocess
 import tarfile
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +21,17 @@ CATALOGS = {
 
 with tarfile.open(ARCHIVE) as archive:
     EXPECTED = json.load(archive.extractfile(f"{ROOT.name}/expected.json"))["iceberg"]
+
+
+@contextmanager
+def unpacked():
+    """The test tables, fresh. Their place is fixed, so checkouts take turns."""
+    with open(f"{ROOT}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(ROOT, ignore_errors=True)
+        subprocess.run(["tar", "-C", ROOT.parent, "-xzf", ARCHIVE], check=True, capture_output=True)
+        yield ROOT
+        shutil.rmtree(ROOT, ignore_errors=True)
 
 
 def identifier(name):
@@ -34,8 +49,8 @@ def digest(rows):
     def text(value):
         return (value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) else value).isoformat()
 
+    rows = [row if isinstance(row, dict) else row.asDict() for row in rows]
     lines = sorted(
-        json.dumps(row.asDict(), sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=text)
-        for row in rows
+        json.dumps(row, sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=text) for row in rows
     )
     return {"rows": len(lines), "sha256": hashlib.sha256("\n".join(lines).encode()).hexdigest()}

@@ -29,15 +29,18 @@ def lakewarden(*arguments, stdin=""):
     return done
 
 
-def manifests(catalog, table, task=None, secrets=None, kind="deleteOrphanFiles", **run):
-    """One run of one task. `table` is an identifier or a location."""
+def catalog_with_secret(name, spec, secrets, secret_name):
+    reference = {"propertiesFrom": [{"secretRef": {"name": secret_name}}]} if secrets else {}
+    return secret(secret_name, secrets or {}), resource("Catalog", name, spec | reference)
+
+
+def manifests(catalog, table, task=None, secrets=None, kind="deleteOrphanFiles", target=None, **run):
+    """One run of one task. `table` is an identifier or a location, and `target` the spec and secrets of Catalog dr."""
     table = str(table)
-    if secrets:
-        catalog = catalog | {"propertiesFrom": [{"secretRef": {"name": "keys"}}]}
     return yaml.safe_dump_all(
         [
-            secret("keys", secrets or {}),
-            resource("Catalog", "lake", catalog),
+            *catalog_with_secret("lake", catalog, secrets, "keys"),
+            *(catalog_with_secret("dr", *target, "dr-keys") if target else []),
             resource(
                 "Table", "t", {"catalogRef": {"name": "lake"}, "location" if "/" in table else "identifier": table}
             ),

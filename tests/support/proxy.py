@@ -51,7 +51,8 @@ class Proxy:
                 self.send_response(status)
                 for name, value in headers:
                     self.send_header(name, value)
-                self.send_header("Content-Length", str(len(body)))
+                if not any(name.lower() == "content-length" for name, _ in headers):
+                    self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)
 
@@ -74,7 +75,8 @@ class Proxy:
         # The Host header stays ours, since S3's signature covers it.
         connection.request(request.method, request.path, request.body, request.headers)
         response = connection.getresponse()
-        kept = [(name, value) for name, value in response.getheaders() if name.lower() in ("etag", "last-modified")]
+        passed_on = ["etag", "last-modified", "content-range"] + ["content-length"] * (request.method == "HEAD")
+        kept = [(name, value) for name, value in response.getheaders() if name.lower() in passed_on]
         answer = response.status, response.read(), *kept
         connection.close()
         return answer

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -58,14 +59,15 @@ def serving(command, port, folder, env=None):
         eventually(listens)
         yield
     finally:
-        process.terminate()
+        # On SIGTERM, PostgreSQL would wait for every idle client.
+        process.send_signal(signal.SIGINT if "postgres" in command else signal.SIGTERM)
         process.wait()
 
 
 class Minio:
-    def __init__(self, port):
+    def __init__(self, port, user, password):
         self.endpoint = f"http://{HOST}:{port}"
-        self.keys = {"s3.access-key-id": ACCESS_KEY, "s3.secret-access-key": SECRET_KEY}
+        self.keys = {"s3.access-key-id": user, "s3.secret-access-key": password}
         self.settings = {"s3.endpoint": self.endpoint, "s3.path-style-access": "true", "client.region": "us-east-1"}
         self.properties = self.settings | self.keys
         self.client, self.backdating = self.boto("s3"), self.boto("s3")
@@ -80,8 +82,8 @@ class Minio:
         return boto3.client(
             service,
             endpoint_url=self.endpoint,
-            aws_access_key_id=ACCESS_KEY,
-            aws_secret_access_key=SECRET_KEY,
+            aws_access_key_id=self.keys["s3.access-key-id"],
+            aws_secret_access_key=self.keys["s3.secret-access-key"],
             region_name="us-east-1",
             config=Config(max_pool_connections=16),
         )
@@ -102,7 +104,7 @@ class Minio:
         return location
 
     def read(self, location):
-        return self.client.get_object(Bucket="lake", Key=key_of(location))["Body"].read()
+        return self.client.get_object(Bucket=location.split("/")[2], Key=key_of(location))["Body"].read()
 
     def files(self, location):
         """All below `location` but our own reports."""
@@ -124,12 +126,12 @@ def unique(prefix):
 
 
 @contextmanager
-def minio(folder):
+def minio(folder, user=ACCESS_KEY, password=SECRET_KEY):
     port = free_port()
-    env = {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY, "MINIO_BROWSER": "off"}
+    env = {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password, "MINIO_BROWSER": "off"}
     command = ["minio", "server", "--address", f"{HOST}:{port}", "--certs-dir", folder / "certs", folder / "data"]
     with serving(command, port, folder, env):
-        yield Minio(port)
+        yield Minio(port, user, password)
 
 
 @contextmanager

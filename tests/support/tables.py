@@ -73,7 +73,7 @@ class Lake:
         self.warehouse = f"s3://lake/{unique('w')}" if s3 else f"file://{folder}/warehouse"
         uri = f"sqlite:///{folder}/{name}.db"
         self.catalog = SqlCatalog("default", uri=uri, warehouse=self.warehouse, **(s3.properties if s3 else {}))
-        self.catalog.create_namespace("db")
+        self.catalog.create_namespace_if_not_exists("db")
         self.spec = {"sql": {"uri": uri}, "properties": s3.settings if s3 else {}}
 
     def create(self, name="t", commits=2, **options):

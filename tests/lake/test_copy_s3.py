@@ -1,0 +1,277 @@
+"""Copies between two MinIO servers, within one, and with faults on the way."""
+
+import itertools
+import random
+import subprocess
+import threading
+
+import pytest
+from pyiceberg.exceptions import NoSuchTableError
+from pyiceberg.table import StaticTable
+
+from support import copies, faults, product, servers
+from support.proxy import HANG_UP, Proxy
+from support.servers import unique
+from support.tables import SCHEMA, Lake, append, data_files, edit_avro, ids, local, manifests_of
+
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def other_s3(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("other"), "other-user", "other-secret-key") as server:
+        yield server
+
+
+class Route:
+    """From a table on one MinIO to a SQLite catalog over another, or the same, which is behind a proxy."""
+
+    def __init__(self, source, s3, proxy):
+        self.source, self.s3, self.proxy = source, s3, proxy
+        self.target, self.keys = Lake(source.folder, s3, "dr"), s3.keys
+        self.target.through(proxy)
+
+    def manifests(self, **task):
+        task |= {
+            "prefixes": copies.pairs((self.source.warehouse, self.target.warehouse)),
+            "targetCatalogRef": {"name": "dr"},
+        }
+        keys = self.source.s3.keys_allowing("s3:GetObject", "s3:ListBucket") if self.source.s3 else None
+        return product.manifests(self.source.spec, "db.t", task, keys, "copyTable", (self.target.spec, self.keys))
+
+    def copy(self, **task):
+        done = product.lakewarden("run", "-f", "-", "-o", "json", stdin=self.manifests(**task))
+        return product.Outcome(done.returncode, done.stdout, done.stderr)
+
+    def replica(self):
+        table = self.target.catalog.load_table("db.t")
+        copies.audit(table.metadata_location, self.target.warehouse, self.s3.read)
+        return table
+
+    def data_puts(self):
+        return [request for request in self.proxy.requests if request.method == "PUT" and "/data/" in request.path]
+
+
+@pytest.fixture
+def route(s3_lake, other_s3):
+    with Proxy(other_s3.endpoint) as proxy:
+        yield Route(s3_lake, other_s3, proxy)
+
+
+def kill_at(route, number, lands):
+    """Runs a copy, and kills it at the target's `number`th write. Says whether it came that far."""
+    command, writes = [product.BINARY, "run", "-f", "-"], itertools.count()
+    process = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+    def intercept(request):
+        if request.method in ("PUT", "POST") and next(writes) == number:
+            if lands:
+                route.proxy.forward(request)
+            process.kill()
+            return HANG_UP
+
+    route.proxy.intercept = intercept
+    output = process.communicate(route.manifests(prune=True), timeout=60)[0]
+    assert process.returncode in (0, -9), output
+    route.proxy.intercept = lambda request: None
+    return process.returncode != 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_copy_that_is_killed_at_any_write_shows_a_whole_table_and_resumes(route, seed):
+    chance, table, states, kills = random.Random(seed), route.source.create(commits=3), [None], 0
+    for round in range(3):
+        states.append(ids(table))
+        for _ in range(4):
+            kills += kill_at(route, chance.randrange(14), chance.random() < 0.5)
+            try:
+                assert ids(route.replica()) in states[-2:]
+            except NoSuchTableError:
+                assert round == 0
+        there = {path.removeprefix("s3:/") for path in route.s3.files(route.target.warehouse)}
+        route.proxy.requests.clear()
+        assert route.copy(prune=True).reason == "Completed"
+        assert not there & {request.path for request in route.data_puts()}, "it resumes"
+        assert ids(route.replica()) == states[-1]
+        reached = copies.audit(route.replica().metadata_location, "s3://", route.s3.read)
+        assert {file for file in route.s3.files(route.target.warehouse) if not file.endswith(".json")} == reached
+        table.delete(f"id == {round}")
+        append(table, 10 + round)
+        route.source.expire()
+    assert kills >= 3
+
+
+def test_each_side_has_its_own_keys_and_none_is_shown(route):
+    route.source.create()
+    route.keys = route.source.s3.keys
+    outcome = route.copy()
+    assert outcome.reason == "ReadFailed" and servers.SECRET_KEY not in outcome.output
+    route.keys = route.s3.keys_allowing("s3:GetObject", "s3:ListBucket")
+    assert route.copy().reason == "WriteFailed"
+
+
+def test_many_files_are_found_by_listing(route):
+    table = route.source.catalog.create_table("db.t", SCHEMA)
+    table.update_spec().add_identity("id").commit()
+    append(table, *range(210))
+    assert route.copy().result["copiedFiles"] == 212
+    assert not [request for request in route.proxy.requests if request.method == "HEAD"]
+    route.s3.put(data_files(route.replica())[0])
+    route.proxy.requests.clear()
+    assert route.copy().reason == "Completed" and len(route.data_puts()) == 1 and route.replica()
+
+
+def grow_first_file(table, size):
+    """Makes the table's one data file `size` bytes of noise."""
+    content, (file,), (manifest,) = random.Random(0).randbytes(size), data_files(table), manifests_of(table)
+    local(file).write_bytes(content)
+    edit_avro(manifest, lambda entry: entry["data_file"].update(file_size_in_bytes=size))
+    return content
+
+
+def test_large_files_go_in_parts_and_stay_on_the_server_where_the_keys_allow(lake, s3, s3_proxy, tmp_path):
+    content = grow_first_file(lake.create(commits=1), 130 * MIB)
+    upload = Route(lake, s3, s3_proxy)
+    assert upload.copy(verify="Content").reason == "Completed"
+    assert [len(request.body) for request in upload.data_puts()].count(8 * MIB) == 16
+
+    for name, is_on_server in ("allowed", True), ("denied", False):
+        s3_proxy.requests.clear()
+        s3_proxy.intercept = lambda request, denied=not is_on_server: (
+            (403, b"") if denied and "x-amz-copy-source" in request.headers else None
+        )
+        onward = Route(upload.target, s3, s3_proxy)
+        onward.target = Lake(tmp_path, s3, name)
+        onward.target.through(s3_proxy)
+        assert onward.copy().reason == "Completed"
+        assert sum(len(request.body) for request in onward.data_puts()) == (0 if is_on_server else len(content))
+        assert s3.read(data_files(onward.target.catalog.load_table("db.t"))[0]) == content
+    assert "Uploads" not in s3.client.list_multipart_uploads(Bucket="lake")
+
+
+def test_awkward_keys_are_copied_on_the_server_to_another_bucket(s3_lake, s3, s3_proxy):
+    s3_lake.create(properties={"write.data.path": f"{s3_lake.warehouse}/data/a b+c%3A=ż&"})
+    s3_lake.through(s3_proxy)
+    route = Route(s3_lake, s3, s3_proxy)
+    route.target.warehouse = f"s3://{unique('bucket')}"
+    s3.client.create_bucket(Bucket=route.target.warehouse[5:])
+    assert route.copy(verify="Content").reason == "Completed"
+    assert [request.body for request in route.data_puts()] == [b"", b""] and ids(route.replica()) == [0, 1]
+
+
+def test_a_write_that_the_store_loses_or_garbles_is_not_published(route):
+    route.source.create()
+
+    def lose(request):
+        return (200, b"", ("ETag", '"0"')) if request in route.data_puts() else None
+
+    def garble(request):
+        if request.method == "GET" and "/data/" in request.path:
+            status, body, *headers = route.proxy.forward(request)
+            return status, bytes(len(body)), *headers
+
+    for fault, task in (lose, {}), (garble, {"verify": "Content"}):
+        route.proxy.intercept = fault
+        outcome = route.copy(**task)
+        assert (outcome.reason, outcome.committed) == ("VerificationFailed", None)
+        assert not route.target.catalog.table_exists("db.t")
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_source_that_expires_files_under_the_copy(route, pinned):
+    table, once = route.source.create(), threading.Lock()
+    task = {"endVersion": table.metadata_location} if pinned else {}
+
+    def expire(request):
+        if request.method == "PUT" and request.path.endswith(".avro") and once.acquire(blocking=False):
+            table.delete("true")
+            append(table, 5)
+            route.source.expire()
+
+    route.proxy.intercept = expire
+    outcome = route.copy(**task)
+    if pinned:
+        assert outcome.reason == "ReadFailed" and not route.target.catalog.table_exists("db.t")
+    else:
+        assert outcome.reason == "Completed" and ids(route.replica()) == [5]
+
+
+def test_a_copy_that_is_overtaken_does_not_take_the_replica_back(route):
+    table, once = route.source.create(), threading.Lock()
+    route.copy()
+    append(table, 2)
+
+    def overtake(request):
+        if request.method == "PUT" and request.path.endswith(".metadata.json") and once.acquire(blocking=False):
+            append(table, 3)
+            assert route.copy().committed == "True"
+
+    route.proxy.intercept = overtake
+    outcome = route.copy()
+    assert (outcome.reason, outcome.committed, ids(route.replica())) == ("Completed", "False", [0, 1, 2, 3])
+
+
+@pytest.fixture(params=["rest", "postgres", "filesystem"])
+def faulty(request, lake, s3):
+    """A copy into each kind of catalog, behind a proxy that spoils commits."""
+    script, root, identifier = faults.Faults(), f"s3://lake/{unique('w')}", f"{unique('n')}.t"
+    spec, keys, task = (
+        {"properties": s3.settings | {"s3.retry.num-retries": "1"}},
+        s3.keys,
+        {"targetIdentifier": identifier},
+    )
+    if request.param == "rest":
+        is_commit = lambda request: request.method == "POST" and not request.path.endswith("/namespaces")  # noqa: E731
+        proxy = faults.http_faults(request.getfixturevalue("rest"), script, is_commit, lambda _: True)
+        keys = keys | {"token": "static-bearer"}
+    elif request.param == "postgres":
+        proxy = faults.postgres_faults(request.getfixturevalue("postgres"), script)
+        keys = keys | {"jdbc.password": servers.POSTGRES_PASSWORD}
+    else:
+        proxy, task = faults.http_faults(s3.endpoint, script, faults.is_version_put, lambda r: r.method == "GET"), {}
+    with proxy as address:
+        spec |= {
+            "rest": {"rest": {"uri": address}},
+            "postgres": {"sql": {"uri": f"postgresql://lake@{address}?sslmode=disable"}},
+            "filesystem": {
+                "filesystem": {"warehouse": root},
+                "properties": spec["properties"] | {"s3.endpoint": address},
+            },
+        }[request.param]
+        task |= {"prefixes": copies.pairs((lake.warehouse, root)), "targetCatalogRef": {"name": "dr"}}
+
+        def copy(*commits):
+            script.script, script.blind = list(commits), False
+            return product.clean(lake.spec, "db.t", task, kind="copyTable", target=(spec, keys))
+
+        copy.script = script
+        yield copy
+
+
+@pytest.mark.parametrize("first", [True, False], ids=["register", "update"])
+@pytest.mark.parametrize("fault", ["lost request", "lost answer", "false conflict", "no check"])
+def test_committed_tells_the_truth_and_the_next_copy_settles_it(lake, s3, faulty, fault, first):
+    table = lake.create(properties=faults.QUICK)
+    if not first:
+        faulty()
+        append(table, 2)
+
+    def spoil(deliver):
+        if fault != "lost request":
+            deliver()
+        faulty.script.blind = fault == "no check"
+        return 409 if fault == "false conflict" else "lost"
+
+    outcome = faulty(spoil)
+    known = fault in ("lost answer", "false conflict")
+    assert (outcome.reason, outcome.committed) == (
+        ("Completed", "True") if known else ("CommitStateUnknown", "Unknown")
+    )
+
+    sent, outcome = faulty.script.commits, faulty()
+    assert (outcome.reason, outcome.committed, outcome.result["copiedFiles"]) == ("Completed", None, 0), outcome.message
+    assert faulty.script.commits - sent == (fault == "lost request")
+    replica = StaticTable.from_metadata(outcome.result["metadataLocation"], s3.properties)
+    assert sorted(replica.scan().to_arrow()["id"].to_pylist()) == ids(table)

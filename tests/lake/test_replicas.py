@@ -1,0 +1,283 @@
+"""copyTable's refusals, pruning, verifyTable, promoteReplica and `status`."""
+
+import json
+import shutil
+
+import pytest
+
+from support import product
+from support.copies import pairs
+from support.product import condition
+from support.tables import Lake, append, data_files, edit_avro, files, ids, local, manifests_of, plant
+
+
+@pytest.fixture
+def table(pair):
+    """The source, of which the replica is current."""
+    table = pair.source.create()
+    assert pair.copy().committed == "True"
+    return table
+
+
+def test_nothing_new_writes_nothing_and_a_dry_run_only_counts(pair, table):
+    before = pair.everything()
+    outcome = pair.copy(prune=True)
+    assert (outcome.result["copiedFiles"], outcome.committed) == (0, None)
+    assert outcome.result["metadataLocation"] == pair.replica().metadata_location and pair.everything() == before
+
+    append(table, 2)
+    before, preview = pair.everything(), pair.copy("--dry-run")
+    assert pair.everything() == before
+    assert preview.result["copiedFiles"] == pair.copy().result["copiedFiles"] == 3
+    assert ids(pair.replica()) == [0, 1, 2]
+
+
+def test_a_target_that_overlaps_the_source_is_refused(pair):
+    table, source = pair.source.create(), pair.source.warehouse
+    (pair.folder / "link").symlink_to(local(source))
+    for target in source.removeprefix("file://"), f"{table.location()}/copy", pair.folder, pair.folder / "link/copy":
+        pair.refuses("InvalidPrefix", prefixes=pairs((source, target)))
+    assert "targetIdentifier" in pair.refuses("InvalidPrefix", catalog=pair.source.spec, onDiverged="Replace")
+
+    pair.home.mkdir(parents=True)
+    (pair.home / "metadata").symlink_to(local(table.location()) / "metadata")
+    pair.refuses("InvalidPrefix", onDiverged="Replace")
+
+
+def test_a_path_that_no_prefix_covers_is_refused(pair):
+    table = pair.source.create()
+    outside = shutil.copy(local(data_files(table)[0]), pair.folder / "outside.parquet")
+    edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(file_path=str(outside)))
+    assert str(outside) in pair.refuses("PathOutsidePrefix")
+
+
+def test_two_files_may_not_become_one(pair):
+    table = pair.source.create()
+    first, second = (local(file) for file in data_files(table))
+    twin = plant(pair.folder / "other" / second.name, first.read_bytes())
+    edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(file_path=twin))
+    assert "both" in pair.refuses(
+        "InvalidPrefix", prefixes=pair.prefixes + pairs((pair.folder / "other", pair.home / "data"))
+    )
+
+
+def test_another_table_at_the_target_is_never_written_over(pair):
+    pair.source.create()
+    other = pair.target.create("other", location=f"file://{pair.home}")
+    assert "holds a table" in pair.refuses("TargetDiverged")
+    assert "no copy published" in pair.refuses("TargetDiverged", targetIdentifier="db.other")
+    pair.refuses("TargetDiverged", catalog={"sql": None, "filesystem": {"warehouse": pair.target.warehouse}})
+    assert ids(other) == [0, 1]
+
+
+def test_replace_takes_over_a_name_and_leaves_that_table_its_files(pair):
+    pair.source.create()
+    pair.target.create(commits=3, location=f"file://{pair.target.folder}/elsewhere")
+    outcome = pair.copy(onDiverged="Replace", prune=True)
+    assert (outcome.committed, outcome.gone, ids(pair.replica())) == ("True", set(), [0, 1])
+
+
+@pytest.mark.parametrize("change", ["rows", "property", "tag", "name"])
+def test_any_change_by_someone_else_is_a_divergence(pair, table, change):
+    replica = pair.replica()
+    {
+        "rows": lambda: append(replica, 7),
+        "property": lambda: replica.transaction().set_properties(a="b").commit_transaction(),
+        "tag": lambda: replica.manage_snapshots().create_tag(replica.current_snapshot().snapshot_id, "x").commit(),
+        "name": lambda: pair.target.catalog.rename_table("db.t", "db.renamed"),
+    }[change]()
+    pair.refuses("TargetDiverged")
+    assert pair.copy(onDiverged="Replace").committed == "True"
+    assert ids(pair.replica()) == [0, 1] and pair.copy().committed is None
+
+
+def test_prefixes_may_grow_but_not_respell_what_the_replica_holds(pair, table):
+    append(table, 2)
+    respelled = pairs((pair.source.warehouse, local(pair.target.warehouse)))
+    moved = pair.prefixes + pairs((f"{table.location()}/data", pair.folder / "data"))
+    for prefixes in respelled, moved:
+        pair.refuses("InvalidPrefix", prefixes=prefixes)
+    assert pair.copy(prefixes=pair.prefixes + pairs(("s3://old", "s3://new"))).result["copiedFiles"] == 3
+
+
+def test_the_target_catalog_confines_the_copy(pair):
+    pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
+    for allowed in pair.folder / "nowhere", pair.home:
+        pair.refuses("LocationNotAllowed", catalog={"allowedLocations": [str(allowed)]})
+
+
+def test_a_file_of_someone_else_outside_the_replica_is_kept(pair):
+    table = pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
+    plant(local(data_files(table)[0].replace(pair.source.warehouse, pair.target.warehouse)))
+    pair.refuses("TargetDiverged")
+
+
+@pytest.mark.parametrize("damage", ["missing", "short"])
+def test_a_damaged_source_publishes_nothing(pair, table, damage):
+    append(table, 2)
+    newest = local(data_files(table)[0])
+    newest.unlink() if damage == "missing" else newest.write_bytes(b"PAR1")
+    outcome = pair.copy()
+    assert (outcome.reason, outcome.committed) == ("ReadFailed", None) and newest.name in outcome.message
+    assert ids(pair.replica()) == [0, 1]
+
+
+def test_content_finds_what_size_cannot(pair, table):
+    append(table, 2)
+    newest = local(data_files(table)[0])
+    plant(pair.home / "data" / newest.name, bytes(newest.stat().st_size))
+    assert pair.copy(verify="Content").result["copiedFiles"] == 3
+    assert ids(pair.replica()) == [0, 1, 2]
+
+
+def test_verify_counts_the_damage_and_the_next_copy_mends_it(pair, table):
+    assert pair.on_replica("verifyTable").result == {"checkedFiles": 6, "missingFiles": 0, "wrongSizeFiles": 0}
+    replica = pair.replica()
+    new, old = map(local, data_files(replica))
+    manifest = local(manifests_of(replica)[0])
+    for damage, counts in [
+        (old.unlink, (6, 1, 0)),
+        (lambda: new.write_bytes(b"x"), (6, 1, 1)),
+        (lambda: edit_avro(manifest, codec="null"), (6, 1, 2)),
+        (manifest.unlink, (5, 2, 0)),
+        (lambda: local(replica.snapshots()[0].manifest_list).write_bytes(b"Obj"), (5, 2, 1)),
+    ]:
+        damage()
+        outcome = pair.on_replica("verifyTable")
+        assert (outcome.reason, tuple(outcome.result.values())) == ("VerificationFailed", counts)
+    assert pair.on_replica("promoteReplica").reason == "VerificationFailed"
+
+    outcome = pair.copy()
+    assert (outcome.reason, outcome.committed) == ("Completed", None)
+    assert ids(pair.replica()) == [0, 1] and pair.on_replica("verifyTable").reason == "Completed"
+
+
+def test_prune_removes_what_earlier_copies_left_and_nothing_else(pair):
+    table = pair.source.create(properties={"write.metadata.previous-versions-max": "1"})
+    pair.copy()
+    first = files(pair.home)
+    strangers = {plant(pair.home / "data/notes"), plant(pair.home / "nested/metadata/v1.metadata.json")}
+    for id in 5, 6:
+        table.delete("true")
+        append(table, id)
+        assert pair.source.expire().reason == "Completed"
+        table.refresh()
+        assert pair.copy().gone == set()
+    assert pair.copy("--dry-run", prune=True).gone == set()
+
+    outcome = pair.copy(prune=True)
+    assert first <= outcome.gone and outcome.result["prunedFiles"] == len(outcome.gone) == len(outcome.report()[1])
+    assert ids(pair.replica()) == [6] and strangers <= files(pair.home) and len(files(pair.home)) == 2 + 3 + 2
+
+    table.transaction().set_properties({"gc.enabled": "false"}).commit_transaction()
+    pair.refuses("GarbageCollectionDisabled", prune=True)
+
+
+def test_other_tasks_skip_a_replica_until_it_is_promoted(pair, table):
+    orphan = plant(pair.home / "data/orphan")
+    for outcome in pair.target.clean(), pair.target.expire():
+        assert (outcome.reason, outcome.gone, outcome.committed) == ("Completed", set(), None)
+        assert "replica" in outcome.result["skipped"] and outcome.message.startswith("Skipped")
+
+    pair.on_replica("promoteReplica", None, "--dry-run")
+    assert "skipped" in pair.target.clean().result
+    for _ in range(2):
+        outcome = pair.on_replica("promoteReplica")
+        assert (outcome.result["metadataLocation"], outcome.committed) == (pair.replica().metadata_location, None)
+    assert pair.target.clean().gone == {orphan}
+    assert "promoted" in pair.refuses("TargetDiverged", onDiverged="Replace")
+    assert product.clean(pair.source.spec, "db.t", kind="promoteReplica").reason == "NotAReplica"
+
+
+def test_a_promoted_replica_can_be_copied_back(pair, table):
+    pair.on_replica("promoteReplica")
+    append(pair.replica(), 2)
+    append(table, 99)
+    pair.source, pair.target = pair.target, pair.source
+    pair.prefixes = pairs((pair.source.warehouse, pair.target.warehouse))
+    pair.refuses("TargetDiverged")
+    assert pair.copy(onDiverged="Replace").result["copiedFiles"] == 3
+    assert ids(table) == [0, 1, 2]
+
+
+def status(*documents, output="json"):
+    done = product.lakewarden("status", "-f", "-", "-o", output, stdin="\n---\n".join(documents))
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["items"][0]["status"] if output == "json" else done.stdout
+
+
+def test_status_shows_the_replica_with_and_without_its_source(pair, table):
+    copied = table.metadata_location.rsplit("/", 1)[1]
+    append(table, 2)
+    task = {"prefixes": pair.prefixes, "targetCatalogRef": {"name": "dr"}}
+    both = product.manifests(pair.source.spec, "db.t", task, kind="copyTable", target=(pair.target.spec, {}))
+    before, found = pair.everything(), status(both)
+    assert pair.everything() == before
+    assert found["replicas"][0]["sourceVersion"] == copied and found["replicas"][0]["lagSeconds"] >= 0
+
+    shutil.rmtree(pair.source.folder)
+    found = status(both)
+    assert [condition({"status": found}, kind)["status"] for kind in ("Ready", "Replicated")] == ["False", "True"]
+    assert found["replicas"][0]["metadataLocation"] == pair.replica().metadata_location
+    assert pair.replica().metadata_location in status(both, output="table")
+    origin = status(product.manifests(pair.target.spec, "db.t"))["replicaOf"]
+    assert (origin["sourceVersion"], origin["promoted"]) == (copied, False)
+
+
+@pytest.mark.parametrize("named_by", ["directory", "identifier"])
+def test_promotion_registers_a_replica_whose_catalog_is_lost_too(pair, named_by):
+    pair.source.create()
+    state = {"stateLocation": str(pair.folder / "state")} if named_by == "identifier" else {}
+    pair.copy(catalog=state)
+    shutil.rmtree(pair.source.folder)
+    (pair.target.folder / "default.db").unlink()
+    catalog = {"sql": {"uri": f"sqlite:///{pair.folder}/new.db"}} | state
+    table = "db.t" if state else pair.home
+    assert status(product.manifests(catalog, table))["replicaOf"]["promoted"] is False
+    assert pair.on_replica("verifyTable", table=table, catalog=catalog).result["checkedFiles"] == 6
+
+    outcome = pair.on_replica("promoteReplica", table=table, catalog=catalog)
+    assert (outcome.committed, outcome.result["registered"]) == ("True", True), outcome.message
+    assert pair.on_replica("promoteReplica", table=table, catalog=catalog).result["registered"] is False
+    promoted = Lake(pair.folder, name="new").catalog.load_table("db.t")
+    append(promoted, 2)
+    assert ids(promoted) == [0, 1, 2]
+
+    (pair.folder / "new.db").unlink()
+    assert pair.on_replica("promoteReplica", table=table, catalog=catalog).reason == "TableNotFound"
+
+
+def test_without_a_catalog_a_replica_is_a_directory_until_it_is_given_a_name(pair):
+    pair.source.create()
+    assert (
+        pair.copy(targetCatalogRef=None).result["metadataLocation"] == f"file://{pair.home}/metadata/v1.metadata.json"
+    )
+    outcome = pair.on_replica("promoteReplica", {"identifier": "db.t"}, table=pair.home, catalog=pair.source.spec)
+    assert outcome.reason == "TargetDiverged"
+    pair.on_replica("promoteReplica", {"identifier": "db.moved"}, table=pair.home, catalog=pair.source.spec)
+    assert ids(pair.source.catalog.load_table("db.moved")) == [0, 1]
+
+
+def test_a_filesystem_catalog_must_find_the_name_that_is_asked_for(pair):
+    pair.source.create()
+    catalog = {"sql": None, "filesystem": {"warehouse": pair.target.warehouse}}
+    pair.refuses("InvalidPrefix", catalog=catalog, targetIdentifier="db.other")
+    assert pair.copy(catalog=catalog, targetIdentifier="db.t").committed == "True"
+
+
+@pytest.mark.parametrize(
+    ("task", "words"),
+    [
+        ({}, "prefixes"),
+        ({"prefixes": []}, "prefixes: give 1 to"),
+        ({"prefixes": pairs(("w", "/x"))}, "prefixes[0].source"),
+        ({"prefixes": pairs(("/w", "gs://x"))}, "prefixes[0].target"),
+        ({"prefixes": pairs(("/w", "/x"), ("file:/w/", "/y"))}, "given twice"),
+        ({"prefixes": pairs(("/w", "/x")), "verify": "Hash"}, "verify"),
+        ({"prefixes": pairs(("/w", "/x")), "shards": 2}, "shards"),
+        ({"prefixes": pairs(("/w", "/x")), "targetCatalogRef": {"name": "nope"}}, "no Catalog nope"),
+    ],
+)
+def test_an_invalid_task_is_named(lake, task, words):
+    done = product.lakewarden("run", "-f", "-", stdin=product.manifests(lake.spec, "db.t", task, kind="copyTable"))
+    assert done.returncode == 2 and words in done.stderr, done.stderr
