@@ -178,6 +178,70 @@ spec:
                 items:
                   description: One task. Exactly one field is set.
                   properties:
+                    copyTable:
+                      description: Copies what a replica lacks, verifies it, and publishes it.
+                      nullable: true
+                      properties:
+                        endVersion:
+                          description: The name of the metadata file to copy. The default is the current one.
+                          nullable: true
+                          type: string
+                        onDiverged:
+                          description: |-
+                            What to do with a target that someone else has written: Refuse (the default), or Replace its state with the
+                            source's. A promoted replica is never replaced.
+                          enum:
+                          - Refuse
+                          - Replace
+                          type: string
+                        prefixes:
+                          description: Where each path goes. The longest source that matches wins.
+                          items:
+                            description: Paths under the source go under the target.
+                            properties:
+                              source:
+                                description: A directory of the source. It matches literally, at a /.
+                                type: string
+                              target:
+                                description: The directory that takes its place.
+                                type: string
+                            required:
+                            - source
+                            - target
+                            type: object
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                        prune:
+                          description: Deletes the files that the replica no longer reaches.
+                          type: boolean
+                        targetCatalogRef:
+                          description: The Catalog that holds the replica and its credentials. The default is the Table's own.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name, in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        targetIdentifier:
+                          description: The replica's name in that catalog. The default is the source's.
+                          nullable: true
+                          type: string
+                        verify:
+                          description: |-
+                            How new files are checked before they are published: by Size (the default), or by Content too, which reads
+                            both copies.
+                          enum:
+                          - Size
+                          - Content
+                          type: string
+                      required:
+                      - prefixes
+                      type: object
                     deleteOrphanFiles:
                       description: Deletes old files that no snapshot reaches.
                       nullable: true
@@ -273,6 +337,15 @@ spec:
                           nullable: true
                           type: integer
                       type: object
+                    promoteReplica:
+                      description: Makes a replica a table of its own.
+                      nullable: true
+                      properties:
+                        identifier:
+                          description: The name to register the replica under, if the catalog lacks it. The default is the one it was copied to.
+                          nullable: true
+                          type: string
+                      type: object
                     resolveCommits:
                       description: Settles commits whose state is unknown. The operator starts this by itself.
                       nullable: true
@@ -283,10 +356,51 @@ spec:
                             type: string
                           type: array
                       type: object
+                    rewriteTablePath:
+                      description: Stages the metadata for other prefixes, and lists the files to copy there.
+                      nullable: true
+                      properties:
+                        endVersion:
+                          description: The name of the last metadata file to rewrite. The default is the current one.
+                          nullable: true
+                          type: string
+                        prefixes:
+                          description: Where each path goes. The longest source that matches wins.
+                          items:
+                            description: Paths under the source go under the target.
+                            properties:
+                              source:
+                                description: A directory of the source. It matches literally, at a /.
+                                type: string
+                              target:
+                                description: The directory that takes its place.
+                                type: string
+                            required:
+                            - source
+                            - target
+                            type: object
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                        stagingLocation:
+                          description: Where the rewritten files and the file list go. The default is a new folder in the metadata directory.
+                          nullable: true
+                          type: string
+                        startVersion:
+                          description: The name of the last metadata file that the target already has. Without it, the whole table is listed.
+                          nullable: true
+                          type: string
+                      required:
+                      - prefixes
+                      type: object
+                    verifyTable:
+                      description: Checks that everything the table reaches is there at its recorded size.
+                      nullable: true
+                      type: object
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array

@@ -102,6 +102,70 @@ spec:
                 items:
                   description: One task. Exactly one field is set.
                   properties:
+                    copyTable:
+                      description: Copies what a replica lacks, verifies it, and publishes it.
+                      nullable: true
+                      properties:
+                        endVersion:
+                          description: The name of the metadata file to copy. The default is the current one.
+                          nullable: true
+                          type: string
+                        onDiverged:
+                          description: |-
+                            What to do with a target that someone else has written: Refuse (the default), or Replace its state with the
+                            source's. A promoted replica is never replaced.
+                          enum:
+                          - Refuse
+                          - Replace
+                          type: string
+                        prefixes:
+                          description: Where each path goes. The longest source that matches wins.
+                          items:
+                            description: Paths under the source go under the target.
+                            properties:
+                              source:
+                                description: A directory of the source. It matches literally, at a /.
+                                type: string
+                              target:
+                                description: The directory that takes its place.
+                                type: string
+                            required:
+                            - source
+                            - target
+                            type: object
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                        prune:
+                          description: Deletes the files that the replica no longer reaches.
+                          type: boolean
+                        targetCatalogRef:
+                          description: The Catalog that holds the replica and its credentials. The default is the Table's own.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name, in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        targetIdentifier:
+                          description: The replica's name in that catalog. The default is the source's.
+                          nullable: true
+                          type: string
+                        verify:
+                          description: |-
+                            How new files are checked before they are published: by Size (the default), or by Content too, which reads
+                            both copies.
+                          enum:
+                          - Size
+                          - Content
+                          type: string
+                      required:
+                      - prefixes
+                      type: object
                     deleteOrphanFiles:
                       description: Deletes old files that no snapshot reaches.
                       nullable: true
@@ -197,6 +261,15 @@ spec:
                           nullable: true
                           type: integer
                       type: object
+                    promoteReplica:
+                      description: Makes a replica a table of its own.
+                      nullable: true
+                      properties:
+                        identifier:
+                          description: The name to register the replica under, if the catalog lacks it. The default is the one it was copied to.
+                          nullable: true
+                          type: string
+                      type: object
                     resolveCommits:
                       description: Settles commits whose state is unknown. The operator starts this by itself.
                       nullable: true
@@ -207,10 +280,51 @@ spec:
                             type: string
                           type: array
                       type: object
+                    rewriteTablePath:
+                      description: Stages the metadata for other prefixes, and lists the files to copy there.
+                      nullable: true
+                      properties:
+                        endVersion:
+                          description: The name of the last metadata file to rewrite. The default is the current one.
+                          nullable: true
+                          type: string
+                        prefixes:
+                          description: Where each path goes. The longest source that matches wins.
+                          items:
+                            description: Paths under the source go under the target.
+                            properties:
+                              source:
+                                description: A directory of the source. It matches literally, at a /.
+                                type: string
+                              target:
+                                description: The directory that takes its place.
+                                type: string
+                            required:
+                            - source
+                            - target
+                            type: object
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                        stagingLocation:
+                          description: Where the rewritten files and the file list go. The default is a new folder in the metadata directory.
+                          nullable: true
+                          type: string
+                        startVersion:
+                          description: The name of the last metadata file that the target already has. Without it, the whole table is listed.
+                          nullable: true
+                          type: string
+                      required:
+                      - prefixes
+                      type: object
+                    verifyTable:
+                      description: Checks that everything the table reaches is there at its recorded size.
+                      nullable: true
+                      type: object
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -292,6 +406,43 @@ spec:
                 items:
                   description: What one task did. Exactly one field is set.
                   properties:
+                    copyTable:
+                      description: The result of copyTable.
+                      nullable: true
+                      properties:
+                        copiedBytes:
+                          default: 0
+                          description: The size of those files.
+                          format: int64
+                          type: integer
+                        copiedFiles:
+                          default: 0
+                          description: Files that were copied or rewritten to the target.
+                          format: int64
+                          type: integer
+                        metadataLocation:
+                          description: The replica's metadata file, once it holds the version that was copied.
+                          nullable: true
+                          type: string
+                        prunedFiles:
+                          default: 0
+                          description: Files that prune deleted.
+                          format: int64
+                          type: integer
+                        reportLocation:
+                          description: The JSON-lines report of prune.
+                          nullable: true
+                          type: string
+                        sourceUpdateTime:
+                          description: When the source committed that version.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        sourceVersion:
+                          description: The name of the source's metadata file that was copied.
+                          nullable: true
+                          type: string
+                      type: object
                     deleteOrphanFiles:
                       description: The result of deleteOrphanFiles.
                       nullable: true
@@ -333,6 +484,10 @@ spec:
                           type: integer
                         reportLocation:
                           description: The JSON-lines report, which has a line for each unreachable file.
+                          nullable: true
+                          type: string
+                        skipped:
+                          description: Why the task did not apply to this table.
                           nullable: true
                           type: string
                       type: object
@@ -384,6 +539,28 @@ spec:
                           description: The JSON-lines report, which names the snapshots and has a line for each file.
                           nullable: true
                           type: string
+                        skipped:
+                          description: Why the task did not apply to this table.
+                          nullable: true
+                          type: string
+                      type: object
+                    promoteReplica:
+                      description: The result of promoteReplica.
+                      nullable: true
+                      properties:
+                        checkedFiles:
+                          default: 0
+                          description: Files that were verified.
+                          format: int64
+                          type: integer
+                        metadataLocation:
+                          description: The table's current metadata file.
+                          nullable: true
+                          type: string
+                        registered:
+                          default: false
+                          description: Whether the catalog lacked the table until now.
+                          type: boolean
                       type: object
                     resolveCommits:
                       description: The result of resolveCommits.
@@ -407,6 +584,53 @@ spec:
                         unknown:
                           default: 0
                           description: Commits that are still unknown.
+                          format: int64
+                          type: integer
+                      type: object
+                    rewriteTablePath:
+                      description: The result of rewriteTablePath.
+                      nullable: true
+                      properties:
+                        fileListLocation:
+                          description: The CSV file with a source,target line for each file to copy.
+                          nullable: true
+                          type: string
+                        latestVersion:
+                          description: The name of the metadata file to register once the list has been copied, and the next run's startVersion.
+                          nullable: true
+                          type: string
+                        listedFiles:
+                          default: 0
+                          description: The lines of that list.
+                          format: int64
+                          type: integer
+                        stagedFiles:
+                          default: 0
+                          description: Those of them that are rewritten files.
+                          format: int64
+                          type: integer
+                        stagingLocation:
+                          description: Where the rewritten files are.
+                          nullable: true
+                          type: string
+                      type: object
+                    verifyTable:
+                      description: The result of verifyTable.
+                      nullable: true
+                      properties:
+                        checkedFiles:
+                          default: 0
+                          description: Files that the table reaches, its older metadata files apart.
+                          format: int64
+                          type: integer
+                        missingFiles:
+                          default: 0
+                          description: Those that are not in the store.
+                          format: int64
+                          type: integer
+                        wrongSizeFiles:
+                          default: 0
+                          description: Those whose size is not the recorded one, or that are cut short.
                           format: int64
                           type: integer
                       type: object

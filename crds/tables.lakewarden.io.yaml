@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Committed")].status
       name: Committed
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Replicated")].status
+      name: Replicated
+      type: string
     - jsonPath: .status.lastRun.reason
       name: Last Run
       type: string
@@ -95,6 +98,50 @@ spec:
                   id:
                     description: 'Its id, as resolveCommits.abandon takes it: the UID of the run that made it.'
                     type: string
+                  onlyReplicas:
+                    description: Whether it was sent to nothing but those, and so blocks nothing in this table.
+                    type: boolean
+                  replicas:
+                    description: The replicas that it may have been sent to.
+                    items:
+                      description: The fields of a copyTable task that say where it copies to.
+                      properties:
+                        prefixes:
+                          description: Where each path goes.
+                          items:
+                            description: Paths under the source go under the target.
+                            properties:
+                              source:
+                                description: A directory of the source. It matches literally, at a /.
+                                type: string
+                              target:
+                                description: The directory that takes its place.
+                                type: string
+                            required:
+                            - source
+                            - target
+                            type: object
+                          type: array
+                        targetCatalogRef:
+                          description: The replica's Catalog, if not the Table's own.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name, in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        targetIdentifier:
+                          description: The replica's name there, if not the source's.
+                          nullable: true
+                          type: string
+                      required:
+                      - prefixes
+                      type: object
+                    type: array
                   runName:
                     description: The name of that run, if it is one of this Table's.
                     nullable: true
@@ -109,7 +156,7 @@ spec:
                 - since
                 type: object
               conditions:
-                description: Ready, Committed, Reconciling and Stalled.
+                description: Ready, Committed, Replicated, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -181,6 +228,11 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              lastUpdateTime:
+                description: When the table had last been committed to, at the last survey.
+                format: date-time
+                nullable: true
+                type: string
               location:
                 description: The table's base location.
                 nullable: true
@@ -234,6 +286,116 @@ spec:
                   - name
                   type: object
                 type: array
+              replicaOf:
+                description: Set if this table is, or was, a replica.
+                nullable: true
+                properties:
+                  promoted:
+                    description: Whether promoteReplica has made it a table of its own.
+                    type: boolean
+                  sourceLocation:
+                    description: The source table's location.
+                    type: string
+                  sourceUpdateTime:
+                    description: When the source committed that version.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  sourceVersion:
+                    description: The name of the source's metadata file that was last published here.
+                    nullable: true
+                    type: string
+                required:
+                - promoted
+                - sourceLocation
+                type: object
+              replicas:
+                description: The replicas that copyTable keeps of this table.
+                items:
+                  description: One replica of a table.
+                  properties:
+                    lagSeconds:
+                      description: How much later the source's latest known commit is. 0 while the replica is current.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    lastRun:
+                      description: The last run that was to copy to it, and whether that copy succeeded.
+                      nullable: true
+                      properties:
+                        completionTime:
+                          description: When it ended.
+                          format: date-time
+                          type: string
+                        name:
+                          description: The MaintenanceRun's name.
+                          type: string
+                        reason:
+                          description: The reason of its Succeeded condition.
+                          type: string
+                        succeeded:
+                          description: Whether it succeeded.
+                          type: boolean
+                      required:
+                      - completionTime
+                      - name
+                      - reason
+                      - succeeded
+                      type: object
+                    lastSuccessTime:
+                      description: When a copy last succeeded.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    metadataLocation:
+                      description: Its metadata file.
+                      nullable: true
+                      type: string
+                    prefixes:
+                      description: Where each path goes.
+                      items:
+                        description: Paths under the source go under the target.
+                        properties:
+                          source:
+                            description: A directory of the source. It matches literally, at a /.
+                            type: string
+                          target:
+                            description: The directory that takes its place.
+                            type: string
+                        required:
+                        - source
+                        - target
+                        type: object
+                      type: array
+                    sourceUpdateTime:
+                      description: When the source committed that version.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    sourceVersion:
+                      description: The name of the source's metadata file that it holds.
+                      nullable: true
+                      type: string
+                    targetCatalogRef:
+                      description: The replica's Catalog, if not the Table's own.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The object's name, in the same namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    targetIdentifier:
+                      description: The replica's name there, if not the source's.
+                      nullable: true
+                      type: string
+                  required:
+                  - prefixes
+                  type: object
+                type: array
               snapshots:
                 description: The number of snapshots at the last survey.
                 format: int64
@@ -250,6 +412,50 @@ spec:
                     id:
                       description: 'Its id, as resolveCommits.abandon takes it: the UID of the run that made it.'
                       type: string
+                    onlyReplicas:
+                      description: Whether it was sent to nothing but those, and so blocks nothing in this table.
+                      type: boolean
+                    replicas:
+                      description: The replicas that it may have been sent to.
+                      items:
+                        description: The fields of a copyTable task that say where it copies to.
+                        properties:
+                          prefixes:
+                            description: Where each path goes.
+                            items:
+                              description: Paths under the source go under the target.
+                              properties:
+                                source:
+                                  description: A directory of the source. It matches literally, at a /.
+                                  type: string
+                                target:
+                                  description: The directory that takes its place.
+                                  type: string
+                              required:
+                              - source
+                              - target
+                              type: object
+                            type: array
+                          targetCatalogRef:
+                            description: The replica's Catalog, if not the Table's own.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The object's name, in the same namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          targetIdentifier:
+                            description: The replica's name there, if not the source's.
+                            nullable: true
+                            type: string
+                        required:
+                        - prefixes
+                        type: object
+                      type: array
                     runName:
                       description: The name of that run, if it is one of this Table's.
                       nullable: true

@@ -12,6 +12,12 @@ def s3(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def other_s3(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("other"), "other-user", "other-secret-key") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def rest(tmp_path_factory, s3):
     with servers.rest_catalog(tmp_path_factory.mktemp("rest"), s3) as uri:
         yield uri

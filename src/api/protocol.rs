@@ -153,29 +153,38 @@ impl Summary {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::api::ExpireSnapshotsResult;
     use crate::api::commit::CommitState;
     use crate::api::task::MAX_TASKS;
 
     #[test]
     fn the_largest_summary_fits_and_keeps_its_counts_and_reason() {
-        let mut result = serde_json::to_value(ExpireSnapshotsResult::default()).unwrap();
-        result.as_object_mut().unwrap().values_mut().for_each(|count| *count = i64::MAX.into());
-        result["reportLocation"] = "r".repeat(1024).into();
-        let news = CommitNews { id: "i".repeat(64), state: CommitState::Unprovable };
-        let summary = Summary {
-            tasks: vec![
-                TaskResult { expire_snapshots: serde_json::from_value(result).unwrap(), ..Default::default() };
-                MAX_TASKS
-            ],
-            failure: Some(Reason::DeleteFailed.because("\u{1}".repeat(9000))),
-            commits: vec![news; 100],
-        };
-        let message = summary.to_termination_message().unwrap();
-        assert!(message.len() <= MAX_SUMMARY_BYTES);
-        let read: Summary = serde_json::from_str(&message).unwrap();
-        assert_eq!((read.tasks.len(), read.failure.unwrap().reason), (MAX_TASKS, Reason::DeleteFailed));
+        let settings =
+            schemars::generate::SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
+        let schema = settings.into_generator().into_root_schema_for::<TaskResult>().to_value();
+        for (task, result) in schema["properties"].as_object().unwrap() {
+            let largest = result["properties"].as_object().unwrap().iter().map(|(name, field)| {
+                let value = match (field["type"].as_str().unwrap(), field["format"].as_str()) {
+                    ("integer", _) => json!(i64::MAX),
+                    ("boolean", _) => json!(false),
+                    (_, Some("date-time")) => json!("2026-01-01T00:00:00Z"),
+                    _ => json!("r".repeat(if name == "skipped" { 0 } else { 1024 })),
+                };
+                (name.clone(), value)
+            });
+            let result = json!({task: largest.collect::<serde_json::Map<_, _>>()});
+            let summary = Summary {
+                tasks: vec![serde_json::from_value(result).unwrap(); MAX_TASKS],
+                failure: Some(Reason::DeleteFailed.because("\u{1}".repeat(9000))),
+                commits: vec![CommitNews { id: "i".repeat(64), state: CommitState::Unprovable }; 100],
+            };
+            let message = summary.to_termination_message().unwrap();
+            assert!(message.len() <= MAX_SUMMARY_BYTES, "{task}: {}", message.len());
+            let read: Summary = serde_json::from_str(&message).unwrap();
+            assert_eq!((read.tasks.len(), read.failure.unwrap().reason), (MAX_TASKS, Reason::DeleteFailed));
+        }
     }
 
     #[test]

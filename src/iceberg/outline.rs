@@ -130,3 +130,23 @@ impl Outline {
         names::digest(&[&json!([identity, definitions, files, self.refs(), self.properties()]).to_string()])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fingerprint_is_what_released_replicas_have_stored() {
+        let metadata = json!({
+            "format-version": 2, "table-uuid": "u", "location": "s3a://b/t/", "last-updated-ms": 1,
+            "current-schema-id": 1, "default-spec-id": 0, "default-sort-order-id": 0,
+            "schemas": [{"schema-id": 1, "fields": [{"id": 1, "name": "x", "required": true, "type": "decimal(9, 2)"}]}],
+            "partition-specs": [{"spec-id": 0, "fields": [{"source-id": 1, "name": "x", "transform": "identity"}]}],
+            "properties": {"a": "b"}, "current-snapshot-id": 7,
+            "snapshots": [{"snapshot-id": 7, "manifest-list": "s3://b/t/list"}],
+            "refs": {"old": {"snapshot-id": 7, "type": "tag", "max-ref-age-ms": 5}},
+            "statistics": [{"snapshot-id": 7, "statistics-path": "s3://b/t/stats"}],
+        });
+        assert_eq!(Outline::parse(metadata.to_string().as_bytes()).unwrap().fingerprint(), "PIN");
+    }
+}

@@ -1,34 +1,14 @@
 """A worker that dies between sending and hearing, and the operator's way to the right answer."""
 
-import threading
-
 import pytest
 
 from support import cluster
 from support.product import condition
-from support.proxy import HANG_UP, Proxy
-from support.servers import ROOT, eventually
+from support.proxy import Gate
+from support.servers import eventually
 from support.tables import append
 
 EXPIRE = [{"expireSnapshots": {"olderThan": "0s"}}, {"deleteOrphanFiles": {}}]
-
-
-class Gate(Proxy):
-    """Before the REST catalog. It holds the first request that `matches`, and answers nothing else until `reopen`."""
-
-    def trap(self, matches, lands):
-        self.caught, self.reopen = threading.Event(), threading.Event()
-
-        def intercept(request):
-            if not self.caught.is_set() and matches(request):
-                if lands:
-                    self.forward(request)
-                self.caught.set()
-                self.reopen.wait(120)
-                return HANG_UP
-            return (403, b"") if self.caught.is_set() and not self.reopen.is_set() else None
-
-        self.intercept = intercept
 
 
 def is_commit(request):
@@ -43,10 +23,6 @@ def gate(team, site, rest):
         site.connect(rest={"uri": gate.url})
         team.reaches("table/t", "Ready", "True", "Surveyed")
         yield gate
-
-
-def kill_worker():
-    cluster.call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden worker")
 
 
 def test_a_policy_expires_and_says_that_it_committed(team, gate):
@@ -65,7 +41,7 @@ def test_a_killed_worker_is_unknown_and_then_settled_unaided(team, site, gate, f
     files = site.s3.files(gate.table.location())
     team.apply(cluster.run("r", tasks=EXPIRE))
     assert gate.caught.wait(60)
-    kill_worker()
+    cluster.kill_worker()
 
     team.reaches("table/t", "Committed", "Unknown", "CommitStateUnknown")
     team.reaches("lwrun/r", "Committed", "Unknown", "CommitStateUnknown")

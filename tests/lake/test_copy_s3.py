@@ -17,12 +17,6 @@ from support.tables import SCHEMA, Lake, append, data_files, edit_avro, ids, loc
 MIB = 1 << 20
 
 
-@pytest.fixture(scope="module")
-def other_s3(tmp_path_factory):
-    with servers.minio(tmp_path_factory.mktemp("other"), "other-user", "other-secret-key") as server:
-        yield server
-
-
 class Route:
     """From a table on one MinIO to a SQLite catalog over another, or the same, which is behind a proxy."""
 

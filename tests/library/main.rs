@@ -2,4 +2,5 @@
 
 mod commit_status;
 mod contract;
+mod copies;
 mod orphans;

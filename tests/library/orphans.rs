@@ -14,7 +14,7 @@ use lakewarden::tasks::DeleteOrphanFiles;
 use serde_json::json;
 
 /// The demo's table, cleaned of all but its notes, with 20 new orphans.
-fn table_in(folder: &Path) -> (TableHandle, BTreeSet<PathBuf>) {
+pub fn table_in(folder: &Path) -> (TableHandle, BTreeSet<PathBuf>) {
     let demo = folder.canonicalize().unwrap().join("demo");
     let made = Command::new(env!("CARGO_BIN_EXE_lakewarden")).args(["demo", "--keep"]).arg(&demo).output().unwrap();
     assert!(made.status.success());

@@ -32,6 +32,10 @@ def kill_operator():
     call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden operator")
 
 
+def kill_worker():
+    call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden worker")
+
+
 class Namespace:
     def __init__(self, name):
         self.name = name

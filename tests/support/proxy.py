@@ -102,5 +102,23 @@ class Proxy:
         self.server.server_close()
 
 
+class Gate(Proxy):
+    """Before a REST catalog. It holds the first request that `matches`, and answers nothing else until `reopen`."""
+
+    def trap(self, matches, lands):
+        self.caught, self.reopen = threading.Event(), threading.Event()
+
+        def intercept(request):
+            if not self.caught.is_set() and matches(request):
+                if lands:
+                    self.forward(request)
+                self.caught.set()
+                self.reopen.wait(120)
+                return HANG_UP
+            return (403, b"") if self.caught.is_set() and not self.reopen.is_set() else None
+
+        self.intercept = intercept
+
+
 def s3_error(status, code):
     return status, f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode()

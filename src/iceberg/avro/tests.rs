@@ -7,6 +7,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value as Json, json};
 
+use super::{Value, encode, splice};
 use crate::iceberg::FormatError;
 use crate::iceberg::manifest::read_live_files;
 
@@ -165,6 +166,30 @@ fn reads_the_paths_that_apache_avro_reads() {
         assert_eq!(read_live_paths(&file), Ok(expected), "seed {seed}");
     }
     assert!(paths > 2000);
+}
+
+fn field_mut<'a>(record: &'a mut Avro, name: &str) -> &'a mut Avro {
+    let Avro::Record(fields) = record else { panic!("{record:?}") };
+    &mut fields.iter_mut().find(|(found, _)| found == name).unwrap().1
+}
+
+#[test]
+fn a_splice_changes_one_field_and_nothing_else() {
+    let decode = |file: &[u8]| Reader::new(file).unwrap().map(Result::unwrap).collect::<Vec<_>>();
+    for seed in 0..300 {
+        let file = Generator::new(seed).manifest();
+        let mut expected = decode(&file);
+        for entry in &mut expected {
+            let Avro::String(path) = field_mut(field_mut(entry, "data_file"), "file_path") else { panic!() };
+            *path = path.repeat(seed as usize % 3);
+        }
+        let spliced = splice(&file, [&[2, 100]], &[], |[path], [edit]| {
+            let Value::Bytes(path) = path else { panic!("{path:?}") };
+            encode::bytes(edit, &path.repeat(seed as usize % 3));
+            Ok(())
+        });
+        assert_eq!(decode(&spliced.unwrap()), expected, "seed {seed}");
+    }
 }
 
 #[test]

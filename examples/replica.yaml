@@ -1,0 +1,49 @@
+# A replica at a second site, with its own catalog and keys, brought up to date every quarter of an hour.
+apiVersion: v1
+kind: Secret
+metadata: {name: lake-credentials}
+stringData: {token: replace-me, s3.access-key-id: replace-me, s3.secret-access-key: replace-me}
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: Catalog
+metadata: {name: lake}
+spec:
+  rest: {uri: "https://catalog.example.com"}
+  properties: {s3.region: eu-west-1}
+  propertiesFrom: [{secretRef: {name: lake-credentials}}]
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: Table
+metadata: {name: orders, labels: {tier: gold}}
+spec: {catalogRef: {name: lake}, identifier: sales.orders}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: dr-credentials}
+stringData: {jdbc.password: replace-me, s3.access-key-id: replace-me, s3.secret-access-key: replace-me}
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: Catalog
+metadata: {name: dr}
+spec:
+  sql: {uri: "postgresql://lake@db.dr.example.com/catalog"}
+  properties: {s3.endpoint: "https://minio.dr.example.com"}
+  propertiesFrom: [{secretRef: {name: dr-credentials}}]
+---
+# Optional: it shows the replica's own status, and is what promoteReplica runs on.
+apiVersion: lakewarden.io/v1alpha1
+kind: Table
+metadata: {name: orders-dr}
+spec: {catalogRef: {name: dr}, identifier: sales.orders}
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: MaintenancePolicy
+metadata: {name: replicate}
+spec:
+  tableSelector: {matchLabels: {tier: gold}}
+  schedule: "*/15 * * * *"
+  tasks:
+    - copyTable:
+        prefixes: [{source: "s3://lake/", target: "s3://lake-dr/"}]
+        targetCatalogRef: {name: dr}
+        prune: true

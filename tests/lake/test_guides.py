@@ -1,0 +1,88 @@
+"""Runs the commands of the guides in docs/, as they are printed."""
+
+import os
+import re
+import subprocess
+
+import yaml
+from pyiceberg.catalog import load_catalog
+
+from support import product, servers
+from support.product import resource
+from support.tables import SCHEMA, Lake, append, data_files, ids
+
+
+def guide(name, folder, spark=None):
+    """A function for each numbered step, which returns what its commands print."""
+    path = {"PATH": f"{product.BINARY.parent}:{os.environ['PATH']}"}
+
+    def step(text):
+        printed = ""
+        for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M):
+            for statement in code.split(";")[:-1] if language == "sql" else ():
+                spark.sql(statement)
+            if language == "sh":
+                shell = ["bash", "-ec", code]
+                done = subprocess.run(shell, cwd=folder, env=os.environ | path, capture_output=True, text=True)
+                assert done.returncode == 0, done.stdout + done.stderr
+                printed += done.stdout
+        return printed
+
+    steps = re.split(r"^## \d\. ", (servers.ROOT / "docs" / name).read_text(), flags=re.M)[1:]
+    return [lambda text=text: step(text) for text in steps]
+
+
+def describe(file, catalog, spec, secrets, table, **labels):
+    named = resource("Table", table, {"catalogRef": {"name": catalog}, "identifier": "sales.orders"}, labels=labels)
+    file.write_text(yaml.safe_dump_all([*product.catalog_with_secret(catalog, spec, secrets, catalog), named]))
+
+
+def test_moving_a_table(tmp_path, s3, rest, spark):
+    client = load_catalog("rest", uri=rest, token="static-bearer", **s3.properties)
+    client.create_namespace("sales")
+    table = client.create_table("sales.orders", SCHEMA)
+    append(table, 1)
+    s3.client.create_bucket(Bucket="lake-new")
+    spec = {"rest": {"uri": rest}, "properties": s3.settings}
+    describe(tmp_path / "lake.yaml", "lake", spec, s3.keys | {"token": "static-bearer"}, "orders")
+    spark.sql(f"USE {servers.add_rest_catalog(spark, rest, s3)}")
+    copy, finish, swap, check = guide("moving-a-table.md", tmp_path, spark)
+
+    copy()
+    append(table, 2)
+    finish()
+    swap()
+    assert "s3://lake-new/rest/sales/orders" in check()
+
+    for file in s3.files(table.location()):
+        s3.client.delete_object(Bucket="lake", Key=servers.key_of(file))
+    spark.sql("INSERT INTO sales.orders VALUES (3)")
+    moved = client.load_table("sales.orders")
+    assert ids(moved) == [1, 2, 3] and all(file.startswith("s3://lake-new/") for file in data_files(moved))
+
+
+def test_the_recovery_drill(tmp_path, other_s3):
+    second = Lake(tmp_path, other_s3, "dr")
+    for bucket in "lake-dr", "lake-drill":
+        other_s3.client.create_bucket(Bucket=bucket)
+    describe(tmp_path / "dr.yaml", "dr", second.spec, other_s3.keys, "orders-dr")
+    replicate, look, rehearse, fail_over = guide("recovery-drill.md", tmp_path)
+
+    (tmp_path / "site").mkdir()
+    with servers.minio(tmp_path / "site") as s3:
+        first = Lake(tmp_path, s3)
+        first.catalog.create_namespace("sales")
+        table = first.catalog.create_table("sales.orders", SCHEMA)
+        append(table, 1)
+        describe(tmp_path / "lake.yaml", "lake", first.spec, s3.keys, "orders", tier="gold")
+        replicate()
+    for file in "lake.yaml", "default.db":
+        (tmp_path / file).unlink()
+
+    assert table.metadata_location.rsplit("/", 1)[1] in look()
+    rehearse()
+    append(second.catalog.load_table("drill.orders"), 2)
+    assert [ids(second.catalog.load_table(f"{name}.orders")) for name in ("drill", "sales")] == [[1, 2], [1]]
+    assert "Promoted" in fail_over()
+    append(second.catalog.load_table("sales.orders"), 3)
+    assert ids(second.catalog.load_table("sales.orders")) == [1, 3]
