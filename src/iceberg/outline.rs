@@ -147,6 +147,9 @@ mod tests {
             "refs": {"old": {"snapshot-id": 7, "type": "tag", "max-ref-age-ms": 5}},
             "statistics": [{"snapshot-id": 7, "statistics-path": "s3://b/t/stats"}],
         });
-        assert_eq!(Outline::parse(metadata.to_string().as_bytes()).unwrap().fingerprint(), "PIN");
+        assert_eq!(
+            Outline::parse(metadata.to_string().as_bytes()).unwrap().fingerprint(),
+            "ec5e2259eb2548bc996a7cf8e3518bd32fb292e9cd9bbb8a47da1891c0352e70"
+        );
     }
 }

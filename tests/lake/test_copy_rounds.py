@@ -78,7 +78,7 @@ def insert(start):
     return f"INSERT INTO {{t}} (id, k) SELECT id, 'k' || id % 2 FROM range({start}, {start + 20}, 1, 1)"
 
 
-EXPIRE = "CALL src.system.expire_snapshots({name}, older_than => TIMESTAMP '2100-01-01 00:00:00')"
+EXPIRE = "CALL src.system.expire_snapshots(table => {name}, older_than => TIMESTAMP '2100-01-01 00:00:00')"
 CREATE = (
     "CREATE TABLE {t} (id bigint, k string) USING iceberg PARTITIONED BY (k) TBLPROPERTIES (%s, 'format-version'=%d)"
 )
@@ -108,7 +108,7 @@ def test_rounds_of_writing_compacting_and_expiring(replica):
     replica.copy()
     assert "a" not in replica.metadata["properties"] and len(replica.metadata["statistics"]) == 1
 
-    replica.write("CALL src.system.rewrite_data_files({name}, options => map('rewrite-all', 'true'))")
+    replica.write("CALL src.system.rewrite_data_files(table => {name}, options => map('rewrite-all', 'true'))")
     replica.write("ALTER TABLE {t} DROP TAG first", "ALTER TABLE {t} DROP BRANCH audit", insert(60), EXPIRE)
     assert replica.copy()["prunedFiles"] > 10
     assert replica.surplus() == set() and replica.metadata["statistics"] == []

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 
 import yaml
 from pyiceberg.catalog import load_catalog
@@ -79,10 +80,10 @@ def test_the_recovery_drill(tmp_path, other_s3):
     for file in "lake.yaml", "default.db":
         (tmp_path / file).unlink()
 
-    assert table.metadata_location.rsplit("/", 1)[1] in look()
+    assert time.strftime("%FT%TZ", time.gmtime(table.metadata.last_updated_ms // 1000)) in look()
     rehearse()
     append(second.catalog.load_table("drill.orders"), 2)
     assert [ids(second.catalog.load_table(f"{name}.orders")) for name in ("drill", "sales")] == [[1, 2], [1]]
-    assert "Promoted" in fail_over()
+    assert re.search("Completed +promoteReplica", fail_over())
     append(second.catalog.load_table("sales.orders"), 3)
     assert ids(second.catalog.load_table("sales.orders")) == [1, 3]

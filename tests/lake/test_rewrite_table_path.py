@@ -98,7 +98,8 @@ def test_unknown_fields_and_the_codec_stay(pair, codec):
     (manifest,) = manifests_of(table)
     reader = fastavro.reader(io.BytesIO(local(manifest).read_bytes()))
     schema, entries = reader.writer_schema, [entry | {"future": ["x"]} for entry in reader]
-    schema["fields"].insert(0, {"name": "future", "field-id": 9000, "type": {"type": "array", "items": "string"}})
+    strings = {"type": "array", "items": "string", "element-id": 9001}
+    schema["fields"].insert(0, {"name": "future", "field-id": 9000, "type": strings})
     with local(manifest).open("wb") as file:
         fastavro.writer(file, schema, entries, codec="deflate" if codec == "zstandard" else codec)
     if codec == "zstandard":
@@ -217,8 +218,14 @@ def test_17794_each_root_has_its_own_prefix(unpacked, tmp_path):
 def with_row_column(path):
     """As a writer leaves it that stores the deleted rows too, and in several row groups."""
     table = pyarrow.parquet.read_table(path)
-    rows = pyarrow.array([{"tags": [n, None][: n % 3], "x": n / 2} if n % 4 else None for n in range(len(table))])
-    pyarrow.parquet.write_table(table.append_column("extra", rows), path, row_group_size=3)
+
+    def field(name, type, id):
+        return pyarrow.field(name, type, metadata={"PARQUET:field_id": str(id)})
+
+    tags = field("tags", pyarrow.list_(field("element", pyarrow.int64(), 102)), 101)
+    extra = field("extra", pyarrow.struct([tags, field("x", pyarrow.float64(), 103)]), 100)
+    rows = [{"tags": [n, None][: n % 3], "x": n / 2} if n % 4 else None for n in range(len(table))]
+    pyarrow.parquet.write_table(table.append_column(extra, pyarrow.array(rows, extra.type)), path, row_group_size=3)
 
 
 @pytest.mark.parametrize("format", ["parquet", "avro"])
