@@ -1,6 +1,7 @@
-.PHONY: demo test lint cluster-demo crds image
+.PHONY: demo test lint cluster-demo crds image soak mutate cluster-soak fuzz
 
 IMAGE ?= lakewarden:0.1.0
+SEEDS ?= 0..10000
 
 demo:
 	cargo run --locked -- demo
@@ -14,6 +15,18 @@ lint:
 
 cluster-demo:
 	hack/cluster-demo.sh
+
+soak:
+	bash -c '. hack/env.sh && SEEDS=$(SEEDS) cargo test --locked --release --lib every_promise_holds -- --nocapture'
+
+mutate:
+	bash -c '. hack/env.sh && python3 hack/mutate.py'
+
+cluster-soak:
+	hack/tools.sh cluster && hack/image.sh && hack/cluster.sh with pytest --capture=no tests/cluster/soak.py
+
+fuzz:
+	hack/fuzz.sh
 
 crds:
 	cargo run --locked -- crds --dir crds

@@ -4,34 +4,12 @@ Each commit adds a manifest of ten files. Every hundredth merges the small manif
 drops half of their files.
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
-import fastavro
-
-Record = dict[str, Any]
-
-
-def schema(name: str, fields: dict[int, tuple[str, Any]]) -> Record:
-    listed = [{"field-id": id, "name": field, "type": kind} for id, (field, kind) in fields.items()]
-    return {"type": "record", "name": name, "fields": listed}
-
-
-DATA_FILE = schema("r2", {100: ("file_path", "string"), 104: ("file_size_in_bytes", "long")})
-ENTRY = schema("manifest_entry", {0: ("status", "int"), 2: ("data_file", DATA_FILE)})
-LIST_ENTRY = schema("manifest_file", {500: ("manifest_path", "string"), 501: ("manifest_length", "long")})
-
-
-def write_avro(path: Path, of: Record, records: list[Record]) -> Record:
-    with path.open("wb") as file:
-        fastavro.writer(file, of, records, codec="deflate")
-    return {"manifest_path": str(path), "manifest_length": path.stat().st_size}
+from generated import ENTRY, LIST_ENTRY, Record, add_data_file, measure, write_avro, write_metadata
 
 
 def write_table(root: Path, count: int) -> None:
@@ -42,10 +20,7 @@ def write_table(root: Path, count: int) -> None:
     entries: list[Record] = []
     snapshots = []
     for id in range(1, count + 1):
-        paths = [root / f"data/{id:05}-{number}.parquet" for number in range(10)]
-        for path in paths:
-            path.touch()
-        added = [{"status": 1, "data_file": {"file_path": str(path), "file_size_in_bytes": 0}} for path in paths]
+        added = [add_data_file(root / f"data/{id:05}-{number}.parquet") for number in range(10)]
         entries += added
         if id % 100:
             small.append(write_avro(root / f"metadata/m{id}.avro", ENTRY, added))
@@ -56,42 +31,13 @@ def write_table(root: Path, count: int) -> None:
         snapshots.append(
             {"snapshot-id": id, "parent-snapshot-id": id - 1, "timestamp-ms": id, "manifest-list": manifest_list}
         )
-    metadata = {"format-version": 2, "table-uuid": "bench", "location": str(root), "last-updated-ms": count}
-    (root / "metadata/v1.metadata.json").write_text(
-        json.dumps(metadata | {"current-snapshot-id": count, "snapshots": snapshots})
-    )
-
-
-def measure(binary: str, count: int) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own: a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, __file__, "--write", f"{folder}/db/t", str(count)], check=True)
-        specs = {
-            "Catalog": {"filesystem": {"warehouse": folder}},
-            "Table": {"catalogRef": {"name": "x"}, "identifier": "db.t"},
-            "MaintenanceRun": {"tableRef": {"name": "x"}, "tasks": [{"expireSnapshots": {"retainLast": 10}}]},
-        }
-        for kind, spec in specs.items():
-            resource = {"apiVersion": "lakewarden.io/v1alpha1", "kind": kind, "metadata": {"name": "x"}, "spec": spec}
-            Path(folder, f"{kind}.json").write_text(json.dumps(resource))
-        files = [f"--filename={folder}/{kind}.json" for kind in specs]
-        with tempfile.TemporaryFile() as output:
-            started = time.monotonic()
-            process = subprocess.Popen([binary, "run", "-o", "json", *files], stdout=output)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.monotonic() - started
-            output.seek(0)
-            result = json.load(output)["items"][0]["status"]["tasks"][0]["expireSnapshots"]
-        if status or result["expiredSnapshots"] != count - 10:
-            sys.exit(f"unexpected result: {result}")
-        return (
-            f"{count} snapshots: {result['deletedFiles']} files deleted, {seconds:.2f} s, {usage.ru_maxrss >> 10} MiB"
-        )
+    write_metadata(root, snapshots)
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--write":
-        write_table(Path(sys.argv[2]), int(sys.argv[3]))
-    else:
-        for snapshots in sys.argv[2:] or ["1000", "10000"]:
-            print(measure(sys.argv[1], int(snapshots)))
+    for count in map(int, sys.argv[2:] or ["1000", "10000"]):
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as apart:
+            apart.submit(write_table, Path(folder, "db/t"), count).result()
+            result, cost = measure(sys.argv[1], folder, {"expireSnapshots": {"retainLast": 10}})
+            assert result["expiredSnapshots"] == count - 10, result
+            print(f"{count} snapshots: {result['deletedFiles']} files deleted, {cost}")

@@ -311,6 +311,17 @@ spec:
                           - IGNORE
                           - DELETE
                           type: string
+                        trash:
+                          description: Moves orphans to the table's state location, from where restoreFiles can bring them back.
+                          nullable: true
+                          properties:
+                            keepFor:
+                              description: The first orphan scan after this time, such as 7d, deletes them for good.
+                              pattern: ^([0-9]+[dhms])+$
+                              type: string
+                          required:
+                          - keepFor
+                          type: object
                       type: object
                     expireSnapshots:
                       description: Removes old snapshots, and then the files that only they reached.
@@ -356,6 +367,17 @@ spec:
                             type: string
                           type: array
                       type: object
+                    restoreFiles:
+                      description: Brings files back from the trash. It never overwrites.
+                      nullable: true
+                      properties:
+                        trashLocation:
+                          description: |-
+                            One run's trash, as its result names it. Without it, whatever the table reaches and lacks comes back, from any
+                            of its trashes.
+                          nullable: true
+                          type: string
+                      type: object
                     rewriteTablePath:
                       description: Stages the metadata for other prefixes, and lists the files to copy there.
                       nullable: true
@@ -400,7 +422,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array

@@ -9,10 +9,14 @@ trap 'rm -rf "$scratch"' EXIT
 
 tier_lint() {
   cargo fmt --check
-  cargo clippy --locked --all-targets -- --deny warnings
+  cargo fmt --check --manifest-path fuzz/Cargo.toml
+  cargo clippy --locked --all-targets --all-features -- --deny warnings
+  cp Cargo.lock fuzz/
+  cargo clippy --quiet --manifest-path fuzz/Cargo.toml -- --deny warnings
+  python hack/mutate.py --check
   ruff check --no-cache .
   ruff format --no-cache --check .
-  mypy --cache-dir "$scratch/mypy" hack benches
+  mypy --cache-dir "$scratch/mypy" hack benches fuzz/seed.py
   shellcheck --external-sources hack/*.sh .ci/run
   actionlint
   helm lint --strict --quiet charts/lakewarden

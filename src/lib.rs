@@ -20,9 +20,15 @@ pub mod catalog;
 #[doc(hidden)]
 pub mod cli;
 pub mod commit;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+mod host;
 mod iceberg;
 mod operator;
 mod removal;
+#[cfg(test)]
+mod simulation;
 mod storage;
 pub mod tasks;
 mod worker;

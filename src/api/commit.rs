@@ -2,8 +2,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Verdict;
-use super::{Reason, ReplicaTarget, is_default};
+use super::condition::{self, Verdict};
+use super::{MaintenanceRunSpec, Reason, ReplicaTarget, is_default};
 
 /// Where a commit stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,28 @@ pub struct UnsettledCommit {
     /// Whether it was sent to nothing but those, and so blocks nothing in this table.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_replicas: bool,
+}
+
+impl UnsettledCommit {
+    /// One that can still land, and that `run` made itself or told of.
+    pub(crate) fn of(id: &str, run: &MaintenanceRunSpec, is_own: bool, replicas: Vec<ReplicaTarget>) -> Self {
+        let only_copies = run.tasks.iter().all(|task| task.copy_table.is_some());
+        let only_replicas = only_copies || (is_own && !run.changes_own_table());
+        Self { id: id.to_owned(), run_name: None, since: condition::now(), can_land: true, replicas, only_replicas }
+    }
+}
+
+impl MaintenanceRunSpec {
+    /// The replicas that it may commit to, or learn of commits at.
+    pub(crate) fn replicas_in_reach(&self, unsettled: &[UnsettledCommit]) -> Vec<ReplicaTarget> {
+        let mut replicas = self.replicas();
+        if self.tasks.iter().any(|task| task.resolve_commits.is_some()) {
+            for replica in unsettled.iter().flat_map(|known| &known.replicas) {
+                replicas.extend((!replicas.contains(replica)).then(|| replica.clone()));
+            }
+        }
+        replicas
+    }
 }
 
 /// An id names a folder in the state location.

@@ -49,6 +49,8 @@ pub enum Reason {
     WriteFailed,
     /// Some files could not be deleted.
     DeleteFailed,
+    /// The ConfigMap `lakewarden-pause` stops all deletion.
+    DeletionPaused,
 
     /// Another writer could overwrite our commit.
     UnsafeCommit,

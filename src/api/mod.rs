@@ -7,6 +7,7 @@ pub(crate) mod crds;
 pub(crate) mod duration;
 mod failure;
 pub(crate) mod identifier;
+pub(crate) mod limits;
 pub(crate) mod location;
 pub(crate) mod names;
 mod policy;
@@ -35,8 +36,8 @@ pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSp
 pub use task::{
     CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec, ExpireSnapshotsResult,
     ExpireSnapshotsSpec, OnDiverged, PrefixMismatchMode, PrefixPair, PromoteReplicaResult, PromoteReplicaSpec,
-    ResolveCommitsResult, ResolveCommitsSpec, RewriteTablePathResult, RewriteTablePathSpec, Task, TaskResult,
-    Verification, VerifyTableResult, VerifyTableSpec,
+    ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult, RestoreFilesSpec, RewriteTablePathResult,
+    RewriteTablePathSpec, Task, TaskResult, TrashSpec, Verification, VerifyTableResult, VerifyTableSpec,
 };
 
 pub(crate) const API_VERSION: &str = "lakewarden.io/v1alpha1";

@@ -7,6 +7,10 @@ pub const TABLE_LABEL: &str = "lakewarden.io/table";
 pub const RUN_LABEL: &str = "lakewarden.io/run";
 pub const CATALOG_LABEL: &str = "lakewarden.io/catalog";
 pub const REQUESTED_AT_ANNOTATION: &str = "lakewarden.io/requestedAt";
+/// In the operator's namespace. While it exists, nothing is deleted.
+pub const PAUSE_CONFIG_MAP: &str = "lakewarden-pause";
+/// On a worker's pod.
+pub const PAUSED_ANNOTATION: &str = "lakewarden.io/paused";
 
 const MAX_LABEL_BYTES: usize = 63;
 const SHORT_HASH_CHARS: usize = 10;

@@ -11,8 +11,8 @@ use super::selection::{Selection, glob_set};
 use super::task::{MAX_PREFIXES, MAX_TASKS};
 use super::{
     CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, ExpireSnapshotsSpec, Failure, MaintenancePolicy,
-    MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec, RewriteTablePathSpec, SqlCatalog,
-    TableSpec, Task, condition, duration,
+    MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec, RestoreFilesSpec,
+    RewriteTablePathSpec, SqlCatalog, TableSpec, Task, condition, duration,
 };
 
 /// Each problem starts with the field that it is about.
@@ -61,6 +61,7 @@ impl Problems {
                     .as_ref()
                     .map(|spec| rewrite_table_path(&format!("{field}.rewriteTablePath"), spec)),
                 task.copy_table.as_ref().map(|spec| copy_table(&format!("{field}.copyTable"), spec)),
+                task.restore_files.as_ref().map(|spec| restore_files(&format!("{field}.restoreFiles"), spec)),
                 task.verify_table.as_ref().map(|_| Problems::default()),
                 task.promote_replica.as_ref().map(|spec| promote_replica(&format!("{field}.promoteReplica"), spec)),
             ];
@@ -158,9 +159,17 @@ pub fn delete_orphan_files(field: &str, spec: &DeleteOrphanFilesSpec) -> Problem
     problems.parsed(&format!("{field}.location"), spec.location.as_deref(), Location::parse_supported);
     problems.range(&format!("{field}.maxConcurrentDeletes"), spec.max_concurrent_deletes, 1..=1024);
     problems.range(&format!("{field}.maxDeletePercent"), spec.max_delete_percent, 0..=100);
+    let keep_for = spec.trash.as_ref().map(|trash| trash.keep_for.as_str());
+    problems.duration(&format!("{field}.trash.keepFor"), keep_for, Duration::ZERO);
     if let Err(error) = glob_set(&spec.exclude) {
         problems.require(false, &format!("{field}.exclude"), &error);
     }
+    problems
+}
+
+pub fn restore_files(field: &str, spec: &RestoreFilesSpec) -> Problems {
+    let mut problems = Problems::default();
+    problems.parsed(&format!("{field}.trashLocation"), spec.trash_location.as_deref(), Location::parse_supported);
     problems
 }
 

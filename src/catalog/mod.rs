@@ -2,6 +2,7 @@
 
 mod filesystem;
 mod handle;
+pub(crate) mod history;
 mod prepare;
 pub(crate) mod request;
 mod rest;
@@ -31,7 +32,7 @@ use crate::storage::Stores;
 pub(crate) const STATE_FOLDER: &str = "_lakewarden";
 
 #[async_trait]
-trait Catalog: Send + Sync {
+pub(crate) trait Catalog: Send + Sync {
     /// Proves that the catalog answers, and takes our credentials.
     async fn check(&self, stores: &Stores) -> Result<(), Failure>;
 
@@ -94,7 +95,7 @@ impl LoadedTable {
         })
     }
 
-    async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Failure> {
+    pub async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Failure> {
         let metadata = TableMetadata::parse_file(&metadata_location, &stores.read(&metadata_location).await?)?;
         Self::new(metadata_location, metadata)
     }
@@ -181,6 +182,20 @@ impl Connection {
             database_file,
             conditional_writers: spec.conditional_writers,
         })))
+    }
+
+    /// Over these stores. Without a catalog, `warehouse` is a filesystem one whose writers are conditional.
+    #[cfg(test)]
+    pub(crate) fn simulated(catalog: Option<Box<dyn Catalog>>, warehouse: Location, stores: Stores) -> Self {
+        Self(Arc::new(Shared {
+            catalog: catalog.unwrap_or_else(|| Box::new(filesystem::FilesystemCatalog { warehouse })),
+            stores,
+            properties: Properties::default(),
+            allowed_locations: None,
+            state_location: None,
+            database_file: None,
+            conditional_writers: true,
+        }))
     }
 
     /// Names a table. It is loaded afresh by each task.

@@ -1,9 +1,12 @@
 //! From what a commit should do to the request that does it, and the file which that needs.
 
+use uuid::Uuid;
+
 use super::request::{Protocol, Request, premises};
 use super::{LoadedTable, TableHandle, Version};
 use crate::api::location::{Location, StoreId};
 use crate::api::{Failure, Reason, names};
+use crate::host;
 use crate::iceberg::change::{COMMIT_MARKER, Change, log_version};
 use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::{self, METADATA_PATH, TableMetadata, hadoop_version};
@@ -19,6 +22,8 @@ pub(crate) enum Proposal<'a> {
     Publish {
         base: Option<&'a Version>,
         next: &'a Version,
+        /// Goes into the new file's name, so that the caller can know that in advance.
+        file_id: Uuid,
     },
 }
 
@@ -77,7 +82,7 @@ impl TableHandle {
             _ if self.protocol() != Protocol::Update => Ok(None),
             Proposal::Change { base, change } => Ok(Some(change.rest_request(&base.metadata, marker))),
             Proposal::Publish { base: None, .. } => Ok(None),
-            Proposal::Publish { base: Some(base), next } => {
+            Proposal::Publish { base: Some(base), next, .. } => {
                 updates::request(&base.outline()?, &next.outline()?, marker).map(Some).map_err(|obstacle| {
                     Reason::TargetDiverged.because(format!(
                         "A REST catalog cannot be told to turn {} into the source's version: {obstacle}. Drop it from \
@@ -87,6 +92,25 @@ impl TableHandle {
                 })
             }
         }
+    }
+
+    /// Where the metadata goes, if we write it.
+    pub(crate) fn new_file(&self, proposal: Proposal<'_>) -> Result<Location, Failure> {
+        let codec = proposal.subject().metadata.properties.get("write.metadata.compression-codec");
+        let is_gzipped = codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
+        let extension = if is_gzipped { "gz.metadata.json" } else { "metadata.json" };
+        let base_name = proposal.base().map_or("", |base| base.metadata_location.name());
+        let name = if self.protocol() == Protocol::NextVersion {
+            format!("v{}.{extension}", hadoop_version(base_name).unwrap_or_default().saturating_add(1))
+        } else {
+            let number = base_name.split_once('-').and_then(|(number, _)| number.parse::<u32>().ok());
+            let id = match proposal {
+                Proposal::Change { .. } => host::unique_id(),
+                Proposal::Publish { file_id, .. } => file_id,
+            };
+            format!("{:05}-{id}.{extension}", number.map_or(0, |number| u64::from(number) + 1))
+        };
+        Ok(self.commit_directory(proposal.subject())?.join(&name))
     }
 
     /// Writes the file that the request needs. No reader sees it until the request lands.
@@ -104,22 +128,13 @@ impl TableHandle {
         let (fields, earliest_ms) = match proposal {
             Proposal::Change { base, change } => {
                 let json = Version::of(base, stores).await?.json;
-                (change.apply(&base.versioned(), &json), chrono::Utc::now().timestamp_millis())
+                (change.apply(&base.versioned(), &json), host::utc_now().timestamp_millis())
             }
-            Proposal::Publish { base, next } => (published(base, next), subject.metadata.last_updated_ms),
+            Proposal::Publish { base, next, .. } => (published(base, next), subject.metadata.last_updated_ms),
         };
         let updated_ms =
             base.map_or(earliest_ms, |base| earliest_ms.max(base.metadata.last_updated_ms.saturating_add(1)));
-        let codec = subject.metadata.properties.get("write.metadata.compression-codec");
-        let is_gzipped = codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
-        let extension = if is_gzipped { "gz.metadata.json" } else { "metadata.json" };
-        let base_name = base.map_or("", |base| base.metadata_location.name());
-        let name = if protocol == Protocol::NextVersion {
-            format!("v{}.{extension}", hadoop_version(base_name).unwrap_or_default().saturating_add(1))
-        } else {
-            let number = base_name.split_once('-').and_then(|(number, _)| number.parse::<u32>().ok());
-            format!("{:05}-{}.{extension}", number.map_or(0, |number| u64::from(number) + 1), uuid::Uuid::new_v4())
-        };
+        let location = self.new_file(proposal)?;
         let content = fields.and_then(|mut fields| {
             fields.set("last-updated-ms", &updated_ms)?;
             // A REST server may store a registered table under a name of its own.
@@ -130,11 +145,10 @@ impl TableHandle {
             }
             let json = fields.to_json()?;
             TableMetadata::parse(&json)?;
-            metadata::file_of(&name, json)
+            metadata::file_of(location.name(), json)
         });
         let content = content.map_err(|error| error.in_file(&subject.metadata_location))?;
 
-        let location = self.commit_directory(subject)?.join(&name);
         let file = location.to_string();
         stores.write(if protocol == Protocol::NextVersion { staged } else { &location }, &content).await?;
         Ok(match (protocol, base) {

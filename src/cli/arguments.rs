@@ -125,6 +125,9 @@ pub struct WorkerArguments {
     /// The SHA-256 that the order must have
     #[arg(long, value_name = "HEX")]
     pub sha256: String,
+    /// Deletion goes on only while this file is there and empty
+    #[arg(long, value_name = "FILE")]
+    pub pause_file: Option<PathBuf>,
     /// Where the summary goes
     #[arg(long, value_name = "FILE", default_value = "/dev/termination-log")]
     pub termination_log: PathBuf,

@@ -12,6 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_yaml::{Deserializer, Value};
 
 use super::Exit;
+use crate::api::names::PAUSE_CONFIG_MAP;
 use crate::api::properties::inline_credentials_warning;
 use crate::api::validate::{self, Problems};
 use crate::api::{API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Table};
@@ -39,6 +40,7 @@ pub struct Manifests {
     pub secrets: BTreeMap<Key, BTreeMap<String, String>>,
     pub policies: Vec<Sourced<MaintenancePolicy>>,
     pub runs: Vec<Sourced<MaintenanceRun>>,
+    pub is_paused: bool,
 }
 
 #[derive(Deserialize)]
@@ -170,6 +172,7 @@ impl Reader {
                 self.manifests.runs.extend(run.map(|(_, run)| run));
             }
             ("v1", "Secret") => self.secret(document, &source),
+            ("v1", "ConfigMap") if value["metadata"]["name"] == PAUSE_CONFIG_MAP => self.manifests.is_paused = true,
             ("v1", "List") => {
                 for item in value["items"].as_sequence().into_iter().flatten() {
                     self.read_documents(

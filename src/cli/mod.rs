@@ -19,6 +19,7 @@ use tracing_subscriber::EnvFilter;
 use self::arguments::{Command, CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments};
 use self::manifests::Manifests;
 use crate::api::crds;
+use crate::removal::Pause;
 use crate::{operator, worker};
 
 /// Why a command ends with a code other than 0.
@@ -135,7 +136,8 @@ async fn operate(arguments: OperatorArguments) -> Result<(), Exit> {
 }
 
 async fn work(arguments: &WorkerArguments) -> Result<(), Exit> {
-    let summary = worker::pod::work(&arguments.order, &arguments.sha256, &worker::stop_on_signal()?).await;
+    let pause = arguments.pause_file.clone().map(Pause::following).unwrap_or_default();
+    let summary = worker::pod::work(&arguments.order, &arguments.sha256, pause, &worker::stop_on_signal()?).await;
     let file = &arguments.termination_log;
     std::fs::write(file, summary.to_termination_message()?)
         .map_err(|error| Exit::Broken(format!("{}: {error}", file.display())))?;

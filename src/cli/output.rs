@@ -59,6 +59,13 @@ fn cells(result: &TaskResult) -> Vec<String> {
         )
     } else if let Some(result) = &result.copy_table {
         row("copyTable", format!("{} new files", result.copied_files), result.copied_bytes, &[result.pruned_files])
+    } else if let Some(result) = &result.restore_files {
+        row(
+            "restoreFiles",
+            format!("{} files", result.restored_files),
+            result.restored_bytes,
+            &[0, result.failed_files],
+        )
     } else if let Some(result) = &result.rewrite_table_path {
         vec!["rewriteTablePath".to_owned(), format!("{} files to copy", result.listed_files)]
     } else if let Some(result) = &result.verify_table {
@@ -75,12 +82,15 @@ fn cells(result: &TaskResult) -> Vec<String> {
 fn remarks(result: &TaskResult) -> impl Iterator<Item = String> {
     let (staged, copied, promoted) =
         (result.rewrite_table_path.as_ref(), result.copy_table.as_ref(), result.promote_replica.as_ref());
+    let orphans = result.delete_orphan_files.as_ref();
     let labelled = [
         ("latest version", staged.and_then(|result| result.latest_version.as_ref())),
         ("file list", staged.and_then(|result| result.file_list_location.as_ref())),
         ("replica", copied.and_then(|result| result.metadata_location.as_ref())),
         ("metadata", promoted.and_then(|result| result.metadata_location.as_ref())),
         ("report", result.report_location()),
+        ("trash", orphans.and_then(|result| result.trash_location.as_ref())),
+        ("emptied trash", orphans.and_then(|result| result.trash_report_location.as_ref())),
         ("skipped", result.skipped()),
     ];
     let labelled = labelled.into_iter().filter_map(|(label, text)| Some(format!("{label}: {}", text?)));

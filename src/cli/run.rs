@@ -9,6 +9,7 @@ use super::workload::{self, Workload};
 use super::{Exit, output, print, progress};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED};
 use crate::api::{MaintenanceRun, MaintenanceRunStatus, Reason};
+use crate::removal::Pause;
 use crate::worker::{self, run::Run};
 
 pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
@@ -17,10 +18,13 @@ pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
 
 /// One run at a time, each with all cores. A failure does not stop the runs after it.
 pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -> Result<Vec<MaintenanceRun>, Exit> {
-    let workloads = workload::plan(&Manifests::read(&arguments.files)?, &arguments.tables)?;
+    let (manifests, pause) = (Manifests::read(&arguments.files)?, Pause::default());
+    if manifests.is_paused {
+        pause.turn_on();
+    }
     let mut runs = Vec::new();
-    for workload in workloads {
-        runs.push(execute(workload, arguments, stop).await);
+    for workload in workload::plan(&manifests, &arguments.tables)? {
+        runs.push(execute(workload, arguments, pause.clone(), stop).await);
     }
     print(&output::render(&runs, arguments.output)?)?;
     let mut conditions = runs.iter().flat_map(|run| &run.status).flat_map(|status| &status.conditions);
@@ -30,7 +34,12 @@ pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -
     if runs.iter().all(|run| run.succeeded() == Some(true)) { Ok(runs) } else { Err(Exit::RunFailed) }
 }
 
-async fn execute(workload: Workload, arguments: &RunArguments, stop: &CancellationToken) -> MaintenanceRun {
+async fn execute(
+    workload: Workload,
+    arguments: &RunArguments,
+    pause: Pause,
+    stop: &CancellationToken,
+) -> MaintenanceRun {
     let Workload { mut run, table, connection, catalogs } = workload;
     run.spec.dry_run |= arguments.dry_run;
     let (name, start_time, counters) = (run.name_any(), condition::now(), Arc::default());
@@ -43,6 +52,7 @@ async fn execute(workload: Workload, arguments: &RunArguments, stop: &Cancellati
         report_directory: arguments.report_dir.as_deref(),
         progress: &counters,
         ledger: Arc::default(),
+        pause,
     };
     let bars = progress::Bars::show(&table.name_any(), counters.clone());
     let summary = work.execute(run.spec.timeout(), stop).await;

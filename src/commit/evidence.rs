@@ -1,62 +1,16 @@
 //! What a table's history proves about one of our requests.
 
-use std::collections::HashSet;
-
 use super::record::Intent;
 use crate::api::commit::CommitState;
 use crate::api::location::{Location, file_name};
 use crate::api::{Failure, names};
 use crate::catalog::LoadedTable;
+use crate::catalog::history::{history, read_version};
 use crate::catalog::request::Request;
 use crate::iceberg::absolute;
 use crate::iceberg::change::{COMMIT_MARKER, requirements_hold};
-use crate::iceberg::metadata::{LogEntry, TableMetadata};
+use crate::iceberg::metadata::TableMetadata;
 use crate::storage::Stores;
-
-/// The versions between the base and the current one, both left out.
-struct History {
-    versions: Vec<LogEntry>,
-    reaches_base: bool,
-}
-
-async fn read_version(file: &str, table: &LoadedTable, stores: &Stores) -> Result<Option<TableMetadata>, Failure> {
-    let file = absolute(file, &table.metadata_location)?.to_location();
-    stores.read_if_present(&file).await?.map(|bytes| TableMetadata::parse_file(&file, &bytes)).transpose()
-}
-
-/// A log holds only the latest versions, so this goes on through the logs of older files. Versions are known by their
-/// file names, which are unique within a table however its location is spelled.
-async fn history(table: &LoadedTable, base: &str, stores: &Stores) -> Result<History, Failure> {
-    // A table's first version has no base, and an empty log.
-    let is_first = |log: &[LogEntry]| base.is_empty() && log.is_empty();
-    let reaches_base = table.metadata_location.name() == base || is_first(&table.metadata.metadata_log);
-    let mut history = History { versions: Vec::new(), reaches_base };
-    let (mut log, mut seen) = (table.metadata.metadata_log.clone(), HashSet::new());
-    while !history.reaches_base {
-        let known = history.versions.len();
-        for entry in log.drain(..).rev() {
-            history.reaches_base |= file_name(&entry.metadata_file) == base;
-            if !history.reaches_base && seen.insert(file_name(&entry.metadata_file).to_owned()) {
-                history.versions.push(entry);
-            }
-        }
-        // The oldest file that is still there sees furthest back.
-        for entry in history.versions[known..].iter().rev() {
-            if history.reaches_base {
-                break;
-            }
-            if let Some(older) = read_version(&entry.metadata_file, table, stores).await? {
-                history.reaches_base = is_first(&older.metadata_log);
-                log = older.metadata_log;
-                break;
-            }
-        }
-        if log.is_empty() {
-            break;
-        }
-    }
-    Ok(history)
-}
 
 /// `table` must have been loaded after the intent was read.
 pub async fn examine(

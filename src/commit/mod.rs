@@ -12,7 +12,8 @@ use std::sync::{Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::ledger::Ledger;
-use self::record::{Intent, Records};
+pub(crate) use self::record::Intent;
+use self::record::Records;
 pub(crate) use self::retries::Retries;
 pub(crate) use self::settle::Finding;
 pub use self::status::{CommitStatus, check_commit_status, check_commit_status_strict};

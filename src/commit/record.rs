@@ -7,15 +7,13 @@ use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 use crate::catalog::request::Request;
 use crate::catalog::{Connection, Home};
+use crate::storage::record::{self, Format};
 use crate::storage::{Stores, write_failure};
-
-const FORMAT_VERSION: u32 = 1;
 
 /// One attempt to commit. A run's attempts on a table are numbered from 1, and only its last can be unsettled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Intent {
-    format_version: u32,
     pub id: String,
     pub attempt: u32,
     /// Its place among all of the run's attempts, on any table. 0 in the fence of a run that sent nothing here.
@@ -28,10 +26,13 @@ pub struct Intent {
     pub state: CommitState,
 }
 
+impl Format for Intent {
+    const NAME: &str = "intent";
+}
+
 impl Intent {
     pub fn new(id: &str, attempt: u32) -> Self {
         Self {
-            format_version: FORMAT_VERSION,
             id: id.to_owned(),
             attempt,
             sequence: 0,
@@ -70,13 +71,9 @@ impl<'a> Records<'a> {
         self.state_location.join(&format!("staged/{}", intent.key()))
     }
 
-    fn encode(intent: &Intent) -> Result<Vec<u8>, Failure> {
-        serde_json::to_vec(intent).map_err(|error| Reason::WriteFailed.because(error.to_string()))
-    }
-
     /// Put-if-absent. Says whether the record there is now this one.
     pub async fn create(&self, intent: &Intent) -> Result<bool, Failure> {
-        let (file, content) = (self.file(&intent.id, intent.attempt), Self::encode(intent)?);
+        let (file, content) = (self.file(&intent.id, intent.attempt), record::encode(intent)?);
         let store = self.stores.holding(&file).await?;
         let created = store.create(&file, content.clone().into(), true).await;
         // The store's client may have been retrying against its own first attempt.
@@ -90,7 +87,7 @@ impl<'a> Records<'a> {
 
     /// Stores the intent's new state. A settled one keeps its record, and loses its flag and its staged copy.
     pub async fn update(&self, intent: &Intent) -> Result<(), Failure> {
-        self.stores.write(&self.file(&intent.id, intent.attempt), &Self::encode(intent)?).await?;
+        self.stores.write_record(&self.file(&intent.id, intent.attempt), intent).await?;
         if intent.state.is_settled() {
             self.stores.discard(&self.flags().join(&intent.key())).await?;
             if matches!(intent.request, Some(Request::NextVersion { .. })) {
@@ -102,11 +99,8 @@ impl<'a> Records<'a> {
 
     pub async fn read(&self, id: &str, attempt: u32) -> Result<Intent, Failure> {
         let file = self.file(id, attempt);
-        let intent = serde_json::from_slice::<Intent>(&self.stores.read(&file).await?).ok();
-        let is_usable = |intent: &Intent| {
-            intent.format_version <= FORMAT_VERSION && (intent.id.as_str(), intent.attempt) == (id, attempt)
-        };
-        intent.filter(is_usable).ok_or_else(|| {
+        let intent = record::decode::<Intent>(&self.stores.read(&file).await?);
+        intent.filter(|intent| (intent.id.as_str(), intent.attempt) == (id, attempt)).ok_or_else(|| {
             Reason::ReadFailed.because(format!(
                 "The intent {file} is damaged, or from a newer Lakewarden. Upgrade; or, once sure that its commit \
                  cannot land, remove it and {}.",

@@ -21,9 +21,15 @@ impl Retries {
         properties: &BTreeMap<String, String>,
         stop: &CancellationToken,
     ) -> Result<(), Failure> {
-        let (waits, started) = self
-            .0
-            .get_or_insert_with(|| (status::backoff(properties, PREFIX, 4, 100).with_jitter().build(), Instant::now()));
+        let (waits, started) = self.0.get_or_insert_with(|| {
+            (
+                status::backoff(properties, PREFIX, 4, 100)
+                    .with_jitter()
+                    .with_jitter_seed(crate::host::random())
+                    .build(),
+                Instant::now(),
+            )
+        });
         let Some(wait) = waits.next().filter(|_| started.elapsed() <= status::total_timeout(properties, PREFIX)) else {
             return Err(Reason::CommitFailed.because(format!(
                 "Other writers kept committing first ({answer}). Nothing was deleted. Run again, or raise the table's \

@@ -1,6 +1,6 @@
 //! What a table reaches and whether that is all there. Unlike the walk before a deletion, it goes on past damage.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -99,7 +99,7 @@ impl Census {
             census.add(&file.statistics_path, file.file_size_in_bytes, false, holder)?;
         }
         // Two lists may disagree on a manifest's length.
-        let mut manifests: HashMap<String, (_, HashSet<i64>)> = HashMap::new();
+        let mut manifests: BTreeMap<String, (_, HashSet<i64>)> = BTreeMap::new();
         let mut lists = reader.lists(metadata.snapshots.iter().collect(), holder).boxed();
         while let Some(listed) = lists.try_next().await? {
             let read = census.findings.decoded(&listed.file, listed.found)?;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::FormatError;
+use crate::api::limits;
 
 /// A JSON object whose values stay raw text, so that fields we do not know, and numbers of any size, are carried over.
 #[derive(Default, Serialize, Deserialize)]
@@ -12,7 +13,11 @@ pub struct Fields(pub BTreeMap<String, Box<RawValue>>);
 
 impl From<serde_json::Error> for FormatError {
     fn from(error: serde_json::Error) -> Self {
-        Self::damaged(error)
+        // The parser has no other way to tell.
+        match error.to_string().starts_with("recursion limit") {
+            true => limits::JSON_DEPTH.into(),
+            false => Self::damaged(error),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::FormatError;
 use super::avro::{self, Value};
+use crate::api::limits;
 
 /// An entry of a manifest list.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +36,7 @@ fn check_content(content: Value<'_>, highest_known: i64) -> Result<(), FormatErr
 }
 
 pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
+    avro::check_records(file, limits::MANIFESTS)?;
     let mut manifests = Vec::new();
     let fields: [&[i64]; 6] = [&[500], &[501], &[504], &[505], &[517], &[519]];
     avro::scan(file, fields, |[manifest_path, length, added, existing, content, key_metadata]| {
@@ -64,6 +66,7 @@ pub fn is_live(status: Value<'_>, content: Value<'_>) -> Result<bool, FormatErro
 
 /// The data files, delete files and deletion vectors that a manifest holds as added or existing, with their sizes.
 pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
+    avro::check_records(file, limits::MANIFEST_ENTRIES)?;
     let mut paths = Vec::new();
     avro::scan(file, [&[0], &[2, 134], &[2, 100], &[2, 104]], |[status, content, file_path, size]| {
         if is_live(status, content)? {

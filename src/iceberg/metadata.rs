@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::{Read, Write};
+use std::io::Write;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{FormatError, absolute};
-use crate::api::Failure;
+use super::{FormatError, absolute, inflate_within};
 use crate::api::location::Location;
-use crate::storage::MAX_READ_BYTES;
+use crate::api::{Failure, limits};
 
 /// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
 const HIGHEST_FORMAT_VERSION: i32 = 3;
@@ -169,7 +168,7 @@ pub fn hadoop_version(name: &str) -> Option<u64> {
     (known && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| number.parse().ok())?
 }
 
-fn is_gzipped(name: &str) -> bool {
+pub fn is_gzipped(name: &str) -> bool {
     name.ends_with(".gz.metadata.json") || name.ends_with(".gz")
 }
 
@@ -187,15 +186,7 @@ pub fn json_of<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatEr
     if !is_gzipped(name) {
         return Ok(file.into());
     }
-    let mut json = Vec::new();
-    flate2::read::MultiGzDecoder::new(file)
-        .take(MAX_READ_BYTES + 1)
-        .read_to_end(&mut json)
-        .map_err(FormatError::damaged)?;
-    if json.len() as u64 > MAX_READ_BYTES {
-        return Err(FormatError::Unsupported(format!("more than {MAX_READ_BYTES} bytes of JSON")));
-    }
-    Ok(json.into())
+    inflate_within(limits::FILE_BYTES, || flate2::read::MultiGzDecoder::new(file)).map(Cow::from)
 }
 
 impl TableMetadata {

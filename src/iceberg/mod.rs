@@ -14,6 +14,9 @@ pub mod rewrite;
 pub mod totals;
 pub mod updates;
 
+use std::io::{self, Read};
+
+use crate::api::limits::Limit;
 use crate::api::location::{Location, LocationRef};
 use crate::api::{Failure, Reason};
 
@@ -24,9 +27,26 @@ pub enum FormatError {
     Damaged(String),
     #[error("{0}")]
     Unsupported(String),
+    #[error("it is past {0}")]
+    TooLarge(Limit),
     /// It names this path, which a copy has no prefix for.
     #[error("{0}")]
     Uncovered(String),
+}
+
+impl From<Limit> for FormatError {
+    fn from(limit: Limit) -> Self {
+        Self::TooLarge(limit)
+    }
+}
+
+/// Measures first, so that what is too large is refused without being held.
+fn inflate_within<R: Read>(limit: Limit, decoder: impl Fn() -> R) -> Result<Vec<u8>, FormatError> {
+    let size = io::copy(&mut decoder().take(limit.most + 1), &mut io::sink()).map_err(FormatError::damaged)?;
+    limit.check(size)?;
+    let mut inflated = Vec::with_capacity(size as usize);
+    decoder().read_to_end(&mut inflated).map_err(FormatError::damaged)?;
+    Ok(inflated)
 }
 
 impl FormatError {
@@ -42,6 +62,7 @@ impl FormatError {
             Self::Unsupported(feature) => Reason::UnsupportedTable.because(format!(
                 "{file} has {feature}, which this version of Lakewarden does not support. Leave this table to its engine."
             )),
+            Self::TooLarge(limit) => limit.refusal(file),
             Self::Uncovered(path) => Reason::PathOutsidePrefix
                 .because(format!("{file} names {path}, which no prefix covers. Add a pair for it to prefixes.")),
         }

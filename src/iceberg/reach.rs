@@ -1,6 +1,6 @@
 //! Everything that a table's metadata reaches, with each manifest list and manifest read once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -118,7 +118,7 @@ impl<'a> Walker<'a> {
         unread
             .retain(|snapshot| snapshot.manifest_list.as_ref().is_none_or(|list| self.read_lists.insert(list.clone())));
 
-        let mut found: HashMap<String, (ManifestFile, Role)> = HashMap::new();
+        let mut found: BTreeMap<String, (ManifestFile, Role)> = BTreeMap::new();
         let mut lists = self.reader.lists(unread, holder).boxed();
         while let Some(Listed { snapshot, file, found: listed }) = lists.try_next().await? {
             let (manifests, size) = whole(listed, &file)?;

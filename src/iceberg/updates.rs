@@ -101,7 +101,7 @@ impl Updates<'_> {
     /// Sets the server's counters as a snapshot that expired before it was copied did. Otherwise a promoted replica
     /// would give out the same row ids again. The same request removes it.
     fn add_stand_in(&mut self, version: i32, sequence: i64, first_row: i64, rows: i64) {
-        let id = (uuid::Uuid::new_v4().as_u64_pair().1 >> 1).cast_signed();
+        let id = (crate::host::random() >> 1).cast_signed();
         let mut snapshot = json!({
             "snapshot-id": id,
             "sequence-number": sequence,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::job::MANAGED_BY;
 use super::triggers::Triggers;
+use crate::api::names::PAUSE_CONFIG_MAP;
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
 pub trait Watched:
@@ -42,6 +43,8 @@ pub struct Cache {
     pub runs: Store<MaintenanceRun>,
     pub jobs: Store<Job>,
     pub pods: Store<Pod>,
+    /// Holds that one ConfigMap, or none.
+    pause: Store<ConfigMap>,
 }
 
 struct Watches<'a> {
@@ -52,12 +55,12 @@ struct Watches<'a> {
 }
 
 impl Watches<'_> {
-    fn spawn<K: Watched>(&self, writer: Writer<K>, labels: &str, on_change: fn(&Triggers, &Cache, &K)) {
+    fn spawn<K: Watched>(&self, writer: Writer<K>, selection: &watcher::Config, on_change: fn(&Triggers, &Cache, &K)) {
         let client = self.client.clone();
         let api: Api<K> =
             self.namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
         let (cache, triggers) = (self.cache.clone(), self.triggers.clone());
-        let events = watcher::watcher(api, watcher::Config::default().labels(labels))
+        let events = watcher::watcher(api, selection.clone())
             .default_backoff()
             .modify(|object| object.managed_fields_mut().clear())
             .reflect(writer);
@@ -81,7 +84,8 @@ impl Watches<'_> {
 impl Cache {
     pub fn watch(client: &Client, namespace: Option<&str>, triggers: &Triggers) -> Self {
         let (catalogs, tables, policies) = (reflector::store(), reflector::store(), reflector::store());
-        let (runs, jobs, pods) = (reflector::store(), reflector::store(), reflector::store());
+        let (runs, jobs, pods, pause) =
+            (reflector::store(), reflector::store(), reflector::store(), reflector::store());
         let cache = Self {
             catalogs: catalogs.0,
             tables: tables.0,
@@ -89,16 +93,24 @@ impl Cache {
             runs: runs.0,
             jobs: jobs.0,
             pods: pods.0,
+            pause: pause.0,
         };
         let watches = Watches { client, namespace, cache: &cache, triggers };
-        let ours = format!("{}={}", MANAGED_BY.0, MANAGED_BY.1);
-        watches.spawn(catalogs.1, "", Triggers::catalog_changed);
-        watches.spawn(tables.1, "", Triggers::table_changed);
-        watches.spawn(policies.1, "", Triggers::policy_changed);
-        watches.spawn(runs.1, "", Triggers::run_changed);
+        let all = watcher::Config::default();
+        let ours = all.clone().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
+        watches.spawn(catalogs.1, &all, Triggers::catalog_changed);
+        watches.spawn(tables.1, &all, Triggers::table_changed);
+        watches.spawn(policies.1, &all, Triggers::policy_changed);
+        watches.spawn(runs.1, &all, Triggers::run_changed);
         watches.spawn(jobs.1, &ours, Triggers::job_changed);
         watches.spawn(pods.1, &ours, Triggers::pod_changed);
+        let at_home = Watches { namespace: Some(client.default_namespace()), ..watches };
+        at_home.spawn(pause.1, &all.fields(&format!("metadata.name={PAUSE_CONFIG_MAP}")), Triggers::pause_changed);
         cache
+    }
+
+    pub fn is_paused(&self) -> bool {
+        !self.pause.is_empty()
     }
 
     pub async fn synced(&self) {
@@ -109,6 +121,7 @@ impl Cache {
             self.runs.wait_until_ready(),
             self.jobs.wait_until_ready(),
             self.pods.wait_until_ready(),
+            self.pause.wait_until_ready(),
         );
     }
 

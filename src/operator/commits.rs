@@ -30,30 +30,15 @@ pub async fn announce(run: &MaintenanceRun, table: &Table, context: &Context) ->
     Ok(())
 }
 
-/// The replicas that a run may commit to, or learn of commits at.
 pub fn replicas_in_reach(run: &MaintenanceRun, table: &Table) -> Vec<ReplicaTarget> {
-    let mut replicas = run.spec.replicas();
-    if run.spec.tasks.iter().any(|task| task.resolve_commits.is_some()) {
-        let unsettled = table.status.iter().flat_map(|status| &status.unsettled_commits);
-        for replica in unsettled.flat_map(|known| &known.replicas) {
-            replicas.extend((!replicas.contains(replica)).then(|| replica.clone()));
-        }
-    }
-    replicas
+    run.spec.replicas_in_reach(table.status.as_ref().map_or(&[], |status| &status.unsettled_commits))
 }
 
 /// A commit that `run` made, or told of.
 fn unsettled(id: &str, run: &MaintenanceRun, table: &Table) -> UnsettledCommit {
     let is_own = run.metadata.uid.as_deref() == Some(id);
-    let only_copies = run.spec.tasks.iter().all(|task| task.copy_table.is_some());
-    UnsettledCommit {
-        id: id.to_owned(),
-        run_name: run.metadata.name.clone().filter(|_| is_own),
-        since: condition::now(),
-        can_land: true,
-        replicas: replicas_in_reach(run, table),
-        only_replicas: only_copies || (is_own && !run.spec.changes_own_table()),
-    }
+    let commit = UnsettledCommit::of(id, &run.spec, is_own, replicas_in_reach(run, table));
+    UnsettledCommit { run_name: run.metadata.name.clone().filter(|_| is_own), ..commit }
 }
 
 /// A worker that fell silent may have sent anything.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{
-    Capabilities, ConfigMap, ConfigMapVolumeSource, Container, EmptyDirVolumeSource, EnvFromSource,
-    LocalObjectReference, PodSecurityContext, PodSpec, PodTemplateSpec, ResourceRequirements, SeccompProfile,
-    SecretEnvSource, SecurityContext, Volume, VolumeMount,
+    Capabilities, ConfigMap, ConfigMapVolumeSource, Container, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
+    EmptyDirVolumeSource, EnvFromSource, LocalObjectReference, ObjectFieldSelector, PodSecurityContext, PodSpec,
+    PodTemplateSpec, ResourceRequirements, SeccompProfile, SecretEnvSource, SecurityContext, Volume, VolumeMount,
 };
 use kube::Resource;
 use kube::api::ObjectMeta;
@@ -24,6 +24,9 @@ pub const STOP_GRACE: Duration = Duration::from_secs(30);
 const ORDER_VOLUME: &str = "lakewarden-order";
 const ORDER_DIRECTORY: &str = "/etc/lakewarden";
 const ORDER_FILE: &str = "order.json";
+const PAUSE_VOLUME: &str = "lakewarden-pause";
+const PAUSE_DIRECTORY: &str = "/etc/lakewarden-pause";
+const PAUSE_FILE: &str = "paused";
 const SCRATCH_VOLUME: &str = "lakewarden-scratch";
 const SCRATCH_DIRECTORY: &str = "/tmp";
 
@@ -51,6 +54,7 @@ pub fn build(
     owner: &impl Resource<DynamicType = ()>,
     request: JobRequest<'_>,
     defaults: &WorkerDefaults,
+    is_paused: bool,
 ) -> serde_json::Result<(ConfigMap, Job)> {
     let order = serde_json::to_string(&WorkOrder::new(request.catalog, request.work.clone()))?;
     let digest = names::digest(&[&order]);
@@ -68,9 +72,10 @@ pub fn build(
 
     let worker = request.catalog.worker.clone().unwrap_or_default();
     let container = container(&request, &worker, defaults, &digest);
+    let paused = is_paused.then(|| (names::PAUSED_ANNOTATION.to_owned(), "true".to_owned()));
     let pod_metadata = ObjectMeta {
         labels: Some(worker.pod_labels.clone().into_iter().chain(labels.clone()).collect()),
-        annotations: Some(worker.pod_annotations.clone()),
+        annotations: Some(worker.pod_annotations.clone().into_iter().chain(paused).collect()),
         ..Default::default()
     };
     let job = Job {
@@ -105,7 +110,9 @@ fn container(request: &JobRequest<'_>, worker: &WorkerSpec, defaults: &WorkerDef
         mount_path: path.to_owned(),
         ..Default::default()
     };
-    let mut mounts = vec![VolumeMount { read_only: Some(true), ..mount(ORDER_VOLUME, ORDER_DIRECTORY) }];
+    let mut mounts = [(ORDER_VOLUME, ORDER_DIRECTORY), (PAUSE_VOLUME, PAUSE_DIRECTORY)]
+        .map(|(name, path)| VolumeMount { read_only: Some(true), ..mount(name, path) })
+        .to_vec();
     if !worker.volume_mounts.iter().any(|mount| mount.mount_path.trim_end_matches('/') == SCRATCH_DIRECTORY) {
         mounts.push(mount(SCRATCH_VOLUME, SCRATCH_DIRECTORY));
     }
@@ -121,12 +128,17 @@ fn container(request: &JobRequest<'_>, worker: &WorkerSpec, defaults: &WorkerDef
         secret_ref: Some(SecretEnvSource { name: name.to_owned(), optional: None }),
         config_map_ref: None,
     });
-    let order_file = format!("{ORDER_DIRECTORY}/{ORDER_FILE}");
+    let (order_file, pause_file) =
+        (format!("{ORDER_DIRECTORY}/{ORDER_FILE}"), format!("{PAUSE_DIRECTORY}/{PAUSE_FILE}"));
     Container {
         name: WORKER_CONTAINER.to_owned(),
         image: Some(defaults.image.clone()),
         image_pull_policy: defaults.pull_policy.clone(),
-        args: Some(["worker", "--order", &order_file, "--sha256", digest].map(str::to_owned).to_vec()),
+        args: Some(
+            ["worker", "--order", &order_file, "--sha256", digest, "--pause-file", &pause_file]
+                .map(str::to_owned)
+                .to_vec(),
+        ),
         env: Some(worker.env.clone()),
         env_from: Some(secrets.collect()),
         resources: request.resources.or(worker.resources.as_ref()).or(defaults.resources.as_ref()).cloned(),
@@ -149,7 +161,12 @@ fn pod(container: Container, worker: WorkerSpec, defaults: &WorkerDefaults, orde
     };
     security.merge_from(worker.pod_security_context.unwrap_or_default());
     let order = ConfigMapVolumeSource { name: order_name.to_owned(), ..Default::default() };
+    let annotation = format!("metadata.annotations['{}']", names::PAUSED_ANNOTATION);
+    let field_ref = Some(ObjectFieldSelector { field_path: annotation, api_version: None });
+    let paused = DownwardAPIVolumeFile { path: PAUSE_FILE.to_owned(), field_ref, ..Default::default() };
+    let pause = DownwardAPIVolumeSource { items: Some(vec![paused]), ..Default::default() };
     let own_volumes = [
+        Volume { name: PAUSE_VOLUME.to_owned(), downward_api: Some(pause), ..Default::default() },
         Volume { name: ORDER_VOLUME.to_owned(), config_map: Some(order), ..Default::default() },
         Volume {
             name: SCRATCH_VOLUME.to_owned(),
@@ -203,7 +220,8 @@ mod tests {
             resources: None,
             timeout: Duration::from_secs(1),
         };
-        let (order, job) = build(&Catalog::new("lake", spec.clone()), request, &WorkerDefaults::default()).unwrap();
+        let (order, job) =
+            build(&Catalog::new("lake", spec.clone()), request, &WorkerDefaults::default(), false).unwrap();
 
         assert_eq!(order_name(&job), order.metadata.name.as_deref());
         let job = serde_json::to_value(job).unwrap();
@@ -216,6 +234,6 @@ mod tests {
         );
         let container = &pod["spec"]["containers"][0];
         assert_eq!(container["resources"]["limits"]["memory"], "1Gi");
-        assert_eq!(container["volumeMounts"].as_array().unwrap().len(), 2);
+        assert_eq!(container["volumeMounts"].as_array().unwrap().len(), 3);
     }
 }

@@ -58,7 +58,8 @@ pub async fn create_run(context: &Context, owner: &impl Managed, run: &Maintenan
 }
 
 pub async fn launch(context: &Context, owner: &impl Managed, request: JobRequest<'_>) -> kube::Result<Creation> {
-    let (order, job) = job::build(owner, request, &context.worker).map_err(kube::Error::SerdeError)?;
+    let (order, job) =
+        job::build(owner, request, &context.worker, context.cache.is_paused()).map_err(kube::Error::SerdeError)?;
     let creation = match create(context, &order).await? {
         Creation::Exists => create(context, &job).await?,
         refused => refused,

@@ -7,6 +7,7 @@ mod context;
 mod diagnosis;
 mod job;
 mod launch;
+mod pause;
 mod policy;
 mod probes;
 mod replicas;

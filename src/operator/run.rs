@@ -11,11 +11,11 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
 use super::cache::{beside, named};
-use super::commits;
 use super::context::Context;
 use super::diagnosis::{self, WorkerState};
 use super::job::{JobRequest, STOP_GRACE};
 use super::launch::{self, Creation, STARTING_POLL};
+use super::{commits, pause};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED, Verdict};
 use crate::api::protocol::{RunOrder, Work};
@@ -155,6 +155,9 @@ async fn follow(
         return start(run, context, status, deadline).await;
     };
     status.job_name = Some(name.clone());
+    if let Some(pod) = launch::cached_pod(context, &job) {
+        pause::tell(&pod, run, context).await?;
+    }
     Ok(match launch::observe(context, &job).await?.0 {
         WorkerState::Starting => wait_or_give_up(starting(run), run, is_late),
         WorkerState::Blocked(trouble) => {

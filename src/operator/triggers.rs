@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
@@ -107,6 +107,11 @@ impl Triggers {
         if let Some(job) = owner_name::<Job>(pod).and_then(|name| named(&cache.jobs, pod, name)) {
             self.job_changed(cache, &job);
         }
+    }
+
+    pub fn pause_changed(&self, cache: &Cache, _pause: &ConfigMap) {
+        tracing::info!("deletion is {}", if cache.is_paused() { "paused" } else { "no longer paused" });
+        self.runs.all(cache.runs.state_filter(|run| run.succeeded().is_none()));
     }
 
     fn table_and_its_users(&self, cache: &Cache, near: &impl Resource, table: &str) {

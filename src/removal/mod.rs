@@ -1,8 +1,10 @@
 //! The one way to delete: it takes a checked plan, and reports what really happened.
 
 pub mod guards;
+mod pause;
 mod plan;
 mod report;
+pub mod trash;
 
 use std::sync::Arc;
 
@@ -10,9 +12,11 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio_util::sync::CancellationToken;
 
+pub use self::pause::Pause;
 pub use self::plan::{Candidate, Keep, Plan, Tally};
 pub use self::report::Header;
 use self::report::{Outcome, Report};
+use self::trash::{Stowed, Stower, Trash};
 use crate::api::location::Location;
 use crate::api::progress::Progress;
 use crate::api::{Failure, Reason};
@@ -29,6 +33,8 @@ pub struct Removal<'a> {
     pub report_is_exempt: bool,
     pub max_concurrent_deletes: usize,
     pub delete_function: Option<DeleteFunction>,
+    pub trash: Option<Trash>,
+    pub pause: &'a Pause,
     pub stop: &'a CancellationToken,
     pub progress: &'a Progress,
 }
@@ -38,6 +44,7 @@ pub struct Removed {
     pub deleted: Tally,
     pub failed: Tally,
     pub report_location: Option<String>,
+    pub trash_location: Option<String>,
     pub failure: Option<Failure>,
 }
 
@@ -77,6 +84,10 @@ impl Removal<'_> {
     async fn delete(&self, plan: &mut Plan, removed: &mut Removed) -> Result<(), Failure> {
         let (directory, doomed) = (&plan.directory, plan.doomed.files);
         let store = self.connection.stores().holding(directory).await?;
+        if let Some(trash) = &self.trash {
+            guards::check_allowed(self.connection, &trash.location).await?;
+        }
+        let stower = self.trash.as_ref().map(|trash| Stower::new(trash, self.connection.stores()));
         let mut report = Report::new(&self.header, directory)?;
         for batch in plan.candidates.batches(1024)? {
             batch?
@@ -94,14 +105,16 @@ impl Removal<'_> {
             .try_filter(|file| future::ready(file.keep.is_none()))
             .try_chunks(batch_size)
             .map_err(|error| error.1)
-            .map_ok(|batch| async { Ok::<_, Failure>((self.delete_batch(directory, &batch).await?, batch)) })
+            .map_ok(|batch| async {
+                Ok::<_, Failure>((self.remove_batch(directory, &batch, stower.as_ref()).await?, batch))
+            })
             .try_buffer_unordered(self.max_concurrent_deletes)
             .boxed();
         while let Some((outcomes, batch)) = answered.try_next().await? {
             self.progress.finished_deletes.add(batch.len());
             for (file, outcome) in batch.iter().zip(outcomes) {
                 match &outcome {
-                    Outcome::Deleted => removed.deleted.add(file.size),
+                    Outcome::Deleted | Outcome::Trashed { .. } => removed.deleted.add(file.size),
                     Outcome::Failed { error } => {
                         removed.failed.add(file.size);
                         first_error.get_or_insert_with(|| format!("{}: {error}", file.location(directory)));
@@ -112,8 +125,13 @@ impl Removal<'_> {
             }
         }
 
+        let used_trash = self.trash.as_ref().filter(|_| stower.as_ref().is_some_and(Stower::is_used));
+        removed.trash_location = used_trash.map(|trash| trash.location.to_string());
         let written = report.write(self.connection, &self.report).await;
         let (deleted, failed) = (removed.deleted.files, removed.failed.files);
+        if deleted + failed < doomed && self.pause.is_on() {
+            return Err(Pause::failure(&format!("By then, {deleted} of {doomed} files had gone.")));
+        }
         if let Some(first_error) = first_error {
             return Err(Reason::DeleteFailed.because(format!(
                 "{failed} of {doomed} files could not be deleted; the first was {first_error}. Mend that, and the next orphan scan or prune removes them."
@@ -128,8 +146,41 @@ impl Removal<'_> {
         written
     }
 
-    async fn delete_batch(&self, directory: &Location, batch: &[Candidate]) -> Result<Vec<Outcome>, Failure> {
-        if self.stop.is_cancelled() {
+    fn is_halted(&self) -> bool {
+        self.stop.is_cancelled() || self.pause.is_on()
+    }
+
+    /// With a trash, only what has a verified copy there is deleted.
+    async fn remove_batch(
+        &self,
+        directory: &Location,
+        batch: &[Candidate],
+        stower: Option<&Stower<'_>>,
+    ) -> Result<Vec<Outcome>, Failure> {
+        let Some(stower) = stower.filter(|_| !self.is_halted()) else {
+            return self.delete_batch(directory, &batch.iter().collect::<Vec<_>>()).await;
+        };
+        let files: Vec<_> = batch.iter().map(|file| (file.directory(directory).join(&file.key), file.size)).collect();
+        let Some(stowed) = self.stop.run_until_cancelled(stower.stow(&files, || self.is_halted())).await else {
+            return Ok(vec![Outcome::NotAttempted; batch.len()]);
+        };
+        let copied = batch.iter().zip(&stowed).filter(|(_, stowed)| matches!(stowed, Ok(Stowed::At(_))));
+        let copied: Vec<&Candidate> = copied.map(|(file, _)| file).collect();
+        let mut deletions = self.delete_batch(directory, &copied).await?.into_iter();
+        let outcomes = stowed.into_iter().map(|stowed| match stowed {
+            Ok(Stowed::At(copy)) => match deletions.next().unwrap_or(Outcome::NotAttempted) {
+                Outcome::Deleted => Outcome::Trashed { trash_path: copy.to_string() },
+                other => other,
+            },
+            Ok(Stowed::Gone) => Outcome::Deleted,
+            Ok(Stowed::Halted) => Outcome::NotAttempted,
+            Err(failure) => Outcome::Failed { error: self.connection.redact(failure.message.trim_end_matches('.')) },
+        });
+        Ok(outcomes.collect())
+    }
+
+    async fn delete_batch(&self, directory: &Location, batch: &[&Candidate]) -> Result<Vec<Outcome>, Failure> {
+        if self.is_halted() {
             return Ok(vec![Outcome::NotAttempted; batch.len()]);
         }
         let mut results: Vec<Result<(), String>> = Vec::new();

@@ -18,6 +18,7 @@ pub enum Keep {
     IrregularName,
     LocationNotAllowed,
     UnsupportedStore,
+    NeededByTable,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -42,6 +42,10 @@ impl Header {
 #[serde(rename_all = "camelCase", tag = "outcome")]
 pub enum Outcome {
     Deleted,
+    #[serde(rename_all = "camelCase")]
+    Trashed {
+        trash_path: String,
+    },
     Failed {
         error: String,
     },

@@ -6,6 +6,7 @@
 pub mod holdings;
 pub mod http;
 mod local;
+pub mod record;
 mod s3;
 pub mod spool;
 pub mod transfer;
@@ -26,12 +27,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 
 pub use self::local::RealPaths;
+use crate::api::limits::{self, Limit};
 use crate::api::location::{Location, StoreId, unsupported_store};
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason};
-
-/// The largest metadata file, manifest list, manifest or position delete file that is read.
-pub const MAX_READ_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum StoreError {
@@ -39,13 +38,18 @@ pub enum StoreError {
     NotFound,
     #[error("access was denied ({0}): check the Catalog's credentials and what they may do")]
     Denied(String),
+    #[error("it is past {0}")]
+    TooLarge(Limit),
     #[error("{0}")]
     Other(String),
 }
 
 impl StoreError {
     pub fn reading(&self, location: &Location) -> Failure {
-        Reason::ReadFailed.because(format!("Cannot read {location}: {self}."))
+        match self {
+            Self::TooLarge(limit) => limit.refusal(location),
+            _ => Reason::ReadFailed.because(format!("Cannot read {location}: {self}.")),
+        }
     }
 }
 
@@ -141,6 +145,15 @@ pub trait Store: Send + Sync {
     async fn copy_on_server(&self, _source: &Location, _target: &Location, _size: u64) -> Result<(), StoreError> {
         Err(StoreError::Other("this store has no server".to_owned()))
     }
+
+    /// Put-if-absent of a copy of `source`, which lies on the same machine or server. `false` if something is there.
+    async fn create_copy(&self, source: &Location, target: &Location, size: u64) -> Result<bool, StoreError>;
+
+    /// Makes a file that [`Store::create_copy`] made as young as a written one, where it is not, and if it may.
+    async fn touch(&self, _file: &Location) {}
+
+    /// For our own folders, where a store has such things.
+    async fn remove_if_empty(&self, _directory: &Location) {}
 }
 
 /// `Path::from` would percent-encode the key a second time.
@@ -151,10 +164,14 @@ fn object_path(location: &Location) -> Result<Path, StoreError> {
 impl dyn Store {
     pub async fn read(&self, location: &Location) -> Result<Bytes, StoreError> {
         let object = self.objects().get(&object_path(location)?).await?;
-        if object.meta.size > MAX_READ_BYTES {
-            return Err(StoreError::Other(format!("it is larger than the limit of {MAX_READ_BYTES} bytes")));
-        }
+        limits::FILE_BYTES.check(object.meta.size).map_err(StoreError::TooLarge)?;
         Ok(object.bytes().await?)
+    }
+
+    /// `None`, and nothing is read, if the file has more than `most` bytes.
+    pub async fn read_if_small(&self, location: &Location, most: u64) -> Result<Option<Bytes>, StoreError> {
+        let object = self.objects().get(&object_path(location)?).await?;
+        Ok(if object.meta.size > most { None } else { Some(object.bytes().await?) })
     }
 
     pub async fn size(&self, location: &Location) -> Result<i64, StoreError> {
@@ -214,6 +231,11 @@ impl Stores {
         Self { properties, opened: Mutex::default() }
     }
 
+    #[cfg(test)]
+    pub fn opened(stores: HashMap<StoreId, Arc<dyn Store>>) -> Self {
+        Self { properties: Properties::default(), opened: Mutex::new(stores) }
+    }
+
     /// Whether it has been given keys or an endpoint for S3, as opposed to whatever the environment holds.
     pub fn is_set_up_for_s3(&self) -> bool {
         self.properties.first(&["s3.endpoint", "s3.access-key-id", "client.access-key-id"]).is_some()
@@ -232,6 +254,10 @@ impl Stores {
         };
         opened.insert(id, store.clone());
         Ok(store)
+    }
+
+    pub async fn exists(&self, file: &Location) -> Result<bool, Failure> {
+        Ok(self.holding(file).await?.resolve(file).await.map_err(|error| error.reading(file))?.is_some())
     }
 
     /// `None` if the file does not exist.
@@ -263,11 +289,11 @@ impl Stores {
 }
 
 pub fn write_failure(file: &Location, error: &StoreError) -> Failure {
-    let advice = "Allow writes there; for a report or an intent, you can also set the Catalog's stateLocation";
+    let advice =
+        "Allow writes there; for a report, an intent or the trash, you can also set the Catalog's stateLocation";
     Reason::WriteFailed.because(format!("Cannot write {file}: {error}. {advice}."))
 }
 
-/// Runs blocking or CPU-bound work off the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, StoreError> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Other(error.to_string()))
+    crate::host::off_thread(work).await.map_err(|error| StoreError::Other(error.to_string()))
 }

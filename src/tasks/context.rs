@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -14,7 +15,9 @@ use crate::api::progress::Progress;
 use crate::api::{Failure, LocalRef, Reason, names};
 use crate::catalog::{Connection, LoadedTable, TableHandle};
 use crate::commit::{Committer, Ledger};
-use crate::removal::{DeleteFunction, Header, Plan, Removal, Removed};
+use crate::host;
+use crate::removal::trash::{self, Trash};
+use crate::removal::{DeleteFunction, Header, Pause, Plan, Removal, Removed};
 
 const DEFAULT_CONCURRENT_DELETES: usize = 8;
 
@@ -26,17 +29,20 @@ pub struct TaskContext {
     pub run_name: String,
     pub dry_run: bool,
     pub report_directory: Option<PathBuf>,
+    pub pause: Pause,
     pub stop: CancellationToken,
     pub progress: Arc<Progress>,
     pub ledger: Arc<Ledger>,
 }
 
 /// How one task deletes, and what its report's first line says.
+#[derive(Default)]
 pub struct Deletion {
     pub task: &'static str,
     pub details: serde_json::Value,
     pub max_concurrent: Option<i32>,
     pub function: Option<DeleteFunction>,
+    pub keep_in_trash: Option<Duration>,
 }
 
 /// A result, with the failure that cut it short. An `Err` came before there was any.
@@ -51,6 +57,7 @@ impl TaskContext {
             run_name: "library".to_owned(),
             dry_run: false,
             report_directory: None,
+            pause: Pause::default(),
             stop: CancellationToken::new(),
             progress: Arc::default(),
             ledger: Arc::default(),
@@ -77,8 +84,14 @@ impl TaskContext {
         self.committer().unless_stopped(work).await
     }
 
-    /// The table, and why a task that changes it does not apply, if it is a replica.
+    /// A dry run deletes nothing, and so goes on.
+    pub fn check_not_paused(&self) -> Result<(), Failure> {
+        if self.dry_run { Ok(()) } else { self.pause.check() }
+    }
+
+    /// The table, and why a task that deletes from it does not apply, if it is a replica.
     pub async fn load_to_change(&self) -> Result<(LoadedTable, Option<String>), Failure> {
+        self.check_not_paused()?;
         let load = async {
             let table = self.table.load().await?;
             let origin = Records::of(&self.table.connection, &table.home()).origin().await?;
@@ -95,15 +108,22 @@ impl TaskContext {
             Some(directory) => local_directory(directory)?,
             None => connection.state_location(&table.home()).join("reports"),
         };
-        let (run, unique) = (names::label_value(&self.run_name), uuid::Uuid::new_v4().simple().to_string());
-        let name = format!("{}-{run}-{}.jsonl", chrono::Utc::now().format("%Y%m%dT%H%M%SZ"), &unique[..8]);
+        let (run, unique) = (names::label_value(&self.run_name), host::unique_id().simple().to_string());
+        let name = format!("{}-{run}-{}", host::utc_now().format("%Y%m%dT%H%M%SZ"), &unique[..8]);
+        let trash = deletion.keep_in_trash.map(|keep_for| Trash {
+            location: trash::root(connection, &table.home()).join(&name),
+            table: table.home(),
+            keep_for,
+        });
         let removal = Removal {
             connection,
             header: Header::new(deletion.task, table, self.dry_run, deletion.details),
-            report: reports.join(&name),
+            report: reports.join(&format!("{name}.jsonl")),
             report_is_exempt: self.report_directory.is_some(),
             max_concurrent_deletes: deletion.max_concurrent.map_or(DEFAULT_CONCURRENT_DELETES, |limit| limit as usize),
             delete_function: deletion.function,
+            trash,
+            pause: &self.pause,
             stop: &self.stop,
             progress: &self.progress,
         };

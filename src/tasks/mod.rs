@@ -8,15 +8,19 @@ mod promote;
 mod relocation;
 pub(crate) mod replica;
 mod resolve;
+mod restore;
 mod rewrite;
 mod verify;
 
 pub(crate) use context::TaskContext;
 pub use copy::CopyTable;
+#[cfg(feature = "fuzzing")]
+pub(crate) use copy::lists::FileList;
 pub use expiry::ExpireSnapshots;
 pub use orphans::DeleteOrphanFiles;
 pub use promote::PromoteReplica;
 pub use resolve::ResolveCommits;
+pub use restore::RestoreFiles;
 pub use rewrite::RewriteTablePath;
 pub use verify::VerifyTable;
 

@@ -64,8 +64,10 @@ impl PromoteReplica {
             record.in_catalog = handle.identifier().is_some();
             record.identifier = handle.identifier().map(Identifier::to_string).or(record.identifier);
             records.set_record(&record).await?;
-            let attempt =
-                context.committer_of(&handle).attempt(Proposal::Publish { base: None, next: &version }).await?;
+            let attempt = context
+                .committer_of(&handle)
+                .attempt(Proposal::Publish { base: None, next: &version, file_id: crate::host::unique_id() })
+                .await?;
             if let Attempt::Lost(answer) = attempt {
                 return Err(Reason::CommitFailed.because(format!("Someone took the name first ({answer}). Run again.")));
             }

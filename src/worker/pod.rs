@@ -16,15 +16,16 @@ use crate::api::protocol::{self, RunOrder, Summary, Work, WorkOrder};
 use crate::api::{CatalogSpec, Failure, Reason, names};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
+use crate::removal::Pause;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
-pub async fn work(order_file: &Path, digest: &str, stop: &CancellationToken) -> Summary {
+pub async fn work(order_file: &Path, digest: &str, pause: Pause, stop: &CancellationToken) -> Summary {
     let worked = async {
         let order = read_order(order_file, digest)?;
         let connection = Connection::new(&order.catalog, secret_properties(&order.catalog, None))?;
         match order.work {
-            Work::Run(run) => execute(&run, &connection, stop).await,
+            Work::Run(run) => execute(&run, &connection, pause, stop).await,
             Work::Survey(targets) => {
                 let surveyed = stop.run_until_cancelled(survey(&connection, targets, print_line)).await;
                 surveyed
@@ -70,7 +71,12 @@ fn print_line<T: Serialize>(line: &T) {
     }
 }
 
-async fn execute(order: &RunOrder, connection: &Connection, stop: &CancellationToken) -> Result<Summary, Failure> {
+async fn execute(
+    order: &RunOrder,
+    connection: &Connection,
+    pause: Pause,
+    stop: &CancellationToken,
+) -> Result<Summary, Failure> {
     let mut catalogs = BTreeMap::new();
     for (index, (name, spec)) in order.targets.iter().enumerate() {
         let connection = Connection::new(spec, secret_properties(spec, Some(index)));
@@ -86,6 +92,7 @@ async fn execute(order: &RunOrder, connection: &Connection, stop: &CancellationT
         catalogs: Arc::new(catalogs),
         report_directory: None,
         progress: &progress,
+        pause,
         ledger: Arc::new(Ledger::new(order.id.clone(), order.unsettled.clone())),
     };
     let left = SystemTime::from(order.deadline.0).duration_since(SystemTime::now()).unwrap_or_default();

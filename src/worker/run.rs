@@ -11,9 +11,10 @@ use crate::api::protocol::Summary;
 use crate::api::{Failure, MaintenanceRunSpec, Reason, TableSpec, Task, TaskResult};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
+use crate::removal::Pause;
 use crate::tasks::{
-    CopyTable, DeleteOrphanFiles, ExpireSnapshots, PromoteReplica, ResolveCommits, RewriteTablePath, TaskContext,
-    TaskError, VerifyTable,
+    CopyTable, DeleteOrphanFiles, ExpireSnapshots, PromoteReplica, ResolveCommits, RestoreFiles, RewriteTablePath,
+    TaskContext, TaskError, VerifyTable,
 };
 
 /// One run, in a Job or on the command line.
@@ -27,6 +28,7 @@ pub struct Run<'a> {
     pub report_directory: Option<&'a Path>,
     pub progress: &'a Arc<Progress>,
     pub ledger: Arc<Ledger>,
+    pub pause: Pause,
 }
 
 impl Run<'_> {
@@ -58,6 +60,7 @@ impl Run<'_> {
             run_name: self.name.to_owned(),
             dry_run: self.spec.dry_run,
             report_directory: self.report_directory.map(Path::to_owned),
+            pause: self.pause.clone(),
             stop: stop.clone(),
             progress: self.progress.clone(),
             ledger: self.ledger.clone(),
@@ -65,10 +68,20 @@ impl Run<'_> {
         let mut summary = Summary::default();
         for task in &self.spec.tasks {
             let mut result = TaskResult::default();
-            summary.failure = perform(task.clone(), context.clone(), &mut result).await.err();
+            let failure = perform(task.clone(), context.clone(), &mut result).await.err();
+            let is_paused = failure.as_ref().is_some_and(|failure| failure.reason == Reason::DeletionPaused);
+            if is_paused && result == TaskResult::default() {
+                result = TaskResult::paused(task);
+            }
             summary.tasks.extend((result != TaskResult::default()).then_some(result));
-            if summary.failure.is_some() {
-                break;
+            match failure {
+                // The copies and restores that come after it go on.
+                Some(failure) if is_paused => _ = summary.failure.get_or_insert(failure),
+                Some(failure) => {
+                    summary.failure = Some(failure);
+                    break;
+                }
+                None => {}
             }
         }
         summary.commits = self.ledger.news();
@@ -93,6 +106,9 @@ async fn perform(task: Task, context: TaskContext, result: &mut TaskResult) -> R
         }
         Task { copy_table: Some(spec), .. } => {
             keep(CopyTable { context, spec }.execute().await, &mut result.copy_table)
+        }
+        Task { restore_files: Some(spec), .. } => {
+            keep(RestoreFiles { context, spec }.execute().await, &mut result.restore_files)
         }
         Task { verify_table: Some(_), .. } => keep(VerifyTable { context }.execute().await, &mut result.verify_table),
         Task { promote_replica: Some(spec), .. } => {

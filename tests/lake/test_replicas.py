@@ -152,6 +152,29 @@ def test_verify_counts_the_damage_and_the_next_copy_mends_it(pair, table):
     assert ids(pair.replica()) == [0, 1] and pair.on_replica("verifyTable").reason == "Completed"
 
 
+def let_a_day_pass(pair):
+    for file in pair.home.glob("_lakewarden/replica/announced/*"):
+        plant(file, file.read_bytes())
+
+
+def test_prune_removes_the_files_of_a_copy_that_was_never_published_a_day_later(pair):
+    table = pair.source.create()
+    pair.copy()
+    before = files(pair.home)
+    append(table, 7)
+    blocked = plant(pair.home / "_lakewarden/replica/retired", b"")
+    table.delete("id = 0")
+    pair.source.expire()
+    assert pair.copy().reason == "WriteFailed"
+    unpublished = files(pair.home) - before
+    local(blocked).unlink()
+    table.refresh().delete("true")
+    pair.source.expire()
+    assert unpublished and not unpublished & pair.copy(prune=True).gone
+    let_a_day_pass(pair)
+    assert pair.copy(prune=True).gone >= unpublished and ids(pair.replica()) == []
+
+
 def test_prune_removes_what_earlier_copies_left_and_nothing_else(pair):
     table = pair.source.create(properties={"write.metadata.previous-versions-max": "1"})
     pair.copy()
@@ -166,7 +189,11 @@ def test_prune_removes_what_earlier_copies_left_and_nothing_else(pair):
     assert pair.copy("--dry-run", prune=True).gone == set()
 
     outcome = pair.copy(prune=True)
-    assert first <= outcome.gone and outcome.result["prunedFiles"] == len(outcome.gone) == len(outcome.report()[1])
+    versions = {file for file in first if file.endswith(".metadata.json")}
+    assert first - outcome.gone == versions
+    assert outcome.result["prunedFiles"] == len(outcome.gone) == len(outcome.report()[1])
+    let_a_day_pass(pair)
+    assert versions <= pair.copy(prune=True).gone
     assert ids(pair.replica()) == [6] and strangers <= files(pair.home) and len(files(pair.home)) == 2 + 3 + 2
 
     table.transaction().set_properties({"gc.enabled": "false"}).commit_transaction()

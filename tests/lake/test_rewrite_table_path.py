@@ -232,7 +232,8 @@ def with_row_column(path):
 def test_position_deletes_stay_sorted_when_their_prefixes_swap_places(spark, tmp_path, format):
     source, target = tmp_path / "source", tmp_path / "target"
     servers.add_catalog(spark, "c", {"type": "hadoop", "warehouse": str(source)})
-    settings = f"'write.delete.mode'='merge-on-read', 'write.delete.granularity'='partition', 'write.delete.format.default'='{format}'"
+    settings = "'write.delete.mode'='merge-on-read', 'write.delete.granularity'='partition', "
+    settings += f"'write.delete.format.default'='{format}'"
     spark.sql(f"CREATE TABLE c.db.t (id bigint) USING iceberg TBLPROPERTIES ({settings})")
     for folder, start in ("a", 0), ("b", 20):
         spark.sql(f"ALTER TABLE c.db.t SET TBLPROPERTIES ('write.data.path'='{source}/{folder}')")

@@ -41,6 +41,7 @@ fn every_field_of_ours_is_in_the_manual() {
         include_str!("../../docs/snapshot-expiry.md"),
         include_str!("../../docs/commit-status.md"),
         include_str!("../../docs/copies.md"),
+        include_str!("../../docs/trash.md"),
     ]
     .concat();
     let borrowed = [

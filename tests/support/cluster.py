@@ -32,8 +32,14 @@ def kill_operator():
     call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden operator")
 
 
+def signal_worker(signal):
+    """Says whether one was running."""
+    command = ROOT / "hack/cluster.sh", "enter", "pkill", f"-{signal}", "-f", "^/lakewarden worker"
+    return call(*command, check=False).returncode == 0
+
+
 def kill_worker():
-    call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden worker")
+    assert signal_worker("KILL")
 
 
 class Namespace:
@@ -108,3 +114,9 @@ def policy(name="p", **spec):
 
 def keys(s3, **changes):
     return secret("keys", s3.keys | {"credential": "operator:client-secret"} | changes)
+
+
+def shown_to_worker(pod, volume, name):
+    """A file of a pod's downward API volume, as the node holds it: the image has no shell."""
+    folder = f"{os.environ['LAKEWARDEN_CACHE']}/cluster/kubelet/pods/{pod['metadata']['uid']}/volumes"
+    return call(ROOT / "hack/cluster.sh", "enter", "cat", f"{folder}/kubernetes.io~downward-api/{volume}/{name}")

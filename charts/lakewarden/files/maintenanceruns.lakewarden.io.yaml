@@ -235,6 +235,17 @@ spec:
                           - IGNORE
                           - DELETE
                           type: string
+                        trash:
+                          description: Moves orphans to the table's state location, from where restoreFiles can bring them back.
+                          nullable: true
+                          properties:
+                            keepFor:
+                              description: The first orphan scan after this time, such as 7d, deletes them for good.
+                              pattern: ^([0-9]+[dhms])+$
+                              type: string
+                          required:
+                          - keepFor
+                          type: object
                       type: object
                     expireSnapshots:
                       description: Removes old snapshots, and then the files that only they reached.
@@ -280,6 +291,17 @@ spec:
                             type: string
                           type: array
                       type: object
+                    restoreFiles:
+                      description: Brings files back from the trash. It never overwrites.
+                      nullable: true
+                      properties:
+                        trashLocation:
+                          description: |-
+                            One run's trash, as its result names it. Without it, whatever the table reaches and lacks comes back, from any
+                            of its trashes.
+                          nullable: true
+                          type: string
+                      type: object
                     rewriteTablePath:
                       description: Stages the metadata for other prefixes, and lists the files to copy there.
                       nullable: true
@@ -324,7 +346,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -454,7 +476,12 @@ spec:
                           type: integer
                         deletedFiles:
                           default: 0
-                          description: Orphans that the store confirmed as deleted.
+                          description: Orphans that the store confirmed as deleted, or that went to the trash.
+                          format: int64
+                          type: integer
+                        emptiedFiles:
+                          default: 0
+                          description: Files that had been in the trash long enough and were deleted for good, or in a dry run would be.
                           format: int64
                           type: integer
                         failedFiles:
@@ -488,6 +515,14 @@ spec:
                           type: string
                         skipped:
                           description: Why the task did not apply to this table.
+                          nullable: true
+                          type: string
+                        trashLocation:
+                          description: Where this run put its orphans, as restoreFiles takes it.
+                          nullable: true
+                          type: string
+                        trashReportLocation:
+                          description: The report of emptying the trash, if some was due.
                           nullable: true
                           type: string
                       type: object
@@ -584,6 +619,36 @@ spec:
                         unknown:
                           default: 0
                           description: Commits that are still unknown.
+                          format: int64
+                          type: integer
+                      type: object
+                    restoreFiles:
+                      description: The result of restoreFiles.
+                      nullable: true
+                      properties:
+                        failedFiles:
+                          default: 0
+                          description: Files that could not be copied back.
+                          format: int64
+                          type: integer
+                        missingFiles:
+                          default: 0
+                          description: Files that are wanted, and are neither in their place nor in the trash.
+                          format: int64
+                          type: integer
+                        presentFiles:
+                          default: 0
+                          description: Files of the named trash whose place was taken. What is there stays as it is.
+                          format: int64
+                          type: integer
+                        restoredBytes:
+                          default: 0
+                          description: The size of those files.
+                          format: int64
+                          type: integer
+                        restoredFiles:
+                          default: 0
+                          description: Files that came back, or in a dry run would.
                           format: int64
                           type: integer
                       type: object

@@ -42,14 +42,14 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
-  # A Job's order. The operator reads no ConfigMap.
+  # A Job's order.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, delete]
-  # A worker's summary is in its pod's status, and a survey's result in its log.
+  # A worker's summary is in its pod's status, and a survey's result in its log. The pause reaches it as an annotation.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
@@ -77,6 +77,10 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name | quote }}]
     verbs: [get, patch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [lakewarden-pause]
+    verbs: [list, watch]
 ---
 {{ include "lakewarden.binding" (dict "root" . "kind" "Role" "name" (printf "%s-leader" $name) "namespace" .Release.Namespace) }}
 {{- end }}

@@ -3,6 +3,7 @@ mod expiry;
 mod orphans;
 mod promote;
 mod resolve;
+mod restore;
 mod verify;
 
 use schemars::JsonSchema;
@@ -13,9 +14,10 @@ pub use self::copy::{
     Verification,
 };
 pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSpec};
-pub use self::orphans::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode};
+pub use self::orphans::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode, TrashSpec};
 pub use self::promote::{PromoteReplicaResult, PromoteReplicaSpec};
 pub use self::resolve::{ResolveCommitsResult, ResolveCommitsSpec};
+pub use self::restore::{RestoreFilesResult, RestoreFilesSpec};
 pub use self::verify::{VerifyTableResult, VerifyTableSpec};
 use super::is_default;
 
@@ -27,7 +29,7 @@ pub const MAX_TASKS: usize = 10;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), \
-        has(self.copyTable), has(self.verifyTable), has(self.promoteReplica)].exists_one(set, set)",
+        has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles)].exists_one(set, set)",
     "message": "name exactly one task; for its defaults write deleteOrphanFiles: {}"
 }]))]
 #[non_exhaustive]
@@ -53,6 +55,9 @@ pub struct Task {
     /// Makes a replica a table of its own.
     #[serde(skip_serializing_if = "is_default")]
     pub promote_replica: Option<PromoteReplicaSpec>,
+    /// Brings files back from the trash. It never overwrites.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restore_files: Option<RestoreFilesSpec>,
 }
 
 /// What one task did. Exactly one field is set.
@@ -81,9 +86,24 @@ pub struct TaskResult {
     /// The result of promoteReplica.
     #[serde(skip_serializing_if = "is_default")]
     pub promote_replica: Option<PromoteReplicaResult>,
+    /// The result of restoreFiles.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restore_files: Option<RestoreFilesResult>,
 }
 
 impl TaskResult {
+    /// Holds the place of a task that the pause kept from starting.
+    pub(crate) fn paused(task: &Task) -> Self {
+        let skipped = || Some("Deletion is paused.".to_owned());
+        let orphans = DeleteOrphanFilesResult { skipped: skipped(), ..Default::default() };
+        let expiry = ExpireSnapshotsResult { skipped: skipped(), ..Default::default() };
+        Self {
+            delete_orphan_files: task.delete_orphan_files.is_some().then_some(orphans),
+            expire_snapshots: task.expire_snapshots.is_some().then_some(expiry),
+            ..Default::default()
+        }
+    }
+
     pub(crate) fn report_location(&self) -> Option<&String> {
         let orphans = self.delete_orphan_files.as_ref().map(|result| &result.report_location);
         let expiry = self.expire_snapshots.as_ref().map(|result| &result.report_location);
@@ -93,7 +113,9 @@ impl TaskResult {
     /// The fields that may be long, the least needed first.
     pub(crate) fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
         let mut texts = Vec::new();
-        texts.extend(self.delete_orphan_files.iter_mut().map(|result| &mut result.report_location));
+        if let Some(result) = &mut self.delete_orphan_files {
+            texts.extend([&mut result.trash_report_location, &mut result.report_location, &mut result.trash_location]);
+        }
         texts.extend(self.expire_snapshots.iter_mut().map(|result| &mut result.report_location));
         texts.extend(self.promote_replica.iter_mut().map(|result| &mut result.metadata_location));
         if let Some(result) = &mut self.rewrite_table_path {
@@ -114,10 +136,17 @@ impl TaskResult {
         let verb = |done: &str, to_do: &str| if dry_run { format!("Dry run: would {to_do}") } else { done.to_owned() };
         if let Some(why) = self.skipped() {
             format!("Skipped: {why}")
-        } else if let Some(DeleteOrphanFilesResult { orphan_files, listed_files, orphan_bytes, .. }) =
-            self.delete_orphan_files
-        {
-            format!("{} {orphan_files} of {listed_files} files ({orphan_bytes} bytes).", verb("Deleted", "delete"))
+        } else if let Some(result) = &self.delete_orphan_files {
+            let DeleteOrphanFilesResult { orphan_files, listed_files, orphan_bytes, emptied_files, .. } = result;
+            let done = verb(if result.trash_location.is_some() { "Trashed" } else { "Deleted" }, "delete");
+            let emptied = (*emptied_files > 0)
+                .then(|| format!(" {} {emptied_files} files from the trash.", verb("Emptied", "empty")));
+            format!(
+                "{done} {orphan_files} of {listed_files} files ({orphan_bytes} bytes).{}",
+                emptied.unwrap_or_default()
+            )
+        } else if let Some(RestoreFilesResult { restored_files, restored_bytes, .. }) = self.restore_files {
+            format!("{} {restored_files} files ({restored_bytes} bytes).", verb("Restored", "restore"))
         } else if let Some(ExpireSnapshotsResult { expired_snapshots, expired_files, expired_bytes, .. }) =
             self.expire_snapshots
         {

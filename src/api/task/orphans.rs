@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::is_default;
+use crate::api::{duration, is_default};
 
 /// The options of `deleteOrphanFiles`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,9 @@ pub struct DeleteOrphanFilesSpec {
     /// Globs of files and directories to keep, relative to the table's location or the scanned one. * also matches /.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
+    /// Moves orphans to the table's state location, from where restoreFiles can bring them back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trash: Option<TrashSpec>,
     /// Allows a cutoff under 24 hours old, which can delete the files of a write in progress.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_short_retention: bool,
@@ -51,6 +54,23 @@ pub struct DeleteOrphanFilesSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 0, max = 100))]
     pub max_delete_percent: Option<i32>,
+}
+
+/// How long orphans can be brought back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TrashSpec {
+    /// The first orphan scan after this time, such as 7d, deletes them for good.
+    #[schemars(regex(pattern = duration::PATTERN))]
+    pub keep_for: String,
+}
+
+impl TrashSpec {
+    /// `keep_for` is a duration such as `7d`.
+    pub fn new(keep_for: impl Into<String>) -> Self {
+        Self { keep_for: keep_for.into() }
+    }
 }
 
 /// What to do with a file that matches a live one but for its scheme or authority.
@@ -80,7 +100,7 @@ pub struct DeleteOrphanFilesResult {
     pub orphan_files: i64,
     /// The size of those files.
     pub orphan_bytes: i64,
-    /// Orphans that the store confirmed as deleted.
+    /// Orphans that the store confirmed as deleted, or that went to the trash.
     pub deleted_files: i64,
     /// The size of the deleted files.
     pub deleted_bytes: i64,
@@ -88,6 +108,14 @@ pub struct DeleteOrphanFilesResult {
     pub failed_files: i64,
     /// Unreachable files that were kept. The report says why.
     pub kept_files: i64,
+    /// Files that had been in the trash long enough and were deleted for good, or in a dry run would be.
+    pub emptied_files: i64,
+    /// Where this run put its orphans, as restoreFiles takes it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trash_location: Option<String>,
+    /// The report of emptying the trash, if some was due.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trash_report_location: Option<String>,
     /// The JSON-lines report, which has a line for each unreachable file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,

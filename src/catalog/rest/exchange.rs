@@ -1,12 +1,11 @@
 //! One request to a catalog or its token endpoint, and what its answer means.
 
 use backon::BackoffBuilder;
-use bytes::Bytes;
 use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{Failure, Reason};
+use crate::api::{Failure, Reason, limits};
 use crate::storage::http;
 
 const RETRIES: usize = 4;
@@ -14,7 +13,7 @@ const RETRIES: usize = 4;
 pub struct Reply {
     pub status: StatusCode,
     url: url::Url,
-    body: Bytes,
+    body: Vec<u8>,
     /// The bearer token that was sent, since a server may quote it.
     token: Option<String>,
 }
@@ -25,13 +24,22 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, Failure> {
         let request = request?;
         let header = request.headers().get(reqwest::header::AUTHORIZATION).and_then(|header| header.to_str().ok());
         let token = header.and_then(|header| header.strip_prefix("Bearer ")).map(str::to_owned);
-        let response = client.execute(request).await?;
-        Ok(Reply { status: response.status(), url: response.url().clone(), body: response.bytes().await?, token })
+        let (mut response, mut body) = (client.execute(request).await?, Vec::new());
+        let mut size = response.content_length().unwrap_or(0);
+        while size <= limits::FILE_BYTES.most
+            && let Some(chunk) = response.chunk().await?
+        {
+            body.extend_from_slice(&chunk);
+            size = size.max(body.len() as u64);
+        }
+        Ok((Reply { status: response.status(), url: response.url().clone(), body, token }, size))
     };
-    exchange.await.map_err(|error: reqwest::Error| {
+    let (reply, size) = exchange.await.map_err(|error: reqwest::Error| {
         let problem = http::describe(&error);
         Reason::CatalogUnavailable.because(format!("No answer from the catalog: {problem}. Check spec.rest.uri."))
-    })
+    })?;
+    limits::FILE_BYTES.check(size).map_err(|limit| limit.refusal(&reply.url))?;
+    Ok(reply)
 }
 
 /// Sends a request that is harmless twice, again and again while the trouble may pass.
@@ -40,6 +48,7 @@ pub async fn send_repeatable(request: RequestBuilder) -> Result<Reply, Failure> 
         let Some(copy) = request.try_clone() else { break };
         match send_once(copy).await {
             Ok(answer) if !http::is_transient(answer.status) => return Ok(answer),
+            Err(failure) if failure.reason == Reason::UnsupportedTable => return Err(failure),
             _ => tokio::time::sleep(delay).await,
         }
     }

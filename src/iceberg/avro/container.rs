@@ -5,10 +5,10 @@ use std::io::Read;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::cursor::Cursor;
+use crate::api::limits;
 use crate::iceberg::FormatError;
 
-/// Java writes blocks of 64 KB. This bounds what a small hostile file can make us allocate.
-const MAX_BLOCK_BYTES: usize = 256 << 20;
+const MAX_BLOCK_BYTES: usize = limits::AVRO_BLOCK_BYTES.most as usize;
 const SYNC_BYTES: usize = 16;
 
 pub enum Codec {
@@ -27,10 +27,7 @@ pub struct Container<'a> {
     pub sync: &'a [u8],
     rest: Cursor<'a>,
     block: Vec<u8>,
-}
-
-fn too_large() -> FormatError {
-    FormatError::Unsupported(format!("an Avro block of more than {MAX_BLOCK_BYTES} bytes"))
+    inflated: u64,
 }
 
 impl<'a> Container<'a> {
@@ -63,7 +60,15 @@ impl<'a> Container<'a> {
             other => return Err(FormatError::Unsupported(format!("the Avro codec {}", other.escape_ascii()))),
         };
         let sync = rest.take(SYNC_BYTES)?;
-        Ok(Self { schema, header: &file[..file.len() - rest.0.len()], codec, sync, rest, block: Vec::new() })
+        Ok(Self {
+            schema,
+            header: &file[..file.len() - rest.0.len()],
+            codec,
+            sync,
+            rest,
+            block: Vec::new(),
+            inflated: 0,
+        })
     }
 
     pub fn schema(&self) -> &'a [u8] {
@@ -89,7 +94,20 @@ impl<'a> Container<'a> {
                 decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut self.block).map_err(FormatError::damaged)?;
             }
         }
-        if self.block.len() > MAX_BLOCK_BYTES { Err(too_large()) } else { Ok(Some((records, &self.block))) }
+        self.inflated += self.block.len() as u64;
+        limits::AVRO_BLOCK_BYTES.check(self.block.len() as u64)?;
+        limits::AVRO_FILE_BYTES.check(self.inflated)?;
+        Ok(Some((records, &self.block)))
+    }
+
+    /// What the remaining blocks say that they hold. Nothing is inflated, and damage is left for the reading to find.
+    pub fn count_records(&self) -> u64 {
+        let mut rest = Cursor(self.rest.0);
+        let mut next = || {
+            let (records, _stored) = (rest.length().ok()?, rest.bytes().ok()?);
+            (rest.take(SYNC_BYTES).ok()? == self.sync).then_some(records as u64)
+        };
+        std::iter::from_fn(&mut next).fold(0, u64::saturating_add)
     }
 }
 
@@ -97,7 +115,10 @@ impl<'a> Container<'a> {
 fn inflate(inflater: &mut Decompress, stored: &[u8], block: &mut Vec<u8>) -> Result<(), FormatError> {
     inflater.reset(false);
     while block.len() <= MAX_BLOCK_BYTES {
-        block.reserve(stored.len().max(4096));
+        // Doubling, but only to just past the limit.
+        if block.len() == block.capacity() {
+            block.reserve_exact(block.len().max(stored.len()).max(4096).min(MAX_BLOCK_BYTES + 1 - block.len()));
+        }
         let input = stored.get(inflater.total_in() as usize..).unwrap_or_default();
         match inflater.decompress_vec(input, block, FlushDecompress::None).map_err(FormatError::damaged)? {
             Status::StreamEnd => break,
@@ -112,9 +133,7 @@ fn unsnap(stored: &[u8], block: &mut Vec<u8>) -> Result<(), FormatError> {
     let (compressed, checksum) =
         stored.split_last_chunk().ok_or_else(|| FormatError::damaged("a snappy Avro block is cut short"))?;
     let size = snap::raw::decompress_len(compressed).map_err(FormatError::damaged)?;
-    if size > MAX_BLOCK_BYTES {
-        return Err(too_large());
-    }
+    limits::AVRO_BLOCK_BYTES.check(size as u64)?;
     block.resize(size, 0);
     snap::raw::Decoder::new().decompress(compressed, block).map_err(FormatError::damaged)?;
     if crc32fast::hash(block) != u32::from_be_bytes(*checksum) {

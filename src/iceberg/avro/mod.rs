@@ -15,6 +15,7 @@ pub use self::items::{Items, Layout};
 use self::schema::Step;
 pub use self::splice::splice;
 use super::FormatError;
+use crate::api::limits::Limit;
 
 /// A wanted field of one record.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,6 +45,10 @@ impl std::fmt::Display for Value<'_> {
             Self::Items(_) => formatter.write_str("a list"),
         }
     }
+}
+
+pub fn check_records(file: &[u8], limit: Limit) -> Result<(), FormatError> {
+    Ok(limit.check(Container::open(file)?.count_records())?)
 }
 
 /// Calls `visit` for each record with the `wanted` fields, each named by the field ids from the root down to it.

@@ -5,11 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value as Json;
 
 use super::Layout;
+use crate::api::limits;
 use crate::iceberg::FormatError;
-
-/// A manifest's schema is 5 deep with about 100 types. The limits stop recursive and exploding ones.
-const MAX_DEPTH: usize = 32;
-const MAX_TYPES: usize = 50_000;
 
 /// Each step takes at least one byte. Records have no step of their own: their fields are inlined.
 #[derive(Debug)]
@@ -30,7 +27,11 @@ pub enum Step {
 type Want<'w> = (&'w [i64], usize);
 
 pub fn compile(schema: &[u8], wanted: &[&[i64]]) -> Result<Vec<Step>, FormatError> {
-    let schema: Json = serde_json::from_slice(schema).map_err(|error| invalid(&error.to_string()))?;
+    limits::AVRO_SCHEMA_BYTES.check(schema.len() as u64)?;
+    let schema: Json = serde_json::from_slice(schema).map_err(|error| match error.into() {
+        FormatError::Damaged(problem) => invalid(&problem),
+        too_deep => too_deep,
+    })?;
     let wants: Vec<Want> = wanted.iter().copied().zip(0..).collect();
     Compiler::default().steps(&schema, "", &wants, 0)
 }
@@ -43,7 +44,7 @@ fn invalid(problem: &str) -> FormatError {
 struct Compiler<'s> {
     /// By namespace and name.
     named: HashMap<(&'s str, &'s str), &'s Json>,
-    types: usize,
+    types: u64,
 }
 
 fn qualify<'s>(name: &'s str, namespace: &'s str) -> (&'s str, &'s str) {
@@ -59,9 +60,9 @@ impl<'s> Compiler<'s> {
         depth: usize,
     ) -> Result<Vec<Step>, FormatError> {
         self.types += 1;
-        if depth > MAX_DEPTH || self.types > MAX_TYPES {
-            return Err(FormatError::Unsupported("an Avro schema that is recursive or too large".to_owned()));
-        }
+        // These also stop recursive and exploding schemas.
+        limits::AVRO_DEPTH.check(depth as u64)?;
+        limits::AVRO_TYPES.check(self.types)?;
         let depth = depth + 1;
         let kind = match schema {
             Json::String(name) => name.as_str(),

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::order::PathRuns;
 use super::{moved_value, parquet, puffin};
+use crate::api::limits;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::avro::{self, encode};
 use crate::iceberg::{FormatError, manifest};
@@ -32,6 +33,7 @@ pub struct DeleteFacts {
 }
 
 fn avro_paths(file: &[u8]) -> Result<PathRuns, FormatError> {
+    avro::check_records(file, limits::DELETE_ROWS)?;
     let mut paths = PathRuns::default();
     avro::scan(file, [&[FILE_PATH]], |[path]| manifest::text(path).map(|path| paths.push(path.as_bytes())))?;
     Ok(paths)

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::deletes::{DeleteFacts, DeleteFormat, FILE_PATH};
 use super::{moved, moved_value};
+use crate::api::limits;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;
 use crate::iceberg::avro::{self, Layout, Value, encode};
@@ -21,6 +22,7 @@ pub struct LiveFile {
 
 /// Refuses all that [`rewrite_manifest`] would, short of what is in the delete files.
 pub fn live_files(file: &[u8], prefixes: &Prefixes) -> Result<Vec<LiveFile>, FormatError> {
+    avro::check_records(file, limits::MANIFEST_ENTRIES)?;
     let mut files = Vec::new();
     let fields: [&[i64]; 6] = [&[0], &[2, 134], &[2, 100], &[2, 101], &[2, 104], &[2, 143]];
     avro::scan(file, fields, |[status, content, path, format, size, referenced]| {

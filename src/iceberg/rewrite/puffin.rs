@@ -1,12 +1,12 @@
 //! A deletion vector names its data file in the footer. The blobs stay where they are, so their offsets stay true.
 
-use std::io::Read;
+use lz4_flex::frame::FrameDecoder;
 
 use super::moved;
+use crate::api::limits;
 use crate::api::prefixes::Prefixes;
-use crate::iceberg::FormatError;
 use crate::iceberg::fields::Fields;
-use crate::storage::MAX_READ_BYTES;
+use crate::iceberg::{FormatError, inflate_within};
 
 const MAGIC: &[u8] = b"PFA1";
 const PLAIN: [u8; 4] = [0; 4];
@@ -22,14 +22,10 @@ fn split(file: &[u8]) -> Option<(&[u8], &[u8], [u8; 4])> {
 
 pub fn rewrite(file: &[u8], prefixes: &Prefixes) -> Result<Vec<u8>, FormatError> {
     let (front, payload, flags) = split(file).ok_or_else(|| FormatError::damaged("it is not a whole Puffin file"))?;
+    limits::PUFFIN_FOOTER_BYTES.check(payload.len() as u64)?;
     let mut footer = match flags {
         PLAIN => Fields::parse(payload)?,
-        COMPRESSED => {
-            let mut json = Vec::new();
-            let mut frame = lz4_flex::frame::FrameDecoder::new(payload).take(MAX_READ_BYTES);
-            frame.read_to_end(&mut json).map_err(FormatError::damaged)?;
-            Fields::parse(&json)?
-        }
+        COMPRESSED => Fields::parse(&inflate_within(limits::PUFFIN_FOOTER_BYTES, || FrameDecoder::new(payload))?)?,
         _ => return Err(FormatError::Unsupported("a Puffin flag that is not in the specification".to_owned())),
     };
     footer.edit_each("blobs", |blob| {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::multipart::{MultipartStore, PartId};
+use object_store::multipart::MultipartStore;
 
 use super::{Call, S3Store, wire};
 use crate::api::location::Location;
@@ -23,6 +23,17 @@ impl S3Store {
         if size <= PART_BYTES {
             return self.copy_request(source, encoded_path(target), None).await.map(drop);
         }
+        self.copy_in_parts(source, target, size, false).await
+    }
+
+    /// Many servers ignore a condition on CopyObject, but heed one on the end of an upload.
+    pub(super) async fn copy_in_parts(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+        if_absent: bool,
+    ) -> Result<(), StoreError> {
         let (objects, path) = (&self.bucket.objects, object_path(target)?);
         let upload = &objects.create_multipart(&path).await?;
         let copied = stream::iter((1..).zip(parts(size, PART_BYTES)))
@@ -31,15 +42,18 @@ impl S3Store {
                 self.copy_request(source, encoded_path(target) + &query, Some(part))
             })
             .buffered(CONCURRENT_PARTS)
-            .map_ok(|content_id| PartId { content_id })
-            .try_collect();
-        match copied.await {
-            Ok(parts) => Ok(objects.complete_multipart(&path, upload, parts).await.map(drop)?),
-            Err(error) => {
-                _ = objects.abort_multipart(&path, upload).await;
-                Err(error)
-            }
+            .try_collect::<Vec<String>>();
+        let completed = async {
+            let to = format!("{}?uploadId={}", encoded_path(target), http::encode(upload));
+            let headers = Vec::from_iter(if_absent.then(|| ("if-none-match", "*".to_owned())));
+            let body = wire::complete_request(&copied.await?);
+            wire::copy_etag(&self.request(&Call { method: ::http::Method::POST, to, headers, body }).await?)
+        };
+        let completed = completed.await;
+        if completed.is_err() {
+            _ = objects.abort_multipart(&path, upload).await;
         }
+        completed.map(drop)
     }
 
     /// Returns the ETag.

@@ -168,6 +168,14 @@ impl Store for S3Store {
         self.copy(source, target, size).await
     }
 
+    async fn create_copy(&self, source: &Location, target: &Location, size: u64) -> Result<bool, StoreError> {
+        match self.copy_in_parts(source, target, size, true).await {
+            // Its condition has failed; or its answer was lost, and the upload is gone when it is sent again.
+            Err(_) if matches!(self.resolve(target).await, Ok(Some(_))) => Ok(false),
+            copied => copied.map(|()| true),
+        }
+    }
+
     fn max_delete_batch(&self) -> usize {
         MAX_DELETE_KEYS
     }

@@ -82,6 +82,13 @@ pub fn delete_request(keys: &[String]) -> String {
     format!(r#"<Delete xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{objects}</Delete>"#)
 }
 
+pub fn complete_request(etags: &[String]) -> String {
+    let part = |(number, etag): (u32, &String)| {
+        format!("<Part><PartNumber>{number}</PartNumber><ETag>{}</ETag></Part>", quick_xml::escape::escape(etag))
+    };
+    format!("<CompleteMultipartUpload>{}</CompleteMultipartUpload>", (1..).zip(etags).map(part).collect::<String>())
+}
+
 #[derive(Deserialize)]
 struct DeleteResult {
     #[serde(rename = "$value", default)]

@@ -1,12 +1,15 @@
 //! `copyTable`: copy what the target lacks, verify it, and only then publish.
 
 mod files;
+pub(super) mod lists;
 mod prune;
 mod standing;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::FutureExt;
+use uuid::Uuid;
 
 use self::files::{Copied, Copier};
 use self::standing::Standing;
@@ -19,6 +22,7 @@ use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec, Failure, LocalRef, Reason, validate};
 use crate::catalog::{Connection, Proposal, TableHandle, Version};
 use crate::commit::{Attempt, Retries};
+use crate::host;
 use crate::iceberg::census::Census;
 use crate::iceberg::fields::Fields;
 use crate::iceberg::reader::Reader;
@@ -47,12 +51,21 @@ pub struct CopyTable {
 
 /// One attempt's view of both sides.
 struct Sides {
+    /// Before either was loaded.
+    seen_at: SystemTime,
     target: Target,
     standing: Standing,
     end: Version,
     /// The end version, with the target's paths.
     next: Version,
     fingerprint: String,
+    file_id: Uuid,
+}
+
+impl Sides {
+    fn proposal(&self) -> Proposal<'_> {
+        Proposal::Publish { base: self.standing.base.as_ref(), next: &self.next, file_id: self.file_id }
+    }
 }
 
 impl CopyTable {
@@ -124,7 +137,7 @@ impl CopyTable {
     /// Every refusal that the metadata shows comes here, before anything is written.
     async fn look(&self, prefixes: &Prefixes) -> Result<Sides, Failure> {
         let (context, spec, stores) = (&self.context, &self.spec, self.context.table.connection.stores());
-        let first = context.table.load().await?;
+        let (seen_at, first) = (host::now(), context.table.load().await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
         let target = Target::of(&context.table, &first, &spec.target(), connection)?;
         files::check_prefixes(prefixes, &context.table.connection).await?;
@@ -150,8 +163,10 @@ impl CopyTable {
             guards::check_table(&next.table)?;
         }
         standing.check_vacant(&target, &next.table, spec).await?;
-        target.handle.table_update(Proposal::Publish { base: standing.base.as_ref(), next: &next }, "")?;
-        Ok(Sides { fingerprint: next.outline()?.fingerprint(), target, standing, end, next })
+        let (fingerprint, file_id) = (next.outline()?.fingerprint(), host::unique_id());
+        let sides = Sides { seen_at, target, standing, end, next, fingerprint, file_id };
+        sides.target.handle.table_update(sides.proposal(), "")?;
+        Ok(sides)
     }
 
     /// Brings the target all that it lacks, and returns what the next version reaches there, if that is new.
@@ -173,6 +188,10 @@ impl CopyTable {
         if standing.record.is_none() {
             Records::of(connection, &target.home).set_record(&self.record(sides, None)).await?;
         }
+        // What an earlier version reaches, the current one may not, and another copy would prune it under this one.
+        if self.spec.end_version.is_none() {
+            lists::announce(target, &mut plan, target.handle.new_file(sides.proposal())?).await?;
+        }
         plan.write(prefixes, &reader, &copier).await?;
         copier.copy_plain(&mut plan).await?;
 
@@ -183,7 +202,7 @@ impl CopyTable {
         {
             return Err(failure);
         }
-        prune::retire(target, standing, &next.table, &census).await?;
+        lists::retire(target, standing, &census).await?;
         Ok(Some(census))
     }
 
@@ -199,7 +218,7 @@ impl CopyTable {
     }
 
     async fn publish(&self, sides: &Sides) -> Result<Attempt, Failure> {
-        let Sides { target, standing, next, fingerprint, .. } = sides;
+        let Sides { target, standing, fingerprint, .. } = sides;
         let records = Records::of(&target.handle.connection, &target.home);
         if !standing.shows(fingerprint) || standing.prefixes.as_ref() != Some(&self.spec.prefixes) {
             // The copy may have taken hours.
@@ -209,8 +228,7 @@ impl CopyTable {
         if standing.shows(fingerprint) {
             return Ok(Attempt::Landed);
         }
-        let proposal = Proposal::Publish { base: standing.base.as_ref(), next };
-        self.context.committer_of(&target.handle).attempt(proposal).await
+        self.context.committer_of(&target.handle).attempt(sides.proposal()).await
     }
 
     async fn finish(&self, sides: &Sides, census: &Census, result: &mut CopyTableResult) -> Result<(), Failure> {
@@ -240,6 +258,10 @@ impl CopyTable {
         if let Some(earlier) = standing.fingerprint.as_ref().filter(|earlier| *earlier != fingerprint) {
             records.forget(earlier).await?;
         }
-        if self.spec.prune { prune::prune(&self.context, target, &table, census, result).await } else { Ok(()) }
+        if !self.spec.prune {
+            return Ok(());
+        }
+        let lists = lists::due(&records, sides.seen_at, self.spec.end_version.is_none()).await?;
+        prune::prune(&self.context, target, &table, census, &lists, result).await
     }
 }

@@ -13,6 +13,7 @@ use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
 use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec, Failure, validate};
 use crate::catalog::{LoadedTable, TableHandle};
+use crate::host;
 use crate::iceberg::change::Change;
 use crate::removal::{Plan, guards};
 
@@ -53,7 +54,7 @@ impl ExpireSnapshots {
 
     async fn expire(&self) -> Progressed<ExpireSnapshotsResult> {
         validate::expire_snapshots(TASK, &self.spec).into_result()?;
-        let (context, now) = (&self.context, SystemTime::now());
+        let (context, now) = (&self.context, host::now());
         let (first, skipped) = context.load_to_change().await?;
         if skipped.is_some() {
             return Ok((ExpireSnapshotsResult { skipped, ..Default::default() }, None));
@@ -68,6 +69,7 @@ impl ExpireSnapshots {
 
         // Reading the manifests took time, so the change is worked out again from the latest version, which is quick.
         let replan = |latest: &LoadedTable| {
+            context.check_not_paused()?;
             guards::check_same_table(&first, latest)?;
             retention::select(&latest.metadata, &self.spec, now)
         };
@@ -128,7 +130,7 @@ impl ExpireSnapshots {
         let snapshots: Vec<String> = change.snapshots.iter().map(i64::to_string).collect();
         let details = serde_json::json!({"expiredSnapshots": snapshots, "removedRefs": change.refs});
         let (expired, kept) = (plan.doomed, plan.kept);
-        let deletion = Deletion { task: TASK, details, max_concurrent: None, function: None };
+        let deletion = Deletion { task: TASK, details, ..Default::default() };
         let removed = self.context.remove(table, plan, deletion).await?;
         let result = ExpireSnapshotsResult {
             expired_files: expired.files,

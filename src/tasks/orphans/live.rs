@@ -1,6 +1,6 @@
 //! The live files of a scan, at ten bytes or so each.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use crate::api::DeleteOrphanFilesSpec;
@@ -56,7 +56,8 @@ pub struct LiveSet {
     flags: HashMap<[u8; 8], u8>,
     /// A few of the prefixes that did not match, for the refusal's message.
     pub other_prefixes: BTreeSet<String>,
-    pub has_files_outside: bool,
+    /// Whole paths, of the files outside the scan.
+    outside: HashSet<[u8; 8]>,
 }
 
 impl LiveSet {
@@ -69,7 +70,7 @@ impl LiveSet {
             hasher: RandomState::new(),
             flags: HashMap::new(),
             other_prefixes: BTreeSet::new(),
-            has_files_outside: false,
+            outside: HashSet::new(),
         }
     }
 
@@ -90,7 +91,7 @@ impl LiveSet {
 
     pub fn insert(&mut self, file: &LocationRef<'_>, role: Role) {
         let Some(key) = below(self.root.path(), &file.path) else {
-            self.has_files_outside = true;
+            self.outside.insert(self.hash(&file.path));
             return;
         };
         let flags = match role {
@@ -107,6 +108,18 @@ impl LiveSet {
             ));
         }
         *self.flags.entry(self.hash(key)).or_default() |= flags;
+    }
+
+    pub fn has_files_outside(&self) -> bool {
+        !self.outside.is_empty()
+    }
+
+    /// Whether the table names a file at this path, in any store, and in the scan or not.
+    pub fn has_path_of(&self, file: &Location) -> bool {
+        match below(self.root.path(), file.path()) {
+            Some(key) => self.flags.contains_key(&self.hash(key)),
+            None => self.outside.contains(&self.hash(file.path())),
+        }
     }
 
     pub fn liveness(&self, entry: &Entry) -> Liveness {

@@ -12,15 +12,16 @@ mod versions;
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use futures::{FutureExt, TryFutureExt};
 
 use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
-use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, validate};
-use crate::catalog::TableHandle;
-use crate::removal::DeleteFunction;
+use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, Failure, Reason, duration, validate};
+use crate::catalog::{LoadedTable, TableHandle};
+use crate::host;
+use crate::removal::trash::Due;
+use crate::removal::{DeleteFunction, Removed};
 
 const TASK: &str = "deleteOrphanFiles";
 
@@ -87,15 +88,18 @@ impl DeleteOrphanFiles {
 
     async fn plan_and_apply(&self) -> Progressed<DeleteOrphanFilesResult> {
         validate::delete_orphan_files(TASK, &self.spec).into_result()?;
-        let (context, started) = (&self.context, SystemTime::now());
+        let (context, started) = (&self.context, host::now());
         let (table, skipped) = context.load_to_change().await?;
         if skipped.is_some() {
             return Ok((DeleteOrphanFilesResult { skipped, ..Default::default() }, None));
         }
         let planned = context.unless_stopped(planner::plan(context, &self.spec, table, started).boxed()).await?;
         let (orphans, kept) = (planned.plan.doomed, planned.plan.kept);
+        let keep_in_trash = self.spec.trash.as_ref().map(|trash| duration::parse(&trash.keep_for)).transpose();
+        let emptied = self.empty_trash(&planned.table, planned.due).await?;
         let deletion = Deletion {
             task: TASK,
+            keep_in_trash: keep_in_trash.map_err(|error| Reason::InvalidSpec.because(error))?,
             details: planned.details,
             max_concurrent: self.spec.max_concurrent_deletes,
             function: self.delete_function.clone(),
@@ -109,9 +113,34 @@ impl DeleteOrphanFiles {
             deleted_bytes: removed.deleted.bytes,
             failed_files: removed.failed.files,
             kept_files: kept.files,
+            emptied_files: emptied.deleted.files,
+            trash_location: removed.trash_location,
+            trash_report_location: emptied.report_location,
             report_location: removed.report_location,
             skipped: None,
         };
-        Ok((result, removed.failure))
+        Ok((result, removed.failure.or(emptied.failure)))
+    }
+
+    /// In a dry run, it counts as deleted what would be.
+    async fn empty_trash(&self, table: &LoadedTable, mut due: Due) -> Result<Removed, Failure> {
+        let Some(plan) = due.plan.take() else { return Ok(Removed { failure: due.trouble, ..Default::default() }) };
+        let (context, doomed, needed) = (&self.context, plan.doomed, plan.kept.files);
+        if needed > 0 {
+            tracing::warn!("The table lacks {needed} files that are in its trash, so they stay. Run restoreFiles.");
+        }
+        let deletion = Deletion {
+            task: TASK,
+            details: serde_json::json!({"emptiesTrash": true}),
+            max_concurrent: self.spec.max_concurrent_deletes,
+            ..Default::default()
+        };
+        let mut emptied = context.remove(table, plan, deletion).await?;
+        if context.dry_run {
+            emptied.deleted = doomed;
+        } else if emptied.failure.is_none() {
+            emptied.failure = due.discard_records(context.table.connection.stores()).await.err();
+        }
+        Ok(Removed { failure: emptied.failure.or(due.trouble), ..emptied })
     }
 }

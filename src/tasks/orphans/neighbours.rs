@@ -1,21 +1,25 @@
 //! Who else has files in the scan: another table, a nested one, or this table under a second catalog.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Mutex;
 
 use super::listing::{Listing, OTHER_FORMAT_MARKERS, is_notable};
 use super::scope::Scope;
 use crate::api::location::{Location, file_name};
 use crate::api::{Failure, Reason};
+use crate::catalog::history::history;
 use crate::catalog::{Connection, LoadedTable};
 use crate::iceberg::metadata::{self, Ownership, PATH_PROPERTIES, TableMetadata, hadoop_version, is_metadata_file};
 use crate::iceberg::{FormatError, flink};
 use crate::removal::guards;
-use crate::storage::{Depth, EntryKind, StoreError, blocking};
+use crate::storage::{Depth, EntryKind, StoreError, Stores, blocking};
 
 /// Metadata files can be large, so fewer are read at once than manifests.
 const CONCURRENT_READS: usize = 8;
+/// Larger ones are read one at a time.
+const SMALL_BYTES: u64 = 8 << 20;
 /// How `ignoreTableUuids` names a version 1 table that has no UUID.
 const NO_UUID: &str = "none";
 
@@ -80,6 +84,8 @@ struct Neighbours<'a> {
     own_versions: HashSet<&'a str>,
     own_snapshots: HashSet<i64>,
     oldest_logged_ms: i64,
+    /// Recent versions that our log lacks, each with a stray file that was built on it.
+    unknown_bases: BTreeMap<String, Location>,
     nested: BTreeSet<String>,
 }
 
@@ -107,6 +113,7 @@ pub async fn nested_tables(
             .collect(),
         own_snapshots: table.metadata.snapshot_ids(),
         oldest_logged_ms: log.iter().map(|entry| entry.timestamp_ms).min().unwrap_or(table.metadata.last_updated_ms),
+        unknown_bases: BTreeMap::new(),
         nested: BTreeSet::new(),
     };
     for marker in &evidence.markers {
@@ -119,18 +126,29 @@ pub async fn nested_tables(
         is_metadata_file(file.name())
             && !(neighbours.own_versions.contains(file.name()) && neighbours.is_own_directory(file))
     });
+    let one_large = &Mutex::new(());
     let mut read = stream::iter(unreferenced.cloned().collect::<Vec<_>>())
         .map(|file| async move {
-            let Some(bytes) = connection.stores().read_if_present(&file).await? else { return Ok(None) };
-            let name = file.name().to_owned();
-            let found = blocking(move || Stray::parse(&name, &bytes)).await.map_err(|error| error.reading(&file))?;
-            Ok::<_, Failure>(found.map_err(|error| error.in_file(&file))?.map(|stray| (file, stray)))
+            Ok::<_, Failure>(Stray::read(connection.stores(), &file, one_large).await?.map(|stray| (file, stray)))
         })
         .buffer_unordered(CONCURRENT_READS);
     while let Some(found) = read.try_next().await? {
         found.map(|(file, stray)| neighbours.examine(&file, stray)).transpose()?;
     }
-    Ok(neighbours.nested)
+    // Where writers' clocks differ, versions of our own can look more recent than our log.
+    if !neighbours.unknown_bases.is_empty() {
+        for ancestor in history(table, "", connection.stores()).await?.versions {
+            neighbours.unknown_bases.remove(file_name(&ancestor.metadata_file));
+        }
+    }
+    neighbours.unknown_bases.values().next().map_or(Ok(neighbours.nested), |file| Err(second_catalog(file)))
+}
+
+fn second_catalog(file: &Location) -> Failure {
+    Reason::SharedLocation.because(format!(
+        "A second catalog writes to this table: {file} continues a history that ours does not have. Point the Table \
+         at the catalog that writers use; if that history is abandoned, remove its metadata files."
+    ))
 }
 
 /// A metadata file that the table's log does not name.
@@ -140,6 +158,24 @@ struct Stray {
 }
 
 impl Stray {
+    async fn read(stores: &Stores, file: &Location, one_large: &Mutex<()>) -> Result<Option<Self>, Failure> {
+        let (store, name) = (stores.holding(file).await?, file.name().to_owned());
+        let small = if metadata::is_gzipped(&name) { SMALL_BYTES / 16 } else { SMALL_BYTES };
+        let (read, _turn) = match store.read_if_small(file, small).await.transpose() {
+            Some(read) => (read, None),
+            None => {
+                let turn = one_large.lock().await;
+                (store.read(file).await, Some(turn))
+            }
+        };
+        if read == Err(StoreError::NotFound) {
+            return Ok(None);
+        }
+        let bytes = read.map_err(|error| error.reading(file))?;
+        let found = blocking(move || Self::parse(&name, &bytes)).await.map_err(|error| error.reading(file))?;
+        found.map_err(|error| error.in_file(file))
+    }
+
     /// `None` for a truncated file, which no reader can be using: it is an ordinary orphan.
     fn parse(name: &str, file: &[u8]) -> Result<Option<Self>, FormatError> {
         let json = match metadata::json_of(name, file) {
@@ -203,16 +239,21 @@ impl Neighbours<'_> {
     }
 
     /// A failed commit leaves one file that nothing builds on. Anything more is a history that our catalog lacks.
-    fn check_lineage(&self, file: &Location, stray: Result<TableMetadata, FormatError>) -> Result<(), Failure> {
+    fn check_lineage(&mut self, file: &Location, stray: Result<TableMetadata, FormatError>) -> Result<(), Failure> {
         let stray = match stray {
             Err(FormatError::Damaged(_)) => return Ok(()),
             stray => stray.map_err(|error| error.in_file(file))?,
         };
-        let built_on_stray = stray.metadata_log.iter().any(|entry| {
-            entry.timestamp_ms > self.oldest_logged_ms && !self.own_versions.contains(file_name(&entry.metadata_file))
-        });
-        // One commit is enough when it has a name that our kind of catalog never gives, even to a failed attempt.
         let current = self.table.metadata_location.name();
+        for entry in stray.metadata_log.iter().filter(|entry| entry.timestamp_ms > self.oldest_logged_ms) {
+            let name = file_name(&entry.metadata_file);
+            // Hadoop's layout has room for only one history.
+            let is_earlier = hadoop_version(name).zip(hadoop_version(current)).is_some_and(|(its, ours)| its < ours);
+            if !is_earlier && !self.own_versions.contains(name) {
+                self.unknown_bases.insert(name.to_owned(), file.clone());
+            }
+        }
+        // One commit is enough when it has a name that our kind of catalog never gives, even to a failed attempt.
         let is_numbered = |name: &str| {
             name.split_once('-').is_some_and(|(n, rest)| n.parse::<u32>().is_ok() && rest.matches('-').count() == 4)
         };
@@ -224,12 +265,6 @@ impl Neighbours<'_> {
         let rival_commit = rival_name
             && stray.last_updated_ms > self.oldest_logged_ms
             && stray.current_snapshot_id().is_some_and(|id| !self.own_snapshots.contains(&id));
-        if !built_on_stray && !rival_commit {
-            return Ok(());
-        }
-        Err(Reason::SharedLocation.because(format!(
-            "A second catalog writes to this table: {file} continues a history that ours does not have. Point the Table \
-             at the catalog that writers use; if that history is abandoned, remove its metadata files."
-        )))
+        if rival_commit { Err(second_catalog(file)) } else { Ok(()) }
     }
 }

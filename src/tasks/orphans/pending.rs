@@ -6,9 +6,9 @@ use super::scope::Scope;
 use crate::api::Failure;
 use crate::api::location::{Location, LocationRef, below};
 use crate::iceberg::flink::{CheckpointManifest, Committed};
-use crate::iceberg::manifest;
 use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::reader::CONCURRENT_READS;
+use crate::iceberg::{FormatError, manifest};
 use crate::storage::Stores;
 
 /// The keys of the manifests that Flink has not committed yet, and of the files that they name.
@@ -28,7 +28,10 @@ pub async fn flink_files(
     while let Some((bytes, file)) = manifests.try_next().await? {
         keys.extend(scope.key_of(&file).map(str::to_owned));
         // One that was never written whole is in no checkpoint.
-        let paths = bytes.and_then(|bytes| manifest::read_live_files(&bytes).ok()).unwrap_or_default();
+        let paths = match bytes.map(|bytes| manifest::read_live_files(&bytes)) {
+            None | Some(Err(FormatError::Damaged(_))) => Vec::new(),
+            Some(read) => read.map_err(|error| error.in_file(&file))?,
+        };
         let in_scan =
             |(path, _size): &(String, i64)| Some(below(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned());
         keys.extend(paths.iter().filter_map(in_scan));

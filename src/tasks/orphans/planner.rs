@@ -12,14 +12,15 @@ use super::neighbours::{self, Evidence};
 use super::scope::Scope;
 use super::versions::Versions;
 use super::{pending, unlisted};
-use crate::api::location::below;
-
+use crate::api::location::{Location, below};
 use crate::api::selection::glob_set;
 use crate::api::{DeleteOrphanFilesSpec, Failure, PrefixMismatchMode, Reason, duration};
 use crate::catalog::LoadedTable;
 use crate::iceberg::reach::Walker;
+use crate::removal::trash::{self, Due};
 use crate::removal::{Candidate, Keep, Plan};
 use crate::storage::spool::Spool;
+use crate::storage::transfer::can_copy;
 use crate::storage::{Entry, EntryKind};
 use crate::tasks::TaskContext;
 
@@ -33,6 +34,7 @@ const BATCH_ENTRIES: usize = 4096;
 pub struct Planned {
     pub table: LoadedTable,
     pub plan: Plan,
+    pub due: Due,
     pub listed_files: i64,
     /// For the report's first line.
     pub details: serde_json::Value,
@@ -93,16 +95,18 @@ pub async fn plan(
 
     let table = versions.into_latest();
     let exclude = glob_set(&spec.exclude).map_err(|error| Reason::InvalidSpec.because(error))?;
+    let trash = spec.trash.as_ref().map(|_| trash::root(connection, &table.home()));
     let judge =
-        Judge { spec, table: &table, scope: &scope, live: &live, cutoff, exclude, nested: &nested, flink_files };
+        Judge { spec, trash, table: &table, scope: &scope, live: &live, cutoff, exclude, nested: &nested, flink_files };
     let mut plan = Plan::new(connection, &table, scope.root.clone()).await?;
     judge.fill(&mut plan, &mut unreferenced, listing.files).await?;
+    let due = Due::find(connection, &table, started, |file| live.has_path_of(file)).await?;
     let details = serde_json::json!({
         "location": scope.root.to_string(),
         "olderThan": cutoff.to_rfc3339_opts(SecondsFormat::Millis, true),
         "nestedTables": nested.iter().map(|key| scope.root.spell(key)).collect::<Vec<_>>(),
     });
-    Ok(Planned { table, plan, listed_files: listing.files, details })
+    Ok(Planned { table, plan, due, listed_files: listing.files, details })
 }
 
 /// Marks the live files as listed, and sets the visible others aside.
@@ -122,6 +126,7 @@ fn sift(listing: &mut Listing, scope: &Scope, live: &mut LiveSet) -> Result<Spoo
 
 struct Judge<'a> {
     spec: &'a DeleteOrphanFilesSpec,
+    trash: Option<Location>,
     table: &'a LoadedTable,
     scope: &'a Scope,
     live: &'a LiveSet,
@@ -179,6 +184,11 @@ impl Judge<'_> {
             EntryKind::File if self.is_excluded(&entry.key) => Some(Keep::Excluded),
             EntryKind::File if !is_old => Some(Keep::TooRecent),
             EntryKind::File if self.flink_files.contains(&entry.key) => Some(Keep::PendingFlinkCheckpoint),
+            EntryKind::File
+                if self.trash.as_ref().is_some_and(|trash| !can_copy(&self.scope.root.join(&entry.key), trash)) =>
+            {
+                Some(Keep::IrregularName)
+            }
             EntryKind::File if liveness == Liveness::PrefixMismatch => match self.spec.prefix_mismatch_mode {
                 PrefixMismatchMode::Error => return Err(self.mismatch(entry)),
                 PrefixMismatchMode::Ignore => Some(Keep::PrefixMismatch),

@@ -24,7 +24,7 @@ pub async fn account_for(
     allow_missing: bool,
 ) -> Result<(), Failure> {
     let may_have_aliases =
-        scope.store.has_aliases() && (has_links || live.has_files_outside || live.lacks_any(Role::History));
+        scope.store.has_aliases() && (has_links || live.has_files_outside() || live.lacks_any(Role::History));
     if !may_have_aliases && (allow_missing || !live.lacks_any(Role::Head)) {
         return Ok(());
     }
@@ -54,10 +54,15 @@ pub async fn account_for(
             if real.is_none() && required {
                 return Err(Reason::LiveFilesMissing.because(format!(
                     "{file} belongs to a current snapshot but is not in the store, so the table is damaged or this is \
-                     the wrong store. Restore what is missing, or set allowMissingFiles: true."
+                     the wrong store. Restore what is missing (restoreFiles looks in the trash), or set allowMissingFiles: true."
                 )));
             }
-            if let Some(key) = real.as_ref().and_then(|real| below(real_root.path(), real.path())) {
+            // One that is missing may be in the trash under its real name.
+            let real = match real {
+                Some(real) => real,
+                None => scope.store.real_location(&file).await?,
+            };
+            if let Some(key) = below(real_root.path(), real.path()) {
                 live.insert(&scope.root.join(key).as_ref(), Role::Metadata);
             }
         }

@@ -3,6 +3,8 @@
 mod records;
 mod target;
 
+#[cfg(feature = "fuzzing")]
+pub use self::records::Signature;
 pub use self::records::{Publication, Record, Records};
 pub use self::target::Target;
 use crate::api::identifier::Identifier;

@@ -1,15 +1,13 @@
 //! A replica's records in its state location. `docs/copies.md` describes the layout, which may only grow.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::api::location::Location;
 use crate::api::replica::time_of;
-use crate::api::{Failure, PrefixPair, Reason, ReplicaOrigin};
+use crate::api::{Failure, PrefixPair, ReplicaOrigin};
 use crate::catalog::{Connection, Home};
 use crate::storage::Stores;
-
-const FORMAT_VERSION: u32 = 1;
+use crate::storage::record::Format;
 
 /// Says that this place is a replica's. It is written before any of its files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,16 +44,20 @@ struct Promotion {
     promoted_at: String,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Stored<T> {
-    format_version: u32,
-    #[serde(flatten)]
-    content: T,
+impl Format for Record {
+    const NAME: &str = "replica record";
+}
+
+impl Format for Signature {
+    const NAME: &str = Record::NAME;
+}
+
+impl Format for Promotion {
+    const NAME: &str = Record::NAME;
 }
 
 pub struct Records<'a> {
-    stores: &'a Stores,
+    pub stores: &'a Stores,
     folder: Location,
 }
 
@@ -68,27 +70,12 @@ impl<'a> Records<'a> {
         Self { stores: connection.stores(), folder: state_location.join("replica") }
     }
 
-    async fn read<T: DeserializeOwned>(&self, file: &Location) -> Result<Option<T>, Failure> {
-        let Some(content) = self.stores.read_if_present(file).await? else { return Ok(None) };
-        match serde_json::from_slice::<Stored<T>>(&content) {
-            Ok(stored) if stored.format_version <= FORMAT_VERSION => Ok(Some(stored.content)),
-            _ => Err(Reason::ReadFailed.because(format!(
-                "The replica record {file} is damaged, or from a newer Lakewarden. Upgrade, or restore it."
-            ))),
-        }
-    }
-
-    async fn write(&self, file: &Location, content: impl Serialize) -> Result<(), Failure> {
-        let json = serde_json::to_vec(&Stored { format_version: FORMAT_VERSION, content });
-        self.stores.write(file, &json.map_err(|error| Reason::WriteFailed.because(error.to_string()))?).await
-    }
-
     pub async fn record(&self) -> Result<Option<Record>, Failure> {
-        self.read(&self.folder.join("record.json")).await
+        self.stores.read_record(&self.folder.join("record.json")).await
     }
 
     pub async fn set_record(&self, record: &Record) -> Result<(), Failure> {
-        self.write(&self.folder.join("record.json"), record).await
+        self.stores.write_record(&self.folder.join("record.json"), record).await
     }
 
     /// A file of its own, so that no copy which is still running can undo it.
@@ -97,11 +84,13 @@ impl<'a> Records<'a> {
     }
 
     pub async fn is_promoted(&self) -> Result<bool, Failure> {
-        Ok(self.read::<Promotion>(&self.promotion()).await?.is_some())
+        Ok(self.stores.read_record::<Promotion>(&self.promotion()).await?.is_some())
     }
 
     pub async fn promote(&self) -> Result<(), Failure> {
-        self.write(&self.promotion(), Promotion { promoted_at: chrono::Utc::now().to_rfc3339() }).await
+        self.stores
+            .write_record(&self.promotion(), &Promotion { promoted_at: crate::host::utc_now().to_rfc3339() })
+            .await
     }
 
     fn signature_file(&self, fingerprint: &str) -> Location {
@@ -109,11 +98,11 @@ impl<'a> Records<'a> {
     }
 
     pub async fn signature(&self, fingerprint: &str) -> Result<Option<Signature>, Failure> {
-        self.read(&self.signature_file(fingerprint)).await
+        self.stores.read_record(&self.signature_file(fingerprint)).await
     }
 
     pub async fn sign(&self, fingerprint: &str, prefixes: &[PrefixPair]) -> Result<(), Failure> {
-        self.write(&self.signature_file(fingerprint), Signature { prefixes: prefixes.to_vec() }).await
+        self.stores.write_record(&self.signature_file(fingerprint), &Signature { prefixes: prefixes.to_vec() }).await
     }
 
     pub async fn forget(&self, fingerprint: &str) -> Result<(), Failure> {
@@ -123,6 +112,11 @@ impl<'a> Records<'a> {
     /// Holds the lists of files that publications have left behind.
     pub fn retired(&self) -> Location {
         self.folder.join("retired")
+    }
+
+    /// Holds the lists of files that may be pruned a day later, if nothing reaches them then.
+    pub fn announced(&self) -> Location {
+        self.folder.join("announced")
     }
 
     /// `None` for a table that never was a replica.

@@ -1,5 +1,7 @@
 //! Copies files between two sets of stores: on the server where both ends share one, and otherwise in bounded memory.
 
+mod exact;
+
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -7,6 +9,7 @@ use bytes::Bytes;
 use object_store::{GetOptions, ObjectStoreExt, WriteMultipart};
 use tokio::sync::Semaphore;
 
+pub use self::exact::can_copy;
 use super::{Store, StoreError, Stores, object_path};
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};

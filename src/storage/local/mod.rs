@@ -1,3 +1,5 @@
+mod copy;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs;
@@ -11,7 +13,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
 
 use super::{Depth, Entry, EntryKind, Stat, Store, StoreError, blocking};
 use crate::api::location::{Location, LocationRef};
@@ -157,6 +159,22 @@ impl Store for LocalStore {
             real => if_present(real, &path)?,
         };
         Ok(real.map(|real| location.with_path(&real.to_string_lossy())))
+    }
+
+    async fn create_copy(&self, source: &Location, target: &Location, size: u64) -> Result<bool, StoreError> {
+        let (source, target) = (disk_path(source), disk_path(target));
+        Ok(blocking(move || copy::create_copy(&source, &target, size)).await??)
+    }
+
+    async fn touch(&self, file: &Location) {
+        // Unlike a given time, "now" needs only the right to write.
+        let (file, now) = (disk_path(file), Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW });
+        let times = Timestamps { last_access: now, last_modification: now };
+        _ = blocking(move || rustix::fs::utimensat(rustix::fs::CWD, file, &times, AtFlags::SYMLINK_NOFOLLOW)).await;
+    }
+
+    async fn remove_if_empty(&self, directory: &Location) {
+        _ = tokio::fs::remove_dir(disk_path(directory)).await;
     }
 
     fn max_delete_batch(&self) -> usize {

@@ -1,0 +1,69 @@
+"""seed.py FOLDER: starts each target's corpus from the files that Spark and PyIceberg wrote for tests/fixtures."""
+
+import hashlib
+import io
+import json
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import fastavro
+
+ARCHIVE = Path(__file__).parents[1] / "tests/fixtures/tables.tar.gz"
+LOCATIONS = [
+    "s3a://b/t/p=a%3Ab/f\ns3://b/t/\nfile:/x",
+    "file:///w/../w//f\n/w\ns3://d/a//b",
+    "1h30m",
+    "2026-01-01T00:00:00Z",
+]
+TIME = "2026-01-01T00:00:00Z"
+RECORDS: list[dict[str, Any]] = [
+    {"id": "a", "attempt": 1, "sequence": 1, "base": "/v1", "state": "Open"}
+    | {"request": {"type": "update", "table": "db.t", "body": {"updates": []}, "premises": "x"}},
+    {"tableLocation": "/t", "trashedAt": TIME, "dueAt": TIME, "files": [{"path": "/t/a", "size": 1}]},
+    {"location": "/t", "sourceLocation": "/s", "inCatalog": True}
+    | {"latest": {"metadataLocation": "/t/v1", "sourceVersion": "v1", "sourceUpdatedMs": 1}},
+    {"files": [["/t/a", 1]], "prefixes": [{"source": "/s", "target": "/t"}]},
+    {"catalog": {"filesystem": {"warehouse": "/w"}}, "work": {"survey": {}}},
+]
+DELETES = {
+    "type": "record",
+    "name": "row",
+    "fields": [{"name": "file_path", "type": "string", "field-id": 2147483546}, {"name": "pos", "type": "long"}],
+}
+
+
+def avro(schema: Any, records: list[Any], codec: str) -> bytes:
+    file = io.BytesIO()
+    fastavro.writer(file, schema, records, codec=codec, sync_marker=bytes(16))
+    return file.getvalue()
+
+
+def seeds() -> Iterator[tuple[str, bytes]]:
+    yield from (("locations", text.encode()) for text in LOCATIONS)
+    yield from (("records", json.dumps({"formatVersion": 1} | record).encode()) for record in RECORDS)
+    for codec in "null", "deflate":
+        rows = avro(DELETES, [{"file_path": path, "pos": 1} for path in ("/a/x", "/a/x", "/b")], codec)
+        yield from (
+            ("avro", rows.replace(b"\x08null", name)) for name in (b"\x08null", b"\x0csnappy", b"\x12zstandard")
+        )
+    with tarfile.open(ARCHIVE) as archive:
+        for member in archive:
+            file = archive.extractfile(member) if member.isfile() else None
+            content = file.read() if file else b""
+            if content.startswith(b"PFA1"):
+                yield "puffin", content
+            elif member.name.endswith(".metadata.json") and content.startswith(b"{"):
+                yield "records", content
+            elif content.startswith(b"Obj\1") and "/db/v" in member.name:
+                # Uncompressed, so that a changed byte changes one field.
+                reader = fastavro.reader(io.BytesIO(content))
+                yield "avro", avro(json.loads(reader.metadata["avro.schema"]), list(reader)[:2], "null")
+
+
+if __name__ == "__main__":
+    for target, seed in seeds():
+        Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
+        Path(sys.argv[1], target, hashlib.sha1(seed).hexdigest()).write_bytes(seed)

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# fuzz.sh [SECONDS] [TARGET...]: runs each target of fuzz/ for that long. Needs a C++ compiler.
+# What fails is left in fuzz/artifacts.
+set -euo pipefail
+# shellcheck source=hack/env.sh
+. "$(dirname "$0")/env.sh"
+cd "$LAKEWARDEN_ROOT"
+seconds=${1:-120}
+[ $# -gt 1 ] || set -- "$seconds" avro puffin locations records
+shift
+
+hack/tools.sh
+[ -x "$LAKEWARDEN_TOOLS/fuzz/bin/cargo-fuzz" ] ||
+  python hack/conda_install.py "$LAKEWARDEN_TOOLS/fuzz" <(echo cargo-fuzz=0.13.2)
+corpus=$LAKEWARDEN_CACHE/fuzz-corpus
+python fuzz/seed.py "$corpus"
+cp Cargo.lock fuzz/
+for target; do
+  # There is no `unsafe` for a sanitizer to watch, and without one a stable compiler will do.
+  "$LAKEWARDEN_TOOLS/fuzz/bin/cargo-fuzz" fuzz run --dev --sanitizer none --target-dir "$LAKEWARDEN_CACHE/fuzz-target" \
+    "$target" "$corpus/$target" -- -max_total_time="$seconds" -max_len=16384 -timeout=20 -rss_limit_mb=1024
+done

@@ -1,0 +1,41 @@
+//! The clock and the dice of the machine that a task runs on, which the simulation replaces.
+
+use std::time::SystemTime;
+
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+pub fn now() -> SystemTime {
+    #[cfg(test)]
+    if let Some(now) = crate::simulation::Machine::with(|machine| machine.now()) {
+        return now;
+    }
+    SystemTime::now()
+}
+
+pub fn utc_now() -> DateTime<Utc> {
+    now().into()
+}
+
+pub fn unique_id() -> Uuid {
+    #[cfg(test)]
+    if let Some(id) = crate::simulation::Machine::with(|machine| machine.unique_id()) {
+        return id;
+    }
+    Uuid::new_v4()
+}
+
+pub fn random() -> u64 {
+    unique_id().as_u64_pair().1
+}
+
+/// Runs blocking or CPU-bound work off the async threads.
+pub async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, tokio::task::JoinError> {
+    #[cfg(test)]
+    if crate::simulation::Machine::with(|_| ()).is_some() {
+        return Ok(work());
+    }
+    tokio::task::spawn_blocking(work).await
+}

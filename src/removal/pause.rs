@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::api::names::PAUSE_CONFIG_MAP;
+use crate::api::{Failure, Reason};
+
+/// The switch that stops all deletion. A run that has seen it on stays paused.
+#[derive(Clone, Default)]
+pub struct Pause {
+    /// Empty while deletion may go on.
+    file: Option<PathBuf>,
+    is_on: Arc<AtomicBool>,
+}
+
+impl Pause {
+    pub fn following(file: PathBuf) -> Self {
+        Self { file: Some(file), ..Default::default() }
+    }
+
+    pub fn turn_on(&self) {
+        self.is_on.store(true, Ordering::Relaxed);
+    }
+
+    /// A file that cannot be read counts as on.
+    pub fn is_on(&self) -> bool {
+        if self.file.as_ref().is_some_and(|file| !std::fs::metadata(file).is_ok_and(|found| found.len() == 0)) {
+            self.turn_on();
+        }
+        self.is_on.load(Ordering::Relaxed)
+    }
+
+    /// `done` says how far the deletion had come.
+    pub fn failure(done: &str) -> Failure {
+        Reason::DeletionPaused.because(format!(
+            "The ConfigMap {PAUSE_CONFIG_MAP} stops all deletion. {done} Once it is deleted, the next run goes on."
+        ))
+    }
+
+    pub fn check(&self) -> Result<(), Failure> {
+        if self.is_on() { Err(Self::failure("Nothing was deleted.")) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,92 @@
+//! Files that have left their table and can still come back. `docs/trash.md` describes the layout, which may only grow.
+
+mod empty;
+mod stow;
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::empty::Due;
+pub use self::stow::{Stowed, Stower, Trash};
+use crate::api::Failure;
+use crate::api::location::Location;
+use crate::catalog::{Connection, Home};
+use crate::storage::record::{Format, unusable};
+use crate::storage::{Entry, EntryKind, Stores};
+
+/// Written before any of its files is copied, so a file that it names may never have come.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub table_uuid: Option<String>,
+    pub table_location: String,
+    pub trashed_at: chrono::DateTime<chrono::Utc>,
+    pub due_at: chrono::DateTime<chrono::Utc>,
+    /// Each one's copy is named by its place in this list.
+    pub files: Vec<Origin>,
+}
+
+impl Format for Record {
+    const NAME: &str = "trash record";
+    const WAY_OUT: &str = "remove it and the folder of the same name, whose files are kept until then";
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub path: String,
+    pub size: i64,
+}
+
+/// Holds a folder for each run that has used the trash.
+pub fn root(connection: &Connection, table: &Home) -> Location {
+    connection.state_location(table).join("trash")
+}
+
+/// The files of one delete request: `<n>.json` and the folder `<n>`, in a run's trash.
+pub struct Batch {
+    pub folder: Location,
+}
+
+impl Batch {
+    /// The latest run's first.
+    pub async fn all(stores: &Stores, root: &Location) -> Result<Vec<Self>, Failure> {
+        let (mut runs, mut batches) = (stores.children(root).await?, Vec::new());
+        runs.sort_by(|a, b| b.key.cmp(&a.key));
+        for run in runs.iter().filter(|run| run.kind == EntryKind::Directory) {
+            batches.extend(Self::of_run(stores, &root.join(&run.key)).await?);
+        }
+        Ok(batches)
+    }
+
+    pub async fn of_run(stores: &Stores, run: &Location) -> Result<Vec<Self>, Failure> {
+        let number = |entry: &Entry| entry.key.strip_suffix(".json")?.parse::<u64>().ok();
+        let mut numbers: Vec<u64> = stores.children(run).await?.iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        Ok(numbers.iter().map(|number| Self { folder: run.join(&number.to_string()) }).collect())
+    }
+
+    fn record_file(&self) -> Location {
+        self.folder.with_path(&format!("{}.json", self.folder.path()))
+    }
+
+    pub fn copy(&self, index: usize) -> Location {
+        self.folder.join(&index.to_string())
+    }
+
+    /// With each file's origin. `None` if it has been emptied meanwhile.
+    pub async fn read(&self, stores: &Stores) -> Result<Option<(Record, Vec<Location>)>, Failure> {
+        let Some(record) = stores.read_record::<Record>(&self.record_file()).await? else { return Ok(None) };
+        let origins = record.files.iter().map(|file| Location::parse(&file.path).ok().filter(|_| file.size >= 0));
+        let origins = origins.collect::<Option<_>>().ok_or_else(|| unusable::<Record>(&self.record_file()))?;
+        Ok(Some((record, origins)))
+    }
+
+    /// The size of each file in the folder, by its name.
+    pub async fn contents(&self, stores: &Stores) -> Result<HashMap<String, i64>, Failure> {
+        let (store, listed) = (stores.holding(&self.folder).await?, stores.children(&self.folder).await?);
+        let listed = store.fill_stats(&self.folder, listed).await.map_err(|error| error.reading(&self.folder))?;
+        let files = listed.into_iter().filter(|entry| entry.kind == EntryKind::File);
+        Ok(files.filter_map(|entry| Some((entry.key, entry.stat?.size))).collect())
+    }
+}

@@ -1,0 +1,90 @@
+//! Catalogs that swap a pointer, as SQL does, or apply updates, as REST does. Hadoop's layout is the product's own.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::network::{Call, Link};
+use super::oracle::items;
+use super::world::{Actor, Side, World};
+use super::{metadata, store};
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::catalog::request::{Answer, Protocol, Request};
+use crate::catalog::{Catalog, Connection, LoadedTable};
+use crate::storage::Stores;
+
+struct Server {
+    link: Link,
+    side: Side,
+    protocol: Protocol,
+}
+
+pub fn connect(link: &Link, side: Side) -> Connection {
+    let protocol = link.world.with(|world| world.table(side).protocol);
+    let server: Box<dyn Catalog> = Box::new(Server { link: link.clone(), side, protocol });
+    let warehouse = Location::parse(side.bucket()).unwrap();
+    Connection::simulated((protocol != Protocol::NextVersion).then_some(server), warehouse, store::stores(link, side))
+}
+
+fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
+    let holds = |version: &Value| items(body, "requirements").iter().all(|asked| metadata::holds(asked, version));
+    let table = world.table(side);
+    if !holds(&table.metadata) {
+        return Answer::Conflict("a requirement failed".to_owned());
+    }
+    // The assumption of docs/safety.md: no request is still on its way when every ref has moved and come back.
+    let mut since = table.versions.iter().zip(&table.history).skip_while(|(file, _)| *file != base);
+    if since.any(|(_, version)| !holds(version)) {
+        world.count("assumed away: a REST request that outlived a change of refs and its undoing");
+        return Answer::Conflict("a requirement failed".to_owned());
+    }
+    let mut next = table.metadata.clone();
+    if let Err(refusal) = items(body, "updates").iter().try_for_each(|update| metadata::apply(update, &mut next)) {
+        return Answer::Rejected(refusal);
+    }
+    // Java writes no version for a commit that changes nothing.
+    if next != table.metadata {
+        let (file, content) = world.next_version(side, next, world.clock.millis());
+        world.put(&file, content, Actor::Maintainer);
+        world.commit(side, &file, Actor::Maintainer);
+    }
+    Answer::Accepted
+}
+
+#[async_trait]
+impl Catalog for Server {
+    async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn load(&self, _table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+        let side = self.side;
+        let file = self.link.call(Call::Read, move |world| world.current(side).map(Location::parse)).await;
+        let file = file.ok_or_else(|| Reason::CatalogUnavailable.because("No answer."))?;
+        LoadedTable::read(file.ok_or_else(|| Reason::TableNotFound.because("No table."))?.unwrap(), stores).await
+    }
+
+    fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    async fn send(&self, _table: &Identifier, base: &str, request: &Request, _stores: &Stores) -> Answer {
+        if self.link.world.with(|world| world.strikes("a commit is turned down", 0.03)) {
+            self.link.call(Call::Read, |_| ()).await;
+            return Answer::Rejected("403".to_owned());
+        }
+        let (side, base, request) = (self.side, base.to_owned(), request.clone());
+        let serve = move |world: &mut World| match &request {
+            Request::Update { body, .. } => update(world, side, &base, body),
+            Request::Swap { file, .. } | Request::Register { file, .. }
+                if world.current(side).unwrap_or("") == base =>
+            {
+                world.commit(side, file, Actor::Maintainer);
+                Answer::Accepted
+            }
+            _ => Answer::Conflict("the table has changed".to_owned()),
+        };
+        self.link.call(Call::Commit, serve).await.unwrap_or_else(|| Answer::Unclear("no answer".to_owned()))
+    }
+}

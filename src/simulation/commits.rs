@@ -1,0 +1,96 @@
+//! The promise about commit status: what a run reports, or stores in an intent, is true and stays true.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde_json::Value;
+
+use super::world::{Side, World};
+use crate::api::commit::{CommitNews, CommitState};
+use crate::api::names;
+use crate::iceberg::change::COMMIT_MARKER;
+
+/// One request, as its intent describes it.
+struct Sent {
+    /// What a version that it made is known by.
+    sign: String,
+    base: String,
+    side: Side,
+}
+
+#[derive(Default)]
+pub struct Commits {
+    /// By run, and then by sequence.
+    runs: BTreeMap<String, BTreeMap<u64, Sent>>,
+    landed: HashSet<String>,
+    /// A run, the sequence of one request or else its last, and whether that is said to have landed.
+    claims: BTreeSet<(String, Option<u64>, bool)>,
+}
+
+impl Commits {
+    pub fn observe(&mut self, file: &str, content: &[u8]) {
+        if !file.contains("/_lakewarden/commits/") || !file.ends_with(".json") {
+            return;
+        }
+        let intent: Value = serde_json::from_slice(content).unwrap();
+        let (id, request) = (intent["id"].as_str().unwrap(), &intent["request"]);
+        let sign = match request["type"].as_str() {
+            None => return,
+            Some("update") => format!("{id}.{}", intent["attempt"]),
+            Some("nextVersion") => request["sha256"].as_str().unwrap().to_owned(),
+            Some(_) => request["file"].as_str().unwrap().to_owned(),
+        };
+        let side = if file.starts_with(Side::Source.bucket()) { Side::Source } else { Side::Replica };
+        let (sequence, base) = (intent["sequence"].as_u64().unwrap(), intent["base"].as_str().unwrap().to_owned());
+        self.runs.entry(id.to_owned()).or_default().insert(sequence, Sent { sign, base, side });
+        self.claim(id, Some(sequence), serde_json::from_value(intent["state"].clone()).unwrap());
+    }
+
+    pub fn landed(&mut self, file: &str, content: &[u8], metadata: &Value) {
+        self.landed.extend([file.to_owned(), names::digest_bytes(content)]);
+        self.landed.extend(metadata["properties"][COMMIT_MARKER].as_str().map(str::to_owned));
+    }
+
+    fn claim(&mut self, id: &str, sequence: Option<u64>, state: CommitState) {
+        if matches!(state, CommitState::Succeeded | CommitState::Failed) {
+            self.claims.insert((id.to_owned(), sequence, state == CommitState::Succeeded));
+        }
+    }
+
+    fn sent_by(&self, id: &str) -> impl DoubleEndedIterator<Item = (&u64, &Sent)> {
+        self.runs.get(id).into_iter().flatten()
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        for (id, sequence, is_said_to_have_landed) in &self.claims {
+            let sent = self.sent_by(id).rfind(|(own, _)| sequence.is_none_or(|sequence| sequence == **own));
+            let has_landed = sent.is_some_and(|(_, sent)| self.landed.contains(&sent.sign));
+            // Two copies of one version write the same bytes, and then nothing tells whose request it was.
+            let has_twin = || {
+                let all = self.runs.values().flat_map(BTreeMap::values);
+                all.filter(|other| sent.is_some_and(|(_, sent)| sent.sign == other.sign)).count() > 1
+            };
+            if has_landed != *is_said_to_have_landed && !(has_landed && has_twin()) {
+                return Err(format!("the status of {id} ({sequence:?}) is false: landed is {has_landed}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl World {
+    /// News that closes a run's account is about its last request. Any other is about the one that was found.
+    pub fn check_news(&mut self, news: &CommitNews, closes_account: bool) {
+        self.count(&format!("status: {:?}", news.state));
+        if closes_account {
+            self.commits.claim(&news.id, None, news.state);
+        }
+        self.require(self.commits.check());
+        let has_lost_history = |(_, sent): (_, &Sent)| {
+            let mut since = self.table(sent.side).versions.iter().skip_while(|file| **file != sent.base);
+            sent.base.is_empty() || since.any(|file| !self.objects.contains_key(file))
+        };
+        if news.state == CommitState::Unprovable && !self.commits.sent_by(&news.id).any(has_lost_history) {
+            self.require(Err(format!("{} is said to be unprovable, but the history is whole", news.id)));
+        }
+    }
+}

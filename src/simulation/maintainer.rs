@@ -1,0 +1,139 @@
+//! Starts runs one after another and keeps their unsettled commits, as the operator does for one Table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::RngExt;
+use serde_json::{Value, json};
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::catalog::connect;
+use super::machine::{Clock, Machine};
+use super::network::Link;
+use super::world::{Shared, Side};
+use crate::api::commit::CommitState;
+use crate::api::protocol::Summary;
+use crate::api::{MaintenanceRunSpec, UnsettledCommit};
+use crate::commit::Ledger;
+use crate::worker::run::Run;
+
+const TIMEOUT: Duration = Duration::from_hours(4);
+
+pub fn copy_task() -> Value {
+    let prefixes = json!([{"source": Side::Source.bucket(), "target": Side::Replica.bucket()}]);
+    json!({"copyTable": {"prefixes": prefixes, "targetCatalogRef": {"name": "standby"}, "prune": true}})
+}
+
+pub struct Maintainer {
+    world: Shared,
+    clock: Clock,
+    name: char,
+    runs: u32,
+    pub unsettled: Vec<UnsettledCommit>,
+    /// Of its own runs.
+    pub trashes: Vec<String>,
+}
+
+impl Maintainer {
+    pub fn new(world: &Shared, name: char) -> Self {
+        let clock = world.with(|world| world.clock.skewed(&mut world.dice));
+        Self { world: world.clone(), clock, name, runs: 0, unsettled: Vec::new(), trashes: Vec::new() }
+    }
+
+    /// `None` if the worker fell silent.
+    pub async fn run(&mut self, tasks: Value) -> Option<Summary> {
+        self.runs += 1;
+        let id = format!("{}{}", self.name, self.runs);
+        self.world.with(|world| world.note(format!("{id} starts {tasks}")));
+        let spec: MaintenanceRunSpec =
+            serde_json::from_value(json!({"tableRef": {"name": "t"}, "tasks": tasks})).unwrap();
+        let (link, stop) = (Link::new(&self.world), CancellationToken::new());
+        let worker = self.start(&id, spec.clone(), &link, &stop);
+        let summary = self.disturb(worker, &link, &stop).await;
+        self.world.with(|world| {
+            let failure = summary.as_ref().map(|summary| summary.failure.as_ref());
+            let ending = failure
+                .map_or("silent".into(), |failure| failure.map_or("ok".into(), |failure| failure.reason.to_string()));
+            world.count(&format!("run: {ending}"));
+            world.note(format!("{id} ends: {failure:?} {:?}", summary.as_ref().map(|summary| &summary.commits)));
+        });
+        match &summary {
+            Some(summary) => self.take_in(&id, &spec, summary),
+            None if spec.may_commit() => self.remember(&id, &spec, true, true),
+            None => {}
+        }
+        summary
+    }
+
+    fn start(&self, id: &str, spec: MaintenanceRunSpec, link: &Link, stop: &CancellationToken) -> JoinHandle<Summary> {
+        let (ledger, link, stop) =
+            (Arc::new(Ledger::new(id.to_owned(), self.unsettled.clone())), link.clone(), stop.clone());
+        let work = async move {
+            let table = serde_json::from_value(json!({"catalogRef": {"name": "lake"}, "identifier": "db.t"})).unwrap();
+            let run = Run {
+                name: &ledger.id,
+                spec: &spec,
+                table: &table,
+                connection: &connect(&link, Side::Source),
+                catalogs: Arc::new([("standby".to_owned(), connect(&link, Side::Replica))].into()),
+                report_directory: None,
+                progress: &Arc::default(),
+                ledger: ledger.clone(),
+                pause: link.pause.clone(),
+            };
+            run.execute(TIMEOUT, &stop).await
+        };
+        spawn_local(Machine::run(self.clock, self.world.with(|world| world.dice.random()), work))
+    }
+
+    async fn disturb(&self, mut worker: JoinHandle<Summary>, link: &Link, stop: &CancellationToken) -> Option<Summary> {
+        if let Ok(summary) = timeout(self.world.with(|world| world.minutes(0..50)), &mut worker).await {
+            return Some(summary.unwrap());
+        }
+        let strikes = |fault| self.world.with(|world| world.strikes(fault, 0.12));
+        if strikes("a worker is killed") {
+            worker.abort();
+            return None;
+        } else if strikes("a worker is cut off, and wakes up later") {
+            link.frozen_until.set(Instant::now() + self.world.with(|world| world.minutes(10..200))).unwrap();
+            return None;
+        } else if strikes("a worker is stopped") {
+            stop.cancel();
+        } else if strikes("deletion is paused") {
+            link.pause.turn_on();
+        }
+        Some(worker.await.unwrap())
+    }
+
+    fn take_in(&mut self, id: &str, spec: &MaintenanceRunSpec, summary: &Summary) {
+        for news in &summary.commits {
+            let was_asked = self.unsettled.iter().any(|known| known.id == news.id);
+            self.world.with(|world| world.check_news(news, news.id == id || was_asked));
+            match news.state.is_settled() {
+                true => self.unsettled.retain(|known| known.id != news.id),
+                false => self.remember(&news.id, spec, news.id == id, news.state == CommitState::Open),
+            }
+        }
+        for result in &summary.tasks {
+            self.trashes.extend(result.delete_orphan_files.as_ref().and_then(|scan| scan.trash_location.clone()));
+            if result.restore_files.as_ref().is_some_and(|restore| restore.restored_files > 0) {
+                self.world.with(|world| world.count("restores that brought files back"));
+            }
+            if result.copy_table.as_ref().is_some_and(|copy| copy.pruned_files > 0) {
+                self.world.with(|world| world.count("copies that pruned"));
+            }
+        }
+    }
+
+    fn remember(&mut self, id: &str, spec: &MaintenanceRunSpec, is_own: bool, can_land: bool) {
+        match self.unsettled.iter_mut().find(|known| known.id == id) {
+            Some(known) => known.can_land = can_land,
+            None => {
+                let replicas = spec.replicas_in_reach(&self.unsettled);
+                self.unsettled.push(UnsettledCommit { can_land, ..UnsettledCommit::of(id, spec, is_own, replicas) });
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The lists of files that a later copy may prune. Each is written before the step that could leave its files behind.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::standing::Standing;
+use crate::api::Failure;
+use crate::api::location::Location;
+use crate::host;
+use crate::iceberg::census::Census;
+use crate::iceberg::metadata::hadoop_version;
+use crate::storage::record::Format;
+use crate::storage::spool::Spool;
+use crate::tasks::relocation::Relocation;
+use crate::tasks::replica::{Records, Target};
+
+/// Keeps each list small enough to be read whole.
+const LIST_FILES: usize = 20_000;
+/// Until then, the copy that wrote a list may still be at work, and its requests on their way.
+const GRACE: Duration = Duration::from_hours(24);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct FileList {
+    /// Each one's location and size.
+    pub files: Vec<(String, i64)>,
+}
+
+impl Format for FileList {
+    const NAME: &str = "list of a replica's files";
+    const WAY_OUT: &str = "remove it to keep its files";
+}
+
+async fn write(records: &Records<'_>, folder: Location, mut files: Spool<(String, i64)>) -> Result<(), Failure> {
+    for files in files.batches(LIST_FILES)? {
+        let list = folder.join(&format!("{}.json", host::unique_id()));
+        records.stores.write_record(&list, &FileList { files: files? }).await?;
+    }
+    Ok(())
+}
+
+/// Notes what a copy is about to write, in case it is never published.
+pub async fn announce(target: &Target, plan: &mut Relocation, metadata: Location) -> Result<(), Failure> {
+    let mut announced = Spool::default();
+    // Outside the replica's directory, a file that is already there may be someone else's.
+    let mut note = |file: Location, size| match target.home.location.contains(&file) {
+        true => announced.push(&(file.to_string(), size)),
+        false => Ok(()),
+    };
+    // In Hadoop's layout the name is every copy's, and the file is the commit.
+    if hadoop_version(metadata.name()).is_none() {
+        note(metadata, 0)?;
+    }
+    plan.rewritten().try_for_each(|file| note(file.to()?, 0))?;
+    for batch in plan.plain.batches(LIST_FILES)? {
+        batch?.iter().try_for_each(|plain| note(plain.file.to()?, plain.size.unwrap_or(0)))?;
+    }
+    let records = Records::of(&target.handle.connection, &target.home);
+    write(&records, records.announced(), announced).await
+}
+
+/// Notes what the next version, whose census is `reached`, will leave behind.
+pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> Result<(), Failure> {
+    let Some(base) = standing.base.as_ref().filter(|_| standing.prefixes.is_some()) else { return Ok(()) };
+    // All of the log, since a second commit may land on the same base. They wait out the grace, because a late
+    // request would write a pruned version of Hadoop's layout again.
+    let (mut versions, mut retired) = (Spool::default(), Spool::default());
+    base.table.versions().iter().try_for_each(|file| versions.push(&((*file).to_owned(), 0)))?;
+    standing.damaged.as_ref().unwrap_or(&standing.held).each_file(|file| {
+        match Location::parse(&file.path).is_ok_and(|path| !reached.reaches(&path)) {
+            true => retired.push(&(file.path, file.size.unwrap_or(0))),
+            false => Ok(()),
+        }
+    })?;
+    let records = Records::of(&target.handle.connection, &target.home);
+    write(&records, records.announced(), versions).await?;
+    write(&records, records.retired(), retired).await
+}
+
+pub struct Due {
+    pub list: Location,
+    pub is_past_grace: bool,
+}
+
+/// `seen_at` is from before the source was loaded, and `is_latest` says that its current version was published.
+pub async fn due(records: &Records<'_>, seen_at: SystemTime, is_latest: bool) -> Result<Vec<Due>, Failure> {
+    let written_by = chrono::DateTime::<chrono::Utc>::from(seen_at - GRACE).timestamp_micros();
+    let mut due = Vec::new();
+    for (folder, is_retired) in [(records.retired(), true), (records.announced(), false)] {
+        let (store, listed) = (records.stores.holding(&folder).await?, records.stores.children(&folder).await?);
+        for entry in store.fill_stats(&folder, listed).await.map_err(|error| error.reading(&folder))? {
+            let is_past_grace = entry.stat.is_some_and(|stat| stat.modified_micros < written_by);
+            if entry.key.ends_with(".json") && (is_retired || (is_latest && is_past_grace)) {
+                due.push(Due { list: folder.join(&entry.key), is_past_grace });
+            }
+        }
+    }
+    Ok(due)
+}

@@ -1,0 +1,107 @@
+"""Past each limit comes a refusal that names it, within a worker's default memory and a few seconds."""
+
+import gzip
+import json
+import os
+import subprocess
+import zlib
+
+import pytest
+
+from support import product
+from support.tables import local, manifests_of, plant
+
+CAPS = ["prlimit", f"--data={1 << 30}", "--cpu=30"]
+MIB = 1 << 20
+SYNC = b"0123456789abcdef"
+
+
+def integer(number):
+    number, encoded = number << 1, b""
+    while number > 127:
+        number, encoded = number >> 7, encoded + bytes([number & 127 | 128])
+    return encoded + bytes([number])
+
+
+def sized(content):
+    return integer(len(content)) + content
+
+
+def avro(schema="long", records=1, block=b"\0", codec=b"null"):
+    schema = schema if isinstance(schema, bytes) else json.dumps(schema).encode()
+    header = b"".join(map(sized, [b"avro.schema", schema, b"avro.codec", codec]))
+    return b"Obj\1" + integer(2) + header + b"\0" + SYNC + integer(records) + sized(block) + SYNC
+
+
+def deflated_zeros(mib):
+    deflater = zlib.compressobj(wbits=-15)
+    return (deflater.compress(bytes(MIB)) + deflater.flush(zlib.Z_FULL_FLUSH)) * mib + deflater.flush()
+
+
+def doubling(levels):
+    """Each level names the one below twice."""
+    schema = {"type": "record", "name": "r0", "fields": []}
+    for level in range(1, levels):
+        fields = [{"name": "a", "type": schema}, {"name": "b", "type": f"r{level - 1}"}]
+        schema = {"type": "record", "name": f"r{level}", "fields": fields}
+    return schema
+
+
+AVRO_FILES = {
+    "256 MiB for an inflated Avro block": lambda: avro(block=deflated_zeros(4000), codec=b"deflate"),
+    "4 MiB for an Avro schema": lambda: avro({"type": "long", "doc": "x" * 5 * MIB}),
+    "64 levels of nesting in an Avro schema": lambda: avro({"type": "record", "name": "r", "fields": [{"type": "r"}]}),
+    "127 levels of nesting in JSON": lambda: avro(b"[" * 100_000),
+    "50000 types in an Avro schema": lambda: avro(doubling(25)),
+    "4000000 entries in a manifest": lambda: avro(records=4_000_001),
+}
+
+
+def refusal(lake, file, kind="deleteOrphanFiles", task=None):
+    before, manifests = lake.files(), product.manifests(lake.spec, "db.t", task, kind=kind)
+    command = [*CAPS, product.BINARY, "run", "-f", "-", "-o", "json"]
+    done = subprocess.run(command, input=manifests, capture_output=True, text=True)
+    outcome = product.Outcome(done.returncode, done.stdout, done.stderr)
+    assert (outcome.reason, lake.files()) == ("UnsupportedTable", before), outcome.message
+    assert local(file).name in outcome.message
+    return outcome.message
+
+
+@pytest.fixture
+def table(lake):
+    table = lake.create()
+    plant(local(table.location()) / "data/orphan")
+    return table
+
+
+@pytest.mark.parametrize("limit", AVRO_FILES)
+def test_a_manifest(lake, table, limit):
+    file = manifests_of(table)[0]
+    plant(local(file), AVRO_FILES[limit]())
+    assert f"limit of {limit}" in refusal(lake, file)
+
+
+def test_a_manifest_list_stops_each_task(lake, table):
+    file = table.current_snapshot().manifest_list
+    plant(local(file), avro(records=1_000_001))
+    copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
+    for kind, task in {"deleteOrphanFiles": {}, "expireSnapshots": {"olderThan": "0s"}, "copyTable": copy}.items():
+        assert "limit of 1000000 manifests" in refusal(lake, file, kind, task)
+
+
+def test_metadata_of_fifty_gigabytes_is_not_read(lake, table):
+    os.truncate(local(table.metadata_location), 50 << 30)
+    assert "limit of 512 MiB" in refusal(lake, table.metadata_location)
+
+
+def test_gzipped_metadata_is_measured_before_it_is_held(lake, table):
+    file = plant(local(table.location()) / "metadata/stray.gz.metadata.json", gzip.compress(bytes(MIB)) * 10_000)
+    assert "limit of 512 MiB" in refusal(lake, file)
+
+
+def test_deep_json_where_nothing_is_read_does_no_harm(lake, table):
+    file = local(table.metadata_location)
+    plant(file, b'{"unknown":' + b"[" * 100_000 + b"]" * 100_000 + b"," + file.read_bytes()[1:])
+    assert len(lake.clean().gone) == 1
+    copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
+    assert "limit of 127 levels" in refusal(lake, file, "copyTable", copy)

@@ -1,0 +1,306 @@
+"""The trash and restoreFiles: on a local disk, on MinIO, and between the two."""
+
+import json
+import os
+import random
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import product
+from support.proxy import s3_error
+from support.servers import key_of, unique
+from support.tables import Lake, data_files, edit_json, ids, local, manifests_of, plant
+
+TRASH = {"trash": {"keepFor": "7d"}}
+AWKWARD = ["a b+c%20d%", "ünï/中文 😀", "p=a%3Ab/q?x=1&y#z", "quote'\"<&>", "back\\slash*[x]", "-rf", "n" * 250, "a#1"]
+
+
+class Bin:
+    """A table, and its state location in the same store or the other."""
+
+    def __init__(self, folder, s3, table_store, state_store):
+        self.s3, self.lake = s3, Lake(folder, s3 if table_store == "s3" else None)
+        self.table = self.lake.create()
+        self.root = self.table.location().removeprefix("file://")
+        self.state = f"{self.root}/_lakewarden"
+        self.lake.spec["properties"] = s3.settings
+        if state_store != table_store:
+            self.state = f"s3://lake/{unique('state')}" if state_store == "s3" else f"{folder}/state"
+            self.lake.spec["stateLocation"] = self.state
+
+    def put(self, file, content):
+        return self.s3.put(file, content) if file.startswith("s3:") else plant(Path(file), content)
+
+    def read(self, file):
+        return self.s3.read(file) if file.startswith("s3:") else local(file).read_bytes()
+
+    def orphans(self, names, size=50):
+        contents = {f"{self.root}/data/{name}": random.Random(name).randbytes(size) for name in names}
+        return {self.put(file, content): content for file, content in contents.items()}
+
+    def trash(self):
+        if not self.state.startswith("s3:"):
+            found = (str(path) for path in Path(self.state).rglob("*") if path.is_file())
+        else:
+            listed = self.s3.client.list_objects_v2(Bucket="lake", Prefix=key_of(self.state)).get("Contents", [])
+            found = (f"s3://lake/{entry['Key']}" for entry in listed)
+        return {file for file in found if "/trash/" in file}
+
+    def make_due(self):
+        for record in (file for file in self.trash() if file.endswith(".json")):
+            self.put(record, json.dumps(json.loads(self.read(record)) | {"dueAt": "2024-01-01T00:00:00Z"}).encode())
+
+    def clean(self, task=TRASH, *arguments):
+        return self.lake.clean(task, *arguments, secrets=self.s3.keys)
+
+    def restore(self, *arguments, **task):
+        return self.lake.clean(task, *arguments, kind="restoreFiles", secrets=self.s3.keys)
+
+    def start(self, kind, task):
+        process = subprocess.Popen([product.BINARY, "run", "-f", "-"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        process.stdin.write(product.manifests(self.lake.spec, "db.t", task, self.s3.keys, kind).encode())
+        process.stdin.close()
+        return process
+
+    def is_somewhere(self, orphans):
+        """By the documented layout alone."""
+        here, trash = self.lake.files(), self.trash()
+        found = {(file, self.read(file)) for file in here & set(orphans)}
+        for record in (file for file in trash if file.endswith(".json")):
+            for index, origin in enumerate(json.loads(self.read(record))["files"]):
+                if (copy := f"{record.removesuffix('.json')}/{index}") in trash:
+                    found.add((origin["path"].removeprefix("file://"), self.read(copy)))
+        return found >= set(orphans.items())
+
+    def lose(self, *files):
+        """Has a scan trash live files, as it would if their writer had taken longer than olderThan."""
+        metadata = self.table.metadata_location.removeprefix("file://")
+        content = self.read(metadata)
+        blind = json.loads(content) | {"snapshots": [], "refs": {}, "current-snapshot-id": -1}
+        self.put(metadata, json.dumps(blind).encode())
+        spared = self.lake.files() - {file.removeprefix("file://") for file in files}
+        outcome = self.clean(TRASH | {"exclude": [file.rsplit("/", 1)[1] for file in spared]})
+        self.put(metadata, content)
+        assert len(outcome.gone) == len(files)
+
+
+@pytest.fixture(params=["local-local", "s3-s3", "local-s3", "s3-local"])
+def anywhere(request, tmp_path, s3):
+    return Bin(tmp_path, s3, *request.param.split("-"))
+
+
+@pytest.fixture(params=["local", "s3"])
+def one_store(request, tmp_path, s3):
+    return Bin(tmp_path, s3, request.param, request.param)
+
+
+@pytest.fixture
+def on_disk(tmp_path, s3):
+    return Bin(tmp_path, s3, "local", "local")
+
+
+@pytest.fixture
+def on_s3(tmp_path, s3, s3_proxy):
+    found = Bin(tmp_path, s3, "s3", "s3")
+    found.lake.through(s3_proxy)
+    return found
+
+
+def test_orphans_with_any_name_and_size_come_back_byte_for_byte(anywhere):
+    orphans = anywhere.orphans(AWKWARD) | anywhere.orphans(["empty"], 0) | anywhere.orphans(["large"], 9 << 20)
+    assert anywhere.clean(TRASH, "--dry-run").gone == anywhere.trash() == set()
+
+    trashed = anywhere.clean()
+    lines = trashed.report(anywhere.read)[1]
+    kept = {file for file, line in lines.items() if line.get("reason") == "IrregularName"}
+    assert kept == ({f"{anywhere.root}/data/a#1"} if anywhere.state[:3] == "s3:" != anywhere.root[:3] else set())
+    assert (trashed.reason, trashed.gone) == ("Completed", set(orphans) - kept), trashed.message
+    assert all(anywhere.read(lines[file]["trashPath"]) == orphans[file] for file in trashed.gone)
+
+    trash, count = trashed.result["trashLocation"], len(trashed.gone)
+    assert anywhere.restore().result["restoredFiles"] == 0
+    assert anywhere.restore("--dry-run", trashLocation=trash).result["restoredFiles"] == count
+    assert not trashed.gone & anywhere.lake.files()
+    restored = anywhere.restore(trashLocation=trash + "/")
+    assert (restored.reason, restored.result["restoredFiles"]) == ("Completed", count), restored.message
+    assert {
+        file: anywhere.read(file) for file in anywhere.lake.files() if "/data/0" not in file
+    }.items() >= orphans.items()
+    assert not [file for file in anywhere.lake.files() if "lakewarden-restoring" in file]
+    assert anywhere.restore(trashLocation=trash).result["presentFiles"] == count
+    assert ids(anywhere.table) == [0, 1]
+
+
+def test_a_local_name_may_hold_a_line_break(on_disk):
+    orphans = on_disk.orphans(["two\nlines\t\x01"])
+    trash = on_disk.clean().result["trashLocation"]
+    assert on_disk.restore(trashLocation=trash).result["restoredFiles"] == 1
+    assert all(on_disk.read(file) == content for file, content in orphans.items())
+
+
+@pytest.mark.parametrize("size", [5, 9 << 20])
+def test_a_file_that_appears_during_the_restore_is_not_overwritten(on_s3, s3_proxy, size):
+    (file,) = on_s3.orphans(["x"], size)
+    trash = on_s3.clean().result["trashLocation"]
+
+    def write_first(request):
+        if request.method in ("PUT", "POST") and "/data/x" in request.path:
+            on_s3.put(file, b"newer")
+
+    s3_proxy.intercept = write_first
+    outcome = on_s3.restore(trashLocation=trash)
+    assert (outcome.reason, outcome.result["presentFiles"], on_s3.read(file)) == ("Completed", 1, b"newer")
+
+
+def test_what_the_table_lacks_comes_back_from_any_trash_and_is_never_emptied(one_store):
+    table = one_store.table
+    live = [table.current_snapshot().manifest_list, *manifests_of(table), *data_files(table)]
+    one_store.lose(*live[:3])
+    (orphan,) = one_store.orphans(["orphan"])
+    one_store.lose(*live[3:], orphan)
+    assert one_store.clean().reason == "ReadFailed"
+
+    restored = one_store.restore()
+    assert (restored.reason, restored.result["restoredFiles"]) == ("Completed", 5), restored.message
+    assert ids(table) == [0, 1] and orphan not in one_store.lake.files()
+
+    one_store.lose(live[-1])
+    one_store.make_due()
+    assert "restoreFiles" in one_store.lake.refuses("LiveFilesMissing", TRASH)
+    emptied = one_store.clean({"allowMissingFiles": True})
+    assert b"NeededByTable" in one_store.read(emptied.result["trashReportLocation"])
+    assert one_store.restore().result["restoredFiles"] == 1 and ids(table) == [0, 1]
+
+
+def test_a_file_that_no_trash_holds_fails_the_restore(on_disk):
+    file = local(data_files(on_disk.table)[0])
+    file.unlink()
+    outcome = on_disk.restore()
+    assert (outcome.reason, outcome.result["missingFiles"]) == ("VerificationFailed", 1)
+    assert file.name in outcome.message
+
+
+def test_the_record_and_no_file_time_says_when_it_is_due(anywhere):
+    anywhere.orphans("abc")
+    trash = anywhere.clean().result["trashLocation"]
+    held = anywhere.trash()
+    for file in held:
+        anywhere.put(file, anywhere.read(file))
+    assert anywhere.clean({"trash": {"keepFor": "1s"}}).result["emptiedFiles"] == 0
+
+    anywhere.make_due()
+    assert anywhere.clean({}, "--dry-run").result["emptiedFiles"] == 3 and anywhere.trash() == held
+    assert anywhere.clean({}).result["emptiedFiles"] == 3 and anywhere.trash() == set()
+    assert "emptied" in anywhere.restore(trashLocation=trash).message
+
+
+def test_a_restored_file_is_young_again(on_disk):
+    (file,) = on_disk.orphans(["x"])
+    on_disk.restore(trashLocation=on_disk.clean().result["trashLocation"])
+    assert product.clean(on_disk.lake.spec, "db.t").kept() == {file: "TooRecent"}
+
+
+@pytest.mark.parametrize("edit", [{"formatVersion": 2}, {"files": [{"path": "relative", "size": 1}]}])
+def test_a_record_that_cannot_be_read_keeps_its_files(on_disk, edit):
+    on_disk.orphans("a")
+    on_disk.clean()
+    on_disk.make_due()
+    held = on_disk.trash()
+    (record,) = (file for file in held if file.endswith(".json"))
+    edit_json(record, lambda content: content.update(edit))
+    outcome = on_disk.clean()
+    assert (outcome.reason, on_disk.trash()) == ("ReadFailed", held) and record in outcome.message
+
+
+def test_another_tables_trash_is_refused(on_disk):
+    on_disk.orphans("a")
+    task = {"trashLocation": on_disk.clean().result["trashLocation"]}
+    on_disk.lake.create("other")
+    assert on_disk.root in on_disk.lake.refuses("InvalidSpec", task, kind="restoreFiles", table="db.other")
+
+
+@pytest.mark.parametrize("fault", ["record", "copy", "other bytes"])
+def test_a_file_stays_unless_its_copy_is_verified(on_s3, s3_proxy, fault):
+    on_s3.orphans("a")
+
+    def intercept(request):
+        if (
+            request.method == "PUT"
+            and "/trash/" in request.path
+            and request.path.endswith(".json") == (fault == "record")
+        ):
+            if fault != "other bytes":
+                return s3_error(403, "AccessDenied")
+            answer = s3_proxy.forward(request)
+            on_s3.put(f"s3:/{request.path}", bytes(50))
+            return answer
+
+    s3_proxy.intercept = intercept
+    assert on_s3.lake.refuses("DeleteFailed", TRASH)
+
+
+def test_a_kill_at_any_write_to_s3_leaves_each_file_in_its_place_or_in_the_trash(on_s3, s3_proxy):
+    orphans = on_s3.orphans(AWKWARD[:3])
+    scan = TRASH | {"olderThan": "0s", "allowShortRetention": True}
+
+    def is_killed_at(number, kind, task):
+        writes = iter(range(1000))
+
+        def intercept(request):
+            if request.method not in ("GET", "HEAD") and next(writes) == number:
+                process.kill()
+
+        s3_proxy.intercept = intercept
+        process = on_s3.start(kind, task)
+        code = process.wait(60)
+        assert code in (0, -9) and on_s3.is_somewhere(orphans)
+        return code != 0
+
+    kills = 0
+    while is_killed_at(kills, "deleteOrphanFiles", scan):
+        kills += 1
+    assert kills >= 6 and not set(orphans) & on_s3.lake.files()
+    for trash in {file.rsplit("/", 1)[0] for file in on_s3.trash() if file.endswith(".json")}:
+        s3_proxy.intercept = lambda request: None
+        if on_s3.restore("--dry-run", trashLocation=trash).reason == "Completed":
+            while is_killed_at(0, "restoreFiles", {"trashLocation": trash}):
+                pass
+    assert all(on_s3.read(file) == content for file, content in orphans.items())
+
+
+def test_kills_on_a_local_disk_leave_each_file_in_its_place_or_in_the_trash(on_disk):
+    orphans = on_disk.orphans([f"{number} ü#" for number in range(3000)])
+    folder, cut_short = f"{on_disk.root}/data", 0
+
+    def kill_once_it_has_moved_a_file(kind, task):
+        before, process = len(os.listdir(folder)), on_disk.start(kind, task)
+        while process.poll() is None and len(os.listdir(folder)) == before:
+            time.sleep(0.001)
+        process.kill()
+        assert process.wait() in (0, -9) and on_disk.is_somewhere(orphans)
+
+    for _ in range(3):
+        kill_once_it_has_moved_a_file("deleteOrphanFiles", TRASH | {"maxDeletePercent": 100, "maxConcurrentDeletes": 1})
+        cut_short += 0 < len(set(orphans) & on_disk.lake.files()) < len(orphans)
+    assert cut_short and on_disk.clean(TRASH | {"maxDeletePercent": 100}).reason == "Completed"
+    for trash in Path(on_disk.state, "trash").iterdir():
+        kill_once_it_has_moved_a_file("restoreFiles", {"trashLocation": str(trash)})
+        on_disk.restore(trashLocation=str(trash))
+    assert all(on_disk.read(file) == content for file, content in orphans.items())
+
+
+def test_the_pause_among_the_manifests_stops_deletion_and_nothing_else(pair):
+    table = pair.source.create()
+    orphan = plant(local(table.location()) / "data/orphan")
+    tasks = [{"expireSnapshots": {"olderThan": "0s"}}, {"deleteOrphanFiles": {}}]
+    tasks.append({"copyTable": {"prefixes": pair.prefixes}})
+    pause = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: lakewarden-pause}}"
+    done = product.lakewarden(
+        "run", "-f", "-", "-o", "json", stdin=product.manifests(pair.source.spec, "db.t", tasks=tasks) + pause
+    )
+    outcome = product.Outcome(done.returncode, done.stdout, done.stderr)
+    assert outcome.reason == "DeletionPaused" and outcome.run["status"]["tasks"][2]["copyTable"]["copiedFiles"]
+    assert os.path.exists(orphan) and len(table.refresh().snapshots()) == 2
