@@ -55,6 +55,7 @@ spec:
               failedRunsHistoryLimit:
                 description: How many failed runs are kept for each table. The default is 1.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 nullable: true
                 type: integer
@@ -66,6 +67,7 @@ spec:
               maxConcurrentRuns:
                 description: How many of this policy's runs may be unfinished at once. The default is 4.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 nullable: true
                 type: integer
@@ -119,6 +121,7 @@ spec:
               successfulRunsHistoryLimit:
                 description: How many successful runs are kept for each table. The default is 3.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 nullable: true
                 type: integer
@@ -344,6 +347,7 @@ spec:
                             How many snapshots each branch keeps, however old. The default is the table's
                             history.expire.min-snapshots-to-keep, or 1.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           nullable: true
                           type: integer

@@ -268,6 +268,7 @@ spec:
                             How many snapshots each branch keeps, however old. The default is the table's
                             history.expire.min-snapshots-to-keep, or 1.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           nullable: true
                           type: integer

@@ -48,9 +48,15 @@ SAFEGUARDS = [
     Safeguard(
         "a conflict may be our own success",
         "commit/mod.rs",
-        "self.judge(&intent, &request, &answer, subject).await",
+        "self.judge(&intent, &request, &answer, subject, &records).await",
         "match answer { Answer::Conflict(_) => CommitState::Failed, "
-        "_ => self.judge(&intent, &request, &answer, subject).await }",
+        "_ => self.judge(&intent, &request, &answer, subject, &records).await }",
+    ),
+    Safeguard(
+        "a withdrawn commit is not sent again",
+        "commit/settle.rs",
+        "!records.decide(intent, Fate::SentAgain).await?",
+        "false",
     ),
     Safeguard("a silent worker is fenced off", "commit/settle.rs", "records.create(&fence).await?", "true"),
     Safeguard(

@@ -32,11 +32,13 @@ pub fn avro(file: &[u8]) {
         && let Ok(new) = rewrite_list(file, &prefixes, &list.iter().map(|item| (item.path.clone(), 7)).collect())
     {
         let moved = list.iter().map(|item| (prefixes.map(&item.path), item.length.map(|_| 7)));
-        let found = manifest::read_list(&new).unwrap_or_default().into_iter().map(|item| (Some(item.path), item.length));
+        let found =
+            manifest::read_list(&new).unwrap_or_default().into_iter().map(|item| (Some(item.path), item.length));
         assert_eq!(Vec::from_iter(found), Vec::from_iter(moved));
     }
     if let (Ok(paths), Ok(files)) = (manifest::read_live_files(file), live_files(file, &prefixes)) {
-        let facts = || DeleteFacts { rows: Some(i64::MAX), path_bounds: Some([vec![1], vec![2]]), ..Default::default() };
+        let facts =
+            || DeleteFacts { rows: Some(i64::MAX), path_bounds: Some([vec![1], vec![2]]), ..Default::default() };
         let deletes: HashMap<_, _> = files.into_iter().map(|file| (file.path, facts())).collect();
         if let Ok(new) = rewrite_manifest(file, &prefixes, &deletes) {
             let found = manifest::read_live_files(&new).unwrap_or_default().into_iter().map(|(path, _)| Some(path));
@@ -70,7 +72,10 @@ pub fn locations(input: &[u8]) {
     assert!(location.path().split('/').skip(1).all(|name| !matches!(name, "" | "." | "..")));
     assert!(location.parent().is_none_or(|parent| parent.join(location.name()).same_place(&location)));
     if let Some(moved) = prefixes(source, target).and_then(|prefixes| prefixes.map(path)) {
-        let lies_in = |prefix| Location::parse(prefix).is_ok_and(|prefix| Location::parse(&moved).is_ok_and(|moved| prefix.contains(&moved)));
+        let lies_in = |prefix| {
+            Location::parse(prefix)
+                .is_ok_and(|prefix| Location::parse(&moved).is_ok_and(|moved| prefix.contains(&moved)))
+        };
         assert!(lies_in(target) && !lies_in(source), "{moved}");
     }
 }
@@ -102,7 +107,8 @@ pub fn records(json: &[u8]) {
         assert_eq!(next.metadata.snapshot_ids(), heads);
         _ = (updates::request(&outline, &next, ""), updates::request(&next, &outline, ""), next.fingerprint());
     }
-    let moved = Fields::parse(json).and_then(|mut fields| rewrite_metadata(&mut fields, &prefixes).and(fields.to_json()));
+    let moved =
+        Fields::parse(json).and_then(|mut fields| rewrite_metadata(&mut fields, &prefixes).and(fields.to_json()));
     if let Ok(moved) = moved.and_then(|json| TableMetadata::parse(&json)) {
         assert!(moved.location.starts_with("s3://moved"));
     }

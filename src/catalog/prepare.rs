@@ -46,10 +46,13 @@ impl<'a> Proposal<'a> {
 
 /// A replica's log holds its own versions, not the source's, and never another table's.
 fn published(base: Option<&Version>, next: &Version) -> Result<Fields, FormatError> {
+    let base = base.filter(|base| base.table.home().is(&next.table.home()));
+    let log =
+        base.map(|base| Fields::parse(&base.json)).transpose()?.and_then(|mut old| old.0.remove_entry("metadata-log"));
     let mut fields = Fields::parse(&next.json)?;
     fields.set("metadata-log", &[(); 0])?;
-    if let Some(base) = base.filter(|base| base.table.home().is(&next.table.home())) {
-        fields.0.extend(Fields::parse(&base.json)?.0.remove_entry("metadata-log"));
+    fields.0.extend(log);
+    if let Some(base) = base {
         log_version(&mut fields, &base.table.versioned(), next.table.metadata.log_length())?;
     }
     Ok(fields)

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::LoadedTable;
@@ -21,7 +22,11 @@ impl Version {
 
     pub async fn read(file: &Location, stores: &Stores) -> Result<Self, Failure> {
         let content = stores.read(file).await?;
-        Self::parse(file.clone(), json_of(file.name(), &content).map_err(|error| error.in_file(file))?.into_owned())
+        let json = match json_of(file.name(), &content).map_err(|error| error.in_file(file))? {
+            Cow::Owned(inflated) => inflated,
+            Cow::Borrowed(_) => content.into(),
+        };
+        Self::parse(file.clone(), json)
     }
 
     /// As its file has it, whatever a catalog's server made of that.
@@ -31,7 +36,7 @@ impl Version {
         Ok(version)
     }
 
-    pub fn outline(&self) -> Result<Outline, Failure> {
+    pub fn outline(&self) -> Result<Outline<'_>, Failure> {
         Outline::parse(&self.json).map_err(|error| error.in_file(&self.table.metadata_location))
     }
 }

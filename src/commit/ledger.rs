@@ -16,7 +16,7 @@ pub struct Ledger {
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self::new(uuid::Uuid::new_v4().to_string(), Vec::new())
+        Self::new(crate::host::unique_id().to_string(), Vec::new())
     }
 }
 
@@ -38,6 +38,16 @@ impl Ledger {
         news.retain(|known| known.id != id);
         news.push(latest.clone());
         latest
+    }
+
+    /// Takes in what a task came across on its way, and says whether that is another run's commit which can still land.
+    /// A run that the operator has asked about may have made later commits, which only `resolveCommits` looks for.
+    pub(super) fn overhear(&self, news: &CommitNews) -> bool {
+        let (is_own, can_land) = (news.id == self.id, news.state == CommitState::Open);
+        if !is_own && (can_land || self.asked.iter().all(|asked| asked.id != news.id)) {
+            self.note(&news.id, news.state);
+        }
+        !is_own && can_land
     }
 
     /// The latest on each commit, oldest first.

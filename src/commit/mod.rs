@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::record::Intent;
-use self::record::Records;
+use self::record::{Fate, Records};
 pub(crate) use self::retries::Retries;
 pub(crate) use self::settle::Finding;
 pub use self::status::{CommitStatus, check_commit_status, check_commit_status_strict};
@@ -91,15 +91,19 @@ impl Committer<'_> {
                 );
             }
             Err(failure) => {
-                intent.state = CommitState::Failed;
-                if records.update(&intent).await.is_ok() || matches!(records.last_of(&intent.id).await, Ok(None)) {
+                let is_withdrawn = records.decide(&intent, Fate::Withdrawn).await == Ok(true);
+                // What is stored may be a fence instead.
+                if is_withdrawn && records.read(&intent.id, attempt).await.is_ok_and(|stored| stored == intent) {
+                    self.record(&records, &mut intent, CommitState::Failed).await;
+                }
+                if is_withdrawn || matches!(records.last_of(&intent.id).await, Ok(None)) {
                     self.ledger.note(&intent.id, CommitState::Failed);
                 }
                 return Err(failure);
             }
         };
         let answer = answer.unwrap_or_else(|| Answer::Unclear("the run was stopped before the answer came".to_owned()));
-        let state = self.judge(&intent, &request, &answer, subject).await;
+        let state = self.judge(&intent, &request, &answer, subject, &records).await;
         self.record(&records, &mut intent, state).await;
 
         let news = self.ledger.note(&intent.id, state);
@@ -113,7 +117,14 @@ impl Committer<'_> {
         }
     }
 
-    async fn judge(&self, intent: &Intent, request: &Request, answer: &Answer, base: &LoadedTable) -> CommitState {
+    async fn judge(
+        &self,
+        intent: &Intent,
+        request: &Request,
+        answer: &Answer,
+        base: &LoadedTable,
+        records: &Records<'_>,
+    ) -> CommitState {
         if matches!(answer, Answer::Accepted) {
             return CommitState::Succeeded;
         }
@@ -142,7 +153,12 @@ impl Committer<'_> {
         };
         let status = self.stop.run_until_cancelled(check).await.unwrap_or(CommitStatus::Unknown);
         match (status, seen.into_inner().unwrap_or_else(PoisonError::into_inner)) {
-            (CommitStatus::Failure, Some(CommitState::Open)) => CommitState::Failed,
+            // Its condition still holds, so whoever finds the intent could send it.
+            (CommitStatus::Failure, Some(CommitState::Open))
+                if records.decide(intent, Fate::Withdrawn).await == Ok(true) =>
+            {
+                CommitState::Failed
+            }
             (_, seen) => seen.unwrap_or(CommitState::Open),
         }
     }

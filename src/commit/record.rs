@@ -48,6 +48,20 @@ impl Intent {
     }
 }
 
+/// What becomes of a request whose own run knows that it has not landed. Only the first of these to be stored counts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "fate", rename_all = "camelCase")]
+pub enum Fate {
+    /// Its run reports it as failed, so nobody may send it.
+    Withdrawn,
+    /// Another run sends it, so its own cannot say that it failed.
+    SentAgain,
+}
+
+impl Format for Fate {
+    const NAME: &str = "fate of an intent";
+}
+
 pub struct Records<'a> {
     stores: &'a Stores,
     pub state_location: Location,
@@ -73,16 +87,23 @@ impl<'a> Records<'a> {
 
     /// Put-if-absent. Says whether the record there is now this one.
     pub async fn create(&self, intent: &Intent) -> Result<bool, Failure> {
-        let (file, content) = (self.file(&intent.id, intent.attempt), record::encode(intent)?);
-        let store = self.stores.holding(&file).await?;
-        let created = store.create(&file, content.clone().into(), true).await;
-        // The store's client may have been retrying against its own first attempt.
-        let is_ours =
-            created.map_err(|error| write_failure(&file, &error))? || self.stores.read(&file).await? == content;
+        let is_ours = self.create_or_match(&self.file(&intent.id, intent.attempt), record::encode(intent)?).await?;
         if is_ours && !intent.state.is_settled() {
             self.stores.write(&self.flags().join(&intent.key()), b"").await?;
         }
         Ok(is_ours)
+    }
+
+    /// Says whether this is now the request's fate.
+    pub async fn decide(&self, intent: &Intent, fate: Fate) -> Result<bool, Failure> {
+        let file = self.state_location.join(&format!("commits/{}/{}.fate", intent.id, intent.attempt));
+        self.create_or_match(&file, record::encode(&fate)?).await
+    }
+
+    /// The store's client may have been retrying against its own first attempt.
+    async fn create_or_match(&self, file: &Location, content: Vec<u8>) -> Result<bool, Failure> {
+        let created = self.stores.holding(file).await?.create(file, content.clone().into(), true).await;
+        Ok(created.map_err(|error| write_failure(file, &error))? || self.stores.read(file).await? == content)
     }
 
     /// Stores the intent's new state. A settled one keeps its record, and loses its flag and its staged copy.

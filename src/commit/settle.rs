@@ -1,25 +1,27 @@
 //! Settles commits that an earlier run left unknown.
 
 use super::Committer;
-use super::record::{Intent, Records};
+use super::record::{Fate, Intent, Records};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 use crate::catalog::Home;
-use crate::catalog::request::{Request, premises};
+use crate::catalog::request::{Answer, Request, premises};
 
 /// Where a run's last commit to one table stands.
 pub struct Finding {
     pub news: CommitNews,
     /// Its place among the run's attempts on any table.
     pub sequence: u32,
+    /// It is not safe to send again, or was turned down when it was, so only the table's next write can settle it.
+    pub awaits_write: bool,
 }
 
 impl Committer<'_> {
-    /// For a replica, whose only writer we are: sends again what is open, and refuses if that does not settle it.
+    /// For a replica, whose only writer we are: sends again what is open, and refuses if that leaves it so.
     pub async fn settle_all(&self, table: &Home) -> Result<(), Failure> {
-        for Finding { news, .. } in self.resolve(table, &[], &[]).await? {
-            if news.id != self.ledger.id && self.ledger.note(&news.id, news.state).state == CommitState::Open {
+        for Finding { news, awaits_write, .. } in self.resolve(table, &[], &[]).await? {
+            if self.ledger.overhear(&news) && !awaits_write {
                 return Err(Reason::CommitStateUnknown.because(news.verdict().message));
             }
         }
@@ -32,10 +34,8 @@ impl Committer<'_> {
         for mut intent in records.unsettled().await? {
             let state = self.state_of(&intent).await?;
             self.record(&records, &mut intent, state).await;
-            // Our own attempts have been noted as they ended.
-            let is_own = intent.id == self.ledger.id;
-            if !is_own && self.ledger.note(&intent.id, state).state == CommitState::Open {
-                let news = CommitNews { id: intent.id, state };
+            let news = CommitNews { id: intent.id, state };
+            if self.ledger.overhear(&news) {
                 return Err(Reason::CommitStateUnknown.because(news.verdict().message));
             }
         }
@@ -66,11 +66,12 @@ impl Committer<'_> {
 
         let mut found: Vec<Finding> = Vec::new();
         for mut intent in intents {
-            let mut state = self.state_of(&intent).await?;
+            let (mut state, mut awaits_write) = (self.state_of(&intent).await?, false);
             if !state.is_settled() && abandon.contains(&intent.id) {
                 state = CommitState::Abandoned;
             } else if state == CommitState::Open && !self.dry_run {
-                state = self.send_again(&intent).await?;
+                let sent = self.send_again(&intent, &records).await?;
+                (state, awaits_write) = (sent.unwrap_or(state), sent.is_none());
             }
             self.record(&records, &mut intent, state).await;
             if state.is_settled() && intent.request.is_some() && asked.contains(&intent.id) && !self.dry_run {
@@ -80,7 +81,7 @@ impl Committer<'_> {
                 }
             }
             found.retain(|earlier| earlier.news.id != intent.id);
-            found.push(Finding { news: CommitNews { id: intent.id, state }, sequence: intent.sequence });
+            found.push(Finding { news: CommitNews { id: intent.id, state }, sequence: intent.sequence, awaits_write });
         }
         Ok(found)
     }
@@ -102,10 +103,14 @@ impl Committer<'_> {
     }
 
     /// The same conditional request, of which at most one lands, or under REST one that is harmless twice.
-    async fn send_again(&self, intent: &Intent) -> Result<CommitState, Failure> {
+    /// `None` if it stays open, and trying again would not help.
+    async fn send_again(&self, intent: &Intent, records: &Records<'_>) -> Result<Option<CommitState>, Failure> {
         let Some(request) = intent.request.as_ref().filter(|request| self.table.can_judge(request)) else {
-            return Ok(CommitState::Open);
+            return Ok(Some(CommitState::Open));
         };
+        if !records.decide(intent, Fate::SentAgain).await? {
+            return Ok(Some(CommitState::Failed));
+        }
         let table = match intent.base.is_empty() {
             true => None,
             false => Some(self.table.load().await?),
@@ -122,8 +127,10 @@ impl Committer<'_> {
                 table.is_some_and(|table| premises(&table.metadata) == *planned_on)
             }
         };
+        let mut is_worth_repeating = false;
         if is_safe {
             let answer = self.table.send(&intent.base, request).await;
+            is_worth_repeating = matches!(answer, Answer::Unclear(_));
             tracing::info!(
                 "Sent the commit {} again: {}",
                 intent.id,
@@ -136,6 +143,7 @@ impl Committer<'_> {
             );
         }
         // No answer to this copy says what became of the first.
-        self.look(intent, request).await
+        let state = self.look(intent, request).await?;
+        Ok((is_worth_repeating || state != CommitState::Open).then_some(state))
     }
 }

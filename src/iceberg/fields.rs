@@ -27,7 +27,10 @@ impl Fields {
     }
 
     pub fn to_json(&self) -> Result<Vec<u8>, FormatError> {
-        Ok(serde_json::to_vec(self)?)
+        // Sized in advance, since metadata can be a good part of a worker's memory.
+        let mut json = Vec::with_capacity(self.0.iter().map(|(name, value)| name.len() + value.get().len() + 5).sum());
+        serde_json::to_writer(&mut json, self)?;
+        Ok(json)
     }
 
     /// `None` if the field is absent or null.
@@ -47,6 +50,7 @@ impl Fields {
         edit: impl FnOnce(&mut T) -> Result<(), FormatError>,
     ) -> Result<(), FormatError> {
         let Some(mut value) = self.get(name)? else { return Ok(()) };
+        self.0.remove(name);
         edit(&mut value)?;
         self.set(name, &value)
     }

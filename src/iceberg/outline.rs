@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::FormatError;
@@ -22,9 +23,11 @@ pub const SCHEMAS: Family = Family { list: "schemas", id: "schema-id", in_use: "
 pub const SPECS: Family = Family { list: "partition-specs", id: "spec-id", in_use: "default-spec-id" };
 pub const ORDERS: Family = Family { list: "sort-orders", id: "order-id", in_use: "default-sort-order-id" };
 
-pub struct Outline {
+pub struct Outline<'a> {
     pub metadata: TableMetadata,
+    /// Without the snapshots' summaries, which are most of a large file and take five times as much once parsed.
     json: Value,
+    whole_snapshots: BTreeMap<i64, &'a RawValue>,
 }
 
 /// The fields that define a schema, spec or order, without what writers spell differently or leave out.
@@ -57,9 +60,31 @@ pub fn place(path: &Value) -> Option<(String, String)> {
     Some((path.authority().to_owned(), path.path().to_owned()))
 }
 
-impl Outline {
-    pub fn parse(json: &[u8]) -> Result<Self, FormatError> {
-        Ok(Self { metadata: TableMetadata::parse(json)?, json: serde_json::from_slice(json)? })
+impl<'a> Outline<'a> {
+    pub fn parse(json: &'a [u8]) -> Result<Self, FormatError> {
+        let mut outline =
+            Self { metadata: TableMetadata::parse(json)?, json: json!({}), whole_snapshots: BTreeMap::new() };
+        for (name, field) in serde_json::from_slice::<BTreeMap<String, &RawValue>>(json)? {
+            outline.json[&name] = match name.as_str() {
+                "snapshots" => outline.add_snapshots(field)?,
+                _ => serde_json::from_str(field.get())?,
+            };
+        }
+        Ok(outline)
+    }
+
+    fn add_snapshots(&mut self, list: &'a RawValue) -> Result<Value, FormatError> {
+        let add = |whole: &'a RawValue| {
+            let mut snapshot: Value = serde_json::from_str(whole.get())?;
+            snapshot.as_object_mut().map(|fields| fields.remove("summary"));
+            self.whole_snapshots.insert(snapshot["snapshot-id"].as_i64().unwrap_or(0), whole);
+            Ok(snapshot)
+        };
+        serde_json::from_str::<Option<Vec<&RawValue>>>(list.get())?.into_iter().flatten().map(add).collect()
+    }
+
+    pub fn whole_snapshot(&self, id: &Value) -> Option<&RawValue> {
+        self.whole_snapshots.get(&id.as_i64()?).copied()
     }
 
     pub fn field(&self, name: &str) -> &Value {

@@ -8,7 +8,7 @@ use super::change::{COMMIT_MARKER, ref_requirements};
 use super::outline::{Family, ORDERS, Outline, SCHEMAS, SPECS, essence, place};
 
 /// The error says what the protocol cannot express.
-pub fn request(base: &Outline, next: &Outline, marker: &str) -> Result<Value, String> {
+pub fn request(base: &Outline<'_>, next: &Outline<'_>, marker: &str) -> Result<Value, String> {
     let (old, new) = (&base.metadata, &next.metadata);
     if old.table_uuid != new.table_uuid || place(base.field("location")) != place(next.field("location")) {
         return Err("it is another table".to_owned());
@@ -35,8 +35,8 @@ pub fn request(base: &Outline, next: &Outline, marker: &str) -> Result<Value, St
 }
 
 struct Updates<'a> {
-    base: &'a Outline,
-    next: &'a Outline,
+    base: &'a Outline<'a>,
+    next: &'a Outline<'a>,
     list: Vec<Value>,
     stand_ins: Vec<i64>,
 }
@@ -78,7 +78,9 @@ impl Updates<'_> {
             if skipped_rows > 0 || (version > 1 && its_sequence <= sequence) {
                 self.add_stand_in(version, its_sequence - 1, row_id, skipped_rows);
             }
-            self.list.push(json!({"action": "add-snapshot", "snapshot": snapshot}));
+            self.list.push(
+                json!({"action": "add-snapshot", "snapshot": self.next.whole_snapshot(&snapshot["snapshot-id"])}),
+            );
             sequence = its_sequence;
             row_id = first_row.map_or(row_id, |first| first.saturating_add(number(snapshot, "added-rows")));
         }

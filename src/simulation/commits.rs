@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::world::{Side, World};
 use crate::api::commit::{CommitNews, CommitState};
-use crate::api::names;
+use crate::api::{UnsettledCommit, names};
 use crate::iceberg::change::COMMIT_MARKER;
 
 /// One request, as its intent describes it.
@@ -17,32 +17,49 @@ struct Sent {
     side: Side,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Which {
+    Sequence(u64),
+    /// Of those to the source, and to the replica, as far as each is included.
+    Last([bool; 2]),
+}
+
+fn intent(file: &str, content: &[u8]) -> Option<Value> {
+    let is_intent = file.contains("/_lakewarden/commits/") && file.ends_with(".json");
+    is_intent.then(|| serde_json::from_slice::<Value>(content).unwrap()).filter(|intent| !intent["request"].is_null())
+}
+
 #[derive(Default)]
 pub struct Commits {
     /// By run, and then by sequence.
     runs: BTreeMap<String, BTreeMap<u64, Sent>>,
     landed: HashSet<String>,
-    /// A run, the sequence of one request or else its last, and whether that is said to have landed.
-    claims: BTreeSet<(String, Option<u64>, bool)>,
+    /// The sequence of each run's latest intent, whether or not that reached the store.
+    attempted: BTreeMap<String, u64>,
+    /// A run, one of its requests, and whether that is said to have landed.
+    claims: BTreeSet<(String, Which, bool)>,
 }
 
 impl Commits {
-    pub fn observe(&mut self, file: &str, content: &[u8]) {
-        if !file.contains("/_lakewarden/commits/") || !file.ends_with(".json") {
-            return;
+    pub fn observe_attempt(&mut self, file: &str, content: &[u8]) {
+        if let Some(intent) = intent(file, content) {
+            let latest = self.attempted.entry(intent["id"].as_str().unwrap().to_owned()).or_default();
+            *latest = intent["sequence"].as_u64().unwrap().max(*latest);
         }
-        let intent: Value = serde_json::from_slice(content).unwrap();
+    }
+
+    pub fn observe(&mut self, file: &str, content: &[u8]) {
+        let Some(intent) = intent(file, content) else { return };
         let (id, request) = (intent["id"].as_str().unwrap(), &intent["request"]);
         let sign = match request["type"].as_str() {
-            None => return,
             Some("update") => format!("{id}.{}", intent["attempt"]),
             Some("nextVersion") => request["sha256"].as_str().unwrap().to_owned(),
-            Some(_) => request["file"].as_str().unwrap().to_owned(),
+            _ => request["file"].as_str().unwrap().to_owned(),
         };
         let side = if file.starts_with(Side::Source.bucket()) { Side::Source } else { Side::Replica };
         let (sequence, base) = (intent["sequence"].as_u64().unwrap(), intent["base"].as_str().unwrap().to_owned());
         self.runs.entry(id.to_owned()).or_default().insert(sequence, Sent { sign, base, side });
-        self.claim(id, Some(sequence), serde_json::from_value(intent["state"].clone()).unwrap());
+        self.claim(id, Which::Sequence(sequence), serde_json::from_value(intent["state"].clone()).unwrap());
     }
 
     pub fn landed(&mut self, file: &str, content: &[u8], metadata: &Value) {
@@ -50,9 +67,9 @@ impl Commits {
         self.landed.extend(metadata["properties"][COMMIT_MARKER].as_str().map(str::to_owned));
     }
 
-    fn claim(&mut self, id: &str, sequence: Option<u64>, state: CommitState) {
+    fn claim(&mut self, id: &str, which: Which, state: CommitState) {
         if matches!(state, CommitState::Succeeded | CommitState::Failed) {
-            self.claims.insert((id.to_owned(), sequence, state == CommitState::Succeeded));
+            self.claims.insert((id.to_owned(), which, state == CommitState::Succeeded));
         }
     }
 
@@ -61,8 +78,11 @@ impl Commits {
     }
 
     pub fn check(&self) -> Result<(), String> {
-        for (id, sequence, is_said_to_have_landed) in &self.claims {
-            let sent = self.sent_by(id).rfind(|(own, _)| sequence.is_none_or(|sequence| sequence == **own));
+        for (id, which, is_said_to_have_landed) in &self.claims {
+            let sent = self.sent_by(id).rfind(|(sequence, sent)| match which {
+                Which::Sequence(wanted) => wanted == *sequence,
+                Which::Last(sides) => sides[sent.side as usize],
+            });
             let has_landed = sent.is_some_and(|(_, sent)| self.landed.contains(&sent.sign));
             // Two copies of one version write the same bytes, and then nothing tells whose request it was.
             let has_twin = || {
@@ -70,7 +90,7 @@ impl Commits {
                 all.filter(|other| sent.is_some_and(|(_, sent)| sent.sign == other.sign)).count() > 1
             };
             if has_landed != *is_said_to_have_landed && !(has_landed && has_twin()) {
-                return Err(format!("the status of {id} ({sequence:?}) is false: landed is {has_landed}"));
+                return Err(format!("the status of {id} ({which:?}) is false: landed is {has_landed}"));
             }
         }
         Ok(())
@@ -78,11 +98,13 @@ impl Commits {
 }
 
 impl World {
-    /// News that closes a run's account is about its last request. Any other is about the one that was found.
-    pub fn check_news(&mut self, news: &CommitNews, closes_account: bool) {
+    /// News of a run that was neither `teller` nor `asked` about concerns the intent that was found, and is stored there.
+    pub fn check_news(&mut self, news: &CommitNews, teller: &str, asked: Option<&UnsettledCommit>) {
         self.count(&format!("status: {:?}", news.state));
-        if closes_account {
-            self.commits.claim(&news.id, None, news.state);
+        if news.id == teller {
+            self.commits.claim(teller, Which::Sequence(self.commits.attempted[teller]), news.state);
+        } else if let Some(asked) = asked {
+            self.commits.claim(&news.id, Which::Last([!asked.only_replicas, !asked.replicas.is_empty()]), news.state);
         }
         self.require(self.commits.check());
         let has_lost_history = |(_, sent): (_, &Sent)| {

@@ -61,7 +61,7 @@ impl Maintainer {
         });
         match &summary {
             Some(summary) => self.take_in(&id, &spec, summary),
-            None if spec.may_commit() => self.remember(&id, &spec, true, true),
+            None if spec.may_commit() => self.remember(UnsettledCommit::of(&id, &spec, true, spec.replicas())),
             None => {}
         }
         summary
@@ -108,12 +108,15 @@ impl Maintainer {
     }
 
     fn take_in(&mut self, id: &str, spec: &MaintenanceRunSpec, summary: &Summary) {
+        let asked = self.unsettled.clone();
         for news in &summary.commits {
-            let was_asked = self.unsettled.iter().any(|known| known.id == news.id);
-            self.world.with(|world| world.check_news(news, news.id == id || was_asked));
+            self.world.with(|world| world.check_news(news, id, asked.iter().find(|known| known.id == news.id)));
             match news.state.is_settled() {
                 true => self.unsettled.retain(|known| known.id != news.id),
-                false => self.remember(&news.id, spec, news.id == id, news.state == CommitState::Open),
+                false => self.remember(UnsettledCommit {
+                    can_land: news.state == CommitState::Open,
+                    ..UnsettledCommit::of(&news.id, spec, news.id == id, spec.replicas_in_reach(&asked))
+                }),
             }
         }
         for result in &summary.tasks {
@@ -127,13 +130,10 @@ impl Maintainer {
         }
     }
 
-    fn remember(&mut self, id: &str, spec: &MaintenanceRunSpec, is_own: bool, can_land: bool) {
-        match self.unsettled.iter_mut().find(|known| known.id == id) {
-            Some(known) => known.can_land = can_land,
-            None => {
-                let replicas = spec.replicas_in_reach(&self.unsettled);
-                self.unsettled.push(UnsettledCommit { can_land, ..UnsettledCommit::of(id, spec, is_own, replicas) });
-            }
+    fn remember(&mut self, commit: UnsettledCommit) {
+        match self.unsettled.iter_mut().find(|known| known.id == commit.id) {
+            Some(known) => known.can_land = commit.can_land,
+            None => self.unsettled.push(commit),
         }
     }
 }

@@ -40,7 +40,7 @@ pub struct Link {
 }
 
 fn latency(world: &mut World) -> Duration {
-    let most = if world.chance(0.01) { 1_200_000 } else { 8_000 };
+    let most = if world.strikes("Slow", 0.01) { 1_200_000 } else { 8_000 };
     Duration::from_millis(world.dice.random_range(1..most))
 }
 

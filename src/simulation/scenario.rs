@@ -71,8 +71,12 @@ async fn catch_up(maintainer: &mut Maintainer, has_trash: bool) -> Result<(), St
 }
 
 pub async fn play(world: &Shared) {
-    let has_trash = world.with(|world| world.chance(0.6));
-    let writer = || Writer { world: world.clone(), clock: world.with(|world| world.clock.skewed(&mut world.dice)) };
+    let (has_trash, deletes_old_versions) = world.with(|world| (world.chance(0.6), world.chance(0.3)));
+    let writer = || Writer {
+        world: world.clone(),
+        deletes_old_versions,
+        clock: world.with(|world| world.clock.skewed(&mut world.dice)),
+    };
     let mut writers = vec![(writer(), Write::USUAL), (writer(), Write::USUAL)];
     writers.extend(has_trash.then(|| (writer(), [Write::OverdueAppend].as_slice())));
     let mut maintainers = ['a', 'b'].map(|name| Maintainer::new(world, name));
@@ -89,6 +93,7 @@ pub async fn play(world: &Shared) {
     world.wait(600..601).await;
     // A request that is unsafe to send again is settled by the table's next write.
     writers[0].0.write(Write::Append).await;
+    maintainers[0].run(json!([{"restoreFiles": {}}, copy_task()])).await;
     for round in 0..CALM_ROUNDS {
         if world.with(|world| world.violation.is_some()) {
             return;

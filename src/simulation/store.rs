@@ -111,9 +111,9 @@ impl Store for Bucket {
             self.link.world.with(|world| world.require(Err(format!("{file} was deleted during the pause"))));
         }
         let delete = move |world: &mut World| {
-            let one = |file: &String| match world.strikes("one key is refused", 0.01) {
-                true => Err(StoreError::Other("slow down".to_owned())),
-                false => Ok(world.delete(file)),
+            let one = |file: &String| {
+                let is_refused = world.strikes("one key is refused", 0.01);
+                (!is_refused).then(|| world.delete(file)).ok_or_else(|| StoreError::Other("slow down".to_owned()))
             };
             files.iter().map(one).collect()
         };
@@ -151,6 +151,7 @@ impl ObjectStore for Bucket {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> object_store::Result<PutResult> {
         let (file, content) = (format!("{self}/{path}"), Bytes::from(payload));
         let call = if version_number(&file).is_some() { Call::Commit } else { Call::Write };
+        self.link.world.with(|world| world.commits.observe_attempt(&file, &content));
         let only_if_absent = options.mode == PutMode::Create;
         let first_arrival = std::sync::Once::new();
         let put = move |world: &mut World| {

@@ -1,4 +1,4 @@
-//! An engine that writes to the source. It keeps to Iceberg's rules, and cleans nothing up.
+//! An engine that writes to the source. It keeps to Iceberg's rules, and leaves its failed attempts behind.
 
 use bytes::Bytes;
 use rand::RngExt;
@@ -47,6 +47,8 @@ impl Write {
 pub struct Writer {
     pub world: Shared,
     pub clock: Clock,
+    /// As with `write.metadata.delete-after-commit.enabled`.
+    pub deletes_old_versions: bool,
 }
 
 /// Without content, a file holds its own name.
@@ -116,14 +118,18 @@ impl Writer {
             };
             if self.world.with(commit) {
                 self.world.with(|world| world.count(&format!("write: {write:?}")));
-                return self.leave_hint(base + 1).await;
+                return self.tidy_up(base + 1).await;
             }
         }
     }
 
-    async fn leave_hint(&self, version: usize) {
+    async fn tidy_up(&self, version: usize) {
         self.world.wait(0..5).await;
         self.world.with(|world| {
+            let table = world.table(Side::Source);
+            let logged = items(&table.history[version - 1], "metadata-log").len();
+            let unlogged = table.versions[..version - 1 - logged].to_vec();
+            unlogged.iter().filter(|_| self.deletes_old_versions).for_each(|file| world.delete(file));
             if world.table(Side::Source).protocol == Protocol::NextVersion && !world.strikes("a hint is stale", 0.1) {
                 let hint = format!("{}/metadata/version-hint.text", Side::Source.root());
                 world.put(&hint, version.to_string().into(), Actor::Writer);
@@ -161,7 +167,11 @@ impl Writer {
                 vec![json!({"action": "set-statistics", "snapshot-id": id, "statistics": file})]
             }
             _ => {
-                let branch = if base["refs"]["work"].is_object() && world.chance(0.3) { "work" } else { "main" };
+                let branch = if base["refs"]["work"].is_object() && world.mischief > 0.0 && world.chance(0.3) {
+                    "work"
+                } else {
+                    "main"
+                };
                 let parent = metadata::snapshot(base, &base["refs"][branch]["snapshot-id"]);
                 let change = change(world, write, parent, earlier.as_ref(), data)?;
                 let snapshot = self.snapshot(world, base, parent, change);

@@ -95,7 +95,8 @@ impl ResolveCommits {
     async fn resolve_replica(&self, source: &LoadedTable, spec: &ReplicaTarget) -> Result<Vec<Finding>, Failure> {
         let concerns = |commit: &UnsettledCommit| commit.replicas.contains(spec);
         let all = |state| {
-            self.asked(concerns).into_iter().map(|id| Finding { news: CommitNews { id, state }, sequence: 0 }).collect()
+            let finding = |id| Finding { news: CommitNews { id, state }, sequence: 0, awaits_write: false };
+            self.asked(concerns).into_iter().map(finding).collect()
         };
         let resolved = async {
             let connection = self.context.catalog(spec.target_catalog_ref.as_ref())?;

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import product
+from support import copies, product
 from support.copies import pairs
 from support.product import condition
 from support.tables import Lake, append, data_files, edit_avro, files, ids, local, manifests_of, plant
@@ -172,7 +172,9 @@ def test_prune_removes_the_files_of_a_copy_that_was_never_published_a_day_later(
     pair.source.expire()
     assert unpublished and not unpublished & pair.copy(prune=True).gone
     let_a_day_pass(pair)
-    assert pair.copy(prune=True).gone >= unpublished and ids(pair.replica()) == []
+    gone = pair.copy(prune=True).gone
+    reached = {str(local(file)) for file in copies.audit(pair.replica().metadata_location, pair.target.warehouse)}
+    assert unpublished - gone <= reached and any(file.endswith(".parquet") for file in unpublished & gone)
 
 
 def test_prune_removes_what_earlier_copies_left_and_nothing_else(pair):

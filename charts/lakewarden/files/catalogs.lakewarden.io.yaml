@@ -466,6 +466,8 @@ spec:
                             partition:
                               description: 'partition is the partition in the volume that you want to mount. If omitted, the default is to mount by volume name. Examples: For volume /dev/sda1, you specify the partition as "1". Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty).'
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             readOnly:
                               description: 'readOnly value true will force the readOnly setting in VolumeMounts. More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore'
@@ -579,6 +581,8 @@ spec:
                             defaultMode:
                               description: 'defaultMode is optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             items:
                               description: items if unspecified, each key-value pair in the Data field of the referenced ConfigMap will be projected into the volume as a file whose name is the key and content is the value. If specified, the listed keys will be projected into the specified paths, and unlisted keys will not be present. If a key is specified which is not present in the ConfigMap, the volume setup will error unless it is marked optional. Paths must be relative and may not contain the '..' path or start with '..'.
@@ -591,6 +595,8 @@ spec:
                                   mode:
                                     description: 'mode is Optional: mode bits used to set permissions on this file. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                                     format: int32
+                                    maximum: 2147483647.0
+                                    minimum: -2147483648.0
                                     type: integer
                                   path:
                                     description: path is the relative path of the file to map the key to. May not be an absolute path. May not contain the path element '..'. May not start with the string '..'.
@@ -644,6 +650,8 @@ spec:
                             defaultMode:
                               description: 'Optional: mode bits to use on created files by default. Must be a Optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             items:
                               description: Items is a list of downward API volume file
@@ -665,6 +673,8 @@ spec:
                                   mode:
                                     description: 'Optional: mode bits used to set permissions on this file, must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                                     format: int32
+                                    maximum: 2147483647.0
+                                    minimum: -2147483648.0
                                     type: integer
                                   path:
                                     description: 'Required: Path is  the relative path name of the file to be created. Must not be absolute or contain the ''..'' path. Must be utf-8 encoded. The first item of the relative path must not start with ''..'''
@@ -983,6 +993,8 @@ spec:
                             lun:
                               description: 'lun is Optional: FC target lun number'
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             readOnly:
                               description: 'readOnly is Optional: Defaults to false (read/write). ReadOnly here will force the ReadOnly setting in VolumeMounts.'
@@ -1046,6 +1058,8 @@ spec:
                             partition:
                               description: 'partition is the partition in the volume that you want to mount. If omitted, the default is to mount by volume name. Examples: For volume /dev/sda1, you specify the partition as "1". Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty). More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk'
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             pdName:
                               description: 'pdName is unique name of the PD resource in GCE. Used to identify the disk in GCE. More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk'
@@ -1138,6 +1152,8 @@ spec:
                             lun:
                               description: lun represents iSCSI Target Lun number.
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             portals:
                               description: portals is the iSCSI Target Portal List. The portal is either an IP or ip_addr:port if the port is other than default (typically TCP ports 860 and 3260).
@@ -1228,6 +1244,8 @@ spec:
                             defaultMode:
                               description: defaultMode are the mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             sources:
                               description: sources is the list of volume projections. Each entry in this list handles one source.
@@ -1303,6 +1321,8 @@ spec:
                                             mode:
                                               description: 'mode is Optional: mode bits used to set permissions on this file. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                                               format: int32
+                                              maximum: 2147483647.0
+                                              minimum: -2147483648.0
                                               type: integer
                                             path:
                                               description: path is the relative path of the file to map the key to. May not be an absolute path. May not contain the path element '..'. May not start with the string '..'.
@@ -1344,6 +1364,8 @@ spec:
                                             mode:
                                               description: 'Optional: mode bits used to set permissions on this file, must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                                               format: int32
+                                              maximum: 2147483647.0
+                                              minimum: -2147483648.0
                                               type: integer
                                             path:
                                               description: 'Required: Path is  the relative path name of the file to be created. Must not be absolute or contain the ''..'' path. Must be utf-8 encoded. The first item of the relative path must not start with ''..'''
@@ -1383,6 +1405,8 @@ spec:
                                             mode:
                                               description: 'mode is Optional: mode bits used to set permissions on this file. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                                               format: int32
+                                              maximum: 2147483647.0
+                                              minimum: -2147483648.0
                                               type: integer
                                             path:
                                               description: path is the relative path of the file to map the key to. May not be an absolute path. May not contain the path element '..'. May not start with the string '..'.
@@ -1534,6 +1558,8 @@ spec:
                             defaultMode:
                               description: 'defaultMode is Optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             items:
                               description: items If unspecified, each key-value pair in the Data field of the referenced Secret will be projected into the volume as a file whose name is the key and content is the value. If specified, the listed keys will be projected into the specified paths, and unlisted keys will not be present. If a key is specified which is not present in the Secret, the volume setup will error unless it is marked optional. Paths must be relative and may not contain the '..' path or start with '..'.
@@ -1546,6 +1572,8 @@ spec:
                                   mode:
                                     description: 'mode is Optional: mode bits used to set permissions on this file. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set.'
                                     format: int32
+                                    maximum: 2147483647.0
+                                    minimum: -2147483648.0
                                     type: integer
                                   path:
                                     description: path is the relative path of the file to map the key to. May not be an absolute path. May not contain the path element '..'. May not start with the string '..'.

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::standing::Standing;
 use crate::api::Failure;
-use crate::api::location::Location;
+use crate::api::location::{Location, file_name};
+use crate::catalog::history::history;
 use crate::host;
 use crate::iceberg::census::Census;
 use crate::iceberg::metadata::hadoop_version;
@@ -66,6 +67,11 @@ pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> R
     // request would write a pruned version of Hadoop's layout again.
     let (mut versions, mut retired) = (Spool::default(), Spool::default());
     base.table.versions().iter().try_for_each(|file| versions.push(&((*file).to_owned(), 0)))?;
+    if let Some(latest) = standing.record.as_ref().and_then(|record| record.latest.as_ref()) {
+        let since =
+            history(&base.table, file_name(&latest.metadata_location), target.handle.connection.stores()).await?;
+        since.versions.into_iter().try_for_each(|version| versions.push(&(version.metadata_file, 0)))?;
+    }
     standing.damaged.as_ref().unwrap_or(&standing.held).each_file(|file| {
         match Location::parse(&file.path).is_ok_and(|path| !reached.reaches(&path)) {
             true => retired.push(&(file.path, file.size.unwrap_or(0))),

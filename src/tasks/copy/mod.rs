@@ -20,7 +20,7 @@ use super::replica::{Publication, Record, Records, Target};
 use crate::api::prefixes::Prefixes;
 use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec, Failure, LocalRef, Reason, validate};
-use crate::catalog::{Connection, Proposal, TableHandle, Version};
+use crate::catalog::{Connection, LoadedTable, Proposal, TableHandle, Version};
 use crate::commit::{Attempt, Retries};
 use crate::host;
 use crate::iceberg::census::Census;
@@ -55,7 +55,7 @@ struct Sides {
     seen_at: SystemTime,
     target: Target,
     standing: Standing,
-    end: Version,
+    end: LoadedTable,
     /// The end version, with the target's paths.
     next: Version,
     fingerprint: String,
@@ -106,7 +106,7 @@ impl CopyTable {
         let (mut retries, mut replans) = (Retries::default(), 0..REPLANS);
         loop {
             let sides = context.unless_stopped(self.look(&prefixes).boxed()).await?;
-            let end = &sides.end.table;
+            let end = &sides.end;
             result.source_version = Some(end.metadata_location.name().to_owned());
             result.source_update_time = time_of(end.metadata.last_updated_ms);
             let census = match context.unless_stopped(self.fill(&sides, &prefixes, copied).boxed()).await {
@@ -131,7 +131,7 @@ impl CopyTable {
 
     async fn source_has_moved(&self, sides: &Sides) -> bool {
         self.spec.end_version.is_none()
-            && self.context.table.load().await.is_ok_and(|now| now.pointer != sides.end.table.pointer)
+            && self.context.table.load().await.is_ok_and(|now| now.pointer != sides.end.pointer)
     }
 
     /// Every refusal that the metadata shows comes here, before anything is written.
@@ -144,14 +144,16 @@ impl CopyTable {
         let standing = Standing::of(context, &target, &first, spec).await?;
 
         // After the target, so that two copies at once never publish an older version over a newer one.
-        let end = end_version(&context.table.load().await?, spec.end_version.as_deref(), stores).await?;
-        let holder = &end.table.metadata_location;
-        if !end.table.home().is(&first.home()) {
+        let Version { table: end, json } =
+            end_version(&context.table.load().await?, spec.end_version.as_deref(), stores).await?;
+        let holder = &end.metadata_location;
+        if !end.home().is(&first.home()) {
             let message =
                 format!("{holder} puts the table at another location or UUID. Pick another endVersion, or run again.");
             return Err(Reason::ReadFailed.because(message));
         }
-        let json = Fields::parse(&end.json).and_then(|mut fields| {
+        let json = Fields::parse(&json).and_then(|mut fields| {
+            drop(json);
             fields.0.remove("metadata-log");
             rewrite_metadata(&mut fields, prefixes)?;
             fields.to_json()
@@ -174,12 +176,12 @@ impl CopyTable {
         let Sides { target, standing, end, next, .. } = sides;
         let (context, connection) = (&self.context, &target.handle.connection);
         let reader = Reader::new(context.table.connection.stores());
-        standing.check_mapping(&end.table, prefixes, &self.spec, &reader).await?;
+        standing.check_mapping(end, prefixes, &self.spec, &reader).await?;
         if standing.is_whole && standing.shows(&sides.fingerprint) {
             return Ok(None);
         }
         let copier = Copier::new(context, target, &standing.held, self.spec.verify, copied);
-        let mut plan = Relocation::plan(&end.table, prefixes, &reader, &copier, &context.progress).await?;
+        let mut plan = Relocation::plan(end, prefixes, &reader, &copier, &context.progress).await?;
         copier.check_targets(&mut plan, self.spec.on_diverged).await?;
         if context.dry_run {
             copier.count(&mut plan).await?;
@@ -210,7 +212,7 @@ impl CopyTable {
         Record {
             table_uuid: sides.target.home.uuid.clone(),
             location: sides.target.home.location.to_string(),
-            source_location: sides.end.table.location.to_string(),
+            source_location: sides.end.location.to_string(),
             identifier: sides.target.identifier.as_ref().map(ToString::to_string),
             in_catalog: sides.target.handle.identifier().is_some(),
             latest,
@@ -248,15 +250,12 @@ impl CopyTable {
         result.metadata_location = Some(table.pointer.clone());
         let latest = Publication {
             metadata_location: table.pointer.clone(),
-            source_version: end.table.metadata_location.name().to_owned(),
-            source_updated_ms: end.table.metadata.last_updated_ms,
+            source_version: end.metadata_location.name().to_owned(),
+            source_updated_ms: end.metadata.last_updated_ms,
         };
         let record = self.record(sides, Some(latest));
         if standing.record.as_ref() != Some(&record) {
             records.set_record(&record).await?;
-        }
-        if let Some(earlier) = standing.fingerprint.as_ref().filter(|earlier| *earlier != fingerprint) {
-            records.forget(earlier).await?;
         }
         if !self.spec.prune {
             return Ok(());

@@ -33,6 +33,7 @@ pub struct Publication {
 }
 
 /// Written before a version is published, under its fingerprint: a table that shows it has been written by us alone.
+/// It is never removed: a source can return to an earlier state, and a late delete would then disown the replica.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
     pub prefixes: Vec<PrefixPair>,
@@ -103,10 +104,6 @@ impl<'a> Records<'a> {
 
     pub async fn sign(&self, fingerprint: &str, prefixes: &[PrefixPair]) -> Result<(), Failure> {
         self.stores.write_record(&self.signature_file(fingerprint), &Signature { prefixes: prefixes.to_vec() }).await
-    }
-
-    pub async fn forget(&self, fingerprint: &str) -> Result<(), Failure> {
-        self.stores.discard(&self.signature_file(fingerprint)).await
     }
 
     /// Holds the lists of files that publications have left behind.
