@@ -11,7 +11,7 @@ shift
 
 hack/tools.sh
 [ -x "$LAKEWARDEN_TOOLS/fuzz/bin/cargo-fuzz" ] ||
-  python hack/conda_install.py "$LAKEWARDEN_TOOLS/fuzz" <(echo cargo-fuzz=0.13.2)
+  cargo install --locked --debug --root "$LAKEWARDEN_TOOLS/fuzz" cargo-fuzz@0.13.2
 corpus=$LAKEWARDEN_CACHE/fuzz-corpus
 python fuzz/seed.py "$corpus"
 cp Cargo.lock fuzz/

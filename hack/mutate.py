@@ -69,6 +69,9 @@ SAFEGUARDS = [
         "None",
     ),
     Safeguard("pruning spares what the replica reaches", "tasks/copy/prune.rs", "reached.reaches(&file)", "false"),
+    Safeguard(
+        "pruning under REST waits a day", "tasks/copy/lists.rs", "target.handle.protocol() == Protocol::Update", "false"
+    ),
     Safeguard("a copy announces its files", "tasks/copy/lists.rs", "target.home.location.contains(&file)", "false"),
     Safeguard(
         "the copy in the trash is verified",

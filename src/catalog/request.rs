@@ -53,7 +53,7 @@ pub fn premises(metadata: &TableMetadata) -> String {
 }
 
 impl TableHandle {
-    pub(super) fn protocol(&self) -> Protocol {
+    pub(crate) fn protocol(&self) -> Protocol {
         match &self.source {
             Source::Catalog(_) => self.connection.0.catalog.protocol(),
             Source::Storage(_) => Protocol::NextVersion,

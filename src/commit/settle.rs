@@ -31,7 +31,7 @@ impl Committer<'_> {
     /// Refuses while a commit of ours can still land. It settles, on the way, those that history has decided.
     pub async fn check_none_can_land(&self, table: &Home) -> Result<(), Failure> {
         let records = Records::of(&self.table.connection, table);
-        for mut intent in records.unsettled().await? {
+        for mut intent in self.unsettled(&records).await? {
             let state = self.state_of(&intent).await?;
             self.record(&records, &mut intent, state).await;
             let news = CommitNews { id: intent.id, state };
@@ -40,6 +40,21 @@ impl Committer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A run goes on only once it knows how its attempt ended. If storing that failed, and history has lost it since,
+    /// the later attempt speaks for the run.
+    async fn unsettled(&self, records: &Records<'_>) -> Result<Vec<Intent>, Failure> {
+        let mut unsettled = Vec::new();
+        for mut intent in records.unsettled().await? {
+            let is_superseded = intent.state == CommitState::Unprovable
+                && records.last_of(&intent.id).await?.is_some_and(|last| last.attempt > intent.attempt);
+            match is_superseded {
+                true => self.record(records, &mut intent, CommitState::Abandoned).await,
+                false => unsettled.push(intent),
+            }
+        }
+        Ok(unsettled)
     }
 
     async fn state_of(&self, intent: &Intent) -> Result<CommitState, Failure> {
@@ -54,7 +69,7 @@ impl Committer<'_> {
     /// Settles what can be settled, and returns where each commit stands. The runs in `asked` may have died silently.
     pub async fn resolve(&self, table: &Home, asked: &[String], abandon: &[String]) -> Result<Vec<Finding>, Failure> {
         let records = Records::of(&self.table.connection, table);
-        let mut intents = records.unsettled().await?;
+        let mut intents = self.unsettled(&records).await?;
         for id in abandon.iter().filter(|id| !asked.contains(id)) {
             intents.extend(records.last_of(id).await?);
         }

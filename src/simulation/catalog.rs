@@ -12,6 +12,7 @@ use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 use crate::catalog::request::{Answer, Protocol, Request};
 use crate::catalog::{Catalog, Connection, LoadedTable};
+use crate::iceberg::change::COMMIT_MARKER;
 use crate::storage::Stores;
 
 struct Server {
@@ -33,18 +34,18 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
     if !holds(&table.metadata) {
         return Answer::Conflict("a requirement failed".to_owned());
     }
-    // The assumption of docs/safety.md: no request is still on its way when every ref has moved and come back.
     let mut since = table.versions.iter().zip(&table.history).skip_while(|(file, _)| *file != base);
-    if since.any(|(_, version)| !holds(version)) {
-        world.count("assumed away: a REST request that outlived a change of refs and its undoing");
-        return Answer::Conflict("a requirement failed".to_owned());
-    }
+    let refs_came_back = since.any(|(_, version)| !holds(version));
     let mut next = table.metadata.clone();
     if let Err(refusal) = items(body, "updates").iter().try_for_each(|update| metadata::apply(update, &mut next)) {
         return Answer::Rejected(refusal);
     }
+    // The one false status that docs/safety.md admits to.
+    if refs_came_back && world.commits.excuse(next["properties"][COMMIT_MARKER].as_str().unwrap()) {
+        world.count("excused: a REST request landed first after every ref had moved and come back");
+    }
     // Java writes no version for a commit that changes nothing.
-    if next != table.metadata {
+    if next != world.table(side).metadata {
         let (file, content) = world.next_version(side, next, world.clock.millis());
         world.put(&file, content, Actor::Maintainer);
         world.commit(side, &file, Actor::Maintainer);

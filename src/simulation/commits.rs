@@ -34,6 +34,7 @@ pub struct Commits {
     /// By run, and then by sequence.
     runs: BTreeMap<String, BTreeMap<u64, Sent>>,
     landed: HashSet<String>,
+    excused: HashSet<String>,
     /// The sequence of each run's latest intent, whether or not that reached the store.
     attempted: BTreeMap<String, u64>,
     /// A run, one of its requests, and whether that is said to have landed.
@@ -67,6 +68,11 @@ impl Commits {
         self.landed.extend(metadata["properties"][COMMIT_MARKER].as_str().map(str::to_owned));
     }
 
+    /// Lets a request land that may have been reported as failed. Says whether it had not landed before.
+    pub fn excuse(&mut self, sign: &str) -> bool {
+        !self.landed.contains(sign) && self.excused.insert(sign.to_owned())
+    }
+
     fn claim(&mut self, id: &str, which: Which, state: CommitState) {
         if matches!(state, CommitState::Succeeded | CommitState::Failed) {
             self.claims.insert((id.to_owned(), which, state == CommitState::Succeeded));
@@ -89,7 +95,8 @@ impl Commits {
                 let all = self.runs.values().flat_map(BTreeMap::values);
                 all.filter(|other| sent.is_some_and(|(_, sent)| sent.sign == other.sign)).count() > 1
             };
-            if has_landed != *is_said_to_have_landed && !(has_landed && has_twin()) {
+            let is_excused = sent.is_some_and(|(_, sent)| self.excused.contains(&sent.sign));
+            if has_landed != *is_said_to_have_landed && !(has_landed && (is_excused || has_twin())) {
                 return Err(format!("the status of {id} ({which:?}) is false: landed is {has_landed}"));
             }
         }

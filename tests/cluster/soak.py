@@ -26,7 +26,6 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
         {
             "copyTable": {
                 "prefixes": copies.pairs(("s3://lake/rest", "s3://lake/dr")),
-                "targetIdentifier": replica,
                 "prune": True,
             }
         },
@@ -105,6 +104,8 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
     print(*(f"{count:>7} {what}" for what, count in sorted(counts.items())), sep="\n")
     print(f"{len(committed):>7} rows committed, and {len(doubtful)} in writes that raised")
 
+    published = team.get("lwrun/last")["status"]["tasks"][3]["copyTable"]["metadataLocation"]
+    site.client.register_table(replica, published)
     by_snapshot = [servers.rows_by_snapshot(spark, f"{catalog}.{table}") for table in (name, replica)]
     assert by_snapshot[0] == by_snapshot[1]
     for table in name, replica:

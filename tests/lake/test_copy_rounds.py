@@ -84,7 +84,7 @@ CREATE = (
 )
 
 
-def test_rounds_of_writing_compacting_and_expiring(replica):
+def test_rounds_of_writing_compacting_and_expiring(replica, s3):
     replica.write(CREATE % (MERGE_ON_READ, 1))
     replica.copy()
     replica.write(insert(0), "ALTER TABLE {t} SET TBLPROPERTIES ('format-version'=2, 'a'='1')", insert(20))
@@ -110,7 +110,12 @@ def test_rounds_of_writing_compacting_and_expiring(replica):
 
     replica.write("CALL src.system.rewrite_data_files(table => {name}, options => map('rewrite-all', 'true'))")
     replica.write("ALTER TABLE {t} DROP TAG first", "ALTER TABLE {t} DROP BRANCH audit", insert(60), EXPIRE)
-    assert replica.copy()["prunedFiles"] > 10
+    pruned = replica.copy()["prunedFiles"]
+    if "rest" in replica.spec:
+        assert pruned == 0
+        s3.age(f"{replica.metadata['location']}/_lakewarden/replica", own=True)
+        pruned = replica.run(prune=True).result["prunedFiles"]
+    assert pruned > 10
     assert replica.surplus() == set() and replica.metadata["statistics"] == []
 
     replica.promote()

@@ -106,14 +106,14 @@ class Minio:
     def read(self, location):
         return self.client.get_object(Bucket=location.split("/")[2], Key=key_of(location))["Body"].read()
 
-    def files(self, location):
-        """All below `location` but our own reports."""
+    def files(self, location, own=False):
+        """All below `location`, but our state only if `own`."""
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket="lake", Prefix=key_of(location) + "/")
         keys = (found["Key"] for page in pages for found in page.get("Contents", []))
-        return {f"s3://lake/{key}" for key in keys if "/_lakewarden/" not in key}
+        return {f"s3://lake/{key}" for key in keys if own or "/_lakewarden/" not in key}
 
-    def age(self, location):
-        for file in self.files(location):
+    def age(self, location, own=False):
+        for file in self.files(location, own):
             self.put(file, self.read(file))
 
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::standing::Standing;
 use crate::api::Failure;
 use crate::api::location::{Location, file_name};
+use crate::catalog::LoadedTable;
 use crate::catalog::history::history;
+use crate::catalog::request::Protocol;
 use crate::host;
 use crate::iceberg::census::Census;
 use crate::iceberg::metadata::hadoop_version;
@@ -67,11 +69,6 @@ pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> R
     // request would write a pruned version of Hadoop's layout again.
     let (mut versions, mut retired) = (Spool::default(), Spool::default());
     base.table.versions().iter().try_for_each(|file| versions.push(&((*file).to_owned(), 0)))?;
-    if let Some(latest) = standing.record.as_ref().and_then(|record| record.latest.as_ref()) {
-        let since =
-            history(&base.table, file_name(&latest.metadata_location), target.handle.connection.stores()).await?;
-        since.versions.into_iter().try_for_each(|version| versions.push(&(version.metadata_file, 0)))?;
-    }
     standing.damaged.as_ref().unwrap_or(&standing.held).each_file(|file| {
         match Location::parse(&file.path).is_ok_and(|path| !reached.reaches(&path)) {
             true => retired.push(&(file.path, file.size.unwrap_or(0))),
@@ -83,23 +80,48 @@ pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> R
     write(&records, records.retired(), retired).await
 }
 
-pub struct Due {
-    pub list: Location,
-    pub is_past_grace: bool,
+/// Notes the versions between the last `recorded` one and `table`, which commits that were not planned on them have
+/// pushed out of a short log.
+pub async fn retire_between(records: &Records<'_>, recorded: &str, table: &LoadedTable) -> Result<(), Failure> {
+    let between = history(table, file_name(recorded), records.stores).await?.versions;
+    if between.is_empty() {
+        return Ok(());
+    }
+    let mut versions = Spool::default();
+    let files = between.into_iter().map(|version| version.metadata_file);
+    files.chain([recorded.to_owned()]).try_for_each(|file| versions.push(&(file, 0)))?;
+    write(records, records.announced(), versions).await
 }
 
-/// `seen_at` is from before the source was loaded, and `is_latest` says that its current version was published.
-pub async fn due(records: &Records<'_>, seen_at: SystemTime, is_latest: bool) -> Result<Vec<Due>, Failure> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Its files stay, even if another list names them.
+    Guarding,
+    /// Those of its files that nothing reaches go. The others may be awaiting a commit.
+    Young,
+    PastGrace,
+}
+
+/// The lists that pruning must read, those that guard first. `seen_at` is from before the source was loaded, and
+/// `is_latest` says that its current version was published.
+pub async fn due(target: &Target, seen_at: SystemTime, is_latest: bool) -> Result<Vec<(Location, Stage)>, Failure> {
+    let records = Records::of(&target.handle.connection, &target.home);
     let written_by = chrono::DateTime::<chrono::Utc>::from(seen_at - GRACE).timestamp_micros();
-    let mut due = Vec::new();
+    // A REST request cannot assert its whole base, so a late copy of one can add a snapshot or statistics again.
+    let can_land_twice = target.handle.protocol() == Protocol::Update;
+    let mut lists = Vec::new();
     for (folder, is_retired) in [(records.retired(), true), (records.announced(), false)] {
         let (store, listed) = (records.stores.holding(&folder).await?, records.stores.children(&folder).await?);
-        for entry in store.fill_stats(&folder, listed).await.map_err(|error| error.reading(&folder))? {
-            let is_past_grace = entry.stat.is_some_and(|stat| stat.modified_micros < written_by);
-            if entry.key.ends_with(".json") && (is_retired || (is_latest && is_past_grace)) {
-                due.push(Due { list: folder.join(&entry.key), is_past_grace });
-            }
+        let listed = store.fill_stats(&folder, listed).await.map_err(|error| error.reading(&folder))?;
+        for entry in listed.iter().filter(|entry| entry.key.ends_with(".json")) {
+            let stage = match entry.stat.is_some_and(|stat| stat.modified_micros < written_by) {
+                true => (is_retired || is_latest).then_some(Stage::PastGrace),
+                false if can_land_twice => is_retired.then_some(Stage::Guarding),
+                false => is_retired.then_some(Stage::Young),
+            };
+            lists.extend(stage.map(|stage| (folder.join(&entry.key), stage)));
         }
     }
-    Ok(due)
+    lists.sort_by_key(|(_, stage)| *stage != Stage::Guarding);
+    Ok(lists)
 }

@@ -239,9 +239,8 @@ impl CopyTable {
         let records = Records::of(connection, &target.home);
         let shown = Version::of(&table, connection.stores()).await?.outline()?.fingerprint();
         if shown != *fingerprint {
-            // A second copy has overtaken this one, and does the rest.
-            records
-                .signature(&shown)
+            // Another commit of ours has come in between, and the next copy does the rest.
+            standing::signature_of(&records, &table, shown)
                 .await?
                 .ok_or_else(|| standing::diverged(target, "differs from what was just published"))?;
             result.metadata_location = Some(table.pointer);
@@ -255,12 +254,17 @@ impl CopyTable {
         };
         let record = self.record(sides, Some(latest));
         if standing.record.as_ref() != Some(&record) {
+            if let Some(earlier) = standing.record.as_ref().and_then(|earlier| earlier.latest.as_ref())
+                && standing.prefixes.is_some()
+            {
+                lists::retire_between(&records, &earlier.metadata_location, &table).await?;
+            }
             records.set_record(&record).await?;
         }
         if !self.spec.prune {
             return Ok(());
         }
-        let lists = lists::due(&records, sides.seen_at, self.spec.end_version.is_none()).await?;
+        let lists = lists::due(target, sides.seen_at, self.spec.end_version.is_none()).await?;
         prune::prune(&self.context, target, &table, census, &lists, result).await
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::lists::{Due, FileList};
+use super::lists::{FileList, Stage};
 use super::standing::check_not_promoted;
 use crate::api::location::Location;
 use crate::api::{CopyTableResult, Failure};
@@ -20,30 +20,30 @@ pub async fn prune(
     target: &Target,
     table: &LoadedTable,
     reached: &Census,
-    lists: &[Due],
+    lists: &[(Location, Stage)],
     result: &mut CopyTableResult,
 ) -> Result<(), Failure> {
     let context = TaskContext { table: target.handle.clone(), ..context.clone() };
     let (connection, stores) = (&target.handle.connection, target.handle.connection.stores());
     let records = Records::of(connection, &target.home);
-    if lists.is_empty() {
+    if lists.iter().all(|(_, stage)| *stage == Stage::Guarding) {
         return Ok(());
     }
     let mut plan = Plan::new(connection, table, table.location.clone()).await?;
     let mut spared: HashSet<_> =
         table.versions().iter().filter_map(|file| Some(Location::parse(file).ok()?.key())).collect();
     let mut spent = Vec::new();
-    for Due { list, is_past_grace } in lists {
-        let mut is_awaiting_commit = false;
+    for (list, stage) in lists {
+        let mut must_stay = *stage == Stage::Guarding;
         for (path, size) in stores.read_record::<FileList>(list).await?.unwrap_or_default().files {
             let Ok(file) = Location::parse(&path) else { continue };
             if reached.reaches(&file) {
-                is_awaiting_commit = !is_past_grace;
-            } else if spared.insert(file.key()) {
+                must_stay = *stage != Stage::PastGrace;
+            } else if spared.insert(file.key()) && *stage != Stage::Guarding {
                 plan.push_recorded(connection, &path, size, true).await?;
             }
         }
-        spent.extend((!is_awaiting_commit).then_some(list));
+        spent.extend((!must_stay).then_some(list));
     }
     context.committer().check_none_can_land(&target.home).await?;
     check_not_promoted(&records, &target.home).await?;

@@ -5,12 +5,15 @@ use crate::api::prefixes::Prefixes;
 use crate::api::{CopyTableSpec, Failure, OnDiverged, PrefixPair, Reason};
 use crate::catalog::{Home, LoadedTable, Version};
 use crate::iceberg::census::Census;
+use crate::iceberg::change::COMMIT_MARKER;
 use crate::iceberg::metadata::is_metadata_file;
 use crate::iceberg::reader::Reader;
 use crate::removal::guards;
 use crate::tasks::TaskContext;
 use crate::tasks::relocation::{Moved, manifests_of, read_manifest};
-use crate::tasks::replica::{Record, Records, Target};
+use crate::tasks::replica::{Record, Records, Signature, Target};
+
+const MOST_UNSIGNED_VERSIONS: usize = 16;
 
 #[derive(Default)]
 pub struct Standing {
@@ -45,6 +48,38 @@ pub async fn check_not_promoted(records: &Records<'_>, home: &Home) -> Result<()
         home.location,
         records.promotion()
     )))
+}
+
+/// `None` unless we alone have written the table. Under REST, two commits of ours can combine into a version that
+/// neither signed; but each of ours changes the marker, and nobody else's does.
+pub async fn signature_of(
+    records: &Records<'_>,
+    table: &LoadedTable,
+    mut fingerprint: String,
+) -> Result<Option<Signature>, Failure> {
+    let step = |version: &LoadedTable| {
+        let previous =
+            version.metadata.metadata_log.last().and_then(|entry| Location::parse(&entry.metadata_file).ok());
+        (version.metadata.properties.get(COMMIT_MARKER).cloned(), previous)
+    };
+    let (mut marker, mut previous) = step(table);
+    for _ in 0..MOST_UNSIGNED_VERSIONS {
+        if let Some(signature) = records.signature(&fingerprint).await? {
+            return Ok(Some(signature));
+        }
+        let Some(file) = previous.filter(|_| marker.is_some()) else { break };
+        if !records.stores.exists(&file).await? {
+            break;
+        }
+        let earlier = Version::read(&file, records.stores).await?;
+        let later_marker = marker;
+        (marker, previous) = step(&earlier.table);
+        if marker == later_marker {
+            break;
+        }
+        fingerprint = earlier.outline()?.fingerprint();
+    }
+    Ok(None)
 }
 
 impl Standing {
@@ -83,7 +118,8 @@ impl Standing {
         }
         let base = Version::of(&loaded, connection.stores()).await?;
         let fingerprint = base.outline()?.fingerprint();
-        standing.prefixes = records.signature(&fingerprint).await?.map(|signature| signature.prefixes);
+        standing.prefixes =
+            signature_of(&records, &loaded, fingerprint.clone()).await?.map(|signature| signature.prefixes);
         if standing.prefixes.is_none() {
             check_not_promoted(&Records::of(connection, &loaded.home()), &loaded.home()).await?;
             if spec.on_diverged == OnDiverged::Refuse {

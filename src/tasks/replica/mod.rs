@@ -3,9 +3,7 @@
 mod records;
 mod target;
 
-#[cfg(feature = "fuzzing")]
-pub use self::records::Signature;
-pub use self::records::{Publication, Record, Records};
+pub use self::records::{Publication, Record, Records, Signature};
 pub use self::target::Target;
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
