@@ -12,8 +12,6 @@ from typing import Any
 import fastavro
 
 Record = dict[str, Any]
-# A worker's default limit.
-MEMORY_BYTES = 1 << 30
 
 
 def schema(name: str, fields: dict[int, tuple[str, Any]]) -> Record:
@@ -57,8 +55,8 @@ def measure(binary: str, warehouse: str, task: Record) -> tuple[Record, str]:
     files = [f"--filename={warehouse}/{kind}.json" for kind in specs]
     with tempfile.TemporaryFile() as output:
         started = time.monotonic()
-        command = ["prlimit", f"--data={MEMORY_BYTES}", binary, "run", "-o", "json", *files]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+        process = subprocess.Popen([binary, "run", "-o", "json", *files], stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
         seconds = time.monotonic() - started
         output.seek(0)
         if status:

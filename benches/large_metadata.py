@@ -1,4 +1,4 @@
-"""large_metadata.py BINARY: each task on a table whose metadata file has 110 MB and 70,000 snapshots.
+"""large_metadata.py BINARY: each task on a table whose metadata file has over 110 MB and 70,000 snapshots.
 
 Each snapshot has a manifest list, a manifest and a data file of its own, and a summary of forty entries.
 """

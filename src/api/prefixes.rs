@@ -54,7 +54,12 @@ impl Prefixes {
     /// `None` if no prefix covers it.
     pub fn map(&self, path: &str) -> Option<String> {
         let (pair, rest) = self.split(path)?;
-        Some(if rest.is_empty() { pair.spelled.clone() } else { format!("{}/{rest}", pair.spelled) })
+        // The local root is spelled as nothing.
+        Some(if rest.is_empty() && !pair.spelled.is_empty() {
+            pair.spelled.clone()
+        } else {
+            format!("{}/{rest}", pair.spelled)
+        })
     }
 }
 
@@ -90,6 +95,14 @@ mod tests {
             ("w/f", None),
         ] {
             assert_eq!(prefixes.map(path).as_deref(), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_itself_becomes_a_location_even_if_its_target_is_a_root() {
+        for root in ["/", "//", "/.", "file:/", "file:///", "s3://c", "s3://c/"] {
+            let moved = prefixes(&[("s3://b/t", root)]).unwrap().map("s3://b/t").unwrap();
+            assert!(Location::parse(&moved).unwrap().same_place(&Location::parse(root).unwrap()), "{root}");
         }
     }
 
