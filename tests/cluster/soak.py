@@ -16,7 +16,8 @@ SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 
 
 def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, site, spark, rest, s3):
-    name, replica = f"{team.name}.t", f"{team.name}.replica"
+    name, replica = "soak.t", "soak.replica"
+    site.client.create_namespace("soak")
     properties = {"write.delete.mode": "merge-on-read", "write.metadata.previous-versions-max": "20"}
     root = site.client.create_table(name, SCHEMA, properties=properties).location()
     catalog = servers.add_rest_catalog(spark, rest, s3)
@@ -41,7 +42,8 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
     def write(what, act, added=(), removed=()):
         try:
             act()
-        except Exception:
+        except Exception as error:
+            print(f"{what}: {str(error)[:200]}")
             counts[f"{what}, raised"] += 1
             doubtful.update([*added, *removed])
         else:
@@ -113,5 +115,6 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
         assert rows == ids(site.client.load_table(table)) == sorted(set(rows))
         assert committed <= set(rows) <= committed | doubtful
     copies.audit(site.client.load_table(replica).metadata_location, "s3://lake/dr/", s3.read)
+    assert counts["Spark inserts"] and counts["Spark deletes"] and counts["PyIceberg appends"]
     assert counts["workers killed"] and counts["deleteOrphanFiles.deletedFiles"] and counts["copyTable.prunedFiles"]
     assert not any(commit["canLand"] for commit in team.get("table/t")["status"].get("unsettledCommits", []))

@@ -240,6 +240,6 @@ fn recursive_and_exploding_schemas_are_refused() {
         json!({"type": "record", "name": format!("n{level}"), "fields": twins.map(|twin| json!({"name": "f", "type": twin}))})
     });
     for schema in [json!(["null", "entry"]), doubling] {
-        assert!(matches!(by_hand(schema, &[0]), Err(FormatError::Unsupported(_))));
+        assert!(matches!(by_hand(schema, &[0]), Err(FormatError::TooLarge(_))));
     }
 }
