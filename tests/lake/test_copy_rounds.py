@@ -74,8 +74,8 @@ def replica(request, spark, tmp_path):
     return Replica(request.param, spark, tmp_path, request.getfixturevalue)
 
 
-def insert(start):
-    return f"INSERT INTO {{t}} (id, k) SELECT id, 'k' || id % 2 FROM range({start}, {start + 20}, 1, 1)"
+def insert(start, more_columns=""):
+    return f"INSERT INTO {{t}} SELECT id, 'k' || id % 2{more_columns} FROM range({start}, {start + 20}, 1, 1)"
 
 
 EXPIRE = "CALL src.system.expire_snapshots(table => {name}, older_than => TIMESTAMP '2100-01-01 00:00:00')"
@@ -109,7 +109,7 @@ def test_rounds_of_writing_compacting_and_expiring(replica, s3):
     assert "a" not in replica.metadata["properties"] and len(replica.metadata["statistics"]) == 1
 
     replica.write("CALL src.system.rewrite_data_files(table => {name}, options => map('rewrite-all', 'true'))")
-    replica.write("ALTER TABLE {t} DROP TAG first", "ALTER TABLE {t} DROP BRANCH audit", insert(60), EXPIRE)
+    replica.write("ALTER TABLE {t} DROP TAG first", "ALTER TABLE {t} DROP BRANCH audit", insert(60, ", 'note'"), EXPIRE)
     pruned = replica.copy()["prunedFiles"]
     if "rest" in replica.spec:
         assert pruned == 0
@@ -120,7 +120,7 @@ def test_rounds_of_writing_compacting_and_expiring(replica, s3):
 
     replica.promote()
     replica.spark.sql(f"DELETE FROM {replica.table} WHERE id < 30")
-    replica.spark.sql(insert(100).format(t=replica.table))
+    replica.spark.sql(insert(100, ", 'note'").format(t=replica.table))
     assert replica.spark.table(replica.table).count() == 69
     assert replica.run(onDiverged="Replace").reason == "TargetDiverged"
 
