@@ -17,6 +17,7 @@ pub struct Intent {
     pub id: String,
     pub attempt: u32,
     /// Its place among all of the run's attempts, on any table. 0 in the fence of a run that sent nothing here.
+    #[serde(default)]
     pub sequence: u32,
     pub table_uuid: Option<String>,
     /// Empty if the commit creates the table.

@@ -62,10 +62,11 @@ def postgres_message(kind, body):
 def postgres_faults(address, faults):
     """A TCP proxy. 409 stands for "no row matched", and any other status for a server that shuts down."""
     host, port = address.split("/")[0].split(":")
-    listener = socket.create_server((HOST, 0))
+    listener, servers = socket.create_server((HOST, 0)), []
 
     def relay(client):
         server, held, is_held, answered = socket.create_connection((host, int(port))), [], [False], threading.Event()
+        servers.append(server)
 
         def answers():
             with suppress(OSError):
@@ -107,6 +108,10 @@ def postgres_faults(address, faults):
     threading.Thread(target=accept, daemon=True).start()
     with listener:
         yield f"{HOST}:{listener.getsockname()[1]}/postgres"
+    # They outlive their clients, to deliver late, and would use up the server's connections.
+    for server in servers:
+        with server, suppress(OSError):
+            server.shutdown(socket.SHUT_RDWR)
 
 
 class HadoopLayout(NoopCatalog):
