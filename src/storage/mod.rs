@@ -67,7 +67,12 @@ impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         let text = s3::without_request_echo(&error.to_string());
+        let causes = std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
+        let is_under_a_file = causes
+            .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+            .any(|cause| cause.kind() == std::io::ErrorKind::NotADirectory);
         match error {
+            _ if is_under_a_file => Self::NotFound,
             NotFound { .. } => Self::NotFound,
             PermissionDenied { .. } | Unauthenticated { .. } => Self::Denied(text),
             _ => Self::Other(text),

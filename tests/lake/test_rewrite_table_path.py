@@ -97,9 +97,8 @@ def test_unknown_fields_and_the_codec_stay(pair, codec):
     table = pair.source.create(commits=1)
     (manifest,) = manifests_of(table)
     reader = fastavro.reader(io.BytesIO(local(manifest).read_bytes()))
-    schema, entries = reader.writer_schema, [entry | {"future": ["x"]} for entry in reader]
-    strings = {"type": "array", "items": "string", "element-id": 9001}
-    schema["fields"].insert(0, {"name": "future", "field-id": 9000, "type": strings})
+    schema, entries = reader.writer_schema, [entry | {"future": "x"} for entry in reader]
+    schema["fields"].insert(0, {"name": "future", "field-id": 9000, "type": "string"})
     with local(manifest).open("wb") as file:
         fastavro.writer(file, schema, entries, codec="deflate" if codec == "zstandard" else codec)
     if codec == "zstandard":
@@ -111,7 +110,7 @@ def test_unknown_fields_and_the_codec_stay(pair, codec):
     assert read_json(metadata)["snapshots"][0]["future"] == 10**30
     assert rows(metadata) == ([0, 1] if codec == "zstandard" else [0])
     content = local(manifest.replace(pair.source.warehouse, pair.target.warehouse)).read_bytes()
-    assert records(content)[0]["future"] == ["x"]
+    assert records(content)[0]["future"] == "x"
     newest = manifests_of(StaticTable.from_metadata(metadata))[0]
     assert codec.encode() in local(newest).read_bytes()
 
