@@ -103,11 +103,11 @@ def build() -> str:
     copy = Path(os.environ["LAKEWARDEN_CACHE"], "mutant")
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(ROOT / "src", copy / "src", copy_function=shutil.copy)
-    shutil.copy(ROOT / "Cargo.lock", copy)
     # Another version, so that Cargo does not take this build for the checkout's.
     for name in "Cargo.toml", "Cargo.lock":
         text = re.sub(r'(name = "lakewarden"\nversion = "[^"]+)', r"\1-mutant", (ROOT / name).read_text())
         (copy / name).write_text(text)
+    (copy / "src/lib.rs").write_text("#![allow(unused_parens)]\n" + (ROOT / "src/lib.rs").read_text())
     for safeguard in SAFEGUARDS:
         file = copy / "src" / safeguard.file
         file.write_text(switched(file.read_text(), safeguard))

@@ -52,6 +52,11 @@ fn published(base: Option<&Version>, next: &Version) -> Result<Fields, FormatErr
     let mut fields = Fields::parse(&next.json)?;
     fields.set("metadata-log", &[(); 0])?;
     fields.0.extend(log);
+    // The source's marker could pass for that of a commit to the replica by the same run.
+    fields.edit("properties", |properties: &mut Fields| {
+        properties.0.remove(COMMIT_MARKER);
+        Ok(())
+    })?;
     if let Some(base) = base {
         log_version(&mut fields, &base.table.versioned(), next.table.metadata.log_length())?;
     }

@@ -41,7 +41,7 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
         return Answer::Rejected(refusal);
     }
     // The one false status that docs/safety.md admits to.
-    if refs_came_back && world.commits.excuse(next["properties"][COMMIT_MARKER].as_str().unwrap()) {
+    if refs_came_back && world.commits.excuse(side, next["properties"][COMMIT_MARKER].as_str().unwrap()) {
         world.count("excused: a REST request landed first after every ref had moved and come back");
     }
     // Java writes no version for a commit that changes nothing.

@@ -33,8 +33,9 @@ fn intent(file: &str, content: &[u8]) -> Option<Value> {
 pub struct Commits {
     /// By run, and then by sequence.
     runs: BTreeMap<String, BTreeMap<u64, Sent>>,
-    landed: HashSet<String>,
-    excused: HashSet<String>,
+    /// For each side, since a run numbers its attempts on each from 1.
+    landed: [HashSet<String>; 2],
+    excused: [HashSet<String>; 2],
     /// The sequence of each run's latest intent, whether or not that reached the store.
     attempted: BTreeMap<String, u64>,
     /// A run, one of its requests, and whether that is said to have landed.
@@ -63,14 +64,14 @@ impl Commits {
         self.claim(id, Which::Sequence(sequence), serde_json::from_value(intent["state"].clone()).unwrap());
     }
 
-    pub fn landed(&mut self, file: &str, content: &[u8], metadata: &Value) {
-        self.landed.extend([file.to_owned(), names::digest_bytes(content)]);
-        self.landed.extend(metadata["properties"][COMMIT_MARKER].as_str().map(str::to_owned));
+    pub fn landed(&mut self, side: Side, file: &str, content: &[u8], metadata: &Value) {
+        self.landed[side as usize].extend([file.to_owned(), names::digest_bytes(content)]);
+        self.landed[side as usize].extend(metadata["properties"][COMMIT_MARKER].as_str().map(str::to_owned));
     }
 
     /// Lets a request land that may have been reported as failed. Says whether it had not landed before.
-    pub fn excuse(&mut self, sign: &str) -> bool {
-        !self.landed.contains(sign) && self.excused.insert(sign.to_owned())
+    pub fn excuse(&mut self, side: Side, sign: &str) -> bool {
+        !self.landed[side as usize].contains(sign) && self.excused[side as usize].insert(sign.to_owned())
     }
 
     fn claim(&mut self, id: &str, which: Which, state: CommitState) {
@@ -89,13 +90,15 @@ impl Commits {
                 Which::Sequence(wanted) => wanted == *sequence,
                 Which::Last(sides) => sides[sent.side as usize],
             });
-            let has_landed = sent.is_some_and(|(_, sent)| self.landed.contains(&sent.sign));
+            let has_landed = sent.is_some_and(|(_, sent)| self.landed[sent.side as usize].contains(&sent.sign));
             // Two copies of one version write the same bytes, and then nothing tells whose request it was.
             let has_twin = || {
                 let all = self.runs.values().flat_map(BTreeMap::values);
-                all.filter(|other| sent.is_some_and(|(_, sent)| sent.sign == other.sign)).count() > 1
+                all.filter(|other| sent.is_some_and(|(_, sent)| sent.sign == other.sign && sent.side == other.side))
+                    .count()
+                    > 1
             };
-            let is_excused = sent.is_some_and(|(_, sent)| self.excused.contains(&sent.sign));
+            let is_excused = sent.is_some_and(|(_, sent)| self.excused[sent.side as usize].contains(&sent.sign));
             if has_landed != *is_said_to_have_landed && !(has_landed && (is_excused || has_twin())) {
                 return Err(format!("the status of {id} ({which:?}) is false: landed is {has_landed}"));
             }

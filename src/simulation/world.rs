@@ -189,7 +189,7 @@ impl World {
         let before = std::mem::replace(&mut table.metadata, serde_json::from_slice(&content).unwrap());
         table.versions.push(file.to_owned());
         table.history.push(table.metadata.clone());
-        self.commits.landed(file, &content, &table.metadata);
+        self.commits.landed(side, file, &content, &table.metadata);
         self.require(self.commits.check());
         if side == Side::Source && actor == Actor::Maintainer {
             self.require(self.check_refs_survive(&before));
