@@ -71,8 +71,11 @@ def postgres_faults(address, faults):
         def answers():
             with suppress(OSError):
                 while data := server.recv(65536):
-                    held.append(data) if is_held[0] else client.sendall(data)
-                    if is_held[0] and data[-6:-1] == b"Z\0\0\0\5":
+                    if not is_held[0]:
+                        client.sendall(data)
+                        continue
+                    held.append(data)
+                    if data[-6:-1] == b"Z\0\0\0\5":
                         answered.set()
 
         def deliver(data):
