@@ -9,10 +9,10 @@ trap 'rm -rf "$scratch"' EXIT
 
 tier_lint() {
   cargo fmt --check
-  cargo fmt --check --manifest-path fuzz/Cargo.toml
+  cargo fmt --check --manifest-path fuzz/.crate/Cargo.toml
   cargo clippy --locked --all-targets --all-features -- --deny warnings
-  cp Cargo.lock fuzz/
-  cargo clippy --quiet --manifest-path fuzz/Cargo.toml -- --deny warnings
+  cp Cargo.lock fuzz/.crate/
+  cargo clippy --quiet --manifest-path fuzz/.crate/Cargo.toml -- --deny warnings
   python hack/mutate.py --check
   ruff check --no-cache .
   ruff format --no-cache --check .
