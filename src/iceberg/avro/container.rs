@@ -1,5 +1,6 @@
 //! Avro's object container: a header, then compressed blocks of records.
 
+use std::cell::RefCell;
 use std::io::Read;
 
 use flate2::{Decompress, FlushDecompress, Status};
@@ -11,10 +12,14 @@ use crate::iceberg::FormatError;
 const MAX_BLOCK_BYTES: usize = limits::AVRO_BLOCK_BYTES.most as usize;
 const SYNC_BYTES: usize = 16;
 
+thread_local! {
+    /// Its state is a large aligned allocation. With one for each file, glibc's heap can fragment by 12 KB a file.
+    static INFLATER: RefCell<Decompress> = RefCell::new(Decompress::new(false));
+}
+
 pub enum Codec {
     Null,
-    /// Kept between blocks, since PyIceberg writes a block for each record.
-    Deflate(Decompress),
+    Deflate,
     Snappy,
     Zstandard,
 }
@@ -54,7 +59,7 @@ impl<'a> Container<'a> {
         }
         let codec = match codec {
             b"null" => Codec::Null,
-            b"deflate" => Codec::Deflate(Decompress::new(false)),
+            b"deflate" => Codec::Deflate,
             b"snappy" => Codec::Snappy,
             b"zstandard" => Codec::Zstandard,
             other => return Err(FormatError::Unsupported(format!("the Avro codec {}", other.escape_ascii()))),
@@ -85,9 +90,9 @@ impl<'a> Container<'a> {
             return Err(FormatError::damaged("an Avro block does not end in the file's sync marker"));
         }
         self.block.clear();
-        match &mut self.codec {
+        match self.codec {
             Codec::Null => return Ok(Some((records, stored))),
-            Codec::Deflate(inflater) => inflate(inflater, stored, &mut self.block)?,
+            Codec::Deflate => INFLATER.with_borrow_mut(|inflater| inflate(inflater, stored, &mut self.block))?,
             Codec::Snappy => unsnap(stored, &mut self.block)?,
             Codec::Zstandard => {
                 let decoder = zstd::Decoder::with_buffer(stored).map_err(FormatError::damaged)?;

@@ -1,7 +1,10 @@
 //! Replaces a few fields of each record, and carries every other byte over: the header, the schema and the codec too.
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::ops::Range;
+
+use flate2::write::DeflateEncoder;
 
 use super::container::{Codec, Container};
 use super::{Value, each_record, encode};
@@ -11,6 +14,11 @@ use crate::iceberg::FormatError;
 const BLOCK_BYTES: usize = 64_000;
 /// Deflating is most of the work of a rewrite, so it favours speed.
 const DEFLATE_LEVEL: u32 = 2;
+
+thread_local! {
+    /// Kept for the same reason as the inflater.
+    static DEFLATER: RefCell<DeflateEncoder<Vec<u8>>> = RefCell::new(DeflateEncoder::new(Vec::new(), flate2::Compression::new(DEFLATE_LEVEL)));
+}
 
 /// The new encoding of each wanted field. One that is left empty stays as it was, and so does an absent one.
 pub type Edits<const N: usize> = [Vec<u8>; N];
@@ -86,10 +94,10 @@ impl<'a> Writer<'a> {
 fn compress(codec: &Codec, block: &[u8]) -> std::io::Result<Vec<u8>> {
     match codec {
         Codec::Null => Ok(block.to_vec()),
-        Codec::Deflate(_) => {
-            let mut deflater = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(DEFLATE_LEVEL));
-            deflater.write_all(block).and_then(|()| deflater.finish())
-        }
+        Codec::Deflate => DEFLATER.with_borrow_mut(|deflater| {
+            deflater.write_all(block)?;
+            deflater.reset(Vec::new())
+        }),
         Codec::Snappy => {
             let mut stored = snap::raw::Encoder::new().compress_vec(block)?;
             stored.extend(crc32fast::hash(block).to_be_bytes());
