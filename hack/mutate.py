@@ -80,6 +80,9 @@ SAFEGUARDS = [
         "self.transfer.copy(file, &copy, size.cast_unsigned()).await",
     ),
     Safeguard(
+        "the trash keeps what the table lacks", "removal/trash/empty.rs", "!stores.exists(origin).await?", "false"
+    ),
+    Safeguard(
         "the pause stops a deletion under way",
         "removal/mod.rs",
         "self.stop.is_cancelled() || self.pause.is_on()",

@@ -91,6 +91,11 @@ pub async fn play(world: &Shared) {
         world.note("the faults stop".to_owned());
     });
     world.wait(600..601).await;
+    if has_trash && world.with(|world| world.chance(0.5)) {
+        // Nobody restores until all of the trash is due.
+        world.wait(2000..2001).await;
+        maintainers[1].run(json!([{"deleteOrphanFiles": {"allowMissingFiles": true}}])).await;
+    }
     // A request that is unsafe to send again is settled by the table's next write.
     writers[0].0.write(Write::Append).await;
     maintainers[0].run(json!([{"restoreFiles": {}}, copy_task()])).await;

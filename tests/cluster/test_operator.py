@@ -68,7 +68,9 @@ def test_one_of_two_replicas_leads_and_the_other_takes_over(operator, team):
     operator.kubectl("delete", "pod", first)
     team.apply(cluster.policy())
     team.reaches("lwpolicy/p", "Ready", "True", "Active")
-    assert len(leaders()) == 1
+    # A new pod can lead before the kubelet serves its log.
+    (second,) = eventually(leaders)
+    assert second != first
     cluster.install()
 
 
