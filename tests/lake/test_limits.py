@@ -9,7 +9,8 @@ import zlib
 import pytest
 
 from support import product
-from support.tables import local, manifests_of, plant
+from support.proxy import Proxy
+from support.tables import data_files, edit_avro, local, manifests_of, plant
 
 CAPS = ["prlimit", f"--data={1 << 30}", "--cpu=30"]
 MIB = 1 << 20
@@ -27,15 +28,16 @@ def sized(content):
     return integer(len(content)) + content
 
 
-def avro(schema="long", records=1, block=b"\0", codec=b"null"):
+def avro(schema="long", records=1, block=b"\0", codec=b"null", blocks=1):
     schema = schema if isinstance(schema, bytes) else json.dumps(schema).encode()
     header = b"".join(map(sized, [b"avro.schema", schema, b"avro.codec", codec]))
-    return b"Obj\1" + integer(2) + header + b"\0" + SYNC + integer(records) + sized(block) + SYNC
+    return b"Obj\1" + integer(2) + header + b"\0" + SYNC + (integer(records) + sized(block) + SYNC) * blocks
 
 
-def deflated_zeros(mib):
+def deflated_zeros(mib, start=b""):
     deflater = zlib.compressobj(wbits=-15)
-    return (deflater.compress(bytes(MIB)) + deflater.flush(zlib.Z_FULL_FLUSH)) * mib + deflater.flush()
+    start = deflater.compress(start) + deflater.flush(zlib.Z_FULL_FLUSH)
+    return start + (deflater.compress(bytes(MIB)) + deflater.flush(zlib.Z_FULL_FLUSH)) * mib + deflater.flush()
 
 
 def doubling(levels):
@@ -47,7 +49,22 @@ def doubling(levels):
     return schema
 
 
+def padded_entries(count, mib):
+    fields = [{"name": "status", "type": "int", "field-id": 0}, {"name": "padding", "type": "bytes"}]
+    deleted_entry = deflated_zeros(mib, start=integer(2) + integer(mib * MIB))
+    return avro({"type": "record", "name": "r", "fields": fields}, block=deleted_entry, codec=b"deflate", blocks=count)
+
+
+def puffin(footer):
+    return b"PFA1PFA1" + footer + len(footer).to_bytes(4, "little") + bytes(4) + b"PFA1"
+
+
+DELETE_FILES = {
+    "100000000 rows in an Avro position delete file": ("AVRO", lambda: avro(records=100_000_001)),
+    "64 MiB for a Puffin footer": ("PUFFIN", lambda: puffin(b" " * 65 * MIB)),
+}
 AVRO_FILES = {
+    "4096 MiB for an inflated Avro file": lambda: padded_entries(1000, mib=64),
     "256 MiB for an inflated Avro block": lambda: avro(block=deflated_zeros(4000), codec=b"deflate"),
     "4 MiB for an Avro schema": lambda: avro({"type": "long", "doc": "x" * 5 * MIB}),
     "64 levels of nesting in an Avro schema": lambda: avro({"type": "record", "name": "r", "fields": [{"type": "r"}]}),
@@ -79,6 +96,24 @@ def test_a_manifest(lake, table, limit):
     file = manifests_of(table)[0]
     plant(local(file), AVRO_FILES[limit]())
     assert f"limit of {limit}" in refusal(lake, file)
+
+
+@pytest.mark.parametrize("limit", DELETE_FILES)
+def test_a_delete_file(lake, table, limit):
+    (kind, content), file = DELETE_FILES[limit], data_files(table)[0]
+    changes = {"content": 1, "file_format": kind, "file_size_in_bytes": len(content())}
+    edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(changes))
+    plant(local(file), content())
+    copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
+    assert f"limit of {limit}" in refusal(lake, file, "copyTable", copy)
+
+
+def test_an_answer_of_a_rest_catalog_is_refused_by_its_length(lake, table):
+    with Proxy("") as server:
+        server.intercept = lambda request: (200, b"{", ("Content-Length", str(50 << 30)))
+        lake.spec = {"rest": {"uri": server.url}}
+        assert "limit of 512 MiB" in refusal(lake, "v1/config")
+        assert len(server.requests) == 1
 
 
 def test_a_manifest_list_stops_each_task(lake, table):
