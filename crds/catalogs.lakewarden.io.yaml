@@ -31,7 +31,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A connection to an Iceberg catalog and its storage. Creating one is as powerful as creating a Pod.
+        description: A connection to a catalog and its storage. Creating one is as powerful as creating a Pod.
         properties:
           spec:
             description: The catalog, its credentials, and the pods that work on its tables.
@@ -49,7 +49,7 @@ spec:
                   one on an object store is refused.
                 type: boolean
               filesystem:
-                description: Tables in Hadoop's layout, a directory each.
+                description: Delta tables, and Iceberg ones in Hadoop's layout, a directory each.
                 nullable: true
                 properties:
                   warehouse:

@@ -186,7 +186,7 @@ spec:
                       nullable: true
                       properties:
                         endVersion:
-                          description: The name of the metadata file to copy. The default is the current one.
+                          description: The name of the metadata file to copy, or the number of a Delta version. The default is the current one.
                           nullable: true
                           type: string
                         onDiverged:
@@ -246,7 +246,7 @@ spec:
                       - prefixes
                       type: object
                     deleteOrphanFiles:
-                      description: Deletes old files that no snapshot reaches.
+                      description: Deletes old files that no snapshot reaches. For Delta, it is a full VACUUM.
                       nullable: true
                       properties:
                         allowMissingFiles:
@@ -256,7 +256,9 @@ spec:
                           description: Allows a location outside the table's own, though never inside another table.
                           type: boolean
                         allowShortRetention:
-                          description: Allows a cutoff under 24 hours old, which can delete the files of a write in progress.
+                          description: |-
+                            Allows a cutoff under 24 hours old, or inside a Delta table's retention, which can delete the files of a write
+                            or a query in progress.
                           type: boolean
                         equalAuthorities:
                           additionalProperties:
@@ -299,7 +301,9 @@ spec:
                           nullable: true
                           type: integer
                         olderThan:
-                          description: 'Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d.'
+                          description: |-
+                            Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d, or
+                            a Delta table's own retention.
                           nullable: true
                           type: string
                         prefixMismatchMode:
@@ -325,6 +329,18 @@ spec:
                           required:
                           - keepFor
                           type: object
+                      type: object
+                    enableRowTracking:
+                      description: Gives each row of a Delta table an id, without rewriting a data file.
+                      nullable: true
+                      properties:
+                        maxFilesPerCommit:
+                          description: How many files one commit of the backfill gives ids to. The default is 10000.
+                          format: int32
+                          maximum: 100000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                       type: object
                     expireSnapshots:
                       description: Removes old snapshots, and then the files that only they reached.
@@ -426,7 +442,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array

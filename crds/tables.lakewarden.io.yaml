@@ -67,13 +67,14 @@ spec:
                 description: The table's format. The default is Iceberg.
                 enum:
                 - Iceberg
+                - Delta
                 type: string
               identifier:
                 description: The table's name in the catalog, such as sales.orders.
                 nullable: true
                 type: string
               location:
-                description: A table directory in Hadoop's layout, or one *.metadata.json file, which is only read.
+                description: The directory of a Delta table or of one in Hadoop's layout, or one *.metadata.json file, which is only read.
                 nullable: true
                 type: string
             required:
@@ -156,7 +157,7 @@ spec:
                 - since
                 type: object
               conditions:
-                description: Ready, Committed, Replicated, Reconciling and Stalled.
+                description: Ready, Committed, Replicated, RowTracking, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -196,7 +197,7 @@ spec:
                 nullable: true
                 type: string
               formatVersion:
-                description: The table's format version.
+                description: An Iceberg table's format version.
                 format: int32
                 nullable: true
                 type: integer
@@ -302,7 +303,7 @@ spec:
                     nullable: true
                     type: string
                   sourceVersion:
-                    description: The name of the source's metadata file that was last published here.
+                    description: The name of the source's metadata file, or the number of its Delta version, that was last published here.
                     nullable: true
                     type: string
                 required:
@@ -373,7 +374,7 @@ spec:
                       nullable: true
                       type: string
                     sourceVersion:
-                      description: The name of the source's metadata file that it holds.
+                      description: The name of the source's metadata file, or the number of its Delta version, that it holds.
                       nullable: true
                       type: string
                     targetCatalogRef:
@@ -392,10 +393,34 @@ spec:
                       description: The replica's name there, if not the source's.
                       nullable: true
                       type: string
+                    version:
+                      description: Its version, if it is a Delta table.
+                      format: int64
+                      nullable: true
+                      type: integer
                   required:
                   - prefixes
                   type: object
                 type: array
+              rowTracking:
+                description: Whether its rows have ids.
+                nullable: true
+                properties:
+                  enabled:
+                    description: Whether readers may rely on those ids.
+                    type: boolean
+                  highWaterMark:
+                    description: The highest id that has been given, if any has.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  supported:
+                    description: Whether writers give ids to the rows that they add.
+                    type: boolean
+                required:
+                - enabled
+                - supported
+                type: object
               snapshots:
                 description: The number of snapshots at the last survey.
                 format: int64
@@ -474,6 +499,11 @@ spec:
                 description: The table's UUID.
                 nullable: true
                 type: string
+              version:
+                description: A Delta table's version.
+                format: int64
+                nullable: true
+                type: integer
             type: object
         required:
         - spec

@@ -25,7 +25,7 @@ class Safeguard:
 
 
 SAFEGUARDS = [
-    Safeguard("a young file is no orphan", "tasks/orphans/planner.rs", "!is_old", "false"),
+    Safeguard("a young file is no orphan", "tasks/orphans/judge.rs", "!is_old", "false"),
     Safeguard("expiry looks again after its commit", "tasks/expiry/mod.rs", "garbage.spare(&table).await?", "()"),
     Safeguard(
         "an expiry under REST asserts the refs",
@@ -48,9 +48,9 @@ SAFEGUARDS = [
     Safeguard(
         "a conflict may be our own success",
         "commit/mod.rs",
-        "self.judge(&intent, &request, &answer, subject, &records).await",
+        "self.judge(&intent, &request, &answer, properties, records).await",
         "match answer { Answer::Conflict(_) => CommitState::Failed, "
-        "_ => self.judge(&intent, &request, &answer, subject, &records).await }",
+        "_ => self.judge(&intent, &request, &answer, properties, records).await }",
     ),
     Safeguard(
         "a withdrawn commit is not sent again",
@@ -81,6 +81,24 @@ SAFEGUARDS = [
     ),
     Safeguard(
         "the trash keeps what the table lacks", "removal/trash/empty.rs", "!stores.exists(origin).await?", "false"
+    ),
+    Safeguard("a recent tombstone keeps its file", "delta/reach.rs", "time_ms >= cutoff_ms", "false"),
+    Safeguard("a vacuum keeps recent change data", "delta/reach.rs", "*version <= self.head.version", "false"),
+    Safeguard(
+        "a replica skips versions that are not whole",
+        "tasks/copy/delta/plan.rs",
+        "on_the_way.contains(&plain.file.from()?.key())",
+        "false",
+    ),
+    Safeguard(
+        "a backfill leaves out what others have touched",
+        "tasks/row_tracking/writer.rs",
+        "self.touched.contains(file.path_key().as_ref())",
+        "false",
+    ),
+    Safeguard("a lost race renumbers the rows", "delta/row_id.rs", "base > read", "false"),
+    Safeguard(
+        "a version is known by its bytes", "commit/delta.rs", "names::digest_bytes(&content) != file.sha256", "false"
     ),
     Safeguard(
         "the pause stops a deletion under way",

@@ -40,6 +40,7 @@ install_jars() {
     org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
     -DoutputDirectory="$jars/server" -Dmdep.stripVersion=true
   mv "$jars"/server/iceberg-spark-runtime-*.jar "$jars/iceberg-spark-runtime.jar"
+  mv "$jars"/server/delta-*.jar "$jars/"
 }
 
 install_debian() {

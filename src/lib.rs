@@ -1,4 +1,4 @@
-//! Maintenance for Apache Iceberg tables that keeps a file whenever it is in doubt.
+//! Maintenance for Apache Iceberg and Delta tables that keeps a file whenever it is in doubt.
 //!
 //! The `lakewarden` binary is a Kubernetes operator and a command line. As a library, open a
 //! [`catalog::Connection`], name a table, and run one of the [`tasks`] on it:
@@ -20,6 +20,8 @@ pub mod catalog;
 #[doc(hidden)]
 pub mod cli;
 pub mod commit;
+mod containment;
+pub mod delta;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;

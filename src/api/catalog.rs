@@ -19,7 +19,7 @@ use super::{duration, is_default};
     status = "CatalogStatus",
     category = "lakewarden",
     shortname = "lwcatalog",
-    doc = "A connection to an Iceberg catalog and its storage. Creating one is as powerful as creating a Pod.",
+    doc = "A connection to a catalog and its storage. Creating one is as powerful as creating a Pod.",
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
@@ -38,7 +38,7 @@ pub struct CatalogSpec {
     /// Java's JDBC catalog or PyIceberg's SQL catalog.
     #[serde(skip_serializing_if = "is_default")]
     pub sql: Option<SqlCatalog>,
-    /// Tables in Hadoop's layout, a directory each.
+    /// Delta tables, and Iceberg ones in Hadoop's layout, a directory each.
     #[serde(skip_serializing_if = "is_default")]
     pub filesystem: Option<FilesystemCatalog>,
     /// Catalog and storage properties under Iceberg's names, such as s3.endpoint. Keep credentials in propertiesFrom.
@@ -96,7 +96,7 @@ pub struct SqlCatalog {
     pub catalog_name: Option<String>,
 }
 
-/// Tables in Hadoop's layout.
+/// Tables that are directories.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FilesystemCatalog {

@@ -6,7 +6,7 @@ use chrono::DateTime;
 pub const PATTERN: &str = "^([0-9]+[dhms])+$";
 
 /// Keeps all later arithmetic on times far from overflow.
-const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
+pub const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
 
 pub fn parse(text: &str) -> Result<Duration, String> {
     // Narrower than humantime, which would read "1M" as a month and "5ms" as milliseconds.

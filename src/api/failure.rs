@@ -29,7 +29,7 @@ pub enum Reason {
 
     /// The table sets `gc.enabled=false`.
     GarbageCollectionDisabled,
-    /// The cutoff is under 24 hours old.
+    /// The cutoff is under 24 hours old, or inside a Delta table's retention.
     RetentionTooShort,
     /// A listed path matches a live one but for its scheme or authority.
     PrefixMismatch,
@@ -73,6 +73,12 @@ pub enum Reason {
     VerificationFailed,
     /// No copy has published this table.
     NotAReplica,
+    /// Readers may rely on the table's row ids.
+    RowTrackingEnabled,
+    /// New rows get ids, but older ones may lack them.
+    RowTrackingNotEnabled,
+    /// The table's rows have no ids.
+    RowTrackingNotSupported,
 
     /// A field has a value that cannot be used.
     InvalidSpec,

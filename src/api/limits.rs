@@ -17,7 +17,7 @@ const fn mib(most: u64, of: &'static str) -> Limit {
     Limit { most: most * MIB, unit: "MiB", of }
 }
 
-pub const FILE_BYTES: Limit = mib(512, "for metadata, a manifest or a position delete file");
+pub const FILE_BYTES: Limit = mib(512, "for metadata, a manifest, a position delete file or a file of a Delta log");
 pub const JSON_DEPTH: Limit = Limit { most: 127, unit: "levels", of: "of nesting in JSON" };
 /// Java writes blocks of 64 KB, but some writers put a whole manifest into one.
 pub const AVRO_BLOCK_BYTES: Limit = mib(256, "for an inflated Avro block");
@@ -30,6 +30,7 @@ pub const MANIFESTS: Limit = Limit { most: 1_000_000, unit: "manifests", of: "in
 pub const MANIFEST_ENTRIES: Limit = Limit { most: 4_000_000, unit: "entries", of: "in a manifest" };
 pub const DELETE_ROWS: Limit = Limit { most: 100_000_000, unit: "rows", of: "in an Avro position delete file" };
 pub const PUFFIN_FOOTER_BYTES: Limit = mib(64, "for a Puffin footer");
+pub const PARQUET_FOOTER_BYTES: Limit = mib(64, "for a Parquet footer");
 
 impl Limit {
     pub fn check(self, found: u64) -> Result<(), Self> {

@@ -16,6 +16,7 @@ pub(crate) mod progress;
 pub(crate) mod properties;
 pub(crate) mod protocol;
 pub(crate) mod replica;
+pub(crate) mod row_tracking;
 mod run;
 pub(crate) mod schedule;
 pub(crate) mod selection;
@@ -31,13 +32,15 @@ pub use commit::UnsettledCommit;
 pub use failure::{Failure, Reason};
 pub use policy::{MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs};
 pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};
+pub use row_tracking::RowTrackingStatus;
 pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus};
 pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
 pub use task::{
-    CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec, ExpireSnapshotsResult,
-    ExpireSnapshotsSpec, OnDiverged, PrefixMismatchMode, PrefixPair, PromoteReplicaResult, PromoteReplicaSpec,
-    ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult, RestoreFilesSpec, RewriteTablePathResult,
-    RewriteTablePathSpec, Task, TaskResult, TrashSpec, Verification, VerifyTableResult, VerifyTableSpec,
+    CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec, EnableRowTrackingResult,
+    EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec, OnDiverged, PrefixMismatchMode, PrefixPair,
+    PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult,
+    RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task, TaskResult, TrashSpec, Verification,
+    VerifyTableResult, VerifyTableSpec,
 };
 
 pub(crate) const API_VERSION: &str = "lakewarden.io/v1alpha1";

@@ -121,7 +121,7 @@ impl From<Failure> for Summary {
 }
 
 impl Summary {
-    /// Gives up the length of the message, then locations, and then news of others' commits, until the JSON fits.
+    /// Gives up the length of the message, then locations, news of others' commits and lesser counts, until the JSON fits.
     pub fn to_termination_message(&self) -> Result<String, serde_json::Error> {
         let mut summary = self.clone();
         loop {
@@ -136,6 +136,7 @@ impl Summary {
                 }
                 _ if texts.any(|text| text.take().is_some()) => {}
                 _ if summary.commits.len() > 1 => _ = summary.commits.remove(0),
+                _ if summary.tasks.iter_mut().any(TaskResult::give_up_detail) => {}
                 _ => return Ok(json),
             }
         }

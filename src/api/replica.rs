@@ -32,7 +32,10 @@ pub struct ReplicaStatus {
     /// Its metadata file.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_location: Option<String>,
-    /// The name of the source's metadata file that it holds.
+    /// Its version, if it is a Delta table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<i64>,
+    /// The name of the source's metadata file, or the number of its Delta version, that it holds.
     #[serde(skip_serializing_if = "is_default")]
     pub source_version: Option<String>,
     /// When the source committed that version.
@@ -81,7 +84,7 @@ pub(crate) fn replicated(replicas: &[ReplicaStatus]) -> Option<Verdict> {
 pub struct ReplicaOrigin {
     /// The source table's location.
     pub source_location: String,
-    /// The name of the source's metadata file that was last published here.
+    /// The name of the source's metadata file, or the number of its Delta version, that was last published here.
     #[serde(skip_serializing_if = "is_default")]
     pub source_version: Option<String>,
     /// When the source committed that version.
@@ -91,7 +94,7 @@ pub struct ReplicaOrigin {
     pub promoted: bool,
 }
 
-/// An Iceberg timestamp, in the whole seconds that the API server stores.
+/// A timestamp, in the whole seconds that the API server stores.
 pub(crate) fn time_of(millis: i64) -> Option<Time> {
     Timestamp::from_second(millis.div_euclid(1000)).ok().filter(|time| time.as_second() >= 0).map(Time)
 }

@@ -68,7 +68,9 @@ impl MaintenanceRunSpec {
     }
 
     pub(crate) fn changes_own_table(&self) -> bool {
-        self.tasks.iter().any(|task| task.expire_snapshots.is_some() || task.promote_replica.is_some())
+        self.tasks.iter().any(|task| {
+            task.expire_snapshots.is_some() || task.promote_replica.is_some() || task.enable_row_tracking.is_some()
+        })
     }
 
     pub(crate) fn replicas(&self) -> Vec<ReplicaTarget> {

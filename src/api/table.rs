@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LocalRef, ReplicaOrigin, ReplicaStatus, UnsettledCommit, is_default};
+use super::{LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, UnsettledCommit, is_default};
 
 /// Which table this is.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ pub struct TableSpec {
     /// The table's name in the catalog, such as sales.orders.
     #[serde(skip_serializing_if = "is_default")]
     pub identifier: Option<String>,
-    /// A table directory in Hadoop's layout, or one *.metadata.json file, which is only read.
+    /// The directory of a Delta table or of one in Hadoop's layout, or one *.metadata.json file, which is only read.
     #[serde(skip_serializing_if = "is_default")]
     pub location: Option<String>,
     /// The table's format. The default is Iceberg.
@@ -61,6 +61,8 @@ pub enum TableFormat {
     /// Apache Iceberg, format versions 1 to 3.
     #[default]
     Iceberg,
+    /// Delta Lake, by its directory.
+    Delta,
 }
 
 /// What surveys and runs found.
@@ -71,7 +73,7 @@ pub struct TableStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, Committed, Replicated, Reconciling and Stalled.
+    /// Ready, Committed, Replicated, RowTracking, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// What the last survey read.
@@ -108,7 +110,7 @@ pub struct TableFacts {
     /// The table's UUID.
     #[serde(skip_serializing_if = "is_default")]
     pub uuid: Option<String>,
-    /// The table's format version.
+    /// An Iceberg table's format version.
     #[serde(skip_serializing_if = "is_default")]
     pub format_version: Option<i32>,
     /// The current snapshot at the last survey.
@@ -117,6 +119,12 @@ pub struct TableFacts {
     /// The number of snapshots at the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub snapshots: Option<i64>,
+    /// A Delta table's version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<i64>,
+    /// Whether its rows have ids.
+    #[serde(skip_serializing_if = "is_default")]
+    pub row_tracking: Option<RowTrackingStatus>,
     /// When the table had last been committed to, at the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub last_update_time: Option<Time>,

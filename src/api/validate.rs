@@ -10,9 +10,9 @@ use super::schedule::Schedule;
 use super::selection::{Selection, glob_set};
 use super::task::{MAX_PREFIXES, MAX_TASKS};
 use super::{
-    CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, ExpireSnapshotsSpec, Failure, MaintenancePolicy,
-    MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec, RestoreFilesSpec,
-    RewriteTablePathSpec, SqlCatalog, TableSpec, Task, condition, duration,
+    CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, EnableRowTrackingSpec, ExpireSnapshotsSpec, Failure,
+    MaintenancePolicy, MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec,
+    RestoreFilesSpec, RewriteTablePathSpec, SqlCatalog, TableSpec, Task, condition, duration,
 };
 
 /// Each problem starts with the field that it is about.
@@ -62,6 +62,9 @@ impl Problems {
                     .map(|spec| rewrite_table_path(&format!("{field}.rewriteTablePath"), spec)),
                 task.copy_table.as_ref().map(|spec| copy_table(&format!("{field}.copyTable"), spec)),
                 task.restore_files.as_ref().map(|spec| restore_files(&format!("{field}.restoreFiles"), spec)),
+                task.enable_row_tracking
+                    .as_ref()
+                    .map(|spec| enable_row_tracking(&format!("{field}.enableRowTracking"), spec)),
                 task.verify_table.as_ref().map(|_| Problems::default()),
                 task.promote_replica.as_ref().map(|spec| promote_replica(&format!("{field}.promoteReplica"), spec)),
             ];
@@ -177,6 +180,12 @@ pub fn expire_snapshots(field: &str, spec: &ExpireSnapshotsSpec) -> Problems {
     let mut problems = Problems::default();
     problems.cutoff(field, spec.older_than.as_deref());
     problems.range(&format!("{field}.retainLast"), spec.retain_last, 1..=i32::MAX);
+    problems
+}
+
+pub fn enable_row_tracking(field: &str, spec: &EnableRowTrackingSpec) -> Problems {
+    let mut problems = Problems::default();
+    problems.range(&format!("{field}.maxFilesPerCommit"), spec.max_files_per_commit, 1..=100_000);
     problems
 }
 

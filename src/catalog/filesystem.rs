@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 
-use super::request::{Answer, Protocol, Request};
+use super::request::{Answer, Protocol, Request, Staged};
 use super::{Catalog, LoadedTable};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
@@ -126,16 +126,37 @@ pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<Loa
     Ok(table)
 }
 
-fn stored_location(text: &str) -> Result<Location, Failure> {
+pub fn stored_location(text: &str) -> Result<Location, Failure> {
     Location::parse(text).map_err(|error| Reason::ReadFailed.because(error))
 }
 
 /// Even a file that is created proves nothing by itself, since its number may have been used and cleaned away.
 pub async fn create_version(request: &Request, stores: &Stores) -> Answer {
-    let Request::NextVersion { file, staged, sha256, .. } = request else { return Answer::wrong_protocol() };
+    match request {
+        Request::NextVersion { file, staged, sha256, .. } => create_from(file, staged, sha256, stores).await,
+        Request::DeltaVersion { file, checkpoint: None, .. } => file.create(stores).await,
+        Request::DeltaVersion { file, checkpoint: Some(checkpoint), .. } => {
+            let answer = checkpoint.create(stores).await;
+            if !matches!(async { stores.exists(&stored_location(&checkpoint.location)?).await }.await, Ok(true)) {
+                return answer;
+            }
+            // Readers may see the version by its checkpoint, so it can no longer be said to have been turned down.
+            Answer::Unclear(file.create(stores).await.to_string())
+        }
+        _ => Answer::wrong_protocol(),
+    }
+}
+
+impl Staged {
+    async fn create(&self, stores: &Stores) -> Answer {
+        create_from(&self.location, &self.staged, &self.sha256, stores).await
+    }
+}
+
+async fn create_from(file: &str, staged: &str, sha256: &str, stores: &Stores) -> Answer {
     let ready = async {
         let (file, content) = (stored_location(file)?, stores.read(&stored_location(staged)?).await?);
-        if names::digest_bytes(&content) != *sha256 {
+        if names::digest_bytes(&content) != sha256 {
             return Err(Reason::ReadFailed.because(format!("{staged} is not what was staged")));
         }
         Ok((stores.holding(&file).await?, file, content))

@@ -1,15 +1,18 @@
 use super::request::Protocol;
-use super::{Connection, LoadedTable, filesystem};
+use super::{Connection, LoadedTable, TableState, filesystem};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::api::{Failure, Reason, TableFormat};
+use crate::delta::snapshot::Snapshot;
 use crate::iceberg::metadata::is_metadata_file;
 
 /// A table of a [`Connection`].
 #[derive(Clone)]
 pub struct TableHandle {
     pub(crate) connection: Connection,
+    /// Always a directory for Delta.
     pub(crate) source: Source,
+    pub(crate) format: TableFormat,
     /// Then we are its only writer, and it may not exist yet.
     pub(crate) is_replica: bool,
 }
@@ -26,12 +29,36 @@ impl Connection {
         self.0.catalog.protocol() != Protocol::NextVersion
     }
 
-    pub(crate) fn replica(&self, source: Source) -> TableHandle {
-        TableHandle { connection: self.clone(), source, is_replica: true }
+    pub(crate) fn replica(&self, source: Source, format: TableFormat) -> TableHandle {
+        TableHandle { connection: self.clone(), source, format, is_replica: true }
+    }
+}
+
+/// Takes a table that is not there for no error.
+pub(crate) fn if_present<T>(loaded: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match loaded {
+        Err(failure) if failure.reason == Reason::TableNotFound => Ok(None),
+        loaded => loaded.map(Some),
     }
 }
 
 impl TableHandle {
+    /// Its directory, if it is a Delta table.
+    pub(crate) fn delta_root(&self) -> Option<&Location> {
+        match (&self.source, self.format) {
+            (Source::Storage(root), TableFormat::Delta) => Some(root),
+            _ => None,
+        }
+    }
+
+    pub(crate) async fn load_state(&self) -> Result<Box<dyn TableState>, Failure> {
+        Ok(match self.delta_root() {
+            Some(root) => Box::new(Snapshot::load(self.connection.stores(), root).await?),
+            None => Box::new(self.load().await?),
+        })
+    }
+
+    /// For an Iceberg table.
     pub(crate) async fn load(&self) -> Result<LoadedTable, Failure> {
         let stores = self.connection.stores();
         match &self.source {
@@ -44,10 +71,7 @@ impl TableHandle {
     }
 
     pub(crate) async fn load_if_present(&self) -> Result<Option<LoadedTable>, Failure> {
-        match self.load().await {
-            Err(failure) if failure.reason == Reason::TableNotFound => Ok(None),
-            loaded => loaded.map(Some),
-        }
+        if_present(self.load().await)
     }
 
     pub(crate) fn identifier(&self) -> Option<&Identifier> {

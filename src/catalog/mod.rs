@@ -7,6 +7,7 @@ mod prepare;
 pub(crate) mod request;
 mod rest;
 mod sql;
+mod state;
 mod version;
 
 use std::collections::BTreeMap;
@@ -14,16 +15,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub(crate) use self::handle::Source;
+pub(crate) use self::filesystem::stored_location;
 pub use self::handle::TableHandle;
+pub(crate) use self::handle::{Source, if_present};
 pub(crate) use self::prepare::Proposal;
 use self::request::{Answer, Protocol, Request};
+pub(crate) use self::state::TableState;
 pub(crate) use self::version::Version;
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
-use crate::api::{CatalogSpec, Failure, Reason, TableSpec, names};
+use crate::api::{CatalogSpec, Failure, Reason, TableFormat, TableSpec, names};
 use crate::iceberg::absolute;
 use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned};
 use crate::storage::Stores;
@@ -202,12 +205,19 @@ impl Connection {
     pub fn table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
         validate::table(spec).into_result()?;
         let source = match (&spec.identifier, &spec.location) {
+            (Some(identifier), _) if spec.format == TableFormat::Delta => {
+                let directory = |name: Identifier| self.directory_of(&name).filter(|_| !identifier.contains('/'));
+                Identifier::parse(identifier).and_then(|name| directory(name).map(Source::Storage).ok_or_else(|| {
+                    format!("spec.identifier: only a filesystem Catalog finds a Delta table by a name, such as sales.orders. Give the directory of {identifier} as spec.location.")
+                }))
+            }
             (Some(identifier), _) => Identifier::parse(identifier).map(Source::Catalog),
             (None, location) => Location::parse(location.as_deref().unwrap_or_default()).map(Source::Storage),
         };
         Ok(TableHandle {
             connection: self.clone(),
             source: source.map_err(|error| Reason::InvalidSpec.because(error))?,
+            format: spec.format,
             is_replica: false,
         })
     }

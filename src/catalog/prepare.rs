@@ -70,14 +70,18 @@ impl TableHandle {
         if self.protocol() != Protocol::NextVersion {
             return Ok(base.metadata.path_property(METADATA_PATH, &base.metadata_location)?.unwrap_or(own));
         }
-        if own.store_id() != StoreId::Local && !self.connection.0.conditional_writers && !self.is_replica {
+        self.check_writers_are_conditional(&base.location).map(|()| own)
+    }
+
+    /// For a table in `directory` that commits by creating its next version.
+    pub(crate) fn check_writers_are_conditional(&self, directory: &Location) -> Result<(), Failure> {
+        if directory.store_id() != StoreId::Local && !self.connection.0.conditional_writers && !self.is_replica {
             return Err(Reason::UnsafeCommit.because(format!(
-                "{} has no catalog to order its commits, and Spark's default writers would overwrite ours on an object \
-                 store. If every writer uses put-if-absent, set conditionalWriters: true on the Catalog.",
-                base.location
+                "{directory} has no catalog to order its commits, and Spark's default writers would overwrite ours on an object \
+                 store. If every writer uses put-if-absent, set conditionalWriters: true on the Catalog."
             )));
         }
-        Ok(own)
+        Ok(())
     }
 
     /// The request's body, if the catalog's server writes the metadata itself. Refuses what that cannot be told.

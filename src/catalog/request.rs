@@ -18,6 +18,30 @@ pub enum Request {
     Update { table: String, body: serde_json::Value, premises: String },
     /// Gives the catalog an entry that points at `file`, if it has none of that name.
     Register { table: String, file: String },
+    /// Creates `file`, which makes this version of a Delta table, if it is absent. A replica that skips versions gets a
+    /// `checkpoint` first.
+    DeltaVersion { version: u64, file: Staged, checkpoint: Option<Staged> },
+}
+
+/// A file that is to be created as a copy of `staged`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Staged {
+    pub location: String,
+    pub staged: String,
+    pub sha256: String,
+}
+
+impl Request {
+    /// The copies in the state location that it is sent from.
+    pub fn staged_files(&self) -> Vec<&str> {
+        match self {
+            Self::NextVersion { staged, .. } => vec![staged],
+            Self::DeltaVersion { file, checkpoint, .. } => {
+                checkpoint.iter().chain([file]).map(|file| &*file.staged).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +88,8 @@ impl TableHandle {
     pub(crate) fn can_judge(&self, request: &Request) -> bool {
         match request {
             Request::Swap { table, .. } => self.protocol() == Protocol::Swap && *table == self.name(),
-            Request::NextVersion { .. } => self.protocol() == Protocol::NextVersion,
+            Request::NextVersion { .. } => self.protocol() == Protocol::NextVersion && self.delta_root().is_none(),
+            Request::DeltaVersion { .. } => self.delta_root().is_some(),
             Request::Update { table, .. } => self.protocol() == Protocol::Update && *table == self.name(),
             Request::Register { table, .. } => self.protocol() != Protocol::NextVersion && *table == self.name(),
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, ValueEnum};
 use k8s_openapi::api::core::v1::ResourceRequirements;
 
-/// Maintains Apache Iceberg tables, as a Kubernetes operator or from the command line.
+/// Maintains Apache Iceberg and Delta tables, as a Kubernetes operator or from the command line.
 #[derive(Parser)]
 #[command(
     name = "lakewarden",

@@ -40,6 +40,7 @@ impl<E: std::error::Error> From<E> for Exit {
 
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
+    crate::containment::hush();
     let command = Command::parse();
     start_logging(matches!(command, Command::Operator(_) | Command::Worker(_)));
     let ended = tokio::runtime::Runtime::new().map_err(Exit::from).and_then(|runtime| {

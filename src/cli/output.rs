@@ -68,6 +68,8 @@ fn cells(result: &TaskResult) -> Vec<String> {
         )
     } else if let Some(result) = &result.rewrite_table_path {
         vec!["rewriteTablePath".to_owned(), format!("{} files to copy", result.listed_files)]
+    } else if let Some(result) = &result.enable_row_tracking {
+        vec!["enableRowTracking".to_owned(), format!("{} files without ids", result.backfilled_files)]
     } else if let Some(result) = &result.verify_table {
         let bad = result.missing_files + result.wrong_size_files;
         vec!["verifyTable".to_owned(), format!("{bad} of {} files amiss", result.checked_files)]
@@ -79,11 +81,21 @@ fn cells(result: &TaskResult) -> Vec<String> {
 }
 
 /// What a result has to say besides its counts.
-fn remarks(result: &TaskResult) -> impl Iterator<Item = String> {
+fn remarks(result: &TaskResult) -> Vec<String> {
     let (staged, copied, promoted) =
         (result.rewrite_table_path.as_ref(), result.copy_table.as_ref(), result.promote_replica.as_ref());
     let orphans = result.delete_orphan_files.as_ref();
+    let version = copied.and_then(|result| result.version).or(promoted.and_then(|result| result.version));
+    let [version, change_data] =
+        [version, orphans.and_then(|result| result.change_data_files).filter(|files| *files > 0)]
+            .map(|number| number.map(|number| number.to_string()));
     let labelled = [
+        ("version", version.as_ref()),
+        ("files of change data among the orphans", change_data.as_ref()),
+        (
+            "new protocol, which locks out older writers",
+            result.enable_row_tracking.as_ref().and_then(|result| result.protocol.as_ref()),
+        ),
         ("latest version", staged.and_then(|result| result.latest_version.as_ref())),
         ("file list", staged.and_then(|result| result.file_list_location.as_ref())),
         ("replica", copied.and_then(|result| result.metadata_location.as_ref())),
@@ -94,7 +106,7 @@ fn remarks(result: &TaskResult) -> impl Iterator<Item = String> {
         ("skipped", result.skipped()),
     ];
     let labelled = labelled.into_iter().filter_map(|(label, text)| Some(format!("{label}: {}", text?)));
-    labelled.chain(result.resolve_commits.is_some().then(|| result.sentence(false)))
+    labelled.chain(result.resolve_commits.is_some().then(|| result.sentence(false))).collect()
 }
 
 fn summary(runs: &[MaintenanceRun]) -> String {
@@ -109,7 +121,7 @@ fn summary(runs: &[MaintenanceRun]) -> String {
         let row = |cells: Vec<String>| [vec![table.clone(), outcome.clone()], cells].concat();
         for result in results(run) {
             rows.push(row(cells(result)));
-            notes.extend(remarks(result).map(|remark| format!("{table}: {remark}\n")));
+            notes.extend(remarks(result).iter().map(|remark| format!("{table}: {remark}\n")));
         }
         if results(run).next().is_none() {
             rows.push(row(Vec::new()));

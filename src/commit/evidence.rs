@@ -51,6 +51,7 @@ pub async fn examine(
                 _ => Unprovable,
             }
         }
+        Request::DeltaVersion { .. } => Unprovable,
         Request::Update { body, .. } => {
             if is_marked(&table.metadata) {
                 return Ok(Succeeded);

@@ -1,5 +1,6 @@
 //! The one way to commit: the intent first, one conditional request, and then the truth about it.
 
+mod delta;
 mod evidence;
 mod ledger;
 mod record;
@@ -7,10 +8,12 @@ mod retries;
 mod settle;
 mod status;
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::delta::{DeltaCommit, NewFile};
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::record::Intent;
 use self::record::{Fate, Records};
@@ -20,7 +23,7 @@ pub use self::status::{CommitStatus, check_commit_status, check_commit_status_st
 use crate::api::commit::CommitState;
 use crate::api::{Failure, Reason};
 use crate::catalog::request::{Answer, Request};
-use crate::catalog::{LoadedTable, Proposal, TableHandle};
+use crate::catalog::{Home, LoadedTable, Proposal, TableHandle};
 use crate::iceberg::change::Change;
 
 pub(crate) struct Committer<'a> {
@@ -66,10 +69,7 @@ impl Committer<'_> {
 
     pub async fn attempt(&self, proposal: Proposal<'_>) -> Result<Attempt, Failure> {
         let (base, subject) = (proposal.base(), proposal.subject());
-        let records = Records::of(&self.table.connection, &subject.home());
-        let (attempt, sequence) = self.ledger.next_attempt(&records.state_location);
-        let mut intent = Intent::new(&self.ledger.id, attempt);
-        intent.sequence = sequence;
+        let (records, mut intent) = self.begin(&subject.home());
         intent.base = base.map(|base| base.pointer.clone()).unwrap_or_default();
         // Where it replaces another table, either UUID may be found afterwards.
         intent.table_uuid = subject
@@ -79,6 +79,24 @@ impl Committer<'_> {
             .filter(|uuid| base.is_some_and(|base| base.metadata.table_uuid.as_ref() == Some(uuid)));
         let request =
             self.unless_stopped(self.table.prepare(proposal, &intent.key(), &records.staged(&intent))).await?;
+        self.send_first(&records, intent, request, &subject.metadata.properties).await
+    }
+
+    fn begin(&self, table: &Home) -> (Records<'_>, Intent) {
+        let records = Records::of(&self.table.connection, table);
+        let (attempt, sequence) = self.ledger.next_attempt(&records.state_location);
+        (records, Intent { sequence, ..Intent::new(&self.ledger.id, attempt) })
+    }
+
+    /// `properties` are the table's.
+    async fn send_first(
+        &self,
+        records: &Records<'_>,
+        mut intent: Intent,
+        request: Request,
+        properties: &BTreeMap<String, String>,
+    ) -> Result<Attempt, Failure> {
+        let attempt = intent.attempt;
         intent.request = Some(request.clone());
         // A failed write may still have stored the intent, and `resolveCommits` sends any that it finds.
         self.ledger.note(&intent.id, CommitState::Open);
@@ -94,7 +112,7 @@ impl Committer<'_> {
                 let is_withdrawn = records.decide(&intent, Fate::Withdrawn).await == Ok(true);
                 // What is stored may be a fence instead.
                 if is_withdrawn && records.read(&intent.id, attempt).await.is_ok_and(|stored| stored == intent) {
-                    self.record(&records, &mut intent, CommitState::Failed).await;
+                    self.record(records, &mut intent, CommitState::Failed).await;
                 }
                 if is_withdrawn || matches!(records.last_of(&intent.id).await, Ok(None)) {
                     self.ledger.note(&intent.id, CommitState::Failed);
@@ -103,8 +121,8 @@ impl Committer<'_> {
             }
         };
         let answer = answer.unwrap_or_else(|| Answer::Unclear("the run was stopped before the answer came".to_owned()));
-        let state = self.judge(&intent, &request, &answer, subject, &records).await;
-        self.record(&records, &mut intent, state).await;
+        let state = self.judge(&intent, &request, &answer, properties, records).await;
+        self.record(records, &mut intent, state).await;
 
         let news = self.ledger.note(&intent.id, state);
         match (state, answer) {
@@ -122,7 +140,7 @@ impl Committer<'_> {
         intent: &Intent,
         request: &Request,
         answer: &Answer,
-        base: &LoadedTable,
+        properties: &BTreeMap<String, String>,
         records: &Records<'_>,
     ) -> CommitState {
         if matches!(answer, Answer::Accepted) {
@@ -135,11 +153,12 @@ impl Committer<'_> {
             *seen.lock().unwrap_or_else(PoisonError::into_inner) = Some(state);
             Ok::<_, Failure>(state == CommitState::Succeeded)
         };
-        let (name, properties) = (base.location.to_string(), &base.metadata.properties);
+        let name = self.table.name();
         let new = match request {
             Request::Swap { file, .. } | Request::NextVersion { file, .. } | Request::Register { file, .. } => {
                 file.clone()
             }
+            Request::DeltaVersion { file, .. } => file.location.clone(),
             Request::Update { .. } => intent.key(),
         };
         let check = async {
@@ -164,6 +183,9 @@ impl Committer<'_> {
     }
 
     async fn look(&self, intent: &Intent, request: &Request) -> Result<CommitState, Failure> {
+        if let Request::DeltaVersion { version, file, checkpoint } = request {
+            return self.look_at_delta(intent, *version, file, checkpoint.is_some()).await;
+        }
         let table = match self.table.is_replica {
             true => self.table.load_if_present().await?,
             false => Some(self.table.load().await?),

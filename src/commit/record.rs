@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::commit::{CommitState, is_commit_id};
-use crate::api::location::Location;
+use crate::api::location::{Location, file_name};
 use crate::api::{Failure, Reason};
 use crate::catalog::request::Request;
 use crate::catalog::{Connection, Home};
@@ -112,8 +112,8 @@ impl<'a> Records<'a> {
         self.stores.write_record(&self.file(&intent.id, intent.attempt), intent).await?;
         if intent.state.is_settled() {
             self.stores.discard(&self.flags().join(&intent.key())).await?;
-            if matches!(intent.request, Some(Request::NextVersion { .. })) {
-                self.stores.discard(&self.staged(intent)).await?;
+            for file in intent.request.iter().flat_map(Request::staged_files) {
+                self.stores.discard(&self.state_location.join("staged").join(file_name(file))).await?;
             }
         }
         Ok(())

@@ -3,10 +3,9 @@
 use super::Committer;
 use super::record::{Fate, Intent, Records};
 use crate::api::commit::{CommitNews, CommitState};
-use crate::api::location::Location;
 use crate::api::{Failure, Reason};
-use crate::catalog::Home;
 use crate::catalog::request::{Answer, Request, premises};
+use crate::catalog::{Home, stored_location};
 
 /// Where a run's last commit to one table stands.
 pub struct Finding {
@@ -126,18 +125,18 @@ impl Committer<'_> {
         if !records.decide(intent, Fate::SentAgain).await? {
             return Ok(Some(CommitState::Failed));
         }
-        let table = match intent.base.is_empty() {
-            true => None,
-            false => Some(self.table.load().await?),
+        let table = match self.table.delta_root() {
+            Some(root) => self.table.check_writers_are_conditional(root).map(|()| None)?,
+            None if intent.base.is_empty() => None,
+            None => Some(self.table.load().await?),
         };
         table.as_ref().map(|table| self.table.commit_directory(table)).transpose()?;
         let is_safe = match request {
             // Another tool may have taken the new file for an orphan.
             Request::Swap { file, .. } | Request::Register { file, .. } => {
-                let file = Location::parse(file).map_err(|error| Reason::ReadFailed.because(error))?;
-                self.table.connection.stores().read_if_present(&file).await?.is_some()
+                self.table.connection.stores().read_if_present(&stored_location(file)?).await?.is_some()
             }
-            Request::NextVersion { .. } => true,
+            Request::NextVersion { .. } | Request::DeltaVersion { .. } => true,
             Request::Update { premises: planned_on, .. } => {
                 table.is_some_and(|table| premises(&table.metadata) == *planned_on)
             }

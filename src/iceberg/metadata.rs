@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{FormatError, absolute, inflate_within};
 use crate::api::location::Location;
-use crate::api::{Failure, limits};
+use crate::api::row_tracking::IdRanges;
+use crate::api::{Failure, RowTrackingStatus, limits};
 
 /// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
 const HIGHEST_FORMAT_VERSION: i32 = 3;
@@ -36,6 +37,7 @@ pub struct TableMetadata {
     #[serde(default, deserialize_with = "or_default")]
     pub properties: BTreeMap<String, String>,
     current_snapshot_id: Option<i64>,
+    next_row_id: Option<i64>,
     #[serde(default, deserialize_with = "or_default")]
     pub snapshots: Vec<Snapshot>,
     #[serde(default, deserialize_with = "or_default")]
@@ -67,6 +69,8 @@ pub struct Snapshot {
     #[serde(default, deserialize_with = "or_default")]
     pub summary: SnapshotSummary,
     key_id: Option<String>,
+    first_row_id: Option<i64>,
+    added_rows: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -264,9 +268,21 @@ impl TableMetadata {
         length.and_then(|length| length.parse().ok()).unwrap_or(DEFAULT_LOG_LENGTH).max(1)
     }
 
-    /// As in Java, anything but "true" is false.
-    pub fn gc_enabled(&self) -> bool {
-        self.properties.get("gc.enabled").is_none_or(|value| value.eq_ignore_ascii_case("true"))
+    /// Version 3 always tracks rows.
+    pub fn row_tracking(&self) -> RowTrackingStatus {
+        let is_tracked = self.format_version >= 3;
+        let high_water_mark = self.next_row_id.filter(|next| is_tracked && *next > 0).map(|next| next - 1);
+        RowTrackingStatus { supported: is_tracked, enabled: is_tracked, high_water_mark }
+    }
+
+    /// Each snapshot reserves a range of row ids for the files that it adds.
+    pub fn row_id_fault(&self) -> Option<String> {
+        let mut ranges = IdRanges::default();
+        for (first, rows) in self.snapshots.iter().filter_map(|snapshot| snapshot.first_row_id.zip(snapshot.added_rows))
+        {
+            ranges.push(first, rows);
+        }
+        ranges.fault("first-row-id", self.row_tracking().high_water_mark).filter(|_| self.format_version >= 3)
     }
 
     pub fn path_property(&self, key: &str, holder: &Location) -> Result<Option<Location>, Failure> {

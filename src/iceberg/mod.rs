@@ -1,7 +1,7 @@
 //! The Iceberg format, versions 1 to 3: what a table reaches, how it changes, and how its paths are rewritten.
 
 pub mod avro;
-pub mod census;
+mod census;
 pub mod change;
 pub mod fields;
 pub mod flink;

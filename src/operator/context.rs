@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::cache::{Cache, Watched, catch_up, named};
 use super::job::WorkerDefaults;
-use crate::api::condition::{self, COMMITTED, DEGRADED, RECONCILING, STALLED, shorten};
+use crate::api::condition::{self, COMMITTED, DEGRADED, RECONCILING, ROW_TRACKING, STALLED, shorten};
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
 /// The API server's limit for an Event's note.
@@ -101,6 +101,7 @@ impl Context {
                 let is_bad = match new.type_.as_str() {
                     DEGRADED => new.status == "True",
                     COMMITTED => new.status != "True",
+                    ROW_TRACKING => false,
                     _ => new.status == "False",
                 };
                 let kind = if is_bad { EventType::Warning } else { EventType::Normal };

@@ -35,9 +35,8 @@ pub fn refresh(status: &mut TableStatus, table: &Table, runs: &[Arc<MaintenanceR
                 continue;
             };
             let result = results.get(index).and_then(|result| result.copy_table.as_ref());
-            let is_published = ended.succeeded
-                || index + 1 < results.len()
-                || result.is_some_and(|result| result.metadata_location.is_some());
+            let is_published =
+                ended.succeeded || index + 1 < results.len() || result.is_some_and(CopyTableResult::is_published);
             record(
                 &mut status.replicas,
                 target,
@@ -72,6 +71,7 @@ fn record(replicas: &mut Vec<ReplicaStatus>, target: ReplicaTarget, result: Opti
     let replica = &mut replicas[index];
     if let Some(result) = result.filter(|_| replica.last_success_time.as_ref() <= Some(&run.completion_time)) {
         replica.metadata_location = result.metadata_location.clone();
+        replica.version = result.version;
         replica.source_version = result.source_version.clone();
         replica.source_update_time = result.source_update_time.clone();
         replica.last_success_time = Some(run.completion_time.clone());

@@ -10,7 +10,8 @@ use super::context::{Context, Managed};
 use super::{commits, replicas};
 use crate::api::condition::{self, READY, Verdict};
 use crate::api::{
-    Catalog, Failure, MaintenancePolicy, MaintenanceRun, PolicyRecord, Reason, RunRecord, Table, TableStatus, validate,
+    Catalog, Failure, MaintenancePolicy, MaintenanceRun, PolicyRecord, Reason, RowTrackingStatus, RunRecord, Table,
+    TableFacts, TableStatus, validate,
 };
 
 pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result<Action> {
@@ -22,6 +23,8 @@ pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result
     let mut runs = context.cache.runs_on(table, &table.name_any());
     runs.sort_by_cached_key(|run| (run.creation_timestamp(), run.name_any()));
     runs.iter().for_each(|run| record(&mut status, run));
+    runs.iter().for_each(|run| record_row_tracking(&mut status.facts, run));
+    status.show_row_tracking(table.metadata.generation);
     status.policies.retain(|record| named(&context.cache.policies, table, &record.name).is_some());
     replicas::refresh(&mut status, table, &runs, &context);
     commits::refresh(&mut status, table, &context);
@@ -56,6 +59,20 @@ fn readiness(table: &Table, context: &Context) -> Option<Verdict> {
         ready.observed_generation == table.metadata.generation && !blames_catalog
     });
     (!is_surveyed).then(|| Verdict::unknown(Reason::SurveyPending, "Waiting for the Catalog's next survey."))
+}
+
+/// A run that has enabled row tracking knows more than a survey of an earlier version.
+fn record_row_tracking(facts: &mut TableFacts, run: &MaintenanceRun) {
+    let Some(status) = run.status.as_ref().filter(|status| status.completion_time >= facts.last_update_time) else {
+        return;
+    };
+    for result in status.tasks.iter().filter_map(|result| result.enable_row_tracking.as_ref()) {
+        if result.version > facts.version {
+            let high_water_mark = Some(result.row_id_high_water_mark).filter(|mark| *mark >= 0);
+            facts.row_tracking = Some(RowTrackingStatus { supported: true, enabled: true, high_water_mark });
+            facts.version = result.version;
+        }
+    }
 }
 
 fn keep_later(slot: &mut Option<RunRecord>, ended: Option<&RunRecord>) {

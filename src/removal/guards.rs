@@ -2,34 +2,36 @@
 
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::{Connection, TableState};
 
-pub fn check_table(table: &LoadedTable) -> Result<(), Failure> {
-    if !table.metadata.gc_enabled() {
+pub fn check_table(table: &dyn TableState) -> Result<(), Failure> {
+    // As in Java, anything but "true" is false.
+    if table.properties().get("gc.enabled").is_some_and(|value| !value.eq_ignore_ascii_case("true")) {
         return Err(Reason::GarbageCollectionDisabled.because(format!(
             "The table at {} sets gc.enabled=false, so other tables or catalog branches may use its files. \
              Leave it out of the policy, or set gc.enabled=true if it alone owns them.",
-            table.location
+            table.home().location
         )));
     }
     check_current(table)
 }
 
-pub fn check_current(table: &LoadedTable) -> Result<(), Failure> {
-    if !table.is_current {
+pub fn check_current(table: &dyn TableState) -> Result<(), Failure> {
+    if !table.is_current() {
         return Err(Reason::UnsupportedTable.because(format!(
             "{} is one version of a table, and a newer one may need files that it does not name. \
              Give the Table an identifier, or its directory as the location.",
-            table.metadata_location
+            table.version_file()
         )));
     }
     Ok(())
 }
 
 /// For a reload: `now` must be a later version of `first`, and still pass.
-pub fn check_same_table(first: &LoadedTable, now: &LoadedTable) -> Result<(), Failure> {
-    if now.metadata.table_uuid != first.metadata.table_uuid || !now.location.same_place(&first.location) {
-        let message = format!("The table at {} was replaced or moved during the run. Run again.", first.location);
+pub fn check_same_table(first: &dyn TableState, now: &dyn TableState) -> Result<(), Failure> {
+    if !now.home().is(&first.home()) {
+        let message =
+            format!("The table at {} was replaced or moved during the run. Run again.", first.home().location);
         return Err(Reason::ReadFailed.because(message));
     }
     check_table(now)

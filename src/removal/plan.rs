@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::guards;
 use crate::api::Failure;
 use crate::api::location::{Location, StoreId, below};
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::{Connection, TableState};
 use crate::storage::spool::Spool;
 
 /// Why an unreachable file stays.
@@ -64,7 +64,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn new(connection: &Connection, table: &LoadedTable, directory: Location) -> Result<Self, Failure> {
+    pub async fn new(connection: &Connection, table: &dyn TableState, directory: Location) -> Result<Self, Failure> {
         guards::check_table(table)?;
         guards::check_allowed(connection, &directory).await?;
         Ok(Self { directory, candidates: Spool::default(), doomed: Tally::default(), kept: Tally::default() })

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::plan::{Candidate, Keep};
 use crate::api::Failure;
 use crate::api::location::Location;
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::{Connection, TableState};
 use crate::storage::spool::Spool;
 use crate::storage::write_failure;
 
@@ -26,13 +26,13 @@ pub struct Header {
 
 impl Header {
     /// `details` is an object of the task's own fields.
-    pub fn new(task: &'static str, table: &LoadedTable, dry_run: bool, details: serde_json::Value) -> Self {
+    pub fn new(task: &'static str, table: &dyn TableState, dry_run: bool, details: serde_json::Value) -> Self {
         Self {
             format_version: FORMAT_VERSION,
             task,
             dry_run,
-            table_uuid: table.metadata.table_uuid.clone(),
-            metadata_location: table.metadata_location.to_string(),
+            table_uuid: table.home().uuid,
+            metadata_location: table.version_file().to_string(),
             details,
         }
     }

@@ -56,6 +56,7 @@ impl Commits {
         let sign = match request["type"].as_str() {
             Some("update") => format!("{id}.{}", intent["attempt"]),
             Some("nextVersion") => request["sha256"].as_str().unwrap().to_owned(),
+            Some("deltaVersion") => request["file"]["sha256"].as_str().unwrap().to_owned(),
             _ => request["file"].as_str().unwrap().to_owned(),
         };
         let side = if file.starts_with(Side::Source.bucket()) { Side::Source } else { Side::Replica };

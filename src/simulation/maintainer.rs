@@ -71,7 +71,9 @@ impl Maintainer {
         let (ledger, link, stop) =
             (Arc::new(Ledger::new(id.to_owned(), self.unsettled.clone())), link.clone(), stop.clone());
         let work = async move {
-            let table = serde_json::from_value(json!({"catalogRef": {"name": "lake"}, "identifier": "db.t"})).unwrap();
+            let format = if link.world.is_delta() { "Delta" } else { "Iceberg" };
+            let table = json!({"catalogRef": {"name": "lake"}, "identifier": "db.t", "format": format});
+            let table = serde_json::from_value(table).unwrap();
             let run = Run {
                 name: &ledger.id,
                 spec: &spec,
@@ -123,6 +125,9 @@ impl Maintainer {
             self.trashes.extend(result.delete_orphan_files.as_ref().and_then(|scan| scan.trash_location.clone()));
             if result.restore_files.as_ref().is_some_and(|restore| restore.restored_files > 0) {
                 self.world.with(|world| world.count("restores that brought files back"));
+            }
+            if result.enable_row_tracking.as_ref().is_some_and(|enabled| enabled.backfilled_files > 0) {
+                self.world.with(|world| world.count("backfills"));
             }
             if result.copy_table.as_ref().is_some_and(|copy| copy.pruned_files > 0) {
                 self.world.with(|world| world.count("copies that pruned"));

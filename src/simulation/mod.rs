@@ -4,6 +4,7 @@
 mod avro;
 mod catalog;
 mod commits;
+mod delta;
 mod machine;
 mod maintainer;
 mod metadata;
@@ -21,8 +22,8 @@ use std::sync::Mutex;
 pub use self::machine::Machine;
 use self::world::Shared;
 
-/// Four for each pair of a source's and a replica's kind of catalog.
-const QUICK_SEEDS: Range<u64> = 0..36;
+/// Four for each pair of a source's and a replica's kind of catalog, and twelve for Delta.
+const QUICK_SEEDS: Range<u64> = 0..48;
 
 fn play(seed: u64) -> Shared {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -33,7 +34,8 @@ fn play(seed: u64) -> Shared {
     })
 }
 
-/// `SEEDS` is one seed, whose steps are then printed, or a range such as `0..10000`.
+/// `SEEDS` is one seed, whose steps are then printed, or a range such as `0..10000`. `ONLY=delta` or
+/// `ONLY=iceberg` leaves out the other format's.
 fn chosen_seeds() -> Range<u64> {
     let Ok(seeds) = std::env::var("SEEDS") else { return QUICK_SEEDS };
     let number = |text: &str| text.parse::<u64>().expect("SEEDS must be like 7 or 0..100");
@@ -43,7 +45,9 @@ fn chosen_seeds() -> Range<u64> {
 #[test]
 fn every_promise_holds() {
     let seeds = chosen_seeds();
-    let (waiting, counts) = (Mutex::new(seeds.clone()), Mutex::new(BTreeMap::<String, u64>::new()));
+    let only = std::env::var("ONLY").ok();
+    let is_chosen = |seed: &u64| only.as_ref().is_none_or(|only| (only == "delta") == world::is_delta(*seed));
+    let (waiting, counts) = (Mutex::new(seeds.clone().filter(is_chosen)), Mutex::new(BTreeMap::<String, u64>::new()));
     let (failures, most_failures) =
         (Mutex::new(Vec::new()), if std::env::var("KEEP_GOING").is_ok() { 1000 } else { 1 });
     let work = || {
@@ -72,9 +76,15 @@ fn every_promise_holds() {
     let (counts, failures) = (counts.into_inner().unwrap(), failures.into_inner().unwrap());
     counts.iter().for_each(|(what, count)| println!("{count:>10} {what}"));
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
-    if seeds.end - seeds.start >= QUICK_SEEDS.end {
-        for needed in ["copies that pruned", "restores that brought files back", "status: Open", "write: OverdueAppend"]
-        {
+    if seeds.end - seeds.start >= QUICK_SEEDS.end && only.is_none() {
+        for needed in [
+            "copies that pruned",
+            "restores that brought files back",
+            "status: Open",
+            "backfills",
+            "checkpoints of our own",
+            "write: OverdueAppend",
+        ] {
             assert!(counts.contains_key(needed), "no seed had any of: {needed}");
         }
     }
@@ -82,7 +92,7 @@ fn every_promise_holds() {
 
 #[test]
 fn a_seed_replays_step_for_step() {
-    for seed in [0, 4, 8] {
+    for seed in [0, 3, 5, 10] {
         let [first, second] = [(); 2].map(|()| play(seed).with(|world| std::mem::take(&mut world.steps)));
         assert!(first.len() > 100);
         assert_eq!(first.iter().zip(&second).find(|(first, second)| first != second), None);

@@ -66,7 +66,7 @@ fn references(kind: Kind, content: &[u8], root: &str) -> Result<Vec<Reference>, 
 
 impl World {
     /// A data file holds its own name.
-    fn is_in_trash(&self, file: &str) -> bool {
+    pub fn is_in_trash(&self, file: &str) -> bool {
         let trash = format!("{}/_lakewarden/trash", Side::Source.root());
         self.files_under(&trash).any(|copy| self.objects[copy].content == name(file))
     }
@@ -117,14 +117,13 @@ impl World {
         self.count("steps checked");
         let may_stand_in = file.contains("/trash/") && !self.objects.contains_key(file);
         for side in Side::BOTH {
-            if self.oracle.reach[side as usize].contains(file) || (may_stand_in && side == Side::Source) {
+            if self.delta.is_some() {
+                let may_matter = file.starts_with(side.bucket()) && (may_stand_in || !file.contains("/_lakewarden/"));
+                self.require(if may_matter { self.check_delta_change_of(side, file) } else { Ok(()) });
+            } else if self.oracle.reach[side as usize].contains(file) || (may_stand_in && side == Side::Source) {
                 self.check_commit(side);
             }
         }
-    }
-
-    pub fn is_reached(&self, side: Side, file: &str) -> bool {
-        self.oracle.reach[side as usize].contains(file)
     }
 
     /// No ref has an age here, so an expiry moves none. REST has no way to assert that there is no new one.
@@ -141,18 +140,23 @@ impl World {
     /// For when the faults have stopped, and the maintainers have had days to themselves.
     pub fn check_nothing_is_left(&self) -> Result<(), String> {
         for side in Side::BOTH {
-            if let Some(file) = self.oracle.reach[side as usize].iter().find(|file| !self.objects.contains_key(*file)) {
+            let reach =
+                if self.delta.is_some() { self.delta_reach(side) } else { self.oracle.reach[side as usize].clone() };
+            if let Some(file) = reach.iter().find(|file| !self.objects.contains_key(*file)) {
                 return Err(format!("{file} was never restored"));
             }
             let is_kept_for_good = |file: &str| match file.split_once("/_lakewarden/") {
                 Some((_, own)) => !["trash/", "unsettled/", "replica/retired/", "replica/announced/"]
                     .iter()
                     .any(|work| own.starts_with(work)),
-                None => self.is_reached(side, file) || name(file) == "version-hint.text",
+                None => reach.contains(file) || name(file) == "version-hint.text",
             };
             if let Some(file) = self.files_under(side.bucket()).find(|file| !is_kept_for_good(file)) {
                 return Err(format!("the garbage {file} never went"));
             }
+        }
+        if self.delta.is_some() {
+            return self.check_delta_has_caught_up();
         }
         let shown = Side::BOTH.map(|side| {
             let metadata = &self.table(side).metadata;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
+use super::delta;
 use super::maintainer::{Maintainer, copy_task};
 use super::world::Shared;
 use super::writer::{Write, Writer};
@@ -18,8 +19,13 @@ fn storm_goes_on(world: &Shared) -> bool {
     world.with(|world| world.violation.is_none() && world.clock.elapsed() < STORM)
 }
 
-fn clean_task(has_trash: bool) -> Value {
-    json!({"deleteOrphanFiles": {"olderThan": "24h", "trash": has_trash.then(|| json!({"keepFor": KEEP_FOR}))}})
+fn clean_task(has_trash: bool, is_delta: bool) -> Value {
+    json!({"deleteOrphanFiles": {"olderThan": (!is_delta).then_some("24h"), "trash": has_trash.then(|| json!({"keepFor": KEEP_FOR}))}})
+}
+
+/// What changes the table itself.
+fn change_task(expiry: Value, is_delta: bool) -> Value {
+    if is_delta { json!({"enableRowTracking": {"maxFilesPerCommit": 2}}) } else { json!({"expireSnapshots": expiry}) }
 }
 
 async fn write(writer: &Writer, writes: &[Write]) {
@@ -37,11 +43,11 @@ async fn maintain(maintainer: &mut Maintainer, world: &Shared, has_trash: bool) 
             maintainer.unsettled.iter().any(|known| known.can_land) && world.with(|world| world.chance(0.6));
         let tasks = world.with(|world| {
             let (older_than, retain_last) = (world.pick(&["1m", "3h", "12h"]), world.pick(&[1, 1, 3]));
-            let expire = json!({"expireSnapshots": {"olderThan": older_than, "retainLast": retain_last}});
+            let change = change_task(json!({"olderThan": older_than, "retainLast": retain_last}), world.delta.is_some());
             let restore = json!({"restoreFiles": {"trashLocation": world.pick(&maintainer.trashes).filter(|_| world.chance(0.3))}});
-            let (clean, copy) = (clean_task(has_trash), copy_task());
+            let (clean, copy) = (clean_task(has_trash, world.delta.is_some()), copy_task());
             let choices =
-                [json!([expire]), json!([clean]), json!([copy]), json!([restore]), json!([expire, copy]), json!([expire, clean, copy])];
+                [json!([change]), json!([clean]), json!([copy]), json!([restore]), json!([change, copy]), json!([change, clean, copy])];
             if is_resolving { json!([{"resolveCommits": {}}]) } else { world.pick(&choices).unwrap() }
         });
         maintainer.run(tasks).await;
@@ -51,7 +57,7 @@ async fn maintain(maintainer: &mut Maintainer, world: &Shared, has_trash: bool) 
 }
 
 /// Nothing may fail now, once what can never be proved has been written off as a person would.
-async fn catch_up(maintainer: &mut Maintainer, has_trash: bool) -> Result<(), String> {
+async fn catch_up(maintainer: &mut Maintainer, has_trash: bool, is_delta: bool) -> Result<(), String> {
     maintainer.run(json!([{"resolveCommits": {}}])).await;
     if let Some(open) = maintainer.unsettled.iter().find(|known| known.can_land) {
         return Err(format!("the commit {} was never settled", open.id));
@@ -60,8 +66,8 @@ async fn catch_up(maintainer: &mut Maintainer, has_trash: bool) -> Result<(), St
     let tasks = json!([
         {"resolveCommits": {"abandon": abandon}},
         {"restoreFiles": {}},
-        {"expireSnapshots": {"olderThan": "1h"}},
-        clean_task(has_trash),
+        change_task(json!({"olderThan": "1h"}), is_delta),
+        clean_task(has_trash, is_delta),
         copy_task(),
     ]);
     match maintainer.run(tasks).await.unwrap().failure {
@@ -77,7 +83,8 @@ pub async fn play(world: &Shared) {
         deletes_old_versions,
         clock: world.with(|world| world.clock.skewed(&mut world.dice)),
     };
-    let mut writers = vec![(writer(), Write::USUAL), (writer(), Write::USUAL)];
+    let usual = if world.is_delta() { delta::writer::USUAL } else { Write::USUAL };
+    let mut writers = vec![(writer(), usual), (writer(), usual)];
     writers.extend(has_trash.then(|| (writer(), [Write::OverdueAppend].as_slice())));
     let mut maintainers = ['a', 'b'].map(|name| Maintainer::new(world, name));
     writers[0].0.create_table();
@@ -103,7 +110,7 @@ pub async fn play(world: &Shared) {
         if world.with(|world| world.violation.is_some()) {
             return;
         }
-        let caught_up = catch_up(&mut maintainers[round % 2], has_trash).await;
+        let caught_up = catch_up(&mut maintainers[round % 2], has_trash, world.is_delta()).await;
         world.with(|world| world.require(caught_up));
         world.wait(2000..2001).await;
     }

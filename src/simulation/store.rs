@@ -13,6 +13,7 @@ use object_store::{
     PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
 };
 
+use super::delta::log_entry;
 use super::network::{Call, Link};
 use super::world::{Actor, Side, World, version_number};
 use crate::api::location::Location;
@@ -130,7 +131,8 @@ const TORN: &[u8] = b" torn";
 
 /// Only a copy that is yet to be verified: nothing protects a file that goes bad later.
 fn may_tear(world: &World, file: &str) -> bool {
-    let is_replica_data = file.starts_with(Side::Replica.bucket()) && file.ends_with(".parquet");
+    let is_replica_data =
+        file.starts_with(Side::Replica.bucket()) && file.ends_with(".parquet") && log_entry(file).is_none();
     !world.objects.contains_key(file) && (is_replica_data || (file.contains("/trash/") && !file.ends_with(".json")))
 }
 
@@ -150,7 +152,8 @@ impl fmt::Display for Bucket {
 impl ObjectStore for Bucket {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> object_store::Result<PutResult> {
         let (file, content) = (format!("{self}/{path}"), Bytes::from(payload));
-        let call = if version_number(&file).is_some() { Call::Commit } else { Call::Write };
+        let call =
+            if version_number(&file).is_some() || log_entry(&file).is_some() { Call::Commit } else { Call::Write };
         self.link.world.with(|world| world.commits.observe_attempt(&file, &content));
         let only_if_absent = options.mode == PutMode::Create;
         let first_arrival = std::sync::Once::new();

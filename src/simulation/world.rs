@@ -11,6 +11,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use super::commits::Commits;
+use super::delta::History;
 use super::machine::Clock;
 use super::oracle::Oracle;
 use crate::catalog::request::Protocol;
@@ -58,6 +59,8 @@ pub struct World {
     pub clock: Clock,
     pub objects: BTreeMap<String, Object>,
     tables: [Table; 2],
+    /// Set if they are Delta tables.
+    pub delta: Option<History>,
     /// Multiplies the chance of each fault.
     pub mischief: f64,
     pub oracle: Oracle,
@@ -69,6 +72,10 @@ pub struct World {
 
 #[derive(Clone)]
 pub struct Shared(Arc<Mutex<World>>);
+
+pub fn is_delta(seed: u64) -> bool {
+    seed % 4 == 3
+}
 
 impl Shared {
     pub fn new(seed: u64) -> Self {
@@ -84,7 +91,8 @@ impl Shared {
             dice,
             clock: Clock::start(),
             objects: BTreeMap::new(),
-            tables: [table(seed), table(seed / 3)],
+            tables: if is_delta(seed) { [1, 1] } else { [seed, seed / 3] }.map(table),
+            delta: is_delta(seed).then(History::default),
             oracle: Oracle::default(),
             commits: Commits::default(),
             steps: Vec::new(),
@@ -95,6 +103,10 @@ impl Shared {
 
     pub fn with<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
         act(&mut self.0.lock().unwrap())
+    }
+
+    pub fn is_delta(&self) -> bool {
+        self.with(|world| world.delta.is_some())
     }
 
     pub async fn wait(&self, minutes: Range<u64>) {
@@ -152,7 +164,7 @@ impl World {
         self.objects.get(file).map(|object| object.content.clone())
     }
 
-    pub fn files_under(&self, directory: &str) -> impl Iterator<Item = &String> {
+    pub fn files_under<'a>(&'a self, directory: &str) -> impl Iterator<Item = &'a String> + use<'a> {
         let prefix = format!("{directory}/");
         self.objects.range(prefix.clone()..).map(|(file, _)| file).take_while(move |file| file.starts_with(&prefix))
     }
@@ -164,7 +176,9 @@ impl World {
         self.objects.insert(file.to_owned(), Object { content, modified_ms: self.clock.millis() });
         for side in Side::BOTH.into_iter().filter(|side| file.starts_with(side.bucket())) {
             let table = self.table(side);
-            if table.protocol == Protocol::NextVersion && version_number(file) > Some(table.versions.len()) {
+            if self.delta.is_some() {
+                self.note_delta_put(side, file, actor);
+            } else if table.protocol == Protocol::NextVersion && version_number(file) > Some(table.versions.len()) {
                 self.commit(side, file, actor);
             }
         }
@@ -179,15 +193,19 @@ impl World {
         }
     }
 
-    pub fn commit(&mut self, side: Side, file: &str, actor: Actor) {
+    pub fn note_version(&mut self, side: Side, file: &str, actor: Actor) {
         self.note(format!("commit {file}"));
         self.count(if actor == Actor::Writer { "commits by writers" } else { "commits by maintainers" });
+        self.tables[side as usize].versions.push(file.to_owned());
+    }
+
+    pub fn commit(&mut self, side: Side, file: &str, actor: Actor) {
+        self.note_version(side, file, actor);
         let Some(content) = self.content(file) else {
             return self.require(Err(format!("{file} was committed, and is not there")));
         };
         let table = &mut self.tables[side as usize];
         let before = std::mem::replace(&mut table.metadata, serde_json::from_slice(&content).unwrap());
-        table.versions.push(file.to_owned());
         table.history.push(table.metadata.clone());
         self.commits.landed(side, file, &content, &table.metadata);
         self.require(self.commits.check());

@@ -32,6 +32,8 @@ pub enum Write {
     Branch,
     DropRef,
     RollBack,
+    /// Of a Delta table.
+    Checkpoint,
 }
 
 impl Write {
@@ -47,7 +49,7 @@ impl Write {
 pub struct Writer {
     pub world: Shared,
     pub clock: Clock,
-    /// As with `write.metadata.delete-after-commit.enabled`.
+    /// As with `write.metadata.delete-after-commit.enabled`, or a `delta.logRetentionDuration` of nothing.
     pub deletes_old_versions: bool,
 }
 
@@ -88,6 +90,9 @@ fn entries(status: i32, files: impl IntoIterator<Item = File>) -> impl Iterator<
 impl Writer {
     pub fn create_table(&self) {
         self.world.with(|world| {
+            if world.delta.is_some() {
+                return self.create_delta_table(world);
+            }
             let (log_length, now) = (world.pick(&[1, 3, 100]).unwrap(), self.clock.millis());
             let (file, content) = world.next_version(Side::Source, metadata::new_table(log_length, now), now);
             world.put(&file, content, Actor::Writer);
@@ -98,6 +103,9 @@ impl Writer {
     }
 
     pub async fn write(&self, write: Write) {
+        if self.world.is_delta() {
+            return self.write_delta(write).await;
+        }
         let mark = if write == Write::OverdueAppend { OVERDUE } else { "" };
         let has_data =
             matches!(write, Write::Append | Write::OverdueAppend | Write::Abandon | Write::Stage | Write::Compact);

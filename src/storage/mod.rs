@@ -3,6 +3,7 @@
 //! `object_store` reads and writes. Listing and deleting are our own, because its listings follow symbolic links,
 //! turn the key `a/` into `a` and fail on one odd key, and its bulk delete does not say what became of each file.
 
+pub mod census;
 pub mod holdings;
 pub mod http;
 mod local;
@@ -290,6 +291,12 @@ impl Stores {
 
     pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
         self.holding(directory).await?.children(directory).await.map_err(|error| error.reading(directory))
+    }
+
+    /// Each with its `stat`.
+    pub async fn described_children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
+        let (store, listed) = (self.holding(directory).await?, self.children(directory).await?);
+        store.fill_stats(directory, listed).await.map_err(|error| error.reading(directory))
     }
 }
 

@@ -13,7 +13,7 @@ use super::replica::Records;
 use crate::api::location::Location;
 use crate::api::progress::Progress;
 use crate::api::{Failure, LocalRef, Reason, names};
-use crate::catalog::{Connection, LoadedTable, TableHandle};
+use crate::catalog::{Connection, TableHandle, TableState};
 use crate::commit::{Committer, Ledger};
 use crate::host;
 use crate::removal::trash::{self, Trash};
@@ -89,11 +89,13 @@ impl TaskContext {
         if self.dry_run { Ok(()) } else { self.pause.check() }
     }
 
-    /// The table, and why a task that deletes from it does not apply, if it is a replica.
-    pub async fn load_to_change(&self) -> Result<(LoadedTable, Option<String>), Failure> {
-        self.check_not_paused()?;
+    /// The table, and why a task that changes it does not apply, if it is a replica.
+    pub async fn load_to_change<T: TableState>(
+        &self,
+        load: BoxFuture<'_, Result<T, Failure>>,
+    ) -> Result<(T, Option<String>), Failure> {
         let load = async {
-            let table = self.table.load().await?;
+            let table = load.await?;
             let origin = Records::of(&self.table.connection, &table.home()).origin().await?;
             let is_replica = origin.is_some_and(|origin| !origin.promoted);
             Ok((table, is_replica.then(|| "It is a replica, which only copyTable changes.".to_owned())))
@@ -102,7 +104,7 @@ impl TaskContext {
     }
 
     /// Applies the plan, or in a dry run only reports it.
-    pub async fn remove(&self, table: &LoadedTable, plan: Plan, deletion: Deletion) -> Result<Removed, Failure> {
+    pub async fn remove(&self, table: &dyn TableState, plan: Plan, deletion: Deletion) -> Result<Removed, Failure> {
         let connection = &self.table.connection;
         let reports = match &self.report_directory {
             Some(directory) => local_directory(directory)?,

@@ -10,6 +10,7 @@ pub(crate) mod replica;
 mod resolve;
 mod restore;
 mod rewrite;
+mod row_tracking;
 mod verify;
 
 pub(crate) use context::TaskContext;
@@ -22,6 +23,7 @@ pub use promote::PromoteReplica;
 pub use resolve::ResolveCommits;
 pub use restore::RestoreFiles;
 pub use rewrite::RewriteTablePath;
+pub use row_tracking::EnableRowTracking;
 pub use verify::VerifyTable;
 
 use crate::api::Failure;

@@ -4,10 +4,11 @@ use super::TaskError;
 use super::context::{Progressed, TaskContext};
 use super::replica::{Records, Replica};
 use crate::api::identifier::Identifier;
+use crate::api::location::Location;
 use crate::api::{Failure, PromoteReplicaResult, PromoteReplicaSpec, Reason, validate};
-use crate::catalog::{Proposal, Source, TableHandle, Version};
+use crate::catalog::{LoadedTable, Proposal, Source, TableHandle, TableState, Version};
 use crate::commit::Attempt;
-use crate::iceberg::census::Census;
+use crate::delta::snapshot::Snapshot;
 use crate::removal::guards;
 
 /// Makes a replica a table of its own. It needs only the replica's storage and catalog.
@@ -37,20 +38,17 @@ impl PromoteReplica {
     async fn promote(&self) -> Progressed<PromoteReplicaResult> {
         validate::promote_replica("promoteReplica", &self.spec).into_result()?;
         let (context, connection) = (&self.context, &self.context.table.connection);
-        let (replica, handle, version, is_there) = context.unless_stopped(self.find().boxed()).await?;
-        let table = &version.table;
-        let census =
-            Census::verified(connection.stores(), &context.progress, &table.metadata, &table.metadata_location);
-        let findings = context.unless_stopped(census.boxed()).await?.findings;
-        if let Some(failure) =
-            findings.failure("Nothing was promoted. Restore them, or run copyTable if the source lives.")
-        {
-            return Err(failure);
+        let replica = context.unless_stopped(self.open().boxed()).await?;
+        if let Some(root) = context.table.delta_root() {
+            return context.unless_stopped(self.promote_delta(root, &replica).boxed()).await;
         }
+        let (handle, version, is_there) = context.unless_stopped(self.find(&replica).boxed()).await?;
+        let table = &version.table;
         let mut result = PromoteReplicaResult {
             metadata_location: Some(table.pointer.clone()),
             registered: !is_there,
-            checked_files: findings.counts.checked_files,
+            checked_files: context.unless_stopped(self.verify(table).boxed()).await?,
+            version: None,
         };
         if context.dry_run || replica.is_promoted {
             return Ok((result, None));
@@ -77,8 +75,26 @@ impl PromoteReplica {
         Ok((result, None))
     }
 
-    /// The replica, where it is to be found from now on, its version, and whether it is there already.
-    async fn find(&self) -> Result<(Replica, TableHandle, Version, bool), Failure> {
+    /// It is in no catalog, so its directory is all there is to it.
+    async fn promote_delta(&self, root: &Location, replica: &Replica) -> Progressed<PromoteReplicaResult> {
+        let connection = &self.context.table.connection;
+        let table = Snapshot::load(connection.stores(), root).await?;
+        let (version, checked_files) = (Some(table.head.version.cast_signed()), self.verify(&table).await?);
+        if !self.context.dry_run && !replica.is_promoted {
+            Records::of(connection, &replica.home).promote().await?;
+        }
+        Ok((PromoteReplicaResult { version, checked_files, ..Default::default() }, None))
+    }
+
+    /// Returns how many files it has checked.
+    async fn verify(&self, table: &dyn TableState) -> Result<i64, Failure> {
+        let findings = table.census(self.context.table.connection.stores(), &self.context.progress).await?.findings;
+        let failure = findings.failure("Nothing was promoted. Restore them, or run copyTable if the source lives.");
+        failure.map_or(Ok(findings.counts.checked_files), Err)
+    }
+
+    /// The replica, once no commit to it is open.
+    async fn open(&self) -> Result<Replica, Failure> {
         let (context, connection) = (&self.context, &self.context.table.connection);
         if !context.dry_run {
             connection.create_if_missing().await?;
@@ -96,16 +112,25 @@ impl PromoteReplica {
                 context.table.name()
             ))
         })?;
-        loaded.iter().try_for_each(guards::check_current)?;
+        loaded.iter().try_for_each(|table| guards::check_current(table.as_ref()))?;
         guards::check_allowed(connection, &connection.state_location(&replica.home)).await?;
-        if replica.is_promoted {
-            let (handle, version) = (replica.handle.clone(), Version::of(&loaded?, connection.stores()).await?);
-            return Ok((replica, handle, version, true));
+        match replica.is_promoted {
+            true => _ = loaded?,
+            false => context.committer_of(&replica.handle).settle_all(&replica.home).await?,
         }
+        Ok(replica)
+    }
 
-        context.committer_of(&replica.handle).settle_all(&replica.home).await?;
-        let own = replica.handle.load().await.and_then(|table| replica.check_own(table));
-        let handle = self.destination(&replica, own.is_ok()).await?;
+    /// Where an Iceberg replica is to be found from now on, its version, and whether it is there already.
+    async fn find(&self, replica: &Replica) -> Result<(TableHandle, Version, bool), Failure> {
+        let connection = &self.context.table.connection;
+        let check_own = |table: LoadedTable| replica.check_own(&table.home()).map(|()| table);
+        let own = replica.handle.load().await;
+        if replica.is_promoted {
+            return Ok((replica.handle.clone(), Version::of(&own?, connection.stores()).await?, true));
+        }
+        let own = own.and_then(check_own);
+        let handle = self.destination(replica, own.is_ok()).await?;
         let registered = match handle.load().await {
             // A directory that holds a catalog's metadata files has no version of Hadoop's layout yet.
             Err(failure)
@@ -116,7 +141,7 @@ impl PromoteReplica {
                 None
             }
             Err(failure) if failure.reason == Reason::TableNotFound => None,
-            loaded => Some(replica.check_own(loaded?)?),
+            loaded => Some(check_own(loaded?)?),
         };
         let is_there = registered.is_some();
         let version = match registered.ok_or(()).or(own) {
@@ -126,7 +151,7 @@ impl PromoteReplica {
                     .because(format!("No copy to {} was ever finished. Run copyTable.", replica.home.location))
             })?,
         };
-        Ok((replica, handle, version, is_there))
+        Ok((handle, version, is_there))
     }
 
     async fn destination(&self, replica: &Replica, is_readable: bool) -> Result<TableHandle, Failure> {
@@ -134,9 +159,9 @@ impl PromoteReplica {
         let name = self.spec.identifier.as_ref().or(replica.record.identifier.as_ref());
         let name = name.filter(|_| connection.has_entries()).map(|name| Identifier::parse(name)).transpose();
         let Some(name) = name.map_err(|error| Reason::InvalidSpec.because(error))? else {
-            return Ok(connection.replica(Source::Storage(replica.home.location.clone())));
+            return Ok(connection.replica(Source::Storage(replica.home.location.clone()), replica.handle.format));
         };
-        let named = connection.replica(Source::Catalog(name));
+        let named = connection.replica(Source::Catalog(name), replica.handle.format);
         // One that has an entry keeps it, and a directory whose name the source still has stays a directory.
         let stays = is_readable
             && (replica.handle.identifier().is_some()

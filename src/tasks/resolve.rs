@@ -5,7 +5,7 @@ use super::context::{Progressed, TaskContext};
 use super::replica::{Replica, Target};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::{Failure, Reason, ReplicaTarget, ResolveCommitsResult, ResolveCommitsSpec, UnsettledCommit, validate};
-use crate::catalog::{Home, LoadedTable, TableHandle};
+use crate::catalog::{Home, TableHandle};
 use crate::commit::Finding;
 use crate::removal::guards;
 
@@ -36,7 +36,7 @@ impl ResolveCommits {
     async fn resolve(&self) -> Progressed<ResolveCommitsResult> {
         validate::resolve_commits("resolveCommits", &self.spec).into_result()?;
         let (table, replica) = Replica::open(&self.context.table).await?;
-        table.iter().try_for_each(guards::check_current)?;
+        table.iter().try_for_each(|table| guards::check_current(table.as_ref()))?;
         let (handle, home) = match replica {
             Some(replica) => (replica.handle, replica.home),
             None => (self.context.table.clone(), table.as_ref().map_err(Failure::clone)?.home()),
@@ -46,7 +46,7 @@ impl ResolveCommits {
         for target in self.context.ledger.asked.iter().flat_map(|commit| &commit.replicas) {
             if !targets.contains(&target) {
                 targets.push(target);
-                findings.extend(self.resolve_replica(table.as_ref().map_err(Failure::clone)?, target).await?);
+                findings.extend(self.resolve_replica(&table.as_ref().map_err(Failure::clone)?.home(), target).await?);
             }
         }
         if let Some(id) = self.spec.abandon.iter().find(|id| !findings.iter().any(|found| found.news.id == **id)) {
@@ -92,7 +92,7 @@ impl ResolveCommits {
         self.context.committer_of(table).resolve(home, &asked, &self.spec.abandon).await
     }
 
-    async fn resolve_replica(&self, source: &LoadedTable, spec: &ReplicaTarget) -> Result<Vec<Finding>, Failure> {
+    async fn resolve_replica(&self, source: &Home, spec: &ReplicaTarget) -> Result<Vec<Finding>, Failure> {
         let concerns = |commit: &UnsettledCommit| commit.replicas.contains(spec);
         let all = |state| {
             let finding = |id| Finding { news: CommitNews { id, state }, sequence: 0, awaits_write: false };

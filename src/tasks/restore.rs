@@ -6,10 +6,9 @@ use futures::{FutureExt, StreamExt, stream};
 
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use crate::api::location::{Location, PlaceKey};
+use crate::api::location::Location;
 use crate::api::{Failure, Reason, RestoreFilesResult, RestoreFilesSpec, validate};
-use crate::catalog::{LoadedTable, TableHandle};
-use crate::iceberg::census::Census;
+use crate::catalog::{TableHandle, TableState};
 use crate::removal::guards;
 use crate::removal::trash::{self, Batch, Record};
 use crate::storage::Stores;
@@ -81,11 +80,11 @@ impl Restorer<'_> {
             )));
         }
         // The table may be unreadable for the very lack of these files.
-        let table = self.context.table.load().await.ok();
+        let table = self.context.table.load_state().await.ok();
         let mut first_missing = None;
         for batch in &batches {
             let Some((record, origins)) = self.read(batch).await else { continue };
-            table.iter().try_for_each(|table| check_owner(&record, table, &trash))?;
+            table.iter().try_for_each(|table| check_owner(&record, table.as_ref(), &trash))?;
             for (index, fate) in self.bring_back(batch, &record, &origins, (0..origins.len()).collect()).await? {
                 self.result.present_files += i64::from(matches!(fate, Fate::Present));
                 if matches!(fate, Fate::Missing) {
@@ -105,25 +104,25 @@ impl Restorer<'_> {
 
     async fn all_that_is_lacking(&mut self) -> Result<(), Failure> {
         let (context, stores) = (self.context, self.stores);
-        let table = context.table.load().await.map_err(|failure| match failure.reason {
+        let table = context.table.load_state().await.map_err(|failure| match failure.reason {
             Reason::ReadFailed => {
                 failure.reason.because(format!("{} If it is in a trash, name that as trashLocation.", failure.message))
             }
             _ => failure,
         })?;
         let batches = Batch::all(stores, &trash::root(&context.table.connection, &table.home())).await?;
-        let versions: HashSet<PlaceKey> =
-            table.versions().iter().filter_map(|file| Some(Location::parse(file).ok()?.key())).collect();
+
         let mut settled = HashSet::new();
         // A list that comes back names manifests, and those name more files.
         loop {
-            let census = Census::verified(stores, &context.progress, &table.metadata, &table.metadata_location).await?;
+            let mut census = table.census(stores, &context.progress).await?;
+            table.name_history(stores, &mut census).await?;
             let before = self.result.restored_files;
             for batch in &batches {
                 let Some((record, origins)) = self.read(batch).await else { continue };
                 let is_wanted = |index: &usize| {
                     let (file, size) = (&origins[*index], record.files[*index].size);
-                    (census.reaches(file) || versions.contains(&file.key()))
+                    census.reaches(file)
                         && census.size_of(file).is_none_or(|recorded| recorded == size)
                         && !settled.contains(&file.key())
                 };
@@ -197,9 +196,10 @@ impl Restorer<'_> {
     }
 }
 
-fn check_owner(record: &Record, table: &LoadedTable, trash: &Location) -> Result<(), Failure> {
+fn check_owner(record: &Record, table: &dyn TableState, trash: &Location) -> Result<(), Failure> {
+    let table = table.home();
     let is_here = Location::parse(&record.table_location).is_ok_and(|location| location.same_place(&table.location));
-    if is_here || (record.table_uuid.is_some() && record.table_uuid == table.metadata.table_uuid) {
+    if is_here || (record.table_uuid.is_some() && record.table_uuid == table.uuid) {
         return Ok(());
     }
     Err(Reason::InvalidSpec.because(format!(

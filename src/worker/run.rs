@@ -13,8 +13,8 @@ use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::removal::Pause;
 use crate::tasks::{
-    CopyTable, DeleteOrphanFiles, ExpireSnapshots, PromoteReplica, ResolveCommits, RestoreFiles, RewriteTablePath,
-    TaskContext, TaskError, VerifyTable,
+    CopyTable, DeleteOrphanFiles, EnableRowTracking, ExpireSnapshots, PromoteReplica, ResolveCommits, RestoreFiles,
+    RewriteTablePath, TaskContext, TaskError, VerifyTable,
 };
 
 /// One run, in a Job or on the command line.
@@ -109,6 +109,9 @@ async fn perform(task: Task, context: TaskContext, result: &mut TaskResult) -> R
         }
         Task { restore_files: Some(spec), .. } => {
             keep(RestoreFiles { context, spec }.execute().await, &mut result.restore_files)
+        }
+        Task { enable_row_tracking: Some(spec), .. } => {
+            keep(EnableRowTracking { context, spec }.execute().await, &mut result.enable_row_tracking)
         }
         Task { verify_table: Some(_), .. } => keep(VerifyTable { context }.execute().await, &mut result.verify_table),
         Task { promote_replica: Some(spec), .. } => {

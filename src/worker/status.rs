@@ -8,7 +8,7 @@ use crate::api::condition::{self, COMMITTED, READY, REPLICATED, Verdict};
 use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
 use crate::api::{Failure, Reason, ReplicaStatus, ReplicaTarget, TableSpec, TableStatus, UnsettledCommit};
-use crate::catalog::{Connection, Home, LoadedTable, TableHandle};
+use crate::catalog::{Connection, Home, TableHandle};
 use crate::commit::{Committer, Finding};
 use crate::tasks::replica::{Records, Target, load_or_recall};
 
@@ -20,9 +20,11 @@ pub async fn read_status(
     let (mut status, mut table) = (TableStatus::default(), None);
     let read = async {
         let handle = connection.table(spec)?;
-        let table = table.insert(load_or_recall(&handle).await?);
-        status.facts = facts(connection, table).await?;
-        note_commits(&mut status, &handle, &table.home()).await
+        let loaded = load_or_recall(&handle).await?;
+        let home = table.insert(loaded.home());
+        status.facts = facts(connection, loaded.as_ref()).await?;
+        status.show_row_tracking(None);
+        note_commits(&mut status, &handle, home).await
     };
     let ready = match read.await {
         Ok(()) => Verdict::yes(Reason::Surveyed, "The table's metadata can be read."),
@@ -71,7 +73,7 @@ async fn note_commits(status: &mut TableStatus, table: &TableHandle, home: &Home
 /// Without the source's metadata, the replica is found by its name, or by where the source's directory would lie.
 fn find(
     source: &TableHandle,
-    table: Option<&LoadedTable>,
+    table: Option<&Home>,
     spec: &ReplicaTarget,
     at: &Connection,
 ) -> Result<TableHandle, Failure> {
@@ -82,14 +84,14 @@ fn find(
         source.identifier().map_or(Location::parse(&source.name()).ok(), |name| source.connection.directory_of(name));
     let prefixes = Prefixes::new(&spec.prefixes)?;
     let mapped = directory.and_then(|directory| Location::parse(&prefixes.map(&directory.to_string())?).ok());
-    Target::find(source.identifier(), mapped, spec, at).map(|(handle, _)| handle)
+    Target::find(source, mapped, spec, at).map(|(handle, _)| handle)
 }
 
 async fn read_replica(
     status: &mut TableStatus,
     replica: &mut ReplicaStatus,
     source: &TableHandle,
-    table: Option<&LoadedTable>,
+    table: Option<&Home>,
     at: &Connection,
 ) -> Result<(), Failure> {
     let handle = find(source, table, &replica.target, at)?;
@@ -101,9 +103,11 @@ async fn read_replica(
     let origin =
         origin.ok_or_else(|| Reason::NotAReplica.because(format!("No copy has published {}.", handle.name())))?;
     (replica.source_version, replica.source_update_time) = (origin.source_version, origin.source_update_time);
-    replica.metadata_location = Some(copy.pointer);
+    (replica.metadata_location, replica.version) = (Some(copy.pointer()), copy.facts()?.version);
     match origin.promoted {
-        true => Err(Reason::TargetDiverged.because(format!("The replica at {} has been promoted.", copy.location))),
+        true => {
+            Err(Reason::TargetDiverged.because(format!("The replica at {} has been promoted.", copy.home().location)))
+        }
         false => Ok(()),
     }
 }

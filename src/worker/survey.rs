@@ -2,9 +2,8 @@ use futures::{StreamExt, stream};
 
 use crate::api::condition::shorten;
 use crate::api::protocol::{SurveyLine, SurveyTarget, SurveyedTable};
-use crate::api::replica::time_of;
 use crate::api::{Failure, TableFacts, TableSpec};
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::{Connection, TableState};
 use crate::tasks::replica::{Records, load_or_recall};
 
 const CONCURRENT_LOADS: usize = 8;
@@ -35,17 +34,9 @@ pub async fn survey(
 }
 
 async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableFacts, Failure> {
-    facts(connection, &load_or_recall(&connection.table(spec)?).await?).await
+    facts(connection, load_or_recall(&connection.table(spec)?).await?.as_ref()).await
 }
 
-pub async fn facts(connection: &Connection, table: &LoadedTable) -> Result<TableFacts, Failure> {
-    Ok(TableFacts {
-        location: Some(table.location.to_string()),
-        format_version: Some(table.metadata.format_version),
-        current_snapshot_id: table.metadata.current_snapshot_id().map(|id| id.to_string()),
-        snapshots: Some(table.metadata.snapshot_ids().len() as i64),
-        uuid: table.metadata.table_uuid.clone(),
-        last_update_time: time_of(table.metadata.last_updated_ms),
-        replica_of: Records::of(connection, &table.home()).origin().await?,
-    })
+pub async fn facts(connection: &Connection, table: &dyn TableState) -> Result<TableFacts, Failure> {
+    Ok(TableFacts { replica_of: Records::of(connection, &table.home()).origin().await?, ..table.facts()? })
 }

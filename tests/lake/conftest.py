@@ -1,12 +1,23 @@
 import pytest
 
 from support import copies, fixtures, servers
+from support.delta import Delta
 
 
 @pytest.fixture
 def unpacked():
     with fixtures.unpacked() as root:
         yield root
+
+
+@pytest.fixture
+def delta(tmp_path):
+    return Delta(tmp_path / "source/t")
+
+
+@pytest.fixture
+def s3_delta(s3):
+    return Delta(f"s3://lake/{servers.unique('w')}/source/t", s3)
 
 
 @pytest.fixture

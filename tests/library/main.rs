@@ -4,3 +4,4 @@ mod commit_status;
 mod contract;
 mod copies;
 mod orphans;
+mod row_ids;

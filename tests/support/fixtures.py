@@ -20,7 +20,8 @@ CATALOGS = {
 }
 
 with tarfile.open(ARCHIVE) as archive:
-    EXPECTED = json.load(archive.extractfile(f"{ROOT.name}/expected.json"))["iceberg"]
+    expected = json.load(archive.extractfile(f"{ROOT.name}/expected.json"))
+EXPECTED, EXPECTED_DELTA = expected["iceberg"], expected["delta"]
 
 
 @contextmanager

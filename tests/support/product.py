@@ -34,16 +34,14 @@ def catalog_with_secret(name, spec, secrets, secret_name):
     return secret(secret_name, secrets or {}), resource("Catalog", name, spec | reference)
 
 
-def manifests(catalog, table, task=None, secrets=None, kind="deleteOrphanFiles", target=None, **run):
+def manifests(catalog, table, task=None, secrets=None, kind="deleteOrphanFiles", target=None, format=None, **run):
     """One run of one task. `table` is an identifier or a location, and `target` the spec and secrets of Catalog dr."""
-    table = str(table)
+    table = {"location" if "/" in str(table) else "identifier": str(table)} | ({"format": format} if format else {})
     return yaml.safe_dump_all(
         [
             *catalog_with_secret("lake", catalog, secrets, "keys"),
             *(catalog_with_secret("dr", *target, "dr-keys") if target else []),
-            resource(
-                "Table", "t", {"catalogRef": {"name": "lake"}, "location" if "/" in table else "identifier": table}
-            ),
+            resource("Table", "t", {"catalogRef": {"name": "lake"}} | table),
             resource("MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [{kind: task or {}}], **run}),
         ]
     )

@@ -19,6 +19,8 @@ JARS = Path(os.environ["LAKEWARDEN_TOOLS"]) / "jars"
 HOST = os.environ.get("LAKEWARDEN_NODE_IP", "127.0.0.1")
 ACCESS_KEY, SECRET_KEY = "lakewarden", "minio-secret-key"
 POSTGRES_PASSWORD = "p@ss/word"
+# On two cores, the optimising compiler costs more than it saves in a test's lifetime.
+QUICK_JAVA = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 LONG_AGO = "2024-01-01T00:00:00Z"
 S3_IO = "org.apache.iceberg.aws.s3.S3FileIO"
 
@@ -157,7 +159,16 @@ def rest_catalog(folder, s3):
         "io-impl": S3_IO,
         "jdbc.schema-version": "V1",
     }
-    command = ["java", "-Xmx512m", "-cp", f"{JARS}/server/*", ROOT / "hack/java/RestCatalog.java", HOST, str(port)]
+    command = [
+        "java",
+        *QUICK_JAVA,
+        "-Xmx512m",
+        "-cp",
+        f"{JARS}/server/*",
+        ROOT / "hack/java/RestCatalog.java",
+        HOST,
+        str(port),
+    ]
     with serving(command + [f"{key}={value}" for key, value in properties.items()], port, folder):
         yield f"http://{HOST}:{port}"
 
@@ -168,8 +179,10 @@ def spark(folder):
 
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     jars = ["iceberg-spark-runtime", "server/iceberg-aws-bundle", "server/sqlite-jdbc", "server/postgresql"]
+    jars += ["delta-spark_2.12", "delta-storage"]
     settings = {
         "spark.master": "local[2]",
+        "spark.driver.extraJavaOptions": " ".join([*QUICK_JAVA, "-XX:ReservedCodeCacheSize=256m"]),
         "spark.driver.host": "127.0.0.1",
         "spark.driver.extraClassPath": ":".join(f"{JARS}/{jar}.jar" for jar in jars),
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
@@ -185,6 +198,23 @@ def spark(folder):
         yield session
     finally:
         session.stop()
+
+
+def delta_session(session):
+    """A session with Delta's extensions in place of Iceberg's, since together they cannot run an UPDATE."""
+    settings, key = session.sparkContext._jsc.sc().conf(), "spark.sql.extensions"
+    usual = settings.get(key)
+    settings.set(key, "io.delta.sql.DeltaSparkSessionExtension")
+    in_java = session._jvm.SparkSession(session.sparkContext._jsc.sc())
+    settings.set(key, usual)
+    for key, value in {
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": "1",
+        "spark.sql.codegen.wholeStage": "false",
+    }.items():
+        in_java.conf().set(key, value)
+    return type(session)(session.sparkContext, in_java)
 
 
 def add_catalog(session, name, properties):

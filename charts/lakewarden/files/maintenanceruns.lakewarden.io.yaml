@@ -107,7 +107,7 @@ spec:
                       nullable: true
                       properties:
                         endVersion:
-                          description: The name of the metadata file to copy. The default is the current one.
+                          description: The name of the metadata file to copy, or the number of a Delta version. The default is the current one.
                           nullable: true
                           type: string
                         onDiverged:
@@ -167,7 +167,7 @@ spec:
                       - prefixes
                       type: object
                     deleteOrphanFiles:
-                      description: Deletes old files that no snapshot reaches.
+                      description: Deletes old files that no snapshot reaches. For Delta, it is a full VACUUM.
                       nullable: true
                       properties:
                         allowMissingFiles:
@@ -177,7 +177,9 @@ spec:
                           description: Allows a location outside the table's own, though never inside another table.
                           type: boolean
                         allowShortRetention:
-                          description: Allows a cutoff under 24 hours old, which can delete the files of a write in progress.
+                          description: |-
+                            Allows a cutoff under 24 hours old, or inside a Delta table's retention, which can delete the files of a write
+                            or a query in progress.
                           type: boolean
                         equalAuthorities:
                           additionalProperties:
@@ -220,7 +222,9 @@ spec:
                           nullable: true
                           type: integer
                         olderThan:
-                          description: 'Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d.'
+                          description: |-
+                            Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d, or
+                            a Delta table's own retention.
                           nullable: true
                           type: string
                         prefixMismatchMode:
@@ -246,6 +250,18 @@ spec:
                           required:
                           - keepFor
                           type: object
+                      type: object
+                    enableRowTracking:
+                      description: Gives each row of a Delta table an id, without rewriting a data file.
+                      nullable: true
+                      properties:
+                        maxFilesPerCommit:
+                          description: How many files one commit of the backfill gives ids to. The default is 10000.
+                          format: int32
+                          maximum: 100000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                       type: object
                     expireSnapshots:
                       description: Removes old snapshots, and then the files that only they reached.
@@ -347,7 +363,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -462,14 +478,24 @@ spec:
                           nullable: true
                           type: string
                         sourceVersion:
-                          description: The name of the source's metadata file that was copied.
+                          description: The name of the source's metadata file, or the number of its Delta version, that was copied.
                           nullable: true
                           type: string
+                        version:
+                          description: A Delta replica's version, once it holds the one that was copied.
+                          format: int64
+                          nullable: true
+                          type: integer
                       type: object
                     deleteOrphanFiles:
                       description: The result of deleteOrphanFiles.
                       nullable: true
                       properties:
+                        changeDataFiles:
+                          description: In a Delta table, those of them that hold change data. The change feed of their versions goes with them.
+                          format: int64
+                          nullable: true
+                          type: integer
                         deletedBytes:
                           default: 0
                           description: The size of the deleted files.
@@ -526,6 +552,34 @@ spec:
                           description: The report of emptying the trash, if some was due.
                           nullable: true
                           type: string
+                      type: object
+                    enableRowTracking:
+                      description: The result of enableRowTracking.
+                      nullable: true
+                      properties:
+                        backfilledFiles:
+                          default: 0
+                          description: Files that were given ids.
+                          format: int64
+                          type: integer
+                        protocol:
+                          description: The protocol that the table moved to, if it had to. Writers that do not know all of it are locked out.
+                          nullable: true
+                          type: string
+                        rowIdHighWaterMark:
+                          default: 0
+                          description: The highest id that the table has given, or -1 if it has given none.
+                          format: int64
+                          type: integer
+                        skipped:
+                          description: Why the task did not apply to this table.
+                          nullable: true
+                          type: string
+                        version:
+                          description: The table's version, once row tracking is enabled in it.
+                          format: int64
+                          nullable: true
+                          type: integer
                       type: object
                     expireSnapshots:
                       description: The result of expireSnapshots.
@@ -597,6 +651,11 @@ spec:
                           default: false
                           description: Whether the catalog lacked the table until now.
                           type: boolean
+                        version:
+                          description: A Delta table's current version.
+                          format: int64
+                          nullable: true
+                          type: integer
                       type: object
                     resolveCommits:
                       description: The result of resolveCommits.
@@ -670,6 +729,10 @@ spec:
                           description: The lines of that list.
                           format: int64
                           type: integer
+                        skipped:
+                          description: Why the task did not apply to this table.
+                          nullable: true
+                          type: string
                         stagedFiles:
                           default: 0
                           description: Those of them that are rewritten files.

@@ -60,6 +60,9 @@ pub struct RewriteTablePathResult {
     pub listed_files: i64,
     /// Those of them that are rewritten files.
     pub staged_files: i64,
+    /// Why the task did not apply to this table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Option<String>,
 }
 
 /// The options of `copyTable`.
@@ -76,7 +79,7 @@ pub struct CopyTableSpec {
     /// The replica's name in that catalog. The default is the source's.
     #[serde(skip_serializing_if = "is_default")]
     pub target_identifier: Option<String>,
-    /// The name of the metadata file to copy. The default is the current one.
+    /// The name of the metadata file to copy, or the number of a Delta version. The default is the current one.
     #[serde(skip_serializing_if = "is_default")]
     pub end_version: Option<String>,
     /// How new files are checked before they are published: by Size (the default), or by Content too, which reads
@@ -134,7 +137,10 @@ pub struct CopyTableResult {
     /// The replica's metadata file, once it holds the version that was copied.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_location: Option<String>,
-    /// The name of the source's metadata file that was copied.
+    /// A Delta replica's version, once it holds the one that was copied.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<i64>,
+    /// The name of the source's metadata file, or the number of its Delta version, that was copied.
     #[serde(skip_serializing_if = "is_default")]
     pub source_version: Option<String>,
     /// When the source committed that version.
@@ -149,4 +155,10 @@ pub struct CopyTableResult {
     /// The JSON-lines report of prune.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
+}
+
+impl CopyTableResult {
+    pub(crate) fn is_published(&self) -> bool {
+        self.metadata_location.is_some() || self.version.is_some()
+    }
 }

@@ -4,6 +4,7 @@ mod orphans;
 mod promote;
 mod resolve;
 mod restore;
+mod row_tracking;
 mod verify;
 
 use schemars::JsonSchema;
@@ -18,6 +19,7 @@ pub use self::orphans::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMi
 pub use self::promote::{PromoteReplicaResult, PromoteReplicaSpec};
 pub use self::resolve::{ResolveCommitsResult, ResolveCommitsSpec};
 pub use self::restore::{RestoreFilesResult, RestoreFilesSpec};
+pub use self::row_tracking::{EnableRowTrackingResult, EnableRowTrackingSpec};
 pub use self::verify::{VerifyTableResult, VerifyTableSpec};
 use super::is_default;
 
@@ -29,12 +31,13 @@ pub const MAX_TASKS: usize = 10;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), \
-        has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles)].exists_one(set, set)",
+        has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), \
+             has(self.enableRowTracking)].exists_one(set, set)",
     "message": "name exactly one task; for its defaults write deleteOrphanFiles: {}"
 }]))]
 #[non_exhaustive]
 pub struct Task {
-    /// Deletes old files that no snapshot reaches.
+    /// Deletes old files that no snapshot reaches. For Delta, it is a full VACUUM.
     #[serde(skip_serializing_if = "is_default")]
     pub delete_orphan_files: Option<DeleteOrphanFilesSpec>,
     /// Removes old snapshots, and then the files that only they reached.
@@ -58,6 +61,9 @@ pub struct Task {
     /// Brings files back from the trash. It never overwrites.
     #[serde(skip_serializing_if = "is_default")]
     pub restore_files: Option<RestoreFilesSpec>,
+    /// Gives each row of a Delta table an id, without rewriting a data file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub enable_row_tracking: Option<EnableRowTrackingSpec>,
 }
 
 /// What one task did. Exactly one field is set.
@@ -89,6 +95,9 @@ pub struct TaskResult {
     /// The result of restoreFiles.
     #[serde(skip_serializing_if = "is_default")]
     pub restore_files: Option<RestoreFilesResult>,
+    /// The result of enableRowTracking.
+    #[serde(skip_serializing_if = "is_default")]
+    pub enable_row_tracking: Option<EnableRowTrackingResult>,
 }
 
 impl TaskResult {
@@ -118,6 +127,7 @@ impl TaskResult {
         }
         texts.extend(self.expire_snapshots.iter_mut().map(|result| &mut result.report_location));
         texts.extend(self.promote_replica.iter_mut().map(|result| &mut result.metadata_location));
+        texts.extend(self.enable_row_tracking.iter_mut().map(|result| &mut result.protocol));
         if let Some(result) = &mut self.rewrite_table_path {
             texts.extend([&mut result.staging_location, &mut result.file_list_location, &mut result.latest_version]);
         }
@@ -127,9 +137,19 @@ impl TaskResult {
         texts
     }
 
+    /// Says whether it had a count that is only part of another.
+    pub(crate) fn give_up_detail(&mut self) -> bool {
+        self.delete_orphan_files.as_mut().is_some_and(|result| result.change_data_files.take().is_some())
+    }
+
     pub(crate) fn skipped(&self) -> Option<&String> {
-        let orphans = self.delete_orphan_files.as_ref().map(|result| &result.skipped);
-        orphans.or(self.expire_snapshots.as_ref().map(|result| &result.skipped))?.as_ref()
+        let reasons = [
+            self.delete_orphan_files.as_ref().map(|result| &result.skipped),
+            self.expire_snapshots.as_ref().map(|result| &result.skipped),
+            self.rewrite_table_path.as_ref().map(|result| &result.skipped),
+            self.enable_row_tracking.as_ref().map(|result| &result.skipped),
+        ];
+        reasons.into_iter().flatten().next()?.as_ref()
     }
 
     pub(crate) fn sentence(&self, dry_run: bool) -> String {
@@ -141,10 +161,20 @@ impl TaskResult {
             let done = verb(if result.trash_location.is_some() { "Trashed" } else { "Deleted" }, "delete");
             let emptied = (*emptied_files > 0)
                 .then(|| format!(" {} {emptied_files} files from the trash.", verb("Emptied", "empty")));
+            let changes = result
+                .change_data_files
+                .filter(|files| *files > 0)
+                .map(|files| format!(" {files} of them hold change data."));
             format!(
-                "{done} {orphan_files} of {listed_files} files ({orphan_bytes} bytes).{}",
+                "{done} {orphan_files} of {listed_files} files ({orphan_bytes} bytes).{}{}",
+                changes.unwrap_or_default(),
                 emptied.unwrap_or_default()
             )
+        } else if let Some(EnableRowTrackingResult { backfilled_files, protocol, .. }) = &self.enable_row_tracking {
+            let moved = protocol.as_ref().map(|protocol| {
+                format!(" {} the protocol to {protocol}, which locks out older writers.", verb("Moved", "move"))
+            });
+            format!("{} row ids to {backfilled_files} files.{}", verb("Gave", "give"), moved.unwrap_or_default())
         } else if let Some(RestoreFilesResult { restored_files, restored_bytes, .. }) = self.restore_files {
             format!("{} {restored_files} files ({restored_bytes} bytes).", verb("Restored", "restore"))
         } else if let Some(ExpireSnapshotsResult { expired_snapshots, expired_files, expired_bytes, .. }) =

@@ -10,7 +10,8 @@ use crate::api::{duration, is_default};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DeleteOrphanFilesSpec {
-    /// Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d.
+    /// Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d, or
+    /// a Delta table's own retention.
     #[serde(skip_serializing_if = "is_default")]
     pub older_than: Option<String>,
     /// The directory to scan. The default is the table's location.
@@ -37,7 +38,8 @@ pub struct DeleteOrphanFilesSpec {
     /// Moves orphans to the table's state location, from where restoreFiles can bring them back.
     #[serde(skip_serializing_if = "is_default")]
     pub trash: Option<TrashSpec>,
-    /// Allows a cutoff under 24 hours old, which can delete the files of a write in progress.
+    /// Allows a cutoff under 24 hours old, or inside a Delta table's retention, which can delete the files of a write
+    /// or a query in progress.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_short_retention: bool,
     /// Goes on although files of a current snapshot are missing.
@@ -100,6 +102,9 @@ pub struct DeleteOrphanFilesResult {
     pub orphan_files: i64,
     /// The size of those files.
     pub orphan_bytes: i64,
+    /// In a Delta table, those of them that hold change data. The change feed of their versions goes with them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change_data_files: Option<i64>,
     /// Orphans that the store confirmed as deleted, or that went to the trash.
     pub deleted_files: i64,
     /// The size of the deleted files.

@@ -21,6 +21,9 @@ pub struct PromoteReplicaResult {
     /// The table's current metadata file.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_location: Option<String>,
+    /// A Delta table's current version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<i64>,
     /// Whether the catalog lacked the table until now.
     pub registered: bool,
     /// Files that were verified.

@@ -8,6 +8,7 @@ use super::order::PathRuns;
 use super::{moved_value, parquet, puffin};
 use crate::api::limits;
 use crate::api::prefixes::Prefixes;
+use crate::containment::decode_parquet;
 use crate::iceberg::avro::{self, encode};
 use crate::iceberg::{FormatError, manifest};
 
@@ -51,7 +52,7 @@ impl DeleteFormat {
 
     pub fn rewrite(self, file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError> {
         match self {
-            Self::Parquet => parquet::rewrite(file, prefixes),
+            Self::Parquet => decode_parquet(|| parquet::rewrite(file, prefixes)),
             Self::Puffin => puffin::rewrite(file, prefixes),
             Self::Avro => {
                 avro::splice(file, [&[FILE_PATH]], &avro_paths(file)?.new_order(prefixes)?, |[path], [new]| {
@@ -63,7 +64,7 @@ impl DeleteFormat {
 
     pub fn describe(self, file: &Bytes) -> Result<DeleteFacts, FormatError> {
         let (paths, layout) = match self {
-            Self::Parquet => parquet::describe(file).map(|(paths, layout)| (Some(paths), layout))?,
+            Self::Parquet => decode_parquet(|| parquet::describe(file)).map(|(paths, layout)| (Some(paths), layout))?,
             Self::Avro => (Some(avro_paths(file)?), DeleteFacts::default()),
             Self::Puffin => (None, DeleteFacts::default()),
         };

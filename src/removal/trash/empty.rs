@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::{Batch, root};
 use crate::api::Failure;
 use crate::api::location::{Location, below};
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::{Connection, TableState};
 use crate::removal::{Candidate, Keep, Plan};
 use crate::storage::Stores;
 
@@ -24,7 +24,7 @@ impl Due {
     /// `is_reached` says whether the table names a file, and may err towards yes.
     pub async fn find(
         connection: &Connection,
-        table: &LoadedTable,
+        table: &dyn TableState,
         now: SystemTime,
         is_reached: impl Fn(&Location) -> bool + Sync,
     ) -> Result<Self, Failure> {

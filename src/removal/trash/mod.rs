@@ -84,8 +84,7 @@ impl Batch {
 
     /// The size of each file in the folder, by its name.
     pub async fn contents(&self, stores: &Stores) -> Result<HashMap<String, i64>, Failure> {
-        let (store, listed) = (stores.holding(&self.folder).await?, stores.children(&self.folder).await?);
-        let listed = store.fill_stats(&self.folder, listed).await.map_err(|error| error.reading(&self.folder))?;
+        let listed = stores.described_children(&self.folder).await?;
         let files = listed.into_iter().filter(|entry| entry.kind == EntryKind::File);
         Ok(files.filter_map(|entry| Some((entry.key, entry.stat?.size))).collect())
     }

@@ -40,7 +40,7 @@ pub fn copy_failure(file: &Location, error: &StoreError) -> Failure {
 }
 
 /// Refuses a file that does not have the `size` which the table records.
-async fn read_part(store: &dyn Store, file: &Location, part: Range<u64>, size: u64) -> Result<Bytes, Failure> {
+pub async fn read_part(store: &dyn Store, file: &Location, part: Range<u64>, size: u64) -> Result<Bytes, Failure> {
     let read = async {
         let options = GetOptions::new().with_range((part != (0..size)).then_some(part));
         let object = store.objects().get_opts(&object_path(file)?, options).await?;

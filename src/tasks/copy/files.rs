@@ -9,9 +9,10 @@ use crate::api::prefixes::{Prefixes, check_apart};
 use crate::api::progress::Counter;
 use crate::api::{Failure, OnDiverged, Reason, Verification};
 use crate::catalog::Connection;
-use crate::iceberg::census::Census;
 use crate::removal::guards;
+use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
+use crate::storage::spool::Spool;
 use crate::storage::transfer::{Transfer, copy_failure};
 use crate::storage::{RealPaths, StoreError, Stores};
 use crate::tasks::TaskContext;
@@ -25,6 +26,13 @@ const BATCH_FILES: usize = 4096;
 pub struct Copied {
     pub files: Counter,
     pub bytes: Counter,
+}
+
+impl Copied {
+    pub fn note(&self, files: i64, bytes: i64) {
+        self.files.add(files as usize);
+        self.bytes.add(bytes.max(0) as usize);
+    }
 }
 
 /// Symbolic links can make local prefixes overlap that look apart.
@@ -65,19 +73,19 @@ impl<'a> Copier<'a> {
         self.target.handle.connection.stores()
     }
 
-    fn note(&self, files: i64, bytes: i64) {
-        self.copied.files.add(files as usize);
-        self.copied.bytes.add(bytes.max(0) as usize);
-    }
-
     /// Refuses, before anything is written, a file that would land where it must not.
     pub async fn check_targets(&self, plan: &mut Relocation, on_diverged: OnDiverged) -> Result<(), Failure> {
         let mut real = RealPaths::default();
         for file in plan.rewritten().collect::<Vec<_>>() {
             self.check_target(file, &mut real).await?;
         }
+        self.check_plain_targets(&mut plan.plain, on_diverged).await
+    }
+
+    pub async fn check_plain_targets(&self, files: &mut Spool<Plain>, on_diverged: OnDiverged) -> Result<(), Failure> {
+        let mut real = RealPaths::default();
         let outside = Holdings::of(self.stores(), &self.target.home.location, 0, &self.context.progress).await?;
-        for batch in plan.plain.batches(BATCH_FILES)? {
+        for batch in files.batches(BATCH_FILES)? {
             let mut shared = Vec::new();
             for plain in batch? {
                 let target = self.check_target(&plain.file, &mut real).await?;
@@ -114,15 +122,15 @@ impl<'a> Copier<'a> {
 
     /// For a dry run.
     pub async fn count(&self, plan: &mut Relocation) -> Result<(), Failure> {
-        self.note(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
-        self.copy_plain(plan).await
+        self.copied.note(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
+        self.copy_plain(&mut plan.plain, plan.plain_tally.files as usize).await
     }
 
-    pub async fn copy_plain(&self, plan: &mut Relocation) -> Result<(), Failure> {
-        let (progress, count) = (&self.context.progress, plan.plain_tally.files as usize);
+    pub async fn copy_plain(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Failure> {
+        let progress = &self.context.progress;
         let holdings = &Holdings::of(self.stores(), &self.target.home.location, count, progress).await?;
         progress.copies.add(count);
-        let files = stream::iter(plan.plain.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
+        let files = stream::iter(files.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
         let copy =
             |plain: Plain| async move { self.ensure(plain, holdings).await.map(|()| progress.finished_copies.add(1)) };
         files.try_flatten().boxed().try_for_each_concurrent(CONCURRENT_FILES, copy).await
@@ -151,7 +159,7 @@ impl<'a> Copier<'a> {
             self.transfer.copy(&source, &target, size.cast_unsigned()).await?;
             self.discard_checksum(&target).await?;
         }
-        self.note(1, size);
+        self.copied.note(1, size);
         if is_sound().await? { Ok(()) } else { Err(differs(&target)) }
     }
 
@@ -164,7 +172,7 @@ impl<'a> Copier<'a> {
     }
 }
 
-fn differs(file: &Location) -> Failure {
+pub fn differs(file: &Location) -> Failure {
     Reason::VerificationFailed.because(format!(
         "{file} does not read back as it was written. Nothing was published. Check the store, and copy again."
     ))
@@ -189,7 +197,7 @@ impl Destination for Copier<'_> {
         let unwritten = |error: StoreError| copy_failure(&target, &error);
         self.stores().holding(&target).await?.write(&target, content.as_ref()).await.map_err(unwritten)?;
         self.discard_checksum(&target).await?;
-        self.note(1, content.len() as i64);
+        self.copied.note(1, content.len() as i64);
         match self.verification {
             Verification::Content if self.stores().read(&target).await? != content => Err(differs(&target)),
             _ => Ok(()),

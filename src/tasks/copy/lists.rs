@@ -11,8 +11,8 @@ use crate::catalog::LoadedTable;
 use crate::catalog::history::history;
 use crate::catalog::request::Protocol;
 use crate::host;
-use crate::iceberg::census::Census;
 use crate::iceberg::metadata::hadoop_version;
+use crate::storage::census::Census;
 use crate::storage::record::Format;
 use crate::storage::spool::Spool;
 use crate::tasks::relocation::Relocation;
@@ -111,8 +111,7 @@ pub async fn due(target: &Target, seen_at: SystemTime, is_latest: bool) -> Resul
     let can_land_twice = target.handle.protocol() == Protocol::Update;
     let mut lists = Vec::new();
     for (folder, is_retired) in [(records.retired(), true), (records.announced(), false)] {
-        let (store, listed) = (records.stores.holding(&folder).await?, records.stores.children(&folder).await?);
-        let listed = store.fill_stats(&folder, listed).await.map_err(|error| error.reading(&folder))?;
+        let listed = records.stores.described_children(&folder).await?;
         for entry in listed.iter().filter(|entry| entry.key.ends_with(".json")) {
             let stage = match entry.stat.is_some_and(|stat| stat.modified_micros < written_by) {
                 true => (is_retired || is_latest).then_some(Stage::PastGrace),

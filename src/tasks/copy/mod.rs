@@ -1,5 +1,6 @@
 //! `copyTable`: copy what the target lacks, verify it, and only then publish.
 
+mod delta;
 mod files;
 pub(super) mod lists;
 mod prune;
@@ -16,18 +17,18 @@ use self::standing::Standing;
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
 use super::relocation::{Relocation, end_version};
-use super::replica::{Publication, Record, Records, Target};
+use super::replica::{Publication, Records, Target};
 use crate::api::prefixes::Prefixes;
 use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec, Failure, LocalRef, Reason, validate};
 use crate::catalog::{Connection, LoadedTable, Proposal, TableHandle, Version};
 use crate::commit::{Attempt, Retries};
 use crate::host;
-use crate::iceberg::census::Census;
 use crate::iceberg::fields::Fields;
 use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::removal::guards;
+use crate::storage::census::Census;
 
 /// How often a copy starts over because the source expired a file under it.
 const REPLANS: usize = 3;
@@ -94,7 +95,7 @@ impl CopyTable {
         (result.copied_files, result.copied_bytes) =
             (copied.files.get().cast_signed(), copied.bytes.get().cast_signed());
         let outcome: Progressed<_> = match failure {
-            Some(failure) if result.copied_files == 0 && result.metadata_location.is_none() => Err(failure),
+            Some(failure) if result.copied_files == 0 && !result.is_published() => Err(failure),
             failure => Ok((result, failure)),
         };
         self.context.conclude(outcome)
@@ -103,6 +104,9 @@ impl CopyTable {
     async fn copy(&self, copied: &Copied, result: &mut CopyTableResult) -> Result<(), Failure> {
         validate::copy_table("copyTable", &self.spec).into_result()?;
         let (context, prefixes) = (&self.context, Prefixes::new(&self.spec.prefixes)?);
+        if let Some(root) = context.table.delta_root() {
+            return delta::DeltaCopy { context, spec: &self.spec, root, prefixes, copied }.run(result).await;
+        }
         let (mut retries, mut replans) = (Retries::default(), 0..REPLANS);
         loop {
             let sides = context.unless_stopped(self.look(&prefixes).boxed()).await?;
@@ -139,7 +143,7 @@ impl CopyTable {
         let (context, spec, stores) = (&self.context, &self.spec, self.context.table.connection.stores());
         let (seen_at, first) = (host::now(), context.table.load().await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
-        let target = Target::of(&context.table, &first, &spec.target(), connection)?;
+        let target = Target::of(&context.table, &first.home(), &spec.target(), connection)?;
         files::check_prefixes(prefixes, &context.table.connection).await?;
         let standing = Standing::of(context, &target, &first, spec).await?;
 
@@ -164,7 +168,9 @@ impl CopyTable {
         if spec.prune {
             guards::check_table(&next.table)?;
         }
-        standing.check_vacant(&target, &next.table, spec).await?;
+        if standing.base.is_none() {
+            standing::check_vacant(&target, standing.record.as_ref(), spec).await?;
+        }
         let (fingerprint, file_id) = (next.outline()?.fingerprint(), host::unique_id());
         let sides = Sides { seen_at, target, standing, end, next, fingerprint, file_id };
         sides.target.handle.table_update(sides.proposal(), "")?;
@@ -188,14 +194,14 @@ impl CopyTable {
             return Ok(None);
         }
         if standing.record.is_none() {
-            Records::of(connection, &target.home).set_record(&self.record(sides, None)).await?;
+            Records::of(connection, &target.home).set_record(&target.record(&end.location, None)).await?;
         }
         // What an earlier version reaches, the current one may not, and another copy would prune it under this one.
         if self.spec.end_version.is_none() {
             lists::announce(target, &mut plan, target.handle.new_file(sides.proposal())?).await?;
         }
         plan.write(prefixes, &reader, &copier).await?;
-        copier.copy_plain(&mut plan).await?;
+        copier.copy_plain(&mut plan.plain, plan.plain_tally.files as usize).await?;
 
         let (metadata, holder) = (&next.table.metadata, &next.table.metadata_location);
         let census = Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
@@ -206,17 +212,6 @@ impl CopyTable {
         }
         lists::retire(target, standing, &census).await?;
         Ok(Some(census))
-    }
-
-    fn record(&self, sides: &Sides, latest: Option<Publication>) -> Record {
-        Record {
-            table_uuid: sides.target.home.uuid.clone(),
-            location: sides.target.home.location.to_string(),
-            source_location: sides.end.location.to_string(),
-            identifier: sides.target.identifier.as_ref().map(ToString::to_string),
-            in_catalog: sides.target.handle.identifier().is_some(),
-            latest,
-        }
     }
 
     async fn publish(&self, sides: &Sides) -> Result<Attempt, Failure> {
@@ -252,7 +247,7 @@ impl CopyTable {
             source_version: end.metadata_location.name().to_owned(),
             source_updated_ms: end.metadata.last_updated_ms,
         };
-        let record = self.record(sides, Some(latest));
+        let record = target.record(&end.location, Some(latest));
         if standing.record.as_ref() != Some(&record) {
             if let Some(earlier) = standing.record.as_ref().and_then(|earlier| earlier.latest.as_ref())
                 && standing.prefixes.is_some()

@@ -4,11 +4,12 @@ use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
 use crate::api::{CopyTableSpec, Failure, OnDiverged, PrefixPair, Reason};
 use crate::catalog::{Home, LoadedTable, Version};
-use crate::iceberg::census::Census;
+use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::change::COMMIT_MARKER;
 use crate::iceberg::metadata::is_metadata_file;
 use crate::iceberg::reader::Reader;
 use crate::removal::guards;
+use crate::storage::census::Census;
 use crate::tasks::TaskContext;
 use crate::tasks::relocation::{Moved, manifests_of, read_manifest};
 use crate::tasks::replica::{Record, Records, Signature, Target};
@@ -48,6 +49,45 @@ pub async fn check_not_promoted(records: &Records<'_>, home: &Home) -> Result<()
         home.location,
         records.promotion()
     )))
+}
+
+/// Where the catalog does not have the replica, its directory may still be a table that is known by another name.
+pub async fn check_vacant(target: &Target, record: Option<&Record>, spec: &CopyTableSpec) -> Result<(), Failure> {
+    if spec.on_diverged == OnDiverged::Replace {
+        return Ok(());
+    }
+    match record {
+        Some(record) if record.latest.is_some() => {
+            return Err(diverged(target, "was published, and is gone"));
+        }
+        Some(record) if record.table_uuid == target.home.uuid => return Ok(()),
+        _ => {}
+    }
+    let stores = target.handle.connection.stores();
+    let holds = async |folder: &Location, is_sign: fn(&str) -> bool| {
+        Ok::<_, Failure>(stores.children(folder).await?.iter().any(|entry| is_sign(&entry.key)))
+    };
+    let location = &target.home.location;
+    if holds(&location.join("metadata"), is_metadata_file).await? || holds(&location.join(LOG_FOLDER), |_| true).await?
+    {
+        return Err(diverged(target, &format!("would lie in {location}, which holds a table")));
+    }
+    Ok(())
+}
+
+/// Refuses a target that we may not write, and settles what earlier copies have left open there.
+pub async fn clear_to_write<'a>(context: &TaskContext, target: &'a Target) -> Result<Records<'a>, Failure> {
+    let (handle, connection) = (&target.handle, &target.handle.connection);
+    for place in [&target.home.location, &connection.state_location(&target.home)] {
+        guards::check_allowed(connection, place).await?;
+    }
+    let records = Records::of(connection, &target.home);
+    check_not_promoted(&records, &target.home).await?;
+    if !context.dry_run && handle.identifier().is_some() {
+        connection.create_if_missing().await?;
+    }
+    context.committer_of(handle).settle_all(&target.home).await?;
+    Ok(records)
 }
 
 /// `None` unless we alone have written the table. Under REST, two commits of ours can combine into a version that
@@ -90,16 +130,7 @@ impl Standing {
         spec: &CopyTableSpec,
     ) -> Result<Self, Failure> {
         let (handle, connection) = (&target.handle, &target.handle.connection);
-        for place in [&target.home.location, &connection.state_location(&target.home)] {
-            guards::check_allowed(connection, place).await?;
-        }
-        let records = Records::of(connection, &target.home);
-        check_not_promoted(&records, &target.home).await?;
-        if !context.dry_run && handle.identifier().is_some() {
-            connection.create_if_missing().await?;
-        }
-        context.committer_of(handle).settle_all(&target.home).await?;
-
+        let records = clear_to_write(context, target).await?;
         let loaded = handle.load_if_present().await.map_err(|failure| match failure.reason {
             Reason::UnsupportedTable => Reason::TargetDiverged.because(format!(
                 "The target holds metadata that no copy of ours left. Choose another target, or remove that. {}",
@@ -142,31 +173,6 @@ impl Standing {
 
     pub fn shows(&self, fingerprint: &str) -> bool {
         self.fingerprint.as_deref() == Some(fingerprint)
-    }
-
-    /// Where the catalog does not have the replica, its directory may still be a table that is known by another name.
-    pub async fn check_vacant(&self, target: &Target, next: &LoadedTable, spec: &CopyTableSpec) -> Result<(), Failure> {
-        if self.base.is_some() || spec.on_diverged == OnDiverged::Replace {
-            return Ok(());
-        }
-        match &self.record {
-            Some(record) if record.latest.is_some() => {
-                return Err(diverged(target, "was published, and is gone from its catalog"));
-            }
-            Some(record) if record.table_uuid == target.home.uuid => return Ok(()),
-            _ => {}
-        }
-        let stores = target.handle.connection.stores();
-        let holds = async |folder: &Location, is_sign: fn(&str) -> bool| {
-            Ok::<_, Failure>(stores.children(folder).await?.iter().any(|entry| is_sign(&entry.key)))
-        };
-        let location = &target.home.location;
-        if holds(&location.join("metadata"), is_metadata_file).await?
-            || holds(&location.join("_delta_log"), |_| true).await?
-        {
-            return Err(diverged(target, &format!("would lie in {}, which holds a table", next.location)));
-        }
-        Ok(())
     }
 
     /// A position delete finds its data file by its exact text. If that changed, the replica's manifests would keep the

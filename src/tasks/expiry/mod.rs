@@ -55,7 +55,12 @@ impl ExpireSnapshots {
     async fn expire(&self) -> Progressed<ExpireSnapshotsResult> {
         validate::expire_snapshots(TASK, &self.spec).into_result()?;
         let (context, now) = (&self.context, host::now());
-        let (first, skipped) = context.load_to_change().await?;
+        if context.table.delta_root().is_some() {
+            let skipped = Some("It is a Delta table, whose writers clean its log.".to_owned());
+            return Ok((ExpireSnapshotsResult { skipped, ..Default::default() }, None));
+        }
+        context.check_not_paused()?;
+        let (first, skipped) = context.load_to_change(context.table.load().boxed()).await?;
         if skipped.is_some() {
             return Ok((ExpireSnapshotsResult { skipped, ..Default::default() }, None));
         }

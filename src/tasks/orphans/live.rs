@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use crate::api::DeleteOrphanFilesSpec;
 use crate::api::location::{Location, LocationRef, below, normalise};
-use crate::iceberg::reach::Role;
+use crate::iceberg::reach::{Role, Visit};
 use crate::storage::Entry;
 
 /// Some reference to the path has the scan's scheme and authority.
@@ -108,6 +108,13 @@ impl LiveSet {
             ));
         }
         *self.flags.entry(self.hash(key)).or_default() |= flags;
+    }
+
+    pub fn inserter(&mut self) -> impl Visit {
+        |file: &LocationRef<'_>, role, _size| {
+            self.insert(file, role);
+            Ok(())
+        }
     }
 
     pub fn has_files_outside(&self) -> bool {

@@ -1,13 +1,13 @@
 //! `deleteOrphanFiles`: listed, older than the cutoff, and reached by no snapshot.
 
+pub(super) mod delta;
+mod iceberg;
+mod judge;
 mod listing;
 mod live;
 mod neighbours;
-mod pending;
-mod planner;
 mod scope;
 mod unlisted;
-mod versions;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -18,14 +18,15 @@ use futures::{FutureExt, TryFutureExt};
 use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
 use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, Failure, Reason, duration, validate};
-use crate::catalog::{LoadedTable, TableHandle};
+use crate::catalog::{TableHandle, TableState};
+use crate::delta::snapshot::Snapshot;
 use crate::host;
 use crate::removal::trash::Due;
 use crate::removal::{DeleteFunction, Removed};
 
 const TASK: &str = "deleteOrphanFiles";
 
-/// Deletes the files under a table that no snapshot reaches.
+/// Deletes the files under a table that no snapshot reaches. For Delta, that is a full VACUUM.
 ///
 /// ```no_run
 /// # use lakewarden::{api::DeleteOrphanFilesSpec, catalog::TableHandle, tasks::DeleteOrphanFiles};
@@ -89,14 +90,25 @@ impl DeleteOrphanFiles {
     async fn plan_and_apply(&self) -> Progressed<DeleteOrphanFilesResult> {
         validate::delete_orphan_files(TASK, &self.spec).into_result()?;
         let (context, started) = (&self.context, host::now());
-        let (table, skipped) = context.load_to_change().await?;
+        context.check_not_paused()?;
+        let (planning, skipped) = match context.table.delta_root() {
+            Some(root) => {
+                let load = Snapshot::load(context.table.connection.stores(), root);
+                let (table, skipped) = context.load_to_change(load.boxed()).await?;
+                (delta::plan(context, &self.spec, table, started).boxed(), skipped)
+            }
+            None => {
+                let (table, skipped) = context.load_to_change(context.table.load().boxed()).await?;
+                (iceberg::plan(context, &self.spec, table, started).boxed(), skipped)
+            }
+        };
         if skipped.is_some() {
             return Ok((DeleteOrphanFilesResult { skipped, ..Default::default() }, None));
         }
-        let planned = context.unless_stopped(planner::plan(context, &self.spec, table, started).boxed()).await?;
+        let planned = context.unless_stopped(planning).await?;
         let (orphans, kept) = (planned.plan.doomed, planned.plan.kept);
         let keep_in_trash = self.spec.trash.as_ref().map(|trash| duration::parse(&trash.keep_for)).transpose();
-        let emptied = self.empty_trash(&planned.table, planned.due).await?;
+        let emptied = self.empty_trash(planned.table.as_ref(), planned.due).await?;
         let deletion = Deletion {
             task: TASK,
             keep_in_trash: keep_in_trash.map_err(|error| Reason::InvalidSpec.because(error))?,
@@ -104,11 +116,12 @@ impl DeleteOrphanFiles {
             max_concurrent: self.spec.max_concurrent_deletes,
             function: self.delete_function.clone(),
         };
-        let removed = self.context.remove(&planned.table, planned.plan, deletion).await?;
+        let removed = self.context.remove(planned.table.as_ref(), planned.plan, deletion).await?;
         let result = DeleteOrphanFilesResult {
             listed_files: planned.listed_files,
             orphan_files: orphans.files,
             orphan_bytes: orphans.bytes,
+            change_data_files: context.table.delta_root().map(|_| planned.change_data_files),
             deleted_files: removed.deleted.files,
             deleted_bytes: removed.deleted.bytes,
             failed_files: removed.failed.files,
@@ -123,7 +136,7 @@ impl DeleteOrphanFiles {
     }
 
     /// In a dry run, it counts as deleted what would be.
-    async fn empty_trash(&self, table: &LoadedTable, mut due: Due) -> Result<Removed, Failure> {
+    async fn empty_trash(&self, table: &dyn TableState, mut due: Due) -> Result<Removed, Failure> {
         let Some(plan) = due.plan.take() else { return Ok(Removed { failure: due.trouble, ..Default::default() }) };
         let (context, doomed, needed) = (&self.context, plan.doomed, plan.kept.files);
         if needed > 0 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::location::{Location, below};
 use crate::api::{DeleteOrphanFilesSpec, Failure, Reason};
-use crate::catalog::{Connection, LoadedTable, STATE_FOLDER};
+use crate::catalog::{Connection, Home, STATE_FOLDER};
 use crate::removal::guards;
 use crate::storage::Store;
 
@@ -13,10 +13,18 @@ use crate::storage::Store;
 pub struct Scope {
     pub root: Location,
     pub store: Arc<dyn Store>,
-    /// `<field>=` for each partition field, whose directories are never hidden.
-    partition_prefixes: BTreeSet<String>,
-    /// Keys of the state location and the catalog's own files.
+    visible_prefixes: BTreeSet<String>,
+    /// Keys of the state location, the catalog's own files, and the format's.
     reserved: Vec<String>,
+}
+
+/// What a table's format says of its directory.
+#[derive(Default)]
+pub struct Layout {
+    /// How the names start that are never hidden, such as `<partition field>=`.
+    pub visible_prefixes: BTreeSet<String>,
+    /// Folders whose files no metadata names, and that are needed all the same.
+    pub protected: Vec<Location>,
 }
 
 fn not_allowed(message: String) -> Failure {
@@ -26,7 +34,8 @@ fn not_allowed(message: String) -> Failure {
 impl Scope {
     pub async fn new(
         connection: &Connection,
-        table: &LoadedTable,
+        table: &Home,
+        layout: Layout,
         spec: &DeleteOrphanFilesSpec,
     ) -> Result<Self, Failure> {
         let own = &table.location;
@@ -57,7 +66,7 @@ impl Scope {
             let place = store.real_location(&place).await?;
             reserved.extend(below(real_root.path(), place.path()).map(str::to_owned));
         }
-        let state = connection.state_location(&table.home());
+        let state = connection.state_location(table);
         if reserved.contains(&String::new())
             || state.contains(&root)
             || root.path().split('/').any(|name| name == STATE_FOLDER)
@@ -67,14 +76,20 @@ impl Scope {
                  Choose another location, or move the Catalog's stateLocation."
             )));
         }
-        let partition_prefixes = table.metadata.partition_field_names().map(|name| format!("{name}=")).collect();
-        Ok(Self { root, store, partition_prefixes, reserved })
+        for folder in layout.protected.iter().filter(|folder| folder.store_id() == root.store_id()) {
+            let real = store.real_location(folder).await?;
+            if real.contains(&real_root) {
+                return Err(not_allowed(format!("{folder} holds the table's own metadata. Choose another location.")));
+            }
+            reserved.extend(below(real_root.path(), real.path()).map(str::to_owned));
+        }
+        Ok(Self { root, store, visible_prefixes: layout.visible_prefixes, reserved })
     }
 
-    /// Iceberg's rule for hidden paths, and our reserved ones.
+    /// Both formats' rule for hidden paths, and our reserved ones.
     pub fn hides(&self, key: &str) -> bool {
         let is_hidden = |name: &str| {
-            name.starts_with(['_', '.']) && !self.partition_prefixes.iter().any(|prefix| name.starts_with(prefix))
+            name.starts_with(['_', '.']) && !self.visible_prefixes.iter().any(|prefix| name.starts_with(prefix))
         };
         key.split('/').any(is_hidden) || self.reserved.iter().any(|reserved| below(reserved, key).is_some())
     }

@@ -4,20 +4,23 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::live::LiveSet;
 use super::scope::Scope;
-use super::versions::Versions;
 use crate::api::location::{LocationRef, below};
-use crate::api::progress::Progress;
 use crate::api::{Failure, Reason};
-use crate::iceberg::reach::{Role, Walker};
+use crate::iceberg::reach::{Role, Visit};
 use crate::iceberg::reader::CONCURRENT_READS;
 use crate::storage::Stores;
 use crate::storage::spool::Spool;
 
+/// Can go through all the live files once more.
+pub trait Reach: Sync {
+    fn walk_again(&self, stores: &Stores, visit: &mut impl Visit) -> impl Future<Output = Result<(), Failure>> + Send;
+}
+
 /// Refuses if a file of a current snapshot is missing, and makes live what a live path leads to through a link.
-/// The set holds no names, so this reads the manifests again; a healthy table without links never needs that.
+/// The set holds no names, so this reads the manifests or the log again; a healthy table without links never needs that.
 pub async fn account_for(
     stores: &Stores,
-    versions: &Versions,
+    reach: &impl Reach,
     scope: &Scope,
     live: &mut LiveSet,
     has_links: bool,
@@ -38,8 +41,7 @@ pub async fn account_for(
         }
         Ok(())
     };
-    let unshown = Progress::default();
-    versions.walk_all(&mut Walker::new(stores, &unshown), &mut note).await?;
+    reach.walk_again(stores, &mut note).await?;
 
     let real_root = scope.store.real_location(&scope.root).await?;
     for batch in unlisted.batches(1024)? {

@@ -8,7 +8,7 @@ pub use self::target::Target;
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
-use crate::catalog::{Home, LoadedTable, Source, TableHandle, Version};
+use crate::catalog::{Home, Source, TableHandle, TableState, Version};
 
 pub struct Replica {
     pub record: Record,
@@ -24,10 +24,10 @@ fn damaged(error: String) -> Failure {
 
 impl Replica {
     /// `table` is what `handle` loads, if it does.
-    pub async fn find(handle: &TableHandle, table: Option<&LoadedTable>) -> Result<Option<Self>, Failure> {
+    async fn find(handle: &TableHandle, table: Option<&Home>) -> Result<Option<Self>, Failure> {
         let connection = &handle.connection;
         let places = match (table, &handle.source) {
-            (Some(table), _) => vec![connection.state_location(&table.home())],
+            (Some(table), _) => vec![connection.state_location(table)],
             (None, Source::Storage(directory)) => connection.state_locations(Some(directory)).await?,
             (None, Source::Catalog(_)) => connection.state_locations(None).await?,
         };
@@ -57,17 +57,18 @@ impl Replica {
             }
             (own, _) => own.clone(),
         };
-        let handle = TableHandle { is_replica: !is_promoted, ..connection.replica(source) };
+        let handle = TableHandle { is_replica: !is_promoted, ..connection.replica(source, handle.format) };
         Ok(Some(Self { record, home, is_promoted, handle }))
     }
 
     /// The table that `handle` names, and the replica that it is. Its catalog need not have it, if its records do.
-    pub async fn open(handle: &TableHandle) -> Result<(Result<LoadedTable, Failure>, Option<Self>), Failure> {
-        match handle.load().await {
-            Ok(table) => Self::find(handle, Some(&table)).await.map(|replica| (Ok(table), replica)),
+    pub async fn open(handle: &TableHandle) -> Result<(Result<Box<dyn TableState>, Failure>, Option<Self>), Failure> {
+        match handle.load_state().await {
+            Ok(table) => Self::find(handle, Some(&table.home())).await.map(|replica| (Ok(table), replica)),
             Err(failure) => match Self::find(handle, None).await {
                 Ok(Some(replica)) => {
-                    let own = replica.handle.load().await.and_then(|table| replica.check_own(table));
+                    let own = replica.handle.load_state().await;
+                    let own = own.and_then(|table| replica.check_own(&table.home()).map(|()| table));
                     Ok((own, Some(replica)))
                 }
                 _ => Err(failure),
@@ -75,9 +76,9 @@ impl Replica {
         }
     }
 
-    pub fn check_own(&self, table: LoadedTable) -> Result<LoadedTable, Failure> {
-        if table.home().is(&self.home) {
-            return Ok(table);
+    pub fn check_own(&self, table: &Home) -> Result<(), Failure> {
+        if table.is(&self.home) {
+            return Ok(());
         }
         Err(Reason::TargetDiverged.because(format!(
             "The catalog has another table, at {}, under the replica's name. Give promoteReplica an identifier.",
@@ -94,9 +95,11 @@ impl Replica {
 }
 
 /// For reading only: the table, or else the version that was last published to it.
-pub async fn load_or_recall(handle: &TableHandle) -> Result<LoadedTable, Failure> {
+pub async fn load_or_recall(handle: &TableHandle) -> Result<Box<dyn TableState>, Failure> {
     match Replica::open(handle).await? {
-        (Err(failure), Some(replica)) => Ok(replica.recall().await?.ok_or(failure)?.table),
+        (Err(failure), Some(replica)) if handle.delta_root().is_none() => {
+            Ok(Box::new(replica.recall().await?.ok_or(failure)?.table))
+        }
         (loaded, _) => loaded,
     }
 }

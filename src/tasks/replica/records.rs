@@ -45,6 +45,17 @@ struct Promotion {
     promoted_at: String,
 }
 
+/// Written before a Delta replica that someone else has written is replaced. Their commits lie below this version, and
+/// none of the source's may come between them.
+#[derive(Default, Serialize, Deserialize)]
+struct Floor {
+    version: u64,
+}
+
+impl Format for Floor {
+    const NAME: &str = Record::NAME;
+}
+
 impl Format for Record {
     const NAME: &str = "replica record";
 }
@@ -92,6 +103,15 @@ impl<'a> Records<'a> {
         self.stores
             .write_record(&self.promotion(), &Promotion { promoted_at: crate::host::utc_now().to_rfc3339() })
             .await
+    }
+
+    /// The first version of a Delta replica's history that is the source's.
+    pub async fn floor(&self) -> Result<u64, Failure> {
+        Ok(self.stores.read_record::<Floor>(&self.folder.join("floor.json")).await?.unwrap_or_default().version)
+    }
+
+    pub async fn set_floor(&self, version: u64) -> Result<(), Failure> {
+        self.stores.write_record(&self.folder.join("floor.json"), &Floor { version }).await
     }
 
     fn signature_file(&self, fingerprint: &str) -> Location {

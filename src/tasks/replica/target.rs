@@ -1,8 +1,9 @@
+use super::{Publication, Record};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
-use crate::api::{Failure, Reason, ReplicaTarget};
-use crate::catalog::{Connection, Home, LoadedTable, Source, TableHandle};
+use crate::api::{Failure, Reason, ReplicaTarget, TableFormat};
+use crate::catalog::{Connection, Home, Source, TableHandle};
 use crate::tasks::relocation::Moved;
 
 /// Where a `copyTable` task puts one table.
@@ -16,28 +17,45 @@ pub struct Target {
 impl Target {
     pub fn of(
         source: &TableHandle,
-        table: &LoadedTable,
+        table: &Home,
         spec: &ReplicaTarget,
         connection: &Connection,
     ) -> Result<Self, Failure> {
         let location =
-            Moved::new(&Prefixes::new(&spec.prefixes)?, &table.metadata.location, &table.metadata_location)?.to()?;
-        let (handle, identifier) = Self::find(source.identifier(), Some(location.clone()), spec, connection)?;
-        Ok(Self { handle, identifier, home: Home { location, uuid: table.metadata.table_uuid.clone() } })
+            Moved::new(&Prefixes::new(&spec.prefixes)?, &table.location.to_string(), &table.location)?.to()?;
+        let (handle, identifier) = Self::find(source, Some(location.clone()), spec, connection)?;
+        Ok(Self { handle, identifier, home: Home { location, uuid: table.uuid.clone() } })
+    }
+
+    pub fn record(&self, source: &Location, latest: Option<Publication>) -> Record {
+        Record {
+            table_uuid: self.home.uuid.clone(),
+            location: self.home.location.to_string(),
+            source_location: source.to_string(),
+            identifier: self.identifier.as_ref().map(ToString::to_string),
+            in_catalog: self.handle.identifier().is_some(),
+            latest,
+        }
     }
 
     /// The replica and its name, from the source's name and, if it is known, where the prefixes lead.
     pub fn find(
-        source: Option<&Identifier>,
+        source: &TableHandle,
         location: Option<Location>,
         spec: &ReplicaTarget,
         connection: &Connection,
     ) -> Result<(TableHandle, Option<Identifier>), Failure> {
         let chosen = spec.target_identifier.as_deref().map(Identifier::parse).transpose();
         let chosen = chosen.map_err(|error| Reason::InvalidSpec.because(error))?;
-        let identifier = chosen.clone().or(source.cloned());
+        let (identifier, format) = (chosen.clone().or(source.identifier().cloned()), source.format);
+        if format == TableFormat::Delta && chosen.is_some() && connection.has_entries() {
+            let advice = "a Delta replica is only a directory, which this catalog cannot name: leave the field out";
+            return Err(Reason::InvalidSpec.because(format!("copyTable.targetIdentifier: {advice}.")));
+        }
         // In the source's own catalog its name is taken, so without another the replica is only a directory.
-        let is_directory = !connection.has_entries() || (spec.target_catalog_ref.is_none() && chosen.is_none());
+        let is_directory = format == TableFormat::Delta
+            || !connection.has_entries()
+            || (spec.target_catalog_ref.is_none() && chosen.is_none());
         let source = match (&identifier, location.filter(|_| is_directory)) {
             (_, Some(location)) => Source::Storage(check_directory(&location, chosen.as_ref(), connection)?),
             (Some(identifier), None) => Source::Catalog(identifier.clone()),
@@ -46,7 +64,7 @@ impl Target {
                 return Err(Reason::InvalidSpec.because(format!("copyTable.targetIdentifier: {advice}.")));
             }
         };
-        Ok((connection.replica(source), identifier))
+        Ok((connection.replica(source, format), identifier))
     }
 }
 

@@ -13,11 +13,11 @@ use crate::api::prefixes::Prefixes;
 use crate::api::{Failure, Reason, RewriteTablePathResult, RewriteTablePathSpec, validate};
 use crate::catalog::{LoadedTable, TableHandle, Version};
 use crate::iceberg::absolute;
-use crate::iceberg::census::{Census, Findings};
 use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::{file_of, json_of};
 use crate::iceberg::reader::{CONCURRENT_READS, Reader};
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
+use crate::storage::census::{Census, Findings};
 use crate::storage::holdings::Holdings;
 
 /// Prepares a copy of a table for other prefixes. It copies and registers nothing: [`CopyTable`](super::CopyTable) does.
@@ -57,6 +57,10 @@ impl RewriteTablePath {
     async fn stage(&self) -> Progressed<RewriteTablePathResult> {
         validate::rewrite_table_path("rewriteTablePath", &self.spec).into_result()?;
         let (context, stores) = (&self.context, self.context.table.connection.stores());
+        if context.table.delta_root().is_some() {
+            let skipped = Some("It is a Delta table, which copyTable moves.".to_owned());
+            return Ok((RewriteTablePathResult { skipped, ..Default::default() }, None));
+        }
         let (prefixes, table) = (Prefixes::new(&self.spec.prefixes)?, context.table.load().await?);
         let end = end_version(&table, self.spec.end_version.as_deref(), stores).await?;
         let (start, versions) = self.range(&table, &end.table)?;

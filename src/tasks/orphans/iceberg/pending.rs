@@ -2,7 +2,6 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::scope::Scope;
 use crate::api::Failure;
 use crate::api::location::{Location, LocationRef, below};
 use crate::iceberg::flink::{CheckpointManifest, Committed};
@@ -10,6 +9,7 @@ use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::reader::CONCURRENT_READS;
 use crate::iceberg::{FormatError, manifest};
 use crate::storage::Stores;
+use crate::tasks::orphans::scope::Scope;
 
 /// The keys of the manifests that Flink has not committed yet, and of the files that they name.
 pub async fn flink_files(

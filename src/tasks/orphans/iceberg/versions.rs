@@ -1,9 +1,11 @@
-use super::live::LiveSet;
 use crate::api::Failure;
 use crate::api::location::LocationRef;
+use crate::api::progress::Progress;
 use crate::catalog::{LoadedTable, TableHandle};
 use crate::iceberg::reach::{Role, Visit, Walker};
 use crate::removal::guards;
+use crate::storage::Stores;
+use crate::tasks::orphans::unlisted::Reach;
 
 /// The table as it was before the listing, and as it is now. What either reaches is live.
 pub struct Versions {
@@ -43,12 +45,10 @@ impl Versions {
         }
         Ok(())
     }
+}
 
-    pub async fn add_to(&self, live: &mut LiveSet, walker: &mut Walker<'_>) -> Result<(), Failure> {
-        let mut insert = |file: &LocationRef<'_>, role, _size| {
-            live.insert(file, role);
-            Ok(())
-        };
-        self.walk_all(walker, &mut insert).await
+impl Reach for Versions {
+    async fn walk_again(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Failure> {
+        self.walk_all(&mut Walker::new(stores, &Progress::default()), visit).await
     }
 }

@@ -1,0 +1,33 @@
+# A Delta table on S3, vacuumed each week, and a look at what row tracking would ask of its writers.
+apiVersion: lakewarden.io/v1alpha1
+kind: Catalog
+metadata: {name: delta}
+spec:
+  filesystem: {warehouse: "s3://lake/delta"}
+  properties: {s3.region: eu-west-1}
+  conditionalWriters: true # only enableRowTracking needs it, and only if every writer commits with put-if-absent
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: Table
+metadata: {name: clicks, labels: {tier: silver}}
+spec:
+  catalogRef: {name: delta}
+  identifier: web.clicks # s3://lake/delta/web/clicks
+  format: Delta
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: MaintenancePolicy
+metadata: {name: weekly}
+spec:
+  tableSelector: {matchLabels: {tier: silver}}
+  schedule: "0 4 * * 0"
+  tasks:
+    - deleteOrphanFiles: {trash: {keepFor: 7d}}
+---
+apiVersion: lakewarden.io/v1alpha1
+kind: MaintenanceRun
+metadata: {name: clicks-row-ids-preview}
+spec:
+  tableRef: {name: clicks}
+  dryRun: true
+  tasks: [{enableRowTracking: {}}]

@@ -1,0 +1,180 @@
+//! The lines of a commit, which are also the rows of a checkpoint. Fields that we do not use are carried over.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value};
+
+use super::{Protocol, damaged};
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+
+/// One line of a commit, as its JSON has it. One field is set, or none in an action of another kind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Action {
+    /// Makes a file part of the table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub add: Option<Box<FileAction>>,
+    /// Leaves a tombstone in a file's place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove: Option<Box<FileAction>>,
+    /// Names a file of change data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cdc: Option<Box<FileAction>>,
+    /// Replaces the protocol.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<Protocol>,
+    /// Replaces the metadata.
+    #[serde(rename = "metaData", skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Box<Metadata>>,
+    /// Replaces or removes one domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain_metadata: Option<DomainMetadata>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) commit_info: Option<Box<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) txn: Option<Box<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sidecar: Option<Box<FileAction>>,
+}
+
+/// An `add`, `remove` or `cdc` action.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FileAction {
+    /// A URI, relative to the table's directory or absolute.
+    pub path: String,
+    /// The file's size in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<i64>,
+    /// Its statistics, as JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stats: Option<String>,
+    /// The id of its first row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_row_id: Option<i64>,
+    /// The version that gave it its ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_row_commit_version: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) data_change: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) deletion_timestamp: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) deletion_vector: Option<DeletionVector>,
+    /// What is read of the statistics that a checkpoint holds as columns.
+    #[serde(rename = "stats_parsed", skip_serializing)]
+    pub(crate) stats_parsed: Option<RowCount>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct DeletionVector {
+    pub storage_type: String,
+    pub path_or_inline_dv: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<i64>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RowCount {
+    num_records: Option<i64>,
+}
+
+/// A `metaData` action.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    /// The table's UUID.
+    pub id: String,
+    /// The table's properties.
+    #[serde(default, deserialize_with = "without_nulls")]
+    pub configuration: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) partition_columns: Vec<String>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+/// A `domainMetadata` action.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DomainMetadata {
+    /// Its name, such as `delta.rowTracking`.
+    pub domain: String,
+    /// Its content.
+    pub configuration: String,
+    /// Whether this action removes it.
+    #[serde(default)]
+    pub removed: bool,
+}
+
+/// delta-rs has written properties whose value is null.
+fn without_nulls<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let entries = Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?.unwrap_or_default();
+    Ok(entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+}
+
+impl Metadata {
+    pub(crate) fn is_true(&self, property: &str) -> bool {
+        self.configuration.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+}
+
+impl Action {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileAction> {
+        [&self.add, &self.remove, &self.cdc].into_iter().filter_map(Option::as_deref)
+    }
+
+    pub(crate) fn files_mut(&mut self) -> impl Iterator<Item = &mut FileAction> {
+        [&mut self.add, &mut self.remove, &mut self.cdc].into_iter().filter_map(Option::as_deref_mut)
+    }
+}
+
+impl FileAction {
+    /// Its physical rows, those that a deletion vector hides included.
+    pub fn num_records(&self) -> Option<i64> {
+        let stats = self.stats.as_deref().and_then(|json| serde_json::from_str::<RowCount>(json).ok());
+        stats.or(self.stats_parsed)?.num_records.filter(|count| *count >= 0)
+    }
+
+    /// The other statistics stay as text, since a bound that passed through a float would skip rows that match.
+    pub(crate) fn set_num_records(&mut self, count: i64) {
+        let stats = self.stats.as_deref().and_then(|json| serde_json::from_str(json).ok());
+        let mut stats: BTreeMap<String, Box<RawValue>> = stats.unwrap_or_default();
+        stats.extend(to_raw_value(&count).map(|count| ("numRecords".to_owned(), count)));
+        self.stats = serde_json::to_string(&stats).ok();
+    }
+
+    pub(crate) fn has_row_ids(&self) -> bool {
+        self.base_row_id.is_some() && self.default_row_commit_version.is_some()
+    }
+}
+
+/// The actions of a JSON file of the log, in order. No writer leaves one empty.
+pub(crate) fn parse_actions<'a>(
+    file: &'a Location,
+    json: &'a [u8],
+) -> impl Iterator<Item = Result<Action, Failure>> + 'a {
+    let is_empty = json.trim_ascii().is_empty();
+    let actions = serde_json::Deserializer::from_slice(json).into_iter();
+    let actions = actions.map(|action| action.map_err(|error| damaged(file, error)));
+    actions.chain(is_empty.then(|| Err(damaged(file, "it is empty"))))
+}
+
+pub(crate) fn to_json_lines<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Result<Vec<u8>, Failure> {
+    let mut json = Vec::new();
+    for action in actions {
+        serde_json::to_writer(&mut json, action).map_err(|error| Reason::WriteFailed.because(error.to_string()))?;
+        json.push(b'\n');
+    }
+    Ok(json)
+}

@@ -1,0 +1,126 @@
+//! What a table's `_delta_log` holds, by the names of its files.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use delta_kernel::FileMeta;
+use delta_kernel::log_segment::LogSegment;
+use delta_kernel::log_segment_files::{LogSegmentFiles, group_checkpoint_parts};
+pub use delta_kernel::path::{LogPathFileType as Kind, ParsedLogPath as LogFile};
+use url::Url;
+
+use super::damaged;
+use crate::api::Failure;
+use crate::api::location::Location;
+use crate::storage::{Entry, EntryKind, Stores};
+
+pub const LOG_FOLDER: &str = "_delta_log";
+pub const SIDECAR_FOLDER: &str = "_sidecars";
+pub const CHECKPOINT_HINT: &str = "_last_checkpoint";
+
+/// Where the kernel takes every log to lie. It works with URLs, and a table's location is none.
+pub(super) static KERNEL_FOLDER: LazyLock<Option<Url>> = LazyLock::new(|| Url::parse("memory:///_delta_log/").ok());
+
+pub fn commit_name(version: u64) -> String {
+    format!("{version:020}.json")
+}
+
+pub fn checksum_name(version: u64) -> String {
+    format!("{version:020}.crc")
+}
+
+/// The last version that a file speaks of.
+pub fn last_version(file: &LogFile) -> u64 {
+    if let Kind::CompactedCommit { hi } = file.file_type { hi } else { file.version }
+}
+
+pub struct Log {
+    pub folder: Location,
+    /// In the order of their names, and so of their versions.
+    pub files: Vec<LogFile>,
+    /// The parts of one complete checkpoint, for each version that has any.
+    pub checkpoints: BTreeMap<u64, Vec<LogFile>>,
+    /// The version that `_last_checkpoint` names.
+    pub hint: Option<u64>,
+}
+
+fn log_file(entry: &Entry) -> Option<LogFile> {
+    let (stat, mut location) = (entry.stat.filter(|_| entry.kind != EntryKind::Directory)?, KERNEL_FOLDER.clone()?);
+    location.path_segments_mut().ok()?.pop_if_empty().push(&entry.key);
+    let file =
+        LogFile::try_from(FileMeta::new(location, stat.modified_micros / 1000, stat.size.cast_unsigned())).ok()??;
+    (file.file_type != Kind::Unknown && file.filename == entry.key && i64::try_from(last_version(&file)).is_ok())
+        .then_some(file)
+}
+
+fn complete_checkpoint(of_one_version: &[LogFile]) -> Option<(u64, Vec<LogFile>)> {
+    let parts = of_one_version.iter().filter(|file| file.is_checkpoint() && file.location.size > 0);
+    let is_complete = |parts: &Vec<LogFile>| match parts[0].file_type {
+        Kind::MultiPartCheckpoint { num_parts, .. } => num_parts > 1 && num_parts as usize == parts.len(),
+        _ => true,
+    };
+    let complete = group_checkpoint_parts(parts.cloned().collect()).into_iter().filter(|(_, parts)| is_complete(parts));
+    complete.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, parts)| (parts[0].version, parts))
+}
+
+impl Log {
+    pub async fn list(stores: &Stores, root: &Location) -> Result<Self, Failure> {
+        let folder = root.join(LOG_FOLDER);
+        // It is written after its checkpoint, so reading it first means that its version is in the listing.
+        let hint = stores.read_if_present(&folder.join(CHECKPOINT_HINT)).await?;
+        let hint = hint.and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok()?["version"].as_u64());
+        let mut files: Vec<LogFile> = stores.described_children(&folder).await?.iter().filter_map(log_file).collect();
+        files.sort_by(|a, b| a.filename.cmp(&b.filename));
+        let checkpoints = files.chunk_by(|a, b| a.version == b.version).filter_map(complete_checkpoint).collect();
+        Ok(Self { folder, files, checkpoints, hint })
+    }
+
+    pub fn location_of(&self, file: &LogFile) -> Location {
+        self.folder.join(&file.filename)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&LogFile> {
+        self.files.binary_search_by(|file| file.filename.as_str().cmp(name)).ok().map(|index| &self.files[index])
+    }
+
+    pub fn commit(&self, version: u64) -> Option<&LogFile> {
+        self.find(&commit_name(version))
+    }
+
+    pub fn commits(&self) -> impl DoubleEndedIterator<Item = &LogFile> {
+        self.files.iter().filter(|file| file.is_commit())
+    }
+
+    /// The highest version that anything bears witness to. If its commit is lost, an earlier one must not pass for it.
+    pub fn latest(&self) -> Option<u64> {
+        let named = self.files.iter().filter(|file| !file.is_checkpoint()).map(last_version);
+        named.chain(self.checkpoints.keys().copied()).chain(self.hint).max()
+    }
+
+    /// The first version that can be read. A commit before it may be one that a late request has created after the real
+    /// one was cleaned away.
+    pub fn start(&self) -> u64 {
+        self.checkpoints.keys().next().copied().filter(|_| self.commit(0).is_none()).unwrap_or(0)
+    }
+
+    /// The file that makes this version: its commit, or else the end of its checkpoint.
+    pub fn file_of(&self, version: u64) -> Option<&LogFile> {
+        self.commit(version).or_else(|| self.checkpoints.get(&version)?.last())
+    }
+
+    /// The latest checkpoint up to `version`, and every commit from there.
+    pub fn segment(&self, version: u64) -> Result<LogSegment, Failure> {
+        let checkpoint = self.checkpoints.range(..=version).next_back();
+        let needed = checkpoint.map_or(0, |(held, _)| held + 1)..=version;
+        let lacking = |version| damaged(&self.folder, format!("it lacks {}", commit_name(version)));
+        let commits = needed.map(|version| self.commit(version).cloned().ok_or_else(|| lacking(version)));
+        let files = LogSegmentFiles {
+            ascending_commit_files: commits.collect::<Result<_, _>>()?,
+            checkpoint_parts: checkpoint.map(|(_, parts)| parts.clone()).unwrap_or_default(),
+            latest_commit_file: self.commit(version).cloned(),
+            ..Default::default()
+        };
+        let folder = KERNEL_FOLDER.clone().ok_or_else(|| lacking(version))?;
+        LogSegment::try_new(files, folder, Some(version), None).map_err(|error| damaged(&self.folder, error))
+    }
+}

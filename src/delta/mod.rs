@@ -1,0 +1,27 @@
+//! The Delta format. What is public is row tracking, in [`row_id`], and the actions that it works on.
+
+mod action;
+pub(crate) mod checkpoint;
+mod kernel;
+pub(crate) mod log;
+pub(crate) mod paths;
+mod protocol;
+pub(crate) mod reach;
+mod retention;
+pub mod row_id;
+pub(crate) mod row_ranges;
+pub(crate) mod snapshot;
+
+use std::fmt::Display;
+
+pub use self::action::{Action, DomainMetadata, FileAction, Metadata};
+pub(crate) use self::action::{parse_actions, to_json_lines};
+pub(crate) use self::kernel::Detail;
+pub use self::protocol::Protocol;
+use crate::api::{Failure, Reason};
+
+pub(crate) const CHANGE_DATA_FOLDER: &str = "_change_data";
+
+pub(crate) fn damaged(file: &dyn Display, problem: impl Display) -> Failure {
+    Reason::ReadFailed.because(format!("Cannot read {file} whole: {problem}. Restore it from a replica or a backup."))
+}

@@ -1,0 +1,128 @@
+//! `copyTable` for Delta: the data first, then the commits that publish it, and last the history that no reader waits for.
+
+mod log;
+mod plan;
+mod prune;
+mod sides;
+
+use futures::FutureExt;
+
+use self::log::LogCopier;
+use self::plan::Route;
+use self::sides::{Sides, fingerprint};
+use super::files::{Copied, Copier};
+use super::{REPLANS, standing};
+use crate::api::location::Location;
+use crate::api::prefixes::Prefixes;
+use crate::api::replica::time_of;
+use crate::api::{CopyTableResult, CopyTableSpec, Failure, Reason};
+use crate::catalog::TableState;
+use crate::commit::{Attempt, DeltaCommit, Retries};
+use crate::delta::log::{LOG_FOLDER, commit_name};
+use crate::tasks::TaskContext;
+use crate::tasks::replica::Publication;
+
+pub struct DeltaCopy<'a> {
+    pub context: &'a TaskContext,
+    pub spec: &'a CopyTableSpec,
+    pub root: &'a Location,
+    pub prefixes: Prefixes,
+    pub copied: &'a Copied,
+}
+
+impl DeltaCopy<'_> {
+    pub async fn run(&self, result: &mut CopyTableResult) -> Result<(), Failure> {
+        let (context, mut retries, mut replans) = (self.context, Retries::default(), 0..REPLANS);
+        loop {
+            let sides = context.unless_stopped(self.look().boxed()).await?;
+            result.source_version = Some(sides.end.head.version.to_string());
+            result.source_update_time = time_of(sides.end.updated_ms());
+            let route = match context.unless_stopped(self.fill(&sides).boxed()).await {
+                // A vacuum takes files without a commit, so nothing shows whether the source has changed.
+                Err(failure) if failure.reason == Reason::ReadFailed && replans.next().is_some() => continue,
+                filled => filled?,
+            };
+            if context.dry_run {
+                LogCopier::new(self, &sides).count();
+                return Ok(());
+            }
+            match self.publish(&sides, route).await? {
+                Attempt::Landed => return self.finish(&sides, result).await,
+                Attempt::Lost(answer) => retries.wait(&answer, sides.end.properties(), &context.stop).await?,
+            }
+        }
+    }
+
+    /// Brings the target the data that it lacks, and says how it is to reach the end version.
+    async fn fill(&self, sides: &Sides) -> Result<Route, Failure> {
+        let (context, target) = (self.context, &sides.target);
+        let mut plan = self.plan(sides).await?;
+        let copier = Copier::new(context, target, &sides.held, self.spec.verify, self.copied);
+        copier.check_plain_targets(&mut plan.files, self.spec.on_diverged).await?;
+        if sides.record.is_none() && !context.dry_run {
+            sides.records().set_record(&target.record(self.root, None)).await?;
+        }
+        copier.copy_plain(&mut plan.files, plan.census.findings.counts.checked_files as usize).await?;
+        if !context.dry_run {
+            plan.census
+                .hold_to_sizes(target.handle.connection.stores(), &target.home.location, &context.progress)
+                .await?;
+        }
+        let failure =
+            plan.census.findings.failure("Nothing was published. Run verifyTable on the source, and copy again.");
+        failure.map_or(Ok(plan.route), Err)
+    }
+
+    async fn publish(&self, sides: &Sides, route: Route) -> Result<Attempt, Failure> {
+        let (target, records, log, end) =
+            (&sides.target, sides.records(), LogCopier::new(self, sides), sides.end.head.version);
+        let mut base = sides.replica.as_ref().map(|replica| replica.head.version);
+        for version in if route == Route::Skip { end..=end } else { sides.next_version()..=end } {
+            // The copy may have taken hours.
+            standing::check_not_promoted(&records, &target.home).await?;
+            let commit = log.commit(version).await?;
+            records.sign(&fingerprint(version, commit.as_deref()), &self.spec.prefixes).await?;
+            let mut checkpoint = None;
+            if route == Route::Skip {
+                checkpoint = Some(self.context.unless_stopped(log.all_but_last_of_checkpoint(end).boxed()).await?);
+                records.sign(&fingerprint(version, None), &self.spec.prefixes).await?;
+                if sides.floor == end {
+                    records.set_floor(end).await?;
+                }
+            }
+            let file = commit.map(|content| (commit_name(version), content)).or_else(|| checkpoint.take());
+            let file = file.ok_or_else(|| sides.end.lost_commit(version))?;
+            let sizes: Vec<usize> = checkpoint.iter().chain([&file]).map(|(_, content)| content.len()).collect();
+            let commit = DeltaCommit {
+                table: &target.home,
+                properties: sides.end.properties(),
+                base,
+                version,
+                file,
+                checkpoint,
+            };
+            if let lost @ Attempt::Lost(_) = self.context.committer_of(&target.handle).attempt_delta(commit).await? {
+                return Ok(lost);
+            }
+            sizes.into_iter().for_each(|size| self.copied.note(1, size as i64));
+            base = Some(version);
+        }
+        Ok(Attempt::Landed)
+    }
+
+    async fn finish(&self, sides: &Sides, result: &mut CopyTableResult) -> Result<(), Failure> {
+        let (target, end) = (&sides.target, &sides.end);
+        result.version = Some(end.head.version.cast_signed());
+        let is_latest = self.context.unless_stopped(LogCopier::new(self, sides).fill_history().boxed()).await?;
+        let latest = Publication {
+            metadata_location: target.home.location.join(LOG_FOLDER).spell(&commit_name(end.head.version)),
+            source_version: end.head.version.to_string(),
+            source_updated_ms: end.updated_ms(),
+        };
+        let record = target.record(self.root, Some(latest));
+        if is_latest && sides.record.as_ref() != Some(&record) {
+            sides.records().set_record(&record).await?;
+        }
+        if self.spec.prune { prune::prune(self.context, sides, result).await } else { Ok(()) }
+    }
+}

@@ -1,0 +1,80 @@
+//! Pruning a Delta replica is its vacuum, by the table's own retention, and the cleaning of its log, as far as the source's.
+
+use std::collections::BTreeSet;
+
+use futures::FutureExt;
+
+use super::sides::Sides;
+use crate::api::{CopyTableResult, DeleteOrphanFilesSpec, Failure};
+use crate::delta::checkpoint::Contents;
+use crate::delta::log::{LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER};
+use crate::delta::snapshot::Snapshot;
+use crate::removal::{Candidate, Plan};
+use crate::storage::Stores;
+use crate::tasks::context::Deletion;
+use crate::tasks::copy::standing::check_not_promoted;
+use crate::tasks::{TaskContext, orphans};
+
+async fn sidecars_of(stores: &Stores, log: &Log, parts: Vec<&LogFile>) -> Result<BTreeSet<String>, Failure> {
+    let mut names = BTreeSet::new();
+    for part in parts {
+        names.extend(Contents::read(stores, log.location_of(part)).await?.sidecars);
+    }
+    Ok(names)
+}
+
+/// Adds what comes before the replica's last checkpoint that is no later than the start of the source's log.
+async fn add_old_log(plan: &mut Plan, sides: &Sides, log: &Log) -> Result<(), Failure> {
+    let Some((start, _)) = log.checkpoints.range(..=sides.end.log.start()).next_back() else { return Ok(()) };
+    let mut old: Vec<_> = log
+        .files
+        .iter()
+        .take_while(|file| file.version < *start)
+        .map(|file| (file.filename.clone(), file.location.size))
+        .collect();
+
+    let (stores, folder) = (sides.stores(), log.folder.join(SIDECAR_FOLDER));
+    let listed = stores.described_children(&folder).await?;
+    if !listed.is_empty() && log.checkpoints.range(..start).next().is_some() {
+        // One that no checkpoint names may be waiting for its own.
+        let spent =
+            sidecars_of(stores, log, log.checkpoints.range(..start).flat_map(|(_, parts)| parts).collect()).await?;
+        let needed =
+            sidecars_of(stores, log, log.checkpoints.range(start..).flat_map(|(_, parts)| parts).collect()).await?;
+        let unneeded = listed.iter().filter(|entry| spent.contains(&entry.key) && !needed.contains(&entry.key));
+        old.extend(unneeded.map(|entry| {
+            (format!("{SIDECAR_FOLDER}/{}", entry.key), entry.stat.map_or(0, |stat| stat.size.cast_unsigned()))
+        }));
+    }
+    old.into_iter().try_for_each(|(name, size)| {
+        plan.push(&Candidate {
+            directory: None,
+            key: format!("{LOG_FOLDER}/{name}"),
+            size: size.cast_signed(),
+            keep: None,
+        })
+    })
+}
+
+pub async fn prune(context: &TaskContext, sides: &Sides, result: &mut CopyTableResult) -> Result<(), Failure> {
+    let (context, home) = (TaskContext { table: sides.target.handle.clone(), ..context.clone() }, &sides.target.home);
+    context.check_not_paused()?;
+    let plan = async {
+        let replica = Snapshot::load(sides.stores(), &home.location).await?;
+        // Nobody is there to raise the limit, and the log that would be wrong is the one that has just been verified.
+        let spec = DeleteOrphanFilesSpec { max_delete_percent: Some(100), ..Default::default() };
+        let log = replica.log.clone();
+        let mut planned = orphans::delta::plan(&context, &spec, replica, sides.seen_at).await?;
+        add_old_log(&mut planned.plan, sides, &log).await?;
+        check_not_promoted(&sides.records(), home).await?;
+        Ok(planned)
+    };
+    let planned = context.unless_stopped(plan.boxed()).await?;
+    if planned.plan.doomed.files == 0 {
+        return Ok(());
+    }
+    let deletion = Deletion { task: "copyTable", details: planned.details, ..Default::default() };
+    let removed = context.remove(planned.table.as_ref(), planned.plan, deletion).await?;
+    (result.pruned_files, result.report_location) = (removed.deleted.files, removed.report_location);
+    removed.failure.map_or(Ok(()), Err)
+}

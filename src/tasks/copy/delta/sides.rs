@@ -1,0 +1,151 @@
+//! What the source and the target hold before a copy, and whether we may write there.
+
+use std::ops::RangeInclusive;
+use std::time::SystemTime;
+
+use super::DeltaCopy;
+use crate::api::prefixes::Prefixes;
+use crate::api::{Failure, OnDiverged, Reason, names};
+use crate::catalog::{TableState, if_present};
+use crate::delta::log::commit_name;
+use crate::delta::paths::Mapping;
+use crate::delta::snapshot::Snapshot;
+use crate::host;
+use crate::removal::guards;
+use crate::storage::Stores;
+use crate::storage::census::Census;
+use crate::tasks::copy::files;
+use crate::tasks::copy::standing::{self, diverged};
+use crate::tasks::replica::{Record, Records, Target};
+
+pub struct Sides {
+    /// Before either was loaded.
+    pub seen_at: SystemTime,
+    pub end: Snapshot,
+    pub target: Target,
+    pub replica: Option<Snapshot>,
+    pub record: Option<Record>,
+    pub mapping: Mapping,
+    /// The replica's live files, if they are all there. In a damaged one nothing is trusted, and the copy mends it.
+    pub held: Census,
+    pub is_whole: bool,
+    /// Someone else's commits lie below this version of the replica.
+    pub floor: u64,
+}
+
+/// What a published version is signed under. `commit` is `None` where a checkpoint alone makes it.
+pub fn fingerprint(version: u64, commit: Option<&[u8]>) -> String {
+    names::digest(&[&version.to_string(), &commit.map(names::digest_bytes).unwrap_or_default()])
+}
+
+impl Sides {
+    pub fn records(&self) -> Records<'_> {
+        Records::of(&self.target.handle.connection, &self.target.home)
+    }
+
+    pub fn stores(&self) -> &Stores {
+        self.target.handle.connection.stores()
+    }
+
+    /// The versions that the replica may take from the source.
+    pub fn versions(&self) -> RangeInclusive<u64> {
+        self.floor.max(self.end.log.start())..=self.end.head.version
+    }
+
+    pub fn next_version(&self) -> u64 {
+        self.replica.as_ref().map_or(0, |replica| replica.head.version + 1)
+    }
+}
+
+impl DeltaCopy<'_> {
+    /// Every refusal that the two versions show comes here, before anything is written.
+    pub(super) async fn look(&self) -> Result<Sides, Failure> {
+        let (context, spec, stores) = (self.context, self.spec, self.context.table.connection.stores());
+        let (seen_at, mut source) = (host::now(), Snapshot::load(stores, self.root).await?);
+        let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
+        let target = Target::of(&context.table, &source.home(), &spec.target(), connection)?;
+        files::check_prefixes(&self.prefixes, &context.table.connection).await?;
+        let records = standing::clear_to_write(context, &target).await?;
+        let replica = if_present(Snapshot::load(connection.stores(), &target.home.location).await)?;
+        let (record, floor) = (records.record().await?, records.floor().await?);
+        match &replica {
+            None => standing::check_vacant(&target, record.as_ref(), spec).await?,
+            // Another copy may have got further meanwhile.
+            Some(replica) if replica.head.version > source.head.version => {
+                source = Snapshot::load(stores, self.root).await?
+            }
+            Some(_) => {}
+        }
+        if spec.prune {
+            guards::check_table(&source)?;
+        }
+
+        let (from, to) = (self.root.clone(), target.home.location.clone());
+        let mapping = Mapping { source: from, target: to, prefixes: self.prefixes.clone(), earlier: None };
+        let (end, held) = (self.end_version(&source).await?, Census::default());
+        let floor = if replica.is_some() { floor } else { 0 };
+        let mut sides = Sides { seen_at, end, target, replica, record, mapping, held, is_whole: false, floor };
+        self.check_replica(&mut sides, &source).await?;
+        Ok(sides)
+    }
+
+    async fn end_version(&self, source: &Snapshot) -> Result<Snapshot, Failure> {
+        let Some(text) = &self.spec.end_version else { return Ok(source.clone()) };
+        let (log, first, latest) = (&source.log, source.log.start(), source.head.version);
+        let version = text.parse().ok().filter(|version| (first..=latest).contains(version)).ok_or_else(|| {
+            Reason::InvalidSpec.because(format!(
+                "endVersion: {text} is not in the table's log. Give a number from {first} to {latest}."
+            ))
+        })?;
+        Snapshot::at(self.context.table.connection.stores(), self.root, log.clone(), version).await
+    }
+
+    async fn check_replica(&self, sides: &mut Sides, source: &Snapshot) -> Result<(), Failure> {
+        let Some(replica) = sides.replica.clone() else { return Ok(()) };
+        let (version, end) = (replica.head.version, sides.end.head.version);
+        let own = sides.stores().read_if_present(&replica.log.folder.join(&commit_name(version))).await?;
+        let signature = sides.records().signature(&fingerprint(version, own.as_deref())).await?;
+        sides.mapping.earlier = signature.map(|signature| Prefixes::new(&signature.prefixes)).transpose()?;
+
+        let problem = match &sides.mapping.earlier {
+            None => Some("a version that no copy published"),
+            Some(earlier) => {
+                let as_then = Mapping { prefixes: earlier.clone(), earlier: None, ..sides.mapping.clone() };
+                let file = source.log.folder.join(&commit_name(version));
+                let original = self.context.table.connection.stores().read_if_present(&file).await?;
+                let is_shared = match original.zip(own).filter(|_| version >= source.log.start()) {
+                    Some((original, own)) => as_then.map_lines(&file, &original).is_ok_and(|mapped| mapped == own),
+                    None => version <= source.head.version && replica.head.metadata.id == source.head.metadata.id,
+                };
+                (!is_shared).then_some("which is not in the source's history")
+            }
+        };
+        if let Some(problem) = problem {
+            let connection = &sides.target.handle.connection;
+            standing::check_not_promoted(&Records::of(connection, &replica.home()), &replica.home()).await?;
+            if self.spec.on_diverged == OnDiverged::Refuse {
+                return Err(diverged(&sides.target, &format!("is at version {version}, {problem}")));
+            }
+            if version >= end {
+                return Err(Reason::TargetDiverged.because(format!(
+                    "The target is at version {version}, {problem}, and a Delta log only grows: the source, at {end}, \
+                     cannot replace that yet. Wait until it is further, or remove {} and copy again.",
+                    replica.log.folder
+                )));
+            }
+            (sides.floor, sides.mapping.earlier) = (end, None);
+            return Ok(());
+        }
+        if version > end {
+            return Err(Reason::InvalidSpec.because(format!(
+                "endVersion: the replica is at version {version} already, and cannot go back to {end}. Copy to a new location."
+            )));
+        }
+        let census = replica.census(sides.stores(), &self.context.progress).await?;
+        match census.findings.failure("The copy mends what the source still has.") {
+            Some(damage) => tracing::warn!("The replica is damaged. {}", damage.message),
+            None => (sides.is_whole, sides.held) = (true, census),
+        }
+        Ok(())
+    }
+}

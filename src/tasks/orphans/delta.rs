@@ -1,0 +1,169 @@
+//! The order of the steps for a Delta table: a full VACUUM.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::SystemTime;
+
+use chrono::{DateTime, Utc};
+use futures::TryStreamExt;
+
+use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, Terms, sift};
+use super::listing::Listing;
+use super::live::LiveSet;
+use super::neighbours::{Claims, Evidence, read_strays};
+use super::scope::{Layout, Scope};
+use super::unlisted::{self, Reach};
+use crate::api::location::Location;
+use crate::api::{DeleteOrphanFilesSpec, Failure, Reason, duration};
+use crate::catalog::TableState;
+use crate::delta::CHANGE_DATA_FOLDER;
+use crate::delta::log::LOG_FOLDER;
+use crate::delta::paths::Named;
+use crate::delta::reach::{self, Need};
+use crate::delta::snapshot::Snapshot;
+use crate::iceberg::metadata::is_metadata_file;
+use crate::iceberg::reach::{Role, Visit};
+use crate::removal::guards;
+use crate::storage::Stores;
+use crate::tasks::TaskContext;
+
+/// Where UniForm keeps its Iceberg metadata.
+const UNIFORM_FOLDER: &str = "metadata";
+
+fn cutoff(spec: &DeleteOrphanFilesSpec, table: &Snapshot, now: SystemTime) -> Result<SystemTime, Failure> {
+    let Some(older_than) = &spec.older_than else { return Ok(now - table.retention()?) };
+    let cutoff = duration::parse_cutoff(older_than, now).map_err(|error| Reason::InvalidSpec.because(error))?;
+    if !spec.allow_short_retention && cutoff > now - table.retention()? {
+        return Err(Reason::RetentionTooShort.because(format!(
+            "olderThan: {older_than} is inside the table's retention of {}, so versions that readers count on would \
+             lose their files. Leave it out, lower delta.deletedFileRetentionDuration, or set allowShortRetention: true.",
+            humantime::format_duration(table.retention()?)
+        )));
+    }
+    // What is written while we run is never an orphan.
+    Ok(cutoff.min(now))
+}
+
+fn has_uniform(table: &Snapshot, format: &str) -> bool {
+    let formats = table.head.metadata.configuration.get("delta.universalFormat.enabledFormats");
+    formats.is_some_and(|formats| formats.split(',').any(|name| name.trim().eq_ignore_ascii_case(format)))
+}
+
+fn layout(table: &Snapshot) -> Layout {
+    let partitions = table.head.metadata.partition_columns.iter().map(|name| format!("{name}="));
+    let uniform = has_uniform(table, "iceberg").then_some(UNIFORM_FOLDER);
+    Layout {
+        visible_prefixes: partitions.chain([CHANGE_DATA_FOLDER.to_owned()]).collect(),
+        protected: [LOG_FOLDER].into_iter().chain(uniform).map(|name| table.root.join(name)).collect(),
+    }
+}
+
+/// Passes on the files that are needed, and hands the others to `release`.
+fn sort_out(visit: &mut impl Visit, mut release: impl FnMut(Location) + Send) -> impl reach::Visit {
+    move |file: Named, need| match need {
+        Need::Live => visit(&file.location.as_ref(), Role::Head, 0),
+        Need::Retained => visit(&file.location.as_ref(), Role::History, 0),
+        Need::Released => {
+            release(file.location);
+            Ok(())
+        }
+    }
+}
+
+/// The table as it was before the listing, and as it is now. What either needs is live.
+struct Versions {
+    first: Snapshot,
+    latest: Snapshot,
+    cutoff_ms: i64,
+}
+
+impl Versions {
+    async fn walk_first(&self, stores: &Stores, visit: &mut impl reach::Visit) -> Result<(), Failure> {
+        self.first.walk_state(stores, self.cutoff_ms, visit).await?;
+        self.first.walk_history(stores, self.cutoff_ms, visit).await
+    }
+
+    async fn walk_newer(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Failure> {
+        self.latest.walk_since(stores, self.first.head.version, &mut sort_out(visit, drop)).await
+    }
+}
+
+impl Reach for Versions {
+    async fn walk_again(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Failure> {
+        self.walk_first(stores, &mut sort_out(visit, drop)).await?;
+        self.walk_newer(stores, visit).await
+    }
+}
+
+async fn nested_tables(
+    stores: &Stores,
+    table: &Snapshot,
+    evidence: Evidence,
+    mut claims: Claims<'_>,
+) -> Result<BTreeSet<String>, Failure> {
+    let own_markers = [LOG_FOLDER].into_iter().chain(has_uniform(table, "hudi").then_some(".hoodie"));
+    let own_markers: Vec<Location> = own_markers.map(|name| table.root.join(name)).collect();
+    for marker in evidence.markers.iter().filter(|marker| !own_markers.iter().any(|own| own.same_place(marker))) {
+        claims.note_marker(marker)?;
+    }
+    let uniform = table.root.join(UNIFORM_FOLDER);
+    let is_stray =
+        |file: &Location| is_metadata_file(file.name()) && !(has_uniform(table, "iceberg") && uniform.contains(file));
+    let mut strays = read_strays(stores, evidence.files.into_iter().filter(is_stray).collect());
+    while let Some((file, stray)) = strays.try_next().await? {
+        // UniForm may only be switched off for a while, and its readers may not know.
+        match uniform.contains(&file) && stray.owner.properties.contains_key("delta-version") {
+            true => claims.note_claim(&uniform, "this table's UniForm metadata", "Choose another location")?,
+            false => claims.note_foreign(&file, &stray, false)?,
+        }
+    }
+    Ok(claims.nested)
+}
+
+/// `first` was loaded after `started`.
+pub async fn plan(
+    context: &TaskContext,
+    spec: &DeleteOrphanFilesSpec,
+    first: Snapshot,
+    started: SystemTime,
+) -> Result<Planned, Failure> {
+    let (connection, home) = (&context.table.connection, first.home());
+    guards::check_table(&first)?;
+    let (stores, cutoff_time) = (connection.stores(), cutoff(spec, &first, started)?);
+    let scope = Scope::new(connection, &home, layout(&first), spec).await?;
+    context.committer().check_none_can_land(&home).await?;
+
+    let cutoff_ms = DateTime::<Utc>::from(cutoff_time).timestamp_millis();
+    let mut versions = Versions { latest: first.clone(), first, cutoff_ms };
+    let (mut live, mut released) = (LiveSet::new(&scope.root, spec), HashSet::new());
+    let release = |file: Location| _ = released.insert(file.key());
+    let walk = async { versions.walk_first(stores, &mut sort_out(&mut live.inserter(), release)).await };
+    let (mut listing, ()) = tokio::try_join!(Listing::of(&scope, &context.progress), walk)?;
+    let unreferenced = sift(&mut listing, &scope, &mut live)?;
+    let evidence = Evidence::gather(connection, &home.location, Vec::new(), &scope, &listing).await?;
+    let claims =
+        Claims { own: &home.location, scope: &scope, ignored_uuids: &spec.ignore_table_uuids, nested: BTreeSet::new() };
+    let nested = nested_tables(stores, &versions.first, evidence, claims).await?;
+
+    // Reading all that can take long, and whatever has become needed by now stays.
+    context.committer().check_none_can_land(&home).await?;
+    versions.latest = Snapshot::load(stores, &home.location).await?;
+    let Versions { first, latest, .. } = &versions;
+    guards::check_same_table(first, latest)?;
+    let keeps_more = cutoff(spec, latest, started)? < cutoff_time
+        || (has_uniform(latest, "iceberg") && !has_uniform(first, "iceberg"));
+    if keeps_more || latest.head.version < first.head.version {
+        let message = format!("The table at {} changed what it keeps during the run. Run again.", home.location);
+        return Err(Reason::ReadFailed.because(message));
+    }
+    versions.walk_newer(stores, &mut live.inserter()).await?;
+    unlisted::account_for(stores, &versions, &scope, &mut live, listing.has_links, spec.allow_missing_files).await?;
+
+    // However short the table's retention, a file that its log has never named may be part of a write in progress.
+    let unnamed_cutoff =
+        if spec.allow_short_retention { cutoff_time } else { cutoff_time.min(started - SHORTEST_SAFE_AGE) };
+    // A replica's files are as old as their copy, which says nothing.
+    let released_cutoff = if context.table.is_replica { started } else { cutoff_time }.into();
+    let terms = Terms { cutoff: unnamed_cutoff.into(), nested, released, released_cutoff, ..Default::default() };
+    let scan = Scan { connection, spec, scope, live, listed_files: listing.files, unreferenced };
+    scan.conclude(Box::new(versions.latest), terms, started).await
+}

@@ -1,0 +1,84 @@
+//! The order of the steps for an Iceberg table.
+
+mod lineage;
+mod pending;
+mod versions;
+
+use std::time::SystemTime;
+
+use chrono::{DateTime, Utc};
+
+use self::versions::Versions;
+use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, Terms, sift};
+use super::listing::Listing;
+use super::live::LiveSet;
+use super::neighbours::Evidence;
+use super::scope::{Layout, Scope};
+use super::unlisted;
+use crate::api::{DeleteOrphanFilesSpec, Failure, Reason, duration};
+use crate::catalog::LoadedTable;
+use crate::iceberg::flink;
+use crate::iceberg::reach::Walker;
+use crate::tasks::TaskContext;
+
+const DEFAULT_AGE: &str = "3d";
+
+fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>, Failure> {
+    let older_than = spec.older_than.as_deref().unwrap_or(DEFAULT_AGE);
+    let cutoff = duration::parse_cutoff(older_than, now).map_err(|error| Reason::InvalidSpec.because(error))?;
+    if cutoff > now - SHORTEST_SAFE_AGE && !spec.allow_short_retention {
+        return Err(Reason::RetentionTooShort.because(format!(
+            "olderThan: {older_than} is less than 24 hours ago, so the files of a write in progress could be deleted. \
+             Use 24h or more, or set allowShortRetention: true while nothing writes to the table."
+        )));
+    }
+    // What is written while we run is never an orphan.
+    Ok(cutoff.min(now).into())
+}
+
+/// `first` was loaded after `started`.
+pub async fn plan(
+    context: &TaskContext,
+    spec: &DeleteOrphanFilesSpec,
+    first: LoadedTable,
+    started: SystemTime,
+) -> Result<Planned, Failure> {
+    let (handle, progress, home) = (&context.table, context.progress.as_ref(), first.home());
+    let visible_prefixes = first.metadata.partition_field_names().map(|name| format!("{name}=")).collect();
+    let (mut versions, connection) = (Versions::new(first)?, &handle.connection);
+    let (cutoff, stores) = (cutoff(spec, started)?, connection.stores());
+    let scope = Scope::new(connection, &home, Layout { visible_prefixes, ..Default::default() }, spec).await?;
+    context.committer().check_none_can_land(&home).await?;
+
+    let (mut live, mut walker) = (LiveSet::new(&scope.root, spec), Walker::new(stores, progress));
+    let walk = async { versions.walk_all(&mut walker, &mut live.inserter()).await };
+    let (mut listing, ()) = tokio::try_join!(Listing::of(&scope, progress), walk)?;
+    let unreferenced = sift(&mut listing, &scope, &mut live)?;
+    let table = versions.latest();
+    let mut directories = table.metadata_directories()?;
+    directories.extend(table.metadata.path_property(flink::MANIFESTS_PATH, &table.metadata_location)?);
+    let evidence = Evidence::gather(connection, &home.location, directories, &scope, &listing).await?;
+
+    // Metadata that was committed while we listed must not be taken for a second catalog's.
+    versions.reload(handle).await?;
+    let table = versions.latest();
+    let nested = lineage::nested_tables(stores, table, &scope, &evidence, &spec.ignore_table_uuids).await?;
+    let flink_files = pending::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
+
+    // Reading all that can take long, and whatever has become reachable by now stays.
+    context.committer().check_none_can_land(&home).await?;
+    versions.reload(handle).await?;
+    versions.walk_all(&mut walker, &mut live.inserter()).await?;
+    unlisted::account_for(stores, &versions, &scope, &mut live, listing.has_links, spec.allow_missing_files).await?;
+
+    let table = versions.into_latest();
+    let terms = Terms {
+        cutoff,
+        nested,
+        flink_files,
+        metadata_directories: table.metadata_directories()?,
+        ..Default::default()
+    };
+    let scan = Scan { connection, spec, scope, live, listed_files: listing.files, unreferenced };
+    scan.conclude(Box::new(table), terms, started).await
+}

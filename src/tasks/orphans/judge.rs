@@ -1,0 +1,207 @@
+//! The verdict on each file that the listing holds and the table does not reach.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::{Duration, SystemTime};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use globset::GlobSet;
+
+use super::listing::Listing;
+use super::live::{LiveSet, Liveness};
+use super::scope::Scope;
+use crate::api::location::{Location, PlaceKey, below};
+use crate::api::selection::glob_set;
+use crate::api::{DeleteOrphanFilesSpec, Failure, PrefixMismatchMode, Reason};
+use crate::catalog::{Connection, TableState};
+use crate::delta::CHANGE_DATA_FOLDER;
+use crate::removal::trash::{self, Due};
+use crate::removal::{Candidate, Keep, Plan};
+use crate::storage::spool::Spool;
+use crate::storage::transfer::can_copy;
+use crate::storage::{Entry, EntryKind};
+
+/// How long a write may take.
+pub const SHORTEST_SAFE_AGE: Duration = Duration::from_hours(24);
+const DEFAULT_MAX_DELETE_PERCENT: i32 = 50;
+/// Up to this many orphans are never too many.
+const FEW_ORPHANS: i64 = 1000;
+const BATCH_ENTRIES: usize = 4096;
+
+pub struct Planned {
+    pub table: Box<dyn TableState>,
+    pub plan: Plan,
+    pub due: Due,
+    pub listed_files: i64,
+    pub change_data_files: i64,
+    /// For the report's first line.
+    pub details: serde_json::Value,
+}
+
+/// What a format's own steps have found out.
+#[derive(Default)]
+pub struct Terms {
+    pub cutoff: DateTime<Utc>,
+    /// Keys of other tables' directories.
+    pub nested: BTreeSet<String>,
+    pub flink_files: HashSet<String>,
+    pub metadata_directories: Vec<Location>,
+    /// The files that a Delta log says may go. They are no sign of a wrong listing, nor part of a write in progress.
+    pub released: HashSet<PlaceKey>,
+    /// Takes the place of `cutoff` for those.
+    pub released_cutoff: DateTime<Utc>,
+}
+
+pub struct Scan<'a> {
+    pub connection: &'a Connection,
+    pub spec: &'a DeleteOrphanFilesSpec,
+    pub scope: Scope,
+    pub live: LiveSet,
+    pub listed_files: i64,
+    pub unreferenced: Spool<Entry>,
+}
+
+/// Marks the live files as listed, and sets the visible others aside.
+pub fn sift(listing: &mut Listing, scope: &Scope, live: &mut LiveSet) -> Result<Spool<Entry>, Failure> {
+    let mut unreferenced = Spool::default();
+    for batch in std::mem::take(&mut listing.entries).batches(BATCH_ENTRIES)? {
+        for entry in batch? {
+            // A live link is left unmarked, so that its target is looked up.
+            let is_live = entry.kind != EntryKind::SymbolicLink && live.mark_listed(&entry);
+            if !is_live && !scope.hides(&entry.key) {
+                unreferenced.push(&entry)?;
+            }
+        }
+    }
+    Ok(unreferenced)
+}
+
+impl Scan<'_> {
+    /// `table` is the latest version that `live` holds the files of.
+    pub async fn conclude(
+        self,
+        table: Box<dyn TableState>,
+        terms: Terms,
+        started: SystemTime,
+    ) -> Result<Planned, Failure> {
+        let Self { connection, spec, scope, live, listed_files, mut unreferenced } = self;
+        let (home, exclude) =
+            (table.home(), glob_set(&spec.exclude).map_err(|error| Reason::InvalidSpec.because(error))?);
+        let trash = spec.trash.as_ref().map(|_| trash::root(connection, &home));
+        let judge = Judge { spec, trash, table: &home.location, scope: &scope, live: &live, terms: &terms, exclude };
+        let mut plan = Plan::new(connection, table.as_ref(), scope.root.clone()).await?;
+        let change_data_files = judge.fill(&mut plan, &mut unreferenced, listed_files).await?;
+        let due = Due::find(connection, table.as_ref(), started, |file| live.has_path_of(file)).await?;
+
+        let details = serde_json::json!({
+            "location": scope.root.to_string(),
+            "olderThan": terms.cutoff.to_rfc3339_opts(SecondsFormat::Millis, true),
+            "nestedTables": terms.nested.iter().map(|key| scope.root.spell(key)).collect::<Vec<_>>(),
+        });
+        Ok(Planned { table, plan, due, listed_files, change_data_files, details })
+    }
+}
+
+struct Judge<'a> {
+    spec: &'a DeleteOrphanFilesSpec,
+    trash: Option<Location>,
+    table: &'a Location,
+    scope: &'a Scope,
+    live: &'a LiveSet,
+    terms: &'a Terms,
+    exclude: GlobSet,
+}
+
+/// `a/b/c`, `a/b` and `a`.
+fn with_parents(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| Some(path.rsplit_once('/')?.0))
+}
+
+impl Judge<'_> {
+    /// Returns how many of the orphans hold Delta's change data.
+    async fn fill(&self, plan: &mut Plan, unreferenced: &mut Spool<Entry>, listed: i64) -> Result<i64, Failure> {
+        let (root, Terms { metadata_directories, released, .. }) = (&self.scope.root, self.terms);
+        let change_data = self.table.join(CHANGE_DATA_FOLDER);
+        let metadata_keys: Vec<&str> =
+            metadata_directories.iter().filter_map(|directory| self.scope.key_of(directory)).collect();
+        let (mut data_orphans, mut change_data_files) = (0, 0);
+        for batch in unreferenced.batches(BATCH_ENTRIES)? {
+            for entry in self.scope.store.fill_stats(root, batch?).await.map_err(|error| error.reading(root))? {
+                let liveness = self.live.liveness(&entry);
+                if liveness != Liveness::Live {
+                    let file = root.join(&entry.key);
+                    let is_released = !released.is_empty() && released.contains(&file.key());
+                    let cutoff = if is_released { self.terms.released_cutoff } else { self.terms.cutoff };
+                    let keep = self.reason_to_keep(&entry, liveness, cutoff)?;
+                    change_data_files += i64::from(keep.is_none() && change_data.contains(&file));
+                    let parent = entry.key.rsplit_once('/').map_or("", |(parent, _)| parent);
+                    data_orphans += i64::from(keep.is_none() && !is_released && !metadata_keys.contains(&parent));
+                    plan.push(&Candidate {
+                        directory: None,
+                        size: entry.stat.map_or(0, |stat| stat.size),
+                        key: entry.key,
+                        keep,
+                    })?;
+                }
+            }
+        }
+        let percent = self.spec.max_delete_percent.unwrap_or(DEFAULT_MAX_DELETE_PERCENT);
+        if data_orphans > FEW_ORPHANS && data_orphans * 100 > listed * i64::from(percent) {
+            return Err(Reason::TooManyOrphans.because(format!(
+                "{data_orphans} of the {listed} files in {root} look orphaned, which is more than {percent}%. Check that \
+                 the catalog is the one that writers use, read the report of a dry run with maxDeletePercent: 100, and \
+                 then raise maxDeletePercent."
+            )));
+        }
+        Ok(change_data_files)
+    }
+
+    fn reason_to_keep(
+        &self,
+        entry: &Entry,
+        liveness: Liveness,
+        cutoff: DateTime<Utc>,
+    ) -> Result<Option<Keep>, Failure> {
+        let is_old = entry.stat.is_some_and(|stat| stat.modified_micros < cutoff.timestamp_micros());
+        Ok(match entry.kind {
+            _ if with_parents(&entry.key).any(|key| self.terms.nested.contains(key)) => Some(Keep::NestedTable),
+            EntryKind::SymbolicLink => Some(Keep::SymbolicLink),
+            EntryKind::Irregular | EntryKind::Directory => Some(Keep::IrregularName),
+            EntryKind::File if self.is_excluded(&entry.key) => Some(Keep::Excluded),
+            EntryKind::File if !is_old => Some(Keep::TooRecent),
+            EntryKind::File if self.terms.flink_files.contains(&entry.key) => Some(Keep::PendingFlinkCheckpoint),
+            EntryKind::File
+                if self.trash.as_ref().is_some_and(|trash| !can_copy(&self.scope.root.join(&entry.key), trash)) =>
+            {
+                Some(Keep::IrregularName)
+            }
+            EntryKind::File if liveness == Liveness::PrefixMismatch => match self.spec.prefix_mismatch_mode {
+                PrefixMismatchMode::Error => return Err(self.mismatch(entry)),
+                PrefixMismatchMode::Ignore => Some(Keep::PrefixMismatch),
+                PrefixMismatchMode::Delete => None,
+            },
+            EntryKind::File => None,
+        })
+    }
+
+    /// Tries each way that a user might have meant a glob, since a wrong match only keeps a file.
+    fn is_excluded(&self, key: &str) -> bool {
+        if self.exclude.is_empty() {
+            return false;
+        }
+        let file = self.scope.root.join(key);
+        let spelled = file.to_string();
+        let forms = [Some(key), below(self.table.path(), file.path()), Some(file.path()), Some(&spelled)];
+        self.exclude.is_match(file.name())
+            || forms.into_iter().flatten().flat_map(with_parents).any(|form| self.exclude.is_match(form))
+    }
+
+    fn mismatch(&self, entry: &Entry) -> Failure {
+        let prefixes: Vec<&str> = self.live.other_prefixes.iter().map(String::as_str).collect();
+        Reason::PrefixMismatch.because(format!(
+            "{} has the path of a live file, which the metadata places under {}. If that is the same store, say so in \
+             equalSchemes or equalAuthorities; otherwise set prefixMismatchMode to Ignore or Delete.",
+            self.scope.root.spell(&entry.key),
+            prefixes.join(", ")
+        ))
+    }
+}

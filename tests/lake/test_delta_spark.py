@@ -1,0 +1,168 @@
+"""Delta tables that Spark writes, with the features that delta-rs cannot, and Spark as the judge."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from pyspark.sql.functions import udf
+
+from support import product, servers
+from support.delta import NOW, Delta, of_kind
+
+FEATURES = {
+    "vectors, change data and v2 checkpoints in JSON": (
+        {"delta.enableDeletionVectors": "true", "delta.enableChangeDataFeed": "true", "delta.checkpointPolicy": "v2"},
+        {"checkpointV2.topLevelFileFormat": "json"},
+        "*.checkpoint.*.json",
+    ),
+    "vectors, column mapping and v2 checkpoints in Parquet": (
+        {"delta.enableDeletionVectors": "true", "delta.columnMapping.mode": "name", "delta.checkpointPolicy": "v2"},
+        {"checkpointV2.topLevelFileFormat": "parquet"},
+        "_sidecars/*.parquet",
+    ),
+    "checkpoints in parts": ({}, {"checkpoint.partSize": "2"}, "*.checkpoint.0*.parquet"),
+}
+
+
+@pytest.fixture
+def spark(spark_context):
+    return servers.delta_session(spark_context)
+
+
+class InSpark:
+    def __init__(self, spark, table):
+        self.spark, self.name = spark, f"delta.`{table.root}`"
+
+    def sql(self, statement):
+        return self.spark.sql(statement.replace("$t", self.name)).collect()
+
+    def create(self, properties):
+        pairs = ", ".join(f"'{key}' = '{value}'" for key, value in ({"owner-team": "x"} | properties).items())
+        rows = "SELECT /*+ COALESCE(1) */ id, concat('a:', id % 2) k FROM range(10)"
+        self.sql(f"CREATE TABLE $t USING delta PARTITIONED BY (k) TBLPROPERTIES ({pairs}) AS {rows}")
+        return self
+
+    def rows(self, version=None, columns="*"):
+        # What Spark has cached must not stand in for the files.
+        self.spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()
+        as_of = "" if version is None else f"VERSION AS OF {version}"
+        return sorted(map(tuple, self.sql(f"SELECT {columns} FROM $t {as_of}")))
+
+    def row_ids(self):
+        return dict(self.rows(columns="id, _metadata.row_id"))
+
+    def changes(self):
+        return sorted(
+            map(tuple, self.sql(f"SELECT id, _change_type, _commit_version FROM table_changes('{self.name}', 0)"))
+        )
+
+
+@pytest.mark.parametrize("case", FEATURES)
+def test_a_table_is_vacuumed_and_copied_and_reads_the_same(spark, delta, case):
+    (properties, settings, checkpoint), replica = FEATURES[case], delta.sibling("dr")
+    for key, value in settings.items():
+        spark.conf.set(f"spark.databricks.delta.{key}", value)
+    source, copy = InSpark(spark, delta).create(properties | {"delta.checkpointInterval": "2"}), InSpark(spark, replica)
+    for statement in "DELETE FROM $t WHERE id = 1", "UPDATE $t SET id = 33 WHERE id = 3", "DELETE FROM $t WHERE id = 5":
+        source.sql(statement)
+    has_changes = "delta.enableChangeDataFeed" in properties
+    expected, changes = {version: source.rows(version) for version in (1, 3)}, has_changes and source.changes()
+    assert list(Path(delta.root, "_delta_log").glob(checkpoint))
+    assert ("vectors" in case) == any("deletion_vector" in name for name in delta.files())
+
+    orphans = {delta.plant(name) for name in ("orphan.parquet", "_change_data/orphan", "deletion_vector_orphan.bin")}
+    delta.age_data()
+    assert delta.vacuum().gone == orphans
+    delta.copy(replica)
+    if has_changes:
+        assert source.changes() == changes
+
+    spark.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
+    by_spark = {row.path.split("/source/t/")[1] for row in source.sql("VACUUM $t RETAIN 0 HOURS DRY RUN")}
+    delta.clean_log()
+    gone = delta.vacuum(NOW).gone
+    assert gone and gone == {name for name in by_spark if "." in name} and source.rows() == expected[3]
+
+    shutil.rmtree(delta.root)
+    assert {version: copy.rows(version) for version in expected} == expected
+    assert not has_changes or copy.changes() == changes
+
+
+def test_a_shallow_clone_is_copied_with_the_files_and_vectors_that_it_borrows(spark, delta):
+    properties = {"delta.enableDeletionVectors": "true", "delta.checkpointPolicy": "v2"}
+    original, clone, replica = (
+        InSpark(spark, delta).create(properties),
+        Delta(f"{delta.parent}/clone"),
+        delta.sibling("dr 1"),
+    )
+    original.sql("DELETE FROM $t WHERE id = 1")
+    source = InSpark(spark, clone)
+    source.sql(f"CREATE TABLE $t SHALLOW CLONE {original.name} TBLPROPERTIES ('delta.checkpointInterval' = '1')")
+    source.sql("DELETE FROM $t WHERE id = 2")
+    assert "p" in {add.get("deletionVector", {}).get("storageType") for add in clone.live().values()}
+    expected = [source.rows(0), source.rows()]
+    assert clone.vacuum(NOW).gone == set()
+
+    replica = Delta(f"{replica.parent}/clone")
+    clone.copy(replica)
+    shutil.rmtree(delta.parent)
+    copy = InSpark(spark, replica)
+    assert [copy.rows(0), copy.rows()] == expected
+    replica.succeeds("promoteReplica")
+    copy.sql("DELETE FROM $t WHERE k = 'a:1'")
+    assert [id for id, _ in copy.rows()] == [0, 4, 6, 8]
+
+
+@pytest.mark.parametrize(
+    "properties",
+    [
+        {"delta.columnMapping.mode": "name"},
+        {"delta.enableDeletionVectors": "true", "delta.enableInCommitTimestamps": "true"},
+    ],
+    ids=["a legacy protocol", "vectors and in-commit timestamps"],
+)
+def test_spark_sees_unique_row_ids_and_goes_on_from_our_mark(spark, delta, properties):
+    table = InSpark(spark, delta).create(properties | {"delta.checkpointInterval": "2"})
+    spark.conf.set("spark.databricks.delta.stats.collect", "false")
+    table.sql("INSERT INTO $t VALUES (10, 'b'), (11, 'b')")
+    spark.conf.unset("spark.databricks.delta.stats.collect")
+    table.sql("DELETE FROM $t WHERE id = 1")
+    assert not all("stats" in add for add in delta.live().values())
+
+    mark = delta.succeeds("enableRowTracking", {"maxFilesPerCommit": 2}).result["rowIdHighWaterMark"]
+    ids = table.row_ids()
+    assert len(set(ids.values())) == len(ids) == 11 and max(ids.values()) <= mark
+    times = [info.get("inCommitTimestamp") for info in of_kind("commitInfo", delta.history())]
+    assert "delta.enableInCommitTimestamps" not in properties or times == sorted(set(times))
+
+    table.sql("INSERT INTO $t VALUES (20, 'c')")
+    table.sql("UPDATE $t SET k = 'd' WHERE id = 4")
+    assert table.row_ids() == ids | {20: mark + 1}
+    delta.succeeds("verifyTable")
+
+    # With files of its history gone, the replica gets a checkpoint of ours.
+    table.sql("DELETE FROM $t WHERE k = 'b'")
+    expected, mark, replica = table.row_ids(), delta.mark(), delta.sibling("dr")
+    if delta.versions()[-1] % 2 == 0:
+        table.sql("ALTER TABLE $t SET TBLPROPERTIES ('note' = 'Spark checkpoints only even versions')")
+    assert delta.vacuum(NOW).gone and delta.copy(replica)
+    assert f"_delta_log/{delta.versions()[-1]:020}.checkpoint.parquet" in replica.files() - delta.files()
+    shutil.rmtree(delta.root)
+    replica.succeeds("promoteReplica")
+    copy = InSpark(spark, replica)
+    copy.sql("INSERT INTO $t VALUES (21, 'c')")
+    assert copy.row_ids() == expected | {21: mark + 1}
+
+
+def test_a_write_that_spark_has_begun_commits_over_all_of_ours(spark, delta):
+    table, manifests = InSpark(spark, delta).create({}), delta.manifests("enableRowTracking")
+    command = [str(product.BINARY), "run", "-f", "-"]
+
+    def enable_meanwhile(id):
+        return id + subprocess.run(command, input=manifests, text=True, capture_output=True).returncode
+
+    spark.udf.register("enable_meanwhile", udf(enable_meanwhile, "long").asNondeterministic())
+    table.sql("INSERT INTO $t SELECT enable_meanwhile(id), 'c' FROM range(20, 21, 1, 1)")
+    ids = table.row_ids()
+    assert delta.versions()[-1] == 4 and sorted(ids.values()) == list(range(11)) and ids[20] == 10

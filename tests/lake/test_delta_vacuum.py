@@ -1,0 +1,270 @@
+"""deleteOrphanFiles on Delta tables, and the public faults of other tools' vacuums."""
+
+import json
+import os
+import random
+import shutil
+import time
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from support import fixtures, product
+from support.delta import NOW, RETENTION, Delta, of_kind
+from support.tables import OLD, Lake, local
+
+# Before the fixtures were written, so that every version is within retention whenever this runs.
+FIXTURE_CUTOFF = {"olderThan": "2026-01-01T00:00:00Z"}
+DAY = 86_400
+
+
+def check_versions(table, expected):
+    for version, digest in expected["rows"].items():
+        assert fixtures.digest(table.rows(int(version))) == digest
+
+
+@pytest.mark.parametrize("name", fixtures.EXPECTED_DELTA)
+def test_a_fixture_loses_exactly_its_orphans_and_its_copy_reads_alone(unpacked, tmp_path, name):
+    expected = fixtures.EXPECTED_DELTA[name]
+    table, replica = Delta(expected["location"]), Delta(tmp_path / name)
+    outcome = table.vacuum(FIXTURE_CUTOFF)
+    assert {f"{table.root}/{file}" for file in outcome.gone} == set(expected["orphans"])
+    assert outcome.result["deletedFiles"] == len(expected["orphans"]) and all(map(os.path.exists, expected["kept"]))
+    check_versions(table, expected)
+
+    assert table.copy(replica, verify="Content").result["version"] == len(expected["rows"]) - 1
+    shutil.rmtree(unpacked / "delta")
+    check_versions(replica, expected)
+    assert replica.succeeds("verifyTable").result["checkedFiles"]
+
+
+@pytest.mark.parametrize("store", ["delta", "s3_delta"])
+@pytest.mark.parametrize("value", ["2024-01-01 12:30:00", "a b", "a%20b+c"])
+def test_trino_24872_and_delta_rs_4646_a_path_is_decoded_once_and_a_deletion_is_real(request, store, value):
+    table, options = request.getfixturevalue(store), {"columns": {"k": [value]}, "partition_by": ["k"]}
+    (old,) = table.write(1, **options).live()
+    table.write(2, mode="overwrite", **options)
+    outcome = table.vacuum(NOW)
+    assert "%" in old and (outcome.gone, outcome.result["deletedFiles"], table.ids()) == ({old}, 1, [2])
+
+
+def test_delta_rs_4290_an_old_file_that_was_just_compacted_stays(delta):
+    delta.write(1).write(2).age()
+    delta.open().optimize.compact()
+    delta.open().create_checkpoint()
+    assert delta.vacuum().gone == set() and delta.ids(1) == [1, 2]
+
+
+def iceberg_metadata(**properties):
+    return json.dumps({"format-version": 2, "table-uuid": "u-1", "location": "/x", "properties": properties}).encode()
+
+
+def test_delta_2273_uniforms_metadata_stays_even_when_it_is_switched_off(delta):
+    delta.write(1).set({"delta.universalFormat.enabledFormats": "hudi,iceberg"})
+    delta.plant("metadata/v1.metadata.json", iceberg_metadata(**{"delta-version": "0"}))
+    for name in "metadata/snap-1.avro", ".hoodie/hoodie.properties":
+        delta.plant(name)
+    orphan = delta.plant("metadata_2/orphan")
+    assert delta.vacuum(NOW).gone == {orphan}
+    delta.refuses("LocationNotAllowed", "deleteOrphanFiles", {"location": f"{delta.root}/metadata"})
+    delta.set({"delta.universalFormat.enabledFormats": "hudi"})
+    assert set(delta.vacuum(NOW).kept().values()) == {"NestedTable"}
+    delta.refuses("LocationNotAllowed", "deleteOrphanFiles", {"location": f"{delta.root}/metadata"})
+
+
+def test_delta_1365_the_loss_of_change_data_is_shown_and_a_longer_retention_keeps_it(delta):
+    delta.write(1, 2, configuration={"delta.enableChangeDataFeed": "true"}).open().update(
+        {"id": "3"}, predicate="id = 2"
+    )
+    delta.age_data()
+    assert delta.vacuum().gone == set()
+    delta.age()
+    preview = delta.vacuum({}, "--dry-run")
+    assert (preview.result["changeDataFiles"], preview.gone) == (1, set()) and "change data" in preview.message
+    assert delta.vacuum({"olderThan": "2023-12-01T00:00:00Z"}).gone == set()
+    assert pyarrow.table(delta.open().load_cdf(starting_version=0).read_all()).num_rows == 4
+    assert len(delta.vacuum().gone) == 2 and delta.ids() == [1, 3]
+
+
+def test_delta_1248_many_partitions_take_one_flat_listing(s3_delta, s3_proxy):
+    columns = {"a": [id % 2 for id in range(60)], "b": list(range(60))}
+    s3_delta.write(*range(60), columns=columns, partition_by=["a", "b"]).through(s3_proxy)
+    orphan = s3_delta.plant("a=1/b=7/orphan")
+    assert s3_delta.vacuum().gone == {orphan}
+    listings = [request for request in s3_proxy.requests if "list-type" in request.path]
+    assert sum(request.is_scan for request in listings) == 1 and not any("a%3D" in each.path for each in listings)
+
+
+def test_a_tombstone_that_a_checkpoint_has_dropped_still_counts_for_a_longer_retention(delta):
+    delta.write(1).write(2, mode="overwrite").age()
+    delta.edit(1, lambda action: action.get("remove", {}).update(deletionTimestamp=int(time.time() - 10 * DAY) * 1000))
+    delta.open().create_checkpoint()
+    (checkpoint,) = Path(delta.root).glob("_delta_log/*.parquet")
+    assert not any(pyarrow.parquet.read_table(checkpoint)["remove"].to_pylist())
+    assert delta.vacuum({"olderThan": "11d"}).gone == set() and delta.ids(0) == [1]
+    assert len(delta.vacuum().gone) == 1
+
+
+def test_a_tombstone_without_a_time_has_that_of_its_commit(delta):
+    delta.write(1).write(2, mode="overwrite").age()
+    delta.edit(1, lambda action: action.get("remove", {}).pop("deletionTimestamp", None))
+    assert delta.vacuum().gone == set()
+    os.utime(Path(delta.root, f"_delta_log/{1:020}.json"), (OLD, OLD))
+    assert len(delta.vacuum().gone) == 1
+
+
+def test_deletion_vectors_of_live_files_and_of_tombstones_stay(delta):
+    (add,) = delta.write(1, 2, 3).live().values()
+    delta.support(readers=["deletionVectors"])
+    relative = delta.plant("a%b/deletion_vector_d2c639aa-8816-431a-aaf6-d3fe2512ff61.bin")
+    absolute, _orphan = delta.plant("a b/absolute.bin"), delta.plant("deletion_vector_orphan.bin")
+    for kind, text in (
+        ("i", "wi5b=000010000siXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L"),
+        ("u", "a%b^-aqEH.-t@S}K{vb[*k^"),
+        ("p", f"file:{delta.root}/a%20b/absolute.bin"),
+    ):
+        new = add | {
+            "deletionVector": {"storageType": kind, "pathOrInlineDv": text, "sizeInBytes": 1, "cardinality": 1}
+        }
+        delta.commit({"add": new}, {"remove": add | {"deletionTimestamp": int(time.time() * 1000) - 1}})
+        add = new
+    delta.age_data()
+    assert delta.vacuum().gone == {"deletion_vector_orphan.bin"}
+    assert delta.vacuum(NOW).gone == {relative}
+    os.remove(Path(delta.root, absolute))
+    assert absolute in delta.refuses("LiveFilesMissing")
+
+
+@pytest.mark.parametrize("retention,days", [("interval 1 day 240 hours", 11), ("30 days", 30), (None, 7)])
+def test_the_retention_is_the_tables(delta, retention, days):
+    delta.write(1).set({RETENTION: retention})
+    delta.plant("inside", modified=time.time() - days * DAY + 600)
+    delta.plant("outside", modified=time.time() - days * DAY - 600)
+    assert "allowShortRetention" in delta.refuses(
+        "RetentionTooShort", "deleteOrphanFiles", {"olderThan": f"{days * 24 - 1}h"}
+    )
+    assert delta.vacuum().gone == {"outside"}
+
+
+def test_a_retention_of_nothing_still_spares_a_write_in_progress(delta):
+    (removed,) = delta.write(1, configuration={RETENTION: "interval 0 seconds"}).live()
+    delta.write(2, mode="overwrite").plant("being-written", modified=time.time() - 3600)
+    outcome = delta.vacuum()
+    assert (outcome.gone, list(outcome.kept().values())) == ({removed}, ["TooRecent"])
+    assert delta.vacuum({"allowShortRetention": True}).gone == {"being-written"}
+
+
+@pytest.mark.parametrize(
+    "bend,reason,named",
+    [
+        (lambda table: table.support("teleportation"), "UnsupportedTable", "teleportation"),
+        (
+            lambda table: table.support("inCommitTimestamp", readers=["catalogManaged"]),
+            "UnsupportedTable",
+            "managed by a catalog",
+        ),
+        (
+            lambda table: table.commit({"protocol": {"minReaderVersion": 1, "minWriterVersion": 8}}),
+            "UnsupportedTable",
+            "writer 8",
+        ),
+        (lambda table: table.set({RETENTION: "interval 1 month"}), "UnsupportedTable", "1 month"),
+        (lambda table: table.set({"gc.enabled": "false"}), "GarbageCollectionDisabled", "gc.enabled"),
+        (lambda table: table.commit({"add": {"path": "%ff"}}), "UnsupportedTable", "%ff"),
+        (lambda table: table.commit({"add": {"size": 1}}), "ReadFailed", "3.json"),
+        (lambda table: table.commit(), "ReadFailed", "3.json"),
+        (
+            lambda table: table.plant(f"_delta_log/{2:020}.json", table.read(f"_delta_log/{2:020}.json")[:-30]),
+            "ReadFailed",
+            "2.json",
+        ),
+        (lambda table: os.remove(f"{table.root}/_delta_log/{1:020}.json"), "ReadFailed", "1.json"),
+        (lambda table: os.remove(f"{table.root}/_delta_log/{0:020}.json"), "ReadFailed", "0.json"),
+        (lambda table: table.plant(f"_delta_log/{3:020}.crc", b"{}"), "ReadFailed", "3.json"),
+        (lambda table: table.plant("_delta_log/_last_checkpoint", b'{"version": 5}'), "ReadFailed", "3.json"),
+        (lambda table: table.plant(f"_delta_log/{2:020}.checkpoint.parquet"), "ReadFailed", "checkpoint.parquet"),
+        (
+            lambda table: table.plant(f"_delta_log/{2:020}.crc", b'{"numFiles": 4, "tableSizeBytes": 1}'),
+            "ReadFailed",
+            "2.crc",
+        ),
+        (lambda table: os.remove(f"{table.root}/{min(table.live())}"), "LiveFilesMissing", ".parquet"),
+        (lambda table: table.plant("metadata/v1.metadata.json", iceberg_metadata()), "SharedLocation", "u-1"),
+        (lambda table: table.plant(".hoodie/hoodie.properties"), "SharedLocation", ".hoodie"),
+        (lambda table: shutil.rmtree(f"{table.root}/_delta_log"), "TableNotFound", "format"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_deletes_nothing(delta, bend, reason, named):
+    delta.write(1).write(2).write(3).plant("orphan")
+    bend(delta)
+    delta.age_data()
+    assert named in delta.refuses(reason)
+
+
+def test_a_damaged_checkpoint_never_panics(delta):
+    delta.write(1, columns={"k": ["a"]}, partition_by=["k"]).open().create_checkpoint()
+    name, dice = f"_delta_log/{0:020}.checkpoint.parquet", random.Random(6)
+    sound, reasons = delta.read(name), set()
+    for _ in range(300):
+        damaged = bytearray(sound)
+        damaged[dice.randrange(len(sound))] ^= 1 << dice.randrange(8)
+        delta.plant(name, damaged)
+        reasons.add(delta.run("verifyTable").reason)
+    assert {"Completed", "ReadFailed"} <= reasons
+
+
+def test_the_log_is_never_scanned_and_hidden_and_nested_things_stay(delta, tmp_path):
+    delta.write(1, columns={"_k": ["a"]}, partition_by=["_k"])
+    inner, iceberg = Delta(f"{delta.root}/inner").write(5), Lake(tmp_path).create(location=f"file://{delta.root}/ice")
+    for name in "_delta_index/bloom", "_spark_metadata/0", "_k=a/.part.crc", "_delta_log/_sidecars/x.parquet":
+        delta.plant(name)
+    orphans = {delta.plant(name) for name in ("_k=a/orphan", "_change_data/_k=a/orphan", "inner_2/orphan")}
+    delta.age()
+    for location in "_delta_log", "_delta_log/_sidecars", "inner":
+        delta.refuses("LocationNotAllowed", "deleteOrphanFiles", {"location": f"{delta.root}/{location}"})
+    assert delta.vacuum({"location": f"{delta.root}/inner_2"}).gone == {"inner_2/orphan"}
+    outcome = delta.vacuum()
+    assert outcome.gone == orphans - {"inner_2/orphan"} and inner.ids() == [5]
+    assert set(map(local, outcome.report()[0]["nestedTables"])) == {Path(inner.root), local(iceberg.location())}
+
+
+def test_files_that_the_log_has_removed_are_never_too_many(delta):
+    names = [delta.plant(f"small-{number}") for number in range(1100)]
+    delta.write(1)
+    delta.refuses("TooManyOrphans")
+    delta.commit(*({"remove": {"path": name, "deletionTimestamp": OLD * 1000, "dataChange": False}} for name in names))
+    assert len(delta.vacuum().gone) == 1100
+
+
+def test_what_is_committed_during_the_listing_stays(s3_delta, s3_proxy):
+    (add,) = s3_delta.write(1).live().values()
+    late, orphan = s3_delta.plant("late.parquet", s3_delta.read(add["path"])), s3_delta.plant("orphan")
+    s3_delta.through(s3_proxy).intercept = lambda request: (
+        request.is_scan and s3_delta.commit({"add": add | {"path": late}})
+    )
+    assert s3_delta.vacuum().gone == {orphan} and s3_delta.ids() == [1, 1]
+
+
+def test_the_trash_gives_back_what_the_table_needs_and_nothing_else(delta):
+    (removed,) = delta.write(1).live()
+    delta.write(2, mode="overwrite").plant("orphan")
+    before = delta.contents()
+    trashed = delta.vacuum(NOW | {"trash": {"keepFor": "1d"}})
+    assert trashed.gone == {removed, "orphan"}
+    assert delta.succeeds("restoreFiles").new == {removed} and delta.ids(0) == [1]
+    delta.succeeds("restoreFiles", {"trashLocation": trashed.result["trashLocation"]})
+    assert delta.contents() == before
+
+
+def test_a_table_is_found_by_name_and_tasks_that_do_not_apply_are_skipped(delta, lake):
+    delta.write(1).plant("orphan")
+    warehouse = {"filesystem": {"warehouse": str(Path(delta.root).parents[1])}}
+    assert product.clean(warehouse, "source.t", format="Delta").result["deletedFiles"] == 1
+    assert "spec.location" in product.clean(lake.spec, "source.t", format="Delta").message
+    assert "Delta" in delta.succeeds("expireSnapshots").result["skipped"]
+    assert "copyTable" in delta.succeeds("rewriteTablePath", delta.copy_task(delta.sibling("dr"))).result["skipped"]
+    assert len(of_kind("commitInfo", delta.history())) == 1
+    lake.create()
+    assert "Iceberg" in lake.clean(kind="enableRowTracking").result["skipped"]
