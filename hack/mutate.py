@@ -59,9 +59,7 @@ SAFEGUARDS = [
         "false",
     ),
     Safeguard("a silent worker is fenced off", "commit/settle.rs", "records.create(&fence).await?", "true"),
-    Safeguard(
-        "a gap in history proves nothing", "commit/evidence.rs", "if is_whole { Failed } else { Unprovable }", "Failed"
-    ),
+    Safeguard("a gap in history proves nothing", "commit/evidence.rs", "if is_whole => Failed", "if true => Failed"),
     Safeguard(
         "a copy is verified before it is published",
         "tasks/copy/mod.rs",

@@ -41,6 +41,8 @@ install_jars() {
     -DoutputDirectory="$jars/server" -Dmdep.stripVersion=true
   mv "$jars"/server/iceberg-spark-runtime-*.jar "$jars/iceberg-spark-runtime.jar"
   mv "$jars"/server/delta-*.jar "$jars/"
+  mkdir "$jars/hive"
+  mv "$jars"/server/{hive-*,libthrift}.jar "$jars/hive/"
 }
 
 install_debian() {

@@ -1,6 +1,6 @@
 import pytest
 
-from support import servers
+from support import metastores, servers
 from support.proxy import Proxy
 from support.tables import Lake
 
@@ -27,6 +27,18 @@ def rest(tmp_path_factory, s3):
 def postgres(tmp_path_factory):
     with servers.postgres(tmp_path_factory.mktemp("postgres")) as address:
         yield address
+
+
+@pytest.fixture(scope="session")
+def glue():
+    with metastores.moto() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def hive(tmp_path_factory):
+    with metastores.hive(tmp_path_factory.mktemp("hive")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@
   <artifactId>test-jars</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
-  <properties><iceberg>1.12.0</iceberg><delta>3.3.3</delta></properties>
+  <properties><iceberg>1.12.0</iceberg><delta>3.3.3</delta><hive>2.3.10</hive></properties>
   <dependencies>
     <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-core</artifactId><version>${iceberg}</version></dependency>
     <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-core</artifactId><version>${iceberg}</version><classifier>tests</classifier></dependency>
@@ -14,6 +14,10 @@
     <dependency><groupId>org.apache.iceberg</groupId><artifactId>iceberg-spark-runtime-3.5_2.12</artifactId><version>${iceberg}</version></dependency>
     <dependency><groupId>io.delta</groupId><artifactId>delta-spark_2.12</artifactId><version>${delta}</version><exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>
     <dependency><groupId>io.delta</groupId><artifactId>delta-storage</artifactId><version>${delta}</version></dependency>
+    <dependency><groupId>org.apache.hive</groupId><artifactId>hive-metastore</artifactId><version>${hive}</version><exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>
+    <dependency><groupId>org.apache.hive</groupId><artifactId>hive-common</artifactId><version>${hive}</version><exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>
+    <dependency><groupId>org.apache.hive.shims</groupId><artifactId>hive-shims-common</artifactId><version>${hive}</version><exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>
+    <dependency><groupId>org.apache.thrift</groupId><artifactId>libthrift</artifactId><version>0.14.1</version><exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>
     <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-api</artifactId><version>3.3.6</version></dependency>
     <dependency><groupId>org.eclipse.jetty.ee10</groupId><artifactId>jetty-ee10-servlet</artifactId><version>12.1.12</version></dependency>
     <dependency><groupId>org.xerial</groupId><artifactId>sqlite-jdbc</artifactId><version>3.53.2.1</version></dependency>

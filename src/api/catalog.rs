@@ -27,8 +27,8 @@ use super::{duration, is_default};
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.rest), has(self.sql), has(self.filesystem)].exists_one(set, set)",
-    "message": "set exactly one of rest, sql and filesystem"
+    "rule": "[has(self.rest), has(self.sql), has(self.glue), has(self.hive), has(self.filesystem)].exists_one(set, set)",
+    "message": "set exactly one of rest, sql, glue, hive and filesystem"
 }]))]
 #[non_exhaustive]
 pub struct CatalogSpec {
@@ -38,6 +38,12 @@ pub struct CatalogSpec {
     /// Java's JDBC catalog or PyIceberg's SQL catalog.
     #[serde(skip_serializing_if = "is_default")]
     pub sql: Option<SqlCatalog>,
+    /// The AWS Glue Data Catalog.
+    #[serde(skip_serializing_if = "is_default")]
+    pub glue: Option<GlueCatalog>,
+    /// A Hive Metastore.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hive: Option<HiveCatalog>,
     /// Delta tables, and Iceberg ones in Hadoop's layout, a directory each.
     #[serde(skip_serializing_if = "is_default")]
     pub filesystem: Option<FilesystemCatalog>,
@@ -47,6 +53,9 @@ pub struct CatalogSpec {
     /// Secrets whose keys are more properties. They override properties, and a later Secret an earlier one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub properties_from: Vec<PropertiesSource>,
+    /// A ConfigMap's key with the certificates, in PEM, of private authorities that the catalog and the stores use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ca_bundle_ref: Option<KeyRef>,
     /// When set, nothing is written or deleted outside these locations. It grants nothing.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(length(min = 1))]
@@ -94,6 +103,35 @@ pub struct SqlCatalog {
     /// The catalog's name in the column catalog_name. The default is "default".
     #[serde(skip_serializing_if = "is_default")]
     pub catalog_name: Option<String>,
+}
+
+/// The AWS Glue Data Catalog. The properties glue.id and glue.endpoint choose another account's, or another server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GlueCatalog {
+    /// The default is the property glue.region or client.region, and then the AWS environment's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub region: Option<String>,
+}
+
+/// A Hive Metastore, without Kerberos or TLS.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HiveCatalog {
+    /// thrift://host:9083, or several with commas between them, which are tried in order.
+    pub uri: String,
+}
+
+/// One key of a ConfigMap in the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct KeyRef {
+    /// The ConfigMap's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key, such as ca.crt.
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
 }
 
 /// Tables that are directories.

@@ -7,6 +7,7 @@ pub(crate) mod crds;
 pub(crate) mod duration;
 mod failure;
 pub(crate) mod identifier;
+pub(crate) mod known_properties;
 pub(crate) mod limits;
 pub(crate) mod location;
 pub(crate) mod names;
@@ -25,8 +26,8 @@ mod task;
 pub(crate) mod validate;
 
 pub use catalog::{
-    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, LocalRef, PropertiesSource, RestCatalog, SqlCatalog,
-    SurveyRecord, WorkerSpec,
+    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog, KeyRef, LocalRef,
+    PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord, WorkerSpec,
 };
 pub use commit::UnsettledCommit;
 pub use failure::{Failure, Reason};

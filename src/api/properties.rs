@@ -2,19 +2,28 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 
 use super::{CatalogSpec, Failure, Reason};
 
 /// A Catalog's properties, with those of its Secrets merged in.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Properties {
     values: BTreeMap<String, String>,
     /// Longest first, so that one inside another is not replaced first.
     secrets: Vec<String>,
 }
 
+/// Some writers and servers give an empty map, or a property without a value, as null.
+pub fn without_nulls<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let entries = Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?.unwrap_or_default();
+    Ok(entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+}
+
 fn is_credential(key: &str) -> bool {
+    let header = key.strip_prefix("header.").unwrap_or_default().to_ascii_lowercase();
     ["secret-access-key", "token", "credential", "password"].iter().any(|suffix| key.ends_with(suffix))
+        || ["auth", "cookie", "key", "secret", "token"].iter().any(|word| header.contains(word))
 }
 
 fn uri_passwords(spec: &CatalogSpec) -> Vec<String> {
@@ -59,6 +68,16 @@ impl Properties {
         secrets.retain(|secret| !secret.is_empty());
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { values, secrets }
+    }
+
+    /// With what a catalog's server says: its `defaults` yield to ours, and its `overrides` do not.
+    pub fn between(&self, defaults: BTreeMap<String, String>, overrides: BTreeMap<String, String>) -> Self {
+        let values = defaults.into_iter().chain(self.values.clone()).chain(overrides).collect();
+        Self { values, secrets: self.secrets.clone() }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

@@ -22,6 +22,13 @@ pub fn secret_prefixes(catalog: &CatalogSpec, target: Option<usize>) -> impl Ite
     names.enumerate().map(move |(index, name)| (name, format!("LAKEWARDEN_{owner}SECRET_{index}_")))
 }
 
+/// Where the pod has the `caBundleRef` of the table's Catalog, or of the order's `target`th target Catalog.
+pub fn ca_bundle_folder(target: Option<usize>) -> String {
+    format!("/etc/lakewarden-ca-{}", target.map_or(0, |target| target + 1))
+}
+
+pub const CA_BUNDLE_FILE: &str = "bundle.pem";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkOrder {

@@ -12,7 +12,7 @@ use super::task::{MAX_PREFIXES, MAX_TASKS};
 use super::{
     CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, EnableRowTrackingSpec, ExpireSnapshotsSpec, Failure,
     MaintenancePolicy, MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec,
-    RestoreFilesSpec, RewriteTablePathSpec, SqlCatalog, TableSpec, Task, condition, duration,
+    RestoreFilesSpec, RewriteTablePathSpec, SqlCatalog, TableSpec, Task, condition, duration, known_properties,
 };
 
 /// Each problem starts with the field that it is about.
@@ -99,16 +99,20 @@ impl Problems {
 
 pub fn catalog(spec: &CatalogSpec) -> Problems {
     let mut problems = Problems::default();
-    let kinds = [spec.rest.is_some(), spec.sql.is_some(), spec.filesystem.is_some()];
+    let kinds =
+        [spec.rest.is_some(), spec.sql.is_some(), spec.glue.is_some(), spec.hive.is_some(), spec.filesystem.is_some()];
     problems.require(
         kinds.iter().filter(|set| **set).count() == 1,
         "spec",
-        "set exactly one of rest, sql and filesystem",
+        "set exactly one of rest, sql, glue, hive and filesystem",
     );
     problems.parsed("spec.rest.uri", spec.rest.as_ref().map(|rest| rest.uri.as_str()), http_url);
     if let Some(Err(error)) = spec.sql.as_ref().map(database) {
         problems.require(false, "spec.sql.uri", &error);
     }
+    problems.parsed("spec.hive.uri", spec.hive.as_ref().map(|hive| hive.uri.as_str()), thrift_addresses);
+    problems.parsed("spec.glue.region", spec.glue.as_ref().and_then(|glue| glue.region.as_deref()), region);
+    problems.0.extend(spec.properties.iter().filter_map(|(key, value)| known_properties::refusal(key, value)));
     let warehouse = spec.filesystem.as_ref().map(|filesystem| filesystem.warehouse.as_str());
     problems.parsed("spec.filesystem.warehouse", warehouse, Location::parse_supported);
     problems.duration("spec.surveyInterval", spec.survey_interval.as_deref(), Duration::from_secs(1));
@@ -223,6 +227,22 @@ pub fn http_url(text: &str) -> Result<url::Url, String> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && http::Uri::try_from(url.as_str()).is_ok())
         .ok_or_else(|| "give a URL like https://host:port/path".to_owned())
+}
+
+/// It becomes part of a host name.
+pub fn region(text: &str) -> Result<String, String> {
+    let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    is_plain.then(|| text.to_owned()).ok_or_else(|| format!("{text:?} is not a region, such as eu-west-1"))
+}
+
+/// Each as `host:port`.
+pub fn thrift_addresses(text: &str) -> Result<Vec<String>, String> {
+    let address = |uri: &str| {
+        let url =
+            url::Url::parse(uri.trim()).ok().filter(|url| url.scheme() == "thrift" && url.username().is_empty())?;
+        Some(format!("{}:{}", url.host_str()?, url.port().unwrap_or(9083)))
+    };
+    text.split(',').map(address).collect::<Option<_>>().ok_or_else(|| "write it like thrift://host:9083".to_owned())
 }
 
 pub enum Database {

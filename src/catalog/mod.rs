@@ -1,8 +1,11 @@
 //! Connections to catalogs, and the tables in them.
 
 mod filesystem;
+mod glue;
 mod handle;
 pub(crate) mod history;
+mod hive;
+mod metastore;
 mod prepare;
 pub(crate) mod request;
 mod rest;
@@ -26,7 +29,7 @@ use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
-use crate::api::{CatalogSpec, Failure, Reason, TableFormat, TableSpec, names};
+use crate::api::{CatalogSpec, Failure, Reason, TableFormat, TableSpec, known_properties, names};
 use crate::iceberg::absolute;
 use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned};
 use crate::storage::Stores;
@@ -52,6 +55,16 @@ pub(crate) trait Catalog: Send + Sync {
     /// Where a table of this name must lie, if the catalog decides that.
     fn directory_of(&self, _table: &Identifier) -> Option<Location> {
         None
+    }
+
+    /// The directory of the Delta table with this name.
+    async fn find_delta(&self, table: &Identifier) -> Result<Location, Failure> {
+        Err(no_directory(table))
+    }
+
+    /// Whether a swap of the table with these properties is guarded by a lock alone, which a late request outlives.
+    fn swaps_under_lock(&self, _properties: &BTreeMap<String, String>) -> bool {
+        false
     }
 
     /// Sends a request of its own protocol, once, with no retry at any level.
@@ -131,6 +144,12 @@ fn metadata_pointer(text: Option<&str>, table: &Identifier) -> Result<Location, 
     })
 }
 
+fn no_directory(table: &Identifier) -> Failure {
+    Reason::InvalidSpec.because(format!(
+        "spec.identifier: this Catalog cannot find a Delta table by the name {table}. Give its directory as spec.location."
+    ))
+}
+
 fn state_suffix(table: &Location) -> String {
     format!("-{}", &names::digest(&[table.authority(), table.path()])[..16])
 }
@@ -151,23 +170,38 @@ struct Shared {
 
 impl Connection {
     /// Checks the spec, and contacts nothing yet. `secret_properties` are the keys of the Secrets in
-    /// `spec.properties_from`, which the caller reads. Call it inside a Tokio runtime.
+    /// `spec.properties_from`, which the caller reads, and the content of `spec.ca_bundle_ref` as `lakewarden.ca-bundle`.
+    /// Call it inside a Tokio runtime.
     pub fn new(spec: &CatalogSpec, secret_properties: BTreeMap<String, String>) -> Result<Self, Failure> {
         validate::catalog(spec).into_result()?;
         let invalid = |error: String| Reason::InvalidSpec.because(error);
         let location = |text: &String| Location::parse(text).map_err(invalid);
+        secret_properties
+            .keys()
+            .filter_map(|key| known_properties::warning(key))
+            .for_each(|advice| tracing::warn!("{advice}"));
         let properties = Properties::new(spec, secret_properties);
+        if let Some(refusal) = properties.iter().find_map(|(key, value)| known_properties::refusal(key, value)) {
+            return Err(invalid(format!("spec.propertiesFrom: {refusal}.")));
+        }
+        if spec.ca_bundle_ref.is_some() && properties.get(known_properties::CA_BUNDLE).is_none() {
+            return Err(invalid(
+                "spec.caBundleRef: that key is empty. Give it one or more certificates, in PEM.".to_owned(),
+            ));
+        }
         let mut database_file = None;
-        let catalog: Box<dyn Catalog> = match (&spec.rest, &spec.sql, &spec.filesystem) {
-            (Some(rest), ..) => Box::new(rest::RestCatalog::new(rest, &properties)?),
-            (_, Some(sql), _) => {
+        let catalog: Box<dyn Catalog> = match spec {
+            CatalogSpec { glue: Some(glue), .. } => Box::new(glue::GlueCatalog::new(glue, &properties)?),
+            CatalogSpec { hive: Some(hive), .. } => Box::new(hive::HiveCatalog::new(hive, &properties)?),
+            CatalogSpec { rest: Some(rest), .. } => Box::new(rest::RestCatalog::new(rest, &properties)?),
+            CatalogSpec { sql: Some(sql), .. } => {
                 let database = validate::database(sql).map_err(invalid)?;
                 if let Database::Sqlite(file) = &database {
                     database_file = Some(file.clone());
                 }
                 Box::new(sql::SqlCatalog::new(database, sql.catalog_name.as_deref(), &properties)?)
             }
-            (.., filesystem) => {
+            CatalogSpec { filesystem, .. } => {
                 let warehouse = filesystem.clone().unwrap_or_default().warehouse;
                 Box::new(filesystem::FilesystemCatalog { warehouse: location(&warehouse)? })
             }
@@ -201,25 +235,34 @@ impl Connection {
         }))
     }
 
-    /// Names a table. It is loaded afresh by each task.
+    /// Names a table. It is loaded afresh by each task. For a Delta table by its name in Glue or a Hive Metastore, use
+    /// [`Connection::find_table`].
     pub fn table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
+        let mut handle = self.handle_of(spec)?;
+        if let Some(name) = handle.identifier().filter(|_| spec.format == TableFormat::Delta) {
+            let directory = self.directory_of(name).filter(|_| !name.to_string().contains('/'));
+            handle.source = Source::Storage(directory.ok_or_else(|| no_directory(name))?);
+        }
+        Ok(handle)
+    }
+
+    /// As [`Connection::table`], but it asks the catalog where a Delta table lies.
+    pub async fn find_table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
+        let handle = self.handle_of(spec)?;
+        match handle.identifier().filter(|_| spec.format == TableFormat::Delta && self.has_entries()) {
+            Some(name) => Ok(TableHandle { source: Source::Storage(self.0.catalog.find_delta(name).await?), ..handle }),
+            None => self.table(spec),
+        }
+    }
+
+    fn handle_of(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
         validate::table(spec).into_result()?;
         let source = match (&spec.identifier, &spec.location) {
-            (Some(identifier), _) if spec.format == TableFormat::Delta => {
-                let directory = |name: Identifier| self.directory_of(&name).filter(|_| !identifier.contains('/'));
-                Identifier::parse(identifier).and_then(|name| directory(name).map(Source::Storage).ok_or_else(|| {
-                    format!("spec.identifier: only a filesystem Catalog finds a Delta table by a name, such as sales.orders. Give the directory of {identifier} as spec.location.")
-                }))
-            }
             (Some(identifier), _) => Identifier::parse(identifier).map(Source::Catalog),
             (None, location) => Location::parse(location.as_deref().unwrap_or_default()).map(Source::Storage),
         };
-        Ok(TableHandle {
-            connection: self.clone(),
-            source: source.map_err(|error| Reason::InvalidSpec.because(error))?,
-            format: spec.format,
-            is_replica: false,
-        })
+        let source = source.map_err(|error| Reason::InvalidSpec.because(error))?;
+        Ok(TableHandle { connection: self.clone(), source, format: spec.format, is_replica: false })
     }
 
     pub(crate) async fn check(&self) -> Result<(), Failure> {

@@ -171,7 +171,10 @@ impl TableHandle {
                 updated_ms,
             },
             (_, None) => Request::Register { table, file },
-            (_, Some(_)) => Request::Swap { table, file },
+            (_, Some(base)) => {
+                let is_locked = self.connection.0.catalog.swaps_under_lock(&base.metadata.properties);
+                Request::Swap { table, file, locked_ms: is_locked.then(|| host::utc_now().timestamp_millis()) }
+            }
         })
     }
 }

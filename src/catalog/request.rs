@@ -11,7 +11,13 @@ use crate::iceberg::metadata::TableMetadata;
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Request {
     /// Moves the catalog's pointer to `file`, if it is still at the base.
-    Swap { table: String, file: String },
+    Swap {
+        table: String,
+        file: String,
+        /// When it was made, if only a lock guards it. Then it can land whatever has come since, and is never resent.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        locked_ms: Option<i64>,
+    },
     /// Creates `file`, the next version in Hadoop's layout, as a copy of `staged`, if it is absent.
     NextVersion { file: String, staged: String, sha256: String, updated_ms: i64 },
     /// A REST table update. `premises` is a digest of what it was planned from and cannot assert.

@@ -11,6 +11,7 @@ use sqlx::{ConnectOptions, PgPool, Row, SqlitePool};
 use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable, metadata_pointer};
 use crate::api::identifier::Identifier;
+use crate::api::known_properties::CA_BUNDLE;
 use crate::api::properties::Properties;
 use crate::api::validate::Database;
 use crate::api::{Failure, Reason};
@@ -78,6 +79,9 @@ fn postgres_options(mut url: url::Url, properties: &Properties) -> Result<PgConn
     url.query_pairs_mut().clear().extend_pairs(kept);
     let mut options = PgConnectOptions::from_url(&url)
         .map_err(|error| Reason::InvalidSpec.because(properties.redact(&format!("spec.sql.uri: {error}"))))?;
+    if let Some(pem) = properties.get(CA_BUNDLE) {
+        options = options.ssl_root_cert_from_pem(pem.into());
+    }
     if let Some(user) = properties.get("jdbc.user") {
         options = options.username(user);
     }

@@ -15,7 +15,7 @@ use super::Exit;
 use crate::api::names::PAUSE_CONFIG_MAP;
 use crate::api::properties::inline_credentials_warning;
 use crate::api::validate::{self, Problems};
-use crate::api::{API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Table};
+use crate::api::{API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Table, known_properties};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const OUR_KINDS: [&str; 4] = ["Catalog", "Table", "MaintenancePolicy", "MaintenanceRun"];
@@ -38,6 +38,8 @@ pub struct Manifests {
     pub catalogs: BTreeMap<Key, Sourced<Catalog>>,
     pub tables: BTreeMap<Key, Sourced<Table>>,
     pub secrets: BTreeMap<Key, BTreeMap<String, String>>,
+    /// The `data` of each.
+    pub config_maps: BTreeMap<Key, Value>,
     pub policies: Vec<Sourced<MaintenancePolicy>>,
     pub runs: Vec<Sourced<MaintenanceRun>>,
     pub is_paused: bool,
@@ -154,8 +156,11 @@ impl Reader {
             (API_VERSION, "Catalog") => {
                 if let Some((key, catalog)) = self.resource(document, source, |c: &Catalog| validate::catalog(&c.spec))
                 {
-                    inline_credentials_warning(&catalog.object.spec)
-                        .inspect(|advice| tracing::warn!("{}: {advice}", catalog.source));
+                    let unknown =
+                        catalog.object.spec.properties.keys().filter_map(|key| known_properties::warning(key));
+                    for advice in unknown.chain(inline_credentials_warning(&catalog.object.spec)) {
+                        tracing::warn!("{}: {advice}", catalog.source);
+                    }
                     self.manifests.catalogs.insert(key, catalog);
                 }
             }
@@ -173,6 +178,11 @@ impl Reader {
             }
             ("v1", "Secret") => self.secret(document, &source),
             ("v1", "ConfigMap") if value["metadata"]["name"] == PAUSE_CONFIG_MAP => self.manifests.is_paused = true,
+            ("v1", "ConfigMap") => {
+                let [namespace, name] = ["namespace", "name"].map(|field| value["metadata"][field].as_str());
+                let key = (namespace.unwrap_or("default").to_owned(), name.unwrap_or_default().to_owned());
+                self.manifests.config_maps.insert(key, value["data"].clone());
+            }
             ("v1", "List") => {
                 for item in value["items"].as_sequence().into_iter().flatten() {
                     self.read_documents(

@@ -8,6 +8,7 @@ use kube::api::ObjectMeta;
 
 use super::Exit;
 use super::manifests::{Key, Manifests, Sourced, key};
+use crate::api::known_properties::CA_BUNDLE;
 use crate::api::selection::{Selection, run_for};
 use crate::api::{Catalog, MaintenanceRun, Table, Task, condition};
 use crate::catalog::Connection;
@@ -74,6 +75,13 @@ fn secrets_of(manifests: &Manifests, catalog: &Sourced<Catalog>) -> Result<BTree
             .get(&key)
             .ok_or_else(|| missing(&catalog.source, "spec.propertiesFrom", "Secret", &key))?;
         properties.extend(secret.clone());
+    }
+    if let Some(bundle) = &catalog.object.spec.ca_bundle_ref {
+        let key = key(&catalog.object.metadata, &bundle.name);
+        let pem = manifests.config_maps.get(&key).and_then(|data| data[&bundle.key].as_str());
+        let kind = format!("key {} of a ConfigMap", bundle.key);
+        let pem = pem.ok_or_else(|| missing(&catalog.source, "spec.caBundleRef", &kind, &key))?;
+        properties.insert(CA_BUNDLE.to_owned(), pem.to_owned());
     }
     Ok(properties)
 }

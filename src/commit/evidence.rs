@@ -7,10 +7,14 @@ use crate::api::{Failure, names};
 use crate::catalog::LoadedTable;
 use crate::catalog::history::{history, read_version};
 use crate::catalog::request::Request;
+use crate::host;
 use crate::iceberg::absolute;
 use crate::iceberg::change::{COMMIT_MARKER, requirements_hold};
 use crate::iceberg::metadata::TableMetadata;
 use crate::storage::Stores;
+
+/// A day, which we assume that no request outlasts, and the wait for a lock and the difference between clocks.
+const LONGEST_FLIGHT_MS: i64 = 28 * 3_600_000;
 
 /// `table` must have been loaded after the intent was read.
 pub async fn examine(
@@ -25,9 +29,19 @@ pub async fn examine(
     }
     let (base, current) = (file_name(&intent.base), table.metadata_location.name());
     let is_marked = |version: &TableMetadata| version.properties.get(COMMIT_MARKER) == Some(&intent.key());
-    let absent = |is_whole: bool| if is_whole { Failed } else { Unprovable };
+    let absent = |is_whole: bool| match request {
+        Request::Swap { locked_ms: Some(made), .. }
+            if host::utc_now().timestamp_millis() < made.saturating_add(LONGEST_FLIGHT_MS) =>
+        {
+            Open
+        }
+        // It may have landed, and been overwritten by another such request.
+        Request::Swap { locked_ms: Some(_), .. } => Unprovable,
+        _ if is_whole => Failed,
+        _ => Unprovable,
+    };
     Ok(match request {
-        Request::Swap { .. } | Request::NextVersion { .. } if current == base => Open,
+        Request::Swap { locked_ms: None, .. } | Request::NextVersion { .. } if current == base => Open,
         Request::Swap { file, .. } | Request::Register { file, .. } if current == file_name(file) => Succeeded,
         Request::Register { .. } if is_marked(&table.metadata) => Succeeded,
         Request::Swap { file, .. } | Request::Register { file, .. } => {

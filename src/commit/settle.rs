@@ -132,6 +132,7 @@ impl Committer<'_> {
         };
         table.as_ref().map(|table| self.table.commit_directory(table)).transpose()?;
         let is_safe = match request {
+            Request::Swap { locked_ms: Some(_), .. } => false,
             // Another tool may have taken the new file for an orphan.
             Request::Swap { file, .. } | Request::Register { file, .. } => {
                 self.table.connection.stores().read_if_present(&stored_location(file)?).await?.is_some()
@@ -152,7 +153,7 @@ impl Committer<'_> {
             );
         } else {
             tracing::warn!(
-                "The commit {} is no longer safe to send again; the table's next write settles it.",
+                "The commit {} is not safe to send again; the table's next write settles it, or under a Hive lock a day.",
                 intent.id
             );
         }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Protocol, damaged};
 use crate::api::location::Location;
+use crate::api::properties::without_nulls;
 use crate::api::{Failure, Reason};
 
 /// One line of a commit, as its JSON has it. One field is set, or none in an action of another kind.
@@ -115,12 +116,6 @@ pub struct DomainMetadata {
     /// Whether this action removes it.
     #[serde(default)]
     pub removed: bool,
-}
-
-/// delta-rs has written properties whose value is null.
-fn without_nulls<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let entries = Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?.unwrap_or_default();
-    Ok(entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
 impl Metadata {

@@ -18,7 +18,7 @@ use super::launch::{self, Creation, STARTING_POLL};
 use crate::api::condition::{self, READY, Verdict};
 use crate::api::properties::inline_credentials_warning;
 use crate::api::protocol::{self, SurveyTarget, SurveyedTable, TableVersion, Work};
-use crate::api::{Catalog, CatalogStatus, Failure, Reason, SurveyRecord, Table, names, validate};
+use crate::api::{Catalog, CatalogStatus, Failure, Reason, SurveyRecord, Table, known_properties, names, validate};
 
 const SURVEY_TIMEOUT: Duration = Duration::from_mins(10);
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -63,6 +63,11 @@ pub async fn reconcile(catalog: Arc<Catalog>, context: Arc<Context>) -> kube::Re
     context.write_status(catalog, survey.status).await?;
     if let Some(warning) = inline_credentials_warning(&catalog.spec).filter(|_| is_new) {
         context.announce(catalog, EventType::Warning, "InlineCredentials", &warning).await;
+    }
+    let unknown: Vec<String> =
+        catalog.spec.properties.keys().filter_map(|key| known_properties::warning(key)).take(8).collect();
+    if is_new && !unknown.is_empty() {
+        context.announce(catalog, EventType::Warning, "UnknownProperty", &unknown.join(" ")).await;
     }
     Ok(Action::requeue(wait))
 }

@@ -7,13 +7,15 @@ use k8s_openapi::DeepMerge;
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{
     Capabilities, ConfigMap, ConfigMapVolumeSource, Container, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
-    EmptyDirVolumeSource, EnvFromSource, LocalObjectReference, ObjectFieldSelector, PodSecurityContext, PodSpec,
-    PodTemplateSpec, ResourceRequirements, SeccompProfile, SecretEnvSource, SecurityContext, Volume, VolumeMount,
+    EmptyDirVolumeSource, EnvFromSource, KeyToPath, LocalObjectReference, ObjectFieldSelector, PodSecurityContext,
+    PodSpec, PodTemplateSpec, ResourceRequirements, SeccompProfile, SecretEnvSource, SecurityContext, Volume,
+    VolumeMount,
 };
 use kube::Resource;
 use kube::api::ObjectMeta;
 
-use crate::api::protocol::{Work, WorkOrder, secret_prefixes};
+use crate::api::location::file_name;
+use crate::api::protocol::{CA_BUNDLE_FILE, Work, WorkOrder, ca_bundle_folder, secret_prefixes};
 use crate::api::{CatalogSpec, WorkerSpec, names};
 
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "lakewarden");
@@ -49,6 +51,31 @@ pub struct JobRequest<'a> {
     pub timeout: Duration,
 }
 
+impl JobRequest<'_> {
+    /// The table's own, and then each target with its place among them.
+    fn catalogs(&self) -> impl Iterator<Item = (Option<usize>, &CatalogSpec)> {
+        let targets = match &self.work {
+            Work::Run(run) => run.targets.values().collect(),
+            Work::Survey(_) => Vec::new(),
+        };
+        [(None, self.catalog)].into_iter().chain((0..).map(Some).zip(targets))
+    }
+}
+
+/// As files, since a bundle can be larger than a variable may be.
+fn mount_ca_bundles(request: &JobRequest<'_>, worker: &mut WorkerSpec) {
+    for (target, bundle) in
+        request.catalogs().filter_map(|(target, catalog)| Some((target, catalog.ca_bundle_ref.clone()?)))
+    {
+        let mount_path = ca_bundle_folder(target);
+        let name = file_name(&mount_path).to_owned();
+        let items = Some(vec![KeyToPath { key: bundle.key, path: CA_BUNDLE_FILE.to_owned(), mode: None }]);
+        let config_map = Some(ConfigMapVolumeSource { name: bundle.name, items, ..Default::default() });
+        worker.volumes.push(Volume { name: name.clone(), config_map, ..Default::default() });
+        worker.volume_mounts.push(VolumeMount { name, mount_path, read_only: Some(true), ..Default::default() });
+    }
+}
+
 /// The order travels in a ConfigMap, so that no property of a Catalog is in a Job's spec.
 pub fn build(
     owner: &impl Resource<DynamicType = ()>,
@@ -70,7 +97,8 @@ pub fn build(
         ..Default::default()
     };
 
-    let worker = request.catalog.worker.clone().unwrap_or_default();
+    let mut worker = request.catalog.worker.clone().unwrap_or_default();
+    mount_ca_bundles(&request, &mut worker);
     let container = container(&request, &worker, defaults, &digest);
     let paused = is_paused.then(|| (names::PAUSED_ANNOTATION.to_owned(), "true".to_owned()));
     let pod_metadata = ObjectMeta {
@@ -117,17 +145,16 @@ fn container(request: &JobRequest<'_>, worker: &WorkerSpec, defaults: &WorkerDef
         mounts.push(mount(SCRATCH_VOLUME, SCRATCH_DIRECTORY));
     }
     mounts.extend(worker.volume_mounts.clone());
-    let targets = match &request.work {
-        Work::Run(run) => run.targets.values().collect(),
-        Work::Survey(_) => Vec::new(),
-    };
-    let of_targets = targets.into_iter().enumerate().flat_map(|(index, catalog)| secret_prefixes(catalog, Some(index)));
+
     // As variables, because the pod's status then names a missing Secret; for a volume only an Event would.
-    let secrets = secret_prefixes(request.catalog, None).chain(of_targets).map(|(name, prefix)| EnvFromSource {
-        prefix: Some(prefix),
-        secret_ref: Some(SecretEnvSource { name: name.to_owned(), optional: None }),
-        config_map_ref: None,
-    });
+    let secrets =
+        request.catalogs().flat_map(|(target, catalog)| secret_prefixes(catalog, target)).map(|(name, prefix)| {
+            EnvFromSource {
+                prefix: Some(prefix),
+                secret_ref: Some(SecretEnvSource { name: name.to_owned(), optional: None }),
+                config_map_ref: None,
+            }
+        });
     let (order_file, pause_file) =
         (format!("{ORDER_DIRECTORY}/{ORDER_FILE}"), format!("{PAUSE_DIRECTORY}/{PAUSE_FILE}"));
     Container {

@@ -13,7 +13,14 @@ pub fn check_table(table: &dyn TableState) -> Result<(), Failure> {
             table.home().location
         )));
     }
-    check_current(table)
+    let keeper = if table.properties().keys().any(|key| key.starts_with("nessie.commit.")) {
+        "Nessie, whose other branches share its files. Leave it to Nessie's own garbage collection"
+    } else if table.home().location.authority().ends_with("--table-s3") {
+        "S3 Tables, which cleans it. Leave it to that service's maintenance"
+    } else {
+        return check_current(table);
+    };
+    Err(Reason::GarbageCollectionDisabled.because(format!("The table at {} is in {keeper}.", table.home().location)))
 }
 
 pub fn check_current(table: &dyn TableState) -> Result<(), Failure> {

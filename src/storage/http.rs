@@ -1,4 +1,4 @@
-//! What the S3 and REST clients share.
+//! What the HTTP clients of stores and catalogs share.
 
 use std::error::Error;
 use std::time::Duration;
@@ -7,15 +7,26 @@ use backon::ExponentialBuilder;
 use http::StatusCode;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::api::known_properties::CA_BUNDLE;
+use crate::api::properties::Properties;
 use crate::api::{Failure, Reason};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
 pub const FIRST_RETRY_DELAY: Duration = Duration::from_millis(200);
 
+/// The private authorities that are trusted beside the system's, as `parse` makes them for its client.
+pub fn authorities<T, E>(properties: &Properties, parse: fn(&[u8]) -> Result<Vec<T>, E>) -> Result<Vec<T>, Failure> {
+    let Some(pem) = properties.get(CA_BUNDLE) else { return Ok(Vec::new()) };
+    parse(pem.as_bytes()).ok().filter(|found| !found.is_empty()).ok_or_else(|| {
+        Reason::InvalidSpec.because("spec.caBundleRef: that key holds no certificate. Give it one or more, in PEM.")
+    })
+}
+
 /// It neither redirects nor retries: callers decide what may be sent twice, and where credentials go.
-pub fn client() -> Result<reqwest::Client, Failure> {
+pub fn client(properties: &Properties) -> Result<reqwest::Client, Failure> {
     reqwest::Client::builder()
+        .tls_certs_merge(authorities(properties, reqwest::Certificate::from_pem_bundle)?)
         .user_agent(concat!("lakewarden/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)

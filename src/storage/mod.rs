@@ -3,6 +3,7 @@
 //! `object_store` reads and writes. Listing and deleting are our own, because its listings follow symbolic links,
 //! turn the key `a/` into `a` and fail on one odd key, and its bulk delete does not say what became of each file.
 
+pub mod aws;
 pub mod census;
 pub mod holdings;
 pub mod http;
@@ -12,7 +13,7 @@ mod s3;
 pub mod spool;
 pub mod transfer;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 use std::io::Read;
 use std::sync::Arc;
 
@@ -25,11 +26,12 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 
+use self::aws::Credentials;
 pub use self::local::RealPaths;
 use crate::api::limits::{self, Limit};
-use crate::api::location::{Location, StoreId, unsupported_store};
+use crate::api::location::{Location, PlaceKey, StoreId, unsupported_store};
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason};
 
@@ -230,16 +232,18 @@ impl dyn Store {
 pub struct Stores {
     properties: Properties,
     opened: Mutex<HashMap<StoreId, Arc<dyn Store>>>,
+    /// Those that a catalog has given settings or credentials for, by the directory that they serve.
+    lent: RwLock<HashMap<PlaceKey, Arc<dyn Store>>>,
 }
 
 impl Stores {
     pub fn new(properties: Properties) -> Self {
-        Self { properties, opened: Mutex::default() }
+        Self { properties, opened: Mutex::default(), lent: RwLock::default() }
     }
 
     #[cfg(test)]
     pub fn opened(stores: HashMap<StoreId, Arc<dyn Store>>) -> Self {
-        Self { properties: Properties::default(), opened: Mutex::new(stores) }
+        Self { opened: Mutex::new(stores), ..Self::new(Properties::default()) }
     }
 
     /// Whether it has been given keys or an endpoint for S3, as opposed to whatever the environment holds.
@@ -247,7 +251,32 @@ impl Stores {
         self.properties.first(&["s3.endpoint", "s3.access-key-id", "client.access-key-id"]).is_some()
     }
 
+    /// From now on `directory` is reached with these properties, and with `credentials` or else what those give.
+    /// A directory that has been lent stays as it is, since its credentials renew themselves.
+    pub async fn lend(
+        &self,
+        directory: &Location,
+        properties: &Properties,
+        credentials: Option<Credentials>,
+    ) -> Result<(), Failure> {
+        let StoreId::S3 { bucket } = directory.store_id() else { return Ok(()) };
+        if let hash_map::Entry::Vacant(slot) = self.lent.write().await.entry(directory.key()) {
+            let credentials = credentials.map_or_else(|| aws::credentials(properties, "s3"), Ok)?;
+            slot.insert(Arc::new(s3::S3Store::open(&bucket, properties, credentials)?));
+        }
+        Ok(())
+    }
+
+    async fn lent_for(&self, location: &Location) -> Option<Arc<dyn Store>> {
+        let lent = Some(self.lent.read().await).filter(|lent| !lent.is_empty())?;
+        std::iter::successors(Some(location.clone()), Location::parent)
+            .find_map(|directory| lent.get(&directory.key()).cloned())
+    }
+
     pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Failure> {
+        if let Some(store) = self.lent_for(location).await {
+            return Ok(store);
+        }
         let id = location.store_id();
         let mut opened = self.opened.lock().await;
         if let Some(store) = opened.get(&id) {
@@ -255,7 +284,9 @@ impl Stores {
         }
         let store: Arc<dyn Store> = match &id {
             StoreId::Local => Arc::new(local::LocalStore::default()),
-            StoreId::S3 { bucket } => Arc::new(s3::S3Store::open(bucket, &self.properties)?),
+            StoreId::S3 { bucket } => {
+                Arc::new(s3::S3Store::open(bucket, &self.properties, aws::credentials(&self.properties, "s3")?)?)
+            }
             StoreId::Unsupported { prefix } => return Err(Reason::UnsupportedTable.because(unsupported_store(prefix))),
         };
         opened.insert(id, store.clone());

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::run::Run;
 use super::survey::survey;
+use crate::api::known_properties::CA_BUNDLE;
 use crate::api::progress::Progress;
 use crate::api::protocol::{self, RunOrder, Summary, Work, WorkOrder};
 use crate::api::{CatalogSpec, Failure, Reason, names};
@@ -23,7 +24,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 pub async fn work(order_file: &Path, digest: &str, pause: Pause, stop: &CancellationToken) -> Summary {
     let worked = async {
         let order = read_order(order_file, digest)?;
-        let connection = Connection::new(&order.catalog, secret_properties(&order.catalog, None))?;
+        let connection = connect(&order.catalog, None)?;
         match order.work {
             Work::Run(run) => execute(&run, &connection, pause, stop).await,
             Work::Survey(targets) => {
@@ -55,13 +56,20 @@ fn read_order(file: &Path, digest: &str) -> Result<WorkOrder, Failure> {
     Ok(order)
 }
 
-fn secret_properties(catalog: &CatalogSpec, target: Option<usize>) -> BTreeMap<String, String> {
+fn connect(catalog: &CatalogSpec, target: Option<usize>) -> Result<Connection, Failure> {
     let of_secret = |(_, prefix): (&str, String)| {
         std::env::vars_os().filter_map(move |(name, value)| {
             Some((name.to_str()?.strip_prefix(&prefix)?.to_owned(), value.to_string_lossy().into_owned()))
         })
     };
-    protocol::secret_prefixes(catalog, target).flat_map(of_secret).collect()
+    let mut properties: BTreeMap<_, _> = protocol::secret_prefixes(catalog, target).flat_map(of_secret).collect();
+    if catalog.ca_bundle_ref.is_some() {
+        let bundle =
+            std::fs::read_to_string(Path::new(&protocol::ca_bundle_folder(target)).join(protocol::CA_BUNDLE_FILE));
+        let bundle = bundle.map_err(|error| Reason::InvalidSpec.because(format!("spec.caBundleRef: {error}.")))?;
+        properties.insert(CA_BUNDLE.to_owned(), bundle);
+    }
+    Connection::new(catalog, properties)
 }
 
 fn print_line<T: Serialize>(line: &T) {
@@ -79,7 +87,7 @@ async fn execute(
 ) -> Result<Summary, Failure> {
     let mut catalogs = BTreeMap::new();
     for (index, (name, spec)) in order.targets.iter().enumerate() {
-        let connection = Connection::new(spec, secret_properties(spec, Some(index)));
+        let connection = connect(spec, Some(index));
         let named = |failure: Failure| failure.reason.because(format!("The Catalog {name}: {}", failure.message));
         catalogs.insert(name.clone(), connection.map_err(named)?);
     }

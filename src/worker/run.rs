@@ -50,9 +50,9 @@ impl Run<'_> {
     }
 
     async fn tasks(&self, stop: &CancellationToken) -> Summary {
-        let table = match self.connection.table(self.table) {
+        let table = match self.connection.find_table(self.table).await {
             Ok(table) => table,
-            Err(failure) => return failure.into(),
+            Err(failure) => return self.connection.redact_failure(failure).into(),
         };
         let context = TaskContext {
             table,

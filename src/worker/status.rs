@@ -19,7 +19,7 @@ pub async fn read_status(
 ) -> TableStatus {
     let (mut status, mut table) = (TableStatus::default(), None);
     let read = async {
-        let handle = connection.table(spec)?;
+        let handle = connection.find_table(spec).await?;
         let loaded = load_or_recall(&handle).await?;
         let home = table.insert(loaded.home());
         status.facts = facts(connection, loaded.as_ref()).await?;
@@ -35,8 +35,9 @@ pub async fn read_status(
     let mut replicated = Verdict::yes(Reason::ReplicaPublished, "Each replica holds a version that a copy published.");
     for (target, at) in replicas {
         let mut replica = ReplicaStatus { target: target.clone(), ..Default::default() };
-        let read =
-            async { read_replica(&mut status, &mut replica, &connection.table(spec)?, table.as_ref(), at).await };
+        let read = async {
+            read_replica(&mut status, &mut replica, &connection.find_table(spec).await?, table.as_ref(), at).await
+        };
         if let Err(failure) = read.await {
             replicated = at.redact_failure(failure).into();
         }

@@ -34,7 +34,7 @@ pub async fn survey(
 }
 
 async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableFacts, Failure> {
-    facts(connection, load_or_recall(&connection.table(spec)?).await?.as_ref()).await
+    facts(connection, load_or_recall(&connection.find_table(spec).await?).await?.as_ref()).await
 }
 
 pub async fn facts(connection: &Connection, table: &dyn TableState) -> Result<TableFacts, Failure> {

@@ -187,7 +187,7 @@ def test_a_catalog_shapes_its_pods(tmp_path):
 @pytest.mark.parametrize(
     ("document", "words"),
     [
-        (resource("Catalog", "c", {}), "exactly one of rest, sql and filesystem"),
+        (resource("Catalog", "c", {}), "exactly one of rest, sql, glue, hive and filesystem"),
         (resource("Catalog", "c", {"rest": {"uri": "a"}, "sql": {"uri": "b"}}), "exactly one of"),
         (resource("Table", "t", {"catalogRef": {"name": "c"}}), "exactly one of identifier and location"),
         (cluster.policy(tasks=[{"deleteOrphanFiles": None}]), "deleteOrphanFiles: {}"),

@@ -8,7 +8,7 @@ import pytest
 from support import faults
 
 
-@pytest.fixture(params=["rest", "postgres", "filesystem"])
+@pytest.fixture(params=["rest", "postgres", "glue", "hive", "filesystem"])
 def subject(request, s3, tmp_path):
     with faults.subject(request.param, s3, request.getfixturevalue, tmp_path) as made:
         made.kind = request.param
@@ -145,7 +145,7 @@ def test_a_history_that_is_gone_proves_nothing_and_blocks_nothing(subject, lands
     assert counts(subject.resolve()) == {}
 
 
-@only("rest", "filesystem")
+@only("rest", "glue", "filesystem")
 def test_a_rejection_is_a_failure_and_is_not_retried(subject):
     subject.faults.script = [lambda deliver: 403]
     outcome = subject.expire()

@@ -14,6 +14,7 @@ from pyiceberg.table import CommitTableResponse, Table
 from pyiceberg.table.update import update_table_metadata
 
 from support import product
+from support.metastores import GLUE_KEYS, action_of, glue_error, hive_faults
 from support.proxy import HANG_UP, Proxy, s3_error
 from support.servers import HOST, POSTGRES_PASSWORD, unique
 from support.tables import SCHEMA, Lake, append
@@ -36,14 +37,14 @@ class Faults:
 
 
 @contextmanager
-def http_faults(upstream, faults, is_commit, is_check):
+def http_faults(upstream, faults, is_commit, is_check, error=s3_error):
     def intercept(request):
         if faults.blind and is_check(request):
-            return s3_error(403, "AccessDenied")
+            return error(403, "AccessDenied")
         if is_commit(request):
             answers = []
             fault = faults.on_commit(lambda: answers.append(proxy.forward(request)))
-            return answers[0] if fault is None else HANG_UP if fault == "lost" else s3_error(fault, "Injected")
+            return answers[0] if fault is None else HANG_UP if fault == "lost" else error(fault, "Injected")
 
     with Proxy(upstream) as proxy:
         proxy.intercept = intercept
@@ -199,6 +200,21 @@ def subject(kind, s3, fixture, folder):
         table = create(load_catalog("rest", uri=fixture("rest"), token="static-bearer", **s3.properties))
         with http_faults(fixture("rest"), faults, lambda request: request.method == "POST", lambda _: True) as url:
             yield Subject(table, storage | {"rest": {"uri": url}}, {"token": "static-bearer"}, s3, faults)
+    elif kind == "glue":
+        glue = fixture("glue")
+
+        def error(status, kind):
+            return glue_error(400, "ConcurrentModificationException") if status == 409 else glue_error(status, kind)
+
+        with http_faults(
+            glue.url, faults, lambda request: action_of(request) == "UpdateTable", lambda _: True, error
+        ) as url:
+            storage["properties"] |= glue.settings | {"glue.endpoint": url}
+            yield Subject(create(glue.catalog(s3)), storage | {"glue": {}}, GLUE_KEYS, s3, faults)
+    elif kind.startswith("hive"):
+        storage["properties"]["iceberg.engine.hive.lock-enabled"] = str(kind == "hive with locks")
+        with hive_faults(fixture("hive"), faults) as uri:
+            yield Subject(create(fixture("hive").catalog(s3)), storage | {"hive": {"uri": uri}}, {}, s3, faults)
     elif kind == "postgres":
         login = f"postgresql+psycopg2://lake:{quote(POSTGRES_PASSWORD, safe='')}@"
         table = create(load_catalog("default", uri=login + fixture("postgres"), **s3.properties))

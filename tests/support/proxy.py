@@ -1,6 +1,8 @@
 """An HTTP proxy in front of a real server, which records requests and injects faults."""
 
 import http.client
+import ssl
+import subprocess
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,7 +32,7 @@ class Request:
 class Proxy:
     """`intercept(request)` returns `(status, body)` to answer in the server's place, or None to let it answer."""
 
-    def __init__(self, upstream):
+    def __init__(self, upstream, tls=None):
         self.upstream = urlsplit(upstream).netloc
         self.requests = []
         self.intercept = lambda request: None
@@ -68,7 +70,9 @@ class Proxy:
                 """A client that a test has killed is no error."""
 
         self.server = Server((HOST, 0), Handler)
-        self.url = f"http://{HOST}:{self.server.server_port}"
+        self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server.server_port}"
+        if tls:
+            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
 
     def forward(self, request):
         connection = http.client.HTTPConnection(self.upstream)
@@ -118,6 +122,22 @@ class Gate(Proxy):
             return (403, b"") if self.caught.is_set() and not self.reopen.is_set() else None
 
         self.intercept = intercept
+
+
+def self_signed(folder):
+    """A private authority's certificate, and the context of a server that it has signed for."""
+
+    def certificate(name, *options):
+        files = ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem", "-subj", f"/CN={name}"]
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        subprocess.run(["openssl", "req", "-x509", *key, *files, *options], check=True, capture_output=True)
+
+    certificate("authority")
+    signed = ["-CA", folder / "authority.pem", "-CAkey", folder / "authority.key"]
+    certificate("server", *signed, "-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "server.pem", folder / "server.key")
+    return (folder / "authority.pem").read_text(), context
 
 
 def s3_error(status, code):

@@ -18,6 +18,7 @@ JARS = Path(os.environ["LAKEWARDEN_TOOLS"]) / "jars"
 # Inside the test cluster's own network, pods reach the servers at the node's address.
 HOST = os.environ.get("LAKEWARDEN_NODE_IP", "127.0.0.1")
 ACCESS_KEY, SECRET_KEY = "lakewarden", "minio-secret-key"
+KMS_KEY = "lake-key"
 POSTGRES_PASSWORD = "p@ss/word"
 # On two cores, the optimising compiler costs more than it saves in a test's lifetime.
 QUICK_JAVA = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -131,6 +132,7 @@ def unique(prefix):
 def minio(folder, user=ACCESS_KEY, password=SECRET_KEY):
     port = free_port()
     env = {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password, "MINIO_BROWSER": "off"}
+    env["MINIO_KMS_SECRET_KEY"] = f"{KMS_KEY}:{'A' * 43}="
     command = ["minio", "server", "--address", f"{HOST}:{port}", "--certs-dir", folder / "certs", folder / "data"]
     with serving(command, port, folder, env):
         yield Minio(port, user, password)

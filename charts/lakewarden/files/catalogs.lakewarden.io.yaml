@@ -43,6 +43,24 @@ spec:
                 minItems: 1
                 nullable: true
                 type: array
+              caBundleRef:
+                description: A ConfigMap's key with the certificates, in PEM, of private authorities that the catalog and the stores use.
+                nullable: true
+                properties:
+                  key:
+                    description: The key, such as ca.crt.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  name:
+                    description: The ConfigMap's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - key
+                - name
+                type: object
               conditionalWriters:
                 description: |-
                   Says that every writer of this catalog's directory tables commits with put-if-absent. Without it, a commit to
@@ -57,6 +75,25 @@ spec:
                     type: string
                 required:
                 - warehouse
+                type: object
+              glue:
+                description: The AWS Glue Data Catalog.
+                nullable: true
+                properties:
+                  region:
+                    description: The default is the property glue.region or client.region, and then the AWS environment's.
+                    nullable: true
+                    type: string
+                type: object
+              hive:
+                description: A Hive Metastore.
+                nullable: true
+                properties:
+                  uri:
+                    description: thrift://host:9083, or several with commas between them, which are tried in order.
+                    type: string
+                required:
+                - uri
                 type: object
               properties:
                 additionalProperties:
@@ -1640,8 +1677,8 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of rest, sql and filesystem
-              rule: '[has(self.rest), has(self.sql), has(self.filesystem)].exists_one(set, set)'
+            - message: set exactly one of rest, sql, glue, hive and filesystem
+              rule: '[has(self.rest), has(self.sql), has(self.glue), has(self.hive), has(self.filesystem)].exists_one(set, set)'
           status:
             default:
               observedGeneration: -1

@@ -14,16 +14,19 @@ pub struct Reply {
     pub status: StatusCode,
     url: url::Url,
     body: Vec<u8>,
-    /// The bearer token that was sent, since a server may quote it.
-    token: Option<String>,
+    method: reqwest::Method,
+    /// The tokens that were sent, since a server may quote them.
+    tokens: Vec<String>,
 }
 
 pub async fn send_once(request: RequestBuilder) -> Result<Reply, Failure> {
     let exchange = async {
         let (client, request) = request.build_split();
         let request = request?;
-        let header = request.headers().get(reqwest::header::AUTHORIZATION).and_then(|header| header.to_str().ok());
-        let token = header.and_then(|header| header.strip_prefix("Bearer ")).map(str::to_owned);
+        let sent = ["authorization", "original-authorization", "x-amz-security-token"]
+            .map(|name| request.headers().get(name)?.to_str().ok());
+        let tokens = sent.into_iter().flatten().map(|header| header.trim_start_matches("Bearer ").to_owned());
+        let (tokens, method) = (tokens.filter(|token| !token.is_empty()).collect(), request.method().clone());
         let (mut response, mut body) = (client.execute(request).await?, Vec::new());
         let mut size = response.content_length().unwrap_or(0);
         while size <= limits::FILE_BYTES.most
@@ -32,7 +35,7 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, Failure> {
             body.extend_from_slice(&chunk);
             size = size.max(body.len() as u64);
         }
-        Ok((Reply { status: response.status(), url: response.url().clone(), body, token }, size))
+        Ok((Reply { status: response.status(), url: response.url().clone(), body, method, tokens }, size))
     };
     let (reply, size) = exchange.await.map_err(|error: reqwest::Error| {
         let problem = http::describe(&error);
@@ -64,11 +67,11 @@ impl Reply {
     /// The status, and what an Iceberg or OAuth2 error body says.
     pub fn complaint(&self) -> String {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let words = [&body["error"]["message"], &body["error"], &body["error_description"]];
+        let words = [&body["error"]["message"], &body["error"], &body["error_description"], &body["message"]];
         let words = words.into_iter().filter_map(Value::as_str).map(|text| format!(": {}", text.trim_end_matches('.')));
         let words =
-            self.token.iter().fold(words.collect::<String>(), |words, token| words.replace(token, "[redacted]"));
-        format!("{} answered HTTP {}{words}", self.url, self.status.as_u16())
+            self.tokens.iter().fold(words.collect::<String>(), |words, token| words.replace(token, "[redacted]"));
+        format!("{} {} answered HTTP {}{words}", self.method, self.url, self.status.as_u16())
     }
 
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Failure> {

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
-use object_store::{BackoffConfig, ClientOptions, RetryConfig, StaticCredentialProvider};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
 
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason, validate};
+use crate::storage::aws::{self, Credentials};
 use crate::storage::http;
+
+const ENCRYPTION_HEADER: &str = "x-amz-server-side-encryption";
 
 pub struct Bucket {
     pub objects: Arc<AmazonS3>,
@@ -18,30 +21,23 @@ pub struct Bucket {
     pub server: String,
     pub region: String,
     pub retries: usize,
+    pub encryption: Vec<(&'static str, String)>,
 }
 
 fn invalid(message: impl Into<String>) -> Failure {
     Reason::InvalidSpec.because(message)
 }
 
-fn static_credential(properties: &Properties, environment: &AmazonS3Builder) -> Result<Option<AwsCredential>, Failure> {
-    let names = ["access-key-id", "secret-access-key", "session-token"];
-    let mut parts =
-        names.map(|name| properties.first(&[&format!("s3.{name}"), &format!("client.{name}")]).map(str::to_owned));
-    if parts.iter().all(Option::is_none) {
-        parts = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].map(|key| environment.get_config_value(&key));
-    }
-    // The signer panics on what cannot be a header.
-    for (name, part) in names.iter().zip(&parts) {
-        if part.as_ref().is_some_and(|part| part.contains(char::is_control)) {
-            return Err(invalid(format!("s3.{name} holds a line break or another control character: remove it.")));
-        }
-    }
-    match parts {
-        [Some(key_id), Some(secret_key), token] => Ok(Some(AwsCredential { key_id, secret_key, token })),
-        [None, None, _] => Ok(None),
-        _ => Err(invalid("Give both s3.access-key-id and s3.secret-access-key, or neither.")),
-    }
+/// The headers that ask for server-side encryption, on a request that starts an object.
+fn encryption(properties: &Properties) -> Vec<(&'static str, String)> {
+    let kind = match properties.get("s3.sse.type").map(str::to_ascii_lowercase).as_deref() {
+        Some("s3") => return vec![(ENCRYPTION_HEADER, "AES256".to_owned())],
+        Some("kms") => "aws:kms",
+        Some("dsse-kms") => "aws:kms:dsse",
+        _ => return Vec::new(),
+    };
+    let key = properties.get("s3.sse.key").map(|key| ("x-amz-server-side-encryption-aws-kms-key-id", key.to_owned()));
+    [(ENCRYPTION_HEADER, kind.to_owned())].into_iter().chain(key).collect()
 }
 
 fn bucket_url(
@@ -56,8 +52,7 @@ fn bucket_url(
     };
     // A dot in the bucket's name would not match AWS's wildcard certificate.
     let virtual_hosted = virtual_hosted.unwrap_or(endpoint.is_none() && !bucket.contains('.'));
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.{domain}"));
+    let endpoint = endpoint.unwrap_or_else(|| aws::public_endpoint("s3", region));
     let endpoint = validate::http_url(&endpoint).map_err(|error| invalid(format!("s3.endpoint: {error}.")))?;
     let (scheme, path) = (endpoint.scheme(), endpoint.path().trim_end_matches('/'));
     let host = &endpoint[url::Position::BeforeHost..url::Position::AfterPort];
@@ -71,13 +66,9 @@ fn bucket_url(
 }
 
 impl Bucket {
-    pub fn configure(bucket: &str, properties: &Properties) -> Result<Self, Failure> {
+    pub fn configure(bucket: &str, properties: &Properties, credentials: Credentials) -> Result<Self, Failure> {
         let mut builder = AmazonS3Builder::from_env();
-        let region = properties.first(&["s3.region", "client.region"]).map(str::to_owned);
-        let region = region.or(builder.get_config_value(&Key::Region)).unwrap_or_else(|| "us-east-1".to_owned());
-        if !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
-            return Err(invalid(format!("s3.region: {region:?} is not a region, such as eu-west-1.")));
-        }
+        let region = aws::region(properties, "s3")?;
         let endpoint = properties.get("s3.endpoint").map(str::to_owned);
         let endpoint =
             endpoint.or(builder.get_config_value(&Key::S3Endpoint)).or(builder.get_config_value(&Key::Endpoint));
@@ -85,16 +76,22 @@ impl Bucket {
         let url = bucket_url(bucket, &region, endpoint, properties)?;
         let retries = properties.parsed("s3.retry.num-retries", "a whole number")?.unwrap_or(5);
 
-        if let Some(credential) = static_credential(properties, &builder)? {
-            builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
+        let encryption = encryption(properties);
+        for (name, (_, value)) in ["aws_server_side_encryption", "aws_sse_kms_key_id"].into_iter().zip(&encryption) {
+            builder =
+                builder.with_config(name.parse().map_err(|error| invalid(format!("s3.sse.type: {error}.")))?, value);
         }
         let options = ClientOptions::new()
             .with_allow_http(url.starts_with("http:"))
             .with_timeout_disabled()
             .with_connect_timeout(http::CONNECT_TIMEOUT)
             .with_read_timeout(http::READ_TIMEOUT);
+        let options = http::authorities(properties, Certificate::from_pem_bundle)?
+            .into_iter()
+            .fold(options, ClientOptions::with_root_certificate);
         let backoff = BackoffConfig { init_backoff: http::FIRST_RETRY_DELAY, ..Default::default() };
         let builder = builder
+            .with_credentials(credentials)
             .with_bucket_name(bucket)
             .with_region(&region)
             // "Virtual hosted" makes object_store take the endpoint as the bucket's whole URL.
@@ -106,7 +103,15 @@ impl Bucket {
             let built = builder.clone().with_retry(retry).build();
             built.map(Arc::new).map_err(|error| invalid(format!("Cannot set up S3 for the bucket {bucket}: {error}.")))
         };
-        Ok(Self { objects: client(retries)?, objects_without_retry: client(0)?, url, server, region, retries })
+        Ok(Self {
+            objects: client(retries)?,
+            objects_without_retry: client(0)?,
+            url,
+            server,
+            region,
+            retries,
+            encryption,
+        })
     }
 }
 
@@ -132,12 +137,5 @@ mod tests {
             url("lake", Some("http://127.0.0.1:9"), &[("s3.path-style-access", "false")]),
             "http://127.0.0.1:9/lake"
         );
-    }
-
-    #[test]
-    fn unusable_credentials_are_refused_by_name() {
-        let error = |pairs| static_credential(&properties(pairs), &AmazonS3Builder::new()).unwrap_err().message;
-        assert!(error(&[("s3.access-key-id", "a")]).contains("s3.secret-access-key"));
-        assert!(error(&[("s3.session-token", "a\nb")]).contains("s3.session-token"));
     }
 }

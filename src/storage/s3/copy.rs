@@ -64,6 +64,7 @@ impl S3Store {
         part: Option<Range<u64>>,
     ) -> Result<String, StoreError> {
         let mut headers = vec![("x-amz-copy-source", format!("/{}{}", source.authority(), encoded_path(source)))];
+        headers.extend(self.bucket.encryption.iter().filter(|_| part.is_none()).cloned());
         headers.extend(part.map(|part| ("x-amz-copy-source-range", format!("bytes={}-{}", part.start, part.end - 1))));
         headers.push(("content-length", "0".to_owned()));
         wire::copy_etag(&self.request(&Call { method: ::http::Method::PUT, to, headers, body: String::new() }).await?)

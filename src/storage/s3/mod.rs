@@ -16,6 +16,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use self::config::Bucket;
 use self::wire::KeyOutcome;
 pub use self::wire::without_request_echo;
+use super::aws::Credentials;
 use super::{Depth, Entry, Store, StoreError, http, object_path};
 use crate::api::Failure;
 use crate::api::condition::shorten;
@@ -39,6 +40,17 @@ struct Call {
     body: String,
 }
 
+impl Call {
+    /// What a policy must allow for it.
+    fn action(&self) -> &'static str {
+        match self.method {
+            ::http::Method::GET => "s3:ListBucket",
+            _ if self.to.starts_with("?delete") => "s3:DeleteObject",
+            _ => "s3:PutObject",
+        }
+    }
+}
+
 struct FailedAttempt {
     error: StoreError,
     transient: bool,
@@ -55,8 +67,11 @@ fn key_prefix(directory: &Location) -> String {
 }
 
 impl S3Store {
-    pub fn open(bucket: &str, properties: &Properties) -> Result<Self, Failure> {
-        Ok(Self { bucket: Bucket::configure(bucket, properties)?, client: HttpClient::new(http::client()?) })
+    pub fn open(bucket: &str, properties: &Properties, credentials: Credentials) -> Result<Self, Failure> {
+        Ok(Self {
+            bucket: Bucket::configure(bucket, properties, credentials)?,
+            client: HttpClient::new(http::client(properties)?),
+        })
     }
 
     async fn request(&self, call: &Call) -> Result<String, StoreError> {
@@ -90,7 +105,7 @@ impl S3Store {
         }
         let text = format!("HTTP {}, {}", status.as_u16(), shorten(&without_request_echo(&text), 500));
         let error = match status.as_u16() {
-            401 | 403 => StoreError::Denied(text),
+            401 | 403 => StoreError::Denied(format!("{}, {text}", call.action())),
             300..=399 => StoreError::Other(format!("{text}: check s3.region and s3.endpoint")),
             _ => StoreError::Other(text),
         };

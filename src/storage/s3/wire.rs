@@ -127,7 +127,7 @@ pub fn delete_outcomes(body: &str, keys: &[String]) -> Result<Vec<KeyOutcome>, S
             let outcome = match code.as_str() {
                 "NoSuchKey" => KeyOutcome::Deleted,
                 "InternalError" | "SlowDown" | "ServiceUnavailable" => KeyOutcome::TryAgain(StoreError::Other(text)),
-                "AccessDenied" => KeyOutcome::Failed(StoreError::Denied(text)),
+                "AccessDenied" => KeyOutcome::Failed(StoreError::Denied(format!("s3:DeleteObject, {text}"))),
                 _ => KeyOutcome::Failed(StoreError::Other(text)),
             };
             (key, outcome)

@@ -69,7 +69,7 @@ impl EnableRowTracking {
             let upgrade = |head: &Head| {
                 let protocol = row_id::supporting(&head.protocol);
                 row_id::verify_metadata(Some(&head.metadata), &protocol, &head.metadata, audit.files_without_ids)?;
-                Ok(Action { protocol: Some(protocol), ..Default::default() })
+                Ok::<_, Failure>(Action { protocol: Some(protocol), ..Default::default() })
             };
             let lacks_feature = |writer: &Writer<'_>| row_id::supporting(&writer.head.protocol) != writer.head.protocol;
             while lacks_feature(&writer) {

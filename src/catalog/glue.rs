@@ -1,0 +1,230 @@
+//! The AWS Glue Data Catalog. A commit is an UpdateTable on the condition of the entry's `VersionId`.
+
+use async_trait::async_trait;
+use backon::Retryable;
+use serde_json::{Value, json};
+
+use super::metastore::{self, Entry, names, unsent};
+use super::request::{Answer, Protocol, Request};
+use super::{Catalog, LoadedTable};
+use crate::api::condition::shorten;
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::properties::Properties;
+use crate::api::{self, Failure, Reason};
+use crate::storage::aws::{self, Signer};
+use crate::storage::{Stores, http};
+
+const RETRIES: usize = 6;
+
+/// What UpdateTable takes of a Table. It refuses the others, and clears any of these that it is not given.
+const INPUT_FIELDS: [&str; 15] = [
+    "Name",
+    "Description",
+    "Owner",
+    "LastAccessTime",
+    "LastAnalyzedTime",
+    "Retention",
+    "StorageDescriptor",
+    "PartitionKeys",
+    "ViewOriginalText",
+    "ViewExpandedText",
+    "TableType",
+    "Parameters",
+    "TargetTable",
+    "FederatedTable",
+    "ViewDefinition",
+];
+
+pub struct GlueCatalog {
+    client: reqwest::Client,
+    endpoint: url::Url,
+    signer: Signer,
+    account: Option<String>,
+    skips_archive: bool,
+}
+
+/// Why a call did not succeed.
+#[derive(Clone, Copy, PartialEq)]
+enum Trouble {
+    NotFound,
+    /// Its condition failed.
+    Conflict,
+    /// It was not acted on, and may work later.
+    Throttled,
+    Denied,
+    Invalid,
+    /// It may have been acted on.
+    Unclear,
+}
+
+struct Failed {
+    trouble: Trouble,
+    text: String,
+}
+
+impl From<Failed> for Failure {
+    fn from(Failed { trouble, text }: Failed) -> Self {
+        match trouble {
+            Trouble::Denied => {
+                Reason::AccessDenied.because(format!("{text}. Check the credentials, and their policy."))
+            }
+            _ => Reason::CatalogUnavailable.because(format!("{text}. Check spec.glue, glue.id and glue.endpoint.")),
+        }
+    }
+}
+
+fn answer_of(outcome: Result<Value, Failed>) -> Answer {
+    match outcome {
+        Ok(_) => Answer::Accepted,
+        Err(Failed { trouble: Trouble::Conflict | Trouble::Throttled, text }) => Answer::Conflict(text),
+        Err(Failed { trouble: Trouble::Unclear, text }) => Answer::Unclear(text),
+        Err(Failed { text, .. }) => Answer::Rejected(text),
+    }
+}
+
+/// Nearly every error has the status 400, so its type decides.
+fn trouble_of(status: u16, kind: &str) -> Trouble {
+    match (status, kind.trim_end_matches("Exception")) {
+        (500.., _) => Trouble::Unclear,
+        (_, "EntityNotFound") => Trouble::NotFound,
+        (_, "ConcurrentModification" | "AlreadyExists") => Trouble::Conflict,
+        (429, _) | (_, "Throttling") => Trouble::Throttled,
+        (401 | 403, _) | (_, "AccessDenied" | "UnrecognizedClient" | "InvalidSignature" | "ExpiredToken") => {
+            Trouble::Denied
+        }
+        (_, "InvalidInput" | "Validation" | "ResourceNumberLimitExceeded") => Trouble::Invalid,
+        _ => Trouble::Unclear,
+    }
+}
+
+fn entry_of(table: &Value) -> Entry {
+    let (text, storage) = (|value: &Value| value.as_str().map(str::to_owned), &table["StorageDescriptor"]);
+    let parameters = table["Parameters"].as_object().into_iter().flatten();
+    Entry {
+        parameters: parameters.filter_map(|(key, value)| Some((key.clone(), text(value)?))).collect(),
+        location: text(&storage["Location"]),
+        serde_path: text(&storage["SerdeInfo"]["Parameters"]["path"]),
+    }
+}
+
+impl GlueCatalog {
+    pub fn new(spec: &api::GlueCatalog, properties: &Properties) -> Result<Self, Failure> {
+        let region = spec.region.iter().map(|region| ("glue.region".to_owned(), region.clone()));
+        let properties = &properties.between(Default::default(), region.collect());
+        let region = aws::region(properties, "glue")?;
+        Ok(Self {
+            client: http::client(properties)?,
+            endpoint: aws::endpoint(properties, "glue", &region)?,
+            signer: Signer { credentials: aws::credentials(properties, "glue")?, service: "glue".to_owned(), region },
+            account: properties.get("glue.id").map(str::to_owned),
+            skips_archive: properties.parsed("glue.skip-archive", "true or false")?.unwrap_or(true),
+        })
+    }
+
+    async fn call_once(&self, action: &str, resource: &str, mut input: Value) -> Result<Value, Failed> {
+        let failed = |trouble, problem: &str| Failed {
+            trouble,
+            text: format!("glue:{action} on {resource}: {}", problem.trim_end_matches('.')),
+        };
+        let broken = |error: reqwest::Error| failed(Trouble::Unclear, &http::describe(&error));
+        self.account.iter().for_each(|account| input["CatalogId"] = account.as_str().into());
+        let request = self.client.post(self.endpoint.clone()).header("x-amz-target", format!("AWSGlue.{action}"));
+        let mut request = request
+            .header("content-type", "application/x-amz-json-1.1")
+            .body(input.to_string())
+            .build()
+            .map_err(broken)?;
+        self.signer.sign(&mut request).await.map_err(|failure| failed(Trouble::Denied, &failure.message))?;
+        let response = self.client.execute(request).await.map_err(broken)?;
+        let named = response.headers().get("x-amzn-errortype").and_then(|kind| kind.to_str().ok()).map(str::to_owned);
+        let (status, body) = (response.status().as_u16(), response.bytes().await.map_err(broken)?);
+        // A gateway's page of its own can come with 200 too.
+        let output = if body.is_empty() { json!({}) } else { serde_json::from_slice(&body).unwrap_or_default() };
+        if status == 200 && output.is_object() {
+            return Ok(output);
+        }
+        // Either may be written like `namespace#Kind:details`.
+        let kind =
+            named.as_deref().or(output["__type"].as_str()).and_then(|kind| kind.split(':').next()?.rsplit('#').next());
+        let message = output["Message"].as_str().or(output["message"].as_str()).unwrap_or_default();
+        // After a wrong signature it quotes the request, session token and all.
+        let message = shorten(message.lines().next().unwrap_or_default(), 500);
+        Err(failed(
+            trouble_of(status, kind.unwrap_or_default()),
+            &format!("HTTP {status}, {}: {message}", kind.unwrap_or_default()),
+        ))
+    }
+
+    /// For a call that is harmless twice.
+    async fn call(&self, action: &str, resource: &str, input: Value) -> Result<Value, Failed> {
+        let attempts = (|| self.call_once(action, resource, input.clone())).retry(http::backoff(RETRIES));
+        attempts.when(|failed| matches!(failed.trouble, Trouble::Throttled | Trouble::Unclear)).await
+    }
+
+    async fn get(&self, table: &Identifier) -> Result<Value, Failure> {
+        let (database, name) = names(table)?;
+        match self.call("GetTable", &table.to_string(), json!({"DatabaseName": database, "Name": name})).await {
+            Err(Failed { trouble: Trouble::NotFound, .. }) => Err(metastore::not_found(table)),
+            output => Ok(output?["Table"].take()),
+        }
+    }
+
+    async fn swap(&self, table: &Identifier, base: &str, file: &str) -> Result<Answer, Answer> {
+        let found = self.get(table).await.map_err(unsent)?;
+        let version = found["VersionId"].as_str().filter(|_| found["TargetTable"].is_null()).ok_or_else(|| {
+            Answer::Rejected(format!(
+                "{table} is a resource link or has no VersionId: name the table itself, with glue.id"
+            ))
+        })?;
+        let fields = INPUT_FIELDS.into_iter().filter(|field| !found[field].is_null());
+        let mut input: Value = fields.map(|field| (field, found[field].clone())).collect();
+        input["Parameters"] = json!(entry_of(&found).swapped(base, file)?);
+        let database = names(table).map_err(unsent)?.0;
+        let update = json!({"DatabaseName": database, "TableInput": input, "VersionId": version, "SkipArchive": self.skips_archive});
+        Ok(answer_of(self.call_once("UpdateTable", &table.to_string(), update).await))
+    }
+
+    async fn register(&self, table: &Identifier, file: &str, stores: &Stores) -> Result<Answer, Failure> {
+        let ((database, name), entry) = (names(table)?, Entry::registering(file, stores).await?);
+        // If it cannot be made, creating the table says why.
+        if let Err(Failed { trouble: Trouble::NotFound, .. }) =
+            self.call("GetDatabase", database, json!({"Name": database})).await
+        {
+            _ = self.call("CreateDatabase", database, json!({"DatabaseInput": {"Name": database}})).await;
+        }
+        let storage = json!({"Location": entry.location, "Columns": []});
+        let input = json!({"Name": name, "TableType": "EXTERNAL_TABLE", "Parameters": entry.parameters, "StorageDescriptor": storage});
+        Ok(answer_of(
+            self.call_once("CreateTable", &table.to_string(), json!({"DatabaseName": database, "TableInput": input}))
+                .await,
+        ))
+    }
+}
+
+#[async_trait]
+impl Catalog for GlueCatalog {
+    async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
+        self.call("GetDatabases", "the catalog", json!({"MaxResults": 1})).await.map(drop).map_err(Failure::from)
+    }
+
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+        entry_of(&self.get(table).await?).load(table, stores).await
+    }
+
+    async fn find_delta(&self, table: &Identifier) -> Result<Location, Failure> {
+        entry_of(&self.get(table).await?).delta_directory(table)
+    }
+
+    fn protocol(&self) -> Protocol {
+        Protocol::Swap
+    }
+
+    async fn send(&self, table: &Identifier, base: &str, request: &Request, stores: &Stores) -> Answer {
+        match request {
+            Request::Swap { file, .. } => self.swap(table, base, file).await.unwrap_or_else(|unsent| unsent),
+            Request::Register { file, .. } => self.register(table, file, stores).await.unwrap_or_else(unsent),
+            _ => Answer::wrong_protocol(),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! A Hive Metastore, version 2.3 or later. Numbers are the fields' ids in `hive_metastore.thrift`.
+
+mod client;
+mod lock;
+mod thrift;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::client::{Client, Failed, Trouble};
+use self::lock::Lock;
+use self::thrift::Value;
+use super::metastore::{self, Entry, POINTER, names, unsent};
+use super::request::{Answer, Protocol, Request};
+use super::{Catalog, LoadedTable};
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::properties::Properties;
+use crate::api::{self, Failure, Reason, validate};
+use crate::host;
+use crate::storage::Stores;
+
+const STORAGE: i16 = 7;
+const PARAMETERS: i16 = 9;
+const LOCATION: i16 = 2;
+const SERDE: i16 = 7;
+const SERDE_PARAMETERS: i16 = 3;
+const LONGEST_LOCK_WAIT: Duration = Duration::from_hours(1);
+
+pub struct HiveCatalog {
+    client: Client,
+    /// Unless a table says otherwise.
+    uses_locks: bool,
+    lock_timeout: Duration,
+}
+
+fn entry_of(table: &Value) -> Entry {
+    let storage = table.field(STORAGE);
+    Entry {
+        parameters: table.field(PARAMETERS).texts(),
+        location: storage.field(LOCATION).text(),
+        serde_path: storage.field(SERDE).field(SERDE_PARAMETERS).texts().remove("path"),
+    }
+}
+
+/// As Java makes one without the Hive engine. Engines take the columns from the metadata.
+fn new_table((database, name): (&str, &str), entry: &Entry) -> Value {
+    let serde = Value::of([
+        (2, "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".into()),
+        (SERDE_PARAMETERS, (&BTreeMap::new()).into()),
+    ]);
+    let storage = Value::of([
+        (1, Value::structs(Vec::new())),
+        (LOCATION, entry.location.as_deref().unwrap_or_default().into()),
+        (3, "org.apache.hadoop.mapred.FileInputFormat".into()),
+        (4, "org.apache.hadoop.mapred.FileOutputFormat".into()),
+        (SERDE, serde),
+    ]);
+    Value::of([
+        (1, name.into()),
+        (2, database.into()),
+        (3, "lakewarden".into()),
+        (4, (host::utc_now().timestamp() as i32).into()),
+        (STORAGE, storage),
+        (8, Value::structs(Vec::new())),
+        (PARAMETERS, (&entry.parameters).into()),
+        (12, "EXTERNAL_TABLE".into()),
+    ])
+}
+
+impl HiveCatalog {
+    pub fn new(spec: &api::HiveCatalog, properties: &Properties) -> Result<Self, Failure> {
+        let addresses = validate::thrift_addresses(&spec.uri).map_err(|error| Reason::InvalidSpec.because(error))?;
+        let timeout_ms = properties.parsed("iceberg.hive.lock-timeout-ms", "a whole number")?.unwrap_or(180_000);
+        Ok(Self {
+            client: Client { addresses },
+            uses_locks: properties.parsed("iceberg.engine.hive.lock-enabled", "true or false")?.unwrap_or(true),
+            lock_timeout: Duration::from_millis(timeout_ms).min(LONGEST_LOCK_WAIT),
+        })
+    }
+
+    /// Hive 4 has dropped the plain `get_table`.
+    async fn get(&self, table: &Identifier) -> Result<Value, Failure> {
+        let (database, name) = names(table)?;
+        let request = Value::of([(1, Value::of([(1, database.into()), (2, name.into())]))]);
+        match self.client.call("get_table_req", &table.to_string(), request).await {
+            Err(Failed { trouble: Trouble::Threw(2), .. }) => Err(metastore::not_found(table)),
+            result => Ok(result?.field(1).clone()),
+        }
+    }
+
+    async fn swap(
+        &self,
+        table: &Identifier,
+        base: &str,
+        file: &str,
+        lock: Option<&Lock<'_>>,
+    ) -> Result<Answer, Answer> {
+        let ((database, name), found) = (names(table).map_err(unsent)?, self.get(table).await.map_err(unsent)?);
+        let parameters = entry_of(&found).swapped(base, file)?;
+        // A server before 2.3.10 or 4.0 ignores the two that make it conditional.
+        let context =
+            [("expected_parameter_key", POINTER), ("expected_parameter_value", base), ("DO_NOT_UPDATE_STATS", "true")];
+        let context = BTreeMap::from(context.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let arguments = Value::of([
+            (1, database.into()),
+            (2, name.into()),
+            (3, found.with(PARAMETERS, (&parameters).into())),
+            (4, Value::of([(1, (&context).into())])),
+        ]);
+        if let Some(lock) = lock {
+            lock.heartbeat().await.map_err(unsent)?;
+        }
+        Ok(match self.client.call_once("alter_table_with_environment_context", &table.to_string(), arguments).await {
+            Ok(_) => Answer::Accepted,
+            Err(Failed { trouble: Trouble::Threw(_), text }) if text.contains("The table has been modified") => {
+                Answer::Conflict(text)
+            }
+            Err(Failed { trouble: Trouble::Unsent, text }) => Answer::Rejected(text),
+            // The server reports a failure of its database, in the commit too, as either of the method's exceptions.
+            Err(Failed { text, .. }) => Answer::Unclear(text),
+        })
+    }
+
+    async fn swap_under_lock(&self, table: &Identifier, base: &str, file: &str) -> Result<Answer, Answer> {
+        let mut lock = Lock::request(&self.client, names(table).map_err(unsent)?).await.map_err(unsent)?;
+        let answer = match lock.wait(self.lock_timeout).await {
+            Ok(()) => self.swap(table, base, file, Some(&lock)).await,
+            Err(failure) => Err(unsent(failure)),
+        };
+        lock.release().await;
+        answer
+    }
+
+    async fn register(&self, table: &Identifier, file: &str, stores: &Stores) -> Result<Answer, Failure> {
+        let (names, entry) = (names(table)?, Entry::registering(file, stores).await?);
+        let database = Value::of([(1, names.0.into())]);
+        // If it cannot be made, creating the table says why.
+        if let Err(Failed { trouble: Trouble::Threw(1), .. }) =
+            self.client.call("get_database", names.0, database.clone()).await
+        {
+            _ = self.client.call("create_database", names.0, Value::of([(1, database)])).await;
+        }
+        Ok(
+            match self
+                .client
+                .call_once("create_table", &table.to_string(), Value::of([(1, new_table(names, &entry))]))
+                .await
+            {
+                Ok(_) => Answer::Accepted,
+                Err(Failed { trouble: Trouble::Threw(1), text }) => Answer::Conflict(text),
+                Err(Failed { trouble: Trouble::Threw(2 | 4) | Trouble::Unsent, text }) => Answer::Rejected(text),
+                Err(Failed { text, .. }) => Answer::Unclear(text),
+            },
+        )
+    }
+}
+
+#[async_trait]
+impl Catalog for HiveCatalog {
+    async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
+        self.client
+            .call("get_databases", "the catalog", Value::of([(1, "default".into())]))
+            .await
+            .map(drop)
+            .map_err(Failure::from)
+    }
+
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+        entry_of(&self.get(table).await?).load(table, stores).await
+    }
+
+    async fn find_delta(&self, table: &Identifier) -> Result<Location, Failure> {
+        entry_of(&self.get(table).await?).delta_directory(table)
+    }
+
+    fn protocol(&self) -> Protocol {
+        Protocol::Swap
+    }
+
+    /// Nothing shows whether a server checks the expected parameter. Switching locks off says that it does.
+    fn swaps_under_lock(&self, properties: &BTreeMap<String, String>) -> bool {
+        properties.get("engine.hive.lock-enabled").map_or(self.uses_locks, |value| value.eq_ignore_ascii_case("true"))
+    }
+
+    async fn send(&self, table: &Identifier, base: &str, request: &Request, stores: &Stores) -> Answer {
+        let answer = match request {
+            Request::Swap { file, locked_ms: None, .. } => self.swap(table, base, file, None).await,
+            Request::Swap { file, .. } => self.swap_under_lock(table, base, file).await,
+            Request::Register { file, .. } => self.register(table, file, stores).await.map_err(unsent),
+            _ => Ok(Answer::wrong_protocol()),
+        };
+        answer.unwrap_or_else(|unsent| unsent)
+    }
+}

@@ -1,0 +1,84 @@
+//! What Glue and a Hive Metastore share: an entry whose parameters say what kind of table it is, and where.
+
+use std::collections::BTreeMap;
+
+use super::request::Answer;
+use super::{LoadedTable, metadata_pointer, stored_location};
+use crate::api::identifier::Identifier;
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::storage::Stores;
+
+pub const POINTER: &str = "metadata_location";
+
+pub type Parameters = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub struct Entry {
+    pub parameters: Parameters,
+    pub location: Option<String>,
+    /// Where Spark keeps the location of a table that Hive cannot read.
+    pub serde_path: Option<String>,
+}
+
+/// The database and the table.
+pub fn names(table: &Identifier) -> Result<(&str, &str), Failure> {
+    match table.namespace.as_slice() {
+        [database] => Ok((database, &table.name)),
+        _ => {
+            Err(Reason::InvalidSpec.because(format!("{table} is no name in this catalog: write it as database.table.")))
+        }
+    }
+}
+
+pub fn not_found(table: &Identifier) -> Failure {
+    Reason::TableNotFound.because(format!("The catalog has no table {table}. Check the Table's identifier."))
+}
+
+/// Trouble before a commit's request is sent.
+pub fn unsent(failure: Failure) -> Answer {
+    Answer::Rejected(failure.message.trim_end_matches('.').to_owned())
+}
+
+impl Entry {
+    /// For the table whose metadata is in `file`.
+    pub async fn registering(file: &str, stores: &Stores) -> Result<Self, Failure> {
+        let table = LoadedTable::read(stored_location(file)?, stores).await?;
+        let parameters = [("table_type", "ICEBERG"), ("EXTERNAL", "TRUE"), (POINTER, file)];
+        let parameters = parameters.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        Ok(Self { parameters, location: Some(table.metadata.location), serde_path: None })
+    }
+
+    fn check_format(&self, table: &Identifier, format: &str) -> Result<(), Failure> {
+        let mut kinds =
+            ["table_type", "spark.sql.sources.provider"].into_iter().filter_map(|key| self.parameters.get(key));
+        if kinds.any(|kind| kind.eq_ignore_ascii_case(format)) {
+            return Ok(());
+        }
+        Err(Reason::UnsupportedTable
+            .because(format!("The catalog's {table} is no {format} table. Check the Table's format.")))
+    }
+
+    pub async fn load(self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+        self.check_format(table, "Iceberg")?;
+        let pointer = self.parameters.get(POINTER);
+        let loaded = LoadedTable::read(metadata_pointer(pointer.map(String::as_str), table)?, stores).await?;
+        Ok(LoadedTable { pointer: pointer.cloned().unwrap_or_default(), ..loaded })
+    }
+
+    pub fn delta_directory(self, table: &Identifier) -> Result<Location, Failure> {
+        self.check_format(table, "Delta")?;
+        Location::parse_supported(&self.serde_path.or(self.location).unwrap_or_default()).map_err(|error| {
+            Reason::UnsupportedTable.because(format!("The location of {table} cannot be used: {error}."))
+        })
+    }
+
+    /// The parameters that move the pointer from `base` to `file`, beside all the others.
+    pub fn swapped(mut self, base: &str, file: &str) -> Result<Parameters, Answer> {
+        if self.parameters.insert(POINTER.to_owned(), file.to_owned()).as_deref() != Some(base) {
+            return Err(Answer::Conflict("the catalog's entry has changed".to_owned()));
+        }
+        self.parameters.insert("previous_metadata_location".to_owned(), base.to_owned());
+        Ok(self.parameters)
+    }
+}

@@ -1,0 +1,168 @@
+//! Authorised requests to one REST catalog, and what its configuration says.
+
+use std::collections::BTreeMap;
+
+use reqwest::RequestBuilder;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use super::auth::Auth;
+use super::exchange::{self, Reply};
+use crate::api::identifier::Identifier;
+use crate::api::properties::{Properties, without_nulls};
+use crate::api::{self, Failure, Reason, validate};
+use crate::storage::aws::{self, Signer};
+use crate::storage::http;
+
+pub struct Session {
+    pub client: reqwest::Client,
+    /// Without a trailing slash.
+    uri: String,
+    warehouse: Option<String>,
+    properties: Properties,
+    headers: HeaderMap,
+    auth: Auth,
+    signer: Option<Signer>,
+    config: OnceCell<Config>,
+}
+
+pub struct Config {
+    /// With the prefix, and without a trailing slash.
+    pub base: String,
+    /// Ours, between the server's defaults and its overrides.
+    pub properties: Properties,
+    /// Whether the server has said anything of storage.
+    pub has_storage_settings: bool,
+    pub takes_idempotency_keys: bool,
+    headers: HeaderMap,
+}
+
+pub type Settings = BTreeMap<String, String>;
+
+pub fn is_about_storage(key: &str) -> bool {
+    key.starts_with("s3.") || key.starts_with("client.")
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct ConfigResponse {
+    #[serde(default, deserialize_with = "without_nulls")]
+    defaults: Settings,
+    #[serde(default, deserialize_with = "without_nulls")]
+    overrides: Settings,
+    idempotency_key_lifetime: Option<String>,
+}
+
+fn headers_of(properties: &Properties) -> Result<HeaderMap, Failure> {
+    let header = |(name, value): (&str, &str)| {
+        HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(|| {
+            Reason::InvalidSpec
+                .because(format!("The property header.{name} is no HTTP header: check its name and value."))
+        })
+    };
+    properties.iter().filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value))).map(header).collect()
+}
+
+fn signer_of(properties: &Properties) -> Result<Option<Signer>, Failure> {
+    let is_named = properties.get("rest.auth.type").is_some_and(|kind| kind.eq_ignore_ascii_case("sigv4"));
+    if !is_named && properties.parsed("rest.sigv4-enabled", "true or false")? != Some(true) {
+        return Ok(None);
+    }
+    let plain = |key: &str| {
+        let text = properties.get(key).map(validate::region).transpose();
+        text.map_err(|_| {
+            Reason::InvalidSpec.because(format!("The property {key} must be letters, digits and hyphens."))
+        })
+    };
+    Ok(Some(Signer {
+        credentials: aws::credentials(properties, "rest")?,
+        service: plain("rest.signing-name")?.unwrap_or_else(|| "execute-api".to_owned()),
+        region: plain("rest.signing-region")?.map_or_else(|| aws::region(properties, "client"), Ok)?,
+    }))
+}
+
+impl Session {
+    pub fn new(spec: &api::RestCatalog, properties: &Properties) -> Result<Self, Failure> {
+        let uri = spec.uri.trim_end_matches('/').to_owned();
+        Ok(Self {
+            client: http::client(properties)?,
+            auth: Auth::new(&uri, properties)?,
+            uri,
+            warehouse: spec.warehouse.clone().or(properties.get("warehouse").map(str::to_owned)),
+            properties: properties.clone(),
+            headers: headers_of(properties)?,
+            signer: signer_of(properties)?,
+            config: OnceCell::new(),
+        })
+    }
+
+    async fn dressed(&self, request: RequestBuilder, token: Option<&str>) -> Result<RequestBuilder, Failure> {
+        let request = request.headers(self.config.get().map_or(&self.headers, |config| &config.headers).clone());
+        let request = token.into_iter().fold(request, RequestBuilder::bearer_auth);
+        let Some(signer) = &self.signer else { return Ok(request) };
+        let (client, request) = request.build_split();
+        let mut request = request.map_err(|error| Reason::InvalidSpec.because(http::describe(&error)))?;
+        // As Java does, since the signature takes that header.
+        if let Some(bearer) = request.headers_mut().remove(AUTHORIZATION) {
+            request.headers_mut().insert("original-authorization", bearer);
+        }
+        signer.sign(&mut request).await?;
+        Ok(RequestBuilder::from_parts(client, request))
+    }
+
+    /// A request whose token is rejected has not been acted on, so it goes once more with a new one.
+    pub async fn authorized<F: Future<Output = Result<Reply, Failure>>>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        send: fn(RequestBuilder) -> F,
+    ) -> Result<Reply, Failure> {
+        let token = self.auth.token(&self.client, None).await?;
+        let reply = send(self.dressed(request(), token.as_deref()).await?).await?;
+        if reply.token_was_rejected() && self.auth.can_renew() {
+            let token = self.auth.token(&self.client, token.as_deref()).await?;
+            return send(self.dressed(request(), token.as_deref()).await?).await;
+        }
+        Ok(reply)
+    }
+
+    pub async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Failure> {
+        self.authorized(|| self.client.get(url).query(query), exchange::send_repeatable).await
+    }
+
+    pub async fn namespace_url(&self, namespace: &[String]) -> Result<String, Failure> {
+        let (config, levels) =
+            (self.config().await?, Vec::from_iter(namespace.iter().map(|level| http::encode(level))));
+        // It is URL-encoded already.
+        let separator = config.properties.get("namespace-separator").unwrap_or("%1F");
+        Ok(format!("{}/namespaces/{}", config.base, levels.join(separator)))
+    }
+
+    pub async fn table_url(&self, table: &Identifier) -> Result<String, Failure> {
+        Ok(format!("{}/tables/{}", self.namespace_url(&table.namespace).await?, http::encode(&table.name)))
+    }
+
+    pub async fn config(&self) -> Result<&Config, Failure> {
+        let fetch = async || {
+            let query = self.warehouse.as_deref().map(|warehouse| ("warehouse", warehouse));
+            let answer = self.get(&format!("{}/v1/config", self.uri), query.as_slice()).await?;
+            let ConfigResponse { defaults, overrides, idempotency_key_lifetime } = answer.json()?;
+            let has_storage_settings = defaults.keys().chain(overrides.keys()).any(|key| is_about_storage(key));
+            let uri = overrides.get("uri").filter(|uri| validate::http_url(uri).is_ok()).unwrap_or(&self.uri).clone();
+            let properties = self.properties.between(defaults, overrides);
+            let base = format!(
+                "{}/v1/{}",
+                uri.trim_end_matches('/'),
+                properties.get("prefix").unwrap_or_default().trim_matches('/')
+            );
+            Ok(Config {
+                base: base.trim_end_matches('/').to_owned(),
+                headers: headers_of(&properties)?,
+                properties,
+                has_storage_settings,
+                takes_idempotency_keys: idempotency_key_lifetime.is_some(),
+            })
+        };
+        self.config.get_or_try_init(fetch).await
+    }
+}
