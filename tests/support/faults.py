@@ -15,7 +15,7 @@ from pyiceberg.table.update import update_table_metadata
 
 from support import product
 from support.metastores import GLUE_KEYS, action_of, glue_error, hive_faults
-from support.proxy import HANG_UP, Proxy, s3_error
+from support.proxy import HANG_UP, Proxy, accept_each, s3_error
 from support.servers import HOST, POSTGRES_PASSWORD, unique
 from support.tables import SCHEMA, Lake, append
 
@@ -104,12 +104,7 @@ def postgres_faults(address, faults):
                 client.sendall(answer)
             client.shutdown(socket.SHUT_RDWR)
 
-    def accept():
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=relay, args=(listener.accept()[0],), daemon=True).start()
-
-    threading.Thread(target=accept, daemon=True).start()
+    accept_each(listener, relay)
     with listener:
         yield f"{HOST}:{listener.getsockname()[1]}/postgres"
     # They outlive their clients, to deliver late, and would use up the server's connections.

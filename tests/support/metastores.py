@@ -17,7 +17,7 @@ from thrift.Thrift import TMessageType, TType
 from thrift.transport.TSocket import TSocket
 from thrift.transport.TTransport import TBufferedTransport, TMemoryBuffer, TTransportException
 
-from support.proxy import Proxy, Request
+from support.proxy import Proxy, Request, accept_each
 from support.servers import HOST, JARS, QUICK_JAVA, ROOT, free_port, serving
 
 GLUE_KEYS = {"glue.access-key-id": "glue-user", "glue.secret-access-key": "glue-secret-key"}
@@ -153,11 +153,6 @@ def hive_faults(server, faults):
                     answers[0] if fault is None else thrown("The table has been modified" if fault == 409 else "JDO")
                 )
 
-    def accept():
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=relay, args=(listener.accept()[0],), daemon=True).start()
-
-    threading.Thread(target=accept, daemon=True).start()
+    accept_each(listener, relay)
     with listener:
         yield f"thrift://{HOST}:{listener.getsockname()[1]}"

@@ -4,6 +4,7 @@ import http.client
 import ssl
 import subprocess
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -142,3 +143,14 @@ def self_signed(folder):
 
 def s3_error(status, code):
     return status, f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode()
+
+
+def accept_each(listener, relay):
+    """Gives each connection to `relay` on a thread of its own, until `listener` is closed."""
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=relay, args=(listener.accept()[0],), daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
