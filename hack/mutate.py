@@ -119,6 +119,8 @@ def build() -> str:
     copy = Path(os.environ["LAKEWARDEN_CACHE"], "mutant")
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(ROOT / "src", copy / "src", copy_function=shutil.copy)
+    # A unit test reads the docs.
+    shutil.copytree(ROOT / "docs", copy / "docs")
     # Another version, so that Cargo does not take this build for the checkout's.
     for name in "Cargo.toml", "Cargo.lock":
         text = re.sub(r'(name = "lakewarden"\nversion = "[^"]+)', r"\1-mutant", (ROOT / name).read_text())

@@ -16,6 +16,10 @@ const HONOURED: &str = "\
     client.assume-role.timeout-sec client.role-arn client.role-session-name s3.role-arn s3.role-session-name \
     s3.access-key-id s3.secret-access-key s3.session-token s3.endpoint s3.region s3.path-style-access \
     s3.force-virtual-addressing s3.retry.num-retries s3.sse.type s3.sse.key \
+    gcs.service.host gcs.oauth2.token gcs.no-auth gcs.user-project \
+    adls.account-name adls.account-key adls.auth.shared-key.account.name adls.auth.shared-key.account.key \
+    adls.sas-token adls.sas-token. adls.connection-string adls.connection-string. adls.token \
+    adls.client-id adls.client-secret adls.tenant-id adls.blob-storage-authority adls.blob-storage-scheme \
     lakewarden.ca-bundle";
 
 /// They choose or tune an engine's own classes.
@@ -24,7 +28,10 @@ const HARMLESS: &str = "\
     default-namespace table-default. table-override. http-client. rest.client. io.manifest. token-refresh-enabled \
     token-exchange-enabled rest-metrics-reporting-enabled metrics-reporter-impl jdbc.schema-version init_catalog_tables \
     hive.hive2-compatible glue.skip-name-validation s3.multipart. s3.staging-dir s3.checksum-enabled s3.delete.batch-size \
-    s3.delete.num-threads s3.retry.min-wait-ms s3.retry.max-wait-ms s3.connect-timeout s3.request-timeout";
+    s3.delete.num-threads s3.retry.min-wait-ms s3.retry.max-wait-ms s3.connect-timeout s3.request-timeout \
+    gcs.project-id gcs.client-lib-token gcs.channel. gcs.delete.batch-size gcs.oauth2.token-expires-at \
+    gcs.default-bucket-location gcs.analytics-core.enabled adls.read. adls.write. adls.sas-token-expires-at-ms. \
+    adls.dfs-storage-authority adls.dfs-storage-scheme";
 
 struct Refused {
     names: &'static str,
@@ -33,7 +40,22 @@ struct Refused {
     because: &'static str,
 }
 
-const REFUSED: [Refused; 9] = [
+const REFUSED: [Refused; 12] = [
+    Refused {
+        names: "gcs.encryption-key gcs.decryption-key",
+        unless: &[],
+        because: "our files would not have that key: give the bucket a default KMS key",
+    },
+    Refused {
+        names: "gcs.impersonate. adls.token-credential-provider adls.credential",
+        unless: &[],
+        because: "we would act as someone else: bind that identity to the Catalog's ServiceAccount",
+    },
+    Refused {
+        names: "adls.account-host",
+        unless: &[],
+        because: "we would call another host: use adls.blob-storage-authority",
+    },
     Refused {
         names: "s3.delete-enabled",
         unless: &["true"],
@@ -109,7 +131,9 @@ mod tests {
             include_str!("../../docs/catalogs/glue.md"),
             include_str!("../../docs/catalogs/hive.md"),
             include_str!("../../docs/catalogs/rest.md"),
-            include_str!("../../docs/s3.md"),
+            include_str!("../../docs/stores/s3.md"),
+            include_str!("../../docs/stores/gcs.md"),
+            include_str!("../../docs/stores/azure.md"),
         ]
         .concat();
         let names = REFUSED.iter().map(|refused| refused.names).chain([HONOURED]).flat_map(str::split_whitespace);

@@ -68,8 +68,57 @@ pub fn file_name(path: &str) -> &str {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum StoreId {
     Local,
-    S3 { bucket: String },
-    Unsupported { prefix: String },
+    S3 {
+        bucket: String,
+    },
+    Gcs {
+        bucket: String,
+    },
+    /// Without a host, the Catalog's properties name the account.
+    Azure {
+        container: String,
+        host: Option<AzureHost>,
+    },
+    Unsupported {
+        prefix: String,
+    },
+}
+
+impl StoreId {
+    pub fn is_cloud(&self) -> bool {
+        !matches!(self, Self::Local | Self::Unsupported { .. })
+    }
+}
+
+/// `<account>.dfs.<domain>` and `<account>.blob.<domain>` hold the same files.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AzureHost {
+    pub account: String,
+    pub domain: String,
+}
+
+/// Any other host in a table's metadata would be sent our token.
+const AZURE_DOMAINS: [&str; 4] =
+    ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
+
+fn is_bucket(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+        && name.bytes().any(|byte| byte != b'.')
+}
+
+fn azure_store(authority: &str) -> Option<StoreId> {
+    let (container, host) = match authority.split_once('@') {
+        None => (authority, None),
+        Some((container, host)) => {
+            let host = host.to_ascii_lowercase();
+            let (account, domain) = host.split_once(".dfs.").or(host.split_once(".blob."))?;
+            if !is_bucket(account) || account.contains('.') || !AZURE_DOMAINS.contains(&domain) {
+                return None;
+            }
+            (container, Some(AzureHost { account: account.to_owned(), domain: domain.to_owned() }))
+        }
+    };
+    (is_bucket(container) && !container.contains('.')).then(|| StoreId::Azure { container: container.to_owned(), host })
 }
 
 static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
@@ -129,15 +178,27 @@ impl Location {
 
     pub fn store_id(&self) -> StoreId {
         let authority = self.authority.as_str();
-        let is_bucket =
-            !authority.is_empty() && authority.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b));
-        match self.scheme.to_ascii_lowercase().as_str() {
-            "" | "file" if matches!(authority, "" | "localhost") => StoreId::Local,
-            "s3" | "s3a" | "s3n" if is_bucket => StoreId::S3 { bucket: authority.to_owned() },
-            // Anything before an `@` may be a password.
-            scheme => StoreId::Unsupported {
-                prefix: format!("{scheme}://{}", authority.rsplit('@').next().unwrap_or_default()),
-            },
+        let scheme = self.scheme.to_ascii_lowercase();
+        let known = match scheme.as_str() {
+            "" | "file" if matches!(authority, "" | "localhost") => Some(StoreId::Local),
+            "s3" | "s3a" | "s3n" if is_bucket(authority) => Some(StoreId::S3 { bucket: authority.to_owned() }),
+            "gs" | "gcs" if is_bucket(authority) => Some(StoreId::Gcs { bucket: authority.to_owned() }),
+            "abfs" | "abfss" | "wasb" | "wasbs" => azure_store(authority),
+            _ => None,
+        };
+        // Anything before an `@` may be a password.
+        known.unwrap_or_else(|| StoreId::Unsupported {
+            prefix: format!("{scheme}://{}", authority.rsplit('@').next().unwrap_or_default()),
+        })
+    }
+
+    /// The same for every spelling of a store. Names that are stored are made from it.
+    pub fn usual_authority(&self) -> String {
+        match self.store_id() {
+            StoreId::Azure { container, host: Some(AzureHost { account, domain }) } => {
+                format!("{container}@{account}.dfs.{domain}")
+            }
+            _ => self.authority.clone(),
         }
     }
 
@@ -175,7 +236,10 @@ impl Location {
 }
 
 pub fn unsupported_store(prefix: &str) -> String {
-    format!("{prefix} is not a supported store: use s3://bucket/path (or s3a, s3n), file:///path or /path")
+    format!(
+        "{prefix} is not a supported store: use s3://bucket/path, gs://bucket/path, \
+         abfss://container@account.dfs.core.windows.net/path or /path"
+    )
 }
 
 impl fmt::Display for Location {
@@ -219,6 +283,9 @@ mod tests {
     fn containment_ignores_spelling_and_stops_at_a_slash() {
         assert!(at("/w/t/").contains(&at("file:/w/t/data")));
         assert!(at("s3://b").contains(&at("s3n://b/t")));
+        assert!(at("abfss://c@a.dfs.core.windows.net/t").contains(&at("wasb://c@a.blob.core.windows.net/t/f")));
+        assert!(!at("abfss://c@a.dfs.core.windows.net").contains(&at("abfss://c@b.dfs.core.windows.net/t")));
+        assert!(!at("abfss://c@a.dfs.example.com/t").store_id().is_cloud());
         assert!(!at("/w/t").contains(&at("/w/t_2")));
         assert!(!at("/w/t").contains(&at("/w/t/../u")));
         assert!(!at("s3://b/t").contains(&at("s3://c/t")));

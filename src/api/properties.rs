@@ -22,7 +22,10 @@ pub fn without_nulls<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Resul
 
 fn is_credential(key: &str) -> bool {
     let header = key.strip_prefix("header.").unwrap_or_default().to_ascii_lowercase();
-    ["secret-access-key", "token", "credential", "password"].iter().any(|suffix| key.ends_with(suffix))
+    ["secret-access-key", "token", "credential", "password", "account-key", "account.key", "secret", "cryption-key"]
+        .iter()
+        .any(|suffix| key.ends_with(suffix))
+        || ["adls.sas-token.", "adls.connection-string"].iter().any(|start| key.starts_with(start))
         || ["auth", "cookie", "key", "secret", "token"].iter().any(|word| header.contains(word))
 }
 

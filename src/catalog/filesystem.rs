@@ -11,7 +11,7 @@ use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::{Failure, Reason, names};
 use crate::iceberg::metadata::{hadoop_version, is_metadata_file};
-use crate::storage::{Depth, StoreError, Stores};
+use crate::storage::{Depth, Put, StoreError, Stores};
 
 pub const VERSION_HINT: &str = "metadata/version-hint.text";
 
@@ -165,7 +165,7 @@ async fn create_from(file: &str, staged: &str, sha256: &str, stores: &Stores) ->
         Ok(ready) => ready,
         Err(unsent) => return Answer::Rejected(unsent.message),
     };
-    match store.create(&location, content, false).await {
+    match store.put(&location, content, Put::IfAbsentOnce).await {
         Ok(true) => Answer::Unclear(format!("{file} was created")),
         Ok(false) => Answer::Unclear(format!("{file} exists, or is being written")),
         Err(denied @ StoreError::Denied(_)) => Answer::Rejected(format!("{file}: {denied}")),

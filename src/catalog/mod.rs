@@ -151,7 +151,7 @@ fn no_directory(table: &Identifier) -> Failure {
 }
 
 fn state_suffix(table: &Location) -> String {
-    format!("-{}", &names::digest(&[table.authority(), table.path()])[..16])
+    format!("-{}", &names::digest(&[&table.usual_authority(), table.path()])[..16])
 }
 
 /// A catalog and its storage. Clones share their connections.

@@ -8,7 +8,7 @@ use crate::api::{Failure, Reason};
 use crate::catalog::request::Request;
 use crate::catalog::{Connection, Home};
 use crate::storage::record::{self, Format};
-use crate::storage::{Stores, write_failure};
+use crate::storage::{Put, Stores, write_failure};
 
 /// One attempt to commit. A run's attempts on a table are numbered from 1, and only its last can be unsettled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,7 +103,7 @@ impl<'a> Records<'a> {
 
     /// The store's client may have been retrying against its own first attempt.
     async fn create_or_match(&self, file: &Location, content: Vec<u8>) -> Result<bool, Failure> {
-        let created = self.stores.holding(file).await?.create(file, content.clone().into(), true).await;
+        let created = self.stores.holding(file).await?.put(file, content.clone().into(), Put::IfAbsent).await;
         Ok(created.map_err(|error| write_failure(file, &error))? || self.stores.read(file).await? == content)
     }
 

@@ -131,11 +131,11 @@ impl Mapping {
         let file = resolve(&self.source, uri, None)?;
         if file.is_absolute {
             let target = self.target_of(&file)?;
-            let text = match target.store_id() {
-                StoreId::Local => format!("file://{}", target.path()),
-                _ => target.to_string(),
+            let path = utf8_percent_encode(target.path(), ENCODED);
+            *uri = match target.store_id() {
+                StoreId::Local => format!("file://{path}"),
+                _ => format!("{}://{}{path}", target.scheme(), target.authority()),
             };
-            *uri = utf8_percent_encode(&text, ENCODED).to_string();
         }
         Ok(file.is_absolute)
     }

@@ -57,7 +57,7 @@ pub fn essence(definition: &Value) -> Value {
 /// A path, whatever its spelling.
 pub fn place(path: &Value) -> Option<(String, String)> {
     let path = Location::parse(path.as_str()?).ok()?;
-    Some((path.authority().to_owned(), path.path().to_owned()))
+    Some((path.usual_authority(), path.path().to_owned()))
 }
 
 impl<'a> Outline<'a> {

@@ -87,7 +87,7 @@ impl Plan {
         let (Ok(file), root) = (Location::parse(text), &self.directory) else { return Ok(()) };
         let store = file.store_id();
         // In a table on S3, a path without a scheme is no file of the worker's own disk.
-        let is_reachable = matches!(store, StoreId::S3 { .. }) || store == root.store_id();
+        let is_reachable = matches!(store, StoreId::S3 { .. }) || connection.stores().reaches(root, &store);
         let keep = if !is_reachable {
             Some(Keep::UnsupportedStore)
         } else if store != StoreId::Local && (!was_normal || text.contains(char::is_control)) {

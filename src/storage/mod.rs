@@ -1,19 +1,23 @@
-//! Local disks and S3.
+//! Local disks, S3, GCS and Azure.
 //!
 //! `object_store` reads and writes. Listing and deleting are our own, because its listings follow symbolic links,
 //! turn the key `a/` into `a` and fail on one odd key, and its bulk delete does not say what became of each file.
 
 pub mod aws;
+mod azure;
 pub mod census;
+mod gcs;
 pub mod holdings;
 pub mod http;
 mod local;
 pub mod record;
+mod remote;
+mod renewing;
 mod s3;
 pub mod spool;
+mod stores;
 pub mod transfer;
 
-use std::collections::{HashMap, hash_map};
 use std::io::Read;
 use std::sync::Arc;
 
@@ -21,18 +25,16 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
-use tokio::sync::{Mutex, RwLock};
 
-use self::aws::Credentials;
 pub use self::local::RealPaths;
+pub use self::renewing::Vended;
+pub use self::stores::{Stores, has_identity};
+use self::transfer::PART_BYTES;
 use crate::api::limits::{self, Limit};
-use crate::api::location::{Location, PlaceKey, StoreId, unsupported_store};
-use crate::api::properties::Properties;
+use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -69,7 +71,7 @@ impl From<std::io::Error> for StoreError {
 impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let text = s3::without_request_echo(&error.to_string());
+        let text = remote::without_request_echo(&error.to_string());
         let causes = std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
         let is_under_a_file = causes
             .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
@@ -118,6 +120,15 @@ pub enum Depth {
     Tree(DirectoryFilter),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Put {
+    Replace,
+    IfAbsent,
+    /// With no retry at any level, as a commit is sent.
+    IfAbsentOnce,
+}
+
+/// What is provided suits an object store.
 #[async_trait]
 pub trait Store: Send + Sync {
     fn objects(&self) -> Arc<dyn ObjectStore>;
@@ -127,17 +138,41 @@ pub trait Store: Send + Sync {
         self.objects()
     }
 
+    /// `false` if it was to be absent and something is there, which may be what a resent copy of this request wrote.
+    async fn put(&self, file: &Location, content: Bytes, how: Put) -> Result<bool, StoreError> {
+        let objects = if how == Put::IfAbsentOnce { self.objects_without_retry() } else { self.objects() };
+        let mode = if how == Put::Replace { PutMode::Overwrite } else { PutMode::Create };
+        match objects.put_opts(&object_path(file)?, content.into(), mode.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) if how != Put::Replace => Ok(false),
+            put => Ok(put.map(|_| true)?),
+        }
+    }
+
+    /// Each part but the last must be whole MiBs.
+    async fn start_upload(&self, file: &Location) -> Result<Box<dyn MultipartUpload>, StoreError> {
+        Ok(self.objects().put_multipart(&object_path(file)?).await?)
+    }
+
     /// Pages of entries, in no order. A directory that does not exist is empty; any other trouble is an error.
     fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>>;
 
     /// Gives each entry its `stat`, and drops those that have vanished since they were listed.
-    async fn fill_stats(&self, directory: &Location, entries: Vec<Entry>) -> Result<Vec<Entry>, StoreError>;
+    async fn fill_stats(&self, _directory: &Location, entries: Vec<Entry>) -> Result<Vec<Entry>, StoreError> {
+        Ok(entries)
+    }
 
     /// Whether one file can have several paths, as through a symbolic link.
-    fn has_aliases(&self) -> bool;
+    fn has_aliases(&self) -> bool {
+        false
+    }
 
     /// The real path of what `location` names, or `None` if nothing is there.
-    async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError>;
+    async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
+        match self.objects().head(&object_path(location)?).await.map_err(StoreError::from) {
+            Err(StoreError::NotFound) => Ok(None),
+            head => head.map(|_| Some(location.clone())),
+        }
+    }
 
     fn max_delete_batch(&self) -> usize;
 
@@ -188,27 +223,20 @@ impl dyn Store {
 
     /// Replaces the file in one step, and holds only a part of it in memory.
     pub async fn write(&self, location: &Location, mut content: impl Read + Send) -> Result<(), StoreError> {
-        let mut writer = BufWriter::new(self.objects(), object_path(location)?).with_max_concurrency(2);
-        loop {
-            let mut chunk = Vec::new();
-            if content.by_ref().take(1 << 20).read_to_end(&mut chunk)? == 0 {
-                break;
-            }
-            writer.put(chunk.into()).await?;
+        let mut next_part = || {
+            let mut part = Vec::new();
+            content.by_ref().take(PART_BYTES).read_to_end(&mut part).map(|_| Bytes::from(part))
+        };
+        let mut part = next_part()?;
+        if (part.len() as u64) < PART_BYTES {
+            return self.put(location, part, Put::Replace).await.map(drop);
         }
-        writer.shutdown().await.map_err(|error| match error.downcast::<object_store::Error>() {
-            Ok(error) => error.into(),
-            Err(error) => error.into(),
-        })
-    }
-
-    /// Put-if-absent. `false` if something is there, which may be what a resent copy of this request wrote.
-    pub async fn create(&self, location: &Location, content: Bytes, retry: bool) -> Result<bool, StoreError> {
-        let objects = if retry { self.objects() } else { self.objects_without_retry() };
-        match objects.put_opts(&object_path(location)?, content.into(), PutMode::Create.into()).await {
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            put => Ok(put.map(|_| true)?),
+        let mut upload = WriteMultipart::new_with_chunk_size(self.start_upload(location).await?, part.len());
+        while !part.is_empty() {
+            upload.wait_for_capacity(2).await?;
+            upload.put(std::mem::replace(&mut part, next_part()?));
         }
+        Ok(upload.finish().await.map(drop)?)
     }
 
     pub async fn children(self: Arc<Self>, directory: &Location) -> Result<Vec<Entry>, StoreError> {
@@ -225,109 +253,6 @@ impl dyn Store {
             existing = ancestor.parent();
         }
         Ok(location.clone())
-    }
-}
-
-/// The stores of one Catalog, each opened once.
-pub struct Stores {
-    properties: Properties,
-    opened: Mutex<HashMap<StoreId, Arc<dyn Store>>>,
-    /// Those that a catalog has given settings or credentials for, by the directory that they serve.
-    lent: RwLock<HashMap<PlaceKey, Arc<dyn Store>>>,
-}
-
-impl Stores {
-    pub fn new(properties: Properties) -> Self {
-        Self { properties, opened: Mutex::default(), lent: RwLock::default() }
-    }
-
-    #[cfg(test)]
-    pub fn opened(stores: HashMap<StoreId, Arc<dyn Store>>) -> Self {
-        Self { opened: Mutex::new(stores), ..Self::new(Properties::default()) }
-    }
-
-    /// Whether it has been given keys or an endpoint for S3, as opposed to whatever the environment holds.
-    pub fn is_set_up_for_s3(&self) -> bool {
-        self.properties.first(&["s3.endpoint", "s3.access-key-id", "client.access-key-id"]).is_some()
-    }
-
-    /// From now on `directory` is reached with these properties, and with `credentials` or else what those give.
-    /// A directory that has been lent stays as it is, since its credentials renew themselves.
-    pub async fn lend(
-        &self,
-        directory: &Location,
-        properties: &Properties,
-        credentials: Option<Credentials>,
-    ) -> Result<(), Failure> {
-        let StoreId::S3 { bucket } = directory.store_id() else { return Ok(()) };
-        if let hash_map::Entry::Vacant(slot) = self.lent.write().await.entry(directory.key()) {
-            let credentials = credentials.map_or_else(|| aws::credentials(properties, "s3"), Ok)?;
-            slot.insert(Arc::new(s3::S3Store::open(&bucket, properties, credentials)?));
-        }
-        Ok(())
-    }
-
-    async fn lent_for(&self, location: &Location) -> Option<Arc<dyn Store>> {
-        let lent = Some(self.lent.read().await).filter(|lent| !lent.is_empty())?;
-        std::iter::successors(Some(location.clone()), Location::parent)
-            .find_map(|directory| lent.get(&directory.key()).cloned())
-    }
-
-    pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Failure> {
-        if let Some(store) = self.lent_for(location).await {
-            return Ok(store);
-        }
-        let id = location.store_id();
-        let mut opened = self.opened.lock().await;
-        if let Some(store) = opened.get(&id) {
-            return Ok(store.clone());
-        }
-        let store: Arc<dyn Store> = match &id {
-            StoreId::Local => Arc::new(local::LocalStore::default()),
-            StoreId::S3 { bucket } => {
-                Arc::new(s3::S3Store::open(bucket, &self.properties, aws::credentials(&self.properties, "s3")?)?)
-            }
-            StoreId::Unsupported { prefix } => return Err(Reason::UnsupportedTable.because(unsupported_store(prefix))),
-        };
-        opened.insert(id, store.clone());
-        Ok(store)
-    }
-
-    pub async fn exists(&self, file: &Location) -> Result<bool, Failure> {
-        Ok(self.holding(file).await?.resolve(file).await.map_err(|error| error.reading(file))?.is_some())
-    }
-
-    /// `None` if the file does not exist.
-    pub async fn read_if_present(&self, location: &Location) -> Result<Option<Bytes>, Failure> {
-        match self.holding(location).await?.read(location).await {
-            Err(StoreError::NotFound) => Ok(None),
-            read => read.map(Some).map_err(|error| error.reading(location)),
-        }
-    }
-
-    pub async fn read(&self, location: &Location) -> Result<Bytes, Failure> {
-        self.holding(location).await?.read(location).await.map_err(|error| error.reading(location))
-    }
-
-    pub async fn write(&self, location: &Location, content: &[u8]) -> Result<(), Failure> {
-        self.holding(location).await?.write(location, content).await.map_err(|error| write_failure(location, &error))
-    }
-
-    /// Removes a file of our own bookkeeping. A table's files go through `removal`.
-    pub async fn discard(&self, file: &Location) -> Result<(), Failure> {
-        let (store, directory) = (self.holding(file).await?, file.parent().unwrap_or_else(|| file.clone()));
-        let outcomes = store.delete(&directory, vec![file.name().to_owned()]).await;
-        outcomes.into_iter().collect::<Result<(), _>>().map_err(|error| write_failure(file, &error))
-    }
-
-    pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
-        self.holding(directory).await?.children(directory).await.map_err(|error| error.reading(directory))
-    }
-
-    /// Each with its `stat`.
-    pub async fn described_children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
-        let (store, listed) = (self.holding(directory).await?, self.children(directory).await?);
-        store.fill_stats(directory, listed).await.map_err(|error| error.reading(directory))
     }
 }
 

@@ -157,7 +157,7 @@ def test_nothing_goes_unless_the_report_can_be_written(lake, root):
         {"encryption-keys": [{"key-id": "k", "encrypted-key-metadata": "AA=="}]},
         {"location": "db/t"},
         {"statistics": [{"statistics-path": "metadata/1.stats"}]},
-        {"location": "gs://bucket/t"},
+        {"location": "hdfs://node/t"},
     ],
 )
 def test_metadata_that_we_do_not_know(lake, table, change):

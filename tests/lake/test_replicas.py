@@ -300,7 +300,7 @@ def test_a_filesystem_catalog_must_find_the_name_that_is_asked_for(pair):
         ({}, "prefixes"),
         ({"prefixes": []}, "prefixes: give 1 to"),
         ({"prefixes": pairs(("w", "/x"))}, "prefixes[0].source"),
-        ({"prefixes": pairs(("/w", "gs://x"))}, "prefixes[0].target"),
+        ({"prefixes": pairs(("/w", "hdfs://x"))}, "prefixes[0].target"),
         ({"prefixes": pairs(("/w", "/x"), ("file:/w/", "/y"))}, "given twice"),
         ({"prefixes": pairs(("/w", "/x")), "verify": "Hash"}, "verify"),
         ({"prefixes": pairs(("/w", "/x")), "shards": 2}, "shards"),

@@ -41,7 +41,7 @@ pub struct Config {
 pub type Settings = BTreeMap<String, String>;
 
 pub fn is_about_storage(key: &str) -> bool {
-    key.starts_with("s3.") || key.starts_with("client.")
+    ["s3.", "client.", "gcs.", "adls."].iter().any(|start| key.starts_with(start))
 }
 
 #[derive(Deserialize)]

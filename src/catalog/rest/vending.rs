@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use chrono::DateTime;
 use futures::FutureExt;
 use serde::Deserialize;
 
 use super::exchange::{self, Reply};
 use super::session::{Config, Session, Settings, is_about_storage};
-use crate::api::location::Location;
+use crate::api::Failure;
+use crate::api::location::{Location, StoreId};
 use crate::api::properties::{Properties, without_nulls};
-use crate::api::{Failure, Reason};
-use crate::storage::Stores;
-use crate::storage::aws::{self, Lease};
+use crate::storage::{self, Stores, Vended};
 
 const DELEGATION: &str = "X-Iceberg-Access-Delegation";
+const CREDENTIALS: [&str; 5] = ["access-key-id", "secret-access-key", "session-token", "oauth2.token", "sas-token"];
 
 /// The part of a LoadTableResult that is about storage.
 #[derive(Deserialize)]
@@ -35,7 +34,7 @@ struct StorageCredential {
 /// A Catalog with keys or a role of its own uses those, unless it asks for the server's.
 fn wants_credentials(config: &Config) -> bool {
     let asked = config.properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(&format!("header.{DELEGATION}")));
-    asked.map_or(!aws::has_identity(&config.properties, "s3"), |(_, kinds)| kinds.contains("vended-credentials"))
+    asked.map_or(!storage::has_identity(&config.properties), |(_, kinds)| kinds.contains("vended-credentials"))
 }
 
 /// `snapshots` is `all` or `refs`.
@@ -51,7 +50,8 @@ pub async fn load(session: &Session, url: &str, snapshots: &str) -> Result<Reply
 impl Access {
     /// Those of the longest prefix, over those for the whole table. As in Java, a prefix is text, and may be just `s3`.
     fn settings_for(&self, directory: &Location) -> Settings {
-        let spelled = format!("s3://{}{}/", directory.authority(), directory.path());
+        let scheme = if matches!(directory.store_id(), StoreId::S3 { .. }) { "s3" } else { directory.scheme() };
+        let spelled = format!("{scheme}://{}{}/", directory.authority(), directory.path());
         let covers = |found: &&StorageCredential| {
             spelled.starts_with(&found.prefix)
                 || Location::parse(&found.prefix).is_ok_and(|prefix| prefix.contains(directory))
@@ -61,12 +61,8 @@ impl Access {
         all.filter(|(key, _)| is_about_storage(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
-    fn lease_for(&self, directory: &Location) -> Result<Option<Lease>, Failure> {
-        let vended = Properties::default().between(self.settings_for(directory), Settings::new());
-        let expires = vended
-            .get("s3.session-token-expires-at-ms")
-            .and_then(|ms| DateTime::from_timestamp_millis(ms.parse().ok()?));
-        Ok(aws::keys(&vended, "s3")?.map(|keys| Lease::new(keys, expires)))
+    fn vended_for(&self, directory: &Location) -> Properties {
+        Properties::default().between(self.settings_for(directory), Settings::new())
     }
 
     /// Has `stores` use them for the table's `directories`, and for each prefix. `url` is the table's.
@@ -81,26 +77,21 @@ impl Access {
         directories.extend(self.storage_credentials.iter().flatten().flat_map(|found| Location::parse(&found.prefix)));
         for directory in directories {
             let mut settings = self.settings_for(&directory);
-            let lease = if wants_credentials(config) { self.lease_for(&directory)? } else { None };
-            // Keys come as a whole, or half of ours would meet half of the server's.
-            settings.retain(|key, _| {
-                !["access-key-id", "secret-access-key", "session-token"].iter().any(|part| key.contains(part))
-            });
-            if lease.is_none() && settings.is_empty() && !config.has_storage_settings {
+            if settings.is_empty() && !config.has_storage_settings {
                 continue;
             }
+            // Keys come as a whole, or half of ours would meet half of the server's.
+            settings.retain(|key, _| !CREDENTIALS.iter().any(|part| key.contains(part)));
             let (session, url, place) = (session.clone(), url.to_owned(), directory.clone());
-            let renew = move || renew(session.clone(), url.clone(), place.clone()).boxed();
-            let credentials = lease.map(|lease| aws::renewing(Some(lease), renew));
-            stores.lend(&directory, &config.properties.between(settings, Settings::new()), credentials).await?;
+            let renew = Box::new(move || renew(session.clone(), url.clone(), place.clone()).boxed());
+            let vended = wants_credentials(config).then(|| Vended { properties: self.vended_for(&directory), renew });
+            stores.lend(&directory, &config.properties.between(settings, Settings::new()), vended).await?;
         }
         Ok(())
     }
 }
 
 /// Every server that vends does so with the table, while not all have the endpoint for credentials alone.
-async fn renew(session: Arc<Session>, url: String, directory: Location) -> Result<Lease, Failure> {
-    let access: Access = load(&session, &url, "refs").await?.json()?;
-    let withdrawn = || Reason::AccessDenied.because(format!("The catalog no longer vends credentials for {directory}"));
-    access.lease_for(&directory)?.ok_or_else(withdrawn)
+async fn renew(session: Arc<Session>, url: String, directory: Location) -> Result<Properties, Failure> {
+    Ok(load(&session, &url, "refs").await?.json::<Access>()?.vended_for(&directory))
 }

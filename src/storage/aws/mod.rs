@@ -1,6 +1,5 @@
 //! Who we are to AWS, and signing as that, for S3, Glue and REST catalogs alike.
 
-mod renewing;
 mod role;
 
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsAuthorizer
 pub use object_store::aws::{AwsCredential, AwsCredentialProvider as Credentials};
 use object_store::client::HttpRequestBody;
 
-pub use self::renewing::{Lease, renewing};
+use super::renewing::{self, Lease, Vended, header_safe};
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason, validate};
 
@@ -48,13 +47,8 @@ pub fn endpoint(properties: &Properties, service: &str, region: &str) -> Result<
 const KEY_NAMES: [&str; 3] = ["access-key-id", "secret-access-key", "session-token"];
 
 fn credential_of(service: &str, parts: [Option<String>; 3]) -> Result<Option<AwsCredential>, Failure> {
-    // The signer panics on what cannot be a header.
     for (name, part) in KEY_NAMES.iter().zip(&parts) {
-        if part.as_ref().is_some_and(|part| part.contains(char::is_control)) {
-            return Err(invalid(format!(
-                "{service}.{name} holds a line break or another control character: remove it."
-            )));
-        }
+        header_safe(&format!("{service}.{name}"), part.as_deref().unwrap_or_default())?;
     }
     match parts {
         [Some(key_id), Some(secret_key), token] => Ok(Some(AwsCredential { key_id, secret_key, token })),
@@ -64,7 +58,7 @@ fn credential_of(service: &str, parts: [Option<String>; 3]) -> Result<Option<Aws
 }
 
 /// The keys among the properties.
-pub fn keys(properties: &Properties, service: &str) -> Result<Option<AwsCredential>, Failure> {
+fn keys(properties: &Properties, service: &str) -> Result<Option<AwsCredential>, Failure> {
     credential_of(service, KEY_NAMES.map(|name| setting(properties, service, name).map(str::to_owned)))
 }
 
@@ -92,6 +86,14 @@ pub fn credentials(properties: &Properties, service: &str) -> Result<Credentials
         }
     };
     role::assumed(properties, service, base)
+}
+
+/// What a catalog has vended, or else our own.
+pub fn s3_credentials(properties: &Properties, vended: Option<Vended>) -> Result<Credentials, Failure> {
+    let vended = renewing::vended(vended, |vended| {
+        Ok(keys(vended, "s3")?.map(|keys| Lease::until_ms(keys, vended.get("s3.session-token-expires-at-ms"))))
+    })?;
+    vended.map_or_else(|| credentials(properties, "s3"), Ok)
 }
 
 /// Signature Version 4, for one service in one region.

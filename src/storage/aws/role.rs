@@ -7,11 +7,12 @@ use chrono::{DateTime, Utc};
 use futures::FutureExt;
 use serde::Deserialize;
 
-use super::{AwsCredential, Credentials, Lease, Signer, credential_of, endpoint, region, renewing, setting};
+use super::{AwsCredential, Credentials, Signer, credential_of, endpoint, region, setting};
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason};
 use crate::storage::http;
-use crate::storage::s3::without_request_echo;
+use crate::storage::remote::without_request_echo;
+use crate::storage::renewing::{Lease, renewing};
 
 const RETRIES: usize = 4;
 
@@ -50,7 +51,7 @@ pub fn arn<'a>(properties: &'a Properties, service: &str) -> Option<&'a str> {
 }
 
 impl Role {
-    async fn assume_once(&self) -> Result<Lease, Failure> {
+    async fn assume_once(&self) -> Result<Lease<AwsCredential>, Failure> {
         let unavailable = |problem: String| {
             Reason::CatalogUnavailable
                 .because(format!("sts:AssumeRole on {} failed: {problem}. Check sts.endpoint", self.arn))
@@ -79,7 +80,7 @@ impl Role {
         Ok(Lease::new(credential, Some(found.expiration)))
     }
 
-    async fn assume(self: Arc<Self>) -> Result<Lease, Failure> {
+    async fn assume(self: Arc<Self>) -> Result<Lease<AwsCredential>, Failure> {
         (|| self.assume_once())
             .retry(http::backoff(RETRIES))
             .when(|failure| failure.reason == Reason::CatalogUnavailable)

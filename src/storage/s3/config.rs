@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
 
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason, validate};
 use crate::storage::aws::{self, Credentials};
-use crate::storage::http;
+use crate::storage::remote;
 
 const ENCRYPTION_HEADER: &str = "x-amz-server-side-encryption";
 
@@ -74,22 +73,13 @@ impl Bucket {
             endpoint.or(builder.get_config_value(&Key::S3Endpoint)).or(builder.get_config_value(&Key::Endpoint));
         let server = endpoint.as_deref().unwrap_or("aws").trim_end_matches('/').to_owned();
         let url = bucket_url(bucket, &region, endpoint, properties)?;
-        let retries = properties.parsed("s3.retry.num-retries", "a whole number")?.unwrap_or(5);
+        let retries = properties.parsed("s3.retry.num-retries", "a whole number")?.unwrap_or(remote::DEFAULT_RETRIES);
 
         let encryption = encryption(properties);
         for (name, (_, value)) in ["aws_server_side_encryption", "aws_sse_kms_key_id"].into_iter().zip(&encryption) {
             builder =
                 builder.with_config(name.parse().map_err(|error| invalid(format!("s3.sse.type: {error}.")))?, value);
         }
-        let options = ClientOptions::new()
-            .with_allow_http(url.starts_with("http:"))
-            .with_timeout_disabled()
-            .with_connect_timeout(http::CONNECT_TIMEOUT)
-            .with_read_timeout(http::READ_TIMEOUT);
-        let options = http::authorities(properties, Certificate::from_pem_bundle)?
-            .into_iter()
-            .fold(options, ClientOptions::with_root_certificate);
-        let backoff = BackoffConfig { init_backoff: http::FIRST_RETRY_DELAY, ..Default::default() };
         let builder = builder
             .with_credentials(credentials)
             .with_bucket_name(bucket)
@@ -97,10 +87,9 @@ impl Bucket {
             // "Virtual hosted" makes object_store take the endpoint as the bucket's whole URL.
             .with_virtual_hosted_style_request(true)
             .with_config(Key::S3Endpoint, &url)
-            .with_client_options(options);
+            .with_client_options(remote::client_options(properties, &url)?);
         let client = |max_retries| {
-            let retry = RetryConfig { backoff: backoff.clone(), max_retries, ..Default::default() };
-            let built = builder.clone().with_retry(retry).build();
+            let built = builder.clone().with_retry(remote::retry_config(max_retries)).build();
             built.map(Arc::new).map_err(|error| invalid(format!("Cannot set up S3 for the bucket {bucket}: {error}.")))
         };
         Ok(Self {

@@ -5,8 +5,9 @@ use std::ops::Range;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::multipart::MultipartStore;
 
-use super::{Call, S3Store, wire};
+use super::{S3Store, wire};
 use crate::api::location::Location;
+use crate::storage::remote::{Call, encoded_path};
 use crate::storage::transfer::parts;
 use crate::storage::{StoreError, http, object_path};
 
@@ -14,14 +15,14 @@ use crate::storage::{StoreError, http, object_path};
 const PART_BYTES: u64 = 128 << 20;
 const CONCURRENT_PARTS: usize = 4;
 
-fn encoded_path(file: &Location) -> String {
-    file.path().split('/').map(http::encode).collect::<Vec<_>>().join("/")
-}
-
 impl S3Store {
+    fn put_call(&self, method: ::http::Method, target: &Location, query: &str) -> Call {
+        Call::new("s3:PutObject", method, format!("{}{}{query}", self.bucket.url, encoded_path(target.path())))
+    }
+
     pub(super) async fn copy(&self, source: &Location, target: &Location, size: u64) -> Result<(), StoreError> {
         if size <= PART_BYTES {
-            return self.copy_request(source, encoded_path(target), None).await.map(drop);
+            return self.copy_request(source, self.put_call(::http::Method::PUT, target, ""), None).await.map(drop);
         }
         self.copy_in_parts(source, target, size, false).await
     }
@@ -39,15 +40,14 @@ impl S3Store {
         let copied = stream::iter((1..).zip(parts(size, PART_BYTES)))
             .map(|(number, part): (u32, _)| {
                 let query = format!("?partNumber={number}&uploadId={}", http::encode(upload));
-                self.copy_request(source, encoded_path(target) + &query, Some(part))
+                self.copy_request(source, self.put_call(::http::Method::PUT, target, &query), Some(part))
             })
             .buffered(CONCURRENT_PARTS)
             .try_collect::<Vec<String>>();
         let completed = async {
-            let to = format!("{}?uploadId={}", encoded_path(target), http::encode(upload));
-            let headers = Vec::from_iter(if_absent.then(|| ("if-none-match", "*".to_owned())));
-            let body = wire::complete_request(&copied.await?);
-            wire::copy_etag(&self.request(&Call { method: ::http::Method::POST, to, headers, body }).await?)
+            let mut call = self.put_call(::http::Method::POST, target, &format!("?uploadId={}", http::encode(upload)));
+            call.headers.extend(if_absent.then(|| ("if-none-match", "*".to_owned())));
+            wire::copy_etag(&self.remote.send(call.sending(wire::complete_request(&copied.await?))).await?.text)
         };
         let completed = completed.await;
         if completed.is_err() {
@@ -60,13 +60,14 @@ impl S3Store {
     async fn copy_request(
         &self,
         source: &Location,
-        to: String,
+        call: Call,
         part: Option<Range<u64>>,
     ) -> Result<String, StoreError> {
-        let mut headers = vec![("x-amz-copy-source", format!("/{}{}", source.authority(), encoded_path(source)))];
-        headers.extend(self.bucket.encryption.iter().filter(|_| part.is_none()).cloned());
-        headers.extend(part.map(|part| ("x-amz-copy-source-range", format!("bytes={}-{}", part.start, part.end - 1))));
-        headers.push(("content-length", "0".to_owned()));
-        wire::copy_etag(&self.request(&Call { method: ::http::Method::PUT, to, headers, body: String::new() }).await?)
+        let mut call =
+            call.with("x-amz-copy-source", format!("/{}{}", source.authority(), encoded_path(source.path())));
+        call.headers.extend(self.bucket.encryption.iter().filter(|_| part.is_none()).cloned());
+        call.headers
+            .extend(part.map(|part| ("x-amz-copy-source-range", format!("bytes={}-{}", part.start, part.end - 1))));
+        wire::copy_etag(&self.remote.send(call.sending("")).await?.text)
     }
 }

@@ -5,21 +5,20 @@ mod wire;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use backon::{BackoffBuilder, Retryable};
+use backon::BackoffBuilder;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::BoxStream;
 use md5::{Digest, Md5};
+use object_store::ObjectStore;
 use object_store::aws::AwsAuthorizer;
-use object_store::client::{HttpClient, HttpRequestBody};
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::client::HttpRequest;
 
 use self::config::Bucket;
 use self::wire::KeyOutcome;
-pub use self::wire::without_request_echo;
-use super::aws::Credentials;
-use super::{Depth, Entry, Store, StoreError, http, object_path};
+use super::aws::{self, Credentials};
+use super::remote::{Authorizer, Call, Remote, key_prefix};
+use super::{Depth, Entry, Store, StoreError, Vended, http};
 use crate::api::Failure;
-use crate::api::condition::shorten;
 use crate::api::location::Location;
 use crate::api::properties::Properties;
 
@@ -28,99 +27,40 @@ const MAX_DELETE_KEYS: usize = 1000;
 
 pub struct S3Store {
     bucket: Bucket,
-    client: HttpClient,
+    remote: Remote,
 }
 
-/// A request of our own making. All of them are harmless when repeated.
-struct Call {
-    method: ::http::Method,
-    /// What follows the bucket's URL.
-    to: String,
-    headers: Vec<(&'static str, String)>,
-    body: String,
+struct Signer {
+    credentials: Credentials,
+    region: String,
 }
 
-impl Call {
-    /// What a policy must allow for it.
-    fn action(&self) -> &'static str {
-        match self.method {
-            ::http::Method::GET => "s3:ListBucket",
-            _ if self.to.starts_with("?delete") => "s3:DeleteObject",
-            _ => "s3:PutObject",
-        }
+#[async_trait]
+impl Authorizer for Signer {
+    async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError> {
+        let credential = self.credentials.get_credential().await.map_err(|error| {
+            let advice = "give s3.access-key-id and s3.secret-access-key, or a workload identity";
+            StoreError::Other(format!("no AWS credentials were found ({error}): {advice}"))
+        })?;
+        Ok(AwsAuthorizer::new(&credential, "s3", &self.region).try_authorize(request, None)?)
     }
-}
-
-struct FailedAttempt {
-    error: StoreError,
-    transient: bool,
-}
-
-impl FailedAttempt {
-    fn lasting(error: impl Into<StoreError>) -> Self {
-        Self { error: error.into(), transient: false }
-    }
-}
-
-fn key_prefix(directory: &Location) -> String {
-    format!("{}/", directory.path())[1..].to_owned()
 }
 
 impl S3Store {
-    pub fn open(bucket: &str, properties: &Properties, credentials: Credentials) -> Result<Self, Failure> {
-        Ok(Self {
-            bucket: Bucket::configure(bucket, properties, credentials)?,
-            client: HttpClient::new(http::client(properties)?),
-        })
-    }
-
-    async fn request(&self, call: &Call) -> Result<String, StoreError> {
-        let attempts = (|| self.attempt(call)).retry(http::backoff(self.bucket.retries));
-        attempts.when(|failed| failed.transient).await.map_err(|failed| failed.error)
-    }
-
-    async fn attempt(&self, call: &Call) -> Result<String, FailedAttempt> {
-        let request = ::http::Request::builder().method(&call.method).uri(format!("{}{}", self.bucket.url, call.to));
-        let request = call.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        let request = request.body(HttpRequestBody::from(call.body.clone()));
-        let mut request = request.map_err(|error| FailedAttempt::lasting(StoreError::Other(error.to_string())))?;
-        let credential = self.bucket.objects.credentials().get_credential().await.map_err(|error| {
-            let advice = "give s3.access-key-id and s3.secret-access-key, or a workload identity";
-            FailedAttempt::lasting(StoreError::Other(format!("no AWS credentials were found ({error}): {advice}")))
-        })?;
-        AwsAuthorizer::new(&credential, "s3", &self.bucket.region)
-            .try_authorize(&mut request, None)
-            .map_err(FailedAttempt::lasting)?;
-
-        let broken = |error| {
-            let error =
-                StoreError::Other(format!("no whole answer from {}: {}", self.bucket.url, http::describe(&error)));
-            FailedAttempt { error, transient: true }
-        };
-        let response = self.client.execute(request).await.map_err(broken)?;
-        let status = response.status();
-        let text = String::from_utf8_lossy(&response.into_body().bytes().await.map_err(broken)?).into_owned();
-        if status.is_success() {
-            return Ok(text);
-        }
-        let text = format!("HTTP {}, {}", status.as_u16(), shorten(&without_request_echo(&text), 500));
-        let error = match status.as_u16() {
-            401 | 403 => StoreError::Denied(format!("{}, {text}", call.action())),
-            300..=399 => StoreError::Other(format!("{text}: check s3.region and s3.endpoint")),
-            _ => StoreError::Other(text),
-        };
-        Err(FailedAttempt { error, transient: http::is_transient(status) })
+    pub fn open(bucket: &str, properties: &Properties, vended: Option<Vended>) -> Result<Self, Failure> {
+        let credentials = aws::s3_credentials(properties, vended)?;
+        let bucket = Bucket::configure(bucket, properties, credentials.clone())?;
+        let remote = Remote::new(properties, Signer { credentials, region: bucket.region.clone() }, bucket.retries)?;
+        Ok(Self { bucket, remote })
     }
 
     async fn delete_once(&self, keys: &[String]) -> Vec<KeyOutcome> {
         let body = wire::delete_request(keys);
-        let headers = vec![
-            ("content-type", "application/xml".to_owned()),
-            ("content-md5", BASE64_STANDARD.encode(Md5::digest(&body))),
-        ];
-        let answer =
-            self.request(&Call { method: ::http::Method::POST, to: "?delete=".to_owned(), headers, body }).await;
-        let outcomes = answer.and_then(|body| wire::delete_outcomes(&body, keys));
+        let call = Call::new("s3:DeleteObject", ::http::Method::POST, format!("{}?delete=", self.bucket.url))
+            .with("content-type", "application/xml")
+            .with("content-md5", BASE64_STANDARD.encode(Md5::digest(&body)));
+        let reply = self.remote.send(call.sending(body)).await;
+        let outcomes = reply.and_then(|reply| wire::delete_outcomes(&reply.text, keys));
         outcomes.unwrap_or_else(|error| vec![KeyOutcome::Failed(error); keys.len()])
     }
 }
@@ -138,41 +78,13 @@ impl Store for S3Store {
     fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let prefix = key_prefix(directory);
         let delimiter = if matches!(depth, Depth::Children) { "&delimiter=%2F" } else { "" };
-        let first = format!("list-type=2&encoding-type=url&prefix={}{delimiter}", http::encode(&prefix));
-        stream::try_unfold(Some(first.clone()), move |query| {
-            let (store, prefix, first) = (self.clone(), prefix.clone(), first.clone());
-            async move {
-                let Some(query) = query else { return Ok(None) };
-                let call = Call {
-                    method: ::http::Method::GET,
-                    to: format!("?{query}"),
-                    headers: Vec::new(),
-                    body: String::new(),
-                };
-                let (entries, token) = wire::listing_page(&store.request(&call).await?, &prefix)?;
-                let next = token.map(|token| format!("{first}&continuation-token={}", http::encode(&token)));
-                if next.as_ref() == Some(&query) {
-                    return Err(StoreError::Other("the store's listing repeats one page".to_owned()));
-                }
-                Ok(Some((entries, next)))
-            }
-        })
-        .boxed()
-    }
-
-    async fn fill_stats(&self, _directory: &Location, entries: Vec<Entry>) -> Result<Vec<Entry>, StoreError> {
-        Ok(entries)
-    }
-
-    fn has_aliases(&self) -> bool {
-        false
-    }
-
-    async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
-        match self.bucket.objects.head(&object_path(location)?).await.map_err(StoreError::from) {
-            Err(StoreError::NotFound) => Ok(None),
-            head => head.map(|_| Some(location.clone())),
-        }
+        let first =
+            format!("{}?list-type=2&encoding-type=url&prefix={}{delimiter}", self.bucket.url, http::encode(&prefix));
+        let call = move |token: Option<&str>| {
+            let token = token.map(|token| format!("&continuation-token={}", http::encode(token))).unwrap_or_default();
+            Call::new("s3:ListBucket", ::http::Method::GET, format!("{first}{token}"))
+        };
+        self.remote.pages(call, move |body| wire::listing_page(body, &prefix))
     }
 
     fn server(&self) -> Option<&str> {

@@ -6,7 +6,8 @@ use chrono::{DateTime, Utc};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use crate::storage::{Entry, EntryKind, Stat, StoreError};
+use crate::storage::StoreError;
+use crate::storage::remote::{self, Page, malformed, without_request_echo};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -35,43 +36,22 @@ struct ListedPrefix {
     prefix: String,
 }
 
-fn malformed(problem: impl std::fmt::Display) -> StoreError {
-    StoreError::Other(format!("the store's answer was not understood ({problem}): check s3.endpoint"))
-}
-
-/// Servers and proxies disagree on whether `a//b` and `a/../b` are keys of their own, and XML mangles control
-/// characters, so a request to delete such a key might hit another.
-fn is_plain(key: &str) -> bool {
-    !key.contains(char::is_control) && key.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
-}
-
-/// The entries below `prefix`, and the token of the next page.
-pub fn listing_page(body: &str, prefix: &str) -> Result<(Vec<Entry>, Option<String>), StoreError> {
+pub fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
     let page: ListResult = quick_xml::de::from_str(body).map_err(malformed)?;
     let token = page.next_continuation_token.filter(|token| page.is_truncated && !token.is_empty());
     if page.is_truncated && token.is_none() {
         return Err(malformed("a truncated listing without a continuation token"));
     }
-    let relative = |key: &str| {
-        let key = match page.encoding_type.as_deref() {
-            Some("url") => percent_decode_str(&key.replace('+', " ")).decode_utf8().map_err(malformed)?.into_owned(),
-            _ => key.to_owned(),
-        };
-        key.strip_prefix(prefix).map(str::to_owned).ok_or_else(|| malformed("a key outside the listed prefix"))
+    let decoded = |key: &str| match page.encoding_type.as_deref() {
+        Some("url") => percent_decode_str(&key.replace('+', " ")).decode_utf8().map(String::from).map_err(malformed),
+        _ => Ok(key.to_owned()),
     };
     let mut entries = Vec::with_capacity(page.contents.len());
     for object in &page.contents {
-        let key = relative(&object.key)?;
-        let is_directory_marker = key.is_empty() || key.ends_with('/');
-        if !is_directory_marker {
-            let kind = if is_plain(&key) { EntryKind::File } else { EntryKind::Irregular };
-            let stat = Stat { size: object.size, modified_micros: object.last_modified.timestamp_micros() };
-            entries.push(Entry { key, kind, stat: Some(stat) });
-        }
+        entries.extend(remote::listed_file(prefix, &decoded(&object.key)?, object.size, object.last_modified)?);
     }
     for directory in &page.common_prefixes {
-        let key = relative(&directory.prefix)?.trim_end_matches('/').to_owned();
-        entries.push(Entry { key, kind: EntryKind::Directory, stat: None });
+        entries.push(remote::listed_directory(prefix, &decoded(&directory.prefix)?)?);
     }
     Ok((entries, token))
 }
@@ -149,16 +129,10 @@ pub fn copy_etag(body: &str) -> Result<String, StoreError> {
     result.map(|result| result.etag).map_err(|_| StoreError::Other(without_request_echo(body)))
 }
 
-/// Cuts an error document down to its code and message: the rest can quote the request, session token and all.
-pub fn without_request_echo(text: &str) -> String {
-    let Some(start) = text.find("<Error>") else { return text.to_owned() };
-    let error: KeyAnswer = quick_xml::de::from_str(&text[start..]).unwrap_or_default();
-    format!("{}: {}", error.code, error.message.trim_end_matches('.'))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::storage::EntryKind;
 
     #[test]
     fn odd_keys_neither_fail_a_listing_nor_become_other_keys() {
@@ -193,11 +167,5 @@ mod tests {
             matches!(outcomes[..], [KeyOutcome::Deleted, KeyOutcome::TryAgain(_), KeyOutcome::Failed(_)]),
             "{outcomes:?}"
         );
-    }
-
-    #[test]
-    fn an_error_loses_its_copy_of_the_request() {
-        let body = "403: <?xml?><Error><Code>Bad</Code><Message>No.</Message><CanonicalRequest>token</CanonicalRequest></Error>";
-        assert_eq!(without_request_echo(body), "Bad: No");
     }
 }

@@ -6,7 +6,7 @@ use super::{PART_BYTES, Transfer, copy_failure, read_part};
 use crate::api::location::{Location, StoreId};
 use crate::api::{Failure, Reason};
 use crate::host;
-use crate::storage::{Stores, object_path};
+use crate::storage::{Put, Stores, object_path};
 
 fn are_local(source: &Location, target: &Location) -> bool {
     source.store_id() == StoreId::Local && target.store_id() == StoreId::Local
@@ -35,7 +35,9 @@ impl Transfer<'_> {
         self.copy(source, target, size).await?;
         let (original, copy) = tokio::try_join!(describe(self.from, source), describe(self.to, target))?;
         // An ETag is a digest of the content only where one request wrote it unencrypted, so unequal ones say nothing.
-        let has_same_digest = original.e_tag.is_some() && original.e_tag == copy.e_tag;
+        // Azure's is a time.
+        let is_digest = !matches!(source.store_id(), StoreId::Azure { .. }) && original.e_tag.is_some();
+        let has_same_digest = is_digest && original.e_tag == copy.e_tag;
         if (original.size, copy.size) == (size, size)
             && (has_same_digest || self.are_equal(source, target, size).await?)
         {
@@ -52,7 +54,7 @@ impl Transfer<'_> {
             to.create_copy(source, target, size).await
         } else if size <= PART_BYTES && can_copy(target, source) {
             let _memory = self.reserve(size).await;
-            to.create(target, read_part(from.as_ref(), source, 0..size, size).await?, true).await
+            to.put(target, read_part(from.as_ref(), source, 0..size, size).await?, Put::IfAbsent).await
         } else if from.server().is_some() && from.server() == to.server() {
             read_part(from.as_ref(), source, 0..1, size).await?;
             to.create_copy(source, target, size).await

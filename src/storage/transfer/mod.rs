@@ -6,16 +6,16 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use object_store::{GetOptions, ObjectStoreExt, WriteMultipart};
+use object_store::{GetOptions, WriteMultipart};
 use tokio::sync::Semaphore;
 
 pub use self::exact::can_copy;
-use super::{Store, StoreError, Stores, object_path};
+use super::{Put, Store, StoreError, Stores, object_path};
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 
 const MIB: u64 = 1 << 20;
-const PART_BYTES: u64 = 8 * MIB;
+pub const PART_BYTES: u64 = 8 * MIB;
 /// S3's limit for one upload.
 pub const MAX_PARTS: u64 = 10_000;
 /// One being read, and two being written.
@@ -31,7 +31,7 @@ pub struct Transfer<'a> {
 }
 
 pub fn parts(size: u64, smallest: u64) -> impl Iterator<Item = Range<u64>> + Send {
-    let part = smallest.max(size.div_ceil(MAX_PARTS));
+    let part = smallest.max(size.div_ceil(MAX_PARTS).next_multiple_of(MIB));
     (0..size.div_ceil(part).max(1)).map(move |index| index * part..size.min((index + 1) * part))
 }
 
@@ -78,14 +78,14 @@ impl<'a> Transfer<'a> {
             }
         }
         let _memory = self.reserve(size).await;
-        let unwritten = |error: object_store::Error| copy_failure(target, &error.into());
-        let (objects, path) = (to.objects(), object_path(target).map_err(|error| copy_failure(target, &error))?);
+        let failed = |error: StoreError| copy_failure(target, &error);
+        let unwritten = |error: object_store::Error| failed(error.into());
         if size <= PART_BYTES {
             let content = read_part(from.as_ref(), source, 0..size, size).await?;
-            return objects.put(&path, content.into()).await.map(drop).map_err(unwritten);
+            return to.put(target, content, Put::Replace).await.map(drop).map_err(failed);
         }
         let part_bytes = parts(size, PART_BYTES).next().map_or(0, |part| part.end as usize);
-        let upload = objects.put_multipart(&path).await.map_err(unwritten)?;
+        let upload = to.start_upload(target).await.map_err(failed)?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, part_bytes);
         let streamed = async {
             for part in parts(size, PART_BYTES) {

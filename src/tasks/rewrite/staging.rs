@@ -12,7 +12,7 @@ use crate::removal::guards;
 use crate::storage::census::Census;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::copy_failure;
-use crate::storage::{Store, StoreError, Stores};
+use crate::storage::{Put, Store, StoreError, Stores};
 use crate::tasks::relocation::{Destination, Moved, Relocation};
 
 pub struct Staging<'a> {
@@ -20,8 +20,8 @@ pub struct Staging<'a> {
     stores: &'a Stores,
     prefixes: &'a Prefixes,
     at_start: Census,
-    /// Whether this Catalog's settings are meant for S3, so that a target there can be looked at.
-    knows_s3: bool,
+    /// The table's location: this Catalog's settings are meant for its cloud, so a target there can be looked at.
+    home: Location,
     target_is_closed: AtomicBool,
 }
 
@@ -44,8 +44,8 @@ impl<'a> Staging<'a> {
         };
         guards::check_allowed(connection, &location).await?;
         let stores = connection.stores();
-        let knows_s3 = table.location.store_id() != StoreId::Local || stores.is_set_up_for_s3();
-        Ok(Self { location, stores, prefixes, at_start, knows_s3, target_is_closed: AtomicBool::new(false) })
+        let home = table.location.clone();
+        Ok(Self { location, stores, prefixes, at_start, home, target_is_closed: AtomicBool::new(false) })
     }
 
     /// Mirrors the path below its prefix, and with several prefixes has a numbered folder for each.
@@ -74,8 +74,7 @@ impl<'a> Staging<'a> {
         let target = file.to()?;
         let is_open = match target.store_id() {
             StoreId::Local => true,
-            StoreId::S3 { .. } => self.knows_s3 && !self.target_is_closed.load(Ordering::Relaxed),
-            StoreId::Unsupported { .. } => false,
+            other => self.stores.reaches(&self.home, &other) && !self.target_is_closed.load(Ordering::Relaxed),
         };
         Ok(if is_open { Some((self.stores.holding(&target).await?, target)) } else { None })
     }
@@ -116,7 +115,7 @@ impl Destination for Staging<'_> {
     /// Never overwrites: a staging location at the source's own prefix would otherwise destroy the table.
     async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Failure> {
         let staged = self.staged(file);
-        let created = self.stores.holding(&staged).await?.create(&staged, content.clone(), true).await;
+        let created = self.stores.holding(&staged).await?.put(&staged, content.clone(), Put::IfAbsent).await;
         if created.map_err(|error| copy_failure(&staged, &error))? || self.stores.read(&staged).await? == content {
             return Ok(());
         }

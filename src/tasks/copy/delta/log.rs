@@ -11,8 +11,8 @@ use crate::delta::Detail;
 use crate::delta::checkpoint::{self, Contents, Writer};
 use crate::delta::log::{CHECKPOINT_HINT, Kind, LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER, commit_name, last_version};
 use crate::delta::snapshot::Snapshot;
-use crate::storage::Stores;
 use crate::storage::transfer::copy_failure;
+use crate::storage::{Put, Stores};
 use crate::tasks::copy::files::differs;
 
 const CONCURRENT_FILES: usize = 16;
@@ -51,7 +51,7 @@ impl<'a> LogCopier<'a> {
     /// For a file that makes no new version. One that is there already is another copy's, and as good.
     async fn put(&self, (name, content): NewFile) -> Result<(), Failure> {
         let (file, stores, content) = (self.folder.join(&name), self.sides.stores(), bytes::Bytes::from(content));
-        let created = stores.holding(&file).await?.create(&file, content.clone(), true).await;
+        let created = stores.holding(&file).await?.put(&file, content.clone(), Put::IfAbsent).await;
         if !created.map_err(|error| copy_failure(&file, &error))? {
             return Ok(());
         }
