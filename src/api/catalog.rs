@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{duration, is_default};
+use super::{Discovery, duration, is_default};
 
 /// The catalog, its credentials, and the pods that work on its tables.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +67,9 @@ pub struct CatalogSpec {
     /// one on an object store is refused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditional_writers: bool,
+    /// Makes a Table for each table in the catalog that matches. For all of them, write discovery: {}.
+    #[serde(skip_serializing_if = "is_default")]
+    pub discovery: Option<Discovery>,
     /// How often the catalog and its Tables are inspected. The default is 1h.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
@@ -205,12 +208,15 @@ pub struct CatalogStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Discovered, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// When a survey last reached the catalog.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success_time: Option<Time>,
+    /// How many tables the last whole listing found within spec.discovery, declared ones included.
+    #[serde(skip_serializing_if = "is_default")]
+    pub discovered_tables: Option<i64>,
     /// The last survey that ended.
     #[serde(skip_serializing_if = "is_default")]
     pub last_survey: Option<SurveyRecord>,
@@ -225,7 +231,7 @@ pub struct SurveyRecord {
     pub job_name: String,
     /// When it ended.
     pub completion_time: Time,
-    /// A hash of the Catalog's and its Tables' generations. A change starts a new survey.
+    /// A hash of the Catalog's and its declared Tables' generations. A change starts a new survey.
     pub inputs: String,
     /// How many surveys in a row found trouble. The next one comes sooner, with backoff.
     pub consecutive_failures: i32,

@@ -4,6 +4,7 @@ mod catalog;
 pub(crate) mod commit;
 pub(crate) mod condition;
 pub(crate) mod crds;
+pub(crate) mod discovery;
 pub(crate) mod duration;
 mod failure;
 pub(crate) mod identifier;
@@ -30,6 +31,7 @@ pub use catalog::{
     PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord, WorkerSpec,
 };
 pub use commit::UnsettledCommit;
+pub use discovery::Discovery;
 pub use failure::{Failure, Reason};
 pub use policy::{MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs};
 pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};

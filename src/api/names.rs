@@ -6,6 +6,7 @@ pub const POLICY_LABEL: &str = "lakewarden.io/policy";
 pub const TABLE_LABEL: &str = "lakewarden.io/table";
 pub const RUN_LABEL: &str = "lakewarden.io/run";
 pub const CATALOG_LABEL: &str = "lakewarden.io/catalog";
+pub const DISCOVERED_BY_LABEL: &str = "lakewarden.io/discovered-by";
 pub const REQUESTED_AT_ANNOTATION: &str = "lakewarden.io/requestedAt";
 /// In the operator's namespace. While it exists, nothing is deleted.
 pub const PAUSE_CONFIG_MAP: &str = "lakewarden-pause";
@@ -40,9 +41,47 @@ pub fn run_name(policy: &str, table: &str, round: &str) -> String {
     hashed(&format!("{policy}-{table}-{round}"), &[policy, table, round])
 }
 
+/// What can be kept of the identifier, and a hash that tells apart those which read the same.
+pub fn discovered_name(catalog: &str, identifier: &str) -> String {
+    let words = identifier.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let stem = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    hashed(if stem.is_empty() { "table" } else { &stem }, &[catalog, identifier])
+}
+
+/// Kubernetes' rule for the names of custom resources.
+pub fn is_subdomain(name: &str) -> bool {
+    let is_label = |label: &str| {
+        let allowed = label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+        allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+/// Kubernetes' rule for a label.
+pub fn is_label(key: &str, value: &str) -> bool {
+    let is_word = |word: &str| {
+        let inside = word.trim_matches(['-', '_', '.']);
+        let allowed = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        allowed && inside == word && word.len() <= MAX_LABEL_BYTES
+    };
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_subdomain) && !name.is_empty() && is_word(name) && is_word(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_identifier_has_a_valid_name_of_its_own() {
+        let long = "é-x".repeat(200);
+        let identifiers = ["sales.orders", "sales.Orders", "sales_orders", "sales.`v1.0`", "売上.注文", "-._", &long];
+        let names = identifiers.map(|identifier| discovered_name("lake", identifier));
+        assert_eq!(names[0], "sales-orders-d18cc01ce3");
+        assert!(names.iter().all(|name| is_subdomain(name) && is_label("table", name)), "{names:?}");
+        assert_eq!(std::collections::HashSet::from(names.clone()).len(), names.len());
+        assert_ne!(names[0], discovered_name("dr", identifiers[0]));
+    }
 
     #[test]
     fn run_names_are_stable_short_and_distinct() {

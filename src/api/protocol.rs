@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::commit::CommitNews;
 use super::condition::{Verdict, shorten};
+use super::discovery::Listed;
 use super::{CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult, UnsettledCommit};
 
 pub const VERSION: u32 = 1;
@@ -87,24 +88,42 @@ pub struct SurveyedTable {
     pub found: Result<TableFacts, Failure>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DiscoveredTable {
+    pub table: Listed,
+    pub found: Result<TableFacts, Failure>,
+}
+
 /// A line of a survey's output.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SurveyLine {
     Table(Box<SurveyedTable>),
+    Discovered(Box<DiscoveredTable>),
+    /// Why the catalog may hold more tables than were discovered.
+    Gap(Failure),
     /// The last line, which counts the others.
     End {
         tables: usize,
     },
 }
 
+#[derive(Debug, Default, PartialEq)]
+pub struct Findings {
+    pub declared: Vec<SurveyedTable>,
+    pub discovered: Vec<DiscoveredTable>,
+    pub gap: Option<Failure>,
+}
+
 /// Picks the survey out of a pod's log. `None` when the log does not add up, as after a rotation.
-pub fn read_survey(log: &str) -> Option<Vec<SurveyedTable>> {
-    let mut found = Vec::new();
-    for line in log.lines().filter_map(|line| serde_json::from_str(line).ok()) {
+pub fn read_survey(log: &str) -> Option<Findings> {
+    let mut findings = Findings::default();
+    for (earlier, line) in log.lines().filter_map(|line| serde_json::from_str(line).ok()).enumerate() {
         match line {
-            SurveyLine::Table(table) => found.push(*table),
-            SurveyLine::End { tables } => return (tables == found.len()).then_some(found),
+            SurveyLine::Table(table) => findings.declared.push(*table),
+            SurveyLine::Discovered(table) => findings.discovered.push(*table),
+            SurveyLine::Gap(failure) => findings.gap = Some(failure),
+            SurveyLine::End { tables } => return (tables == earlier).then_some(findings),
         }
     }
     None
@@ -199,7 +218,7 @@ mod tests {
     fn a_survey_log_must_add_up() {
         let table = r#"{"table":{"table":{"name":"t","uid":"u","generation":1},"found":{"Ok":{}}}}"#;
         let end = r#"{"end":{"tables":2}}"#;
-        assert_eq!(read_survey(&[table, "a log line", table, end].join("\n")).unwrap().len(), 2);
+        assert_eq!(read_survey(&[table, "a log line", table, end].join("\n")).unwrap().declared.len(), 2);
         assert_eq!(read_survey(&[table, end].join("\n")), None);
         assert_eq!(read_survey(&[table, table].join("\n")), None);
     }

@@ -97,6 +97,9 @@ pub struct TableStatus {
     /// The running run that may commit. If it ends without a word, it becomes an unsettled commit.
     #[serde(skip_serializing_if = "is_default")]
     pub committing_run: Option<UnsettledCommit>,
+    /// The survey that first missed this discovered table. It gets no runs, and goes if another survey misses it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missed_by_survey: Option<String>,
 }
 
 /// What a survey read from a table's metadata.
@@ -162,9 +165,20 @@ pub struct PolicyRecord {
     /// Its run that ended last.
     #[serde(skip_serializing_if = "is_default")]
     pub last_run: Option<RunRecord>,
+    /// When one of its runs last succeeded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_success_time: Option<Time>,
 }
 
 impl Table {
+    pub(crate) fn is_missing(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.missed_by_survey.is_some())
+    }
+
+    pub(crate) fn open_commits(&self) -> impl Iterator<Item = &UnsettledCommit> {
+        self.status.iter().flat_map(|status| &status.unsettled_commits).filter(|known| known.can_land)
+    }
+
     pub(crate) fn policy_record(&self, policy: &str) -> Option<&PolicyRecord> {
         self.status.as_ref()?.policies.iter().find(|record| record.name == policy)
     }

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
 use super::commit::is_commit_id;
+use super::discovery::Scope;
 use super::identifier::Identifier;
 use super::location::Location;
 use super::schedule::Schedule;
@@ -12,7 +13,7 @@ use super::task::{MAX_PREFIXES, MAX_TASKS};
 use super::{
     CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, EnableRowTrackingSpec, ExpireSnapshotsSpec, Failure,
     MaintenancePolicy, MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec,
-    RestoreFilesSpec, RewriteTablePathSpec, SqlCatalog, TableSpec, Task, condition, duration, known_properties,
+    RestoreFilesSpec, RewriteTablePathSpec, SqlCatalog, TableSpec, Task, condition, duration, known_properties, names,
 };
 
 /// Each problem starts with the field that it is about.
@@ -116,6 +117,13 @@ pub fn catalog(spec: &CatalogSpec) -> Problems {
     let warehouse = spec.filesystem.as_ref().map(|filesystem| filesystem.warehouse.as_str());
     problems.parsed("spec.filesystem.warehouse", warehouse, Location::parse_supported);
     problems.duration("spec.surveyInterval", spec.survey_interval.as_deref(), Duration::from_secs(1));
+    if let Some(discovery) = &spec.discovery {
+        problems.0.extend(Scope::of(discovery).err());
+        for (key, value) in &discovery.labels {
+            let advice = "a label's name and value have up to 63 letters, digits, -, _ and ., with a letter or digit at each end";
+            problems.require(names::is_label(key, value), &format!("spec.discovery.labels[{key:?}]"), advice);
+        }
+    }
     let state = problems.parsed("spec.stateLocation", spec.state_location.as_deref(), Location::parse_supported);
     if let Some(allowed) = &spec.allowed_locations {
         let field = "spec.allowedLocations";

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 
+use super::listing::Contents;
 use super::request::{Answer, Protocol, Request, Staged};
 use super::{Catalog, LoadedTable};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
-use crate::api::{Failure, Reason, names};
+use crate::api::{Failure, Reason, TableFormat, names};
 use crate::iceberg::metadata::{hadoop_version, is_metadata_file};
-use crate::storage::{Depth, Put, StoreError, Stores};
+use crate::storage::{Depth, EntryKind, Put, StoreError, Stores};
 
 pub const VERSION_HINT: &str = "metadata/version-hint.text";
 
@@ -43,6 +44,28 @@ impl Catalog for FilesystemCatalog {
             return Err(Reason::InvalidSpec.because(format!("spec.identifier: {table} {advice}.")));
         }
         load_directory(&self.directory(table), stores).await
+    }
+
+    /// Only a listing shows that a folder is no namespace, but a table.
+    async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Failure> {
+        let directory = namespace.iter().fold(self.warehouse.clone(), |parent, level| parent.join(level));
+        let children = stores.children(&directory).await?.into_iter();
+        let folders: Vec<String> =
+            children.filter(|child| child.kind == EntryKind::Directory).map(|folder| folder.key).collect();
+        let has = |name: &str| !namespace.is_empty() && folders.iter().any(|folder| folder == name);
+        let table = |format| Contents { tables: vec![(namespace.to_vec(), format)], ..Default::default() };
+        if has("_delta_log") {
+            return Ok(table(TableFormat::Delta));
+        }
+        let metadata = if has("metadata") { stores.children(&directory.join("metadata")).await? } else { Vec::new() };
+        if metadata.iter().any(|file| hadoop_version(&file.key).is_some()) {
+            return Ok(table(TableFormat::Iceberg));
+        }
+        // Nothing below another catalog's table, a hidden folder or a partition is ours.
+        let is_foreign = metadata.iter().any(|file| is_metadata_file(&file.key));
+        let inner =
+            folders.into_iter().filter(|name| !is_foreign && !name.starts_with(['_', '.']) && !name.contains('='));
+        Ok(Contents { namespaces: inner.map(|name| [namespace, &[name]].concat()).collect(), ..Default::default() })
     }
 
     fn directory_of(&self, table: &Identifier) -> Option<Location> {

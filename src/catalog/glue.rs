@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use backon::Retryable;
 use serde_json::{Value, json};
 
+use super::listing::{Contents, Pages};
 use super::metastore::{self, Entry, names, unsent};
 use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable};
@@ -214,6 +215,27 @@ impl Catalog for GlueCatalog {
 
     async fn find_delta(&self, table: &Identifier) -> Result<Location, Failure> {
         entry_of(&self.get(table).await?).delta_directory(table)
+    }
+
+    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Failure> {
+        let (action, resource, mut input) = match namespace.first() {
+            Some(database) => ("GetTables", database.as_str(), json!({"DatabaseName": database})),
+            None => ("GetDatabases", "the catalog", json!({})),
+        };
+        let (mut contents, mut pages) = (Contents::default(), Pages::default());
+        // Under Lake Formation a page can be empty, and still not be the last.
+        loop {
+            let page = self.call(action, resource, input.clone()).await?;
+            let named = |list: &str| {
+                page[list].as_array().into_iter().flatten().filter_map(|item| Some((item["Name"].as_str()?, item)))
+            };
+            contents.namespaces.extend(named("DatabaseList").map(|(name, _)| vec![name.to_owned()]));
+            contents
+                .tables
+                .extend(named("TableList").filter_map(|(name, table)| entry_of(table).listed(resource, name)));
+            let Some(token) = pages.next(page["NextToken"].as_str())? else { return Ok(contents) };
+            input["NextToken"] = token.into();
+        }
     }
 
     fn protocol(&self) -> Protocol {

@@ -6,7 +6,7 @@ use super::request::Answer;
 use super::{LoadedTable, metadata_pointer, stored_location};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::api::{Failure, Reason, TableFormat};
 use crate::storage::Stores;
 
 pub const POINTER: &str = "metadata_location";
@@ -49,25 +49,35 @@ impl Entry {
         Ok(Self { parameters, location: Some(table.metadata.location), serde_path: None })
     }
 
-    fn check_format(&self, table: &Identifier, format: &str) -> Result<(), Failure> {
+    fn is(&self, format: TableFormat) -> bool {
         let mut kinds =
             ["table_type", "spark.sql.sources.provider"].into_iter().filter_map(|key| self.parameters.get(key));
-        if kinds.any(|kind| kind.eq_ignore_ascii_case(format)) {
+        kinds.any(|kind| kind.eq_ignore_ascii_case(&format!("{format:?}")))
+    }
+
+    /// `None` for a view, or a table of another format.
+    pub fn listed(&self, database: &str, name: &str) -> Option<(Vec<String>, TableFormat)> {
+        let format = [TableFormat::Delta, TableFormat::Iceberg].into_iter().find(|format| self.is(*format))?;
+        Some((vec![database.to_owned(), name.to_owned()], format))
+    }
+
+    fn check_format(&self, table: &Identifier, format: TableFormat) -> Result<(), Failure> {
+        if self.is(format) {
             return Ok(());
         }
         Err(Reason::UnsupportedTable
-            .because(format!("The catalog's {table} is no {format} table. Check the Table's format.")))
+            .because(format!("The catalog's {table} is no {format:?} table. Check the Table's format.")))
     }
 
     pub async fn load(self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
-        self.check_format(table, "Iceberg")?;
+        self.check_format(table, TableFormat::Iceberg)?;
         let pointer = self.parameters.get(POINTER);
         let loaded = LoadedTable::read(metadata_pointer(pointer.map(String::as_str), table)?, stores).await?;
         Ok(LoadedTable { pointer: pointer.cloned().unwrap_or_default(), ..loaded })
     }
 
     pub fn delta_directory(self, table: &Identifier) -> Result<Location, Failure> {
-        self.check_format(table, "Delta")?;
+        self.check_format(table, TableFormat::Delta)?;
         Location::parse_supported(&self.serde_path.or(self.location).unwrap_or_default()).map_err(|error| {
             Reason::UnsupportedTable.because(format!("The location of {table} cannot be used: {error}."))
         })

@@ -5,6 +5,7 @@ mod glue;
 mod handle;
 pub(crate) mod history;
 mod hive;
+pub(crate) mod listing;
 mod metastore;
 mod prepare;
 pub(crate) mod request;
@@ -21,6 +22,7 @@ use async_trait::async_trait;
 pub(crate) use self::filesystem::stored_location;
 pub use self::handle::TableHandle;
 pub(crate) use self::handle::{Source, if_present};
+use self::listing::Contents;
 pub(crate) use self::prepare::Proposal;
 use self::request::{Answer, Protocol, Request};
 pub(crate) use self::state::TableState;
@@ -44,6 +46,9 @@ pub(crate) trait Catalog: Send + Sync {
 
     /// The table's current version, never a cached one.
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure>;
+
+    /// What is in a namespace, or with no levels, at the top. Views and tables of other formats are left out.
+    async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Failure>;
 
     fn protocol(&self) -> Protocol;
 

@@ -8,18 +8,20 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, PgPool, Row, SqlitePool};
 
+use super::listing::Contents;
 use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable, metadata_pointer};
 use crate::api::identifier::Identifier;
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::properties::Properties;
 use crate::api::validate::Database;
-use crate::api::{Failure, Reason};
+use crate::api::{Failure, Reason, TableFormat};
 use crate::storage::{Stores, http};
 
 /// `*`, because the first version of the schema has no column `iceberg_type`.
 const FIND_TABLE: &str =
     "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+const ALL_TABLES: &str = "SELECT * FROM iceberg_tables WHERE catalog_name = $1";
 const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
     WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $2";
 const REGISTER: &str = "INSERT INTO iceberg_tables (metadata_location, catalog_name, table_namespace, table_name, \
@@ -54,6 +56,11 @@ pub struct SqlCatalog {
     name: String,
     /// For messages: without credentials.
     address: String,
+}
+
+/// And not a view.
+fn is_table(kind: Option<&str>) -> bool {
+    kind.is_none_or(|kind| kind == "TABLE")
 }
 
 fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
@@ -135,6 +142,25 @@ impl Catalog for SqlCatalog {
         self.catalog_names().await.map(drop)
     }
 
+    /// All tables at once, since a namespace is only a column.
+    async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Failure> {
+        let rows: Result<Vec<(Option<String>, String, String)>, sqlx::Error> = on_pool!(&self.pool, |pool| {
+            let rows = sqlx::query(ALL_TABLES).bind(&self.name).fetch_all(pool).await;
+            rows.and_then(|rows| {
+                let columns = rows.iter().map(|row| {
+                    let kind = row.try_get("iceberg_type").unwrap_or(None);
+                    Ok((kind, row.try_get("table_namespace")?, row.try_get("table_name")?))
+                });
+                columns.collect()
+            })
+        });
+        let rows = rows.map_err(|error| self.failure(&error))?.into_iter();
+        let tables = rows.filter(|(kind, ..)| is_table(kind.as_deref())).map(|(_, namespace, name)| {
+            (namespace.split_terminator('.').map(str::to_owned).chain([name]).collect(), TableFormat::Iceberg)
+        });
+        Ok(Contents { tables: tables.collect(), ..Default::default() })
+    }
+
     fn protocol(&self) -> Protocol {
         Protocol::Swap
     }
@@ -196,7 +222,7 @@ impl Catalog for SqlCatalog {
             })
         });
         match row.map_err(|error| self.failure(&error))? {
-            Some((kind, pointer)) if kind.as_deref().is_none_or(|kind| kind == "TABLE") => {
+            Some((kind, pointer)) if is_table(kind.as_deref()) => {
                 let loaded = LoadedTable::read(metadata_pointer(pointer.as_deref(), table)?, stores).await?;
                 Ok(LoadedTable { pointer: pointer.unwrap_or_default(), ..loaded })
             }

@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_yaml::{Deserializer, Value};
 
 use super::Exit;
-use crate::api::names::PAUSE_CONFIG_MAP;
+use crate::api::names::{PAUSE_CONFIG_MAP, is_subdomain};
 use crate::api::properties::inline_credentials_warning;
 use crate::api::validate::{self, Problems};
 use crate::api::{API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Table, known_properties};
@@ -89,15 +89,6 @@ fn read_text(source: impl Read) -> std::io::Result<String> {
         return Err(std::io::Error::other(format!("it is larger than {} MiB: split it", MAX_FILE_BYTES >> 20)));
     }
     text
-}
-
-/// Kubernetes' rule for the names of custom resources.
-fn is_subdomain(name: &str) -> bool {
-    let is_label = |label: &str| {
-        let allowed = label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-        allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
 }
 
 impl Reader {

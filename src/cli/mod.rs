@@ -2,6 +2,7 @@
 
 mod arguments;
 mod demo;
+mod discovery;
 mod manifests;
 mod output;
 mod progress;

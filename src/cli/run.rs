@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use super::arguments::RunArguments;
 use super::manifests::Manifests;
 use super::workload::{self, Workload};
-use super::{Exit, output, print, progress};
+use super::{Exit, discovery, output, print, progress};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED};
 use crate::api::{MaintenanceRun, MaintenanceRunStatus, Reason};
 use crate::removal::Pause;
@@ -18,7 +18,8 @@ pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
 
 /// One run at a time, each with all cores. A failure does not stop the runs after it.
 pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -> Result<Vec<MaintenanceRun>, Exit> {
-    let (manifests, pause) = (Manifests::read(&arguments.files)?, Pause::default());
+    let (mut manifests, pause) = (Manifests::read(&arguments.files)?, Pause::default());
+    let whole_listing = discovery::add_tables(&mut manifests).await?;
     if manifests.is_paused {
         pause.turn_on();
     }
@@ -31,6 +32,7 @@ pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -
     if conditions.any(|condition| condition.reason == Reason::CommitStateUnknown.to_string()) {
         return Err(Exit::CommitUnknown);
     }
+    whole_listing?;
     if runs.iter().all(|run| run.succeeded() == Some(true)) { Ok(runs) } else { Err(Exit::RunFailed) }
 }
 

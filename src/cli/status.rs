@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use super::arguments::StatusArguments;
 use super::manifests::{Manifests, Sourced, key};
 use super::workload::{self, Connections};
-use super::{Exit, output, print};
+use super::{Exit, discovery, output, print};
 use crate::api::condition::{self, COMMITTED, READY, REPLICATED};
 use crate::api::selection::Selection;
 use crate::api::{ReplicaTarget, Table};
@@ -16,7 +16,8 @@ use crate::worker::status::read_status;
 const CONCURRENT_TABLES: usize = 8;
 
 pub async fn status(arguments: &StatusArguments) -> Result<(), Exit> {
-    let manifests = Manifests::read(&arguments.files)?;
+    let mut manifests = Manifests::read(&arguments.files)?;
+    let whole_listing = discovery::add_tables(&mut manifests).await?;
     workload::check_names(&manifests, &arguments.tables)?;
     let (mut connections, mut wanted) = (Connections::default(), Vec::new());
     let invalid = |error: String| Exit::Invalid(vec![error]);
@@ -32,7 +33,8 @@ pub async fn status(arguments: &StatusArguments) -> Result<(), Exit> {
         Table { status: Some(read_status(&connection, &table.spec, &replicas).await), ..table }
     });
     let tables: Vec<Table> = read.buffered(CONCURRENT_TABLES).collect().await;
-    print(&output::list(&tables, arguments.output, summary)?)
+    print(&output::list(&tables, arguments.output, summary)?)?;
+    whole_listing
 }
 
 /// Where the manifests' policies and runs copy this Table to.

@@ -201,7 +201,7 @@ impl Survey<'_> {
         let of_worker = LogParams { container: Some(WORKER_CONTAINER.to_owned()), ..Default::default() };
         let log =
             self.context.api::<Pod>(self.catalog).logs(&name, &of_worker).await.map_err(|error| error.to_string())?;
-        protocol::read_survey(&log).ok_or_else(|| "its lines do not add up".to_owned())
+        protocol::read_survey(&log).map(|found| found.declared).ok_or_else(|| "its lines do not add up".to_owned())
     }
 
     async fn update_tables(&self, surveyed: Vec<SurveyedTable>) -> kube::Result<()> {

@@ -101,6 +101,7 @@ fn record(status: &mut TableStatus, run: &MaintenanceRun) {
             latest_run_name: run.name_any(),
             latest_run_time: created,
             last_run: ended,
+            last_success_time: None,
         });
         return;
     };

@@ -10,6 +10,7 @@ use super::{metadata, store};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
+use crate::catalog::listing::Contents;
 use crate::catalog::request::{Answer, Protocol, Request};
 use crate::catalog::{Catalog, Connection, LoadedTable};
 use crate::iceberg::change::COMMIT_MARKER;
@@ -57,6 +58,10 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
 impl Catalog for Server {
     async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
         Ok(())
+    }
+
+    async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Failure> {
+        unreachable!("no scenario discovers tables")
     }
 
     async fn load(&self, _table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {

@@ -3,7 +3,7 @@
 pub mod pod;
 pub mod run;
 pub mod status;
-mod survey;
+pub mod survey;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;

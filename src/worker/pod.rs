@@ -28,7 +28,8 @@ pub async fn work(order_file: &Path, digest: &str, pause: Pause, stop: &Cancella
         match order.work {
             Work::Run(run) => execute(&run, &connection, pause, stop).await,
             Work::Survey(targets) => {
-                let surveyed = stop.run_until_cancelled(survey(&connection, targets, print_line)).await;
+                let survey = survey(&connection, targets, order.catalog.discovery.as_ref(), print_line);
+                let surveyed = stop.run_until_cancelled(survey).await;
                 surveyed
                     .ok_or_else(|| Reason::Interrupted.because("The survey was stopped."))?
                     .map(|()| Summary::default())

@@ -29,8 +29,7 @@ impl<'a> Lock<'a> {
         let component =
             Value::of([(1, EXCLUSIVE.into()), (2, TABLE_LEVEL.into()), (3, database.into()), (4, name.into())]);
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "unknown".to_owned());
-        let request =
-            Value::of([(1, Value::structs(vec![component])), (3, "lakewarden".into()), (4, host.as_str().into())]);
+        let request = Value::of([(1, Value::list(&[component])), (3, "lakewarden".into()), (4, host.as_str().into())]);
         let table = format!("{database}.{name}");
         Ok(Self { response: client.call_once("lock", &table, Value::of([(1, request)])).await?, client, table })
     }

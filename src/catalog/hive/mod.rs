@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use self::client::{Client, Failed, Trouble};
 use self::lock::Lock;
 use self::thrift::Value;
+use super::listing::Contents;
 use super::metastore::{self, Entry, POINTER, names, unsent};
 use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable};
@@ -27,6 +28,8 @@ const PARAMETERS: i16 = 9;
 const LOCATION: i16 = 2;
 const SERDE: i16 = 7;
 const SERDE_PARAMETERS: i16 = 3;
+const INSERT_ONLY_TABLES: i32 = 2;
+const TABLES_PER_CALL: usize = 50;
 const LONGEST_LOCK_WAIT: Duration = Duration::from_hours(1);
 
 pub struct HiveCatalog {
@@ -52,7 +55,7 @@ fn new_table((database, name): (&str, &str), entry: &Entry) -> Value {
         (SERDE_PARAMETERS, (&BTreeMap::new()).into()),
     ]);
     let storage = Value::of([
-        (1, Value::structs(Vec::new())),
+        (1, Value::list(&[])),
         (LOCATION, entry.location.as_deref().unwrap_or_default().into()),
         (3, "org.apache.hadoop.mapred.FileInputFormat".into()),
         (4, "org.apache.hadoop.mapred.FileOutputFormat".into()),
@@ -64,7 +67,7 @@ fn new_table((database, name): (&str, &str), entry: &Entry) -> Value {
         (3, "lakewarden".into()),
         (4, (host::utc_now().timestamp() as i32).into()),
         (STORAGE, storage),
-        (8, Value::structs(Vec::new())),
+        (8, Value::list(&[])),
         (PARAMETERS, (&entry.parameters).into()),
         (12, "EXTERNAL_TABLE".into()),
     ])
@@ -174,6 +177,25 @@ impl Catalog for HiveCatalog {
 
     async fn find_delta(&self, table: &Identifier) -> Result<Location, Failure> {
         entry_of(&self.get(table).await?).delta_directory(table)
+    }
+
+    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Failure> {
+        let Some(database) = namespace.first().map(String::as_str) else {
+            let databases = self.client.call("get_all_databases", "the catalog", Value::of([])).await?;
+            let namespaces = databases.items().iter().filter_map(|name| Some(vec![name.text()?])).collect();
+            return Ok(Contents { namespaces, ..Default::default() });
+        };
+        let names = self.client.call("get_all_tables", database, Value::of([(1, database.into())])).await?;
+        let mut contents = Contents::default();
+        for names in names.items().chunks(TABLES_PER_CALL) {
+            // Hive 3 refuses the whole call if it names an insert-only table, unless the client claims to know those.
+            let capabilities = Value::of([(1, Value::list(&[INSERT_ONLY_TABLES.into()]))]);
+            let request = Value::of([(1, database.into()), (2, Value::list(names)), (3, capabilities)]);
+            let found = self.client.call("get_table_objects_by_name_req", database, Value::of([(1, request)])).await?;
+            let listed = |table: &Value| entry_of(table).listed(database, &table.field(1).text()?);
+            contents.tables.extend(found.field(1).items().iter().filter_map(listed));
+        }
+        Ok(contents)
     }
 
     fn protocol(&self) -> Protocol {

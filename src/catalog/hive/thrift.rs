@@ -68,8 +68,13 @@ impl Value {
         Self::Struct(fields.into())
     }
 
-    pub fn structs(items: Vec<Self>) -> Self {
-        Self::Items(LIST, vec![STRUCT], items)
+    /// An empty one is a list of structs.
+    pub fn list(items: &[Self]) -> Self {
+        Self::Items(LIST, vec![items.first().map_or(STRUCT, Self::kind)], items.to_vec())
+    }
+
+    pub fn items(&self) -> &[Self] {
+        if let Self::Items(LIST, _, items) = self { items } else { &[] }
     }
 
     /// An empty struct if it is absent.
@@ -206,7 +211,7 @@ mod tests {
     #[tokio::test]
     async fn no_cut_size_or_depth_passes_for_a_reply() {
         let map = BTreeMap::from([("k".to_owned(), "v".to_owned())]);
-        let body = Value::of([(0, Value::structs(vec![Value::of([(9, (&map).into()), (-1, 7.into())])]))]);
+        let body = Value::of([(0, Value::list(&[Value::of([(9, (&map).into()), (-1, 7.into())])]))]);
         let whole = reply_with(&body);
         assert_eq!(read_reply(whole.as_slice()).await.unwrap(), body);
         for end in 0..whole.len() {

@@ -2,6 +2,7 @@
 
 mod auth;
 mod exchange;
+mod listing;
 mod session;
 mod vending;
 
@@ -14,6 +15,7 @@ use serde_json::value::RawValue;
 
 use self::session::Session;
 use self::vending::Access;
+use super::listing::Contents;
 use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable, metadata_pointer};
 use crate::api::identifier::Identifier;
@@ -62,6 +64,10 @@ impl RestCatalog {
 impl Catalog for RestCatalog {
     async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
         self.0.config().await.map(drop)
+    }
+
+    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Failure> {
+        listing::contents(&self.0, namespace).await
     }
 
     fn protocol(&self) -> Protocol {

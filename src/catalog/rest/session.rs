@@ -130,12 +130,15 @@ impl Session {
         self.authorized(|| self.client.get(url).query(query), exchange::send_repeatable).await
     }
 
-    pub async fn namespace_url(&self, namespace: &[String]) -> Result<String, Failure> {
-        let (config, levels) =
-            (self.config().await?, Vec::from_iter(namespace.iter().map(|level| http::encode(level))));
+    /// URL-encoded.
+    pub async fn spell_namespace(&self, namespace: &[String]) -> Result<String, Failure> {
         // It is URL-encoded already.
-        let separator = config.properties.get("namespace-separator").unwrap_or("%1F");
-        Ok(format!("{}/namespaces/{}", config.base, levels.join(separator)))
+        let separator = self.config().await?.properties.get("namespace-separator").unwrap_or("%1F");
+        Ok(Vec::from_iter(namespace.iter().map(|level| http::encode(level))).join(separator))
+    }
+
+    pub async fn namespace_url(&self, namespace: &[String]) -> Result<String, Failure> {
+        Ok(format!("{}/namespaces/{}", self.config().await?.base, self.spell_namespace(namespace).await?))
     }
 
     pub async fn table_url(&self, table: &Identifier) -> Result<String, Failure> {

@@ -1,0 +1,133 @@
+//! Which of a catalog's tables get a Table without a manifest, and what that Table is.
+
+use std::collections::{BTreeMap, HashSet};
+
+use globset::GlobSet;
+use kube::{Resource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::identifier::Identifier;
+use super::selection::glob_set;
+use super::{Catalog, LocalRef, Table, TableFacts, TableFormat, TableSpec, is_default, names};
+
+/// Makes a Table for each table in the catalog, and removes it when the table is gone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Discovery {
+    /// When set, an identifier must match one of these globs, such as sales.*.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(length(min = 1))]
+    pub include: Option<Vec<String>>,
+    /// An identifier that matches one of these is left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclude: Vec<String>,
+    /// Labels for the Tables, which policies select them by.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+}
+
+/// A table that a catalog lists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Listed {
+    pub identifier: String,
+    pub format: TableFormat,
+}
+
+impl Listed {
+    pub fn spec(&self, catalog: &str) -> TableSpec {
+        let (catalog_ref, identifier) = (LocalRef { name: catalog.to_owned() }, Some(self.identifier.clone()));
+        TableSpec { catalog_ref, identifier, location: None, format: self.format }
+    }
+
+    /// It inherits no label of its Catalog, so that no GitOps tool takes it for its own.
+    pub fn table(&self, catalog: &Catalog) -> Table {
+        let owner = catalog.name_any();
+        let mut table = Table::new(&names::discovered_name(&owner, &self.identifier), self.spec(&owner));
+        table.metadata.namespace = catalog.namespace();
+        table.metadata.owner_references = catalog.controller_owner_ref(&()).map(|owner| vec![owner]);
+        table.labels_mut().extend(catalog.spec.discovery.iter().flat_map(|discovery| discovery.labels.clone()));
+        table.labels_mut().insert(names::DISCOVERED_BY_LABEL.to_owned(), names::label_value(&owner));
+        table
+    }
+}
+
+pub(crate) struct Scope {
+    include: Option<GlobSet>,
+    /// What each of those globs starts with.
+    starts: Vec<String>,
+    exclude: GlobSet,
+    /// Those that also match whatever follows a match.
+    open_excludes: GlobSet,
+}
+
+impl Scope {
+    /// An error starts with the field that it is about.
+    pub fn of(spec: &Discovery) -> Result<Self, String> {
+        if spec.include.as_ref().is_some_and(Vec::is_empty) {
+            return Err("spec.discovery.include: give at least one glob, or leave the field out".to_owned());
+        }
+        let globs =
+            |field, globs: &[String]| glob_set(globs).map_err(|error| format!("spec.discovery.{field}: {error}"));
+        let start = |glob: &String| glob.split(['*', '?', '[', '{', '\\', '/']).next().unwrap_or_default().to_owned();
+        let open: Vec<String> = spec.exclude.iter().filter(|glob| glob.ends_with('*')).cloned().collect();
+        Ok(Self {
+            include: spec.include.as_deref().map(|include| globs("include", include)).transpose()?,
+            starts: spec.include.iter().flatten().map(start).collect(),
+            exclude: globs("exclude", &spec.exclude)?,
+            open_excludes: globs("exclude", &open)?,
+        })
+    }
+
+    pub fn holds(&self, table: &str) -> bool {
+        self.include.as_ref().is_none_or(|include| include.is_match(table)) && !self.exclude.is_match(table)
+    }
+
+    /// Whether a namespace is worth listing. One that is out of scope may well be closed to us.
+    pub fn reaches_into(&self, namespace: &Identifier) -> bool {
+        let inside = format!("{namespace}.");
+        let may_match = |start: &String| inside.starts_with(start) || start.starts_with(&inside);
+        (self.include.is_none() || self.starts.iter().any(may_match)) && !self.open_excludes.is_match(&inside)
+    }
+}
+
+/// The tables that one Catalog's declared Tables stand for.
+#[derive(Default)]
+pub(crate) struct Declared {
+    identifiers: HashSet<String>,
+    /// For those that are declared by location, or in another case than the catalog's.
+    homes: HashSet<(Option<String>, String)>,
+}
+
+fn home(facts: &TableFacts) -> Option<(Option<String>, String)> {
+    Some((facts.uuid.clone(), facts.location.as_deref()?.trim_end_matches('/').to_owned()))
+}
+
+impl Declared {
+    pub fn add(&mut self, spec: &TableSpec, facts: Option<&TableFacts>) {
+        let identifier = spec.identifier.as_deref().and_then(|text| Identifier::parse(text).ok());
+        self.identifiers.extend(identifier.map(|identifier| identifier.to_string()));
+        self.homes.extend(facts.and_then(home));
+    }
+
+    pub fn has_twin(&self, identifier: &str, facts: Option<&TableFacts>) -> bool {
+        self.identifiers.contains(identifier) || facts.and_then(home).is_some_and(|home| self.homes.contains(&home))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_namespaces_that_may_hold_a_match_are_listed() {
+        let spec = json!({"include": ["sales.*", "ops.eu.t?", "hr.people"], "exclude": ["sales.secret.*", "*.tmp_*"]});
+        let scope = Scope::of(&serde_json::from_value(spec).unwrap()).unwrap();
+        let reaches = |namespace| scope.reaches_into(&Identifier::parse(namespace).unwrap());
+        assert!(["sales", "sales.eu", "ops", "ops.eu", "hr", "hr.people"].into_iter().all(reaches));
+        assert!(!["sale", "salesforce", "ops.us", "sales.secret", "sales.tmp_1", "hr.pay"].into_iter().any(reaches));
+        assert!(scope.holds("sales.eu.orders") && !scope.holds("sales.tmp_1") && !scope.holds("hr.people2"));
+    }
+}
