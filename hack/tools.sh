@@ -25,7 +25,7 @@ install_python() {
 install_conda() {
   "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$LAKEWARDEN_TOOLS/conda" conda-packages.txt
   # Only these reach the PATH: the prefix also holds libraries' helpers that would shadow the system's.
-  for program in "$LAKEWARDEN_TOOLS"/conda/bin/{actionlint,coredns,etcd,helm,initdb,java,kube*,minio,mvn,postgres,shellcheck}; do
+  for program in "$LAKEWARDEN_TOOLS"/conda/bin/{actionlint,coredns,etcd,helm,initdb,java,kube*,kustomize,lua,minio,mvn,postgres,prometheus,promtool,shellcheck}; do
     ln -sf "$program" "$LAKEWARDEN_TOOLS/bin/"
   done
 }
