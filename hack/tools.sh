@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the pinned test tools into the cache, skipping what is there. Needs python3 with venv.
-#   tools.sh            Python packages, conda-forge programs and jars, for any user
+#   tools.sh            Python packages, conda-forge programs, jars and emulators, for any user
 #   tools.sh cluster    also the Debian packages of the test cluster, as root
 set -euo pipefail
 # shellcheck source=hack/env.sh
@@ -8,13 +8,17 @@ set -euo pipefail
 cd "$LAKEWARDEN_ROOT/hack"
 mkdir -p "$LAKEWARDEN_TOOLS/bin"
 
+NODEJS=nodejs=22.22.3 AZURITE=azurite@3.37.0
+GO=go-nocgo=1.26.3 FAKE_GCS=github.com/fsouza/fake-gcs-server@v1.56.1
+
 # once PINS COMMAND: runs the command unless it has succeeded with these pins.
 once() {
-  local stamp=$LAKEWARDEN_TOOLS/$2.pins
-  cmp -s "$1" "$stamp" && return
+  local stamp=$LAKEWARDEN_TOOLS/$2.pins pins
+  pins=$(cat "$1")
+  cmp -s - "$stamp" <<<"$pins" && return
   echo "== $2"
   "$2"
-  cp "$1" "$stamp"
+  echo "$pins" >"$stamp"
 }
 
 install_python() {
@@ -25,7 +29,7 @@ install_python() {
 install_conda() {
   "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$LAKEWARDEN_TOOLS/conda" conda-packages.txt
   # Only these reach the PATH: the prefix also holds libraries' helpers that would shadow the system's.
-  for program in "$LAKEWARDEN_TOOLS"/conda/bin/{actionlint,coredns,etcd,helm,initdb,java,kube*,kustomize,lua,minio,mvn,postgres,prometheus,promtool,shellcheck}; do
+  for program in "$LAKEWARDEN_TOOLS"/conda/bin/{actionlint,coredns,etcd,helm,initdb,java,kube*,kustomize,lua,minio,mvn,postgres,prometheus,shellcheck}; do
     ln -sf "$program" "$LAKEWARDEN_TOOLS/bin/"
   done
 }
@@ -45,6 +49,25 @@ install_jars() {
   mv "$jars"/server/{hive-*,libthrift}.jar "$jars/hive/"
 }
 
+# Node's libraries would change those of the other prefix, so it has its own.
+install_azurite() {
+  local prefix=$LAKEWARDEN_TOOLS/azurite
+  "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$prefix" <(echo "$NODEJS")
+  PATH=$prefix/bin:$PATH npm install --global --prefix "$prefix" --ignore-scripts --no-audit --no-fund \
+    --no-update-notifier --loglevel error "$AZURITE"
+}
+
+# Its makers publish only an image. Without optimisation and gRPC's extras it builds in a fraction of the time.
+install_fake_gcs() (
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$scratch/go" <(echo "$GO")
+  unset GOROOT
+  CGO_ENABLED=0 GOTOOLCHAIN=local GOGC=400 GOPATH=$scratch/path GOCACHE=$scratch/cache GOBIN=$LAKEWARDEN_TOOLS/bin \
+    "$scratch/go/bin/go" install -modcacherw -tags disable_grpc_modules -gcflags='all=-N -l -dwarf=false' \
+    -ldflags='-s -w' "$FAKE_GCS"
+)
+
 install_debian() {
   local packages=(buildah catatonit containerd containernetworking-plugins iproute2 iptables mmdebstrap nftables
     openssl procps runc)
@@ -60,4 +83,6 @@ install_debian() {
 once requirements.txt install_python
 once conda-packages.txt install_conda
 once java/pom.xml install_jars
+once <(echo "$NODEJS $AZURITE") install_azurite
+once <(echo "$FAKE_GCS") install_fake_gcs
 [ "${1:-}" != cluster ] || install_debian

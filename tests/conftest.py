@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from support import metastores, servers
+from support import clouds, metastores, servers
 from support.proxy import Proxy
 from support.tables import Lake
 
@@ -15,6 +17,40 @@ def s3(tmp_path_factory):
 def other_s3(tmp_path_factory):
     with servers.minio(tmp_path_factory.mktemp("other"), "other-user", "other-secret-key") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with clouds.fake_gcs(tmp_path_factory.mktemp("gcs")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    with clouds.azurite(tmp_path_factory.mktemp("azure")) as server:
+        yield server
+
+
+@pytest.fixture
+def useless_keys(monkeypatch):
+    """Should the product fall back to its environment, it finds keys there, and asks no metadata address."""
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "nobody")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "no-secret-key")
+    monkeypatch.setenv("AZURE_STORAGE_TOKEN", "nobody")
+    monkeypatch.setenv("GOOGLE_SERVICE_ACCOUNT_KEY", json.dumps(clouds.NO_GOOGLE_ACCOUNT))
+
+
+@pytest.fixture
+def stores(request, tmp_path, useless_keys):
+    """Gives a store by its name in `clouds.STORES`, and starts only those that are asked for."""
+
+    def store(name):
+        if name == "disk":
+            return clouds.Disk(tmp_path)
+        server = request.getfixturevalue(name)
+        return clouds.S3(server) if name == "s3" else server
+
+    return store
 
 
 @pytest.fixture(scope="session")

@@ -19,14 +19,7 @@ from support.servers import unique
 from support.tables import SCHEMA, append, ids
 
 TOKEN = {"token": "static-bearer"}
-# Should the product fall back to its environment, it finds keys that nothing takes, and no metadata address is asked.
 pytestmark = pytest.mark.usefixtures("useless_keys")
-
-
-@pytest.fixture
-def useless_keys(monkeypatch):
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "nobody")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "no-secret-key")
 
 
 @pytest.fixture

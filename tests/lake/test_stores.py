@@ -1,0 +1,203 @@
+"""What every store must do, on a local disk, MinIO, the GCS emulator and Azurite."""
+
+import itertools
+import json
+import random
+from pathlib import Path
+
+import pyarrow
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from pyiceberg.table import StaticTable
+
+from support import copies, product
+from support.clouds import STORES, StoreLake
+from support.delta import NOW
+from support.proxy import HANG_UP
+from support.tables import append, data_files, files, ids
+
+ODD = ["p=a%3Ab/f", "a b+c", "sp ", " lead", "a~b#c?d", "<&>\"'", "żółć🧊", "100%", "q?x=1&y", "n" * 250]
+LOOKALIKES = ["p=a:b/f", "p=a%253Ab/f", "a b c", "sp", "lead", "a~b", "q"]
+TRASH = {"trash": {"keepFor": "7d"}}
+# Two whole parts, and a bit.
+LARGE = random.Random(0).randbytes((16 << 20) + 5)
+in_clouds = pytest.mark.parametrize("store", STORES[1:], indirect=True)
+
+
+@pytest.fixture(params=STORES)
+def store(request, stores):
+    return stores(request.param)
+
+
+@pytest.fixture
+def lake(tmp_path, store):
+    return StoreLake(tmp_path, store)
+
+
+def test_orphans_with_odd_names_go_and_their_lookalikes_stay(lake, store):
+    table = lake.create()
+    orphans = {lake.orphan(name) for name in ODD}
+    for name in LOOKALIKES:
+        lake.orphan(name)
+    store.put(f"{table.location()}_2/data/neighbour")
+    spared = {"exclude": [f"data/{name}" for name in LOOKALIKES]}
+
+    young = lake.succeeds(spared | {"olderThan": "5m"})
+    assert not young.gone and store.read(young.result["reportLocation"]).count(b"TooRecent") == len(ODD)
+    outcome = lake.succeeds(spared)
+    assert (outcome.gone, outcome.result["deletedBytes"]) == (orphans, len(b"orphan") * len(ODD))
+    assert ids(table) == [0, 1]
+
+
+@in_clouds
+def test_a_name_that_xml_cannot_hold_stays_and_holds_up_no_other(lake):
+    lake.create()
+    orphan = lake.orphan()
+    lake.orphan("tab\there")
+    lake.orphan("no\uffffcharacter") if "adls.account-name" not in lake.io else None
+    assert lake.succeeds().gone == {orphan}
+
+
+def test_an_expiry_deletes_what_only_old_snapshots_reach(lake):
+    table = lake.create()
+    dead = data_files(table)
+    table.delete()
+    append(table, 7)
+    outcome = lake.succeeds({"olderThan": "0s"}, kind="expireSnapshots")
+    assert outcome.committed == "True" and set(dead) <= outcome.gone
+    assert (ids(table), len(table.snapshots())) == ([7], 1)
+    append(table, 8)
+    assert ids(table) == [7, 8]
+
+
+def in_a_directory(lake):
+    """Has the table commit by creating its next version, and returns where that will be."""
+    table = lake.create()
+    lake.store.put(f"{table.location()}/metadata/v1.metadata.json", lake.store.read(table.metadata_location))
+    for file in lake.files():
+        if "/metadata/0000" in file:
+            table.io.delete(file)
+    lake.spec = {"filesystem": {"warehouse": lake.warehouse}, "conditionalWriters": True}
+    lake.spec["properties"] = lake.store.settings
+    return f"{table.location()}/metadata/v2.metadata.json"
+
+
+def is_commit(request, version=2):
+    return request.method in ("PUT", "POST") and f"v{version}.metadata.json" in request.path
+
+
+def test_a_commit_creates_the_next_version(lake):
+    version = in_a_directory(lake)
+    assert lake.expire().committed == "True"
+    table = StaticTable.from_metadata(version, lake.io)
+    assert (len(table.snapshots()), table.scan().to_arrow().num_rows) == (1, 2)
+
+
+@in_clouds
+def test_a_commit_never_overwrites_a_rivals(lake, store):
+    version = in_a_directory(lake)
+    rival = json.loads(store.read(version.replace("/v2.", "/v1."))) | {"properties": {"by": "rival"}}
+    with lake.proxied() as proxy:
+        proxy.intercept = lambda request: (
+            store.put(version, json.dumps(rival).encode()) and None if is_commit(request) else None
+        )
+        assert lake.expire().committed == "True"
+    assert json.loads(store.read(version)) == rival
+    ours = StaticTable.from_metadata(version.replace("/v2.", "/v3."), lake.io)
+    assert (len(ours.snapshots()), ours.properties["by"]) == (1, "rival")
+
+
+@in_clouds
+def test_a_commit_whose_answer_is_lost_is_sent_once_and_found(lake):
+    in_a_directory(lake)
+    with lake.proxied() as proxy:
+        proxy.intercept = lambda request: proxy.forward(request) and HANG_UP if is_commit(request) else None
+        assert lake.expire().committed == "True"
+    assert sum(map(is_commit, proxy.requests)) == 1
+
+
+@pytest.mark.parametrize(
+    ("home", "state"), [*zip(STORES, STORES, strict=True), *zip(STORES, STORES[1:] + STORES[:1], strict=True)]
+)
+def test_files_of_any_name_and_size_come_back_from_the_trash(stores, tmp_path, home, state):
+    lake, state = StoreLake(tmp_path, stores(home)), stores(state)
+    lake.create(commits=1)
+    lake.spec |= {"stateLocation": state.place(), "properties": lake.store.settings | state.settings}
+    keys = lake.store.keys | state.keys
+    contents = {name: name.encode() for name in ODD} | {"empty": b"", "large": LARGE}
+    orphans = {lake.orphan(name, content): content for name, content in contents.items()}
+
+    trashed = lake.succeeds(TRASH, secrets=keys)
+    assert trashed.gone == set(orphans)
+    orphans[lake.orphan("100%", b"newer")] = b"newer"
+    before, trash = lake.files(), trashed.result["trashLocation"]
+    restored = lake.succeeds({"trashLocation": trash}, kind="restoreFiles", secrets=keys).result
+    assert (restored["restoredFiles"], restored["presentFiles"]) == (len(orphans) - 1, 1)
+    assert lake.files() == before | set(orphans)
+    assert [file for file, content in orphans.items() if lake.store.read(file) != content] == []
+
+    (record,) = (file for file in state.files(trash, own=True) if file.endswith(".json"))
+    state.put(record, json.dumps(json.loads(state.read(record)) | {"dueAt": "2024-01-01T00:00:00Z"}).encode())
+    assert lake.succeeds({"olderThan": "5m"}, secrets=keys).result["emptiedFiles"] == len(orphans)
+    assert state.files(trash, own=True) == set()
+
+
+@pytest.mark.parametrize(("source", "target"), itertools.product(STORES, STORES))
+def test_pyiceberg_reads_and_writes_a_copy_from_any_store_to_any_other(stores, tmp_path, source, target):
+    source, target = StoreLake(tmp_path, stores(source)), StoreLake(tmp_path, stores(target), "dr")
+    table = source.create(commits=1)
+    task = {"prefixes": copies.pairs((source.warehouse, target.warehouse)), "targetCatalogRef": {"name": "dr"}}
+    settings = {"kind": "copyTable", "target": (target.spec, target.store.keys)}
+    first = source.succeeds(task, **settings).result
+    append(table, 1)
+    assert source.succeeds(task, **settings).result["copiedFiles"] == first["copiedFiles"]
+    target.succeeds(kind="promoteReplica")
+
+    replica = target.catalog.load_table("db.t")
+    copies.audit(replica.metadata_location, target.warehouse, target.store.read)
+    append(replica, 2)
+    assert ids(replica) == [0, 1, 2]
+
+
+@pytest.fixture(scope="module")
+def delta_files(tmp_path_factory):
+    """delta-rs writes to GCS in a way that the emulator lacks, so the table is uploaded."""
+    folder = tmp_path_factory.mktemp("delta")
+    for id, mode in (0, "append"), (1, "overwrite"), (2, "append"):
+        write_deltalake(folder, pyarrow.table({"id": [id], "p": ["a:b c"]}), mode=mode, partition_by="p")
+    return {file.removeprefix(f"{folder}/"): Path(file).read_bytes() for file in files(folder)}
+
+
+def upload(store, contents):
+    place = store.place()
+    for name, content in contents.items():
+        store.put(f"{place}/t/{name}", content)
+    return place
+
+
+def on_delta(store, place, kind, task, **settings):
+    catalog = {"filesystem": {"warehouse": place}, "properties": store.settings}
+    outcome = product.clean(catalog, f"{place}/t", task, kind=kind, format="Delta", secrets=store.keys, **settings)
+    assert outcome.reason == "Completed", outcome.message
+    return outcome.result
+
+
+def delta_ids(store, place, version=None):
+    table = DeltaTable(f"{place}/t", version=version, storage_options=store.for_delta)
+    return sorted(table.to_pyarrow_table()["id"].to_pylist())
+
+
+@pytest.mark.parametrize(("source", "target"), itertools.product(STORES, STORES))
+def test_delta_rs_reads_a_copy_from_any_store_to_any_other(stores, delta_files, source, target):
+    source, target = stores(source), stores(target)
+    here, there = upload(source, delta_files), target.place()
+    task = {"prefixes": copies.pairs((here, there)), "targetCatalogRef": {"name": "dr"}}
+    catalog = {"filesystem": {"warehouse": there}, "properties": target.settings}
+    assert on_delta(source, here, "copyTable", task, target=(catalog, target.keys))["version"] == 2
+    assert (delta_ids(target, there), delta_ids(target, there, 0)) == ([1, 2], [0])
+
+
+def test_a_vacuum_leaves_what_delta_rs_reads(store, delta_files):
+    place = upload(store, delta_files | {"orphan.parquet": b"orphan"})
+    assert on_delta(store, place, "deleteOrphanFiles", NOW)["deletedFiles"] == 2
+    assert delta_ids(store, place) == [1, 2]
