@@ -16,7 +16,7 @@ const HONOURED: &str = "\
     client.assume-role.timeout-sec client.role-arn client.role-session-name s3.role-arn s3.role-session-name \
     s3.access-key-id s3.secret-access-key s3.session-token s3.endpoint s3.region s3.path-style-access \
     s3.force-virtual-addressing s3.retry.num-retries s3.sse.type s3.sse.key \
-    gcs.service.host gcs.oauth2.token gcs.no-auth gcs.user-project \
+    gcs.service.host gcs.oauth2.token gcs.no-auth gcs.user-project gcs.kms-key-name \
     adls.account-name adls.account-key adls.auth.shared-key.account.name adls.auth.shared-key.account.key \
     adls.sas-token adls.sas-token. adls.connection-string adls.connection-string. adls.token \
     adls.client-id adls.client-secret adls.tenant-id adls.blob-storage-authority adls.blob-storage-scheme \
@@ -31,7 +31,9 @@ const HARMLESS: &str = "\
     s3.delete.num-threads s3.retry.min-wait-ms s3.retry.max-wait-ms s3.connect-timeout s3.request-timeout \
     gcs.project-id gcs.client-lib-token gcs.channel. gcs.delete.batch-size gcs.oauth2.token-expires-at \
     gcs.default-bucket-location gcs.analytics-core.enabled adls.read. adls.write. adls.sas-token-expires-at-ms. \
-    adls.dfs-storage-authority adls.dfs-storage-scheme";
+    adls.dfs-storage-authority adls.dfs-storage-scheme adls.refresh-credentials-enabled \
+    adls.refresh-credentials-endpoint gcs.oauth2.refresh-credentials-enabled gcs.oauth2.refresh-credentials-endpoint \
+    gcs.consistency gcs.cache-timeout";
 
 struct Refused {
     names: &'static str,
@@ -44,7 +46,7 @@ const REFUSED: [Refused; 12] = [
     Refused {
         names: "gcs.encryption-key gcs.decryption-key",
         unless: &[],
-        because: "our files would not have that key: give the bucket a default KMS key",
+        because: "our files would not have that key: use gcs.kms-key-name",
     },
     Refused {
         names: "gcs.impersonate. adls.token-credential-provider adls.credential",

@@ -101,6 +101,11 @@ pub struct AzureHost {
 const AZURE_DOMAINS: [&str; 4] =
     ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
 
+/// Azure reads a backslash in a URL as a slash, and drops the dots that end a segment.
+pub fn is_respelled_by_azure(path: &str) -> bool {
+    path.contains('\\') || path.contains("./") || path.ends_with('.')
+}
+
 fn is_bucket(name: &str) -> bool {
     name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         && name.bytes().any(|byte| byte != b'.')
@@ -202,8 +207,16 @@ impl Location {
         }
     }
 
+    /// The name under which this location's store keeps and lists what is written to `path`.
+    pub fn as_stored<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        if !is_respelled_by_azure(path) || !matches!(self.store_id(), StoreId::Azure { .. }) {
+            return Cow::Borrowed(path);
+        }
+        Cow::Owned(Vec::from_iter(path.split(['/', '\\']).map(|segment| segment.trim_end_matches('.'))).join("/"))
+    }
+
     pub fn key(&self) -> PlaceKey {
-        let place = (self.store_id(), &self.path);
+        let place = (self.store_id(), self.as_stored(&self.path));
         PlaceKey(HASHERS.each_ref().map(|hasher| hasher.hash_one(&place)))
     }
 
@@ -290,6 +303,13 @@ mod tests {
         assert!(!at("/w/t").contains(&at("/w/t/../u")));
         assert!(!at("s3://b/t").contains(&at("s3://c/t")));
         assert!(!at("s3://b/t").contains(&at("/t")));
+    }
+
+    #[test]
+    fn only_azure_takes_two_names_for_one_file() {
+        for (store, is_one) in [("abfss://c", true), ("gs://c", false)] {
+            assert_eq!(at(&format!("{store}/k=Inc../a\\f.")).key() == at(&format!("{store}/k=Inc/a/f")).key(), is_one);
+        }
     }
 
     #[test]

@@ -170,7 +170,7 @@ pub trait Store: Send + Sync {
     async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
         match self.objects().head(&object_path(location)?).await.map_err(StoreError::from) {
             Err(StoreError::NotFound) => Ok(None),
-            head => head.map(|_| Some(location.clone())),
+            head => head.map(|_| Some(location.with_path(&location.as_stored(location.path())))),
         }
     }
 

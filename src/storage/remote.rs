@@ -194,9 +194,10 @@ fn below<'a>(prefix: &str, key: &'a str) -> Result<&'a str, StoreError> {
 }
 
 /// Servers and proxies disagree on whether `a//b` and `a/../b` are keys of their own, and XML mangles control
-/// characters, so a request to delete such a key might hit another.
+/// characters, so a request to delete such a key might hit another. Two more, XML forbids: they would fail a whole batch.
 fn is_plain(key: &str) -> bool {
-    !key.contains(char::is_control) && key.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
+    !key.contains(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
+        && key.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
 }
 
 /// `None` for a directory's marker.

@@ -14,6 +14,8 @@ use crate::storage::{self, Stores, Vended};
 
 const DELEGATION: &str = "X-Iceberg-Access-Delegation";
 const CREDENTIALS: [&str; 5] = ["access-key-id", "secret-access-key", "session-token", "oauth2.token", "sas-token"];
+/// These are not renewed, and so they serve as settings.
+const LASTING_CREDENTIALS: [&str; 3] = ["adls.account-key", "adls.auth.shared-key.account.key", "adls.token"];
 
 /// The part of a LoadTableResult that is about storage.
 #[derive(Deserialize)]
@@ -82,6 +84,7 @@ impl Access {
             }
             // Keys come as a whole, or half of ours would meet half of the server's.
             settings.retain(|key, _| !CREDENTIALS.iter().any(|part| key.contains(part)));
+            settings.retain(|key, _| wants_credentials(config) || !LASTING_CREDENTIALS.contains(&key.as_str()));
             let (session, url, place) = (session.clone(), url.to_owned(), directory.clone());
             let renew = Box::new(move || renew(session.clone(), url.clone(), place.clone()).boxed());
             let vended = wants_credentials(config).then(|| Vended { properties: self.vended_for(&directory), renew });

@@ -91,9 +91,9 @@ impl Account {
         let given = self.own(properties, CONNECTION).or(part(connection, "BlobEndpoint"));
         let given = given.map(|url| url.replacen(&format!("://{name}.dfs."), &format!("://{name}.blob."), 1));
         let domain = part(connection, "EndpointSuffix").unwrap_or(domain);
-        validate::http_url(&given.or(authority).unwrap_or_else(|| format!("{scheme}://{name}.blob.{domain}"))).map_err(
-            |error| invalid(format!("The Azure account {name} has no usable address: in {CONNECTION}, {error}.")),
-        )
+        let advice = "check adls.connection-string, adls.blob-storage-authority and adls.blob-storage-scheme";
+        validate::http_url(&given.or(authority).unwrap_or_else(|| format!("{scheme}://{name}.blob.{domain}")))
+            .map_err(|_| invalid(format!("The Azure account {name} has no usable address: {advice}.")))
     }
 
     /// Without a trailing slash.

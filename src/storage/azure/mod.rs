@@ -21,7 +21,7 @@ use super::remote::{self, Authorizer, Call, Remote, encoded_path, key_of, key_pr
 use super::renewing::{Provider, Vended};
 use super::transfer::{PART_BYTES, parts};
 use super::{Depth, Entry, Store, StoreError, object_path};
-use crate::api::location::{AzureHost, Location};
+use crate::api::location::{AzureHost, Location, is_respelled_by_azure};
 use crate::api::properties::Properties;
 use crate::api::{Failure, Reason};
 
@@ -84,7 +84,7 @@ impl AzureStore {
     }
 
     async fn delete_one(&self, key: String) -> Result<(), StoreError> {
-        if wire::might_name_another(&key) {
+        if is_respelled_by_azure(&key) {
             return Err(StoreError::Other("Azure would take its name for another file's".to_owned()));
         }
         let call = Call::new("Delete Blob", Method::DELETE, self.blob_url(&key)).expecting(&[404]);
@@ -99,7 +99,8 @@ impl AzureStore {
     async fn copy_in_blocks(&self, source: &Location, target: &Location, size: u64) -> Result<(), StoreError> {
         let (path, url, mut ids) = (object_path(source)?, self.blob_url(key_of(target)), Vec::new());
         for part in parts(size, PART_BYTES) {
-            let id = BASE64_STANDARD.encode(uuid::Uuid::new_v4());
+            // As long as `object_store`'s: blocks that an upload left behind shut out ids of another length.
+            let id = BASE64_STANDARD.encode(uuid::Uuid::new_v4().simple().to_string());
             let call = Call::new("Put Block", Method::PUT, format!("{url}?comp=block&blockid={}", encode(&id)));
             self.remote.send(call.sending(self.objects.get_range(&path, part).await?)).await?;
             ids.push(id);
@@ -145,6 +146,14 @@ impl Store for AzureStore {
             // Its condition has failed, or its answer was lost.
             Err(_) if matches!(self.resolve(target).await, Ok(Some(_))) => Ok(false),
             copied => copied.map(|()| true),
+        }
+    }
+
+    /// A hierarchical namespace has real directories, and Delete Blob refuses one that is not empty.
+    async fn remove_if_empty(&self, directory: &Location) {
+        let call = Call::new("Get Blob Properties", Method::HEAD, self.blob_url(key_of(directory)));
+        if self.remote.send(call).await.is_ok_and(|reply| reply.header("x-ms-resource-type") == Some("directory")) {
+            _ = self.delete_one(key_of(directory).to_owned()).await;
         }
     }
 }

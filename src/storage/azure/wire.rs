@@ -4,6 +4,7 @@ use chrono::DateTime;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
+use crate::api::location::is_respelled_by_azure;
 use crate::storage::remote::{self, Page, malformed};
 use crate::storage::{EntryKind, StoreError};
 
@@ -63,11 +64,6 @@ impl Name {
     }
 }
 
-/// Azure reads a backslash in a URL as a slash, and drops the dots that end a segment.
-pub fn might_name_another(key: &str) -> bool {
-    key.contains('\\') || key.split('/').any(|segment| segment.ends_with('.'))
-}
-
 pub fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
     let page: Listing = quick_xml::de::from_str(body).map_err(malformed)?;
     let mut entries = Vec::new();
@@ -81,7 +77,7 @@ pub fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
                 let mut entry = remote::listed_file(prefix, &name.key()?, properties.size, modified)?;
                 entry
                     .iter_mut()
-                    .filter(|entry| might_name_another(&entry.key))
+                    .filter(|entry| is_respelled_by_azure(&entry.key))
                     .for_each(|entry| entry.kind = EntryKind::Irregular);
                 entries.extend(entry);
             }

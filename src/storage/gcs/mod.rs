@@ -33,6 +33,7 @@ pub struct GcsStore {
     /// Without a trailing slash.
     host: String,
     bucket: String,
+    kms_key: Option<String>,
 }
 
 struct Bearer {
@@ -129,16 +130,23 @@ impl GcsStore {
             .map_err(|error| invalid(format!("Cannot set up GCS for the bucket {bucket}: {error}.")))?;
         let bearer = Bearer { credentials: (!is_anonymous).then(|| objects.credentials().clone()), billed_project };
         let remote = Remote::new(properties, bearer, remote::DEFAULT_RETRIES)?;
-        Ok(Self { objects: Arc::new(objects), remote, host, bucket: bucket.to_owned() })
+        let kms_key = properties.get("gcs.kms-key-name").map(encode);
+        Ok(Self { objects: Arc::new(objects), remote, host, bucket: bucket.to_owned(), kms_key })
     }
 
     fn object_url(&self, bucket: &str, key: &str) -> String {
         format!("{}/storage/v1/b/{bucket}/o/{}", self.host, encode(key))
     }
 
+    /// The part of a query that asks for the Catalog's KMS key, if it has one.
+    fn encryption(&self, parameter: &str) -> String {
+        self.kms_key.as_ref().map(|key| format!("&{parameter}={key}")).unwrap_or_default()
+    }
+
     fn upload_call(&self, file: &Location, kind: &str, condition: &str) -> Call {
         let (host, bucket, name) = (&self.host, &self.bucket, encode(key_of(file)));
-        let url = format!("{host}/upload/storage/v1/b/{bucket}/o?uploadType={kind}&name={name}{condition}");
+        let key = self.encryption("kmsKeyName");
+        let url = format!("{host}/upload/storage/v1/b/{bucket}/o?uploadType={kind}&name={name}{key}{condition}");
         Call::new(CREATE, Method::POST, url)
     }
 
@@ -151,9 +159,9 @@ impl GcsStore {
             rewrite_token: Option<String>,
         }
         let (from, to) = (self.object_url(source.authority(), key_of(source)), encode(key_of(target)));
-        let mut token = String::new();
+        let (key, mut token) = (self.encryption("destinationKmsKeyName"), String::new());
         loop {
-            let url = format!("{from}/rewriteTo/b/{}/o/{to}?alt=json{condition}{token}", self.bucket);
+            let url = format!("{from}/rewriteTo/b/{}/o/{to}?alt=json{key}{condition}{token}", self.bucket);
             let reply = self.remote.send(Call::new(CREATE, Method::POST, url).sending("").expecting(&[412])).await?;
             if reply.status == 412 {
                 return Ok(false);
