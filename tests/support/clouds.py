@@ -5,6 +5,7 @@ import hmac
 import http.client
 import json
 import os
+import random
 import re
 import time
 from contextlib import closing, contextmanager
@@ -23,6 +24,9 @@ from support.proxy import Proxy
 from support.servers import HOST, free_port, key_of, serving, unique
 
 STORES = ["disk", "s3", "gcs", "azure"]
+TRASH = {"trash": {"keepFor": "7d"}}
+# Two whole parts, and a bit.
+LARGE = random.Random(0).randbytes((16 << 20) + 5)
 ACCOUNT, ACCOUNT_KEY = "account", base64.b64encode(b"azurite-secret-key").decode()
 AZURE_HOST = f"{ACCOUNT}.dfs.core.windows.net"
 # With this, object_store asks nobody for a token.

@@ -1,0 +1,359 @@
+"""What is particular to GCS and Azure: their identities, spellings, pages and faults."""
+
+import json
+import time
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+
+from support import copies, product
+from support.clouds import ACCOUNT, ACCOUNT_KEY, AZURE_HOST, LARGE, TRASH, StoreLake
+from support.proxy import HANG_UP, Proxy
+from support.servers import ROOT, key_of, unique
+from support.tables import data_files, ids
+
+
+@pytest.fixture
+def gcs_lake(tmp_path, stores):
+    return StoreLake(tmp_path, stores("gcs"))
+
+
+@pytest.fixture
+def azure_lake(tmp_path, stores):
+    return StoreLake(tmp_path, stores("azure"))
+
+
+@pytest.fixture(params=["gcs", "azure"])
+def lake(request):
+    return request.getfixturevalue(f"{request.param}_lake")
+
+
+def query(request):
+    return {name: value for name, (value,) in parse_qs(urlsplit(request.path).query).items()}
+
+
+def is_listing(request):
+    return request.method == "GET" and "prefix" in query(request)
+
+
+def is_scan(request):
+    return is_listing(request) and "delimiter" not in query(request)
+
+
+def changeable_keys(lake):
+    """Keys whose signature lets a proxy change the request."""
+    return {"adls.sas-token": lake.store.signature()} if lake.warehouse.startswith("abfss") else lake.store.keys
+
+
+def test_a_listing_is_followed_through_short_and_empty_pages(lake):
+    table, is_gcs = lake.create(), lake.warehouse.startswith("gs")
+    orphans = {lake.orphan(f"{number} +&=") for number in range(7)}
+    size, token = ("maxResults", "pageToken") if is_gcs else ("maxresults", "marker")
+    empty = {"kind": "storage#objects", "nextPageToken": "start"}
+    empty = json.dumps(empty) if is_gcs else "<R><Blobs/><NextMarker>start</NextMarker></R>"
+
+    def shorten(request):
+        if is_scan(request):
+            if token not in query(request):
+                return 200, empty.encode()
+            request.path = request.path.replace(f"&{token}=start", "") + f"&{size}=2"
+
+    with lake.proxied() as proxy:
+        proxy.intercept = shorten
+        assert lake.succeeds(secrets=changeable_keys(lake)).gone == orphans
+    assert sum(map(is_scan, proxy.requests)) > 7 and ids(table) == [0, 1]
+
+
+def test_throttling_and_broken_connections_are_waited_out(lake):
+    lake.create()
+    orphan, seen = lake.orphan(), set()
+
+    def fail_once(request):
+        kind = request.method, is_scan(request)
+        if kind not in seen:
+            seen.add(kind)
+            return {"DELETE": HANG_UP, "POST": (429, b"")}.get(request.method, (503, b""))
+
+    with lake.proxied() as proxy:
+        proxy.intercept = fail_once
+        assert lake.succeeds().gone == {orphan}
+    assert len(seen) >= 4
+
+
+@pytest.mark.parametrize("field", ["config", "storage-credentials"])
+def test_vended_credentials_are_used_and_renewed_before_they_expire(lake, rest_stand_in, field):
+    table, orphan, vended = lake.create(), lake.orphan(), []
+
+    def vend():
+        expiry = str(int(time.time() * 1000) + 2000)
+        if lake.warehouse.startswith("gs"):
+            vended.append(unique("bearer"))
+            keys = {"gcs.oauth2.token": vended[-1], "gcs.oauth2.token-expires-at": expiry}
+        else:
+            signature = lake.store.signature(year=2101 + len(vended))
+            vended.append(parse_qs(signature)["sig"][0])
+            keys = {f"adls.sas-token.{AZURE_HOST}": signature, f"adls.sas-token-expires-at-ms.{AZURE_HOST}": expiry}
+        return {field: keys if field == "config" else [{"prefix": table.location(), "config": keys}]}
+
+    lake.spec = {"rest": {"uri": rest_stand_in(table, vend)}, "properties": {}}
+    with lake.proxied() as proxy:
+        proxy.intercept = lambda request: time.sleep(1.1 * is_scan(request))
+        outcome = lake.succeeds(secrets={})
+    used = {query(each).get("sig") or each.headers["authorization"].removeprefix("Bearer ") for each in proxy.requests}
+    assert outcome.gone == {orphan} and len(used) >= 2 and used <= set(vended)
+    assert not any(secret in unquote(outcome.output) for secret in vended)
+
+
+@pytest.fixture
+def rest_stand_in(gcs):
+    """Java's REST server has no client for these stores, so this one shows a single table, with what `vend` gives."""
+    with Proxy(gcs.endpoint) as server:
+
+        def serve(table, vend):
+            metadata = json.loads(table.metadata.model_dump_json())
+
+            def answer(request):
+                if "/v1/config" in request.path:
+                    return 200, b"{}"
+                if "/tables/t" not in request.path:
+                    return 404, b"{}"
+                loaded = {"metadata-location": table.metadata_location, "metadata": metadata}
+                return 200, json.dumps(loaded | vend()).encode()
+
+            server.intercept = answer
+            return server.url
+
+        yield serve
+
+
+def test_an_account_key_from_the_catalog_serves_only_one_without_an_identity(azure_lake, rest_stand_in):
+    table = azure_lake.create()
+    uri = rest_stand_in(table, lambda: {"config": azure_lake.store.keys})
+    azure_lake.spec = {"rest": {"uri": uri}, "properties": {}}
+    with azure_lake.proxied() as proxy:
+        azure_lake.succeeds(secrets={})
+        proxy.requests.clear()
+        azure_lake.refuses("ReadFailed", secrets={"adls.token": "ours"})
+    assert {request.headers["authorization"] for request in proxy.requests} == {"Bearer ours"}
+
+
+@pytest.mark.parametrize(
+    ("call", "matches"),
+    [
+        ("storage.objects.list", is_listing),
+        ("storage.objects.create", lambda request: request.method == "POST"),
+        ("storage.objects.delete", lambda request: request.method == "DELETE"),
+        ("Cannot read", lambda request: "metadata" in request.path),
+    ],
+)
+def test_a_denial_by_gcs_names_the_call_and_the_place(gcs_lake, call, matches):
+    root, _ = gcs_lake.create().location(), gcs_lake.orphan()
+    with gcs_lake.proxied() as proxy:
+        proxy.intercept = lambda request: (403, b'{"error": {"message": "Not you"}}') if matches(request) else None
+        outcome = gcs_lake.clean()
+    assert all(part in outcome.message for part in (call, root, "denied", "Not you")), outcome.message
+    assert not outcome.gone and "google-bearer" not in outcome.output
+
+
+@pytest.mark.parametrize(
+    ("allowed", "call"), [("l", "Cannot read"), ("r", "List Blobs"), ("rl", "Cannot write"), ("rlw", "Delete Blob")]
+)
+def test_a_denial_by_azure_names_the_call_and_the_place(azure_lake, azure, allowed, call):
+    root, _, signature = azure_lake.create().location(), azure_lake.orphan(), azure.signature(allowed)
+    outcome = azure_lake.clean(secrets={"adls.sas-token": signature})
+    assert all(part in outcome.message for part in (call, root, "PermissionMismatch")), outcome.message
+    assert not outcome.gone and parse_qs(signature)["sig"][0] not in unquote(outcome.output)
+
+
+def test_azures_documented_permissions_are_enough(azure_lake, azure, tmp_path):
+    def only(permissions):
+        return {"adls.sas-token": azure.signature(permissions)}
+
+    azure_lake.create()
+    orphan, target = azure_lake.orphan(), StoreLake(tmp_path, azure, "dr")
+    assert "reportLocation" in azure_lake.succeeds(secrets=only("rlw"), dryRun=True).result
+    assert azure_lake.succeeds(TRASH, secrets=only("rlwd")).gone == {orphan}
+    task = {"prefixes": copies.pairs((azure_lake.warehouse, target.warehouse)), "targetCatalogRef": {"name": "dr"}}
+    azure_lake.succeeds(task, kind="copyTable", secrets=only("rl"), target=(target.spec, only("rlwd")))
+    assert ids(target.catalog.load_table("db.t")) == [0, 1]
+
+
+@pytest.mark.parametrize("broken", ["metadata", "comp=list"])
+def test_an_error_shows_no_signature(azure_lake, broken):
+    azure_lake.create()
+    keys = changeable_keys(azure_lake)
+    with azure_lake.proxied() as proxy:
+        proxy.intercept = lambda request: (400, b"") if broken in request.path else None
+        outcome = azure_lake.clean(secrets=keys)
+    assert outcome.reason == "ReadFailed" and "sig=" not in outcome.output
+
+
+@pytest.mark.parametrize(
+    "root",
+    [
+        f"abfs://lake@{AZURE_HOST}",
+        "abfss://lake",
+        *(f"wasb{s}://lake@{ACCOUNT}.blob.core.windows.net" for s in ("", "s")),
+    ],
+)
+def test_each_scheme_of_azure(stores, tmp_path, root):
+    lake = StoreLake(tmp_path, stores("azure"), warehouse=f"{root}/{unique('w')}")
+    table, orphan = lake.create(commits=1), lake.orphan()
+    assert lake.succeeds().gone == {orphan} and ids(table) == [0]
+
+
+def test_a_file_that_is_named_by_another_scheme_of_azure_is_live(azure_lake):
+    data = f"{azure_lake.warehouse}/db/t/data".replace("abfss:", "wasbs:").replace(".dfs.", ".blob.")
+    table, orphan = azure_lake.create(properties={"write.data.path": data}), azure_lake.orphan()
+    assert data_files(table)[0].startswith("wasbs:")
+    assert azure_lake.succeeds().gone == {orphan} and ids(table) == [0, 1]
+
+
+def test_each_way_to_give_azure_a_key(azure_lake, azure, monkeypatch):
+    azure_lake.create(commits=0)
+    url, signature = f"{azure.endpoint}/{ACCOUNT}", azure.signature()
+    for settings, keys in [
+        ({}, {"adls.connection-string": f"AccountName={ACCOUNT};AccountKey={ACCOUNT_KEY};BlobEndpoint={url};"}),
+        ({}, {"adls.connection-string": f"BlobEndpoint={url}/;SharedAccessSignature={signature}"}),
+        ({}, {f"adls.connection-string.{AZURE_HOST}": f"{url}?{signature}"}),
+        (azure.settings, {f"adls.sas-token.{ACCOUNT}": f"?{signature}"}),
+        (azure.settings, {"adls.auth.shared-key.account.key": ACCOUNT_KEY}),
+    ]:
+        orphan = azure_lake.orphan()
+        assert azure_lake.succeeds(catalog={"properties": settings}, secrets=keys).gone == {orphan}
+    monkeypatch.delenv("AZURE_STORAGE_TOKEN")
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", ACCOUNT_KEY)
+    assert {azure_lake.orphan()} == azure_lake.succeeds(secrets={}).gone
+
+    assert "denied" in azure_lake.refuses("ReadFailed", secrets={"adls.account-key": "AAAA"})
+    assert "not base64" in azure_lake.refuses("InvalidSpec", secrets={"adls.account-key": "?"})
+
+
+def test_azures_directories_and_names_that_it_would_change_stay(azure_lake, azure):
+    root, orphan = azure_lake.create().location(), azure_lake.orphan()
+    azure.put(f"{root}/data", b"", hdi_isfolder="true")
+    azure_lake.orphan("k=Inc./f")
+    assert azure_lake.succeeds().gone == {orphan}
+
+
+def as_azure_spells(request):
+    """Azurite keeps the dots that end a segment. Azure drops them."""
+    request.path = request.path.replace("./", "/")
+
+
+def test_a_live_file_that_azure_lists_without_its_dot_stays(azure_lake):
+    with azure_lake.proxied() as proxy:
+        proxy.intercept, keys = as_azure_spells, changeable_keys(azure_lake)
+        table = azure_lake.create(commits=1, properties={"write.data.path": f"{azure_lake.warehouse}/db/t/Inc."})
+        (file,) = data_files(table)
+        azure_lake.store.put(file.replace("./", "/"), azure_lake.store.read(file))
+        table.io.delete(file)
+        orphan = azure_lake.orphan()
+        assert azure_lake.succeeds(secrets=keys).gone == {orphan}
+
+
+def test_an_emptied_trash_leaves_no_directories_in_a_hierarchical_namespace(azure_lake):
+    """Azurite has no such namespace, so the proxy says that they are directories."""
+    azure_lake.create(commits=0)
+    azure_lake.orphan()
+    trash = azure_lake.succeeds({"trash": {"keepFor": "1s"}}).result["trashLocation"]
+    (record,) = (file for file in azure_lake.store.files(trash, own=True) if file.endswith(".json"))
+    folders = [f"/{ACCOUNT}/lake/{key_of(folder)}" for folder in (record.removesuffix(".json"), trash)]
+    time.sleep(1)
+    with azure_lake.proxied() as proxy:
+        directory = 200, b"", ("x-ms-resource-type", "directory")
+        proxy.intercept = lambda request: directory if request.path in folders else None
+        assert azure_lake.succeeds().result["emptiedFiles"] == 1
+    assert [each.path for each in proxy.requests if each.method == "DELETE" and each.path in folders] == folders
+
+
+def test_a_large_file_that_appears_during_the_restore_is_not_overwritten(azure_lake):
+    azure_lake.create(commits=0)
+    file = azure_lake.orphan("large", LARGE)
+    trash = azure_lake.succeeds(TRASH).result["trashLocation"]
+
+    def write_first(request):
+        if "/data/large?comp=block" in request.path and file not in azure_lake.files():
+            azure_lake.orphan("large", b"newer")
+
+    with azure_lake.proxied() as proxy:
+        proxy.intercept = write_first
+        assert azure_lake.succeeds({"trashLocation": trash}, kind="restoreFiles").result["presentFiles"] == 1
+    assert azure_lake.store.read(file) == b"newer"
+
+
+def test_gcs_copies_in_several_calls_and_restores_on_a_condition(gcs_lake):
+    """The emulator finishes each copy at once and ignores its condition, so the proxy does neither."""
+    gcs_lake.create(commits=0)
+    file = gcs_lake.orphan("large", LARGE)
+
+    def as_gcs(request):
+        if "/rewriteTo/" in request.path:
+            if query(request).get("rewriteToken") != "a&b":
+                return 200, b'{"done": false, "rewriteToken": "a&b"}'
+            if query(request).get("ifGenerationMatch") == "0":
+                gcs_lake.orphan("large", b"newer")
+                return 412, b""
+
+    with gcs_lake.proxied() as proxy:
+        proxy.intercept = as_gcs
+        trash = gcs_lake.succeeds(TRASH).result["trashLocation"]
+        assert gcs_lake.succeeds({"trashLocation": trash}, kind="restoreFiles").result["presentFiles"] == 1
+    assert gcs_lake.store.read(file) == b"newer"
+    assert sum("/rewriteTo/" in request.path for request in proxy.requests) == 4
+
+
+def test_an_upload_to_gcs_goes_on_from_what_the_server_kept(stores, gcs_lake, tmp_path):
+    lake, gcs = StoreLake(tmp_path, stores("disk"), "local"), gcs_lake.store
+    lake.create(commits=0)
+    lake.orphan("large", LARGE)
+
+    def keep_a_mebibyte(request):
+        if request.headers.get("content-range", "").startswith("bytes 0-"):
+            request.body = request.body[: 1 << 20]
+            request.headers |= {"content-range": "bytes 0-1048575/*", "content-length": "1048576"}
+
+    with gcs_lake.proxied() as proxy:
+        proxy.intercept = keep_a_mebibyte
+        lake.spec |= {"stateLocation": gcs.place(), "properties": gcs.at(proxy.url)}
+        trash = lake.succeeds(TRASH, secrets=gcs.keys).result["trashLocation"]
+    assert LARGE in map(gcs.read, gcs.files(trash, own=True))
+    starts = [each.headers["content-range"].split("-")[0] for each in proxy.requests if each.method == "PUT"]
+    assert starts == [f"bytes {mebibytes << 20}" for mebibytes in (0, 1, 8, 16)]
+
+
+def test_gcs_is_told_the_kms_key_and_the_billed_project(gcs_lake):
+    gcs_lake.create()
+    gcs_lake.orphan()
+    key = "projects/p/locations/eu/keyRings/r/cryptoKeys/k"
+    gcs_lake.spec["properties"] |= {"gcs.kms-key-name": key, "gcs.user-project": "payer"}
+    with gcs_lake.proxied() as proxy:
+        gcs_lake.succeeds(TRASH)
+    asked = {(name, value) for each in proxy.requests for name, value in query(each).items() if "msKeyName" in name}
+    assert asked == {("kmsKeyName", key), ("destinationKmsKeyName", key)}
+    assert all("msKeyName" in each.path for each in proxy.requests if each.method == "POST")
+    assert {each.headers["x-goog-user-project"] for each in proxy.requests} == {"payer"}
+
+
+def test_gcs_without_authentication_is_sent_no_token(gcs_lake):
+    gcs_lake.create()
+    orphan = gcs_lake.orphan()
+    with gcs_lake.proxied() as proxy:
+        assert gcs_lake.succeeds(secrets={"gcs.no-auth": "true"}).gone == {orphan}
+    assert not any("authorization" in request.headers for request in proxy.requests)
+
+
+def test_a_dry_run_on_gcs_neither_deletes_nor_replaces(gcs_lake):
+    """Replacing an object needs the right to delete."""
+    gcs_lake.create()
+    gcs_lake.orphan()
+    with gcs_lake.proxied() as proxy:
+        gcs_lake.succeeds(dryRun=True)
+    assert [each.method for each in proxy.requests if each.method not in ("GET", "HEAD")] == ["POST"]
+
+
+@pytest.mark.parametrize("page", ["gcs", "azure"])
+def test_the_manuals_example_is_valid(page):
+    example = (ROOT / f"docs/stores/{page}.md").read_text().split("```yaml")[1].split("```")[0]
+    done = product.lakewarden("validate", "-f", "-", stdin=example)
+    assert done.returncode == 0 and "not known" not in done.stderr, done.stderr
