@@ -2,6 +2,7 @@
 
 mod arguments;
 mod demo;
+mod kubectl;
 mod manifests;
 mod output;
 mod progress;
@@ -18,7 +19,7 @@ use tracing_subscriber::EnvFilter;
 
 use self::arguments::{Command, CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments};
 use self::manifests::Manifests;
-use crate::api::crds;
+use crate::api::{MaintenanceRun, Reason, crds};
 use crate::removal::Pause;
 use crate::{operator, worker};
 
@@ -32,6 +33,28 @@ enum Exit {
     Invalid(Vec<String>),
 }
 
+impl Exit {
+    /// How a command ends whose runs have ended so.
+    fn after(runs: &[MaintenanceRun]) -> Result<(), Self> {
+        let mut conditions = runs.iter().flat_map(|run| &run.status).flat_map(|status| &status.conditions);
+        if conditions.any(|condition| condition.reason == Reason::CommitStateUnknown.to_string()) {
+            return Err(Self::CommitUnknown);
+        }
+        if runs.iter().all(|run| run.succeeded() == Some(true)) { Ok(()) } else { Err(Self::RunFailed) }
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&match self {
+            Self::RunFailed => "a run failed".to_owned(),
+            Self::CommitUnknown => "a commit's state is unknown".to_owned(),
+            Self::Broken(error) => error.clone(),
+            Self::Invalid(errors) => errors.join("; "),
+        })
+    }
+}
+
 impl<E: std::error::Error> From<E> for Exit {
     fn from(error: E) -> Self {
         Self::Broken(error.to_string())
@@ -41,10 +64,20 @@ impl<E: std::error::Error> From<E> for Exit {
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
     crate::containment::hush();
+    if kubectl::is_called() {
+        let arguments = kubectl::Arguments::parse();
+        // The client would log each error that the plugin goes on to explain.
+        start_logging("off", false);
+        return run_to_end(kubectl::dispatch(arguments));
+    }
     let command = Command::parse();
-    start_logging(matches!(command, Command::Operator(_) | Command::Worker(_)));
+    start_logging("warn,lakewarden=info", matches!(command, Command::Operator(_) | Command::Worker(_)));
+    run_to_end(dispatch(command))
+}
+
+fn run_to_end(command: impl Future<Output = Result<(), Exit>>) -> ExitCode {
     let ended = tokio::runtime::Runtime::new().map_err(Exit::from).and_then(|runtime| {
-        let ended = runtime.block_on(dispatch(command));
+        let ended = runtime.block_on(command);
         // A stopped run may have left a read hanging on a dead disk.
         runtime.shutdown_background();
         ended
@@ -60,8 +93,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-fn start_logging(as_json: bool) {
-    let filter = EnvFilter::try_from_env("LAKEWARDEN_LOG").unwrap_or_else(|_| "warn,lakewarden=info".into());
+fn start_logging(default_filter: &str, as_json: bool) {
+    let filter = EnvFilter::try_from_env("LAKEWARDEN_LOG").unwrap_or_else(|_| default_filter.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
     if as_json {
         logs.json().flatten_event(true).init();

@@ -6,11 +6,14 @@ use super::arguments::Format;
 use crate::api::{MaintenanceRun, TaskResult};
 
 pub fn list<T: serde::Serialize>(items: &[T], format: Format, as_table: fn(&[T]) -> String) -> Result<String, Exit> {
-    let list = || serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items});
+    document(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}), format, || as_table(items))
+}
+
+pub fn document(value: &impl serde::Serialize, format: Format, as_table: impl Fn() -> String) -> Result<String, Exit> {
     Ok(match format {
-        Format::Json => serde_json::to_string_pretty(&list())? + "\n",
-        Format::Yaml => serde_yaml::to_string(&list())?,
-        Format::Table => as_table(items),
+        Format::Json => serde_json::to_string_pretty(value)? + "\n",
+        Format::Yaml => serde_yaml::to_string(value)?,
+        Format::Table => as_table(),
     })
 }
 

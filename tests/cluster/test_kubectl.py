@@ -1,0 +1,195 @@
+"""The plugin, as the real kubectl finds and calls it."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import cluster
+from support.cluster import HOME
+from support.product import BINARY
+from support.proxy import Gate
+from support.servers import eventually
+from support.tables import append
+
+
+@pytest.fixture(autouse=True)
+def on_the_path(tmp_path, monkeypatch, operator):
+    (tmp_path / "kubectl-lakewarden").symlink_to(BINARY)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    yield
+    operator.kubectl("delete", "configmap", "lakewarden-pause", "--ignore-not-found")
+
+
+def plugin(*arguments, code=0):
+    """Standard output, or where it is to fail, all that it said."""
+    done = cluster.call("kubectl", "lakewarden", *arguments, check=False)
+    assert done.returncode == code and "panicked" not in done.stderr, done.stdout + done.stderr
+    return done.stdout + done.stderr if code else done.stdout
+
+
+def start(*arguments):
+    command = ["kubectl", "lakewarden", *arguments]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def has_orphan(site, table):
+    return any(file.endswith("/data/orphan") for file in site.s3.files(table.location()))
+
+
+def test_a_policy_is_previewed_and_run_and_its_trouble_and_logs_are_found(team, site):
+    here = "-n", team.name
+    good, _ = site.add("good"), site.add("bad", **{"gc.enabled": "false"})
+    site.connect()
+    team.apply(cluster.policy(successfulRunsHistoryLimit=0))
+
+    with start("run", "policy/p", "--dry-run", "--wait", "-o", "json", *here) as previewing:
+        refused, preview = json.loads(previewing.communicate(timeout=60)[0])["items"]
+    assert previewing.returncode == 1
+    assert preview["spec"]["dryRun"] and refused["spec"]["dryRun"] and has_orphan(site, good)
+    assert preview["status"]["tasks"][0]["deleteOrphanFiles"]["orphanFiles"] == 1
+    assert "lakewarden.io/requestedAt" not in team.get("lwpolicy/p")["metadata"]["annotations"]
+
+    name = preview["metadata"]["name"]
+    (pod,) = (pod["metadata"]["name"] for pod in team.all("pods", f"lakewarden.io/run={name}"))
+    assert (
+        plugin("logs", f"run/{name}", *here) == plugin("logs", "table/good", *here) == team.kubectl("logs", pod) != ""
+    )
+    team.kubectl("delete", "pod", pod)
+    gone = plugin("logs", f"run/{name}", *here, code=1)
+    assert "is gone" in gone and preview["status"]["tasks"][0]["deleteOrphanFiles"]["reportLocation"] in gone
+
+    # The policy prunes the good run as soon as it has ended.
+    rows = [line.split()[:2] for line in plugin("run", "policy/p", "--wait", *here, code=1).splitlines()]
+    assert ["good", "Completed"] in rows and ["bad", "GarbageCollectionDisabled"] in rows
+    assert not has_orphan(site, good) and team.get("lwpolicy/p")["status"]["lastHandledRequestedAt"]
+
+    fleet = json.loads(plugin("status", "-o", "json", *here))
+    assert [(one["name"], one["reason"]) for one in fleet["trouble"]] == [("bad", "GarbageCollectionDisabled")]
+    assert fleet["namespaces"][team.name].items() >= {"tables": 2, "healthy": 1, "unmaintained": 0}.items()
+    text = plugin("status", *here)
+    assert "table/bad" in text and "table/good" not in text
+
+
+def test_a_pause_reaches_a_running_job_whose_log_is_followed(operator, team, site):
+    here = "-n", team.name
+    table = site.add()
+    site.connect()
+    assert "no operator runs in" in plugin("pause", *here, code=2)
+    assert "nothing was changed" in plugin("pause", "--as", "nobody", code=1)
+    assert not cluster.call("kubectl", "get", "cm", "-A", "--field-selector", "metadata.name=lakewarden-pause")
+
+    _, release = site.hold_scans()
+    with start("run", "table/t", "--task", "deleteOrphanFiles: {olderThan: 4d}", "--wait", *here) as waiting:
+        try:
+            (run,) = eventually(lambda: team.all("lwrun"))
+            following = start("logs", "-f", "table/t", *here)
+            eventually(site.scans)
+            assert "Deletion is paused" in plugin("pause", "--reason", "an audit")
+            (pod,) = team.all("pods", "lakewarden.io/run")
+            assert pod["metadata"]["annotations"]["lakewarden.io/paused"] == "true"
+            assert "Deletion is paused" in plugin("pause", "-n", HOME)
+            first = plugin("status", *here).splitlines()[0]
+            assert first.startswith("PAUSED") and "an audit" in first
+            eventually(lambda: cluster.shown_to_worker(pod, "lakewarden-pause", "paused"))
+        finally:
+            release.set()
+        assert "DeletionPaused" in waiting.communicate(timeout=60)[0] and waiting.returncode == 1
+    assert run["spec"]["tasks"] == [{"deleteOrphanFiles": {"olderThan": "4d"}}] and has_orphan(site, table)
+    assert following.communicate(timeout=60)[0] == team.kubectl("logs", pod["metadata"]["name"]) != ""
+
+    plugin("resume")
+    team.apply(cluster.policy())
+    assert "Completed" in plugin("run", "table/t", "--policy", "p", "--wait", *here)
+    assert not has_orphan(site, table) and "PAUSED" not in plugin("status", *here)
+
+
+def test_an_operator_that_is_down_is_not_said_to_be_paused(team):
+    release = "helm", "template", "other", cluster.CHART, "-n", team.name, "-s", "templates/deployment.yaml"
+    team.kubectl("apply", "-f", "-", stdin=cluster.call(*release, f"--set=watchNamespace={team.name}"))
+    try:
+        # It lacks its ServiceAccount, so it gets no pod.
+        said = plugin("pause", code=1)
+        assert said.count("Deletion is paused") == 1 and f"paused for the operator {HOME}/" in said
+        assert f"kubectl annotate pods -n {team.name}" in said and team.get("configmap/lakewarden-pause")
+        assert "NOT READY" in plugin("status", "-n", team.name)
+        assert "-A" in plugin("resume", code=2)
+        plugin("resume", "-A")
+        assert not cluster.call("kubectl", "get", "cm", "-A", "--field-selector", "metadata.name=lakewarden-pause")
+    finally:
+        team.kubectl("delete", "deployments", "--all")
+
+
+def test_a_wait_ends_when_its_run_is_cancelled_or_its_time_is_up(team):
+    team.apply(cluster.table("t", "no.catalog"))
+    command = "run", "table/t", "--task", "verifyTable", "--wait", "-n", team.name
+    with start(*command, "--timeout", "30s") as waiting:
+        eventually(lambda: team.all("lwrun"))
+        team.kubectl("delete", "lwrun", "--all")
+        assert "the run was deleted" in waiting.communicate()[1] and waiting.returncode == 1
+    assert "The runs go on" in plugin(*command, "--timeout", "1s", code=1)
+    assert "-f waits for it" in plugin("logs", "table/t", "-n", team.name, code=1)
+
+
+def test_an_unknown_commit_exits_with_3_and_comes_first(team, site, rest):
+    with Gate(rest) as gate:
+        append(site.add(), 2)
+        site.connect(rest={"uri": gate.url})
+        team.apply(cluster.table("absent", f"{team.name}.absent"))
+        team.reaches("table/absent", "Ready", "False", "TableNotFound")
+        gate.trap(lambda request: request.method == "POST" and "/tables/" in request.path, lands=False)
+        with start(
+            "run", "table/t", "--task", "expireSnapshots: {olderThan: 0s}", "--wait", "-n", team.name
+        ) as waiting:
+            assert gate.caught.wait(60)
+            # Its resolver cannot start, so the commit stays unknown.
+            team.kubectl("delete", "secret", "keys")
+            team.kubectl("delete", "jobs", "-l", "lakewarden.io/run")
+            waiting.communicate(timeout=60)
+        assert waiting.returncode == 3
+        first = json.loads(plugin("status", "-o", "json", "-n", team.name))["trouble"][0]
+        assert (first["name"], first["reason"]) == ("t", "CommitStateUnknown")
+
+
+def test_much_trouble_fits_a_screen(team):
+    team.apply(*(cluster.table(f"t{n}", f"a.t{n}", labels={"odd": str(n % 2)}) for n in range(20)))
+    eventually(lambda: "20 in trouble" in plugin("status", "-n", team.name))
+    assert "and 17 more" in plugin("status", "-n", team.name)
+    assert plugin("status", "-n", team.name, "--all").count("table/t") == 20
+    assert "10 Tables in 1 namespace: 10 in trouble" in plugin("status", "-A", "-l", "odd=1")
+
+
+def test_errors_name_the_way_out_and_start_nothing(team, tmp_path):
+    elsewhere = cluster.policy("elsewhere", tables={"exclude": ["a.*"]})
+    team.apply(cluster.table("t", "a.t"), cluster.policy("held", suspend=True), elsewhere)
+    (malformed := tmp_path / "malformed").write_text("users: [{name: a, user: {token: [hunter2}}]")
+    # The API server has no such path, as one without the CRDs has none for them.
+    bare = json.loads(cluster.call("kubectl", "config", "view", "--raw", "-o", "json"))
+    bare["clusters"][0]["cluster"]["server"] += "/apis/none.example.com/v1"
+    (tmp_path / "bare").write_text(json.dumps(bare))
+    cases = [
+        (["status", "--kubeconfig", tmp_path / "bare"], 1, "install the Helm chart"),
+        (["status", "--kubeconfig", malformed], 2, "it is malformed"),
+        (["status", "--context", "none"], 2, "get-contexts"),
+        (["status", "--as", "nobody"], 1, "ask an administrator"),
+        (["status", "-l", "a b"], 2, "unable to parse"),
+        (["logs", "run/none"], 2, "kubectl get maintenanceruns.lakewarden.io -A"),
+        (["logs", "table/t"], 1, "has no run"),
+        (["run", "table/none", "--task", "verifyTable"], 2, "kubectl get tables.lakewarden.io -A"),
+        (["run", "table/t"], 2, "--policy or --task"),
+        (["run", "table/t", "--task", "deleteOrphanFiles: {dryRun: true}"], 2, "dryRun is unknown"),
+        (["run", "table/t", "--task", "expireSnapshots: {olderThan: 1M}"], 2, "olderThan"),
+        (["run", "table/t", "--policy", "elsewhere"], 2, "does not select"),
+        (["run", "policy/elsewhere"], 1, "selects no Table"),
+        (["run", "policy/held"], 1, "spec.suspend"),
+    ]
+
+    def check(arguments, code, way_out):
+        said = plugin(*arguments, "-n", team.name, code=code)
+        assert way_out in said and "hunter2" not in said
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda case: check(*case), cases))
+    assert not team.all("lwrun") and "requestedAt" not in team.kubectl("get", "lwpolicy", "-o", "yaml")
