@@ -133,6 +133,16 @@ def test_a_wait_ends_when_its_run_is_cancelled_or_its_time_is_up(team):
     assert "-f waits for it" in plugin("logs", "table/t", "-n", team.name, code=1)
 
 
+def test_a_wait_ends_when_the_policy_will_make_no_more_runs(team):
+    team.apply(cluster.table("a", "no.a"), cluster.table("b", "no.b"), cluster.policy(maxConcurrentRuns=1))
+    with start("run", "policy/p", "--wait", "--timeout", "30s", "-n", team.name) as waiting:
+        eventually(lambda: team.all("lwrun"))
+        team.patch("lwpolicy/p", suspend=True)
+        team.reaches("lwpolicy/p", "Ready", "True", "Suspended")
+        team.kubectl("delete", "lwrun", "--all")
+        assert "no result for a, b" in waiting.communicate()[1] and waiting.returncode == 1
+
+
 def test_an_unknown_commit_exits_with_3_and_comes_first(team, site, rest):
     with Gate(rest) as gate:
         append(site.add(), 2)

@@ -26,7 +26,7 @@ pub struct Operator {
     pub pause: Option<Pause>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Pause {
     pub since: Option<Time>,
     pub reason: Option<String>,

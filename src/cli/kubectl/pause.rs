@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::ResourceExt;
-use kube::api::{DeleteParams, ObjectMeta, PostParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep};
 
 use super::arguments::{PauseArguments, ResumeArguments};
@@ -109,7 +109,10 @@ async fn write(cluster: &Cluster, operator: &mut Operator, reason: Option<&str>)
                 "The ConfigMap {}/{PAUSE_CONFIG_MAP} was there already, and is left as it is.",
                 operator.namespace
             ));
-            operator.read_pause(cluster).await
+            // It holds, whether or not this user may read it.
+            _ = operator.read_pause(cluster).await;
+            operator.pause.get_or_insert_default();
+            Ok(())
         }
         created => {
             operator.pause = Some(created.map_err(|error| cluster.explain(error))?.into());
@@ -124,8 +127,7 @@ async fn confirm(cluster: &Cluster, operator: &Operator) -> Result<(), String> {
         return Err("no replica of the operator is ready".to_owned());
     }
     let deadline = Instant::now() + TELLING_TIME;
-    let unended =
-        kube::api::ListParams::default().labels(RUN_LABEL).fields("status.phase!=Succeeded,status.phase!=Failed");
+    let unended = ListParams::default().labels(RUN_LABEL).fields("status.phase!=Succeeded,status.phase!=Failed");
     loop {
         let pods = cluster.api_in::<Pod>(operator.watch_namespace.as_deref()).list_metadata(&unended).await;
         let pods = match pods {

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::arguments::{RunArguments, Target};
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Kind};
 use super::wait::Watch;
 use super::{counted, invalid, note};
 use crate::api::names::{self, POLICY_LABEL, REQUESTED_AT_ANNOTATION, TABLE_LABEL};
@@ -168,7 +168,7 @@ async fn create(cluster: &Cluster, specs: Vec<MaintenanceRunSpec>, arguments: &R
 }
 
 /// As kubectl confirms a change.
-fn named<K: super::cluster::Kind>(objects: &[K], verb: &str) -> String {
+fn named<K: Kind>(objects: &[K], verb: &str) -> String {
     let kind = format!("{}.{}", K::kind(&()).to_lowercase(), K::group(&()));
     objects.iter().map(|object| format!("{kind}/{} {verb}\n", object.name_any())).collect()
 }

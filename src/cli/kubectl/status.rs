@@ -34,9 +34,11 @@ pub async fn status(cluster: &Cluster, arguments: &StatusArguments) -> Result<()
 fn alarms(operators: Option<&[Operator]>) -> String {
     let operators = match operators {
         None => {
-            return "Whether deletion is paused is not shown: you cannot read the operator's namespace.\n".to_owned();
+            return "Deletion may be paused: the operator's Deployment or its pause could not be read.\n".to_owned();
         }
-        Some([]) => return "NO OPERATOR was found for these Tables. Install the Helm chart.\n".to_owned(),
+        Some([]) => {
+            return "NO OPERATOR was found for these Tables. Check the chart and its watchNamespace.\n".to_owned();
+        }
         Some(operators) => operators,
     };
     let mut text = String::new();
