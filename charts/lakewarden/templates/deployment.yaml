@@ -30,6 +30,9 @@ spec:
             - --worker-image={{ include "lakewarden.image" . }}
             - --worker-image-pull-policy={{ .Values.image.pullPolicy }}
             - {{ printf "--worker-resources=%s" (toJson (default dict .Values.worker.resources)) | quote }}
+            - --max-running-jobs={{ (.Values.limits).runningJobs | default 20 | int }}
+            - --max-running-jobs-per-namespace={{ (.Values.limits).runningJobsPerNamespace | default 5 | int }}
+            - --max-starts-per-second={{ (.Values.limits).startsPerSecond | default 5 | int }}
             {{- range .Values.imagePullSecrets }}
             - --worker-image-pull-secret={{ .name }}
             {{- end }}
@@ -42,6 +45,7 @@ spec:
             - name: LAKEWARDEN_LOG
               value: {{ .Values.logLevel | quote }}
           ports:
+            - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: probes}

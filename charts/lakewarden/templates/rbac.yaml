@@ -33,6 +33,10 @@ rules:
   - apiGroups: [lakewarden.io]
     resources: [catalogs, tables, maintenancepolicies]
     verbs: [get, list, watch]
+  # Discovery.
+  - apiGroups: [lakewarden.io]
+    resources: [tables]
+    verbs: [create, patch, delete]
   - apiGroups: [lakewarden.io]
     resources: [maintenanceruns]
     verbs: [get, list, watch, create, delete]
