@@ -1,0 +1,11 @@
+apiVersion: lakewarden.io/v1alpha1
+kind: Catalog
+metadata: {name: lake, generation: 2}
+spec:
+  rest: {uri: 'https://catalog.example.com'}
+status:
+  observedGeneration: 1
+  conditions:
+  - {type: Ready, status: 'True', reason: Surveyed, message: 'The catalog answers, and 2 of its 2 Tables can be read.'}
+  - {type: Reconciling, status: 'False', reason: Surveyed, message: ''}
+  - {type: Stalled, status: 'False', reason: Surveyed, message: ''}
