@@ -1,0 +1,111 @@
+"""What the chart renders, without a cluster."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from support import chart
+from support.cluster import CHART
+from support.monitoring import DASHBOARD
+from support.servers import ROOT
+
+ON = {"enabled": True}
+EVERYTHING = {"metrics": {"serviceMonitor": ON, "prometheusRule": ON, "dashboard": ON}, "networkPolicy": ON}
+VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
+
+
+def pod(objects):
+    return objects["Deployment/lakewarden"]["spec"]["template"]
+
+
+def test_nothing_optional_is_rendered_unasked():
+    optional = {"ServiceMonitor/lakewarden", "PrometheusRule/lakewarden", "NetworkPolicy/lakewarden"}
+    assert chart.render(**EVERYTHING).keys() - chart.render().keys() == optional | {"ConfigMap/lakewarden-dashboard"}
+
+
+def test_the_monitor_leads_to_each_replica_and_the_network_policy_lets_it_in():
+    objects = chart.render(replicaCount=2, podLabels={"app.kubernetes.io/name": "other"}, **EVERYTHING)
+    monitor, policy = objects["ServiceMonitor/lakewarden"]["spec"], objects["NetworkPolicy/lakewarden"]["spec"]
+    service, labels = objects["Service/lakewarden-metrics"], pod(objects)["metadata"]["labels"]
+    assert objects["Deployment/lakewarden"]["spec"]["replicas"] == 2
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert service["spec"]["selector"] == policy["podSelector"]["matchLabels"]
+    assert service["spec"]["selector"].items() <= labels.items()
+
+    (endpoint,), (port,) = monitor["endpoints"], service["spec"]["ports"]
+    assert endpoint["port"] == port["name"] and endpoint["honorLabels"]
+    assert {"name": port["targetPort"], "containerPort": 8080} in pod(objects)["spec"]["containers"][0]["ports"]
+    assert policy["ingress"] == [{"ports": [{"protocol": "TCP", "port": 8080}]}]
+
+
+def test_the_network_policy_can_be_narrowed():
+    scraper, server = [{"namespaceSelector": {"matchLabels": {"a": "b"}}}], [{"ipBlock": {"cidr": "192.0.2.1/32"}}]
+    values = ON | {"metricsFrom": scraper, "apiServerTo": server, "apiServerPorts": [16443]}
+    policy = chart.render(networkPolicy=values)["NetworkPolicy/lakewarden"]["spec"]
+    assert policy["ingress"][0]["from"] == scraper
+    assert policy["egress"][1:] == [{"to": server, "ports": [{"protocol": "TCP", "port": 16443}]}]
+
+
+def test_the_limits_become_flags():
+    objects = chart.render(limits={"runningJobs": 1000000, "runningJobsPerNamespace": 7, "startsPerSecond": 2})
+    flags = {"--max-running-jobs=1000000", "--max-running-jobs-per-namespace=7", "--max-starts-per-second=2"}
+    assert flags <= set(pod(objects)["spec"]["containers"][0]["args"])
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING])
+def test_the_values_of_an_older_chart_get_the_same_defaults(values, tmp_path):
+    """With --reuse-values, Helm puts the release's values in the place of values.yaml."""
+    older = {key: value for key, value in VALUES.items() if key not in ("limits", "metrics", "networkPolicy")}
+    reused = shutil.copytree(CHART, tmp_path / "chart")
+    (reused / "values.yaml").write_text(yaml.safe_dump(older | {"rbac": {"create": True}}))
+    assert chart.render(reused, **values) == chart.render(**values)
+
+
+@pytest.mark.parametrize(
+    "path, value",
+    [
+        ("limits.runningJobs", 0),
+        ("metrics.serviceMonitor.enable", True),
+        ("metrics.serviceMonitor.interval", "30"),
+        ("metrics.prometheusRule.runbookUrl", "docs/monitoring.md"),
+        ("metrics.prometheusRule.alerts.replicaLagging.threshold", "1h"),
+        ("metrics.prometheusRule.alerts.noLeader.for", "soon"),
+        ("networkPolicy.apiServerPorts", []),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(path, value):
+    for key in reversed(path.split(".")):
+        value = {key: value}
+    done = chart.template(value, check=False)
+    assert done.returncode and all(key in done.stderr for key in path.split(".")), done.stderr
+
+
+def test_only_those_who_may_create_pods_are_given_catalogs():
+    def aggregated(role):
+        return {label.rpartition("-")[2] for label in role["metadata"]["labels"] if "aggregate-to" in label}
+
+    def changes(role):
+        return {kind for rule in role["rules"] if "create" in rule["verbs"] for kind in rule["resources"]}
+
+    objects, apart = chart.render(), chart.render(rbac={"aggregate": False})
+    view, maintain, edit = (objects[f"ClusterRole/lakewarden-{name}"] for name in ("view", "maintain", "edit"))
+    assert (aggregated(view), changes(view)) == ({"view"}, set())
+    assert (aggregated(maintain), changes(maintain)) == (set(), {"tables", "maintenancepolicies", "maintenanceruns"})
+    assert (aggregated(edit), changes(edit)) == ({"edit", "admin"}, changes(maintain) | {"catalogs"})
+    assert "ClusterRole/lakewarden-edit" in apart and not any(map(aggregated, apart.values()))
+
+
+def test_the_sidecar_gets_the_dashboard_unchanged():
+    found = chart.render(metrics={"dashboard": ON | {"namespace": "grafana"}})["ConfigMap/lakewarden-dashboard"]
+    assert (found["metadata"]["namespace"], found["metadata"]["labels"]["grafana_dashboard"]) == ("grafana", "1")
+    assert json.loads(found["data"]["lakewarden.json"]) == DASHBOARD
+
+
+def test_the_dashboard_shows_every_metric_of_the_manual_and_no_other():
+    def metrics(text):
+        return {name.removesuffix("_bucket") for name in re.findall(r"lakewarden_\w+", text)}
+
+    assert metrics(json.dumps(DASHBOARD)) == metrics((ROOT / "docs/monitoring.md").read_text())
