@@ -561,6 +561,16 @@ spec:
                 description: How many Tables the policy selects.
                 format: int64
                 type: integer
+              staleTables:
+                default: 0
+                description: How many selected Tables have gone three ticks of the schedule without a run that succeeded.
+                format: int64
+                type: integer
+              waitingTables:
+                default: 0
+                description: How many selected Tables are still to get their run in the open round.
+                format: int64
+                type: integer
             type: object
         required:
         - spec

@@ -20,7 +20,7 @@ pub enum Reason {
     RunsFailed,
     /// No survey has seen this generation yet.
     SurveyPending,
-    /// Another run is using the table.
+    /// Another run is using the table, or a cap on running Jobs is reached.
     Queued,
     /// The Job's pod is on its way.
     Starting,
@@ -92,6 +92,8 @@ pub enum Reason {
     CatalogNotReady,
     /// The Table resource, or the table that it names, does not exist.
     TableNotFound,
+    /// The Table for a discovered table could not be made.
+    TableRejected,
 
     /// A Secret that the pod needs does not exist.
     SecretNotFound,

@@ -117,6 +117,12 @@ pub struct MaintenancePolicyStatus {
     /// How many of the policy's runs are unfinished.
     #[serde(default)]
     pub active_runs: i64,
+    /// How many selected Tables are still to get their run in the open round.
+    #[serde(default)]
+    pub waiting_tables: i64,
+    /// How many selected Tables have gone three ticks of the schedule without a run that succeeded.
+    #[serde(default)]
+    pub stale_tables: i64,
     /// The latest tick that was acted on or skipped.
     #[serde(skip_serializing_if = "is_default")]
     pub last_schedule_time: Option<Time>,

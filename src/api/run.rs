@@ -108,6 +108,16 @@ pub struct MaintenanceRunStatus {
 }
 
 impl MaintenanceRun {
+    /// Unfinished, and not yet let through to its Table.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.succeeded().is_none() && self.status.as_ref().is_none_or(|status| status.start_time.is_none())
+    }
+
+    /// Let through, and unfinished.
+    pub(crate) fn is_started(&self) -> bool {
+        self.succeeded().is_none() && !self.is_waiting()
+    }
+
     /// `None` until the run has ended.
     pub(crate) fn succeeded(&self) -> Option<bool> {
         condition::holds(&self.status.as_ref()?.conditions, SUCCEEDED)

@@ -1,4 +1,5 @@
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
@@ -115,6 +116,18 @@ pub struct OperatorArguments {
     /// Where /healthz and /readyz are served
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8081")]
     pub probe_address: SocketAddr,
+    /// Where /metrics is served
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    pub metrics_address: SocketAddr,
+    /// How many runs may have a Job at once. Surveys have as many again
+    #[arg(long, value_name = "COUNT", default_value = "20")]
+    pub max_running_jobs: NonZeroU32,
+    /// The same, for each namespace
+    #[arg(long, value_name = "COUNT", default_value = "5")]
+    pub max_running_jobs_per_namespace: NonZeroU32,
+    /// How many Jobs are made in a second, at most
+    #[arg(long, value_name = "COUNT", default_value = "5")]
+    pub max_starts_per_second: NonZeroU32,
 }
 
 #[derive(Args)]

@@ -160,6 +160,12 @@ async fn operate(arguments: OperatorArguments) -> Result<(), Exit> {
         lease_name: arguments.lease_name,
         identity: arguments.identity.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
         probe_address: arguments.probe_address,
+        metrics_address: arguments.metrics_address,
+        limits: operator::Limits {
+            running_jobs: arguments.max_running_jobs,
+            running_jobs_per_namespace: arguments.max_running_jobs_per_namespace,
+            starts_per_second: arguments.max_starts_per_second,
+        },
         worker: operator::WorkerDefaults {
             image: arguments.worker_image,
             pull_policy: arguments.worker_image_pull_policy,

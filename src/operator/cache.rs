@@ -1,50 +1,69 @@
 //! One watch for each kind, shared by all controllers.
 
-use std::fmt::Debug;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::core::DeserializeGuard;
 use kube::runtime::WatchStreamExt;
-use kube::runtime::reflector::store::Writer;
-use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 
+use super::diagnosis;
 use super::job::MANAGED_BY;
+use super::mirror::{Feed, Group, Mirror, Watched, mirror};
 use super::triggers::Triggers;
 use crate::api::names::PAUSE_CONFIG_MAP;
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
-pub trait Watched:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
+/// A page is held whole, several times over, while it is decoded.
+const PAGE_SIZE: u32 = 100;
+
+impl Watched for Catalog {}
+impl Watched for MaintenancePolicy {}
+impl Watched for ConfigMap {}
+impl Watched for k8s_openapi::api::core::v1::Event {}
+
+impl Watched for Table {
+    fn groups(&self) -> Vec<Group> {
+        vec![Group::Under(self.spec.catalog_ref.name.clone())]
+    }
 }
-impl<K> Watched for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
+
+impl Watched for MaintenanceRun {
+    fn groups(&self) -> Vec<Group> {
+        let stage = self.succeeded().is_none().then(|| if self.is_started() { Group::Started } else { Group::Waiting });
+        stage.into_iter().chain([Group::Under(self.spec.table_ref.name.clone())]).collect()
+    }
+}
+
+/// Finished Jobs and pods stay in the cluster for their logs, and would outweigh all else here.
+impl Watched for Job {
+    fn is_kept(&self) -> bool {
+        diagnosis::job_ending(self).is_none() || owner_name::<Catalog>(self).is_some()
+    }
+}
+
+impl Watched for Pod {
+    fn is_kept(&self) -> bool {
+        !diagnosis::pod_has_ended(self)
+    }
 }
 
 #[derive(Clone)]
 pub struct Cache {
-    pub catalogs: Store<Catalog>,
-    pub tables: Store<Table>,
-    pub policies: Store<MaintenancePolicy>,
-    pub runs: Store<MaintenanceRun>,
-    pub jobs: Store<Job>,
-    pub pods: Store<Pod>,
+    pub catalogs: Mirror<Catalog>,
+    pub tables: Mirror<Table>,
+    pub policies: Mirror<MaintenancePolicy>,
+    pub runs: Mirror<MaintenanceRun>,
+    pub jobs: Mirror<Job>,
+    pub pods: Mirror<Pod>,
     /// Holds that one ConfigMap, or none.
-    pause: Store<ConfigMap>,
+    pause: Mirror<ConfigMap>,
 }
 
 struct Watches<'a> {
@@ -54,27 +73,42 @@ struct Watches<'a> {
     triggers: &'a Triggers,
 }
 
+/// One team's undecodable object must not end the watch for all.
+fn decoded<K: Watched>(event: Event<DeserializeGuard<K>>) -> Option<Event<K>> {
+    let open = |guard: DeserializeGuard<K>| {
+        let found = guard.0.inspect_err(|error| {
+            let (namespace, name) = (&error.metadata.namespace, &error.metadata.name);
+            tracing::warn!(kind = %K::kind(&()), namespace, name, "ignored, because it cannot be decoded");
+        });
+        let mut object = found.ok()?;
+        object.meta_mut().managed_fields = None;
+        Some(object)
+    };
+    Some(match event {
+        Event::Apply(guard) => Event::Apply(open(guard)?),
+        Event::Delete(guard) => Event::Delete(open(guard)?),
+        Event::InitApply(guard) => Event::InitApply(open(guard)?),
+        Event::Init => Event::Init,
+        Event::InitDone => Event::InitDone,
+    })
+}
+
 impl Watches<'_> {
-    fn spawn<K: Watched>(&self, writer: Writer<K>, selection: &watcher::Config, on_change: fn(&Triggers, &Cache, &K)) {
+    fn spawn<K: Watched>(&self, mut feed: Feed<K>, selection: &watcher::Config, on_change: fn(&Triggers, &Cache, &K)) {
         let client = self.client.clone();
-        let api: Api<K> =
+        let api: Api<DeserializeGuard<K>> =
             self.namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
         let (cache, triggers) = (self.cache.clone(), self.triggers.clone());
-        let events = watcher::watcher(api, selection.clone())
-            .default_backoff()
-            .modify(|object| object.managed_fields_mut().clear())
-            .reflect(writer);
-        tokio::spawn(events.for_each(move |event| {
-            match event {
-                Ok(Event::Apply(object) | Event::Delete(object)) if triggers.are_started() => {
-                    on_change(&triggers, &cache, &object)
-                }
+        tokio::spawn(watcher::watcher(api, selection.clone()).default_backoff().for_each(move |event| {
+            let event = event.inspect_err(
+                |error| tracing::warn!(kind = %K::kind(&()), %error, "watch failed; are the CRDs and roles installed?"),
+            );
+            let event = event.ok().inspect(|event| feed.forget_undecodable(event)).and_then(decoded);
+            match event.inspect(|event| feed.apply(event)).filter(|_| triggers.are_started()) {
+                Some(Event::Apply(object) | Event::Delete(object)) => on_change(&triggers, &cache, &object),
                 // A new list replaces the store whole, and says nothing of what was deleted meanwhile.
-                Ok(Event::InitDone) if triggers.are_started() => triggers.everything(&cache),
-                Ok(_) => {}
-                Err(error) => {
-                    tracing::warn!(kind = %K::kind(&()), %error, "watch failed; are the CRDs and roles installed?")
-                }
+                Some(Event::InitDone) => triggers.everything(&cache),
+                _ => {}
             }
             std::future::ready(())
         }));
@@ -83,9 +117,8 @@ impl Watches<'_> {
 
 impl Cache {
     pub fn watch(client: &Client, namespace: Option<&str>, triggers: &Triggers) -> Self {
-        let (catalogs, tables, policies) = (reflector::store(), reflector::store(), reflector::store());
-        let (runs, jobs, pods, pause) =
-            (reflector::store(), reflector::store(), reflector::store(), reflector::store());
+        let (catalogs, tables, policies) = (mirror(), mirror(), mirror());
+        let (runs, jobs, pods, pause) = (mirror(), mirror(), mirror(), mirror());
         let cache = Self {
             catalogs: catalogs.0,
             tables: tables.0,
@@ -96,7 +129,7 @@ impl Cache {
             pause: pause.0,
         };
         let watches = Watches { client, namespace, cache: &cache, triggers };
-        let all = watcher::Config::default();
+        let all = watcher::Config::default().page_size(PAGE_SIZE);
         let ours = all.clone().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
         watches.spawn(catalogs.1, &all, Triggers::catalog_changed);
         watches.spawn(tables.1, &all, Triggers::table_changed);
@@ -110,27 +143,37 @@ impl Cache {
     }
 
     pub fn is_paused(&self) -> bool {
-        !self.pause.is_empty()
+        !self.pause.store.is_empty()
     }
 
     pub async fn synced(&self) {
         _ = tokio::join!(
-            self.catalogs.wait_until_ready(),
-            self.tables.wait_until_ready(),
-            self.policies.wait_until_ready(),
-            self.runs.wait_until_ready(),
-            self.jobs.wait_until_ready(),
-            self.pods.wait_until_ready(),
-            self.pause.wait_until_ready(),
+            self.catalogs.store.wait_until_ready(),
+            self.tables.store.wait_until_ready(),
+            self.policies.store.wait_until_ready(),
+            self.runs.store.wait_until_ready(),
+            self.jobs.store.wait_until_ready(),
+            self.pods.store.wait_until_ready(),
+            self.pause.store.wait_until_ready(),
         );
     }
 
+    /// Those that hold one of our resources.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        fn of<K: Watched>(mirror: &Mirror<K>) -> impl Iterator<Item = String> {
+            mirror.store.state().into_iter().filter_map(|object| object.namespace())
+        }
+        let mut namespaces = BTreeSet::new();
+        namespaces.extend(of(&self.catalogs).chain(of(&self.tables)).chain(of(&self.policies)).chain(of(&self.runs)));
+        namespaces
+    }
+
     pub fn tables_of(&self, catalog: &Catalog) -> Vec<Arc<Table>> {
-        beside(&self.tables, catalog, |table| Some(&table.spec.catalog_ref.name) == catalog.metadata.name.as_ref())
+        self.tables.beside(catalog, Group::Under(catalog.name_any()))
     }
 
     pub fn runs_on(&self, near: &impl Resource, table: &str) -> Vec<Arc<MaintenanceRun>> {
-        beside(&self.runs, near, |run| run.spec.table_ref.name == table)
+        self.runs.beside(near, Group::Under(table.to_owned()))
     }
 }
 
@@ -139,13 +182,13 @@ pub fn reference<K: Watched>(near: &impl Resource, name: &str) -> ObjectRef<K> {
     ObjectRef::new(name).within(near.meta().namespace.as_deref().unwrap_or_default())
 }
 
-pub fn named<K: Watched>(store: &Store<K>, near: &impl Resource, name: &str) -> Option<Arc<K>> {
-    store.get(&reference(near, name))
+pub fn named<K: Watched>(mirror: &Mirror<K>, near: &impl Resource, name: &str) -> Option<Arc<K>> {
+    mirror.store.get(&reference(near, name))
 }
 
 /// The objects in the namespace of `near` that `keep` accepts.
-pub fn beside<K: Watched>(store: &Store<K>, near: &impl Resource, keep: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
-    store.state_filter(|object| object.meta().namespace == near.meta().namespace && keep(object))
+pub fn beside<K: Watched>(mirror: &Mirror<K>, near: &impl Resource, keep: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+    mirror.beside(near, Group::All).into_iter().filter(|object| keep(object)).collect()
 }
 
 /// The name of the `K` that controls `child`.
@@ -167,4 +210,10 @@ pub async fn catch_up(is_visible: impl Fn() -> bool) {
         }
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
+}
+
+/// A pass over many tables is triggered by each of them. A rest after it gathers their changes into one pass, which keeps
+/// the total work linear.
+pub async fn rest(tables: usize) {
+    tokio::time::sleep(Duration::from_micros(200).saturating_mul(tables.try_into().unwrap_or(u32::MAX))).await;
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::ResourceExt;
@@ -10,14 +11,16 @@ use kube::api::LogParams;
 use kube::runtime::controller::Action;
 use kube::runtime::events::EventType;
 
-use super::cache::{beside, is_owned_by, named};
+use super::cache::{beside, is_owned_by, named, rest};
 use super::context::Context;
 use super::diagnosis::WorkerState;
+use super::discovery::Discoverer;
 use super::job::{self, JobRequest, WORKER_CONTAINER};
 use super::launch::{self, Creation, STARTING_POLL};
-use crate::api::condition::{self, READY, Verdict};
+use super::table::{CONCURRENT_WRITES, record_survey};
+use crate::api::condition::{self, DISCOVERED, READY, Verdict};
 use crate::api::properties::inline_credentials_warning;
-use crate::api::protocol::{self, SurveyTarget, SurveyedTable, TableVersion, Work};
+use crate::api::protocol::{self, Findings, SurveyTarget, SurveyedTable, TableVersion, Work};
 use crate::api::{Catalog, CatalogStatus, Failure, Reason, SurveyRecord, Table, known_properties, names, validate};
 
 const SURVEY_TIMEOUT: Duration = Duration::from_mins(10);
@@ -38,7 +41,9 @@ pub async fn reconcile(catalog: Arc<Catalog>, context: Arc<Context>) -> kube::Re
     let is_new = survey.status.observed_generation != catalog.metadata.generation;
     if is_new {
         survey.set_ready(&Verdict::unknown(Reason::SurveyPending, "Waiting for a survey of this generation."));
+        survey.status.conditions.retain(|condition| condition.type_ != DISCOVERED);
     }
+    Discoverer { catalog, context }.remove_twins().await?;
 
     let mut current = None;
     for job in beside(&context.cache.jobs, catalog, |job| is_owned_by(job, catalog)) {
@@ -69,6 +74,7 @@ pub async fn reconcile(catalog: Arc<Catalog>, context: Arc<Context>) -> kube::Re
     if is_new && !unknown.is_empty() {
         context.announce(catalog, EventType::Warning, "UnknownProperty", &unknown.join(" ")).await;
     }
+    rest(context.cache.tables_of(catalog).len()).await;
     Ok(Action::requeue(wait))
 }
 
@@ -87,10 +93,10 @@ impl Survey<'_> {
 
     async fn start_if_due(&mut self) -> kube::Result<Duration> {
         let (catalog, context) = (self.catalog, self.context);
-        let mut targets: Vec<SurveyTarget> = (context.cache.tables_of(catalog).iter())
+        let targets: Vec<SurveyTarget> = (context.cache.tables_of(catalog).iter())
+            .filter(|table| !is_owned_by(table.as_ref(), catalog))
             .map(|table| SurveyTarget { table: version_of(table), spec: table.spec.clone() })
             .collect();
-        targets.sort_by(|a, b| a.table.name.cmp(&b.table.name));
         let tables = serde_json::to_string(&targets).map_err(kube::Error::SerdeError)?;
         let request = catalog.annotations().get(names::REQUESTED_AT_ANNOTATION).map_or("", String::as_str);
         let inputs = names::digest(&[&self.generation(), request, &tables])[..16].to_owned();
@@ -123,6 +129,8 @@ impl Survey<'_> {
             resources: None,
             timeout: SURVEY_TIMEOUT,
         };
+        let Some(_turn) = context.gate.admit_survey(catalog).await else { return Ok(STARTING_POLL) };
+        context.gate.pace().await;
         match launch::launch(context, catalog, request).await? {
             Creation::Exists => return Ok(STARTING_POLL),
             Creation::Refused(trouble) => self.note_trouble(trouble),
@@ -160,17 +168,19 @@ impl Survey<'_> {
         };
 
         let is_well = match found {
-            Ok(Ok(tables)) => {
-                let readable = tables.iter().filter(|table| table.found.is_ok()).count();
+            Ok(Ok(findings)) => {
+                let readable = findings.declared.iter().filter(|table| table.found.is_ok()).count();
+                let declared = findings.declared.len();
                 let message =
-                    format!("The catalog answers, and {readable} of its {} Tables can be read.", tables.len());
+                    format!("The catalog answers, and {readable} of its {declared} declared Tables can be read.");
                 // Tables blame an unready Catalog, and would overwrite their results while it still reads so.
                 if condition::holds(&self.status.conditions, READY) == Some(false) {
                     self.set_ready(&Verdict::yes(Reason::Surveyed, message));
                     return Ok(Duration::ZERO);
                 }
-                let is_well = readable == tables.len();
-                self.update_tables(tables).await?;
+                let reports = stream::iter(0..declared).map(|index| self.update_table(&findings.declared[index]));
+                reports.buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
+                let is_well = self.discover(findings, &job.name_any()).await? && readable == declared;
                 self.set_ready(&Verdict::yes(Reason::Surveyed, message));
                 self.status.last_success_time = Some(condition::now());
                 is_well
@@ -196,30 +206,44 @@ impl Survey<'_> {
         Ok(Duration::ZERO)
     }
 
-    async fn read_log(&self, pod: Option<&Pod>) -> Result<Vec<SurveyedTable>, String> {
+    async fn read_log(&self, pod: Option<&Pod>) -> Result<Findings, String> {
         let name = pod.map(Pod::name_any).unwrap_or_default();
         let of_worker = LogParams { container: Some(WORKER_CONTAINER.to_owned()), ..Default::default() };
         let log =
             self.context.api::<Pod>(self.catalog).logs(&name, &of_worker).await.map_err(|error| error.to_string())?;
-        protocol::read_survey(&log).map(|found| found.declared).ok_or_else(|| "its lines do not add up".to_owned())
+        protocol::read_survey(&log).ok_or_else(|| "its lines do not add up".to_owned())
     }
 
-    async fn update_tables(&self, surveyed: Vec<SurveyedTable>) -> kube::Result<()> {
-        for line in surveyed {
+    async fn update_table(&self, line: &SurveyedTable) -> kube::Result<()> {
+        match named(&self.context.cache.tables, self.catalog, &line.table.name) {
+            Some(table) if version_of(&table) == line.table => record_survey(self.context, &table, &line.found).await,
             // A Table that has changed since is in the next survey.
-            let table = named(&self.context.cache.tables, self.catalog, &line.table.name);
-            let Some(table) = table.filter(|table| version_of(table) == line.table) else { continue };
-            let mut status = table.status.clone().unwrap_or_default();
-            let verdict = match line.found {
-                Ok(facts) => {
-                    status.facts = facts;
-                    Verdict::yes(Reason::Surveyed, "The table's metadata can be read.")
-                }
-                Err(failure) => failure.into(),
-            };
-            condition::set_summary(&mut status.conditions, READY, &verdict, table.metadata.generation);
-            self.context.write_status(table.as_ref(), status).await?;
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Says whether all went well. Without `discovery` the listing is whole and empty, so earlier Tables go.
+    async fn discover(&mut self, findings: Findings, survey: &str) -> kube::Result<bool> {
+        let (Findings { discovered, gap, .. }, catalog) = (findings, self.catalog);
+        let discoverer = Discoverer { catalog, context: self.context };
+        let refusal = discoverer.take_in(&discovered).await?;
+        if gap.is_none() {
+            discoverer.let_go(&discovered, survey).await?;
+            self.status.discovered_tables = catalog.spec.discovery.as_ref().map(|_| discovered.len() as i64);
+        }
+        let (count, readable) = (discovered.len(), discovered.iter().filter(|line| line.found.is_ok()).count());
+        let verdict = match (gap, refusal) {
+            (Some(gap), _) => {
+                Verdict::no(gap.reason, format!("The listing is not whole, so no Table was removed. {}", gap.message))
+            }
+            (None, Some(refusal)) => refusal.into(),
+            (None, None) => {
+                Verdict::yes(Reason::Surveyed, format!("Found {count} tables, of which {readable} can be read."))
+            }
+        };
+        if catalog.spec.discovery.is_some() {
+            condition::set(&mut self.status.conditions, DISCOVERED, &verdict, catalog.metadata.generation);
+        }
+        Ok(verdict.holds == Some(true) && readable == count)
     }
 }

@@ -1,25 +1,30 @@
 //! What reconcilers share, and the one step that turns an outcome into a status and Events.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{DeleteParams, PostParams};
 use kube::core::object::HasStatus;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use kube::runtime::reflector::Store;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::cache::{Cache, Watched, catch_up, named};
+use super::cache::{Cache, catch_up, named};
+use super::gate::Gate;
 use super::job::WorkerDefaults;
+use super::metrics::Metrics;
+use super::mirror::{Mirror, Watched};
 use crate::api::condition::{self, COMMITTED, DEGRADED, RECONCILING, ROW_TRACKING, STALLED, shorten};
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
 /// The API server's limit for an Event's note.
 const MAX_NOTE_BYTES: usize = 1024;
+const MAX_CONFLICTS: u32 = 5;
 
 /// One of our kinds.
 pub trait Managed: Watched + Serialize + HasStatus<Status: Clone + Default + PartialEq + Send> {
-    fn store(cache: &Cache) -> &Store<Self>;
+    fn mirror(cache: &Cache) -> &Mirror<Self>;
     fn conditions(&self) -> &[Condition];
     fn observe(status: &mut Self::Status, generation: Option<i64>);
 }
@@ -27,7 +32,7 @@ pub trait Managed: Watched + Serialize + HasStatus<Status: Clone + Default + Par
 macro_rules! managed {
     ($($kind:ty => $store:ident),*) => {$(
         impl Managed for $kind {
-            fn store(cache: &Cache) -> &Store<Self> {
+            fn mirror(cache: &Cache) -> &Mirror<Self> {
                 &cache.$store
             }
 
@@ -45,7 +50,10 @@ managed!(Catalog => catalogs, Table => tables, MaintenancePolicy => policies, Ma
 
 pub struct Context {
     client: Client,
+    reporter: Reporter,
     recorder: Recorder,
+    pub gate: Gate,
+    pub metrics: Arc<Metrics>,
     pub cache: Cache,
     pub worker: WorkerDefaults,
     /// Held from deciding that a Table is free until the cache shows it taken.
@@ -53,9 +61,17 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(client: Client, cache: Cache, worker: WorkerDefaults, identity: String) -> Self {
+    pub fn new(
+        client: Client,
+        cache: Cache,
+        gate: Gate,
+        metrics: Arc<Metrics>,
+        worker: WorkerDefaults,
+        identity: String,
+    ) -> Self {
         let reporter = Reporter { controller: "lakewarden.io/operator".to_owned(), instance: Some(identity) };
-        Self { recorder: Recorder::new(client.clone(), reporter), client, cache, worker, admission: Mutex::default() }
+        let recorder = Recorder::new(client.clone(), reporter.clone());
+        Self { reporter, recorder, gate, metrics, client, cache, worker, admission: Mutex::default() }
     }
 
     /// The API for `K` in the namespace of `near`.
@@ -74,10 +90,29 @@ impl Context {
         let written = self.api::<K>(object).replace_status(&name, &PostParams::default(), &changed).await?;
         self.announce_changes(object, &written).await;
         if written.resource_version() != object.resource_version() {
-            let cached = || named(K::store(&self.cache), object, &name);
+            let cached = || named(K::mirror(&self.cache), object, &name);
             catch_up(|| cached().is_none_or(|cached| cached.resource_version() != object.resource_version())).await;
         }
         Ok(written)
+    }
+
+    /// For a pass over many objects, which one conflict must not start again. One that is gone, or has been edited
+    /// since, is left alone.
+    pub async fn change_status<K: Managed>(&self, object: &K, change: impl Fn(&mut K::Status)) -> kube::Result<()> {
+        let (mut latest, mut conflicts) = (Some(object.clone()), 0);
+        while let Some(current) = latest.take() {
+            let mut status = current.status().cloned().unwrap_or_default();
+            change(&mut status);
+            match self.write_status(&current, status).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
+                Err(kube::Error::Api(status)) if status.is_not_found() => break,
+                written => return written.map(drop),
+            }
+            latest = self.api::<K>(object).get_opt(&object.name_any()).await?;
+            latest
+                .take_if(|latest| (latest.uid(), latest.meta().generation) != (object.uid(), object.meta().generation));
+        }
+        Ok(())
     }
 
     /// Asks the API server whether `object` is still its latest version. Starting work on a stale one could repeat it.
@@ -105,20 +140,25 @@ impl Context {
                     _ => new.status == "False",
                 };
                 let kind = if is_bad { EventType::Warning } else { EventType::Normal };
-                self.announce(after, kind, &new.reason, &format!("{}={}: {}", new.type_, new.status, new.message))
-                    .await;
+                // A recorder remembers its Events to fold repeats, and scans them all for each new one.
+                let forgetful = Recorder::new(self.client.clone(), self.reporter.clone());
+                let note = format!("{}={}: {}", new.type_, new.status, new.message);
+                publish(&forgetful, after, kind, &new.reason, &note).await;
             }
         }
     }
 
     pub async fn announce<K: Managed>(&self, object: &K, kind: EventType, reason: &str, note: &str) {
-        let (namespace, name) = (object.namespace(), object.name_any());
-        tracing::info!(kind = %K::kind(&()), namespace, name, reason, "{note}");
-        let note = Some(shorten(note, MAX_NOTE_BYTES));
-        let event =
-            Event { type_: kind, reason: reason.to_owned(), note, action: "Reconcile".to_owned(), secondary: None };
-        if let Err(error) = self.recorder.publish(&event, &object.object_ref(&())).await {
-            tracing::warn!(namespace, name, %error, "cannot record an Event");
-        }
+        publish(&self.recorder, object, kind, reason, note).await;
+    }
+}
+
+async fn publish<K: Managed>(recorder: &Recorder, object: &K, kind: EventType, reason: &str, note: &str) {
+    let (namespace, name) = (object.namespace(), object.name_any());
+    tracing::info!(kind = %K::kind(&()), namespace, name, reason, "{note}");
+    let note = Some(shorten(note, MAX_NOTE_BYTES));
+    let event = Event { type_: kind, reason: reason.to_owned(), note, action: "Reconcile".to_owned(), secondary: None };
+    if let Err(error) = recorder.publish(&event, &object.object_ref(&())).await {
+        tracing::warn!(namespace, name, %error, "cannot record an Event");
     }
 }

@@ -10,10 +10,11 @@ use kube::runtime::events::EventType;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
-use super::cache::{Watched, beside, catch_up, is_owned_by, named};
+use super::cache::{beside, catch_up, is_owned_by, named};
 use super::context::{Context, Managed};
 use super::diagnosis::{self, WorkerState};
 use super::job::{self, JobRequest};
+use super::mirror::Watched;
 use crate::api::{Failure, MaintenanceRun, condition};
 
 /// No watch tells of the Events that explain a pod which does not come, so a starting one is polled.
@@ -70,7 +71,7 @@ pub async fn launch(context: &Context, owner: &impl Managed, request: JobRequest
     Ok(creation)
 }
 
-/// Absence is confirmed with the API server, since the cache lags.
+/// Absence is confirmed with the API server, since the cache lags and holds no run's finished Job.
 pub async fn find_job(context: &Context, owner: &impl Resource, name: &str) -> kube::Result<Option<Arc<Job>>> {
     let job = match named(&context.cache.jobs, owner, name) {
         None => context.api::<Job>(owner).get_opt(name).await?.map(Arc::new),
@@ -91,13 +92,18 @@ pub fn age_seconds(object: &impl Resource) -> i64 {
         .map_or(0, |created| condition::now().0.as_second() - created.0.as_second())
 }
 
-pub async fn observe(context: &Context, job: &Job) -> kube::Result<(WorkerState, Option<Arc<Pod>>)> {
-    let mut pod = cached_pod(context, job);
-    // The two watches are not in step, and a summary must not be lost to that.
-    if diagnosis::job_ending(job).is_some() && !pod.as_deref().is_some_and(diagnosis::worker_has_ended) {
-        let of_job = ListParams::default().labels(&format!("batch.kubernetes.io/job-name={}", job.name_any()));
-        pod = context.api::<Pod>(job).list(&of_job).await?.into_iter().find(|pod| is_owned_by(pod, job)).map(Arc::new);
+/// The cache holds no finished pod, and its two watches are not in step. A summary must not be lost to either.
+pub async fn find_pod(context: &Context, job: &Job) -> kube::Result<Option<Arc<Pod>>> {
+    let is_current = |pod: &Arc<Pod>| diagnosis::job_ending(job).is_none() || diagnosis::worker_has_ended(pod);
+    if let Some(pod) = cached_pod(context, job).filter(is_current) {
+        return Ok(Some(pod));
     }
+    let of_job = ListParams::default().labels(&format!("batch.kubernetes.io/job-name={}", job.name_any()));
+    Ok(context.api::<Pod>(job).list(&of_job).await?.into_iter().find(|pod| is_owned_by(pod, job)).map(Arc::new))
+}
+
+pub async fn observe(context: &Context, job: &Job) -> kube::Result<(WorkerState, Option<Arc<Pod>>)> {
+    let pod = find_pod(context, job).await?;
     let state = diagnosis::diagnose(job, pod.as_deref());
     if state != WorkerState::Starting {
         return Ok((state, pod));

@@ -5,11 +5,15 @@ mod catalog;
 mod commits;
 mod context;
 mod diagnosis;
+mod discovery;
+mod endpoints;
+mod gate;
 mod job;
 mod launch;
+mod metrics;
+mod mirror;
 mod pause;
 mod policy;
-mod probes;
 mod replicas;
 mod round;
 mod run;
@@ -19,24 +23,28 @@ mod triggers;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::{StreamExt, stream};
 use kube::runtime::controller::{self, Action, Controller};
-use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::reflector::ObjectRef;
 use kube::{Client, ResourceExt};
 use kube_lease_manager::LeaseManagerBuilder;
 use tokio_util::sync::CancellationToken;
 
 use self::cache::Cache;
 use self::context::{Context, Managed};
+use self::gate::Gate;
+pub use self::gate::Limits;
 pub use self::job::WorkerDefaults;
+use self::metrics::Metrics;
 
 const LEASE_SECONDS: u64 = 15;
 /// The leader renews this long before its lease ends.
 const LEASE_GRACE_SECONDS: u64 = 10;
-const CONCURRENT_RECONCILES: u16 = 8;
+/// For each kind. Most of a pass is spent waiting, and one namespace's wait must not hold up the others.
+const CONCURRENT_RECONCILES: u16 = 64;
 
 pub struct Options {
     /// The only namespace to watch; without it, all.
@@ -45,6 +53,8 @@ pub struct Options {
     pub lease_name: String,
     pub identity: String,
     pub probe_address: SocketAddr,
+    pub metrics_address: SocketAddr,
+    pub limits: Limits,
     pub worker: WorkerDefaults,
 }
 
@@ -52,8 +62,8 @@ pub struct Options {
 pub enum OperatorError {
     #[error("cannot reach Kubernetes: {0}")]
     Kubernetes(#[from] kube::Error),
-    #[error("cannot serve the probes: {0}")]
-    Probes(#[from] std::io::Error),
+    #[error("cannot listen on --probe-address or --metrics-address: {0}")]
+    Listen(#[from] std::io::Error),
     #[error("cannot use the Lease: {0}")]
     Lease(#[from] kube_lease_manager::LeaseManagerError),
     #[error("another replica took the Lease")]
@@ -63,10 +73,12 @@ pub enum OperatorError {
 /// Runs until `stop`. Jobs go on without an operator, and the next leader takes them up from their resources.
 pub async fn run(options: Options, stop: CancellationToken) -> Result<(), OperatorError> {
     let ready = Arc::new(AtomicBool::new(false));
-    probes::serve(options.probe_address, ready.clone()).await?;
+    endpoints::serve_probes(options.probe_address, ready.clone()).await?;
     let client = Client::try_default().await?;
     let (triggers, queues) = triggers::channels();
     let cache = Cache::watch(&client, options.namespace.as_deref(), &triggers);
+    let metrics = Arc::new(Metrics::new());
+    endpoints::serve_metrics(options.metrics_address, metrics.clone(), cache.clone()).await?;
     let lease = LeaseManagerBuilder::new(client.clone(), &options.lease_name)
         .with_namespace(client.default_namespace())
         .with_identity(&options.identity)
@@ -84,17 +96,20 @@ pub async fn run(options: Options, stop: CancellationToken) -> Result<(), Operat
     if stop.run_until_cancelled(is_leader.wait_for(|leads| *leads)).await.is_some_and(|won| won.is_ok()) {
         tracing::info!(identity = options.identity, "leading");
         triggers.start(&cache);
-        let context = Arc::new(Context::new(client, cache.clone(), options.worker, options.identity));
+        metrics.lead();
+        let gate = Gate::new(options.limits, cache.clone(), triggers);
+        let context = Arc::new(Context::new(client, cache, gate, metrics, options.worker, options.identity));
         let controllers = async {
             tokio::join!(
-                control(cache.catalogs, queues.catalogs, catalog::reconcile, &context, &stop),
-                control(cache.tables, queues.tables, table::reconcile, &context, &stop),
-                control(cache.policies, queues.policies, policy::reconcile, &context, &stop),
-                control(cache.runs, queues.runs, run::reconcile, &context, &stop),
+                control(queues.catalogs, catalog::reconcile, &context, &stop),
+                control(queues.tables, table::reconcile, &context, &stop),
+                control(queues.policies, policy::reconcile, &context, &stop),
+                control(queues.runs, run::reconcile, &context, &stop),
             )
         };
         tokio::select! {
             _ = controllers => {}
+            () = context.gate.keep_dispatching() => {}
             _ = is_leader.wait_for(|leads| !*leads) => return Err(OperatorError::LeaseLost),
         }
     }
@@ -106,7 +121,6 @@ pub async fn run(options: Options, stop: CancellationToken) -> Result<(), Operat
 }
 
 async fn control<K: Managed, F>(
-    store: Store<K>,
     queue: UnboundedReceiver<ObjectRef<K>>,
     reconcile: fn(Arc<K>, Arc<Context>) -> F,
     context: &Arc<Context>,
@@ -123,14 +137,16 @@ async fn control<K: Managed, F>(
             Action::requeue(Duration::from_secs(10))
         }
     };
-    let unless_deleted = move |object: Arc<K>, context| async move {
+    let unless_deleted = move |object: Arc<K>, context: Arc<Context>| async move {
         if object.meta().deletion_timestamp.is_some() {
-            Ok(Action::await_change())
-        } else {
-            reconcile(object, context).await
+            return Ok(Action::await_change());
         }
+        let started = Instant::now();
+        let outcome = reconcile(object, context.clone()).await;
+        context.metrics.reconciled(&K::kind(&()), outcome.as_ref().map(drop), started.elapsed());
+        outcome
     };
-    Controller::for_stream(stream::pending::<Result<K, _>>(), store)
+    Controller::for_stream(stream::pending::<Result<K, _>>(), K::mirror(&context.cache).store.clone())
         .reconcile_on(queue)
         .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
         .graceful_shutdown_on(stop.clone().cancelled_owned())

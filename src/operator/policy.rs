@@ -11,8 +11,8 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use kube::runtime::events::EventType;
 
-use super::cache::{beside, is_owned_by, named};
-use super::context::Context;
+use super::cache::{beside, is_owned_by, named, rest};
+use super::context::{Context, Managed};
 use super::{launch, round};
 use crate::api::condition::{self, DEGRADED, READY, Verdict};
 use crate::api::schedule::Schedule;
@@ -27,6 +27,8 @@ const SHORTEST_ROUND_SECONDS: i64 = 5;
 /// Timers do not follow a change of the wall clock, so none is trusted for longer.
 const LONGEST_SLEEP_SECONDS: i64 = 300;
 const NAMED_FAILURES: usize = 10;
+/// How long the runs of a Table that is gone are kept.
+const LEFTOVER_SECONDS: i64 = 86_400;
 
 pub async fn reconcile(policy: Arc<MaintenancePolicy>, context: Arc<Context>) -> kube::Result<Action> {
     let (policy, context) = (policy.as_ref(), context.as_ref());
@@ -35,13 +37,15 @@ pub async fn reconcile(policy: Arc<MaintenancePolicy>, context: Arc<Context>) ->
         Ok(valid) => valid,
         Err(invalid) => {
             condition::set_summary(&mut status.conditions, READY, &invalid, policy.metadata.generation);
-            (status.next_schedule_time, status.round) = (None, None);
+            (status.next_schedule_time, status.round, status.waiting_tables) = (None, None, 0);
             context.write_status(policy, status).await?;
             return Ok(Action::await_change());
         }
     };
     let now = condition::now().0.as_second();
-    let tables = beside(&context.cache.tables, policy, |table| selection.selects(table));
+    let mut tables = beside(&context.cache.tables, policy, |_| true);
+    let scanned = tables.len();
+    tables.retain(|table| selection.selects(table) && !table.is_missing());
     let runs = beside(&context.cache.runs, policy, |_| true);
     let own_runs: Vec<&MaintenanceRun> = runs.iter().map(Arc::as_ref).filter(|run| is_owned_by(*run, policy)).collect();
 
@@ -52,6 +56,8 @@ pub async fn reconcile(policy: Arc<MaintenancePolicy>, context: Arc<Context>) ->
     if waiting.is_empty() && closes.is_some_and(|closes| now >= closes) {
         status.round = None;
     }
+    status.waiting_tables = waiting.len() as i64;
+    status.stale_tables = round::count_stale(policy, schedule.as_ref(), &tables, now);
     sum_up(policy, &tables, &own_runs, &mut status);
     // The round is stored before its runs are made, so that a new leader makes the rest, under the same names.
     let policy = &context.write_status(policy, status.clone()).await?;
@@ -72,6 +78,7 @@ pub async fn reconcile(policy: Arc<MaintenancePolicy>, context: Arc<Context>) ->
         start(policy, round, due.take(room.max(0) as usize).collect(), context).await?;
     }
     prune(policy, own_runs, context).await?;
+    rest(scanned).await;
     let sleep =
         wakes.into_iter().map(|wake| wake - now).filter(|sleep| *sleep > 0).fold(LONGEST_SLEEP_SECONDS, i64::min);
     Ok(Action::requeue(Duration::from_secs(sleep.unsigned_abs())))
@@ -83,7 +90,8 @@ fn read_spec(policy: &MaintenancePolicy) -> Result<(Selection, Option<Schedule>)
     Ok((Selection::of(policy).map_err(invalid)?, Schedule::of(&policy.spec, round::created(policy)).map_err(invalid)?))
 }
 
-/// The tables that have had no run in this round, the longest unserved first, so that none starves.
+/// The tables that have had no run in this round, the longest unserved first, so that none starves. Unready ones come
+/// last, because their runs may hold a place until their timeout.
 fn waiting_tables<'a>(
     policy: &MaintenancePolicy,
     round: &Round,
@@ -98,7 +106,8 @@ fn waiting_tables<'a>(
         !existing.contains(&run) && table.policy_record(&policy).is_none_or(|record| record.latest_run_name != run)
     });
     waiting.sort_by_cached_key(|table| {
-        (table.policy_record(&policy).map(|record| record.latest_run_time.clone()), table.name_any())
+        let is_unready = condition::holds(table.conditions(), READY) == Some(false);
+        (is_unready, table.policy_record(&policy).map(|record| record.latest_run_time.clone()), table.name_any())
     });
     waiting
 }
@@ -156,6 +165,12 @@ async fn prune(policy: &MaintenancePolicy, mut runs: Vec<&MaintenanceRun>, conte
     runs.sort_by_cached_key(|run| std::cmp::Reverse((run.creation_timestamp(), run.name_any())));
     let mut newer: HashMap<(&str, bool), i32> = HashMap::new();
     for run in runs {
+        let is_leftover = named(&context.cache.tables, policy, &run.spec.table_ref.name).is_none()
+            && (run.is_waiting() || (!run.is_started() && launch::age_seconds(run) > LEFTOVER_SECONDS));
+        if is_leftover {
+            context.delete::<MaintenanceRun>(policy, &run.name_any()).await?;
+            continue;
+        }
         let Some(ended) = run.record() else { continue };
         let limit = match ended.succeeded {
             true => policy.spec.successful_runs_history_limit.unwrap_or(DEFAULT_SUCCESSFUL_HISTORY),

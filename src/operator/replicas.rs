@@ -18,7 +18,8 @@ const MAX_REPLICAS: usize = 16;
 /// `runs` are the Table's, oldest first.
 pub fn refresh(status: &mut TableStatus, table: &Table, runs: &[Arc<MaintenanceRun>], context: &Context) {
     let policies = beside(&context.cache.policies, table, |policy| {
-        Selection::of(policy).is_ok_and(|selection| selection.selects(table))
+        policy.spec.tasks.iter().any(|task| task.copy_table.is_some())
+            && Selection::of(policy).is_ok_and(|selection| selection.selects(table))
     });
     let by_hand = runs.iter().filter(|run| owner_name::<MaintenancePolicy>(run.as_ref()).is_none());
     let tasks = policies.iter().flat_map(|policy| &policy.spec.tasks).chain(by_hand.flat_map(|run| &run.spec.tasks));

@@ -1,11 +1,15 @@
 //! When a policy's round opens, and when each table's turn in it comes. All times are Unix seconds.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::api::schedule::Schedule;
-use crate::api::{MaintenancePolicy, MaintenancePolicyStatus, Round, duration, names};
+use crate::api::{MaintenancePolicy, MaintenancePolicyStatus, Round, Table, duration, names};
+
+const TICKS_UNTIL_STALE: usize = 3;
 
 fn time(seconds: i64) -> Option<Time> {
     Timestamp::from_second(seconds).ok().map(Time)
@@ -62,6 +66,19 @@ pub fn turn(policy: &MaintenancePolicy, round: &Round, next_tick: Option<&Time>,
     opened + i64::from_str_radix(&hash[..12], 16).unwrap_or_default() % window
 }
 
+/// Counted in ticks, so that one alert suits an hourly policy and a weekly one.
+pub fn count_stale(policy: &MaintenancePolicy, schedule: Option<&Schedule>, tables: &[Arc<Table>], now: i64) -> i64 {
+    let Some(schedule) = schedule.filter(|_| !policy.spec.suspend) else { return 0 };
+    let mut ticks = std::iter::successors(schedule.latest_until(now), |tick| schedule.latest_until(tick - 1));
+    let Some(tick) = ticks.nth(TICKS_UNTIL_STALE - 1).filter(|tick| *tick > created(policy)) else { return 0 };
+    let name = policy.name_any();
+    let last_served = |table: &Arc<Table>| {
+        let success = table.policy_record(&name).and_then(|record| record.last_success_time.clone());
+        success.max(table.creation_timestamp())
+    };
+    tables.iter().filter(|table| last_served(table) < time(tick)).count() as i64
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -113,6 +130,25 @@ mod tests {
         policy.spec.suspend = false;
         assert!(step(&policy, &mut status, 9 * HOUR + 1).unwrap().requested);
         assert_eq!(step(&policy, &mut status, 9 * HOUR + 2), None);
+    }
+
+    #[test]
+    fn a_table_is_stale_from_the_third_tick_after_its_last_success() {
+        let mut policy = hourly(json!({}));
+        let schedule = Schedule::of(&policy.spec, 0).unwrap();
+        let record =
+            json!({"name": "p", "latestRunName": "r", "latestRunTime": time(0), "lastSuccessTime": time(2 * HOUR + 5)});
+        let tables = [(0, json!([])), (0, json!([record])), (3 * HOUR + 5, json!([]))].map(|(created, policies)| {
+            let mut table = Table::new("t", Default::default());
+            table.metadata.creation_timestamp = time(created);
+            table.status = serde_json::from_value(json!({"policies": policies})).unwrap();
+            Arc::new(table)
+        });
+        let stale = [4 * HOUR - 1, 4 * HOUR, 5 * HOUR, 6 * HOUR]
+            .map(|now| count_stale(&policy, schedule.as_ref(), &tables, now));
+        assert_eq!(stale, [0, 1, 2, 3]);
+        policy.spec.suspend = true;
+        assert_eq!(count_stale(&policy, schedule.as_ref(), &tables, 9 * HOUR), 0);
     }
 
     #[test]

@@ -53,8 +53,13 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
         commits::hand_over(run, &news, context).await?;
     }
     condition::set_summary(&mut status.conditions, SUCCEEDED, &verdict, run.metadata.generation);
-    context.write_status(run, status).await?;
-    Ok(Action::requeue(if verdict.reason == Reason::Running { Duration::from_secs(10) } else { STARTING_POLL }))
+    context.metrics.run_ended(&context.write_status(run, status).await?);
+    Ok(Action::requeue(match verdict.reason {
+        Reason::Running => Duration::from_secs(10),
+        // The gate wakes it.
+        Reason::Queued if verdict.message == context.gate.waiting_message() => Duration::from_mins(5),
+        _ => STARTING_POLL,
+    }))
 }
 
 /// The UID is part of it, so that a run applied again under the same name does not meet its predecessor's Job.
@@ -97,26 +102,34 @@ fn starting(run: &MaintenanceRun) -> Failure {
 }
 
 fn admit(run: &MaintenanceRun, context: &Context, status: &mut MaintenanceRunStatus) -> Verdict {
-    if let Err(invalid) = validate::run(&run.spec).into_result() {
-        return invalid.into();
+    if let Some(verdict) = obstacle(run, context) {
+        context.gate.release(run);
+        return verdict;
     }
-    if let Err(missing) = target(run, context) {
-        return wait_or_give_up(missing, run, launch::age_seconds(run) >= run.spec.timeout().as_secs().cast_signed());
-    }
-    if let Some(other) = holder_of_table(run, context) {
-        return Verdict::unknown(Reason::Queued, format!("Waiting for {other}, which is ahead on this Table."));
+    if !context.gate.admits(run) {
+        return Verdict::unknown(Reason::Queued, context.gate.waiting_message());
     }
     status.start_time = Some(condition::now());
     wait_or_give_up(starting(run), run, false)
 }
 
+/// What keeps a run from starting, the caps apart.
+fn obstacle(run: &MaintenanceRun, context: &Context) -> Option<Verdict> {
+    if let Err(invalid) = validate::run(&run.spec).into_result() {
+        return Some(invalid.into());
+    }
+    if let Err(missing) = target(run, context) {
+        let is_late = launch::age_seconds(run) >= run.spec.timeout().as_secs().cast_signed();
+        return Some(wait_or_give_up(missing, run, is_late));
+    }
+    let other = holder_of_table(run, context)?;
+    Some(Verdict::unknown(Reason::Queued, format!("Waiting for {other}, which is ahead on this Table.")))
+}
+
 /// An unfinished run that has started or is older, or the pod of a cancelled one that is still stopping.
 fn holder_of_table(run: &MaintenanceRun, context: &Context) -> Option<String> {
     let table = &run.spec.table_ref.name;
-    let place = |run: &MaintenanceRun| {
-        let is_waiting = run.status.as_ref().is_none_or(|status| status.start_time.is_none());
-        (is_waiting, run.creation_timestamp(), run.name_any())
-    };
+    let place = |run: &MaintenanceRun| (run.is_waiting(), run.creation_timestamp(), run.name_any());
     let ahead = context.cache.runs_on(run, table).into_iter().filter(|other| {
         other.succeeded().is_none() && other.metadata.deletion_timestamp.is_none() && place(other) < place(run)
     });
@@ -199,6 +212,9 @@ async fn start(
     status: &mut MaintenanceRunStatus,
     deadline: Time,
 ) -> kube::Result<Verdict> {
+    if target(run, context).is_ok() {
+        context.gate.pace().await;
+    }
     let (table, catalog) = match target(run, context) {
         Ok(found) if context.is_fresh(run).await? => found,
         Ok(_) => return Ok(wait_or_give_up(starting(run), run, false)),
@@ -238,7 +254,7 @@ async fn start(
 async fn stop_leftovers(run: &MaintenanceRun, context: &Context) -> kube::Result<()> {
     let job = named(&context.cache.jobs, run, &job_name(run));
     let Some(job) = job.filter(|job| diagnosis::job_ending(job).is_none()) else { return Ok(()) };
-    let is_ending = launch::cached_pod(context, &job).is_some_and(|pod| {
+    let is_ending = launch::find_pod(context, &job).await?.is_some_and(|pod| {
         let is_alone = pod.spec.as_ref().is_some_and(|spec| spec.containers.len() == 1);
         diagnosis::pod_has_ended(&pod) || (is_alone && diagnosis::worker_has_ended(&pod))
     });

@@ -1,21 +1,31 @@
 //! A Table's status: why it cannot be surveyed, and what its runs did. The survey itself sets `Ready` otherwise.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
 use super::cache::{named, owner_name};
 use super::context::{Context, Managed};
-use super::{commits, replicas};
+use super::{commits, discovery, launch, replicas};
 use crate::api::condition::{self, READY, Verdict};
 use crate::api::{
     Catalog, Failure, MaintenancePolicy, MaintenanceRun, PolicyRecord, Reason, RowTrackingStatus, RunRecord, Table,
     TableFacts, TableStatus, validate,
 };
 
+/// How many Tables one survey writes at a time.
+pub const CONCURRENT_WRITES: usize = 8;
+const FIRST_STATUS_SECONDS: i64 = 30;
+
 pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result<Action> {
     let table = table.as_ref();
+    // The survey that has just made this Table is about to write its status.
+    let is_just_discovered = owner_name::<Catalog>(table).is_some() && table.conditions().is_empty();
+    if is_just_discovered && launch::age_seconds(table) < FIRST_STATUS_SECONDS {
+        return Ok(Action::requeue(Duration::from_secs(FIRST_STATUS_SECONDS.unsigned_abs())));
+    }
     let mut status = table.status.clone().unwrap_or_default();
     if let Some(verdict) = readiness(table, &context) {
         condition::set_summary(&mut status.conditions, READY, &verdict, table.metadata.generation);
@@ -29,6 +39,22 @@ pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result
     replicas::refresh(&mut status, table, &runs, &context);
     commits::refresh(&mut status, table, &context);
     commits::resolve_when_due(&context.write_status(table, status).await?, &context).await
+}
+
+pub async fn record_survey(context: &Context, table: &Table, found: &Result<TableFacts, Failure>) -> kube::Result<()> {
+    let change = |status: &mut TableStatus| {
+        let verdict = match found {
+            Ok(facts) => {
+                status.facts = facts.clone();
+                Verdict::yes(Reason::Surveyed, "The table's metadata can be read.")
+            }
+            Err(failure) => failure.clone().into(),
+        };
+        status.missed_by_survey = None;
+        condition::set_summary(&mut status.conditions, READY, &verdict, table.metadata.generation);
+        status.show_row_tracking(table.metadata.generation);
+    };
+    context.change_status(table, change).await
 }
 
 pub fn catalog_named(name: &str, table: &Table, context: &Context) -> Result<Arc<Catalog>, Failure> {
@@ -52,6 +78,9 @@ fn readiness(table: &Table, context: &Context) -> Option<Verdict> {
             Reason::CatalogNotReady,
             format!("The Catalog {name} is not ready: {reason}: {message}"),
         ));
+    }
+    if table.is_missing() {
+        return Some(discovery::missing());
     }
     let is_surveyed = condition::find(table.conditions(), READY).is_some_and(|ready| {
         let blames_catalog =
@@ -94,6 +123,7 @@ fn record(status: &mut TableStatus, run: &MaintenanceRun) {
     let (Some(policy), Some(created)) = (owner_name::<MaintenancePolicy>(run), run.creation_timestamp()) else {
         return;
     };
+    let last_success_time = ended.as_ref().filter(|ended| ended.succeeded).map(|ended| ended.completion_time.clone());
     let Some(record) = status.policies.iter_mut().find(|record| record.name == policy) else {
         let name = policy.to_owned();
         status.policies.push(PolicyRecord {
@@ -101,12 +131,13 @@ fn record(status: &mut TableStatus, run: &MaintenanceRun) {
             latest_run_name: run.name_any(),
             latest_run_time: created,
             last_run: ended,
-            last_success_time: None,
+            last_success_time,
         });
         return;
     };
     if record.latest_run_time <= created {
         (record.latest_run_name, record.latest_run_time) = (run.name_any(), created);
     }
+    record.last_success_time = record.last_success_time.take().max(last_success_time);
     keep_later(&mut record.last_run, ended.as_ref());
 }

@@ -9,7 +9,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
-use super::cache::{Cache, Watched, beside, named, owner_name, reference};
+use super::cache::{Cache, beside, named, owner_name, reference};
+use super::mirror::{Group, Watched};
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
 pub struct Queues {
@@ -66,10 +67,14 @@ impl Triggers {
     }
 
     pub fn everything(&self, cache: &Cache) {
-        self.catalogs.all(cache.catalogs.state());
-        self.tables.all(cache.tables.state());
-        self.policies.all(cache.policies.state());
-        self.runs.all(cache.runs.state());
+        self.catalogs.all(cache.catalogs.store.state());
+        self.tables.all(cache.tables.store.state());
+        self.policies.all(cache.policies.store.state());
+        self.runs.all(cache.runs.store.state());
+    }
+
+    pub fn wake_run(&self, run: ObjectRef<MaintenanceRun>) {
+        _ = self.runs.0.unbounded_send(run);
     }
 
     pub fn catalog_changed(&self, cache: &Cache, catalog: &Catalog) {
@@ -95,6 +100,10 @@ impl Triggers {
 
     pub fn run_changed(&self, cache: &Cache, run: &MaintenanceRun) {
         self.runs.name(run, &run.name_any());
+        // A twin that was kept for this run's sake can go now.
+        named(&cache.tables, run, &run.spec.table_ref.name)
+            .filter(|_| !run.is_started())
+            .inspect(|table| self.catalogs.name(run, &table.spec.catalog_ref.name));
         self.table_and_its_users(cache, run, &run.spec.table_ref.name);
     }
 
@@ -111,7 +120,7 @@ impl Triggers {
 
     pub fn pause_changed(&self, cache: &Cache, _pause: &ConfigMap) {
         tracing::info!("deletion is {}", if cache.is_paused() { "paused" } else { "no longer paused" });
-        self.runs.all(cache.runs.state_filter(|run| run.succeeded().is_none()));
+        self.runs.all(cache.runs.everywhere(Group::Started));
     }
 
     fn table_and_its_users(&self, cache: &Cache, near: &impl Resource, table: &str) {

@@ -114,6 +114,8 @@ def confined_install_serves_only_its_namespace(team, site):
         "activeRuns": 0,
         "failingTables": 0,
         "selectedTables": 0,
+        "staleTables": 0,
+        "waitingTables": 0,
     }
     account = f"--as=system:serviceaccount:{team.name}:own-lakewarden"
     for namespace, verb, kind in (outside, "create", "jobs"), (outside, "list", "lwtable"), (team, "get", "secrets"):

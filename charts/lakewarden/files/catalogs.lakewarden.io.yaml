@@ -66,6 +66,28 @@ spec:
                   Says that every writer of this catalog's directory tables commits with put-if-absent. Without it, a commit to
                   one on an object store is refused.
                 type: boolean
+              discovery:
+                description: 'Makes a Table for each table in the catalog that matches. For all of them, write discovery: {}.'
+                nullable: true
+                properties:
+                  exclude:
+                    description: An identifier that matches one of these is left out.
+                    items:
+                      type: string
+                    type: array
+                  include:
+                    description: When set, an identifier must match one of these globs, such as sales.*.
+                    items:
+                      type: string
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the Tables, which policies select them by.
+                    type: object
+                type: object
               filesystem:
                 description: Delta tables, and Iceberg ones in Hadoop's layout, a directory each.
                 nullable: true
@@ -1686,7 +1708,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: Ready, Discovered, Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1721,6 +1743,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              discoveredTables:
+                description: How many tables the last whole listing found within spec.discovery, declared ones included.
+                format: int64
+                nullable: true
+                type: integer
               lastSuccessTime:
                 description: When a survey last reached the catalog.
                 format: date-time
@@ -1739,7 +1766,7 @@ spec:
                     format: int32
                     type: integer
                   inputs:
-                    description: A hash of the Catalog's and its Tables' generations. A change starts a new survey.
+                    description: A hash of the Catalog's and its declared Tables' generations. A change starts a new survey.
                     type: string
                   jobName:
                     description: The name of its Job, which is deleted once read.

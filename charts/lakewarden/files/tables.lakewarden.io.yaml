@@ -238,6 +238,10 @@ spec:
                 description: The table's base location.
                 nullable: true
                 type: string
+              missedBySurvey:
+                description: The survey that first missed this discovered table. It gets no runs, and goes if another survey misses it.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -271,6 +275,11 @@ spec:
                       - reason
                       - succeeded
                       type: object
+                    lastSuccessTime:
+                      description: When one of its runs last succeeded.
+                      format: date-time
+                      nullable: true
+                      type: string
                     latestRunName:
                       description: The run that it made last. Deleting that run does not make it again.
                       type: string
