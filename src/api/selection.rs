@@ -52,6 +52,7 @@ impl Selection {
         let name = table.spec.identifier.as_deref().or(table.spec.location.as_deref()).unwrap_or_default();
         let name = name.trim_end_matches('/');
         table.metadata.namespace == self.namespace
+            && !table.is_missing()
             && self.labels.matches(table.labels())
             && self.include.as_ref().is_none_or(|include| include.is_match(name))
             && !self.exclude.is_match(name)

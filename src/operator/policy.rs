@@ -45,7 +45,7 @@ pub async fn reconcile(policy: Arc<MaintenancePolicy>, context: Arc<Context>) ->
     let now = condition::now().0.as_second();
     let mut tables = beside(&context.cache.tables, policy, |_| true);
     let scanned = tables.len();
-    tables.retain(|table| selection.selects(table) && !table.is_missing());
+    tables.retain(|table| selection.selects(table));
     let runs = beside(&context.cache.runs, policy, |_| true);
     let own_runs: Vec<&MaintenanceRun> = runs.iter().map(Arc::as_ref).filter(|run| is_owned_by(*run, policy)).collect();
 

@@ -58,19 +58,28 @@ def test_killed_at_any_moment_it_starts_nothing_twice_and_forgets_nothing(operat
     team.kubectl("wait", "--for=condition=Ready", "lwtable", "--all", "--timeout=90s")
 
 
-def test_one_of_two_replicas_leads_and_the_other_takes_over(operator, team):
-    def leaders():
-        names = [pod["metadata"]["name"] for pod in operator.all("pods")]
-        return [name for name in names if '"leading"' in operator.kubectl("logs", name, check=False).stdout]
+def test_the_leader_is_killed_during_a_run_and_the_standby_takes_over(operator, team, site):
+    def leader():
+        return operator.get("lease/lakewarden")["spec"].get("holderIdentity")
 
     cluster.install("replicaCount=2")
-    (first,) = eventually(leaders)
-    operator.kubectl("delete", "pod", first)
-    team.apply(cluster.policy())
-    team.reaches("lwpolicy/p", "Ready", "True", "Active")
-    # A new pod can lead before the kubelet serves its log.
-    (second,) = eventually(leaders)
-    assert second != first
+    site.add()
+    site.connect()
+    _, release = site.hold_scans()
+    team.apply(cluster.run("r"))
+    team.reaches("lwrun/r", "Succeeded", "Unknown", "Running")
+    first = leader()
+    (standby,) = {pod["metadata"]["name"] for pod in operator.all("pods")} - {first}
+    assert operator.metrics(standby) == ["lakewarden_leader 0"] and "lakewarden_leader 1" in operator.metrics(first)
+
+    # Frozen first, as on a dead node. Otherwise the kubelet would bring it back before its Lease has run out.
+    cluster.signal_operator(first, "STOP")
+    release.set()
+    eventually(lambda: leader() == standby)
+    cluster.signal_operator(first, "KILL")
+    assert team.reaches("lwrun/r", "Succeeded", "True", "Completed").startswith("Deleted 1 of")
+    assert len(site.scans()) == 1 and leader() == standby
+    assert f'lakewarden_removed_files_total{{namespace="{team.name}"}} 1' in operator.metrics(standby)
     cluster.install()
 
 
@@ -86,17 +95,23 @@ def test_the_values_are_checked():
     assert "replicas" in cluster.install("replicas=2", check=False).stderr
 
 
-def test_an_upgrade_updates_the_crds_and_an_uninstall_keeps_them(team, site, tmp_path):
+def test_an_upgrade_updates_the_crds_and_an_uninstall_keeps_them_and_all_data(team, site, tmp_path):
     newer = shutil.copytree(cluster.CHART, tmp_path / "chart")
     crd = newer / "files/tables.lakewarden.io.yaml"
     crd.write_text(crd.read_text().replace("An existing table", "A newer table"))
     cluster.install(chart=newer)
     assert "A newer table" in call("kubectl", "get", "crd/tables.lakewarden.io", "-o", "json")
 
-    site.add()
+    location = site.add().location()
+    site.connect(discovery={"include": [f"{team.name}.*"]})
+    team.apply(cluster.policy())
+    team.reaches("lwtable/t", "Ready", "True", "Surveyed")
+    files = site.s3.files(location, own=True)
     call("helm", "uninstall", "--wait", "-n", HOME, "lakewarden")
     try:
-        assert team.all("lwtable")
+        assert len(team.all("lakewarden")) == 3
+        team.kubectl("delete", "lwcatalog,lwpolicy", "--all", "--cascade=foreground")
+        assert site.s3.files(location, own=True) == files and site.client.table_exists((team.name, "t"))
         confined_install_serves_only_its_namespace(team, site)
     finally:
         cluster.install()

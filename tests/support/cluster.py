@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import yaml
 
@@ -30,6 +31,12 @@ def install(*values, release="lakewarden", namespace=HOME, chart=CHART, check=Tr
 def kill_operator():
     """SIGKILL. The kubelet starts the container again."""
     call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden operator")
+
+
+def signal_operator(pod, signal):
+    for pid in call("pgrep", "-f", "^/lakewarden operator").split():
+        if f"POD_NAME={pod}\0".encode() in Path(f"/proc/{pid}/environ").read_bytes():
+            call("kill", f"-{signal}", pid)
 
 
 def signal_worker(signal):
@@ -91,6 +98,10 @@ class Namespace:
         return [
             (event["type"], event["reason"]) for event in self.all("events") if event["involvedObject"]["name"] == name
         ]
+
+    def metrics(self, pod):
+        page = self.kubectl("get", "--raw", f"/api/v1/namespaces/{self.name}/pods/{pod}:8080/proxy/metrics")
+        return [line for line in page.splitlines() if not line.startswith("#")]
 
     def request(self, name, token):
         self.kubectl("annotate", "--overwrite", name, f"lakewarden.io/requestedAt={token}")

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::cluster::{Cluster, Kind};
 use super::operators::{self, Operator};
-use crate::api::condition::{self, COMMITTED, READY, REPLICATED};
+use crate::api::condition::{self, COMMITTED, DISCOVERED, READY, REPLICATED};
 use crate::api::selection::Selection;
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Reason, RunRecord, Table};
 use crate::cli::Exit;
@@ -96,9 +96,7 @@ impl Fleet {
                 fleet.add_run(&run);
             }
         }
-        let catalogs =
-            catalogs.iter().map(|catalog| Trouble::if_false(catalog, &catalog.status.as_ref()?.conditions, READY));
-        for trouble in catalogs.chain(policies.iter().map(policy_trouble)).flatten() {
+        for trouble in catalogs.iter().map(catalog_trouble).chain(policies.iter().map(policy_trouble)).flatten() {
             if labels.is_none() || fleet.namespaces.contains_key(&trouble.namespace) {
                 fleet.namespaces.entry(trouble.namespace.clone()).or_default();
                 fleet.trouble.push(trouble);
@@ -144,6 +142,11 @@ async fn read_operators(cluster: &Cluster, served: Option<&str>) -> Result<Vec<O
     Ok(operators)
 }
 
+fn catalog_trouble(catalog: &Catalog) -> Option<Trouble> {
+    let conditions = &catalog.status.as_ref()?.conditions;
+    [READY, DISCOVERED].into_iter().find_map(|kind| Trouble::if_false(catalog, conditions, kind))
+}
+
 /// `Degraded` is left out: its Tables speak for themselves.
 fn policy_trouble(policy: &MaintenancePolicy) -> Option<Trouble> {
     let status = policy.status.as_ref()?;
@@ -157,7 +160,7 @@ fn policy_trouble(policy: &MaintenancePolicy) -> Option<Trouble> {
 /// The worst, if there are several.
 fn table_trouble(table: &Table, policies: &[&MaintenancePolicy]) -> Option<Trouble> {
     let status = table.status.as_ref()?;
-    let is_blocked = status.unsettled_commits.iter().any(|commit| commit.can_land);
+    let is_blocked = table.open_commits().next().is_some();
     let unknown = condition::find(&status.conditions, COMMITTED).filter(|_| is_blocked);
     // Each policy's own last run counts, or another's success would hide its failure.
     let by_policy = policies.iter().filter_map(|policy| table.policy_record(&policy.name_any())?.last_run.as_ref());

@@ -1,0 +1,180 @@
+"""fleet.py [TABLES]: the operator's time, memory and writes for a lake in 40 namespaces, on the test cluster.
+
+    OPT_LEVEL=3 hack/image.sh && hack/cluster.sh with python benches/fleet.py 2000
+
+Each namespace has a Catalog that discovers small generated tables on the node's disk, and a nightly policy. Up to 2,000
+tables, real runs are timed too, and then each table is given three finished runs, copied from a real one.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from generated import ENTRY, LIST_ENTRY, Record, add_data_file, write_avro, write_metadata
+
+ROOT = Path(__file__).parents[1]
+NAMESPACES = [f"fleet-{number:02}" for number in range(40)]
+NAMESPACES_IN_PASS = 4
+IDLE_SECONDS = 60
+HISTORY = 3
+TASKS: list[Record] = [{"expireSnapshots": {"retainLast": 10}}, {"deleteOrphanFiles": {}}]
+
+
+def call(*command: str | Path, stdin: str | None = None) -> str:
+    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def send(verb: list[str], items: list[Record]) -> None:
+    call("kubectl", *verb, "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+
+
+def get(kind: str, namespace: str) -> list[Record]:
+    return list(json.loads(call("kubectl", "get", kind, "-n", namespace, "-o", "json"))["items"])
+
+
+def total(page: str, pattern: str) -> float:
+    return sum(float(line.rsplit(" ", 1)[1]) for line in page.splitlines() if re.match(pattern, line))
+
+
+def operator(pattern: str) -> float:
+    """The sum of its matching series; 0 while it is not there."""
+    proxy = "/api/v1/namespaces/lakewarden/services/lakewarden-metrics:metrics/proxy/metrics"
+    page = subprocess.run(["kubectl", "get", "--raw", proxy], capture_output=True, text=True).stdout
+    return total(page, f"lakewarden_{pattern}")
+
+
+def writes() -> float:
+    """By anyone, to anything that the operator may write, but its Lease."""
+    kinds = "(catalogs|tables|maintenancepolicies|maintenanceruns|jobs|pods|configmaps|events)"
+    pattern = f'apiserver_request_total.*resource="{kinds}".*verb="(POST|PUT|PATCH|APPLY|DELETE)"'
+    return total(call("kubectl", "get", "--raw", "/metrics"), pattern)
+
+
+def cost() -> tuple[int, float]:
+    """The operator's peak memory in MiB, and its CPU seconds."""
+    process = Path("/proc", call("pgrep", "-n", "-f", "^/lakewarden operator").strip())
+    peak = int((process / "status").read_text().split("VmHWM:")[1].split()[0])
+    return peak >> 10, sum(map(int, (process / "stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def timed(what: str, is_done: Callable[[], bool]) -> float:
+    started = time.monotonic()
+    while not is_done():
+        time.sleep(1)
+    seconds, (peak, cpu) = time.monotonic() - started, cost()
+    print(f"  {what}: {seconds:.0f} s; the operator so far {cpu:.1f} CPU s, {peak} MiB at most", flush=True)
+    return seconds
+
+
+def resource(kind: str, namespace: str, name: str, spec: Record) -> Record:
+    metadata = {"name": name, "namespace": namespace}
+    return {"apiVersion": "lakewarden.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def write_table(root: Path) -> None:
+    for folder in "data", "metadata":
+        (root / folder).mkdir(parents=True)
+    files = [add_data_file(root / f"data/{number}.parquet") for number in range(10)]
+    manifests = write_avro(
+        root / "metadata/snap.avro", LIST_ENTRY, [write_avro(root / "metadata/m.avro", ENTRY, files)]
+    )
+    write_metadata(root, [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": manifests["manifest_path"]}])
+
+
+def team(namespace: str, warehouse: Path) -> list[Record]:
+    worker = {
+        "volumes": [{"name": "lake", "hostPath": {"path": str(warehouse)}}],
+        "volumeMounts": [{"name": "lake", "mountPath": str(warehouse)}],
+        "resources": {"requests": {"cpu": "10m"}},
+    }
+    catalog = {"filesystem": {"warehouse": str(warehouse)}, "discovery": {"labels": {"tier": "gold"}}, "worker": worker}
+    schedule = f"0 {(time.gmtime().tm_hour + 12) % 24} * * *"
+    policy = {"tableSelector": {"matchLabels": {"tier": "gold"}}, "schedule": schedule, "tasks": TASKS}
+    return [resource("Catalog", namespace, "lake", catalog), resource("MaintenancePolicy", namespace, "p", policy)]
+
+
+def scale(replicas: int) -> None:
+    call("kubectl", "-n", "lakewarden", "scale", "deployment/lakewarden", f"--replicas={replicas}")
+    while len(get("pods", "lakewarden")) != replicas:
+        time.sleep(0.5)
+
+
+def restart_and_idle(count: int) -> None:
+    scale(0)
+    scale(1)
+    timed("a new operator has looked at all", lambda: operator('reconciles_total{kind="Table"') >= count)
+    settled = -1.0
+    while settled != (settled := writes()):
+        time.sleep(5)
+    time.sleep(IDLE_SECONDS)
+    print(f"  idle for {IDLE_SECONDS} s: {writes() - settled:.0f} writes, {cost()[0]} MiB at most", flush=True)
+
+
+def time_runs(count: int) -> Record:
+    """Returns one of the finished runs."""
+    table = get("lwtable", NAMESPACES[-1])[0]["metadata"]["name"]
+    send(["create"], [resource("MaintenanceRun", NAMESPACES[-1], "one", {"tableRef": {"name": table}, "tasks": TASKS})])
+    timed("one run alone", lambda: operator("runs_total") >= 1)
+    for namespace in NAMESPACES[:NAMESPACES_IN_PASS]:
+        call("kubectl", "-n", namespace, "annotate", "lwpolicy/p", "lakewarden.io/requestedAt=now")
+    runs = count // len(NAMESPACES) * NAMESPACES_IN_PASS
+    seconds = timed(f"{runs} runs", lambda: operator("runs_total") > runs)
+    assert operator('runs_total.*result="failed"') == 0
+    print(f"  so all {count} would take {seconds / runs * count / 60:.0f} minutes", flush=True)
+    return get("lwrun", NAMESPACES[0])[0]
+
+
+def add_history(namespace: str, model: Record) -> None:
+    owner = model["metadata"]["ownerReferences"][0] | {"uid": get("lwpolicy", namespace)[0]["metadata"]["uid"]}
+    runs = []
+    for table in (table["metadata"]["name"] for table in get("lwtable", namespace)):
+        for night in range(HISTORY):
+            spec = model["spec"] | {"tableRef": {"name": table}}
+            runs.append(resource("MaintenanceRun", namespace, f"p-{table}-{night}", spec) | {"status": model["status"]})
+            runs[-1]["metadata"] |= {"ownerReferences": [owner], "labels": model["metadata"]["labels"]}
+    send(["create"], runs)
+    send(["apply", "--server-side", "--subresource=status"], runs)
+
+
+def measure(count: int, lake: Path) -> None:
+    for number in range(count):
+        write_table(lake / NAMESPACES[number % len(NAMESPACES)] / f"sales/table_{number}")
+    call("chmod", "-R", "a+rwX", lake)
+    repository, tag = os.environ["LAKEWARDEN_IMAGE"].split(":")
+    image = f"--set=image.repository={repository},image.tag={tag},image.pullPolicy=Never"
+    call(
+        "helm",
+        "install",
+        "--wait",
+        "--create-namespace",
+        "-n",
+        "lakewarden",
+        "lakewarden",
+        ROOT / "charts/lakewarden",
+        image,
+    )
+    send(["create"], [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in NAMESPACES])
+    print(f"{count} tables", flush=True)
+    send(["create"], [each for name in NAMESPACES for each in team(name, lake / name)])
+    timed("discovered and ready", lambda: operator('tables{.*ready="True"') == count == operator("policy_tables"))
+    restart_and_idle(count)
+    if count <= 2000:
+        model = time_runs(count)
+        scale(0)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda namespace: add_history(namespace, model), NAMESPACES))
+        scale(1)
+        timed(f"with {count * HISTORY} finished runs", lambda: operator('reconciles_total{kind="Table"') >= count)
+        restart_and_idle(count)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        measure(int(sys.argv[1]) if sys.argv[1:] else 2000, Path(folder))

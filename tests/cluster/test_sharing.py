@@ -1,0 +1,102 @@
+"""Teams that share one operator: its caps, and the wall between their namespaces."""
+
+import subprocess
+import tarfile
+
+import pytest
+
+from support import cluster
+from support.product import condition, resource, secret
+from support.servers import ROOT, eventually
+
+# The last commit whose chart has no caps, no metrics and no discovery.
+EARLIER = "553463b10547fb8c54c873f5e0068bc2911d32d8"
+
+
+@pytest.fixture
+def neighbour(team):
+    namespace = cluster.Namespace(f"{team.name}-b").create()
+    yield namespace
+    namespace.kubectl("delete", "namespace", namespace.name, "--wait=false")
+
+
+def stages(namespace):
+    return sorted(condition(run, "Succeeded").get("reason", "") for run in namespace.all("lwrun"))
+
+
+def test_an_upgrade_during_a_run_loses_nothing_and_brings_caps_that_are_shared(team, neighbour, site, tmp_path):
+    archive = tmp_path / "chart.tar"
+    subprocess.run(["git", "-C", ROOT, "archive", "-o", archive, EARLIER, "charts/lakewarden"], check=True)
+    with tarfile.open(archive) as chart:
+        chart.extractall(tmp_path, filter="data")
+    cluster.install(chart=tmp_path / "charts/lakewarden")
+    _, release = site.hold_scans()
+    try:
+        for name in "abcdef":
+            site.add(name)
+        site.connect()
+        neighbour.apply(cluster.keys(site.s3), cluster.catalog(site.spec))
+        neighbour.apply(*(cluster.table(name, f"{team.name}.{name}") for name in "ef"))
+        team.apply(cluster.run("a", "a"))
+        eventually(site.scans)
+        cluster.install("limits.runningJobs=3", "limits.runningJobsPerNamespace=2")
+        eventually(lambda: len(cluster.Namespace(cluster.HOME).all("pods")) == 1)
+
+        team.apply(*(cluster.run(name, name) for name in "bcd"))
+        eventually(lambda: stages(team) == ["Queued", "Queued", "Running", "Running"])
+        neighbour.apply(*(cluster.run(name, name) for name in "ef"))
+        eventually(lambda: stages(neighbour) == ["Queued", "Running"])
+        assert "3 Jobs may run in the cluster, and 2 in a" in team.reaches("lwrun/d", "Succeeded", "Unknown", "Queued")
+        neighbour.kubectl("delete", "lwrun/e")
+        neighbour.reaches("lwrun/f", "Succeeded", "Unknown", "Running")
+        assert stages(team) == ["Queued", "Queued", "Running", "Running"]
+        release.set()
+
+        runs = team.ended_runs(4) + neighbour.ended_runs(1)
+        assert [run["status"]["tasks"][0]["deleteOrphanFiles"]["deletedFiles"] for run in runs] == [1] * 5
+        assert len(team.all("pods", "lakewarden.io/run=a")) == 1
+        eventually(lambda: team.get("lwtable/a")["status"].get("lastRun", {}).get("succeeded"))
+    finally:
+        release.set()
+        cluster.install()
+
+
+def test_no_resource_can_use_what_is_in_another_namespace(team, neighbour, site, s3, other_s3):
+    orphan = f"{site.add().location()}/data/orphan"
+    team.kubectl("create", "serviceaccount", "lake")
+    site.connect(worker={"serviceAccountName": "lake"})
+    team.reaches("lwtable/t", "Ready", "True", "Surveyed")
+
+    def catalog(name, **spec):
+        return resource("Catalog", name, site.spec | {"propertiesFrom": [{"secretRef": {"name": "own"}}]} | spec)
+
+    def table(name, catalog):
+        return resource("Table", name, {"catalogRef": {"name": catalog}, "identifier": f"{team.name}.t"})
+
+    copy = {"prefixes": [{"source": "s3://lake/rest", "target": "s3://lake/x"}], "targetCatalogRef": {"name": "lake"}}
+    neighbour.apply(
+        secret("own", other_s3.keys | {"credential": "operator:client-secret"}),
+        catalog("own"),
+        catalog("their-secret", propertiesFrom=[{"secretRef": {"name": "keys"}}]),
+        catalog("their-account", worker={"serviceAccountName": "lake"}),
+        table("own", "own"),
+        table("their-catalog", "lake"),
+        cluster.run("their-table", "t"),
+        cluster.run("their-target", "own", tasks=[{"copyTable": copy}]),
+    )
+    neighbour.reaches("lwcatalog/their-secret", "Ready", "False", "SecretNotFound")
+    assert "serviceaccount" in neighbour.reaches("lwcatalog/their-account", "Ready", "False", "PodRejected")
+    neighbour.reaches("lwtable/their-catalog", "Ready", "False", "CatalogNotFound")
+    neighbour.reaches("lwrun/their-table", "Succeeded", "Unknown", "TableNotFound")
+    neighbour.reaches("lwrun/their-target", "Succeeded", "Unknown", "CatalogNotFound")
+
+    across = table("across", "lake")
+    across["spec"]["catalogRef"]["namespace"] = team.name
+    assert 'unknown field "spec.catalogRef.namespace"' in neighbour.apply(across, check=False).stderr
+
+    # With its own keys it reaches the same store, which turns it away.
+    neighbour.kubectl("delete", "lwrun", "--all")
+    neighbour.apply(cluster.policy(tableSelector={}), cluster.run("own", "own"))
+    assert "InvalidAccessKeyId" in neighbour.reaches("lwrun/own", "Succeeded", "False", "ReadFailed")
+    assert neighbour.get("lwpolicy/p")["status"]["selectedTables"] == len(neighbour.all("lwtable"))
+    assert s3.read(orphan) and not team.all("lwrun")
