@@ -36,7 +36,7 @@ pub use failure::{Failure, Reason};
 pub use policy::{MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs};
 pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};
 pub use row_tracking::RowTrackingStatus;
-pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus};
+pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus, ShardStage, Sharding};
 pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
 pub use task::{
     CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec, EnableRowTrackingResult,

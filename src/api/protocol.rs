@@ -66,6 +66,26 @@ pub struct RunOrder {
     /// The Catalogs that the run's replicas are in, by name.
     #[serde(default)]
     pub targets: BTreeMap<String, CatalogSpec>,
+    #[serde(default)]
+    pub stage: Stage,
+}
+
+/// Which part of a run a worker does. `plan` is the digest of the sharded copy's plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    #[default]
+    Whole,
+    /// The tasks before the sharded copy, and its plan. If that has no work for shards, the whole run.
+    Plan,
+    Copy {
+        plan: String,
+        /// All shards have one order, and each pod learns its own number.
+        #[serde(skip)]
+        shard: usize,
+    },
+    /// The rest of the copy, and the tasks after it.
+    Publish { plan: String },
 }
 
 /// One generation of one Table.
@@ -138,6 +158,9 @@ pub struct Summary {
     /// Oldest first, so the run's own commit is last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<CommitNews>,
+    /// The digest of a plan that shards are to go on with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard_plan: Option<String>,
 }
 
 impl From<Failure> for Summary {
@@ -206,6 +229,7 @@ mod tests {
                 tasks: vec![serde_json::from_value(result).unwrap(); MAX_TASKS],
                 failure: Some(Reason::DeleteFailed.because("\u{1}".repeat(9000))),
                 commits: vec![CommitNews { id: "i".repeat(64), state: CommitState::Unprovable }; 100],
+                shard_plan: None,
             };
             let message = summary.to_termination_message().unwrap();
             assert!(message.len() <= MAX_SUMMARY_BYTES, "{task}: {}", message.len());

@@ -63,6 +63,12 @@ pub struct MaintenanceRunSpec {
 }
 
 impl MaintenanceRunSpec {
+    /// The place among the tasks of the copy that has shards, and their number. A dry run has none.
+    pub(crate) fn sharded_task(&self) -> Option<(usize, usize)> {
+        let mut tasks = self.tasks.iter().enumerate().filter(|_| !self.dry_run);
+        tasks.find_map(|(index, task)| Some((index, task.copy_table.as_ref()?.shard_count()?)))
+    }
+
     pub(crate) fn may_commit(&self) -> bool {
         !self.dry_run && (self.changes_own_table() || !self.replicas().is_empty())
     }
@@ -105,6 +111,32 @@ pub struct MaintenanceRunStatus {
     /// The result of each task that got past its checks, in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tasks: Vec<TaskResult>,
+    /// Set once a copy with shards has been planned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sharding: Option<Sharding>,
+}
+
+/// How far a copy with shards has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Sharding {
+    /// The Job that follows the plan's: Copy, and then Publish.
+    pub stage: ShardStage,
+    /// How many shards are done.
+    pub completed_shards: i32,
+    /// What the plan's Job reported, for the operator's own use.
+    pub handover: String,
+}
+
+/// A Job of a copy with shards.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum ShardStage {
+    /// The Indexed Job that copies the data files.
+    Copy,
+    /// The Job that verifies and publishes, and does the later tasks.
+    Publish,
 }
 
 impl MaintenanceRun {

@@ -9,7 +9,7 @@ use super::identifier::Identifier;
 use super::location::Location;
 use super::schedule::Schedule;
 use super::selection::{Selection, glob_set};
-use super::task::{MAX_PREFIXES, MAX_TASKS};
+use super::task::{MAX_PREFIXES, MAX_SHARDS, MAX_TASKS};
 use super::{
     CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, EnableRowTrackingSpec, ExpireSnapshotsSpec, Failure,
     MaintenancePolicy, MaintenanceRunSpec, PrefixPair, PromoteReplicaSpec, Reason, ResolveCommitsSpec,
@@ -50,6 +50,8 @@ impl Problems {
 
     fn tasks(&mut self, tasks: &[Task]) {
         self.require((1..=MAX_TASKS).contains(&tasks.len()), "spec.tasks", &format!("give 1 to {MAX_TASKS} tasks"));
+        let sharded = tasks.iter().filter_map(|task| task.copy_table.as_ref()?.shard_count());
+        self.require(sharded.count() <= 1, "spec.tasks", "only one copyTable may have shards: use a second policy");
         for (index, task) in tasks.iter().enumerate().take(MAX_TASKS) {
             let field = format!("spec.tasks[{index}]");
             let named = [
@@ -220,6 +222,8 @@ pub fn copy_table(field: &str, spec: &CopyTableSpec) -> Problems {
     let mut problems = Problems::default();
     problems.prefixes(field, &spec.prefixes, Location::parse_supported);
     problems.parsed(&format!("{field}.targetIdentifier"), spec.target_identifier.as_deref(), Identifier::parse);
+    let is_in_range = spec.shards.is_none_or(|shards| (1..=MAX_SHARDS).contains(&shards));
+    problems.require(is_in_range, &format!("{field}.shards"), &format!("give 1 to {MAX_SHARDS}"));
     problems
 }
 

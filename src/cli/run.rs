@@ -46,6 +46,7 @@ async fn execute(
     run.spec.dry_run |= arguments.dry_run;
     let (name, start_time, counters) = (run.name_any(), condition::now(), Arc::default());
     let work = Run {
+        stage: Default::default(),
         name: &name,
         spec: &run.spec,
         table: &table.spec,
@@ -71,6 +72,7 @@ async fn execute(
         start_time: Some(start_time),
         completion_time: Some(condition::now()),
         job_name: None,
+        sharding: None,
         tasks: summary.tasks,
     });
     run

@@ -32,6 +32,16 @@ impl Ledger {
         (attempts.iter().filter(|earlier| earlier.same_place(place)).count() as u32, attempts.len() as u32)
     }
 
+    /// For the run's next Job to `resume` with.
+    pub fn attempts(&self) -> Vec<String> {
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner).iter().map(Location::to_string).collect()
+    }
+
+    pub fn resume(&self, attempts: &[String]) {
+        let places = attempts.iter().filter_map(|place| Location::parse(place).ok());
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner).extend(places);
+    }
+
     pub fn note(&self, id: &str, state: CommitState) -> CommitNews {
         let latest = CommitNews { id: id.to_owned(), state };
         let mut news = self.news.lock().unwrap_or_else(PoisonError::into_inner);

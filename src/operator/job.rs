@@ -15,7 +15,7 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 
 use crate::api::location::file_name;
-use crate::api::protocol::{CA_BUNDLE_FILE, Work, WorkOrder, ca_bundle_folder, secret_prefixes};
+use crate::api::protocol::{CA_BUNDLE_FILE, Stage, Work, WorkOrder, ca_bundle_folder, secret_prefixes};
 use crate::api::{CatalogSpec, WorkerSpec, names};
 
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "lakewarden");
@@ -23,6 +23,7 @@ pub const WORKER_CONTAINER: &str = "worker";
 /// How long after its timeout a worker may take to stop and report.
 pub const STOP_GRACE: Duration = Duration::from_secs(30);
 
+const SHARD_RETRIES: i32 = 3;
 const ORDER_VOLUME: &str = "lakewarden-order";
 const ORDER_DIRECTORY: &str = "/etc/lakewarden";
 const ORDER_FILE: &str = "order.json";
@@ -109,8 +110,6 @@ pub fn build(
     let job = Job {
         metadata: ObjectMeta { annotations: Some(request.annotations), ..metadata(&request.name) },
         spec: Some(JobSpec {
-            // A second pod would repeat work whose outcome nobody has read.
-            backoff_limit: Some(0),
             pod_replacement_policy: Some("Failed".to_owned()),
             // For when no operator is there to end it.
             active_deadline_seconds: Some((request.timeout + 2 * STOP_GRACE).as_secs().cast_signed()),
@@ -118,12 +117,31 @@ pub fn build(
                 metadata: Some(pod_metadata),
                 spec: Some(pod(container, worker, defaults, &order_name)),
             },
-            ..Default::default()
+            ..pods_and_retries(&request.work)
         }),
         status: None,
     };
     let data = Some([(ORDER_FILE.to_owned(), order)].into());
     Ok((ConfigMap { metadata: metadata(&order_name), data, immutable: Some(true), binary_data: None }, job))
+}
+
+fn pods_and_retries(work: &Work) -> JobSpec {
+    match work {
+        // A shard commits nothing, and skips what is there, so it can be repeated.
+        Work::Run(run) if matches!(run.stage, Stage::Copy { .. }) => {
+            let shards = run.spec.sharded_task().and_then(|(_, shards)| shards.try_into().ok());
+            JobSpec {
+                completion_mode: Some("Indexed".to_owned()),
+                completions: shards,
+                parallelism: shards,
+                backoff_limit_per_index: Some(SHARD_RETRIES),
+                max_failed_indexes: Some(0),
+                ..Default::default()
+            }
+        }
+        // A second pod would repeat work whose outcome nobody has read.
+        _ => JobSpec { backoff_limit: Some(0), ..Default::default() },
+    }
 }
 
 /// The name of the ConfigMap that holds this Job's order.

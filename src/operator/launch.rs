@@ -98,17 +98,26 @@ pub async fn find_pod(context: &Context, job: &Job) -> kube::Result<Option<Arc<P
     if let Some(pod) = cached_pod(context, job).filter(is_current) {
         return Ok(Some(pod));
     }
+    Ok(pods_of(context, job).await?.into_iter().next().map(Arc::new))
+}
+
+pub async fn pods_of(context: &Context, job: &Job) -> kube::Result<Vec<Pod>> {
     let of_job = ListParams::default().labels(&format!("batch.kubernetes.io/job-name={}", job.name_any()));
-    Ok(context.api::<Pod>(job).list(&of_job).await?.into_iter().find(|pod| is_owned_by(pod, job)).map(Arc::new))
+    Ok(context.api::<Pod>(job).list(&of_job).await?.into_iter().filter(|pod| is_owned_by(pod, job)).collect())
 }
 
 pub async fn observe(context: &Context, job: &Job) -> kube::Result<(WorkerState, Option<Arc<Pod>>)> {
     let pod = find_pod(context, job).await?;
-    let state = diagnosis::diagnose(job, pod.as_deref());
+    Ok((explain(context, job, pod.as_deref()).await?, pod))
+}
+
+/// Asks the Events why a worker has not started.
+pub async fn explain(context: &Context, job: &Job, pod: Option<&Pod>) -> kube::Result<WorkerState> {
+    let state = diagnosis::diagnose(job, pod);
     if state != WorkerState::Starting {
-        return Ok((state, pod));
+        return Ok(state);
     }
-    let trouble = match pod.as_deref() {
+    let trouble = match pod {
         None if age_seconds(job) > 1 => {
             latest_warning(context, job).await?.map(|message| diagnosis::rejection(&message))
         }
@@ -117,7 +126,7 @@ pub async fn observe(context: &Context, job: &Job) -> kube::Result<(WorkerState,
         }
         _ => None,
     };
-    Ok((trouble.map_or(state, WorkerState::Blocked), pod))
+    Ok(trouble.map_or(state, WorkerState::Blocked))
 }
 
 async fn latest_warning(context: &Context, object: &impl Resource) -> kube::Result<Option<String>> {

@@ -17,6 +17,7 @@ mod policy;
 mod replicas;
 mod round;
 mod run;
+mod shards;
 mod table;
 mod triggers;
 

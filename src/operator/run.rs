@@ -1,4 +1,4 @@
-//! A MaintenanceRun waits for its Table, gets one Job, and ends with that Job's worker.
+//! A MaintenanceRun waits for its Table, gets one Job, or three for a copy with shards, and ends with its worker.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,15 +10,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 
-use super::cache::{beside, named};
+use super::cache::{beside, is_owned_by, named};
 use super::context::Context;
 use super::diagnosis::{self, WorkerState};
 use super::job::{JobRequest, STOP_GRACE};
 use super::launch::{self, Creation, STARTING_POLL};
-use super::{commits, pause};
+use super::{commits, pause, shards};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED, Verdict};
-use crate::api::protocol::{RunOrder, Work};
+use crate::api::protocol::{RunOrder, Stage, Work};
 use crate::api::{Catalog, CatalogSpec, Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, names, validate};
 
 pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube::Result<Action> {
@@ -39,10 +39,12 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
     if verdict.holds.is_some() {
         status.completion_time = Some(condition::now());
         let id = run.uid().unwrap_or_default();
-        let may_have_sent = run.spec.may_commit() && status.job_name.is_some();
+        let is_shard = matches!(shards::stage(run), Stage::Copy { .. });
+        let may_have_sent = run.spec.may_commit() && status.job_name.is_some() && !is_shard;
         let news = heard.unwrap_or_else(|| {
             Vec::from_iter(may_have_sent.then(|| CommitNews { id: id.clone(), state: CommitState::Open }))
         });
+        let news = shards::with_earlier_news(&status, news);
         if let Some(own) = news.iter().find(|news| news.id == id) {
             condition::set(&mut status.conditions, COMMITTED, &own.verdict(), run.metadata.generation);
         }
@@ -64,7 +66,15 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
 
 /// The UID is part of it, so that a run applied again under the same name does not meet its predecessor's Job.
 fn job_name(run: &MaintenanceRun) -> String {
-    names::hashed(&run.name_any(), &[&run.uid().unwrap_or_default()])
+    let (name, uid) = (run.name_any(), run.uid().unwrap_or_default());
+    match shards::stage(run) {
+        Stage::Whole | Stage::Plan => names::hashed(&name, &[&uid]),
+        // The host names of its pods add an index to this.
+        Stage::Copy { .. } => {
+            names::hashed(&format!("{}-copy", &name[..name.floor_char_boundary(40)]), &[&uid, "copy"])
+        }
+        Stage::Publish { .. } => names::hashed(&format!("{name}-publish"), &[&uid, "publish"]),
+    }
 }
 
 fn target(run: &MaintenanceRun, context: &Context) -> Result<(Arc<Table>, Arc<Catalog>), Failure> {
@@ -171,7 +181,15 @@ async fn follow(
     if let Some(pod) = launch::cached_pod(context, &job) {
         pause::tell(&pod, run, context).await?;
     }
-    Ok(match launch::observe(context, &job).await?.0 {
+    let state = match (shards::stage(run), &mut status.sharding) {
+        (Stage::Copy { .. }, Some(sharding)) => {
+            let (state, completed) = shards::observe(context, &job).await?;
+            sharding.completed_shards = completed;
+            state
+        }
+        _ => launch::observe(context, &job).await?.0,
+    };
+    Ok(match state {
         WorkerState::Starting => wait_or_give_up(starting(run), run, is_late),
         WorkerState::Blocked(trouble) => {
             // Should it start after all, it finds its deadline past and sends nothing.
@@ -183,10 +201,19 @@ async fn follow(
             Verdict::unknown(Reason::Running, format!("The Job {name} is running."))
         }
         WorkerState::Running => Verdict::no(Reason::TimedOut, "The worker did not stop at its timeout. Raise timeout."),
+        WorkerState::SucceededUnread if shards::stage(run) == Stage::Plan => {
+            Verdict::no(Reason::Interrupted, "The plan's pod was removed before it was read. Run again.")
+        }
         WorkerState::SucceededUnread => {
             Verdict::yes(Reason::Completed, "The pod was removed before its counts were read. The report has them.")
         }
         WorkerState::Ended(summary) => {
+            let Some(summary) = shards::advance(status, summary) else {
+                return Ok(Verdict::unknown(
+                    Reason::Running,
+                    format!("The Job {name} has ended, and the next follows."),
+                ));
+            };
             let verdict = summary.verdict(run.spec.dry_run);
             (status.tasks, *heard) = (summary.tasks, Some(summary.commits));
             verdict
@@ -236,6 +263,7 @@ async fn start(
             id: run.uid().unwrap_or_default(),
             unsettled: unsettled.collect(),
             targets: target_catalogs(run, &table, context),
+            stage: shards::stage(run),
         })),
         resources: run.spec.resources.as_ref(),
         timeout: run.spec.timeout(),
@@ -252,11 +280,18 @@ async fn start(
 
 /// A Job that would not end by itself goes: its pod never started, hangs, or is kept alive by a sidecar.
 async fn stop_leftovers(run: &MaintenanceRun, context: &Context) -> kube::Result<()> {
-    let job = named(&context.cache.jobs, run, &job_name(run));
-    let Some(job) = job.filter(|job| diagnosis::job_ending(job).is_none()) else { return Ok(()) };
-    let is_ending = launch::find_pod(context, &job).await?.is_some_and(|pod| {
-        let is_alone = pod.spec.as_ref().is_some_and(|spec| spec.containers.len() == 1);
-        diagnosis::pod_has_ended(&pod) || (is_alone && diagnosis::worker_has_ended(&pod))
-    });
-    if is_ending { Ok(()) } else { context.delete::<Job>(run, &job.name_any()).await }
+    for job in beside(&context.cache.jobs, run, |job| is_owned_by(job, run)) {
+        let pods = launch::pods_of(context, &job).await?;
+        let is_ending = |pod: &Pod| {
+            let is_alone = pod.spec.as_ref().is_some_and(|spec| spec.containers.len() == 1);
+            diagnosis::pod_has_ended(pod) || (is_alone && diagnosis::worker_has_ended(pod))
+        };
+        // Between two attempts, an Indexed Job has only pods that have ended.
+        let may_retry = job.spec.as_ref().is_some_and(|spec| spec.backoff_limit_per_index.is_some())
+            && matches!(shards::stage(run), Stage::Copy { .. });
+        if pods.is_empty() || may_retry || !pods.iter().all(is_ending) {
+            context.delete::<Job>(run, &job.name_any()).await?;
+        }
+    }
+    Ok(())
 }

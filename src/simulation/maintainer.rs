@@ -75,6 +75,7 @@ impl Maintainer {
             let table = json!({"catalogRef": {"name": "lake"}, "identifier": "db.t", "format": format});
             let table = serde_json::from_value(table).unwrap();
             let run = Run {
+                stage: Default::default(),
                 name: &ledger.id,
                 spec: &spec,
                 table: &table,

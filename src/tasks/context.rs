@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -12,6 +12,7 @@ use super::TaskError;
 use super::replica::Records;
 use crate::api::location::Location;
 use crate::api::progress::Progress;
+use crate::api::protocol::Stage;
 use crate::api::{Failure, LocalRef, Reason, names};
 use crate::catalog::{Connection, TableHandle, TableState};
 use crate::commit::{Committer, Ledger};
@@ -33,6 +34,9 @@ pub struct TaskContext {
     pub stop: CancellationToken,
     pub progress: Arc<Progress>,
     pub ledger: Arc<Ledger>,
+    pub stage: Stage,
+    /// Set by a copy that leaves the rest to shards.
+    pub shard_plan: Arc<OnceLock<String>>,
 }
 
 /// How one task deletes, and what its report's first line says.
@@ -61,6 +65,8 @@ impl TaskContext {
             stop: CancellationToken::new(),
             progress: Arc::default(),
             ledger: Arc::default(),
+            stage: Stage::Whole,
+            shard_plan: Arc::default(),
         }
     }
 

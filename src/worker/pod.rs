@@ -13,12 +13,14 @@ use super::run::Run;
 use super::survey::survey;
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::progress::Progress;
-use crate::api::protocol::{self, RunOrder, Summary, Work, WorkOrder};
+use crate::api::protocol::{self, RunOrder, Stage, Summary, Work, WorkOrder};
 use crate::api::{CatalogSpec, Failure, Reason, names};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::removal::Pause;
 
+/// Kubernetes sets it in the pods of an Indexed Job.
+const SHARD_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 pub async fn work(order_file: &Path, digest: &str, pause: Pause, stop: &CancellationToken) -> Summary {
@@ -93,7 +95,13 @@ async fn execute(
         catalogs.insert(name.clone(), connection.map_err(named)?);
     }
     let progress = Arc::<Progress>::default();
+    let mut stage = order.stage.clone();
+    if let Stage::Copy { shard, .. } = &mut stage {
+        let index = std::env::var(SHARD_VARIABLE).ok().and_then(|index| index.parse().ok());
+        *shard = index.ok_or_else(|| Reason::WorkerFailed.because(format!("{SHARD_VARIABLE} names no shard.")))?;
+    }
     let run = Run {
+        stage,
         name: &order.name,
         spec: &order.spec,
         table: &order.table,

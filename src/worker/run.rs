@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::progress::Progress;
-use crate::api::protocol::Summary;
+use crate::api::protocol::{Stage, Summary};
 use crate::api::{Failure, MaintenanceRunSpec, Reason, TableSpec, Task, TaskResult};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
@@ -29,6 +29,7 @@ pub struct Run<'a> {
     pub progress: &'a Arc<Progress>,
     pub ledger: Arc<Ledger>,
     pub pause: Pause,
+    pub stage: Stage,
 }
 
 impl Run<'_> {
@@ -49,6 +50,14 @@ impl Run<'_> {
         summary
     }
 
+    fn own_tasks(&self) -> &[Task] {
+        match (&self.stage, self.spec.sharded_task()) {
+            (Stage::Copy { .. }, Some((index, _))) => &self.spec.tasks[index..=index],
+            (Stage::Publish { .. }, Some((index, _))) => &self.spec.tasks[index..],
+            _ => &self.spec.tasks,
+        }
+    }
+
     async fn tasks(&self, stop: &CancellationToken) -> Summary {
         let table = match self.connection.find_table(self.table).await {
             Ok(table) => table,
@@ -64,11 +73,17 @@ impl Run<'_> {
             stop: stop.clone(),
             progress: self.progress.clone(),
             ledger: self.ledger.clone(),
+            stage: self.stage.clone(),
+            shard_plan: Arc::default(),
         };
         let mut summary = Summary::default();
-        for task in &self.spec.tasks {
+        for task in self.own_tasks() {
             let mut result = TaskResult::default();
             let failure = perform(task.clone(), context.clone(), &mut result).await.err();
+            summary.shard_plan = context.shard_plan.get().filter(|_| failure.is_none()).cloned();
+            if summary.shard_plan.is_some() {
+                break;
+            }
             let is_paused = failure.as_ref().is_some_and(|failure| failure.reason == Reason::DeletionPaused);
             if is_paused && result == TaskResult::default() {
                 result = TaskResult::paused(task);

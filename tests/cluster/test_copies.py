@@ -1,6 +1,7 @@
 """A policy that keeps a replica, with a Catalog and keys of its own, and what the Tables say of it."""
 
 import time
+from collections import Counter
 
 import pytest
 
@@ -8,7 +9,7 @@ from support import cluster, copies
 from support.product import catalog_with_secret, resource
 from support.proxy import Gate
 from support.servers import eventually
-from support.tables import append, ids
+from support.tables import append, data_files, ids
 
 
 @pytest.fixture
@@ -72,3 +73,45 @@ def test_a_copy_that_is_killed_as_it_publishes_is_settled_at_the_target(team, si
     team.reaches("table/t", "Committed", "True", "CommitSucceeded")
     assert ids(site.client.load_table(dr.name)) == [1]
     assert not site.s3.client.list_objects_v2(Bucket="lake", Prefix=f"rest/{team.name}/t/_lakewarden")["KeyCount"]
+
+
+def test_a_killed_shard_is_retried_alone_and_nothing_is_published_until_all_are_done(team, site, s3):
+    source = site.add()
+    for id in range(2, 7):
+        append(source, id)
+    site.connect()
+
+    def copy(name, **fields):
+        prefixes = copies.pairs(("s3://lake/rest", f"s3://lake/{name}"))
+        return {"copyTable": {"prefixes": prefixes, "targetIdentifier": f"{team.name}.{name}", **fields}}
+
+    held = data_files(source)[0].rsplit("/", 1)[1]
+    arrived, release = site.proxy.hold(lambda request: request.method == "PUT" and held in request.path)
+    team.apply(cluster.run("r", tasks=[{"deleteOrphanFiles": {}}, copy("many", shards=3), {"verifyTable": {}}]))
+    assert arrived.wait(60)
+    eventually(lambda: team.get("lwrun/r")["status"]["sharding"]["completedShards"] == 2)
+    cluster.kill_worker()
+    eventually(lambda: len(team.all("pods", "batch.kubernetes.io/job-completion-index")) == 4)
+    assert not site.client.table_exists(f"{team.name}.many")
+    assert not s3.files(f"s3://lake/many/{team.name}/t/metadata")
+    release.set()
+
+    team.reaches("lwrun/r", "Succeeded", "True", "Completed")
+    team.reaches("lwrun/r", "Committed", "True", "CommitSucceeded")
+    pods = team.all("pods", "batch.kubernetes.io/job-completion-index")
+    attempts = Counter(pod["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"] for pod in pods)
+    assert sorted(attempts.values()) == [1, 1, 2] and len(team.all("jobs", "lakewarden.io/run=r")) == 3
+
+    team.apply(cluster.run("one", tasks=[copy("solo")]))
+    team.reaches("lwrun/one", "Succeeded", "True", "Completed")
+    cleaned, sharded, verified = team.get("lwrun/r")["status"]["tasks"]
+    (single,) = team.get("lwrun/one")["status"]["tasks"]
+    assert cleaned["deleteOrphanFiles"]["deletedFiles"] == 1 and verified["verifyTable"]["checkedFiles"]
+    assert sharded["copyTable"]["copiedFiles"] == single["copyTable"]["copiedFiles"]
+
+    def content(name):
+        replica = site.client.load_table(f"{team.name}.{name}")
+        reached = copies.audit(replica.metadata_location, f"s3://lake/{name}/", s3.read)
+        return ids(replica), {file.split("/", 4)[4]: ".parquet" in file and s3.read(file) for file in reached}
+
+    assert content("many") == content("solo") and content("many")[0] == [1, 2, 3, 4, 5, 6]

@@ -218,6 +218,13 @@ spec:
                         prune:
                           description: Deletes the files that the replica no longer reaches.
                           type: boolean
+                        shards:
+                          description: On a cluster, how many pods share the data files. The default is 1. One task of a run may have more.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                         targetCatalogRef:
                           description: The Catalog that holds the replica and its credentials. The default is the Table's own.
                           nullable: true

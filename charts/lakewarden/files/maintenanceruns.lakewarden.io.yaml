@@ -139,6 +139,13 @@ spec:
                         prune:
                           description: Deletes the files that the replica no longer reaches.
                           type: boolean
+                        shards:
+                          description: On a cluster, how many pods share the data files. The default is 1. One task of a run may have more.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                         targetCatalogRef:
                           description: The Catalog that holds the replica and its credentials. The default is the Table's own.
                           nullable: true
@@ -435,6 +442,28 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              sharding:
+                description: Set once a copy with shards has been planned.
+                nullable: true
+                properties:
+                  completedShards:
+                    description: How many shards are done.
+                    format: int32
+                    type: integer
+                  handover:
+                    description: What the plan's Job reported, for the operator's own use.
+                    type: string
+                  stage:
+                    description: 'The Job that follows the plan''s: Copy, and then Publish.'
+                    enum:
+                    - Copy
+                    - Publish
+                    type: string
+                required:
+                - completedShards
+                - handover
+                - stage
+                type: object
               startTime:
                 description: When the run got its turn on the Table. The timeout counts from here.
                 format: date-time

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{LocalRef, ReplicaTarget, is_default};
 
+pub const MAX_SHARDS: i32 = 100;
 pub const MAX_PREFIXES: usize = 32;
 
 /// Paths under the source go under the target.
@@ -95,9 +96,18 @@ pub struct CopyTableSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String", extend("enum" = ["Refuse", "Replace"]))]
     pub on_diverged: OnDiverged,
+    /// On a cluster, how many pods share the data files. The default is 1. One task of a run may have more.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = MAX_SHARDS))]
+    pub shards: Option<i32>,
 }
 
 impl CopyTableSpec {
+    /// `None` for a copy in one pod.
+    pub(crate) fn shard_count(&self) -> Option<usize> {
+        usize::try_from(self.shards?).ok().filter(|shards| *shards > 1)
+    }
+
     pub(crate) fn target(&self) -> ReplicaTarget {
         ReplicaTarget {
             prefixes: self.prefixes.clone(),

@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::copy::{
-    CopyTableResult, CopyTableSpec, MAX_PREFIXES, OnDiverged, PrefixPair, RewriteTablePathResult, RewriteTablePathSpec,
-    Verification,
+    CopyTableResult, CopyTableSpec, MAX_PREFIXES, MAX_SHARDS, OnDiverged, PrefixPair, RewriteTablePathResult,
+    RewriteTablePathSpec, Verification,
 };
 pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSpec};
 pub use self::orphans::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode, TrashSpec};

@@ -19,7 +19,7 @@ use crate::tasks::TaskContext;
 use crate::tasks::relocation::{Destination, Moved, Plain, Relocation};
 use crate::tasks::replica::Target;
 
-const CONCURRENT_FILES: usize = 32;
+pub const CONCURRENT_FILES: usize = 32;
 const BATCH_FILES: usize = 4096;
 
 #[derive(Default)]
@@ -48,6 +48,15 @@ pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Res
     sources.iter().try_for_each(|source| targets.iter().try_for_each(|target| check_apart(source, target)))
 }
 
+pub async fn source_size(context: &TaskContext, plain: &Plain) -> Result<i64, Failure> {
+    if let Some(size) = plain.size.filter(|size| *size >= 0) {
+        return Ok(size);
+    }
+    let source = plain.file.from()?;
+    let store = context.table.connection.stores().holding(&source).await?;
+    store.size(&source).await.map_err(|error| error.reading(&source))
+}
+
 pub struct Copier<'a> {
     context: &'a TaskContext,
     target: &'a Target,
@@ -55,6 +64,8 @@ pub struct Copier<'a> {
     verification: Verification,
     copied: &'a Copied,
     transfer: Transfer<'a>,
+    /// Shards have already compared the data files that are there.
+    pub follows_shards: bool,
 }
 
 impl<'a> Copier<'a> {
@@ -66,7 +77,7 @@ impl<'a> Copier<'a> {
         copied: &'a Copied,
     ) -> Self {
         let transfer = Transfer::new(context.table.connection.stores(), target.handle.connection.stores());
-        Self { context, target, held, verification, copied, transfer }
+        Self { context, target, held, verification, copied, transfer, follows_shards: false }
     }
 
     fn stores(&self) -> &'a Stores {
@@ -137,22 +148,16 @@ impl<'a> Copier<'a> {
     }
 
     /// Files appear whole, so one of the right size is what a run that was killed had copied.
-    async fn ensure(&self, plain: Plain, holdings: &Holdings<'_>) -> Result<(), Failure> {
+    pub async fn ensure(&self, plain: Plain, holdings: &Holdings<'_>) -> Result<(), Failure> {
         let (source, target) = (plain.file.from()?, plain.file.to()?);
-        let size = match plain.size.filter(|size| *size >= 0) {
-            Some(size) => size,
-            None => {
-                let store = self.context.table.connection.stores().holding(&source).await?;
-                store.size(&source).await.map_err(|error| error.reading(&source))?
-            }
-        };
+        let size = source_size(self.context, &plain).await?;
         let is_sound = async || match self.verification {
             Verification::Content if !self.context.dry_run => {
                 self.transfer.are_equal(&source, &target, size.cast_unsigned()).await
             }
             _ => Ok(true),
         };
-        if holdings.size(&target).await? == Some(size) && is_sound().await? {
+        if holdings.size(&target).await? == Some(size) && (self.follows_shards || is_sound().await?) {
             return Ok(());
         }
         if !self.context.dry_run {

@@ -4,6 +4,7 @@ mod delta;
 mod files;
 pub(super) mod lists;
 mod prune;
+mod shards;
 mod standing;
 
 use std::sync::Arc;
@@ -13,12 +14,14 @@ use futures::FutureExt;
 use uuid::Uuid;
 
 use self::files::{Copied, Copier};
+use self::shards::Pin;
 use self::standing::Standing;
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
 use super::relocation::{Relocation, end_version};
 use super::replica::{Publication, Records, Target};
 use crate::api::prefixes::Prefixes;
+use crate::api::protocol::Stage;
 use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec, Failure, LocalRef, Reason, validate};
 use crate::catalog::{Connection, LoadedTable, Proposal, TableHandle, Version};
@@ -61,6 +64,8 @@ struct Sides {
     next: Version,
     fingerprint: String,
     file_id: Uuid,
+    /// Shards have copied this version's data files.
+    follows_shards: bool,
 }
 
 impl Sides {
@@ -104,12 +109,23 @@ impl CopyTable {
     async fn copy(&self, copied: &Copied, result: &mut CopyTableResult) -> Result<(), Failure> {
         validate::copy_table("copyTable", &self.spec).into_result()?;
         let (context, prefixes) = (&self.context, Prefixes::new(&self.spec.prefixes)?);
+        // Only the first attempt has it. A second starts from the source's current version, as in one pod.
+        let mut pin = match (&context.stage, self.spec.shard_count()) {
+            (Stage::Copy { plan, shard }, Some(_)) => {
+                let share = shards::copy_share(context, &self.spec, (plan, *shard), copied);
+                return context.unless_stopped(share.boxed()).await;
+            }
+            (Stage::Publish { plan }, Some(_)) => {
+                context.unless_stopped(shards::gather(context, &self.spec, plan, copied).boxed()).await?
+            }
+            _ => None,
+        };
         if let Some(root) = context.table.delta_root() {
-            return delta::DeltaCopy { context, spec: &self.spec, root, prefixes, copied }.run(result).await;
+            return delta::DeltaCopy { context, spec: &self.spec, root, prefixes, copied }.run(pin, result).await;
         }
         let (mut retries, mut replans) = (Retries::default(), 0..REPLANS);
         loop {
-            let sides = context.unless_stopped(self.look(&prefixes).boxed()).await?;
+            let sides = context.unless_stopped(self.look(&prefixes, pin.take()).boxed()).await?;
             let end = &sides.end;
             result.source_version = Some(end.metadata_location.name().to_owned());
             result.source_update_time = time_of(end.metadata.last_updated_ms);
@@ -121,7 +137,7 @@ impl CopyTable {
                 }
                 filled => filled?,
             };
-            if context.dry_run {
+            if context.dry_run || context.shard_plan.get().is_some() {
                 return Ok(());
             }
             match self.publish(&sides).await? {
@@ -139,7 +155,7 @@ impl CopyTable {
     }
 
     /// Every refusal that the metadata shows comes here, before anything is written.
-    async fn look(&self, prefixes: &Prefixes) -> Result<Sides, Failure> {
+    async fn look(&self, prefixes: &Prefixes, pin: Option<Pin>) -> Result<Sides, Failure> {
         let (context, spec, stores) = (&self.context, &self.spec, self.context.table.connection.stores());
         let (seen_at, first) = (host::now(), context.table.load().await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
@@ -148,8 +164,13 @@ impl CopyTable {
         let standing = Standing::of(context, &target, &first, spec).await?;
 
         // After the target, so that two copies at once never publish an older version over a newer one.
-        let Version { table: end, json } =
-            end_version(&context.table.load().await?, spec.end_version.as_deref(), stores).await?;
+        let source = context.table.load().await?;
+        let pin =
+            pin.filter(|pin| pin.holds(standing.record.as_ref()) && source.find_version("", &pin.version).is_ok());
+        let pinned =
+            pin.as_ref().map(|pin| pin.version.as_str()).filter(|name| *name != source.metadata_location.name());
+        let Version { table: end, json } = end_version(&source, spec.end_version.as_deref().or(pinned), stores).await?;
+        drop(source);
         let holder = &end.metadata_location;
         if !end.home().is(&first.home()) {
             let message =
@@ -172,7 +193,8 @@ impl CopyTable {
             standing::check_vacant(&target, standing.record.as_ref(), spec).await?;
         }
         let (fingerprint, file_id) = (next.outline()?.fingerprint(), host::unique_id());
-        let sides = Sides { seen_at, target, standing, end, next, fingerprint, file_id };
+        let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
+        let sides = Sides { seen_at, target, standing, end, next, fingerprint, file_id, follows_shards };
         sides.target.handle.table_update(sides.proposal(), "")?;
         Ok(sides)
     }
@@ -186,7 +208,8 @@ impl CopyTable {
         if standing.is_whole && standing.shows(&sides.fingerprint) {
             return Ok(None);
         }
-        let copier = Copier::new(context, target, &standing.held, self.spec.verify, copied);
+        let mut copier = Copier::new(context, target, &standing.held, self.spec.verify, copied);
+        copier.follows_shards = sides.follows_shards;
         let mut plan = Relocation::plan(end, prefixes, &reader, &copier, &context.progress).await?;
         copier.check_targets(&mut plan, self.spec.on_diverged).await?;
         if context.dry_run {
@@ -200,8 +223,13 @@ impl CopyTable {
         if self.spec.end_version.is_none() {
             lists::announce(target, &mut plan, target.handle.new_file(sides.proposal())?).await?;
         }
+        let count = plan.plain_tally.files as usize;
+        let pin = Pin::new(end.metadata_location.name(), sides.seen_at, standing.record.as_ref());
+        if shards::deal(context, &self.spec, target, (&mut plan.plain, count), pin).await? {
+            return Ok(None);
+        }
         plan.write(prefixes, &reader, &copier).await?;
-        copier.copy_plain(&mut plan.plain, plan.plain_tally.files as usize).await?;
+        copier.copy_plain(&mut plan.plain, count).await?;
 
         let (metadata, holder) = (&next.table.metadata, &next.table.metadata_location);
         let census = Census::verified(connection.stores(), &context.progress, metadata, holder).await?;

@@ -136,6 +136,11 @@ impl<'a> Records<'a> {
         self.folder.join("announced")
     }
 
+    /// Holds the plans of copies with shards, while they run.
+    pub fn shards(&self) -> Location {
+        self.folder.join("shards")
+    }
+
     /// `None` for a table that never was a replica.
     pub async fn origin(&self) -> Result<Option<ReplicaOrigin>, Failure> {
         let Some(Record { source_location, latest, .. }) = self.record().await? else { return Ok(None) };

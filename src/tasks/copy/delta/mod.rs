@@ -11,6 +11,7 @@ use self::log::LogCopier;
 use self::plan::Route;
 use self::sides::{Sides, fingerprint};
 use super::files::{Copied, Copier};
+use super::shards::{self, Pin};
 use super::{REPLANS, standing};
 use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
@@ -31,10 +32,10 @@ pub struct DeltaCopy<'a> {
 }
 
 impl DeltaCopy<'_> {
-    pub async fn run(&self, result: &mut CopyTableResult) -> Result<(), Failure> {
+    pub async fn run(&self, mut pin: Option<Pin>, result: &mut CopyTableResult) -> Result<(), Failure> {
         let (context, mut retries, mut replans) = (self.context, Retries::default(), 0..REPLANS);
         loop {
-            let sides = context.unless_stopped(self.look().boxed()).await?;
+            let sides = context.unless_stopped(self.look(pin.take()).boxed()).await?;
             result.source_version = Some(sides.end.head.version.to_string());
             result.source_update_time = time_of(sides.end.updated_ms());
             let route = match context.unless_stopped(self.fill(&sides).boxed()).await {
@@ -42,6 +43,9 @@ impl DeltaCopy<'_> {
                 Err(failure) if failure.reason == Reason::ReadFailed && replans.next().is_some() => continue,
                 filled => filled?,
             };
+            if context.shard_plan.get().is_some() {
+                return Ok(());
+            }
             if context.dry_run {
                 LogCopier::new(self, &sides).count();
                 return Ok(());
@@ -57,12 +61,18 @@ impl DeltaCopy<'_> {
     async fn fill(&self, sides: &Sides) -> Result<Route, Failure> {
         let (context, target) = (self.context, &sides.target);
         let mut plan = self.plan(sides).await?;
-        let copier = Copier::new(context, target, &sides.held, self.spec.verify, self.copied);
+        let mut copier = Copier::new(context, target, &sides.held, self.spec.verify, self.copied);
+        copier.follows_shards = sides.follows_shards;
         copier.check_plain_targets(&mut plan.files, self.spec.on_diverged).await?;
         if sides.record.is_none() && !context.dry_run {
             sides.records().set_record(&target.record(self.root, None)).await?;
         }
-        copier.copy_plain(&mut plan.files, plan.census.findings.counts.checked_files as usize).await?;
+        let count = plan.census.findings.counts.checked_files as usize;
+        let pin = Pin::new(&sides.end.head.version.to_string(), sides.seen_at, sides.record.as_ref());
+        if shards::deal(context, self.spec, target, (&mut plan.files, count), pin).await? {
+            return Ok(plan.route);
+        }
+        copier.copy_plain(&mut plan.files, count).await?;
         if !context.dry_run {
             plan.census
                 .hold_to_sizes(target.handle.connection.stores(), &target.home.location, &context.progress)

@@ -15,6 +15,7 @@ use crate::removal::guards;
 use crate::storage::Stores;
 use crate::storage::census::Census;
 use crate::tasks::copy::files;
+use crate::tasks::copy::shards::Pin;
 use crate::tasks::copy::standing::{self, diverged};
 use crate::tasks::replica::{Record, Records, Target};
 
@@ -31,6 +32,8 @@ pub struct Sides {
     pub is_whole: bool,
     /// Someone else's commits lie below this version of the replica.
     pub floor: u64,
+    /// Shards have copied the end version's data files.
+    pub follows_shards: bool,
 }
 
 /// What a published version is signed under. `commit` is `None` where a checkpoint alone makes it.
@@ -59,7 +62,7 @@ impl Sides {
 
 impl DeltaCopy<'_> {
     /// Every refusal that the two versions show comes here, before anything is written.
-    pub(super) async fn look(&self) -> Result<Sides, Failure> {
+    pub(super) async fn look(&self, pin: Option<Pin>) -> Result<Sides, Failure> {
         let (context, spec, stores) = (self.context, self.spec, self.context.table.connection.stores());
         let (seen_at, mut source) = (host::now(), Snapshot::load(stores, self.root).await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
@@ -82,15 +85,23 @@ impl DeltaCopy<'_> {
 
         let (from, to) = (self.root.clone(), target.home.location.clone());
         let mapping = Mapping { source: from, target: to, prefixes: self.prefixes.clone(), earlier: None };
-        let (end, held) = (self.end_version(&source).await?, Census::default());
+        let reachable =
+            source.log.start().max(replica.as_ref().map_or(0, |replica| replica.head.version))..=source.head.version;
+        let pin = pin.filter(|pin| {
+            pin.holds(record.as_ref()) && pin.version.parse().is_ok_and(|version| reachable.contains(&version))
+        });
+        let wanted = spec.end_version.as_ref().or(pin.as_ref().map(|pin| &pin.version));
+        let (end, held) = (self.end_version(&source, wanted).await?, Census::default());
+        let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
         let floor = if replica.is_some() { floor } else { 0 };
-        let mut sides = Sides { seen_at, end, target, replica, record, mapping, held, is_whole: false, floor };
+        let mut sides =
+            Sides { seen_at, end, target, replica, record, mapping, held, is_whole: false, floor, follows_shards };
         self.check_replica(&mut sides, &source).await?;
         Ok(sides)
     }
 
-    async fn end_version(&self, source: &Snapshot) -> Result<Snapshot, Failure> {
-        let Some(text) = &self.spec.end_version else { return Ok(source.clone()) };
+    async fn end_version(&self, source: &Snapshot, wanted: Option<&String>) -> Result<Snapshot, Failure> {
+        let Some(text) = wanted else { return Ok(source.clone()) };
         let (log, first, latest) = (&source.log, source.log.start(), source.head.version);
         let version = text.parse().ok().filter(|version| (first..=latest).contains(version)).ok_or_else(|| {
             Reason::InvalidSpec.because(format!(

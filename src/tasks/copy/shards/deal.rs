@@ -1,0 +1,104 @@
+//! Shares the files that the target lacks among the shards, by their bytes.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Assigned, Folder, List, Pin, Plan};
+use crate::api::protocol::Stage;
+use crate::api::{CopyTableSpec, Failure, Verification};
+use crate::storage::holdings::Holdings;
+use crate::storage::spool::Spool;
+use crate::tasks::TaskContext;
+use crate::tasks::copy::files::{CONCURRENT_FILES, source_size};
+use crate::tasks::relocation::Plain;
+use crate::tasks::replica::Target;
+
+/// Each shard has a list of up to this many in memory.
+const LIST_FILES: usize = 1000;
+/// What a file's requests cost, in bytes, so that empty files are shared too.
+const FILE_OVERHEAD: u64 = 64 << 10;
+/// A file is large if a shard's share is fewer than this many of it. So there are few large ones.
+const LARGE_FILES_PER_SHARD: u64 = 64;
+
+fn weight(file: &Assigned) -> u64 {
+    file.plain.size.unwrap_or_default().unsigned_abs().saturating_add(FILE_OVERHEAD)
+}
+
+struct Dealer<'a> {
+    folder: Folder<'a>,
+    /// Each shard's weight so far, the lightest on top.
+    loads: BinaryHeap<Reverse<(u64, usize)>>,
+    hands: Vec<Vec<Assigned>>,
+    lists: Vec<Vec<String>>,
+}
+
+impl Dealer<'_> {
+    async fn give(&mut self, file: Assigned) -> Result<(), Failure> {
+        let Reverse((load, shard)) = self.loads.pop().unwrap_or_default();
+        self.loads.push(Reverse((load.saturating_add(weight(&file)), shard)));
+        self.hands[shard].push(file);
+        if self.hands[shard].len() < LIST_FILES { Ok(()) } else { self.store(shard).await }
+    }
+
+    async fn store(&mut self, shard: usize) -> Result<(), Failure> {
+        let files = std::mem::take(&mut self.hands[shard]);
+        self.lists[shard].push(self.folder.store(&List { files }).await?);
+        Ok(())
+    }
+}
+
+/// Says whether the shards are to go on from here. They are not outside a plan Job, nor when they would have no work.
+pub async fn deal(
+    context: &TaskContext,
+    spec: &CopyTableSpec,
+    target: &Target,
+    (files, count): (&mut Spool<Plain>, usize),
+    pin: Pin,
+) -> Result<bool, Failure> {
+    let Some(shards) = spec.shard_count().filter(|_| context.stage == Stage::Plan) else { return Ok(false) };
+    let folder = Folder::of(context, target);
+    let holdings = &Holdings::of(folder.records.stores, &target.home.location, count, &context.progress).await?;
+    let examine = |plain: Plain| async move {
+        let size = Some(source_size(context, &plain).await?);
+        let is_lacking = holdings.size(&plain.file.to()?).await? != size;
+        Ok::<_, Failure>(Assigned { plain: Plain { size, ..plain }, is_lacking })
+    };
+    let (mut work, mut total) = (Spool::default(), 0u64);
+    for batch in files.batches(LIST_FILES)? {
+        let batch: Vec<Assigned> = stream::iter(batch?).map(examine).buffered(CONCURRENT_FILES).try_collect().await?;
+        for file in batch.iter().filter(|file| file.is_lacking || spec.verify == Verification::Content) {
+            total = total.saturating_add(weight(file));
+            work.push(file)?;
+        }
+    }
+    if total == 0 {
+        return Ok(false);
+    }
+
+    // The largest first, so that the small ones can even out what those leave.
+    let is_large = |file: &Assigned| weight(file) > total / (shards as u64 * LARGE_FILES_PER_SHARD);
+    let mut large = Vec::new();
+    for batch in work.batches(LIST_FILES)? {
+        large.extend(batch?.into_iter().filter(is_large));
+    }
+    large.sort_by_key(|file| Reverse(weight(file)));
+    let loads = (0..shards).map(|shard| Reverse((0, shard))).collect();
+    let hands = (0..shards).map(|_| Vec::new()).collect();
+    let mut dealer = Dealer { folder, loads, hands, lists: vec![Vec::new(); shards] };
+    for file in large {
+        dealer.give(file).await?;
+    }
+    for batch in work.batches(LIST_FILES)? {
+        for file in batch?.into_iter().filter(|file| !is_large(file)) {
+            dealer.give(file).await?;
+        }
+    }
+    for shard in 0..shards {
+        dealer.store(shard).await?;
+    }
+    let plan = Plan { pin, lists: dealer.lists, attempts: context.ledger.attempts() };
+    _ = context.shard_plan.set(dealer.folder.store(&plan).await?);
+    Ok(true)
+}
