@@ -1,4 +1,4 @@
-.PHONY: demo test lint cluster-demo crds image soak mutate cluster-soak fuzz
+.PHONY: demo test lint cluster-demo crds image bench soak mutate cluster-soak fuzz
 
 IMAGE ?= lakewarden:0.1.0
 SEEDS ?= 0..10000
@@ -15,6 +15,10 @@ lint:
 
 cluster-demo:
 	hack/cluster-demo.sh
+
+# CASES picks some of those that benches/compare/main.py names.
+bench:
+	hack/bench.sh $(CASES)
 
 soak:
 	bash -c '. hack/env.sh && SEEDS=$(SEEDS) cargo test --locked --release --lib every_promise_holds -- --nocapture'

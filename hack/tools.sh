@@ -2,6 +2,7 @@
 # Installs the pinned test tools into the cache, skipping what is there. Needs python3 with venv.
 #   tools.sh            Python packages, conda-forge programs, jars and emulators, for any user
 #   tools.sh cluster    also the Debian packages of the test cluster, as root
+#   tools.sh bench      also the peers of the benchmarks
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"
@@ -10,6 +11,7 @@ mkdir -p "$LAKEWARDEN_TOOLS/bin"
 
 NODEJS=nodejs=22.22.3 AZURITE=azurite@3.37.0
 GO=go-nocgo=1.26.3 FAKE_GCS=github.com/fsouza/fake-gcs-server@v1.56.1
+RCLONE=rclone=1.73.3 ICEBERG_GO=github.com/apache/iceberg-go/cmd/iceberg@v0.7.0
 
 # once PINS COMMAND: runs the command unless it has succeeded with these pins.
 once() {
@@ -57,16 +59,24 @@ install_azurite() {
     --no-update-notifier --loglevel error "$AZURITE"
 }
 
-# Its makers publish only an image. Without optimisation and gRPC's extras it builds in a fraction of the time.
-install_fake_gcs() (
+go_install() (
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$scratch/go" <(echo "$GO")
   unset GOROOT
   CGO_ENABLED=0 GOTOOLCHAIN=local GOGC=400 GOPATH=$scratch/path GOCACHE=$scratch/cache GOBIN=$LAKEWARDEN_TOOLS/bin \
-    "$scratch/go/bin/go" install -modcacherw -tags disable_grpc_modules -gcflags='all=-N -l -dwarf=false' \
-    -ldflags='-s -w' "$FAKE_GCS"
+    "$scratch/go/bin/go" install -modcacherw -tags disable_grpc_modules -ldflags='-s -w' "$@"
 )
+
+# Its makers publish only an image. Without optimisation and gRPC's extras it builds in a fraction of the time.
+install_fake_gcs() { go_install -gcflags='all=-N -l -dwarf=false' "$FAKE_GCS"; }
+
+install_iceberg_go() { go_install -gcflags='all=-dwarf=false' "$ICEBERG_GO"; }
+
+install_rclone() {
+  "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$LAKEWARDEN_TOOLS/rclone" <(echo "$RCLONE")
+  ln -sf "$LAKEWARDEN_TOOLS/rclone/bin/rclone" "$LAKEWARDEN_TOOLS/bin/"
+}
 
 install_debian() {
   local packages=(buildah catatonit containerd containernetworking-plugins iproute2 iptables mmdebstrap nftables
@@ -85,4 +95,10 @@ once conda-packages.txt install_conda
 once java/pom.xml install_jars
 once <(echo "$NODEJS $AZURITE") install_azurite
 once <(echo "$FAKE_GCS") install_fake_gcs
-[ "${1:-}" != cluster ] || install_debian
+case ${1:-} in
+  cluster) install_debian ;;
+  bench)
+    once <(echo "$RCLONE") install_rclone
+    once <(echo "$ICEBERG_GO") install_iceberg_go
+    ;;
+esac

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::Stores;
@@ -13,7 +12,6 @@ use crate::api::location::{Location, PlaceKey, text_key};
 use crate::api::progress::Progress;
 use crate::api::{Failure, Reason, VerifyTableResult};
 
-const CONCURRENT_SIZES: usize = 32;
 const DESCRIBED_PROBLEMS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
@@ -101,14 +99,10 @@ impl Census {
     ) -> Result<(), Failure> {
         let holdings = &Holdings::of(stores, root, self.places.len(), progress).await?;
         for batch in self.files.get_mut().unwrap_or_else(PoisonError::into_inner).batches(4096)? {
-            let mut found = stream::iter(batch?.into_iter().filter(|file| !file.was_read).collect::<Vec<_>>())
-                .map(|file| async move {
-                    let location =
-                        Location::parse(&file.path).map_err(|error| Reason::UnsupportedTable.because(error))?;
-                    Ok::<_, Failure>((holdings.size(&location).await?, file))
-                })
-                .buffer_unordered(CONCURRENT_SIZES);
-            while let Some((size, file)) = found.try_next().await? {
+            let unread: Vec<Reached> = batch?.into_iter().filter(|file| !file.was_read).collect();
+            let locations: Result<Vec<_>, _> = unread.iter().map(|file| Location::parse(&file.path)).collect();
+            let locations = locations.map_err(|error| Reason::UnsupportedTable.because(error))?;
+            for (file, size) in unread.iter().zip(holdings.sizes(&locations).await?) {
                 self.findings.compare(&file.path, size, file.size);
             }
         }

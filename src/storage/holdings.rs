@@ -1,19 +1,23 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Depth, EntryKind, StoreError, Stores};
+use super::{Depth, EntryKind, Store, StoreError, Stores};
 use crate::api::Failure;
 use crate::api::location::{Location, PlaceKey};
 use crate::api::progress::Progress;
 
 /// Up to this many files are asked about one by one, which is cheaper than listing a large table.
 const FEW_FILES: usize = 200;
+const CONCURRENT_SIZES: usize = 32;
+const FILES_PER_THREAD: usize = 512;
 
 /// The sizes of the files in a store, as of now.
 pub struct Holdings<'a> {
     stores: &'a Stores,
+    /// That of the root.
+    store: Arc<dyn Store>,
     listed: Option<(Location, HashMap<PlaceKey, i64>)>,
 }
 
@@ -27,15 +31,29 @@ impl<'a> Holdings<'a> {
     ) -> Result<Self, Failure> {
         let store = stores.holding(root).await?;
         if expected <= FEW_FILES || store.has_aliases() {
-            return Ok(Self { stores, listed: None });
+            return Ok(Self { stores, store, listed: None });
         }
-        let (mut sizes, mut pages) = (HashMap::new(), store.list(root, Depth::Tree(Arc::new(|_| true))));
+        let (mut sizes, mut pages) = (HashMap::new(), store.clone().list(root, Depth::Tree(Arc::new(|_| true))));
         while let Some(page) = pages.try_next().await.map_err(|error| error.reading(root))? {
             progress.listed_files.add(page.len());
             let files = page.into_iter().filter(|entry| entry.kind == EntryKind::File);
             sizes.extend(files.filter_map(|entry| Some((root.join(&entry.key).key(), entry.stat?.size))));
         }
-        Ok(Self { stores, listed: Some((root.clone(), sizes)) })
+        Ok(Self { stores, store, listed: Some((root.clone(), sizes)) })
+    }
+
+    /// As [`Holdings::size`] for each, in order.
+    pub async fn sizes(&self, files: &[Location]) -> Result<Vec<Option<i64>>, Failure> {
+        let known =
+            futures::future::join_all(files.chunks(FILES_PER_THREAD).map(|files| self.store.known_sizes(files)));
+        let mut sizes = known.await.concat();
+        let unknown: Vec<usize> = (0..files.len()).filter(|index| sizes[*index].is_none()).collect();
+        let ask = |index: usize| async move { self.size(&files[index]).await.map(|size| (index, size)) };
+        let mut asked = stream::iter(unknown).map(ask).buffer_unordered(CONCURRENT_SIZES);
+        while let Some((index, size)) = asked.try_next().await? {
+            sizes[index] = size;
+        }
+        Ok(sizes)
     }
 
     /// `None` if the file does not exist.

@@ -161,6 +161,11 @@ pub trait Store: Send + Sync {
         Ok(entries)
     }
 
+    /// The sizes of many files in one go, where that is cheaper than asking for each. `None` for one that needs asking.
+    async fn known_sizes(&self, files: &[Location]) -> Vec<Option<i64>> {
+        vec![None; files.len()]
+    }
+
     /// Whether one file can have several paths, as through a symbolic link.
     fn has_aliases(&self) -> bool {
         false

@@ -142,14 +142,20 @@ impl Remote {
             async move {
                 let (Some(token), (remote, call, read)) = (next, shared.as_ref()) else { return Ok(None) };
                 let (entries, next) = read(&remote.send(call(token.as_deref())).await?.text)?;
-                let next = next.filter(|next| !next.is_empty());
-                if next.is_some() && next == token {
-                    return Err(StoreError::Other("the store's listing repeats one page".to_owned()));
-                }
+                let next = next_token(token.as_deref(), next)?;
                 Ok(Some((entries, next.map(Some))))
             }
         })
         .boxed()
+    }
+}
+
+pub fn next_token(used: Option<&str>, given: Option<String>) -> Result<Option<String>, StoreError> {
+    match given.filter(|next| !next.is_empty()) {
+        Some(next) if Some(next.as_str()) == used => {
+            Err(StoreError::Other("the store's listing repeats one page".to_owned()))
+        }
+        next => Ok(next),
     }
 }
 
@@ -211,7 +217,8 @@ pub fn listed_file(prefix: &str, key: &str, size: i64, modified: DateTime<Utc>) 
 }
 
 pub fn listed_directory(prefix: &str, key: &str) -> Result<Entry, StoreError> {
-    Ok(Entry { key: below(prefix, key)?.trim_end_matches('/').to_owned(), kind: EntryKind::Directory, stat: None })
+    let key = below(prefix, key)?;
+    Ok(Entry { key: key.strip_suffix('/').unwrap_or(key).to_owned(), kind: EntryKind::Directory, stat: None })
 }
 
 /// Cuts an error document down to its code and message: the rest can quote the request, session token and all.

@@ -1,4 +1,4 @@
-use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::marker::PhantomData;
 
 use serde::Serialize;
@@ -54,6 +54,36 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
                 lines.by_ref().take(size).map(|line| Ok(serde_json::from_str(&line?)?)).collect();
             batch.map(|batch| (!batch.is_empty()).then_some(batch)).map_err(scratch_failure).transpose()
         }))
+    }
+}
+
+/// A [`Spool`] whose items each have a tag, by which most can be passed over without being decoded.
+pub struct TaggedSpool<T>(Spool<T>);
+
+impl<T> Default for TaggedSpool<T> {
+    fn default() -> Self {
+        Self(Spool::default())
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
+    pub fn push(&mut self, tag: [u8; 8], item: &T) -> Result<(), Failure> {
+        self.0.file.write_all(&tag).map_err(scratch_failure)?;
+        self.0.push(item)
+    }
+
+    /// `visit` gets each tag, and a way to have its item.
+    pub fn each(
+        mut self,
+        mut visit: impl FnMut([u8; 8], &dyn Fn() -> Result<T, Failure>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let (mut bytes, mut tag, mut line) = (self.0.bytes()?, [0; 8], Vec::new());
+        while !bytes.fill_buf().map_err(scratch_failure)?.is_empty() {
+            line.clear();
+            bytes.read_exact(&mut tag).and_then(|()| bytes.read_until(b'\n', &mut line)).map_err(scratch_failure)?;
+            visit(tag, &|| serde_json::from_slice(&line).map_err(scratch_failure))?;
+        }
+        Ok(())
     }
 }
 

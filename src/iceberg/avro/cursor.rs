@@ -18,6 +18,9 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     fn integer_bytes(&mut self) -> Result<&'a [u8], FormatError> {
+        if let [..0x80, ..] = self.0 {
+            return self.take(1);
+        }
         let last = self.0.iter().take(MAX_INTEGER_BYTES).position(|byte| byte & 0x80 == 0);
         self.take(last.ok_or_else(cut_short)? + 1)
     }

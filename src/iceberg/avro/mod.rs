@@ -118,7 +118,15 @@ fn walk<'a>(
                     ..0 => _ = cursor.bytes()?,
                     // Any step takes at least a byte, so only items without steps could spin.
                     _ if item.is_empty() => {}
-                    count => (0..count).try_for_each(|_| walk(item, cursor, from, fields))?,
+                    count => match item[..] {
+                        // The two shapes of column statistics, which are most of a manifest.
+                        [Step::SkipInteger, Step::SkipInteger] => {
+                            (0..count).try_for_each(|_| cursor.skip_integer().and_then(|()| cursor.skip_integer()))?
+                        }
+                        [Step::SkipInteger, Step::SkipBytes] => (0..count)
+                            .try_for_each(|_| cursor.skip_integer().and_then(|()| cursor.bytes().map(drop)))?,
+                        _ => (0..count).try_for_each(|_| walk(item, cursor, from, fields))?,
+                    },
                 }
             },
         }

@@ -16,7 +16,7 @@ use object_store::local::LocalFileSystem;
 use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
 
 use super::{Depth, Entry, EntryKind, Stat, Store, StoreError, blocking};
-use crate::api::location::{Location, LocationRef};
+use crate::api::location::{Location, LocationRef, StoreId};
 
 const PAGE_ENTRIES: usize = 4096;
 
@@ -146,6 +146,14 @@ impl Store for LocalStore {
             Ok(present)
         })
         .await?
+    }
+
+    async fn known_sizes(&self, files: &[Location]) -> Vec<Option<i64>> {
+        let paths: Vec<_> =
+            files.iter().map(|file| (file.store_id() == StoreId::Local).then(|| disk_path(file))).collect();
+        let size =
+            |path: Option<PathBuf>| Some(fs::metadata(path?).ok().filter(fs::Metadata::is_file)?.size().cast_signed());
+        blocking(move || paths.into_iter().map(size).collect()).await.unwrap_or_else(|_| vec![None; files.len()])
     }
 
     fn has_aliases(&self) -> bool {

@@ -1,5 +1,6 @@
 mod config;
 mod copy;
+mod listing;
 mod wire;
 
 use std::sync::Arc;
@@ -76,15 +77,7 @@ impl Store for S3Store {
     }
 
     fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        let prefix = key_prefix(directory);
-        let delimiter = if matches!(depth, Depth::Children) { "&delimiter=%2F" } else { "" };
-        let first =
-            format!("{}?list-type=2&encoding-type=url&prefix={}{delimiter}", self.bucket.url, http::encode(&prefix));
-        let call = move |token: Option<&str>| {
-            let token = token.map(|token| format!("&continuation-token={}", http::encode(token))).unwrap_or_default();
-            Call::new("s3:ListBucket", ::http::Method::GET, format!("{first}{token}"))
-        };
-        self.remote.pages(call, move |body| wire::listing_page(body, &prefix))
+        listing::list(self, key_prefix(directory), &depth)
     }
 
     fn server(&self) -> Option<&str> {

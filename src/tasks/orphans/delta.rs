@@ -136,8 +136,9 @@ pub async fn plan(
     let mut versions = Versions { latest: first.clone(), first, cutoff_ms };
     let (mut live, mut released) = (LiveSet::new(&scope.root, spec), HashSet::new());
     let release = |file: Location| _ = released.insert(file.key());
+    let list = Listing::of(&scope, live.hasher.clone(), &context.progress);
     let walk = async { versions.walk_first(stores, &mut sort_out(&mut live.inserter(), release)).await };
-    let (mut listing, ()) = tokio::try_join!(Listing::of(&scope, &context.progress), walk)?;
+    let (mut listing, ()) = tokio::try_join!(list, walk)?;
     let unreferenced = sift(&mut listing, &scope, &mut live)?;
     let evidence = Evidence::gather(connection, &home.location, Vec::new(), &scope, &listing).await?;
     let claims =

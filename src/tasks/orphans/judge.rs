@@ -62,16 +62,11 @@ pub struct Scan<'a> {
 
 /// Marks the live files as listed, and sets the visible others aside.
 pub fn sift(listing: &mut Listing, scope: &Scope, live: &mut LiveSet) -> Result<Spool<Entry>, Failure> {
-    let mut unreferenced = Spool::default();
-    for batch in std::mem::take(&mut listing.entries).batches(BATCH_ENTRIES)? {
-        for entry in batch? {
-            // A live link is left unmarked, so that its target is looked up.
-            let is_live = entry.kind != EntryKind::SymbolicLink && live.mark_listed(&entry);
-            if !is_live && !scope.hides(&entry.key) {
-                unreferenced.push(&entry)?;
-            }
-        }
-    }
+    let mut unreferenced = std::mem::take(&mut listing.links);
+    std::mem::take(&mut listing.entries).each(|hash, entry| {
+        let other = (!live.mark_listed(hash)).then(entry).transpose()?;
+        other.filter(|entry| !scope.hides(&entry.key)).map_or(Ok(()), |entry| unreferenced.push(&entry))
+    })?;
     Ok(unreferenced)
 }
 

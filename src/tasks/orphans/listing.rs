@@ -3,12 +3,13 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 
+use super::live::Hasher;
 use super::scope::Scope;
 use crate::api::Failure;
 use crate::api::progress::Progress;
 use crate::iceberg::flink::CheckpointManifest;
 use crate::iceberg::metadata::is_metadata_file;
-use crate::storage::spool::Spool;
+use crate::storage::spool::{Spool, TaggedSpool};
 use crate::storage::{Depth, Entry, EntryKind};
 
 /// The folders that mark the root of a Delta or a Hudi table.
@@ -17,7 +18,9 @@ pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
 /// One whole listing of the scan. It is spooled, so that it can run beside the walk of the manifests.
 #[derive(Default)]
 pub struct Listing {
-    pub entries: Spool<Entry>,
+    /// Tagged with their hashes. Links are apart, since a live one is left unmarked so that its target is looked up.
+    pub entries: TaggedSpool<Entry>,
+    pub links: Spool<Entry>,
     /// Hidden files apart.
     pub files: i64,
     pub has_links: bool,
@@ -40,15 +43,15 @@ fn marker_in(key: &str) -> Option<&str> {
 }
 
 impl Listing {
-    pub async fn of(scope: &Scope, progress: &Progress) -> Result<Self, Failure> {
+    pub async fn of(scope: &Scope, hasher: Hasher, progress: &Progress) -> Result<Self, Failure> {
         let filter = scope.clone();
         let mut pages = scope.store.clone().list(&scope.root, Depth::Tree(Arc::new(move |key| !filter.hides(key))));
         let mut listing = Self::default();
         while let Some(page) = pages.try_next().await.map_err(|error| error.reading(&scope.root))? {
             let before = listing.files;
             for entry in page {
-                listing.has_links |= entry.kind == EntryKind::SymbolicLink;
-                if !scope.hides(&entry.key) {
+                let is_hidden = scope.hides(&entry.key);
+                if !is_hidden {
                     listing.files += 1;
                     if entry.key.rsplit('/').next().is_some_and(is_notable) {
                         listing.notable_files.push(entry.key.clone());
@@ -56,7 +59,12 @@ impl Listing {
                 } else if let Some(marker) = marker_in(&entry.key) {
                     listing.markers.insert(marker.to_owned());
                 }
-                listing.entries.push(&entry)?;
+                listing.has_links |= entry.kind == EntryKind::SymbolicLink;
+                match entry.kind {
+                    EntryKind::SymbolicLink if is_hidden => {}
+                    EntryKind::SymbolicLink => listing.links.push(&entry)?,
+                    _ => listing.entries.push(hasher.listed(&entry), &entry)?,
+                }
             }
             progress.listed_files.add((listing.files - before) as usize);
         }

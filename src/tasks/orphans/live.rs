@@ -1,5 +1,6 @@
 //! The live files of a scan, at ten bytes or so each.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
@@ -45,13 +46,35 @@ impl Aliases {
     }
 }
 
+/// Turns the keys of one scan into what a [`LiveSet`] holds.
+#[derive(Clone)]
+pub struct Hasher {
+    root: Location,
+    state: RandomState,
+}
+
+impl Hasher {
+    fn hash(&self, key: &str) -> [u8; 8] {
+        self.state.hash_one(key).to_ne_bytes()
+    }
+
+    pub fn listed(&self, entry: &Entry) -> [u8; 8] {
+        let key = entry.key.as_str();
+        if !key.starts_with(['/', '.']) && matches!(normalise(key), Cow::Borrowed(_)) {
+            return self.hash(key);
+        }
+        let path = format!("{}/{key}", self.root.path());
+        self.hash(below(self.root.path(), &normalise(&path)).unwrap_or(key))
+    }
+}
+
 /// Holds hashes of keys. A collision only adds flags, and no flag turns a kept file into an orphan; the seed changes
 /// with each run, so an orphan that one run keeps by chance goes in the next.
 pub struct LiveSet {
     root: Location,
     schemes: Aliases,
     authorities: Aliases,
-    hasher: RandomState,
+    pub hasher: Hasher,
     /// Bytes, because beside a `u64` the flags would be padded to eight.
     flags: HashMap<[u8; 8], u8>,
     /// A few of the prefixes that did not match, for the refusal's message.
@@ -67,7 +90,7 @@ impl LiveSet {
             root: root.clone(),
             schemes: Aliases::new(&[("s3n,s3a", "s3")], &spec.equal_schemes, scheme),
             authorities: Aliases::new(&[], &spec.equal_authorities, root.authority()),
-            hasher: RandomState::new(),
+            hasher: Hasher { root: root.clone(), state: RandomState::new() },
             flags: HashMap::new(),
             other_prefixes: BTreeSet::new(),
             outside: HashSet::new(),
@@ -75,12 +98,7 @@ impl LiveSet {
     }
 
     fn hash(&self, key: &str) -> [u8; 8] {
-        self.hasher.hash_one(key).to_ne_bytes()
-    }
-
-    fn listed_hash(&self, entry: &Entry) -> [u8; 8] {
-        let path = format!("{}/{}", self.root.path(), entry.key);
-        self.hash(below(self.root.path(), &normalise(&path)).unwrap_or(&entry.key))
+        self.hasher.hash(key)
     }
 
     /// Whether `file` is in the store that is scanned. No setting can make two spellings of one store differ.
@@ -130,7 +148,7 @@ impl LiveSet {
     }
 
     pub fn liveness(&self, entry: &Entry) -> Liveness {
-        match self.flags.get(&self.listed_hash(entry)) {
+        match self.flags.get(&self.hasher.listed(entry)) {
             None => Liveness::Unreachable,
             Some(flags) if flags & MATCHES == 0 => Liveness::PrefixMismatch,
             Some(_) => Liveness::Live,
@@ -138,8 +156,7 @@ impl LiveSet {
     }
 
     /// Notes that the listing holds this file, and says whether it is live.
-    pub fn mark_listed(&mut self, entry: &Entry) -> bool {
-        let hash = self.listed_hash(entry);
+    pub fn mark_listed(&mut self, hash: [u8; 8]) -> bool {
         self.flags.get_mut(&hash).is_some_and(|flags| {
             *flags |= LISTED;
             *flags & MATCHES != 0

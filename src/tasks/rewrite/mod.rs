@@ -2,7 +2,7 @@
 
 mod staging;
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::FutureExt;
 
 use self::staging::Staging;
 use super::TaskError;
@@ -15,7 +15,7 @@ use crate::catalog::{LoadedTable, TableHandle, Version};
 use crate::iceberg::absolute;
 use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::{file_of, json_of};
-use crate::iceberg::reader::{CONCURRENT_READS, Reader};
+use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::storage::census::{Census, Findings};
 use crate::storage::holdings::Holdings;
@@ -153,10 +153,9 @@ impl RewriteTablePath {
         let mut findings = Findings::default();
         findings.counts.checked_files = count;
         for batch in plan.plain.batches(4096)? {
-            let mut found = stream::iter(batch?)
-                .map(|plain| async move { Ok::<_, Failure>((holdings.size(&plain.file.from()?).await?, plain)) })
-                .buffer_unordered(CONCURRENT_READS);
-            while let Some((size, plain)) = found.try_next().await? {
+            let batch = batch?;
+            let files = batch.iter().map(|plain| plain.file.from()).collect::<Result<Vec<_>, _>>()?;
+            for (plain, size) in batch.iter().zip(holdings.sizes(&files).await?) {
                 findings.compare(&plain.file.source, size, plain.size);
             }
         }

@@ -51,8 +51,9 @@ pub async fn plan(
     context.committer().check_none_can_land(&home).await?;
 
     let (mut live, mut walker) = (LiveSet::new(&scope.root, spec), Walker::new(stores, progress));
+    let list = Listing::of(&scope, live.hasher.clone(), progress);
     let walk = async { versions.walk_all(&mut walker, &mut live.inserter()).await };
-    let (mut listing, ()) = tokio::try_join!(Listing::of(&scope, progress), walk)?;
+    let (mut listing, ()) = tokio::try_join!(list, walk)?;
     let unreferenced = sift(&mut listing, &scope, &mut live)?;
     let table = versions.latest();
     let mut directories = table.metadata_directories()?;

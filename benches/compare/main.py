@@ -1,0 +1,233 @@
+"""main.py [--runs N] [--chart FILE] [CASE...]: Lakewarden and its peers, in turns on the same tables.
+
+Each peer's first run only warms it up. Every answer is held to the other side's, and to what was planted.
+"""
+
+import argparse
+import csv
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from runners import HERE, Json, Minio, Sample, background, digest, free_port, measured, minio, ours, peer, rclone, table
+
+Run = Callable[[], Sample]
+# What is compared, the peer's name, the ratio aimed at, and a run of each side.
+Match = tuple[str, str, float, Run, Run]
+
+
+@dataclass
+class Row:
+    work: str
+    peer: str
+    target: float
+    ours: list[Sample]
+    theirs: list[Sample]
+
+    @property
+    def ratio(self) -> float:
+        return median(each.seconds for each in self.theirs) / median(each.seconds for each in self.ours)
+
+    def __str__(self) -> str:
+        def cell(samples: list[Sample]) -> str:
+            times = sorted(each.seconds for each in samples)
+            return f"{median(times):.2f} s ({times[0]:.2f}–{times[-1]:.2f}), {max(s.mebibytes for s in samples)} MiB"
+
+        cells = self.work, cell(self.ours), self.peer, cell(self.theirs), f"{self.ratio:.2f}", f"{self.target:.2f}"
+        return f"| {' | '.join(cells)} |"
+
+
+def on_disk(warehouse: Path) -> Json:
+    return {"lake": {"filesystem": {"warehouse": str(warehouse)}}}
+
+
+def hadoop(warehouse: Path) -> Json:
+    return {"type": "hadoop", "warehouse": str(warehouse)}
+
+
+def scan(scratch: Path, catalogs: Json, planted: list[str], task: Json, *flags: str, format: str = "Iceberg") -> Sample:
+    flags = *flags, f"--report-dir={scratch}"
+    sample, result = ours(scratch, catalogs, {"deleteOrphanFiles": task}, *flags, format=format)
+    with open(result["reportLocation"]) as report:
+        lines = [line for line in map(json.loads, report) if line.get("outcome", "kept") != "kept"]
+    sample.answer = digest(line["path"].rsplit("/", 1)[1] for line in lines)
+    assert sample.answer == digest(planted)
+    return sample
+
+
+def dry_scan(scratch: Path, warehouse: Path, format: str = "Iceberg") -> Run:
+    planted = json.loads((warehouse / "orphans.json").read_text())
+    return lambda: scan(scratch, on_disk(warehouse), planted, {}, "--dry-run", format=format)
+
+
+def orphans(scratch: Path) -> Iterator[Match]:
+    warehouse = table("wide", 1_000_000)
+    with peer("spark", hadoop(warehouse)) as spark:
+        yield "Orphan scan, 1M files", "Spark", 10, dry_scan(scratch, warehouse), lambda: spark.run("orphans", True)
+
+
+def iceberg_go(scratch: Path) -> Iterator[Match]:
+    warehouse = table("wide", 1_000_000)
+
+    def theirs() -> Sample:
+        catalog = "--catalog=hadoop", f"--warehouse={warehouse}", "--output=json"
+        sample, output = measured("iceberg", *catalog, "clean-orphan-files", "db.t", "--dry-run")
+        sample.answer = digest(file["path"].rsplit("/", 1)[1] for file in json.loads(output)["orphan_files"])
+        return sample
+
+    yield "Orphan scan, 1M files", "iceberg-go", 3, dry_scan(scratch, warehouse), theirs
+
+
+def rewrite(scratch: Path) -> Iterator[Match]:
+    warehouse, target = table("wide", 200_000), "s3://lake-dr"
+
+    def mine() -> Sample:
+        task = {"prefixes": [{"source": str(warehouse), "target": target}], "stagingLocation": staging()}
+        sample, result = ours(scratch, on_disk(warehouse), {"rewriteTablePath": task})
+        with open(result["fileListLocation"]) as listed:
+            sample.answer = digest(target for _, target in csv.reader(listed))
+        return sample
+
+    def staging() -> str:
+        return tempfile.mkdtemp(dir=scratch)
+
+    with peer("spark", hadoop(warehouse)) as spark:
+        yield (
+            "Path rewrite, 200k files",
+            "Spark",
+            10,
+            mine,
+            lambda: spark.run("rewrite", str(warehouse), target, staging()),
+        )
+
+
+def vacuum(scratch: Path) -> Iterator[Match]:
+    warehouse = table("delta", 200_000)
+    with peer("delta-rs", {}) as delta:
+        mine = dry_scan(scratch, warehouse, "Delta")
+        yield "Delta vacuum, 200k files", "delta-rs", 3, mine, lambda: delta.run("vacuum", f"{warehouse}/db/t")
+
+
+def upload(scratch: Path, warehouse: Path, server: Minio) -> Json:
+    """Returns the Catalog that has it, as a table of its own."""
+    catalog = {"sql": {"uri": f"sqlite://{scratch}/catalog.db", "catalogName": "lake"}}
+    catalog["properties"] = server.properties()
+    copy = {"prefixes": [{"source": str(warehouse), "target": "s3://lake/w"}], "targetCatalogRef": {"name": "s3"}}
+    ours(scratch, on_disk(warehouse) | {"s3": catalog}, {"copyTable": copy})
+    ours(scratch, {"lake": catalog}, {"promoteReplica": {}})
+    return catalog
+
+
+def remote(scratch: Path) -> Iterator[Match]:
+    warehouse, port = table("wide", 20_000, 100), free_port()
+    planted = [f"orphan-{number}.parquet" for number in range(1000)]
+    for name, folder in zip(planted, sorted((warehouse / "db/t/data").iterdir()) * 10, strict=True):
+        (scratch / "orphans" / folder.name).mkdir(parents=True, exist_ok=True)
+        (scratch / "orphans" / folder.name / name).write_text("orphan")
+    with minio(scratch) as server, background(sys.executable, HERE / "delay.py", str(port), str(server.port), "30"):
+        catalog = upload(scratch, warehouse, server) | {"properties": server.properties(port)}
+
+        def after_planting(run: Run) -> Sample:
+            data = server.remote("w/db/t/data")
+            rclone("copy", "--no-check-dest", "--s3-no-head", "--transfers=16", scratch / "orphans", data)
+            sample = run()
+            assert json.loads(rclone("size", "--json", "--fast-list", data)[1])["count"] == 20_000
+            return sample
+
+        jdbc = {"type": "jdbc", "uri": f"jdbc:sqlite:{scratch}/catalog.db", "warehouse": "s3://lake/w"}
+        now = {"olderThan": "0s", "allowShortRetention": True}
+        with peer("spark", jdbc | catalog["properties"] | {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO"}) as spark:
+            yield (
+                "Scan 20k and delete 1k on MinIO, 30 ms away",
+                "Spark",
+                5,
+                lambda: after_planting(lambda: scan(scratch, {"lake": catalog}, planted, now)),
+                lambda: after_planting(lambda: spark.run("orphans", False)),
+            )
+
+
+def copy(scratch: Path, work: str, files: int, size: int) -> Iterator[Match]:
+    with minio(scratch / "a") as source, minio(scratch / "b") as target:
+        catalogs = {"lake": upload(scratch, table("wide", files, size), source)}
+        catalogs["dr"] = {"filesystem": {"warehouse": "s3://lake"}, "properties": target.properties()}
+
+        def checked(run: Callable[[str], Sample]) -> Sample:
+            folder = f"copy-{len(list((scratch / 'b/data/lake').iterdir()))}"
+            sample, listing = run(folder), rclone("lsf", "-R", "--files-only", "--format=ps", target.remote(folder))[1]
+            sample.answer = digest(line for line in listing.splitlines() if ".parquet;" in line)
+            return sample
+
+        def mine(folder: str) -> Sample:
+            prefixes = [{"source": "s3://lake/w", "target": f"s3://lake/{folder}"}]
+            return ours(scratch, catalogs, {"copyTable": {"prefixes": prefixes, "targetCatalogRef": {"name": "dr"}}})[0]
+
+        def theirs(folder: str) -> Sample:
+            tuned = "--transfers=32", "--fast-list", "--size-only", "--use-server-modtime", "--s3-no-head"
+            return rclone("copy", *tuned, "--s3-no-check-bucket", source.remote("w"), target.remote(folder))[0]
+
+        yield work, "rclone", 0.9, lambda: checked(mine), lambda: checked(theirs)
+
+
+def scale(scratch: Path) -> Iterator[Match]:
+    def run(files: int) -> Run:
+        scan = dry_scan(scratch, table("slim", files))
+        return lambda: Sample((sample := scan()).seconds, sample.mebibytes)
+
+    yield "Orphan scan, 10M files without statistics", "Lakewarden, 1M", 1 / 12, run(10_000_000), run(1_000_000)
+
+
+CASES: dict[str, Callable[[Path], Iterator[Match]]] = {
+    "orphans": orphans,
+    "iceberg-go": iceberg_go,
+    "rewrite": rewrite,
+    "vacuum": vacuum,
+    "remote": remote,
+    "small": lambda scratch: copy(scratch, "Copy 4,000 files of 16 KiB", 4000, 16 << 10),
+    "large": lambda scratch: copy(scratch, "Copy 10 files of 64 MiB", 10, 64 << 20),
+    "scale": scale,
+}
+
+
+def chart(rows: list[Row]) -> str:
+    """A bar for each ratio, with a mark at its target."""
+    unit = 330 / max(max(row.ratio, row.target) for row in rows)
+    shapes = ['<rect width="100%" height="100%" fill="white"/><text x="8" y="18">Times as fast; | is the target</text>']
+    for y, row in zip(range(30, 1000, 26), rows, strict=False):
+        shapes += [
+            f'<text x="362" y="{y + 14}" text-anchor="end">{row.work}, against {row.peer}</text>',
+            f'<rect x="370" y="{y}" width="{row.ratio * unit:.0f}" height="18" fill="#4477aa"/>',
+            f'<rect x="{370 + row.target * unit:.0f}" y="{y - 2}" width="2" height="22"/>',
+            f'<text x="{378 + max(row.ratio, row.target) * unit:.0f}" y="{y + 14}">{row.ratio:.1f}</text>',
+        ]
+    size = f'width="750" height="{36 + 26 * len(rows)}" font-family="sans-serif" font-size="12"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *shapes, "</svg>\n"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--chart", type=Path)
+    arguments, rows = parser.parse_args(), []
+    print("| Work | Lakewarden | Peer | Its time and memory | Ratio | Target |\n|---|---|---|---|---|---|", flush=True)
+    for case in arguments.cases or CASES:
+        scratch = Path(tempfile.mkdtemp())
+        try:
+            for work, name, target, mine, theirs in CASES[case](scratch):
+                pairs = [(mine(), theirs()) for _ in range(1 + arguments.runs)]
+                assert len({sample.answer for pair in pairs for sample in pair}) == 1, f"the answers differ: {pairs}"
+                rows.append(Row(work, name, target, [pair[0] for pair in pairs[1:]], [pair[1] for pair in pairs[1:]]))
+                print(rows[-1], flush=True)
+        finally:
+            shutil.rmtree(scratch)
+    if arguments.chart:
+        arguments.chart.write_text(chart([row for row in rows if not row.peer.startswith("Lakewarden")]))
+
+
+if __name__ == "__main__":
+    main()

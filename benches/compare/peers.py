@@ -1,0 +1,94 @@
+"""peers.py NAME SETTINGS: keeps Spark or delta-rs warm, and runs it once for each line that it reads.
+
+Each answer is a line with the seconds that the work took, the peak memory in MiB, and what it found.
+"""
+
+import csv
+import json
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+JARS = Path(os.environ["LAKEWARDEN_TOOLS"], "jars")
+CORES = len(os.sched_getaffinity(0))
+
+
+def names(paths: Any) -> list[str]:
+    return sorted(path.rsplit("/", 1)[-1] for path in paths)
+
+
+class Spark:
+    def __init__(self, catalog: dict[str, str]) -> None:
+        from pyspark.sql import SparkSession
+
+        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        jars = "iceberg-spark-runtime", "server/iceberg-aws-bundle", "server/sqlite-jdbc"
+        settings: dict[str, Any] = {
+            "spark.master": f"local[{CORES}]",
+            "spark.driver.memory": "4g",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+            "spark.driver.extraClassPath": ":".join(f"{JARS}/{jar}.jar" for jar in jars),
+            "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+            "spark.sql.shuffle.partitions": str(CORES),
+            "spark.sql.warehouse.dir": tempfile.gettempdir(),
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+            "spark.sql.catalog.lake.cache-enabled": "false",
+        } | {f"spark.sql.catalog.lake.{key}": value for key, value in catalog.items()}
+        session: Any = SparkSession.builder.config(map=settings).getOrCreate()
+        session.sparkContext.setLogLevel("ERROR")
+        self.java, self.session = session._jvm, session._jsparkSession
+        self.actions = self.java.org.apache.iceberg.spark.actions.SparkActions.get(self.session)
+
+    def table(self) -> Any:
+        return self.java.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(self.session, "lake.db.t")
+
+    def orphans(self, is_local: bool) -> Callable[[], list[str]]:
+        """On a disk it is a dry run. On S3 it lists by prefix and deletes in bulk."""
+        action = self.actions.deleteOrphanFiles(self.table())
+        if is_local:
+            action = action.deleteWith(self.java.java.util.stream.Stream.builder())
+        else:
+            action = action.olderThan(int(time.time() * 1000)).usePrefixListing(True)
+        found = action.execute().orphanFileLocations()
+        return lambda: names(self.java.java.lang.String.join("\n", found).split())
+
+    def rewrite(self, source: str, target: str, staging: str) -> Callable[[], list[str]]:
+        action = self.actions.rewriteTablePath(self.table()).rewriteLocationPrefix(source, target)
+        threads = self.java.java.util.concurrent.Executors.newFixedThreadPool(CORES)
+        listed = action.stagingLocation(staging).executeWith(threads).execute().fileListLocation()
+        threads.shutdown()
+        return lambda: sorted(target for _, target in csv.reader(Path(listed).read_text().splitlines()))
+
+    def peak(self) -> int:
+        status = Path(f"/proc/{self.java.java.lang.ProcessHandle.current().pid()}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) >> 10
+
+
+def vacuum(root: str) -> Callable[[], list[str]]:
+    from deltalake import DeltaTable
+
+    found = DeltaTable(root).vacuum(dry_run=True, full=True)
+    return lambda: names(found)
+
+
+def main(name: str, settings: dict[str, Any]) -> None:
+    spark = Spark(settings) if name == "spark" else None
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        started = time.monotonic()
+        answer = getattr(spark, method)(*arguments) if spark else vacuum(*arguments)
+        seconds = time.monotonic() - started
+        peak = spark.peak() if spark else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        print(json.dumps([seconds, peak, answer()]), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], json.loads(sys.argv[2]))

@@ -1,0 +1,81 @@
+"""tables.py wide|slim|delta WAREHOUSE FILES BYTES: writes the table db.t, and beside it the list of its orphans."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+OLD = 1_704_067_200
+FILES_PER_PARTITION = 200
+HERE = Path(__file__).parent
+JARS = Path(os.environ["LAKEWARDEN_TOOLS"], "jars")
+
+
+def touch(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    os.utime(path, (OLD, OLD))
+    return path
+
+
+def wide(root: Path, files: int, size: int) -> None:
+    """By Iceberg's Java library."""
+    import pyspark
+
+    classes = f"{JARS}/iceberg-spark-runtime.jar:{Path(pyspark.__file__).parent}/jars/*"
+    subprocess.run(
+        ["java", "-cp", classes, HERE / "WideTable.java", root.parents[1], str(files), str(size)], check=True
+    )
+
+
+def slim(root: Path, files: int, _size: int) -> None:
+    """Without statistics, and with hard links for files, so that ten million take minutes and few inodes."""
+    sys.path.append(str(HERE.parent))
+    from generated import ENTRY, LIST_ENTRY, write_avro, write_metadata
+
+    (root / "metadata").mkdir(parents=True)
+    manifests = []
+    for first in range(0, files, 10_000):
+        folder = f"{root}/data/day={first}/{uuid.uuid4()}"
+        paths = [f"{folder}-{number:05}.parquet" for number in range(10_000)]
+        touch(Path(paths[0]))
+        for path in paths[1:]:
+            os.link(paths[0], path)
+        entries = [{"status": 1, "data_file": {"file_path": path, "file_size_in_bytes": 0}} for path in paths]
+        manifests.append(write_avro(root / f"metadata/m{first}.avro", ENTRY, entries))
+    manifest_list = write_avro(root / "metadata/snap.avro", LIST_ENTRY, manifests)["manifest_path"]
+    write_metadata(root, [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": manifest_list}])
+
+
+def delta(root: Path, files: int, _size: int) -> None:
+    """A thousand files in each commit, with statistics for 20 columns. delta-rs makes the table and its checkpoint."""
+    import deltalake
+
+    columns = [f"c{number}" for number in range(20)]
+    fields = [deltalake.Field(name, "long") for name in ["day", *columns]]  # type: ignore[call-overload]
+    deltalake.DeltaTable.create(root, deltalake.Schema(fields), partition_by="day")
+
+    def add(number: int) -> str:
+        day = str(number // FILES_PER_PARTITION)
+        path = f"day={day}/part-{number:05}-{uuid.uuid4()}.snappy.parquet"
+        touch(root / path)
+        stats = {kind: {name: random.getrandbits(30) for name in columns} for kind in ("minValues", "maxValues")}
+        text = json.dumps({"numRecords": 1000, "nullCount": dict.fromkeys(columns, 0), **stats})
+        action = {"path": path, "partitionValues": {"day": day}, "size": 0, "modificationTime": OLD * 1000}
+        return json.dumps({"add": action | {"dataChange": True, "stats": text}}) + "\n"
+
+    for version, first in enumerate(range(0, files, 1000), 1):
+        (root / f"_delta_log/{version:020}.json").write_text("".join(map(add, range(first, first + 1000))))
+    deltalake.DeltaTable(root).create_checkpoint()
+
+
+if __name__ == "__main__":
+    kind, warehouse, files, size = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
+    random.seed(7)
+    {"wide": wide, "slim": slim, "delta": delta}[kind](warehouse / "db/t", files, size)
+    folders = sorted((warehouse / "db/t").glob("day=*" if kind == "delta" else "data/*"))
+    orphans = [touch(random.choice(folders) / f"{uuid.uuid4()}.parquet") for _ in range(files // 100)]
+    (warehouse / "orphans.json").write_text(json.dumps(sorted(orphan.name for orphan in orphans)))
