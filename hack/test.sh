@@ -5,7 +5,7 @@ set -euo pipefail
 . "$(dirname "$0")/env.sh"
 cd "$LAKEWARDEN_ROOT"
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'wait; rm -rf "$scratch"' EXIT
 
 tier_lint() {
   cargo fmt --check
@@ -28,10 +28,7 @@ tier_lint() {
 
 tier_rust() { cargo test --locked; }
 
-tier_lake() {
-  cargo build --locked
-  pytest tests/lake
-}
+tier_lake() { pytest tests/lake; }
 
 # Both ways of installing, outside the checkout. The debug profile reuses what the other tiers have compiled.
 tier_install() {
@@ -65,10 +62,30 @@ tier_cluster() {
 }
 
 [ $# -gt 0 ] || set -- lint rust lake install cluster
-[ "$*" = rust ] || hack/tools.sh
 for tier; do
   declare -F "tier_$tier" >/dev/null || { sed -n 2p "$0" >&2; exit 2; }
-  echo "== $tier (at ${SECONDS}s)"
-  "tier_$tier"
 done
+
+if [ "$*" != rust ]; then
+  hack/tools.sh &
+  cargo build --locked
+  wait $!
+  # The tests get a copy, since the install tier replaces the checkout's.
+  export LAKEWARDEN_BINARY=$scratch/lakewarden
+  cp "$CARGO_TARGET_DIR/debug/lakewarden" "$LAKEWARDEN_BINARY"
+fi
+
+# The cluster's tests mostly wait, so they run beside the other tiers, and their output comes last.
+if [[ " $* " = *" cluster "* ]]; then
+  { tier_cluster; echo "== the cluster tier ended at ${SECONDS}s"; } >"$scratch/cluster.log" 2>&1 &
+  cluster=$!
+fi
+for tier; do
+  echo "== $tier (at ${SECONDS}s)"
+  [ "$tier" = cluster ] || "tier_$tier"
+done
+if [ -n "${cluster:-}" ]; then
+  tail --pid="$cluster" --follow --lines=+1 "$scratch/cluster.log"
+  wait "$cluster"
+fi
 echo "== finished in ${SECONDS}s"

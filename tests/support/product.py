@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-BINARY = Path(os.environ["CARGO_TARGET_DIR"]) / "debug/lakewarden"
+BINARY = Path(os.environ.get("LAKEWARDEN_BINARY", f"{os.environ['CARGO_TARGET_DIR']}/debug/lakewarden"))
 
 
 def resource(kind, name, spec, **metadata):
