@@ -75,15 +75,6 @@ impl From<Failed> for Failure {
     }
 }
 
-fn answer_of(outcome: Result<Value, Failed>) -> Answer {
-    match outcome {
-        Ok(_) => Answer::Accepted,
-        Err(Failed { trouble: Trouble::Conflict | Trouble::Throttled, text }) => Answer::Conflict(text),
-        Err(Failed { trouble: Trouble::Unclear, text }) => Answer::Unclear(text),
-        Err(Failed { text, .. }) => Answer::Rejected(text),
-    }
-}
-
 /// Nearly every error has the status 400, so its type decides.
 fn trouble_of(status: u16, kind: &str) -> Trouble {
     match (status, kind.trim_end_matches("Exception")) {
@@ -163,6 +154,19 @@ impl GlueCatalog {
         attempts.when(|failed| matches!(failed.trouble, Trouble::Throttled | Trouble::Unclear)).await
     }
 
+    /// Throttling says nothing of an earlier copy that a proxy may have sent, so it is no ground to plan anew. The
+    /// same request goes again: at most one copy lands.
+    async fn commit(&self, action: &str, table: &Identifier, input: Value) -> Answer {
+        let resource = table.to_string();
+        let attempts = (|| self.call_once(action, &resource, input.clone())).retry(http::backoff(RETRIES));
+        match attempts.when(|failed| failed.trouble == Trouble::Throttled).await {
+            Ok(_) => Answer::Accepted,
+            Err(Failed { trouble: Trouble::Conflict, text }) => Answer::Conflict(text),
+            Err(Failed { trouble: Trouble::Unclear | Trouble::Throttled, text }) => Answer::Unclear(text),
+            Err(Failed { text, .. }) => Answer::Rejected(text),
+        }
+    }
+
     async fn get(&self, table: &Identifier) -> Result<Value, Failure> {
         let (database, name) = names(table)?;
         match self.call("GetTable", &table.to_string(), json!({"DatabaseName": database, "Name": name})).await {
@@ -183,7 +187,7 @@ impl GlueCatalog {
         input["Parameters"] = json!(entry_of(&found).swapped(base, file)?);
         let database = names(table).map_err(unsent)?.0;
         let update = json!({"DatabaseName": database, "TableInput": input, "VersionId": version, "SkipArchive": self.skips_archive});
-        Ok(answer_of(self.call_once("UpdateTable", &table.to_string(), update).await))
+        Ok(self.commit("UpdateTable", table, update).await)
     }
 
     async fn register(&self, table: &Identifier, file: &str, stores: &Stores) -> Result<Answer, Failure> {
@@ -196,10 +200,7 @@ impl GlueCatalog {
         }
         let storage = json!({"Location": entry.location, "Columns": []});
         let input = json!({"Name": name, "TableType": "EXTERNAL_TABLE", "Parameters": entry.parameters, "StorageDescriptor": storage});
-        Ok(answer_of(
-            self.call_once("CreateTable", &table.to_string(), json!({"DatabaseName": database, "TableInput": input}))
-                .await,
-        ))
+        Ok(self.commit("CreateTable", table, json!({"DatabaseName": database, "TableInput": input})).await)
     }
 }
 

@@ -37,7 +37,7 @@ pub fn not_found(table: &Identifier) -> Failure {
 
 /// Trouble before a commit's request is sent.
 pub fn unsent(failure: Failure) -> Answer {
-    Answer::Rejected(failure.message.trim_end_matches('.').to_owned())
+    Answer::Unsent { why: failure.message.trim_end_matches('.').to_owned(), is_conflict: false }
 }
 
 impl Entry {
@@ -86,7 +86,7 @@ impl Entry {
     /// The parameters that move the pointer from `base` to `file`, beside all the others.
     pub fn swapped(mut self, base: &str, file: &str) -> Result<Parameters, Answer> {
         if self.parameters.insert(POINTER.to_owned(), file.to_owned()).as_deref() != Some(base) {
-            return Err(Answer::Conflict("the catalog's entry has changed".to_owned()));
+            return Err(Answer::Unsent { why: "the catalog's entry has changed".to_owned(), is_conflict: true });
         }
         self.parameters.insert("previous_metadata_location".to_owned(), base.to_owned());
         Ok(self.parameters)

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::filesystem::stored_location;
 pub use self::handle::TableHandle;
@@ -72,7 +73,12 @@ pub(crate) trait Catalog: Send + Sync {
         false
     }
 
-    /// Sends a request of its own protocol, once, with no retry at any level.
+    /// It must not be dropped, or the lock would stay, so it watches `stop` itself.
+    async fn swap_under_lock(&self, _table: &Identifier, _base: &str, _file: &str, _stop: &CancellationToken) -> Answer {
+        Answer::wrong_protocol()
+    }
+
+    /// Sends a request of its own protocol. It is not repeated at any level, unless the catalog asks for that.
     async fn send(&self, table: &Identifier, base: &str, request: &Request, stores: &Stores) -> Answer;
 }
 

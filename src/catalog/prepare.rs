@@ -134,8 +134,9 @@ impl TableHandle {
     ) -> Result<Request, Failure> {
         let (protocol, table, stores) = (self.protocol(), self.name(), self.connection.stores());
         let (base, subject) = (proposal.base(), proposal.subject());
+        let made_ms = host::utc_now().timestamp_millis();
         if let Some((body, base)) = self.table_update(proposal, marker)?.zip(base) {
-            return Ok(Request::Update { table, body, premises: premises(&base.metadata) });
+            return Ok(Request::Update { table, body, premises: premises(&base.metadata), made_ms });
         }
         let (fields, earliest_ms) = match proposal {
             Proposal::Change { base, change } => {
@@ -170,7 +171,7 @@ impl TableHandle {
                 sha256: names::digest_bytes(&content),
                 updated_ms,
             },
-            (_, None) => Request::Register { table, file },
+            (_, None) => Request::Register { table, file, made_ms },
             (_, Some(base)) => {
                 let is_locked = self.connection.0.catalog.swaps_under_lock(&base.metadata.properties);
                 Request::Swap { table, file, locked_ms: is_locked.then(|| host::utc_now().timestamp_millis()) }

@@ -1,6 +1,7 @@
 //! The one conditional request that makes a commit, for each kind of catalog.
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::{Source, TableHandle, filesystem};
 use crate::api::names;
@@ -21,9 +22,20 @@ pub enum Request {
     /// Creates `file`, the next version in Hadoop's layout, as a copy of `staged`, if it is absent.
     NextVersion { file: String, staged: String, sha256: String, updated_ms: i64 },
     /// A REST table update. `premises` is a digest of what it was planned from and cannot assert.
-    Update { table: String, body: serde_json::Value, premises: String },
+    Update {
+        table: String,
+        body: serde_json::Value,
+        premises: String,
+        #[serde(default)]
+        made_ms: i64,
+    },
     /// Gives the catalog an entry that points at `file`, if it has none of that name.
-    Register { table: String, file: String },
+    Register {
+        table: String,
+        file: String,
+        #[serde(default)]
+        made_ms: i64,
+    },
     /// Creates `file`, which makes this version of a Delta table, if it is absent. A replica that skips versions gets a
     /// `checkpoint` first.
     DeltaVersion { version: u64, file: Staged, checkpoint: Option<Staged> },
@@ -67,6 +79,8 @@ pub enum Answer {
     Rejected(String),
     /// It may have landed, or may yet.
     Unclear(String),
+    /// It never left this process. A conflict is that the base was seen to be stale.
+    Unsent { why: String, is_conflict: bool },
 }
 
 impl Answer {
@@ -110,6 +124,15 @@ impl TableHandle {
         }
     }
 
+    /// As `send`, but it gives up on `stop`.
+    pub(crate) async fn send_until(&self, base: &str, request: &Request, stop: &CancellationToken) -> Answer {
+        if let (Source::Catalog(table), Request::Swap { file, locked_ms: Some(_), .. }) = (&self.source, request) {
+            return self.connection.0.catalog.swap_under_lock(table, base, file, stop).await;
+        }
+        let answer = stop.run_until_cancelled(self.send(base, request)).await;
+        answer.unwrap_or_else(|| Answer::Unclear("the run was stopped before the answer came".to_owned()))
+    }
+
     /// Tidies up after a commit that is known to have landed. Readers do not depend on it.
     pub(crate) async fn landed(&self, request: &Request) {
         if let Request::NextVersion { file, .. } = request
@@ -124,7 +147,7 @@ impl std::fmt::Display for Answer {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Accepted => formatter.write_str("it was accepted"),
-            Self::Conflict(text) | Self::Rejected(text) | Self::Unclear(text) => formatter.write_str(text),
+            Self::Conflict(text) | Self::Rejected(text) | Self::Unclear(text) | Self::Unsent { why: text, .. } => formatter.write_str(text),
         }
     }
 }

@@ -14,7 +14,19 @@ use crate::iceberg::metadata::TableMetadata;
 use crate::storage::Stores;
 
 /// A day, which we assume that no request outlasts, and the wait for a lock and the difference between clocks.
-const LONGEST_FLIGHT_MS: i64 = 28 * 3_600_000;
+pub const LONGEST_FLIGHT_HOURS: i64 = 28;
+
+pub struct Evidence {
+    pub state: CommitState,
+    /// Versions since the base are gone, so an open request may also have landed already.
+    pub has_gap: bool,
+}
+
+impl From<CommitState> for Evidence {
+    fn from(state: CommitState) -> Self {
+        Self { state, has_gap: false }
+    }
+}
 
 /// `table` must have been loaded after the intent was read.
 pub async fn examine(
@@ -22,16 +34,16 @@ pub async fn examine(
     request: &Request,
     table: &LoadedTable,
     stores: &Stores,
-) -> Result<CommitState, Failure> {
+) -> Result<Evidence, Failure> {
     use CommitState::{Failed, Open, Succeeded, Unprovable};
     if intent.table_uuid.is_some() && intent.table_uuid != table.metadata.table_uuid {
-        return Ok(Unprovable);
+        return Ok(Unprovable.into());
     }
     let (base, current) = (file_name(&intent.base), table.metadata_location.name());
     let is_marked = |version: &TableMetadata| version.properties.get(COMMIT_MARKER) == Some(&intent.key());
     let absent = |is_whole: bool| match request {
         Request::Swap { locked_ms: Some(made), .. }
-            if host::utc_now().timestamp_millis() < made.saturating_add(LONGEST_FLIGHT_MS) =>
+            if host::utc_now().timestamp_millis() < made.saturating_add(LONGEST_FLIGHT_HOURS * 3_600_000) =>
         {
             Open
         }
@@ -40,13 +52,15 @@ pub async fn examine(
         _ if is_whole => Failed,
         _ => Unprovable,
     };
-    Ok(match request {
+    let mut has_gap = false;
+    let state = match request {
         Request::Swap { locked_ms: None, .. } | Request::NextVersion { .. } if current == base => Open,
         Request::Swap { file, .. } | Request::Register { file, .. } if current == file_name(file) => Succeeded,
         Request::Register { .. } if is_marked(&table.metadata) => Succeeded,
         Request::Swap { file, .. } | Request::Register { file, .. } => {
             let history = history(table, base, stores).await?;
             let is_there = history.versions.iter().any(|entry| file_name(&entry.metadata_file) == file_name(file));
+            has_gap = !history.reaches_base;
             if is_there { Succeeded } else { absent(history.reaches_base) }
         }
         Request::NextVersion { file, sha256, updated_ms, .. } => {
@@ -68,18 +82,20 @@ pub async fn examine(
         Request::DeltaVersion { .. } => Unprovable,
         Request::Update { body, .. } => {
             if is_marked(&table.metadata) {
-                return Ok(Succeeded);
+                return Ok(Succeeded.into());
             }
             // A later commit may have replaced the property, so each version since the base is read.
             let history = history(table, base, stores).await?;
             let mut is_whole = history.reaches_base;
             for entry in history.versions.iter().rev() {
                 match read_version(&entry.metadata_file, table, stores).await? {
-                    Some(version) if is_marked(&version) => return Ok(Succeeded),
+                    Some(version) if is_marked(&version) => return Ok(Succeeded.into()),
                     version => is_whole &= version.is_some(),
                 }
             }
+            has_gap = !is_whole;
             if requirements_hold(body, &table.metadata) { Open } else { absent(is_whole) }
         }
-    })
+    };
+    Ok(Evidence { state, has_gap })
 }

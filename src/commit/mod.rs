@@ -14,6 +14,7 @@ use std::sync::{Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::delta::{DeltaCommit, NewFile};
+use self::evidence::Evidence;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::record::Intent;
 use self::record::{Fate, Records};
@@ -101,7 +102,7 @@ impl Committer<'_> {
         // A failed write may still have stored the intent, and `resolveCommits` sends any that it finds.
         self.ledger.note(&intent.id, CommitState::Open);
         let answer = match records.create(&intent).await {
-            Ok(true) => self.stop.run_until_cancelled(self.table.send(&intent.base, &request)).await,
+            Ok(true) => self.table.send_until(&intent.base, &request, self.stop).await,
             Ok(false) => {
                 self.ledger.note(&intent.id, CommitState::Failed);
                 return Err(
@@ -120,14 +121,16 @@ impl Committer<'_> {
                 return Err(failure);
             }
         };
-        let answer = answer.unwrap_or_else(|| Answer::Unclear("the run was stopped before the answer came".to_owned()));
         let state = self.judge(&intent, &request, &answer, properties, records).await;
         self.record(records, &mut intent, state).await;
 
         let news = self.ledger.note(&intent.id, state);
         match (state, answer) {
             (CommitState::Succeeded, _) => Ok(Attempt::Landed),
-            (CommitState::Failed, Answer::Rejected(why)) => {
+            (CommitState::Failed, Answer::Unsent { .. }) if self.stop.is_cancelled() => {
+                Err(Reason::Interrupted.because("Stopped before the commit was sent."))
+            }
+            (CommitState::Failed, Answer::Rejected(why) | Answer::Unsent { why, is_conflict: false }) => {
                 Err(Reason::CommitFailed.because(format!("The commit was turned down: {why}. Nothing was deleted.")))
             }
             (CommitState::Failed, answer) => Ok(Attempt::Lost(answer.to_string())),
@@ -146,11 +149,16 @@ impl Committer<'_> {
         if matches!(answer, Answer::Accepted) {
             return CommitState::Succeeded;
         }
+        // Whoever finds the intent could send it, until it is withdrawn.
+        let withdraw = async || records.decide(intent, Fate::Withdrawn).await == Ok(true);
+        if matches!(answer, Answer::Unsent { .. }) && withdraw().await {
+            return CommitState::Failed;
+        }
         let seen = Mutex::new(None);
         let probe = || async {
-            let state =
+            let Evidence { state, has_gap } =
                 self.look(intent, request).await.map_err(|failure| self.table.connection.redact_failure(failure))?;
-            *seen.lock().unwrap_or_else(PoisonError::into_inner) = Some(state);
+            *seen.lock().unwrap_or_else(PoisonError::into_inner) = Some((state, has_gap));
             Ok::<_, Failure>(state == CommitState::Succeeded)
         };
         let name = self.table.name();
@@ -172,19 +180,15 @@ impl Committer<'_> {
         };
         let status = self.stop.run_until_cancelled(check).await.unwrap_or(CommitStatus::Unknown);
         match (status, seen.into_inner().unwrap_or_else(PoisonError::into_inner)) {
-            // Its condition still holds, so whoever finds the intent could send it.
-            (CommitStatus::Failure, Some(CommitState::Open))
-                if records.decide(intent, Fate::Withdrawn).await == Ok(true) =>
-            {
-                CommitState::Failed
-            }
-            (_, seen) => seen.unwrap_or(CommitState::Open),
+            // Its condition still holds, and history shows that no copy of it has landed.
+            (CommitStatus::Failure, Some((CommitState::Open, false))) if withdraw().await => CommitState::Failed,
+            (_, seen) => seen.map_or(CommitState::Open, |(state, _)| state),
         }
     }
 
-    async fn look(&self, intent: &Intent, request: &Request) -> Result<CommitState, Failure> {
+    async fn look(&self, intent: &Intent, request: &Request) -> Result<Evidence, Failure> {
         if let Request::DeltaVersion { version, file, checkpoint } = request {
-            return self.look_at_delta(intent, *version, file, checkpoint.is_some()).await;
+            return self.look_at_delta(intent, *version, file, checkpoint.is_some()).await.map(Evidence::from);
         }
         let table = match self.table.is_replica {
             true => self.table.load_if_present().await?,
@@ -192,9 +196,9 @@ impl Committer<'_> {
         };
         match table {
             Some(table) => evidence::examine(intent, request, &table, self.table.connection.stores()).await,
-            None if intent.base.is_empty() => Ok(CommitState::Open),
+            None if intent.base.is_empty() => Ok(CommitState::Open.into()),
             // The entry that it was meant for is gone.
-            None => Ok(CommitState::Unprovable),
+            None => Ok(CommitState::Unprovable.into()),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Settles commits that an earlier run left unknown.
 
 use super::Committer;
+use super::evidence::LONGEST_FLIGHT_HOURS;
 use super::record::{Fate, Intent, Records};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::{Failure, Reason};
@@ -59,7 +60,7 @@ impl Committer<'_> {
     async fn state_of(&self, intent: &Intent) -> Result<CommitState, Failure> {
         match &intent.request {
             Some(request) if intent.state == CommitState::Open && self.table.can_judge(request) => {
-                self.look(intent, request).await
+                Ok(self.look(intent, request).await?.state)
             }
             _ => Ok(intent.state),
         }
@@ -152,13 +153,16 @@ impl Committer<'_> {
                 self.table.connection.redact(&answer.to_string())
             );
         } else {
-            tracing::warn!(
-                "The commit {} is not safe to send again; the table's next write settles it, or under a Hive lock a day.",
-                intent.id
-            );
+            let way_out = match request {
+                Request::Swap { locked_ms: Some(_), .. } => {
+                    format!("it blocks deletion until it is {LONGEST_FLIGHT_HOURS} hours old, or abandoned")
+                }
+                _ => "the table's next write settles it".to_owned(),
+            };
+            tracing::warn!("The commit {} is not safe to send again; {way_out}.", intent.id);
         }
         // No answer to this copy says what became of the first.
-        let state = self.look(intent, request).await?;
+        let state = self.look(intent, request).await?.state;
         Ok((is_worth_repeating || state != CommitState::Open).then_some(state))
     }
 }

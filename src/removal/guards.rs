@@ -3,6 +3,7 @@
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 use crate::catalog::{Connection, TableState};
+use crate::iceberg::metadata::is_metadata_file;
 
 pub fn check_table(table: &dyn TableState) -> Result<(), Failure> {
     // As in Java, anything but "true" is false.
@@ -14,13 +15,15 @@ pub fn check_table(table: &dyn TableState) -> Result<(), Failure> {
         )));
     }
     let keeper = if table.properties().keys().any(|key| key.starts_with("nessie.commit.")) {
-        "Nessie, whose other branches share its files. Leave it to Nessie's own garbage collection"
+        "in Nessie, whose other branches share its files. Leave it to Nessie's own garbage collection"
     } else if table.home().location.authority().ends_with("--table-s3") {
-        "S3 Tables, which cleans it. Leave it to that service's maintenance"
+        "in S3 Tables, which cleans it. Leave it to that service's maintenance"
+    } else if table.properties().contains_key("delta-version") && is_metadata_file(table.version_file().name()) {
+        "UniForm's view of a Delta table, which may need files that the view does not. Give the Table format: Delta"
     } else {
         return check_current(table);
     };
-    Err(Reason::GarbageCollectionDisabled.because(format!("The table at {} is in {keeper}.", table.home().location)))
+    Err(Reason::GarbageCollectionDisabled.because(format!("The table at {} is {keeper}.", table.home().location)))
 }
 
 pub fn check_current(table: &dyn TableState) -> Result<(), Failure> {

@@ -1,6 +1,7 @@
 //! Calls to a metastore, each on a connection of its own, so that no answer can be taken for another call's.
 
 use std::io;
+use std::time::Duration;
 
 use backon::Retryable;
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -31,10 +32,18 @@ pub struct Failed {
     pub text: String,
 }
 
+impl Failed {
+    pub fn is_denial(&self) -> bool {
+        let says_so = ["Permission denied", "AccessControlException"].iter().any(|words| self.text.contains(words));
+        says_so && matches!(self.trouble, Trouble::Threw(_))
+    }
+}
+
 impl From<Failed> for Failure {
-    fn from(Failed { trouble, text }: Failed) -> Self {
-        match trouble {
-            Trouble::Threw(_) if text.contains("Permission denied") || text.contains("AccessControlException") => {
+    fn from(failed: Failed) -> Self {
+        let text = &failed.text;
+        match failed.trouble {
+            _ if failed.is_denial() => {
                 Reason::AccessDenied.because(format!("{text}. Grant that in the metastore."))
             }
             Trouble::Unanswered => Reason::CatalogUnavailable.because(format!(
@@ -61,6 +70,10 @@ impl Client {
     }
 
     pub async fn call_once(&self, method: &str, resource: &str, arguments: Value) -> Result<Value, Failed> {
+        self.call_within(http::READ_TIMEOUT, method, resource, arguments).await
+    }
+
+    pub async fn call_within(&self, limit: Duration, method: &str, resource: &str, arguments: Value) -> Result<Value, Failed> {
         let failed = |trouble, problem: String| Failed {
             trouble,
             text: format!(
@@ -73,7 +86,7 @@ impl Client {
             connection.write_all(&thrift::call(method, &arguments)).await?;
             thrift::read_reply(BufReader::new(connection)).await
         };
-        let reply = timeout(http::READ_TIMEOUT, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        let reply = timeout(limit, exchange).await.unwrap_or_else(|late| Err(late.into()));
         let reply = reply.map_err(|error| failed(Trouble::Unanswered, error.to_string()))?;
         match reply.fields().find(|(id, _)| **id != 0) {
             Some((id, exception)) => Err(failed(Trouble::Threw(*id), exception.field(1).text().unwrap_or_default())),

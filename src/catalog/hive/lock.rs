@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
-use super::client::Client;
+use super::client::{Client, Failed, Trouble};
 use super::thrift::Value;
 use crate::api::{Failure, Reason};
+use crate::host;
 
 const EXCLUSIVE: i32 = 3;
 const TABLE_LEVEL: i32 = 2;
@@ -14,6 +16,7 @@ const ACQUIRED: i32 = 1;
 const WAITING: i32 = 2;
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 
 #[must_use]
 pub struct Lock<'a> {
@@ -23,15 +26,37 @@ pub struct Lock<'a> {
     response: Value,
 }
 
+/// Finds a lock whose request got no answer, and gives it as that answer would have.
+async fn find(client: &Client, (database, name): (&str, &str), agent: &Value) -> Option<Value> {
+    let request = Value::of([(1, Value::of([(1, database.into()), (2, name.into())]))]);
+    let shown = client.call("show_locks", &format!("{database}.{name}"), request).await.ok()?;
+    let ours = shown.field(1).items().iter().find(|lock| lock.field(13) == agent)?;
+    Some(Value::of([(1, ours.field(1).clone()), (2, ours.field(5).clone())]))
+}
+
 impl<'a> Lock<'a> {
-    /// Joins the queue. If the answer is lost, so is the lock's id, and the server ends it after `hive.txn.timeout`.
+    /// Joins the queue.
     pub async fn request(client: &'a Client, (database, name): (&str, &str)) -> Result<Self, Failure> {
+        // A table's name has no case, but a lock's has.
+        let (database, name) = (&*database.to_lowercase(), &*name.to_lowercase());
         let component =
             Value::of([(1, EXCLUSIVE.into()), (2, TABLE_LEVEL.into()), (3, database.into()), (4, name.into())]);
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "unknown".to_owned());
-        let request = Value::of([(1, Value::list(&[component])), (3, "lakewarden".into()), (4, host.as_str().into())]);
+        let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| "unknown".to_owned());
+        let agent = Value::from(format!("lakewarden-{}", host::unique_id()).as_str());
+        let request = Value::of([
+            (1, Value::list(&[component])),
+            (3, "lakewarden".into()),
+            (4, machine.as_str().into()),
+            (5, agent.clone()),
+        ]);
         let table = format!("{database}.{name}");
-        Ok(Self { response: client.call_once("lock", &table, Value::of([(1, request)])).await?, client, table })
+        let response = match client.call_once("lock", &table, Value::of([(1, request)])).await {
+            Err(failed @ Failed { trouble: Trouble::Unanswered, .. }) => {
+                find(client, (database, name), &agent).await.ok_or(failed)?
+            }
+            response => response?,
+        };
+        Ok(Self { client, table, response })
     }
 
     async fn call(&self, method: &str) -> Result<Value, Failure> {
@@ -40,10 +65,10 @@ impl<'a> Lock<'a> {
     }
 
     /// Each check is a heartbeat too.
-    pub async fn wait(&mut self, limit: Duration) -> Result<(), Failure> {
+    pub async fn wait(&mut self, limit: Duration, stop: &CancellationToken) -> Result<(), Failure> {
         let (started, mut pause) = (Instant::now(), FIRST_WAIT);
-        while *self.response.field(2) == WAITING.into() && started.elapsed() < limit {
-            sleep(pause).await;
+        while *self.response.field(2) == WAITING.into() && started.elapsed() < limit && !stop.is_cancelled() {
+            stop.run_until_cancelled(sleep(pause)).await;
             (self.response, pause) = (self.call("check_lock").await?, LONGEST_WAIT.min(pause * 3 / 2));
         }
         if *self.response.field(2) == ACQUIRED.into() {
@@ -55,14 +80,25 @@ impl<'a> Lock<'a> {
         )))
     }
 
-    /// Fails if the lock is no longer ours. Otherwise it lasts for minutes more, and no call takes that long.
+    /// Fails if the lock is no longer ours.
     pub async fn heartbeat(&self) -> Result<(), Failure> {
         self.call("heartbeat").await.map(drop)
     }
 
+    /// Keeps the lock from timing out, however long `work` takes.
+    pub async fn held_during<T>(&self, work: impl Future<Output = T>) -> T {
+        let beat = async {
+            loop {
+                sleep(HEARTBEAT_INTERVAL).await;
+                _ = self.heartbeat().await;
+            }
+        };
+        tokio::select! { done = work => done, never = beat => never }
+    }
+
     pub async fn release(self) {
         if let Err(failure) = self.call("unlock").await {
-            tracing::warn!("The lock stays until the metastore ends it. {}", failure.message);
+            tracing::warn!("Our lock may still hold up the table's writers: see SHOW LOCKS. {}", failure.message);
         }
     }
 }

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use self::client::{Client, Failed, Trouble};
 use self::lock::Lock;
@@ -21,7 +23,7 @@ use crate::api::location::Location;
 use crate::api::properties::Properties;
 use crate::api::{self, Failure, Reason, validate};
 use crate::host;
-use crate::storage::Stores;
+use crate::storage::{Stores, http};
 
 const STORAGE: i16 = 7;
 const PARAMETERS: i16 = 9;
@@ -31,6 +33,8 @@ const SERDE_PARAMETERS: i16 = 3;
 const INSERT_ONLY_TABLES: i32 = 2;
 const TABLES_PER_CALL: usize = 50;
 const LONGEST_LOCK_WAIT: Duration = Duration::from_hours(1);
+/// An alter that outlives our lock could overwrite the next writer's commit.
+const LONGEST_LOCKED_ALTER: Duration = Duration::from_mins(15);
 
 pub struct HiveCatalog {
     client: Client,
@@ -73,6 +77,19 @@ fn new_table((database, name): (&str, &str), entry: &Entry) -> Value {
     ])
 }
 
+fn answer_of(altered: Result<Value, Failed>) -> Answer {
+    match altered {
+        Ok(_) => Answer::Accepted,
+        Err(Failed { trouble: Trouble::Threw(_), text }) if text.contains("The table has been modified") => {
+            Answer::Conflict(text)
+        }
+        Err(Failed { trouble: Trouble::Unsent, text }) => Answer::Unsent { why: text, is_conflict: false },
+        Err(failed) if failed.is_denial() => Answer::Rejected(failed.text),
+        // The server reports a failure of its database, in the commit too, as either of the method's exceptions.
+        Err(Failed { text, .. }) => Answer::Unclear(text),
+    }
+}
+
 impl HiveCatalog {
     pub fn new(spec: &api::HiveCatalog, properties: &Properties) -> Result<Self, Failure> {
         let addresses = validate::thrift_addresses(&spec.uri).map_err(|error| Reason::InvalidSpec.because(error))?;
@@ -94,47 +111,56 @@ impl HiveCatalog {
         }
     }
 
-    async fn swap(
-        &self,
-        table: &Identifier,
-        base: &str,
-        file: &str,
-        lock: Option<&Lock<'_>>,
-    ) -> Result<Answer, Answer> {
+    /// The arguments of the alter that moves the pointer.
+    async fn swap_of(&self, table: &Identifier, base: &str, file: &str) -> Result<Value, Answer> {
         let ((database, name), found) = (names(table).map_err(unsent)?, self.get(table).await.map_err(unsent)?);
         let parameters = entry_of(&found).swapped(base, file)?;
         // A server before 2.3.10 or 4.0 ignores the two that make it conditional.
         let context =
             [("expected_parameter_key", POINTER), ("expected_parameter_value", base), ("DO_NOT_UPDATE_STATS", "true")];
         let context = BTreeMap::from(context.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let arguments = Value::of([
+        Ok(Value::of([
             (1, database.into()),
             (2, name.into()),
             (3, found.with(PARAMETERS, (&parameters).into())),
             (4, Value::of([(1, (&context).into())])),
-        ]);
-        if let Some(lock) = lock {
-            lock.heartbeat().await.map_err(unsent)?;
-        }
-        Ok(match self.client.call_once("alter_table_with_environment_context", &table.to_string(), arguments).await {
-            Ok(_) => Answer::Accepted,
-            Err(Failed { trouble: Trouble::Threw(_), text }) if text.contains("The table has been modified") => {
-                Answer::Conflict(text)
-            }
-            Err(Failed { trouble: Trouble::Unsent, text }) => Answer::Rejected(text),
-            // The server reports a failure of its database, in the commit too, as either of the method's exceptions.
-            Err(Failed { text, .. }) => Answer::Unclear(text),
-        })
+        ]))
     }
 
-    async fn swap_under_lock(&self, table: &Identifier, base: &str, file: &str) -> Result<Answer, Answer> {
-        let mut lock = Lock::request(&self.client, names(table).map_err(unsent)?).await.map_err(unsent)?;
-        let answer = match lock.wait(self.lock_timeout).await {
-            Ok(()) => self.swap(table, base, file, Some(&lock)).await,
-            Err(failure) => Err(unsent(failure)),
+    async fn alter(&self, table: &Identifier, swap: Value, limit: Duration) -> Result<Value, Failed> {
+        self.client.call_within(limit, "alter_table_with_environment_context", &table.to_string(), swap).await
+    }
+
+    async fn swap_holding(
+        &self,
+        lock: &mut Lock<'_>,
+        table: &Identifier,
+        (base, file): (&str, &str),
+        stop: &CancellationToken,
+    ) -> Result<Answer, Answer> {
+        lock.wait(self.lock_timeout, stop).await.map_err(unsent)?;
+        let swap = self.swap_of(table, base, file).await?;
+        lock.heartbeat().await.map_err(unsent)?;
+        if stop.is_cancelled() {
+            return Err(unsent(Reason::Interrupted.because("the run was stopped")));
+        }
+        let alter = async {
+            let outcome = self.alter(table, swap, LONGEST_LOCKED_ALTER).await;
+            // The server goes on with a call whose connection has broken.
+            if let Err(Failed { trouble: Trouble::Unanswered, .. }) = outcome {
+                stop.run_until_cancelled(timeout(self.lock_timeout, self.moved_from(table, base))).await;
+            }
+            outcome
         };
-        lock.release().await;
-        answer
+        Ok(answer_of(lock.held_during(alter).await))
+    }
+
+    /// Returns once the pointer is seen to have left `base`.
+    async fn moved_from(&self, table: &Identifier, base: &str) {
+        let has_moved = |found: Value| entry_of(&found).parameters.get(POINTER).is_none_or(|pointer| pointer != base);
+        while !self.get(table).await.is_ok_and(has_moved) {
+            sleep(Duration::from_secs(1)).await;
+        }
     }
 
     async fn register(&self, table: &Identifier, file: &str, stores: &Stores) -> Result<Answer, Failure> {
@@ -155,6 +181,7 @@ impl HiveCatalog {
                 Ok(_) => Answer::Accepted,
                 Err(Failed { trouble: Trouble::Threw(1), text }) => Answer::Conflict(text),
                 Err(Failed { trouble: Trouble::Threw(2 | 4) | Trouble::Unsent, text }) => Answer::Rejected(text),
+                Err(failed) if failed.is_denial() => Answer::Rejected(failed.text),
                 Err(Failed { text, .. }) => Answer::Unclear(text),
             },
         )
@@ -207,10 +234,22 @@ impl Catalog for HiveCatalog {
         properties.get("engine.hive.lock-enabled").map_or(self.uses_locks, |value| value.eq_ignore_ascii_case("true"))
     }
 
+    async fn swap_under_lock(&self, table: &Identifier, base: &str, file: &str, stop: &CancellationToken) -> Answer {
+        let mut lock = match async { Lock::request(&self.client, names(table)?).await }.await {
+            Ok(lock) => lock,
+            Err(failure) => return unsent(failure),
+        };
+        let answer = self.swap_holding(&mut lock, table, (base, file), stop).await;
+        lock.release().await;
+        answer.unwrap_or_else(|unsent| unsent)
+    }
+
     async fn send(&self, table: &Identifier, base: &str, request: &Request, stores: &Stores) -> Answer {
         let answer = match request {
-            Request::Swap { file, locked_ms: None, .. } => self.swap(table, base, file, None).await,
-            Request::Swap { file, .. } => self.swap_under_lock(table, base, file).await,
+            Request::Swap { file, locked_ms: None, .. } => match self.swap_of(table, base, file).await {
+                Ok(swap) => Ok(answer_of(self.alter(table, swap, http::READ_TIMEOUT).await)),
+                Err(unsent) => Err(unsent),
+            },
             Request::Register { file, .. } => self.register(table, file, stores).await.map_err(unsent),
             _ => Ok(Answer::wrong_protocol()),
         };

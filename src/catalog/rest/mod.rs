@@ -7,20 +7,22 @@ mod session;
 mod vending;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
-use self::session::Session;
+use self::session::{Session, Settings};
 use self::vending::Access;
 use super::listing::Contents;
 use super::request::{Answer, Protocol, Request};
 use super::{Catalog, LoadedTable, metadata_pointer};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
-use crate::api::properties::Properties;
+use crate::api::properties::{Properties, without_nulls};
 use crate::api::{self, Failure, Reason};
 use crate::host;
 use crate::iceberg::metadata::{PATH_PROPERTIES, TableMetadata};
@@ -34,12 +36,18 @@ struct LoadResponse<'a> {
     metadata_location: Option<String>,
     #[serde(borrow)]
     metadata: &'a RawValue,
+    #[serde(default, deserialize_with = "without_nulls")]
+    config: Settings,
 }
 
-/// A UUID of version 7, as the protocol asks.
-fn idempotency_key() -> String {
-    let (millis, random) = (host::utc_now().timestamp_millis().cast_unsigned(), host::unique_id().into_bytes());
-    uuid::Builder::from_unix_timestamp_millis(millis, random.last_chunk().unwrap_or(&[0; 10])).into_uuid().to_string()
+/// A UUID of version 7, as the protocol asks. It is the same for each copy of `request` while the server honours it.
+fn idempotency_key(request: &Request, made_ms: i64, lifetime: Duration) -> String {
+    let now_ms = host::utc_now().timestamp_millis();
+    let is_alive = i128::from(now_ms) - i128::from(made_ms) < lifetime.as_millis().cast_signed();
+    let millis = if is_alive { made_ms } else { now_ms };
+    let digest = Sha256::digest(serde_json::json!([request, millis]).to_string());
+    let random = digest.first_chunk().unwrap_or(&[0; 10]);
+    uuid::Builder::from_unix_timestamp_millis(millis.cast_unsigned(), random).into_uuid().to_string()
 }
 
 impl RestCatalog {
@@ -75,9 +83,11 @@ impl Catalog for RestCatalog {
     }
 
     async fn send(&self, table: &Identifier, _base: &str, request: &Request, _stores: &Stores) -> Answer {
-        let body = match request {
-            Request::Update { body, .. } => body.clone(),
-            Request::Register { file, .. } => serde_json::json!({"name": table.name, "metadata-location": file}),
+        let (body, made_ms) = match request {
+            Request::Update { body, made_ms, .. } => (body.clone(), *made_ms),
+            Request::Register { file, made_ms, .. } => {
+                (serde_json::json!({"name": table.name, "metadata-location": file}), *made_ms)
+            }
             _ => return Answer::wrong_protocol(),
         };
         let url = async {
@@ -90,11 +100,11 @@ impl Catalog for RestCatalog {
         let post = async {
             let url = url.await?;
             // With it, the server answers a copy that some proxy resends as it answered the first.
-            let key = self.0.config().await?.takes_idempotency_keys.then(idempotency_key);
+            let key = self.0.config().await?.key_lifetime.map(|lifetime| idempotency_key(request, made_ms, lifetime));
             let post = || {
                 key.iter().fold(self.0.client.post(&url).json(&body), |post, key| post.header("Idempotency-Key", key))
             };
-            self.0.authorized(post, exchange::send_once).await
+            self.0.commit(&url, post).await
         };
         match post.await {
             Err(failure) => Answer::Unclear(failure.message.trim_end_matches('.').to_owned()),
@@ -117,6 +127,7 @@ impl Catalog for RestCatalog {
             return Err(Reason::TableNotFound.because(format!("The catalog has no table {table}. {advice}.")));
         }
         let response: LoadResponse = answer.json()?;
+        self.0.note_table_token(&url, response.config.get("token").cloned()).await;
         let file = metadata_pointer(response.metadata_location.as_deref(), table)?;
         let mut metadata =
             TableMetadata::parse(response.metadata.get().as_bytes()).map_err(|error| error.in_file(&file))?;

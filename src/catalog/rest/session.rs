@@ -1,11 +1,13 @@
 //! Authorised requests to one REST catalog, and what its configuration says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
+use k8s_openapi::jiff::{Span, SpanRelativeTo};
 use reqwest::RequestBuilder;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::auth::Auth;
 use super::exchange::{self, Reply};
@@ -25,6 +27,8 @@ pub struct Session {
     auth: Auth,
     signer: Option<Signer>,
     config: OnceCell<Config>,
+    /// The tokens that came with tables, by the table's URL.
+    table_tokens: Mutex<HashMap<String, String>>,
 }
 
 pub struct Config {
@@ -34,7 +38,8 @@ pub struct Config {
     pub properties: Properties,
     /// Whether the server has said anything of storage.
     pub has_storage_settings: bool,
-    pub takes_idempotency_keys: bool,
+    /// For how long an idempotency key may be used again, if the server takes them.
+    pub key_lifetime: Option<Duration>,
     headers: HeaderMap,
 }
 
@@ -52,6 +57,10 @@ struct ConfigResponse {
     #[serde(default, deserialize_with = "without_nulls")]
     overrides: Settings,
     idempotency_key_lifetime: Option<String>,
+}
+
+fn iso_duration(text: &str) -> Option<Duration> {
+    text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
 fn headers_of(properties: &Properties) -> Result<HeaderMap, Failure> {
@@ -94,6 +103,7 @@ impl Session {
             headers: headers_of(properties)?,
             signer: signer_of(properties)?,
             config: OnceCell::new(),
+            table_tokens: Mutex::default(),
         })
     }
 
@@ -124,6 +134,26 @@ impl Session {
             return send(self.dressed(request(), token.as_deref()).await?).await;
         }
         Ok(reply)
+    }
+
+    pub async fn note_table_token(&self, url: &str, token: Option<String>) {
+        let mut tokens = self.table_tokens.lock().await;
+        match token {
+            Some(token) => tokens.insert(url.to_owned(), token),
+            None => tokens.remove(url),
+        };
+    }
+
+    /// Sends a commit to `url`, with the token that came with that table, unless there is none or it has expired.
+    pub async fn commit(&self, url: &str, request: impl Fn() -> RequestBuilder) -> Result<Reply, Failure> {
+        let token = self.table_tokens.lock().await.get(url).cloned();
+        if token.is_some() {
+            let reply = exchange::send_once(self.dressed(request(), token.as_deref()).await?).await?;
+            if !reply.token_was_rejected() {
+                return Ok(reply);
+            }
+        }
+        self.authorized(request, exchange::send_once).await
     }
 
     pub async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Failure> {
@@ -163,7 +193,7 @@ impl Session {
                 headers: headers_of(&properties)?,
                 properties,
                 has_storage_settings,
-                takes_idempotency_keys: idempotency_key_lifetime.is_some(),
+                key_lifetime: idempotency_key_lifetime.map(|text| iso_duration(&text).unwrap_or_default()),
             })
         };
         self.config.get_or_try_init(fetch).await
