@@ -42,7 +42,7 @@ struct Refused {
     because: &'static str,
 }
 
-const REFUSED: [Refused; 12] = [
+const REFUSED: [Refused; 16] = [
     Refused {
         names: "gcs.encryption-key gcs.decryption-key",
         unless: &[],
@@ -86,6 +86,26 @@ const REFUSED: [Refused; 12] = [
         because: "we would act as someone else: use keys, a workload identity or client.assume-role.arn alone",
     },
     Refused {
+        names: "client.profile-name s3.profile-name glue.profile-name s3.anonymous glue.lakeformation-enabled",
+        unless: &["false"],
+        because: "we would act as someone else: use keys, a workload identity or client.assume-role.arn instead",
+    },
+    Refused {
+        names: "s3.access-points.",
+        unless: &[],
+        because: "we would call the bucket itself, which may not be the one behind the access point",
+    },
+    Refused {
+        names: "metastore.catalog.default",
+        unless: &["hive"],
+        because: "we would find the table of that name in the metastore's default catalog",
+    },
+    Refused {
+        names: "gc.enabled table-override.gc.enabled",
+        unless: &["true"],
+        because: "we would delete all the same: set gc.enabled=false on the tables, or leave them out of the policy",
+    },
+    Refused {
         names: "hive.metastore.sasl.enabled hive.kerberos-authentication",
         unless: &["false"],
         because: "Kerberos is not supported: use an endpoint of the metastore without it",
@@ -103,8 +123,10 @@ fn is_among(names: &str, key: &str) -> bool {
 
 /// Why this property cannot be passed over. The value is left out, since it may come from a Secret.
 pub fn refusal(key: &str, value: &str) -> Option<String> {
+    // Spark hands a catalog's `hadoop.*` to its metastore client.
+    let name = key.strip_prefix("hadoop.").unwrap_or(key);
     let (refused, value) =
-        (REFUSED.iter().find(|refused| is_among(refused.names, key))?, value.trim().to_ascii_lowercase());
+        (REFUSED.iter().find(|refused| is_among(refused.names, name))?, value.trim().to_ascii_lowercase());
     (!value.is_empty() && !refused.unless.contains(&value.as_str()))
         .then(|| format!("the property {key} cannot be honoured as it is set; {}", refused.because))
 }

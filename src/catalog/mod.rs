@@ -106,6 +106,8 @@ pub(crate) struct LoadedTable {
     pub signposts: Vec<Location>,
     /// Whether something vouched that this version is the current one.
     pub is_current: bool,
+    /// The storage property by which the catalog's server rules out deleting its files.
+    pub deletion_ban: Option<String>,
 }
 
 impl LoadedTable {
@@ -119,6 +121,7 @@ impl LoadedTable {
             location,
             signposts,
             is_current: true,
+            deletion_ban: None,
         })
     }
 

@@ -36,6 +36,11 @@ pub(crate) trait TableState: Send + Sync {
         true
     }
 
+    /// The storage property by which the catalog's server rules out deleting its files.
+    fn deletion_ban(&self) -> Option<&str> {
+        None
+    }
+
     fn properties(&self) -> &BTreeMap<String, String>;
 
     fn facts(&self) -> Result<TableFacts, Failure>;
@@ -65,6 +70,10 @@ impl TableState for LoadedTable {
 
     fn is_current(&self) -> bool {
         self.is_current
+    }
+
+    fn deletion_ban(&self) -> Option<&str> {
+        self.deletion_ban.as_deref()
     }
 
     fn properties(&self) -> &BTreeMap<String, String> {

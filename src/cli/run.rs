@@ -8,7 +8,7 @@ use super::manifests::Manifests;
 use super::workload::{self, Workload};
 use super::{Exit, discovery, output, print, progress};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED};
-use crate::api::{MaintenanceRun, MaintenanceRunStatus, Reason};
+use crate::api::{MaintenanceRun, MaintenanceRunStatus};
 use crate::removal::Pause;
 use crate::worker::{self, run::Run};
 
@@ -19,7 +19,8 @@ pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
 /// One run at a time, each with all cores. A failure does not stop the runs after it.
 pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -> Result<Vec<MaintenanceRun>, Exit> {
     let (mut manifests, pause) = (Manifests::read(&arguments.files)?, Pause::default());
-    let whole_listing = discovery::add_tables(&mut manifests).await?;
+    let whole_listing = stop.run_until_cancelled(discovery::add_tables(&mut manifests)).await;
+    let whole_listing = whole_listing.ok_or_else(|| Exit::Broken("Stopped before anything was run.".to_owned()))??;
     if manifests.is_paused {
         pause.turn_on();
     }
@@ -28,12 +29,7 @@ pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -
         runs.push(execute(workload, arguments, pause.clone(), stop).await);
     }
     print(&output::render(&runs, arguments.output)?)?;
-    let mut conditions = runs.iter().flat_map(|run| &run.status).flat_map(|status| &status.conditions);
-    if conditions.any(|condition| condition.reason == Reason::CommitStateUnknown.to_string()) {
-        return Err(Exit::CommitUnknown);
-    }
-    whole_listing?;
-    if runs.iter().all(|run| run.succeeded() == Some(true)) { Ok(runs) } else { Err(Exit::RunFailed) }
+    Exit::after(&runs).and(whole_listing).map(|()| runs)
 }
 
 async fn execute(

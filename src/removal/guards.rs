@@ -1,9 +1,15 @@
 //! The refusals that hold for every deletion, by any task.
 
+use futures::TryStreamExt;
+
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 use crate::catalog::{Connection, TableState};
 use crate::iceberg::metadata::is_metadata_file;
+use crate::storage::Depth;
+
+/// The folders that mark the root of a Delta or a Hudi table.
+pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
 
 pub fn check_table(table: &dyn TableState) -> Result<(), Failure> {
     // As in Java, anything but "true" is false.
@@ -11,6 +17,13 @@ pub fn check_table(table: &dyn TableState) -> Result<(), Failure> {
         return Err(Reason::GarbageCollectionDisabled.because(format!(
             "The table at {} sets gc.enabled=false, so other tables or catalog branches may use its files. \
              Leave it out of the policy, or set gc.enabled=true if it alone owns them.",
+            table.home().location
+        )));
+    }
+    if let Some(property) = table.deletion_ban() {
+        return Err(Reason::GarbageCollectionDisabled.because(format!(
+            "The catalog's server sets {property} for the table at {}, so its files are not to be simply deleted. \
+             Change that on the server, or leave the table out of the policy.",
             table.home().location
         )));
     }
@@ -33,6 +46,23 @@ pub fn check_current(table: &dyn TableState) -> Result<(), Failure> {
              Give the Table an identifier, or its directory as the location.",
             table.version_file()
         )));
+    }
+    Ok(())
+}
+
+/// For a task that does not list the table: a log of another format beside it may name the same files.
+pub async fn check_no_other_format(connection: &Connection, table: &Location) -> Result<(), Failure> {
+    let store = connection.stores().holding(table).await?;
+    for marker in OTHER_FORMAT_MARKERS.map(|name| table.join(name)) {
+        let mut pages = store.clone().list(&marker, Depth::Children);
+        while let Some(page) = pages.try_next().await.map_err(|error| error.reading(&marker))? {
+            if !page.is_empty() {
+                return Err(Reason::SharedLocation.because(format!(
+                    "{table} also holds another table ({marker}), which may need the same files. \
+                     Check the Table's format, or remove that folder if its table is gone."
+                )));
+            }
+        }
     }
     Ok(())
 }

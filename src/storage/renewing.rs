@@ -19,22 +19,22 @@ use crate::api::{Failure, Reason};
 const ASSUMED_LIFE: Duration = Duration::from_mins(15);
 /// If our clock is ahead, every credential looks expired.
 const SHORTEST_USE: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 pub type Provider<T> = Arc<dyn CredentialProvider<Credential = T>>;
 
 pub struct Lease<T> {
     credential: Arc<T>,
     renew_at: Instant,
+    expires_at: Instant,
 }
 
 impl<T> Lease<T> {
     /// It is renewed half-way, which leaves time for retries, and for clocks that differ.
     pub fn new(credential: T, expires: Option<DateTime<Utc>>) -> Self {
         let life = expires.map_or(ASSUMED_LIFE, |expires| (expires - Utc::now()).to_std().unwrap_or_default());
-        Self {
-            credential: Arc::new(credential),
-            renew_at: Instant::now() + (life / 2).clamp(SHORTEST_USE, Duration::from_hours(6)),
-        }
+        let (now, life) = (Instant::now(), life.min(Duration::from_hours(12)));
+        Self { credential: Arc::new(credential), renew_at: now + SHORTEST_USE.max(life / 2), expires_at: now + life }
     }
 
     pub fn until_ms(credential: T, expires: Option<&str>) -> Self {
@@ -61,13 +61,19 @@ impl<T: Send + Sync> CredentialProvider for Renewing<T> {
 
     async fn get_credential(&self) -> object_store::Result<Arc<T>> {
         let mut held = self.lease.lock().await;
-        let lease = match held.take().filter(|lease| Instant::now() < lease.renew_at) {
-            Some(lease) => lease,
-            None => (self.fetch)()
-                .await
-                .map_err(|failure| object_store::Error::Generic { store: "credentials", source: failure.into() })?,
-        };
-        Ok(held.insert(lease).credential.clone())
+        if let Some(lease) = held.as_ref().filter(|lease| Instant::now() < lease.renew_at) {
+            return Ok(lease.credential.clone());
+        }
+        let (renewed, now) = ((self.fetch)().await, Instant::now());
+        match (renewed, held.as_mut()) {
+            (Ok(lease), _) => Ok(held.insert(lease).credential.clone()),
+            (Err(failure), Some(lease)) if failure.reason == Reason::CatalogUnavailable && now < lease.expires_at => {
+                tracing::warn!("The credentials could not be renewed, and serve on until they expire.");
+                lease.renew_at = now + PAUSE_AFTER_FAILURE.min((lease.expires_at - now) / 2);
+                Ok(lease.credential.clone())
+            }
+            (Err(failure), _) => Err(object_store::Error::Generic { store: "credentials", source: failure.into() }),
+        }
     }
 }
 
@@ -104,4 +110,25 @@ pub fn vended<T: Send + Sync + 'static>(
 pub fn header_safe<'a>(name: &str, value: &'a str) -> Result<&'a str, Failure> {
     let unfit = || format!("{name} holds a line break or another control character: remove it.");
     if value.contains(char::is_control) { Err(Reason::InvalidSpec.because(unfit())) } else { Ok(value) }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    fn failing(reason: Reason) -> Provider<&'static str> {
+        renewing(Some(Lease::new("first", None)), move || async move { Err(reason.because("no")) }.boxed())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_credential_outlasts_an_outage_until_it_expires_but_not_a_denial() {
+        let (down, denied) = (failing(Reason::CatalogUnavailable), failing(Reason::AccessDenied));
+        advance(ASSUMED_LIFE * 3 / 4).await;
+        assert_eq!(*down.get_credential().await.unwrap(), "first");
+        assert!(denied.get_credential().await.is_err());
+        advance(ASSUMED_LIFE / 4).await;
+        assert!(down.get_credential().await.is_err());
+    }
 }

@@ -145,7 +145,32 @@ def test_a_history_that_is_gone_proves_nothing_and_blocks_nothing(subject, lands
     assert counts(subject.resolve()) == {}
 
 
-@only("rest", "glue", "filesystem")
+@only("rest")
+def test_a_conflict_is_no_failure_where_history_could_hide_our_success(subject):
+    subject.set({"write.metadata.previous-versions-max": "1"})
+
+    def land_and_lose_the_trace(deliver):
+        deliver()
+        ours = subject.table.refresh().metadata_location
+        for number in range(3):
+            subject.set({"lakewarden.commit-id": f"replaced-{number}"})
+        subject.table.io.delete(ours)
+        return 409
+
+    subject.faults.script = [land_and_lose_the_trace]
+    assert_unknown(subject.expire())
+    assert subject.snapshots() == 1
+
+
+@only("glue")
+def test_a_throttled_commit_is_not_given_up_while_an_earlier_copy_can_land(subject):
+    late = []
+    subject.faults.script = [lambda deliver: late.append(deliver) or 429, lambda deliver: late[0]() or deliver()]
+    outcome = subject.expire()
+    assert (outcome.committed, outcome.result["deletedFiles"], subject.faults.commits) == ("True", 5, 2)
+
+
+@only("rest", "glue", "hive", "hive with locks", "filesystem")
 def test_a_rejection_is_a_failure_and_is_not_retried(subject):
     subject.faults.script = [lambda deliver: 403]
     outcome = subject.expire()

@@ -75,6 +75,16 @@ def test_a_delta_table_beside_or_beneath(lake, root, orphan):
     lake.refuses("SharedLocation", {"location": f"{root}/data"})
 
 
+def test_an_iceberg_view_of_a_delta_table_is_not_expired(lake):
+    lake.create(properties={"delta-version": "1"})
+    assert "UniForm" in lake.refuses("GarbageCollectionDisabled", {"olderThan": "0s"}, kind="expireSnapshots")
+
+    table = lake.create("translated")
+    plant(local(table.location()) / "_delta_log/00000000000000000000.json")
+    lake.refuses("SharedLocation", {"olderThan": "0s"}, kind="expireSnapshots", table="db.translated")
+    assert len(table.refresh().snapshots()) == 2
+
+
 def test_a_nested_tables_own_data_path_and_a_nested_copy_are_left_alone(lake, root, orphan):
     shutil.copytree(root / "metadata", root / "backup/metadata")
     inner = lake.create("inner", location=f"file://{root}/inner", properties={"write.data.path": f"file://{root}/x"})

@@ -18,7 +18,7 @@ from support.proxy import Proxy, self_signed
 from support.servers import unique
 from support.tables import SCHEMA, append, ids
 
-TOKEN = {"token": "static-bearer"}
+TOKEN, EXPIRE = {"token": "static-bearer"}, {"olderThan": "0s"}
 pytestmark = pytest.mark.usefixtures("useless_keys")
 
 
@@ -115,6 +115,59 @@ def test_a_commit_has_an_idempotency_key_where_the_server_offers_them(catalog, s
     assert catalog.run(s3.settings, s3.keys, {"olderThan": "0s"}, kind="expireSnapshots").committed == "True"
     (key,) = (request.headers.get("idempotency-key") for request in catalog.requests if request.method == "POST")
     assert uuid.UUID(key).version == 7 if is_offered else key is None
+
+
+@pytest.mark.parametrize(("lifetime", "distinct"), [("PT30M", 1), ("PT0.001S", 2)])
+def test_a_commit_that_is_sent_again_keeps_its_key_while_the_server_does(catalog, s3, lifetime, distinct):
+    amend(catalog, {"idempotency-key-lifetime": lifetime})
+    amended, outages = catalog.intercept, [(503, b"")]
+    catalog.intercept = lambda request: outages.pop() if request.method == "POST" and outages else amended(request)
+    assert catalog.run(s3.settings, s3.keys, EXPIRE, kind="expireSnapshots").committed == "Unknown"
+    assert catalog.run(s3.settings, s3.keys, kind="resolveCommits").result["succeeded"] == 1
+    keys = [request.headers["idempotency-key"] for request in catalog.requests if request.method == "POST"]
+    assert (len(keys), len(set(keys))) == (2, distinct)
+
+
+def test_a_commit_has_the_tables_own_token_and_ours_if_that_is_rejected(catalog, s3):
+    amend(catalog, table=lambda request: {"config": {"token": "for-this-table"}})
+    assert catalog.run(s3.settings, s3.keys, EXPIRE, kind="expireSnapshots").committed == "True"
+    tokens = [request.headers["authorization"] for request in catalog.requests if request.method == "POST"]
+    assert tokens == ["Bearer for-this-table", "Bearer static-bearer"]
+
+
+def test_a_tables_settings_win_but_the_servers_identity_does_not_mix_with_ours(catalog, s3, s3_proxy):
+    theirs = {"s3.session-token": "theirs", "s3.role-arn": "theirs", "sts.endpoint": s3.endpoint}
+    config = {"defaults": theirs | {"s3.endpoint": s3.endpoint}, "overrides": {"s3.region": "overridden"}}
+    amend(catalog, config, lambda request: {"config": theirs | {"s3.endpoint": s3_proxy.url, "client.region": "own"}})
+    assert catalog.run({"client.region": "ours"}, s3.keys).reason == "Completed"
+    assert key_ids(s3_proxy) == [servers.ACCESS_KEY]
+    assert all("/own/s3/" in request.headers["authorization"] for request in s3_proxy.requests)
+
+
+def test_what_the_server_asks_of_storage_is_not_passed_over(catalog, s3):
+    before, ban = s3.files(catalog.table.location()), {"s3.delete-enabled": "false"}
+    for config, table in ({"defaults": ban}, None), (None, lambda request: {"config": ban}):
+        amend(catalog, config, table)
+        for kind in "deleteOrphanFiles", "expireSnapshots":
+            refused = catalog.run(s3.settings, s3.keys, EXPIRE if "Snap" in kind else None, kind=kind)
+            assert refused.reason == "GarbageCollectionDisabled" and "s3.delete-enabled" in refused.message
+    assert catalog.run(s3.settings, s3.keys, kind="verifyTable").reason == "Completed"
+    assert s3.files(catalog.table.location()) == before
+    assert catalog.run(s3.settings | {"s3.delete-enabled": "true"}, s3.keys).result["deletedFiles"] == 1
+
+    amend(catalog, table=lambda request: {"config": {"s3.sse.type": "custom", "s3.sse.key": "hunter2"}})
+    refused = catalog.run(s3.settings, s3.keys)
+    assert refused.reason == "UnsupportedTable" and "s3.sse.type" in refused.message and "hunter2" not in refused.output
+
+
+def test_an_aws_profile_is_not_passed_over(s3_lake, s3, monkeypatch):
+    s3_lake.create()
+    monkeypatch.setenv("AWS_PROFILE", "staging")
+    assert s3_lake.clean().reason == "Completed"
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", s3.endpoint)
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    assert "AWS_PROFILE" in s3_lake.refuses("InvalidSpec", secrets={})
 
 
 def test_a_signature_is_the_one_that_botocore_makes(catalog, s3):
@@ -243,6 +296,9 @@ def test_an_unknown_property_is_named_with_the_nearest_and_an_unsafe_one_is_an_e
         {"s3.sse.type": "custom"},
         {"hive.metastore.sasl.enabled": "true"},
         {"lock-impl": "x"},
+        {"client.profile-name": "staging"},
+        {"hadoop.metastore.catalog.default": "spark"},
+        {"gc.enabled": "false"},
     ):
         for settings in {"catalog": lake.spec | {"properties": unsafe}}, {"catalog": lake.spec, "secrets": unsafe}:
             refused = product.lakewarden("run", "-f", "-", stdin=product.manifests(table="db.t", **settings))

@@ -167,8 +167,11 @@ def test_a_commit_waits_for_another_writers_lock_and_leaves_none(site, hive):
     with hive.client() as thrift:
         table = LockComponent(LockType.EXCLUSIVE, LockLevel.TABLE, site.database, "t")
         held = thrift.lock(LockRequest([table], user="other", hostname="elsewhere"))
+        assert site.run("expireSnapshots", {"olderThan": "0s"}, timeout="1s").reason == "TimedOut"
+        assert [lock.lockid for lock in thrift.show_locks(ShowLocksRequest(site.database, "t")).locks] == [held.lockid]
+
         site.spec["properties"] = site.spec["properties"] | {"iceberg.hive.lock-timeout-ms": "200"}
-        refused = site.run("expireSnapshots", {"olderThan": "0s"})
+        refused = site.run("expireSnapshots", {"olderThan": "0s"}, table=f"{site.database.upper()}.T")
         assert (refused.reason, refused.committed) == ("CommitFailed", "False") and "SHOW LOCKS" in refused.message
 
         site.spec["properties"]["iceberg.hive.lock-timeout-ms"] = "30000"
@@ -192,7 +195,25 @@ def test_under_a_lock_a_commit_that_landed_is_found(locked, answer):
     assert calls == ["lock", "heartbeat", "alter_table_with_environment_context", "unlock"]
 
 
+def test_a_lock_whose_answer_is_lost_is_found_used_and_released(locked, hive):
+    locked.faults.unanswered.append("lock")
+    assert (locked.expire().committed, locked.faults.methods.count("lock")) == ("True", 1)
+    with hive.client() as thrift:
+        assert thrift.show_locks(ShowLocksRequest(*locked.table.name())).locks == []
+
+
+def test_the_lock_is_held_while_an_alter_may_be_going_on(locked):
+    def land_late(deliver):
+        threading.Timer(0.5, lambda: locked.faults.methods.append("landing") or deliver()).start()
+        return "lost"
+
+    locked.faults.script = [land_late]
+    assert locked.expire().committed == "True"
+    assert locked.faults.methods.index("landing") < locked.faults.methods.index("unlock")
+
+
 def test_under_a_lock_a_lost_request_is_never_resent_and_never_said_to_have_failed(locked, s3):
+    locked.spec["properties"]["iceberg.hive.lock-timeout-ms"] = "200"
     locked.faults.script = [lambda deliver: "lost"]
     assert locked.expire().committed == "Unknown"
     locked.write()

@@ -199,7 +199,8 @@ def subject(kind, s3, fixture, folder):
         glue = fixture("glue")
 
         def error(status, kind):
-            return glue_error(400, "ConcurrentModificationException") if status == 409 else glue_error(status, kind)
+            kinds = {409: "ConcurrentModificationException", 429: "ThrottlingException"}
+            return glue_error(400, kinds[status]) if status in kinds else glue_error(status, kind)
 
         with http_faults(
             glue.url, faults, lambda request: action_of(request) == "UpdateTable", lambda _: True, error

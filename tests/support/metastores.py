@@ -22,6 +22,7 @@ from support.servers import HOST, JARS, QUICK_JAVA, ROOT, free_port, serving
 
 GLUE_KEYS = {"glue.access-key-id": "glue-user", "glue.secret-access-key": "glue-secret-key"}
 ALTER = "alter_table_with_environment_context"
+THROWN = {409: "The table has been modified", 403: "Permission denied: user [lake] does not have [ALTER] privilege"}
 
 
 def glue_error(status, kind):
@@ -131,8 +132,9 @@ def thrown(text):
 
 @contextmanager
 def hive_faults(server, faults):
-    """409 stands for "the table has been modified", and any other status for a failure of the server's database."""
-    listener, faults.methods = socket.create_server((HOST, 0)), []
+    """A status that is not among THROWN stands for a failure of the server's database.
+    The answers to the methods in `faults.unanswered` are lost."""
+    listener, faults.methods, faults.unanswered = socket.create_server((HOST, 0)), [], []
 
     def exchange(message):
         with socket.create_connection((HOST, server.port)) as upstream:
@@ -146,11 +148,12 @@ def hive_faults(server, faults):
             if faults.blind:
                 return client.sendall(thrown("blind").replace(b"\x0c\0\2", b"\x0c\0\1"))
             if method not in (ALTER, "create_table"):
-                return client.sendall(exchange(message))
+                answer = exchange(message)
+                return client.sendall(b"" if method in faults.unanswered else answer)
             fault = faults.on_commit(lambda: answers.append(exchange(message)))
             if fault != "lost":
                 client.sendall(
-                    answers[0] if fault is None else thrown("The table has been modified" if fault == 409 else "JDO")
+                    answers[0] if fault is None else thrown(THROWN.get(fault, "JDO"))
                 )
 
     accept_each(listener, relay)

@@ -14,6 +14,8 @@ use crate::api::{Failure, Reason};
 use crate::storage::http;
 
 const RETRIES: usize = 3;
+/// A denial has no exception of its own. These are the words of Ranger, of a file system and of Sentry.
+const DENIALS: [&str; 3] = ["Permission denied", "AccessControlException", "does not have privilege"];
 
 pub struct Client {
     pub addresses: Vec<String>,
@@ -34,7 +36,7 @@ pub struct Failed {
 
 impl Failed {
     pub fn is_denial(&self) -> bool {
-        let says_so = ["Permission denied", "AccessControlException"].iter().any(|words| self.text.contains(words));
+        let says_so = DENIALS.iter().any(|words| self.text.contains(words));
         says_so && matches!(self.trouble, Trouble::Threw(_))
     }
 }

@@ -134,9 +134,9 @@ impl Catalog for RestCatalog {
         let named = PATH_PROPERTIES.iter().filter_map(|key| metadata.properties.get(*key)).chain([&metadata.location]);
         let mut directories: Vec<Location> = named.flat_map(|text| Location::parse(text)).collect();
         directories.extend(file.parent().filter(|folder| !directories.iter().any(|known| known.contains(folder))));
-        answer.json::<Access>()?.lend(&self.0, &url, directories, stores).await?;
+        let deletion_ban = answer.json::<Access>()?.lend(&self.0, &url, directories, stores).await?;
         // A server re-encodes the metadata and drops what it does not know, such as partition statistics.
         metadata.unite(TableMetadata::parse_file(&file, &stores.read(&file).await?)?);
-        LoadedTable::new(file, metadata)
+        Ok(LoadedTable { deletion_ban, ..LoadedTable::new(file, metadata)? })
     }
 }

@@ -15,14 +15,15 @@ use crate::api::identifier::Identifier;
 use crate::api::properties::{Properties, without_nulls};
 use crate::api::{self, Failure, Reason, validate};
 use crate::storage::aws::{self, Signer};
-use crate::storage::http;
+use crate::storage::{self, http};
 
 pub struct Session {
     pub client: reqwest::Client,
     /// Without a trailing slash.
     uri: String,
     warehouse: Option<String>,
-    properties: Properties,
+    /// The Catalog's own.
+    pub properties: Properties,
     headers: HeaderMap,
     auth: Auth,
     signer: Option<Signer>,
@@ -47,6 +48,12 @@ pub type Settings = BTreeMap<String, String>;
 
 pub fn is_about_storage(key: &str) -> bool {
     ["s3.", "client.", "gcs.", "adls."].iter().any(|start| key.starts_with(start))
+}
+
+/// Whether a setting says who to be in a store. They come as a whole, or half of ours would meet half of the server's.
+pub fn is_about_identity(key: &str) -> bool {
+    let parts = ["access-key", "token", "account-key", "account.key", "client-secret", "role", "connection-string"];
+    is_about_storage(key) && parts.iter().any(|part| key.contains(part))
 }
 
 #[derive(Deserialize)]
@@ -179,7 +186,8 @@ impl Session {
         let fetch = async || {
             let query = self.warehouse.as_deref().map(|warehouse| ("warehouse", warehouse));
             let answer = self.get(&format!("{}/v1/config", self.uri), query.as_slice()).await?;
-            let ConfigResponse { defaults, overrides, idempotency_key_lifetime } = answer.json()?;
+            let ConfigResponse { mut defaults, overrides, idempotency_key_lifetime } = answer.json()?;
+            defaults.retain(|key, _| !(is_about_identity(key) && storage::has_identity(&self.properties)));
             let has_storage_settings = defaults.keys().chain(overrides.keys()).any(|key| is_about_storage(key));
             let uri = overrides.get("uri").filter(|uri| validate::http_url(uri).is_ok()).unwrap_or(&self.uri).clone();
             let properties = self.properties.between(defaults, overrides);

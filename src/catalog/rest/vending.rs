@@ -6,16 +6,19 @@ use futures::FutureExt;
 use serde::Deserialize;
 
 use super::exchange::{self, Reply};
-use super::session::{Config, Session, Settings, is_about_storage};
-use crate::api::Failure;
+use super::session::{Config, Session, Settings, is_about_identity, is_about_storage};
 use crate::api::location::{Location, StoreId};
 use crate::api::properties::{Properties, without_nulls};
+use crate::api::{Failure, Reason, known_properties};
 use crate::storage::{self, Stores, Vended};
 
 const DELEGATION: &str = "X-Iceberg-Access-Delegation";
-const CREDENTIALS: [&str; 5] = ["access-key-id", "secret-access-key", "session-token", "oauth2.token", "sas-token"];
-/// These are not renewed, and so they serve as settings.
-const LASTING_CREDENTIALS: [&str; 3] = ["adls.account-key", "adls.auth.shared-key.account.key", "adls.token"];
+/// The other kinds of identity are not renewed, and so they serve as settings.
+const RENEWED: [&str; 5] = ["access-key-id", "secret-access-key", "session-token", "oauth2.token", "sas-token"];
+/// For these the Catalog's own word stands: the server may know a store by an address that we cannot reach.
+const OURS_TO_SAY: [&str; 4] = ["s3.endpoint", "s3.path-style-access", "gcs.service.host", "s3.delete-enabled"];
+const ABOUT_DELETING: &str = "s3.delete";
+const ABOUT_FILES: [&str; 5] = ["s3.sse.", "s3.acl", "s3.access-points.", "gcs.encryption-key", "gcs.decryption-key"];
 
 /// The part of a LoadTableResult that is about storage.
 #[derive(Deserialize)]
@@ -37,6 +40,31 @@ struct StorageCredential {
 fn wants_credentials(config: &Config) -> bool {
     let asked = config.properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(&format!("header.{DELEGATION}")));
     asked.map_or(!storage::has_identity(&config.properties), |(_, kinds)| kinds.contains("vended-credentials"))
+}
+
+/// The Catalog's properties under a table's `settings`, as in Java.
+fn properties_with(mut settings: Settings, session: &Session, config: &Config) -> Properties {
+    settings.retain(|key, _| {
+        let is_ours = OURS_TO_SAY.contains(&key.as_str()) && session.properties.get(key).is_some();
+        let is_renewed = RENEWED.iter().any(|part| key.contains(part));
+        !is_ours && !is_renewed && (wants_credentials(config) || !is_about_identity(key))
+    });
+    if let Some(region) = settings.get("client.region").cloned() {
+        settings.entry("s3.region".to_owned()).or_insert(region);
+    }
+    config.properties.between(Settings::new(), settings)
+}
+
+/// A property that we cannot honour in `directory`, among those whose names have one of these `starts`.
+fn refused(properties: &Properties, directory: &Location, starts: &[&str]) -> Option<String> {
+    let cloud = match directory.store_id() {
+        StoreId::S3 { .. } => "s3.",
+        StoreId::Gcs { .. } => "gcs.",
+        _ => return None,
+    };
+    let counts = |key: &str| key.starts_with(cloud) && starts.iter().any(|start| key.starts_with(start));
+    let found = properties.iter().find(|(key, value)| counts(key) && known_properties::refusal(key, value).is_some());
+    found.map(|(key, _)| key.to_owned())
 }
 
 /// `snapshots` is `all` or `refs`.
@@ -68,29 +96,35 @@ impl Access {
     }
 
     /// Has `stores` use them for the table's `directories`, and for each prefix. `url` is the table's.
+    /// Returns the property, if any, by which the server rules out deleting as we do it.
     pub async fn lend(
         &self,
         session: &Arc<Session>,
         url: &str,
         mut directories: Vec<Location>,
         stores: &Stores,
-    ) -> Result<(), Failure> {
-        let config = session.config().await?;
+    ) -> Result<Option<String>, Failure> {
+        let (config, mut ban) = (session.config().await?, None);
         directories.extend(self.storage_credentials.iter().flatten().flat_map(|found| Location::parse(&found.prefix)));
         for directory in directories {
-            let mut settings = self.settings_for(&directory);
+            let settings = self.settings_for(&directory);
             if settings.is_empty() && !config.has_storage_settings {
                 continue;
             }
-            // Keys come as a whole, or half of ours would meet half of the server's.
-            settings.retain(|key, _| !CREDENTIALS.iter().any(|part| key.contains(part)));
-            settings.retain(|key, _| wants_credentials(config) || !LASTING_CREDENTIALS.contains(&key.as_str()));
+            let properties = properties_with(settings, session, config);
+            if let Some(key) = refused(&properties, &directory, &ABOUT_FILES) {
+                return Err(Reason::UnsupportedTable.because(format!(
+                    "The catalog's server sets {key} for {directory} in a way that we cannot honour. \
+                     Change it there, or leave the table out."
+                )));
+            }
+            ban = ban.or(refused(&properties, &directory, &[ABOUT_DELETING]));
             let (session, url, place) = (session.clone(), url.to_owned(), directory.clone());
             let renew = Box::new(move || renew(session.clone(), url.clone(), place.clone()).boxed());
             let vended = wants_credentials(config).then(|| Vended { properties: self.vended_for(&directory), renew });
-            stores.lend(&directory, &config.properties.between(settings, Settings::new()), vended).await?;
+            stores.lend(&directory, &properties, vended).await?;
         }
-        Ok(())
+        Ok(ban)
     }
 }
 

@@ -79,6 +79,12 @@ pub fn credentials(properties: &Properties, service: &str) -> Result<Credentials
     };
     let base: Credentials = match keys {
         Some(keys) => Arc::new(StaticCredentialProvider::new(keys)),
+        None if std::env::var("AWS_PROFILE").is_ok_and(|name| !["", "default"].contains(&name.as_str())) => {
+            return Err(invalid(
+                "AWS_PROFILE is set, but profiles are not read, so we would act as someone else. Export its keys \
+                 with `aws configure export-credentials --format env`, or unset it.",
+            ));
+        }
         // Only a store gives out `object_store`'s chain of workload identities.
         None => {
             let store = environment.with_bucket_name("unused").with_region(region(properties, service)?).build();

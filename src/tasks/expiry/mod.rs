@@ -108,6 +108,7 @@ impl ExpireSnapshots {
         if change.is_empty() {
             return Ok(None);
         }
+        guards::check_no_other_format(connection, &table.location).await?;
         let garbage = Garbage::find(connection, &context.progress, table, &change).await?;
         Ok(Some((change, garbage)))
     }

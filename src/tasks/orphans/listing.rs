@@ -8,11 +8,9 @@ use crate::api::Failure;
 use crate::api::progress::Progress;
 use crate::iceberg::flink::CheckpointManifest;
 use crate::iceberg::metadata::is_metadata_file;
+use crate::removal::guards::OTHER_FORMAT_MARKERS;
 use crate::storage::spool::Spool;
 use crate::storage::{Depth, Entry, EntryKind};
-
-/// The folders that mark the root of a Delta or a Hudi table.
-pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
 
 /// One whole listing of the scan. It is spooled, so that it can run beside the walk of the manifests.
 #[derive(Default)]

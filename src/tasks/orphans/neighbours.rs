@@ -7,14 +7,14 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::sync::Mutex;
 
-use super::listing::{Listing, OTHER_FORMAT_MARKERS, is_notable};
+use super::listing::{Listing, is_notable};
 use super::scope::Scope;
 use crate::api::location::Location;
 use crate::api::{Failure, Reason};
 use crate::catalog::Connection;
 use crate::iceberg::FormatError;
 use crate::iceberg::metadata::{self, Ownership, PATH_PROPERTIES, TableMetadata};
-use crate::removal::guards;
+use crate::removal::guards::{self, OTHER_FORMAT_MARKERS};
 use crate::storage::{Depth, EntryKind, StoreError, Stores, blocking};
 
 /// Metadata files can be large, so fewer are read at once than manifests.

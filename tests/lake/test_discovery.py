@@ -1,0 +1,268 @@
+"""Each catalog's listing, through `status` and `run` with a Catalog that has `discovery`."""
+
+import json
+import re
+import sqlite3
+from urllib.parse import quote, unquote
+
+import pytest
+import yaml
+from pyiceberg.catalog import load_catalog
+
+from support import faults, product
+from support.delta import Delta
+from support.metastores import GLUE_KEYS, action_of, glue_error, hive_faults
+from support.proxy import Proxy, s3_error
+from support.servers import POSTGRES_PASSWORD, unique
+from support.tables import SCHEMA, Lake
+
+TOKEN = {"token": "static-bearer"}
+LONG = "l" * 120
+ODD = {"v1.0": "`v1.0`", "Orders": "Orders", "注文": "注文", "a b&c+d": "a b&c+d", LONG: LONG}
+pytestmark = pytest.mark.usefixtures("useless_keys")
+
+
+class Site:
+    """Two namespaces of its own, `home` and `other`, in a catalog that other tests may share."""
+
+    def __init__(self, kind, s3, fixture, folder):
+        self.kind, self.s3, self.folder, self.root = kind, s3, folder, f"s3://lake/{unique('w')}"
+        self.home = unique("n")
+        self.other, self.keys, self.settings = f"{self.home}_2", dict(s3.keys), dict(s3.settings)
+        if kind == "filesystem":
+            self.spec, self.writer = {"filesystem": {"warehouse": self.root}}, Lake(folder, s3)
+        elif kind == "rest":
+            self.spec, self.keys = {"rest": {"uri": fixture("rest")}}, s3.keys | TOKEN
+            self.client = load_catalog("rest", uri=fixture("rest"), **TOKEN, **s3.properties)
+        elif kind in ("glue", "hive"):
+            self.server = fixture(kind)
+            self.client = self.server.catalog(s3)
+            self.spec = {kind: {"uri": self.server.uri} if kind == "hive" else {}}
+            if kind == "glue":
+                self.keys, self.settings = s3.keys | GLUE_KEYS, s3.settings | self.server.settings
+        else:
+            uri = f"sqlite:///{folder}/catalog.db"
+            if kind == "postgres":
+                uri = f"postgresql+psycopg2://lake:{quote(POSTGRES_PASSWORD, safe='')}@{fixture('postgres')}"
+            self.spec, self.client = {"sql": {"uri": uri}}, load_catalog("default", uri=uri, **s3.properties)
+
+    def iceberg(self, *levels):
+        if self.kind == "filesystem":
+            location = "/".join((self.root, *levels))
+            table = self.writer.create(unique("t"), commits=0, location=f"{self.root}-first/{unique('t')}")
+            metadata = json.loads(self.s3.read(table.metadata_location)) | {"location": location}
+            self.s3.put(f"{location}/metadata/v1.metadata.json", json.dumps(metadata).encode())
+            return location
+        for depth in range(1, len(levels)):
+            self.client.create_namespace_if_not_exists(levels[:depth])
+        return self.client.create_table(levels, SCHEMA, location=f"{self.root}/{unique('t')}").location()
+
+    def entry(self, name, parameters, location, kind="EXTERNAL_TABLE"):
+        """In a metastore, beside the table `orders`."""
+        if self.kind == "glue":
+            storage = {"StorageDescriptor": {"Location": location}, "TableType": kind}
+            entry = {"Name": name, "Parameters": parameters} | storage
+            return self.server.client.create_table(DatabaseName=self.home, TableInput=entry)
+        with self.server.client() as thrift:
+            entry = thrift.get_table(self.home, "orders")
+            entry.tableName, entry.tableType, entry.sd.location = name, kind, location
+            entry.parameters = parameters | {"EXTERNAL": "TRUE"}
+            thrift.create_table(entry)
+
+    def command(self, command, *resources, **discovery):
+        discovery = {"include": [f"{self.home}*"]} | discovery
+        spec = self.spec | {"properties": self.settings, "discovery": discovery}
+        manifests = yaml.safe_dump_all([*product.catalog_with_secret("lake", spec, self.keys, "keys"), *resources])
+        done = product.lakewarden(command, "-f", "-", "-o", "json", stdin=manifests)
+        assert done.stdout, done.stderr
+        return done, json.loads(done.stdout)["items"]
+
+    def tables(self, *resources, **discovery):
+        """By identifier or location. Each must have been read."""
+        done, tables = self.command("status", *resources, **discovery)
+        assert done.returncode == 0, done.stderr
+        for table in tables:
+            assert product.condition(table, "Ready")["status"] == "True", table
+        found = {table["spec"].get("identifier") or table["spec"]["location"]: table for table in tables}
+        assert len(found) == len(tables)
+        return found
+
+    def is_cut_short(self, why):
+        """Returns the identifiers that were found all the same."""
+        done, tables = self.command("status")
+        assert done.returncode == 1 and "not every table could be listed" in done.stderr and why in done.stderr
+        return {table["spec"]["identifier"] for table in tables}
+
+
+@pytest.fixture(params=["filesystem", "sqlite", "postgres", "rest", "glue", "hive"])
+def site(request, s3, tmp_path):
+    site = Site(request.param, s3, request.getfixturevalue, tmp_path)
+    site.orders = site.iceberg(site.home, "orders")
+    site.iceberg(site.other, "people")
+    site.usual = {f"{site.home}.orders", f"{site.other}.people"}
+    yield site
+    if request.param == "postgres":
+        site.client.close()
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("site", kinds, indirect=True)
+
+
+def declared(name, **spec):
+    return product.resource("Table", name, {"catalogRef": {"name": "lake"}} | spec)
+
+
+def test_any_table_is_found_and_has_a_valid_and_stable_name(site):
+    odd = {LONG: LONG} if site.kind in ("glue", "hive") else ODD
+    for name in odd:
+        site.iceberg(site.home, name)
+    expected = site.usual | {f"{site.home}.{spelled}" for spelled in odd.values()}
+    if site.kind not in ("glue", "hive"):
+        site.iceberg(site.home, "eu", "west", "orders")
+        expected.add(f"{site.home}.eu.west.orders")
+
+    names = {identifier: table["metadata"]["name"] for identifier, table in site.tables().items()}
+    assert set(names) == expected and len(set(names.values())) == len(names)
+    assert all(re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name) for name in names.values())
+
+    fewer = site.tables(include=[f"{site.home}.*"], exclude=["*.ll*", "*.eu.*"])
+    assert set(fewer) == expected - {f"{site.other}.people", f"{site.home}.{LONG}", f"{site.home}.eu.west.orders"}
+    assert all(table["metadata"]["name"] == names[identifier] for identifier, table in fewer.items())
+
+
+def test_a_policy_runs_on_what_is_discovered_and_a_declared_table_replaces_its_twin(site, s3):
+    people = site.tables()[f"{site.other}.people"]["status"]["location"]
+    orphans = [s3.put(f"{location}/data/orphan") for location in (site.orders, people)]
+    gold = {"tier": "gold"}
+    policy = {"tableSelector": {"matchLabels": gold}, "tasks": [{"deleteOrphanFiles": {}}]}
+    exempt = declared("exempt", identifier=f"{site.home}.`orders`")
+
+    done, runs = site.command("run", exempt, product.resource("MaintenancePolicy", "p", policy), labels=gold)
+
+    assert (done.returncode, len(runs)) == (0, 1), done.stderr
+    assert [orphan in s3.files(site.root) for orphan in orphans] == [True, False]
+
+
+@only("filesystem", "hive")
+def test_a_twin_is_known_by_its_location_or_in_another_case(site):
+    field, value = ("location", site.orders) if site.kind == "filesystem" else ("identifier", f"{site.home}.ORDERS")
+    assert set(site.tables(declared("own", **{field: value}))) == {value, f"{site.other}.people"}
+
+
+@only("glue", "hive")
+def test_a_metastores_delta_tables_are_found_and_its_views_and_other_tables_are_not(site, s3):
+    root = Delta(f"{site.root}/d", s3).write(1).root
+    site.entry("by_spark", {"spark.sql.sources.provider": "delta"}, root)
+    site.entry("uniform", {"spark.sql.sources.provider": "DELTA", "table_type": "ICEBERG"}, root)
+    site.entry("iceberg_view", {"table_type": "ICEBERG-VIEW", "metadata_location": root}, root, "VIRTUAL_VIEW")
+    for number in range(51):
+        site.entry(f"csv_{number}", {"spark.sql.sources.provider": "csv"} if number else {}, root)
+    formats = {name: table["spec"].get("format", "Iceberg") for name, table in site.tables().items()}
+    deltas = f"{site.home}.by_spark", f"{site.home}.uniform"
+    assert formats == dict.fromkeys(site.usual, "Iceberg") | dict.fromkeys(deltas, "Delta")
+
+
+@only("filesystem")
+def test_a_warehouses_delta_tables_are_found_and_its_other_folders_are_not(site, s3):
+    Delta(f"{site.root}/{site.home}/d", s3).write(1).plant("metadata/v1.metadata.json")
+    for file in "csv/part-0.csv", "_tmp/t/metadata/v1.metadata.json", "in_hive/metadata/00001-a.metadata.json":
+        s3.put(f"{site.root}/{site.home}/{file}")
+    site.iceberg(site.home, "orders", "backup")
+    tables = site.tables()
+    assert set(tables) == site.usual | {f"{site.home}.d"} and tables[f"{site.home}.d"]["spec"]["format"] == "Delta"
+
+
+def test_a_warehouse_on_a_disk_and_one_that_is_not_there(tmp_path):
+    Delta(tmp_path / "lake/db/d").write(1)
+    for warehouse, code, identifiers in ("lake", 0, ["db.d"]), ("typo", 1, []):
+        spec = {"filesystem": {"warehouse": f"{tmp_path}/{warehouse}"}, "discovery": {}}
+        manifest = yaml.safe_dump(product.resource("Catalog", "lake", spec))
+        done = product.lakewarden("status", "-f", "-", "-o", "json", stdin=manifest)
+        found = [table["spec"]["identifier"] for table in json.loads(done.stdout)["items"]]
+        assert (done.returncode, found) == (code, identifiers), done.stderr
+
+
+@only("sqlite")
+def test_views_and_another_catalogs_tables_are_left_out_of_a_database(site):
+    site.iceberg(site.home, "view")
+    site.iceberg(site.home, "foreign")
+    with sqlite3.connect(site.folder / "catalog.db") as database:
+        database.execute("UPDATE iceberg_tables SET iceberg_type = 'VIEW' WHERE table_name = 'view'")
+        database.execute("UPDATE iceberg_tables SET catalog_name = 'other' WHERE table_name = 'foreign'")
+    assert set(site.tables()) == site.usual
+    with sqlite3.connect(site.folder / "catalog.db") as database:
+        database.execute("DROP TABLE iceberg_tables")
+    assert site.is_cut_short("iceberg_tables") == set()
+
+
+@only("rest")
+def test_rest_pages_are_followed_and_one_that_fails_is_an_error(site):
+    for levels in ("a",), ("b",), ("x", "t"), ("y", "t"), ("z", "t"):
+        site.iceberg(site.home, *levels)
+        site.usual.add(".".join((site.home, *levels)))
+    broken = {}
+
+    def in_twos(request):
+        """Java's server pages only when it is asked to."""
+        if not re.search(r"/(namespaces|tables)(\?|$)", request.path):
+            return None
+        if "pageToken" in request.path and f"/{site.home}/tables" in request.path and broken:
+            return broken["answer"]
+        first = "" if "pageToken" in request.path else "&pageToken="
+        request.path += f"{'&' if '?' in request.path else '?'}pageSize=2{first}"
+
+    with Proxy(site.spec["rest"]["uri"]) as proxy:
+        site.spec, proxy.intercept = {"rest": {"uri": proxy.url}}, in_twos
+        assert set(site.tables()) == site.usual
+        assert sum(site.home in each.path and "pageToken=2" in each.path for each in proxy.requests) == 2
+        for why, broken["answer"] in {
+            "HTTP 404": (404, b"{}"),
+            "as the protocol says": (200, b"<html>"),
+            "does not end": (200, b'{"identifiers": [], "next-page-token": "2"}'),
+        }.items():
+            assert site.is_cut_short(why) == {f"{site.other}.people"}
+
+
+@only("glue")
+def test_glue_pages_are_followed_and_one_that_fails_is_an_error(site, glue):
+    site.iceberg(site.home, "returns")
+    denied = []
+
+    def one_by_one(request):
+        """moto does not page. The first page is empty, as it can be under Lake Formation."""
+        field = {"GetDatabases": "DatabaseList", "GetTables": "TableList"}.get(action_of(request))
+        if field:
+            asked = json.loads(request.body)
+            if "NextToken" in asked and asked.get("DatabaseName") in denied:
+                return glue_error(400, "AccessDeniedException")
+            items, page = json.loads(proxy.forward(request)[1])[field], int(asked.get("NextToken", 0))
+            items = [item for item in items if field == "TableList" or site.home in item["Name"]]
+            more = {"NextToken": str(page + 1)} if page < len(items) else {}
+            return 200, json.dumps({field: items[page - 1 : page] if page else []} | more).encode()
+
+    with Proxy(glue.url) as proxy:
+        site.settings["glue.endpoint"], proxy.intercept = proxy.url, one_by_one
+        assert set(site.tables()) == site.usual | {f"{site.home}.returns"}
+        denied.append(site.home)
+        assert site.is_cut_short(f"glue:GetTables on {site.home}") == {f"{site.other}.people"}
+        assert set(site.tables(exclude=[f"{site.home}.*"])) == {f"{site.other}.people"}
+
+
+@only("hive")
+def test_a_metastore_that_breaks_off_is_an_error(site, hive):
+    with hive_faults(hive, script := faults.Faults()) as uri:
+        site.spec = {"hive": {"uri": uri}}
+        script.unanswered.append("get_table_objects_by_name_req")
+        assert site.is_cut_short("get_table_objects_by_name_req") == set()
+
+
+@only("filesystem")
+def test_a_run_goes_on_with_what_was_listed_and_then_fails(site, s3, s3_proxy):
+    orphan = s3.put(f"{site.orders}/data/orphan")
+    site.settings["s3.endpoint"] = s3_proxy.url
+    s3_proxy.intercept = lambda request: s3_error(403, "AccessDenied") if site.other in unquote(request.path) else None
+    policy = product.resource("MaintenancePolicy", "p", {"tableSelector": {}, "tasks": [{"deleteOrphanFiles": {}}]})
+    done, (run,) = site.command("run", policy)
+    assert product.condition(run, "Succeeded")["status"] == "True" and orphan not in s3.files(site.root)
+    assert done.returncode == 1 and f"{site.root}/{site.other}" in done.stderr
