@@ -74,7 +74,13 @@ pub(crate) trait Catalog: Send + Sync {
     }
 
     /// It must not be dropped, or the lock would stay, so it watches `stop` itself.
-    async fn swap_under_lock(&self, _table: &Identifier, _base: &str, _file: &str, _stop: &CancellationToken) -> Answer {
+    async fn swap_under_lock(
+        &self,
+        _table: &Identifier,
+        _base: &str,
+        _file: &str,
+        _stop: &CancellationToken,
+    ) -> Answer {
         Answer::wrong_protocol()
     }
 

@@ -80,7 +80,10 @@ pub enum Answer {
     /// It may have landed, or may yet.
     Unclear(String),
     /// It never left this process. A conflict is that the base was seen to be stale.
-    Unsent { why: String, is_conflict: bool },
+    Unsent {
+        why: String,
+        is_conflict: bool,
+    },
 }
 
 impl Answer {
@@ -147,7 +150,9 @@ impl std::fmt::Display for Answer {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Accepted => formatter.write_str("it was accepted"),
-            Self::Conflict(text) | Self::Rejected(text) | Self::Unclear(text) | Self::Unsent { why: text, .. } => formatter.write_str(text),
+            Self::Conflict(text) | Self::Rejected(text) | Self::Unclear(text) | Self::Unsent { why: text, .. } => {
+                formatter.write_str(text)
+            }
         }
     }
 }

@@ -45,7 +45,12 @@ pub async fn add_tables(manifests: &mut Manifests) -> Result<Result<(), Exit>, E
 }
 
 /// Tables are loaded only if some declared one goes by another name than the catalog's.
-async fn without_twins(connection: &Connection, catalog: &Catalog, listed: &[Listed], specs: &[&TableSpec]) -> Vec<Table> {
+async fn without_twins(
+    connection: &Connection,
+    catalog: &Catalog,
+    listed: &[Listed],
+    specs: &[&TableSpec],
+) -> Vec<Table> {
     let (mut declared, mut has_aliases) = (Declared::default(), false);
     for spec in specs {
         let is_listed = listed.iter().any(|listed| spec.identifier.as_ref() == Some(&listed.identifier));
@@ -58,5 +63,10 @@ async fn without_twins(connection: &Connection, catalog: &Catalog, listed: &[Lis
         let facts = if has_aliases { inspect(connection, &table.spec).await.ok() } else { None };
         (!declared.has_twin(&listed.identifier, facts.as_ref())).then_some(table)
     };
-    stream::iter(listed).map(|listed| unless_twin(listed)).buffered(CONCURRENT_LOADS).flat_map(stream::iter).collect().await
+    stream::iter(listed)
+        .map(|listed| unless_twin(listed))
+        .buffered(CONCURRENT_LOADS)
+        .flat_map(stream::iter)
+        .collect()
+        .await
 }

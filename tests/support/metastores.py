@@ -152,9 +152,7 @@ def hive_faults(server, faults):
                 return client.sendall(b"" if method in faults.unanswered else answer)
             fault = faults.on_commit(lambda: answers.append(exchange(message)))
             if fault != "lost":
-                client.sendall(
-                    answers[0] if fault is None else thrown(THROWN.get(fault, "JDO"))
-                )
+                client.sendall(answers[0] if fault is None else thrown(THROWN.get(fault, "JDO")))
 
     accept_each(listener, relay)
     with listener:

@@ -45,9 +45,7 @@ impl From<Failed> for Failure {
     fn from(failed: Failed) -> Self {
         let text = &failed.text;
         match failed.trouble {
-            _ if failed.is_denial() => {
-                Reason::AccessDenied.because(format!("{text}. Grant that in the metastore."))
-            }
+            _ if failed.is_denial() => Reason::AccessDenied.because(format!("{text}. Grant that in the metastore.")),
             Trouble::Unanswered => Reason::CatalogUnavailable.because(format!(
                 "{text}. Check spec.hive.uri: a metastore that asks for Kerberos or TLS is not supported."
             )),
@@ -75,7 +73,13 @@ impl Client {
         self.call_within(http::READ_TIMEOUT, method, resource, arguments).await
     }
 
-    pub async fn call_within(&self, limit: Duration, method: &str, resource: &str, arguments: Value) -> Result<Value, Failed> {
+    pub async fn call_within(
+        &self,
+        limit: Duration,
+        method: &str,
+        resource: &str,
+        arguments: Value,
+    ) -> Result<Value, Failed> {
         let failed = |trouble, problem: String| Failed {
             trouble,
             text: format!(
