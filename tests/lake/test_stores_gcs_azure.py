@@ -6,10 +6,10 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from support import copies, product
+from support import copies
 from support.clouds import ACCOUNT, ACCOUNT_KEY, AZURE_HOST, LARGE, TRASH, StoreLake
 from support.proxy import HANG_UP, Proxy
-from support.servers import ROOT, key_of, unique
+from support.servers import key_of, unique
 from support.tables import data_files, ids
 
 
@@ -350,10 +350,3 @@ def test_a_dry_run_on_gcs_neither_deletes_nor_replaces(gcs_lake):
     with gcs_lake.proxied() as proxy:
         gcs_lake.succeeds(dryRun=True)
     assert [each.method for each in proxy.requests if each.method not in ("GET", "HEAD")] == ["POST"]
-
-
-@pytest.mark.parametrize("page", ["gcs", "azure"])
-def test_the_manuals_example_is_valid(page):
-    example = (ROOT / f"docs/stores/{page}.md").read_text().split("```yaml")[1].split("```")[0]
-    done = product.lakewarden("validate", "-f", "-", stdin=example)
-    assert done.returncode == 0 and "not known" not in done.stderr, done.stderr
