@@ -152,6 +152,7 @@ mod tests {
     fn every_property_that_counts_is_in_the_manual() {
         let manual = [
             include_str!("../../docs/resources.md"),
+            include_str!("../../docs/orphan-deletion.md"),
             include_str!("../../docs/catalogs/glue.md"),
             include_str!("../../docs/catalogs/hive.md"),
             include_str!("../../docs/catalogs/rest.md"),
