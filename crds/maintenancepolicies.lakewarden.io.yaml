@@ -218,6 +218,13 @@ spec:
                         prune:
                           description: Deletes the files that the replica no longer reaches.
                           type: boolean
+                        shards:
+                          description: On a cluster, how many pods share the data files. The default is 1. One task of a run may have more.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                         targetCatalogRef:
                           description: The Catalog that holds the replica and its credentials. The default is the Table's own.
                           nullable: true
@@ -559,6 +566,16 @@ spec:
               selectedTables:
                 default: 0
                 description: How many Tables the policy selects.
+                format: int64
+                type: integer
+              staleTables:
+                default: 0
+                description: How many selected Tables have gone three ticks of the schedule without a run that succeeded.
+                format: int64
+                type: integer
+              waitingTables:
+                default: 0
+                description: How many selected Tables are still to get their run in the open round.
                 format: int64
                 type: integer
             type: object

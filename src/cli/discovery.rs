@@ -63,10 +63,5 @@ async fn without_twins(
         let facts = if has_aliases { inspect(connection, &table.spec).await.ok() } else { None };
         (!declared.has_twin(&listed.identifier, facts.as_ref())).then_some(table)
     };
-    stream::iter(listed)
-        .map(|listed| unless_twin(listed))
-        .buffered(CONCURRENT_LOADS)
-        .flat_map(stream::iter)
-        .collect()
-        .await
+    stream::iter(listed).map(&unless_twin).buffered(CONCURRENT_LOADS).flat_map(stream::iter).collect().await
 }
