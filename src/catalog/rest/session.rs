@@ -1,11 +1,13 @@
 //! Authorised requests to one REST catalog, and what its configuration says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
+use k8s_openapi::jiff::{Span, SpanRelativeTo};
 use reqwest::RequestBuilder;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::auth::Auth;
 use super::exchange::{self, Reply};
@@ -13,18 +15,21 @@ use crate::api::identifier::Identifier;
 use crate::api::properties::{Properties, without_nulls};
 use crate::api::{self, Failure, Reason, validate};
 use crate::storage::aws::{self, Signer};
-use crate::storage::http;
+use crate::storage::{self, http};
 
 pub struct Session {
     pub client: reqwest::Client,
     /// Without a trailing slash.
     uri: String,
     warehouse: Option<String>,
-    properties: Properties,
+    /// The Catalog's own.
+    pub properties: Properties,
     headers: HeaderMap,
     auth: Auth,
     signer: Option<Signer>,
     config: OnceCell<Config>,
+    /// The tokens that came with tables, by the table's URL.
+    table_tokens: Mutex<HashMap<String, String>>,
 }
 
 pub struct Config {
@@ -34,7 +39,8 @@ pub struct Config {
     pub properties: Properties,
     /// Whether the server has said anything of storage.
     pub has_storage_settings: bool,
-    pub takes_idempotency_keys: bool,
+    /// For how long an idempotency key may be used again, if the server takes them.
+    pub key_lifetime: Option<Duration>,
     headers: HeaderMap,
 }
 
@@ -42,6 +48,12 @@ pub type Settings = BTreeMap<String, String>;
 
 pub fn is_about_storage(key: &str) -> bool {
     ["s3.", "client.", "gcs.", "adls."].iter().any(|start| key.starts_with(start))
+}
+
+/// Whether a setting says who to be in a store. They come as a whole, or half of ours would meet half of the server's.
+pub fn is_about_identity(key: &str) -> bool {
+    let parts = ["access-key", "token", "account-key", "account.key", "client-secret", "role", "connection-string"];
+    is_about_storage(key) && parts.iter().any(|part| key.contains(part))
 }
 
 #[derive(Deserialize)]
@@ -52,6 +64,10 @@ struct ConfigResponse {
     #[serde(default, deserialize_with = "without_nulls")]
     overrides: Settings,
     idempotency_key_lifetime: Option<String>,
+}
+
+fn iso_duration(text: &str) -> Option<Duration> {
+    text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
 fn headers_of(properties: &Properties) -> Result<HeaderMap, Failure> {
@@ -94,6 +110,7 @@ impl Session {
             headers: headers_of(properties)?,
             signer: signer_of(properties)?,
             config: OnceCell::new(),
+            table_tokens: Mutex::default(),
         })
     }
 
@@ -126,6 +143,26 @@ impl Session {
         Ok(reply)
     }
 
+    pub async fn note_table_token(&self, url: &str, token: Option<String>) {
+        let mut tokens = self.table_tokens.lock().await;
+        match token {
+            Some(token) => tokens.insert(url.to_owned(), token),
+            None => tokens.remove(url),
+        };
+    }
+
+    /// Sends a commit to `url`, with the token that came with that table, unless there is none or it has expired.
+    pub async fn commit(&self, url: &str, request: impl Fn() -> RequestBuilder) -> Result<Reply, Failure> {
+        let token = self.table_tokens.lock().await.get(url).cloned();
+        if token.is_some() {
+            let reply = exchange::send_once(self.dressed(request(), token.as_deref()).await?).await?;
+            if !reply.token_was_rejected() {
+                return Ok(reply);
+            }
+        }
+        self.authorized(request, exchange::send_once).await
+    }
+
     pub async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Failure> {
         self.authorized(|| self.client.get(url).query(query), exchange::send_repeatable).await
     }
@@ -149,7 +186,8 @@ impl Session {
         let fetch = async || {
             let query = self.warehouse.as_deref().map(|warehouse| ("warehouse", warehouse));
             let answer = self.get(&format!("{}/v1/config", self.uri), query.as_slice()).await?;
-            let ConfigResponse { defaults, overrides, idempotency_key_lifetime } = answer.json()?;
+            let ConfigResponse { mut defaults, overrides, idempotency_key_lifetime } = answer.json()?;
+            defaults.retain(|key, _| !(is_about_identity(key) && storage::has_identity(&self.properties)));
             let has_storage_settings = defaults.keys().chain(overrides.keys()).any(|key| is_about_storage(key));
             let uri = overrides.get("uri").filter(|uri| validate::http_url(uri).is_ok()).unwrap_or(&self.uri).clone();
             let properties = self.properties.between(defaults, overrides);
@@ -163,7 +201,7 @@ impl Session {
                 headers: headers_of(&properties)?,
                 properties,
                 has_storage_settings,
-                takes_idempotency_keys: idempotency_key_lifetime.is_some(),
+                key_lifetime: idempotency_key_lifetime.map(|text| iso_duration(&text).unwrap_or_default()),
             })
         };
         self.config.get_or_try_init(fetch).await
