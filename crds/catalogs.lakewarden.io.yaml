@@ -117,6 +117,24 @@ spec:
                 required:
                 - uri
                 type: object
+              inventory:
+                description: The database in which updateInventory records this catalog's tables.
+                nullable: true
+                properties:
+                  catalogName:
+                    description: What the column storage_plugin says for this catalog's tables. The default is the Catalog's name.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  uri:
+                    description: |-
+                      postgresql://user@host/database, or a SQLite file as sqlite:///absolute/path or /absolute/path. Give the
+                      password as the property inventory.password.
+                    type: string
+                required:
+                - uri
+                type: object
               properties:
                 additionalProperties:
                   type: string

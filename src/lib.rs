@@ -27,6 +27,7 @@ pub mod delta;
 pub mod fuzzing;
 mod host;
 mod iceberg;
+pub mod inventory;
 mod operator;
 mod removal;
 #[cfg(test)]

@@ -74,6 +74,9 @@ pub struct CatalogSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub survey_interval: Option<String>,
+    /// The database in which updateInventory records this catalog's tables.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inventory: Option<InventorySpec>,
     /// Settings for the pods of this catalog's Jobs.
     #[serde(skip_serializing_if = "is_default")]
     pub worker: Option<WorkerSpec>,
@@ -123,6 +126,20 @@ pub struct GlueCatalog {
 pub struct HiveCatalog {
     /// thrift://host:9083, or several with commas between them, which are tried in order.
     pub uri: String,
+}
+
+/// A database that describes tables, for SQL queries across them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct InventorySpec {
+    /// postgresql://user@host/database, or a SQLite file as sqlite:///absolute/path or /absolute/path. Give the
+    /// password as the property inventory.password.
+    pub uri: String,
+    /// What the column storage_plugin says for this catalog's tables. The default is the Catalog's name.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(length(min = 1, max = 253))]
+    pub catalog_name: Option<String>,
 }
 
 /// One key of a ConfigMap in the same namespace.

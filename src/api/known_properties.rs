@@ -8,7 +8,7 @@ const HONOURED: &str = "\
     audience credential header. namespace-separator oauth2-server-uri prefix resource scope token warehouse \
     rest.auth.type rest.sigv4-enabled rest.signing-name rest.signing-region \
     rest.access-key-id rest.secret-access-key rest.session-token \
-    jdbc.password jdbc.user \
+    jdbc.password jdbc.user inventory.password inventory.user \
     glue.endpoint glue.id glue.region glue.skip-archive glue.access-key-id glue.secret-access-key glue.session-token \
     iceberg.engine.hive.lock-enabled iceberg.hive.lock-timeout-ms \
     client.access-key-id client.secret-access-key client.session-token client.region sts.endpoint \
@@ -130,6 +130,7 @@ mod tests {
     fn every_property_that_counts_is_in_the_manual() {
         let manual = [
             include_str!("../../docs/resources.md"),
+            include_str!("../../docs/inventory.md"),
             include_str!("../../docs/catalogs/glue.md"),
             include_str!("../../docs/catalogs/hive.md"),
             include_str!("../../docs/catalogs/rest.md"),

@@ -27,7 +27,7 @@ mod task;
 pub(crate) mod validate;
 
 pub use catalog::{
-    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog, KeyRef, LocalRef,
+    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog, InventorySpec, KeyRef, LocalRef,
     PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord, WorkerSpec,
 };
 pub use commit::UnsettledCommit;

@@ -30,7 +30,8 @@ fn is_credential(key: &str) -> bool {
 }
 
 fn uri_passwords(spec: &CatalogSpec) -> Vec<String> {
-    let uris = [spec.sql.as_ref().map(|sql| &sql.uri), spec.rest.as_ref().map(|rest| &rest.uri)];
+    let inventory = spec.inventory.as_ref().map(|inventory| &inventory.uri);
+    let uris = [spec.sql.as_ref().map(|sql| &sql.uri), spec.rest.as_ref().map(|rest| &rest.uri), inventory];
     let mut passwords = Vec::new();
     for url in uris.into_iter().flatten().filter_map(|uri| url::Url::parse(uri.trim_start_matches("jdbc:")).ok()) {
         if let Some(password) = url.password() {

@@ -113,6 +113,12 @@ pub fn catalog(spec: &CatalogSpec) -> Problems {
     if let Some(Err(error)) = spec.sql.as_ref().map(database) {
         problems.require(false, "spec.sql.uri", &error);
     }
+    if let Some(inventory) = &spec.inventory {
+        problems.parsed("spec.inventory.uri", Some(&inventory.uri), inventory_database);
+        let is_name = |name: &String| (1..=253).contains(&name.chars().count()) && !name.contains(char::is_control);
+        let advice = "give 1 to 253 printable characters";
+        problems.require(inventory.catalog_name.iter().all(is_name), "spec.inventory.catalogName", advice);
+    }
     problems.parsed("spec.hive.uri", spec.hive.as_ref().map(|hive| hive.uri.as_str()), thrift_addresses);
     problems.parsed("spec.glue.region", spec.glue.as_ref().and_then(|glue| glue.region.as_deref()), region);
     problems.0.extend(spec.properties.iter().filter_map(|(key, value)| known_properties::refusal(key, value)));
@@ -260,6 +266,12 @@ pub fn thrift_addresses(text: &str) -> Result<Vec<String>, String> {
 pub enum Database {
     Sqlite(Location),
     Postgres(url::Url),
+}
+
+/// A bare path is a SQLite file.
+pub fn inventory_database(uri: &str) -> Result<Database, String> {
+    let uri = if uri.starts_with('/') { format!("sqlite://{uri}") } else { uri.to_owned() };
+    database(&SqlCatalog { uri, catalog_name: None })
 }
 
 /// Also takes the spellings of JDBC (`jdbc:postgresql:`) and SQLAlchemy (`postgresql+psycopg2:`, `sqlite:////`).

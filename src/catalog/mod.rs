@@ -10,7 +10,7 @@ mod metastore;
 mod prepare;
 pub(crate) mod request;
 mod rest;
-mod sql;
+pub(crate) mod sql;
 mod state;
 mod version;
 
@@ -31,7 +31,7 @@ use crate::api::identifier::Identifier;
 use crate::api::location::Location;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
-use crate::api::{CatalogSpec, Failure, Reason, TableFormat, TableSpec, known_properties, names};
+use crate::api::{CatalogSpec, Failure, InventorySpec, Reason, TableFormat, TableSpec, known_properties, names};
 use crate::iceberg::absolute;
 use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned};
 use crate::storage::Stores;
@@ -170,6 +170,7 @@ struct Shared {
     allowed_locations: Option<Vec<Location>>,
     state_location: Option<Location>,
     database_file: Option<Location>,
+    inventory: Option<InventorySpec>,
     conditional_writers: bool,
 }
 
@@ -222,6 +223,7 @@ impl Connection {
                 .transpose()?,
             state_location: spec.state_location.as_ref().map(location).transpose()?,
             database_file,
+            inventory: spec.inventory.clone(),
             conditional_writers: spec.conditional_writers,
         })))
     }
@@ -236,6 +238,7 @@ impl Connection {
             allowed_locations: None,
             state_location: None,
             database_file: None,
+            inventory: None,
             conditional_writers: true,
         }))
     }
@@ -282,9 +285,17 @@ impl Connection {
         self.0.allowed_locations.as_deref()
     }
 
+    pub(crate) fn inventory(&self) -> Option<(&InventorySpec, &Properties)> {
+        Some((self.0.inventory.as_ref()?, &self.0.properties))
+    }
+
     /// What belongs to the catalog or to us, and so to no table's scan.
     pub(crate) fn reserved_locations(&self) -> impl Iterator<Item = Location> {
-        let database = self.0.database_file.iter().flat_map(|file| {
+        let inventory = match self.0.inventory.as_ref().map(|spec| validate::inventory_database(&spec.uri)) {
+            Some(Ok(Database::Sqlite(file))) => Some(file),
+            _ => None,
+        };
+        let database = self.0.database_file.clone().into_iter().chain(inventory).flat_map(|file| {
             ["", "-journal", "-wal", "-shm"].map(|suffix| file.with_path(&format!("{}{suffix}", file.path())))
         });
         database.chain(self.0.state_location.clone())

@@ -36,7 +36,7 @@ const CREATE: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VA
     PRIMARY KEY (catalog_name, table_namespace, table_name))";
 const CATALOG_NAMES: &str = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1 LIMIT 10";
 
-enum Pool {
+pub enum Pool {
     Sqlite(SqlitePool),
     Postgres(PgPool),
 }
@@ -63,11 +63,17 @@ fn is_table(kind: Option<&str>) -> bool {
     kind.is_none_or(|kind| kind == "TABLE")
 }
 
-fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
+pub fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
     PoolOptions::new().max_connections(2).acquire_timeout(Duration::from_secs(10))
 }
 
-fn postgres_options(mut url: url::Url, properties: &Properties) -> Result<PgConnectOptions, Failure> {
+/// `url` is from `field`, and the properties `<prefix>.user` and `<prefix>.password` override it.
+pub fn postgres_options(
+    mut url: url::Url,
+    properties: &Properties,
+    field: &str,
+    prefix: &str,
+) -> Result<PgConnectOptions, Failure> {
     // The driver logs parameters that it does not know with their values, and would not see JDBC's demand for TLS.
     let mut kept: Vec<(String, String)> = Vec::new();
     for (key, value) in url.query_pairs() {
@@ -80,19 +86,19 @@ fn postgres_options(mut url: url::Url, properties: &Properties) -> Result<PgConn
                 _,
             )
             | ("application_name" | "options", _) => kept.push((key.to_string(), value.to_string())),
-            _ => tracing::warn!("spec.sql.uri: ignoring the parameter {key}"),
+            _ => tracing::warn!("{field}: ignoring the parameter {key}"),
         }
     }
     url.query_pairs_mut().clear().extend_pairs(kept);
     let mut options = PgConnectOptions::from_url(&url)
-        .map_err(|error| Reason::InvalidSpec.because(properties.redact(&format!("spec.sql.uri: {error}"))))?;
+        .map_err(|error| Reason::InvalidSpec.because(properties.redact(&format!("{field}: {error}"))))?;
     if let Some(pem) = properties.get(CA_BUNDLE) {
         options = options.ssl_root_cert_from_pem(pem.into());
     }
-    if let Some(user) = properties.get("jdbc.user") {
+    if let Some(user) = properties.get(&format!("{prefix}.user")) {
         options = options.username(user);
     }
-    if let Some(password) = properties.get("jdbc.password") {
+    if let Some(password) = properties.get(&format!("{prefix}.password")) {
         options = options.password(password);
     }
     Ok(options)
@@ -106,7 +112,7 @@ impl SqlCatalog {
                 (file.path().to_owned(), Pool::Sqlite(pool_options().connect_lazy_with(options)))
             }
             Database::Postgres(url) => {
-                let options = postgres_options(url, properties)?;
+                let options = postgres_options(url, properties, "spec.sql.uri", "jdbc")?;
                 let address = format!("{}:{}", options.get_host(), options.get_port());
                 (address, Pool::Postgres(pool_options().connect_lazy_with(options)))
             }

@@ -44,6 +44,7 @@ fn every_field_of_ours_is_in_the_manual() {
         include_str!("../../docs/trash.md"),
         include_str!("../../docs/delta.md"),
         include_str!("../../docs/row-tracking.md"),
+        include_str!("../../docs/inventory.md"),
     ]
     .concat();
     let borrowed = [

@@ -3,5 +3,6 @@
 mod commit_status;
 mod contract;
 mod copies;
+mod inventory;
 mod orphans;
 mod row_ids;

@@ -1,0 +1,36 @@
+//! A metastore of what tables hold, in SQLite or PostgreSQL, after Apache Drill's. It only describes: nothing that
+//! deletes in the lake reads it.
+//!
+//! ```
+//! use lakewarden::inventory::{Column, Comparison, Filter, Inventory, MetadataType, TableKey, Unit};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let uri = format!("sqlite://{}/inventory.db", folder.path().display());
+//! let inventory = Inventory::new(&uri, Default::default())?;
+//! let orders = TableKey::new("lake", "sales", "orders");
+//! let mut file = Unit::new(MetadataType::File, &orders, "day=2026-01-01", "a.parquet");
+//! file.size_bytes = Some(512);
+//!
+//! let modify = inventory.modify().delete(orders.filter(), MetadataType::ALL)?;
+//! modify.overwrite([Unit::table(&orders), file.clone()])?.execute().await?;
+//!
+//! let small = Filter::compare(Column::SizeBytes, Comparison::Less, 1024);
+//! assert_eq!(inventory.read(&[MetadataType::File], &small).await?, [file]);
+//! # Ok(()) }
+//! ```
+
+mod database;
+mod filter;
+mod migrations;
+mod modify;
+mod read;
+mod statement;
+mod unit;
+
+pub use self::database::Inventory;
+pub(crate) use self::database::Transaction;
+pub use self::filter::{Comparison, Filter};
+pub use self::modify::{Changes, Modify};
+pub(crate) use self::unit::Shape;
+pub use self::unit::{Column, DEFAULT_SEGMENT, GENERAL_INFO, MetadataType, TableKey, Unit, Value};
