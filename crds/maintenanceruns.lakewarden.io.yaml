@@ -363,6 +363,17 @@ spec:
                       required:
                       - prefixes
                       type: object
+                    updateInventory:
+                      description: Records the table's current files and their statistics in the Catalog's inventory.
+                      nullable: true
+                      properties:
+                        level:
+                          description: How deep to record. The default is File; RowGroup also reads the footer of each Parquet file.
+                          enum:
+                          - File
+                          - RowGroup
+                          type: string
+                      type: object
                     verifyTable:
                       description: Checks that everything the table reaches is there at its recorded size.
                       nullable: true
@@ -370,7 +381,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -771,6 +782,21 @@ spec:
                           description: Where the rewritten files are.
                           nullable: true
                           type: string
+                      type: object
+                    updateInventory:
+                      description: The result of updateInventory.
+                      nullable: true
+                      properties:
+                        deletedUnits:
+                          default: 0
+                          description: The units of the segments that the table no longer has.
+                          format: int64
+                          type: integer
+                        overwrittenUnits:
+                          default: 0
+                          description: 'The units written: the table''s own, and all those of its new and changed segments.'
+                          format: int64
+                          type: integer
                       type: object
                     verifyTable:
                       description: The result of verifyTable.

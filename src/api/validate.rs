@@ -68,6 +68,7 @@ impl Problems {
                 task.enable_row_tracking
                     .as_ref()
                     .map(|spec| enable_row_tracking(&format!("{field}.enableRowTracking"), spec)),
+                task.update_inventory.as_ref().map(|_| Problems::default()),
                 task.verify_table.as_ref().map(|_| Problems::default()),
                 task.promote_replica.as_ref().map(|spec| promote_replica(&format!("{field}.promoteReplica"), spec)),
             ];

@@ -1,8 +1,10 @@
+use std::sync::Arc;
+
 use super::request::Protocol;
 use super::{Connection, LoadedTable, TableState, filesystem};
 use crate::api::identifier::Identifier;
 use crate::api::location::Location;
-use crate::api::{Failure, Reason, TableFormat};
+use crate::api::{Failure, Reason, TableFormat, TableSpec};
 use crate::delta::snapshot::Snapshot;
 use crate::iceberg::metadata::is_metadata_file;
 
@@ -15,6 +17,8 @@ pub struct TableHandle {
     pub(crate) format: TableFormat,
     /// Then we are its only writer, and it may not exist yet.
     pub(crate) is_replica: bool,
+    /// As it was asked for. Empty for a replica.
+    pub(crate) spec: Arc<TableSpec>,
 }
 
 #[derive(Clone)]
@@ -30,7 +34,7 @@ impl Connection {
     }
 
     pub(crate) fn replica(&self, source: Source, format: TableFormat) -> TableHandle {
-        TableHandle { connection: self.clone(), source, format, is_replica: true }
+        TableHandle { connection: self.clone(), source, format, is_replica: true, spec: Arc::default() }
     }
 }
 

@@ -270,7 +270,13 @@ impl Connection {
             (None, location) => Location::parse(location.as_deref().unwrap_or_default()).map(Source::Storage),
         };
         let source = source.map_err(|error| Reason::InvalidSpec.because(error))?;
-        Ok(TableHandle { connection: self.clone(), source, format: spec.format, is_replica: false })
+        Ok(TableHandle {
+            connection: self.clone(),
+            source,
+            format: spec.format,
+            is_replica: false,
+            spec: Arc::new(spec.clone()),
+        })
     }
 
     pub(crate) async fn check(&self) -> Result<(), Failure> {

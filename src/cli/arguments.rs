@@ -20,6 +20,9 @@ pub enum Command {
     Validate(ValidateArguments),
     /// Show each Table, its commits and its replicas, from storage and catalogs alone
     Status(StatusArguments),
+    /// Read or empty the database that the task updateInventory fills
+    #[command(subcommand)]
+    Inventory(super::inventory::Action),
     /// Print the CustomResourceDefinitions
     Crds(CrdsArguments),
     /// Clean a small table in a temporary folder, and show what went and what stayed

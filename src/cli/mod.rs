@@ -3,6 +3,7 @@
 mod arguments;
 mod demo;
 mod discovery;
+mod inventory;
 mod kubectl;
 mod manifests;
 mod output;
@@ -117,6 +118,7 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Run(arguments) => run::run(&arguments).await,
         Command::Validate(arguments) => validate(&arguments),
         Command::Status(arguments) => status::status(&arguments).await,
+        Command::Inventory(action) => inventory::inventory(&action).await,
         Command::Crds(arguments) => write_crds(&arguments),
         Command::Demo(arguments) => demo::demo(&arguments).await,
         Command::Operator(arguments) => operate(arguments).await,

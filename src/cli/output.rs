@@ -73,6 +73,9 @@ fn cells(result: &TaskResult) -> Vec<String> {
         vec!["rewriteTablePath".to_owned(), format!("{} files to copy", result.listed_files)]
     } else if let Some(result) = &result.enable_row_tracking {
         vec!["enableRowTracking".to_owned(), format!("{} files without ids", result.backfilled_files)]
+    } else if let Some(result) = &result.update_inventory {
+        let found = format!("{} units to write, {} to delete", result.overwritten_units, result.deleted_units);
+        vec!["updateInventory".to_owned(), found]
     } else if let Some(result) = &result.verify_table {
         let bad = result.missing_files + result.wrong_size_files;
         vec!["verifyTable".to_owned(), format!("{bad} of {} files amiss", result.checked_files)]

@@ -119,6 +119,10 @@ pub struct DomainMetadata {
 }
 
 impl Metadata {
+    pub(crate) fn schema_string(&self) -> Option<&str> {
+        self.other.get("schemaString")?.as_str()
+    }
+
     pub(crate) fn is_true(&self, property: &str) -> bool {
         self.configuration.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
@@ -147,6 +151,19 @@ impl FileAction {
         let mut stats: BTreeMap<String, Box<RawValue>> = stats.unwrap_or_default();
         stats.extend(to_raw_value(&count).map(|count| ("numRecords".to_owned(), count)));
         self.stats = serde_json::to_string(&stats).ok();
+    }
+
+    /// Those that its deletion vector hides.
+    pub(crate) fn deleted_rows(&self) -> Option<i64> {
+        self.deletion_vector.as_ref().map_or(Some(0), |vector| vector.other.get("cardinality")?.as_i64())
+    }
+
+    pub(crate) fn modification_time(&self) -> Option<i64> {
+        self.other.get("modificationTime")?.as_i64()
+    }
+
+    pub(crate) fn partition_value(&self, physical_name: &str) -> Option<&str> {
+        self.other.get("partitionValues")?.get(physical_name)?.as_str()
     }
 
     pub(crate) fn has_row_ids(&self) -> bool {

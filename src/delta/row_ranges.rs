@@ -1,21 +1,16 @@
 //! The row ids that a version's live files hold.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 
 use super::snapshot::Snapshot;
-use super::{Detail, FileAction, damaged, row_id};
+use super::{Detail, FileAction, row_id};
+use crate::api::Failure;
 use crate::api::location::Location;
 use crate::api::row_tracking::IdRanges;
-use crate::api::{Failure, limits};
-use crate::containment::decode_parquet;
-use crate::storage::Stores;
 use crate::storage::spool::Spool;
-use crate::storage::transfer::read_part;
+use crate::storage::{Stores, footer};
 
 const CONCURRENT_FOOTERS: usize = 16;
-/// The footer's length and the magic.
-const TAIL_BYTES: u64 = 8;
 
 #[derive(Default)]
 pub struct Audit {
@@ -29,17 +24,7 @@ pub struct Audit {
 
 async fn rows_by_footer(stores: &Stores, root: &Location, add: &FileAction) -> Result<i64, Failure> {
     let (file, size) = (add.data_file(root)?.location, add.size.unwrap_or(0).cast_unsigned());
-    let (store, not_parquet) = (stores.holding(&file).await?, || damaged(&file, "it does not end as Parquet does"));
-    let footer_end = size.checked_sub(TAIL_BYTES).ok_or_else(not_parquet)?;
-    let tail = read_part(store.as_ref(), &file, footer_end..size, size).await?;
-    let tail = FooterTail::try_from(tail.as_ref()).ok().filter(|tail| !tail.is_encrypted_footer());
-    let length = tail.ok_or_else(not_parquet)?.metadata_length() as u64;
-    limits::PARQUET_FOOTER_BYTES.check(length).map_err(|limit| limit.refusal(&file))?;
-    let footer = footer_end.checked_sub(length).ok_or_else(not_parquet)?..footer_end;
-    let footer = read_part(store.as_ref(), &file, footer, size).await?;
-    let metadata =
-        decode_parquet(|| ParquetMetaDataReader::decode_metadata(&footer)).map_err(|error| damaged(&file, error))?;
-    Some(metadata.file_metadata().num_rows()).filter(|rows| *rows >= 0).ok_or_else(not_parquet)
+    Ok(footer::read(stores, &file, size).await?.file_metadata().num_rows())
 }
 
 /// Takes each row count that the statistics lack from the file's own footer.

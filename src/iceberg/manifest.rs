@@ -5,12 +5,14 @@ use super::avro::{self, Value};
 use crate::api::limits;
 
 /// An entry of a manifest list.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ManifestFile {
     pub path: String,
     pub length: Option<i64>,
     /// Added and existing entries. Optional in version 1.
     pub live_files: Option<i64>,
+    pub spec_id: i64,
+    pub added_snapshot_id: Option<i64>,
 }
 
 pub fn text(value: Value<'_>) -> Result<&str, FormatError> {
@@ -38,14 +40,20 @@ fn check_content(content: Value<'_>, highest_known: i64) -> Result<(), FormatErr
 pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
     avro::check_records(file, limits::MANIFESTS)?;
     let mut manifests = Vec::new();
-    let fields: [&[i64]; 6] = [&[500], &[501], &[504], &[505], &[517], &[519]];
-    avro::scan(file, fields, |[manifest_path, length, added, existing, content, key_metadata]| {
+    let fields: [&[i64]; 8] = [&[500], &[501], &[502], &[503], &[504], &[505], &[517], &[519]];
+    avro::scan(file, fields, |[manifest_path, length, spec, snapshot, added, existing, content, key_metadata]| {
         check_content(content, 1)?;
         if matches!(key_metadata, Value::Bytes([_, ..])) {
             return Err(FormatError::Unsupported("encryption".to_owned()));
         }
         let live_files = integer(added).zip(integer(existing)).map(|(added, existing)| added.saturating_add(existing));
-        manifests.push(ManifestFile { path: text(manifest_path)?.to_owned(), length: integer(length), live_files });
+        manifests.push(ManifestFile {
+            path: text(manifest_path)?.to_owned(),
+            length: integer(length),
+            live_files,
+            spec_id: integer(spec).unwrap_or(0),
+            added_snapshot_id: integer(snapshot),
+        });
         Ok(())
     })?;
     Ok(manifests)

@@ -80,8 +80,8 @@ impl<'a> Reader<'a> {
             .buffer_unordered(CONCURRENT_READS)
     }
 
-    async fn list<'s>(&self, snapshot: &'s Snapshot, holder: &Location) -> Result<Listed<'s>, Failure> {
-        let inline = |path: &String| ManifestFile { path: path.clone(), length: None, live_files: None };
+    pub async fn list<'s>(&self, snapshot: &'s Snapshot, holder: &Location) -> Result<Listed<'s>, Failure> {
+        let inline = |path: &String| ManifestFile { path: path.clone(), ..Default::default() };
         match (&snapshot.manifest_list, &snapshot.manifests) {
             (Some(list), _) => {
                 let file = absolute(list, holder)?.to_location();

@@ -10,10 +10,10 @@ use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions};
 use sqlx::{AssertSqlSafe, Postgres, Row, Sqlite, postgres::PgArguments};
 
 use super::statement::{Bound, Dialect, Statement};
-use super::{Shape, Value};
+use super::{Shape, TableKey, Value};
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
-use crate::api::{CatalogSpec, Failure, InventorySpec, Reason};
+use crate::api::{CatalogSpec, Failure, InventorySpec, Reason, names};
 use crate::catalog::Connection;
 use crate::catalog::sql::{Pool, pool_options, postgres_options};
 
@@ -34,6 +34,12 @@ struct Shared {
     /// For messages: without credentials.
     address: String,
     properties: Properties,
+}
+
+/// What a transaction keeps other writers from. In SQLite that is always everything.
+pub enum Lock<'a> {
+    Whole,
+    Table(&'a TableKey),
 }
 
 enum Open {
@@ -137,31 +143,40 @@ impl Inventory {
         Ok((transaction.schema_version().await? > 0).then_some(transaction))
     }
 
-    pub(super) async fn begin_writing(&self) -> Result<Transaction, Failure> {
+    pub(super) async fn begin_writing(&self, lock: Lock<'_>) -> Result<Transaction, Failure> {
         if let Some(folder) = self.0.file.as_deref().and_then(Path::parent) {
             tokio::fs::create_dir_all(folder)
                 .await
                 .map_err(|error| self.failure(Reason::WriteFailed, &error.into()))?;
         }
-        let mut transaction = self.begin_locked().await?;
+        let mut transaction = self.begin_locked(&lock).await?;
         if transaction.is_migrated().await? {
             return Ok(transaction);
         }
         transaction.end().await?;
-        self.begin_locked().await?.migrate().await?;
+        self.begin_locked(&Lock::Whole).await?.migrate().await?;
         if let Pool::Sqlite(pool) = &self.0.pool {
             // It spares readers from waiting for a writer. If another process is in the way, they wait.
             _ = sqlx::query("PRAGMA journal_mode = WAL").execute(pool).await;
         }
-        self.begin_locked().await
+        self.begin_locked(&lock).await
     }
 
-    async fn begin_locked(&self) -> Result<Transaction, Failure> {
+    async fn begin_locked(&self, lock: &Lock<'_>) -> Result<Transaction, Failure> {
         // The timeout frees the locks of a pod whose node has vanished.
         let postgres = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5min'";
         let mut transaction = self.begin(Reason::WriteFailed, "BEGIN IMMEDIATE", postgres).await?;
-        if transaction.dialect() == Dialect::Postgres {
-            transaction.run("SELECT pg_advisory_xact_lock(", |sql| sql.value(WHOLE_LOCK.into()).push(")")).await?;
+        let (exclusive, shared) = ("SELECT pg_advisory_xact_lock(", "SELECT pg_advisory_xact_lock_shared(");
+        let locks = match lock {
+            _ if transaction.dialect() == Dialect::Sqlite => Vec::new(),
+            Lock::Whole => vec![(exclusive, WHOLE_LOCK)],
+            Lock::Table(table) => {
+                let digest = names::digest(&[&table.storage_plugin, &table.workspace, &table.table_name]);
+                vec![(shared, WHOLE_LOCK), (exclusive, i64::from_str_radix(&digest[..15], 16).unwrap_or(0))]
+            }
+        };
+        for (function, key) in locks {
+            transaction.run(function, |sql| sql.value(key.into()).push(")")).await?;
         }
         Ok(transaction)
     }

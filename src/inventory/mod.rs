@@ -24,13 +24,18 @@ mod database;
 mod filter;
 mod migrations;
 mod modify;
+mod naming;
 mod read;
+pub(crate) mod recorded;
 mod statement;
+mod summary;
 mod unit;
 
 pub use self::database::Inventory;
 pub(crate) use self::database::Transaction;
 pub use self::filter::{Comparison, Filter};
+pub(crate) use self::modify::ROWS_PER_INSERT;
 pub use self::modify::{Changes, Modify};
+pub(crate) use self::summary::TableSummary;
 pub(crate) use self::unit::Shape;
 pub use self::unit::{Column, DEFAULT_SEGMENT, GENERAL_INFO, MetadataType, TableKey, Unit, Value};

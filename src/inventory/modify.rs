@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::database::Lock;
 use super::{Column, Filter, Inventory, MetadataType, TableKey, Transaction, Unit};
 use crate::api::{Failure, Reason};
 
@@ -70,7 +71,7 @@ impl Modify {
 
     /// Applies the queue in order, in one transaction. The queue stays, so a second call applies it again.
     pub async fn execute(&self) -> Result<Changes, Failure> {
-        let (mut transaction, mut changes) = (self.inventory.begin_writing().await?, Changes::default());
+        let (mut transaction, mut changes) = (self.inventory.begin_writing(Lock::Whole).await?, Changes::default());
         for operation in &self.queue {
             match operation {
                 Operation::Overwrite(units) => {

@@ -6,6 +6,7 @@
 pub mod aws;
 mod azure;
 pub mod census;
+pub mod footer;
 mod gcs;
 pub mod holdings;
 pub mod http;
@@ -14,6 +15,7 @@ pub mod record;
 mod remote;
 mod renewing;
 mod s3;
+pub mod shelf;
 pub mod spool;
 mod stores;
 pub mod transfer;

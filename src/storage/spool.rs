@@ -7,8 +7,8 @@ use tempfile::SpooledTempFile;
 
 use crate::api::{Failure, Reason};
 
-const MEMORY_BYTES: usize = 4 << 20;
-const BUFFER_BYTES: usize = 256 << 10;
+pub(super) const MEMORY_BYTES: usize = 4 << 20;
+pub(super) const BUFFER_BYTES: usize = 256 << 10;
 
 /// A list of any length in bounded memory: JSON lines that move to an unnamed temporary file as they grow.
 /// Push everything first, and then read as often as needed.
@@ -23,7 +23,7 @@ impl<T> Default for Spool<T> {
     }
 }
 
-fn scratch_failure(error: impl Into<io::Error>) -> Failure {
+pub fn scratch_failure(error: impl Into<io::Error>) -> Failure {
     let (directory, error) = (std::env::temp_dir(), error.into());
     Reason::WriteFailed
         .because(format!("Cannot use scratch space in {}: {error}. Free some, or set TMPDIR.", directory.display()))

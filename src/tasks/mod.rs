@@ -3,6 +3,7 @@
 mod context;
 mod copy;
 mod expiry;
+mod inventory;
 mod orphans;
 mod promote;
 mod relocation;
@@ -18,6 +19,7 @@ pub use copy::CopyTable;
 #[cfg(feature = "fuzzing")]
 pub(crate) use copy::lists::FileList;
 pub use expiry::ExpireSnapshots;
+pub use inventory::UpdateInventory;
 pub use orphans::DeleteOrphanFiles;
 pub use promote::PromoteReplica;
 pub use resolve::ResolveCommits;

@@ -14,7 +14,7 @@ use crate::commit::Ledger;
 use crate::removal::Pause;
 use crate::tasks::{
     CopyTable, DeleteOrphanFiles, EnableRowTracking, ExpireSnapshots, PromoteReplica, ResolveCommits, RestoreFiles,
-    RewriteTablePath, TaskContext, TaskError, VerifyTable,
+    RewriteTablePath, TaskContext, TaskError, UpdateInventory, VerifyTable,
 };
 
 /// One run, in a Job or on the command line.
@@ -127,6 +127,9 @@ async fn perform(task: Task, context: TaskContext, result: &mut TaskResult) -> R
         }
         Task { enable_row_tracking: Some(spec), .. } => {
             keep(EnableRowTracking { context, spec }.execute().await, &mut result.enable_row_tracking)
+        }
+        Task { update_inventory: Some(spec), .. } => {
+            keep(UpdateInventory { context, spec }.execute().await, &mut result.update_inventory)
         }
         Task { verify_table: Some(_), .. } => keep(VerifyTable { context }.execute().await, &mut result.verify_table),
         Task { promote_replica: Some(spec), .. } => {

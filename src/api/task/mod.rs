@@ -1,5 +1,6 @@
 mod copy;
 mod expiry;
+mod inventory;
 mod orphans;
 mod promote;
 mod resolve;
@@ -15,6 +16,7 @@ pub use self::copy::{
     RewriteTablePathSpec, Verification,
 };
 pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSpec};
+pub use self::inventory::{InventoryLevel, UpdateInventoryResult, UpdateInventorySpec};
 pub use self::orphans::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode, TrashSpec};
 pub use self::promote::{PromoteReplicaResult, PromoteReplicaSpec};
 pub use self::resolve::{ResolveCommitsResult, ResolveCommitsSpec};
@@ -32,7 +34,7 @@ pub const MAX_TASKS: usize = 10;
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), \
         has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), \
-             has(self.enableRowTracking)].exists_one(set, set)",
+             has(self.enableRowTracking), has(self.updateInventory)].exists_one(set, set)",
     "message": "name exactly one task; for its defaults write deleteOrphanFiles: {}"
 }]))]
 #[non_exhaustive]
@@ -64,6 +66,9 @@ pub struct Task {
     /// Gives each row of a Delta table an id, without rewriting a data file.
     #[serde(skip_serializing_if = "is_default")]
     pub enable_row_tracking: Option<EnableRowTrackingSpec>,
+    /// Records the table's current files and their statistics in the Catalog's inventory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub update_inventory: Option<UpdateInventorySpec>,
 }
 
 /// What one task did. Exactly one field is set.
@@ -98,6 +103,9 @@ pub struct TaskResult {
     /// The result of enableRowTracking.
     #[serde(skip_serializing_if = "is_default")]
     pub enable_row_tracking: Option<EnableRowTrackingResult>,
+    /// The result of updateInventory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub update_inventory: Option<UpdateInventoryResult>,
 }
 
 impl TaskResult {
@@ -186,6 +194,9 @@ impl TaskResult {
             format!("{} {staged_files} of {listed_files} files to copy.", verb("Staged", "stage"))
         } else if let Some(CopyTableResult { copied_files, copied_bytes, .. }) = self.copy_table {
             format!("{} {copied_files} files ({copied_bytes} bytes).", verb("Copied", "copy"))
+        } else if let Some(UpdateInventoryResult { overwritten_units, deleted_units }) = self.update_inventory {
+            let (wrote, deleted) = (verb("Wrote", "write"), if dry_run { "delete" } else { "deleted" });
+            format!("{wrote} {overwritten_units} units of the inventory, and {deleted} {deleted_units}.")
         } else if let Some(VerifyTableResult { checked_files, .. }) = self.verify_table {
             format!("Checked {checked_files} files.")
         } else if let Some(PromoteReplicaResult { checked_files, .. }) = self.promote_replica {

@@ -12,7 +12,7 @@ mod tests;
 use self::container::Container;
 use self::cursor::Cursor;
 pub use self::items::{Items, Layout};
-use self::schema::Step;
+use self::schema::{Fixed, Step};
 pub use self::splice::splice;
 use super::FormatError;
 use crate::api::limits::Limit;
@@ -35,6 +35,8 @@ struct Field<'a> {
     start: usize,
     end: usize,
 }
+
+const ABSENT: Field<'static> = Field { value: Value::Absent, start: 0, end: 0 };
 
 impl std::fmt::Display for Value<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -60,24 +62,47 @@ pub fn scan<const N: usize>(
     each_record(file, wanted, |_, fields| visit(fields.map(|field| field.value)))
 }
 
+/// As [`scan`], for fields that only a table's metadata knows. A boolean, a float or a fixed comes as its bytes.
+pub fn scan_any(
+    file: &[u8],
+    wanted: &[&[i64]],
+    mut visit: impl FnMut(&[Value<'_>]) -> Result<(), FormatError>,
+) -> Result<(), FormatError> {
+    let container = Container::open(file)?;
+    let steps = schema::compile(container.schema(), wanted, Fixed::AsBytes)?;
+    for_each_start(container, |cursor| {
+        let (from, mut fields) = (cursor.0, vec![ABSENT; wanted.len()]);
+        walk(&steps, cursor, from, &mut fields)?;
+        visit(&fields.into_iter().map(|field| field.value).collect::<Vec<_>>())
+    })
+}
+
 fn each_record<const N: usize>(
     file: &[u8],
     wanted: [&[i64]; N],
     mut visit: impl FnMut(&[u8], [Field<'_>; N]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
-    let mut container = Container::open(file)?;
-    let steps = schema::compile(container.schema(), &wanted)?;
+    let container = Container::open(file)?;
+    let steps = schema::compile(container.schema(), &wanted, Fixed::Refused)?;
+    for_each_start(container, |cursor| {
+        let (from, mut fields) = (cursor.0, [ABSENT; N]);
+        walk(&steps, cursor, from, &mut fields)?;
+        visit(&from[..from.len() - cursor.0.len()], fields)
+    })
+}
+
+/// `pass` gets the cursor at the start of each record, and leaves it at its end.
+fn for_each_start(
+    mut container: Container<'_>,
+    mut pass: impl FnMut(&mut Cursor<'_>) -> Result<(), FormatError>,
+) -> Result<(), FormatError> {
     while let Some((records, block)) = container.next_block()? {
         let mut cursor = Cursor(block);
         // Bounds the loop, even for a schema whose records take no bytes.
         if records > block.len() {
             return Err(FormatError::damaged("an Avro block counts more records than it can hold"));
         }
-        for _ in 0..records {
-            let (from, mut fields) = (cursor.0, [Field { value: Value::Absent, start: 0, end: 0 }; N]);
-            walk(&steps, &mut cursor, from, &mut fields)?;
-            visit(&from[..from.len() - cursor.0.len()], fields)?;
-        }
+        (0..records).try_for_each(|_| pass(&mut cursor))?;
         if !cursor.0.is_empty() {
             return Err(FormatError::damaged("an Avro block holds more than the records that it counts"));
         }
@@ -101,6 +126,7 @@ fn walk<'a>(
             Step::SkipBytes => _ = cursor.bytes()?,
             Step::ReadInteger(slot) => fields[*slot] = field(Value::Integer(cursor.integer()?), cursor),
             Step::ReadBytes(slot) => fields[*slot] = field(Value::Bytes(cursor.bytes()?), cursor),
+            Step::ReadFixed(slot, size) => fields[*slot] = field(Value::Bytes(cursor.take(*size)?), cursor),
             Step::ReadItems(slot, layout, skip) => {
                 walk(skip, cursor, from, fields)?;
                 let encoded = &from[start..from.len() - cursor.0.len()];

@@ -19,21 +19,31 @@ pub enum Step {
     Union(Vec<Vec<Step>>),
     ReadInteger(usize),
     ReadBytes(usize),
+    /// A slot and a size.
+    ReadFixed(usize, usize),
     /// An array, by the step that passes over it.
     ReadItems(usize, Layout, Vec<Step>),
+}
+
+/// What becomes of a wanted field of a fixed size. Bytes that were spliced into one would not fit.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Fixed {
+    #[default]
+    Refused,
+    AsBytes,
 }
 
 /// The rest of a wanted field's path of ids, and the slot for its value.
 type Want<'w> = (&'w [i64], usize);
 
-pub fn compile(schema: &[u8], wanted: &[&[i64]]) -> Result<Vec<Step>, FormatError> {
+pub fn compile(schema: &[u8], wanted: &[&[i64]], fixed: Fixed) -> Result<Vec<Step>, FormatError> {
     limits::AVRO_SCHEMA_BYTES.check(schema.len() as u64)?;
     let schema: Json = serde_json::from_slice(schema).map_err(|error| match error.into() {
         FormatError::Damaged(problem) => invalid(&problem),
         too_deep => too_deep,
     })?;
     let wants: Vec<Want> = wanted.iter().copied().zip(0..).collect();
-    Compiler::default().steps(&schema, "", &wants, 0)
+    Compiler { fixed, ..Default::default() }.steps(&schema, "", &wants, 0)
 }
 
 fn invalid(problem: &str) -> FormatError {
@@ -45,6 +55,7 @@ struct Compiler<'s> {
     /// By namespace and name.
     named: HashMap<(&'s str, &'s str), &'s Json>,
     types: u64,
+    fixed: Fixed,
 }
 
 fn qualify<'s>(name: &'s str, namespace: &'s str) -> (&'s str, &'s str) {
@@ -96,7 +107,15 @@ impl<'s> Compiler<'s> {
                 };
                 Step::ReadItems(slot, layout, vec![Step::SkipBlocks(item)])
             }
-            (_, Some(_)) => return Err(FormatError::Unsupported(format!("a known field of the Avro type {kind}"))),
+            ("boolean" | "float" | "double" | "fixed", Some(slot)) if self.fixed == Fixed::AsBytes => {
+                match self.steps(schema, namespace, &[], depth)?[..] {
+                    [Step::SkipFixed(size)] => Step::ReadFixed(slot, size),
+                    _ => return Ok(Vec::new()),
+                }
+            }
+            ("boolean" | "float" | "double" | "fixed" | "enum" | "map" | "record", Some(_)) => {
+                return Err(FormatError::Unsupported(format!("a known field of the Avro type {kind}")));
+            }
             ("int" | "long" | "enum", _) => Step::SkipInteger,
             ("string" | "bytes", _) => Step::SkipBytes,
             ("boolean", _) => Step::SkipFixed(1),

@@ -1,0 +1,203 @@
+//! A table's files by segment and partition. They wait in scratch space, so memory holds only their places.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::scalar::Scalar;
+use crate::api::location::{below, text_key};
+use crate::api::{Failure, names};
+use crate::inventory::DEFAULT_SEGMENT;
+use crate::storage::shelf::{Place, Shelf};
+use crate::storage::spool::scratch_failure;
+
+/// A unit's whole key must fit in a row of PostgreSQL's index, which holds about 2,700 bytes.
+const MAX_KEY_BYTES: usize = 512;
+const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'/').add(b'=');
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Content {
+    Data,
+    PositionDeletes,
+    EqualityDeletes,
+}
+
+impl Content {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Data => "data",
+            Self::PositionDeletes => "position_deletes",
+            Self::EqualityDeletes => "equality_deletes",
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct File {
+    pub path: String,
+    /// Where a deletion vector starts in a file that may hold several.
+    pub offset: Option<i64>,
+    pub content: Content,
+    pub format: String,
+    pub size_bytes: Option<i64>,
+    pub row_count: Option<i64>,
+    pub deleted_row_count: Option<i64>,
+    /// No part of a fingerprint, since expiry makes it unknown.
+    #[serde(skip)]
+    pub modified: Option<i64>,
+    /// As JSON, which is shelved as it is.
+    #[serde(skip)]
+    pub statistics: Option<String>,
+}
+
+impl File {
+    /// Three lines, of which the first is the time.
+    fn to_record(&self) -> Result<String, Failure> {
+        let modified = self.modified.map(|time| time.to_string()).unwrap_or_default();
+        let json = serde_json::to_string(self).map_err(scratch_failure)?;
+        Ok([&modified, &json, self.statistics.as_deref().unwrap_or_default()].join("\n"))
+    }
+
+    fn from_record(record: &str) -> Result<Self, Failure> {
+        let mut lines = record.splitn(3, '\n');
+        let [modified, json, statistics] = [(); 3].map(|()| lines.next().unwrap_or_default());
+        Ok(Self {
+            modified: modified.parse().ok(),
+            statistics: (!statistics.is_empty()).then(|| statistics.to_owned()),
+            ..serde_json::from_str(json).map_err(scratch_failure)?
+        })
+    }
+}
+
+/// A partition field's name and value.
+pub type Part<'a> = (&'a str, Option<Scalar>);
+
+/// What a segment or a partition stands for. Both are `None` for the files that lie in no partition.
+pub struct Label {
+    pub last_field: Option<String>,
+    /// As JSON.
+    pub values: Option<String>,
+}
+
+impl Label {
+    fn of(parts: &[Part<'_>]) -> Self {
+        let values: BTreeMap<_, _> = parts.iter().map(|(field, value)| (field, value)).collect();
+        Self {
+            last_field: parts.last().map(|(field, _)| (*field).to_owned()),
+            values: serde_json::to_string(&values).ok().filter(|_| !parts.is_empty()),
+        }
+    }
+}
+
+fn shortened(key: String) -> String {
+    if key.len() <= MAX_KEY_BYTES {
+        return key;
+    }
+    format!("{}~{}", &key[..key.floor_char_boundary(MAX_KEY_BYTES - 33)], &names::digest(&[&key])[..32])
+}
+
+/// Like a partition's directory, but no two partitions share one.
+fn key_of(parts: &[Part<'_>]) -> String {
+    let spell = |(field, value): &Part<'_>| {
+        let value = match value.as_ref().map(|value| value.text().unwrap_or_else(|| value.json().into())) {
+            None => "null".to_owned(),
+            Some(text) if text == "null" => "%6Eull".to_owned(),
+            Some(text) => utf8_percent_encode(&text, RESERVED).to_string(),
+        };
+        format!("{}={value}", utf8_percent_encode(field, RESERVED))
+    };
+    if parts.is_empty() {
+        DEFAULT_SEGMENT.to_owned()
+    } else {
+        shortened(parts.iter().map(spell).collect::<Vec<_>>().join("/"))
+    }
+}
+
+pub struct Partition {
+    pub label: Label,
+    pub files: Vec<Place>,
+}
+
+pub struct Segment {
+    pub label: Label,
+    pub partitions: BTreeMap<String, Partition>,
+    /// The sum of its files' hashes, which their order does not change.
+    pub hash: u128,
+}
+
+impl Segment {
+    /// Its own, and those of its partitions and files.
+    pub fn units(&self) -> i64 {
+        let units = |partition: &Partition| usize::from(partition.label.values.is_some()) + partition.files.len();
+        1 + self.partitions.values().map(units).sum::<usize>() as i64
+    }
+}
+
+#[derive(Default)]
+pub struct Gathered {
+    pub segments: BTreeMap<String, Segment>,
+    pub shelf: Shelf,
+}
+
+/// Takes files from any thread.
+#[derive(Clone, Default)]
+pub struct Gatherer(Arc<Mutex<Gathered>>);
+
+impl Gatherer {
+    fn lock(&self) -> MutexGuard<'_, Gathered> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add(&self, parts: &[Part<'_>], file: &File) -> Result<(), Failure> {
+        let (first, record) = (&parts[..parts.len().min(1)], file.to_record()?);
+        let (segment, partition) = (key_of(first), key_of(parts));
+        let timeless = record.trim_start_matches(|character| character != '\n');
+        let hash = Sha256::new().chain_update(&partition).chain_update(timeless).finalize();
+
+        let mut gathered = self.lock();
+        let place = gathered.shelf.put(&record)?;
+        let new_segment = || Segment { label: Label::of(first), partitions: BTreeMap::new(), hash: 0 };
+        let segment = gathered.segments.entry(segment).or_insert_with(new_segment);
+        segment.hash = segment.hash.wrapping_add(u128::from_le_bytes(*hash.first_chunk().unwrap_or(&[0; 16])));
+        let new_partition = || Partition { label: Label::of(parts), files: Vec::new() };
+        segment.partitions.entry(partition).or_insert_with(new_partition).files.push(place);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Gathered {
+        std::mem::take(&mut self.lock())
+    }
+}
+
+/// Reads files back, a segment after another, and tells those of one segment apart.
+pub struct FileReader<'a> {
+    shelf: &'a mut Shelf,
+    root: &'a str,
+    segment: &'a str,
+    seen: HashMap<u64, u32>,
+}
+
+impl<'a> FileReader<'a> {
+    pub fn new(shelf: &'a mut Shelf, root: &'a str) -> Self {
+        Self { shelf, root, segment: "", seen: HashMap::new() }
+    }
+
+    /// The file and its identifier. An Iceberg snapshot can name one file twice, and is then read so.
+    pub fn read(&mut self, segment: &'a str, place: Place) -> Result<(File, String), Failure> {
+        if std::mem::replace(&mut self.segment, segment) != segment {
+            self.seen = HashMap::new();
+        }
+        let file = File::from_record(&self.shelf.get(place)?)?;
+        let name = below(self.root, &file.path).unwrap_or(&file.path);
+        let mut identifier = file.offset.map_or_else(|| name.to_owned(), |offset| format!("{name}@{offset}"));
+        let times = self.seen.entry(text_key(&identifier)).or_default();
+        *times += 1;
+        if *times > 1 {
+            identifier = format!("{identifier}#{times}");
+        }
+        Ok((file, shortened(identifier)))
+    }
+}

@@ -1,0 +1,112 @@
+//! A table's schemas and partition specs, which deletion has no need of.
+
+use std::collections::HashMap;
+
+use serde_json::Value as Json;
+
+use crate::iceberg::FormatError;
+use crate::iceberg::fields::Fields;
+use crate::tasks::inventory::scalar::{Kind, MICROS, NANOS};
+
+/// Version 1 may leave the ids of partition fields out. They then count from here.
+const FIRST_PARTITION_FIELD_ID: i64 = 1000;
+
+pub struct Column {
+    pub name: String,
+    /// `None` if its bounds are no single values.
+    pub kind: Option<Kind>,
+}
+
+pub struct PartitionField {
+    pub id: i64,
+    pub name: String,
+    pub kind: Kind,
+}
+
+pub struct Shape {
+    pub schema: Option<Json>,
+    /// The current schema's leaves, by field id.
+    pub columns: HashMap<i64, Column>,
+    pub specs: HashMap<i64, Vec<PartitionField>>,
+    pub default_spec: i64,
+}
+
+fn kind_of(name: &str) -> Option<Kind> {
+    Some(match name {
+        "boolean" => Kind::Boolean,
+        "int" | "long" => Kind::Integer,
+        "float" | "double" => Kind::Float,
+        "date" => Kind::Date,
+        "time" => Kind::Time(MICROS),
+        "timestamp" | "timestamptz" => Kind::Timestamp { parts: MICROS, is_utc: name.contains("tz") },
+        "timestamp_ns" | "timestamptz_ns" => Kind::Timestamp { parts: NANOS, is_utc: name.contains("tz") },
+        "string" => Kind::Text,
+        "uuid" => Kind::Uuid,
+        _ if name == "binary" || name.starts_with("fixed") => Kind::Binary,
+        _ => {
+            let (_precision, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+            Kind::Decimal { scale: scale.trim().parse().ok()? }
+        }
+    })
+}
+
+fn items(list: &Json) -> impl Iterator<Item = &Json> {
+    list.as_array().into_iter().flatten()
+}
+
+fn add_leaves(of: &Json, prefix: &str, columns: &mut HashMap<i64, Column>) {
+    let fields = items(&of["fields"]).map(|field| (field["name"].as_str(), &field["id"], &field["type"]));
+    let members = [("element", "element-id"), ("key", "key-id"), ("value", "value-id")];
+    for (name, id, kind) in fields.chain(members.map(|(name, id)| (Some(name), &of[id], &of[name]))) {
+        let (Some(name), Some(id)) = (name, id.as_i64()) else { continue };
+        match kind.as_str() {
+            Some(kind) => _ = columns.insert(id, Column { name: format!("{prefix}{name}"), kind: kind_of(kind) }),
+            None => add_leaves(kind, &format!("{prefix}{name}."), columns),
+        }
+    }
+}
+
+/// Without those that version 1 has dropped by making them void.
+fn partition_fields(fields: &Json, sources: &HashMap<i64, Column>) -> Vec<PartitionField> {
+    let field = |(field, place): (&Json, i64)| {
+        let source = || sources.get(&field["source-id"].as_i64()?)?.kind;
+        let kind = match field["transform"].as_str()?.split('[').next()? {
+            "void" => return None,
+            "identity" | "truncate" => source().unwrap_or(Kind::Binary),
+            "year" => Kind::Year,
+            "month" => Kind::Month,
+            "day" => Kind::Date,
+            "hour" => Kind::Hour,
+            // It shows an integer as that.
+            _ => Kind::Binary,
+        };
+        Some(PartitionField {
+            id: field["field-id"].as_i64().unwrap_or(place),
+            name: field["name"].as_str()?.into(),
+            kind,
+        })
+    };
+    items(fields).zip(FIRST_PARTITION_FIELD_ID..).filter_map(field).collect()
+}
+
+impl Shape {
+    pub fn parse(metadata: &[u8]) -> Result<Self, FormatError> {
+        let metadata = Fields::parse(metadata)?;
+        let get = |name| metadata.get::<Json>(name).map(Option::unwrap_or_default);
+        let (schemas, current) = (get("schemas")?, get("current-schema-id")?);
+        let schema = items(&schemas).find(|schema| schema["schema-id"] == current).cloned().or(metadata.get("schema")?);
+        // An old spec's source may have been dropped since.
+        let (mut columns, mut sources) = (HashMap::new(), HashMap::new());
+        items(&schemas).chain(&schema).for_each(|schema| add_leaves(schema, "", &mut sources));
+        schema.iter().for_each(|schema| add_leaves(schema, "", &mut columns));
+
+        let mut specs = HashMap::new();
+        for spec in items(&get("partition-specs")?) {
+            specs.insert(spec["spec-id"].as_i64().unwrap_or(0), partition_fields(&spec["fields"], &sources));
+        }
+        if specs.is_empty() {
+            specs.insert(0, partition_fields(&get("partition-spec")?, &sources));
+        }
+        Ok(Self { schema, columns, specs, default_spec: metadata.get("default-spec-id")?.unwrap_or(0) })
+    }
+}

@@ -1,0 +1,123 @@
+//! What Parquet footers say.
+
+use parquet::basic::{ConvertedType, LogicalType, SortOrder, TimeUnit, Type as Physical};
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::schema::types::ColumnDescriptor;
+use serde::{Deserialize, Serialize};
+
+use super::gathered::File;
+use super::scalar::{Kind, MICROS, MILLIS, NANOS};
+use super::statistics::{self, ColumnStatistics};
+use super::subject::ColumnNames;
+use crate::api::location::Location;
+use crate::api::{Failure, Reason};
+use crate::storage::{Stores, footer};
+
+#[derive(Serialize, Deserialize)]
+pub struct RowGroup {
+    pub segment: String,
+    pub identifier: String,
+    pub path: String,
+    pub index: i64,
+    pub size_bytes: Option<i64>,
+    pub row_count: i64,
+    pub modified: Option<i64>,
+    pub statistics: Option<String>,
+}
+
+fn parts_of(unit: &TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::MILLIS => MILLIS,
+        TimeUnit::MICROS => MICROS,
+        TimeUnit::NANOS => NANOS,
+    }
+}
+
+/// `None` if its bounds mean nothing that we could spell.
+fn kind_of(column: &ColumnDescriptor) -> Option<Kind> {
+    use ConvertedType::{DATE, DECIMAL, ENUM, JSON, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32, UINT_64, UTF8};
+    Some(match (column.logical_type_ref(), column.converted_type(), column.physical_type()) {
+        _ if column.sort_order() == SortOrder::UNDEFINED => return None,
+        (Some(LogicalType::Float16), ..) | (_, _, Physical::INT96) => return None,
+        (Some(LogicalType::Timestamp(time)), ..) => {
+            Kind::Timestamp { parts: parts_of(&time.unit), is_utc: time.is_adjusted_to_u_t_c }
+        }
+        (Some(LogicalType::Time(time)), ..) => Kind::Time(parts_of(&time.unit)),
+        (Some(LogicalType::Uuid), ..) => Kind::Uuid,
+        (_, TIMESTAMP_MILLIS, _) => Kind::Timestamp { parts: MILLIS, is_utc: true },
+        (_, TIMESTAMP_MICROS, _) => Kind::Timestamp { parts: MICROS, is_utc: true },
+        (_, DECIMAL, _) => Kind::Decimal { scale: column.type_scale().try_into().ok()? },
+        (_, DATE, _) => Kind::Date,
+        (_, UTF8 | ENUM | JSON, _) => Kind::Text,
+        (_, UINT_32 | UINT_64, _) => Kind::Unsigned,
+        (_, _, Physical::BOOLEAN) => Kind::Boolean,
+        (_, _, Physical::INT32 | Physical::INT64) => Kind::Integer,
+        (_, _, Physical::FLOAT | Physical::DOUBLE) => Kind::Float,
+        (_, _, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Kind::Binary,
+    })
+}
+
+fn statistics_of(chunk: &ColumnChunkMetaData) -> ColumnStatistics {
+    let (column, mut known) = (chunk.column_descr(), ColumnStatistics::default());
+    (known.value_count, known.size_bytes) = (Some(chunk.num_values()), Some(chunk.compressed_size()));
+    let Some(statistics) = chunk.statistics() else { return known };
+    let is_integer = matches!(column.physical_type(), Physical::INT32 | Physical::INT64);
+    let is_bytes = matches!(column.physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
+    // Old writers compared all bytes and integers as signed.
+    let is_wrong = statistics.is_min_max_deprecated() && (is_bytes || kind_of(column) == Some(Kind::Unsigned));
+    let bound = |bytes: Option<&[u8]>| match (kind_of(column).filter(|_| !is_wrong)?, bytes?) {
+        (kind @ Kind::Decimal { .. }, bytes) if is_integer => {
+            kind.of_bytes(&Vec::from_iter(bytes.iter().rev().copied()))
+        }
+        (kind, bytes) => kind.of_bytes(bytes),
+    };
+    (known.min, known.max) = (bound(statistics.min_bytes_opt()), bound(statistics.max_bytes_opt()));
+    known.null_count = statistics.null_count_opt().and_then(|count| count.try_into().ok());
+    known
+}
+
+impl ColumnNames {
+    /// `None` for a column that the table does not have.
+    fn of(&self, column: &ColumnDescriptor) -> Option<String> {
+        let (info, path) = (column.self_type().get_basic_info(), column.path().parts());
+        match self {
+            Self::ById(names) if info.has_id() => names.get(&info.id().into()).cloned(),
+            Self::ById(_) => Some(path.join(".")),
+            Self::ByPath(names) => (1..=path.len()).find_map(|depth| {
+                let name = std::slice::from_ref(names.get(&path[..depth])?);
+                Some([name, &path[depth..]].concat().join("."))
+            }),
+        }
+    }
+
+    fn statistics(&self, group: &RowGroupMetaData) -> Option<String> {
+        let named = |chunk: &ColumnChunkMetaData| Some((self.of(chunk.column_descr())?, statistics_of(chunk)));
+        let columns: Vec<_> = group.columns().iter().filter_map(named).collect();
+        statistics::to_json(columns.iter().map(|(name, known)| (name.as_str(), known)))
+    }
+}
+
+pub async fn read(
+    stores: &Stores,
+    names: &ColumnNames,
+    (segment, file, identifier): (String, File, String),
+) -> Result<Vec<RowGroup>, Failure> {
+    if file.format != "parquet" {
+        return Ok(Vec::new());
+    }
+    let location = Location::parse(&file.path).map_err(|error| {
+        Reason::UnsupportedTable.because(format!("Cannot read a footer: {error}. Use level: File."))
+    })?;
+    let footer = footer::read(stores, &location, file.size_bytes.unwrap_or(0).cast_unsigned()).await?;
+    let row_group = |(group, index): (&RowGroupMetaData, i64)| RowGroup {
+        segment: segment.clone(),
+        identifier: format!("{identifier}/{index}"),
+        path: file.path.clone(),
+        index,
+        size_bytes: group.columns().iter().try_fold(0_i64, |sum, chunk| sum.checked_add(chunk.compressed_size())),
+        row_count: group.num_rows(),
+        modified: file.modified,
+        statistics: names.statistics(group),
+    };
+    Ok(footer.row_groups().iter().zip(0..).map(row_group).collect())
+}
