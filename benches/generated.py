@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import fastavro
 
@@ -42,12 +42,18 @@ def write_metadata(root: Path, snapshots: list[Record]) -> None:
     )
 
 
-def measure(binary: str, warehouse: str, task: Record) -> tuple[Record, str]:
+class Measured(NamedTuple):
+    result: Record
+    seconds: float
+    mib: int
+
+
+def run_measured(binary: str, warehouse: str, task: Record, catalog: Record | None = None, **run: Any) -> Measured:
     """Runs one task on the table db.t. A child's peak memory starts from its parent's, so keep this process small."""
     specs = {
-        "Catalog": {"filesystem": {"warehouse": warehouse}},
+        "Catalog": {"filesystem": {"warehouse": warehouse}} | (catalog or {}),
         "Table": {"catalogRef": {"name": "x"}, "identifier": "db.t"},
-        "MaintenanceRun": {"tableRef": {"name": "x"}, "tasks": [task]},
+        "MaintenanceRun": {"tableRef": {"name": "x"}, "tasks": [task]} | run,
     }
     for kind, spec in specs.items():
         resource = {"apiVersion": "lakewarden.io/v1alpha1", "kind": kind, "metadata": {"name": "x"}, "spec": spec}
@@ -62,4 +68,9 @@ def measure(binary: str, warehouse: str, task: Record) -> tuple[Record, str]:
         if status:
             sys.exit(f"the run failed: {output.read().decode()}")
         (result,) = json.load(output)["items"][0]["status"]["tasks"][0].values()
-    return result, f"{seconds:.2f} s, {usage.ru_maxrss >> 10} MiB"
+    return Measured(result, seconds, usage.ru_maxrss >> 10)
+
+
+def measure(binary: str, warehouse: str, task: Record) -> tuple[Record, str]:
+    result, seconds, mib = run_measured(binary, warehouse, task)
+    return result, f"{seconds:.2f} s, {mib} MiB"

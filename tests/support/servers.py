@@ -147,6 +147,8 @@ def postgres(folder):
     (folder / "password").write_text(POSTGRES_PASSWORD)
     init = ["initdb", "-D", folder / "data", "-U", "lake", "-A", "scram-sha-256", "--pwfile", folder / "password", "-N"]
     subprocess.run(as_user + init, check=True, capture_output=True)
+    # Pods do not come from loopback.
+    (folder / "data/pg_hba.conf").write_text("host all all all scram-sha-256\n")
     with serving([*as_user, "postgres", "-D", folder / "data", "-h", HOST, "-p", str(port), "-k", ""], port, folder):
         eventually(lambda: "ready to accept" in (folder / "server.log").read_text())
         yield f"{HOST}:{port}/postgres"

@@ -1,0 +1,105 @@
+"""inventory.py BINARY [FILES...]: the time and peak memory of a first load into SQLite, beside a dry orphan scan.
+
+The table has a partition for each 200 files, in no order, and manifests of 5,000 entries with statistics for eight
+columns. The times are the medians of three runs.
+"""
+
+import json
+import random
+import sqlite3
+import statistics
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from generated import LIST_ENTRY, Record, run_measured, schema, write_avro, write_metadata
+
+COLUMNS = dict(enumerate(["date", "long", "long", "int", "timestamptz", "long", "string", "string"], start=1))
+COUNTS = {108: "column_sizes", 109: "value_counts", 110: "null_value_counts"}
+BOUNDS = {125: "lower_bounds", 128: "upper_bounds"}
+MANIFEST_ENTRIES, PARTITION_FILES, RUNS = 5000, 200, 3
+
+
+def map_of(id: int, values: str) -> Record:
+    return {"type": "array", "items": schema(f"map{id}", {id * 10: ("key", "int"), id * 10 + 1: ("value", values)})}
+
+
+FIELDS: dict[int, tuple[str, Any]] = {
+    100: ("file_path", "string"),
+    101: ("file_format", "string"),
+    102: ("partition", schema("r102", {1000: ("day", ["null", "int"])})),
+    103: ("record_count", "long"),
+    104: ("file_size_in_bytes", "long"),
+    **{id: (name, map_of(id, "long")) for id, name in COUNTS.items()},
+    **{id: (name, map_of(id, "bytes")) for id, name in BOUNDS.items()},
+}
+ENTRY = schema("manifest_entry", {0: ("status", "int"), 1: ("snapshot_id", "long"), 2: ("file", schema("r2", FIELDS))})
+
+
+def bound(kind: str, dice: random.Random) -> bytes:
+    if kind == "string":
+        return dice.randbytes(8).hex().encode()
+    return dice.randrange(20000).to_bytes(4, "little") if kind in ("date", "int") else dice.randbytes(6) + bytes(2)
+
+
+def add_data_file(root: Path, day: int, dice: random.Random) -> Record:
+    path = root / f"data/day={day}/00000-0-{dice.randbytes(18).hex()}-0-00001.parquet"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    file = {
+        "file_path": str(path),
+        "file_format": "PARQUET",
+        "partition": {"day": day},
+        "record_count": dice.randrange(10**6),
+        "file_size_in_bytes": dice.randrange(10**8),
+        **{name: [{"key": id, "value": dice.randrange(10**6)} for id in COLUMNS] for name in COUNTS.values()},
+        **{name: [{"key": id, "value": bound(COLUMNS[id], dice)} for id in COLUMNS] for name in BOUNDS.values()},
+    }
+    return {"status": 1, "snapshot_id": 1, "file": file}
+
+
+def write_table(root: Path, count: int) -> None:
+    (root / "metadata").mkdir(parents=True)
+    dice, manifests = random.Random(0), []
+    for start in range(0, count, MANIFEST_ENTRIES):
+        days = [dice.randrange(count // PARTITION_FILES + 1) for _ in range(min(MANIFEST_ENTRIES, count - start))]
+        entries = [add_data_file(root, day, dice) for day in days]
+        manifests.append(write_avro(root / f"metadata/m{start}.avro", ENTRY, entries))
+    manifest_list = write_avro(root / "metadata/snap-1.avro", LIST_ENTRY, manifests)["manifest_path"]
+    write_metadata(root, [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": manifest_list}])
+    shape = {
+        "schema": {"fields": [{"id": id, "name": f"column_{id}", "type": kind} for id, kind in COLUMNS.items()]},
+        "partition-spec": [{"name": "day", "transform": "identity", "source-id": 1, "field-id": 1000}],
+    }
+    metadata = root / "metadata/v1.metadata.json"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | shape))
+
+
+def compare(binary: str, folder: str, count: int) -> None:
+    scans, loads = [], []
+    for number in range(RUNS):
+        scans.append(run_measured(binary, folder, {"deleteOrphanFiles": {}}, dryRun=True))
+        assert scans[-1].result["listedFiles"] > count and scans[-1].result["orphanFiles"] == 0, scans[-1]
+        file = Path(folder, f"inventory-{number}.db")
+        catalog = {"inventory": {"uri": str(file)}}
+        loads.append(run_measured(binary, folder, {"updateInventory": {}}, catalog))
+        with closing(sqlite3.connect(file)) as database:
+            assert database.execute("SELECT count(columns_statistics) FROM files").fetchone() == (count,)
+    unchanged = run_measured(binary, folder, {"updateInventory": {}}, catalog)
+    assert unchanged.result["overwrittenUnits"] == 0, unchanged
+    scan, load = (statistics.median(run.seconds for run in runs) for runs in (scans, loads))
+    print(
+        f"{count} files: dry orphan scan {scan:.2f} s, first load {load:.2f} s ({load / scan:.1f} times) in at most "
+        f"{max(run.mib for run in loads)} MiB, unchanged {unchanged.seconds:.2f} s, "
+        f"database {file.stat().st_size >> 20} MiB"
+    )
+
+
+if __name__ == "__main__":
+    for count in map(int, sys.argv[2:] or ["200000"]):
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as apart:
+            apart.submit(write_table, Path(folder, "db/t"), count).result()
+            compare(sys.argv[1], folder, count)
