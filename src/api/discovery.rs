@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::identifier::Identifier;
+use super::location::Location;
 use super::selection::glob_set;
 use super::{Catalog, LocalRef, Table, TableFacts, TableFormat, TableSpec, is_default, names};
 
@@ -97,21 +98,35 @@ pub(crate) struct Declared {
     identifiers: HashSet<String>,
     /// For those that are declared by location, or in another case than the catalog's.
     homes: HashSet<(Option<String>, String)>,
+    /// The identifiers and locations of those that have not been read. In doubt, a table is a twin.
+    unread: HashSet<String>,
 }
 
 fn home(facts: &TableFacts) -> Option<(Option<String>, String)> {
     Some((facts.uuid.clone(), facts.location.as_deref()?.trim_end_matches('/').to_owned()))
 }
 
+fn loosely(name: &str) -> String {
+    let place = |location: Location| format!("{}{}", location.authority(), location.path());
+    Location::parse(name).map_or_else(|_| name.to_lowercase(), place)
+}
+
 impl Declared {
     pub fn add(&mut self, spec: &TableSpec, facts: Option<&TableFacts>) {
         let identifier = spec.identifier.as_deref().and_then(|text| Identifier::parse(text).ok());
-        self.identifiers.extend(identifier.map(|identifier| identifier.to_string()));
-        self.homes.extend(facts.and_then(home));
+        let identifier = identifier.map(|identifier| identifier.to_string());
+        match facts.and_then(home) {
+            Some(home) => _ = self.homes.insert(home),
+            None => self.unread.extend(identifier.iter().chain(&spec.location).map(|text| loosely(text))),
+        }
+        self.identifiers.extend(identifier);
     }
 
     pub fn has_twin(&self, identifier: &str, facts: Option<&TableFacts>) -> bool {
-        self.identifiers.contains(identifier) || facts.and_then(home).is_some_and(|home| self.homes.contains(&home))
+        let home = facts.and_then(home);
+        self.identifiers.contains(identifier)
+            || self.unread.contains(&loosely(identifier))
+            || home.is_some_and(|home| self.homes.contains(&home) || self.unread.contains(&loosely(&home.1)))
     }
 }
 
@@ -120,6 +135,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_declared_table_that_cannot_be_read_still_replaces_its_twin() {
+        let mut declared = Declared::default();
+        declared.add(&TableSpec { identifier: Some("Sales.Ledger".into()), ..Default::default() }, None);
+        declared.add(&TableSpec { location: Some("s3a://lake/t/".into()), ..Default::default() }, None);
+        let at = |location: &str| TableFacts { location: Some(location.into()), ..Default::default() };
+        assert!(declared.has_twin("sales.ledger", None) && declared.has_twin("db.t", Some(&at("s3://lake/t"))));
+        assert!(!declared.has_twin("db.t2", Some(&at("s3://lake/t2"))));
+    }
 
     #[test]
     fn only_namespaces_that_may_hold_a_match_are_listed() {

@@ -226,7 +226,7 @@ impl Location {
     }
 
     pub fn join(&self, relative: &str) -> Self {
-        self.with_path(&format!("{}/{relative}", self.path))
+        self.with_path(&[&self.path, "/", relative].concat())
     }
 
     pub fn parent(&self) -> Option<Self> {
@@ -235,7 +235,13 @@ impl Location {
 
     /// Whether `other` is this location or lies below it.
     pub fn contains(&self, other: &Self) -> bool {
-        below(&self.path, &other.path).is_some() && self.store_id() == other.store_id()
+        self.key_of(&other.as_ref()).is_some()
+    }
+
+    /// The part of `file` below this location, if it lies there.
+    pub fn key_of<'a>(&self, file: &'a LocationRef<'_>) -> Option<&'a str> {
+        let is_spelled_alike = self.scheme == file.scheme && self.authority == file.authority;
+        below(&self.path, &file.path).filter(|_| is_spelled_alike || self.store_id() == file.to_location().store_id())
     }
 
     pub fn same_place(&self, other: &Self) -> bool {

@@ -27,7 +27,7 @@ mod task;
 pub(crate) mod validate;
 
 pub use catalog::{
-    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog, KeyRef, LocalRef,
+    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog, InventorySpec, KeyRef, LocalRef,
     PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord, WorkerSpec,
 };
 pub use commit::UnsettledCommit;
@@ -40,10 +40,10 @@ pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus, ShardSta
 pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
 pub use task::{
     CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec, EnableRowTrackingResult,
-    EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec, OnDiverged, PrefixMismatchMode, PrefixPair,
-    PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult,
-    RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task, TaskResult, TrashSpec, Verification,
-    VerifyTableResult, VerifyTableSpec,
+    EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec, InventoryLevel, OnDiverged, PrefixMismatchMode,
+    PrefixPair, PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult,
+    RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task, TaskResult, TrashSpec, UpdateInventoryResult,
+    UpdateInventorySpec, Verification, VerifyTableResult, VerifyTableSpec,
 };
 
 pub(crate) const API_VERSION: &str = "lakewarden.io/v1alpha1";

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::location::{Location, LocationRef, below};
+use super::location::{Location, LocationRef};
 use super::{Failure, PrefixPair, Reason};
 
 #[derive(Clone, Debug)]
@@ -46,9 +46,8 @@ impl Prefixes {
 
     /// The pair that covers `path`, and the rest of the path.
     pub fn split(&self, path: &str) -> Option<(&Pair, String)> {
-        let path = LocationRef::parse(path)?.to_location();
-        let pair = self.0.iter().find(|pair| pair.source.contains(&path))?;
-        Some((pair, below(pair.source.path(), path.path())?.to_owned()))
+        let file = LocationRef::parse(path)?;
+        self.0.iter().find_map(|pair| Some((pair, pair.source.key_of(&file)?.to_owned())))
     }
 
     /// `None` if no prefix covers it.
@@ -58,7 +57,7 @@ impl Prefixes {
         Some(if rest.is_empty() && !pair.spelled.is_empty() {
             pair.spelled.clone()
         } else {
-            format!("{}/{rest}", pair.spelled)
+            [&pair.spelled, "/", &rest].concat()
         })
     }
 }

@@ -55,7 +55,7 @@ async fn without_twins(
     for spec in specs {
         let is_listed = listed.iter().any(|listed| spec.identifier.as_ref() == Some(&listed.identifier));
         let facts = if is_listed { None } else { inspect(connection, spec).await.ok() };
-        has_aliases |= facts.is_some();
+        has_aliases |= !is_listed;
         declared.add(spec, facts.as_ref());
     }
     let unless_twin = async |listed: &Listed| {

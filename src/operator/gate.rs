@@ -51,12 +51,13 @@ impl Usage {
 }
 
 type Run = ObjectRef<MaintenanceRun>;
+type ByAge = BTreeSet<(Option<Time>, String)>;
 
 /// Kept in memory alone: under a new leader each waiting run asks again.
 #[derive(Default)]
 struct Line {
     /// The longest unserved namespace first, each with its runs by age.
-    namespaces: VecDeque<(String, BTreeSet<(Option<Time>, String)>)>,
+    namespaces: VecDeque<(String, ByAge)>,
     /// Given a place, and not yet seen to have started.
     called: HashSet<Run>,
 }
