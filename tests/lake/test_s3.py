@@ -1,5 +1,6 @@
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -23,6 +24,21 @@ def test_keys_are_deleted_byte_for_byte(s3_lake, s3):
     assert outcome.gone == orphans
     kept = {path: line["reason"] for path, line in outcome.report(s3.read)[1].items() if "reason" in line}
     assert kept == dict.fromkeys(decoys, "TooRecent") | {tab: "IrregularName"}
+    assert ids(table) == [0, 1]
+
+
+def test_a_large_tree_is_listed_by_its_folders_and_nothing_falls_between(s3_lake, s3, s3_proxy):
+    table = s3_lake.create()
+    data = f"{table.location()}/data"
+    names = [f"{folder}/{number}" for folder in ["a b+%41", "a/deep", "ż"] for number in range(350)]
+    with ThreadPoolExecutor(8) as pool:
+        orphans = set(pool.map(s3.put, (f"{data}/{name}" for name in [*names, "a-beside", "a/beside", "z"])))
+    s3.put(f"{data}/marker/", b"")
+    s3_lake.through(s3_proxy)
+
+    assert s3_lake.clean({"maxDeletePercent": 100}).gone == orphans
+
+    assert any(request.is_scan and "a%20b%2B%2541" in request.path for request in s3_proxy.requests)
     assert ids(table) == [0, 1]
 
 
