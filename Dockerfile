@@ -1,8 +1,6 @@
 ARG BUILDER=docker.io/library/rust:1.95-bookworm
 
 FROM ${BUILDER} AS build
-# The tests lower this, to build in a third of the time.
-ARG CARGO_PROFILE_RELEASE_OPT_LEVEL=3
 WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 COPY src src

@@ -1,6 +1,6 @@
 """fleet.py [TABLES]: the operator's time, memory and writes for a lake in 40 namespaces, on the test cluster.
 
-    OPT_LEVEL=3 hack/image.sh && hack/cluster.sh with python benches/fleet.py 2000
+    hack/image.sh release && hack/cluster.sh with python benches/fleet.py 2000
 
 Each namespace has a Catalog that discovers small generated tables on the node's disk, and a nightly policy. Up to 2,000
 tables, real runs are timed too, and then each table is given three finished runs, copied from a real one.

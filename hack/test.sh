@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"
 cd "$LAKEWARDEN_ROOT"
-scratch=$(mktemp -d)
+scratch=$(mktemp -d) cluster=
 trap 'wait; rm -rf "$scratch"' EXIT
 
 tier_lint() {
@@ -20,7 +20,7 @@ tier_lint() {
   shellcheck --external-sources hack/*.sh .ci/run
   actionlint
   helm lint --strict --quiet charts/lakewarden
-  cargo run --locked --quiet -- crds --dir "$scratch/crds"
+  "$LAKEWARDEN_BINARY" crds --dir "$scratch/crds"
   for copy in crds charts/lakewarden/files; do
     diff -ru "$copy" "$scratch/crds" || { echo "$copy is out of date: run make crds" >&2; return 1; }
   done
@@ -49,7 +49,8 @@ tier_install() {
   cargo clean --quiet --package lakewarden
 }
 
-tier_cluster() {
+# The cluster's tests mostly wait, so they run beside the other tiers, and their output comes last.
+start_cluster_tier() {
   local obstacle
   if ! obstacle=$(hack/cluster.sh check); then
     echo "THE CLUSTER TIER DID NOT RUN: $obstacle." >&2
@@ -58,7 +59,14 @@ tier_cluster() {
   fi
   hack/tools.sh cluster
   hack/image.sh
-  hack/cluster.sh with pytest tests/cluster
+  hack/cluster.sh with pytest tests/cluster >"$scratch/cluster.log" 2>&1 &
+  cluster=$!
+}
+
+tier_cluster() {
+  [ -n "$cluster" ] || return 0
+  tail --pid="$cluster" --follow --lines=+1 "$scratch/cluster.log"
+  wait "$cluster"
 }
 
 [ $# -gt 0 ] || set -- lint rust lake install cluster
@@ -75,17 +83,9 @@ if [ "$*" != rust ]; then
   cp "$CARGO_TARGET_DIR/debug/lakewarden" "$LAKEWARDEN_BINARY"
 fi
 
-# The cluster's tests mostly wait, so they run beside the other tiers, and their output comes last.
-if [[ " $* " = *" cluster "* ]]; then
-  { tier_cluster; echo "== the cluster tier ended at ${SECONDS}s"; } >"$scratch/cluster.log" 2>&1 &
-  cluster=$!
-fi
+[[ " $* " != *" cluster "* ]] || start_cluster_tier
 for tier; do
   echo "== $tier (at ${SECONDS}s)"
-  [ "$tier" = cluster ] || "tier_$tier"
+  "tier_$tier"
 done
-if [ -n "${cluster:-}" ]; then
-  tail --pid="$cluster" --follow --lines=+1 "$scratch/cluster.log"
-  wait "$cluster"
-fi
 echo "== finished in ${SECONDS}s"
