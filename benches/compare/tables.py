@@ -55,7 +55,7 @@ def delta(root: Path, files: int, _size: int) -> None:
     import deltalake
 
     columns = [f"c{number}" for number in range(20)]
-    fields = [deltalake.Field(name, "long") for name in ["day", *columns]]  # type: ignore[call-overload]
+    fields = [deltalake.Field(name, deltalake.schema.PrimitiveType("long")) for name in ["day", *columns]]
     deltalake.DeltaTable.create(root, deltalake.Schema(fields), partition_by="day")
 
     def add(number: int) -> str:

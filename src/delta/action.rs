@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
@@ -172,10 +173,10 @@ impl FileAction {
 }
 
 /// The actions of a JSON file of the log, in order. No writer leaves one empty.
-pub(crate) fn parse_actions<'a>(
+pub(crate) fn parse_actions<'a, A: DeserializeOwned + 'a>(
     file: &'a Location,
     json: &'a [u8],
-) -> impl Iterator<Item = Result<Action, Failure>> + 'a {
+) -> impl Iterator<Item = Result<A, Failure>> + 'a {
     let is_empty = json.trim_ascii().is_empty();
     let actions = serde_json::Deserializer::from_slice(json).into_iter();
     let actions = actions.map(|action| action.map_err(|error| damaged(file, error)));

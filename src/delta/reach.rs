@@ -1,10 +1,11 @@
 //! The files that a table's log names, and whether it still needs each.
 
 use futures::TryStreamExt;
+use serde::Deserialize;
 
 use super::paths::Named;
 use super::snapshot::Snapshot;
-use super::{Detail, FileAction};
+use super::{Action, Detail, FileAction};
 use crate::api::Failure;
 use crate::api::progress::Progress;
 use crate::storage::Stores;
@@ -23,6 +24,15 @@ pub enum Need {
 pub trait Visit: FnMut(Named, Need) -> Result<(), Failure> + Send {}
 
 impl<F: FnMut(Named, Need) -> Result<(), Failure> + Send> Visit for F {}
+
+/// An action, as far as the history needs it. The adds are most of a log, and passing over them is cheap.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WithoutAdds {
+    remove: Option<Box<FileAction>>,
+    cdc: Option<Box<FileAction>>,
+    commit_info: Option<Box<serde_json::Value>>,
+}
 
 fn since(cutoff_ms: i64, time_ms: i64) -> Need {
     if time_ms >= cutoff_ms { Need::Retained } else { Need::Released }
@@ -46,7 +56,7 @@ impl Snapshot {
     /// What only the commits show: change data, and tombstones that a checkpoint has dropped or that have no time.
     pub async fn walk_history(&self, stores: &Stores, cutoff_ms: i64, visit: &mut impl Visit) -> Result<(), Failure> {
         let versions = self.log.commits().map(|file| file.version).filter(|version| *version <= self.head.version);
-        let mut commits = self.commits(stores, versions.collect());
+        let mut commits = self.commits::<WithoutAdds>(stores, versions.collect());
         while let Some((version, actions)) = commits.try_next().await? {
             // A file's time can be set, and a writer's clock can be behind, so the later of the two counts.
             let claimed =
@@ -68,7 +78,7 @@ impl Snapshot {
             self.walk_state(stores, 0, &mut retain).await?;
             return self.walk_history(stores, 0, &mut retain).await;
         }
-        let mut commits = self.commits(stores, (earlier + 1..=self.head.version).collect());
+        let mut commits = self.commits::<Action>(stores, (earlier + 1..=self.head.version).collect());
         while let Some((version, actions)) = commits.try_next().await? {
             for action in actions.ok_or_else(|| self.lost_commit(version))? {
                 action.files().try_for_each(|file| self.visit_each(file, Need::Retained, visit))?;

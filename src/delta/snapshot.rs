@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::kernel::read_actions;
 use super::log::{LOG_FOLDER, Log, checksum_name, commit_name};
@@ -19,7 +20,7 @@ const CONCURRENT_COMMITS: usize = 16;
 const LISTINGS: usize = 3;
 
 /// A version, and its actions if they are still there.
-pub type Commit = (u64, Option<Vec<Action>>);
+pub type Commit<A> = (u64, Option<Vec<A>>);
 
 /// All of a version's state but its files.
 #[derive(Clone)]
@@ -62,7 +63,11 @@ struct Totals {
 }
 
 /// `None` if it is not there.
-pub async fn read_commit(stores: &Stores, root: &Location, version: u64) -> Result<Option<Vec<Action>>, Failure> {
+pub async fn read_commit<A: DeserializeOwned + Send + 'static>(
+    stores: &Stores,
+    root: &Location,
+    version: u64,
+) -> Result<Option<Vec<A>>, Failure> {
     let file = root.join(LOG_FOLDER).join(&commit_name(version));
     let Some(json) = stores.read_if_present(&file).await? else { return Ok(None) };
     let actions = blocking(move || parse_actions(&file, &json).collect::<Result<_, _>>());
@@ -165,7 +170,11 @@ impl Snapshot {
     }
 
     /// In order. A commit that a checkpoint covers may be cleaned away at any time, and is then `None`.
-    pub fn commits<'a>(&'a self, stores: &'a Stores, versions: Vec<u64>) -> BoxStream<'a, Result<Commit, Failure>> {
+    pub fn commits<'a, A: DeserializeOwned + Send + 'static>(
+        &'a self,
+        stores: &'a Stores,
+        versions: Vec<u64>,
+    ) -> BoxStream<'a, Result<Commit<A>, Failure>> {
         let read = move |version| async move { Ok((version, read_commit(stores, &self.root, version).await?)) };
         stream::iter(versions).map(read).buffered(CONCURRENT_COMMITS).boxed()
     }

@@ -1,5 +1,6 @@
 """The ConfigMap that stops all deletion."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import pytest
 from support import cluster, copies
 from support.servers import eventually
 
-ORPHANS = 12_000
+ORPHANS = 3000
 
 
 @pytest.fixture
@@ -22,14 +23,14 @@ def test_it_stops_a_large_deletion_in_the_middle_and_lets_restores_and_copies_go
     site.connect()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(s3.put, (f"{root}/data/orphan-{number}" for number in range(ORPHANS))))
-    before, deletes = s3.files(root), []
+    before, deletes, is_told = s3.files(root), [], threading.Event()
 
-    def slow_down(request):
+    def hold_the_second(request):
         if request.is_delete:
             deletes.append(time.monotonic())
-            time.sleep(2)
+            is_told.wait(20 if len(deletes) > 1 else 0)
 
-    site.proxy.intercept = slow_down
+    site.proxy.intercept = hold_the_second
     scan = {"deleteOrphanFiles": {"maxDeletePercent": 100, "maxConcurrentDeletes": 1}}
     team.apply(cluster.run("large", tasks=[scan]))
     eventually(lambda: len(deletes) >= 2)
@@ -38,12 +39,13 @@ def test_it_stops_a_large_deletion_in_the_middle_and_lets_restores_and_copies_go
     pause()
     eventually(lambda: cluster.shown_to_worker(pod, "lakewarden-pause", "paused"))
     told = time.monotonic()
+    is_told.set()
     message = team.reaches("lwrun/large", "Succeeded", "False", "DeletionPaused")
     print(f"The worker knew after {told - asked:.1f} s, and the run had ended after {time.monotonic() - asked:.1f} s.")
 
     result = team.get("lwrun/large")["status"]["tasks"][0]["deleteOrphanFiles"]
     left = s3.files(root)
-    assert max(deletes) < told + 1 and 0 < result["deletedFiles"] == len(before - left) < ORPHANS
+    assert len(deletes) == 2 and 0 < result["deletedFiles"] == len(before - left) < ORPHANS
     assert f"{result['deletedFiles']} of {ORPHANS + 1}" in message
     assert s3.read(result["reportLocation"]).count(b'"notAttempted"') == ORPHANS + 1 - result["deletedFiles"]
     assert ("Warning", "DeletionPaused") in team.events("large")

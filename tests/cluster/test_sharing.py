@@ -46,9 +46,12 @@ def test_an_upgrade_during_a_run_loses_nothing_and_brings_caps_that_are_shared(t
         eventually(lambda: stages(team) == ["Queued", "Queued", "Running", "Running"])
         neighbour.apply(*(cluster.run(name, name) for name in "ef"))
         eventually(lambda: stages(neighbour) == ["Queued", "Running"])
-        assert "3 Jobs may run in the cluster, and 2 in a" in team.reaches("lwrun/d", "Succeeded", "Unknown", "Queued")
-        neighbour.kubectl("delete", "lwrun/e")
-        neighbour.reaches("lwrun/f", "Succeeded", "Unknown", "Running")
+        messages = [condition(run, "Succeeded")["message"] for run in team.all("lwrun")]
+        assert sum("3 Jobs may run in the cluster, and 2 in a" in message for message in messages) == 2
+        is_first = condition(neighbour.get("lwrun/e"), "Succeeded")["reason"] == "Running"
+        running, queued = "ef" if is_first else "fe"
+        neighbour.kubectl("delete", f"lwrun/{running}")
+        neighbour.reaches(f"lwrun/{queued}", "Succeeded", "Unknown", "Running")
         assert stages(team) == ["Queued", "Queued", "Running", "Running"]
         release.set()
 

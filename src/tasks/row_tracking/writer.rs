@@ -36,7 +36,7 @@ fn timestamp_of(commit: &[Action]) -> Option<i64> {
 
 impl<'a> Writer<'a> {
     pub async fn new(context: &'a TaskContext, table: &Snapshot) -> Result<Self, Failure> {
-        let latest = read_commit(context.table.connection.stores(), &table.root, table.head.version).await?;
+        let latest = read_commit::<Action>(context.table.connection.stores(), &table.root, table.head.version).await?;
         Ok(Self {
             context,
             table: table.home(),
@@ -55,8 +55,9 @@ impl<'a> Writer<'a> {
     /// Reads the commits that have come since the head, and makes `pending` fit to follow them.
     pub async fn catch_up(&mut self, pending: &mut Vec<Action>) -> Result<(), Failure> {
         let (context, root) = (self.context, self.table.location.clone());
-        let next =
-            |version| context.unless_stopped(read_commit(context.table.connection.stores(), &root, version).boxed());
+        let next = |version| {
+            context.unless_stopped(read_commit::<Action>(context.table.connection.stores(), &root, version).boxed())
+        };
         // A dry run's head has moved on by commits that were never made.
         while !context.dry_run
             && let Some(winner) = next(self.head.version + 1).await?

@@ -9,6 +9,7 @@ use super::DeltaCopy;
 use super::sides::Sides;
 use crate::api::location::PlaceKey;
 use crate::api::{Failure, Reason};
+use crate::delta::Action;
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
 use crate::storage::StoreError;
@@ -96,7 +97,7 @@ impl DeltaCopy<'_> {
         if route == Route::Skip {
             end.walk_state(stores, 0, &mut |file, _| wants.add(file, false)).await?;
         }
-        let (mut commits, mut on_the_way) = (end.commits(stores, new), HashSet::new());
+        let (mut commits, mut on_the_way) = (end.commits::<Action>(stores, new), HashSet::new());
         while let Some((version, actions)) = commits.try_next().await? {
             let is_step = route == Route::Steps && version >= next;
             let actions = actions.or((!is_step).then(Vec::new)).ok_or_else(|| end.lost_commit(version))?;
