@@ -1,11 +1,24 @@
 #!/usr/bin/env bash
-# test.sh [lint] [rust] [lake] [install] [cluster]: runs these tiers, or all, and installs what they need.
+# test.sh [lint] [rust] [install] [cluster] [lake]: runs these tiers, or all, and installs what they need.
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"
 cd "$LAKEWARDEN_ROOT"
-scratch=$(mktemp -d) cluster=
+scratch=$(mktemp -d)
+declare -A started
 trap 'wait; rm -rf "$scratch"' EXIT
+
+# start TIER COMMAND...: these tiers wait much, so they run beside the others. `finish` prints what they said.
+start() {
+  "${@:2}" >"$scratch/$1.log" 2>&1 &
+  started[$1]=$!
+}
+
+finish() {
+  [ -n "${started[$1]:-}" ] || return 0
+  tail --pid="${started[$1]}" --follow --lines=+1 "$scratch/$1.log"
+  wait "${started[$1]}"
+}
 
 tier_lint() {
   cargo fmt --check
@@ -28,7 +41,7 @@ tier_lint() {
 
 tier_rust() { cargo test --locked; }
 
-tier_lake() { pytest tests/lake; }
+tier_lake() { finish lake; }
 
 # Both ways of installing, outside the checkout. The debug profile reuses what the other tiers have compiled.
 tier_install() {
@@ -49,7 +62,6 @@ tier_install() {
   cargo clean --quiet --package lakewarden
 }
 
-# The cluster's tests mostly wait, so they run beside the other tiers, and their output comes last.
 start_cluster_tier() {
   local obstacle
   if ! obstacle=$(hack/cluster.sh check); then
@@ -59,17 +71,12 @@ start_cluster_tier() {
   fi
   hack/tools.sh cluster
   hack/image.sh
-  hack/cluster.sh with pytest tests/cluster >"$scratch/cluster.log" 2>&1 &
-  cluster=$!
+  start cluster hack/cluster.sh with pytest tests/cluster
 }
 
-tier_cluster() {
-  [ -n "$cluster" ] || return 0
-  tail --pid="$cluster" --follow --lines=+1 "$scratch/cluster.log"
-  wait "$cluster"
-}
+tier_cluster() { finish cluster; }
 
-[ $# -gt 0 ] || set -- lint rust lake install cluster
+[ $# -gt 0 ] || set -- lint rust install cluster lake
 for tier; do
   declare -F "tier_$tier" >/dev/null || { sed -n 2p "$0" >&2; exit 2; }
 done
@@ -83,7 +90,10 @@ if [ "$*" != rust ]; then
   cp "$CARGO_TARGET_DIR/debug/lakewarden" "$LAKEWARDEN_BINARY"
 fi
 
+[[ " $* " != *" lake "* ]] || start lake pytest tests/lake
 [[ " $* " != *" cluster "* ]] || start_cluster_tier
+# The compiler takes the time that those leave.
+renice --priority 10 $$ >/dev/null || true
 for tier; do
   echo "== $tier (at ${SECONDS}s)"
   "tier_$tier"

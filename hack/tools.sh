@@ -78,6 +78,19 @@ install_rclone() {
   ln -sf "$LAKEWARDEN_TOOLS/rclone/bin/rclone" "$LAKEWARDEN_TOOLS/bin/"
 }
 
+# conda-forge's Prometheus lacks it. The package is only unpacked, which needs no root and starts no service.
+install_promtool() (
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch" && mkdir partial
+  apt=(apt-get -qq -o Dir::State::lists="$scratch" -o Dir::Cache="$scratch" -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  # Debian 12 has no package of that name yet.
+  "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus
+  dpkg-deb --extract ./*.deb unpacked
+  cp unpacked/usr/bin/promtool "$LAKEWARDEN_TOOLS/bin/"
+)
+
 install_debian() {
   local packages=(buildah catatonit containerd containernetworking-plugins iproute2 iptables mmdebstrap nftables
     openssl procps runc)
@@ -95,6 +108,7 @@ once conda-packages.txt install_conda
 once java/pom.xml install_jars
 once <(echo "$NODEJS $AZURITE") install_azurite
 once <(echo "$FAKE_GCS") install_fake_gcs
+command -v promtool >/dev/null || install_promtool
 case ${1:-} in
   cluster) install_debian ;;
   bench)

@@ -223,7 +223,7 @@ def test_progress_shows_on_a_terminal_only(s3_lake, s3, s3_proxy):
 
 
 @pytest.mark.parametrize(
-    "page", ["stores/gcs", "stores/azure", "catalogs/glue", "catalogs/hive", "catalogs/sql", "command-line"]
+    "page", ["stores/gcs", "stores/azure", "catalogs/glue", "catalogs/hive", "catalogs/sql", "inventory"]
 )
 def test_the_manuals_example_is_valid(page):
     example = (ROOT / f"docs/{page}.md").read_text().split("```yaml")[1].split("```")[0]
