@@ -303,7 +303,7 @@ def test_a_filesystem_catalog_must_find_the_name_that_is_asked_for(pair):
         ({"prefixes": pairs(("/w", "hdfs://x"))}, "prefixes[0].target"),
         ({"prefixes": pairs(("/w", "/x"), ("file:/w/", "/y"))}, "given twice"),
         ({"prefixes": pairs(("/w", "/x")), "verify": "Hash"}, "verify"),
-        ({"prefixes": pairs(("/w", "/x")), "shards": 2}, "shards"),
+        ({"prefixes": pairs(("/w", "/x")), "shards": 0}, "shards"),
         ({"prefixes": pairs(("/w", "/x")), "targetCatalogRef": {"name": "nope"}}, "no Catalog nope"),
     ],
 )
