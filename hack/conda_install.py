@@ -1,6 +1,7 @@
 """conda_install.py PREFIX SPEC_FILE: installs conda-forge packages without a conda client."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,5 @@ async def main(prefix: Path, spec_file: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(Path(sys.argv[1]), Path(sys.argv[2])))
+    # One of rattler's threads can abort the interpreter as it shuts down.
+    os._exit(0)
