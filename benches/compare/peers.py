@@ -34,7 +34,6 @@ class Spark:
             "spark.driver.host": "127.0.0.1",
             "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
             "spark.driver.extraClassPath": ":".join(f"{JARS}/{jar}.jar" for jar in jars),
-            "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
             "spark.sql.shuffle.partitions": str(CORES),
             "spark.sql.warehouse.dir": tempfile.gettempdir(),
             "spark.ui.enabled": "false",

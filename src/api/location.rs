@@ -40,7 +40,8 @@ impl<'a> LocationRef<'a> {
 
 /// Collapses repeated slashes, resolves dot segments and drops a trailing slash.
 pub fn normalise(path: &str) -> Cow<'_, str> {
-    if !path.contains("//") && !path.contains("/.") && !path.ends_with('/') {
+    let may_have_dots = path.contains("/.") && (path.contains("/./") || path.contains("/..") || path.ends_with("/."));
+    if !path.contains("//") && !may_have_dots && !path.ends_with('/') {
         return Cow::Borrowed(path);
     }
     let mut normal = String::with_capacity(path.len());
@@ -285,6 +286,9 @@ mod tests {
             ("s3a://b/p=a%3Ab+c?d#e", "s3a://b/p=a%3Ab+c?d#e"),
             ("file:/x/k=../.y", "file:///x/k=../.y"),
             ("/../x", "/x"),
+            ("/.x/.", "/.x"),
+            ("/x/./.y", "/x/.y"),
+            ("/x/y/..", "/x"),
             ("s3://b", "s3://b/"),
         ] {
             assert_eq!(at(text).to_string(), expected);

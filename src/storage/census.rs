@@ -114,6 +114,10 @@ impl Census {
         files.batches(4096)?.try_for_each(|batch| batch?.into_iter().try_for_each(&mut visit))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
     pub fn reaches(&self, file: &Location) -> bool {
         self.places.contains_key(&file.key())
     }

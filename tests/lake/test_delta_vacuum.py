@@ -203,6 +203,29 @@ def test_a_refusal_names_its_cause_and_deletes_nothing(delta, bend, reason, name
     assert named in delta.refuses(reason)
 
 
+@pytest.mark.parametrize("page_version", ["1.0", "2.0"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_checkpoint_is_read_whole_in_any_order_of_rows_groups_and_pages(delta, tmp_path, seed, page_version):
+    options = {"columns": {"k": [str(number) for number in range(30)]}, "partition_by": ["k"]}
+    delta.write(*range(30), configuration={RETENTION: "interval 9 days"}, **options).open().delete("id % 3 = 0")
+    delta.make_absolute()
+    delta.open().create_checkpoint()
+    delta.clean_log()
+    (checkpoint,) = Path(delta.root).glob("_delta_log/*.parquet")
+    rows = pyarrow.parquet.read_table(checkpoint)
+    rows = rows.take(random.Random(seed).sample(range(len(rows)), len(rows)))
+    layout = {"row_group_size": 13, "write_batch_size": 2, "data_page_size": 1, "data_page_version": page_version}
+    pyarrow.parquet.write_table(rows, checkpoint, **layout)
+    orphan, replica = delta.plant("k=1/orphan"), Delta(tmp_path / "replica/t")
+    delta.age_data()
+
+    assert delta.vacuum().gone == {orphan}
+    delta.copy(replica)
+    shutil.rmtree(delta.root)
+    assert {row["k"] for row in replica.rows()} == {str(number) for number in range(30) if number % 3}
+    assert replica.open().metadata().configuration[RETENTION] == "interval 9 days"
+
+
 def test_a_damaged_checkpoint_never_panics(delta):
     delta.write(1, columns={"k": ["a"]}, partition_by=["k"]).open().create_checkpoint()
     name, dice = f"_delta_log/{0:020}.checkpoint.parquet", random.Random(6)

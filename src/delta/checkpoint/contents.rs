@@ -18,7 +18,7 @@ impl Contents {
         let (content, place) = (stores.read(&file).await?, file.clone());
         let survey = move || match file.name().ends_with(".json") {
             true => Self::of(parse_actions(&file, &content)),
-            false => Self::of(Reader::open(file, content)?.actions(|kind| kind != "commitInfo", Detail::Paths)?),
+            false => Self::of(Reader::open(file, content)?.actions(|kind| kind != "commitInfo", Detail::Paths)),
         };
         blocking(survey).await.map_err(|error| error.reading(&place))?
     }

@@ -2,6 +2,7 @@
 
 mod contents;
 mod read;
+mod span;
 mod write;
 
 pub use self::contents::Contents;

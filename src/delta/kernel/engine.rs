@@ -137,8 +137,7 @@ impl ParquetHandler for Files {
     ) -> KernelResult<Batches> {
         let (engine, files) = (self.clone(), Vec::from(files));
         Ok(flatten(files.into_iter().map(move |file| {
-            let actions = engine.open_checkpoint(&file)?.actions(|kind| schema.contains(kind), engine.detail);
-            actions.map(batches).map_err(ours)
+            Ok(batches(engine.open_checkpoint(&file)?.actions(|kind| schema.contains(kind), engine.detail)))
         })))
     }
 

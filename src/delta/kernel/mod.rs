@@ -22,7 +22,7 @@ use crate::storage::{Stores, blocking};
 /// How much of a checkpoint's file actions is decoded.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// No statistics, partition values or tags.
+    /// Their paths, sizes, deletion times and deletion vectors.
     Paths,
     Whole,
 }

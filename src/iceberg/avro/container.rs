@@ -1,9 +1,8 @@
 //! Avro's object container: a header, then compressed blocks of records.
 
-use std::cell::RefCell;
 use std::io::Read;
 
-use flate2::{Decompress, FlushDecompress, Status};
+use libdeflater::{DecompressionError, Decompressor};
 
 use super::cursor::Cursor;
 use crate::api::limits;
@@ -11,11 +10,6 @@ use crate::iceberg::FormatError;
 
 const MAX_BLOCK_BYTES: usize = limits::AVRO_BLOCK_BYTES.most as usize;
 const SYNC_BYTES: usize = 16;
-
-thread_local! {
-    /// Its state is a large aligned allocation. With one for each file, glibc's heap can fragment by 12 KB a file.
-    static INFLATER: RefCell<Decompress> = RefCell::new(Decompress::new(false));
-}
 
 pub enum Codec {
     Null,
@@ -31,7 +25,9 @@ pub struct Container<'a> {
     pub codec: Codec,
     pub sync: &'a [u8],
     rest: Cursor<'a>,
-    block: Vec<u8>,
+    /// Starts with the latest block.
+    buffer: Vec<u8>,
+    inflater: Option<Decompressor>,
     inflated: u64,
 }
 
@@ -71,7 +67,8 @@ impl<'a> Container<'a> {
             codec,
             sync,
             rest,
-            block: Vec::new(),
+            buffer: Vec::new(),
+            inflater: None,
             inflated: 0,
         })
     }
@@ -89,20 +86,20 @@ impl<'a> Container<'a> {
         if self.rest.take(SYNC_BYTES)? != self.sync {
             return Err(FormatError::damaged("an Avro block does not end in the file's sync marker"));
         }
-        self.block.clear();
-        match self.codec {
+        let size = match self.codec {
             Codec::Null => return Ok(Some((records, stored))),
-            Codec::Deflate => INFLATER.with_borrow_mut(|inflater| inflate(inflater, stored, &mut self.block))?,
-            Codec::Snappy => unsnap(stored, &mut self.block)?,
+            Codec::Deflate => inflate(self.inflater.get_or_insert_default(), stored, &mut self.buffer)?,
+            Codec::Snappy => unsnap(stored, &mut self.buffer)?,
             Codec::Zstandard => {
+                self.buffer.clear();
                 let decoder = zstd::Decoder::with_buffer(stored).map_err(FormatError::damaged)?;
-                decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut self.block).map_err(FormatError::damaged)?;
+                decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut self.buffer).map_err(FormatError::damaged)?
             }
-        }
-        self.inflated += self.block.len() as u64;
-        limits::AVRO_BLOCK_BYTES.check(self.block.len() as u64)?;
+        };
+        self.inflated += size as u64;
+        limits::AVRO_BLOCK_BYTES.check(size as u64)?;
         limits::AVRO_FILE_BYTES.check(self.inflated)?;
-        Ok(Some((records, &self.block)))
+        Ok(Some((records, &self.buffer[..size])))
     }
 
     /// What the remaining blocks say that they hold. Nothing is inflated, and damage is left for the reading to find.
@@ -117,24 +114,23 @@ impl<'a> Container<'a> {
 }
 
 /// Stops at the end of the stream, since PyIceberg leaves three bytes after it.
-fn inflate(inflater: &mut Decompress, stored: &[u8], block: &mut Vec<u8>) -> Result<(), FormatError> {
-    inflater.reset(false);
-    while block.len() <= MAX_BLOCK_BYTES {
-        // Doubling, but only to just past the limit.
-        if block.len() == block.capacity() {
-            block.reserve_exact(block.len().max(stored.len()).max(4096).min(MAX_BLOCK_BYTES + 1 - block.len()));
-        }
-        let input = stored.get(inflater.total_in() as usize..).unwrap_or_default();
-        match inflater.decompress_vec(input, block, FlushDecompress::None).map_err(FormatError::damaged)? {
-            Status::StreamEnd => break,
-            Status::Ok => {}
-            Status::BufError => return Err(FormatError::damaged("a deflated Avro block is cut short")),
+fn inflate(inflater: &mut Decompressor, stored: &[u8], buffer: &mut Vec<u8>) -> Result<usize, FormatError> {
+    loop {
+        match inflater.deflate_decompress(stored, buffer) {
+            Ok(size) => return Ok(size),
+            Err(DecompressionError::BadData) => {
+                return Err(FormatError::damaged("a deflated Avro block is cut short or garbled"));
+            }
+            // A block does not say how large it is. The buffer is kept, so few are inflated twice.
+            Err(DecompressionError::InsufficientSpace) => {
+                limits::AVRO_BLOCK_BYTES.check(buffer.len() as u64 + 1)?;
+                *buffer = vec![0; buffer.len().max(stored.len()).max(1024).saturating_mul(4).min(MAX_BLOCK_BYTES)];
+            }
         }
     }
-    Ok(())
 }
 
-fn unsnap(stored: &[u8], block: &mut Vec<u8>) -> Result<(), FormatError> {
+fn unsnap(stored: &[u8], block: &mut Vec<u8>) -> Result<usize, FormatError> {
     let (compressed, checksum) =
         stored.split_last_chunk().ok_or_else(|| FormatError::damaged("a snappy Avro block is cut short"))?;
     let size = snap::raw::decompress_len(compressed).map_err(FormatError::damaged)?;
@@ -144,5 +140,5 @@ fn unsnap(stored: &[u8], block: &mut Vec<u8>) -> Result<(), FormatError> {
     if crc32fast::hash(block) != u32::from_be_bytes(*checksum) {
         return Err(FormatError::damaged("a snappy Avro block fails its checksum"));
     }
-    Ok(())
+    Ok(size)
 }

@@ -1,6 +1,7 @@
 use crate::iceberg::FormatError;
 
 const MAX_INTEGER_BYTES: usize = 10;
+const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
 
 /// Avro's primitive encodings, read from the front of a slice.
 pub struct Cursor<'a>(pub &'a [u8]);
@@ -30,6 +31,23 @@ impl<'a> Cursor<'a> {
         self.integer_bytes().map(drop)
     }
 
+    /// Eight bytes at a time: an integer ends in each byte whose high bit is clear.
+    #[inline]
+    pub fn skip_integers(&mut self, mut count: u64) -> Result<(), FormatError> {
+        while count > 0 {
+            let ends = self.0.first_chunk().map_or(0, |word| !u64::from_le_bytes(*word) & HIGH_BITS);
+            let whole = u64::from(ends.count_ones());
+            if (1..=count).contains(&whole) {
+                self.take(8 - ends.leading_zeros() as usize / 8)?;
+                count -= whole;
+            } else {
+                self.skip_integer()?;
+                count -= 1;
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
     pub fn integer(&mut self) -> Result<i64, FormatError> {
         let zigzag = self.integer_bytes()?.iter().rev().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
@@ -41,9 +59,48 @@ impl<'a> Cursor<'a> {
         usize::try_from(self.integer()?).map_err(|_| cut_short())
     }
 
+    /// Skips an integer and then some bytes. In column statistics, the integer and the size take a byte each.
+    #[inline]
+    pub fn skip_key_and_bytes(&mut self) -> Result<(), FormatError> {
+        match *self.0 {
+            [..0x80, size @ ..0x80, ..] if size & 1 == 0 => self.take(2 + usize::from(size / 2)).map(drop),
+            _ => self.skip_integer().and_then(|()| self.bytes().map(drop)),
+        }
+    }
+
     #[inline]
     pub fn bytes(&mut self) -> Result<&'a [u8], FormatError> {
         let size = self.length()?;
         self.take(size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn the_quick_skips_end_and_fail_where_the_plain_ones_do() {
+        let mut dice = StdRng::seed_from_u64(1);
+        for _ in 0..5000 {
+            let (high, count) = (dice.random_range(0.0..1.0), dice.random_range(0..12));
+            let byte = |_| dice.random_range(0..40) | u8::from(dice.random_bool(high)) << 7;
+            let bytes: Vec<u8> = (0..30).map(byte).collect();
+            let rest = |skip: &dyn Fn(&mut Cursor<'_>) -> Result<(), FormatError>| {
+                let mut cursor = Cursor(&bytes);
+                skip(&mut cursor).map(|()| cursor.0.len())
+            };
+            assert_eq!(
+                rest(&|cursor| cursor.skip_integers(count)),
+                rest(&|cursor| (0..count).try_for_each(|_| cursor.skip_integer()))
+            );
+            assert_eq!(
+                rest(&|cursor| cursor.skip_key_and_bytes()),
+                rest(&|cursor| cursor.skip_integer().and_then(|()| cursor.bytes().map(drop)))
+            );
+        }
     }
 }

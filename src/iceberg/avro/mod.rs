@@ -146,11 +146,10 @@ fn walk<'a>(
                     _ if item.is_empty() => {}
                     count => match item[..] {
                         // The two shapes of column statistics, which are most of a manifest.
-                        [Step::SkipInteger, Step::SkipInteger] => {
-                            (0..count).try_for_each(|_| cursor.skip_integer().and_then(|()| cursor.skip_integer()))?
+                        [Step::SkipInteger, Step::SkipInteger] => cursor.skip_integers(2 * count.unsigned_abs())?,
+                        [Step::SkipInteger, Step::SkipBytes] => {
+                            (0..count).try_for_each(|_| cursor.skip_key_and_bytes())?
                         }
-                        [Step::SkipInteger, Step::SkipBytes] => (0..count)
-                            .try_for_each(|_| cursor.skip_integer().and_then(|()| cursor.bytes().map(drop)))?,
                         _ => (0..count).try_for_each(|_| walk(item, cursor, from, fields))?,
                     },
                 }

@@ -1,10 +1,9 @@
 //! Replaces a few fields of each record, and carries every other byte over: the header, the schema and the codec too.
 
-use std::cell::RefCell;
-use std::io::Write;
+use std::io;
 use std::ops::Range;
 
-use flate2::write::DeflateEncoder;
+use libdeflater::{CompressionLvl, Compressor};
 
 use super::container::{Codec, Container};
 use super::{Value, each_record, encode};
@@ -13,12 +12,7 @@ use crate::iceberg::FormatError;
 /// As Java's writer.
 const BLOCK_BYTES: usize = 64_000;
 /// Deflating is most of the work of a rewrite, so it favours speed.
-const DEFLATE_LEVEL: u32 = 2;
-
-thread_local! {
-    /// Kept for the same reason as the inflater.
-    static DEFLATER: RefCell<DeflateEncoder<Vec<u8>>> = RefCell::new(DeflateEncoder::new(Vec::new(), flate2::Compression::new(DEFLATE_LEVEL)));
-}
+const DEFLATE_LEVEL: i32 = 1;
 
 /// The new encoding of each wanted field. One that is left empty stays as it was, and so does an absent one.
 pub type Edits<const N: usize> = [Vec<u8>; N];
@@ -67,11 +61,12 @@ struct Writer<'a> {
     file: Vec<u8>,
     block: Vec<u8>,
     records: i64,
+    deflater: Option<Compressor>,
 }
 
 impl<'a> Writer<'a> {
     fn like(original: Container<'a>) -> Self {
-        Self { file: original.header.to_vec(), original, block: Vec::new(), records: 0 }
+        Self { file: original.header.to_vec(), original, block: Vec::new(), records: 0, deflater: None }
     }
 
     fn push(&mut self, record: &[u8]) -> Result<(), FormatError> {
@@ -83,26 +78,32 @@ impl<'a> Writer<'a> {
     fn end_block(&mut self) -> Result<(), FormatError> {
         if self.records > 0 {
             encode::integer(&mut self.file, std::mem::take(&mut self.records));
-            encode::bytes(&mut self.file, &compress(&self.original.codec, &self.block).map_err(FormatError::damaged)?);
+            let stored = self.compress().map_err(FormatError::damaged)?;
+            encode::bytes(&mut self.file, &stored);
             self.file.extend_from_slice(self.original.sync);
             self.block.clear();
         }
         Ok(())
     }
-}
 
-fn compress(codec: &Codec, block: &[u8]) -> std::io::Result<Vec<u8>> {
-    match codec {
-        Codec::Null => Ok(block.to_vec()),
-        Codec::Deflate => DEFLATER.with_borrow_mut(|deflater| {
-            deflater.write_all(block)?;
-            deflater.reset(Vec::new())
-        }),
-        Codec::Snappy => {
-            let mut stored = snap::raw::Encoder::new().compress_vec(block)?;
-            stored.extend(crc32fast::hash(block).to_be_bytes());
-            Ok(stored)
+    fn compress(&mut self) -> io::Result<Vec<u8>> {
+        let block = self.block.as_slice();
+        match self.original.codec {
+            Codec::Null => Ok(block.to_vec()),
+            Codec::Deflate => {
+                let level = CompressionLvl::new(DEFLATE_LEVEL).unwrap_or_default();
+                let deflater = self.deflater.get_or_insert_with(|| Compressor::new(level));
+                let mut stored = vec![0; deflater.deflate_compress_bound(block.len())];
+                let size = deflater.deflate_compress(block, &mut stored).map_err(io::Error::other)?;
+                stored.truncate(size);
+                Ok(stored)
+            }
+            Codec::Snappy => {
+                let mut stored = snap::raw::Encoder::new().compress_vec(block)?;
+                stored.extend(crc32fast::hash(block).to_be_bytes());
+                Ok(stored)
+            }
+            Codec::Zstandard => zstd::bulk::compress(block, 1),
         }
-        Codec::Zstandard => zstd::bulk::compress(block, 1),
     }
 }

@@ -85,9 +85,10 @@ impl Walk {
             };
             let Some(file_type) = if_present(found.file_type(), &self.root)? else { continue };
             let name = found.file_name();
-            let key = [prefix.as_str(), &name.to_string_lossy()].concat();
+            let text = name.to_str();
+            let key = [prefix.as_str(), &text.map_or_else(|| name.to_string_lossy(), Cow::Borrowed)].concat();
             let kind = match &self.depth {
-                _ if name.to_str().is_none() => EntryKind::Irregular,
+                _ if text.is_none() => EntryKind::Irregular,
                 _ if file_type.is_file() => EntryKind::File,
                 _ if file_type.is_symlink() => EntryKind::SymbolicLink,
                 _ if !file_type.is_dir() => EntryKind::Irregular,

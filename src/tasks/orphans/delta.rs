@@ -1,6 +1,7 @@
 //! The order of the steps for a Delta table: a full VACUUM.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
@@ -78,8 +79,11 @@ struct Versions {
 
 impl Versions {
     async fn walk_first(&self, stores: &Stores, visit: &mut impl reach::Visit) -> Result<(), Failure> {
-        self.first.walk_state(stores, self.cutoff_ms, visit).await?;
-        self.first.walk_history(stores, self.cutoff_ms, visit).await
+        let visit = Mutex::new(visit);
+        let shared = |file: Named, need: Need| visit.lock().unwrap_or_else(PoisonError::into_inner)(file, need);
+        let (mut of_state, mut of_history) = (shared, shared);
+        let state = self.first.walk_state(stores, self.cutoff_ms, &mut of_state);
+        tokio::try_join!(state, self.first.walk_history(stores, self.cutoff_ms, &mut of_history)).map(drop)
     }
 
     async fn walk_newer(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Failure> {

@@ -91,7 +91,10 @@ impl Scope {
         let is_hidden = |name: &str| {
             name.starts_with(['_', '.']) && !self.visible_prefixes.iter().any(|prefix| name.starts_with(prefix))
         };
-        key.split('/').any(is_hidden) || self.reserved.iter().any(|reserved| below(reserved, key).is_some())
+        // Splitting every key would be a twentieth of a scan.
+        let may_be_hidden = key.starts_with(['_', '.']) || key.contains("/_") || key.contains("/.");
+        (may_be_hidden && key.split('/').any(is_hidden))
+            || self.reserved.iter().any(|reserved| below(reserved, key).is_some())
     }
 
     /// The key of `location`, if it lies in the scan's directory tree.

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -26,8 +27,9 @@ pub struct Staging<'a> {
 }
 
 /// Quoted by RFC 4180 only where needed, as scripts for Spark's list expect no quotes.
-fn csv_field(text: &str) -> String {
-    if text.contains([',', '"', '\r', '\n']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text.to_owned() }
+fn csv_field(text: &str) -> Cow<'_, str> {
+    let is_plain = b",\"\r\n".iter().all(|special| !text.as_bytes().contains(special));
+    if is_plain { Cow::Borrowed(text) } else { Cow::Owned(format!("\"{}\"", text.replace('"', "\"\""))) }
 }
 
 impl<'a> Staging<'a> {
@@ -99,7 +101,7 @@ impl<'a> Staging<'a> {
 #[async_trait]
 impl Destination for Staging<'_> {
     fn holds(&self, file: &Moved) -> Result<bool, Failure> {
-        Ok(self.at_start.reaches(&file.from()?))
+        Ok(!self.at_start.is_empty() && self.at_start.reaches(&file.from()?))
     }
 
     async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Failure> {
