@@ -72,16 +72,28 @@ impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
         self.0.push(item)
     }
 
-    /// `visit` gets each tag, and a way to have its item.
-    pub fn each(
+    /// Visits, in order, the items whose tags `wants`. That is asked about `in_a_row` tags with no work between them.
+    pub fn each_wanted(
         mut self,
-        mut visit: impl FnMut([u8; 8], &dyn Fn() -> Result<T, Failure>) -> Result<(), Failure>,
+        in_a_row: usize,
+        mut wants: impl FnMut([u8; 8]) -> bool,
+        mut visit: impl FnMut(T) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (mut bytes, mut tag, mut line) = (self.0.bytes()?, [0; 8], Vec::new());
+        let (mut bytes, mut lines, mut tagged) = (self.0.bytes()?, Vec::new(), Vec::new());
         while !bytes.fill_buf().map_err(scratch_failure)?.is_empty() {
-            line.clear();
-            bytes.read_exact(&mut tag).and_then(|()| bytes.read_until(b'\n', &mut line)).map_err(scratch_failure)?;
-            visit(tag, &|| serde_json::from_slice(&line).map_err(scratch_failure))?;
+            lines.clear();
+            while tagged.len() < in_a_row && !bytes.fill_buf().map_err(scratch_failure)?.is_empty() {
+                let (mut tag, start) = ([0; 8], lines.len());
+                bytes
+                    .read_exact(&mut tag)
+                    .and_then(|()| bytes.read_until(b'\n', &mut lines))
+                    .map_err(scratch_failure)?;
+                tagged.push((tag, start..lines.len()));
+            }
+            tagged.retain(|(tag, _)| wants(*tag));
+            for (_, line) in tagged.drain(..) {
+                visit(serde_json::from_slice(&lines[line]).map_err(scratch_failure)?)?;
+            }
         }
         Ok(())
     }
@@ -100,5 +112,18 @@ mod tests {
             assert!(spool.batches(64).unwrap().flat_map(Result::unwrap).eq(items.iter().cloned()));
         }
         assert!(spool.file.get_ref().is_rolled());
+    }
+
+    #[test]
+    fn the_wanted_items_come_back_in_order_whatever_their_tags_hold() {
+        let mut spool = TaggedSpool::<u64>::default();
+        (0..1000_u64).for_each(|item| spool.push(item.to_le_bytes(), &item).unwrap());
+        let mut found = Vec::new();
+        let visit = |item| {
+            found.push(item);
+            Ok(())
+        };
+        spool.each_wanted(7, |tag| u64::from_le_bytes(tag) % 3 == 0, visit).unwrap();
+        assert!(found.into_iter().eq((0..1000).step_by(3)));
     }
 }

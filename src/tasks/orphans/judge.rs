@@ -7,7 +7,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use globset::GlobSet;
 
 use super::listing::Listing;
-use super::live::{LiveSet, Liveness};
+use super::live::{KEYS_IN_A_ROW, LiveSet, Liveness};
 use super::scope::Scope;
 use crate::api::location::{Location, PlaceKey, below};
 use crate::api::selection::glob_set;
@@ -63,10 +63,8 @@ pub struct Scan<'a> {
 /// Marks the live files as listed, and sets the visible others aside.
 pub fn sift(listing: &mut Listing, scope: &Scope, live: &mut LiveSet) -> Result<Spool<Entry>, Failure> {
     let mut unreferenced = std::mem::take(&mut listing.links);
-    std::mem::take(&mut listing.entries).each(|hash, entry| {
-        let other = (!live.mark_listed(hash)).then(entry).transpose()?;
-        other.filter(|entry| !scope.hides(&entry.key)).map_or(Ok(()), |entry| unreferenced.push(&entry))
-    })?;
+    let set_aside = |entry: Entry| if scope.hides(&entry.key) { Ok(()) } else { unreferenced.push(&entry) };
+    std::mem::take(&mut listing.entries).each_wanted(KEYS_IN_A_ROW, |hash| !live.mark_listed(hash), set_aside)?;
     Ok(unreferenced)
 }
 

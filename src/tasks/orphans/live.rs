@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
+use foldhash::fast::FixedState;
+
 use crate::api::DeleteOrphanFilesSpec;
 use crate::api::location::{Location, LocationRef, below, normalise};
 use crate::iceberg::reach::{Role, Visit};
@@ -14,6 +16,9 @@ const MATCHES: u8 = 1;
 const IN_SNAPSHOT: u8 = 2;
 const IN_HEAD: u8 = 4;
 const LISTED: u8 = 8;
+
+/// A large set outgrows the processor's caches. Keys that are looked up in a row wait for memory together.
+pub const KEYS_IN_A_ROW: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Liveness {
@@ -76,7 +81,7 @@ pub struct LiveSet {
     authorities: Aliases,
     pub hasher: Hasher,
     /// Bytes, because beside a `u64` the flags would be padded to eight.
-    flags: HashMap<[u8; 8], u8>,
+    flags: HashMap<[u8; 8], u8, FixedState>,
     /// A few of the prefixes that did not match, for the refusal's message.
     pub other_prefixes: BTreeSet<String>,
     /// Whole paths, of the files outside the scan.
@@ -91,7 +96,7 @@ impl LiveSet {
             schemes: Aliases::new(&[("s3n,s3a", "s3")], &spec.equal_schemes, scheme),
             authorities: Aliases::new(&[], &spec.equal_authorities, root.authority()),
             hasher: Hasher { root: root.clone(), state: RandomState::new() },
-            flags: HashMap::new(),
+            flags: HashMap::default(),
             other_prefixes: BTreeSet::new(),
             outside: HashSet::new(),
         }
@@ -108,9 +113,14 @@ impl LiveSet {
     }
 
     pub fn insert(&mut self, file: &LocationRef<'_>, role: Role) {
+        Inserter { live: self, waiting: Vec::new() }.push(file, role);
+    }
+
+    /// Notes a file outside the scan or under another prefix, and returns what the set must hold for one inside.
+    fn classify(&mut self, file: &LocationRef<'_>, role: Role) -> Option<([u8; 8], u8)> {
         let Some(key) = below(self.root.path(), &file.path) else {
             self.outside.insert(self.hash(&file.path));
-            return;
+            return None;
         };
         let flags = match role {
             _ if !self.prefix_matches(file) => 0,
@@ -125,12 +135,13 @@ impl LiveSet {
                 file.authority.rsplit('@').next().unwrap_or_default()
             ));
         }
-        *self.flags.entry(self.hash(key)).or_default() |= flags;
+        Some((self.hash(key), flags))
     }
 
     pub fn inserter(&mut self) -> impl Visit {
-        |file: &LocationRef<'_>, role, _size| {
-            self.insert(file, role);
+        let mut inserter = Inserter { live: self, waiting: Vec::new() };
+        move |file: &LocationRef<'_>, role, _size| {
+            inserter.push(file, role);
             Ok(())
         }
     }
@@ -174,6 +185,31 @@ impl LiveSet {
     }
 }
 
+/// It borrows the set until it is dropped, so nothing can be looked up while a key still waits.
+struct Inserter<'a> {
+    live: &'a mut LiveSet,
+    waiting: Vec<([u8; 8], u8)>,
+}
+
+impl Inserter<'_> {
+    fn push(&mut self, file: &LocationRef<'_>, role: Role) {
+        self.waiting.extend(self.live.classify(file, role));
+        if self.waiting.len() == KEYS_IN_A_ROW {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        self.waiting.drain(..).for_each(|(hash, flags)| *self.live.flags.entry(hash).or_default() |= flags);
+    }
+}
+
+impl Drop for Inserter<'_> {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -211,6 +247,19 @@ mod tests {
     fn one_exact_reference_outweighs_any_mismatch() {
         let references = ["s3://old/t/f", "s3://b/t/f", "gs://b/t/f"];
         assert_eq!(liveness("s3://b/t", &references, "f", serde_json::json!({})), Liveness::Live);
+    }
+
+    #[test]
+    fn every_key_of_a_walk_is_live_however_many_there_are() {
+        let root = Location::parse("s3://b/t").unwrap();
+        for count in [1, KEYS_IN_A_ROW - 1, KEYS_IN_A_ROW, KEYS_IN_A_ROW + 1, 3 * KEYS_IN_A_ROW + 7] {
+            let mut live = LiveSet::new(&root, &DeleteOrphanFilesSpec::default());
+            let mut insert = live.inserter();
+            (0..count).for_each(|key| insert(&root.join(&key.to_string()).as_ref(), Role::Head, 0).unwrap());
+            drop(insert);
+            let hashes: Vec<_> = (0..=count).map(|key| live.hash(&key.to_string())).collect();
+            assert_eq!(hashes.into_iter().position(|hash| !live.mark_listed(hash)), Some(count));
+        }
     }
 
     #[test]
