@@ -38,7 +38,7 @@ class Row:
             times = sorted(each.seconds for each in samples)
             return f"{median(times):.2f} s ({times[0]:.2f}–{times[-1]:.2f}), {max(s.mebibytes for s in samples)} MiB"
 
-        cells = self.work, cell(self.ours), self.peer, cell(self.theirs), f"{self.ratio:.2f}", f"{self.target:.2f}"
+        cells = self.work, cell(self.ours), self.peer, cell(self.theirs), f"{self.ratio:.3g}", f"{self.target:.3g}"
         return f"| {' | '.join(cells)} |"
 
 

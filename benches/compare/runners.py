@@ -1,15 +1,13 @@
-"""Starts the product, its peers and the servers, and measures one run. A child's peak memory starts from its
-parent's, so this process imports nothing large and keeps only digests of the answers."""
+"""Starts the product, its peers and the servers, and measures one run."""
 
 import hashlib
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +17,7 @@ from typing import Any
 HERE = Path(__file__).parent
 TABLES = Path(os.environ["LAKEWARDEN_CACHE"], "bench")
 KEY, SECRET = "lakewarden", "bench-secret-key"
+IMAGE_ENV = re.findall(r"^ENV (.+)$", (HERE.parents[1] / "Dockerfile").read_text(), re.MULTILINE)
 Json = dict[str, Any]
 
 
@@ -44,14 +43,11 @@ def table(kind: str, files: int, size: int = 0) -> Path:
 
 
 def measured(*command: str | Path) -> tuple[Sample, str]:
-    with tempfile.TemporaryFile("w+") as output:
-        started = time.monotonic()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
-        seconds = time.monotonic() - started
-        output.seek(0)
-        if status:
-            sys.exit(f"{command} failed: {output.read()}")
-        return Sample(seconds, usage.ru_maxrss >> 10), output.read()
+    ended = subprocess.run([sys.executable, "-S", HERE / "measure.py", *command], stdout=subprocess.PIPE, text=True)
+    if ended.returncode:
+        sys.exit(f"{command} failed: {ended.stdout}")
+    output, _, figures = ended.stdout.rpartition("\n")
+    return Sample(*json.loads(figures)), output
 
 
 def ours(scratch: Path, catalogs: Json, task: Json, *flags: str, format: str = "Iceberg") -> tuple[Sample, Json]:
@@ -65,7 +61,8 @@ def ours(scratch: Path, catalogs: Json, task: Json, *flags: str, format: str = "
         for kind, name, spec in specs
     )
     (manifest := scratch / "run.yaml").write_text("\n---\n".join(map(json.dumps, documents)))
-    sample, output = measured(os.environ["LAKEWARDEN_BINARY"], "run", "-f", manifest, "-o", "json", *flags)
+    binary = "env", *IMAGE_ENV, os.environ["LAKEWARDEN_BINARY"]
+    sample, output = measured(*binary, "run", "-f", manifest, "-o", "json", *flags)
     (result,) = json.loads(output)["items"][0]["status"]["tasks"][0].values()
     return sample, result
 
