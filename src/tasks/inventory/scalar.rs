@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt::Write;
+use std::ops::Deref;
 
 use chrono::{DateTime, Datelike, Utc};
 use serde::{Deserialize, Serialize};
@@ -16,11 +17,17 @@ const DAY_SECONDS: i64 = 86_400;
 /// Raw text, so that a decimal keeps every digit.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Scalar(Box<RawValue>);
+pub struct Scalar<R = Box<RawValue>>(R);
 
 impl Scalar {
     pub fn of(value: &(impl Serialize + ?Sized)) -> Option<Self> {
         to_raw_value(value).ok().map(Self)
+    }
+}
+
+impl<R: Deref<Target = RawValue>> Scalar<R> {
+    pub fn owned(&self) -> Scalar {
+        Scalar(RawValue::to_owned(&self.0))
     }
 
     pub fn json(&self) -> &str {
@@ -38,7 +45,7 @@ impl Scalar {
     }
 
     /// `None` for values of different kinds.
-    pub fn compare(&self, other: &Self) -> Option<Ordering> {
+    pub fn compare(&self, other: &Scalar<impl Deref<Target = RawValue>>) -> Option<Ordering> {
         if let (Some(left), Some(right)) = (self.text(), other.text()) {
             return Some(left.cmp(&right));
         }

@@ -1,20 +1,24 @@
 //! What is known of a file's columns, and the sums over many files.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::gathered::{Content, File};
 use super::scalar::Scalar;
 use crate::inventory::Unit;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct ColumnStatistics {
+#[serde(bound(serialize = "R: Serialize + Deref<Target = RawValue>"))]
+pub struct ColumnStatistics<R = Box<RawValue>> {
     #[serde(skip_serializing_if = "is_left_out")]
-    pub min: Option<Scalar>,
+    pub min: Option<Scalar<R>>,
     #[serde(skip_serializing_if = "is_left_out")]
-    pub max: Option<Scalar>,
+    pub max: Option<Scalar<R>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub null_count: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,7 +33,7 @@ pub struct ColumnStatistics {
 }
 
 /// With a NUL, PostgreSQL could not read the column as JSON.
-fn is_left_out(bound: &Option<Scalar>) -> bool {
+fn is_left_out(bound: &Option<Scalar<impl Deref<Target = RawValue>>>) -> bool {
     bound.as_ref().is_none_or(|bound| bound.json().contains("\\u0000"))
 }
 
@@ -37,8 +41,12 @@ fn sum(left: Option<i64>, right: Option<i64>) -> Option<i64> {
     left?.checked_add(right?)
 }
 
-fn outermost(left: Option<Scalar>, right: Option<Scalar>, side: Ordering) -> Option<Scalar> {
-    if left.as_ref()?.compare(right.as_ref()?)? == side { left } else { right }
+fn outermost(
+    left: Option<Scalar>,
+    right: Option<&Scalar<impl Deref<Target = RawValue>>>,
+    side: Ordering,
+) -> Option<Scalar> {
+    if left.as_ref()?.compare(right?)? == side.reverse() { right.map(Scalar::owned) } else { left }
 }
 
 impl ColumnStatistics {
@@ -47,12 +55,26 @@ impl ColumnStatistics {
         is_left_out(&self.min) && is_left_out(&self.max) && counts == [None; 4]
     }
 
-    fn add(&mut self, other: Self) {
+    /// What adding starts from.
+    fn zero() -> Self {
+        let zero = Some(0);
+        Self {
+            null_count: zero,
+            nan_count: zero,
+            value_count: zero,
+            size_bytes: zero,
+            has_no_values: true,
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, other: &ColumnStatistics<impl Deref<Target = RawValue>>) {
+        let (min, max) = (other.min.as_ref(), other.max.as_ref());
         if self.has_no_values {
-            (self.min, self.max) = (other.min, other.max);
+            (self.min, self.max) = (min.map(Scalar::owned), max.map(Scalar::owned));
         } else if !other.has_no_values {
-            self.min = outermost(self.min.take(), other.min, Ordering::Less);
-            self.max = outermost(self.max.take(), other.max, Ordering::Greater);
+            self.min = outermost(self.min.take(), min, Ordering::Less);
+            self.max = outermost(self.max.take(), max, Ordering::Greater);
         }
         self.has_no_values &= other.has_no_values;
         self.null_count = sum(self.null_count, other.null_count);
@@ -67,6 +89,10 @@ pub fn to_json<'a>(columns: impl IntoIterator<Item = (&'a str, &'a ColumnStatist
     let known: BTreeMap<_, _> = columns.into_iter().filter(|(_, column)| !column.is_empty()).collect();
     serde_json::to_string(&known).ok().filter(|_| !known.is_empty())
 }
+
+/// Serde borrows a `Cow` only where it is a field.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// A figure is known only if every file's is.
 pub struct Totals {
@@ -91,25 +117,26 @@ impl Totals {
         columns: None,
     };
 
-    pub fn of(file: &File) -> Self {
+    /// It borrows the file's names and bounds, and copies only those that it keeps.
+    pub fn add_file(&mut self, file: &File) {
         let rows = if file.content == Content::Data { file.row_count } else { Some(0) };
-        let columns = (rows != Some(0)).then(|| {
-            let columns = file.statistics.as_deref().and_then(|json| serde_json::from_str(json).ok());
-            let mut columns: BTreeMap<String, ColumnStatistics> = columns.unwrap_or_default();
-            for column in columns.values_mut() {
-                let without_order = sum(column.null_count, column.nan_count.or(Some(0)));
-                column.has_no_values = without_order.is_some() && without_order == column.value_count.or(rows);
-            }
-            columns
-        });
-        Self {
+        self.add(Self {
             files: 1,
             delete_files: (file.content != Content::Data).into(),
             size_bytes: file.size_bytes,
             rows,
             deleted_rows: file.deleted_row_count,
             newest: file.modified,
-            columns,
+            columns: None,
+        });
+        if rows != Some(0) {
+            let columns = file.statistics.as_deref().and_then(|json| serde_json::from_str(json).ok());
+            let mut columns: BTreeMap<Name<'_>, ColumnStatistics<&RawValue>> = columns.unwrap_or_default();
+            for column in columns.values_mut() {
+                let without_order = sum(column.null_count, column.nan_count.or(Some(0)));
+                column.has_no_values = without_order.is_some() && without_order == column.value_count.or(rows);
+            }
+            self.add_columns(columns.iter().map(|(Name(name), column)| (name.as_ref(), column)));
         }
     }
 
@@ -120,13 +147,29 @@ impl Totals {
         self.rows = sum(self.rows, other.rows);
         self.deleted_rows = sum(self.deleted_rows, other.deleted_rows);
         self.newest = self.newest.max(other.newest);
-        match (&mut self.columns, other.columns) {
-            (Some(ours), Some(mut theirs)) => {
-                ours.iter_mut().for_each(|(name, column)| column.add(theirs.remove(name).unwrap_or_default()));
-                ours.extend(theirs.into_keys().map(|name| (name, ColumnStatistics::default())));
+        if let Some(columns) = &other.columns {
+            self.add_columns(columns.iter().map(|(name, column)| (name.as_str(), column)));
+        }
+    }
+
+    /// `theirs` are in the order of their names. A column that either side lacks becomes unknown.
+    fn add_columns<'a, R: Deref<Target = RawValue> + 'a>(
+        &mut self,
+        theirs: impl Iterator<Item = (&'a str, &'a ColumnStatistics<R>)> + Clone,
+    ) {
+        let names = || theirs.clone().map(|(name, _)| name);
+        let ours = self
+            .columns
+            .get_or_insert_with(|| names().map(|name| (name.to_owned(), ColumnStatistics::zero())).collect());
+        if !ours.keys().eq(names()) {
+            names().for_each(|name| _ = ours.entry(name.to_owned()).or_default());
+        }
+        let mut theirs = theirs.peekable();
+        for (name, column) in ours {
+            match theirs.next_if(|(other, _)| other == name) {
+                Some((_, other)) => column.add(other),
+                None => *column = ColumnStatistics::default(),
             }
-            (ours @ None, theirs) => *ours = theirs,
-            (Some(_), None) => {}
         }
     }
 
@@ -145,6 +188,36 @@ impl Totals {
             last_modified_time: unit.last_modified_time.or(self.newest),
             columns_statistics: to_json(self.columns.iter().flatten().map(|(name, column)| (name.as_str(), column))),
             ..unit
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn totals(files: &[&str]) -> Totals {
+        let mut totals = Totals::NONE;
+        for statistics in files {
+            let file = r#"{"path": "f", "content": "Data", "format": "parquet", "row_count": 2}"#;
+            totals.add_file(&File { statistics: Some((*statistics).into()), ..serde_json::from_str(file).unwrap() });
+        }
+        totals
+    }
+
+    #[test]
+    fn a_column_is_summed_only_if_every_file_has_it_however_the_files_are_grouped() {
+        let files = [
+            r#"{"a\"": {"null_count": 2}, "b": {"min": 1}, "d": {"min": "x", "max": "y"}}"#,
+            r#"{"a\"": {"min": 9, "max": 10, "null_count": 0}, "c": {"min": 1}, "d": {"min": "w", "max": "x"}}"#,
+            r#"{"a\"": {"min": 10, "max": 11, "null_count": 1}, "b": {"min": 1}, "c": {"min": 1}, "d": {"min": "z"}}"#,
+        ];
+        for split in 0..=files.len() {
+            let mut all = totals(&files[..split]);
+            all.add(totals(&files[split..]));
+            assert_eq!(all.column_names(), ["a\"", "b", "c", "d"]);
+            let summed = all.written_into(Unit::default()).columns_statistics.unwrap();
+            assert_eq!(summed, r#"{"a\"":{"min":9,"max":11,"null_count":3},"d":{"min":"w"}}"#);
         }
     }
 }

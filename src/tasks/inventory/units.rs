@@ -53,7 +53,7 @@ pub fn describe(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Failure
             let mut of_partition = Totals::NONE;
             for place in &partition.files {
                 let (file, identifier) = reader.read(key, *place)?;
-                of_partition.add(Totals::of(&file));
+                of_partition.add_file(&file);
                 if fingerprint.is_some() {
                     emit(of_file(file, &partition.label, new(MetadataType::File, &identifier)))?;
                 }
