@@ -6,6 +6,8 @@ export LAKEWARDEN_CACHE=${LAKEWARDEN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lake
 export LAKEWARDEN_TOOLS=$LAKEWARDEN_CACHE/tools
 # Outside the checkout, so that a fresh clone starts warm.
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$LAKEWARDEN_CACHE/target}
+# The unit tests enable this feature. Debug builds for the other tiers enable it too, so that they share dependencies.
+export LAKEWARDEN_TEST_FEATURES=--features=tokio/test-util
 export JAVA_HOME=$LAKEWARDEN_TOOLS/conda/lib/jvm
 export PATH=$LAKEWARDEN_TOOLS/venv/bin:$LAKEWARDEN_TOOLS/bin:$PATH
 # Should a client lack its keys, it asks loopback for an identity, and not a cloud's metadata address.

@@ -12,7 +12,7 @@ trap 'rm -rf "$scratch"' EXIT
 build() { buildah build --pull-never --tag "$LAKEWARDEN_IMAGE" "$@" .; }
 
 debug() {
-  cargo rustc --locked --bin lakewarden -- -C target-feature=+crt-static -C strip=symbols
+  cargo rustc --locked "$LAKEWARDEN_TEST_FEATURES" --bin lakewarden -- -C target-feature=+crt-static -C strip=symbols
   cp "$CARGO_TARGET_DIR/debug/lakewarden" "$scratch"
   cp --parents /etc/ssl/certs/ca-certificates.crt "$scratch"
   build --build-context build="$scratch"

@@ -26,7 +26,6 @@ tier_lint() {
   cargo clippy --locked --all-targets --all-features -- --deny warnings
   cp Cargo.lock fuzz/.crate/
   cargo clippy --quiet --manifest-path fuzz/.crate/Cargo.toml -- --deny warnings
-  python hack/mutate.py --check
   ruff check --no-cache .
   ruff format --no-cache --check .
   mypy --cache-dir "$scratch/mypy" hack benches fuzz/seed.py
@@ -47,7 +46,7 @@ tier_lake() { finish lake; }
 tier_install() {
   cargo package --locked --allow-dirty --no-verify --quiet --target-dir "$scratch/packaged"
   tar -C "$scratch" --touch -xzf "$scratch"/packaged/package/lakewarden-*.crate
-  local install=(cargo install --locked --debug --quiet --target-dir "$CARGO_TARGET_DIR")
+  local install=(cargo install --locked "$LAKEWARDEN_TEST_FEATURES" --debug --quiet --target-dir "$CARGO_TARGET_DIR")
   (
     cd "$scratch"
     "${install[@]}" --root from-package --path lakewarden-*/
@@ -83,7 +82,7 @@ done
 
 if [ "$*" != rust ]; then
   hack/tools.sh &
-  cargo build --locked
+  cargo build --locked "$LAKEWARDEN_TEST_FEATURES"
   wait $!
   # The tests get a copy, since the install tier replaces the checkout's.
   export LAKEWARDEN_BINARY=$scratch/lakewarden

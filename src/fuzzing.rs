@@ -5,11 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use crate::api::location::Location;
+use crate::api::PrefixPair;
 use crate::api::prefixes::Prefixes;
 use crate::api::protocol::{Summary, WorkOrder};
 use crate::api::replica::time_of;
-use crate::api::{PrefixPair, duration};
+use crate::common::duration;
+use crate::common::location::Location;
 use crate::iceberg::change::{Change, requirements_hold};
 use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::{TableMetadata, Versioned};
@@ -27,22 +28,41 @@ fn prefixes(source: &str, target: &str) -> Option<Prefixes> {
 
 /// A rewritten list, manifest or delete file reads back as the old one, moved.
 pub fn avro(file: &[u8]) {
-    let Some(prefixes) = prefixes("/", "s3://moved") else { return };
+    let Some(prefixes) = prefixes("/", "s3://moved") else {
+        return;
+    };
     if let Ok(list) = manifest::read_list(file)
-        && let Ok(new) = rewrite_list(file, &prefixes, &list.iter().map(|item| (item.path.clone(), 7)).collect())
+        && let Ok(new) = rewrite_list(
+            file,
+            &prefixes,
+            &list.iter().map(|item| (item.path.clone(), 7)).collect(),
+        )
     {
-        let moved = list.iter().map(|item| (prefixes.map(&item.path), item.length.map(|_| 7)));
-        let found =
-            manifest::read_list(&new).unwrap_or_default().into_iter().map(|item| (Some(item.path), item.length));
+        let moved = list
+            .iter()
+            .map(|item| (prefixes.map(&item.path), item.length.map(|_| 7)));
+        let found = manifest::read_list(&new)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|item| (Some(item.path), item.length));
         assert_eq!(Vec::from_iter(found), Vec::from_iter(moved));
     }
     if let (Ok(paths), Ok(files)) = (manifest::read_live_files(file), live_files(file, &prefixes)) {
-        let facts =
-            || DeleteFacts { rows: Some(i64::MAX), path_bounds: Some([vec![1], vec![2]]), ..Default::default() };
+        let facts = || DeleteFacts {
+            rows: Some(i64::MAX),
+            path_bounds: Some([vec![1], vec![2]]),
+            ..Default::default()
+        };
         let deletes: HashMap<_, _> = files.into_iter().map(|file| (file.path, facts())).collect();
         if let Ok(new) = rewrite_manifest(file, &prefixes, &deletes) {
-            let found = manifest::read_live_files(&new).unwrap_or_default().into_iter().map(|(path, _)| Some(path));
-            assert_eq!(Vec::from_iter(found), Vec::from_iter(paths.iter().map(|(path, _)| prefixes.map(path))));
+            let found = manifest::read_live_files(&new)
+                .unwrap_or_default()
+                .into_iter()
+                .map(|(path, _)| Some(path));
+            assert_eq!(
+                Vec::from_iter(found),
+                Vec::from_iter(paths.iter().map(|(path, _)| prefixes.map(path)))
+            );
         }
     }
     let file = Bytes::copy_from_slice(file);
@@ -54,10 +74,20 @@ pub fn avro(file: &[u8]) {
 
 /// A rewritten file is whole, so it can be moved back, and there again.
 pub fn puffin(file: &[u8]) {
-    let (Some(there), Some(back)) = (prefixes("/", "s3://moved"), prefixes("s3://moved", "file:///")) else { return };
-    let rewrite = |file: &[u8], prefixes| DeleteFormat::Puffin.rewrite(&Bytes::copy_from_slice(file), prefixes);
+    let (Some(there), Some(back)) = (
+        prefixes("/", "s3://moved"),
+        prefixes("s3://moved", "file:///"),
+    ) else {
+        return;
+    };
+    let rewrite = |file: &[u8], prefixes| {
+        DeleteFormat::Puffin.rewrite(&Bytes::copy_from_slice(file), prefixes)
+    };
     if let Ok(moved) = rewrite(file, &there) {
-        assert_eq!(rewrite(&moved, &back).and_then(|old| rewrite(&old, &there)), Ok(moved));
+        assert_eq!(
+            rewrite(&moved, &back).and_then(|old| rewrite(&old, &there)),
+            Ok(moved)
+        );
     }
 }
 
@@ -67,14 +97,27 @@ pub fn locations(input: &[u8]) {
     let mut lines = text.splitn(3, '\n');
     let [path, source, target] = [(); 3].map(|()| lines.next().unwrap_or_default());
     _ = duration::parse_cutoff(path, SystemTime::UNIX_EPOCH + Duration::from_hours(500_000));
-    let Ok(location) = Location::parse(path) else { return };
+    let Ok(location) = Location::parse(path) else {
+        return;
+    };
     assert!(Location::parse(&location.to_string()).is_ok_and(|again| again.same_place(&location)));
-    assert!(location.path().split('/').skip(1).all(|name| !matches!(name, "" | "." | "..")));
-    assert!(location.parent().is_none_or(|parent| parent.join(location.name()).same_place(&location)));
+    assert!(
+        location
+            .path()
+            .split('/')
+            .skip(1)
+            .all(|name| !matches!(name, "" | "." | ".."))
+    );
+    assert!(
+        location
+            .parent()
+            .is_none_or(|parent| parent.join(location.name()).same_place(&location))
+    );
     if let Some(moved) = prefixes(source, target).and_then(|prefixes| prefixes.map(path)) {
         let lies_in = |prefix| {
-            Location::parse(prefix)
-                .is_ok_and(|prefix| Location::parse(&moved).is_ok_and(|moved| prefix.contains(&moved)))
+            Location::parse(prefix).is_ok_and(|prefix| {
+                Location::parse(&moved).is_ok_and(|moved| prefix.contains(&moved))
+            })
         };
         assert!(lies_in(target) && !lies_in(source), "{moved}");
     }
@@ -93,22 +136,50 @@ pub fn records(json: &[u8]) {
     survives_storage::<removal::trash::Record>(json);
     survives_storage::<tasks::FileList>(json);
     survives_storage::<tasks::replica::Signature>(json);
-    survives_storage::<tasks::replica::Record>(json).and_then(|record| time_of(record.latest?.source_updated_ms));
-    _ = (serde_json::from_slice::<WorkOrder>(json), serde_json::from_slice::<Summary>(json));
+    survives_storage::<tasks::replica::Record>(json)
+        .and_then(|record| time_of(record.latest?.source_updated_ms));
+    _ = (
+        serde_json::from_slice::<WorkOrder>(json),
+        serde_json::from_slice::<Summary>(json),
+    );
 
-    let (Ok(outline), Some(prefixes)) = (Outline::parse(json), prefixes("/", "s3://moved")) else { return };
+    let (Ok(outline), Some(prefixes)) = (Outline::parse(json), prefixes("/", "s3://moved")) else {
+        return;
+    };
     let (metadata, heads) = (&outline.metadata, outline.metadata.heads());
-    let snapshots = metadata.snapshot_ids().into_iter().filter(|id| !heads.contains(id)).collect();
-    let change = Change { snapshots, ..Default::default() };
-    assert!(requirements_hold(&change.rest_request(metadata, ""), metadata));
-    if let Ok(next) = change.apply(&Versioned { metadata, file: "/base" }, json).and_then(|fields| fields.to_json())
+    let snapshots = metadata
+        .snapshot_ids()
+        .into_iter()
+        .filter(|id| !heads.contains(id))
+        .collect();
+    let change = Change {
+        snapshots,
+        ..Default::default()
+    };
+    assert!(requirements_hold(
+        &change.rest_request(metadata, ""),
+        metadata
+    ));
+    if let Ok(next) = change
+        .apply(
+            &Versioned {
+                metadata,
+                file: "/base",
+            },
+            json,
+        )
+        .and_then(|fields| fields.to_json())
         && let Ok(next) = Outline::parse(&next)
     {
         assert_eq!(next.metadata.snapshot_ids(), heads);
-        _ = (updates::request(&outline, &next, ""), updates::request(&next, &outline, ""), next.fingerprint());
+        _ = (
+            updates::request(&outline, &next, ""),
+            updates::request(&next, &outline, ""),
+            next.fingerprint(),
+        );
     }
-    let moved =
-        Fields::parse(json).and_then(|mut fields| rewrite_metadata(&mut fields, &prefixes).and(fields.to_json()));
+    let moved = Fields::parse(json)
+        .and_then(|mut fields| rewrite_metadata(&mut fields, &prefixes).and(fields.to_json()));
     if let Ok(moved) = moved.and_then(|json| TableMetadata::parse(&json)) {
         assert!(moved.location.starts_with("s3://moved"));
     }

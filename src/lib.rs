@@ -20,20 +20,17 @@ pub mod catalog;
 #[doc(hidden)]
 pub mod cli;
 pub mod commit;
-mod containment;
+mod common;
 pub mod delta;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod host;
 mod iceberg;
 pub mod inventory;
 mod operator;
-mod ownership;
 mod removal;
 #[cfg(test)]
 mod simulation;
 mod storage;
 pub mod tasks;
-mod terminal;
 mod worker;

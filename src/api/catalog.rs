@@ -1,13 +1,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{EnvVar, PodSecurityContext, ResourceRequirements, Toleration, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{
+    EnvVar, PodSecurityContext, ResourceRequirements, Toleration, Volume, VolumeMount,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Discovery, OwnershipCheck, OwnershipStatus, duration, is_default};
+use super::{Discovery, OwnershipCheck, OwnershipStatus, is_default};
+use crate::common::duration;
 
 /// The catalog, its credentials, and the pods that work on its tables.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,10 +23,26 @@ use super::{Discovery, OwnershipCheck, OwnershipStatus, duration, is_default};
     category = "lakewarden",
     shortname = "lwcatalog",
     doc = "A connection to a catalog and its storage. Creating one is as powerful as creating a Pod.",
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
-    printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Last Success",
+        type_ = "date",
+        json_path = ".status.lastSuccessTime"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -57,7 +76,11 @@ pub struct CatalogSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub ca_bundle_ref: Option<KeyRef>,
     /// When set, nothing is written or deleted outside these locations. It grants nothing.
-    #[serde(default, deserialize_with = "super::nulls::as_empty", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "super::nulls::as_empty",
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(length(min = 1))]
     pub allowed_locations: Option<Vec<String>>,
     /// Where reports and commit intents are kept, in a folder for each table. The default is _lakewarden inside it.
@@ -89,20 +112,31 @@ pub struct CatalogSpec {
 impl CatalogSpec {
     /// Returns a text that is the same for two Catalogs only if they reach the same catalog. It may hold a password.
     pub(crate) fn address(&self) -> String {
-        let mut address = serde_json::json!([self.rest, self.sql, self.glue, self.hive, self.filesystem]).to_string();
+        let mut address =
+            serde_json::json!([self.rest, self.sql, self.glue, self.hive, self.filesystem])
+                .to_string();
         // Glue has no URI. Unless glue.id names the account, the credentials choose it.
         if self.glue.is_some() {
-            let chosen =
-                ["glue.id", "glue.endpoint", "glue.region", "client.region"].map(|key| self.properties.get(key));
-            let account = self.worker.as_ref().and_then(|worker| worker.service_account_name.as_ref());
-            let credentials = chosen[0].is_none().then_some((&self.properties, &self.properties_from, account));
+            let chosen = ["glue.id", "glue.endpoint", "glue.region", "client.region"]
+                .map(|key| self.properties.get(key));
+            let account = self
+                .worker
+                .as_ref()
+                .and_then(|worker| worker.service_account_name.as_ref());
+            let credentials =
+                chosen[0]
+                    .is_none()
+                    .then_some((&self.properties, &self.properties_from, account));
             address += &serde_json::json!([chosen, credentials]).to_string();
         }
         address
     }
 
     pub(crate) fn survey_interval(&self) -> Duration {
-        self.survey_interval.as_deref().and_then(|text| duration::parse(text).ok()).unwrap_or(Duration::from_hours(1))
+        self.survey_interval
+            .as_deref()
+            .and_then(|text| duration::parse(text).ok())
+            .unwrap_or(Duration::from_hours(1))
     }
 }
 

@@ -3,7 +3,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::{self, Verdict};
-use super::{LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, Table, TableFormat, TableSpec, is_default};
+use super::{
+    LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, Table, TableFormat, TableSpec, is_default,
+};
 
 /// Where a commit stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,10 +37,20 @@ impl CommitNews {
     /// The `Committed` condition.
     pub fn verdict(&self) -> Verdict {
         let id = &self.id;
-        let unknown = |why: &str| Verdict::unknown(Reason::CommitStateUnknown, format!("The commit {id} {why}."));
+        let unknown = |why: &str| {
+            Verdict::unknown(
+                Reason::CommitStateUnknown,
+                format!("The commit {id} {why}."),
+            )
+        };
         match self.state {
-            CommitState::Succeeded => Verdict::yes(Reason::CommitSucceeded, format!("The commit {id} landed.")),
-            CommitState::Failed => Verdict::no(Reason::CommitFailed, format!("The commit {id} did not land.")),
+            CommitState::Succeeded => {
+                Verdict::yes(Reason::CommitSucceeded, format!("The commit {id} landed."))
+            }
+            CommitState::Failed => Verdict::no(
+                Reason::CommitFailed,
+                format!("The commit {id} did not land."),
+            ),
             CommitState::Open => unknown(
                 "may have landed, or may yet. Nothing is deleted from the table that it was sent to until resolveCommits has settled it",
             ),
@@ -99,14 +111,27 @@ pub struct CommitTable {
 
 impl CommitTable {
     pub(crate) fn of(table: &Table) -> Self {
-        let TableSpec { catalog_ref, identifier, location, format, .. } = table.spec.clone();
+        let TableSpec {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+            ..
+        } = table.spec.clone();
         // Until the edited spec has been surveyed, the status describes the table that the spec named before.
         let surveyed = table.status.as_ref().filter(|status| {
-            condition::find(&status.conditions, condition::READY)
-                .is_some_and(|ready| ready.status == "True" && ready.observed_generation == table.metadata.generation)
+            condition::find(&status.conditions, condition::READY).is_some_and(|ready| {
+                ready.status == "True" && ready.observed_generation == table.metadata.generation
+            })
         });
         let uuid = surveyed.and_then(|status| status.facts.uuid.clone());
-        Self { catalog_ref, identifier, location, format, uuid }
+        Self {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+            uuid,
+        }
     }
 
     pub(crate) fn is_named_by(&self, spec: &TableSpec) -> bool {
@@ -117,18 +142,37 @@ impl CommitTable {
     }
 
     pub(crate) fn spec(&self) -> TableSpec {
-        let Self { catalog_ref, identifier, location, format, .. } = self.clone();
-        TableSpec { catalog_ref, identifier, location, format }
+        let Self {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+            ..
+        } = self.clone();
+        TableSpec {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+        }
     }
 
     pub(crate) fn name(&self) -> &str {
-        self.identifier.as_ref().or(self.location.as_ref()).map_or("", String::as_str)
+        self.identifier
+            .as_ref()
+            .or(self.location.as_ref())
+            .map_or("", String::as_str)
     }
 }
 
 impl UnsettledCommit {
     /// One that can still land, and that `run` made itself or told of.
-    pub(crate) fn of(id: &str, run: &MaintenanceRunSpec, is_own: bool, replicas: Vec<ReplicaTarget>) -> Self {
+    pub(crate) fn of(
+        id: &str,
+        run: &MaintenanceRunSpec,
+        is_own: bool,
+        replicas: Vec<ReplicaTarget>,
+    ) -> Self {
         let only_copies = run.tasks.iter().all(|task| task.copy_table.is_some());
         let only_replicas = only_copies || (is_own && !run.changes_own_table());
         Self {
@@ -158,5 +202,8 @@ impl MaintenanceRunSpec {
 
 /// An id names a folder in the state location.
 pub fn is_commit_id(text: &str) -> bool {
-    (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    (1..=64).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }

@@ -2,6 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Failure, Reason};
+use crate::common::text::shorten;
 
 pub const READY: &str = "Ready";
 pub const SUCCEEDED: &str = "Succeeded";
@@ -26,15 +27,27 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn yes(reason: Reason, message: impl Into<String>) -> Self {
-        Self { holds: Some(true), reason, message: message.into() }
+        Self {
+            holds: Some(true),
+            reason,
+            message: message.into(),
+        }
     }
 
     pub fn no(reason: Reason, message: impl Into<String>) -> Self {
-        Self { holds: Some(false), reason, message: message.into() }
+        Self {
+            holds: Some(false),
+            reason,
+            message: message.into(),
+        }
     }
 
     pub fn unknown(reason: Reason, message: impl Into<String>) -> Self {
-        Self { holds: None, reason, message: message.into() }
+        Self {
+            holds: None,
+            reason,
+            message: message.into(),
+        }
     }
 }
 
@@ -56,10 +69,19 @@ pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition
 
 /// `None` when the condition is absent or `Unknown`.
 pub fn holds(conditions: &[Condition], kind: &str) -> Option<bool> {
-    find(conditions, kind)?.status.to_ascii_lowercase().parse().ok()
+    find(conditions, kind)?
+        .status
+        .to_ascii_lowercase()
+        .parse()
+        .ok()
 }
 
-pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: &Verdict, generation: Option<i64>) {
+pub fn set(
+    conditions: &mut Vec<Condition>,
+    kind: &str,
+    verdict: &Verdict,
+    generation: Option<i64>,
+) {
     let status = match verdict.holds {
         Some(true) => "True",
         Some(false) => "False",
@@ -72,7 +94,8 @@ pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: &Verdict, gener
         reason: verdict.reason.to_string(),
         message: shorten(&verdict.message, MAX_MESSAGE_BYTES),
         observed_generation: generation,
-        last_transition_time: unchanged_since.map_or_else(now, |old| old.last_transition_time.clone()),
+        last_transition_time: unchanged_since
+            .map_or_else(now, |old| old.last_transition_time.clone()),
     };
     match conditions.iter_mut().find(|old| old.type_ == kind) {
         Some(old) => *old = condition,
@@ -81,21 +104,33 @@ pub fn set(conditions: &mut Vec<Condition>, kind: &str, verdict: &Verdict, gener
 }
 
 /// Sets `Ready` or `Succeeded`, and the two conditions that kstatus reads from it.
-pub fn set_summary(conditions: &mut Vec<Condition>, kind: &str, verdict: &Verdict, generation: Option<i64>) {
+pub fn set_summary(
+    conditions: &mut Vec<Condition>,
+    kind: &str,
+    verdict: &Verdict,
+    generation: Option<i64>,
+) {
     set(conditions, kind, verdict, generation);
-    for (derived, holds) in [(RECONCILING, verdict.holds.is_none()), (STALLED, verdict.holds == Some(false))] {
-        let message = if holds { verdict.message.clone() } else { String::new() };
-        set(conditions, derived, &Verdict { holds: Some(holds), reason: verdict.reason, message }, generation);
+    for (derived, holds) in [
+        (RECONCILING, verdict.holds.is_none()),
+        (STALLED, verdict.holds == Some(false)),
+    ] {
+        let message = if holds {
+            verdict.message.clone()
+        } else {
+            String::new()
+        };
+        set(
+            conditions,
+            derived,
+            &Verdict {
+                holds: Some(holds),
+                reason: verdict.reason,
+                message,
+            },
+            generation,
+        );
     }
-}
-
-/// Cuts out the middle, since a message ends with its way out.
-pub fn shorten(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.to_owned();
-    }
-    let half = max_bytes.saturating_sub('…'.len_utf8()) / 2;
-    format!("{}…{}", &text[..text.floor_char_boundary(half)], &text[text.ceil_char_boundary(text.len() - half)..])
 }
 
 #[cfg(test)]
@@ -105,30 +140,46 @@ mod tests {
     #[test]
     fn the_transition_time_moves_only_with_the_status() {
         let mut conditions = Vec::new();
-        set(&mut conditions, READY, &Verdict::no(Reason::ReadFailed, "a"), Some(1));
+        set(
+            &mut conditions,
+            READY,
+            &Verdict::no(Reason::ReadFailed, "a"),
+            Some(1),
+        );
         conditions[0].last_transition_time = Time(Timestamp::UNIX_EPOCH);
-        set(&mut conditions, READY, &Verdict::no(Reason::AccessDenied, "b"), Some(2));
+        set(
+            &mut conditions,
+            READY,
+            &Verdict::no(Reason::AccessDenied, "b"),
+            Some(2),
+        );
         assert_eq!(conditions[0].last_transition_time.0, Timestamp::UNIX_EPOCH);
-        set(&mut conditions, READY, &Verdict::yes(Reason::Surveyed, "c"), Some(2));
+        set(
+            &mut conditions,
+            READY,
+            &Verdict::yes(Reason::Surveyed, "c"),
+            Some(2),
+        );
         assert_ne!(conditions[0].last_transition_time.0, Timestamp::UNIX_EPOCH);
     }
 
     #[test]
     fn kstatus_conditions_follow_the_summary() {
-        for (summary, reconciling, stalled) in
-            [(None, true, false), (Some(true), false, false), (Some(false), false, true)]
-        {
+        for (summary, reconciling, stalled) in [
+            (None, true, false),
+            (Some(true), false, false),
+            (Some(false), false, true),
+        ] {
             let mut conditions = Vec::new();
-            let verdict = Verdict { holds: summary, reason: Reason::Running, message: String::new() };
+            let verdict = Verdict {
+                holds: summary,
+                reason: Reason::Running,
+                message: String::new(),
+            };
             set_summary(&mut conditions, SUCCEEDED, &verdict, None);
             assert_eq!(holds(&conditions, SUCCEEDED), summary);
             assert_eq!(holds(&conditions, RECONCILING), Some(reconciling));
             assert_eq!(holds(&conditions, STALLED), Some(stalled));
         }
-    }
-
-    #[test]
-    fn shortening_keeps_both_ends_and_whole_characters() {
-        assert_eq!(shorten("start 日本語日本語 the way out", 27), "start 日本… the way out");
     }
 }

@@ -63,7 +63,11 @@ const REFUSED: [Refused; 16] = [
         unless: &["true"],
         because: "we would delete all the same: use a trash, or dryRun",
     },
-    Refused { names: "s3.delete.tags.", unless: &[], because: "we would delete without tagging: use a trash" },
+    Refused {
+        names: "s3.delete.tags.",
+        unless: &[],
+        because: "we would delete without tagging: use a trash",
+    },
     Refused {
         names: "s3.acl",
         unless: &["private"],
@@ -74,7 +78,11 @@ const REFUSED: [Refused; 16] = [
         unless: &["none", "s3", "kms", "dsse-kms"],
         because: "use none, s3, kms or dsse-kms",
     },
-    Refused { names: "rest.auth.type", unless: &["none", "oauth2", "sigv4"], because: "use none, oauth2 or sigv4" },
+    Refused {
+        names: "rest.auth.type",
+        unless: &["none", "oauth2", "sigv4"],
+        because: "use none, oauth2 or sigv4",
+    },
     Refused {
         names: "lock-impl lock.table",
         unless: &[],
@@ -118,17 +126,27 @@ const REFUSED: [Refused; 16] = [
 ];
 
 fn is_among(names: &str, key: &str) -> bool {
-    names.split_whitespace().any(|name| name == key || (name.ends_with('.') && key.starts_with(name)))
+    names
+        .split_whitespace()
+        .any(|name| name == key || (name.ends_with('.') && key.starts_with(name)))
 }
 
 /// Why this property cannot be passed over. The value is left out, since it may come from a Secret.
 pub fn refusal(key: &str, value: &str) -> Option<String> {
     // Spark hands a catalog's `hadoop.*` to its metastore client.
     let name = key.strip_prefix("hadoop.").unwrap_or(key);
-    let (refused, value) =
-        (REFUSED.iter().find(|refused| is_among(refused.names, name))?, value.trim().to_ascii_lowercase());
-    (!value.is_empty() && !refused.unless.contains(&value.as_str()))
-        .then(|| format!("the property {key} cannot be honoured as it is set; {}", refused.because))
+    let (refused, value) = (
+        REFUSED
+            .iter()
+            .find(|refused| is_among(refused.names, name))?,
+        value.trim().to_ascii_lowercase(),
+    );
+    (!value.is_empty() && !refused.unless.contains(&value.as_str())).then(|| {
+        format!(
+            "the property {key} cannot be honoured as it is set; {}",
+            refused.because
+        )
+    })
 }
 
 pub fn warning(key: &str) -> Option<String> {
@@ -139,9 +157,16 @@ pub fn warning(key: &str) -> Option<String> {
     {
         return None;
     }
-    let start: String = super::properties::name_without_value(key).chars().take(100).collect();
-    let nearest = HONOURED.split_whitespace().min_by_key(|name| strsim::damerau_levenshtein(name, &start))?;
-    Some(format!("The property {start} is not known, and is ignored. The nearest that is known is {nearest}."))
+    let start: String = super::properties::name_without_value(key)
+        .chars()
+        .take(100)
+        .collect();
+    let nearest = HONOURED
+        .split_whitespace()
+        .min_by_key(|name| strsim::damerau_levenshtein(name, &start))?;
+    Some(format!(
+        "The property {start} is not known, and is ignored. The nearest that is known is {nearest}."
+    ))
 }
 
 #[cfg(test)]
@@ -162,8 +187,14 @@ mod tests {
             include_str!("../../docs/stores/azure.md"),
         ]
         .concat();
-        let names = REFUSED.iter().map(|refused| refused.names).chain([HONOURED]).flat_map(str::split_whitespace);
-        let missing: Vec<&str> = names.filter(|name| !manual.contains(&format!("`{name}"))).collect();
+        let names = REFUSED
+            .iter()
+            .map(|refused| refused.names)
+            .chain([HONOURED])
+            .flat_map(str::split_whitespace);
+        let missing: Vec<&str> = names
+            .filter(|name| !manual.contains(&format!("`{name}")))
+            .collect();
         assert!(missing.is_empty(), "{missing:?}");
     }
 }

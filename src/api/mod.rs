@@ -5,19 +5,13 @@ pub(crate) mod commit;
 pub(crate) mod condition;
 pub(crate) mod crds;
 pub(crate) mod discovery;
-pub(crate) mod duration;
-mod failure;
-pub(crate) mod identifier;
 pub(crate) mod known_properties;
-pub(crate) mod limits;
-pub(crate) mod location;
 pub(crate) mod names;
 pub(crate) mod nulls;
 pub(crate) mod other_policies;
 pub(crate) mod ownership;
 mod policy;
 pub(crate) mod prefixes;
-pub(crate) mod progress;
 pub(crate) mod properties;
 pub(crate) mod protocol;
 pub(crate) mod replica;
@@ -31,26 +25,31 @@ mod task;
 pub(crate) mod validate;
 
 pub use catalog::{
-    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog, InventorySpec, KeyRef, LocalRef,
-    PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord, WorkerSpec,
+    Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog,
+    InventorySpec, KeyRef, LocalRef, PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord,
+    WorkerSpec,
 };
 pub use commit::{CommitTable, UnsettledCommit};
 pub use discovery::Discovery;
-pub use failure::{Failure, Reason};
 pub use ownership::{OwnershipCheck, OwnershipStatus};
-pub use policy::{MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs};
+pub use policy::{
+    MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs,
+};
 pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};
 pub use row_tracking::RowTrackingStatus;
 pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus, ShardStage, Sharding};
 pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
 pub use task::{
-    CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec, EnableRowTrackingResult,
-    EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec, InventoryLevel, KeptByReason, KeptFiles,
-    OnDiverged, PrefixMismatchMode, PrefixPair, PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult,
-    ResolveCommitsSpec, RestoreFilesResult, RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task,
-    TaskResult, TrashSpec, UpdateInventoryResult, UpdateInventorySpec, Verification, VerifyTableResult,
-    VerifyTableSpec,
+    CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec,
+    EnableRowTrackingResult, EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec,
+    InventoryLevel, KeptByReason, KeptFiles, OnDiverged, PrefixMismatchMode, PrefixPair,
+    PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec,
+    RestoreFilesResult, RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task,
+    TaskResult, TrashSpec, UpdateInventoryResult, UpdateInventorySpec, Verification,
+    VerifyTableResult, VerifyTableSpec,
 };
+
+pub use crate::common::{Failure, Reason};
 
 pub(crate) const API_VERSION: &str = "lakewarden.io/v1alpha1";
 

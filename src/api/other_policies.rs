@@ -7,11 +7,11 @@ use std::time::SystemTime;
 
 use kube::ResourceExt;
 
-use super::identifier::Identifier;
-use super::location::Location;
 use super::retention::{self, PolicyTasks};
 use super::selection::{Selection, run_for};
 use super::{MaintenancePolicy, MaintenanceRun, Table, TableFormat, names};
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
 
 /// One policy's view of the other policies in its namespace.
 pub struct OtherPolicies<'a> {
@@ -30,7 +30,9 @@ struct Other<'a> {
 
 impl Other<'_> {
     fn selects_any(&self, tables: &[&Table]) -> bool {
-        self.selection.as_ref().is_none_or(|selection| tables.iter().any(|table| selection.selects(table)))
+        self.selection
+            .as_ref()
+            .is_none_or(|selection| tables.iter().any(|table| selection.selects(table)))
     }
 }
 
@@ -46,21 +48,34 @@ pub struct Conflict<'a> {
 #[derive(PartialEq, Eq, Hash)]
 enum TableKey<'a> {
     /// The identifier is in lower case, because Hive and Glue ignore case.
-    Entry { catalog: &'a str, identifier: String },
+    Entry {
+        catalog: &'a str,
+        identifier: String,
+    },
     /// The scheme is left out, because one store has several.
     Directory(String),
 }
 
 fn keys_of(table: &Table) -> impl Iterator<Item = TableKey<'_>> {
-    let identifier = table.spec.identifier.as_deref().and_then(|text| Identifier::parse(text).ok());
+    let identifier = table
+        .spec
+        .identifier
+        .as_deref()
+        .and_then(|text| Identifier::parse(text).ok());
     let entry = identifier.map(|identifier| TableKey::Entry {
         catalog: &table.spec.catalog_ref.name,
         identifier: identifier.to_string().to_lowercase(),
     });
-    let surveyed = table.status.as_ref().and_then(|status| status.facts.location.as_deref());
-    let location = surveyed.or(table.spec.location.as_deref()).and_then(|text| Location::parse(text).ok());
-    let directory =
-        location.map(|location| TableKey::Directory(format!("{}{}", location.authority(), location.path())));
+    let surveyed = table
+        .status
+        .as_ref()
+        .and_then(|status| status.facts.location.as_deref());
+    let location = surveyed
+        .or(table.spec.location.as_deref())
+        .and_then(|text| Location::parse(text).ok());
+    let directory = location.map(|location| {
+        TableKey::Directory(format!("{}{}", location.authority(), location.path()))
+    });
     entry.into_iter().chain(directory)
 }
 
@@ -69,15 +84,30 @@ fn uuid_of(table: &Table) -> Option<&str> {
 }
 
 fn tasks_of(policy: &MaintenancePolicy) -> PolicyTasks<'_> {
-    (policy.metadata.name.as_deref().unwrap_or_default(), &policy.spec.tasks)
+    (
+        policy.metadata.name.as_deref().unwrap_or_default(),
+        &policy.spec.tasks,
+    )
 }
 
 /// Whether the retention of `other` applies to the runs of `policy` on a table that both select.
 ///
 /// A suspended policy counts, since suspending it is no decision to keep less. A dry-run policy is only an experiment.
 pub fn constrains(other: &MaintenancePolicy, policy: &MaintenancePolicy) -> bool {
-    let expires = |policy: &MaintenancePolicy| policy.spec.tasks.iter().any(|task| task.expire_snapshots.is_some());
-    let scans = |policy: &MaintenancePolicy| policy.spec.tasks.iter().any(|task| task.delete_orphan_files.is_some());
+    let expires = |policy: &MaintenancePolicy| {
+        policy
+            .spec
+            .tasks
+            .iter()
+            .any(|task| task.expire_snapshots.is_some())
+    };
+    let scans = |policy: &MaintenancePolicy| {
+        policy
+            .spec
+            .tasks
+            .iter()
+            .any(|task| task.delete_orphan_files.is_some())
+    };
     !other.spec.dry_run
         && other.metadata.namespace == policy.metadata.namespace
         && other.metadata.name != policy.metadata.name
@@ -93,17 +123,32 @@ impl<'a> OtherPolicies<'a> {
         tables: impl IntoIterator<Item = &'a Table>,
         now: SystemTime,
     ) -> Self {
-        let others = policies.into_iter().filter(|other| constrains(other, policy));
-        let others: Vec<_> = others.map(|policy| Other { policy, selection: Selection::of(policy).ok() }).collect();
+        let others = policies
+            .into_iter()
+            .filter(|other| constrains(other, policy));
+        let others: Vec<_> = others
+            .map(|policy| Other {
+                policy,
+                selection: Selection::of(policy).ok(),
+            })
+            .collect();
         let mut index: HashMap<_, Vec<_>> = HashMap::new();
         if !others.is_empty() {
-            for table in tables.into_iter().filter(|table| table.metadata.namespace == policy.metadata.namespace) {
+            for table in tables
+                .into_iter()
+                .filter(|table| table.metadata.namespace == policy.metadata.namespace)
+            {
                 for key in keys_of(table) {
                     index.entry(key).or_default().push(table);
                 }
             }
         }
-        Self { policy, others, tables: index, now }
+        Self {
+            policy,
+            others,
+            tables: index,
+            now,
+        }
     }
 
     /// Returns `table` and every other Table that stands for the same table.
@@ -111,7 +156,9 @@ impl<'a> OtherPolicies<'a> {
         let mut tables = vec![table];
         for key in keys_of(table) {
             for other in self.tables.get(&key).into_iter().flatten() {
-                let is_same = uuid_of(table).zip(uuid_of(other)).is_none_or(|(ours, theirs)| ours == theirs);
+                let is_same = uuid_of(table)
+                    .zip(uuid_of(other))
+                    .is_none_or(|(ours, theirs)| ours == theirs);
                 if is_same && other.metadata.name != table.metadata.name {
                     tables.push(other);
                 }
@@ -124,11 +171,15 @@ impl<'a> OtherPolicies<'a> {
     pub fn run_for(&self, table: &'a Table, round: &str) -> MaintenanceRun {
         let mut run = run_for(self.policy, table, round);
         let tables = self.with_duplicates(table);
-        let others = self.others.iter().filter(|other| other.selects_any(&tables));
+        let others = self
+            .others
+            .iter()
+            .filter(|other| other.selects_any(&tables));
         let others: Vec<_> = others.map(|other| tasks_of(other.policy)).collect();
         let notes = retention::keep_most(&mut run.spec.tasks, &others, table.spec.format, self.now);
         if !notes.is_empty() {
-            run.annotations_mut().insert(names::RETENTION_ANNOTATION.to_owned(), notes.join(" "));
+            run.annotations_mut()
+                .insert(names::RETENTION_ANNOTATION.to_owned(), notes.join(" "));
         }
         run
     }
@@ -138,7 +189,10 @@ impl<'a> OtherPolicies<'a> {
         let mut candidates = Vec::new();
         for other in &self.others {
             for format in [TableFormat::Iceberg, TableFormat::Delta] {
-                candidates.extend(self.difference(other.policy, format).map(|difference| (other, format, difference)));
+                candidates.extend(
+                    self.difference(other.policy, format)
+                        .map(|difference| (other, format, difference)),
+                );
             }
         }
         let mut conflicts = Vec::new();
@@ -147,12 +201,17 @@ impl<'a> OtherPolicies<'a> {
                 break;
             }
             let tables = self.with_duplicates(table);
-            while let Some((other, _, difference)) =
-                candidates.iter().find(|(other, format, _)| *format == table.spec.format && other.selects_any(&tables))
-            {
+            while let Some((other, _, difference)) = candidates.iter().find(|(other, format, _)| {
+                *format == table.spec.format && other.selects_any(&tables)
+            }) {
                 let policy = other.policy;
-                conflicts.push(Conflict { policy, message: self.warning(other, table, difference) });
-                candidates.retain(|(candidate, ..)| candidate.policy.metadata.name != policy.metadata.name);
+                conflicts.push(Conflict {
+                    policy,
+                    message: self.warning(other, table, difference),
+                });
+                candidates.retain(|(candidate, ..)| {
+                    candidate.policy.metadata.name != policy.metadata.name
+                });
             }
         }
         conflicts
@@ -162,9 +221,18 @@ impl<'a> OtherPolicies<'a> {
     fn difference(&self, other: &MaintenancePolicy, format: TableFormat) -> Option<String> {
         let mut sentences = Vec::new();
         for (changed, cause) in [(self.policy, other), (other, self.policy)] {
-            let notes = retention::keep_most(&mut changed.spec.tasks.clone(), &[tasks_of(cause)], format, self.now);
+            let notes = retention::keep_most(
+                &mut changed.spec.tasks.clone(),
+                &[tasks_of(cause)],
+                format,
+                self.now,
+            );
             if constrains(cause, changed) && !notes.is_empty() {
-                sentences.push(format!("In the runs of {}, {}", changed.name_any(), notes.join(" ")));
+                sentences.push(format!(
+                    "In the runs of {}, {}",
+                    changed.name_any(),
+                    notes.join(" ")
+                ));
             }
         }
         (!sentences.is_empty()).then(|| sentences.join(" "))
@@ -173,7 +241,11 @@ impl<'a> OtherPolicies<'a> {
     fn warning(&self, other: &Other<'_>, table: &Table, difference: &str) -> String {
         let own_name = self.policy.name_any();
         let other_name = other.policy.name_any();
-        let table = table.spec.identifier.clone().unwrap_or_else(|| table.name_any());
+        let table = table
+            .spec
+            .identifier
+            .clone()
+            .unwrap_or_else(|| table.name_any());
         match other.selection {
             Some(_) => format!(
                 "The policies {own_name} and {other_name} both select {table}, and the longer retention wins. \

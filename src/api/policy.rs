@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::task::MAX_TASKS;
-use super::{Task, duration, is_default, nulls};
+use super::{Task, is_default, nulls};
+use crate::common::duration;
 
 /// Which tasks run on which Tables, and when.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,13 +20,42 @@ use super::{Task, duration, is_default, nulls};
     shortname = "lwpolicy",
     doc = "Makes a MaintenanceRun for each Table that it selects, on a schedule or on request.",
     printcolumn(name = "Schedule", type_ = "string", json_path = ".spec.schedule"),
-    printcolumn(name = "Tables", type_ = "integer", json_path = ".status.selectedTables"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
-    printcolumn(name = "Degraded", type_ = "string", json_path = ".status.conditions[?(@.type==\"Degraded\")].status"),
-    printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
-    printcolumn(name = "Next", type_ = "string", json_path = ".status.nextScheduleTime", priority = "1"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Tables",
+        type_ = "integer",
+        json_path = ".status.selectedTables"
+    ),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Degraded",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Degraded\")].status"
+    ),
+    printcolumn(
+        name = "Last Success",
+        type_ = "date",
+        json_path = ".status.lastSuccessTime"
+    ),
+    printcolumn(
+        name = "Next",
+        type_ = "string",
+        json_path = ".status.nextScheduleTime",
+        priority = "1"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -35,7 +65,11 @@ use super::{Task, duration, is_default, nulls};
 #[non_exhaustive]
 pub struct MaintenancePolicySpec {
     /// Selects Tables in this namespace by their labels. To select all of them, write {}.
-    #[serde(default, deserialize_with = "nulls::selector", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "nulls::selector",
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(transform = nulls::store_in_selector, extend("x-kubernetes-validations" = [{
         "rule": "(!has(self.matchLabels) && !has(self.matchExpressions)) || \
             (has(self.matchLabels) && size(self.matchLabels) > 0) || \
@@ -44,7 +78,11 @@ pub struct MaintenancePolicySpec {
     }]))]
     pub table_selector: Option<LabelSelector>,
     /// Selects Tables by globs on their identifier (or their location), besides the labels.
-    #[serde(default, deserialize_with = "nulls::as_empty", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "nulls::as_empty",
+        skip_serializing_if = "is_default"
+    )]
     pub tables: Option<TableGlobs>,
     /// A cron schedule, as a CronJob reads it. Without one the policy runs only on request.
     #[serde(skip_serializing_if = "is_default")]
@@ -99,7 +137,11 @@ pub struct MaintenancePolicySpec {
 #[non_exhaustive]
 pub struct TableGlobs {
     /// When set, a table must match one of these, such as sales.*.
-    #[serde(default, deserialize_with = "nulls::as_empty", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "nulls::as_empty",
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(length(min = 1))]
     pub include: Option<Vec<String>>,
     /// A table that matches one of these is left out.

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::location::{Location, LocationRef};
 use super::{Failure, PrefixPair, Reason};
+use crate::common::location::{Location, LocationRef};
 
 #[derive(Clone, Debug)]
 pub struct Pair {
@@ -22,18 +22,34 @@ pub struct Prefixes(Vec<Pair>);
 impl Prefixes {
     /// Refuses a target that overlaps any source, since the copy could then overwrite what it copies.
     pub fn new(pairs: &[PrefixPair]) -> Result<Self, Failure> {
-        let parse = |text: &str| Location::parse(text).map_err(|error| Reason::InvalidSpec.because(error));
+        let parse = |text: &str| {
+            Location::parse(text).map_err(|error| Failure::new(Reason::InvalidSpec, error))
+        };
         let mut parsed = Vec::new();
         for (index, pair) in pairs.iter().enumerate() {
             let (source, target) = (parse(&pair.source)?, parse(&pair.target)?);
             let trimmed = pair.target.trim_end_matches('/');
             let spelled = match LocationRef::parse(trimmed) {
-                Some(LocationRef { path: Cow::Borrowed(_), .. }) => trimmed.to_owned(),
-                _ => target.to_string().strip_suffix('/').map_or_else(|| target.to_string(), str::to_owned),
+                Some(LocationRef {
+                    path: Cow::Borrowed(_),
+                    ..
+                }) => trimmed.to_owned(),
+                _ => target
+                    .to_string()
+                    .strip_suffix('/')
+                    .map_or_else(|| target.to_string(), str::to_owned),
             };
-            parsed.push(Pair { source, target, spelled, index });
+            parsed.push(Pair {
+                source,
+                target,
+                spelled,
+                index,
+            });
         }
-        for (one, other) in parsed.iter().flat_map(|one| parsed.iter().map(move |other| (one, other))) {
+        for (one, other) in parsed
+            .iter()
+            .flat_map(|one| parsed.iter().map(move |other| (one, other)))
+        {
             check_apart(&one.source, &other.target)?;
         }
         parsed.sort_by_key(|pair| std::cmp::Reverse(pair.source.path().len()));
@@ -47,7 +63,9 @@ impl Prefixes {
     /// The pair that covers `path`, and the rest of the path.
     pub fn split(&self, path: &str) -> Option<(&Pair, String)> {
         let file = LocationRef::parse(path)?;
-        self.0.iter().find_map(|pair| Some((pair, pair.source.key_of(&file)?.to_owned())))
+        self.0
+            .iter()
+            .find_map(|pair| Some((pair, pair.source.key_of(&file)?.to_owned())))
     }
 
     /// `None` if no prefix covers it.
@@ -66,9 +84,12 @@ pub fn check_apart(source: &Location, target: &Location) -> Result<(), Failure> 
     if !source.contains(target) && !target.contains(source) {
         return Ok(());
     }
-    Err(Reason::InvalidPrefix.because(format!(
-        "The target {target} overlaps the source {source}. Choose prefixes of which neither holds the other."
-    )))
+    Err(Failure::new(
+        Reason::InvalidPrefix,
+        format!(
+            "The target {target} overlaps the source {source}. Choose prefixes of which neither holds the other."
+        ),
+    ))
 }
 
 #[cfg(test)]
@@ -76,12 +97,21 @@ mod tests {
     use super::*;
 
     fn prefixes(pairs: &[(&str, &str)]) -> Result<Prefixes, Failure> {
-        Prefixes::new(&pairs.iter().map(|(source, target)| PrefixPair::new(*source, *target)).collect::<Vec<_>>())
+        Prefixes::new(
+            &pairs
+                .iter()
+                .map(|(source, target)| PrefixPair::new(*source, *target))
+                .collect::<Vec<_>>(),
+        )
     }
 
     #[test]
     fn the_longest_prefix_matches_literally_at_a_slash_in_any_spelling() {
-        let pairs = [("s3://b/", "gs://c"), ("s3a://b/t.+", "file:/x/"), ("file:///w", "s3://d/a//b//")];
+        let pairs = [
+            ("s3://b/", "gs://c"),
+            ("s3a://b/t.+", "file:/x/"),
+            ("file:///w", "s3://d/a//b//"),
+        ];
         let prefixes = prefixes(&pairs).unwrap();
         for (path, expected) in [
             ("s3n://b/t.+/p=a%3Ab/f", Some("file:/x/p=a%3Ab/f")),
@@ -100,8 +130,16 @@ mod tests {
     #[test]
     fn a_prefix_itself_becomes_a_location_even_if_its_target_is_a_root() {
         for root in ["/", "//", "/.", "file:/", "file:///", "s3://c", "s3://c/"] {
-            let moved = prefixes(&[("s3://b/t", root)]).unwrap().map("s3://b/t").unwrap();
-            assert!(Location::parse(&moved).unwrap().same_place(&Location::parse(root).unwrap()), "{root}");
+            let moved = prefixes(&[("s3://b/t", root)])
+                .unwrap()
+                .map("s3://b/t")
+                .unwrap();
+            assert!(
+                Location::parse(&moved)
+                    .unwrap()
+                    .same_place(&Location::parse(root).unwrap()),
+                "{root}"
+            );
         }
     }
 

@@ -1,8 +1,6 @@
 //! A Catalog's properties, and the credentials among them.
 
 pub mod inline;
-mod secrets;
-pub mod urls;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,8 +8,9 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-pub use self::secrets::Secrets;
 use super::{CatalogSpec, Failure, Reason};
+use crate::common::secrets::Secrets;
+use crate::common::urls;
 
 /// A query value of an HTTP URL that is this long is redacted whatever its name, since it may be a key.
 const MIN_OPAQUE_QUERY_BYTES: usize = 12;
@@ -31,15 +30,30 @@ impl PartialEq for Properties {
 }
 
 /// Some writers and servers give an empty map, or a property without a value, as null.
-pub fn without_nulls<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let entries = Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?.unwrap_or_default();
-    Ok(entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+pub fn without_nulls<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    let entries =
+        Option::<BTreeMap<String, Option<String>>>::deserialize(deserializer)?.unwrap_or_default();
+    Ok(entries
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+        .collect())
 }
 
 /// Whether an HTTP header of this name carries a credential.
 pub fn is_credential_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let words = ["auth", "cookie", "key", "secret", "token", "password", "credential", "signature"];
+    let words = [
+        "auth",
+        "cookie",
+        "key",
+        "secret",
+        "token",
+        "password",
+        "credential",
+        "signature",
+    ];
     words.iter().any(|word| name.contains(word)) && name != "idempotency-key"
 }
 
@@ -54,14 +68,34 @@ fn is_credential(key: &str, value: &str) -> bool {
         // Java's adls.connection-string.<account> is only an endpoint.
         return !value.starts_with("http");
     }
-    if ["-file", "-path", "-id"].iter().any(|ending| key.ends_with(ending)) {
+    if ["-file", "-path", "-id"]
+        .iter()
+        .any(|ending| key.ends_with(ending))
+    {
         return false;
     }
-    let endings = ["token", "credential", "password", "passwd", "secret", "cryption-key", "credentials-json"];
-    let parts =
-        ["secret-access-key", "secret-key", "account-key", "private-key", "api-key", "sas-key", "storage-access-key"];
-    let is_sas_token = key.contains("sas-token") && !key.contains("expires-at") && !key.contains("provider");
-    let is_named = endings.iter().any(|ending| key.ends_with(ending)) || parts.iter().any(|part| key.contains(part));
+    let endings = [
+        "token",
+        "credential",
+        "password",
+        "passwd",
+        "secret",
+        "cryption-key",
+        "credentials-json",
+    ];
+    let parts = [
+        "secret-access-key",
+        "secret-key",
+        "account-key",
+        "private-key",
+        "api-key",
+        "sas-key",
+        "storage-access-key",
+    ];
+    let is_sas_token =
+        key.contains("sas-token") && !key.contains("expires-at") && !key.contains("provider");
+    let is_named = endings.iter().any(|ending| key.ends_with(ending))
+        || parts.iter().any(|part| key.contains(part));
     // gcs.client-lib-token only names the client library.
     (is_named || is_sas_token) && key != "gcs-client-lib-token"
 }
@@ -86,7 +120,10 @@ impl Secrets {
             }
         }
         // The parts of a SAS token, a connection string or a cookie.
-        for (name, part) in value.split(['&', ';']).filter_map(|part| part.split_once('=')) {
+        for (name, part) in value
+            .split(['&', ';'])
+            .filter_map(|part| part.split_once('='))
+        {
             let name = name.trim_start_matches([' ', '?']).to_ascii_lowercase();
             if name == "sig" || name.contains("session") || is_credential_header(&name) {
                 self.add_encoded(part);
@@ -101,10 +138,16 @@ impl Secrets {
     }
 
     fn add_from_url(&self, url: &str) {
-        urls::credentials_in(url).into_iter().for_each(|credential| self.add_encoded(credential));
+        urls::credentials_in(url)
+            .into_iter()
+            .for_each(|credential| self.add_encoded(credential));
         if let Some((_, query)) = url.split_once('?').filter(|_| url.starts_with("http")) {
-            let values = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-            values.filter(|value| value.len() >= MIN_OPAQUE_QUERY_BYTES).for_each(|value| self.add_encoded(value));
+            let values = query
+                .split('&')
+                .map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+            values
+                .filter(|value| value.len() >= MIN_OPAQUE_QUERY_BYTES)
+                .for_each(|value| self.add_encoded(value));
         }
     }
 
@@ -133,17 +176,32 @@ impl Properties {
 
     /// With what a catalog's server says: its `defaults` yield to ours, and its `overrides` do not.
     /// From then on, `self` redacts the credentials among them too.
-    pub fn between(&self, defaults: BTreeMap<String, String>, overrides: BTreeMap<String, String>) -> Self {
+    pub fn between(
+        &self,
+        defaults: BTreeMap<String, String>,
+        overrides: BTreeMap<String, String>,
+    ) -> Self {
         for (key, value) in defaults.iter().chain(&overrides) {
             self.secrets.add_from_property(key, value);
         }
-        let values = defaults.into_iter().chain(self.values.clone()).chain(overrides).collect();
-        Self { values, secrets: self.secrets.clone() }
+        let values = defaults
+            .into_iter()
+            .chain(self.values.clone())
+            .chain(overrides)
+            .collect();
+        Self {
+            values,
+            secrets: self.secrets.clone(),
+        }
     }
 
     /// Only `values`, with the same set of secrets, to which their credentials are added.
     pub fn replaced_by(&self, values: BTreeMap<String, String>) -> Self {
-        Self { values: BTreeMap::new(), secrets: self.secrets.clone() }.between(values, BTreeMap::new())
+        Self {
+            values: BTreeMap::new(),
+            secrets: self.secrets.clone(),
+        }
+        .between(values, BTreeMap::new())
     }
 
     /// Where to add a credential that is obtained later, so that [`Properties::redact`] hides it.
@@ -152,11 +210,16 @@ impl Properties {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.values
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.values.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        self.values
+            .get(key)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// The value of the first of `keys` that is set: Java and PyIceberg spell some properties differently.
@@ -164,9 +227,21 @@ impl Properties {
         keys.iter().find_map(|key| self.get(key))
     }
 
-    pub fn parsed<T: std::str::FromStr>(&self, key: &str, expected: &str) -> Result<Option<T>, Failure> {
-        let parsed = self.get(key).map(|value| value.to_ascii_lowercase().parse()).transpose();
-        parsed.map_err(|_| Reason::InvalidSpec.because(format!("The property {key} must be {expected}.")))
+    pub fn parsed<T: std::str::FromStr>(
+        &self,
+        key: &str,
+        expected: &str,
+    ) -> Result<Option<T>, Failure> {
+        let parsed = self
+            .get(key)
+            .map(|value| value.to_ascii_lowercase().parse())
+            .transpose();
+        parsed.map_err(|_| {
+            Failure::new(
+                Reason::InvalidSpec,
+                format!("The property {key} must be {expected}."),
+            )
+        })
     }
 
     /// Servers quote requests in their errors, so all that we pass on goes through here.
@@ -189,14 +264,31 @@ mod tests {
     #[test]
     fn every_kind_of_credential_is_redacted() {
         let spec = CatalogSpec {
-            sql: Some(SqlCatalog { uri: "jdbc:postgresql://me:p%40ss@db/x?password=query".into(), catalog_name: None }),
-            properties: [("token".into(), "inline".into()), ("s3.region".into(), "eu".into())].into(),
+            sql: Some(SqlCatalog {
+                uri: "jdbc:postgresql://me:p%40ss@db/x?password=query".into(),
+                catalog_name: None,
+            }),
+            properties: [
+                ("token".into(), "inline".into()),
+                ("s3.region".into(), "eu".into()),
+            ]
+            .into(),
             ..Default::default()
         };
-        let properties = Properties::new(&spec, [("credential".into(), "client:hunter2\n".into())].into());
+        let properties = Properties::new(
+            &spec,
+            [("credential".into(), "client:hunter2\n".into())].into(),
+        );
         assert_eq!(properties.get("credential"), Some("client:hunter2"));
-        assert_eq!(properties.redact("p@ss p%40ss query inline hunter2 eu"), "[redacted] ".repeat(5) + "eu");
-        assert!(inline::warning(&spec).unwrap().contains("spec.sql.uri, spec.properties[token]"));
+        assert_eq!(
+            properties.redact("p@ss p%40ss query inline hunter2 eu"),
+            "[redacted] ".repeat(5) + "eu"
+        );
+        assert!(
+            inline::warning(&spec)
+                .unwrap()
+                .contains("spec.sql.uri, spec.properties[token]")
+        );
 
         properties.replaced_by([("adls.sas-token.a".into(), "sv=1&sig=ab%2Bcd".into())].into());
         assert_eq!(properties.redact("ab+cd sv=1"), "[redacted] sv=1");

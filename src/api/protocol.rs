@@ -6,12 +6,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitNews;
-use super::condition::{Verdict, shorten};
+use super::condition::Verdict;
 use super::discovery::Listed;
 use super::ownership::{ClaimUpdate, Neighbourhood, SurveyEnd, SurveyStart};
 use super::{
-    CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult, UnsettledCommit, WorkerSpec,
+    CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult,
+    UnsettledCommit, WorkerSpec,
 };
+use crate::common::text::shorten;
 
 pub const VERSION: u32 = 1;
 
@@ -23,15 +25,26 @@ const MAX_SUMMARY_BYTES: usize = 4096;
 
 /// Each Secret of the table's Catalog, or of the order's `target`th target Catalog, with what starts the names of the
 /// environment variables that carry its keys.
-pub fn secret_prefixes(catalog: &CatalogSpec, target: Option<usize>) -> impl Iterator<Item = (&str, String)> {
+pub fn secret_prefixes(
+    catalog: &CatalogSpec,
+    target: Option<usize>,
+) -> impl Iterator<Item = (&str, String)> {
     let owner = target.map_or(String::new(), |target| format!("TARGET_{target}_"));
-    let names = catalog.properties_from.iter().map(|source| source.secret_ref.name.as_str());
-    names.enumerate().map(move |(index, name)| (name, format!("LAKEWARDEN_{owner}SECRET_{index}_")))
+    let names = catalog
+        .properties_from
+        .iter()
+        .map(|source| source.secret_ref.name.as_str());
+    names
+        .enumerate()
+        .map(move |(index, name)| (name, format!("LAKEWARDEN_{owner}SECRET_{index}_")))
 }
 
 /// Where the pod has the `caBundleRef` of the table's Catalog, or of the order's `target`th target Catalog.
 pub fn ca_bundle_folder(target: Option<usize>) -> String {
-    format!("/etc/lakewarden-ca-{}", target.map_or(0, |target| target + 1))
+    format!(
+        "/etc/lakewarden-ca-{}",
+        target.map_or(0, |target| target + 1)
+    )
 }
 
 pub const CA_BUNDLE_FILE: &str = "bundle.pem";
@@ -47,9 +60,22 @@ pub struct WorkOrder {
 impl WorkOrder {
     pub fn new(catalog: &CatalogSpec, work: Work) -> Self {
         // The ServiceAccount can decide which account's Glue catalog this is. The worker needs no other pod setting.
-        let service_account_name = catalog.worker.as_ref().and_then(|worker| worker.service_account_name.clone());
-        let worker = Some(WorkerSpec { service_account_name, ..Default::default() });
-        Self { format_version: VERSION, catalog: CatalogSpec { worker, ..catalog.clone() }, work }
+        let service_account_name = catalog
+            .worker
+            .as_ref()
+            .and_then(|worker| worker.service_account_name.clone());
+        let worker = Some(WorkerSpec {
+            service_account_name,
+            ..Default::default()
+        });
+        Self {
+            format_version: VERSION,
+            catalog: CatalogSpec {
+                worker,
+                ..catalog.clone()
+            },
+            work,
+        }
     }
 }
 
@@ -162,7 +188,11 @@ pub struct Findings {
 /// Picks the survey out of a pod's log. `None` when the log does not add up, as after a rotation.
 pub fn read_survey(log: &str) -> Option<Findings> {
     let mut findings = Findings::default();
-    for (earlier, line) in log.lines().filter_map(|line| serde_json::from_str(line).ok()).enumerate() {
+    for (earlier, line) in log
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .enumerate()
+    {
         match line {
             SurveyLine::Table(table) => findings.declared.push(*table),
             SurveyLine::Discovered(table) => findings.discovered.push(*table),
@@ -194,7 +224,10 @@ pub struct Summary {
 
 impl From<Failure> for Summary {
     fn from(failure: Failure) -> Self {
-        Self { failure: Some(failure), ..Default::default() }
+        Self {
+            failure: Some(failure),
+            ..Default::default()
+        }
     }
 }
 
@@ -212,7 +245,11 @@ impl Summary {
                     failure.message = shorten(&failure.message, failure.message.len() * 3 / 4);
                 }
                 _ if summary.tasks.iter_mut().any(TaskResult::give_up_reasons) => {}
-                _ if summary.tasks.iter_mut().flat_map(TaskResult::texts_mut).any(|text| text.take().is_some()) => {}
+                _ if summary
+                    .tasks
+                    .iter_mut()
+                    .flat_map(TaskResult::texts_mut)
+                    .any(|text| text.take().is_some()) => {}
                 _ if summary.ownership_warning.take().is_some() => {}
                 _ if summary.commits.len() > 1 => _ = summary.commits.remove(0),
                 _ if summary.tasks.iter_mut().any(TaskResult::give_up_detail) => {}
@@ -226,7 +263,11 @@ impl Summary {
         if let Some(failure) = &self.failure {
             return failure.clone().into();
         }
-        let sentences: Vec<String> = self.tasks.iter().map(|task| task.sentence(dry_run)).collect();
+        let sentences: Vec<String> = self
+            .tasks
+            .iter()
+            .map(|task| task.sentence(dry_run))
+            .collect();
         Verdict::yes(Reason::Completed, sentences.join(" "))
     }
 }
@@ -241,41 +282,70 @@ mod tests {
 
     #[test]
     fn the_largest_summary_fits_and_keeps_its_counts_and_reason() {
-        let settings =
-            schemars::generate::SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
-        let schema = settings.into_generator().into_root_schema_for::<TaskResult>().to_value();
+        let settings = schemars::generate::SchemaSettings::openapi3()
+            .with(|settings| settings.inline_subschemas = true);
+        let schema = settings
+            .into_generator()
+            .into_root_schema_for::<TaskResult>()
+            .to_value();
         for (task, result) in schema["properties"].as_object().unwrap() {
-            let largest = result["properties"].as_object().unwrap().iter().map(|(name, field)| {
-                let value = match (field["type"].as_str().unwrap(), field["format"].as_str()) {
-                    ("integer", _) => json!(i64::MAX),
-                    ("boolean", _) => json!(false),
-                    ("array", _) => json!(vec!["p".repeat(200); 8]),
-                    ("object", _) => (0..20).map(|reason| (format!("{reason:024}"), json!({"files": 1}))).collect(),
-                    (_, Some("date-time")) => json!("2026-01-01T00:00:00Z"),
-                    _ => json!("r".repeat(if name == "skipped" { 0 } else { 1024 })),
-                };
-                (name.clone(), value)
-            });
+            let largest = result["properties"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(name, field)| {
+                    let value = match (field["type"].as_str().unwrap(), field["format"].as_str()) {
+                        ("integer", _) => json!(i64::MAX),
+                        ("boolean", _) => json!(false),
+                        ("array", _) => json!(vec!["p".repeat(200); 8]),
+                        ("object", _) => (0..20)
+                            .map(|reason| (format!("{reason:024}"), json!({"files": 1})))
+                            .collect(),
+                        (_, Some("date-time")) => json!("2026-01-01T00:00:00Z"),
+                        _ => json!("r".repeat(if name == "skipped" { 0 } else { 1024 })),
+                    };
+                    (name.clone(), value)
+                });
             let result = json!({task: largest.collect::<serde_json::Map<_, _>>()});
             let summary = Summary {
                 tasks: vec![serde_json::from_value(result).unwrap(); MAX_TASKS],
-                failure: Some(Reason::DeleteFailed.because("\u{1}".repeat(9000))),
-                commits: vec![CommitNews { id: "i".repeat(64), state: CommitState::Unprovable }; 100],
+                failure: Some(Failure::new(Reason::DeleteFailed, "\u{1}".repeat(9000))),
+                commits: vec![
+                    CommitNews {
+                        id: "i".repeat(64),
+                        state: CommitState::Unprovable
+                    };
+                    100
+                ],
                 shard_plan: None,
                 ownership_warning: Some("\u{1}".repeat(600)),
             };
             let message = summary.to_termination_message().unwrap();
-            assert!(message.len() <= MAX_SUMMARY_BYTES, "{task}: {}", message.len());
+            assert!(
+                message.len() <= MAX_SUMMARY_BYTES,
+                "{task}: {}",
+                message.len()
+            );
             let read: Summary = serde_json::from_str(&message).unwrap();
-            assert_eq!((read.tasks.len(), read.failure.unwrap().reason), (MAX_TASKS, Reason::DeleteFailed));
+            assert_eq!(
+                (read.tasks.len(), read.failure.unwrap().reason),
+                (MAX_TASKS, Reason::DeleteFailed)
+            );
         }
     }
 
     #[test]
     fn a_survey_log_must_add_up() {
-        let table = r#"{"table":{"table":{"name":"t","uid":"u","generation":1},"found":{"Ok":{}}}}"#;
+        let table =
+            r#"{"table":{"table":{"name":"t","uid":"u","generation":1},"found":{"Ok":{}}}}"#;
         let end = r#"{"end":{"tables":2}}"#;
-        assert_eq!(read_survey(&[table, "a log line", table, end].join("\n")).unwrap().declared.len(), 2);
+        assert_eq!(
+            read_survey(&[table, "a log line", table, end].join("\n"))
+                .unwrap()
+                .declared
+                .len(),
+            2
+        );
         assert_eq!(read_survey(&[table, end].join("\n")), None);
         assert_eq!(read_survey(&[table, table].join("\n")), None);
     }

@@ -57,34 +57,59 @@ pub struct ReplicaStatus {
 
 impl ReplicaStatus {
     pub(crate) fn measure_lag(&mut self, source_updated: Option<&Time>) {
-        self.lag_seconds = (self.source_update_time.as_ref())
-            .map(|held| source_updated.map_or(0, |source| (source.0.as_second() - held.0.as_second()).max(0)));
+        self.lag_seconds = (self.source_update_time.as_ref()).map(|held| {
+            source_updated.map_or(0, |source| {
+                (source.0.as_second() - held.0.as_second()).max(0)
+            })
+        });
     }
 
     pub(crate) fn name(&self) -> &str {
         let prefix = self.target.prefixes.first().map(|pair| &pair.target);
-        self.metadata_location.as_ref().or(prefix).map_or("", String::as_str)
+        self.metadata_location
+            .as_ref()
+            .or(prefix)
+            .map_or("", String::as_str)
     }
 }
 
 /// A true `Replicated` condition. It repeats the first warning about a replica, since people read conditions first.
 pub(crate) fn published(message: &str, replicas: &[ReplicaStatus]) -> Verdict {
-    let warned = replicas.iter().find_map(|replica| Some((replica.name(), replica.time_travel_warning.as_ref()?)));
-    let warning = warned.map(|(name, warning)| format!(" {name}: {warning}")).unwrap_or_default();
+    let warned = replicas
+        .iter()
+        .find_map(|replica| Some((replica.name(), replica.time_travel_warning.as_ref()?)));
+    let warning = warned
+        .map(|(name, warning)| format!(" {name}: {warning}"))
+        .unwrap_or_default();
     Verdict::yes(Reason::ReplicaPublished, format!("{message}{warning}"))
 }
 
 /// The `Replicated` condition: how the last copy to each replica went. `None` without replicas.
 pub(crate) fn replicated(replicas: &[ReplicaStatus]) -> Option<Verdict> {
-    let failed =
-        replicas.iter().find_map(|replica| Some((replica, replica.last_run.as_ref().filter(|run| !run.succeeded)?)));
+    let failed = replicas.iter().find_map(|replica| {
+        Some((
+            replica,
+            replica.last_run.as_ref().filter(|run| !run.succeeded)?,
+        ))
+    });
     let Some((replica, run)) = failed else {
-        let message = format!("The last copy to each of {} replicas succeeded.", replicas.len());
+        let message = format!(
+            "The last copy to each of {} replicas succeeded.",
+            replicas.len()
+        );
         return (!replicas.is_empty()).then(|| published(&message, replicas));
     };
     let reason = Reason::named(&run.reason).unwrap_or(Reason::WorkerFailed);
-    let message = format!("The run {} did not bring {} up to date. Its conditions say why.", run.name, replica.name());
-    Some(Verdict { holds: (reason != Reason::CommitStateUnknown).then_some(false), reason, message })
+    let message = format!(
+        "The run {} did not bring {} up to date. Its conditions say why.",
+        run.name,
+        replica.name()
+    );
+    Some(Verdict {
+        holds: (reason != Reason::CommitStateUnknown).then_some(false),
+        reason,
+        message,
+    })
 }
 
 /// What a table that is, or was, a replica holds.
@@ -109,5 +134,8 @@ pub struct ReplicaOrigin {
 
 /// A timestamp, in the whole seconds that the API server stores.
 pub(crate) fn time_of(millis: i64) -> Option<Time> {
-    Timestamp::from_second(millis.div_euclid(1000)).ok().filter(|time| time.as_second() >= 0).map(Time)
+    Timestamp::from_second(millis.div_euclid(1000))
+        .ok()
+        .filter(|time| time.as_second() >= 0)
+        .map(Time)
 }

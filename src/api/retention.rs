@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 
-use super::{DeleteOrphanFilesSpec, ExpireSnapshotsSpec, TableFormat, Task, duration};
+use super::{DeleteOrphanFilesSpec, ExpireSnapshotsSpec, TableFormat, Task};
+use crate::common::duration;
 
 /// Applies when neither the task nor the table sets an age.
 pub const DEFAULT_SNAPSHOT_AGE: Duration = Duration::from_hours(5 * 24);
@@ -16,12 +17,16 @@ const SHORTEST_ORPHAN_AGE: Duration = Duration::from_hours(24);
 /// Returns a warning for each task whose `olderThan` is valid, but so short that its runs will be refused.
 pub fn refusal_warnings(tasks: &[Task], now: SystemTime) -> Vec<String> {
     let remedy = "Give a longer age (m means minutes; write 90d for three months), or set allowShortRetention: true.";
-    let is_under = |text: &str, age| duration::parse_cutoff(text, now).is_ok_and(|cutoff| cutoff > now - age);
+    let is_under =
+        |text: &str, age| duration::parse_cutoff(text, now).is_ok_and(|cutoff| cutoff > now - age);
     let mut warnings = Vec::new();
     for (index, task) in tasks.iter().enumerate() {
         if let Some(spec) = &task.expire_snapshots
             && !(spec.allow_short_retention || spec.keep_default_retention)
-            && let Some(text) = spec.older_than.as_deref().filter(|text| is_under(text, SHORTEST_SNAPSHOT_AGE))
+            && let Some(text) = spec
+                .older_than
+                .as_deref()
+                .filter(|text| is_under(text, SHORTEST_SNAPSHOT_AGE))
         {
             warnings.push(format!(
                 "spec.tasks[{index}].expireSnapshots.olderThan: {text} keeps less than one hour, so the task will be \
@@ -30,7 +35,10 @@ pub fn refusal_warnings(tasks: &[Task], now: SystemTime) -> Vec<String> {
         }
         if let Some(spec) = &task.delete_orphan_files
             && !(spec.allow_short_retention || spec.keep_default_retention)
-            && let Some(text) = spec.older_than.as_deref().filter(|text| is_under(text, SHORTEST_ORPHAN_AGE))
+            && let Some(text) = spec
+                .older_than
+                .as_deref()
+                .filter(|text| is_under(text, SHORTEST_ORPHAN_AGE))
         {
             warnings.push(format!(
                 "spec.tasks[{index}].deleteOrphanFiles.olderThan: {text} keeps less than 24 hours, so the task will be \
@@ -48,13 +56,26 @@ pub type PolicyTasks<'a> = (&'a str, &'a [Task]);
 ///
 /// Returns one sentence for each change, which names the policy that caused it. The tasks of one policy do not affect
 /// each other, and a policy that lacks a kind of task has no say in it.
-pub fn keep_most(tasks: &mut [Task], others: &[PolicyTasks<'_>], format: TableFormat, now: SystemTime) -> Vec<String> {
+pub fn keep_most(
+    tasks: &mut [Task],
+    others: &[PolicyTasks<'_>],
+    format: TableFormat,
+    now: SystemTime,
+) -> Vec<String> {
     let mut notes: Vec<String> = Vec::new();
     for task in tasks {
         let mut changes = Vec::new();
         // Expiry skips a Delta table.
-        if let Some(spec) = task.expire_snapshots.as_mut().filter(|_| format == TableFormat::Iceberg) {
-            changes.extend(extend_expiry(spec, &specs_of(others, |task| task.expire_snapshots.as_ref()), now));
+        if let Some(spec) = task
+            .expire_snapshots
+            .as_mut()
+            .filter(|_| format == TableFormat::Iceberg)
+        {
+            changes.extend(extend_expiry(
+                spec,
+                &specs_of(others, |task| task.expire_snapshots.as_ref()),
+                now,
+            ));
         }
         if let Some(spec) = &mut task.delete_orphan_files {
             let scans = specs_of(others, |task| task.delete_orphan_files.as_ref());
@@ -66,8 +87,16 @@ pub fn keep_most(tasks: &mut [Task], others: &[PolicyTasks<'_>], format: TableFo
     notes
 }
 
-fn specs_of<'a, S>(others: &[PolicyTasks<'a>], spec: fn(&Task) -> Option<&S>) -> Vec<(&'a str, &'a S)> {
-    let of_policy = |&(policy, tasks): &PolicyTasks<'a>| tasks.iter().filter_map(spec).map(move |spec| (policy, spec));
+fn specs_of<'a, S>(
+    others: &[PolicyTasks<'a>],
+    spec: fn(&Task) -> Option<&S>,
+) -> Vec<(&'a str, &'a S)> {
+    let of_policy = |&(policy, tasks): &PolicyTasks<'a>| {
+        tasks
+            .iter()
+            .filter_map(spec)
+            .map(move |spec| (policy, spec))
+    };
     others.iter().flat_map(of_policy).collect()
 }
 
@@ -78,16 +107,24 @@ fn extend_expiry(
 ) -> Vec<String> {
     let mut notes = Vec::new();
     let omits_count = spec.retain_last.is_none();
-    let counts = others.iter().filter_map(|(policy, other)| Some((other.retain_last?, policy)));
-    if let Some((count, policy)) = counts.max().filter(|(count, _)| *count > spec.retain_last.unwrap_or(1)) {
+    let counts = others
+        .iter()
+        .filter_map(|(policy, other)| Some((other.retain_last?, policy)));
+    if let Some((count, policy)) = counts
+        .max()
+        .filter(|(count, _)| *count > spec.retain_last.unwrap_or(1))
+    {
         spec.retain_last = Some(count);
-        notes.push(format!("expireSnapshots uses retainLast: {count} from the policy {policy}."));
+        notes.push(format!(
+            "expireSnapshots uses retainLast: {count} from the policy {policy}."
+        ));
     }
 
     // A task that omits retainLast relies on the table's property, even if it sets overrideTableRetention.
     let sets_count = spec.retain_last.is_some();
-    let relies_on_table =
-        |other: &ExpireSnapshotsSpec| !other.override_table_retention || (sets_count && other.retain_last.is_none());
+    let relies_on_table = |other: &ExpireSnapshotsSpec| {
+        !other.override_table_retention || (sets_count && other.retain_last.is_none())
+    };
     if spec.override_table_retention {
         if let Some((policy, _)) = others.iter().find(|(_, other)| relies_on_table(other)) {
             spec.override_table_retention = false;
@@ -100,10 +137,16 @@ fn extend_expiry(
     }
 
     let own = Age::of_expiry(spec);
-    let ages: Vec<_> = others.iter().map(|(policy, other)| (*policy, Age::of_expiry(other))).collect();
+    let ages: Vec<_> = others
+        .iter()
+        .map(|(policy, other)| (*policy, Age::of_expiry(other)))
+        .collect();
     // Without the override, the table's property applies anyway, so only the built-in default can be longer.
-    let default =
-        if spec.override_table_retention { DefaultAge::Unknown } else { DefaultAge::Or(DEFAULT_SNAPSHOT_AGE) };
+    let default = if spec.override_table_retention {
+        DefaultAge::Unknown
+    } else {
+        DefaultAge::Or(DEFAULT_SNAPSHOT_AGE)
+    };
     let age = own.extended("expireSnapshots", &ages, default, now, &mut notes);
     spec.older_than = age.older_than;
     spec.keep_default_retention = age.keeps_default;
@@ -118,12 +161,16 @@ fn extend_orphan_scan(
     now: SystemTime,
 ) -> Vec<String> {
     let mut notes = Vec::new();
-    let ages: Vec<_> = others.iter().map(|(policy, other)| (*policy, Age::of_orphan_scan(other))).collect();
+    let ages: Vec<_> = others
+        .iter()
+        .map(|(policy, other)| (*policy, Age::of_orphan_scan(other)))
+        .collect();
     let default = match format {
         TableFormat::Iceberg => DefaultAge::Exactly(DEFAULT_ORPHAN_AGE),
         TableFormat::Delta => DefaultAge::Unknown,
     };
-    let age = Age::of_orphan_scan(spec).extended("deleteOrphanFiles", &ages, default, now, &mut notes);
+    let age =
+        Age::of_orphan_scan(spec).extended("deleteOrphanFiles", &ages, default, now, &mut notes);
     spec.older_than = age.older_than;
     spec.keep_default_retention = age.keeps_default;
     spec.allow_short_retention = age.allows_short;
@@ -179,11 +226,19 @@ impl Age {
         // An invalid value is `None`, which sorts before every time and so wins. The run then fails as InvalidSpec,
         // instead of deleting what the other policy was meant to keep.
         let cutoff = |text: &str| duration::parse_cutoff(text, now).ok();
-        let written = || others.iter().filter_map(|(policy, age)| Some((*policy, age.older_than.as_deref()?)));
-        let has_fixed_time = written().map(|(_, text)| text).chain(self.older_than.as_deref()).any(is_fixed_time);
+        let written = || {
+            others
+                .iter()
+                .filter_map(|(policy, age)| Some((*policy, age.older_than.as_deref()?)))
+        };
+        let has_fixed_time = written()
+            .map(|(_, text)| text)
+            .chain(self.older_than.as_deref())
+            .any(is_fixed_time);
         let notes_before = notes.len();
 
-        if let Some((policy, text)) = written().min_by_key(|(policy, text)| (cutoff(text), *policy)) {
+        if let Some((policy, text)) = written().min_by_key(|(policy, text)| (cutoff(text), *policy))
+        {
             let keeps_more = match (self.older_than.as_deref(), default) {
                 (Some(own), _) => cutoff(text) < cutoff(own),
                 (None, DefaultAge::Exactly(age)) => cutoff(text) < Some(now - age),
@@ -192,8 +247,14 @@ impl Age {
             if keeps_more {
                 self.keeps_default = self.relies_on_default();
                 self.older_than = Some(text.to_owned());
-                let unless = if self.keeps_default { ", unless its own default keeps more" } else { "" };
-                notes.push(format!("{task} uses olderThan: {text} from the policy {policy}{unless}."));
+                let unless = if self.keeps_default {
+                    ", unless its own default keeps more"
+                } else {
+                    ""
+                };
+                notes.push(format!(
+                    "{task} uses olderThan: {text} from the policy {policy}{unless}."
+                ));
             }
         }
 
@@ -207,7 +268,9 @@ impl Age {
             && let Some((policy, _)) = others.iter().find(|(_, age)| age.relies_on_default())
         {
             self.keeps_default = true;
-            notes.push(format!("{task} keeps at least the default for olderThan, which the policy {policy} uses."));
+            notes.push(format!(
+                "{task} keeps at least the default for olderThan, which the policy {policy} uses."
+            ));
         }
 
         // One policy's allowShortRetention must not approve another's mistake, such as 3m for three months.
@@ -216,9 +279,11 @@ impl Age {
         }
         // An age's cutoff advances while the run waits, and could pass a fixed time that it is ahead of now.
         if has_fixed_time
-            && let Some(chosen) = chosen.filter(|_| !self.older_than.as_deref().is_some_and(is_fixed_time))
+            && let Some(chosen) =
+                chosen.filter(|_| !self.older_than.as_deref().is_some_and(is_fixed_time))
         {
-            self.older_than = Some(DateTime::<Utc>::from(chosen).to_rfc3339_opts(SecondsFormat::Secs, true));
+            self.older_than =
+                Some(DateTime::<Utc>::from(chosen).to_rfc3339_opts(SecondsFormat::Secs, true));
         }
         self
     }

@@ -20,12 +20,20 @@ pub struct RowTrackingStatus {
 
 impl RowTrackingStatus {
     fn verdict(&self) -> Verdict {
-        let mark =
-            self.high_water_mark.map_or("No id has been given".to_owned(), |id| format!("The highest id is {id}"));
+        let mark = self
+            .high_water_mark
+            .map_or("No id has been given".to_owned(), |id| {
+                format!("The highest id is {id}")
+            });
         if self.enabled {
-            Verdict::yes(Reason::RowTrackingEnabled, format!("Rows have ids. {mark}."))
+            Verdict::yes(
+                Reason::RowTrackingEnabled,
+                format!("Rows have ids. {mark}."),
+            )
         } else if self.supported {
-            let message = format!("New rows get ids, but older ones may lack them. {mark}. Run enableRowTracking.");
+            let message = format!(
+                "New rows get ids, but older ones may lack them. {mark}. Run enableRowTracking."
+            );
             Verdict::no(Reason::RowTrackingNotEnabled, message)
         } else {
             let message = "Rows have no ids. Delta gets them by enableRowTracking, and Iceberg with format version 3.";
@@ -38,7 +46,12 @@ impl TableStatus {
     /// Sets the `RowTracking` condition from the facts, once there are any.
     pub(crate) fn show_row_tracking(&mut self, generation: Option<i64>) {
         if let Some(tracking) = &self.facts.row_tracking {
-            condition::set(&mut self.conditions, ROW_TRACKING, &tracking.verdict(), generation);
+            condition::set(
+                &mut self.conditions,
+                ROW_TRACKING,
+                &tracking.verdict(),
+                generation,
+            );
         }
     }
 }
@@ -49,16 +62,23 @@ pub(crate) struct IdRanges(Vec<(i64, i64)>);
 
 impl IdRanges {
     pub fn push(&mut self, first: i64, rows: i64) {
-        self.0.extend((rows > 0).then(|| (first, first.saturating_add(rows - 1))));
+        self.0
+            .extend((rows > 0).then(|| (first, first.saturating_add(rows - 1))));
     }
 
     /// The first overlap, or id above the mark. `field` is where the format keeps a range's first id.
     pub fn fault(mut self, field: &str, mark: Option<i64>) -> Option<String> {
         self.0.sort_unstable();
-        if let Some([(first, last), (next, _)]) = self.0.array_windows().find(|[one, next]| next.0 <= one.1) {
-            return Some(format!("the ids from {field} {first} run to {last}, and overlap those from {field} {next}"));
+        if let Some([(first, last), (next, _)]) =
+            self.0.array_windows().find(|[one, next]| next.0 <= one.1)
+        {
+            return Some(format!(
+                "the ids from {field} {first} run to {last}, and overlap those from {field} {next}"
+            ));
         }
         let (mark, (first, last)) = (mark.unwrap_or(-1), self.0.last()?);
-        (*last > mark).then(|| format!("the ids from {field} {first} run to {last}, above the high-water mark {mark}"))
+        (*last > mark).then(|| {
+            format!("the ids from {field} {first} run to {last}, above the high-water mark {mark}")
+        })
     }
 }

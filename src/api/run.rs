@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::{self, SUCCEEDED, Verdict};
 use super::task::MAX_TASKS;
-use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, duration, is_default, names};
+use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, is_default, names};
+use crate::common::duration;
 
 /// What to do, and to which table. It cannot be changed.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,16 +28,28 @@ use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, duration, is_d
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Succeeded\")].status"
     ),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Succeeded\")].reason"),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Succeeded\")].reason"
+    ),
     printcolumn(name = "Dry Run", type_ = "boolean", json_path = ".spec.dryRun"),
-    printcolumn(name = "Completed", type_ = "date", json_path = ".status.completionTime"),
+    printcolumn(
+        name = "Completed",
+        type_ = "date",
+        json_path = ".status.completionTime"
+    ),
     printcolumn(
         name = "Message",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Succeeded\")].message",
         priority = "1"
     ),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -75,16 +88,24 @@ impl MaintenanceRunSpec {
 
     pub(crate) fn changes_own_table(&self) -> bool {
         self.tasks.iter().any(|task| {
-            task.expire_snapshots.is_some() || task.promote_replica.is_some() || task.enable_row_tracking.is_some()
+            task.expire_snapshots.is_some()
+                || task.promote_replica.is_some()
+                || task.enable_row_tracking.is_some()
         })
     }
 
     pub(crate) fn replicas(&self) -> Vec<ReplicaTarget> {
-        self.tasks.iter().filter_map(|task| Some(task.copy_table.as_ref()?.target())).collect()
+        self.tasks
+            .iter()
+            .filter_map(|task| Some(task.copy_table.as_ref()?.target()))
+            .collect()
     }
 
     pub(crate) fn timeout(&self) -> Duration {
-        self.timeout.as_deref().and_then(|text| duration::parse(text).ok()).unwrap_or(Duration::from_hours(2))
+        self.timeout
+            .as_deref()
+            .and_then(|text| duration::parse(text).ok())
+            .unwrap_or(Duration::from_hours(2))
     }
 }
 
@@ -142,7 +163,11 @@ pub enum ShardStage {
 impl MaintenanceRun {
     /// Unfinished, and not yet let through to its Table.
     pub(crate) fn is_waiting(&self) -> bool {
-        self.succeeded().is_none() && self.status.as_ref().is_none_or(|status| status.start_time.is_none())
+        self.succeeded().is_none()
+            && self
+                .status
+                .as_ref()
+                .is_none_or(|status| status.start_time.is_none())
     }
 
     /// Let through, and unfinished.
@@ -164,7 +189,11 @@ impl MaintenanceRun {
     pub(crate) fn with_retention_note(&self, verdict: &Verdict) -> Verdict {
         let mut verdict = verdict.clone();
         if let Some(note) = self.retention_note().filter(|_| verdict.holds.is_some()) {
-            let separator = if verdict.message.ends_with('.') { " " } else { ". " };
+            let separator = if verdict.message.ends_with('.') {
+                " "
+            } else {
+                ". "
+            };
             verdict.message = format!("{}{separator}{note}", verdict.message);
         }
         verdict

@@ -7,7 +7,8 @@ use chrono_tz::Tz;
 use croner::parser::{CronParser, Seconds, Year};
 use croner::{Cron, Direction};
 
-use super::{MaintenancePolicySpec, duration};
+use super::MaintenancePolicySpec;
+use crate::common::duration;
 
 /// No change of clocks reorders wall times that are further apart than this.
 const LONGEST_CLOCK_CHANGE: TimeDelta = TimeDelta::hours(3);
@@ -27,14 +28,19 @@ impl Schedule {
     /// `None` without a schedule. An error starts with the field that it is about.
     pub fn of(spec: &MaintenancePolicySpec, created: i64) -> Result<Option<Self>, String> {
         let zone = spec.time_zone.as_deref().unwrap_or("UTC");
-        let zone: Tz = zone
-            .parse()
-            .map_err(|_| format!("spec.timeZone: {zone:?} is not an IANA time zone, such as Europe/Warsaw"))?;
-        let Some(text) = spec.schedule.as_deref().map(str::trim) else { return Ok(None) };
-        let schedule = Self::parse(text, zone, created).map_err(|error| format!("spec.schedule: {text:?}: {error}"))?;
+        let zone: Tz = zone.parse().map_err(|_| {
+            format!("spec.timeZone: {zone:?} is not an IANA time zone, such as Europe/Warsaw")
+        })?;
+        let Some(text) = spec.schedule.as_deref().map(str::trim) else {
+            return Ok(None);
+        };
+        let schedule = Self::parse(text, zone, created)
+            .map_err(|error| format!("spec.schedule: {text:?}: {error}"))?;
         match schedule.next_after(created) {
             Some(_) => Ok(Some(schedule)),
-            None => Err(format!("spec.schedule: {text:?} never comes: check its day and month")),
+            None => Err(format!(
+                "spec.schedule: {text:?} never comes: check its day and month"
+            )),
         }
     }
 
@@ -44,13 +50,24 @@ impl Schedule {
         }
         if let Some(period) = text.strip_prefix("@every ") {
             let period = duration::parse(period.trim())?.max(Duration::from_secs(1));
-            return Ok(Self::Every { seconds: period.as_secs().cast_signed(), origin });
+            return Ok(Self::Every {
+                seconds: period.as_secs().cast_signed(),
+                origin,
+            });
         }
-        let fields = text.split_whitespace().enumerate().map(|(index, field)| for_croner(field, index == 4));
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
+        let fields = text
+            .split_whitespace()
+            .enumerate()
+            .map(|(index, field)| for_croner(field, index == 4));
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            .sloppy_ranges(true);
         match parser.build().parse(&fields.collect::<Vec<_>>().join(" ")) {
             Ok(cron) => Ok(Self::Cron(Box::new(cron), zone)),
-            Err(error) => Err(format!("{error} Write five fields, like \"0 3 * * *\", or a macro like @daily")),
+            Err(error) => Err(format!(
+                "{error} Write five fields, like \"0 3 * * *\", or a macro like @daily"
+            )),
         }
     }
 
@@ -79,7 +96,9 @@ fn for_croner(field: &str, is_weekday: bool) -> String {
     }
     let parts = field.split(',').map(|part| match part.split_once('/') {
         // Its week ends with Saturday, not with a second Sunday.
-        Some((start, step)) if is_weekday && !start.contains(['*', '-']) => format!("{start}-6/{step}"),
+        Some((start, step)) if is_weekday && !start.contains(['*', '-']) => {
+            format!("{start}-6/{step}")
+        }
         _ => part.to_owned(),
     });
     parts.collect::<Vec<_>>().join(",")
@@ -88,8 +107,15 @@ fn for_croner(field: &str, is_weekday: bool) -> String {
 /// Searches wall times and maps them to instants itself, because a CronJob skips a time that a change of clocks
 /// removes and runs twice at one that it repeats, while croner runs both once.
 fn nearest(cron: &Cron, zone: Tz, from: i64, direction: Direction) -> Option<i64> {
-    let sign: i32 = if direction == Direction::Forward { 1 } else { -1 };
-    let wall = DateTime::<Utc>::from_timestamp(from, 0)?.with_timezone(&zone).naive_local().and_utc();
+    let sign: i32 = if direction == Direction::Forward {
+        1
+    } else {
+        -1
+    };
+    let wall = DateTime::<Utc>::from_timestamp(from, 0)?
+        .with_timezone(&zone)
+        .naive_local()
+        .and_utc();
     let mut first_hit: Option<DateTime<Utc>> = None;
     let mut distances: Vec<i64> = Vec::new();
     for candidate in cron.iter_from(wall - LONGEST_CLOCK_CHANGE * sign, direction) {
@@ -97,7 +123,10 @@ fn nearest(cron: &Cron, zone: Tz, from: i64, direction: Direction) -> Option<i64
             break;
         }
         let instants = zone.from_local_datetime(&candidate.naive_utc());
-        for instant in [instants.earliest(), instants.latest()].into_iter().flatten() {
+        for instant in [instants.earliest(), instants.latest()]
+            .into_iter()
+            .flatten()
+        {
             let distance = (instant.timestamp() - from) * i64::from(sign);
             if distance >= 0 {
                 first_hit.get_or_insert(candidate);
@@ -105,7 +134,10 @@ fn nearest(cron: &Cron, zone: Tz, from: i64, direction: Direction) -> Option<i64
             }
         }
     }
-    distances.into_iter().min().map(|distance| from + distance * i64::from(sign))
+    distances
+        .into_iter()
+        .min()
+        .map(|distance| from + distance * i64::from(sign))
 }
 
 #[cfg(test)]
@@ -113,34 +145,95 @@ mod tests {
     use super::*;
 
     fn at(text: &str) -> i64 {
-        DateTime::parse_from_rfc3339(&format!("{text}:00Z")).unwrap().timestamp()
+        DateTime::parse_from_rfc3339(&format!("{text}:00Z"))
+            .unwrap()
+            .timestamp()
     }
 
     fn schedule(text: &str, zone: &str) -> Result<Schedule, String> {
-        let spec =
-            MaintenancePolicySpec { schedule: Some(text.into()), time_zone: Some(zone.into()), ..Default::default() };
+        let spec = MaintenancePolicySpec {
+            schedule: Some(text.into()),
+            time_zone: Some(zone.into()),
+            ..Default::default()
+        };
         Schedule::of(&spec, at("2026-01-01T00:10")).map(Option::unwrap)
     }
 
     #[test]
     fn ticks_are_a_cron_jobs() {
         for (text, zone, ticks) in [
-            ("0 3 * * *", "Asia/Kolkata", ["2026-01-01T21:30", "2026-01-02T21:30", "2026-01-03T21:30"]),
-            ("@weekly", "UTC", ["2026-01-04T00:00", "2026-01-11T00:00", "2026-01-18T00:00"]),
-            ("@midnight", "UTC", ["2026-01-04T00:00", "2026-01-05T00:00", "2026-01-06T00:00"]),
-            ("@every 1h30m", "UTC", ["2026-01-01T01:40", "2026-01-01T03:10", "2026-01-01T04:40"]),
-            ("5/20 ? * jan *", "UTC", ["2026-01-01T00:25", "2026-01-01T00:45", "2026-01-01T01:05"]),
+            (
+                "0 3 * * *",
+                "Asia/Kolkata",
+                ["2026-01-01T21:30", "2026-01-02T21:30", "2026-01-03T21:30"],
+            ),
+            (
+                "@weekly",
+                "UTC",
+                ["2026-01-04T00:00", "2026-01-11T00:00", "2026-01-18T00:00"],
+            ),
+            (
+                "@midnight",
+                "UTC",
+                ["2026-01-04T00:00", "2026-01-05T00:00", "2026-01-06T00:00"],
+            ),
+            (
+                "@every 1h30m",
+                "UTC",
+                ["2026-01-01T01:40", "2026-01-01T03:10", "2026-01-01T04:40"],
+            ),
+            (
+                "5/20 ? * jan *",
+                "UTC",
+                ["2026-01-01T00:25", "2026-01-01T00:45", "2026-01-01T01:05"],
+            ),
             // Two restricted day fields: either may match. `*/1` restricts nothing, `*/10` does.
-            ("0 0 13 * FRI", "UTC", ["2026-01-09T00:00", "2026-01-13T00:00", "2026-01-16T00:00"]),
-            ("0 0 */1 * 5", "UTC", ["2026-01-09T00:00", "2026-01-16T00:00", "2026-01-23T00:00"]),
-            ("0 0 */10 * 5", "UTC", ["2026-01-09T00:00", "2026-01-11T00:00", "2026-01-16T00:00"]),
-            ("0 0 * * 1/2", "UTC", ["2026-01-07T00:00", "2026-01-09T00:00", "2026-01-12T00:00"]),
-            ("0 0 * * sun/3", "UTC", ["2026-01-07T00:00", "2026-01-10T00:00", "2026-01-11T00:00"]),
-            ("0 0 29 2 *", "UTC", ["2028-02-29T00:00", "2032-02-29T00:00", "2036-02-29T00:00"]),
+            (
+                "0 0 13 * FRI",
+                "UTC",
+                ["2026-01-09T00:00", "2026-01-13T00:00", "2026-01-16T00:00"],
+            ),
+            (
+                "0 0 */1 * 5",
+                "UTC",
+                ["2026-01-09T00:00", "2026-01-16T00:00", "2026-01-23T00:00"],
+            ),
+            (
+                "0 0 */10 * 5",
+                "UTC",
+                ["2026-01-09T00:00", "2026-01-11T00:00", "2026-01-16T00:00"],
+            ),
+            (
+                "0 0 * * 1/2",
+                "UTC",
+                ["2026-01-07T00:00", "2026-01-09T00:00", "2026-01-12T00:00"],
+            ),
+            (
+                "0 0 * * sun/3",
+                "UTC",
+                ["2026-01-07T00:00", "2026-01-10T00:00", "2026-01-11T00:00"],
+            ),
+            (
+                "0 0 29 2 *",
+                "UTC",
+                ["2028-02-29T00:00", "2032-02-29T00:00", "2036-02-29T00:00"],
+            ),
             // 02:30 does not exist on 29 March, and comes twice on 25 October.
-            ("30 2 * * *", "Europe/Warsaw", ["2026-03-28T01:30", "2026-03-30T00:30", "2026-03-31T00:30"]),
-            ("30 2 * * *", "Europe/Warsaw", ["2026-10-25T00:30", "2026-10-25T01:30", "2026-10-26T01:30"]),
-            ("*/30 * * * *", "Europe/Warsaw", ["2026-10-25T00:30", "2026-10-25T01:00", "2026-10-25T01:30"]),
+            (
+                "30 2 * * *",
+                "Europe/Warsaw",
+                ["2026-03-28T01:30", "2026-03-30T00:30", "2026-03-31T00:30"],
+            ),
+            (
+                "30 2 * * *",
+                "Europe/Warsaw",
+                ["2026-10-25T00:30", "2026-10-25T01:30", "2026-10-26T01:30"],
+            ),
+            (
+                "*/30 * * * *",
+                "Europe/Warsaw",
+                ["2026-10-25T00:30", "2026-10-25T01:00", "2026-10-25T01:30"],
+            ),
         ] {
             let schedule = schedule(text, zone).unwrap();
             for pair in ticks.map(at).windows(2) {
@@ -153,10 +246,27 @@ mod tests {
 
     #[test]
     fn a_bad_schedule_names_its_field() {
-        for text in ["", "* * * *", "0 0 3 * * *", "61 * * * *", "*/0 * * * *", "0 0 30 2 *", "TZ=UTC 0 3 * * *", "é"]
-        {
-            assert!(schedule(text, "UTC").unwrap_err().starts_with("spec.schedule"), "{text}");
+        for text in [
+            "",
+            "* * * *",
+            "0 0 3 * * *",
+            "61 * * * *",
+            "*/0 * * * *",
+            "0 0 30 2 *",
+            "TZ=UTC 0 3 * * *",
+            "é",
+        ] {
+            assert!(
+                schedule(text, "UTC")
+                    .unwrap_err()
+                    .starts_with("spec.schedule"),
+                "{text}"
+            );
         }
-        assert!(schedule("@daily", "Mars/Olympus").unwrap_err().starts_with("spec.timeZone"));
+        assert!(
+            schedule("@daily", "Mars/Olympus")
+                .unwrap_err()
+                .starts_with("spec.timeZone")
+        );
     }
 }

@@ -5,15 +5,21 @@ use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 
 use super::{
-    LocalRef, MaintenancePolicy, MaintenancePolicySpec, MaintenanceRun, MaintenanceRunSpec, Table, names, nulls,
+    LocalRef, MaintenancePolicy, MaintenancePolicySpec, MaintenanceRun, MaintenanceRunSpec, Table,
+    names, nulls,
 };
 
 pub fn glob_set(patterns: &[String]) -> Result<GlobSet, String> {
     if patterns.iter().any(String::is_empty) {
         return Err("one glob is empty; fill it in or remove it".to_owned());
     }
-    let globs: Result<Vec<Glob>, _> = patterns.iter().map(|pattern| Glob::new(pattern.trim_end_matches('/'))).collect();
-    globs.and_then(GlobSet::new).map_err(|error| error.to_string())
+    let globs: Result<Vec<Glob>, _> = patterns
+        .iter()
+        .map(|pattern| Glob::new(pattern.trim_end_matches('/')))
+        .collect();
+    globs
+        .and_then(GlobSet::new)
+        .map_err(|error| error.to_string())
 }
 
 /// Rejects the forms that a template prints for a missing value, since they would select more than was meant.
@@ -24,7 +30,9 @@ fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {
     }
     if let Some(globs) = &spec.tables {
         if globs.include.as_ref().is_some_and(Vec::is_empty) {
-            return Err(format!("spec.tables.include: it is empty; give at least one glob, or {for_all}"));
+            return Err(format!(
+                "spec.tables.include: it is empty; give at least one glob, or {for_all}"
+            ));
         }
         if globs.include.is_none() && globs.exclude.is_empty() {
             return Err(format!(
@@ -33,7 +41,9 @@ fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {
         }
     }
 
-    let Some(selector) = &spec.table_selector else { return Ok(()) };
+    let Some(selector) = &spec.table_selector else {
+        return Ok(());
+    };
     let expressions = selector.match_expressions.as_deref().unwrap_or_default();
     for expression in expressions {
         // Both of these would match every table, with NotIn or DoesNotExist.
@@ -43,14 +53,27 @@ fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {
                 expression.key
             ));
         }
-        if expression.operator.ends_with("In") && expression.values.as_ref().is_none_or(Vec::is_empty) {
-            return Err("spec.tableSelector.matchExpressions: In and NotIn need at least one value".to_owned());
+        if expression.operator.ends_with("In")
+            && expression.values.as_ref().is_none_or(Vec::is_empty)
+        {
+            return Err(
+                "spec.tableSelector.matchExpressions: In and NotIn need at least one value"
+                    .to_owned(),
+            );
         }
     }
-    if !expressions.is_empty() || selector.match_labels.as_ref().is_some_and(|labels| !labels.is_empty()) {
+    if !expressions.is_empty()
+        || selector
+            .match_labels
+            .as_ref()
+            .is_some_and(|labels| !labels.is_empty())
+    {
         return Ok(());
     }
-    let has_include = spec.tables.as_ref().is_some_and(|globs| globs.include.is_some());
+    let has_include = spec
+        .tables
+        .as_ref()
+        .is_some_and(|globs| globs.include.is_some());
     let field = match (&selector.match_labels, &selector.match_expressions) {
         (None, None) => return Ok(()),
         // This is also how `tableSelector: null` is read. It means "not set" when the policy names its tables.
@@ -59,7 +82,9 @@ fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {
         (Some(_), None) => "spec.tableSelector.matchLabels",
         (None, Some(_)) => "spec.tableSelector.matchExpressions",
     };
-    Err(format!("{field}: it is empty; give at least one label or expression, or {for_all}"))
+    Err(format!(
+        "{field}: it is empty; give at least one label or expression, or {for_all}"
+    ))
 }
 
 pub struct Selection {
@@ -80,21 +105,30 @@ impl Selection {
         let include = globs.include.as_deref().map(glob_set).transpose();
         Ok(Self {
             namespace: policy.namespace(),
-            labels: selector
-                .try_into()
-                .map_err(|error| format!("spec.tableSelector: {error}; use In, NotIn, Exists or DoesNotExist"))?,
+            labels: selector.try_into().map_err(|error| {
+                format!("spec.tableSelector: {error}; use In, NotIn, Exists or DoesNotExist")
+            })?,
             include: include.map_err(|error| format!("spec.tables.include: {error}"))?,
-            exclude: glob_set(&globs.exclude).map_err(|error| format!("spec.tables.exclude: {error}"))?,
+            exclude: glob_set(&globs.exclude)
+                .map_err(|error| format!("spec.tables.exclude: {error}"))?,
         })
     }
 
     pub fn selects(&self, table: &Table) -> bool {
-        let name = table.spec.identifier.as_deref().or(table.spec.location.as_deref()).unwrap_or_default();
+        let name = table
+            .spec
+            .identifier
+            .as_deref()
+            .or(table.spec.location.as_deref())
+            .unwrap_or_default();
         let name = name.trim_end_matches('/');
         table.metadata.namespace == self.namespace
             && !table.is_missing()
             && self.labels.matches(table.labels())
-            && self.include.as_ref().is_none_or(|include| include.is_match(name))
+            && self
+                .include
+                .as_ref()
+                .is_none_or(|include| include.is_match(name))
             && !self.exclude.is_match(name)
     }
 }
@@ -105,7 +139,9 @@ impl Selection {
 pub(super) fn run_for(policy: &MaintenancePolicy, table: &Table, round: &str) -> MaintenanceRun {
     let (policy_name, table_name) = (policy.name_any(), table.name_any());
     let spec = MaintenanceRunSpec {
-        table_ref: LocalRef { name: table_name.clone() },
+        table_ref: LocalRef {
+            name: table_name.clone(),
+        },
         tasks: policy.spec.tasks.clone(),
         dry_run: policy.spec.dry_run,
         timeout: policy.spec.timeout.clone(),
@@ -115,8 +151,14 @@ pub(super) fn run_for(policy: &MaintenancePolicy, table: &Table, round: &str) ->
     run.metadata.namespace = policy.namespace();
     run.metadata.owner_references = policy.controller_owner_ref(&()).map(|owner| vec![owner]);
     run.labels_mut().extend([
-        (names::POLICY_LABEL.to_owned(), names::label_value(&policy_name)),
-        (names::TABLE_LABEL.to_owned(), names::label_value(&table_name)),
+        (
+            names::POLICY_LABEL.to_owned(),
+            names::label_value(&policy_name),
+        ),
+        (
+            names::TABLE_LABEL.to_owned(),
+            names::label_value(&table_name),
+        ),
     ]);
     run
 }

@@ -3,7 +3,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, UnsettledCommit, is_default};
+use super::{
+    LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, UnsettledCommit, is_default,
+};
 
 /// Which table this is.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,8 +19,16 @@ use super::{LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, Unsettled
     shortname = "lwtable",
     doc = "An existing table that policies select by its labels. Deleting this resource deletes no data.",
     printcolumn(name = "Identifier", type_ = "string", json_path = ".spec.identifier"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
     printcolumn(
         name = "Committed",
         type_ = "string",
@@ -29,10 +39,27 @@ use super::{LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, Unsettled
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Replicated\")].status"
     ),
-    printcolumn(name = "Last Run", type_ = "string", json_path = ".status.lastRun.reason"),
-    printcolumn(name = "Last Success", type_ = "date", json_path = ".status.lastSuccessTime"),
-    printcolumn(name = "Location", type_ = "string", json_path = ".status.location", priority = "1"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Last Run",
+        type_ = "string",
+        json_path = ".status.lastRun.reason"
+    ),
+    printcolumn(
+        name = "Last Success",
+        type_ = "date",
+        json_path = ".status.lastSuccessTime"
+    ),
+    printcolumn(
+        name = "Location",
+        type_ = "string",
+        json_path = ".status.location",
+        priority = "1"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -175,14 +202,23 @@ pub struct PolicyRecord {
 
 impl Table {
     pub(crate) fn is_missing(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.missed_by_survey.is_some())
+        self.status
+            .as_ref()
+            .is_some_and(|status| status.missed_by_survey.is_some())
     }
 
     pub(crate) fn open_commits(&self) -> impl Iterator<Item = &UnsettledCommit> {
-        self.status.iter().flat_map(|status| &status.unsettled_commits).filter(|known| known.can_land)
+        self.status
+            .iter()
+            .flat_map(|status| &status.unsettled_commits)
+            .filter(|known| known.can_land)
     }
 
     pub(crate) fn policy_record(&self, policy: &str) -> Option<&PolicyRecord> {
-        self.status.as_ref()?.policies.iter().find(|record| record.name == policy)
+        self.status
+            .as_ref()?
+            .policies
+            .iter()
+            .find(|record| record.name == policy)
     }
 }

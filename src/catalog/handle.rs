@@ -2,9 +2,10 @@ use std::sync::Arc;
 
 use super::request::Protocol;
 use super::{AnyTable, Connection, LoadedTable, TableState, filesystem};
-use crate::api::identifier::Identifier;
-use crate::api::location::Location;
-use crate::api::{Failure, Reason, TableFormat, TableSpec};
+use crate::api::{TableFormat, TableSpec};
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::delta::snapshot::Snapshot;
 use crate::iceberg::metadata::is_metadata_file;
 
@@ -34,14 +35,20 @@ impl Connection {
     }
 
     pub(crate) fn replica(&self, source: Source, format: TableFormat) -> TableHandle {
-        TableHandle { connection: self.clone(), source, format, is_replica: true, spec: Arc::default() }
+        TableHandle {
+            connection: self.clone(),
+            source,
+            format,
+            is_replica: true,
+            spec: Arc::default(),
+        }
     }
 }
 
 /// Takes a table that is not there for no error.
-pub(crate) fn if_present<T>(loaded: Result<T, Failure>) -> Result<Option<T>, Failure> {
+pub(crate) fn if_present<T>(loaded: Result<T, Error>) -> Result<Option<T>, Error> {
     match loaded {
-        Err(failure) if failure.reason == Reason::TableNotFound => Ok(None),
+        Err(failure) if failure.kind == ErrorKind::TableNotFound => Ok(None),
         loaded => loaded.map(Some),
     }
 }
@@ -55,14 +62,16 @@ impl TableHandle {
         }
     }
 
-    pub(crate) async fn load_any(&self) -> Result<AnyTable, Failure> {
+    pub(crate) async fn load_any(&self) -> Result<AnyTable, Error> {
         Ok(match self.delta_root() {
-            Some(root) => AnyTable::Delta(Box::new(Snapshot::load_to_read(self.connection.stores(), root).await?)),
+            Some(root) => AnyTable::Delta(Box::new(
+                Snapshot::load_to_read(self.connection.stores(), root).await?,
+            )),
             None => AnyTable::Iceberg(Box::new(self.load().await?)),
         })
     }
 
-    pub(crate) async fn load_state(&self) -> Result<Box<dyn TableState>, Failure> {
+    pub(crate) async fn load_state(&self) -> Result<Box<dyn TableState>, Error> {
         Ok(match self.load_any().await? {
             AnyTable::Delta(table) => table,
             AnyTable::Iceberg(table) => table,
@@ -70,18 +79,19 @@ impl TableHandle {
     }
 
     /// For an Iceberg table.
-    pub(crate) async fn load(&self) -> Result<LoadedTable, Failure> {
+    pub(crate) async fn load(&self) -> Result<LoadedTable, Error> {
         let stores = self.connection.stores();
         match &self.source {
             Source::Catalog(identifier) => self.connection.0.catalog.load(identifier, stores).await,
-            Source::Storage(file) if is_metadata_file(file.name()) => {
-                Ok(LoadedTable { is_current: false, ..LoadedTable::read(file.clone(), stores).await? })
-            }
+            Source::Storage(file) if is_metadata_file(file.name()) => Ok(LoadedTable {
+                is_current: false,
+                ..LoadedTable::read(file.clone(), stores).await?
+            }),
             Source::Storage(directory) => filesystem::load_directory(directory, stores).await,
         }
     }
 
-    pub(crate) async fn load_if_present(&self) -> Result<Option<LoadedTable>, Failure> {
+    pub(crate) async fn load_if_present(&self) -> Result<Option<LoadedTable>, Error> {
         if_present(self.load().await)
     }
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::LoadedTable;
-use crate::api::Failure;
-use crate::api::location::file_name;
+use crate::common::Error;
+use crate::common::location::file_name;
 use crate::iceberg::absolute;
 use crate::iceberg::metadata::{LogEntry, TableMetadata};
 use crate::storage::Stores;
@@ -15,18 +15,30 @@ pub struct History {
     pub reaches_base: bool,
 }
 
-pub async fn read_version(file: &str, table: &LoadedTable, stores: &Stores) -> Result<Option<TableMetadata>, Failure> {
+pub async fn read_version(
+    file: &str,
+    table: &LoadedTable,
+    stores: &Stores,
+) -> Result<Option<TableMetadata>, Error> {
     let file = absolute(file, &table.metadata_location)?.to_location();
-    stores.read_if_present(&file).await?.map(|bytes| TableMetadata::parse_file(&file, &bytes)).transpose()
+    stores
+        .read_if_present(&file)
+        .await?
+        .map(|bytes| TableMetadata::parse_file(&file, &bytes))
+        .transpose()
 }
 
 /// A log holds only the latest versions, so this goes on through the logs of older files. Versions are known by their
 /// file names, which are unique within a table however its location is spelled.
-pub async fn history(table: &LoadedTable, base: &str, stores: &Stores) -> Result<History, Failure> {
+pub async fn history(table: &LoadedTable, base: &str, stores: &Stores) -> Result<History, Error> {
     // A table's first version has no base, and an empty log.
     let is_first = |log: &[LogEntry]| base.is_empty() && log.is_empty();
-    let reaches_base = table.metadata_location.name() == base || is_first(&table.metadata.metadata_log);
-    let mut history = History { versions: Vec::new(), reaches_base };
+    let reaches_base =
+        table.metadata_location.name() == base || is_first(&table.metadata.metadata_log);
+    let mut history = History {
+        versions: Vec::new(),
+        reaches_base,
+    };
     let (mut log, mut seen) = (table.metadata.metadata_log.clone(), HashSet::new());
     while !history.reaches_base {
         let known = history.versions.len();

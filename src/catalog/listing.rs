@@ -7,13 +7,17 @@ use futures::stream::FuturesUnordered;
 
 use super::Connection;
 use crate::api::discovery::{Listed, Scope};
-use crate::api::identifier::Identifier;
-use crate::api::{Discovery, Failure, Reason, TableFormat};
+use crate::api::{Discovery, TableFormat};
+use crate::common::identifier::Identifier;
+use crate::common::{Error, ErrorKind, Failure};
 
 const CONCURRENT_LISTS: usize = 8;
 const MOST_LEVELS: usize = 16;
 /// A survey's lines about them must fit one log file of the kubelet's, which has 10 MiB.
-const DISCOVERY_LIMIT: TableLimit = TableLimit { tables: 10_000, field: "spec.discovery" };
+const DISCOVERY_LIMIT: TableLimit = TableLimit {
+    tables: 10_000,
+    field: "spec.discovery",
+};
 
 /// How many tables a listing may find, and the field that narrows it.
 #[derive(Clone, Copy)]
@@ -23,14 +27,17 @@ pub(crate) struct TableLimit {
 }
 
 impl TableLimit {
-    fn check(self, found: usize) -> Result<(), Failure> {
+    fn check(self, found: usize) -> Result<(), Error> {
         if found <= self.tables {
             return Ok(());
         }
-        Err(Reason::InvalidSpec.because(format!(
-            "{}: it finds more than {} tables. Divide them among Catalogs, with include.",
-            self.field, self.tables
-        )))
+        Err(Error::new(
+            ErrorKind::InvalidSpec,
+            format!(
+                "{}: it finds more than {} tables. Divide them among Catalogs, with include.",
+                self.field, self.tables
+            ),
+        ))
     }
 }
 
@@ -61,7 +68,14 @@ pub(crate) struct Gap {
 
 impl Listing {
     pub fn refused(failure: Failure) -> Self {
-        Self { tables: Vec::new(), gaps: vec![Gap { namespace: None, failure }], is_refused: true }
+        Self {
+            tables: Vec::new(),
+            gaps: vec![Gap {
+                namespace: None,
+                failure,
+            }],
+            is_refused: true,
+        }
     }
 
     pub fn first_gap(&self) -> Option<Failure> {
@@ -71,13 +85,27 @@ impl Listing {
     /// Returns the part of a listing of the whole catalog that `discovery` selects.
     pub fn narrowed_to(&self, discovery: &Discovery) -> Self {
         let narrow = || {
-            let scope = Scope::of(discovery).map_err(|error| Reason::InvalidSpec.because(error))?;
-            let tables = Vec::from_iter(self.tables.iter().filter(|table| scope.holds(&table.identifier)).cloned());
+            let scope =
+                Scope::of(discovery).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
+            let tables = Vec::from_iter(
+                self.tables
+                    .iter()
+                    .filter(|table| scope.holds(&table.identifier))
+                    .cloned(),
+            );
             DISCOVERY_LIMIT.check(tables.len())?;
-            let is_in_scope = |gap: &&Gap| gap.namespace.as_ref().is_none_or(|name| scope.reaches_into(name));
-            Ok(Self { tables, gaps: self.gaps.iter().filter(is_in_scope).cloned().collect(), is_refused: false })
+            let is_in_scope = |gap: &&Gap| {
+                gap.namespace
+                    .as_ref()
+                    .is_none_or(|name| scope.reaches_into(name))
+            };
+            Ok(Self {
+                tables,
+                gaps: self.gaps.iter().filter(is_in_scope).cloned().collect(),
+                is_refused: false,
+            })
         };
-        narrow().unwrap_or_else(Self::refused)
+        narrow().unwrap_or_else(|error: Error| Self::refused(error.to_failure([])))
     }
 }
 
@@ -87,9 +115,10 @@ pub struct Pages(HashSet<String>);
 
 impl Pages {
     /// `None` after the last page.
-    pub fn next(&mut self, token: Option<&str>) -> Result<Option<String>, Failure> {
+    pub fn next(&mut self, token: Option<&str>) -> Result<Option<String>, Error> {
         match token.filter(|token| !token.is_empty()) {
-            Some(token) if !self.0.insert(token.to_owned()) => Err(Reason::CatalogUnavailable.because(
+            Some(token) if !self.0.insert(token.to_owned()) => Err(Error::new(
+                ErrorKind::CatalogUnavailable,
                 "The catalog's listing does not end: it gave one page token twice. Check any proxy before it.",
             )),
             token => Ok(token.map(str::to_owned)),
@@ -100,7 +129,9 @@ impl Pages {
 fn named(levels: Vec<String>) -> Option<Identifier> {
     let identifier = Identifier::of(levels.clone());
     if identifier.is_none() {
-        tracing::warn!("The listing leaves out {levels:?}: a level is empty, is . or .., or has a control character");
+        tracing::warn!(
+            "The listing leaves out {levels:?}: a level is empty, is . or .., or has a control character"
+        );
     }
     identifier
 }
@@ -112,12 +143,16 @@ impl Connection {
     }
 
     pub(crate) async fn list_up_to(&self, selection: &Discovery, limit: TableLimit) -> Listing {
-        self.walk(selection, limit).await.unwrap_or_else(Listing::refused)
+        self.walk(selection, limit)
+            .await
+            .unwrap_or_else(|error| Listing::refused(self.to_failure(&error)))
     }
 
-    async fn walk(&self, discovery: &Discovery, limit: TableLimit) -> Result<Listing, Failure> {
-        let scope = Scope::of(discovery).map_err(|error| Reason::InvalidSpec.because(error))?;
-        let (mut waiting, mut seen, mut running) = (vec![Vec::new()], HashSet::new(), FuturesUnordered::new());
+    async fn walk(&self, discovery: &Discovery, limit: TableLimit) -> Result<Listing, Error> {
+        let scope =
+            Scope::of(discovery).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
+        let (mut waiting, mut seen, mut running) =
+            (vec![Vec::new()], HashSet::new(), FuturesUnordered::new());
         let mut tables = BTreeMap::new();
         let mut gaps = Vec::new();
         loop {
@@ -129,38 +164,53 @@ impl Connection {
             let contents = match running.next().await {
                 Some((Ok(contents), _)) => contents,
                 Some((Err(failure), namespace)) => {
-                    let failure = Failure { message: self.redact(&failure.message), ..failure };
-                    gaps.push(Gap { namespace: Identifier::of(namespace), failure });
+                    let failure = self.to_failure(&failure);
+                    gaps.push(Gap {
+                        namespace: Identifier::of(namespace),
+                        failure,
+                    });
                     continue;
                 }
                 None => break,
             };
-            let found = contents.tables.into_iter().filter_map(|(levels, format)| Some((named(levels)?, format)));
-            tables
-                .extend(found.map(|(table, format)| (table.to_string(), format)).filter(|(name, _)| scope.holds(name)));
+            let found = contents
+                .tables
+                .into_iter()
+                .filter_map(|(levels, format)| Some((named(levels)?, format)));
+            tables.extend(
+                found
+                    .map(|(table, format)| (table.to_string(), format))
+                    .filter(|(name, _)| scope.holds(name)),
+            );
             limit.check(tables.len())?;
             for namespace in contents.namespaces.into_iter().filter_map(named) {
-                let is_ours = (self.directory_of(&namespace))
-                    .is_some_and(|directory| self.reserved_locations().any(|reserved| reserved.contains(&directory)));
-                if scope.reaches_into(&namespace) && !is_ours && seen.insert(namespace.to_string()) {
+                let is_ours = (self.directory_of(&namespace)).is_some_and(|directory| {
+                    self.reserved_locations()
+                        .any(|reserved| reserved.contains(&directory))
+                });
+                if scope.reaches_into(&namespace) && !is_ours && seen.insert(namespace.to_string())
+                {
                     waiting.push(namespace.levels().map(str::to_owned).collect());
                 }
             }
         }
         Ok(Listing {
-            tables: tables.into_iter().map(|(identifier, format)| Listed { identifier, format }).collect(),
+            tables: tables
+                .into_iter()
+                .map(|(identifier, format)| Listed { identifier, format })
+                .collect(),
             gaps,
             is_refused: false,
         })
     }
 
-    async fn contents(&self, namespace: &[String]) -> Result<Contents, Failure> {
+    async fn contents(&self, namespace: &[String]) -> Result<Contents, Error> {
         if namespace.len() > MOST_LEVELS {
             let message = format!(
                 "{} lies more than {MOST_LEVELS} levels deep. Leave it out with spec.discovery.exclude.",
                 namespace.join(".")
             );
-            return Err(Reason::CatalogUnavailable.because(message).retryable(false));
+            return Err(Error::new(ErrorKind::CatalogUnavailable, message).with_retryable(false));
         }
         self.0.catalog.list(namespace, self.stores()).await
     }

@@ -28,13 +28,15 @@ pub(crate) use self::prepare::Proposal;
 use self::request::{Answer, Protocol, Request};
 pub(crate) use self::state::{AnyTable, TableState};
 pub(crate) use self::version::Version;
-use crate::api::identifier::Identifier;
-use crate::api::location::Location;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
 use crate::api::{
-    CatalogSpec, Failure, InventorySpec, OwnershipCheck, Reason, TableFormat, TableSpec, known_properties, names,
+    CatalogSpec, InventorySpec, OwnershipCheck, TableFormat, TableSpec, known_properties,
 };
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
+use crate::common::secrets::Secrets;
+use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 use crate::iceberg::absolute;
 use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned};
 use crate::storage::Stores;
@@ -45,18 +47,18 @@ pub(crate) const STATE_FOLDER: &str = "_lakewarden";
 #[async_trait]
 pub(crate) trait Catalog: Send + Sync {
     /// Proves that the catalog answers, and takes our credentials.
-    async fn check(&self, stores: &Stores) -> Result<(), Failure>;
+    async fn check(&self, stores: &Stores) -> Result<(), Error>;
 
     /// The table's current version, never a cached one.
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure>;
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error>;
 
     /// What is in a namespace, or with no levels, at the top. Views and tables of other formats are left out.
-    async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Failure>;
+    async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Error>;
 
     fn protocol(&self) -> Protocol;
 
     /// Makes a catalog that has never been used ready for its first table.
-    async fn create_if_missing(&self) -> Result<(), Failure> {
+    async fn create_if_missing(&self) -> Result<(), Error> {
         Ok(())
     }
 
@@ -66,7 +68,7 @@ pub(crate) trait Catalog: Send + Sync {
     }
 
     /// The directory of the Delta table with this name.
-    async fn find_delta(&self, table: &Identifier) -> Result<Location, Failure> {
+    async fn find_delta(&self, table: &Identifier) -> Result<Location, Error> {
         Err(no_directory(table))
     }
 
@@ -87,7 +89,13 @@ pub(crate) trait Catalog: Send + Sync {
     }
 
     /// Sends a request of its own protocol. It is not repeated at any level, unless the catalog asks for that.
-    async fn send(&self, table: &Identifier, base: &str, request: &Request, stores: &Stores) -> Answer;
+    async fn send(
+        &self,
+        table: &Identifier,
+        base: &str,
+        request: &Request,
+        stores: &Stores,
+    ) -> Answer;
 }
 
 /// Which table this is, whatever its version. A copy of a table shares its UUID.
@@ -119,9 +127,12 @@ pub(crate) struct LoadedTable {
 }
 
 impl LoadedTable {
-    fn new(metadata_location: Location, metadata: TableMetadata) -> Result<Self, Failure> {
+    fn new(metadata_location: Location, metadata: TableMetadata) -> Result<Self, Error> {
         let location = absolute(&metadata.location, &metadata_location)?.to_location();
-        let signposts = vec![metadata_location.clone(), location.join(filesystem::VERSION_HINT)];
+        let signposts = vec![
+            metadata_location.clone(),
+            location.join(filesystem::VERSION_HINT),
+        ];
         Ok(Self {
             metadata,
             pointer: metadata_location.to_string(),
@@ -133,47 +144,66 @@ impl LoadedTable {
         })
     }
 
-    pub async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Failure> {
-        let metadata = TableMetadata::parse_file(&metadata_location, &stores.read(&metadata_location).await?)?;
+    pub async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Error> {
+        let metadata =
+            TableMetadata::parse_file(&metadata_location, &stores.read(&metadata_location).await?)?;
         Self::new(metadata_location, metadata)
     }
 
     pub fn home(&self) -> Home {
-        Home { location: self.location.clone(), uuid: self.metadata.table_uuid.clone() }
+        Home {
+            location: self.location.clone(),
+            uuid: self.metadata.table_uuid.clone(),
+        }
     }
 
     pub fn versioned(&self) -> Versioned<'_> {
-        Versioned { metadata: &self.metadata, file: &self.pointer }
+        Versioned {
+            metadata: &self.metadata,
+            file: &self.pointer,
+        }
     }
 
     /// The directories that this table writes its metadata to.
-    pub fn metadata_directories(&self) -> Result<Vec<Location>, Failure> {
-        let configured = self.metadata.path_property(METADATA_PATH, &self.metadata_location)?;
-        Ok([Some(self.location.join("metadata")), configured, self.metadata_location.parent()]
-            .into_iter()
-            .flatten()
-            .collect())
+    pub fn metadata_directories(&self) -> Result<Vec<Location>, Error> {
+        let configured = self
+            .metadata
+            .path_property(METADATA_PATH, &self.metadata_location)?;
+        Ok([
+            Some(self.location.join("metadata")),
+            configured,
+            self.metadata_location.parent(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect())
     }
 }
 
 /// A location that a catalog gave as a table's metadata.
-fn metadata_pointer(text: Option<&str>, table: &Identifier) -> Result<Location, Failure> {
+fn metadata_pointer(text: Option<&str>, table: &Identifier) -> Result<Location, Error> {
     text.and_then(|text| Location::parse(text).ok()).ok_or_else(|| {
-        Reason::UnsupportedTable.because(format!(
+        Error::new(ErrorKind::UnsupportedTable, format!(
             "The catalog gives {table} no absolute metadata location, so nothing says which files are its own. \
              Register the table with one."
         ))
     })
 }
 
-fn no_directory(table: &Identifier) -> Failure {
-    Reason::InvalidSpec.because(format!(
-        "spec.identifier: this Catalog cannot find a Delta table by the name {table}. Give its directory as spec.location."
-    ))
+fn no_directory(table: &Identifier) -> Error {
+    Error::new(
+        ErrorKind::InvalidSpec,
+        format!(
+            "spec.identifier: this Catalog cannot find a Delta table by the name {table}. Give its directory as spec.location."
+        ),
+    )
 }
 
 fn state_suffix(table: &Location) -> String {
-    format!("-{}", &names::digest(&[&table.usual_authority(), table.path()])[..16])
+    format!(
+        "-{}",
+        &digest::sha256_of_parts(&[&table.usual_authority(), table.path()])[..16]
+    )
 }
 
 /// A catalog and its storage. Clones share their connections.
@@ -199,38 +229,62 @@ impl Connection {
     /// Checks the spec, and contacts nothing yet. `secret_properties` are the keys of the Secrets in
     /// `spec.properties_from`, which the caller reads, and the content of `spec.ca_bundle_ref` as `lakewarden.ca-bundle`.
     /// Call it inside a Tokio runtime.
-    pub fn new(spec: &CatalogSpec, secret_properties: BTreeMap<String, String>) -> Result<Self, Failure> {
+    pub fn new(
+        spec: &CatalogSpec,
+        secret_properties: BTreeMap<String, String>,
+    ) -> Result<Self, Failure> {
         validate::catalog(spec).into_result()?;
-        let invalid = |error: String| Reason::InvalidSpec.because(error);
-        let location = |text: &String| Location::parse(text).map_err(invalid);
         secret_properties
             .keys()
             .filter_map(|key| known_properties::warning(key))
             .for_each(|advice| tracing::warn!("{advice}"));
         let properties = Properties::new(spec, secret_properties);
-        if let Some(refusal) = properties.iter().find_map(|(key, value)| known_properties::refusal(key, value)) {
+        let secrets = properties.secrets().clone();
+        Self::open(spec, properties).map_err(|error| error.to_failure([&secrets]))
+    }
+
+    fn open(spec: &CatalogSpec, properties: Properties) -> Result<Self, Error> {
+        let invalid = |error: String| Error::new(ErrorKind::InvalidSpec, error);
+        let location = |text: &String| Location::parse(text).map_err(invalid);
+        if let Some(refusal) = properties
+            .iter()
+            .find_map(|(key, value)| known_properties::refusal(key, value))
+        {
             return Err(invalid(format!("spec.propertiesFrom: {refusal}.")));
         }
         if spec.ca_bundle_ref.is_some() && properties.get(known_properties::CA_BUNDLE).is_none() {
             return Err(invalid(
-                "spec.caBundleRef: that key is empty. Give it one or more certificates, in PEM.".to_owned(),
+                "spec.caBundleRef: that key is empty. Give it one or more certificates, in PEM."
+                    .to_owned(),
             ));
         }
         let mut database_file = None;
         let catalog: Box<dyn Catalog> = match spec {
-            CatalogSpec { glue: Some(glue), .. } => Box::new(glue::GlueCatalog::new(glue, &properties)?),
-            CatalogSpec { hive: Some(hive), .. } => Box::new(hive::HiveCatalog::new(hive, &properties)?),
-            CatalogSpec { rest: Some(rest), .. } => Box::new(rest::RestCatalog::new(rest, &properties)?),
+            CatalogSpec {
+                glue: Some(glue), ..
+            } => Box::new(glue::GlueCatalog::new(glue, &properties)?),
+            CatalogSpec {
+                hive: Some(hive), ..
+            } => Box::new(hive::HiveCatalog::new(hive, &properties)?),
+            CatalogSpec {
+                rest: Some(rest), ..
+            } => Box::new(rest::RestCatalog::new(rest, &properties)?),
             CatalogSpec { sql: Some(sql), .. } => {
                 let database = validate::database(sql).map_err(invalid)?;
                 if let Database::Sqlite(file) = &database {
                     database_file = Some(file.clone());
                 }
-                Box::new(sql::SqlCatalog::new(database, sql.catalog_name.as_deref(), &properties)?)
+                Box::new(sql::SqlCatalog::new(
+                    database,
+                    sql.catalog_name.as_deref(),
+                    &properties,
+                )?)
             }
             CatalogSpec { filesystem, .. } => {
                 let warehouse = filesystem.clone().unwrap_or_default().warehouse;
-                Box::new(filesystem::FilesystemCatalog { warehouse: location(&warehouse)? })
+                Box::new(filesystem::FilesystemCatalog {
+                    warehouse: location(&warehouse)?,
+                })
             }
         };
         Ok(Self(Arc::new(Shared {
@@ -247,17 +301,22 @@ impl Connection {
             inventory: spec.inventory.clone(),
             conditional_writers: spec.conditional_writers,
             ownership_check: spec.ownership_check.clone().unwrap_or_default(),
-            address: names::digest(&[&spec.address()]),
+            address: digest::sha256_of_parts(&[&spec.address()]),
             ignores_case: spec.glue.is_some() || spec.hive.is_some(),
         })))
     }
 
     /// Over these stores. Without a catalog, `warehouse` is a filesystem one whose writers are conditional.
     #[cfg(test)]
-    pub(crate) fn simulated(catalog: Option<Box<dyn Catalog>>, warehouse: Location, stores: Stores) -> Self {
+    pub(crate) fn simulated(
+        catalog: Option<Box<dyn Catalog>>,
+        warehouse: Location,
+        stores: Stores,
+    ) -> Self {
         let address = warehouse.to_string();
         Self(Arc::new(Shared {
-            catalog: catalog.unwrap_or_else(|| Box::new(filesystem::FilesystemCatalog { warehouse })),
+            catalog: catalog
+                .unwrap_or_else(|| Box::new(filesystem::FilesystemCatalog { warehouse })),
             stores,
             properties: Properties::default(),
             allowed_locations: None,
@@ -275,9 +334,15 @@ impl Connection {
     /// [`Connection::find_table`].
     pub fn table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
         let mut handle = self.handle_of(spec)?;
-        if let Some(name) = handle.identifier().filter(|_| spec.format == TableFormat::Delta) {
-            let directory = self.directory_of(name).filter(|_| !name.to_string().contains('/'));
-            handle.source = Source::Storage(directory.ok_or_else(|| no_directory(name))?);
+        if let Some(name) = handle
+            .identifier()
+            .filter(|_| spec.format == TableFormat::Delta)
+        {
+            let directory = self
+                .directory_of(name)
+                .filter(|_| !name.to_string().contains('/'));
+            handle.source =
+                Source::Storage(directory.ok_or_else(|| self.to_failure(&no_directory(name)))?);
         }
         Ok(handle)
     }
@@ -285,8 +350,18 @@ impl Connection {
     /// As [`Connection::table`], but it asks the catalog where a Delta table lies.
     pub async fn find_table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
         let handle = self.handle_of(spec)?;
-        match handle.identifier().filter(|_| spec.format == TableFormat::Delta && self.has_entries()) {
-            Some(name) => Ok(TableHandle { source: Source::Storage(self.0.catalog.find_delta(name).await?), ..handle }),
+        match handle
+            .identifier()
+            .filter(|_| spec.format == TableFormat::Delta && self.has_entries())
+        {
+            Some(name) => {
+                let found = self.0.catalog.find_delta(name).await;
+                let directory = found.map_err(|error| self.to_failure(&error))?;
+                Ok(TableHandle {
+                    source: Source::Storage(directory),
+                    ..handle
+                })
+            }
             None => self.table(spec),
         }
     }
@@ -295,9 +370,11 @@ impl Connection {
         validate::table(spec).into_result()?;
         let source = match (&spec.identifier, &spec.location) {
             (Some(identifier), _) => Identifier::parse(identifier).map(Source::Catalog),
-            (None, location) => Location::parse(location.as_deref().unwrap_or_default()).map(Source::Storage),
+            (None, location) => {
+                Location::parse(location.as_deref().unwrap_or_default()).map(Source::Storage)
+            }
         };
-        let source = source.map_err(|error| Reason::InvalidSpec.because(error))?;
+        let source = source.map_err(|error| Failure::new(Reason::InvalidSpec, error))?;
         Ok(TableHandle {
             connection: self.clone(),
             source,
@@ -307,7 +384,7 @@ impl Connection {
         })
     }
 
-    pub(crate) async fn check(&self) -> Result<(), Failure> {
+    pub(crate) async fn check(&self) -> Result<(), Error> {
         self.0.catalog.check(self.stores()).await
     }
 
@@ -322,7 +399,11 @@ impl Connection {
 
     /// Returns a text that stands for one entry of this catalog, whichever Catalog resource leads to it.
     pub(crate) fn entry_address(&self, identifier: &str) -> String {
-        let name = if self.0.ignores_case { identifier.to_lowercase() } else { identifier.to_owned() };
+        let name = if self.0.ignores_case {
+            identifier.to_lowercase()
+        } else {
+            identifier.to_owned()
+        };
         format!("{} {name}", self.0.address)
     }
 
@@ -340,13 +421,25 @@ impl Connection {
 
     /// What belongs to the catalog or to us, and so to no table's scan.
     pub(crate) fn reserved_locations(&self) -> impl Iterator<Item = Location> {
-        let inventory = match self.0.inventory.as_ref().map(|spec| validate::inventory_database(&spec.uri)) {
+        let inventory = match self
+            .0
+            .inventory
+            .as_ref()
+            .map(|spec| validate::inventory_database(&spec.uri))
+        {
             Some(Ok(Database::Sqlite(file))) => Some(file),
             _ => None,
         };
-        let database = self.0.database_file.clone().into_iter().chain(inventory).flat_map(|file| {
-            ["", "-journal", "-wal", "-shm"].map(|suffix| file.with_path(&format!("{}{suffix}", file.path())))
-        });
+        let database = self
+            .0
+            .database_file
+            .clone()
+            .into_iter()
+            .chain(inventory)
+            .flat_map(|file| {
+                ["", "-journal", "-wal", "-shm"]
+                    .map(|suffix| file.with_path(&format!("{}{suffix}", file.path())))
+            });
         database.chain(self.0.state_location.clone())
     }
 
@@ -356,19 +449,28 @@ impl Connection {
     }
 
     pub(crate) fn state_location(&self, table: &Home) -> Location {
-        let Some(shared) = &self.0.state_location else { return table.location.join(STATE_FOLDER) };
+        let Some(shared) = &self.0.state_location else {
+            return table.location.join(STATE_FOLDER);
+        };
         let mut uuid = table.uuid.clone().unwrap_or_else(|| "no-uuid".to_owned());
         uuid.retain(|character| character.is_ascii_alphanumeric() || character == '-');
         shared.join(&format!("{uuid}{}", state_suffix(&table.location)))
     }
 
     /// Those of any table that has lain in `directory`, or without one, all that can be found.
-    pub(crate) async fn state_locations(&self, directory: Option<&Location>) -> Result<Vec<Location>, Failure> {
+    pub(crate) async fn state_locations(
+        &self,
+        directory: Option<&Location>,
+    ) -> Result<Vec<Location>, Error> {
         let Some(shared) = &self.0.state_location else {
-            return Ok(Vec::from_iter(directory.map(|directory| directory.join(STATE_FOLDER))));
+            return Ok(Vec::from_iter(
+                directory.map(|directory| directory.join(STATE_FOLDER)),
+            ));
         };
-        let (suffix, folders) =
-            (directory.map(state_suffix).unwrap_or_default(), self.stores().children(shared).await?);
+        let (suffix, folders) = (
+            directory.map(state_suffix).unwrap_or_default(),
+            self.stores().children(shared).await?,
+        );
         Ok(folders
             .iter()
             .filter(|folder| folder.key.ends_with(&suffix))
@@ -376,7 +478,7 @@ impl Connection {
             .collect())
     }
 
-    pub(crate) async fn create_if_missing(&self) -> Result<(), Failure> {
+    pub(crate) async fn create_if_missing(&self) -> Result<(), Error> {
         self.0.catalog.create_if_missing().await
     }
 
@@ -388,7 +490,12 @@ impl Connection {
         self.0.properties.redact(text)
     }
 
-    pub(crate) fn redact_failure(&self, failure: Failure) -> Failure {
-        failure.reason.because(self.redact(&failure.message))
+    pub(crate) fn secrets(&self) -> &Secrets {
+        self.0.properties.secrets()
+    }
+
+    /// Converts an error into a report without this Catalog's credentials.
+    pub(crate) fn to_failure(&self, error: &Error) -> Failure {
+        error.to_failure([self.secrets()])
     }
 }

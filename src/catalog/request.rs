@@ -4,12 +4,16 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{Source, TableHandle, filesystem};
-use crate::api::names;
+use crate::common::digest;
 use crate::iceberg::metadata::TableMetadata;
 
 /// Part of a stored intent, so it may only grow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Request {
     /// Moves the catalog's pointer to `file`, if it is still at the base.
     Swap {
@@ -20,7 +24,12 @@ pub enum Request {
         locked_ms: Option<i64>,
     },
     /// Creates `file`, the next version in Hadoop's layout, as a copy of `staged`, if it is absent.
-    NextVersion { file: String, staged: String, sha256: String, updated_ms: i64 },
+    NextVersion {
+        file: String,
+        staged: String,
+        sha256: String,
+        updated_ms: i64,
+    },
     /// A REST table update. `premises` is a digest of what it was planned from and cannot assert.
     Update {
         table: String,
@@ -38,7 +47,11 @@ pub enum Request {
     },
     /// Creates `file`, which makes this version of a Delta table, if it is absent. A replica that skips versions gets a
     /// `checkpoint` first.
-    DeltaVersion { version: u64, file: Staged, checkpoint: Option<Staged> },
+    DeltaVersion {
+        version: u64,
+        file: Staged,
+        checkpoint: Option<Staged>,
+    },
 }
 
 /// A file that is to be created as a copy of `staged`.
@@ -54,9 +67,13 @@ impl Request {
     pub fn staged_files(&self) -> Vec<&str> {
         match self {
             Self::NextVersion { staged, .. } => vec![staged],
-            Self::DeltaVersion { file, checkpoint, .. } => {
-                checkpoint.iter().chain([file]).map(|file| &*file.staged).collect()
-            }
+            Self::DeltaVersion {
+                file, checkpoint, ..
+            } => checkpoint
+                .iter()
+                .chain([file])
+                .map(|file| &*file.staged)
+                .collect(),
             _ => Vec::new(),
         }
     }
@@ -94,9 +111,15 @@ impl Answer {
 
 /// A new tag or a longer retention passes every assertion that REST has, but makes sending again unsafe.
 pub fn premises(metadata: &TableMetadata) -> String {
-    let properties =
-        metadata.properties.iter().filter(|(key, _)| key.starts_with("history.") || key.starts_with("gc."));
-    names::digest(&[&serde_json::json!([metadata.refs(), properties.collect::<Vec<_>>()]).to_string()])
+    let properties = metadata
+        .properties
+        .iter()
+        .filter(|(key, _)| key.starts_with("history.") || key.starts_with("gc."));
+    digest::sha256_of_parts(&[&serde_json::json!([
+        metadata.refs(),
+        properties.collect::<Vec<_>>()
+    ])
+    .to_string()])
 }
 
 impl TableHandle {
@@ -110,11 +133,19 @@ impl TableHandle {
     /// Whether `request` was made for this entry of this kind of catalog. One table can be registered twice.
     pub(crate) fn can_judge(&self, request: &Request) -> bool {
         match request {
-            Request::Swap { table, .. } => self.protocol() == Protocol::Swap && *table == self.name(),
-            Request::NextVersion { .. } => self.protocol() == Protocol::NextVersion && self.delta_root().is_none(),
+            Request::Swap { table, .. } => {
+                self.protocol() == Protocol::Swap && *table == self.name()
+            }
+            Request::NextVersion { .. } => {
+                self.protocol() == Protocol::NextVersion && self.delta_root().is_none()
+            }
             Request::DeltaVersion { .. } => self.delta_root().is_some(),
-            Request::Update { table, .. } => self.protocol() == Protocol::Update && *table == self.name(),
-            Request::Register { table, .. } => self.protocol() != Protocol::NextVersion && *table == self.name(),
+            Request::Update { table, .. } => {
+                self.protocol() == Protocol::Update && *table == self.name()
+            }
+            Request::Register { table, .. } => {
+                self.protocol() != Protocol::NextVersion && *table == self.name()
+            }
         }
     }
 
@@ -122,18 +153,44 @@ impl TableHandle {
     pub(crate) async fn send(&self, base: &str, request: &Request) -> Answer {
         let stores = self.connection.stores();
         match &self.source {
-            Source::Catalog(identifier) => self.connection.0.catalog.send(identifier, base, request, stores).await,
+            Source::Catalog(identifier) => {
+                self.connection
+                    .0
+                    .catalog
+                    .send(identifier, base, request, stores)
+                    .await
+            }
             Source::Storage(_) => filesystem::create_version(request, stores).await,
         }
     }
 
     /// As `send`, but it gives up on `stop`.
-    pub(crate) async fn send_until(&self, base: &str, request: &Request, stop: &CancellationToken) -> Answer {
-        if let (Source::Catalog(table), Request::Swap { file, locked_ms: Some(_), .. }) = (&self.source, request) {
-            return self.connection.0.catalog.swap_under_lock(table, base, file, stop).await;
+    pub(crate) async fn send_until(
+        &self,
+        base: &str,
+        request: &Request,
+        stop: &CancellationToken,
+    ) -> Answer {
+        if let (
+            Source::Catalog(table),
+            Request::Swap {
+                file,
+                locked_ms: Some(_),
+                ..
+            },
+        ) = (&self.source, request)
+        {
+            return self
+                .connection
+                .0
+                .catalog
+                .swap_under_lock(table, base, file, stop)
+                .await;
         }
         let answer = stop.run_until_cancelled(self.send(base, request)).await;
-        answer.unwrap_or_else(|| Answer::Unclear("the run was stopped before the answer came".to_owned()))
+        answer.unwrap_or_else(|| {
+            Answer::Unclear("the run was stopped before the answer came".to_owned())
+        })
     }
 
     /// Tidies up after a commit that is known to have landed. Readers do not depend on it.
@@ -141,7 +198,10 @@ impl TableHandle {
         if let Request::NextVersion { file, .. } = request
             && let Err(failure) = filesystem::advance_hint(file, self.connection.stores()).await
         {
-            tracing::warn!("The version hint is stale. {}", self.connection.redact(&failure.message));
+            tracing::warn!(
+                "The version hint is stale. {}",
+                self.connection.to_failure(&failure).message
+            );
         }
     }
 }
@@ -150,9 +210,10 @@ impl std::fmt::Display for Answer {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Accepted => formatter.write_str("it was accepted"),
-            Self::Conflict(text) | Self::Rejected(text) | Self::Unclear(text) | Self::Unsent { why: text, .. } => {
-                formatter.write_str(text)
-            }
+            Self::Conflict(text)
+            | Self::Rejected(text)
+            | Self::Unclear(text)
+            | Self::Unsent { why: text, .. } => formatter.write_str(text),
         }
     }
 }

@@ -6,16 +6,16 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 use super::{Home, LoadedTable};
-use crate::api::location::{Location, StoreId};
-use crate::api::progress::Progress;
-use crate::api::properties::urls::hide_credentials;
 use crate::api::replica::time_of;
-use crate::api::{Failure, RowTrackingStatus, TableFacts};
+use crate::api::{RowTrackingStatus, TableFacts};
+use crate::common::location::{Location, StoreId};
+use crate::common::progress::Progress;
+use crate::common::urls::hide_credentials;
+use crate::common::{Error, host};
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
 use crate::delta::row_id;
 use crate::delta::snapshot::Snapshot;
-use crate::host;
 use crate::storage::Stores;
 use crate::storage::census::Census;
 
@@ -49,15 +49,15 @@ pub(crate) trait TableState: Send + Sync {
 
     fn properties(&self) -> &BTreeMap<String, String>;
 
-    fn facts(&self) -> Result<TableFacts, Failure>;
+    fn facts(&self) -> Result<TableFacts, Error>;
 
     /// The files that it must have, each held to its recorded size.
-    async fn census(&self, stores: &Stores, progress: &Progress) -> Result<Census, Failure>;
+    async fn census(&self, stores: &Stores, progress: &Progress) -> Result<Census, Error>;
 
     /// Adds the files that it names for its history's sake, and that a healthy table may lack.
-    async fn name_history(&self, stores: &Stores, census: &mut Census) -> Result<(), Failure>;
+    async fn name_history(&self, stores: &Stores, census: &mut Census) -> Result<(), Error>;
 
-    async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Failure>;
+    async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Error>;
 }
 
 /// One version of a table, for code that treats the two formats differently.
@@ -105,7 +105,7 @@ impl TableState for LoadedTable {
         &self.metadata.properties
     }
 
-    fn facts(&self) -> Result<TableFacts, Failure> {
+    fn facts(&self) -> Result<TableFacts, Error> {
         Ok(TableFacts {
             format_version: Some(self.metadata.format_version),
             current_snapshot_id: self.metadata.current_snapshot_id().map(|id| id.to_string()),
@@ -116,16 +116,19 @@ impl TableState for LoadedTable {
         })
     }
 
-    async fn census(&self, stores: &Stores, progress: &Progress) -> Result<Census, Failure> {
+    async fn census(&self, stores: &Stores, progress: &Progress) -> Result<Census, Error> {
         Census::verified(stores, progress, &self.metadata, &self.metadata_location).await
     }
 
-    async fn name_history(&self, _stores: &Stores, census: &mut Census) -> Result<(), Failure> {
-        self.versions().into_iter().flat_map(Location::parse).for_each(|file| census.name(&file));
+    async fn name_history(&self, _stores: &Stores, census: &mut Census) -> Result<(), Error> {
+        self.versions()
+            .into_iter()
+            .flat_map(Location::parse)
+            .for_each(|file| census.name(&file));
         Ok(())
     }
 
-    async fn row_id_fault(&self, _stores: &Stores) -> Result<Option<String>, Failure> {
+    async fn row_id_fault(&self, _stores: &Stores) -> Result<Option<String>, Error> {
         Ok(self.metadata.row_id_fault())
     }
 }
@@ -133,7 +136,10 @@ impl TableState for LoadedTable {
 #[async_trait]
 impl TableState for Snapshot {
     fn home(&self) -> Home {
-        Home { location: self.root.clone(), uuid: Some(self.head.metadata.id.clone()) }
+        Home {
+            location: self.root.clone(),
+            uuid: Some(self.head.metadata.id.clone()),
+        }
     }
 
     fn version_file(&self) -> Location {
@@ -144,7 +150,7 @@ impl TableState for Snapshot {
         &self.head.metadata.configuration
     }
 
-    fn facts(&self) -> Result<TableFacts, Failure> {
+    fn facts(&self) -> Result<TableFacts, Error> {
         let row_tracking = RowTrackingStatus {
             supported: row_id::is_supported(&self.head.protocol),
             enabled: row_id::is_enabled(&self.head.protocol, &self.head.metadata)?,
@@ -158,11 +164,11 @@ impl TableState for Snapshot {
         })
     }
 
-    async fn census(&self, stores: &Stores, progress: &Progress) -> Result<Census, Failure> {
+    async fn census(&self, stores: &Stores, progress: &Progress) -> Result<Census, Error> {
         self.census(stores, progress).await
     }
 
-    async fn name_history(&self, stores: &Stores, census: &mut Census) -> Result<(), Failure> {
+    async fn name_history(&self, stores: &Stores, census: &mut Census) -> Result<(), Error> {
         let cutoff_ms = DateTime::<Utc>::from(host::now() - self.retention()?).timestamp_millis();
         let mut name = |file: Named, need| {
             if need == Need::Retained {
@@ -174,7 +180,7 @@ impl TableState for Snapshot {
         self.walk_history(stores, cutoff_ms, &mut name).await
     }
 
-    async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Failure> {
+    async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Error> {
         self.row_id_fault(stores).await
     }
 }
@@ -186,6 +192,10 @@ impl Home {
         if matches!(self.location.store_id(), StoreId::Unsupported { .. }) {
             location = hide_credentials(&location).into_owned();
         }
-        TableFacts { location: Some(location), uuid: self.uuid, ..Default::default() }
+        TableFacts {
+            location: Some(location),
+            uuid: self.uuid,
+            ..Default::default()
+        }
     }
 }

@@ -16,7 +16,10 @@ use super::Exit;
 use crate::api::names::{PAUSE_CONFIG_MAP, is_subdomain};
 use crate::api::properties::{inline, name_without_value};
 use crate::api::validate::{self, Problems};
-use crate::api::{API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Table, Task, known_properties, retention};
+use crate::api::{
+    API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Table, Task, known_properties,
+    retention,
+};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const OUR_KINDS: [&str; 4] = ["Catalog", "Table", "MaintenancePolicy", "MaintenanceRun"];
@@ -25,7 +28,10 @@ const OUR_KINDS: [&str; 4] = ["Catalog", "Table", "MaintenancePolicy", "Maintena
 pub type Key = (String, String);
 
 pub fn key(namespace_of: &ObjectMeta, name: &str) -> Key {
-    (namespace_of.namespace.clone().unwrap_or_default(), name.to_owned())
+    (
+        namespace_of.namespace.clone().unwrap_or_default(),
+        name.to_owned(),
+    )
 }
 
 pub struct Sourced<T> {
@@ -75,11 +81,16 @@ impl Manifests {
         let mut reader = Reader::default();
         paths.iter().for_each(|path| reader.read_path(path));
         if reader.errors.is_empty() && reader.names.is_empty() {
-            reader
-                .errors
-                .push("found no Lakewarden manifests: name a YAML file, or a directory that holds some".to_owned());
+            reader.errors.push(
+                "found no Lakewarden manifests: name a YAML file, or a directory that holds some"
+                    .to_owned(),
+            );
         }
-        if reader.errors.is_empty() { Ok(reader.manifests) } else { Err(Exit::Invalid(reader.errors)) }
+        if reader.errors.is_empty() {
+            Ok(reader.manifests)
+        } else {
+            Err(Exit::Invalid(reader.errors))
+        }
     }
 }
 
@@ -93,7 +104,10 @@ fn read_text(source: impl Read) -> std::io::Result<String> {
     let mut source = source.take(MAX_FILE_BYTES + 1);
     let text = std::io::read_to_string(&mut source);
     if source.limit() == 0 {
-        return Err(std::io::Error::other(format!("it is larger than {} MiB: split it", MAX_FILE_BYTES >> 20)));
+        return Err(std::io::Error::other(format!(
+            "it is larger than {} MiB: split it",
+            MAX_FILE_BYTES >> 20
+        )));
     }
     text
 }
@@ -101,8 +115,10 @@ fn read_text(source: impl Read) -> std::io::Result<String> {
 /// A parser's error without the value that it quotes, which may be a credential. The field and the line are kept.
 fn without_values(error: &serde_yaml::Error) -> String {
     let text = error.to_string();
-    let start =
-        ["invalid type", "invalid value"].iter().filter_map(|words| Some(text.find(words)? + words.len())).min();
+    let start = ["invalid type", "invalid value"]
+        .iter()
+        .filter_map(|words| Some(text.find(words)? + words.len()))
+        .min();
     match (start, text.rfind(", expected ")) {
         (Some(start), Some(end)) if start <= end => format!("{}{}", &text[..start], &text[end..]),
         _ => text,
@@ -111,7 +127,11 @@ fn without_values(error: &serde_yaml::Error) -> String {
 
 impl Reader {
     fn read_path(&mut self, path: &Path) {
-        let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+        let name = if path == Path::new("-") {
+            "standard input".to_owned()
+        } else {
+            path.display().to_string()
+        };
         if let Err(error) = self.try_read_path(path, &name) {
             self.errors.push(format!("{name}: {error}"));
         }
@@ -119,19 +139,29 @@ impl Reader {
 
     fn try_read_path(&mut self, path: &Path, name: &str) -> std::io::Result<()> {
         // Links can lead to one file twice, or in a circle.
-        if !self.visited.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+        if !self
+            .visited
+            .insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+        {
             return Ok(());
         }
         if path == Path::new("-") {
             self.read_documents(&read_text(std::io::stdin())?, name);
         } else if path.is_dir() {
-            let mut children = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+            let mut children = path
+                .read_dir()?
+                .map(|entry| Ok(entry?.path()))
+                .collect::<std::io::Result<Vec<_>>>()?;
             children.sort();
             for child in children {
-                let is_hidden = child.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-                let is_manifest = child
-                    .extension()
-                    .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)));
+                let is_hidden = child
+                    .file_name()
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+                let is_manifest = child.extension().is_some_and(|found| {
+                    ["yaml", "yml", "json"]
+                        .iter()
+                        .any(|known| found.eq_ignore_ascii_case(known))
+                });
                 if !is_hidden && (is_manifest || child.is_dir()) {
                     self.read_path(&child);
                 }
@@ -151,22 +181,39 @@ impl Reader {
                 Ok(Value::Null) => {}
                 Ok(value) => self.read_document(&value, document, file),
                 // The parser cannot go on after an error.
-                Err(error) => return self.errors.push(format!("{file}: {}", without_values(&error))),
+                Err(error) => {
+                    return self
+                        .errors
+                        .push(format!("{file}: {}", without_values(&error)));
+                }
             }
         }
     }
 
     fn read_document(&mut self, value: &Value, document: Deserializer<'_>, file: &str) {
-        let (Some(version), Some(kind)) = (value["apiVersion"].as_str(), value["kind"].as_str()) else {
-            return self.errors.push(format!("{file}: a document lacks apiVersion or kind"));
+        let (Some(version), Some(kind)) = (value["apiVersion"].as_str(), value["kind"].as_str())
+        else {
+            return self
+                .errors
+                .push(format!("{file}: a document lacks apiVersion or kind"));
         };
-        let source = format!("{file}: {kind} {}", value["metadata"]["name"].as_str().unwrap_or("without a name"));
+        let source = format!(
+            "{file}: {kind} {}",
+            value["metadata"]["name"]
+                .as_str()
+                .unwrap_or("without a name")
+        );
         match (version, kind) {
             (API_VERSION, "Catalog") => {
-                if let Some((key, catalog)) = self.resource(document, source, |c: &Catalog| validate::catalog(&c.spec))
+                if let Some((key, catalog)) =
+                    self.resource(document, source, |c: &Catalog| validate::catalog(&c.spec))
                 {
-                    let unknown =
-                        catalog.object.spec.properties.keys().filter_map(|key| known_properties::warning(key));
+                    let unknown = catalog
+                        .object
+                        .spec
+                        .properties
+                        .keys()
+                        .filter_map(|key| known_properties::warning(key));
                     for advice in unknown.chain(inline::warning(&catalog.object.spec)) {
                         tracing::warn!("{}: {advice}", catalog.source);
                     }
@@ -174,7 +221,9 @@ impl Reader {
                 }
             }
             (API_VERSION, "Table") => {
-                let table = self.resource(document, source, |table: &Table| validate::table(&table.spec));
+                let table = self.resource(document, source, |table: &Table| {
+                    validate::table(&table.spec)
+                });
                 self.manifests.tables.extend(table);
             }
             (API_VERSION, "MaintenancePolicy") => {
@@ -182,21 +231,33 @@ impl Reader {
                 if let Some((_, policy)) = &policy {
                     warn_of_short_retention(&policy.source, &policy.object.spec.tasks);
                 }
-                self.manifests.policies.extend(policy.map(|(_, policy)| policy));
+                self.manifests
+                    .policies
+                    .extend(policy.map(|(_, policy)| policy));
             }
             (API_VERSION, "MaintenanceRun") => {
-                let run = self.resource(document, source, |run: &MaintenanceRun| validate::run(&run.spec));
+                let run = self.resource(document, source, |run: &MaintenanceRun| {
+                    validate::run(&run.spec)
+                });
                 if let Some((_, run)) = &run {
                     warn_of_short_retention(&run.source, &run.object.spec.tasks);
                 }
                 self.manifests.runs.extend(run.map(|(_, run)| run));
             }
             ("v1", "Secret") => self.secret(document, &source),
-            ("v1", "ConfigMap") if value["metadata"]["name"] == PAUSE_CONFIG_MAP => self.manifests.is_paused = true,
+            ("v1", "ConfigMap") if value["metadata"]["name"] == PAUSE_CONFIG_MAP => {
+                self.manifests.is_paused = true
+            }
             ("v1", "ConfigMap") => {
-                let [namespace, name] = ["namespace", "name"].map(|field| value["metadata"][field].as_str());
-                let key = (namespace.unwrap_or("default").to_owned(), name.unwrap_or_default().to_owned());
-                self.manifests.config_maps.insert(key, value["data"].clone());
+                let [namespace, name] =
+                    ["namespace", "name"].map(|field| value["metadata"][field].as_str());
+                let key = (
+                    namespace.unwrap_or("default").to_owned(),
+                    name.unwrap_or_default().to_owned(),
+                );
+                self.manifests
+                    .config_maps
+                    .insert(key, value["data"].clone());
             }
             ("v1", "List") => {
                 for item in value["items"].as_sequence().into_iter().flatten() {
@@ -207,7 +268,9 @@ impl Reader {
                 }
             }
             // Other projects have kinds with our names, but under a group of their own.
-            _ if version.contains("lakewarden") || (OUR_KINDS.contains(&kind) && !version.contains('.')) => {
+            _ if version.contains("lakewarden")
+                || (OUR_KINDS.contains(&kind) && !version.contains('.')) =>
+            {
                 let kinds = OUR_KINDS.join(", ");
                 self.errors.push(format!(
                     "{source}: {version} {kind} is unknown: use apiVersion {API_VERSION} and one of {kinds}"
@@ -217,28 +280,42 @@ impl Reader {
         }
     }
 
-    fn typed<T: DeserializeOwned>(&mut self, document: Deserializer<'_>, source: &str) -> Result<T, serde_yaml::Error> {
+    fn typed<T: DeserializeOwned>(
+        &mut self,
+        document: Deserializer<'_>,
+        source: &str,
+    ) -> Result<T, serde_yaml::Error> {
         serde_ignored::deserialize(document, |path| {
             let field = path.to_string().replace(".?", "").replace("?.", "");
             if !matches!(field.as_str(), "apiVersion" | "kind") {
                 let field = name_without_value(&field);
-                self.errors.push(format!("{source}: {field}: unknown field; check its spelling and its indentation"));
+                self.errors.push(format!(
+                    "{source}: {field}: unknown field; check its spelling and its indentation"
+                ));
             }
         })
     }
 
     fn claim_name(&mut self, kind: &str, metadata: &mut ObjectMeta, source: &str) -> Option<Key> {
-        metadata.namespace.get_or_insert_with(|| "default".to_owned());
+        metadata
+            .namespace
+            .get_or_insert_with(|| "default".to_owned());
         if let (None, Some(prefix)) = (&metadata.name, &metadata.generate_name) {
             metadata.name = Some(format!("{prefix}{}", self.names.len()));
         }
         let key = key(metadata, metadata.name.as_deref().unwrap_or_default());
-        let problem = match self.names.insert((kind.to_owned(), key.clone()), source.to_owned()) {
-            _ if !is_subdomain(&key.1) => "give a name of lower-case letters, digits, - and .".to_owned(),
+        let problem = match self
+            .names
+            .insert((kind.to_owned(), key.clone()), source.to_owned())
+        {
+            _ if !is_subdomain(&key.1) => {
+                "give a name of lower-case letters, digits, - and .".to_owned()
+            }
             Some(first) => format!("it is already taken by {first}"),
             None => return Some(key),
         };
-        self.errors.push(format!("{source}: metadata.name: {problem}"));
+        self.errors
+            .push(format!("{source}: metadata.name: {problem}"));
         None
     }
 
@@ -249,12 +326,26 @@ impl Reader {
         check: fn(&K) -> Problems,
     ) -> Option<(Key, Sourced<K>)> {
         let describe = |error: serde_yaml::Error| {
-            if K::kind(&()) == "Catalog" { without_values(&error) } else { error.to_string() }
+            if K::kind(&()) == "Catalog" {
+                without_values(&error)
+            } else {
+                error.to_string()
+            }
         };
         let parsed = self.typed(document, &source).map_err(describe);
-        let mut object: K = parsed.map_err(|problem| self.errors.push(format!("{source}: {problem}"))).ok()?;
-        self.errors.extend(check(&object).0.iter().map(|problem| format!("{source}: {problem}")));
-        Some((self.claim_name(&K::kind(&()), object.meta_mut(), &source)?, Sourced { source, object }))
+        let mut object: K = parsed
+            .map_err(|problem| self.errors.push(format!("{source}: {problem}")))
+            .ok()?;
+        self.errors.extend(
+            check(&object)
+                .0
+                .iter()
+                .map(|problem| format!("{source}: {problem}")),
+        );
+        Some((
+            self.claim_name(&K::kind(&()), object.meta_mut(), &source)?,
+            Sourced { source, object },
+        ))
     }
 
     /// No message here quotes a value, as the parser's own would.
@@ -274,7 +365,9 @@ impl Reader {
                 Ok(bytes) => _ = values.insert(key, String::from_utf8_lossy(&bytes).into_owned()),
                 Err(_) => {
                     let key = name_without_value(&key);
-                    self.errors.push(format!("{source}: data.{key}: it is not base64; plain text goes in stringData"))
+                    self.errors.push(format!(
+                        "{source}: data.{key}: it is not base64; plain text goes in stringData"
+                    ))
                 }
             }
         }

@@ -21,12 +21,15 @@ use clap::Parser;
 use kube::ResourceExt;
 use tracing_subscriber::EnvFilter;
 
-use self::arguments::{Command, CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments};
+use self::arguments::{
+    Command, CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments,
+};
 use self::manifests::Manifests;
-use crate::api::properties::urls::hide_credentials_in_text;
 use crate::api::{MaintenanceRun, Reason, crds};
+use crate::common::terminal;
+use crate::common::urls::hide_credentials_in_text;
 use crate::removal::Pause;
-use crate::{operator, terminal, worker};
+use crate::{operator, worker};
 
 /// Why a command ends with a code other than 0.
 #[derive(Debug)]
@@ -41,11 +44,18 @@ enum Exit {
 impl Exit {
     /// How a command ends whose runs have ended so.
     fn after(runs: &[MaintenanceRun]) -> Result<(), Self> {
-        let mut conditions = runs.iter().flat_map(|run| &run.status).flat_map(|status| &status.conditions);
+        let mut conditions = runs
+            .iter()
+            .flat_map(|run| &run.status)
+            .flat_map(|status| &status.conditions);
         if conditions.any(|condition| condition.reason == Reason::CommitStateUnknown.to_string()) {
             return Err(Self::CommitUnknown);
         }
-        if runs.iter().all(|run| run.succeeded() == Some(true)) { Ok(()) } else { Err(Self::RunFailed) }
+        if runs.iter().all(|run| run.succeeded() == Some(true)) {
+            Ok(())
+        } else {
+            Err(Self::RunFailed)
+        }
     }
 }
 
@@ -68,7 +78,7 @@ impl<E: std::error::Error> From<E> for Exit {
 
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
-    crate::containment::hush();
+    crate::common::parquet_panics::hush();
     if kubectl::is_called() {
         let arguments = kubectl::Arguments::parse();
         // The client would log each error that the plugin goes on to explain.
@@ -76,33 +86,52 @@ pub fn main() -> ExitCode {
         return run_to_end(kubectl::dispatch(arguments));
     }
     let command = Command::parse();
-    start_logging("warn,lakewarden=info", matches!(command, Command::Operator(_) | Command::Worker(_)));
+    start_logging(
+        "warn,lakewarden=info",
+        matches!(command, Command::Operator(_) | Command::Worker(_)),
+    );
     run_to_end(dispatch(command))
 }
 
 fn run_to_end(command: impl Future<Output = Result<(), Exit>>) -> ExitCode {
-    let ended = tokio::runtime::Runtime::new().map_err(Exit::from).and_then(|runtime| {
-        let ended = runtime.block_on(command);
-        // A stopped run may have left a read hanging on a dead disk.
-        runtime.shutdown_background();
-        ended
-    });
+    let ended = tokio::runtime::Runtime::new()
+        .map_err(Exit::from)
+        .and_then(|runtime| {
+            let ended = runtime.block_on(command);
+            // A stopped run may have left a read hanging on a dead disk.
+            runtime.shutdown_background();
+            ended
+        });
     let (code, errors) = match ended {
         Ok(()) => (0, Vec::new()),
         Err(Exit::RunFailed) => (1, Vec::new()),
         Err(Exit::Broken(error)) => (1, vec![error]),
-        Err(Exit::Invalid(errors)) => (2, errors.iter().map(|error| terminal::escape(error).into_owned()).collect()),
+        Err(Exit::Invalid(errors)) => (
+            2,
+            errors
+                .iter()
+                .map(|error| terminal::escape(error).into_owned())
+                .collect(),
+        ),
         Err(Exit::CommitUnknown) => (3, Vec::new()),
     };
     for error in errors {
-        _ = writeln!(std::io::stderr(), "error: {}", terminal::escape_lines(&hide_credentials_in_text(&error)));
+        _ = writeln!(
+            std::io::stderr(),
+            "error: {}",
+            terminal::escape_lines(&hide_credentials_in_text(&error))
+        );
     }
     ExitCode::from(code)
 }
 
 fn start_logging(default_filter: &str, as_json: bool) {
-    let filter = EnvFilter::try_from_env("LAKEWARDEN_LOG").unwrap_or_else(|_| default_filter.into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| terminal::LogWriter).with_target(false);
+    let filter =
+        EnvFilter::try_from_env("LAKEWARDEN_LOG").unwrap_or_else(|_| default_filter.into());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(|| terminal::LogWriter)
+        .with_target(false);
     if as_json {
         logs.json().flatten_event(true).init();
     } else {
@@ -113,7 +142,10 @@ fn start_logging(default_filter: &str, as_json: bool) {
 /// Writes to standard output, with control characters escaped.
 /// A reader that has gone, as `head` does, is not an error.
 fn print(text: &str) -> Result<(), Exit> {
-    match std::io::stdout().lock().write_all(terminal::escape_lines(text).as_bytes()) {
+    match std::io::stdout()
+        .lock()
+        .write_all(terminal::escape_lines(text).as_bytes())
+    {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
@@ -154,7 +186,8 @@ fn write_crds(arguments: &CrdsArguments) -> Result<(), Exit> {
         match &arguments.dir {
             Some(directory) => {
                 let file = directory.join(format!("{}.yaml", crd.name_any()));
-                let written = std::fs::create_dir_all(directory).and_then(|()| std::fs::write(&file, yaml));
+                let written =
+                    std::fs::create_dir_all(directory).and_then(|()| std::fs::write(&file, yaml));
                 written.map_err(|error| Exit::Broken(format!("{}: {error}", file.display())))?;
             }
             None => print(&yaml)?,
@@ -167,7 +200,9 @@ async fn operate(arguments: OperatorArguments) -> Result<(), Exit> {
     let options = operator::Options {
         namespace: arguments.watch_namespace,
         lease_name: arguments.lease_name,
-        identity: arguments.identity.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
+        identity: arguments
+            .identity
+            .unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
         probe_address: arguments.probe_address,
         metrics_address: arguments.metrics_address,
         limits: operator::Limits {
@@ -186,8 +221,18 @@ async fn operate(arguments: OperatorArguments) -> Result<(), Exit> {
 }
 
 async fn work(arguments: &WorkerArguments) -> Result<(), Exit> {
-    let pause = arguments.pause_file.clone().map(Pause::following).unwrap_or_default();
-    let summary = worker::pod::work(&arguments.order, &arguments.sha256, pause, &worker::stop_on_signal()?).await;
+    let pause = arguments
+        .pause_file
+        .clone()
+        .map(Pause::following)
+        .unwrap_or_default();
+    let summary = worker::pod::work(
+        &arguments.order,
+        &arguments.sha256,
+        pause,
+        &worker::stop_on_signal()?,
+    )
+    .await;
     let file = &arguments.termination_log;
     std::fs::write(file, summary.to_termination_message()?)
         .map_err(|error| Exit::Broken(format!("{}: {error}", file.display())))?;

@@ -4,8 +4,8 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tokio::task::JoinHandle;
 
-use crate::api::progress::Progress;
-use crate::terminal::escape;
+use crate::common::progress::Progress;
+use crate::common::terminal::escape;
 
 /// One run's progress on standard error, if that is a terminal. Dropping it clears the lines.
 pub struct Bars {
@@ -23,8 +23,13 @@ impl Bars {
             "  deleted   {bar:30} {human_pos}/{human_len}",
         ]
         .map(|template| {
-            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-            group.add(ProgressBar::no_length().with_style(style).with_prefix(escape(table).into_owned()))
+            let style = ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
+            group.add(
+                ProgressBar::no_length()
+                    .with_style(style)
+                    .with_prefix(escape(table).into_owned()),
+            )
         });
         let [listed, manifests, copies, deletes] = bars.clone();
         let painter = tokio::spawn(async move {

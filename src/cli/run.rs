@@ -9,8 +9,8 @@ use super::workload::{self, Workload};
 use super::{Exit, discovery, output, print, progress};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED};
 use crate::api::{MaintenanceRun, MaintenanceRunStatus};
-use crate::ownership::Ownership;
 use crate::removal::Pause;
+use crate::removal::ownership::Ownership;
 use crate::worker::{self, run::Run};
 
 /// One folder for the reports of all of this command's dry runs.
@@ -18,15 +18,24 @@ static DRY_RUN_REPORTS: std::sync::LazyLock<std::path::PathBuf> =
     std::sync::LazyLock::new(crate::tasks::temporary_report_directory);
 
 pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
-    run_and_print(arguments, &worker::stop_on_signal()?).await.map(drop)
+    run_and_print(arguments, &worker::stop_on_signal()?)
+        .await
+        .map(drop)
 }
 
 /// One run at a time, each with all cores. A failure does not stop the runs after it.
-pub async fn run_and_print(arguments: &RunArguments, stop: &CancellationToken) -> Result<Vec<MaintenanceRun>, Exit> {
+pub async fn run_and_print(
+    arguments: &RunArguments,
+    stop: &CancellationToken,
+) -> Result<Vec<MaintenanceRun>, Exit> {
     let (mut manifests, pause) = (Manifests::read(&arguments.files)?, Pause::default());
-    let whole_listing = stop.run_until_cancelled(discovery::add_tables(&mut manifests)).await;
-    let whole_listing = whole_listing.ok_or_else(|| Exit::Broken("Stopped before anything was run.".to_owned()))??;
-    stop.run_until_cancelled(super::duplicates::identify_tables(&mut manifests)).await;
+    let whole_listing = stop
+        .run_until_cancelled(discovery::add_tables(&mut manifests))
+        .await;
+    let whole_listing = whole_listing
+        .ok_or_else(|| Exit::Broken("Stopped before anything was run.".to_owned()))??;
+    stop.run_until_cancelled(super::duplicates::identify_tables(&mut manifests))
+        .await;
     if manifests.is_paused {
         pause.turn_on();
     }
@@ -44,7 +53,13 @@ async fn execute(
     pause: Pause,
     stop: &CancellationToken,
 ) -> MaintenanceRun {
-    let Workload { mut run, table, connection, catalogs, survey } = workload;
+    let Workload {
+        mut run,
+        table,
+        connection,
+        catalogs,
+        survey,
+    } = workload;
     run.spec.dry_run |= arguments.dry_run;
     let (name, start_time, counters) = (run.name_any(), condition::now(), Arc::default());
     let dry_run_reports = run.spec.dry_run.then(|| DRY_RUN_REPORTS.as_path());
@@ -64,7 +79,10 @@ async fn execute(
     let bars = progress::Bars::show(&table.name_any(), counters.clone());
     let summary = work.execute(run.spec.timeout(), stop).await;
     drop(bars);
-    let own_commit = summary.commits.iter().find(|news| news.id == work.ledger.id);
+    let own_commit = summary
+        .commits
+        .iter()
+        .find(|news| news.id == work.ledger.id);
 
     let generation = *run.metadata.generation.get_or_insert(1);
     let mut conditions = Vec::new();
@@ -74,7 +92,14 @@ async fn execute(
         &run.with_retention_note(&summary.verdict(run.spec.dry_run)),
         Some(generation),
     );
-    own_commit.inspect(|news| condition::set(&mut conditions, COMMITTED, &news.verdict(), Some(generation)));
+    own_commit.inspect(|news| {
+        condition::set(
+            &mut conditions,
+            COMMITTED,
+            &news.verdict(),
+            Some(generation),
+        )
+    });
     run.status = Some(MaintenanceRunStatus {
         observed_generation: Some(generation),
         conditions,

@@ -11,7 +11,7 @@ use crate::api::condition::{self, COMMITTED, READY, REPLICATED};
 use crate::api::selection::Selection;
 use crate::api::{ReplicaTarget, Table};
 use crate::catalog::Connection;
-use crate::terminal::escape;
+use crate::common::terminal::escape;
 use crate::worker::status::read_status;
 
 const CONCURRENT_TABLES: usize = 8;
@@ -24,14 +24,19 @@ pub async fn status(arguments: &StatusArguments) -> Result<(), Exit> {
     let invalid = |error: String| Exit::Invalid(vec![error]);
     for ((_, name), table) in &manifests.tables {
         if arguments.tables.is_empty() || arguments.tables.contains(name) {
-            let own = workload::catalog_of(&manifests, table).and_then(|catalog| connections.to(&manifests, catalog));
+            let own = workload::catalog_of(&manifests, table)
+                .and_then(|catalog| connections.to(&manifests, catalog));
             let own = own.map_err(invalid)?;
-            let replicas = replicas_of(&manifests, table, &own, &mut connections).map_err(invalid)?;
+            let replicas =
+                replicas_of(&manifests, table, &own, &mut connections).map_err(invalid)?;
             wanted.push((table.object.clone(), own, replicas));
         }
     }
     let read = stream::iter(wanted).map(|(table, connection, replicas)| async move {
-        Table { status: Some(read_status(&connection, &table.spec, &replicas).await), ..table }
+        Table {
+            status: Some(read_status(&connection, &table.spec, &replicas).await),
+            ..table
+        }
     });
     let tables: Vec<Table> = read.buffered(CONCURRENT_TABLES).collect().await;
     print(&output::list(&tables, arguments.output, summary)?)?;
@@ -47,16 +52,22 @@ fn replicas_of(
 ) -> Result<Vec<(ReplicaTarget, Connection)>, String> {
     let table = &table.object;
     let policies = manifests.policies.iter().map(|policy| &policy.object);
-    let policies = policies.filter(|policy| Selection::of(policy).is_ok_and(|selection| selection.selects(table)));
+    let policies = policies
+        .filter(|policy| Selection::of(policy).is_ok_and(|selection| selection.selects(table)));
     let runs = manifests.runs.iter().map(|run| &run.object);
-    let runs =
-        runs.filter(|run| key(&run.metadata, &run.spec.table_ref.name) == key(&table.metadata, &table.name_any()));
-    let tasks = policies.flat_map(|policy| &policy.spec.tasks).chain(runs.flat_map(|run| &run.spec.tasks));
+    let runs = runs.filter(|run| {
+        key(&run.metadata, &run.spec.table_ref.name) == key(&table.metadata, &table.name_any())
+    });
+    let tasks = policies
+        .flat_map(|policy| &policy.spec.tasks)
+        .chain(runs.flat_map(|run| &run.spec.tasks));
     let mut replicas: Vec<(ReplicaTarget, Connection)> = Vec::new();
     for target in tasks.filter_map(|task| Some(task.copy_table.as_ref()?.target())) {
         let connection = match &target.target_catalog_ref {
             Some(reference) => {
-                let catalog = manifests.catalogs.get(&key(&table.metadata, &reference.name));
+                let catalog = manifests
+                    .catalogs
+                    .get(&key(&table.metadata, &reference.name));
                 let missing = || {
                     format!(
                         "targetCatalogRef: there is no Catalog {} among these manifests; add it with -f",
@@ -77,13 +88,27 @@ fn replicas_of(
 fn summary(tables: &[Table]) -> String {
     let (mut rows, mut notes) = (Vec::new(), String::new());
     let text = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-    for (name, status) in tables.iter().filter_map(|table| Some((table.name_any(), table.status.as_ref()?))) {
+    for (name, status) in tables
+        .iter()
+        .filter_map(|table| Some((table.name_any(), table.status.as_ref()?)))
+    {
         let facts = &status.facts;
-        let role =
-            facts.replica_of.as_ref().map_or("table", |origin| if origin.promoted { "promoted" } else { "replica" });
-        let as_of =
-            facts.replica_of.as_ref().filter(|origin| !origin.promoted).map(|origin| &origin.source_update_time);
-        let as_of = as_of.unwrap_or(&facts.last_update_time).as_ref().map(|time| time.0.to_string());
+        let role = facts.replica_of.as_ref().map_or("table", |origin| {
+            if origin.promoted {
+                "promoted"
+            } else {
+                "replica"
+            }
+        });
+        let as_of = facts
+            .replica_of
+            .as_ref()
+            .filter(|origin| !origin.promoted)
+            .map(|origin| &origin.source_update_time);
+        let as_of = as_of
+            .unwrap_or(&facts.last_update_time)
+            .as_ref()
+            .map(|time| time.0.to_string());
         let ready = condition::find(&status.conditions, READY).map(|ready| ready.status.clone());
         rows.push(vec![
             name.clone(),
@@ -94,11 +119,19 @@ fn summary(tables: &[Table]) -> String {
             text(facts.location.clone()),
         ]);
         for replica in &status.replicas {
-            let ready = if replica.metadata_location.is_some() { "True" } else { "False" };
-            let as_of = replica.source_update_time.as_ref().map(|time| time.0.to_string());
-            let lag = replica
-                .lag_seconds
-                .map(|lag| humantime::format_duration(std::time::Duration::from_secs(lag.unsigned_abs())).to_string());
+            let ready = if replica.metadata_location.is_some() {
+                "True"
+            } else {
+                "False"
+            };
+            let as_of = replica
+                .source_update_time
+                .as_ref()
+                .map(|time| time.0.to_string());
+            let lag = replica.lag_seconds.map(|lag| {
+                humantime::format_duration(std::time::Duration::from_secs(lag.unsigned_abs()))
+                    .to_string()
+            });
             rows.push(vec![
                 name.clone(),
                 "its replica".to_owned(),
@@ -108,16 +141,31 @@ fn summary(tables: &[Table]) -> String {
                 replica.name().to_owned(),
             ]);
         }
-        let own_warning = facts.replica_of.iter().map(|origin| &origin.time_travel_warning);
-        let warnings = status.replicas.iter().map(|replica| &replica.time_travel_warning).chain(own_warning);
+        let own_warning = facts
+            .replica_of
+            .iter()
+            .map(|origin| &origin.time_travel_warning);
+        let warnings = status
+            .replicas
+            .iter()
+            .map(|replica| &replica.time_travel_warning)
+            .chain(own_warning);
         for warning in warnings.flatten() {
             notes += &format!("{name}: warning: {warning}\n");
         }
-        let conditions =
-            [READY, COMMITTED, REPLICATED].into_iter().filter_map(|kind| condition::find(&status.conditions, kind));
+        let conditions = [READY, COMMITTED, REPLICATED]
+            .into_iter()
+            .filter_map(|kind| condition::find(&status.conditions, kind));
         for trouble in conditions.filter(|condition| condition.status != "True") {
             notes += &format!("{name}: {}: {}\n", trouble.reason, escape(&trouble.message));
         }
     }
-    format!("{}\n{notes}", output::columns(&["TABLE", "ROLE", "READY", "AS OF", "LAG", "LOCATION"], 0..0, rows))
+    format!(
+        "{}\n{notes}",
+        output::columns(
+            &["TABLE", "ROLE", "READY", "AS OF", "LAG", "LOCATION"],
+            0..0,
+            rows
+        )
+    )
 }

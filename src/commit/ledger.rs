@@ -1,7 +1,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use crate::api::commit::{CommitNews, CommitState, UnsettledCommit};
-use crate::api::location::Location;
+use crate::common::location::Location;
 
 /// One run's commits, and all that it learns about those of others.
 #[derive(Debug)]
@@ -16,34 +16,58 @@ pub struct Ledger {
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self::new(crate::host::unique_id().to_string(), Vec::new())
+        Self::new(crate::common::host::unique_id().to_string(), Vec::new())
     }
 }
 
 impl Ledger {
     pub fn new(id: String, asked: Vec<UnsettledCommit>) -> Self {
-        Self { id, asked, attempts: Mutex::default(), news: Mutex::default() }
+        Self {
+            id,
+            asked,
+            attempts: Mutex::default(),
+            news: Mutex::default(),
+        }
     }
 
     /// Its number on the table with this state location, and among all.
     pub(super) fn next_attempt(&self, place: &Location) -> (u32, u32) {
         let mut attempts = self.attempts.lock().unwrap_or_else(PoisonError::into_inner);
         attempts.push(place.clone());
-        (attempts.iter().filter(|earlier| earlier.same_place(place)).count() as u32, attempts.len() as u32)
+        (
+            attempts
+                .iter()
+                .filter(|earlier| earlier.same_place(place))
+                .count() as u32,
+            attempts.len() as u32,
+        )
     }
 
     /// For the run's next Job to `resume` with.
     pub fn attempts(&self) -> Vec<String> {
-        self.attempts.lock().unwrap_or_else(PoisonError::into_inner).iter().map(Location::to_string).collect()
+        self.attempts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .map(Location::to_string)
+            .collect()
     }
 
     pub fn resume(&self, attempts: &[String]) {
-        let places = attempts.iter().filter_map(|place| Location::parse(place).ok());
-        self.attempts.lock().unwrap_or_else(PoisonError::into_inner).extend(places);
+        let places = attempts
+            .iter()
+            .filter_map(|place| Location::parse(place).ok());
+        self.attempts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(places);
     }
 
     pub fn note(&self, id: &str, state: CommitState) -> CommitNews {
-        let latest = CommitNews { id: id.to_owned(), state };
+        let latest = CommitNews {
+            id: id.to_owned(),
+            state,
+        };
         let mut news = self.news.lock().unwrap_or_else(PoisonError::into_inner);
         news.retain(|known| known.id != id);
         news.push(latest.clone());
@@ -62,6 +86,9 @@ impl Ledger {
 
     /// The latest on each commit, oldest first.
     pub fn news(&self) -> Vec<CommitNews> {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.news
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 }

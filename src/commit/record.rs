@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::commit::{CommitState, is_commit_id};
-use crate::api::location::{Location, file_name};
-use crate::api::{Failure, Reason};
 use crate::catalog::request::Request;
 use crate::catalog::{Connection, Home};
+use crate::common::location::{Location, file_name};
+use crate::common::{Error, ErrorKind};
 use crate::storage::record::{self, Format};
 use crate::storage::{Put, Stores, write_failure};
 
@@ -70,11 +70,15 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn of(connection: &'a Connection, table: &Home) -> Self {
-        Self { stores: connection.stores(), state_location: connection.state_location(table) }
+        Self {
+            stores: connection.stores(),
+            state_location: connection.state_location(table),
+        }
     }
 
     fn file(&self, id: &str, attempt: u32) -> Location {
-        self.state_location.join(&format!("commits/{id}/{attempt}.json"))
+        self.state_location
+            .join(&format!("commits/{id}/{attempt}.json"))
     }
 
     /// Holds an empty flag for each unsettled intent, so that finding them does not grow with the table's age.
@@ -83,47 +87,69 @@ impl<'a> Records<'a> {
     }
 
     pub fn staged(&self, intent: &Intent) -> Location {
-        self.state_location.join(&format!("staged/{}", intent.key()))
+        self.state_location
+            .join(&format!("staged/{}", intent.key()))
     }
 
     /// Put-if-absent. Says whether the record there is now this one.
-    pub async fn create(&self, intent: &Intent) -> Result<bool, Failure> {
-        let is_ours = self.create_or_match(&self.file(&intent.id, intent.attempt), record::encode(intent)?).await?;
+    pub async fn create(&self, intent: &Intent) -> Result<bool, Error> {
+        let is_ours = self
+            .create_or_match(
+                &self.file(&intent.id, intent.attempt),
+                record::encode(intent)?,
+            )
+            .await?;
         if is_ours && !intent.state.is_settled() {
-            self.stores.write(&self.flags().join(&intent.key()), b"").await?;
+            self.stores
+                .write(&self.flags().join(&intent.key()), b"")
+                .await?;
         }
         Ok(is_ours)
     }
 
     /// Says whether this is now the request's fate.
-    pub async fn decide(&self, intent: &Intent, fate: Fate) -> Result<bool, Failure> {
-        let file = self.state_location.join(&format!("commits/{}/{}.fate", intent.id, intent.attempt));
+    pub async fn decide(&self, intent: &Intent, fate: Fate) -> Result<bool, Error> {
+        let file = self
+            .state_location
+            .join(&format!("commits/{}/{}.fate", intent.id, intent.attempt));
         self.create_or_match(&file, record::encode(&fate)?).await
     }
 
     /// The store's client may have been retrying against its own first attempt.
-    async fn create_or_match(&self, file: &Location, content: Vec<u8>) -> Result<bool, Failure> {
-        let created = self.stores.holding(file).await?.put(file, content.clone().into(), Put::IfAbsent).await;
-        Ok(created.map_err(|error| write_failure(file, &error))? || self.stores.read(file).await? == content)
+    async fn create_or_match(&self, file: &Location, content: Vec<u8>) -> Result<bool, Error> {
+        let created = self
+            .stores
+            .holding(file)
+            .await?
+            .put(file, content.clone().into(), Put::IfAbsent)
+            .await;
+        Ok(created.map_err(|error| write_failure(file, &error))?
+            || self.stores.read(file).await? == content)
     }
 
     /// Stores the intent's new state. A settled one keeps its record, and loses its flag and its staged copy.
-    pub async fn update(&self, intent: &Intent) -> Result<(), Failure> {
-        self.stores.write_record(&self.file(&intent.id, intent.attempt), intent).await?;
+    pub async fn update(&self, intent: &Intent) -> Result<(), Error> {
+        self.stores
+            .write_record(&self.file(&intent.id, intent.attempt), intent)
+            .await?;
         if intent.state.is_settled() {
-            self.stores.discard(&self.flags().join(&intent.key())).await?;
+            self.stores
+                .discard(&self.flags().join(&intent.key()))
+                .await?;
             for file in intent.request.iter().flat_map(Request::staged_files) {
-                self.stores.discard(&self.state_location.join("staged").join(file_name(file))).await?;
+                self.stores
+                    .discard(&self.state_location.join("staged").join(file_name(file)))
+                    .await?;
             }
         }
         Ok(())
     }
 
-    pub async fn read(&self, id: &str, attempt: u32) -> Result<Intent, Failure> {
+    pub async fn read(&self, id: &str, attempt: u32) -> Result<Intent, Error> {
         let file = self.file(id, attempt);
         let intent = record::decode::<Intent>(&self.stores.read(&file).await?);
         intent.filter(|intent| (intent.id.as_str(), intent.attempt) == (id, attempt)).ok_or_else(|| {
-            Reason::ReadFailed.because(format!(
+            Error::new(ErrorKind::ReadFailed, format!(
                 "The intent {file} is damaged, or from a newer Lakewarden. Upgrade; or, once sure that its commit \
                  cannot land, remove it and {}.",
                 self.flags().spell(&format!("{id}.{attempt}"))
@@ -131,10 +157,13 @@ impl<'a> Records<'a> {
         })
     }
 
-    pub async fn unsettled(&self) -> Result<Vec<Intent>, Failure> {
+    pub async fn unsettled(&self) -> Result<Vec<Intent>, Error> {
         let mut intents = Vec::new();
         for flag in self.stores.children(&self.flags()).await? {
-            let parts = flag.key.split_once('.').and_then(|(id, attempt)| Some((id, attempt.parse().ok()?)));
+            let parts = flag
+                .key
+                .split_once('.')
+                .and_then(|(id, attempt)| Some((id, attempt.parse().ok()?)));
             if let Some((id, attempt)) = parts.filter(|(id, _)| is_commit_id(id)) {
                 intents.push(self.read(id, attempt).await?);
             }
@@ -142,9 +171,16 @@ impl<'a> Records<'a> {
         Ok(intents)
     }
 
-    pub async fn last_of(&self, id: &str) -> Result<Option<Intent>, Failure> {
-        let files = self.stores.children(&self.state_location.join(&format!("commits/{id}"))).await?;
-        match files.iter().filter_map(|file| file.key.strip_suffix(".json")?.parse().ok()).max() {
+    pub async fn last_of(&self, id: &str) -> Result<Option<Intent>, Error> {
+        let files = self
+            .stores
+            .children(&self.state_location.join(&format!("commits/{id}")))
+            .await?;
+        match files
+            .iter()
+            .filter_map(|file| file.key.strip_suffix(".json")?.parse().ok())
+            .max()
+        {
             Some(attempt) => self.read(id, attempt).await.map(Some),
             None => Ok(None),
         }

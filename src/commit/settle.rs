@@ -4,9 +4,9 @@ use super::Committer;
 use super::evidence::LONGEST_FLIGHT_HOURS;
 use super::record::{Fate, Intent, Records};
 use crate::api::commit::{CommitNews, CommitState};
-use crate::api::{Failure, Reason};
 use crate::catalog::request::{Answer, Request, premises};
 use crate::catalog::{Home, stored_location};
+use crate::common::{Error, ErrorKind, safeguard};
 
 /// Where a run's last commit to one table stands.
 pub struct Finding {
@@ -19,7 +19,14 @@ pub struct Finding {
 
 impl Finding {
     pub fn without_intent(id: &str, state: CommitState) -> Self {
-        Self { news: CommitNews { id: id.to_owned(), state }, sequence: 0, awaits_write: false }
+        Self {
+            news: CommitNews {
+                id: id.to_owned(),
+                state,
+            },
+            sequence: 0,
+            awaits_write: false,
+        }
     }
 
     /// Whether the commit counts as failed only because its run stored no intent in this table.
@@ -30,24 +37,36 @@ impl Finding {
 
 impl Committer<'_> {
     /// For a replica, whose only writer we are: sends again what is open, and refuses if that leaves it so.
-    pub async fn settle_all(&self, table: &Home) -> Result<(), Failure> {
-        for Finding { news, awaits_write, .. } in self.resolve(table, &[], &[]).await? {
+    pub async fn settle_all(&self, table: &Home) -> Result<(), Error> {
+        for Finding {
+            news, awaits_write, ..
+        } in self.resolve(table, &[], &[]).await?
+        {
             if self.ledger.overhear(&news) && !awaits_write {
-                return Err(Reason::CommitStateUnknown.because(news.verdict().message));
+                return Err(Error::new(
+                    ErrorKind::CommitStateUnknown,
+                    news.verdict().message,
+                ));
             }
         }
         Ok(())
     }
 
     /// Refuses while a commit of ours can still land. It settles, on the way, those that history has decided.
-    pub async fn check_none_can_land(&self, table: &Home) -> Result<(), Failure> {
+    pub async fn check_none_can_land(&self, table: &Home) -> Result<(), Error> {
         let records = Records::of(&self.table.connection, table);
         for mut intent in self.unsettled(&records).await? {
             let state = self.state_of(&intent).await?;
             self.record(&records, &mut intent, state).await;
-            let news = CommitNews { id: intent.id, state };
+            let news = CommitNews {
+                id: intent.id,
+                state,
+            };
             if self.ledger.overhear(&news) {
-                return Err(Reason::CommitStateUnknown.because(news.verdict().message));
+                return Err(Error::new(
+                    ErrorKind::CommitStateUnknown,
+                    news.verdict().message,
+                ));
             }
         }
         Ok(())
@@ -55,20 +74,26 @@ impl Committer<'_> {
 
     /// A run goes on only once it knows how its attempt ended. If storing that failed, and history has lost it since,
     /// the later attempt speaks for the run.
-    async fn unsettled(&self, records: &Records<'_>) -> Result<Vec<Intent>, Failure> {
+    async fn unsettled(&self, records: &Records<'_>) -> Result<Vec<Intent>, Error> {
         let mut unsettled = Vec::new();
         for mut intent in records.unsettled().await? {
             let is_superseded = intent.state == CommitState::Unprovable
-                && records.last_of(&intent.id).await?.is_some_and(|last| last.attempt > intent.attempt);
+                && records
+                    .last_of(&intent.id)
+                    .await?
+                    .is_some_and(|last| last.attempt > intent.attempt);
             match is_superseded {
-                true => self.record(records, &mut intent, CommitState::Abandoned).await,
+                true => {
+                    self.record(records, &mut intent, CommitState::Abandoned)
+                        .await
+                }
                 false => unsettled.push(intent),
             }
         }
         Ok(unsettled)
     }
 
-    async fn state_of(&self, intent: &Intent) -> Result<CommitState, Failure> {
+    async fn state_of(&self, intent: &Intent) -> Result<CommitState, Error> {
         match &intent.request {
             Some(request) if intent.state == CommitState::Open && self.table.can_judge(request) => {
                 Ok(self.look(intent, request).await?.state)
@@ -78,7 +103,12 @@ impl Committer<'_> {
     }
 
     /// Settles what can be settled, and returns where each commit stands. The runs in `asked` may have died silently.
-    pub async fn resolve(&self, table: &Home, asked: &[String], abandon: &[String]) -> Result<Vec<Finding>, Failure> {
+    pub async fn resolve(
+        &self,
+        table: &Home,
+        asked: &[String],
+        abandon: &[String],
+    ) -> Result<Vec<Finding>, Error> {
         let records = Records::of(&self.table.connection, table);
         let mut intents = self.unsettled(&records).await?;
         for id in abandon.iter().filter(|id| !asked.contains(id)) {
@@ -100,29 +130,54 @@ impl Committer<'_> {
                 (state, awaits_write) = (sent.unwrap_or(state), sent.is_none());
             }
             self.record(&records, &mut intent, state).await;
-            if state.is_settled() && intent.request.is_some() && asked.contains(&intent.id) && !self.dry_run {
+            if state.is_settled()
+                && intent.request.is_some()
+                && asked.contains(&intent.id)
+                && !self.dry_run
+            {
                 let last = self.last_word_of(&intent.id, &records).await?;
                 if last.attempt > intent.attempt {
                     (state, intent.sequence) = (last.state, last.sequence);
                 }
             }
             found.retain(|earlier| earlier.news.id != intent.id);
-            found.push(Finding { news: CommitNews { id: intent.id, state }, sequence: intent.sequence, awaits_write });
+            found.push(Finding {
+                news: CommitNews {
+                    id: intent.id,
+                    state,
+                },
+                sequence: intent.sequence,
+                awaits_write,
+            });
         }
         Ok(found)
     }
 
     /// The last intent of a run that may have died without a word. It may be alive yet on a node that is cut off, so
     /// its next number is taken first: then "no intent" means that it has sent nothing and never will.
-    async fn last_word_of(&self, id: &str, records: &Records<'_>) -> Result<Intent, Failure> {
+    async fn last_word_of(&self, id: &str, records: &Records<'_>) -> Result<Intent, Error> {
         loop {
             let last = records.last_of(id).await?;
-            if let Some(last) = last.clone().filter(|last| last.request.is_none() || !last.state.is_settled()) {
+            if let Some(last) = last
+                .clone()
+                .filter(|last| last.request.is_none() || !last.state.is_settled())
+            {
                 return Ok(last);
             }
-            let mut fence = Intent::new(id, last.as_ref().map_or(1, |last| last.attempt.saturating_add(1)));
-            (fence.state, fence.sequence) = last.map_or((CommitState::Failed, 0), |last| (last.state, last.sequence));
-            if self.dry_run || records.create(&fence).await? {
+            let mut fence = Intent::new(
+                id,
+                last.as_ref()
+                    .map_or(1, |last| last.attempt.saturating_add(1)),
+            );
+            (fence.state, fence.sequence) =
+                last.map_or((CommitState::Failed, 0), |last| (last.state, last.sequence));
+            if self.dry_run
+                || safeguard!(
+                    "a silent worker is fenced off",
+                    records.create(&fence).await?,
+                    true
+                )
+            {
                 return Ok(fence);
             }
         }
@@ -130,34 +185,66 @@ impl Committer<'_> {
 
     /// The same conditional request, of which at most one lands, or under REST one that is harmless twice.
     /// `None` if it stays open, and trying again would not help.
-    async fn send_again(&self, intent: &Intent, records: &Records<'_>) -> Result<Option<CommitState>, Failure> {
-        let Some(request) = intent.request.as_ref().filter(|request| self.table.can_judge(request)) else {
+    async fn send_again(
+        &self,
+        intent: &Intent,
+        records: &Records<'_>,
+    ) -> Result<Option<CommitState>, Error> {
+        let Some(request) = intent
+            .request
+            .as_ref()
+            .filter(|request| self.table.can_judge(request))
+        else {
             return Ok(Some(CommitState::Open));
         };
-        if !records.decide(intent, Fate::SentAgain).await? {
+        if safeguard!(
+            "a withdrawn commit is not sent again",
+            !records.decide(intent, Fate::SentAgain).await?,
+            false
+        ) {
             return Ok(Some(CommitState::Failed));
         }
         let table = match self.table.delta_root() {
-            Some(root) => self.table.check_writers_are_conditional(root).map(|()| None)?,
+            Some(root) => self
+                .table
+                .check_writers_are_conditional(root)
+                .map(|()| None)?,
             None if intent.base.is_empty() => None,
             None => Some(self.table.load().await?),
         };
-        table.as_ref().map(|table| self.table.commit_directory(table)).transpose()?;
+        table
+            .as_ref()
+            .map(|table| self.table.commit_directory(table))
+            .transpose()?;
         let is_safe = match request {
-            Request::Swap { locked_ms: Some(_), .. } => false,
+            Request::Swap {
+                locked_ms: Some(_), ..
+            } => false,
             // Another tool may have taken the new file for an orphan.
-            Request::Swap { file, .. } | Request::Register { file, .. } => {
-                self.table.connection.stores().read_if_present(&stored_location(file)?).await?.is_some()
-            }
+            Request::Swap { file, .. } | Request::Register { file, .. } => self
+                .table
+                .connection
+                .stores()
+                .read_if_present(&stored_location(file)?)
+                .await?
+                .is_some(),
             Request::NextVersion { .. } | Request::DeltaVersion { .. } => true,
-            Request::Update { premises: planned_on, .. } => {
-                table.is_some_and(|table| premises(&table.metadata) == *planned_on)
-            }
+            Request::Update {
+                premises: planned_on,
+                ..
+            } => table.is_some_and(|table| premises(&table.metadata) == *planned_on),
         };
         let mut is_worth_repeating = false;
         if is_safe {
             let answer = self.table.send(&intent.base, request).await;
-            is_worth_repeating = matches!(answer, Answer::Unclear(_) | Answer::Unsent { is_conflict: false, .. });
+            is_worth_repeating = matches!(
+                answer,
+                Answer::Unclear(_)
+                    | Answer::Unsent {
+                        is_conflict: false,
+                        ..
+                    }
+            );
             tracing::info!(
                 "Sent the commit {} again: {}",
                 intent.id,
@@ -165,12 +252,19 @@ impl Committer<'_> {
             );
         } else {
             let way_out = match request {
-                Request::Swap { locked_ms: Some(_), .. } => {
-                    format!("it blocks deletion until it is {LONGEST_FLIGHT_HOURS} hours old, or abandoned")
+                Request::Swap {
+                    locked_ms: Some(_), ..
+                } => {
+                    format!(
+                        "it blocks deletion until it is {LONGEST_FLIGHT_HOURS} hours old, or abandoned"
+                    )
                 }
                 _ => "the table's next write settles it".to_owned(),
             };
-            tracing::warn!("The commit {} is not safe to send again; {way_out}.", intent.id);
+            tracing::warn!(
+                "The commit {} is not safe to send again; {way_out}.",
+                intent.id
+            );
         }
         // No answer to this copy says what became of the first.
         let state = self.look(intent, request).await?.state;

@@ -26,7 +26,10 @@ pub(super) fn backoff(
     min_wait_ms: u32,
 ) -> ExponentialBuilder {
     let setting = |name: &str, default: u32| {
-        properties.get(&format!("{prefix}.{name}")).and_then(|value| value.parse().ok()).unwrap_or(default)
+        properties
+            .get(&format!("{prefix}.{name}"))
+            .and_then(|value| value.parse().ok())
+            .unwrap_or(default)
     };
     let wait = |name, default| Duration::from_millis(setting(name, default).into());
     let longest = wait("max-wait-ms", 60_000);
@@ -37,7 +40,9 @@ pub(super) fn backoff(
 }
 
 pub(super) fn total_timeout(properties: &BTreeMap<String, String>, prefix: &str) -> Duration {
-    let limit = properties.get(&format!("{prefix}.total-timeout-ms")).and_then(|value| value.parse().ok());
+    let limit = properties
+        .get(&format!("{prefix}.total-timeout-ms"))
+        .and_then(|value| value.parse().ok());
     Duration::from_millis(limit.unwrap_or(1_800_000))
 }
 
@@ -69,14 +74,21 @@ pub async fn check_commit_status_strict<F: Future<Output = Result<bool, E>>, E: 
     probe: impl FnMut() -> F,
 ) -> CommitStatus {
     const PREFIX: &str = "commit.status-check";
-    let (started, limit) = (tokio::time::Instant::now(), total_timeout(properties, PREFIX));
+    let (started, limit) = (
+        tokio::time::Instant::now(),
+        total_timeout(properties, PREFIX),
+    );
     let mut attempts = 0;
     // Java makes a second attempt however late it is.
     let has_time = |_: &E| {
         attempts += 1;
         attempts == 1 || started.elapsed() <= limit
     };
-    match probe.retry(backoff(properties, PREFIX, 3, 1000)).when(has_time).await {
+    match probe
+        .retry(backoff(properties, PREFIX, 3, 1000))
+        .when(has_time)
+        .await
+    {
         Ok(true) => CommitStatus::Success,
         Ok(false) => CommitStatus::Failure,
         Err(error) => {

@@ -8,9 +8,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::{Protocol, damaged};
-use crate::api::location::Location;
 use crate::api::properties::without_nulls;
-use crate::api::{Failure, Reason};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 
 /// One line of a commit, as its JSON has it. One field is set, or none in an action of another kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,30 +125,45 @@ impl Metadata {
     }
 
     pub(crate) fn is_true(&self, property: &str) -> bool {
-        self.configuration.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.configuration
+            .get(property)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 }
 
 impl Action {
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileAction> {
-        [&self.add, &self.remove, &self.cdc].into_iter().filter_map(Option::as_deref)
+        [&self.add, &self.remove, &self.cdc]
+            .into_iter()
+            .filter_map(Option::as_deref)
     }
 
     pub(crate) fn files_mut(&mut self) -> impl Iterator<Item = &mut FileAction> {
-        [&mut self.add, &mut self.remove, &mut self.cdc].into_iter().filter_map(Option::as_deref_mut)
+        [&mut self.add, &mut self.remove, &mut self.cdc]
+            .into_iter()
+            .filter_map(Option::as_deref_mut)
     }
 }
 
 impl FileAction {
     /// Its physical rows, those that a deletion vector hides included.
     pub fn num_records(&self) -> Option<i64> {
-        let stats = self.stats.as_deref().and_then(|json| serde_json::from_str::<RowCount>(json).ok());
-        stats.or(self.stats_parsed)?.num_records.filter(|count| *count >= 0)
+        let stats = self
+            .stats
+            .as_deref()
+            .and_then(|json| serde_json::from_str::<RowCount>(json).ok());
+        stats
+            .or(self.stats_parsed)?
+            .num_records
+            .filter(|count| *count >= 0)
     }
 
     /// The other statistics stay as text, since a bound that passed through a float would skip rows that match.
     pub(crate) fn set_num_records(&mut self, count: i64) {
-        let stats = self.stats.as_deref().and_then(|json| serde_json::from_str(json).ok());
+        let stats = self
+            .stats
+            .as_deref()
+            .and_then(|json| serde_json::from_str(json).ok());
         let mut stats: BTreeMap<String, Box<RawValue>> = stats.unwrap_or_default();
         stats.extend(to_raw_value(&count).map(|count| ("numRecords".to_owned(), count)));
         self.stats = serde_json::to_string(&stats).ok();
@@ -156,7 +171,9 @@ impl FileAction {
 
     /// Those that its deletion vector hides.
     pub(crate) fn deleted_rows(&self) -> Option<i64> {
-        self.deletion_vector.as_ref().map_or(Some(0), |vector| vector.other.get("cardinality")?.as_i64())
+        self.deletion_vector
+            .as_ref()
+            .map_or(Some(0), |vector| vector.other.get("cardinality")?.as_i64())
     }
 
     pub(crate) fn modification_time(&self) -> Option<i64> {
@@ -164,7 +181,10 @@ impl FileAction {
     }
 
     pub(crate) fn partition_value(&self, physical_name: &str) -> Option<&str> {
-        self.other.get("partitionValues")?.get(physical_name)?.as_str()
+        self.other
+            .get("partitionValues")?
+            .get(physical_name)?
+            .as_str()
     }
 
     pub(crate) fn has_row_ids(&self) -> bool {
@@ -176,17 +196,20 @@ impl FileAction {
 pub(crate) fn parse_actions<'a, A: DeserializeOwned + 'a>(
     file: &'a Location,
     json: &'a [u8],
-) -> impl Iterator<Item = Result<A, Failure>> + 'a {
+) -> impl Iterator<Item = Result<A, Error>> + 'a {
     let is_empty = json.trim_ascii().is_empty();
     let actions = serde_json::Deserializer::from_slice(json).into_iter();
     let actions = actions.map(|action| action.map_err(|error| damaged(file, error)));
     actions.chain(is_empty.then(|| Err(damaged(file, "it is empty"))))
 }
 
-pub(crate) fn to_json_lines<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Result<Vec<u8>, Failure> {
+pub(crate) fn to_json_lines<'a>(
+    actions: impl IntoIterator<Item = &'a Action>,
+) -> Result<Vec<u8>, Error> {
     let mut json = Vec::new();
     for action in actions {
-        serde_json::to_writer(&mut json, action).map_err(|error| Reason::WriteFailed.because(error.to_string()))?;
+        serde_json::to_writer(&mut json, action)
+            .map_err(|error| Error::new(ErrorKind::WriteFailed, error.to_string()))?;
         json.push(b'\n');
     }
     Ok(json)

@@ -37,29 +37,48 @@ struct Metrics {
 
 fn spark_metrics(operation: &str) -> Option<Metrics> {
     let (added, counting, removed) = match operation {
-        "WRITE" | "CREATE TABLE AS SELECT" | "REPLACE TABLE AS SELECT" | "CREATE OR REPLACE TABLE AS SELECT" => {
+        "WRITE"
+        | "CREATE TABLE AS SELECT"
+        | "REPLACE TABLE AS SELECT"
+        | "CREATE OR REPLACE TABLE AS SELECT" => {
             ("numFiles", Added::WrittenFiles, "numRemovedFiles")
         }
         "STREAMING UPDATE" => ("numAddedFiles", Added::AllFiles, "numRemovedFiles"),
         "DELETE" | "UPDATE" | "OPTIMIZE" | "REORG" | "TRUNCATE" => {
             ("numAddedFiles", Added::DataFiles, "numRemovedFiles")
         }
-        "MERGE" => ("numTargetFilesAdded", Added::DataFiles, "numTargetFilesRemoved"),
+        "MERGE" => (
+            "numTargetFilesAdded",
+            Added::DataFiles,
+            "numTargetFilesRemoved",
+        ),
         "RESTORE" => ("numRestoredFiles", Added::DataFiles, "numRemovedFiles"),
         _ => return None,
     };
-    Some(Metrics { added, counting, removed })
+    Some(Metrics {
+        added,
+        counting,
+        removed,
+    })
 }
 
 fn delta_rs_metrics(operation: &str) -> Option<Metrics> {
     let (added, counting, removed) = match operation {
         "WRITE" | "DELETE" | "UPDATE" => ("num_added_files", Added::AllFiles, "num_removed_files"),
-        "MERGE" => ("num_target_files_added", Added::AllFilesAndMetadata, "num_target_files_removed"),
+        "MERGE" => (
+            "num_target_files_added",
+            Added::AllFilesAndMetadata,
+            "num_target_files_removed",
+        ),
         "OPTIMIZE" => ("numFilesAdded", Added::DataFiles, "numFilesRemoved"),
         "RESTORE" => ("numRestoredFile", Added::DataFiles, "numRemovedFile"),
         _ => return None,
     };
-    Some(Metrics { added, counting, removed })
+    Some(Metrics {
+        added,
+        counting,
+        removed,
+    })
 }
 
 fn known_metrics(commit_info: &Value) -> Option<Metrics> {
@@ -96,9 +115,14 @@ pub fn find_shortage(commit_info: &Value, counts: ActionCounts) -> Option<Shorta
     let describe = |found: u64, verb: &str, name: &str, recorded: u64| {
         format!("{verb} {found} files, but its own metric {name} counts {recorded}")
     };
-    if let Some(recorded) = metric(commit_info, metrics.removed).filter(|recorded| *recorded > counts.remove) {
+    if let Some(recorded) =
+        metric(commit_info, metrics.removed).filter(|recorded| *recorded > counts.remove)
+    {
         let problem = describe(counts.remove, "removes", metrics.removed, recorded);
-        return Some(Shortage { problem, unless_rows: None });
+        return Some(Shortage {
+            problem,
+            unless_rows: None,
+        });
     }
 
     let found = match metrics.counting {
@@ -109,11 +133,17 @@ pub fn find_shortage(commit_info: &Value, counts: ActionCounts) -> Option<Shorta
     let recorded = metric(commit_info, metrics.added).filter(|recorded| *recorded > found)?;
     let problem = describe(found, "adds", metrics.added, recorded);
     if metrics.counting != Added::WrittenFiles || recorded - found > 1 {
-        return Some(Shortage { problem, unless_rows: None });
+        return Some(Shortage {
+            problem,
+            unless_rows: None,
+        });
     }
     // The row count may include change data, whose files have no statistics.
     let rows = metric(commit_info, "numOutputRows").filter(|_| counts.cdc == 0)?;
-    Some(Shortage { problem, unless_rows: Some(rows) })
+    Some(Shortage {
+        problem,
+        unless_rows: Some(rows),
+    })
 }
 
 #[cfg(test)]
@@ -124,31 +154,67 @@ mod tests {
 
     const SPARK: &str = "Apache-Spark/4.0.1 Delta-Lake/4.0.0";
 
-    fn shortage(engine: &str, operation: &str, metrics: Value, counts: ActionCounts) -> Option<Shortage> {
-        find_shortage(&json!({"engineInfo": engine, "operation": operation, "operationMetrics": metrics}), counts)
+    fn shortage(
+        engine: &str,
+        operation: &str,
+        metrics: Value,
+        counts: ActionCounts,
+    ) -> Option<Shortage> {
+        find_shortage(
+            &json!({"engineInfo": engine, "operation": operation, "operationMetrics": metrics}),
+            counts,
+        )
     }
 
     #[test]
     fn only_known_engines_and_operations_are_checked() {
         let metrics = || json!({"numRemovedFiles": "3"});
-        let counts = ActionCounts { remove: 2, ..Default::default() };
+        let counts = ActionCounts {
+            remove: 2,
+            ..Default::default()
+        };
         assert!(shortage(SPARK, "DELETE", metrics(), counts).is_some());
         assert_eq!(shortage(SPARK, "CLONE", metrics(), counts), None);
-        assert_eq!(shortage("Databricks-Runtime/17", "DELETE", metrics(), counts), None);
+        assert_eq!(
+            shortage("Databricks-Runtime/17", "DELETE", metrics(), counts),
+            None
+        );
     }
 
     #[test]
     fn delta_rs_counts_change_data_and_a_merged_schema_as_added_files() {
-        let counts = ActionCounts { add: 1, cdc: 1, metadata: 1, remove: 0 };
-        let merge = |added: u64| shortage("delta-rs:1", "MERGE", json!({"num_target_files_added": added}), counts);
+        let counts = ActionCounts {
+            add: 1,
+            cdc: 1,
+            metadata: 1,
+            remove: 0,
+        };
+        let merge = |added: u64| {
+            shortage(
+                "delta-rs:1",
+                "MERGE",
+                json!({"num_target_files_added": added}),
+                counts,
+            )
+        };
         assert_eq!(merge(3), None);
         assert!(merge(4).is_some());
     }
 
     #[test]
     fn only_the_row_count_tells_sparks_empty_file_from_a_lost_one() {
-        let counts = ActionCounts { add: 2, ..Default::default() };
-        let write = |files: &str| shortage(SPARK, "WRITE", json!({"numFiles": files, "numOutputRows": "7"}), counts);
+        let counts = ActionCounts {
+            add: 2,
+            ..Default::default()
+        };
+        let write = |files: &str| {
+            shortage(
+                SPARK,
+                "WRITE",
+                json!({"numFiles": files, "numOutputRows": "7"}),
+                counts,
+            )
+        };
         assert_eq!(write("2"), None);
         assert_eq!(write("3").unwrap().unless_rows, Some(7));
         assert_eq!(write("4").unwrap().unless_rows, None);

@@ -12,7 +12,7 @@ use super::kernel::read_actions;
 use super::log::Log;
 use super::snapshot::Snapshot;
 use super::{Action, Detail, FileAction};
-use crate::api::Failure;
+use crate::common::Error;
 use crate::storage::Stores;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,22 +44,32 @@ impl Comparison {
     pub fn new(log: &Log, version: u64, first_version: u64) -> Option<Self> {
         let checkpoint = *log.checkpoints.range(..=version).next_back()?.0;
         let oldest = first_version.max(log.start());
-        let unbroken = (oldest..=checkpoint).rev().take_while(|version| log.commit(*version).is_some());
+        let unbroken = (oldest..=checkpoint)
+            .rev()
+            .take_while(|version| log.commit(*version).is_some());
         let first_commit = unbroken.last().unwrap_or(checkpoint + 1);
-        let can_be_base =
-            |base: &u64| first_commit > 0 && (oldest..checkpoint).contains(base) && base + 1 >= first_commit;
+        let can_be_base = |base: &u64| {
+            first_commit > 0 && (oldest..checkpoint).contains(base) && base + 1 >= first_commit
+        };
         let base = log.checkpoints.keys().copied().find(can_be_base);
-        Some(Self { checkpoint, base, first_commit: base.map_or(first_commit, |base| base + 1), files: HashMap::new() })
+        Some(Self {
+            checkpoint,
+            base,
+            first_commit: base.map_or(first_commit, |base| base + 1),
+            files: HashMap::new(),
+        })
     }
 
     /// Starts from the files of the base checkpoint. It is no error if a writer has cleaned that away meanwhile.
-    pub async fn read_base(&mut self, stores: &Stores, table: &Snapshot) -> Result<(), Failure> {
+    pub async fn read_base(&mut self, stores: &Stores, table: &Snapshot) -> Result<(), Error> {
         let Some(base) = self.base else { return Ok(()) };
         let expect = |add: &FileAction| {
             self.files.insert(FileKey::of(add), Expected::Live);
             Ok(())
         };
-        let Err(failure) = table.read_checkpoint_adds(stores, base, expect).await else { return Ok(()) };
+        let Err(failure) = table.read_checkpoint_adds(stores, base, expect).await else {
+            return Ok(());
+        };
         self.files.clear();
         self.base = None;
         for part in table.log.checkpoints.get(&base).into_iter().flatten() {
@@ -79,8 +89,12 @@ impl Comparison {
             self.files.clear();
             return;
         };
-        let adds = lines.iter().filter_map(|line| Some((line.add?, Expected::Live)));
-        let removes = lines.iter().filter_map(|line| Some((FileKey::of(line.remove.as_deref()?), Expected::Removed)));
+        let adds = lines
+            .iter()
+            .filter_map(|line| Some((line.add?, Expected::Live)));
+        let removes = lines
+            .iter()
+            .filter_map(|line| Some((FileKey::of(line.remove.as_deref()?), Expected::Removed)));
         for (key, expected) in adds.chain(removes) {
             // A later commit overrides the checkpoint, and a checkpoint may take either side in a dispute.
             if version > self.checkpoint || disputed.contains(key) {
@@ -101,8 +115,14 @@ impl Comparison {
                 None => {}
             }
         }
-        let omitted = self.files.into_iter().filter(|(_, expected)| *expected == Expected::Live);
-        Differences { omitted: omitted.map(|(key, _)| key).collect(), revived }
+        let omitted = self
+            .files
+            .into_iter()
+            .filter(|(_, expected)| *expected == Expected::Live);
+        Differences {
+            omitted: omitted.map(|(key, _)| key).collect(),
+            revived,
+        }
     }
 }
 
@@ -112,10 +132,23 @@ impl Snapshot {
         &self,
         stores: &Stores,
         version: u64,
-        mut visit: impl FnMut(&FileAction) -> Result<(), Failure> + Send,
-    ) -> Result<(), Failure> {
-        let visit_add = |action: Action, _| action.add.as_deref().map_or(Ok(()), &mut visit).map(Continue);
+        mut visit: impl FnMut(&FileAction) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
+        let visit_add = |action: Action, _| {
+            action
+                .add
+                .as_deref()
+                .map_or(Ok(()), &mut visit)
+                .map(Continue)
+        };
         let wanted = (["add"].as_slice(), Detail::Paths);
-        read_actions(stores, &self.log.folder, self.log.segment(version)?, wanted, visit_add).await
+        read_actions(
+            stores,
+            &self.log.folder,
+            self.log.segment(version)?,
+            wanted,
+            visit_add,
+        )
+        .await
     }
 }

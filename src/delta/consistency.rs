@@ -12,7 +12,7 @@ use super::paths::Named;
 use super::reach::{Need, Visit};
 use super::snapshot::Snapshot;
 use super::{Action, FileAction};
-use crate::api::{Failure, Reason};
+use crate::common::{Error, ErrorKind, safeguard};
 use crate::storage::Stores;
 
 const RESTORE_COMMIT: &str = "Restore that commit from a replica or a backup";
@@ -44,25 +44,31 @@ pub struct Verdict {
 
 impl Verdict {
     /// For a task that would erase the evidence. `refused` is the sentence that says what was not done.
-    pub fn require_consistent(&self, refused: &str) -> Result<(), Failure> {
+    pub fn require_consistent(&self, refused: &str) -> Result<(), Error> {
         refuse(self.inconsistency.as_deref(), refused)
     }
 
     /// For a task that writes the table's files into a commit or a checkpoint, and so would also decide a dispute.
-    pub fn require_unambiguous(&self, refused: &str) -> Result<(), Failure> {
+    pub fn require_unambiguous(&self, refused: &str) -> Result<(), Error> {
         self.require_consistent(refused)?;
         refuse(self.dispute.as_deref(), refused)
     }
 }
 
-fn refuse(problem: Option<&str>, refused: &str) -> Result<(), Failure> {
-    problem.map_or(Ok(()), |problem| Err(Reason::VerificationFailed.because(format!("{refused} {problem}"))))
+fn refuse(problem: Option<&str>, refused: &str) -> Result<(), Error> {
+    problem.map_or(Ok(()), |problem| {
+        Err(Error::new(
+            ErrorKind::VerificationFailed,
+            format!("{refused} {problem}"),
+        ))
+    })
 }
 
 impl Snapshot {
     /// Reads the whole log, and says what is wrong with it.
-    pub async fn examine_log(&self, stores: &Stores, origin: Origin) -> Result<Verdict, Failure> {
-        self.walk_and_examine(stores, 0, origin, &mut |_: Named, _: Need| Ok(())).await
+    pub async fn examine_log(&self, stores: &Stores, origin: Origin) -> Result<Verdict, Error> {
+        self.walk_and_examine(stores, 0, origin, &mut |_: Named, _: Need| Ok(()))
+            .await
     }
 
     /// Does what [`Snapshot::walk_state`] and [`Snapshot::walk_history`] do, and examines the log in the same pass.
@@ -75,17 +81,23 @@ impl Snapshot {
         cutoff_ms: i64,
         origin: Origin,
         visit: &mut impl Visit,
-    ) -> Result<Verdict, Failure> {
+    ) -> Result<Verdict, Error> {
         let first_version = match origin {
             Origin::Writers => 0,
             Origin::Copies { first_version } => first_version,
         };
-        let mut comparison = Comparison::new(&self.log, self.head.version, first_version);
+        let mut comparison = safeguard!(
+            "a checkpoint is compared with its commits",
+            Comparison::new(&self.log, self.head.version, first_version),
+            None
+        );
         let mut in_checkpoint = Vec::new();
         let mut unreadable_base = None;
 
         let visit = Mutex::new(visit);
-        let mut shared = |file: Named, need: Need| visit.lock().unwrap_or_else(PoisonError::into_inner)(file, need);
+        let mut shared = |file: Named, need: Need| {
+            visit.lock().unwrap_or_else(PoisonError::into_inner)(file, need)
+        };
         let mut visit_state = shared;
         let note_add = |add: &FileAction| in_checkpoint.push(FileKey::of(add));
         let state = self.walk_state_and_checkpoint(stores, cutoff_ms, &mut visit_state, note_add);
@@ -98,7 +110,8 @@ impl Snapshot {
                     comparison.apply(version, lines, disputed);
                 }
             };
-            self.read_history(stores, cutoff_ms, &mut shared, compare).await
+            self.read_history(stores, cutoff_ms, &mut shared, compare)
+                .await
         };
         let ((), history) = tokio::try_join!(state, history)?;
 
@@ -106,17 +119,22 @@ impl Snapshot {
             self.walk_state(stores, i64::MIN, &mut shared).await?;
             self.walk_history(stores, i64::MIN, &mut shared).await?;
         }
-        let mut problem = history
-            .first_short_commit
-            .as_ref()
-            .map(|commit| format!("the commit {} {}. {RESTORE_COMMIT}", commit_name(commit.version), commit.problem));
+        let mut problem = history.first_short_commit.as_ref().map(|commit| {
+            format!(
+                "the commit {} {}. {RESTORE_COMMIT}",
+                commit_name(commit.version),
+                commit.problem
+            )
+        });
         let checkpoint = comparison.as_ref().map(|comparison| comparison.checkpoint);
         if let Some(comparison) = comparison {
             let version = comparison.checkpoint;
             let base = comparison.base;
             let differences = comparison.finish(&in_checkpoint);
-            self.retain_omitted(stores, base, &differences.omitted, &mut shared).await?;
-            problem = problem.or_else(|| self.checkpoint_problem(version, &differences, in_checkpoint.len()));
+            self.retain_omitted(stores, base, &differences.omitted, &mut shared)
+                .await?;
+            problem = problem
+                .or_else(|| self.checkpoint_problem(version, &differences, in_checkpoint.len()));
         }
         if let Origin::Writers = origin {
             problem = problem.or_else(|| self.later_checkpoint_problem());
@@ -124,32 +142,59 @@ impl Snapshot {
         let unverified = unreadable_base.map(|failure| {
             format!(
                 "The latest checkpoint in {} cannot be compared with an earlier one. {} {ACCEPT_STATE}.",
-                self.log.folder, failure.message
+                self.log.folder, failure
             )
         });
-        let inconsistency =
-            problem.map(|problem| format!("The log {} is inconsistent: {problem}. {ACCEPT_STATE}.", self.log.folder));
-        Ok(Verdict { inconsistency: inconsistency.or(unverified), dispute: self.dispute_after(checkpoint, &history) })
+        let inconsistency = problem.map(|problem| {
+            format!(
+                "The log {} is inconsistent: {problem}. {ACCEPT_STATE}.",
+                self.log.folder
+            )
+        });
+        Ok(Verdict {
+            inconsistency: inconsistency.or(unverified),
+            dispute: self.dispute_after(checkpoint, &history),
+        })
     }
 
     /// The `size` in `_last_checkpoint` is not compared, because writers differ in what they count.
-    fn checkpoint_problem(&self, version: u64, differences: &Differences, found: usize) -> Option<String> {
-        let recorded = self.log.hinted_add_files.filter(|_| self.log.hint == Some(version));
+    fn checkpoint_problem(
+        &self,
+        version: u64,
+        differences: &Differences,
+        found: usize,
+    ) -> Option<String> {
+        let recorded = self
+            .log
+            .hinted_add_files
+            .filter(|_| self.log.hint == Some(version));
         let problem = if !differences.omitted.is_empty() {
-            format!("lacks {} files that no commit has removed", differences.omitted.len())
+            format!(
+                "lacks {} files that no commit has removed",
+                differences.omitted.len()
+            )
         } else if differences.revived > 0 {
-            format!("holds {} files that commits have removed", differences.revived)
+            format!(
+                "holds {} files that commits have removed",
+                differences.revived
+            )
         } else {
             let recorded = recorded.filter(|recorded| *recorded != found as u64)?;
             format!("holds {found} files, but {CHECKPOINT_HINT} counts {recorded}")
         };
-        Some(format!("the checkpoint of version {version} {problem}. {REPLACE_CHECKPOINT}"))
+        Some(format!(
+            "the checkpoint of version {version} {problem}. {REPLACE_CHECKPOINT}"
+        ))
     }
 
     /// A writer starts a checkpoint only after its commit, so even an incomplete one shows that a later version existed.
     fn later_checkpoint_problem(&self) -> Option<String> {
         let latest = self.log.latest()?;
-        let part = self.log.files.iter().find(|file| file.is_checkpoint() && file.version > latest)?;
+        let part = self
+            .log
+            .files
+            .iter()
+            .find(|file| file.is_checkpoint() && file.version > latest)?;
         Some(format!(
             "it ends at version {latest}, but {} belongs to a later version. Restore the missing commits from a \
              replica or a backup, or delete that file if they never existed",
@@ -159,7 +204,10 @@ impl Snapshot {
 
     /// All readers follow a checkpoint, so only a commit after the latest one can leave them in disagreement.
     fn dispute_after(&self, checkpoint: Option<u64>, history: &History) -> Option<String> {
-        let (version, path) = history.disputed.latest().filter(|(version, _)| Some(*version) > checkpoint)?;
+        let (version, path) = history
+            .disputed
+            .latest()
+            .filter(|(version, _)| Some(*version) > checkpoint)?;
         Some(format!(
             "The commit {} both adds and removes {path}, so readers disagree on whether that file is live. Write a \
              checkpoint with an engine that reads the table as you intend, and run again.",
@@ -174,17 +222,24 @@ impl Snapshot {
         base: Option<u64>,
         omitted: &HashSet<FileKey>,
         visit: &mut impl Visit,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         if omitted.is_empty() {
             return Ok(());
         }
         let mut retain = |add: &FileAction| {
-            if omitted.contains(&FileKey::of(add)) { self.visit_each(add, Need::Retained, visit) } else { Ok(()) }
+            if omitted.contains(&FileKey::of(add)) {
+                self.visit_each(add, Need::Retained, visit)
+            } else {
+                Ok(())
+            }
         };
         if let Some(base) = base {
             self.read_checkpoint_adds(stores, base, &mut retain).await?;
         }
-        let mut commits = self.commits::<Action>(stores, self.log.commits().map(|file| file.version).collect());
+        let mut commits = self.commits::<Action>(
+            stores,
+            self.log.commits().map(|file| file.version).collect(),
+        );
         while let Some((version, actions)) = commits.try_next().await? {
             for action in actions.ok_or_else(|| self.lost_commit(version))? {
                 action.add.as_deref().map_or(Ok(()), &mut retain)?;

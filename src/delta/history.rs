@@ -16,7 +16,7 @@ use super::paths::path_key;
 use super::reach::{Need, Visit, since};
 use super::snapshot::{Snapshot, read_commit};
 use super::{Action, FileAction};
-use crate::api::Failure;
+use crate::common::{Error, safeguard};
 use crate::storage::Stores;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -39,7 +39,13 @@ impl FileKey {
     fn new(path: &str, vector: Option<&DeletionVector>) -> Self {
         let path = path_key(path);
         let decoded = percent_decode_str(&path).decode_utf8_lossy();
-        let vector = vector.map(|vector| (&vector.storage_type, &vector.path_or_inline_dv, vector.offset));
+        let vector = vector.map(|vector| {
+            (
+                &vector.storage_type,
+                &vector.path_or_inline_dv,
+                vector.offset,
+            )
+        });
         Self(HASHER.hash_one((decoded, vector)).to_ne_bytes())
     }
 
@@ -102,7 +108,10 @@ impl DisputedFiles {
 
     /// The latest such commit's version, and one of its files.
     pub fn latest(&self) -> Option<(u64, &str)> {
-        self.0.values().map(|(version, file)| (*version, file.path.as_str())).max()
+        self.0
+            .values()
+            .map(|(version, file)| (*version, file.path.as_str()))
+            .max()
     }
 }
 
@@ -133,13 +142,23 @@ impl Snapshot {
         version: u64,
         commit_info: &Value,
         counts: ActionCounts,
-    ) -> Result<Option<String>, Failure> {
-        let Some(shortage) = find_shortage(commit_info, counts) else { return Ok(None) };
-        let Some(expected_rows) = shortage.unless_rows else { return Ok(Some(shortage.problem)) };
-        let Some(actions) = read_commit::<Action>(stores, &self.root, version).await? else { return Ok(None) };
+    ) -> Result<Option<String>, Error> {
+        let Some(shortage) = find_shortage(commit_info, counts) else {
+            return Ok(None);
+        };
+        let Some(expected_rows) = shortage.unless_rows else {
+            return Ok(Some(shortage.problem));
+        };
+        let Some(actions) = read_commit::<Action>(stores, &self.root, version).await? else {
+            return Ok(None);
+        };
         let mut adds = actions.iter().filter_map(|action| action.add.as_deref());
-        let rows = adds.try_fold(0_u64, |sum, add| sum.checked_add(add.num_records()?.cast_unsigned()));
-        Ok(rows.is_some_and(|rows| rows < expected_rows).then_some(shortage.problem))
+        let rows = adds.try_fold(0_u64, |sum, add| {
+            sum.checked_add(add.num_records()?.cast_unsigned())
+        });
+        Ok(rows
+            .is_some_and(|rows| rows < expected_rows)
+            .then_some(shortage.problem))
     }
 
     /// Visits the removed files and the change data of every commit up to this version, and last the disputed files.
@@ -151,9 +170,19 @@ impl Snapshot {
         cutoff_ms: i64,
         visit: &mut impl Visit,
         mut observe: impl FnMut(u64, Option<&[Line]>, &DisputedFiles) + Send,
-    ) -> Result<History, Failure> {
+    ) -> Result<History, Error> {
         let mut history = History::default();
-        let versions = self.log.commits().map(|file| file.version).filter(|version| *version <= self.head.version);
+        let versions = self
+            .log
+            .commits()
+            .map(|file| file.version)
+            .filter(|version| {
+                safeguard!(
+                    "a vacuum keeps recent change data",
+                    *version <= self.head.version,
+                    false
+                )
+            });
         let mut commits = self.commits::<Line>(stores, versions.collect());
         while let Some((version, lines)) = commits.try_next().await? {
             let Some(lines) = lines else {
@@ -163,12 +192,24 @@ impl Snapshot {
             history.disputed.apply(version, &lines);
             observe(version, Some(&lines), &history.disputed);
 
-            let commit_info = lines.iter().find_map(|line| line.commit_info.as_deref()).unwrap_or(&Value::Null);
-            let shortage = self.shortage_of(stores, version, commit_info, count_actions(&lines)).await?;
+            let commit_info = lines
+                .iter()
+                .find_map(|line| line.commit_info.as_deref())
+                .unwrap_or(&Value::Null);
+            let shortage = self
+                .shortage_of(stores, version, commit_info, count_actions(&lines))
+                .await?;
             // A file's time can be set, and a writer's clock can be behind, so the later of the two counts.
-            let modified_ms = self.log.commit(version).map_or(i64::MAX, |file| file.location.last_modified);
-            let committed_ms = modified_ms.max(commit_info["timestamp"].as_i64().unwrap_or(i64::MIN));
-            for file in lines.iter().flat_map(|line| line.remove.iter().chain(&line.cdc)) {
+            let modified_ms = self
+                .log
+                .commit(version)
+                .map_or(i64::MAX, |file| file.location.last_modified);
+            let committed_ms =
+                modified_ms.max(commit_info["timestamp"].as_i64().unwrap_or(i64::MIN));
+            for file in lines
+                .iter()
+                .flat_map(|line| line.remove.iter().chain(&line.cdc))
+            {
                 let need = match shortage {
                     // A lost line may have added the same file again, with another deletion vector.
                     Some(_) => Need::Retained,
@@ -178,7 +219,9 @@ impl Snapshot {
             }
             if let Some(problem) = shortage {
                 history.has_short_restore |= commit_info["operation"] == "RESTORE";
-                history.first_short_commit.get_or_insert(ShortCommit { version, problem });
+                history
+                    .first_short_commit
+                    .get_or_insert(ShortCommit { version, problem });
             }
         }
         for (_, file) in history.disputed.0.values() {

@@ -10,8 +10,8 @@ pub use delta_kernel::path::{LogPathFileType as Kind, ParsedLogPath as LogFile};
 use url::Url;
 
 use super::damaged;
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::storage::leftovers::is_leftover;
 use crate::storage::{Entry, EntryKind, Stores};
 
@@ -21,7 +21,8 @@ pub const CHECKPOINT_HINT: &str = "_last_checkpoint";
 const VERSION_DIGITS: usize = 20;
 
 /// Where the kernel takes every log to lie. It works with URLs, and a table's location is none.
-pub(super) static KERNEL_FOLDER: LazyLock<Option<Url>> = LazyLock::new(|| Url::parse("memory:///_delta_log/").ok());
+pub(super) static KERNEL_FOLDER: LazyLock<Option<Url>> =
+    LazyLock::new(|| Url::parse("memory:///_delta_log/").ok());
 
 pub fn commit_name(version: u64) -> String {
     format!("{version:020}.json")
@@ -33,7 +34,11 @@ pub fn checksum_name(version: u64) -> String {
 
 /// The last version that a file speaks of.
 pub fn last_version(file: &LogFile) -> u64 {
-    if let Kind::CompactedCommit { hi } = file.file_type { hi } else { file.version }
+    if let Kind::CompactedCommit { hi } = file.file_type {
+        hi
+    } else {
+        file.version
+    }
 }
 
 pub struct Log {
@@ -53,7 +58,8 @@ pub struct Log {
 /// The version in a name such as `00000000000000000007.json.zst`. Call it only for a name that is no known log file.
 fn unknown_version(entry: &Entry) -> Option<(u64, String)> {
     let (number, _) = entry.key.split_once('.')?;
-    let is_numbered = number.len() == VERSION_DIGITS && number.bytes().all(|byte| byte.is_ascii_digit());
+    let is_numbered =
+        number.len() == VERSION_DIGITS && number.bytes().all(|byte| byte.is_ascii_digit());
     if !is_numbered || entry.kind == EntryKind::Directory || is_leftover(&entry.key) {
         return None;
     }
@@ -61,30 +67,55 @@ fn unknown_version(entry: &Entry) -> Option<(u64, String)> {
 }
 
 fn log_file(entry: &Entry) -> Option<LogFile> {
-    let (stat, mut location) = (entry.stat.filter(|_| entry.kind != EntryKind::Directory)?, KERNEL_FOLDER.clone()?);
-    location.path_segments_mut().ok()?.pop_if_empty().push(&entry.key);
-    let file =
-        LogFile::try_from(FileMeta::new(location, stat.modified_micros / 1000, stat.size.cast_unsigned())).ok()??;
-    (file.file_type != Kind::Unknown && file.filename == entry.key && i64::try_from(last_version(&file)).is_ok())
-        .then_some(file)
+    let (stat, mut location) = (
+        entry.stat.filter(|_| entry.kind != EntryKind::Directory)?,
+        KERNEL_FOLDER.clone()?,
+    );
+    location
+        .path_segments_mut()
+        .ok()?
+        .pop_if_empty()
+        .push(&entry.key);
+    let file = LogFile::try_from(FileMeta::new(
+        location,
+        stat.modified_micros / 1000,
+        stat.size.cast_unsigned(),
+    ))
+    .ok()??;
+    (file.file_type != Kind::Unknown
+        && file.filename == entry.key
+        && i64::try_from(last_version(&file)).is_ok())
+    .then_some(file)
 }
 
 fn complete_checkpoint(of_one_version: &[LogFile]) -> Option<(u64, Vec<LogFile>)> {
-    let parts = of_one_version.iter().filter(|file| file.is_checkpoint() && file.location.size > 0);
+    let parts = of_one_version
+        .iter()
+        .filter(|file| file.is_checkpoint() && file.location.size > 0);
     let is_complete = |parts: &Vec<LogFile>| match parts[0].file_type {
-        Kind::MultiPartCheckpoint { num_parts, .. } => num_parts > 1 && num_parts as usize == parts.len(),
+        Kind::MultiPartCheckpoint { num_parts, .. } => {
+            num_parts > 1 && num_parts as usize == parts.len()
+        }
         _ => true,
     };
-    let complete = group_checkpoint_parts(parts.cloned().collect()).into_iter().filter(|(_, parts)| is_complete(parts));
-    complete.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, parts)| (parts[0].version, parts))
+    let complete = group_checkpoint_parts(parts.cloned().collect())
+        .into_iter()
+        .filter(|(_, parts)| is_complete(parts));
+    complete
+        .min_by(|a, b| a.0.cmp(&b.0))
+        .map(|(_, parts)| (parts[0].version, parts))
 }
 
 impl Log {
-    pub async fn list(stores: &Stores, root: &Location) -> Result<Self, Failure> {
+    pub async fn list(stores: &Stores, root: &Location) -> Result<Self, Error> {
         let folder = root.join(LOG_FOLDER);
         // It is written after its checkpoint, so reading it first means that its version is in the listing.
-        let hint = stores.read_if_present(&folder.join(CHECKPOINT_HINT)).await?;
-        let hint: serde_json::Value = hint.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        let hint = stores
+            .read_if_present(&folder.join(CHECKPOINT_HINT))
+            .await?;
+        let hint: serde_json::Value = hint
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default();
         let mut files = Vec::new();
         let mut newest_unknown = None;
         for entry in &stores.described_children(&folder).await? {
@@ -94,20 +125,33 @@ impl Log {
             }
         }
         files.sort_by(|a, b| a.filename.cmp(&b.filename));
-        let checkpoints = files.chunk_by(|a, b| a.version == b.version).filter_map(complete_checkpoint).collect();
+        let checkpoints = files
+            .chunk_by(|a, b| a.version == b.version)
+            .filter_map(complete_checkpoint)
+            .collect();
         let hinted_add_files = hint["numOfAddFiles"].as_u64();
-        Ok(Self { folder, files, checkpoints, hint: hint["version"].as_u64(), hinted_add_files, newest_unknown })
+        Ok(Self {
+            folder,
+            files,
+            checkpoints,
+            hint: hint["version"].as_u64(),
+            hinted_add_files,
+            newest_unknown,
+        })
     }
 
     /// Refuses a log whose newest version may be in a file that we cannot read, so that we never take an older version
     /// for the current one.
-    pub fn check_no_unknown_version(&self) -> Result<(), Failure> {
+    pub fn check_no_unknown_version(&self) -> Result<(), Error> {
         match &self.newest_unknown {
-            Some((version, name)) if Some(*version) > self.latest() => Err(Reason::UnsupportedTable.because(format!(
-                "{} may hold version {version} of the table, in a form that this version of Lakewarden does not know. \
+            Some((version, name)) if Some(*version) > self.latest() => Err(Error::new(
+                ErrorKind::UnsupportedTable,
+                format!(
+                    "{} may hold version {version} of the table, in a form that this version of Lakewarden does not know. \
                  Leave the table to its engine, or move that file out of the log if it is no commit.",
-                self.folder.join(name)
-            ))),
+                    self.folder.join(name)
+                ),
+            )),
             _ => Ok(()),
         }
     }
@@ -117,7 +161,10 @@ impl Log {
     }
 
     pub fn find(&self, name: &str) -> Option<&LogFile> {
-        self.files.binary_search_by(|file| file.filename.as_str().cmp(name)).ok().map(|index| &self.files[index])
+        self.files
+            .binary_search_by(|file| file.filename.as_str().cmp(name))
+            .ok()
+            .map(|index| &self.files[index])
     }
 
     pub fn commit(&self, version: u64) -> Option<&LogFile> {
@@ -130,34 +177,54 @@ impl Log {
 
     /// The highest version that anything bears witness to. If its commit is lost, an earlier one must not pass for it.
     pub fn latest(&self) -> Option<u64> {
-        let named = self.files.iter().filter(|file| !file.is_checkpoint()).map(last_version);
-        named.chain(self.checkpoints.keys().copied()).chain(self.hint).max()
+        let named = self
+            .files
+            .iter()
+            .filter(|file| !file.is_checkpoint())
+            .map(last_version);
+        named
+            .chain(self.checkpoints.keys().copied())
+            .chain(self.hint)
+            .max()
     }
 
     /// The first version that can be read. A commit before it may be one that a late request has created after the real
     /// one was cleaned away.
     pub fn start(&self) -> u64 {
-        self.checkpoints.keys().next().copied().filter(|_| self.commit(0).is_none()).unwrap_or(0)
+        self.checkpoints
+            .keys()
+            .next()
+            .copied()
+            .filter(|_| self.commit(0).is_none())
+            .unwrap_or(0)
     }
 
     /// The file that makes this version: its commit, or else the end of its checkpoint.
     pub fn file_of(&self, version: u64) -> Option<&LogFile> {
-        self.commit(version).or_else(|| self.checkpoints.get(&version)?.last())
+        self.commit(version)
+            .or_else(|| self.checkpoints.get(&version)?.last())
     }
 
     /// The latest checkpoint up to `version`, and every commit from there.
-    pub fn segment(&self, version: u64) -> Result<LogSegment, Failure> {
+    pub fn segment(&self, version: u64) -> Result<LogSegment, Error> {
         let checkpoint = self.checkpoints.range(..=version).next_back();
         let needed = checkpoint.map_or(0, |(held, _)| held + 1)..=version;
         let lacking = |version| damaged(&self.folder, format!("it lacks {}", commit_name(version)));
-        let commits = needed.map(|version| self.commit(version).cloned().ok_or_else(|| lacking(version)));
+        let commits = needed.map(|version| {
+            self.commit(version)
+                .cloned()
+                .ok_or_else(|| lacking(version))
+        });
         let files = LogSegmentFiles {
             ascending_commit_files: commits.collect::<Result<_, _>>()?,
-            checkpoint_parts: checkpoint.map(|(_, parts)| parts.clone()).unwrap_or_default(),
+            checkpoint_parts: checkpoint
+                .map(|(_, parts)| parts.clone())
+                .unwrap_or_default(),
             latest_commit_file: self.commit(version).cloned(),
             ..Default::default()
         };
         let folder = KERNEL_FOLDER.clone().ok_or_else(|| lacking(version))?;
-        LogSegment::try_new(files, folder, Some(version), None).map_err(|error| damaged(&self.folder, error))
+        LogSegment::try_new(files, folder, Some(version), None)
+            .map_err(|error| damaged(&self.folder, error))
     }
 }

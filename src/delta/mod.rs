@@ -23,10 +23,13 @@ pub use self::action::{Action, DomainMetadata, FileAction, Metadata};
 pub(crate) use self::action::{parse_actions, to_json_lines};
 pub(crate) use self::kernel::Detail;
 pub use self::protocol::Protocol;
-use crate::api::{Failure, Reason};
+use crate::common::{Error, ErrorKind};
 
 pub(crate) const CHANGE_DATA_FOLDER: &str = "_change_data";
 
-pub(crate) fn damaged(file: &dyn Display, problem: impl Display) -> Failure {
-    Reason::ReadFailed.because(format!("Cannot read {file} whole: {problem}. Restore it from a replica or a backup."))
+pub(crate) fn damaged(file: &dyn Display, problem: impl Display) -> Error {
+    Error::new(
+        ErrorKind::ReadFailed,
+        format!("Cannot read {file} whole: {problem}. Restore it from a replica or a backup."),
+    )
 }

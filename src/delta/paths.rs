@@ -7,12 +7,17 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::log::KERNEL_FOLDER;
 use super::{Action, FileAction, damaged};
-use crate::api::location::{Location, LocationRef, StoreId};
 use crate::api::prefixes::Prefixes;
-use crate::api::{Failure, Reason};
+use crate::common::location::{Location, LocationRef, StoreId};
+use crate::common::{Error, ErrorKind};
 
-const ENCODED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b':').remove(b'=').remove(b'-').remove(b'_').remove(b'.');
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b':')
+    .remove(b'=')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.');
 /// The length of a UUID in Z85.
 const VECTOR_ID_BYTES: usize = 20;
 
@@ -24,11 +29,14 @@ pub struct Named {
     pub size: Option<i64>,
 }
 
-fn unsupported(root: &Location, what: String) -> Failure {
-    Reason::UnsupportedTable.because(format!("The log of {root} has {what}. Leave this table to its engine."))
+fn unsupported(root: &Location, what: String) -> Error {
+    Error::new(
+        ErrorKind::UnsupportedTable,
+        format!("The log of {root} has {what}. Leave this table to its engine."),
+    )
 }
 
-fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<Named, Failure> {
+fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<Named, Error> {
     let decode = |text| {
         let not_text = |_| unsupported(root, format!("the path {uri:?}, which is not UTF-8"));
         percent_decode_str(text).decode_utf8().map_err(not_text)
@@ -39,14 +47,24 @@ fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<Named, Failu
         Some(LocationRef { scheme: "", .. }) => root.with_path(&decode(uri)?),
         Some(parsed) => parsed.to_location().with_path(&decode(&parsed.path)?),
     };
-    Ok(Named { location, is_absolute: absolute.is_some(), size })
+    Ok(Named {
+        location,
+        is_absolute: absolute.is_some(),
+        size,
+    })
 }
 
 /// `<prefix>/deletion_vector_<uuid>.bin`. The prefix is literal, so the kernel, which reads it as a URL, gets the rest.
 fn relative_vector(root: &Location, text: &str) -> Option<Location> {
     let (prefix, id) = text.split_at_checked(text.len().checked_sub(VECTOR_ID_BYTES)?)?;
-    let vector =
-        DeletionVectorDescriptor::try_new(DeletionVectorStorageType::PersistedRelative, id, None, 0, 0).ok()?;
+    let vector = DeletionVectorDescriptor::try_new(
+        DeletionVectorStorageType::PersistedRelative,
+        id,
+        None,
+        0,
+        0,
+    )
+    .ok()?;
     let file = vector.absolute_path(KERNEL_FOLDER.as_ref()?).ok()??;
     Some(root.join(prefix).join(file.path_segments()?.next_back()?))
 }
@@ -54,28 +72,54 @@ fn relative_vector(root: &Location, text: &str) -> Option<Location> {
 /// Identifies a data file. Readers compare the text of paths, but Spark takes `/x` for `file:/x`.
 pub(super) fn path_key(uri: &str) -> Cow<'_, str> {
     match LocationRef::parse(uri) {
-        Some(LocationRef { scheme: "" | "file", authority: "", path }) => path,
+        Some(LocationRef {
+            scheme: "" | "file",
+            authority: "",
+            path,
+        }) => path,
         _ => Cow::Borrowed(uri),
     }
 }
 
 impl FileAction {
-    pub(crate) fn data_file(&self, root: &Location) -> Result<Named, Failure> {
+    pub(crate) fn data_file(&self, root: &Location) -> Result<Named, Error> {
         resolve(root, &self.path, self.size)
     }
 
     /// The data file, and then the file that holds its deletion vector, if one does.
-    pub(crate) fn named(&self, root: &Location) -> Result<impl Iterator<Item = Named> + use<>, Failure> {
+    pub(crate) fn named(
+        &self,
+        root: &Location,
+    ) -> Result<impl Iterator<Item = Named> + use<>, Error> {
         let vector = self.deletion_vector.as_ref();
-        let vector = match vector.map(|vector| (vector.storage_type.as_str(), vector.path_or_inline_dv.as_str())) {
+        let vector = match vector.map(|vector| {
+            (
+                vector.storage_type.as_str(),
+                vector.path_or_inline_dv.as_str(),
+            )
+        }) {
             None | Some(("i", _)) => None,
             Some(("p", uri)) => Some(resolve(root, uri, None)?),
             Some(("u", text)) => {
-                let unreadable = || damaged(&format_args!("the log of {root}"), format!("{text:?} names no vector"));
+                let unreadable = || {
+                    damaged(
+                        &format_args!("the log of {root}"),
+                        format!("{text:?} names no vector"),
+                    )
+                };
                 let location = relative_vector(root, text).ok_or_else(unreadable)?;
-                Some(Named { location, is_absolute: false, size: None })
+                Some(Named {
+                    location,
+                    is_absolute: false,
+                    size: None,
+                })
             }
-            Some((kind, _)) => return Err(unsupported(root, format!("a deletion vector of the type {kind:?}"))),
+            Some((kind, _)) => {
+                return Err(unsupported(
+                    root,
+                    format!("a deletion vector of the type {kind:?}"),
+                ));
+            }
         };
         Ok([self.data_file(root)?].into_iter().chain(vector))
     }
@@ -87,7 +131,12 @@ impl FileAction {
     /// One data file can be live with one deletion vector, and a tombstone with another.
     pub(crate) fn key(&self) -> (String, Option<(String, Option<i64>)>) {
         let vector = self.deletion_vector.as_ref();
-        let vector = vector.map(|vector| (vector.storage_type.clone() + &vector.path_or_inline_dv, vector.offset));
+        let vector = vector.map(|vector| {
+            (
+                vector.storage_type.clone() + &vector.path_or_inline_dv,
+                vector.offset,
+            )
+        });
         (self.path_key().into_owned(), vector)
     }
 }
@@ -103,12 +152,12 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    pub fn target_of(&self, file: &Named) -> Result<Location, Failure> {
+    pub fn target_of(&self, file: &Named) -> Result<Location, Error> {
         let (source, table) = (&file.location, &self.source);
         if !file.is_absolute {
             return table.contains(source).then(|| self.target.join(&source.path()[table.path().len()..])).ok_or_else(
                 || {
-                    Reason::PathOutsidePrefix.because(format!(
+                    Error::new(ErrorKind::PathOutsidePrefix, format!(
                     "The log of {table} names {source} by a relative path, which no prefix can move. Have the table's \
                      engine rewrite that file."
                 ))
@@ -117,21 +166,29 @@ impl Mapping {
         }
         let map = |prefixes: &Prefixes| prefixes.map(&source.to_string());
         let target = map(&self.prefixes).ok_or_else(|| {
-            Reason::PathOutsidePrefix.because(format!(
+            Error::new(ErrorKind::PathOutsidePrefix, format!(
                 "The log of {table} names {source}, which no prefix covers. Add a pair for it to prefixes."
             ))
         })?;
         // A tombstone finds its file by the text. If that changed, removed rows would stay.
-        if let Some(earlier) = self.earlier.as_ref().and_then(map).filter(|earlier| *earlier != target) {
-            return Err(Reason::InvalidPrefix.because(format!(
-                "The prefixes now make {source} into {target}, where the replica's log has {earlier}. Spell them as \
+        if let Some(earlier) = self
+            .earlier
+            .as_ref()
+            .and_then(map)
+            .filter(|earlier| *earlier != target)
+        {
+            return Err(Error::new(
+                ErrorKind::InvalidPrefix,
+                format!(
+                    "The prefixes now make {source} into {target}, where the replica's log has {earlier}. Spell them as \
                  before, or copy to a new location."
-            )));
+                ),
+            ));
         }
-        Location::parse(&target).map_err(|error| Reason::InvalidPrefix.because(error))
+        Location::parse(&target).map_err(|error| Error::new(ErrorKind::InvalidPrefix, error))
     }
 
-    fn map_uri(&self, uri: &mut String) -> Result<bool, Failure> {
+    fn map_uri(&self, uri: &mut String) -> Result<bool, Error> {
         let file = resolve(&self.source, uri, None)?;
         if file.is_absolute {
             let target = self.target_of(&file)?;
@@ -145,22 +202,32 @@ impl Mapping {
     }
 
     /// Says whether it held an absolute path.
-    pub fn map_file(&self, file: &mut FileAction) -> Result<bool, Failure> {
-        let vector = file.deletion_vector.as_mut().filter(|vector| vector.storage_type == "p");
-        let has_moved = vector.map_or(Ok(false), |vector| self.map_uri(&mut vector.path_or_inline_dv))?;
+    pub fn map_file(&self, file: &mut FileAction) -> Result<bool, Error> {
+        let vector = file
+            .deletion_vector
+            .as_mut()
+            .filter(|vector| vector.storage_type == "p");
+        let has_moved = vector.map_or(Ok(false), |vector| {
+            self.map_uri(&mut vector.path_or_inline_dv)
+        })?;
         Ok(self.map_uri(&mut file.path)? || has_moved)
     }
 
-    pub fn map_action(&self, action: &mut Action) -> Result<bool, Failure> {
-        action.files_mut().try_fold(false, |has_moved, file| Ok(self.map_file(file)? || has_moved))
+    pub fn map_action(&self, action: &mut Action) -> Result<bool, Error> {
+        action.files_mut().try_fold(false, |has_moved, file| {
+            Ok(self.map_file(file)? || has_moved)
+        })
     }
 
     /// A commit or a compacted log. Only the lines that hold an absolute path change.
-    pub fn map_lines(&self, file: &Location, json: &[u8]) -> Result<Vec<u8>, Failure> {
+    pub fn map_lines(&self, file: &Location, json: &[u8]) -> Result<Vec<u8>, Error> {
         let (mut mapped, mut start) = (Vec::with_capacity(json.len()), 0);
         let mut actions = serde_json::Deserializer::from_slice(json).into_iter::<Action>();
         while let Some(action) = actions.next() {
-            let (mut action, end) = (action.map_err(|error| damaged(file, error))?, actions.byte_offset());
+            let (mut action, end) = (
+                action.map_err(|error| damaged(file, error))?,
+                actions.byte_offset(),
+            );
             let line = &json[start..end];
             if self.map_action(&mut action)? {
                 mapped.extend(&line[..line.len() - line.trim_ascii_start().len()]);
@@ -175,7 +242,7 @@ impl Mapping {
     }
 
     /// A version's checksum, which may list all of its files.
-    pub fn map_checksum(&self, file: &Location, json: &[u8]) -> Result<Vec<u8>, Failure> {
+    pub fn map_checksum(&self, file: &Location, json: &[u8]) -> Result<Vec<u8>, Error> {
         #[derive(serde::Serialize, serde::Deserialize)]
         struct Checksum {
             #[serde(rename = "allFiles")]
@@ -183,12 +250,17 @@ impl Mapping {
             #[serde(flatten)]
             other: serde_json::Map<String, serde_json::Value>,
         }
-        let mut checksum: Checksum = serde_json::from_slice(json).map_err(|error| damaged(file, error))?;
+        let mut checksum: Checksum =
+            serde_json::from_slice(json).map_err(|error| damaged(file, error))?;
         let mut has_moved = false;
         for add in checksum.all_files.iter_mut().flatten() {
             has_moved |= self.map_file(add)?;
         }
-        if has_moved { serde_json::to_vec(&checksum).map_err(|error| damaged(file, error)) } else { Ok(json.to_vec()) }
+        if has_moved {
+            serde_json::to_vec(&checksum).map_err(|error| damaged(file, error))
+        } else {
+            Ok(json.to_vec())
+        }
     }
 }
 
@@ -205,7 +277,10 @@ mod tests {
 
     fn files_of(add: serde_json::Value) -> Vec<String> {
         let add: FileAction = serde_json::from_value(add).unwrap();
-        add.named(&at("s3://b/t%20x")).unwrap().map(|file| file.location.to_string()).collect()
+        add.named(&at("s3://b/t%20x"))
+            .unwrap()
+            .map(|file| file.location.to_string())
+            .collect()
     }
 
     #[test]
@@ -232,13 +307,23 @@ mod tests {
     #[test]
     fn only_lines_with_an_absolute_path_change_and_they_keep_what_we_do_not_know() {
         let prefixes = Prefixes::new(&[PrefixPair::new("s3://b", "/dr 1")]).unwrap();
-        let mapping = Mapping { source: at("s3://b/t"), target: at("/dr 1/t"), prefixes, earlier: None };
+        let mapping = Mapping {
+            source: at("s3://b/t"),
+            target: at("/dr 1/t"),
+            prefixes,
+            earlier: None,
+        };
         let lines = |path| {
             format!(
                 "{{\"later\": 1.50}}\r\n{{\"add\":{{\"path\":\"{path}\",\"x\":[1]}}}}\n{{ \"cdc\":{{\"path\":\"f\"}}}}\n"
             )
         };
-        let mapped = mapping.map_lines(&at("/log"), lines("s3a://b/u/a%253A").as_bytes()).unwrap();
-        assert_eq!(String::from_utf8(mapped).unwrap(), lines("file:///dr%201/u/a%253A"));
+        let mapped = mapping
+            .map_lines(&at("/log"), lines("s3a://b/u/a%253A").as_bytes())
+            .unwrap();
+        assert_eq!(
+            String::from_utf8(mapped).unwrap(),
+            lines("file:///dr%201/u/a%253A")
+        );
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 
 /// The first versions that list their features.
 const FEATURES_READER: i32 = 3;
@@ -45,22 +45,33 @@ const LATER_FEATURES: [&str; 19] = [
     "variantType-preview",
 ];
 
-const CATALOG_FEATURES: [&str; 3] = ["catalogManaged", "catalogOwned-preview", "coordinatedCommits-preview"];
+const CATALOG_FEATURES: [&str; 3] = [
+    "catalogManaged",
+    "catalogOwned-preview",
+    "coordinatedCommits-preview",
+];
 
 /// These features only set rules for what a writer commits. They add no files, so a task that writes no commit of its
 /// own can ignore them.
 const WRITER_RULES: [&str; 3] = ["collations", "collations-preview", "liquid"];
 
 fn is_supported(feature: &str) -> bool {
-    LATER_FEATURES.contains(&feature) || LEGACY_FEATURES.iter().any(|(_, legacy)| *legacy == feature)
+    LATER_FEATURES.contains(&feature)
+        || LEGACY_FEATURES.iter().any(|(_, legacy)| *legacy == feature)
 }
 
-fn unsupported(table: &Location, problem: &str) -> Failure {
-    Reason::UnsupportedTable.because(format!("The table at {table} {problem}. Leave it to its engine."))
+fn unsupported(table: &Location, problem: &str) -> Error {
+    Error::new(
+        ErrorKind::UnsupportedTable,
+        format!("The table at {table} {problem}. Leave it to its engine."),
+    )
 }
 
-fn unknown(table: &Location, requirement: &str) -> Failure {
-    unsupported(table, &format!("{requirement}, which this version of Lakewarden does not know"))
+fn unknown(table: &Location, requirement: &str) -> Error {
+    unsupported(
+        table,
+        &format!("{requirement}, which this version of Lakewarden does not know"),
+    )
 }
 
 /// A `protocol` action.
@@ -82,21 +93,35 @@ pub struct Protocol {
 
 impl Protocol {
     pub(crate) fn has_writer_feature(&self, name: &str) -> bool {
-        self.min_writer_version >= FEATURES_WRITER && self.writer_features.iter().flatten().any(|own| own == name)
+        self.min_writer_version >= FEATURES_WRITER
+            && self.writer_features.iter().flatten().any(|own| own == name)
     }
 
     fn all_features(&self) -> impl Iterator<Item = &str> {
-        self.writer_features.iter().chain(&self.reader_features).flatten().map(String::as_str)
+        self.writer_features
+            .iter()
+            .chain(&self.reader_features)
+            .flatten()
+            .map(String::as_str)
     }
 
     /// Refuses a table that we might misread.
-    pub(crate) fn check_readable(&self, table: &Location) -> Result<(), Failure> {
-        if let Some(feature) = self.all_features().find(|name| CATALOG_FEATURES.contains(name)) {
-            let problem =
-                format!("is managed by a catalog ({feature}), which may hold commits that its directory lacks");
+    pub(crate) fn check_readable(&self, table: &Location) -> Result<(), Error> {
+        if let Some(feature) = self
+            .all_features()
+            .find(|name| CATALOG_FEATURES.contains(name))
+        {
+            let problem = format!(
+                "is managed by a catalog ({feature}), which may hold commits that its directory lacks"
+            );
             return Err(unsupported(table, &problem));
         }
-        if let Some(feature) = self.reader_features.iter().flatten().find(|name| !is_supported(name)) {
+        if let Some(feature) = self
+            .reader_features
+            .iter()
+            .flatten()
+            .find(|name| !is_supported(name))
+        {
             return Err(unknown(table, &format!("has the feature {feature}")));
         }
         if self.min_reader_version > FEATURES_READER {
@@ -106,9 +131,12 @@ impl Protocol {
     }
 
     /// Also refuses an unknown writer feature, with which the table may need files that its log does not show us.
-    pub(crate) fn check_known(&self, table: &Location) -> Result<(), Failure> {
+    pub(crate) fn check_known(&self, table: &Location) -> Result<(), Error> {
         self.check_readable(table)?;
-        if let Some(feature) = self.all_features().find(|name| !is_supported(name) && !WRITER_RULES.contains(name)) {
+        if let Some(feature) = self
+            .all_features()
+            .find(|name| !is_supported(name) && !WRITER_RULES.contains(name))
+        {
             return Err(unknown(table, &format!("has the feature {feature}")));
         }
         if self.min_writer_version > FEATURES_WRITER {
@@ -118,23 +146,29 @@ impl Protocol {
     }
 
     /// Refuses a table to which we may not add a commit of our own.
-    pub(crate) fn check_writable(&self, table: &Location) -> Result<(), Failure> {
+    pub(crate) fn check_writable(&self, table: &Location) -> Result<(), Error> {
         self.check_writer_rules(table, "a commit")
     }
 
     /// With `vacuumProtocolCheck`, the protocol allows a vacuum only by a client that may also write.
-    pub(crate) fn check_vacuum_allowed(&self, table: &Location) -> Result<(), Failure> {
-        if self.all_features().any(|name| name == "vacuumProtocolCheck") {
+    pub(crate) fn check_vacuum_allowed(&self, table: &Location) -> Result<(), Error> {
+        if self
+            .all_features()
+            .any(|name| name == "vacuumProtocolCheck")
+        {
             return self.check_writer_rules(table, "a vacuum of a table with vacuumProtocolCheck");
         }
         self.check_known(table)
     }
 
-    fn check_writer_rules(&self, table: &Location, work: &str) -> Result<(), Failure> {
+    fn check_writer_rules(&self, table: &Location, work: &str) -> Result<(), Error> {
         self.check_known(table)?;
-        let Some(feature) = self.all_features().find(|name| WRITER_RULES.contains(name)) else { return Ok(()) };
-        let problem =
-            format!("has the writer feature {feature}, which Lakewarden does not implement and which {work} requires");
+        let Some(feature) = self.all_features().find(|name| WRITER_RULES.contains(name)) else {
+            return Ok(());
+        };
+        let problem = format!(
+            "has the writer feature {feature}, which Lakewarden does not implement and which {work} requires"
+        );
         Err(unsupported(table, &problem))
     }
 
@@ -143,15 +177,28 @@ impl Protocol {
         let mut features = self.writer_features.clone().unwrap_or_default();
         if self.min_writer_version < FEATURES_WRITER {
             let is_implied = |(since, name): &&(i32, &str)| {
-                *since <= self.min_writer_version && (*name != "columnMapping" || self.min_reader_version >= 2)
+                *since <= self.min_writer_version
+                    && (*name != "columnMapping" || self.min_reader_version >= 2)
             };
-            features = LEGACY_FEATURES.iter().filter(is_implied).map(|(_, name)| (*name).to_owned()).collect();
+            features = LEGACY_FEATURES
+                .iter()
+                .filter(is_implied)
+                .map(|(_, name)| (*name).to_owned())
+                .collect();
         }
-        features.extend(names.iter().filter(|name| !self.has_writer_feature(name)).map(|name| (*name).to_owned()));
+        features.extend(
+            names
+                .iter()
+                .filter(|name| !self.has_writer_feature(name))
+                .map(|name| (*name).to_owned()),
+        );
         Self {
             min_reader_version: self.min_reader_version,
             min_writer_version: FEATURES_WRITER,
-            reader_features: self.reader_features.clone().filter(|_| self.min_reader_version >= FEATURES_READER),
+            reader_features: self
+                .reader_features
+                .clone()
+                .filter(|_| self.min_reader_version >= FEATURES_READER),
             writer_features: Some(features),
         }
     }
@@ -159,7 +206,11 @@ impl Protocol {
 
 impl fmt::Display for Protocol {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "reader {}, writer {}", self.min_reader_version, self.min_writer_version)?;
+        write!(
+            formatter,
+            "reader {}, writer {}",
+            self.min_reader_version, self.min_writer_version
+        )?;
         match self.writer_features.as_deref() {
             None | Some([]) => Ok(()),
             Some(features) => write!(formatter, " ({})", features.join(", ")),
@@ -180,9 +231,16 @@ mod tests {
             (2, 5, format!("{old}, columnMapping, new")),
             (1, 6, format!("{old}, identityColumns, new")),
         ] {
-            let protocol = Protocol { min_reader_version: reader, min_writer_version: writer, ..Default::default() };
+            let protocol = Protocol {
+                min_reader_version: reader,
+                min_writer_version: writer,
+                ..Default::default()
+            };
             let upgraded = protocol.with_writer_features(&["new"]);
-            assert_eq!(upgraded.to_string(), format!("reader {reader}, writer 7 ({expected})"));
+            assert_eq!(
+                upgraded.to_string(),
+                format!("reader {reader}, writer 7 ({expected})")
+            );
             assert_eq!(upgraded.with_writer_features(&["new"]), upgraded);
         }
     }

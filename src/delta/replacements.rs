@@ -8,8 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::history::{FileKey, Line};
 use super::snapshot::Snapshot;
 use super::{Action, Detail};
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::storage::Stores;
 use crate::storage::spool::Spool;
 
@@ -18,9 +18,12 @@ const CONCURRENT_CHECKS: usize = 32;
 
 impl Snapshot {
     /// The files that were added by a commit which also removed files.
-    async fn replacements(&self, stores: &Stores) -> Result<HashSet<FileKey>, Failure> {
+    async fn replacements(&self, stores: &Stores) -> Result<HashSet<FileKey>, Error> {
         let mut replacements = HashSet::new();
-        let mut commits = self.commits::<Line>(stores, self.log.commits().map(|file| file.version).collect());
+        let mut commits = self.commits::<Line>(
+            stores,
+            self.log.commits().map(|file| file.version).collect(),
+        );
         while let Some((_, lines)) = commits.try_next().await? {
             let lines = lines.unwrap_or_default();
             if lines.iter().any(|line| line.remove.is_some()) {
@@ -35,7 +38,11 @@ impl Snapshot {
     /// Every live file in the table's directory is checked. Outside it, only the files that replaced others are, so
     /// that a shallow clone does not cost a request for each file that it borrows. The table's credentials need not
     /// reach those files, so only a definite "not found" counts there.
-    pub async fn check_replacements_outside(&self, stores: &Stores, scanned: &Location) -> Result<(), Failure> {
+    pub async fn check_replacements_outside(
+        &self,
+        stores: &Stores,
+        scanned: &Location,
+    ) -> Result<(), Error> {
         let replacements = self.replacements(stores).await?;
         let mut required = Spool::<String>::default();
         let note = |action: Action| {
@@ -51,23 +58,30 @@ impl Snapshot {
         self.replay(stores, Detail::Paths, note).await?;
         for batch in required.batches(BATCH_FILES)? {
             let check = |file: String| async move { self.check_exists(stores, &file).await };
-            stream::iter(batch?).map(Ok).try_for_each_concurrent(CONCURRENT_CHECKS, check).await?;
+            stream::iter(batch?)
+                .map(Ok)
+                .try_for_each_concurrent(CONCURRENT_CHECKS, check)
+                .await?;
         }
         Ok(())
     }
 
-    async fn check_exists(&self, stores: &Stores, file: &str) -> Result<(), Failure> {
-        let file = Location::parse(file).map_err(|error| Reason::ReadFailed.because(error))?;
+    async fn check_exists(&self, stores: &Stores, file: &str) -> Result<(), Error> {
+        let file =
+            Location::parse(file).map_err(|error| Error::new(ErrorKind::ReadFailed, error))?;
         match stores.exists(&file).await {
             Ok(true) => Ok(()),
-            Ok(false) => Err(Reason::LiveFilesMissing.because(format!(
-                "{file} belongs to the current version but is not in the store, so the files that the log has removed \
+            Ok(false) => Err(Error::new(
+                ErrorKind::LiveFilesMissing,
+                format!(
+                    "{file} belongs to the current version but is not in the store, so the files that the log has removed \
                  may be the only copy of its rows. Restore it (restoreFiles looks in the trash), restore the table to \
                  an earlier version, or set allowMissingFiles: true."
-            ))),
+                ),
+            )),
             Err(failure) if self.root.contains(&file) => Err(failure),
             Err(failure) => {
-                tracing::debug!("A file outside the table could not be checked. {}", failure.message);
+                tracing::debug!("A file outside the table could not be checked. {}", failure);
                 Ok(())
             }
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::snapshot::Snapshot;
-use crate::api::{Failure, Reason, duration};
+use crate::common::{Error, ErrorKind, duration};
 
 const RETENTION: &str = "delta.deletedFileRetentionDuration";
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
@@ -11,7 +11,10 @@ const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 /// As Spark reads it. `delta_kernel` takes `interval 1 day 12 hours` for a day, and `30 days` for the default week.
 fn parse_interval(text: &str) -> Option<Duration> {
     let text = text.to_ascii_lowercase();
-    let words: Vec<&str> = text.split_whitespace().skip_while(|word| *word == "interval").collect();
+    let words: Vec<&str> = text
+        .split_whitespace()
+        .skip_while(|word| *word == "interval")
+        .collect();
     let part = |pair: &[&str]| {
         let unit = match pair.get(1)?.trim_end_matches('s') {
             "week" => Duration::from_hours(7 * 24),
@@ -25,16 +28,26 @@ fn parse_interval(text: &str) -> Option<Duration> {
         };
         Some(unit * pair[0].parse().ok()?)
     };
-    words.chunks(2).map(part).reduce(|sum, part| sum?.checked_add(part?))?
+    words
+        .chunks(2)
+        .map(part)
+        .reduce(|sum, part| sum?.checked_add(part?))?
 }
 
 impl Snapshot {
-    pub fn retention(&self) -> Result<Duration, Failure> {
+    pub fn retention(&self) -> Result<Duration, Error> {
         // Spark takes its own properties in any case.
-        let set = self.head.metadata.configuration.iter().find(|(key, _)| key.eq_ignore_ascii_case(RETENTION));
-        let Some((_, text)) = set else { return Ok(DEFAULT_RETENTION) };
+        let set = self
+            .head
+            .metadata
+            .configuration
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(RETENTION));
+        let Some((_, text)) = set else {
+            return Ok(DEFAULT_RETENTION);
+        };
         parse_interval(text).map(|retention| retention.min(duration::LONGEST)).ok_or_else(|| {
-            Reason::UnsupportedTable.because(format!(
+            Error::new(ErrorKind::UnsupportedTable, format!(
                 "The table at {} sets {RETENTION} to {text:?}. Write it in whole weeks, days, hours, minutes or \
                  seconds, like \"interval 7 days\".",
                 self.root
@@ -49,10 +62,27 @@ mod tests {
 
     #[test]
     fn every_part_of_an_interval_counts_and_nothing_is_guessed() {
-        for (text, hours) in [("interval 1 day 12 hours", 36), ("30 days", 720), (" INTERVAL 2 Weeks ", 336)] {
-            assert_eq!(parse_interval(text), Some(Duration::from_hours(hours)), "{text}");
+        for (text, hours) in [
+            ("interval 1 day 12 hours", 36),
+            ("30 days", 720),
+            (" INTERVAL 2 Weeks ", 336),
+        ] {
+            assert_eq!(
+                parse_interval(text),
+                Some(Duration::from_hours(hours)),
+                "{text}"
+            );
         }
-        for text in ["", "interval", "7", "interval 1 month", "-1 day", "1.5 days", "1 day 2", "99999999999 weeks"] {
+        for text in [
+            "",
+            "interval",
+            "7",
+            "interval 1 month",
+            "-1 day",
+            "1.5 days",
+            "1 day 2",
+            "99999999999 weeks",
+        ] {
             assert_eq!(parse_interval(text), None, "{text}");
         }
     }

@@ -18,7 +18,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Action, DomainMetadata, FileAction, Metadata, Protocol};
-use crate::api::{Failure, Reason};
+use crate::common::{Failure, Reason, safeguard};
 
 const FEATURE: &str = "rowTracking";
 const DOMAIN: &str = "delta.rowTracking";
@@ -26,8 +26,14 @@ const ENABLED: &str = "delta.enableRowTracking";
 const SUSPENDED: &str = "delta.rowTrackingSuspended";
 /// The properties that name the hidden columns in which rewritten rows keep their ids, and how Spark starts each name.
 const COLUMNS: [(&str, &str); 2] = [
-    ("delta.rowTracking.materializedRowIdColumnName", "_row-id-col-"),
-    ("delta.rowTracking.materializedRowCommitVersionColumnName", "_row-commit-version-col-"),
+    (
+        "delta.rowTracking.materializedRowIdColumnName",
+        "_row-id-col-",
+    ),
+    (
+        "delta.rowTracking.materializedRowCommitVersionColumnName",
+        "_row-commit-version-col-",
+    ),
 ];
 
 #[derive(Serialize, Deserialize)]
@@ -37,15 +43,20 @@ struct Mark {
 }
 
 fn illegal(message: String) -> Failure {
-    Reason::UnsupportedTable.because(message)
+    Failure::new(Reason::UnsupportedTable, message)
 }
 
 pub(crate) fn domain_of(action: &Action) -> Option<&DomainMetadata> {
-    action.domain_metadata.as_ref().filter(|domain| domain.domain == DOMAIN)
+    action
+        .domain_metadata
+        .as_ref()
+        .filter(|domain| domain.domain == DOMAIN)
 }
 
 fn adds(actions: &mut [Action]) -> impl Iterator<Item = &mut FileAction> {
-    actions.iter_mut().filter_map(|action| action.add.as_deref_mut())
+    actions
+        .iter_mut()
+        .filter_map(|action| action.add.as_deref_mut())
 }
 
 /// Whether writers must give ids to the rows that they add.
@@ -75,15 +86,26 @@ pub fn extract_high_watermark<'a>(
     domains: impl IntoIterator<Item = &'a DomainMetadata>,
 ) -> Result<Option<i64>, Failure> {
     let domain = domains.into_iter().find(|domain| domain.domain == DOMAIN);
-    let Some(domain) = domain.filter(|domain| is_supported(protocol) && !domain.removed) else { return Ok(None) };
+    let Some(domain) = domain.filter(|domain| is_supported(protocol) && !domain.removed) else {
+        return Ok(None);
+    };
     match serde_json::from_str::<Mark>(&domain.configuration) {
-        Ok(Mark { row_id_high_water_mark: mark @ -1.. }) => Ok(Some(mark)),
-        _ => Err(super::damaged(&format_args!("the domain {DOMAIN}"), "it holds no rowIdHighWaterMark")),
+        Ok(Mark {
+            row_id_high_water_mark: mark @ -1..,
+        }) => Ok(Some(mark)),
+        _ => Err(super::damaged(
+            &format_args!("the domain {DOMAIN}"),
+            "it holds no rowIdHighWaterMark",
+        )
+        .to_failure([])),
     }
 }
 
 /// Where row tracking is supported, each added file needs statistics that count its rows.
-pub fn check_stats_collected_if_row_tracking_supported(protocol: &Protocol, actions: &[Action]) -> Result<(), Failure> {
+pub fn check_stats_collected_if_row_tracking_supported(
+    protocol: &Protocol,
+    actions: &[Action],
+) -> Result<(), Failure> {
     let mut adds = actions.iter().filter_map(|action| action.add.as_deref());
     match adds.find(|add| is_supported(protocol) && add.num_records().is_none()) {
         Some(add) => Err(no_row_count(add)),
@@ -92,7 +114,10 @@ pub fn check_stats_collected_if_row_tracking_supported(protocol: &Protocol, acti
 }
 
 fn no_row_count(add: &FileAction) -> Failure {
-    illegal(format!("{} has no numRecords, which row tracking needs. Collect its statistics.", add.path))
+    illegal(format!(
+        "{} has no numRecords, which row tracking needs. Collect its statistics.",
+        add.path
+    ))
 }
 
 /// Readies the actions that are to be committed as `version`, on top of the high-water `mark`: in order, each added file
@@ -111,10 +136,13 @@ pub fn assign_fresh_row_ids(
         return Ok(());
     }
     if actions.iter().any(|action| domain_of(action).is_some()) {
-        return Err(illegal(format!("Only row tracking itself may set the domain {DOMAIN}. Leave that action out.")));
+        return Err(illegal(format!(
+            "Only row tracking itself may set the domain {DOMAIN}. Leave that action out."
+        )));
     }
     if is_suspended(metadata) {
-        adds(actions).for_each(|add| (add.base_row_id, add.default_row_commit_version) = (None, None));
+        adds(actions)
+            .for_each(|add| (add.base_row_id, add.default_row_commit_version) = (None, None));
         return Ok(());
     }
     number(actions, mark, version, |add| add.base_row_id.is_none())
@@ -127,21 +155,44 @@ fn number(
     version: u64,
     needs_ids: impl Fn(&FileAction) -> bool,
 ) -> Result<(), Failure> {
-    let overflow =
-        || illegal("The row ids would pass 2^63. Clone the table, which numbers its rows afresh.".to_owned());
+    let overflow = || {
+        illegal(
+            "The row ids would pass 2^63. Clone the table, which numbers its rows afresh."
+                .to_owned(),
+        )
+    };
     let (start, mut bases) = (mark.unwrap_or(-1), Vec::new());
     let mut highest = start;
     for add in adds(actions).filter(|add| needs_ids(add)) {
         bases.push(highest.checked_add(1).ok_or_else(overflow)?);
-        highest = highest.checked_add(add.num_records().ok_or_else(|| no_row_count(add))?).ok_or_else(overflow)?;
+        highest = highest
+            .checked_add(add.num_records().ok_or_else(|| no_row_count(add))?)
+            .ok_or_else(overflow)?;
     }
-    adds(actions).filter(|add| needs_ids(add)).zip(bases).for_each(|(add, base)| add.base_row_id = Some(base));
-    adds(actions).for_each(|add| _ = add.default_row_commit_version.get_or_insert(version.cast_signed()));
+    adds(actions)
+        .filter(|add| needs_ids(add))
+        .zip(bases)
+        .for_each(|(add, base)| add.base_row_id = Some(base));
+    adds(actions).for_each(|add| {
+        _ = add
+            .default_row_commit_version
+            .get_or_insert(version.cast_signed())
+    });
     actions.retain(|action| domain_of(action).is_none());
     if highest != start {
-        let configuration = serde_json::json!(Mark { row_id_high_water_mark: highest }).to_string();
-        let domain = DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false };
-        actions.push(Action { domain_metadata: Some(domain), ..Default::default() });
+        let configuration = serde_json::json!(Mark {
+            row_id_high_water_mark: highest
+        })
+        .to_string();
+        let domain = DomainMetadata {
+            domain: DOMAIN.to_owned(),
+            configuration,
+            removed: false,
+        };
+        actions.push(Action {
+            domain_metadata: Some(domain),
+            ..Default::default()
+        });
     }
     Ok(())
 }
@@ -160,9 +211,15 @@ pub fn reassign_overlapping_row_ids(
         return Ok(());
     }
     let (read, version) = (read_mark.unwrap_or(-1), winner_version.saturating_add(1));
-    let mark = extract_high_watermark(protocol, winner.iter().filter_map(domain_of))?.max(*read_mark);
-    number(actions, mark, version, |add| add.base_row_id.is_none_or(|base| base > read))?;
-    for add in adds(actions).filter(|add| add.default_row_commit_version == Some(winner_version.cast_signed())) {
+    let mark =
+        extract_high_watermark(protocol, winner.iter().filter_map(domain_of))?.max(*read_mark);
+    number(actions, mark, version, |add| {
+        add.base_row_id
+            .is_none_or(|base| safeguard!("a lost race renumbers the rows", base > read, false))
+    })?;
+    for add in adds(actions)
+        .filter(|add| add.default_row_commit_version == Some(winner_version.cast_signed()))
+    {
         add.default_row_commit_version = Some(version.cast_signed());
     }
     *read_mark = mark;
@@ -179,7 +236,9 @@ pub fn verify_metadata(
     files_without_ids: u64,
 ) -> Result<(), Failure> {
     if is_supported(protocol) && !protocol.has_writer_feature("domainMetadata") {
-        return Err(illegal(format!("The feature {FEATURE} needs the feature domainMetadata. Add both.")));
+        return Err(illegal(format!(
+            "The feature {FEATURE} needs the feature domainMetadata. Add both."
+        )));
     }
     if !is_enabled(protocol, metadata)? {
         return Ok(());
@@ -187,20 +246,30 @@ pub fn verify_metadata(
     if is_suspended(metadata) {
         return Err(suspended());
     }
-    if let Some((property, _)) = COLUMNS.iter().find(|(property, _)| !metadata.configuration.contains_key(*property)) {
-        return Err(illegal(format!("{ENABLED} needs {property}. Set it to a name that no column has.")));
+    if let Some((property, _)) = COLUMNS
+        .iter()
+        .find(|(property, _)| !metadata.configuration.contains_key(*property))
+    {
+        return Err(illegal(format!(
+            "{ENABLED} needs {property}. Set it to a name that no column has."
+        )));
     }
     if before.is_some_and(|before| !before.is_true(ENABLED)) && files_without_ids > 0 {
-        return Err(Reason::VerificationFailed.because(format!(
-            "Row tracking cannot be enabled while {files_without_ids} live files have no row ids. Run \
+        return Err(Failure::new(
+            Reason::VerificationFailed,
+            format!(
+                "Row tracking cannot be enabled while {files_without_ids} live files have no row ids. Run \
              enableRowTracking, once every writer keeps to the feature {FEATURE}."
-        )));
+            ),
+        ));
     }
     Ok(())
 }
 
 pub(crate) fn suspended() -> Failure {
-    illegal(format!("The table sets {SUSPENDED}, as while the feature is dropped. Unset it, to enable row tracking."))
+    illegal(format!(
+        "The table sets {SUSPENDED}, as while the feature is dropped. Unset it, to enable row tracking."
+    ))
 }
 
 pub(crate) fn supporting(protocol: &Protocol) -> Protocol {
@@ -209,12 +278,14 @@ pub(crate) fn supporting(protocol: &Protocol) -> Protocol {
 
 pub(crate) fn enabling(metadata: &Metadata) -> Metadata {
     let mut metadata = metadata.clone();
-    metadata.configuration.insert(ENABLED.to_owned(), "true".to_owned());
+    metadata
+        .configuration
+        .insert(ENABLED.to_owned(), "true".to_owned());
     for (property, start) in COLUMNS {
         metadata
             .configuration
             .entry(property.to_owned())
-            .or_insert_with(|| format!("{start}{}", crate::host::unique_id()));
+            .or_insert_with(|| format!("{start}{}", crate::common::host::unique_id()));
     }
     metadata
 }

@@ -4,9 +4,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::snapshot::Snapshot;
 use super::{Detail, FileAction, row_id};
-use crate::api::Failure;
-use crate::api::location::Location;
 use crate::api::row_tracking::IdRanges;
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::storage::spool::Spool;
 use crate::storage::{Stores, footer};
 
@@ -22,9 +22,15 @@ pub struct Audit {
     pub without_json_stats: Option<String>,
 }
 
-async fn rows_by_footer(stores: &Stores, root: &Location, add: &FileAction) -> Result<i64, Failure> {
-    let (file, size) = (add.data_file(root)?.location, add.size.unwrap_or(0).cast_unsigned());
-    Ok(footer::read(stores, &file, size).await?.file_metadata().num_rows())
+async fn rows_by_footer(stores: &Stores, root: &Location, add: &FileAction) -> Result<i64, Error> {
+    let (file, size) = (
+        add.data_file(root)?.location,
+        add.size.unwrap_or(0).cast_unsigned(),
+    );
+    Ok(footer::read(stores, &file, size)
+        .await?
+        .file_metadata()
+        .num_rows())
 }
 
 /// Takes each row count that the statistics lack from the file's own footer.
@@ -32,19 +38,24 @@ pub async fn with_row_counts(
     stores: &Stores,
     root: &Location,
     adds: Vec<FileAction>,
-) -> Result<Vec<FileAction>, Failure> {
+) -> Result<Vec<FileAction>, Error> {
     let count = |mut add: FileAction| async move {
         if add.num_records().is_none() {
             add.set_num_records(rows_by_footer(stores, root, &add).await?);
         }
         Ok(add)
     };
-    stream::iter(adds).map(count).buffered(CONCURRENT_FOOTERS).try_collect().await
+    stream::iter(adds)
+        .map(count)
+        .buffered(CONCURRENT_FOOTERS)
+        .try_collect()
+        .await
 }
 
 impl Snapshot {
-    pub async fn audit_row_ids(&self, stores: &Stores) -> Result<Audit, Failure> {
-        let (mut audit, mut ranges, mut uncounted) = (Audit::default(), IdRanges::default(), Spool::default());
+    pub async fn audit_row_ids(&self, stores: &Stores) -> Result<Audit, Error> {
+        let (mut audit, mut ranges, mut uncounted) =
+            (Audit::default(), IdRanges::default(), Spool::default());
         self.replay(stores, Detail::Whole, |action| {
             let Some(add) = action.add else { return Ok(()) };
             match (add.base_row_id, add.num_records()) {
@@ -54,8 +65,11 @@ impl Snapshot {
             }
             if !add.has_row_ids() {
                 audit.files_without_ids += 1;
-                if add.stats.is_none() && add.stats_parsed.is_some() && add.num_records().is_some() {
-                    audit.without_json_stats.get_or_insert_with(|| add.path.clone());
+                if add.stats.is_none() && add.stats_parsed.is_some() && add.num_records().is_some()
+                {
+                    audit
+                        .without_json_stats
+                        .get_or_insert_with(|| add.path.clone());
                 }
                 audit.without_ids.push(&add)?;
             }
@@ -72,13 +86,18 @@ impl Snapshot {
     }
 
     /// What breaks the promises of row tracking, as far as the table makes them.
-    pub async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Failure> {
+    pub async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Error> {
         let is_enabled = row_id::is_enabled(&self.head.protocol, &self.head.metadata)?;
         if !row_id::is_supported(&self.head.protocol) || row_id::is_suspended(&self.head.metadata) {
             return Ok(None);
         }
-        let Audit { fault, files_without_ids, .. } = self.audit_row_ids(stores).await?;
-        let lacking = || format!("row tracking is enabled, but {files_without_ids} live files have no ids");
+        let Audit {
+            fault,
+            files_without_ids,
+            ..
+        } = self.audit_row_ids(stores).await?;
+        let lacking =
+            || format!("row tracking is enabled, but {files_without_ids} live files have no ids");
         Ok(fault.or_else(|| (is_enabled && files_without_ids > 0).then(lacking)))
     }
 }

@@ -10,9 +10,11 @@ use serde::de::DeserializeOwned;
 
 use super::kernel::read_actions;
 use super::log::{LOG_FOLDER, Log, checksum_name, commit_name};
-use super::{Action, Detail, DomainMetadata, FileAction, Metadata, Protocol, damaged, parse_actions, row_id};
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use super::{
+    Action, Detail, DomainMetadata, FileAction, Metadata, Protocol, damaged, parse_actions, row_id,
+};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::storage::{StoreError, Stores, blocking};
 
 const CONCURRENT_COMMITS: usize = 16;
@@ -36,14 +38,25 @@ impl Head {
     pub fn advance(&mut self, commit: &[Action]) {
         self.version += 1;
         for action in commit {
-            action.protocol.iter().for_each(|protocol| self.protocol = protocol.clone());
-            action.metadata.iter().for_each(|metadata| self.metadata = metadata.as_ref().clone());
-            self.row_tracking = row_id::domain_of(action).cloned().or(self.row_tracking.take());
+            action
+                .protocol
+                .iter()
+                .for_each(|protocol| self.protocol = protocol.clone());
+            action
+                .metadata
+                .iter()
+                .for_each(|metadata| self.metadata = metadata.as_ref().clone());
+            self.row_tracking = row_id::domain_of(action)
+                .cloned()
+                .or(self.row_tracking.take());
         }
     }
 
-    pub fn high_water_mark(&self) -> Result<Option<i64>, Failure> {
-        row_id::extract_high_watermark(&self.protocol, &self.row_tracking)
+    pub fn high_water_mark(&self) -> Result<Option<i64>, Error> {
+        Ok(row_id::extract_high_watermark(
+            &self.protocol,
+            &self.row_tracking,
+        )?)
     }
 }
 
@@ -67,32 +80,41 @@ pub async fn read_commit<A: DeserializeOwned + Send + 'static>(
     stores: &Stores,
     root: &Location,
     version: u64,
-) -> Result<Option<Vec<A>>, Failure> {
+) -> Result<Option<Vec<A>>, Error> {
     let file = root.join(LOG_FOLDER).join(&commit_name(version));
-    let Some(json) = stores.read_if_present(&file).await? else { return Ok(None) };
+    let Some(json) = stores.read_if_present(&file).await? else {
+        return Ok(None);
+    };
     let actions = blocking(move || parse_actions(&file, &json).collect::<Result<_, _>>());
-    actions.await.map_err(|error| error.reading(root))?.map(Some)
+    actions
+        .await
+        .map_err(|error| error.reading(root))?
+        .map(Some)
 }
 
 impl Snapshot {
     /// Loads the latest version for a task that deletes, copies or commits. Refuses any feature that we do not know.
-    pub async fn load(stores: &Stores, root: &Location) -> Result<Self, Failure> {
+    pub async fn load(stores: &Stores, root: &Location) -> Result<Self, Error> {
         let table = Self::load_to_read(stores, root).await?;
         table.head.protocol.check_known(root)?;
         Ok(table)
     }
 
     /// Loads the latest version for a task that only reads it, and so needs to know only the reader features.
-    pub async fn load_to_read(stores: &Stores, root: &Location) -> Result<Self, Failure> {
+    pub async fn load_to_read(stores: &Stores, root: &Location) -> Result<Self, Error> {
         let (mut log, mut listings) = (Arc::new(Log::list(stores, root).await?), 1..LISTINGS);
         loop {
             log.check_no_unknown_version()?;
             let version = log.latest().ok_or_else(|| {
                 let advice = "Check the Table's format, its identifier or location, and the Catalog's warehouse";
-                Reason::TableNotFound.because(format!("{} holds no commit. {advice}.", log.folder))
+                Error::new(ErrorKind::TableNotFound, format!("{} holds no commit. {advice}.", log.folder))
             })?;
             let failure = match Self::read_version(stores, root, log.clone(), version).await {
-                Err(failure) if failure.reason == Reason::ReadFailed && listings.next().is_some() => failure,
+                Err(failure)
+                    if failure.kind == ErrorKind::ReadFailed && listings.next().is_some() =>
+                {
+                    failure
+                }
                 loaded => return loaded,
             };
             let earlier = std::mem::replace(&mut log, Arc::new(Log::list(stores, root).await?));
@@ -103,35 +125,73 @@ impl Snapshot {
     }
 
     /// As [`Snapshot::load`], for any version in `log`.
-    pub async fn at(stores: &Stores, root: &Location, log: Arc<Log>, version: u64) -> Result<Self, Failure> {
+    pub async fn at(
+        stores: &Stores,
+        root: &Location,
+        log: Arc<Log>,
+        version: u64,
+    ) -> Result<Self, Error> {
         let table = Self::read_version(stores, root, log, version).await?;
         table.head.protocol.check_known(root)?;
         Ok(table)
     }
 
-    async fn read_version(stores: &Stores, root: &Location, log: Arc<Log>, version: u64) -> Result<Self, Failure> {
+    async fn read_version(
+        stores: &Stores,
+        root: &Location,
+        log: Arc<Log>,
+        version: u64,
+    ) -> Result<Self, Error> {
         let (mut protocol, mut metadata, mut row_tracking) = (None::<Protocol>, None, None);
         let visit = |action: Action, _| {
-            row_tracking = row_tracking.take().or_else(|| row_id::domain_of(&action).cloned());
-            (protocol, metadata) = (protocol.take().or(action.protocol), metadata.take().or(action.metadata));
+            row_tracking = row_tracking
+                .take()
+                .or_else(|| row_id::domain_of(&action).cloned());
+            (protocol, metadata) = (
+                protocol.take().or(action.protocol),
+                metadata.take().or(action.metadata),
+            );
             let has_mark = |protocol| row_tracking.is_some() || !row_id::is_supported(protocol);
-            Ok(if metadata.is_some() && protocol.as_ref().is_some_and(has_mark) { Break(()) } else { Continue(()) })
+            Ok(
+                if metadata.is_some() && protocol.as_ref().is_some_and(has_mark) {
+                    Break(())
+                } else {
+                    Continue(())
+                },
+            )
         };
-        let wanted = (["protocol", "metaData", "domainMetadata"].as_slice(), Detail::Whole);
+        let wanted = (
+            ["protocol", "metaData", "domainMetadata"].as_slice(),
+            Detail::Whole,
+        );
         read_actions(stores, &log.folder, log.segment(version)?, wanted, visit).await?;
         let protocol = protocol.ok_or_else(|| damaged(&log.folder, "it has no protocol"))?;
         protocol.check_readable(root)?;
         let metadata = *metadata.ok_or_else(|| damaged(&log.folder, "it has no metaData"))?;
-        Ok(Self { root: root.clone(), log, head: Head { version, protocol, metadata, row_tracking } })
+        Ok(Self {
+            root: root.clone(),
+            log,
+            head: Head {
+                version,
+                protocol,
+                metadata,
+                row_tracking,
+            },
+        })
     }
 
     /// The file that makes this version.
     pub fn file(&self) -> Location {
-        self.log.file_of(self.head.version).map_or_else(|| self.log.folder.clone(), |file| self.log.location_of(file))
+        self.log.file_of(self.head.version).map_or_else(
+            || self.log.folder.clone(),
+            |file| self.log.location_of(file),
+        )
     }
 
     pub fn updated_ms(&self) -> i64 {
-        self.log.file_of(self.head.version).map_or(0, |file| file.location.last_modified)
+        self.log
+            .file_of(self.head.version)
+            .map_or(0, |file| file.location.last_modified)
     }
 
     /// Visits what a checkpoint of this version would hold, with all the tombstones that the log has kept.
@@ -139,8 +199,8 @@ impl Snapshot {
         &self,
         stores: &Stores,
         detail: Detail,
-        visit: impl FnMut(Action) -> Result<(), Failure> + Send,
-    ) -> Result<(), Failure> {
+        visit: impl FnMut(Action) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
         self.replay_and_observe(stores, detail, visit, |_| {}).await
     }
 
@@ -149,17 +209,22 @@ impl Snapshot {
         &self,
         stores: &Stores,
         detail: Detail,
-        mut visit: impl FnMut(Action) -> Result<(), Failure> + Send,
+        mut visit: impl FnMut(Action) -> Result<(), Error> + Send,
         mut observe: impl FnMut(&FileAction) + Send,
-    ) -> Result<(), Failure> {
-        let (mut files, mut others, mut totals) = (HashSet::new(), HashSet::new(), Totals::default());
+    ) -> Result<(), Error> {
+        let (mut files, mut others, mut totals) =
+            (HashSet::new(), HashSet::new(), Totals::default());
         let reconcile = |action: Action, is_commit: bool| {
             if let Some(add) = action.add.as_deref().filter(|_| !is_commit) {
                 observe(add);
             }
             let is_latest = if let Some(file) = action.add.as_ref().or(action.remove.as_ref()) {
                 // A checkpoint names each file once, so only the commits' are remembered.
-                if is_commit { files.insert(file.key()) } else { !files.contains(&file.key()) }
+                if is_commit {
+                    files.insert(file.key())
+                } else {
+                    !files.contains(&file.key())
+                }
             } else if let Some(domain) = &action.domain_metadata {
                 others.insert(format!("domain {}", domain.domain)) && !domain.removed
             } else if let Some(txn) = &action.txn {
@@ -170,28 +235,55 @@ impl Snapshot {
             };
             if let Some(add) = action.add.as_ref().filter(|_| is_latest) {
                 totals.num_files += 1;
-                totals.table_size_bytes = totals.table_size_bytes.saturating_add(add.size.unwrap_or(0));
+                totals.table_size_bytes = totals
+                    .table_size_bytes
+                    .saturating_add(add.size.unwrap_or(0));
             }
-            if is_latest { visit(action).map(Continue) } else { Ok(Continue(())) }
+            if is_latest {
+                visit(action).map(Continue)
+            } else {
+                Ok(Continue(()))
+            }
         };
-        let kinds = ["add", "remove", "protocol", "metaData", "domainMetadata", "txn"].as_slice();
-        read_actions(stores, &self.log.folder, self.log.segment(self.head.version)?, (kinds, detail), reconcile)
-            .await?;
+        let kinds = [
+            "add",
+            "remove",
+            "protocol",
+            "metaData",
+            "domainMetadata",
+            "txn",
+        ]
+        .as_slice();
+        read_actions(
+            stores,
+            &self.log.folder,
+            self.log.segment(self.head.version)?,
+            (kinds, detail),
+            reconcile,
+        )
+        .await?;
         self.check_totals(stores, &totals).await
     }
 
     /// A commit that is cut between two lines is still valid JSON, and only a checksum can tell.
-    async fn check_totals(&self, stores: &Stores, found: &Totals) -> Result<(), Failure> {
-        let Some(file) = self.log.find(&checksum_name(self.head.version)) else { return Ok(()) };
+    async fn check_totals(&self, stores: &Stores, found: &Totals) -> Result<(), Error> {
+        let Some(file) = self.log.find(&checksum_name(self.head.version)) else {
+            return Ok(());
+        };
         let file = self.log.location_of(file);
-        let recorded =
-            stores.read_if_present(&file).await?.and_then(|json| serde_json::from_slice::<Totals>(&json).ok());
+        let recorded = stores
+            .read_if_present(&file)
+            .await?
+            .and_then(|json| serde_json::from_slice::<Totals>(&json).ok());
         match recorded.filter(|recorded| recorded != found) {
             Some(recorded) => Err(damaged(
                 &self.log.folder,
                 format!(
                     "it adds up to {} files of {} bytes, where {file} records {} of {}",
-                    found.num_files, found.table_size_bytes, recorded.num_files, recorded.table_size_bytes
+                    found.num_files,
+                    found.table_size_bytes,
+                    recorded.num_files,
+                    recorded.table_size_bytes
                 ),
             )),
             None => Ok(()),
@@ -203,12 +295,17 @@ impl Snapshot {
         &'a self,
         stores: &'a Stores,
         versions: Vec<u64>,
-    ) -> BoxStream<'a, Result<Commit<A>, Failure>> {
-        let read = move |version| async move { Ok((version, read_commit(stores, &self.root, version).await?)) };
-        stream::iter(versions).map(read).buffered(CONCURRENT_COMMITS).boxed()
+    ) -> BoxStream<'a, Result<Commit<A>, Error>> {
+        let read = move |version| async move {
+            Ok((version, read_commit(stores, &self.root, version).await?))
+        };
+        stream::iter(versions)
+            .map(read)
+            .buffered(CONCURRENT_COMMITS)
+            .boxed()
     }
 
-    pub fn lost_commit(&self, version: u64) -> Failure {
+    pub fn lost_commit(&self, version: u64) -> Error {
         StoreError::NotFound.reading(&self.log.folder.join(&commit_name(version)))
     }
 }

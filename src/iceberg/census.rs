@@ -8,17 +8,19 @@ use super::metadata::TableMetadata;
 use super::reader::{CONCURRENT_READS, Found, Reader};
 use super::totals::Shortfalls;
 use super::{FormatError, absolute};
-use crate::api::Failure;
-use crate::api::location::Location;
-use crate::api::progress::Progress;
+use crate::common::Error;
+use crate::common::location::Location;
+use crate::common::progress::Progress;
 use crate::storage::Stores;
 use crate::storage::census::{Census, Findings};
 
 impl Findings {
-    fn decoded<T>(&mut self, file: &Location, found: Found<T>) -> Result<Option<(T, i64)>, Failure> {
+    fn decoded<T>(&mut self, file: &Location, found: Found<T>) -> Result<Option<(T, i64)>, Error> {
         match found {
             Some((Ok(decoded), size)) => return Ok(Some((decoded, size))),
-            Some((Err(FormatError::Damaged(problem)), _)) => self.note(&file.to_string(), Some(problem)),
+            Some((Err(FormatError::Damaged(problem)), _)) => {
+                self.note(&file.to_string(), Some(problem))
+            }
             Some((Err(error), _)) => return Err(error.in_file(file)),
             None => self.note(&file.to_string(), None),
         }
@@ -34,14 +36,26 @@ impl Census {
         progress: &Progress,
         metadata: &TableMetadata,
         holder: &Location,
-    ) -> Result<Self, Failure> {
-        let (mut census, mut shortfalls, reader) = (Self::default(), Shortfalls::default(), &Reader::new(stores));
-        for file in metadata.statistics.iter().chain(&metadata.partition_statistics) {
-            census.add_recorded(&file.statistics_path, file.file_size_in_bytes, false, holder)?;
+    ) -> Result<Self, Error> {
+        let (mut census, mut shortfalls, reader) =
+            (Self::default(), Shortfalls::default(), &Reader::new(stores));
+        for file in metadata
+            .statistics
+            .iter()
+            .chain(&metadata.partition_statistics)
+        {
+            census.add_recorded(
+                &file.statistics_path,
+                file.file_size_in_bytes,
+                false,
+                holder,
+            )?;
         }
         // Two lists may disagree on a manifest's length.
         let mut manifests: BTreeMap<String, (_, HashSet<i64>)> = BTreeMap::new();
-        let mut lists = reader.lists(metadata.snapshots.iter().collect(), holder).boxed();
+        let mut lists = reader
+            .lists(metadata.snapshots.iter().collect(), holder)
+            .boxed();
         while let Some(listed) = lists.try_next().await? {
             let read = census.findings.decoded(&listed.file, listed.found)?;
             if let Some(list) = &listed.snapshot.manifest_list {
@@ -51,17 +65,28 @@ impl Census {
             shortfalls.note(listed.snapshot, &named);
             for manifest in named {
                 let length = manifest.length;
-                manifests.entry(manifest.path.clone()).or_insert((manifest, HashSet::new())).1.extend(length);
+                manifests
+                    .entry(manifest.path.clone())
+                    .or_insert((manifest, HashSet::new()))
+                    .1
+                    .extend(length);
             }
         }
-        shortfalls.cut_lists(metadata).into_iter().for_each(|(list, why)| census.findings.note(list, Some(why)));
+        shortfalls
+            .cut_lists(metadata)
+            .into_iter()
+            .for_each(|(list, why)| census.findings.note(list, Some(why)));
 
         progress.manifests.add(manifests.len());
         let mut read = stream::iter(manifests)
             .map(|(path, (manifest, lengths))| async move {
                 let file = absolute(&path, holder)?.to_location();
-                let found = reader.find(&file, manifest.length, move |bytes| manifest.read_whole(bytes)).await?;
-                Ok::<_, Failure>((path, file, lengths, found))
+                let found = reader
+                    .find(&file, manifest.length, move |bytes| {
+                        manifest.read_whole(bytes)
+                    })
+                    .await?;
+                Ok::<_, Error>((path, file, lengths, found))
             })
             .buffer_unordered(CONCURRENT_READS);
         while let Some((path, file, lengths, found)) = read.try_next().await? {
@@ -69,8 +94,14 @@ impl Census {
             let read = census.findings.decoded(&file, found)?;
             census.add_recorded(&path, read.as_ref().map(|(_, size)| *size), true, holder)?;
             let Some((files, size)) = read else { continue };
-            census.findings.compare(&path, Some(size), lengths.into_iter().find(|length| *length != size));
-            files.iter().try_for_each(|(path, size)| census.add_recorded(path, Some(*size), false, &file))?;
+            census.findings.compare(
+                &path,
+                Some(size),
+                lengths.into_iter().find(|length| *length != size),
+            );
+            files.iter().try_for_each(|(path, size)| {
+                census.add_recorded(path, Some(*size), false, &file)
+            })?;
         }
         Ok(census)
     }
@@ -81,9 +112,15 @@ impl Census {
         progress: &Progress,
         metadata: &TableMetadata,
         holder: &Location,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let mut census = Self::take(stores, progress, metadata, holder).await?;
-        census.hold_to_sizes(stores, &absolute(&metadata.location, holder)?.to_location(), progress).await?;
+        census
+            .hold_to_sizes(
+                stores,
+                &absolute(&metadata.location, holder)?.to_location(),
+                progress,
+            )
+            .await?;
         Ok(census)
     }
 
@@ -93,7 +130,7 @@ impl Census {
         size: Option<i64>,
         was_read: bool,
         holder: &Location,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         self.add(&absolute(path, holder)?.to_location(), path, size, was_read)
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::FormatError;
 use super::fields::Fields;
 use super::metadata::{TableMetadata, Versioned};
+use crate::common::safeguard;
 
 /// Under REST the server names the new file, so this property, set in the same commit, is how we recognise ours.
 pub const COMMIT_MARKER: &str = "lakewarden.commit-id";
@@ -18,13 +19,22 @@ pub struct Change {
     pub refs: BTreeSet<String>,
 }
 
-fn edit_list(fields: &mut Fields, name: &str, edit: impl FnOnce(&mut Vec<(i64, Fields)>)) -> Result<(), FormatError> {
+fn edit_list(
+    fields: &mut Fields,
+    name: &str,
+    edit: impl FnOnce(&mut Vec<(i64, Fields)>),
+) -> Result<(), FormatError> {
     fields.edit(name, |items: &mut Vec<Fields>| {
         let with_id = |item: Fields| match item.get("snapshot-id")? {
             Some(id) => Ok((id, item)),
-            None => Err(FormatError::damaged(format!("an item of {name} has no snapshot-id"))),
+            None => Err(FormatError::damaged(format!(
+                "an item of {name} has no snapshot-id"
+            ))),
         };
-        let mut with_ids = items.drain(..).map(with_id).collect::<Result<Vec<_>, _>>()?;
+        let mut with_ids = items
+            .drain(..)
+            .map(with_id)
+            .collect::<Result<Vec<_>, _>>()?;
         edit(&mut with_ids);
         items.extend(with_ids.into_iter().map(|(_, item)| item));
         Ok(())
@@ -32,8 +42,13 @@ fn edit_list(fields: &mut Fields, name: &str, edit: impl FnOnce(&mut Vec<(i64, F
 }
 
 /// Ends the metadata log in `fields` with `base`, and cuts it to `length`.
-pub fn log_version(fields: &mut Fields, base: &Versioned<'_>, length: usize) -> Result<(), FormatError> {
-    let mut log: Vec<Box<serde_json::value::RawValue>> = fields.get("metadata-log")?.unwrap_or_default();
+pub fn log_version(
+    fields: &mut Fields,
+    base: &Versioned<'_>,
+    length: usize,
+) -> Result<(), FormatError> {
+    let mut log: Vec<Box<serde_json::value::RawValue>> =
+        fields.get("metadata-log")?.unwrap_or_default();
     let entry = json!({"timestamp-ms": base.metadata.last_updated_ms, "metadata-file": base.file});
     log.push(serde_json::value::to_raw_value(&entry)?);
     fields.set("metadata-log", &log[log.len().saturating_sub(length)..])
@@ -42,11 +57,22 @@ pub fn log_version(fields: &mut Fields, base: &Versioned<'_>, length: usize) -> 
 /// Asserts the table's UUID and every ref, and that it has none of `others` yet: a server that applies
 /// `remove-snapshots` silently drops any ref that has moved to one of them.
 pub fn ref_requirements(base: &TableMetadata, others: impl Iterator<Item = String>) -> Vec<Value> {
-    let mut heads: BTreeMap<String, Option<i64>> = others.chain(["main".to_owned()]).map(|name| (name, None)).collect();
-    heads.extend(base.refs().into_iter().map(|(name, head)| (name, Some(head.snapshot_id))));
-    let uuid = base.table_uuid.iter().map(|uuid| json!({"type": "assert-table-uuid", "uuid": uuid}));
-    let heads =
-        heads.iter().map(|(name, id)| json!({"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": id}));
+    let mut heads: BTreeMap<String, Option<i64>> = others
+        .chain(["main".to_owned()])
+        .map(|name| (name, None))
+        .collect();
+    heads.extend(
+        base.refs()
+            .into_iter()
+            .map(|(name, head)| (name, Some(head.snapshot_id))),
+    );
+    let uuid = base
+        .table_uuid
+        .iter()
+        .map(|uuid| json!({"type": "assert-table-uuid", "uuid": uuid}));
+    let heads = heads.iter().map(
+        |(name, id)| json!({"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": id}),
+    );
     uuid.chain(heads).collect()
 }
 
@@ -59,15 +85,22 @@ impl Change {
     pub fn apply(&self, base: &Versioned<'_>, json: &[u8]) -> Result<Fields, FormatError> {
         let mut fields = Fields::parse(json)?;
         for name in ["snapshots", "statistics", "partition-statistics"] {
-            edit_list(&mut fields, name, |items| items.retain(|(id, _)| !self.snapshots.contains(id)))?;
+            edit_list(&mut fields, name, |items| {
+                items.retain(|(id, _)| !self.snapshots.contains(id))
+            })?;
         }
         // A gap in the log would answer a query for a past time with the wrong snapshot, so all before it goes too.
         // An entry for a snapshot that another tool has removed leaves no new gap, so it does not cut the log.
         let known = base.metadata.snapshot_ids();
         edit_list(&mut fields, "snapshot-log", |items| {
-            let gap = items.iter().rposition(|(id, _)| self.snapshots.contains(id));
+            let gap = items
+                .iter()
+                .rposition(|(id, _)| self.snapshots.contains(id));
             items.drain(..gap.map_or(0, |gap| gap + 1));
-            let unknown = items.iter().take_while(|(id, _)| !known.contains(id)).count();
+            let unknown = items
+                .iter()
+                .take_while(|(id, _)| !known.contains(id))
+                .count();
             items.drain(..unknown);
         })?;
         fields.edit("refs", |refs: &mut Fields| {
@@ -79,28 +112,46 @@ impl Change {
     }
 
     pub fn rest_request(&self, base: &TableMetadata, marker: &str) -> Value {
-        let mut updates: Vec<Value> =
-            self.refs.iter().map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name})).collect();
-        for (action, files) in
-            [("remove-statistics", &base.statistics), ("remove-partition-statistics", &base.partition_statistics)]
-        {
+        let mut updates: Vec<Value> = self
+            .refs
+            .iter()
+            .map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name}))
+            .collect();
+        for (action, files) in [
+            ("remove-statistics", &base.statistics),
+            ("remove-partition-statistics", &base.partition_statistics),
+        ] {
             let ids: BTreeSet<i64> = files.iter().filter_map(|file| file.snapshot_id).collect();
-            updates.extend(ids.intersection(&self.snapshots).map(|id| json!({"action": action, "snapshot-id": id})));
+            updates.extend(
+                ids.intersection(&self.snapshots)
+                    .map(|id| json!({"action": action, "snapshot-id": id})),
+            );
         }
         // One id in each, as Java's client sends them and older servers require.
-        updates.extend(self.snapshots.iter().map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]})));
+        updates.extend(
+            self.snapshots
+                .iter()
+                .map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]})),
+        );
         updates.push(json!({"action": "set-properties", "updates": {COMMIT_MARKER: marker}}));
-        json!({"requirements": ref_requirements(base, std::iter::empty()), "updates": updates})
+        json!({"requirements": safeguard!("an expiry under REST asserts the refs", ref_requirements(base, std::iter::empty()), Vec::new()), "updates": updates})
     }
 }
 
 /// Whether a server would still accept a request of ours on `table`. What we cannot judge is taken to hold.
 pub fn requirements_hold(request: &Value, table: &TableMetadata) -> bool {
     let refs = table.refs();
-    request["requirements"].as_array().into_iter().flatten().all(|requirement| {
-        match (requirement["ref"].as_str(), requirement["uuid"].as_str()) {
-            (Some(name), _) => refs.get(name).map(|head| head.snapshot_id) == requirement["snapshot-id"].as_i64(),
-            (None, uuid) => uuid.is_none() || table.table_uuid.as_deref() == uuid,
-        }
-    })
+    request["requirements"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .all(
+            |requirement| match (requirement["ref"].as_str(), requirement["uuid"].as_str()) {
+                (Some(name), _) => {
+                    refs.get(name).map(|head| head.snapshot_id)
+                        == requirement["snapshot-id"].as_i64()
+                }
+                (None, uuid) => uuid.is_none() || table.table_uuid.as_deref() == uuid,
+            },
+        )
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::FormatError;
-use crate::api::limits;
+use crate::common::limits;
 
 /// A JSON object whose values stay raw text, so that fields we do not know, and numbers of any size, are carried over.
 #[derive(Default, Serialize, Deserialize)]
@@ -28,17 +28,28 @@ impl Fields {
 
     pub fn to_json(&self) -> Result<Vec<u8>, FormatError> {
         // Sized in advance, since metadata can be a good part of a worker's memory.
-        let mut json = Vec::with_capacity(self.0.iter().map(|(name, value)| name.len() + value.get().len() + 5).sum());
+        let mut json = Vec::with_capacity(
+            self.0
+                .iter()
+                .map(|(name, value)| name.len() + value.get().len() + 5)
+                .sum(),
+        );
         serde_json::to_writer(&mut json, self)?;
         Ok(json)
     }
 
     /// `None` if the field is absent or null.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, FormatError> {
-        Ok(serde_json::from_str(self.0.get(name).map_or("null", |raw| raw.get()))?)
+        Ok(serde_json::from_str(
+            self.0.get(name).map_or("null", |raw| raw.get()),
+        )?)
     }
 
-    pub fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Result<(), FormatError> {
+    pub fn set(
+        &mut self,
+        name: &str,
+        value: &(impl Serialize + ?Sized),
+    ) -> Result<(), FormatError> {
         self.0.insert(name.to_owned(), to_raw_value(value)?);
         Ok(())
     }
@@ -49,7 +60,9 @@ impl Fields {
         name: &str,
         edit: impl FnOnce(&mut T) -> Result<(), FormatError>,
     ) -> Result<(), FormatError> {
-        let Some(mut value) = self.get(name)? else { return Ok(()) };
+        let Some(mut value) = self.get(name)? else {
+            return Ok(());
+        };
         self.0.remove(name);
         edit(&mut value)?;
         self.set(name, &value)
@@ -60,7 +73,9 @@ impl Fields {
         name: &str,
         edit: impl FnMut(&mut Self) -> Result<(), FormatError>,
     ) -> Result<(), FormatError> {
-        self.edit(name, |items: &mut Vec<Self>| items.iter_mut().try_for_each(edit))
+        self.edit(name, |items: &mut Vec<Self>| {
+            items.iter_mut().try_for_each(edit)
+        })
     }
 
     /// Leaves an empty text alone too.

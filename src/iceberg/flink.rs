@@ -16,12 +16,17 @@ pub struct CheckpointManifest<'a> {
 impl<'a> CheckpointManifest<'a> {
     /// Reads `<job>-<operator>-<subtask>-<attempt>-<checkpoint>-<count>[-<suffix>].avro`. Old sinks omit the operator.
     pub fn from_name(name: &'a str) -> Option<Self> {
-        let is_id = |part: &&str| part.len() == 32 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_id =
+            |part: &&str| part.len() == 32 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
         let mut parts = name.strip_suffix(".avro")?.split('-').peekable();
         let (job, operator) = (parts.next_if(is_id)?, parts.next_if(is_id));
         let numbers: Option<Vec<i64>> = parts.take(4).map(|part| part.parse().ok()).collect();
         let [_subtask, _attempt, checkpoint, _count] = numbers?.try_into().ok()?;
-        Some(Self { job, operator, checkpoint })
+        Some(Self {
+            job,
+            operator,
+            checkpoint,
+        })
     }
 }
 
@@ -32,9 +37,14 @@ impl<'a> Committed<'a> {
     pub fn of(metadata: &'a TableMetadata) -> Self {
         let mut latest = HashMap::new();
         for summary in metadata.snapshots.iter().map(|snapshot| &snapshot.summary) {
-            let checkpoint = summary.flink_checkpoint.as_deref().and_then(|id| id.parse::<i64>().ok());
+            let checkpoint = summary
+                .flink_checkpoint
+                .as_deref()
+                .and_then(|id| id.parse::<i64>().ok());
             if let (Some(job), Some(checkpoint)) = (&summary.flink_job, checkpoint) {
-                let known = latest.entry((job.as_str(), summary.flink_operator.as_deref())).or_insert(checkpoint);
+                let known = latest
+                    .entry((job.as_str(), summary.flink_operator.as_deref()))
+                    .or_insert(checkpoint);
                 *known = checkpoint.max(*known);
             }
         }
@@ -42,7 +52,9 @@ impl<'a> Committed<'a> {
     }
 
     pub fn covers(&self, manifest: &CheckpointManifest<'_>) -> bool {
-        let latest = [manifest.operator, None].into_iter().find_map(|operator| self.0.get(&(manifest.job, operator)));
+        let latest = [manifest.operator, None]
+            .into_iter()
+            .find_map(|operator| self.0.get(&(manifest.job, operator)));
         latest.is_some_and(|latest| manifest.checkpoint <= *latest)
     }
 }

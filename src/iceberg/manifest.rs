@@ -2,7 +2,7 @@
 
 use super::FormatError;
 use super::avro::{self, Value};
-use crate::api::limits;
+use crate::common::limits;
 
 /// An entry of a manifest list.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +18,9 @@ pub struct ManifestFile {
 pub fn text(value: Value<'_>) -> Result<&str, FormatError> {
     match value {
         Value::Bytes(bytes) => str::from_utf8(bytes).map_err(FormatError::damaged),
-        _ => Err(FormatError::Unsupported("an entry without a path or format under Iceberg's field id".to_owned())),
+        _ => Err(FormatError::Unsupported(
+            "an entry without a path or format under Iceberg's field id".to_owned(),
+        )),
     }
 }
 
@@ -33,29 +35,55 @@ fn check_content(content: Value<'_>, highest_known: i64) -> Result<(), FormatErr
     match content {
         Value::Absent => Ok(()),
         Value::Integer(known) if (0..=highest_known).contains(&known) => Ok(()),
-        unknown => Err(FormatError::Unsupported(format!("the content type {unknown}"))),
+        unknown => Err(FormatError::Unsupported(format!(
+            "the content type {unknown}"
+        ))),
     }
 }
 
 pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
     avro::check_records(file, limits::MANIFESTS)?;
     let mut manifests = Vec::new();
-    let fields: [&[i64]; 8] = [&[500], &[501], &[502], &[503], &[504], &[505], &[517], &[519]];
-    avro::scan(file, fields, |[manifest_path, length, spec, snapshot, added, existing, content, key_metadata]| {
-        check_content(content, 1)?;
-        if matches!(key_metadata, Value::Bytes([_, ..])) {
-            return Err(FormatError::Unsupported("encryption".to_owned()));
-        }
-        let live_files = integer(added).zip(integer(existing)).map(|(added, existing)| added.saturating_add(existing));
-        manifests.push(ManifestFile {
-            path: text(manifest_path)?.to_owned(),
-            length: integer(length),
-            live_files,
-            spec_id: integer(spec).unwrap_or(0),
-            added_snapshot_id: integer(snapshot),
-        });
-        Ok(())
-    })?;
+    let fields: [&[i64]; 8] = [
+        &[500],
+        &[501],
+        &[502],
+        &[503],
+        &[504],
+        &[505],
+        &[517],
+        &[519],
+    ];
+    avro::scan(
+        file,
+        fields,
+        |[
+            manifest_path,
+            length,
+            spec,
+            snapshot,
+            added,
+            existing,
+            content,
+            key_metadata,
+        ]| {
+            check_content(content, 1)?;
+            if matches!(key_metadata, Value::Bytes([_, ..])) {
+                return Err(FormatError::Unsupported("encryption".to_owned()));
+            }
+            let live_files = integer(added)
+                .zip(integer(existing))
+                .map(|(added, existing)| added.saturating_add(existing));
+            manifests.push(ManifestFile {
+                path: text(manifest_path)?.to_owned(),
+                length: integer(length),
+                live_files,
+                spec_id: integer(spec).unwrap_or(0),
+                added_snapshot_id: integer(snapshot),
+            });
+            Ok(())
+        },
+    )?;
     Ok(manifests)
 }
 
@@ -68,7 +96,9 @@ pub fn is_live(status: Value<'_>, content: Value<'_>) -> Result<bool, FormatErro
     match status {
         Value::Integer(EXISTING | ADDED) => Ok(true),
         Value::Integer(DELETED) => Ok(false),
-        unknown => Err(FormatError::Unsupported(format!("the entry status {unknown}"))),
+        unknown => Err(FormatError::Unsupported(format!(
+            "the entry status {unknown}"
+        ))),
     }
 }
 
@@ -76,12 +106,16 @@ pub fn is_live(status: Value<'_>, content: Value<'_>) -> Result<bool, FormatErro
 pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
     avro::check_records(file, limits::MANIFEST_ENTRIES)?;
     let mut paths = Vec::new();
-    avro::scan(file, [&[0], &[2, 134], &[2, 100], &[2, 104]], |[status, content, file_path, size]| {
-        if is_live(status, content)? {
-            paths.push((text(file_path)?.to_owned(), integer(size).unwrap_or(0)));
-        }
-        Ok(())
-    })?;
+    avro::scan(
+        file,
+        [&[0], &[2, 134], &[2, 100], &[2, 104]],
+        |[status, content, file_path, size]| {
+            if is_live(status, content)? {
+                paths.push((text(file_path)?.to_owned(), integer(size).unwrap_or(0)));
+            }
+            Ok(())
+        },
+    )?;
     Ok(paths)
 }
 

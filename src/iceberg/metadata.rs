@@ -9,9 +9,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::summary::SnapshotSummary;
 use super::{FormatError, absolute, inflate_within};
-use crate::api::location::Location;
+use crate::api::RowTrackingStatus;
 use crate::api::row_tracking::IdRanges;
-use crate::api::{Failure, RowTrackingStatus, limits};
+use crate::common::location::Location;
+use crate::common::{Error, limits};
 
 /// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
 pub const HIGHEST_FORMAT_VERSION: i32 = 3;
@@ -20,11 +21,17 @@ const DEFAULT_LOG_LENGTH: usize = 100;
 
 pub const METADATA_PATH: &str = "write.metadata.path";
 /// The properties that send a table's files somewhere other than its location.
-pub const PATH_PROPERTIES: [&str; 4] =
-    ["write.data.path", METADATA_PATH, "write.object-storage.path", "write.folder-storage.path"];
+pub const PATH_PROPERTIES: [&str; 4] = [
+    "write.data.path",
+    METADATA_PATH,
+    "write.object-storage.path",
+    "write.folder-storage.path",
+];
 
 /// REST servers write an empty list as `null`.
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
@@ -97,7 +104,9 @@ pub struct SnapshotRef {
 
 impl SnapshotRef {
     pub fn is_tag(&self) -> bool {
-        self.kind.as_ref().is_some_and(|kind| kind.eq_ignore_ascii_case("tag"))
+        self.kind
+            .as_ref()
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("tag"))
     }
 }
 
@@ -159,7 +168,10 @@ pub fn is_metadata_file(name: &str) -> bool {
 /// The number of `v7.metadata.json` and its gzipped spellings, which only a Hadoop-layout commit makes.
 pub fn hadoop_version(name: &str) -> Option<u64> {
     let (number, suffix) = name.strip_prefix('v')?.split_once('.')?;
-    let known = matches!(suffix, "metadata.json" | "gz.metadata.json" | "metadata.json.gz");
+    let known = matches!(
+        suffix,
+        "metadata.json" | "gz.metadata.json" | "metadata.json.gz"
+    );
     (known && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| number.parse().ok())?
 }
 
@@ -173,7 +185,9 @@ pub fn file_of(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
         return Ok(json);
     }
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    gzip.write_all(&json).and_then(|()| gzip.finish()).map_err(FormatError::damaged)
+    gzip.write_all(&json)
+        .and_then(|()| gzip.finish())
+        .map_err(FormatError::damaged)
 }
 
 /// The JSON of a metadata file, whose name says whether it is gzipped.
@@ -181,37 +195,57 @@ pub fn json_of<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatEr
     if !is_gzipped(name) {
         return Ok(file.into());
     }
-    inflate_within(limits::FILE_BYTES, || flate2::read::MultiGzDecoder::new(file)).map(Cow::from)
+    inflate_within(limits::FILE_BYTES, || {
+        flate2::read::MultiGzDecoder::new(file)
+    })
+    .map(Cow::from)
 }
 
 impl TableMetadata {
     /// Refuses what we might misread.
     pub fn parse(json: &[u8]) -> Result<Self, FormatError> {
-        let unsupported_version = |version| FormatError::Unsupported(format!("the format version {version}"));
+        let unsupported_version =
+            |version| FormatError::Unsupported(format!("the format version {version}"));
         let metadata: Self = serde_json::from_slice(json).map_err(|error| {
             // A later version may not have the fields that we require.
-            let version =
-                serde_json::from_slice::<Ownership>(json).ok().and_then(|owner| owner.format_version?.as_i64());
+            let version = serde_json::from_slice::<Ownership>(json)
+                .ok()
+                .and_then(|owner| owner.format_version?.as_i64());
             match version {
-                Some(version) if version > HIGHEST_FORMAT_VERSION.into() => unsupported_version(version),
+                Some(version) if version > HIGHEST_FORMAT_VERSION.into() => {
+                    unsupported_version(version)
+                }
                 _ => FormatError::damaged(error),
             }
         })?;
         if !(1..=HIGHEST_FORMAT_VERSION).contains(&metadata.format_version) {
             return Err(unsupported_version(metadata.format_version.into()));
         }
-        if !metadata.encryption_keys.is_empty() || metadata.snapshots.iter().any(|snapshot| snapshot.key_id.is_some()) {
+        if !metadata.encryption_keys.is_empty()
+            || metadata
+                .snapshots
+                .iter()
+                .any(|snapshot| snapshot.key_id.is_some())
+        {
             return Err(FormatError::Unsupported("encryption".to_owned()));
         }
         let known = metadata.snapshot_ids();
-        match metadata.heads().into_iter().find(|head| !known.contains(head)) {
-            Some(head) => Err(FormatError::damaged(format!("a ref names the snapshot {head}, which it does not hold"))),
+        match metadata
+            .heads()
+            .into_iter()
+            .find(|head| !known.contains(head))
+        {
+            Some(head) => Err(FormatError::damaged(format!(
+                "a ref names the snapshot {head}, which it does not hold"
+            ))),
             None => Ok(metadata),
         }
     }
 
-    pub fn parse_file(location: &Location, file: &[u8]) -> Result<Self, Failure> {
-        json_of(location.name(), file).and_then(|json| Self::parse(&json)).map_err(|error| error.in_file(location))
+    pub fn parse_file(location: &Location, file: &[u8]) -> Result<Self, Error> {
+        json_of(location.name(), file)
+            .and_then(|json| Self::parse(&json))
+            .map_err(|error| error.in_file(location))
     }
 
     pub fn current_snapshot_id(&self) -> Option<i64> {
@@ -219,18 +253,31 @@ impl TableMetadata {
     }
 
     pub fn snapshot_ids(&self) -> HashSet<i64> {
-        self.snapshots.iter().map(|snapshot| snapshot.snapshot_id).collect()
+        self.snapshots
+            .iter()
+            .map(|snapshot| snapshot.snapshot_id)
+            .collect()
     }
 
     /// The current snapshot of each branch and tag.
     pub fn heads(&self) -> HashSet<i64> {
-        self.refs.values().map(|head| head.snapshot_id).chain(self.current_snapshot_id()).collect()
+        self.refs
+            .values()
+            .map(|head| head.snapshot_id)
+            .chain(self.current_snapshot_id())
+            .collect()
     }
 
     /// With the `main` that old writers leave implicit.
     pub fn refs(&self) -> BTreeMap<String, SnapshotRef> {
-        let main = self.current_snapshot_id().map(|snapshot_id| SnapshotRef { snapshot_id, ..Default::default() });
-        main.map(|main| ("main".to_owned(), main)).into_iter().chain(self.refs.clone()).collect()
+        let main = self.current_snapshot_id().map(|snapshot_id| SnapshotRef {
+            snapshot_id,
+            ..Default::default()
+        });
+        main.map(|main| ("main".to_owned(), main))
+            .into_iter()
+            .chain(self.refs.clone())
+            .collect()
     }
 
     /// The table without these snapshots and their statistics, and the table with only them.
@@ -238,9 +285,11 @@ impl TableMetadata {
         let part = |chosen: bool| {
             let belongs = |id: Option<i64>| id.is_some_and(|id| snapshots.contains(&id)) == chosen;
             let mut part = self.clone();
-            part.snapshots.retain(|snapshot| belongs(Some(snapshot.snapshot_id)));
+            part.snapshots
+                .retain(|snapshot| belongs(Some(snapshot.snapshot_id)));
             part.statistics.retain(|file| belongs(file.snapshot_id));
-            part.partition_statistics.retain(|file| belongs(file.snapshot_id));
+            part.partition_statistics
+                .retain(|file| belongs(file.snapshot_id));
             part.snapshots.shrink_to_fit();
             part
         };
@@ -249,42 +298,67 @@ impl TableMetadata {
 
     /// Of every spec, old ones included.
     pub fn partition_field_names(&self) -> impl Iterator<Item = &str> {
-        let fields = self.partition_specs.iter().flat_map(|spec| &spec.fields).chain(&self.partition_spec);
+        let fields = self
+            .partition_specs
+            .iter()
+            .flat_map(|spec| &spec.fields)
+            .chain(&self.partition_spec);
         fields.map(|field| field.name.as_str())
     }
 
     /// How many earlier versions the metadata log keeps.
     pub fn log_length(&self) -> usize {
         let length = self.properties.get("write.metadata.previous-versions-max");
-        length.and_then(|length| length.parse().ok()).unwrap_or(DEFAULT_LOG_LENGTH).max(1)
+        length
+            .and_then(|length| length.parse().ok())
+            .unwrap_or(DEFAULT_LOG_LENGTH)
+            .max(1)
     }
 
     /// Version 3 always tracks rows.
     pub fn row_tracking(&self) -> RowTrackingStatus {
         let is_tracked = self.format_version >= 3;
-        let high_water_mark = self.next_row_id.filter(|next| is_tracked && *next > 0).map(|next| next - 1);
-        RowTrackingStatus { supported: is_tracked, enabled: is_tracked, high_water_mark }
+        let high_water_mark = self
+            .next_row_id
+            .filter(|next| is_tracked && *next > 0)
+            .map(|next| next - 1);
+        RowTrackingStatus {
+            supported: is_tracked,
+            enabled: is_tracked,
+            high_water_mark,
+        }
     }
 
     /// Each snapshot reserves a range of row ids for the files that it adds.
     pub fn row_id_fault(&self) -> Option<String> {
         let mut ranges = IdRanges::default();
-        for (first, rows) in self.snapshots.iter().filter_map(|snapshot| snapshot.first_row_id.zip(snapshot.added_rows))
+        for (first, rows) in self
+            .snapshots
+            .iter()
+            .filter_map(|snapshot| snapshot.first_row_id.zip(snapshot.added_rows))
         {
             ranges.push(first, rows);
         }
-        ranges.fault("first-row-id", self.row_tracking().high_water_mark).filter(|_| self.format_version >= 3)
+        ranges
+            .fault("first-row-id", self.row_tracking().high_water_mark)
+            .filter(|_| self.format_version >= 3)
     }
 
-    pub fn path_property(&self, key: &str, holder: &Location) -> Result<Option<Location>, Failure> {
+    pub fn path_property(&self, key: &str, holder: &Location) -> Result<Option<Location>, Error> {
         let path = self.properties.get(key).filter(|path| !path.is_empty());
-        path.map(|path| Ok(absolute(path, holder)?.to_location())).transpose()
+        path.map(|path| Ok(absolute(path, holder)?.to_location()))
+            .transpose()
     }
 
     /// Adds the files that only `other`, a second account of the same version, names.
     pub fn unite(&mut self, other: Self) {
         let known = self.snapshot_ids();
-        self.snapshots.extend(other.snapshots.into_iter().filter(|snapshot| !known.contains(&snapshot.snapshot_id)));
+        self.snapshots.extend(
+            other
+                .snapshots
+                .into_iter()
+                .filter(|snapshot| !known.contains(&snapshot.snapshot_id)),
+        );
         self.metadata_log.extend(other.metadata_log);
         self.statistics.extend(other.statistics);
         self.partition_statistics.extend(other.partition_statistics);

@@ -17,9 +17,9 @@ pub mod updates;
 
 use std::io::{self, Read};
 
-use crate::api::limits::Limit;
-use crate::api::location::{Location, LocationRef};
-use crate::api::{Failure, Reason};
+use crate::common::limits::Limit;
+use crate::common::location::{Location, LocationRef};
+use crate::common::{Error, ErrorKind};
 
 /// What is wrong with the bytes of a file.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -43,10 +43,13 @@ impl From<Limit> for FormatError {
 
 /// Measures first, so that what is too large is refused without being held.
 fn inflate_within<R: Read>(limit: Limit, decoder: impl Fn() -> R) -> Result<Vec<u8>, FormatError> {
-    let size = io::copy(&mut decoder().take(limit.most + 1), &mut io::sink()).map_err(FormatError::damaged)?;
+    let size = io::copy(&mut decoder().take(limit.most + 1), &mut io::sink())
+        .map_err(FormatError::damaged)?;
     limit.check(size)?;
     let mut inflated = Vec::with_capacity(size as usize);
-    decoder().read_to_end(&mut inflated).map_err(FormatError::damaged)?;
+    decoder()
+        .read_to_end(&mut inflated)
+        .map_err(FormatError::damaged)?;
     Ok(inflated)
 }
 
@@ -55,24 +58,35 @@ impl FormatError {
         Self::Damaged(problem.to_string())
     }
 
-    pub fn in_file(&self, file: &Location) -> Failure {
+    pub fn in_file(&self, file: &Location) -> Error {
         let failure = match self {
-            Self::Damaged(problem) => Reason::ReadFailed.because(format!(
-                "Cannot read {file} whole: {problem}. Restore it, or have the table's engine drop the snapshots that need it."
-            )),
-            Self::Unsupported(feature) => Reason::UnsupportedTable.because(format!(
-                "{file} has {feature}, which this version of Lakewarden does not support. Leave this table to its engine."
-            )),
+            Self::Damaged(problem) => Error::new(
+                ErrorKind::ReadFailed,
+                format!(
+                    "Cannot read {file} whole: {problem}. Restore it, or have the table's engine drop the snapshots that need it."
+                ),
+            ),
+            Self::Unsupported(feature) => Error::new(
+                ErrorKind::UnsupportedTable,
+                format!(
+                    "{file} has {feature}, which this version of Lakewarden does not support. Leave this table to its engine."
+                ),
+            ),
             Self::TooLarge(limit) => limit.refusal(file),
-            Self::Uncovered(path) => Reason::PathOutsidePrefix
-                .because(format!("{file} names {path}, which no prefix covers. Add a pair for it to prefixes.")),
+            Self::Uncovered(path) => Error::new(
+                ErrorKind::PathOutsidePrefix,
+                format!(
+                    "{file} names {path}, which no prefix covers. Add a pair for it to prefixes."
+                ),
+            ),
         };
-        failure.about(file)
+        failure.with_file(file)
     }
 }
 
 /// A path that a table holds. A relative one might mean any file, so the table is refused.
-pub fn absolute<'a>(path: &'a str, holder: &Location) -> Result<LocationRef<'a>, Failure> {
-    LocationRef::parse(path)
-        .ok_or_else(|| FormatError::Unsupported(format!("the relative path {path:?}")).in_file(holder))
+pub fn absolute<'a>(path: &'a str, holder: &Location) -> Result<LocationRef<'a>, Error> {
+    LocationRef::parse(path).ok_or_else(|| {
+        FormatError::Unsupported(format!("the relative path {path:?}")).in_file(holder)
+    })
 }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::FormatError;
 use super::change::COMMIT_MARKER;
 use super::metadata::TableMetadata;
-use crate::api::location::Location;
-use crate::api::names;
+use crate::common::digest;
+use crate::common::location::Location;
 
 /// Schemas, partition specs or sort orders: the metadata's list, each item's id, and the field that names the one in use.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,9 +19,21 @@ pub struct Family {
     in_use: &'static str,
 }
 
-pub const SCHEMAS: Family = Family { list: "schemas", id: "schema-id", in_use: "current-schema-id" };
-pub const SPECS: Family = Family { list: "partition-specs", id: "spec-id", in_use: "default-spec-id" };
-pub const ORDERS: Family = Family { list: "sort-orders", id: "order-id", in_use: "default-sort-order-id" };
+pub const SCHEMAS: Family = Family {
+    list: "schemas",
+    id: "schema-id",
+    in_use: "current-schema-id",
+};
+pub const SPECS: Family = Family {
+    list: "partition-specs",
+    id: "spec-id",
+    in_use: "default-spec-id",
+};
+pub const ORDERS: Family = Family {
+    list: "sort-orders",
+    id: "order-id",
+    in_use: "default-sort-order-id",
+};
 
 pub struct Outline<'a> {
     pub metadata: TableMetadata,
@@ -48,7 +60,10 @@ pub fn essence(definition: &Value) -> Value {
     ];
     match definition {
         Value::Array(items) => items.iter().map(essence).collect(),
-        Value::Object(_) => DEFINING.iter().map(|key| essence(&definition[key])).collect(),
+        Value::Object(_) => DEFINING
+            .iter()
+            .map(|key| essence(&definition[key]))
+            .collect(),
         Value::String(text) => text.replace(", ", ",").into(),
         other => other.clone(),
     }
@@ -62,8 +77,11 @@ pub fn place(path: &Value) -> Option<(String, String)> {
 
 impl<'a> Outline<'a> {
     pub fn parse(json: &'a [u8]) -> Result<Self, FormatError> {
-        let mut outline =
-            Self { metadata: TableMetadata::parse(json)?, json: json!({}), whole_snapshots: BTreeMap::new() };
+        let mut outline = Self {
+            metadata: TableMetadata::parse(json)?,
+            json: json!({}),
+            whole_snapshots: BTreeMap::new(),
+        };
         for (name, field) in serde_json::from_slice::<BTreeMap<String, &RawValue>>(json)? {
             outline.json[&name] = match name.as_str() {
                 "snapshots" => outline.add_snapshots(field)?,
@@ -76,11 +94,18 @@ impl<'a> Outline<'a> {
     fn add_snapshots(&mut self, list: &'a RawValue) -> Result<Value, FormatError> {
         let add = |whole: &'a RawValue| {
             let mut snapshot: Value = serde_json::from_str(whole.get())?;
-            snapshot.as_object_mut().map(|fields| fields.remove("summary"));
-            self.whole_snapshots.insert(snapshot["snapshot-id"].as_i64().unwrap_or(0), whole);
+            snapshot
+                .as_object_mut()
+                .map(|fields| fields.remove("summary"));
+            self.whole_snapshots
+                .insert(snapshot["snapshot-id"].as_i64().unwrap_or(0), whole);
             Ok(snapshot)
         };
-        serde_json::from_str::<Option<Vec<&RawValue>>>(list.get())?.into_iter().flatten().map(add).collect()
+        serde_json::from_str::<Option<Vec<&RawValue>>>(list.get())?
+            .into_iter()
+            .flatten()
+            .map(add)
+            .collect()
     }
 
     pub fn whole_snapshot(&self, id: &Value) -> Option<&RawValue> {
@@ -96,7 +121,12 @@ impl<'a> Outline<'a> {
     }
 
     pub fn by_id(&self, list: &str, id: &str) -> BTreeMap<i64, &Value> {
-        self.json[list].as_array().into_iter().flatten().map(|item| (item[id].as_i64().unwrap_or(0), item)).collect()
+        self.json[list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|item| (item[id].as_i64().unwrap_or(0), item))
+            .collect()
     }
 
     pub fn by_snapshot(&self, list: &str) -> BTreeMap<i64, &Value> {
@@ -105,8 +135,11 @@ impl<'a> Outline<'a> {
 
     /// With the one member that version 1 may hold outside any list.
     pub fn members(&self, family: Family) -> BTreeMap<i64, Value> {
-        let listed: BTreeMap<i64, Value> =
-            self.by_id(family.list, family.id).into_iter().map(|(id, item)| (id, item.clone())).collect();
+        let listed: BTreeMap<i64, Value> = self
+            .by_id(family.list, family.id)
+            .into_iter()
+            .map(|(id, item)| (id, item.clone()))
+            .collect();
         let only = match family {
             _ if !listed.is_empty() => return listed,
             SCHEMAS => self.json["schema"].clone(),
@@ -130,17 +163,28 @@ impl<'a> Outline<'a> {
                 "max-ref-age-ms": head.max_ref_age_ms,
             })
         };
-        self.metadata.refs().into_iter().map(|(name, head)| (name, describe(head))).collect()
+        self.metadata
+            .refs()
+            .into_iter()
+            .map(|(name, head)| (name, describe(head)))
+            .collect()
     }
 
     pub fn properties(&self) -> BTreeMap<&String, &String> {
-        self.metadata.properties.iter().filter(|(key, _)| *key != COMMIT_MARKER).collect()
+        self.metadata
+            .properties
+            .iter()
+            .filter(|(key, _)| *key != COMMIT_MARKER)
+            .collect()
     }
 
     /// Equal for two versions that give readers the same table. Replica records hold it, so it must never change.
     pub fn fingerprint(&self) -> String {
         let definitions = [SCHEMAS, SPECS, ORDERS].map(|family| {
-            let members = self.members(family).into_iter().map(|(id, member)| (id, essence(&member["fields"])));
+            let members = self
+                .members(family)
+                .into_iter()
+                .map(|(id, member)| (id, essence(&member["fields"])));
             json!([self.in_use(family), members.collect::<Vec<_>>()])
         });
         let files = [
@@ -149,10 +193,24 @@ impl<'a> Outline<'a> {
             ("partition-statistics", "statistics-path"),
         ]
         .map(|(list, path)| {
-            self.by_snapshot(list).into_iter().map(|(id, item)| (id, place(&item[path]))).collect::<Vec<_>>()
+            self.by_snapshot(list)
+                .into_iter()
+                .map(|(id, item)| (id, place(&item[path])))
+                .collect::<Vec<_>>()
         });
-        let identity = json!([self.metadata.format_version, self.metadata.table_uuid, place(&self.json["location"])]);
-        names::digest(&[&json!([identity, definitions, files, self.refs(), self.properties()]).to_string()])
+        let identity = json!([
+            self.metadata.format_version,
+            self.metadata.table_uuid,
+            place(&self.json["location"])
+        ]);
+        digest::sha256_of_parts(&[&json!([
+            identity,
+            definitions,
+            files,
+            self.refs(),
+            self.properties()
+        ])
+        .to_string()])
     }
 }
 
@@ -173,7 +231,9 @@ mod tests {
             "statistics": [{"snapshot-id": 7, "statistics-path": "s3://b/t/stats"}],
         });
         assert_eq!(
-            Outline::parse(metadata.to_string().as_bytes()).unwrap().fingerprint(),
+            Outline::parse(metadata.to_string().as_bytes())
+                .unwrap()
+                .fingerprint(),
             "ec5e2259eb2548bc996a7cf8e3518bd32fb292e9cd9bbb8a47da1891c0352e70"
         );
     }

@@ -9,9 +9,9 @@ use super::metadata::{Snapshot, TableMetadata};
 use super::reader::{CONCURRENT_READS, Found, Listed, Reader, whole};
 use super::totals::Shortfalls;
 use super::{FormatError, absolute};
-use crate::api::Failure;
-use crate::api::location::{Location, LocationRef};
-use crate::api::progress::Progress;
+use crate::common::Error;
+use crate::common::location::{Location, LocationRef};
+use crate::common::progress::Progress;
 use crate::storage::Stores;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,11 +40,13 @@ pub struct Unreadable {
 
 impl Unreadable {
     /// A file that we do not support is not damaged, and still refuses the table.
-    fn unless_damaged<T>(&mut self, found: Found<T>, file: &Location) -> Result<Option<T>, Failure> {
+    fn unless_damaged<T>(&mut self, found: Found<T>, file: &Location) -> Result<Option<T>, Error> {
         match found {
             Some((Ok(decoded), _)) => Ok(Some(decoded)),
             None | Some((Err(FormatError::Damaged(_)), _)) => {
-                tracing::debug!("{file} is missing or damaged, and only expiring snapshots reference it.");
+                tracing::debug!(
+                    "{file} is missing or damaged, and only expiring snapshots reference it."
+                );
                 self.files += 1;
                 Ok(None)
             }
@@ -54,8 +56,8 @@ impl Unreadable {
 }
 
 /// Takes each reached file, with its size in bytes, or 0 where nothing records that.
-pub trait Visit: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Failure> + Send {}
-impl<F: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Failure> + Send> Visit for F {}
+pub trait Visit: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send {}
+impl<F: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send> Visit for F {}
 
 /// Remembers what it has read, so that walking a newer version of the table reads only what is new.
 pub struct Walker<'a> {
@@ -84,7 +86,7 @@ impl<'a> Walker<'a> {
         metadata: &TableMetadata,
         holder: &Location,
         visit: &mut impl Visit,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         self.walk_part(metadata, holder, visit).await?;
         self.check_lists_are_whole(metadata, holder)
     }
@@ -97,26 +99,47 @@ impl<'a> Walker<'a> {
         &mut self,
         expiring: &TableMetadata,
         holder: &Location,
-        visit: &mut (impl FnMut(&LocationRef<'_>, Layer, i64) -> Result<(), Failure> + Send),
-    ) -> Result<Unreadable, Failure> {
-        for file in expiring.statistics.iter().chain(&expiring.partition_statistics) {
-            visit(&absolute(&file.statistics_path, holder)?, Layer::Metadata, file.file_size_in_bytes.unwrap_or(0))?;
+        visit: &mut (impl FnMut(&LocationRef<'_>, Layer, i64) -> Result<(), Error> + Send),
+    ) -> Result<Unreadable, Error> {
+        for file in expiring
+            .statistics
+            .iter()
+            .chain(&expiring.partition_statistics)
+        {
+            visit(
+                &absolute(&file.statistics_path, holder)?,
+                Layer::Metadata,
+                file.file_size_in_bytes.unwrap_or(0),
+            )?;
         }
         let mut unreadable = Unreadable::default();
-        let is_unread =
-            |snapshot: &&Snapshot| snapshot.manifest_list.as_ref().is_none_or(|list| !self.read_lists.contains(list));
+        let is_unread = |snapshot: &&Snapshot| {
+            snapshot
+                .manifest_list
+                .as_ref()
+                .is_none_or(|list| !self.read_lists.contains(list))
+        };
         let unread = expiring.snapshots.iter().filter(is_unread).collect();
         let reader = &self.reader;
         let mut manifests: BTreeMap<String, ManifestFile> = BTreeMap::new();
         let mut lists = reader.lists(unread, holder).boxed();
-        while let Some(Listed { snapshot, file, found }) = lists.try_next().await? {
+        while let Some(Listed {
+            snapshot,
+            file,
+            found,
+        }) = lists.try_next().await?
+        {
             if let (Some(list), Some((_, size))) = (&snapshot.manifest_list, &found) {
                 visit(&absolute(list, holder)?, Layer::Metadata, *size)?;
             }
-            let Some(named) = unreadable.unless_damaged(found, &file)? else { continue };
+            let Some(named) = unreadable.unless_damaged(found, &file)? else {
+                continue;
+            };
             self.shortfalls.note(snapshot, &named);
             for manifest in named {
-                if !self.read_manifests.contains(&manifest.path) && !manifests.contains_key(&manifest.path) {
+                if !self.read_manifests.contains(&manifest.path)
+                    && !manifests.contains_key(&manifest.path)
+                {
                     manifests.insert(manifest.path.clone(), manifest);
                 }
             }
@@ -126,15 +149,22 @@ impl<'a> Walker<'a> {
         let mut read = stream::iter(manifests.into_values())
             .map(|manifest| async move {
                 let file = absolute(&manifest.path, holder)?.to_location();
-                let found = reader.find(&file, manifest.length, move |bytes| manifest.read_whole(bytes)).await?;
-                Ok::<_, Failure>((file, found))
+                let found = reader
+                    .find(&file, manifest.length, move |bytes| {
+                        manifest.read_whole(bytes)
+                    })
+                    .await?;
+                Ok::<_, Error>((file, found))
             })
             .buffer_unordered(CONCURRENT_READS);
         while let Some((manifest, found)) = read.try_next().await? {
             if let Some((_, size)) = &found {
                 visit(&manifest.as_ref(), Layer::Metadata, *size)?;
             }
-            for (path, size) in unreadable.unless_damaged(found, &manifest)?.unwrap_or_default() {
+            for (path, size) in unreadable
+                .unless_damaged(found, &manifest)?
+                .unwrap_or_default()
+            {
                 visit(&absolute(&path, &manifest)?, Layer::Data, size)?;
             }
             self.progress.read_manifests.add(1);
@@ -148,12 +178,20 @@ impl<'a> Walker<'a> {
         metadata: &TableMetadata,
         holder: &Location,
         visit: &mut impl Visit,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         for entry in &metadata.metadata_log {
             visit(&absolute(&entry.metadata_file, holder)?, Role::Metadata, 0)?;
         }
-        for file in metadata.statistics.iter().chain(&metadata.partition_statistics) {
-            visit(&absolute(&file.statistics_path, holder)?, Role::Metadata, file.file_size_in_bytes.unwrap_or(0))?;
+        for file in metadata
+            .statistics
+            .iter()
+            .chain(&metadata.partition_statistics)
+        {
+            visit(
+                &absolute(&file.statistics_path, holder)?,
+                Role::Metadata,
+                file.file_size_in_bytes.unwrap_or(0),
+            )?;
         }
         let manifests = self.new_manifests(metadata, holder, visit).await?;
         self.progress.manifests.add(manifests.len());
@@ -162,13 +200,19 @@ impl<'a> Walker<'a> {
         let mut read = stream::iter(manifests)
             .map(|(manifest, role)| async move {
                 let file = absolute(&manifest.path, holder)?.to_location();
-                let read = reader.decode(&file, manifest.length, move |bytes| manifest.read_whole(bytes)).await?;
-                Ok::<_, Failure>((file, read, role))
+                let read = reader
+                    .decode(&file, manifest.length, move |bytes| {
+                        manifest.read_whole(bytes)
+                    })
+                    .await?;
+                Ok::<_, Error>((file, read, role))
             })
             .buffer_unordered(CONCURRENT_READS);
         while let Some((manifest, (files, size), role)) = read.try_next().await? {
             visit(&manifest.as_ref(), role, size)?;
-            files.iter().try_for_each(|(path, size)| visit(&absolute(path, &manifest)?, role, *size))?;
+            files
+                .iter()
+                .try_for_each(|(path, size)| visit(&absolute(path, &manifest)?, role, *size))?;
             self.progress.read_manifests.add(1);
         }
         Ok(())
@@ -179,24 +223,40 @@ impl<'a> Walker<'a> {
         metadata: &TableMetadata,
         holder: &Location,
         visit: &mut impl Visit,
-    ) -> Result<Vec<(ManifestFile, Role)>, Failure> {
+    ) -> Result<Vec<(ManifestFile, Role)>, Error> {
         let heads = metadata.heads();
         let mut unread: Vec<&Snapshot> = metadata.snapshots.iter().collect();
         // Heads first, so that two snapshots that share a list give it the stronger role.
         unread.sort_by_key(|snapshot| !heads.contains(&snapshot.snapshot_id));
-        unread
-            .retain(|snapshot| snapshot.manifest_list.as_ref().is_none_or(|list| self.read_lists.insert(list.clone())));
+        unread.retain(|snapshot| {
+            snapshot
+                .manifest_list
+                .as_ref()
+                .is_none_or(|list| self.read_lists.insert(list.clone()))
+        });
 
         let mut found: BTreeMap<String, (ManifestFile, Role)> = BTreeMap::new();
         let mut lists = self.reader.lists(unread, holder).boxed();
-        while let Some(Listed { snapshot, file, found: listed }) = lists.try_next().await? {
+        while let Some(Listed {
+            snapshot,
+            file,
+            found: listed,
+        }) = lists.try_next().await?
+        {
             let (manifests, size) = whole(listed, &file)?;
-            let role = if heads.contains(&snapshot.snapshot_id) { Role::Head } else { Role::History };
+            let role = if heads.contains(&snapshot.snapshot_id) {
+                Role::Head
+            } else {
+                Role::History
+            };
             if let Some(list) = &snapshot.manifest_list {
                 visit(&absolute(list, holder)?, role, size)?;
             }
             self.shortfalls.note(snapshot, &manifests);
-            for manifest in manifests.into_iter().filter(|manifest| !self.read_manifests.contains(&manifest.path)) {
+            for manifest in manifests
+                .into_iter()
+                .filter(|manifest| !self.read_manifests.contains(&manifest.path))
+            {
                 match found.get_mut(&manifest.path) {
                     Some(known) if role == Role::Head => known.1 = role,
                     Some(_) => {}
@@ -209,7 +269,11 @@ impl<'a> Walker<'a> {
         Ok(found.into_values().collect())
     }
 
-    pub fn check_lists_are_whole(&self, metadata: &TableMetadata, holder: &Location) -> Result<(), Failure> {
+    pub fn check_lists_are_whole(
+        &self,
+        metadata: &TableMetadata,
+        holder: &Location,
+    ) -> Result<(), Error> {
         self.shortfalls.check(metadata, holder)
     }
 }

@@ -30,23 +30,44 @@ pub struct SnapshotSummary {
 /// A writer that records its progress in the summaries of its commits, and reads it back when it restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StreamingWriter<'a> {
-    Flink { job: Option<&'a str>, operator: Option<&'a str> },
-    KafkaConnect { offsets_key: &'a str },
-    Spark { query: &'a str },
+    Flink {
+        job: Option<&'a str>,
+        operator: Option<&'a str>,
+    },
+    KafkaConnect {
+        offsets_key: &'a str,
+    },
+    Spark {
+        query: &'a str,
+    },
 }
 
 impl SnapshotSummary {
     pub fn total_files(&self) -> Option<i64> {
-        let deletes: i64 = self.total_delete_files.as_deref().unwrap_or("0").parse().ok()?;
+        let deletes: i64 = self
+            .total_delete_files
+            .as_deref()
+            .unwrap_or("0")
+            .parse()
+            .ok()?;
         deletes.checked_add(self.total_data_files.as_deref()?.parse().ok()?)
     }
 
     /// The writers whose commit marker this summary holds.
     pub fn streaming_writers(&self) -> impl Iterator<Item = StreamingWriter<'_>> {
-        let flink = StreamingWriter::Flink { job: self.flink_job.as_deref(), operator: self.flink_operator.as_deref() };
+        let flink = StreamingWriter::Flink {
+            job: self.flink_job.as_deref(),
+            operator: self.flink_operator.as_deref(),
+        };
         let flink = self.flink_checkpoint.is_some().then_some(flink);
-        let kafka = self.kafka_offsets_key.as_deref().map(|offsets_key| StreamingWriter::KafkaConnect { offsets_key });
-        let spark = self.spark_query.as_deref().map(|query| StreamingWriter::Spark { query });
+        let kafka = self
+            .kafka_offsets_key
+            .as_deref()
+            .map(|offsets_key| StreamingWriter::KafkaConnect { offsets_key });
+        let spark = self
+            .spark_query
+            .as_deref()
+            .map(|query| StreamingWriter::Spark { query });
         [flink, kafka, spark].into_iter().flatten()
     }
 }
@@ -84,16 +105,19 @@ impl<'de> Visitor<'de> for SummaryVisitor {
                 "total-delete-files" => summary.total_delete_files = next_text(&mut map)?,
                 "flink.job-id" => summary.flink_job = map.next_value()?,
                 "flink.operator-id" => summary.flink_operator = map.next_value()?,
-                "flink.max-committed-checkpoint-id" => summary.flink_checkpoint = map.next_value()?,
+                "flink.max-committed-checkpoint-id" => {
+                    summary.flink_checkpoint = map.next_value()?
+                }
                 "spark.sql.streaming.queryId" => summary.spark_query = next_text(&mut map)?,
                 "wap.id" => summary.wap_id = next_text(&mut map)?.filter(|id| !id.is_empty()),
                 "published-wap-id" => summary.published_wap_id = next_text(&mut map)?,
                 "source-snapshot-id" => {
-                    summary.source_snapshot_id = next_text(&mut map)?.and_then(|id| id.parse().ok());
+                    summary.source_snapshot_id =
+                        next_text(&mut map)?.and_then(|id| id.parse().ok());
                 }
                 "replace-partitions" => {
-                    summary.replaces_partitions =
-                        next_text(&mut map)?.is_some_and(|value| value.eq_ignore_ascii_case("true"));
+                    summary.replaces_partitions = next_text(&mut map)?
+                        .is_some_and(|value| value.eq_ignore_ascii_case("true"));
                 }
                 other => {
                     map.next_value::<IgnoredAny>()?;

@@ -13,9 +13,10 @@ use super::statement::{Bound, Dialect, Statement};
 use super::{Shape, TableKey, Value};
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
-use crate::api::{CatalogSpec, Failure, InventorySpec, Reason, names};
+use crate::api::{CatalogSpec, InventorySpec};
 use crate::catalog::Connection;
 use crate::catalog::sql::{Pool, pool_options, postgres_options};
+use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 
 /// How long a writer to SQLite waits for another, who may be recording millions of files.
 const BUSY_TIMEOUT: Duration = Duration::from_mins(10);
@@ -52,42 +53,77 @@ pub struct Transaction {
     open: Open,
     inventory: Inventory,
     /// For its failures.
-    reason: Reason,
+    reason: ErrorKind,
 }
 
 impl Inventory {
     /// Contacts nothing yet. `uri` is as a Catalog's `inventory.uri`, and `properties` may hold `inventory.user`,
     /// `inventory.password` and `lakewarden.ca-bundle`. Call it inside a Tokio runtime.
     pub fn new(uri: &str, properties: BTreeMap<String, String>) -> Result<Self, Failure> {
-        let inventory = Some(InventorySpec { uri: uri.to_owned(), ..Default::default() });
-        Self::at(uri, &Properties::new(&CatalogSpec { inventory, ..Default::default() }, properties))
+        let inventory = Some(InventorySpec {
+            uri: uri.to_owned(),
+            ..Default::default()
+        });
+        Self::at(
+            uri,
+            &Properties::new(
+                &CatalogSpec {
+                    inventory,
+                    ..Default::default()
+                },
+                properties,
+            ),
+        )
     }
 
     /// The one that a Catalog names.
     pub fn of(connection: &Connection) -> Result<Self, Failure> {
         let missing = "The Catalog has no inventory. Set its spec.inventory.uri.";
-        let (spec, properties) = connection.inventory().ok_or_else(|| Reason::InvalidSpec.because(missing))?;
+        let (spec, properties) = connection
+            .inventory()
+            .ok_or_else(|| Failure::new(Reason::InvalidSpec, missing))?;
         Self::at(&spec.uri, properties)
     }
 
     fn at(uri: &str, properties: &Properties) -> Result<Self, Failure> {
-        let invalid = |error| Reason::InvalidSpec.because(format!("inventory.uri: {error}"));
+        let invalid = |error| Failure::new(Reason::InvalidSpec, format!("inventory.uri: {error}"));
         let (pool, file, address) = match validate::inventory_database(uri).map_err(invalid)? {
             Database::Sqlite(file) => {
-                let options = SqliteConnectOptions::new().filename(file.path()).create_if_missing(true);
+                let options = SqliteConnectOptions::new()
+                    .filename(file.path())
+                    .create_if_missing(true);
                 // A negative size is in KiB. A prepared insert of many rows can take megabytes.
-                let options = options.page_size(16 << 10).pragma("cache_size", "-32768").statement_cache_capacity(16);
+                let options = options
+                    .page_size(16 << 10)
+                    .pragma("cache_size", "-32768")
+                    .statement_cache_capacity(16);
                 // Deleted rows are overwritten, so that bounds which are no longer wanted leave the file too.
-                let options = options.busy_timeout(BUSY_TIMEOUT).pragma("secure_delete", "ON");
-                (Pool::Sqlite(pool_options().connect_lazy_with(options)), Some(file.path().into()), file.path().into())
+                let options = options
+                    .busy_timeout(BUSY_TIMEOUT)
+                    .pragma("secure_delete", "ON");
+                (
+                    Pool::Sqlite(pool_options().connect_lazy_with(options)),
+                    Some(file.path().into()),
+                    file.path().into(),
+                )
             }
             Database::Postgres(url) => {
-                let options = postgres_options(url, properties, "inventory.uri", "inventory")?;
+                let options = postgres_options(url, properties, "inventory.uri", "inventory")
+                    .map_err(|error| error.to_failure([properties.secrets()]))?;
                 let address = format!("{}:{}", options.get_host(), options.get_port());
-                (Pool::Postgres(pool_options().connect_lazy_with(options)), None, address)
+                (
+                    Pool::Postgres(pool_options().connect_lazy_with(options)),
+                    None,
+                    address,
+                )
             }
         };
-        Ok(Self(Arc::new(Shared { pool, file, address, properties: properties.clone() })))
+        Ok(Self(Arc::new(Shared {
+            pool,
+            file,
+            address,
+            properties: properties.clone(),
+        })))
     }
 
     /// Ends the connections of all its clones. With the last one gone, a SQLite database is a single file again.
@@ -102,28 +138,41 @@ impl Inventory {
         &self.0.address
     }
 
-    fn failure(&self, reason: Reason, error: &sqlx::Error) -> Failure {
+    fn failure(&self, reason: ErrorKind, error: &sqlx::Error) -> Failure {
         let database_error = error.as_database_error();
-        let code = database_error.and_then(|error| error.code()).unwrap_or_default();
+        let code = database_error
+            .and_then(|error| error.code())
+            .unwrap_or_default();
         let (reason, advice) = match code.as_ref() {
-            "28000" | "28P01" | "42501" => {
-                (Reason::AccessDenied, "Check inventory.user and inventory.password, and the user's rights")
-            }
-            _ if database_error.is_some_and(|error| error.is_unique_violation()) => {
-                (reason, "Give the units of one kind and segment different identifiers")
-            }
-            _ => (reason, "Check inventory.uri, and that the database is the inventory's own"),
+            "28000" | "28P01" | "42501" => (
+                ErrorKind::AccessDenied,
+                "Check inventory.user and inventory.password, and the user's rights",
+            ),
+            _ if database_error.is_some_and(|error| error.is_unique_violation()) => (
+                reason,
+                "Give the units of one kind and segment different identifiers",
+            ),
+            _ => (
+                reason,
+                "Check inventory.uri, and that the database is the inventory's own",
+            ),
         };
         let problem = match error {
             sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
-            error => self.0.properties.redact(&error.to_string()),
+            error => error.to_string(),
         };
-        reason.because(format!("Cannot use the inventory at {}: {problem}. {advice}.", self.address()))
+        Error::new(
+            reason,
+            format!("Cannot use the inventory at {}.", self.address()),
+        )
+        .with_source(problem)
+        .with_hint(format!("{advice}."))
+        .to_failure([self.0.properties.secrets()])
     }
 
     async fn begin(
         &self,
-        reason: Reason,
+        reason: ErrorKind,
         sqlite: &'static str,
         postgres: &'static str,
     ) -> Result<Transaction, Failure> {
@@ -131,16 +180,25 @@ impl Inventory {
             Pool::Sqlite(pool) => pool.begin_with(sqlite).await.map(Open::Sqlite),
             Pool::Postgres(pool) => pool.begin_with(postgres).await.map(Open::Postgres),
         };
-        Ok(Transaction { open: open.map_err(|error| self.failure(reason, &error))?, inventory: self.clone(), reason })
+        Ok(Transaction {
+            open: open.map_err(|error| self.failure(reason, &error))?,
+            inventory: self.clone(),
+            reason,
+        })
     }
 
     /// Sees one state throughout. `None` if nothing has been written yet.
     pub(super) async fn begin_reading(&self) -> Result<Option<Transaction>, Failure> {
-        if self.0.file.as_ref().is_some_and(|file| matches!(file.try_exists(), Ok(false))) {
+        if self
+            .0
+            .file
+            .as_ref()
+            .is_some_and(|file| matches!(file.try_exists(), Ok(false)))
+        {
             return Ok(None);
         }
         let postgres = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-        let mut transaction = self.begin(Reason::ReadFailed, "BEGIN", postgres).await?;
+        let mut transaction = self.begin(ErrorKind::ReadFailed, "BEGIN", postgres).await?;
         Ok((transaction.schema_version().await? > 0).then_some(transaction))
     }
 
@@ -148,7 +206,7 @@ impl Inventory {
         if let Some(folder) = self.0.file.as_deref().and_then(Path::parent) {
             tokio::fs::create_dir_all(folder)
                 .await
-                .map_err(|error| self.failure(Reason::WriteFailed, &error.into()))?;
+                .map_err(|error| self.failure(ErrorKind::WriteFailed, &error.into()))?;
         }
         let mut transaction = self.begin_locked(&lock).await?;
         if transaction.is_migrated().await? {
@@ -166,38 +224,61 @@ impl Inventory {
     async fn begin_locked(&self, lock: &Lock<'_>) -> Result<Transaction, Failure> {
         // The timeout frees the locks of a pod whose node has vanished.
         let postgres = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5min'";
-        let mut transaction = self.begin(Reason::WriteFailed, "BEGIN IMMEDIATE", postgres).await?;
-        let (exclusive, shared) = ("SELECT pg_advisory_xact_lock(", "SELECT pg_advisory_xact_lock_shared(");
+        let mut transaction = self
+            .begin(ErrorKind::WriteFailed, "BEGIN IMMEDIATE", postgres)
+            .await?;
+        let (exclusive, shared) = (
+            "SELECT pg_advisory_xact_lock(",
+            "SELECT pg_advisory_xact_lock_shared(",
+        );
         let locks = match lock {
             _ if transaction.dialect() == Dialect::Sqlite => Vec::new(),
             Lock::Whole => vec![(exclusive, WHOLE_LOCK)],
             Lock::Table(table) => {
-                let digest = names::digest(&[&table.storage_plugin, &table.workspace, &table.table_name]);
-                vec![(shared, WHOLE_LOCK), (exclusive, i64::from_str_radix(&digest[..15], 16).unwrap_or(0))]
+                let digest = digest::sha256_of_parts(&[
+                    &table.storage_plugin,
+                    &table.workspace,
+                    &table.table_name,
+                ]);
+                vec![
+                    (shared, WHOLE_LOCK),
+                    (
+                        exclusive,
+                        i64::from_str_radix(&digest[..15], 16).unwrap_or(0),
+                    ),
+                ]
             }
         };
         for (function, key) in locks {
-            transaction.run(function, |sql| sql.value(key.into()).push(")")).await?;
+            transaction
+                .run(function, |sql| sql.value(key.into()).push(")"))
+                .await?;
         }
         Ok(transaction)
     }
 }
 
 fn for_sqlite(statement: Statement) -> Query<'static, Sqlite, SqliteArguments> {
-    statement.values.into_iter().fold(sqlx::query(AssertSqlSafe(statement.text)), |query, value| match value {
-        Bound::Text(text) => query.bind(text),
-        Bound::Integer(number) => query.bind(number),
-        Bound::Texts(_) | Bound::Integers(_) => query,
-    })
+    statement.values.into_iter().fold(
+        sqlx::query(AssertSqlSafe(statement.text)),
+        |query, value| match value {
+            Bound::Text(text) => query.bind(text),
+            Bound::Integer(number) => query.bind(number),
+            Bound::Texts(_) | Bound::Integers(_) => query,
+        },
+    )
 }
 
 fn for_postgres(statement: Statement) -> Query<'static, Postgres, PgArguments> {
-    statement.values.into_iter().fold(sqlx::query(AssertSqlSafe(statement.text)), |query, value| match value {
-        Bound::Text(text) => query.bind(text),
-        Bound::Integer(number) => query.bind(number),
-        Bound::Texts(texts) => query.bind(texts),
-        Bound::Integers(numbers) => query.bind(numbers),
-    })
+    statement.values.into_iter().fold(
+        sqlx::query(AssertSqlSafe(statement.text)),
+        |query, value| match value {
+            Bound::Text(text) => query.bind(text),
+            Bound::Integer(number) => query.bind(number),
+            Bound::Texts(texts) => query.bind(texts),
+            Bound::Integers(numbers) => query.bind(numbers),
+        },
+    )
 }
 
 /// Runs the same code on either driver, whose queries and rows are different types.
@@ -251,16 +332,27 @@ impl Transaction {
     ) -> Result<Vec<Vec<Option<Value>>>, Failure> {
         let mut statement = Statement::new(self.dialect(), "SELECT");
         rest(&mut statement);
-        on_driver!(self, statement, |query, connection| query.fetch_all(connection).await.and_then(|rows| {
-            let rows = rows.into_iter().map(|row| {
-                let cell = |(index, shape): (usize, &Shape)| match shape {
-                    Shape::Integer => row.try_get(index).map(|cell: Option<i64>| cell.map(Value::Integer)),
-                    _ => row.try_get(index).map(|cell: Option<String>| cell.map(Value::Text)),
-                };
-                shapes.iter().enumerate().map(cell).collect::<Result<Vec<_>, _>>()
-            });
-            rows.collect::<Result<Vec<_>, _>>()
-        }))
+        on_driver!(self, statement, |query, connection| query
+            .fetch_all(connection)
+            .await
+            .and_then(|rows| {
+                let rows = rows.into_iter().map(|row| {
+                    let cell = |(index, shape): (usize, &Shape)| match shape {
+                        Shape::Integer => row
+                            .try_get(index)
+                            .map(|cell: Option<i64>| cell.map(Value::Integer)),
+                        _ => row
+                            .try_get(index)
+                            .map(|cell: Option<String>| cell.map(Value::Text)),
+                    };
+                    shapes
+                        .iter()
+                        .enumerate()
+                        .map(cell)
+                        .collect::<Result<Vec<_>, _>>()
+                });
+                rows.collect::<Result<Vec<_>, _>>()
+            }))
     }
 
     /// Several statements, without values.

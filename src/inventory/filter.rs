@@ -1,6 +1,6 @@
 use super::statement::Statement;
 use super::{Column, MetadataType, Value};
-use crate::api::{Failure, Reason};
+use crate::common::{Failure, Reason};
 
 const MAX_DEPTH: usize = 32;
 
@@ -84,14 +84,24 @@ impl Filter {
     }
 
     fn check_within(&self, levels: usize) -> Result<(), Failure> {
-        let too_deep = || format!("The filter is more than {MAX_DEPTH} levels deep: give And and Or longer lists.");
-        let levels = levels.checked_sub(1).ok_or_else(|| Reason::InvalidSpec.because(too_deep()))?;
+        let too_deep = || {
+            format!(
+                "The filter is more than {MAX_DEPTH} levels deep: give And and Or longer lists."
+            )
+        };
+        let levels = levels
+            .checked_sub(1)
+            .ok_or_else(|| Failure::new(Reason::InvalidSpec, too_deep()))?;
         match self {
             Self::All | Self::IsNull(_) | Self::IsNotNull(_) => Ok(()),
             Self::Compare(column, _, value) => column.check(value),
-            Self::In(column, values) | Self::NotIn(column, values) => values.iter().try_for_each(|v| column.check(v)),
+            Self::In(column, values) | Self::NotIn(column, values) => {
+                values.iter().try_for_each(|v| column.check(v))
+            }
             Self::Not(inner) => inner.check_within(levels),
-            Self::And(all) | Self::Or(all) => all.iter().try_for_each(|inner| inner.check_within(levels)),
+            Self::And(all) | Self::Or(all) => {
+                all.iter().try_for_each(|inner| inner.check_within(levels))
+            }
         }
     }
 
@@ -99,16 +109,22 @@ impl Filter {
     pub(super) fn write(&self, kind: MetadataType, sql: &mut Statement) {
         sql.push("(");
         match self {
-            Self::Compare(column, Comparison::NotEqual, _) | Self::NotIn(column, _) | Self::IsNull(column)
+            Self::Compare(column, Comparison::NotEqual, _)
+            | Self::NotIn(column, _)
+            | Self::IsNull(column)
                 if !column.is_in(kind) =>
             {
                 sql.push("TRUE")
             }
-            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNotNull(column) if !column.is_in(kind) => {
+            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNotNull(column)
+                if !column.is_in(kind) =>
+            {
                 sql.push("FALSE")
             }
             Self::All => sql.push("TRUE"),
-            Self::Compare(column, how, value) => sql.columns([*column]).push(how.sign()).value(value.clone()),
+            Self::Compare(column, how, value) => {
+                sql.columns([*column]).push(how.sign()).value(value.clone())
+            }
             Self::In(column, values) => sql.among(*column, values),
             Self::NotIn(column, values) => sql.push("NOT (").among(*column, values).push(")"),
             Self::IsNull(column) => sql.columns([*column]).push("IS NULL"),

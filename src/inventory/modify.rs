@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::database::Lock;
 use super::{Column, Filter, Inventory, MetadataType, TableKey, Transaction, Unit};
-use crate::api::{Failure, Reason};
+use crate::common::{Failure, Reason};
 
 /// SQLite takes 32,766 values in a statement.
 pub const ROWS_PER_INSERT: usize = 500;
@@ -32,19 +32,31 @@ pub struct Changes {
 impl Inventory {
     /// An empty queue.
     pub fn modify(&self) -> Modify {
-        Modify { inventory: self.clone(), queue: Vec::new() }
+        Modify {
+            inventory: self.clone(),
+            queue: Vec::new(),
+        }
     }
 }
 
 pub(super) fn check_choice(filter: &Filter, kinds: &[MetadataType]) -> Result<(), Failure> {
     if kinds.is_empty() {
-        return Err(Reason::InvalidSpec.because("No metadata type is named. Name some, or MetadataType::ALL."));
+        return Err(Failure::new(
+            Reason::InvalidSpec,
+            "No metadata type is named. Name some, or MetadataType::ALL.",
+        ));
     }
     filter.check()
 }
 
-pub(super) fn in_segments<'a>(table: &TableKey, segments: impl IntoIterator<Item = &'a str>) -> Filter {
-    Filter::And(vec![table.filter(), Filter::among(Column::MetadataKey, segments)])
+pub(super) fn in_segments<'a>(
+    table: &TableKey,
+    segments: impl IntoIterator<Item = &'a str>,
+) -> Filter {
+    Filter::And(vec![
+        table.filter(),
+        Filter::among(Column::MetadataKey, segments),
+    ])
 }
 
 impl Modify {
@@ -71,14 +83,19 @@ impl Modify {
 
     /// Applies the queue in order, in one transaction. The queue stays, so a second call applies it again.
     pub async fn execute(&self) -> Result<Changes, Failure> {
-        let (mut transaction, mut changes) = (self.inventory.begin_writing(Lock::Whole).await?, Changes::default());
+        let (mut transaction, mut changes) = (
+            self.inventory.begin_writing(Lock::Whole).await?,
+            Changes::default(),
+        );
         for operation in &self.queue {
             match operation {
                 Operation::Overwrite(units) => {
                     transaction.overwrite(units).await?;
                     changes.overwritten_units += units.len() as u64;
                 }
-                Operation::Delete(filter, kinds) => changes.deleted_units += transaction.delete(filter, kinds).await?,
+                Operation::Delete(filter, kinds) => {
+                    changes.deleted_units += transaction.delete(filter, kinds).await?
+                }
             }
         }
         transaction.end().await.map(|()| changes)
@@ -86,15 +103,25 @@ impl Modify {
 
     /// Deletes every unit now, in one transaction. It neither applies the queue nor clears it.
     pub async fn purge(&self) -> Result<Changes, Failure> {
-        self.inventory.modify().delete(Filter::All, MetadataType::ALL)?.execute().await
+        self.inventory
+            .modify()
+            .delete(Filter::All, MetadataType::ALL)?
+            .execute()
+            .await
     }
 }
 
 impl Transaction {
-    pub(super) async fn delete(&mut self, filter: &Filter, kinds: &[MetadataType]) -> Result<u64, Failure> {
+    pub(super) async fn delete(
+        &mut self,
+        filter: &Filter,
+        kinds: &[MetadataType],
+    ) -> Result<u64, Failure> {
         let mut deleted = 0;
         for kind in kinds {
-            deleted += self.run("DELETE", |sql| sql.matching(*kind, filter)).await?;
+            deleted += self
+                .run("DELETE", |sql| sql.matching(*kind, filter))
+                .await?;
         }
         Ok(deleted)
     }
@@ -102,10 +129,17 @@ impl Transaction {
     async fn overwrite(&mut self, units: &[Unit]) -> Result<(), Failure> {
         let mut groups: BTreeMap<(MetadataType, TableKey), BTreeSet<&str>> = BTreeMap::new();
         for unit in units {
-            groups.entry((unit.metadata_type, unit.table_key())).or_default().insert(&unit.metadata_key);
+            groups
+                .entry((unit.metadata_type, unit.table_key()))
+                .or_default()
+                .insert(&unit.metadata_key);
         }
         for ((kind, table), segments) in groups {
-            let group = if kind == MetadataType::Table { table.filter() } else { in_segments(&table, segments) };
+            let group = if kind == MetadataType::Table {
+                table.filter()
+            } else {
+                in_segments(&table, segments)
+            };
             self.delete(&group, &[kind]).await?;
         }
         self.insert(units).await
@@ -113,7 +147,10 @@ impl Transaction {
 
     pub(crate) async fn insert(&mut self, units: &[Unit]) -> Result<(), Failure> {
         for kind in MetadataType::ALL {
-            let of_kind: Vec<&Unit> = units.iter().filter(|unit| unit.metadata_type == *kind).collect();
+            let of_kind: Vec<&Unit> = units
+                .iter()
+                .filter(|unit| unit.metadata_type == *kind)
+                .collect();
             for rows in of_kind.chunks(ROWS_PER_INSERT) {
                 self.run("INSERT INTO", |sql| sql.rows(*kind, rows)).await?;
             }

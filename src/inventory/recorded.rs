@@ -6,7 +6,7 @@ use super::database::Lock;
 use super::modify::in_segments;
 use super::unit::PARTS;
 use super::{Column, Inventory, MetadataType, TableKey, Transaction};
-use crate::api::Failure;
+use crate::common::Failure;
 
 /// A table or a segment.
 #[derive(Default, PartialEq)]
@@ -25,7 +25,9 @@ pub struct Recorded {
 
 impl Inventory {
     pub(crate) async fn recorded(&self, table: &TableKey) -> Result<Recorded, Failure> {
-        let Some(mut transaction) = self.begin_reading().await? else { return Ok(Recorded::default()) };
+        let Some(mut transaction) = self.begin_reading().await? else {
+            return Ok(Recorded::default());
+        };
         let recorded = transaction.recorded(table).await?;
         transaction.end().await.map(|()| recorded)
     }
@@ -42,8 +44,12 @@ impl Inventory {
         if transaction.recorded(table).await? != *expected {
             return transaction.end().await.map(|()| None);
         }
-        transaction.delete(&table.filter(), &[MetadataType::Table]).await?;
-        transaction.delete(&in_segments(table, segments), PARTS).await?;
+        transaction
+            .delete(&table.filter(), &[MetadataType::Table])
+            .await?;
+        transaction
+            .delete(&in_segments(table, segments), PARTS)
+            .await?;
         Ok(Some(transaction))
     }
 }
@@ -51,12 +57,24 @@ impl Inventory {
 impl Transaction {
     async fn recorded(&mut self, table: &TableKey) -> Result<Recorded, Failure> {
         let (filter, mut recorded) = (table.filter(), Recorded::default());
-        for ([fingerprint], units) in self.count_by([Column::Fingerprint], MetadataType::Table, &filter).await? {
+        for ([fingerprint], units) in self
+            .count_by([Column::Fingerprint], MetadataType::Table, &filter)
+            .await?
+        {
             recorded.table = Group { fingerprint, units };
         }
         let columns = [Column::MetadataKey, Column::Fingerprint];
-        for ([segment, fingerprint], _) in self.count_by(columns, MetadataType::Segment, &filter).await? {
-            recorded.segments.insert(segment, Group { fingerprint, units: 0 });
+        for ([segment, fingerprint], _) in self
+            .count_by(columns, MetadataType::Segment, &filter)
+            .await?
+        {
+            recorded.segments.insert(
+                segment,
+                Group {
+                    fingerprint,
+                    units: 0,
+                },
+            );
         }
         for kind in PARTS {
             for ([segment], units) in self.count_by([Column::MetadataKey], *kind, &filter).await? {

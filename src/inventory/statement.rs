@@ -43,7 +43,11 @@ pub struct Statement {
 
 impl Statement {
     pub fn new(dialect: Dialect, start: &'static str) -> Self {
-        Self { dialect, text: start.to_owned(), values: Vec::new() }
+        Self {
+            dialect,
+            text: start.to_owned(),
+            values: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, sql: &'static str) -> &mut Self {
@@ -53,7 +57,9 @@ impl Statement {
 
     /// Quoted, since `column` is a keyword.
     pub fn columns(&mut self, columns: impl IntoIterator<Item = Column>) -> &mut Self {
-        self.list(columns, |sql, column| sql.text.extend([" \"", column.name(), "\""]))
+        self.list(columns, |sql, column| {
+            sql.text.extend([" \"", column.name(), "\""])
+        })
     }
 
     pub fn value(&mut self, value: Value) -> &mut Self {
@@ -68,11 +74,14 @@ impl Statement {
         match self.columns([column]).dialect {
             Dialect::Sqlite => {
                 let json = serde_json::json!(values).to_string();
-                self.push("IN (SELECT value FROM json_each(").value(json.into()).push("))")
+                self.push("IN (SELECT value FROM json_each(")
+                    .value(json.into())
+                    .push("))")
             }
-            Dialect::Postgres => {
-                self.push("= ANY(").bind(Bound::array(column, values.iter().cloned().map(Some))).push(")")
-            }
+            Dialect::Postgres => self
+                .push("= ANY(")
+                .bind(Bound::array(column, values.iter().cloned().map(Some)))
+                .push(")"),
         }
     }
 
@@ -82,25 +91,43 @@ impl Statement {
     }
 
     pub fn matching(&mut self, kind: MetadataType, filter: &Filter) -> &mut Self {
-        self.push("FROM").push(kind.table()).push("WHERE").condition(filter, kind)
+        self.push("FROM")
+            .push(kind.table())
+            .push("WHERE")
+            .condition(filter, kind)
     }
 
     /// What follows `INSERT INTO`.
     pub fn rows(&mut self, kind: MetadataType, units: &[&Unit]) -> &mut Self {
         let columns: Vec<Column> = kind.columns().collect();
-        match self.push(kind.table()).push("(").columns(kind.columns()).push(")").dialect {
+        match self
+            .push(kind.table())
+            .push("(")
+            .columns(kind.columns())
+            .push(")")
+            .dialect
+        {
             Dialect::Sqlite => self.push("VALUES").list(units, |sql, unit| {
-                let cell = |sql: &mut Self, column: &Column| _ = sql.bind(Bound::one(*column, unit.get(*column)));
+                let cell = |sql: &mut Self, column: &Column| {
+                    _ = sql.bind(Bound::one(*column, unit.get(*column)))
+                };
                 sql.push("(").list(&columns, cell).push(")");
             }),
             Dialect::Postgres => {
-                let array = |column| Bound::array(column, units.iter().map(move |unit| unit.get(column)));
-                self.push("SELECT * FROM unnest(").list(columns, |sql, column| _ = sql.bind(array(column))).push(")")
+                let array =
+                    |column| Bound::array(column, units.iter().map(move |unit| unit.get(column)));
+                self.push("SELECT * FROM unnest(")
+                    .list(columns, |sql, column| _ = sql.bind(array(column)))
+                    .push(")")
             }
         }
     }
 
-    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) -> &mut Self {
+    fn list<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut Self, T),
+    ) -> &mut Self {
         for (index, item) in items.into_iter().enumerate() {
             self.text.extend((index > 0).then_some(','));
             write(self, item);

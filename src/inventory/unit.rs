@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{Comparison, Filter};
-use crate::api::{Failure, Reason};
+use crate::common::{Failure, Reason};
 
 /// The `metadata_key` of a table's own unit.
 pub const GENERAL_INFO: &str = "GENERAL_INFO";
@@ -12,7 +12,9 @@ pub const GENERAL_INFO: &str = "GENERAL_INFO";
 pub const DEFAULT_SEGMENT: &str = "DEFAULT_SEGMENT";
 
 /// A kind of unit. Each has a SQL table of its own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[non_exhaustive]
 pub enum MetadataType {
@@ -56,7 +58,10 @@ impl MetadataType {
 
     /// The columns of its SQL table.
     pub fn columns(self) -> impl Iterator<Item = Column> {
-        Column::ALL.iter().copied().filter(move |column| column.is_in(self))
+        Column::ALL
+            .iter()
+            .copied()
+            .filter(move |column| column.is_in(self))
     }
 }
 
@@ -74,7 +79,11 @@ pub struct TableKey {
 impl TableKey {
     /// From a catalog, a namespace and a name.
     pub fn new(storage_plugin: &str, workspace: &str, table_name: &str) -> Self {
-        Self { storage_plugin: storage_plugin.into(), workspace: workspace.into(), table_name: table_name.into() }
+        Self {
+            storage_plugin: storage_plugin.into(),
+            workspace: workspace.into(),
+            table_name: table_name.into(),
+        }
     }
 
     /// Matches all of this table's units.
@@ -136,7 +145,11 @@ impl Field for Option<String> {
     }
 
     fn from_value(value: Option<Value>) -> Self {
-        if let Some(Value::Text(text)) = value { Some(text) } else { None }
+        if let Some(Value::Text(text)) = value {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
@@ -146,7 +159,11 @@ impl Field for Option<i64> {
     }
 
     fn from_value(value: Option<Value>) -> Self {
-        if let Some(Value::Integer(number)) = value { Some(number) } else { None }
+        if let Some(Value::Integer(number)) = value {
+            Some(number)
+        } else {
+            None
+        }
     }
 }
 
@@ -166,7 +183,10 @@ impl Field for MetadataType {
     }
 
     fn from_value(value: Option<Value>) -> Self {
-        ALL.iter().copied().find(|kind| kind.to_value() == value).unwrap_or_default()
+        ALL.iter()
+            .copied()
+            .find(|kind| kind.to_value() == value)
+            .unwrap_or_default()
     }
 }
 
@@ -288,7 +308,10 @@ columns! {
 
 impl Column {
     pub(super) fn refusal(self, problem: &str) -> Failure {
-        Reason::InvalidSpec.because(format!("The column {} {problem}.", self.name()))
+        Failure::new(
+            Reason::InvalidSpec,
+            format!("The column {} {problem}.", self.name()),
+        )
     }
 
     /// SQLite would take what PostgreSQL does not.
@@ -297,7 +320,9 @@ impl Column {
             (Shape::Integer, Value::Integer(_)) => Ok(()),
             (Shape::Integer, _) => Err(self.refusal("holds integers: give one")),
             (_, Value::Integer(_)) => Err(self.refusal("holds text: give some")),
-            (_, Value::Text(text)) if text.contains('\0') => Err(self.refusal("cannot hold a NUL: leave it out")),
+            (_, Value::Text(text)) if text.contains('\0') => {
+                Err(self.refusal("cannot hold a NUL: leave it out"))
+            }
             (_, Value::Text(_)) => Ok(()),
         }
     }
@@ -306,12 +331,24 @@ impl Column {
 impl Unit {
     /// A table's own unit, with nothing but its key.
     pub fn table(table: &TableKey) -> Self {
-        Self { metadata_identifier: None, ..Self::new(Table, table, GENERAL_INFO, "") }
+        Self {
+            metadata_identifier: None,
+            ..Self::new(Table, table, GENERAL_INFO, "")
+        }
     }
 
     /// A unit in a segment, with nothing but its key.
-    pub fn new(kind: MetadataType, table: &TableKey, metadata_key: &str, metadata_identifier: &str) -> Self {
-        let TableKey { storage_plugin, workspace, table_name } = table.clone();
+    pub fn new(
+        kind: MetadataType,
+        table: &TableKey,
+        metadata_key: &str,
+        metadata_identifier: &str,
+    ) -> Self {
+        let TableKey {
+            storage_plugin,
+            workspace,
+            table_name,
+        } = table.clone();
         Self {
             storage_plugin,
             workspace,
@@ -331,9 +368,13 @@ impl Unit {
     pub(super) fn check(&self) -> Result<(), Failure> {
         let kind = self.metadata_type;
         if kind != Table && self.metadata_identifier.is_none() {
-            return Err(Column::MetadataIdentifier.refusal(&format!("is part of the key of {}: set it", kind.table())));
+            return Err(Column::MetadataIdentifier
+                .refusal(&format!("is part of the key of {}: set it", kind.table())));
         }
-        for (column, value) in Column::ALL.iter().filter_map(|column| Some((*column, self.get(*column)?))) {
+        for (column, value) in Column::ALL
+            .iter()
+            .filter_map(|column| Some((*column, self.get(*column)?)))
+        {
             column.check(&value)?;
             if !column.is_in(kind) {
                 return Err(column.refusal(&format!("is not in {}: leave it unset", kind.table())));

@@ -44,8 +44,17 @@ impl Watched for TableClaimSet {
 
 impl Watched for MaintenanceRun {
     fn groups(&self) -> Vec<Group> {
-        let stage = self.succeeded().is_none().then(|| if self.is_started() { Group::Started } else { Group::Waiting });
-        stage.into_iter().chain([Group::Under(self.spec.table_ref.name.clone())]).collect()
+        let stage = self.succeeded().is_none().then(|| {
+            if self.is_started() {
+                Group::Started
+            } else {
+                Group::Waiting
+            }
+        });
+        stage
+            .into_iter()
+            .chain([Group::Under(self.spec.table_ref.name.clone())])
+            .collect()
     }
 }
 
@@ -103,10 +112,17 @@ fn decoded<K: Watched>(event: Event<DeserializeGuard<K>>) -> Option<Event<K>> {
 }
 
 impl Watches<'_> {
-    fn spawn<K: Watched>(&self, mut feed: Feed<K>, selection: &watcher::Config, on_change: fn(&Triggers, &Cache, &K)) {
+    fn spawn<K: Watched>(
+        &self,
+        mut feed: Feed<K>,
+        selection: &watcher::Config,
+        on_change: fn(&Triggers, &Cache, &K),
+    ) {
         let client = self.client.clone();
-        let api: Api<DeserializeGuard<K>> =
-            self.namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
+        let api: Api<DeserializeGuard<K>> = self.namespace.map_or_else(
+            || Api::all(client.clone()),
+            |name| Api::namespaced(client.clone(), name),
+        );
         let (cache, triggers) = (self.cache.clone(), self.triggers.clone());
         tokio::spawn(watcher::watcher(api, selection.clone()).default_backoff().for_each(move |event| {
             let event = event.inspect_err(
@@ -139,19 +155,37 @@ impl Cache {
             pods: pods.0,
             pause: pause.0,
         };
-        let watches = Watches { client, namespace, cache: &cache, triggers };
+        let watches = Watches {
+            client,
+            namespace,
+            cache: &cache,
+            triggers,
+        };
         let all = watcher::Config::default().page_size(PAGE_SIZE);
-        let ours = all.clone().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
+        let ours = all
+            .clone()
+            .labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
         watches.spawn(catalogs.1, &all, Triggers::catalog_changed);
         watches.spawn(tables.1, &all, Triggers::table_changed);
         watches.spawn(policies.1, &all, Triggers::policy_changed);
         watches.spawn(runs.1, &all, Triggers::run_changed);
         // Only a survey changes these, and the operator acts on that survey itself.
-        watches.spawn(claim_sets.1, &all.clone().page_size(CLAIM_SET_PAGE_SIZE), |_, _, _| {});
+        watches.spawn(
+            claim_sets.1,
+            &all.clone().page_size(CLAIM_SET_PAGE_SIZE),
+            |_, _, _| {},
+        );
         watches.spawn(jobs.1, &ours, Triggers::job_changed);
         watches.spawn(pods.1, &ours, Triggers::pod_changed);
-        let at_home = Watches { namespace: Some(client.default_namespace()), ..watches };
-        at_home.spawn(pause.1, &all.fields(&format!("metadata.name={PAUSE_CONFIG_MAP}")), Triggers::pause_changed);
+        let at_home = Watches {
+            namespace: Some(client.default_namespace()),
+            ..watches
+        };
+        at_home.spawn(
+            pause.1,
+            &all.fields(&format!("metadata.name={PAUSE_CONFIG_MAP}")),
+            Triggers::pause_changed,
+        );
         cache
     }
 
@@ -175,15 +209,25 @@ impl Cache {
     /// Those that hold one of our resources.
     pub fn namespaces(&self) -> BTreeSet<String> {
         fn of<K: Watched>(mirror: &Mirror<K>) -> impl Iterator<Item = String> {
-            mirror.store.state().into_iter().filter_map(|object| object.namespace())
+            mirror
+                .store
+                .state()
+                .into_iter()
+                .filter_map(|object| object.namespace())
         }
         let mut namespaces = BTreeSet::new();
-        namespaces.extend(of(&self.catalogs).chain(of(&self.tables)).chain(of(&self.policies)).chain(of(&self.runs)));
+        namespaces.extend(
+            of(&self.catalogs)
+                .chain(of(&self.tables))
+                .chain(of(&self.policies))
+                .chain(of(&self.runs)),
+        );
         namespaces
     }
 
     pub fn tables_of(&self, catalog: &Catalog) -> Vec<Arc<Table>> {
-        self.tables.beside(catalog, Group::Under(catalog.name_any()))
+        self.tables
+            .beside(catalog, Group::Under(catalog.name_any()))
     }
 
     pub fn runs_on(&self, near: &impl Resource, table: &str) -> Vec<Arc<MaintenanceRun>> {
@@ -201,19 +245,33 @@ pub fn named<K: Watched>(mirror: &Mirror<K>, near: &impl Resource, name: &str) -
 }
 
 /// The objects in the namespace of `near` that `keep` accepts.
-pub fn beside<K: Watched>(mirror: &Mirror<K>, near: &impl Resource, keep: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
-    mirror.beside(near, Group::All).into_iter().filter(|object| keep(object)).collect()
+pub fn beside<K: Watched>(
+    mirror: &Mirror<K>,
+    near: &impl Resource,
+    keep: impl Fn(&K) -> bool,
+) -> Vec<Arc<K>> {
+    mirror
+        .beside(near, Group::All)
+        .into_iter()
+        .filter(|object| keep(object))
+        .collect()
 }
 
 /// The name of the `K` that controls `child`.
 pub fn owner_name<K: Watched>(child: &impl Resource) -> Option<&str> {
     let mut owners = child.meta().owner_references.iter().flatten();
-    let owner = owners.find(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()));
+    let owner =
+        owners.find(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()));
     owner.map(|owner| owner.name.as_str())
 }
 
 pub fn is_owned_by(child: &impl Resource, owner: &impl Resource) -> bool {
-    child.meta().owner_references.iter().flatten().any(|found| Some(&found.uid) == owner.meta().uid.as_ref())
+    child
+        .meta()
+        .owner_references
+        .iter()
+        .flatten()
+        .any(|found| Some(&found.uid) == owner.meta().uid.as_ref())
 }
 
 /// Waits briefly for a write of ours to reach the cache, so that the next decision counts it.
@@ -229,5 +287,8 @@ pub async fn catch_up(is_visible: impl Fn() -> bool) {
 /// A pass over many tables is triggered by each of them. A rest after it gathers their changes into one pass, which keeps
 /// the total work linear.
 pub async fn rest(tables: usize) {
-    tokio::time::sleep(Duration::from_micros(200).saturating_mul(tables.try_into().unwrap_or(u32::MAX))).await;
+    tokio::time::sleep(
+        Duration::from_micros(200).saturating_mul(tables.try_into().unwrap_or(u32::MAX)),
+    )
+    .await;
 }

@@ -22,11 +22,20 @@ pub enum WorkerState {
 
 pub fn worker_state(pod: &Pod) -> Option<&ContainerState> {
     let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
-    containers.iter().find(|container| container.name == WORKER_CONTAINER)?.state.as_ref()
+    containers
+        .iter()
+        .find(|container| container.name == WORKER_CONTAINER)?
+        .state
+        .as_ref()
 }
 
 pub fn pod_has_ended(pod: &Pod) -> bool {
-    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+    matches!(
+        pod.status
+            .as_ref()
+            .and_then(|status| status.phase.as_deref()),
+        Some("Succeeded" | "Failed")
+    )
 }
 
 pub fn worker_has_ended(pod: &Pod) -> bool {
@@ -35,7 +44,9 @@ pub fn worker_has_ended(pod: &Pod) -> bool {
 
 pub fn job_ending(job: &Job) -> Option<&JobCondition> {
     let mut conditions = job.status.as_ref()?.conditions.iter().flatten();
-    conditions.find(|condition| matches!(condition.type_.as_str(), "Complete" | "Failed") && condition.status == "True")
+    conditions.find(|condition| {
+        matches!(condition.type_.as_str(), "Complete" | "Failed") && condition.status == "True"
+    })
 }
 
 fn text(message: &Option<String>) -> &str {
@@ -45,18 +56,29 @@ fn text(message: &Option<String>) -> &str {
 /// Names the cause in the API server's refusal of a Job, a pod or a ConfigMap.
 pub fn rejection(message: &str) -> Failure {
     if message.contains("exceeded quota") || message.contains("failed quota") {
-        return Reason::QuotaExceeded.because(format!("{message}. Raise the quota, or change the worker's resources."));
+        return Failure::new(
+            Reason::QuotaExceeded,
+            format!("{message}. Raise the quota, or change the worker's resources."),
+        );
     }
-    Reason::PodRejected.because(format!("{message}. Check the Catalog's spec.worker and the namespace's policies."))
+    Failure::new(
+        Reason::PodRejected,
+        format!("{message}. Check the Catalog's spec.worker and the namespace's policies."),
+    )
 }
 
 /// Names the cause in the kubelet's account of why a container cannot start.
 pub fn start_trouble(message: &str) -> Failure {
     if message.contains("secret \"") && message.contains("not found") {
-        return Reason::SecretNotFound
-            .because(format!("The pod cannot start: {message}. Create it in this namespace."));
+        return Failure::new(
+            Reason::SecretNotFound,
+            format!("The pod cannot start: {message}. Create it in this namespace."),
+        );
     }
-    Reason::PodNotStarted.because(format!("The pod cannot start: {message}. Check the Catalog's spec.worker."))
+    Failure::new(
+        Reason::PodNotStarted,
+        format!("The pod cannot start: {message}. Check the Catalog's spec.worker."),
+    )
 }
 
 /// Looks at the worker's own container, so that a sidecar neither hides its end nor causes one.
@@ -64,7 +86,10 @@ pub fn diagnose(job: &Job, pod: Option<&Pod>) -> WorkerState {
     let state = pod.and_then(worker_state);
     if let (Some(pod), Some(ended)) = (pod, state.and_then(|state| state.terminated.as_ref())) {
         let summary = serde_json::from_str(ended.message.as_deref().unwrap_or_default());
-        return summary.map_or_else(|_| WorkerState::Died(silent_end(pod, ended)), WorkerState::Ended);
+        return summary.map_or_else(
+            |_| WorkerState::Died(silent_end(pod, ended)),
+            WorkerState::Ended,
+        );
     }
     if let Some(pod) = pod.filter(|pod| pod_has_ended(pod)) {
         return WorkerState::Died(disruption(pod));
@@ -72,11 +97,14 @@ pub fn diagnose(job: &Job, pod: Option<&Pod>) -> WorkerState {
     match job_ending(job) {
         Some(ending) if ending.type_ == "Complete" => return WorkerState::SucceededUnread,
         Some(ending) if ending.reason.as_deref() == Some("DeadlineExceeded") => {
-            return WorkerState::Died(Reason::TimedOut.because("The Job passed its deadline. Raise timeout."));
+            return WorkerState::Died(Failure::new(
+                Reason::TimedOut,
+                "The Job passed its deadline. Raise timeout.",
+            ));
         }
         Some(_) => {
             let message = "The Job failed, and its pod was removed before it was read. Run again.";
-            return WorkerState::Died(Reason::Interrupted.because(message));
+            return WorkerState::Died(Failure::new(Reason::Interrupted, message));
         }
         None if state.is_some_and(|state| state.running.is_some()) => return WorkerState::Running,
         None => {}
@@ -86,50 +114,81 @@ pub fn diagnose(job: &Job, pod: Option<&Pod>) -> WorkerState {
         let (reason, message) = (text(&waiting.reason), text(&waiting.message));
         if reason.contains("Image") {
             let advice = "Check the chart's image and imagePullSecrets";
-            return WorkerState::Blocked(Reason::ImagePullFailed.because(format!("{message}. {advice}.")));
+            return WorkerState::Blocked(Failure::new(
+                Reason::ImagePullFailed,
+                format!("{message}. {advice}."),
+            ));
         }
         if reason.ends_with("Error") {
             return WorkerState::Blocked(start_trouble(message));
         }
     }
-    let mut conditions = pod.and_then(|pod| pod.status.as_ref()?.conditions.as_ref()).into_iter().flatten();
+    let mut conditions = pod
+        .and_then(|pod| pod.status.as_ref()?.conditions.as_ref())
+        .into_iter()
+        .flatten();
     match conditions.find(|condition| condition.reason.as_deref() == Some("Unschedulable")) {
-        Some(condition) => WorkerState::Blocked(Reason::Unschedulable.because(format!(
-            "{}. Check the worker's resources, nodeSelector and tolerations.",
-            text(&condition.message)
-        ))),
+        Some(condition) => WorkerState::Blocked(Failure::new(
+            Reason::Unschedulable,
+            format!(
+                "{}. Check the worker's resources, nodeSelector and tolerations.",
+                text(&condition.message)
+            ),
+        )),
         None => WorkerState::Starting,
     }
 }
 
 fn disruption(pod: &Pod) -> Failure {
-    let cause = pod.status.as_ref().map(|status| text(&status.message)).filter(|message| !message.is_empty());
-    Reason::Interrupted
-        .because(format!("The pod was stopped: {}. Run again.", cause.unwrap_or("it was deleted or evicted")))
+    let cause = pod
+        .status
+        .as_ref()
+        .map(|status| text(&status.message))
+        .filter(|message| !message.is_empty());
+    Failure::new(
+        Reason::Interrupted,
+        format!(
+            "The pod was stopped: {}. Run again.",
+            cause.unwrap_or("it was deleted or evicted")
+        ),
+    )
 }
 
 fn silent_end(pod: &Pod, ended: &ContainerStateTerminated) -> Failure {
     let (reason, message) = (text(&ended.reason), text(&ended.message));
     // With a very low limit, the runtime's own start-up is what is killed.
     if reason == "OOMKilled" || message.contains("OOM-killed") {
-        let worker =
-            pod.spec.iter().flat_map(|spec| &spec.containers).find(|container| container.name == WORKER_CONTAINER);
-        let limit = worker.and_then(|worker| worker.resources.as_ref()?.limits.as_ref()?.get("memory"));
-        return Reason::OOMKilled.because(format!(
-            "The worker ran out of memory (its limit is {}). Raise resources.limits.memory on the policy or run, or in \
+        let worker = pod
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.containers)
+            .find(|container| container.name == WORKER_CONTAINER);
+        let limit =
+            worker.and_then(|worker| worker.resources.as_ref()?.limits.as_ref()?.get("memory"));
+        return Failure::new(
+            Reason::OOMKilled,
+            format!(
+                "The worker ran out of memory (its limit is {}). Raise resources.limits.memory on the policy or run, or in \
              the Catalog's worker.",
-            limit.map_or("not set", |limit| &limit.0)
-        ));
+                limit.map_or("not set", |limit| &limit.0)
+            ),
+        );
     }
-    let was_evicted = pod.status.as_ref().is_some_and(|status| status.reason.is_some());
+    let was_evicted = pod
+        .status
+        .as_ref()
+        .is_some_and(|status| status.reason.is_some());
     match reason {
         "StartError" | "ContainerCannotRun" => start_trouble(message),
         _ if was_evicted || pod.metadata.deletion_timestamp.is_some() => disruption(pod),
-        _ => Reason::WorkerFailed.because(format!(
-            "The worker ended with exit code {} and no summary. See: kubectl logs {}",
-            ended.exit_code,
-            text(&pod.metadata.name)
-        )),
+        _ => Failure::new(
+            Reason::WorkerFailed,
+            format!(
+                "The worker ended with exit code {} and no summary. See: kubectl logs {}",
+                ended.exit_code,
+                text(&pod.metadata.name)
+            ),
+        ),
     }
 }
 
@@ -141,8 +200,8 @@ mod tests {
 
     fn cause(job_status: Value, pod_status: Value) -> (&'static str, Option<Reason>) {
         let job: Job = serde_json::from_value(json!({"status": job_status})).unwrap();
-        let pod: Option<Pod> =
-            (!pod_status.is_null()).then(|| serde_json::from_value(json!({"status": pod_status})).unwrap());
+        let pod: Option<Pod> = (!pod_status.is_null())
+            .then(|| serde_json::from_value(json!({"status": pod_status})).unwrap());
         match diagnose(&job, pod.as_ref()) {
             WorkerState::Starting => ("starting", None),
             WorkerState::Running => ("running", None),
@@ -161,8 +220,14 @@ mod tests {
     fn the_workers_own_container_decides() {
         use Reason::*;
         for (state, expected) in [
-            (json!({"waiting": {"reason": "ContainerCreating"}}), ("starting", None)),
-            (json!({"waiting": {"reason": "ImagePullBackOff"}}), ("blocked", Some(ImagePullFailed))),
+            (
+                json!({"waiting": {"reason": "ContainerCreating"}}),
+                ("starting", None),
+            ),
+            (
+                json!({"waiting": {"reason": "ImagePullBackOff"}}),
+                ("blocked", Some(ImagePullFailed)),
+            ),
             (
                 json!({"waiting": {"reason": "CreateContainerConfigError", "message": "secret \"s\" not found"}}),
                 ("blocked", Some(SecretNotFound)),
@@ -172,11 +237,24 @@ mod tests {
                 ("blocked", Some(PodNotStarted)),
             ),
             (json!({"running": {}}), ("running", None)),
-            (json!({"terminated": {"exitCode": 0, "message": "{\"tasks\":[]}"}}), ("ended", None)),
-            (json!({"terminated": {"exitCode": 0, "message": "{\"tasks\":["}}), ("ended", Some(WorkerFailed))),
-            (json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}), ("ended", Some(OOMKilled))),
+            (
+                json!({"terminated": {"exitCode": 0, "message": "{\"tasks\":[]}"}}),
+                ("ended", None),
+            ),
+            (
+                json!({"terminated": {"exitCode": 0, "message": "{\"tasks\":["}}),
+                ("ended", Some(WorkerFailed)),
+            ),
+            (
+                json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}),
+                ("ended", Some(OOMKilled)),
+            ),
         ] {
-            assert_eq!(cause(json!({}), with_sidecar(state.clone())), expected, "{state}");
+            assert_eq!(
+                cause(json!({}), with_sidecar(state.clone())),
+                expected,
+                "{state}"
+            );
         }
     }
 
@@ -189,7 +267,13 @@ mod tests {
             ("ended", Some(Reason::Interrupted))
         );
         assert_eq!(cause(ending("Complete", ""), Value::Null), ("unread", None));
-        assert_eq!(cause(ending("Failed", "DeadlineExceeded"), Value::Null), ("ended", Some(Reason::TimedOut)));
-        assert_eq!(cause(ending("Failed", "BackoffLimitExceeded"), Value::Null), ("ended", Some(Reason::Interrupted)));
+        assert_eq!(
+            cause(ending("Failed", "DeadlineExceeded"), Value::Null),
+            ("ended", Some(Reason::TimedOut))
+        );
+        assert_eq!(
+            cause(ending("Failed", "BackoffLimitExceeded"), Value::Null),
+            ("ended", Some(Reason::Interrupted))
+        );
     }
 }

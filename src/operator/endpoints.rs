@@ -36,15 +36,23 @@ pub async fn serve_probes(address: SocketAddr, ready: Arc<AtomicBool>) -> std::i
     .await
 }
 
-pub async fn serve_metrics(address: SocketAddr, metrics: Arc<Metrics>, cache: Cache) -> std::io::Result<()> {
-    serve(address, move |path| match (path == "/metrics").then(|| metrics.render(&cache)) {
-        Some(Ok(page)) => {
-            let mut response = Response::new(page);
-            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-            response
+pub async fn serve_metrics(
+    address: SocketAddr,
+    metrics: Arc<Metrics>,
+    cache: Cache,
+) -> std::io::Result<()> {
+    serve(address, move |path| {
+        match (path == "/metrics").then(|| metrics.render(&cache)) {
+            Some(Ok(page)) => {
+                let mut response = Response::new(page);
+                response
+                    .headers_mut()
+                    .insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
+                response
+            }
+            Some(Err(_)) => plain(StatusCode::INTERNAL_SERVER_ERROR),
+            None => plain(StatusCode::NOT_FOUND),
         }
-        Some(Err(_)) => plain(StatusCode::INTERNAL_SERVER_ERROR),
-        None => plain(StatusCode::NOT_FOUND),
     })
     .await
 }
@@ -55,7 +63,9 @@ async fn serve(
     page: impl Fn(&str) -> Response<String> + Clone + Send + 'static,
 ) -> std::io::Result<()> {
     let listener = TcpListener::bind(address).await?;
-    let answer = move |request: http::Request<_>| std::future::ready(Ok::<_, Infallible>(page(request.uri().path())));
+    let answer = move |request: http::Request<_>| {
+        std::future::ready(Ok::<_, Infallible>(page(request.uri().path())))
+    };
     tokio::spawn(async move {
         loop {
             match listener.accept().await {

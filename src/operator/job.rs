@@ -6,18 +6,21 @@ use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{
-    Capabilities, ConfigMap, ConfigMapVolumeSource, Container, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
-    EmptyDirVolumeSource, EnvFromSource, KeyToPath, LocalObjectReference, ObjectFieldSelector, PodSecurityContext,
-    PodSpec, PodTemplateSpec, ResourceRequirements, SeccompProfile, SecretEnvSource, SecurityContext, Volume,
-    VolumeMount,
+    Capabilities, ConfigMap, ConfigMapVolumeSource, Container, DownwardAPIVolumeFile,
+    DownwardAPIVolumeSource, EmptyDirVolumeSource, EnvFromSource, KeyToPath, LocalObjectReference,
+    ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec, ResourceRequirements,
+    SeccompProfile, SecretEnvSource, SecurityContext, Volume, VolumeMount,
 };
 use k8s_openapi::{ByteString, DeepMerge};
 use kube::Resource;
 use kube::api::ObjectMeta;
 
-use crate::api::location::file_name;
-use crate::api::protocol::{CA_BUNDLE_FILE, GZIP_SUFFIX, Stage, Work, WorkOrder, ca_bundle_folder, secret_prefixes};
+use crate::api::protocol::{
+    CA_BUNDLE_FILE, GZIP_SUFFIX, Stage, Work, WorkOrder, ca_bundle_folder, secret_prefixes,
+};
 use crate::api::{CatalogSpec, WorkerSpec, names};
+use crate::common::digest;
+use crate::common::location::file_name;
 
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "lakewarden");
 pub const WORKER_CONTAINER: &str = "worker";
@@ -61,21 +64,41 @@ impl JobRequest<'_> {
             Work::Run(run) => run.targets.values().collect(),
             Work::Survey(_) => Vec::new(),
         };
-        [(None, self.catalog)].into_iter().chain((0..).map(Some).zip(targets))
+        [(None, self.catalog)]
+            .into_iter()
+            .chain((0..).map(Some).zip(targets))
     }
 }
 
 /// As files, since a bundle can be larger than a variable may be.
 fn mount_ca_bundles(request: &JobRequest<'_>, worker: &mut WorkerSpec) {
-    for (target, bundle) in
-        request.catalogs().filter_map(|(target, catalog)| Some((target, catalog.ca_bundle_ref.clone()?)))
+    for (target, bundle) in request
+        .catalogs()
+        .filter_map(|(target, catalog)| Some((target, catalog.ca_bundle_ref.clone()?)))
     {
         let mount_path = ca_bundle_folder(target);
         let name = file_name(&mount_path).to_owned();
-        let items = Some(vec![KeyToPath { key: bundle.key, path: CA_BUNDLE_FILE.to_owned(), mode: None }]);
-        let config_map = Some(ConfigMapVolumeSource { name: bundle.name, items, ..Default::default() });
-        worker.volumes.push(Volume { name: name.clone(), config_map, ..Default::default() });
-        worker.volume_mounts.push(VolumeMount { name, mount_path, read_only: Some(true), ..Default::default() });
+        let items = Some(vec![KeyToPath {
+            key: bundle.key,
+            path: CA_BUNDLE_FILE.to_owned(),
+            mode: None,
+        }]);
+        let config_map = Some(ConfigMapVolumeSource {
+            name: bundle.name,
+            items,
+            ..Default::default()
+        });
+        worker.volumes.push(Volume {
+            name: name.clone(),
+            config_map,
+            ..Default::default()
+        });
+        worker.volume_mounts.push(VolumeMount {
+            name,
+            mount_path,
+            read_only: Some(true),
+            ..Default::default()
+        });
     }
 }
 
@@ -87,7 +110,7 @@ pub fn build(
     is_paused: bool,
 ) -> serde_json::Result<(ConfigMap, Job)> {
     let order = serde_json::to_string(&WorkOrder::new(request.catalog, request.work.clone()))?;
-    let digest = names::digest(&[&order]);
+    let digest = digest::sha256_of_parts(&[&order]);
     // Named by its content, so that one left by an earlier attempt is either the same or not in the way.
     let order_name = names::hashed(&request.name, &[&request.name, &digest]);
     let mut labels = request.labels.clone();
@@ -106,16 +129,35 @@ pub fn build(
     let container = container(&request, &worker, defaults, &order_file, &digest);
     let paused = is_paused.then(|| (names::PAUSED_ANNOTATION.to_owned(), "true".to_owned()));
     let pod_metadata = ObjectMeta {
-        labels: Some(worker.pod_labels.clone().into_iter().chain(labels.clone()).collect()),
-        annotations: Some(worker.pod_annotations.clone().into_iter().chain(paused).collect()),
+        labels: Some(
+            worker
+                .pod_labels
+                .clone()
+                .into_iter()
+                .chain(labels.clone())
+                .collect(),
+        ),
+        annotations: Some(
+            worker
+                .pod_annotations
+                .clone()
+                .into_iter()
+                .chain(paused)
+                .collect(),
+        ),
         ..Default::default()
     };
     let job = Job {
-        metadata: ObjectMeta { annotations: Some(request.annotations), ..metadata(&request.name) },
+        metadata: ObjectMeta {
+            annotations: Some(request.annotations),
+            ..metadata(&request.name)
+        },
         spec: Some(JobSpec {
             pod_replacement_policy: Some("Failed".to_owned()),
             // For when no operator is there to end it.
-            active_deadline_seconds: Some((request.timeout + 2 * STOP_GRACE).as_secs().cast_signed()),
+            active_deadline_seconds: Some(
+                (request.timeout + 2 * STOP_GRACE).as_secs().cast_signed(),
+            ),
             template: PodTemplateSpec {
                 metadata: Some(pod_metadata),
                 spec: Some(pod(container, worker, defaults, &order_name)),
@@ -124,7 +166,14 @@ pub fn build(
         }),
         status: None,
     };
-    Ok((ConfigMap { metadata: metadata(&order_name), immutable: Some(true), ..content }, job))
+    Ok((
+        ConfigMap {
+            metadata: metadata(&order_name),
+            immutable: Some(true),
+            ..content
+        },
+        job,
+    ))
 }
 
 /// Returns the name of the order's file, and a ConfigMap that holds it. A ConfigMap holds at most 1 MiB, so a large order
@@ -132,20 +181,35 @@ pub fn build(
 fn order_content(order: String) -> std::io::Result<(String, ConfigMap)> {
     if order.len() <= MAX_PLAIN_ORDER_BYTES {
         let data = Some([(ORDER_FILE.to_owned(), order)].into());
-        return Ok((ORDER_FILE.to_owned(), ConfigMap { data, ..Default::default() }));
+        return Ok((
+            ORDER_FILE.to_owned(),
+            ConfigMap {
+                data,
+                ..Default::default()
+            },
+        ));
     }
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     gzip.write_all(order.as_bytes())?;
     let name = format!("{ORDER_FILE}{GZIP_SUFFIX}");
     let binary_data = Some([(name.clone(), ByteString(gzip.finish()?))].into());
-    Ok((name, ConfigMap { binary_data, ..Default::default() }))
+    Ok((
+        name,
+        ConfigMap {
+            binary_data,
+            ..Default::default()
+        },
+    ))
 }
 
 fn pods_and_retries(work: &Work) -> JobSpec {
     match work {
         // A shard commits nothing, and skips what is there, so it can be repeated.
         Work::Run(run) if matches!(run.stage, Stage::Copy { .. }) => {
-            let shards = run.spec.sharded_task().and_then(|(_, shards)| shards.try_into().ok());
+            let shards = run
+                .spec
+                .sharded_task()
+                .and_then(|(_, shards)| shards.try_into().ok());
             JobSpec {
                 completion_mode: Some("Indexed".to_owned()),
                 completions: shards,
@@ -156,14 +220,31 @@ fn pods_and_retries(work: &Work) -> JobSpec {
             }
         }
         // A second pod would repeat work whose outcome nobody has read.
-        _ => JobSpec { backoff_limit: Some(0), ..Default::default() },
+        _ => JobSpec {
+            backoff_limit: Some(0),
+            ..Default::default()
+        },
     }
 }
 
 /// The name of the ConfigMap that holds this Job's order.
 pub fn order_name(job: &Job) -> Option<&str> {
-    let volumes = job.spec.as_ref()?.template.spec.as_ref()?.volumes.as_ref()?;
-    Some(&volumes.iter().find(|volume| volume.name == ORDER_VOLUME)?.config_map.as_ref()?.name)
+    let volumes = job
+        .spec
+        .as_ref()?
+        .template
+        .spec
+        .as_ref()?
+        .volumes
+        .as_ref()?;
+    Some(
+        &volumes
+            .iter()
+            .find(|volume| volume.name == ORDER_VOLUME)?
+            .config_map
+            .as_ref()?
+            .name,
+    )
 }
 
 fn container(
@@ -178,63 +259,122 @@ fn container(
         mount_path: path.to_owned(),
         ..Default::default()
     };
-    let mut mounts = [(ORDER_VOLUME, ORDER_DIRECTORY), (PAUSE_VOLUME, PAUSE_DIRECTORY)]
-        .map(|(name, path)| VolumeMount { read_only: Some(true), ..mount(name, path) })
-        .to_vec();
-    if !worker.volume_mounts.iter().any(|mount| mount.mount_path.trim_end_matches('/') == SCRATCH_DIRECTORY) {
+    let mut mounts = [
+        (ORDER_VOLUME, ORDER_DIRECTORY),
+        (PAUSE_VOLUME, PAUSE_DIRECTORY),
+    ]
+    .map(|(name, path)| VolumeMount {
+        read_only: Some(true),
+        ..mount(name, path)
+    })
+    .to_vec();
+    if !worker
+        .volume_mounts
+        .iter()
+        .any(|mount| mount.mount_path.trim_end_matches('/') == SCRATCH_DIRECTORY)
+    {
         mounts.push(mount(SCRATCH_VOLUME, SCRATCH_DIRECTORY));
     }
     mounts.extend(worker.volume_mounts.clone());
 
     // As variables, because the pod's status then names a missing Secret; for a volume only an Event would.
-    let secrets =
-        request.catalogs().flat_map(|(target, catalog)| secret_prefixes(catalog, target)).map(|(name, prefix)| {
-            EnvFromSource {
-                prefix: Some(prefix),
-                secret_ref: Some(SecretEnvSource { name: name.to_owned(), optional: None }),
-                config_map_ref: None,
-            }
+    let secrets = request
+        .catalogs()
+        .flat_map(|(target, catalog)| secret_prefixes(catalog, target))
+        .map(|(name, prefix)| EnvFromSource {
+            prefix: Some(prefix),
+            secret_ref: Some(SecretEnvSource {
+                name: name.to_owned(),
+                optional: None,
+            }),
+            config_map_ref: None,
         });
-    let (order_file, pause_file) =
-        (format!("{ORDER_DIRECTORY}/{order_file}"), format!("{PAUSE_DIRECTORY}/{PAUSE_FILE}"));
+    let (order_file, pause_file) = (
+        format!("{ORDER_DIRECTORY}/{order_file}"),
+        format!("{PAUSE_DIRECTORY}/{PAUSE_FILE}"),
+    );
     Container {
         name: WORKER_CONTAINER.to_owned(),
         image: Some(defaults.image.clone()),
         image_pull_policy: defaults.pull_policy.clone(),
         args: Some(
-            ["worker", "--order", &order_file, "--sha256", digest, "--pause-file", &pause_file]
-                .map(str::to_owned)
-                .to_vec(),
+            [
+                "worker",
+                "--order",
+                &order_file,
+                "--sha256",
+                digest,
+                "--pause-file",
+                &pause_file,
+            ]
+            .map(str::to_owned)
+            .to_vec(),
         ),
         env: Some(worker.env.clone()),
         env_from: Some(secrets.collect()),
-        resources: request.resources.or(worker.resources.as_ref()).or(defaults.resources.as_ref()).cloned(),
+        resources: request
+            .resources
+            .or(worker.resources.as_ref())
+            .or(defaults.resources.as_ref())
+            .cloned(),
         volume_mounts: Some(mounts),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
             read_only_root_filesystem: Some(true),
-            capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
+            capabilities: Some(Capabilities {
+                drop: Some(vec!["ALL".to_owned()]),
+                add: None,
+            }),
             ..Default::default()
         }),
         ..Default::default()
     }
 }
 
-fn pod(container: Container, worker: WorkerSpec, defaults: &WorkerDefaults, order_name: &str) -> PodSpec {
+fn pod(
+    container: Container,
+    worker: WorkerSpec,
+    defaults: &WorkerDefaults,
+    order_name: &str,
+) -> PodSpec {
     let mut security = PodSecurityContext {
         run_as_non_root: Some(true),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
+        seccomp_profile: Some(SeccompProfile {
+            type_: "RuntimeDefault".to_owned(),
+            localhost_profile: None,
+        }),
         ..Default::default()
     };
     security.merge_from(worker.pod_security_context.unwrap_or_default());
-    let order = ConfigMapVolumeSource { name: order_name.to_owned(), ..Default::default() };
+    let order = ConfigMapVolumeSource {
+        name: order_name.to_owned(),
+        ..Default::default()
+    };
     let annotation = format!("metadata.annotations['{}']", names::PAUSED_ANNOTATION);
-    let field_ref = Some(ObjectFieldSelector { field_path: annotation, api_version: None });
-    let paused = DownwardAPIVolumeFile { path: PAUSE_FILE.to_owned(), field_ref, ..Default::default() };
-    let pause = DownwardAPIVolumeSource { items: Some(vec![paused]), ..Default::default() };
+    let field_ref = Some(ObjectFieldSelector {
+        field_path: annotation,
+        api_version: None,
+    });
+    let paused = DownwardAPIVolumeFile {
+        path: PAUSE_FILE.to_owned(),
+        field_ref,
+        ..Default::default()
+    };
+    let pause = DownwardAPIVolumeSource {
+        items: Some(vec![paused]),
+        ..Default::default()
+    };
     let own_volumes = [
-        Volume { name: PAUSE_VOLUME.to_owned(), downward_api: Some(pause), ..Default::default() },
-        Volume { name: ORDER_VOLUME.to_owned(), config_map: Some(order), ..Default::default() },
+        Volume {
+            name: PAUSE_VOLUME.to_owned(),
+            downward_api: Some(pause),
+            ..Default::default()
+        },
+        Volume {
+            name: ORDER_VOLUME.to_owned(),
+            config_map: Some(order),
+            ..Default::default()
+        },
         Volume {
             name: SCRATCH_VOLUME.to_owned(),
             empty_dir: Some(EmptyDirVolumeSource::default()),
@@ -252,7 +392,11 @@ fn pod(container: Container, worker: WorkerSpec, defaults: &WorkerDefaults, orde
         node_selector: Some(worker.node_selector),
         tolerations: Some(worker.tolerations),
         image_pull_secrets: Some(
-            defaults.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() }).collect(),
+            defaults
+                .pull_secrets
+                .iter()
+                .map(|name| LocalObjectReference { name: name.clone() })
+                .collect(),
         ),
         ..Default::default()
     }
@@ -287,14 +431,22 @@ mod tests {
             resources: None,
             timeout: Duration::from_secs(1),
         };
-        let (order, job) =
-            build(&Catalog::new("lake", spec.clone()), request, &WorkerDefaults::default(), false).unwrap();
+        let (order, job) = build(
+            &Catalog::new("lake", spec.clone()),
+            request,
+            &WorkerDefaults::default(),
+            false,
+        )
+        .unwrap();
 
         assert_eq!(order_name(&job), order.metadata.name.as_deref());
         let job = serde_json::to_value(job).unwrap();
         assert!(!job.to_string().contains("hunter2"));
         let pod = &job["spec"]["template"];
-        assert_eq!(pod["metadata"]["labels"], json!({"team": "a", MANAGED_BY.0: MANAGED_BY.1}));
+        assert_eq!(
+            pod["metadata"]["labels"],
+            json!({"team": "a", MANAGED_BY.0: MANAGED_BY.1})
+        );
         assert_eq!(
             pod["spec"]["securityContext"],
             json!({"fsGroup": 7, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}})

@@ -32,8 +32,15 @@ pub enum Creation {
     Invalid(Failure),
 }
 
-pub async fn create<K: Watched + Serialize>(context: &Context, object: &K) -> kube::Result<Creation> {
-    match context.api::<K>(object).create(&PostParams::default(), object).await {
+pub async fn create<K: Watched + Serialize>(
+    context: &Context,
+    object: &K,
+) -> kube::Result<Creation> {
+    match context
+        .api::<K>(object)
+        .create(&PostParams::default(), object)
+        .await
+    {
         Ok(_) => Ok(Creation::Exists),
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(Creation::Exists),
         Err(kube::Error::Api(status)) if status.is_forbidden() => {
@@ -47,12 +54,27 @@ pub async fn create<K: Watched + Serialize>(context: &Context, object: &K) -> ku
 }
 
 /// One that exists already is fine: its name says that it is the same.
-pub async fn create_run(context: &Context, owner: &impl Managed, run: &MaintenanceRun) -> kube::Result<()> {
-    match context.api::<MaintenanceRun>(run).create(&PostParams::default(), run).await {
+pub async fn create_run(
+    context: &Context,
+    owner: &impl Managed,
+    run: &MaintenanceRun,
+) -> kube::Result<()> {
+    match context
+        .api::<MaintenanceRun>(run)
+        .create(&PostParams::default(), run)
+        .await
+    {
         Ok(_) => {}
         Err(kube::Error::Api(status)) if status.is_already_exists() => {}
         Err(error) => {
-            context.announce(owner, EventType::Warning, "RunNotCreated", &format!("{}: {error}", run.name_any())).await;
+            context
+                .announce(
+                    owner,
+                    EventType::Warning,
+                    "RunNotCreated",
+                    &format!("{}: {error}", run.name_any()),
+                )
+                .await;
             return Err(error);
         }
     }
@@ -68,10 +90,16 @@ pub fn check_catalog(spec: &CatalogSpec) -> Result<(), Failure> {
 
 /// Fails if the work order, which goes into a ConfigMap, could hold credentials.
 fn check_request(request: &JobRequest<'_>) -> Result<(), Failure> {
-    let about =
-        |name: &str, failure: Failure| failure.reason.because(format!("{name} is invalid. {}", failure.message));
+    let about = |name: &str, failure: Failure| {
+        Failure::new(
+            failure.reason,
+            format!("{name} is invalid. {}", failure.message),
+        )
+    };
     check_catalog(request.catalog).map_err(|failure| about("The Table's Catalog", failure))?;
-    let Work::Run(run) = &request.work else { return Ok(()) };
+    let Work::Run(run) = &request.work else {
+        return Ok(());
+    };
     for (name, target) in &run.targets {
         check_catalog(target).map_err(|failure| about(&format!("The Catalog {name}"), failure))?;
     }
@@ -80,12 +108,16 @@ fn check_request(request: &JobRequest<'_>) -> Result<(), Failure> {
 }
 
 /// Creates the ConfigMap with the work order, and then the Job. Every Job is created here.
-pub async fn launch(context: &Context, owner: &impl Managed, request: JobRequest<'_>) -> kube::Result<Creation> {
+pub async fn launch(
+    context: &Context,
+    owner: &impl Managed,
+    request: JobRequest<'_>,
+) -> kube::Result<Creation> {
     if let Err(failure) = check_request(&request) {
         return Ok(Creation::Invalid(failure));
     }
-    let (order, job) =
-        job::build(owner, request, &context.worker, context.cache.is_paused()).map_err(kube::Error::SerdeError)?;
+    let (order, job) = job::build(owner, request, &context.worker, context.cache.is_paused())
+        .map_err(kube::Error::SerdeError)?;
     let creation = match create(context, &order).await? {
         Creation::Exists => create(context, &job).await?,
         refused => refused,
@@ -97,7 +129,11 @@ pub async fn launch(context: &Context, owner: &impl Managed, request: JobRequest
 }
 
 /// Absence is confirmed with the API server, since the cache lags and holds no run's finished Job.
-pub async fn find_job(context: &Context, owner: &impl Resource, name: &str) -> kube::Result<Option<Arc<Job>>> {
+pub async fn find_job(
+    context: &Context,
+    owner: &impl Resource,
+    name: &str,
+) -> kube::Result<Option<Arc<Job>>> {
     let job = match named(&context.cache.jobs, owner, name) {
         None => context.api::<Job>(owner).get_opt(name).await?.map(Arc::new),
         cached => cached,
@@ -106,7 +142,9 @@ pub async fn find_job(context: &Context, owner: &impl Resource, name: &str) -> k
 }
 
 pub fn cached_pod(context: &Context, job: &Job) -> Option<Arc<Pod>> {
-    beside(&context.cache.pods, job, |pod| is_owned_by(pod, job)).into_iter().min_by_key(|pod| pod.creation_timestamp())
+    beside(&context.cache.pods, job, |pod| is_owned_by(pod, job))
+        .into_iter()
+        .min_by_key(|pod| pod.creation_timestamp())
 }
 
 pub fn age_seconds(object: &impl Resource) -> i64 {
@@ -114,24 +152,41 @@ pub fn age_seconds(object: &impl Resource) -> i64 {
         .meta()
         .creation_timestamp
         .as_ref()
-        .map_or(0, |created| condition::now().0.as_second() - created.0.as_second())
+        .map_or(0, |created| {
+            condition::now().0.as_second() - created.0.as_second()
+        })
 }
 
 /// The cache holds no finished pod, and its two watches are not in step. A summary must not be lost to either.
 pub async fn find_pod(context: &Context, job: &Job) -> kube::Result<Option<Arc<Pod>>> {
-    let is_current = |pod: &Arc<Pod>| diagnosis::job_ending(job).is_none() || diagnosis::worker_has_ended(pod);
+    let is_current =
+        |pod: &Arc<Pod>| diagnosis::job_ending(job).is_none() || diagnosis::worker_has_ended(pod);
     if let Some(pod) = cached_pod(context, job).filter(is_current) {
         return Ok(Some(pod));
     }
-    Ok(pods_of(context, job).await?.into_iter().next().map(Arc::new))
+    Ok(pods_of(context, job)
+        .await?
+        .into_iter()
+        .next()
+        .map(Arc::new))
 }
 
 pub async fn pods_of(context: &Context, job: &Job) -> kube::Result<Vec<Pod>> {
-    let of_job = ListParams::default().labels(&format!("batch.kubernetes.io/job-name={}", job.name_any()));
-    Ok(context.api::<Pod>(job).list(&of_job).await?.into_iter().filter(|pod| is_owned_by(pod, job)).collect())
+    let of_job =
+        ListParams::default().labels(&format!("batch.kubernetes.io/job-name={}", job.name_any()));
+    Ok(context
+        .api::<Pod>(job)
+        .list(&of_job)
+        .await?
+        .into_iter()
+        .filter(|pod| is_owned_by(pod, job))
+        .collect())
 }
 
-pub async fn observe(context: &Context, job: &Job) -> kube::Result<(WorkerState, Option<Arc<Pod>>)> {
+pub async fn observe(
+    context: &Context,
+    job: &Job,
+) -> kube::Result<(WorkerState, Option<Arc<Pod>>)> {
     let pod = find_pod(context, job).await?;
     Ok((explain(context, job, pod.as_deref()).await?, pod))
 }
@@ -143,12 +198,12 @@ pub async fn explain(context: &Context, job: &Job, pod: Option<&Pod>) -> kube::R
         return Ok(state);
     }
     let trouble = match pod {
-        None if age_seconds(job) > 1 => {
-            latest_warning(context, job).await?.map(|message| diagnosis::rejection(&message))
-        }
-        Some(pod) if age_seconds(pod) > KUBELET_PATIENCE_SECONDS => {
-            latest_warning(context, pod).await?.map(|message| diagnosis::start_trouble(&message))
-        }
+        None if age_seconds(job) > 1 => latest_warning(context, job)
+            .await?
+            .map(|message| diagnosis::rejection(&message)),
+        Some(pod) if age_seconds(pod) > KUBELET_PATIENCE_SECONDS => latest_warning(context, pod)
+            .await?
+            .map(|message| diagnosis::start_trouble(&message)),
         _ => None,
     };
     Ok(trouble.map_or(state, WorkerState::Blocked))
@@ -156,8 +211,12 @@ pub async fn explain(context: &Context, job: &Job, pod: Option<&Pod>) -> kube::R
 
 async fn latest_warning(context: &Context, object: &impl Resource) -> kube::Result<Option<String>> {
     let uid = object.meta().uid.as_deref().unwrap_or_default();
-    let about =
-        ListParams::default().fields(&format!("involvedObject.uid={uid},type=Warning,reason!=FailedScheduling"));
+    let about = ListParams::default().fields(&format!(
+        "involvedObject.uid={uid},type=Warning,reason!=FailedScheduling"
+    ));
     let events = context.api::<Event>(object).list(&about).await?;
-    Ok(events.into_iter().max_by_key(|event| event.last_timestamp.clone()).and_then(|event| event.message))
+    Ok(events
+        .into_iter()
+        .max_by_key(|event| event.last_timestamp.clone())
+        .and_then(|event| event.message))
 }

@@ -95,12 +95,24 @@ pub async fn run(options: Options, stop: CancellationToken) -> Result<(), Operat
     ready.store(true, Ordering::Relaxed);
 
     let (mut is_leader, lease_task) = lease.watch().await;
-    if stop.run_until_cancelled(is_leader.wait_for(|leads| *leads)).await.is_some_and(|won| won.is_ok()) {
+    if stop
+        .run_until_cancelled(is_leader.wait_for(|leads| *leads))
+        .await
+        .is_some_and(|won| won.is_ok())
+    {
         tracing::info!(identity = options.identity, "leading");
         triggers.start(&cache);
         metrics.lead();
         let gate = Gate::new(options.limits, cache.clone(), triggers.clone());
-        let context = Arc::new(Context::new(client, cache, gate, triggers, metrics, options.worker, options.identity));
+        let context = Arc::new(Context::new(
+            client,
+            cache,
+            gate,
+            triggers,
+            metrics,
+            options.worker,
+            options.identity,
+        ));
         let controllers = async {
             tokio::join!(
                 control(queues.catalogs, catalog::reconcile, &context, &stop),
@@ -145,14 +157,19 @@ async fn control<K: Managed, F>(
         }
         let started = Instant::now();
         let outcome = reconcile(object, context.clone()).await;
-        context.metrics.reconciled(&K::kind(&()), outcome.as_ref().map(drop), started.elapsed());
+        context
+            .metrics
+            .reconciled(&K::kind(&()), outcome.as_ref().map(drop), started.elapsed());
         outcome
     };
-    Controller::for_stream(stream::pending::<Result<K, _>>(), K::mirror(&context.cache).store.clone())
-        .reconcile_on(queue)
-        .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
-        .graceful_shutdown_on(stop.clone().cancelled_owned())
-        .run(unless_deleted, retry, context.clone())
-        .for_each(async |_| ())
-        .await;
+    Controller::for_stream(
+        stream::pending::<Result<K, _>>(),
+        K::mirror(&context.cache).store.clone(),
+    )
+    .reconcile_on(queue)
+    .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
+    .graceful_shutdown_on(stop.clone().cancelled_owned())
+    .run(unless_deleted, retry, context.clone())
+    .for_each(async |_| ())
+    .await;
 }

@@ -20,7 +20,10 @@ use super::{commits, ownership, pause, shards};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED, Verdict};
 use crate::api::protocol::{RunOrder, Stage, Work};
-use crate::api::{Catalog, CatalogSpec, Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, names, validate};
+use crate::api::{
+    Catalog, CatalogSpec, Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, names,
+    validate,
+};
 
 pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube::Result<Action> {
     let (run, context) = (run.as_ref(), context.as_ref());
@@ -31,7 +34,17 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
     let mut status = run.status.clone().unwrap_or_default();
     let mut heard = None;
     let (verdict, _turn) = match status.start_time.clone() {
-        Some(start) => (follow(run, context, &mut status, &mut heard, Time(start.0 + run.spec.timeout())).await?, None),
+        Some(start) => (
+            follow(
+                run,
+                context,
+                &mut status,
+                &mut heard,
+                Time(start.0 + run.spec.timeout()),
+            )
+            .await?,
+            None,
+        ),
         None => {
             let turn = context.admission.lock().await;
             (admit(run, context, &mut status), Some(turn))
@@ -43,11 +56,19 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
         let is_shard = matches!(shards::stage(run), Stage::Copy { .. });
         let may_have_sent = run.spec.may_commit() && status.job_name.is_some() && !is_shard;
         let news = heard.unwrap_or_else(|| {
-            Vec::from_iter(may_have_sent.then(|| CommitNews { id: id.clone(), state: CommitState::Open }))
+            Vec::from_iter(may_have_sent.then(|| CommitNews {
+                id: id.clone(),
+                state: CommitState::Open,
+            }))
         });
         let news = shards::with_earlier_news(&status, news);
         if let Some(own) = news.iter().find(|news| news.id == id) {
-            condition::set(&mut status.conditions, COMMITTED, &own.verdict(), run.metadata.generation);
+            condition::set(
+                &mut status.conditions,
+                COMMITTED,
+                &own.verdict(),
+                run.metadata.generation,
+            );
         }
         // Ended runs are never reconciled again, so a stale copy of one must not undo what has been settled since.
         if !context.is_fresh(run).await? {
@@ -61,11 +82,15 @@ pub async fn reconcile(run: Arc<MaintenanceRun>, context: Arc<Context>) -> kube:
         &run.with_retention_note(&verdict),
         run.metadata.generation,
     );
-    context.metrics.run_ended(&context.write_status(run, status).await?);
+    context
+        .metrics
+        .run_ended(&context.write_status(run, status).await?);
     Ok(Action::requeue(match verdict.reason {
         Reason::Running => Duration::from_secs(10),
         // The gate wakes it.
-        Reason::Queued if verdict.message == context.gate.waiting_message() => Duration::from_mins(5),
+        Reason::Queued if verdict.message == context.gate.waiting_message() => {
+            Duration::from_mins(5)
+        }
         _ => STARTING_POLL,
     }))
 }
@@ -76,9 +101,10 @@ fn job_name(run: &MaintenanceRun) -> String {
     match shards::stage(run) {
         Stage::Whole | Stage::Plan => names::hashed(&name, &[&uid]),
         // The host names of its pods add an index to this.
-        Stage::Copy { .. } => {
-            names::hashed(&format!("{}-copy", &name[..name.floor_char_boundary(40)]), &[&uid, "copy"])
-        }
+        Stage::Copy { .. } => names::hashed(
+            &format!("{}-copy", &name[..name.floor_char_boundary(40)]),
+            &[&uid, "copy"],
+        ),
         Stage::Publish { .. } => names::hashed(&format!("{name}-publish"), &[&uid, "publish"]),
     }
 }
@@ -86,20 +112,43 @@ fn job_name(run: &MaintenanceRun) -> String {
 fn target(run: &MaintenanceRun, context: &Context) -> Result<(Arc<Table>, Arc<Catalog>), Failure> {
     let name = &run.spec.table_ref.name;
     let table = named(&context.cache.tables, run, name).ok_or_else(|| {
-        Reason::TableNotFound.because(format!("There is no Table {name} in this namespace. Apply it."))
+        Failure::new(
+            Reason::TableNotFound,
+            format!("There is no Table {name} in this namespace. Apply it."),
+        )
     })?;
     let catalog = super::table::catalog_named(&table.spec.catalog_ref.name, &table, context)?;
-    for reference in run.spec.replicas().into_iter().filter_map(|replica| replica.target_catalog_ref) {
+    for reference in run
+        .spec
+        .replicas()
+        .into_iter()
+        .filter_map(|replica| replica.target_catalog_ref)
+    {
         super::table::catalog_named(&reference.name, &table, context)?;
     }
     Ok((table, catalog))
 }
 
 /// Only a run that resolves commits is given the credentials of the replicas that other runs have written to.
-fn target_catalogs(run: &MaintenanceRun, table: &Table, context: &Context) -> BTreeMap<String, CatalogSpec> {
+fn target_catalogs(
+    run: &MaintenanceRun,
+    table: &Table,
+    context: &Context,
+) -> BTreeMap<String, CatalogSpec> {
     let references = commits::catalogs_in_reach(run, table).into_iter();
-    let catalogs = references.filter_map(|reference| named(&context.cache.catalogs, run, &reference.name));
-    catalogs.map(|catalog| (catalog.name_any(), CatalogSpec { worker: None, ..catalog.spec.clone() })).collect()
+    let catalogs =
+        references.filter_map(|reference| named(&context.cache.catalogs, run, &reference.name));
+    catalogs
+        .map(|catalog| {
+            (
+                catalog.name_any(),
+                CatalogSpec {
+                    worker: None,
+                    ..catalog.spec.clone()
+                },
+            )
+        })
+        .collect()
 }
 
 /// Trouble that may pass holds the run until its time is up, and is then the reason that it failed.
@@ -108,12 +157,25 @@ fn wait_or_give_up(trouble: Failure, run: &MaintenanceRun, is_late: bool) -> Ver
         return Verdict::unknown(trouble.reason, trouble.message);
     }
     let timeout = humantime::format_duration(run.spec.timeout());
-    let reason = if trouble.reason == Reason::Starting { Reason::TimedOut } else { trouble.reason };
-    Verdict::no(reason, format!("The worker did not start within the timeout of {timeout}. {}", trouble.message))
+    let reason = if trouble.reason == Reason::Starting {
+        Reason::TimedOut
+    } else {
+        trouble.reason
+    };
+    Verdict::no(
+        reason,
+        format!(
+            "The worker did not start within the timeout of {timeout}. {}",
+            trouble.message
+        ),
+    )
 }
 
 fn starting(run: &MaintenanceRun) -> Failure {
-    Reason::Starting.because(format!("The pod of the Job {} is not running yet.", job_name(run)))
+    Failure::new(
+        Reason::Starting,
+        format!("The pod of the Job {} is not running yet.", job_name(run)),
+    )
 }
 
 fn admit(run: &MaintenanceRun, context: &Context, status: &mut MaintenanceRunStatus) -> Verdict {
@@ -141,29 +203,50 @@ fn obstacle(run: &MaintenanceRun, context: &Context) -> Option<Verdict> {
         }
     };
     if let Some(other) = holder_of_table(run, context) {
-        return Some(Verdict::unknown(Reason::Queued, format!("Waiting for {other}, which is ahead on this Table.")));
+        return Some(Verdict::unknown(
+            Reason::Queued,
+            format!("Waiting for {other}, which is ahead on this Table."),
+        ));
     }
     let pending = ownership::wait_for_claims(run, &table, context).err()?;
-    Some(wait_or_give_up(pending, run, context.claim_waits.duration_of(run) >= run.spec.timeout()))
+    Some(wait_or_give_up(
+        pending,
+        run,
+        context.claim_waits.duration_of(run) >= run.spec.timeout(),
+    ))
 }
 
 /// An unfinished run that has started or is older, or the pod of a cancelled one that is still stopping.
 fn holder_of_table(run: &MaintenanceRun, context: &Context) -> Option<String> {
     let table = &run.spec.table_ref.name;
     let place = |run: &MaintenanceRun| (run.is_waiting(), run.creation_timestamp(), run.name_any());
-    let ahead = context.cache.runs_on(run, table).into_iter().filter(|other| {
-        other.succeeded().is_none() && other.metadata.deletion_timestamp.is_none() && place(other) < place(run)
-    });
+    let ahead = context
+        .cache
+        .runs_on(run, table)
+        .into_iter()
+        .filter(|other| {
+            other.succeeded().is_none()
+                && other.metadata.deletion_timestamp.is_none()
+                && place(other) < place(run)
+        });
     if let Some(other) = ahead.min_by_key(|other| place(other)) {
         return Some(format!("the run {}", other.name_any()));
     }
     let (label, now) = (names::label_value(table), condition::now());
     let is_working = |pod: &Pod| {
         // The deletion time lies at the end of the grace period. Past it, the node is gone.
-        let may_be_alive = pod.metadata.deletion_timestamp.as_ref().is_none_or(|end| *end >= now);
-        pod.labels().get(names::TABLE_LABEL) == Some(&label) && may_be_alive && !diagnosis::worker_has_ended(pod)
+        let may_be_alive = pod
+            .metadata
+            .deletion_timestamp
+            .as_ref()
+            .is_none_or(|end| *end >= now);
+        pod.labels().get(names::TABLE_LABEL) == Some(&label)
+            && may_be_alive
+            && !diagnosis::worker_has_ended(pod)
     };
-    beside(&context.cache.pods, run, is_working).first().map(|pod| format!("the pod {}", pod.name_any()))
+    beside(&context.cache.pods, run, is_working)
+        .first()
+        .map(|pod| format!("the pod {}", pod.name_any()))
 }
 
 /// Sets `heard` if the worker has said what it committed. Otherwise it may have sent anything.
@@ -184,7 +267,11 @@ async fn follow(
             ));
         }
         if is_late {
-            return Ok(wait_or_give_up(last_trouble(run).unwrap_or_else(|| starting(run)), run, true));
+            return Ok(wait_or_give_up(
+                last_trouble(run).unwrap_or_else(|| starting(run)),
+                run,
+                true,
+            ));
         }
         return start(run, context, status, deadline).await;
     };
@@ -211,13 +298,18 @@ async fn follow(
         WorkerState::Running if now.0 < deadline.0 + STOP_GRACE => {
             Verdict::unknown(Reason::Running, format!("The Job {name} is running."))
         }
-        WorkerState::Running => Verdict::no(Reason::TimedOut, "The worker did not stop at its timeout. Raise timeout."),
-        WorkerState::SucceededUnread if shards::stage(run) == Stage::Plan => {
-            Verdict::no(Reason::Interrupted, "The plan's pod was removed before it was read. Run again.")
-        }
-        WorkerState::SucceededUnread => {
-            Verdict::yes(Reason::Completed, "The pod was removed before its counts were read. The report has them.")
-        }
+        WorkerState::Running => Verdict::no(
+            Reason::TimedOut,
+            "The worker did not stop at its timeout. Raise timeout.",
+        ),
+        WorkerState::SucceededUnread if shards::stage(run) == Stage::Plan => Verdict::no(
+            Reason::Interrupted,
+            "The plan's pod was removed before it was read. Run again.",
+        ),
+        WorkerState::SucceededUnread => Verdict::yes(
+            Reason::Completed,
+            "The pod was removed before its counts were read. The report has them.",
+        ),
         WorkerState::Ended(summary) => {
             let Some(summary) = shards::advance(status, summary) else {
                 return Ok(Verdict::unknown(
@@ -228,17 +320,26 @@ async fn follow(
             if let Some(warning) = &summary.ownership_warning
                 && let Some(table) = named(&context.cache.tables, run, &run.spec.table_ref.name)
             {
-                context.announce(table.as_ref(), EventType::Warning, "UsedByOtherTable", warning).await;
+                context
+                    .announce(
+                        table.as_ref(),
+                        EventType::Warning,
+                        "UsedByOtherTable",
+                        warning,
+                    )
+                    .await;
             }
             let verdict = summary.verdict(run.spec.dry_run);
             (status.tasks, *heard) = (summary.tasks, Some(summary.commits));
             verdict
         }
         // The Job's own deadline removes a pod that never started, and with it the cause.
-        WorkerState::Died(failure) => match last_trouble(run).filter(|_| failure.reason == Reason::TimedOut) {
-            Some(trouble) => wait_or_give_up(trouble, run, true),
-            None => failure.into(),
-        },
+        WorkerState::Died(failure) => {
+            match last_trouble(run).filter(|_| failure.reason == Reason::TimedOut) {
+                Some(trouble) => wait_or_give_up(trouble, run, true),
+                None => failure.into(),
+            }
+        }
     })
 }
 
@@ -246,7 +347,8 @@ async fn follow(
 fn last_trouble(run: &MaintenanceRun) -> Option<Failure> {
     let condition = run.summary()?;
     let reason = Reason::named(&condition.reason)?;
-    (![Reason::Starting, Reason::Running].contains(&reason)).then(|| reason.because(&condition.message))
+    (![Reason::Starting, Reason::Running].contains(&reason))
+        .then(|| Failure::new(reason, &condition.message))
 }
 
 async fn start(
@@ -264,11 +366,19 @@ async fn start(
         Err(missing) => return Ok(wait_or_give_up(missing, run, false)),
     };
     commits::announce(run, &table, context).await?;
-    let unsettled = table.status.iter().flat_map(|status| status.unsettled_commits.clone());
-    let labels = [(names::RUN_LABEL, run.name_any()), (names::TABLE_LABEL, table.name_any())];
+    let unsettled = table
+        .status
+        .iter()
+        .flat_map(|status| status.unsettled_commits.clone());
+    let labels = [
+        (names::RUN_LABEL, run.name_any()),
+        (names::TABLE_LABEL, table.name_any()),
+    ];
     let request = JobRequest {
         name: job_name(run),
-        labels: labels.map(|(key, name)| (key.to_owned(), names::label_value(&name))).into(),
+        labels: labels
+            .map(|(key, name)| (key.to_owned(), names::label_value(&name)))
+            .into(),
         annotations: BTreeMap::new(),
         catalog: &catalog.spec,
         work: Work::Run(Box::new(RunOrder {
@@ -300,11 +410,17 @@ async fn stop_leftovers(run: &MaintenanceRun, context: &Context) -> kube::Result
     for job in beside(&context.cache.jobs, run, |job| is_owned_by(job, run)) {
         let pods = launch::pods_of(context, &job).await?;
         let is_ending = |pod: &Pod| {
-            let is_alone = pod.spec.as_ref().is_some_and(|spec| spec.containers.len() == 1);
+            let is_alone = pod
+                .spec
+                .as_ref()
+                .is_some_and(|spec| spec.containers.len() == 1);
             diagnosis::pod_has_ended(pod) || (is_alone && diagnosis::worker_has_ended(pod))
         };
         // Between two attempts, an Indexed Job has only pods that have ended.
-        let may_retry = job.spec.as_ref().is_some_and(|spec| spec.backoff_limit_per_index.is_some())
+        let may_retry = job
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.backoff_limit_per_index.is_some())
             && matches!(shards::stage(run), Stage::Copy { .. });
         if pods.is_empty() || may_retry || !pods.iter().all(is_ending) {
             context.delete::<Job>(run, &job.name_any()).await?;

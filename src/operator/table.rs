@@ -12,8 +12,8 @@ use super::{commits, discovery, launch, ownership, replicas};
 use crate::api::condition::{self, READY, Verdict};
 use crate::api::properties::inline;
 use crate::api::{
-    Catalog, Failure, MaintenancePolicy, MaintenanceRun, PolicyRecord, Reason, RowTrackingStatus, RunRecord, Table,
-    TableFacts, TableStatus, validate,
+    Catalog, Failure, MaintenancePolicy, MaintenanceRun, PolicyRecord, Reason, RowTrackingStatus,
+    RunRecord, Table, TableFacts, TableStatus, validate,
 };
 
 /// How many Tables one survey writes at a time.
@@ -23,27 +23,42 @@ const FIRST_STATUS_SECONDS: i64 = 30;
 pub async fn reconcile(table: Arc<Table>, context: Arc<Context>) -> kube::Result<Action> {
     let table = table.as_ref();
     // The survey that has just made this Table is about to write its status.
-    let is_just_discovered = owner_name::<Catalog>(table).is_some() && table.conditions().is_empty();
+    let is_just_discovered =
+        owner_name::<Catalog>(table).is_some() && table.conditions().is_empty();
     if is_just_discovered && launch::age_seconds(table) < FIRST_STATUS_SECONDS {
-        return Ok(Action::requeue(Duration::from_secs(FIRST_STATUS_SECONDS.unsigned_abs())));
+        return Ok(Action::requeue(Duration::from_secs(
+            FIRST_STATUS_SECONDS.unsigned_abs(),
+        )));
     }
     let mut status = table.status.clone().unwrap_or_default();
     if let Some(verdict) = readiness(table, &context) {
-        condition::set_summary(&mut status.conditions, READY, &verdict, table.metadata.generation);
+        condition::set_summary(
+            &mut status.conditions,
+            READY,
+            &verdict,
+            table.metadata.generation,
+        );
     }
     let mut runs = context.cache.runs_on(table, &table.name_any());
     runs.sort_by_cached_key(|run| (run.creation_timestamp(), run.name_any()));
     runs.iter().for_each(|run| record(&mut status, run));
-    runs.iter().for_each(|run| record_row_tracking(&mut status.facts, run));
+    runs.iter()
+        .for_each(|run| record_row_tracking(&mut status.facts, run));
     status.show_row_tracking(table.metadata.generation);
-    status.policies.retain(|record| named(&context.cache.policies, table, &record.name).is_some());
+    status
+        .policies
+        .retain(|record| named(&context.cache.policies, table, &record.name).is_some());
     ownership::set_shared_with(&mut status, table, &context);
     replicas::refresh(&mut status, table, &runs, &context);
     commits::refresh(&mut status, table, &context);
     commits::resolve_when_due(&context.write_status(table, status).await?, &context).await
 }
 
-pub async fn record_survey(context: &Context, table: &Table, found: &Result<TableFacts, Failure>) -> kube::Result<()> {
+pub async fn record_survey(
+    context: &Context,
+    table: &Table,
+    found: &Result<TableFacts, Failure>,
+) -> kube::Result<()> {
     let change = |status: &mut TableStatus| {
         let verdict = match found {
             Ok(facts) => {
@@ -53,19 +68,36 @@ pub async fn record_survey(context: &Context, table: &Table, found: &Result<Tabl
             Err(failure) => failure.clone().into(),
         };
         status.missed_by_survey = None;
-        condition::set_summary(&mut status.conditions, READY, &verdict, table.metadata.generation);
+        condition::set_summary(
+            &mut status.conditions,
+            READY,
+            &verdict,
+            table.metadata.generation,
+        );
         status.show_row_tracking(table.metadata.generation);
     };
     context.change_status(table, change).await
 }
 
-pub fn catalog_named(name: &str, table: &Table, context: &Context) -> Result<Arc<Catalog>, Failure> {
+pub fn catalog_named(
+    name: &str,
+    table: &Table,
+    context: &Context,
+) -> Result<Arc<Catalog>, Failure> {
     let catalog = named(&context.cache.catalogs, table, name).ok_or_else(|| {
-        Reason::CatalogNotFound.because(format!("There is no Catalog {name} in this namespace. Apply it."))
+        Failure::new(
+            Reason::CatalogNotFound,
+            format!("There is no Catalog {name} in this namespace. Apply it."),
+        )
     })?;
-    validate::removed_nulls(&catalog).into_result().map_err(|failure| {
-        Reason::CatalogNotReady.because(format!("The Catalog {name} is invalid: {}", failure.message))
-    })?;
+    validate::removed_nulls(&catalog)
+        .into_result()
+        .map_err(|failure| {
+            Failure::new(
+                Reason::CatalogNotReady,
+                format!("The Catalog {name} is invalid: {}", failure.message),
+            )
+        })?;
     Ok(catalog)
 }
 
@@ -79,7 +111,9 @@ fn readiness(table: &Table, context: &Context) -> Option<Verdict> {
         Ok(catalog) => catalog,
         Err(failure) => return Some(failure.into()),
     };
-    if let Some(broken) = condition::find(catalog.conditions(), READY).filter(|ready| ready.status == "False") {
+    if let Some(broken) =
+        condition::find(catalog.conditions(), READY).filter(|ready| ready.status == "False")
+    {
         let (name, reason, message) = (catalog.name_any(), &broken.reason, &broken.message);
         return Some(Verdict::no(
             Reason::CatalogNotReady,
@@ -90,31 +124,50 @@ fn readiness(table: &Table, context: &Context) -> Option<Verdict> {
         return Some(discovery::missing());
     }
     let is_surveyed = condition::find(table.conditions(), READY).is_some_and(|ready| {
-        let blames_catalog =
-            [Reason::CatalogNotFound, Reason::CatalogNotReady].iter().any(|r| r.to_string() == ready.reason);
+        let blames_catalog = [Reason::CatalogNotFound, Reason::CatalogNotReady]
+            .iter()
+            .any(|r| r.to_string() == ready.reason);
         ready.observed_generation == table.metadata.generation && !blames_catalog
     });
-    (!is_surveyed).then(|| Verdict::unknown(Reason::SurveyPending, "Waiting for the Catalog's next survey."))
+    (!is_surveyed).then(|| {
+        Verdict::unknown(
+            Reason::SurveyPending,
+            "Waiting for the Catalog's next survey.",
+        )
+    })
 }
 
 /// A run that has enabled row tracking knows more than a survey of an earlier version.
 fn record_row_tracking(facts: &mut TableFacts, run: &MaintenanceRun) {
-    let Some(status) = run.status.as_ref().filter(|status| status.completion_time >= facts.last_update_time) else {
+    let Some(status) = run
+        .status
+        .as_ref()
+        .filter(|status| status.completion_time >= facts.last_update_time)
+    else {
         return;
     };
-    for result in status.tasks.iter().filter_map(|result| result.enable_row_tracking.as_ref()) {
+    for result in status
+        .tasks
+        .iter()
+        .filter_map(|result| result.enable_row_tracking.as_ref())
+    {
         if result.version > facts.version {
             let high_water_mark = Some(result.row_id_high_water_mark).filter(|mark| *mark >= 0);
-            facts.row_tracking = Some(RowTrackingStatus { supported: true, enabled: true, high_water_mark });
+            facts.row_tracking = Some(RowTrackingStatus {
+                supported: true,
+                enabled: true,
+                high_water_mark,
+            });
             facts.version = result.version;
         }
     }
 }
 
 fn keep_later(slot: &mut Option<RunRecord>, ended: Option<&RunRecord>) {
-    if let Some(ended) =
-        ended.filter(|ended| slot.as_ref().is_none_or(|old| old.completion_time <= ended.completion_time))
-    {
+    if let Some(ended) = ended.filter(|ended| {
+        slot.as_ref()
+            .is_none_or(|old| old.completion_time <= ended.completion_time)
+    }) {
         *slot = Some(ended.clone());
     }
 }
@@ -123,15 +176,29 @@ fn keep_later(slot: &mut Option<RunRecord>, ended: Option<&RunRecord>) {
 fn record(status: &mut TableStatus, run: &MaintenanceRun) {
     let ended = run.record();
     keep_later(&mut status.last_run, ended.as_ref());
-    let success =
-        ended.as_ref().filter(|ended| ended.succeeded && !run.spec.dry_run && owner_name::<Table>(run).is_none());
-    status.last_success_time = status.last_success_time.take().max(success.map(|ended| ended.completion_time.clone()));
+    let success = ended
+        .as_ref()
+        .filter(|ended| ended.succeeded && !run.spec.dry_run && owner_name::<Table>(run).is_none());
+    status.last_success_time = status
+        .last_success_time
+        .take()
+        .max(success.map(|ended| ended.completion_time.clone()));
 
-    let (Some(policy), Some(created)) = (owner_name::<MaintenancePolicy>(run), run.creation_timestamp()) else {
+    let (Some(policy), Some(created)) = (
+        owner_name::<MaintenancePolicy>(run),
+        run.creation_timestamp(),
+    ) else {
         return;
     };
-    let last_success_time = ended.as_ref().filter(|ended| ended.succeeded).map(|ended| ended.completion_time.clone());
-    let Some(record) = status.policies.iter_mut().find(|record| record.name == policy) else {
+    let last_success_time = ended
+        .as_ref()
+        .filter(|ended| ended.succeeded)
+        .map(|ended| ended.completion_time.clone());
+    let Some(record) = status
+        .policies
+        .iter_mut()
+        .find(|record| record.name == policy)
+    else {
         let name = policy.to_owned();
         status.policies.push(PolicyRecord {
             name,

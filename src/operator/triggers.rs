@@ -40,7 +40,9 @@ impl<K: Watched> Queue<K> {
     }
 
     fn all(&self, objects: Vec<Arc<K>>) {
-        objects.iter().for_each(|object| self.name(object.as_ref(), &object.name_any()));
+        objects
+            .iter()
+            .for_each(|object| self.name(object.as_ref(), &object.name_any()));
     }
 }
 
@@ -53,7 +55,15 @@ pub fn channels() -> (Triggers, Queues) {
         policies: Queue(policies.0),
         runs: Queue(runs.0),
     };
-    (triggers, Queues { catalogs: catalogs.1, tables: tables.1, policies: policies.1, runs: runs.1 })
+    (
+        triggers,
+        Queues {
+            catalogs: catalogs.1,
+            tables: tables.1,
+            policies: policies.1,
+            runs: runs.1,
+        },
+    )
 }
 
 impl Triggers {
@@ -95,10 +105,15 @@ impl Triggers {
         let name = policy.name_any();
         self.policies.name(policy, &name);
         let is_gone = named(&cache.policies, policy, &name).is_none();
-        let is_edited =
-            policy.status.as_ref().and_then(|status| status.observed_generation) != policy.metadata.generation;
+        let is_edited = policy
+            .status
+            .as_ref()
+            .and_then(|status| status.observed_generation)
+            != policy.metadata.generation;
         if is_gone || is_edited {
-            self.tables.all(beside(&cache.tables, policy, |table| table.policy_record(&name).is_some()));
+            self.tables.all(beside(&cache.tables, policy, |table| {
+                table.policy_record(&name).is_some()
+            }));
         }
     }
 
@@ -123,13 +138,26 @@ impl Triggers {
     }
 
     pub fn pause_changed(&self, cache: &Cache, _pause: &ConfigMap) {
-        tracing::info!("deletion is {}", if cache.is_paused() { "paused" } else { "no longer paused" });
+        tracing::info!(
+            "deletion is {}",
+            if cache.is_paused() {
+                "paused"
+            } else {
+                "no longer paused"
+            }
+        );
         self.runs.all(cache.runs.everywhere(Group::Started));
     }
 
     fn table_and_its_users(&self, cache: &Cache, near: &impl Resource, table: &str) {
         self.tables.name(near, table);
         self.policies.all(beside(&cache.policies, near, |_| true));
-        self.runs.all(cache.runs_on(near, table).into_iter().filter(|run| run.succeeded().is_none()).collect());
+        self.runs.all(
+            cache
+                .runs_on(near, table)
+                .into_iter()
+                .filter(|run| run.succeeded().is_none())
+                .collect(),
+        );
     }
 }

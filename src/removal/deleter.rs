@@ -6,9 +6,9 @@ use tokio::sync::Semaphore;
 use super::report::{Outcome, Report};
 use super::trash::{Original, Stowed, Stower, Takes};
 use super::{Candidate, Keep, Pause, Plan, Provenance, Removal, Removed};
-use crate::api::location::Location;
 use crate::api::replica::time_of;
-use crate::api::{Failure, Reason};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 
 /// How many files share one record in the trash.
 const TRASH_BATCH_FILES: usize = 1000;
@@ -39,17 +39,33 @@ pub(super) struct Deleter<'a> {
 }
 
 impl<'a> Deleter<'a> {
-    pub async fn new(removal: &'a Removal<'a>, directory: Location) -> Result<Self, Failure> {
+    pub async fn new(removal: &'a Removal<'a>, directory: Location) -> Result<Self, Error> {
         let stores = removal.connection.stores();
-        let request_size =
-            if removal.delete_function.is_some() { 1 } else { stores.holding(&directory).await?.max_delete_batch() };
-        let stower = removal.trash.as_ref().map(|trash| Stower::new(trash, stores));
-        Ok(Self { removal, directory, stower, request_size, requests: Semaphore::new(removal.max_concurrent_deletes) })
+        let request_size = if removal.delete_function.is_some() {
+            1
+        } else {
+            stores.holding(&directory).await?.max_delete_batch()
+        };
+        let stower = removal
+            .trash
+            .as_ref()
+            .map(|trash| Stower::new(trash, stores));
+        Ok(Self {
+            removal,
+            directory,
+            stower,
+            request_size,
+            requests: Semaphore::new(removal.max_concurrent_deletes),
+        })
     }
 
-    pub async fn delete(&self, plan: &mut Plan, removed: &mut Removed) -> Result<(), Failure> {
+    pub async fn delete(&self, plan: &mut Plan, removed: &mut Removed) -> Result<(), Error> {
         let report = Report::new(&self.removal.header, &self.directory)?;
-        let mut outcomes = Outcomes { report, removed, first_error: None };
+        let mut outcomes = Outcomes {
+            report,
+            removed,
+            first_error: None,
+        };
         let mut superseded = Vec::new();
         for batch in plan.candidates.batches(1024)? {
             for file in batch? {
@@ -61,7 +77,10 @@ impl<'a> Deleter<'a> {
             }
         }
         superseded.sort_by_key(|file| file.provenance.age());
-        self.removal.progress.deletes.add(plan.doomed.files as usize);
+        self.removal
+            .progress
+            .deletes
+            .add(plan.doomed.files as usize);
 
         self.copy_earlier_metadata().await?;
         self.delete_in_any_order(plan, &mut outcomes).await?;
@@ -70,15 +89,27 @@ impl<'a> Deleter<'a> {
     }
 
     /// Without that file, nothing would name the expired files in the trash.
-    async fn copy_earlier_metadata(&self) -> Result<(), Failure> {
-        let file = self.removal.trash.as_ref().and_then(|trash| trash.earlier_metadata.clone());
-        let (Some(stower), Some(location)) = (&self.stower, file) else { return Ok(()) };
-        let original = [Original { location, listed_size: None }];
+    async fn copy_earlier_metadata(&self) -> Result<(), Error> {
+        let file = self
+            .removal
+            .trash
+            .as_ref()
+            .and_then(|trash| trash.earlier_metadata.clone());
+        let (Some(stower), Some(location)) = (&self.stower, file) else {
+            return Ok(());
+        };
+        let original = [Original {
+            location,
+            listed_size: None,
+        }];
         let is_halted = || self.removal.is_halted();
         match stower.stow(&original, &is_halted).await.pop() {
             Some(Stowed::Failed(failure)) => Err(failure),
             Some(Stowed::Gone | Stowed::Kept(_)) => {
-                tracing::warn!("The trash has no copy of {}, which cannot be read.", original[0].location);
+                tracing::warn!(
+                    "The trash has no copy of {}, which cannot be read.",
+                    original[0].location
+                );
                 Ok(())
             }
             _ => Ok(()),
@@ -86,7 +117,11 @@ impl<'a> Deleter<'a> {
     }
 
     /// Deletes everything but the superseded metadata files.
-    async fn delete_in_any_order(&self, plan: &mut Plan, outcomes: &mut Outcomes<'_>) -> Result<(), Failure> {
+    async fn delete_in_any_order(
+        &self,
+        plan: &mut Plan,
+        outcomes: &mut Outcomes<'_>,
+    ) -> Result<(), Error> {
         let mut batch_size = self.request_size;
         let mut concurrent_batches = self.removal.max_concurrent_deletes;
         if self.stower.is_some() {
@@ -96,10 +131,12 @@ impl<'a> Deleter<'a> {
         let mut answered = stream::iter(plan.candidates.batches(1024)?)
             .map_ok(|batch| stream::iter(batch).map(Ok))
             .try_flatten()
-            .try_filter(|file| future::ready(file.keep.is_none() && file.provenance.age().is_none()))
+            .try_filter(|file| {
+                future::ready(file.keep.is_none() && file.provenance.age().is_none())
+            })
             .try_chunks(batch_size)
             .map_err(|error| error.1)
-            .map_ok(|batch| async { Ok::<_, Failure>((self.remove_batch(&batch).await?, batch)) })
+            .map_ok(|batch| async { Ok::<_, Error>((self.remove_batch(&batch).await?, batch)) })
             .try_buffer_unordered(concurrent_batches)
             .boxed();
         while let Some((answers, batch)) = answered.try_next().await? {
@@ -114,14 +151,24 @@ impl<'a> Deleter<'a> {
     ///
     /// If a newer version were deleted before an older one, the older one would look like the metadata of another catalog's
     /// table. A bulk delete cannot be used, because any of its keys may fail alone.
-    async fn delete_oldest_first(&self, files: &[Candidate], outcomes: &mut Outcomes<'_>) -> Result<(), Failure> {
+    async fn delete_oldest_first(
+        &self,
+        files: &[Candidate],
+        outcomes: &mut Outcomes<'_>,
+    ) -> Result<(), Error> {
         let mut outcome_of_the_rest = None;
         for batch in files.chunks(TRASH_BATCH_FILES) {
-            let steps = if outcome_of_the_rest.is_none() { self.stow(batch).await } else { Vec::new() };
+            let steps = if outcome_of_the_rest.is_none() {
+                self.stow(batch).await
+            } else {
+                Vec::new()
+            };
             let mut steps = steps.into_iter();
             for file in batch {
                 let outcome = match (&outcome_of_the_rest, steps.next()) {
-                    (None, Some(Step::Delete(copy))) => with_copy(self.send(&[file]).await?.pop(), copy),
+                    (None, Some(Step::Delete(copy))) => {
+                        with_copy(self.send(&[file]).await?.pop(), copy)
+                    }
                     (None, Some(Step::Settled(outcome))) => outcome,
                     (rest, _) => rest.clone().unwrap_or(Outcome::NotAttempted),
                 };
@@ -136,7 +183,7 @@ impl<'a> Deleter<'a> {
         Ok(())
     }
 
-    async fn remove_batch(&self, batch: &[Candidate]) -> Result<Vec<Outcome>, Failure> {
+    async fn remove_batch(&self, batch: &[Candidate]) -> Result<Vec<Outcome>, Error> {
         let steps = self.stow(batch).await;
         let mut deletable = Vec::new();
         for (file, step) in batch.iter().zip(&steps) {
@@ -144,7 +191,10 @@ impl<'a> Deleter<'a> {
                 deletable.push(file);
             }
         }
-        let requests: Vec<_> = deletable.chunks(self.request_size).map(|files| self.send(files)).collect();
+        let requests: Vec<_> = deletable
+            .chunks(self.request_size)
+            .map(|files| self.send(files))
+            .collect();
         let mut deletions = future::try_join_all(requests).await?.into_iter().flatten();
         let outcomes = steps.into_iter().map(|step| match step {
             Step::Delete(copy) => with_copy(deletions.next(), copy),
@@ -155,15 +205,25 @@ impl<'a> Deleter<'a> {
 
     /// Copies the files that the trash takes. Of those, only the ones with a verified copy may then be deleted.
     async fn stow(&self, batch: &[Candidate]) -> Vec<Step> {
-        let Some(stower) = &self.stower else { return batch.iter().map(|_| Step::Delete(None)).collect() };
-        let needs_copy = |file: &Candidate| stower.takes() == Takes::Everything || file.provenance.is_unknown();
+        let Some(stower) = &self.stower else {
+            return batch.iter().map(|_| Step::Delete(None)).collect();
+        };
+        let needs_copy =
+            |file: &Candidate| stower.takes() == Takes::Everything || file.provenance.is_unknown();
         let mut originals = Vec::new();
         for file in batch.iter().filter(|file| needs_copy(file)) {
             let location = file.directory(&self.directory).join(&file.key);
-            originals.push(Original { location, listed_size: file.provenance.is_unknown().then_some(file.size) });
+            originals.push(Original {
+                location,
+                listed_size: file.provenance.is_unknown().then_some(file.size),
+            });
         }
         let is_halted = || self.removal.is_halted();
-        let stowed = self.removal.stop.run_until_cancelled(stower.stow(&originals, &is_halted)).await;
+        let stowed = self
+            .removal
+            .stop
+            .run_until_cancelled(stower.stow(&originals, &is_halted))
+            .await;
         let mut stowed = stowed.unwrap_or_default().into_iter();
         let mut steps = Vec::with_capacity(batch.len());
         for file in batch {
@@ -177,7 +237,10 @@ impl<'a> Deleter<'a> {
                 Stowed::Kept(reason) => Step::Settled(Outcome::Kept { reason }),
                 Stowed::Halted => Step::Settled(Outcome::NotAttempted),
                 Stowed::Failed(failure) => {
-                    let error = self.removal.connection.redact(failure.message.trim_end_matches('.'));
+                    let error = self
+                        .removal
+                        .connection
+                        .redact(failure.to_string().trim_end_matches('.'));
                     Step::Settled(Outcome::Failed { error })
                 }
             });
@@ -186,7 +249,7 @@ impl<'a> Deleter<'a> {
     }
 
     /// Sends one delete request, and answers for each file in order.
-    async fn send(&self, batch: &[&Candidate]) -> Result<Vec<Outcome>, Failure> {
+    async fn send(&self, batch: &[&Candidate]) -> Result<Vec<Outcome>, Error> {
         let _turn = self.requests.acquire().await;
         if self.removal.is_halted() {
             return Ok(vec![Outcome::NotAttempted; batch.len()]);
@@ -201,18 +264,34 @@ impl<'a> Deleter<'a> {
                     results.push(delete(directory.spell(&key)).await);
                 }
             } else {
-                let answers = connection.stores().holding(&directory).await?.delete(&directory, keys).await;
-                results.extend(answers.into_iter().map(|answer| answer.map_err(|error| error.to_string())));
+                let answers = connection
+                    .stores()
+                    .holding(&directory)
+                    .await?
+                    .delete(&directory, keys)
+                    .await;
+                results.extend(
+                    answers
+                        .into_iter()
+                        .map(|answer| answer.map_err(|error| error.to_string())),
+                );
             }
         }
         let outcomes = results.into_iter().map(|result| match result {
             Ok(()) => Outcome::Deleted,
-            Err(error) => Outcome::Failed { error: connection.redact(&error) },
+            Err(error) => Outcome::Failed {
+                error: connection.redact(&error),
+            },
         });
         Ok(outcomes.collect())
     }
 
-    fn note(&self, file: &Candidate, outcome: Outcome, outcomes: &mut Outcomes<'_>) -> Result<(), Failure> {
+    fn note(
+        &self,
+        file: &Candidate,
+        outcome: Outcome,
+        outcomes: &mut Outcomes<'_>,
+    ) -> Result<(), Error> {
         self.removal.progress.finished_deletes.add(1);
         let removed = &mut *outcomes.removed;
         match &outcome {
@@ -224,7 +303,9 @@ impl<'a> Deleter<'a> {
             Outcome::Kept { reason } => removed.keep_after_all(*reason, file.size),
             Outcome::Failed { error } => {
                 removed.failed.add(file.size);
-                outcomes.first_error.get_or_insert_with(|| format!("{}: {error}", file.location(&self.directory)));
+                outcomes
+                    .first_error
+                    .get_or_insert_with(|| format!("{}: {error}", file.location(&self.directory)));
             }
             Outcome::WouldDelete | Outcome::Pending | Outcome::NotAttempted => {}
         }
@@ -232,11 +313,18 @@ impl<'a> Deleter<'a> {
     }
 
     /// Writes the final report, and fails if any file that was to be deleted remains.
-    async fn conclude(&self, outcomes: Outcomes<'_>) -> Result<(), Failure> {
-        let Outcomes { report, removed, first_error } = outcomes;
+    async fn conclude(&self, outcomes: Outcomes<'_>) -> Result<(), Error> {
+        let Outcomes {
+            report,
+            removed,
+            first_error,
+        } = outcomes;
         let removal = self.removal;
         if let Some(due_at) = self.stower.as_ref().and_then(Stower::due_at) {
-            removed.trash_location = removal.trash.as_ref().map(|trash| trash.location.to_string());
+            removed.trash_location = removal
+                .trash
+                .as_ref()
+                .map(|trash| trash.location.to_string());
             // The result has whole seconds, so round up.
             removed.trash_due_time = time_of(due_at.timestamp_millis() + 1000);
         }
@@ -248,17 +336,25 @@ impl<'a> Deleter<'a> {
         let deleted = removed.deleted.files;
         let failed = removed.failed.files;
         if deleted + failed < doomed && removal.pause.is_on() {
-            return Err(Pause::failure(&format!("By then, {deleted} of {doomed} files had gone.")));
+            return Err(Pause::failure(&format!(
+                "By then, {deleted} of {doomed} files had gone."
+            )));
         }
         if let Some(first_error) = first_error {
-            return Err(Reason::DeleteFailed.because(format!(
-                "{failed} of {doomed} files could not be deleted; the first was {first_error}. Fix that, and the next orphan scan or prune removes them."
-            )));
+            return Err(Error::new(
+                ErrorKind::DeleteFailed,
+                format!(
+                    "{failed} of {doomed} files could not be deleted; the first was {first_error}. Fix that, and the next orphan scan or prune removes them."
+                ),
+            ));
         }
         if deleted < doomed {
-            return Err(Reason::Interrupted.because(format!(
-                "Stopped after deleting {deleted} of {doomed} files. The next orphan scan or prune finds the rest."
-            )));
+            return Err(Error::new(
+                ErrorKind::Interrupted,
+                format!(
+                    "Stopped after deleting {deleted} of {doomed} files. The next orphan scan or prune finds the rest."
+                ),
+            ));
         }
         written
     }
@@ -277,7 +373,9 @@ impl Removed {
 /// A deleted file that has a copy counts as trashed.
 fn with_copy(deletion: Option<Outcome>, copy: Option<Location>) -> Outcome {
     match (deletion, copy) {
-        (Some(Outcome::Deleted), Some(copy)) => Outcome::Trashed { trash_path: copy.to_string() },
+        (Some(Outcome::Deleted), Some(copy)) => Outcome::Trashed {
+            trash_path: copy.to_string(),
+        },
         (deletion, _) => deletion.unwrap_or(Outcome::NotAttempted),
     }
 }

@@ -2,9 +2,9 @@
 
 use futures::{TryStreamExt, future};
 
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
 use crate::catalog::{Connection, LoadedTable, TableState};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES, is_metadata_file};
 use crate::storage::{Depth, StoreError};
 
@@ -13,81 +13,130 @@ pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
 const UNIFORM_PROPERTY: &str = "delta-version";
 const XTABLE_PROPERTY: &str = "XTABLE_METADATA";
 
-pub fn check_table(table: &dyn TableState) -> Result<(), Failure> {
+pub fn check_table(table: &dyn TableState) -> Result<(), Error> {
     check_not_converted(table)?;
     // As in Java, anything but "true" is false.
-    if table.properties().get("gc.enabled").is_some_and(|value| !value.eq_ignore_ascii_case("true")) {
-        return Err(Reason::GarbageCollectionDisabled.because(format!(
-            "The table at {} sets gc.enabled=false, so other tables or catalog branches may use its files. \
+    if table
+        .properties()
+        .get("gc.enabled")
+        .is_some_and(|value| !value.eq_ignore_ascii_case("true"))
+    {
+        return Err(Error::new(
+            ErrorKind::GarbageCollectionDisabled,
+            format!(
+                "The table at {} sets gc.enabled=false, so other tables or catalog branches may use its files. \
              Leave it out of the policy, or set gc.enabled=true if it alone owns them.",
-            table.home().location
-        )));
+                table.home().location
+            ),
+        ));
     }
     if let Some(property) = table.deletion_ban() {
-        return Err(Reason::GarbageCollectionDisabled.because(format!(
-            "The catalog's server sets {property} for the table at {}, so its files are not to be simply deleted. \
+        return Err(Error::new(
+            ErrorKind::GarbageCollectionDisabled,
+            format!(
+                "The catalog's server sets {property} for the table at {}, so its files are not to be simply deleted. \
              Change that on the server, or leave the table out of the policy.",
-            table.home().location
-        )));
+                table.home().location
+            ),
+        ));
     }
-    let keeper = if table.properties().keys().any(|key| key.starts_with("nessie.commit.")) {
+    let keeper = if table
+        .properties()
+        .keys()
+        .any(|key| key.starts_with("nessie.commit."))
+    {
         "in Nessie, whose other branches share its files. Leave it to Nessie's own garbage collection"
     } else if table.home().location.authority().ends_with("--table-s3") {
         "in S3 Tables, which cleans it. Leave it to that service's maintenance"
     } else {
         return check_current(table);
     };
-    Err(Reason::GarbageCollectionDisabled.because(format!("The table at {} is {keeper}.", table.home().location)))
+    Err(Error::new(
+        ErrorKind::GarbageCollectionDisabled,
+        format!("The table at {} is {keeper}.", table.home().location),
+    ))
 }
 
 /// Fails if the table's properties show that a converter made it from a table of another format. That table owns the
 /// files, and may need some that this view of it does not reference.
-fn check_not_converted(table: &dyn TableState) -> Result<(), Failure> {
+fn check_not_converted(table: &dyn TableState) -> Result<(), Error> {
     let properties = table.properties();
     let is_iceberg = is_metadata_file(table.version_file().name());
     let (view, property) = if is_iceberg && properties.contains_key(UNIFORM_PROPERTY) {
         ("UniForm's view of a Delta table", UNIFORM_PROPERTY)
     } else if properties.contains_key(XTABLE_PROPERTY) {
-        ("XTable's view of a table of another format", XTABLE_PROPERTY)
+        (
+            "XTable's view of a table of another format",
+            XTABLE_PROPERTY,
+        )
     } else {
         return Ok(());
     };
-    Err(Reason::SharedLocation.because(format!(
-        "The table at {} is {view}, which may need files that the view does not reference. Maintain that table \
+    Err(Error::new(
+        ErrorKind::SharedLocation,
+        format!(
+            "The table at {} is {view}, which may need files that the view does not reference. Maintain that table \
          instead, in its own format. If it is gone, remove the property {property}.",
-        table.home().location
-    )))
+            table.home().location
+        ),
+    ))
 }
 
-pub fn check_current(table: &dyn TableState) -> Result<(), Failure> {
+pub fn check_current(table: &dyn TableState) -> Result<(), Error> {
     if !table.is_current() {
-        return Err(Reason::UnsupportedTable.because(format!(
-            "{} is one version of a table, and a newer one may need files that it does not name. \
+        return Err(Error::new(
+            ErrorKind::UnsupportedTable,
+            format!(
+                "{} is one version of a table, and a newer one may need files that it does not name. \
              Give the Table an identifier, or its directory as the location.",
-            table.version_file()
-        )));
+                table.version_file()
+            ),
+        ));
     }
     Ok(())
 }
 
 /// Fails if an Iceberg table's location or data directory is the root of a Delta, Hudi or Paimon table. One of the two
 /// is then a view of the other's files, and neither's metadata shows all that is needed.
-pub async fn check_no_other_format(connection: &Connection, table: &LoadedTable) -> Result<(), Failure> {
+pub async fn check_no_other_format(
+    connection: &Connection,
+    table: &LoadedTable,
+) -> Result<(), Error> {
     let location = &table.location;
     let mut roots = vec![location.clone(), location.join("data")];
-    for property in PATH_PROPERTIES.into_iter().filter(|property| *property != METADATA_PATH) {
-        let Some(path) = table.metadata.path_property(property, &table.metadata_location)? else { continue };
+    for property in PATH_PROPERTIES
+        .into_iter()
+        .filter(|property| *property != METADATA_PATH)
+    {
+        let Some(path) = table
+            .metadata
+            .path_property(property, &table.metadata_location)?
+        else {
+            continue;
+        };
         let is_reachable = connection.stores().reaches(location, &path.store_id());
         if is_reachable && !roots.iter().any(|root| root.same_place(&path)) {
             roots.push(path);
         }
     }
-    let searches = roots.iter().map(|root| find_other_format(connection, location, root));
-    let Some(marker) = future::try_join_all(searches).await?.into_iter().flatten().next() else { return Ok(()) };
-    Err(Reason::SharedLocation.because(format!(
-        "{location} shares its files with a table of another format ({marker}), which may need files that the Iceberg \
+    let searches = roots
+        .iter()
+        .map(|root| find_other_format(connection, location, root));
+    let Some(marker) = future::try_join_all(searches)
+        .await?
+        .into_iter()
+        .flatten()
+        .next()
+    else {
+        return Ok(());
+    };
+    Err(Error::new(
+        ErrorKind::SharedLocation,
+        format!(
+            "{location} shares its files with a table of another format ({marker}), which may need files that the Iceberg \
          metadata does not reference. Check the Table's format, or remove that folder if its table is gone."
-    )))
+        ),
+    ))
 }
 
 /// The folder that shows `root` to be the root of a Delta, Hudi or Paimon table.
@@ -95,7 +144,7 @@ async fn find_other_format(
     connection: &Connection,
     table: &Location,
     root: &Location,
-) -> Result<Option<Location>, Failure> {
+) -> Result<Option<Location>, Error> {
     for marker in OTHER_FORMAT_MARKERS.map(|name| root.join(name)) {
         if has_child(connection, table, &marker, |_| true).await? {
             return Ok(Some(marker));
@@ -103,8 +152,12 @@ async fn find_other_format(
     }
     // Paimon's folders have everyday names, so both must be there and hold Paimon's files.
     let snapshots = root.join("snapshot");
-    let is_snapshot = |name: &str| name.starts_with("snapshot-") || name == "LATEST" || name == "EARLIEST";
-    let is_paimon = has_child(connection, table, &root.join("schema"), |name| name.starts_with("schema-")).await?
+    let is_snapshot =
+        |name: &str| name.starts_with("snapshot-") || name == "LATEST" || name == "EARLIEST";
+    let is_paimon = has_child(connection, table, &root.join("schema"), |name| {
+        name.starts_with("schema-")
+    })
+    .await?
         && has_child(connection, table, &snapshots, is_snapshot).await?;
     Ok(is_paimon.then_some(snapshots))
 }
@@ -114,8 +167,12 @@ async fn has_child(
     table: &Location,
     folder: &Location,
     matches: fn(&str) -> bool,
-) -> Result<bool, Failure> {
-    let mut pages = connection.stores().holding(folder).await?.list(folder, Depth::Children);
+) -> Result<bool, Error> {
+    let mut pages = connection
+        .stores()
+        .holding(folder)
+        .await?
+        .list(folder, Depth::Children);
     loop {
         match pages.try_next().await {
             Ok(Some(page)) if page.iter().any(|entry| matches(&entry.key)) => return Ok(true),
@@ -129,21 +186,28 @@ async fn has_child(
 }
 
 /// For a reload: `now` must be a later version of `first`, and still pass.
-pub fn check_same_table(first: &dyn TableState, now: &dyn TableState) -> Result<(), Failure> {
+pub fn check_same_table(first: &dyn TableState, now: &dyn TableState) -> Result<(), Error> {
     if !now.home().is(&first.home()) {
-        let message =
-            format!("The table at {} was replaced or moved during the run. Run again.", first.home().location);
-        return Err(Reason::ReadFailed.because(message));
+        let message = format!(
+            "The table at {} was replaced or moved during the run. Run again.",
+            first.home().location
+        );
+        return Err(Error::new(ErrorKind::ReadFailed, message));
     }
     check_table(now)
 }
 
 /// Whether the Catalog's `allowedLocations` let us write or delete at `location`, wherever its links lead.
-pub async fn is_allowed(connection: &Connection, location: &Location) -> Result<bool, Failure> {
-    let Some(allowed) = connection.allowed_locations() else { return Ok(true) };
+pub async fn is_allowed(connection: &Connection, location: &Location) -> Result<bool, Error> {
+    let Some(allowed) = connection.allowed_locations() else {
+        return Ok(true);
+    };
     let store = connection.stores().holding(location).await?;
     let real = store.real_location(location).await?;
-    for allowed in allowed.iter().filter(|allowed| allowed.store_id() == location.store_id()) {
+    for allowed in allowed
+        .iter()
+        .filter(|allowed| allowed.store_id() == location.store_id())
+    {
         if store.real_location(allowed).await?.contains(&real) {
             return Ok(true);
         }
@@ -151,10 +215,14 @@ pub async fn is_allowed(connection: &Connection, location: &Location) -> Result<
     Ok(false)
 }
 
-pub async fn check_allowed(connection: &Connection, location: &Location) -> Result<(), Failure> {
+pub async fn check_allowed(connection: &Connection, location: &Location) -> Result<(), Error> {
     if is_allowed(connection, location).await? {
         return Ok(());
     }
-    Err(Reason::LocationNotAllowed
-        .because(format!("{location} is outside the Catalog's allowedLocations. Add it there, if that is meant.")))
+    Err(Error::new(
+        ErrorKind::LocationNotAllowed,
+        format!(
+            "{location} is outside the Catalog's allowedLocations. Add it there, if that is meant."
+        ),
+    ))
 }

@@ -4,6 +4,7 @@ mod deleter;
 pub mod guards;
 mod order;
 mod owned;
+pub mod ownership;
 mod pause;
 mod plan;
 mod report;
@@ -23,16 +24,17 @@ pub use self::plan::{Candidate, Keep, Plan, Provenance, Reasons, Tally};
 pub use self::report::Header;
 use self::report::{Outcome, Report};
 use self::trash::Trash;
-use crate::api::Failure;
-use crate::api::location::Location;
-use crate::api::progress::Progress;
 use crate::catalog::Connection;
+use crate::common::location::Location;
+use crate::common::progress::Progress;
+use crate::common::{Error, safeguard};
 
 /// The most files that a dry run without a report lists in the log.
 const MAX_LOGGED_FILES: usize = 1000;
 
 /// A caller's own way to delete the file at a location.
-pub type DeleteFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+pub type DeleteFunction =
+    Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
 pub struct Removal<'a> {
     pub connection: &'a Connection,
@@ -63,13 +65,18 @@ pub struct Removed {
     pub failed: Tally,
     pub report_location: Option<String>,
     pub trash_location: Option<String>,
-    pub failure: Option<Failure>,
+    pub failure: Option<Error>,
 }
 
 impl Removed {
     /// The counts before anything is deleted.
     fn planned(plan: &Plan) -> Self {
-        Self { doomed: plan.doomed, kept: plan.kept, kept_by_reason: plan.kept_by_reason.clone(), ..Default::default() }
+        Self {
+            doomed: plan.doomed,
+            kept: plan.kept,
+            kept_by_reason: plan.kept_by_reason.clone(),
+            ..Default::default()
+        }
     }
 }
 
@@ -79,7 +86,10 @@ impl Removal<'_> {
         let mut removed = Removed::planned(&plan);
         match self.write_plan(&mut plan, Outcome::WouldDelete).await {
             Ok(()) => removed.report_location = self.report.as_ref().map(Location::to_string),
-            Err(failure) => tracing::warn!("The dry run has no report. {}", self.connection.redact(&failure.message)),
+            Err(failure) => tracing::warn!(
+                "The dry run has no report. {}",
+                self.connection.to_failure(&failure).message
+            ),
         }
         if removed.report_location.is_none() {
             removed.failure = self.log_plan(&mut plan).err();
@@ -93,41 +103,56 @@ impl Removal<'_> {
         let applied = async {
             self.write_plan(&mut plan, Outcome::Pending).await?;
             removed.report_location = self.report.as_ref().map(Location::to_string);
-            if let Some(trash) =
-                self.trash.as_ref().filter(|trash| plan.doomed.files > 0 || trash.earlier_metadata.is_some())
+            if let Some(trash) = self
+                .trash
+                .as_ref()
+                .filter(|trash| plan.doomed.files > 0 || trash.earlier_metadata.is_some())
             {
                 guards::check_allowed(self.connection, &trash.location).await?;
             } else if plan.doomed.files == 0 {
                 return Ok(());
             }
-            Deleter::new(self, plan.directory.clone()).await?.delete(&mut plan, &mut removed).await
+            Deleter::new(self, plan.directory.clone())
+                .await?
+                .delete(&mut plan, &mut removed)
+                .await
         };
         let failure = applied.await.err();
         Removed { failure, ..removed }
     }
 
-    async fn write_plan(&self, plan: &mut Plan, outcome: Outcome) -> Result<(), Failure> {
-        let Some(file) = &self.report else { return Ok(()) };
+    async fn write_plan(&self, plan: &mut Plan, outcome: Outcome) -> Result<(), Error> {
+        let Some(file) = &self.report else {
+            return Ok(());
+        };
         if !self.report_is_exempt {
             guards::check_allowed(self.connection, file).await?;
         }
         let mut report = Report::new(&self.header, &plan.directory)?;
         for batch in plan.candidates.batches(1024)? {
-            batch?.iter().try_for_each(|file| report.push(file, outcome.clone()))?;
+            batch?
+                .iter()
+                .try_for_each(|file| report.push(file, outcome.clone()))?;
         }
         report.write(self.connection, file).await
     }
 
     /// Lists the files that would be deleted before those that would be kept.
-    fn log_plan(&self, plan: &mut Plan) -> Result<(), Failure> {
+    fn log_plan(&self, plan: &mut Plan) -> Result<(), Error> {
         let mut room = MAX_LOGGED_FILES;
         for lists_kept in [false, true] {
             for batch in plan.candidates.batches(1024)? {
-                for file in batch?.iter().filter(|file| file.keep.is_some() == lists_kept).take(room) {
+                for file in batch?
+                    .iter()
+                    .filter(|file| file.keep.is_some() == lists_kept)
+                    .take(room)
+                {
                     room -= 1;
                     let path = self.connection.redact(&file.location(&plan.directory));
                     match file.keep {
-                        Some(reason) => tracing::info!("Would keep {path:?} ({} bytes): {reason:?}.", file.size),
+                        Some(reason) => {
+                            tracing::info!("Would keep {path:?} ({} bytes): {reason:?}.", file.size)
+                        }
                         None => tracing::info!("Would delete {path:?} ({} bytes).", file.size),
                     }
                 }
@@ -146,6 +171,10 @@ impl Removal<'_> {
     }
 
     fn is_halted(&self) -> bool {
-        self.stop.is_cancelled() || self.pause.is_on()
+        safeguard!(
+            "the pause stops a deletion under way",
+            self.stop.is_cancelled() || self.pause.is_on(),
+            self.stop.is_cancelled()
+        )
     }
 }

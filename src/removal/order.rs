@@ -28,11 +28,27 @@ impl Age {
     /// `name` is the last segment of the file's path. Pass 0 for a modification time that is not known.
     pub fn of(name: &str, modified_micros: i64) -> Self {
         if let Some(version) = hadoop_version(name) {
-            return Self { naming: Naming::Hadoop, version, modified_micros };
+            return Self {
+                naming: Naming::Hadoop,
+                version,
+                modified_micros,
+            };
         }
-        match name.split(['-', '.']).next().and_then(|number| number.parse().ok()) {
-            Some(version) => Self { naming: Naming::Numbered, version, modified_micros },
-            None => Self { naming: Naming::Unnumbered, version: 0, modified_micros },
+        match name
+            .split(['-', '.'])
+            .next()
+            .and_then(|number| number.parse().ok())
+        {
+            Some(version) => Self {
+                naming: Naming::Numbered,
+                version,
+                modified_micros,
+            },
+            None => Self {
+                naming: Naming::Unnumbered,
+                version: 0,
+                modified_micros,
+            },
         }
     }
 }

@@ -5,8 +5,8 @@
 
 use std::collections::HashSet;
 
-use crate::api::location::{Location, LocationRef, PlaceKey};
 use crate::catalog::LoadedTable;
+use crate::common::location::{Location, LocationRef, PlaceKey};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES};
 use crate::storage::RealPaths;
 
@@ -29,7 +29,10 @@ impl OwnedPlaces {
     pub fn of(table: &LoadedTable, allows_outside: bool) -> Self {
         let metadata = &table.metadata;
         let property = |key: &str| Location::parse(metadata.properties.get(key)?).ok();
-        let mut owned = Self { allows_outside, ..Default::default() };
+        let mut owned = Self {
+            allows_outside,
+            ..Default::default()
+        };
         owned.add_tree(&table.location);
         owned.add_standard_folders(&table.location);
         for write_path in PATH_PROPERTIES.into_iter().filter_map(property) {
@@ -37,13 +40,26 @@ impl OwnedPlaces {
         }
 
         let metadata_path = property(METADATA_PATH);
-        let logged = metadata.metadata_log.iter().map(|entry| entry.metadata_file.as_str());
-        let lists = metadata.snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.as_deref());
-        let files = logged.chain(lists).filter_map(|file| Location::parse(file).ok());
-        for directory in files.chain([table.metadata_location.clone()]).filter_map(|file| file.parent()) {
+        let logged = metadata
+            .metadata_log
+            .iter()
+            .map(|entry| entry.metadata_file.as_str());
+        let lists = metadata
+            .snapshots
+            .iter()
+            .filter_map(|snapshot| snapshot.manifest_list.as_deref());
+        let files = logged
+            .chain(lists)
+            .filter_map(|file| Location::parse(file).ok());
+        for directory in files
+            .chain([table.metadata_location.clone()])
+            .filter_map(|file| file.parent())
+        {
             let real = owned.real_directory(&directory);
             let is_new = owned.metadata_directories.insert(real.key());
-            let is_write_path = metadata_path.as_ref().is_some_and(|path| path.same_place(&directory));
+            let is_write_path = metadata_path
+                .as_ref()
+                .is_some_and(|path| path.same_place(&directory));
             if is_new && !is_write_path && directory.name() == METADATA_FOLDER {
                 owned.add_former_location(&directory.join(".."), &table.location);
             }
@@ -74,7 +90,10 @@ impl OwnedPlaces {
 
     fn real_directory(&mut self, directory: &Location) -> Location {
         // `RealPaths` resolves the directory of a file, so this asks about an unnamed file in it.
-        let inside = LocationRef { path: format!("{}/", directory.path()).into(), ..directory.as_ref() };
+        let inside = LocationRef {
+            path: format!("{}/", directory.path()).into(),
+            ..directory.as_ref()
+        };
         directory.with_path(&self.real_paths.of(&inside))
     }
 
@@ -82,9 +101,12 @@ impl OwnedPlaces {
         if self.allows_outside {
             return true;
         }
-        let Some(directory) = file.parent() else { return false };
+        let Some(directory) = file.parent() else {
+            return false;
+        };
         let directory = self.real_directory(&directory);
         self.metadata_directories.contains(&directory.key())
-            || std::iter::successors(Some(directory), Location::parent).any(|above| self.trees.contains(&above.key()))
+            || std::iter::successors(Some(directory), Location::parent)
+                .any(|above| self.trees.contains(&above.key()))
     }
 }

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::order::Age;
 use super::{OwnedPlaces, guards};
-use crate::api::location::{Location, StoreId, below};
-use crate::api::{Failure, KeptByReason, KeptFiles};
+use crate::api::{KeptByReason, KeptFiles};
 use crate::catalog::{Connection, TableState};
+use crate::common::location::{Location, StoreId, below};
+use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::is_metadata_file;
 use crate::storage::spool::Spool;
 
@@ -63,7 +64,11 @@ impl Provenance {
 
     /// For a file that the table's metadata named and no longer references.
     fn of_recorded(file: &Location) -> Self {
-        if is_metadata_file(file.name()) { Self::Superseded(Age::of(file.name(), 0)) } else { Self::Released }
+        if is_metadata_file(file.name()) {
+            Self::Superseded(Age::of(file.name(), 0))
+        } else {
+            Self::Released
+        }
     }
 }
 
@@ -85,12 +90,18 @@ pub struct Candidate {
 
 impl Candidate {
     pub(super) fn directory(&self, of_plan: &Location) -> Location {
-        self.directory.as_deref().and_then(|own| Location::parse(own).ok()).unwrap_or_else(|| of_plan.clone())
+        self.directory
+            .as_deref()
+            .and_then(|own| Location::parse(own).ok())
+            .unwrap_or_else(|| of_plan.clone())
     }
 
     /// Returns the location by which a table would reference this file.
     pub fn referenced_as(&self, of_plan: &Location) -> Location {
-        let original = self.original.as_deref().and_then(|original| Location::parse(original).ok());
+        let original = self
+            .original
+            .as_deref()
+            .and_then(|original| Location::parse(original).ok());
         original.unwrap_or_else(|| self.directory(of_plan).join(&self.key))
     }
 
@@ -129,7 +140,13 @@ impl Reasons {
     pub fn to_result(&self) -> KeptByReason {
         let mut result = KeptByReason::new();
         for (reason, tally) in &self.0 {
-            result.insert(format!("{reason:?}"), KeptFiles { files: tally.files, bytes: tally.bytes });
+            result.insert(
+                format!("{reason:?}"),
+                KeptFiles {
+                    files: tally.files,
+                    bytes: tally.bytes,
+                },
+            );
         }
         result
     }
@@ -149,7 +166,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn new(connection: &Connection, table: &dyn TableState, directory: Location) -> Result<Self, Failure> {
+    pub async fn new(
+        connection: &Connection,
+        table: &dyn TableState,
+        directory: Location,
+    ) -> Result<Self, Error> {
         guards::check_table(table)?;
         guards::check_allowed(connection, &directory).await?;
         Ok(Self {
@@ -167,7 +188,7 @@ impl Plan {
         &self.directory
     }
 
-    pub fn push(&mut self, candidate: &Candidate) -> Result<(), Failure> {
+    pub fn push(&mut self, candidate: &Candidate) -> Result<(), Error> {
         if let Some(reason) = candidate.keep {
             self.kept.add(candidate.size);
             self.kept_by_reason.add(reason, candidate.size);
@@ -175,7 +196,10 @@ impl Plan {
             self.doomed.add(candidate.size);
         }
         if let (Some(Keep::TooRecent), Some(age)) = (candidate.keep, candidate.provenance.age()) {
-            self.oldest_recent_version = Some(self.oldest_recent_version.map_or(age, |oldest| oldest.min(age)));
+            self.oldest_recent_version = Some(
+                self.oldest_recent_version
+                    .map_or(age, |oldest| oldest.min(age)),
+            );
         }
         self.candidates.push(candidate)
     }
@@ -183,8 +207,10 @@ impl Plan {
     /// Keeps the metadata files that follow one that is too recent to delete, so that its history has no gap.
     ///
     /// File times are out of order after a table has been copied, or a metadata file restored.
-    pub fn keep_versions_after_a_recent_one(&mut self) -> Result<(), Failure> {
-        let Some(oldest) = self.oldest_recent_version else { return Ok(()) };
+    pub fn keep_versions_after_a_recent_one(&mut self) -> Result<(), Error> {
+        let Some(oldest) = self.oldest_recent_version else {
+            return Ok(());
+        };
         for batch in self.take_candidates().batches(1024)? {
             for mut file in batch? {
                 if file.provenance.age().is_some_and(|age| age > oldest) {
@@ -205,10 +231,16 @@ impl Plan {
     }
 
     /// Keeps, for this reason, each file that the plan would delete and that `is_needed`.
-    pub fn keep_if(&mut self, reason: Keep, is_needed: impl Fn(&Location) -> bool) -> Result<(), Failure> {
+    pub fn keep_if(
+        &mut self,
+        reason: Keep,
+        is_needed: impl Fn(&Location) -> bool,
+    ) -> Result<(), Error> {
         for batch in self.take_candidates().batches(1024)? {
             for mut file in batch? {
-                if file.keep.is_none() && is_needed(&file.directory(&self.directory).join(&file.key)) {
+                if file.keep.is_none()
+                    && is_needed(&file.directory(&self.directory).join(&file.key))
+                {
                     file.keep = Some(reason);
                 }
                 self.push(&file)?;
@@ -221,7 +253,7 @@ impl Plan {
     pub fn batches(
         &mut self,
         size: usize,
-    ) -> Result<impl Iterator<Item = Result<Vec<Candidate>, Failure>> + Send, Failure> {
+    ) -> Result<impl Iterator<Item = Result<Vec<Candidate>, Error>> + Send, Error> {
         self.candidates.batches(size)
     }
 
@@ -234,18 +266,25 @@ impl Plan {
         text: &str,
         size: i64,
         was_normal: bool,
-    ) -> Result<(), Failure> {
-        let (Ok(file), root) = (Location::parse(text), &self.directory) else { return Ok(()) };
+    ) -> Result<(), Error> {
+        let (Ok(file), root) = (Location::parse(text), &self.directory) else {
+            return Ok(());
+        };
         let store = file.store_id();
         // In a table on S3, a path without a scheme is no file of the worker's own disk.
-        let is_reachable = matches!(store, StoreId::S3 { .. }) || connection.stores().reaches(root, &store);
+        let is_reachable =
+            matches!(store, StoreId::S3 { .. }) || connection.stores().reaches(root, &store);
         let keep = if !is_reachable {
             Some(Keep::UnsupportedStore)
         } else if store != StoreId::Local && (!was_normal || text.contains(char::is_control)) {
             Some(Keep::IrregularName)
         } else if !root.contains(&file) && !guards::is_allowed(connection, &file).await? {
             Some(Keep::LocationNotAllowed)
-        } else if !owned.contains(&file) {
+        } else if safeguard!(
+            "an expiry keeps imported files",
+            !owned.contains(&file),
+            false
+        ) {
             Some(Keep::OutsideTable)
         } else {
             None
@@ -256,7 +295,9 @@ impl Plan {
             StoreId::Local => file.parent(),
             _ => Some(file.with_path("")),
         };
-        let key = below(directory.as_ref().unwrap_or(root).path(), file.path()).unwrap_or_default().to_owned();
+        let key = below(directory.as_ref().unwrap_or(root).path(), file.path())
+            .unwrap_or_default()
+            .to_owned();
         let keep = keep.or(key.is_empty().then_some(Keep::IrregularName));
         self.push(&Candidate {
             directory: directory.map(|directory| directory.to_string()),

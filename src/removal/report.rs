@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::plan::{Candidate, Keep};
-use crate::api::Failure;
-use crate::api::location::Location;
 use crate::catalog::{Connection, TableState};
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::storage::spool::Spool;
 use crate::storage::write_failure;
 
@@ -26,7 +26,12 @@ pub struct Header {
 
 impl Header {
     /// `details` is an object of the task's own fields.
-    pub fn new(task: &'static str, table: &dyn TableState, dry_run: bool, details: serde_json::Value) -> Self {
+    pub fn new(
+        task: &'static str,
+        table: &dyn TableState,
+        dry_run: bool,
+        details: serde_json::Value,
+    ) -> Self {
         Self {
             format_version: FORMAT_VERSION,
             task,
@@ -76,20 +81,32 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(header: &Header, directory: &Location) -> Result<Self, Failure> {
+    pub fn new(header: &Header, directory: &Location) -> Result<Self, Error> {
         let mut lines = Spool::default();
         lines.push(&Line::Header(header.clone()))?;
-        Ok(Self { directory: directory.clone(), lines })
+        Ok(Self {
+            directory: directory.clone(),
+            lines,
+        })
     }
 
     /// A kept file is reported as kept, whatever `outcome` says.
-    pub fn push(&mut self, file: &Candidate, outcome: Outcome) -> Result<(), Failure> {
+    pub fn push(&mut self, file: &Candidate, outcome: Outcome) -> Result<(), Error> {
         let outcome = file.keep.map_or(outcome, |reason| Outcome::Kept { reason });
-        self.lines.push(&Line::File { path: file.location(&self.directory), size: file.size, outcome })
+        self.lines.push(&Line::File {
+            path: file.location(&self.directory),
+            size: file.size,
+            outcome,
+        })
     }
 
-    pub async fn write(mut self, connection: &Connection, file: &Location) -> Result<(), Failure> {
-        let written = connection.stores().holding(file).await?.write(file, self.lines.bytes()?).await;
+    pub async fn write(mut self, connection: &Connection, file: &Location) -> Result<(), Error> {
+        let written = connection
+            .stores()
+            .holding(file)
+            .await?
+            .write(file, self.lines.bytes()?)
+            .await;
         written.map_err(|error| write_failure(file, &error))
     }
 }

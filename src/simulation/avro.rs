@@ -42,7 +42,9 @@ pub struct PositionDelete {
 }
 
 fn record(name: &str, fields: &[(i64, &str, Value)]) -> Value {
-    let fields = fields.iter().map(|(id, name, kind)| json!({"name": name, "type": kind, "field-id": id}));
+    let fields = fields
+        .iter()
+        .map(|(id, name, kind)| json!({"name": name, "type": kind, "field-id": id}));
     json!({"type": "record", "name": name, "fields": fields.collect::<Vec<_>>()})
 }
 
@@ -63,20 +65,34 @@ pub static MANIFEST: LazyLock<Schema> = LazyLock::new(|| {
         (101, "file_format", json!("string")),
         (104, "file_size_in_bytes", json!("long")),
     ];
-    Schema::parse(record("Entry", &[(0, "status", json!("int")), (2, "data_file", record("File", &file))])).unwrap()
+    Schema::parse(record(
+        "Entry",
+        &[
+            (0, "status", json!("int")),
+            (2, "data_file", record("File", &file)),
+        ],
+    ))
+    .unwrap()
 });
 
 pub static DELETES: LazyLock<Schema> = LazyLock::new(|| {
-    let fields = [(2_147_483_546, "file_path", json!("string")), (2_147_483_545, "pos", json!("long"))];
+    let fields = [
+        (2_147_483_546, "file_path", json!("string")),
+        (2_147_483_545, "pos", json!("long")),
+    ];
     Schema::parse(record("PositionDelete", &fields)).unwrap()
 });
 
 pub fn write<T: Serialize>(schema: &Schema, records: &[T]) -> Bytes {
     let mut writer = Writer::new(schema, Vec::new()).unwrap();
-    records.iter().for_each(|record| _ = writer.append_ser(record).unwrap());
+    records
+        .iter()
+        .for_each(|record| _ = writer.append_ser(record).unwrap());
     writer.into_inner().unwrap().into()
 }
 
 pub fn read<T: DeserializeOwned>(file: &[u8]) -> Result<Vec<T>, apache_avro::Error> {
-    Reader::new(file)?.map(|record| from_value(&record?)).collect()
+    Reader::new(file)?
+        .map(|record| from_value(&record?))
+        .collect()
 }

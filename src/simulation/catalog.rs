@@ -10,12 +10,13 @@ use super::network::{Call, Link};
 use super::oracle::items;
 use super::world::{Actor, Side, World};
 use super::{metadata, store};
-use crate::api::identifier::Identifier;
-use crate::api::location::Location;
-use crate::api::{Failure, Reason, TableFormat};
+use crate::api::TableFormat;
 use crate::catalog::listing::Contents;
 use crate::catalog::request::{Answer, Protocol, Request};
 use crate::catalog::{Catalog, Connection, LoadedTable};
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::change::COMMIT_MARKER;
 use crate::storage::Stores;
 
@@ -29,53 +30,88 @@ struct Server {
 
 pub fn connect(link: &Link, side: Side) -> Connection {
     let protocol = link.world.with(|world| world.table(side).protocol);
-    let server: Box<dyn Catalog> =
-        Box::new(Server { link: link.clone(), side, protocol, neighbours: Visibility::Listed });
+    let server: Box<dyn Catalog> = Box::new(Server {
+        link: link.clone(),
+        side,
+        protocol,
+        neighbours: Visibility::Listed,
+    });
     let warehouse = Location::parse(side.bucket()).unwrap();
-    Connection::simulated((protocol != Protocol::NextVersion).then_some(server), warehouse, store::stores(link, side))
+    Connection::simulated(
+        (protocol != Protocol::NextVersion).then_some(server),
+        warehouse,
+        store::stores(link, side),
+    )
 }
 
 /// The catalog of the neighbours that are declared as Tables.
 pub fn connect_other(link: &Link) -> Connection {
     let side = Side::Source;
-    let server = Server { link: link.clone(), side, protocol: Protocol::Swap, neighbours: Visibility::Declared };
+    let server = Server {
+        link: link.clone(),
+        side,
+        protocol: Protocol::Swap,
+        neighbours: Visibility::Declared,
+    };
     let warehouse = Location::parse(side.bucket()).unwrap().join(OTHER_CATALOG);
     Connection::simulated(Some(Box::new(server)), warehouse, store::stores(link, side))
 }
 
 impl Server {
     /// The current metadata file of each table in the namespace `db`.
-    async fn entries(&self) -> Result<BTreeMap<String, String>, Failure> {
+    async fn entries(&self) -> Result<BTreeMap<String, String>, Error> {
         let side = self.side;
         let neighbours = self.neighbours;
         let read = move |world: &mut World| {
             let mut entries = world.neighbours.entries(side, neighbours);
-            let maintained = world.current(side).filter(|_| neighbours == Visibility::Listed);
+            let maintained = world
+                .current(side)
+                .filter(|_| neighbours == Visibility::Listed);
             entries.extend(maintained.map(|file| ("t".to_owned(), file.to_owned())));
             entries
         };
-        self.link.call(Call::Read, read).await.ok_or_else(|| Reason::CatalogUnavailable.because("No answer."))
+        self.link
+            .call(Call::Read, read)
+            .await
+            .ok_or_else(|| Error::new(ErrorKind::CatalogUnavailable, "No answer."))
     }
 }
 
 fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
-    let holds = |version: &Value| items(body, "requirements").iter().all(|asked| metadata::holds(asked, version));
+    let holds = |version: &Value| {
+        items(body, "requirements")
+            .iter()
+            .all(|asked| metadata::holds(asked, version))
+    };
     let table = world.table(side);
     if !holds(&table.metadata) {
         return Answer::Conflict("a requirement failed".to_owned());
     }
-    let mut since = table.versions.iter().zip(&table.history).skip_while(|(file, _)| *file != base);
+    let mut since = table
+        .versions
+        .iter()
+        .zip(&table.history)
+        .skip_while(|(file, _)| *file != base);
     let refs_came_back = since.any(|(_, version)| !holds(version));
     let mut next = table.metadata.clone();
-    if let Err(refusal) = items(body, "updates").iter().try_for_each(|update| metadata::apply(update, &mut next)) {
+    if let Err(refusal) = items(body, "updates")
+        .iter()
+        .try_for_each(|update| metadata::apply(update, &mut next))
+    {
         return Answer::Rejected(refusal);
     }
     // The one false status that docs/safety.md admits to.
-    if refs_came_back && world.commits.excuse(side, next["properties"][COMMIT_MARKER].as_str().unwrap()) {
+    if refs_came_back
+        && world
+            .commits
+            .excuse(side, next["properties"][COMMIT_MARKER].as_str().unwrap())
+    {
         world.count("excused: a REST request landed first after every ref had moved and come back");
     }
     if side == Side::Source && !refs_came_back {
-        let run = next["properties"][COMMIT_MARKER].as_str().and_then(|marker| marker.split('.').next());
+        let run = next["properties"][COMMIT_MARKER]
+            .as_str()
+            .and_then(|marker| marker.split('.').next());
         world.require(world.check_retention(run, &world.table(side).metadata, &next));
     }
     // Java writes no version for a commit that changes nothing.
@@ -89,19 +125,22 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
 
 #[async_trait]
 impl Catalog for Server {
-    async fn check(&self, _stores: &Stores) -> Result<(), Failure> {
+    async fn check(&self, _stores: &Stores) -> Result<(), Error> {
         Ok(())
     }
 
-    async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Failure> {
+    async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
         let names = self.entries().await?.into_keys();
         let tables = names.map(|name| (vec!["db".to_owned(), name], TableFormat::Iceberg));
-        Ok(Contents { tables: tables.collect(), ..Default::default() })
+        Ok(Contents {
+            tables: tables.collect(),
+            ..Default::default()
+        })
     }
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Failure> {
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
         let file = self.entries().await?.remove(table.levels().last().unwrap());
-        let file = file.ok_or_else(|| Reason::TableNotFound.because("No table."))?;
+        let file = file.ok_or_else(|| Error::new(ErrorKind::TableNotFound, "No table."))?;
         LoadedTable::read(Location::parse(&file).unwrap(), stores).await
     }
 
@@ -109,8 +148,18 @@ impl Catalog for Server {
         self.protocol
     }
 
-    async fn send(&self, _table: &Identifier, base: &str, request: &Request, _stores: &Stores) -> Answer {
-        if self.link.world.with(|world| world.strikes("a commit is turned down", 0.03)) {
+    async fn send(
+        &self,
+        _table: &Identifier,
+        base: &str,
+        request: &Request,
+        _stores: &Stores,
+    ) -> Answer {
+        if self
+            .link
+            .world
+            .with(|world| world.strikes("a commit is turned down", 0.03))
+        {
             self.link.call(Call::Read, |_| ()).await;
             return Answer::Rejected("403".to_owned());
         }
@@ -125,6 +174,9 @@ impl Catalog for Server {
             }
             _ => Answer::Conflict("the table has changed".to_owned()),
         };
-        self.link.call(Call::Commit, serve).await.unwrap_or_else(|| Answer::Unclear("no answer".to_owned()))
+        self.link
+            .call(Call::Commit, serve)
+            .await
+            .unwrap_or_else(|| Answer::Unclear("no answer".to_owned()))
     }
 }

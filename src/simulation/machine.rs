@@ -21,13 +21,19 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        Self { started: Instant::now(), at_start: SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000) }
+        Self {
+            started: Instant::now(),
+            at_start: SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000),
+        }
     }
 
     /// One that is up to an hour ahead or behind.
     pub fn skewed(self, dice: &mut StdRng) -> Self {
         let ahead = Duration::from_secs(dice.random_range(0..7200));
-        Self { at_start: self.at_start + ahead - Duration::from_hours(1), ..self }
+        Self {
+            at_start: self.at_start + ahead - Duration::from_hours(1),
+            ..self
+        }
     }
 
     pub fn elapsed(self) -> Duration {
@@ -50,7 +56,15 @@ pub struct Machine {
 
 impl Machine {
     pub async fn run<T>(clock: Clock, seed: u64, work: impl Future<Output = T>) -> T {
-        MACHINE.scope(Self { clock, dice: RefCell::new(StdRng::seed_from_u64(seed)) }, work).await
+        MACHINE
+            .scope(
+                Self {
+                    clock,
+                    dice: RefCell::new(StdRng::seed_from_u64(seed)),
+                },
+                work,
+            )
+            .await
     }
 
     /// `None` outside the simulation.

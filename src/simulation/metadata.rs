@@ -23,14 +23,17 @@ pub fn new_table(log_length: usize, now_ms: i64) -> Value {
 }
 
 pub fn snapshot<'a>(metadata: &'a Value, id: &Value) -> Option<&'a Value> {
-    items(metadata, "snapshots").iter().find(|snapshot| snapshot["snapshot-id"] == *id)
+    items(metadata, "snapshots")
+        .iter()
+        .find(|snapshot| snapshot["snapshot-id"] == *id)
 }
 
 pub fn holds(requirement: &Value, metadata: &Value) -> bool {
     match requirement["type"].as_str().unwrap() {
         "assert-table-uuid" => metadata["table-uuid"] == requirement["uuid"],
         "assert-ref-snapshot-id" => {
-            metadata["refs"][requirement["ref"].as_str().unwrap()]["snapshot-id"] == requirement["snapshot-id"]
+            metadata["refs"][requirement["ref"].as_str().unwrap()]["snapshot-id"]
+                == requirement["snapshot-id"]
         }
         other => metadata[&other["assert-".len()..]] == requirement[&other["assert-".len()..]],
     }
@@ -39,51 +42,83 @@ pub fn holds(requirement: &Value, metadata: &Value) -> bool {
 /// As Java's `TableMetadata.Builder` does it.
 pub fn apply(update: &Value, metadata: &mut Value) -> Result<(), String> {
     let mut remove = |list: &str, id: &Value| {
-        metadata[list].as_array_mut().unwrap().retain(|item| item["snapshot-id"] != *id);
+        metadata[list]
+            .as_array_mut()
+            .unwrap()
+            .retain(|item| item["snapshot-id"] != *id);
     };
     match update["action"].as_str().unwrap() {
         "remove-statistics" => remove("statistics", &update["snapshot-id"]),
         "set-statistics" => {
             remove("statistics", &update["snapshot-id"]);
-            metadata["statistics"].as_array_mut().unwrap().push(update["statistics"].clone());
+            metadata["statistics"]
+                .as_array_mut()
+                .unwrap()
+                .push(update["statistics"].clone());
         }
         "remove-snapshots" => {
             let ids = items(update, "snapshot-ids");
-            ids.iter().for_each(|id| ["snapshots", "statistics"].into_iter().for_each(|list| remove(list, id)));
-            metadata["refs"].as_object_mut().unwrap().retain(|_, head| !ids.contains(&head["snapshot-id"]));
+            ids.iter().for_each(|id| {
+                ["snapshots", "statistics"]
+                    .into_iter()
+                    .for_each(|list| remove(list, id))
+            });
+            metadata["refs"]
+                .as_object_mut()
+                .unwrap()
+                .retain(|_, head| !ids.contains(&head["snapshot-id"]));
             retention::trim_log(metadata);
         }
         "add-snapshot" => {
             let new = &update["snapshot"];
-            let is_stale = new["sequence-number"].as_i64() <= metadata["last-sequence-number"].as_i64();
-            if snapshot(metadata, &new["snapshot-id"]).is_some() || (is_stale && !new["parent-snapshot-id"].is_null()) {
+            let is_stale =
+                new["sequence-number"].as_i64() <= metadata["last-sequence-number"].as_i64();
+            if snapshot(metadata, &new["snapshot-id"]).is_some()
+                || (is_stale && !new["parent-snapshot-id"].is_null())
+            {
                 return Err(format!("cannot add the snapshot {}", new["snapshot-id"]));
             }
             metadata["last-sequence-number"] = new["sequence-number"].clone();
-            metadata["snapshots"].as_array_mut().unwrap().push(new.clone());
+            metadata["snapshots"]
+                .as_array_mut()
+                .unwrap()
+                .push(new.clone());
         }
         "set-snapshot-ref" => {
-            snapshot(metadata, &update["snapshot-id"]).ok_or("cannot set a ref to an unknown snapshot")?;
+            snapshot(metadata, &update["snapshot-id"])
+                .ok_or("cannot set a ref to an unknown snapshot")?;
             metadata["refs"][update["ref-name"].as_str().unwrap()] =
                 json!({"snapshot-id": update["snapshot-id"], "type": update["type"]});
         }
         "remove-snapshot-ref" => {
-            _ = metadata["refs"].as_object_mut().unwrap().remove(update["ref-name"].as_str().unwrap())
+            _ = metadata["refs"]
+                .as_object_mut()
+                .unwrap()
+                .remove(update["ref-name"].as_str().unwrap())
         }
         "set-properties" => {
-            metadata["properties"].as_object_mut().unwrap().extend(update["updates"].as_object().unwrap().clone());
+            metadata["properties"]
+                .as_object_mut()
+                .unwrap()
+                .extend(update["updates"].as_object().unwrap().clone());
         }
         "set-current-schema" | "set-default-spec" | "set-default-sort-order" => {}
         other => panic!("no change here calls for {other}"),
     }
-    metadata["current-snapshot-id"] = metadata["refs"]["main"]["snapshot-id"].as_i64().unwrap_or(-1).into();
+    metadata["current-snapshot-id"] = metadata["refs"]["main"]["snapshot-id"]
+        .as_i64()
+        .unwrap_or(-1)
+        .into();
     Ok(())
 }
 
 /// Makes `metadata` the successor of the file `base`.
 pub fn follow(metadata: &mut Value, base: Option<&str>, now_ms: i64) {
     if let Some(base) = base {
-        let length = metadata["properties"]["write.metadata.previous-versions-max"].as_str().unwrap().parse();
+        let length = metadata["properties"]["write.metadata.previous-versions-max"]
+            .as_str()
+            .unwrap()
+            .parse();
         let entry = json!({"timestamp-ms": metadata["last-updated-ms"], "metadata-file": base});
         let log = metadata["metadata-log"].as_array_mut().unwrap();
         log.push(entry);
@@ -94,13 +129,21 @@ pub fn follow(metadata: &mut Value, base: Option<&str>, now_ms: i64) {
 
 impl World {
     /// The name and content of the file that would make `metadata` the next version.
-    pub fn next_version(&mut self, side: Side, mut metadata: Value, now_ms: i64) -> (String, Bytes) {
+    pub fn next_version(
+        &mut self,
+        side: Side,
+        mut metadata: Value,
+        now_ms: i64,
+    ) -> (String, Bytes) {
         follow(&mut metadata, self.current(side), now_ms);
         if side == Side::Source {
             retention::log_current_snapshot(&mut metadata, now_ms);
         }
         let table = self.table(side);
-        (self.metadata_file(&side.root(), table.protocol, table.versions.len()), metadata.to_string().into())
+        (
+            self.metadata_file(&side.root(), table.protocol, table.versions.len()),
+            metadata.to_string().into(),
+        )
     }
 
     /// Names the metadata file that follows `number` earlier ones.

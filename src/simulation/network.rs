@@ -40,7 +40,11 @@ pub struct Link {
 }
 
 fn latency(world: &mut World) -> Duration {
-    let most = if world.strikes("Slow", 0.01) { 1_200_000 } else { 8_000 };
+    let most = if world.strikes("Slow", 0.01) {
+        1_200_000
+    } else {
+        8_000
+    };
     Duration::from_millis(world.dice.random_range(1..most))
 }
 
@@ -51,12 +55,19 @@ fn fault(world: &mut World, call: Call) -> Option<Fault> {
         Call::Write => (&[Dropped, AnswerLost, Late, Twice, Echo], 0.005),
         Call::Commit => (&[Dropped, AnswerLost, Late, Twice, Echo], 0.07),
     };
-    faults.iter().copied().find(|fault| world.strikes(&format!("{fault:?}"), chance))
+    faults
+        .iter()
+        .copied()
+        .find(|fault| world.strikes(&format!("{fault:?}"), chance))
 }
 
 impl Link {
     pub fn new(world: &Shared) -> Self {
-        Self { world: world.clone(), pause: Pause::default(), frozen_until: Arc::default() }
+        Self {
+            world: world.clone(),
+            pause: Pause::default(),
+            frozen_until: Arc::default(),
+        }
     }
 
     /// `None` if no answer came. A request that has been sent arrives even if its caller dies.
@@ -66,7 +77,8 @@ impl Link {
         effect: impl Fn(&mut World) -> T + Send + 'static,
     ) -> Option<T> {
         let (world, (answer, answered)) = (self.world.clone(), oneshot::channel());
-        let (fault, there, back) = world.with(|world| (fault(world, call), latency(world), latency(world)));
+        let (fault, there, back) =
+            world.with(|world| (fault(world, call), latency(world), latency(world)));
         tokio::spawn(async move {
             sleep(there).await;
             match fault {

@@ -59,16 +59,34 @@ fn is_of_table(side: Side, file: &str) -> bool {
 fn references(kind: Kind, content: &[u8], side: Side) -> Result<Vec<Reference>, String> {
     let unreadable = |error: apache_avro::Error| error.to_string();
     Ok(match kind {
-        Kind::List => (avro::read::<Manifest>(content).map_err(unreadable)?.into_iter())
-            .map(|manifest| (manifest.manifest_path, Kind::Manifest, Some(manifest.manifest_length)))
-            .collect(),
-        Kind::Manifest => (avro::read::<Entry>(content).map_err(unreadable)?.into_iter())
-            .filter(|entry| entry.status != DELETED)
-            .map(|Entry { data_file: file, .. }| {
-                let kind = if file.content == POSITION_DELETES { Kind::Deletes } else { Kind::Data };
+        Kind::List => (avro::read::<Manifest>(content)
+            .map_err(unreadable)?
+            .into_iter())
+        .map(|manifest| {
+            (
+                manifest.manifest_path,
+                Kind::Manifest,
+                Some(manifest.manifest_length),
+            )
+        })
+        .collect(),
+        Kind::Manifest => (avro::read::<Entry>(content)
+            .map_err(unreadable)?
+            .into_iter())
+        .filter(|entry| entry.status != DELETED)
+        .map(
+            |Entry {
+                 data_file: file, ..
+             }| {
+                let kind = if file.content == POSITION_DELETES {
+                    Kind::Deletes
+                } else {
+                    Kind::Data
+                };
                 (file.file_path, kind, Some(file.file_size_in_bytes))
-            })
-            .collect(),
+            },
+        )
+        .collect(),
         Kind::Deletes => {
             let rows = avro::read::<PositionDelete>(content).map_err(unreadable)?;
             if rows.is_empty() || rows.iter().any(|row| !is_of_table(side, &row.file_path)) {
@@ -84,7 +102,8 @@ impl World {
     /// A data file holds its own name.
     pub fn copy_in_trash(&self, file: &str) -> Option<&String> {
         let trash = format!("{}/_lakewarden/trash", Side::Source.root());
-        self.files_under(&trash).find(|copy| self.objects[*copy].content == name(file))
+        self.files_under(&trash)
+            .find(|copy| self.objects[*copy].content == name(file))
     }
 
     pub fn is_in_trash(&self, file: &str) -> bool {
@@ -99,23 +118,37 @@ impl World {
         current: Option<String>,
         metadata: &Value,
     ) -> Result<BTreeSet<String>, String> {
-        let mut pending: Vec<Reference> = Vec::from_iter(current.map(|file| (file, Kind::Metadata, None)));
+        let mut pending: Vec<Reference> =
+            Vec::from_iter(current.map(|file| (file, Kind::Metadata, None)));
         for (list, field, kind) in [
             ("snapshots", "manifest-list", Kind::List),
             ("statistics", "statistics-path", Kind::Data),
             ("metadata-log", "metadata-file", Kind::Metadata),
         ] {
-            pending.extend(items(metadata, list).iter().map(|item| (item[field].as_str().unwrap().into(), kind, None)));
+            pending.extend(
+                items(metadata, list)
+                    .iter()
+                    .map(|item| (item[field].as_str().unwrap().into(), kind, None)),
+            );
         }
         let mut reach = BTreeSet::new();
         while let Some((file, kind, size)) = pending.pop() {
             if !reach.insert(file.clone()) {
                 continue;
             }
-            let broken = |problem: &str| format!("{table} reaches the {kind:?} file {file}, but {problem}");
-            let content = match self.content(&file).filter(|_| file.starts_with(side.bucket())) {
+            let broken =
+                |problem: &str| format!("{table} reaches the {kind:?} file {file}, but {problem}");
+            let content = match self
+                .content(&file)
+                .filter(|_| file.starts_with(side.bucket()))
+            {
                 Some(content) => content,
-                None if side == Side::Source && file.contains(OVERDUE) && self.is_in_trash(&file) => continue,
+                None if side == Side::Source
+                    && file.contains(OVERDUE)
+                    && self.is_in_trash(&file) =>
+                {
+                    continue;
+                }
                 None => return Err(broken("it is not there")),
             };
             if size.is_some_and(|size| size != content.len() as i64)
@@ -123,9 +156,16 @@ impl World {
             {
                 return Err(broken("its content is wrong"));
             }
-            if self.oracle.decoded.get(&file).is_none_or(|(known, _)| *known != content) {
+            if self
+                .oracle
+                .decoded
+                .get(&file)
+                .is_none_or(|(known, _)| *known != content)
+            {
                 let found = references(kind, &content, side).map_err(|problem| broken(&problem))?;
-                self.oracle.decoded.insert(file.clone(), (content, Arc::new(found)));
+                self.oracle
+                    .decoded
+                    .insert(file.clone(), (content, Arc::new(found)));
             }
             pending.extend(self.oracle.decoded[&file].1.iter().cloned());
         }
@@ -152,9 +192,16 @@ impl World {
         let may_stand_in = file.contains("/trash/") && !self.objects.contains_key(file);
         for side in Side::BOTH {
             if self.delta.is_some() {
-                let may_matter = side.holds(file) && (may_stand_in || !file.contains("/_lakewarden/"));
-                self.require(if may_matter { self.check_delta_change_of(side, file) } else { Ok(()) });
-            } else if self.oracle.reach[side as usize].contains(file) || (may_stand_in && side == Side::Source) {
+                let may_matter =
+                    side.holds(file) && (may_stand_in || !file.contains("/_lakewarden/"));
+                self.require(if may_matter {
+                    self.check_delta_change_of(side, file)
+                } else {
+                    Ok(())
+                });
+            } else if self.oracle.reach[side as usize].contains(file)
+                || (may_stand_in && side == Side::Source)
+            {
                 self.check_commit(side);
             }
         }
@@ -177,25 +224,39 @@ impl World {
             self.neighbours.accounts_for(file, self.clock.millis())
                 && !self.oracle.reach[Side::Replica as usize].contains(file)
         };
-        String::from_utf8_lossy(&self.objects[record].content).split('"').any(is_shared)
+        String::from_utf8_lossy(&self.objects[record].content)
+            .split('"')
+            .any(is_shared)
     }
 
     /// For when the faults have stopped, and the maintainers have had days to themselves.
     pub fn check_nothing_is_left(&self) -> Result<(), String> {
         if let Some((neighbour, file)) = self.lacked_by_neighbours().first() {
-            return Err(format!("{file} was never restored for the neighbour {neighbour}"));
+            return Err(format!(
+                "{file} was never restored for the neighbour {neighbour}"
+            ));
         }
         for side in Side::BOTH {
-            let reach =
-                if self.delta.is_some() { self.delta_reach(side) } else { self.oracle.reach[side as usize].clone() };
+            let reach = if self.delta.is_some() {
+                self.delta_reach(side)
+            } else {
+                self.oracle.reach[side as usize].clone()
+            };
             if let Some(file) = reach.iter().find(|file| !self.objects.contains_key(*file)) {
                 return Err(format!("{file} was never restored"));
             }
             let is_kept_for_good = |file: &str| match file.split_once("/_lakewarden/") {
-                Some((_, own)) if own.starts_with("replica/") && self.lists_a_shared_file(file) => true,
-                Some((_, own)) => !["trash/", "unsettled/", "replica/retired/", "replica/announced/"]
-                    .iter()
-                    .any(|work| own.starts_with(work)),
+                Some((_, own)) if own.starts_with("replica/") && self.lists_a_shared_file(file) => {
+                    true
+                }
+                Some((_, own)) => ![
+                    "trash/",
+                    "unsettled/",
+                    "replica/retired/",
+                    "replica/announced/",
+                ]
+                .iter()
+                .any(|work| own.starts_with(work)),
                 None => {
                     // Pruning leaves the copies of imported files, because they are outside the replica.
                     let is_imported = is_of_table(side, file) && !side.holds(file);
@@ -205,7 +266,10 @@ impl World {
                         || self.neighbours.accounts_for(file, self.clock.millis())
                 }
             };
-            if let Some(file) = self.files_under(side.bucket()).find(|file| !is_kept_for_good(file)) {
+            if let Some(file) = self
+                .files_under(side.bucket())
+                .find(|file| !is_kept_for_good(file))
+            {
                 return Err(format!("the garbage {file} never went"));
             }
         }
@@ -215,10 +279,19 @@ impl World {
         self.check_all_has_expired()?;
         let shown = Side::BOTH.map(|side| {
             let metadata = &self.table(side).metadata;
-            let lists = items(metadata, "snapshots").iter().map(|item| name(item["manifest-list"].as_str().unwrap()));
+            let lists = items(metadata, "snapshots")
+                .iter()
+                .map(|item| name(item["manifest-list"].as_str().unwrap()));
             let refs = metadata["refs"].as_object().into_iter().flatten();
-            (BTreeSet::from_iter(lists), BTreeMap::from_iter(refs.map(|(name, head)| (name, &head["snapshot-id"]))))
+            (
+                BTreeSet::from_iter(lists),
+                BTreeMap::from_iter(refs.map(|(name, head)| (name, &head["snapshot-id"]))),
+            )
         });
-        if shown[0] == shown[1] { Ok(()) } else { Err(format!("the replica differs from its source: {shown:?}")) }
+        if shown[0] == shown[1] {
+            Ok(())
+        } else {
+            Err(format!("the replica differs from its source: {shown:?}"))
+        }
     }
 }

@@ -47,22 +47,30 @@ async fn wait_days(world: &Shared, days: u64) {
 
 /// What changes the table itself.
 fn change_task(expiry: Value, is_delta: bool) -> Value {
-    if is_delta { json!({"enableRowTracking": {"maxFilesPerCommit": 2}}) } else { json!({"expireSnapshots": expiry}) }
+    if is_delta {
+        json!({"enableRowTracking": {"maxFilesPerCommit": 2}})
+    } else {
+        json!({"expireSnapshots": expiry})
+    }
 }
 
 async fn write(writer: &Writer, writes: &[Write]) {
     while storm_goes_on(&writer.world) {
-        writer.write(writer.world.with(|world| world.pick(writes).unwrap())).await;
+        writer
+            .write(writer.world.with(|world| world.pick(writes).unwrap()))
+            .await;
         // Some in quick succession, and some long apart.
-        let pause = writer.world.with(|world| world.pick(&[1, 20, 500]).unwrap());
+        let pause = writer
+            .world
+            .with(|world| world.pick(&[1, 20, 500]).unwrap());
         writer.world.wait(0..pause).await;
     }
 }
 
 async fn maintain(maintainer: &mut Maintainer, world: &Shared, trash: Trash) {
     while storm_goes_on(world) {
-        let is_resolving =
-            maintainer.unsettled.iter().any(|known| known.can_land) && world.with(|world| world.chance(0.6));
+        let is_resolving = maintainer.unsettled.iter().any(|known| known.can_land)
+            && world.with(|world| world.chance(0.6));
         let tasks = world.with(|world| {
             let minutes = world.pick(&RETENTION_MINUTES).unwrap().max(world.oracle.shortest_retention.as_secs() / 60);
             let expiry = json!({"olderThan": format!("{minutes}m"), "retainLast": world.pick(&[1, 1, 3]), "allowShortRetention": true});
@@ -85,7 +93,11 @@ async fn catch_up(maintainer: &mut Maintainer, trash: Trash, is_delta: bool) -> 
     if let Some(open) = maintainer.unsettled.iter().find(|known| known.can_land) {
         return Err(format!("the commit {} was never settled", open.id));
     }
-    let abandon: Vec<&str> = maintainer.unsettled.iter().map(|known| known.id.as_str()).collect();
+    let abandon: Vec<&str> = maintainer
+        .unsettled
+        .iter()
+        .map(|known| known.id.as_str())
+        .collect();
     let tasks = json!([
         {"resolveCommits": {"abandon": abandon}},
         {"restoreFiles": {}},
@@ -102,12 +114,19 @@ async fn catch_up(maintainer: &mut Maintainer, trash: Trash, is_delta: bool) -> 
 /// Restores what a neighbour lacks as a person would, by naming the trash that holds it.
 async fn restore_for_neighbours(maintainer: &mut Maintainer, world: &Shared) {
     let trashes: BTreeSet<String> = world.with(|world| {
-        let copies = world.lacked_by_neighbours().into_iter().filter_map(|(_, file)| world.copy_in_trash(file));
+        let copies = world
+            .lacked_by_neighbours()
+            .into_iter()
+            .filter_map(|(_, file)| world.copy_in_trash(file));
         // A copy is at `<the run's trash>/<batch>/<number>`.
-        copies.map(|copy| copy.rsplitn(3, '/').last().unwrap().to_owned()).collect()
+        copies
+            .map(|copy| copy.rsplitn(3, '/').last().unwrap().to_owned())
+            .collect()
     });
     for trash in trashes {
-        maintainer.run(json!([{"restoreFiles": {"trashLocation": trash}}])).await;
+        maintainer
+            .run(json!([{"restoreFiles": {"trashLocation": trash}}]))
+            .await;
     }
 }
 
@@ -123,7 +142,9 @@ async fn give_up_other_histories(maintainer: &mut Maintainer, world: &Shared, tr
 /// Vacuums while the log has lost a live file, and then repairs the log.
 async fn vacuum_damaged_log(maintainer: &mut Maintainer, writer: &Writer, trash: Trash) {
     let world = &writer.world;
-    let Some(damage) = world.with(|world| damage::lose_a_file(world, writer)) else { return };
+    let Some(damage) = world.with(|world| damage::lose_a_file(world, writer)) else {
+        return;
+    };
     wait_days(world, 2).await;
     maintainer.run(json!([clean_task(trash, true)])).await;
     world.with(|world| damage.repair(world));
@@ -146,7 +167,9 @@ async fn calm(world: &Shared, writer: &Writer, maintainers: &mut [Maintainer; 2]
     }
     // A request that is unsafe to send again is settled by the table's next write.
     writer.write(Write::Append).await;
-    maintainers[0].run(json!([{"restoreFiles": {}}, copy_task()])).await;
+    maintainers[0]
+        .run(json!([{"restoreFiles": {}}, copy_task()]))
+        .await;
     world.with(|world| world.drop_some_neighbours());
     if world.with(|world| world.oracle.has_other_history) {
         give_up_other_histories(&mut maintainers[0], world, trash).await;
@@ -170,17 +193,31 @@ async fn calm(world: &Shared, writer: &Writer, maintainers: &mut [Maintainer; 2]
 }
 
 pub async fn play(world: &Shared) {
-    let trashes = [Trash::Off, Trash::Off, Trash::Short, Trash::Short, Trash::Default];
+    let trashes = [
+        Trash::Off,
+        Trash::Off,
+        Trash::Short,
+        Trash::Short,
+        Trash::Default,
+    ];
     let trash = world.with(|world| world.pick(&trashes).unwrap());
     let has_trash = trash != Trash::Off;
     let deletes_old_versions = world.with(|world| world.chance(0.3));
-    world.with(|world| world.oracle.shortest_retention = Duration::from_mins(world.pick(&RETENTION_MINUTES).unwrap()));
+    world.with(|world| {
+        world.oracle.shortest_retention =
+            Duration::from_mins(world.pick(&RETENTION_MINUTES).unwrap())
+    });
     let writer = || Writer {
         world: world.clone(),
         deletes_old_versions,
         clock: world.with(|world| world.clock.skewed(&mut world.dice)),
     };
-    let mut usual = if world.is_delta() { delta::writer::USUAL } else { Write::USUAL }.to_vec();
+    let mut usual = if world.is_delta() {
+        delta::writer::USUAL
+    } else {
+        Write::USUAL
+    }
+    .to_vec();
     // A stream holds up much of the expiry, so most seeds have none.
     if !world.is_delta() && world.with(|world| world.chance(0.25)) {
         usual.push(Write::Stream);
@@ -191,11 +228,19 @@ pub async fn play(world: &Shared) {
     writers[0].0.create_table();
     // Neighbours keep files that a wrong deletion would otherwise hit, so half of the seeds have none.
     let neighbours = world.with(|world| {
-        if world.chance(0.5) { neighbours::choose(world, has_trash, deletes_old_versions) } else { Vec::new() }
+        if world.chance(0.5) {
+            neighbours::choose(world, has_trash, deletes_old_versions)
+        } else {
+            Vec::new()
+        }
     });
     tokio::join!(
         join_all(writers.iter().map(|(writer, writes)| write(writer, writes))),
-        join_all(maintainers.iter_mut().map(|maintainer| maintain(maintainer, world, trash))),
+        join_all(
+            maintainers
+                .iter_mut()
+                .map(|maintainer| maintain(maintainer, world, trash))
+        ),
         join_all(neighbours.iter().map(|neighbour| neighbour.play(world))),
     );
     if world.with(|world| world.violation.is_none()) {

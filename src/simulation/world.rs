@@ -36,7 +36,8 @@ impl Side {
 
     /// Whether the file is in the table's directory.
     pub fn holds(self, file: &str) -> bool {
-        file.strip_prefix(self.bucket()).is_some_and(|key| key.starts_with("/db/t/"))
+        file.strip_prefix(self.bucket())
+            .is_some_and(|key| key.starts_with("/db/t/"))
     }
 }
 
@@ -90,7 +91,8 @@ impl Shared {
     pub fn new(seed: u64) -> Self {
         let mut dice = StdRng::seed_from_u64(seed);
         let table = |protocol: u64| Table {
-            protocol: [Protocol::Swap, Protocol::NextVersion, Protocol::Update][protocol as usize % 3],
+            protocol: [Protocol::Swap, Protocol::NextVersion, Protocol::Update]
+                [protocol as usize % 3],
             versions: Vec::new(),
             history: Vec::new(),
             metadata: Value::Null,
@@ -100,7 +102,12 @@ impl Shared {
             dice,
             clock: Clock::start(),
             objects: BTreeMap::new(),
-            tables: if is_delta(seed) { [1, 1] } else { [seed, seed / 3] }.map(table),
+            tables: if is_delta(seed) {
+                [1, 1]
+            } else {
+                [seed, seed / 3]
+            }
+            .map(table),
             delta: is_delta(seed).then(History::default),
             neighbours: Neighbours::default(),
             workers: Arc::default(),
@@ -127,7 +134,11 @@ impl Shared {
 
 /// The 7 of `…/v7.metadata.json`.
 pub fn version_number(file: &str) -> Option<usize> {
-    file.rsplit_once("/metadata/v")?.1.strip_suffix(".metadata.json")?.parse().ok()
+    file.rsplit_once("/metadata/v")?
+        .1
+        .strip_suffix(".metadata.json")?
+        .parse()
+        .ok()
 }
 
 impl World {
@@ -154,7 +165,9 @@ impl World {
     /// Says whether a fault with this chance happens now.
     pub fn strikes(&mut self, fault: &str, chance: f64) -> bool {
         let strikes = self.chance(chance * self.mischief);
-        strikes.then(|| self.count(&format!("fault: {fault}"))).is_some()
+        strikes
+            .then(|| self.count(&format!("fault: {fault}")))
+            .is_some()
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> Option<T> {
@@ -167,7 +180,8 @@ impl World {
 
     pub fn note(&mut self, step: String) {
         if self.violation.is_none() {
-            self.steps.push(format!("{:>7}s {step}", self.clock.elapsed().as_secs()));
+            self.steps
+                .push(format!("{:>7}s {step}", self.clock.elapsed().as_secs()));
         }
     }
 
@@ -179,24 +193,42 @@ impl World {
         self.objects.get(file).map(|object| object.content.clone())
     }
 
-    pub fn files_under<'a>(&'a self, directory: &str) -> impl Iterator<Item = &'a String> + use<'a> {
+    pub fn files_under<'a>(
+        &'a self,
+        directory: &str,
+    ) -> impl Iterator<Item = &'a String> + use<'a> {
         let prefix = format!("{directory}/");
-        self.objects.range(prefix.clone()..).map(|(file, _)| file).take_while(move |file| file.starts_with(&prefix))
+        self.objects
+            .range(prefix.clone()..)
+            .map(|(file, _)| file)
+            .take_while(move |file| file.starts_with(&prefix))
     }
 
     /// In Hadoop's layout, writing the next version is the commit.
     pub fn put(&mut self, file: &str, content: Bytes, actor: Actor) {
         self.note(format!("put {file}"));
         self.commits.observe(file, &content);
-        let is_restored =
-            !self.objects.contains_key(file) && self.table(Side::Source).versions.iter().any(|old| old == file);
+        let is_restored = !self.objects.contains_key(file)
+            && self
+                .table(Side::Source)
+                .versions
+                .iter()
+                .any(|old| old == file);
         self.oracle.has_other_history |= is_restored && self.delta.is_none();
-        self.objects.insert(file.to_owned(), Object { content, modified_ms: self.clock.millis() });
+        self.objects.insert(
+            file.to_owned(),
+            Object {
+                content,
+                modified_ms: self.clock.millis(),
+            },
+        );
         for side in Side::BOTH.into_iter().filter(|side| side.holds(file)) {
             let table = self.table(side);
             if self.delta.is_some() {
                 self.note_delta_put(side, file, actor);
-            } else if table.protocol == Protocol::NextVersion && version_number(file) > Some(table.versions.len()) {
+            } else if table.protocol == Protocol::NextVersion
+                && version_number(file) > Some(table.versions.len())
+            {
                 self.commit(side, file, actor);
             }
         }
@@ -213,7 +245,11 @@ impl World {
 
     pub fn note_version(&mut self, side: Side, file: &str, actor: Actor) {
         self.note(format!("commit {file}"));
-        self.count(if actor == Actor::Writer { "commits by writers" } else { "commits by maintainers" });
+        self.count(if actor == Actor::Writer {
+            "commits by writers"
+        } else {
+            "commits by maintainers"
+        });
         self.tables[side as usize].versions.push(file.to_owned());
     }
 
@@ -223,7 +259,10 @@ impl World {
             return self.require(Err(format!("{file} was committed, and is not there")));
         };
         let table = &mut self.tables[side as usize];
-        let before = std::mem::replace(&mut table.metadata, serde_json::from_slice(&content).unwrap());
+        let before = std::mem::replace(
+            &mut table.metadata,
+            serde_json::from_slice(&content).unwrap(),
+        );
         table.history.push(table.metadata.clone());
         self.commits.landed(side, file, &content, &table.metadata);
         self.require(self.commits.check());

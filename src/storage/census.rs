@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::Stores;
 use super::holdings::Holdings;
 use super::spool::Spool;
-use crate::api::location::{Location, PlaceKey, text_key};
-use crate::api::progress::Progress;
-use crate::api::{Failure, Reason, VerifyTableResult};
+use crate::api::VerifyTableResult;
+use crate::common::location::{Location, PlaceKey, text_key};
+use crate::common::progress::Progress;
+use crate::common::{Error, ErrorKind};
 
 const DESCRIBED_PROBLEMS: usize = 5;
 
@@ -30,7 +31,11 @@ pub struct Findings {
 
 impl Findings {
     pub fn note(&mut self, file: &str, problem: Option<String>) {
-        *if problem.is_some() { &mut self.counts.wrong_size_files } else { &mut self.counts.missing_files } += 1;
+        *if problem.is_some() {
+            &mut self.counts.wrong_size_files
+        } else {
+            &mut self.counts.missing_files
+        } += 1;
         let problem = format!("{file}: {}", problem.as_deref().unwrap_or("it is missing"));
         tracing::debug!("{problem}");
         if self.first_problems.len() < DESCRIBED_PROBLEMS {
@@ -42,18 +47,25 @@ impl Findings {
     pub fn compare(&mut self, file: &str, found: Option<i64>, recorded: Option<i64>) -> bool {
         match (found, recorded) {
             (None, _) => self.note(file, None),
-            (Some(found), Some(recorded)) if found != recorded => {
-                self.note(file, Some(format!("it has {found} bytes where the table records {recorded}")))
-            }
+            (Some(found), Some(recorded)) if found != recorded => self.note(
+                file,
+                Some(format!(
+                    "it has {found} bytes where the table records {recorded}"
+                )),
+            ),
             _ => return true,
         }
         false
     }
 
-    pub fn failure(&self, advice: &str) -> Option<Failure> {
-        let VerifyTableResult { checked_files, missing_files, wrong_size_files } = self.counts;
+    pub fn failure(&self, advice: &str) -> Option<Error> {
+        let VerifyTableResult {
+            checked_files,
+            missing_files,
+            wrong_size_files,
+        } = self.counts;
         (missing_files + wrong_size_files > 0).then(|| {
-            Reason::VerificationFailed.because(format!(
+            Error::new(ErrorKind::VerificationFailed, format!(
                 "Of {checked_files} files, {missing_files} are missing and {wrong_size_files} have the wrong size: {}. \
                  {advice}",
                 self.first_problems.join("; ")
@@ -72,16 +84,26 @@ pub struct Census {
 
 impl Census {
     /// `path` is how the table spells `file`.
-    pub fn add(&mut self, file: &Location, path: &str, size: Option<i64>, was_read: bool) -> Result<(), Failure> {
+    pub fn add(
+        &mut self,
+        file: &Location,
+        path: &str,
+        size: Option<i64>,
+        was_read: bool,
+    ) -> Result<(), Error> {
         let known = self.places.insert(file.key(), (size, text_key(path)));
         self.findings.counts.checked_files += i64::from(known.is_none());
         match known {
             Some((known, _)) if known == size => Ok(()),
-            _ => self.files.get_mut().unwrap_or_else(PoisonError::into_inner).push(&Reached {
-                path: path.to_owned(),
-                size,
-                was_read,
-            }),
+            _ => self
+                .files
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(&Reached {
+                    path: path.to_owned(),
+                    size,
+                    was_read,
+                }),
         }
     }
 
@@ -96,12 +118,21 @@ impl Census {
         stores: &Stores,
         root: &Location,
         progress: &Progress,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let holdings = &Holdings::of(stores, root, self.places.len(), progress).await?;
-        for batch in self.files.get_mut().unwrap_or_else(PoisonError::into_inner).batches(4096)? {
+        for batch in self
+            .files
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+            .batches(4096)?
+        {
             let unread: Vec<Reached> = batch?.into_iter().filter(|file| !file.was_read).collect();
-            let locations: Result<Vec<_>, _> = unread.iter().map(|file| Location::parse(&file.path)).collect();
-            let locations = locations.map_err(|error| Reason::UnsupportedTable.because(error))?;
+            let locations: Result<Vec<_>, _> = unread
+                .iter()
+                .map(|file| Location::parse(&file.path))
+                .collect();
+            let locations =
+                locations.map_err(|error| Error::new(ErrorKind::UnsupportedTable, error))?;
             for (file, size) in unread.iter().zip(holdings.sizes(&locations).await?) {
                 self.findings.compare(&file.path, size, file.size);
             }
@@ -109,9 +140,14 @@ impl Census {
         Ok(())
     }
 
-    pub fn each_file(&self, mut visit: impl FnMut(Reached) -> Result<(), Failure>) -> Result<(), Failure> {
+    pub fn each_file(
+        &self,
+        mut visit: impl FnMut(Reached) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        files.batches(4096)?.try_for_each(|batch| batch?.into_iter().try_for_each(&mut visit))
+        files
+            .batches(4096)?
+            .try_for_each(|batch| batch?.into_iter().try_for_each(&mut visit))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -128,7 +164,9 @@ impl Census {
 
     /// Whether the table reaches the file under exactly this text.
     pub fn spells(&self, path: &str) -> bool {
-        let known = Location::parse(path).ok().and_then(|file| self.places.get(&file.key()));
+        let known = Location::parse(path)
+            .ok()
+            .and_then(|file| self.places.get(&file.key()));
         known.is_some_and(|(_, spelling)| *spelling == text_key(path))
     }
 }

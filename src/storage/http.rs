@@ -1,6 +1,5 @@
 //! What the HTTP clients of stores and catalogs share.
 
-use std::error::Error;
 use std::time::Duration;
 
 use backon::ExponentialBuilder;
@@ -9,31 +8,50 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::properties::Properties;
-use crate::api::{Failure, Reason};
+use crate::common::{Error, ErrorKind};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
 pub const FIRST_RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// The private authorities that are trusted beside the system's, as `parse` makes them for its client.
-pub fn authorities<T, E>(properties: &Properties, parse: fn(&[u8]) -> Result<Vec<T>, E>) -> Result<Vec<T>, Failure> {
-    let Some(pem) = properties.get(CA_BUNDLE) else { return Ok(Vec::new()) };
-    parse(pem.as_bytes()).ok().filter(|found| !found.is_empty()).ok_or_else(|| {
-        Reason::InvalidSpec.because("spec.caBundleRef: that key holds no certificate. Give it one or more, in PEM.")
-    })
+pub fn authorities<T, E>(
+    properties: &Properties,
+    parse: fn(&[u8]) -> Result<Vec<T>, E>,
+) -> Result<Vec<T>, Error> {
+    let Some(pem) = properties.get(CA_BUNDLE) else {
+        return Ok(Vec::new());
+    };
+    parse(pem.as_bytes())
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidSpec,
+                "spec.caBundleRef: that key holds no certificate. Give it one or more, in PEM.",
+            )
+        })
 }
 
 /// It neither redirects nor retries: callers decide what may be sent twice, and where credentials go.
-pub fn client(properties: &Properties) -> Result<reqwest::Client, Failure> {
+pub fn client(properties: &Properties) -> Result<reqwest::Client, Error> {
     reqwest::Client::builder()
-        .tls_certs_merge(authorities(properties, reqwest::Certificate::from_pem_bundle)?)
+        .tls_certs_merge(authorities(
+            properties,
+            reqwest::Certificate::from_pem_bundle,
+        )?)
         .user_agent(concat!("lakewarden/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .build()
-        .map_err(|error| Reason::WorkerFailed.because(format!("Cannot make an HTTP client: {}", describe(&error))))
+        .map_err(|error| {
+            Error::new(
+                ErrorKind::WorkerFailed,
+                format!("Cannot make an HTTP client: {}", describe(&error)),
+            )
+        })
 }
 
 pub fn backoff(retries: usize) -> ExponentialBuilder {
@@ -51,7 +69,11 @@ pub fn is_transient(status: StatusCode) -> bool {
 
 /// Encodes all but RFC 3986's unreserved characters.
 pub fn encode(text: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
@@ -61,7 +83,7 @@ pub fn public_url(url: &url::Url) -> String {
 }
 
 /// An error and its root cause, where "connection refused" is.
-pub fn describe(error: &(dyn Error + 'static)) -> String {
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     match std::iter::successors(error.source(), |&error| error.source()).last() {
         Some(cause) => format!("{error}: {cause}"),
         None => error.to_string(),

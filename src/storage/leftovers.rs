@@ -1,12 +1,19 @@
 //! Recognizes the files that writers, file systems and people leave beside a table's version files.
 
-const MARKERS: [&str; 12] =
-    ["tmp", "temp", "crc", "lock", "part", "partial", "copying", "folder", "bak", "backup", "old", "orig"];
+const MARKERS: [&str; 12] = [
+    "tmp", "temp", "crc", "lock", "part", "partial", "copying", "folder", "bak", "backup", "old",
+    "orig",
+];
 
 /// Returns true for the name of a temporary file, a checksum, a lock or a backup, such as `v3.metadata.json.tmp`.
 /// No reader takes such a file for a version of the table.
 pub fn is_leftover(name: &str) -> bool {
     let mut words = name.split(|character: char| !character.is_ascii_alphabetic());
     // The `object_store` crate stages a local upload as `NAME#1`.
-    name.contains(['#', '~']) || words.any(|word| MARKERS.iter().any(|marker| word.eq_ignore_ascii_case(marker)))
+    name.contains(['#', '~'])
+        || words.any(|word| {
+            MARKERS
+                .iter()
+                .any(|marker| word.eq_ignore_ascii_case(marker))
+        })
 }

@@ -37,9 +37,9 @@ pub use self::local::RealPaths;
 pub use self::renewing::Vended;
 pub use self::stores::{Stores, has_identity};
 use self::transfer::PART_BYTES;
-use crate::api::limits::{self, Limit};
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::common::limits::{self, Limit};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum StoreError {
@@ -57,12 +57,17 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    pub fn reading(&self, location: &Location) -> Failure {
+    pub fn reading(&self, location: &Location) -> Error {
         let failure = match self {
             Self::TooLarge(limit) => limit.refusal(location),
-            _ => Reason::ReadFailed.because(format!("Cannot read {location}: {self}.")),
+            _ => Error::new(
+                ErrorKind::ReadFailed,
+                format!("Cannot read {location}: {self}."),
+            ),
         };
-        failure.about(location).retryable(matches!(self, Self::Other(_)))
+        failure
+            .with_file(location)
+            .with_retryable(matches!(self, Self::Other(_)))
     }
 }
 
@@ -80,7 +85,8 @@ impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         let text = remote::without_request_echo(&error.to_string());
-        let causes = std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
+        let causes =
+            std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
         let is_under_a_file = causes
             .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
             .any(|cause| cause.kind() == std::io::ErrorKind::NotADirectory);
@@ -156,9 +162,20 @@ pub trait Store: Send + Sync {
 
     /// `false` if it was to be absent and something is there, which may be what a resent copy of this request wrote.
     async fn put(&self, file: &Location, content: Bytes, how: Put) -> Result<bool, StoreError> {
-        let objects = if how == Put::IfAbsentOnce { self.objects_without_retry() } else { self.objects() };
-        let mode = if how == Put::Replace { PutMode::Overwrite } else { PutMode::Create };
-        match objects.put_opts(&object_path(file)?, content.into(), mode.into()).await {
+        let objects = if how == Put::IfAbsentOnce {
+            self.objects_without_retry()
+        } else {
+            self.objects()
+        };
+        let mode = if how == Put::Replace {
+            PutMode::Overwrite
+        } else {
+            PutMode::Create
+        };
+        match objects
+            .put_opts(&object_path(file)?, content.into(), mode.into())
+            .await
+        {
             Err(object_store::Error::AlreadyExists { .. }) if how != Put::Replace => Ok(false),
             Err(error) if how == Put::IfAbsentOnce && is_failure_to_connect(&error) => {
                 Err(StoreError::NotSent(StoreError::from(error).to_string()))
@@ -173,10 +190,18 @@ pub trait Store: Send + Sync {
     }
 
     /// Pages of entries, in no order. A directory that does not exist is empty; any other trouble is an error.
-    fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>>;
+    fn list(
+        self: Arc<Self>,
+        directory: &Location,
+        depth: Depth,
+    ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>>;
 
     /// Gives each entry its `stat`, and drops those that have vanished since they were listed.
-    async fn fill_stats(&self, _directory: &Location, entries: Vec<Entry>) -> Result<Vec<Entry>, StoreError> {
+    async fn fill_stats(
+        &self,
+        _directory: &Location,
+        entries: Vec<Entry>,
+    ) -> Result<Vec<Entry>, StoreError> {
         Ok(entries)
     }
 
@@ -192,7 +217,12 @@ pub trait Store: Send + Sync {
 
     /// The real path of what `location` names, or `None` if nothing is there.
     async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
-        match self.objects().head(&object_path(location)?).await.map_err(StoreError::from) {
+        match self
+            .objects()
+            .head(&object_path(location)?)
+            .await
+            .map_err(StoreError::from)
+        {
             Err(StoreError::NotFound) => Ok(None),
             head => head.map(|_| Some(location.with_path(&location.as_stored(location.path())))),
         }
@@ -209,7 +239,12 @@ pub trait Store: Send + Sync {
     }
 
     /// Has the server copy `source`, a file of any store on it, with this store's credentials.
-    async fn copy_on_server(&self, _source: &Location, _target: &Location, _size: u64) -> Result<(), StoreError> {
+    async fn copy_on_server(
+        &self,
+        _source: &Location,
+        _target: &Location,
+        _size: u64,
+    ) -> Result<(), StoreError> {
         Err(StoreError::Other("this store has no server".to_owned()))
     }
 
@@ -222,29 +257,44 @@ pub trait Store: Send + Sync {
         target: &Location,
         size: u64,
     ) -> Option<Result<(), StoreError>> {
-        self.server().filter(|server| from.server() == Some(server))?;
+        self.server()
+            .filter(|server| from.server() == Some(server))?;
         Some(self.copy_on_server(source, target, size).await)
     }
 
     /// Gives each source a second name in `folder`, and says for each whether that worked. Only a local disk can.
-    async fn link_into(&self, _folder: &Location, sources_and_names: Vec<(Location, String)>) -> Vec<bool> {
+    async fn link_into(
+        &self,
+        _folder: &Location,
+        sources_and_names: Vec<(Location, String)>,
+    ) -> Vec<bool> {
         vec![false; sources_and_names.len()]
     }
 
     /// Asks for the file's size and checksum.
     async fn fingerprint(&self, file: &Location) -> Result<Fingerprint, StoreError> {
-        Ok(Fingerprint { size: self.objects().head(&object_path(file)?).await?.size, digest: None })
+        Ok(Fingerprint {
+            size: self.objects().head(&object_path(file)?).await?.size,
+            digest: None,
+        })
     }
 
     /// Put-if-absent of a copy of `source`, which lies on the same machine or server. `false` if something is there.
-    async fn create_copy(&self, source: &Location, target: &Location, size: u64) -> Result<bool, StoreError>;
+    async fn create_copy(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<bool, StoreError>;
 
     /// Makes a file that [`Store::create_copy`] made as young as a written one, where it is not, and if it may.
     async fn touch(&self, _file: &Location) {}
 
     /// Sets a file's modification time, in milliseconds since the epoch.
     async fn set_modified(&self, _file: &Location, _millis: i64) -> Result<(), StoreError> {
-        Err(StoreError::Other("an object store gives each file the time of its upload".to_owned()))
+        Err(StoreError::Other(
+            "an object store gives each file the time of its upload".to_owned(),
+        ))
     }
 
     /// For our own folders, where a store has such things.
@@ -253,7 +303,9 @@ pub trait Store: Send + Sync {
 
 fn is_failure_to_connect(error: &(dyn std::error::Error + 'static)) -> bool {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.filter_map(|cause| cause.downcast_ref::<reqwest::Error>()).any(reqwest::Error::is_connect)
+    causes
+        .filter_map(|cause| cause.downcast_ref::<reqwest::Error>())
+        .any(reqwest::Error::is_connect)
 }
 
 /// `Path::from` would percent-encode the key a second time.
@@ -264,31 +316,55 @@ fn object_path(location: &Location) -> Result<Path, StoreError> {
 impl dyn Store {
     pub async fn read(&self, location: &Location) -> Result<Bytes, StoreError> {
         let object = self.objects().get(&object_path(location)?).await?;
-        limits::FILE_BYTES.check(object.meta.size).map_err(StoreError::TooLarge)?;
+        limits::FILE_BYTES
+            .check(object.meta.size)
+            .map_err(StoreError::TooLarge)?;
         Ok(object.bytes().await?)
     }
 
     /// `None`, and nothing is read, if the file has more than `most` bytes.
-    pub async fn read_if_small(&self, location: &Location, most: u64) -> Result<Option<Bytes>, StoreError> {
+    pub async fn read_if_small(
+        &self,
+        location: &Location,
+        most: u64,
+    ) -> Result<Option<Bytes>, StoreError> {
         let object = self.objects().get(&object_path(location)?).await?;
-        Ok(if object.meta.size > most { None } else { Some(object.bytes().await?) })
+        Ok(if object.meta.size > most {
+            None
+        } else {
+            Some(object.bytes().await?)
+        })
     }
 
     pub async fn size(&self, location: &Location) -> Result<i64, StoreError> {
-        Ok(self.objects().head(&object_path(location)?).await?.size.cast_signed())
+        Ok(self
+            .objects()
+            .head(&object_path(location)?)
+            .await?
+            .size
+            .cast_signed())
     }
 
     /// Replaces the file in one step, and holds only a part of it in memory.
-    pub async fn write(&self, location: &Location, mut content: impl Read + Send) -> Result<(), StoreError> {
+    pub async fn write(
+        &self,
+        location: &Location,
+        mut content: impl Read + Send,
+    ) -> Result<(), StoreError> {
         let mut next_part = || {
             let mut part = Vec::new();
-            content.by_ref().take(PART_BYTES).read_to_end(&mut part).map(|_| Bytes::from(part))
+            content
+                .by_ref()
+                .take(PART_BYTES)
+                .read_to_end(&mut part)
+                .map(|_| Bytes::from(part))
         };
         let mut part = next_part()?;
         if (part.len() as u64) < PART_BYTES {
             return self.put(location, part, Put::Replace).await.map(drop);
         }
-        let mut upload = WriteMultipart::new_with_chunk_size(self.start_upload(location).await?, part.len());
+        let mut upload =
+            WriteMultipart::new_with_chunk_size(self.start_upload(location).await?, part.len());
         while !part.is_empty() {
             upload.wait_for_capacity(2).await?;
             upload.put(std::mem::replace(&mut part, next_part()?));
@@ -301,10 +377,14 @@ impl dyn Store {
     }
 
     /// `location` with its symbolic links followed, as far as it exists.
-    pub async fn real_location(&self, location: &Location) -> Result<Location, Failure> {
+    pub async fn real_location(&self, location: &Location) -> Result<Location, Error> {
         let mut existing = Some(location.clone()).filter(|_| self.has_aliases());
         while let Some(ancestor) = existing {
-            if let Some(real) = self.resolve(&ancestor).await.map_err(|error| error.reading(&ancestor))? {
+            if let Some(real) = self
+                .resolve(&ancestor)
+                .await
+                .map_err(|error| error.reading(&ancestor))?
+            {
                 return Ok(real.join(&location.path()[ancestor.path().len()..]));
             }
             existing = ancestor.parent();
@@ -313,12 +393,18 @@ impl dyn Store {
     }
 }
 
-pub fn write_failure(file: &Location, error: &StoreError) -> Failure {
-    let advice =
-        "Allow writes there; for a report, an intent or the trash, you can also set the Catalog's stateLocation";
-    Reason::WriteFailed.because(format!("Cannot write {file}: {error}. {advice}."))
+pub fn write_failure(file: &Location, error: &StoreError) -> Error {
+    let advice = "Allow writes there; for a report, an intent or the trash, you can also set the Catalog's stateLocation";
+    Error::new(
+        ErrorKind::WriteFailed,
+        format!("Cannot write {file}: {error}. {advice}."),
+    )
 }
 
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, StoreError> {
-    crate::host::off_thread(work).await.map_err(|error| StoreError::Other(error.to_string()))
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, StoreError> {
+    crate::common::host::off_thread(work)
+        .await
+        .map_err(|error| StoreError::Other(error.to_string()))
 }

@@ -11,7 +11,8 @@ use object_store::azure::AzureCredential;
 use object_store::gcp::GcpCredential;
 
 use super::renewing::Provider;
-use crate::api::properties::{Properties, Secrets};
+use crate::api::properties::Properties;
+use crate::common::secrets::Secrets;
 
 pub trait Credential: Send + Sync + 'static {
     /// The part that is sent with each request, and that a server can therefore quote.
@@ -34,7 +35,10 @@ impl Credential for AzureCredential {
     fn token(&self) -> Option<&str> {
         match self {
             Self::BearerToken(token) => Some(token),
-            Self::SASToken(pairs) => pairs.iter().find(|(name, _)| name == "sig").map(|(_, value)| value.as_str()),
+            Self::SASToken(pairs) => pairs
+                .iter()
+                .find(|(name, _)| name == "sig")
+                .map(|(_, value)| value.as_str()),
             Self::AccessKey(_) => None,
         }
     }
@@ -66,5 +70,8 @@ impl<T: Credential> CredentialProvider for Redacting<T> {
 
 /// Returns a provider that gives the same credentials, and adds each one to the secrets of `properties`.
 pub fn redacting<T: Credential>(provider: Provider<T>, properties: &Properties) -> Provider<T> {
-    Arc::new(Redacting { provider, secrets: properties.secrets().clone() })
+    Arc::new(Redacting {
+        provider,
+        secrets: properties.secrets().clone(),
+    })
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::SpooledTempFile;
 
-use crate::api::{Failure, Reason};
+use crate::common::{Error, ErrorKind};
 
 pub(super) const MEMORY_BYTES: usize = 4 << 20;
 pub(super) const BUFFER_BYTES: usize = 256 << 10;
@@ -19,40 +19,57 @@ pub struct Spool<T> {
 
 impl<T> Default for Spool<T> {
     fn default() -> Self {
-        Self { file: BufWriter::with_capacity(BUFFER_BYTES, SpooledTempFile::new(MEMORY_BYTES)), item: PhantomData }
+        Self {
+            file: BufWriter::with_capacity(BUFFER_BYTES, SpooledTempFile::new(MEMORY_BYTES)),
+            item: PhantomData,
+        }
     }
 }
 
-pub fn scratch_failure(error: impl Into<io::Error>) -> Failure {
+pub fn scratch_failure(error: impl Into<io::Error>) -> Error {
     let (directory, error) = (std::env::temp_dir(), error.into());
-    Reason::WriteFailed
-        .because(format!("Cannot use scratch space in {}: {error}. Free some, or set TMPDIR.", directory.display()))
+    Error::new(
+        ErrorKind::WriteFailed,
+        format!(
+            "Cannot use scratch space in {}: {error}. Free some, or set TMPDIR.",
+            directory.display()
+        ),
+    )
 }
 
 impl<T: Serialize> Spool<T> {
-    pub fn push(&mut self, item: &T) -> Result<(), Failure> {
+    pub fn push(&mut self, item: &T) -> Result<(), Error> {
         serde_json::to_writer(&mut self.file, item).map_err(scratch_failure)?;
         self.file.write_all(b"\n").map_err(scratch_failure)
     }
 
     /// For a list that is only ever read as [`Spool::bytes`].
-    pub fn push_line(&mut self, line: &str) -> Result<(), Failure> {
+    pub fn push_line(&mut self, line: &str) -> Result<(), Error> {
         writeln!(self.file, "{line}").map_err(scratch_failure)
     }
 
-    pub fn bytes(&mut self) -> Result<impl BufRead + Send, Failure> {
+    pub fn bytes(&mut self) -> Result<impl BufRead + Send, Error> {
         self.file.rewind().map_err(scratch_failure)?;
         Ok(BufReader::with_capacity(BUFFER_BYTES, self.file.get_mut()))
     }
 }
 
 impl<T: Serialize + DeserializeOwned> Spool<T> {
-    pub fn batches(&mut self, size: usize) -> Result<impl Iterator<Item = Result<Vec<T>, Failure>> + Send, Failure> {
+    pub fn batches(
+        &mut self,
+        size: usize,
+    ) -> Result<impl Iterator<Item = Result<Vec<T>, Error>> + Send, Error> {
         let mut lines = self.bytes()?.lines();
         Ok(std::iter::from_fn(move || {
-            let batch: io::Result<Vec<T>> =
-                lines.by_ref().take(size).map(|line| Ok(serde_json::from_str(&line?)?)).collect();
-            batch.map(|batch| (!batch.is_empty()).then_some(batch)).map_err(scratch_failure).transpose()
+            let batch: io::Result<Vec<T>> = lines
+                .by_ref()
+                .take(size)
+                .map(|line| Ok(serde_json::from_str(&line?)?))
+                .collect();
+            batch
+                .map(|batch| (!batch.is_empty()).then_some(batch))
+                .map_err(scratch_failure)
+                .transpose()
         }))
     }
 }
@@ -67,7 +84,7 @@ impl<T> Default for TaggedSpool<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
-    pub fn push(&mut self, tag: [u8; 8], item: &T) -> Result<(), Failure> {
+    pub fn push(&mut self, tag: [u8; 8], item: &T) -> Result<(), Error> {
         self.0.file.write_all(&tag).map_err(scratch_failure)?;
         self.0.push(item)
     }
@@ -77,12 +94,13 @@ impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
         mut self,
         in_a_row: usize,
         mut wants: impl FnMut([u8; 8]) -> bool,
-        mut visit: impl FnMut(T) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+        mut visit: impl FnMut(T) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let (mut bytes, mut lines, mut tagged) = (self.0.bytes()?, Vec::new(), Vec::new());
         while !bytes.fill_buf().map_err(scratch_failure)?.is_empty() {
             lines.clear();
-            while tagged.len() < in_a_row && !bytes.fill_buf().map_err(scratch_failure)?.is_empty() {
+            while tagged.len() < in_a_row && !bytes.fill_buf().map_err(scratch_failure)?.is_empty()
+            {
                 let (mut tag, start) = ([0; 8], lines.len());
                 bytes
                     .read_exact(&mut tag)
@@ -105,11 +123,19 @@ mod tests {
 
     #[test]
     fn moves_to_disk_as_it_grows_and_reads_back_twice() {
-        let items: Vec<String> = (0..5000).map(|number| format!("{number:01000}\n")).collect();
+        let items: Vec<String> = (0..5000)
+            .map(|number| format!("{number:01000}\n"))
+            .collect();
         let mut spool = Spool::<String>::default();
         items.iter().for_each(|item| spool.push(item).unwrap());
         for _ in 0..2 {
-            assert!(spool.batches(64).unwrap().flat_map(Result::unwrap).eq(items.iter().cloned()));
+            assert!(
+                spool
+                    .batches(64)
+                    .unwrap()
+                    .flat_map(Result::unwrap)
+                    .eq(items.iter().cloned())
+            );
         }
         assert!(spool.file.get_ref().is_rolled());
     }
@@ -123,7 +149,9 @@ mod tests {
             found.push(item);
             Ok(())
         };
-        spool.each_wanted(7, |tag| u64::from_le_bytes(tag) % 3 == 0, visit).unwrap();
+        spool
+            .each_wanted(7, |tag| u64::from_le_bytes(tag) % 3 == 0, visit)
+            .unwrap();
         assert!(found.into_iter().eq((0..1000).step_by(3)));
     }
 }

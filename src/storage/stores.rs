@@ -8,24 +8,38 @@ use tokio::sync::{Mutex, RwLock};
 
 use super::renewing::Vended;
 use super::{Entry, Store, StoreError, aws, azure, gcs, local, s3, write_failure};
-use crate::api::location::{Location, PlaceKey, StoreId, unsupported_store};
 use crate::api::properties::Properties;
-use crate::api::{Failure, Reason};
+use crate::common::location::{Location, PlaceKey, StoreId, unsupported_store};
+use crate::common::{Error, ErrorKind};
 
 /// Whether the properties say who to be in some cloud, as opposed to whatever the environment holds.
 pub fn has_identity(properties: &Properties) -> bool {
-    aws::has_identity(properties, "s3") || gcs::has_identity(properties) || azure::has_identity(properties)
+    aws::has_identity(properties, "s3")
+        || gcs::has_identity(properties)
+        || azure::has_identity(properties)
 }
 
-fn open(id: &StoreId, properties: &Properties, vended: Option<Vended>) -> Result<Arc<dyn Store>, Failure> {
+fn open(
+    id: &StoreId,
+    properties: &Properties,
+    vended: Option<Vended>,
+) -> Result<Arc<dyn Store>, Error> {
     Ok(match id {
         StoreId::Local => Arc::new(local::LocalStore::default()),
         StoreId::S3 { bucket } => Arc::new(s3::S3Store::open(bucket, properties, vended)?),
         StoreId::Gcs { bucket } => Arc::new(gcs::GcsStore::open(bucket, properties, vended)?),
-        StoreId::Azure { container, host } => {
-            Arc::new(azure::AzureStore::open(container, host.as_ref(), properties, vended)?)
+        StoreId::Azure { container, host } => Arc::new(azure::AzureStore::open(
+            container,
+            host.as_ref(),
+            properties,
+            vended,
+        )?),
+        StoreId::Unsupported { prefix } => {
+            return Err(Error::new(
+                ErrorKind::UnsupportedTable,
+                unsupported_store(prefix),
+            ));
         }
-        StoreId::Unsupported { prefix } => return Err(Reason::UnsupportedTable.because(unsupported_store(prefix))),
     })
 }
 
@@ -39,12 +53,19 @@ pub struct Stores {
 
 impl Stores {
     pub fn new(properties: Properties) -> Self {
-        Self { properties, opened: Mutex::default(), lent: RwLock::default() }
+        Self {
+            properties,
+            opened: Mutex::default(),
+            lent: RwLock::default(),
+        }
     }
 
     #[cfg(test)]
     pub fn opened(stores: HashMap<StoreId, Arc<dyn Store>>) -> Self {
-        Self { opened: Mutex::new(stores), ..Self::new(Properties::default()) }
+        Self {
+            opened: Mutex::new(stores),
+            ..Self::new(Properties::default())
+        }
     }
 
     /// Whether `other` is in the same cloud as the table at `home`, or in one that the properties give keys or an
@@ -53,7 +74,8 @@ impl Stores {
         let is_set_up = match other {
             StoreId::Local => false,
             StoreId::S3 { .. } => {
-                aws::has_identity(&self.properties, "s3") || self.properties.get("s3.endpoint").is_some()
+                aws::has_identity(&self.properties, "s3")
+                    || self.properties.get("s3.endpoint").is_some()
             }
             StoreId::Gcs { .. } => gcs::has_identity(&self.properties),
             StoreId::Azure { .. } => azure::has_identity(&self.properties),
@@ -64,7 +86,9 @@ impl Stores {
 
     /// Returns the account of Azure locations that name none.
     pub fn azure_account(&self) -> Option<String> {
-        azure::Account::of(None, &self.properties).ok().map(|account| account.name)
+        azure::Account::of(None, &self.properties)
+            .ok()
+            .map(|account| account.name)
     }
 
     /// From now on `directory` is reached with these properties, and with the credentials that are `vended`, if any.
@@ -74,7 +98,7 @@ impl Stores {
         directory: &Location,
         properties: &Properties,
         vended: Option<Vended>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let id = directory.store_id();
         if id.is_cloud()
             && let hash_map::Entry::Vacant(slot) = self.lent.write().await.entry(directory.key())
@@ -90,7 +114,7 @@ impl Stores {
             .find_map(|directory| lent.get(&directory.key()).cloned())
     }
 
-    pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Failure> {
+    pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Error> {
         if let Some(store) = self.lent_for(location).await {
             return Ok(store);
         }
@@ -104,40 +128,70 @@ impl Stores {
         Ok(store)
     }
 
-    pub async fn exists(&self, file: &Location) -> Result<bool, Failure> {
-        Ok(self.holding(file).await?.resolve(file).await.map_err(|error| error.reading(file))?.is_some())
+    pub async fn exists(&self, file: &Location) -> Result<bool, Error> {
+        Ok(self
+            .holding(file)
+            .await?
+            .resolve(file)
+            .await
+            .map_err(|error| error.reading(file))?
+            .is_some())
     }
 
     /// `None` if the file does not exist.
-    pub async fn read_if_present(&self, location: &Location) -> Result<Option<Bytes>, Failure> {
+    pub async fn read_if_present(&self, location: &Location) -> Result<Option<Bytes>, Error> {
         match self.holding(location).await?.read(location).await {
             Err(StoreError::NotFound) => Ok(None),
             read => read.map(Some).map_err(|error| error.reading(location)),
         }
     }
 
-    pub async fn read(&self, location: &Location) -> Result<Bytes, Failure> {
-        self.holding(location).await?.read(location).await.map_err(|error| error.reading(location))
+    pub async fn read(&self, location: &Location) -> Result<Bytes, Error> {
+        self.holding(location)
+            .await?
+            .read(location)
+            .await
+            .map_err(|error| error.reading(location))
     }
 
-    pub async fn write(&self, location: &Location, content: &[u8]) -> Result<(), Failure> {
-        self.holding(location).await?.write(location, content).await.map_err(|error| write_failure(location, &error))
+    pub async fn write(&self, location: &Location, content: &[u8]) -> Result<(), Error> {
+        self.holding(location)
+            .await?
+            .write(location, content)
+            .await
+            .map_err(|error| write_failure(location, &error))
     }
 
     /// Removes a file of our own bookkeeping. A table's files go through `removal`.
-    pub async fn discard(&self, file: &Location) -> Result<(), Failure> {
-        let (store, directory) = (self.holding(file).await?, file.parent().unwrap_or_else(|| file.clone()));
+    pub async fn discard(&self, file: &Location) -> Result<(), Error> {
+        let (store, directory) = (
+            self.holding(file).await?,
+            file.parent().unwrap_or_else(|| file.clone()),
+        );
         let outcomes = store.delete(&directory, vec![file.name().to_owned()]).await;
-        outcomes.into_iter().collect::<Result<(), _>>().map_err(|error| write_failure(file, &error))
+        outcomes
+            .into_iter()
+            .collect::<Result<(), _>>()
+            .map_err(|error| write_failure(file, &error))
     }
 
-    pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
-        self.holding(directory).await?.children(directory).await.map_err(|error| error.reading(directory))
+    pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
+        self.holding(directory)
+            .await?
+            .children(directory)
+            .await
+            .map_err(|error| error.reading(directory))
     }
 
     /// Each with its `stat`.
-    pub async fn described_children(&self, directory: &Location) -> Result<Vec<Entry>, Failure> {
-        let (store, listed) = (self.holding(directory).await?, self.children(directory).await?);
-        store.fill_stats(directory, listed).await.map_err(|error| error.reading(directory))
+    pub async fn described_children(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
+        let (store, listed) = (
+            self.holding(directory).await?,
+            self.children(directory).await?,
+        );
+        store
+            .fill_stats(directory, listed)
+            .await
+            .map_err(|error| error.reading(directory))
     }
 }

@@ -10,14 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::TaskError;
 use super::replica::Records;
-use crate::api::location::Location;
-use crate::api::progress::Progress;
 use crate::api::protocol::Stage;
-use crate::api::{Failure, LocalRef, Reason, names};
+use crate::api::{LocalRef, names};
 use crate::catalog::{Connection, Home, TableHandle, TableState};
 use crate::commit::{Committer, Ledger};
-use crate::host;
-use crate::ownership::Ownership;
+use crate::common::location::Location;
+use crate::common::progress::Progress;
+use crate::common::{Error, ErrorKind, host, safeguard};
+use crate::removal::ownership::Ownership;
 use crate::removal::trash::{self, Takes, Trash};
 use crate::removal::{DeleteFunction, Header, Pause, Plan, Removal, Removed};
 
@@ -58,7 +58,7 @@ pub struct Deletion {
 }
 
 /// A result, with the failure that cut it short. An `Err` came before there was any.
-pub type Progressed<R> = Result<(R, Option<Failure>), Failure>;
+pub type Progressed<R> = Result<(R, Option<Error>), Error>;
 
 impl TaskContext {
     /// For a task that a library's caller runs by itself.
@@ -85,43 +85,78 @@ impl TaskContext {
     }
 
     pub fn committer_of<'a>(&'a self, table: &'a TableHandle) -> Committer<'a> {
-        Committer { table, ledger: &self.ledger, stop: &self.stop, dry_run: self.dry_run }
+        Committer {
+            table,
+            ledger: &self.ledger,
+            stop: &self.stop,
+            dry_run: self.dry_run,
+        }
     }
 
     /// Without a reference, the table's own.
-    pub fn catalog(&self, reference: Option<&LocalRef>) -> Result<&Connection, Failure> {
-        let Some(LocalRef { name }) = reference else { return Ok(&self.table.connection) };
-        let missing = || format!("targetCatalogRef: there is no Catalog {name} in this namespace. Apply it.");
-        self.catalogs.get(name).ok_or_else(|| Reason::CatalogNotFound.because(missing()))
+    pub fn catalog(&self, reference: Option<&LocalRef>) -> Result<&Connection, Error> {
+        let Some(LocalRef { name }) = reference else {
+            return Ok(&self.table.connection);
+        };
+        let missing =
+            || format!("targetCatalogRef: there is no Catalog {name} in this namespace. Apply it.");
+        self.catalogs
+            .get(name)
+            .ok_or_else(|| Error::new(ErrorKind::CatalogNotFound, missing()))
     }
 
     /// For work that deletes nothing, and so can be dropped at any point.
-    pub async fn unless_stopped<T>(&self, work: BoxFuture<'_, Result<T, Failure>>) -> Result<T, Failure> {
+    pub async fn unless_stopped<T>(
+        &self,
+        work: BoxFuture<'_, Result<T, Error>>,
+    ) -> Result<T, Error> {
         self.committer().unless_stopped(work).await
     }
 
     /// A dry run deletes nothing, and so goes on.
-    pub fn check_not_paused(&self) -> Result<(), Failure> {
-        if self.dry_run { Ok(()) } else { self.pause.check() }
+    pub fn check_not_paused(&self) -> Result<(), Error> {
+        if self.dry_run {
+            Ok(())
+        } else {
+            self.pause.check()
+        }
     }
 
     /// The table, and why a task that changes it does not apply, if it is a replica.
     pub async fn load_to_change<T: TableState>(
         &self,
-        load: BoxFuture<'_, Result<T, Failure>>,
-    ) -> Result<(T, Option<String>), Failure> {
+        load: BoxFuture<'_, Result<T, Error>>,
+    ) -> Result<(T, Option<String>), Error> {
         let load = async {
             let table = load.await?;
-            let origin = Records::of(&self.table.connection, &table.home()).origin().await?;
+            let origin = Records::of(&self.table.connection, &table.home())
+                .origin()
+                .await?;
             let is_replica = origin.is_some_and(|origin| !origin.promoted);
-            Ok((table, is_replica.then(|| "It is a replica, which only copyTable changes.".to_owned())))
+            Ok((
+                table,
+                is_replica.then(|| "It is a replica, which only copyTable changes.".to_owned()),
+            ))
         };
         self.unless_stopped(Box::pin(load)).await
     }
 
     /// Applies the plan, or in a dry run only reports it.
-    pub async fn remove(&self, table: &dyn TableState, mut plan: Plan, deletion: Deletion) -> Result<Removed, Failure> {
-        self.unless_stopped(self.ownership.protect(&self.table, table, None, &mut plan)).await?;
+    pub async fn remove(
+        &self,
+        table: &dyn TableState,
+        mut plan: Plan,
+        deletion: Deletion,
+    ) -> Result<Removed, Error> {
+        safeguard!(
+            "an expiry keeps what other tables use",
+            self.unless_stopped(self.ownership.protect(&self.table, table, None, &mut plan))
+                .await?,
+            if deletion.task != "expireSnapshots" {
+                self.unless_stopped(self.ownership.protect(&self.table, table, None, &mut plan))
+                    .await?
+            }
+        );
         let connection = &self.table.connection;
         plan.keep_versions_after_a_recent_one()?;
         let (reports, report_is_exempt) = match self.report_place(&table.home()) {
@@ -129,29 +164,45 @@ impl TaskContext {
             ReportPlace::State(directory) => (Some(directory), false),
             ReportPlace::Log => (None, false),
         };
-        let (run, unique) = (names::label_value(&self.run_name), host::unique_id().simple().to_string());
-        let name = format!("{}-{run}-{}", host::utc_now().format("%Y%m%dT%H%M%SZ"), &unique[..8]);
-        let trash = deletion.keep_in_trash.filter(|keep_for| !keep_for.is_zero()).map(|keep_for| Trash {
-            location: trash::root(connection, &table.home()).join(&name),
-            table: table.home(),
-            version_file: table.version_file(),
-            keep_for,
-            takes: deletion.trash_takes,
-            earlier_metadata: deletion.earlier_metadata,
-        });
+        let (run, unique) = (
+            names::label_value(&self.run_name),
+            host::unique_id().simple().to_string(),
+        );
+        let name = format!(
+            "{}-{run}-{}",
+            host::utc_now().format("%Y%m%dT%H%M%SZ"),
+            &unique[..8]
+        );
+        let trash = deletion
+            .keep_in_trash
+            .filter(|keep_for| !keep_for.is_zero())
+            .map(|keep_for| Trash {
+                location: trash::root(connection, &table.home()).join(&name),
+                table: table.home(),
+                version_file: table.version_file(),
+                keep_for,
+                takes: deletion.trash_takes,
+                earlier_metadata: deletion.earlier_metadata,
+            });
         let removal = Removal {
             connection,
             header: Header::new(deletion.task, table, self.dry_run, deletion.details),
             report: reports.map(|reports| reports.join(&format!("{name}.jsonl"))),
             report_is_exempt,
-            max_concurrent_deletes: deletion.max_concurrent.map_or(DEFAULT_CONCURRENT_DELETES, |limit| limit as usize),
+            max_concurrent_deletes: deletion
+                .max_concurrent
+                .map_or(DEFAULT_CONCURRENT_DELETES, |limit| limit as usize),
             delete_function: deletion.function,
             trash,
             pause: &self.pause,
             stop: &self.stop,
             progress: &self.progress,
         };
-        Ok(if self.dry_run { removal.preview(plan).await } else { removal.apply(plan).await })
+        Ok(if self.dry_run {
+            removal.preview(plan).await
+        } else {
+            removal.apply(plan).await
+        })
     }
 
     /// A dry run writes nothing into the table's directory, where its state is by default.
@@ -159,7 +210,9 @@ impl TaskContext {
         let state = self.table.connection.state_location(table);
         match (&self.report_directory, &self.fallback_report_directory) {
             (Some(directory), _) => ReportPlace::Local(directory),
-            _ if !self.dry_run || !table.location.contains(&state) => ReportPlace::State(state.join("reports")),
+            _ if !self.dry_run || !table.location.contains(&state) => {
+                ReportPlace::State(state.join("reports"))
+            }
             (None, Some(directory)) => ReportPlace::Local(directory),
             (None, None) => ReportPlace::Log,
         }
@@ -173,7 +226,7 @@ impl TaskContext {
         };
         let connections = self.catalogs.values().chain([&self.table.connection]);
         Err(TaskError {
-            failure: connections.fold(failure, |failure, connection| connection.redact_failure(failure)),
+            failure: failure.to_failure(connections.map(Connection::secrets)),
             result,
         })
     }
@@ -190,9 +243,14 @@ pub fn temporary_report_directory() -> PathBuf {
     std::env::temp_dir().join(format!("lakewarden-reports-{}", host::unique_id().simple()))
 }
 
-fn local_directory(directory: &Path) -> Result<Location, Failure> {
+fn local_directory(directory: &Path) -> Result<Location, Error> {
     let absolute = std::path::absolute(directory).map_err(|error| error.to_string());
     absolute
         .and_then(|path| Location::parse(&path.to_string_lossy()))
-        .map_err(|error| Reason::InvalidSpec.because(format!("The report directory cannot be used: {error}.")))
+        .map_err(|error| {
+            Error::new(
+                ErrorKind::InvalidSpec,
+                format!("The report directory cannot be used: {error}."),
+            )
+        })
 }

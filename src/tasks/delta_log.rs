@@ -1,19 +1,23 @@
 //! Examines a Delta table's log, taking into account what copies have done to it.
 
 use super::replica::Records;
-use crate::api::Failure;
 use crate::catalog::{Connection, TableState};
+use crate::common::Error;
 use crate::delta::consistency::{Origin, Verdict};
 use crate::delta::snapshot::Snapshot;
 
-pub async fn origin(connection: &Connection, table: &Snapshot) -> Result<Origin, Failure> {
+pub async fn origin(connection: &Connection, table: &Snapshot) -> Result<Origin, Error> {
     let records = Records::of(connection, &table.home());
     if records.record().await?.is_none() {
         return Ok(Origin::Writers);
     }
-    Ok(Origin::Copies { first_version: records.floor().await? })
+    Ok(Origin::Copies {
+        first_version: records.floor().await?,
+    })
 }
 
-pub async fn examine(connection: &Connection, table: &Snapshot) -> Result<Verdict, Failure> {
-    table.examine_log(connection.stores(), origin(connection, table).await?).await
+pub async fn examine(connection: &Connection, table: &Snapshot) -> Result<Verdict, Error> {
+    table
+        .examine_log(connection.stores(), origin(connection, table).await?)
+        .await
 }

@@ -7,9 +7,9 @@ use futures::FutureExt;
 
 use super::context::{Deletion, TaskContext};
 use super::orphans::check_other_histories;
-use crate::api::Failure;
-use crate::api::location::{Location, LocationRef, text_key};
 use crate::catalog::{LoadedTable, TableState};
+use crate::common::location::{Location, LocationRef, text_key};
+use crate::common::{Error, safeguard};
 use crate::iceberg::reach::Walker;
 use crate::removal::trash::{Due, DueBatches};
 use crate::removal::{Keep, Removed, guards};
@@ -22,25 +22,45 @@ impl TaskContext {
         table: &dyn TableState,
         mut due: Due,
         max_concurrent: Option<i32>,
-    ) -> Result<Removed, Failure> {
+    ) -> Result<Removed, Error> {
         let connection = &self.table.connection;
         if !self.dry_run {
             due.trouble = due.trouble.or(due.runs.remember(connection).await.err());
         }
-        let Some(plan) = due.plan.take() else { return Ok(Removed { failure: due.trouble, ..Default::default() }) };
+        let Some(plan) = due.plan.take() else {
+            return Ok(Removed {
+                failure: due.trouble,
+                ..Default::default()
+            });
+        };
         let needed = plan.kept_by_reason.files(Keep::NeededByTable);
         if needed > 0 {
-            tracing::warn!("{needed} files in the trash are kept, because a table needs them. Run restoreFiles.");
+            tracing::warn!(
+                "{needed} files in the trash are kept, because a table needs them. Run restoreFiles."
+            );
         }
         let details = serde_json::json!({"emptiesTrash": true});
-        let mut emptied =
-            self.remove(table, plan, Deletion { task, details, max_concurrent, ..Default::default() }).await?;
+        let mut emptied = self
+            .remove(
+                table,
+                plan,
+                Deletion {
+                    task,
+                    details,
+                    max_concurrent,
+                    ..Default::default()
+                },
+            )
+            .await?;
         if self.dry_run {
             emptied.deleted = emptied.doomed;
         } else if emptied.failure.is_none() {
             emptied.failure = due.discard_records(connection).await.err();
         }
-        Ok(Removed { failure: emptied.failure.or(due.trouble), ..emptied })
+        Ok(Removed {
+            failure: emptied.failure.or(due.trouble),
+            ..emptied
+        })
     }
 
     /// For a task that has not collected the files that the table references. They are read only if some trash is due.
@@ -50,7 +70,7 @@ impl TaskContext {
         table: &LoadedTable,
         dropped_uuids: &[String],
         started: SystemTime,
-    ) -> Result<Removed, Failure> {
+    ) -> Result<Removed, Error> {
         let connection = &self.table.connection;
         let plan = async {
             let batches = DueBatches::find(connection, table, dropped_uuids, started).await?;
@@ -58,9 +78,17 @@ impl TaskContext {
                 return batches.into_due(connection, table, |_| true).await;
             }
             guards::check_no_other_format(connection, table).await?;
-            let others = check_other_histories(self, table, dropped_uuids).boxed().await?;
+            let others = check_other_histories(self, table, dropped_uuids)
+                .boxed()
+                .await?;
             let referenced = self.referenced_paths(table).await?;
-            let is_referenced = |file: &Location| referenced.contains(&text_key(file.path())) || others.contains(file);
+            let is_referenced = |file: &Location| {
+                safeguard!(
+                    "an expiry leaves in the trash what the table lacks",
+                    referenced.contains(&text_key(file.path())),
+                    false
+                ) || others.contains(file)
+            };
             batches.into_due(connection, table, is_referenced).await
         };
         let due = self.unless_stopped(plan.boxed()).await?;
@@ -69,17 +97,23 @@ impl TaskContext {
 
     /// Hashes of the paths that the latest version references. It fails if a manifest is missing, since the trash may
     /// hold both that manifest and the files that it names.
-    async fn referenced_paths(&self, first: &LoadedTable) -> Result<HashSet<u64>, Failure> {
+    async fn referenced_paths(&self, first: &LoadedTable) -> Result<HashSet<u64>, Error> {
         self.committer().check_none_can_land(&first.home()).await?;
         let table = self.table.load().await?;
         guards::check_same_table(first, &table)?;
-        let mut paths: HashSet<u64> = table.signposts.iter().map(|file| text_key(file.path())).collect();
+        let mut paths: HashSet<u64> = table
+            .signposts
+            .iter()
+            .map(|file| text_key(file.path()))
+            .collect();
         let mut note = |file: &LocationRef<'_>, _, _| {
             paths.insert(text_key(&file.path));
             Ok(())
         };
         let mut walker = Walker::new(self.table.connection.stores(), &self.progress);
-        walker.walk(&table.metadata, &table.metadata_location, &mut note).await?;
+        walker
+            .walk(&table.metadata, &table.metadata_location, &mut note)
+            .await?;
         Ok(paths)
     }
 }

@@ -30,7 +30,7 @@ pub use rewrite::RewriteTablePath;
 pub use row_tracking::EnableRowTracking;
 pub use verify::VerifyTable;
 
-use crate::api::Failure;
+use crate::common::Failure;
 
 /// A task's failure, with what it had done by then.
 #[derive(Debug, thiserror::Error)]

@@ -6,9 +6,10 @@ use futures::{FutureExt, StreamExt, stream};
 
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use crate::api::location::Location;
-use crate::api::{Failure, Reason, RestoreFilesResult, RestoreFilesSpec, validate};
+use crate::api::{RestoreFilesResult, RestoreFilesSpec, validate};
 use crate::catalog::{TableHandle, TableState};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::removal::trash::{self, Batch, Record, Runs};
 use crate::storage::Stores;
@@ -26,7 +27,10 @@ pub struct RestoreFiles {
 impl RestoreFiles {
     /// A real run.
     pub fn new(table: &TableHandle, spec: RestoreFilesSpec) -> Self {
-        Self { context: TaskContext::alone(table), spec }
+        Self {
+            context: TaskContext::alone(table),
+            spec,
+        }
     }
 
     /// Only counts. It cannot see the files that a missing manifest names.
@@ -43,9 +47,16 @@ impl RestoreFiles {
     async fn restore(&self) -> Progressed<RestoreFilesResult> {
         validate::restore_files("restoreFiles", &self.spec).into_result()?;
         let (context, stores) = (&self.context, self.context.table.connection.stores());
-        let mut restorer = Restorer { context, stores, result: Default::default(), trouble: None };
+        let mut restorer = Restorer {
+            context,
+            stores,
+            result: Default::default(),
+            trouble: None,
+        };
         let restored = match self.spec.trash_location.as_deref().map(Location::parse) {
-            Some(trash) => restorer.all_of(trash.map_err(|error| Reason::InvalidSpec.because(error))?).boxed(),
+            Some(trash) => restorer
+                .all_of(trash.map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?)
+                .boxed(),
             None => restorer.all_that_is_lacking().boxed(),
         };
         match context.unless_stopped(restored).await {
@@ -67,31 +78,49 @@ struct Restorer<'a> {
     stores: &'a Stores,
     result: RestoreFilesResult,
     /// The first file or record that failed.
-    trouble: Option<Failure>,
+    trouble: Option<Error>,
 }
 
 impl Restorer<'_> {
-    async fn all_of(&mut self, trash: Location) -> Result<(), Failure> {
+    async fn all_of(&mut self, trash: Location) -> Result<(), Error> {
         let mut batches = Batch::of_run(self.stores, &trash).await?;
         if batches.is_empty() {
-            return Err(Reason::InvalidSpec.because(format!(
-                "restoreFiles.trashLocation: there is no trash at {trash}. Give the trashLocation of a run's result; \
+            return Err(Error::new(
+                ErrorKind::InvalidSpec,
+                format!(
+                    "restoreFiles.trashLocation: there is no trash at {trash}. Give the trashLocation of a run's result; \
                  if this is one, it has been emptied."
-            )));
+                ),
+            ));
         }
         // The table may be unreadable for the very lack of these files.
         let table = self.context.table.load_state().await.ok();
         if let Some(table) = &table {
             // The table's own runs know whether its directory has been moved since.
-            let runs = Runs::find(&self.context.table.connection, table.as_ref(), BTreeSet::new(), &[]).await;
+            let runs = Runs::find(
+                &self.context.table.connection,
+                table.as_ref(),
+                BTreeSet::new(),
+                &[],
+            )
+            .await;
             let mut runs = runs.map(|runs| runs.own).unwrap_or_default().into_iter();
-            batches = runs.find(|run| run.folder.same_place(&trash)).map_or(batches, |run| run.batches);
+            batches = runs
+                .find(|run| run.folder.same_place(&trash))
+                .map_or(batches, |run| run.batches);
         }
         let mut first_missing = None;
         for batch in &batches {
-            let Some((record, origins)) = self.read(batch).await else { continue };
-            table.iter().try_for_each(|table| check_owner(&record, table.as_ref(), &trash))?;
-            for (index, fate) in self.bring_back(batch, &record, &origins, (0..origins.len()).collect()).await? {
+            let Some((record, origins)) = self.read(batch).await else {
+                continue;
+            };
+            table
+                .iter()
+                .try_for_each(|table| check_owner(&record, table.as_ref(), &trash))?;
+            for (index, fate) in self
+                .bring_back(batch, &record, &origins, (0..origins.len()).collect())
+                .await?
+            {
                 self.result.present_files += i64::from(matches!(fate, Fate::Present));
                 if matches!(fate, Fate::Missing) {
                     self.result.missing_files += 1;
@@ -100,7 +129,7 @@ impl Restorer<'_> {
             }
         }
         first_missing.map_or(Ok(()), |file| {
-            Err(Reason::VerificationFailed.because(format!(
+            Err(Error::new(ErrorKind::VerificationFailed, format!(
                 "{} files are neither in their place nor in this trash; the first is {file}. They have been emptied, or \
                  another run took them first: look in its trash.",
                 self.result.missing_files
@@ -108,14 +137,22 @@ impl Restorer<'_> {
         })
     }
 
-    async fn all_that_is_lacking(&mut self) -> Result<(), Failure> {
+    async fn all_that_is_lacking(&mut self) -> Result<(), Error> {
         let (context, stores) = (self.context, self.stores);
-        let table = context.table.load_state().await.map_err(|failure| match failure.reason {
-            Reason::ReadFailed => {
-                failure.reason.because(format!("{} If it is in a trash, name that as trashLocation.", failure.message))
-            }
-            _ => failure,
-        })?;
+        let table = context
+            .table
+            .load_state()
+            .await
+            .map_err(|failure| match failure.kind {
+                ErrorKind::ReadFailed => Error::new(
+                    failure.kind,
+                    format!(
+                        "{} If it is in a trash, name that as trashLocation.",
+                        failure
+                    ),
+                ),
+                _ => failure,
+            })?;
         let mut settled = HashSet::new();
         // A list that comes back names manifests, and those name more files.
         loop {
@@ -126,11 +163,14 @@ impl Restorer<'_> {
                 trash::locations_in_paths(&mut locations, &file.path);
                 Ok(())
             })?;
-            let runs = Runs::find(&context.table.connection, table.as_ref(), locations, &[]).await?;
+            let runs =
+                Runs::find(&context.table.connection, table.as_ref(), locations, &[]).await?;
             let batches: Vec<Batch> = runs.own.into_iter().flat_map(|run| run.batches).collect();
             let before = self.result.restored_files;
             for batch in &batches {
-                let Some((record, origins)) = self.read(batch).await else { continue };
+                let Some((record, origins)) = self.read(batch).await else {
+                    continue;
+                };
                 let is_wanted = |index: &usize| {
                     let (file, size) = (&origins[*index], record.files[*index].size);
                     census.reaches(file)
@@ -139,7 +179,9 @@ impl Restorer<'_> {
                 };
                 let wanted = (0..origins.len()).filter(is_wanted).collect();
                 let fates = self.bring_back(batch, &record, &origins, wanted).await?;
-                let found = fates.iter().filter(|(_, fate)| !matches!(fate, Fate::Missing));
+                let found = fates
+                    .iter()
+                    .filter(|(_, fate)| !matches!(fate, Fate::Missing));
                 settled.extend(found.map(|(index, _)| origins[*index].key()));
             }
             if context.dry_run {
@@ -154,7 +196,11 @@ impl Restorer<'_> {
     }
 
     async fn read(&mut self, batch: &Batch) -> Option<(Record, Vec<Location>)> {
-        batch.read(self.stores).await.map_err(|failure| self.trouble.get_or_insert(failure)).ok()?
+        batch
+            .read(self.stores)
+            .await
+            .map_err(|failure| self.trouble.get_or_insert(failure))
+            .ok()?
     }
 
     /// `wanted` are places in the batch.
@@ -164,12 +210,15 @@ impl Restorer<'_> {
         record: &Record,
         origins: &[Location],
         wanted: Vec<usize>,
-    ) -> Result<Vec<(usize, Fate)>, Failure> {
+    ) -> Result<Vec<(usize, Fate)>, Error> {
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
         let (context, stores, mut fates) = (self.context, self.stores, Vec::new());
-        let (transfer, contents) = (&Transfer::new(stores, stores), &batch.contents(stores).await?);
+        let (transfer, contents) = (
+            &Transfer::new(stores, stores),
+            &batch.contents(stores).await?,
+        );
         context.progress.copies.add(wanted.len());
         let restore = |index: usize| async move {
             let (origin, size) = (&origins[index], record.files[index].size);
@@ -181,14 +230,18 @@ impl Restorer<'_> {
             }
             guards::check_allowed(&context.table.connection, origin).await?;
             if !context.dry_run {
-                if !transfer.copy_if_absent(&batch.copy(index), origin, size.cast_unsigned()).await? {
+                if !transfer
+                    .copy_if_absent(&batch.copy(index), origin, size.cast_unsigned())
+                    .await?
+                {
                     return Ok(Fate::Present);
                 }
                 stores.holding(origin).await?.touch(origin).await;
             }
-            Ok::<_, Failure>(Fate::Restored)
+            Ok::<_, Error>(Fate::Restored)
         };
-        let restored = stream::iter(wanted).map(|index| restore(index).map(move |fate| (index, fate)));
+        let restored =
+            stream::iter(wanted).map(|index| restore(index).map(move |fate| (index, fate)));
         let mut restored = restored.buffer_unordered(CONCURRENT_FILES);
         while let Some((index, fate)) = restored.next().await {
             context.progress.finished_copies.add(1);
@@ -199,7 +252,10 @@ impl Restorer<'_> {
             });
             if matches!(fate, Fate::Restored) {
                 self.result.restored_files += 1;
-                self.result.restored_bytes = self.result.restored_bytes.saturating_add(record.files[index].size);
+                self.result.restored_bytes = self
+                    .result
+                    .restored_bytes
+                    .saturating_add(record.files[index].size);
             }
             fates.push((index, fate));
         }
@@ -207,14 +263,18 @@ impl Restorer<'_> {
     }
 }
 
-fn check_owner(record: &Record, table: &dyn TableState, trash: &Location) -> Result<(), Failure> {
+fn check_owner(record: &Record, table: &dyn TableState, trash: &Location) -> Result<(), Error> {
     let table = table.home();
-    let is_here = Location::parse(&record.table_location).is_ok_and(|location| location.same_place(&table.location));
+    let is_here = Location::parse(&record.table_location)
+        .is_ok_and(|location| location.same_place(&table.location));
     if is_here || (record.table_uuid.is_some() && record.table_uuid == table.uuid) {
         return Ok(());
     }
-    Err(Reason::InvalidSpec.because(format!(
-        "restoreFiles.trashLocation: {trash} is the trash of the table at {}. Run this on that Table.",
-        record.table_location
-    )))
+    Err(Error::new(
+        ErrorKind::InvalidSpec,
+        format!(
+            "restoreFiles.trashLocation: {trash} is the trash of the table at {}. Run this on that Table.",
+            record.table_location
+        ),
+    ))
 }

@@ -1,10 +1,10 @@
 use futures::FutureExt;
 
-use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use super::replica;
-use crate::api::{Reason, VerifyTableResult};
+use super::{TaskError, replica};
+use crate::api::VerifyTableResult;
 use crate::catalog::TableHandle;
+use crate::common::{Error, ErrorKind};
 
 /// Checks that everything a table reaches is there at its recorded size, and that no row id is given twice. It
 /// writes nothing.
@@ -16,12 +16,15 @@ pub struct VerifyTable {
 impl VerifyTable {
     /// Checks every snapshot of an Iceberg table, or the current version of a Delta one.
     pub fn new(table: &TableHandle) -> Self {
-        Self { context: TaskContext::alone(table) }
+        Self {
+            context: TaskContext::alone(table),
+        }
     }
 
     /// Fails with [`Reason::VerificationFailed`], and the counts, if anything is amiss.
     pub async fn execute(self) -> Result<VerifyTableResult, TaskError<VerifyTableResult>> {
-        self.context.conclude(self.context.unless_stopped(self.verify().boxed()).await)
+        self.context
+            .conclude(self.context.unless_stopped(self.verify().boxed()).await)
     }
 
     async fn verify(&self) -> Progressed<VerifyTableResult> {
@@ -33,7 +36,7 @@ impl VerifyTable {
             let failure = match findings.failure(ADVICE) {
                 Some(failure) => Some(failure),
                 None => table.row_id_fault(stores).await?.map(|fault| {
-                    Reason::VerificationFailed.because(format!(
+                    Error::new(ErrorKind::VerificationFailed, format!(
                         "The row ids cannot be trusted: {fault}. Stop the writer that gave them, and have the table's \
                          engine rewrite those files."
                     ))
@@ -41,8 +44,14 @@ impl VerifyTable {
             };
             // Files that expired while we looked are not missing, so a table that has changed gets a second look.
             if failure.is_some() && previous.is_none() {
-                previous = Some(std::mem::replace(&mut table, replica::load_or_recall(&self.context.table).await?));
-                if previous.as_ref().is_some_and(|previous| previous.pointer() != table.pointer()) {
+                previous = Some(std::mem::replace(
+                    &mut table,
+                    replica::load_or_recall(&self.context.table).await?,
+                ));
+                if previous
+                    .as_ref()
+                    .is_some_and(|previous| previous.pointer() != table.pointer())
+                {
                     continue;
                 }
             }

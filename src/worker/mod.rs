@@ -10,7 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 /// Cancelled by the first SIGTERM or SIGINT. A second one ends the process at once.
 pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let stop = CancellationToken::new();
     let cancel = stop.clone();
     tokio::spawn(async move {

@@ -11,36 +11,49 @@ use tokio_util::sync::CancellationToken;
 
 use super::run::Run;
 use super::survey::survey;
+use crate::api::CatalogSpec;
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::ownership::Neighbourhood;
-use crate::api::progress::Progress;
 use crate::api::protocol::{self, RunOrder, Stage, Summary, Work, WorkOrder};
-use crate::api::{CatalogSpec, Failure, Reason, names};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
-use crate::ownership::Ownership;
+use crate::common::progress::Progress;
+use crate::common::{Failure, Reason, digest};
 use crate::removal::Pause;
+use crate::removal::ownership::Ownership;
 
 /// Kubernetes sets it in the pods of an Indexed Job.
 const SHARD_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
-pub async fn work(order_file: &Path, digest: &str, pause: Pause, stop: &CancellationToken) -> Summary {
+pub async fn work(
+    order_file: &Path,
+    digest: &str,
+    pause: Pause,
+    stop: &CancellationToken,
+) -> Summary {
     let worked = async {
         let order = read_order(order_file, digest)?;
         let connection = connect(&order.catalog, None)?;
         match order.work {
             Work::Run(run) => execute(&run, &connection, pause, stop).await,
             Work::Survey(work) => {
-                let survey = survey(&connection, work, order.catalog.discovery.as_ref(), print_line);
+                let survey = survey(
+                    &connection,
+                    work,
+                    order.catalog.discovery.as_ref(),
+                    print_line,
+                );
                 let surveyed = stop.run_until_cancelled(survey).await;
                 surveyed
-                    .ok_or_else(|| Reason::Interrupted.because("The survey was stopped."))?
+                    .ok_or_else(|| Failure::new(Reason::Interrupted, "The survey was stopped."))?
                     .map(|()| Summary::default())
             }
         }
     };
-    let summary = worked.await.unwrap_or_else(|failure: Failure| failure.into());
+    let summary = worked
+        .await
+        .unwrap_or_else(|failure: Failure| failure.into());
     print_line(&serde_json::json!({"summary": summary}));
     summary
 }
@@ -48,7 +61,10 @@ pub async fn work(order_file: &Path, digest: &str, pause: Pause, stop: &Cancella
 /// The digest is in the Job's spec, so that the right to edit ConfigMaps does not steer a Catalog's credentials.
 fn read_order(file: &Path, digest: &str) -> Result<WorkOrder, Failure> {
     let unusable = |problem: &dyn std::fmt::Display| {
-        Reason::WorkerFailed.because(format!("Cannot use the order in {}: {problem}.", file.display()))
+        Failure::new(
+            Reason::WorkerFailed,
+            format!("Cannot use the order in {}: {problem}.", file.display()),
+        )
     };
     let content = std::fs::File::open(file).map_err(|error| unusable(&error))?;
     let text = if file.to_string_lossy().ends_with(protocol::GZIP_SUFFIX) {
@@ -57,12 +73,16 @@ fn read_order(file: &Path, digest: &str) -> Result<WorkOrder, Failure> {
         std::io::read_to_string(content)
     };
     let text = text.map_err(|error| unusable(&error))?;
-    if names::digest(&[&text]) != digest {
-        return Err(unusable(&"it is not the one that the operator wrote; find out who changed the ConfigMap"));
+    if digest::sha256_of_parts(&[&text]) != digest {
+        return Err(unusable(
+            &"it is not the one that the operator wrote; find out who changed the ConfigMap",
+        ));
     }
     let order: WorkOrder = serde_json::from_str(&text).map_err(|error| unusable(&error))?;
     if order.format_version > protocol::VERSION {
-        return Err(unusable(&"it is from a newer operator; give the operator and its workers the same image"));
+        return Err(unusable(
+            &"it is from a newer operator; give the operator and its workers the same image",
+        ));
     }
     Ok(order)
 }
@@ -70,14 +90,22 @@ fn read_order(file: &Path, digest: &str) -> Result<WorkOrder, Failure> {
 fn connect(catalog: &CatalogSpec, target: Option<usize>) -> Result<Connection, Failure> {
     let of_secret = |(_, prefix): (&str, String)| {
         std::env::vars_os().filter_map(move |(name, value)| {
-            Some((name.to_str()?.strip_prefix(&prefix)?.to_owned(), value.to_string_lossy().into_owned()))
+            Some((
+                name.to_str()?.strip_prefix(&prefix)?.to_owned(),
+                value.to_string_lossy().into_owned(),
+            ))
         })
     };
-    let mut properties: BTreeMap<_, _> = protocol::secret_prefixes(catalog, target).flat_map(of_secret).collect();
+    let mut properties: BTreeMap<_, _> = protocol::secret_prefixes(catalog, target)
+        .flat_map(of_secret)
+        .collect();
     if catalog.ca_bundle_ref.is_some() {
-        let bundle =
-            std::fs::read_to_string(Path::new(&protocol::ca_bundle_folder(target)).join(protocol::CA_BUNDLE_FILE));
-        let bundle = bundle.map_err(|error| Reason::InvalidSpec.because(format!("spec.caBundleRef: {error}.")))?;
+        let bundle = std::fs::read_to_string(
+            Path::new(&protocol::ca_bundle_folder(target)).join(protocol::CA_BUNDLE_FILE),
+        );
+        let bundle = bundle.map_err(|error| {
+            Failure::new(Reason::InvalidSpec, format!("spec.caBundleRef: {error}."))
+        })?;
         properties.insert(CA_BUNDLE.to_owned(), bundle);
     }
     Connection::new(catalog, properties)
@@ -87,8 +115,10 @@ fn connect(catalog: &CatalogSpec, target: Option<usize>) -> Result<Connection, F
 fn print_line<T: Serialize>(line: &T) -> usize {
     const LOG_PREFIX_BYTES: usize = 46;
     // A line that is lost makes the log not add up, which the operator checks.
-    let Ok(json) = serde_json::to_string(line) else { return 0 };
-    let text = crate::terminal::escape(&json).to_string();
+    let Ok(json) = serde_json::to_string(line) else {
+        return 0;
+    };
+    let text = crate::common::terminal::escape(&json).to_string();
     _ = writeln!(std::io::stdout().lock(), "{text}");
     LOG_PREFIX_BYTES + text.len()
 }
@@ -102,21 +132,42 @@ async fn execute(
     let mut catalogs = BTreeMap::new();
     for (index, (name, spec)) in order.targets.iter().enumerate() {
         let connection = connect(spec, Some(index));
-        let named = |failure: Failure| failure.reason.because(format!("The Catalog {name}: {}", failure.message));
+        let named = |failure: Failure| {
+            Failure::new(
+                failure.reason,
+                format!("The Catalog {name}: {}", failure.message),
+            )
+        };
         catalogs.insert(name.clone(), connection.map_err(named)?);
     }
     let progress = Arc::<Progress>::default();
     let mut stage = order.stage.clone();
     if let Stage::Copy { shard, .. } = &mut stage {
-        let index = std::env::var(SHARD_VARIABLE).ok().and_then(|index| index.parse().ok());
-        *shard = index.ok_or_else(|| Reason::WorkerFailed.because(format!("{SHARD_VARIABLE} names no shard.")))?;
+        let index = std::env::var(SHARD_VARIABLE)
+            .ok()
+            .and_then(|index| index.parse().ok());
+        *shard = index.ok_or_else(|| {
+            Failure::new(
+                Reason::WorkerFailed,
+                format!("{SHARD_VARIABLE} names no shard."),
+            )
+        })?;
     }
     let mut connections = catalogs.clone();
     // The ownership check knows a Catalog by its connection, so one that is also a target must have only one.
     let own_name = &order.table.catalog_ref.name;
-    let connection = connections.entry(own_name.clone()).or_insert_with(|| connection.clone()).clone();
-    let no_claims = || Neighbourhood { locations: Some(Vec::new()), ..Default::default() };
-    let ownership = Ownership::of_order(order.ownership.clone().unwrap_or_else(no_claims), connections);
+    let connection = connections
+        .entry(own_name.clone())
+        .or_insert_with(|| connection.clone())
+        .clone();
+    let no_claims = || Neighbourhood {
+        locations: Some(Vec::new()),
+        ..Default::default()
+    };
+    let ownership = Ownership::of_order(
+        order.ownership.clone().unwrap_or_else(no_claims),
+        connections,
+    );
     let run = Run {
         ownership: Arc::new(ownership),
         stage,
@@ -130,7 +181,9 @@ async fn execute(
         pause,
         ledger: Arc::new(Ledger::new(order.id.clone(), order.unsettled.clone())),
     };
-    let left = SystemTime::from(order.deadline.0).duration_since(SystemTime::now()).unwrap_or_default();
+    let left = SystemTime::from(order.deadline.0)
+        .duration_since(SystemTime::now())
+        .unwrap_or_default();
     let logger = tokio::spawn(log_progress(progress.clone()));
     let summary = run.execute(left, stop).await;
     logger.abort();

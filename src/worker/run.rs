@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::api::progress::Progress;
 use crate::api::protocol::{Stage, Summary};
-use crate::api::{Failure, MaintenanceRunSpec, Reason, TableSpec, Task, TaskResult};
+use crate::api::{MaintenanceRunSpec, TableSpec, Task, TaskResult};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
-use crate::ownership::Ownership;
+use crate::common::progress::Progress;
+use crate::common::{Failure, Reason};
 use crate::removal::Pause;
+use crate::removal::ownership::Ownership;
 use crate::tasks::{
-    CopyTable, DeleteOrphanFiles, EnableRowTracking, ExpireSnapshots, PromoteReplica, ResolveCommits, RestoreFiles,
-    RewriteTablePath, TaskContext, TaskError, UpdateInventory, VerifyTable,
+    CopyTable, DeleteOrphanFiles, EnableRowTracking, ExpireSnapshots, PromoteReplica,
+    ResolveCommits, RestoreFiles, RewriteTablePath, TaskContext, TaskError, UpdateInventory,
+    VerifyTable,
 };
 
 /// One run, in a Job or on the command line.
@@ -44,10 +46,19 @@ impl Run<'_> {
         }
         stop.cancel();
         let mut summary = tasks.await;
-        if let Some(failure) = summary.failure.as_mut().filter(|failure| failure.reason == Reason::Interrupted) {
+        if let Some(failure) = summary
+            .failure
+            .as_mut()
+            .filter(|failure| failure.reason == Reason::Interrupted)
+        {
             let limit = humantime::format_duration(self.spec.timeout());
-            *failure =
-                Reason::TimedOut.because(format!("The timeout of {limit} passed. {} Raise timeout.", failure.message));
+            *failure = Failure::new(
+                Reason::TimedOut,
+                format!(
+                    "The timeout of {limit} passed. {} Raise timeout.",
+                    failure.message
+                ),
+            );
         }
         summary
     }
@@ -63,7 +74,7 @@ impl Run<'_> {
     async fn tasks(&self, stop: &CancellationToken) -> Summary {
         let table = match self.connection.find_table(self.table).await {
             Ok(table) => table,
-            Err(failure) => return self.connection.redact_failure(failure).into(),
+            Err(failure) => return failure.into(),
         };
         let context = TaskContext {
             table,
@@ -83,16 +94,26 @@ impl Run<'_> {
         let mut summary = Summary::default();
         for task in self.own_tasks() {
             let mut result = TaskResult::default();
-            let failure = perform(task.clone(), context.clone(), &mut result).await.err();
-            summary.shard_plan = context.shard_plan.get().filter(|_| failure.is_none()).cloned();
+            let failure = perform(task.clone(), context.clone(), &mut result)
+                .await
+                .err();
+            summary.shard_plan = context
+                .shard_plan
+                .get()
+                .filter(|_| failure.is_none())
+                .cloned();
             if summary.shard_plan.is_some() {
                 break;
             }
-            let is_paused = failure.as_ref().is_some_and(|failure| failure.reason == Reason::DeletionPaused);
+            let is_paused = failure
+                .as_ref()
+                .is_some_and(|failure| failure.reason == Reason::DeletionPaused);
             if is_paused && result == TaskResult::default() {
                 result = TaskResult::paused(task);
             }
-            summary.tasks.extend((result != TaskResult::default()).then_some(result));
+            summary
+                .tasks
+                .extend((result != TaskResult::default()).then_some(result));
             match failure {
                 // The copies and restores that come after it go on.
                 Some(failure) if is_paused => _ = summary.failure.get_or_insert(failure),
@@ -105,42 +126,89 @@ impl Run<'_> {
         }
         summary.ownership_warning = self.ownership.warning();
         summary.commits = self.ledger.news();
-        summary.commits.sort_by_key(|news| news.id == self.ledger.id);
+        summary
+            .commits
+            .sort_by_key(|news| news.id == self.ledger.id);
         summary
     }
 }
 
 async fn perform(task: Task, context: TaskContext, result: &mut TaskResult) -> Result<(), Failure> {
     match task {
-        Task { delete_orphan_files: Some(spec), .. } => {
-            keep(DeleteOrphanFiles::within(context, spec).execute().await, &mut result.delete_orphan_files)
-        }
-        Task { expire_snapshots: Some(spec), .. } => {
-            keep(ExpireSnapshots { context, spec }.execute().await, &mut result.expire_snapshots)
-        }
-        Task { resolve_commits: Some(spec), .. } => {
-            keep(ResolveCommits { context, spec }.execute().await, &mut result.resolve_commits)
-        }
-        Task { rewrite_table_path: Some(spec), .. } => {
-            keep(RewriteTablePath { context, spec }.execute().await, &mut result.rewrite_table_path)
-        }
-        Task { copy_table: Some(spec), .. } => {
-            keep(CopyTable { context, spec }.execute().await, &mut result.copy_table)
-        }
-        Task { restore_files: Some(spec), .. } => {
-            keep(RestoreFiles { context, spec }.execute().await, &mut result.restore_files)
-        }
-        Task { enable_row_tracking: Some(spec), .. } => {
-            keep(EnableRowTracking { context, spec }.execute().await, &mut result.enable_row_tracking)
-        }
-        Task { update_inventory: Some(spec), .. } => {
-            keep(UpdateInventory { context, spec }.execute().await, &mut result.update_inventory)
-        }
-        Task { verify_table: Some(_), .. } => keep(VerifyTable { context }.execute().await, &mut result.verify_table),
-        Task { promote_replica: Some(spec), .. } => {
-            keep(PromoteReplica { context, spec }.execute().await, &mut result.promote_replica)
-        }
-        _ => Err(Reason::InvalidSpec.because("A task is not one that this version knows.")),
+        Task {
+            delete_orphan_files: Some(spec),
+            ..
+        } => keep(
+            DeleteOrphanFiles::within(context, spec).execute().await,
+            &mut result.delete_orphan_files,
+        ),
+        Task {
+            expire_snapshots: Some(spec),
+            ..
+        } => keep(
+            ExpireSnapshots { context, spec }.execute().await,
+            &mut result.expire_snapshots,
+        ),
+        Task {
+            resolve_commits: Some(spec),
+            ..
+        } => keep(
+            ResolveCommits { context, spec }.execute().await,
+            &mut result.resolve_commits,
+        ),
+        Task {
+            rewrite_table_path: Some(spec),
+            ..
+        } => keep(
+            RewriteTablePath { context, spec }.execute().await,
+            &mut result.rewrite_table_path,
+        ),
+        Task {
+            copy_table: Some(spec),
+            ..
+        } => keep(
+            CopyTable { context, spec }.execute().await,
+            &mut result.copy_table,
+        ),
+        Task {
+            restore_files: Some(spec),
+            ..
+        } => keep(
+            RestoreFiles { context, spec }.execute().await,
+            &mut result.restore_files,
+        ),
+        Task {
+            enable_row_tracking: Some(spec),
+            ..
+        } => keep(
+            EnableRowTracking { context, spec }.execute().await,
+            &mut result.enable_row_tracking,
+        ),
+        Task {
+            update_inventory: Some(spec),
+            ..
+        } => keep(
+            UpdateInventory { context, spec }.execute().await,
+            &mut result.update_inventory,
+        ),
+        Task {
+            verify_table: Some(_),
+            ..
+        } => keep(
+            VerifyTable { context }.execute().await,
+            &mut result.verify_table,
+        ),
+        Task {
+            promote_replica: Some(spec),
+            ..
+        } => keep(
+            PromoteReplica { context, spec }.execute().await,
+            &mut result.promote_replica,
+        ),
+        _ => Err(Failure::new(
+            Reason::InvalidSpec,
+            "A task is not one that this version knows.",
+        )),
     }
 }
 

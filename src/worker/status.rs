@@ -5,12 +5,13 @@ use tokio_util::sync::CancellationToken;
 use super::survey::facts;
 use crate::api::commit::CommitState;
 use crate::api::condition::{self, COMMITTED, READY, REPLICATED, Verdict};
-use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
 use crate::api::replica::published;
-use crate::api::{Failure, Reason, ReplicaStatus, ReplicaTarget, TableSpec, TableStatus, UnsettledCommit};
+use crate::api::{ReplicaStatus, ReplicaTarget, TableSpec, TableStatus, UnsettledCommit};
 use crate::catalog::{Connection, Home, TableHandle};
 use crate::commit::{Committer, Finding};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind, Reason};
 use crate::tasks::replica::{Records, Target, load_or_recall};
 
 pub async fn read_status(
@@ -29,18 +30,28 @@ pub async fn read_status(
     };
     let ready = match read.await {
         Ok(()) => Verdict::yes(Reason::Surveyed, "The table's metadata can be read."),
-        Err(failure) => connection.redact_failure(failure).into(),
+        Err(failure) => connection.to_failure(&failure).into(),
     };
     condition::set(&mut status.conditions, READY, &ready, None);
 
     let mut problem: Option<Verdict> = None;
     for (target, at) in replicas {
-        let mut replica = ReplicaStatus { target: target.clone(), ..Default::default() };
+        let mut replica = ReplicaStatus {
+            target: target.clone(),
+            ..Default::default()
+        };
         let read = async {
-            read_replica(&mut status, &mut replica, &connection.find_table(spec).await?, table.as_ref(), at).await
+            read_replica(
+                &mut status,
+                &mut replica,
+                &connection.find_table(spec).await?,
+                table.as_ref(),
+                at,
+            )
+            .await
         };
         if let Err(failure) = read.await {
-            problem = Some(at.redact_failure(failure).into());
+            problem = Some(at.to_failure(&failure).into());
         }
         // With the source gone, nothing says how far it had come.
         if table.is_some() {
@@ -56,8 +67,17 @@ pub async fn read_status(
     status
 }
 
-async fn note_commits(status: &mut TableStatus, table: &TableHandle, home: &Home) -> Result<(), Failure> {
-    let committer = Committer { table, ledger: &Default::default(), stop: &CancellationToken::new(), dry_run: true };
+async fn note_commits(
+    status: &mut TableStatus,
+    table: &TableHandle,
+    home: &Home,
+) -> Result<(), Error> {
+    let committer = Committer {
+        table,
+        ledger: &Default::default(),
+        stop: &CancellationToken::new(),
+        dry_run: true,
+    };
     for Finding { news, .. } in committer.resolve(home, &[], &[]).await? {
         if !news.state.is_settled() {
             condition::set(&mut status.conditions, COMMITTED, &news.verdict(), None);
@@ -81,14 +101,18 @@ fn find(
     table: Option<&Home>,
     spec: &ReplicaTarget,
     at: &Connection,
-) -> Result<TableHandle, Failure> {
+) -> Result<TableHandle, Error> {
     if let Some(table) = table {
         return Ok(Target::of(source, table, spec, at)?.handle);
     }
-    let directory =
-        source.identifier().map_or(Location::parse(&source.name()).ok(), |name| source.connection.directory_of(name));
+    let directory = source
+        .identifier()
+        .map_or(Location::parse(&source.name()).ok(), |name| {
+            source.connection.directory_of(name)
+        });
     let prefixes = Prefixes::new(&spec.prefixes)?;
-    let mapped = directory.and_then(|directory| Location::parse(&prefixes.map(&directory.to_string())?).ok());
+    let mapped = directory
+        .and_then(|directory| Location::parse(&prefixes.map(&directory.to_string())?).ok());
     Target::find(source, mapped, spec, at).map(|(handle, _)| handle)
 }
 
@@ -98,22 +122,33 @@ async fn read_replica(
     source: &TableHandle,
     table: Option<&Home>,
     at: &Connection,
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     let handle = find(source, table, &replica.target, at)?;
     if let Some(table) = table {
-        note_commits(status, &handle, &Target::of(source, table, &replica.target, at)?.home).await?;
+        note_commits(
+            status,
+            &handle,
+            &Target::of(source, table, &replica.target, at)?.home,
+        )
+        .await?;
     }
     let copy = load_or_recall(&handle).await?;
     let origin = Records::of(at, &copy.home()).origin().await?;
-    let origin =
-        origin.ok_or_else(|| Reason::NotAReplica.because(format!("No copy has published {}.", handle.name())))?;
-    (replica.source_version, replica.source_update_time) = (origin.source_version, origin.source_update_time);
+    let origin = origin.ok_or_else(|| {
+        Error::new(
+            ErrorKind::NotAReplica,
+            format!("No copy has published {}.", handle.name()),
+        )
+    })?;
+    (replica.source_version, replica.source_update_time) =
+        (origin.source_version, origin.source_update_time);
     (replica.metadata_location, replica.version) = (Some(copy.pointer()), copy.facts()?.version);
     replica.time_travel_warning = origin.time_travel_warning;
     match origin.promoted {
-        true => {
-            Err(Reason::TargetDiverged.because(format!("The replica at {} has been promoted.", copy.home().location)))
-        }
+        true => Err(Error::new(
+            ErrorKind::TargetDiverged,
+            format!("The replica at {} has been promoted.", copy.home().location),
+        )),
         false => Ok(()),
     }
 }

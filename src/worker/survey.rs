@@ -7,14 +7,15 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
-use crate::api::condition::shorten;
 use crate::api::discovery::Listed;
 use crate::api::ownership::Claim;
 use crate::api::protocol::{DiscoveredTable, SurveyLine, SurveyOrder, SurveyTarget, SurveyedTable};
-use crate::api::{Discovery, Failure, OwnershipCheck, Reason, TableFacts, TableSpec};
+use crate::api::{Discovery, OwnershipCheck, TableFacts, TableSpec};
 use crate::catalog::listing::Listing;
 use crate::catalog::{AnyTable, Connection, TableState};
-use crate::ownership::{self, CONCURRENT_TABLES, Subject, SurveyPlan};
+use crate::common::text::shorten;
+use crate::common::{Error, ErrorKind, Failure};
+use crate::removal::ownership::{self, CONCURRENT_TABLES, Subject, SurveyPlan};
 use crate::tasks::replica::{Records, load_or_recall};
 
 /// Well below the survey's own timeout, so that one slow table does not cost the others their result.
@@ -46,8 +47,13 @@ impl Recipient {
 
     fn line(self, found: Result<TableFacts, Failure>) -> SurveyLine {
         match self {
-            Self::Declared(target) => SurveyLine::Table(Box::new(SurveyedTable { table: target.table, found })),
-            Self::Discovered(table) => SurveyLine::Discovered(Box::new(DiscoveredTable { table, found })),
+            Self::Declared(target) => SurveyLine::Table(Box::new(SurveyedTable {
+                table: target.table,
+                found,
+            })),
+            Self::Discovered(table) => {
+                SurveyLine::Discovered(Box::new(DiscoveredTable { table, found }))
+            }
         }
     }
 }
@@ -71,7 +77,9 @@ impl Budget {
         self.committed_bytes.fetch_add(bytes, Ordering::Relaxed);
         match line {
             SurveyLine::Claim(_) => self.claim_bytes.fetch_add(bytes, Ordering::Relaxed),
-            _ => self.committed_bytes.fetch_sub(BYTES_PER_TABLE_LINE, Ordering::Relaxed),
+            _ => self
+                .committed_bytes
+                .fetch_sub(BYTES_PER_TABLE_LINE, Ordering::Relaxed),
         };
     }
 }
@@ -83,11 +91,17 @@ pub async fn survey(
     discovery: Option<&Discovery>,
     mut emit: impl FnMut(&SurveyLine) -> usize,
 ) -> Result<(), Failure> {
-    connection.check().await.map_err(|failure| connection.redact_failure(failure))?;
+    connection
+        .check()
+        .await
+        .map_err(|failure| connection.to_failure(&failure))?;
     let listing = ownership::list_tables(connection).await;
     let discovered = match discovery {
         None => Listing::default(),
-        Some(discovery) if *connection.ownership_check() == OwnershipCheck::default() && !listing.is_refused => {
+        Some(discovery)
+            if *connection.ownership_check() == OwnershipCheck::default()
+                && !listing.is_refused =>
+        {
             listing.narrowed_to(discovery)
         }
         Some(discovery) => connection.list(discovery).await,
@@ -99,8 +113,11 @@ pub async fn survey(
     }
 
     let declared = order.targets.into_iter().map(Recipient::Declared);
-    let all: Vec<Recipient> = declared.chain(discovered.tables.into_iter().map(Recipient::Discovered)).collect();
-    let SurveyPlan { subjects, mut end } = SurveyPlan::new(&listing, all.iter().map(Recipient::spec), &order.claims);
+    let all: Vec<Recipient> = declared
+        .chain(discovered.tables.into_iter().map(Recipient::Discovered))
+        .collect();
+    let SurveyPlan { subjects, mut end } =
+        SurveyPlan::new(&listing, all.iter().map(Recipient::spec), &order.claims);
     let budget = Budget {
         deadline: Instant::now() + TIME_FOR_CLAIMS,
         committed_bytes: AtomicUsize::new(all.len() * BYTES_PER_TABLE_LINE),
@@ -108,19 +125,26 @@ pub async fn survey(
     };
     let mut recipients: HashMap<String, Vec<Recipient>> = HashMap::new();
     for recipient in all {
-        recipients.entry(Claim::empty(&recipient.spec()).key).or_default().push(recipient);
+        recipients
+            .entry(Claim::empty(&recipient.spec()).key)
+            .or_default()
+            .push(recipient);
     }
 
     // Tables start in the order of their keys, so the first one that is left out is where the next survey continues.
     let start = |subject: Subject| {
         let computes_claim = subject.is_due && end.resume_at.is_none() && budget.allows_a_claim();
         if subject.is_due && !computes_claim {
-            end.resume_at.get_or_insert_with(|| subject.claim.key.clone());
+            end.resume_at
+                .get_or_insert_with(|| subject.claim.key.clone());
         }
         let recipients = recipients.remove(&subject.claim.key).unwrap_or_default();
         read_table(connection, subject, recipients, computes_claim)
     };
-    let mut results = stream::iter(subjects).map(start).buffer_unordered(CONCURRENT_TABLES).flat_map(stream::iter);
+    let mut results = stream::iter(subjects)
+        .map(start)
+        .buffer_unordered(CONCURRENT_TABLES)
+        .flat_map(stream::iter);
     while let Some(line) = results.next().await {
         budget.spend(&line, emit(&line));
         lines += 1;
@@ -155,30 +179,52 @@ async fn read_table(
 async fn facts_of_loaded(
     connection: &Connection,
     spec: &TableSpec,
-    table: &Result<AnyTable, Failure>,
+    table: &Result<AnyTable, Error>,
 ) -> Result<TableFacts, Failure> {
     match table {
         Ok(table) => in_time(connection, facts(connection, table.state())).await,
-        Err(failure) if failure.reason == Reason::TimedOut => Err(failure.clone()),
+        Err(failure) if failure.kind == ErrorKind::TimedOut => Err(connection.to_failure(failure)),
         // A replica whose catalog has lost it can still be read through its records.
         Err(_) => inspect(connection, spec).await,
     }
 }
 
 pub async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableFacts, Failure> {
-    let read = async { facts(connection, load_or_recall(&connection.find_table(spec).await?).await?.as_ref()).await };
+    let read = async {
+        facts(
+            connection,
+            load_or_recall(&connection.find_table(spec).await?)
+                .await?
+                .as_ref(),
+        )
+        .await
+    };
     in_time(connection, read).await
 }
 
 async fn in_time(
     connection: &Connection,
-    read: impl Future<Output = Result<TableFacts, Failure>>,
+    read: impl Future<Output = Result<TableFacts, Error>>,
 ) -> Result<TableFacts, Failure> {
-    let late = |_| Err(Reason::TimedOut.because("Reading the table took over 3 minutes. Check its catalog and store."));
-    let found = tokio::time::timeout(LOAD_TIMEOUT, read).await.unwrap_or_else(late);
-    found.map_err(|failure| failure.reason.because(shorten(&connection.redact(&failure.message), MAX_MESSAGE_BYTES)))
+    let late = |_| {
+        Err(Error::new(
+            ErrorKind::TimedOut,
+            "Reading the table took over 3 minutes. Check its catalog and store.",
+        ))
+    };
+    let found = tokio::time::timeout(LOAD_TIMEOUT, read)
+        .await
+        .unwrap_or_else(late);
+    found.map_err(|error| {
+        let mut failure = connection.to_failure(&error);
+        failure.message = shorten(&failure.message, MAX_MESSAGE_BYTES);
+        failure
+    })
 }
 
-pub async fn facts(connection: &Connection, table: &dyn TableState) -> Result<TableFacts, Failure> {
-    Ok(TableFacts { replica_of: Records::of(connection, &table.home()).origin().await?, ..table.facts()? })
+pub async fn facts(connection: &Connection, table: &dyn TableState) -> Result<TableFacts, Error> {
+    Ok(TableFacts {
+        replica_of: Records::of(connection, &table.home()).origin().await?,
+        ..table.facts()?
+    })
 }

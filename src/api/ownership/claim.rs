@@ -4,7 +4,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Discovery, LocalRef, TableFormat, TableSpec, is_default, names, nulls};
+use crate::api::{Discovery, LocalRef, TableFormat, TableSpec, is_default, nulls};
+use crate::common::digest;
 
 /// The version of [`TableClaimSetSpec`] and of the command line's cache.
 pub const FORMAT_VERSION: i32 = 1;
@@ -14,7 +15,11 @@ pub const FORMAT_VERSION: i32 = 1;
 #[non_exhaustive]
 pub struct OwnershipCheck {
     /// When set, a table that has no Table resource is checked only if its identifier matches one of these globs.
-    #[serde(default, deserialize_with = "nulls::as_empty", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "nulls::as_empty",
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(length(min = 1))]
     pub include: Option<Vec<String>>,
     /// A table that has no Table resource is not checked if its identifier matches one of these globs.
@@ -25,7 +30,11 @@ pub struct OwnershipCheck {
 impl OwnershipCheck {
     /// Returns the same selection in the form that a catalog's listing takes.
     pub(crate) fn as_discovery(&self) -> Discovery {
-        Discovery { include: self.include.clone(), exclude: self.exclude.clone(), ..Default::default() }
+        Discovery {
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+            ..Default::default()
+        }
     }
 }
 
@@ -58,8 +67,16 @@ pub struct OwnershipStatus {
     namespaced,
     derive = "PartialEq",
     doc = "Where some of a Catalog's tables keep and reference files. Only the operator writes this resource.",
-    printcolumn(name = "Catalog", type_ = "string", json_path = ".spec.catalogRef.name"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Catalog",
+        type_ = "string",
+        json_path = ".spec.catalogRef.name"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct TableClaimSetSpec {
@@ -118,22 +135,45 @@ pub struct Claim {
 impl Claim {
     /// Returns a claim that names the table and says nothing else about it.
     pub fn empty(table: &TableSpec) -> Self {
-        let name = table.identifier.clone().or(table.location.clone()).unwrap_or_default();
+        let name = table
+            .identifier
+            .clone()
+            .or(table.location.clone())
+            .unwrap_or_default();
         let by_location = table.identifier.is_none();
         let kind = format!("{:?} {by_location}", table.format);
-        let key = names::digest(&[&name, &kind])[..16].to_owned();
-        Self { key, name, by_location, format: table.format, ..Default::default() }
+        let key = digest::sha256_of_parts(&[&name, &kind])[..16].to_owned();
+        Self {
+            key,
+            name,
+            by_location,
+            format: table.format,
+            ..Default::default()
+        }
     }
 
     /// Returns the spec by which the table's own Catalog finds it.
     pub fn spec(&self) -> TableSpec {
         let name = Some(self.name.clone());
-        let spec = TableSpec { format: self.format, ..Default::default() };
-        let catalog_ref = LocalRef { name: "own".to_owned() };
+        let spec = TableSpec {
+            format: self.format,
+            ..Default::default()
+        };
+        let catalog_ref = LocalRef {
+            name: "own".to_owned(),
+        };
         if self.by_location {
-            TableSpec { catalog_ref, location: name, ..spec }
+            TableSpec {
+                catalog_ref,
+                location: name,
+                ..spec
+            }
         } else {
-            TableSpec { catalog_ref, identifier: name, ..spec }
+            TableSpec {
+                catalog_ref,
+                identifier: name,
+                ..spec
+            }
         }
     }
 

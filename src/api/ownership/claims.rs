@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::claim::Claim;
 use super::cursor::Cursor;
 use super::places::{self, PrefixSet};
-use crate::api::location::Location;
 use crate::api::{Failure, OwnershipStatus, Reason, TableSpec};
-use crate::host;
+use crate::common::host;
+use crate::common::location::Location;
 
 /// Reading only new manifests can add prefixes, but cannot remove those that a table no longer uses. A claim that has
 /// prefixes is therefore computed from the start once it is this old.
@@ -65,15 +65,27 @@ pub struct Claims(BTreeMap<String, Claim>);
 
 impl FromIterator<Claim> for Claims {
     fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
-        Self(claims.into_iter().map(|claim| (claim.key.clone(), claim)).collect())
+        Self(
+            claims
+                .into_iter()
+                .map(|claim| (claim.key.clone(), claim))
+                .collect(),
+        )
     }
 }
 
 /// Returns the cursor from which the next survey reads the table, or nothing if it must read all of it.
 fn next_cursor(claim: &Claim) -> String {
-    let age = host::utc_now().timestamp().saturating_sub(claim.computed_at);
+    let age = host::utc_now()
+        .timestamp()
+        .saturating_sub(claim.computed_at);
     let is_due = !claim.prefixes.is_empty() && age > RECOMPUTE_AFTER.as_secs().cast_signed();
-    let Some(mut cursor) = claim.cursor.as_deref().and_then(Cursor::parse).filter(|_| !is_due) else {
+    let Some(mut cursor) = claim
+        .cursor
+        .as_deref()
+        .and_then(Cursor::parse)
+        .filter(|_| !is_due)
+    else {
         return String::new();
     };
     if claim.error.is_some() {
@@ -85,12 +97,24 @@ fn next_cursor(claim: &Claim) -> String {
 
 fn extended(earlier: Claim, update: Claim) -> Claim {
     let mut prefixes = PrefixSet::default();
-    earlier.prefixes.iter().chain(&update.prefixes).for_each(|prefix| prefixes.add(prefix));
+    earlier
+        .prefixes
+        .iter()
+        .chain(&update.prefixes)
+        .for_each(|prefix| prefixes.add(prefix));
     if update.error.is_none() {
-        return Claim { prefixes: prefixes.into_sorted(), computed_at: earlier.computed_at, ..update };
+        return Claim {
+            prefixes: prefixes.into_sorted(),
+            computed_at: earlier.computed_at,
+            ..update
+        };
     }
     // The table could not be read, so it keeps its last claim and gains whatever the survey has learned.
-    let mut claim = Claim { error: update.error, retryable: update.retryable, ..earlier };
+    let mut claim = Claim {
+        error: update.error,
+        retryable: update.retryable,
+        ..earlier
+    };
     if claim.entry.is_empty() {
         claim.entry = update.entry;
     }
@@ -99,15 +123,27 @@ fn extended(earlier: Claim, update: Claim) -> Claim {
         (None, found) => claim.location = found,
         _ => {}
     }
-    for path in update.write_paths.iter().filter(|path| !claim.write_paths.contains(path)) {
+    for path in update
+        .write_paths
+        .iter()
+        .filter(|path| !claim.write_paths.contains(path))
+    {
         prefixes.add(path);
     }
-    Claim { prefixes: prefixes.into_sorted(), ..claim }
+    Claim {
+        prefixes: prefixes.into_sorted(),
+        ..claim
+    }
 }
 
 impl SurveyStart {
     pub fn after<'a>(claims: impl Iterator<Item = &'a Claim>, resume_at: Option<String>) -> Self {
-        Self { cursors: claims.map(|claim| (claim.key.clone(), next_cursor(claim))).collect(), resume_at }
+        Self {
+            cursors: claims
+                .map(|claim| (claim.key.clone(), next_cursor(claim)))
+                .collect(),
+            resume_at,
+        }
     }
 }
 
@@ -137,9 +173,12 @@ impl Claims {
     /// Drops the claims of tables that are gone. A table in a namespace that could not be listed keeps its last claim.
     pub fn drop_unlisted(&mut self, end: &SurveyEnd) {
         for key in &end.unlisted {
-            let Some(mut claim) = self.0.remove(key) else { continue };
+            let Some(mut claim) = self.0.remove(key) else {
+                continue;
+            };
             let hides_it = |failed: &NamespaceError| {
-                failed.namespace.is_empty() || claim.name.starts_with(&format!("{}.", failed.namespace))
+                failed.namespace.is_empty()
+                    || claim.name.starts_with(&format!("{}.", failed.namespace))
             };
             if !claim.by_location && end.namespace_errors.iter().any(hides_it) {
                 claim.error = Some("Its namespace could not be listed.".to_owned());
@@ -158,10 +197,13 @@ impl Claims {
     pub fn check_known(&self, end: &SurveyEnd) -> Result<(), Failure> {
         let remedy = "Repair that, or leave it out with the Catalog's spec.ownershipCheck if it shares no files";
         if let Some(failed) = end.namespace_errors.iter().find(|failed| failed.blocks) {
-            return Err(Reason::OwnershipUnknown.because(format!(
-                "No file is deleted until the catalog's tables can be listed. {} {remedy}.",
-                failed.error
-            )));
+            return Err(Failure::new(
+                Reason::OwnershipUnknown,
+                format!(
+                    "No file is deleted until the catalog's tables can be listed. {} {remedy}.",
+                    failed.error
+                ),
+            ));
         }
         match self.iter().find(|claim| claim.blocks_deletion()) {
             Some(claim) => Err(Self::never_read(claim)),
@@ -170,38 +212,71 @@ impl Claims {
     }
 
     /// Fails if one of these Tables may use files that no claim shows.
-    pub fn check_tables_known<'a>(&self, tables: impl Iterator<Item = &'a TableSpec>) -> Result<(), Failure> {
+    pub fn check_tables_known<'a>(
+        &self,
+        tables: impl Iterator<Item = &'a TableSpec>,
+    ) -> Result<(), Failure> {
         let mut claims = tables.filter_map(|table| self.0.get(&Claim::empty(table).key));
-        claims.find(|claim| claim.blocks_deletion()).map_or(Ok(()), |claim| Err(Self::never_read(claim)))
+        claims
+            .find(|claim| claim.blocks_deletion())
+            .map_or(Ok(()), |claim| Err(Self::never_read(claim)))
     }
 
     /// Gives a Table that has no claim one for its known location, because its Catalog cannot be surveyed.
-    pub fn add_unread(&mut self, table: &TableSpec, known_location: Option<&str>, failure: &Failure) {
+    pub fn add_unread(
+        &mut self,
+        table: &TableSpec,
+        known_location: Option<&str>,
+        failure: &Failure,
+    ) {
         let claim = Claim::empty(table);
-        if self.0.get(&claim.key).is_some_and(|known| known.cursor.is_some()) {
+        if self
+            .0
+            .get(&claim.key)
+            .is_some_and(|known| known.cursor.is_some())
+        {
             return;
         }
-        let location = known_location.or(table.location.as_deref()).and_then(|text| Location::parse(text).ok());
+        let location = known_location
+            .or(table.location.as_deref())
+            .and_then(|text| Location::parse(text).ok());
         let location = location.as_ref().map(places::of);
-        let error = Some(format!("Its Catalog cannot be surveyed: {}.", failure.reason));
-        self.apply(ClaimUpdate::Extend(Claim { location, error, retryable: failure.is_retryable, ..claim }));
+        let error = Some(format!(
+            "Its Catalog cannot be surveyed: {}.",
+            failure.reason
+        ));
+        self.apply(ClaimUpdate::Extend(Claim {
+            location,
+            error,
+            retryable: failure.is_retryable,
+            ..claim
+        }));
     }
 
     pub fn never_read(claim: &Claim) -> Failure {
-        Reason::OwnershipUnknown.because(format!(
-            "No file is deleted until the table {} has been read, because it may use the same files. {} Repair that. If \
+        Failure::new(
+            Reason::OwnershipUnknown,
+            format!(
+                "No file is deleted until the table {} has been read, because it may use the same files. {} Repair that. If \
              it shares no files, you can instead delete its Table and exclude it in the Catalog's spec.ownershipCheck.",
-            claim.name,
-            claim.error.as_deref().unwrap_or_default()
-        ))
+                claim.name,
+                claim.error.as_deref().unwrap_or_default()
+            ),
+        )
     }
 
     pub fn status(&self, end: &SurveyEnd) -> OwnershipStatus {
-        let unreadable = || self.iter().filter_map(|claim| Some((&claim.name, claim.error.as_ref()?)));
-        let namespaces = end.namespace_errors.iter().map(|failed| match failed.namespace.as_str() {
-            "" => failed.error.clone(),
-            namespace => format!("{namespace}: {}", failed.error),
-        });
+        let unreadable = || {
+            self.iter()
+                .filter_map(|claim| Some((&claim.name, claim.error.as_ref()?)))
+        };
+        let namespaces =
+            end.namespace_errors
+                .iter()
+                .map(|failed| match failed.namespace.as_str() {
+                    "" => failed.error.clone(),
+                    namespace => format!("{namespace}: {}", failed.error),
+                });
         let tables = unreadable().map(|(name, error)| format!("{name}: {error}"));
         OwnershipStatus {
             tables: self.0.len() as i64,
@@ -231,7 +306,13 @@ mod tests {
 
     fn failed(name: &str) -> ClaimUpdate {
         let error = Some("It timed out.".to_owned());
-        ClaimUpdate::Extend(Claim { key: name.into(), name: name.into(), error, retryable: true, ..Default::default() })
+        ClaimUpdate::Extend(Claim {
+            key: name.into(),
+            name: name.into(),
+            error,
+            retryable: true,
+            ..Default::default()
+        })
     }
 
     #[test]
@@ -240,16 +321,28 @@ mod tests {
         claims.apply(failed("db.a"));
         assert_eq!(claims.0["db.a"].prefixes, ["s3://b/x"]);
         assert_eq!(claims.0["db.a"].location.as_deref(), Some("s3://b/db.a"));
-        assert_eq!(SurveyStart::after(claims.iter(), None).cursors["db.a"], "id..1.1");
+        assert_eq!(
+            SurveyStart::after(claims.iter(), None).cursors["db.a"],
+            "id..1.1"
+        );
         assert!(claims.check_known(&SurveyEnd::default()).is_ok());
 
         claims.apply(failed("db.b"));
-        assert_eq!(claims.check_known(&SurveyEnd::default()).unwrap_err().reason, Reason::OwnershipUnknown);
+        assert_eq!(
+            claims
+                .check_known(&SurveyEnd::default())
+                .unwrap_err()
+                .reason,
+            Reason::OwnershipUnknown
+        );
     }
 
     #[test]
     fn new_manifests_add_prefixes_and_an_old_claim_is_computed_again() {
-        let mut claims = Claims::from_iter([Claim { computed_at: 1, ..read("db.a", &["s3://b/x"]) }]);
+        let mut claims = Claims::from_iter([Claim {
+            computed_at: 1,
+            ..read("db.a", &["s3://b/x"])
+        }]);
         claims.apply(ClaimUpdate::Extend(read("db.a", &["s3://b/y"])));
         assert_eq!(claims.0["db.a"].prefixes, ["s3://b/x", "s3://b/y"]);
         assert_eq!(SurveyStart::after(claims.iter(), None).cursors["db.a"], "");
@@ -259,15 +352,26 @@ mod tests {
     fn an_extension_of_a_deleted_claim_does_not_pass_for_a_whole_claim() {
         let mut claims = Claims::default();
         claims.apply(ClaimUpdate::Extend(read("db.a", &[])));
-        assert!(!claims.cover(&SurveyEnd { tables: 1, ..Default::default() }));
+        assert!(!claims.cover(&SurveyEnd {
+            tables: 1,
+            ..Default::default()
+        }));
     }
 
     #[test]
     fn only_a_complete_listing_drops_a_claim() {
         let mut claims = Claims::from_iter([read("open.a", &[]), read("closed.b", &[])]);
-        let closed = NamespaceError { namespace: "closed".into(), error: "Denied.".into(), blocks: false };
+        let closed = NamespaceError {
+            namespace: "closed".into(),
+            error: "Denied.".into(),
+            blocks: false,
+        };
         let unlisted = vec!["open.a".to_owned(), "closed.b".to_owned()];
-        let end = SurveyEnd { unlisted, namespace_errors: vec![closed], ..Default::default() };
+        let end = SurveyEnd {
+            unlisted,
+            namespace_errors: vec![closed],
+            ..Default::default()
+        };
         claims.drop_unlisted(&end);
         assert_eq!(Vec::from_iter(claims.0.keys()), ["closed.b"]);
         assert!(claims.check_known(&end).is_ok());

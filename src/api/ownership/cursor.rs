@@ -30,6 +30,10 @@ impl Cursor {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}.{}.{}.{}", self.identity, self.version, self.position, self.committed_at)
+        write!(
+            formatter,
+            "{}.{}.{}.{}",
+            self.identity, self.version, self.position, self.committed_at
+        )
     }
 }

@@ -7,7 +7,9 @@ mod neighbourhood;
 mod overlap;
 pub mod places;
 
-pub use self::claim::{Claim, FORMAT_VERSION, OwnershipCheck, OwnershipStatus, TableClaimSet, TableClaimSetSpec};
+pub use self::claim::{
+    Claim, FORMAT_VERSION, OwnershipCheck, OwnershipStatus, TableClaimSet, TableClaimSetSpec,
+};
 pub use self::claims::{ClaimUpdate, Claims, NamespaceError, SurveyEnd, SurveyStart};
 pub use self::cursor::Cursor;
 pub use self::neighbourhood::{Neighbour, Neighbourhood};

@@ -34,14 +34,25 @@ impl PlaceMap {
 
     /// Returns the claims that name this place or one of its parents.
     fn containing<'a>(&'a self, place: &'a str) -> impl Iterator<Item = usize> {
-        with_parents(place).filter_map(|parent| self.0.get(parent)).flatten().copied()
+        with_parents(place)
+            .filter_map(|parent| self.0.get(parent))
+            .flatten()
+            .copied()
     }
 
     /// Returns the claims that name this place or something below it.
     fn within<'a>(&'a self, place: &'a str) -> impl Iterator<Item = usize> {
         // The character "0" follows "/", so this range holds exactly the places below.
-        let below = self.0.range(format!("{place}/")..format!("{place}0")).map(|(_, positions)| positions);
-        self.0.get(place).into_iter().chain(below).flatten().copied()
+        let below = self
+            .0
+            .range(format!("{place}/")..format!("{place}0"))
+            .map(|(_, positions)| positions);
+        self.0
+            .get(place)
+            .into_iter()
+            .chain(below)
+            .flatten()
+            .copied()
     }
 
     fn touching<'a>(&'a self, place: &'a str) -> impl Iterator<Item = usize> {
@@ -74,17 +85,27 @@ impl OverlapIndex {
     /// overlaps another write path.
     pub fn overlapping<'a>(&'a self, own: &'a Footprint) -> impl Iterator<Item = usize> {
         let of_locations = own.locations.iter().flat_map(|place| {
-            self.locations.touching(place).chain(self.write_paths.within(place)).chain(self.prefixes.touching(place))
+            self.locations
+                .touching(place)
+                .chain(self.write_paths.within(place))
+                .chain(self.prefixes.touching(place))
         });
-        let of_write_paths = own
-            .write_paths
-            .iter()
-            .flat_map(|place| self.locations.containing(place).chain(self.prefixes.touching(place)));
+        let of_write_paths = own.write_paths.iter().flat_map(|place| {
+            self.locations
+                .containing(place)
+                .chain(self.prefixes.touching(place))
+        });
         let of_prefixes = own.prefixes.iter().flat_map(|place| {
-            self.locations.touching(place).chain(self.write_paths.touching(place)).chain(self.prefixes.touching(place))
+            self.locations
+                .touching(place)
+                .chain(self.write_paths.touching(place))
+                .chain(self.prefixes.touching(place))
         });
         let mut seen = HashSet::new();
-        of_locations.chain(of_write_paths).chain(of_prefixes).filter(move |position| seen.insert(*position))
+        of_locations
+            .chain(of_write_paths)
+            .chain(of_prefixes)
+            .filter(move |position| seen.insert(*position))
     }
 }
 
@@ -95,16 +116,30 @@ mod tests {
     /// The first place is the location. A write path starts with `w:`, and a prefix with `p:`.
     fn claim(places: &str) -> Claim {
         let with = |mark| {
-            places.split(' ').filter_map(|place| Some(format!("s3://b/{}", place.strip_prefix(mark)?))).collect()
+            places
+                .split(' ')
+                .filter_map(|place| Some(format!("s3://b/{}", place.strip_prefix(mark)?)))
+                .collect()
         };
-        let location = places.split(' ').next().map(|place| format!("s3://b/{place}"));
-        Claim { location, write_paths: with("w:"), prefixes: with("p:"), ..Default::default() }
+        let location = places
+            .split(' ')
+            .next()
+            .map(|place| format!("s3://b/{place}"));
+        Claim {
+            location,
+            write_paths: with("w:"),
+            prefixes: with("p:"),
+            ..Default::default()
+        }
     }
 
     fn overlaps(own: &str, other: &str) -> bool {
         let mut footprint = Footprint::default();
         footprint.add(&claim(own));
-        OverlapIndex::new([claim(other)].iter()).overlapping(&footprint).count() == 1
+        OverlapIndex::new([claim(other)].iter())
+            .overlapping(&footprint)
+            .count()
+            == 1
     }
 
     #[test]
@@ -124,7 +159,11 @@ mod tests {
             ("db/a w:data", "db/b p:data/0101", true),
             ("db/a p:raw", "db/b p:raw/day=1", true),
         ] {
-            assert_eq!((overlaps(a, b), overlaps(b, a)), (expected, expected), "{a} and {b}");
+            assert_eq!(
+                (overlaps(a, b), overlaps(b, a)),
+                (expected, expected),
+                "{a} and {b}"
+            );
         }
     }
 }

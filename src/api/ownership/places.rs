@@ -1,7 +1,7 @@
 //! A place is a directory or a file, written in one canonical way so that places can be compared as text.
 
 use crate::api::TableFormat;
-use crate::api::location::{Location, StoreId, below};
+use crate::common::location::{Location, StoreId, below};
 
 /// A claim holds at most this many prefixes.
 const MAX_PREFIXES: usize = 16;
@@ -32,7 +32,9 @@ pub fn with_parents(place: &str) -> impl Iterator<Item = &str> {
 
 /// Returns true if the format's writers put files at this path, which is relative to the table's location.
 pub fn is_usual_in_location(format: TableFormat, relative: &str) -> bool {
-    let Some((folder, rest)) = relative.split_once('/') else { return format == TableFormat::Delta };
+    let Some((folder, rest)) = relative.split_once('/') else {
+        return format == TableFormat::Delta;
+    };
     if folder.contains('=') {
         return true;
     }
@@ -51,8 +53,11 @@ pub fn is_usual_in_location(format: TableFormat, relative: &str) -> bool {
 /// The object storage layout writes `<hash>/<database>/<table>/…`, where recent versions split the hash into folders of
 /// binary digits and PyIceberg leaves out the two names.
 pub fn is_usual_in_write_path(table: &Location, relative: &str) -> bool {
-    let Some((folder, rest)) = relative.split_once('/') else { return true };
-    let is_binary_hash = folder.len() == 4 && folder.bytes().all(|digit| matches!(digit, b'0' | b'1'));
+    let Some((folder, rest)) = relative.split_once('/') else {
+        return true;
+    };
+    let is_binary_hash =
+        folder.len() == 4 && folder.bytes().all(|digit| matches!(digit, b'0' | b'1'));
     let names_table = || {
         let database = table.parent();
         let rest = database.and_then(|database| below(database.name(), rest));
@@ -86,9 +91,15 @@ impl PrefixSet {
 
     /// Replacing two prefixes by this parent widens the set the least.
     fn deepest_common_parent(&self) -> Option<String> {
-        let pairs = self.0.iter().enumerate().flat_map(|(index, a)| self.0[..index].iter().map(move |b| (a, b)));
+        let pairs = self
+            .0
+            .iter()
+            .enumerate()
+            .flat_map(|(index, a)| self.0[..index].iter().map(move |b| (a, b)));
         let parents = pairs.filter_map(|(a, b)| with_parents(a).find(|parent| contains(parent, b)));
-        parents.max_by_key(|parent| parent.matches('/').count()).map(str::to_owned)
+        parents
+            .max_by_key(|parent| parent.matches('/').count())
+            .map(str::to_owned)
     }
 
     pub fn into_sorted(mut self) -> Vec<String> {
@@ -120,15 +131,23 @@ mod tests {
         for seed in 0..200 {
             let mut dice = StdRng::seed_from_u64(seed);
             let mut random_place = || {
-                let store = ["s3://a", "s3://b", "gs://a", "file://"][dice.random_range(0..4)].to_owned();
-                (0..dice.random_range(1..6)).fold(store, |place, _| format!("{place}/{}", dice.random_range(0..12)))
+                let store =
+                    ["s3://a", "s3://b", "gs://a", "file://"][dice.random_range(0..4)].to_owned();
+                (0..dice.random_range(1..6)).fold(store, |place, _| {
+                    format!("{place}/{}", dice.random_range(0..12))
+                })
             };
             let places: Vec<String> = (0..seed).map(|_| random_place()).collect();
             let mut set = PrefixSet::default();
             places.iter().for_each(|place| set.add(place));
             let prefixes = set.into_sorted();
             assert!(prefixes.len() <= MAX_PREFIXES, "seed {seed}");
-            assert!(places.iter().all(|place| prefixes.iter().any(|prefix| contains(prefix, place))), "seed {seed}");
+            assert!(
+                places
+                    .iter()
+                    .all(|place| prefixes.iter().any(|prefix| contains(prefix, place))),
+                "seed {seed}"
+            );
         }
     }
 
@@ -137,13 +156,21 @@ mod tests {
         let mut set = PrefixSet::default();
         set.add("s3://b/db/other/data");
         (0..100).for_each(|day| set.add(&format!("s3://b/db/t/data/day={day}")));
-        assert_eq!(set.into_sorted(), ["s3://b/db/other/data", "s3://b/db/t/data"]);
+        assert_eq!(
+            set.into_sorted(),
+            ["s3://b/db/other/data", "s3://b/db/t/data"]
+        );
     }
 
     #[test]
     fn another_table_below_a_write_path_is_not_taken_for_the_tables_own_files() {
         let table = at("s3://b/db/t");
-        for own in ["f", "day=1/f", "0101/0110/1001/10110010/f", "2d3905f8/db/t/day=1/f"] {
+        for own in [
+            "f",
+            "day=1/f",
+            "0101/0110/1001/10110010/f",
+            "2d3905f8/db/t/day=1/f",
+        ] {
             assert!(is_usual_in_write_path(&table, own), "{own}");
         }
         assert!(!is_usual_in_write_path(&table, "db/other/data/f"));

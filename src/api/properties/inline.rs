@@ -6,12 +6,17 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{is_credential, name_without_value, urls};
+use super::{is_credential, name_without_value};
 use crate::api::{CatalogSpec, Failure, Reason};
+use crate::common::urls;
 
 /// Calls `visit` with the path and the value of every string in a spec, so that a new field needs no code here.
 pub(super) fn for_each_text(spec: &impl Serialize, mut visit: impl FnMut(&str, &str)) {
-    walk("spec", &serde_json::to_value(spec).unwrap_or_default(), &mut visit);
+    walk(
+        "spec",
+        &serde_json::to_value(spec).unwrap_or_default(),
+        &mut visit,
+    );
 }
 
 fn walk(path: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
@@ -24,7 +29,11 @@ fn walk(path: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
         }
         Value::Object(fields) => {
             for (name, field) in fields {
-                let path = if path == "spec.properties" { property_field(name) } else { format!("{path}.{name}") };
+                let path = if path == "spec.properties" {
+                    property_field(name)
+                } else {
+                    format!("{path}.{name}")
+                };
                 walk(&path, field, visit);
             }
         }
@@ -63,7 +72,12 @@ fn describe(spec: &CatalogSpec) -> Option<String> {
             fields.push(property_field(key));
         }
     }
-    for (index, variable) in spec.worker.iter().flat_map(|worker| &worker.env).enumerate() {
+    for (index, variable) in spec
+        .worker
+        .iter()
+        .flat_map(|worker| &worker.env)
+        .enumerate()
+    {
         let value = variable.value.as_deref().unwrap_or_default();
         if !value.is_empty() && !refers_to_variable(value) && is_credential(&variable.name, value) {
             fields.push(format!("spec.worker.env[{index}].value"));
@@ -77,9 +91,18 @@ fn describe(spec: &CatalogSpec) -> Option<String> {
         fields.join(", ")
     );
     for (start, remedy) in [
-        ("spec.sql.", " The catalog database's password is the key jdbc.password."),
-        ("spec.inventory.", " The inventory's password is the key inventory.password."),
-        ("spec.worker.env", " A variable reads a Secret with valueFrom.secretKeyRef."),
+        (
+            "spec.sql.",
+            " The catalog database's password is the key jdbc.password.",
+        ),
+        (
+            "spec.inventory.",
+            " The inventory's password is the key inventory.password.",
+        ),
+        (
+            "spec.worker.env",
+            " A variable reads a Secret with valueFrom.secretKeyRef.",
+        ),
     ] {
         if fields.iter().any(|field| field.starts_with(start)) {
             message.push_str(remedy);
@@ -90,7 +113,9 @@ fn describe(spec: &CatalogSpec) -> Option<String> {
 
 /// Fails with `InvalidSpec` if a Catalog holds credentials in its own spec.
 pub fn check_catalog(spec: &CatalogSpec) -> Result<(), Failure> {
-    describe(spec).map_or(Ok(()), |message| Err(Reason::InvalidSpec.because(message)))
+    describe(spec).map_or(Ok(()), |message| {
+        Err(Failure::new(Reason::InvalidSpec, message))
+    })
 }
 
 /// Fails with `InvalidSpec` if a location in the spec of a Table or a run holds credentials.
@@ -99,16 +124,20 @@ pub fn check_locations(kind: &str, spec: &impl Serialize) -> Result<(), Failure>
     if fields.is_empty() {
         return Ok(());
     }
-    Err(Reason::InvalidSpec.because(format!(
-        "There are credentials in the {kind}'s {}. Move them to a Secret, and name it in the Catalog's \
+    Err(Failure::new(
+        Reason::InvalidSpec,
+        format!(
+            "There are credentials in the {kind}'s {}. Move them to a Secret, and name it in the Catalog's \
          spec.propertiesFrom.",
-        fields.join(", ")
-    )))
+            fields.join(", ")
+        ),
+    ))
 }
 
 /// The command line's warning for a Catalog that [`check_catalog`] would refuse.
 pub fn warning(spec: &CatalogSpec) -> Option<String> {
-    describe(spec).map(|message| format!("On a cluster this Catalog would be InvalidSpec. {message}"))
+    describe(spec)
+        .map(|message| format!("On a cluster this Catalog would be InvalidSpec. {message}"))
 }
 
 #[cfg(test)]
@@ -124,26 +153,67 @@ mod tests {
         let keys = "token credential jdbc.password s3.secret-access-key s3.session-token gcs.oauth2.token \
                     adls.sas-token.account adls.connection-string adls.account-key header.Authorization \
                     header.X-Api-Key hadoop.fs.s3a.secret.key AWS_SECRET_ACCESS_KEY";
-        let properties = keys.split(' ').map(|key| (format!("properties: {{{key}: hunter2}}"), key));
+        let properties = keys
+            .split(' ')
+            .map(|key| (format!("properties: {{{key}: hunter2}}"), key));
         let others = [
-            ("properties: {oauth2-server-uri: 'https://h/t?client_secret=hunter2'}", "[oauth2-server-uri]"),
-            ("properties: {s3.endpoint: 'https://me:hunter2@h'}", "[s3.endpoint]"),
+            (
+                "properties: {oauth2-server-uri: 'https://h/t?client_secret=hunter2'}",
+                "[oauth2-server-uri]",
+            ),
+            (
+                "properties: {s3.endpoint: 'https://me:hunter2@h'}",
+                "[s3.endpoint]",
+            ),
             ("rest: {uri: 'https://hunter2@h'}", "spec.rest.uri"),
-            ("rest: {uri: 'https://h', warehouse: 's3a://k:hunter2@b'}", "spec.rest.warehouse"),
-            ("sql: {uri: 'postgresql+psycopg2://me:hunter2/x@db/x'}", "spec.sql.uri"),
+            (
+                "rest: {uri: 'https://h', warehouse: 's3a://k:hunter2@b'}",
+                "spec.rest.warehouse",
+            ),
+            (
+                "sql: {uri: 'postgresql+psycopg2://me:hunter2/x@db/x'}",
+                "spec.sql.uri",
+            ),
             ("hive: {uri: 'thrift://me:hunter2@h'}", "spec.hive.uri"),
-            ("inventory: {uri: 'jdbc:postgresql://db/x?password=hunter2'}", "spec.inventory.uri"),
-            ("filesystem: {warehouse: 's3a://k:hunter2/x@b'}", "spec.filesystem.warehouse"),
-            ("stateLocation: 'abfss://c@a/t?sig=hunter2'", "spec.stateLocation"),
-            ("worker: {env: [{name: AWS_SECRET_ACCESS_KEY, value: hunter2}]}", "spec.worker.env[0].value"),
-            ("worker: {env: [{name: HTTPS_PROXY, value: 'http://me:hunter2@h'}]}", "spec.worker.env[0].value"),
-            ("properties: {'token=hunter2': ''}", "spec.properties[token=[redacted]]"),
-            ("allowedLocations: [/a, 's3://k:hunter2@b']", "spec.allowedLocations[1]"),
+            (
+                "inventory: {uri: 'jdbc:postgresql://db/x?password=hunter2'}",
+                "spec.inventory.uri",
+            ),
+            (
+                "filesystem: {warehouse: 's3a://k:hunter2/x@b'}",
+                "spec.filesystem.warehouse",
+            ),
+            (
+                "stateLocation: 'abfss://c@a/t?sig=hunter2'",
+                "spec.stateLocation",
+            ),
+            (
+                "worker: {env: [{name: AWS_SECRET_ACCESS_KEY, value: hunter2}]}",
+                "spec.worker.env[0].value",
+            ),
+            (
+                "worker: {env: [{name: HTTPS_PROXY, value: 'http://me:hunter2@h'}]}",
+                "spec.worker.env[0].value",
+            ),
+            (
+                "properties: {'token=hunter2': ''}",
+                "spec.properties[token=[redacted]]",
+            ),
+            (
+                "allowedLocations: [/a, 's3://k:hunter2@b']",
+                "spec.allowedLocations[1]",
+            ),
         ];
-        for (spec, field) in properties.chain(others.map(|(spec, field)| (spec.to_owned(), field))) {
-            let Failure { reason, message, .. } = check(&spec).unwrap_err();
+        for (spec, field) in properties.chain(others.map(|(spec, field)| (spec.to_owned(), field)))
+        {
+            let Failure {
+                reason, message, ..
+            } = check(&spec).unwrap_err();
             assert_eq!(reason, Reason::InvalidSpec);
-            assert!(message.contains(field) && message.contains("spec.propertiesFrom"), "{message}");
+            assert!(
+                message.contains(field) && message.contains("spec.propertiesFrom"),
+                "{message}"
+            );
             assert!(!message.contains("hunter2"), "{message}");
         }
     }

@@ -20,7 +20,10 @@ pub struct PrefixPair {
 impl PrefixPair {
     /// Both are absolute locations.
     pub fn new(source: impl Into<String>, target: impl Into<String>) -> Self {
-        Self { source: source.into(), target: target.into() }
+        Self {
+            source: source.into(),
+            target: target.into(),
+        }
     }
 }
 
@@ -112,7 +115,9 @@ pub struct CopyTableSpec {
 impl CopyTableSpec {
     /// `None` for a copy in one pod.
     pub(crate) fn shard_count(&self) -> Option<usize> {
-        usize::try_from(self.shards?).ok().filter(|shards| *shards > 1)
+        usize::try_from(self.shards?)
+            .ok()
+            .filter(|shards| *shards > 1)
     }
 
     pub(crate) fn target(&self) -> ReplicaTarget {

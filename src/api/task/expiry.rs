@@ -2,7 +2,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{KeptByReason, TrashSpec, duration, is_default};
+use crate::api::{KeptByReason, TrashSpec, is_default};
+use crate::common::duration;
 
 /// The options of `expireSnapshots`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

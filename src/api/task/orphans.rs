@@ -5,7 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Failure, KeptByReason, Reason, duration, is_default};
+use crate::api::{Failure, KeptByReason, Reason, is_default};
+use crate::common::{duration, safeguard};
 
 const DEFAULT_KEEP_FOR: Duration = Duration::from_hours(7 * 24);
 
@@ -23,7 +24,11 @@ pub struct DeleteOrphanFilesSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_default_retention: bool,
     /// The directory to scan. The default is the table's location.
-    #[serde(default, deserialize_with = "crate::api::nulls::as_empty", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        deserialize_with = "crate::api::nulls::as_empty",
+        skip_serializing_if = "is_default"
+    )]
     pub location: Option<String>,
     /// What to do with a file that matches a live one but for its scheme or authority: Error (the default) refuses
     /// the run, Ignore keeps the file, Delete deletes it.
@@ -71,7 +76,14 @@ pub struct DeleteOrphanFilesSpec {
 impl DeleteOrphanFilesSpec {
     /// How long orphans stay in the trash. Zero means that there is no trash.
     pub(crate) fn keep_in_trash(&self) -> Result<Duration, Failure> {
-        self.trash.as_ref().map_or(Ok(DEFAULT_KEEP_FOR), TrashSpec::duration)
+        self.trash.as_ref().map_or(
+            safeguard!(
+                "a scan has a trash by default",
+                Ok(DEFAULT_KEEP_FOR),
+                Ok(Duration::ZERO)
+            ),
+            TrashSpec::duration,
+        )
     }
 }
 
@@ -89,11 +101,13 @@ pub struct TrashSpec {
 impl TrashSpec {
     /// `keep_for` is a duration such as `7d`.
     pub fn new(keep_for: impl Into<String>) -> Self {
-        Self { keep_for: keep_for.into() }
+        Self {
+            keep_for: keep_for.into(),
+        }
     }
 
     pub(crate) fn duration(&self) -> Result<Duration, Failure> {
-        duration::parse(&self.keep_for).map_err(|error| Reason::InvalidSpec.because(error))
+        duration::parse(&self.keep_for).map_err(|error| Failure::new(Reason::InvalidSpec, error))
     }
 }
 

@@ -9,13 +9,17 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::thrift::{self, Value};
-use crate::api::condition::shorten;
-use crate::api::{Failure, Reason};
+use crate::common::text::shorten;
+use crate::common::{Error, ErrorKind};
 use crate::storage::http;
 
 const RETRIES: usize = 3;
 /// A denial has no exception of its own. These are the words of Ranger, of a file system and of Sentry.
-const DENIALS: [&str; 3] = ["Permission denied", "AccessControlException", "does not have privilege"];
+const DENIALS: [&str; 3] = [
+    "Permission denied",
+    "AccessControlException",
+    "does not have privilege",
+];
 
 pub struct Client {
     pub addresses: Vec<String>,
@@ -41,15 +45,24 @@ impl Failed {
     }
 }
 
-impl From<Failed> for Failure {
+impl From<Failed> for Error {
     fn from(failed: Failed) -> Self {
         let text = &failed.text;
         match failed.trouble {
-            _ if failed.is_denial() => Reason::AccessDenied.because(format!("{text}. Grant that in the metastore.")),
-            Trouble::Unanswered => Reason::CatalogUnavailable.because(format!(
-                "{text}. Check spec.hive.uri: a metastore that asks for Kerberos or TLS is not supported."
-            )),
-            _ => Reason::CatalogUnavailable.because(format!("{text}. Check spec.hive.uri.")),
+            _ if failed.is_denial() => Error::new(
+                ErrorKind::AccessDenied,
+                format!("{text}. Grant that in the metastore."),
+            ),
+            Trouble::Unanswered => Error::new(
+                ErrorKind::CatalogUnavailable,
+                format!(
+                    "{text}. Check spec.hive.uri: a metastore that asks for Kerberos or TLS is not supported."
+                ),
+            ),
+            _ => Error::new(
+                ErrorKind::CatalogUnavailable,
+                format!("{text}. Check spec.hive.uri."),
+            ),
         }
     }
 }
@@ -69,8 +82,14 @@ impl Client {
         Err(io::Error::other(trouble.join("; ")))
     }
 
-    pub async fn call_once(&self, method: &str, resource: &str, arguments: Value) -> Result<Value, Failed> {
-        self.call_within(http::READ_TIMEOUT, method, resource, arguments).await
+    pub async fn call_once(
+        &self,
+        method: &str,
+        resource: &str,
+        arguments: Value,
+    ) -> Result<Value, Failed> {
+        self.call_within(http::READ_TIMEOUT, method, resource, arguments)
+            .await
     }
 
     pub async fn call_within(
@@ -87,22 +106,40 @@ impl Client {
                 shorten(problem.trim_end_matches('.'), 500)
             ),
         };
-        let mut connection = self.connect().await.map_err(|error| failed(Trouble::Unsent, error.to_string()))?;
+        let mut connection = self
+            .connect()
+            .await
+            .map_err(|error| failed(Trouble::Unsent, error.to_string()))?;
         let exchange = async {
-            connection.write_all(&thrift::call(method, &arguments)).await?;
+            connection
+                .write_all(&thrift::call(method, &arguments))
+                .await?;
             thrift::read_reply(BufReader::new(connection)).await
         };
-        let reply = timeout(limit, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        let reply = timeout(limit, exchange)
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
         let reply = reply.map_err(|error| failed(Trouble::Unanswered, error.to_string()))?;
         match reply.fields().find(|(id, _)| **id != 0) {
-            Some((id, exception)) => Err(failed(Trouble::Threw(*id), exception.field(1).text().unwrap_or_default())),
+            Some((id, exception)) => Err(failed(
+                Trouble::Threw(*id),
+                exception.field(1).text().unwrap_or_default(),
+            )),
             None => Ok(reply.field(0).clone()),
         }
     }
 
     /// For a call that is harmless twice.
-    pub async fn call(&self, method: &str, resource: &str, arguments: Value) -> Result<Value, Failed> {
-        let attempts = (|| self.call_once(method, resource, arguments.clone())).retry(http::backoff(RETRIES));
-        attempts.when(|failed| !matches!(failed.trouble, Trouble::Threw(_))).await
+    pub async fn call(
+        &self,
+        method: &str,
+        resource: &str,
+        arguments: Value,
+    ) -> Result<Value, Failed> {
+        let attempts =
+            (|| self.call_once(method, resource, arguments.clone())).retry(http::backoff(RETRIES));
+        attempts
+            .when(|failed| !matches!(failed.trouble, Trouble::Threw(_)))
+            .await
     }
 }

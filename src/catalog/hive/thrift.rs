@@ -58,7 +58,10 @@ impl From<&BTreeMap<String, String>> for Value {
         Self::Items(
             MAP,
             vec![STRING; 2],
-            map.iter().flat_map(|(key, value)| [key, value]).map(|text| text.as_str().into()).collect(),
+            map.iter()
+                .flat_map(|(key, value)| [key, value])
+                .map(|text| text.as_str().into())
+                .collect(),
         )
     }
 }
@@ -70,20 +73,36 @@ impl Value {
 
     /// An empty one is a list of structs.
     pub fn list(items: &[Self]) -> Self {
-        Self::Items(LIST, vec![items.first().map_or(STRUCT, Self::kind)], items.to_vec())
+        Self::Items(
+            LIST,
+            vec![items.first().map_or(STRUCT, Self::kind)],
+            items.to_vec(),
+        )
     }
 
     pub fn items(&self) -> &[Self] {
-        if let Self::Items(LIST, _, items) = self { items } else { &[] }
+        if let Self::Items(LIST, _, items) = self {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// An empty struct if it is absent.
     pub fn field(&self, id: i16) -> &Self {
-        self.fields().find(|(own, _)| **own == id).map_or(&ABSENT, |(_, value)| value)
+        self.fields()
+            .find(|(own, _)| **own == id)
+            .map_or(&ABSENT, |(_, value)| value)
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&i16, &Self)> {
-        if let Self::Struct(fields) = self { Some(fields) } else { None }.into_iter().flatten()
+        if let Self::Struct(fields) = self {
+            Some(fields)
+        } else {
+            None
+        }
+        .into_iter()
+        .flatten()
     }
 
     pub fn with(mut self, id: i16, value: Self) -> Self {
@@ -94,12 +113,23 @@ impl Value {
     }
 
     pub fn text(&self) -> Option<String> {
-        if let Self::Scalar(STRING, bytes) = self { Some(String::from_utf8_lossy(bytes).into_owned()) } else { None }
+        if let Self::Scalar(STRING, bytes) = self {
+            Some(String::from_utf8_lossy(bytes).into_owned())
+        } else {
+            None
+        }
     }
 
     pub fn texts(&self) -> BTreeMap<String, String> {
-        let Self::Items(MAP, _, parts) = self else { return BTreeMap::new() };
-        parts.as_chunks().0.iter().filter_map(|[key, value]| key.text().zip(value.text())).collect()
+        let Self::Items(MAP, _, parts) = self else {
+            return BTreeMap::new();
+        };
+        parts
+            .as_chunks()
+            .0
+            .iter()
+            .filter_map(|[key, value]| key.text().zip(value.text()))
+            .collect()
     }
 
     fn kind(&self) -> u8 {
@@ -111,7 +141,9 @@ impl Value {
 
     fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Scalar(STRING, bytes) => out.extend((bytes.len() as u32).to_be_bytes().iter().chain(bytes)),
+            Self::Scalar(STRING, bytes) => {
+                out.extend((bytes.len() as u32).to_be_bytes().iter().chain(bytes))
+            }
             Self::Scalar(_, bytes) => out.extend(bytes),
             Self::Struct(fields) => {
                 for (id, value) in fields {
@@ -122,7 +154,11 @@ impl Value {
                 out.push(STOP);
             }
             Self::Items(_, kinds, parts) => {
-                out.extend(kinds.iter().chain(&((parts.len() / kinds.len()) as u32).to_be_bytes()));
+                out.extend(
+                    kinds
+                        .iter()
+                        .chain(&((parts.len() / kinds.len()) as u32).to_be_bytes()),
+                );
                 parts.iter().for_each(|part| part.write(out));
             }
         }
@@ -131,7 +167,9 @@ impl Value {
 
 pub fn call(method: &str, arguments: &Value) -> Vec<u8> {
     let mut message = Vec::from((VERSION | CALL).to_be_bytes());
-    [&method.into(), &0.into(), arguments].into_iter().for_each(|part: &Value| part.write(&mut message));
+    [&method.into(), &0.into(), arguments]
+        .into_iter()
+        .for_each(|part: &Value| part.write(&mut message));
     message
 }
 
@@ -149,13 +187,21 @@ impl<R: AsyncRead + Unpin + Send> Reader<R> {
     async fn bytes(&mut self, size: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = (&mut self.input).take(size).read_to_end(&mut bytes).await?;
-        if read as u64 == size { Ok(bytes) } else { Err(invalid("its answer is cut short, or past 16 MiB")) }
+        if read as u64 == size {
+            Ok(bytes)
+        } else {
+            Err(invalid("its answer is cut short, or past 16 MiB"))
+        }
     }
 
     fn value(&mut self, kind: u8, depth: usize) -> BoxFuture<'_, io::Result<Value>> {
         async move {
             let too_much = || invalid("its answer has too many values, or nests too deeply");
-            self.values_left = self.values_left.checked_sub(1).filter(|_| depth < MOST_DEPTH).ok_or_else(too_much)?;
+            self.values_left = self
+                .values_left
+                .checked_sub(1)
+                .filter(|_| depth < MOST_DEPTH)
+                .ok_or_else(too_much)?;
             let size = match kind {
                 BOOL | BYTE => 1,
                 I16 => 2,
@@ -165,12 +211,18 @@ impl<R: AsyncRead + Unpin + Send> Reader<R> {
                 STRUCT => {
                     let mut fields = BTreeMap::new();
                     while let kind @ 1.. = self.input.read_u8().await? {
-                        fields.insert(self.input.read_i16().await?, self.value(kind, depth + 1).await?);
+                        fields.insert(
+                            self.input.read_i16().await?,
+                            self.value(kind, depth + 1).await?,
+                        );
                     }
                     return Ok(Value::Struct(fields));
                 }
                 MAP | SET | LIST => {
-                    let (kinds, mut parts) = (self.bytes(if kind == MAP { 2 } else { 1 }).await?, Vec::new());
+                    let (kinds, mut parts) = (
+                        self.bytes(if kind == MAP { 2 } else { 1 }).await?,
+                        Vec::new(),
+                    );
                     for _ in 0..self.input.read_u32().await? {
                         for kind in &kinds {
                             parts.push(self.value(*kind, depth + 1).await?);
@@ -188,14 +240,21 @@ impl<R: AsyncRead + Unpin + Send> Reader<R> {
 
 /// A struct whose field 0 is what the method returns, and whose others are what it may throw.
 pub async fn read_reply(input: impl AsyncRead + Unpin + Send) -> io::Result<Value> {
-    let mut reader = Reader { input: input.take(MOST_BYTES), values_left: MOST_VALUES };
+    let mut reader = Reader {
+        input: input.take(MOST_BYTES),
+        values_left: MOST_VALUES,
+    };
     let kind = reader.input.read_u32().await? ^ VERSION;
     if !matches!(kind, REPLY | EXCEPTION) {
         return Err(invalid("its answer is not Thrift's binary protocol"));
     }
     let (_method, _sequence) = (reader.value(STRING, 0).await?, reader.value(I32, 0).await?);
     let reply = reader.value(STRUCT, 0).await?;
-    if kind == REPLY { Ok(reply) } else { Err(Error::other(reply.field(1).text().unwrap_or_default())) }
+    if kind == REPLY {
+        Ok(reply)
+    } else {
+        Err(Error::other(reply.field(1).text().unwrap_or_default()))
+    }
 }
 
 #[cfg(test)]
@@ -211,7 +270,10 @@ mod tests {
     #[tokio::test]
     async fn no_cut_size_or_depth_passes_for_a_reply() {
         let map = BTreeMap::from([("k".to_owned(), "v".to_owned())]);
-        let body = Value::of([(0, Value::list(&[Value::of([(9, (&map).into()), (-1, 7.into())])]))]);
+        let body = Value::of([(
+            0,
+            Value::list(&[Value::of([(9, (&map).into()), (-1, 7.into())])]),
+        )]);
         let whole = reply_with(&body);
         assert_eq!(read_reply(whole.as_slice()).await.unwrap(), body);
         for end in 0..whole.len() {
@@ -223,7 +285,14 @@ mod tests {
             &[LIST, 0, 1, STRUCT, 255, 255, 255, 255],
             &[STRUCT, 0, 1].repeat(99),
         ] {
-            let error = read_reply([start, endless].concat().as_slice().chain(tokio::io::repeat(0))).await.unwrap_err();
+            let error = read_reply(
+                [start, endless]
+                    .concat()
+                    .as_slice()
+                    .chain(tokio::io::repeat(0)),
+            )
+            .await
+            .unwrap_err();
             assert_eq!(error.kind(), ErrorKind::InvalidData);
         }
     }

@@ -5,8 +5,9 @@ use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::properties::{Secrets, is_credential_header};
-use crate::api::{Failure, Reason, limits};
+use crate::api::properties::is_credential_header;
+use crate::common::secrets::Secrets;
+use crate::common::{Error, ErrorKind, limits};
 use crate::storage::http;
 
 const RETRIES: usize = 4;
@@ -34,33 +35,45 @@ pub enum Delivery {
 #[derive(Debug)]
 pub struct SendError {
     pub delivery: Delivery,
-    pub reason: Reason,
-    pub message: String,
+    pub error: Error,
 }
 
 /// For a step that prepares a request, such as getting a token. Never use it once the request may have been sent.
-impl From<Failure> for SendError {
-    fn from(failure: Failure) -> Self {
-        Self { delivery: Delivery::NotSent, reason: failure.reason, message: failure.message }
+impl From<Error> for SendError {
+    fn from(error: Error) -> Self {
+        Self {
+            delivery: Delivery::NotSent,
+            error,
+        }
     }
 }
 
-impl From<SendError> for Failure {
-    fn from(error: SendError) -> Self {
-        error.reason.because(error.message)
+impl From<SendError> for Error {
+    fn from(failed: SendError) -> Self {
+        failed.error
     }
 }
 
 fn no_answer(delivery: Delivery, error: reqwest::Error) -> SendError {
-    let place = error.url().map(|url| format!(" at {}", http::public_url(url))).unwrap_or_default();
+    let place = error
+        .url()
+        .map(|url| format!(" at {}", http::public_url(url)))
+        .unwrap_or_default();
     let problem = http::describe(&error.without_url());
     let message = format!("No answer from the catalog{place}: {problem}. Check spec.rest.uri.");
-    SendError { delivery, reason: Reason::CatalogUnavailable, message }
+    SendError {
+        delivery,
+        error: Error::new(ErrorKind::CatalogUnavailable, message),
+    }
 }
 
 fn credentials_of(request: &reqwest::Request) -> Secrets {
     let sent = Secrets::default();
-    for (_, value) in request.headers().iter().filter(|(name, _)| is_credential_header(name.as_str())) {
+    for (_, value) in request
+        .headers()
+        .iter()
+        .filter(|(name, _)| is_credential_header(name.as_str()))
+    {
         sent.add_credential(&String::from_utf8_lossy(value.as_bytes()));
     }
     sent
@@ -75,30 +88,52 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
     let mut response = client.execute(request).await.map_err(|error| {
         // The client neither redirects nor retries, so a failure to connect comes before the request's first byte.
         let is_unsent = error.is_connect() || error.is_builder();
-        no_answer(if is_unsent { Delivery::NotSent } else { Delivery::Unknown }, error)
+        no_answer(
+            if is_unsent {
+                Delivery::NotSent
+            } else {
+                Delivery::Unknown
+            },
+            error,
+        )
     })?;
     let mut body = Vec::new();
     let mut size = response.content_length().unwrap_or(0);
     while size <= limits::FILE_BYTES.most
-        && let Some(chunk) = response.chunk().await.map_err(|error| no_answer(Delivery::Unknown, error))?
+        && let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|error| no_answer(Delivery::Unknown, error))?
     {
         body.extend_from_slice(&chunk);
         size = size.max(body.len() as u64);
     }
     if let Err(limit) = limits::FILE_BYTES.check(size) {
-        let Failure { reason, message, .. } = limit.refusal(&url);
-        return Err(SendError { delivery: Delivery::Unknown, reason, message });
+        return Err(SendError {
+            delivery: Delivery::Unknown,
+            error: limit.refusal(&url),
+        });
     }
-    Ok(Reply { status: response.status(), url, body, method, sent })
+    Ok(Reply {
+        status: response.status(),
+        url,
+        body,
+        method,
+        sent,
+    })
 }
 
 /// Sends a request that is harmless twice, again and again while the trouble may pass.
-pub async fn send_repeatable(request: RequestBuilder) -> Result<Reply, Failure> {
+pub async fn send_repeatable(request: RequestBuilder) -> Result<Reply, Error> {
     for delay in http::backoff(RETRIES).build() {
-        let Some(copy) = request.try_clone() else { break };
+        let Some(copy) = request.try_clone() else {
+            break;
+        };
         match send_once(copy).await {
             Ok(answer) if !http::is_transient(answer.status) => return Ok(answer),
-            Err(error) if error.reason == Reason::UnsupportedTable => return Err(error.into()),
+            Err(failed) if failed.error.kind == ErrorKind::LimitExceeded => {
+                return Err(failed.error);
+            }
             _ => tokio::time::sleep(delay).await,
         }
     }
@@ -114,25 +149,52 @@ impl Reply {
     /// The status, and what an Iceberg or OAuth2 error body says.
     pub fn complaint(&self) -> String {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let words = [&body["error"]["message"], &body["error"], &body["error_description"], &body["message"]];
-        let words = words.into_iter().filter_map(Value::as_str).map(|text| self.sent.redact(text));
-        let words: String = words.map(|text| format!(": {}", text.trim_end_matches('.'))).collect();
-        format!("{} {} answered HTTP {}{words}", self.method, self.url, self.status.as_u16())
+        let words = [
+            &body["error"]["message"],
+            &body["error"],
+            &body["error_description"],
+            &body["message"],
+        ];
+        let words = words
+            .into_iter()
+            .filter_map(Value::as_str)
+            .map(|text| self.sent.redact(text));
+        let words: String = words
+            .map(|text| format!(": {}", text.trim_end_matches('.')))
+            .collect();
+        format!(
+            "{} {} answered HTTP {}{words}",
+            self.method,
+            self.url,
+            self.status.as_u16()
+        )
     }
 
-    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Failure> {
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         if self.token_was_rejected() || self.status == StatusCode::FORBIDDEN {
             let advice = "Check the property token or credential, and what it may do";
-            return Err(Reason::AccessDenied.because(format!("{}. {advice}.", self.complaint())));
+            return Err(Error::new(
+                ErrorKind::AccessDenied,
+                format!("{}. {advice}.", self.complaint()),
+            ));
         }
-        let unavailable = |problem: String| Reason::CatalogUnavailable.because(format!("{problem}. Check spec.rest."));
+        let unavailable = |problem: String| {
+            Error::new(
+                ErrorKind::CatalogUnavailable,
+                format!("{problem}. Check spec.rest."),
+            )
+        };
         if !self.status.is_success() {
             let is_retryable = !self.status.is_client_error() || http::is_transient(self.status);
-            return Err(unavailable(self.complaint()).retryable(is_retryable));
+            return Err(unavailable(self.complaint()).with_retryable(is_retryable));
         }
         // The parser's own words could quote a token from the body.
         serde_json::from_slice(&self.body).map_err(|error| {
-            unavailable(format!("{} did not answer as the protocol says, at column {}", self.url, error.column()))
+            unavailable(format!(
+                "{} did not answer as the protocol says, at column {}",
+                self.url,
+                error.column()
+            ))
         })
     }
 }
@@ -152,7 +214,10 @@ mod tests {
     #[tokio::test]
     async fn only_a_request_that_cannot_have_arrived_counts_as_not_sent() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://me:hunter2@{}/t?x=hunter2", listener.local_addr().unwrap());
+        let url = format!(
+            "http://me:hunter2@{}/t?x=hunter2",
+            listener.local_addr().unwrap()
+        );
         let hang_up = async { listener.accept().await.unwrap().0.read_u8().await.unwrap() };
         let (unanswered, _) = tokio::join!(failure_of(&url), hang_up);
         assert_eq!(unanswered.delivery, Delivery::Unknown);
@@ -160,7 +225,11 @@ mod tests {
         drop(listener);
         let refused = failure_of(&url).await;
         assert_eq!(refused.delivery, Delivery::NotSent);
-        assert!(!refused.message.contains("hunter2"), "{}", refused.message);
+        assert!(
+            !refused.error.to_string().contains("hunter2"),
+            "{}",
+            refused.error
+        );
         assert_eq!(failure_of("not a URL").await.delivery, Delivery::NotSent);
     }
 }

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use super::session::Session;
-use crate::api::{Failure, TableFormat};
+use crate::api::TableFormat;
 use crate::catalog::listing::{Contents, Pages};
+use crate::common::Error;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,8 +21,11 @@ struct TableName {
     name: String,
 }
 
-pub async fn contents(session: &Session, namespace: &[String]) -> Result<Contents, Failure> {
-    let (mut contents, all) = (Contents::default(), format!("{}/namespaces", session.config().await?.base));
+pub async fn contents(session: &Session, namespace: &[String]) -> Result<Contents, Error> {
+    let (mut contents, all) = (
+        Contents::default(),
+        format!("{}/namespaces", session.config().await?.base),
+    );
     if namespace.is_empty() {
         read(session, &all, &[], &mut contents).await?;
         return Ok(contents);
@@ -29,12 +33,23 @@ pub async fn contents(session: &Session, namespace: &[String]) -> Result<Content
     // A server without nested namespaces may refuse the question.
     let inner = format!("{all}?parent={}", session.spell_namespace(namespace).await?);
     read(session, &inner, &[400, 404, 406, 501], &mut contents).await?;
-    read(session, &(session.namespace_url(namespace).await? + "/tables"), &[], &mut contents).await?;
+    read(
+        session,
+        &(session.namespace_url(namespace).await? + "/tables"),
+        &[],
+        &mut contents,
+    )
+    .await?;
     Ok(contents)
 }
 
 /// A first answer with a status among `empty` says that there is nothing.
-async fn read(session: &Session, url: &str, empty: &[u16], contents: &mut Contents) -> Result<(), Failure> {
+async fn read(
+    session: &Session,
+    url: &str,
+    empty: &[u16],
+    contents: &mut Contents,
+) -> Result<(), Error> {
     let (mut pages, mut token) = (Pages::default(), None::<String>);
     loop {
         // Without a token a server should answer in full, but some page all the same.
@@ -44,11 +59,16 @@ async fn read(session: &Session, url: &str, empty: &[u16], contents: &mut Conten
             return Ok(());
         }
         let page: Page = reply.json()?;
-        contents.namespaces.extend(page.namespaces.into_iter().flatten());
-        let tables = page.identifiers.into_iter().flatten();
         contents
-            .tables
-            .extend(tables.map(|table| ([table.namespace, vec![table.name]].concat(), TableFormat::Iceberg)));
+            .namespaces
+            .extend(page.namespaces.into_iter().flatten());
+        let tables = page.identifiers.into_iter().flatten();
+        contents.tables.extend(tables.map(|table| {
+            (
+                [table.namespace, vec![table.name]].concat(),
+                TableFormat::Iceberg,
+            )
+        }));
         token = pages.next(page.next_page_token.as_deref())?;
         if token.is_none() {
             return Ok(());

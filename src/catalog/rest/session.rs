@@ -11,9 +11,10 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::auth::Auth;
 use super::exchange::{self, Reply, SendError};
-use crate::api::identifier::Identifier;
 use crate::api::properties::{Properties, without_nulls};
-use crate::api::{self, Failure, Reason, validate};
+use crate::api::{self, validate};
+use crate::common::identifier::Identifier;
+use crate::common::{Error, ErrorKind};
 use crate::storage::aws::{self, Signer};
 use crate::storage::{self, http};
 
@@ -47,12 +48,22 @@ pub struct Config {
 pub type Settings = BTreeMap<String, String>;
 
 pub fn is_about_storage(key: &str) -> bool {
-    ["s3.", "client.", "gcs.", "adls."].iter().any(|start| key.starts_with(start))
+    ["s3.", "client.", "gcs.", "adls."]
+        .iter()
+        .any(|start| key.starts_with(start))
 }
 
 /// Whether a setting says who to be in a store. They come as a whole, or half of ours would meet half of the server's.
 pub fn is_about_identity(key: &str) -> bool {
-    let parts = ["access-key", "token", "account-key", "account.key", "client-secret", "role", "connection-string"];
+    let parts = [
+        "access-key",
+        "token",
+        "account-key",
+        "account.key",
+        "client-secret",
+        "role",
+        "connection-string",
+    ];
     is_about_storage(key) && parts.iter().any(|part| key.contains(part))
 }
 
@@ -67,45 +78,70 @@ struct ConfigResponse {
 }
 
 fn iso_duration(text: &str) -> Option<Duration> {
-    text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+    text.parse::<Span>()
+        .ok()?
+        .to_duration(SpanRelativeTo::days_are_24_hours())
+        .ok()?
+        .try_into()
+        .ok()
 }
 
-fn headers_of(properties: &Properties) -> Result<HeaderMap, Failure> {
+fn headers_of(properties: &Properties) -> Result<HeaderMap, Error> {
     let header = |(name, value): (&str, &str)| {
-        HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(|| {
-            Reason::InvalidSpec
-                .because(format!("The property header.{name} is no HTTP header: check its name and value."))
-        })
+        HeaderName::try_from(name)
+            .ok()
+            .zip(HeaderValue::try_from(value).ok())
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::InvalidSpec,
+                    format!(
+                        "The property header.{name} is no HTTP header: check its name and value."
+                    ),
+                )
+            })
     };
-    properties.iter().filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value))).map(header).collect()
+    properties
+        .iter()
+        .filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value)))
+        .map(header)
+        .collect()
 }
 
-fn signer_of(properties: &Properties) -> Result<Option<Signer>, Failure> {
-    let is_named = properties.get("rest.auth.type").is_some_and(|kind| kind.eq_ignore_ascii_case("sigv4"));
+fn signer_of(properties: &Properties) -> Result<Option<Signer>, Error> {
+    let is_named = properties
+        .get("rest.auth.type")
+        .is_some_and(|kind| kind.eq_ignore_ascii_case("sigv4"));
     if !is_named && properties.parsed("rest.sigv4-enabled", "true or false")? != Some(true) {
         return Ok(None);
     }
     let plain = |key: &str| {
         let text = properties.get(key).map(validate::region).transpose();
         text.map_err(|_| {
-            Reason::InvalidSpec.because(format!("The property {key} must be letters, digits and hyphens."))
+            Error::new(
+                ErrorKind::InvalidSpec,
+                format!("The property {key} must be letters, digits and hyphens."),
+            )
         })
     };
     Ok(Some(Signer {
         credentials: aws::credentials(properties, "rest")?,
         service: plain("rest.signing-name")?.unwrap_or_else(|| "execute-api".to_owned()),
-        region: plain("rest.signing-region")?.map_or_else(|| aws::region(properties, "client"), Ok)?,
+        region: plain("rest.signing-region")?
+            .map_or_else(|| aws::region(properties, "client"), Ok)?,
     }))
 }
 
 impl Session {
-    pub fn new(spec: &api::RestCatalog, properties: &Properties) -> Result<Self, Failure> {
+    pub fn new(spec: &api::RestCatalog, properties: &Properties) -> Result<Self, Error> {
         let uri = spec.uri.trim_end_matches('/').to_owned();
         Ok(Self {
             client: http::client(properties)?,
             auth: Auth::new(&uri, properties)?,
             uri,
-            warehouse: spec.warehouse.clone().or(properties.get("warehouse").map(str::to_owned)),
+            warehouse: spec
+                .warehouse
+                .clone()
+                .or(properties.get("warehouse").map(str::to_owned)),
             properties: properties.clone(),
             headers: headers_of(properties)?,
             signer: signer_of(properties)?,
@@ -114,22 +150,36 @@ impl Session {
         })
     }
 
-    async fn dressed(&self, request: RequestBuilder, token: Option<&str>) -> Result<RequestBuilder, Failure> {
-        let request = request.headers(self.config.get().map_or(&self.headers, |config| &config.headers).clone());
+    async fn dressed(
+        &self,
+        request: RequestBuilder,
+        token: Option<&str>,
+    ) -> Result<RequestBuilder, Error> {
+        let request = request.headers(
+            self.config
+                .get()
+                .map_or(&self.headers, |config| &config.headers)
+                .clone(),
+        );
         let request = token.into_iter().fold(request, RequestBuilder::bearer_auth);
-        let Some(signer) = &self.signer else { return Ok(request) };
+        let Some(signer) = &self.signer else {
+            return Ok(request);
+        };
         let (client, request) = request.build_split();
-        let mut request = request.map_err(|error| Reason::InvalidSpec.because(http::describe(&error)))?;
+        let mut request =
+            request.map_err(|error| Error::new(ErrorKind::InvalidSpec, http::describe(&error)))?;
         // As Java does, since the signature takes that header.
         if let Some(bearer) = request.headers_mut().remove(AUTHORIZATION) {
-            request.headers_mut().insert("original-authorization", bearer);
+            request
+                .headers_mut()
+                .insert("original-authorization", bearer);
         }
         signer.sign(&mut request).await?;
         Ok(RequestBuilder::from_parts(client, request))
     }
 
     /// A request whose token is rejected has not been acted on, so it goes once more with a new one.
-    pub async fn authorized<E: From<Failure>, F: Future<Output = Result<Reply, E>>>(
+    pub async fn authorized<E: From<Error>, F: Future<Output = Result<Reply, E>>>(
         &self,
         request: impl Fn() -> RequestBuilder,
         send: fn(RequestBuilder) -> F,
@@ -144,7 +194,9 @@ impl Session {
     }
 
     pub async fn note_table_token(&self, url: &str, token: Option<String>) {
-        token.iter().for_each(|token| self.properties.secrets().add(token));
+        token
+            .iter()
+            .for_each(|token| self.properties.secrets().add(token));
         let mut tokens = self.table_tokens.lock().await;
         match token {
             Some(token) => tokens.insert(url.to_owned(), token),
@@ -153,10 +205,15 @@ impl Session {
     }
 
     /// Sends a commit to `url`, with the token that came with that table, unless there is none or it has expired.
-    pub async fn commit(&self, url: &str, request: impl Fn() -> RequestBuilder) -> Result<Reply, SendError> {
+    pub async fn commit(
+        &self,
+        url: &str,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<Reply, SendError> {
         let token = self.table_tokens.lock().await.get(url).cloned();
         if token.is_some() {
-            let reply = exchange::send_once(self.dressed(request(), token.as_deref()).await?).await?;
+            let reply =
+                exchange::send_once(self.dressed(request(), token.as_deref()).await?).await?;
             if !reply.token_was_rejected() {
                 return Ok(reply);
             }
@@ -164,45 +221,84 @@ impl Session {
         self.authorized(request, exchange::send_once).await
     }
 
-    pub async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Failure> {
-        self.authorized(|| self.client.get(url).query(query), exchange::send_repeatable).await
+    pub async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Error> {
+        self.authorized(
+            || self.client.get(url).query(query),
+            exchange::send_repeatable,
+        )
+        .await
     }
 
     /// URL-encoded.
-    pub async fn spell_namespace(&self, namespace: &[String]) -> Result<String, Failure> {
+    pub async fn spell_namespace(&self, namespace: &[String]) -> Result<String, Error> {
         // It is URL-encoded already.
-        let separator = self.config().await?.properties.get("namespace-separator").unwrap_or("%1F");
+        let separator = self
+            .config()
+            .await?
+            .properties
+            .get("namespace-separator")
+            .unwrap_or("%1F");
         Ok(Vec::from_iter(namespace.iter().map(|level| http::encode(level))).join(separator))
     }
 
-    pub async fn namespace_url(&self, namespace: &[String]) -> Result<String, Failure> {
-        Ok(format!("{}/namespaces/{}", self.config().await?.base, self.spell_namespace(namespace).await?))
+    pub async fn namespace_url(&self, namespace: &[String]) -> Result<String, Error> {
+        Ok(format!(
+            "{}/namespaces/{}",
+            self.config().await?.base,
+            self.spell_namespace(namespace).await?
+        ))
     }
 
-    pub async fn table_url(&self, table: &Identifier) -> Result<String, Failure> {
-        Ok(format!("{}/tables/{}", self.namespace_url(&table.namespace).await?, http::encode(&table.name)))
+    pub async fn table_url(&self, table: &Identifier) -> Result<String, Error> {
+        Ok(format!(
+            "{}/tables/{}",
+            self.namespace_url(&table.namespace).await?,
+            http::encode(&table.name)
+        ))
     }
 
-    pub async fn config(&self) -> Result<&Config, Failure> {
+    pub async fn config(&self) -> Result<&Config, Error> {
         let fetch = async || {
-            let query = self.warehouse.as_deref().map(|warehouse| ("warehouse", warehouse));
-            let answer = self.get(&format!("{}/v1/config", self.uri), query.as_slice()).await?;
-            let ConfigResponse { mut defaults, overrides, idempotency_key_lifetime } = answer.json()?;
-            defaults.retain(|key, _| !(is_about_identity(key) && storage::has_identity(&self.properties)));
-            let has_storage_settings = defaults.keys().chain(overrides.keys()).any(|key| is_about_storage(key));
-            let uri = overrides.get("uri").filter(|uri| validate::http_url(uri).is_ok()).unwrap_or(&self.uri).clone();
+            let query = self
+                .warehouse
+                .as_deref()
+                .map(|warehouse| ("warehouse", warehouse));
+            let answer = self
+                .get(&format!("{}/v1/config", self.uri), query.as_slice())
+                .await?;
+            let ConfigResponse {
+                mut defaults,
+                overrides,
+                idempotency_key_lifetime,
+            } = answer.json()?;
+            defaults.retain(|key, _| {
+                !(is_about_identity(key) && storage::has_identity(&self.properties))
+            });
+            let has_storage_settings = defaults
+                .keys()
+                .chain(overrides.keys())
+                .any(|key| is_about_storage(key));
+            let uri = overrides
+                .get("uri")
+                .filter(|uri| validate::http_url(uri).is_ok())
+                .unwrap_or(&self.uri)
+                .clone();
             let properties = self.properties.between(defaults, overrides);
             let base = format!(
                 "{}/v1/{}",
                 uri.trim_end_matches('/'),
-                properties.get("prefix").unwrap_or_default().trim_matches('/')
+                properties
+                    .get("prefix")
+                    .unwrap_or_default()
+                    .trim_matches('/')
             );
             Ok(Config {
                 base: base.trim_end_matches('/').to_owned(),
                 headers: headers_of(&properties)?,
                 properties,
                 has_storage_settings,
-                key_lifetime: idempotency_key_lifetime.map(|text| iso_duration(&text).unwrap_or_default()),
+                key_lifetime: idempotency_key_lifetime
+                    .map(|text| iso_duration(&text).unwrap_or_default()),
             })
         };
         self.config.get_or_try_init(fetch).await

@@ -30,7 +30,9 @@ struct Encoder(Vec<u8>);
 
 impl Encoder {
     fn longs(mut self, numbers: &[i64]) -> Self {
-        numbers.iter().for_each(|number| encode::integer(&mut self.0, *number));
+        numbers
+            .iter()
+            .for_each(|number| encode::integer(&mut self.0, *number));
         self
     }
 
@@ -46,7 +48,9 @@ impl Encoder {
 }
 
 fn record(name: &str, fields: &[(i64, &str, Value)]) -> Value {
-    let fields = fields.iter().map(|(id, name, kind)| json!({"name": name, "type": kind, "field-id": id}));
+    let fields = fields
+        .iter()
+        .map(|(id, name, kind)| json!({"name": name, "type": kind, "field-id": id}));
     json!({"type": "record", "name": name, "fields": fields.collect::<Vec<_>>()})
 }
 
@@ -61,10 +65,20 @@ fn avro_file(record: &Value, records: &[Encoder]) -> Vec<u8> {
         ("partition-spec-id", "0".to_owned()),
         ("content", "data".to_owned()),
     ];
-    let start = Encoder::default().raw(b"Obj\x01").longs(&[header.len() as i64]);
-    let start = header.iter().fold(start, |file, (key, value)| file.bytes(key).bytes(value)).longs(&[0]).raw(sync);
+    let start = Encoder::default()
+        .raw(b"Obj\x01")
+        .longs(&[header.len() as i64]);
+    let start = header
+        .iter()
+        .fold(start, |file, (key, value)| file.bytes(key).bytes(value))
+        .longs(&[0])
+        .raw(sync);
     let block: Vec<u8> = records.iter().flat_map(|record| record.0.clone()).collect();
-    start.longs(&[records.len() as i64]).bytes(block).raw(sync).0
+    start
+        .longs(&[records.len() as i64])
+        .bytes(block)
+        .raw(sync)
+        .0
 }
 
 /// Each entry is a status, the snapshot that added the file, its path and its content.
@@ -88,10 +102,17 @@ fn manifest(snapshot: i64, entries: &[(i64, i64, &str, &[u8])]) -> Vec<u8> {
     ];
     let records = entries.iter().map(|(status, added_by, path, content)| {
         // Each 1 picks a union's second branch, and the 0 is "data".
-        let entry = Encoder::default().longs(&[*status, 1, snapshot, 1, *added_by, 1, *added_by, 0]);
-        entry.bytes(path).bytes("PARQUET").longs(&[ROWS, content.len() as i64])
+        let entry =
+            Encoder::default().longs(&[*status, 1, snapshot, 1, *added_by, 1, *added_by, 0]);
+        entry
+            .bytes(path)
+            .bytes("PARQUET")
+            .longs(&[ROWS, content.len() as i64])
     });
-    avro_file(&record("manifest_entry", &entry), &records.collect::<Vec<_>>())
+    avro_file(
+        &record("manifest_entry", &entry),
+        &records.collect::<Vec<_>>(),
+    )
 }
 
 /// A list of one manifest, which adds one file and deletes `deleted`.
@@ -114,7 +135,9 @@ fn manifest_list(snapshot: i64, path: &str, length: usize, deleted: i64) -> Vec<
     fields.extend(numbers.map(|(id, name, kind, _)| (id, name, json!(kind))));
     avro_file(
         &record("manifest_file", &fields),
-        &[Encoder::default().bytes(path).longs(&numbers.map(|number| number.3))],
+        &[Encoder::default()
+            .bytes(path)
+            .longs(&numbers.map(|number| number.3))],
     )
 }
 
@@ -143,28 +166,125 @@ fn metadata(root: &str, written: SystemTime) -> Vec<u8> {
 /// Returns each file's name below `root`, and what it is.
 pub fn write(root: &Path) -> io::Result<Vec<(String, &'static str)>> {
     let (now, base) = (SystemTime::now(), root.to_string_lossy());
-    let (first, corrected) = (format!("{base}/data/first.parquet"), format!("{base}/data/corrected.parquet"));
+    let (first, corrected) = (
+        format!("{base}/data/first.parquet"),
+        format!("{base}/data/corrected.parquet"),
+    );
     let manifest_1 = manifest(1, &[(ADDED, 1, &first, FIRST_ROWS)]);
-    let manifest_2 = manifest(2, &[(ADDED, 2, &corrected, CORRECTED_ROWS), (DELETED, 1, &first, FIRST_ROWS)]);
-    let list_1 = manifest_list(1, &format!("{base}/metadata/manifest-1.avro"), manifest_1.len(), 0);
-    let list_2 = manifest_list(2, &format!("{base}/metadata/manifest-2.avro"), manifest_2.len(), 1);
-    let abandoned = manifest(3, &[(ADDED, 3, &format!("{base}/data/failed-job.parquet"), FIRST_ROWS)]);
+    let manifest_2 = manifest(
+        2,
+        &[
+            (ADDED, 2, &corrected, CORRECTED_ROWS),
+            (DELETED, 1, &first, FIRST_ROWS),
+        ],
+    );
+    let list_1 = manifest_list(
+        1,
+        &format!("{base}/metadata/manifest-1.avro"),
+        manifest_1.len(),
+        0,
+    );
+    let list_2 = manifest_list(
+        2,
+        &format!("{base}/metadata/manifest-2.avro"),
+        manifest_2.len(),
+        1,
+    );
+    let abandoned = manifest(
+        3,
+        &[(
+            ADDED,
+            3,
+            &format!("{base}/data/failed-job.parquet"),
+            FIRST_ROWS,
+        )],
+    );
     let (old, metadata) = (now - AGE, metadata(&base, now - AGE));
     let files: [(&str, &[u8], SystemTime, &str); 14] = [
-        ("data/failed-job.parquet", FIRST_ROWS, old, "written ten days ago by a job that never committed"),
-        ("metadata/failed-job.avro", &abandoned, old, "that job's manifest"),
-        ("metadata/crashed.metadata.json", &metadata[..100], old, "half of a commit"),
-        ("data/in-flight.parquet", FIRST_ROWS, now, "written just now; its commit may be coming"),
-        ("README.md", b"Ask the sales team.\n", old, "someone's notes"),
-        ("data/_temporary/part-0", b"", old, "hidden, so never scanned"),
-        ("data/corrected.parquet", CORRECTED_ROWS, old, "the current rows"),
-        ("data/first.parquet", FIRST_ROWS, old, "overwritten, but snapshot 1 still reads it"),
-        ("metadata/manifest-1.avro", &manifest_1, old, "snapshot 1's manifest"),
-        ("metadata/manifest-2.avro", &manifest_2, old, "snapshot 2's manifest"),
-        ("metadata/snap-1.avro", &list_1, old, "snapshot 1's manifest list"),
-        ("metadata/snap-2.avro", &list_2, old, "snapshot 2's manifest list"),
-        ("metadata/v1.metadata.json", &metadata, old, "the table's metadata"),
-        ("metadata/version-hint.text", b"1", old, "how readers find that"),
+        (
+            "data/failed-job.parquet",
+            FIRST_ROWS,
+            old,
+            "written ten days ago by a job that never committed",
+        ),
+        (
+            "metadata/failed-job.avro",
+            &abandoned,
+            old,
+            "that job's manifest",
+        ),
+        (
+            "metadata/crashed.metadata.json",
+            &metadata[..100],
+            old,
+            "half of a commit",
+        ),
+        (
+            "data/in-flight.parquet",
+            FIRST_ROWS,
+            now,
+            "written just now; its commit may be coming",
+        ),
+        (
+            "README.md",
+            b"Ask the sales team.\n",
+            old,
+            "someone's notes",
+        ),
+        (
+            "data/_temporary/part-0",
+            b"",
+            old,
+            "hidden, so never scanned",
+        ),
+        (
+            "data/corrected.parquet",
+            CORRECTED_ROWS,
+            old,
+            "the current rows",
+        ),
+        (
+            "data/first.parquet",
+            FIRST_ROWS,
+            old,
+            "overwritten, but snapshot 1 still reads it",
+        ),
+        (
+            "metadata/manifest-1.avro",
+            &manifest_1,
+            old,
+            "snapshot 1's manifest",
+        ),
+        (
+            "metadata/manifest-2.avro",
+            &manifest_2,
+            old,
+            "snapshot 2's manifest",
+        ),
+        (
+            "metadata/snap-1.avro",
+            &list_1,
+            old,
+            "snapshot 1's manifest list",
+        ),
+        (
+            "metadata/snap-2.avro",
+            &list_2,
+            old,
+            "snapshot 2's manifest list",
+        ),
+        (
+            "metadata/v1.metadata.json",
+            &metadata,
+            old,
+            "the table's metadata",
+        ),
+        (
+            "metadata/version-hint.text",
+            b"1",
+            old,
+            "how readers find that",
+        ),
     ];
     for (name, content, modified, _) in files {
         let path = root.join(name);
@@ -173,5 +293,7 @@ pub fn write(root: &Path) -> io::Result<Vec<(String, &'static str)>> {
         file.write_all(content)?;
         file.set_modified(modified)?;
     }
-    Ok(files.map(|(name, _, _, what)| (name.to_owned(), what)).to_vec())
+    Ok(files
+        .map(|(name, _, _, what)| (name.to_owned(), what))
+        .to_vec())
 }

@@ -77,18 +77,31 @@ pub struct Choice {
 }
 
 fn kind() -> impl TypedValueParser<Value = MetadataType> {
-    let named = |name: String| MetadataType::ALL.iter().copied().find(|kind| kind.table() == name).unwrap_or_default();
+    let named = |name: String| {
+        MetadataType::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.table() == name)
+            .unwrap_or_default()
+    };
     PossibleValuesParser::new(MetadataType::ALL.iter().map(|kind| kind.table())).map(named)
 }
 
 fn test(text: &str) -> Result<(Column, Filter), String> {
     use Comparison::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
     let text = text.trim_start();
-    let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphabetic() && c != '_').unwrap_or(text.len()));
-    let column = Column::ALL.iter().copied().find(|column| column.name() == name).ok_or_else(|| {
-        let names: Vec<_> = Column::ALL.iter().map(|column| column.name()).collect();
-        format!("start with one of the columns {}", names.join(", "))
-    })?;
+    let (name, rest) = text.split_at(
+        text.find(|c: char| !c.is_ascii_alphabetic() && c != '_')
+            .unwrap_or(text.len()),
+    );
+    let column = Column::ALL
+        .iter()
+        .copied()
+        .find(|column| column.name() == name)
+        .ok_or_else(|| {
+            let names: Vec<_> = Column::ALL.iter().map(|column| column.name()).collect();
+            format!("start with one of the columns {}", names.join(", "))
+        })?;
     match rest.trim().to_ascii_lowercase().as_str() {
         "is null" => return Ok((column, Filter::IsNull(column))),
         "is not null" => return Ok((column, Filter::IsNotNull(column))),
@@ -99,8 +112,16 @@ fn test(text: &str) -> Result<(Column, Filter), String> {
         .find_map(|comparison| Some((comparison, rest.trim_start().strip_prefix(comparison.sign())?.trim())))
         .ok_or("after the column, write =, !=, <, <=, > or >= and a value, or \"is null\", or \"is not null\"")?;
     let value = match column.shape() {
-        Shape::Integer => Value::Integer(value.parse().map_err(|_| format!("{name} holds integers: give one"))?),
-        _ => value.strip_prefix('\'').and_then(|quoted| quoted.strip_suffix('\'')).unwrap_or(value).into(),
+        Shape::Integer => Value::Integer(
+            value
+                .parse()
+                .map_err(|_| format!("{name} holds integers: give one"))?,
+        ),
+        _ => value
+            .strip_prefix('\'')
+            .and_then(|quoted| quoted.strip_suffix('\''))
+            .unwrap_or(value)
+            .into(),
     };
     Ok((column, Filter::Compare(column, comparison, value)))
 }

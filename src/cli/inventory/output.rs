@@ -33,12 +33,19 @@ fn count(number: Option<i64>) -> String {
 }
 
 fn size(bytes: Option<i64>) -> String {
-    text(bytes.map(|bytes| HumanBytes(bytes.unsigned_abs()).to_string()).as_deref())
+    text(
+        bytes
+            .map(|bytes| HumanBytes(bytes.unsigned_abs()).to_string())
+            .as_deref(),
+    )
 }
 
 fn time(millis: Option<i64>) -> String {
     let time = millis.and_then(DateTime::from_timestamp_millis);
-    text(time.map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true)).as_deref())
+    text(
+        time.map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true))
+            .as_deref(),
+    )
 }
 
 fn ranking(tables: &[&TableSummary]) -> String {
@@ -54,20 +61,33 @@ fn ranking(tables: &[&TableSummary]) -> String {
             time(table.last_modified_time),
         ]
     };
-    let header = ["CATALOG", "TABLE", "FORMAT", "SIZE", "ROWS", "FILES", "SMALL", "CHANGED"];
+    let header = [
+        "CATALOG", "TABLE", "FORMAT", "SIZE", "ROWS", "FILES", "SMALL", "CHANGED",
+    ];
     columns(&header, 3..7, tables.iter().map(row).collect())
 }
 
-pub fn summary(tables: &[TableSummary], top: usize, small_bytes: i64, format: Format) -> Result<String, Exit> {
+pub fn summary(
+    tables: &[TableSummary],
+    top: usize,
+    small_bytes: i64,
+    format: Format,
+) -> Result<String, Exit> {
     let rank = |figure: fn(&TableSummary) -> Option<i64>| {
         let mut ranked: Vec<_> = tables.iter().collect();
         ranked.sort_by_key(|table| Reverse(figure(table)));
         ranked.truncate(top);
         ranked
     };
-    let (by_size, mut by_small_files) = (rank(|table| table.size_bytes), rank(|table| Some(table.small_file_count)));
+    let (by_size, mut by_small_files) = (
+        rank(|table| table.size_bytes),
+        rank(|table| Some(table.small_file_count)),
+    );
     by_small_files.retain(|table| table.small_file_count > 0);
-    let bytes = tables.iter().filter_map(|table| table.size_bytes).fold(0, i64::saturating_add);
+    let bytes = tables
+        .iter()
+        .filter_map(|table| table.size_bytes)
+        .fold(0, i64::saturating_add);
     let json = json!({
         "table_count": tables.len(),
         "size_bytes": bytes,
@@ -105,7 +125,12 @@ impl Serialize for Row<'_> {
             }
             (value, ..) => Cell::Plain(value),
         };
-        serializer.collect_map(self.0.metadata_type.columns().map(|column| (column.name(), cell(column))))
+        serializer.collect_map(
+            self.0
+                .metadata_type
+                .columns()
+                .map(|column| (column.name(), cell(column))),
+        )
     }
 }
 
@@ -117,8 +142,14 @@ struct Listing<'a> {
 pub fn list(units: &[Unit], kind: MetadataType, format: Format) -> Result<String, Exit> {
     let (detail, subject) = match kind {
         MetadataType::Table => (("FILES", Column::FileCount), ("LOCATION", Column::Location)),
-        MetadataType::Segment => (("FILES", Column::FileCount), ("SEGMENT", Column::MetadataKey)),
-        MetadataType::Partition => (("FILES", Column::FileCount), ("PARTITION", Column::MetadataIdentifier)),
+        MetadataType::Segment => (
+            ("FILES", Column::FileCount),
+            ("SEGMENT", Column::MetadataKey),
+        ),
+        MetadataType::Partition => (
+            ("FILES", Column::FileCount),
+            ("PARTITION", Column::MetadataIdentifier),
+        ),
         MetadataType::File => (("CONTENT", Column::Content), ("PATH", Column::Path)),
         MetadataType::RowGroup => (("INDEX", Column::RowGroupIndex), ("PATH", Column::Path)),
     };
@@ -138,12 +169,20 @@ pub fn list(units: &[Unit], kind: MetadataType, format: Format) -> Result<String
             cell(subject.1),
         ]
     };
-    let header = ["CATALOG", "TABLE", "SIZE", "ROWS", detail.0, "CHANGED", subject.0];
-    let listing = Listing { items: units.iter().map(|unit| Row(unit, format)).collect() };
-    document(&listing, format, || columns(&header, 2..5, units.iter().map(row).collect()))
+    let header = [
+        "CATALOG", "TABLE", "SIZE", "ROWS", detail.0, "CHANGED", subject.0,
+    ];
+    let listing = Listing {
+        items: units.iter().map(|unit| Row(unit, format)).collect(),
+    };
+    document(&listing, format, || {
+        columns(&header, 2..5, units.iter().map(row).collect())
+    })
 }
 
 pub fn deleted(changes: Changes, format: Format) -> Result<String, Exit> {
     let units = changes.deleted_units;
-    document(&json!({"deleted_units": units}), format, || format!("Deleted {units} units.\n"))
+    document(&json!({"deleted_units": units}), format, || {
+        format!("Deleted {units} units.\n")
+    })
 }

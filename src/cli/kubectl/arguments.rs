@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::api::duration;
 use crate::cli::arguments::Format;
+use crate::common::duration;
 
 /// Shows and steers Lakewarden on a cluster.
 #[derive(Parser)]
@@ -167,17 +167,37 @@ mod tests {
 
     #[test]
     fn a_target_is_a_kind_and_a_plain_name() {
-        assert_eq!(target("maintenancerun.lakewarden.io/a-1"), Ok(Target::Run("a-1".into())));
+        assert_eq!(
+            target("maintenancerun.lakewarden.io/a-1"),
+            Ok(Target::Run("a-1".into()))
+        );
         assert_eq!(target("Table/a.b"), Ok(Target::Table("a.b".into())));
-        for text in ["", "orders", "table/", "pod/a", "table/..", "table/a/b", "table/a?x", "table/é"] {
+        for text in [
+            "",
+            "orders",
+            "table/",
+            "pod/a",
+            "table/..",
+            "table/a/b",
+            "table/a?x",
+            "table/é",
+        ] {
             assert!(target(text).is_err(), "{text}");
         }
     }
 
     #[test]
     fn no_spelling_of_dry_run_is_taken_for_a_real_run() {
-        for flag in ["--dry-run=client", "--dry-run=false", "--dry-run server", "--dryrun", "-- --dry-run"] {
-            let words = ["kubectl-lakewarden", "run", "policy/p"].into_iter().chain(flag.split(' '));
+        for flag in [
+            "--dry-run=client",
+            "--dry-run=false",
+            "--dry-run server",
+            "--dryrun",
+            "-- --dry-run",
+        ] {
+            let words = ["kubectl-lakewarden", "run", "policy/p"]
+                .into_iter()
+                .chain(flag.split(' '));
             assert!(Arguments::try_parse_from(words).is_err(), "{flag}");
         }
     }

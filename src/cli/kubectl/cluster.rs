@@ -15,8 +15,15 @@ use crate::cli::Exit;
 
 const PAGE_SIZE: u32 = 500;
 
-pub trait Kind: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned {}
-impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned> Kind for K {}
+pub trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
+{
+}
+impl<
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+> Kind for K
+{
+}
 
 pub struct Cluster {
     pub client: Client,
@@ -36,15 +43,27 @@ impl Cluster {
                  lists the contexts."
             ))
         })?;
-        config.auth_info.impersonate = arguments.impersonate.clone().or(config.auth_info.impersonate);
+        config.auth_info.impersonate = arguments
+            .impersonate
+            .clone()
+            .or(config.auth_info.impersonate);
         let server = config.cluster_url.to_string();
-        let client = Client::try_from(config)
-            .map_err(|error| Exit::Broken(format!("cannot connect to {server}: {error}. Check the kubeconfig.")))?;
-        Ok(Self { client, given_namespace: arguments.namespace.clone(), server })
+        let client = Client::try_from(config).map_err(|error| {
+            Exit::Broken(format!(
+                "cannot connect to {server}: {error}. Check the kubeconfig."
+            ))
+        })?;
+        Ok(Self {
+            client,
+            given_namespace: arguments.namespace.clone(),
+            server,
+        })
     }
 
     pub fn namespace(&self) -> &str {
-        self.given_namespace.as_deref().unwrap_or(self.client.default_namespace())
+        self.given_namespace
+            .as_deref()
+            .unwrap_or(self.client.default_namespace())
     }
 
     pub fn api<K: Kind>(&self) -> Api<K> {
@@ -54,11 +73,17 @@ impl Cluster {
     /// Without a namespace, in all of them.
     pub fn api_in<K: Kind>(&self, namespace: Option<&str>) -> Api<K> {
         let client = || self.client.clone();
-        namespace.map_or_else(|| Api::all(client()), |namespace| Api::namespaced(client(), namespace))
+        namespace.map_or_else(
+            || Api::all(client()),
+            |namespace| Api::namespaced(client(), namespace),
+        )
     }
 
     pub async fn get<K: Kind>(&self, name: &str) -> Result<K, Exit> {
-        self.api().get(name).await.map_err(|error| self.explain(error))
+        self.api()
+            .get(name)
+            .await
+            .map_err(|error| self.explain(error))
     }
 
     /// A page at a time, keeping only what `keep` makes of each object.
@@ -68,11 +93,17 @@ impl Cluster {
         labels: Option<&str>,
         mut keep: impl FnMut(K) -> Option<T>,
     ) -> Result<Vec<T>, Exit> {
-        let mut request =
-            ListParams { label_selector: labels.map(str::to_owned), ..Default::default() }.limit(PAGE_SIZE);
+        let mut request = ListParams {
+            label_selector: labels.map(str::to_owned),
+            ..Default::default()
+        }
+        .limit(PAGE_SIZE);
         let (api, mut kept) = (self.api_in::<K>(namespace), Vec::new());
         loop {
-            let page = api.list(&request).await.map_err(|error| self.explain(error))?;
+            let page = api
+                .list(&request)
+                .await
+                .map_err(|error| self.explain(error))?;
             kept.extend(page.items.into_iter().filter_map(&mut keep));
             request.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if request.continue_token.is_none() {
@@ -91,22 +122,34 @@ impl Cluster {
                 ));
             }
             error => {
-                let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+                let cause =
+                    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
+                        .last();
                 let cause = cause.map(ToString::to_string).unwrap_or_default();
-                return Exit::Broken(format!("cannot reach {server}: {cause}. Check --context and --kubeconfig."));
+                return Exit::Broken(format!(
+                    "cannot reach {server}: {cause}. Check --context and --kubeconfig."
+                ));
             }
         };
         let (message, namespace) = (status.message.trim(), self.namespace());
         // A missing object is named in the answer, and a missing kind is not.
-        match (status.code, status.details.as_ref().filter(|details| !details.name.is_empty())) {
+        match (
+            status.code,
+            status
+                .details
+                .as_ref()
+                .filter(|details| !details.name.is_empty()),
+        ) {
             (400 | 422, _) => invalid(message),
-            (401, _) => Exit::Broken(format!("{server} does not accept your credentials. Log in again.")),
+            (401, _) => Exit::Broken(format!(
+                "{server} does not accept your credentials. Log in again."
+            )),
             (403, _) if message.contains("at the cluster scope") => Exit::Broken(format!(
                 "{message}. Name one namespace with -n, or ask an administrator for that permission."
             )),
-            (403, _) if message.contains(" cannot ") => {
-                Exit::Broken(format!("{message}. Check -n, or ask an administrator for that permission."))
-            }
+            (403, _) if message.contains(" cannot ") => Exit::Broken(format!(
+                "{message}. Check -n, or ask an administrator for that permission."
+            )),
             (404, Some(details)) => invalid(format!(
                 "{message} in the namespace {namespace}. `kubectl get {} -A` shows which there are.",
                 format!("{}.{}", details.kind, details.group).trim_end_matches('.')
@@ -120,8 +163,15 @@ impl Cluster {
 }
 
 async fn configure(arguments: &ConnectionArguments) -> Result<Config, KubeconfigError> {
-    let options = KubeConfigOptions { context: arguments.context.clone(), ..Default::default() };
-    match arguments.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+    let options = KubeConfigOptions {
+        context: arguments.context.clone(),
+        ..Default::default()
+    };
+    match arguments
+        .kubeconfig
+        .as_ref()
+        .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+    {
         Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await,
         // A pod's own cluster never stands in for one that the user has named.
         Err(missing @ KubeconfigError::ReadConfig(..))

@@ -17,13 +17,17 @@ pub use self::arguments::Arguments;
 use self::arguments::Command;
 use self::cluster::Cluster;
 use super::Exit;
-use crate::terminal::escape;
+use crate::common::terminal::escape;
 
 const PROGRAM: &str = "kubectl-lakewarden";
 
 /// By the name that it was called by: the path of the executable would be the link's target.
 pub fn is_called() -> bool {
-    std::env::args_os().next().is_some_and(|called| Path::new(&called).file_stem().is_some_and(|name| name == PROGRAM))
+    std::env::args_os().next().is_some_and(|called| {
+        Path::new(&called)
+            .file_stem()
+            .is_some_and(|name| name == PROGRAM)
+    })
 }
 
 pub async fn dispatch(arguments: Arguments) -> Result<(), Exit> {
@@ -55,6 +59,10 @@ fn counted(count: usize, noun: &str) -> String {
 fn some_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     const NAMED: usize = 5;
     let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
-    let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
+    let more = if names.len() > NAMED {
+        format!(" and {} more", names.len() - NAMED)
+    } else {
+        String::new()
+    };
     names[..names.len().min(NAMED)].join(", ") + &more
 }

@@ -25,7 +25,10 @@ pub async fn pause(cluster: &Cluster, arguments: &PauseArguments) -> Result<(), 
     for mut operator in find(cluster, arguments.all_namespaces).await? {
         match write(cluster, &mut operator, arguments.reason.as_deref()).await {
             Ok(()) => written.push(operator),
-            Err(exit) => failures.push(format!("the operator {} is NOT paused: {exit}", operator.title())),
+            Err(exit) => failures.push(format!(
+                "the operator {} is NOT paused: {exit}",
+                operator.title()
+            )),
         }
     }
     for operator in written {
@@ -40,11 +43,20 @@ pub async fn pause(cluster: &Cluster, arguments: &PauseArguments) -> Result<(), 
         }
     }
     let lines = |paused: &[Operator]| {
-        let line = |operator: &Operator| format!("Deletion is paused for the operator {}.\n", operator.title());
+        let line = |operator: &Operator| {
+            format!(
+                "Deletion is paused for the operator {}.\n",
+                operator.title()
+            )
+        };
         paused.iter().map(line).collect()
     };
     print(&output::list(&paused, arguments.output, lines)?)?;
-    if failures.is_empty() { Ok(()) } else { Err(Exit::Broken(failures.join("\nerror: "))) }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(Exit::Broken(failures.join("\nerror: ")))
+    }
 }
 
 pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<(), Exit> {
@@ -52,8 +64,10 @@ pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<()
     for operator in &mut operators {
         operator.read_pause(cluster).await?;
     }
-    let homes: BTreeSet<String> =
-        operators.iter_mut().filter_map(|operator| operator.pause.take().map(|_| operator.namespace.clone())).collect();
+    let homes: BTreeSet<String> = operators
+        .iter_mut()
+        .filter_map(|operator| operator.pause.take().map(|_| operator.namespace.clone()))
+        .collect();
     if homes.len() > 1 && !arguments.all_namespaces {
         return Err(invalid(format!(
             "the operators in {} are paused. Name one with -n, or all with -A.",
@@ -64,14 +78,23 @@ pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<()
         note("There was no pause.");
     }
     for home in &homes {
-        match cluster.api_in::<ConfigMap>(Some(home)).delete(PAUSE_CONFIG_MAP, &DeleteParams::default()).await {
+        match cluster
+            .api_in::<ConfigMap>(Some(home))
+            .delete(PAUSE_CONFIG_MAP, &DeleteParams::default())
+            .await
+        {
             Err(kube::Error::Api(status)) if status.is_not_found() => {}
             deleted => _ = deleted.map_err(|error| cluster.explain(error))?,
         }
         note(&format!("Deleted the ConfigMap {home}/{PAUSE_CONFIG_MAP}."));
     }
     let lines = |operators: &[Operator]| {
-        let line = |operator: &Operator| format!("New runs of the operator {} may delete.\n", operator.title());
+        let line = |operator: &Operator| {
+            format!(
+                "New runs of the operator {} may delete.\n",
+                operator.title()
+            )
+        };
         operators.iter().map(line).collect()
     };
     print(&output::list(&operators, arguments.output, lines)?)
@@ -81,8 +104,11 @@ pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<()
 async fn find(cluster: &Cluster, everywhere: bool) -> Result<Vec<Operator>, Exit> {
     let namespace = cluster.given_namespace.as_deref().filter(|_| !everywhere);
     let found = operators::find(cluster, namespace).await;
-    let found =
-        found.map_err(|exit| Exit::Broken(format!("nothing was changed, as the operator was not found: {exit}")))?;
+    let found = found.map_err(|exit| {
+        Exit::Broken(format!(
+            "nothing was changed, as the operator was not found: {exit}"
+        ))
+    })?;
     match namespace {
         _ if !found.is_empty() => Ok(found),
         Some(namespace) => Err(invalid(format!(
@@ -97,13 +123,24 @@ async fn find(cluster: &Cluster, everywhere: bool) -> Result<Vec<Operator>, Exit
     }
 }
 
-async fn write(cluster: &Cluster, operator: &mut Operator, reason: Option<&str>) -> Result<(), Exit> {
+async fn write(
+    cluster: &Cluster,
+    operator: &mut Operator,
+    reason: Option<&str>,
+) -> Result<(), Exit> {
     let map = ConfigMap {
-        metadata: ObjectMeta { name: Some(PAUSE_CONFIG_MAP.to_owned()), ..Default::default() },
+        metadata: ObjectMeta {
+            name: Some(PAUSE_CONFIG_MAP.to_owned()),
+            ..Default::default()
+        },
         data: reason.map(|reason| [(REASON_KEY.to_owned(), reason.to_owned())].into()),
         ..Default::default()
     };
-    match cluster.api_in(Some(&operator.namespace)).create(&PostParams::default(), &map).await {
+    match cluster
+        .api_in(Some(&operator.namespace))
+        .create(&PostParams::default(), &map)
+        .await
+    {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
             note(&format!(
                 "The ConfigMap {}/{PAUSE_CONFIG_MAP} was there already, and is left as it is.",
@@ -127,25 +164,39 @@ async fn confirm(cluster: &Cluster, operator: &Operator) -> Result<(), String> {
         return Err("no replica of the operator is ready".to_owned());
     }
     let deadline = Instant::now() + TELLING_TIME;
-    let unended = ListParams::default().labels(RUN_LABEL).fields("status.phase!=Succeeded,status.phase!=Failed");
+    let unended = ListParams::default()
+        .labels(RUN_LABEL)
+        .fields("status.phase!=Succeeded,status.phase!=Failed");
     loop {
-        let pods = cluster.api_in::<Pod>(operator.watch_namespace.as_deref()).list_metadata(&unended).await;
+        let pods = cluster
+            .api_in::<Pod>(operator.watch_namespace.as_deref())
+            .list_metadata(&unended)
+            .await;
         let pods = match pods {
             Ok(pods) => pods,
             Err(error) => {
-                note(&format!("Could not check that running Jobs have been told: {}", cluster.explain(error)));
+                note(&format!(
+                    "Could not check that running Jobs have been told: {}",
+                    cluster.explain(error)
+                ));
                 return Ok(());
             }
         };
         // A pod that is being deleted has been told to stop altogether.
         let untold = pods.iter().filter(|pod| {
             pod.metadata.deletion_timestamp.is_none()
-                && pod.annotations().get(PAUSED_ANNOTATION).is_none_or(String::is_empty)
+                && pod
+                    .annotations()
+                    .get(PAUSED_ANNOTATION)
+                    .is_none_or(String::is_empty)
         });
         match untold.count() {
             0 => return Ok(()),
             count if Instant::now() >= deadline => {
-                return Err(format!("the operator has not told {} in time", counted(count, "worker")));
+                return Err(format!(
+                    "the operator has not told {} in time",
+                    counted(count, "worker")
+                ));
             }
             _ => sleep(POLL).await,
         }

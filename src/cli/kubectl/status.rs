@@ -12,7 +12,8 @@ use super::fleet::{Counts, Fleet, Trouble};
 use super::operators::Operator;
 use crate::api::condition;
 use crate::cli::{Exit, output, print};
-use crate::terminal::escape;
+use crate::common::terminal::escape;
+use crate::common::text::shorten;
 
 /// For each kind and reason.
 const EXAMPLES: usize = 3;
@@ -24,11 +25,16 @@ pub async fn status(cluster: &Cluster, arguments: &StatusArguments) -> Result<()
     let fleet = Fleet::read(cluster, namespace, arguments.selector.as_deref()).await?;
     print(&output::document(&fleet, arguments.output, || {
         let parts = [
-            alarms(fleet.operators.as_deref()) + &headline(&fleet, namespace, arguments.selector.is_some()),
+            alarms(fleet.operators.as_deref())
+                + &headline(&fleet, namespace, arguments.selector.is_some()),
             trouble(&fleet.trouble, arguments.all),
             namespaces(&fleet, arguments.all),
         ];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n")
     })?)
 }
 
@@ -46,13 +52,20 @@ fn alarms(operators: Option<&[Operator]>) -> String {
     for operator in operators {
         let title = operator.title();
         if !operator.ready {
-            text += &format!("NOT READY: the operator {title} has no ready replica, so what follows may be old.\n");
+            text += &format!(
+                "NOT READY: the operator {title} has no ready replica, so what follows may be old.\n"
+            );
         }
         if let Some(pause) = &operator.pause {
-            let reason = pause.reason.as_ref().map(|reason| format!(": {}", escape(reason))).unwrap_or_default();
+            let reason = pause
+                .reason
+                .as_ref()
+                .map(|reason| format!(": {}", escape(reason)))
+                .unwrap_or_default();
             let age = age(pause.since.as_ref());
-            text +=
-                &format!("PAUSED {age} ago, for the operator {title}{reason}. `kubectl lakewarden resume` ends it.\n");
+            text += &format!(
+                "PAUSED {age} ago, for the operator {title}{reason}. `kubectl lakewarden resume` ends it.\n"
+            );
         }
     }
     text
@@ -60,7 +73,9 @@ fn alarms(operators: Option<&[Operator]>) -> String {
 
 fn headline(fleet: &Fleet, namespace: Option<&str>, is_filtered: bool) -> String {
     let sum = |count: fn(&Counts) -> usize| fleet.namespaces.values().map(count).sum::<usize>();
-    let place = namespace.map_or(counted(fleet.namespaces.len(), "namespace"), |name| format!("the namespace {name}"));
+    let place = namespace.map_or(counted(fleet.namespaces.len(), "namespace"), |name| {
+        format!("the namespace {name}")
+    });
     match (sum(|counts| counts.tables), namespace) {
         (0, _) if is_filtered => "No Table matches -l.\n".to_owned(),
         (0, Some(_)) => format!("No Tables in {place}. -A shows all namespaces.\n"),
@@ -83,29 +98,57 @@ fn trouble(all: &[Trouble], in_full: bool) -> String {
     }
     let mut rows = Vec::new();
     for alike in all.chunk_by(|a, b| (&a.kind, &a.reason) == (&b.kind, &b.reason)) {
-        let (shown, rest) = alike.split_at(if in_full || alike.len() <= EXAMPLES + 1 { alike.len() } else { EXAMPLES });
+        let (shown, rest) = alike.split_at(if in_full || alike.len() <= EXAMPLES + 1 {
+            alike.len()
+        } else {
+            EXAMPLES
+        });
         for trouble in shown {
-            let kind = trouble.kind.trim_start_matches("Maintenance").to_lowercase();
+            let kind = trouble
+                .kind
+                .trim_start_matches("Maintenance")
+                .to_lowercase();
             rows.push(vec![
                 trouble.reason.clone(),
                 trouble.namespace.clone(),
                 format!("{kind}/{}", trouble.name),
                 age(Some(&trouble.since)),
-                condition::shorten(&trouble.message, if in_full { usize::MAX } else { MESSAGE_BYTES }),
+                shorten(
+                    &trouble.message,
+                    if in_full { usize::MAX } else { MESSAGE_BYTES },
+                ),
             ]);
         }
         if let Some(next) = rest.first() {
             let places: HashSet<&String> = rest.iter().map(|trouble| &trouble.namespace).collect();
-            let place = if places.len() == 1 { next.namespace.clone() } else { counted(places.len(), "namespace") };
+            let place = if places.len() == 1 {
+                next.namespace.clone()
+            } else {
+                counted(places.len(), "namespace")
+            };
             let more = format!("and {} more", rest.len());
-            rows.push(vec![next.reason.clone(), place, more, String::new(), "--all lists them.".to_owned()]);
+            rows.push(vec![
+                next.reason.clone(),
+                place,
+                more,
+                String::new(),
+                "--all lists them.".to_owned(),
+            ]);
         }
     }
-    output::columns(&["REASON", "NAMESPACE", "RESOURCE", "AGE", "MESSAGE"], 0..0, rows)
+    output::columns(
+        &["REASON", "NAMESPACE", "RESOURCE", "AGE", "MESSAGE"],
+        0..0,
+        rows,
+    )
 }
 
 fn namespaces(fleet: &Fleet, in_full: bool) -> String {
-    let troubled: HashSet<&String> = fleet.trouble.iter().map(|trouble| &trouble.namespace).collect();
+    let troubled: HashSet<&String> = fleet
+        .trouble
+        .iter()
+        .map(|trouble| &trouble.namespace)
+        .collect();
     let mut sorted: Vec<(&String, &Counts)> = fleet.namespaces.iter().collect();
     sorted.sort_by_key(|(name, counts)| Reverse((troubled.contains(name), counts.troubled)));
     let shown = match sorted.len() {
@@ -114,28 +157,83 @@ fn namespaces(fleet: &Fleet, in_full: bool) -> String {
         _ => troubled.len().min(NAMESPACE_ROWS - 1),
     };
     let (shown, rest) = sorted.split_at(shown);
-    let mut rows: Vec<_> = shown.iter().map(|one| row(one.0.clone(), &[*one])).collect();
+    let mut rows: Vec<_> = shown
+        .iter()
+        .map(|one| row(one.0.clone(), &[*one]))
+        .collect();
     if !rest.is_empty() {
-        rows.push(row(format!("({} {})", rest.len(), if shown.is_empty() { "in all" } else { "more" }), rest));
+        rows.push(row(
+            format!(
+                "({} {})",
+                rest.len(),
+                if shown.is_empty() { "in all" } else { "more" }
+            ),
+            rest,
+        ));
     }
-    let header =
-        ["NAMESPACE", "TABLES", "TROUBLE", "PENDING", "HEALTHY", "UNMAINTAINED", "RUNNING", "QUEUED", "LAST SUCCESS"];
+    let header = [
+        "NAMESPACE",
+        "TABLES",
+        "TROUBLE",
+        "PENDING",
+        "HEALTHY",
+        "UNMAINTAINED",
+        "RUNNING",
+        "QUEUED",
+        "LAST SUCCESS",
+    ];
     output::columns(&header, 1..8, rows)
 }
 
 fn row(name: String, namespaces: &[(&String, &Counts)]) -> Vec<String> {
     let mut sums = [0; 7];
-    for (_, Counts { tables, troubled, pending, healthy, unmaintained, running, queued, .. }) in namespaces {
-        let counts = [tables, troubled, pending, healthy, unmaintained, running, queued];
-        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+    for (
+        _,
+        Counts {
+            tables,
+            troubled,
+            pending,
+            healthy,
+            unmaintained,
+            running,
+            queued,
+            ..
+        },
+    ) in namespaces
+    {
+        let counts = [
+            tables,
+            troubled,
+            pending,
+            healthy,
+            unmaintained,
+            running,
+            queued,
+        ];
+        sums.iter_mut()
+            .zip(counts)
+            .for_each(|(sum, count)| *sum += count);
     }
-    let last_success = namespaces.iter().filter_map(|(_, counts)| counts.last_success_time.as_ref()).max();
-    [name].into_iter().chain(sums.map(|sum| sum.to_string())).chain([age(last_success)]).collect()
+    let last_success = namespaces
+        .iter()
+        .filter_map(|(_, counts)| counts.last_success_time.as_ref())
+        .max();
+    [name]
+        .into_iter()
+        .chain(sums.map(|sum| sum.to_string()))
+        .chain([age(last_success)])
+        .collect()
 }
 
 fn age(since: Option<&Time>) -> String {
-    let Some(since) = since else { return "-".to_owned() };
+    let Some(since) = since else {
+        return "-".to_owned();
+    };
     let seconds = (condition::now().0.as_second() - since.0.as_second()).max(0);
-    let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(length, _)| seconds >= 2 * length);
-    unit.map_or(format!("{seconds}s"), |(length, unit)| format!("{}{unit}", seconds / length))
+    let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
+        .into_iter()
+        .find(|(length, _)| seconds >= 2 * length);
+    unit.map_or(format!("{seconds}s"), |(length, unit)| {
+        format!("{}{unit}", seconds / length)
+    })
 }

@@ -37,36 +37,68 @@ impl<'a> Watch<'a> {
     /// Comes before the request, so that no run is missed.
     pub async fn start(cluster: &'a Cluster, labels: String) -> Result<Self, Exit> {
         let config = watcher::Config::default().labels(&labels);
-        let mut events = watcher::watcher(cluster.api::<MaintenanceRun>(), config).default_backoff().boxed();
+        let mut events = watcher::watcher(cluster.api::<MaintenanceRun>(), config)
+            .default_backoff()
+            .boxed();
         let mut earlier = BTreeSet::new();
         loop {
             match events.next().await {
                 Some(Ok(Event::Init)) => {}
                 Some(Ok(Event::InitApply(run))) => _ = earlier.insert(run.name_any()),
-                Some(Err(watcher::Error::InitialListFailed(error))) => return Err(cluster.explain(error)),
+                Some(Err(watcher::Error::InitialListFailed(error))) => {
+                    return Err(cluster.explain(error));
+                }
                 _ => break,
             }
         }
         let (runs, open, lost) = Default::default();
-        Ok(Self { cluster, labels, events, earlier, runs, open, lost })
+        Ok(Self {
+            cluster,
+            labels,
+            events,
+            earlier,
+            runs,
+            open,
+            lost,
+        })
     }
 
     /// Waits for runs that exist.
-    pub async fn runs(mut self, runs: Vec<MaintenanceRun>, arguments: &RunArguments) -> Result<(), Exit> {
-        self.runs = runs.into_iter().map(|run| (run.spec.table_ref.name.clone(), run)).collect();
+    pub async fn runs(
+        mut self,
+        runs: Vec<MaintenanceRun>,
+        arguments: &RunArguments,
+    ) -> Result<(), Exit> {
+        self.runs = runs
+            .into_iter()
+            .map(|run| (run.spec.table_ref.name.clone(), run))
+            .collect();
         self.open = self.runs.keys().cloned().collect();
         self.finish(None, arguments).await
     }
 
     /// Waits for the runs that a policy will make.
-    pub async fn round(mut self, policy: &str, tables: BTreeSet<String>, arguments: &RunArguments) -> Result<(), Exit> {
+    pub async fn round(
+        mut self,
+        policy: &str,
+        tables: BTreeSet<String>,
+        arguments: &RunArguments,
+    ) -> Result<(), Exit> {
         self.open = tables;
         self.finish(Some(policy), arguments).await
     }
 
     async fn finish(mut self, policy: Option<&str>, arguments: &RunArguments) -> Result<(), Exit> {
-        let followed = tokio::time::timeout(arguments.timeout.unwrap_or(Duration::MAX), self.follow(policy)).await;
-        let ended: Vec<_> = self.runs.into_values().filter(|run| run.succeeded().is_some()).collect();
+        let followed = tokio::time::timeout(
+            arguments.timeout.unwrap_or(Duration::MAX),
+            self.follow(policy),
+        )
+        .await;
+        let ended: Vec<_> = self
+            .runs
+            .into_values()
+            .filter(|run| run.succeeded().is_some())
+            .collect();
         if !ended.is_empty() {
             print(&output::render(&ended, arguments.output)?)?;
         }
@@ -118,9 +150,10 @@ impl<'a> Watch<'a> {
                     self.lose(table);
                 }
             }
-            Err(watcher::Error::WatchError(status) | watcher::Error::WatchStartFailed(kube::Error::Api(status)))
-                if [401, 403].contains(&status.code) =>
-            {
+            Err(
+                watcher::Error::WatchError(status)
+                | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
+            ) if [401, 403].contains(&status.code) => {
                 return Err(self.cluster.explain(kube::Error::Api(status)));
             }
             Err(_) => note("Lost the API server's watch, and trying again."),
@@ -138,8 +171,13 @@ impl<'a> Watch<'a> {
         {
             return None;
         }
-        let reason = known.and_then(MaintenanceRun::summary).map(|summary| &summary.reason);
-        if let Some(summary) = run.summary().filter(|summary| Some(&summary.reason) != reason) {
+        let reason = known
+            .and_then(MaintenanceRun::summary)
+            .map(|summary| &summary.reason);
+        if let Some(summary) = run
+            .summary()
+            .filter(|summary| Some(&summary.reason) != reason)
+        {
             note(&format!("{name}: {}: {}", summary.reason, summary.message));
         }
         if run.succeeded().is_some() {
@@ -157,7 +195,11 @@ impl<'a> Watch<'a> {
     /// Gives up on the runs that are no longer there, and if `no_more_come` on those that are not there yet.
     async fn catch_up(&mut self, no_more_come: bool) -> Result<(), Exit> {
         let (cluster, labels) = (self.cluster, self.labels.clone());
-        let unfinished = cluster.list(Some(cluster.namespace()), Some(&labels), |run| self.see(run)).await?;
+        let unfinished = cluster
+            .list(Some(cluster.namespace()), Some(&labels), |run| {
+                self.see(run)
+            })
+            .await?;
         for table in &self.open - &BTreeSet::from_iter(unfinished) {
             // One that is known may have ended and been pruned, with the news still in the watch.
             if self.runs.contains_key(&table) != no_more_come {
@@ -169,12 +211,16 @@ impl<'a> Watch<'a> {
 }
 
 fn may_make_runs(policy: &MaintenancePolicy) -> bool {
-    let Some(status) = policy.status.as_ref().filter(|status| status.observed_generation == policy.metadata.generation)
+    let Some(status) = policy
+        .status
+        .as_ref()
+        .filter(|status| status.observed_generation == policy.metadata.generation)
     else {
         return true;
     };
     let request = policy.annotations().get(REQUESTED_AT_ANNOTATION);
     let is_pending = request.is_some() && request != status.last_handled_requested_at.as_ref();
-    let is_active = !policy.spec.suspend && condition::holds(&status.conditions, READY) != Some(false);
+    let is_active =
+        !policy.spec.suspend && condition::holds(&status.conditions, READY) != Some(false);
     is_active && (is_pending || status.round.is_some())
 }

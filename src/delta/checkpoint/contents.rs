@@ -1,6 +1,6 @@
 use super::Reader;
-use crate::api::Failure;
-use crate::api::location::{Location, LocationRef, file_name};
+use crate::common::Error;
+use crate::common::location::{Location, LocationRef, file_name};
 use crate::delta::{Action, Detail, parse_actions};
 use crate::storage::{Stores, blocking};
 
@@ -14,23 +14,30 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub async fn read(stores: &Stores, file: Location) -> Result<Self, Failure> {
+    pub async fn read(stores: &Stores, file: Location) -> Result<Self, Error> {
         let (content, place) = (stores.read(&file).await?, file.clone());
         let survey = move || match file.name().ends_with(".json") {
             true => Self::of(parse_actions(&file, &content)),
-            false => Self::of(Reader::open(file, content)?.actions(|kind| kind != "commitInfo", Detail::Paths)),
+            false => Self::of(
+                Reader::open(file, content)?.actions(|kind| kind != "commitInfo", Detail::Paths),
+            ),
         };
-        blocking(survey).await.map_err(|error| error.reading(&place))?
+        blocking(survey)
+            .await
+            .map_err(|error| error.reading(&place))?
     }
 
-    fn of(actions: impl Iterator<Item = Result<Action, Failure>>) -> Result<Self, Failure> {
+    fn of(actions: impl Iterator<Item = Result<Action, Error>>) -> Result<Self, Error> {
         let mut contents = Self::default();
         for action in actions {
             let action = action?;
             contents.actions += 1;
             contents.has_absolute_path |= action.files().any(|file| {
                 LocationRef::parse(&file.path).is_some()
-                    || file.deletion_vector.as_ref().is_some_and(|vector| vector.storage_type == "p")
+                    || file
+                        .deletion_vector
+                        .as_ref()
+                        .is_some_and(|vector| vector.storage_type == "p")
             });
             if let Some(sidecar) = action.sidecar {
                 contents.has_absolute_path |= sidecar.path.contains(['/', '%']);

@@ -41,7 +41,12 @@ fn defined<T: DataType>(column: &mut ColumnReaderImpl<T>, rows: usize) -> Result
     let (mut read, mut span) = (0, None::<Range<usize>>);
     while read < rows {
         let mut levels = Vec::new();
-        column.read_records(BATCH_ROWS.min(rows - read), Some(&mut levels), None, &mut Vec::new())?;
+        column.read_records(
+            BATCH_ROWS.min(rows - read),
+            Some(&mut levels),
+            None,
+            &mut Vec::new(),
+        )?;
         if levels.is_empty() {
             return Err(wrong_count());
         }
@@ -63,7 +68,11 @@ impl RowGroupReader for Skipping<'_> {
     fn get_column_reader(&self, index: usize) -> Result<ColumnReader> {
         let mut column = self.group.get_column_reader(index)?;
         let skipped = typed!(&mut column, reader => reader.skip_records(self.rows))?;
-        if skipped == self.rows { Ok(column) } else { Err(wrong_count()) }
+        if skipped == self.rows {
+            Ok(column)
+        } else {
+            Err(wrong_count())
+        }
     }
 
     fn metadata(&self) -> &RowGroupMetaData {
@@ -91,9 +100,20 @@ impl RowGroupReader for Skipping<'_> {
 pub fn rows_of(group: &dyn RowGroupReader, kind: &TypePtr) -> Result<Option<Take<ReaderIter>>> {
     let rows = usize::try_from(group.metadata().num_rows()).map_err(|_| wrong_count())?;
     let tells = |leaf: &ColumnDescPtr| {
-        leaf.max_rep_level() == 0 && leaf.path().parts().first().is_some_and(|top| top == kind.name())
+        leaf.max_rep_level() == 0
+            && leaf
+                .path()
+                .parts()
+                .first()
+                .is_some_and(|top| top == kind.name())
     };
-    let span = match group.metadata().schema_descr().columns().iter().position(tells) {
+    let span = match group
+        .metadata()
+        .schema_descr()
+        .columns()
+        .iter()
+        .position(tells)
+    {
         Some(index) if kind.is_optional() => {
             typed!(&mut group.get_column_reader(index)?, reader => defined(reader, rows))?
         }
@@ -102,7 +122,19 @@ pub fn rows_of(group: &dyn RowGroupReader, kind: &TypePtr) -> Result<Option<Take
     if span.is_empty() {
         return Ok(None);
     }
-    let schema = Type::group_type_builder("checkpoint").with_fields(vec![kind.clone()]).build()?;
+    let schema = Type::group_type_builder("checkpoint")
+        .with_fields(vec![kind.clone()])
+        .build()?;
     let schema = Arc::new(SchemaDescriptor::new(Arc::new(schema)));
-    Ok(Some(TreeBuilder::new().as_iter(schema, &Skipping { group, rows: span.start })?.take(span.len())))
+    Ok(Some(
+        TreeBuilder::new()
+            .as_iter(
+                schema,
+                &Skipping {
+                    group,
+                    rows: span.start,
+                },
+            )?
+            .take(span.len()),
+    ))
 }

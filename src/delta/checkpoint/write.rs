@@ -21,7 +21,9 @@ fn schema() -> Result<TypePtr> {
         format!("optional group {name} (MAP) {{ {entry} }}")
     };
     let list = |name| {
-        format!("optional group {name} (LIST) {{ repeated group list {{ optional binary element (STRING); }} }}")
+        format!(
+            "optional group {name} (LIST) {{ repeated group list {{ optional binary element (STRING); }} }}"
+        )
     };
     let [partition_values, tags, options, configuration] =
         ["partitionValues", "tags", "options", "configuration"].map(map);
@@ -70,24 +72,40 @@ struct Column {
 impl Column {
     /// Adds what `value`, of the field `path[0]`, holds for the leaf at the end of `path`. No list here holds another.
     fn push(&mut self, path: &[&Type], value: &Value, definition: i16, repetition: i16) {
-        let Some((field, below)) = path.split_first() else { return };
+        let Some((field, below)) = path.split_first() else {
+            return;
+        };
         let is_optional = field.get_basic_info().repetition() == Repetition::OPTIONAL;
         let defined = definition + i16::from(is_optional && !value.is_null());
         let entries: Vec<Value> = match (field.get_basic_info().converted_type(), value) {
-            (ConvertedType::MAP, Value::Object(map)) => {
-                map.iter().map(|(key, value)| json!({"key": key, "value": value})).collect()
+            (ConvertedType::MAP, Value::Object(map)) => map
+                .iter()
+                .map(|(key, value)| json!({"key": key, "value": value}))
+                .collect(),
+            (ConvertedType::LIST, Value::Array(list)) => {
+                list.iter().map(|item| json!({"element": item})).collect()
             }
-            (ConvertedType::LIST, Value::Array(list)) => list.iter().map(|item| json!({"element": item})).collect(),
             (ConvertedType::NONE, Value::Object(fields)) if !below.is_empty() => {
-                return self.push(below, fields.get(below[0].name()).unwrap_or(&Value::Null), defined, repetition);
+                return self.push(
+                    below,
+                    fields.get(below[0].name()).unwrap_or(&Value::Null),
+                    defined,
+                    repetition,
+                );
             }
             _ => Vec::new(),
         };
         for (index, entry) in entries.iter().enumerate() {
-            self.push(below, entry, defined + 1, if index == 0 { repetition } else { 1 });
+            self.push(
+                below,
+                entry,
+                defined + 1,
+                if index == 0 { repetition } else { 1 },
+            );
         }
         if entries.is_empty() {
-            self.values.extend((below.is_empty() && !value.is_null()).then(|| value.clone()));
+            self.values
+                .extend((below.is_empty() && !value.is_null()).then(|| value.clone()));
             self.definitions.push(defined);
             self.repetitions.push(repetition);
         }
@@ -98,18 +116,31 @@ impl Column {
         writer: &mut SerializedColumnWriter<'_>,
         convert: fn(&Value) -> Option<T::T>,
     ) -> Result<()> {
-        let convert =
-            |value| convert(value).ok_or_else(|| ParquetError::General(format!("{value} has the wrong type")));
-        let values = self.values.iter().map(convert).collect::<Result<Vec<_>>>()?;
-        writer.typed::<T>().write_batch(&values, Some(&self.definitions), Some(&self.repetitions)).map(drop)
+        let convert = |value| {
+            convert(value)
+                .ok_or_else(|| ParquetError::General(format!("{value} has the wrong type")))
+        };
+        let values = self
+            .values
+            .iter()
+            .map(convert)
+            .collect::<Result<Vec<_>>>()?;
+        writer
+            .typed::<T>()
+            .write_batch(&values, Some(&self.definitions), Some(&self.repetitions))
+            .map(drop)
     }
 
     fn write(&self, leaf: &Type, writer: &mut SerializedColumnWriter<'_>) -> Result<()> {
         match leaf.get_physical_type() {
             Physical::BOOLEAN => self.write_as::<BoolType>(writer, Value::as_bool),
-            Physical::INT32 => self.write_as::<Int32Type>(writer, |value| value.as_i64()?.try_into().ok()),
+            Physical::INT32 => {
+                self.write_as::<Int32Type>(writer, |value| value.as_i64()?.try_into().ok())
+            }
             Physical::INT64 => self.write_as::<Int64Type>(writer, Value::as_i64),
-            _ => self.write_as::<ByteArrayType>(writer, |value| value.as_str().map(ByteArray::from)),
+            _ => {
+                self.write_as::<ByteArrayType>(writer, |value| value.as_str().map(ByteArray::from))
+            }
         }
     }
 }
@@ -117,10 +148,18 @@ impl Column {
 /// The fields from the top down to each leaf below `group`.
 fn leaves(group: &Type) -> Vec<Vec<&Type>> {
     let of_field = |field| match Type::is_group(field) {
-        true => leaves(field).into_iter().map(|below| [vec![field], below].concat()).collect(),
+        true => leaves(field)
+            .into_iter()
+            .map(|below| [vec![field], below].concat())
+            .collect(),
         false => vec![vec![field]],
     };
-    group.get_fields().iter().map(Arc::as_ref).flat_map(of_field).collect()
+    group
+        .get_fields()
+        .iter()
+        .map(Arc::as_ref)
+        .flat_map(of_field)
+        .collect()
 }
 
 pub struct Writer {
@@ -131,8 +170,12 @@ pub struct Writer {
 
 impl Writer {
     pub fn new() -> Result<Self> {
-        let (schema, properties) =
-            (schema()?, WriterProperties::builder().set_compression(Compression::SNAPPY).build());
+        let (schema, properties) = (
+            schema()?,
+            WriterProperties::builder()
+                .set_compression(Compression::SNAPPY)
+                .build(),
+        );
         Ok(Self {
             parquet: SerializedFileWriter::new(Vec::new(), schema.clone(), properties.into())?,
             schema,
@@ -147,16 +190,26 @@ impl Writer {
                 file.set_num_records(count);
             }
         }
-        self.rows.push(serde_json::to_value(action).map_err(|error| ParquetError::External(error.into()))?);
-        if self.rows.len() < GROUP_ROWS { Ok(()) } else { self.flush() }
+        self.rows.push(
+            serde_json::to_value(action).map_err(|error| ParquetError::External(error.into()))?,
+        );
+        if self.rows.len() < GROUP_ROWS {
+            Ok(())
+        } else {
+            self.flush()
+        }
     }
 
     fn flush(&mut self) -> Result<()> {
         let mut group = self.parquet.next_row_group()?;
         for path in leaves(&self.schema) {
-            let (Some(mut writer), Some(leaf)) = (group.next_column()?, path.last()) else { break };
+            let (Some(mut writer), Some(leaf)) = (group.next_column()?, path.last()) else {
+                break;
+            };
             let mut column = Column::default();
-            self.rows.iter().for_each(|row| column.push(&path, &row[path[0].name()], 0, 0));
+            self.rows
+                .iter()
+                .for_each(|row| column.push(&path, &row[path[0].name()], 0, 0));
             column.write(leaf, &mut writer)?;
             writer.close()?;
         }

@@ -15,8 +15,8 @@ use futures::future::try_join_all;
 use self::engine::{Files, columns};
 use self::rows::Rows;
 use super::{Action, damaged};
-use crate::api::Failure;
-use crate::api::location::Location;
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::storage::{Stores, blocking};
 
 /// How much of a checkpoint's file actions is decoded.
@@ -37,18 +37,23 @@ enum Message {
 fn run_kernel(segment: &LogSegment, kinds: &[&str], files: &Files) -> KernelResult<()> {
     for batch in segment.read_actions(files, columns(kinds.iter().copied())?)? {
         let batch = batch?;
-        let rows = AsAny::into_any(batch.actions).downcast::<Rows>().map_err(|_| KernelError::Cancelled)?;
-        files.messages.send(Message::Actions(rows.0, batch.is_log_batch)).map_err(|_| KernelError::Cancelled)?;
+        let rows = AsAny::into_any(batch.actions)
+            .downcast::<Rows>()
+            .map_err(|_| KernelError::Cancelled)?;
+        files
+            .messages
+            .send(Message::Actions(rows.0, batch.is_log_batch))
+            .map_err(|_| KernelError::Cancelled)?;
     }
     Ok(())
 }
 
-fn failure_of(error: KernelError, folder: &Location) -> Failure {
+fn failure_of(error: KernelError, folder: &Location) -> Error {
     match error {
         KernelError::Backtraced { source, .. } => failure_of(*source, folder),
-        KernelError::GenericError { source } => {
-            source.downcast().map_or_else(|other| damaged(folder, other), |ours| *ours)
-        }
+        KernelError::GenericError { source } => source
+            .downcast()
+            .map_or_else(|other| damaged(folder, other), |ours| *ours),
         other => damaged(folder, other),
     }
 }
@@ -59,15 +64,28 @@ pub async fn read_actions(
     folder: &Location,
     segment: LogSegment,
     (kinds, detail): (&'static [&'static str], Detail),
-    mut visit: impl FnMut(Action, bool) -> Result<ControlFlow<()>, Failure> + Send,
-) -> Result<(), Failure> {
+    mut visit: impl FnMut(Action, bool) -> Result<ControlFlow<()>, Error> + Send,
+) -> Result<(), Error> {
     let (messages, mut inbox): (_, Receiver<Message>) = sync_channel(2);
-    let files = Files { folder: folder.clone(), detail, messages, last_read: Default::default() };
-    let work = move || _ = files.messages.send(Message::End(run_kernel(&segment, kinds, &files)));
-    std::thread::Builder::new().spawn(work).map_err(|error| damaged(folder, error))?;
+    let files = Files {
+        folder: folder.clone(),
+        detail,
+        messages,
+        last_read: Default::default(),
+    };
+    let work = move || {
+        _ = files
+            .messages
+            .send(Message::End(run_kernel(&segment, kinds, &files)))
+    };
+    std::thread::Builder::new()
+        .spawn(work)
+        .map_err(|error| damaged(folder, error))?;
     loop {
         let message;
-        (message, inbox) = blocking(move || (inbox.recv(), inbox)).await.map_err(|error| error.reading(folder))?;
+        (message, inbox) = blocking(move || (inbox.recv(), inbox))
+            .await
+            .map_err(|error| error.reading(folder))?;
         match message.map_err(|_| damaged(folder, "a checkpoint in it cannot be decoded"))? {
             Message::Fetch(files, answer) => {
                 _ = answer.send(try_join_all(files.iter().map(|file| stores.read(file))).await?)

@@ -38,7 +38,10 @@ impl EngineData for Rows {
 /// A sidecar's one string is its path. Its size, time and tags go unused.
 impl<'a> GetData<'a> for Rows {
     fn get_str(&'a self, row: usize, _: &str) -> KernelResult<Option<&'a str>> {
-        Ok(self.0.get(row).and_then(|action| Some(action.sidecar.as_ref()?.path.as_str())))
+        Ok(self
+            .0
+            .get(row)
+            .and_then(|action| Some(action.sidecar.as_ref()?.path.as_str())))
     }
 
     fn get_long(&'a self, _: usize, _: &str) -> KernelResult<Option<i64>> {

@@ -5,7 +5,7 @@ use std::io::Read;
 use libdeflater::{DecompressionError, Decompressor};
 
 use super::cursor::Cursor;
-use crate::api::limits;
+use crate::common::limits;
 use crate::iceberg::FormatError;
 
 const MAX_BLOCK_BYTES: usize = limits::AVRO_BLOCK_BYTES.most as usize;
@@ -36,7 +36,11 @@ impl<'a> Container<'a> {
         let mut rest = Cursor(file);
         match rest.take(4)? {
             b"Obj\x01" => {}
-            b"PAR1" | b"PARE" => return Err(FormatError::Unsupported("Parquet in place of Avro".to_owned())),
+            b"PAR1" | b"PARE" => {
+                return Err(FormatError::Unsupported(
+                    "Parquet in place of Avro".to_owned(),
+                ));
+            }
             b"AGS1" => return Err(FormatError::Unsupported("encryption".to_owned())),
             _ => return Err(FormatError::damaged("it is not an Avro file")),
         }
@@ -58,7 +62,12 @@ impl<'a> Container<'a> {
             b"deflate" => Codec::Deflate,
             b"snappy" => Codec::Snappy,
             b"zstandard" => Codec::Zstandard,
-            other => return Err(FormatError::Unsupported(format!("the Avro codec {}", other.escape_ascii()))),
+            other => {
+                return Err(FormatError::Unsupported(format!(
+                    "the Avro codec {}",
+                    other.escape_ascii()
+                )));
+            }
         };
         let sync = rest.take(SYNC_BYTES)?;
         Ok(Self {
@@ -84,16 +93,25 @@ impl<'a> Container<'a> {
         }
         let (records, stored) = (self.rest.length()?, self.rest.bytes()?);
         if self.rest.take(SYNC_BYTES)? != self.sync {
-            return Err(FormatError::damaged("an Avro block does not end in the file's sync marker"));
+            return Err(FormatError::damaged(
+                "an Avro block does not end in the file's sync marker",
+            ));
         }
         let size = match self.codec {
             Codec::Null => return Ok(Some((records, stored))),
-            Codec::Deflate => inflate(self.inflater.get_or_insert_default(), stored, &mut self.buffer)?,
+            Codec::Deflate => inflate(
+                self.inflater.get_or_insert_default(),
+                stored,
+                &mut self.buffer,
+            )?,
             Codec::Snappy => unsnap(stored, &mut self.buffer)?,
             Codec::Zstandard => {
                 self.buffer.clear();
                 let decoder = zstd::Decoder::with_buffer(stored).map_err(FormatError::damaged)?;
-                decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut self.buffer).map_err(FormatError::damaged)?
+                decoder
+                    .take(MAX_BLOCK_BYTES as u64 + 1)
+                    .read_to_end(&mut self.buffer)
+                    .map_err(FormatError::damaged)?
             }
         };
         self.inflated += size as u64;
@@ -114,31 +132,50 @@ impl<'a> Container<'a> {
 }
 
 /// Stops at the end of the stream, since PyIceberg leaves three bytes after it.
-fn inflate(inflater: &mut Decompressor, stored: &[u8], buffer: &mut Vec<u8>) -> Result<usize, FormatError> {
+fn inflate(
+    inflater: &mut Decompressor,
+    stored: &[u8],
+    buffer: &mut Vec<u8>,
+) -> Result<usize, FormatError> {
     loop {
         match inflater.deflate_decompress(stored, buffer) {
             Ok(size) => return Ok(size),
             Err(DecompressionError::BadData) => {
-                return Err(FormatError::damaged("a deflated Avro block is cut short or garbled"));
+                return Err(FormatError::damaged(
+                    "a deflated Avro block is cut short or garbled",
+                ));
             }
             // A block does not say how large it is. The buffer is kept, so few are inflated twice.
             Err(DecompressionError::InsufficientSpace) => {
                 limits::AVRO_BLOCK_BYTES.check(buffer.len() as u64 + 1)?;
-                *buffer = vec![0; buffer.len().max(stored.len()).max(1024).saturating_mul(4).min(MAX_BLOCK_BYTES)];
+                *buffer = vec![
+                    0;
+                    buffer
+                        .len()
+                        .max(stored.len())
+                        .max(1024)
+                        .saturating_mul(4)
+                        .min(MAX_BLOCK_BYTES)
+                ];
             }
         }
     }
 }
 
 fn unsnap(stored: &[u8], block: &mut Vec<u8>) -> Result<usize, FormatError> {
-    let (compressed, checksum) =
-        stored.split_last_chunk().ok_or_else(|| FormatError::damaged("a snappy Avro block is cut short"))?;
+    let (compressed, checksum) = stored
+        .split_last_chunk()
+        .ok_or_else(|| FormatError::damaged("a snappy Avro block is cut short"))?;
     let size = snap::raw::decompress_len(compressed).map_err(FormatError::damaged)?;
     limits::AVRO_BLOCK_BYTES.check(size as u64)?;
     block.resize(size, 0);
-    snap::raw::Decoder::new().decompress(compressed, block).map_err(FormatError::damaged)?;
+    snap::raw::Decoder::new()
+        .decompress(compressed, block)
+        .map_err(FormatError::damaged)?;
     if crc32fast::hash(block) != u32::from_be_bytes(*checksum) {
-        return Err(FormatError::damaged("a snappy Avro block fails its checksum"));
+        return Err(FormatError::damaged(
+            "a snappy Avro block fails its checksum",
+        ));
     }
     Ok(size)
 }

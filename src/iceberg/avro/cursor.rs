@@ -22,7 +22,11 @@ impl<'a> Cursor<'a> {
         if let [..0x80, ..] = self.0 {
             return self.take(1);
         }
-        let last = self.0.iter().take(MAX_INTEGER_BYTES).position(|byte| byte & 0x80 == 0);
+        let last = self
+            .0
+            .iter()
+            .take(MAX_INTEGER_BYTES)
+            .position(|byte| byte & 0x80 == 0);
         self.take(last.ok_or_else(cut_short)? + 1)
     }
 
@@ -35,7 +39,10 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn skip_integers(&mut self, mut count: u64) -> Result<(), FormatError> {
         while count > 0 {
-            let ends = self.0.first_chunk().map_or(0, |word| !u64::from_le_bytes(*word) & HIGH_BITS);
+            let ends = self
+                .0
+                .first_chunk()
+                .map_or(0, |word| !u64::from_le_bytes(*word) & HIGH_BITS);
             let whole = u64::from(ends.count_ones());
             if (1..=count).contains(&whole) {
                 self.take(8 - ends.leading_zeros() as usize / 8)?;
@@ -50,7 +57,11 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn integer(&mut self) -> Result<i64, FormatError> {
-        let zigzag = self.integer_bytes()?.iter().rev().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
+        let zigzag = self
+            .integer_bytes()?
+            .iter()
+            .rev()
+            .fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
@@ -63,7 +74,9 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn skip_key_and_bytes(&mut self) -> Result<(), FormatError> {
         match *self.0 {
-            [..0x80, size @ ..0x80, ..] if size & 1 == 0 => self.take(2 + usize::from(size / 2)).map(drop),
+            [..0x80, size @ ..0x80, ..] if size & 1 == 0 => {
+                self.take(2 + usize::from(size / 2)).map(drop)
+            }
             _ => self.skip_integer().and_then(|()| self.bytes().map(drop)),
         }
     }
@@ -99,7 +112,9 @@ mod tests {
             );
             assert_eq!(
                 rest(&|cursor| cursor.skip_key_and_bytes()),
-                rest(&|cursor| cursor.skip_integer().and_then(|()| cursor.bytes().map(drop)))
+                rest(&|cursor| cursor
+                    .skip_integer()
+                    .and_then(|()| cursor.bytes().map(drop)))
             );
         }
     }

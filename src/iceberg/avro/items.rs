@@ -29,7 +29,9 @@ impl<'a> Items<'a> {
                 pairs.push(match (self.layout, cursor.integer()?) {
                     (Layout::KeyAndInteger, key) => (key, Value::Integer(cursor.integer()?)),
                     (Layout::KeyAndBytes, key) => (key, Value::Bytes(cursor.bytes()?)),
-                    (Layout::Integer, _) => return Err(FormatError::damaged("it has a list in place of a map")),
+                    (Layout::Integer, _) => {
+                        return Err(FormatError::damaged("it has a list in place of a map"));
+                    }
                 });
             }
         }
@@ -45,7 +47,9 @@ impl<'a> Items<'a> {
             )
         };
         if !pairs.iter().all(fits) {
-            return Err(FormatError::Unsupported("a known map with values of another type".to_owned()));
+            return Err(FormatError::Unsupported(
+                "a known map with values of another type".to_owned(),
+            ));
         }
         encode::array(out, pairs, |out, (key, value)| {
             encode::integer(out, *key);

@@ -15,7 +15,7 @@ pub use self::items::{Items, Layout};
 use self::schema::{Fixed, Step};
 pub use self::splice::splice;
 use super::FormatError;
-use crate::api::limits::Limit;
+use crate::common::limits::Limit;
 
 /// A wanted field of one record.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,11 @@ struct Field<'a> {
     end: usize,
 }
 
-const ABSENT: Field<'static> = Field { value: Value::Absent, start: 0, end: 0 };
+const ABSENT: Field<'static> = Field {
+    value: Value::Absent,
+    start: 0,
+    end: 0,
+};
 
 impl std::fmt::Display for Value<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -59,7 +63,9 @@ pub fn scan<const N: usize>(
     wanted: [&[i64]; N],
     mut visit: impl FnMut([Value<'_>; N]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
-    each_record(file, wanted, |_, fields| visit(fields.map(|field| field.value)))
+    each_record(file, wanted, |_, fields| {
+        visit(fields.map(|field| field.value))
+    })
 }
 
 /// As [`scan`], for fields that only a table's metadata knows. A boolean, a float or a fixed comes as its bytes.
@@ -73,7 +79,12 @@ pub fn scan_any(
     for_each_start(container, |cursor| {
         let (from, mut fields) = (cursor.0, vec![ABSENT; wanted.len()]);
         walk(&steps, cursor, from, &mut fields)?;
-        visit(&fields.into_iter().map(|field| field.value).collect::<Vec<_>>())
+        visit(
+            &fields
+                .into_iter()
+                .map(|field| field.value)
+                .collect::<Vec<_>>(),
+        )
     })
 }
 
@@ -100,11 +111,15 @@ fn for_each_start(
         let mut cursor = Cursor(block);
         // Bounds the loop, even for a schema whose records take no bytes.
         if records > block.len() {
-            return Err(FormatError::damaged("an Avro block counts more records than it can hold"));
+            return Err(FormatError::damaged(
+                "an Avro block counts more records than it can hold",
+            ));
         }
         (0..records).try_for_each(|_| pass(&mut cursor))?;
         if !cursor.0.is_empty() {
-            return Err(FormatError::damaged("an Avro block holds more than the records that it counts"));
+            return Err(FormatError::damaged(
+                "an Avro block holds more than the records that it counts",
+            ));
         }
     }
     Ok(())
@@ -119,22 +134,37 @@ fn walk<'a>(
 ) -> Result<(), FormatError> {
     for step in steps {
         let start = from.len() - cursor.0.len();
-        let field = |value, cursor: &Cursor<'_>| Field { value, start, end: from.len() - cursor.0.len() };
+        let field = |value, cursor: &Cursor<'_>| Field {
+            value,
+            start,
+            end: from.len() - cursor.0.len(),
+        };
         match step {
             Step::SkipFixed(size) => _ = cursor.take(*size)?,
             Step::SkipInteger => cursor.skip_integer()?,
             Step::SkipBytes => _ = cursor.bytes()?,
-            Step::ReadInteger(slot) => fields[*slot] = field(Value::Integer(cursor.integer()?), cursor),
+            Step::ReadInteger(slot) => {
+                fields[*slot] = field(Value::Integer(cursor.integer()?), cursor)
+            }
             Step::ReadBytes(slot) => fields[*slot] = field(Value::Bytes(cursor.bytes()?), cursor),
-            Step::ReadFixed(slot, size) => fields[*slot] = field(Value::Bytes(cursor.take(*size)?), cursor),
+            Step::ReadFixed(slot, size) => {
+                fields[*slot] = field(Value::Bytes(cursor.take(*size)?), cursor)
+            }
             Step::ReadItems(slot, layout, skip) => {
                 walk(skip, cursor, from, fields)?;
                 let encoded = &from[start..from.len() - cursor.0.len()];
-                fields[*slot] = field(Value::Items(Items { layout: *layout, encoded }), cursor);
+                fields[*slot] = field(
+                    Value::Items(Items {
+                        layout: *layout,
+                        encoded,
+                    }),
+                    cursor,
+                );
             }
             Step::Union(branches) => {
                 let branch = branches.get(cursor.length()?);
-                let branch = branch.ok_or_else(|| FormatError::damaged("an Avro union has no such branch"))?;
+                let branch = branch
+                    .ok_or_else(|| FormatError::damaged("an Avro union has no such branch"))?;
                 walk(branch, cursor, from, fields)?;
             }
             Step::SkipBlocks(item) => loop {
@@ -146,7 +176,9 @@ fn walk<'a>(
                     _ if item.is_empty() => {}
                     count => match item[..] {
                         // The two shapes of column statistics, which are most of a manifest.
-                        [Step::SkipInteger, Step::SkipInteger] => cursor.skip_integers(2 * count.unsigned_abs())?,
+                        [Step::SkipInteger, Step::SkipInteger] => {
+                            cursor.skip_integers(2 * count.unsigned_abs())?
+                        }
                         [Step::SkipInteger, Step::SkipBytes] => {
                             (0..count).try_for_each(|_| cursor.skip_key_and_bytes())?
                         }

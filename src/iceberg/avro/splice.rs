@@ -35,7 +35,10 @@ pub fn splice<const N: usize>(
         slots.sort_unstable_by_key(|slot| fields[*slot].start);
         let mut copied = 0;
         spliced.clear();
-        for slot in slots.into_iter().filter(|slot| !edits[*slot].is_empty() && fields[*slot].value != Value::Absent) {
+        for slot in slots
+            .into_iter()
+            .filter(|slot| !edits[*slot].is_empty() && fields[*slot].value != Value::Absent)
+        {
             spliced.extend_from_slice(&record[copied..fields[slot].start]);
             spliced.extend_from_slice(&edits[slot]);
             copied = fields[slot].end;
@@ -66,13 +69,23 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn like(original: Container<'a>) -> Self {
-        Self { file: original.header.to_vec(), original, block: Vec::new(), records: 0, deflater: None }
+        Self {
+            file: original.header.to_vec(),
+            original,
+            block: Vec::new(),
+            records: 0,
+            deflater: None,
+        }
     }
 
     fn push(&mut self, record: &[u8]) -> Result<(), FormatError> {
         self.block.extend_from_slice(record);
         self.records += 1;
-        if self.block.len() >= BLOCK_BYTES { self.end_block() } else { Ok(()) }
+        if self.block.len() >= BLOCK_BYTES {
+            self.end_block()
+        } else {
+            Ok(())
+        }
     }
 
     fn end_block(&mut self) -> Result<(), FormatError> {
@@ -94,7 +107,9 @@ impl<'a> Writer<'a> {
                 let level = CompressionLvl::new(DEFLATE_LEVEL).unwrap_or_default();
                 let deflater = self.deflater.get_or_insert_with(|| Compressor::new(level));
                 let mut stored = vec![0; deflater.deflate_compress_bound(block.len())];
-                let size = deflater.deflate_compress(block, &mut stored).map_err(io::Error::other)?;
+                let size = deflater
+                    .deflate_compress(block, &mut stored)
+                    .map_err(io::Error::other)?;
                 stored.truncate(size);
                 Ok(stored)
             }

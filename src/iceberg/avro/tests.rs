@@ -12,7 +12,10 @@ use crate::iceberg::FormatError;
 use crate::iceberg::manifest::read_live_files;
 
 fn read_live_paths(file: &[u8]) -> Result<Vec<String>, FormatError> {
-    Ok(read_live_files(file)?.into_iter().map(|(path, _size)| path).collect())
+    Ok(read_live_files(file)?
+        .into_iter()
+        .map(|(path, _size)| path)
+        .collect())
 }
 
 struct Generator {
@@ -24,7 +27,11 @@ struct Generator {
 
 impl Generator {
     fn new(seed: u64) -> Self {
-        Self { random: StdRng::seed_from_u64(seed), named: Vec::new(), ids: 1000 }
+        Self {
+            random: StdRng::seed_from_u64(seed),
+            named: Vec::new(),
+            ids: 1000,
+        }
     }
 
     fn id(&mut self) -> i64 {
@@ -33,7 +40,11 @@ impl Generator {
     }
 
     fn define(&mut self, mut schema: Json) -> Json {
-        let name = format!("{}n{}", ["", "space."][self.random.random_range(0..2)], self.id());
+        let name = format!(
+            "{}n{}",
+            ["", "space."][self.random.random_range(0..2)],
+            self.id()
+        );
         schema["name"] = name.as_str().into();
         // Only a full name means the same from within every namespace.
         if name.contains('.') {
@@ -44,12 +55,21 @@ impl Generator {
 
     fn field(&mut self, depth: u32) -> Json {
         // Inside other fields, the wanted ids must mean nothing.
-        let (name, id) = (self.id(), if depth < 3 && self.random.random() { 100 } else { self.id() });
+        let (name, id) = (
+            self.id(),
+            if depth < 3 && self.random.random() {
+                100
+            } else {
+                self.id()
+            },
+        );
         json!({"name": format!("f{name}"), "field-id": id, "type": self.schema(depth)})
     }
 
     fn schema(&mut self, depth: u32) -> Json {
-        const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
+        const PRIMITIVES: [&str; 8] = [
+            "null", "boolean", "int", "long", "float", "double", "bytes", "string",
+        ];
         let size = self.random.random_range(0..4_usize);
         match self.random.random_range(0..if depth == 0 { 4 } else { 9 }) {
             0 => json!({"type": PRIMITIVES[self.random.random_range(1..8)]}),
@@ -62,7 +82,11 @@ impl Generator {
                 let fields: Vec<Json> = (0..size).map(|_| self.field(depth - 1)).collect();
                 self.define(json!({"type": "record", "fields": fields}))
             }
-            8 if !self.named.is_empty() => self.named[self.random.random_range(0..self.named.len())].0.as_str().into(),
+            8 if !self.named.is_empty() => self.named
+                [self.random.random_range(0..self.named.len())]
+            .0
+            .as_str()
+            .into(),
             _ => PRIMITIVES[self.random.random_range(0..8)].into(),
         }
     }
@@ -87,17 +111,27 @@ impl Generator {
 
     fn text(&mut self) -> String {
         let length = [0, 3, 70, 300][self.random.random_range(0..4)];
-        (0..length).map(|_| ['a', '/', '%', ' ', 'ż', '🧊'][self.random.random_range(0..6)]).collect()
+        (0..length)
+            .map(|_| ['a', '/', '%', ' ', 'ż', '🧊'][self.random.random_range(0..6)])
+            .collect()
     }
 
     fn value(&mut self, schema: &Json, field: &str) -> Avro {
         if let Some(branches) = schema.as_array() {
             let branch = self.random.random_range(0..branches.len());
-            return Avro::Union(branch as u32, Box::new(self.value(&branches[branch], field)));
+            return Avro::Union(
+                branch as u32,
+                Box::new(self.value(&branches[branch], field)),
+            );
         }
-        let (count, bits) = (self.random.random_range(0..4), self.random.random_range(0..64));
+        let (count, bits) = (
+            self.random.random_range(0..4),
+            self.random.random_range(0..64),
+        );
         match schema.as_str().or(schema["type"].as_str()).unwrap() {
-            "int" if matches!(field, "status" | "content") => Avro::Int(self.random.random_range(0..3)),
+            "int" if matches!(field, "status" | "content") => {
+                Avro::Int(self.random.random_range(0..3))
+            }
             "null" => Avro::Null,
             "boolean" => Avro::Boolean(self.random.random()),
             "int" => Avro::Int(self.random.random::<i32>() >> (bits / 2)),
@@ -111,27 +145,54 @@ impl Generator {
                 let size = schema["size"].as_u64().unwrap() as usize;
                 Avro::Fixed(size, vec![0xff; size])
             }
-            "array" => Avro::Array((0..count).map(|_| self.value(&schema["items"], "")).collect()),
-            "map" => Avro::Map((0..count).map(|key| (key.to_string(), self.value(&schema["values"], ""))).collect()),
+            "array" => Avro::Array(
+                (0..count)
+                    .map(|_| self.value(&schema["items"], ""))
+                    .collect(),
+            ),
+            "map" => Avro::Map(
+                (0..count)
+                    .map(|key| (key.to_string(), self.value(&schema["values"], "")))
+                    .collect(),
+            ),
             "record" => {
                 let fields = schema["fields"].as_array().unwrap().iter();
                 let named = fields.map(|field| (field["name"].as_str().unwrap(), &field["type"]));
-                Avro::Record(named.map(|(name, schema)| (name.to_owned(), self.value(schema, name))).collect())
+                Avro::Record(
+                    named
+                        .map(|(name, schema)| (name.to_owned(), self.value(schema, name)))
+                        .collect(),
+                )
             }
             name => {
-                let definition = self.named.iter().find(|(known, _)| known == name).unwrap().1.clone();
+                let definition = self
+                    .named
+                    .iter()
+                    .find(|(known, _)| known == name)
+                    .unwrap()
+                    .1
+                    .clone();
                 self.value(&definition, field)
             }
         }
     }
 
     fn manifest(&mut self) -> Vec<u8> {
-        let fields = self.fields_around(vec![Some(json!({"name": "status", "field-id": 0, "type": "int"})), None]);
+        let fields = self.fields_around(vec![
+            Some(json!({"name": "status", "field-id": 0, "type": "int"})),
+            None,
+        ]);
         let json = json!({"type": "record", "name": "manifest_entry", "fields": fields});
         let schema = Schema::parse(json.clone()).unwrap();
-        let codecs =
-            [Codec::Null, Codec::Deflate(Default::default()), Codec::Snappy, Codec::Zstandard(Default::default())];
-        let mut writer = Writer::with_codec(&schema, Vec::new(), codecs[self.random.random_range(0..4)]).unwrap();
+        let codecs = [
+            Codec::Null,
+            Codec::Deflate(Default::default()),
+            Codec::Snappy,
+            Codec::Zstandard(Default::default()),
+        ];
+        let mut writer =
+            Writer::with_codec(&schema, Vec::new(), codecs[self.random.random_range(0..4)])
+                .unwrap();
         for _ in 0..self.random.random_range(0..20) {
             writer.append_value(self.value(&json, "")).unwrap();
             if self.random.random_ratio(1, 4) {
@@ -144,15 +205,19 @@ impl Generator {
 
 fn oracle(file: &[u8]) -> Vec<String> {
     fn field<'a>(record: &'a Avro, name: &str) -> &'a Avro {
-        let Avro::Record(fields) = record else { panic!("{record:?}") };
+        let Avro::Record(fields) = record else {
+            panic!("{record:?}")
+        };
         &fields.iter().find(|(found, _)| found == name).unwrap().1
     }
     let entries = Reader::new(file).unwrap().map(Result::unwrap);
     let live = entries.filter(|entry| *field(entry, "status") != Avro::Int(2));
-    live.map(|entry| match field(field(&entry, "data_file"), "file_path") {
-        Avro::String(path) => path.clone(),
-        other => panic!("{other:?}"),
-    })
+    live.map(
+        |entry| match field(field(&entry, "data_file"), "file_path") {
+            Avro::String(path) => path.clone(),
+            other => panic!("{other:?}"),
+        },
+    )
     .collect()
 }
 
@@ -169,22 +234,37 @@ fn reads_the_paths_that_apache_avro_reads() {
 }
 
 fn field_mut<'a>(record: &'a mut Avro, name: &str) -> &'a mut Avro {
-    let Avro::Record(fields) = record else { panic!("{record:?}") };
-    &mut fields.iter_mut().find(|(found, _)| found == name).unwrap().1
+    let Avro::Record(fields) = record else {
+        panic!("{record:?}")
+    };
+    &mut fields
+        .iter_mut()
+        .find(|(found, _)| found == name)
+        .unwrap()
+        .1
 }
 
 #[test]
 fn a_splice_changes_one_field_and_nothing_else() {
-    let decode = |file: &[u8]| Reader::new(file).unwrap().map(Result::unwrap).collect::<Vec<_>>();
+    let decode = |file: &[u8]| {
+        Reader::new(file)
+            .unwrap()
+            .map(Result::unwrap)
+            .collect::<Vec<_>>()
+    };
     for seed in 0..300 {
         let file = Generator::new(seed).manifest();
         let mut expected = decode(&file);
         for entry in &mut expected {
-            let Avro::String(path) = field_mut(field_mut(entry, "data_file"), "file_path") else { panic!() };
+            let Avro::String(path) = field_mut(field_mut(entry, "data_file"), "file_path") else {
+                panic!()
+            };
             *path = path.repeat(seed as usize % 3);
         }
         let spliced = splice(&file, [&[2, 100]], &[], |[path], [edit]| {
-            let Value::Bytes(path) = path else { panic!("{path:?}") };
+            let Value::Bytes(path) = path else {
+                panic!("{path:?}")
+            };
             encode::bytes(edit, &path.repeat(seed as usize % 3));
             Ok(())
         });
@@ -200,7 +280,11 @@ fn a_cut_is_an_error_unless_it_falls_between_blocks_and_no_damage_panics() {
         let sync = &file[file.len() - 16..];
         for _ in 0..30 {
             let place = generator.random.random_range(0..file.len());
-            assert_eq!(read_live_paths(&file[..place]).is_ok(), file[..place].ends_with(sync), "seed {seed}");
+            assert_eq!(
+                read_live_paths(&file[..place]).is_ok(),
+                file[..place].ends_with(sync),
+                "seed {seed}"
+            );
             let mut damaged = file.clone();
             damaged[place] = generator.random.random();
             _ = read_live_paths(&damaged);
@@ -210,17 +294,28 @@ fn a_cut_is_an_error_unless_it_falls_between_blocks_and_no_damage_panics() {
 
 /// A file of one block with one entry, whose first field has the type `extra` and the bytes `extra_bytes`.
 fn by_hand(extra: Json, extra_bytes: &[u8]) -> Result<Vec<String>, FormatError> {
-    let data_file =
-        json!({"type": "record", "name": "r2", "fields": [{"name": "p", "field-id": 100, "type": "string"}]});
+    let data_file = json!({"type": "record", "name": "r2", "fields": [{"name": "p", "field-id": 100, "type": "string"}]});
     let schema = json!({"type": "record", "name": "entry", "fields": [
         {"name": "extra", "type": extra},
         {"name": "status", "field-id": 0, "type": "int"},
         {"name": "data_file", "field-id": 2, "type": data_file},
     ]})
     .to_string();
-    let long = |number: usize| [(number << 1) as u8 | 0x80, (number >> 6) as u8 | 0x80, (number >> 13) as u8];
+    let long = |number: usize| {
+        [
+            (number << 1) as u8 | 0x80,
+            (number >> 6) as u8 | 0x80,
+            (number >> 13) as u8,
+        ]
+    };
     let entry = [extra_bytes, b"\x02\x04/f"].concat();
-    let header = [b"Obj\x01\x02\x16avro.schema", &long(schema.len())[..], schema.as_bytes(), &[0; 17]].concat();
+    let header = [
+        b"Obj\x01\x02\x16avro.schema",
+        &long(schema.len())[..],
+        schema.as_bytes(),
+        &[0; 17],
+    ]
+    .concat();
     read_live_paths(&[&header[..], &[2], &long(entry.len()), &entry, &[0; 16]].concat())
 }
 
@@ -228,9 +323,18 @@ fn by_hand(extra: Json, extra_bytes: &[u8]) -> Result<Vec<String>, FormatError> 
 fn encodings_that_apache_avro_does_not_write() {
     let found = Ok(vec!["/f".to_owned()]);
     // A block with a count of -2 and a size of 2, and then a plain one.
-    assert_eq!(by_hand(json!({"type": "array", "items": "int"}), &[3, 4, 7, 7, 2, 7, 0]), found);
+    assert_eq!(
+        by_hand(
+            json!({"type": "array", "items": "int"}),
+            &[3, 4, 7, 7, 2, 7, 0]
+        ),
+        found
+    );
     let countless_nulls = [0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1, 0];
-    assert_eq!(by_hand(json!({"type": "array", "items": "null"}), &countless_nulls), found);
+    assert_eq!(
+        by_hand(json!({"type": "array", "items": "null"}), &countless_nulls),
+        found
+    );
 }
 
 #[test]
@@ -240,6 +344,9 @@ fn recursive_and_exploding_schemas_are_refused() {
         json!({"type": "record", "name": format!("n{level}"), "fields": twins.map(|twin| json!({"name": "f", "type": twin}))})
     });
     for schema in [json!(["null", "entry"]), doubling] {
-        assert!(matches!(by_hand(schema, &[0]), Err(FormatError::TooLarge(_))));
+        assert!(matches!(
+            by_hand(schema, &[0]),
+            Err(FormatError::TooLarge(_))
+        ));
     }
 }

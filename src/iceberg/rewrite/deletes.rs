@@ -6,9 +6,9 @@ use bytes::Bytes;
 
 use super::order::PathRuns;
 use super::{moved_value, parquet, puffin};
-use crate::api::limits;
 use crate::api::prefixes::Prefixes;
-use crate::containment::decode_parquet;
+use crate::common::limits;
+use crate::common::parquet_panics::decode_parquet;
 use crate::iceberg::avro::{self, encode};
 use crate::iceberg::{FormatError, manifest};
 
@@ -36,7 +36,9 @@ pub struct DeleteFacts {
 fn avro_paths(file: &[u8]) -> Result<PathRuns, FormatError> {
     avro::check_records(file, limits::DELETE_ROWS)?;
     let mut paths = PathRuns::default();
-    avro::scan(file, [&[FILE_PATH]], |[path]| manifest::text(path).map(|path| paths.push(path.as_bytes())))?;
+    avro::scan(file, [&[FILE_PATH]], |[path]| {
+        manifest::text(path).map(|path| paths.push(path.as_bytes()))
+    })?;
     Ok(paths)
 }
 
@@ -46,7 +48,9 @@ impl DeleteFormat {
             "PARQUET" => Ok(Self::Parquet),
             "AVRO" => Ok(Self::Avro),
             "PUFFIN" => Ok(Self::Puffin),
-            other => Err(FormatError::Unsupported(format!("position deletes in {other}"))),
+            other => Err(FormatError::Unsupported(format!(
+                "position deletes in {other}"
+            ))),
         }
     }
 
@@ -54,21 +58,30 @@ impl DeleteFormat {
         match self {
             Self::Parquet => decode_parquet(|| parquet::rewrite(file, prefixes)),
             Self::Puffin => puffin::rewrite(file, prefixes),
-            Self::Avro => {
-                avro::splice(file, [&[FILE_PATH]], &avro_paths(file)?.new_order(prefixes)?, |[path], [new]| {
+            Self::Avro => avro::splice(
+                file,
+                [&[FILE_PATH]],
+                &avro_paths(file)?.new_order(prefixes)?,
+                |[path], [new]| {
                     moved_value(prefixes, path).map(|path| encode::bytes(new, path.as_bytes()))
-                })
-            }
+                },
+            ),
         }
     }
 
     pub fn describe(self, file: &Bytes) -> Result<DeleteFacts, FormatError> {
         let (paths, layout) = match self {
-            Self::Parquet => decode_parquet(|| parquet::describe(file)).map(|(paths, layout)| (Some(paths), layout))?,
+            Self::Parquet => decode_parquet(|| parquet::describe(file))
+                .map(|(paths, layout)| (Some(paths), layout))?,
             Self::Avro => (Some(avro_paths(file)?), DeleteFacts::default()),
             Self::Puffin => (None, DeleteFacts::default()),
         };
         let rows = paths.as_ref().map(|paths| paths.rows as i64);
-        Ok(DeleteFacts { size: file.len() as i64, rows, path_bounds: paths.and_then(|paths| paths.bounds), ..layout })
+        Ok(DeleteFacts {
+            size: file.len() as i64,
+            rows,
+            path_bounds: paths.and_then(|paths| paths.bounds),
+            ..layout
+        })
     }
 }

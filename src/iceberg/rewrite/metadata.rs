@@ -8,12 +8,16 @@ pub fn rewrite_metadata(metadata: &mut Fields, prefixes: &Prefixes) -> Result<()
     let map = |path: &str| moved(prefixes, path);
     metadata.map_text("location", map)?;
     metadata.edit("properties", |properties: &mut Fields| {
-        PATH_PROPERTIES.iter().try_for_each(|key| properties.map_text(key, map))
+        PATH_PROPERTIES
+            .iter()
+            .try_for_each(|key| properties.map_text(key, map))
     })?;
     metadata.edit_each("snapshots", |snapshot| {
         snapshot.map_text("manifest-list", map)?;
         snapshot.edit("manifests", |paths: &mut Vec<String>| {
-            paths.iter_mut().try_for_each(|path| map(path).map(|new| *path = new))
+            paths
+                .iter_mut()
+                .try_for_each(|path| map(path).map(|new| *path = new))
         })
     })?;
     for name in ["statistics", "partition-statistics"] {

@@ -12,7 +12,9 @@ use super::avro::Value;
 use crate::api::prefixes::Prefixes;
 
 pub fn moved(prefixes: &Prefixes, path: &str) -> Result<String, FormatError> {
-    prefixes.map(path).ok_or_else(|| FormatError::Uncovered(path.to_owned()))
+    prefixes
+        .map(path)
+        .ok_or_else(|| FormatError::Uncovered(path.to_owned()))
 }
 
 fn moved_value(prefixes: &Prefixes, path: Value<'_>) -> Result<String, FormatError> {

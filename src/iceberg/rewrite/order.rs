@@ -28,7 +28,9 @@ impl PathRuns {
             self.runs.clear();
         }
         self.runs.push((path.to_vec(), row..row + 1));
-        let [lower, upper] = self.bounds.get_or_insert_with(|| [path.to_vec(), path.to_vec()]);
+        let [lower, upper] = self
+            .bounds
+            .get_or_insert_with(|| [path.to_vec(), path.to_vec()]);
         if path < lower.as_slice() {
             *lower = path.to_vec();
         } else if path > upper.as_slice() {
@@ -43,7 +45,13 @@ impl PathRuns {
         }
         let mut runs = Vec::new();
         for (path, rows) in &self.runs {
-            runs.push((moved(prefixes, str::from_utf8(path).map_err(FormatError::damaged)?)?, rows.clone()));
+            runs.push((
+                moved(
+                    prefixes,
+                    str::from_utf8(path).map_err(FormatError::damaged)?,
+                )?,
+                rows.clone(),
+            ));
         }
         runs.sort_by(|a, b| a.0.cmp(&b.0));
         let mut order: Vec<Range<usize>> = Vec::new();

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use parquet::basic::Type as Physical;
 use parquet::column::reader::{ColumnReader, get_typed_column_reader};
 use parquet::data_type::{
-    BoolType, ByteArray, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
-    Int96Type,
+    BoolType, ByteArray, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType,
+    Int32Type, Int64Type, Int96Type,
 };
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
@@ -38,16 +38,27 @@ fn field_id(column: &ColumnDescriptor) -> Option<i64> {
 }
 
 fn path_column(reader: &Reader) -> Result<usize, FormatError> {
-    let mut columns = reader.metadata().file_metadata().schema_descr().columns().iter();
+    let mut columns = reader
+        .metadata()
+        .file_metadata()
+        .schema_descr()
+        .columns()
+        .iter();
     let found = columns.position(|column| {
-        let is_named = field_id(column).map_or(column.path().parts() == ["file_path"], |id| id == FILE_PATH);
+        let is_named =
+            field_id(column).map_or(column.path().parts() == ["file_path"], |id| id == FILE_PATH);
         is_named && column.physical_type() == Physical::BYTE_ARRAY && column.max_rep_level() == 0
     });
     found.ok_or_else(|| FormatError::damaged("it has no file_path column"))
 }
 
 fn row_count(reader: &Reader, group: usize) -> Result<usize, FormatError> {
-    reader.metadata().row_group(group).num_rows().try_into().map_err(FormatError::damaged)
+    reader
+        .metadata()
+        .row_group(group)
+        .num_rows()
+        .try_into()
+        .map_err(FormatError::damaged)
 }
 
 /// Hands `take` the values, definition levels and repetition levels of these rows, a batch at a time.
@@ -61,8 +72,17 @@ fn read_rows<T: DataType>(
     let mut left = rows.len();
     while left > 0 {
         let (mut values, mut definitions, mut repetitions) = (Vec::new(), Vec::new(), Vec::new());
-        match column.read_records(left.min(BATCH_ROWS), Some(&mut definitions), Some(&mut repetitions), &mut values)? {
-            (0, ..) => return Err(FormatError::damaged("a column has fewer rows than its row group counts")),
+        match column.read_records(
+            left.min(BATCH_ROWS),
+            Some(&mut definitions),
+            Some(&mut repetitions),
+            &mut values,
+        )? {
+            (0, ..) => {
+                return Err(FormatError::damaged(
+                    "a column has fewer rows than its row group counts",
+                ));
+            }
             (read, ..) => left = left.saturating_sub(read),
         }
         take(&mut values, &definitions, &repetitions)?;
@@ -73,7 +93,10 @@ fn read_rows<T: DataType>(
 fn paths(reader: &Reader) -> Result<PathRuns, FormatError> {
     let (column, mut paths) = (path_column(reader)?, PathRuns::default());
     for group in 0..reader.num_row_groups() {
-        let (chunk, rows) = (reader.get_row_group(group)?.get_column_reader(column)?, row_count(reader, group)?);
+        let (chunk, rows) = (
+            reader.get_row_group(group)?.get_column_reader(column)?,
+            row_count(reader, group)?,
+        );
         let before = paths.rows;
         read_rows::<ByteArrayType>(chunk, 0..rows, |values, _, _| {
             values.iter().for_each(|path| paths.push(path.data()));
@@ -90,11 +113,15 @@ pub fn describe(file: &Bytes) -> Result<(PathRuns, DeleteFacts), FormatError> {
     let (reader, mut layout) = (Reader::new(file.clone())?, DeleteFacts::default());
     for group in reader.metadata().row_groups() {
         let first = group.columns().first();
-        layout
-            .split_offsets
-            .extend(first.map(|chunk| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())));
+        layout.split_offsets.extend(first.map(|chunk| {
+            chunk
+                .dictionary_page_offset()
+                .unwrap_or(chunk.data_page_offset())
+        }));
         for chunk in group.columns() {
-            if let Some(size) = field_id(chunk.column_descr()).map(|id| layout.column_sizes.entry(id).or_default()) {
+            if let Some(size) =
+                field_id(chunk.column_descr()).map(|id| layout.column_sizes.entry(id).or_default())
+            {
                 *size = size.saturating_add(chunk.compressed_size());
             }
         }
@@ -112,11 +139,18 @@ fn copy_rows<T: DataType>(
         values.iter_mut().try_for_each(&mut edit)?;
         let [definitions, repetitions] =
             [definitions, repetitions].map(|levels| (!levels.is_empty()).then_some(levels));
-        Ok(to.typed::<T>().write_batch(values, definitions, repetitions).map(drop)?)
+        Ok(to
+            .typed::<T>()
+            .write_batch(values, definitions, repetitions)
+            .map(drop)?)
     })
 }
 
-fn copy_column(from: ColumnReader, rows: Range<usize>, to: &mut SerializedColumnWriter<'_>) -> Result<(), FormatError> {
+fn copy_column(
+    from: ColumnReader,
+    rows: Range<usize>,
+    to: &mut SerializedColumnWriter<'_>,
+) -> Result<(), FormatError> {
     match from {
         ColumnReader::BoolColumnReader(_) => copy_rows::<BoolType>(from, rows, to, |_| Ok(())),
         ColumnReader::Int32ColumnReader(_) => copy_rows::<Int32Type>(from, rows, to, |_| Ok(())),
@@ -124,7 +158,9 @@ fn copy_column(from: ColumnReader, rows: Range<usize>, to: &mut SerializedColumn
         ColumnReader::Int96ColumnReader(_) => copy_rows::<Int96Type>(from, rows, to, |_| Ok(())),
         ColumnReader::FloatColumnReader(_) => copy_rows::<FloatType>(from, rows, to, |_| Ok(())),
         ColumnReader::DoubleColumnReader(_) => copy_rows::<DoubleType>(from, rows, to, |_| Ok(())),
-        ColumnReader::ByteArrayColumnReader(_) => copy_rows::<ByteArrayType>(from, rows, to, |_| Ok(())),
+        ColumnReader::ByteArrayColumnReader(_) => {
+            copy_rows::<ByteArrayType>(from, rows, to, |_| Ok(()))
+        }
         ColumnReader::FixedLenByteArrayColumnReader(_) => {
             copy_rows::<FixedLenByteArrayType>(from, rows, to, |_| Ok(()))
         }
@@ -132,16 +168,24 @@ fn copy_column(from: ColumnReader, rows: Range<usize>, to: &mut SerializedColumn
 }
 
 fn writer_like(reader: &Reader) -> Result<SerializedFileWriter<Vec<u8>>, FormatError> {
-    let (file, groups) = (reader.metadata().file_metadata(), reader.metadata().row_groups());
+    let (file, groups) = (
+        reader.metadata().file_metadata(),
+        reader.metadata().row_groups(),
+    );
     // Bounds that are cut short would all be the table's location, and no reader could skip by them.
     let mut properties = WriterProperties::builder()
         .set_key_value_metadata(file.key_value_metadata().cloned())
         .set_statistics_truncate_length(None)
         .set_column_index_truncate_length(None);
     for chunk in groups.iter().take(1).flat_map(|group| group.columns()) {
-        properties = properties.set_column_compression(chunk.column_path().clone(), chunk.compression());
+        properties =
+            properties.set_column_compression(chunk.column_path().clone(), chunk.compression());
     }
-    Ok(SerializedFileWriter::new(Vec::new(), file.schema_descr().root_schema_ptr(), Arc::new(properties.build()))?)
+    Ok(SerializedFileWriter::new(
+        Vec::new(),
+        file.schema_descr().root_schema_ptr(),
+        Arc::new(properties.build()),
+    )?)
 }
 
 pub fn rewrite(file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError> {
@@ -151,7 +195,10 @@ pub fn rewrite(file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError
     let mut move_path = |path: &mut ByteArray| {
         let pair = match last.take().filter(|(old, _)| old == path) {
             Some(pair) => pair,
-            None => (path.clone(), moved(prefixes, path.as_utf8()?)?.into_bytes().into()),
+            None => (
+                path.clone(),
+                moved(prefixes, path.as_utf8()?)?.into_bytes().into(),
+            ),
         };
         *path = last.insert(pair).1.clone();
         Ok(())
@@ -160,16 +207,25 @@ pub fn rewrite(file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError
         let mut first_row = 0;
         for group in 0..reader.num_row_groups() {
             let count = row_count(&reader, group)?;
-            let rows = wanted.start.saturating_sub(first_row)..wanted.end.saturating_sub(first_row).min(count);
+            let rows = wanted.start.saturating_sub(first_row)
+                ..wanted.end.saturating_sub(first_row).min(count);
             first_row += count;
             if rows.is_empty() {
                 continue;
             }
             let (from, mut to) = (reader.get_row_group(group)?, writer.next_row_group()?);
             for index in 0..from.num_columns() {
-                let (Some(mut column), chunk) = (to.next_column()?, from.get_column_reader(index)?) else { break };
+                let (Some(mut column), chunk) = (to.next_column()?, from.get_column_reader(index)?)
+                else {
+                    break;
+                };
                 match index == path_column {
-                    true => copy_rows::<ByteArrayType>(chunk, rows.clone(), &mut column, &mut move_path)?,
+                    true => copy_rows::<ByteArrayType>(
+                        chunk,
+                        rows.clone(),
+                        &mut column,
+                        &mut move_path,
+                    )?,
                     false => copy_column(chunk, rows.clone(), &mut column)?,
                 }
                 column.close()?;

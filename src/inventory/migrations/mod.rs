@@ -3,13 +3,18 @@
 use super::statement::Dialect;
 use super::unit::Field;
 use super::{Shape, Transaction};
-use crate::api::{Failure, Reason};
+use crate::common::{Failure, Reason};
 
 const MIGRATIONS: [&str; 1] = [include_str!("1_units.sql")];
 
 impl Transaction {
     async fn number(&mut self, query: &'static str) -> Result<i64, Failure> {
-        let cell = self.select(&[Shape::Integer], |sql| sql.push(query)).await?.into_iter().flatten().next();
+        let cell = self
+            .select(&[Shape::Integer], |sql| sql.push(query))
+            .await?
+            .into_iter()
+            .flatten()
+            .next();
         Ok(Option::<i64>::from_value(cell.flatten()).unwrap_or(0))
     }
 
@@ -25,9 +30,11 @@ impl Transaction {
         if self.number(count_ledgers).await? == 0 {
             return Ok(0);
         }
-        let version = self.number("max(version) FROM inventory_migrations").await?;
+        let version = self
+            .number("max(version) FROM inventory_migrations")
+            .await?;
         usize::try_from(version).ok().filter(|known| *known <= MIGRATIONS.len()).ok_or_else(|| {
-            Reason::InvalidSpec.because(format!(
+            Failure::new(Reason::InvalidSpec, format!(
                 "The inventory at {} has the schema version {version}, and this Lakewarden knows up to {}. Upgrade it.",
                 self.address(),
                 MIGRATIONS.len()
@@ -41,10 +48,21 @@ impl Transaction {
 
     pub(super) async fn migrate(mut self) -> Result<(), Failure> {
         // Text then sorts and compares by its bytes in both.
-        let text = if self.dialect() == Dialect::Postgres { r#" TEXT COLLATE "C""# } else { " TEXT" };
-        for (script, version) in MIGRATIONS.into_iter().zip(1_i64..).skip(self.schema_version().await?) {
+        let text = if self.dialect() == Dialect::Postgres {
+            r#" TEXT COLLATE "C""#
+        } else {
+            " TEXT"
+        };
+        for (script, version) in MIGRATIONS
+            .into_iter()
+            .zip(1_i64..)
+            .skip(self.schema_version().await?)
+        {
             self.run_script(script.replace(" TEXT", text)).await?;
-            self.run("INSERT INTO inventory_migrations VALUES (", |sql| sql.value(version.into()).push(")")).await?;
+            self.run("INSERT INTO inventory_migrations VALUES (", |sql| {
+                sql.value(version.into()).push(")")
+            })
+            .await?;
         }
         self.end().await
     }

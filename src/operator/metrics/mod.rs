@@ -23,8 +23,14 @@ type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 
 const RESULTS: [&str; 2] = ["failed", "succeeded"];
 const AMOUNTS: [(&str, &str); 4] = [
-    ("removed_files", "Files that runs deleted, moved to the trash or pruned from a replica"),
-    ("removed_bytes", "Bytes that runs deleted or moved to the trash"),
+    (
+        "removed_files",
+        "Files that runs deleted, moved to the trash or pruned from a replica",
+    ),
+    (
+        "removed_bytes",
+        "Bytes that runs deleted or moved to the trash",
+    ),
     ("copied_files", "Files that runs copied"),
     ("copied_bytes", "Bytes that runs copied"),
 ];
@@ -50,10 +56,27 @@ pub struct Metrics {
 
 fn amounts(run: &MaintenanceRun) -> Vec<[i64; 4]> {
     let mut amounts = Vec::new();
-    for task in run.status.iter().filter(|_| !run.spec.dry_run).flat_map(|status| &status.tasks) {
-        amounts.extend(task.delete_orphan_files.iter().map(|done| [done.deleted_files, done.deleted_bytes, 0, 0]));
-        amounts.extend(task.expire_snapshots.iter().map(|done| [done.deleted_files, done.deleted_bytes, 0, 0]));
-        amounts.extend(task.copy_table.iter().map(|done| [done.pruned_files, 0, done.copied_files, done.copied_bytes]));
+    for task in run
+        .status
+        .iter()
+        .filter(|_| !run.spec.dry_run)
+        .flat_map(|status| &status.tasks)
+    {
+        amounts.extend(
+            task.delete_orphan_files
+                .iter()
+                .map(|done| [done.deleted_files, done.deleted_bytes, 0, 0]),
+        );
+        amounts.extend(
+            task.expire_snapshots
+                .iter()
+                .map(|done| [done.deleted_files, done.deleted_bytes, 0, 0]),
+        );
+        amounts.extend(
+            task.copy_table
+                .iter()
+                .map(|done| [done.pruned_files, 0, done.copied_files, done.copied_bytes]),
+        );
     }
     amounts
 }
@@ -63,12 +86,20 @@ impl Metrics {
         let metrics = Self {
             is_leader: AtomicBool::new(false),
             totals: Mutex::default(),
-            run_durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(2.0, 2.0, 14))),
+            run_durations: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(2.0, 2.0, 14))
+            }),
             reconciles: Family::default(),
-            reconcile_durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
+            reconcile_durations: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.001, 4.0, 9))
+            }),
         };
         // A rate misses the first step of a series that has no sample at 0.
-        RESULTS.iter().for_each(|result| _ = metrics.run_durations.get_or_create(&labels([("result", result)])));
+        RESULTS.iter().for_each(|result| {
+            _ = metrics
+                .run_durations
+                .get_or_create(&labels([("result", result)]))
+        });
         metrics
     }
 
@@ -82,20 +113,36 @@ impl Metrics {
             Err(kube::Error::Api(status)) if status.is_conflict() => "conflict",
             Err(_) => "error",
         };
-        self.reconciles.get_or_create(&labels([("kind", kind), ("result", result)])).inc();
-        self.reconcile_durations.get_or_create(&labels([("kind", kind)])).observe(took.as_secs_f64());
+        self.reconciles
+            .get_or_create(&labels([("kind", kind), ("result", result)]))
+            .inc();
+        self.reconcile_durations
+            .get_or_create(&labels([("kind", kind)]))
+            .observe(took.as_secs_f64());
     }
 
     /// Called once for a run, when its end has been written.
     pub fn run_ended(&self, run: &MaintenanceRun) {
         let Some(ended) = run.record() else { return };
         let result = usize::from(ended.succeeded);
-        if let Some(start) = run.status.as_ref().and_then(|status| status.start_time.as_ref()) {
-            let took = ended.completion_time.0.duration_since(start.0).as_secs_f64();
-            self.run_durations.get_or_create(&labels([("result", RESULTS[result])])).observe(took);
+        if let Some(start) = run
+            .status
+            .as_ref()
+            .and_then(|status| status.start_time.as_ref())
+        {
+            let took = ended
+                .completion_time
+                .0
+                .duration_since(start.0)
+                .as_secs_f64();
+            self.run_durations
+                .get_or_create(&labels([("result", RESULTS[result])]))
+                .observe(took);
         }
         let mut totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner);
-        let totals = totals.entry(run.namespace().unwrap_or_default()).or_default();
+        let totals = totals
+            .entry(run.namespace().unwrap_or_default())
+            .or_default();
         totals.runs[result] += 1;
         for amounts in amounts(run) {
             for (total, amount) in totals.amounts.iter_mut().zip(amounts) {
@@ -112,14 +159,20 @@ impl Metrics {
             registry.register(name, help, family.clone());
             family
         };
-        let (runs, amounts) = (counter("runs", "Runs that ended"), AMOUNTS.map(|(name, help)| counter(name, help)));
+        let (runs, amounts) = (
+            counter("runs", "Runs that ended"),
+            AMOUNTS.map(|(name, help)| counter(name, help)),
+        );
         for namespace in namespaces {
             let totals = totals.entry(namespace.clone()).or_default();
             for (result, count) in RESULTS.iter().zip(totals.runs) {
-                runs.get_or_create(&labels([("namespace", namespace), ("result", result)])).inc_by(count);
+                runs.get_or_create(&labels([("namespace", namespace), ("result", result)]))
+                    .inc_by(count);
             }
             for (family, amount) in amounts.iter().zip(totals.amounts) {
-                family.get_or_create(&labels([("namespace", namespace)])).inc_by(amount);
+                family
+                    .get_or_create(&labels([("namespace", namespace)]))
+                    .inc_by(amount);
             }
         }
     }
@@ -133,9 +186,21 @@ impl Metrics {
             let namespaces = cache.namespaces();
             gauges::register(&mut registry, cache, &namespaces);
             self.register_totals(&mut registry, &namespaces);
-            registry.register("run_duration_seconds", "How long runs took", self.run_durations.clone());
-            registry.register("reconciles", "Passes over a resource", self.reconciles.clone());
-            registry.register("reconcile_duration_seconds", "How long passes took", self.reconcile_durations.clone());
+            registry.register(
+                "run_duration_seconds",
+                "How long runs took",
+                self.run_durations.clone(),
+            );
+            registry.register(
+                "reconciles",
+                "Passes over a resource",
+                self.reconciles.clone(),
+            );
+            registry.register(
+                "reconcile_duration_seconds",
+                "How long passes took",
+                self.reconcile_durations.clone(),
+            );
         }
         let mut page = String::new();
         text::encode(&mut page, &registry).map(|()| page)

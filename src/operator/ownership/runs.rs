@@ -10,10 +10,10 @@ use kube::runtime::reflector::ObjectRef;
 
 use super::store;
 use crate::api::condition::{self, OWNERSHIP_CHECKED, READY};
-use crate::api::location::Location;
 use crate::api::ownership::{Claims, Footprint, Neighbour, Neighbourhood, places};
 use crate::api::prefixes::Prefixes;
 use crate::api::{Catalog, CopyTableSpec, Failure, MaintenanceRun, Reason, Table};
+use crate::common::location::Location;
 use crate::operator::cache::{beside, named};
 use crate::operator::context::{Context, Managed};
 use crate::operator::mirror::Group;
@@ -52,18 +52,28 @@ impl SurveyRequests {
 }
 
 fn pruning_copies(run: &MaintenanceRun) -> impl Iterator<Item = &CopyTableSpec> {
-    run.spec.tasks.iter().filter_map(|task| task.copy_table.as_ref()).filter(|copy| copy.prune)
+    run.spec
+        .tasks
+        .iter()
+        .filter_map(|task| task.copy_table.as_ref())
+        .filter(|copy| copy.prune)
 }
 
 fn deletes_own_files(run: &MaintenanceRun) -> bool {
-    run.spec.tasks.iter().any(|task| task.delete_orphan_files.is_some() || task.expire_snapshots.is_some())
+    run.spec
+        .tasks
+        .iter()
+        .any(|task| task.delete_orphan_files.is_some() || task.expire_snapshots.is_some())
 }
 
 /// Returns the names of the Catalogs through which the run deletes.
 fn deleting_catalogs(run: &MaintenanceRun, table: &Table) -> BTreeSet<String> {
     let own = &table.spec.catalog_ref;
     let targets = pruning_copies(run).map(|copy| copy.target_catalog_ref.as_ref().unwrap_or(own));
-    targets.chain(deletes_own_files(run).then_some(own)).map(|reference| reference.name.clone()).collect()
+    targets
+        .chain(deletes_own_files(run).then_some(own))
+        .map(|reference| reference.name.clone())
+        .collect()
 }
 
 /// Returns the Catalog's condition, unless it describes an earlier generation.
@@ -73,7 +83,14 @@ fn checked(catalog: &Catalog) -> Option<&Condition> {
 }
 
 fn last_survey_time(catalog: &Catalog) -> Option<&Time> {
-    Some(&catalog.status.as_ref()?.last_survey.as_ref()?.completion_time)
+    Some(
+        &catalog
+            .status
+            .as_ref()?
+            .last_survey
+            .as_ref()?
+            .completion_time,
+    )
 }
 
 fn is_unready(catalog: &Catalog) -> bool {
@@ -82,18 +99,33 @@ fn is_unready(catalog: &Catalog) -> bool {
 
 /// Returns false if TableClaimSets have been deleted since the survey.
 fn has_all_claims(catalog: &Catalog, context: &Context) -> bool {
-    let stored: usize = store::sets_of(catalog, context).iter().map(|set| set.spec.claims.len()).sum();
-    let expected = catalog.status.as_ref().and_then(|status| status.ownership.as_ref()).map_or(0, |found| found.tables);
+    let stored: usize = store::sets_of(catalog, context)
+        .iter()
+        .map(|set| set.spec.claims.len())
+        .sum();
+    let expected = catalog
+        .status
+        .as_ref()
+        .and_then(|status| status.ownership.as_ref())
+        .map_or(0, |found| found.tables);
     stored as i64 >= expected
 }
 
 /// Returns what keeps any survey of this Catalog from starting.
 fn fault_in_spec(catalog: &Catalog) -> Option<Failure> {
-    let ready = condition::find(catalog.conditions(), READY).filter(|ready| ready.status == "False")?;
+    let ready =
+        condition::find(catalog.conditions(), READY).filter(|ready| ready.status == "False")?;
     let reason = Reason::named(&ready.reason)?;
-    let is_in_spec = matches!(reason, Reason::InvalidSpec | Reason::SecretNotFound | Reason::PodRejected);
-    let message = format!("The Catalog {} is not ready. {}", catalog.name_any(), ready.message);
-    (is_in_spec && checked(catalog).is_some()).then(|| reason.because(message))
+    let is_in_spec = matches!(
+        reason,
+        Reason::InvalidSpec | Reason::SecretNotFound | Reason::PodRejected
+    );
+    let message = format!(
+        "The Catalog {} is not ready. {}",
+        catalog.name_any(),
+        ready.message
+    );
+    (is_in_spec && checked(catalog).is_some()).then(|| Failure::new(reason, message))
 }
 
 /// Fails until a survey of this Catalog has ended after `needed`, and asks for one.
@@ -110,56 +142,86 @@ fn check_surveyed(
         let is_worth_waiting = deletes_through_it && fault.reason != Reason::InvalidSpec;
         return if is_worth_waiting { Err(fault) } else { Ok(()) };
     }
-    let needed = if has_all_claims(catalog, context) { needed.clone() } else { condition::now() };
-    if last_survey_time(catalog).is_none_or(|time| *time < needed) || !has_all_claims(catalog, context) {
+    let needed = if has_all_claims(catalog, context) {
+        needed.clone()
+    } else {
+        condition::now()
+    };
+    if last_survey_time(catalog).is_none_or(|time| *time < needed)
+        || !has_all_claims(catalog, context)
+    {
         context.survey_requests.add(catalog, needed, context);
     } else if found.is_some_and(|found| found.status != "Unknown") {
         return Ok(());
     }
-    let waiting = format!("Waiting for a survey of the Catalog {name}, which finds the tables that share files.");
+    let waiting = format!(
+        "Waiting for a survey of the Catalog {name}, which finds the tables that share files."
+    );
     // A survey whose pod cannot start gives its own reason, such as an exhausted quota.
     Err(match found.filter(|found| found.status == "Unknown") {
         Some(found) => {
             let reason = Reason::named(&found.reason).unwrap_or(Reason::SurveyPending);
-            reason.because(format!("{waiting} {}", found.message))
+            Failure::new(reason, format!("{waiting} {}", found.message))
         }
-        None => Reason::SurveyPending.because(waiting),
+        None => Failure::new(Reason::SurveyPending, waiting),
     })
 }
 
 /// Returns the Catalogs whose claims matter: those that the run deletes through, and all others that have a Table.
-fn relevant_catalogs(run: &MaintenanceRun, deleting: &BTreeSet<String>, context: &Context) -> Vec<Arc<Catalog>> {
+fn relevant_catalogs(
+    run: &MaintenanceRun,
+    deleting: &BTreeSet<String>,
+    context: &Context,
+) -> Vec<Arc<Catalog>> {
     beside(&context.cache.catalogs, run, |catalog| {
         let name = catalog.name_any();
         catalog.metadata.deletion_timestamp.is_none()
-            && (deleting.contains(&name) || context.cache.tables.has_any(catalog, Group::Under(name)))
+            && (deleting.contains(&name)
+                || context.cache.tables.has_any(catalog, Group::Under(name)))
     })
 }
 
 /// Returns why no file may be deleted through each Catalog, where that is so.
-fn unknown_ownership(run: &MaintenanceRun, table: &Table, context: &Context) -> BTreeMap<String, Failure> {
+fn unknown_ownership(
+    run: &MaintenanceRun,
+    table: &Table,
+    context: &Context,
+) -> BTreeMap<String, Failure> {
     let deleting = deleting_catalogs(run, table);
     let index = context.claim_indexes.beside(run, &context.cache);
     let mut unknown = BTreeMap::new();
     for catalog in relevant_catalogs(run, &deleting, context) {
         let found = condition::find(catalog.conditions(), OWNERSHIP_CHECKED);
-        let Some(blocked) = found.filter(|found| found.status == "False") else { continue };
+        let Some(blocked) = found.filter(|found| found.status == "False") else {
+            continue;
+        };
         let name = catalog.name_any();
         // A Table of any Catalog holds up deletion through all of them. A table without one holds up only its own.
         let tables = context.cache.tables_of(&catalog);
         let mut claims = tables.iter().filter_map(|table| index.claim_of(table));
         if let Some(claim) = claims.find(|claim| claim.blocks_deletion()) {
-            unknown.extend(deleting.iter().map(|name| (name.clone(), Claims::never_read(claim))));
+            unknown.extend(
+                deleting
+                    .iter()
+                    .map(|name| (name.clone(), Claims::never_read(claim))),
+            );
         }
         if deleting.contains(&name) {
-            unknown.insert(name, Reason::OwnershipUnknown.because(&blocked.message));
+            unknown.insert(
+                name,
+                Failure::new(Reason::OwnershipUnknown, &blocked.message),
+            );
         }
     }
     unknown
 }
 
 /// Fails for as long as the run has to wait for claims.
-pub fn wait_for_claims(run: &MaintenanceRun, table: &Table, context: &Context) -> Result<(), Failure> {
+pub fn wait_for_claims(
+    run: &MaintenanceRun,
+    table: &Table,
+    context: &Context,
+) -> Result<(), Failure> {
     let deleting = deleting_catalogs(run, table);
     if deleting.is_empty() {
         return Ok(());
@@ -167,7 +229,9 @@ pub fn wait_for_claims(run: &MaintenanceRun, table: &Table, context: &Context) -
     let created = run.creation_timestamp().unwrap_or_else(condition::now);
     let own_name = &table.spec.catalog_ref.name;
     let index = context.claim_indexes.beside(run, &context.cache);
-    let is_own_table_known = index.claim_of(table).is_some_and(|claim| claim.cursor.is_some());
+    let is_own_table_known = index
+        .claim_of(table)
+        .is_some_and(|claim| claim.cursor.is_some());
     let mut waits = Ok(());
     let mut is_own_unready = false;
     // Every Catalog is asked at once, so that their surveys run side by side.
@@ -176,9 +240,19 @@ pub fn wait_for_claims(run: &MaintenanceRun, table: &Table, context: &Context) -
         is_own_unready |= is_own && is_unready(&catalog);
         let deletes_through_it = deleting.contains(&catalog.name_any());
         // What went wrong in the last survey may have been repaired just before this run was created.
-        let needs_new = (is_own && !is_own_table_known) || (deletes_through_it && is_unready(&catalog));
-        let needed = if needs_new { created.clone() } else { Time(created.0 - FRESH_FOR) };
-        waits = waits.and(check_surveyed(&catalog, &needed, deletes_through_it, context));
+        let needs_new =
+            (is_own && !is_own_table_known) || (deletes_through_it && is_unready(&catalog));
+        let needed = if needs_new {
+            created.clone()
+        } else {
+            Time(created.0 - FRESH_FOR)
+        };
+        waits = waits.and(check_surveyed(
+            &catalog,
+            &needed,
+            deletes_through_it,
+            context,
+        ));
     }
     waits?;
     // A worker names the fault of its own Catalog best, and a copy must not wait for the sake of its pruning. Both start,
@@ -186,11 +260,17 @@ pub fn wait_for_claims(run: &MaintenanceRun, table: &Table, context: &Context) -
     if is_own_unready || !deletes_own_files(run) {
         return Ok(());
     }
-    unknown_ownership(run, table, context).remove(own_name).map_or(Ok(()), Err)
+    unknown_ownership(run, table, context)
+        .remove(own_name)
+        .map_or(Ok(()), Err)
 }
 
 /// Returns the claims that overlap the run's table, the directories that it scans, and the replicas that it prunes.
-pub fn neighbourhood(run: &MaintenanceRun, table: &Table, context: &Context) -> Option<Neighbourhood> {
+pub fn neighbourhood(
+    run: &MaintenanceRun,
+    table: &Table,
+    context: &Context,
+) -> Option<Neighbourhood> {
     if deleting_catalogs(run, table).is_empty() {
         return None;
     }
@@ -201,23 +281,42 @@ pub fn neighbourhood(run: &MaintenanceRun, table: &Table, context: &Context) -> 
         footprint.add(own);
     }
     // The claim has the location's real path, and the prefixes of a copy may have the spelling in the metadata.
-    let spelled = table.status.as_ref().and_then(|status| status.facts.location.clone());
+    let spelled = table
+        .status
+        .as_ref()
+        .and_then(|status| status.facts.location.clone());
     let mut replicas = Footprint::default();
     for prefixes in pruning_copies(run).filter_map(|copy| Prefixes::new(&copy.prefixes).ok()) {
         let moved = |source: &String| place(&prefixes.map(source)?);
-        replicas.locations.extend(footprint.locations.iter().chain(&spelled).filter_map(moved));
-        replicas.prefixes.extend(footprint.write_paths.iter().chain(&footprint.prefixes).filter_map(moved));
+        replicas
+            .locations
+            .extend(footprint.locations.iter().chain(&spelled).filter_map(moved));
+        replicas.prefixes.extend(
+            footprint
+                .write_paths
+                .iter()
+                .chain(&footprint.prefixes)
+                .filter_map(moved),
+        );
     }
     footprint.locations.extend(replicas.locations);
     footprint.prefixes.extend(replicas.prefixes);
-    let scans = run.spec.tasks.iter().filter_map(|task| task.delete_orphan_files.as_ref()?.location.as_deref());
+    let scans = run
+        .spec
+        .tasks
+        .iter()
+        .filter_map(|task| task.delete_orphan_files.as_ref()?.location.as_deref());
     footprint.prefixes.extend(scans.filter_map(place));
 
     let oldest = Time(condition::now().0 - METADATA_LOCATION_LASTS);
     let neighbours = index.overlapping(&footprint).map(|(catalog, claim)| {
         let owner = named(&context.cache.catalogs, run, catalog);
         let surveyed = owner.and_then(|owner| owner.status.as_ref()?.last_success_time.clone());
-        Neighbour { catalog: catalog.to_owned(), claim: claim.clone(), is_stale: surveyed < Some(oldest.clone()) }
+        Neighbour {
+            catalog: catalog.to_owned(),
+            claim: claim.clone(),
+            is_stale: surveyed < Some(oldest.clone()),
+        }
     });
     Some(Neighbourhood {
         neighbours: neighbours.collect(),

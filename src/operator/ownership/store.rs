@@ -9,7 +9,8 @@ use kube::{Resource, ResourceExt};
 use super::refresh_shared_with;
 use crate::api::condition::{self, OWNERSHIP_CHECKED, Verdict};
 use crate::api::ownership::{
-    Claim, ClaimUpdate, Claims, FORMAT_VERSION, SurveyEnd, SurveyStart, TableClaimSet, TableClaimSetSpec,
+    Claim, ClaimUpdate, Claims, FORMAT_VERSION, SurveyEnd, SurveyStart, TableClaimSet,
+    TableClaimSetSpec,
 };
 use crate::api::properties::inline;
 use crate::api::{Catalog, CatalogStatus, Failure, LocalRef, Reason, names};
@@ -23,18 +24,34 @@ const SHARDS: u8 = 64;
 
 /// A set of a later format is left out, so that its tables are surveyed again.
 pub fn sets_of(catalog: &Catalog, context: &Context) -> Vec<Arc<TableClaimSet>> {
-    let mut sets = context.cache.claim_sets.beside(catalog, Group::Under(catalog.name_any()));
-    sets.retain(|set| is_owned_by(set.as_ref(), catalog) && set.spec.format_version <= FORMAT_VERSION);
+    let mut sets = context
+        .cache
+        .claim_sets
+        .beside(catalog, Group::Under(catalog.name_any()));
+    sets.retain(|set| {
+        is_owned_by(set.as_ref(), catalog) && set.spec.format_version <= FORMAT_VERSION
+    });
     sets
 }
 
 pub fn load(catalog: &Catalog, context: &Context) -> Claims {
-    sets_of(catalog, context).iter().flat_map(|set| set.spec.claims.iter().cloned()).collect()
+    sets_of(catalog, context)
+        .iter()
+        .flat_map(|set| set.spec.claims.iter().cloned())
+        .collect()
 }
 
 pub fn survey_start(catalog: &Catalog, context: &Context) -> SurveyStart {
-    let resume_at = catalog.status.as_ref().and_then(|status| status.ownership.as_ref()?.resume_at.clone());
-    SurveyStart::after(sets_of(catalog, context).iter().flat_map(|set| &set.spec.claims), resume_at)
+    let resume_at = catalog
+        .status
+        .as_ref()
+        .and_then(|status| status.ownership.as_ref()?.resume_at.clone());
+    SurveyStart::after(
+        sets_of(catalog, context)
+            .iter()
+            .flat_map(|set| &set.spec.claims),
+        resume_at,
+    )
 }
 
 fn shard_name(catalog: &Catalog, shard: u8) -> String {
@@ -44,10 +61,17 @@ fn shard_name(catalog: &Catalog, shard: u8) -> String {
 
 /// Writes the shards that have changed, and returns once the cache shows them.
 async fn save(catalog: &Catalog, context: &Context, claims: Claims) -> kube::Result<()> {
-    let mut shards: BTreeMap<u8, Vec<Claim>> = (0..SHARDS).map(|shard| (shard, Vec::new())).collect();
+    let mut shards: BTreeMap<u8, Vec<Claim>> =
+        (0..SHARDS).map(|shard| (shard, Vec::new())).collect();
     for claim in claims.into_vec() {
-        let first_byte = claim.key.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
-        shards.entry(first_byte.unwrap_or(0) % SHARDS).or_default().push(claim);
+        let first_byte = claim
+            .key
+            .get(..2)
+            .and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        shards
+            .entry(first_byte.unwrap_or(0) % SHARDS)
+            .or_default()
+            .push(claim);
     }
     let api = context.api::<TableClaimSet>(catalog);
     for (shard, claims) in shards {
@@ -57,9 +81,17 @@ async fn save(catalog: &Catalog, context: &Context, claims: Claims) -> kube::Res
         if stored.as_ref().map_or(&[][..], |set| &set.spec.claims) == claims {
             continue;
         }
-        let catalog_ref = LocalRef { name: catalog.name_any() };
-        let mut set =
-            TableClaimSet::new(&name, TableClaimSetSpec { format_version: FORMAT_VERSION, catalog_ref, claims });
+        let catalog_ref = LocalRef {
+            name: catalog.name_any(),
+        };
+        let mut set = TableClaimSet::new(
+            &name,
+            TableClaimSetSpec {
+                format_version: FORMAT_VERSION,
+                catalog_ref,
+                claims,
+            },
+        );
         set.metadata.owner_references = catalog.controller_owner_ref(&()).map(|owner| vec![owner]);
         let old_version = stored.and_then(|stored| stored.resource_version());
         set.metadata.resource_version = old_version.clone();
@@ -90,8 +122,10 @@ pub async fn record_survey(
     let is_well = claims.check_known(end).is_ok() && (claims.cover(end) || end.resume_at.is_some());
     let verdict = match claims.check_known(end) {
         _ if !claims.cover(end) => {
-            let message =
-                format!("{} of {} tables have a claim. The next survey continues.", summary.tables, end.tables);
+            let message = format!(
+                "{} of {} tables have a claim. The next survey continues.",
+                summary.tables, end.tables
+            );
             Verdict::unknown(Reason::SurveyPending, message)
         }
         Err(failure) => failure.into(),
@@ -107,7 +141,12 @@ pub async fn record_survey(
     };
     save(catalog, context, claims).await?;
     status.ownership = Some(summary);
-    condition::set(&mut status.conditions, OWNERSHIP_CHECKED, &verdict, catalog.metadata.generation);
+    condition::set(
+        &mut status.conditions,
+        OWNERSHIP_CHECKED,
+        &verdict,
+        catalog.metadata.generation,
+    );
     Ok(is_well)
 }
 
@@ -119,19 +158,30 @@ pub async fn record_failure(
     failure: &Failure,
 ) -> kube::Result<()> {
     // A failure that has been through a pod's summary keeps only its reason, which decides whether it is retryable.
-    let failure = failure.reason.because(&failure.message);
+    let failure = Failure::new(failure.reason, &failure.message);
     let mut claims = load(catalog, context);
     let mut tables = context.cache.tables_of(catalog);
     // A claim's name can reach a work order, so a location that holds credentials must not become one.
     tables.retain(|table| inline::check_locations("Table", &table.spec).is_ok());
     for table in tables {
-        let location = table.status.as_ref().and_then(|status| status.facts.location.as_deref());
+        let location = table
+            .status
+            .as_ref()
+            .and_then(|status| status.facts.location.as_deref());
         claims.add_unread(&table.spec, location, &failure);
     }
     status.ownership.get_or_insert_default().tables = claims.iter().count() as i64;
     save(catalog, context, claims).await?;
-    let message = format!("No file is deleted until the Catalog can be surveyed. {}", failure.message);
+    let message = format!(
+        "No file is deleted until the Catalog can be surveyed. {}",
+        failure.message
+    );
     let verdict = Verdict::no(Reason::OwnershipUnknown, message);
-    condition::set(&mut status.conditions, OWNERSHIP_CHECKED, &verdict, catalog.metadata.generation);
+    condition::set(
+        &mut status.conditions,
+        OWNERSHIP_CHECKED,
+        &verdict,
+        catalog.metadata.generation,
+    );
     Ok(())
 }

@@ -26,7 +26,10 @@ impl ClaimWaits {
         let now = Instant::now();
         let mut waits = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         waits.retain(|_, wait| now - wait.last_seen < FORGET_AFTER);
-        let wait = waits.entry(run.uid().unwrap_or_default()).or_insert(Wait { since: now, last_seen: now });
+        let wait = waits.entry(run.uid().unwrap_or_default()).or_insert(Wait {
+            since: now,
+            last_seen: now,
+        });
         wait.last_seen = now;
         now - wait.since
     }

@@ -6,9 +6,9 @@ use std::time::SystemTime;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Batch, Runs, root};
-use crate::api::Failure;
-use crate::api::location::{Location, below};
 use crate::catalog::{Connection, TableState};
+use crate::common::location::{Location, below};
+use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::is_metadata_file;
 use crate::removal::{Age, Candidate, Keep, Plan, Provenance, guards};
 use crate::storage::Stores;
@@ -30,10 +30,12 @@ impl DueBatches {
         table: &dyn TableState,
         dropped_uuids: &[String],
         now: SystemTime,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let runs = Runs::find(connection, table, BTreeSet::new(), dropped_uuids).await?;
-        let due =
-            runs.own.iter().rev().filter(|run| run.first_due_at.is_none_or(|due_at| SystemTime::from(due_at) <= now));
+        let due = runs.own.iter().rev().filter(|run| {
+            run.first_due_at
+                .is_none_or(|due_at| SystemTime::from(due_at) <= now)
+        });
         let batches = due.flat_map(|run| run.batches.clone()).collect();
         Ok(Self { runs, batches, now })
     }
@@ -48,11 +50,16 @@ impl DueBatches {
         connection: &Connection,
         table: &dyn TableState,
         is_referenced: impl Fn(&Location) -> bool + Sync,
-    ) -> Result<Due, Failure> {
+    ) -> Result<Due, Error> {
         let Self { runs, batches, now } = self;
         let root = &root(connection, &table.home());
         let is_referenced = &is_referenced;
-        let mut due = Due { plan: None, trouble: None, batches: Vec::new(), runs };
+        let mut due = Due {
+            plan: None,
+            trouble: None,
+            batches: Vec::new(),
+            runs,
+        };
         let judge = |batch: Batch| async move {
             let origins = match batch.read(connection.stores()).await {
                 Ok(Some((record, origins))) if SystemTime::from(record.due_at) <= now => origins,
@@ -60,9 +67,12 @@ impl DueBatches {
                 Err(failure) => return Ok(Judged::Unreadable(failure)),
             };
             let candidates = candidates(connection, root, &batch, &origins, is_referenced).await?;
-            Ok::<_, Failure>(Judged::Due(batch, candidates))
+            Ok::<_, Error>(Judged::Due(batch, candidates))
         };
-        let mut judged = stream::iter(batches).map(judge).buffered(CONCURRENT_BATCHES).boxed();
+        let mut judged = stream::iter(batches)
+            .map(judge)
+            .buffered(CONCURRENT_BATCHES)
+            .boxed();
         while let Some(judged) = judged.try_next().await? {
             match judged {
                 Judged::NotDue => {}
@@ -72,7 +82,9 @@ impl DueBatches {
                         Some(plan) => plan,
                         none => none.insert(Plan::new(connection, table, root.clone()).await?),
                     };
-                    candidates.iter().try_for_each(|candidate| plan.push(candidate))?;
+                    candidates
+                        .iter()
+                        .try_for_each(|candidate| plan.push(candidate))?;
                     due.batches.push(batch);
                 }
             }
@@ -83,7 +95,7 @@ impl DueBatches {
 
 enum Judged {
     NotDue,
-    Unreadable(Failure),
+    Unreadable(Error),
     Due(Batch, Vec<Candidate>),
 }
 
@@ -94,7 +106,7 @@ async fn candidates(
     batch: &Batch,
     origins: &[Location],
     is_referenced: &(impl Fn(&Location) -> bool + Sync),
-) -> Result<Vec<Candidate>, Failure> {
+) -> Result<Vec<Candidate>, Error> {
     let stores = connection.stores();
     // The batch is `<trash>/<run>/<n>`, where `<trash>` may be at a former location.
     let trash = batch.folder.join("../..");
@@ -103,12 +115,23 @@ async fn candidates(
     let is_allowed = directory.is_none() || guards::is_allowed(connection, &trash).await?;
     let mut candidates = Vec::new();
     for (name, size) in BTreeMap::from_iter(batch.contents(stores).await?) {
-        let origin = name.parse().ok().and_then(|index: usize| origins.get(index));
+        let origin = name
+            .parse()
+            .ok()
+            .and_then(|index: usize| origins.get(index));
         let is_needed = match origin.filter(|origin| is_referenced(origin)) {
-            Some(origin) => !stores.exists(origin).await?,
+            Some(origin) => safeguard!(
+                "the trash keeps what the table lacks",
+                !stores.exists(origin).await?,
+                false
+            ),
             None => false,
         };
-        let keep = if is_allowed { is_needed.then_some(Keep::NeededByTable) } else { Some(Keep::LocationNotAllowed) };
+        let keep = if is_allowed {
+            is_needed.then_some(Keep::NeededByTable)
+        } else {
+            Some(Keep::LocationNotAllowed)
+        };
         // What is left of an interrupted run can still be restored, and must then have no gap either.
         let provenance = match origin.filter(|origin| is_metadata_file(origin.name())) {
             Some(origin) => Provenance::Superseded(Age::of(origin.name(), 0)),
@@ -132,14 +155,14 @@ pub struct Due {
     /// `None` if nothing is due.
     pub plan: Option<Plan>,
     /// The first batch that could not be read, and so is kept.
-    pub trouble: Option<Failure>,
+    pub trouble: Option<Error>,
     pub runs: Runs,
     batches: Vec<Batch>,
 }
 
 impl Due {
     /// Deletes the records of the batches that are now empty. If the run dies before this, the next one does it.
-    pub async fn discard_records(&self, connection: &Connection) -> Result<(), Failure> {
+    pub async fn discard_records(&self, connection: &Connection) -> Result<(), Error> {
         let discard = |batch: Batch| async move {
             if guards::is_allowed(connection, &batch.folder).await? {
                 discard_if_empty(connection.stores(), &batch).await
@@ -147,11 +170,16 @@ impl Due {
                 Ok(())
             }
         };
-        stream::iter(self.batches.clone()).map(discard).buffer_unordered(CONCURRENT_BATCHES).boxed().try_collect().await
+        stream::iter(self.batches.clone())
+            .map(discard)
+            .buffer_unordered(CONCURRENT_BATCHES)
+            .boxed()
+            .try_collect()
+            .await
     }
 }
 
-async fn discard_if_empty(stores: &Stores, batch: &Batch) -> Result<(), Failure> {
+async fn discard_if_empty(stores: &Stores, batch: &Batch) -> Result<(), Error> {
     if batch.contents(stores).await?.is_empty() {
         let store = stores.holding(&batch.folder).await?;
         store.remove_if_empty(&batch.folder).await;

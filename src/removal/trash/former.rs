@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Record;
-use crate::api::location::{Location, file_name};
 use crate::catalog::LoadedTable;
+use crate::common::location::{Location, file_name};
 use crate::iceberg::metadata::METADATA_PATH;
 use crate::removal::Age;
 use crate::storage::Stores;
@@ -27,7 +27,11 @@ pub fn locations_in_paths(locations: &mut BTreeSet<String>, path: &str) {
 /// The locations that the table's metadata log and manifest lists show. They may include the current one.
 pub async fn locations_of(table: &LoadedTable, stores: &Stores) -> BTreeSet<String> {
     let versions = table.versions();
-    let lists = table.metadata.snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.as_deref());
+    let lists = table
+        .metadata
+        .snapshots
+        .iter()
+        .filter_map(|snapshot| snapshot.manifest_list.as_deref());
     let mut locations = BTreeSet::new();
     for path in versions.iter().copied().chain(lists) {
         locations_in_paths(&mut locations, path);
@@ -48,8 +52,12 @@ pub async fn locations_of(table: &LoadedTable, stores: &Stores) -> BTreeSet<Stri
 /// Two catalog entries can share a UUID and a past. If one of them moves away, the trash that the other goes on filling
 /// at the old location is not the first one's.
 pub fn is_of_a_fork(record: &Record, table: &LoadedTable) -> bool {
-    let Some(name) = record.metadata_location.as_deref().map(file_name) else { return false };
+    let Some(name) = record.metadata_location.as_deref().map(file_name) else {
+        return false;
+    };
     let versions: Vec<&str> = table.versions().into_iter().map(file_name).collect();
-    let is_within_the_log = versions.first().is_some_and(|oldest| Age::of(name, 0) > Age::of(oldest, 0));
+    let is_within_the_log = versions
+        .first()
+        .is_some_and(|oldest| Age::of(name, 0) > Age::of(oldest, 0));
     is_within_the_log && !versions.contains(&name)
 }

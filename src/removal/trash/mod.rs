@@ -13,9 +13,9 @@ pub use self::empty::{Due, DueBatches};
 pub use self::former::locations_in_paths;
 pub use self::runs::Runs;
 pub use self::stow::{Original, Stowed, Stower, Takes, Trash};
-use crate::api::Failure;
-use crate::api::location::Location;
 use crate::catalog::{Connection, Home};
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::storage::record::{Format, unusable};
 use crate::storage::{Entry, EntryKind, Stores};
 
@@ -36,7 +36,8 @@ pub struct Record {
 
 impl Format for Record {
     const NAME: &str = "trash record";
-    const WAY_OUT: &str = "remove it and the folder of the same name, whose files are kept until then";
+    const WAY_OUT: &str =
+        "remove it and the folder of the same name, whose files are kept until then";
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -61,19 +62,31 @@ pub struct Batch {
 
 impl Batch {
     fn at(folder: Location) -> Self {
-        Self { folder, moved_to: None }
+        Self {
+            folder,
+            moved_to: None,
+        }
     }
 
     /// In the order in which they were written.
-    pub async fn of_run(stores: &Stores, run: &Location) -> Result<Vec<Self>, Failure> {
+    pub async fn of_run(stores: &Stores, run: &Location) -> Result<Vec<Self>, Error> {
         let number = |entry: &Entry| entry.key.strip_suffix(".json")?.parse::<u64>().ok();
-        let mut numbers: Vec<u64> = stores.children(run).await?.iter().filter_map(number).collect();
+        let mut numbers: Vec<u64> = stores
+            .children(run)
+            .await?
+            .iter()
+            .filter_map(number)
+            .collect();
         numbers.sort_unstable();
-        Ok(numbers.iter().map(|number| Self::at(run.join(&number.to_string()))).collect())
+        Ok(numbers
+            .iter()
+            .map(|number| Self::at(run.join(&number.to_string())))
+            .collect())
     }
 
     fn record_file(&self) -> Location {
-        self.folder.with_path(&format!("{}.json", self.folder.path()))
+        self.folder
+            .with_path(&format!("{}.json", self.folder.path()))
     }
 
     pub fn copy(&self, index: usize) -> Location {
@@ -81,11 +94,17 @@ impl Batch {
     }
 
     /// With each file's origin. `None` if it has been emptied meanwhile.
-    pub async fn read(&self, stores: &Stores) -> Result<Option<(Record, Vec<Location>)>, Failure> {
-        let Some(record) = stores.read_record::<Record>(&self.record_file()).await? else { return Ok(None) };
-        let origins = record.files.iter().map(|file| Location::parse(&file.path).ok().filter(|_| file.size >= 0));
-        let mut origins: Vec<Location> =
-            origins.collect::<Option<_>>().ok_or_else(|| unusable::<Record>(&self.record_file()))?;
+    pub async fn read(&self, stores: &Stores) -> Result<Option<(Record, Vec<Location>)>, Error> {
+        let Some(record) = stores.read_record::<Record>(&self.record_file()).await? else {
+            return Ok(None);
+        };
+        let origins = record
+            .files
+            .iter()
+            .map(|file| Location::parse(&file.path).ok().filter(|_| file.size >= 0));
+        let mut origins: Vec<Location> = origins
+            .collect::<Option<_>>()
+            .ok_or_else(|| unusable::<Record>(&self.record_file()))?;
         if let (Some(new), Ok(old)) = (&self.moved_to, Location::parse(&record.table_location))
             && !new.same_place(&old)
         {
@@ -99,9 +118,13 @@ impl Batch {
     }
 
     /// The size of each file in the folder, by its name.
-    pub async fn contents(&self, stores: &Stores) -> Result<HashMap<String, i64>, Failure> {
+    pub async fn contents(&self, stores: &Stores) -> Result<HashMap<String, i64>, Error> {
         let listed = stores.described_children(&self.folder).await?;
-        let files = listed.into_iter().filter(|entry| entry.kind == EntryKind::File);
-        Ok(files.filter_map(|entry| Some((entry.key, entry.stat?.size))).collect())
+        let files = listed
+            .into_iter()
+            .filter(|entry| entry.kind == EntryKind::File);
+        Ok(files
+            .filter_map(|entry| Some((entry.key, entry.stat?.size)))
+            .collect())
     }
 }

@@ -6,9 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Record, former, root};
-use crate::api::Failure;
-use crate::api::location::{Location, StoreId};
 use crate::catalog::{Connection, Home, LoadedTable, TableState};
+use crate::common::Error;
+use crate::common::location::{Location, StoreId};
 use crate::delta::log::LOG_FOLDER;
 use crate::removal::guards;
 use crate::storage::record::Format;
@@ -71,32 +71,61 @@ impl Runs {
         table: &dyn TableState,
         other_locations: BTreeSet<String>,
         dropped_uuids: &[String],
-    ) -> Result<Self, Failure> {
-        let finder = Finder { connection, home: table.home(), iceberg: table.as_iceberg(), dropped_uuids };
+    ) -> Result<Self, Error> {
+        let finder = Finder {
+            connection,
+            home: table.home(),
+            iceberg: table.as_iceberg(),
+            dropped_uuids,
+        };
         let root = root(connection, &finder.home);
         let (folders, remembered) = finder.list(&root).await?;
-        let mut folders: Vec<_> = folders.into_iter().map(|folder| (folder, Found::AtCurrentLocation)).collect();
+        let mut folders: Vec<_> = folders
+            .into_iter()
+            .map(|folder| (folder, Found::AtCurrentLocation))
+            .collect();
         let mut known = remembered.runs.clone();
         for former_root in finder.former_roots(&root, other_locations).await? {
             // The credentials need not cover a former location, and its bucket may be gone.
             match finder.list(&former_root).await {
                 Ok((found, inherited)) => {
                     known.extend(inherited.runs);
-                    folders.extend(found.into_iter().map(|folder| (folder, Found::AtFormerLocation)));
+                    folders.extend(
+                        found
+                            .into_iter()
+                            .map(|folder| (folder, Found::AtFormerLocation)),
+                    );
                 }
-                Err(failure) => tracing::debug!("{}", connection.redact(&failure.message)),
+                Err(failure) => tracing::debug!("{}", connection.to_failure(&failure).message),
             }
         }
-        let known_folders = known.iter().filter_map(|folder| Location::parse(folder).ok());
-        let known_folders = known_folders.filter(|folder| finder.can_reach(folder) && !root.contains(folder));
-        folders.retain(|(folder, found)| *found == Found::AtCurrentLocation || !known.contains(&folder.to_string()));
+        let known_folders = known
+            .iter()
+            .filter_map(|folder| Location::parse(folder).ok());
+        let known_folders =
+            known_folders.filter(|folder| finder.can_reach(folder) && !root.contains(folder));
+        folders.retain(|(folder, found)| {
+            *found == Found::AtCurrentLocation || !known.contains(&folder.to_string())
+        });
         folders.extend(known_folders.map(|folder| (folder, Found::Remembered)));
         folders.sort_by(|a, b| b.0.name().cmp(a.0.name()));
 
         let verdicts = stream::iter(folders).map(|(folder, found)| finder.examine(folder, found));
-        let verdicts: Vec<Verdict> = verdicts.buffered(CONCURRENT_RUNS).boxed().try_collect().await?;
-        let inherited = Inherited { table_uuid: finder.home.uuid.clone(), runs: BTreeSet::new() };
-        let mut runs = Self { own: Vec::new(), root, remembered, inherited };
+        let verdicts: Vec<Verdict> = verdicts
+            .buffered(CONCURRENT_RUNS)
+            .boxed()
+            .try_collect()
+            .await?;
+        let inherited = Inherited {
+            table_uuid: finder.home.uuid.clone(),
+            runs: BTreeSet::new(),
+        };
+        let mut runs = Self {
+            own: Vec::new(),
+            root,
+            remembered,
+            inherited,
+        };
         let mut foreign_uuids = BTreeSet::new();
         for verdict in verdicts {
             match verdict {
@@ -106,7 +135,9 @@ impl Runs {
                     }
                     runs.own.push(run);
                 }
-                Verdict::Unreadable(folder) => runs.inherited.runs.extend(known.take(&folder.to_string())),
+                Verdict::Unreadable(folder) => {
+                    runs.inherited.runs.extend(known.take(&folder.to_string()))
+                }
                 Verdict::OfAnotherTable(uuid) => foreign_uuids.extend(uuid),
                 Verdict::Emptied => {}
             }
@@ -121,7 +152,7 @@ impl Runs {
     }
 
     /// Stores which runs are at former locations, if that has changed.
-    pub async fn remember(&self, connection: &Connection) -> Result<(), Failure> {
+    pub async fn remember(&self, connection: &Connection) -> Result<(), Error> {
         if self.inherited.runs == self.remembered.runs {
             return Ok(());
         }
@@ -130,7 +161,10 @@ impl Runs {
         if self.inherited.runs.is_empty() {
             return connection.stores().discard(&file).await;
         }
-        connection.stores().write_record(&file, &self.inherited).await
+        connection
+            .stores()
+            .write_record(&file, &self.inherited)
+            .await
     }
 }
 
@@ -149,39 +183,64 @@ impl Finder<'_> {
 
     fn can_reach(&self, location: &Location) -> bool {
         let store = location.store_id();
-        let in_state_store = self.connection.shared_state_location().is_some_and(|state| state.store_id() == store);
+        let in_state_store = self
+            .connection
+            .shared_state_location()
+            .is_some_and(|state| state.store_id() == store);
         in_state_store || self.stores().reaches(&self.home.location, &store)
     }
 
     /// The run folders in a trash, and the runs that it names elsewhere.
-    async fn list(&self, root: &Location) -> Result<(Vec<Location>, Inherited), Failure> {
+    async fn list(&self, root: &Location) -> Result<(Vec<Location>, Inherited), Error> {
         let entries = self.stores().children(root).await?;
         let mut inherited = None;
         if entries.iter().any(|entry| entry.key == INHERITED_FILE) {
-            inherited = self.stores().read_record::<Inherited>(&root.join(INHERITED_FILE)).await?;
+            inherited = self
+                .stores()
+                .read_record::<Inherited>(&root.join(INHERITED_FILE))
+                .await?;
         }
-        let folders = entries.iter().filter(|entry| entry.kind == EntryKind::Directory);
+        let folders = entries
+            .iter()
+            .filter(|entry| entry.kind == EntryKind::Directory);
         let inherited = inherited.filter(|inherited| inherited.table_uuid == self.home.uuid);
-        Ok((folders.map(|entry| root.join(&entry.key)).collect(), inherited.unwrap_or_default()))
+        Ok((
+            folders.map(|entry| root.join(&entry.key)).collect(),
+            inherited.unwrap_or_default(),
+        ))
     }
 
     async fn former_roots(
         &self,
         current: &Location,
         mut locations: BTreeSet<String>,
-    ) -> Result<Vec<Location>, Failure> {
-        let Some(uuid) = &self.home.uuid else { return Ok(Vec::new()) };
+    ) -> Result<Vec<Location>, Error> {
+        let Some(uuid) = &self.home.uuid else {
+            return Ok(Vec::new());
+        };
         let mut roots = Vec::new();
         if let Some(table) = self.iceberg {
             locations.extend(former::locations_of(table, self.stores()).await);
-            for location in locations.iter().filter_map(|location| Location::parse(location).ok()) {
-                roots.push(root(self.connection, &Home { location, uuid: Some(uuid.clone()) }));
+            for location in locations
+                .iter()
+                .filter_map(|location| Location::parse(location).ok())
+            {
+                roots.push(root(
+                    self.connection,
+                    &Home {
+                        location,
+                        uuid: Some(uuid.clone()),
+                    },
+                ));
             }
         } else if self.connection.shared_state_location().is_some() {
             // A Delta log does not say where the table was, but each state folder's name starts with the table's id.
             let folders = self.connection.state_locations(None).await?;
             roots.extend(
-                folders.iter().filter(|folder| folder.name().starts_with(uuid)).map(|folder| folder.join("trash")),
+                folders
+                    .iter()
+                    .filter(|folder| folder.name().starts_with(uuid))
+                    .map(|folder| folder.join("trash")),
             );
         }
         let mut seen = std::collections::HashSet::from([self.real(current).await.key()]);
@@ -199,14 +258,23 @@ impl Finder<'_> {
         if location.store_id() != StoreId::Local {
             return location.clone();
         }
-        let real = async { self.stores().holding(location).await?.real_location(location).await };
+        let real = async {
+            self.stores()
+                .holding(location)
+                .await?
+                .real_location(location)
+                .await
+        };
         real.await.unwrap_or_else(|_| location.clone())
     }
 
-    async fn examine(&self, folder: Location, found: Found) -> Result<Verdict, Failure> {
+    async fn examine(&self, folder: Location, found: Found) -> Result<Verdict, Error> {
         match self.judge(&folder, found).await {
             Err(failure) if found != Found::AtCurrentLocation => {
-                tracing::warn!("The trash at {folder} is left as it is. {}", self.connection.redact(&failure.message));
+                tracing::warn!(
+                    "The trash at {folder} is left as it is. {}",
+                    self.connection.to_failure(&failure).message
+                );
                 Ok(Verdict::Unreadable(folder))
             }
             verdict => verdict,
@@ -214,7 +282,7 @@ impl Finder<'_> {
     }
 
     /// All batches of a run belong to one table, so the first record that can be read decides.
-    async fn judge(&self, folder: &Location, found: Found) -> Result<Verdict, Failure> {
+    async fn judge(&self, folder: &Location, found: Found) -> Result<Verdict, Error> {
         let mut batches = Batch::of_run(self.stores(), folder).await?;
         let mut first_record = None;
         let mut first_failure = None;
@@ -227,7 +295,10 @@ impl Finder<'_> {
                 break;
             }
         }
-        let first_due_at = first_record.as_ref().filter(|_| first_failure.is_none()).map(|record| record.due_at);
+        let first_due_at = first_record
+            .as_ref()
+            .filter(|_| first_failure.is_none())
+            .map(|record| record.due_at);
         match (first_record, first_failure) {
             (None, None) => return Ok(Verdict::Emptied),
             // The caller reads the damaged record again, reports it, and leaves its files alone.
@@ -235,7 +306,11 @@ impl Finder<'_> {
             (None, Some(failure)) => return Err(failure),
             (Some(record), _) if self.owns(&record, found).await? => {}
             (Some(record), _) => {
-                return Ok(Verdict::OfAnotherTable(record.table_uuid.filter(|_| found == Found::AtCurrentLocation)));
+                return Ok(Verdict::OfAnotherTable(
+                    record
+                        .table_uuid
+                        .filter(|_| found == Found::AtCurrentLocation),
+                ));
             }
         }
         // An Iceberg table's files stay where they are when its location changes. A trash that came along to another
@@ -245,29 +320,45 @@ impl Finder<'_> {
                 batch.moved_to = Some(self.home.location.clone());
             }
         }
-        Ok(Verdict::Own(Run { folder: folder.clone(), batches, first_due_at }))
+        Ok(Verdict::Own(Run {
+            folder: folder.clone(),
+            batches,
+            first_due_at,
+        }))
     }
 
-    async fn owns(&self, record: &Record, found: Found) -> Result<bool, Failure> {
+    async fn owns(&self, record: &Record, found: Found) -> Result<bool, Error> {
         let has_own_uuid = record.table_uuid == self.home.uuid;
-        let is_dropped = |uuid: &String| self.dropped_uuids.iter().any(|dropped| dropped.eq_ignore_ascii_case(uuid));
+        let is_dropped = |uuid: &String| {
+            self.dropped_uuids
+                .iter()
+                .any(|dropped| dropped.eq_ignore_ascii_case(uuid))
+        };
         Ok(match (found, self.iceberg) {
             // A version 1 table may have gained its UUID since.
-            (Found::AtCurrentLocation, Some(_)) => has_own_uuid || record.table_uuid.as_ref().is_none_or(is_dropped),
+            (Found::AtCurrentLocation, Some(_)) => {
+                has_own_uuid || record.table_uuid.as_ref().is_none_or(is_dropped)
+            }
             // A Delta table is its directory, and some writers give it a new id when they replace it.
             (Found::AtCurrentLocation, None) => true,
             (Found::Remembered, _) => has_own_uuid,
-            (Found::AtFormerLocation, Some(table)) => has_own_uuid && !former::is_of_a_fork(record, table),
-            (Found::AtFormerLocation, None) => has_own_uuid && self.has_no_delta_log(&record.table_location).await?,
+            (Found::AtFormerLocation, Some(table)) => {
+                has_own_uuid && !former::is_of_a_fork(record, table)
+            }
+            (Found::AtFormerLocation, None) => {
+                has_own_uuid && self.has_no_delta_log(&record.table_location).await?
+            }
         })
     }
 
     /// A copy of a Delta table has the same id. It differs from a table that was moved in that the original is still there.
-    async fn has_no_delta_log(&self, table: &str) -> Result<bool, Failure> {
+    async fn has_no_delta_log(&self, table: &str) -> Result<bool, Error> {
         match Location::parse(table) {
-            Ok(table) if self.can_reach(&table) => {
-                Ok(self.stores().children(&table.join(LOG_FOLDER)).await?.is_empty())
-            }
+            Ok(table) if self.can_reach(&table) => Ok(self
+                .stores()
+                .children(&table.join(LOG_FOLDER))
+                .await?
+                .is_empty()),
             _ => Ok(false),
         }
     }

@@ -9,10 +9,9 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
 use super::{Batch, Origin, Record};
-use crate::api::Failure;
-use crate::api::location::{Location, StoreId};
 use crate::catalog::Home;
-use crate::host;
+use crate::common::location::{Location, StoreId};
+use crate::common::{Error, host, safeguard};
 use crate::removal::Keep;
 use crate::storage::transfer::{Transfer, read_part};
 use crate::storage::{Fingerprint, StoreError, Stores};
@@ -54,7 +53,7 @@ pub enum Stowed {
     Gone,
     /// The original must be kept, through no fault of the trash.
     Kept(Keep),
-    Failed(Failure),
+    Failed(Error),
     Halted,
 }
 
@@ -89,7 +88,11 @@ impl<'a> Stower<'a> {
     }
 
     /// Writes one record for these files, copies them, and answers for each in order.
-    pub async fn stow(&self, files: &[Original], is_halted: &(impl Fn() -> bool + Sync)) -> Vec<Stowed> {
+    pub async fn stow(
+        &self,
+        files: &[Original],
+        is_halted: &(impl Fn() -> bool + Sync),
+    ) -> Vec<Stowed> {
         let mut answers = Vec::with_capacity(files.len());
         let mut sources = Vec::new();
         for (file, described) in files.iter().zip(self.describe(files, is_halted).await) {
@@ -102,7 +105,10 @@ impl<'a> Stower<'a> {
             }
         }
         let mut copied = self.record_and_copy(&sources, is_halted).await.into_iter();
-        answers.into_iter().map(|answer| answer.or_else(|| copied.next()).unwrap_or(Stowed::Halted)).collect()
+        answers
+            .into_iter()
+            .map(|answer| answer.or_else(|| copied.next()).unwrap_or(Stowed::Halted))
+            .collect()
     }
 
     /// Asks the store for each file's size, since the one in a table's metadata may be absent or wrong.
@@ -113,16 +119,24 @@ impl<'a> Stower<'a> {
     ) -> Vec<Result<Fingerprint, Stowed>> {
         let locations: Vec<Location> = files.iter().map(|file| file.location.clone()).collect();
         let mut known_sizes = Vec::new();
-        if let Some(local) = locations.iter().find(|file| file.store_id() == StoreId::Local)
+        if let Some(local) = locations
+            .iter()
+            .find(|file| file.store_id() == StoreId::Local)
             && let Ok(disk) = self.stores.holding(local).await
         {
             known_sizes = disk.known_sizes(&locations).await;
         }
         let known_sizes = &known_sizes;
         let describe = |index: usize| async move {
-            let Original { location, listed_size } = &files[index];
+            let Original {
+                location,
+                listed_size,
+            } = &files[index];
             let fingerprint = match known_sizes.get(index) {
-                Some(Some(size)) => Fingerprint { size: size.cast_unsigned(), digest: None },
+                Some(Some(size)) => Fingerprint {
+                    size: size.cast_unsigned(),
+                    digest: None,
+                },
                 _ => self.ask_for_fingerprint(location, is_halted).await?,
             };
             if listed_size.is_some_and(|listed| listed.cast_unsigned() != fingerprint.size) {
@@ -130,7 +144,11 @@ impl<'a> Stower<'a> {
             }
             Ok(fingerprint)
         };
-        stream::iter(0..files.len()).map(describe).buffered(CONCURRENT_COPIES).collect().await
+        stream::iter(0..files.len())
+            .map(describe)
+            .buffered(CONCURRENT_COPIES)
+            .collect()
+            .await
     }
 
     async fn ask_for_fingerprint(
@@ -163,15 +181,25 @@ impl<'a> Stower<'a> {
         let batch = &Batch::at(self.trash.location.join(&number.to_string()));
         let record = self.record(sources);
         let written = async {
-            self.stores.write_record(&batch.record_file(), &record).await?;
+            self.stores
+                .write_record(&batch.record_file(), &record)
+                .await?;
             self.stores.holding(&batch.folder).await
         };
         let store = match written.await {
             Ok(store) => store,
-            Err(failure) => return sources.iter().map(|_| Stowed::Failed(failure.clone())).collect(),
+            Err(failure) => {
+                return sources
+                    .iter()
+                    .map(|_| Stowed::Failed(failure.clone()))
+                    .collect();
+            }
         };
-        let links =
-            sources.iter().enumerate().map(|(index, (file, _))| (Location::clone(file), index.to_string())).collect();
+        let links = sources
+            .iter()
+            .enumerate()
+            .map(|(index, (file, _))| (Location::clone(file), index.to_string()))
+            .collect();
         let linked = &store.link_into(&batch.folder, links).await;
         let copy = |index: usize| async move {
             if linked.get(index) == Some(&true) {
@@ -189,10 +217,16 @@ impl<'a> Stower<'a> {
             )
         };
         // Unordered, so that one large file does not hold up the others.
-        let mut answers: Vec<_> =
-            stream::iter(0..sources.len()).map(copy).buffer_unordered(CONCURRENT_COPIES).collect().await;
+        let mut answers: Vec<_> = stream::iter(0..sources.len())
+            .map(copy)
+            .buffer_unordered(CONCURRENT_COPIES)
+            .collect()
+            .await;
         answers.sort_by_key(|(index, _)| *index);
-        if answers.iter().any(|(_, answer)| matches!(answer, Stowed::At(_))) {
+        if answers
+            .iter()
+            .any(|(_, answer)| matches!(answer, Stowed::At(_)))
+        {
             let mut due_at = self.due_at.lock().unwrap_or_else(PoisonError::into_inner);
             *due_at = Some(record.due_at).max(*due_at);
         }
@@ -201,8 +235,10 @@ impl<'a> Stower<'a> {
 
     fn record(&self, sources: &[(&Location, Fingerprint)]) -> Record {
         let now = host::utc_now();
-        let files =
-            sources.iter().map(|(file, found)| Origin { path: file.to_string(), size: found.size.cast_signed() });
+        let files = sources.iter().map(|(file, found)| Origin {
+            path: file.to_string(),
+            size: found.size.cast_signed(),
+        });
         Record {
             table_uuid: self.trash.table.uuid.clone(),
             table_location: self.trash.table.location.to_string(),
@@ -214,7 +250,11 @@ impl<'a> Stower<'a> {
     }
 
     async fn copy(&self, file: &Location, fingerprint: &Fingerprint, copy: Location) -> Stowed {
-        match self.transfer.copy_verified(file, &copy, fingerprint).await {
+        match safeguard!(
+            "the copy in the trash is verified",
+            self.transfer.copy_verified(file, &copy, fingerprint).await,
+            self.transfer.copy(file, &copy, fingerprint.size).await
+        ) {
             Ok(()) => Stowed::At(copy),
             Err(failure) => self.explain(file, fingerprint.size, failure).await,
         }
@@ -224,11 +264,13 @@ impl<'a> Stower<'a> {
     ///
     /// A file that cannot be read, such as an archived object, is kept and does not fail the run. A trash that cannot be
     /// written does, because nothing would ever be deleted.
-    async fn explain(&self, file: &Location, size: u64, failure: Failure) -> Stowed {
-        if self.stores.exists(file).await == Ok(false) {
+    async fn explain(&self, file: &Location, size: u64, failure: Error) -> Stowed {
+        if matches!(self.stores.exists(file).await, Ok(false)) {
             return Stowed::Gone;
         }
-        let Ok(store) = self.stores.holding(file).await else { return Stowed::Failed(failure) };
+        let Ok(store) = self.stores.holding(file).await else {
+            return Stowed::Failed(failure);
+        };
         match read_part(store.as_ref(), file, 0..size.min(1), size).await {
             Ok(_) => Stowed::Failed(failure),
             Err(_) => Stowed::Kept(Keep::CannotBeCopied),

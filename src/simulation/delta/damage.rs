@@ -22,19 +22,31 @@ pub fn lose_a_file(world: &mut World, writer: &Writer) -> Option<Damage> {
     }
     let latest = |world: &World| world.delta.as_ref().unwrap().states.last().unwrap().clone();
     let add = data_file(world, "_k=1", "");
-    let info =
-        json!({"engineInfo": "delta-rs:py-1.0.0", "operation": "WRITE", "operationMetrics": {"num_added_files": 1}});
+    let info = json!({"engineInfo": "delta-rs:py-1.0.0", "operation": "WRITE", "operationMetrics": {"num_added_files": 1}});
     let version = world.table(Side::Source).versions.len();
-    commit(world, &latest(world), vec![json!({"commitInfo": info}), json!({"add": add})]);
+    commit(
+        world,
+        &latest(world),
+        vec![json!({"commitInfo": info}), json!({"add": add})],
+    );
 
     let mut file = log_file(Side::Source, version, "json");
     if is_in_checkpoint {
         writer.checkpoint(world, &latest(world));
         let mut files = world.files_under(&Side::Source.root());
-        file = files.find(|file| log_entry(file) == Some((version, false))).unwrap().clone();
+        file = files
+            .find(|file| log_entry(file) == Some((version, false)))
+            .unwrap()
+            .clone();
     }
     let original = world.content(&file).unwrap();
-    put_lines(world, &file, lines(&original).into_iter().filter(|action| action["add"]["path"] != add["path"]));
+    put_lines(
+        world,
+        &file,
+        lines(&original)
+            .into_iter()
+            .filter(|action| action["add"]["path"] != add["path"]),
+    );
     world.count("damaged logs");
     Some(Damage { file, original })
 }

@@ -48,19 +48,30 @@ pub fn log_entry(file: &str) -> Option<(usize, bool)> {
 }
 
 fn lines(content: &[u8]) -> Vec<Value> {
-    serde_json::Deserializer::from_slice(content).into_iter().map(Result::unwrap).collect()
+    serde_json::Deserializer::from_slice(content)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 /// The data file and the vector of a file action, below the root. The writer notes the vector's file in a tag.
 fn files_of(action: &Value) -> impl Iterator<Item = String> {
     let path = action["path"].as_str().unwrap();
-    let path = percent_decode_str(path.rsplit("/db/t/").next().unwrap()).decode_utf8().unwrap().into_owned();
-    [path].into_iter().chain(action["tags"]["vector"].as_str().map(str::to_owned))
+    let path = percent_decode_str(path.rsplit("/db/t/").next().unwrap())
+        .decode_utf8()
+        .unwrap()
+        .into_owned();
+    [path]
+        .into_iter()
+        .chain(action["tags"]["vector"].as_str().map(str::to_owned))
 }
 
 impl State {
     fn is_supported(&self) -> bool {
-        self.protocol["writerFeatures"].as_array().unwrap().contains(&"rowTracking".into())
+        self.protocol["writerFeatures"]
+            .as_array()
+            .unwrap()
+            .contains(&"rowTracking".into())
     }
 
     fn is_enabled(&self) -> bool {
@@ -71,7 +82,9 @@ impl State {
         let mut next = self.clone();
         for (kind, action) in commit.iter().flat_map(|line| line.as_object().unwrap()) {
             let path = action["path"].as_str().unwrap_or_default().to_owned();
-            next.tombstones.retain(|old| old["path"] != *path || old["deletionVector"] != action["deletionVector"]);
+            next.tombstones.retain(|old| {
+                old["path"] != *path || old["deletionVector"] != action["deletionVector"]
+            });
             match kind.as_str() {
                 "add" => _ = next.live.insert(path, action.clone()),
                 "remove" => {
@@ -87,7 +100,8 @@ impl State {
                 _ => {}
             }
             if matches!(kind.as_str(), "remove" | "cdc") {
-                next.released.extend(files_of(action).map(|file| (file, now_ms)));
+                next.released
+                    .extend(files_of(action).map(|file| (file, now_ms)));
             }
         }
         next

@@ -11,18 +11,28 @@ use crate::simulation::writer::{Write, Writer};
 
 pub const USUAL: &[Write] = {
     use Write::*;
-    &[Append, Append, Append, Append, Abandon, DeleteFile, DeleteRows, DeleteRows, Compact, Revive, Checkpoint]
+    &[
+        Append, Append, Append, Append, Abandon, DeleteFile, DeleteRows, DeleteRows, Compact,
+        Revive, Checkpoint,
+    ]
 };
 
 /// Returns the size of the file, which holds its own name.
 fn create(world: &mut World, file: &str) -> usize {
-    world.put(&format!("{}/{file}", Side::Source.root()), name(file).to_owned().into(), Actor::Writer);
+    world.put(
+        &format!("{}/{file}", Side::Source.root()),
+        name(file).to_owned().into(),
+        Actor::Writer,
+    );
     name(file).len()
 }
 
 pub(super) fn data_file(world: &mut World, folder: &str, mark: &str) -> Value {
     let file = format!("{folder}/{:08x}{mark}.parquet", world.dice.random::<u32>());
-    let (size, mut path) = (create(world, &file), file.replace('%', "%25").replace(' ', "%20"));
+    let (size, mut path) = (
+        create(world, &file),
+        file.replace('%', "%25").replace(' ', "%20"),
+    );
     if world.chance(0.05) {
         path = format!("{}/{path}", Side::Source.root());
     }
@@ -31,10 +41,20 @@ pub(super) fn data_file(world: &mut World, folder: &str, mark: &str) -> Value {
 }
 
 fn z85(id: Uuid) -> String {
-    const DIGITS: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
-    let words = id.as_bytes().as_chunks().0.iter().map(|word| u32::from_be_bytes(*word));
+    const DIGITS: &[u8] =
+        b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
+    let words = id
+        .as_bytes()
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u32::from_be_bytes(*word));
     words
-        .flat_map(|word| (0..5).rev().map(move |place| DIGITS[(word / 85_u32.pow(place) % 85) as usize] as char))
+        .flat_map(|word| {
+            (0..5)
+                .rev()
+                .map(move |place| DIGITS[(word / 85_u32.pow(place) % 85) as usize] as char)
+        })
         .collect()
 }
 
@@ -47,8 +67,7 @@ fn with_new_vector(world: &mut World, mut add: Value) -> Value {
     } else {
         ("u", format!("ab{}", z85(id)))
     };
-    add["deletionVector"] =
-        json!({"storageType": kind, "pathOrInlineDv": text, "offset": 1, "sizeInBytes": 1, "cardinality": 1});
+    add["deletionVector"] = json!({"storageType": kind, "pathOrInlineDv": text, "offset": 1, "sizeInBytes": 1, "cardinality": 1});
     add["tags"] = json!({"vector": file});
     add
 }
@@ -59,15 +78,27 @@ fn mark_action(mark: i64) -> Value {
 }
 
 pub fn put_lines(world: &mut World, file: &str, actions: impl IntoIterator<Item = Value>) {
-    world.put(file, actions.into_iter().map(|action| format!("{action}\n")).collect::<String>().into(), Actor::Writer);
+    world.put(
+        file,
+        actions
+            .into_iter()
+            .map(|action| format!("{action}\n"))
+            .collect::<String>()
+            .into(),
+        Actor::Writer,
+    );
 }
 
 pub(super) fn commit(world: &mut World, state: &State, mut actions: Vec<Value>) {
     let (version, mut mark) = (world.table(Side::Source).versions.len(), state.mark);
-    for add in actions.iter_mut().filter_map(|action| action.get_mut("add")) {
+    for add in actions
+        .iter_mut()
+        .filter_map(|action| action.get_mut("add"))
+    {
         if state.is_supported() && add["baseRowId"].is_null() {
             let rows = serde_json::from_str::<Value>(add["stats"].as_str().unwrap()).unwrap()["numRecords"].as_i64();
-            (add["baseRowId"], add["defaultRowCommitVersion"]) = ((mark.unwrap_or(-1) + 1).into(), version.into());
+            (add["baseRowId"], add["defaultRowCommitVersion"]) =
+                ((mark.unwrap_or(-1) + 1).into(), version.into());
             mark = Some(mark.unwrap_or(-1) + rows.unwrap());
         }
     }
@@ -78,14 +109,12 @@ pub(super) fn commit(world: &mut World, state: &State, mut actions: Vec<Value>) 
 /// The actions that create a table. Writers put deletion vectors into folders only with `randomizeFilePrefixes`.
 pub fn first_actions(id: &str, partition_columns: &[&str]) -> Vec<Value> {
     let features = ["deletionVectors", "v2Checkpoint"];
-    let protocol =
-        json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features});
+    let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features});
     let configuration = json!({
         "delta.deletedFileRetentionDuration": format!("interval {} hours", RETENTION_MS / HOUR_MS),
         "delta.randomizeFilePrefixes": "true",
     });
-    let metadata =
-        json!({"id": id, "schemaString": "{}", "partitionColumns": partition_columns, "configuration": configuration});
+    let metadata = json!({"id": id, "schemaString": "{}", "partitionColumns": partition_columns, "configuration": configuration});
     vec![json!({"protocol": protocol}), json!({"metaData": metadata})]
 }
 
@@ -94,15 +123,32 @@ impl Writer {
         commit(world, &State::default(), first_actions("5e1f", &["_k"]));
         for _ in 0..6 {
             let add = json!({"add": data_file(world, "_k=1", "")});
-            commit(world, &world.delta.as_ref().unwrap().states.last().unwrap().clone(), vec![add]);
+            commit(
+                world,
+                &world.delta.as_ref().unwrap().states.last().unwrap().clone(),
+                vec![add],
+            );
         }
     }
 
     pub async fn write_delta(&self, write: Write) {
-        let mark = if write == Write::OverdueAppend { OVERDUE } else { "" };
-        let has_data = matches!(write, Write::Append | Write::OverdueAppend | Write::Abandon | Write::Compact);
+        let mark = if write == Write::OverdueAppend {
+            OVERDUE
+        } else {
+            ""
+        };
+        let has_data = matches!(
+            write,
+            Write::Append | Write::OverdueAppend | Write::Abandon | Write::Compact
+        );
         let data = has_data.then(|| self.world.with(|world| data_file(world, "_k=a b%3A", mark)));
-        self.world.wait(if write == Write::OverdueAppend { 1900..2400 } else { 0..40 }).await;
+        self.world
+            .wait(if write == Write::OverdueAppend {
+                1900..2400
+            } else {
+                0..40
+            })
+            .await;
         self.world.with(|world| {
             let state = world.delta.as_ref().unwrap().states.last().unwrap().clone();
             if write == Write::Checkpoint {
@@ -114,7 +160,13 @@ impl Writer {
         });
     }
 
-    fn actions(&self, world: &mut World, state: &State, write: Write, data: Option<Value>) -> Option<Vec<Value>> {
+    fn actions(
+        &self,
+        world: &mut World,
+        state: &State,
+        write: Write,
+        data: Option<Value>,
+    ) -> Option<Vec<Value>> {
         let remove = |add: &Value| {
             let mut remove = json!({"remove": add});
             remove["remove"]["deletionTimestamp"] = self.clock.millis().into();
@@ -127,14 +179,25 @@ impl Writer {
             Write::DeleteRows => {
                 let old = world.pick(&live)?;
                 let changes = data_file(world, "_change_data", "");
-                vec![remove(&old), json!({"add": with_new_vector(world, old)}), json!({"cdc": changes})]
+                vec![
+                    remove(&old),
+                    json!({"add": with_new_vector(world, old)}),
+                    json!({"cdc": changes}),
+                ]
             }
-            Write::Compact => live.iter().take(3).map(remove).chain([json!({"add": data})]).collect(),
+            Write::Compact => live
+                .iter()
+                .take(3)
+                .map(remove)
+                .chain([json!({"add": data})])
+                .collect(),
             Write::Revive => {
                 let mut old = world.pick(&state.tombstones)?;
-                let is_kept = files_of(&old).all(|file| state.released[&file] + PROMISED_MS > world.clock.millis());
+                let is_kept = files_of(&old)
+                    .all(|file| state.released[&file] + PROMISED_MS > world.clock.millis());
                 old.as_object_mut().unwrap().remove("deletionTimestamp");
-                (is_kept && !state.live.contains_key(old["path"].as_str()?)).then(|| vec![json!({"add": old})])?
+                (is_kept && !state.live.contains_key(old["path"].as_str()?))
+                    .then(|| vec![json!({"add": old})])?
             }
             _ => vec![json!({"add": data})],
         })
@@ -142,18 +205,39 @@ impl Writer {
 
     pub(super) fn checkpoint(&self, world: &mut World, state: &State) {
         let version = world.table(Side::Source).versions.len() - 1;
-        let is_unexpired =
-            |remove: &&Value| remove["deletionTimestamp"].as_i64() > Some(self.clock.millis() - RETENTION_MS);
-        let actions = [json!({"protocol": state.protocol}), json!({"metaData": state.metadata})].into_iter();
+        let is_unexpired = |remove: &&Value| {
+            remove["deletionTimestamp"].as_i64() > Some(self.clock.millis() - RETENTION_MS)
+        };
+        let actions = [
+            json!({"protocol": state.protocol}),
+            json!({"metaData": state.metadata}),
+        ]
+        .into_iter();
         let actions = actions
             .chain(state.mark.map(mark_action))
             .chain(state.live.values().map(|add| json!({"add": add})))
-            .chain(state.tombstones.iter().filter(is_unexpired).map(|remove| json!({"remove": remove})));
-        put_lines(world, &log_file(Side::Source, version, &format!("checkpoint.{}.json", Uuid::nil())), actions);
+            .chain(
+                state
+                    .tombstones
+                    .iter()
+                    .filter(is_unexpired)
+                    .map(|remove| json!({"remove": remove})),
+            );
+        put_lines(
+            world,
+            &log_file(
+                Side::Source,
+                version,
+                &format!("checkpoint.{}.json", Uuid::nil()),
+            ),
+            actions,
+        );
         if self.deletes_old_versions {
             let log = world.files_under(&format!("{}/_delta_log", Side::Source.root()));
-            let old: Vec<String> =
-                log.filter(|file| log_entry(file).is_some_and(|(old, _)| old < version)).cloned().collect();
+            let old: Vec<String> = log
+                .filter(|file| log_entry(file).is_some_and(|(old, _)| old < version))
+                .cloned()
+                .collect();
             old.iter().for_each(|file| world.delete(file));
         }
     }

@@ -18,7 +18,11 @@ use crate::simulation::writer;
 const OUTLASTS_A_RUN: Duration = Duration::from_hours(12);
 
 /// Places in a table's directory to which neither format writes.
-const FOREIGN_FILES: [&str; 3] = ["checkpoint/offsets/0", "checkpoint/state/0/1.delta", "export/part-0.parquet"];
+const FOREIGN_FILES: [&str; 3] = [
+    "checkpoint/offsets/0",
+    "checkpoint/state/0/1.delta",
+    "export/part-0.parquet",
+];
 
 pub struct Life {
     name: String,
@@ -41,12 +45,20 @@ pub fn choose(world: &mut World, has_trash: bool, deletes_old_versions: bool) ->
     ];
     // A writer that deletes old metadata files would break a second registration by itself.
     if world.delta.is_none() && !deletes_old_versions {
-        choices.extend([(Kind::SecondRegistration, Side::Source), (Kind::Fork, Side::Source)]);
+        choices.extend([
+            (Kind::SecondRegistration, Side::Source),
+            (Kind::Fork, Side::Source),
+        ]);
     }
     let life = |number: usize| {
         let (kind, side) = world.pick(&choices).unwrap();
         let is_overdue = has_trash && kind == Kind::SharedDirectory;
-        Life { name: format!("{kind:?}{number}").to_lowercase(), kind, side, is_overdue }
+        Life {
+            name: format!("{kind:?}{number}").to_lowercase(),
+            kind,
+            side,
+            is_overdue,
+        }
     };
     let mut lives: Vec<Life> = (0..3).map(life).collect();
     lives.truncate(world.dice.random_range(1..=3));
@@ -78,16 +90,21 @@ impl Life {
     /// A run cannot see a table that starts to use files after the run's survey. `docs/ownership.md` therefore only
     /// promises to keep such files if their source does, which it does for its retention.
     fn may_borrow(&self, world: &World) -> bool {
-        let is_retained = world.delta.is_some() || world.oracle.shortest_retention >= OUTLASTS_A_RUN;
+        let is_retained =
+            world.delta.is_some() || world.oracle.shortest_retention >= OUTLASTS_A_RUN;
         let takes_only_current_files = matches!(self.kind, Kind::Clone | Kind::Import);
-        world.running_workers() == 0 || (self.side == Side::Source && is_retained && takes_only_current_files)
+        world.running_workers() == 0
+            || (self.side == Side::Source && is_retained && takes_only_current_files)
     }
 
     fn current_files(&self, world: &World) -> Files {
         if world.delta.is_some() {
             return world.live_delta_files(self.side);
         }
-        writer::current_data_files(world, self.side).into_iter().map(|file| (file, None)).collect()
+        writer::current_data_files(world, self.side)
+            .into_iter()
+            .map(|file| (file, None))
+            .collect()
     }
 
     /// Returns false if the table cannot be created yet.
@@ -98,13 +115,20 @@ impl Life {
         }
         let mut table = self.describe(world);
         let description = format!("{:?} {:?} of the {:?}", table.format, self.kind, self.side);
-        world.note(format!("the neighbour {} is created: {description}, {:?}", self.name, table.visibility));
+        world.note(format!(
+            "the neighbour {} is created: {description}, {:?}",
+            self.name, table.visibility
+        ));
         world.count(&format!("neighbour: {description}"));
         match self.kind {
             Kind::Clone => table.commit(world, files),
             Kind::Import => table.commit(world, files.pop_first().into_iter().collect()),
             Kind::SharedDirectory => {
-                let folders = if world.delta.is_some() { ["", "/_k=1"] } else { ["/data", "/data/shared"] };
+                let folders = if world.delta.is_some() {
+                    ["", "/_k=1"]
+                } else {
+                    ["/data", "/data/shared"]
+                };
                 let path = format!("{}{}", self.side.root(), world.pick(&folders).unwrap());
                 table.metadata["properties"]["write.data.path"] = path.into();
                 table.commit(world, Files::new());
@@ -115,7 +139,11 @@ impl Life {
                 table.metadata = world.table(self.side).metadata.clone();
                 table.versions = world.table(self.side).versions.clone();
                 table.note_needs(world);
-                let commits = if self.kind == Kind::Fork { 2 } else { world.dice.random_range(0..2) };
+                let commits = if self.kind == Kind::Fork {
+                    2
+                } else {
+                    world.dice.random_range(0..2)
+                };
                 for _ in 0..commits {
                     files.insert(table.write_data_file(world, ""), None);
                     table.commit(world, files.clone());
@@ -130,20 +158,30 @@ impl Life {
     /// Picks a format and a catalog in which this kind of neighbour can exist.
     fn describe(&self, world: &mut World) -> Neighbour {
         let is_directory_catalog = world.table(self.side).protocol == Protocol::NextVersion;
-        let may_be_delta =
-            matches!(self.kind, Kind::Clone | Kind::Import) && (is_directory_catalog || self.side == Side::Source);
+        let may_be_delta = matches!(self.kind, Kind::Clone | Kind::Import)
+            && (is_directory_catalog || self.side == Side::Source);
         let delta_share = if world.delta.is_some() { 0.8 } else { 0.2 };
-        let format = if may_be_delta && world.chance(delta_share) { TableFormat::Delta } else { TableFormat::Iceberg };
+        let format = if may_be_delta && world.chance(delta_share) {
+            TableFormat::Delta
+        } else {
+            TableFormat::Iceberg
+        };
         let can_be_listed = match format {
             TableFormat::Delta => is_directory_catalog,
             TableFormat::Iceberg => self.kind != Kind::SecondRegistration || !is_directory_catalog,
         };
         let visibility = match self.kind {
             Kind::Fork => Visibility::Hidden,
-            _ if self.side == Side::Replica || (can_be_listed && world.chance(0.7)) => Visibility::Listed,
+            _ if self.side == Side::Replica || (can_be_listed && world.chance(0.7)) => {
+                Visibility::Listed
+            }
             _ => Visibility::Declared,
         };
-        let folder = if visibility == Visibility::Listed { "db" } else { "_elsewhere" };
+        let folder = if visibility == Visibility::Listed {
+            "db"
+        } else {
+            "_elsewhere"
+        };
         let location = format!("{}/{folder}/{}", self.side.bucket(), self.name);
         Neighbour {
             kind: self.kind,
@@ -152,7 +190,11 @@ impl Life {
             visibility,
             is_unreliable: world.chance(0.4),
             versions: Vec::new(),
-            metadata: if format == TableFormat::Iceberg { new_iceberg_table(world, &location) } else { Value::Null },
+            metadata: if format == TableFormat::Iceberg {
+                new_iceberg_table(world, &location)
+            } else {
+                Value::Null
+            },
             location,
             files: Files::new(),
             needs: Default::default(),
@@ -164,7 +206,9 @@ impl Life {
             match world.with(|world| world.dice.random_range(0..20)) {
                 0 => return world.with(|world| world.drop_neighbour(&self.name)),
                 1..6 => world.with(|world| self.change(world, remove_one)),
-                6..14 if self.kind != Kind::SharedDirectory => world.with(|world| self.borrow_one(world)),
+                6..14 if self.kind != Kind::SharedDirectory => {
+                    world.with(|world| self.borrow_one(world))
+                }
                 _ => self.append(world, "", 0..40).await,
             }
             world.wait(0..1200).await;
@@ -179,7 +223,9 @@ impl Life {
     }
 
     async fn append(&self, world: &Shared, mark: &str, minutes: std::ops::Range<u64>) {
-        let written = world.with(|world| self.with_table(world, |world, table| table.write_data_file(world, mark)));
+        let written = world.with(|world| {
+            self.with_table(world, |world, table| table.write_data_file(world, mark))
+        });
         let Some(file) = written else { return };
         world.wait(minutes).await;
         world.with(|world| self.change(world, |_, files| files.extend([(file, None)])));
@@ -195,7 +241,11 @@ impl Life {
     }
 
     /// Does nothing if the table has been dropped.
-    fn with_table<T>(&self, world: &mut World, act: impl FnOnce(&mut World, &mut Neighbour) -> T) -> Option<T> {
+    fn with_table<T>(
+        &self,
+        world: &mut World,
+        act: impl FnOnce(&mut World, &mut Neighbour) -> T,
+    ) -> Option<T> {
         let mut table = world.neighbours.tables.remove(&self.name)?;
         let outcome = act(world, &mut table);
         world.neighbours.tables.insert(self.name.clone(), table);
@@ -211,7 +261,10 @@ fn remove_one(world: &mut World, files: &mut Files) {
 
 impl Neighbour {
     fn write_data_file(&self, world: &mut World, mark: &str) -> String {
-        let folder = match (self.metadata["properties"]["write.data.path"].as_str(), self.format) {
+        let folder = match (
+            self.metadata["properties"]["write.data.path"].as_str(),
+            self.format,
+        ) {
             (Some(path), _) => path.to_owned(),
             (None, TableFormat::Iceberg) => format!("{}/data", self.location),
             (None, TableFormat::Delta) => self.location.clone(),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{AwsCredential, Credentials, Signer, credential_of, endpoint, region, setting};
 use crate::api::properties::Properties;
-use crate::api::{Failure, Reason};
+use crate::common::{Error, ErrorKind};
 use crate::storage::http;
 use crate::storage::remote::without_request_echo;
 use crate::storage::renewing::{Lease, renewing};
@@ -51,65 +51,105 @@ pub fn arn<'a>(properties: &'a Properties, service: &str) -> Option<&'a str> {
 }
 
 impl Role {
-    async fn assume_once(&self) -> Result<Lease<AwsCredential>, Failure> {
+    async fn assume_once(&self) -> Result<Lease<AwsCredential>, Error> {
         let unavailable = |problem: String| {
-            Reason::CatalogUnavailable
-                .because(format!("sts:AssumeRole on {} failed: {problem}. Check sts.endpoint", self.arn))
+            Error::new(
+                ErrorKind::CatalogUnavailable,
+                format!(
+                    "sts:AssumeRole on {} failed: {problem}. Check sts.endpoint",
+                    self.arn
+                ),
+            )
         };
         let broken = |error: reqwest::Error| unavailable(http::describe(&error.without_url()));
-        let mut request = self.client.post(self.endpoint.clone()).form(&self.form).build().map_err(broken)?;
+        let mut request = self
+            .client
+            .post(self.endpoint.clone())
+            .form(&self.form)
+            .build()
+            .map_err(broken)?;
         self.signer.sign(&mut request).await?;
         let response = self.client.execute(request).await.map_err(broken)?;
         let (status, text) = (response.status(), response.text().await.map_err(broken)?);
         if !status.is_success() {
             let complaint = format!("HTTP {}, {}", status.as_u16(), without_request_echo(&text));
-            return Err(match http::is_transient(status) || complaint.contains("Throttling") {
-                true => unavailable(complaint),
-                false => Reason::AccessDenied.because(format!(
-                    "sts:AssumeRole on {} was denied: {complaint}. Check the role's trust policy",
-                    self.arn
-                )),
-            });
+            return Err(
+                match http::is_transient(status) || complaint.contains("Throttling") {
+                    true => unavailable(complaint),
+                    false => Error::new(
+                        ErrorKind::AccessDenied,
+                        format!(
+                            "sts:AssumeRole on {} was denied: {complaint}. Check the role's trust policy",
+                            self.arn
+                        ),
+                    ),
+                },
+            );
         }
         // The parser's own words could quote a key.
         let not_understood = || unavailable("its answer was not understood".to_owned());
-        let found =
-            quick_xml::de::from_str::<Response>(&text).map_err(|_| not_understood())?.assume_role_result.credentials;
-        let parts = [found.access_key_id, found.secret_access_key, found.session_token].map(Some);
+        let found = quick_xml::de::from_str::<Response>(&text)
+            .map_err(|_| not_understood())?
+            .assume_role_result
+            .credentials;
+        let parts = [
+            found.access_key_id,
+            found.secret_access_key,
+            found.session_token,
+        ]
+        .map(Some);
         let credential: AwsCredential = credential_of("sts", parts)?.ok_or_else(not_understood)?;
         Ok(Lease::new(credential, Some(found.expiration)))
     }
 
-    async fn assume(self: Arc<Self>) -> Result<Lease<AwsCredential>, Failure> {
+    async fn assume(self: Arc<Self>) -> Result<Lease<AwsCredential>, Error> {
         (|| self.assume_once())
             .retry(http::backoff(RETRIES))
-            .when(|failure| failure.reason == Reason::CatalogUnavailable)
+            .when(|failure| failure.kind == ErrorKind::CatalogUnavailable)
             .await
     }
 }
 
 /// `base` itself, if the properties name no role.
-pub fn assumed(properties: &Properties, service: &str, base: Credentials) -> Result<Credentials, Failure> {
-    let Some(arn) = arn(properties, service) else { return Ok(base) };
-    let seconds =
-        properties.parsed::<u32>("client.assume-role.timeout-sec", "a whole number")?.unwrap_or(3600).to_string();
-    let session =
-        setting(properties, service, "role-session-name").or(properties.get("client.assume-role.session-name"));
+pub fn assumed(
+    properties: &Properties,
+    service: &str,
+    base: Credentials,
+) -> Result<Credentials, Error> {
+    let Some(arn) = arn(properties, service) else {
+        return Ok(base);
+    };
+    let seconds = properties
+        .parsed::<u32>("client.assume-role.timeout-sec", "a whole number")?
+        .unwrap_or(3600)
+        .to_string();
+    let session = setting(properties, service, "role-session-name")
+        .or(properties.get("client.assume-role.session-name"));
     let form = [
         ("Action", Some("AssumeRole")),
         ("Version", Some("2011-06-15")),
         ("RoleArn", Some(arn)),
         ("RoleSessionName", session.or(Some("lakewarden"))),
         ("DurationSeconds", Some(&seconds)),
-        ("ExternalId", properties.get("client.assume-role.external-id")),
+        (
+            "ExternalId",
+            properties.get("client.assume-role.external-id"),
+        ),
     ];
     let region = region(properties, service)?;
     let role = Arc::new(Role {
         arn: arn.to_owned(),
         client: http::client(properties)?,
         endpoint: endpoint(properties, "sts", &region)?,
-        form: form.into_iter().filter_map(|(name, value)| Some((name, value?.to_owned()))).collect(),
-        signer: Signer { credentials: base, service: "sts".to_owned(), region },
+        form: form
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?.to_owned())))
+            .collect(),
+        signer: Signer {
+            credentials: base,
+            service: "sts".to_owned(),
+            region,
+        },
     });
     Ok(renewing(None, move || role.clone().assume().boxed()))
 }

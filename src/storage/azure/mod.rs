@@ -22,9 +22,9 @@ use super::remote::{self, Authorizer, Call, Remote, encoded_path, key_of, key_pr
 use super::renewing::{Provider, Vended};
 use super::transfer::{PART_BYTES, parts};
 use super::{Depth, Entry, Store, StoreError, object_path};
-use crate::api::location::{AzureHost, Location, is_respelled_by_azure};
 use crate::api::properties::Properties;
-use crate::api::{Failure, Reason};
+use crate::common::location::{AzureHost, Location, is_respelled_by_azure};
+use crate::common::{Error, ErrorKind};
 
 pub struct AzureStore {
     objects: Arc<MicrosoftAzure>,
@@ -44,7 +44,9 @@ impl Authorizer for Signer {
     async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError> {
         let credential = self.credentials.get_credential().await.map_err(|error| {
             let advice = "give adls.account-key, adls.sas-token or a workload identity";
-            StoreError::Other(format!("no Azure credentials were found ({error}): {advice}"))
+            StoreError::Other(format!(
+                "no Azure credentials were found ({error}): {advice}"
+            ))
         })?;
         Ok(AzureAuthorizer::new(&credential, &self.account).try_authorize(request)?)
     }
@@ -56,7 +58,7 @@ impl AzureStore {
         host: Option<&AzureHost>,
         properties: &Properties,
         vended: Option<Vended>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let account = Account::of(host, properties)?;
         let url = account.url(properties)?;
         let builder = (account.identity(properties, vended)?)
@@ -66,17 +68,37 @@ impl AzureStore {
             .with_use_emulator(false)
             .with_client_options(remote::client_options(properties, &url)?);
         let client = |builder: object_store::azure::MicrosoftAzureBuilder, retries| {
-            builder.with_retry(remote::retry_config(retries)).build().map(Arc::new).map_err(|error| {
-                Reason::InvalidSpec.because(format!("Cannot set up Azure for the container {container}: {error}."))
-            })
+            builder
+                .with_retry(remote::retry_config(retries))
+                .build()
+                .map(Arc::new)
+                .map_err(|error| {
+                    Error::new(
+                        ErrorKind::InvalidSpec,
+                        format!("Cannot set up Azure for the container {container}: {error}."),
+                    )
+                })
         };
         // Only a client gives out the credentials of the environment.
-        let credentials = redacting(client(builder.clone(), 0)?.credentials().clone(), properties);
-        let objects = client(builder.clone().with_credentials(credentials.clone()), remote::DEFAULT_RETRIES)?;
+        let credentials = redacting(
+            client(builder.clone(), 0)?.credentials().clone(),
+            properties,
+        );
+        let objects = client(
+            builder.clone().with_credentials(credentials.clone()),
+            remote::DEFAULT_RETRIES,
+        )?;
         Ok(Self {
             objects_without_retry: client(builder.with_credentials(credentials.clone()), 0)?,
             objects,
-            remote: Remote::new(properties, Signer { credentials, account: account.name }, remote::DEFAULT_RETRIES)?,
+            remote: Remote::new(
+                properties,
+                Signer {
+                    credentials,
+                    account: account.name,
+                },
+                remote::DEFAULT_RETRIES,
+            )?,
             url: format!("{url}/{container}"),
         })
     }
@@ -87,28 +109,57 @@ impl AzureStore {
 
     async fn delete_one(&self, key: String) -> Result<(), StoreError> {
         if is_respelled_by_azure(&key) {
-            return Err(StoreError::Other("Azure would take its name for another file's".to_owned()));
+            return Err(StoreError::Other(
+                "Azure would take its name for another file's".to_owned(),
+            ));
         }
         let call = Call::new("Delete Blob", Method::DELETE, self.blob_url(&key)).expecting(&[404]);
         let reply = self.remote.send(call).await?;
         match (reply.status, reply.header("x-ms-error-code")) {
-            (404, code) if code != Some("BlobNotFound") => Err(StoreError::Other(reply.complaint())),
+            (404, code) if code != Some("BlobNotFound") => {
+                Err(StoreError::Other(reply.complaint()))
+            }
             _ => Ok(()),
         }
     }
 
     /// Not Copy Blob, whose target is there, and empty, while the copy is pending.
-    async fn copy_in_blocks(&self, source: &Location, target: &Location, size: u64) -> Result<(), StoreError> {
-        let (path, url, mut ids) = (object_path(source)?, self.blob_url(key_of(target)), Vec::new());
+    async fn copy_in_blocks(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<(), StoreError> {
+        let (path, url, mut ids) = (
+            object_path(source)?,
+            self.blob_url(key_of(target)),
+            Vec::new(),
+        );
         for part in parts(size, PART_BYTES) {
             // As long as `object_store`'s: blocks that an upload left behind shut out ids of another length.
             let id = BASE64_STANDARD.encode(uuid::Uuid::new_v4().simple().to_string());
-            let call = Call::new("Put Block", Method::PUT, format!("{url}?comp=block&blockid={}", encode(&id)));
-            self.remote.send(call.sending(self.objects.get_range(&path, part).await?)).await?;
+            let call = Call::new(
+                "Put Block",
+                Method::PUT,
+                format!("{url}?comp=block&blockid={}", encode(&id)),
+            );
+            self.remote
+                .send(call.sending(self.objects.get_range(&path, part).await?))
+                .await?;
             ids.push(id);
         }
-        let call = Call::new("Put Block List", Method::PUT, format!("{url}?comp=blocklist"));
-        self.remote.send(call.with("if-none-match", "*").sending(wire::block_list(&ids))).await.map(drop)
+        let call = Call::new(
+            "Put Block List",
+            Method::PUT,
+            format!("{url}?comp=blocklist"),
+        );
+        self.remote
+            .send(
+                call.with("if-none-match", "*")
+                    .sending(wire::block_list(&ids)),
+            )
+            .await
+            .map(drop)
     }
 }
 
@@ -122,16 +173,34 @@ impl Store for AzureStore {
         self.objects_without_retry.clone()
     }
 
-    fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
+    fn list(
+        self: Arc<Self>,
+        directory: &Location,
+        depth: Depth,
+    ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let prefix = key_prefix(directory);
-        let delimiter = if matches!(depth, Depth::Children) { "&delimiter=%2F" } else { "" };
-        let below = if prefix.is_empty() { String::new() } else { format!("&prefix={}", encode(&prefix)) };
-        let first = format!("{}?restype=container&comp=list&include=metadata{below}{delimiter}", self.url);
+        let delimiter = if matches!(depth, Depth::Children) {
+            "&delimiter=%2F"
+        } else {
+            ""
+        };
+        let below = if prefix.is_empty() {
+            String::new()
+        } else {
+            format!("&prefix={}", encode(&prefix))
+        };
+        let first = format!(
+            "{}?restype=container&comp=list&include=metadata{below}{delimiter}",
+            self.url
+        );
         let call = move |marker: Option<&str>| {
-            let marker = marker.map(|marker| format!("&marker={}", encode(marker))).unwrap_or_default();
+            let marker = marker
+                .map(|marker| format!("&marker={}", encode(marker)))
+                .unwrap_or_default();
             Call::new("List Blobs", Method::GET, format!("{first}{marker}"))
         };
-        self.remote.pages(call, move |body| wire::listing_page(body, &prefix))
+        self.remote
+            .pages(call, move |body| wire::listing_page(body, &prefix))
     }
 
     fn max_delete_batch(&self) -> usize {
@@ -140,7 +209,11 @@ impl Store for AzureStore {
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
         let prefix = key_prefix(directory);
-        join_all(keys.iter().map(|key| self.delete_one(format!("{prefix}{key}")))).await
+        join_all(
+            keys.iter()
+                .map(|key| self.delete_one(format!("{prefix}{key}"))),
+        )
+        .await
     }
 
     async fn copy_to_unused_name(
@@ -154,7 +227,12 @@ impl Store for AzureStore {
         Some(self.copy_blob(source_url, target).await)
     }
 
-    async fn create_copy(&self, source: &Location, target: &Location, size: u64) -> Result<bool, StoreError> {
+    async fn create_copy(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<bool, StoreError> {
         match self.copy_in_blocks(source, target, size).await {
             // Its condition has failed, or its answer was lost.
             Err(_) if matches!(self.resolve(target).await, Ok(Some(_))) => Ok(false),
@@ -164,8 +242,17 @@ impl Store for AzureStore {
 
     /// A hierarchical namespace has real directories, and Delete Blob refuses one that is not empty.
     async fn remove_if_empty(&self, directory: &Location) {
-        let call = Call::new("Get Blob Properties", Method::HEAD, self.blob_url(key_of(directory)));
-        if self.remote.send(call).await.is_ok_and(|reply| reply.header("x-ms-resource-type") == Some("directory")) {
+        let call = Call::new(
+            "Get Blob Properties",
+            Method::HEAD,
+            self.blob_url(key_of(directory)),
+        );
+        if self
+            .remote
+            .send(call)
+            .await
+            .is_ok_and(|reply| reply.header("x-ms-resource-type") == Some("directory"))
+        {
             _ = self.delete_one(key_of(directory).to_owned()).await;
         }
     }

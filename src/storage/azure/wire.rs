@@ -4,7 +4,7 @@ use chrono::DateTime;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use crate::api::location::is_respelled_by_azure;
+use crate::common::location::is_respelled_by_azure;
 use crate::storage::remote::{self, Page, malformed};
 use crate::storage::{EntryKind, StoreError};
 
@@ -25,8 +25,14 @@ struct Blobs {
 #[derive(Deserialize)]
 #[serde(rename_all_fields = "PascalCase")]
 enum Item {
-    Blob { name: Name, properties: BlobProperties, metadata: Option<Metadata> },
-    BlobPrefix { name: Name },
+    Blob {
+        name: Name,
+        properties: BlobProperties,
+        metadata: Option<Metadata>,
+    },
+    BlobPrefix {
+        name: Name,
+    },
 }
 
 #[derive(Deserialize)]
@@ -58,7 +64,10 @@ struct Metadata {
 impl Name {
     fn key(&self) -> Result<String, StoreError> {
         match self.is_encoded {
-            true => percent_decode_str(&self.text).decode_utf8().map(String::from).map_err(malformed),
+            true => percent_decode_str(&self.text)
+                .decode_utf8()
+                .map(String::from)
+                .map_err(malformed),
             false => Ok(self.text.clone()),
         }
     }
@@ -69,12 +78,32 @@ pub fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
     let mut entries = Vec::new();
     for item in page.blobs.items {
         match item {
-            Item::BlobPrefix { name } => entries.push(remote::listed_directory(prefix, &name.key()?)?),
-            Item::Blob { properties: BlobProperties { kind: Some(kind), .. }, .. } if kind == "directory" => {}
-            Item::Blob { metadata: Some(Metadata { hdi_isfolder: Some(is), .. }), .. } if is == "true" => {}
-            Item::Blob { name, properties, .. } => {
-                let modified = DateTime::parse_from_rfc2822(&properties.modified).map_err(malformed)?.to_utc();
-                let mut entry = remote::listed_file(prefix, &name.key()?, properties.size, modified)?;
+            Item::BlobPrefix { name } => {
+                entries.push(remote::listed_directory(prefix, &name.key()?)?)
+            }
+            Item::Blob {
+                properties:
+                    BlobProperties {
+                        kind: Some(kind), ..
+                    },
+                ..
+            } if kind == "directory" => {}
+            Item::Blob {
+                metadata:
+                    Some(Metadata {
+                        hdi_isfolder: Some(is),
+                        ..
+                    }),
+                ..
+            } if is == "true" => {}
+            Item::Blob {
+                name, properties, ..
+            } => {
+                let modified = DateTime::parse_from_rfc2822(&properties.modified)
+                    .map_err(malformed)?
+                    .to_utc();
+                let mut entry =
+                    remote::listed_file(prefix, &name.key()?, properties.size, modified)?;
                 entry
                     .iter_mut()
                     .filter(|entry| is_respelled_by_azure(&entry.key))
@@ -87,7 +116,10 @@ pub fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
 }
 
 pub fn block_list(ids: &[String]) -> String {
-    let blocks: String = ids.iter().map(|id| format!("<Uncommitted>{id}</Uncommitted>")).collect();
+    let blocks: String = ids
+        .iter()
+        .map(|id| format!("<Uncommitted>{id}</Uncommitted>"))
+        .collect();
     format!(r#"<?xml version="1.0" encoding="utf-8"?><BlockList>{blocks}</BlockList>"#)
 }
 
@@ -104,20 +136,50 @@ mod tests {
             )
         };
         let blobs = [
-            blob("<Name>t/real</Name>", "<ResourceType>directory</ResourceType>", ""),
-            blob("<Name>t/marker</Name>", "", "<Metadata><hdi_isfolder>true</hdi_isfolder></Metadata>"),
+            blob(
+                "<Name>t/real</Name>",
+                "<ResourceType>directory</ResourceType>",
+                "",
+            ),
+            blob(
+                "<Name>t/marker</Name>",
+                "",
+                "<Metadata><hdi_isfolder>true</hdi_isfolder></Metadata>",
+            ),
             "<BlobPrefix><Name>t/d/</Name></BlobPrefix>".to_owned(),
-            blob("<Name>t/a%20&amp; </Name>", "<ResourceType>file</ResourceType>", "<Metadata />"),
+            blob(
+                "<Name>t/a%20&amp; </Name>",
+                "<ResourceType>file</ResourceType>",
+                "<Metadata />",
+            ),
             blob(r#"<Name Encoded="true">t%2Fa%01</Name>"#, "", ""),
             blob("<Name>t/k=a./f</Name>", "", ""),
         ];
-        let body = format!("\u{feff}<?xml version=\"1.0\"?><R><Blobs>{}</Blobs><NextMarker /></R>", blobs.concat());
-        let found =
-            Vec::from_iter(listing_page(&body, "t/").unwrap().0.into_iter().map(|entry| (entry.key, entry.kind)));
+        let body = format!(
+            "\u{feff}<?xml version=\"1.0\"?><R><Blobs>{}</Blobs><NextMarker /></R>",
+            blobs.concat()
+        );
+        let found = Vec::from_iter(
+            listing_page(&body, "t/")
+                .unwrap()
+                .0
+                .into_iter()
+                .map(|entry| (entry.key, entry.kind)),
+        );
         use EntryKind::*;
-        let expected = [("d", Directory), ("a%20& ", File), ("a\u{1}", Irregular), ("k=a./f", Irregular)];
+        let expected = [
+            ("d", Directory),
+            ("a%20& ", File),
+            ("a\u{1}", Irregular),
+            ("k=a./f", Irregular),
+        ];
         assert_eq!(found, expected.map(|(key, kind)| (key.to_owned(), kind)));
-        for body in ["", "<html></html>", "<R><Blobs/></R>", "<R><NextMarker/></R>"] {
+        for body in [
+            "",
+            "<html></html>",
+            "<R><Blobs/></R>",
+            "<R><NextMarker/></R>",
+        ] {
             assert!(listing_page(body, "t/").is_err(), "{body}");
         }
     }

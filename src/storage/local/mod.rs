@@ -17,7 +17,7 @@ use object_store::local::LocalFileSystem;
 use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
 
 use super::{Depth, Entry, EntryKind, Stat, Store, StoreError, blocking};
-use crate::api::location::{Location, LocationRef, StoreId};
+use crate::common::location::{Location, LocationRef, StoreId};
 
 const PAGE_ENTRIES: usize = 4096;
 
@@ -36,11 +36,19 @@ pub struct RealPaths(HashMap<String, Option<String>>);
 
 impl RealPaths {
     pub fn of<'a>(&mut self, file: &'a LocationRef<'_>) -> Cow<'a, str> {
-        let parts = file.path.rsplit_once('/').filter(|_| matches!(file.scheme, "" | "file"));
-        let Some((directory, name)) = parts else { return Cow::Borrowed(&file.path) };
+        let parts = file
+            .path
+            .rsplit_once('/')
+            .filter(|_| matches!(file.scheme, "" | "file"));
+        let Some((directory, name)) = parts else {
+            return Cow::Borrowed(&file.path);
+        };
         if !self.0.contains_key(directory) {
-            let real = fs::canonicalize(directory).ok().map(|real| real.to_string_lossy().into_owned());
-            self.0.insert(directory.to_owned(), real.filter(|real| real != directory));
+            let real = fs::canonicalize(directory)
+                .ok()
+                .map(|real| real.to_string_lossy().into_owned());
+            self.0
+                .insert(directory.to_owned(), real.filter(|real| real != directory));
         }
         match self.0.get(directory) {
             Some(Some(real)) => Cow::Owned(format!("{real}/{name}")),
@@ -55,7 +63,9 @@ fn disk_path(location: &Location) -> PathBuf {
 
 /// Treats a file that has vanished as absent, and names the path in any other error.
 fn if_present<T>(result: io::Result<T>, path: &std::path::Path) -> Result<Option<T>, StoreError> {
-    match result.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())).into()) {
+    match result.map_err(|error| {
+        io::Error::new(error.kind(), format!("{}: {error}", path.display())).into()
+    }) {
         Err(StoreError::NotFound) => Ok(None),
         result => result.map(Some),
     }
@@ -75,19 +85,28 @@ impl Walk {
         let mut page = Vec::new();
         while page.len() < PAGE_ENTRIES {
             let Some((prefix, directory)) = &mut self.open else {
-                let Some(prefix) = self.pending.pop() else { break };
+                let Some(prefix) = self.pending.pop() else {
+                    break;
+                };
                 let path = self.root.join(&prefix);
-                self.open = if_present(fs::read_dir(&path), &path)?.map(|directory| (prefix, directory));
+                self.open =
+                    if_present(fs::read_dir(&path), &path)?.map(|directory| (prefix, directory));
                 continue;
             };
             let Some(found) = directory.next().transpose()? else {
                 self.open = None;
                 continue;
             };
-            let Some(file_type) = if_present(found.file_type(), &self.root)? else { continue };
+            let Some(file_type) = if_present(found.file_type(), &self.root)? else {
+                continue;
+            };
             let name = found.file_name();
             let text = name.to_str();
-            let key = [prefix.as_str(), &text.map_or_else(|| name.to_string_lossy(), Cow::Borrowed)].concat();
+            let key = [
+                prefix.as_str(),
+                &text.map_or_else(|| name.to_string_lossy(), Cow::Borrowed),
+            ]
+            .concat();
             let kind = match &self.depth {
                 _ if text.is_none() => EntryKind::Irregular,
                 _ if file_type.is_file() => EntryKind::File,
@@ -99,7 +118,11 @@ impl Walk {
                 }
                 _ => EntryKind::Directory,
             };
-            page.push(Entry { key, kind, stat: None });
+            page.push(Entry {
+                key,
+                kind,
+                stat: None,
+            });
         }
         Ok(page)
     }
@@ -111,7 +134,8 @@ fn unlink_below(root: &std::path::Path, key: &str) -> io::Result<()> {
     let mut directory: OwnedFd = rustix::fs::open(root, flags, Mode::empty())?;
     let (parents, name) = key.rsplit_once('/').unwrap_or(("", key));
     for parent in parents.split_terminator('/') {
-        directory = rustix::fs::openat(&directory, parent, flags | OFlags::NOFOLLOW, Mode::empty())?;
+        directory =
+            rustix::fs::openat(&directory, parent, flags | OFlags::NOFOLLOW, Mode::empty())?;
     }
     Ok(rustix::fs::unlinkat(&directory, name, AtFlags::empty())?)
 }
@@ -122,15 +146,32 @@ impl Store for LocalStore {
         self.0.clone()
     }
 
-    fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        let walk = Walk { root: disk_path(directory), depth, pending: vec![String::new()], open: None };
+    fn list(
+        self: Arc<Self>,
+        directory: &Location,
+        depth: Depth,
+    ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
+        let walk = Walk {
+            root: disk_path(directory),
+            depth,
+            pending: vec![String::new()],
+            open: None,
+        };
         stream::try_unfold(walk, |mut walk| async move {
-            blocking(move || walk.next_page().map(|page| (!page.is_empty()).then_some((page, walk)))).await?
+            blocking(move || {
+                walk.next_page()
+                    .map(|page| (!page.is_empty()).then_some((page, walk)))
+            })
+            .await?
         })
         .boxed()
     }
 
-    async fn fill_stats(&self, directory: &Location, entries: Vec<Entry>) -> Result<Vec<Entry>, StoreError> {
+    async fn fill_stats(
+        &self,
+        directory: &Location,
+        entries: Vec<Entry>,
+    ) -> Result<Vec<Entry>, StoreError> {
         let root = disk_path(directory);
         blocking(move || {
             let mut present = Vec::new();
@@ -138,7 +179,10 @@ impl Store for LocalStore {
                 let path = root.join(&entry.key);
                 entry.stat = if_present(fs::symlink_metadata(&path), &path)?.map(|found| Stat {
                     size: found.size().cast_signed(),
-                    modified_micros: found.mtime().saturating_mul(1_000_000).saturating_add(found.mtime_nsec() / 1000),
+                    modified_micros: found
+                        .mtime()
+                        .saturating_mul(1_000_000)
+                        .saturating_add(found.mtime_nsec() / 1000),
                 });
                 // A name that is not UTF-8 cannot be looked up by its key, but is still there.
                 if entry.stat.is_some() || entry.kind == EntryKind::Irregular {
@@ -151,11 +195,22 @@ impl Store for LocalStore {
     }
 
     async fn known_sizes(&self, files: &[Location]) -> Vec<Option<i64>> {
-        let paths: Vec<_> =
-            files.iter().map(|file| (file.store_id() == StoreId::Local).then(|| disk_path(file))).collect();
-        let size =
-            |path: Option<PathBuf>| Some(fs::metadata(path?).ok().filter(fs::Metadata::is_file)?.size().cast_signed());
-        blocking(move || paths.into_iter().map(size).collect()).await.unwrap_or_else(|_| vec![None; files.len()])
+        let paths: Vec<_> = files
+            .iter()
+            .map(|file| (file.store_id() == StoreId::Local).then(|| disk_path(file)))
+            .collect();
+        let size = |path: Option<PathBuf>| {
+            Some(
+                fs::metadata(path?)
+                    .ok()
+                    .filter(fs::Metadata::is_file)?
+                    .size()
+                    .cast_signed(),
+            )
+        };
+        blocking(move || paths.into_iter().map(size).collect())
+            .await
+            .unwrap_or_else(|_| vec![None; files.len()])
     }
 
     fn has_aliases(&self) -> bool {
@@ -165,35 +220,67 @@ impl Store for LocalStore {
     async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
         let path = disk_path(location);
         let real = match tokio::fs::canonicalize(&path).await {
-            Err(error) if error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => None,
+            Err(error) if error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {
+                None
+            }
             real => if_present(real, &path)?,
         };
         Ok(real.map(|real| location.with_path(&real.to_string_lossy())))
     }
 
-    async fn link_into(&self, folder: &Location, sources_and_names: Vec<(Location, String)>) -> Vec<bool> {
+    async fn link_into(
+        &self,
+        folder: &Location,
+        sources_and_names: Vec<(Location, String)>,
+    ) -> Vec<bool> {
         let count = sources_and_names.len();
         let folder = disk_path(folder);
         let linked = blocking(move || link::link_into(&folder, &sources_and_names)).await;
-        linked.ok().and_then(Result::ok).unwrap_or_else(|| vec![false; count])
+        linked
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_else(|| vec![false; count])
     }
 
-    async fn create_copy(&self, source: &Location, target: &Location, size: u64) -> Result<bool, StoreError> {
+    async fn create_copy(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<bool, StoreError> {
         let (source, target) = (disk_path(source), disk_path(target));
         Ok(blocking(move || copy::create_copy(&source, &target, size)).await??)
     }
 
     async fn touch(&self, file: &Location) {
         // Unlike a given time, "now" needs only the right to write.
-        let (file, now) = (disk_path(file), Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW });
-        let times = Timestamps { last_access: now, last_modification: now };
-        _ = blocking(move || rustix::fs::utimensat(rustix::fs::CWD, file, &times, AtFlags::SYMLINK_NOFOLLOW)).await;
+        let (file, now) = (
+            disk_path(file),
+            Timespec {
+                tv_sec: 0,
+                tv_nsec: rustix::fs::UTIME_NOW,
+            },
+        );
+        let times = Timestamps {
+            last_access: now,
+            last_modification: now,
+        };
+        _ = blocking(move || {
+            rustix::fs::utimensat(rustix::fs::CWD, file, &times, AtFlags::SYMLINK_NOFOLLOW)
+        })
+        .await;
     }
 
     async fn set_modified(&self, file: &Location, millis: i64) -> Result<(), StoreError> {
         let path = disk_path(file);
-        let time = Timespec { tv_sec: millis.div_euclid(1000), tv_nsec: millis.rem_euclid(1000) * 1_000_000 };
-        let times = Timestamps { last_access: time, last_modification: time };
+        let time = Timespec {
+            tv_sec: millis.div_euclid(1000),
+            tv_nsec: millis.rem_euclid(1000) * 1_000_000,
+        };
+        let times = Timestamps {
+            last_access: time,
+            last_modification: time,
+        };
         let set = move || {
             rustix::fs::utimensat(rustix::fs::CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW)?;
             // A mounted bucket can accept the call and ignore it, and some file systems round to two seconds.
@@ -202,7 +289,9 @@ impl Store for LocalStore {
             }
             Ok(())
         };
-        blocking(set).await?.map_err(|error| StoreError::Other(error.to_string()))
+        blocking(set)
+            .await?
+            .map_err(|error| StoreError::Other(error.to_string()))
     }
 
     async fn remove_if_empty(&self, directory: &Location) {
@@ -217,10 +306,14 @@ impl Store for LocalStore {
         let (root, count) = (disk_path(directory), keys.len());
         let unlink = move |key: &String| match unlink_below(&root, key) {
             // Already gone is success, as on S3.
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(StoreError::Other(error.to_string())),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(StoreError::Other(error.to_string()))
+            }
             _ => Ok(()),
         };
-        blocking(move || keys.iter().map(unlink).collect()).await.unwrap_or_else(|error| vec![Err(error); count])
+        blocking(move || keys.iter().map(unlink).collect())
+            .await
+            .unwrap_or_else(|error| vec![Err(error); count])
     }
 }
 
@@ -241,7 +334,13 @@ mod tests {
         let keys = ["link/file", "full", "gone"].map(String::from).to_vec();
         let outcomes = LocalStore::default().delete(&table, keys).await;
 
-        assert_eq!(outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, false, true]);
-        assert!(folder.path().join("elsewhere/file").exists() && folder.path().join("table/full/file").exists());
+        assert_eq!(
+            outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(),
+            [false, false, true]
+        );
+        assert!(
+            folder.path().join("elsewhere/file").exists()
+                && folder.path().join("table/full/file").exists()
+        );
     }
 }

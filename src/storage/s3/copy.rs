@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::multipart::MultipartStore;
 
 use super::{S3Store, wire};
-use crate::api::location::Location;
+use crate::common::location::Location;
 use crate::storage::remote::{Call, encoded_path, malformed};
 use crate::storage::transfer::parts;
 use crate::storage::{Fingerprint, StoreError, http, object_path};
@@ -17,12 +17,24 @@ const CONCURRENT_PARTS: usize = 4;
 
 impl S3Store {
     fn put_call(&self, method: ::http::Method, target: &Location, query: &str) -> Call {
-        Call::new("s3:PutObject", method, format!("{}{}{query}", self.bucket.url, encoded_path(target.path())))
+        Call::new(
+            "s3:PutObject",
+            method,
+            format!("{}{}{query}", self.bucket.url, encoded_path(target.path())),
+        )
     }
 
-    pub(super) async fn copy(&self, source: &Location, target: &Location, size: u64) -> Result<(), StoreError> {
+    pub(super) async fn copy(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<(), StoreError> {
         if size <= PART_BYTES {
-            return self.copy_request(source, self.put_call(::http::Method::PUT, target, ""), None).await.map(drop);
+            return self
+                .copy_request(source, self.put_call(::http::Method::PUT, target, ""), None)
+                .await
+                .map(drop);
         }
         self.copy_in_parts(source, target, size, false).await
     }
@@ -31,15 +43,27 @@ impl S3Store {
     /// a multipart upload ends in `-<parts>`.
     pub(super) async fn head(&self, file: &Location) -> Result<Fingerprint, StoreError> {
         let url = format!("{}{}", self.bucket.url, encoded_path(file.path()));
-        let reply = self.remote.send(Call::new("s3:GetObject", ::http::Method::HEAD, url).expecting(&[404])).await?;
+        let reply = self
+            .remote
+            .send(Call::new("s3:GetObject", ::http::Method::HEAD, url).expecting(&[404]))
+            .await?;
         if reply.status == 404 {
             return Err(StoreError::NotFound);
         }
-        let size = reply.header("content-length").and_then(|length| length.parse().ok());
+        let size = reply
+            .header("content-length")
+            .and_then(|length| length.parse().ok());
         let size = size.ok_or_else(|| malformed("an object without a length"))?;
-        let has_kms_key = reply.header("x-amz-server-side-encryption").is_some_and(|kind| kind != "AES256");
-        let digest = reply.header("etag").filter(|etag| !has_kms_key && !etag.contains('-'));
-        Ok(Fingerprint { size, digest: digest.map(str::to_owned) })
+        let has_kms_key = reply
+            .header("x-amz-server-side-encryption")
+            .is_some_and(|kind| kind != "AES256");
+        let digest = reply
+            .header("etag")
+            .filter(|etag| !has_kms_key && !etag.contains('-'));
+        Ok(Fingerprint {
+            size,
+            digest: digest.map(str::to_owned),
+        })
     }
 
     /// Many servers ignore a condition on CopyObject, but heed one on the end of an upload.
@@ -55,14 +79,29 @@ impl S3Store {
         let copied = stream::iter((1..).zip(parts(size, PART_BYTES)))
             .map(|(number, part): (u32, _)| {
                 let query = format!("?partNumber={number}&uploadId={}", http::encode(upload));
-                self.copy_request(source, self.put_call(::http::Method::PUT, target, &query), Some(part))
+                self.copy_request(
+                    source,
+                    self.put_call(::http::Method::PUT, target, &query),
+                    Some(part),
+                )
             })
             .buffered(CONCURRENT_PARTS)
             .try_collect::<Vec<String>>();
         let completed = async {
-            let mut call = self.put_call(::http::Method::POST, target, &format!("?uploadId={}", http::encode(upload)));
-            call.headers.extend(if_absent.then(|| ("if-none-match", "*".to_owned())));
-            wire::copy_etag(&self.remote.send(call.sending(wire::complete_request(&copied.await?))).await?.text)
+            let mut call = self.put_call(
+                ::http::Method::POST,
+                target,
+                &format!("?uploadId={}", http::encode(upload)),
+            );
+            call.headers
+                .extend(if_absent.then(|| ("if-none-match", "*".to_owned())));
+            wire::copy_etag(
+                &self
+                    .remote
+                    .send(call.sending(wire::complete_request(&copied.await?)))
+                    .await?
+                    .text,
+            )
         };
         let completed = completed.await;
         if completed.is_err() {
@@ -78,11 +117,23 @@ impl S3Store {
         call: Call,
         part: Option<Range<u64>>,
     ) -> Result<String, StoreError> {
-        let mut call =
-            call.with("x-amz-copy-source", format!("/{}{}", source.authority(), encoded_path(source.path())));
-        call.headers.extend(self.bucket.encryption.iter().filter(|_| part.is_none()).cloned());
-        call.headers
-            .extend(part.map(|part| ("x-amz-copy-source-range", format!("bytes={}-{}", part.start, part.end - 1))));
+        let mut call = call.with(
+            "x-amz-copy-source",
+            format!("/{}{}", source.authority(), encoded_path(source.path())),
+        );
+        call.headers.extend(
+            self.bucket
+                .encryption
+                .iter()
+                .filter(|_| part.is_none())
+                .cloned(),
+        );
+        call.headers.extend(part.map(|part| {
+            (
+                "x-amz-copy-source-range",
+                format!("bytes={}-{}", part.start, part.end - 1),
+            )
+        }));
         wire::copy_etag(&self.remote.send(call.sending("")).await?.text)
     }
 }

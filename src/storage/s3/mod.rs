@@ -19,9 +19,9 @@ use self::wire::KeyOutcome;
 use super::aws::{self, Credentials};
 use super::remote::{Authorizer, Call, Remote, key_prefix};
 use super::{Depth, Entry, Fingerprint, Store, StoreError, Vended, http};
-use crate::api::Failure;
-use crate::api::location::Location;
 use crate::api::properties::Properties;
+use crate::common::Error;
+use crate::common::location::Location;
 
 /// The most keys that DeleteObjects takes.
 const MAX_DELETE_KEYS: usize = 1000;
@@ -48,18 +48,33 @@ impl Authorizer for Signer {
 }
 
 impl S3Store {
-    pub fn open(bucket: &str, properties: &Properties, vended: Option<Vended>) -> Result<Self, Failure> {
+    pub fn open(
+        bucket: &str,
+        properties: &Properties,
+        vended: Option<Vended>,
+    ) -> Result<Self, Error> {
         let credentials = aws::s3_credentials(properties, vended)?;
         let bucket = Bucket::configure(bucket, properties, credentials.clone())?;
-        let remote = Remote::new(properties, Signer { credentials, region: bucket.region.clone() }, bucket.retries)?;
+        let remote = Remote::new(
+            properties,
+            Signer {
+                credentials,
+                region: bucket.region.clone(),
+            },
+            bucket.retries,
+        )?;
         Ok(Self { bucket, remote })
     }
 
     async fn delete_once(&self, keys: &[String]) -> Vec<KeyOutcome> {
         let body = wire::delete_request(keys);
-        let call = Call::new("s3:DeleteObject", ::http::Method::POST, format!("{}?delete=", self.bucket.url))
-            .with("content-type", "application/xml")
-            .with("content-md5", BASE64_STANDARD.encode(Md5::digest(&body)));
+        let call = Call::new(
+            "s3:DeleteObject",
+            ::http::Method::POST,
+            format!("{}?delete=", self.bucket.url),
+        )
+        .with("content-type", "application/xml")
+        .with("content-md5", BASE64_STANDARD.encode(Md5::digest(&body)));
         let reply = self.remote.send(call.sending(body)).await;
         let outcomes = reply.and_then(|reply| wire::delete_outcomes(&reply.text, keys));
         outcomes.unwrap_or_else(|error| vec![KeyOutcome::Failed(error); keys.len()])
@@ -76,7 +91,11 @@ impl Store for S3Store {
         self.bucket.objects_without_retry.clone()
     }
 
-    fn list(self: Arc<Self>, directory: &Location, depth: Depth) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
+    fn list(
+        self: Arc<Self>,
+        directory: &Location,
+        depth: Depth,
+    ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         listing::list(self, key_prefix(directory), &depth)
     }
 
@@ -84,7 +103,12 @@ impl Store for S3Store {
         Some(&self.bucket.server)
     }
 
-    async fn copy_on_server(&self, source: &Location, target: &Location, size: u64) -> Result<(), StoreError> {
+    async fn copy_on_server(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<(), StoreError> {
         self.copy(source, target, size).await
     }
 
@@ -92,7 +116,12 @@ impl Store for S3Store {
         self.head(file).await
     }
 
-    async fn create_copy(&self, source: &Location, target: &Location, size: u64) -> Result<bool, StoreError> {
+    async fn create_copy(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<bool, StoreError> {
         match self.copy_in_parts(source, target, size, true).await {
             // Its condition has failed; or its answer was lost, and the upload is gone when it is sent again.
             Err(_) if matches!(self.resolve(target).await, Ok(Some(_))) => Ok(false),
@@ -110,14 +139,20 @@ impl Store for S3Store {
         let mut outcomes = self.delete_once(&keys).await;
         // S3 throttles single keys inside an answer of 200.
         for delay in http::backoff(self.bucket.retries).build() {
-            let throttled =
-                outcomes.iter_mut().zip(&keys).filter(|(outcome, _)| matches!(outcome, KeyOutcome::TryAgain(_)));
-            let (slots, again): (Vec<_>, Vec<_>) = throttled.map(|(slot, key)| (slot, key.clone())).unzip();
+            let throttled = outcomes
+                .iter_mut()
+                .zip(&keys)
+                .filter(|(outcome, _)| matches!(outcome, KeyOutcome::TryAgain(_)));
+            let (slots, again): (Vec<_>, Vec<_>) =
+                throttled.map(|(slot, key)| (slot, key.clone())).unzip();
             if again.is_empty() {
                 break;
             }
             tokio::time::sleep(delay).await;
-            slots.into_iter().zip(self.delete_once(&again).await).for_each(|(slot, outcome)| *slot = outcome);
+            slots
+                .into_iter()
+                .zip(self.delete_once(&again).await)
+                .for_each(|(slot, outcome)| *slot = outcome);
         }
         let results = outcomes.into_iter().map(|outcome| match outcome {
             KeyOutcome::Deleted => Ok(()),

@@ -11,8 +11,8 @@ use tokio::sync::Semaphore;
 
 pub use self::exact::can_copy;
 use super::{Put, Store, StoreError, Stores, object_path};
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 
 const MIB: u64 = 1 << 20;
 pub const PART_BYTES: u64 = 8 * MIB;
@@ -35,17 +35,31 @@ pub fn parts(size: u64, smallest: u64) -> impl Iterator<Item = Range<u64>> + Sen
     (0..size.div_ceil(part).max(1)).map(move |index| index * part..size.min((index + 1) * part))
 }
 
-pub fn copy_failure(file: &Location, error: &StoreError) -> Failure {
-    Reason::WriteFailed.because(format!("Cannot write {file}: {error}. Mend that, and run again."))
+pub fn copy_failure(file: &Location, error: &StoreError) -> Error {
+    Error::new(
+        ErrorKind::WriteFailed,
+        format!("Cannot write {file}: {error}. Mend that, and run again."),
+    )
 }
 
 /// Refuses a file that does not have the `size` which the table records.
-pub async fn read_part(store: &dyn Store, file: &Location, part: Range<u64>, size: u64) -> Result<Bytes, Failure> {
+pub async fn read_part(
+    store: &dyn Store,
+    file: &Location,
+    part: Range<u64>,
+    size: u64,
+) -> Result<Bytes, Error> {
     let read = async {
         let options = GetOptions::new().with_range((part != (0..size)).then_some(part));
-        let object = store.objects().get_opts(&object_path(file)?, options).await?;
+        let object = store
+            .objects()
+            .get_opts(&object_path(file)?, options)
+            .await?;
         if object.meta.size != size {
-            return Err(StoreError::Other(format!("it has {} bytes where the table records {size}", object.meta.size)));
+            return Err(StoreError::Other(format!(
+                "it has {} bytes where the table records {size}",
+                object.meta.size
+            )));
         }
         Ok(object.bytes().await?)
     };
@@ -54,18 +68,35 @@ pub async fn read_part(store: &dyn Store, file: &Location, part: Range<u64>, siz
 
 impl<'a> Transfer<'a> {
     pub fn new(from: &'a Stores, to: &'a Stores) -> Self {
-        Self { from, to, memory: Semaphore::new(MEMORY_MIB as usize), must_stream: AtomicBool::new(false) }
+        Self {
+            from,
+            to,
+            memory: Semaphore::new(MEMORY_MIB as usize),
+            must_stream: AtomicBool::new(false),
+        }
     }
 
     async fn reserve(&self, size: u64) -> impl Send {
         let part = parts(size, PART_BYTES).next().map_or(0, |part| part.end);
-        self.memory.acquire_many(size.min(part * PARTS_IN_FLIGHT).div_ceil(MIB).min(MEMORY_MIB) as u32).await
+        self.memory
+            .acquire_many(
+                size.min(part * PARTS_IN_FLIGHT)
+                    .div_ceil(MIB)
+                    .min(MEMORY_MIB) as u32,
+            )
+            .await
     }
 
     /// The target appears whole or not at all.
-    pub async fn copy(&self, source: &Location, target: &Location, size: u64) -> Result<(), Failure> {
-        let (from, to) = (self.from.holding(source).await?, self.to.holding(target).await?);
-        if from.server().is_some() && from.server() == to.server() && !self.must_stream.load(Ordering::Relaxed) {
+    pub async fn copy(&self, source: &Location, target: &Location, size: u64) -> Result<(), Error> {
+        let (from, to) = (
+            self.from.holding(source).await?,
+            self.to.holding(target).await?,
+        );
+        if from.server().is_some()
+            && from.server() == to.server()
+            && !self.must_stream.load(Ordering::Relaxed)
+        {
             // A copy in parts would cut a longer source to the recorded size, and it would then pass for whole.
             if size > PART_BYTES {
                 read_part(from.as_ref(), source, 0..1, size).await?;
@@ -77,7 +108,8 @@ impl<'a> Transfer<'a> {
                 Err(_) => {}
             }
         }
-        self.stream(from.as_ref(), to.as_ref(), source, target, size).await
+        self.stream(from.as_ref(), to.as_ref(), source, target, size)
+            .await
     }
 
     /// Downloads `source` and uploads it as `target`, a part at a time.
@@ -88,21 +120,30 @@ impl<'a> Transfer<'a> {
         source: &Location,
         target: &Location,
         size: u64,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let _memory = self.reserve(size).await;
         let failed = |error: StoreError| copy_failure(target, &error);
         let unwritten = |error: object_store::Error| failed(error.into());
         if size <= PART_BYTES {
             let content = read_part(from, source, 0..size, size).await?;
-            return to.put(target, content, Put::Replace).await.map(drop).map_err(failed);
+            return to
+                .put(target, content, Put::Replace)
+                .await
+                .map(drop)
+                .map_err(failed);
         }
-        let part_bytes = parts(size, PART_BYTES).next().map_or(0, |part| part.end as usize);
+        let part_bytes = parts(size, PART_BYTES)
+            .next()
+            .map_or(0, |part| part.end as usize);
         let upload = to.start_upload(target).await.map_err(failed)?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, part_bytes);
         let streamed = async {
             for part in parts(size, PART_BYTES) {
                 let content = read_part(from, source, part, size).await?;
-                upload.wait_for_capacity(PARTS_IN_FLIGHT as usize - 1).await.map_err(unwritten)?;
+                upload
+                    .wait_for_capacity(PARTS_IN_FLIGHT as usize - 1)
+                    .await
+                    .map_err(unwritten)?;
                 upload.put(content);
             }
             upload.wait_for_capacity(0).await.map_err(unwritten)
@@ -115,8 +156,16 @@ impl<'a> Transfer<'a> {
     }
 
     /// Reads both files, which must have this size.
-    pub async fn are_equal(&self, source: &Location, target: &Location, size: u64) -> Result<bool, Failure> {
-        let (from, to) = (self.from.holding(source).await?, self.to.holding(target).await?);
+    pub async fn are_equal(
+        &self,
+        source: &Location,
+        target: &Location,
+        size: u64,
+    ) -> Result<bool, Error> {
+        let (from, to) = (
+            self.from.holding(source).await?,
+            self.to.holding(target).await?,
+        );
         let _memory = self.reserve(size.saturating_mul(2)).await;
         for part in parts(size, PART_BYTES) {
             let (original, copy) = tokio::try_join!(
@@ -137,9 +186,20 @@ mod tests {
 
     #[test]
     fn parts_cover_any_size_within_the_limit_on_their_number() {
-        for size in [0, 1, PART_BYTES, PART_BYTES + 1, 6 << 30, (5 << 40) + 7, i64::MAX as u64] {
+        for size in [
+            0,
+            1,
+            PART_BYTES,
+            PART_BYTES + 1,
+            6 << 30,
+            (5 << 40) + 7,
+            i64::MAX as u64,
+        ] {
             let parts: Vec<_> = parts(size, PART_BYTES).collect();
-            assert!(parts.len() as u64 <= MAX_PARTS && parts.windows(2).all(|pair| pair[0].end == pair[1].start));
+            assert!(
+                parts.len() as u64 <= MAX_PARTS
+                    && parts.windows(2).all(|pair| pair[0].end == pair[1].start)
+            );
             assert_eq!((parts[0].start, parts.last().unwrap().end), (0, size));
         }
     }

@@ -4,7 +4,8 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::files::{BATCH_FILES, CONCURRENT_FILES, source_size};
-use crate::api::{CopyTableSpec, Failure, Reason};
+use crate::api::CopyTableSpec;
+use crate::common::{Error, ErrorKind};
 use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
@@ -23,7 +24,11 @@ pub enum Scope {
 
 impl Scope {
     pub fn of(record: Option<&Record>, spec: &CopyTableSpec) -> Self {
-        if record.is_none() || spec.adopt_existing_files { Self::Everywhere } else { Self::OutsideReplica }
+        if record.is_none() || spec.adopt_existing_files {
+            Self::Everywhere
+        } else {
+            Self::OutsideReplica
+        }
     }
 }
 
@@ -37,14 +42,27 @@ pub struct ExistingFiles<'a> {
 
 impl ExistingFiles<'_> {
     /// Fails if one of the `count` planned files exists at the target with other content. It writes nothing.
-    pub async fn compare(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Failure> {
+    pub async fn compare(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Error> {
         let stores = self.target.handle.connection.stores();
-        let expected = if self.scope == Scope::Everywhere { count } else { 0 };
-        let holdings = Holdings::of(stores, &self.target.home.location, expected, &self.context.progress).await?;
+        let expected = if self.scope == Scope::Everywhere {
+            count
+        } else {
+            0
+        };
+        let holdings = Holdings::of(
+            stores,
+            &self.target.home.location,
+            expected,
+            &self.context.progress,
+        )
+        .await?;
         let transfer = Transfer::new(self.context.table.connection.stores(), stores);
         for batch in files.batches(BATCH_FILES)? {
             let compare = |plain| self.compare_file(plain, &holdings, &transfer);
-            stream::iter(batch?).map(Ok).try_for_each_concurrent(CONCURRENT_FILES, compare).await?;
+            stream::iter(batch?)
+                .map(Ok)
+                .try_for_each_concurrent(CONCURRENT_FILES, compare)
+                .await?;
         }
         Ok(())
     }
@@ -54,21 +72,31 @@ impl ExistingFiles<'_> {
         plain: Plain,
         holdings: &Holdings<'_>,
         transfer: &Transfer<'_>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let file = plain.file.to()?;
-        let is_trusted = self.scope == Scope::OutsideReplica && self.target.home.location.contains(&file);
+        let is_trusted =
+            self.scope == Scope::OutsideReplica && self.target.home.location.contains(&file);
         if is_trusted || self.repairable.is_some_and(|census| census.reaches(&file)) {
             return Ok(());
         }
-        let Some(found) = holdings.size(&file).await? else { return Ok(()) };
+        let Some(found) = holdings.size(&file).await? else {
+            return Ok(());
+        };
         let source = plain.file.from()?;
         let size = source_size(self.context, &plain).await?;
-        if found == size && transfer.are_equal(&source, &file, size.cast_unsigned()).await? {
+        if found == size
+            && transfer
+                .are_equal(&source, &file, size.cast_unsigned())
+                .await?
+        {
             return Ok(());
         }
-        Err(Reason::TargetDiverged.because(format!(
-            "{file} already exists, and its content differs from that of {source}. Choose another target; or, if \
+        Err(Error::new(
+            ErrorKind::TargetDiverged,
+            format!(
+                "{file} already exists, and its content differs from that of {source}. Choose another target; or, if \
              nothing needs that file, delete it and copy again."
-        )))
+            ),
+        ))
     }
 }

@@ -4,11 +4,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::api::location::{Location, StoreId};
+use crate::api::Verification;
 use crate::api::prefixes::{Prefixes, check_apart};
-use crate::api::progress::Counter;
-use crate::api::{Failure, Reason, Verification};
 use crate::catalog::Connection;
+use crate::common::location::{Location, StoreId};
+use crate::common::progress::Counter;
+use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
@@ -36,25 +37,40 @@ impl Copied {
 }
 
 /// Symbolic links can make local prefixes overlap that look apart.
-pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Result<(), Failure> {
+pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Result<(), Error> {
     let (mut sources, mut targets) = (Vec::new(), Vec::new());
     for pair in prefixes.pairs() {
         for (place, real) in [(&pair.source, &mut sources), (&pair.target, &mut targets)] {
             if place.store_id() == StoreId::Local {
-                real.push(connection.stores().holding(place).await?.real_location(place).await?);
+                real.push(
+                    connection
+                        .stores()
+                        .holding(place)
+                        .await?
+                        .real_location(place)
+                        .await?,
+                );
             }
         }
     }
-    sources.iter().try_for_each(|source| targets.iter().try_for_each(|target| check_apart(source, target)))
+    for source in &sources {
+        for target in &targets {
+            check_apart(source, target)?;
+        }
+    }
+    Ok(())
 }
 
-pub async fn source_size(context: &TaskContext, plain: &Plain) -> Result<i64, Failure> {
+pub async fn source_size(context: &TaskContext, plain: &Plain) -> Result<i64, Error> {
     if let Some(size) = plain.size.filter(|size| *size >= 0) {
         return Ok(size);
     }
     let source = plain.file.from()?;
     let store = context.table.connection.stores().holding(&source).await?;
-    store.size(&source).await.map_err(|error| error.reading(&source))
+    store
+        .size(&source)
+        .await
+        .map_err(|error| error.reading(&source))
 }
 
 pub struct Copier<'a> {
@@ -76,8 +92,19 @@ impl<'a> Copier<'a> {
         verification: Verification,
         copied: &'a Copied,
     ) -> Self {
-        let transfer = Transfer::new(context.table.connection.stores(), target.handle.connection.stores());
-        Self { context, target, held, verification, copied, transfer, follows_shards: false }
+        let transfer = Transfer::new(
+            context.table.connection.stores(),
+            target.handle.connection.stores(),
+        );
+        Self {
+            context,
+            target,
+            held,
+            verification,
+            copied,
+            transfer,
+            follows_shards: false,
+        }
     }
 
     fn stores(&self) -> &'a Stores {
@@ -85,7 +112,7 @@ impl<'a> Copier<'a> {
     }
 
     /// Refuses, before anything is written, a file that would land where it must not.
-    pub async fn check_targets(&self, plan: &mut Relocation) -> Result<(), Failure> {
+    pub async fn check_targets(&self, plan: &mut Relocation) -> Result<(), Error> {
         let mut real = RealPaths::default();
         for file in plan.rewritten().collect::<Vec<_>>() {
             self.check_target(file, &mut real).await?;
@@ -93,7 +120,7 @@ impl<'a> Copier<'a> {
         self.check_plain_targets(&mut plan.plain).await
     }
 
-    pub async fn check_plain_targets(&self, files: &mut Spool<Plain>) -> Result<(), Failure> {
+    pub async fn check_plain_targets(&self, files: &mut Spool<Plain>) -> Result<(), Error> {
         let mut real = RealPaths::default();
         for batch in files.batches(BATCH_FILES)? {
             for plain in batch? {
@@ -103,10 +130,11 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    async fn check_target(&self, file: &Moved, real: &mut RealPaths) -> Result<(), Failure> {
+    async fn check_target(&self, file: &Moved, real: &mut RealPaths) -> Result<(), Error> {
         let (source, target) = (file.from()?, file.to()?);
         if source.store_id() == StoreId::Local && target.store_id() == StoreId::Local {
-            let [source, target] = [&source, &target].map(|file| file.with_path(&real.of(&file.as_ref())));
+            let [source, target] =
+                [&source, &target].map(|file| file.with_path(&real.of(&file.as_ref())));
             check_apart(&source, &target)?;
         }
         if !self.target.home.location.contains(&target) {
@@ -116,79 +144,114 @@ impl<'a> Copier<'a> {
     }
 
     /// For a dry run.
-    pub async fn count(&self, plan: &mut Relocation) -> Result<(), Failure> {
-        self.copied.note(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
-        self.copy_plain(&mut plan.plain, plan.plain_tally.files as usize).await
+    pub async fn count(&self, plan: &mut Relocation) -> Result<(), Error> {
+        self.copied
+            .note(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
+        self.copy_plain(&mut plan.plain, plan.plain_tally.files as usize)
+            .await
     }
 
-    pub async fn copy_plain(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Failure> {
+    pub async fn copy_plain(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Error> {
         let progress = &self.context.progress;
-        let holdings = &Holdings::of(self.stores(), &self.target.home.location, count, progress).await?;
+        let holdings =
+            &Holdings::of(self.stores(), &self.target.home.location, count, progress).await?;
         progress.copies.add(count);
-        let files = stream::iter(files.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
-        let copy =
-            |plain: Plain| async move { self.ensure(plain, holdings).await.map(|()| progress.finished_copies.add(1)) };
-        files.try_flatten().boxed().try_for_each_concurrent(CONCURRENT_FILES, copy).await
+        let files =
+            stream::iter(files.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
+        let copy = |plain: Plain| async move {
+            self.ensure(plain, holdings)
+                .await
+                .map(|()| progress.finished_copies.add(1))
+        };
+        files
+            .try_flatten()
+            .boxed()
+            .try_for_each_concurrent(CONCURRENT_FILES, copy)
+            .await
     }
 
     /// Files appear whole, so one of the right size is what a run that was killed had copied.
-    pub async fn ensure(&self, plain: Plain, holdings: &Holdings<'_>) -> Result<(), Failure> {
+    pub async fn ensure(&self, plain: Plain, holdings: &Holdings<'_>) -> Result<(), Error> {
         let (source, target) = (plain.file.from()?, plain.file.to()?);
         let size = source_size(self.context, &plain).await?;
         let is_sound = async || match self.verification {
             Verification::Content if !self.context.dry_run => {
-                self.transfer.are_equal(&source, &target, size.cast_unsigned()).await
+                self.transfer
+                    .are_equal(&source, &target, size.cast_unsigned())
+                    .await
             }
             _ => Ok(true),
         };
-        if holdings.size(&target).await? == Some(size) && (self.follows_shards || is_sound().await?) {
+        if holdings.size(&target).await? == Some(size)
+            && (self.follows_shards || is_sound().await?)
+        {
             return Ok(());
         }
         if !self.context.dry_run {
-            self.transfer.copy(&source, &target, size.cast_unsigned()).await?;
+            self.transfer
+                .copy(&source, &target, size.cast_unsigned())
+                .await?;
             self.discard_checksum(&target).await?;
         }
         self.copied.note(1, size);
-        if is_sound().await? { Ok(()) } else { Err(differs(&target)) }
+        if is_sound().await? {
+            Ok(())
+        } else {
+            Err(differs(&target))
+        }
     }
 
     /// Hadoop's local file system would reject the new file by an old one's checksum.
-    async fn discard_checksum(&self, file: &Location) -> Result<(), Failure> {
+    async fn discard_checksum(&self, file: &Location) -> Result<(), Error> {
         match file.store_id() {
-            StoreId::Local => self.stores().discard(&file.join(&format!("../.{}.crc", file.name()))).await,
+            StoreId::Local => {
+                self.stores()
+                    .discard(&file.join(&format!("../.{}.crc", file.name())))
+                    .await
+            }
             _ => Ok(()),
         }
     }
 }
 
-pub fn differs(file: &Location) -> Failure {
-    Reason::VerificationFailed.because(format!(
-        "{file} does not read back as it was written. Nothing was published. Check the store, and copy again."
-    ))
+pub fn differs(file: &Location) -> Error {
+    Error::new(
+        ErrorKind::VerificationFailed,
+        format!(
+            "{file} does not read back as it was written. Nothing was published. Check the store, and copy again."
+        ),
+    )
 }
 
 #[async_trait]
 impl Destination for Copier<'_> {
-    fn holds(&self, file: &Moved) -> Result<bool, Failure> {
+    fn holds(&self, file: &Moved) -> Result<bool, Error> {
         Ok(self.held.reaches(&file.to()?))
     }
 
-    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Failure> {
+    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Error> {
         Ok(self.held.size_of(&file.to()?))
     }
 
-    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Failure> {
+    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Error> {
         self.stores().read_if_present(&file.to()?).await
     }
 
-    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Failure> {
+    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Error> {
         let target = file.to()?;
         let unwritten = |error: StoreError| copy_failure(&target, &error);
-        self.stores().holding(&target).await?.write(&target, content.as_ref()).await.map_err(unwritten)?;
+        self.stores()
+            .holding(&target)
+            .await?
+            .write(&target, content.as_ref())
+            .await
+            .map_err(unwritten)?;
         self.discard_checksum(&target).await?;
         self.copied.note(1, content.len() as i64);
         match self.verification {
-            Verification::Content if self.stores().read(&target).await? != content => Err(differs(&target)),
+            Verification::Content if self.stores().read(&target).await? != content => {
+                Err(differs(&target))
+            }
             _ => Ok(()),
         }
     }

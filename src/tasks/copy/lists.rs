@@ -5,12 +5,11 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::standing::Standing;
-use crate::api::Failure;
-use crate::api::location::{Location, file_name};
 use crate::catalog::LoadedTable;
 use crate::catalog::history::history;
 use crate::catalog::request::Protocol;
-use crate::host;
+use crate::common::location::{Location, file_name};
+use crate::common::{Error, host, safeguard};
 use crate::iceberg::metadata::hadoop_version;
 use crate::storage::census::Census;
 use crate::storage::record::Format;
@@ -34,19 +33,34 @@ impl Format for FileList {
     const WAY_OUT: &str = "remove it to keep its files";
 }
 
-async fn write(records: &Records<'_>, folder: Location, mut files: Spool<(String, i64)>) -> Result<(), Failure> {
+async fn write(
+    records: &Records<'_>,
+    folder: Location,
+    mut files: Spool<(String, i64)>,
+) -> Result<(), Error> {
     for files in files.batches(LIST_FILES)? {
         let list = folder.join(&format!("{}.json", host::unique_id()));
-        records.stores.write_record(&list, &FileList { files: files? }).await?;
+        records
+            .stores
+            .write_record(&list, &FileList { files: files? })
+            .await?;
     }
     Ok(())
 }
 
 /// Notes what a copy is about to write, in case it is never published.
-pub async fn announce(target: &Target, plan: &mut Relocation, metadata: Location) -> Result<(), Failure> {
+pub async fn announce(
+    target: &Target,
+    plan: &mut Relocation,
+    metadata: Location,
+) -> Result<(), Error> {
     let mut announced = Spool::default();
     // Outside the replica's directory, a file that is already there may be someone else's.
-    let mut note = |file: Location, size| match target.home.location.contains(&file) {
+    let mut note = |file: Location, size| match safeguard!(
+        "a copy announces its files",
+        target.home.location.contains(&file),
+        false
+    ) {
         true => announced.push(&(file.to_string(), size)),
         false => Ok(()),
     };
@@ -56,25 +70,40 @@ pub async fn announce(target: &Target, plan: &mut Relocation, metadata: Location
     }
     plan.rewritten().try_for_each(|file| note(file.to()?, 0))?;
     for batch in plan.plain.batches(LIST_FILES)? {
-        batch?.iter().try_for_each(|plain| note(plain.file.to()?, plain.size.unwrap_or(0)))?;
+        batch?
+            .iter()
+            .try_for_each(|plain| note(plain.file.to()?, plain.size.unwrap_or(0)))?;
     }
     let records = Records::of(&target.handle.connection, &target.home);
     write(&records, records.announced(), announced).await
 }
 
 /// Notes what the next version, whose census is `reached`, will leave behind.
-pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> Result<(), Failure> {
-    let Some(base) = standing.base.as_ref().filter(|_| standing.prefixes.is_some()) else { return Ok(()) };
+pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> Result<(), Error> {
+    let Some(base) = standing
+        .base
+        .as_ref()
+        .filter(|_| standing.prefixes.is_some())
+    else {
+        return Ok(());
+    };
     // All of the log, since a second commit may land on the same base. They wait out the grace, because a late
     // request would write a pruned version of Hadoop's layout again.
     let (mut versions, mut retired) = (Spool::default(), Spool::default());
-    base.table.versions().iter().try_for_each(|file| versions.push(&((*file).to_owned(), 0)))?;
-    standing.damaged.as_ref().unwrap_or(&standing.held).each_file(|file| {
-        match Location::parse(&file.path).is_ok_and(|path| !reached.reaches(&path)) {
-            true => retired.push(&(file.path, file.size.unwrap_or(0))),
-            false => Ok(()),
-        }
-    })?;
+    base.table
+        .versions()
+        .iter()
+        .try_for_each(|file| versions.push(&((*file).to_owned(), 0)))?;
+    standing
+        .damaged
+        .as_ref()
+        .unwrap_or(&standing.held)
+        .each_file(|file| {
+            match Location::parse(&file.path).is_ok_and(|path| !reached.reaches(&path)) {
+                true => retired.push(&(file.path, file.size.unwrap_or(0))),
+                false => Ok(()),
+            }
+        })?;
     let records = Records::of(&target.handle.connection, &target.home);
     write(&records, records.announced(), versions).await?;
     write(&records, records.retired(), retired).await
@@ -82,14 +111,22 @@ pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> R
 
 /// Notes the versions between the last `recorded` one and `table`, which commits that were not planned on them have
 /// pushed out of a short log.
-pub async fn retire_between(records: &Records<'_>, recorded: &str, table: &LoadedTable) -> Result<(), Failure> {
-    let between = history(table, file_name(recorded), records.stores).await?.versions;
+pub async fn retire_between(
+    records: &Records<'_>,
+    recorded: &str,
+    table: &LoadedTable,
+) -> Result<(), Error> {
+    let between = history(table, file_name(recorded), records.stores)
+        .await?
+        .versions;
     if between.is_empty() {
         return Ok(());
     }
     let mut versions = Spool::default();
     let files = between.into_iter().map(|version| version.metadata_file);
-    files.chain([recorded.to_owned()]).try_for_each(|file| versions.push(&(file, 0)))?;
+    files
+        .chain([recorded.to_owned()])
+        .try_for_each(|file| versions.push(&(file, 0)))?;
     write(records, records.announced(), versions).await
 }
 
@@ -104,16 +141,27 @@ pub enum Stage {
 
 /// The lists that pruning must read, those that guard first. `seen_at` is from before the source was loaded, and
 /// `is_latest` says that its current version was published.
-pub async fn due(target: &Target, seen_at: SystemTime, is_latest: bool) -> Result<Vec<(Location, Stage)>, Failure> {
+pub async fn due(
+    target: &Target,
+    seen_at: SystemTime,
+    is_latest: bool,
+) -> Result<Vec<(Location, Stage)>, Error> {
     let records = Records::of(&target.handle.connection, &target.home);
     let written_by = chrono::DateTime::<chrono::Utc>::from(seen_at - GRACE).timestamp_micros();
     // A REST request cannot assert its whole base, so a late copy of one can add a snapshot or statistics again.
-    let can_land_twice = target.handle.protocol() == Protocol::Update;
+    let can_land_twice = safeguard!(
+        "pruning under REST waits a day",
+        target.handle.protocol() == Protocol::Update,
+        false
+    );
     let mut lists = Vec::new();
     for (folder, is_retired) in [(records.retired(), true), (records.announced(), false)] {
         let listed = records.stores.described_children(&folder).await?;
         for entry in listed.iter().filter(|entry| entry.key.ends_with(".json")) {
-            let stage = match entry.stat.is_some_and(|stat| stat.modified_micros < written_by) {
+            let stage = match entry
+                .stat
+                .is_some_and(|stat| stat.modified_micros < written_by)
+            {
                 true => (is_retired || is_latest).then_some(Stage::PastGrace),
                 false if can_land_twice => is_retired.then_some(Stage::Guarding),
                 false => is_retired.then_some(Stage::Young),

@@ -27,16 +27,15 @@ use super::replica::{Publication, Records, Target};
 use crate::api::prefixes::Prefixes;
 use crate::api::protocol::Stage;
 use crate::api::replica::time_of;
-use crate::api::{CopyTableResult, CopyTableSpec, Failure, LocalRef, Reason, validate};
+use crate::api::{CopyTableResult, CopyTableSpec, LocalRef, validate};
 use crate::catalog::{Connection, LoadedTable, Proposal, TableHandle, Version};
 use crate::commit::{Attempt, Retries};
-use crate::host;
+use crate::common::{Error, ErrorKind, host, safeguard};
 use crate::iceberg::fields::Fields;
 use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
-use crate::ownership::Ownership;
-use crate::removal::OwnedPlaces;
-use crate::removal::guards;
+use crate::removal::ownership::Ownership;
+use crate::removal::{OwnedPlaces, guards};
 use crate::storage::census::Census;
 
 /// How often a copy starts over because the source expired a file under it.
@@ -76,7 +75,11 @@ struct Sides {
 
 impl Sides {
     fn proposal(&self) -> Proposal<'_> {
-        let Standing { base, seeded_version, .. } = &self.standing;
+        let Standing {
+            base,
+            seeded_version,
+            ..
+        } = &self.standing;
         Proposal::Publish {
             base: base.as_ref(),
             next: &self.next,
@@ -89,14 +92,24 @@ impl Sides {
 impl CopyTable {
     /// A real run.
     pub fn new(table: &TableHandle, spec: CopyTableSpec) -> Self {
-        Self { context: TaskContext::alone(table), spec }
+        Self {
+            context: TaskContext::alone(table),
+            spec,
+        }
     }
 
     /// The replica's catalog and credentials, in place of what `target_catalog_ref` names.
     pub fn target_catalog(mut self, connection: &Connection) -> Self {
-        let name = &self.spec.target_catalog_ref.get_or_insert(LocalRef { name: "target".to_owned() }).name;
+        let name = &self
+            .spec
+            .target_catalog_ref
+            .get_or_insert(LocalRef {
+                name: "target".to_owned(),
+            })
+            .name;
         self.context.catalogs = Arc::new([(name.clone(), connection.clone())].into());
-        self.context.ownership = Arc::new(Ownership::of_table(&self.context.table, Some(connection)));
+        self.context.ownership =
+            Arc::new(Ownership::of_table(&self.context.table, Some(connection)));
         self
     }
 
@@ -110,8 +123,10 @@ impl CopyTable {
     pub async fn execute(self) -> Result<CopyTableResult, TaskError<CopyTableResult>> {
         let (copied, mut result) = (Copied::default(), CopyTableResult::default());
         let failure = self.copy(&copied, &mut result).boxed().await.err();
-        (result.copied_files, result.copied_bytes) =
-            (copied.files.get().cast_signed(), copied.bytes.get().cast_signed());
+        (result.copied_files, result.copied_bytes) = (
+            copied.files.get().cast_signed(),
+            copied.bytes.get().cast_signed(),
+        );
         let outcome: Progressed<_> = match failure {
             Some(failure) if result.copied_files == 0 && !result.is_published() => Err(failure),
             failure => Ok((result, failure)),
@@ -119,7 +134,7 @@ impl CopyTable {
         self.context.conclude(outcome)
     }
 
-    async fn copy(&self, copied: &Copied, result: &mut CopyTableResult) -> Result<(), Failure> {
+    async fn copy(&self, copied: &Copied, result: &mut CopyTableResult) -> Result<(), Error> {
         validate::copy_table("copyTable", &self.spec).into_result()?;
         let (context, prefixes) = (&self.context, Prefixes::new(&self.spec.prefixes)?);
         // Only the first attempt has it. A second starts from the source's current version, as in one pod.
@@ -129,21 +144,39 @@ impl CopyTable {
                 return context.unless_stopped(share.boxed()).await;
             }
             (Stage::Publish { plan }, Some(_)) => {
-                context.unless_stopped(shards::gather(context, &self.spec, plan, copied).boxed()).await?
+                context
+                    .unless_stopped(shards::gather(context, &self.spec, plan, copied).boxed())
+                    .await?
             }
             _ => None,
         };
         if let Some(root) = context.table.delta_root() {
-            return delta::DeltaCopy { context, spec: &self.spec, root, prefixes, copied }.run(pin, result).await;
+            return delta::DeltaCopy {
+                context,
+                spec: &self.spec,
+                root,
+                prefixes,
+                copied,
+            }
+            .run(pin, result)
+            .await;
         }
         let (mut retries, mut replans) = (Retries::default(), 0..REPLANS);
         loop {
-            let sides = context.unless_stopped(self.look(&prefixes, pin.take()).boxed()).await?;
+            let sides = context
+                .unless_stopped(self.look(&prefixes, pin.take()).boxed())
+                .await?;
             let end = &sides.end;
             result.source_version = Some(end.metadata_location.name().to_owned());
             result.source_update_time = time_of(end.metadata.last_updated_ms);
-            let census = match context.unless_stopped(self.fill(&sides, &prefixes, copied).boxed()).await {
-                Err(failure) if failure.reason == Reason::ReadFailed && self.source_has_moved(&sides).await => {
+            let census = match context
+                .unless_stopped(self.fill(&sides, &prefixes, copied).boxed())
+                .await
+            {
+                Err(failure)
+                    if failure.kind == ErrorKind::ReadFailed
+                        && self.source_has_moved(&sides).await =>
+                {
                     replans.next().ok_or_else(|| failure.clone())?;
                     tracing::info!("The source changed during the copy, so it is planned again.");
                     continue;
@@ -155,21 +188,40 @@ impl CopyTable {
             }
             match self.publish(&sides).await? {
                 Attempt::Landed => {
-                    return self.finish(&sides, census.as_ref().unwrap_or(&sides.standing.held), result).await;
+                    return self
+                        .finish(
+                            &sides,
+                            census.as_ref().unwrap_or(&sides.standing.held),
+                            result,
+                        )
+                        .await;
                 }
-                Attempt::Lost(answer) => retries.wait(&answer, &end.metadata.properties, &context.stop).await?,
+                Attempt::Lost(answer) => {
+                    retries
+                        .wait(&answer, &end.metadata.properties, &context.stop)
+                        .await?
+                }
             }
         }
     }
 
     async fn source_has_moved(&self, sides: &Sides) -> bool {
         self.spec.end_version.is_none()
-            && self.context.table.load().await.is_ok_and(|now| now.pointer != sides.end.pointer)
+            && self
+                .context
+                .table
+                .load()
+                .await
+                .is_ok_and(|now| now.pointer != sides.end.pointer)
     }
 
     /// Every refusal that the metadata shows comes here, before anything is written.
-    async fn look(&self, prefixes: &Prefixes, pin: Option<Pin>) -> Result<Sides, Failure> {
-        let (context, spec, stores) = (&self.context, &self.spec, self.context.table.connection.stores());
+    async fn look(&self, prefixes: &Prefixes, pin: Option<Pin>) -> Result<Sides, Error> {
+        let (context, spec, stores) = (
+            &self.context,
+            &self.spec,
+            self.context.table.connection.stores(),
+        );
         let (seen_at, first) = (host::now(), context.table.load().await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
         let target = Target::of(&context.table, &first.home(), &spec.target(), connection)?;
@@ -178,17 +230,22 @@ impl CopyTable {
 
         // After the target, so that two copies at once never publish an older version over a newer one.
         let source = context.table.load().await?;
-        let pin =
-            pin.filter(|pin| pin.holds(standing.record.as_ref()) && source.find_version("", &pin.version).is_ok());
-        let pinned =
-            pin.as_ref().map(|pin| pin.version.as_str()).filter(|name| *name != source.metadata_location.name());
-        let Version { table: end, json } = end_version(&source, spec.end_version.as_deref().or(pinned), stores).await?;
+        let pin = pin.filter(|pin| {
+            pin.holds(standing.record.as_ref()) && source.find_version("", &pin.version).is_ok()
+        });
+        let pinned = pin
+            .as_ref()
+            .map(|pin| pin.version.as_str())
+            .filter(|name| *name != source.metadata_location.name());
+        let Version { table: end, json } =
+            end_version(&source, spec.end_version.as_deref().or(pinned), stores).await?;
         drop(source);
         let holder = &end.metadata_location;
         if !end.home().is(&first.home()) {
-            let message =
-                format!("{holder} puts the table at another location or UUID. Pick another endVersion, or run again.");
-            return Err(Reason::ReadFailed.because(message));
+            let message = format!(
+                "{holder} puts the table at another location or UUID. Pick another endVersion, or run again."
+            );
+            return Err(Error::new(ErrorKind::ReadFailed, message));
         }
         let json = Fields::parse(&json).and_then(|mut fields| {
             drop(json);
@@ -204,17 +261,39 @@ impl CopyTable {
         }
         let (fingerprint, file_id) = (next.outline()?.fingerprint(), host::unique_id());
         let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
-        let sides = Sides { seen_at, target, standing, end, next, fingerprint, file_id, follows_shards };
+        let sides = Sides {
+            seen_at,
+            target,
+            standing,
+            end,
+            next,
+            fingerprint,
+            file_id,
+            follows_shards,
+        };
         sides.target.handle.table_update(sides.proposal(), "")?;
         Ok(sides)
     }
 
     /// Brings the target all that it lacks, and returns what the next version reaches there, if that is new.
-    async fn fill(&self, sides: &Sides, prefixes: &Prefixes, copied: &Copied) -> Result<Option<Census>, Failure> {
-        let Sides { target, standing, end, next, .. } = sides;
+    async fn fill(
+        &self,
+        sides: &Sides,
+        prefixes: &Prefixes,
+        copied: &Copied,
+    ) -> Result<Option<Census>, Error> {
+        let Sides {
+            target,
+            standing,
+            end,
+            next,
+            ..
+        } = sides;
         let (context, connection) = (&self.context, &target.handle.connection);
         let reader = Reader::new(context.table.connection.stores());
-        standing.check_mapping(end, prefixes, &self.spec, &reader).await?;
+        standing
+            .check_mapping(end, prefixes, &self.spec, &reader)
+            .await?;
         if standing.adopts_base && !sides.follows_shards {
             self.compare_adopted_files(sides, prefixes, &reader).await?;
         }
@@ -228,7 +307,12 @@ impl CopyTable {
         let count = plan.plain_tally.files as usize;
         if !standing.adopts_base && !sides.follows_shards {
             let scope = Scope::of(standing.record.as_ref(), &self.spec);
-            let existing = ExistingFiles { context, target, scope, repairable: standing.damaged.as_ref() };
+            let existing = ExistingFiles {
+                context,
+                target,
+                scope,
+                repairable: standing.damaged.as_ref(),
+            };
             existing.compare(&mut plan.plain, count).await?;
         }
         if context.dry_run {
@@ -236,13 +320,19 @@ impl CopyTable {
             return Ok(None);
         }
         if standing.record.is_none() {
-            Records::of(connection, &target.home).set_record(&target.record(&end.location, None)).await?;
+            Records::of(connection, &target.home)
+                .set_record(&target.record(&end.location, None))
+                .await?;
         }
         // What an earlier version reaches, the current one may not, and another copy would prune it under this one.
         if self.spec.end_version.is_none() {
             lists::announce(target, &mut plan, target.handle.new_file(sides.proposal())?).await?;
         }
-        let pin = Pin::new(end.metadata_location.name(), sides.seen_at, standing.record.as_ref());
+        let pin = Pin::new(
+            end.metadata_location.name(),
+            sides.seen_at,
+            standing.record.as_ref(),
+        );
         if shards::deal(context, &self.spec, target, (&mut plan.plain, count), pin).await? {
             return Ok(None);
         }
@@ -250,10 +340,15 @@ impl CopyTable {
         copier.copy_plain(&mut plan.plain, count).await?;
 
         let (metadata, holder) = (&next.table.metadata, &next.table.metadata_location);
-        let census = Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
-        if let Some(failure) =
-            census.findings.failure("Nothing was published. Run verifyTable on the source, and copy again.")
-        {
+        let census =
+            Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
+        if let Some(failure) = safeguard!(
+            "a copy is verified before it is published",
+            census
+                .findings
+                .failure("Nothing was published. Run verifyTable on the source, and copy again."),
+            None
+        ) {
             return Err(failure);
         }
         lists::retire(target, standing, &census).await?;
@@ -266,18 +361,37 @@ impl CopyTable {
         sides: &Sides,
         prefixes: &Prefixes,
         reader: &Reader<'_>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let context = &self.context;
         let nothing = Census::default();
         let uncounted = Copied::default();
-        let copier = Copier::new(context, &sides.target, &nothing, self.spec.verify, &uncounted);
-        let mut plan = Relocation::plan(&sides.end, prefixes, reader, &copier, &context.progress).await?;
-        let existing = ExistingFiles { context, target: &sides.target, scope: Scope::Everywhere, repairable: None };
-        existing.compare(&mut plan.plain, plan.plain_tally.files as usize).await
+        let copier = Copier::new(
+            context,
+            &sides.target,
+            &nothing,
+            self.spec.verify,
+            &uncounted,
+        );
+        let mut plan =
+            Relocation::plan(&sides.end, prefixes, reader, &copier, &context.progress).await?;
+        let existing = ExistingFiles {
+            context,
+            target: &sides.target,
+            scope: Scope::Everywhere,
+            repairable: None,
+        };
+        existing
+            .compare(&mut plan.plain, plan.plain_tally.files as usize)
+            .await
     }
 
-    async fn publish(&self, sides: &Sides) -> Result<Attempt, Failure> {
-        let Sides { target, standing, fingerprint, .. } = sides;
+    async fn publish(&self, sides: &Sides) -> Result<Attempt, Error> {
+        let Sides {
+            target,
+            standing,
+            fingerprint,
+            ..
+        } = sides;
         let records = Records::of(&target.handle.connection, &target.home);
         if !standing.shows(fingerprint) || standing.prefixes.as_ref() != Some(&self.spec.prefixes) {
             // The copy may have taken hours.
@@ -287,19 +401,38 @@ impl CopyTable {
         if standing.shows(fingerprint) {
             return Ok(Attempt::Landed);
         }
-        self.context.committer_of(&target.handle).attempt(sides.proposal()).await
+        self.context
+            .committer_of(&target.handle)
+            .attempt(sides.proposal())
+            .await
     }
 
-    async fn finish(&self, sides: &Sides, census: &Census, result: &mut CopyTableResult) -> Result<(), Failure> {
-        let Sides { target, standing, end, fingerprint, .. } = sides;
+    async fn finish(
+        &self,
+        sides: &Sides,
+        census: &Census,
+        result: &mut CopyTableResult,
+    ) -> Result<(), Error> {
+        let Sides {
+            target,
+            standing,
+            end,
+            fingerprint,
+            ..
+        } = sides;
         let (connection, table) = (&target.handle.connection, target.handle.load().await?);
         let records = Records::of(connection, &target.home);
-        let shown = Version::of(&table, connection.stores()).await?.outline()?.fingerprint();
+        let shown = Version::of(&table, connection.stores())
+            .await?
+            .outline()?
+            .fingerprint();
         if shown != *fingerprint {
             // Another commit of ours has come in between, and the next copy does the rest.
             standing::signature_of(&records, &table, shown)
                 .await?
-                .ok_or_else(|| standing::diverged(target, "differs from what was just published"))?;
+                .ok_or_else(|| {
+                    standing::diverged(target, "differs from what was just published")
+                })?;
             result.metadata_location = Some(table.pointer);
             return Ok(());
         }
@@ -312,7 +445,10 @@ impl CopyTable {
         };
         let record = target.record(&end.location, Some(latest));
         if standing.record.as_ref() != Some(&record) {
-            if let Some(earlier) = standing.record.as_ref().and_then(|earlier| earlier.latest.as_ref())
+            if let Some(earlier) = standing
+                .record
+                .as_ref()
+                .and_then(|earlier| earlier.latest.as_ref())
                 && standing.prefixes.is_some()
             {
                 lists::retire_between(&records, &earlier.metadata_location, &table).await?;

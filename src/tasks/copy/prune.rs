@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::lists::{FileList, Stage};
 use super::standing::check_not_promoted;
-use crate::api::location::{Location, PlaceKey};
-use crate::api::{CopyTableResult, Failure};
+use crate::api::CopyTableResult;
 use crate::catalog::LoadedTable;
+use crate::common::location::{Location, PlaceKey};
+use crate::common::{Error, safeguard};
 use crate::removal::{Keep, OwnedPlaces, Plan, guards};
 use crate::storage::census::Census;
 use crate::tasks::TaskContext;
@@ -20,12 +21,19 @@ const BATCH_FILES: usize = 1024;
 fn lists_of_shared_files<'a>(
     plan: &mut Plan,
     listed_in: &HashMap<PlaceKey, &'a Location>,
-) -> Result<Vec<&'a Location>, Failure> {
+) -> Result<Vec<&'a Location>, Error> {
     let directory = plan.directory().clone();
     let mut lists = Vec::new();
     for batch in plan.batches(BATCH_FILES)? {
-        for file in batch?.iter().filter(|file| file.keep == Some(Keep::UsedByOtherTable)) {
-            lists.extend(listed_in.get(&file.referenced_as(&directory).key()).copied());
+        for file in batch?
+            .iter()
+            .filter(|file| file.keep == Some(Keep::UsedByOtherTable))
+        {
+            lists.extend(
+                listed_in
+                    .get(&file.referenced_as(&directory).key())
+                    .copied(),
+            );
         }
         lists.dedup_by_key(|list| list.key());
     }
@@ -41,26 +49,44 @@ pub async fn prune(
     lists: &[(Location, Stage)],
     mut owned: OwnedPlaces,
     result: &mut CopyTableResult,
-) -> Result<(), Failure> {
-    let context = TaskContext { table: target.handle.clone(), ..context.clone() };
+) -> Result<(), Error> {
+    let context = TaskContext {
+        table: target.handle.clone(),
+        ..context.clone()
+    };
     let (connection, stores) = (&target.handle.connection, target.handle.connection.stores());
     let records = Records::of(connection, &target.home);
     if lists.iter().all(|(_, stage)| *stage == Stage::Guarding) {
         return Ok(());
     }
     let mut plan = Plan::new(connection, table, table.location.clone()).await?;
-    let mut spared: HashSet<_> =
-        table.versions().iter().filter_map(|file| Some(Location::parse(file).ok()?.key())).collect();
+    let mut spared: HashSet<_> = table
+        .versions()
+        .iter()
+        .filter_map(|file| Some(Location::parse(file).ok()?.key()))
+        .collect();
     let mut spent = Vec::new();
     let mut listed_in = HashMap::new();
     for (list, stage) in lists {
         let mut must_stay = *stage == Stage::Guarding;
-        for (path, size) in stores.read_record::<FileList>(list).await?.unwrap_or_default().files {
-            let Ok(file) = Location::parse(&path) else { continue };
-            if reached.reaches(&file) {
+        for (path, size) in stores
+            .read_record::<FileList>(list)
+            .await?
+            .unwrap_or_default()
+            .files
+        {
+            let Ok(file) = Location::parse(&path) else {
+                continue;
+            };
+            if safeguard!(
+                "pruning spares what the replica reaches",
+                reached.reaches(&file),
+                false
+            ) {
                 must_stay = *stage != Stage::PastGrace;
             } else if spared.insert(file.key()) && *stage != Stage::Guarding {
-                plan.push_recorded(connection, &mut owned, &path, size, true).await?;
+                plan.push_recorded(connection, &mut owned, &path, size, true)
+                    .await?;
                 listed_in.insert(file.key(), list);
             }
         }
@@ -70,17 +96,42 @@ pub async fn prune(
         guards::check_no_other_format(connection, table).await?;
     }
     // No scan visits a replica, so only its list lets a later copy delete a file that another table uses today.
-    context.unless_stopped(context.ownership.protect(&context.table, table, None, &mut plan)).await?;
+    safeguard!(
+        "pruning keeps what other tables use",
+        context
+            .unless_stopped(
+                context
+                    .ownership
+                    .protect(&context.table, table, None, &mut plan)
+            )
+            .await?,
+        plan.is_checked_against_other_tables = true
+    );
     let still_needed = lists_of_shared_files(&mut plan, &listed_in)?;
-    spent.retain(|list| !still_needed.iter().any(|needed| needed.same_place(list)));
-    context.committer().check_none_can_land(&target.home).await?;
+    spent.retain(|list| {
+        !still_needed.iter().any(|needed| {
+            safeguard!(
+                "pruning returns to what it kept for other tables",
+                needed.same_place(list),
+                false
+            )
+        })
+    });
+    context
+        .committer()
+        .check_none_can_land(&target.home)
+        .await?;
     check_not_promoted(&records, &target.home).await?;
     if target.handle.load().await?.pointer != table.pointer {
         tracing::info!("The replica has changed again, so pruning is left to the next copy.");
         return Ok(());
     }
     if plan.doomed.files + plan.kept.files > 0 {
-        let deletion = Deletion { task: "copyTable", details: serde_json::json!({}), ..Default::default() };
+        let deletion = Deletion {
+            task: "copyTable",
+            details: serde_json::json!({}),
+            ..Default::default()
+        };
         let removed = context.remove(table, plan, deletion).await?;
         result.pruned_files = removed.deleted.files;
         result.kept_by_reason = removed.kept_by_reason.to_result();

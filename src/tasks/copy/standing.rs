@@ -2,10 +2,11 @@
 
 use super::identity::{another_table, are_in_history};
 use super::vacancy;
-use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
-use crate::api::{CopyTableSpec, Failure, OnDiverged, PrefixPair, Reason};
+use crate::api::{CopyTableSpec, OnDiverged, PrefixPair};
 use crate::catalog::{Home, LoadedTable, Version};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::change::COMMIT_MARKER;
 use crate::iceberg::reader::Reader;
 use crate::removal::guards;
@@ -35,30 +36,42 @@ pub struct Standing {
     pub seeded_version: u64,
 }
 
-pub fn diverged(target: &Target, problem: &str) -> Failure {
-    Reason::TargetDiverged.because(format!(
-        "The target {} {problem}, so someone else has written there. Choose another target; or, to discard what they \
+pub fn diverged(target: &Target, problem: &str) -> Error {
+    Error::new(
+        ErrorKind::TargetDiverged,
+        format!(
+            "The target {} {problem}, so someone else has written there. Choose another target; or, to discard what they \
          wrote, set onDiverged: Replace.",
-        target.handle.name()
-    ))
+            target.handle.name()
+        ),
+    )
 }
 
-pub async fn check_not_promoted(records: &Records<'_>, home: &Home) -> Result<(), Failure> {
+pub async fn check_not_promoted(records: &Records<'_>, home: &Home) -> Result<(), Error> {
     if !records.is_promoted().await? {
         return Ok(());
     }
-    Err(Reason::TargetDiverged.because(format!(
-        "The replica at {} has been promoted, and is a table of its own. Stop copying to it; or, to make it a replica \
+    Err(Error::new(
+        ErrorKind::TargetDiverged,
+        format!(
+            "The replica at {} has been promoted, and is a table of its own. Stop copying to it; or, to make it a replica \
          again, remove {}.",
-        home.location,
-        records.promotion()
-    )))
+            home.location,
+            records.promotion()
+        ),
+    ))
 }
 
 /// Refuses a target that we may not write, and settles what earlier copies have left open there.
-pub async fn clear_to_write<'a>(context: &TaskContext, target: &'a Target) -> Result<Records<'a>, Failure> {
+pub async fn clear_to_write<'a>(
+    context: &TaskContext,
+    target: &'a Target,
+) -> Result<Records<'a>, Error> {
     let (handle, connection) = (&target.handle, &target.handle.connection);
-    for place in [&target.home.location, &connection.state_location(&target.home)] {
+    for place in [
+        &target.home.location,
+        &connection.state_location(&target.home),
+    ] {
         guards::check_allowed(connection, place).await?;
     }
     let records = Records::of(connection, &target.home);
@@ -66,7 +79,10 @@ pub async fn clear_to_write<'a>(context: &TaskContext, target: &'a Target) -> Re
     if !context.dry_run && handle.identifier().is_some() {
         connection.create_if_missing().await?;
     }
-    context.committer_of(handle).settle_all(&target.home).await?;
+    context
+        .committer_of(handle)
+        .settle_all(&target.home)
+        .await?;
     Ok(records)
 }
 
@@ -76,18 +92,26 @@ pub async fn signature_of(
     records: &Records<'_>,
     table: &LoadedTable,
     mut fingerprint: String,
-) -> Result<Option<Signature>, Failure> {
+) -> Result<Option<Signature>, Error> {
     let step = |version: &LoadedTable| {
-        let previous =
-            version.metadata.metadata_log.last().and_then(|entry| Location::parse(&entry.metadata_file).ok());
-        (version.metadata.properties.get(COMMIT_MARKER).cloned(), previous)
+        let previous = version
+            .metadata
+            .metadata_log
+            .last()
+            .and_then(|entry| Location::parse(&entry.metadata_file).ok());
+        (
+            version.metadata.properties.get(COMMIT_MARKER).cloned(),
+            previous,
+        )
     };
     let (mut marker, mut previous) = step(table);
     for _ in 0..MOST_UNSIGNED_VERSIONS {
         if let Some(signature) = records.signature(&fingerprint).await? {
             return Ok(Some(signature));
         }
-        let Some(file) = previous.filter(|_| marker.is_some()) else { break };
+        let Some(file) = previous.filter(|_| marker.is_some()) else {
+            break;
+        };
         if !records.stores.exists(&file).await? {
             break;
         }
@@ -108,48 +132,69 @@ impl Standing {
         target: &Target,
         source: &LoadedTable,
         spec: &CopyTableSpec,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let (handle, connection) = (&target.handle, &target.handle.connection);
         let records = clear_to_write(context, target).await?;
         let loaded = handle.load_if_present().await;
-        let mut standing = Self { record: records.record().await?, ..Default::default() };
-        let was_published = standing.record.as_ref().is_some_and(|record| record.latest.is_some());
+        let mut standing = Self {
+            record: records.record().await?,
+            ..Default::default()
+        };
+        let was_published = standing
+            .record
+            .as_ref()
+            .is_some_and(|record| record.latest.is_some());
         let may_adopt = spec.adopt_existing_files && !was_published;
         let loaded = match loaded {
-            Err(failure) if failure.reason != Reason::UnsupportedTable => return Err(failure),
+            Err(failure) if failure.kind != ErrorKind::UnsupportedTable => return Err(failure),
             // Metadata files that still name the source's location make no table. The first version comes after them.
             Err(_) if may_adopt && handle.identifier().is_none() => {
                 standing.seeded_version =
-                    vacancy::highest_hadoop_version(connection.stores(), &target.home.location).await?;
+                    vacancy::highest_hadoop_version(connection.stores(), &target.home.location)
+                        .await?;
                 None
             }
             Err(failure) => {
-                return Err(Reason::TargetDiverged.because(format!(
-                    "The target holds metadata that no copy of ours left. Choose another target, or remove that. If \
+                return Err(Error::new(
+                    ErrorKind::TargetDiverged,
+                    format!(
+                        "The target holds metadata that no copy of ours left. Choose another target, or remove that. If \
                      another tool copied the source's files there, set adoptExistingFiles: true. {}",
-                    failure.message
-                )));
+                        failure
+                    ),
+                ));
             }
             Ok(loaded) => loaded,
         };
         let Some(loaded) = loaded else {
-            vacancy::check_vacant(target, standing.record.as_ref(), spec, Some(&source.metadata)).await?;
+            vacancy::check_vacant(
+                target,
+                standing.record.as_ref(),
+                spec,
+                Some(&source.metadata),
+            )
+            .await?;
             return Ok(standing);
         };
-        if loaded.location.contains(&source.location) || source.location.contains(&loaded.location) {
-            return Err(Reason::InvalidPrefix.because(format!(
-                "The target {} is at {}, which overlaps the source. Give the replica another targetIdentifier or catalog.",
-                handle.name(),
-                loaded.location
-            )));
+        if loaded.location.contains(&source.location) || source.location.contains(&loaded.location)
+        {
+            return Err(Error::new(
+                ErrorKind::InvalidPrefix,
+                format!(
+                    "The target {} is at {}, which overlaps the source. Give the replica another targetIdentifier or catalog.",
+                    handle.name(),
+                    loaded.location
+                ),
+            ));
         }
         if loaded.metadata.table_uuid != target.home.uuid {
             return Err(another_table(target, loaded.metadata.table_uuid.as_deref()));
         }
         let base = Version::of(&loaded, connection.stores()).await?;
         let fingerprint = base.outline()?.fingerprint();
-        standing.prefixes =
-            signature_of(&records, &loaded, fingerprint.clone()).await?.map(|signature| signature.prefixes);
+        standing.prefixes = signature_of(&records, &loaded, fingerprint.clone())
+            .await?
+            .map(|signature| signature.prefixes);
         if standing.prefixes.is_none() {
             check_not_promoted(&Records::of(connection, &loaded.home()), &loaded.home()).await?;
             standing.adopts_base = may_adopt && loaded.home().is(&target.home);
@@ -158,39 +203,70 @@ impl Standing {
             standing.check_not_diverged(target, &loaded, source)?;
         }
         if !loaded.home().is(&target.home) {
-            vacancy::check_vacant(target, standing.record.as_ref(), spec, Some(&source.metadata)).await?;
+            vacancy::check_vacant(
+                target,
+                standing.record.as_ref(),
+                spec,
+                Some(&source.metadata),
+            )
+            .await?;
         } else {
             let (metadata, holder) = (&base.table.metadata, &base.table.metadata_location);
-            let census = Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
-            match census.findings.failure("The copy mends what the source still has.") {
+            let census =
+                Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
+            match census
+                .findings
+                .failure("The copy mends what the source still has.")
+            {
                 Some(damage) => {
-                    tracing::warn!("The replica is damaged. {}", damage.message);
+                    tracing::warn!("The replica is damaged. {}", damage);
                     standing.damaged = Some(census);
                 }
                 None => (standing.is_whole, standing.held) = (true, census),
             }
         }
-        Ok(Self { base: Some(base), fingerprint: Some(fingerprint), ..standing })
+        Ok(Self {
+            base: Some(base),
+            fingerprint: Some(fingerprint),
+            ..standing
+        })
     }
 
     /// Refuses a target of the source's UUID that may hold commits which the source has never had.
-    fn check_not_diverged(&self, target: &Target, found: &LoadedTable, source: &LoadedTable) -> Result<(), Failure> {
+    fn check_not_diverged(
+        &self,
+        target: &Target,
+        found: &LoadedTable,
+        source: &LoadedTable,
+    ) -> Result<(), Error> {
         if self.prefixes.is_none() {
             if self.adopts_base && are_in_history(found.metadata.heads(), &source.metadata) {
                 return Ok(());
             }
-            return Err(diverged(target, &format!("is at {}, a version that no copy published", found.pointer)));
+            return Err(diverged(
+                target,
+                &format!("is at {}, a version that no copy published", found.pointer),
+            ));
         }
         // Copies of a table share its UUID, so a source at another location may be a different table.
-        match self.record.as_ref().filter(|record| !record.has_source_at(&source.location)) {
-            Some(record) if !are_in_history(found.metadata.current_snapshot_id(), &source.metadata) => {
-                Err(Reason::TargetDiverged.because(format!(
-                    "The target {} is a replica of the table at {}, and its current snapshot is not in the history of \
+        match self
+            .record
+            .as_ref()
+            .filter(|record| !record.has_source_at(&source.location))
+        {
+            Some(record)
+                if !are_in_history(found.metadata.current_snapshot_id(), &source.metadata) =>
+            {
+                Err(Error::new(
+                    ErrorKind::TargetDiverged,
+                    format!(
+                        "The target {} is a replica of the table at {}, and its current snapshot is not in the history of \
                      the source at {}. Choose another target; or, to discard what it holds, set onDiverged: Replace.",
-                    target.handle.name(),
-                    record.source_location,
-                    source.location
-                )))
+                        target.handle.name(),
+                        record.source_location,
+                        source.location
+                    ),
+                ))
             }
             _ => Ok(()),
         }
@@ -208,7 +284,7 @@ impl Standing {
         prefixes: &Prefixes,
         spec: &CopyTableSpec,
         reader: &Reader<'_>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         if !self.is_whole || self.prefixes.as_ref() == Some(&spec.prefixes) {
             return Ok(());
         }
@@ -218,11 +294,14 @@ impl Standing {
             for live in read_manifest(reader, &file, manifest, prefixes).await?.0 {
                 let live = Moved::new(prefixes, &live.path, &end.metadata_location)?;
                 if (is_held || self.held.reaches(&live.to()?)) && !self.held.spells(&live.target) {
-                    return Err(Reason::InvalidPrefix.because(format!(
-                        "The prefixes now make {} into {}, which is not how the target names it. Spell them as the \
+                    return Err(Error::new(
+                        ErrorKind::InvalidPrefix,
+                        format!(
+                            "The prefixes now make {} into {}, which is not how the target names it. Spell them as the \
                          target does, or copy to a new location.",
-                        live.source, live.target
-                    )));
+                            live.source, live.target
+                        ),
+                    ));
                 }
             }
         }

@@ -4,9 +4,10 @@ use futures::TryStreamExt;
 
 use super::identity::are_in_history;
 use super::standing::diverged;
-use crate::api::location::Location;
-use crate::api::{CopyTableSpec, Failure, OnDiverged, Reason};
+use crate::api::{CopyTableSpec, OnDiverged};
 use crate::catalog::STATE_FOLDER;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::metadata::{TableMetadata, hadoop_version, is_metadata_file};
 use crate::storage::{Depth, Entry, EntryKind, Stores};
@@ -26,9 +27,11 @@ pub async fn check_vacant(
     record: Option<&Record>,
     spec: &CopyTableSpec,
     source: Option<&TableMetadata>,
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     let records = Records::of(&target.handle.connection, &target.home);
-    let Some(refusal) = find_obstacle(target, record, spec, source).await? else { return Ok(()) };
+    let Some(refusal) = find_obstacle(target, record, spec, source).await? else {
+        return Ok(());
+    };
     // Another copy of this table may have started since `record` was read. It writes its record before any file.
     if record.is_none() && records.record().await?.is_some() {
         return Ok(());
@@ -41,15 +44,18 @@ async fn find_obstacle(
     record: Option<&Record>,
     spec: &CopyTableSpec,
     source: Option<&TableMetadata>,
-) -> Result<Option<Failure>, Failure> {
+) -> Result<Option<Error>, Error> {
     let stores = target.handle.connection.stores();
     let directory = &target.home.location;
     let may_replace = spec.on_diverged == OnDiverged::Replace;
     let another_table = |sign: &Location| {
-        Reason::TargetDiverged.because(format!(
-            "The replica would lie in {directory}, which holds a table other than the source (see {sign}). Choose \
+        Error::new(
+            ErrorKind::TargetDiverged,
+            format!(
+                "The replica would lie in {directory}, which holds a table other than the source (see {sign}). Choose \
              another target; or, once that table is not needed, drop it and delete its files."
-        ))
+            ),
+        )
     };
 
     let log = directory.join(LOG_FOLDER);
@@ -76,9 +82,12 @@ async fn find_obstacle(
             return Ok(None);
         }
         // Metadata that was copied byte for byte still names the source's location, so nobody can have written to it.
-        let is_usable = Location::parse(&seeded.location).is_ok_and(|location| location.same_place(directory));
+        let is_usable =
+            Location::parse(&seeded.location).is_ok_and(|location| location.same_place(directory));
         if is_usable && !are_in_history(seeded.heads(), source) {
-            let problem = format!("would lie in {directory}, which holds a table with snapshots that the source lacks");
+            let problem = format!(
+                "would lie in {directory}, which holds a table with snapshots that the source lacks"
+            );
             return Ok(Some(diverged(target, &problem)));
         }
     }
@@ -86,7 +95,7 @@ async fn find_obstacle(
         return Ok(None);
     }
     Ok(find_file(target).await?.map(|file| {
-        Reason::TargetDiverged.because(format!(
+        Error::new(ErrorKind::TargetDiverged, format!(
             "The replica would lie in {directory}, which holds files that no copy of this table wrote, such as {file}. \
              Choose another target, or empty that directory. If another tool copied the source's files there, set \
              adoptExistingFiles: true."
@@ -95,24 +104,44 @@ async fn find_obstacle(
 }
 
 /// The highest version of Hadoop's layout among the metadata files in `directory`, or 0.
-pub async fn highest_hadoop_version(stores: &Stores, directory: &Location) -> Result<u64, Failure> {
+pub async fn highest_hadoop_version(stores: &Stores, directory: &Location) -> Result<u64, Error> {
     let files = stores.children(&directory.join(METADATA_FOLDER)).await?;
-    Ok(files.iter().filter_map(|file| hadoop_version(&file.key)).max().unwrap_or_default())
+    Ok(files
+        .iter()
+        .filter_map(|file| hadoop_version(&file.key))
+        .max()
+        .unwrap_or_default())
 }
 
-async fn newest_metadata_file(stores: &Stores, directory: &Location) -> Result<Option<Location>, Failure> {
+async fn newest_metadata_file(
+    stores: &Stores,
+    directory: &Location,
+) -> Result<Option<Location>, Error> {
     let folder = directory.join(METADATA_FOLDER);
     let mut files = stores.children(&folder).await?;
     files.retain(|file| is_metadata_file(&file.key));
-    let described = stores.holding(&folder).await?.fill_stats(&folder, files).await;
+    let described = stores
+        .holding(&folder)
+        .await?
+        .fill_stats(&folder, files)
+        .await;
     let described = described.map_err(|error| error.reading(&folder))?;
-    let age = |file: &Entry| (file.stat.map(|stat| stat.modified_micros), hadoop_version(&file.key), file.key.clone());
-    Ok(described.into_iter().max_by_key(age).map(|file| folder.join(&file.key)))
+    let age = |file: &Entry| {
+        (
+            file.stat.map(|stat| stat.modified_micros),
+            hadoop_version(&file.key),
+            file.key.clone(),
+        )
+    };
+    Ok(described
+        .into_iter()
+        .max_by_key(age)
+        .map(|file| folder.join(&file.key)))
 }
 
 /// Any one file in the target's directory, apart from nested tables and Lakewarden's own state. It lists one folder at
 /// a time and stops at the first file, so a large directory costs no more than a small one.
-async fn find_file(target: &Target) -> Result<Option<Location>, Failure> {
+async fn find_file(target: &Target) -> Result<Option<Location>, Error> {
     let connection = &target.handle.connection;
     let stores = connection.stores();
     let root = &target.home.location;
@@ -124,8 +153,15 @@ async fn find_file(target: &Target) -> Result<Option<Location>, Failure> {
         if !folder.same_place(root) && is_table(stores, &folder).await? {
             continue;
         }
-        let mut pages = stores.holding(&folder).await?.list(&folder, Depth::Children);
-        while let Some(page) = pages.try_next().await.map_err(|error| error.reading(&folder))? {
+        let mut pages = stores
+            .holding(&folder)
+            .await?
+            .list(&folder, Depth::Children);
+        while let Some(page) = pages
+            .try_next()
+            .await
+            .map_err(|error| error.reading(&folder))?
+        {
             for entry in page {
                 let child = folder.join(&entry.key);
                 let is_ignored = ignored.iter().any(|place| place.same_place(&child));
@@ -145,16 +181,28 @@ async fn find_file(target: &Target) -> Result<Option<Location>, Failure> {
 }
 
 /// Whether `folder` is the root of a table, or of a replica whose first copy has not finished.
-async fn is_table(stores: &Stores, folder: &Location) -> Result<bool, Failure> {
-    Ok(has_child(stores, &folder.join(METADATA_FOLDER), is_metadata_file).await?
-        || has_child(stores, &folder.join(LOG_FOLDER), |_| true).await?
-        || has_child(stores, &folder.join(HUDI_FOLDER), |_| true).await?
-        || stores.exists(&Records::record_file(&folder.join(STATE_FOLDER))).await?)
+async fn is_table(stores: &Stores, folder: &Location) -> Result<bool, Error> {
+    Ok(
+        has_child(stores, &folder.join(METADATA_FOLDER), is_metadata_file).await?
+            || has_child(stores, &folder.join(LOG_FOLDER), |_| true).await?
+            || has_child(stores, &folder.join(HUDI_FOLDER), |_| true).await?
+            || stores
+                .exists(&Records::record_file(&folder.join(STATE_FOLDER)))
+                .await?,
+    )
 }
 
-async fn has_child(stores: &Stores, folder: &Location, matches: fn(&str) -> bool) -> Result<bool, Failure> {
+async fn has_child(
+    stores: &Stores,
+    folder: &Location,
+    matches: fn(&str) -> bool,
+) -> Result<bool, Error> {
     let mut pages = stores.holding(folder).await?.list(folder, Depth::Children);
-    while let Some(page) = pages.try_next().await.map_err(|error| error.reading(folder))? {
+    while let Some(page) = pages
+        .try_next()
+        .await
+        .map_err(|error| error.reading(folder))?
+    {
         if page.iter().any(|entry| matches(&entry.key)) {
             return Ok(true);
         }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use crate::api::Failure;
-use crate::api::location::LocationRef;
-use crate::api::progress::Progress;
 use crate::catalog::{Connection, LoadedTable};
+use crate::common::Error;
+use crate::common::location::LocationRef;
+use crate::common::progress::Progress;
 use crate::iceberg::change::Change;
 use crate::iceberg::reach::{Layer, Role, Unreadable, Walker};
 use crate::removal::{OwnedPlaces, Plan};
@@ -28,7 +28,7 @@ impl Paths {
         self.hasher.hash_one(self.real.of(file))
     }
 
-    fn keep(&mut self) -> impl FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Failure> + Send {
+    fn keep(&mut self) -> impl FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send {
         |file, _, _| {
             let hashes = [self.hasher.hash_one(&file.path), self.hash(file)];
             self.live.extend(hashes);
@@ -69,12 +69,14 @@ impl<'a> Garbage<'a> {
         change: &Change,
         owned: OwnedPlaces,
         other_histories: KeptPaths,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let holder = &base.metadata_location;
         let mut walker = Walker::new(connection.stores(), progress);
         let mut paths = Paths::default();
         let (retained, expired) = base.metadata.split(&change.snapshots);
-        walker.walk_part(&retained, holder, &mut paths.keep()).await?;
+        walker
+            .walk_part(&retained, holder, &mut paths.keep())
+            .await?;
 
         let mut files = Spool::default();
         let mut noted = HashSet::new();
@@ -84,14 +86,29 @@ impl<'a> Garbage<'a> {
                 return Ok(());
             }
             has_data_files |= layer == Layer::Data;
-            files.push(&(file.to_location().to_string(), size, matches!(file.path, Cow::Borrowed(_))))
+            files.push(&(
+                file.to_location().to_string(),
+                size,
+                matches!(file.path, Cow::Borrowed(_)),
+            ))
         };
         let unreadable = walker.walk_expiring(&expired, holder, &mut note).await?;
         // Only a retained list must be whole, but an expiring child can be the witness that its totals are merely wrong.
-        if walker.check_lists_are_whole(&base.metadata, holder).is_err() {
+        if walker
+            .check_lists_are_whole(&base.metadata, holder)
+            .is_err()
+        {
             walker.check_lists_are_whole(&retained, holder)?;
         }
-        Ok(Self { walker, paths, files, owned, has_data_files, unreadable, other_histories })
+        Ok(Self {
+            walker,
+            paths,
+            files,
+            owned,
+            has_data_files,
+            unreadable,
+            other_histories,
+        })
     }
 
     /// About how many files the retained snapshots reference.
@@ -100,16 +117,27 @@ impl<'a> Garbage<'a> {
     }
 
     /// Keeps every file that `table` references.
-    pub async fn spare(&mut self, table: &LoadedTable) -> Result<(), Failure> {
-        self.walker.walk(&table.metadata, &table.metadata_location, &mut self.paths.keep()).await
+    pub async fn spare(&mut self, table: &LoadedTable) -> Result<(), Error> {
+        self.walker
+            .walk(
+                &table.metadata,
+                &table.metadata_location,
+                &mut self.paths.keep(),
+            )
+            .await
     }
 
-    pub async fn into_plan(mut self, connection: &Connection, table: &LoadedTable) -> Result<Plan, Failure> {
+    pub async fn into_plan(
+        mut self,
+        connection: &Connection,
+        table: &LoadedTable,
+    ) -> Result<Plan, Error> {
         let mut plan = Plan::new(connection, table, table.location.clone()).await?;
         for batch in self.files.batches(1024)? {
             for (text, size, was_normal) in batch? {
                 if LocationRef::parse(&text).is_some_and(|file| !self.paths.is_live(&file)) {
-                    plan.push_recorded(connection, &mut self.owned, &text, size, was_normal).await?;
+                    plan.push_recorded(connection, &mut self.owned, &text, size, was_normal)
+                        .await?;
                 }
             }
         }

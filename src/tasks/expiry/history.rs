@@ -13,7 +13,11 @@ pub struct History<'a> {
 
 impl<'a> History<'a> {
     pub fn of(table: &'a TableMetadata) -> Self {
-        let by_id = table.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot)).collect();
+        let by_id = table
+            .snapshots
+            .iter()
+            .map(|snapshot| (snapshot.snapshot_id, snapshot))
+            .collect();
         let mut child_times = HashMap::new();
         for snapshot in &table.snapshots {
             if let Some(parent) = snapshot.parent_snapshot_id {
@@ -21,7 +25,11 @@ impl<'a> History<'a> {
                 *latest = snapshot.time().max(*latest);
             }
         }
-        Self { table, by_id, child_times }
+        Self {
+            table,
+            by_id,
+            child_times,
+        }
     }
 
     pub fn snapshot(&self, id: i64) -> Option<&'a Snapshot> {
@@ -30,7 +38,9 @@ impl<'a> History<'a> {
 
     /// `head` and its ancestors, newest first. The length is bounded, in case the parents form a cycle.
     pub fn ancestors(&self, head: &'a Snapshot) -> Vec<&'a Snapshot> {
-        let ancestors = std::iter::successors(Some(head), |snapshot| self.snapshot(snapshot.parent_snapshot_id?));
+        let ancestors = std::iter::successors(Some(head), |snapshot| {
+            self.snapshot(snapshot.parent_snapshot_id?)
+        });
         ancestors.take(self.by_id.len()).collect()
     }
 
@@ -45,8 +55,14 @@ impl<'a> History<'a> {
         if self.table.current_snapshot_id().is_none() && self.table.last_updated_ms <= cutoff {
             return HashSet::new();
         }
-        let at_cutoff = log.iter().rposition(|entry| entry.timestamp_ms <= cutoff).unwrap_or(0);
-        log.iter().skip(at_cutoff).map(|entry| entry.snapshot_id).collect()
+        let at_cutoff = log
+            .iter()
+            .rposition(|entry| entry.timestamp_ms <= cutoff)
+            .unwrap_or(0);
+        log.iter()
+            .skip(at_cutoff)
+            .map(|entry| entry.snapshot_id)
+            .collect()
     }
 
     /// The snapshots that may have been current on `main` after `cutoff` although `snapshot-log` does not show it.
@@ -56,11 +72,17 @@ impl<'a> History<'a> {
     /// that a branch or tag leads to, which have rules of their own.
     pub fn replaced_without_log_since(&self, cutoff: i64, in_ancestry: &HashSet<i64>) -> Vec<i64> {
         let former_heads = self.table.snapshots.iter().filter(|snapshot| {
-            !in_ancestry.contains(&snapshot.snapshot_id) && !self.child_times.contains_key(&snapshot.snapshot_id)
+            !in_ancestry.contains(&snapshot.snapshot_id)
+                && !self.child_times.contains_key(&snapshot.snapshot_id)
         });
-        let first_known = match (self.table.snapshot_log.first(), self.table.current_snapshot_id()) {
+        let first_known = match (
+            self.table.snapshot_log.first(),
+            self.table.current_snapshot_id(),
+        ) {
             (Some(entry), _) => self.snapshot(entry.snapshot_id),
-            (None, Some(current)) => self.snapshot(current).and_then(|head| self.ancestors(head).pop()),
+            (None, Some(current)) => self
+                .snapshot(current)
+                .and_then(|head| self.ancestors(head).pop()),
             (None, None) if self.table.last_updated_ms > cutoff => {
                 let newest = former_heads.max_by_key(|snapshot| snapshot.time());
                 return newest.iter().map(|snapshot| snapshot.snapshot_id).collect();
@@ -77,15 +99,24 @@ impl<'a> History<'a> {
 
     /// Whether a snapshot that no branch or tag leads to was created, or followed by a child, after `cutoff`.
     pub fn is_recent(&self, snapshot: &Snapshot, cutoff: i64) -> bool {
-        snapshot.time() >= cutoff || self.child_times.get(&snapshot.snapshot_id).is_some_and(|time| *time > cutoff)
+        snapshot.time() >= cutoff
+            || self
+                .child_times
+                .get(&snapshot.snapshot_id)
+                .is_some_and(|time| *time > cutoff)
     }
 }
 
 /// How many of a branch's `ancestors`, from its head on, were its head at `cutoff` or later or are within the count.
 pub fn count_retained(ancestors: &[&Snapshot], cutoff: i64, min_snapshots: i64) -> usize {
     let is_retained = |(newer, pair): &(i64, &[&Snapshot])| match pair {
-        [next, snapshot] => *newer < min_snapshots || snapshot.time() >= cutoff || next.time() > cutoff,
+        [next, snapshot] => {
+            *newer < min_snapshots || snapshot.time() >= cutoff || next.time() > cutoff
+        }
         _ => false,
     };
-    1 + (1..).zip(ancestors.windows(2)).take_while(is_retained).count()
+    1 + (1..)
+        .zip(ancestors.windows(2))
+        .take_while(is_retained)
+        .count()
 }

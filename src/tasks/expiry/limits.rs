@@ -5,8 +5,9 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 
+use crate::api::ExpireSnapshotsSpec;
 use crate::api::retention::DEFAULT_SNAPSHOT_AGE;
-use crate::api::{ExpireSnapshotsSpec, Failure, Reason, duration};
+use crate::common::{Error, ErrorKind, duration};
 use crate::iceberg::metadata::{SnapshotRef, TableMetadata};
 
 const HOUR_MS: i64 = 3600 * 1000;
@@ -37,35 +38,57 @@ fn millis(time: SystemTime) -> i64 {
     DateTime::<Utc>::from(time).timestamp_millis()
 }
 
-fn parse_cutoff(text: &str, now: SystemTime) -> Result<i64, Failure> {
-    duration::parse_cutoff(text, now).map(millis).map_err(|error| Reason::InvalidSpec.because(error))
+fn parse_cutoff(text: &str, now: SystemTime) -> Result<i64, Error> {
+    duration::parse_cutoff(text, now)
+        .map(millis)
+        .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))
 }
 
-fn property(table: &TableMetadata, key: &str) -> Result<Option<i64>, Failure> {
+fn property(table: &TableMetadata, key: &str) -> Result<Option<i64>, Error> {
     let parse = |value: &String| {
-        value.parse().ok().filter(|number| *number >= 0).ok_or_else(|| {
-            Reason::UnsupportedTable.because(format!("The table's {key} is {value:?}. Set it to a whole number."))
-        })
+        value
+            .parse()
+            .ok()
+            .filter(|number| *number >= 0)
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::UnsupportedTable,
+                    format!("The table's {key} is {value:?}. Set it to a whole number."),
+                )
+            })
     };
     table.properties.get(key).map(parse).transpose()
 }
 
-fn too_short(spec: &ExpireSnapshotsSpec) -> Failure {
+fn too_short(spec: &ExpireSnapshotsSpec) -> Error {
     let problem = match &spec.older_than {
-        Some(older_than) => format!("olderThan: {older_than} is less than one hour ago (m means minutes)"),
+        Some(older_than) => {
+            format!("olderThan: {older_than} is less than one hour ago (m means minutes)")
+        }
         None => format!("The table's {MAX_SNAPSHOT_AGE} is less than one hour"),
     };
-    Reason::RetentionTooShort.because(format!(
-        "{problem}, so a query in progress could lose its files and no history would be left to roll back to. \
+    Error::new(
+        ErrorKind::RetentionTooShort,
+        format!(
+            "{problem}, so a query in progress could lose its files and no history would be left to roll back to. \
          Set olderThan to 1h or more, or set allowShortRetention: true."
-    ))
+        ),
+    )
 }
 
 impl Limits {
     /// Where both the task and the table set a limit, the one that keeps more wins, unless the task overrides.
-    pub fn new(table: &TableMetadata, spec: &ExpireSnapshotsSpec, started: SystemTime) -> Result<Self, Failure> {
+    pub fn new(
+        table: &TableMetadata,
+        spec: &ExpireSnapshotsSpec,
+        started: SystemTime,
+    ) -> Result<Self, Error> {
         let now = millis(started);
-        let task_cutoff = spec.older_than.as_deref().map(|text| parse_cutoff(text, started)).transpose()?;
+        let task_cutoff = spec
+            .older_than
+            .as_deref()
+            .map(|text| parse_cutoff(text, started))
+            .transpose()?;
         let table_cutoff = property(table, MAX_SNAPSHOT_AGE)?.map(|age| now.saturating_sub(age));
         let task_count = spec.retain_last.map(i64::from);
         let table_count = property(table, MIN_SNAPSHOTS)?;
@@ -79,7 +102,11 @@ impl Limits {
         }
         let mut min_snapshots = task_count.or(table_count).unwrap_or(1);
         // Even with a short retention, a snapshot that is replaced while we run is never old.
-        let latest_cutoff = if spec.allow_short_retention { now } else { now - SHORTEST_SAFE_AGE_MS };
+        let latest_cutoff = if spec.allow_short_retention {
+            now
+        } else {
+            now - SHORTEST_SAFE_AGE_MS
+        };
         // A longer retention on the table does not excuse this: whoever meant months by 3m expects more than that too.
         if cutoff > latest_cutoff && !spec.allow_short_retention {
             return Err(too_short(spec));
@@ -95,8 +122,14 @@ impl Limits {
                 extended_by.insert(MIN_SNAPSHOTS.to_owned());
             }
         }
-        let keep_markers_for = spec.keep_writer_markers_for.as_deref().unwrap_or(DEFAULT_KEEP_WRITER_MARKERS_FOR);
-        let keep_staged_for = spec.keep_staged_snapshots_for.as_deref().unwrap_or(DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR);
+        let keep_markers_for = spec
+            .keep_writer_markers_for
+            .as_deref()
+            .unwrap_or(DEFAULT_KEEP_WRITER_MARKERS_FOR);
+        let keep_staged_for = spec
+            .keep_staged_snapshots_for
+            .as_deref()
+            .unwrap_or(DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR);
         Ok(Self {
             now,
             latest_cutoff,
@@ -111,7 +144,9 @@ impl Limits {
 
     /// A branch's own age wins. One under an hour is raised instead of refused, since no olderThan could correct it.
     pub fn cutoff_of(&self, branch: &SnapshotRef) -> i64 {
-        branch.max_snapshot_age_ms.map_or(self.cutoff, |age| self.now.saturating_sub(age).min(self.latest_cutoff))
+        branch.max_snapshot_age_ms.map_or(self.cutoff, |age| {
+            self.now.saturating_sub(age).min(self.latest_cutoff)
+        })
     }
 
     pub fn min_snapshots_of(&self, branch: &SnapshotRef) -> i64 {
@@ -132,6 +167,9 @@ impl Limits {
 
     /// Whether a branch or tag whose snapshot was created at `created` has passed its maximum age.
     pub fn is_ref_due(&self, reference: &SnapshotRef, created: i64) -> bool {
-        reference.max_ref_age_ms.or(self.max_ref_age).is_some_and(|age| created < self.now.saturating_sub(age))
+        reference
+            .max_ref_age_ms
+            .or(self.max_ref_age)
+            .is_some_and(|age| created < self.now.saturating_sub(age))
     }
 }

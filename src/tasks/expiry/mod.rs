@@ -18,9 +18,9 @@ use self::retention::Selection;
 use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
 use super::orphans::check_other_histories;
-use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec, Failure, Reason, duration, validate};
+use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec, validate};
 use crate::catalog::{LoadedTable, TableHandle};
-use crate::host;
+use crate::common::{Error, ErrorKind, duration, host, safeguard};
 use crate::iceberg::change::Change;
 use crate::removal::{OwnedPlaces, Plan, Removed, guards};
 
@@ -28,7 +28,7 @@ const TASK: &str = "expireSnapshots";
 
 /// Removes old snapshots from a table, and then the files that only they reached.
 ///
-/// If the commit's outcome stays unknown, it fails with [`Reason::CommitStateUnknown`](crate::api::Reason) and deletes
+/// If the commit's outcome stays unknown, it fails with [`Reason::CommitStateUnknown`](crate::common::ErrorKind) and deletes
 /// nothing. [`ResolveCommits`](super::ResolveCommits) settles that.
 #[must_use]
 pub struct ExpireSnapshots {
@@ -39,7 +39,10 @@ pub struct ExpireSnapshots {
 impl ExpireSnapshots {
     /// A real run, with its report in the table's state location.
     pub fn new(table: &TableHandle, spec: ExpireSnapshotsSpec) -> Self {
-        Self { context: TaskContext::alone(table), spec }
+        Self {
+            context: TaskContext::alone(table),
+            spec,
+        }
     }
 
     /// Reports the snapshots, files and bytes that would go, and commits nothing. Every guard still applies.
@@ -65,34 +68,65 @@ impl ExpireSnapshots {
         let now = host::now();
         if context.table.delta_root().is_some() {
             let skipped = Some("It is a Delta table, whose writers clean its log.".to_owned());
-            return Ok((ExpireSnapshotsResult { skipped, ..Default::default() }, None));
+            return Ok((
+                ExpireSnapshotsResult {
+                    skipped,
+                    ..Default::default()
+                },
+                None,
+            ));
         }
         context.check_not_paused()?;
         let (first, skipped) = context.load_to_change(context.table.load().boxed()).await?;
         if skipped.is_some() {
-            return Ok((ExpireSnapshotsResult { skipped, ..Default::default() }, None));
+            return Ok((
+                ExpireSnapshotsResult {
+                    skipped,
+                    ..Default::default()
+                },
+                None,
+            ));
         }
         let (mut result, failure) = self.expire_from(&first, now).boxed().await?;
         if failure.is_some() {
             return Ok((result, failure));
         }
         // A policy may have no orphan scan, so an expiry empties the trash too, even if nothing expired.
-        let emptied = context.empty_trash_of(TASK, &first, &self.spec.ignore_table_uuids, now).boxed().await;
-        let emptied = emptied.unwrap_or_else(|failure| Removed { failure: Some(failure), ..Default::default() });
+        let emptied = context
+            .empty_trash_of(TASK, &first, &self.spec.ignore_table_uuids, now)
+            .boxed()
+            .await;
+        let emptied = emptied.unwrap_or_else(|failure| Removed {
+            failure: Some(failure),
+            ..Default::default()
+        });
         result.emptied_files = emptied.deleted.files;
         result.trash_report_location = emptied.report_location;
         Ok((result, emptied.failure))
     }
 
-    async fn expire_from(&self, first: &LoadedTable, now: SystemTime) -> Progressed<ExpireSnapshotsResult> {
+    async fn expire_from(
+        &self,
+        first: &LoadedTable,
+        now: SystemTime,
+    ) -> Progressed<ExpireSnapshotsResult> {
         let context = &self.context;
-        let (planned, garbage) = context.unless_stopped(self.check_and_plan(first, now).boxed()).await?;
-        let Some(garbage) = garbage else { return Ok((counted(&planned), None)) };
+        let (planned, garbage) = context
+            .unless_stopped(self.check_and_plan(first, now).boxed())
+            .await?;
+        let Some(garbage) = garbage else {
+            return Ok((counted(&planned), None));
+        };
         let unreadable_manifests = garbage.unreadable.files;
         if context.dry_run {
             let plan = garbage.into_plan(&context.table.connection, first).await?;
-            let result = ExpireSnapshotsResult { unreadable_manifests, ..counted(&planned) };
-            return self.remove(first, first, &planned.change, plan, result).await;
+            let result = ExpireSnapshotsResult {
+                unreadable_manifests,
+                ..counted(&planned)
+            };
+            return self
+                .remove(first, first, &planned.change, plan, result)
+                .await;
         }
 
         // Reading the manifests took time, so the change is worked out again from the latest version, which is quick.
@@ -101,7 +135,9 @@ impl ExpireSnapshots {
             context.check_not_paused()?;
             guards::check_same_table(first, latest)?;
             let mut change = retention::select(&latest.metadata, &self.spec, now)?.change;
-            change.snapshots.retain(|id| planned.change.snapshots.contains(id));
+            change
+                .snapshots
+                .retain(|id| planned.change.snapshots.contains(id));
             Ok(change)
         };
         let (base, change) = context.committer().commit(replan).await?;
@@ -109,10 +145,16 @@ impl ExpireSnapshots {
         if committed.change.is_empty() {
             return Ok((counted(&committed), None));
         }
-        let result = ExpireSnapshotsResult { unreadable_manifests, ..counted(&committed) };
+        let result = ExpireSnapshotsResult {
+            unreadable_manifests,
+            ..counted(&committed)
+        };
         let removed = async {
-            let (table, plan) = context.unless_stopped(self.plan_after_commit(&base, garbage).boxed()).await?;
-            self.remove(&base, &table, &committed.change, plan, result.clone()).await
+            let (table, plan) = context
+                .unless_stopped(self.plan_after_commit(&base, garbage).boxed())
+                .await?;
+            self.remove(&base, &table, &committed.change, plan, result.clone())
+                .await
         };
         removed.await.or_else(|failure| Ok((result, Some(failure))))
     }
@@ -122,25 +164,41 @@ impl ExpireSnapshots {
         &self,
         table: &LoadedTable,
         now: SystemTime,
-    ) -> Result<(Selection, Option<Garbage<'_>>), Failure> {
+    ) -> Result<(Selection, Option<Garbage<'_>>), Error> {
         let context = &self.context;
         let connection = &context.table.connection;
         guards::check_table(table)?;
-        let mut places = vec![table.location.clone(), context.table.commit_directory(table)?];
+        let mut places = vec![
+            table.location.clone(),
+            context.table.commit_directory(table)?,
+        ];
         places.extend((!context.dry_run).then(|| connection.state_location(&table.home())));
         for place in &places {
             guards::check_allowed(connection, place).await?;
         }
-        context.committer().check_none_can_land(&table.home()).await?;
+        context
+            .committer()
+            .check_none_can_land(&table.home())
+            .await?;
         let selection = retention::select(&table.metadata, &self.spec, now)?;
         if selection.change.is_empty() {
             return Ok((selection, None));
         }
         guards::check_no_other_format(connection, table).await?;
-        let others = check_other_histories(context, table, &self.spec.ignore_table_uuids).boxed().await?;
+        let others = check_other_histories(context, table, &self.spec.ignore_table_uuids)
+            .boxed()
+            .await?;
         context.ownership.check_known(&context.table, table).await?;
         let owned = OwnedPlaces::of(table, self.spec.allow_outside_table);
-        let garbage = Garbage::find(connection, &context.progress, table, &selection.change, owned, others).await?;
+        let garbage = Garbage::find(
+            connection,
+            &context.progress,
+            table,
+            &selection.change,
+            owned,
+            others,
+        )
+        .await?;
         if garbage.has_data_files && !self.spec.allow_missing_files {
             let replacements = Replacements {
                 stores: connection.stores(),
@@ -160,12 +218,19 @@ impl ExpireSnapshots {
         &self,
         base: &LoadedTable,
         mut garbage: Garbage<'_>,
-    ) -> Result<(LoadedTable, Plan), Failure> {
+    ) -> Result<(LoadedTable, Plan), Error> {
         let context = &self.context;
-        context.committer().check_none_can_land(&base.home()).await?;
+        context
+            .committer()
+            .check_none_can_land(&base.home())
+            .await?;
         let table = context.table.load().await?;
         guards::check_same_table(base, &table)?;
-        garbage.spare(&table).await?;
+        safeguard!(
+            "expiry looks again after its commit",
+            garbage.spare(&table).await?,
+            ()
+        );
         let plan = garbage.into_plan(&context.table.connection, &table).await?;
         Ok((table, plan))
     }
@@ -180,11 +245,17 @@ impl ExpireSnapshots {
         result: ExpireSnapshotsResult,
     ) -> Progressed<ExpireSnapshotsResult> {
         let snapshots: Vec<String> = change.snapshots.iter().map(i64::to_string).collect();
-        let keep_in_trash = self.spec.trash.as_ref().map(|trash| duration::parse(&trash.keep_for)).transpose();
+        let keep_in_trash = self
+            .spec
+            .trash
+            .as_ref()
+            .map(|trash| duration::parse(&trash.keep_for))
+            .transpose();
         let deletion = Deletion {
             task: TASK,
             details: serde_json::json!({"expiredSnapshots": snapshots, "removedRefs": change.refs}),
-            keep_in_trash: keep_in_trash.map_err(|error| Reason::InvalidSpec.because(error))?,
+            keep_in_trash: keep_in_trash
+                .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
             earlier_metadata: Some(base.metadata_location.clone()),
             ..Default::default()
         };

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::api::location::{Location, text_key};
-use crate::api::progress::Progress;
-use crate::api::{Failure, Reason};
 use crate::catalog::LoadedTable;
+use crate::common::location::{Location, text_key};
+use crate::common::progress::Progress;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::absolute;
 use crate::iceberg::manifest::ManifestFile;
 use crate::iceberg::metadata::Snapshot;
@@ -40,11 +40,13 @@ pub struct Replacements<'a> {
 
 impl Replacements<'_> {
     /// Fails with `LiveFilesMissing` if a branch lacks a file that it has gained since the `expiring` snapshots began.
-    pub async fn check(&self) -> Result<(), Failure> {
+    pub async fn check(&self) -> Result<(), Error> {
         let reader = Reader::new(self.stores);
         let mut current = self.current_manifests(&reader).await?;
         let mut starts = self.manifests_at_starts(&reader).await?;
-        let is_unchanged = |path: &&String| !starts.is_empty() && starts.iter().all(|start| start.contains_key(*path));
+        let is_unchanged = |path: &&String| {
+            !starts.is_empty() && starts.iter().all(|start| start.contains_key(*path))
+        };
         let unchanged: HashSet<String> = current.keys().filter(is_unchanged).cloned().collect();
         for manifests in starts.iter_mut().chain([&mut current]) {
             manifests.retain(|path, _| !unchanged.contains(path));
@@ -80,14 +82,24 @@ impl Replacements<'_> {
         self.check_exist(gained, count).await
     }
 
-    async fn current_manifests(&self, reader: &Reader<'_>) -> Result<Manifests, Failure> {
+    async fn current_manifests(&self, reader: &Reader<'_>) -> Result<Manifests, Error> {
         let metadata = &self.table.metadata;
-        let branches = metadata.refs().into_values().filter(|reference| !reference.is_tag());
-        let heads: HashSet<i64> =
-            branches.map(|branch| branch.snapshot_id).filter(|id| !self.expiring.contains(id)).collect();
-        let heads = metadata.snapshots.iter().filter(|snapshot| heads.contains(&snapshot.snapshot_id));
+        let branches = metadata
+            .refs()
+            .into_values()
+            .filter(|reference| !reference.is_tag());
+        let heads: HashSet<i64> = branches
+            .map(|branch| branch.snapshot_id)
+            .filter(|id| !self.expiring.contains(id))
+            .collect();
+        let heads = metadata
+            .snapshots
+            .iter()
+            .filter(|snapshot| heads.contains(&snapshot.snapshot_id));
         let mut manifests = Manifests::new();
-        let mut lists = reader.lists(heads.collect(), &self.table.metadata_location).boxed();
+        let mut lists = reader
+            .lists(heads.collect(), &self.table.metadata_location)
+            .boxed();
         while let Some(listed) = lists.try_next().await? {
             let (named, _) = whole(listed.found, &listed.file)?;
             manifests.extend(by_path(named));
@@ -96,17 +108,30 @@ impl Replacements<'_> {
     }
 
     /// The manifests of each expiring snapshot whose parent does not expire. A list that cannot be read counts as empty.
-    async fn manifests_at_starts(&self, reader: &Reader<'_>) -> Result<Vec<Manifests>, Failure> {
+    async fn manifests_at_starts(&self, reader: &Reader<'_>) -> Result<Vec<Manifests>, Error> {
         let is_start = |snapshot: &&Snapshot| {
             self.expiring.contains(&snapshot.snapshot_id)
-                && snapshot.parent_snapshot_id.is_none_or(|parent| !self.expiring.contains(&parent))
+                && snapshot
+                    .parent_snapshot_id
+                    .is_none_or(|parent| !self.expiring.contains(&parent))
         };
-        let starts: Vec<&Snapshot> = self.table.metadata.snapshots.iter().filter(is_start).collect();
+        let starts: Vec<&Snapshot> = self
+            .table
+            .metadata
+            .snapshots
+            .iter()
+            .filter(is_start)
+            .collect();
         let mut manifests = Vec::new();
         if starts.len() <= MAX_STARTS {
             for snapshot in starts {
                 let listed = reader.list(snapshot, &self.table.metadata_location).await?;
-                manifests.push(by_path(listed.found.and_then(|(named, _)| named.ok()).unwrap_or_default()));
+                manifests.push(by_path(
+                    listed
+                        .found
+                        .and_then(|(named, _)| named.ok())
+                        .unwrap_or_default(),
+                ));
             }
         }
         Ok(manifests)
@@ -118,12 +143,16 @@ impl Replacements<'_> {
         &self,
         reader: &Reader<'_>,
         manifests: Manifests,
-        mut visit: impl FnMut(String) -> Result<(), Failure> + Send,
-    ) -> Result<(), Failure> {
+        mut visit: impl FnMut(String) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
         let mut read = stream::iter(manifests.into_values())
             .map(|manifest| async move {
                 let file = absolute(&manifest.path, &self.table.metadata_location)?.to_location();
-                reader.find(&file, manifest.length, move |bytes| manifest.read_whole(bytes)).await
+                reader
+                    .find(&file, manifest.length, move |bytes| {
+                        manifest.read_whole(bytes)
+                    })
+                    .await
             })
             .buffer_unordered(CONCURRENT_READS);
         while let Some(found) = read.try_next().await? {
@@ -134,20 +163,30 @@ impl Replacements<'_> {
         Ok(())
     }
 
-    async fn check_exist(&self, mut paths: Spool<String>, count: usize) -> Result<(), Failure> {
+    async fn check_exist(&self, mut paths: Spool<String>, count: usize) -> Result<(), Error> {
         let root = &self.table.location;
-        let worth_listing = if count > self.table_files / FILES_PER_REQUEST { count } else { 0 };
+        let worth_listing = if count > self.table_files / FILES_PER_REQUEST {
+            count
+        } else {
+            0
+        };
         let holdings = Holdings::of(self.stores, root, worth_listing, self.progress).await?;
         let mut owned = OwnedPlaces::of(self.table, false);
         for batch in paths.batches(4096)? {
-            let files = batch?.into_iter().filter_map(|path| Location::parse(&path).ok());
-            let reachable = files.filter(|file| root.contains(file) || self.stores.reaches(root, &file.store_id()));
-            let (own, imported): (Vec<Location>, Vec<Location>) = reachable.partition(|file| owned.contains(file));
+            let files = batch?
+                .into_iter()
+                .filter_map(|path| Location::parse(&path).ok());
+            let reachable = files
+                .filter(|file| root.contains(file) || self.stores.reaches(root, &file.store_id()));
+            let (own, imported): (Vec<Location>, Vec<Location>) =
+                reachable.partition(|file| owned.contains(file));
             check_found(&own, &holdings.sizes(&own).await?)?;
             // The credentials of a table need not cover the files that it has imported.
             match holdings.sizes(&imported).await {
                 Ok(sizes) => check_found(&imported, &sizes)?,
-                Err(_) => tracing::warn!("Files outside the table could not be looked up, and are assumed to exist."),
+                Err(_) => tracing::warn!(
+                    "Files outside the table could not be looked up, and are assumed to exist."
+                ),
             }
         }
         Ok(())
@@ -155,16 +194,22 @@ impl Replacements<'_> {
 }
 
 fn by_path(manifests: Vec<ManifestFile>) -> Manifests {
-    manifests.into_iter().map(|manifest| (manifest.path.clone(), manifest)).collect()
+    manifests
+        .into_iter()
+        .map(|manifest| (manifest.path.clone(), manifest))
+        .collect()
 }
 
-fn check_found(files: &[Location], sizes: &[Option<i64>]) -> Result<(), Failure> {
+fn check_found(files: &[Location], sizes: &[Option<i64>]) -> Result<(), Error> {
     match files.iter().zip(sizes).find(|(_, size)| size.is_none()) {
         None => Ok(()),
-        Some((file, _)) => Err(Reason::LiveFilesMissing.because(format!(
-            "{file} belongs to a current snapshot but is not in the store, and the snapshots that would expire may be \
+        Some((file, _)) => Err(Error::new(
+            ErrorKind::LiveFilesMissing,
+            format!(
+                "{file} belongs to a current snapshot but is not in the store, and the snapshots that would expire may be \
              the only way back. Restore the file (restoreFiles looks in the trash), roll the table back, or set \
              allowMissingFiles: true."
-        ))),
+            ),
+        )),
     }
 }

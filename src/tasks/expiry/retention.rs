@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use super::history::{self, History};
 use super::limits::Limits;
 use super::writers;
-use crate::api::{ExpireSnapshotsSpec, Failure};
+use crate::api::ExpireSnapshotsSpec;
+use crate::common::{Error, safeguard};
 use crate::iceberg::change::Change;
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
 
@@ -27,7 +28,11 @@ pub struct Selection {
 }
 
 fn first_ids(snapshots: &[&Snapshot], count: usize) -> Vec<i64> {
-    snapshots.iter().take(count).map(|snapshot| snapshot.snapshot_id).collect()
+    snapshots
+        .iter()
+        .take(count)
+        .map(|snapshot| snapshot.snapshot_id)
+        .collect()
 }
 
 /// Adds `ids` to `kept`, and returns how many of them are new there.
@@ -37,33 +42,63 @@ fn keep_also(kept: &mut HashSet<i64>, ids: impl IntoIterator<Item = i64>) -> usi
     kept.len() - before
 }
 
-pub fn select(table: &TableMetadata, spec: &ExpireSnapshotsSpec, now: SystemTime) -> Result<Selection, Failure> {
+pub fn select(
+    table: &TableMetadata,
+    spec: &ExpireSnapshotsSpec,
+    now: SystemTime,
+) -> Result<Selection, Error> {
     let limits = Limits::new(table, spec, now)?;
     let history = History::of(table);
     let refs = table.refs();
-    let main_cutoff = refs.get(MAIN).map_or(limits.cutoff, |main| limits.cutoff_of(main));
-    let recently_current = history.current_on_main_since(main_cutoff);
+    let main_cutoff = refs
+        .get(MAIN)
+        .map_or(limits.cutoff, |main| limits.cutoff_of(main));
+    let recently_current = safeguard!(
+        "a snapshot ages from when it stopped being current",
+        history.current_on_main_since(main_cutoff),
+        HashSet::new()
+    );
 
-    let mut selection = Selection { extended_by: limits.extended_by.clone(), ..Default::default() };
+    let mut selection = Selection {
+        extended_by: limits.extended_by.clone(),
+        ..Default::default()
+    };
     let mut kept: HashSet<i64> = table.current_snapshot_id().into_iter().collect();
-    let mut for_writers: HashSet<i64> = writers::newest_flink_marker(table, spec).into_iter().collect();
+    let mut for_writers: HashSet<i64> = writers::newest_flink_marker(table, spec)
+        .into_iter()
+        .collect();
     let mut in_ancestry = HashSet::new();
     let mut main = Vec::new();
     for (name, reference) in refs {
-        let Some(head) = history.snapshot(reference.snapshot_id) else { continue };
+        let Some(head) = history.snapshot(reference.snapshot_id) else {
+            continue;
+        };
         if name != MAIN && limits.is_ref_due(&reference, head.time()) {
             selection.change.refs.insert(name);
             continue;
         }
-        let ancestors = if reference.is_tag() { vec![head] } else { history.ancestors(head) };
-        let retained =
-            history::count_retained(&ancestors, limits.cutoff_of(&reference), limits.min_snapshots_of(&reference));
+        let ancestors = if reference.is_tag() {
+            vec![head]
+        } else {
+            history.ancestors(head)
+        };
+        let retained = history::count_retained(
+            &ancestors,
+            limits.cutoff_of(&reference),
+            limits.min_snapshots_of(&reference),
+        );
         kept.extend(first_ids(&ancestors, retained));
-        let to_markers = writers::count_to_markers(&ancestors, spec, limits.writer_marker_cutoff);
+        let to_markers = safeguard!(
+            "an expiry keeps a stream's last commit",
+            writers::count_to_markers(&ancestors, spec, limits.writer_marker_cutoff),
+            0
+        );
         for_writers.extend(first_ids(&ancestors, to_markers));
         in_ancestry.extend(first_ids(&ancestors, ancestors.len()));
         if selection.extended_by.len() < MAX_NAMED_SETTINGS {
-            selection.extended_by.extend(limits.extensions_of(&name, &reference));
+            selection
+                .extended_by
+                .extend(limits.extensions_of(&name, &reference));
         }
         if name == MAIN {
             main = ancestors;
@@ -71,18 +106,26 @@ pub fn select(table: &TableMetadata, spec: &ExpireSnapshotsSpec, now: SystemTime
     }
 
     // An incremental reader at an earlier head needs the commits that follow it, such as those of a fast-forward.
-    let oldest_current = main.iter().rposition(|snapshot| recently_current.contains(&snapshot.snapshot_id));
+    let oldest_current = main
+        .iter()
+        .rposition(|snapshot| recently_current.contains(&snapshot.snapshot_id));
     kept.extend(first_ids(&main, oldest_current.unwrap_or(0)));
     kept.extend(recently_current);
     kept.extend(history.replaced_without_log_since(main_cutoff, &in_ancestry));
     for snapshot in &table.snapshots {
-        if !in_ancestry.contains(&snapshot.snapshot_id) && history.is_recent(snapshot, limits.cutoff) {
+        if !in_ancestry.contains(&snapshot.snapshot_id)
+            && history.is_recent(snapshot, limits.cutoff)
+        {
             kept.insert(snapshot.snapshot_id);
         }
     }
 
     selection.kept_for_writers = keep_also(&mut kept, for_writers);
-    let staged = writers::unpublished(table, &main, limits.staged_snapshot_cutoff);
+    let staged = safeguard!(
+        "an expiry keeps staged snapshots",
+        writers::unpublished(table, &main, limits.staged_snapshot_cutoff),
+        Vec::new()
+    );
     let mut for_publishing = first_ids(&main, writers::count_to_publish(&main, &staged));
     for_publishing.extend(staged.iter().map(|snapshot| snapshot.snapshot_id));
     selection.kept_for_publishing = keep_also(&mut kept, for_publishing);

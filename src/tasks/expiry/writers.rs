@@ -17,12 +17,15 @@ fn has_flink_marker(snapshot: &Snapshot, spec: &ExpireSnapshotsSpec) -> bool {
 /// until it is older than `cutoff`. The branch's newest Flink marker counts at any age, because a job can be restored
 /// from a savepoint at any time.
 pub fn count_to_markers(ancestors: &[&Snapshot], spec: &ExpireSnapshotsSpec, cutoff: i64) -> usize {
-    let newest_flink = ancestors.iter().position(|snapshot| has_flink_marker(snapshot, spec));
+    let newest_flink = ancestors
+        .iter()
+        .position(|snapshot| has_flink_marker(snapshot, spec));
     let mut needed = newest_flink.map_or(0, |index| index + 1);
     let mut seen = HashSet::new();
     for (index, snapshot) in ancestors.iter().enumerate() {
         for writer in snapshot.summary.streaming_writers() {
-            let is_ignored = spec.ignore_flink_checkpoints && matches!(writer, StreamingWriter::Flink { .. });
+            let is_ignored =
+                spec.ignore_flink_checkpoints && matches!(writer, StreamingWriter::Flink { .. });
             if seen.insert(writer) && !is_ignored && snapshot.time() > cutoff {
                 needed = needed.max(index + 1);
             }
@@ -33,14 +36,23 @@ pub fn count_to_markers(ancestors: &[&Snapshot], spec: &ExpireSnapshotsSpec, cut
 
 /// The table's newest Flink marker, even if no branch leads to it. It tells the orphan scan which checkpoints are done.
 pub fn newest_flink_marker(table: &TableMetadata, spec: &ExpireSnapshotsSpec) -> Option<i64> {
-    let markers = table.snapshots.iter().filter(|snapshot| has_flink_marker(snapshot, spec));
-    markers.max_by_key(|snapshot| snapshot.time()).map(|snapshot| snapshot.snapshot_id)
+    let markers = table
+        .snapshots
+        .iter()
+        .filter(|snapshot| has_flink_marker(snapshot, spec));
+    markers
+        .max_by_key(|snapshot| snapshot.time())
+        .map(|snapshot| snapshot.snapshot_id)
 }
 
 /// The write-audit-publish snapshots that were staged after `cutoff` and have never been published.
 ///
 /// Publishing either makes the snapshot current on `main`, or cherry-picks it into a new snapshot that names its source.
-pub fn unpublished<'a>(table: &'a TableMetadata, main: &[&Snapshot], cutoff: i64) -> Vec<&'a Snapshot> {
+pub fn unpublished<'a>(
+    table: &'a TableMetadata,
+    main: &[&Snapshot],
+    cutoff: i64,
+) -> Vec<&'a Snapshot> {
     let mut published: HashSet<i64> = main.iter().map(|snapshot| snapshot.snapshot_id).collect();
     published.extend(table.snapshot_log.iter().map(|entry| entry.snapshot_id));
     let mut published_wap_ids = HashSet::new();
@@ -52,7 +64,11 @@ pub fn unpublished<'a>(table: &'a TableMetadata, main: &[&Snapshot], cutoff: i64
         }
     }
     let is_waiting = |snapshot: &&Snapshot| {
-        snapshot.summary.wap_id.as_deref().is_some_and(|id| !published_wap_ids.contains(id))
+        snapshot
+            .summary
+            .wap_id
+            .as_deref()
+            .is_some_and(|id| !published_wap_ids.contains(id))
             && !published.contains(&snapshot.snapshot_id)
             && snapshot.time() > cutoff
     };
@@ -63,7 +79,13 @@ pub fn unpublished<'a>(table: &'a TableMetadata, main: &[&Snapshot], cutoff: i64
 ///
 /// An engine publishes a dynamic partition overwrite only if it can check every commit since that snapshot's parent.
 pub fn count_to_publish(main: &[&Snapshot], staged: &[&Snapshot]) -> usize {
-    let overwrites = staged.iter().filter(|snapshot| snapshot.summary.replaces_partitions);
-    let parents: HashSet<i64> = overwrites.filter_map(|snapshot| snapshot.parent_snapshot_id).collect();
-    main.iter().rposition(|snapshot| parents.contains(&snapshot.snapshot_id)).map_or(0, |index| index + 1)
+    let overwrites = staged
+        .iter()
+        .filter(|snapshot| snapshot.summary.replaces_partitions);
+    let parents: HashSet<i64> = overwrites
+        .filter_map(|snapshot| snapshot.parent_snapshot_id)
+        .collect();
+    main.iter()
+        .rposition(|snapshot| parents.contains(&snapshot.snapshot_id))
+        .map_or(0, |index| index + 1)
 }

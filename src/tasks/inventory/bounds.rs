@@ -25,17 +25,29 @@ impl BoundedColumns {
     }
 
     /// `leaves` has each leaf column's name, and the position of its top-level field in the schema.
-    pub fn of_iceberg<'a>(leaves: &[(String, usize)], property: impl Fn(&str) -> Option<&'a String>) -> Self {
+    pub fn of_iceberg<'a>(
+        leaves: &[(String, usize)],
+        property: impl Fn(&str) -> Option<&'a String>,
+    ) -> Self {
         let limit = property(ICEBERG_COLUMN_LIMIT).and_then(|limit| limit.trim().parse().ok());
         let limit = limit.unwrap_or(ICEBERG_DEFAULT_COLUMN_LIMIT);
         let has_bounds = |(name, position): &&(String, usize)| {
-            let own = with_parents(name).find_map(|name| property(&format!("{ICEBERG_COLUMN_MODE}{name}")));
-            let Some(mode) = own.or(property(ICEBERG_DEFAULT_MODE)) else { return *position < limit };
+            let own = with_parents(name)
+                .find_map(|name| property(&format!("{ICEBERG_COLUMN_MODE}{name}")));
+            let Some(mode) = own.or(property(ICEBERG_DEFAULT_MODE)) else {
+                return *position < limit;
+            };
             // The other modes are none and counts.
             let mode = mode.trim().to_ascii_lowercase();
             mode == "full" || mode.starts_with("truncate(")
         };
-        Self(leaves.iter().filter(has_bounds).map(|(name, _)| name.clone()).collect())
+        Self(
+            leaves
+                .iter()
+                .filter(has_bounds)
+                .map(|(name, _)| name.clone())
+                .collect(),
+        )
     }
 
     /// `leaves` has the leaf columns' names in the schema's order, without the partition columns.
@@ -43,7 +55,9 @@ impl BoundedColumns {
         let names = leaves.iter().map(|name| (*name).to_owned());
         if let Some(list) = property(DELTA_COLUMNS) {
             let listed = parse_column_list(&list.to_lowercase());
-            let is_listed = |name: &String| with_parents(&name.to_lowercase()).any(|name| listed.contains(name));
+            let is_listed = |name: &String| {
+                with_parents(&name.to_lowercase()).any(|name| listed.contains(name))
+            };
             return Self(names.filter(is_listed).collect());
         }
         let limit = match property(DELTA_COLUMN_LIMIT).map(|limit| limit.trim()) {
@@ -57,7 +71,9 @@ impl BoundedColumns {
 
 /// A column's name, and then the names of the structs that hold it, from the innermost.
 fn with_parents(name: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(name), |name| name.rsplit_once('.').map(|(parent, _)| parent))
+    std::iter::successors(Some(name), |name| {
+        name.rsplit_once('.').map(|(parent, _)| parent)
+    })
 }
 
 /// Splits Delta's list of columns at its commas. Backticks quote a name, and two of them inside it stand for one.

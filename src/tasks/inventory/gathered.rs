@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::scalar::Scalar;
-use crate::api::location::{below, text_key};
-use crate::api::{Failure, names};
+use crate::common::location::{below, text_key};
+use crate::common::{Error, digest};
 use crate::inventory::DEFAULT_SEGMENT;
 use crate::storage::shelf::{Place, Shelf};
 use crate::storage::spool::scratch_failure;
@@ -55,13 +55,21 @@ pub struct File {
 
 impl File {
     /// Three lines, of which the first is the time.
-    fn to_record(&self) -> Result<String, Failure> {
-        let modified = self.modified.map(|time| time.to_string()).unwrap_or_default();
+    fn to_record(&self) -> Result<String, Error> {
+        let modified = self
+            .modified
+            .map(|time| time.to_string())
+            .unwrap_or_default();
         let json = serde_json::to_string(self).map_err(scratch_failure)?;
-        Ok([&modified, &json, self.statistics.as_deref().unwrap_or_default()].join("\n"))
+        Ok([
+            &modified,
+            &json,
+            self.statistics.as_deref().unwrap_or_default(),
+        ]
+        .join("\n"))
     }
 
-    fn from_record(record: &str) -> Result<Self, Failure> {
+    fn from_record(record: &str) -> Result<Self, Error> {
         let mut lines = record.splitn(3, '\n');
         let [modified, json, statistics] = [(); 3].map(|()| lines.next().unwrap_or_default());
         Ok(Self {
@@ -87,7 +95,9 @@ impl Label {
         let values: BTreeMap<_, _> = parts.iter().map(|(field, value)| (field, value)).collect();
         Self {
             last_field: parts.last().map(|(field, _)| (*field).to_owned()),
-            values: serde_json::to_string(&values).ok().filter(|_| !parts.is_empty()),
+            values: serde_json::to_string(&values)
+                .ok()
+                .filter(|_| !parts.is_empty()),
         }
     }
 }
@@ -96,13 +106,20 @@ fn shortened(key: String) -> String {
     if key.len() <= MAX_KEY_BYTES {
         return key;
     }
-    format!("{}~{}", &key[..key.floor_char_boundary(MAX_KEY_BYTES - 33)], &names::digest(&[&key])[..32])
+    format!(
+        "{}~{}",
+        &key[..key.floor_char_boundary(MAX_KEY_BYTES - 33)],
+        &digest::sha256_of_parts(&[&key])[..32]
+    )
 }
 
 /// Like a partition's directory, but no two partitions share one.
 fn key_of(parts: &[Part<'_>]) -> String {
     let spell = |(field, value): &Part<'_>| {
-        let value = match value.as_ref().map(|value| value.text().unwrap_or_else(|| value.json().into())) {
+        let value = match value
+            .as_ref()
+            .map(|value| value.text().unwrap_or_else(|| value.json().into()))
+        {
             None => "null".to_owned(),
             Some(text) if text == "null" => "%6Eull".to_owned(),
             Some(text) => utf8_percent_encode(&text, RESERVED).to_string(),
@@ -131,7 +148,9 @@ pub struct Segment {
 impl Segment {
     /// Its own, and those of its partitions and files.
     pub fn units(&self) -> i64 {
-        let units = |partition: &Partition| usize::from(partition.label.values.is_some()) + partition.files.len();
+        let units = |partition: &Partition| {
+            usize::from(partition.label.values.is_some()) + partition.files.len()
+        };
         1 + self.partitions.values().map(units).sum::<usize>() as i64
     }
 }
@@ -151,19 +170,36 @@ impl Gatherer {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn add(&self, parts: &[Part<'_>], file: &File) -> Result<(), Failure> {
+    pub fn add(&self, parts: &[Part<'_>], file: &File) -> Result<(), Error> {
         let (first, record) = (&parts[..parts.len().min(1)], file.to_record()?);
         let (segment, partition) = (key_of(first), key_of(parts));
         let timeless = record.trim_start_matches(|character| character != '\n');
-        let hash = Sha256::new().chain_update(&partition).chain_update(timeless).finalize();
+        let hash = Sha256::new()
+            .chain_update(&partition)
+            .chain_update(timeless)
+            .finalize();
 
         let mut gathered = self.lock();
         let place = gathered.shelf.put(&record)?;
-        let new_segment = || Segment { label: Label::of(first), partitions: BTreeMap::new(), hash: 0 };
+        let new_segment = || Segment {
+            label: Label::of(first),
+            partitions: BTreeMap::new(),
+            hash: 0,
+        };
         let segment = gathered.segments.entry(segment).or_insert_with(new_segment);
-        segment.hash = segment.hash.wrapping_add(u128::from_le_bytes(*hash.first_chunk().unwrap_or(&[0; 16])));
-        let new_partition = || Partition { label: Label::of(parts), files: Vec::new() };
-        segment.partitions.entry(partition).or_insert_with(new_partition).files.push(place);
+        segment.hash = segment
+            .hash
+            .wrapping_add(u128::from_le_bytes(*hash.first_chunk().unwrap_or(&[0; 16])));
+        let new_partition = || Partition {
+            label: Label::of(parts),
+            files: Vec::new(),
+        };
+        segment
+            .partitions
+            .entry(partition)
+            .or_insert_with(new_partition)
+            .files
+            .push(place);
         Ok(())
     }
 
@@ -182,17 +218,24 @@ pub struct FileReader<'a> {
 
 impl<'a> FileReader<'a> {
     pub fn new(shelf: &'a mut Shelf, root: &'a str) -> Self {
-        Self { shelf, root, segment: "", seen: HashMap::new() }
+        Self {
+            shelf,
+            root,
+            segment: "",
+            seen: HashMap::new(),
+        }
     }
 
     /// The file and its identifier. An Iceberg snapshot can name one file twice, and is then read so.
-    pub fn read(&mut self, segment: &'a str, place: Place) -> Result<(File, String), Failure> {
+    pub fn read(&mut self, segment: &'a str, place: Place) -> Result<(File, String), Error> {
         if std::mem::replace(&mut self.segment, segment) != segment {
             self.seen = HashMap::new();
         }
         let file = File::from_record(&self.shelf.get(place)?)?;
         let name = below(self.root, &file.path).unwrap_or(&file.path);
-        let mut identifier = file.offset.map_or_else(|| name.to_owned(), |offset| format!("{name}@{offset}"));
+        let mut identifier = file
+            .offset
+            .map_or_else(|| name.to_owned(), |offset| format!("{name}@{offset}"));
         let times = self.seen.entry(text_key(&identifier)).or_default();
         *times += 1;
         if *times > 1 {

@@ -12,7 +12,8 @@ use super::bounds::BoundedColumns;
 use super::gathered::{File, FileReader, Gathered, Segment};
 use super::row_groups::{self, RowGroup};
 use super::subject::{ColumnNames, Subject};
-use crate::api::{Failure, InventoryLevel, UpdateInventoryResult, names};
+use crate::api::{InventoryLevel, UpdateInventoryResult};
+use crate::common::{Error, digest};
 use crate::inventory::recorded::{Group, Recorded};
 use crate::inventory::{Column, TableKey, Unit};
 use crate::storage::Stores;
@@ -27,7 +28,12 @@ pub struct Source(String);
 
 impl Source {
     fn of(level: InventoryLevel, content: &serde_json::Value) -> Self {
-        Self(names::digest(&[&json!([RECORDING_VERSION, level, content]).to_string()]))
+        Self(digest::sha256_of_parts(&[&json!([
+            RECORDING_VERSION,
+            level,
+            content
+        ])
+        .to_string()]))
     }
 
     pub fn fingerprint(&self, units: i64) -> String {
@@ -52,7 +58,12 @@ impl Heading {
         let unit = subject.describe(Unit::table(key));
         let cells: Vec<_> = Column::ALL.iter().map(|column| unit.get(*column)).collect();
         let bounded = subject.bounded_columns().clone();
-        Self { source: Source::of(level, &json!([cells, bounded])), unit, level, bounded }
+        Self {
+            source: Source::of(level, &json!([cells, bounded])),
+            unit,
+            level,
+            bounded,
+        }
     }
 
     pub fn root(&self) -> &str {
@@ -61,8 +72,15 @@ impl Heading {
 
     /// A row group's statistics go by the schema's names, and an identifier by the table's location.
     fn source_of(&self, segment: &Segment) -> Source {
-        let schema = self.unit.schema.as_ref().filter(|_| self.level == InventoryLevel::RowGroup);
-        Source::of(self.level, &json!([segment.hash.to_string(), self.root(), schema, self.bounded]))
+        let schema = self
+            .unit
+            .schema
+            .as_ref()
+            .filter(|_| self.level == InventoryLevel::RowGroup);
+        Source::of(
+            self.level,
+            &json!([segment.hash.to_string(), self.root(), schema, self.bounded]),
+        )
     }
 }
 
@@ -85,12 +103,16 @@ impl Plan {
         mut gathered: Gathered,
         recorded: &Recorded,
         (stores, names): (&Stores, &ColumnNames),
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let (mut changed, mut spool) = (BTreeMap::new(), Spool::default());
         let mut kept_units = 0;
         for (key, segment) in &gathered.segments {
             let source = heading.source_of(segment);
-            if let Some(group) = recorded.segments.get(key).filter(|group| source.is_recorded_as(group)) {
+            if let Some(group) = recorded
+                .segments
+                .get(key)
+                .filter(|group| source.is_recorded_as(group))
+            {
                 kept_units += group.units;
             } else {
                 changed.insert(key.clone(), (source, segment.units()));
@@ -105,12 +127,18 @@ impl Plan {
                 .boxed();
             while let Some(groups) = footers.try_next().await? {
                 for group in groups {
-                    changed.get_mut(&group.segment).into_iter().for_each(|(_, units)| *units += 1);
+                    changed
+                        .get_mut(&group.segment)
+                        .into_iter()
+                        .for_each(|(_, units)| *units += 1);
                     spool.push(&group)?;
                 }
             }
         }
-        let vanished = recorded.segments.iter().filter(|(key, _)| !gathered.segments.contains_key(*key));
+        let vanished = recorded
+            .segments
+            .iter()
+            .filter(|(key, _)| !gathered.segments.contains_key(*key));
         let overwritten_units = 1 + changed.values().map(|(_, units)| units).sum::<i64>();
         Ok(Self {
             result: UpdateInventoryResult {
@@ -118,7 +146,10 @@ impl Plan {
                 deleted_units: vanished.clone().map(|(_, group)| group.units).sum(),
             },
             vanished: vanished.map(|(key, _)| key.clone()).collect(),
-            changed: changed.into_iter().map(|(key, (source, units))| (key, source.fingerprint(units))).collect(),
+            changed: changed
+                .into_iter()
+                .map(|(key, (source, units))| (key, source.fingerprint(units)))
+                .collect(),
             row_groups: spool,
             units: kept_units + overwritten_units,
             heading,
@@ -132,10 +163,24 @@ fn files_of<'a>(
     gathered: &'a mut Gathered,
     segments: Vec<String>,
     root: &'a str,
-) -> Box<dyn Iterator<Item = Result<(String, File, String), Failure>> + Send + 'a> {
-    let (all, mut reader) = (&gathered.segments, FileReader::new(&mut gathered.shelf, root));
-    let places = segments.into_iter().filter_map(|key| all.get_key_value(&key)).flat_map(|(key, segment)| {
-        segment.partitions.values().flat_map(|partition| &partition.files).map(move |place| (key, *place))
-    });
-    Box::new(places.map(move |(key, place)| reader.read(key, place).map(|(file, name)| (key.clone(), file, name))))
+) -> Box<dyn Iterator<Item = Result<(String, File, String), Error>> + Send + 'a> {
+    let (all, mut reader) = (
+        &gathered.segments,
+        FileReader::new(&mut gathered.shelf, root),
+    );
+    let places = segments
+        .into_iter()
+        .filter_map(|key| all.get_key_value(&key))
+        .flat_map(|(key, segment)| {
+            segment
+                .partitions
+                .values()
+                .flat_map(|partition| &partition.files)
+                .map(move |place| (key, *place))
+        });
+    Box::new(places.map(move |(key, place)| {
+        reader
+            .read(key, place)
+            .map(|(file, name)| (key.clone(), file, name))
+    }))
 }

@@ -10,8 +10,8 @@ use super::gathered::File;
 use super::scalar::{Kind, MICROS, MILLIS, NANOS};
 use super::statistics::{self, ColumnStatistics};
 use super::subject::ColumnNames;
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::storage::{Stores, footer};
 
 #[derive(Serialize, Deserialize)]
@@ -36,36 +36,60 @@ fn parts_of(unit: &TimeUnit) -> i64 {
 
 /// `None` if its bounds mean nothing that we could spell.
 fn kind_of(column: &ColumnDescriptor) -> Option<Kind> {
-    use ConvertedType::{DATE, DECIMAL, ENUM, JSON, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32, UINT_64, UTF8};
-    Some(match (column.logical_type_ref(), column.converted_type(), column.physical_type()) {
-        _ if column.sort_order() == SortOrder::UNDEFINED => return None,
-        (Some(LogicalType::Float16), ..) | (_, _, Physical::INT96) => return None,
-        (Some(LogicalType::Timestamp(time)), ..) => {
-            Kind::Timestamp { parts: parts_of(&time.unit), is_utc: time.is_adjusted_to_u_t_c }
-        }
-        (Some(LogicalType::Time(time)), ..) => Kind::Time(parts_of(&time.unit)),
-        (Some(LogicalType::Uuid), ..) => Kind::Uuid,
-        (_, TIMESTAMP_MILLIS, _) => Kind::Timestamp { parts: MILLIS, is_utc: true },
-        (_, TIMESTAMP_MICROS, _) => Kind::Timestamp { parts: MICROS, is_utc: true },
-        (_, DECIMAL, _) => Kind::Decimal { scale: column.type_scale().try_into().ok()? },
-        (_, DATE, _) => Kind::Date,
-        (_, UTF8 | ENUM | JSON, _) => Kind::Text,
-        (_, UINT_32 | UINT_64, _) => Kind::Unsigned,
-        (_, _, Physical::BOOLEAN) => Kind::Boolean,
-        (_, _, Physical::INT32 | Physical::INT64) => Kind::Integer,
-        (_, _, Physical::FLOAT | Physical::DOUBLE) => Kind::Float,
-        (_, _, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Kind::Binary,
-    })
+    use ConvertedType::{
+        DATE, DECIMAL, ENUM, JSON, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32, UINT_64, UTF8,
+    };
+    Some(
+        match (
+            column.logical_type_ref(),
+            column.converted_type(),
+            column.physical_type(),
+        ) {
+            _ if column.sort_order() == SortOrder::UNDEFINED => return None,
+            (Some(LogicalType::Float16), ..) | (_, _, Physical::INT96) => return None,
+            (Some(LogicalType::Timestamp(time)), ..) => Kind::Timestamp {
+                parts: parts_of(&time.unit),
+                is_utc: time.is_adjusted_to_u_t_c,
+            },
+            (Some(LogicalType::Time(time)), ..) => Kind::Time(parts_of(&time.unit)),
+            (Some(LogicalType::Uuid), ..) => Kind::Uuid,
+            (_, TIMESTAMP_MILLIS, _) => Kind::Timestamp {
+                parts: MILLIS,
+                is_utc: true,
+            },
+            (_, TIMESTAMP_MICROS, _) => Kind::Timestamp {
+                parts: MICROS,
+                is_utc: true,
+            },
+            (_, DECIMAL, _) => Kind::Decimal {
+                scale: column.type_scale().try_into().ok()?,
+            },
+            (_, DATE, _) => Kind::Date,
+            (_, UTF8 | ENUM | JSON, _) => Kind::Text,
+            (_, UINT_32 | UINT_64, _) => Kind::Unsigned,
+            (_, _, Physical::BOOLEAN) => Kind::Boolean,
+            (_, _, Physical::INT32 | Physical::INT64) => Kind::Integer,
+            (_, _, Physical::FLOAT | Physical::DOUBLE) => Kind::Float,
+            (_, _, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Kind::Binary,
+        },
+    )
 }
 
 fn statistics_of(chunk: &ColumnChunkMetaData, has_bounds: bool) -> ColumnStatistics {
     let (column, mut known) = (chunk.column_descr(), ColumnStatistics::default());
-    (known.value_count, known.size_bytes) = (Some(chunk.num_values()), Some(chunk.compressed_size()));
-    let Some(statistics) = chunk.statistics() else { return known };
+    (known.value_count, known.size_bytes) =
+        (Some(chunk.num_values()), Some(chunk.compressed_size()));
+    let Some(statistics) = chunk.statistics() else {
+        return known;
+    };
     let is_integer = matches!(column.physical_type(), Physical::INT32 | Physical::INT64);
-    let is_bytes = matches!(column.physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
+    let is_bytes = matches!(
+        column.physical_type(),
+        Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY
+    );
     // Old writers compared all bytes and integers as signed.
-    let is_wrong = statistics.is_min_max_deprecated() && (is_bytes || kind_of(column) == Some(Kind::Unsigned));
+    let is_wrong =
+        statistics.is_min_max_deprecated() && (is_bytes || kind_of(column) == Some(Kind::Unsigned));
     let bound = |bytes: Option<&[u8]>| match (kind_of(column).filter(|_| !is_wrong)?, bytes?) {
         (kind @ Kind::Decimal { .. }, bytes) if is_integer => {
             kind.of_bytes(&Vec::from_iter(bytes.iter().rev().copied()))
@@ -76,7 +100,9 @@ fn statistics_of(chunk: &ColumnChunkMetaData, has_bounds: bool) -> ColumnStatist
         known.min = bound(statistics.min_bytes_opt());
         known.max = bound(statistics.max_bytes_opt());
     }
-    known.null_count = statistics.null_count_opt().and_then(|count| count.try_into().ok());
+    known.null_count = statistics
+        .null_count_opt()
+        .and_then(|count| count.try_into().ok());
     known
 }
 
@@ -110,20 +136,31 @@ pub async fn read(
     names: &ColumnNames,
     bounded: &BoundedColumns,
     (segment, file, identifier): (String, File, String),
-) -> Result<Vec<RowGroup>, Failure> {
+) -> Result<Vec<RowGroup>, Error> {
     if file.format != "parquet" {
         return Ok(Vec::new());
     }
     let location = Location::parse(&file.path).map_err(|error| {
-        Reason::UnsupportedTable.because(format!("Cannot read a footer: {error}. Use level: File."))
+        Error::new(
+            ErrorKind::UnsupportedTable,
+            format!("Cannot read a footer: {error}. Use level: File."),
+        )
     })?;
-    let footer = footer::read(stores, &location, file.size_bytes.unwrap_or(0).cast_unsigned()).await?;
+    let footer = footer::read(
+        stores,
+        &location,
+        file.size_bytes.unwrap_or(0).cast_unsigned(),
+    )
+    .await?;
     let row_group = |(group, index): (&RowGroupMetaData, i64)| RowGroup {
         segment: segment.clone(),
         identifier: format!("{identifier}/{index}"),
         path: file.path.clone(),
         index,
-        size_bytes: group.columns().iter().try_fold(0_i64, |sum, chunk| sum.checked_add(chunk.compressed_size())),
+        size_bytes: group
+            .columns()
+            .iter()
+            .try_fold(0_i64, |sum, chunk| sum.checked_add(chunk.compressed_size())),
         row_count: group.num_rows(),
         modified: file.modified,
         statistics: names.statistics(group, bounded),

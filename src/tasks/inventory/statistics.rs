@@ -34,7 +34,9 @@ pub struct ColumnStatistics<R = Box<RawValue>> {
 
 /// With a NUL, PostgreSQL could not read the column as JSON.
 fn is_left_out(bound: &Option<Scalar<impl Deref<Target = RawValue>>>) -> bool {
-    bound.as_ref().is_none_or(|bound| bound.json().contains("\\u0000"))
+    bound
+        .as_ref()
+        .is_none_or(|bound| bound.json().contains("\\u0000"))
 }
 
 fn sum(left: Option<i64>, right: Option<i64>) -> Option<i64> {
@@ -46,12 +48,21 @@ fn outermost(
     right: Option<&Scalar<impl Deref<Target = RawValue>>>,
     side: Ordering,
 ) -> Option<Scalar> {
-    if left.as_ref()?.compare(right?)? == side.reverse() { right.map(Scalar::owned) } else { left }
+    if left.as_ref()?.compare(right?)? == side.reverse() {
+        right.map(Scalar::owned)
+    } else {
+        left
+    }
 }
 
 impl ColumnStatistics {
     pub fn is_empty(&self) -> bool {
-        let counts = [self.null_count, self.nan_count, self.value_count, self.size_bytes];
+        let counts = [
+            self.null_count,
+            self.nan_count,
+            self.value_count,
+            self.size_bytes,
+        ];
         is_left_out(&self.min) && is_left_out(&self.max) && counts == [None; 4]
     }
 
@@ -85,9 +96,16 @@ impl ColumnStatistics {
 }
 
 /// As an object by column. `None` if nothing is known.
-pub fn to_json<'a>(columns: impl IntoIterator<Item = (&'a str, &'a ColumnStatistics)>) -> Option<String> {
-    let known: BTreeMap<_, _> = columns.into_iter().filter(|(_, column)| !column.is_empty()).collect();
-    serde_json::to_string(&known).ok().filter(|_| !known.is_empty())
+pub fn to_json<'a>(
+    columns: impl IntoIterator<Item = (&'a str, &'a ColumnStatistics)>,
+) -> Option<String> {
+    let known: BTreeMap<_, _> = columns
+        .into_iter()
+        .filter(|(_, column)| !column.is_empty())
+        .collect();
+    serde_json::to_string(&known)
+        .ok()
+        .filter(|_| !known.is_empty())
 }
 
 /// Serde borrows a `Cow` only where it is a field.
@@ -119,7 +137,11 @@ impl Totals {
 
     /// It borrows the file's names and bounds, and copies only those that it keeps.
     pub fn add_file(&mut self, file: &File) {
-        let rows = if file.content == Content::Data { file.row_count } else { Some(0) };
+        let rows = if file.content == Content::Data {
+            file.row_count
+        } else {
+            Some(0)
+        };
         self.add(Self {
             files: 1,
             delete_files: (file.content != Content::Data).into(),
@@ -130,13 +152,22 @@ impl Totals {
             columns: None,
         });
         if rows != Some(0) {
-            let columns = file.statistics.as_deref().and_then(|json| serde_json::from_str(json).ok());
-            let mut columns: BTreeMap<Name<'_>, ColumnStatistics<&RawValue>> = columns.unwrap_or_default();
+            let columns = file
+                .statistics
+                .as_deref()
+                .and_then(|json| serde_json::from_str(json).ok());
+            let mut columns: BTreeMap<Name<'_>, ColumnStatistics<&RawValue>> =
+                columns.unwrap_or_default();
             for column in columns.values_mut() {
                 let without_order = sum(column.null_count, column.nan_count.or(Some(0)));
-                column.has_no_values = without_order.is_some() && without_order == column.value_count.or(rows);
+                column.has_no_values =
+                    without_order.is_some() && without_order == column.value_count.or(rows);
             }
-            self.add_columns(columns.iter().map(|(Name(name), column)| (name.as_ref(), column)));
+            self.add_columns(
+                columns
+                    .iter()
+                    .map(|(Name(name), column)| (name.as_ref(), column)),
+            );
         }
     }
 
@@ -158,9 +189,11 @@ impl Totals {
         theirs: impl Iterator<Item = (&'a str, &'a ColumnStatistics<R>)> + Clone,
     ) {
         let names = || theirs.clone().map(|(name, _)| name);
-        let ours = self
-            .columns
-            .get_or_insert_with(|| names().map(|name| (name.to_owned(), ColumnStatistics::zero())).collect());
+        let ours = self.columns.get_or_insert_with(|| {
+            names()
+                .map(|name| (name.to_owned(), ColumnStatistics::zero()))
+                .collect()
+        });
         if !ours.keys().eq(names()) {
             names().for_each(|name| _ = ours.entry(name.to_owned()).or_default());
         }
@@ -186,7 +219,12 @@ impl Totals {
             row_count: self.rows,
             deleted_row_count: self.deleted_rows,
             last_modified_time: unit.last_modified_time.or(self.newest),
-            columns_statistics: to_json(self.columns.iter().flatten().map(|(name, column)| (name.as_str(), column))),
+            columns_statistics: to_json(
+                self.columns
+                    .iter()
+                    .flatten()
+                    .map(|(name, column)| (name.as_str(), column)),
+            ),
             ..unit
         }
     }
@@ -200,7 +238,10 @@ mod tests {
         let mut totals = Totals::NONE;
         for statistics in files {
             let file = r#"{"path": "f", "content": "Data", "format": "parquet", "row_count": 2}"#;
-            totals.add_file(&File { statistics: Some((*statistics).into()), ..serde_json::from_str(file).unwrap() });
+            totals.add_file(&File {
+                statistics: Some((*statistics).into()),
+                ..serde_json::from_str(file).unwrap()
+            });
         }
         totals
     }
@@ -216,8 +257,14 @@ mod tests {
             let mut all = totals(&files[..split]);
             all.add(totals(&files[split..]));
             assert_eq!(all.column_names(), ["a\"", "b", "c", "d"]);
-            let summed = all.written_into(Unit::default()).columns_statistics.unwrap();
-            assert_eq!(summed, r#"{"a\"":{"min":9,"max":11,"null_count":3},"d":{"min":"w"}}"#);
+            let summed = all
+                .written_into(Unit::default())
+                .columns_statistics
+                .unwrap();
+            assert_eq!(
+                summed,
+                r#"{"a\"":{"min":9,"max":11,"null_count":3},"d":{"min":"w"}}"#
+            );
         }
     }
 }

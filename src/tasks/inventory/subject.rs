@@ -6,8 +6,8 @@ use async_trait::async_trait;
 
 use super::bounds::BoundedColumns;
 use super::gathered::Gatherer;
-use crate::api::Failure;
-use crate::api::progress::Progress;
+use crate::common::Error;
+use crate::common::progress::Progress;
 use crate::inventory::Unit;
 use crate::storage::Stores;
 
@@ -28,5 +28,10 @@ pub trait Subject: Send + Sync {
     /// The columns whose bounds this run stores.
     fn bounded_columns(&self) -> &BoundedColumns;
 
-    async fn gather(&self, stores: &Stores, progress: &Progress, gatherer: &Gatherer) -> Result<(), Failure>;
+    async fn gather(
+        &self,
+        stores: &Stores,
+        progress: &Progress,
+        gatherer: &Gatherer,
+    ) -> Result<(), Error>;
 }

@@ -6,11 +6,17 @@ use super::gathered::{File, FileReader, Label};
 use super::plan::Plan;
 use super::row_groups::RowGroup;
 use super::statistics::Totals;
-use crate::api::Failure;
+use crate::common::Error;
 use crate::inventory::{MetadataType, ROWS_PER_INSERT, Unit};
 
 fn in_file(path: String, unit: Unit) -> Unit {
-    Unit { location: path.rsplit_once('/').map(|(directory, _)| directory.to_owned()), path: Some(path), ..unit }
+    Unit {
+        location: path
+            .rsplit_once('/')
+            .map(|(directory, _)| directory.to_owned()),
+        path: Some(path),
+        ..unit
+    }
 }
 
 fn of_file(file: File, partition: &Label, unit: Unit) -> Unit {
@@ -39,11 +45,18 @@ fn of_row_group(group: RowGroup, unit: Unit) -> Unit {
 }
 
 fn labelled(label: &Label, totals: &Totals, unit: Unit) -> Unit {
-    Unit { column: label.last_field.clone(), partition_values: label.values.clone(), ..totals.written_into(unit) }
+    Unit {
+        column: label.last_field.clone(),
+        partition_values: label.values.clone(),
+        ..totals.written_into(unit)
+    }
 }
 
 /// The files of unchanged segments are read too, for the table's totals.
-pub fn describe(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Failure>) -> Result<(), Failure> {
+pub fn describe(
+    mut plan: Plan,
+    mut emit: impl FnMut(Unit) -> Result<(), Error>,
+) -> Result<(), Error> {
     let (table, mut of_table) = (plan.heading.unit.table_key(), Totals::NONE);
     let mut reader = FileReader::new(&mut plan.gathered.shelf, plan.heading.root());
     for (key, segment) in &plan.gathered.segments {
@@ -55,22 +68,38 @@ pub fn describe(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Failure
                 let (file, identifier) = reader.read(key, *place)?;
                 of_partition.add_file(&file);
                 if fingerprint.is_some() {
-                    emit(of_file(file, &partition.label, new(MetadataType::File, &identifier)))?;
+                    emit(of_file(
+                        file,
+                        &partition.label,
+                        new(MetadataType::File, &identifier),
+                    ))?;
                 }
             }
             if fingerprint.is_some() && partition.label.values.is_some() {
-                emit(labelled(&partition.label, &of_partition, new(MetadataType::Partition, name)))?;
+                emit(labelled(
+                    &partition.label,
+                    &of_partition,
+                    new(MetadataType::Partition, name),
+                ))?;
             }
             of_segment.add(of_partition);
         }
         if fingerprint.is_some() {
-            emit(Unit { fingerprint, ..labelled(&segment.label, &of_segment, new(MetadataType::Segment, key)) })?;
+            emit(Unit {
+                fingerprint,
+                ..labelled(&segment.label, &of_segment, new(MetadataType::Segment, key))
+            })?;
         }
         of_table.add(of_segment);
     }
     for groups in plan.row_groups.batches(ROWS_PER_INSERT)? {
         for group in groups? {
-            let unit = Unit::new(MetadataType::RowGroup, &table, &group.segment, &group.identifier);
+            let unit = Unit::new(
+                MetadataType::RowGroup,
+                &table,
+                &group.segment,
+                &group.identifier,
+            );
             emit(of_row_group(group, unit))?;
         }
     }

@@ -13,9 +13,10 @@ use super::owned::OwnedPaths;
 use super::scope::{Layout, Scope};
 use super::strays::{self, Content, ListedFile};
 use super::unlisted::{self, Reach};
-use crate::api::location::Location;
-use crate::api::{DeleteOrphanFilesSpec, Failure, Reason, duration};
+use crate::api::DeleteOrphanFilesSpec;
 use crate::catalog::TableState;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind, duration, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::delta::consistency::{Origin, Verdict};
 use crate::delta::log::LOG_FOLDER;
@@ -30,35 +31,66 @@ use crate::tasks::{TaskContext, delta_log};
 /// Where UniForm keeps its Iceberg metadata.
 const UNIFORM_FOLDER: &str = "metadata";
 
-fn cutoff(spec: &DeleteOrphanFilesSpec, table: &Snapshot, now: SystemTime) -> Result<SystemTime, Failure> {
-    let Some(older_than) = &spec.older_than else { return Ok(now - table.retention()?) };
-    let cutoff = duration::parse_cutoff(older_than, now).map_err(|error| Reason::InvalidSpec.because(error))?;
+fn cutoff(
+    spec: &DeleteOrphanFilesSpec,
+    table: &Snapshot,
+    now: SystemTime,
+) -> Result<SystemTime, Error> {
+    let Some(older_than) = &spec.older_than else {
+        return Ok(now - table.retention()?);
+    };
+    let cutoff = duration::parse_cutoff(older_than, now)
+        .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
     if spec.keep_default_retention {
         return Ok(cutoff.min(now - table.retention()?));
     }
     if !spec.allow_short_retention && cutoff > now - table.retention()? {
-        return Err(Reason::RetentionTooShort.because(format!(
-            "olderThan: {older_than} is inside the table's retention of {}, so versions that readers count on would \
+        return Err(Error::new(
+            ErrorKind::RetentionTooShort,
+            format!(
+                "olderThan: {older_than} is inside the table's retention of {}, so versions that readers count on would \
              lose their files. Leave it out, lower delta.deletedFileRetentionDuration, or set allowShortRetention: true.",
-            humantime::format_duration(table.retention()?)
-        )));
+                humantime::format_duration(table.retention()?)
+            ),
+        ));
     }
     // What is written while we run is never an orphan.
     Ok(cutoff.min(now))
 }
 
 fn has_uniform(table: &Snapshot, format: &str) -> bool {
-    let formats = table.head.metadata.configuration.get("delta.universalFormat.enabledFormats");
-    formats.is_some_and(|formats| formats.split(',').any(|name| name.trim().eq_ignore_ascii_case(format)))
+    let formats = table
+        .head
+        .metadata
+        .configuration
+        .get("delta.universalFormat.enabledFormats");
+    formats.is_some_and(|formats| {
+        formats
+            .split(',')
+            .any(|name| name.trim().eq_ignore_ascii_case(format))
+    })
 }
 
 fn layout(table: &Snapshot) -> Layout {
-    let partitions = table.head.metadata.partition_columns.iter().map(|name| format!("{name}="));
+    let partitions = table
+        .head
+        .metadata
+        .partition_columns
+        .iter()
+        .map(|name| format!("{name}="));
     let uniform = has_uniform(table, "iceberg").then_some(UNIFORM_FOLDER);
     Layout {
-        owned: OwnedPaths::of_delta(table),
+        owned: safeguard!(
+            "a vacuum deletes only where the table writes",
+            OwnedPaths::of_delta(table),
+            OwnedPaths::Everything
+        ),
         visible_prefixes: partitions.chain([CHANGE_DATA_FOLDER.to_owned()]).collect(),
-        protected: [LOG_FOLDER].into_iter().chain(uniform).map(|name| table.root.join(name)).collect(),
+        protected: [LOG_FOLDER]
+            .into_iter()
+            .chain(uniform)
+            .map(|name| table.root.join(name))
+            .collect(),
     }
 }
 
@@ -83,17 +115,25 @@ struct Versions {
 }
 
 impl Versions {
-    async fn walk_first(&self, stores: &Stores, visit: &mut impl reach::Visit) -> Result<Verdict, Failure> {
-        self.first.walk_and_examine(stores, self.cutoff_ms, self.origin, visit).await
+    async fn walk_first(
+        &self,
+        stores: &Stores,
+        visit: &mut impl reach::Visit,
+    ) -> Result<Verdict, Error> {
+        self.first
+            .walk_and_examine(stores, self.cutoff_ms, self.origin, visit)
+            .await
     }
 
-    async fn walk_newer(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Failure> {
-        self.latest.walk_since(stores, self.first.head.version, &mut sort_out(visit, drop)).await
+    async fn walk_newer(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Error> {
+        self.latest
+            .walk_since(stores, self.first.head.version, &mut sort_out(visit, drop))
+            .await
     }
 }
 
 impl Reach for Versions {
-    async fn walk_again(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Failure> {
+    async fn walk_again(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Error> {
         self.walk_first(stores, &mut sort_out(visit, drop)).await?;
         self.walk_newer(stores, visit).await
     }
@@ -104,20 +144,30 @@ async fn nested_tables(
     table: &Snapshot,
     evidence: Evidence,
     mut tables: NestedTables<'_>,
-) -> Result<BTreeSet<String>, Failure> {
-    let own_markers = [LOG_FOLDER].into_iter().chain(has_uniform(table, "hudi").then_some(".hoodie"));
+) -> Result<BTreeSet<String>, Error> {
+    let own_markers = [LOG_FOLDER]
+        .into_iter()
+        .chain(has_uniform(table, "hudi").then_some(".hoodie"));
     let own_markers: Vec<Location> = own_markers.map(|name| table.root.join(name)).collect();
-    for marker in evidence.markers.iter().filter(|marker| !own_markers.iter().any(|own| own.same_place(marker))) {
+    for marker in evidence
+        .markers
+        .iter()
+        .filter(|marker| !own_markers.iter().any(|own| own.same_place(marker)))
+    {
         tables.note_marker(marker)?;
     }
     let uniform = table.root.join(UNIFORM_FOLDER);
-    let is_stray = |file: &&ListedFile| !(has_uniform(table, "iceberg") && uniform.contains(&file.location));
+    let is_stray =
+        |file: &&ListedFile| !(has_uniform(table, "iceberg") && uniform.contains(&file.location));
     let files: Vec<&ListedFile> = evidence.metadata_files().filter(is_stray).collect();
     let note = |file: &Location, content: &Content| match content {
         // UniForm may only be switched off for a while, and its readers may not know.
-        Content::Metadata(summary) if summary.is_uniform && uniform.contains(file) => {
-            tables.note_directory(&uniform, "this table's UniForm metadata", "Choose another location")
-        }
+        Content::Metadata(summary) if summary.is_uniform && uniform.contains(file) => tables
+            .note_directory(
+                &uniform,
+                "this table's UniForm metadata",
+                "Choose another location",
+            ),
         _ => tables.note_foreign(file, content, false),
     };
     strays::read_nested(context, &table.home(), &files, note).await?;
@@ -130,7 +180,7 @@ pub async fn plan(
     spec: &DeleteOrphanFilesSpec,
     first: Snapshot,
     started: SystemTime,
-) -> Result<Planned, Failure> {
+) -> Result<Planned, Error> {
     let (connection, home) = (&context.table.connection, first.home());
     guards::check_table(&first)?;
     first.head.protocol.check_vacuum_allowed(&first.root)?;
@@ -140,14 +190,24 @@ pub async fn plan(
 
     let cutoff_ms = DateTime::<Utc>::from(cutoff_time).timestamp_millis();
     let origin = delta_log::origin(connection, &first).await?;
-    let mut versions = Versions { latest: first.clone(), first, cutoff_ms, origin };
+    let mut versions = Versions {
+        latest: first.clone(),
+        first,
+        cutoff_ms,
+        origin,
+    };
     let (mut live, mut released) = (LiveSet::new(&scope.root, spec), HashSet::new());
     let release = |file: Location| _ = released.insert(file.key());
     let list = Listing::of(&scope, live.hasher.clone(), &context.progress);
-    let walk = async { versions.walk_first(stores, &mut sort_out(&mut live.inserter(), release)).await };
+    let walk = async {
+        versions
+            .walk_first(stores, &mut sort_out(&mut live.inserter(), release))
+            .await
+    };
     let (mut listing, verdict) = tokio::try_join!(list, walk)?;
     let unreferenced = sift(&mut listing, &scope, &mut live)?;
-    let evidence = Evidence::gather(connection, &home.location, Vec::new(), &scope, &mut listing).await?;
+    let evidence =
+        Evidence::gather(connection, &home.location, Vec::new(), &scope, &mut listing).await?;
     let tables = NestedTables {
         own: &home.location,
         scope: &scope,
@@ -165,22 +225,42 @@ pub async fn plan(
     let keeps_more = cutoff(spec, latest, started)? < cutoff_time
         || (has_uniform(latest, "iceberg") && !has_uniform(first, "iceberg"));
     if keeps_more || latest.head.version < first.head.version {
-        let message = format!("The table at {} changed what it keeps during the run. Run again.", home.location);
-        return Err(Reason::ReadFailed.because(message));
+        let message = format!(
+            "The table at {} changed what it keeps during the run. Run again.",
+            home.location
+        );
+        return Err(Error::new(ErrorKind::ReadFailed, message));
     }
     versions.walk_newer(stores, &mut live.inserter()).await?;
-    unlisted::account_for(stores, &versions, &scope, &mut live, listing.has_links, spec.allow_missing_files).await?;
+    unlisted::account_for(
+        stores,
+        &versions,
+        &scope,
+        &mut live,
+        listing.has_links,
+        spec.allow_missing_files,
+    )
+    .await?;
 
     // However short the table's retention, a file that its log has never named may be part of a write in progress.
-    let unnamed_cutoff =
-        if spec.allow_short_retention { cutoff_time } else { cutoff_time.min(started - SHORTEST_SAFE_AGE) };
+    let unnamed_cutoff = if spec.allow_short_retention {
+        cutoff_time
+    } else {
+        cutoff_time.min(started - SHORTEST_SAFE_AGE)
+    };
     // A replica's files are as old as their copy, which says nothing.
-    let released_cutoff = if context.table.is_replica { started } else { cutoff_time }.into();
+    let released_cutoff = if context.table.is_replica {
+        started
+    } else {
+        cutoff_time
+    }
+    .into();
     let inconsistent_log = verdict.inconsistency;
     if let Some(problem) = &inconsistent_log {
         tracing::warn!("The vacuum keeps every file that the log has not removed. {problem}");
     }
-    let must_check_outside = !spec.allow_missing_files && !released.is_empty() && live.has_files_outside();
+    let must_check_outside =
+        !spec.allow_missing_files && !released.is_empty() && live.has_files_outside();
     let scanned = scope.root.clone();
     let terms = Terms {
         cutoff: unnamed_cutoff.into(),
@@ -190,10 +270,22 @@ pub async fn plan(
         inconsistent_log,
         ..Default::default()
     };
-    let scan = Scan { context, spec, scope, live, listing, unreferenced };
-    let planned = scan.conclude(Box::new(versions.latest.clone()), terms, started).await?;
+    let scan = Scan {
+        context,
+        spec,
+        scope,
+        live,
+        listing,
+        unreferenced,
+    };
+    let planned = scan
+        .conclude(Box::new(versions.latest.clone()), terms, started)
+        .await?;
     if must_check_outside && planned.plan.doomed.files > 0 {
-        versions.latest.check_replacements_outside(stores, &scanned).await?;
+        versions
+            .latest
+            .check_replacements_outside(stores, &scanned)
+            .await?;
     }
     Ok(planned)
 }

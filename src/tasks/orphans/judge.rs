@@ -12,10 +12,11 @@ use super::listing::Listing;
 use super::live::{KEYS_IN_A_ROW, LiveSet, Liveness};
 use super::scope::Scope;
 use super::unlisted::check_listing_shows_table;
-use crate::api::location::{Location, PlaceKey, below};
 use crate::api::selection::glob_set;
-use crate::api::{DeleteOrphanFilesSpec, Failure, PrefixMismatchMode, Reason};
+use crate::api::{DeleteOrphanFilesSpec, PrefixMismatchMode};
 use crate::catalog::TableState;
+use crate::common::location::{Location, PlaceKey, below};
+use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::removal::trash::{self, Due, DueBatches};
 use crate::removal::{Age, Candidate, Keep, Plan, Provenance};
@@ -62,7 +63,11 @@ pub struct Terms {
 impl Terms {
     /// Whether the file may belong to the table although an inconsistent log does not reference it.
     fn is_in_doubt(&self, file: &Location) -> bool {
-        self.inconsistent_log.is_some() && !self.released.contains(&file.key())
+        safeguard!(
+            "a commit that has lost actions releases no file",
+            self.inconsistent_log.is_some(),
+            false
+        ) && !self.released.contains(&file.key())
     }
 }
 
@@ -76,10 +81,24 @@ pub struct Scan<'a> {
 }
 
 /// Marks the live files as listed, and sets the visible others aside.
-pub fn sift(listing: &mut Listing, scope: &Scope, live: &mut LiveSet) -> Result<Spool<Entry>, Failure> {
+pub fn sift(
+    listing: &mut Listing,
+    scope: &Scope,
+    live: &mut LiveSet,
+) -> Result<Spool<Entry>, Error> {
     let mut unreferenced = std::mem::take(&mut listing.links);
-    let set_aside = |entry: Entry| if scope.hides(&entry.key) { Ok(()) } else { unreferenced.push(&entry) };
-    std::mem::take(&mut listing.entries).each_wanted(KEYS_IN_A_ROW, |hash| !live.mark_listed(hash), set_aside)?;
+    let set_aside = |entry: Entry| {
+        if scope.hides(&entry.key) {
+            Ok(())
+        } else {
+            unreferenced.push(&entry)
+        }
+    };
+    std::mem::take(&mut listing.entries).each_wanted(
+        KEYS_IN_A_ROW,
+        |hash| !live.mark_listed(hash),
+        set_aside,
+    )?;
     Ok(unreferenced)
 }
 
@@ -90,29 +109,69 @@ impl Scan<'_> {
         table: Box<dyn TableState>,
         terms: Terms,
         started: SystemTime,
-    ) -> Result<Planned, Failure> {
-        let Self { context, spec, scope, live, listing, mut unreferenced } = self;
+    ) -> Result<Planned, Error> {
+        let Self {
+            context,
+            spec,
+            scope,
+            live,
+            listing,
+            mut unreferenced,
+        } = self;
         let connection = &context.table.connection;
         let listed_files = listing.files;
         check_listing_shows_table(table.as_ref(), &scope, &live, &listing, spec)?;
-        let (home, exclude) =
-            (table.home(), glob_set(&spec.exclude).map_err(|error| Reason::InvalidSpec.because(error))?);
+        let (home, exclude) = (
+            table.home(),
+            glob_set(&spec.exclude).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
+        );
         let trash = (!spec.keep_in_trash()?.is_zero()).then(|| trash::root(connection, &home));
-        let judge = Judge { spec, trash, table: &home.location, scope: &scope, live: &live, terms: &terms, exclude };
+        let judge = Judge {
+            spec,
+            trash,
+            table: &home.location,
+            scope: &scope,
+            live: &live,
+            terms: &terms,
+            exclude,
+        };
         let mut plan = Plan::new(connection, table.as_ref(), scope.root.clone()).await?;
         judge.fill(&mut plan, &mut unreferenced).await?;
-        context.ownership.protect(&context.table, table.as_ref(), Some(&scope.root), &mut plan).await?;
+        safeguard!(
+            "a scan keeps what other tables use",
+            context
+                .ownership
+                .protect(&context.table, table.as_ref(), Some(&scope.root), &mut plan)
+                .await?,
+            plan.is_checked_against_other_tables = true
+        );
 
         // The plan is complete here. Any step that keeps more files must come before this check.
         check_orphan_share(&mut plan, &scope, &terms, spec, listed_files)?;
         let is_delta = context.table.delta_root().is_some();
-        let change_data_files = if is_delta { count_change_data(&mut plan, &home.location)? } else { 0 };
-        let is_needed =
-            |file: &Location| live.has_path_of(file) || terms.is_in_doubt(file) || terms.other_histories.contains(file);
-        let due = DueBatches::find(connection, table.as_ref(), &spec.ignore_table_uuids, started).await?;
+        let change_data_files = if is_delta {
+            count_change_data(&mut plan, &home.location)?
+        } else {
+            0
+        };
+        let is_needed = |file: &Location| {
+            live.has_path_of(file)
+                || terms.is_in_doubt(file)
+                || terms.other_histories.contains(file)
+        };
+        let due = DueBatches::find(
+            connection,
+            table.as_ref(),
+            &spec.ignore_table_uuids,
+            started,
+        )
+        .await?;
         let mut due = due.into_due(connection, table.as_ref(), is_needed).await?;
         if let Some(copies) = &mut due.plan {
-            context.ownership.protect(&context.table, table.as_ref(), Some(&scope.root), copies).await?;
+            context
+                .ownership
+                .protect(&context.table, table.as_ref(), Some(&scope.root), copies)
+                .await?;
         }
 
         let mut details = serde_json::json!({
@@ -123,15 +182,23 @@ impl Scan<'_> {
         if let Some(problem) = &terms.inconsistent_log {
             details["inconsistentLog"] = problem.as_str().into();
         }
-        Ok(Planned { table, plan, due, listed_files, change_data_files, details })
+        Ok(Planned {
+            table,
+            plan,
+            due,
+            listed_files,
+            change_data_files,
+            details,
+        })
     }
 }
 
 /// Returns how many of the files that the plan deletes hold a Delta table's change data.
-fn count_change_data(plan: &mut Plan, table: &Location) -> Result<i64, Failure> {
+fn count_change_data(plan: &mut Plan, table: &Location) -> Result<i64, Error> {
     let change_data = table.join(CHANGE_DATA_FOLDER);
     let root = plan.directory().clone();
-    let is_counted = |file: &&Candidate| file.keep.is_none() && change_data.contains(&root.join(&file.key));
+    let is_counted =
+        |file: &&Candidate| file.keep.is_none() && change_data.contains(&root.join(&file.key));
     let mut count = 0;
     for batch in plan.batches(BATCH_ENTRIES)? {
         count += batch?.iter().filter(is_counted).count() as i64;
@@ -155,18 +222,31 @@ fn with_parents(path: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Judge<'_> {
-    async fn fill(&self, plan: &mut Plan, unreferenced: &mut Spool<Entry>) -> Result<(), Failure> {
+    async fn fill(&self, plan: &mut Plan, unreferenced: &mut Spool<Entry>) -> Result<(), Error> {
         let root = &self.scope.root;
         let released = &self.terms.released;
         for batch in unreferenced.batches(BATCH_ENTRIES)? {
-            for entry in self.scope.store.fill_stats(root, batch?).await.map_err(|error| error.reading(root))? {
+            for entry in self
+                .scope
+                .store
+                .fill_stats(root, batch?)
+                .await
+                .map_err(|error| error.reading(root))?
+            {
                 let liveness = self.live.liveness(&entry);
                 if liveness != Liveness::Live {
                     let file = root.join(&entry.key);
                     let is_released = !released.is_empty() && released.contains(&file.key());
-                    let provenance = if is_released { Provenance::Released } else { self.provenance(&entry, &file) };
+                    let provenance = if is_released {
+                        Provenance::Released
+                    } else {
+                        self.provenance(&entry, &file)
+                    };
                     let keep = self.reason_to_keep(&entry, &file, liveness, is_released)?;
-                    let keep = keep.or(self.terms.is_in_doubt(&file).then_some(Keep::InconsistentLog));
+                    let keep = keep.or(self
+                        .terms
+                        .is_in_doubt(&file)
+                        .then_some(Keep::InconsistentLog));
                     plan.push(&Candidate {
                         directory: None,
                         size: entry.stat.map_or(0, |stat| stat.size),
@@ -186,7 +266,10 @@ impl Judge<'_> {
         if superseded.is_empty() || !superseded.contains(&file.key()) {
             return Provenance::Unknown;
         }
-        Provenance::Superseded(Age::of(file.name(), entry.stat.map_or(0, |stat| stat.modified_micros)))
+        Provenance::Superseded(Age::of(
+            file.name(),
+            entry.stat.map_or(0, |stat| stat.modified_micros),
+        ))
     }
 
     fn reason_to_keep(
@@ -195,30 +278,56 @@ impl Judge<'_> {
         file: &Location,
         liveness: Liveness,
         is_released: bool,
-    ) -> Result<Option<Keep>, Failure> {
-        let cutoff = if is_released { self.terms.released_cutoff } else { self.terms.cutoff };
+    ) -> Result<Option<Keep>, Error> {
+        let cutoff = if is_released {
+            self.terms.released_cutoff
+        } else {
+            self.terms.cutoff
+        };
         // A file that the log has removed was the table's own, even in the folder of a former partition column.
         let is_owned = is_released || self.scope.owned.contains(&entry.key);
-        let is_pending_in_kafka = || self.terms.kafka_files.as_ref().is_some_and(|files| files.contains(entry));
-        let is_old = entry.stat.is_some_and(|stat| stat.modified_micros < cutoff.timestamp_micros());
+        let is_pending_in_kafka = || {
+            self.terms
+                .kafka_files
+                .as_ref()
+                .is_some_and(|files| files.contains(entry))
+        };
+        let is_old = entry
+            .stat
+            .is_some_and(|stat| stat.modified_micros < cutoff.timestamp_micros());
         Ok(match entry.kind {
-            _ if with_parents(&entry.key).any(|key| self.terms.nested.contains(key)) => Some(Keep::NestedTable),
+            _ if with_parents(&entry.key).any(|key| self.terms.nested.contains(key)) => {
+                Some(Keep::NestedTable)
+            }
             EntryKind::SymbolicLink => Some(Keep::SymbolicLink),
             EntryKind::Irregular | EntryKind::Directory => Some(Keep::IrregularName),
             EntryKind::File if self.is_excluded(&entry.key) => Some(Keep::Excluded),
             EntryKind::File if !is_owned => Some(Keep::UnrecognizedPath),
-            EntryKind::File if !is_old => Some(Keep::TooRecent),
-            EntryKind::File if self.terms.flink_files.contains(&entry.key) => Some(Keep::PendingFlinkCheckpoint),
+            EntryKind::File if safeguard!("a young file is no orphan", !is_old, false) => {
+                Some(Keep::TooRecent)
+            }
+            EntryKind::File if self.terms.flink_files.contains(&entry.key) => {
+                Some(Keep::PendingFlinkCheckpoint)
+            }
             EntryKind::File if is_pending_in_kafka() => Some(Keep::PendingKafkaConnectCommit),
-            EntryKind::File if self.terms.other_histories.contains(file) => Some(Keep::UsedByOtherTable),
-            EntryKind::File if self.trash.as_ref().is_some_and(|trash| !can_copy(file, trash)) => {
+            EntryKind::File if self.terms.other_histories.contains(file) => {
+                Some(Keep::UsedByOtherTable)
+            }
+            EntryKind::File
+                if self
+                    .trash
+                    .as_ref()
+                    .is_some_and(|trash| !can_copy(file, trash)) =>
+            {
                 Some(Keep::IrregularName)
             }
-            EntryKind::File if liveness == Liveness::PrefixMismatch => match self.spec.prefix_mismatch_mode {
-                PrefixMismatchMode::Error => return Err(self.mismatch(entry)),
-                PrefixMismatchMode::Ignore => Some(Keep::PrefixMismatch),
-                PrefixMismatchMode::Delete => None,
-            },
+            EntryKind::File if liveness == Liveness::PrefixMismatch => {
+                match self.spec.prefix_mismatch_mode {
+                    PrefixMismatchMode::Error => return Err(self.mismatch(entry)),
+                    PrefixMismatchMode::Ignore => Some(Keep::PrefixMismatch),
+                    PrefixMismatchMode::Delete => None,
+                }
+            }
             EntryKind::File => None,
         })
     }
@@ -230,18 +339,35 @@ impl Judge<'_> {
         }
         let file = self.scope.root.join(key);
         let spelled = file.to_string();
-        let forms = [Some(key), below(self.table.path(), file.path()), Some(file.path()), Some(&spelled)];
+        let forms = [
+            Some(key),
+            below(self.table.path(), file.path()),
+            Some(file.path()),
+            Some(&spelled),
+        ];
         self.exclude.is_match(file.name())
-            || forms.into_iter().flatten().flat_map(with_parents).any(|form| self.exclude.is_match(form))
+            || forms
+                .into_iter()
+                .flatten()
+                .flat_map(with_parents)
+                .any(|form| self.exclude.is_match(form))
     }
 
-    fn mismatch(&self, entry: &Entry) -> Failure {
-        let prefixes: Vec<&str> = self.live.other_prefixes.iter().map(String::as_str).collect();
-        Reason::PrefixMismatch.because(format!(
-            "{} has the path of a live file, which the metadata places under {}. If that is the same store, say so in \
+    fn mismatch(&self, entry: &Entry) -> Error {
+        let prefixes: Vec<&str> = self
+            .live
+            .other_prefixes
+            .iter()
+            .map(String::as_str)
+            .collect();
+        Error::new(
+            ErrorKind::PrefixMismatch,
+            format!(
+                "{} has the path of a live file, which the metadata places under {}. If that is the same store, say so in \
              equalSchemes or equalAuthorities; otherwise set prefixMismatchMode to Ignore or Delete.",
-            self.scope.root.spell(&entry.key),
-            prefixes.join(", ")
-        ))
+                self.scope.root.spell(&entry.key),
+                prefixes.join(", ")
+            ),
+        )
     }
 }

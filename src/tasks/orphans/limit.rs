@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::judge::Terms;
 use super::scope::Scope;
-use crate::api::{DeleteOrphanFilesSpec, Failure, Reason};
+use crate::api::DeleteOrphanFilesSpec;
+use crate::common::{Error, ErrorKind};
 use crate::removal::{Keep, Plan};
 
 const DEFAULT_MAX_DELETE_PERCENT: i32 = 50;
@@ -22,23 +23,32 @@ pub fn check_orphan_share(
     terms: &Terms,
     spec: &DeleteOrphanFilesSpec,
     listed_files: i64,
-) -> Result<(), Failure> {
-    let percent = spec.max_delete_percent.unwrap_or(DEFAULT_MAX_DELETE_PERCENT);
-    let is_too_many = |orphans: i64, total: i64| orphans > FEW_ORPHANS && orphans * 100 > total * i64::from(percent);
+) -> Result<(), Error> {
+    let percent = spec
+        .max_delete_percent
+        .unwrap_or(DEFAULT_MAX_DELETE_PERCENT);
+    let is_too_many = |orphans: i64, total: i64| {
+        orphans > FEW_ORPHANS && orphans * 100 > total * i64::from(percent)
+    };
     // The totals give an upper bound, which spares most scans a pass over the plan.
     if !is_too_many(plan.doomed.files, listed_files - plan.kept.files) {
         return Ok(());
     }
 
     let root = &scope.root;
-    let metadata_keys: HashSet<&str> =
-        terms.metadata_directories.iter().filter_map(|directory| scope.key_of(directory)).collect();
+    let metadata_keys: HashSet<&str> = terms
+        .metadata_directories
+        .iter()
+        .filter_map(|directory| scope.key_of(directory))
+        .collect();
     let mut orphans = 0;
     let mut total = listed_files;
     for batch in plan.batches(BATCH_ENTRIES)? {
         for file in batch? {
             match file.keep {
-                Some(Keep::NestedTable | Keep::UnrecognizedPath | Keep::UsedByOtherTable) => total -= 1,
+                Some(Keep::NestedTable | Keep::UnrecognizedPath | Keep::UsedByOtherTable) => {
+                    total -= 1
+                }
                 Some(_) => {}
                 None => {
                     let parent = file.key.rsplit_once('/').map_or("", |(parent, _)| parent);
@@ -49,11 +59,14 @@ pub fn check_orphan_share(
         }
     }
     if is_too_many(orphans, total) {
-        return Err(Reason::TooManyOrphans.because(format!(
-            "{orphans} of the table's {total} files in {root} look orphaned, which is more than {percent}%. Check that \
+        return Err(Error::new(
+            ErrorKind::TooManyOrphans,
+            format!(
+                "{orphans} of the table's {total} files in {root} look orphaned, which is more than {percent}%. Check that \
              the catalog is the one that writers use, read the report of a dry run with maxDeletePercent: 100, and \
              then raise maxDeletePercent."
-        )));
+            ),
+        ));
     }
     Ok(())
 }

@@ -6,8 +6,8 @@ use futures::TryStreamExt;
 use super::live::Hasher;
 use super::scope::Scope;
 use super::strays::may_be_metadata;
-use crate::api::Failure;
-use crate::api::progress::Progress;
+use crate::common::Error;
+use crate::common::progress::Progress;
 use crate::iceberg::flink::CheckpointManifest;
 use crate::removal::guards::OTHER_FORMAT_MARKERS;
 use crate::storage::spool::{Spool, TaggedSpool};
@@ -36,16 +36,25 @@ fn marker_in(key: &str) -> Option<&str> {
     let mut end = 0;
     key.split('/').find_map(|name| {
         end += name.len() + 1;
-        OTHER_FORMAT_MARKERS.contains(&name).then(|| &key[..end - 1])
+        OTHER_FORMAT_MARKERS
+            .contains(&name)
+            .then(|| &key[..end - 1])
     })
 }
 
 impl Listing {
-    pub async fn of(scope: &Scope, hasher: Hasher, progress: &Progress) -> Result<Self, Failure> {
+    pub async fn of(scope: &Scope, hasher: Hasher, progress: &Progress) -> Result<Self, Error> {
         let filter = scope.clone();
-        let mut pages = scope.store.clone().list(&scope.root, Depth::Tree(Arc::new(move |key| !filter.hides(key))));
+        let mut pages = scope.store.clone().list(
+            &scope.root,
+            Depth::Tree(Arc::new(move |key| !filter.hides(key))),
+        );
         let mut listing = Self::default();
-        while let Some(page) = pages.try_next().await.map_err(|error| error.reading(&scope.root))? {
+        while let Some(page) = pages
+            .try_next()
+            .await
+            .map_err(|error| error.reading(&scope.root))?
+        {
             let before = listing.files;
             for entry in page {
                 let is_hidden = scope.hides(&entry.key);

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use foldhash::fast::FixedState;
 
 use crate::api::DeleteOrphanFilesSpec;
-use crate::api::location::{Location, LocationRef, below, normalise};
+use crate::common::location::{Location, LocationRef, below, normalise};
 use crate::iceberg::reach::{Role, Visit};
 use crate::storage::Entry;
 
@@ -36,18 +36,34 @@ struct Aliases {
 
 impl Aliases {
     fn new(defaults: &[(&str, &str)], declared: &BTreeMap<String, String>, listed: &str) -> Self {
-        let pairs =
-            defaults.iter().copied().chain(declared.iter().map(|(keys, value)| (keys.as_str(), value.as_str())));
+        let pairs = defaults.iter().copied().chain(
+            declared
+                .iter()
+                .map(|(keys, value)| (keys.as_str(), value.as_str())),
+        );
         let canonical: HashMap<String, String> = pairs
-            .flat_map(|(keys, value)| keys.split(',').map(|key| (key.trim().to_owned(), value.trim().to_owned())))
+            .flat_map(|(keys, value)| {
+                keys.split(',')
+                    .map(|key| (key.trim().to_owned(), value.trim().to_owned()))
+            })
             .collect();
-        Self { listed: canonical.get(listed).map_or(listed, String::as_str).to_owned(), canonical }
+        Self {
+            listed: canonical
+                .get(listed)
+                .map_or(listed, String::as_str)
+                .to_owned(),
+            canonical,
+        }
     }
 
     /// As in Iceberg, metadata that leaves the part out matches anything.
     fn matches(&self, referenced: &str) -> bool {
         referenced.is_empty()
-            || self.canonical.get(referenced).map_or(referenced, String::as_str).eq_ignore_ascii_case(&self.listed)
+            || self
+                .canonical
+                .get(referenced)
+                .map_or(referenced, String::as_str)
+                .eq_ignore_ascii_case(&self.listed)
     }
 }
 
@@ -90,12 +106,19 @@ pub struct LiveSet {
 
 impl LiveSet {
     pub fn new(root: &Location, spec: &DeleteOrphanFilesSpec) -> Self {
-        let scheme = if root.scheme().is_empty() { "file" } else { root.scheme() };
+        let scheme = if root.scheme().is_empty() {
+            "file"
+        } else {
+            root.scheme()
+        };
         Self {
             root: root.clone(),
             schemes: Aliases::new(&[("s3n,s3a", "s3")], &spec.equal_schemes, scheme),
             authorities: Aliases::new(&[], &spec.equal_authorities, root.authority()),
-            hasher: Hasher { root: root.clone(), state: RandomState::new() },
+            hasher: Hasher {
+                root: root.clone(),
+                state: RandomState::new(),
+            },
             flags: HashMap::default(),
             other_prefixes: BTreeSet::new(),
             outside: HashSet::new(),
@@ -113,7 +136,11 @@ impl LiveSet {
     }
 
     pub fn insert(&mut self, file: &LocationRef<'_>, role: Role) {
-        Inserter { live: self, waiting: Vec::new() }.push(file, role);
+        Inserter {
+            live: self,
+            waiting: Vec::new(),
+        }
+        .push(file, role);
     }
 
     /// Notes a file outside the scan or under another prefix, and returns what the set must hold for one inside.
@@ -139,7 +166,10 @@ impl LiveSet {
     }
 
     pub fn inserter(&mut self) -> impl Visit {
-        let mut inserter = Inserter { live: self, waiting: Vec::new() };
+        let mut inserter = Inserter {
+            live: self,
+            waiting: Vec::new(),
+        };
         move |file: &LocationRef<'_>, role, _size| {
             inserter.push(file, role);
             Ok(())
@@ -175,7 +205,9 @@ impl LiveSet {
     }
 
     pub fn was_listed(&self, key: &str) -> bool {
-        self.flags.get(&self.hash(key)).is_some_and(|flags| flags & LISTED != 0)
+        self.flags
+            .get(&self.hash(key))
+            .is_some_and(|flags| flags & LISTED != 0)
     }
 
     /// Whether the listing holds any file whose path the table references.
@@ -185,8 +217,14 @@ impl LiveSet {
 
     /// Whether the listing lacks some file of a snapshot: of any, or with [`Role::Head`] of a current one.
     pub fn lacks_any(&self, role: Role) -> bool {
-        let wanted = if role == Role::Head { IN_HEAD } else { IN_SNAPSHOT };
-        self.flags.values().any(|flags| flags & (wanted | LISTED) == wanted)
+        let wanted = if role == Role::Head {
+            IN_HEAD
+        } else {
+            IN_SNAPSHOT
+        };
+        self.flags
+            .values()
+            .any(|flags| flags & (wanted | LISTED) == wanted)
     }
 }
 
@@ -205,7 +243,9 @@ impl Inserter<'_> {
     }
 
     fn flush(&mut self) {
-        self.waiting.drain(..).for_each(|(hash, flags)| *self.live.flags.entry(hash).or_default() |= flags);
+        self.waiting
+            .drain(..)
+            .for_each(|(hash, flags)| *self.live.flags.entry(hash).or_default() |= flags);
     }
 }
 
@@ -221,9 +261,18 @@ mod tests {
     use crate::storage::EntryKind;
 
     fn liveness(root: &str, references: &[&str], key: &str, spec: serde_json::Value) -> Liveness {
-        let mut live = LiveSet::new(&Location::parse(root).unwrap(), &serde_json::from_value(spec).unwrap());
-        references.iter().for_each(|path| live.insert(&LocationRef::parse(path).unwrap(), Role::Head));
-        live.liveness(&Entry { key: key.to_owned(), kind: EntryKind::File, stat: None })
+        let mut live = LiveSet::new(
+            &Location::parse(root).unwrap(),
+            &serde_json::from_value(spec).unwrap(),
+        );
+        references
+            .iter()
+            .for_each(|path| live.insert(&LocationRef::parse(path).unwrap(), Role::Head));
+        live.liveness(&Entry {
+            key: key.to_owned(),
+            kind: EntryKind::File,
+            stat: None,
+        })
     }
 
     #[test]
@@ -244,31 +293,57 @@ mod tests {
             ("s3n://new/t/f", &aliases, Live),
             ("s3://other/t/f", &aliases, PrefixMismatch),
         ] {
-            assert_eq!(liveness("s3://b/t", &[reference], "f", spec.clone()), expected, "{reference}");
+            assert_eq!(
+                liveness("s3://b/t", &[reference], "f", spec.clone()),
+                expected,
+                "{reference}"
+            );
         }
     }
 
     #[test]
     fn one_exact_reference_outweighs_any_mismatch() {
         let references = ["s3://old/t/f", "s3://b/t/f", "gs://b/t/f"];
-        assert_eq!(liveness("s3://b/t", &references, "f", serde_json::json!({})), Liveness::Live);
+        assert_eq!(
+            liveness("s3://b/t", &references, "f", serde_json::json!({})),
+            Liveness::Live
+        );
     }
 
     #[test]
     fn every_key_of_a_walk_is_live_however_many_there_are() {
         let root = Location::parse("s3://b/t").unwrap();
-        for count in [1, KEYS_IN_A_ROW - 1, KEYS_IN_A_ROW, KEYS_IN_A_ROW + 1, 3 * KEYS_IN_A_ROW + 7] {
+        for count in [
+            1,
+            KEYS_IN_A_ROW - 1,
+            KEYS_IN_A_ROW,
+            KEYS_IN_A_ROW + 1,
+            3 * KEYS_IN_A_ROW + 7,
+        ] {
             let mut live = LiveSet::new(&root, &DeleteOrphanFilesSpec::default());
             let mut insert = live.inserter();
-            (0..count).for_each(|key| insert(&root.join(&key.to_string()).as_ref(), Role::Head, 0).unwrap());
+            (0..count).for_each(|key| {
+                insert(&root.join(&key.to_string()).as_ref(), Role::Head, 0).unwrap()
+            });
             drop(insert);
             let hashes: Vec<_> = (0..=count).map(|key| live.hash(&key.to_string())).collect();
-            assert_eq!(hashes.into_iter().position(|hash| !live.mark_listed(hash)), Some(count));
+            assert_eq!(
+                hashes.into_iter().position(|hash| !live.mark_listed(hash)),
+                Some(count)
+            );
         }
     }
 
     #[test]
     fn a_listed_key_is_normalised_too() {
-        assert_eq!(liveness("s3://b/t", &["s3://b/t/d//f"], "d//f", serde_json::json!({})), Liveness::Live);
+        assert_eq!(
+            liveness(
+                "s3://b/t",
+                &["s3://b/t/d//f"],
+                "d//f",
+                serde_json::json!({})
+            ),
+            Liveness::Live
+        );
     }
 }

@@ -23,8 +23,8 @@ use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
 use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, TrashSpec, validate};
 use crate::catalog::TableHandle;
+use crate::common::host;
 use crate::delta::snapshot::Snapshot;
-use crate::host;
 use crate::removal::DeleteFunction;
 use crate::removal::trash::Takes;
 
@@ -59,7 +59,11 @@ impl DeleteOrphanFiles {
     }
 
     pub(crate) fn within(context: TaskContext, spec: DeleteOrphanFilesSpec) -> Self {
-        Self { context, spec, delete_function: None }
+        Self {
+            context,
+            spec,
+            delete_function: None,
+        }
     }
 
     /// Reports what would be deleted, and deletes nothing. Every guard still applies. Unless the Catalog has a
@@ -84,14 +88,22 @@ impl DeleteOrphanFiles {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<Box<dyn Error + Send + Sync>>,
     {
-        let erased: DeleteFunction =
-            Arc::new(move |path| delete(path).map_err(|error| error.into().to_string()).boxed());
+        let erased: DeleteFunction = Arc::new(move |path| {
+            delete(path)
+                .map_err(|error| error.into().to_string())
+                .boxed()
+        });
         self.spec.trash.get_or_insert_with(|| TrashSpec::new("0s"));
-        Self { delete_function: Some(erased), ..self }
+        Self {
+            delete_function: Some(erased),
+            ..self
+        }
     }
 
     /// Plans, checks every guard, and only then deletes. A file that cannot be deleted fails the task.
-    pub async fn execute(self) -> Result<DeleteOrphanFilesResult, TaskError<DeleteOrphanFilesResult>> {
+    pub async fn execute(
+        self,
+    ) -> Result<DeleteOrphanFilesResult, TaskError<DeleteOrphanFilesResult>> {
         self.context.conclude(self.plan_and_apply().await)
     }
 
@@ -103,34 +115,62 @@ impl DeleteOrphanFiles {
             Some(root) => {
                 let load = Snapshot::load(context.table.connection.stores(), root);
                 let (table, skipped) = context.load_to_change(load.boxed()).await?;
-                (delta::plan(context, &self.spec, table, started).boxed(), skipped)
+                (
+                    delta::plan(context, &self.spec, table, started).boxed(),
+                    skipped,
+                )
             }
             None => {
                 let (table, skipped) = context.load_to_change(context.table.load().boxed()).await?;
-                (iceberg::plan(context, &self.spec, table, started).boxed(), skipped)
+                (
+                    iceberg::plan(context, &self.spec, table, started).boxed(),
+                    skipped,
+                )
             }
         };
         if skipped.is_some() {
-            return Ok((DeleteOrphanFilesResult { skipped, ..Default::default() }, None));
+            return Ok((
+                DeleteOrphanFilesResult {
+                    skipped,
+                    ..Default::default()
+                },
+                None,
+            ));
         }
         let planned = context.unless_stopped(planning).await?;
-        let emptied =
-            context.empty_trash(TASK, planned.table.as_ref(), planned.due, self.spec.max_concurrent_deletes).await?;
+        let emptied = context
+            .empty_trash(
+                TASK,
+                planned.table.as_ref(),
+                planned.due,
+                self.spec.max_concurrent_deletes,
+            )
+            .await?;
         let deletion = Deletion {
             task: TASK,
             keep_in_trash: Some(self.spec.keep_in_trash()?),
-            trash_takes: if self.spec.trash.is_some() { Takes::Everything } else { Takes::UnknownFiles },
+            trash_takes: if self.spec.trash.is_some() {
+                Takes::Everything
+            } else {
+                Takes::UnknownFiles
+            },
             details: planned.details,
             max_concurrent: self.spec.max_concurrent_deletes,
             function: self.delete_function.clone(),
             ..Default::default()
         };
-        let removed = self.context.remove(planned.table.as_ref(), planned.plan, deletion).await?;
+        let removed = self
+            .context
+            .remove(planned.table.as_ref(), planned.plan, deletion)
+            .await?;
         let result = DeleteOrphanFilesResult {
             listed_files: planned.listed_files,
             orphan_files: removed.doomed.files,
             orphan_bytes: removed.doomed.bytes,
-            change_data_files: context.table.delta_root().map(|_| planned.change_data_files),
+            change_data_files: context
+                .table
+                .delta_root()
+                .map(|_| planned.change_data_files),
             deleted_files: removed.deleted.files,
             deleted_bytes: removed.deleted.bytes,
             failed_files: removed.failed.files,

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::api::Failure;
-use crate::api::location::below;
 use crate::catalog::LoadedTable;
+use crate::common::Error;
+use crate::common::location::below;
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::delta::snapshot::Snapshot;
 use crate::iceberg::flink;
@@ -29,7 +29,7 @@ pub enum OwnedPaths {
 }
 
 impl OwnedPaths {
-    pub fn of_iceberg(table: &LoadedTable) -> Result<Self, Failure> {
+    pub fn of_iceberg(table: &LoadedTable) -> Result<Self, Error> {
         let metadata = &table.metadata;
         let mut paths = IcebergPaths {
             folders: vec!["data".to_owned(), "metadata".to_owned()],
@@ -38,7 +38,9 @@ impl OwnedPaths {
             has_metadata_at_top: false,
         };
         for property in PATH_PROPERTIES.into_iter().chain([flink::MANIFESTS_PATH]) {
-            let Some(path) = metadata.path_property(property, &table.metadata_location)? else { continue };
+            let Some(path) = metadata.path_property(property, &table.metadata_location)? else {
+                continue;
+            };
             let holds_metadata = property == METADATA_PATH || property == flink::MANIFESTS_PATH;
             match table.location.key_of(&path.as_ref()) {
                 None => {}
@@ -83,12 +85,15 @@ impl PartitionNames {
     fn matches(&self, folder: &str) -> bool {
         folder.match_indices('=').any(|(end, _)| {
             let name = &folder[..end];
-            self.0.contains(name) || self.has_encoded(name) || self.has_encoded(&name.replace('+', " "))
+            self.0.contains(name)
+                || self.has_encoded(name)
+                || self.has_encoded(&name.replace('+', " "))
         })
     }
 
     fn has_encoded(&self, name: &str) -> bool {
-        self.0.contains(&percent_decode_str(name).decode_utf8_lossy().to_lowercase())
+        self.0
+            .contains(&percent_decode_str(name).decode_utf8_lossy().to_lowercase())
     }
 }
 
@@ -106,32 +111,47 @@ pub struct IcebergPaths {
 
 impl IcebergPaths {
     fn contains(&self, key: &str) -> bool {
-        let has_extension = |extensions: &[&str]| extensions.iter().any(|extension| key.ends_with(extension));
+        let has_extension =
+            |extensions: &[&str]| extensions.iter().any(|extension| key.ends_with(extension));
         let is_data = || self.has_data_at_top && has_extension(&DATA_EXTENSIONS);
         let Some((top_folder, _)) = key.split_once('/') else {
             let is_metadata = is_metadata_file(key) || has_extension(&METADATA_EXTENSIONS);
             return is_data() || (self.has_metadata_at_top && is_metadata);
         };
-        self.folders.iter().any(|folder| below(folder, key).is_some())
+        self.folders
+            .iter()
+            .any(|folder| below(folder, key).is_some())
             || self.partitions.matches(top_folder)
             || (is_data() && self.has_object_storage_layout(key))
     }
 
     /// Whether `key` starts with the hash that `write.object-storage.enabled` puts below the data path.
     fn has_object_storage_layout(&self, key: &str) -> bool {
-        let Some((path, name)) = key.rsplit_once('/') else { return false };
+        let Some((path, name)) = key.rsplit_once('/') else {
+            return false;
+        };
         let folders: Vec<&str> = path.split('/').collect();
-        let is_bits = |folder: &&str| folder.len() == 4 && folder.bytes().all(|byte| matches!(byte, b'0' | b'1'));
+        let is_bits = |folder: &&str| {
+            folder.len() == 4 && folder.bytes().all(|byte| matches!(byte, b'0' | b'1'))
+        };
         if folders.len() >= 3 && folders[..3].iter().all(is_bits) {
             return true;
         }
         // Older writers use one folder of eight hex digits or six base64 characters. A person could have chosen such
         // a name too, so the rest of the key must also look like Iceberg's: `<hash>/<partitions>/00000-...`.
-        let Some((hash, partitions)) = folders.split_first() else { return false };
+        let Some((hash, partitions)) = folders.split_first() else {
+            return false;
+        };
         let is_hex = hash.len() == 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_base64 = hash.len() == 6 && hash.ends_with(['A', 'Q', 'g', 'w']);
-        let is_numbered = name.split_once('-').is_some_and(|(task, _)| task.len() == 5 && task.parse::<u32>().is_ok());
-        (is_hex || is_base64) && is_numbered && partitions.iter().all(|folder| self.partitions.matches(folder))
+        let is_numbered = name
+            .split_once('-')
+            .is_some_and(|(task, _)| task.len() == 5 && task.parse::<u32>().is_ok());
+        (is_hex || is_base64)
+            && is_numbered
+            && partitions
+                .iter()
+                .all(|folder| self.partitions.matches(folder))
     }
 }
 
@@ -144,7 +164,9 @@ pub struct DeltaPaths {
 
 impl DeltaPaths {
     fn contains(&self, key: &str) -> bool {
-        let Some((path, _)) = key.rsplit_once('/') else { return true };
+        let Some((path, _)) = key.rsplit_once('/') else {
+            return true;
+        };
         let mut folders = path.split('/').peekable();
         if folders.peek() == Some(&CHANGE_DATA_FOLDER) {
             return true;
@@ -154,17 +176,23 @@ impl DeltaPaths {
     }
 
     fn is_random_prefix(&self, folder: &str) -> bool {
-        self.random_prefix_length == Some(folder.len()) && folder.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        self.random_prefix_length == Some(folder.len())
+            && folder.bytes().all(|byte| byte.is_ascii_alphanumeric())
     }
 }
 
 fn random_prefix_length(properties: &BTreeMap<String, String>) -> Option<usize> {
     // Spark accepts its own properties in any case.
     let property = |name: &str| {
-        properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_ascii_lowercase())
+        properties
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.to_ascii_lowercase())
     };
-    let is_randomized = property("delta.randomizeFilePrefixes").is_some_and(|value| value == "true");
-    let has_column_mapping = property("delta.columnMapping.mode").is_some_and(|mode| mode == "name" || mode == "id");
+    let is_randomized =
+        property("delta.randomizeFilePrefixes").is_some_and(|value| value == "true");
+    let has_column_mapping =
+        property("delta.columnMapping.mode").is_some_and(|mode| mode == "name" || mode == "id");
     if !is_randomized && !has_column_mapping {
         return None;
     }
@@ -179,8 +207,22 @@ fn physical_partition_names(table: &Snapshot) -> Option<Vec<String>> {
     let schema: Value = serde_json::from_str(action.get("schemaString")?.as_str()?).ok()?;
     let physical_name = |field: &Value| {
         let name = field.get("name")?.as_str()?;
-        let physical = field.get("metadata")?.get("delta.columnMapping.physicalName")?.as_str()?;
-        metadata.partition_columns.iter().any(|column| column == name).then(|| physical.to_owned())
+        let physical = field
+            .get("metadata")?
+            .get("delta.columnMapping.physicalName")?
+            .as_str()?;
+        metadata
+            .partition_columns
+            .iter()
+            .any(|column| column == name)
+            .then(|| physical.to_owned())
     };
-    Some(schema.get("fields")?.as_array()?.iter().filter_map(physical_name).collect())
+    Some(
+        schema
+            .get("fields")?
+            .as_array()?
+            .iter()
+            .filter_map(physical_name)
+            .collect(),
+    )
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::owned::OwnedPaths;
-use crate::api::location::{Location, below};
-use crate::api::{DeleteOrphanFilesSpec, Failure, Reason};
+use crate::api::DeleteOrphanFilesSpec;
 use crate::catalog::{Connection, Home, STATE_FOLDER};
+use crate::common::location::{Location, below};
+use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::storage::Store;
 
@@ -29,8 +30,8 @@ pub struct Layout {
     pub protected: Vec<Location>,
 }
 
-fn not_allowed(message: String) -> Failure {
-    Reason::LocationNotAllowed.because(message)
+fn not_allowed(message: String) -> Error {
+    Error::new(ErrorKind::LocationNotAllowed, message)
 }
 
 impl Scope {
@@ -39,16 +40,24 @@ impl Scope {
         table: &Home,
         layout: Layout,
         spec: &DeleteOrphanFilesSpec,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let own = &table.location;
         let chosen = spec.location.as_deref().map(Location::parse).transpose();
-        let root = chosen.map_err(|error| Reason::InvalidSpec.because(error))?.unwrap_or_else(|| own.clone());
+        let root = chosen
+            .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?
+            .unwrap_or_else(|| own.clone());
         let store = connection.stores().holding(&root).await?;
         guards::check_allowed(connection, &root).await?;
 
         let real_root = store.real_location(&root).await?;
         match below(own.path(), root.path()).filter(|_| own.contains(&root)) {
-            Some(relative) if !store.real_location(own).await?.join(relative).same_place(&real_root) => {
+            Some(relative)
+                if !store
+                    .real_location(own)
+                    .await?
+                    .join(relative)
+                    .same_place(&real_root) =>
+            {
                 return Err(not_allowed(format!(
                     "{root} leads through a symbolic link, and nothing is deleted through one. \
                      Name its target, {real_root}, with allowOutsideTable: true."
@@ -64,7 +73,10 @@ impl Scope {
         }
 
         let mut reserved = Vec::new();
-        for place in connection.reserved_locations().filter(|place| place.store_id() == root.store_id()) {
+        for place in connection
+            .reserved_locations()
+            .filter(|place| place.store_id() == root.store_id())
+        {
             let place = store.real_location(&place).await?;
             reserved.extend(below(real_root.path(), place.path()).map(str::to_owned));
         }
@@ -78,26 +90,49 @@ impl Scope {
                  Choose another location, or move the Catalog's stateLocation."
             )));
         }
-        for folder in layout.protected.iter().filter(|folder| folder.store_id() == root.store_id()) {
+        for folder in layout
+            .protected
+            .iter()
+            .filter(|folder| folder.store_id() == root.store_id())
+        {
             let real = store.real_location(folder).await?;
             if real.contains(&real_root) {
-                return Err(not_allowed(format!("{folder} holds the table's own metadata. Choose another location.")));
+                return Err(not_allowed(format!(
+                    "{folder} holds the table's own metadata. Choose another location."
+                )));
             }
             reserved.extend(below(real_root.path(), real.path()).map(str::to_owned));
         }
-        let owned = if spec.location.is_some() { OwnedPaths::Everything } else { layout.owned };
-        Ok(Self { root, store, owned, visible_prefixes: layout.visible_prefixes, reserved })
+        let owned = if spec.location.is_some() {
+            OwnedPaths::Everything
+        } else {
+            layout.owned
+        };
+        Ok(Self {
+            root,
+            store,
+            owned,
+            visible_prefixes: layout.visible_prefixes,
+            reserved,
+        })
     }
 
     /// Both formats' rule for hidden paths, and our reserved ones.
     pub fn hides(&self, key: &str) -> bool {
         let is_hidden = |name: &str| {
-            name.starts_with(['_', '.']) && !self.visible_prefixes.iter().any(|prefix| name.starts_with(prefix))
+            name.starts_with(['_', '.'])
+                && !self
+                    .visible_prefixes
+                    .iter()
+                    .any(|prefix| name.starts_with(prefix))
         };
         // Splitting every key would be a twentieth of a scan.
         let may_be_hidden = key.starts_with(['_', '.']) || key.contains("/_") || key.contains("/.");
         (may_be_hidden && key.split('/').any(is_hidden))
-            || self.reserved.iter().any(|reserved| below(reserved, key).is_some())
+            || self
+                .reserved
+                .iter()
+                .any(|reserved| below(reserved, key).is_some())
     }
 
     /// The key of `location`, if it lies in the scan's directory tree.

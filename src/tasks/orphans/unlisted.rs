@@ -5,9 +5,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::listing::Listing;
 use super::live::LiveSet;
 use super::scope::Scope;
-use crate::api::location::{Location, LocationRef, below};
-use crate::api::{DeleteOrphanFilesSpec, Failure, Reason};
+use crate::api::DeleteOrphanFilesSpec;
 use crate::catalog::TableState;
+use crate::common::location::{Location, LocationRef, below};
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES};
 use crate::iceberg::reach::{Role, Visit};
 use crate::iceberg::reader::CONCURRENT_READS;
@@ -16,7 +17,11 @@ use crate::storage::spool::Spool;
 
 /// Can go through all the live files once more.
 pub trait Reach: Sync {
-    fn walk_again(&self, stores: &Stores, visit: &mut impl Visit) -> impl Future<Output = Result<(), Failure>> + Send;
+    fn walk_again(
+        &self,
+        stores: &Stores,
+        visit: &mut impl Visit,
+    ) -> impl Future<Output = Result<(), Error>> + Send;
 }
 
 /// Fails if the listing holds none of the table's own files. It is then the listing of some other directory, or it
@@ -27,11 +32,12 @@ pub fn check_listing_shows_table(
     live: &LiveSet,
     listing: &Listing,
     spec: &DeleteOrphanFilesSpec,
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     let version_file = table.version_file();
     let version_key = scope.key_of(&version_file);
     // A Delta log is hidden, so the listing notes only its folder.
-    let shows_log = version_key.is_some_and(|key| listing.markers.iter().any(|log| below(log, key).is_some()));
+    let shows_log =
+        version_key.is_some_and(|key| listing.markers.iter().any(|log| below(log, key).is_some()));
     // A link is never marked as listed, and `account_for` has followed each one.
     if live.is_any_listed() || shows_log || listing.has_links {
         return Ok(());
@@ -45,25 +51,36 @@ pub fn check_listing_shows_table(
         "If the table's files there are lost, set allowMissingFiles: true".to_owned()
     } else {
         // Nothing is amiss if the directory is empty, or if the write paths explain why no file is the table's.
-        let expects_files = live.lacks_any(Role::Head) || version_key.is_some_and(|key| !scope.hides(key));
+        let expects_files =
+            live.lacks_any(Role::Head) || version_key.is_some_and(|key| !scope.hides(key));
         if !expects_files && (listing.files == 0 || writes_elsewhere(table, root)) {
             return Ok(());
         }
-        format!("If the table has no files there and all that is there may be deleted, set location: {root}")
+        format!(
+            "If the table has no files there and all that is there may be deleted, set location: {root}"
+        )
     };
-    Err(Reason::LiveFilesMissing.because(format!(
-        "The listing of {root} holds none of the table's own files, so it cannot show which files are orphans. Check \
+    Err(Error::new(
+        ErrorKind::LiveFilesMissing,
+        format!(
+            "The listing of {root} holds none of the table's own files, so it cannot show which files are orphans. Check \
          the table's location, and that the Catalog's credentials may list all of it. {remedy}."
-    )))
+        ),
+    ))
 }
 
 /// Whether the table's properties send both its data and its metadata outside `root`.
 fn writes_elsewhere(table: &dyn TableState, root: &Location) -> bool {
     let is_outside = |property: &str| {
-        let path = table.properties().get(property).and_then(|path| Location::parse(path).ok());
+        let path = table
+            .properties()
+            .get(property)
+            .and_then(|path| Location::parse(path).ok());
         path.is_some_and(|path| !root.contains(&path))
     };
-    let mut data_paths = PATH_PROPERTIES.into_iter().filter(|property| *property != METADATA_PATH);
+    let mut data_paths = PATH_PROPERTIES
+        .into_iter()
+        .filter(|property| *property != METADATA_PATH);
     is_outside(METADATA_PATH) && data_paths.any(is_outside)
 }
 
@@ -76,9 +93,9 @@ pub async fn account_for(
     live: &mut LiveSet,
     has_links: bool,
     allow_missing: bool,
-) -> Result<(), Failure> {
-    let may_have_aliases =
-        scope.store.has_aliases() && (has_links || live.has_files_outside() || live.lacks_any(Role::History));
+) -> Result<(), Error> {
+    let may_have_aliases = scope.store.has_aliases()
+        && (has_links || live.has_files_outside() || live.lacks_any(Role::History));
     if !may_have_aliases && (allow_missing || !live.lacks_any(Role::Head)) {
         return Ok(());
     }
@@ -87,7 +104,10 @@ pub async fn account_for(
     let mut note = |file: &LocationRef<'_>, role: Role, _size| {
         let key = below(scope.root.path(), &file.path);
         let required = key.is_some() && role == Role::Head && !allow_missing;
-        if (required || may_have_aliases) && !key.is_some_and(|key| live.was_listed(key)) && live.prefix_matches(file) {
+        if (required || may_have_aliases)
+            && !key.is_some_and(|key| live.was_listed(key))
+            && live.prefix_matches(file)
+        {
             unlisted.push(&(file.path.to_string(), required))?;
         }
         Ok(())
@@ -99,16 +119,23 @@ pub async fn account_for(
         let mut resolved = stream::iter(batch?)
             .map(|(path, required)| async move {
                 let file = scope.root.with_path(&path);
-                let real = scope.store.resolve(&file).await.map_err(|error| error.reading(&file))?;
-                Ok::<_, Failure>((file, real, required))
+                let real = scope
+                    .store
+                    .resolve(&file)
+                    .await
+                    .map_err(|error| error.reading(&file))?;
+                Ok::<_, Error>((file, real, required))
             })
             .buffered(CONCURRENT_READS);
         while let Some((file, real, required)) = resolved.try_next().await? {
             if real.is_none() && required {
-                return Err(Reason::LiveFilesMissing.because(format!(
-                    "{file} belongs to a current snapshot but is not in the store, so the table is damaged or this is \
+                return Err(Error::new(
+                    ErrorKind::LiveFilesMissing,
+                    format!(
+                        "{file} belongs to a current snapshot but is not in the store, so the table is damaged or this is \
                      the wrong store. Restore what is missing (restoreFiles looks in the trash), or set allowMissingFiles: true."
-                )));
+                    ),
+                ));
             }
             // One that is missing may be in the trash under its real name.
             let real = match real {

@@ -8,10 +8,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use self::plan::{Relocation, manifests_of, read_manifest};
-use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
-use crate::api::{Failure, Reason};
 use crate::catalog::{LoadedTable, Version};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::rewrite::moved;
 use crate::iceberg::{FormatError, absolute};
 use crate::storage::Stores;
@@ -24,17 +24,21 @@ pub struct Moved {
 }
 
 impl Moved {
-    pub fn new(prefixes: &Prefixes, path: &str, holder: &Location) -> Result<Self, Failure> {
+    pub fn new(prefixes: &Prefixes, path: &str, holder: &Location) -> Result<Self, Error> {
         absolute(path, holder)?;
-        Ok(Self { source: path.to_owned(), target: moved(prefixes, path).map_err(|error| error.in_file(holder))? })
+        Ok(Self {
+            source: path.to_owned(),
+            target: moved(prefixes, path).map_err(|error| error.in_file(holder))?,
+        })
     }
 
-    pub fn from(&self) -> Result<Location, Failure> {
-        Location::parse(&self.source).map_err(|error| Reason::UnsupportedTable.because(error))
+    pub fn from(&self) -> Result<Location, Error> {
+        Location::parse(&self.source)
+            .map_err(|error| Error::new(ErrorKind::UnsupportedTable, error))
     }
 
-    pub fn to(&self) -> Result<Location, Failure> {
-        Location::parse(&self.target).map_err(|error| Reason::InvalidPrefix.because(error))
+    pub fn to(&self) -> Result<Location, Error> {
+        Location::parse(&self.target).map_err(|error| Error::new(ErrorKind::InvalidPrefix, error))
     }
 }
 
@@ -49,24 +53,37 @@ pub struct Plain {
 #[async_trait]
 pub trait Destination: Sync {
     /// Whether an earlier copy has put the file in place.
-    fn holds(&self, file: &Moved) -> Result<bool, Failure>;
+    fn holds(&self, file: &Moved) -> Result<bool, Error>;
 
     /// The size there of a file that it holds. Where that cannot be had, the file is rewritten again to measure it.
-    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Failure>;
+    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Error>;
 
-    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Failure>;
+    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Error>;
 
-    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Failure>;
+    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Error>;
 }
 
 /// The version that `name` picks from the table's log, or else the current one.
-pub async fn end_version(table: &LoadedTable, name: Option<&str>, stores: &Stores) -> Result<Version, Failure> {
-    let Some(name) = name else { return Version::of(table, stores).await };
+pub async fn end_version(
+    table: &LoadedTable,
+    name: Option<&str>,
+    stores: &Stores,
+) -> Result<Version, Error> {
+    let Some(name) = name else {
+        return Version::of(table, stores).await;
+    };
     let file = table.versions()[table.find_version("endVersion", name)?];
-    let mut version = Version::read(&absolute(file, &table.metadata_location)?.to_location(), stores).await?;
+    let mut version = Version::read(
+        &absolute(file, &table.metadata_location)?.to_location(),
+        stores,
+    )
+    .await?;
     version.table.pointer = file.to_owned();
-    if version.table.metadata.table_uuid != table.metadata.table_uuid && version.table.metadata.table_uuid.is_some() {
-        return Err(FormatError::damaged("it belongs to another table").in_file(&version.table.metadata_location));
+    if version.table.metadata.table_uuid != table.metadata.table_uuid
+        && version.table.metadata.table_uuid.is_some()
+    {
+        return Err(FormatError::damaged("it belongs to another table")
+            .in_file(&version.table.metadata_location));
     }
     Ok(version)
 }

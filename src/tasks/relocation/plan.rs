@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Destination, Moved, Plain};
-use crate::api::location::PlaceKey;
 use crate::api::prefixes::Prefixes;
-use crate::api::progress::Progress;
-use crate::api::{Failure, Reason};
 use crate::catalog::LoadedTable;
+use crate::common::location::PlaceKey;
+use crate::common::progress::Progress;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::manifest::ManifestFile;
 use crate::iceberg::reader::{CONCURRENT_READS, Listed, Reader, whole};
 use crate::iceberg::rewrite::deletes::DeleteFormat;
@@ -45,15 +45,29 @@ pub struct Relocation {
 pub async fn manifests_of(
     table: &LoadedTable,
     reader: &Reader<'_>,
-    mut wants: impl FnMut(Option<&str>, i64) -> Result<bool, Failure> + Send,
-) -> Result<BTreeMap<String, ManifestFile>, Failure> {
+    mut wants: impl FnMut(Option<&str>, i64) -> Result<bool, Error> + Send,
+) -> Result<BTreeMap<String, ManifestFile>, Error> {
     let (mut manifests, mut shortfalls) = (BTreeMap::new(), Shortfalls::default());
-    let mut lists = reader.lists(table.metadata.snapshots.iter().collect(), &table.metadata_location).boxed();
-    while let Some(Listed { snapshot, file, found }) = lists.try_next().await? {
+    let mut lists = reader
+        .lists(
+            table.metadata.snapshots.iter().collect(),
+            &table.metadata_location,
+        )
+        .boxed();
+    while let Some(Listed {
+        snapshot,
+        file,
+        found,
+    }) = lists.try_next().await?
+    {
         let (named, size) = whole(found, &file)?;
         shortfalls.note(snapshot, &named);
         if wants(snapshot.manifest_list.as_deref(), size)? {
-            manifests.extend(named.into_iter().map(|manifest| (manifest.path.clone(), manifest)));
+            manifests.extend(
+                named
+                    .into_iter()
+                    .map(|manifest| (manifest.path.clone(), manifest)),
+            );
         }
     }
     shortfalls.check(&table.metadata, &table.metadata_location)?;
@@ -68,9 +82,14 @@ impl Relocation {
         reader: &Reader<'_>,
         destination: &impl Destination,
         progress: &Progress,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let (mut plan, holder) = (Self::default(), &end.metadata_location);
-        for file in end.metadata.statistics.iter().chain(&end.metadata.partition_statistics) {
+        for file in end
+            .metadata
+            .statistics
+            .iter()
+            .chain(&end.metadata.partition_statistics)
+        {
             let moved = Moved::new(prefixes, &file.statistics_path, holder)?;
             plan.add_plain(moved, file.file_size_in_bytes, destination)?;
         }
@@ -80,7 +99,11 @@ impl Relocation {
             let is_new = !destination.holds(&file)? && plan.take(&file)?;
             if is_new {
                 plan.rewritten_tally.add(size);
-                plan.lists.push(Rewritten { file, is_held: false, about: () });
+                plan.lists.push(Rewritten {
+                    file,
+                    is_held: false,
+                    about: (),
+                });
             }
             Ok(is_new)
         });
@@ -92,13 +115,35 @@ impl Relocation {
                 let file = Moved::new(prefixes, &path, holder)?;
                 let is_held = destination.holds(&file)?;
                 if is_held && let Some(length) = destination.held_size(&file).await? {
-                    return Ok((Rewritten { file, is_held, about: length }, None));
+                    return Ok((
+                        Rewritten {
+                            file,
+                            is_held,
+                            about: length,
+                        },
+                        None,
+                    ));
                 }
                 let (files, about) = read_manifest(reader, &file, manifest, prefixes).await?;
-                Ok::<_, Failure>((Rewritten { file, is_held, about }, Some(files)))
+                Ok::<_, Error>((
+                    Rewritten {
+                        file,
+                        is_held,
+                        about,
+                    },
+                    Some(files),
+                ))
             })
             .buffered(CONCURRENT_READS);
-        while let Some((Rewritten { file, is_held, about: length }, files)) = examined.try_next().await? {
+        while let Some((
+            Rewritten {
+                file,
+                is_held,
+                about: length,
+            },
+            files,
+        )) = examined.try_next().await?
+        {
             progress.read_manifests.add(1);
             let Some(files) = files else {
                 plan.lengths.insert(file.source, length);
@@ -106,30 +151,46 @@ impl Relocation {
             };
             let manifest = file.from()?;
             for live in files {
-                plan.add_live(Moved::new(prefixes, &live.path, &manifest)?, &live, destination)?;
+                plan.add_live(
+                    Moved::new(prefixes, &live.path, &manifest)?,
+                    &live,
+                    destination,
+                )?;
             }
             // Of two spellings of one manifest, the second is only measured.
             let is_held = is_held || !plan.take(&file)?;
             (!is_held).then(|| plan.rewritten_tally.add(length));
-            plan.manifests.push(Rewritten { file, is_held, about: Some(length) });
+            plan.manifests.push(Rewritten {
+                file,
+                is_held,
+                about: Some(length),
+            });
         }
         plan.taken = HashMap::new();
         Ok(plan)
     }
 
     /// Says whether this is the first sight of the file.
-    fn take(&mut self, file: &Moved) -> Result<bool, Failure> {
+    fn take(&mut self, file: &Moved) -> Result<bool, Error> {
         let source = file.from()?.key();
         match self.taken.insert(file.to()?.key(), source) {
-            Some(other) if other != source => Err(Reason::InvalidPrefix.because(format!(
-                "{} and another file would both become {}. Give their prefixes targets that are apart.",
-                file.source, file.target
-            ))),
+            Some(other) if other != source => Err(Error::new(
+                ErrorKind::InvalidPrefix,
+                format!(
+                    "{} and another file would both become {}. Give their prefixes targets that are apart.",
+                    file.source, file.target
+                ),
+            )),
             known => Ok(known.is_none()),
         }
     }
 
-    fn add_plain(&mut self, file: Moved, size: Option<i64>, destination: &impl Destination) -> Result<(), Failure> {
+    fn add_plain(
+        &mut self,
+        file: Moved,
+        size: Option<i64>,
+        destination: &impl Destination,
+    ) -> Result<(), Error> {
         if self.take(&file)? && !destination.holds(&file)? {
             self.plain_tally.add(size.unwrap_or(0));
             self.plain.push(&Plain { file, size })?;
@@ -137,12 +198,26 @@ impl Relocation {
         Ok(())
     }
 
-    fn add_live(&mut self, file: Moved, live: &LiveFile, destination: &impl Destination) -> Result<(), Failure> {
-        let Some(format) = live.deletes else { return self.add_plain(file, Some(live.size), destination) };
+    fn add_live(
+        &mut self,
+        file: Moved,
+        live: &LiveFile,
+        destination: &impl Destination,
+    ) -> Result<(), Error> {
+        let Some(format) = live.deletes else {
+            return self.add_plain(file, Some(live.size), destination);
+        };
         if !self.deletes.contains_key(&file.source) {
             let is_held = !self.take(&file)? || destination.holds(&file)?;
             (!is_held).then(|| self.rewritten_tally.add(live.size));
-            self.deletes.insert(file.source.clone(), Rewritten { file, is_held, about: format });
+            self.deletes.insert(
+                file.source.clone(),
+                Rewritten {
+                    file,
+                    is_held,
+                    about: format,
+                },
+            );
         }
         Ok(())
     }
@@ -153,7 +228,9 @@ impl Relocation {
             (!file.is_held).then_some(&file.file)
         }
         let deletes = self.deletes.values().filter_map(new);
-        deletes.chain(self.manifests.iter().filter_map(new)).chain(self.lists.iter().filter_map(new))
+        deletes
+            .chain(self.manifests.iter().filter_map(new))
+            .chain(self.lists.iter().filter_map(new))
     }
 }
 
@@ -162,7 +239,7 @@ pub async fn read_manifest(
     file: &Moved,
     manifest: ManifestFile,
     prefixes: &Prefixes,
-) -> Result<(Vec<LiveFile>, i64), Failure> {
+) -> Result<(Vec<LiveFile>, i64), Error> {
     let (prefixes, length) = (prefixes.clone(), manifest.length);
     let decode = move |bytes: &bytes::Bytes| {
         let files = live_files(bytes, &prefixes)?;

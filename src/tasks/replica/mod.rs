@@ -5,10 +5,10 @@ mod target;
 
 pub use self::records::{Publication, Record, Records, Signature};
 pub use self::target::Target;
-use crate::api::identifier::Identifier;
-use crate::api::location::Location;
-use crate::api::{Failure, Reason};
 use crate::catalog::{Home, Source, TableHandle, TableState, Version};
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 
 pub struct Replica {
     pub record: Record,
@@ -18,59 +18,93 @@ pub struct Replica {
     pub handle: TableHandle,
 }
 
-fn damaged(error: String) -> Failure {
-    Reason::ReadFailed.because(format!("A replica record is damaged: {error}."))
+fn damaged(error: String) -> Error {
+    Error::new(
+        ErrorKind::ReadFailed,
+        format!("A replica record is damaged: {error}."),
+    )
 }
 
 impl Replica {
     /// `table` is what `handle` loads, if it does.
-    async fn find(handle: &TableHandle, table: Option<&Home>) -> Result<Option<Self>, Failure> {
+    async fn find(handle: &TableHandle, table: Option<&Home>) -> Result<Option<Self>, Error> {
         let connection = &handle.connection;
         let places = match (table, &handle.source) {
             (Some(table), _) => vec![connection.state_location(table)],
-            (None, Source::Storage(directory)) => connection.state_locations(Some(directory)).await?,
+            (None, Source::Storage(directory)) => {
+                connection.state_locations(Some(directory)).await?
+            }
             (None, Source::Catalog(_)) => connection.state_locations(None).await?,
         };
         let mut found = Vec::new();
         for place in places {
             let describes_table = |record: &Record| match table {
                 Some(table) => record.table_uuid == table.uuid,
-                None => handle.identifier().is_none_or(|name| record.identifier == Some(name.to_string())),
+                None => handle
+                    .identifier()
+                    .is_none_or(|name| record.identifier == Some(name.to_string())),
             };
-            let record = connection.stores().read_record(&Records::record_file(&place)).await?;
+            let record = connection
+                .stores()
+                .read_record(&Records::record_file(&place))
+                .await?;
             if let Some(record) = record.filter(describes_table) {
-                let is_promoted = Records::at(connection, &place, record.table_uuid.clone()).is_promoted().await?;
+                let is_promoted = Records::at(connection, &place, record.table_uuid.clone())
+                    .is_promoted()
+                    .await?;
                 found.push((record, is_promoted));
             }
         }
         if found.len() > 1 {
-            return Err(Reason::UnsupportedTable.because(format!(
-                "The Catalog's stateLocation records {} replicas as {}. Remove the records of those that are gone.",
-                found.len(),
-                handle.name()
-            )));
+            return Err(Error::new(
+                ErrorKind::UnsupportedTable,
+                format!(
+                    "The Catalog's stateLocation records {} replicas as {}. Remove the records of those that are gone.",
+                    found.len(),
+                    handle.name()
+                ),
+            ));
         }
-        let Some((record, is_promoted)) = found.pop() else { return Ok(None) };
-        let home =
-            Home { location: Location::parse(&record.location).map_err(damaged)?, uuid: record.table_uuid.clone() };
+        let Some((record, is_promoted)) = found.pop() else {
+            return Ok(None);
+        };
+        let home = Home {
+            location: Location::parse(&record.location).map_err(damaged)?,
+            uuid: record.table_uuid.clone(),
+        };
         let source = match (&handle.source, &record.identifier) {
-            (Source::Storage(_), Some(name)) if table.is_none() && record.in_catalog && connection.has_entries() => {
+            (Source::Storage(_), Some(name))
+                if table.is_none() && record.in_catalog && connection.has_entries() =>
+            {
                 Source::Catalog(Identifier::parse(name).map_err(damaged)?)
             }
             (own, _) => own.clone(),
         };
-        let handle = TableHandle { is_replica: !is_promoted, ..connection.replica(source, handle.format) };
-        Ok(Some(Self { record, home, is_promoted, handle }))
+        let handle = TableHandle {
+            is_replica: !is_promoted,
+            ..connection.replica(source, handle.format)
+        };
+        Ok(Some(Self {
+            record,
+            home,
+            is_promoted,
+            handle,
+        }))
     }
 
     /// The table that `handle` names, and the replica that it is. Its catalog need not have it, if its records do.
-    pub async fn open(handle: &TableHandle) -> Result<(Result<Box<dyn TableState>, Failure>, Option<Self>), Failure> {
+    pub async fn open(
+        handle: &TableHandle,
+    ) -> Result<(Result<Box<dyn TableState>, Error>, Option<Self>), Error> {
         match handle.load_state().await {
-            Ok(table) => Self::find(handle, Some(&table.home())).await.map(|replica| (Ok(table), replica)),
+            Ok(table) => Self::find(handle, Some(&table.home()))
+                .await
+                .map(|replica| (Ok(table), replica)),
             Err(failure) => match Self::find(handle, None).await {
                 Ok(Some(replica)) => {
                     let own = replica.handle.load_state().await;
-                    let own = own.and_then(|table| replica.check_own(&table.home()).map(|()| table));
+                    let own =
+                        own.and_then(|table| replica.check_own(&table.home()).map(|()| table));
                     Ok((own, Some(replica)))
                 }
                 _ => Err(failure),
@@ -78,26 +112,33 @@ impl Replica {
         }
     }
 
-    pub fn check_own(&self, table: &Home) -> Result<(), Failure> {
+    pub fn check_own(&self, table: &Home) -> Result<(), Error> {
         if table.is(&self.home) {
             return Ok(());
         }
-        Err(Reason::TargetDiverged.because(format!(
-            "The catalog has another table, at {}, under the replica's name. Give promoteReplica an identifier.",
-            table.location
-        )))
+        Err(Error::new(
+            ErrorKind::TargetDiverged,
+            format!(
+                "The catalog has another table, at {}, under the replica's name. Give promoteReplica an identifier.",
+                table.location
+            ),
+        ))
     }
 
     /// What was last published. Once it is promoted, only its catalog knows what is current.
-    pub async fn recall(&self) -> Result<Option<Version>, Failure> {
-        let Some(latest) = self.record.latest.as_ref().filter(|_| !self.is_promoted) else { return Ok(None) };
+    pub async fn recall(&self) -> Result<Option<Version>, Error> {
+        let Some(latest) = self.record.latest.as_ref().filter(|_| !self.is_promoted) else {
+            return Ok(None);
+        };
         let file = Location::parse(&latest.metadata_location).map_err(damaged)?;
-        Version::read(&file, self.handle.connection.stores()).await.map(Some)
+        Version::read(&file, self.handle.connection.stores())
+            .await
+            .map(Some)
     }
 }
 
 /// For reading only: the table, or else the version that was last published to it.
-pub async fn load_or_recall(handle: &TableHandle) -> Result<Box<dyn TableState>, Failure> {
+pub async fn load_or_recall(handle: &TableHandle) -> Result<Box<dyn TableState>, Error> {
     match Replica::open(handle).await? {
         (Err(failure), Some(replica)) if handle.delta_root().is_none() => {
             Ok(Box::new(replica.recall().await?.ok_or(failure)?.table))

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::location::Location;
 use crate::api::replica::time_of;
-use crate::api::{Failure, PrefixPair, ReplicaOrigin};
+use crate::api::{PrefixPair, ReplicaOrigin};
 use crate::catalog::{Connection, Home};
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::storage::Stores;
 use crate::storage::record::Format;
 
@@ -89,12 +90,25 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn of(connection: &'a Connection, home: &Home) -> Self {
-        Self::at(connection, &connection.state_location(home), home.uuid.clone())
+        Self::at(
+            connection,
+            &connection.state_location(home),
+            home.uuid.clone(),
+        )
     }
 
-    pub fn at(connection: &'a Connection, state_location: &Location, table_uuid: Option<String>) -> Self {
+    pub fn at(
+        connection: &'a Connection,
+        state_location: &Location,
+        table_uuid: Option<String>,
+    ) -> Self {
         let folder = state_location.join(FOLDER);
-        Self { stores: connection.stores(), state_location: state_location.clone(), folder, table_uuid }
+        Self {
+            stores: connection.stores(),
+            state_location: state_location.clone(),
+            folder,
+            table_uuid,
+        }
     }
 
     pub fn record_file(state_location: &Location) -> Location {
@@ -102,21 +116,29 @@ impl<'a> Records<'a> {
     }
 
     /// Whichever table it names.
-    async fn stored_record(&self) -> Result<Option<Record>, Failure> {
-        self.stores.read_record(&Self::record_file(&self.state_location)).await
+    async fn stored_record(&self) -> Result<Option<Record>, Error> {
+        self.stores
+            .read_record(&Self::record_file(&self.state_location))
+            .await
     }
 
-    async fn belong_to_another_table(&self) -> Result<bool, Failure> {
-        Ok(self.stored_record().await?.is_some_and(|record| record.table_uuid != self.table_uuid))
+    async fn belong_to_another_table(&self) -> Result<bool, Error> {
+        Ok(self
+            .stored_record()
+            .await?
+            .is_some_and(|record| record.table_uuid != self.table_uuid))
     }
 
-    pub async fn record(&self) -> Result<Option<Record>, Failure> {
-        Ok(self.stored_record().await?.filter(|record| record.table_uuid == self.table_uuid))
+    pub async fn record(&self) -> Result<Option<Record>, Error> {
+        Ok(self
+            .stored_record()
+            .await?
+            .filter(|record| record.table_uuid == self.table_uuid))
     }
 
     /// An earlier table's promotion and lists of prunable files name no UUID, and would pass for this table's once the
     /// record does. So they are removed first.
-    pub async fn set_record(&self, record: &Record) -> Result<(), Failure> {
+    pub async fn set_record(&self, record: &Record) -> Result<(), Error> {
         if self.belong_to_another_table().await? {
             for folder in [self.retired(), self.announced()] {
                 for list in self.stores.children(&folder).await? {
@@ -127,7 +149,9 @@ impl<'a> Records<'a> {
                 self.stores.discard(&self.promotion()).await?;
             }
         }
-        self.stores.write_record(&Self::record_file(&self.state_location), record).await
+        self.stores
+            .write_record(&Self::record_file(&self.state_location), record)
+            .await
     }
 
     /// A file of its own, so that no copy which is still running can undo it.
@@ -135,36 +159,61 @@ impl<'a> Records<'a> {
         self.folder.join("promoted.json")
     }
 
-    pub async fn is_promoted(&self) -> Result<bool, Failure> {
-        let has_promotion = self.stores.read_record::<Promotion>(&self.promotion()).await?.is_some();
+    pub async fn is_promoted(&self) -> Result<bool, Error> {
+        let has_promotion = self
+            .stores
+            .read_record::<Promotion>(&self.promotion())
+            .await?
+            .is_some();
         Ok(has_promotion && !self.belong_to_another_table().await?)
     }
 
-    pub async fn promote(&self) -> Result<(), Failure> {
+    pub async fn promote(&self) -> Result<(), Error> {
         self.stores
-            .write_record(&self.promotion(), &Promotion { promoted_at: crate::host::utc_now().to_rfc3339() })
+            .write_record(
+                &self.promotion(),
+                &Promotion {
+                    promoted_at: crate::common::host::utc_now().to_rfc3339(),
+                },
+            )
             .await
     }
 
     /// The first version of a Delta replica's history that is the source's.
-    pub async fn floor(&self) -> Result<u64, Failure> {
-        Ok(self.stores.read_record::<Floor>(&self.folder.join("floor.json")).await?.unwrap_or_default().version)
+    pub async fn floor(&self) -> Result<u64, Error> {
+        Ok(self
+            .stores
+            .read_record::<Floor>(&self.folder.join("floor.json"))
+            .await?
+            .unwrap_or_default()
+            .version)
     }
 
-    pub async fn set_floor(&self, version: u64) -> Result<(), Failure> {
-        self.stores.write_record(&self.folder.join("floor.json"), &Floor { version }).await
+    pub async fn set_floor(&self, version: u64) -> Result<(), Error> {
+        self.stores
+            .write_record(&self.folder.join("floor.json"), &Floor { version })
+            .await
     }
 
     fn signature_file(&self, fingerprint: &str) -> Location {
         self.folder.join(&format!("versions/{fingerprint}.json"))
     }
 
-    pub async fn signature(&self, fingerprint: &str) -> Result<Option<Signature>, Failure> {
-        self.stores.read_record(&self.signature_file(fingerprint)).await
+    pub async fn signature(&self, fingerprint: &str) -> Result<Option<Signature>, Error> {
+        self.stores
+            .read_record(&self.signature_file(fingerprint))
+            .await
     }
 
-    pub async fn sign(&self, fingerprint: &str, prefixes: &[PrefixPair]) -> Result<(), Failure> {
-        self.stores.write_record(&self.signature_file(fingerprint), &Signature { prefixes: prefixes.to_vec() }).await
+    pub async fn sign(&self, fingerprint: &str, prefixes: &[PrefixPair]) -> Result<(), Error> {
+        self.stores
+            .write_record(
+                &self.signature_file(fingerprint),
+                &Signature {
+                    prefixes: prefixes.to_vec(),
+                },
+            )
+            .await
     }
 
     /// Holds the lists of files that publications have left behind.
@@ -183,12 +232,23 @@ impl<'a> Records<'a> {
     }
 
     /// `None` for a table that never was a replica.
-    pub async fn origin(&self) -> Result<Option<ReplicaOrigin>, Failure> {
-        let Some(Record { source_location, latest, .. }) = self.record().await? else { return Ok(None) };
+    pub async fn origin(&self) -> Result<Option<ReplicaOrigin>, Error> {
+        let Some(Record {
+            source_location,
+            latest,
+            ..
+        }) = self.record().await?
+        else {
+            return Ok(None);
+        };
         Ok(Some(ReplicaOrigin {
             source_location,
-            source_update_time: latest.as_ref().and_then(|latest| time_of(latest.source_updated_ms)),
-            time_travel_warning: latest.as_ref().and_then(|latest| latest.time_travel_warning.clone()),
+            source_update_time: latest
+                .as_ref()
+                .and_then(|latest| time_of(latest.source_updated_ms)),
+            time_travel_warning: latest
+                .as_ref()
+                .and_then(|latest| latest.time_travel_warning.clone()),
             source_version: latest.map(|latest| latest.source_version),
             promoted: self.is_promoted().await?,
         }))

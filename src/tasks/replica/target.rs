@@ -1,9 +1,10 @@
 use super::{Publication, Record};
-use crate::api::identifier::Identifier;
-use crate::api::location::Location;
 use crate::api::prefixes::Prefixes;
-use crate::api::{Failure, Reason, ReplicaTarget, TableFormat};
+use crate::api::{ReplicaTarget, TableFormat};
 use crate::catalog::{Connection, Home, Source, TableHandle};
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::tasks::relocation::Moved;
 
 /// Where a `copyTable` task puts one table.
@@ -20,11 +21,22 @@ impl Target {
         table: &Home,
         spec: &ReplicaTarget,
         connection: &Connection,
-    ) -> Result<Self, Failure> {
-        let location =
-            Moved::new(&Prefixes::new(&spec.prefixes)?, &table.location.to_string(), &table.location)?.to()?;
+    ) -> Result<Self, Error> {
+        let location = Moved::new(
+            &Prefixes::new(&spec.prefixes)?,
+            &table.location.to_string(),
+            &table.location,
+        )?
+        .to()?;
         let (handle, identifier) = Self::find(source, Some(location.clone()), spec, connection)?;
-        Ok(Self { handle, identifier, home: Home { location, uuid: table.uuid.clone() } })
+        Ok(Self {
+            handle,
+            identifier,
+            home: Home {
+                location,
+                uuid: table.uuid.clone(),
+            },
+        })
     }
 
     pub fn record(&self, source: &Location, latest: Option<Publication>) -> Record {
@@ -44,24 +56,39 @@ impl Target {
         location: Option<Location>,
         spec: &ReplicaTarget,
         connection: &Connection,
-    ) -> Result<(TableHandle, Option<Identifier>), Failure> {
-        let chosen = spec.target_identifier.as_deref().map(Identifier::parse).transpose();
-        let chosen = chosen.map_err(|error| Reason::InvalidSpec.because(error))?;
-        let (identifier, format) = (chosen.clone().or(source.identifier().cloned()), source.format);
+    ) -> Result<(TableHandle, Option<Identifier>), Error> {
+        let chosen = spec
+            .target_identifier
+            .as_deref()
+            .map(Identifier::parse)
+            .transpose();
+        let chosen = chosen.map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
+        let (identifier, format) = (
+            chosen.clone().or(source.identifier().cloned()),
+            source.format,
+        );
         if format == TableFormat::Delta && chosen.is_some() && connection.has_entries() {
             let advice = "a Delta replica is only a directory, which this catalog cannot name: leave the field out";
-            return Err(Reason::InvalidSpec.because(format!("copyTable.targetIdentifier: {advice}.")));
+            return Err(Error::new(
+                ErrorKind::InvalidSpec,
+                format!("copyTable.targetIdentifier: {advice}."),
+            ));
         }
         // In the source's own catalog its name is taken, so without another the replica is only a directory.
         let is_directory = format == TableFormat::Delta
             || !connection.has_entries()
             || (spec.target_catalog_ref.is_none() && chosen.is_none());
         let source = match (&identifier, location.filter(|_| is_directory)) {
-            (_, Some(location)) => Source::Storage(check_directory(&location, chosen.as_ref(), connection)?),
+            (_, Some(location)) => {
+                Source::Storage(check_directory(&location, chosen.as_ref(), connection)?)
+            }
             (Some(identifier), None) => Source::Catalog(identifier.clone()),
             (None, None) => {
                 let advice = "the Table has no identifier to give the replica: name one, such as sales.orders";
-                return Err(Reason::InvalidSpec.because(format!("copyTable.targetIdentifier: {advice}.")));
+                return Err(Error::new(
+                    ErrorKind::InvalidSpec,
+                    format!("copyTable.targetIdentifier: {advice}."),
+                ));
             }
         };
         Ok((connection.replica(source, format), identifier))
@@ -72,12 +99,15 @@ fn check_directory(
     location: &Location,
     name: Option<&Identifier>,
     connection: &Connection,
-) -> Result<Location, Failure> {
+) -> Result<Location, Error> {
     match name.and_then(|name| Some((name, connection.directory_of(name)?))) {
-        Some((name, directory)) if !directory.same_place(location) => Err(Reason::InvalidPrefix.because(format!(
-            "A filesystem catalog looks for {name} in {directory}, but the prefixes lead to {location}. Change them, or \
+        Some((name, directory)) if !directory.same_place(location) => Err(Error::new(
+            ErrorKind::InvalidPrefix,
+            format!(
+                "A filesystem catalog looks for {name} in {directory}, but the prefixes lead to {location}. Change them, or \
              leave targetIdentifier out."
-        ))),
+            ),
+        )),
         _ => Ok(location.clone()),
     }
 }

@@ -8,10 +8,11 @@ use self::staging::Staging;
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
 use super::relocation::{Destination, Moved, Relocation, end_version};
-use crate::api::location::file_name;
 use crate::api::prefixes::Prefixes;
-use crate::api::{Failure, Reason, RewriteTablePathResult, RewriteTablePathSpec, validate};
+use crate::api::{RewriteTablePathResult, RewriteTablePathSpec, validate};
 use crate::catalog::{LoadedTable, TableHandle, Version};
+use crate::common::location::file_name;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::absolute;
 use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::{file_of, json_of};
@@ -40,7 +41,10 @@ pub struct RewriteTablePath {
 impl RewriteTablePath {
     /// A real run.
     pub fn new(table: &TableHandle, spec: RewriteTablePathSpec) -> Self {
-        Self { context: TaskContext::alone(table), spec }
+        Self {
+            context: TaskContext::alone(table),
+            spec,
+        }
     }
 
     /// Counts the files, and writes nothing.
@@ -50,8 +54,11 @@ impl RewriteTablePath {
     }
 
     /// The file list is written last, and only if every file on it exists.
-    pub async fn execute(self) -> Result<RewriteTablePathResult, TaskError<RewriteTablePathResult>> {
-        self.context.conclude(self.context.unless_stopped(self.stage().boxed()).await)
+    pub async fn execute(
+        self,
+    ) -> Result<RewriteTablePathResult, TaskError<RewriteTablePathResult>> {
+        self.context
+            .conclude(self.context.unless_stopped(self.stage().boxed()).await)
     }
 
     async fn stage(&self) -> Progressed<RewriteTablePathResult> {
@@ -59,28 +66,59 @@ impl RewriteTablePath {
         let (context, stores) = (&self.context, self.context.table.connection.stores());
         if context.table.delta_root().is_some() {
             let skipped = Some("It is a Delta table, which copyTable moves.".to_owned());
-            return Ok((RewriteTablePathResult { skipped, ..Default::default() }, None));
+            return Ok((
+                RewriteTablePathResult {
+                    skipped,
+                    ..Default::default()
+                },
+                None,
+            ));
         }
-        let (prefixes, table) = (Prefixes::new(&self.spec.prefixes)?, context.table.load().await?);
+        let (prefixes, table) = (
+            Prefixes::new(&self.spec.prefixes)?,
+            context.table.load().await?,
+        );
         let end = end_version(&table, self.spec.end_version.as_deref(), stores).await?;
         let (start, versions) = self.range(&table, &end.table)?;
         let at_start = match start {
             Some(start) => {
-                let start =
-                    Version::read(&absolute(start, &table.metadata_location)?.to_location(), stores).await?.table;
+                let start = Version::read(
+                    &absolute(start, &table.metadata_location)?.to_location(),
+                    stores,
+                )
+                .await?
+                .table;
                 // What has expired since is missing here, and whatever still needs its files lists them again.
-                Census::take(stores, &context.progress, &start.metadata, &start.metadata_location).await?
+                Census::take(
+                    stores,
+                    &context.progress,
+                    &start.metadata,
+                    &start.metadata_location,
+                )
+                .await?
             }
             None => Census::default(),
         };
-        let staging = Staging::new(&context.table.connection, &table, &self.spec, &prefixes, at_start).await?;
+        let staging = Staging::new(
+            &context.table.connection,
+            &table,
+            &self.spec,
+            &prefixes,
+            at_start,
+        )
+        .await?;
 
         let mut staged = Vec::new();
         for file in &versions {
-            staged.extend(self.rewritten_version(file, &end.table, &prefixes).await?.map(|(file, _)| file));
+            staged.extend(
+                self.rewritten_version(file, &end.table, &prefixes)
+                    .await?
+                    .map(|(file, _)| file),
+            );
         }
         let reader = Reader::new(stores);
-        let mut plan = Relocation::plan(&end.table, &prefixes, &reader, &staging, &context.progress).await?;
+        let mut plan =
+            Relocation::plan(&end.table, &prefixes, &reader, &staging, &context.progress).await?;
         self.check_sources(&mut plan, &table).await?;
         let staged_files = plan.rewritten_tally.files + staged.len() as i64;
         let mut result = RewriteTablePathResult {
@@ -97,12 +135,16 @@ impl RewriteTablePath {
         // Each is read again, since together they can be too large to keep.
         let mut written = Vec::new();
         for file in &staged {
-            if let Some((file, content)) = self.rewritten_version(&file.source, &end.table, &prefixes).await? {
+            if let Some((file, content)) = self
+                .rewritten_version(&file.source, &end.table, &prefixes)
+                .await?
+            {
                 staging.put(&file, content.into()).await?;
                 written.push(file);
             }
         }
-        result.file_list_location = Some(staging.write_list(&mut plan, &written).await?.to_string());
+        result.file_list_location =
+            Some(staging.write_list(&mut plan, &written).await?.to_string());
         result.staging_location = Some(staging.location.to_string());
         Ok((result, None))
     }
@@ -112,15 +154,23 @@ impl RewriteTablePath {
         &self,
         table: &'t LoadedTable,
         end: &'t LoadedTable,
-    ) -> Result<(Option<&'t str>, Vec<&'t str>), Failure> {
-        let Some(start) = &self.spec.start_version else { return Ok((None, end.versions())) };
+    ) -> Result<(Option<&'t str>, Vec<&'t str>), Error> {
+        let Some(start) = &self.spec.start_version else {
+            return Ok((None, end.versions()));
+        };
         let (versions, end) = (table.versions(), end.metadata_location.name());
-        let (first, last) = (table.find_version("startVersion", start)?, table.find_version("endVersion", end)?);
+        let (first, last) = (
+            table.find_version("startVersion", start)?,
+            table.find_version("endVersion", end)?,
+        );
         if first > last {
-            return Err(Reason::InvalidSpec.because(format!(
-                "startVersion: {} comes after the end version, {end}. Swap them.",
-                file_name(start)
-            )));
+            return Err(Error::new(
+                ErrorKind::InvalidSpec,
+                format!(
+                    "startVersion: {} comes after the end version, {end}. Swap them.",
+                    file_name(start)
+                ),
+            ));
         }
         Ok((Some(versions[first]), versions[first + 1..=last].to_vec()))
     }
@@ -131,9 +181,11 @@ impl RewriteTablePath {
         file: &str,
         end: &LoadedTable,
         prefixes: &Prefixes,
-    ) -> Result<Option<(Moved, Vec<u8>)>, Failure> {
-        let (file, stores) =
-            (Moved::new(prefixes, file, &end.metadata_location)?, self.context.table.connection.stores());
+    ) -> Result<Option<(Moved, Vec<u8>)>, Error> {
+        let (file, stores) = (
+            Moved::new(prefixes, file, &end.metadata_location)?,
+            self.context.table.connection.stores(),
+        );
         let location = file.from()?;
         let old = match location.same_place(&end.metadata_location) {
             true => Some(stores.read(&location).await?),
@@ -144,21 +196,39 @@ impl RewriteTablePath {
             rewrite_metadata(&mut fields, prefixes)?;
             file_of(location.name(), fields.to_json()?)
         };
-        Ok(old.map(rewrite).transpose().map_err(|error| error.in_file(&location))?.map(|new| (file, new)))
+        Ok(old
+            .map(rewrite)
+            .transpose()
+            .map_err(|error| error.in_file(&location))?
+            .map(|new| (file, new)))
     }
 
-    async fn check_sources(&self, plan: &mut Relocation, table: &LoadedTable) -> Result<(), Failure> {
-        let (stores, count) = (self.context.table.connection.stores(), plan.plain_tally.files);
-        let holdings = &Holdings::of(stores, &table.location, count as usize, &self.context.progress).await?;
+    async fn check_sources(&self, plan: &mut Relocation, table: &LoadedTable) -> Result<(), Error> {
+        let (stores, count) = (
+            self.context.table.connection.stores(),
+            plan.plain_tally.files,
+        );
+        let holdings = &Holdings::of(
+            stores,
+            &table.location,
+            count as usize,
+            &self.context.progress,
+        )
+        .await?;
         let mut findings = Findings::default();
         findings.counts.checked_files = count;
         for batch in plan.plain.batches(4096)? {
             let batch = batch?;
-            let files = batch.iter().map(|plain| plain.file.from()).collect::<Result<Vec<_>, _>>()?;
+            let files = batch
+                .iter()
+                .map(|plain| plain.file.from())
+                .collect::<Result<Vec<_>, _>>()?;
             for (plain, size) in batch.iter().zip(holdings.sizes(&files).await?) {
                 findings.compare(&plain.file.source, size, plain.size);
             }
         }
-        findings.failure("Restore them at the source, or pick a later endVersion.").map_or(Ok(()), Err)
+        findings
+            .failure("Restore them at the source, or pick a later endVersion.")
+            .map_or(Ok(()), Err)
     }
 }

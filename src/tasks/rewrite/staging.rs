@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::api::location::{Location, StoreId};
+use crate::api::RewriteTablePathSpec;
 use crate::api::prefixes::Prefixes;
-use crate::api::{Failure, Reason, RewriteTablePathSpec};
 use crate::catalog::{Connection, LoadedTable};
+use crate::common::location::{Location, StoreId};
+use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::storage::census::Census;
 use crate::storage::spool::Spool;
@@ -28,8 +29,14 @@ pub struct Staging<'a> {
 
 /// Quoted by RFC 4180 only where needed, as scripts for Spark's list expect no quotes.
 fn csv_field(text: &str) -> Cow<'_, str> {
-    let is_plain = b",\"\r\n".iter().all(|special| !text.as_bytes().contains(special));
-    if is_plain { Cow::Borrowed(text) } else { Cow::Owned(format!("\"{}\"", text.replace('"', "\"\""))) }
+    let is_plain = b",\"\r\n"
+        .iter()
+        .all(|special| !text.as_bytes().contains(special));
+    if is_plain {
+        Cow::Borrowed(text)
+    } else {
+        Cow::Owned(format!("\"{}\"", text.replace('"', "\"\"")))
+    }
 }
 
 impl<'a> Staging<'a> {
@@ -39,46 +46,86 @@ impl<'a> Staging<'a> {
         spec: &RewriteTablePathSpec,
         prefixes: &'a Prefixes,
         at_start: Census,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Error> {
         let location = match &spec.staging_location {
-            Some(chosen) => Location::parse(chosen).map_err(|error| Reason::InvalidSpec.because(error))?,
-            None => table.metadata_location.join(&format!("../copy-table-staging-{}", uuid::Uuid::new_v4())),
+            Some(chosen) => Location::parse(chosen)
+                .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
+            None => table
+                .metadata_location
+                .join(&format!("../copy-table-staging-{}", uuid::Uuid::new_v4())),
         };
         guards::check_allowed(connection, &location).await?;
         let stores = connection.stores();
         let home = table.location.clone();
-        Ok(Self { location, stores, prefixes, at_start, home, target_is_closed: AtomicBool::new(false) })
+        Ok(Self {
+            location,
+            stores,
+            prefixes,
+            at_start,
+            home,
+            target_is_closed: AtomicBool::new(false),
+        })
     }
 
     /// Mirrors the path below its prefix, and with several prefixes has a numbered folder for each.
     fn staged(&self, file: &Moved) -> Location {
-        let (index, rest) =
-            self.prefixes.split(&file.source).map(|(pair, rest)| (pair.index, rest)).unwrap_or_default();
-        self.location.join(&if self.prefixes.pairs().len() > 1 { format!("{index}/{rest}") } else { rest })
+        let (index, rest) = self
+            .prefixes
+            .split(&file.source)
+            .map(|(pair, rest)| (pair.index, rest))
+            .unwrap_or_default();
+        self.location.join(&if self.prefixes.pairs().len() > 1 {
+            format!("{index}/{rest}")
+        } else {
+            rest
+        })
     }
 
-    pub async fn write_list(&self, plan: &mut Relocation, versions: &[Moved]) -> Result<Location, Failure> {
+    pub async fn write_list(
+        &self,
+        plan: &mut Relocation,
+        versions: &[Moved],
+    ) -> Result<Location, Error> {
         let mut list = Spool::<()>::default();
-        let mut line =
-            |source: &str, target: &str| list.push_line(&format!("{},{}", csv_field(source), csv_field(target)));
+        let mut line = |source: &str, target: &str| {
+            list.push_line(&format!("{},{}", csv_field(source), csv_field(target)))
+        };
         for batch in plan.plain.batches(4096)? {
-            batch?.iter().try_for_each(|plain| line(&plain.file.source, &plain.file.target))?;
+            batch?
+                .iter()
+                .try_for_each(|plain| line(&plain.file.source, &plain.file.target))?;
         }
         // Last, so that copying in order shows no version before its files.
-        plan.rewritten().chain(versions).try_for_each(|file| line(&self.staged(file).to_string(), &file.target))?;
+        plan.rewritten()
+            .chain(versions)
+            .try_for_each(|file| line(&self.staged(file).to_string(), &file.target))?;
         let file = self.location.join("file-list");
-        let written = self.stores.holding(&file).await?.write(&file, list.bytes()?).await;
-        written.map(|()| file.clone()).map_err(|error| copy_failure(&file, &error))
+        let written = self
+            .stores
+            .holding(&file)
+            .await?
+            .write(&file, list.bytes()?)
+            .await;
+        written
+            .map(|()| file.clone())
+            .map_err(|error| copy_failure(&file, &error))
     }
 
     /// The earlier copy may have come from another program, so only the target knows its sizes for certain.
-    async fn open_target(&self, file: &Moved) -> Result<Option<(Arc<dyn Store>, Location)>, Failure> {
+    async fn open_target(&self, file: &Moved) -> Result<Option<(Arc<dyn Store>, Location)>, Error> {
         let target = file.to()?;
         let is_open = match target.store_id() {
             StoreId::Local => true,
-            other => self.stores.reaches(&self.home, &other) && !self.target_is_closed.load(Ordering::Relaxed),
+            other => {
+                self.stores.reaches(&self.home, &other)
+                    && !self.target_is_closed.load(Ordering::Relaxed)
+            }
         };
-        Ok(if is_open { Some((self.stores.holding(&target).await?, target)) } else { None })
+        Ok(if is_open {
+            Some((self.stores.holding(&target).await?, target))
+        } else {
+            None
+        })
     }
 
     fn answer<T>(&self, file: &Moved, answer: Result<T, StoreError>) -> Option<T> {
@@ -88,7 +135,11 @@ impl<'a> Staging<'a> {
             Err(error) => error,
         };
         if !self.target_is_closed.swap(true, Ordering::Relaxed) {
-            let cause = if matches!(error, StoreError::Denied(_)) { "access was denied" } else { "it cannot be read" };
+            let cause = if matches!(error, StoreError::Denied(_)) {
+                "access was denied"
+            } else {
+                "it cannot be read"
+            };
             tracing::warn!(
                 "{}: {cause}, so it is taken to be what this version of Lakewarden would stage.",
                 file.target
@@ -100,28 +151,41 @@ impl<'a> Staging<'a> {
 
 #[async_trait]
 impl Destination for Staging<'_> {
-    fn holds(&self, file: &Moved) -> Result<bool, Failure> {
+    fn holds(&self, file: &Moved) -> Result<bool, Error> {
         Ok(!self.at_start.is_empty() && self.at_start.reaches(&file.from()?))
     }
 
-    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Failure> {
-        let Some((store, target)) = self.open_target(file).await? else { return Ok(None) };
+    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Error> {
+        let Some((store, target)) = self.open_target(file).await? else {
+            return Ok(None);
+        };
         Ok(self.answer(file, store.size(&target).await))
     }
 
-    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Failure> {
-        let Some((store, target)) = self.open_target(file).await? else { return Ok(None) };
+    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Error> {
+        let Some((store, target)) = self.open_target(file).await? else {
+            return Ok(None);
+        };
         Ok(self.answer(file, store.read(&target).await))
     }
 
     /// Never overwrites: a staging location at the source's own prefix would otherwise destroy the table.
-    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Failure> {
+    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Error> {
         let staged = self.staged(file);
-        let created = self.stores.holding(&staged).await?.put(&staged, content.clone(), Put::IfAbsent).await;
-        if created.map_err(|error| copy_failure(&staged, &error))? || self.stores.read(&staged).await? == content {
+        let created = self
+            .stores
+            .holding(&staged)
+            .await?
+            .put(&staged, content.clone(), Put::IfAbsent)
+            .await;
+        if created.map_err(|error| copy_failure(&staged, &error))?
+            || self.stores.read(&staged).await? == content
+        {
             return Ok(());
         }
-        Err(Reason::WriteFailed
-            .because(format!("{staged} exists with other content. Choose an empty stagingLocation.")))
+        Err(Error::new(
+            ErrorKind::WriteFailed,
+            format!("{staged} exists with other content. Choose an empty stagingLocation."),
+        ))
     }
 }

@@ -8,9 +8,10 @@ use serde_json::json;
 use self::writer::Writer;
 use super::context::{Progressed, TaskContext};
 use super::{TaskError, delta_log};
-use crate::api::location::Location;
-use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec, Failure, Reason, validate};
+use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec, validate};
 use crate::catalog::{TableHandle, TableState};
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
 use crate::delta::row_ranges::{Audit, with_row_counts};
 use crate::delta::snapshot::{Head, Snapshot};
 use crate::delta::{Action, FileAction, row_id};
@@ -30,7 +31,10 @@ pub struct EnableRowTracking {
 impl EnableRowTracking {
     /// A real run.
     pub fn new(table: &TableHandle, spec: EnableRowTrackingSpec) -> Self {
-        Self { context: TaskContext::alone(table), spec }
+        Self {
+            context: TaskContext::alone(table),
+            spec,
+        }
     }
 
     /// Says which protocol the table would move to, and counts the files. It commits nothing.
@@ -40,8 +44,13 @@ impl EnableRowTracking {
     }
 
     /// With nothing left to do, it commits nothing. After a failure or a kill, run it again to resume.
-    pub async fn execute(self) -> Result<EnableRowTrackingResult, TaskError<EnableRowTrackingResult>> {
-        let untouched = EnableRowTrackingResult { row_id_high_water_mark: -1, ..Default::default() };
+    pub async fn execute(
+        self,
+    ) -> Result<EnableRowTrackingResult, TaskError<EnableRowTrackingResult>> {
+        let untouched = EnableRowTrackingResult {
+            row_id_high_water_mark: -1,
+            ..Default::default()
+        };
         let mut result = untouched.clone();
         let outcome: Progressed<_> = match self.enable(&mut result).boxed().await {
             Err(failure) if result == untouched => Err(failure),
@@ -50,10 +59,12 @@ impl EnableRowTracking {
         self.context.conclude(outcome)
     }
 
-    async fn enable(&self, result: &mut EnableRowTrackingResult) -> Result<(), Failure> {
+    async fn enable(&self, result: &mut EnableRowTrackingResult) -> Result<(), Error> {
         validate::enable_row_tracking("enableRowTracking", &self.spec).into_result()?;
         let Some(root) = self.context.table.delta_root() else {
-            result.skipped = Some("It is an Iceberg table, which has row ids from format version 3 on.".to_owned());
+            result.skipped = Some(
+                "It is an Iceberg table, which has row ids from format version 3 on.".to_owned(),
+            );
             return Ok(());
         };
         let mut rounds = 1..ROUNDS;
@@ -64,22 +75,41 @@ impl EnableRowTracking {
                 result.skipped = skipped;
                 return Ok(());
             }
-            let mut audit = self.context.unless_stopped(self.check(root, &table).boxed()).await?;
+            let mut audit = self
+                .context
+                .unless_stopped(self.check(root, &table).boxed())
+                .await?;
             let mut writer = Writer::new(&self.context, &table).await?;
             let upgrade = |head: &Head| {
                 let protocol = row_id::supporting(&head.protocol);
-                row_id::verify_metadata(Some(&head.metadata), &protocol, &head.metadata, audit.files_without_ids)?;
-                Ok::<_, Failure>(Action { protocol: Some(protocol), ..Default::default() })
+                row_id::verify_metadata(
+                    Some(&head.metadata),
+                    &protocol,
+                    &head.metadata,
+                    audit.files_without_ids,
+                )?;
+                Ok::<_, Error>(Action {
+                    protocol: Some(protocol),
+                    ..Default::default()
+                })
             };
-            let lacks_feature = |writer: &Writer<'_>| row_id::supporting(&writer.head.protocol) != writer.head.protocol;
+            let lacks_feature = |writer: &Writer<'_>| {
+                row_id::supporting(&writer.head.protocol) != writer.head.protocol
+            };
             while lacks_feature(&writer) {
                 let mut actions = vec![upgrade(&writer.head)?];
                 let parameters = json!({"newProtocol": json!(actions[0].protocol).to_string()});
-                if writer.commit("UPGRADE PROTOCOL", parameters, &mut actions).await? {
+                if writer
+                    .commit("UPGRADE PROTOCOL", parameters, &mut actions)
+                    .await?
+                {
                     result.protocol = Some(writer.head.protocol.to_string());
                 }
             }
-            let limit = self.spec.max_files_per_commit.unwrap_or(DEFAULT_FILES_PER_COMMIT) as usize;
+            let limit = self
+                .spec
+                .max_files_per_commit
+                .unwrap_or(DEFAULT_FILES_PER_COMMIT) as usize;
             for (number, batch) in audit.without_ids.batches(limit)?.enumerate() {
                 result.backfilled_files += backfill(&mut writer, number, batch?).await?;
                 result.row_id_high_water_mark = writer.head.high_water_mark()?.unwrap_or(-1);
@@ -87,64 +117,106 @@ impl EnableRowTracking {
             let is_last_round = rounds.next().is_none();
             if set_property(&mut writer, is_last_round).await? {
                 result.row_id_high_water_mark = writer.head.high_water_mark()?.unwrap_or(-1);
-                result.version = (!self.context.dry_run).then_some(writer.head.version.cast_signed());
+                result.version =
+                    (!self.context.dry_run).then_some(writer.head.version.cast_signed());
                 return Ok(());
             }
         }
     }
 
     /// Every refusal that the log shows comes here, before the first commit.
-    async fn check(&self, root: &Location, table: &Snapshot) -> Result<Audit, Failure> {
+    async fn check(&self, root: &Location, table: &Snapshot) -> Result<Audit, Error> {
         let (context, connection) = (&self.context, &self.context.table.connection);
         let is_enabled = row_id::is_enabled(&table.head.protocol, &table.head.metadata)?;
         if row_id::is_suspended(&table.head.metadata) {
-            return Err(row_id::suspended());
+            return Err(row_id::suspended().into());
         }
         let mut audit = table.audit_row_ids(connection.stores()).await?;
         if let Some(fault) = &audit.fault {
             let advice = "Have the table's engine rewrite those files, and run again";
-            return Err(Reason::VerificationFailed.because(format!("Nothing was committed, since {fault}. {advice}.")));
+            return Err(Error::new(
+                ErrorKind::VerificationFailed,
+                format!("Nothing was committed, since {fault}. {advice}."),
+            ));
         }
         if let Some(path) = &audit.without_json_stats {
-            return Err(Reason::UnsupportedTable.because(format!(
-                "The statistics of {path} are only in a checkpoint's columns, and a backfill would lose them. Set \
+            return Err(Error::new(
+                ErrorKind::UnsupportedTable,
+                format!(
+                    "The statistics of {path} are only in a checkpoint's columns, and a backfill would lose them. Set \
                  delta.checkpoint.writeStatsAsJson to true, and have the table's engine write a checkpoint."
-            )));
+                ),
+            ));
         }
         if !is_enabled || audit.files_without_ids > 0 {
             table.head.protocol.check_writable(root)?;
-            delta_log::examine(connection, table).await?.require_unambiguous("Nothing was committed.")?;
+            delta_log::examine(connection, table)
+                .await?
+                .require_unambiguous("Nothing was committed.")?;
             context.table.check_writers_are_conditional(root)?;
             for place in [root, &connection.state_location(&table.home())] {
                 guards::check_allowed(connection, place).await?;
             }
         }
-        context.committer().check_none_can_land(&table.home()).await?;
+        context
+            .committer()
+            .check_none_can_land(&table.home())
+            .await?;
         // A file whose rows cannot be counted must not be found with older writers already locked out.
         for batch in std::mem::take(&mut audit.without_ids).batches(1024)? {
             let counted = with_row_counts(connection.stores(), root, batch?).await?;
-            counted.iter().try_for_each(|add| audit.without_ids.push(add))?;
+            counted
+                .iter()
+                .try_for_each(|add| audit.without_ids.push(add))?;
         }
         Ok(audit)
     }
 }
 
 /// Returns how many of the files are still as they were, and so have been given ids.
-async fn backfill(writer: &mut Writer<'_>, number: usize, batch: Vec<FileAction>) -> Result<i64, Failure> {
+async fn backfill(
+    writer: &mut Writer<'_>,
+    number: usize,
+    batch: Vec<FileAction>,
+) -> Result<i64, Error> {
     writer.catch_up(&mut Vec::new()).await?;
     let again = |mut add: FileAction| {
         add.data_change = Some(false);
-        Action { add: Some(Box::new(add)), ..Default::default() }
+        Action {
+            add: Some(Box::new(add)),
+            ..Default::default()
+        }
     };
-    let mut actions: Vec<Action> = batch.into_iter().filter(|add| !writer.is_touched(add)).map(again).collect();
-    let Head { protocol, metadata, version, .. } = &writer.head;
+    let mut actions: Vec<Action> = batch
+        .into_iter()
+        .filter(|add| !writer.is_touched(add))
+        .map(again)
+        .collect();
+    let Head {
+        protocol,
+        metadata,
+        version,
+        ..
+    } = &writer.head;
     row_id::check_stats_collected_if_row_tracking_supported(protocol, &actions)?;
-    row_id::assign_fresh_row_ids(protocol, metadata, writer.head.high_water_mark()?, version + 1, &mut actions)?;
+    row_id::assign_fresh_row_ids(
+        protocol,
+        metadata,
+        writer.head.high_water_mark()?,
+        version + 1,
+        &mut actions,
+    )?;
     loop {
         let files = actions.iter().filter(|action| action.add.is_some()).count() as i64;
         // By this name, Spark knows that it can commit over the backfill.
         if files == 0
-            || writer.commit("ROW TRACKING BACKFILL", json!({"batchId": number.to_string()}), &mut actions).await?
+            || writer
+                .commit(
+                    "ROW TRACKING BACKFILL",
+                    json!({"batchId": number.to_string()}),
+                    &mut actions,
+                )
+                .await?
         {
             return Ok(files);
         }
@@ -152,10 +224,14 @@ async fn backfill(writer: &mut Writer<'_>, number: usize, batch: Vec<FileAction>
 }
 
 /// `false` if files without ids have come meanwhile.
-async fn set_property(writer: &mut Writer<'_>, is_last_round: bool) -> Result<bool, Failure> {
+async fn set_property(writer: &mut Writer<'_>, is_last_round: bool) -> Result<bool, Error> {
     writer.catch_up(&mut Vec::new()).await?;
     loop {
-        let Head { protocol, metadata: before, .. } = &writer.head;
+        let Head {
+            protocol,
+            metadata: before,
+            ..
+        } = &writer.head;
         if writer.new_files_without_ids > 0 && !is_last_round {
             return Ok(false);
         }
@@ -163,10 +239,22 @@ async fn set_property(writer: &mut Writer<'_>, is_last_round: bool) -> Result<bo
             return Ok(true);
         }
         let metadata = row_id::enabling(before);
-        row_id::verify_metadata(Some(before), protocol, &metadata, writer.new_files_without_ids)?;
-        let mut actions = vec![Action { metadata: Some(Box::new(metadata)), ..Default::default() }];
+        row_id::verify_metadata(
+            Some(before),
+            protocol,
+            &metadata,
+            writer.new_files_without_ids,
+        )?;
+        let mut actions = vec![Action {
+            metadata: Some(Box::new(metadata)),
+            ..Default::default()
+        }];
         writer
-            .commit("SET TBLPROPERTIES", json!({"properties": r#"{"delta.enableRowTracking":"true"}"#}), &mut actions)
+            .commit(
+                "SET TBLPROPERTIES",
+                json!({"properties": r#"{"delta.enableRowTracking":"true"}"#}),
+                &mut actions,
+            )
             .await?;
     }
 }

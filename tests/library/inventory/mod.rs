@@ -32,14 +32,26 @@ async fn everything(inventory: &Inventory) -> Vec<Unit> {
 }
 
 async fn reset(inventory: &Inventory, units: Vec<Unit>) {
-    inventory.modify().delete(Filter::All, ALL).unwrap().overwrite(units).unwrap().execute().await.unwrap();
+    inventory
+        .modify()
+        .delete(Filter::All, ALL)
+        .unwrap()
+        .overwrite(units)
+        .unwrap()
+        .execute()
+        .await
+        .unwrap();
 }
 
 async fn writers_that_come_at_once_create_it_once(open: impl Fn() -> Inventory) {
     assert_eq!(everything(&open()).await, []);
     let tables = ["a", "b", "c", "d"].map(|name| Unit::table(&TableKey::new("lake", "db", name)));
-    let queues = tables.clone().map(|table| open().modify().overwrite_unit(table).unwrap());
-    try_join_all(queues.iter().map(|queue| queue.execute())).await.unwrap();
+    let queues = tables
+        .clone()
+        .map(|table| open().modify().overwrite_unit(table).unwrap());
+    try_join_all(queues.iter().map(|queue| queue.execute()))
+        .await
+        .unwrap();
     assert_eq!(everything(&open()).await, tables);
 }
 
@@ -50,46 +62,105 @@ async fn random_queues_agree_with_the_model(inventory: &Inventory) {
         inventory.modify().purge().await.unwrap();
         for _ in 0..5 {
             let operations = dice.operations();
-            let queue = operations.iter().cloned().try_fold(inventory.modify(), |queue, operation| match operation {
-                Operation::Overwrite(mut units) if units.len() == 1 => queue.overwrite_unit(units.remove(0)),
-                Operation::Overwrite(units) => queue.overwrite(units),
-                Operation::Delete(filter, kinds) => queue.delete(filter, &kinds),
-            });
+            let queue =
+                operations
+                    .iter()
+                    .cloned()
+                    .try_fold(inventory.modify(), |queue, operation| match operation {
+                        Operation::Overwrite(mut units) if units.len() == 1 => {
+                            queue.overwrite_unit(units.remove(0))
+                        }
+                        Operation::Overwrite(units) => queue.overwrite(units),
+                        Operation::Delete(filter, kinds) => queue.delete(filter, &kinds),
+                    });
             let changes = queue.unwrap().execute().await;
-            let counts = changes.as_ref().ok().map(|changes| (changes.overwritten_units, changes.deleted_units));
-            assert_eq!(counts, model.execute(&operations), "seed {seed}: {changes:?} {operations:#?}");
-            assert_eq!(everything(inventory).await, model.read(ALL, &Filter::All), "seed {seed}: {operations:#?}");
+            let counts = changes
+                .as_ref()
+                .ok()
+                .map(|changes| (changes.overwritten_units, changes.deleted_units));
+            assert_eq!(
+                counts,
+                model.execute(&operations),
+                "seed {seed}: {changes:?} {operations:#?}"
+            );
+            assert_eq!(
+                everything(inventory).await,
+                model.read(ALL, &Filter::All),
+                "seed {seed}: {operations:#?}"
+            );
             failures += u64::from(counts.is_none());
             deleted += counts.map_or(0, |(_, deleted)| deleted);
 
             for _ in 0..3 {
                 let (kinds, filter) = (dice.kinds(), dice.filter(3));
                 let expected = model.read(&kinds, &filter);
-                assert_eq!(inventory.read(&kinds, &filter).await.unwrap(), expected, "seed {seed}: {filter:?}");
-                assert_eq!(inventory.read_first(2, &kinds, &filter).await.unwrap(), expected[..expected.len().min(2)]);
+                assert_eq!(
+                    inventory.read(&kinds, &filter).await.unwrap(),
+                    expected,
+                    "seed {seed}: {filter:?}"
+                );
+                assert_eq!(
+                    inventory.read_first(2, &kinds, &filter).await.unwrap(),
+                    expected[..expected.len().min(2)]
+                );
                 found += expected.len();
             }
         }
     }
-    assert!((5..100).contains(&failures) && deleted > 200 && found > 1000, "{failures} {deleted} {found}");
+    assert!(
+        (5..100).contains(&failures) && deleted > 200 && found > 1000,
+        "{failures} {deleted} {found}"
+    );
 }
 
 async fn an_overwrite_replaces_one_segment_of_one_kind(inventory: &Inventory) {
     let partition = Unit::new(MetadataType::Partition, &orders(), "a", "a");
-    reset(inventory, vec![partition.clone(), file("a", "1"), file("a", "2"), file("b", "3")]).await;
-    let queue = inventory.modify().overwrite_unit(file("a", "4")).unwrap().overwrite_unit(file("a", "5")).unwrap();
+    reset(
+        inventory,
+        vec![
+            partition.clone(),
+            file("a", "1"),
+            file("a", "2"),
+            file("b", "3"),
+        ],
+    )
+    .await;
+    let queue = inventory
+        .modify()
+        .overwrite_unit(file("a", "4"))
+        .unwrap()
+        .overwrite_unit(file("a", "5"))
+        .unwrap();
     queue.overwrite([]).unwrap().execute().await.unwrap();
-    assert_eq!(everything(inventory).await, [partition, file("a", "5"), file("b", "3")]);
+    assert_eq!(
+        everything(inventory).await,
+        [partition, file("a", "5"), file("b", "3")]
+    );
 }
 
 async fn a_failure_in_the_middle_changes_nothing(inventory: &Inventory) {
     let before = vec![Unit::table(&orders()), file("a", "1")];
     reset(inventory, before.clone()).await;
     // The repeat comes after several statements have inserted rows.
-    let many = (0..1200).chain([0]).map(|number| file("b", &number.to_string()));
-    let queue = inventory.modify().delete(Filter::All, ALL).unwrap().overwrite(many).unwrap();
-    let failure = queue.overwrite_unit(file("c", "1")).unwrap().execute().await.unwrap_err();
-    assert!(failure.reason == Reason::WriteFailed && failure.message.contains("different identifiers"), "{failure}");
+    let many = (0..1200)
+        .chain([0])
+        .map(|number| file("b", &number.to_string()));
+    let queue = inventory
+        .modify()
+        .delete(Filter::All, ALL)
+        .unwrap()
+        .overwrite(many)
+        .unwrap();
+    let failure = queue
+        .overwrite_unit(file("c", "1"))
+        .unwrap()
+        .execute()
+        .await
+        .unwrap_err();
+    assert!(
+        failure.reason == Reason::WriteFailed && failure.message.contains("different identifiers"),
+        "{failure}"
+    );
     assert_eq!(everything(inventory).await, before);
 }
 
@@ -105,7 +176,12 @@ async fn a_purge_neither_applies_the_queue_nor_clears_it(inventory: &Inventory) 
 }
 
 async fn a_reader_sees_one_state(inventory: &Inventory) {
-    let state = |name: &str| ALL[1..].iter().map(|kind| Unit::new(*kind, &orders(), "s", name)).collect::<Vec<_>>();
+    let state = |name: &str| {
+        ALL[1..]
+            .iter()
+            .map(|kind| Unit::new(*kind, &orders(), "s", name))
+            .collect::<Vec<_>>()
+    };
     reset(inventory, state("old")).await;
     let write = async {
         for name in ["new", "old"].repeat(15) {
@@ -122,12 +198,31 @@ async fn a_reader_sees_one_state(inventory: &Inventory) {
 }
 
 async fn long_filters_work(inventory: &Inventory) {
-    reset(inventory, vec![file("a", "1500"), file("a", "69999"), file("a", "x")]).await;
-    let (column, names) = (Column::MetadataIdentifier, |count| (0..count).map(|number: u32| number.to_string()));
-    let any = Filter::Or(names(2000).map(|name| Filter::compare(column, Comparison::Equal, name)).collect());
-    assert_eq!(inventory.read(ALL, &any).await.unwrap(), [file("a", "1500")]);
+    reset(
+        inventory,
+        vec![file("a", "1500"), file("a", "69999"), file("a", "x")],
+    )
+    .await;
+    let (column, names) = (Column::MetadataIdentifier, |count| {
+        (0..count).map(|number: u32| number.to_string())
+    });
+    let any = Filter::Or(
+        names(2000)
+            .map(|name| Filter::compare(column, Comparison::Equal, name))
+            .collect(),
+    );
     assert_eq!(
-        inventory.read(&[MetadataType::File], &!Filter::among(column, names(70_000))).await.unwrap(),
+        inventory.read(ALL, &any).await.unwrap(),
+        [file("a", "1500")]
+    );
+    assert_eq!(
+        inventory
+            .read(
+                &[MetadataType::File],
+                &!Filter::among(column, names(70_000))
+            )
+            .await
+            .unwrap(),
         [file("a", "x")]
     );
 }
@@ -154,11 +249,23 @@ async fn sqlite_passes_the_suite() {
 #[tokio::test]
 async fn postgres_passes_the_suite() {
     let server = Postgres::start();
-    let open = |password: &str| Inventory::new(&server.uri, [("inventory.password".into(), password.into())].into());
+    let open = |password: &str| {
+        Inventory::new(
+            &server.uri,
+            [("inventory.password".into(), password.into())].into(),
+        )
+    };
     suite(|| open(postgres::PASSWORD).unwrap()).await;
 
-    let failure = open("not-the-password").unwrap().read(ALL, &Filter::All).await.unwrap_err();
-    assert!(failure.reason == Reason::AccessDenied && !failure.message.contains("not-the-password"), "{failure}");
+    let failure = open("not-the-password")
+        .unwrap()
+        .read(ALL, &Filter::All)
+        .await
+        .unwrap_err();
+    assert!(
+        failure.reason == Reason::AccessDenied && !failure.message.contains("not-the-password"),
+        "{failure}"
+    );
 }
 
 #[tokio::test]
@@ -169,20 +276,34 @@ async fn reading_creates_nothing_and_a_later_schema_is_left_alone() {
     assert!(everything(&inventory).await.is_empty() && !path.exists());
 
     reset(&inventory, vec![file("a", "1")]).await;
-    let mut database = sqlx::SqliteConnection::connect(path.to_str().unwrap()).await.unwrap();
-    sqlx::query("INSERT INTO inventory_migrations VALUES (99)").execute(&mut database).await.unwrap();
-    for failure in [inventory.modify().purge().await.unwrap_err(), inventory.read(ALL, &Filter::All).await.unwrap_err()]
-    {
+    let mut database = sqlx::SqliteConnection::connect(path.to_str().unwrap())
+        .await
+        .unwrap();
+    sqlx::query("INSERT INTO inventory_migrations VALUES (99)")
+        .execute(&mut database)
+        .await
+        .unwrap();
+    for failure in [
+        inventory.modify().purge().await.unwrap_err(),
+        inventory.read(ALL, &Filter::All).await.unwrap_err(),
+    ] {
         assert!(failure.message.contains("schema version 99"), "{failure}");
     }
-    let files: i64 = sqlx::query_scalar("SELECT count(*) FROM files").fetch_one(&mut database).await.unwrap();
+    let files: i64 = sqlx::query_scalar("SELECT count(*) FROM files")
+        .fetch_one(&mut database)
+        .await
+        .unwrap();
     assert_eq!(files, 1);
 }
 
 #[tokio::test]
 async fn what_is_wrong_is_refused_as_it_is_queued() {
     let folder = tempfile::tempdir().unwrap();
-    let inventory = Inventory::new(folder.path().join("inventory.db").to_str().unwrap(), BTreeMap::new()).unwrap();
+    let inventory = Inventory::new(
+        folder.path().join("inventory.db").to_str().unwrap(),
+        BTreeMap::new(),
+    )
+    .unwrap();
     let overwrite = |bend: fn(&mut Unit)| {
         let mut unit = file("a", "1");
         bend(&mut unit);
@@ -190,17 +311,41 @@ async fn what_is_wrong_is_refused_as_it_is_queued() {
     };
     let delete = |filter| inventory.modify().delete(filter, ALL);
     for (queue, expected) in [
-        (inventory.modify().delete(Filter::All, &[]), "No metadata type"),
-        (delete(Filter::compare(Column::SizeBytes, Comparison::Less, "1")), "size_bytes holds integers"),
+        (
+            inventory.modify().delete(Filter::All, &[]),
+            "No metadata type",
+        ),
+        (
+            delete(Filter::compare(Column::SizeBytes, Comparison::Less, "1")),
+            "size_bytes holds integers",
+        ),
         (delete(Filter::among(Column::Path, [1])), "path holds text"),
-        (delete((0..40).fold(Filter::All, |filter, _| !filter)), "levels deep"),
-        (overwrite(|unit| unit.metadata_identifier = None), "metadata_identifier is part of the key"),
-        (overwrite(|unit| unit.owner = Some("me".into())), "owner is not in files"),
-        (overwrite(|unit| unit.schema = Some("{".into())), "schema holds JSON"),
-        (overwrite(|unit| unit.path = Some("a\0b".into())), "path cannot hold a NUL"),
+        (
+            delete((0..40).fold(Filter::All, |filter, _| !filter)),
+            "levels deep",
+        ),
+        (
+            overwrite(|unit| unit.metadata_identifier = None),
+            "metadata_identifier is part of the key",
+        ),
+        (
+            overwrite(|unit| unit.owner = Some("me".into())),
+            "owner is not in files",
+        ),
+        (
+            overwrite(|unit| unit.schema = Some("{".into())),
+            "schema holds JSON",
+        ),
+        (
+            overwrite(|unit| unit.path = Some("a\0b".into())),
+            "path cannot hold a NUL",
+        ),
     ] {
         let failure = queue.err().unwrap();
-        assert!(failure.reason == Reason::InvalidSpec && failure.message.contains(expected), "{failure}");
+        assert!(
+            failure.reason == Reason::InvalidSpec && failure.message.contains(expected),
+            "{failure}"
+        );
     }
 }
 
@@ -208,8 +353,15 @@ async fn what_is_wrong_is_refused_as_it_is_queued() {
 fn the_manual_says_which_tables_have_each_column() {
     let manual = include_str!("../../../docs/inventory.md");
     for column in Column::ALL {
-        let letters = ALL.iter().zip("TSPFR".chars()).filter(|(kind, _)| column.is_in(**kind));
-        let row = format!("| `{}` | {} |", column.name(), letters.map(|(_, letter)| letter).collect::<String>());
+        let letters = ALL
+            .iter()
+            .zip("TSPFR".chars())
+            .filter(|(kind, _)| column.is_in(**kind));
+        let row = format!(
+            "| `{}` | {} |",
+            column.name(),
+            letters.map(|(_, letter)| letter).collect::<String>()
+        );
         assert!(manual.contains(&row), "{row}");
     }
 }

@@ -43,12 +43,20 @@ fn truth(filter: &Filter, unit: &Unit) -> Option<bool> {
     let lacks = |column: &Column| !column.is_in(unit.metadata_type);
     let decided_by = |decisive: bool, filters: &[Filter]| {
         let truths: Vec<_> = filters.iter().map(|filter| truth(filter, unit)).collect();
-        if truths.contains(&Some(decisive)) { Some(decisive) } else { (!truths.contains(&None)).then_some(!decisive) }
+        if truths.contains(&Some(decisive)) {
+            Some(decisive)
+        } else {
+            (!truths.contains(&None)).then_some(!decisive)
+        }
     };
     match filter {
         Filter::All => Some(true),
-        Filter::Compare(column, comparison, _) if lacks(column) => Some(*comparison == Comparison::NotEqual),
-        Filter::Compare(column, comparison, value) => Some(holds(&unit.get(*column)?, *comparison, value)),
+        Filter::Compare(column, comparison, _) if lacks(column) => {
+            Some(*comparison == Comparison::NotEqual)
+        }
+        Filter::Compare(column, comparison, value) => {
+            Some(holds(&unit.get(*column)?, *comparison, value))
+        }
         Filter::In(column, values) if lacks(column) || values.is_empty() => Some(false),
         Filter::In(column, values) => Some(values.contains(&unit.get(*column)?)),
         Filter::NotIn(column, values) => truth(&!Filter::In(*column, values.clone()), unit),
@@ -81,7 +89,9 @@ impl Model {
                     overwritten += new.len();
                 }
                 Operation::Delete(filter, kinds) => {
-                    deleted += units.extract_if(.., |unit| is_chosen(unit, kinds, filter)).count();
+                    deleted += units
+                        .extract_if(.., |unit| is_chosen(unit, kinds, filter))
+                        .count();
                 }
             }
         }
@@ -90,6 +100,10 @@ impl Model {
     }
 
     pub fn read(&self, kinds: &[MetadataType], filter: &Filter) -> Vec<Unit> {
-        self.0.iter().filter(|unit| is_chosen(unit, kinds, filter)).cloned().collect()
+        self.0
+            .iter()
+            .filter(|unit| is_chosen(unit, kinds, filter))
+            .cloned()
+            .collect()
     }
 }

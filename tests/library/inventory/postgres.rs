@@ -19,9 +19,15 @@ pub struct Postgres {
 
 fn command(folder: &Path, line: &str) -> Command {
     // PostgreSQL refuses to be root.
-    let as_user = if folder.metadata().unwrap().uid() == 0 { "unshare --map-user=nobody" } else { "" };
+    let as_user = if folder.metadata().unwrap().uid() == 0 {
+        "unshare --map-user=nobody"
+    } else {
+        ""
+    };
     let mut command = Command::new("sh");
-    command.args(["-c", &format!("exec {as_user} {line} -D data")]).current_dir(folder);
+    command
+        .args(["-c", &format!("exec {as_user} {line} -D data")])
+        .current_dir(folder);
     command
 }
 
@@ -32,15 +38,35 @@ impl Postgres {
         // In a locale that does not sort by bytes.
         let init = "initdb -U lake -A scram-sha-256 --pwfile password -N -E UTF8 --locale-provider icu --icu-locale en";
         let done = command(folder.path(), init).output().unwrap();
-        assert!(done.status.success(), "run hack/tools.sh and source hack/env.sh: {done:?}");
+        assert!(
+            done.status.success(),
+            "run hack/tools.sh and source hack/env.sh: {done:?}"
+        );
 
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         let log = File::create(folder.path().join("log")).unwrap();
-        let process = command(folder.path(), &format!("postgres -h 127.0.0.1 -p {port} -k '' -F")).stderr(log).spawn();
+        let process = command(
+            folder.path(),
+            &format!("postgres -h 127.0.0.1 -p {port} -k '' -F"),
+        )
+        .stderr(log)
+        .spawn();
         let uri = format!("postgresql://lake@127.0.0.1:{port}/postgres");
-        let mut server = Self { process: process.unwrap(), folder, uri };
+        let mut server = Self {
+            process: process.unwrap(),
+            folder,
+            uri,
+        };
         while !server.log().contains("ready to accept") {
-            assert!(server.process.try_wait().unwrap().is_none(), "{}", server.log());
+            assert!(
+                server.process.try_wait().unwrap().is_none(),
+                "{}",
+                server.log()
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
         server
@@ -54,7 +80,9 @@ impl Postgres {
 impl Drop for Postgres {
     fn drop(&mut self) {
         // SIGKILL would leave its shared memory behind.
-        _ = Command::new("sh").args(["-c", &format!("kill -INT {}", self.process.id())]).status();
+        _ = Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", self.process.id())])
+            .status();
         _ = self.process.wait();
     }
 }

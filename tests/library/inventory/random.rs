@@ -7,7 +7,18 @@ use rand::{RngExt, SeedableRng};
 use super::model::{self, Operation};
 
 /// They sort otherwise in most locales, and mean something in SQL or JSON.
-const TEXTS: [&str; 10] = ["a", "B", "", "ż", "10", "9", "a ", "'); DROP TABLE files; --", "$1 ? %_", "\"\\{a,b}"];
+const TEXTS: [&str; 10] = [
+    "a",
+    "B",
+    "",
+    "ż",
+    "10",
+    "9",
+    "a ",
+    "'); DROP TABLE files; --",
+    "$1 ? %_",
+    "\"\\{a,b}",
+];
 const INTEGERS: [i64; 6] = [0, -1, 9, 10, i64::MIN, i64::MAX];
 const TEXT_COLUMNS: [Column; 8] = [
     Column::Workspace,
@@ -33,7 +44,9 @@ impl Dice {
     }
 
     fn several<T>(&mut self, most: usize, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        (0..self.0.random_range(0..=most)).map(|_| make(self)).collect()
+        (0..self.0.random_range(0..=most))
+            .map(|_| make(self))
+            .collect()
     }
 
     fn cell<T: Copy>(&mut self, unit: &Unit, column: Column, from: &[T]) -> Option<T> {
@@ -41,14 +54,28 @@ impl Dice {
     }
 
     fn unit(&mut self) -> Unit {
-        let table = TableKey::new("lake", self.pick(&TEXTS[..2]), self.pick(&[TEXTS[0], TEXTS[7]]));
-        let mut unit = Unit::new(self.pick(MetadataType::ALL), &table, self.pick(&TEXTS[..2]), self.pick(&TEXTS));
-        unit.metadata_identifier.take_if(|_| unit.metadata_type == MetadataType::Table);
+        let table = TableKey::new(
+            "lake",
+            self.pick(&TEXTS[..2]),
+            self.pick(&[TEXTS[0], TEXTS[7]]),
+        );
+        let mut unit = Unit::new(
+            self.pick(MetadataType::ALL),
+            &table,
+            self.pick(&TEXTS[..2]),
+            self.pick(&TEXTS),
+        );
+        unit.metadata_identifier
+            .take_if(|_| unit.metadata_type == MetadataType::Table);
         unit.path = self.cell(&unit, Column::Path, &TEXTS).map(Into::into);
         unit.owner = self.cell(&unit, Column::Owner, &TEXTS).map(Into::into);
         unit.column = self.cell(&unit, Column::Column, &TEXTS).map(Into::into);
-        unit.additional_metadata = self.cell(&unit, Column::AdditionalMetadata, &TEXTS).map(Into::into);
-        unit.schema = self.cell(&unit, Column::Schema, &["{}", r#"{"b": 1.50, "a": "'"}"#]).map(Into::into);
+        unit.additional_metadata = self
+            .cell(&unit, Column::AdditionalMetadata, &TEXTS)
+            .map(Into::into);
+        unit.schema = self
+            .cell(&unit, Column::Schema, &["{}", r#"{"b": 1.50, "a": "'"}"#])
+            .map(Into::into);
         unit.size_bytes = self.cell(&unit, Column::SizeBytes, &INTEGERS);
         unit.file_count = self.cell(&unit, Column::FileCount, &INTEGERS);
         unit.row_group_index = self.cell(&unit, Column::RowGroupIndex, &INTEGERS);
@@ -66,7 +93,11 @@ impl Dice {
     }
 
     fn value(&mut self, column: Column) -> Value {
-        if INTEGER_COLUMNS.contains(&column) { self.pick(&INTEGERS).into() } else { self.pick(&TEXTS).into() }
+        if INTEGER_COLUMNS.contains(&column) {
+            self.pick(&INTEGERS).into()
+        } else {
+            self.pick(&TEXTS).into()
+        }
     }
 
     pub fn filter(&mut self, depth: u32) -> Filter {
@@ -74,7 +105,8 @@ impl Dice {
         let column = self.pick(&[&TEXT_COLUMNS[..], &INTEGER_COLUMNS].concat());
         match self.0.random_range(0..if depth == 0 { 8 } else { 14 }) {
             0..4 => {
-                let comparison = self.pick(&[Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual]);
+                let comparison =
+                    self.pick(&[Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual]);
                 Filter::Compare(column, comparison, self.value(column))
             }
             4 => Filter::In(column, self.several(4, |dice| dice.value(column))),
@@ -89,7 +121,11 @@ impl Dice {
 
     pub fn kinds(&mut self) -> Vec<MetadataType> {
         let some: Vec<_> = self.several(4, |dice| dice.pick(MetadataType::ALL));
-        if some.is_empty() { MetadataType::ALL.to_vec() } else { some }
+        if some.is_empty() {
+            MetadataType::ALL.to_vec()
+        } else {
+            some
+        }
     }
 
     pub fn operations(&mut self) -> Vec<Operation> {

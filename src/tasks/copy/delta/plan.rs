@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::DeltaCopy;
 use super::sides::Sides;
-use crate::api::location::PlaceKey;
-use crate::api::{Failure, Reason};
+use crate::common::location::PlaceKey;
+use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::Action;
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
@@ -56,17 +56,26 @@ struct Wants<'a> {
 
 impl Wants<'_> {
     /// The live ones must come first.
-    fn add(&mut self, named: Named, is_live: bool) -> Result<(), Failure> {
+    fn add(&mut self, named: Named, is_live: bool) -> Result<(), Error> {
         let (source, target) = (&named.location, self.sides.mapping.target_of(&named)?);
         match self.taken.insert(target.key(), source.key()) {
-            Some(other) if other != source.key() => Err(Reason::InvalidPrefix.because(format!(
-                "The prefixes make both {source} and another file into {target}. Give each source its own target."
-            ))),
+            Some(other) if other != source.key() => Err(Error::new(
+                ErrorKind::InvalidPrefix,
+                format!(
+                    "The prefixes make both {source} and another file into {target}. Give each source its own target."
+                ),
+            )),
             None if !self.sides.held.reaches(&target) => {
-                let file = Moved { source: source.to_string(), target: target.to_string() };
+                let file = Moved {
+                    source: source.to_string(),
+                    target: target.to_string(),
+                };
                 let size = named.size.filter(|_| is_live);
                 self.unmeasured += usize::from(size.is_none());
-                self.files.push(&Wanted { file: Plain { file, size }, is_live })
+                self.files.push(&Wanted {
+                    file: Plain { file, size },
+                    is_live,
+                })
             }
             _ => Ok(()),
         }
@@ -75,59 +84,105 @@ impl Wants<'_> {
 
 impl DeltaCopy<'_> {
     /// The end version's live files, and whatever the commits that are new to the replica name and the source still has.
-    pub(super) async fn plan(&self, sides: &Sides) -> Result<Plan, Failure> {
-        let (stores, end, next) = (self.context.table.connection.stores(), &sides.end, sides.next_version());
+    pub(super) async fn plan(&self, sides: &Sides) -> Result<Plan, Error> {
+        let (stores, end, next) = (
+            self.context.table.connection.stores(),
+            &sides.end,
+            sides.next_version(),
+        );
         let can_step = sides.versions().contains(&next)
             && end.head.version < next + MOST_STEPS
             && (next..=end.head.version).all(|version| end.log.commit(version).is_some());
-        let route = if can_step || next > end.head.version { Route::Steps } else { Route::Skip };
-        let mut plan = Plan { route, files: Spool::default(), census: Census::default() };
+        let route = if can_step || next > end.head.version {
+            Route::Steps
+        } else {
+            Route::Skip
+        };
+        let mut plan = Plan {
+            route,
+            files: Spool::default(),
+            census: Census::default(),
+        };
         let is_new = |version: &u64| {
-            let is_lacking = sides.replica.as_ref().is_none_or(|replica| replica.log.commit(*version).is_none());
+            let is_lacking = sides
+                .replica
+                .as_ref()
+                .is_none_or(|replica| replica.log.commit(*version).is_none());
             // The files of an adopted commit have yet to be compared, and may not all have been seeded.
             sides.versions().contains(version) && (is_lacking || sides.adopted.is_some())
         };
-        let new: Vec<u64> = end.log.commits().map(|file| file.version).filter(is_new).collect();
+        let new: Vec<u64> = end
+            .log
+            .commits()
+            .map(|file| file.version)
+            .filter(is_new)
+            .collect();
         if sides.is_whole && new.is_empty() && route == Route::Steps {
             return Ok(plan);
         }
 
-        let mut wants = Wants { sides, files: Spool::default(), unmeasured: 0, taken: HashMap::new() };
-        let mut live = |file, need| if need == Need::Live { wants.add(file, true) } else { Ok(()) };
+        let mut wants = Wants {
+            sides,
+            files: Spool::default(),
+            unmeasured: 0,
+            taken: HashMap::new(),
+        };
+        let mut live = |file, need| {
+            if need == Need::Live {
+                wants.add(file, true)
+            } else {
+                Ok(())
+            }
+        };
         end.walk_state(stores, 0, &mut live).await?;
         if route == Route::Skip {
-            end.walk_state(stores, 0, &mut |file, _| wants.add(file, false)).await?;
+            end.walk_state(stores, 0, &mut |file, _| wants.add(file, false))
+                .await?;
         }
         let (mut commits, mut on_the_way) = (end.commits::<Action>(stores, new), HashSet::new());
         while let Some((version, actions)) = commits.try_next().await? {
             let is_step = route == Route::Steps && version >= next;
-            let actions = actions.or((!is_step).then(Vec::new)).ok_or_else(|| end.lost_commit(version))?;
+            let actions = actions
+                .or((!is_step).then(Vec::new))
+                .ok_or_else(|| end.lost_commit(version))?;
             for action in &actions {
                 for file in action.files() {
                     for named in file.named(&end.root)? {
-                        on_the_way.extend((is_step && action.add.is_some()).then(|| named.location.key()));
+                        on_the_way.extend(
+                            (is_step && action.add.is_some()).then(|| named.location.key()),
+                        );
                         wants.add(named, false)?;
                     }
                 }
             }
         }
 
-        let holdings = &Holdings::of(stores, &end.root, wants.unmeasured, &self.context.progress).await?;
+        let holdings =
+            &Holdings::of(stores, &end.root, wants.unmeasured, &self.context.progress).await?;
         for batch in wants.files.batches(4096)? {
             let measure = |mut wanted: Wanted| async move {
                 if wanted.file.size.is_none() {
                     wanted.file.size = holdings.size(&wanted.file.file.from()?).await?;
                 }
-                Ok::<_, Failure>(wanted)
+                Ok::<_, Error>(wanted)
             };
             let mut measured = stream::iter(batch?).map(measure).buffered(CONCURRENT_SIZES);
-            while let Some(Wanted { file: plain, is_live }) = measured.try_next().await? {
+            while let Some(Wanted {
+                file: plain,
+                is_live,
+            }) = measured.try_next().await?
+            {
                 if plain.size.is_some() {
-                    plan.census.add(&plain.file.to()?, &plain.file.target, plain.size, false)?;
+                    plan.census
+                        .add(&plain.file.to()?, &plain.file.target, plain.size, false)?;
                     plan.files.push(&plain)?;
                 } else if is_live {
                     return Err(StoreError::NotFound.reading(&plain.file.from()?));
-                } else if on_the_way.contains(&plain.file.from()?.key()) {
+                } else if safeguard!(
+                    "a replica skips versions that are not whole",
+                    on_the_way.contains(&plain.file.from()?.key()),
+                    false
+                ) {
                     plan.route = Route::Skip;
                 }
             }

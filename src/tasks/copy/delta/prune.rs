@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use futures::FutureExt;
 
 use super::sides::Sides;
-use crate::api::{CopyTableResult, DeleteOrphanFilesSpec, Failure, TrashSpec};
+use crate::api::{CopyTableResult, DeleteOrphanFilesSpec, TrashSpec};
+use crate::common::Error;
 use crate::delta::checkpoint::Contents;
 use crate::delta::log::{LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER};
 use crate::delta::snapshot::Snapshot;
@@ -15,23 +16,39 @@ use crate::tasks::context::Deletion;
 use crate::tasks::copy::standing::check_not_promoted;
 use crate::tasks::{TaskContext, delta_log, orphans};
 
-async fn sidecars_of(stores: &Stores, log: &Log, parts: Vec<&LogFile>) -> Result<BTreeSet<String>, Failure> {
+async fn sidecars_of(
+    stores: &Stores,
+    log: &Log,
+    parts: Vec<&LogFile>,
+) -> Result<BTreeSet<String>, Error> {
     let mut names = BTreeSet::new();
     for part in parts {
-        names.extend(Contents::read(stores, log.location_of(part)).await?.sidecars);
+        names.extend(
+            Contents::read(stores, log.location_of(part))
+                .await?
+                .sidecars,
+        );
     }
     Ok(names)
 }
 
 /// Adds what comes before the replica's last checkpoint that is no later than the start of the source's log.
-async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &Snapshot) -> Result<(), Failure> {
+async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &Snapshot) -> Result<(), Error> {
     let log = replica.log.as_ref();
-    let Some((start, _)) = log.checkpoints.range(..=sides.end.log.start()).next_back() else { return Ok(()) };
+    let Some((start, _)) = log.checkpoints.range(..=sides.end.log.start()).next_back() else {
+        return Ok(());
+    };
     let mut old: Vec<_> = log
         .files
         .iter()
         .take_while(|file| file.version < *start)
-        .map(|file| (file.filename.clone(), file.location.size, Age::of(&file.filename, 0)))
+        .map(|file| {
+            (
+                file.filename.clone(),
+                file.location.size,
+                Age::of(&file.filename, 0),
+            )
+        })
         .collect();
     if !old.is_empty() {
         let verdict = delta_log::examine(&sides.target.handle.connection, replica).await?;
@@ -42,12 +59,28 @@ async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &Snapshot) -> Resu
     let listed = stores.described_children(&folder).await?;
     if !listed.is_empty() && log.checkpoints.range(..start).next().is_some() {
         // One that no checkpoint names may be waiting for its own.
-        let spent =
-            sidecars_of(stores, log, log.checkpoints.range(..start).flat_map(|(_, parts)| parts).collect()).await?;
-        let needed =
-            sidecars_of(stores, log, log.checkpoints.range(start..).flat_map(|(_, parts)| parts).collect()).await?;
+        let spent = sidecars_of(
+            stores,
+            log,
+            log.checkpoints
+                .range(..start)
+                .flat_map(|(_, parts)| parts)
+                .collect(),
+        )
+        .await?;
+        let needed = sidecars_of(
+            stores,
+            log,
+            log.checkpoints
+                .range(start..)
+                .flat_map(|(_, parts)| parts)
+                .collect(),
+        )
+        .await?;
         let after_checkpoints = Age::of(&start.to_string(), 0);
-        let unneeded = listed.iter().filter(|entry| spent.contains(&entry.key) && !needed.contains(&entry.key));
+        let unneeded = listed
+            .iter()
+            .filter(|entry| spent.contains(&entry.key) && !needed.contains(&entry.key));
         old.extend(unneeded.map(|entry| {
             (
                 format!("{SIDECAR_FOLDER}/{}", entry.key),
@@ -67,8 +100,18 @@ async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &Snapshot) -> Resu
     })
 }
 
-pub async fn prune(context: &TaskContext, sides: &Sides, result: &mut CopyTableResult) -> Result<(), Failure> {
-    let (context, home) = (TaskContext { table: sides.target.handle.clone(), ..context.clone() }, &sides.target.home);
+pub async fn prune(
+    context: &TaskContext,
+    sides: &Sides,
+    result: &mut CopyTableResult,
+) -> Result<(), Error> {
+    let (context, home) = (
+        TaskContext {
+            table: sides.target.handle.clone(),
+            ..context.clone()
+        },
+        &sides.target.home,
+    );
     context.check_not_paused()?;
     let plan = async {
         let replica = Snapshot::load(sides.stores(), &home.location).await?;
@@ -78,7 +121,8 @@ pub async fn prune(context: &TaskContext, sides: &Sides, result: &mut CopyTableR
             trash: Some(TrashSpec::new("0s")),
             ..Default::default()
         };
-        let mut planned = orphans::delta::plan(&context, &spec, replica.clone(), sides.seen_at).await?;
+        let mut planned =
+            orphans::delta::plan(&context, &spec, replica.clone(), sides.seen_at).await?;
         add_old_log(&mut planned.plan, sides, &replica).await?;
         check_not_promoted(&sides.records(), home).await?;
         Ok(planned)
@@ -87,8 +131,14 @@ pub async fn prune(context: &TaskContext, sides: &Sides, result: &mut CopyTableR
     if planned.plan.doomed.files == 0 {
         return Ok(());
     }
-    let deletion = Deletion { task: "copyTable", details: planned.details, ..Default::default() };
-    let removed = context.remove(planned.table.as_ref(), planned.plan, deletion).await?;
+    let deletion = Deletion {
+        task: "copyTable",
+        details: planned.details,
+        ..Default::default()
+    };
+    let removed = context
+        .remove(planned.table.as_ref(), planned.plan, deletion)
+        .await?;
     result.pruned_files = removed.deleted.files;
     result.kept_by_reason = removed.kept_by_reason.to_result();
     result.report_location = removed.report_location;

@@ -4,13 +4,13 @@ use std::ops::RangeInclusive;
 use std::time::SystemTime;
 
 use super::DeltaCopy;
+use crate::api::OnDiverged;
 use crate::api::prefixes::Prefixes;
-use crate::api::{Failure, OnDiverged, Reason, names};
 use crate::catalog::{TableState, if_present};
+use crate::common::{Error, ErrorKind, digest, host};
 use crate::delta::log::commit_name;
 use crate::delta::paths::Mapping;
 use crate::delta::snapshot::Snapshot;
-use crate::host;
 use crate::removal::guards;
 use crate::storage::Stores;
 use crate::storage::census::Census;
@@ -43,13 +43,19 @@ pub struct Sides {
 
 /// What a published version is signed under. `commit` is `None` where a checkpoint alone makes it.
 pub fn fingerprint(version: u64, commit: Option<&[u8]>) -> String {
-    names::digest(&[&version.to_string(), &commit.map(names::digest_bytes).unwrap_or_default()])
+    digest::sha256_of_parts(&[
+        &version.to_string(),
+        &commit.map(digest::sha256).unwrap_or_default(),
+    ])
 }
 
-fn past_end_version(version: u64, end: u64) -> Failure {
-    Reason::InvalidSpec.because(format!(
-        "endVersion: the replica is at version {version} already, and cannot go back to {end}. Copy to a new location."
-    ))
+fn past_end_version(version: u64, end: u64) -> Error {
+    Error::new(
+        ErrorKind::InvalidSpec,
+        format!(
+            "endVersion: the replica is at version {version} already, and cannot go back to {end}. Copy to a new location."
+        ),
+    )
 }
 
 impl Sides {
@@ -68,18 +74,26 @@ impl Sides {
 
     /// Whether a commit that the replica has yet to get gives the table a new id, as `CREATE OR REPLACE` can.
     pub fn continues_earlier_id(&self) -> bool {
-        self.replica.as_ref().is_some_and(|replica| replica.home().uuid != self.target.home.uuid)
+        self.replica
+            .as_ref()
+            .is_some_and(|replica| replica.home().uuid != self.target.home.uuid)
     }
 
     pub fn next_version(&self) -> u64 {
-        self.replica.as_ref().map_or(0, |replica| replica.head.version + 1)
+        self.replica
+            .as_ref()
+            .map_or(0, |replica| replica.head.version + 1)
     }
 }
 
 impl DeltaCopy<'_> {
     /// Every refusal that the two versions show comes here, before anything is written.
-    pub(super) async fn look(&self, pin: Option<Pin>) -> Result<Sides, Failure> {
-        let (context, spec, stores) = (self.context, self.spec, self.context.table.connection.stores());
+    pub(super) async fn look(&self, pin: Option<Pin>) -> Result<Sides, Error> {
+        let (context, spec, stores) = (
+            self.context,
+            self.spec,
+            self.context.table.connection.stores(),
+        );
         let (seen_at, mut source) = (host::now(), Snapshot::load(stores, self.root).await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
         let target = Target::of(&context.table, &source.home(), &spec.target(), connection)?;
@@ -100,13 +114,28 @@ impl DeltaCopy<'_> {
         }
 
         let (from, to) = (self.root.clone(), target.home.location.clone());
-        let mapping = Mapping { source: from, target: to, prefixes: self.prefixes.clone(), earlier: None };
-        let reachable =
-            source.log.start().max(replica.as_ref().map_or(0, |replica| replica.head.version))..=source.head.version;
+        let mapping = Mapping {
+            source: from,
+            target: to,
+            prefixes: self.prefixes.clone(),
+            earlier: None,
+        };
+        let reachable = source
+            .log
+            .start()
+            .max(replica.as_ref().map_or(0, |replica| replica.head.version))
+            ..=source.head.version;
         let pin = pin.filter(|pin| {
-            pin.holds(record.as_ref()) && pin.version.parse().is_ok_and(|version| reachable.contains(&version))
+            pin.holds(record.as_ref())
+                && pin
+                    .version
+                    .parse()
+                    .is_ok_and(|version| reachable.contains(&version))
         });
-        let wanted = spec.end_version.as_ref().or(pin.as_ref().map(|pin| &pin.version));
+        let wanted = spec
+            .end_version
+            .as_ref()
+            .or(pin.as_ref().map(|pin| &pin.version));
         let (end, held) = (self.end_version(&source, wanted).await?, Census::default());
         let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
         let floor = if replica.is_some() { floor } else { 0 };
@@ -128,40 +157,74 @@ impl DeltaCopy<'_> {
         Ok(sides)
     }
 
-    async fn end_version(&self, source: &Snapshot, wanted: Option<&String>) -> Result<Snapshot, Failure> {
-        let Some(text) = wanted else { return Ok(source.clone()) };
+    async fn end_version(
+        &self,
+        source: &Snapshot,
+        wanted: Option<&String>,
+    ) -> Result<Snapshot, Error> {
+        let Some(text) = wanted else {
+            return Ok(source.clone());
+        };
         let (log, first, latest) = (&source.log, source.log.start(), source.head.version);
         let version = text.parse().ok().filter(|version| (first..=latest).contains(version)).ok_or_else(|| {
-            Reason::InvalidSpec.because(format!(
+            Error::new(ErrorKind::InvalidSpec, format!(
                 "endVersion: {text} is not in the table's log. Give a number from {first} to {latest}."
             ))
         })?;
-        Snapshot::at(self.context.table.connection.stores(), self.root, log.clone(), version).await
+        Snapshot::at(
+            self.context.table.connection.stores(),
+            self.root,
+            log.clone(),
+            version,
+        )
+        .await
     }
 
-    async fn check_replica(&self, sides: &mut Sides, source: &Snapshot) -> Result<(), Failure> {
-        let Some(replica) = sides.replica.clone() else { return Ok(()) };
+    async fn check_replica(&self, sides: &mut Sides, source: &Snapshot) -> Result<(), Error> {
+        let Some(replica) = sides.replica.clone() else {
+            return Ok(());
+        };
         let (version, end) = (replica.head.version, sides.end.head.version);
-        let own = sides.stores().read_if_present(&replica.log.folder.join(&commit_name(version))).await?;
+        let own = sides
+            .stores()
+            .read_if_present(&replica.log.folder.join(&commit_name(version)))
+            .await?;
         let own_fingerprint = fingerprint(version, own.as_deref());
         let own_records = Records::of(&sides.target.handle.connection, &replica.home());
         standing::check_not_promoted(&own_records, &replica.home()).await?;
         let signature = own_records.signature(&own_fingerprint).await?;
-        sides.mapping.earlier = signature.map(|signature| Prefixes::new(&signature.prefixes)).transpose()?;
+        sides.mapping.earlier = signature
+            .map(|signature| Prefixes::new(&signature.prefixes))
+            .transpose()?;
 
         let problem = match &sides.mapping.earlier {
             None => Some("a version that no copy published"),
             Some(earlier) => {
-                let as_then = Mapping { prefixes: earlier.clone(), earlier: None, ..sides.mapping.clone() };
+                let as_then = Mapping {
+                    prefixes: earlier.clone(),
+                    earlier: None,
+                    ..sides.mapping.clone()
+                };
                 let file = source.log.folder.join(&commit_name(version));
-                let original = self.context.table.connection.stores().read_if_present(&file).await?;
+                let original = self
+                    .context
+                    .table
+                    .connection
+                    .stores()
+                    .read_if_present(&file)
+                    .await?;
                 let is_shared = match original.zip(own).filter(|_| version >= source.log.start()) {
-                    Some((original, own)) => as_then.map_lines(&file, &original).is_ok_and(|mapped| mapped == own),
+                    Some((original, own)) => as_then
+                        .map_lines(&file, &original)
+                        .is_ok_and(|mapped| mapped == own),
                     // No commit is left to compare. Copies of a table share its id, so the location must agree too.
                     None => {
                         version <= source.head.version
                             && replica.head.metadata.id == source.head.metadata.id
-                            && sides.record.as_ref().is_none_or(|record| record.has_source_at(self.root))
+                            && sides
+                                .record
+                                .as_ref()
+                                .is_none_or(|record| record.has_source_at(self.root))
                     }
                 };
                 (!is_shared).then_some("which is not in the source's history")
@@ -169,10 +232,19 @@ impl DeltaCopy<'_> {
         };
         if let Some(problem) = problem {
             if sides.continues_earlier_id() {
-                return Err(another_table(&sides.target, Some(&replica.head.metadata.id)));
+                return Err(another_table(
+                    &sides.target,
+                    Some(&replica.head.metadata.id),
+                ));
             }
-            let was_published = sides.record.as_ref().is_some_and(|record| record.latest.is_some());
-            if self.spec.adopt_existing_files && !was_published && self.has_the_sources_log(sides, &replica).await? {
+            let was_published = sides
+                .record
+                .as_ref()
+                .is_some_and(|record| record.latest.is_some());
+            if self.spec.adopt_existing_files
+                && !was_published
+                && self.has_the_sources_log(sides, &replica).await?
+            {
                 self.check_independent(sides, &replica).await?;
                 if version > end {
                     return Err(past_end_version(version, end));
@@ -182,14 +254,20 @@ impl DeltaCopy<'_> {
                 return Ok(());
             }
             if self.spec.on_diverged == OnDiverged::Refuse {
-                return Err(diverged(&sides.target, &format!("is at version {version}, {problem}")));
+                return Err(diverged(
+                    &sides.target,
+                    &format!("is at version {version}, {problem}"),
+                ));
             }
             if version >= end {
-                return Err(Reason::TargetDiverged.because(format!(
-                    "The target is at version {version}, {problem}, and a Delta log only grows: the source, at {end}, \
+                return Err(Error::new(
+                    ErrorKind::TargetDiverged,
+                    format!(
+                        "The target is at version {version}, {problem}, and a Delta log only grows: the source, at {end}, \
                      cannot replace that yet. Wait until it is further, or remove {} and copy again.",
-                    replica.log.folder
-                )));
+                        replica.log.folder
+                    ),
+                ));
             }
             (sides.floor, sides.mapping.earlier) = (end, None);
             return Ok(());
@@ -197,10 +275,15 @@ impl DeltaCopy<'_> {
         if version > end {
             return Err(past_end_version(version, end));
         }
-        let census = replica.census(sides.stores(), &self.context.progress).await?;
-        match census.findings.failure("The copy mends what the source still has.") {
+        let census = replica
+            .census(sides.stores(), &self.context.progress)
+            .await?;
+        match census
+            .findings
+            .failure("The copy mends what the source still has.")
+        {
             Some(damage) => {
-                tracing::warn!("The replica is damaged. {}", damage.message);
+                tracing::warn!("The replica is damaged. {}", damage);
                 sides.damaged = Some(census);
             }
             None => (sides.is_whole, sides.held) = (true, census),

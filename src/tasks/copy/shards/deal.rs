@@ -7,7 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Assigned, Folder, List, Pin, Plan};
 use crate::api::protocol::Stage;
-use crate::api::{CopyTableSpec, Failure, Verification};
+use crate::api::{CopyTableSpec, Verification};
+use crate::common::Error;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::tasks::TaskContext;
@@ -23,7 +24,11 @@ const FILE_OVERHEAD: u64 = 64 << 10;
 const LARGE_FILES_PER_SHARD: u64 = 64;
 
 fn weight(file: &Assigned) -> u64 {
-    file.plain.size.unwrap_or_default().unsigned_abs().saturating_add(FILE_OVERHEAD)
+    file.plain
+        .size
+        .unwrap_or_default()
+        .unsigned_abs()
+        .saturating_add(FILE_OVERHEAD)
 }
 
 struct Dealer<'a> {
@@ -35,14 +40,19 @@ struct Dealer<'a> {
 }
 
 impl Dealer<'_> {
-    async fn give(&mut self, file: Assigned) -> Result<(), Failure> {
+    async fn give(&mut self, file: Assigned) -> Result<(), Error> {
         let Reverse((load, shard)) = self.loads.pop().unwrap_or_default();
-        self.loads.push(Reverse((load.saturating_add(weight(&file)), shard)));
+        self.loads
+            .push(Reverse((load.saturating_add(weight(&file)), shard)));
         self.hands[shard].push(file);
-        if self.hands[shard].len() < LIST_FILES { Ok(()) } else { self.store(shard).await }
+        if self.hands[shard].len() < LIST_FILES {
+            Ok(())
+        } else {
+            self.store(shard).await
+        }
     }
 
-    async fn store(&mut self, shard: usize) -> Result<(), Failure> {
+    async fn store(&mut self, shard: usize) -> Result<(), Error> {
         let files = std::mem::take(&mut self.hands[shard]);
         self.lists[shard].push(self.folder.store(&List { files }).await?);
         Ok(())
@@ -56,19 +66,37 @@ pub async fn deal(
     target: &Target,
     (files, count): (&mut Spool<Plain>, usize),
     pin: Pin,
-) -> Result<bool, Failure> {
-    let Some(shards) = spec.shard_count().filter(|_| context.stage == Stage::Plan) else { return Ok(false) };
+) -> Result<bool, Error> {
+    let Some(shards) = spec.shard_count().filter(|_| context.stage == Stage::Plan) else {
+        return Ok(false);
+    };
     let folder = Folder::of(context, target);
-    let holdings = &Holdings::of(folder.records.stores, &target.home.location, count, &context.progress).await?;
+    let holdings = &Holdings::of(
+        folder.records.stores,
+        &target.home.location,
+        count,
+        &context.progress,
+    )
+    .await?;
     let examine = |plain: Plain| async move {
         let size = Some(source_size(context, &plain).await?);
         let is_lacking = holdings.size(&plain.file.to()?).await? != size;
-        Ok::<_, Failure>(Assigned { plain: Plain { size, ..plain }, is_lacking })
+        Ok::<_, Error>(Assigned {
+            plain: Plain { size, ..plain },
+            is_lacking,
+        })
     };
     let (mut work, mut total) = (Spool::default(), 0u64);
     for batch in files.batches(LIST_FILES)? {
-        let batch: Vec<Assigned> = stream::iter(batch?).map(examine).buffered(CONCURRENT_FILES).try_collect().await?;
-        for file in batch.iter().filter(|file| file.is_lacking || spec.verify == Verification::Content) {
+        let batch: Vec<Assigned> = stream::iter(batch?)
+            .map(examine)
+            .buffered(CONCURRENT_FILES)
+            .try_collect()
+            .await?;
+        for file in batch
+            .iter()
+            .filter(|file| file.is_lacking || spec.verify == Verification::Content)
+        {
             total = total.saturating_add(weight(file));
             work.push(file)?;
         }
@@ -86,7 +114,12 @@ pub async fn deal(
     large.sort_by_key(|file| Reverse(weight(file)));
     let loads = (0..shards).map(|shard| Reverse((0, shard))).collect();
     let hands = (0..shards).map(|_| Vec::new()).collect();
-    let mut dealer = Dealer { folder, loads, hands, lists: vec![Vec::new(); shards] };
+    let mut dealer = Dealer {
+        folder,
+        loads,
+        hands,
+        lists: vec![Vec::new(); shards],
+    };
     for file in large {
         dealer.give(file).await?;
     }
@@ -98,7 +131,11 @@ pub async fn deal(
     for shard in 0..shards {
         dealer.store(shard).await?;
     }
-    let plan = Plan { pin, lists: dealer.lists, attempts: context.ledger.attempts() };
+    let plan = Plan {
+        pin,
+        lists: dealer.lists,
+        attempts: context.ledger.attempts(),
+    };
     _ = context.shard_plan.set(dealer.folder.store(&plan).await?);
     Ok(true)
 }

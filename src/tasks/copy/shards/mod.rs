@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 pub use self::deal::deal;
 use super::files::{CONCURRENT_FILES, Copied, Copier};
 use super::standing::check_not_promoted;
-use crate::api::location::Location;
-use crate::api::{CopyTableSpec, Failure, Reason, names};
+use crate::api::CopyTableSpec;
 use crate::catalog::TableState;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind, digest, host};
 use crate::delta::snapshot::Snapshot;
-use crate::host;
 use crate::storage::Entry;
 use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
@@ -38,7 +38,11 @@ pub struct Pin {
 
 impl Pin {
     pub fn new(version: &str, seen_at: SystemTime, record: Option<&Record>) -> Self {
-        Self { version: version.to_owned(), seen_at, published: record.and_then(|record| record.latest.clone()) }
+        Self {
+            version: version.to_owned(),
+            seen_at,
+            published: record.and_then(|record| record.latest.clone()),
+        }
     }
 
     /// Once another copy has published, ours could be a step back.
@@ -102,37 +106,55 @@ struct Folder<'a> {
 
 impl<'a> Folder<'a> {
     fn of(context: &'a TaskContext, target: &'a Target) -> Self {
-        Self { records: Records::of(&target.handle.connection, &target.home), run: &context.ledger.id }
+        Self {
+            records: Records::of(&target.handle.connection, &target.home),
+            run: &context.ledger.id,
+        }
     }
 
     fn file(&self, name: &str) -> Location {
-        self.records.shards().join(&format!("{}-{name}.json", self.run))
+        self.records
+            .shards()
+            .join(&format!("{}-{name}.json", self.run))
     }
 
     fn receipt(&self, shard: usize) -> Location {
         self.file(&format!("done-{shard}"))
     }
 
-    async fn store(&self, content: &impl Format) -> Result<String, Failure> {
+    async fn store(&self, content: &impl Format) -> Result<String, Error> {
         let json = record::encode(content)?;
-        let digest = names::digest_bytes(&json);
-        self.records.stores.write(&self.file(&digest), &json).await.map(|()| digest)
+        let digest = digest::sha256(&json);
+        self.records
+            .stores
+            .write(&self.file(&digest), &json)
+            .await
+            .map(|()| digest)
     }
 
-    async fn load<T: Format>(&self, digest: &str) -> Result<T, Failure> {
+    async fn load<T: Format>(&self, digest: &str) -> Result<T, Error> {
         let file = self.file(digest);
-        let json = Some(self.records.stores.read(&file).await?).filter(|json| names::digest_bytes(json) == digest);
-        json.and_then(|json| record::decode(&json)).ok_or_else(|| record::unusable::<T>(&file))
+        let json = Some(self.records.stores.read(&file).await?)
+            .filter(|json| digest::sha256(json) == digest);
+        json.and_then(|json| record::decode(&json))
+            .ok_or_else(|| record::unusable::<T>(&file))
     }
 }
 
 /// Loading both tables also fetches any credentials that their catalogs vend.
-async fn find_target(context: &TaskContext, spec: &CopyTableSpec) -> Result<Target, Failure> {
+async fn find_target(context: &TaskContext, spec: &CopyTableSpec) -> Result<Target, Error> {
     let home = match context.table.delta_root() {
-        Some(root) => Snapshot::load(context.table.connection.stores(), root).await?.home(),
+        Some(root) => Snapshot::load(context.table.connection.stores(), root)
+            .await?
+            .home(),
         None => context.table.load().await?.home(),
     };
-    let target = Target::of(&context.table, &home, &spec.target(), context.catalog(spec.target_catalog_ref.as_ref())?)?;
+    let target = Target::of(
+        &context.table,
+        &home,
+        &spec.target(),
+        context.catalog(spec.target_catalog_ref.as_ref())?,
+    )?;
     if target.handle.identifier().is_some() {
         target.handle.load_if_present().await?;
     }
@@ -145,22 +167,46 @@ pub async fn copy_share(
     spec: &CopyTableSpec,
     (plan, shard): (&str, usize),
     copied: &Copied,
-) -> Result<(), Failure> {
-    let (target, nothing, uncounted) = (&find_target(context, spec).await?, Census::default(), Copied::default());
+) -> Result<(), Error> {
+    let (target, nothing, uncounted) = (
+        &find_target(context, spec).await?,
+        Census::default(),
+        Copied::default(),
+    );
     let (folder, progress) = (Folder::of(context, target), &context.progress);
-    let lists = folder.load::<Plan>(plan).await?.lists.into_iter().nth(shard);
-    let lists = lists.ok_or_else(|| Reason::WorkerFailed.because(format!("The plan has no shard {shard}.")))?;
-    let [fetcher, mender] =
-        [&uncounted, copied].map(|count| Copier::new(context, target, &nothing, spec.verify, count));
+    let lists = folder
+        .load::<Plan>(plan)
+        .await?
+        .lists
+        .into_iter()
+        .nth(shard);
+    let lists = lists.ok_or_else(|| {
+        Error::new(
+            ErrorKind::WorkerFailed,
+            format!("The plan has no shard {shard}."),
+        )
+    })?;
+    let [fetcher, mender] = [&uncounted, copied]
+        .map(|count| Copier::new(context, target, &nothing, spec.verify, count));
     let holdings = Holdings::of(folder.records.stores, &target.home.location, 0, progress).await?;
     let (fetcher, mender, holdings) = (&fetcher, &mender, &holdings);
     let copy = |Assigned { plain, is_lacking }| async move {
         let (source, size) = (plain.file.from()?, plain.size.unwrap_or_default());
-        match if is_lacking { fetcher } else { mender }.ensure(plain, holdings).await {
+        match if is_lacking { fetcher } else { mender }
+            .ensure(plain, holdings)
+            .await
+        {
             Ok(()) if is_lacking => copied.note(1, size),
             Ok(()) => {}
             // The last Job then plans again, from the source's current version.
-            Err(_) if context.table.connection.stores().exists(&source).await == Ok(false) => return Ok(1),
+            Err(_)
+                if matches!(
+                    context.table.connection.stores().exists(&source).await,
+                    Ok(false)
+                ) =>
+            {
+                return Ok(1);
+            }
             Err(failure) => return Err(failure),
         }
         progress.finished_copies.add(1);
@@ -171,12 +217,23 @@ pub async fn copy_share(
         check_not_promoted(&folder.records, &target.home).await?;
         let files = folder.load::<List>(&digest).await?.files;
         progress.copies.add(files.len());
-        let outcomes: Vec<u64> = stream::iter(files).map(copy).buffer_unordered(CONCURRENT_FILES).try_collect().await?;
+        let outcomes: Vec<u64> = stream::iter(files)
+            .map(copy)
+            .buffer_unordered(CONCURRENT_FILES)
+            .try_collect()
+            .await?;
         vanished += outcomes.iter().sum::<u64>();
     }
-    let receipt =
-        Receipt { files: copied.files.get().cast_signed(), bytes: copied.bytes.get().cast_signed(), vanished };
-    folder.records.stores.write_record(&folder.receipt(shard), &receipt).await
+    let receipt = Receipt {
+        files: copied.files.get().cast_signed(),
+        bytes: copied.bytes.get().cast_signed(),
+        vanished,
+    };
+    folder
+        .records
+        .stores
+        .write_record(&folder.receipt(shard), &receipt)
+        .await
 }
 
 /// Refuses unless every shard is done. `None` if the source no longer has the planned version whole.
@@ -185,31 +242,49 @@ pub async fn gather(
     spec: &CopyTableSpec,
     plan: &str,
     copied: &Copied,
-) -> Result<Option<Pin>, Failure> {
+) -> Result<Option<Pin>, Error> {
     let target = find_target(context, spec).await?;
     let folder = Folder::of(context, &target);
     let (plan, mut is_whole) = (folder.load::<Plan>(plan).await?, true);
     for shard in 0..plan.lists.len() {
-        let receipt: Receipt = folder.records.stores.read_record(&folder.receipt(shard)).await?.ok_or_else(|| {
-            Reason::VerificationFailed.because(format!("Shard {shard} is not done. Nothing was published. Copy again."))
-        })?;
+        let receipt: Receipt = folder
+            .records
+            .stores
+            .read_record(&folder.receipt(shard))
+            .await?
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::VerificationFailed,
+                    format!("Shard {shard} is not done. Nothing was published. Copy again."),
+                )
+            })?;
         copied.note(receipt.files, receipt.bytes);
         is_whole &= receipt.vanished == 0;
     }
     context.ledger.resume(&plan.attempts);
     if let Err(failure) = tidy(&folder).await {
-        tracing::warn!("The shards' lists are left in place. {}", target.handle.connection.redact(&failure.message));
+        tracing::warn!(
+            "The shards' lists are left in place. {}",
+            target.handle.connection.to_failure(&failure).message
+        );
     }
     Ok(is_whole.then_some(plan.pin))
 }
 
-async fn tidy(folder: &Folder<'_>) -> Result<(), Failure> {
+async fn tidy(folder: &Folder<'_>) -> Result<(), Error> {
     let (stores, place) = (folder.records.stores, &folder.records.shards());
-    let abandoned = chrono::DateTime::<chrono::Utc>::from(host::now() - ABANDONED).timestamp_micros();
+    let abandoned =
+        chrono::DateTime::<chrono::Utc>::from(host::now() - ABANDONED).timestamp_micros();
     let mut files = stores.described_children(place).await?;
     files.retain(|file| {
-        file.key.starts_with(folder.run) || file.stat.is_some_and(|stat| stat.modified_micros < abandoned)
+        file.key.starts_with(folder.run)
+            || file
+                .stat
+                .is_some_and(|stat| stat.modified_micros < abandoned)
     });
     let discard = |file: Entry| async move { stores.discard(&place.join(&file.key)).await };
-    stream::iter(files).map(Ok).try_for_each_concurrent(CONCURRENT_FILES, discard).await
+    stream::iter(files)
+        .map(Ok)
+        .try_for_each_concurrent(CONCURRENT_FILES, discard)
+        .await
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::shape::Shape;
-use crate::api::limits;
+use crate::common::limits;
 use crate::iceberg::FormatError;
 use crate::iceberg::avro::{self, Value};
 use crate::iceberg::manifest::{self, ManifestFile, integer, text};
@@ -11,9 +11,26 @@ use crate::tasks::inventory::gathered::{Content, File, Part};
 use crate::tasks::inventory::scalar::{Kind, Scalar};
 use crate::tasks::inventory::statistics::{self, ColumnStatistics};
 
-const FACTS: [&[i64]; 9] = [&[0], &[1], &[2, 134], &[2, 100], &[2, 101], &[2, 103], &[2, 104], &[2, 144], &[2, 145]];
+const FACTS: [&[i64]; 9] = [
+    &[0],
+    &[1],
+    &[2, 134],
+    &[2, 100],
+    &[2, 101],
+    &[2, 103],
+    &[2, 104],
+    &[2, 144],
+    &[2, 145],
+];
 /// In the order of [`SETTERS`].
-const MAPS: [&[i64]; 6] = [&[2, 108], &[2, 109], &[2, 110], &[2, 137], &[2, 125], &[2, 128]];
+const MAPS: [&[i64]; 6] = [
+    &[2, 108],
+    &[2, 109],
+    &[2, 110],
+    &[2, 137],
+    &[2, 125],
+    &[2, 128],
+];
 const PARTITION: i64 = 102;
 
 const SETTERS: [fn(&mut ColumnStatistics, Value<'_>, Option<Kind>); 6] = [
@@ -49,7 +66,12 @@ fn statistics_of(maps: &[Value<'_>], shape: &Shape) -> Result<Option<String>, Fo
             }
         }
     }
-    Ok(statistics::to_json(columns.values().flatten().map(|(column, _, known)| (column.name.as_str(), known))))
+    Ok(statistics::to_json(
+        columns
+            .values()
+            .flatten()
+            .map(|(column, _, known)| (column.name.as_str(), known)),
+    ))
 }
 
 /// `times` are the snapshots', by id.
@@ -60,16 +82,34 @@ pub fn read(
     mut visit: impl FnMut(&[Part<'_>], &File),
 ) -> Result<(), FormatError> {
     avro::check_records(bytes, limits::MANIFEST_ENTRIES)?;
-    let unknown = || FormatError::damaged(format!("the table lacks its partition spec, {}", manifest.spec_id));
+    let unknown = || {
+        FormatError::damaged(format!(
+            "the table lacks its partition spec, {}",
+            manifest.spec_id
+        ))
+    };
     let spec = shape.specs.get(&manifest.spec_id).ok_or_else(unknown)?;
     let partition: Vec<[i64; 3]> = spec.iter().map(|field| [2, PARTITION, field.id]).collect();
-    let wanted: Vec<&[i64]> = FACTS.into_iter().chain(MAPS).chain(partition.iter().map(|path| &path[..])).collect();
+    let wanted: Vec<&[i64]> = FACTS
+        .into_iter()
+        .chain(MAPS)
+        .chain(partition.iter().map(|path| &path[..]))
+        .collect();
     let mut live_entries = 0;
     avro::scan_any(bytes, &wanted, |values| {
         let (facts, rest) = values.split_at(FACTS.len());
         let (maps, partition) = rest.split_at(MAPS.len());
-        let [status, snapshot, content, path, format, rows, size, offset, vector_size] =
-            std::array::from_fn(|i| facts[i]);
+        let [
+            status,
+            snapshot,
+            content,
+            path,
+            format,
+            rows,
+            size,
+            offset,
+            vector_size,
+        ] = std::array::from_fn(|i| facts[i]);
         if !manifest::is_live(status, content)? {
             return Ok(());
         }
@@ -87,11 +127,16 @@ pub fn read(
             size_bytes: integer(vector_size).or(integer(size)),
             row_count: integer(rows),
             deleted_row_count,
-            modified: integer(snapshot).or(manifest.added_snapshot_id).and_then(|id| times.get(&id).copied()),
+            modified: integer(snapshot)
+                .or(manifest.added_snapshot_id)
+                .and_then(|id| times.get(&id).copied()),
             statistics: statistics_of(maps, shape)?,
         };
         let parts = spec.iter().zip(partition).map(|(field, value)| {
-            (field.name.as_str(), scalar(*value, field.kind).or_else(|| scalar(*value, Kind::Binary)))
+            (
+                field.name.as_str(),
+                scalar(*value, field.kind).or_else(|| scalar(*value, Kind::Binary)),
+            )
         });
         visit(&parts.collect::<Vec<_>>(), &file);
         Ok(())

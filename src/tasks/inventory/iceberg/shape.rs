@@ -41,14 +41,25 @@ fn kind_of(name: &str) -> Option<Kind> {
         "float" | "double" => Kind::Float,
         "date" => Kind::Date,
         "time" => Kind::Time(MICROS),
-        "timestamp" | "timestamptz" => Kind::Timestamp { parts: MICROS, is_utc: name.contains("tz") },
-        "timestamp_ns" | "timestamptz_ns" => Kind::Timestamp { parts: NANOS, is_utc: name.contains("tz") },
+        "timestamp" | "timestamptz" => Kind::Timestamp {
+            parts: MICROS,
+            is_utc: name.contains("tz"),
+        },
+        "timestamp_ns" | "timestamptz_ns" => Kind::Timestamp {
+            parts: NANOS,
+            is_utc: name.contains("tz"),
+        },
         "string" => Kind::Text,
         "uuid" => Kind::Uuid,
         _ if name == "binary" || name.starts_with("fixed") => Kind::Binary,
         _ => {
-            let (_precision, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
-            Kind::Decimal { scale: scale.trim().parse().ok()? }
+            let (_precision, scale) = name
+                .strip_prefix("decimal(")?
+                .strip_suffix(')')?
+                .split_once(',')?;
+            Kind::Decimal {
+                scale: scale.trim().parse().ok()?,
+            }
         }
     })
 }
@@ -58,12 +69,28 @@ fn items(list: &Json) -> impl Iterator<Item = &Json> {
 }
 
 fn add_leaves(of: &Json, prefix: &str, columns: &mut HashMap<i64, Column>) {
-    let fields = items(&of["fields"]).map(|field| (field["name"].as_str(), &field["id"], &field["type"]));
-    let members = [("element", "element-id"), ("key", "key-id"), ("value", "value-id")];
-    for (name, id, kind) in fields.chain(members.map(|(name, id)| (Some(name), &of[id], &of[name]))) {
-        let (Some(name), Some(id)) = (name, id.as_i64()) else { continue };
+    let fields =
+        items(&of["fields"]).map(|field| (field["name"].as_str(), &field["id"], &field["type"]));
+    let members = [
+        ("element", "element-id"),
+        ("key", "key-id"),
+        ("value", "value-id"),
+    ];
+    for (name, id, kind) in fields.chain(members.map(|(name, id)| (Some(name), &of[id], &of[name])))
+    {
+        let (Some(name), Some(id)) = (name, id.as_i64()) else {
+            continue;
+        };
         match kind.as_str() {
-            Some(kind) => _ = columns.insert(id, Column { name: format!("{prefix}{name}"), kind: kind_of(kind) }),
+            Some(kind) => {
+                _ = columns.insert(
+                    id,
+                    Column {
+                        name: format!("{prefix}{name}"),
+                        kind: kind_of(kind),
+                    },
+                )
+            }
             None => add_leaves(kind, &format!("{prefix}{name}."), columns),
         }
     }
@@ -89,7 +116,10 @@ fn partition_fields(fields: &Json, sources: &HashMap<i64, Column>) -> Vec<Partit
             kind,
         })
     };
-    items(fields).zip(FIRST_PARTITION_FIELD_ID..).filter_map(field).collect()
+    items(fields)
+        .zip(FIRST_PARTITION_FIELD_ID..)
+        .filter_map(field)
+        .collect()
 }
 
 impl Shape {
@@ -97,27 +127,48 @@ impl Shape {
         let metadata = Fields::parse(metadata)?;
         let get = |name| metadata.get::<Json>(name).map(Option::unwrap_or_default);
         let (schemas, current) = (get("schemas")?, get("current-schema-id")?);
-        let schema = items(&schemas).find(|schema| schema["schema-id"] == current).cloned().or(metadata.get("schema")?);
+        let schema = items(&schemas)
+            .find(|schema| schema["schema-id"] == current)
+            .cloned()
+            .or(metadata.get("schema")?);
         // An old spec's source may have been dropped since.
         let (mut columns, mut sources) = (HashMap::new(), HashMap::new());
-        items(&schemas).chain(&schema).for_each(|schema| add_leaves(schema, "", &mut sources));
-        schema.iter().for_each(|schema| add_leaves(schema, "", &mut columns));
+        items(&schemas)
+            .chain(&schema)
+            .for_each(|schema| add_leaves(schema, "", &mut sources));
+        schema
+            .iter()
+            .for_each(|schema| add_leaves(schema, "", &mut columns));
 
         let mut specs = HashMap::new();
         for spec in items(&get("partition-specs")?) {
-            specs.insert(spec["spec-id"].as_i64().unwrap_or(0), partition_fields(&spec["fields"], &sources));
+            specs.insert(
+                spec["spec-id"].as_i64().unwrap_or(0),
+                partition_fields(&spec["fields"], &sources),
+            );
         }
         if specs.is_empty() {
             specs.insert(0, partition_fields(&get("partition-spec")?, &sources));
         }
         let default_spec = metadata.get("default-spec-id")?.unwrap_or(0);
-        Ok(Self { schema, columns, specs, default_spec, bounded: BoundedColumns::default() })
+        Ok(Self {
+            schema,
+            columns,
+            specs,
+            default_spec,
+            bounded: BoundedColumns::default(),
+        })
     }
 
     /// The name of each leaf of the current schema, with the position of its top-level field.
     pub fn leaves(&self) -> Vec<(String, usize)> {
         let mut leaves = Vec::new();
-        for (position, field) in self.schema.iter().flat_map(|schema| items(&schema["fields"])).enumerate() {
+        for (position, field) in self
+            .schema
+            .iter()
+            .flat_map(|schema| items(&schema["fields"]))
+            .enumerate()
+        {
             let mut columns = HashMap::new();
             add_leaves(&serde_json::json!({"fields": [field]}), "", &mut columns);
             leaves.extend(columns.into_values().map(|column| (column.name, position)));

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
 
-use crate::api::location::file_name;
+use crate::common::location::file_name;
 use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::summary::StreamingWriter;
 use crate::storage::Entry;
@@ -27,9 +27,13 @@ impl PendingKafkaFiles {
     pub fn of(metadata: &TableMetadata, now: SystemTime) -> Self {
         let mut last_commits: HashMap<StreamingWriter<'_>, i64> = HashMap::new();
         for snapshot in &metadata.snapshots {
-            let Some(time) = snapshot.timestamp_ms else { continue };
+            let Some(time) = snapshot.timestamp_ms else {
+                continue;
+            };
             let writers = snapshot.summary.streaming_writers();
-            for sink in writers.filter(|writer| matches!(writer, StreamingWriter::KafkaConnect { .. })) {
+            for sink in
+                writers.filter(|writer| matches!(writer, StreamingWriter::KafkaConnect { .. }))
+            {
                 let last = last_commits.entry(sink).or_insert(time);
                 *last = time.max(*last);
             }
@@ -42,7 +46,9 @@ impl PendingKafkaFiles {
     }
 
     pub fn contains(&self, entry: &Entry) -> bool {
-        let is_recent = entry.stat.is_none_or(|stat| stat.modified_micros / 1000 >= self.written_since_ms);
+        let is_recent = entry
+            .stat
+            .is_none_or(|stat| stat.modified_micros / 1000 >= self.written_since_ms);
         is_recent && has_sink_name(file_name(&entry.key))
     }
 }

@@ -23,9 +23,10 @@ use super::neighbours::Evidence;
 use super::owned::OwnedPaths;
 use super::scope::{Layout, Scope};
 use super::unlisted;
+use crate::api::DeleteOrphanFilesSpec;
 use crate::api::retention::DEFAULT_ORPHAN_AGE;
-use crate::api::{DeleteOrphanFilesSpec, Failure, Reason, duration};
 use crate::catalog::LoadedTable;
+use crate::common::{Error, ErrorKind, duration, safeguard};
 use crate::iceberg::flink;
 use crate::iceberg::reach::Walker;
 use crate::removal::guards;
@@ -34,15 +35,23 @@ use crate::tasks::TaskContext;
 
 const DEFAULT_AGE: &str = "3d";
 
-fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>, Failure> {
+fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>, Error> {
     let older_than = spec.older_than.as_deref().unwrap_or(DEFAULT_AGE);
-    let cutoff = duration::parse_cutoff(older_than, now).map_err(|error| Reason::InvalidSpec.because(error))?;
-    let cutoff = if spec.keep_default_retention { cutoff.min(now - DEFAULT_ORPHAN_AGE) } else { cutoff };
+    let cutoff = duration::parse_cutoff(older_than, now)
+        .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
+    let cutoff = if spec.keep_default_retention {
+        cutoff.min(now - DEFAULT_ORPHAN_AGE)
+    } else {
+        cutoff
+    };
     if cutoff > now - SHORTEST_SAFE_AGE && !spec.allow_short_retention {
-        return Err(Reason::RetentionTooShort.because(format!(
-            "olderThan: {older_than} is less than 24 hours ago, so the files of a write in progress could be deleted. \
+        return Err(Error::new(
+            ErrorKind::RetentionTooShort,
+            format!(
+                "olderThan: {older_than} is less than 24 hours ago, so the files of a write in progress could be deleted. \
              Use 24h or more, or set allowShortRetention: true while nothing writes to the table."
-        )));
+            ),
+        ));
     }
     // What is written while we run is never an orphan.
     Ok(cutoff.min(now).into())
@@ -54,16 +63,31 @@ pub async fn plan(
     spec: &DeleteOrphanFilesSpec,
     first: LoadedTable,
     started: SystemTime,
-) -> Result<Planned, Failure> {
+) -> Result<Planned, Error> {
     let (handle, progress, home) = (&context.table, context.progress.as_ref(), first.home());
-    let visible_prefixes = first.metadata.partition_field_names().map(|name| format!("{name}=")).collect();
+    let visible_prefixes = first
+        .metadata
+        .partition_field_names()
+        .map(|name| format!("{name}="))
+        .collect();
     let (mut versions, connection) = (Versions::new(first)?, &handle.connection);
     let (cutoff, stores) = (cutoff(spec, started)?, connection.stores());
-    let layout = Layout { owned: OwnedPaths::of_iceberg(versions.latest())?, visible_prefixes, protected: Vec::new() };
+    let layout = Layout {
+        owned: safeguard!(
+            "an Iceberg scan deletes only where the table writes",
+            OwnedPaths::of_iceberg(versions.latest())?,
+            OwnedPaths::Everything
+        ),
+        visible_prefixes,
+        protected: Vec::new(),
+    };
     let scope = Scope::new(connection, &home, layout, spec).await?;
     context.committer().check_none_can_land(&home).await?;
 
-    let (mut live, mut walker) = (LiveSet::new(&scope.root, spec), Walker::new(stores, progress));
+    let (mut live, mut walker) = (
+        LiveSet::new(&scope.root, spec),
+        Walker::new(stores, progress),
+    );
     let list = Listing::of(&scope, live.hasher.clone(), progress);
     let walk = async { versions.walk_all(&mut walker, &mut live.inserter()).await };
     let check_format = guards::check_no_other_format(connection, versions.latest());
@@ -71,25 +95,52 @@ pub async fn plan(
     let unreferenced = sift(&mut listing, &scope, &mut live)?;
     let table = versions.latest();
     let mut directories = table.metadata_directories()?;
-    directories.extend(table.metadata.path_property(flink::MANIFESTS_PATH, &table.metadata_location)?);
-    let evidence = Evidence::gather(connection, &home.location, directories, &scope, &mut listing).await?;
+    directories.extend(
+        table
+            .metadata
+            .path_property(flink::MANIFESTS_PATH, &table.metadata_location)?,
+    );
+    let evidence = Evidence::gather(
+        connection,
+        &home.location,
+        directories,
+        &scope,
+        &mut listing,
+    )
+    .await?;
 
     // Metadata that was committed while we listed must not be taken for a second catalog's.
     versions.reload(handle).await?;
     let table = versions.latest();
     let (nested, mut lineage) =
-        unseen::check_before_scan(context, table, &scope, &evidence, &spec.ignore_table_uuids).await?;
+        unseen::check_before_scan(context, table, &scope, &evidence, &spec.ignore_table_uuids)
+            .await?;
     // Once a single commit's metadata file is old enough to be an orphan, its files are orphans too.
     let is_recent = |stat: Stat| stat.modified_micros >= cutoff.timestamp_micros();
-    lineage.others.single_commits.retain(|file| file.stat.is_none_or(is_recent));
-    let other_histories = lineage.others.kept_paths(stores, |file| live.has_path_of(file)).await?;
-    let flink_files = pending::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
+    lineage
+        .others
+        .single_commits
+        .retain(|file| file.stat.is_none_or(is_recent));
+    let other_histories = lineage
+        .others
+        .kept_paths(stores, |file| live.has_path_of(file))
+        .await?;
+    let flink_files =
+        pending::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
 
     // Reading all that can take long, and whatever has become reachable by now stays.
     context.committer().check_none_can_land(&home).await?;
     versions.reload(handle).await?;
     versions.walk_all(&mut walker, &mut live.inserter()).await?;
-    unlisted::account_for(stores, &versions, &scope, &mut live, listing.has_links, spec.allow_missing_files).await?;
+    unlisted::account_for(
+        stores,
+        &versions,
+        &scope,
+        &mut live,
+        listing.has_links,
+        spec.allow_missing_files,
+    )
+    .await?;
 
     let table = versions.into_latest();
     let terms = Terms {
@@ -102,6 +153,13 @@ pub async fn plan(
         metadata_directories: table.metadata_directories()?,
         ..Default::default()
     };
-    let scan = Scan { context, spec, scope, live, listing, unreferenced };
+    let scan = Scan {
+        context,
+        spec,
+        scope,
+        live,
+        listing,
+        unreferenced,
+    };
     scan.conclude(Box::new(table), terms, started).await
 }

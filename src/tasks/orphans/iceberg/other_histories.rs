@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::api::Failure;
-use crate::api::location::{Location, LocationRef, text_key};
+use crate::common::Error;
+use crate::common::location::{Location, LocationRef, text_key};
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
 use crate::iceberg::reader::{CONCURRENT_READS, Found, Reader};
 use crate::iceberg::{FormatError, absolute, manifest};
@@ -40,8 +40,12 @@ impl KeptPaths {
     }
 
     /// Marks these files as `UsedByOtherTable` in a plan that would delete them.
-    pub fn keep_in(&self, plan: &mut Plan) -> Result<(), Failure> {
-        if self.0.is_empty() { Ok(()) } else { plan.keep_if(Keep::UsedByOtherTable, |file| self.contains(file)) }
+    pub fn keep_in(&self, plan: &mut Plan) -> Result<(), Error> {
+        if self.0.is_empty() {
+            Ok(())
+        } else {
+            plan.keep_if(Keep::UsedByOtherTable, |file| self.contains(file))
+        }
     }
 }
 
@@ -52,8 +56,13 @@ impl OtherHistories {
         &self,
         stores: &Stores,
         is_live: impl Fn(&Location) -> bool + Send + Sync,
-    ) -> Result<KeptPaths, Failure> {
-        let mut walk = Walk { reader: Reader::new(stores), is_live, read: HashSet::new(), kept: KeptPaths::default() };
+    ) -> Result<KeptPaths, Error> {
+        let mut walk = Walk {
+            reader: Reader::new(stores),
+            is_live,
+            read: HashSet::new(),
+            kept: KeptPaths::default(),
+        };
         if let Some(tip) = self.chain_tips.first() {
             tracing::warn!(
                 "Some metadata files are missing, so nothing shows whether {tip} is an earlier version of this table. \
@@ -65,8 +74,14 @@ impl OtherHistories {
             walk.kept.insert(&file.to_string());
         }
         for tip in &self.chain_tips {
-            let Some(metadata) = walk.read_metadata(tip).await? else { continue };
-            for file in metadata.statistics.iter().chain(&metadata.partition_statistics) {
+            let Some(metadata) = walk.read_metadata(tip).await? else {
+                continue;
+            };
+            for file in metadata
+                .statistics
+                .iter()
+                .chain(&metadata.partition_statistics)
+            {
                 walk.kept.insert(&file.statistics_path);
             }
             for snapshot in &metadata.snapshots {
@@ -74,9 +89,15 @@ impl OtherHistories {
             }
         }
         for commit in &self.single_commits {
-            let Some(metadata) = walk.read_metadata(&commit.location).await? else { continue };
+            let Some(metadata) = walk.read_metadata(&commit.location).await? else {
+                continue;
+            };
             let heads = metadata.heads();
-            for snapshot in metadata.snapshots.iter().filter(|snapshot| heads.contains(&snapshot.snapshot_id)) {
+            for snapshot in metadata
+                .snapshots
+                .iter()
+                .filter(|snapshot| heads.contains(&snapshot.snapshot_id))
+            {
                 walk.keep_snapshot(snapshot, &commit.location).await?;
             }
         }
@@ -85,7 +106,7 @@ impl OtherHistories {
 }
 
 /// An abandoned history has usually lost files. No reader gets past a missing or damaged one, so neither need we.
-fn if_readable<T>(found: Found<T>, file: &Location) -> Result<Option<T>, Failure> {
+fn if_readable<T>(found: Found<T>, file: &Location) -> Result<Option<T>, Error> {
     match found {
         None | Some((Err(FormatError::Damaged(_)), _)) => Ok(None),
         Some((decoded, _)) => decoded.map(Some).map_err(|error| error.in_file(file)),
@@ -101,13 +122,18 @@ struct Walk<'a, F> {
 }
 
 impl<F: Fn(&Location) -> bool + Send + Sync> Walk<'_, F> {
-    async fn read_metadata(&self, file: &Location) -> Result<Option<TableMetadata>, Failure> {
-        let found = self.reader.find(file, None, |bytes| TableMetadata::parse(&strays::json_of(bytes)?)).await?;
+    async fn read_metadata(&self, file: &Location) -> Result<Option<TableMetadata>, Error> {
+        let found = self
+            .reader
+            .find(file, None, |bytes| {
+                TableMetadata::parse(&strays::json_of(bytes)?)
+            })
+            .await?;
         if_readable(found, file)
     }
 
     /// Keeps a manifest or a manifest list, and returns its location if it has yet to be read.
-    fn keep_unread(&mut self, path: &str, holder: &Location) -> Result<Option<Location>, Failure> {
+    fn keep_unread(&mut self, path: &str, holder: &Location) -> Result<Option<Location>, Error> {
         let file = absolute(path, holder)?.to_location();
         if (self.is_live)(&file) || !self.read.insert(path.to_owned()) {
             return Ok(None);
@@ -116,7 +142,7 @@ impl<F: Fn(&Location) -> bool + Send + Sync> Walk<'_, F> {
         Ok(Some(file))
     }
 
-    async fn keep_snapshot(&mut self, snapshot: &Snapshot, holder: &Location) -> Result<(), Failure> {
+    async fn keep_snapshot(&mut self, snapshot: &Snapshot, holder: &Location) -> Result<(), Error> {
         if let Some(list) = &snapshot.manifest_list
             && self.keep_unread(list, holder)?.is_none()
         {
@@ -132,7 +158,12 @@ impl<F: Fn(&Location) -> bool + Send + Sync> Walk<'_, F> {
         let reader = &self.reader;
         let mut manifests = stream::iter(unread)
             .map(|(file, length)| async move {
-                if_readable(reader.find(&file, length, |bytes| manifest::read_live_files(bytes)).await?, &file)
+                if_readable(
+                    reader
+                        .find(&file, length, |bytes| manifest::read_live_files(bytes))
+                        .await?,
+                    &file,
+                )
             })
             .buffer_unordered(CONCURRENT_READS);
         while let Some(files) = manifests.try_next().await? {

@@ -2,8 +2,8 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::api::Failure;
-use crate::api::location::{Location, LocationRef, below};
+use crate::common::Error;
+use crate::common::location::{Location, LocationRef, below};
 use crate::iceberg::flink::{CheckpointManifest, Committed};
 use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::reader::CONCURRENT_READS;
@@ -18,14 +18,21 @@ pub async fn flink_files(
     metadata: &TableMetadata,
     scope: &Scope,
     files: &[ListedFile],
-) -> Result<HashSet<String>, Failure> {
+) -> Result<HashSet<String>, Error> {
     let committed = Committed::of(metadata);
-    let is_pending =
-        |file: &&Location| CheckpointManifest::from_name(file.name()).is_some_and(|found| !committed.covers(&found));
-    let mut manifests =
-        stream::iter(files.iter().map(|file| &file.location).filter(is_pending).cloned().collect::<Vec<_>>())
-            .map(|file| async move { Ok::<_, Failure>((stores.read_if_present(&file).await?, file)) })
-            .buffer_unordered(CONCURRENT_READS);
+    let is_pending = |file: &&Location| {
+        CheckpointManifest::from_name(file.name()).is_some_and(|found| !committed.covers(&found))
+    };
+    let mut manifests = stream::iter(
+        files
+            .iter()
+            .map(|file| &file.location)
+            .filter(is_pending)
+            .cloned()
+            .collect::<Vec<_>>(),
+    )
+    .map(|file| async move { Ok::<_, Error>((stores.read_if_present(&file).await?, file)) })
+    .buffer_unordered(CONCURRENT_READS);
     let mut keys = HashSet::new();
     while let Some((bytes, file)) = manifests.try_next().await? {
         keys.extend(scope.key_of(&file).map(str::to_owned));
@@ -34,8 +41,9 @@ pub async fn flink_files(
             None | Some(Err(FormatError::Damaged(_))) => Vec::new(),
             Some(read) => read.map_err(|error| error.in_file(&file))?,
         };
-        let in_scan =
-            |(path, _size): &(String, i64)| Some(below(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned());
+        let in_scan = |(path, _size): &(String, i64)| {
+            Some(below(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned())
+        };
         keys.extend(paths.iter().filter_map(in_scan));
     }
     Ok(keys)

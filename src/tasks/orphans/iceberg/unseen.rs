@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::ancestry::Ancestry;
 use super::lineage::{self, Lineage, OwnDirectories};
 use super::other_histories::KeptPaths;
-use crate::api::Failure;
-use crate::api::location::Location;
 use crate::catalog::LoadedTable;
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::removal::guards;
 use crate::tasks::TaskContext;
 use crate::tasks::orphans::neighbours::{Evidence, NestedTables, table_root};
@@ -22,23 +22,39 @@ pub async fn check_before_scan(
     scope: &Scope,
     evidence: &Evidence,
     ignored_uuids: &[String],
-) -> Result<(BTreeSet<String>, Lineage), Failure> {
-    let mut tables = NestedTables { own: &table.location, scope, ignored_uuids, nested: BTreeSet::new() };
-    evidence.markers.iter().try_for_each(|marker| tables.note_marker(marker))?;
+) -> Result<(BTreeSet<String>, Lineage), Error> {
+    let mut tables = NestedTables {
+        own: &table.location,
+        scope,
+        ignored_uuids,
+        nested: BTreeSet::new(),
+    };
+    evidence
+        .markers
+        .iter()
+        .try_for_each(|marker| tables.note_marker(marker))?;
 
     let directories = OwnDirectories::of(table)?;
-    let is_nested = |file: &&ListedFile| table_root(&file.location).is_some() && !directories.holds(&file.location);
-    let (nested, others): (Vec<&ListedFile>, Vec<&ListedFile>) = evidence.metadata_files().partition(is_nested);
+    let is_nested = |file: &&ListedFile| {
+        table_root(&file.location).is_some() && !directories.holds(&file.location)
+    };
+    let (nested, others): (Vec<&ListedFile>, Vec<&ListedFile>) =
+        evidence.metadata_files().partition(is_nested);
     let ancestry = Ancestry::of(table);
     let note_nested = |file: &Location, content: &Content| match (content, table_root(file)) {
-        (Content::Metadata(summary), Some(root)) if ancestry.has_uuid(&summary.uuid) => {
-            tables.note_directory(&root, &format!("a copy of this table ({file})"), "Scan the table's own location")
-        }
+        (Content::Metadata(summary), Some(root)) if ancestry.has_uuid(&summary.uuid) => tables
+            .note_directory(
+                &root,
+                &format!("a copy of this table ({file})"),
+                "Scan the table's own location",
+            ),
         _ => tables.note_foreign(file, content, false),
     };
     strays::read_nested(context, &table.home(), &nested, note_nested).await?;
 
-    let note_foreign = |file: &Location, content: &Content| tables.note_foreign(file, content, directories.holds(file));
+    let note_foreign = |file: &Location, content: &Content| {
+        tables.note_foreign(file, content, directories.holds(file))
+    };
     let lineage = lineage::examine(context, table, &others, ignored_uuids, note_foreign).await?;
     Ok((tables.nested, lineage))
 }
@@ -52,7 +68,7 @@ pub async fn check_other_histories(
     context: &TaskContext,
     table: &LoadedTable,
     ignored_uuids: &[String],
-) -> Result<KeptPaths, Failure> {
+) -> Result<KeptPaths, Error> {
     let stores = context.table.connection.stores();
     let mut listed: Vec<Location> = Vec::new();
     let mut files = Vec::new();

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Content, ListedFile};
-use crate::api::Failure;
-use crate::api::location::Location;
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::removal::guards;
 use crate::storage::Stat;
 use crate::storage::record::Format;
@@ -49,29 +49,62 @@ pub struct Cache {
 impl Cache {
     pub async fn load(context: &TaskContext, location: Location) -> Self {
         let connection = &context.table.connection;
-        let stored = connection.stores().read_record::<Record>(&location).await.unwrap_or_else(|failure| {
-            tracing::debug!("The metadata files are read again. {}", connection.redact(&failure.message));
-            None
-        });
+        let stored = connection
+            .stores()
+            .read_record::<Record>(&location)
+            .await
+            .unwrap_or_else(|failure| {
+                tracing::debug!(
+                    "The metadata files are read again. {}",
+                    connection.to_failure(&failure).message
+                );
+                None
+            });
         let unused = stored.unwrap_or_default();
-        Self { location, unused, used: Record::default(), used_bytes: 0, has_new_entries: false }
+        Self {
+            location,
+            unused,
+            used: Record::default(),
+            used_bytes: 0,
+            has_new_entries: false,
+        }
     }
 
     /// Returns `None` if the file has changed since it was read.
     pub fn get(&self, file: &ListedFile) -> Option<&Content> {
         let key = file.location.to_string();
-        let cached = self.used.files.get(&key).or_else(|| self.unused.files.get(&key))?;
-        let is_unchanged = file.stat == Some(Stat { size: cached.size, modified_micros: cached.modified_micros });
+        let cached = self
+            .used
+            .files
+            .get(&key)
+            .or_else(|| self.unused.files.get(&key))?;
+        let is_unchanged = file.stat
+            == Some(Stat {
+                size: cached.size,
+                modified_micros: cached.modified_micros,
+            });
         is_unchanged.then_some(&cached.content)
     }
 
     /// Puts the file into the next record, if there is room.
     pub fn keep(&mut self, file: &ListedFile, content: &Content) {
-        let Some(Stat { size, modified_micros }) = file.stat else { return };
+        let Some(Stat {
+            size,
+            modified_micros,
+        }) = file.stat
+        else {
+            return;
+        };
         let is_new = self.get(file) != Some(content);
         let key = file.location.to_string();
-        let cached = Cached { size, modified_micros, content: content.clone() };
-        let Ok(json) = serde_json::to_vec(&(&key, &cached)) else { return };
+        let cached = Cached {
+            size,
+            modified_micros,
+            content: content.clone(),
+        };
+        let Ok(json) = serde_json::to_vec(&(&key, &cached)) else {
+            return;
+        };
         if self.used_bytes + json.len() <= MAX_RECORD_BYTES {
             self.used_bytes += json.len();
             self.has_new_entries |= is_new;
@@ -86,14 +119,17 @@ impl Cache {
             return;
         }
         if let Err(failure) = self.write(context).await {
-            let message = context.table.connection.redact(&failure.message);
+            let message = context.table.connection.to_failure(&failure).message;
             tracing::warn!("The next run has to read the same metadata files again. {message}");
         }
     }
 
-    async fn write(&self, context: &TaskContext) -> Result<(), Failure> {
+    async fn write(&self, context: &TaskContext) -> Result<(), Error> {
         let connection = &context.table.connection;
         guards::check_allowed(connection, &self.location).await?;
-        connection.stores().write_record(&self.location, &self.used).await
+        connection
+            .stores()
+            .write_record(&self.location, &self.used)
+            .await
     }
 }

@@ -7,9 +7,11 @@ use std::io;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::api::location::file_name;
+use crate::common::location::file_name;
 use crate::iceberg::FormatError;
-use crate::iceberg::metadata::{self, HIGHEST_FORMAT_VERSION, LogEntry, Ownership, PATH_PROPERTIES};
+use crate::iceberg::metadata::{
+    self, HIGHEST_FORMAT_VERSION, LogEntry, Ownership, PATH_PROPERTIES,
+};
 
 /// How `ignoreTableUuids` names a version 1 table that has no UUID.
 pub const NO_UUID: &str = "none";
@@ -58,8 +60,10 @@ pub struct Version {
 
 impl Version {
     pub fn newest_first(log: &[LogEntry]) -> Vec<Self> {
-        let version =
-            |entry: &LogEntry| Self { name: file_name(&entry.metadata_file).to_owned(), time_ms: entry.timestamp_ms };
+        let version = |entry: &LogEntry| Self {
+            name: file_name(&entry.metadata_file).to_owned(),
+            time_ms: entry.timestamp_ms,
+        };
         log.iter().rev().map(version).collect()
     }
 }
@@ -86,7 +90,11 @@ impl History {
         let needed = entries.filter(|(index, _)| *index == 0 || Some(*index) == known);
         self.log = needed.map(|(_, version)| version).collect();
         self.log.shrink_to_fit();
-        self.extent = if known.is_some() { LogExtent::UpToKnown } else { LogExtent::ParentOnly };
+        self.extent = if known.is_some() {
+            LogExtent::UpToKnown
+        } else {
+            LogExtent::ParentOnly
+        };
     }
 }
 
@@ -114,7 +122,10 @@ fn parse_history(json: &[u8]) -> Option<History> {
     }
     let current_snapshot_id = fields.current_snapshot_id.filter(|id| *id != -1);
     let refs = fields.refs.unwrap_or_default().into_values();
-    let mut heads: Vec<i64> = refs.map(|head| head.snapshot_id).chain(current_snapshot_id).collect();
+    let mut heads: Vec<i64> = refs
+        .map(|head| head.snapshot_id)
+        .chain(current_snapshot_id)
+        .collect();
     heads.sort_unstable();
     heads.dedup();
     Some(History {
@@ -128,18 +139,28 @@ fn parse_history(json: &[u8]) -> Option<History> {
 
 /// Decompresses by the file's first bytes, because its name may not say which codec it has.
 pub fn json_of(file: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
-    if file.starts_with(&GZIP_MAGIC) { metadata::json_of(".gz", file) } else { Ok(file.into()) }
+    if file.starts_with(&GZIP_MAGIC) {
+        metadata::json_of(".gz", file)
+    } else {
+        Ok(file.into())
+    }
 }
 
 fn is_cut_gzip(file: &[u8]) -> bool {
-    let inflated = io::copy(&mut flate2::read::MultiGzDecoder::new(file), &mut io::sink());
+    let inflated = io::copy(
+        &mut flate2::read::MultiGzDecoder::new(file),
+        &mut io::sink(),
+    );
     inflated.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
 }
 
 fn is_cut_json(json: &[u8]) -> bool {
     // After a crash, a local file system may fill the part that was never written with zeros. The parser
     // reports a number that ends in a sign, a point or an exponent as invalid rather than cut, so they are dropped too.
-    let written = json.iter().rposition(|byte| !b"\0-+.eE".contains(byte)).map_or(0, |last| last + 1);
+    let written = json
+        .iter()
+        .rposition(|byte| !b"\0-+.eE".contains(byte))
+        .map_or(0, |last| last + 1);
     serde_json::from_slice::<IgnoredAny>(&json[..written]).is_err_and(|error| error.is_eof())
 }
 
@@ -155,14 +176,27 @@ impl Content {
             json => json?,
         };
         let Ok(owner) = serde_json::from_slice::<Ownership>(&json) else {
-            return Ok(if is_cut_json(&json) { Self::Garbage } else { Self::Undecodable });
+            return Ok(if is_cut_json(&json) {
+                Self::Garbage
+            } else {
+                Self::Undecodable
+            });
         };
         if owner.table_uuid.is_none() && owner.location.is_none() {
-            return Ok(if owner.format_version.is_some() { Self::Undecodable } else { Self::Garbage });
+            return Ok(if owner.format_version.is_some() {
+                Self::Undecodable
+            } else {
+                Self::Garbage
+            });
         }
-        let write_paths = PATH_PROPERTIES.iter().filter_map(|key| owner.properties.get(*key)?.as_str());
+        let write_paths = PATH_PROPERTIES
+            .iter()
+            .filter_map(|key| owner.properties.get(*key)?.as_str());
         Ok(Self::Metadata(Summary {
-            directories: write_paths.chain(owner.location.as_deref()).map(str::to_owned).collect(),
+            directories: write_paths
+                .chain(owner.location.as_deref())
+                .map(str::to_owned)
+                .collect(),
             is_uniform: owner.properties.contains_key("delta-version"),
             uuid: owner.table_uuid.unwrap_or_else(|| NO_UUID.to_owned()),
             history: parse_history(&json),
@@ -189,7 +223,11 @@ mod tests {
         for file in [JSON.as_bytes(), &gzipped] {
             assert!(Content::parse(file).unwrap().history().is_some());
             for length in 0..file.len() {
-                assert_eq!(Content::parse(&file[..length]), Ok(Content::Garbage), "{length} bytes");
+                assert_eq!(
+                    Content::parse(&file[..length]),
+                    Ok(Content::Garbage),
+                    "{length} bytes"
+                );
             }
         }
     }
@@ -200,7 +238,12 @@ mod tests {
         let mut wrong_checksum = metadata::file_of("v1.gz.metadata.json", JSON.into()).unwrap();
         let checksum = wrong_checksum.len() - 8;
         wrong_checksum[checksum] ^= 1;
-        for file in [&zstd[..], &wrong_checksum, br#"{"format-version":9}"#, br#"{"table-uuid":7}"#] {
+        for file in [
+            &zstd[..],
+            &wrong_checksum,
+            br#"{"format-version":9}"#,
+            br#"{"table-uuid":7}"#,
+        ] {
             assert_eq!(Content::parse(file), Ok(Content::Undecodable));
         }
     }

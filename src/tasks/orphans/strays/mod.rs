@@ -9,9 +9,9 @@ use tokio::sync::Mutex;
 
 use self::cache::Cache;
 pub use self::content::{Content, History, LogExtent, NO_UUID, Version, json_of};
-use crate::api::Failure;
-use crate::api::location::Location;
 use crate::catalog::Home;
+use crate::common::Error;
+use crate::common::location::Location;
 use crate::storage::{Depth, Entry, EntryKind, Stat, StoreError, Stores, blocking};
 use crate::tasks::TaskContext;
 
@@ -42,9 +42,16 @@ pub struct ListedFile {
 
 impl ListedFile {
     /// Gives these entries of a listing of `directory` their sizes and times, and drops those that have vanished.
-    pub async fn describe(stores: &Stores, directory: &Location, entries: Vec<Entry>) -> Result<Vec<Self>, Failure> {
+    pub async fn describe(
+        stores: &Stores,
+        directory: &Location,
+        entries: Vec<Entry>,
+    ) -> Result<Vec<Self>, Error> {
         let store = stores.holding(directory).await?;
-        let entries = store.fill_stats(directory, entries).await.map_err(|error| error.reading(directory))?;
+        let entries = store
+            .fill_stats(directory, entries)
+            .await
+            .map_err(|error| error.reading(directory))?;
         let describe = |entry: Entry| Self {
             location: directory.join(&entry.key),
             stat: entry.stat.filter(|_| entry.kind == EntryKind::File),
@@ -53,10 +60,21 @@ impl ListedFile {
     }
 
     /// The files directly in `directory` whose names are `wanted`.
-    pub async fn list(stores: &Stores, directory: &Location, wanted: fn(&str) -> bool) -> Result<Vec<Self>, Failure> {
-        let mut pages = stores.holding(directory).await?.list(directory, Depth::Children);
+    pub async fn list(
+        stores: &Stores,
+        directory: &Location,
+        wanted: fn(&str) -> bool,
+    ) -> Result<Vec<Self>, Error> {
+        let mut pages = stores
+            .holding(directory)
+            .await?
+            .list(directory, Depth::Children);
         let mut files = Vec::new();
-        while let Some(mut page) = pages.try_next().await.map_err(|error| error.reading(directory))? {
+        while let Some(mut page) = pages
+            .try_next()
+            .await
+            .map_err(|error| error.reading(directory))?
+        {
             page.retain(|entry| entry.kind != EntryKind::Directory && wanted(&entry.key));
             files.extend(Self::describe(stores, directory, page).await?);
         }
@@ -69,10 +87,18 @@ impl ListedFile {
 }
 
 /// Returns `None` if the file has vanished.
-async fn read_file(stores: &Stores, file: &Location, one_large: &Mutex<()>) -> Result<Option<Content>, Failure> {
+async fn read_file(
+    stores: &Stores,
+    file: &Location,
+    one_large: &Mutex<()>,
+) -> Result<Option<Content>, Error> {
     let store = stores.holding(file).await?;
     let is_compressed = file.name().contains(".gz");
-    let small = if is_compressed { SMALL_BYTES / 16 } else { SMALL_BYTES };
+    let small = if is_compressed {
+        SMALL_BYTES / 16
+    } else {
+        SMALL_BYTES
+    };
     let (read, _turn) = match store.read_if_small(file, small).await.transpose() {
         Some(read) => (read, None),
         None => {
@@ -84,7 +110,9 @@ async fn read_file(stores: &Stores, file: &Location, one_large: &Mutex<()>) -> R
         return Ok(None);
     }
     let bytes = read.map_err(|error| error.reading(file))?;
-    let content = blocking(move || Content::parse(&bytes)).await.map_err(|error| error.reading(file))?;
+    let content = blocking(move || Content::parse(&bytes))
+        .await
+        .map_err(|error| error.reading(file))?;
     content.map(Some).map_err(|error| error.in_file(file))
 }
 
@@ -102,7 +130,10 @@ impl<'a> StrayReader<'a> {
 
     async fn with_cache(context: &'a TaskContext, home: &Home, name: &str) -> Self {
         let location = context.table.connection.state_location(home).join(name);
-        Self { context, cache: Cache::load(context, location).await }
+        Self {
+            context,
+            cache: Cache::load(context, location).await,
+        }
     }
 
     pub fn cached(&self, file: &ListedFile) -> Option<&Content> {
@@ -115,11 +146,16 @@ impl<'a> StrayReader<'a> {
         &mut self,
         files: &[&ListedFile],
         sufficient: impl Fn(&Content) -> bool + Send,
-        mut visit: impl FnMut(&ListedFile, &mut Content) -> Result<(), Failure> + Send,
-    ) -> Result<(), Failure> {
+        mut visit: impl FnMut(&ListedFile, &mut Content) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
         let mut unread = Vec::new();
         for (index, file) in files.iter().enumerate() {
-            match self.cache.get(file).filter(|content| sufficient(content)).cloned() {
+            match self
+                .cache
+                .get(file)
+                .filter(|content| sufficient(content))
+                .cloned()
+            {
                 Some(mut content) => {
                     visit(file, &mut content)?;
                     self.cache.keep(file, &content);
@@ -131,9 +167,15 @@ impl<'a> StrayReader<'a> {
         let stores = self.context.table.connection.stores();
         let one_large = &Mutex::new(());
         let read = |index: usize| async move {
-            Ok::<_, Failure>((index, read_file(stores, &files[index].location, one_large).await?))
+            Ok::<_, Error>((
+                index,
+                read_file(stores, &files[index].location, one_large).await?,
+            ))
         };
-        let mut contents = stream::iter(unread).map(read).buffered(CONCURRENT_READS).boxed();
+        let mut contents = stream::iter(unread)
+            .map(read)
+            .buffered(CONCURRENT_READS)
+            .boxed();
         while let Some((index, content)) = contents.try_next().await? {
             let Some(mut content) = content else { continue };
             visit(files[index], &mut content)?;
@@ -152,8 +194,8 @@ pub async fn read_nested(
     context: &TaskContext,
     home: &Home,
     files: &[&ListedFile],
-    mut visit: impl FnMut(&Location, &Content) -> Result<(), Failure> + Send,
-) -> Result<(), Failure> {
+    mut visit: impl FnMut(&Location, &Content) -> Result<(), Error> + Send,
+) -> Result<(), Error> {
     if files.is_empty() {
         return Ok(());
     }

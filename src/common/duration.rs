@@ -16,15 +16,21 @@ pub fn parse(text: &str) -> Result<Duration, String> {
     });
     match humantime::parse_duration(text) {
         Ok(duration) if plain && duration <= LONGEST => Ok(duration),
-        _ => Err(format!("{text:?} is not a duration of at most 100 years: write it like 30s, 72h, 3d, 2w or 1h30m")),
+        _ => Err(format!(
+            "{text:?} is not a duration of at most 100 years: write it like 30s, 72h, 3d, 2w or 1h30m"
+        )),
     }
 }
 
 /// An age counted back from `now`, or an RFC 3339 time.
 pub fn parse_cutoff(text: &str, now: SystemTime) -> Result<SystemTime, String> {
-    DateTime::parse_from_rfc3339(text).map(SystemTime::from).or_else(|_| {
-        parse(text).map(|age| now - age).map_err(|error| format!("{error}, or as a time like 2026-01-31T00:00:00Z"))
-    })
+    DateTime::parse_from_rfc3339(text)
+        .map(SystemTime::from)
+        .or_else(|_| {
+            parse(text)
+                .map(|age| now - age)
+                .map_err(|error| format!("{error}, or as a time like 2026-01-31T00:00:00Z"))
+        })
 }
 
 #[cfg(test)]
@@ -33,9 +39,14 @@ mod tests {
 
     #[test]
     fn reads_only_the_documented_forms() {
-        for (text, seconds) in
-            [("30s", 30), ("72h", 259_200), ("3d", 259_200), ("1h30m", 5400), ("0s", 0), ("1w1d", 691_200)]
-        {
+        for (text, seconds) in [
+            ("30s", 30),
+            ("72h", 259_200),
+            ("3d", 259_200),
+            ("1h30m", 5400),
+            ("0s", 0),
+            ("1w1d", 691_200),
+        ] {
             assert_eq!(parse(text), Ok(Duration::from_secs(seconds)));
         }
         for text in [
@@ -62,7 +73,10 @@ mod tests {
     fn a_cutoff_is_an_age_or_a_time_with_its_zone() {
         let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
         assert_eq!(parse_cutoff("1m", at(100)), Ok(at(40)));
-        assert_eq!(parse_cutoff("1970-01-01T01:00:07+01:00", at(100)), Ok(at(7)));
+        assert_eq!(
+            parse_cutoff("1970-01-01T01:00:07+01:00", at(100)),
+            Ok(at(7))
+        );
         assert!(parse_cutoff("1970-01-01T01:00:07", at(100)).is_err());
     }
 }

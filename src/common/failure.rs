@@ -1,8 +1,8 @@
+//! How the outcome of any work is reported: as the reason of a condition, and a message.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-
-use super::location::Location;
 
 /// The `reason` of a condition. `docs/reasons.md` gives each one's way out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,11 +125,6 @@ impl Reason {
     pub(crate) fn named(name: &str) -> Option<Self> {
         serde_json::from_value(name.into()).ok()
     }
-
-    pub(crate) fn because(self, message: impl Into<String>) -> Failure {
-        let is_retryable = matches!(self, Self::CatalogUnavailable | Self::TimedOut);
-        Failure { reason: self, message: message.into(), is_retryable, file: None }
-    }
 }
 
 impl fmt::Display for Reason {
@@ -138,37 +133,34 @@ impl fmt::Display for Reason {
     }
 }
 
-/// Why something failed or was refused.
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+/// The report of a failure or a refusal. It contains no credentials.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason}: {message}")]
 #[non_exhaustive]
 pub struct Failure {
     /// The cause, for programs.
     pub reason: Reason,
-    /// The cause and the way out, for people.
+    /// The cause and the remedy, for people.
     pub message: String,
     /// Whether the same request may succeed later without anybody's action.
-    #[serde(skip)]
-    pub(crate) is_retryable: bool,
-    /// The file that could not be read, if that is the cause.
-    #[serde(skip)]
-    pub(crate) file: Option<Box<Location>>,
+    #[serde(
+        rename = "retryable",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub is_retryable: bool,
 }
 
 impl Failure {
-    pub(crate) fn retryable(self, is_retryable: bool) -> Self {
-        Self { is_retryable, ..self }
-    }
-
-    pub(crate) fn about(self, file: &Location) -> Self {
-        Self { file: Some(Box::new(file.clone())), ..self }
-    }
-}
-
-impl PartialEq for Failure {
-    fn eq(&self, other: &Self) -> bool {
-        self.reason == other.reason && self.message == other.message
+    /// Creates a failure whose message is known to be free of credentials.
+    ///
+    /// Code that talks to a catalog or a store returns an `Error` instead, which is redacted when
+    /// it is converted.
+    pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self {
+            reason,
+            message: message.into(),
+            is_retryable: matches!(reason, Reason::CatalogUnavailable | Reason::TimedOut),
+        }
     }
 }
-
-impl Eq for Failure {}

@@ -9,11 +9,23 @@ use std::ops::Range;
 pub const REDACTED: &str = "[redacted]";
 
 /// The authority of these schemes is a bucket or a container, so a colon in it never starts a port.
-const SCHEMES_WITHOUT_PORTS: [&str; 9] = ["s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "wasb", "wasbs"];
+const SCHEMES_WITHOUT_PORTS: [&str; 9] = [
+    "s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "wasb", "wasbs",
+];
 
 fn is_credential_parameter(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let endings = ["secret", "token", "password", "passwd", "pwd", "credential", "signature", "key", "assertion"];
+    let endings = [
+        "secret",
+        "token",
+        "password",
+        "passwd",
+        "pwd",
+        "credential",
+        "signature",
+        "key",
+        "assertion",
+    ];
     // PostgreSQL's `sslkey` is the path of a file.
     (endings.iter().any(|ending| name.ends_with(ending)) && name != "sslkey")
         || ["sig", "code", "pass", "auth", "authorization"].contains(&name.as_str())
@@ -21,18 +33,27 @@ fn is_credential_parameter(name: &str) -> bool {
 
 /// The range of the user part, if that holds a credential. A user name alone is one only in HTTP, where it is a token.
 fn user_part(url: &str) -> Option<Range<usize>> {
-    let (scheme, rest) = url.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '@']))?;
+    let (scheme, rest) = url
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.contains(['/', '@']))?;
     let start = scheme.len() + "://".len();
     let scheme = scheme.to_ascii_lowercase();
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let after_colon = host.rsplit(']').next().and_then(|host| host.split_once(':')).map(|(_, port)| port);
+    let after_colon = host
+        .rsplit(']')
+        .next()
+        .and_then(|host| host.split_once(':'))
+        .map(|(_, port)| port);
     let is_port = |text: &str| {
         let first = text.split(',').next().unwrap_or_default();
         first.parse::<u16>().is_ok() && !SCHEMES_WITHOUT_PORTS.contains(&scheme.as_str())
     };
     // A password with a slash ends the authority early, and its start then stands where a port would.
-    let path = rest[authority.len()..].split('?').next().unwrap_or_default();
+    let path = rest[authority.len()..]
+        .split('?')
+        .next()
+        .unwrap_or_default();
     let is_database_with_at_sign = scheme.contains("postgres") && path.contains('@');
     let is_cut = after_colon.is_some_and(|text| !is_port(text) || is_database_with_at_sign);
     let has_password = user.contains(':');
@@ -49,7 +70,9 @@ fn user_part(url: &str) -> Option<Range<usize>> {
 /// The ranges of the values of those query parameters that are credentials.
 fn query_values(url: &str) -> Vec<Range<usize>> {
     let mut values = Vec::new();
-    let Some(question_mark) = url.find('?') else { return values };
+    let Some(question_mark) = url.find('?') else {
+        return values;
+    };
     let mut start = question_mark + 1;
     for parameter in url[start..].split('&') {
         if let Some((name, value)) = parameter.split_once('=')
@@ -70,14 +93,19 @@ pub fn credentials_in(url: &str) -> Vec<&str> {
     }
     let user = user_part(url).map(|range| &url[range]);
     // The host of a URL whose path has another `@` would otherwise count as a part of the password.
-    let users = user.into_iter().chain(user.and_then(|user| Some(user.split_once('@')?.0)));
+    let users = user
+        .into_iter()
+        .chain(user.and_then(|user| Some(user.split_once('@')?.0)));
     let passwords = users.map(|user| match user.split_once(':') {
         Some((name, "")) if url.starts_with("http") => name,
         Some((_, password)) => password,
         None => user,
     });
     let values = query_values(url).into_iter().map(|range| &url[range]);
-    passwords.chain(values).filter(|credential| !credential.is_empty()).collect()
+    passwords
+        .chain(values)
+        .filter(|credential| !credential.is_empty())
+        .collect()
 }
 
 /// Replaces the credentials in one URL or location with `[redacted]`.
@@ -88,7 +116,9 @@ pub fn hide_credentials(url: &str) -> Cow<'_, str> {
     }
     // The query comes first, since one of its values may hold the last `@`.
     for range in query_values(url).into_iter().rev() {
-        let end_of_user = user_part(url).map(|user| user.end).filter(|end| range.contains(end));
+        let end_of_user = user_part(url)
+            .map(|user| user.end)
+            .filter(|end| range.contains(end));
         let has_host = end_of_user.is_none() || user_part(&url[..range.start]).is_some();
         if has_host {
             hidden.to_mut().replace_range(range, REDACTED);
@@ -105,10 +135,18 @@ pub fn hide_credentials_in_text(text: &str) -> String {
     let is_delimiter = |character: char| character.is_whitespace() || "\"<>`".contains(character);
     let mut hidden = String::with_capacity(text.len());
     for piece in text.split_inclusive(is_delimiter) {
-        let word = piece.trim_end_matches(is_delimiter).trim_end_matches(['.', ',', ':', ';', ')', '\'', '\\']);
+        let word = piece
+            .trim_end_matches(is_delimiter)
+            .trim_end_matches(['.', ',', ':', ';', ')', '\'', '\\']);
         let before_scheme = word.find(":/").map_or("", |colon| &word[..colon]);
-        let start = before_scheme.trim_end_matches(|character: char| character.is_ascii_alphanumeric()).len();
-        hidden.extend([&word[..start], &hide_credentials(&word[start..]), &piece[word.len()..]]);
+        let start = before_scheme
+            .trim_end_matches(|character: char| character.is_ascii_alphanumeric())
+            .len();
+        hidden.extend([
+            &word[..start],
+            &hide_credentials(&word[start..]),
+            &piece[word.len()..],
+        ]);
     }
     hidden
 }
@@ -124,17 +162,43 @@ mod tests {
             ("s3a://key:hunter2/rest@b/t", "s3a://[redacted]@b/t"),
             ("s3a://key:/hunter2@b/t", "s3a://[redacted]@b/t"),
             ("s3a://key:12/hunter2@b/t", "s3a://[redacted]@b/t"),
-            ("jdbc:postgresql://me:a@b#hunter2@db:5432/x", "jdbc:postgresql://[redacted]@db:5432/x"),
-            ("postgresql://me:a?key=hunter2@db/x", "postgresql://[redacted]@db/x"),
-            ("postgresql://me:pw@db/x?password=a@hunter2", "postgresql://[redacted]@db/x?password=[redacted]"),
-            ("postgresql://me:12/hunter2@db/x", "postgresql://[redacted]@db/x"),
+            (
+                "jdbc:postgresql://me:a@b#hunter2@db:5432/x",
+                "jdbc:postgresql://[redacted]@db:5432/x",
+            ),
+            (
+                "postgresql://me:a?key=hunter2@db/x",
+                "postgresql://[redacted]@db/x",
+            ),
+            (
+                "postgresql://me:pw@db/x?password=a@hunter2",
+                "postgresql://[redacted]@db/x?password=[redacted]",
+            ),
+            (
+                "postgresql://me:12/hunter2@db/x",
+                "postgresql://[redacted]@db/x",
+            ),
             ("https://hunter2@host/v1", "https://[redacted]@host/v1"),
-            ("https://h:1/t?a=1&client_secret=hunter2&b=2", "https://h:1/t?a=1&client_secret=[redacted]&b=2"),
-            ("abfss://c@a/t?sv=1&sig=hunter2", "abfss://c@a/t?sv=1&sig=[redacted]"),
+            (
+                "https://h:1/t?a=1&client_secret=hunter2&b=2",
+                "https://h:1/t?a=1&client_secret=[redacted]&b=2",
+            ),
+            (
+                "abfss://c@a/t?sv=1&sig=hunter2",
+                "abfss://c@a/t?sv=1&sig=[redacted]",
+            ),
         ] {
             assert_eq!(hide_credentials(url), expected);
-            assert_eq!(hide_credentials_in_text(&format!("é (at={url}): no.")), format!("é (at={expected}): no."));
-            assert!(credentials_in(url).iter().any(|found| found.contains("hunter2")), "{url}");
+            assert_eq!(
+                hide_credentials_in_text(&format!("é (at={url}): no.")),
+                format!("é (at={expected}): no.")
+            );
+            assert!(
+                credentials_in(url)
+                    .iter()
+                    .any(|found| found.contains("hunter2")),
+                "{url}"
+            );
         }
     }
 

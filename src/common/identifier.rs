@@ -37,18 +37,30 @@ impl Identifier {
                 }
             }
         };
-        read().ok_or_else(|| format!("{text:?} is not a table identifier: write it like sales.orders or sales.`v1.0`"))
+        read().ok_or_else(|| {
+            format!(
+                "{text:?} is not a table identifier: write it like sales.orders or sales.`v1.0`"
+            )
+        })
     }
 
     /// `None` if a level cannot stand in a path or a URL.
     pub fn of(mut levels: Vec<String>) -> Option<Self> {
-        let usable = |level: &String| !matches!(level.as_str(), "" | "." | "..") && !level.contains(char::is_control);
+        let usable = |level: &String| {
+            !matches!(level.as_str(), "" | "." | "..") && !level.contains(char::is_control)
+        };
         let name = levels.iter().all(usable).then(|| levels.pop())??;
-        Some(Self { namespace: levels, name })
+        Some(Self {
+            namespace: levels,
+            name,
+        })
     }
 
     pub fn levels(&self) -> impl Iterator<Item = &str> {
-        self.namespace.iter().chain([&self.name]).map(String::as_str)
+        self.namespace
+            .iter()
+            .chain([&self.name])
+            .map(String::as_str)
     }
 }
 
@@ -69,12 +81,17 @@ mod tests {
     #[test]
     fn every_name_reads_back_as_it_is_written() {
         let levels = ["a", "a.b", "`", "`a`", "a`", ".`.", "``", "ż ó", "..."];
-        for (first, second) in levels.iter().flat_map(|first| levels.map(|second| (*first, second))) {
+        for (first, second) in levels
+            .iter()
+            .flat_map(|first| levels.map(|second| (*first, second)))
+        {
             let identifier = Identifier::of(vec![first.into(), second.into()]).unwrap();
             assert_eq!(Identifier::parse(&identifier.to_string()), Ok(identifier));
         }
         assert_eq!(Identifier::parse("`a`.`b`"), Identifier::parse("a.b"));
-        for wrong in ["", "a.", ".a", "a..b", "`a", "`a`b", "a.``", "a.`..`", "a.b\n"] {
+        for wrong in [
+            "", "a.", ".a", "a..b", "`a", "`a`b", "a.``", "a.`..`", "a.b\n",
+        ] {
             assert!(Identifier::parse(wrong).is_err(), "{wrong}");
         }
     }

@@ -28,7 +28,9 @@ pub fn escape(text: &str) -> Cow<'_, str> {
 
 /// Escapes every control character but the line feed. It is for output that we have already laid out in lines.
 pub fn escape_lines(text: &str) -> Cow<'_, str> {
-    escape_where(text, |character| character.is_control() && character != '\n')
+    escape_where(text, |character| {
+        character.is_control() && character != '\n'
+    })
 }
 
 /// Writes log events to standard error, one to a line. The logger passes each event in a single call.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use super::compute::delta_cutoff_ms;
-use crate::api::Failure;
-use crate::api::location::{LocationRef, is_respelled_by_azure};
-use crate::api::progress::Progress;
 use crate::catalog::AnyTable;
+use crate::common::location::{LocationRef, is_respelled_by_azure};
+use crate::common::progress::Progress;
+use crate::common::{Error, safeguard};
 use crate::delta::consistency::Origin;
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
@@ -28,7 +28,10 @@ impl Candidates {
         let path = self.real_paths.of(file);
         // Only Azure respells a path, and making a location for each file would slow down every other store.
         if is_respelled_by_azure(&path) {
-            return self.hasher.hash_one(file.to_location().as_stored(&path)).to_ne_bytes();
+            return self
+                .hasher
+                .hash_one(file.to_location().as_stored(&path))
+                .to_ne_bytes();
         }
         self.hasher.hash_one(path).to_ne_bytes()
     }
@@ -40,7 +43,9 @@ impl Candidates {
 
     pub fn is_referenced(&mut self, file: &LocationRef<'_>) -> bool {
         let hash = self.hash(file);
-        self.is_referenced.get(&hash).is_some_and(|is_referenced| *is_referenced)
+        self.is_referenced
+            .get(&hash)
+            .is_some_and(|is_referenced| *is_referenced)
     }
 
     fn mark(&mut self, file: &LocationRef<'_>) {
@@ -52,29 +57,43 @@ impl Candidates {
 
     /// Marks every file that any snapshot of the table references. For Delta, those are the live files and the files
     /// that were removed within the table's own retention.
-    pub async fn mark_references(&mut self, table: &AnyTable, stores: &Stores) -> Result<(), Failure> {
+    pub async fn mark_references(
+        &mut self,
+        table: &AnyTable,
+        stores: &Stores,
+    ) -> Result<(), Error> {
         match table {
             AnyTable::Iceberg(table) => {
-                table.signposts.iter().for_each(|file| self.mark(&file.as_ref()));
+                table
+                    .signposts
+                    .iter()
+                    .for_each(|file| self.mark(&file.as_ref()));
                 let progress = Progress::default();
                 let mut visit = |file: &LocationRef<'_>, _, _| {
                     self.mark(file);
                     Ok(())
                 };
-                Walker::new(stores, &progress).walk(&table.metadata, &table.metadata_location, &mut visit).await
+                Walker::new(stores, &progress)
+                    .walk(&table.metadata, &table.metadata_location, &mut visit)
+                    .await
             }
             AnyTable::Delta(table) => {
                 // A feature that we do not know may reference files in a way that we do not know.
                 table.head.protocol.check_known(&table.root)?;
                 let mut visit = |file: Named, need: Need| {
-                    if need != Need::Released {
+                    if safeguard!(
+                        "a Delta neighbour needs what it has lately removed",
+                        need != Need::Released,
+                        need == Need::Live
+                    ) {
                         self.mark(&file.location.as_ref());
                     }
                     Ok(())
                 };
                 // A log that contradicts itself may need files that it does not name.
-                let verdict =
-                    table.walk_and_examine(stores, delta_cutoff_ms(table), Origin::Writers, &mut visit).await?;
+                let verdict = table
+                    .walk_and_examine(stores, delta_cutoff_ms(table), Origin::Writers, &mut visit)
+                    .await?;
                 verdict.require_consistent("Its log is inconsistent.")
             }
         }

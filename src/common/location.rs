@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use super::properties::urls::hide_credentials;
+use super::urls::hide_credentials;
 
 /// An absolute location, borrowed from its text where that is already normal.
 #[derive(Debug, PartialEq)]
@@ -20,11 +20,17 @@ impl<'a> LocationRef<'a> {
     /// `None` for a relative path.
     pub fn parse(text: &'a str) -> Option<Self> {
         if text.starts_with('/') {
-            return Some(Self { scheme: "", authority: "", path: normalise(text) });
+            return Some(Self {
+                scheme: "",
+                authority: "",
+                path: normalise(text),
+            });
         }
         let (scheme, rest) = text.split_once(':')?;
         let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-            && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+            && scheme
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
         if !is_scheme || !rest.starts_with('/') {
             return None;
         }
@@ -32,17 +38,26 @@ impl<'a> LocationRef<'a> {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
             None => ("", rest),
         };
-        Some(Self { scheme, authority, path: normalise(path) })
+        Some(Self {
+            scheme,
+            authority,
+            path: normalise(path),
+        })
     }
 
     pub fn to_location(&self) -> Location {
-        Location { scheme: self.scheme.to_owned(), authority: self.authority.to_owned(), path: self.path.to_string() }
+        Location {
+            scheme: self.scheme.to_owned(),
+            authority: self.authority.to_owned(),
+            path: self.path.to_string(),
+        }
     }
 }
 
 /// Collapses repeated slashes, resolves dot segments and drops a trailing slash.
 pub fn normalise(path: &str) -> Cow<'_, str> {
-    let may_have_dots = path.contains("/.") && (path.contains("/./") || path.contains("/..") || path.ends_with("/."));
+    let may_have_dots = path.contains("/.")
+        && (path.contains("/./") || path.contains("/..") || path.ends_with("/."));
     if !path.contains("//") && !may_have_dots && !path.ends_with('/') {
         return Cow::Borrowed(path);
     }
@@ -60,7 +75,11 @@ pub fn normalise(path: &str) -> Cow<'_, str> {
 /// The part of `path` below `directory`, matched at a `/` so that `t` does not hold `t_2`. Empty when they are equal.
 pub fn below<'a>(directory: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(directory)?;
-    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    if rest.is_empty() {
+        Some(rest)
+    } else {
+        rest.strip_prefix('/')
+    }
 }
 
 pub fn file_name(path: &str) -> &str {
@@ -101,8 +120,12 @@ pub struct AzureHost {
 }
 
 /// Any other host in a table's metadata would be sent our token.
-const AZURE_DOMAINS: [&str; 4] =
-    ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
+const AZURE_DOMAINS: [&str; 4] = [
+    "core.windows.net",
+    "core.chinacloudapi.cn",
+    "core.usgovcloudapi.net",
+    "fabric.microsoft.com",
+];
 
 /// Azure reads a backslash in a URL as a slash, and drops the dots that end a segment.
 pub fn is_respelled_by_azure(path: &str) -> bool {
@@ -110,7 +133,8 @@ pub fn is_respelled_by_azure(path: &str) -> bool {
 }
 
 fn is_bucket(name: &str) -> bool {
-    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+    name.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         && name.bytes().any(|byte| byte != b'.')
 }
 
@@ -123,10 +147,19 @@ fn azure_store(authority: &str) -> Option<StoreId> {
             if !is_bucket(account) || account.contains('.') || !AZURE_DOMAINS.contains(&domain) {
                 return None;
             }
-            (container, Some(AzureHost { account: account.to_owned(), domain: domain.to_owned() }))
+            (
+                container,
+                Some(AzureHost {
+                    account: account.to_owned(),
+                    domain: domain.to_owned(),
+                }),
+            )
         }
     };
-    (is_bucket(container) && !container.contains('.')).then(|| StoreId::Azure { container: container.to_owned(), host })
+    (is_bucket(container) && !container.contains('.')).then(|| StoreId::Azure {
+        container: container.to_owned(),
+        host,
+    })
 }
 
 static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
@@ -166,7 +199,11 @@ impl Location {
     }
 
     pub fn as_ref(&self) -> LocationRef<'_> {
-        LocationRef { scheme: &self.scheme, authority: &self.authority, path: Cow::Borrowed(&self.path) }
+        LocationRef {
+            scheme: &self.scheme,
+            authority: &self.authority,
+            path: Cow::Borrowed(&self.path),
+        }
     }
 
     pub fn scheme(&self) -> &str {
@@ -190,8 +227,12 @@ impl Location {
         let scheme = self.scheme.to_ascii_lowercase();
         let known = match scheme.as_str() {
             "" | "file" if matches!(authority, "" | "localhost") => Some(StoreId::Local),
-            "s3" | "s3a" | "s3n" if is_bucket(authority) => Some(StoreId::S3 { bucket: authority.to_owned() }),
-            "gs" | "gcs" if is_bucket(authority) => Some(StoreId::Gcs { bucket: authority.to_owned() }),
+            "s3" | "s3a" | "s3n" if is_bucket(authority) => Some(StoreId::S3 {
+                bucket: authority.to_owned(),
+            }),
+            "gs" | "gcs" if is_bucket(authority) => Some(StoreId::Gcs {
+                bucket: authority.to_owned(),
+            }),
             "abfs" | "abfss" | "wasb" | "wasbs" => azure_store(authority),
             _ => None,
         };
@@ -200,14 +241,22 @@ impl Location {
             let whole = format!("{scheme}://{authority}{}", self.path);
             let hidden = hide_credentials(&whole);
             let authority = hidden.split('/').nth(2).unwrap_or_default();
-            StoreId::Unsupported { prefix: format!("{scheme}://{}", authority.rsplit('@').next().unwrap_or_default()) }
+            StoreId::Unsupported {
+                prefix: format!(
+                    "{scheme}://{}",
+                    authority.rsplit('@').next().unwrap_or_default()
+                ),
+            }
         })
     }
 
     /// The same for every spelling of a store. Names that are stored are made from it.
     pub fn usual_authority(&self) -> String {
         match self.store_id() {
-            StoreId::Azure { container, host: Some(AzureHost { account, domain }) } => {
+            StoreId::Azure {
+                container,
+                host: Some(AzureHost { account, domain }),
+            } => {
                 format!("{container}@{account}.dfs.{domain}")
             }
             _ => self.authority.clone(),
@@ -219,7 +268,13 @@ impl Location {
         if !is_respelled_by_azure(path) || !matches!(self.store_id(), StoreId::Azure { .. }) {
             return Cow::Borrowed(path);
         }
-        Cow::Owned(Vec::from_iter(path.split(['/', '\\']).map(|segment| segment.trim_end_matches('.'))).join("/"))
+        Cow::Owned(
+            Vec::from_iter(
+                path.split(['/', '\\'])
+                    .map(|segment| segment.trim_end_matches('.')),
+            )
+            .join("/"),
+        )
     }
 
     pub fn key(&self) -> PlaceKey {
@@ -229,7 +284,11 @@ impl Location {
 
     /// Another absolute path in the same store.
     pub fn with_path(&self, path: &str) -> Self {
-        Self { scheme: self.scheme.clone(), authority: self.authority.clone(), path: normalise(path).into_owned() }
+        Self {
+            scheme: self.scheme.clone(),
+            authority: self.authority.clone(),
+            path: normalise(path).into_owned(),
+        }
     }
 
     pub fn join(&self, relative: &str) -> Self {
@@ -237,7 +296,9 @@ impl Location {
     }
 
     pub fn parent(&self) -> Option<Self> {
-        self.path.rsplit_once('/').map(|(parent, _)| self.with_path(parent))
+        self.path
+            .rsplit_once('/')
+            .map(|(parent, _)| self.with_path(parent))
     }
 
     /// Whether `other` is this location or lies below it.
@@ -248,7 +309,8 @@ impl Location {
     /// The part of `file` below this location, if it lies there.
     pub fn key_of<'a>(&self, file: &'a LocationRef<'_>) -> Option<&'a str> {
         let is_spelled_alike = self.scheme == file.scheme && self.authority == file.authority;
-        below(&self.path, &file.path).filter(|_| is_spelled_alike || self.store_id() == file.to_location().store_id())
+        below(&self.path, &file.path)
+            .filter(|_| is_spelled_alike || self.store_id() == file.to_location().store_id())
     }
 
     pub fn same_place(&self, other: &Self) -> bool {
@@ -273,7 +335,11 @@ impl fmt::Display for Location {
         if !self.scheme.is_empty() {
             write!(formatter, "{}://{}", self.scheme, self.authority)?;
         }
-        formatter.write_str(if self.path.is_empty() { "/" } else { &self.path })
+        formatter.write_str(if self.path.is_empty() {
+            "/"
+        } else {
+            &self.path
+        })
     }
 }
 
@@ -303,7 +369,15 @@ mod tests {
 
     #[test]
     fn relative_paths_are_not_locations() {
-        for text in ["", "data/f", "./f", "file:data", "ts=12:/f", "a/b:/c", ":/x"] {
+        for text in [
+            "",
+            "data/f",
+            "./f",
+            "file:data",
+            "ts=12:/f",
+            "a/b:/c",
+            ":/x",
+        ] {
             assert!(Location::parse(text).is_err(), "{text}");
         }
     }
@@ -312,8 +386,14 @@ mod tests {
     fn containment_ignores_spelling_and_stops_at_a_slash() {
         assert!(at("/w/t/").contains(&at("file:/w/t/data")));
         assert!(at("s3://b").contains(&at("s3n://b/t")));
-        assert!(at("abfss://c@a.dfs.core.windows.net/t").contains(&at("wasb://c@a.blob.core.windows.net/t/f")));
-        assert!(!at("abfss://c@a.dfs.core.windows.net").contains(&at("abfss://c@b.dfs.core.windows.net/t")));
+        assert!(
+            at("abfss://c@a.dfs.core.windows.net/t")
+                .contains(&at("wasb://c@a.blob.core.windows.net/t/f"))
+        );
+        assert!(
+            !at("abfss://c@a.dfs.core.windows.net")
+                .contains(&at("abfss://c@b.dfs.core.windows.net/t"))
+        );
         assert!(!at("abfss://c@a.dfs.example.com/t").store_id().is_cloud());
         assert!(!at("/w/t").contains(&at("/w/t_2")));
         assert!(!at("/w/t").contains(&at("/w/t/../u")));
@@ -324,13 +404,20 @@ mod tests {
     #[test]
     fn only_azure_takes_two_names_for_one_file() {
         for (store, is_one) in [("abfss://c", true), ("gs://c", false)] {
-            assert_eq!(at(&format!("{store}/k=Inc../a\\f.")).key() == at(&format!("{store}/k=Inc/a/f")).key(), is_one);
+            assert_eq!(
+                at(&format!("{store}/k=Inc../a\\f.")).key()
+                    == at(&format!("{store}/k=Inc/a/f")).key(),
+                is_one
+            );
         }
     }
 
     #[test]
     fn an_unsupported_store_is_named_without_its_password() {
         let error = Location::parse_supported("s3://key:hunter2@bucket/t").unwrap_err();
-        assert!(error.contains("s3://bucket") && !error.contains("hunter2"), "{error}");
+        assert!(
+            error.contains("s3://bucket") && !error.contains("hunter2"),
+            "{error}"
+        );
     }
 }

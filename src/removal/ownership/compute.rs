@@ -6,16 +6,16 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, stream};
 
 use super::resolver::Resolver;
-use crate::api::condition::shorten;
-use crate::api::location::{Location, LocationRef, StoreId};
+use crate::api::TableFormat;
 use crate::api::ownership::places::{self, PrefixSet};
 use crate::api::ownership::{Claim, ClaimUpdate, Cursor};
-use crate::api::{Failure, TableFormat, names};
 use crate::catalog::{AnyTable, Connection, LoadedTable, Source, TableHandle, TableState};
+use crate::common::location::{Location, LocationRef, StoreId};
+use crate::common::text::shorten;
+use crate::common::{Error, digest, host, safeguard};
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
 use crate::delta::snapshot::Snapshot as DeltaSnapshot;
-use crate::host;
 use crate::iceberg::manifest::{self, ManifestFile};
 use crate::iceberg::metadata::{self, PATH_PROPERTIES, Snapshot, is_metadata_file};
 use crate::iceberg::reader::{Reader, whole};
@@ -35,10 +35,14 @@ pub fn entry_of(handle: &TableHandle) -> String {
         Source::Catalog(identifier) => connection.directory_of(identifier),
     };
     let entry = match directory {
-        Some(directory) => format!("{:?} {}", handle.format, Resolver::of(connection).directory(&directory)),
+        Some(directory) => format!(
+            "{:?} {}",
+            handle.format,
+            Resolver::of(connection).directory(&directory)
+        ),
         None => connection.entry_address(&handle.name()),
     };
-    names::digest(&[&entry])[..16].to_owned()
+    digest::sha256_of_parts(&[&entry])[..16].to_owned()
 }
 
 /// Returns a hash of the table's UUID, its location and its write paths.
@@ -47,11 +51,11 @@ pub fn identity(table: &dyn TableState) -> String {
     let location = home.location.to_string();
     let mut parts = vec![home.uuid.as_deref().unwrap_or_default(), &location];
     parts.extend(PATH_PROPERTIES.map(|key| table.properties().get(key).map_or("", String::as_str)));
-    names::digest(&parts)[..10].to_owned()
+    digest::sha256_of_parts(&parts)[..10].to_owned()
 }
 
 fn version_hash(version: &str) -> String {
-    names::digest(&[version])[..10].to_owned()
+    digest::sha256_of_parts(&[version])[..10].to_owned()
 }
 
 /// Collects the prefixes of the files that are not where the table's own writers put them.
@@ -62,7 +66,7 @@ struct Collector {
     resolver: Resolver,
     prefixes: PrefixSet,
     /// The first error. A retryable one takes precedence, because more of the table may become readable.
-    error: Option<Failure>,
+    error: Option<Error>,
 }
 
 impl Collector {
@@ -86,19 +90,28 @@ impl Collector {
         }
     }
 
-    fn note(&mut self, failure: Failure) {
-        if self.error.as_ref().is_none_or(|known| failure.is_retryable && !known.is_retryable) {
+    fn note(&mut self, failure: Error) {
+        if self
+            .error
+            .as_ref()
+            .is_none_or(|known| failure.is_retryable && !known.is_retryable)
+        {
             self.error = Some(failure);
         }
     }
 
     fn should_stop(&self) -> bool {
-        self.error.as_ref().is_some_and(|failure| failure.is_retryable)
+        self.error
+            .as_ref()
+            .is_some_and(|failure| failure.is_retryable)
     }
 }
 
 fn write_paths<'a>(property: impl Fn(&str) -> Option<&'a str>) -> Vec<Location> {
-    PATH_PROPERTIES.into_iter().filter_map(|key| Location::parse(property(key)?).ok()).collect()
+    PATH_PROPERTIES
+        .into_iter()
+        .filter_map(|key| Location::parse(property(key)?).ok())
+        .collect()
 }
 
 /// Returns a claim that has the table's location and write paths, for which no manifest is read.
@@ -110,38 +123,61 @@ pub fn located(table: &dyn TableState, resolver: &mut Resolver) -> Claim {
 }
 
 /// Fills in the location and the write paths of a claim.
-fn locate(claim: &mut Claim, location: &Location, write_paths: &[Location], resolver: &mut Resolver) {
+fn locate(
+    claim: &mut Claim,
+    location: &Location,
+    write_paths: &[Location],
+    resolver: &mut Resolver,
+) {
     let own = resolver.directory(location);
     // On a local disk, these two folders may be symbolic links to somewhere else.
     let folders = ["data", "metadata"].map(|folder| resolver.directory(&location.join(folder)));
-    claim.write_paths = folders.into_iter().filter(|folder| !places::contains(&own, folder)).collect();
-    claim.write_paths.extend(write_paths.iter().map(|path| resolver.directory(path)));
+    claim.write_paths = folders
+        .into_iter()
+        .filter(|folder| !places::contains(&own, folder))
+        .collect();
+    safeguard!(
+        "a claim has write paths",
+        claim
+            .write_paths
+            .extend(write_paths.iter().map(|path| resolver.directory(path))),
+        ()
+    );
     claim.write_paths.sort();
     claim.write_paths.dedup();
     claim.location = Some(own);
 }
 
-pub fn with_error(mut claim: Claim, connection: &Connection, failure: &Failure) -> ClaimUpdate {
-    claim.error = Some(shorten(&connection.redact(&failure.message), MAX_ERROR_BYTES));
+pub fn with_error(mut claim: Claim, connection: &Connection, failure: &Error) -> ClaimUpdate {
+    claim.error = Some(shorten(
+        &connection.to_failure(&failure).message,
+        MAX_ERROR_BYTES,
+    ));
     claim.retryable = failure.is_retryable;
     claim.cursor = None;
     ClaimUpdate::Extend(claim)
 }
 
 /// Returns the claim of a table that could not be loaded: its location and write paths, as far as they can be found.
-pub async fn of_unloadable(mut claim: Claim, handle: &TableHandle, failure: &Failure) -> ClaimUpdate {
+pub async fn of_unloadable(mut claim: Claim, handle: &TableHandle, failure: &Error) -> ClaimUpdate {
     let connection = &handle.connection;
     claim.entry = entry_of(handle);
-    let metadata_file = failure.file.as_deref().filter(|file| is_metadata_file(file.name()));
+    let metadata_file = failure.file().filter(|file| is_metadata_file(file.name()));
     let mut location = match &handle.source {
-        Source::Storage(directory) if !is_metadata_file(directory.name()) => Some(directory.clone()),
+        Source::Storage(directory) if !is_metadata_file(directory.name()) => {
+            Some(directory.clone())
+        }
         Source::Storage(_) => None,
         Source::Catalog(identifier) => connection.directory_of(identifier),
     };
     let mut paths = Vec::new();
     if let Some(file) = metadata_file {
         // A file of a newer format version, or of an encrypted table, still says where its table is.
-        let content = if failure.is_retryable { None } else { connection.stores().read(file).await.ok() };
+        let content = if failure.is_retryable {
+            None
+        } else {
+            connection.stores().read(file).await.ok()
+        };
         let owner = content.and_then(|content| {
             let json = metadata::json_of(file.name(), &content).ok()?;
             serde_json::from_slice::<metadata::Ownership>(&json).ok()
@@ -151,7 +187,10 @@ pub async fn of_unloadable(mut claim: Claim, handle: &TableHandle, failure: &Fai
         }
         let recorded = owner.and_then(|owner| Location::parse(&owner.location?).ok());
         let folder = file.parent();
-        let above_folder = folder.as_ref().filter(|folder| folder.name() == "metadata").and_then(Location::parent);
+        let above_folder = folder
+            .as_ref()
+            .filter(|folder| folder.name() == "metadata")
+            .and_then(Location::parent);
         if above_folder.is_none() {
             paths.extend(folder.clone());
         }
@@ -169,12 +208,22 @@ fn cursor_of(table: &AnyTable, entry: &str) -> Cursor {
         AnyTable::Iceberg(table) => Cursor {
             identity,
             version: version_hash(&format!("{entry} {}", table.pointer)),
-            position: table.metadata.snapshots.iter().filter_map(|found| found.sequence_number).max().unwrap_or(0),
+            position: table
+                .metadata
+                .snapshots
+                .iter()
+                .filter_map(|found| found.sequence_number)
+                .max()
+                .unwrap_or(0),
             committed_at: table.metadata.last_updated_ms / 1000,
         },
         AnyTable::Delta(table) => Cursor {
             identity,
-            version: version_hash(&format!("{entry} {} {}", table.head.version, table.updated_ms())),
+            version: version_hash(&format!(
+                "{entry} {} {}",
+                table.head.version,
+                table.updated_ms()
+            )),
             position: table.head.version.cast_signed(),
             committed_at: table.updated_ms() / 1000,
         },
@@ -187,15 +236,18 @@ fn continues(table: &AnyTable, entry: &str, earlier: &Cursor) -> bool {
     match table {
         AnyTable::Iceberg(table) => {
             let log = &table.metadata.metadata_log;
-            let is_in_log =
-                log.iter().any(|found| version_hash(&format!("{entry} {}", found.metadata_file)) == earlier.version);
-            let log_has_overflowed =
-                log.first().is_some_and(|oldest| oldest.timestamp_ms / 1000 > earlier.committed_at);
+            let is_in_log = log.iter().any(|found| {
+                version_hash(&format!("{entry} {}", found.metadata_file)) == earlier.version
+            });
+            let log_has_overflowed = log
+                .first()
+                .is_some_and(|oldest| oldest.timestamp_ms / 1000 > earlier.committed_at);
             is_in_log || log_has_overflowed
         }
         AnyTable::Delta(table) => {
             let commit = table.log.commit(earlier.position.cast_unsigned());
-            commit.is_some_and(|commit| commit.location.last_modified / 1000 == earlier.committed_at)
+            commit
+                .is_some_and(|commit| commit.location.last_modified / 1000 == earlier.committed_at)
         }
     }
 }
@@ -214,8 +266,9 @@ pub async fn of_loaded(
     if earlier.as_ref() == Some(&cursor) {
         return None;
     }
-    let earlier =
-        earlier.filter(|earlier| earlier.identity == cursor.identity && continues(table, &claim.entry, earlier));
+    let earlier = earlier.filter(|earlier| {
+        earlier.identity == cursor.identity && continues(table, &claim.entry, earlier)
+    });
 
     let mut collector = Collector {
         format: claim.format,
@@ -225,7 +278,12 @@ pub async fn of_loaded(
         prefixes: PrefixSet::default(),
         error: None,
     };
-    locate(&mut claim, &collector.location, &collector.write_paths, &mut collector.resolver);
+    locate(
+        &mut claim,
+        &collector.location,
+        &collector.write_paths,
+        &mut collector.resolver,
+    );
     match table {
         AnyTable::Iceberg(table) => {
             let is_directory = matches!(&handle.source, Source::Storage(place) if !is_metadata_file(place.name()))
@@ -234,12 +292,18 @@ pub async fn of_loaded(
             collect_iceberg(connection, table, earlier.as_ref(), &mut collector).await;
         }
         AnyTable::Delta(table) => {
-            if let Err(failure) = collect_delta(connection, table, earlier.as_ref(), &mut collector).await {
+            if let Err(failure) =
+                collect_delta(connection, table, earlier.as_ref(), &mut collector).await
+            {
                 collector.note(failure);
             }
         }
     }
-    claim.prefixes = collector.prefixes.into_sorted();
+    claim.prefixes = safeguard!(
+        "a claim has prefixes",
+        collector.prefixes.into_sorted(),
+        Vec::new()
+    );
     if let Some(failure) = &collector.error {
         return Some(with_error(claim, connection, failure));
     }
@@ -267,12 +331,20 @@ async fn collect_iceberg(
 ) {
     let metadata = &table.metadata;
     collector.add(&table.metadata_location.as_ref());
-    metadata.metadata_log.iter().for_each(|entry| collector.add_text(&entry.metadata_file));
-    let statistics = metadata.statistics.iter().chain(&metadata.partition_statistics);
+    metadata
+        .metadata_log
+        .iter()
+        .for_each(|entry| collector.add_text(&entry.metadata_file));
+    let statistics = metadata
+        .statistics
+        .iter()
+        .chain(&metadata.partition_statistics);
     statistics.for_each(|file| collector.add_text(&file.statistics_path));
 
-    let (new, old): (Vec<&Snapshot>, Vec<&Snapshot>) =
-        metadata.snapshots.iter().partition(|snapshot| earlier.is_none_or(|earlier| is_new(snapshot, earlier)));
+    let (new, old): (Vec<&Snapshot>, Vec<&Snapshot>) = metadata
+        .snapshots
+        .iter()
+        .partition(|snapshot| earlier.is_none_or(|earlier| is_new(snapshot, earlier)));
     if new.is_empty() {
         return;
     }
@@ -280,7 +352,9 @@ async fn collect_iceberg(
     let holder = &table.metadata_location;
     // New snapshots inherit most of their manifests from the last old one, and the earlier claim covers those.
     let mut covered = HashSet::new();
-    if let Some(last_old) = old.iter().max_by_key(|snapshot| (snapshot.sequence_number, snapshot.time()))
+    if let Some(last_old) = old
+        .iter()
+        .max_by_key(|snapshot| (snapshot.sequence_number, snapshot.time()))
         && let Ok(listed) = reader.list(last_old, holder).await
         && let Ok((manifests, _)) = whole(listed.found, &listed.file)
     {
@@ -298,7 +372,9 @@ async fn collect_iceberg(
         });
         match manifests {
             Ok((manifests, _)) => {
-                let new = manifests.into_iter().filter(|manifest| !covered.contains(&manifest.path));
+                let new = manifests
+                    .into_iter()
+                    .filter(|manifest| !covered.contains(&manifest.path));
                 unread.extend(new.map(|manifest| (manifest.path.clone(), manifest)));
             }
             Err(failure) => collector.note(failure),
@@ -309,11 +385,18 @@ async fn collect_iceberg(
     let reader = &reader;
     let read = |manifest: ManifestFile| async move {
         let file = crate::iceberg::absolute(&manifest.path, holder)?.to_location();
-        let (files, _) = reader.decode(&file, manifest.length, |bytes| manifest::read_live_files(bytes)).await?;
-        Ok::<_, Failure>(files)
+        let (files, _) = reader
+            .decode(&file, manifest.length, |bytes| {
+                manifest::read_live_files(bytes)
+            })
+            .await?;
+        Ok::<_, Error>(files)
     };
     unread.keys().for_each(|path| collector.add_text(path));
-    let mut manifests = stream::iter(unread.into_values()).map(read).buffer_unordered(CONCURRENT_MANIFESTS).boxed();
+    let mut manifests = stream::iter(unread.into_values())
+        .map(read)
+        .buffer_unordered(CONCURRENT_MANIFESTS)
+        .boxed();
     while !collector.should_stop()
         && let Some(files) = manifests.next().await
     {
@@ -327,7 +410,9 @@ async fn collect_iceberg(
 /// Returns the time before which a Delta table no longer needs the files that it has removed. A table whose retention
 /// cannot be understood needs them all.
 pub fn delta_cutoff_ms(table: &DeltaSnapshot) -> i64 {
-    table.retention().map_or(0, |retention| DateTime::<Utc>::from(host::now() - retention).timestamp_millis())
+    table.retention().map_or(0, |retention| {
+        DateTime::<Utc>::from(host::now() - retention).timestamp_millis()
+    })
 }
 
 async fn collect_delta(
@@ -335,7 +420,7 @@ async fn collect_delta(
     table: &DeltaSnapshot,
     earlier: Option<&Cursor>,
     collector: &mut Collector,
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     let stores = connection.stores();
     let mut visit = |file: Named, need: Need| {
         if need != Need::Released {
@@ -344,8 +429,14 @@ async fn collect_delta(
         Ok(())
     };
     if let Some(earlier) = earlier {
-        return table.walk_since(stores, earlier.position.cast_unsigned(), &mut visit).await;
+        return table
+            .walk_since(stores, earlier.position.cast_unsigned(), &mut visit)
+            .await;
     }
-    table.walk_state(stores, delta_cutoff_ms(table), &mut visit).await?;
-    table.walk_history(stores, delta_cutoff_ms(table), &mut visit).await
+    table
+        .walk_state(stores, delta_cutoff_ms(table), &mut visit)
+        .await?;
+    table
+        .walk_history(stores, delta_cutoff_ms(table), &mut visit)
+        .await
 }

@@ -20,9 +20,13 @@ pub fn hush() {
 }
 
 /// After an error, whatever `decode` has used must be dropped.
-pub fn decode_parquet<T, E: From<ParquetError>>(decode: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+pub fn decode_parquet<T, E: From<ParquetError>>(
+    decode: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
     let was_decoding = IS_DECODING.replace(true);
     let decoded = panic::catch_unwind(AssertUnwindSafe(decode));
     IS_DECODING.set(was_decoding);
-    decoded.unwrap_or_else(|_| Err(ParquetError::General("its bytes are not valid Parquet".to_owned()).into()))
+    decoded.unwrap_or_else(|_| {
+        Err(ParquetError::General("its bytes are not valid Parquet".to_owned()).into())
+    })
 }

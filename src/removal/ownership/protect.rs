@@ -10,12 +10,13 @@ use super::compute::{entry_of, identity, located};
 use super::local::{LocalCatalog, LocalSurvey};
 use super::references::Candidates;
 use super::resolver::Resolver;
-use crate::api::condition::shorten;
-use crate::api::location::{Location, below};
 use crate::api::ownership::places::{self, PrefixSet, contains};
 use crate::api::ownership::{Claim, Cursor, Footprint, Neighbour, Neighbourhood, OverlapIndex};
-use crate::api::{Failure, Reason, TableFormat, TableSpec};
+use crate::api::{TableFormat, TableSpec};
 use crate::catalog::{Connection, TableHandle, TableState};
+use crate::common::location::{Location, below};
+use crate::common::text::shorten;
+use crate::common::{Error, ErrorKind, safeguard};
 use crate::removal::{Keep, Plan};
 
 /// With more overlapping tables than this, none is loaded, and everything that they may reference is kept.
@@ -64,12 +65,19 @@ impl<'a> Unread<'a> {
         let surrounds = |place: &str| place != own_location && contains(place, own_location);
         self.whole.extend(claim.prefixes.iter().map(String::as_str));
         for path in &claim.write_paths {
-            let set = if surrounds(path) { &mut self.surrounding_write_paths } else { &mut self.whole };
+            let set = if surrounds(path) {
+                &mut self.surrounding_write_paths
+            } else {
+                &mut self.whole
+            };
             set.insert(path);
         }
         match claim.location.as_deref() {
             Some(location) if surrounds(location) => {
-                self.surrounding_locations.entry(location).or_default().push(claim.format);
+                self.surrounding_locations
+                    .entry(location)
+                    .or_default()
+                    .push(claim.format);
             }
             location => self.whole.extend(location),
         }
@@ -89,11 +97,19 @@ impl<'a> Unread<'a> {
 impl Ownership {
     /// For a worker, whose work order holds the claims.
     pub fn of_order(known: Neighbourhood, connections: BTreeMap<String, Connection>) -> Self {
-        Self { source: ClaimSource::WorkOrder(Arc::new(Indexed::new(known))), connections, warning: OnceLock::new() }
+        Self {
+            source: ClaimSource::WorkOrder(Arc::new(Indexed::new(known))),
+            connections,
+            warning: OnceLock::new(),
+        }
     }
 
     pub fn local(survey: Arc<LocalSurvey>) -> Self {
-        Self { connections: survey.connections(), source: ClaimSource::Local(survey), warning: OnceLock::new() }
+        Self {
+            connections: survey.connections(),
+            source: ClaimSource::Local(survey),
+            warning: OnceLock::new(),
+        }
     }
 
     /// For a library's caller. The other tables are those that the table's catalog and a copy's target list.
@@ -103,7 +119,10 @@ impl Ownership {
             tables,
             cache_file: None,
         };
-        let mut catalogs = BTreeMap::from([("own".to_owned(), local(&table.connection, vec![(*table.spec).clone()]))]);
+        let mut catalogs = BTreeMap::from([(
+            "own".to_owned(),
+            local(&table.connection, vec![(*table.spec).clone()]),
+        )]);
         if let Some(target) = target {
             catalogs.insert("target".to_owned(), local(target, Vec::new()));
         }
@@ -116,26 +135,60 @@ impl Ownership {
     }
 
     /// Fails if the claims are not complete enough to delete any file of this table.
-    pub async fn check_known(&self, handle: &TableHandle, table: &dyn TableState) -> Result<(), Failure> {
+    pub async fn check_known(
+        &self,
+        handle: &TableHandle,
+        table: &dyn TableState,
+    ) -> Result<(), Error> {
         self.claims_for(handle, table).await.map(drop)
     }
 
-    async fn claims_for(&self, handle: &TableHandle, table: &dyn TableState) -> Result<Arc<Indexed>, Failure> {
+    async fn claims_for(
+        &self,
+        handle: &TableHandle,
+        table: &dyn TableState,
+    ) -> Result<Arc<Indexed>, Error> {
         let claims = match &self.source {
             ClaimSource::WorkOrder(claims) => claims.clone(),
             ClaimSource::Local(survey) => survey.claims_for(handle).await,
         };
-        let own_catalogs = self.connections.iter().filter(|(_, connection)| connection.is(&handle.connection));
-        if let Some(failure) = own_catalogs.filter_map(|(name, _)| claims.known.unknown.get(name)).next() {
-            return Err(Reason::OwnershipUnknown.because(&failure.message));
+        let own_catalogs = self
+            .connections
+            .iter()
+            .filter(|(_, connection)| connection.is(&handle.connection));
+        if let Some(failure) = own_catalogs
+            .filter_map(|(name, _)| {
+                safeguard!(
+                    "nothing is deleted while ownership is unknown",
+                    claims.known.unknown.get(name),
+                    None
+                )
+            })
+            .next()
+        {
+            return Err(Error::new(
+                ErrorKind::OwnershipUnknown,
+                &failure.to_string(),
+            ));
         }
         let location = table.home().location;
-        let spellings = [places::of(&location), Resolver::of(&handle.connection).directory(&location)];
-        if claims.known.locations.as_ref().is_some_and(|known| !spellings.iter().any(|place| known.contains(place))) {
-            return Err(Reason::OwnershipUnknown.because(format!(
-                "The last survey did not find this table at {location}, so it is not known which other tables use its \
+        let spellings = [
+            places::of(&location),
+            Resolver::of(&handle.connection).directory(&location),
+        ];
+        if claims
+            .known
+            .locations
+            .as_ref()
+            .is_some_and(|known| !spellings.iter().any(|place| known.contains(place)))
+        {
+            return Err(Error::new(
+                ErrorKind::OwnershipUnknown,
+                format!(
+                    "The last survey did not find this table at {location}, so it is not known which other tables use its \
                  files. Run again after the Catalog's next survey."
-            )));
+                ),
+            ));
         }
         Ok(claims)
     }
@@ -150,7 +203,7 @@ impl Ownership {
         table: &'a dyn TableState,
         scanned: Option<&'a Location>,
         plan: &'a mut Plan,
-    ) -> BoxFuture<'a, Result<(), Failure>> {
+    ) -> BoxFuture<'a, Result<(), Error>> {
         async move {
             let was_checked = std::mem::replace(&mut plan.is_checked_against_other_tables, true);
             if was_checked || plan.doomed.files == 0 {
@@ -159,7 +212,12 @@ impl Ownership {
             let claims = self.claims_for(handle, table).await?;
             let mut resolver = Resolver::of(&handle.connection);
             let own_entry = entry_of(handle);
-            if claims.known.neighbours.iter().all(|known| known.claim.entry == own_entry) {
+            if claims
+                .known
+                .neighbours
+                .iter()
+                .all(|known| known.claim.entry == own_entry)
+            {
                 return Ok(());
             }
             let own_location = resolver.directory(&table.home().location);
@@ -168,7 +226,8 @@ impl Ownership {
             if others.is_empty() {
                 return Ok(());
             }
-            self.keep_files_of(&others, &handle.connection, &own_location, plan).await
+            self.keep_files_of(&others, &handle.connection, &own_location, plan)
+                .await
         }
         .boxed()
     }
@@ -179,14 +238,19 @@ impl Ownership {
         connection: &Connection,
         own_location: &str,
         plan: &mut Plan,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let directory = plan.directory().clone();
         let mut candidates = Candidates::default();
         let mut unread = Unread::default();
         let mut causes = Vec::new();
         if others.len() > MAX_LOADED_TABLES {
-            others.iter().for_each(|other| unread.add(&other.claim, own_location));
-            causes.push(format!("{} tables overlap it, and at most {MAX_LOADED_TABLES} are read.", others.len()));
+            others
+                .iter()
+                .for_each(|other| unread.add(&other.claim, own_location));
+            causes.push(format!(
+                "{} tables overlap it, and at most {MAX_LOADED_TABLES} are read.",
+                others.len()
+            ));
         } else {
             for batch in plan.batches(BATCH_FILES)? {
                 for file in batch?.iter().filter(|file| file.keep.is_none()) {
@@ -194,9 +258,15 @@ impl Ownership {
                 }
             }
             for other in others {
-                if let Err(failure) = self.mark_references(other, connection, own_location, &mut candidates).await {
+                if let Err(failure) = self
+                    .mark_references(other, connection, own_location, &mut candidates)
+                    .await
+                {
                     unread.add(&other.claim, own_location);
-                    causes.push(format!("The table {} cannot be read. {}", other.claim.name, failure.message));
+                    causes.push(format!(
+                        "The table {} cannot be read. {}",
+                        other.claim.name, failure
+                    ));
                 }
             }
         }
@@ -207,13 +277,23 @@ impl Ownership {
         for batch in files.batches(BATCH_FILES)? {
             for mut file in batch? {
                 let location = file.referenced_as(&directory);
-                let is_referenced = file.keep.is_none() && candidates.is_referenced(&location.as_ref());
+                let is_referenced =
+                    file.keep.is_none() && candidates.is_referenced(&location.as_ref());
                 let is_in_doubt = file.keep.is_none()
                     && !is_referenced
                     && !causes.is_empty()
-                    && unread.may_reference(&resolver.file(&location.as_ref()), own_location);
+                    && safeguard!(
+                        "an unreadable neighbour keeps all that it claims",
+                        unread.may_reference(&resolver.file(&location.as_ref()), own_location),
+                        false
+                    );
                 if (is_referenced || is_in_doubt)
-                    && (file.original.is_none() || !connection.stores().exists(&location).await?)
+                    && (file.original.is_none()
+                        || safeguard!(
+                            "the trash keeps what other tables lack",
+                            !connection.stores().exists(&location).await?,
+                            false
+                        ))
                 {
                     file.keep = Some(Keep::UsedByOtherTable);
                     kept_in_doubt += i64::from(is_in_doubt);
@@ -227,7 +307,10 @@ impl Ownership {
                  the other table, or exclude it in the Catalog's spec.ownershipCheck.",
                 causes.join(" ")
             );
-            let redacted = self.connections.values().fold(warning, |text, connection| connection.redact(&text));
+            let redacted = self
+                .connections
+                .values()
+                .fold(warning, |text, connection| connection.redact(&text));
             let warning = shorten(&redacted, MAX_WARNING_BYTES);
             tracing::warn!("{warning}");
             _ = self.warning.set(warning);
@@ -242,7 +325,7 @@ impl Ownership {
         own: &Connection,
         own_location: &str,
         candidates: &mut Candidates,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let handle = match self.connections.get(&other.catalog) {
             Some(connection) => connection.find_table(&other.claim.spec()).await?,
             None => own.table(&spec_in_storage(other, own, own_location)?)?,
@@ -250,14 +333,17 @@ impl Ownership {
         let is_entry = handle.spec.identifier.is_some() && handle.connection.has_entries();
         let table = match handle.load_any().await {
             // A directory cannot be renamed out of sight as a catalog entry can, so its table is gone.
-            Err(failure) if failure.reason == Reason::TableNotFound && !is_entry => return Ok(()),
+            Err(failure) if failure.kind == ErrorKind::TableNotFound && !is_entry => return Ok(()),
             loaded => loaded?,
         };
-        candidates.mark_references(&table, handle.connection.stores()).await?;
+        candidates
+            .mark_references(&table, handle.connection.stores())
+            .await?;
         let surveyed = other.claim.cursor.as_deref().and_then(Cursor::parse);
-        if is_entry && surveyed.is_some_and(|surveyed| surveyed.identity != identity(table.state())) {
+        if is_entry && surveyed.is_some_and(|surveyed| surveyed.identity != identity(table.state()))
+        {
             let message = "Its name has led to another table or location since the last survey.";
-            return Err(Reason::OwnershipUnknown.because(message));
+            return Err(Error::new(ErrorKind::OwnershipUnknown, message));
         }
         Ok(())
     }
@@ -269,7 +355,7 @@ fn footprint_of(
     scanned: Option<&Location>,
     plan: &mut Plan,
     resolver: &mut Resolver,
-) -> Result<Footprint, Failure> {
+) -> Result<Footprint, Error> {
     let mut footprint = Footprint::default();
     footprint.add(&located(table, resolver));
     let is_in = |places: &[String], place: &str| places.iter().any(|own| contains(own, place));
@@ -294,9 +380,17 @@ fn footprint_of(
 }
 
 /// Returns one claim for each other table that overlaps the footprint.
-fn overlapping<'a>(claims: &'a Indexed, own_entry: &str, footprint: &Footprint) -> Vec<&'a Neighbour> {
+fn overlapping<'a>(
+    claims: &'a Indexed,
+    own_entry: &str,
+    footprint: &Footprint,
+) -> Vec<&'a Neighbour> {
     let all = &claims.known.neighbours;
-    let mut others: Vec<&Neighbour> = claims.index.overlapping(footprint).map(|position| &all[position]).collect();
+    let mut others: Vec<&Neighbour> = claims
+        .index
+        .overlapping(footprint)
+        .map(|position| &all[position])
+        .collect();
     // Several Catalogs can list one table. One that has read it is then the one to use.
     others.sort_by_key(|other| (other.claim.error.is_some(), other.is_stale));
     let mut seen = HashSet::from([own_entry]);
@@ -305,18 +399,33 @@ fn overlapping<'a>(claims: &'a Indexed, own_entry: &str, footprint: &Footprint) 
 }
 
 /// Names a table of another Catalog by its directory or its metadata file, which the run's own credentials may read.
-fn spec_in_storage(other: &Neighbour, own: &Connection, own_location: &str) -> Result<TableSpec, Failure> {
+fn spec_in_storage(
+    other: &Neighbour,
+    own: &Connection,
+    own_location: &str,
+) -> Result<TableSpec, Error> {
     let claim = &other.claim;
-    let unreadable =
-        |why: &str| Reason::OwnershipUnknown.because(format!("It is in the Catalog {}, {why}.", other.catalog));
+    let unreadable = |why: &str| {
+        Error::new(
+            ErrorKind::OwnershipUnknown,
+            format!("It is in the Catalog {}, {why}.", other.catalog),
+        )
+    };
     if claim.error.is_some() || (other.is_stale && claim.metadata_location.is_some()) {
         return Err(unreadable("whose survey has not read it lately"));
     }
     let place = claim.metadata_location.as_ref().or(claim.location.as_ref());
     let location = place.and_then(|place| Location::parse(place).ok());
     let is_reachable = |location: &Location| {
-        Location::parse(own_location).is_ok_and(|home| own.stores().reaches(&home, &location.store_id()))
+        Location::parse(own_location)
+            .is_ok_and(|home| own.stores().reaches(&home, &location.store_id()))
     };
-    let location = location.filter(is_reachable).ok_or_else(|| unreadable("in a store that this run cannot reach"))?;
-    Ok(TableSpec { identifier: None, location: Some(location.to_string()), ..claim.spec() })
+    let location = location
+        .filter(is_reachable)
+        .ok_or_else(|| unreadable("in a store that this run cannot reach"))?;
+    Ok(TableSpec {
+        identifier: None,
+        location: Some(location.to_string()),
+        ..claim.spec()
+    })
 }

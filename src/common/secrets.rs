@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use super::text::shorten;
 use super::urls::{REDACTED, hide_credentials_in_text};
-use crate::api::condition::shorten;
 
 /// How many encodings may be nested, as when a proxy's JSON error quotes a URL that has a form in its query.
 const MAX_NESTED_ENCODINGS: usize = 3;
@@ -19,9 +19,16 @@ pub struct Secrets(Arc<RwLock<BTreeSet<String>>>);
 impl Secrets {
     pub fn add(&self, secret: &str) {
         let secret = secret.trim();
-        let is_known = self.0.read().unwrap_or_else(PoisonError::into_inner).contains(secret);
+        let is_known = self
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .contains(secret);
         if !secret.is_empty() && !is_known {
-            self.0.write().unwrap_or_else(PoisonError::into_inner).insert(secret.to_owned());
+            self.0
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(secret.to_owned());
         }
     }
 
@@ -30,7 +37,10 @@ impl Secrets {
         let text = &shorten(text, MAX_TEXT_BYTES);
         let secrets = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let mut found = Vec::new();
-        let whole = Decoded { text: text.clone(), origins: (0..=text.len()).collect() };
+        let whole = Decoded {
+            text: text.clone(),
+            origins: (0..=text.len()).collect(),
+        };
         whole.find(&secrets, MAX_NESTED_ENCODINGS, &mut found);
         found.sort_by_key(|range| range.start);
 
@@ -65,12 +75,23 @@ impl Decoded {
     ///
     /// Encoders disagree on which characters they escape, so this decodes the text rather than encoding the secrets.
     fn find(&self, secrets: &BTreeSet<String>, depth: usize, found: &mut Vec<Range<usize>>) {
-        let original = |start: usize, length: usize| self.origins[start]..self.origins[start + length];
-        for secret in secrets.iter().filter(|secret| secret.len() <= self.text.len()) {
-            found.extend(self.text.match_indices(secret).map(|(start, _)| original(start, secret.len())));
+        let original =
+            |start: usize, length: usize| self.origins[start]..self.origins[start + length];
+        for secret in secrets
+            .iter()
+            .filter(|secret| secret.len() <= self.text.len())
+        {
+            found.extend(
+                self.text
+                    .match_indices(secret)
+                    .map(|(start, _)| original(start, secret.len())),
+            );
         }
         if depth > 0 {
-            for decoded in ENCODINGS.into_iter().filter_map(|unescape| self.decode(unescape)) {
+            for decoded in ENCODINGS
+                .into_iter()
+                .filter_map(|unescape| self.decode(unescape))
+            {
                 decoded.find(secrets, depth - 1, found);
             }
         }
@@ -82,7 +103,8 @@ impl Decoded {
         let mut origins = Vec::new();
         let mut position = 0;
         while let Some(next) = self.text[position..].chars().next() {
-            let (character, length) = unescape(&self.text[position..]).unwrap_or((next, next.len_utf8()));
+            let (character, length) =
+                unescape(&self.text[position..]).unwrap_or((next, next.len_utf8()));
             text.push(character);
             origins.resize(text.len(), self.origins[position]);
             position += length;
@@ -100,7 +122,8 @@ fn percent_escape(text: &str) -> Option<(char, usize)> {
     let mut bytes = Vec::new();
     // A character has up to four bytes in UTF-8.
     for start in [0, 3, 6, 9] {
-        bytes.push(u8::try_from(hexadecimal(text.get(start..start + 3)?.strip_prefix('%')?)?).ok()?);
+        bytes
+            .push(u8::try_from(hexadecimal(text.get(start..start + 3)?.strip_prefix('%')?)?).ok()?);
         if let Ok(decoded) = str::from_utf8(&bytes) {
             return Some((decoded.chars().next()?, start + 3));
         }
@@ -109,7 +132,11 @@ fn percent_escape(text: &str) -> Option<(char, usize)> {
 }
 
 fn form_escape(text: &str) -> Option<(char, usize)> {
-    if text.starts_with('+') { Some((' ', 1)) } else { percent_escape(text) }
+    if text.starts_with('+') {
+        Some((' ', 1))
+    } else {
+        percent_escape(text)
+    }
 }
 
 /// The escape sequences of JSON, and those of Rust's `Debug`, with which client libraries quote a response.
@@ -132,7 +159,10 @@ fn backslash_escape(text: &str) -> Option<(char, usize)> {
 fn xml_escape(text: &str) -> Option<(char, usize)> {
     let rest = text.strip_prefix('&')?;
     let name = &rest[..rest.bytes().take(10).position(|byte| byte == b';')?];
-    let character = quick_xml::escape::unescape(&format!("&{name};")).ok()?.chars().next()?;
+    let character = quick_xml::escape::unescape(&format!("&{name};"))
+        .ok()?
+        .chars()
+        .next()?;
     Some((character, name.len() + 2))
 }
 
@@ -152,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_in_every_encoding() {
-        let form = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let form =
+            |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         for encoded in [
             SECRET.to_owned(),
             form(SECRET),
@@ -163,13 +194,21 @@ mod tests {
             "a&#43;b&#x2F;c= &quot;é😀&amp;%41~".to_owned(),
             "the inner one".to_owned(),
         ] {
-            assert_eq!(redact(&format!("é: {encoded}, é")), "é: [redacted], é", "{encoded}");
+            assert_eq!(
+                redact(&format!("é: {encoded}, é")),
+                "é: [redacted], é",
+                "{encoded}"
+            );
         }
     }
 
     #[test]
     fn other_text_is_unchanged() {
-        for text in ["", "s3://b/p=a%3Ab+c/é.parquet", "% %4 %ff \\ \\u12 \\u{ \\é & &; &#xffffff; &é"] {
+        for text in [
+            "",
+            "s3://b/p=a%3Ab+c/é.parquet",
+            "% %4 %ff \\ \\u12 \\u{ \\é & &; &#xffffff; &é",
+        ] {
             assert_eq!(redact(text), text);
         }
     }
