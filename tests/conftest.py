@@ -1,3 +1,5 @@
+"""Fixtures that start the servers and create the lakes for both the lake tests and the cluster tests."""
+
 import json
 
 import pytest
@@ -9,7 +11,7 @@ from support.tables import Lake
 
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path_factory, monkeypatch):
-    """The command line caches claims. No test sees those of another, or leaves any in the user's own cache."""
+    """Gives each test its own cache for the claims that the command line stores, instead of the user's cache."""
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
     return folder
@@ -40,8 +42,8 @@ def azure(tmp_path_factory):
 
 
 @pytest.fixture
-def useless_keys(monkeypatch):
-    """Should the product fall back to its environment, it finds keys there, and asks no metadata address."""
+def invalid_credentials(monkeypatch):
+    """Puts invalid credentials in the environment, so that Lakewarden never falls back to a metadata service."""
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "nobody")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "no-secret-key")
     monkeypatch.setenv("AZURE_STORAGE_TOKEN", "nobody")
@@ -49,8 +51,8 @@ def useless_keys(monkeypatch):
 
 
 @pytest.fixture
-def stores(request, tmp_path, useless_keys):
-    """Gives a store by its name in `clouds.STORES`, and starts only those that are asked for."""
+def stores(request, tmp_path, invalid_credentials):
+    """Returns a function that looks up a store by its name in `clouds.STORES`. Each store starts on first use."""
 
     def store(name):
         if name == "disk":
@@ -93,7 +95,7 @@ def spark_context(tmp_path_factory):
 
 @pytest.fixture
 def spark(spark_context):
-    """A session of its own, so that no catalog keeps a database open from an earlier test."""
+    """Creates a new Spark session, so that no catalog keeps a database open from an earlier test."""
     return spark_context.newSession()
 
 

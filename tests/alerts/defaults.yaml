@@ -1,7 +1,7 @@
-# For `promtool test rules`, with a sample each minute. A case without exp_alerts expects silence.
+# These cases are for `promtool test rules`, with one sample a minute. A case without exp_alerts expects no alert.
 rule_files: [rules.json]
 tests:
-  - name: a stale policy, beside one that is well and one that catches up
+  - name: a stale policy alerts, but a healthy policy and one that catches up do not
     interval: 1m
     input_series:
       - {series: 'lakewarden_policy_stale_tables{namespace="sales", policy="nightly"}', values: 3x30 0x10}
@@ -21,7 +21,7 @@ tests:
               runbook: docs/monitoring.md#lakewardenmaintenancestale
       - {alertname: LakewardenMaintenanceStale, eval_time: 31m}
 
-  - name: failing runs make one alert, on time, through a change of leader
+  - name: failing runs raise one alert on time, although the leader changes
     interval: 1m
     input_series:
       - {series: 'lakewarden_policy_failing_tables{namespace="sales", policy="nightly", pod="a"}', values: 2x20 stale}
@@ -41,7 +41,7 @@ tests:
               runbook: docs/monitoring.md#lakewardenrunsfailing
       - {alertname: LakewardenRunsFailing, eval_time: 42m}
 
-  - name: a commit that stays unknown, beside one that the operator settles
+  - name: a commit that remains unknown alerts, but one that the operator resolves does not
     interval: 1m
     input_series:
       - {series: 'lakewarden_unknown_commits{namespace="sales"}', values: 1x40 0x5}
@@ -60,7 +60,7 @@ tests:
               runbook: docs/monitoring.md#lakewardencommitunknown
       - {alertname: LakewardenCommitUnknown, eval_time: 41m}
 
-  - name: a lagging replica, beside one at the threshold and one whose source is written once a day
+  - name: a lagging replica alerts, but one at the threshold and one whose source is written once a day do not
     interval: 1m
     input_series:
       - {series: 'lakewarden_replica_lag_seconds{namespace="sales"}', values: 5400x70 0x5}
@@ -80,7 +80,7 @@ tests:
               runbook: docs/monitoring.md#lakewardenreplicalagging
       - {alertname: LakewardenReplicaLagging, eval_time: 71m}
 
-  - name: a leader and a standby, then only the standby, then no pod, and then a leader; another install has one throughout
+  - name: an install alerts while it has only a standby or no pod, although another install has a leader
     interval: 1m
     input_series:
       - {series: 'lakewarden_leader{job="lakewarden-metrics", namespace="lakewarden", pod="a"}', values: 1x19 stale}

@@ -1,4 +1,4 @@
-# For the values TUNED of test_alerts.py, in an install that watches only `sales`.
+# These cases use the chart values TUNED from test_alerts.py, in an install that watches only the namespace `sales`.
 rule_files: [rules.json]
 tests:
   - interval: 1m

@@ -1,24 +1,26 @@
+"""Fixtures that install the operator, and give each cluster test its own namespace and catalog."""
+
 import os
 
 import pytest
 from pyiceberg.catalog import load_catalog
 
 from support import cluster, servers
-from support.cluster import HOME, Namespace
+from support.cluster import OPERATOR_NAMESPACE, Namespace
 from support.tables import SCHEMA, append
 
 
 @pytest.fixture(scope="session", autouse=True)
 def operator():
-    assert "LAKEWARDEN_NODE_IP" in os.environ, "these tests run only inside hack/cluster.sh"
-    home = Namespace(HOME).create()
+    assert "LAKEWARDEN_NODE_IP" in os.environ, "These tests run only inside hack/cluster.sh."
+    namespace = Namespace(OPERATOR_NAMESPACE).create()
     cluster.install()
-    return home
+    return namespace
 
 
 @pytest.fixture
 def team():
-    """A namespace that enforces Pod Security `restricted`."""
+    """Creates a namespace that enforces the `restricted` Pod Security Standard."""
     namespace = Namespace(servers.unique("team-")).create()
     yield namespace
     print(namespace.kubectl("get", "lakewarden,jobs,pods", "-o", "wide", check=False).stdout)
@@ -26,18 +28,20 @@ def team():
 
 
 class Site:
-    """A Catalog for Java's REST catalog, and for MinIO behind a proxy."""
+    """A team's namespace in the Java REST catalog, with its storage on MinIO behind a proxy."""
 
     def __init__(self, team, rest, s3, proxy):
-        self.team, self.s3, self.proxy = team, s3, proxy
+        self.team = team
+        self.s3 = s3
+        self.proxy = proxy
         self.spec = {"rest": {"uri": rest}, "properties": s3.settings | {"s3.endpoint": proxy.url}}
-        # All tests share the server, and each would otherwise survey the tables of all earlier ones.
+        # All tests share the REST server. Without this limit, each test would survey the tables of all earlier tests.
         self.spec["ownershipCheck"] = {"include": [f"{team.name}.*", f"{team.name}-*"]}
         self.client = load_catalog("rest", uri=rest, token="static-bearer", **s3.properties)
         self.client.create_namespace(team.name)
 
     def add(self, name="t", **properties):
-        """A table with one old orphan, and its Table."""
+        """Creates an Iceberg table with one old orphan file, and a Table resource for it."""
         table = self.client.create_table((self.team.name, name), SCHEMA, properties=properties)
         append(table, 1)
         self.s3.put(f"{table.location()}/data/orphan")
@@ -45,6 +49,7 @@ class Site:
         return table
 
     def connect(self, **spec):
+        """Applies the Catalog and its Secret."""
         self.team.apply(cluster.keys(self.s3), cluster.catalog(self.spec | spec))
 
     def scans(self):

@@ -1,4 +1,4 @@
-"""Spark and PyIceberg write while a policy runs and pods are killed. `make cluster-soak` runs this; CI does not."""
+"""Spark and PyIceberg write while a policy runs and pods are killed. `make cluster-soak` runs this, but CI does not."""
 
 import itertools
 import os
@@ -16,7 +16,8 @@ SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 
 
 def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, site, spark, rest, s3):
-    name, replica = "soak.t", "soak.replica"
+    name = "soak.t"
+    replica = "soak.replica"
     site.client.create_namespace("soak")
     properties = {"write.delete.mode": "merge-on-read", "write.metadata.previous-versions-max": "20"}
     root = site.client.create_table(name, SCHEMA, properties=properties).location()
@@ -26,17 +27,21 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
         {"deleteOrphanFiles": {"olderThan": "90s", "allowShortRetention": True, "trash": {"keepFor": "1m"}}},
         {
             "copyTable": {
-                "prefixes": copies.pairs(("s3://lake/rest", "s3://lake/dr")),
+                "prefixes": copies.prefix_pairs(("s3://lake/rest", "s3://lake/dr")),
                 "prune": True,
             }
         },
     ]
     site.connect(properties=s3.settings)
     team.apply(cluster.table("t", name), cluster.policy(tasks=tasks))
-    team.reaches("table/t", "Ready", "True", "Surveyed")
+    team.wait_for_condition("table/t", "Ready", "True", "Surveyed")
 
-    # A write that raised may have committed all the same.
-    committed, doubtful, counts, runs, numbers = set(), set(), Counter(), {}, itertools.count(step=10)
+    # A write that raised an exception may still have committed.
+    committed = set()
+    uncertain = set()
+    counts = Counter()
+    runs = {}
+    numbers = itertools.count(step=10)
     end = time.monotonic() + SECONDS
 
     def write(what, act, added=(), removed=()):
@@ -44,8 +49,8 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
             act()
         except Exception as error:
             print(f"{what}: {str(error)[:200]}")
-            counts[f"{what}, raised"] += 1
-            doubtful.update([*added, *removed])
+            counts[f"{what} that raised an exception"] += 1
+            uncertain.update([*added, *removed])
         else:
             counts[what] += 1
             committed.update(added)
@@ -66,13 +71,13 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
             write("Spark compactions", lambda: spark.sql(f"CALL {catalog}.system.rewrite_data_files('{name}')"))
         time.sleep(2)
 
-    def note_runs():
+    def record_runs():
         found = team.all("maintenanceruns")
         runs.update({run["metadata"]["uid"]: run for run in found})
         return all("completionTime" in run.get("status", {}) for run in found)
 
     def request_rounds():
-        if note_runs():
+        if record_runs():
             team.request("lwpolicy/p", str(time.monotonic()))
         time.sleep(2)
 
@@ -93,10 +98,10 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(repeat, [with_pyiceberg, with_spark, request_rounds, kill_pods]))
 
-    eventually(note_runs, 300)
+    eventually(record_runs, 300)
     team.apply(cluster.run("last", tasks=[{"resolveCommits": {}}, *tasks, {"verifyTable": {}}]))
-    team.reaches("lwrun/last", "Succeeded", "True", "Completed", 300)
-    note_runs()
+    team.wait_for_condition("lwrun/last", "Succeeded", "True", "Completed", 300)
+    record_runs()
     for run in runs.values():
         counts[f"runs: {condition(run, 'Succeeded').get('reason')}"] += 1
         for task in run.get("status", {}).get("tasks", []):
@@ -104,7 +109,7 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
                 wanted = "expiredSnapshots", "deletedFiles", "emptiedFiles", "copiedFiles", "prunedFiles"
                 counts.update({f"{kind}.{field}": result[field] for field in wanted if field in result})
     print(*(f"{count:>7} {what}" for what, count in sorted(counts.items())), sep="\n")
-    print(f"{len(committed):>7} rows committed, and {len(doubtful)} in writes that raised")
+    print(f"{len(committed):>7} rows committed, and {len(uncertain)} in writes that raised an exception")
 
     published = team.get("lwrun/last")["status"]["tasks"][3]["copyTable"]["metadataLocation"]
     site.client.register_table(replica, published)
@@ -113,7 +118,7 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
     for table in name, replica:
         rows = sorted(row.id for row in spark.table(f"{catalog}.{table}").collect())
         assert rows == ids(site.client.load_table(table)) == sorted(set(rows))
-        assert committed <= set(rows) <= committed | doubtful
+        assert committed <= set(rows) <= committed | uncertain
     copies.audit(site.client.load_table(replica).metadata_location, "s3://lake/dr/", s3.read)
     assert counts["Spark inserts"] and counts["Spark deletes"] and counts["PyIceberg appends"]
     assert counts["workers killed"] and counts["deleteOrphanFiles.deletedFiles"] and counts["copyTable.prunedFiles"]

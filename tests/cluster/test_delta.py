@@ -1,19 +1,20 @@
-"""One policy over an Iceberg and a Delta table."""
+"""One policy maintains an Iceberg table and a Delta table."""
 
 from support import cluster, copies
 from support.delta import Delta
 from support.product import condition, resource
 
 
-def test_one_policy_serves_both_formats(team, site, s3):
-    iceberg, delta = site.add(), Delta(f"s3://lake/rest/{team.name}/events", s3).write(1).write(2, 3)
-    orphan = delta.plant("orphan.parquet")
+def test_one_policy_maintains_iceberg_and_delta_tables(team, site, s3):
+    iceberg = site.add()
+    delta = Delta(f"s3://lake/rest/{team.name}/events", s3).write(1).write(2, 3)
+    orphan = delta.put_file("orphan.parquet")
     site.connect(conditionalWriters=True)
     team.apply(resource("Table", "events", {"catalogRef": {"name": "lake"}, "location": delta.root, "format": "Delta"}))
-    team.reaches("table/events", "RowTracking", "False", "RowTrackingNotSupported")
+    team.wait_for_condition("table/events", "RowTracking", "False", "RowTrackingNotSupported")
     assert team.get("table/events")["status"]["version"] == 1
 
-    copy = {"prefixes": copies.pairs(("s3://lake/rest", "s3://lake/dr"))}
+    copy = {"prefixes": copies.prefix_pairs(("s3://lake/rest", "s3://lake/dr"))}
     tasks = {
         "expireSnapshots": {},
         "deleteOrphanFiles": {},
@@ -24,7 +25,7 @@ def test_one_policy_serves_both_formats(team, site, s3):
     team.apply(cluster.policy(tasks=[{kind: task} for kind, task in tasks.items()]))
     team.request("lwpolicy/p", "1")
     skipped = {}
-    for run in team.ended_runs(2):
+    for run in team.wait_for_finished_runs(2):
         assert (condition(run, "Succeeded")["reason"], condition(run, "Committed")["status"]) == ("Completed", "True")
         results = {kind: result for task in run["status"]["tasks"] for kind, result in task.items()}
         assert results["deleteOrphanFiles"]["deletedFiles"] == 1
@@ -32,12 +33,12 @@ def test_one_policy_serves_both_formats(team, site, s3):
     assert skipped == {"t": ["enableRowTracking"], "events": ["expireSnapshots"]}
     assert orphan not in delta.files() and f"{iceberg.location()}/data/orphan" not in s3.files(iceberg.location())
 
-    assert "highest id is 2" in team.reaches("table/events", "RowTracking", "True", "RowTrackingEnabled")
+    assert "highest id is 2" in team.wait_for_condition("table/events", "RowTracking", "True", "RowTrackingEnabled")
     for name in "t", "events":
-        team.reaches(f"table/{name}", "Replicated", "True", "ReplicaPublished")
+        team.wait_for_condition(f"table/{name}", "Replicated", "True", "ReplicaPublished")
     status = team.get("table/events")["status"]
     assert status["rowTracking"] == {"supported": True, "enabled": True, "highWaterMark": 2}
     assert status["version"] == status["replicas"][0]["version"] == 4
     assert not any(kind == "Warning" for kind, _ in team.events("events"))
     replica = Delta(delta.root.replace("/rest/", "/dr/"), s3)
-    assert (replica.ids(), replica.mark()) == ([1, 2, 3], 2)
+    assert (replica.ids(), replica.high_water_mark()) == ([1, 2, 3], 2)

@@ -1,4 +1,4 @@
-"""What Argo CD and Flux do to us, and the roles of those who use us."""
+"""Resources converge when Argo CD or Flux applies them, and the user roles grant the right verbs."""
 
 import json
 import time
@@ -10,7 +10,7 @@ from support.tables import SCHEMA, append
 TRACKING = {"app.kubernetes.io/instance": "lake", "kustomize.toolkit.fluxcd.io/name": "lake"}
 
 
-def test_everything_at_once_in_reverse_converges_and_a_second_sync_changes_nothing(team, site):
+def test_resources_applied_in_reverse_order_converge_and_a_second_sync_changes_nothing(team, site):
     for name in "a", "b":
         table = site.client.create_table((team.name, name), SCHEMA)
         append(table, 1)
@@ -40,20 +40,20 @@ def test_everything_at_once_in_reverse_converges_and_a_second_sync_changes_nothi
         return {each["metadata"]["uid"]: each["metadata"]["generation"] for each in team.all("lakewarden")}
 
     gitops("apply")
-    runs = team.ended_runs(3)
+    runs = team.wait_for_finished_runs(3)
     eventually(is_settled)
     assert sum(run["status"]["tasks"][0]["deleteOrphanFiles"]["deletedFiles"] for run in runs) == 2
     for label in TRACKING:
         assert [each["metadata"]["name"] for each in team.all("lwrun,jobs,pods,configmaps", label)] == ["r"]
 
     def shows_no_drift():
-        """A status that is written between the two reads of `kubectl diff` would show, so this may be tried again."""
+        """Asserts that `kubectl diff` is empty. Callers retry, because a status update between its reads is a diff."""
         done = gitops("diff", check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         return True
 
     before = generations()
-    assert set(before.values()) == {1}, "the operator never writes to a spec"
+    assert set(before.values()) == {1}, "The operator must never write to a spec."
     eventually(shows_no_drift, 5)
     gitops("apply")
     time.sleep(2)
@@ -61,7 +61,7 @@ def test_everything_at_once_in_reverse_converges_and_a_second_sync_changes_nothi
     assert is_settled() and shows_no_drift()
 
 
-def test_the_roles_for_users(team):
+def test_the_user_roles_grant_only_the_intended_verbs(team):
     def may(user, verb, kind, *options):
         done = team.kubectl("auth", "can-i", verb, f"{kind}.lakewarden.io", f"--as={user}", *options, check=False)
         assert done.stdout.startswith(("yes", "no")), done.stderr

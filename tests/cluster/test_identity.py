@@ -1,11 +1,11 @@
-"""What a Catalog brings to its pods besides Secrets."""
+"""A Catalog passes its CA bundle to its pods, and reports unknown properties."""
 
 from support import cluster
 from support.proxy import Proxy, self_signed
 from support.servers import eventually
 
 
-def test_a_private_authority_reaches_the_worker_and_an_unknown_property_is_an_event(team, site, rest, s3, tmp_path):
+def test_the_worker_trusts_a_private_ca_and_an_unknown_property_emits_an_event(team, site, rest, s3, tmp_path):
     pem, tls = self_signed(tmp_path)
     table = site.add()
     team.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ca"}, "data": {"ca.crt": pem}})
@@ -13,6 +13,6 @@ def test_a_private_authority_reaches_the_worker_and_an_unknown_property_is_an_ev
         properties = s3.settings | {"s3.endpoint": store.url, "s3.regoin": "x"}
         site.connect(rest={"uri": catalog.url}, properties=properties, caBundleRef={"name": "ca", "key": "ca.crt"})
         team.apply(cluster.run("r"))
-        team.reaches("lwrun/r", "Succeeded", "True", "Completed")
+        team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
     assert f"{table.location()}/data/orphan" not in s3.files(table.location())
     eventually(lambda: ("Warning", "UnknownProperty") in team.events("lake"))

@@ -1,3 +1,5 @@
+"""A policy updates an inventory in PostgreSQL from several Jobs at once."""
+
 from support import cluster, tables
 from support.inventory import Postgres
 from support.product import condition
@@ -16,7 +18,8 @@ def results(runs):
 
 
 def test_a_policy_records_several_tables_in_one_postgres_at_once(team, site, postgres):
-    inventory, lake = Postgres(postgres), {name: site.add(name) for name in NAMES}
+    inventory = Postgres(postgres)
+    lake = {name: site.add(name) for name in NAMES}
     team.apply(cluster.keys(site.s3, **inventory.secrets), cluster.catalog(site.spec | {"inventory": inventory.spec}))
 
     def check_files():
@@ -24,14 +27,14 @@ def test_a_policy_records_several_tables_in_one_postgres_at_once(team, site, pos
             for kind in "files", "row_groups":
                 assert sorted(unit["path"] for unit in inventory.units(kind, name)) == sorted(tables.data_files(table))
 
-    # Each worker waits at its table's footer, so that all come to the empty database together.
+    # Each worker is held at its table's Parquet footer, so that all workers connect to the empty database together.
     _, release = site.proxy.hold(is_footer)
     team.apply(cluster.policy(tasks=[{"updateInventory": {"level": "RowGroup"}}]))
     team.request("lwpolicy/p", "first")
     eventually(lambda: len({request.path for request in site.proxy.requests if is_footer(request)}) == len(NAMES))
     assert POSTGRES_PASSWORD not in team.kubectl("get", "lakewarden,jobs,pods,configmaps,events", "-o", "json")
     release.set()
-    first = team.ended_runs(3)
+    first = team.wait_for_finished_runs(3)
     assert results(first) == {name: {"overwrittenUnits": 4, "deletedUnits": 0} for name in NAMES}
     keys = inventory.sql("SELECT storage_plugin, workspace, table_name FROM tables ORDER BY table_name")
     assert [tuple(key.values()) for key in keys] == [("lake", team.name, name) for name in NAMES]
@@ -40,6 +43,6 @@ def test_a_policy_records_several_tables_in_one_postgres_at_once(team, site, pos
     tables.append(lake["b"], 2)
     team.request("lwpolicy/p", "second")
     known = {run["metadata"]["name"] for run in first}
-    second = results([run for run in team.ended_runs(6) if run["metadata"]["name"] not in known])
+    second = results([run for run in team.wait_for_finished_runs(6) if run["metadata"]["name"] not in known])
     assert {name: result["overwrittenUnits"] for name, result in second.items()} == {"a": 0, "b": 6, "c": 0}
     check_files()

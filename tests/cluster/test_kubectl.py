@@ -1,4 +1,4 @@
-"""The plugin, as the real kubectl finds and calls it."""
+"""The kubectl plugin, called through the real kubectl."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import cluster
-from support.cluster import HOME
+from support.cluster import OPERATOR_NAMESPACE
 from support.product import BINARY
 from support.proxy import Gate
 from support.servers import eventually
@@ -24,7 +24,7 @@ def on_the_path(tmp_path, monkeypatch, operator):
 
 
 def plugin(*arguments, code=0):
-    """Standard output, or where it is to fail, all that it said."""
+    """Runs the plugin and returns its standard output. If a failure is expected, standard error is included."""
     done = cluster.call("kubectl", "lakewarden", *arguments, check=False)
     assert done.returncode == code and "panicked" not in done.stderr, done.stdout + done.stderr
     return done.stdout + done.stderr if code else done.stdout
@@ -39,13 +39,14 @@ def has_orphan(site, table):
     return any(file.endswith("/data/orphan") for file in site.s3.files(table.location()))
 
 
-def test_a_policy_is_previewed_and_run_and_its_trouble_and_logs_are_found(team, site):
-    here = "-n", team.name
-    good, _ = site.add("good"), site.add("bad", **{"gc.enabled": "false"})
+def test_the_plugin_previews_and_runs_a_policy_and_shows_its_failures_and_logs(team, site):
+    namespace_flag = "-n", team.name
+    good = site.add("good")
+    _ = site.add("bad", **{"gc.enabled": "false"})
     site.connect()
     team.apply(cluster.policy(successfulRunsHistoryLimit=0))
 
-    with start("run", "policy/p", "--dry-run", "--wait", "-o", "json", *here) as previewing:
+    with start("run", "policy/p", "--dry-run", "--wait", "-o", "json", *namespace_flag) as previewing:
         refused, preview = json.loads(previewing.communicate(timeout=60)[0])["items"]
     assert previewing.returncode == 1
     assert preview["spec"]["dryRun"] and refused["spec"]["dryRun"] and has_orphan(site, good)
@@ -55,47 +56,50 @@ def test_a_policy_is_previewed_and_run_and_its_trouble_and_logs_are_found(team, 
     name = preview["metadata"]["name"]
     (pod,) = (pod["metadata"]["name"] for pod in team.all("pods", f"lakewarden.io/run={name}"))
     assert (
-        plugin("logs", f"run/{name}", *here) == plugin("logs", "table/good", *here) == team.kubectl("logs", pod) != ""
+        plugin("logs", f"run/{name}", *namespace_flag)
+        == plugin("logs", "table/good", *namespace_flag)
+        == team.kubectl("logs", pod)
+        != ""
     )
     assert "Would delete" in team.kubectl("logs", pod)
     team.kubectl("delete", "pod", pod)
-    gone = plugin("logs", f"run/{name}", *here, code=1)
-    assert "is gone" in gone and "Dry run: would delete 1 of" in gone
+    output = plugin("logs", f"run/{name}", *namespace_flag, code=1)
+    assert "is gone" in output and "Dry run: would delete 1 of" in output
     assert "reportLocation" not in preview["status"]["tasks"][0]["deleteOrphanFiles"]
 
-    # The policy prunes the good run as soon as it has ended.
-    rows = [line.split()[:2] for line in plugin("run", "policy/p", "--wait", *here, code=1).splitlines()]
+    # The policy prunes the successful run as soon as it has finished.
+    rows = [line.split()[:2] for line in plugin("run", "policy/p", "--wait", *namespace_flag, code=1).splitlines()]
     assert ["good", "Completed"] in rows and ["bad", "GarbageCollectionDisabled"] in rows
     assert not has_orphan(site, good) and team.get("lwpolicy/p")["status"]["lastHandledRequestedAt"]
 
-    fleet = json.loads(plugin("status", "-o", "json", *here))
+    fleet = json.loads(plugin("status", "-o", "json", *namespace_flag))
     assert [(one["name"], one["reason"]) for one in fleet["trouble"]] == [("bad", "GarbageCollectionDisabled")]
     assert fleet["namespaces"][team.name].items() >= {"tables": 2, "healthy": 1, "unmaintained": 0}.items()
-    text = plugin("status", *here)
+    text = plugin("status", *namespace_flag)
     assert "table/bad" in text and "table/good" not in text
 
 
-def test_a_pause_reaches_a_running_job_whose_log_is_followed(operator, team, site):
-    here = "-n", team.name
+def test_a_pause_stops_a_running_job_while_its_log_is_followed(operator, team, site):
+    namespace_flag = "-n", team.name
     table = site.add()
     site.connect()
-    assert "no operator runs in" in plugin("pause", *here, code=2)
+    assert "no operator runs in" in plugin("pause", *namespace_flag, code=2)
     assert "nothing was changed" in plugin("pause", "--as", "nobody", code=1)
     assert not cluster.call("kubectl", "get", "cm", "-A", "--field-selector", "metadata.name=lakewarden-pause")
 
     _, release = site.hold_scans()
-    with start("run", "table/t", "--task", "deleteOrphanFiles: {olderThan: 4d}", "--wait", *here) as waiting:
+    with start("run", "table/t", "--task", "deleteOrphanFiles: {olderThan: 4d}", "--wait", *namespace_flag) as waiting:
         try:
             (run,) = eventually(lambda: team.all("lwrun"))
-            following = start("logs", "-f", "table/t", *here)
+            following = start("logs", "-f", "table/t", *namespace_flag)
             eventually(site.scans)
             assert "Deletion is paused" in plugin("pause", "--reason", "an audit")
             (pod,) = team.all("pods", "lakewarden.io/run")
             assert pod["metadata"]["annotations"]["lakewarden.io/paused"] == "true"
-            assert "Deletion is paused" in plugin("pause", "-n", HOME)
-            first = plugin("status", *here).splitlines()[0]
+            assert "Deletion is paused" in plugin("pause", "-n", OPERATOR_NAMESPACE)
+            first = plugin("status", *namespace_flag).splitlines()[0]
             assert first.startswith("PAUSED") and "an audit" in first
-            eventually(lambda: cluster.shown_to_worker(pod, "lakewarden-pause", "paused"))
+            eventually(lambda: cluster.read_downward_api_file(pod, "lakewarden-pause", "paused"))
         finally:
             release.set()
         assert "DeletionPaused" in waiting.communicate(timeout=60)[0] and waiting.returncode == 1
@@ -104,18 +108,18 @@ def test_a_pause_reaches_a_running_job_whose_log_is_followed(operator, team, sit
 
     plugin("resume")
     team.apply(cluster.policy())
-    assert "Completed" in plugin("run", "table/t", "--policy", "p", "--wait", *here)
-    assert not has_orphan(site, table) and "PAUSED" not in plugin("status", *here)
+    assert "Completed" in plugin("run", "table/t", "--policy", "p", "--wait", *namespace_flag)
+    assert not has_orphan(site, table) and "PAUSED" not in plugin("status", *namespace_flag)
 
 
-def test_an_operator_that_is_down_is_not_said_to_be_paused(team):
+def test_an_operator_that_is_down_is_not_reported_as_paused(team):
     release = "helm", "template", "other", cluster.CHART, "-n", team.name, "-s", "templates/deployment.yaml"
     team.kubectl("apply", "-f", "-", stdin=cluster.call(*release, f"--set=watchNamespace={team.name}"))
     try:
-        # It lacks its ServiceAccount, so it gets no pod.
-        said = plugin("pause", code=1)
-        assert said.count("Deletion is paused") == 1 and f"paused for the operator {HOME}/" in said
-        assert f"kubectl annotate pods -n {team.name}" in said and team.get("configmap/lakewarden-pause")
+        # The Deployment's ServiceAccount does not exist, so no pod is created.
+        output = plugin("pause", code=1)
+        assert output.count("Deletion is paused") == 1 and f"paused for the operator {OPERATOR_NAMESPACE}/" in output
+        assert f"kubectl annotate pods -n {team.name}" in output and team.get("configmap/lakewarden-pause")
         assert "NOT READY" in plugin("status", "-n", team.name)
         assert "-A" in plugin("resume", code=2)
         plugin("resume", "-A")
@@ -124,7 +128,7 @@ def test_an_operator_that_is_down_is_not_said_to_be_paused(team):
         team.kubectl("delete", "deployments", "--all")
 
 
-def test_a_wait_ends_when_its_run_is_cancelled_or_its_time_is_up(team):
+def test_a_wait_ends_when_its_run_is_cancelled_or_it_times_out(team):
     team.apply(cluster.table("t", "no.catalog"))
     command = "run", "table/t", "--task", "verifyTable", "--wait", "-n", team.name
     with start(*command, "--timeout", "30s") as waiting:
@@ -135,23 +139,23 @@ def test_a_wait_ends_when_its_run_is_cancelled_or_its_time_is_up(team):
     assert "-f waits for it" in plugin("logs", "table/t", "-n", team.name, code=1)
 
 
-def test_a_wait_ends_when_the_policy_will_make_no_more_runs(team):
+def test_a_wait_ends_when_the_policy_will_create_no_more_runs(team):
     team.apply(cluster.table("a", "no.a"), cluster.table("b", "no.b"), cluster.policy(maxConcurrentRuns=1))
     with start("run", "policy/p", "--wait", "--timeout", "30s", "-n", team.name) as waiting:
         eventually(lambda: team.all("lwrun"))
         team.patch("lwpolicy/p", suspend=True)
-        team.reaches("lwpolicy/p", "Ready", "True", "Suspended")
+        team.wait_for_condition("lwpolicy/p", "Ready", "True", "Suspended")
         team.kubectl("delete", "lwrun", "--all")
         assert "no result for a, b" in waiting.communicate()[1] and waiting.returncode == 1
 
 
-def test_an_unknown_commit_exits_with_3_and_comes_first(team, site, rest):
+def test_an_unknown_commit_exits_with_3_and_is_listed_first_in_the_status(team, site, rest):
     with Gate(rest) as gate:
         append(site.add(), 2)
         site.connect(rest={"uri": gate.url})
         team.apply(cluster.table("absent", f"{team.name}.absent"))
-        team.reaches("table/absent", "Ready", "False", "TableNotFound")
-        gate.trap(lambda request: request.method == "POST" and "/tables/" in request.path, lands=False)
+        team.wait_for_condition("table/absent", "Ready", "False", "TableNotFound")
+        gate.hold_first(lambda request: request.method == "POST" and "/tables/" in request.path, lands=False)
         with start(
             "run",
             "table/t",
@@ -162,7 +166,7 @@ def test_an_unknown_commit_exits_with_3_and_comes_first(team, site, rest):
             team.name,
         ) as waiting:
             assert gate.caught.wait(60)
-            # Its resolver cannot start, so the commit stays unknown.
+            # Without the Secret, the run that would resolve the commit cannot start, so the commit remains unknown.
             team.kubectl("delete", "secret", "keys")
             team.kubectl("delete", "jobs", "-l", "lakewarden.io/run")
             waiting.communicate(timeout=60)
@@ -171,7 +175,7 @@ def test_an_unknown_commit_exits_with_3_and_comes_first(team, site, rest):
         assert (first["name"], first["reason"]) == ("t", "CommitStateUnknown")
 
 
-def test_much_trouble_fits_a_screen(team):
+def test_the_status_truncates_a_long_list_of_failing_tables(team):
     team.apply(*(cluster.table(f"t{n}", f"a.t{n}", labels={"odd": str(n % 2)}) for n in range(20)))
     eventually(lambda: "20 in trouble" in plugin("status", "-n", team.name))
     assert "and 17 more" in plugin("status", "-n", team.name)
@@ -179,11 +183,11 @@ def test_much_trouble_fits_a_screen(team):
     assert "10 Tables in 1 namespace: 10 in trouble" in plugin("status", "-A", "-l", "odd=1")
 
 
-def test_errors_name_the_way_out_and_start_nothing(team, tmp_path):
+def test_errors_name_a_remedy_and_start_no_run(team, tmp_path):
     elsewhere = cluster.policy("elsewhere", tables={"exclude": ["a.*"]})
     team.apply(cluster.table("t", "a.t"), cluster.policy("held", suspend=True), elsewhere)
     (malformed := tmp_path / "malformed").write_text("users: [{name: a, user: {token: [hunter2}}]")
-    # The API server has no such path, as one without the CRDs has none for them.
+    # The API server returns 404 below this path, just as a cluster without the CRDs does for Lakewarden's resources.
     bare = json.loads(cluster.call("kubectl", "config", "view", "--raw", "-o", "json"))
     bare["clusters"][0]["cluster"]["server"] += "/apis/none.example.com/v1"
     (tmp_path / "bare").write_text(json.dumps(bare))
@@ -204,9 +208,9 @@ def test_errors_name_the_way_out_and_start_nothing(team, tmp_path):
         (["run", "policy/held"], 1, "spec.suspend"),
     ]
 
-    def check(arguments, code, way_out):
-        said = plugin(*arguments, "-n", team.name, code=code)
-        assert way_out in said and "hunter2" not in said
+    def check(arguments, code, remedy):
+        output = plugin(*arguments, "-n", team.name, code=code)
+        assert remedy in output and "hunter2" not in output
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda case: check(*case), cases))

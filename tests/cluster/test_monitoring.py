@@ -1,12 +1,12 @@
 """A real Prometheus scrapes the operator while a policy runs."""
 
 from support import cluster, copies, monitoring
-from support.cluster import HOME
+from support.cluster import OPERATOR_NAMESPACE
 from support.servers import eventually
 
 
 def metrics_addresses(operator):
-    """Through the Service, as a ServiceMonitor finds them."""
+    """Returns the endpoints of the metrics Service, which is how a ServiceMonitor finds its targets."""
     return [
         f"{endpoint['addresses'][0]}:{port['port']}"
         for found in operator.all("endpointslices", "kubernetes.io/service-name=lakewarden-metrics")
@@ -25,15 +25,15 @@ def test_the_dashboard_and_the_alerts_show_what_a_policy_did(operator, team, sit
         for name in "a", "b", "refused":
             site.add(name, **{"gc.enabled": str(name != "refused")})
         site.connect()
-        copy = {"copyTable": {"prefixes": copies.pairs(("s3://lake/rest", "s3://lake/monitored"))}}
-        # One at a time, so that Prometheus sees the histogram of durations grow.
+        copy = {"copyTable": {"prefixes": copies.prefix_pairs(("s3://lake/rest", "s3://lake/monitored"))}}
+        # The runs execute one at a time, so that Prometheus sees the duration histogram grow.
         team.apply(cluster.policy(tasks=[{"deleteOrphanFiles": {}}, copy], maxConcurrentRuns=1))
         # Without a sample at 0, a rate would miss the first run.
         eventually(lambda: total("runs_total") == total("removed_files_total") == total("copied_files_total") == [0])
         assert prometheus.firing(team.name) == set()
 
         team.request("lwpolicy/p", "now")
-        tasks = [task for run in team.ended_runs(3) for task in run["status"].get("tasks", [])]
+        tasks = [task for run in team.wait_for_finished_runs(3) for task in run["status"].get("tasks", [])]
         copied = [task["copyTable"] for task in tasks if "copyTable" in task]
 
         def counts_agree():
@@ -56,5 +56,5 @@ def test_the_dashboard_and_the_alerts_show_what_a_policy_did(operator, team, sit
         eventually(counts_agree, 20)
         eventually(every_query_has_data, 20)
         eventually(lambda: prometheus.firing(team.name) == {"LakewardenRunsFailing"}, 10)
-        assert prometheus.firing(HOME) == set()
+        assert prometheus.firing(OPERATOR_NAMESPACE) == set()
         assert team.name in prometheus.get("label/namespace/values", **{"match[]": "lakewarden_tables"})

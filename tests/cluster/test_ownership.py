@@ -1,4 +1,4 @@
-"""Tables that share files, under the operator: claims, `sharedWith`, and runs that wait for a survey."""
+"""The operator protects tables that share files: claims, `sharedWith`, and runs that wait for a survey."""
 
 import pyarrow
 
@@ -8,7 +8,7 @@ from support.proxy import s3_error
 from support.servers import eventually
 from support.tables import SCHEMA, append, data_files, ids
 
-NOW = {"olderThan": "0s", "allowShortRetention": True}
+NO_RETENTION = {"olderThan": "0s", "allowShortRetention": True}
 
 
 def results(team, policy, count):
@@ -16,7 +16,11 @@ def results(team, policy, count):
     team.request(f"lwpolicy/{policy}", "1")
     specs = {table["metadata"]["name"]: table["spec"] for table in team.all("tables")}
     names = {name: spec.get("identifier") or spec["location"] for name, spec in specs.items()}
-    runs = [run for run in team.ended_runs(count, 240) if run["metadata"]["ownerReferences"][0]["name"] == policy]
+    runs = [
+        run
+        for run in team.wait_for_finished_runs(count, 240)
+        if run["metadata"]["ownerReferences"][0]["name"] == policy
+    ]
     return {names[run["spec"]["tableRef"]["name"]]: condition(run, "Succeeded")["reason"] for run in runs}
 
 
@@ -27,7 +31,8 @@ def shared_with(team):
 
 def test_a_default_policy_keeps_every_row_of_sparks_clones_and_imports(team, spark, spark_context, rest, s3):
     namespace = team.name.replace("-", "_")
-    root, hadoop_root = f"s3://lake/rest/{namespace}", f"s3a://lake/rest/{namespace}"
+    root = f"s3://lake/rest/{namespace}"
+    hadoop_root = f"s3a://lake/rest/{namespace}"
     servers.add_rest_catalog(spark, rest, s3)
     servers.use_s3a(spark, s3)
     orders, clone, imported = (f"{namespace}.{name}" for name in ["orders", "clone", "imported"])
@@ -41,7 +46,8 @@ def test_a_default_policy_keeps_every_row_of_sparks_clones_and_imports(team, spa
     spark.sql(f"INSERT OVERWRITE rest.{orders} SELECT id FROM range(20, 30)")
 
     delta = servers.delta_session(spark_context)
-    events, copy = f"{hadoop_root}/events", f"{hadoop_root}/events_clone"
+    events = f"{hadoop_root}/events"
+    copy = f"{hadoop_root}/events_clone"
     no_retention = "TBLPROPERTIES ('delta.deletedFileRetentionDuration' = 'interval 0 seconds')"
     delta.sql(f"CREATE TABLE delta.`{events}` USING delta {no_retention} AS SELECT id FROM range(30, 40)")
     delta.sql(f"CREATE TABLE delta.`{copy}` SHALLOW CLONE delta.`{events}`")
@@ -55,7 +61,7 @@ def test_a_default_policy_keeps_every_row_of_sparks_clones_and_imports(team, spa
 
     expected = [list(range(first, first + 10)) for first in (20, 0, 10, 30, 40)]
     assert rows() == expected
-    s3.age(root)
+    s3.backdate(root)
     folders = ["orders/data", "orders/data/landing", "imported/data", "events", "events_clone"]
     orphans = {s3.put(f"{root}/{folder}/orphan.parquet") for folder in folders}
 
@@ -68,7 +74,7 @@ def test_a_default_policy_keeps_every_row_of_sparks_clones_and_imports(team, spa
         resource("Table", "events-clone", by_location | {"location": copy}),
         cluster.policy("default", tasks=[{"expireSnapshots": {}}, {"deleteOrphanFiles": {}}]),
     )
-    team.reaches("catalog/lake", "OwnershipChecked", "True", "Surveyed")
+    team.wait_for_condition("catalog/lake", "OwnershipChecked", "True", "Surveyed")
     eventually(lambda: team.get("lwpolicy/default")["status"].get("selectedTables") == 5)
     reasons = dict.fromkeys([orders, imported, events, copy], "Completed") | {clone: "GarbageCollectionDisabled"}
 
@@ -77,15 +83,16 @@ def test_a_default_policy_keeps_every_row_of_sparks_clones_and_imports(team, spa
     neighbours = {orders: [clone, imported], clone: [imported, orders], imported: [clone, orders]}
     assert shared_with(team) == neighbours | {events: [copy], copy: [events]}
 
-    # No snapshot is old enough for the default expiry, so this one shows that expiry keeps the clone's files too.
-    team.apply(cluster.policy("eager", tasks=[{"expireSnapshots": NOW}]))
+    # The default expiry finds no snapshot that is old enough. This policy shows that expiry keeps the clone's files
+    # too.
+    team.apply(cluster.policy("eager", tasks=[{"expireSnapshots": NO_RETENTION}]))
     team.kubectl("delete", "lwpolicy/default", "--cascade=foreground")
     assert results(team, "eager", 5) == reasons
     assert spark.table(f"rest.{orders}.snapshots").count() == 1 and rows() == expected
 
 
-def borrowing_table(site, source, name):
-    """A table without a Table resource, which references the source's current files."""
+def create_clone(site, source, name):
+    """Creates a table that references the source's current data files. It has no Table resource."""
     clone = site.client.create_table((site.team.name, name), SCHEMA)
     with clone.transaction() as change, change.update_snapshot().fast_append() as files:
         for task in source.scan().plan_files():
@@ -93,48 +100,48 @@ def borrowing_table(site, source, name):
     return clone
 
 
-def test_a_run_waits_while_a_table_that_was_never_read_has_a_passing_error(team, site, s3):
+def test_a_run_waits_while_a_table_that_was_never_read_has_a_transient_error(team, site, s3):
     own = site.add()
-    clone = borrowing_table(site, own, "clone")
+    clone = create_clone(site, own, "clone")
     own.overwrite(pyarrow.table({"id": [2]}, schema=SCHEMA))
     site.spec["properties"]["s3.retry.num-retries"] = "1"
     site.proxy.intercept = lambda request: s3_error(503, "SlowDown") if f"{team.name}/clone/" in request.path else None
     site.connect()
-    team.apply(cluster.run("r", tasks=[{"expireSnapshots": NOW}]))
+    team.apply(cluster.run("r", tasks=[{"expireSnapshots": NO_RETENTION}]))
 
-    assert f"{team.name}.clone" in team.reaches("lwrun/r", "Succeeded", "Unknown", "OwnershipUnknown")
+    assert f"{team.name}.clone" in team.wait_for_condition("lwrun/r", "Succeeded", "Unknown", "OwnershipUnknown")
     (unreadable,) = team.get("catalog/lake")["status"]["ownership"]["unreadableTables"]
     assert unreadable.startswith(f"{team.name}.clone: ") and not team.all("jobs", "lakewarden.io/run=r")
 
     site.proxy.intercept = lambda request: None
-    team.reaches("lwrun/r", "Succeeded", "True", "Completed")
+    team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
     assert (ids(clone), team.get("table/t")["status"]["sharedWith"]) == ([1], [f"{team.name}.clone"])
 
 
-def test_deleted_claims_are_computed_again_and_an_unreadable_neighbour_gives_a_warning(team, site, s3):
+def test_deleted_claims_are_recomputed_and_an_unreadable_overlapping_table_emits_a_warning(team, site, s3):
     own = site.add()
-    clone = borrowing_table(site, own, "clone")
+    clone = create_clone(site, own, "clone")
     append(own, 2)
     own.overwrite(pyarrow.table({"id": [3]}, schema=SCHEMA))
     site.connect()
-    team.reaches("catalog/lake", "OwnershipChecked", "True", "Surveyed")
+    team.wait_for_condition("catalog/lake", "OwnershipChecked", "True", "Surveyed")
     team.kubectl("delete", "tableclaimsets", "--all")
 
-    team.apply(cluster.run("first", tasks=[{"expireSnapshots": NOW}]))
-    team.reaches("lwrun/first", "Succeeded", "True", "Completed")
+    team.apply(cluster.run("first", tasks=[{"expireSnapshots": NO_RETENTION}]))
+    team.wait_for_condition("lwrun/first", "Succeeded", "True", "Completed")
     assert ids(clone) == [1] and ("Warning", "UsedByOtherTable") not in team.events("t")
 
-    s3.age(own.location())
+    s3.backdate(own.location())
     site.proxy.intercept = lambda request: s3_error(403, "Denied") if f"{team.name}/clone/" in request.path else None
     team.apply(cluster.run("second"))
-    team.reaches("lwrun/second", "Succeeded", "True", "Completed")
+    team.wait_for_condition("lwrun/second", "Succeeded", "True", "Completed")
     assert set(data_files(clone)) <= s3.files(own.location())
     assert ("Warning", "UsedByOtherTable") in team.events("t")
 
 
-def test_a_table_of_another_catalog_is_protected_and_a_broken_catalog_holds_up_nothing(team, site, s3):
+def test_a_table_of_another_catalog_is_protected_and_a_broken_catalog_blocks_nothing(team, site, s3):
     own = site.add()
-    clone = borrowing_table(site, own, "clone")
+    clone = create_clone(site, own, "clone")
     own.overwrite(pyarrow.table({"id": [2]}, schema=SCHEMA))
     site.connect(ownershipCheck={"include": [f"{team.name}.t"]})
     keys = {"propertiesFrom": [{"secretRef": {"name": "keys"}}]}
@@ -145,9 +152,9 @@ def test_a_table_of_another_catalog_is_protected_and_a_broken_catalog_holds_up_n
         resource("Catalog", "broken", site.spec | no_keys),
         resource("Table", "unread", {"catalogRef": {"name": "broken"}, "identifier": "db.unread"}),
     )
-    team.apply(cluster.run("r", tasks=[{"expireSnapshots": NOW}]))
+    team.apply(cluster.run("r", tasks=[{"expireSnapshots": NO_RETENTION}]))
 
-    team.reaches("lwrun/r", "Succeeded", "True", "Completed")
+    team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
     result = team.get("lwrun/r")["status"]["tasks"][0]["expireSnapshots"]
     assert (result["keptByReason"]["UsedByOtherTable"]["files"], ids(clone)) == (1, [1])
     assert team.get("table/t")["status"]["sharedWith"] == [f"{team.name}.clone (Catalog other)"]

@@ -1,4 +1,4 @@
-"""Empty selectors, and several policies on one table, as the API server and the operator see them."""
+"""The API server and the operator reject empty selectors, and combine the retention of policies that share a table."""
 
 import json
 
@@ -37,13 +37,15 @@ def test_an_empty_selector_is_rejected_or_invalid_however_it_is_applied(team, co
         if done.returncode:
             assert "at least" in done.stderr, (document, done.stderr)
         else:
-            assert "at least one" in team.reaches(name, "Ready", "False", "InvalidSpec", timeout=20), document
+            assert "at least one" in team.wait_for_condition(name, "Ready", "False", "InvalidSpec", timeout=20), (
+                document
+            )
             team.kubectl("delete", name)
 
 
 def test_a_retention_that_will_be_refused_gets_a_warning(team):
     team.apply(expiry("weeks", "3w", jitter="1w"), expiry("minutes", "3m"))
-    team.reaches("lwpolicy/weeks", "Ready", "True", "Active")
+    team.wait_for_condition("lwpolicy/weeks", "Ready", "True", "Active")
     eventually(lambda: ("Warning", "RetentionTooShort") in team.events("minutes"))
     assert ("Warning", "RetentionTooShort") not in team.events("weeks")
 
@@ -54,10 +56,10 @@ def test_the_longer_retention_wins_and_both_policies_are_warned(team, site, tmp_
     site.connect()
     audit = expiry("audit", "4w", tables={"include": ["*.gold"]}, suspend=True)
     team.apply(audit, expiry("trial", "90d", dryRun=True), expiry("nightly", "2d"))
-    team.reaches("lwtable/gold", "Ready", "True", "Surveyed")
+    team.wait_for_condition("lwtable/gold", "Ready", "True", "Surveyed")
     team.request("lwpolicy/nightly", "now")
 
-    runs = {run["spec"]["tableRef"]["name"]: run for run in team.ended_runs(2)}
+    runs = {run["spec"]["tableRef"]["name"]: run for run in team.wait_for_finished_runs(2)}
     ages = {table: run["spec"]["tasks"][0]["expireSnapshots"]["olderThan"] for table, run in runs.items()}
     assert ages == {"gold": "4w", "bronze": "2d"}
     assert "from the policy audit" in condition(runs["gold"], "Succeeded")["message"]
@@ -77,13 +79,16 @@ def test_a_broken_policy_still_protects_its_tables(team, site):
     site.connect()
     no_values = {"matchExpressions": [{"key": "tier", "operator": "In", "values": []}]}
     team.apply(expiry("audit", "4w", tableSelector=no_values), expiry("nightly", "2d"))
-    team.reaches("lwpolicy/audit", "Ready", "False", "InvalidSpec")
+    team.wait_for_condition("lwpolicy/audit", "Ready", "False", "InvalidSpec")
     team.request("lwpolicy/nightly", "first")
-    (run,) = team.ended_runs(1)
+    (run,) = team.wait_for_finished_runs(1)
     assert run["spec"]["tasks"] == [{"expireSnapshots": {"olderThan": "4w"}}]
 
     team.apply(expiry("audit", "4 weeks"))
-    assert "olderThan" in team.reaches("lwpolicy/audit", "Ready", "False", "InvalidSpec")
+    assert "olderThan" in team.wait_for_condition("lwpolicy/audit", "Ready", "False", "InvalidSpec")
     team.request("lwpolicy/nightly", "second")
-    outcomes = {outcome["reason"]: outcome for outcome in (condition(run, "Succeeded") for run in team.ended_runs(2))}
+    outcomes = {
+        outcome["reason"]: outcome
+        for outcome in (condition(run, "Succeeded") for run in team.wait_for_finished_runs(2))
+    }
     assert "from the policy audit" in outcomes["InvalidSpec"]["message"]

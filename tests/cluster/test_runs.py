@@ -1,4 +1,4 @@
-"""A run always ends, in a condition that names the cause."""
+"""Every run finishes, with a condition that names the cause."""
 
 import base64
 import json
@@ -12,101 +12,102 @@ from support.cluster import Namespace, call
 from support.product import resource
 from support.proxy import Proxy
 from support.servers import HOST, eventually
-from support.tables import Lake, local, plant
+from support.tables import Lake, local, put_file
 
 
-def test_a_missing_secret(team, site):
+def test_a_run_waits_for_a_missing_secret_until_its_timeout(team, site):
     site.add()
     team.apply(cluster.catalog(site.spec), cluster.run("hasty", timeout="10s"))
-    assert '"keys" not found' in team.reaches("lwrun/hasty", "Succeeded", "False", "SecretNotFound")
+    assert '"keys" not found' in team.wait_for_condition("lwrun/hasty", "Succeeded", "False", "SecretNotFound")
     assert ("Warning", "SecretNotFound") in team.events("hasty")
-    team.reaches("catalog/lake", "Ready", "False", "SecretNotFound")
-    team.reaches("table/t", "Ready", "False", "CatalogNotReady")
+    team.wait_for_condition("catalog/lake", "Ready", "False", "SecretNotFound")
+    team.wait_for_condition("table/t", "Ready", "False", "CatalogNotReady")
     eventually(lambda: not team.all("pods", "lakewarden.io/run=hasty"))
 
     team.apply(cluster.run("patient"))
-    team.reaches("lwrun/patient", "Succeeded", "Unknown", "SecretNotFound")
+    team.wait_for_condition("lwrun/patient", "Succeeded", "Unknown", "SecretNotFound")
     team.apply(cluster.keys(site.s3))
-    team.reaches("lwrun/patient", "Succeeded", "True", "Completed")
-    team.reaches("table/t", "Ready", "True", "Surveyed")
+    team.wait_for_condition("lwrun/patient", "Succeeded", "True", "Completed")
+    team.wait_for_condition("table/t", "Ready", "True", "Surveyed")
 
 
-def test_wrong_credentials(team, site):
+def test_wrong_credentials_fail_the_run_and_are_not_leaked(team, site):
     site.add()
     team.apply(cluster.keys(site.s3, credential="me:hunter2"), cluster.catalog(site.spec), cluster.run("catalog"))
-    team.reaches("lwrun/catalog", "Succeeded", "False", "AccessDenied")
-    team.reaches("catalog/lake", "Ready", "False", "AccessDenied")
+    team.wait_for_condition("lwrun/catalog", "Succeeded", "False", "AccessDenied")
+    team.wait_for_condition("catalog/lake", "Ready", "False", "AccessDenied")
 
     team.apply(cluster.keys(site.s3, **{"s3.secret-access-key": "hunter2"}), cluster.run("store"))
-    assert "SignatureDoesNotMatch" in team.reaches("lwrun/store", "Succeeded", "False", "ReadFailed")
-    assert "SignatureDoesNotMatch" in team.reaches("table/t", "Ready", "False", "ReadFailed")
+    assert "SignatureDoesNotMatch" in team.wait_for_condition("lwrun/store", "Succeeded", "False", "ReadFailed")
+    assert "SignatureDoesNotMatch" in team.wait_for_condition("table/t", "Ready", "False", "ReadFailed")
     seen = team.kubectl("get", "lakewarden,jobs,pods,configmaps,events", "-o", "yaml")
     assert "hunter2" not in seen + team.kubectl("logs", "-l", "lakewarden.io/run", "--tail=-1")
 
     team.apply(cluster.keys(site.s3))
     team.request("catalog/lake", "now")
-    team.reaches("table/t", "Ready", "True", "Surveyed")
+    team.wait_for_condition("table/t", "Ready", "True", "Surveyed")
     eventually(lambda: not team.all("jobs,configmaps", "lakewarden.io/catalog"))
 
 
-def test_a_worker_that_runs_out_of_memory(team, site):
+def test_a_worker_that_runs_out_of_memory_fails_the_run_and_is_not_retried(team, site):
     table = site.add()
     site.s3.put(table.current_snapshot().manifest_list, bytes(100 << 20))
     site.connect()
     team.apply(cluster.run("r", resources={"limits": {"memory": "32Mi"}}))
-    assert "32Mi" in team.reaches("lwrun/r", "Succeeded", "False", "OOMKilled")
+    assert "32Mi" in team.wait_for_condition("lwrun/r", "Succeeded", "False", "OOMKilled")
     assert len(team.all("pods", "lakewarden.io/run=r")) == 1
 
 
-def test_a_pod_that_is_never_made_or_never_placed(team, site):
+def test_a_run_fails_if_its_pod_cannot_be_scheduled_or_exceeds_the_quota(team, site):
     site.add()
     site.connect()
-    team.reaches("table/t", "Ready", "True", "Surveyed")
+    team.wait_for_condition("table/t", "Ready", "True", "Surveyed")
     team.apply(cluster.run("huge", timeout="4s", resources={"requests": {"cpu": 1000}}))
-    team.reaches("lwrun/huge", "Succeeded", "False", "Unschedulable")
+    team.wait_for_condition("lwrun/huge", "Succeeded", "False", "Unschedulable")
     team.kubectl("create", "quota", "none", "--hard=pods=0")
     eventually(lambda: team.get("quota/none")["status"])
     team.apply(cluster.run("over", timeout="8s"))
-    team.reaches("lwrun/over", "Succeeded", "False", "QuotaExceeded")
+    team.wait_for_condition("lwrun/over", "Succeeded", "False", "QuotaExceeded")
     eventually(lambda: not team.all("jobs"))
 
 
-def test_a_run_waits_for_its_table_but_not_for_ever(team, site):
+def test_a_run_waits_for_its_table_until_its_timeout(team, site):
     team.apply(cluster.run("lost", table="typo", timeout="3s"), cluster.run("early"))
-    team.reaches("lwrun/lost", "Succeeded", "False", "TableNotFound")
+    team.wait_for_condition("lwrun/lost", "Succeeded", "False", "TableNotFound")
     site.add()
-    team.reaches("lwrun/early", "Succeeded", "Unknown", "CatalogNotFound")
-    team.reaches("table/t", "Ready", "False", "CatalogNotFound")
+    team.wait_for_condition("lwrun/early", "Succeeded", "Unknown", "CatalogNotFound")
+    team.wait_for_condition("table/t", "Ready", "False", "CatalogNotFound")
     site.connect()
-    team.reaches("lwrun/early", "Succeeded", "True", "Completed")
+    team.wait_for_condition("lwrun/early", "Succeeded", "True", "Completed")
     team.apply(cluster.table("absent", "no.such"))
-    team.reaches("table/absent", "Ready", "False", "TableNotFound")
-    team.reaches("catalog/lake", "Ready", "True", "Surveyed")
+    team.wait_for_condition("table/absent", "Ready", "False", "TableNotFound")
+    team.wait_for_condition("catalog/lake", "Ready", "True", "Surveyed")
 
 
-def test_runs_take_turns_time_out_and_can_be_cancelled(team, site):
+def test_runs_on_one_table_are_queued_and_can_time_out_or_be_cancelled(team, site):
     table = site.add()
     site.connect()
     _, release = site.hold_scans()
     team.apply(cluster.run("a"), cluster.run("b", timeout="8s"), cluster.run("c"), cluster.run("d"))
-    team.reaches("lwrun/a", "Succeeded", "Unknown", "Running")
-    assert "run a" in team.reaches("lwrun/b", "Succeeded", "Unknown", "Queued")
+    team.wait_for_condition("lwrun/a", "Succeeded", "Unknown", "Running")
+    assert "run a" in team.wait_for_condition("lwrun/b", "Succeeded", "Unknown", "Queued")
     assert len(team.all("jobs", "lakewarden.io/run")) == 1
 
     team.kubectl("delete", "lwrun/a")
-    team.reaches("lwrun/b", "Succeeded", "False", "TimedOut")
+    team.wait_for_condition("lwrun/b", "Succeeded", "False", "TimedOut")
     assert not team.all("pods,configmaps", "lakewarden.io/run=a")
-    team.reaches("lwrun/c", "Succeeded", "Unknown", "Running")
+    team.wait_for_condition("lwrun/c", "Succeeded", "Unknown", "Running")
     team.kubectl("delete", "job", "-l", "lakewarden.io/run=c")
-    team.reaches("lwrun/c", "Succeeded", "False", "Interrupted")
+    team.wait_for_condition("lwrun/c", "Succeeded", "False", "Interrupted")
     assert f"{table.location()}/data/orphan" in site.s3.files(table.location())
     release.set()
-    team.reaches("lwrun/d", "Succeeded", "True", "Completed")
+    team.wait_for_condition("lwrun/d", "Succeeded", "True", "Completed")
     assert len(site.scans()) == 4
 
 
-def test_a_run_ends_although_a_sidecar_goes_on(team, site, tmp_path):
-    key, certificate = tmp_path / "key", tmp_path / "certificate"
+def test_a_run_finishes_although_a_sidecar_keeps_running(team, site, tmp_path):
+    key = tmp_path / "key"
+    certificate = tmp_path / "certificate"
     subject = ["-subj", "/CN=mesh", "-addext", f"subjectAltName=IP:{HOST}"]
     call("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -128,7 +129,8 @@ def test_a_run_ends_although_a_sidecar_goes_on(team, site, tmp_path):
         return 200, json.dumps(review | {"response": response}).encode(), ("Content-Type", "application/json")
 
     mesh = Proxy("")
-    mesh.intercept, mesh.server.socket = inject, tls.wrap_socket(mesh.server.socket, server_side=True)
+    mesh.intercept = inject
+    mesh.server.socket = tls.wrap_socket(mesh.server.socket, server_side=True)
     webhook = {
         "name": "mesh.example.com",
         "admissionReviewVersions": ["v1"],
@@ -146,15 +148,16 @@ def test_a_run_ends_although_a_sidecar_goes_on(team, site, tmp_path):
         site.add()
         site.connect()
         team.apply(cluster.run("r"))
-        team.reaches("lwrun/r", "Succeeded", "True", "Completed")
-        team.reaches("table/t", "Ready", "True", "Surveyed")
+        team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
+        team.wait_for_condition("table/t", "Ready", "True", "Surveyed")
         eventually(lambda: not team.all("pods"))
     assert injected.is_set()
 
 
-def test_a_catalog_shapes_its_pods(tmp_path):
-    team, lake = Namespace(servers.unique("disk-")).create("privileged"), Lake(tmp_path)
-    orphan = local(plant(local(lake.create().location()) / "data/orphan"))
+def test_the_worker_settings_of_a_catalog_are_applied_to_its_pods(tmp_path):
+    team = Namespace(servers.unique("disk-")).create("privileged")
+    lake = Lake(tmp_path)
+    orphan = local(put_file(local(lake.create().location()) / "data/orphan"))
     call("chown", "-R", "4242", tmp_path)
     worker = {
         "serviceAccountName": "lake",
@@ -169,9 +172,9 @@ def test_a_catalog_shapes_its_pods(tmp_path):
     }
     spec = lake.spec | {"worker": worker}
     team.apply(resource("Catalog", "lake", spec), cluster.table("t", "db.t"), cluster.run("r"))
-    assert "lake" in team.reaches("lwrun/r", "Succeeded", "Unknown", "PodRejected")
+    assert "lake" in team.wait_for_condition("lwrun/r", "Succeeded", "Unknown", "PodRejected")
     team.kubectl("create", "serviceaccount", "lake")
-    team.reaches("lwrun/r", "Succeeded", "True", "Completed")
+    team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
 
     (pod,) = team.all("pods", "team=a,lakewarden.io/run=r")
     assert not orphan.exists() and pod["metadata"]["annotations"]["note"] == "b"
@@ -198,6 +201,6 @@ def test_a_catalog_shapes_its_pods(tmp_path):
         (cluster.run("existing", dryRun=True), "immutable"),
     ],
 )
-def test_the_api_server_refuses(team, document, words):
+def test_the_api_server_rejects_an_invalid_resource(team, document, words):
     team.apply(cluster.run("existing"))
     assert words in team.apply(document, check=False).stderr

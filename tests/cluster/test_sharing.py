@@ -1,4 +1,4 @@
-"""Teams that share one operator: its caps, and the wall between their namespaces."""
+"""Teams share one operator: its limits on running Jobs, and the isolation between their namespaces."""
 
 import subprocess
 import tarfile
@@ -9,8 +9,8 @@ from support import cluster
 from support.product import condition, resource, secret
 from support.servers import ROOT, eventually
 
-# The last commit whose chart has no caps, no metrics and no discovery.
-EARLIER = "553463b10547fb8c54c873f5e0068bc2911d32d8"
+# This is the last commit whose chart has no Job limits, no metrics and no discovery.
+OLD_CHART_COMMIT = "553463b10547fb8c54c873f5e0068bc2911d32d8"
 
 
 @pytest.fixture
@@ -20,16 +20,18 @@ def neighbour(team):
     namespace.kubectl("delete", "namespace", namespace.name, "--wait=false")
 
 
-def stages(namespace):
+def run_reasons(namespace):
     return sorted(condition(run, "Succeeded").get("reason", "") for run in namespace.all("lwrun"))
 
 
-def test_an_upgrade_during_a_run_loses_nothing_and_brings_caps_that_are_shared(team, neighbour, site, tmp_path):
+def test_an_upgrade_keeps_a_running_job_and_the_job_limits_are_shared_between_namespaces(
+    team, neighbour, site, tmp_path
+):
     archive = tmp_path / "chart.tar"
-    subprocess.run(["git", "-C", ROOT, "archive", "-o", archive, EARLIER, "charts/lakewarden"], check=True)
+    subprocess.run(["git", "-C", ROOT, "archive", "-o", archive, OLD_CHART_COMMIT, "charts/lakewarden"], check=True)
     with tarfile.open(archive) as chart:
         chart.extractall(tmp_path, filter="data")
-    # That chart runs today's image here, and today's operator stores claims.
+    # The old chart runs the current image here, so its role needs the permission to store claims.
     roles = tmp_path / "charts/lakewarden/templates/rbac.yaml"
     jobs = "  - apiGroups: [batch]"
     claims = (
@@ -48,22 +50,22 @@ def test_an_upgrade_during_a_run_loses_nothing_and_brings_caps_that_are_shared(t
         team.apply(cluster.run("a", "a"))
         eventually(site.scans)
         cluster.install("limits.runningJobs=3", "limits.runningJobsPerNamespace=2")
-        eventually(lambda: len(cluster.Namespace(cluster.HOME).all("pods")) == 1)
+        eventually(lambda: len(cluster.Namespace(cluster.OPERATOR_NAMESPACE).all("pods")) == 1)
 
         team.apply(*(cluster.run(name, name) for name in "bcd"))
-        eventually(lambda: stages(team) == ["Queued", "Queued", "Running", "Running"])
+        eventually(lambda: run_reasons(team) == ["Queued", "Queued", "Running", "Running"])
         neighbour.apply(*(cluster.run(name, name) for name in "ef"))
-        eventually(lambda: stages(neighbour) == ["Queued", "Running"])
+        eventually(lambda: run_reasons(neighbour) == ["Queued", "Running"])
         messages = [condition(run, "Succeeded")["message"] for run in team.all("lwrun")]
         assert sum("3 Jobs may run in the cluster, and 2 in a" in message for message in messages) == 2
         is_first = condition(neighbour.get("lwrun/e"), "Succeeded")["reason"] == "Running"
         running, queued = "ef" if is_first else "fe"
         neighbour.kubectl("delete", f"lwrun/{running}")
-        neighbour.reaches(f"lwrun/{queued}", "Succeeded", "Unknown", "Running")
-        assert stages(team) == ["Queued", "Queued", "Running", "Running"]
+        neighbour.wait_for_condition(f"lwrun/{queued}", "Succeeded", "Unknown", "Running")
+        assert run_reasons(team) == ["Queued", "Queued", "Running", "Running"]
         release.set()
 
-        runs = team.ended_runs(4) + neighbour.ended_runs(1)
+        runs = team.wait_for_finished_runs(4) + neighbour.wait_for_finished_runs(1)
         assert [run["status"]["tasks"][0]["deleteOrphanFiles"]["deletedFiles"] for run in runs] == [1] * 5
         assert len(team.all("pods", "lakewarden.io/run=a")) == 1
         eventually(lambda: team.get("lwtable/a")["status"].get("lastRun", {}).get("succeeded"))
@@ -72,11 +74,11 @@ def test_an_upgrade_during_a_run_loses_nothing_and_brings_caps_that_are_shared(t
         cluster.install()
 
 
-def test_no_resource_can_use_what_is_in_another_namespace(team, neighbour, site, s3, other_s3):
+def test_no_resource_can_reference_a_resource_in_another_namespace(team, neighbour, site, s3, other_s3):
     orphan = f"{site.add().location()}/data/orphan"
     team.kubectl("create", "serviceaccount", "lake")
     site.connect(worker={"serviceAccountName": "lake"})
-    team.reaches("lwtable/t", "Ready", "True", "Surveyed")
+    team.wait_for_condition("lwtable/t", "Ready", "True", "Surveyed")
 
     def catalog(name, **spec):
         return resource("Catalog", name, site.spec | {"propertiesFrom": [{"secretRef": {"name": "own"}}]} | spec)
@@ -95,19 +97,19 @@ def test_no_resource_can_use_what_is_in_another_namespace(team, neighbour, site,
         cluster.run("their-table", "t"),
         cluster.run("their-target", "own", tasks=[{"copyTable": copy}]),
     )
-    neighbour.reaches("lwcatalog/their-secret", "Ready", "False", "SecretNotFound")
-    assert "serviceaccount" in neighbour.reaches("lwcatalog/their-account", "Ready", "False", "PodRejected")
-    neighbour.reaches("lwtable/their-catalog", "Ready", "False", "CatalogNotFound")
-    neighbour.reaches("lwrun/their-table", "Succeeded", "Unknown", "TableNotFound")
-    neighbour.reaches("lwrun/their-target", "Succeeded", "Unknown", "CatalogNotFound")
+    neighbour.wait_for_condition("lwcatalog/their-secret", "Ready", "False", "SecretNotFound")
+    assert "serviceaccount" in neighbour.wait_for_condition("lwcatalog/their-account", "Ready", "False", "PodRejected")
+    neighbour.wait_for_condition("lwtable/their-catalog", "Ready", "False", "CatalogNotFound")
+    neighbour.wait_for_condition("lwrun/their-table", "Succeeded", "Unknown", "TableNotFound")
+    neighbour.wait_for_condition("lwrun/their-target", "Succeeded", "Unknown", "CatalogNotFound")
 
     across = table("across", "lake")
     across["spec"]["catalogRef"]["namespace"] = team.name
     assert 'unknown field "spec.catalogRef.namespace"' in neighbour.apply(across, check=False).stderr
 
-    # With its own keys it reaches the same store, which turns it away.
+    # With its own credentials, the second team can connect to the same store, but the store rejects them.
     neighbour.kubectl("delete", "lwrun", "--all")
     neighbour.apply(cluster.policy(tableSelector={}), cluster.run("own", "own"))
-    assert "InvalidAccessKeyId" in neighbour.reaches("lwrun/own", "Succeeded", "False", "ReadFailed")
+    assert "InvalidAccessKeyId" in neighbour.wait_for_condition("lwrun/own", "Succeeded", "False", "ReadFailed")
     assert neighbour.get("lwpolicy/p")["status"]["selectedTables"] == len(neighbour.all("lwtable"))
     assert s3.read(orphan) and not team.all("lwrun")

@@ -1,4 +1,4 @@
-"""From a table that Spark wrote to a policy's finished run. `make cluster-demo` runs this and shows what it prints."""
+"""An end-to-end test, from a table that Spark wrote to a finished run. `make cluster-demo` shows its output."""
 
 import json
 from urllib.parse import urlsplit
@@ -11,7 +11,7 @@ from support.servers import HOST, eventually
 
 
 def service(name, url):
-    """A name in the cluster's DNS for a server on the node."""
+    """Yields a Service and its Endpoints, which give a cluster DNS name to a server on the node."""
     port = urlsplit(url).port
     yield {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": [{"port": port}]}}
     yield {"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": name}} | {
@@ -26,7 +26,8 @@ def test_a_scheduled_policy_cleans_a_table_that_spark_wrote(operator, team, spar
         return output
 
     print(f"\n$ helm list\n{cluster.call('helm', 'list', '-n', operator.name)}")
-    table, root = f"{servers.add_rest_catalog(spark, rest, s3)}.sales.orders", "s3://lake/rest/sales/orders"
+    table = f"{servers.add_rest_catalog(spark, rest, s3)}.sales.orders"
+    root = "s3://lake/rest/sales/orders"
     spark.sql("CREATE NAMESPACE rest.sales")
     spark.sql(f"CREATE TABLE {table} (id bigint, shop string) USING iceberg PARTITIONED BY (shop)")
     spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('write.delete.mode'='merge-on-read')")
@@ -34,11 +35,12 @@ def test_a_scheduled_policy_cleans_a_table_that_spark_wrote(operator, team, spar
     spark.sql(f"ALTER TABLE {table} CREATE TAG opening")
     spark.sql(f"DELETE FROM {table} WHERE id = 7")
     spark.sql(f"INSERT OVERWRITE {table} VALUES (99, 'a:b')")
-    s3.age(root)
-    rows, stay = servers.rows_by_snapshot(spark, table), s3.files(root)
-    stay.add(s3.put(f"{root}/data/being-written.parquet", old=False))
+    s3.backdate(root)
+    rows = servers.rows_by_snapshot(spark, table)
+    kept = s3.files(root)
+    kept.add(s3.put(f"{root}/data/being-written.parquet", old=False))
     orphans = {s3.put(f"{root}/{name}") for name in ["data/shop=a%3Ab/failed.parquet", "metadata/failed-m0.avro"]}
-    print(f"Spark wrote {len(rows)} snapshots to {root}. It has {len(stay)} files to keep, and these orphans:")
+    print(f"Spark wrote {len(rows)} snapshots to {root}. It has {len(kept)} files to keep, and these orphans:")
     print(*sorted(orphans), sep="\n")
 
     team.apply(*service("minio", s3.endpoint), *service("catalog", rest), cluster.keys(s3))
@@ -61,7 +63,7 @@ def test_a_scheduled_policy_cleans_a_table_that_spark_wrote(operator, team, spar
 
     run = team.get(f"maintenancerun/{name}")
     result = run["status"]["tasks"][0]["deleteOrphanFiles"]
-    assert (result["deletedFiles"], result["failedFiles"], s3.files(root)) == (2, 0, stay)
+    assert (result["deletedFiles"], result["failedFiles"], s3.files(root)) == (2, 0, kept)
     assert servers.rows_by_snapshot(spark, table) == rows and len(rows) == 3
     eventually(lambda: team.get("table/orders")["status"].get("lastSuccessTime"))
     overview = show("get", "lakewarden")

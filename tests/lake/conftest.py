@@ -2,7 +2,7 @@ import pytest
 
 from support import copies, fixtures, servers
 from support.delta import Delta
-from support.trash import Bin
+from support.trash import TableWithTrash
 
 
 @pytest.fixture
@@ -23,18 +23,18 @@ def s3_delta(s3):
 
 @pytest.fixture
 def pair(tmp_path):
-    return copies.Pair(tmp_path)
+    return copies.SourceAndTarget(tmp_path)
 
 
 @pytest.fixture
 def on_disk(tmp_path, s3):
-    return Bin(tmp_path, s3, "local", "local")
+    return TableWithTrash(tmp_path, s3, "local", "local")
 
 
 @pytest.fixture
 def on_s3(tmp_path, s3, s3_proxy):
-    found = Bin(tmp_path, s3, "s3", "s3")
-    found.lake.through(s3_proxy)
+    found = TableWithTrash(tmp_path, s3, "s3", "s3")
+    found.lake.use_proxy(s3_proxy)
     return found
 
 

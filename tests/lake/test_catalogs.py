@@ -11,7 +11,7 @@ from pyiceberg.catalog import load_catalog
 from support import product, servers
 from support.proxy import Proxy
 from support.servers import POSTGRES_PASSWORD, unique
-from support.tables import SCHEMA, append, edit_json, ids, local, plant
+from support.tables import SCHEMA, append, edit_json, ids, local, put_file
 
 TOKEN = {"token": "static-bearer"}
 
@@ -22,32 +22,37 @@ def both(request, s3, tmp_path):
     storage = s3.properties | {"warehouse": f"s3://lake/{unique('w')}"}
     if request.param == "rest":
         uri = request.getfixturevalue("rest")
-        client, spec, keys = {"uri": uri, **TOKEN}, {"rest": {"uri": f"{uri}/"}}, TOKEN
+        client = {"uri": uri, **TOKEN}
+        spec = {"rest": {"uri": f"{uri}/"}}
+        keys = TOKEN
     else:
         uri = f"sqlite:///{tmp_path}/catalog.db"
         if request.param == "postgres":
             address = request.getfixturevalue("postgres")
             uri = f"postgresql+psycopg2://lake:{quote(POSTGRES_PASSWORD, safe='')}@{address}"
-        client, spec, keys = {"uri": uri}, {"sql": {"uri": uri, "catalogName": "it's"}}, {}
+        client = {"uri": uri}
+        spec = {"sql": {"uri": uri, "catalogName": "it's"}}
+        keys = {}
     return load_catalog("it's", **client, **storage), spec | {"properties": s3.settings}, keys | s3.keys
 
 
 def test_each_catalog_finds_its_tables_and_no_others(both, s3):
     client, spec, keys = both
-    namespace, name = (unique("n"), "eu west"), "o'rders; --ż"
+    namespace = (unique("n"), "eu west")
+    name = "o'rders; --ż"
     client.create_namespace(namespace)
     table = client.create_table((*namespace, name), SCHEMA, location=f"s3://lake/{unique('t')}")
     append(table, 1)
-    s3.age(table.location())
+    s3.backdate(table.location())
     live = s3.files(table.location())
     s3.put(f"{table.location()}/data/orphan")
 
-    outcome = product.clean(spec, ".".join((*namespace, name)), secrets=keys)
+    outcome = product.run_task(spec, ".".join((*namespace, name)), secrets=keys)
 
     assert outcome.reason == "Completed", outcome.message
     assert (s3.files(table.location()), ids(table)) == (live, [1])
     for absent in "other", "x' OR '1'='1", "%", "a?b#c":
-        assert product.clean(spec, ".".join((*namespace, absent)), secrets=keys).reason == "TableNotFound"
+        assert product.run_task(spec, ".".join((*namespace, absent)), secrets=keys).reason == "TableNotFound"
 
 
 def test_javas_jdbc_catalog_on_postgres(spark, postgres, tmp_path):
@@ -55,29 +60,29 @@ def test_javas_jdbc_catalog_on_postgres(spark, postgres, tmp_path):
     uri = f"jdbc:postgresql://{postgres}"
     name = servers.add_catalog(spark, unique("c"), login | {"type": "jdbc", "uri": uri, "warehouse": str(tmp_path)})
     spark.sql(f"CREATE TABLE {name}.db.t USING iceberg AS SELECT 1 AS id")
-    plant(tmp_path / "db/t/data/orphan")
+    put_file(tmp_path / "db/t/data/orphan")
     spec = {"sql": {"uri": uri, "catalogName": name}}
 
-    assert product.clean(spec, "db.t", secrets=login).result["deletedFiles"] == 1
-    denied = product.clean(spec, "db.t", secrets=login | {"jdbc.password": "not-the-password"})
+    assert product.run_task(spec, "db.t", secrets=login).result["deletedFiles"] == 1
+    denied = product.run_task(spec, "db.t", secrets=login | {"jdbc.password": "not-the-password"})
     assert denied.reason == "AccessDenied" and "not-the-password" not in denied.output
-    assert name in product.clean({"sql": {"uri": uri}}, "db.t", secrets=login).message
+    assert name in product.run_task({"sql": {"uri": uri}}, "db.t", secrets=login).message
 
 
 def test_the_first_sql_schema_and_a_view(lake):
-    orphan = plant(local(lake.create().location()) / "data/orphan")
+    orphan = put_file(local(lake.create().location()) / "data/orphan")
     with sqlite3.connect(lake.folder / "default.db") as database:
         database.execute("UPDATE iceberg_tables SET iceberg_type = 'VIEW'")
     lake.refuses("TableNotFound")
     with sqlite3.connect(lake.folder / "default.db") as database:
         database.execute("ALTER TABLE iceberg_tables DROP COLUMN iceberg_type")
-    assert lake.clean().gone == {orphan}
+    assert lake.clean().deleted == {orphan}
 
 
 def test_a_catalog_that_is_not_there(tmp_path):
-    missing = product.clean({"sql": {"uri": f"sqlite://{tmp_path}/typo.db"}}, "db.t")
+    missing = product.run_task({"sql": {"uri": f"sqlite://{tmp_path}/typo.db"}}, "db.t")
     assert (missing.reason, list(tmp_path.iterdir())) == ("CatalogUnavailable", [])
-    refused = product.clean({"rest": {"uri": f"http://me:hunter2@127.0.0.1:{servers.free_port()}"}}, "db.t")
+    refused = product.run_task({"rest": {"uri": f"http://me:hunter2@127.0.0.1:{servers.free_port()}"}}, "db.t")
     assert refused.reason == "CatalogUnavailable" and "refused" in refused.message and "hunter2" not in refused.message
 
 
@@ -89,10 +94,10 @@ def served(rest, s3):
     client.create_namespace(namespace)
     table = client.create_table((namespace, "t"), SCHEMA)
     append(table, 1)
-    s3.age(table.location())
+    s3.backdate(table.location())
     with Proxy(rest) as proxy:
         spec = {"rest": {"uri": proxy.url, "warehouse": "a&b"}, "properties": s3.settings}
-        yield table, proxy, lambda keys: product.clean(spec, f"{namespace}.t", secrets=s3.keys | keys)
+        yield table, proxy, lambda keys: product.run_task(spec, f"{namespace}.t", secrets=s3.keys | keys)
 
 
 def test_a_token_is_renewed_before_it_expires(served):
@@ -152,7 +157,7 @@ def test_the_servers_prefix_is_used_and_all_snapshots_are_asked_for(served):
 def test_what_the_server_leaves_out_of_its_answer_is_still_live(served, s3, tmp_path):
     table, _, clean = served
     statistics = s3.put(f"{table.location()}/metadata/partition-stats.parquet")
-    file = plant(tmp_path / "metadata.json", s3.read(table.metadata_location))
+    file = put_file(tmp_path / "metadata.json", s3.read(table.metadata_location))
     entry = {
         "snapshot-id": table.current_snapshot().snapshot_id,
         "statistics-path": statistics,

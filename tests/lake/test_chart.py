@@ -28,21 +28,25 @@ def test_nothing_optional_is_rendered_unasked():
 
 def test_the_monitor_leads_to_each_replica_and_the_network_policy_lets_it_in():
     objects = chart.render(replicaCount=2, podLabels={"app.kubernetes.io/name": "other"}, **EVERYTHING)
-    monitor, policy = objects["ServiceMonitor/lakewarden"]["spec"], objects["NetworkPolicy/lakewarden"]["spec"]
-    service, labels = objects["Service/lakewarden-metrics"], pod(objects)["metadata"]["labels"]
+    monitor = objects["ServiceMonitor/lakewarden"]["spec"]
+    policy = objects["NetworkPolicy/lakewarden"]["spec"]
+    service = objects["Service/lakewarden-metrics"]
+    labels = pod(objects)["metadata"]["labels"]
     assert objects["Deployment/lakewarden"]["spec"]["replicas"] == 2
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert service["spec"]["selector"] == policy["podSelector"]["matchLabels"]
     assert service["spec"]["selector"].items() <= labels.items()
 
-    (endpoint,), (port,) = monitor["endpoints"], service["spec"]["ports"]
+    (endpoint,) = monitor["endpoints"]
+    (port,) = service["spec"]["ports"]
     assert endpoint["port"] == port["name"] and endpoint["honorLabels"]
     assert {"name": port["targetPort"], "containerPort": 8080} in pod(objects)["spec"]["containers"][0]["ports"]
     assert policy["ingress"] == [{"ports": [{"protocol": "TCP", "port": 8080}]}]
 
 
 def test_the_network_policy_can_be_narrowed():
-    scraper, server = [{"namespaceSelector": {"matchLabels": {"a": "b"}}}], [{"ipBlock": {"cidr": "192.0.2.1/32"}}]
+    scraper = [{"namespaceSelector": {"matchLabels": {"a": "b"}}}]
+    server = [{"ipBlock": {"cidr": "192.0.2.1/32"}}]
     values = ON | {"metricsFrom": scraper, "apiServerTo": server, "apiServerPorts": [16443]}
     policy = chart.render(networkPolicy=values)["NetworkPolicy/lakewarden"]["spec"]
     assert policy["ingress"][0]["from"] == scraper
@@ -90,7 +94,8 @@ def test_only_those_who_may_create_pods_are_given_catalogs():
     def changes(role):
         return {kind for rule in role["rules"] if "create" in rule["verbs"] for kind in rule["resources"]}
 
-    objects, apart = chart.render(), chart.render(rbac={"aggregate": False})
+    objects = chart.render()
+    apart = chart.render(rbac={"aggregate": False})
     view, maintain, edit = (objects[f"ClusterRole/lakewarden-{name}"] for name in ("view", "maintain", "edit"))
     assert (aggregated(view), changes(view)) == ({"view"}, set())
     assert (aggregated(maintain), changes(maintain)) == (set(), {"tables", "maintenancepolicies", "maintenanceruns"})

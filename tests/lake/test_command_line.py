@@ -11,7 +11,7 @@ from pyiceberg.table import StaticTable
 from support import product
 from support.product import lakewarden, resource
 from support.servers import ROOT
-from support.tables import local, plant
+from support.tables import local, put_file
 
 CLEAN = {"tasks": [{"deleteOrphanFiles": {}}]}
 
@@ -27,14 +27,14 @@ def runs(done):
 def fleet(lake, tmp_path):
     """Three tables in nested files: a and b are gold, and b refuses."""
     folder = tmp_path / "manifests"
-    plant(folder / "catalog.json", json.dumps(resource("Catalog", "lake", lake.spec)).encode())
-    plant(folder / "README.md", b"not: [yaml")
+    put_file(folder / "catalog.json", json.dumps(resource("Catalog", "lake", lake.spec)).encode())
+    put_file(folder / "README.md", b"not: [yaml")
     for name, tier, gc in ("a", "gold", "true"), ("b", "gold", "false"), ("c", "tin", "true"):
-        plant(local(lake.create(name, properties={"gc.enabled": gc}).location()) / "data/orphan")
+        put_file(local(lake.create(name, properties={"gc.enabled": gc}).location()) / "data/orphan")
         table = resource(
             "Table", name, {"catalogRef": {"name": "lake"}, "identifier": f"db.{name}"}, labels={"tier": tier}
         )
-        plant(folder / f"tables/{name}.yml", yaml.dump(table).encode())
+        put_file(folder / f"tables/{name}.yml", yaml.dump(table).encode())
     (folder / "tables/circle").symlink_to(folder)
 
     def run(policy, *arguments, **metadata):
@@ -162,7 +162,7 @@ def task(**fields):
     ],
 )
 def test_a_mistake_is_exit_code_2_and_names_its_file_and_field(tmp_path, document, words):
-    file = plant(tmp_path / "bad.yaml", yaml.dump(document).encode())
+    file = put_file(tmp_path / "bad.yaml", yaml.dump(document).encode())
     for command in "validate", "run":
         done = lakewarden(command, "-f", file)
         assert (done.returncode, done.stdout) == (2, "")
@@ -178,7 +178,7 @@ BOMB = "a: &a [x, x]\n" + "".join(f"{'a' * n}: &{'a' * n} [{f'*{chr(97) * (n - 1
     ids=["empty", "cut", "utf-16", "duplicate", "deep", "aliases", "huge"],
 )
 def test_what_is_not_a_manifest(tmp_path, content):
-    done = lakewarden("validate", "-f", plant(tmp_path / "bad.yaml", content))
+    done = lakewarden("validate", "-f", put_file(tmp_path / "bad.yaml", content))
     assert done.returncode == 2 and done.stderr.startswith("error: ")
 
 
@@ -209,8 +209,8 @@ def test_the_demo_leaves_a_table_that_others_read(spark, tmp_path):
 
 def test_progress_shows_on_a_terminal_only(s3_lake, s3, s3_proxy):
     s3.put(f"{s3_lake.create().location()}/data/orphan")
-    _, release = s3_lake.through(s3_proxy).hold(lambda request: request.is_delete)
-    file = plant(s3_lake.folder / "run.yaml", product.manifests(s3_lake.spec, "db.t", secrets=s3.keys).encode())
+    _, release = s3_lake.use_proxy(s3_proxy).hold(lambda request: request.is_delete)
+    file = put_file(s3_lake.folder / "run.yaml", product.manifests(s3_lake.spec, "db.t", secrets=s3.keys).encode())
     screen, terminal = pty.openpty()
     process = subprocess.Popen([product.BINARY, "run", "-f", file], stderr=terminal, env=os.environ | {"TERM": "xterm"})
     os.close(terminal)

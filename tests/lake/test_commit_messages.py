@@ -48,7 +48,9 @@ def test_a_commit_is_looked_for_in_the_table_that_it_was_sent_to(tmp_path, lake,
     if was_sent:
         assert work(tmp_path, lake, "db.t", EXPIRE, "silent")["commits"] == [{"id": "silent", "state": "Succeeded"}]
     sent_to = {"catalogRef": {"name": "lake"}, "identifier": "db.t", "uuid": str(table.metadata.table_uuid)}
-    current, identifier, targets = lake, "db.other", {}
+    current = lake
+    identifier = "db.other"
+    targets = {}
     if edit == "catalog":
         current = Lake(tmp_path, name="second")
         sent_to["catalogRef"] = {"name": "first"}
@@ -103,7 +105,7 @@ class Relay:
 
 @pytest.mark.parametrize("kind", ["rest", "postgres", "glue", "hive"])
 def test_a_commit_whose_connection_is_refused_has_failed(request, kind, s3, s3_proxy, tmp_path):
-    with faults.subject(kind, s3, request.getfixturevalue, tmp_path) as subject:
+    with faults.table_under_test(kind, s3, request.getfixturevalue, tmp_path) as subject:
         spec = subject.spec
         uri = spec["properties"].get("glue.endpoint") or spec[kind.replace("postgres", "sql")]["uri"]
         port = int(re.search(r":(\d+)", uri)[1])
@@ -117,7 +119,7 @@ def test_a_commit_whose_connection_is_refused_has_failed(request, kind, s3, s3_p
 
         s3_proxy.intercept = go_down_once_the_intent_is_stored
         outcome = subject.expire()
-        assert (outcome.reason, outcome.committed, outcome.gone) == ("CommitFailed", "False", set()), outcome.message
+        assert (outcome.reason, outcome.committed, outcome.deleted) == ("CommitFailed", "False", set()), outcome.message
         assert "was not sent" in outcome.message and subject.faults.commits == 0
 
         subject.spec = spec
@@ -128,7 +130,7 @@ def test_a_commit_whose_connection_is_refused_has_failed(request, kind, s3, s3_p
 def test_a_stop_after_an_earlier_task_has_deleted_files_does_not_deny_that(s3, s3_proxy, tmp_path):
     lake = Lake(tmp_path, s3)
     lake.create()
-    lake.through(s3_proxy)
+    lake.use_proxy(s3_proxy)
     manifests = product.manifests(lake.spec, "db.t", secrets=s3.keys, tasks=[EXPIRE, {"deleteOrphanFiles": {}}])
     (tmp_path / "run.yaml").write_text(manifests)
     arrived, release = s3_proxy.hold(lambda request: request.is_scan)

@@ -10,7 +10,7 @@ from support import faults
 
 @pytest.fixture(params=["rest", "postgres", "glue", "hive", "filesystem"])
 def subject(request, s3, tmp_path):
-    with faults.subject(request.param, s3, request.getfixturevalue, tmp_path) as made:
+    with faults.table_under_test(request.param, s3, request.getfixturevalue, tmp_path) as made:
         made.kind = request.param
         yield made
 
@@ -24,7 +24,7 @@ def counts(outcome):
 
 
 def assert_unknown(outcome):
-    assert (outcome.reason, outcome.committed, outcome.gone) == ("CommitStateUnknown", "Unknown", set()), (
+    assert (outcome.reason, outcome.committed, outcome.deleted) == ("CommitStateUnknown", "Unknown", set()), (
         outcome.message
     )
     return re.search("commit ([0-9a-f-]{36})", outcome.message)[1]
@@ -43,7 +43,7 @@ def test_it_lands_whatever_the_answer(subject, answer):
     outcome = subject.expire()
     assert (outcome.reason, outcome.committed, subject.faults.commits) == ("Completed", "True", 1), outcome.message
     assert (outcome.result["expiredSnapshots"], subject.snapshots()) == (2, 1)
-    assert outcome.result["deletedFiles"] == len(outcome.gone) == 5
+    assert outcome.result["deletedFiles"] == len(outcome.deleted) == 5
     assert counts(subject.resolve()) == {}
 
 
@@ -53,13 +53,13 @@ def test_a_lost_request_blocks_deletion_until_it_is_sent_again(subject, answer):
     subject.faults.script = [lambda deliver: answer]
     assert_unknown(subject.expire())
     for blocked in subject.clean(), subject.expire(), subject.resolve("--dry-run"):
-        assert (blocked.reason, blocked.committed, blocked.gone) == ("CommitStateUnknown", None, set())
+        assert (blocked.reason, blocked.committed, blocked.deleted) == ("CommitStateUnknown", None, set())
     assert (subject.faults.commits, subject.snapshots()) == (1, 3)
 
     subject.faults.script = [lambda deliver: answer]
     assert counts(subject.resolve()) == {"unknown": 1}
     assert (counts(subject.resolve()), subject.snapshots()) == ({"succeeded": 1}, 1)
-    assert orphan in subject.clean().gone
+    assert orphan in subject.clean().deleted
 
 
 @pytest.mark.parametrize("resent_first", [False, True])
@@ -80,7 +80,7 @@ def test_it_lands_after_the_check(subject, resent_first):
 def test_the_check_itself_fails(subject, answer):
     def land_and_go_blind(deliver):
         deliver()
-        subject.faults.blind = True
+        subject.faults.checks_fail = True
         return answer
 
     subject.faults.script = [land_and_go_blind]
@@ -94,14 +94,14 @@ def test_another_writer_comes_first_and_the_change_is_planned_again(subject, ans
     outcome = subject.expire()
     # The snapshot that the writer replaced was current when the run began, so it is kept.
     assert (outcome.committed, outcome.result["expiredSnapshots"], subject.faults.commits) == ("True", 2, 2)
-    assert subject.table.scan().to_arrow().num_rows == 2 and (subject.snapshots(), len(outcome.gone)) == (2, 5)
+    assert subject.table.scan().to_arrow().num_rows == 2 and (subject.snapshots(), len(outcome.deleted)) == (2, 5)
 
 
 def test_conflicts_end_in_failure_by_the_tables_retry_limit(subject):
     subject.set({"commit.retry.num-retries": "1"})
     subject.faults.script = [lambda deliver: subject.write() or deliver()] * 9
     outcome = subject.expire()
-    assert (outcome.reason, outcome.committed, subject.faults.commits, outcome.gone) == (
+    assert (outcome.reason, outcome.committed, subject.faults.commits, outcome.deleted) == (
         "CommitFailed",
         "False",
         2,
@@ -175,7 +175,7 @@ def test_a_throttled_commit_is_not_given_up_while_an_earlier_copy_can_land(subje
 def test_a_rejection_is_a_failure_and_is_not_retried(subject):
     subject.faults.script = [lambda deliver: 403]
     outcome = subject.expire()
-    assert (outcome.reason, outcome.committed, subject.faults.commits, outcome.gone) == (
+    assert (outcome.reason, outcome.committed, subject.faults.commits, outcome.deleted) == (
         "CommitFailed",
         "False",
         1,
@@ -247,7 +247,8 @@ def test_the_intent_is_stored_before_the_request(subject):
         seen.append(json.loads(subject.s3.read(f"s3://lake/{found['Key']}")))
         deliver()
 
-    base, subject.faults.script = subject.table.metadata_location, [look]
+    base = subject.table.metadata_location
+    subject.faults.script = [look]
     assert subject.expire().committed == "True"
     expected = {"formatVersion": 1, "base": base, "tableUuid": str(subject.table.metadata.table_uuid), "state": "Open"}
     assert seen[0].items() >= expected.items()

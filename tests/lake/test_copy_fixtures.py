@@ -18,16 +18,17 @@ DERIVED_IN_DELETES = {"file_size_in_bytes", "column_sizes", "split_offsets", "lo
 
 
 def run(task, name, root):
-    catalog, spec = fixtures.CATALOGS[EXPECTED[name]["catalog"]], {"prefixes": copies.pairs((ROOT, root))}
+    catalog = fixtures.CATALOGS[EXPECTED[name]["catalog"]]
+    spec = {"prefixes": copies.prefix_pairs((ROOT, root))}
     if task == "rewriteTablePath":
-        outcome = product.clean(catalog, fixtures.identifier(name), spec, kind=task)
+        outcome = product.run_task(catalog, fixtures.identifier(name), spec, kind=task)
         if outcome.reason == "Completed":
             outcome.metadata = copies.copy_listed(outcome)[-1][1]
             assert outcome.metadata.endswith("/" + outcome.result["latestVersion"])
         return outcome
     spec |= {"targetCatalogRef": {"name": "dr"}, "targetIdentifier": f"db.{name}"}
     target = {"sql": {"uri": f"sqlite://{root}/dr.db", "catalogName": "dr"}}, {}
-    outcome = product.clean(catalog, fixtures.identifier(name), spec, kind=task, target=target)
+    outcome = product.run_task(catalog, fixtures.identifier(name), spec, kind=task, target=target)
     outcome.metadata = outcome.result["metadataLocation"] if outcome.reason == "Completed" else None
     return outcome
 
@@ -55,21 +56,25 @@ def copied():
 @pytest.mark.parametrize("way", WAYS, ids="-".join)
 @pytest.mark.parametrize("name", READABLE)
 def test_every_reader_finds_the_same_rows(name, way, copied, spark):
-    expected, root, outcome = EXPECTED[name], copied[0][way], copied[1][way][name]
+    expected = EXPECTED[name]
+    root = copied[0][way]
+    outcome = copied[1][way][name]
     assert outcome.reason == "Completed", outcome.message
     assert outcome.committed == ("True" if way[0] == "copyTable" else None)
-    reached = {path.replace(str(root), str(ROOT)) for path in copies.audit(outcome.metadata, str(root))}
-    assert reached == {path for path in expected["reachable"] if ".metadata.json" not in path}
+    referenced = {path.replace(str(root), str(ROOT)) for path in copies.audit(outcome.metadata, str(root))}
+    assert referenced == {path for path in expected["reachable"] if ".metadata.json" not in path}
 
     servers.add_catalog(spark, "dr", {"type": "jdbc", "uri": f"jdbc:sqlite:{root}/dr.db", "warehouse": str(root)})
     if way[0] == "rewriteTablePath":
         spark.sql(f"CALL dr.system.register_table('db.{name}', '{outcome.metadata}')")
-    snapshots, refs = expected["rows"]["snapshots"], expected["rows"]["refs"]
+    snapshots = expected["rows"]["snapshots"]
+    refs = expected["rows"]["refs"]
     for version, rows in (snapshots | {f"'{ref}'": rows for ref, rows in refs.items()}).items():
         assert digest(spark.sql(f"SELECT * FROM dr.db.{name} VERSION AS OF {version}").collect()) == rows
     assert digest(spark.table(f"dr.db.{name}").collect()) == expected["rows"]["current"]
 
-    table, duck = StaticTable.from_metadata(outcome.metadata), copies.duck()
+    table = StaticTable.from_metadata(outcome.metadata)
+    duck = copies.connect_duckdb()
     for id, rows in [*snapshots.items(), *((table.refs()[ref].snapshot_id, rows) for ref, rows in refs.items())]:
         if "pyiceberg" in expected["also_read_by"]:
             assert digest(table.scan(snapshot_id=int(id)).to_arrow().to_pylist()) == rows
@@ -81,14 +86,16 @@ def test_every_reader_finds_the_same_rows(name, way, copied, spark):
 @pytest.mark.parametrize("name", READABLE)
 def test_nothing_changes_but_paths_and_what_derives_from_them(name, copied):
     """Sequence numbers, row lineage, the order of entries and the Avro header among it."""
-    root, away = str(copied[0][WAYS[0]]), str(copied[2])
+    root = str(copied[0][WAYS[0]])
+    away = str(copied[2])
 
     def underived(record):
         derived = DERIVED | (DERIVED_IN_DELETES if "file_path" in record and record.get("content") == 1 else set())
         return {k: underived(v) if k == "data_file" else v for k, v in record.items() if k not in derived}
 
     for path in copies.audit(copied[1][WAYS[0]][name].metadata, root):
-        new, old = Path(path).read_bytes(), Path(path.replace(root, away)).read_bytes()
+        new = Path(path).read_bytes()
+        old = Path(path.replace(root, away)).read_bytes()
         if path.endswith(".avro") and "/data/" not in path:
             assert new[: new.index(new[-16:])] == old[: old.index(old[-16:])]
             assert [*map(underived, copies.records(new))] == [*map(underived, copies.records(old))]

@@ -13,16 +13,26 @@ MERGE_ON_READ = "'write.delete.mode'='merge-on-read', 'write.update.mode'='merge
 
 class Replica:
     def __init__(self, kind, spark, folder, fixture):
-        self.spark, self.namespace, self.secrets = spark, unique("n"), {}
-        self.source, self.table = f"src.{self.namespace}.t", f"dr.{self.namespace}.t"
-        self.warehouse, self.root = f"{folder}/source", f"{folder}/a-longer-target"
-        self.read, self.list = copies.read_local, files
+        self.spark = spark
+        self.namespace = unique("n")
+        self.secrets = {}
+        self.source = f"src.{self.namespace}.t"
+        self.table = f"dr.{self.namespace}.t"
+        self.warehouse = f"{folder}/source"
+        self.root = f"{folder}/a-longer-target"
+        self.read = copies.read_local
+        self.list = files
         servers.add_catalog(spark, "src", {"type": "hadoop", "warehouse": self.warehouse})
-        self.spec, in_spark = {"filesystem": {"warehouse": self.root}}, {"type": "hadoop"}
+        self.spec = {"filesystem": {"warehouse": self.root}}
+        in_spark = {"type": "hadoop"}
         if kind != "filesystem":
             s3 = fixture("s3")
-            self.root, self.read, self.list, self.secrets = f"s3://lake/{unique('dr')}", s3.read, s3.files, s3.keys
-            self.spec, in_spark = {"properties": s3.settings}, s3.properties | {"io-impl": S3_IO}
+            self.root = f"s3://lake/{unique('dr')}"
+            self.read = s3.read
+            self.list = s3.files
+            self.secrets = s3.keys
+            self.spec = {"properties": s3.settings}
+            in_spark = s3.properties | {"io-impl": S3_IO}
         if kind == "rest":
             self.spec |= {"rest": {"uri": fixture("rest")}}
             self.secrets = self.secrets | {"token": "static-bearer"}
@@ -39,9 +49,10 @@ class Replica:
             self.spark.sql(statement.format(t=self.source, name=f"'{self.namespace}.t'")).collect()
 
     def run(self, **task):
-        task |= {"prefixes": copies.pairs((self.warehouse, self.root)), "targetCatalogRef": {"name": "dr"}}
-        source, target = {"filesystem": {"warehouse": self.warehouse}}, (self.spec, self.secrets)
-        return product.clean(source, f"{self.namespace}.t", task, kind="copyTable", target=target)
+        task |= {"prefixes": copies.prefix_pairs((self.warehouse, self.root)), "targetCatalogRef": {"name": "dr"}}
+        source = {"filesystem": {"warehouse": self.warehouse}}
+        target = (self.spec, self.secrets)
+        return product.run_task(source, f"{self.namespace}.t", task, kind="copyTable", target=target)
 
     def copy(self, **task):
         """Copies and prunes, and holds the replica to the source."""
@@ -49,7 +60,7 @@ class Replica:
         outcome = self.run(prune=True, **task)
         assert (outcome.reason, outcome.committed) == ("Completed", "True"), outcome.message
         assert files(self.warehouse) == before and not list(local(self.warehouse).rglob("_lakewarden"))
-        self.reached = copies.audit(outcome.result["metadataLocation"], self.root, self.read)
+        self.referenced = copies.audit(outcome.result["metadataLocation"], self.root, self.read)
         self.metadata = copies.read_json(outcome.result["metadataLocation"], self.read)
         for query in "SELECT * FROM {}.refs", "DESCRIBE {}", "SELECT * FROM {}":
             assert self.rows(query, self.table) == self.rows(query, self.source)
@@ -62,10 +73,10 @@ class Replica:
         return sorted(map(repr, self.spark.sql(query.format(table)).collect()))
 
     def surplus(self):
-        return {file for file in self.list(self.root) - self.reached if not file.endswith((".json", ".text"))}
+        return {file for file in self.list(self.root) - self.referenced if not file.endswith((".json", ".text"))}
 
     def promote(self):
-        outcome = product.clean(self.spec, f"{self.namespace}.t", kind="promoteReplica", secrets=self.secrets)
+        outcome = product.run_task(self.spec, f"{self.namespace}.t", kind="promoteReplica", secrets=self.secrets)
         assert outcome.reason == "Completed", outcome.message
 
 
@@ -113,7 +124,7 @@ def test_rounds_of_writing_compacting_and_expiring(replica, s3):
     pruned = replica.copy()["prunedFiles"]
     if "rest" in replica.spec:
         assert pruned == 0
-        s3.age(f"{replica.metadata['location']}/_lakewarden/replica", own=True)
+        s3.backdate(f"{replica.metadata['location']}/_lakewarden/replica", include_state=True)
         pruned = replica.run(prune=True).result["prunedFiles"]
     assert pruned > 10
     assert replica.surplus() == set() and replica.metadata["statistics"] == []

@@ -21,13 +21,16 @@ class Route:
     """From a table on one MinIO to a SQLite catalog over another, or the same, which is behind a proxy."""
 
     def __init__(self, source, s3, proxy):
-        self.source, self.s3, self.proxy = source, s3, proxy
-        self.target, self.keys = Lake(source.folder, s3, "dr"), s3.keys
-        self.target.through(proxy)
+        self.source = source
+        self.s3 = s3
+        self.proxy = proxy
+        self.target = Lake(source.folder, s3, "dr")
+        self.keys = s3.keys
+        self.target.use_proxy(proxy)
 
     def manifests(self, **task):
         task |= {
-            "prefixes": copies.pairs((self.source.warehouse, self.target.warehouse)),
+            "prefixes": copies.prefix_pairs((self.source.warehouse, self.target.warehouse)),
             "targetCatalogRef": {"name": "dr"},
         }
         keys = self.source.s3.keys_allowing("s3:GetObject", "s3:ListBucket") if self.source.s3 else None
@@ -54,7 +57,8 @@ def route(s3_lake, other_s3):
 
 def kill_at(route, number, lands):
     """Runs a copy, and kills it at the target's `number`th write. Says whether it came that far."""
-    command, writes = [product.BINARY, "run", "-f", "-"], itertools.count()
+    command = [product.BINARY, "run", "-f", "-"]
+    writes = itertools.count()
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
@@ -75,11 +79,14 @@ def kill_at(route, number, lands):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_copy_that_is_killed_at_any_write_shows_a_whole_table_and_resumes(route, seed):
-    chance, table, states, kills = random.Random(seed), route.source.create(commits=3), [None], 0
+    rng = random.Random(seed)
+    table = route.source.create(commits=3)
+    states = [None]
+    kills = 0
     for round in range(3):
         states.append(ids(table))
         for _ in range(4):
-            kills += kill_at(route, chance.randrange(14), chance.random() < 0.5)
+            kills += kill_at(route, rng.randrange(14), rng.random() < 0.5)
             try:
                 assert ids(route.replica()) in states[-2:]
             except NoSuchTableError:
@@ -89,8 +96,8 @@ def test_a_copy_that_is_killed_at_any_write_shows_a_whole_table_and_resumes(rout
         assert route.copy(prune=True).reason == "Completed"
         assert not there & {request.path for request in route.data_puts()}, "it resumes"
         assert ids(route.replica()) == states[-1]
-        reached = copies.audit(route.replica().metadata_location, "s3://", route.s3.read)
-        assert {file for file in route.s3.files(route.target.warehouse) if not file.endswith(".json")} == reached
+        referenced = copies.audit(route.replica().metadata_location, "s3://", route.s3.read)
+        assert {file for file in route.s3.files(route.target.warehouse) if not file.endswith(".json")} == referenced
         table.delete(f"id == {round}")
         append(table, 10 + round)
         route.source.expire()
@@ -119,7 +126,9 @@ def test_many_files_are_found_by_listing(route):
 
 def grow_first_file(table, size):
     """Makes the table's one data file `size` bytes of noise."""
-    content, (file,), (manifest,) = random.Random(0).randbytes(size), data_files(table), manifests_of(table)
+    content = random.Random(0).randbytes(size)
+    (file,) = data_files(table)
+    (manifest,) = manifests_of(table)
     local(file).write_bytes(content)
     edit_avro(manifest, lambda entry: entry["data_file"].update(file_size_in_bytes=size))
     return content
@@ -138,7 +147,7 @@ def test_large_files_go_in_parts_and_stay_on_the_server_where_the_keys_allow(lak
         )
         onward = Route(upload.target, s3, s3_proxy)
         onward.target = Lake(tmp_path, s3, name)
-        onward.target.through(s3_proxy)
+        onward.target.use_proxy(s3_proxy)
         assert onward.copy().reason == "Completed"
         assert sum(len(request.body) for request in onward.data_puts()) == (0 if is_on_server else len(content))
         assert s3.read(data_files(onward.target.catalog.load_table("db.t"))[0]) == content
@@ -147,7 +156,7 @@ def test_large_files_go_in_parts_and_stay_on_the_server_where_the_keys_allow(lak
 
 def test_awkward_keys_are_copied_on_the_server_to_another_bucket(s3_lake, s3, s3_proxy):
     s3_lake.create(properties={"write.data.path": f"{s3_lake.warehouse}/data/a b+c%3A=ż&"})
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
     route = Route(s3_lake, s3, s3_proxy)
     route.target.warehouse = f"s3://{unique('bucket')}"
     s3.client.create_bucket(Bucket=route.target.warehouse[5:])
@@ -175,7 +184,8 @@ def test_a_write_that_the_store_loses_or_garbles_is_not_published(route):
 
 @pytest.mark.parametrize("pinned", [False, True])
 def test_a_source_that_expires_files_under_the_copy(route, pinned):
-    table, once = route.source.create(), threading.Lock()
+    table = route.source.create()
+    once = threading.Lock()
     task = {"endVersion": table.metadata_location} if pinned else {}
 
     def expire(request):
@@ -193,7 +203,8 @@ def test_a_source_that_expires_files_under_the_copy(route, pinned):
 
 
 def test_a_copy_that_is_overtaken_does_not_take_the_replica_back(route):
-    table, once = route.source.create(), threading.Lock()
+    table = route.source.create()
+    once = threading.Lock()
     route.copy()
     append(table, 2)
 
@@ -210,12 +221,12 @@ def test_a_copy_that_is_overtaken_does_not_take_the_replica_back(route):
 @pytest.fixture(params=["rest", "postgres", "filesystem"])
 def faulty(request, lake, s3):
     """A copy into each kind of catalog, behind a proxy that spoils commits."""
-    script, root, identifier = faults.Faults(), f"s3://lake/{unique('w')}", f"{unique('n')}.t"
-    spec, keys, task = (
-        {"properties": s3.settings | {"s3.retry.num-retries": "1"}},
-        s3.keys,
-        {"targetIdentifier": identifier},
-    )
+    script = faults.Faults()
+    root = f"s3://lake/{unique('w')}"
+    identifier = f"{unique('n')}.t"
+    spec = {"properties": s3.settings | {"s3.retry.num-retries": "1"}}
+    keys = s3.keys
+    task = {"targetIdentifier": identifier}
     if request.param == "rest":
         is_commit = lambda request: request.method == "POST" and not request.path.endswith("/namespaces")  # noqa: E731
         proxy = faults.http_faults(request.getfixturevalue("rest"), script, is_commit, lambda _: True)
@@ -224,7 +235,8 @@ def faulty(request, lake, s3):
         proxy = faults.postgres_faults(request.getfixturevalue("postgres"), script)
         keys = keys | {"jdbc.password": servers.POSTGRES_PASSWORD}
     else:
-        proxy, task = faults.http_faults(s3.endpoint, script, faults.is_version_put, lambda r: r.method == "GET"), {}
+        proxy = faults.http_faults(s3.endpoint, script, faults.is_version_put, lambda r: r.method == "GET")
+        task = {}
     with proxy as address:
         spec |= {
             "rest": {"rest": {"uri": address}},
@@ -234,11 +246,12 @@ def faulty(request, lake, s3):
                 "properties": spec["properties"] | {"s3.endpoint": address},
             },
         }[request.param]
-        task |= {"prefixes": copies.pairs((lake.warehouse, root)), "targetCatalogRef": {"name": "dr"}}
+        task |= {"prefixes": copies.prefix_pairs((lake.warehouse, root)), "targetCatalogRef": {"name": "dr"}}
 
         def copy(*commits):
-            script.script, script.blind = list(commits), False
-            return product.clean(lake.spec, "db.t", task, kind="copyTable", target=(spec, keys))
+            script.script = list(commits)
+            script.checks_fail = False
+            return product.run_task(lake.spec, "db.t", task, kind="copyTable", target=(spec, keys))
 
         copy.script = script
         yield copy
@@ -247,7 +260,7 @@ def faulty(request, lake, s3):
 @pytest.mark.parametrize("first", [True, False], ids=["register", "update"])
 @pytest.mark.parametrize("fault", ["lost request", "lost answer", "false conflict", "no check"])
 def test_committed_tells_the_truth_and_the_next_copy_settles_it(lake, s3, faulty, fault, first):
-    table = lake.create(properties=faults.QUICK)
+    table = lake.create(properties=faults.QUICK_RETRIES)
     if not first:
         faulty()
         append(table, 2)
@@ -255,7 +268,7 @@ def test_committed_tells_the_truth_and_the_next_copy_settles_it(lake, s3, faulty
     def spoil(deliver):
         if fault != "lost request":
             deliver()
-        faulty.script.blind = fault == "no check"
+        faulty.script.checks_fail = fault == "no check"
         return 409 if fault == "false conflict" else "lost"
 
     outcome = faulty(spoil)
@@ -264,7 +277,8 @@ def test_committed_tells_the_truth_and_the_next_copy_settles_it(lake, s3, faulty
         ("Completed", "True") if known else ("CommitStateUnknown", "Unknown")
     )
 
-    sent, outcome = faulty.script.commits, faulty()
+    sent = faulty.script.commits
+    outcome = faulty()
     assert (outcome.reason, outcome.committed, outcome.result["copiedFiles"]) == ("Completed", None, 0), outcome.message
     assert faulty.script.commits - sent == (fault == "lost request")
     replica = StaticTable.from_metadata(outcome.result["metadataLocation"], s3.properties)

@@ -11,8 +11,8 @@ import pytest
 
 from support.proxy import s3_error
 from support.servers import key_of
-from support.tables import data_files, ids, local, plant
-from support.trash import TRASH, Bin
+from support.tables import data_files, ids, local, put_file
+from support.trash import TRASH, TableWithTrash
 
 SHORT_LOG = {"write.metadata.previous-versions-max": "1"}
 
@@ -31,8 +31,8 @@ def outcomes(found, outcome):
 def test_orphans_are_kept_for_a_week_and_superseded_metadata_is_not(on_disk):
     old = supersede(on_disk)
     (orphan,) = on_disk.orphans("a")
-    failed_commit = plant(local(on_disk.root) / f"metadata/00001-{uuid.uuid4()}.metadata.json", b"")
-    plant(local(on_disk.root) / "data/young", b"123", time.time())
+    failed_commit = put_file(local(on_disk.root) / f"metadata/00001-{uuid.uuid4()}.metadata.json", b"")
+    put_file(local(on_disk.root) / "data/young", b"123", time.time())
 
     outcome = on_disk.clean({})
 
@@ -57,7 +57,7 @@ def test_a_task_that_sets_trash_treats_all_files_alike(on_disk, keep_for, expect
 @pytest.mark.parametrize(("task", "trashed"), [({}, 1), (TRASH, 2)])
 def test_a_file_that_a_delta_log_has_removed_skips_the_default_trash(delta, task, trashed):
     delta.write(1).write(2, mode="overwrite")
-    plant(local(delta.root) / "part-orphan.parquet")
+    put_file(local(delta.root) / "part-orphan.parquet")
     result = delta.vacuum(task | {"olderThan": "0s", "allowShortRetention": True}).result
     assert (result["deletedFiles"], result["trashedFiles"], delta.ids()) == (2, trashed, [2])
 
@@ -83,7 +83,7 @@ def test_copies_run_in_parallel_on_the_server_and_nothing_is_downloaded(on_s3, s
     s3_proxy.intercept = intercept
     outcome = on_s3.clean({})
 
-    assert outcome.gone == set(orphans) and on_s3.is_somewhere(orphans) and not all_in_flight.broken
+    assert outcome.deleted == set(orphans) and on_s3.can_recover(orphans) and not all_in_flight.broken
     reads = [request.path for request in s3_proxy.requests if request.method == "GET" and "?" not in request.path]
     assert not [path for path in reads if "/orphan-" in path or "/trash/" in path]
 
@@ -98,7 +98,7 @@ def test_an_archived_object_is_kept_and_counted_and_the_others_are_trashed(on_s3
     s3_proxy.intercept = intercept
     outcome = on_s3.clean({})
 
-    assert (outcome.reason, outcome.gone) == ("Completed", set(others)), outcome.message
+    assert (outcome.reason, outcome.deleted) == ("Completed", set(others)), outcome.message
     assert outcome.result["keptByReason"] == {"CannotBeCopied": {"files": 1, "bytes": 50}}
     assert (outcome.result["orphanFiles"], outcome.result["keptFiles"], outcome.result["failedFiles"]) == (3, 1, 0)
     assert outcome.report(on_s3.read)[1][archived]["reason"] == "CannotBeCopied"
@@ -140,11 +140,11 @@ def test_a_metadata_file_that_cannot_be_deleted_holds_back_the_newer_ones(on_s3,
     refuse_to_delete(s3_proxy, key_of(old[3]))
 
     outcome = on_s3.clean(task)
-    assert (outcome.reason, outcome.gone) == ("DeleteFailed", {orphan, *old[:3]})
+    assert (outcome.reason, outcome.deleted) == ("DeleteFailed", {orphan, *old[:3]})
     assert [outcomes(on_s3, outcome)[file] for file in old[3:]] == ["failed"] + ["notAttempted"] * len(old[4:])
 
     s3_proxy.intercept = lambda request: None
-    assert on_s3.clean(task).gone == set(old[3:])
+    assert on_s3.clean(task).deleted == set(old[3:])
 
 
 def test_emptying_deletes_the_copies_of_metadata_files_oldest_first_too(on_s3, s3_proxy):
@@ -160,7 +160,7 @@ def test_emptying_deletes_the_copies_of_metadata_files_oldest_first_too(on_s3, s
 def test_a_recent_metadata_file_holds_back_the_newer_ones(on_disk):
     old = supersede(on_disk)
     for file in old:
-        plant(local(file), local(file).read_bytes())
+        put_file(local(file), local(file).read_bytes())
     local(old[2]).touch()
     outcome = on_disk.run({})
     assert outcome.kept() == dict.fromkeys(old[2:], "TooRecent")
@@ -169,7 +169,7 @@ def test_a_recent_metadata_file_holds_back_the_newer_ones(on_disk):
 
 @pytest.mark.parametrize("store", ["local", "s3"])
 def test_expiry_with_a_trash_can_be_undone_and_empties_it_without_an_orphan_scan(tmp_path, s3, store):
-    found = Bin(tmp_path, s3, store, store)
+    found = TableWithTrash(tmp_path, s3, store, store)
     replaced = data_files(found.table)
     found.table.delete("id < 5")
     earlier = found.table.metadata_location
@@ -178,23 +178,23 @@ def test_expiry_with_a_trash_can_be_undone_and_empties_it_without_an_orphan_scan
 
     expired = found.lake.expire(TRASH, secrets=s3.keys)
     result = expired.result
-    assert {file.removeprefix("file://") for file in replaced} <= expired.gone
-    assert result["trashedFiles"] == len(expired.gone) and result["trashedBytes"] > 0 and result["trashDueTime"]
+    assert {file.removeprefix("file://") for file in replaced} <= expired.deleted
+    assert result["trashedFiles"] == len(expired.deleted) and result["trashedBytes"] > 0 and result["trashDueTime"]
     assert earlier_content in map(found.read, found.trash())
 
-    assert found.restore(trashLocation=result["trashLocation"]).result["restoredFiles"] == len(expired.gone)
+    assert found.restore(trashLocation=result["trashLocation"]).result["restoredFiles"] == len(expired.deleted)
     before = found.lake.catalog.register_table("db.before", earlier)
     assert sorted(before.scan(snapshot_id=snapshot).to_arrow()["id"].to_pylist()) == [0, 1]
     found.lake.catalog.drop_table("db.before")
 
     found.make_due()
     emptied = found.lake.expire({}, secrets=s3.keys).result
-    assert (emptied["expiredSnapshots"], emptied["emptiedFiles"], found.trash()) == (0, len(expired.gone) + 1, set())
+    assert (emptied["expiredSnapshots"], emptied["emptiedFiles"], found.trash()) == (0, len(expired.deleted) + 1, set())
     assert json.loads(found.read(emptied["trashReportLocation"]).splitlines()[0])["task"] == "expireSnapshots"
 
 
 def test_expiry_does_not_empty_a_file_that_the_table_needs(on_disk):
-    on_disk.lose(data_files(on_disk.table)[0])
+    on_disk.trash_live_files(data_files(on_disk.table)[0])
     on_disk.make_due()
     outcome = on_disk.lake.expire({"retainLast": 10})
     assert b"NeededByTable" in on_disk.read(outcome.result["trashReportLocation"])

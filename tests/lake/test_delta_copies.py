@@ -11,8 +11,8 @@ import pytest
 from deltalake.exceptions import TableNotFoundError
 
 from support import copies, product
-from support.delta import NOW, RETENTION, Delta
-from support.faults import QUICK
+from support.delta import NO_RETENTION, RETENTION, Delta
+from support.faults import QUICK_RETRIES
 from support.proxy import HANG_UP, s3_error
 
 
@@ -57,7 +57,8 @@ def test_an_end_version_is_a_number_and_never_takes_a_replica_back(delta, replic
 
 @pytest.mark.parametrize("is_vacuumed", [False, True])
 def test_the_replica_is_whole_after_each_write_to_its_log(s3_delta, s3_proxy, is_vacuumed):
-    replica, seen = s3_delta.sibling("dr"), []
+    replica = s3_delta.sibling("dr")
+    seen = []
 
     def look(request):
         if is_log_put(request):
@@ -68,12 +69,12 @@ def test_the_replica_is_whole_after_each_write_to_its_log(s3_delta, s3_proxy, is
                 seen.append(error)
             return answer
 
-    s3_delta.through(s3_proxy).intercept = look
+    s3_delta.use_proxy(s3_proxy).intercept = look
     for ids in (0, 1, 2), (3, 4, 5):
         for id in ids:
             s3_delta.write(id, mode="overwrite")
         if is_vacuumed:
-            s3_delta.vacuum(NOW)
+            s3_delta.vacuum(NO_RETENTION)
         s3_delta.copy(replica)
     assert seen == ([[2]] * 5 + [[5]] * 5 if is_vacuumed else [[id] for id in range(6)])
     assert replica.versions() == s3_delta.versions()
@@ -98,17 +99,18 @@ def test_a_long_log_and_one_that_has_been_cleaned_are_skipped_by_a_checkpoint(de
 
 
 def test_absolute_paths_are_mapped_in_commits_compacted_logs_checksums_and_checkpoints(tmp_path):
-    delta, replica = Delta(tmp_path / "source/t"), Delta(tmp_path / "dr/t")
+    delta = Delta(tmp_path / "source/t")
+    replica = Delta(tmp_path / "dr/t")
     options = {"partition_by": ["k"], "configuration": {"delta.enableChangeDataFeed": "true"}}
     delta.write(1, 2, columns={"k": ["a b", "a b"]}, **options).open().delete("id = 1")
     delta.make_absolute()
     delta.open().create_checkpoint()
-    (add,) = delta.live().values()
-    delta.plant(
+    (add,) = delta.live_files().values()
+    delta.put_file(
         f"_delta_log/{1:020}.crc",
         json.dumps({"numFiles": 1, "tableSizeBytes": add["size"], "allFiles": [add]}).encode(),
     )
-    delta.plant(
+    delta.put_file(
         f"_delta_log/{0:020}.{1:020}.compacted.json",
         b"".join(delta.read(f"_delta_log/{n:020}.json").strip() + b"\n" for n in (0, 1)),
     )
@@ -118,7 +120,7 @@ def test_absolute_paths_are_mapped_in_commits_compacted_logs_checksums_and_check
     assert not any(delta.parent.encode() in content for content in replica.contents().values())
     assert (replica.ids(0), replica.ids()) == ([1, 2], [2])
     assert replica.succeeds("verifyTable").result["checkedFiles"] == 1 and replica.succeeds("promoteReplica")
-    assert len(replica.vacuum(NOW).gone) == 2 and replica.ids() == [2]
+    assert len(replica.vacuum(NO_RETENTION).deleted) == 2 and replica.ids() == [2]
 
 
 def test_a_path_outside_the_table_needs_a_prefix_that_never_changes(delta, replica, tmp_path):
@@ -128,7 +130,7 @@ def test_a_path_outside_the_table_needs_a_prefix_that_never_changes(delta, repli
     assert other.root in delta.refuses_to_copy("PathOutsidePrefix", replica)
 
     def prefixes(target):
-        return copies.pairs((delta.parent, replica.parent), (other.root, tmp_path / target))
+        return copies.prefix_pairs((delta.parent, replica.parent), (other.root, tmp_path / target))
 
     delta.copy(replica, prefixes=prefixes("shared"))
     delta.commit({"remove": other.latest("add")})
@@ -163,23 +165,23 @@ def test_a_source_that_was_made_anew_or_an_occupied_directory_is_refused(delta, 
 
 def test_damage_is_found_and_mended_and_never_published(delta, replica):
     delta.write(1).write(2).copy(replica)
-    lost, cut = delta.live()
+    lost, cut = delta.live_files()
     os.remove(f"{replica.root}/{lost}")
-    replica.plant(cut)
+    replica.put_file(cut)
     assert replica.run("verifyTable").result == {"checkedFiles": 2, "missingFiles": 1, "wrongSizeFiles": 1}
     replica.refuses("VerificationFailed", "promoteReplica")
     assert delta.copy(replica).result["copiedFiles"] == 2 and replica.ids() == [1, 2]
-    delta.write(3).plant(delta.latest("add")["path"])
+    delta.write(3).put_file(delta.latest("add")["path"])
     delta.refuses_to_copy("ReadFailed", replica)
 
 
 def test_a_replica_is_changed_by_nothing_else_until_it_is_promoted(delta, replica):
     delta.write(1).copy(replica)
-    replica.plant("orphan")
+    replica.put_file("orphan")
     delta.refuses("NotAReplica", "promoteReplica")
     for kind in "deleteOrphanFiles", "enableRowTracking":
         outcome = replica.succeeds(kind)
-        assert "replica" in outcome.result["skipped"] and not outcome.gone | outcome.new
+        assert "replica" in outcome.result["skipped"] and not outcome.deleted | outcome.created
     shown = product.lakewarden(
         "status", "-f", "-", "-o", "json", stdin=delta.write(2).manifests("copyTable", delta.copy_task(replica))
     )
@@ -187,11 +189,11 @@ def test_a_replica_is_changed_by_nothing_else_until_it_is_promoted(delta, replic
     assert (status["version"], status["replicas"][0]["version"], status["replicas"][0]["sourceVersion"]) == (1, 0, "0")
     assert replica.succeeds("promoteReplica").result == {"version": 0, "registered": False, "checkedFiles": 1}
     assert "promoted" in delta.refuses_to_copy("TargetDiverged", replica, onDiverged="Replace")
-    assert replica.write(9).vacuum().gone == {"orphan"} and replica.ids() == [1, 9]
+    assert replica.write(9).vacuum().deleted == {"orphan"} and replica.ids() == [1, 9]
 
 
 def test_pruning_follows_the_tables_retention_and_the_sources_log(delta, replica):
-    (removed,) = delta.write(1).live()
+    (removed,) = delta.write(1).live_files()
     assert delta.write(2, mode="overwrite").copy(replica, prune=True).result["prunedFiles"] == 0
     delta.set({RETENTION: "interval 0 seconds"})
     assert delta.copy(replica).result["prunedFiles"] == 0 and removed in replica.files()
@@ -215,13 +217,13 @@ def test_each_side_has_its_own_store_and_keys(delta, other_s3):
 @pytest.mark.parametrize("lands", [False, True])
 def test_a_lost_answer_is_unknown_only_until_someone_looks(s3_delta, s3_proxy, lands):
     replica = s3_delta.sibling("dr")
-    s3_delta.write(1).set(QUICK)
+    s3_delta.write(1).set(QUICK_RETRIES)
 
     def lose(request):
         if is_log_put(request) and request.path.endswith("1.json"):
             return (lands and s3_proxy.forward(request), HANG_UP)[1]
 
-    s3_delta.through(s3_proxy).intercept = lose
+    s3_delta.use_proxy(s3_proxy).intercept = lose
     outcome = s3_delta.run("copyTable", s3_delta.copy_task(replica))
     assert (outcome.committed, replica.open().version()) == (("True", 1) if lands else ("Unknown", 0))
     s3_proxy.intercept = lambda request: None
@@ -230,8 +232,10 @@ def test_a_lost_answer_is_unknown_only_until_someone_looks(s3_delta, s3_proxy, l
 
 def test_a_kill_between_a_checkpoint_and_its_commit_is_finished_by_the_promotion(s3_delta, s3_proxy):
     replica = s3_delta.sibling("dr")
-    s3_delta.write(1).write(2, mode="overwrite").vacuum(NOW)
-    arrived, release = s3_delta.through(s3_proxy).hold(lambda request: is_log_put(request) and ".json" in request.path)
+    s3_delta.write(1).write(2, mode="overwrite").vacuum(NO_RETENTION)
+    arrived, release = s3_delta.use_proxy(s3_proxy).hold(
+        lambda request: is_log_put(request) and ".json" in request.path
+    )
     with subprocess.Popen([product.BINARY, "run", "-f", "-"], stdin=subprocess.PIPE, text=True) as copy:
         copy.stdin.write(s3_delta.manifests("copyTable", s3_delta.copy_task(replica)))
         copy.stdin.close()
@@ -245,7 +249,7 @@ def test_a_kill_between_a_checkpoint_and_its_commit_is_finished_by_the_promotion
 
 def test_a_target_that_denies_the_commit_holds_no_table(s3_delta, s3_proxy):
     replica = s3_delta.sibling("dr")
-    s3_delta.write(1).through(s3_proxy).intercept = lambda request: (
+    s3_delta.write(1).use_proxy(s3_proxy).intercept = lambda request: (
         is_log_put(request) and s3_error(403, "AccessDenied")
     )
     outcome = s3_delta.run("copyTable", s3_delta.copy_task(replica))

@@ -11,7 +11,7 @@ import pytest
 from deltalake.transaction import AddAction
 
 from support import servers
-from support.delta import NOW, RETENTION, Delta, of_kind
+from support.delta import NO_RETENTION, RETENTION, Delta, of_kind
 from support.inventory import Sqlite
 from support.tables import OLD
 
@@ -60,13 +60,13 @@ def problem(outcome):
 
 
 def assert_is_consistent(table):
-    orphan = table.plant("orphan.parquet")
+    orphan = table.put_file("orphan.parquet")
     outcome = table.vacuum()
-    assert (problem(outcome), outcome.gone) == (None, {orphan})
+    assert (problem(outcome), outcome.deleted) == (None, {orphan})
 
 
 def overwrite_with_the_same_file(table):
-    (add,) = table.write(1).live().values()
+    (add,) = table.write(1).live_files().values()
     again = AddAction(add["path"], add["size"], {}, add["modificationTime"], True, add["stats"])
     table.open().create_write_transaction([again], "overwrite", table.open().schema())
     return add["path"]
@@ -79,10 +79,10 @@ def test_delta_rs_4713_a_file_that_one_commit_adds_and_removes_stays_until_a_lat
     path = overwrite_with_the_same_file(delta)
     if has_checkpoint:
         delta.open().create_checkpoint()
-    orphan = delta.plant("orphan.parquet")
-    assert delta.vacuum(NOW).gone == {orphan} and delta.ids() == [1]
+    orphan = delta.put_file("orphan.parquet")
+    assert delta.vacuum(NO_RETENTION).deleted == {orphan} and delta.ids() == [1]
     delta.write(2, mode="overwrite")
-    assert delta.vacuum(NOW).gone == {path} and delta.ids() == [2]
+    assert delta.vacuum(NO_RETENTION).deleted == {path} and delta.ids() == [2]
 
 
 def test_row_tracking_does_not_decide_a_dispute_between_readers(delta):
@@ -93,47 +93,47 @@ def test_row_tracking_does_not_decide_a_dispute_between_readers(delta):
 
 
 def test_a_cut_commit_keeps_its_files_while_removed_files_are_still_deleted(delta):
-    (removed,) = write_partitions(delta, 0).live()
+    (removed,) = write_partitions(delta, 0).live_files()
     write_partitions(delta, 1, mode="overwrite")
     whole = log_file(write_partitions(delta, 2, 3, 4), 2).read_bytes()
     lost = drop_last(delta, 2, "add")["path"]
-    orphan = delta.plant("orphan.parquet")
+    orphan = delta.put_file("orphan.parquet")
 
-    outcome = delta.vacuum(NOW)
-    assert (outcome.gone, kept_in_doubt(delta, outcome)) == ({removed}, {lost, orphan})
+    outcome = delta.vacuum(NO_RETENTION)
+    assert (outcome.deleted, kept_in_doubt(delta, outcome)) == ({removed}, {lost, orphan})
     assert "2.json adds 2 files, but its own metric num_added_files counts 3" in problem(outcome)
     assert "The vacuum keeps every file that the log has not removed" in outcome.output
     assert "2.json" in delta.refuses("VerificationFailed", ROW_TRACKING)
 
     log_file(delta, 2).write_bytes(whole)
-    assert delta.vacuum(NOW).gone == {orphan} and delta.ids() == [1, 2, 3, 4]
+    assert delta.vacuum(NO_RETENTION).deleted == {orphan} and delta.ids() == [1, 2, 3, 4]
 
 
 def test_a_checkpoint_does_not_hide_a_cut_commit_until_the_user_accepts_the_loss(delta):
     lost = drop_last(write_partitions(delta, 1, 2), 0, "add")["path"]
     write_partitions(delta, 3).open().create_checkpoint()
-    assert kept_in_doubt(delta, delta.vacuum(NOW)) == {lost}
+    assert kept_in_doubt(delta, delta.vacuum(NO_RETENTION)) == {lost}
     delta.clean_log()
-    assert delta.vacuum(NOW).gone == {lost}
+    assert delta.vacuum(NO_RETENTION).deleted == {lost}
     delta.succeeds(ROW_TRACKING)
 
 
 def test_the_files_that_a_cut_commit_removes_stay(delta):
     delta.write(1).write(2).open().optimize.compact()
     drop_last(delta, 2, "add")
-    assert delta.vacuum(NOW).gone == set() and delta.ids(1) == [1, 2]
+    assert delta.vacuum(NO_RETENTION).deleted == set() and delta.ids(1) == [1, 2]
 
 
 def test_a_commit_that_has_lost_a_remove_is_inconsistent(delta):
     write_partitions(delta, 1, 2)
     drop_last(write_partitions(delta, 3, mode="overwrite"), 1, "remove")
-    assert "num_removed_files" in problem(delta.vacuum(NOW))
+    assert "num_removed_files" in problem(delta.vacuum(NO_RETENTION))
 
 
 def test_after_a_cut_restore_no_earlier_removal_is_trusted(delta):
     delta.write(1).write(2, mode="overwrite").open().restore(0)
     drop_last(delta, 2, "add")
-    assert delta.vacuum(NOW).gone == set() and delta.ids(0) == [1]
+    assert delta.vacuum(NO_RETENTION).deleted == set() and delta.ids(0) == [1]
 
 
 def test_the_metrics_of_an_unknown_engine_are_not_checked(delta):
@@ -144,7 +144,7 @@ def test_the_metrics_of_an_unknown_engine_are_not_checked(delta):
 
 def test_the_trash_is_not_emptied_while_the_log_is_inconsistent(delta):
     whole = log_file(write_partitions(delta, 1, 2), 0).read_bytes()
-    delta.plant("orphan.parquet")
+    delta.put_file("orphan.parquet")
     delta.vacuum({"trash": {"keepFor": "1s"}})
     time.sleep(1.5)
     drop_last(delta, 0, "add")
@@ -167,8 +167,8 @@ def test_delta_1727_a_file_that_a_checkpoint_omits_stays(delta, witness):
     else:
         forget_hint(delta)
 
-    outcome = delta.vacuum(NOW)
-    assert outcome.gone == set() and "checkpoint of version 3" in problem(outcome)
+    outcome = delta.vacuum(NO_RETENTION)
+    assert outcome.deleted == set() and "checkpoint of version 3" in problem(outcome)
     delta.refuses("VerificationFailed", ROW_TRACKING)
     if witness != "hint":
         log_file(delta, 3, "checkpoint.parquet").unlink()
@@ -177,23 +177,23 @@ def test_delta_1727_a_file_that_a_checkpoint_omits_stays(delta, witness):
 
 
 def test_an_old_tombstone_does_not_release_a_restored_file_that_a_checkpoint_omits(delta):
-    (restored,) = delta.write(1).live()
+    (restored,) = delta.write(1).live_files()
     delta.write(2, mode="overwrite").open().restore(0)
     delta.open().create_checkpoint()
     omit_from_checkpoint(delta, 2, restored)
-    assert delta.vacuum(NOW).gone == set(added_by(delta, 1)) and delta.ids(0) == [1]
+    assert delta.vacuum(NO_RETENTION).deleted == set(added_by(delta, 1)) and delta.ids(0) == [1]
 
 
 def test_a_checkpoint_that_revives_a_removed_file_is_inconsistent(delta):
-    (path,) = delta.write(1).live()
+    (path,) = delta.write(1).live_files()
     delta.write(2).open().create_checkpoint()
     with log_file(delta, 1).open("a") as commit:
         commit.write("\n" + json.dumps({"remove": {"path": path, "dataChange": True}}))
-    assert "commits have removed" in problem(delta.vacuum(NOW))
+    assert "commits have removed" in problem(delta.vacuum(NO_RETENTION))
 
 
 def test_a_copy_writes_no_checkpoint_of_an_inconsistent_log(delta):
-    (removed,) = write_partitions(delta, 0).live()
+    (removed,) = write_partitions(delta, 0).live_files()
     write_partitions(delta, 1, mode="overwrite")
     os.remove(Path(delta.root, removed))
     drop_last(write_partitions(delta, 2, 3), 2, "add")
@@ -282,34 +282,34 @@ def test_no_operation_of_spark_looks_inconsistent_but_a_cut_commit_does(spark_co
 
 @pytest.mark.parametrize("where", ["another partition", "another directory"])
 def test_removed_files_stay_if_their_replacement_outside_the_scan_is_missing(delta, where):
-    (old,) = write_partitions(delta, 1).live().values()
+    (old,) = write_partitions(delta, 1).live_files().values()
     is_inside = where == "another partition"
     file = Path(delta.root, "k=2/new.parquet") if is_inside else Path(delta.parent, "elsewhere/new.parquet")
-    task = NOW | ({"location": f"{delta.root}/k=1"} if is_inside else {})
+    task = NO_RETENTION | ({"location": f"{delta.root}/k=1"} if is_inside else {})
     delta.commit({"remove": old | {"deletionTimestamp": OLD * 1000}}, {"add": old | {"path": f"file://{file}"}})
     assert "new.parquet" in delta.refuses("LiveFilesMissing", "deleteOrphanFiles", task)
     file.parent.mkdir()
     file.write_bytes(delta.read(old["path"]))
-    assert delta.vacuum(task).gone == {old["path"]}
+    assert delta.vacuum(task).deleted == {old["path"]}
 
 
 @pytest.mark.parametrize("feature", ["collations", "collations-preview", "liquid"])
 def test_a_feature_for_writers_blocks_only_commits_unless_the_protocol_says_more(delta, feature):
-    delta.write(1).support(feature, "domainMetadata")
+    delta.write(1).set_features(feature, "domainMetadata")
     assert_is_consistent(delta)
     replica = delta.sibling("dr")
     delta.copy(replica)
     assert replica.ids() == [1]
     assert feature in delta.refuses("UnsupportedTable", ROW_TRACKING)
-    delta.support(feature, readers=["vacuumProtocolCheck"])
+    delta.set_features(feature, readers=["vacuumProtocolCheck"])
     assert "vacuumProtocolCheck" in delta.refuses("UnsupportedTable")
     delta.succeeds("verifyTable")
-    delta.support(readers=[feature])
+    delta.set_features(readers=[feature])
     delta.refuses("UnsupportedTable", "verifyTable")
 
 
 def test_an_unknown_writer_feature_blocks_no_task_that_only_reads(delta, tmp_path):
-    delta.write(1).support("teleportation")
+    delta.write(1).set_features("teleportation")
     assert delta.succeeds("verifyTable").result["checkedFiles"] == 1
     assert Sqlite(tmp_path / "inventory.db").update(delta.spec, delta.root, format="Delta").reason == "Completed"
     delta.refuses("UnsupportedTable")
@@ -319,14 +319,14 @@ def test_an_unknown_writer_feature_blocks_no_task_that_only_reads(delta, tmp_pat
 def test_a_newer_commit_in_an_unknown_form_is_not_passed_over(delta):
     delta.write(1).write(2)
     log_file(delta, 1).rename(log_file(delta, 1, "json.zst"))
-    assert "1.json.zst" in delta.refuses("UnsupportedTable", "deleteOrphanFiles", NOW)
+    assert "1.json.zst" in delta.refuses("UnsupportedTable", "deleteOrphanFiles", NO_RETENTION)
     log_file(delta, 1, "json.zst").rename(log_file(delta, 1))
     for name in f"{1:020}.json.zst", f"{2:020}.json.tmp", f"{2:020}.json#1":
-        delta.plant(f"_delta_log/{name}")
+        delta.put_file(f"_delta_log/{name}")
     assert_is_consistent(delta)
 
 
 def test_part_of_a_later_checkpoint_shows_that_commits_are_lost(delta):
     (newest,) = added_by(delta.write(1).write(2), 1)
     log_file(delta, 1).rename(log_file(delta, 1, "checkpoint.0000000001.0000000002.parquet"))
-    assert kept_in_doubt(delta, delta.vacuum(NOW)) == {newest}
+    assert kept_in_doubt(delta, delta.vacuum(NO_RETENTION)) == {newest}

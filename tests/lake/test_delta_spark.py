@@ -8,7 +8,7 @@ import pytest
 from pyspark.sql.functions import udf
 
 from support import product, servers
-from support.delta import NOW, Delta, of_kind
+from support.delta import NO_RETENTION, Delta, of_kind
 
 FEATURES = {
     "vectors, change data and v2 checkpoints in JSON": (
@@ -32,7 +32,8 @@ def spark(spark_context):
 
 class InSpark:
     def __init__(self, spark, table):
-        self.spark, self.name = spark, f"delta.`{table.root}`"
+        self.spark = spark
+        self.name = f"delta.`{table.root}`"
 
     def sql(self, statement):
         return self.spark.sql(statement.replace("$t", self.name)).collect()
@@ -60,20 +61,23 @@ class InSpark:
 
 @pytest.mark.parametrize("case", FEATURES)
 def test_a_table_is_vacuumed_and_copied_and_reads_the_same(spark, delta, case):
-    (properties, settings, checkpoint), replica = FEATURES[case], delta.sibling("dr")
+    (properties, settings, checkpoint) = FEATURES[case]
+    replica = delta.sibling("dr")
     for key, value in settings.items():
         spark.conf.set(f"spark.databricks.delta.{key}", value)
-    source, copy = InSpark(spark, delta).create(properties | {"delta.checkpointInterval": "2"}), InSpark(spark, replica)
+    source = InSpark(spark, delta).create(properties | {"delta.checkpointInterval": "2"})
+    copy = InSpark(spark, replica)
     for statement in "DELETE FROM $t WHERE id = 1", "UPDATE $t SET id = 33 WHERE id = 3", "DELETE FROM $t WHERE id = 5":
         source.sql(statement)
     has_changes = "delta.enableChangeDataFeed" in properties
-    expected, changes = {version: source.rows(version) for version in (1, 3)}, has_changes and source.changes()
+    expected = {version: source.rows(version) for version in (1, 3)}
+    changes = has_changes and source.changes()
     assert list(Path(delta.root, "_delta_log").glob(checkpoint))
     assert ("vectors" in case) == any("deletion_vector" in name for name in delta.files())
 
-    orphans = {delta.plant(name) for name in ("orphan.parquet", "_change_data/orphan", "deletion_vector_orphan.bin")}
-    delta.age_data()
-    assert delta.vacuum().gone == orphans
+    orphans = {delta.put_file(name) for name in ("orphan.parquet", "_change_data/orphan", "deletion_vector_orphan.bin")}
+    delta.backdate_data()
+    assert delta.vacuum().deleted == orphans
     delta.copy(replica)
     if has_changes:
         assert source.changes() == changes
@@ -81,8 +85,8 @@ def test_a_table_is_vacuumed_and_copied_and_reads_the_same(spark, delta, case):
     spark.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
     by_spark = {row.path.split("/source/t/")[1] for row in source.sql("VACUUM $t RETAIN 0 HOURS DRY RUN")}
     delta.clean_log()
-    gone = delta.vacuum(NOW).gone
-    assert gone and gone == {name for name in by_spark if "." in name} and source.rows() == expected[3]
+    deleted = delta.vacuum(NO_RETENTION).deleted
+    assert deleted and deleted == {name for name in by_spark if "." in name} and source.rows() == expected[3]
 
     shutil.rmtree(delta.root)
     assert {version: copy.rows(version) for version in expected} == expected
@@ -91,18 +95,16 @@ def test_a_table_is_vacuumed_and_copied_and_reads_the_same(spark, delta, case):
 
 def test_a_shallow_clone_is_copied_with_the_files_and_vectors_that_it_borrows(spark, delta):
     properties = {"delta.enableDeletionVectors": "true", "delta.checkpointPolicy": "v2"}
-    original, clone, replica = (
-        InSpark(spark, delta).create(properties),
-        Delta(f"{delta.parent}/clone"),
-        delta.sibling("dr 1"),
-    )
+    original = InSpark(spark, delta).create(properties)
+    clone = Delta(f"{delta.parent}/clone")
+    replica = delta.sibling("dr 1")
     original.sql("DELETE FROM $t WHERE id = 1")
     source = InSpark(spark, clone)
     source.sql(f"CREATE TABLE $t SHALLOW CLONE {original.name} TBLPROPERTIES ('delta.checkpointInterval' = '1')")
     source.sql("DELETE FROM $t WHERE id = 2")
-    assert "p" in {add.get("deletionVector", {}).get("storageType") for add in clone.live().values()}
+    assert "p" in {add.get("deletionVector", {}).get("storageType") for add in clone.live_files().values()}
     expected = [source.rows(0), source.rows()]
-    assert clone.vacuum(NOW).gone == set()
+    assert clone.vacuum(NO_RETENTION).deleted == set()
 
     replica = Delta(f"{replica.parent}/clone")
     clone.copy(replica)
@@ -128,7 +130,7 @@ def test_spark_sees_unique_row_ids_and_goes_on_from_our_mark(spark, delta, prope
     table.sql("INSERT INTO $t VALUES (10, 'b'), (11, 'b')")
     spark.conf.unset("spark.databricks.delta.stats.collect")
     table.sql("DELETE FROM $t WHERE id = 1")
-    assert not all("stats" in add for add in delta.live().values())
+    assert not all("stats" in add for add in delta.live_files().values())
 
     mark = delta.succeeds("enableRowTracking", {"maxFilesPerCommit": 2}).result["rowIdHighWaterMark"]
     ids = table.row_ids()
@@ -143,10 +145,12 @@ def test_spark_sees_unique_row_ids_and_goes_on_from_our_mark(spark, delta, prope
 
     # With files of its history gone, the replica gets a checkpoint of ours.
     table.sql("DELETE FROM $t WHERE k = 'b'")
-    expected, mark, replica = table.row_ids(), delta.mark(), delta.sibling("dr")
+    expected = table.row_ids()
+    mark = delta.high_water_mark()
+    replica = delta.sibling("dr")
     if delta.versions()[-1] % 2 == 0:
         table.sql("ALTER TABLE $t SET TBLPROPERTIES ('note' = 'Spark checkpoints only even versions')")
-    assert delta.vacuum(NOW).gone and delta.copy(replica)
+    assert delta.vacuum(NO_RETENTION).deleted and delta.copy(replica)
     assert f"_delta_log/{delta.versions()[-1]:020}.checkpoint.parquet" in replica.files() - delta.files()
     shutil.rmtree(delta.root)
     replica.succeeds("promoteReplica")
@@ -156,7 +160,8 @@ def test_spark_sees_unique_row_ids_and_goes_on_from_our_mark(spark, delta, prope
 
 
 def test_a_write_that_spark_has_begun_commits_over_all_of_ours(spark, delta):
-    table, manifests = InSpark(spark, delta).create({}), delta.manifests("enableRowTracking")
+    table = InSpark(spark, delta).create({})
+    manifests = delta.manifests("enableRowTracking")
     command = [str(product.BINARY), "run", "-f", "-"]
 
     def enable_meanwhile(id):

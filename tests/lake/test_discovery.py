@@ -19,32 +19,41 @@ from support.tables import SCHEMA, Lake
 TOKEN = {"token": "static-bearer"}
 LONG = "l" * 120
 ODD = {"v1.0": "`v1.0`", "Orders": "Orders", "注文": "注文", "a b&c+d": "a b&c+d", LONG: LONG}
-pytestmark = pytest.mark.usefixtures("useless_keys")
+pytestmark = pytest.mark.usefixtures("invalid_credentials")
 
 
 class Site:
     """Two namespaces of its own, `home` and `other`, in a catalog that other tests may share."""
 
     def __init__(self, kind, s3, fixture, folder):
-        self.kind, self.s3, self.folder, self.root = kind, s3, folder, f"s3://lake/{unique('w')}"
-        self.home = unique("n")
-        self.other, self.keys, self.settings = f"{self.home}_2", dict(s3.keys), dict(s3.settings)
+        self.kind = kind
+        self.s3 = s3
+        self.folder = folder
+        self.root = f"s3://lake/{unique('w')}"
+        self.namespace = unique("n")
+        self.other_namespace = f"{self.namespace}_2"
+        self.keys = dict(s3.keys)
+        self.settings = dict(s3.settings)
         if kind == "filesystem":
-            self.spec, self.writer = {"filesystem": {"warehouse": self.root}}, Lake(folder, s3)
+            self.spec = {"filesystem": {"warehouse": self.root}}
+            self.writer = Lake(folder, s3)
         elif kind == "rest":
-            self.spec, self.keys = {"rest": {"uri": fixture("rest")}}, s3.keys | TOKEN
+            self.spec = {"rest": {"uri": fixture("rest")}}
+            self.keys = s3.keys | TOKEN
             self.client = load_catalog("rest", uri=fixture("rest"), **TOKEN, **s3.properties)
         elif kind in ("glue", "hive"):
             self.server = fixture(kind)
             self.client = self.server.catalog(s3)
             self.spec = {kind: {"uri": self.server.uri} if kind == "hive" else {}}
             if kind == "glue":
-                self.keys, self.settings = s3.keys | GLUE_KEYS, s3.settings | self.server.settings
+                self.keys = s3.keys | GLUE_KEYS
+                self.settings = s3.settings | self.server.settings
         else:
             uri = f"sqlite:///{folder}/catalog.db"
             if kind == "postgres":
                 uri = f"postgresql+psycopg2://lake:{quote(POSTGRES_PASSWORD, safe='')}@{fixture('postgres')}"
-            self.spec, self.client = {"sql": {"uri": uri}}, load_catalog("default", uri=uri, **s3.properties)
+            self.spec = {"sql": {"uri": uri}}
+            self.client = load_catalog("default", uri=uri, **s3.properties)
 
     def iceberg(self, *levels):
         if self.kind == "filesystem":
@@ -62,15 +71,17 @@ class Site:
         if self.kind == "glue":
             storage = {"StorageDescriptor": {"Location": location}, "TableType": kind}
             entry = {"Name": name, "Parameters": parameters} | storage
-            return self.server.client.create_table(DatabaseName=self.home, TableInput=entry)
+            return self.server.client.create_table(DatabaseName=self.namespace, TableInput=entry)
         with self.server.client() as thrift:
-            entry = thrift.get_table(self.home, "orders")
-            entry.tableName, entry.tableType, entry.sd.location = name, kind, location
+            entry = thrift.get_table(self.namespace, "orders")
+            entry.tableName = name
+            entry.tableType = kind
+            entry.sd.location = location
             entry.parameters = parameters | {"EXTERNAL": "TRUE"}
             thrift.create_table(entry)
 
     def command(self, command, *resources, **discovery):
-        discovery = {"include": [f"{self.home}*"]} | discovery
+        discovery = {"include": [f"{self.namespace}*"]} | discovery
         spec = self.spec | {"properties": self.settings, "discovery": discovery}
         manifests = yaml.safe_dump_all([*product.catalog_with_secret("lake", spec, self.keys, "keys"), *resources])
         done = product.lakewarden(command, "-f", "-", "-o", "json", stdin=manifests)
@@ -97,9 +108,9 @@ class Site:
 @pytest.fixture(params=["filesystem", "sqlite", "postgres", "rest", "glue", "hive"])
 def site(request, s3, tmp_path):
     site = Site(request.param, s3, request.getfixturevalue, tmp_path)
-    site.orders = site.iceberg(site.home, "orders")
-    site.iceberg(site.other, "people")
-    site.usual = {f"{site.home}.orders", f"{site.other}.people"}
+    site.orders = site.iceberg(site.namespace, "orders")
+    site.iceberg(site.other_namespace, "people")
+    site.usual = {f"{site.namespace}.orders", f"{site.other_namespace}.people"}
     yield site
     if request.param == "postgres":
         site.client.close()
@@ -116,27 +127,31 @@ def declared(name, **spec):
 def test_any_table_is_found_and_has_a_valid_and_stable_name(site):
     odd = {LONG: LONG} if site.kind in ("glue", "hive") else ODD
     for name in odd:
-        site.iceberg(site.home, name)
-    expected = site.usual | {f"{site.home}.{spelled}" for spelled in odd.values()}
+        site.iceberg(site.namespace, name)
+    expected = site.usual | {f"{site.namespace}.{spelled}" for spelled in odd.values()}
     if site.kind not in ("glue", "hive"):
-        site.iceberg(site.home, "eu", "west", "orders")
-        expected.add(f"{site.home}.eu.west.orders")
+        site.iceberg(site.namespace, "eu", "west", "orders")
+        expected.add(f"{site.namespace}.eu.west.orders")
 
     names = {identifier: table["metadata"]["name"] for identifier, table in site.tables().items()}
     assert set(names) == expected and len(set(names.values())) == len(names)
     assert all(re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name) for name in names.values())
 
-    fewer = site.tables(include=[f"{site.home}.*"], exclude=["*.ll*", "*.eu.*"])
-    assert set(fewer) == expected - {f"{site.other}.people", f"{site.home}.{LONG}", f"{site.home}.eu.west.orders"}
+    fewer = site.tables(include=[f"{site.namespace}.*"], exclude=["*.ll*", "*.eu.*"])
+    assert set(fewer) == expected - {
+        f"{site.other_namespace}.people",
+        f"{site.namespace}.{LONG}",
+        f"{site.namespace}.eu.west.orders",
+    }
     assert all(table["metadata"]["name"] == names[identifier] for identifier, table in fewer.items())
 
 
 def test_a_policy_runs_on_what_is_discovered_and_a_declared_table_replaces_its_twin(site, s3):
-    people = site.tables()[f"{site.other}.people"]["status"]["location"]
+    people = site.tables()[f"{site.other_namespace}.people"]["status"]["location"]
     orphans = [s3.put(f"{location}/data/orphan") for location in (site.orders, people)]
     gold = {"tier": "gold"}
     policy = {"tableSelector": {"matchLabels": gold}, "tasks": [{"deleteOrphanFiles": {}}]}
-    exempt = declared("exempt", identifier=f"{site.home}.`orders`")
+    exempt = declared("exempt", identifier=f"{site.namespace}.`orders`")
 
     done, runs = site.command("run", exempt, product.resource("MaintenancePolicy", "p", policy), labels=gold)
 
@@ -146,8 +161,10 @@ def test_a_policy_runs_on_what_is_discovered_and_a_declared_table_replaces_its_t
 
 @only("filesystem", "hive")
 def test_a_twin_is_known_by_its_location_or_in_another_case(site):
-    field, value = ("location", site.orders) if site.kind == "filesystem" else ("identifier", f"{site.home}.ORDERS")
-    assert set(site.tables(declared("own", **{field: value}))) == {value, f"{site.other}.people"}
+    field, value = (
+        ("location", site.orders) if site.kind == "filesystem" else ("identifier", f"{site.namespace}.ORDERS")
+    )
+    assert set(site.tables(declared("own", **{field: value}))) == {value, f"{site.other_namespace}.people"}
 
 
 @only("glue", "hive")
@@ -159,18 +176,21 @@ def test_a_metastores_delta_tables_are_found_and_its_views_and_other_tables_are_
     for number in range(51):
         site.entry(f"csv_{number}", {"spark.sql.sources.provider": "csv"} if number else {}, root)
     formats = {name: table["spec"].get("format", "Iceberg") for name, table in site.tables().items()}
-    deltas = f"{site.home}.by_spark", f"{site.home}.uniform"
+    deltas = f"{site.namespace}.by_spark", f"{site.namespace}.uniform"
     assert formats == dict.fromkeys(site.usual, "Iceberg") | dict.fromkeys(deltas, "Delta")
 
 
 @only("filesystem")
 def test_a_warehouses_delta_tables_are_found_and_its_other_folders_are_not(site, s3):
-    Delta(f"{site.root}/{site.home}/d", s3).write(1).plant("metadata/v1.metadata.json")
+    Delta(f"{site.root}/{site.namespace}/d", s3).write(1).put_file("metadata/v1.metadata.json")
     for file in "csv/part-0.csv", "_tmp/t/metadata/v1.metadata.json", "in_hive/metadata/00001-a.metadata.json":
-        s3.put(f"{site.root}/{site.home}/{file}")
-    site.iceberg(site.home, "orders", "backup")
+        s3.put(f"{site.root}/{site.namespace}/{file}")
+    site.iceberg(site.namespace, "orders", "backup")
     tables = site.tables()
-    assert set(tables) == site.usual | {f"{site.home}.d"} and tables[f"{site.home}.d"]["spec"]["format"] == "Delta"
+    assert (
+        set(tables) == site.usual | {f"{site.namespace}.d"}
+        and tables[f"{site.namespace}.d"]["spec"]["format"] == "Delta"
+    )
 
 
 def test_a_warehouse_on_a_disk_and_one_that_is_not_there(tmp_path):
@@ -185,8 +205,8 @@ def test_a_warehouse_on_a_disk_and_one_that_is_not_there(tmp_path):
 
 @only("sqlite")
 def test_views_and_another_catalogs_tables_are_left_out_of_a_database(site):
-    site.iceberg(site.home, "view")
-    site.iceberg(site.home, "foreign")
+    site.iceberg(site.namespace, "view")
+    site.iceberg(site.namespace, "foreign")
     with sqlite3.connect(site.folder / "catalog.db") as database:
         database.execute("UPDATE iceberg_tables SET iceberg_type = 'VIEW' WHERE table_name = 'view'")
         database.execute("UPDATE iceberg_tables SET catalog_name = 'other' WHERE table_name = 'foreign'")
@@ -199,34 +219,35 @@ def test_views_and_another_catalogs_tables_are_left_out_of_a_database(site):
 @only("rest")
 def test_rest_pages_are_followed_and_one_that_fails_is_an_error(site):
     for levels in ("a",), ("b",), ("x", "t"), ("y", "t"), ("z", "t"):
-        site.iceberg(site.home, *levels)
-        site.usual.add(".".join((site.home, *levels)))
+        site.iceberg(site.namespace, *levels)
+        site.usual.add(".".join((site.namespace, *levels)))
     broken = {}
 
     def in_twos(request):
         """Java's server pages only when it is asked to."""
         if not re.search(r"/(namespaces|tables)(\?|$)", request.path):
             return None
-        if "pageToken" in request.path and f"/{site.home}/tables" in request.path and broken:
+        if "pageToken" in request.path and f"/{site.namespace}/tables" in request.path and broken:
             return broken["answer"]
         first = "" if "pageToken" in request.path else "&pageToken="
         request.path += f"{'&' if '?' in request.path else '?'}pageSize=2{first}"
 
     with Proxy(site.spec["rest"]["uri"]) as proxy:
-        site.spec, proxy.intercept = {"rest": {"uri": proxy.url}}, in_twos
+        site.spec = {"rest": {"uri": proxy.url}}
+        proxy.intercept = in_twos
         assert set(site.tables()) == site.usual
-        assert sum(site.home in each.path and "pageToken=2" in each.path for each in proxy.requests) == 2
+        assert sum(site.namespace in each.path and "pageToken=2" in each.path for each in proxy.requests) == 2
         for why, broken["answer"] in {
             "HTTP 404": (404, b"{}"),
             "as the protocol says": (200, b"<html>"),
             "does not end": (200, b'{"identifiers": [], "next-page-token": "2"}'),
         }.items():
-            assert site.is_cut_short(why) == {f"{site.other}.people"}
+            assert site.is_cut_short(why) == {f"{site.other_namespace}.people"}
 
 
 @only("glue")
 def test_glue_pages_are_followed_and_one_that_fails_is_an_error(site, glue):
-    site.iceberg(site.home, "returns")
+    site.iceberg(site.namespace, "returns")
     denied = []
 
     def one_by_one(request):
@@ -236,17 +257,19 @@ def test_glue_pages_are_followed_and_one_that_fails_is_an_error(site, glue):
             asked = json.loads(request.body)
             if "NextToken" in asked and asked.get("DatabaseName") in denied:
                 return glue_error(400, "AccessDeniedException")
-            items, page = json.loads(proxy.forward(request)[1])[field], int(asked.get("NextToken", 0))
-            items = [item for item in items if field == "TableList" or site.home in item["Name"]]
+            items = json.loads(proxy.forward(request)[1])[field]
+            page = int(asked.get("NextToken", 0))
+            items = [item for item in items if field == "TableList" or site.namespace in item["Name"]]
             more = {"NextToken": str(page + 1)} if page < len(items) else {}
             return 200, json.dumps({field: items[page - 1 : page] if page else []} | more).encode()
 
     with Proxy(glue.url) as proxy:
-        site.settings["glue.endpoint"], proxy.intercept = proxy.url, one_by_one
-        assert set(site.tables()) == site.usual | {f"{site.home}.returns"}
-        denied.append(site.home)
-        assert site.is_cut_short(f"glue:GetTables on {site.home}") == {f"{site.other}.people"}
-        assert set(site.tables(exclude=[f"{site.home}.*"])) == {f"{site.other}.people"}
+        site.settings["glue.endpoint"] = proxy.url
+        proxy.intercept = one_by_one
+        assert set(site.tables()) == site.usual | {f"{site.namespace}.returns"}
+        denied.append(site.namespace)
+        assert site.is_cut_short(f"glue:GetTables on {site.namespace}") == {f"{site.other_namespace}.people"}
+        assert set(site.tables(exclude=[f"{site.namespace}.*"])) == {f"{site.other_namespace}.people"}
 
 
 @only("hive")
@@ -261,8 +284,10 @@ def test_a_metastore_that_breaks_off_is_an_error(site, hive):
 def test_a_run_goes_on_with_what_was_listed_and_then_fails(site, s3, s3_proxy):
     orphan = s3.put(f"{site.orders}/data/orphan")
     site.settings["s3.endpoint"] = s3_proxy.url
-    s3_proxy.intercept = lambda request: s3_error(403, "AccessDenied") if site.other in unquote(request.path) else None
+    s3_proxy.intercept = lambda request: (
+        s3_error(403, "AccessDenied") if site.other_namespace in unquote(request.path) else None
+    )
     policy = product.resource("MaintenancePolicy", "p", {"tableSelector": {}, "tasks": [{"deleteOrphanFiles": {}}]})
     done, (run,) = site.command("run", policy)
     assert product.condition(run, "Succeeded")["status"] == "True" and orphan not in s3.files(site.root)
-    assert done.returncode == 1 and f"{site.root}/{site.other}" in done.stderr
+    assert done.returncode == 1 and f"{site.root}/{site.other_namespace}" in done.stderr

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support import product
-from support.copies import pairs
-from support.tables import Lake, local, plant
+from support.copies import prefix_pairs
+from support.tables import Lake, local, put_file
 
-NOW = {"olderThan": "0s", "allowShortRetention": True}
+NO_RETENTION = {"olderThan": "0s", "allowShortRetention": True}
 
 
 def contents(folder):
@@ -19,10 +19,10 @@ def contents(folder):
 
 
 def all_tasks(source, target):
-    moved = {"prefixes": pairs((source, target))}
+    moved = {"prefixes": prefix_pairs((source, target))}
     return {
-        "deleteOrphanFiles": NOW,
-        "expireSnapshots": NOW | {"trash": {"keepFor": "1d"}},
+        "deleteOrphanFiles": NO_RETENTION,
+        "expireSnapshots": NO_RETENTION | {"trash": {"keepFor": "1d"}},
         "restoreFiles": {},
         "resolveCommits": {},
         "verifyTable": {},
@@ -37,16 +37,22 @@ def test_no_task_writes_and_the_reports_are_local(pair, delta, tmp_path, monkeyp
     monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
     (tmp_path / "scratch").mkdir()
     if format == "Delta":
-        spec, table, root, source = delta.spec, delta.write(1).write(2, mode="overwrite").root, delta.root, delta.parent
+        spec = delta.spec
+        table = delta.write(1).write(2, mode="overwrite").root
+        root = delta.root
+        source = delta.parent
     else:
-        spec, table, root, source = pair.source.spec, "db.t", pair.source.create().location(), pair.source.warehouse
-    orphan = plant(local(root) / ("part-0.parquet" if format == "Delta" else "data/orphan"))
+        spec = pair.source.spec
+        table = "db.t"
+        root = pair.source.create().location()
+        source = pair.source.warehouse
+    orphan = put_file(local(root) / ("part-0.parquet" if format == "Delta" else "data/orphan"))
     before = contents(source), contents(pair.target.folder)
 
     for kind, task in all_tasks(source, pair.target.warehouse).items():
         task |= {"targetCatalogRef": {"name": "dr"}} if kind == "copyTable" else {}
         target = delta.sibling("target").spec if format == "Delta" else pair.target.spec, {}
-        outcome = product.clean(spec, table, task, "--dry-run", kind=kind, format=format, target=target)
+        outcome = product.run_task(spec, table, task, "--dry-run", kind=kind, format=format, target=target)
         assert outcome.reason == "Completed", (kind, outcome.message)
         assert (contents(source), contents(pair.target.folder)) == before, kind
         if kind == "deleteOrphanFiles":
@@ -87,7 +93,7 @@ def in_worker(folder, catalog):
 def test_a_worker_lists_the_files_in_its_log_unless_there_is_a_state_location(tmp_path):
     lake = Lake(tmp_path)
     root = local(lake.create().location())
-    orphans = {plant(root / f"data/orphan-{number}") for number in range(1001)}
+    orphans = {put_file(root / f"data/orphan-{number}") for number in range(1001)}
     before = contents(lake.warehouse)
 
     result, messages = in_worker(tmp_path, lake.spec)

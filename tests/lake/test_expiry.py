@@ -10,26 +10,27 @@ from pyiceberg.table import StaticTable
 
 from support import faults, fixtures, product, servers
 from support.fixtures import EXPECTED, digest
-from support.tables import append, data_files, edit_avro, edit_json, ids, local, manifests_of, plant
+from support.tables import append, data_files, edit_avro, edit_json, ids, local, manifests_of, put_file
 
 ALL = {"olderThan": "0s", "allowShortRetention": True}
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name not in ("gc_disabled", "empty")])
 def test_others_read_and_write_each_table_after_our_commit(name, spark, in_spark, unpacked):
-    expected, table = EXPECTED[name], in_spark(name)
+    expected = EXPECTED[name]
+    table = in_spark(name)
     preview = fixtures.clean(name, ALL, "--dry-run", kind="expireSnapshots")
     outcome = fixtures.clean(name, ALL, kind="expireSnapshots")
 
-    assert (preview.gone, preview.committed, outcome.reason) == (set(), None, "Completed")
+    assert (preview.deleted, preview.committed, outcome.reason) == (set(), None, "Completed")
     for count in "expiredSnapshots", "expiredFiles", "expiredBytes":
         assert preview.result[count] == outcome.result[count]
     left = spark.sql(f"SELECT snapshot_id FROM {table}.snapshots").count()
     assert left == len(expected["rows"]["snapshots"]) - outcome.result["expiredSnapshots"]
     assert left == 1 or len(expected["rows"]["refs"]) > 1
-    deleted = {file for file in outcome.gone if not file.endswith(".crc")}
+    deleted = {file for file in outcome.deleted if not file.endswith(".crc")}
     assert deleted <= set(expected["reachable"]) and len(deleted) == outcome.result["deletedFiles"]
-    assert fixtures.clean(name).gone - set(expected["orphans"]) <= {f for f in expected["reachable"] if ".json" in f}
+    assert fixtures.clean(name).deleted - set(expected["orphans"]) <= {f for f in expected["reachable"] if ".json" in f}
     for ref, rows in expected["rows"]["refs"].items():
         assert digest(spark.sql(f"SELECT * FROM {table} VERSION AS OF '{ref}'").collect()) == rows
 
@@ -47,7 +48,7 @@ def test_others_read_and_write_each_table_after_our_commit(name, spark, in_spark
 
 @pytest.mark.parametrize("kind", ["rest", "postgres"])
 def test_spark_and_pyiceberg_write_after_a_commit_through_a_server(kind, request, spark, s3, tmp_path):
-    with faults.subject(kind, s3, request.getfixturevalue, tmp_path) as subject:
+    with faults.table_under_test(kind, s3, request.getfixturevalue, tmp_path) as subject:
         assert subject.expire().committed == "True"
     if kind == "rest":
         catalog = servers.add_rest_catalog(spark, request.getfixturevalue("rest"), s3)
@@ -132,7 +133,7 @@ def test_refusals_come_before_the_commit(lake):
 
     def refusal(**settings):
         outcome = lake.expire(**settings)
-        assert (outcome.gone, outcome.committed, len(table.refresh().snapshots())) == (set(), None, 3)
+        assert (outcome.deleted, outcome.committed, len(table.refresh().snapshots())) == (set(), None, 3)
         return outcome.reason
 
     assert refusal(table=table.metadata_location) == "UnsupportedTable"
@@ -152,15 +153,16 @@ def test_files_in_a_write_path_are_deleted_unless_confined(lake, tmp_path):
     confined = lake.expire({}, "--dry-run", catalog={"allowedLocations": [lake.warehouse]})
     assert confined.kept() == {dead: "LocationNotAllowed"}
     outcome = lake.expire()
-    assert dead in outcome.gone and outcome.report()[1][dead] == {"size": size, "outcome": "deleted"}
+    assert dead in outcome.deleted and outcome.report()[1][dead] == {"size": size, "outcome": "deleted"}
     assert len(outcome.report()[0]["expiredSnapshots"]) == 2
 
 
 def test_a_table_on_s3_never_deletes_from_the_workers_disk(s3_lake, s3, tmp_path):
-    table, victim = s3_lake.create(commits=1), plant(tmp_path / "victim")
+    table = s3_lake.create(commits=1)
+    victim = put_file(tmp_path / "victim")
     (manifest,) = manifests_of(table)
     table.delete("true")
-    copy = plant(tmp_path / "manifest", s3.read(manifest))
+    copy = put_file(tmp_path / "manifest", s3.read(manifest))
     edit_avro(copy, lambda entry: entry["data_file"].update(file_path=victim))
     s3.put(manifest, local(copy).read_bytes())
     assert s3_lake.expire().report(s3.read)[1][victim]["reason"] == "UnsupportedStore"
@@ -173,11 +175,11 @@ def test_a_file_that_is_live_under_another_name(lake, tmp_path):
     alias = f"{tmp_path}/alias/{os.path.basename(dead)}"
     edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(file_path=alias))
     outcome = lake.expire()
-    assert outcome.committed == "True" and dead not in outcome.gone
+    assert outcome.committed == "True" and dead not in outcome.deleted
 
 
 def test_a_file_that_a_writer_adds_back_right_after_our_commit(s3, rest, tmp_path):
-    with faults.subject("rest", s3, lambda _: rest, tmp_path) as subject:
+    with faults.table_under_test("rest", s3, lambda _: rest, tmp_path) as subject:
         (task,) = subject.table.scan(snapshot_id=subject.table.snapshots()[0].snapshot_id).plan_files()
 
         def add_back(deliver):
@@ -186,12 +188,12 @@ def test_a_file_that_a_writer_adds_back_right_after_our_commit(s3, rest, tmp_pat
                 added.append_data_file(task.file)
 
         subject.faults.script = [add_back]
-        assert (len(subject.expire().gone), ids(subject.table)) == (4, [0, 1])
+        assert (len(subject.expire().deleted), ids(subject.table)) == (4, [0, 1])
 
 
 def test_each_manifest_is_read_once(s3_lake, s3_proxy):
     s3_lake.create(commits=20)
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
     assert s3_lake.expire().result["deletedFiles"] == 19
     reads = [request.path for request in s3_proxy.requests if request.path.endswith(".avro")]
     assert len(reads) == len(set(reads)) == 40
@@ -211,10 +213,10 @@ def test_what_release_one_stored_still_settles(lake, tmp_path):
         "state": "Open",
     }
     state = local(table.location()) / "_lakewarden"
-    plant(state / "unsettled/old.1", b"")
-    plant(state / "commits/old/1.json", json.dumps(intent | {"formatVersion": 2}).encode())
+    put_file(state / "unsettled/old.1", b"")
+    put_file(state / "commits/old/1.json", json.dumps(intent | {"formatVersion": 2}).encode())
     lake.refuses("ReadFailed")
-    plant(state / "commits/old/1.json", json.dumps(intent).encode())
+    put_file(state / "commits/old/1.json", json.dumps(intent).encode())
     lake.refuses("CommitStateUnknown")
-    assert product.clean(lake.spec, "db.t", kind="resolveCommits").result["succeeded"] == 1
+    assert product.run_task(lake.spec, "db.t", kind="resolveCommits").result["succeeded"] == 1
     assert table.refresh().metadata_location == f"file://{new}"

@@ -10,49 +10,51 @@ from itertools import dropwhile, pairwise
 import pytest
 
 from support import product
-from support.tables import edit_json, files, plant
+from support.tables import edit_json, files, put_file
 
 HOUR = 3_600_000
 
 
-def write_history(java, root, chance):
+def write_history(java, root, rng):
     iceberg = java.org.apache.iceberg
     schema = iceberg.SchemaParser.fromJson(
         '{"type":"struct","fields":[{"id":1,"name":"id","required":true,"type":"long"}]}'
     )
     properties = {
-        "format-version": chance.choice("123"),
-        "commit.manifest.min-count-to-merge": chance.choice(["3", "100"]),
+        "format-version": rng.choice("123"),
+        "commit.manifest.min-count-to-merge": rng.choice(["3", "100"]),
     }
     for name, value in (
         ("max-snapshot-age-ms", 20.5 * HOUR),
         ("min-snapshots-to-keep", 3),
         ("max-ref-age-ms", 25.5 * HOUR),
     ):
-        if chance.random() < 0.4:
+        if rng.random() < 0.4:
             properties[f"history.expire.{name}"] = str(int(value))
     spec = iceberg.PartitionSpec.unpartitioned()
     table = iceberg.hadoop.HadoopTables().create(schema, spec, properties, str(root))
-    written, branches = [], ["main"]
+    written = []
+    branches = ["main"]
 
     def data_file():
-        file = iceberg.DataFiles.builder(spec).withPath(plant(root / f"data/{len(written)}.parquet"))
+        file = iceberg.DataFiles.builder(spec).withPath(put_file(root / f"data/{len(written)}.parquet"))
         written.append(file.withFileSizeInBytes(6).withRecordCount(1).build())
         return written[-1]
 
     table.newAppend().appendFile(data_file()).commit()
     for step in range(30):
-        branch, manage = chance.choice(branches), table.manageSnapshots()
-        earlier = chance.choice([snapshot.snapshotId() for snapshot in table.snapshots()])
-        match chance.choice(
+        branch = rng.choice(branches)
+        manage = table.manageSnapshots()
+        earlier = rng.choice([snapshot.snapshotId() for snapshot in table.snapshots()])
+        match rng.choice(
             ["append"] * 4 + ["delete"] * 3 + ["again", "compact", "stage", "branch", "tag", "reset", "stats"]
         ):
             case "append":
                 table.newAppend().appendFile(data_file()).toBranch(branch).commit()
             case "delete":
-                table.newDelete().deleteFile(chance.choice(written)).toBranch(branch).commit()
+                table.newDelete().deleteFile(rng.choice(written)).toBranch(branch).commit()
             case "again":
-                file = chance.choice(written)
+                file = rng.choice(written)
                 table.newDelete().deleteFile(file).toBranch(branch).commit()
                 table.newFastAppend().appendFile(file).toBranch(branch).commit()
             case "compact":
@@ -69,25 +71,25 @@ def write_history(java, root, chance):
             case "reset":
                 manage.setCurrentSnapshot(earlier).commit()
             case "stats":
-                file = iceberg.GenericStatisticsFile(earlier, plant(root / f"metadata/{step}.stats"), 6, 1, [])
+                file = iceberg.GenericStatisticsFile(earlier, put_file(root / f"metadata/{step}.stats"), 6, 1, [])
                 table.updateStatistics().setStatistics(file).commit()
     return table.operations().current().metadataFileLocation()
 
 
-def spread_over_hours(metadata, chance):
+def spread_over_hours(metadata, rng):
     """Snapshots fall on whole hours before now, a few out of order, and every limit on a half hour."""
     now = int(time.time() * 1000)
     for age, snapshot in enumerate(reversed(metadata["snapshots"]), 1):
-        snapshot["timestamp-ms"] = now - (age + chance.choice([0, 0, 0, 9])) * HOUR
+        snapshot["timestamp-ms"] = now - (age + rng.choice([0, 0, 0, 9])) * HOUR
     # Java reads only a log that is in order. Its entries are a little further apart than the snapshots.
     for age, entry in enumerate(reversed(metadata["snapshot-log"]), 1):
         entry["timestamp-ms"] = now - 2 * age * HOUR
     for ref in metadata["refs"].values():
-        limits = {"max-ref-age-ms": int((chance.randrange(30) + 0.5) * HOUR)}
+        limits = {"max-ref-age-ms": int((rng.randrange(30) + 0.5) * HOUR)}
         if ref["type"] == "branch":
-            limits["max-snapshot-age-ms"] = int((chance.randrange(30) + 0.5) * HOUR)
-            limits["min-snapshots-to-keep"] = chance.randint(1, 5)
-        ref.update({name: value for name, value in limits.items() if chance.random() < 0.3})
+            limits["max-snapshot-age-ms"] = int((rng.randrange(30) + 0.5) * HOUR)
+            limits["min-snapshots-to-keep"] = rng.randint(1, 5)
+        ref.update({name: value for name, value in limits.items() if rng.random() < 0.3})
 
 
 def state(root):
@@ -145,9 +147,11 @@ def also_current_after(cutoff, retain_last, before, by_java):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_we_expire_what_java_expires_but_for_what_was_current_after_the_cutoff(seed, spark, tmp_path):
-    chance, root, java = random.Random(seed), tmp_path / "t", spark._jvm
-    metadata_file = write_history(java, root, chance)
-    edit_json(metadata_file, lambda metadata: spread_over_hours(metadata, chance))
+    rng = random.Random(seed)
+    root = tmp_path / "t"
+    java = spark._jvm
+    metadata_file = write_history(java, root, rng)
+    edit_json(metadata_file, lambda metadata: spread_over_hours(metadata, rng))
     for checksum in root.rglob(".*.crc"):
         checksum.unlink()
     shutil.copytree(root, tmp_path / "saved")
@@ -158,12 +162,12 @@ def test_we_expire_what_java_expires_but_for_what_was_current_after_the_cutoff(s
     task = {"overrideTableRetention": True, "allowShortRetention": True}
     properties = before["properties"]
     cutoff = time.time() - int(properties.get("history.expire.max-snapshot-age-ms", 0)) / 1000
-    if chance.random() < 0.8 or not table.properties().containsKey("history.expire.max-snapshot-age-ms"):
-        cutoff = int(time.time() - (chance.randrange(12) + 0.5) * 3600)
+    if rng.random() < 0.8 or not table.properties().containsKey("history.expire.max-snapshot-age-ms"):
+        cutoff = int(time.time() - (rng.randrange(12) + 0.5) * 3600)
         task["olderThan"] = datetime.fromtimestamp(cutoff, UTC).isoformat()
         action.expireOlderThan(cutoff * 1000)
-    if chance.random() < 0.5:
-        task["retainLast"] = chance.randint(1, 4)
+    if rng.random() < 0.5:
+        task["retainLast"] = rng.randint(1, 4)
         action.retainLast(task["retainLast"])
     action.execute()
     by_java, _ = state(root)
@@ -184,6 +188,6 @@ def test_we_expire_what_java_expires_but_for_what_was_current_after_the_cutoff(s
     expected, expected_files = state(root)
 
     restore(tmp_path / "saved", root)
-    outcome = product.clean({"filesystem": {"warehouse": str(tmp_path)}}, root, task, kind="expireSnapshots")
+    outcome = product.run_task({"filesystem": {"warehouse": str(tmp_path)}}, root, task, kind="expireSnapshots")
     assert outcome.committed == "True", outcome.message
     assert state(root) == (expected | {"refs": by_java["refs"]}, expected_files)

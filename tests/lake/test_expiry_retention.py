@@ -80,7 +80,7 @@ def test_time_travel_works_across_a_rollback(lake):
 
 
 def test_a_rest_server_keeps_the_log_back_to_the_cutoff(s3, rest, tmp_path):
-    with faults.subject("rest", s3, lambda _: rest, tmp_path) as subject:
+    with faults.table_under_test("rest", s3, lambda _: rest, tmp_path) as subject:
         table = subject.table.refresh()
         append(table, 5)
         head = table.current_snapshot().snapshot_id
@@ -230,7 +230,7 @@ def test_imported_files_are_kept(lake, tmp_path, route):
     assert allowed.report()[1][str(imported)]["outcome"] != "kept"
 
     outcome = lake.expire()
-    assert outcome.kept() == {str(imported): "OutsideTable"} and str(local(own)) in outcome.gone
+    assert outcome.kept() == {str(imported): "OutsideTable"} and str(local(own)) in outcome.deleted
     assert outcome.result["keptByReason"]["OutsideTable"] == {"files": 1, "bytes": imported.stat().st_size}
     assert DeltaTable(source).to_pyarrow_table()["id"].to_pylist() == [5]
 
@@ -241,7 +241,7 @@ def test_a_former_location_is_owned(lake, tmp_path):
     edit_json(table.metadata_location, lambda metadata: metadata.update(location=f"file://{tmp_path}/moved"))
     compact(table.refresh())
     outcome = lake.expire()
-    assert str(local(old)) in outcome.gone and (outcome.kept(), ids(table)) == ({}, [0])
+    assert str(local(old)) in outcome.deleted and (outcome.kept(), ids(table)) == ({}, [0])
 
 
 def test_a_metadata_path_does_not_make_the_warehouse_owned(lake):
@@ -266,7 +266,7 @@ def test_old_files_are_kept_while_their_replacement_is_missing(lake, damage):
     append(table, 3)
     before = snapshot_ids(table)
     refused = lake.expire()
-    assert (refused.reason, refused.gone, snapshot_ids(table)) == ("LiveFilesMissing", set(), before)
+    assert (refused.reason, refused.deleted, snapshot_ids(table)) == ("LiveFilesMissing", set(), before)
     assert os.path.basename(compacted) in refused.message and rows_of(table, before[2]) == [0, 1, 2]
     assert lake.expire({"allowMissingFiles": True}).result["expiredSnapshots"] == len(before) - 1
 
@@ -278,7 +278,7 @@ def test_only_the_files_that_are_new_since_the_expiring_history_are_looked_up(s3
     table.delete("id = 0")
     append(table, 9)
     (new,) = set(data_files(table)) - old
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
     assert s3_lake.expire().result["expiredSnapshots"] == 2
     asked = [request.path for request in s3_proxy.requests if request.path.endswith(".parquet")]
     assert [os.path.basename(path) for path in asked] == [os.path.basename(new)]
@@ -309,7 +309,7 @@ def test_the_trash_undoes_an_expiry(lake):
     table.delete()
     earlier_metadata = table.metadata_location
     outcome = lake.expire({"trash": {"keepFor": "7d"}})
-    assert outcome.result["trashedFiles"] == len(outcome.gone) > 0
+    assert outcome.result["trashedFiles"] == len(outcome.deleted) > 0
 
     local(earlier_metadata).unlink()
     assert lake.clean({"trashLocation": outcome.result["trashLocation"]}, kind="restoreFiles").reason == "Completed"
@@ -323,14 +323,14 @@ def test_pruning_keeps_a_copy_outside_the_replica_unless_allowed(pair, allowed):
     pyarrow.parquet.write_table(pyarrow.table({"id": [5]}, schema=SCHEMA), imported)
     table = pair.source.create(commits=1)
     table.add_files([f"file://{imported}"])
-    pair.prefixes += copies.pairs((f"file://{imported.parent}", f"file://{pair.target.folder}/imported"))
+    pair.prefixes += copies.prefix_pairs((f"file://{imported.parent}", f"file://{pair.target.folder}/imported"))
     assert pair.copy().committed == "True"
     compact(table)
     pair.source.expire()
 
     outcome = pair.copy(prune=True, allowOutsideTable=allowed)
     copy = str(pair.target.folder / "imported/a.parquet")
-    assert outcome.result["prunedFiles"] > 0 and (copy in outcome.gone) == allowed
+    assert outcome.result["prunedFiles"] > 0 and (copy in outcome.deleted) == allowed
     assert outcome.kept() == ({} if allowed else {copy: "OutsideTable"})
 
 
@@ -342,7 +342,7 @@ def test_the_trash_takes_files_whose_recorded_size_is_wrong(s3_lake, s3):
     table.delete()
     outcome = s3_lake.expire({"trash": {"keepFor": "7d"}})
     assert outcome.reason == "Completed", outcome.message
-    assert file in outcome.gone and outcome.result["trashedFiles"] == len(outcome.gone)
+    assert file in outcome.deleted and outcome.result["trashedFiles"] == len(outcome.deleted)
 
 
 def test_an_expiry_empties_the_trash_that_is_due(lake):

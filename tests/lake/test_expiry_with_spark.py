@@ -24,7 +24,7 @@ class SparkTable:
 
     def expire(self, cutoff):
         task = {"olderThan": datetime.fromtimestamp(cutoff, UTC).isoformat(), "allowShortRetention": True}
-        return product.clean({"filesystem": {"warehouse": str(self.folder)}}, "db.t", task, kind="expireSnapshots")
+        return product.run_task({"filesystem": {"warehouse": str(self.folder)}}, "db.t", task, kind="expireSnapshots")
 
 
 @pytest.fixture

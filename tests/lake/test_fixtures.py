@@ -17,7 +17,8 @@ def sparks_orphans(spark, table):
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name != "gc_disabled"])
 def test_exactly_the_orphans_go_and_spark_agrees(name, spark, in_spark):
-    expected, table = EXPECTED[name], in_spark(name)
+    expected = EXPECTED[name]
+    table = in_spark(name)
     orphans = set(expected["orphans"])
     sizes = {path: os.path.getsize(path) for path in orphans}
 
@@ -28,11 +29,11 @@ def test_exactly_the_orphans_go_and_spark_agrees(name, spark, in_spark):
     assert only_spark == set()
 
     preview = fixtures.clean(name, {}, "--dry-run")
-    assert preview.gone == set()
+    assert preview.deleted == set()
     assert {path for path, line in preview.report()[1].items() if line["outcome"] == "wouldDelete"} == orphans
 
     outcome = fixtures.clean(name)
-    assert outcome.gone == orphans
+    assert outcome.deleted == orphans
     assert {
         path: line["size"] for path, line in outcome.report()[1].items() if line["outcome"] in ("deleted", "trashed")
     } == sizes
@@ -48,7 +49,7 @@ def test_gc_disabled_is_refused_by_both(spark, in_spark):
         sparks_orphans(spark, in_spark("gc_disabled"))
     for arguments in [], ["--dry-run"]:
         outcome = fixtures.clean("gc_disabled", {}, *arguments)
-        assert (outcome.reason, outcome.gone) == ("GarbageCollectionDisabled", set())
+        assert (outcome.reason, outcome.deleted) == ("GarbageCollectionDisabled", set())
 
 
 @pytest.mark.parametrize("name", ["external_data_path", "spark_external_paths"])
@@ -56,14 +57,15 @@ def test_a_path_outside_the_table_is_cleaned_only_when_allowed(name, unpacked):
     outside = unpacked / "external" / name
     assert fixtures.clean(name, {"location": str(outside)}).reason == "LocationNotAllowed"
     outcome = fixtures.clean(name, {"location": f"{outside}/", "allowOutsideTable": True})
-    assert outcome.gone and {os.path.basename(path) for path in outcome.gone} == {"orphan-external"}
+    assert outcome.deleted and {os.path.basename(path) for path in outcome.deleted} == {"orphan-external"}
     assert not list(outside.rglob("orphan-external"))
 
 
 @pytest.mark.parametrize("codec", ["uncompressed", "gzip", "snappy", "zstd"])
 def test_a_staged_snapshot_and_each_avro_codec(codec, spark, tmp_path):
     catalog = servers.add_catalog(spark, servers.unique("c"), {"type": "hadoop", "warehouse": str(tmp_path)})
-    table, root = f"{catalog}.db.t", tmp_path / "db/t"
+    table = f"{catalog}.db.t"
+    root = tmp_path / "db/t"
     properties = f"'write.wap.enabled'='true', 'write.manifest.compression-codec'='{codec}'"
     spark.sql(f"CREATE TABLE {table} (id int) USING iceberg TBLPROPERTIES ({properties})")
     spark.sql(f"INSERT INTO {table} VALUES (1)")
@@ -72,10 +74,11 @@ def test_a_staged_snapshot_and_each_avro_codec(codec, spark, tmp_path):
     spark.conf.unset("spark.wap.id")
     in_avro = {"uncompressed": b"null", "gzip": b"deflate", "snappy": b"snappy", "zstd": b"zstandard"}[codec]
     assert all(in_avro in file.read_bytes().split(b"avro.codec")[1][:12] for file in root.glob("metadata/*-m0.avro"))
-    rows, orphan = servers.rows_by_snapshot(spark, table), tables.plant(root / "data/orphan")
+    rows = servers.rows_by_snapshot(spark, table)
+    orphan = tables.put_file(root / "data/orphan")
     assert len(rows) == 2 and spark.table(table).count() == 1
 
     outcome = tables.Lake(tmp_path).clean(table=root)
 
-    assert outcome.gone == {orphan}
+    assert outcome.deleted == {orphan}
     assert servers.rows_by_snapshot(spark, table) == rows

@@ -95,8 +95,10 @@ def test_references_follow_a_name_prefix_and_a_generated_name(tmp_path):
 
 
 def test_argo_cd_and_flux_name_folders_that_exist_and_values_that_the_chart_takes():
-    (application,), (applications,) = read("argocd/operator.yaml"), read("argocd/teams.yaml")
-    (_, release), (team,) = read("flux/operator.yaml"), read("flux/teams.yaml")
+    (application,) = read("argocd/operator.yaml")
+    (applications,) = read("argocd/teams.yaml")
+    (_, release) = read("flux/operator.yaml")
+    (team,) = read("flux/teams.yaml")
     source = application["spec"]["source"]
     for path, values in [
         (source["path"], source["helm"]["valuesObject"]),

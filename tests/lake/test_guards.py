@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from support import fixtures, product
-from support.tables import append, data_files, edit_avro, edit_json, files, ids, local, manifests_of, plant
+from support.tables import append, data_files, edit_avro, edit_json, files, ids, local, manifests_of, put_file
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def root(table):
 @pytest.fixture(autouse=True)
 def orphan(root):
     """Something to lose, should a refusal come too late."""
-    return plant(root / "data/orphan")
+    return put_file(root / "data/orphan")
 
 
 def test_a_dropped_table_can_be_ignored_by_its_uuid(lake, table, orphan):
@@ -34,30 +34,30 @@ def test_a_dropped_table_can_be_ignored_by_its_uuid(lake, table, orphan):
     leftovers = lake.files() - before
     assert uuid in lake.refuses("SharedLocation")
     lake.refuses("SharedLocation", {"location": f"{table.location()}/data"})
-    assert lake.clean({"ignoreTableUuids": [uuid.upper()]}).gone == leftovers | {orphan}
+    assert lake.clean({"ignoreTableUuids": [uuid.upper()]}).deleted == leftovers | {orphan}
 
 
 def test_a_foreign_table_is_known_by_gzipped_metadata_of_any_version(lake, root):
     foreign = {"format-version": 4, "table-uuid": "other"}
-    plant(root / "metadata/1.gz.metadata.json", gzip.compress(json.dumps(foreign).encode()))
+    put_file(root / "metadata/1.gz.metadata.json", gzip.compress(json.dumps(foreign).encode()))
     lake.refuses("SharedLocation")
 
 
 def test_tables_may_share_a_metadata_folder_outside_them(lake, tmp_path):
     shared = {"write.metadata.path": f"file://{tmp_path}/metadata"}
-    stray = plant(local(lake.create("a", properties=shared).location()) / "data/stray")
+    stray = put_file(local(lake.create("a", properties=shared).location()) / "data/stray")
     lake.create("b", properties=shared)
-    assert lake.clean(table="db.a").gone == {stray}
+    assert lake.clean(table="db.a").deleted == {stray}
 
 
 def test_failed_and_truncated_commits_are_ordinary_orphans(lake, table, root, orphan):
     before = lake.files()
     append(lake.catalog.register_table("db.loser", table.metadata_location), 7)
     lake.catalog.drop_table("db.loser")
-    plant(root / "metadata/00009-cut.metadata.json", local(table.metadata_location).read_bytes()[:200])
-    plant(root / "metadata/00009-cut.gz.metadata.json", gzip.compress(b"{}" * 99)[:12])
+    put_file(root / "metadata/00009-cut.metadata.json", local(table.metadata_location).read_bytes()[:200])
+    put_file(root / "metadata/00009-cut.gz.metadata.json", gzip.compress(b"{}" * 99)[:12])
     leftovers = lake.files() - before
-    assert lake.clean().gone == leftovers | {orphan}
+    assert lake.clean().deleted == leftovers | {orphan}
 
 
 def test_one_commit_by_another_kind_of_catalog(lake, unpacked):
@@ -67,12 +67,12 @@ def test_one_commit_by_another_kind_of_catalog(lake, unpacked):
 
 
 def test_a_delta_table_beside_or_beneath(lake, root, orphan):
-    part = plant(root / "delta/part-0.parquet")
-    plant(root / "delta/_delta_log/00000000000000000000.json")
+    part = put_file(root / "delta/part-0.parquet")
+    put_file(root / "delta/_delta_log/00000000000000000000.json")
     outcome = lake.clean()
-    assert (outcome.gone, outcome.kept()) == ({orphan}, {part: "NestedTable"})
+    assert (outcome.deleted, outcome.kept()) == ({orphan}, {part: "NestedTable"})
     lake.refuses("LocationNotAllowed", {"location": f"{root}/delta"})
-    plant(root / "_delta_log/00000000000000000000.json")
+    put_file(root / "_delta_log/00000000000000000000.json")
     lake.refuses("SharedLocation")
     lake.refuses("SharedLocation", {"location": f"{root}/data"})
 
@@ -88,7 +88,7 @@ def test_an_iceberg_view_of_a_delta_table_is_not_expired(lake):
     assert "UniForm" in refusal
 
     table = lake.create("translated")
-    plant(local(table.location()) / "_delta_log/00000000000000000000.json")
+    put_file(local(table.location()) / "_delta_log/00000000000000000000.json")
     lake.refuses(
         "SharedLocation",
         {"olderThan": "0s", "allowShortRetention": True},
@@ -101,7 +101,7 @@ def test_an_iceberg_view_of_a_delta_table_is_not_expired(lake):
 def test_a_nested_tables_own_data_path_and_a_nested_copy_are_left_alone(lake, root, orphan):
     shutil.copytree(root / "metadata", root / "backup/metadata")
     inner = lake.create("inner", location=f"file://{root}/inner", properties={"write.data.path": f"file://{root}/x"})
-    assert lake.clean().gone == {orphan}
+    assert lake.clean().deleted == {orphan}
     assert ids(inner) == [0, 1]
 
 
@@ -109,31 +109,32 @@ def test_a_missing_live_file(lake, table, orphan):
     missing = local(data_files(table)[0])
     missing.unlink()
     assert missing.name in lake.refuses("LiveFilesMissing")
-    assert lake.clean({"allowMissingFiles": True}).gone == {orphan}
+    assert lake.clean({"allowMissingFiles": True}).deleted == {orphan}
 
 
 def test_a_missing_file_matters_while_a_ref_holds_it(lake, table, orphan):
-    missing, old = local(data_files(table)[0]), table.current_snapshot().snapshot_id
+    missing = local(data_files(table)[0])
+    old = table.current_snapshot().snapshot_id
     table.delete("true")
     missing.unlink()
-    assert lake.clean().gone == {orphan}
+    assert lake.clean().deleted == {orphan}
     table.manage_snapshots().create_tag(old, "audit").commit()
     lake.refuses("LiveFilesMissing")
 
 
 def test_too_many_orphans(lake, root):
     for number in range(1500):
-        plant(root / f"metadata/{number}.avro")
+        put_file(root / f"metadata/{number}.avro")
     for number in range(999):
-        plant(root / f"data/{number}")
+        put_file(root / f"data/{number}")
     assert lake.clean({"maxDeletePercent": 0}, "--dry-run").result["orphanFiles"] == 2500
-    plant(root / "data/one-more")
+    put_file(root / "data/one-more")
     assert lake.clean({}, "--dry-run").reason == "Completed", "1,001 is less than half of all"
     for number in range(1500):
         os.remove(root / f"metadata/{number}.avro")
     lake.refuses("TooManyOrphans")
     lake.refuses("TooManyOrphans", {"maxDeletePercent": 99})
-    assert len(lake.clean({"maxDeletePercent": 100}).gone) == 1001
+    assert len(lake.clean({"maxDeletePercent": 100}).deleted) == 1001
 
 
 def test_a_location_is_never_inside_another_table(lake, root, orphan):
@@ -141,12 +142,12 @@ def test_a_location_is_never_inside_another_table(lake, root, orphan):
     for place in other, other / "data", f"{root}/../t_2/data":
         lake.refuses("LocationNotAllowed", {"location": str(place)})
         lake.refuses("LocationNotAllowed", {"location": str(place), "allowOutsideTable": True})
-    assert lake.clean({"location": str(lake.folder), "allowOutsideTable": True}).gone == {orphan}
+    assert lake.clean({"location": str(lake.folder), "allowOutsideTable": True}).deleted == {orphan}
 
 
 def test_a_location_inside_the_table_narrows_the_scan(lake, root, orphan):
-    plant(root / "metadata/orphan")
-    assert lake.clean({"location": f"file:{root}//data/"}).gone == {orphan}
+    put_file(root / "metadata/orphan")
+    assert lake.clean({"location": f"file:{root}//data/"}).deleted == {orphan}
 
 
 def test_allowed_locations_confine_deletes_and_reports(lake, root, orphan):
@@ -154,20 +155,20 @@ def test_allowed_locations_confine_deletes_and_reports(lake, root, orphan):
     only_data = {"location": f"{root}/data"}
     lake.refuses("LocationNotAllowed", only_data, catalog={"allowedLocations": [f"{root}/data"]})
     assert not (root / "_lakewarden").exists()
-    assert lake.clean(catalog={"allowedLocations": [f"file://{root}/"]}).gone == {orphan}
+    assert lake.clean(catalog={"allowedLocations": [f"file://{root}/"]}).deleted == {orphan}
 
 
 def test_a_state_location_inside_the_table_is_never_scanned(lake, root):
     settings = {"stateLocation": f"{root}/ops"}
     report = lake.clean(catalog=settings).result["reportLocation"]
     assert report.startswith(f"{root}/ops/")
-    assert lake.clean(catalog=settings).gone == set()
+    assert lake.clean(catalog=settings).deleted == set()
     lake.refuses("LocationNotAllowed", {"location": os.path.dirname(report)}, catalog=settings)
     lake.refuses("LocationNotAllowed", {"location": f"{root}/_lakewarden/reports"})
 
 
 def test_nothing_goes_unless_the_report_can_be_written(lake, root):
-    plant(root / "_lakewarden")
+    put_file(root / "_lakewarden")
     lake.refuses("WriteFailed")
     assert lake.clean({}, "--dry-run").report()[0]["dryRun"]
 
@@ -227,19 +228,20 @@ def test_wrong_totals_that_are_carried_forward_are_no_damage(lake, table, orphan
             summary["total-data-files"] = str(int(summary["total-data-files"]) + 5)
 
     edit_json(table.metadata_location, overcount)
-    assert lake.clean().gone == {orphan}
+    assert lake.clean().deleted == {orphan}
 
 
 def test_version_1_with_its_manifests_inline(lake):
     table = lake.create("v1", commits=1, properties={"format-version": "1"})
-    manifests, unused_list = manifests_of(table), table.current_snapshot().manifest_list
+    manifests = manifests_of(table)
+    unused_list = table.current_snapshot().manifest_list
 
     def inline(metadata):
         del metadata["snapshots"][0]["manifest-list"]
         metadata["snapshots"][0]["manifests"] = manifests
 
     edit_json(table.metadata_location, inline)
-    assert lake.clean(table="db.v1").gone == {str(local(unused_list))}
+    assert lake.clean(table="db.v1").deleted == {str(local(unused_list))}
 
 
 def test_no_authority_on_the_current_version(lake, table):
@@ -248,18 +250,18 @@ def test_no_authority_on_the_current_version(lake, table):
 
 
 def test_exclude(lake, root, orphan):
-    kept = [plant(root / name) for name in ["notes/a/b", "data/x.keep", "data/deep/_x/../KEEP", "data/tmp/a"]]
+    kept = [put_file(root / name) for name in ["notes/a/b", "data/x.keep", "data/deep/_x/../KEEP", "data/tmp/a"]]
     outcome = lake.clean({"exclude": ["notes/", "*.keep", "KEEP", "data/tmp/**"]})
-    assert (outcome.gone, outcome.kept()) == ({orphan}, {os.path.normpath(path): "Excluded" for path in kept})
+    assert (outcome.deleted, outcome.kept()) == ({orphan}, {os.path.normpath(path): "Excluded" for path in kept})
 
 
 def test_links_are_neither_followed_nor_removed(lake, root, tmp_path, orphan):
-    plant(tmp_path / "elsewhere/victim")
+    put_file(tmp_path / "elsewhere/victim")
     (root / "data/folder").symlink_to(tmp_path / "elsewhere")
     (root / "data/file").symlink_to(tmp_path / "elsewhere/victim")
     (root / "data/loop").symlink_to("loop")
     outcome = lake.clean()
-    assert (outcome.gone, set(outcome.kept().values())) == ({orphan}, {"SymbolicLink"})
+    assert (outcome.deleted, set(outcome.kept().values())) == ({orphan}, {"SymbolicLink"})
     lake.refuses("LocationNotAllowed", {"location": f"{root}/data/folder", "allowOutsideTable": True})
 
 
@@ -269,8 +271,8 @@ def test_what_a_live_path_leads_to_through_a_link_is_live(lake, table, root, lin
     path.rename(root / "moved")
     path.symlink_to(root / "moved")
     # A default scan would keep all of moved/ whether or not it is live.
-    gone = lake.clean({"location": str(root)}).gone
-    assert [os.path.basename(path) for path in gone] == ["orphan"]
+    deleted = lake.clean({"location": str(root)}).deleted
+    assert [os.path.basename(path) for path in deleted] == ["orphan"]
     assert ids(table) == [0, 1]
 
 
@@ -278,42 +280,42 @@ def test_live_files_that_are_named_through_a_link_from_outside(lake, tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "alias").symlink_to(tmp_path / "real")
     table = lake.create("a", location=f"file://{tmp_path}/real", properties={"write.data.path": f"{tmp_path}/alias/d"})
-    assert lake.clean(table="db.a").gone == set()
+    assert lake.clean(table="db.a").deleted == set()
     assert ids(table) == [0, 1]
 
 
 def test_odd_local_names(lake, root, orphan):
     names = ["b#123", "tab\there", "new\nline", "p=a%3Ab", "sp ", "日本"]
-    odd = {plant(root / "data" / name) for name in names}
-    plant(root / "data" / os.fsdecode(b"\xff"))
+    odd = {put_file(root / "data" / name) for name in names}
+    put_file(root / "data" / os.fsdecode(b"\xff"))
     os.mkfifo(root / "data/pipe")
     outcome = lake.clean()
-    assert (outcome.gone, list(outcome.kept().values())) == (odd | {orphan}, ["IrregularName"] * 2)
+    assert (outcome.deleted, list(outcome.kept().values())) == (odd | {orphan}, ["IrregularName"] * 2)
 
 
 @pytest.mark.parametrize("hint", [None, "", "junk", "1", "3\r\n"])
 def test_a_version_hint_is_only_a_hint(unpacked, hint):
     file = unpacked / "warehouse/db/t/metadata/version-hint.text"
-    file.unlink() if hint is None else plant(file, hint.encode())
-    assert fixtures.clean("t").gone == set(fixtures.EXPECTED["t"]["orphans"])
+    file.unlink() if hint is None else put_file(file, hint.encode())
+    assert fixtures.clean("t").deleted == set(fixtures.EXPECTED["t"]["orphans"])
 
 
 def test_the_versions_that_java_walks_from_a_stale_hint_stay(unpacked):
-    plant(unpacked / "warehouse/db/short_metadata_log/metadata/version-hint.text", b"2")
-    versions = {os.path.basename(path) for path in fixtures.clean("short_metadata_log").gone if ".json" in path}
+    put_file(unpacked / "warehouse/db/short_metadata_log/metadata/version-hint.text", b"2")
+    versions = {os.path.basename(path) for path in fixtures.clean("short_metadata_log").deleted if ".json" in path}
     assert versions == {"v1.metadata.json"}
 
 
 @pytest.mark.parametrize(("hint", "removed"), [("3", "v3"), ("1", "v2")])
 def test_a_hint_that_disagrees_with_the_folder(unpacked, hint, removed):
-    plant(unpacked / "warehouse/db/t/metadata/version-hint.text", hint.encode())
+    put_file(unpacked / "warehouse/db/t/metadata/version-hint.text", hint.encode())
     (unpacked / f"warehouse/db/t/metadata/{removed}.metadata.json").unlink()
     outcome = fixtures.clean("t")
-    assert (outcome.reason, outcome.gone) == ("UnsupportedTable", set())
+    assert (outcome.reason, outcome.deleted) == ("UnsupportedTable", set())
 
 
 def test_a_copied_folder_does_not_clean_its_original(unpacked):
     shutil.copytree(unpacked / "warehouse/db/t", unpacked / "warehouse/db/copy")
     before = files(unpacked)
-    assert product.clean(fixtures.CATALOGS["filesystem"], "db.copy").reason == "UnsupportedTable"
+    assert product.run_task(fixtures.CATALOGS["filesystem"], "db.copy").reason == "UnsupportedTable"
     assert files(unpacked) == before

@@ -18,21 +18,24 @@ from support.proxy import Proxy, self_signed
 from support.servers import unique
 from support.tables import SCHEMA, append, ids
 
-TOKEN, EXPIRE = {"token": "static-bearer"}, {"olderThan": "0s", "allowShortRetention": True}
-pytestmark = pytest.mark.usefixtures("useless_keys")
+TOKEN = {"token": "static-bearer"}
+EXPIRE = {"olderThan": "0s", "allowShortRetention": True}
+pytestmark = pytest.mark.usefixtures("invalid_credentials")
 
 
 @pytest.fixture
 def catalog(rest, s3):
     """A proxy before Java's REST catalog, with a table of two snapshots and an orphan."""
-    client, namespace = load_catalog("rest", uri=rest, **TOKEN, **s3.properties), unique("n")
+    client = load_catalog("rest", uri=rest, **TOKEN, **s3.properties)
+    namespace = unique("n")
     client.create_namespace(namespace)
     with Proxy(rest) as proxy:
-        proxy.table, proxy.name = client.create_table((namespace, "t"), SCHEMA), f"{namespace}.t"
+        proxy.table = client.create_table((namespace, "t"), SCHEMA)
+        proxy.name = f"{namespace}.t"
         append(proxy.table, 1)
         append(proxy.table, 2)
         s3.put(f"{proxy.table.location()}/data/orphan")
-        proxy.run = lambda properties, secrets, task=None, **settings: product.clean(
+        proxy.run = lambda properties, secrets, task=None, **settings: product.run_task(
             {"rest": {"uri": proxy.url}, "properties": properties},
             proxy.name,
             task,
@@ -84,7 +87,8 @@ def test_vended_credentials_are_asked_for_used_and_renewed_before_they_expire(ca
 
 
 def test_a_catalog_with_keys_of_its_own_keeps_to_them_unless_it_asks(catalog, s3, s3_proxy):
-    vended, settings = s3.keys_allowing("s3:*"), s3.settings | {"s3.endpoint": s3_proxy.url}
+    vended = s3.keys_allowing("s3:*")
+    settings = s3.settings | {"s3.endpoint": s3_proxy.url}
     amend(catalog, table=lambda request: {"config": vended | {"s3.endpoint": s3.endpoint}})
     assert catalog.run(settings, s3.keys).reason == "Completed" and key_ids(s3_proxy) == [servers.ACCESS_KEY]
     assert not any("x-iceberg-access-delegation" in request.headers for request in catalog.requests)
@@ -125,7 +129,8 @@ def test_a_commit_has_an_idempotency_key_where_the_server_offers_them(catalog, s
 @pytest.mark.parametrize(("lifetime", "distinct"), [("PT30M", 1), ("PT0.001S", 2)])
 def test_a_commit_that_is_sent_again_keeps_its_key_while_the_server_does(catalog, s3, lifetime, distinct):
     amend(catalog, {"idempotency-key-lifetime": lifetime})
-    amended, outages = catalog.intercept, [(503, b"")]
+    amended = catalog.intercept
+    outages = [(503, b"")]
     catalog.intercept = lambda request: outages.pop() if request.method == "POST" and outages else amended(request)
     assert catalog.run(s3.settings, s3.keys, EXPIRE, kind="expireSnapshots").committed == "Unknown"
     assert catalog.run(s3.settings, s3.keys, kind="resolveCommits").result["succeeded"] == 1
@@ -150,7 +155,8 @@ def test_a_tables_settings_win_but_the_servers_identity_does_not_mix_with_ours(c
 
 
 def test_what_the_server_asks_of_storage_is_not_passed_over(catalog, s3):
-    before, ban = s3.files(catalog.table.location()), {"s3.delete-enabled": "false"}
+    before = s3.files(catalog.table.location())
+    ban = {"s3.delete-enabled": "false"}
     for config, table in ({"defaults": ban}, None), (None, lambda request: {"config": ban}):
         amend(catalog, config, table)
         for kind in "deleteOrphanFiles", "expireSnapshots":
@@ -221,14 +227,14 @@ def test_nessie_and_s3_tables_are_never_deleted_from(s3_lake, s3):
 @pytest.mark.parametrize("name", ["client.assume-role.arn", "s3.role-arn"])
 def test_a_role_is_assumed_once_and_a_denial_names_it(s3_lake, s3, s3_proxy, name):
     s3.put(f"{s3_lake.create().location()}/data/orphan")
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
     with Proxy(s3.endpoint) as sts:
         s3_lake.spec["properties"] |= {
             name: "arn:xxx:xxx:xxx:xxxx",
             "client.assume-role.external-id": "a&b",
             "sts.endpoint": sts.url,
         }
-        assert len(s3_lake.clean().gone) == 1
+        assert len(s3_lake.clean().deleted) == 1
         (request,) = sts.requests
         assert parse_qs(request.body.decode())["ExternalId"] == ["a&b"] and servers.ACCESS_KEY not in key_ids(s3_proxy)
         message = s3_lake.refuses("ReadFailed", secrets=s3.keys | {"s3.secret-access-key": "wrong"})
@@ -242,7 +248,7 @@ def test_glue_is_called_as_the_role(glue, s3):
             "sts.endpoint": glue.url,
             "glue.endpoint": proxy.url,
         }
-        assert product.clean({"glue": {"region": "eu-west-1"}, "properties": role}, "db.t").reason == "TableNotFound"
+        assert product.run_task({"glue": {"region": "eu-west-1"}, "properties": role}, "db.t").reason == "TableNotFound"
     assert key_ids(proxy)[0].startswith("ASIA") and proxy.requests[0].headers["x-amz-security-token"]
 
 
@@ -260,13 +266,17 @@ def test_a_denial_names_the_call_and_the_place(s3_lake, s3, allowed, denied):
     "kind,expected", [("kms", ("aws:kms", f"arn:aws:kms:{servers.KMS_KEY}")), ("s3", ("AES256", None))]
 )
 def test_all_that_we_write_is_encrypted_as_asked(s3_lake, s3, kind, expected):
-    orphan, copy = s3.put(f"{s3_lake.create().location()}/data/orphan"), f"s3://lake/{unique('dr')}"
+    orphan = s3.put(f"{s3_lake.create().location()}/data/orphan")
+    copy = f"s3://lake/{unique('dr')}"
     before = s3.files(s3_lake.warehouse) - {orphan}
     s3_lake.spec["properties"] = s3.settings | {"s3.sse.type": kind, "s3.sse.key": servers.KMS_KEY}
     trash = s3_lake.clean({"trash": {"keepFor": "1d"}}).result["trashLocation"]
     assert s3_lake.clean({"trashLocation": trash}, kind="restoreFiles").result["restoredFiles"] == 1
-    assert s3_lake.clean({"prefixes": copies.pairs((s3_lake.warehouse, copy))}, kind="copyTable").committed == "True"
-    written = (s3.files(s3_lake.warehouse, own=True) | s3.files(copy, own=True)) - before
+    assert (
+        s3_lake.clean({"prefixes": copies.prefix_pairs((s3_lake.warehouse, copy))}, kind="copyTable").committed
+        == "True"
+    )
+    written = (s3.files(s3_lake.warehouse, include_state=True) | s3.files(copy, include_state=True)) - before
     heads = [s3.client.head_object(Bucket="lake", Key=servers.key_of(file)) for file in written]
     assert len(heads) > 10 and {(head.get("ServerSideEncryption"), head.get("SSEKMSKeyId")) for head in heads} == {
         expected

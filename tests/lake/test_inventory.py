@@ -95,8 +95,9 @@ def test_what_was_deleted_from_it_comes_back_and_the_level_can_change(lake, sqli
 
 
 def test_footers_are_read_only_in_changed_segments_and_nothing_is_written_to_the_lake(s3_lake, s3_proxy, sqlite):
-    table, keys = by_region(s3_lake, "eu", "us"), s3_lake.s3.keys_allowing("s3:GetObject")
-    s3_lake.through(s3_proxy)
+    table = by_region(s3_lake, "eu", "us")
+    keys = s3_lake.s3.keys_allowing("s3:GetObject")
+    s3_lake.use_proxy(s3_proxy)
 
     def reads(suffix):
         s3_proxy.requests.clear()
@@ -132,8 +133,10 @@ def test_a_failure_leaves_the_old_state(lake, inventory):
 
 
 def test_a_slow_run_does_not_put_an_older_snapshot_over_a_newer_one(s3_lake, s3_proxy, inventory):
-    table, direct, keys = by_region(s3_lake, "eu"), dict(s3_lake.spec), s3_lake.s3.keys
-    arrived, release = s3_lake.through(s3_proxy).hold(lambda request: request.path.endswith(".avro"))
+    table = by_region(s3_lake, "eu")
+    direct = dict(s3_lake.spec)
+    keys = s3_lake.s3.keys
+    arrived, release = s3_lake.use_proxy(s3_proxy).hold(lambda request: request.path.endswith(".avro"))
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(inventory.update, s3_lake.spec, secrets=keys)
         assert arrived.wait(60)
@@ -252,7 +255,8 @@ def test_transforms_nested_columns_and_deletion_vectors_as_spark_writes_them(spa
     assert (partition["metadata_key"], partition["column"]) == ("a_year=2026", "name_trunc")
     assert partition["columns_statistics"]["nest.inner"].items() >= {"min": 5, "max": 5, "value_count": 1}.items()
 
-    session, root = servers.delta_session(spark), tmp_path / "mapped"
+    session = servers.delta_session(spark)
+    root = tmp_path / "mapped"
     properties = "'delta.columnMapping.mode' = 'name', 'delta.enableDeletionVectors' = 'true'"
     session.sql(
         f"""CREATE TABLE delta.`{root}` USING delta PARTITIONED BY (part) TBLPROPERTIES ({properties})
@@ -260,7 +264,8 @@ def test_transforms_nested_columns_and_deletion_vectors_as_spark_writes_them(spa
     )
     session.sql(f"DELETE FROM delta.`{root}` WHERE id IN (1, 2)")
     sqlite.update({"filesystem": {"warehouse": str(tmp_path)}}, root, ROW_GROUPS | BOUNDS, format="Delta")
-    (file,), (group,) = sqlite.units("files", "mapped"), sqlite.units("row_groups", "mapped")
+    (file,) = sqlite.units("files", "mapped")
+    (group,) = sqlite.units("row_groups", "mapped")
     assert (file["row_count"], file["deleted_row_count"], file["partition_values"]) == (5, 2, {"part": 7})
     for unit in file, group:
         assert [unit["columns_statistics"][name]["max"] for name in ("id", "nest.a b")] == [4, 14]
@@ -291,7 +296,7 @@ def test_a_total_is_unknown_unless_every_file_gives_its_part(delta, sqlite):
 
 def test_what_is_wrong_with_the_database_is_said_without_the_password(lake, postgres, tmp_path):
     lake.create()
-    outcome = product.clean(lake.spec, "db.t", kind="updateInventory")
+    outcome = product.run_task(lake.spec, "db.t", kind="updateInventory")
     assert outcome.reason == "InvalidSpec" and "spec.inventory.uri" in outcome.message
 
     inventory = Postgres(postgres)
@@ -301,7 +306,7 @@ def test_what_is_wrong_with_the_database_is_said_without_the_password(lake, post
     assert "the inventory's own" in inventory.update(lake.spec).message
     assert inventory.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == [{"tablename": "files"}]
 
-    outcome = Sqlite(tables.plant(tmp_path / "notes.txt", b"no database" * 100)).update(lake.spec)
+    outcome = Sqlite(tables.put_file(tmp_path / "notes.txt", b"no database" * 100)).update(lake.spec)
     assert outcome.reason == "ReadFailed" and "notes.txt" in outcome.message
 
     inventory.spec = {"uri": "mysql://lake:hunter2@127.0.0.1/lake"}
@@ -313,7 +318,7 @@ def test_an_inventory_inside_a_table_is_no_orphan(lake):
     inventory = Sqlite(tables.local(lake.create().location()) / "inventory.db")
     inventory.update(lake.spec)
     outcome = lake.clean(catalog={"inventory": inventory.spec})
-    assert (outcome.reason, outcome.gone) == ("Completed", set())
+    assert (outcome.reason, outcome.deleted) == ("Completed", set())
 
 
 def stock(lake, inventory):
@@ -344,7 +349,8 @@ def test_the_commands(lake, inventory):
     assert len(answer("list", "--type", "files", *tests)["items"]) == 2
     assert answer("list", "--where", "table_name=' OR ''='")["items"] == []
 
-    before, in_lake = inventory.everything(), tables.files(lake.folder / "warehouse")
+    before = inventory.everything()
+    in_lake = tables.files(lake.folder / "warehouse")
     for arguments, advice in [
         (["delete"], "--table"),
         (["delete", "--where", "content!=data"], "tables has no column content"),

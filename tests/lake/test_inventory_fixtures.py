@@ -35,7 +35,8 @@ def check_sums_and_row_groups(inventory, name):
 
     (table,) = inventory.units("tables", name)
     check(table, files)
-    segments, partitions = inventory.units("segments", name), inventory.units("partitions", name)
+    segments = inventory.units("segments", name)
+    partitions = inventory.units("partitions", name)
     assert {segment["metadata_key"] for segment in segments} == {file["metadata_key"] for file in files}
     for segment in segments:
         check(segment, [file for file in files if file["metadata_key"] == segment["metadata_key"]])
@@ -57,7 +58,8 @@ def check_sums_and_row_groups(inventory, name):
 
 def test_each_iceberg_table_agrees_with_pyiceberg_or_spark(inventory, spark, in_spark):
     for name, expected in EXPECTED.items():
-        catalog, identifier = CATALOGS[expected["catalog"]], fixtures.identifier(name)
+        catalog = CATALOGS[expected["catalog"]]
+        identifier = fixtures.identifier(name)
         result = inventory.update(catalog, identifier, {"level": "RowGroup"}).result
 
         table = StaticTable.from_metadata(expected["metadata"])
@@ -79,7 +81,8 @@ def test_each_iceberg_table_agrees_with_pyiceberg_or_spark(inventory, spark, in_
             (path, CONTENTS[content], format.lower(), rows, size) for path, content, format, rows, size in listed
         ), name
 
-        unit, snapshot = check_sums_and_row_groups(inventory, name), table.current_snapshot()
+        unit = check_sums_and_row_groups(inventory, name)
+        snapshot = table.current_snapshot()
         assert unit["deleted_row_count"] == sum(rows for _, content, _, rows, _ in listed if content == 1)
         assert (unit["table_uuid"], unit["location"]) == (str(table.metadata.table_uuid), table.location())
         assert unit["partition_keys"] == [field.name for field in table.spec().fields]

@@ -10,7 +10,7 @@ import pytest
 
 from support import fixtures, product, servers
 from support.proxy import s3_error
-from support.tables import OLD, append, data_files, edit_avro, edit_json, ids, local, manifests_of, plant
+from support.tables import OLD, append, data_files, edit_avro, edit_json, ids, local, manifests_of, put_file
 
 
 def respell(table, change):
@@ -30,7 +30,7 @@ def test_unreferenced_metadata_is_read_and_must_be_readable(s3_lake, s3_proxy):
     """apache/amoro#4292"""
     s3_lake.create("other", location=s3_lake.create().location())
     own = s3_lake.catalog.load_table("db.t").metadata_location.rsplit("/", 1)[1]
-    s3_lake.through(s3_proxy).intercept = lambda request: (
+    s3_lake.use_proxy(s3_proxy).intercept = lambda request: (
         s3_error(500, "InternalError") if request.path.endswith(".json") and own not in request.path else None
     )
     s3_lake.refuses("ReadFailed")
@@ -39,7 +39,7 @@ def test_unreferenced_metadata_is_read_and_must_be_readable(s3_lake, s3_proxy):
 def test_a_table_beneath_another(unpacked):
     """apache/iceberg#12278"""
     outcome = fixtures.clean("nest_outer")
-    assert outcome.gone == set(fixtures.EXPECTED["nest_outer"]["orphans"])
+    assert outcome.deleted == set(fixtures.EXPECTED["nest_outer"]["orphans"])
     assert outcome.report()[0]["nestedTables"] == [fixtures.EXPECTED["nest_inner"]["location"]]
 
 
@@ -47,12 +47,12 @@ def test_a_sibling_whose_name_is_longer(s3_lake, s3):
     """apache/iceberg#17448"""
     orphan = s3.put(f"{s3_lake.create('t').location()}/data/orphan")
     s3.put(f"{s3_lake.create('t_2').location()}/data/orphan")
-    assert s3_lake.clean().gone == {orphan}
+    assert s3_lake.clean().deleted == {orphan}
 
 
 def test_a_file_that_only_another_catalog_branch_holds(lake):
     """apache/iceberg#5718"""
-    plant(local(lake.create(properties={"gc.enabled": "FALSE"}).location()) / "data/on-another-branch")
+    put_file(local(lake.create(properties={"gc.enabled": "FALSE"}).location()) / "data/on-another-branch")
     lake.refuses("GarbageCollectionDisabled")
 
 
@@ -68,30 +68,31 @@ def test_metadata_without_an_authority(lake):
     """apache/iceberg#2890"""
     table = lake.create()
     respell(table, lambda path: path.replace("file:///", "file:/"))
-    plant(local(table.location()) / "data/orphan")
-    assert len(lake.clean({"location": table.location().replace("file://", "file://localhost")}).gone) == 1
+    put_file(local(table.location()) / "data/orphan")
+    assert len(lake.clean({"location": table.location().replace("file://", "file://localhost")}).deleted) == 1
     assert ids(table) == [0, 1]
 
 
 def test_aliases_of_one_store(lake):
     """apache/iceberg#1471"""
     table = lake.create()
-    live, orphan = {str(local(path)) for path in data_files(table)}, plant(local(table.location()) / "data/orphan")
+    live = {str(local(path)) for path in data_files(table)}
+    orphan = put_file(local(table.location()) / "data/orphan")
     respell(table, lambda path: path.replace("file://", "hdfs://old"))
     assert "hdfs://old" in lake.refuses("PrefixMismatch")
     lake.refuses("PrefixMismatch", {"equalSchemes": {"webhdfs, hdfs": "file"}})
 
     declared = lake.clean({"equalSchemes": {"webhdfs, hdfs": "file"}, "equalAuthorities": {"old,older": ""}})
-    assert (declared.gone, declared.kept()) == ({orphan}, {})
+    assert (declared.deleted, declared.kept()) == ({orphan}, {})
     assert lake.clean({"prefixMismatchMode": "IGNORE"}).kept() == dict.fromkeys(live, "PrefixMismatch")
-    assert lake.clean({"prefixMismatchMode": "Delete"}).gone == live
+    assert lake.clean({"prefixMismatchMode": "Delete"}).deleted == live
 
 
 def test_orphans_under_s3a_with_no_hadoop_setup(s3_lake, s3):
     """apache/amoro#1981, apache/iceberg#10539"""
     table = s3_lake.create(location=f"{s3_lake.warehouse}/t".replace("s3:", "s3a:"))
     orphan = s3.put(f"{s3_lake.warehouse}/t/data/orphan")
-    assert s3_lake.clean({"location": f"{s3_lake.warehouse}/t".replace("s3:", "s3n:")}).gone == {orphan}
+    assert s3_lake.clean({"location": f"{s3_lake.warehouse}/t".replace("s3:", "s3n:")}).deleted == {orphan}
     assert ids(table) == [0, 1]
 
 
@@ -102,8 +103,8 @@ def test_statistics_of_both_kinds(spark, tmp_path, lake):
     for procedure in "compute_table_stats", "compute_partition_stats":
         spark.sql(f"CALL {catalog}.system.{procedure}(table => 'db.t')")
     assert len(list(tmp_path.glob("db/t/metadata/[!.]*stats*"))) == 2
-    orphan = plant(tmp_path / "db/t/metadata/old.stats")
-    assert lake.clean(table=tmp_path / "db/t").gone == {orphan}
+    orphan = put_file(tmp_path / "db/t/metadata/old.stats")
+    assert lake.clean(table=tmp_path / "db/t").deleted == {orphan}
 
 
 def test_a_commit_while_the_scan_runs(s3_lake, s3_proxy):
@@ -112,25 +113,27 @@ def test_a_commit_while_the_scan_runs(s3_lake, s3_proxy):
     slow_write = table.transaction()
     append(slow_write, 9)
     pending = [slow_write]
-    s3_lake.through(s3_proxy).intercept = lambda request: (
+    s3_lake.use_proxy(s3_proxy).intercept = lambda request: (
         request.is_scan and pending and pending.pop().commit_transaction() and None or None
     )
     outcome = s3_lake.clean()
-    assert (outcome.reason, outcome.gone, ids(table)) == ("Completed", set(), [0, 1, 9])
+    assert (outcome.reason, outcome.deleted, ids(table)) == ("Completed", set(), [0, 1, 9])
 
 
 def test_a_cutoff_shorter_than_a_write(lake):
     """apache/iceberg#4194"""
-    orphan = plant(local(lake.create().location()) / "data/young", modified=time.time() - 4 * 3600)
+    orphan = put_file(local(lake.create().location()) / "data/young", modified=time.time() - 4 * 3600)
     lake.refuses("RetentionTooShort", {"olderThan": "3h"})
     lake.refuses("RetentionTooShort", {"olderThan": "2099-01-01T00:00:00Z"})
     assert lake.clean({"olderThan": "24h"}).kept() == {orphan: "TooRecent"}
-    assert lake.clean({"olderThan": "3h", "allowShortRetention": True}).gone == {orphan}
+    assert lake.clean({"olderThan": "3h", "allowShortRetention": True}).deleted == {orphan}
 
 
 def test_flinks_uncommitted_checkpoint(lake):
     """apache/amoro#915"""
-    job, operator, table = "a" * 32, "b" * 32, lake.create()
+    job = "a" * 32
+    operator = "b" * 32
+    table = lake.create()
     metadata = local(table.location()) / "metadata"
     before = lake.files()
     append(table.transaction(), 9)
@@ -162,7 +165,7 @@ def test_a_listing_that_fails_on_its_second_page(s3_lake, s3, s3_proxy):
             more = b"true</IsTruncated><NextContinuationToken>more</NextContinuationToken>"
             return 200, body.replace(b"false</IsTruncated>", more)
 
-    s3_lake.through(s3_proxy).intercept = intercept
+    s3_lake.use_proxy(s3_proxy).intercept = intercept
     assert "SlowDown" in s3_lake.refuses("ReadFailed")
 
 
@@ -171,19 +174,21 @@ def test_a_partition_that_starts_with_an_underscore(lake):
     table = lake.create(commits=0)
     old_spec = {"spec-id": 9, "fields": [{"name": "_p", "transform": "identity", "source-id": 1, "field-id": 1000}]}
     edit_json(table.metadata_location, lambda metadata: metadata["partition-specs"].append(old_spec))
-    orphan, *_hidden = (plant(local(table.location()) / f"data/{name}/f") for name in ["_p=1", "_q=1", "_p", "_p=1/.x"])
-    assert lake.clean().gone == {orphan}
+    orphan, *_hidden = (
+        put_file(local(table.location()) / f"data/{name}/f") for name in ["_p=1", "_q=1", "_p", "_p=1/.x"]
+    )
+    assert lake.clean().deleted == {orphan}
 
 
 def test_more_orphans_than_the_memory_for_them(lake, tmp_path, monkeypatch):
     """apache/iceberg#3703: the lists move to scratch space, so a run without any fails and a run with some works."""
     folder = local(lake.create().location()) / "data" / ("x" * 250) / ("y" * 250)
     for number in range(10_000):
-        plant(folder / f"{number:0200}", b"")
+        put_file(folder / f"{number:0200}", b"")
     with monkeypatch.context() as patch:
         patch.setenv("TMPDIR", str(tmp_path / "absent"))
         assert "scratch" in lake.refuses("WriteFailed", {"maxDeletePercent": 100})
-    assert len(lake.clean({"maxDeletePercent": 100}).gone) == 10_000
+    assert len(lake.clean({"maxDeletePercent": 100}).deleted) == 10_000
 
 
 def test_deletes_are_batched_concurrent_bounded_and_resumable(s3_lake, s3, s3_proxy):
@@ -191,7 +196,9 @@ def test_deletes_are_batched_concurrent_bounded_and_resumable(s3_lake, s3, s3_pr
     root = s3_lake.create().location()
     with ThreadPoolExecutor(8) as pool:
         orphans = set(pool.map(s3.put, (f"{root}/data/{number}" for number in range(2100))))
-    pair, in_flight, peaks = threading.Barrier(2), [], []
+    pair = threading.Barrier(2)
+    in_flight = []
+    peaks = []
 
     def intercept(request):
         if request.is_delete:
@@ -205,18 +212,18 @@ def test_deletes_are_batched_concurrent_bounded_and_resumable(s3_lake, s3, s3_pr
             in_flight.remove(request)
             return answer
 
-    s3_lake.through(s3_proxy).intercept = intercept
+    s3_lake.use_proxy(s3_proxy).intercept = intercept
     first = s3_lake.clean({"maxDeletePercent": 100, "maxConcurrentDeletes": 2, "trash": {"keepFor": "0s"}})
     assert (first.reason, first.result["deletedFiles"], first.result["failedFiles"]) == ("DeleteFailed", 2000, 100)
     assert (len(peaks), max(peaks)) == (3, 2)
     s3_proxy.intercept = lambda request: None
-    assert first.gone | s3_lake.clean().gone == orphans
+    assert first.deleted | s3_lake.clean().deleted == orphans
 
 
 def test_each_manifest_is_read_once(s3_lake, s3_proxy):
     """trinodb/trino#25847"""
     s3_lake.create(commits=30)
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
     assert s3_lake.clean().reason == "Completed"
     reads = [request.path for request in s3_proxy.requests if request.path.endswith(".avro")]
     assert len(reads) == len(set(reads)) == 60
@@ -224,9 +231,9 @@ def test_each_manifest_is_read_once(s3_lake, s3_proxy):
 
 def test_a_preview_has_counts(lake):
     """trinodb/trino#16514"""
-    orphan = plant(local(lake.create().location()) / "data/orphan", b"12345", OLD)
+    orphan = put_file(local(lake.create().location()) / "data/orphan", b"12345", OLD)
     outcome = lake.clean(dryRun=True)
     counts = {"listedFiles": 10, "orphanFiles": 1, "orphanBytes": 5, "deletedFiles": 0, "failedFiles": 0}
-    assert outcome.gone == set() and outcome.result.items() >= counts.items()
+    assert outcome.deleted == set() and outcome.result.items() >= counts.items()
     assert outcome.report()[1] == {orphan: {"size": 5, "outcome": "wouldDelete"}}
     assert product.condition(outcome.run, "Succeeded")["message"].startswith("Dry run")

@@ -129,7 +129,7 @@ def test_a_mistake_in_a_manifest(spec, words):
 
 def test_the_command_line_accepts_inline_credentials_with_a_warning(lake):
     tables.append(lake.catalog.create_table("db.t", tables.SCHEMA), 1)
-    outcome = product.clean(lake.spec | {"properties": {"token": SECRET}}, "db.t", kind="verifyTable")
+    outcome = product.run_task(lake.spec | {"properties": {"token": SECRET}}, "db.t", kind="verifyTable")
     assert outcome.reason == "Completed"
     assert "spec.propertiesFrom" in outcome.output and SECRET not in outcome.output
 

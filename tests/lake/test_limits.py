@@ -10,7 +10,7 @@ import pytest
 
 from support import product
 from support.proxy import Proxy
-from support.tables import data_files, edit_avro, local, manifests_of, plant
+from support.tables import data_files, edit_avro, local, manifests_of, put_file
 
 CAPS = ["prlimit", f"--data={1 << 30}", "--cpu=30"]
 MIB = 1 << 20
@@ -18,7 +18,8 @@ SYNC = b"0123456789abcdef"
 
 
 def integer(number):
-    number, encoded = number << 1, b""
+    number = number << 1
+    encoded = b""
     while number > 127:
         number, encoded = number >> 7, encoded + bytes([number & 127 | 128])
     return encoded + bytes([number])
@@ -75,7 +76,8 @@ AVRO_FILES = {
 
 
 def refusal(lake, file, kind="deleteOrphanFiles", task=None):
-    before, manifests = lake.files(), product.manifests(lake.spec, "db.t", task, kind=kind)
+    before = lake.files()
+    manifests = product.manifests(lake.spec, "db.t", task, kind=kind)
     command = [*CAPS, product.BINARY, "run", "-f", "-", "-o", "json"]
     done = subprocess.run(command, input=manifests, capture_output=True, text=True)
     outcome = product.Outcome(done.returncode, done.stdout, done.stderr)
@@ -87,23 +89,24 @@ def refusal(lake, file, kind="deleteOrphanFiles", task=None):
 @pytest.fixture
 def table(lake):
     table = lake.create()
-    plant(local(table.location()) / "data/orphan")
+    put_file(local(table.location()) / "data/orphan")
     return table
 
 
 @pytest.mark.parametrize("limit", AVRO_FILES)
 def test_a_manifest(lake, table, limit):
     file = manifests_of(table)[0]
-    plant(local(file), AVRO_FILES[limit]())
+    put_file(local(file), AVRO_FILES[limit]())
     assert f"limit of {limit}" in refusal(lake, file)
 
 
 @pytest.mark.parametrize("limit", DELETE_FILES)
 def test_a_delete_file(lake, table, limit):
-    (kind, content), file = DELETE_FILES[limit], data_files(table)[0]
+    (kind, content) = DELETE_FILES[limit]
+    file = data_files(table)[0]
     changes = {"content": 1, "file_format": kind, "file_size_in_bytes": len(content())}
     edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(changes))
-    plant(local(file), content())
+    put_file(local(file), content())
     copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
     assert f"limit of {limit}" in refusal(lake, file, "copyTable", copy)
 
@@ -118,7 +121,7 @@ def test_an_answer_of_a_rest_catalog_is_refused_by_its_length(lake, table):
 
 def test_a_manifest_list_stops_each_task(lake, table):
     file = table.current_snapshot().manifest_list
-    plant(local(file), avro(records=1_000_001))
+    put_file(local(file), avro(records=1_000_001))
     copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
     for kind, task in {
         "deleteOrphanFiles": {},
@@ -134,13 +137,13 @@ def test_metadata_of_fifty_gigabytes_is_not_read(lake, table):
 
 
 def test_gzipped_metadata_is_measured_before_it_is_held(lake, table):
-    file = plant(local(table.location()) / "metadata/stray.gz.metadata.json", gzip.compress(bytes(MIB)) * 10_000)
+    file = put_file(local(table.location()) / "metadata/stray.gz.metadata.json", gzip.compress(bytes(MIB)) * 10_000)
     assert "limit of 512 MiB" in refusal(lake, file)
 
 
 def test_deep_json_where_nothing_is_read_does_no_harm(lake, table):
     file = local(table.metadata_location)
-    plant(file, b'{"unknown":' + b"[" * 100_000 + b"]" * 100_000 + b"," + file.read_bytes()[1:])
-    assert len(lake.clean().gone) == 1
+    put_file(file, b'{"unknown":' + b"[" * 100_000 + b"]" * 100_000 + b"," + file.read_bytes()[1:])
+    assert len(lake.clean().deleted) == 1
     copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
     assert "limit of 127 levels" in refusal(lake, file, "copyTable", copy)

@@ -22,24 +22,21 @@ EVERYTHING = {
 
 @pytest.fixture(params=["glue", "hive"])
 def site(request, s3):
-    server, database = request.getfixturevalue(request.param), unique("n")
+    server = request.getfixturevalue(request.param)
+    database = unique("n")
     if request.param == "glue":
-        spec, keys = (
-            {"glue": {"region": "eu-west-1"}, "properties": s3.settings | {"glue.endpoint": server.url}},
-            GLUE_KEYS,
-        )
+        spec = {"glue": {"region": "eu-west-1"}, "properties": s3.settings | {"glue.endpoint": server.url}}
+        keys = GLUE_KEYS
     else:
         # The first of these is down.
-        spec, keys = (
-            {"hive": {"uri": f"thrift://127.0.0.1:{servers.free_port()}, {server.uri}"}, "properties": s3.settings},
-            {},
-        )
+        spec = {"hive": {"uri": f"thrift://127.0.0.1:{servers.free_port()}, {server.uri}"}, "properties": s3.settings}
+        keys = {}
     client = server.catalog(s3)
     client.create_namespace(database)
 
     def run(kind, task=None, table="t", **settings):
         name = table if "." in table else f"{database}.{table}"
-        return product.clean(spec, name, task, kind=kind, secrets=keys | s3.keys, **settings)
+        return product.run_task(spec, name, task, kind=kind, secrets=keys | s3.keys, **settings)
 
     def entry():
         if request.param == "glue":
@@ -57,16 +54,21 @@ def only(kind):
 
 
 def copy_task(site):
-    return {"prefixes": copies.pairs((site.root, f"{site.root}-dr")), "targetIdentifier": f"{site.database}_dr.t"}
+    return {
+        "prefixes": copies.prefix_pairs((site.root, f"{site.root}-dr")),
+        "targetIdentifier": f"{site.database}_dr.t",
+    }
 
 
 def test_pyiceberg_goes_on_with_a_table_that_was_expired_cleaned_and_copied(site, s3):
     append(site.table, 1)
     site.table.overwrite(site.table.scan().to_arrow())
-    orphan, before = s3.put(f"{site.root}/t/data/orphan"), site.entry()
+    orphan = s3.put(f"{site.root}/t/data/orphan")
+    before = site.entry()
     for kind, task in EVERYTHING.items():
         assert site.run(kind, task).result["deletedFiles"]
-    after, parameters = site.entry(), "Parameters" if site.kind == "glue" else "parameters"
+    after = site.entry()
+    parameters = "Parameters" if site.kind == "glue" else "parameters"
     assert {key for key in before | after if before.get(key) != after.get(key)} <= {
         parameters,
         "UpdateTime",
@@ -102,7 +104,8 @@ def test_spark_goes_on_with_a_table_that_was_expired_cleaned_and_copied(site, s3
     catalog = servers.add_catalog(
         spark, unique("c"), s3.properties | own | {"type": site.kind, "io-impl": S3_IO, "warehouse": site.root}
     )
-    source, replica = f"{catalog}.{site.database}.t", f"{catalog}.{site.database}_dr.t"
+    source = f"{catalog}.{site.database}.t"
+    replica = f"{catalog}.{site.database}_dr.t"
     spark.sql(f"INSERT INTO {source} VALUES (1)")
     spark.sql(f"INSERT OVERWRITE {source} VALUES (2)")
     assert site.run("expireSnapshots", {"olderThan": "0s", "allowShortRetention": True}).result["expiredSnapshots"] == 1
@@ -120,8 +123,9 @@ def test_a_name_that_is_no_such_table_is_refused(site):
 
 
 def test_a_delta_table_is_found_by_its_name_as_spark_registers_it(site, s3_delta):
-    orphan = s3_delta.write(1).plant("orphan")
-    parameters, placeholder = {"spark.sql.sources.provider": "delta"}, f"{site.root}/d-__PLACEHOLDER__"
+    orphan = s3_delta.write(1).put_file("orphan")
+    parameters = {"spark.sql.sources.provider": "delta"}
+    placeholder = f"{site.root}/d-__PLACEHOLDER__"
     if site.kind == "glue":
         storage = {"Location": placeholder, "SerdeInfo": {"Parameters": {"path": s3_delta.root}}}
         site.server.client.create_table(
@@ -130,7 +134,9 @@ def test_a_delta_table_is_found_by_its_name_as_spark_registers_it(site, s3_delta
     else:
         with site.server.client() as thrift:
             entry = thrift.get_table(site.database, "t")
-            entry.tableName, entry.parameters, entry.sd.location = "d", parameters | {"EXTERNAL": "TRUE"}, placeholder
+            entry.tableName = "d"
+            entry.parameters = parameters | {"EXTERNAL": "TRUE"}
+            entry.sd.location = placeholder
             entry.sd.serdeInfo.parameters = {"path": s3_delta.root}
             thrift.create_table(entry)
     assert site.run("deleteOrphanFiles", table="d", format="Delta").result["deletedFiles"] == 1
@@ -141,7 +147,7 @@ def test_a_delta_table_is_found_by_its_name_as_spark_registers_it(site, s3_delta
 def test_glue_throttles_is_asked_for_one_account_and_names_what_it_denies(site, glue):
     append(site.table, 1)
     append(site.table, 2)
-    site.table.transaction().set_properties(faults.QUICK).commit_transaction()
+    site.table.transaction().set_properties(faults.QUICK_RETRIES).commit_transaction()
     script = {
         "GetTable": [glue_error(400, "ThrottlingException"), (503, b"")],
         "UpdateTable": [glue_error(400, "ThrottlingException")],
@@ -190,7 +196,7 @@ def test_a_commit_waits_for_another_writers_lock_and_leaves_none(site, hive):
 
 @pytest.fixture
 def locked(request, s3, tmp_path):
-    with faults.subject("hive with locks", s3, request.getfixturevalue, tmp_path) as subject:
+    with faults.table_under_test("hive with locks", s3, request.getfixturevalue, tmp_path) as subject:
         yield subject
 
 
@@ -230,7 +236,7 @@ def test_under_a_lock_a_lost_request_is_never_resent_and_never_said_to_have_fail
         1,
     )
 
-    (file,) = (file for file in s3.files(locked.table.location(), own=True) if file.endswith("/1.json"))
+    (file,) = (file for file in s3.files(locked.table.location(), include_state=True) if file.endswith("/1.json"))
     intent = json.loads(s3.read(file))
     intent["request"]["lockedMs"] -= 29 * 3_600_000
     s3.put(file, json.dumps(intent).encode())
@@ -246,5 +252,5 @@ def test_a_server_that_is_no_plain_metastore_is_named():
                     client.sendall(b"\4\0\0\0\x13Invalid status -128")
 
         threading.Thread(target=answer_as_sasl, daemon=True).start()
-        outcome = product.clean({"hive": {"uri": f"thrift://127.0.0.1:{server.getsockname()[1]}"}}, "db.t")
+        outcome = product.run_task({"hive": {"uri": f"thrift://127.0.0.1:{server.getsockname()[1]}"}}, "db.t")
     assert outcome.reason == "CatalogUnavailable" and "Kerberos" in outcome.message

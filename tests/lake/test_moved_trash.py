@@ -8,13 +8,13 @@ import pytest
 
 from support import product
 from support.delta import Delta
-from support.tables import Lake, append, data_files, edit_json, ids, local, plant
-from support.trash import Bin
+from support.tables import Lake, append, data_files, edit_json, ids, local, put_file
+from support.trash import TableWithTrash
 
 
 @pytest.fixture(params=["in the table", "stateLocation"])
 def found(request, tmp_path, s3):
-    found = Bin(tmp_path, s3, "local", "local")
+    found = TableWithTrash(tmp_path, s3, "local", "local")
     if request.param == "stateLocation":
         found.state = found.lake.spec["stateLocation"] = f"{tmp_path}/_lakewarden"
     return found
@@ -27,7 +27,7 @@ def set_location(table, location):
 
 
 def test_a_moved_table_restores_from_its_old_trash_and_empties_only_the_rest(found, tmp_path):
-    found.lose(data_files(found.table)[0])
+    found.trash_live_files(data_files(found.table)[0])
     found.orphans("a")
     found.clean({"allowMissingFiles": True})
     set_location(found.table, tmp_path / "moved")
@@ -63,7 +63,7 @@ def test_a_table_at_the_old_location_and_the_moved_one_each_empty_their_own(foun
     set_location(found.table, tmp_path / "moved")
     shutil.move(f"{found.root}/metadata", tmp_path / "aside")
     found.lake.catalog.create_table("db.new", found.table.schema(), location=f"file://{found.root}")
-    plant(Path(found.root, "data/b"))
+    put_file(Path(found.root, "data/b"))
     spare = {"exclude": ["*.parquet"]}
     others = found.lake.clean(spare, table="db.new").result["trashLocation"]
     found.make_due()
@@ -78,7 +78,7 @@ def test_a_second_registration_that_moves_away_leaves_the_first_ones_trash(found
     other = Lake(tmp_path, name="other")
     other.spec |= {key: value for key, value in found.lake.spec.items() if key == "stateLocation"}
     content = json.loads(local(found.table.metadata_location).read_text()) | {"location": f"file://{tmp_path}/moved"}
-    start = plant(tmp_path / "moved/metadata/00003-second.metadata.json", json.dumps(content).encode())
+    start = put_file(tmp_path / "moved/metadata/00003-second.metadata.json", json.dumps(content).encode())
     other.catalog.register_table("db.t", f"file://{start}")
     append(found.table, 2)
     found.orphans("a")
@@ -90,7 +90,7 @@ def test_a_second_registration_that_moves_away_leaves_the_first_ones_trash(found
 
 
 def test_the_trash_of_a_dropped_table_is_emptied_once_its_uuid_is_named(tmp_path, s3):
-    found = Bin(tmp_path, s3, "local", "local")
+    found = TableWithTrash(tmp_path, s3, "local", "local")
     found.orphans("a")
     found.clean({})
     found.make_due()
@@ -108,7 +108,7 @@ def test_a_delta_table_takes_its_trash_along_and_a_copy_does_not(delta, tmp_path
     state = {"stateLocation": f"{tmp_path}/state"} if has_state_location else {}
 
     def run(table, kind, task=None):
-        return product.clean(table.spec | state, table.root, task, kind=kind, format="Delta")
+        return product.run_task(table.spec | state, table.root, task, kind=kind, format="Delta")
 
     delta.write(1).write(2)
     commit = Path(delta.root, "_delta_log", f"{1:020}.json")

@@ -10,8 +10,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from support.delta import NOW, Delta
-from support.tables import OLD, SCHEMA, append, data_files, edit_json, ids, local, plant
+from support.delta import NO_RETENTION, Delta
+from support.tables import OLD, SCHEMA, append, data_files, edit_json, ids, local, put_file
 
 DAY = 86_400
 CHECKPOINT = ["checkpoint/metadata", "checkpoint/offsets/0", "checkpoint/commits/0", "checkpoint/sources/0/0"]
@@ -19,7 +19,7 @@ PAIMON = ["schema/schema-0", "snapshot/snapshot-1", "snapshot/LATEST", "manifest
 
 
 def plant_all(root, names):
-    return {plant(local(root) / name) for name in names}
+    return {put_file(local(root) / name) for name in names}
 
 
 def unrecognized(paths):
@@ -31,16 +31,16 @@ def test_foreign_files_are_kept_until_a_location_is_named(lake):
     foreign = plant_all(table.location(), [*CHECKPOINT, "export.parquet", "data_2/f", "other=1/f", "database"])
     orphans = plant_all(table.location(), ["data/orphan", "data/a/b/orphan", "metadata/orphan.avro"])
     outcome = lake.clean()
-    assert (outcome.gone, outcome.kept()) == (orphans, unrecognized(foreign))
+    assert (outcome.deleted, outcome.kept()) == (orphans, unrecognized(foreign))
     assert outcome.result["keptByReason"] == {"UnrecognizedPath": {"files": 8, "bytes": 48}}
-    assert lake.clean({"location": table.location()}).gone == foreign
+    assert lake.clean({"location": table.location()}).deleted == foreign
     assert ids(table) == [0, 1]
 
 
 def test_a_named_folder_may_hold_nothing_but_garbage(lake):
     root = lake.create().location()
     staged = plant_all(root, ["staging/f"])
-    assert lake.clean({"location": f"{root}/staging"}).gone == staged
+    assert lake.clean({"location": f"{root}/staging"}).deleted == staged
 
 
 def test_folders_of_current_and_former_partition_fields_in_each_spelling(lake):
@@ -54,7 +54,7 @@ def test_folders_of_current_and_former_partition_fields_in_each_spelling(lake):
     orphans = plant_all(table.location(), [f"{folder}/f" for folder in folders])
     foreign = plant_all(table.location(), ["bucket/f", "buckets=1/f", "export/bucket=1/f", "bucket=1.csv"])
     outcome = lake.clean()
-    assert (outcome.gone, outcome.kept()) == (orphans, unrecognized(foreign))
+    assert (outcome.deleted, outcome.kept()) == (orphans, unrecognized(foreign))
 
 
 def test_write_paths_count_only_inside_the_location(lake, tmp_path):
@@ -63,7 +63,7 @@ def test_write_paths_count_only_inside_the_location(lake, tmp_path):
     table = lake.create(location=root, properties=paths | {"write.folder-storage.path": f"file://{tmp_path}"})
     orphans = plant_all(root, ["a/files/f", "meta/f", "data/f"])
     foreign = plant_all(root, ["a/f", "a/files_2/f", "../outside.parquet"])
-    assert lake.clean().gone == orphans and all(map(os.path.exists, foreign))
+    assert lake.clean().deleted == orphans and all(map(os.path.exists, foreign))
     assert ids(table) == [0, 1]
 
 
@@ -77,7 +77,7 @@ def test_write_paths_that_equal_the_location_do_not_defeat_the_list(lake, tmp_pa
     orphans = lake.files() - before | plant_all(root, ["0a1b2c3d/00000-0-a.parquet", "rOO_Yw/00000-0-a.parquet"])
     foreign = plant_all(root, [*CHECKPOINT, "notes.txt", "export/f.parquet", "20240101/part-0.parquet"])
     outcome = lake.clean()
-    assert len(orphans) == 5 and (outcome.gone, outcome.kept()) == (orphans, unrecognized(foreign))
+    assert len(orphans) == 5 and (outcome.deleted, outcome.kept()) == (orphans, unrecognized(foreign))
     assert ids(table) == [0, 1]
 
 
@@ -87,18 +87,18 @@ def test_a_table_at_the_warehouse_root_spares_other_tables_and_they_hide_no_orph
     plant_all(nested.location(), [f"data/{number}" for number in range(1200)])
     plant_all(lake.warehouse, [f"finance.db/ledger/day=1/{number}_0" for number in range(1200)])
     outcome = lake.clean()
-    assert (outcome.reason, outcome.gone) == ("Completed", set())
+    assert (outcome.reason, outcome.deleted) == ("Completed", set())
     plant_all(lake.warehouse, [f"data/{number}" for number in range(1001)])
     lake.refuses("TooManyOrphans")
 
 
 def test_what_a_delta_table_owns(delta):
     delta.write(1, columns={"my key": ["a"]}, partition_by=["my key"])
-    orphans = {delta.plant(name) for name in ["top", "my key=b/f", "my%20key=b/f", "_change_data/x/f"]}
-    foreign = {delta.plant(name) for name in [*CHECKPOINT, "ab/f", "k=1/f", "my key=b/export/f", "_change_data2/f"]}
+    orphans = {delta.put_file(name) for name in ["top", "my key=b/f", "my%20key=b/f", "_change_data/x/f"]}
+    foreign = {delta.put_file(name) for name in [*CHECKPOINT, "ab/f", "k=1/f", "my key=b/export/f", "_change_data2/f"]}
     outcome = delta.vacuum()
-    assert (outcome.gone, outcome.kept()) == (orphans, unrecognized(f"{delta.root}/{name}" for name in foreign))
-    assert delta.vacuum({"location": delta.root}).gone == foreign
+    assert (outcome.deleted, outcome.kept()) == (orphans, unrecognized(f"{delta.root}/{name}" for name in foreign))
+    assert delta.vacuum({"location": delta.root}).deleted == foreign
     assert delta.ids() == [1]
 
 
@@ -119,22 +119,22 @@ def test_random_prefixes_and_physical_names(delta, properties, owned):
         delta.commit({"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}})
     delta.commit({"metaData": metadata | {"schemaString": json.dumps(schema), "configuration": properties}})
     for name in "aZ/f", "a1Z/f", "a-/f", "aZ/deep/f", "col-1=a/f":
-        delta.plant(name)
-    assert delta.vacuum().gone == owned
+        delta.put_file(name)
+    assert delta.vacuum().deleted == owned
 
 
 def test_removed_files_of_a_former_partition_column_are_deleted(delta):
-    (old,) = delta.write(1, columns={"k": ["a"]}, partition_by=["k"]).live()
+    (old,) = delta.write(1, columns={"k": ["a"]}, partition_by=["k"]).live_files()
     metadata = delta.latest("metaData") | {"partitionColumns": []}
     delta.commit({"metaData": metadata}, {"remove": {"path": old, "deletionTimestamp": OLD * 1000, "dataChange": True}})
-    assert delta.vacuum(NOW).gone == {old}
+    assert delta.vacuum(NO_RETENTION).deleted == {old}
 
 
 def test_pruning_a_delta_replica_obeys_the_list(delta, tmp_path):
     replica = Delta(tmp_path / "replica/t")
     delta.write(1).copy(replica)
-    foreign = replica.plant("export-2024/part-0.csv")
-    orphan = replica.plant("orphan.parquet")
+    foreign = replica.put_file("export-2024/part-0.csv")
+    orphan = replica.put_file("orphan.parquet")
     delta.write(2).copy(replica, prune=True)
     assert replica.files() & {foreign, orphan} == {foreign}
     assert replica.ids() == [1, 2]
@@ -150,14 +150,14 @@ def test_a_view_of_another_formats_files_is_refused(lake, tmp_path, folder, mark
     lake.refuses("SharedLocation")
     lake.refuses("SharedLocation", {"location": root})
     expiry = lake.expire()
-    assert (expiry.reason, expiry.gone, len(table.refresh().snapshots())) == ("SharedLocation", set(), 3)
+    assert (expiry.reason, expiry.deleted, len(table.refresh().snapshots())) == ("SharedLocation", set(), 3)
 
 
 def test_folders_that_only_have_paimons_names_are_no_view(lake):
     root = lake.create().location()
     plant_all(root, ["schema/v1.avsc", "snapshot/snapshot-1"])
     orphans = plant_all(root, ["data/orphan"])
-    assert lake.clean().gone == orphans
+    assert lake.clean().deleted == orphans
 
 
 def test_xtables_views_are_known_by_their_property(lake, delta):
@@ -175,7 +175,7 @@ def test_a_location_that_holds_none_of_the_tables_files(lake, tmp_path):
     assert lake.clean().reason == "Completed", "an empty directory is no reason to refuse"
     theirs = plant_all(elsewhere, ["data/part-0.parquet"])
     assert "none of the table's own files" in lake.refuses("LiveFilesMissing", {"allowMissingFiles": True})
-    assert lake.clean({"location": elsewhere}).gone == theirs
+    assert lake.clean({"location": elsewhere}).deleted == theirs
 
 
 def test_a_listing_that_spells_every_name_differently(s3_lake, s3_proxy):
@@ -186,7 +186,7 @@ def test_a_listing_that_spells_every_name_differently(s3_lake, s3_proxy):
             body = s3_proxy.forward(request)[1]
             return 200, body.replace(b"</Key>", b"~</Key>")
 
-    s3_lake.through(s3_proxy).intercept = respell
+    s3_lake.use_proxy(s3_proxy).intercept = respell
     assert "none of the table's own files" in s3_lake.refuses("LiveFilesMissing")
     assert len(data_files(table)) == 2
 
@@ -210,14 +210,14 @@ def test_the_files_of_a_pending_kafka_connect_commit_are_kept(lake):
     pending = write_like_the_sink(table, 39)
     late = write_like_the_sink(table, 40.5)
     abandoned = write_like_the_sink(table, 42)
-    from_spark = plant(Path(pending).with_name("00001-7-a-00001.parquet"), modified=time.time() - 39 * DAY)
+    from_spark = put_file(Path(pending).with_name("00001-7-a-00001.parquet"), modified=time.time() - 39 * DAY)
 
     outcome = lake.clean()
-    assert outcome.gone == {abandoned, from_spark}
+    assert outcome.deleted == {abandoned, from_spark}
     assert outcome.kept() == dict.fromkeys([pending, late], "PendingKafkaConnectCommit")
 
     table.refresh().add_files([f"file://{pending}"], snapshot_properties=marker)
-    assert (lake.clean().gone, ids(table)) == ({late}, [1, 7])
+    assert (lake.clean().deleted, ids(table)) == ({late}, [1, 7])
 
 
 def test_a_sink_that_has_not_committed_yet_gets_thirty_days(lake):
@@ -225,4 +225,4 @@ def test_a_sink_that_has_not_committed_yet_gets_thirty_days(lake):
     pending = write_like_the_sink(table, 29)
     abandoned = write_like_the_sink(table, 31)
     outcome = lake.clean()
-    assert (outcome.gone, outcome.kept()) == ({abandoned}, {pending: "PendingKafkaConnectCommit"})
+    assert (outcome.deleted, outcome.kept()) == ({abandoned}, {pending: "PendingKafkaConnectCommit"})

@@ -13,10 +13,10 @@ import yaml
 from pyiceberg.catalog import load_catalog
 
 from support import product, servers
-from support.delta import NOW, RETENTION, Delta
+from support.delta import NO_RETENTION, RETENTION, Delta
 from support.product import resource
 from support.proxy import Proxy, s3_error
-from support.tables import OLD, SCHEMA, Lake, append, data_files, edit_json, ids, local, manifests_of, plant
+from support.tables import OLD, SCHEMA, Lake, append, data_files, edit_json, ids, local, manifests_of, put_file
 
 AT_ONCE = {"trash": {"keepFor": "0s"}}
 
@@ -53,7 +53,7 @@ def shallow_clone(source, root):
     """Writes what Spark's SHALLOW CLONE writes: the live files with absolute paths, under a new table id."""
     clone = Delta(root)
     os.makedirs(f"{root}/_delta_log")
-    adds = [{"add": add | {"path": f"file:{source.root}/{add['path']}"}} for add in source.live().values()]
+    adds = [{"add": add | {"path": f"file:{source.root}/{add['path']}"}} for add in source.live_files().values()]
     metadata = source.latest("metaData") | {"id": "11111111-2222-3333-4444-555555555555"}
     assert clone.try_commit(0, [{"protocol": source.latest("protocol")}, {"metaData": metadata}, *adds])
     return clone
@@ -70,11 +70,11 @@ def test_a_scan_keeps_the_files_of_a_write_path_and_of_an_import_and_deletes_the
     writer = lake.create("writer", properties={"write.data.path": f"{own.location()}/data"})
     importer = lake.create("importer", commits=0)
     imported = import_into(importer, data / "import.parquet", 7, 8)
-    orphan = plant(data / "orphan.parquet")
+    orphan = put_file(data / "orphan.parquet")
 
     outcome = lake.clean()
 
-    assert outcome.gone == {orphan}
+    assert outcome.deleted == {orphan}
     assert outcome.kept() == dict.fromkeys(paths(data_files(writer)) | {imported}, "UsedByOtherTable")
     assert outcome.result["keptByReason"]["UsedByOtherTable"]["files"] == 3
     assert (ids(own), ids(writer), ids(importer)) == ([0, 1], [0, 1], [7, 8])
@@ -92,10 +92,10 @@ def test_expiry_keeps_what_a_clone_references_and_a_scan_deletes_it_once_the_clo
     outcome = lake.expire()
 
     assert preview.kept() == outcome.kept() == dict.fromkeys(borrowed, "UsedByOtherTable")
-    assert unshared <= outcome.gone and (ids(own), ids(clone)) == ([9], [0, 1])
-    assert not lake.clean().gone & borrowed
+    assert unshared <= outcome.deleted and (ids(own), ids(clone)) == ([9], [0, 1])
+    assert not lake.clean().deleted & borrowed
     lake.catalog.drop_table("db.clone")
-    assert lake.clean().gone == borrowed
+    assert lake.clean().deleted == borrowed
 
 
 def test_a_clones_old_snapshots_are_protected_too(lake):
@@ -112,8 +112,8 @@ def test_a_second_registration_keeps_its_own_commit(lake):
     own = lake.create()
     twin = lake.catalog.register_table("db.twin", own.metadata_location)
     append(twin, 2)
-    orphan = plant(local(own.location()) / "data/orphan.parquet")
-    assert lake.clean().gone == {orphan}
+    orphan = put_file(local(own.location()) / "data/orphan.parquet")
+    assert lake.clean().deleted == {orphan}
     assert (ids(own), ids(twin)) == ([0, 1], [0, 1, 2])
 
 
@@ -127,27 +127,27 @@ def test_a_second_registration_that_has_never_committed_keeps_its_snapshots_thro
 
 def test_vacuum_keeps_what_a_shallow_clone_references_until_the_clones_own_retention_has_passed(delta):
     delta.write(1, 2, 3)
-    borrowed = set(delta.live())
+    borrowed = set(delta.live_files())
     clone = shallow_clone(delta, f"{delta.parent}/clone")
-    delta.write(4, mode="overwrite").age()
-    orphan = delta.plant("orphan.parquet")
+    delta.write(4, mode="overwrite").backdate()
+    orphan = delta.put_file("orphan.parquet")
 
     outcome = delta.vacuum()
-    assert (outcome.gone, clone.ids()) == ({orphan}, [1, 2, 3])
+    assert (outcome.deleted, clone.ids()) == ({orphan}, [1, 2, 3])
     assert set(outcome.kept().values()) == {"UsedByOtherTable"}
 
     clone.write(5, mode="overwrite")
-    assert (delta.vacuum(NOW).gone, clone.ids(version=0)) == (set(), [1, 2, 3])
+    assert (delta.vacuum(NO_RETENTION).deleted, clone.ids(version=0)) == (set(), [1, 2, 3])
     clone.set({RETENTION: "interval 0 seconds"})
-    assert delta.vacuum().gone == borrowed
+    assert delta.vacuum().deleted == borrowed
 
 
 def test_a_delta_table_and_an_iceberg_table_protect_each_others_files(lake):
     delta = Delta(lake.folder / "elsewhere/events").write(1, 2)
     importer = lake.create("importer", commits=0)
-    importer.add_files([f"file://{delta.root}/{name}" for name in delta.live()])
-    delta.write(3, mode="overwrite").age()
-    outcome = product.clean(lake.spec, delta.root, format="Delta")
+    importer.add_files([f"file://{delta.root}/{name}" for name in delta.live_files()])
+    delta.write(3, mode="overwrite").backdate()
+    outcome = product.run_task(lake.spec, delta.root, format="Delta")
     assert (set(outcome.kept().values()), ids(importer)) == ({"UsedByOtherTable"}, [1, 2])
 
 
@@ -162,7 +162,7 @@ def test_tables_that_the_own_catalog_does_not_list_are_protected_through_their_t
     else:
         table = resource("Table", "clone", {"catalogRef": {"name": "other"}, "identifier": "db.clone"})
         more = [resource("Catalog", "other", other.spec), table]
-    manifests = yaml.safe_load_all(product.manifests(lake.spec, "db.t", NOW, kind="expireSnapshots"))
+    manifests = yaml.safe_load_all(product.manifests(lake.spec, "db.t", NO_RETENTION, kind="expireSnapshots"))
     outcome = run_all(*manifests, *more)
     assert (outcome.result["keptFiles"], ids(clone)) == (2, [0, 1])
 
@@ -172,7 +172,9 @@ def test_one_table_that_two_catalog_resources_list_is_not_its_own_neighbour(lake
     replaced = paths(data_files(own))
     overwrite(own, 9)
     again = resource("Table", "again", {"catalogRef": {"name": "second"}, "identifier": "db.t"})
-    manifests = yaml.safe_load_all(product.manifests(lake.spec, "db.t", NOW, kind="expireSnapshots", dryRun=True))
+    manifests = yaml.safe_load_all(
+        product.manifests(lake.spec, "db.t", NO_RETENTION, kind="expireSnapshots", dryRun=True)
+    )
     outcome = run_all(*manifests, resource("Catalog", "second", lake.spec), again)
     assert outcome.kept() == {} and replaced <= set(outcome.report()[1])
 
@@ -184,22 +186,22 @@ def test_tables_that_only_share_a_write_path_outside_their_locations_free_their_
     replaced = paths(data_files(own))
     overwrite(own, 9)
     local(manifests_of(broken)[0]).unlink()
-    assert replaced <= lake.expire().gone
+    assert replaced <= lake.expire().deleted
 
 
 def test_an_import_from_a_table_below_the_importers_write_path_is_protected(lake):
     own = lake.create()
     importer = lake.create("importer", commits=0, properties={"write.data.path": lake.warehouse})
     import_into(importer, local(own.location()) / "data/import.parquet", 7)
-    assert (lake.clean().gone, ids(importer)) == (set(), [7])
+    assert (lake.clean().deleted, ids(importer)) == (set(), [7])
 
 
 def test_a_scan_of_a_shared_write_path_keeps_the_other_tables_files(lake):
     shared = lake.folder / "shared"
     own = lake.create(properties={"write.data.path": f"file://{shared}"})
     other = lake.create("other", properties={"write.data.path": f"file://{shared}"})
-    orphan = plant(shared / "orphan.parquet")
-    assert lake.clean({"location": str(shared), "allowOutsideTable": True}).gone == {orphan}
+    orphan = put_file(shared / "orphan.parquet")
+    assert lake.clean({"location": str(shared), "allowOutsideTable": True}).deleted == {orphan}
     assert ids(own) == ids(other) == [0, 1]
 
 
@@ -208,7 +210,7 @@ def test_a_reference_through_a_symbolic_link_is_seen(lake):
     (lake.folder / "alias").symlink_to(local(own.location()))
     importer = lake.create("importer", commits=0)
     import_into(importer, lake.folder / "alias/data/import.parquet", 7)
-    assert (lake.clean().gone, ids(importer)) == (set(), [7])
+    assert (lake.clean().deleted, ids(importer)) == (set(), [7])
 
 
 DAMAGE = {
@@ -224,8 +226,8 @@ DAMAGE = {
 def test_a_table_beside_a_broken_one_frees_its_space(lake, damage):
     own = lake.create()
     DAMAGE[damage](lake.create("broken"))
-    orphan = plant(local(own.location()) / "data/orphan.parquet")
-    assert lake.clean().gone == {orphan}
+    orphan = put_file(local(own.location()) / "data/orphan.parquet")
+    assert lake.clean().deleted == {orphan}
 
 
 @pytest.mark.parametrize("damage", ["format version 4", "no manifest list", "cut manifest"])
@@ -233,13 +235,13 @@ def test_a_broken_table_keeps_all_that_it_may_reference_and_no_more(lake, damage
     own = lake.create()
     data = local(own.location()) / "data"
     broken = lake.create("broken", properties={"write.data.path": f"file://{data}/borrowed"})
-    theirs = paths(data_files(broken)) | {plant(data / "borrowed/perhaps.parquet")}
+    theirs = paths(data_files(broken)) | {put_file(data / "borrowed/perhaps.parquet")}
     DAMAGE[damage](broken)
-    orphan = plant(data / "orphan.parquet")
+    orphan = put_file(data / "orphan.parquet")
 
     outcome = lake.clean()
 
-    assert (outcome.gone, outcome.kept()) == ({orphan}, dict.fromkeys(theirs, "UsedByOtherTable"))
+    assert (outcome.deleted, outcome.kept()) == ({orphan}, dict.fromkeys(theirs, "UsedByOtherTable"))
     assert "db.broken cannot be read" in outcome.output
 
 
@@ -250,7 +252,7 @@ def test_a_clone_that_breaks_keeps_its_last_claim(lake):
     overwrite(own, 9)
     lake.expire()
     local(clone.metadata_location).write_text("{")
-    assert not lake.clean().gone & borrowed
+    assert not lake.clean().deleted & borrowed
 
 
 def test_a_broken_table_at_the_warehouse_root_holds_up_no_table_below_it(lake):
@@ -258,7 +260,7 @@ def test_a_broken_table_at_the_warehouse_root_holds_up_no_table_below_it(lake):
     DAMAGE["no manifest list"](lake.create("root", location=lake.warehouse))
     replaced = paths(data_files(own))
     overwrite(own, 9)
-    assert replaced <= lake.expire().gone
+    assert replaced <= lake.expire().deleted
 
 
 def test_over_a_hundred_overlapping_tables_keep_all_below_their_prefixes(lake):
@@ -270,20 +272,20 @@ def test_over_a_hundred_overlapping_tables_keep_all_below_their_prefixes(lake):
         rows = [(f"twin{number}", importer.metadata_location) for number in range(100)]
         columns = "catalog_name, table_namespace, table_name, metadata_location"
         database.executemany(f"INSERT INTO iceberg_tables ({columns}) VALUES ('default', 'db', ?, ?)", rows)
-    doubtful = plant(data / "imported/unreferenced.parquet")
-    orphan = plant(data / "orphan.parquet")
+    doubtful = put_file(data / "imported/unreferenced.parquet")
+    orphan = put_file(data / "orphan.parquet")
 
     outcome = lake.clean()
 
-    assert (outcome.gone, set(outcome.kept())) == ({orphan}, {imported, doubtful})
+    assert (outcome.deleted, set(outcome.kept())) == ({orphan}, {imported, doubtful})
     assert "101 tables overlap" in outcome.output
 
 
 def test_ownership_check_narrows_the_tables_that_are_read(lake):
     own = lake.create()
     imported = import_into(lake.create("importer", commits=0), local(own.location()) / "data/import.parquet", 7)
-    assert lake.clean(catalog={"ownershipCheck": {"include": ["db.i*"]}}).gone == set()
-    assert lake.clean(catalog={"ownershipCheck": {"exclude": ["db.i*"]}}).gone == {imported}
+    assert lake.clean(catalog={"ownershipCheck": {"include": ["db.i*"]}}).deleted == set()
+    assert lake.clean(catalog={"ownershipCheck": {"exclude": ["db.i*"]}}).deleted == {imported}
 
 
 @pytest.mark.parametrize("check", [{"include": []}, {"include": None}, {"exclude": ["["]}])
@@ -297,9 +299,9 @@ def test_the_trash_keeps_a_file_that_another_table_lacks(lake):
     own = lake.create()
     importer = lake.create("importer", commits=0)
     imported = import_into(importer, local(own.location()) / "data/import.parquet", 7)
-    plant(local(own.location()) / "data/orphan.parquet")
+    put_file(local(own.location()) / "data/orphan.parquet")
     blind = lake.clean({"trash": {"keepFor": "1d"}}, catalog={"ownershipCheck": {"exclude": ["db.importer"]}})
-    assert imported in blind.gone
+    assert imported in blind.deleted
     for record in local(blind.result["trashLocation"]).glob("*.json"):
         edit_json(record, lambda content: content.update(dueAt="2024-01-01T00:00:00Z"))
 
@@ -313,13 +315,13 @@ def test_a_cached_claim_is_not_trusted_for_a_table_that_was_created_again(lake):
     own = lake.create()
     data = local(own.location()) / "data"
     lake.create("other", commits=3)
-    plant(data / "orphan.parquet")
+    put_file(data / "orphan.parquet")
     lake.clean()
     shutil.rmtree(local(lake.catalog.load_table("db.other").location()))
     lake.catalog.drop_table("db.other")
     other = lake.create("other", commits=0)
     import_into(other, data / "import.parquet", 7)
-    assert (lake.clean().gone, ids(other)) == (set(), [7])
+    assert (lake.clean().deleted, ids(other)) == (set(), [7])
 
 
 @pytest.mark.parametrize("version", ["1", "2"])
@@ -327,11 +329,11 @@ def test_an_import_after_the_last_survey_extends_the_claim(lake, version):
     own = lake.create()
     data = local(own.location()) / "data"
     other = lake.create("other", properties={"format-version": version})
-    plant(data / "orphan.parquet")
+    put_file(data / "orphan.parquet")
     lake.clean()
     import_into(other, data / "import.parquet", 7)
     append(other, 8)
-    assert (lake.clean().gone, ids(other)) == (set(), [0, 1, 7, 8])
+    assert (lake.clean().deleted, ids(other)) == (set(), [0, 1, 7, 8])
 
 
 def test_a_damaged_cache_is_the_same_as_none(lake, cache_folder):
@@ -342,7 +344,7 @@ def test_a_damaged_cache_is_the_same_as_none(lake, cache_folder):
     (file,) = cache_folder.glob("lakewarden/claims/*.json")
     assert json.loads(file.read_text())["formatVersion"] == 1
     file.write_text('{"formatVersion": 1, "claims": [')
-    assert (lake.clean().gone, ids(importer)) == (set(), [7])
+    assert (lake.clean().deleted, ids(importer)) == (set(), [7])
 
 
 def reads_of(proxy, table):
@@ -353,7 +355,7 @@ def reads_of(proxy, table):
 def test_an_unchanged_table_costs_one_load_and_a_changed_one_only_its_new_manifests(s3_lake, s3, s3_proxy):
     own = s3_lake.create()
     other = s3_lake.create("other", commits=4)
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
 
     def reads(orphans):
         for number in range(orphans):
@@ -379,21 +381,22 @@ def test_nothing_is_deleted_or_committed_while_a_table_that_was_never_read_has_a
     own = s3_lake.create()
     s3_lake.create("other")
     s3.put(f"{own.location()}/data/orphan")
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
     run = s3_lake.expire if kind == "expireSnapshots" else s3_lake.clean
     s3_proxy.intercept = lambda request: s3_error(503, "SlowDown") if "/other/" in request.path else None
 
     outcome = run()
-    assert (outcome.reason, outcome.gone, len(own.refresh().snapshots())) == ("OwnershipUnknown", set(), 2)
+    assert (outcome.reason, outcome.deleted, len(own.refresh().snapshots())) == ("OwnershipUnknown", set(), 2)
     assert "db.other" in outcome.message and "spec.ownershipCheck" in outcome.message
 
     s3_proxy.intercept = lambda request: s3_error(403, "AccessDenied") if "/other/" in request.path else None
-    assert run().gone
+    assert run().deleted
 
 
 def test_a_namespace_that_may_not_be_listed_blocks_nothing_and_one_that_fails_blocks_deletion(rest, s3):
     client = load_catalog("rest", uri=rest, token="static-bearer", **s3.properties)
-    own, closed = servers.unique("own"), servers.unique("closed")
+    own = servers.unique("own")
+    closed = servers.unique("closed")
     client.create_namespace(own)
     client.create_namespace(closed)
     table = client.create_table((own, "t"), SCHEMA)
@@ -405,7 +408,7 @@ def test_a_namespace_that_may_not_be_listed_blocks_nothing_and_one_that_fails_bl
 
         def clean(status):
             proxy.intercept = lambda request: (status, b"{}") if closed in request.path else None
-            return product.clean(catalog, f"{own}.t", NOW, secrets=s3.keys | {"token": "static-bearer"})
+            return product.run_task(catalog, f"{own}.t", NO_RETENTION, secrets=s3.keys | {"token": "static-bearer"})
 
         assert clean(503).reason == "OwnershipUnknown"
         assert clean(403).result["deletedFiles"] == 1
@@ -415,7 +418,7 @@ def test_pruning_a_replica_keeps_what_a_clone_of_the_replica_references(delta):
     delta.write(1, 2, configuration={RETENTION: "interval 0 seconds"})
     replica = delta.sibling("replica")
     delta.copy(replica)
-    borrowed = set(replica.live())
+    borrowed = set(replica.live_files())
     clone = shallow_clone(replica, f"{delta.parent}/clone")
     delta.write(3, mode="overwrite")
 
@@ -437,17 +440,17 @@ def test_a_later_prune_deletes_what_an_earlier_one_kept_for_a_clone_of_the_repli
 
     outcome = pair.copy(prune=True)
     assert (outcome.result["keptByReason"]["UsedByOtherTable"]["files"], ids(clone)) == (2, [0, 1])
-    for record in (pair.home / "_lakewarden").rglob("*"):
+    for record in (pair.replica_root / "_lakewarden").rglob("*"):
         os.utime(record, (OLD, OLD))
-    assert not pair.copy(prune=True).gone & borrowed
+    assert not pair.copy(prune=True).deleted & borrowed
 
     pair.target.catalog.drop_table("db.clone")
-    assert borrowed <= pair.copy(prune=True).gone
+    assert borrowed <= pair.copy(prune=True).deleted
 
 
 @pytest.mark.parametrize("has_table", [True, False])
 def test_another_catalog_that_is_down_holds_up_deletion_only_if_it_has_a_table_that_was_never_read(lake, has_table):
-    orphan = plant(local(lake.create().location()) / "data/orphan.parquet")
+    orphan = put_file(local(lake.create().location()) / "data/orphan.parquet")
     more = [resource("Catalog", "down", {"sql": {"uri": f"sqlite:///{lake.folder}/absent/catalog.db"}})]
     if has_table:
         more.append(resource("Table", "unread", {"catalogRef": {"name": "down"}, "identifier": "db.unread"}))

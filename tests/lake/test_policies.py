@@ -11,7 +11,7 @@ import yaml
 from deltalake import DeltaTable, write_deltalake
 
 from support.product import condition, lakewarden, resource
-from support.tables import Lake, edit_json, local, plant
+from support.tables import Lake, edit_json, local, put_file
 
 DAY = 86_400
 SCAN = [{"deleteOrphanFiles": {}}]
@@ -97,7 +97,7 @@ def messages(done):
     ],
 )
 def test_an_empty_selector_is_an_error_and_nothing_is_deleted(lake, selection, field):
-    orphan = plant(local(lake.create(commits=1).location()) / "data/orphan")
+    orphan = put_file(local(lake.create(commits=1).location()) / "data/orphan")
     done = call("run", catalog(lake, discovery={}), resource("MaintenancePolicy", "p", {"tasks": SCAN} | selection))
     assert done.returncode == 2 and field in done.stderr, done.stderr
     assert os.path.exists(orphan)
@@ -122,7 +122,7 @@ def test_an_empty_list_in_a_catalog_is_an_error(field, empty):
     ],
 )
 def test_a_deliberate_selector_selects(lake, selection):
-    orphan = plant(local(lake.create(commits=1).location()) / "data/orphan")
+    orphan = put_file(local(lake.create(commits=1).location()) / "data/orphan")
     everything = catalog(lake, discovery={"labels": {"tier": "gold"}})
     assert len(messages(call("run", everything, resource("MaintenancePolicy", "p", {"tasks": SCAN} | selection)))) == 1
     assert not os.path.exists(orphan)
@@ -262,7 +262,7 @@ def test_the_policy_of_a_duplicate_table_counts(lake, catalog_name, identifier, 
 
 
 def plant_orphans(folder):
-    return {days: plant(folder / f"{days}.parquet", modified=time.time() - days * DAY) for days in (2, 5, 9, 20)}
+    return {days: put_file(folder / f"{days}.parquet", modified=time.time() - days * DAY) for days in (2, 5, 9, 20)}
 
 
 def remaining(orphans):

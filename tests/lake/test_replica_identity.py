@@ -14,9 +14,9 @@ import pytest
 from pyiceberg.table import StaticTable
 
 from support import copies, fixtures, product
-from support.copies import pairs
+from support.copies import prefix_pairs
 from support.delta import Delta
-from support.tables import SCHEMA, append, data_files, files, ids, local, plant
+from support.tables import SCHEMA, append, data_files, files, ids, local, put_file
 
 ADOPT = {"adoptExistingFiles": True}
 EVERY_OPTION = {}, {"onDiverged": "Replace"}, ADOPT, ADOPT | {"onDiverged": "Replace"}
@@ -98,16 +98,16 @@ def test_a_delta_commit_that_changes_the_id_is_part_of_the_same_history(delta, r
 def test_a_source_at_another_location_must_share_the_replicas_history(pair, is_behind):
     table = pair.source.create()
     moved = f"file://{pair.folder}/moved"
-    twin = pair.copy(prefixes=pairs((pair.source.warehouse, moved)), targetIdentifier="db.twin")
+    twin = pair.copy(prefixes=prefix_pairs((pair.source.warehouse, moved)), targetIdentifier="db.twin")
     if is_behind:
         append(table, 2)
     pair.copy()
     append(pair.source.catalog.register_table("db.twin", twin.result["metadataLocation"]), 7)
 
     def copy_twin(**task):
-        task |= {"prefixes": pairs((moved, pair.target.warehouse)), "targetCatalogRef": {"name": "dr"}}
+        task |= {"prefixes": prefix_pairs((moved, pair.target.warehouse)), "targetCatalogRef": {"name": "dr"}}
         task["targetIdentifier"] = "db.t"
-        return product.clean(pair.source.spec, "db.twin", task, kind="copyTable", target=(pair.target.spec, {}))
+        return product.run_task(pair.source.spec, "db.twin", task, kind="copyTable", target=(pair.target.spec, {}))
 
     outcome = copy_twin()
     if is_behind:
@@ -122,8 +122,8 @@ def test_a_new_table_in_the_place_of_a_purged_replica_is_maintained(pair):
     pair.copy()
     pair.target.catalog.purge_table("db.t")
     table = pair.target.create(commits=3)
-    orphan = plant(pair.home / "data/orphan.parquet")
-    assert orphan in pair.target.clean().gone
+    orphan = put_file(pair.replica_root / "data/orphan.parquet")
+    assert orphan in pair.target.clean().deleted
     assert pair.target.expire().result["expiredSnapshots"] == 2
     assert pair.on_replica("promoteReplica").reason == "NotAReplica"
     pair.refuses("TargetDiverged", onDiverged="Replace")
@@ -134,8 +134,8 @@ def test_a_new_delta_table_in_the_place_of_a_replica_is_vacuumed(delta, replica)
     delta.write(1).copy(replica)
     for name in replica.files():
         Path(replica.root, name).unlink()
-    orphan = replica.write(5).plant("orphan.parquet")
-    assert replica.vacuum().gone == {orphan} and replica.ids() == [5]
+    orphan = replica.write(5).put_file("orphan.parquet")
+    assert replica.vacuum().deleted == {orphan} and replica.ids() == [5]
 
 
 @pytest.mark.parametrize("theirs", [[7], range(100)], ids=["same size", "other size"])
@@ -144,7 +144,7 @@ def test_a_first_copy_neither_overwrites_nor_publishes_someone_elses_file(pair, 
     ours = local(table.location()) / "000000_0.parquet"
     write_parquet(ours, 1)
     table.add_files([f"file://{ours}"])
-    write_parquet(pair.home / ours.name, *theirs)
+    write_parquet(pair.replica_root / ours.name, *theirs)
     for options in EVERY_OPTION:
         assert ours.name in pair.refuses("TargetDiverged", **options)
     assert pair.copy("--dry-run", **ADOPT).reason == "TargetDiverged"
@@ -154,7 +154,7 @@ def test_a_file_of_the_same_size_outside_the_replica_is_compared(pair):
     table = pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
     original = data_files(table)[0]
     there = local(original.replace(pair.source.warehouse, pair.target.warehouse))
-    plant(there, local(original).read_bytes())
+    put_file(there, local(original).read_bytes())
     flip_a_byte(there)
     pair.refuses("TargetDiverged", onDiverged="Replace")
     flip_a_byte(there)
@@ -165,10 +165,10 @@ def test_a_file_of_the_same_size_outside_the_replica_is_compared(pair):
 
 def test_nested_tables_and_empty_folders_do_not_occupy_a_target(pair):
     pair.source.create()
-    iceberg = pair.target.create("nested", location=f"file://{pair.home}/sub/iceberg")
-    nested = Delta(pair.home / "delta").write(9)
-    (pair.home / "data/empty").mkdir(parents=True)
-    stray = plant(pair.home / "sub/notes.txt")
+    iceberg = pair.target.create("nested", location=f"file://{pair.replica_root}/sub/iceberg")
+    nested = Delta(pair.replica_root / "delta").write(9)
+    (pair.replica_root / "data/empty").mkdir(parents=True)
+    stray = put_file(pair.replica_root / "sub/notes.txt")
     assert stray in pair.refuses("TargetDiverged")
     os.remove(stray)
     assert pair.copy().committed == "True"
@@ -179,7 +179,7 @@ def test_an_interrupted_first_copy_does_not_occupy_its_target(pair):
     table = pair.source.create()
     lost = local(data_files(table)[0])
     aside = lost.rename(pair.folder / "aside")
-    assert pair.copy().reason == "ReadFailed" and files(pair.home)
+    assert pair.copy().reason == "ReadFailed" and files(pair.replica_root)
     aside.rename(lost)
     assert pair.copy().committed == "True" and ids(pair.replica()) == [0, 1]
 
@@ -193,8 +193,8 @@ def test_a_seeded_target_is_adopted_after_its_files_are_compared(pair, seed):
             pair.target.catalog.register_table("db.t", metadata)
     else:
         folder = "data" if seed == "data files" else ""
-        shutil.copytree(local(table.location()) / folder, pair.home / folder)
-    seeded = {file: file.stat().st_ino for file in pair.home.glob("data/*")}
+        shutil.copytree(local(table.location()) / folder, pair.replica_root / folder)
+    seeded = {file: file.stat().st_ino for file in pair.replica_root.glob("data/*")}
     append(table, 2)
     pair.refuses("TargetDiverged")
     flip_a_byte(min(seeded))
@@ -219,7 +219,7 @@ def test_a_seeded_table_that_someone_has_written_to_is_not_adopted(pair):
 def test_a_table_in_hadoops_layout_that_was_copied_byte_for_byte_is_adopted(unpacked, tmp_path):
     name = "v2_mor_parquet"
     shutil.copytree(unpacked / "warehouse/db" / name, tmp_path / "db" / name)
-    task = {"prefixes": pairs((unpacked / "warehouse", tmp_path))}
+    task = {"prefixes": prefix_pairs((unpacked / "warehouse", tmp_path))}
     assert fixtures.clean(name, task, kind="copyTable").reason == "TargetDiverged"
     published = fixtures.clean(name, task | ADOPT, kind="copyTable").result["metadataLocation"]
     assert published.endswith("/v6.metadata.json")
@@ -233,8 +233,8 @@ def test_a_table_in_hadoops_layout_that_was_copied_byte_for_byte_is_adopted(unpa
 @pytest.mark.parametrize("with_log", [False, True])
 @pytest.mark.parametrize("is_current", [False, True])
 def test_a_seeded_delta_target_is_adopted_after_its_files_are_compared(delta, replica, with_log, is_current):
-    (overwritten,) = delta.write(1).live()
-    (live,) = delta.write(2, mode="overwrite").live()
+    (overwritten,) = delta.write(1).live_files()
+    (live,) = delta.write(2, mode="overwrite").live_files()
     shutil.copytree(delta.root, replica.root, ignore=None if with_log else shutil.ignore_patterns("_delta_log"))
     if not is_current:
         delta.write(3)
@@ -298,7 +298,7 @@ def test_a_replica_in_an_object_store_says_that_it_needs_in_commit_timestamps(s3
 
 def test_a_first_copy_into_an_occupied_prefix_of_a_bucket_is_refused(s3_delta):
     replica = s3_delta.sibling("dr")
-    replica.plant("backup/2020/rows.csv")
+    replica.put_file("backup/2020/rows.csv")
     assert "rows.csv" in s3_delta.write(1).refuses_to_copy("TargetDiverged", replica)
     s3_delta.copy(replica, **ADOPT)
     assert replica.ids() == [1] and replica.read("backup/2020/rows.csv") == b"orphan"

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from support import copies, product
-from support.copies import pairs
+from support.copies import prefix_pairs
 from support.product import condition
-from support.tables import Lake, append, data_files, edit_avro, files, ids, local, manifests_of, plant
+from support.tables import Lake, append, data_files, edit_avro, files, ids, local, manifests_of, put_file
 
 
 @pytest.fixture
@@ -26,21 +26,23 @@ def test_nothing_new_writes_nothing_and_a_dry_run_only_counts(pair, table):
     assert outcome.result["metadataLocation"] == pair.replica().metadata_location and pair.everything() == before
 
     append(table, 2)
-    before, preview = pair.everything(), pair.copy("--dry-run")
+    before = pair.everything()
+    preview = pair.copy("--dry-run")
     assert pair.everything() == before
     assert preview.result["copiedFiles"] == pair.copy().result["copiedFiles"] == 3
     assert ids(pair.replica()) == [0, 1, 2]
 
 
 def test_a_target_that_overlaps_the_source_is_refused(pair):
-    table, source = pair.source.create(), pair.source.warehouse
+    table = pair.source.create()
+    source = pair.source.warehouse
     (pair.folder / "link").symlink_to(local(source))
     for target in source.removeprefix("file://"), f"{table.location()}/copy", pair.folder, pair.folder / "link/copy":
-        pair.refuses("InvalidPrefix", prefixes=pairs((source, target)))
+        pair.refuses("InvalidPrefix", prefixes=prefix_pairs((source, target)))
     assert "targetIdentifier" in pair.refuses("InvalidPrefix", catalog=pair.source.spec, onDiverged="Replace")
 
-    pair.home.mkdir(parents=True)
-    (pair.home / "metadata").symlink_to(local(table.location()) / "metadata")
+    pair.replica_root.mkdir(parents=True)
+    (pair.replica_root / "metadata").symlink_to(local(table.location()) / "metadata")
     pair.refuses("InvalidPrefix", onDiverged="Replace")
 
 
@@ -54,16 +56,16 @@ def test_a_path_that_no_prefix_covers_is_refused(pair):
 def test_two_files_may_not_become_one(pair):
     table = pair.source.create()
     first, second = (local(file) for file in data_files(table))
-    twin = plant(pair.folder / "other" / second.name, first.read_bytes())
+    twin = put_file(pair.folder / "other" / second.name, first.read_bytes())
     edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(file_path=twin))
     assert "both" in pair.refuses(
-        "InvalidPrefix", prefixes=pair.prefixes + pairs((pair.folder / "other", pair.home / "data"))
+        "InvalidPrefix", prefixes=pair.prefixes + prefix_pairs((pair.folder / "other", pair.replica_root / "data"))
     )
 
 
 def test_another_table_at_the_target_is_never_written_over(pair):
     pair.source.create()
-    other = pair.target.create("other", location=f"file://{pair.home}")
+    other = pair.target.create("other", location=f"file://{pair.replica_root}")
     assert "holds a table" in pair.refuses("TargetDiverged")
     assert "another table" in pair.refuses("TargetDiverged", targetIdentifier="db.other")
     pair.refuses("TargetDiverged", catalog={"sql": None, "filesystem": {"warehouse": pair.target.warehouse}})
@@ -93,22 +95,22 @@ def test_any_change_by_someone_else_is_a_divergence(pair, table, change):
 
 def test_prefixes_may_grow_but_not_respell_what_the_replica_holds(pair, table):
     append(table, 2)
-    respelled = pairs((pair.source.warehouse, local(pair.target.warehouse)))
-    moved = pair.prefixes + pairs((f"{table.location()}/data", pair.folder / "data"))
+    respelled = prefix_pairs((pair.source.warehouse, local(pair.target.warehouse)))
+    moved = pair.prefixes + prefix_pairs((f"{table.location()}/data", pair.folder / "data"))
     for prefixes in respelled, moved:
         pair.refuses("InvalidPrefix", prefixes=prefixes)
-    assert pair.copy(prefixes=pair.prefixes + pairs(("s3://old", "s3://new"))).result["copiedFiles"] == 3
+    assert pair.copy(prefixes=pair.prefixes + prefix_pairs(("s3://old", "s3://new"))).result["copiedFiles"] == 3
 
 
 def test_the_target_catalog_confines_the_copy(pair):
     pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
-    for allowed in pair.folder / "nowhere", pair.home:
+    for allowed in pair.folder / "nowhere", pair.replica_root:
         pair.refuses("LocationNotAllowed", catalog={"allowedLocations": [str(allowed)]})
 
 
 def test_a_file_of_someone_else_outside_the_replica_is_kept(pair):
     table = pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
-    plant(local(data_files(table)[0].replace(pair.source.warehouse, pair.target.warehouse)))
+    put_file(local(data_files(table)[0].replace(pair.source.warehouse, pair.target.warehouse)))
     pair.refuses("TargetDiverged")
 
 
@@ -125,7 +127,7 @@ def test_a_damaged_source_publishes_nothing(pair, table, damage):
 def test_content_finds_what_size_cannot(pair, table):
     append(table, 2)
     newest = local(data_files(table)[0])
-    plant(pair.home / "data" / newest.name, bytes(newest.stat().st_size))
+    put_file(pair.replica_root / "data" / newest.name, bytes(newest.stat().st_size))
     assert pair.copy(verify="Content").result["copiedFiles"] == 3
     assert ids(pair.replica()) == [0, 1, 2]
 
@@ -153,59 +155,66 @@ def test_verify_counts_the_damage_and_the_next_copy_mends_it(pair, table):
 
 
 def let_a_day_pass(pair):
-    for file in pair.home.glob("_lakewarden/replica/announced/*"):
-        plant(file, file.read_bytes())
+    for file in pair.replica_root.glob("_lakewarden/replica/announced/*"):
+        put_file(file, file.read_bytes())
 
 
 def test_prune_removes_the_files_of_a_copy_that_was_never_published_a_day_later(pair):
     table = pair.source.create()
     pair.copy()
-    before = files(pair.home)
+    before = files(pair.replica_root)
     append(table, 7)
-    blocked = plant(pair.home / "_lakewarden/replica/retired", b"")
+    blocked = put_file(pair.replica_root / "_lakewarden/replica/retired", b"")
     table.delete("id = 0")
     pair.source.expire()
     assert pair.copy().reason == "WriteFailed"
-    unpublished = files(pair.home) - before
+    unpublished = files(pair.replica_root) - before
     local(blocked).unlink()
     table.refresh().delete("true")
     pair.source.expire()
-    assert unpublished and not unpublished & pair.copy(prune=True).gone
+    assert unpublished and not unpublished & pair.copy(prune=True).deleted
     let_a_day_pass(pair)
-    gone = pair.copy(prune=True).gone
-    reached = {str(local(file)) for file in copies.audit(pair.replica().metadata_location, pair.target.warehouse)}
-    assert unpublished - gone <= reached and any(file.endswith(".parquet") for file in unpublished & gone)
+    deleted = pair.copy(prune=True).deleted
+    referenced = {str(local(file)) for file in copies.audit(pair.replica().metadata_location, pair.target.warehouse)}
+    assert unpublished - deleted <= referenced and any(file.endswith(".parquet") for file in unpublished & deleted)
 
 
 def test_prune_removes_what_earlier_copies_left_and_nothing_else(pair):
     table = pair.source.create(properties={"write.metadata.previous-versions-max": "1"})
     pair.copy()
-    first = files(pair.home)
-    strangers = {plant(pair.home / "data/notes"), plant(pair.home / "nested/metadata/v1.metadata.json")}
+    first = files(pair.replica_root)
+    strangers = {
+        put_file(pair.replica_root / "data/notes"),
+        put_file(pair.replica_root / "nested/metadata/v1.metadata.json"),
+    }
     for id in 5, 6:
         table.delete("true")
         append(table, id)
         assert pair.source.expire().reason == "Completed"
         table.refresh()
-        assert pair.copy().gone == set()
-    assert pair.copy("--dry-run", prune=True).gone == set()
+        assert pair.copy().deleted == set()
+    assert pair.copy("--dry-run", prune=True).deleted == set()
 
     outcome = pair.copy(prune=True)
     versions = {file for file in first if file.endswith(".metadata.json")}
-    assert first - outcome.gone == versions
-    assert outcome.result["prunedFiles"] == len(outcome.gone) == len(outcome.report()[1])
+    assert first - outcome.deleted == versions
+    assert outcome.result["prunedFiles"] == len(outcome.deleted) == len(outcome.report()[1])
     let_a_day_pass(pair)
-    assert versions <= pair.copy(prune=True).gone
-    assert ids(pair.replica()) == [6] and strangers <= files(pair.home) and len(files(pair.home)) == 2 + 3 + 2
+    assert versions <= pair.copy(prune=True).deleted
+    assert (
+        ids(pair.replica()) == [6]
+        and strangers <= files(pair.replica_root)
+        and len(files(pair.replica_root)) == 2 + 3 + 2
+    )
 
     table.transaction().set_properties({"gc.enabled": "false"}).commit_transaction()
     pair.refuses("GarbageCollectionDisabled", prune=True)
 
 
 def test_other_tasks_skip_a_replica_until_it_is_promoted(pair, table):
-    orphan = plant(pair.home / "data/orphan")
+    orphan = put_file(pair.replica_root / "data/orphan")
     for outcome in pair.target.clean(), pair.target.expire():
-        assert (outcome.reason, outcome.gone, outcome.committed) == ("Completed", set(), None)
+        assert (outcome.reason, outcome.deleted, outcome.committed) == ("Completed", set(), None)
         assert "replica" in outcome.result["skipped"] and outcome.message.startswith("Skipped")
 
     pair.on_replica("promoteReplica", None, "--dry-run")
@@ -213,9 +222,9 @@ def test_other_tasks_skip_a_replica_until_it_is_promoted(pair, table):
     for _ in range(2):
         outcome = pair.on_replica("promoteReplica")
         assert (outcome.result["metadataLocation"], outcome.committed) == (pair.replica().metadata_location, None)
-    assert pair.target.clean().gone == {orphan}
+    assert pair.target.clean().deleted == {orphan}
     assert "promoted" in pair.refuses("TargetDiverged", onDiverged="Replace")
-    assert product.clean(pair.source.spec, "db.t", kind="promoteReplica").reason == "NotAReplica"
+    assert product.run_task(pair.source.spec, "db.t", kind="promoteReplica").reason == "NotAReplica"
 
 
 def test_a_promoted_replica_can_be_copied_back(pair, table):
@@ -223,7 +232,7 @@ def test_a_promoted_replica_can_be_copied_back(pair, table):
     append(pair.replica(), 2)
     append(table, 99)
     pair.source, pair.target = pair.target, pair.source
-    pair.prefixes = pairs((pair.source.warehouse, pair.target.warehouse))
+    pair.prefixes = prefix_pairs((pair.source.warehouse, pair.target.warehouse))
     pair.refuses("TargetDiverged")
     assert pair.copy(onDiverged="Replace").result["copiedFiles"] == 3
     assert ids(table) == [0, 1, 2]
@@ -240,7 +249,8 @@ def test_status_shows_the_replica_with_and_without_its_source(pair, table):
     append(table, 2)
     task = {"prefixes": pair.prefixes, "targetCatalogRef": {"name": "dr"}}
     both = product.manifests(pair.source.spec, "db.t", task, kind="copyTable", target=(pair.target.spec, {}))
-    before, found = pair.everything(), status(both)
+    before = pair.everything()
+    found = status(both)
     assert pair.everything() == before
     assert found["replicas"][0]["sourceVersion"] == copied and found["replicas"][0]["lagSeconds"] >= 0
 
@@ -261,7 +271,7 @@ def test_promotion_registers_a_replica_whose_catalog_is_lost_too(pair, named_by)
     shutil.rmtree(pair.source.folder)
     (pair.target.folder / "default.db").unlink()
     catalog = {"sql": {"uri": f"sqlite:///{pair.folder}/new.db"}} | state
-    table = "db.t" if state else pair.home
+    table = "db.t" if state else pair.replica_root
     assert status(product.manifests(catalog, table))["replicaOf"]["promoted"] is False
     assert pair.on_replica("verifyTable", table=table, catalog=catalog).result["checkedFiles"] == 6
 
@@ -279,11 +289,14 @@ def test_promotion_registers_a_replica_whose_catalog_is_lost_too(pair, named_by)
 def test_without_a_catalog_a_replica_is_a_directory_until_it_is_given_a_name(pair):
     pair.source.create()
     assert (
-        pair.copy(targetCatalogRef=None).result["metadataLocation"] == f"file://{pair.home}/metadata/v1.metadata.json"
+        pair.copy(targetCatalogRef=None).result["metadataLocation"]
+        == f"file://{pair.replica_root}/metadata/v1.metadata.json"
     )
-    outcome = pair.on_replica("promoteReplica", {"identifier": "db.t"}, table=pair.home, catalog=pair.source.spec)
+    outcome = pair.on_replica(
+        "promoteReplica", {"identifier": "db.t"}, table=pair.replica_root, catalog=pair.source.spec
+    )
     assert outcome.reason == "TargetDiverged"
-    pair.on_replica("promoteReplica", {"identifier": "db.moved"}, table=pair.home, catalog=pair.source.spec)
+    pair.on_replica("promoteReplica", {"identifier": "db.moved"}, table=pair.replica_root, catalog=pair.source.spec)
     assert ids(pair.source.catalog.load_table("db.moved")) == [0, 1]
 
 
@@ -299,12 +312,12 @@ def test_a_filesystem_catalog_must_find_the_name_that_is_asked_for(pair):
     [
         ({}, "prefixes"),
         ({"prefixes": []}, "prefixes: give 1 to"),
-        ({"prefixes": pairs(("w", "/x"))}, "prefixes[0].source"),
-        ({"prefixes": pairs(("/w", "hdfs://x"))}, "prefixes[0].target"),
-        ({"prefixes": pairs(("/w", "/x"), ("file:/w/", "/y"))}, "given twice"),
-        ({"prefixes": pairs(("/w", "/x")), "verify": "Hash"}, "verify"),
-        ({"prefixes": pairs(("/w", "/x")), "shards": 0}, "shards"),
-        ({"prefixes": pairs(("/w", "/x")), "targetCatalogRef": {"name": "nope"}}, "no Catalog nope"),
+        ({"prefixes": prefix_pairs(("w", "/x"))}, "prefixes[0].source"),
+        ({"prefixes": prefix_pairs(("/w", "hdfs://x"))}, "prefixes[0].target"),
+        ({"prefixes": prefix_pairs(("/w", "/x"), ("file:/w/", "/y"))}, "given twice"),
+        ({"prefixes": prefix_pairs(("/w", "/x")), "verify": "Hash"}, "verify"),
+        ({"prefixes": prefix_pairs(("/w", "/x")), "shards": 0}, "shards"),
+        ({"prefixes": prefix_pairs(("/w", "/x")), "targetCatalogRef": {"name": "nope"}}, "no Catalog nope"),
     ],
 )
 def test_an_invalid_task_is_named(lake, task, words):

@@ -10,7 +10,7 @@ import pytest
 from pyiceberg.table import StaticTable
 
 from support import copies, fixtures, product, servers
-from support.copies import audit, copy_listed, pairs, read_json, records
+from support.copies import audit, copy_listed, prefix_pairs, read_json, records
 from support.fixtures import EXPECTED, ROOT
 from support.tables import append, data_files, edit_avro, edit_json, local, manifests_of
 
@@ -64,13 +64,14 @@ def test_the_list_is_quoted_only_where_needed(pair):
     assert '"' not in text and all(line.count(",") == 1 for line in text.splitlines())
 
     awkward = f'{pair.folder}/a,"b"\nc'
-    lines = copy_listed(pair.stage(prefixes=pairs((pair.source.warehouse, awkward))))
+    lines = copy_listed(pair.stage(prefixes=prefix_pairs((pair.source.warehouse, awkward))))
     assert len(audit(lines[-1][1], awkward)) == 3
 
 
 def test_a_dry_run_counts_and_a_target_may_be_in_any_store(pair):
     pair.source.create()
-    before, task = pair.everything(), {"prefixes": pairs((pair.source.warehouse, "gs://bucket/w/"))}
+    before = pair.everything()
+    task = {"prefixes": prefix_pairs((pair.source.warehouse, "gs://bucket/w/"))}
     preview = pair.stage("--dry-run", **task)
     assert pair.everything() == before and "fileListLocation" not in preview.result
     real = pair.stage(**task)
@@ -80,7 +81,8 @@ def test_a_dry_run_counts_and_a_target_may_be_in_any_store(pair):
 
 def test_staging_never_overwrites_the_table(pair):
     pair.source.create()
-    before, outcome = pair.everything(), pair.stage(stagingLocation=pair.source.warehouse)
+    before = pair.everything()
+    outcome = pair.stage(stagingLocation=pair.source.warehouse)
     assert outcome.reason == "WriteFailed" and "stagingLocation" in outcome.message
     assert pair.everything() == before
 
@@ -89,7 +91,7 @@ def test_the_orphan_scan_leaves_staged_files_alone(pair):
     pair.source.create()
     pair.stage()
     outcome = pair.source.clean()
-    assert outcome.reason == "Completed" and not [file for file in outcome.gone if not file.endswith("file-list")]
+    assert outcome.reason == "Completed" and not [file for file in outcome.deleted if not file.endswith("file-list")]
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard"])
@@ -97,7 +99,8 @@ def test_unknown_fields_and_the_codec_stay(pair, codec):
     table = pair.source.create(commits=1)
     (manifest,) = manifests_of(table)
     reader = fastavro.reader(io.BytesIO(local(manifest).read_bytes()))
-    schema, entries = reader.writer_schema, [entry | {"future": "x"} for entry in reader]
+    schema = reader.writer_schema
+    entries = [entry | {"future": "x"} for entry in reader]
     schema["fields"].insert(0, {"name": "future", "field-id": 9000, "type": "string"})
     with local(manifest).open("wb") as file:
         fastavro.writer(file, schema, entries, codec="deflate" if codec == "zstandard" else codec)
@@ -125,7 +128,7 @@ def test_version_1_manifests_that_the_metadata_names_itself(pair):
 
     edit_json(table.metadata_location, inline)
     (moved,) = read_json(copy_listed(pair.stage())[-1][1])["snapshots"][0]["manifests"]
-    assert local(records(local(moved).read_bytes())[0]["data_file"]["file_path"]).is_relative_to(pair.home)
+    assert local(records(local(moved).read_bytes())[0]["data_file"]["file_path"]).is_relative_to(pair.replica_root)
 
 
 def test_14458_files_that_expired_snapshots_added_are_listed(pair):
@@ -152,7 +155,7 @@ def test_16220_so_they_are_in_an_incremental_run(pair):
 def test_13719_and_16910_lengths_are_true_for_new_and_carried_manifests(pair, earlier_copy):
     table = pair.source.create(commits=1)
     target = pair.folder / ("long" * 30)
-    task = {"prefixes": pairs((pair.source.warehouse, target))}
+    task = {"prefixes": prefix_pairs((pair.source.warehouse, target))}
     start = pair.stage(**task)
     manifest, manifest_list = (line[1] for line in copy_listed(start)[1:3])
     if earlier_copy == "another's":
@@ -167,8 +170,9 @@ def test_13719_and_16910_lengths_are_true_for_new_and_carried_manifests(pair, ea
 
 
 def stage_fixture(name, *prefixes):
-    catalog, task = fixtures.CATALOGS[EXPECTED[name]["catalog"]], {"prefixes": pairs(*prefixes)}
-    return product.clean(catalog, fixtures.identifier(name), task, kind="rewriteTablePath")
+    catalog = fixtures.CATALOGS[EXPECTED[name]["catalog"]]
+    task = {"prefixes": prefix_pairs(*prefixes)}
+    return product.run_task(catalog, fixtures.identifier(name), task, kind="rewriteTablePath")
 
 
 def entries_of(metadata):
@@ -193,8 +197,8 @@ def test_14351_a_deletion_vector_names_the_new_data_file_in_both_places(unpacked
 def test_16662_a_dead_entry_stays_and_its_file_is_never_opened(unpacked, tmp_path):
     metadata = copy_listed(stage_fixture("v2_mor_expired", (ROOT, tmp_path)))[-1][1]
     dead = [entry["data_file"] for entry in entries_of(metadata) if entry["status"] == 2]
-    gone = [file for file in dead if not local(file["file_path"].replace(str(tmp_path), str(ROOT))).exists()]
-    assert [file for file in gone if file["content"] == 1] and str(ROOT) not in repr(dead)
+    deleted = [file for file in dead if not local(file["file_path"].replace(str(tmp_path), str(ROOT))).exists()]
+    assert [file for file in deleted if file["content"] == 1] and str(ROOT) not in repr(dead)
 
 
 def test_13881_statistics_come_from_the_source_and_every_source_is_checked(unpacked, tmp_path):
@@ -229,7 +233,8 @@ def with_row_column(path):
 
 @pytest.mark.parametrize("format", ["parquet", "avro"])
 def test_position_deletes_stay_sorted_when_their_prefixes_swap_places(spark, tmp_path, format):
-    source, target = tmp_path / "source", tmp_path / "target"
+    source = tmp_path / "source"
+    target = tmp_path / "target"
     servers.add_catalog(spark, "c", {"type": "hadoop", "warehouse": str(source)})
     settings = "'write.delete.mode'='merge-on-read', 'write.delete.granularity'='partition', "
     settings += f"'write.delete.format.default'='{format}'"
@@ -242,8 +247,8 @@ def test_position_deletes_stay_sorted_when_their_prefixes_swap_places(spark, tmp
     if format == "parquet":
         with_row_column(deletes)
 
-    prefixes = pairs((source, target), (source / "a", target / "z"))
-    outcome = product.clean(
+    prefixes = prefix_pairs((source, target), (source / "a", target / "z"))
+    outcome = product.run_task(
         {"filesystem": {"warehouse": str(source)}}, "db.t", {"prefixes": prefixes}, kind="rewriteTablePath"
     )
     assert copies.audit(copy_listed(outcome)[-1][1], str(target))
@@ -252,7 +257,8 @@ def test_position_deletes_stay_sorted_when_their_prefixes_swap_places(spark, tmp
         if format == "avro"
         else lambda path: pyarrow.parquet.read_table(path).to_pylist()
     )
-    old, new = read(deletes), read(target / "b" / deletes.name)
+    old = read(deletes)
+    new = read(target / "b" / deletes.name)
     assert [row | {"file_path": None} for row in new] == [row | {"file_path": None} for row in old[7:] + old[:7]]
     shutil.rmtree(source)
     servers.add_catalog(spark, "moved", {"type": "hadoop", "warehouse": str(target)})

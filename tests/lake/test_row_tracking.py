@@ -9,12 +9,13 @@ import pyarrow.parquet
 import pytest
 
 from support import fixtures, product
-from support.delta import Delta, mark_action, of_kind
-from support.faults import QUICK
+from support.delta import Delta, high_water_mark_action, of_kind
+from support.faults import QUICK_RETRIES
 from support.proxy import HANG_UP, s3_error
 from support.tables import edit_json
 
-KIND, FEATURES = "enableRowTracking", ("domainMetadata", "rowTracking")
+KIND = "enableRowTracking"
+FEATURES = ("domainMetadata", "rowTracking")
 CONDITIONAL = {"catalog": {"conditionalWriters": True}}
 
 
@@ -31,7 +32,8 @@ def rows_of(add):
 
 def check_ids(table):
     """No id was ever given to two files, none is above the mark of its day, and every live file has some."""
-    given, mark = {}, -1
+    given = {}
+    mark = -1
     for version in table.versions():
         actions = table.actions(version)
         for domain in of_kind("domainMetadata", actions):
@@ -41,7 +43,7 @@ def check_ids(table):
             given[add["path"]] = add["baseRowId"], add["baseRowId"] + rows_of(add) - 1
             assert given[add["path"]][1] <= mark
     assert all(one[1] < other[0] for one, other in pairwise(sorted(given.values())))
-    assert all(add["path"] in given for add in table.live().values())
+    assert all(add["path"] in given for add in table.live_files().values())
     assert table.latest("metaData")["configuration"]["delta.enableRowTracking"] == "true"
     table.succeeds("verifyTable")
 
@@ -54,21 +56,30 @@ class Appender:
     """A writer that keeps to the protocol: where the feature is supported, it gives ids."""
 
     def __init__(self, table):
-        self.table, self.model, self.count = table, table.latest("add"), 0
-        self.version, self.mark, self.is_supported = 0, -1, False
+        self.table = table
+        self.model = table.latest("add")
+        self.count = 0
+        self.version = 0
+        self.high_water_mark = -1
+        self.is_supported = False
 
     def append(self, *also):
         self.count += 1
-        add = self.model | {"path": self.table.plant(f"new-{self.count}.parquet", self.table.read(self.model["path"]))}
+        add = self.model | {
+            "path": self.table.put_file(f"new-{self.count}.parquet", self.table.read(self.model["path"]))
+        }
         while True:
             for version in self.table.versions()[self.version :]:
-                actions, self.version = self.table.actions(version), version + 1
+                actions = self.table.actions(version)
+                self.version = version + 1
                 self.is_supported |= "rowTracking" in json.dumps(of_kind("protocol", actions))
                 for domain in of_kind("domainMetadata", actions):
-                    self.mark = json.loads(domain["configuration"])["rowIdHighWaterMark"]
-            ids = {"baseRowId": self.mark + 1, "defaultRowCommitVersion": self.version}
+                    self.high_water_mark = json.loads(domain["configuration"])["rowIdHighWaterMark"]
+            ids = {"baseRowId": self.high_water_mark + 1, "defaultRowCommitVersion": self.version}
             actions = (
-                [{"add": add | ids}, mark_action(self.mark + rows_of(add))] if self.is_supported else [{"add": add}]
+                [{"add": add | ids}, high_water_mark_action(self.high_water_mark + rows_of(add))]
+                if self.is_supported
+                else [{"add": add}]
             )
             if self.table.try_commit(self.version, [*actions, *also]):
                 return
@@ -85,7 +96,9 @@ def status_of(manifests):
 
 
 def test_it_backfills_in_bounded_commits_and_rewrites_no_data(delta):
-    before, ids, adds = filled(delta, 5).contents(), delta.ids(), delta.live()
+    before = filled(delta, 5).contents()
+    ids = delta.ids()
+    adds = delta.live_files()
     preview = delta.succeeds(KIND, {}, "--dry-run")
     protocol = "reader 1, writer 7 (appendOnly, invariants, domainMetadata, rowTracking)"
     assert preview.result == {"backfilledFiles": 5, "rowIdHighWaterMark": 14, "protocol": protocol}
@@ -94,14 +107,16 @@ def test_it_backfills_in_bounded_commits_and_rewrites_no_data(delta):
     outcome = delta.succeeds(KIND, {"maxFilesPerCommit": 2})
     assert (outcome.result, outcome.committed) == (preview.result | {"version": 9}, "True")
     assert operations(delta) == ["UPGRADE PROTOCOL", *["ROW TRACKING BACKFILL"] * 3, "SET TBLPROPERTIES"]
-    assert before.items() <= delta.contents().items() and all(name.startswith("_delta_log/") for name in outcome.new)
-    for name, add in delta.live().items():
+    assert before.items() <= delta.contents().items() and all(
+        name.startswith("_delta_log/") for name in outcome.created
+    )
+    for name, add in delta.live_files().items():
         changed = {key for key in adds[name] | add if adds[name].get(key) != add.get(key)}
         assert changed == {"baseRowId", "defaultRowCommitVersion", "dataChange"}
     check_ids(delta)
     assert delta.ids() == ids
     again = delta.succeeds(KIND)
-    assert (again.new, again.committed, again.result["backfilledFiles"]) == (set(), None, 0)
+    assert (again.created, again.committed, again.result["backfilledFiles"]) == (set(), None, 0)
 
 
 def test_the_status_says_how_far_it_has_come(delta, unpacked):
@@ -111,15 +126,13 @@ def test_the_status_says_how_far_it_has_come(delta, unpacked):
         return condition["status"], condition["reason"], *status["rowTracking"].values()
 
     assert shown(filled(delta).manifests(KIND)) == ("False", "RowTrackingNotSupported", False, False)
-    delta.support(*FEATURES)
+    delta.set_features(*FEATURES)
     assert shown(delta.manifests(KIND)) == ("False", "RowTrackingNotEnabled", True, False)
     assert "protocol" not in delta.succeeds(KIND).result
     assert shown(delta.manifests(KIND)) == ("True", "RowTrackingEnabled", True, True, 9)
 
-    catalog, file = (
-        fixtures.CATALOGS["filesystem"],
-        max((unpacked / "warehouse/db/v3_dv_lineage/metadata").glob("v*.json")),
-    )
+    catalog = fixtures.CATALOGS["filesystem"]
+    file = max((unpacked / "warehouse/db/v3_dv_lineage/metadata").glob("v*.json"))
     next_id = json.loads(file.read_bytes())["next-row-id"]
     assert shown(product.manifests(catalog, "db.v3_dv_lineage")) == (
         "True",
@@ -132,15 +145,15 @@ def test_the_status_says_how_far_it_has_come(delta, unpacked):
 
 
 @pytest.mark.parametrize(
-    "bend,named",
+    "alter,named",
     [
         (lambda metadata: metadata.update({"next-row-id": 1}), "above the high-water mark 0"),
         (lambda metadata: metadata["snapshots"][-1].update({"first-row-id": 0, "added-rows": 1}), "overlap"),
     ],
 )
-def test_verify_fails_on_the_row_ids_of_iceberg_too(unpacked, bend, named):
+def test_verify_fails_on_the_row_ids_of_iceberg_too(unpacked, alter, named):
     assert fixtures.clean("v3_dv_lineage", kind="verifyTable").reason == "Completed"
-    edit_json(max((unpacked / "warehouse/db/v3_dv_lineage/metadata").glob("v*.json")), bend)
+    edit_json(max((unpacked / "warehouse/db/v3_dv_lineage/metadata").glob("v*.json")), alter)
     outcome = fixtures.clean("v3_dv_lineage", kind="verifyTable")
     assert outcome.reason == "VerificationFailed" and named in outcome.message
 
@@ -149,7 +162,10 @@ def test_verify_fails_on_the_row_ids_of_iceberg_too(unpacked, bend, named):
 def test_verify_fails_on_ids_that_overlap_are_above_the_mark_or_are_missing(delta, first, named):
     filled(delta).succeeds(KIND)
     delta.commit(
-        {"add": max(delta.live().values(), key=lambda add: add["baseRowId"]) | {"baseRowId": first, "stats": None}}
+        {
+            "add": max(delta.live_files().values(), key=lambda add: add["baseRowId"])
+            | {"baseRowId": first, "stats": None}
+        }
     )
     assert named in delta.refuses("VerificationFailed", "verifyTable")
     if first is None:
@@ -160,36 +176,37 @@ def test_verify_fails_on_ids_that_overlap_are_above_the_mark_or_are_missing(delt
 
 @pytest.mark.parametrize("store", ["delta", "s3_delta"])
 def test_a_missing_row_count_comes_from_the_footer_and_other_statistics_stay_as_text(request, store):
-    table, bounds = filled(request.getfixturevalue(store), 3), '"minValues":{"id":0.10000000000000000000001}'
-    for add, stats in zip(table.live().values(), (None, f"{{{bounds}}}"), strict=False):
+    table = filled(request.getfixturevalue(store), 3)
+    bounds = '"minValues":{"id":0.10000000000000000000001}'
+    for add, stats in zip(table.live_files().values(), (None, f"{{{bounds}}}"), strict=False):
         table.commit({"add": add | {"stats": stats}})
     assert table.succeeds(KIND, **CONDITIONAL).result["rowIdHighWaterMark"] == 5
-    assert [rows_of(add) for add in table.live().values()] == [1, 2, 3] and bounds in list(table.live().values())[1][
-        "stats"
-    ]
+    assert [rows_of(add) for add in table.live_files().values()] == [1, 2, 3] and bounds in list(
+        table.live_files().values()
+    )[1]["stats"]
     check_ids(table)
 
 
 @pytest.mark.parametrize(
-    "bend,reason,named",
+    "alter,reason,named",
     [
         (lambda table: table.set({"delta.enableRowTracking": "true"}), "UnsupportedTable", "lacks the feature"),
         (lambda table: table.set({"delta.rowTrackingSuspended": "true"}), "UnsupportedTable", "Suspended"),
-        (lambda table: table.support("teleportation"), "UnsupportedTable", "teleportation"),
+        (lambda table: table.set_features("teleportation"), "UnsupportedTable", "teleportation"),
         (
-            lambda table: table.commit({"add": {"path": table.plant("text", b"no Parquet"), "size": 10}}),
+            lambda table: table.commit({"add": {"path": table.put_file("text", b"no Parquet"), "size": 10}}),
             "ReadFailed",
             "text",
         ),
         (
-            lambda table: table.commit({"add": {"path": table.plant("huge", b"\xff\xff\xff\x7fPAR1"), "size": 8}}),
+            lambda table: table.commit({"add": {"path": table.put_file("huge", b"\xff\xff\xff\x7fPAR1"), "size": 8}}),
             "UnsupportedTable",
             "64 MiB",
         ),
     ],
 )
-def test_a_refusal_comes_before_older_writers_are_locked_out(delta, bend, reason, named):
-    bend(filled(delta))
+def test_a_refusal_comes_before_older_writers_are_locked_out(delta, alter, reason, named):
+    alter(filled(delta))
     assert named in delta.refuses(reason, KIND)
 
 
@@ -212,7 +229,9 @@ def test_an_object_store_needs_conditional_writers_and_allowed_locations_confine
 
 
 def test_delta_7506_after_each_lost_race_the_ids_and_the_mark_move_together(s3_delta, s3_proxy):
-    appender, puts, removed = Appender(filled(s3_delta)), [], min(s3_delta.live())
+    appender = Appender(filled(s3_delta))
+    puts = []
+    removed = min(s3_delta.live_files())
 
     def get_in_first(request):
         if is_commit(request):
@@ -220,15 +239,16 @@ def test_delta_7506_after_each_lost_race_the_ids_and_the_mark_move_together(s3_d
             if len(puts) % 3:
                 appender.append(*[{"remove": {"path": removed, "dataChange": True}}] * (len(puts) == 4))
 
-    s3_delta.through(s3_proxy).intercept = get_in_first
+    s3_delta.use_proxy(s3_proxy).intercept = get_in_first
     result = s3_delta.succeeds(KIND, **CONDITIONAL).result
-    assert appender.count >= 6 and removed not in s3_delta.live()
-    assert (result["backfilledFiles"], result["rowIdHighWaterMark"]) == (3 + 2, s3_delta.mark())
+    assert appender.count >= 6 and removed not in s3_delta.live_files()
+    assert (result["backfilledFiles"], result["rowIdHighWaterMark"]) == (3 + 2, s3_delta.high_water_mark())
     check_ids(s3_delta)
 
 
 def test_beside_a_busy_appender_no_id_is_given_twice(delta):
-    appender, done = Appender(filled(delta, 20)), threading.Event()
+    appender = Appender(filled(delta, 20))
+    done = threading.Event()
 
     def keep_appending():
         while not done.wait(0.15):
@@ -246,7 +266,8 @@ def test_beside_a_busy_appender_no_id_is_given_twice(delta):
 
 
 def test_a_writer_that_ignores_the_feature_keeps_it_from_being_enabled(s3_delta, s3_proxy):
-    model, names = filled(s3_delta, 1).latest("add"), iter(range(100))
+    model = filled(s3_delta, 1).latest("add")
+    names = iter(range(100))
 
     def add_without_ids(request):
         if is_commit(request):
@@ -254,7 +275,7 @@ def test_a_writer_that_ignores_the_feature_keeps_it_from_being_enabled(s3_delta,
             s3_delta.commit({"add": model | {"path": f"faulty-{next(names)}"}})
             return answer
 
-    s3_delta.through(s3_proxy).intercept = add_without_ids
+    s3_delta.use_proxy(s3_proxy).intercept = add_without_ids
     outcome = s3_delta.run(KIND, **CONDITIONAL)
     assert outcome.reason == "VerificationFailed" and "no row ids" in outcome.message
     assert "SET TBLPROPERTIES" not in operations(s3_delta)
@@ -263,8 +284,9 @@ def test_a_writer_that_ignores_the_feature_keeps_it_from_being_enabled(s3_delta,
 @pytest.mark.parametrize("number", [1, 2, 3])
 @pytest.mark.parametrize("fate", ["lands", "twice", "lands unseen", "dropped", "overtaken", "denied"])
 def test_the_status_is_true_whatever_becomes_of_a_request(s3_delta, s3_proxy, number, fate):
-    filled(s3_delta, 2).set(QUICK)
-    appender, puts = Appender(s3_delta), []
+    filled(s3_delta, 2).set(QUICK_RETRIES)
+    appender = Appender(s3_delta)
+    puts = []
 
     def disturb(request):
         if fate == "lands unseen" and len(puts) == number and request.method == "GET":
@@ -275,7 +297,7 @@ def test_the_status_is_true_whatever_becomes_of_a_request(s3_delta, s3_proxy, nu
                 s3_proxy.forward(request)
             return {"twice": None, "denied": s3_error(403, "AccessDenied")}.get(fate, HANG_UP)
 
-    s3_delta.through(s3_proxy).intercept = disturb
+    s3_delta.use_proxy(s3_proxy).intercept = disturb
     outcome = s3_delta.run(KIND, **CONDITIONAL)
     s3_proxy.intercept = lambda request: None
     expected = {"lands": "True", "twice": "True", "denied": "False"}.get(fate, "Unknown")
@@ -283,7 +305,7 @@ def test_the_status_is_true_whatever_becomes_of_a_request(s3_delta, s3_proxy, nu
     assert len(operations(s3_delta)) == {"lands": 3, "twice": 3, "lands unseen": number}.get(fate, number - 1)
 
     if fate in ("dropped", "overtaken"):
-        s3_delta.plant("orphan")
+        s3_delta.put_file("orphan")
         s3_delta.refuses("CommitStateUnknown")
         s3_delta.refuses("CommitStateUnknown", KIND, **CONDITIONAL)
     if fate == "overtaken":
@@ -298,7 +320,7 @@ def test_the_status_is_true_whatever_becomes_of_a_request(s3_delta, s3_proxy, nu
 
 def test_it_resumes_after_a_kill(s3_delta, s3_proxy):
     arrived, release = (
-        filled(s3_delta).through(s3_proxy).hold(lambda request: is_commit(request) and "7.json" in request.path)
+        filled(s3_delta).use_proxy(s3_proxy).hold(lambda request: is_commit(request) and "7.json" in request.path)
     )
     with subprocess.Popen([product.BINARY, "run", "-f", "-"], stdin=subprocess.PIPE, text=True) as run:
         run.stdin.write(s3_delta.manifests(KIND, {"maxFilesPerCommit": 1}, **CONDITIONAL))
@@ -314,4 +336,4 @@ def test_it_resumes_after_a_kill(s3_delta, s3_proxy):
 def test_a_copy_keeps_the_ids_and_the_mark(delta, tmp_path):
     filled(delta).succeeds(KIND)
     delta.copy(replica := Delta(tmp_path / "dr/t"))
-    assert (replica.live(), replica.mark()) == (delta.live(), 9)
+    assert (replica.live_files(), replica.high_water_mark()) == (delta.live_files(), 9)

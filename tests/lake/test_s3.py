@@ -21,7 +21,7 @@ def test_keys_are_deleted_byte_for_byte(s3_lake, s3):
 
     outcome = s3_lake.clean({"olderThan": "3d"})
 
-    assert outcome.gone == orphans
+    assert outcome.deleted == orphans
     kept = {path: line["reason"] for path, line in outcome.report(s3.read)[1].items() if "reason" in line}
     assert kept == dict.fromkeys(decoys, "TooRecent") | {tab: "IrregularName"}
     assert ids(table) == [0, 1]
@@ -34,9 +34,9 @@ def test_a_large_tree_is_listed_by_its_folders_and_nothing_falls_between(s3_lake
     with ThreadPoolExecutor(8) as pool:
         orphans = set(pool.map(s3.put, (f"{data}/{name}" for name in [*names, "a-beside", "a/beside", "z"])))
     s3.put(f"{data}/marker/", b"")
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
 
-    assert s3_lake.clean({"maxDeletePercent": 100}).gone == orphans
+    assert s3_lake.clean({"maxDeletePercent": 100}).deleted == orphans
 
     assert any(request.is_scan and "a%20b%2B%2541" in request.path for request in s3_proxy.requests)
     assert ids(table) == [0, 1]
@@ -45,20 +45,21 @@ def test_a_large_tree_is_listed_by_its_folders_and_nothing_falls_between(s3_lake
 def test_keys_that_a_server_might_normalise_are_kept(s3_lake, s3, s3_proxy):
     """MinIO cannot hold such keys, so they are added to its listing."""
     root = s3_lake.create().location()
-    orphan, prefix = s3.put(f"{root}/data/orphan"), root.removeprefix("s3://lake/")
+    orphan = s3.put(f"{root}/data/orphan")
+    prefix = root.removeprefix("s3://lake/")
     entry = "<Contents><Key>{}</Key><Size>1</Size><LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
     odd = "".join(entry.format(f"{prefix}/{key}") for key in ["data//x", "data/./x", "data/../../x", "data/"]).encode()
-    s3_lake.through(s3_proxy).intercept = lambda request: (
+    s3_lake.use_proxy(s3_proxy).intercept = lambda request: (
         (200, s3_proxy.forward(request)[1].replace(b"<Contents>", odd + b"<Contents>", 1)) if request.is_scan else None
     )
-    assert s3_lake.clean().gone == {orphan}
+    assert s3_lake.clean().deleted == {orphan}
     assert [request.body.count(b"<Key>") for request in s3_proxy.requests if request.is_delete] == [1]
 
 
 def test_a_denied_delete_fails_the_run_and_is_reported(s3_lake, s3):
     orphan = s3.put(f"{s3_lake.create().location()}/data/orphan")
     outcome = s3_lake.clean(secrets=s3.keys_allowing("s3:GetObject", "s3:ListBucket", "s3:PutObject"))
-    assert (outcome.reason, outcome.gone) == ("DeleteFailed", set())
+    assert (outcome.reason, outcome.deleted) == ("DeleteFailed", set())
     assert (outcome.result["deletedFiles"], outcome.result["failedFiles"]) == (0, 1)
     line = outcome.report(s3.read)[1][orphan]
     assert line["outcome"] == "failed" and "AccessDenied" in line["error"]
@@ -87,7 +88,7 @@ def test_keys_from_the_environment(s3_lake, s3, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.keys["s3.access-key-id"])
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.keys["s3.secret-access-key"])
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3.endpoint)
-    assert s3_lake.clean(secrets=None, catalog={"properties": {}}).gone == {orphan}
+    assert s3_lake.clean(secrets=None, catalog={"properties": {}}).deleted == {orphan}
 
 
 def test_throttling_is_waited_out(s3_lake, s3, s3_proxy):
@@ -95,11 +96,11 @@ def test_throttling_is_waited_out(s3_lake, s3, s3_proxy):
     key = orphan.removeprefix("s3://lake/")
     throttled_key = 200, f"<DeleteResult><Error><Key>{key}</Key><Code>SlowDown</Code></Error></DeleteResult>".encode()
     faults = {"is_scan": s3_error(503, "SlowDown"), "is_delete": throttled_key}
-    s3_lake.through(s3_proxy).intercept = lambda request: next(
+    s3_lake.use_proxy(s3_proxy).intercept = lambda request: next(
         (faults.pop(kind) for kind in list(faults) if getattr(request, kind)), None
     )
     outcome = s3_lake.clean()
-    assert (outcome.reason, outcome.gone, faults) == ("Completed", {orphan}, {})
+    assert (outcome.reason, outcome.deleted, faults) == ("Completed", {orphan}, {})
 
 
 def test_a_listing_that_lacks_live_files(s3_lake, s3):
@@ -117,7 +118,7 @@ def test_a_table_replaced_during_the_scan(s3_lake, s3_proxy):
             s3_lake.catalog.drop_table("db.t")
             s3_lake.create(location=root)
 
-    s3_lake.through(s3_proxy).intercept = replace
+    s3_lake.use_proxy(s3_proxy).intercept = replace
     assert "replaced" in s3_lake.refuses("ReadFailed")
 
 
@@ -128,14 +129,14 @@ def test_a_filesystem_catalog(s3, unpacked):
     kept = s3.put(f"{warehouse}/db/t/metadata/v1.metadata.json", metadata.encode())
     s3.put(f"{warehouse}/db/t/data/orphan")
     catalog = {"filesystem": {"warehouse": f"{warehouse}/"}, "properties": s3.settings}
-    assert product.clean(catalog, "db.t", secrets=s3.keys).result["deletedFiles"] == 1
+    assert product.run_task(catalog, "db.t", secrets=s3.keys).result["deletedFiles"] == 1
     assert s3.files(warehouse) == {kept}
-    assert product.clean(catalog, "db.absent", secrets=s3.keys).reason == "TableNotFound"
+    assert product.run_task(catalog, "db.absent", secrets=s3.keys).reason == "TableNotFound"
 
 
 def test_a_timeout_deletes_nothing_more(s3_lake, s3, s3_proxy):
     s3.put(f"{s3_lake.create().location()}/data/orphan")
-    _, release = s3_lake.through(s3_proxy).hold(lambda request: request.is_scan)
+    _, release = s3_lake.use_proxy(s3_proxy).hold(lambda request: request.is_scan)
     s3_lake.refuses("TimedOut", timeout="1s")
     release.set()
 
@@ -145,7 +146,7 @@ def test_a_run_that_is_stopped_while_deleting_leaves_a_true_report(s3_lake, s3, 
     root = s3_lake.create().location()
     for number in range(1001):
         s3.put(f"{root}/metadata/{number}")
-    arrived, release = s3_lake.through(s3_proxy).hold(lambda request: request.is_delete)
+    arrived, release = s3_lake.use_proxy(s3_proxy).hold(lambda request: request.is_delete)
     text = product.manifests(
         s3_lake.spec, "db.t", {"maxConcurrentDeletes": 1, "trash": {"keepFor": "0s"}}, secrets=s3.keys
     )

@@ -15,7 +15,9 @@ SHARDS = 3
 
 class Jobs:
     def __init__(self, folder, catalog, table, tasks, targets=None):
-        self.folder, self.catalog, self.digest = folder, catalog, None
+        self.folder = folder
+        self.catalog = catalog
+        self.digest = None
         self.order = {"name": "r", "id": "run-1", "deadline": "2999-01-01T00:00:00Z", "targets": targets or {}}
         self.order |= {"table": {"catalogRef": {"name": "lake"}} | table}
         self.order |= {"spec": {"tableRef": {"name": "t"}, "tasks": tasks}, "ownership": {}}
@@ -25,7 +27,8 @@ class Jobs:
             {"formatVersion": 1, "catalog": self.catalog, "work": {"run": self.order | {"stage": stage}}}
         )
         (file := self.folder / "order.json").write_text(order)
-        log, digest = self.folder / "summary.json", hashlib.sha256(order.encode()).hexdigest()
+        log = self.folder / "summary.json"
+        digest = hashlib.sha256(order.encode()).hexdigest()
         command = [product.BINARY, "worker", "--order", file, "--sha256", digest, "--termination-log", log]
         subprocess.run(command, env=os.environ | env, capture_output=True)
         return json.loads(log.read_text())
@@ -57,7 +60,8 @@ def test_shards_are_balanced_by_bytes_and_leave_what_one_pod_leaves(pair, tmp_pa
         append(table, *range(0, rows * 7919, 7919))
     jobs = jobs_of(pair, verify="Content")
     assert jobs.plan()["tasks"] == []
-    first, second = jobs.shard(0), jobs.shard(1)
+    first = jobs.shard(0)
+    second = jobs.shard(1)
     assert jobs.shard(1) == second != first, "a second attempt counts what the first copied"
     assert "Shard 2 is not done" in jobs.publish()["failure"]["message"]
     assert not pair.target.catalog.table_exists("db.t")
@@ -65,11 +69,11 @@ def test_shards_are_balanced_by_bytes_and_leave_what_one_pod_leaves(pair, tmp_pa
     shares = [share["copiedBytes"] for share in jobs.shards()]
     assert sum(shares) == sum(local(file).stat().st_size for file in data_files(table)) > 2.5 * max(shares)
     sharded = jobs.publish()["tasks"][0]["copyTable"]
-    assert ids(pair.replica()) == ids(table) and not list(pair.home.glob("_lakewarden/replica/shards/*"))
+    assert ids(pair.replica()) == ids(table) and not list(pair.replica_root.glob("_lakewarden/replica/shards/*"))
 
     # The command line takes the same task in one process. The prefix is as long, so all sizes are the same.
-    whole = copies.pairs((pair.source.warehouse, pair.target.warehouse.replace("target", "single")))
-    single = product.clean(pair.source.spec, "db.t", {"prefixes": whole, "shards": SHARDS}, kind="copyTable").result
+    whole = copies.prefix_pairs((pair.source.warehouse, pair.target.warehouse.replace("target", "single")))
+    single = product.run_task(pair.source.spec, "db.t", {"prefixes": whole, "shards": SHARDS}, kind="copyTable").result
     assert sharded["copiedFiles"] == single["copiedFiles"]
 
     def data(side):
@@ -109,7 +113,7 @@ def test_a_list_that_was_changed_at_the_target_is_refused(pair):
     pair.source.create(commits=3)
     jobs = jobs_of(pair)
     jobs.plan()
-    for file in pair.home.glob("_lakewarden/replica/shards/*"):
+    for file in pair.replica_root.glob("_lakewarden/replica/shards/*"):
         file.write_text(file.read_text().replace("/db/t/data", "/db/other/data"))
     before = files(pair.target.folder)
     assert "is damaged" in jobs.shard(0)["failure"]["message"] and files(pair.target.folder) == before
@@ -119,7 +123,7 @@ def test_a_delta_table_is_copied_by_shards(delta, tmp_path):
     for id in range(4):
         delta.write(id)
     replica = delta.sibling("target")
-    copy = {"prefixes": copies.pairs((delta.parent, replica.parent)), "shards": SHARDS}
+    copy = {"prefixes": copies.prefix_pairs((delta.parent, replica.parent)), "shards": SHARDS}
     jobs = Jobs(tmp_path, delta.spec, {"location": delta.root, "format": "Delta"}, [{"copyTable": copy}])
     jobs.plan()
     delta.write(4)
@@ -129,7 +133,7 @@ def test_a_delta_table_is_copied_by_shards(delta, tmp_path):
 
 @pytest.mark.parametrize("shards, problem", [([0], "shards: give 1 to 100"), ([2, 2], "only one copyTable")])
 def test_the_number_of_shards_is_checked(shards, problem):
-    tasks = [{"copyTable": {"prefixes": copies.pairs(("/a", "/b")), "shards": count}} for count in shards]
+    tasks = [{"copyTable": {"prefixes": copies.prefix_pairs(("/a", "/b")), "shards": count}} for count in shards]
     run = product.resource("MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": tasks})
     done = product.lakewarden("validate", "-f", "-", stdin=json.dumps(run))
     assert done.returncode == 2 and problem in done.stderr

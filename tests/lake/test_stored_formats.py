@@ -14,10 +14,10 @@ from support.delta import Delta
 from support.fixtures import CATALOGS, EXPECTED, EXPECTED_DELTA, ROOT, digest
 from support.inventory import Sqlite
 from support.proxy import Proxy
-from support.tables import edit_json, files, plant
+from support.tables import edit_json, files, put_file
 
 ARCHIVE = fixtures.ARCHIVE.with_name("stored-af7f82b.tar.gz")
-COPY = {"prefixes": copies.pairs((ROOT / "warehouse", ROOT / "dr/warehouse"))}
+COPY = {"prefixes": copies.prefix_pairs((ROOT / "warehouse", ROOT / "dr/warehouse"))}
 STANDBY = {"filesystem": {"warehouse": f"{ROOT}/dr/warehouse"}}
 
 
@@ -55,12 +55,12 @@ def test_a_trash_is_restored():
 
 def test_an_iceberg_replica_is_recognised_updated_and_promoted():
     name = "v2_mor_parquet"
-    assert "replica" in product.clean(STANDBY, f"db.{name}").result["skipped"]
+    assert "replica" in product.run_task(STANDBY, f"db.{name}").result["skipped"]
     unchanged = fixtures.clean(name, COPY, kind="copyTable")
     assert (unchanged.result["copiedFiles"], unchanged.committed) == (0, None)
 
     source = Path(EXPECTED[name]["metadata"])
-    newer = plant(source.with_name("v6.metadata.json"), source.read_bytes())
+    newer = put_file(source.with_name("v6.metadata.json"), source.read_bytes())
     edit_json(newer, lambda metadata: metadata["properties"].update(comment="new"))
     updated = fixtures.clean(name, COPY | {"prune": True}, kind="copyTable")
     assert updated.committed == "True", updated.message
@@ -68,7 +68,7 @@ def test_an_iceberg_replica_is_recognised_updated_and_promoted():
     assert copies.read_json(published)["properties"]["comment"] == "new"
     copies.audit(published, f"{ROOT}/dr/")
     assert_has_the_rows_of(name, published)
-    assert product.clean(STANDBY, f"db.{name}", kind="promoteReplica").result["metadataLocation"] == published
+    assert product.run_task(STANDBY, f"db.{name}", kind="promoteReplica").result["metadataLocation"] == published
 
 
 def test_a_delta_replica_is_recognised_and_gets_the_sources_commit_times():
@@ -91,8 +91,8 @@ def test_a_promoted_replica_stays_a_table_of_its_own():
     refused = fixtures.clean("t_2", COPY | {"onDiverged": "Replace"}, kind="copyTable")
     assert refused.reason == "TargetDiverged" and "promoted" in refused.message
     before = files(ROOT / "dr")
-    plant(ROOT / "dr/warehouse/db/t_2/data/orphan.parquet")
-    assert product.clean(STANDBY, "db.t_2").result["deletedFiles"] == 1
+    put_file(ROOT / "dr/warehouse/db/t_2/data/orphan.parquet")
+    assert product.run_task(STANDBY, "db.t_2").result["deletedFiles"] == 1
     assert files(ROOT / "dr") == before
     assert_has_the_rows_of("t_2", f"{ROOT}/dr/warehouse/db/t_2/metadata/v1.metadata.json")
 
@@ -133,12 +133,12 @@ def test_an_unsettled_commit_blocks_deletion_until_it_is_sent_again():
     with RestCatalog(EXPECTED["compacted"]["metadata"]) as server:
         catalog = {"rest": {"uri": server.url}}
         before = files(ROOT)
-        assert product.clean(catalog, "db.t").reason == "CommitStateUnknown"
+        assert product.run_task(catalog, "db.t").reason == "CommitStateUnknown"
         assert files(ROOT) == before and len(server.table.snapshots()) == 6
 
-        assert product.clean(catalog, "db.t", kind="resolveCommits").result["succeeded"] == 1
+        assert product.run_task(catalog, "db.t", kind="resolveCommits").result["succeeded"] == 1
         assert len(server.table.snapshots()) == 1
-        cleaned = product.clean(catalog, "db.t", {"maxDeletePercent": 100})
+        cleaned = product.run_task(catalog, "db.t", {"maxDeletePercent": 100})
         assert cleaned.reason == "Completed", cleaned.message
         assert set(EXPECTED["compacted"]["orphans"]) <= before - files(ROOT)
         assert_has_the_rows_of("compacted", server.table.metadata_location)

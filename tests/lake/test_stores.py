@@ -11,7 +11,7 @@ from pyiceberg.table import StaticTable
 
 from support import copies, product
 from support.clouds import LARGE, STORES, TRASH, StoreLake
-from support.delta import NOW
+from support.delta import NO_RETENTION
 from support.proxy import HANG_UP
 from support.tables import append, data_files, files, ids
 
@@ -40,9 +40,9 @@ def test_orphans_with_odd_names_go_and_their_lookalikes_stay(lake, store):
     spared = {"exclude": [f"data/{name}" for name in LOOKALIKES]}
 
     young = lake.succeeds(spared | {"olderThan": "5m"})
-    assert not young.gone and store.read(young.result["reportLocation"]).count(b"TooRecent") == len(ODD)
+    assert not young.deleted and store.read(young.result["reportLocation"]).count(b"TooRecent") == len(ODD)
     outcome = lake.succeeds(spared)
-    assert (outcome.gone, outcome.result["deletedBytes"]) == (orphans, len(b"orphan") * len(ODD))
+    assert (outcome.deleted, outcome.result["deletedBytes"]) == (orphans, len(b"orphan") * len(ODD))
     assert ids(table) == [0, 1]
 
 
@@ -52,7 +52,7 @@ def test_a_name_that_xml_cannot_hold_stays_and_holds_up_no_other(lake):
     orphan = lake.orphan()
     lake.orphan("tab\there")
     lake.orphan("no\uffffcharacter")
-    assert lake.succeeds().gone == {orphan}
+    assert lake.succeeds().deleted == {orphan}
 
 
 def test_an_expiry_deletes_what_only_old_snapshots_reach(lake):
@@ -61,7 +61,7 @@ def test_an_expiry_deletes_what_only_old_snapshots_reach(lake):
     table.delete()
     append(table, 7)
     outcome = lake.succeeds({"olderThan": "0s", "allowShortRetention": True}, kind="expireSnapshots")
-    assert outcome.committed == "True" and set(dead) <= outcome.gone
+    assert outcome.committed == "True" and set(dead) <= outcome.deleted
     assert (ids(table), len(table.snapshots())) == ([7], 1)
     append(table, 8)
     assert ids(table) == [7, 8]
@@ -120,33 +120,36 @@ def test_a_commit_whose_answer_is_lost_is_sent_once_and_found(lake):
     ("home", "state"), [*zip(STORES, STORES, strict=True), *zip(STORES, STORES[1:] + STORES[:1], strict=True)]
 )
 def test_files_of_any_name_and_size_come_back_from_the_trash(stores, tmp_path, home, state):
-    lake, state = StoreLake(tmp_path, stores(home)), stores(state)
+    lake = StoreLake(tmp_path, stores(home))
+    state = stores(state)
     lake.create(commits=1)
-    lake.spec |= {"stateLocation": state.place(), "properties": lake.store.settings | state.settings}
+    lake.spec |= {"stateLocation": state.new_location(), "properties": lake.store.settings | state.settings}
     keys = lake.store.keys | state.keys
     contents = {name: name.encode() for name in ODD} | {"empty": b"", "large": LARGE}
     orphans = {lake.orphan(name, content): content for name, content in contents.items()}
 
     trashed = lake.succeeds(TRASH, secrets=keys)
-    assert trashed.gone == set(orphans)
+    assert trashed.deleted == set(orphans)
     orphans[lake.orphan("100%", b"newer")] = b"newer"
-    before, trash = lake.files(), trashed.result["trashLocation"]
+    before = lake.files()
+    trash = trashed.result["trashLocation"]
     restored = lake.succeeds({"trashLocation": trash}, kind="restoreFiles", secrets=keys).result
     assert (restored["restoredFiles"], restored["presentFiles"]) == (len(orphans) - 1, 1)
     assert lake.files() == before | set(orphans)
     assert [file for file, content in orphans.items() if lake.store.read(file) != content] == []
 
-    (record,) = (file for file in state.files(trash, own=True) if file.endswith(".json"))
+    (record,) = (file for file in state.files(trash, include_state=True) if file.endswith(".json"))
     state.put(record, json.dumps(json.loads(state.read(record)) | {"dueAt": "2024-01-01T00:00:00Z"}).encode())
     assert lake.succeeds({"olderThan": "5m"}, secrets=keys).result["emptiedFiles"] == len(orphans)
-    assert state.files(trash, own=True) == set()
+    assert state.files(trash, include_state=True) == set()
 
 
 @pytest.mark.parametrize(("source", "target"), ROUTES)
 def test_pyiceberg_reads_and_writes_a_copy_from_any_store_to_any_other(stores, tmp_path, source, target):
-    source, target = StoreLake(tmp_path, stores(source)), StoreLake(tmp_path, stores(target), "dr")
+    source = StoreLake(tmp_path, stores(source))
+    target = StoreLake(tmp_path, stores(target), "dr")
     table = source.create(commits=1)
-    task = {"prefixes": copies.pairs((source.warehouse, target.warehouse)), "targetCatalogRef": {"name": "dr"}}
+    task = {"prefixes": copies.prefix_pairs((source.warehouse, target.warehouse)), "targetCatalogRef": {"name": "dr"}}
     settings = {"kind": "copyTable", "target": (target.spec, target.store.keys)}
     first = source.succeeds(task, **settings).result
     if source.warehouse.startswith("file:"):
@@ -170,7 +173,7 @@ def delta_files(tmp_path_factory):
 
 
 def upload(store, contents):
-    place = store.place()
+    place = store.new_location()
     for name, content in contents.items():
         store.put(f"{place}/t/{name}", content)
     return place
@@ -178,7 +181,7 @@ def upload(store, contents):
 
 def on_delta(store, place, kind, task, **settings):
     catalog = {"filesystem": {"warehouse": place}, "properties": store.settings}
-    outcome = product.clean(catalog, f"{place}/t", task, kind=kind, format="Delta", secrets=store.keys, **settings)
+    outcome = product.run_task(catalog, f"{place}/t", task, kind=kind, format="Delta", secrets=store.keys, **settings)
     assert outcome.reason == "Completed", outcome.message
     return outcome.result
 
@@ -190,9 +193,11 @@ def delta_ids(store, place, version=None):
 
 @pytest.mark.parametrize(("source", "target"), ROUTES)
 def test_delta_rs_reads_a_copy_from_any_store_to_any_other(stores, delta_files, source, target):
-    source, target = stores(source), stores(target)
-    here, there = upload(source, delta_files), target.place()
-    task = {"prefixes": copies.pairs((here, there)), "targetCatalogRef": {"name": "dr"}}
+    source = stores(source)
+    target = stores(target)
+    here = upload(source, delta_files)
+    there = target.new_location()
+    task = {"prefixes": copies.prefix_pairs((here, there)), "targetCatalogRef": {"name": "dr"}}
     catalog = {"filesystem": {"warehouse": there}, "properties": target.settings}
     assert on_delta(source, here, "copyTable", task, target=(catalog, target.keys))["version"] == 2
     assert (delta_ids(target, there), delta_ids(target, there, 0)) == ([1, 2], [0])
@@ -200,5 +205,5 @@ def test_delta_rs_reads_a_copy_from_any_store_to_any_other(stores, delta_files, 
 
 def test_a_vacuum_leaves_what_delta_rs_reads(store, delta_files):
     place = upload(store, delta_files | {"orphan.parquet": b"orphan"})
-    assert on_delta(store, place, "deleteOrphanFiles", NOW)["deletedFiles"] == 2
+    assert on_delta(store, place, "deleteOrphanFiles", NO_RETENTION)["deletedFiles"] == 2
     assert delta_ids(store, place) == [1, 2]

@@ -46,7 +46,8 @@ def changeable_keys(lake):
 
 
 def test_a_listing_is_followed_through_short_and_empty_pages(lake):
-    table, is_gcs = lake.create(), lake.warehouse.startswith("gs")
+    table = lake.create()
+    is_gcs = lake.warehouse.startswith("gs")
     orphans = {lake.orphan(f"{number} +&=") for number in range(7)}
     size, token = ("maxResults", "pageToken") if is_gcs else ("maxresults", "marker")
     empty = {"kind": "storage#objects", "nextPageToken": "start"}
@@ -60,13 +61,14 @@ def test_a_listing_is_followed_through_short_and_empty_pages(lake):
 
     with lake.proxied() as proxy:
         proxy.intercept = shorten
-        assert lake.succeeds(secrets=changeable_keys(lake)).gone == orphans
+        assert lake.succeeds(secrets=changeable_keys(lake)).deleted == orphans
     assert sum(map(is_scan, proxy.requests)) > 7 and ids(table) == [0, 1]
 
 
 def test_throttling_and_broken_connections_are_waited_out(lake):
     lake.create()
-    orphan, seen = lake.orphan(), set()
+    orphan = lake.orphan()
+    seen = set()
 
     def fail_once(request):
         kind = request.method, is_scan(request)
@@ -76,13 +78,15 @@ def test_throttling_and_broken_connections_are_waited_out(lake):
 
     with lake.proxied() as proxy:
         proxy.intercept = fail_once
-        assert lake.succeeds().gone == {orphan}
+        assert lake.succeeds().deleted == {orphan}
     assert len(seen) >= 4
 
 
 @pytest.mark.parametrize("field", ["config", "storage-credentials"])
 def test_vended_credentials_are_used_and_renewed_before_they_expire(lake, rest_stand_in, field):
-    table, orphan, vended = lake.create(), lake.orphan(), []
+    table = lake.create()
+    orphan = lake.orphan()
+    vended = []
 
     def vend():
         expiry = str(int(time.time() * 1000) + 2000)
@@ -100,7 +104,7 @@ def test_vended_credentials_are_used_and_renewed_before_they_expire(lake, rest_s
         proxy.intercept = lambda request: time.sleep(1.1 * is_scan(request))
         outcome = lake.succeeds(secrets={})
     used = {query(each).get("sig") or each.headers["authorization"].removeprefix("Bearer ") for each in proxy.requests}
-    assert outcome.gone == {orphan} and len(used) >= 2 and used <= set(vended)
+    assert outcome.deleted == {orphan} and len(used) >= 2 and used <= set(vended)
     assert not any(secret in unquote(outcome.output) for secret in vended)
 
 
@@ -147,22 +151,25 @@ def test_an_account_key_from_the_catalog_serves_only_one_without_an_identity(azu
     ],
 )
 def test_a_denial_by_gcs_names_the_call_and_the_place(gcs_lake, call, matches):
-    root, _ = gcs_lake.create().location(), gcs_lake.orphan()
+    root = gcs_lake.create().location()
+    _ = gcs_lake.orphan()
     with gcs_lake.proxied() as proxy:
         proxy.intercept = lambda request: (403, b'{"error": {"message": "Not you"}}') if matches(request) else None
         outcome = gcs_lake.clean()
     assert all(part in outcome.message for part in (call, root, "denied", "Not you")), outcome.message
-    assert not outcome.gone and "google-bearer" not in outcome.output
+    assert not outcome.deleted and "google-bearer" not in outcome.output
 
 
 @pytest.mark.parametrize(
     ("allowed", "call"), [("l", "Cannot read"), ("r", "List Blobs"), ("rl", "Cannot write"), ("rlw", "Delete Blob")]
 )
 def test_a_denial_by_azure_names_the_call_and_the_place(azure_lake, azure, allowed, call):
-    root, _, signature = azure_lake.create().location(), azure_lake.orphan(), azure.signature(allowed)
+    root = azure_lake.create().location()
+    _ = azure_lake.orphan()
+    signature = azure.signature(allowed)
     outcome = azure_lake.clean(secrets={"adls.sas-token": signature})
     assert all(part in outcome.message for part in (call, root, "PermissionMismatch")), outcome.message
-    assert not outcome.gone and parse_qs(signature)["sig"][0] not in unquote(outcome.output)
+    assert not outcome.deleted and parse_qs(signature)["sig"][0] not in unquote(outcome.output)
 
 
 def test_azures_documented_permissions_are_enough(azure_lake, azure, tmp_path):
@@ -170,10 +177,14 @@ def test_azures_documented_permissions_are_enough(azure_lake, azure, tmp_path):
         return {"adls.sas-token": azure.signature(permissions)}
 
     azure_lake.create()
-    orphan, target = azure_lake.orphan(), StoreLake(tmp_path, azure, "dr")
+    orphan = azure_lake.orphan()
+    target = StoreLake(tmp_path, azure, "dr")
     assert "reportLocation" in azure_lake.succeeds(secrets=only("rl"), dryRun=True).result
-    assert azure_lake.succeeds(TRASH, secrets=only("rlwd")).gone == {orphan}
-    task = {"prefixes": copies.pairs((azure_lake.warehouse, target.warehouse)), "targetCatalogRef": {"name": "dr"}}
+    assert azure_lake.succeeds(TRASH, secrets=only("rlwd")).deleted == {orphan}
+    task = {
+        "prefixes": copies.prefix_pairs((azure_lake.warehouse, target.warehouse)),
+        "targetCatalogRef": {"name": "dr"},
+    }
     azure_lake.succeeds(task, kind="copyTable", secrets=only("rl"), target=(target.spec, only("rlwd")))
     assert ids(target.catalog.load_table("db.t")) == [0, 1]
 
@@ -198,20 +209,23 @@ def test_an_error_shows_no_signature(azure_lake, broken):
 )
 def test_each_scheme_of_azure(stores, tmp_path, root):
     lake = StoreLake(tmp_path, stores("azure"), warehouse=f"{root}/{unique('w')}")
-    table, orphan = lake.create(commits=1), lake.orphan()
-    assert lake.succeeds().gone == {orphan} and ids(table) == [0]
+    table = lake.create(commits=1)
+    orphan = lake.orphan()
+    assert lake.succeeds().deleted == {orphan} and ids(table) == [0]
 
 
 def test_a_file_that_is_named_by_another_scheme_of_azure_is_live(azure_lake):
     data = f"{azure_lake.warehouse}/db/t/data".replace("abfss:", "wasbs:").replace(".dfs.", ".blob.")
-    table, orphan = azure_lake.create(properties={"write.data.path": data}), azure_lake.orphan()
+    table = azure_lake.create(properties={"write.data.path": data})
+    orphan = azure_lake.orphan()
     assert data_files(table)[0].startswith("wasbs:")
-    assert azure_lake.succeeds().gone == {orphan} and ids(table) == [0, 1]
+    assert azure_lake.succeeds().deleted == {orphan} and ids(table) == [0, 1]
 
 
 def test_each_way_to_give_azure_a_key(azure_lake, azure, monkeypatch):
     azure_lake.create(commits=0)
-    url, signature = f"{azure.endpoint}/{ACCOUNT}", azure.signature()
+    url = f"{azure.endpoint}/{ACCOUNT}"
+    signature = azure.signature()
     for settings, keys in [
         ({}, {"adls.connection-string": f"AccountName={ACCOUNT};AccountKey={ACCOUNT_KEY};BlobEndpoint={url};"}),
         ({}, {"adls.connection-string": f"BlobEndpoint={url}/;SharedAccessSignature={signature}"}),
@@ -220,20 +234,21 @@ def test_each_way_to_give_azure_a_key(azure_lake, azure, monkeypatch):
         (azure.settings, {"adls.auth.shared-key.account.key": ACCOUNT_KEY}),
     ]:
         orphan = azure_lake.orphan()
-        assert azure_lake.succeeds(catalog={"properties": settings}, secrets=keys).gone == {orphan}
+        assert azure_lake.succeeds(catalog={"properties": settings}, secrets=keys).deleted == {orphan}
     monkeypatch.delenv("AZURE_STORAGE_TOKEN")
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", ACCOUNT_KEY)
-    assert {azure_lake.orphan()} == azure_lake.succeeds(secrets={}).gone
+    assert {azure_lake.orphan()} == azure_lake.succeeds(secrets={}).deleted
 
     assert "denied" in azure_lake.refuses("ReadFailed", secrets={"adls.account-key": "AAAA"})
     assert "not base64" in azure_lake.refuses("InvalidSpec", secrets={"adls.account-key": "?"})
 
 
 def test_azures_directories_and_names_that_it_would_change_stay(azure_lake, azure):
-    root, orphan = azure_lake.create().location(), azure_lake.orphan()
+    root = azure_lake.create().location()
+    orphan = azure_lake.orphan()
     azure.put(f"{root}/data", b"", hdi_isfolder="true")
     azure_lake.orphan("k=Inc./f")
-    assert azure_lake.succeeds().gone == {orphan}
+    assert azure_lake.succeeds().deleted == {orphan}
 
 
 def as_azure_spells(request):
@@ -243,13 +258,14 @@ def as_azure_spells(request):
 
 def test_a_live_file_that_azure_lists_without_its_dot_stays(azure_lake):
     with azure_lake.proxied() as proxy:
-        proxy.intercept, keys = as_azure_spells, changeable_keys(azure_lake)
+        proxy.intercept = as_azure_spells
+        keys = changeable_keys(azure_lake)
         table = azure_lake.create(commits=1, properties={"write.data.path": f"{azure_lake.warehouse}/db/t/Inc."})
         (file,) = data_files(table)
         azure_lake.store.put(file.replace("./", "/"), azure_lake.store.read(file))
         table.io.delete(file)
         orphan = azure_lake.orphan()
-        assert azure_lake.succeeds(secrets=keys).gone == {orphan}
+        assert azure_lake.succeeds(secrets=keys).deleted == {orphan}
 
 
 def test_an_emptied_trash_leaves_no_directories_in_a_hierarchical_namespace(azure_lake):
@@ -257,7 +273,7 @@ def test_an_emptied_trash_leaves_no_directories_in_a_hierarchical_namespace(azur
     azure_lake.create(commits=0)
     azure_lake.orphan()
     trash = azure_lake.succeeds({"trash": {"keepFor": "1s"}}).result["trashLocation"]
-    (record,) = (file for file in azure_lake.store.files(trash, own=True) if file.endswith(".json"))
+    (record,) = (file for file in azure_lake.store.files(trash, include_state=True) if file.endswith(".json"))
     folders = [f"/{ACCOUNT}/lake/{key_of(folder)}" for folder in (record.removesuffix(".json"), trash)]
     time.sleep(1)
     with azure_lake.proxied() as proxy:
@@ -304,7 +320,8 @@ def test_gcs_copies_in_several_calls_and_restores_on_a_condition(gcs_lake):
 
 
 def test_an_upload_to_gcs_goes_on_from_what_the_server_kept(stores, gcs_lake, tmp_path):
-    lake, gcs = StoreLake(tmp_path, stores("disk"), "local"), gcs_lake.store
+    lake = StoreLake(tmp_path, stores("disk"), "local")
+    gcs = gcs_lake.store
     lake.create(commits=0)
     lake.orphan("large", LARGE)
 
@@ -315,9 +332,9 @@ def test_an_upload_to_gcs_goes_on_from_what_the_server_kept(stores, gcs_lake, tm
 
     with gcs_lake.proxied() as proxy:
         proxy.intercept = keep_a_mebibyte
-        lake.spec |= {"stateLocation": gcs.place(), "properties": gcs.at(proxy.url)}
+        lake.spec |= {"stateLocation": gcs.new_location(), "properties": gcs.settings_for(proxy.url)}
         trash = lake.succeeds(TRASH, secrets=gcs.keys).result["trashLocation"]
-    assert LARGE in map(gcs.read, gcs.files(trash, own=True))
+    assert LARGE in map(gcs.read, gcs.files(trash, include_state=True))
     starts = [each.headers["content-range"].split("-")[0] for each in proxy.requests if each.method == "PUT"]
     assert starts == [f"bytes {mebibytes << 20}" for mebibytes in (0, 1, 8, 16)]
 
@@ -339,7 +356,7 @@ def test_gcs_without_authentication_is_sent_no_token(gcs_lake):
     gcs_lake.create()
     orphan = gcs_lake.orphan()
     with gcs_lake.proxied() as proxy:
-        assert gcs_lake.succeeds(secrets={"gcs.no-auth": "true"}).gone == {orphan}
+        assert gcs_lake.succeeds(secrets={"gcs.no-auth": "true"}).deleted == {orphan}
     assert not any("authorization" in request.headers for request in proxy.requests)
 
 
@@ -356,7 +373,7 @@ def test_the_server_copies_into_the_trash_and_nothing_is_downloaded(lake):
     orphan = lake.orphan("large", LARGE)
     with lake.proxied() as proxy:
         trashed = lake.succeeds(secrets=changeable_keys(lake))
-    assert trashed.gone == {orphan} and lake.store.read(f"{trashed.result['trashLocation']}/0/0") == LARGE
+    assert trashed.deleted == {orphan} and lake.store.read(f"{trashed.result['trashLocation']}/0/0") == LARGE
     reads = [each for each in proxy.requests if each.method == "GET" and not is_listing(each)]
     downloads = [unquote(each.path) for each in reads if query(each).get("alt") != "json"]
     assert downloads and not [path for path in downloads if "/large" in path or "/trash/" in path]
@@ -379,6 +396,6 @@ def test_an_original_on_azure_is_deleted_only_after_its_copy_has_ended(azure_lak
 
     with azure_lake.proxied() as proxy:
         proxy.intercept = as_azure
-        assert azure_lake.succeeds(secrets=changeable_keys(azure_lake)).gone == {orphan} and not statuses
+        assert azure_lake.succeeds(secrets=changeable_keys(azure_lake)).deleted == {orphan} and not statuses
     was_streamed = any(each.method == "GET" and "/data/orphan" in each.path for each in proxy.requests)
     assert was_streamed == (ending == "failed")

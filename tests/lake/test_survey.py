@@ -33,7 +33,10 @@ def test_a_survey_that_runs_out_of_room_keeps_its_results_and_the_next_one_conti
         for number, name in enumerate(names)
     ]
     catalog = {"filesystem": {"warehouse": str(lake.folder / "warehouse")}}
-    cursors, resume_at, claimed, surveys = {}, None, [], 0
+    cursors = {}
+    resume_at = None
+    claimed = []
+    surveys = 0
     while surveys == 0 or resume_at:
         claims, end, log = survey(lake.folder, catalog, targets, cursors, resume_at)
         assert claims and len(log) + 46 * log.count(b"\n") < KUBELET_LOG_BYTES

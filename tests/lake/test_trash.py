@@ -8,37 +8,38 @@ import pytest
 
 from support import product
 from support.proxy import s3_error
-from support.tables import data_files, edit_json, ids, local, manifests_of, plant
-from support.trash import TRASH, Bin
+from support.tables import data_files, edit_json, ids, local, manifests_of, put_file
+from support.trash import TRASH, TableWithTrash
 
 AWKWARD = ["a b+c%20d%", "ünï/中文 😀", "p=a%3Ab/q?x=1&y#z", "quote'\"<&>", "back\\slash*[x]", "-rf", "n" * 250, "a#1"]
 
 
 @pytest.fixture(params=["local-local", "s3-s3", "local-s3", "s3-local"])
 def anywhere(request, tmp_path, s3):
-    return Bin(tmp_path, s3, *request.param.split("-"))
+    return TableWithTrash(tmp_path, s3, *request.param.split("-"))
 
 
 @pytest.fixture(params=["local", "s3"])
 def one_store(request, tmp_path, s3):
-    return Bin(tmp_path, s3, request.param, request.param)
+    return TableWithTrash(tmp_path, s3, request.param, request.param)
 
 
 def test_orphans_with_any_name_and_size_come_back_byte_for_byte(anywhere):
     orphans = anywhere.orphans(AWKWARD) | anywhere.orphans(["empty"], 0) | anywhere.orphans(["large"], 9 << 20)
-    assert anywhere.clean(TRASH, "--dry-run").gone == anywhere.trash() == set()
+    assert anywhere.clean(TRASH, "--dry-run").deleted == anywhere.trash() == set()
 
     trashed = anywhere.clean()
     lines = trashed.report(anywhere.read)[1]
     kept = {file for file, line in lines.items() if line.get("reason") == "IrregularName"}
     assert kept == ({f"{anywhere.root}/data/a#1"} if anywhere.state[:3] == "s3:" != anywhere.root[:3] else set())
-    assert (trashed.reason, trashed.gone) == ("Completed", set(orphans) - kept), trashed.message
-    assert all(anywhere.read(lines[file]["trashPath"]) == orphans[file] for file in trashed.gone)
+    assert (trashed.reason, trashed.deleted) == ("Completed", set(orphans) - kept), trashed.message
+    assert all(anywhere.read(lines[file]["trashPath"]) == orphans[file] for file in trashed.deleted)
 
-    trash, count = trashed.result["trashLocation"], len(trashed.gone)
+    trash = trashed.result["trashLocation"]
+    count = len(trashed.deleted)
     assert anywhere.restore().result["restoredFiles"] == 0
     assert anywhere.restore("--dry-run", trashLocation=trash).result["restoredFiles"] == count
-    assert not trashed.gone & anywhere.lake.files()
+    assert not trashed.deleted & anywhere.lake.files()
     restored = anywhere.restore(trashLocation=trash + "/")
     assert (restored.reason, restored.result["restoredFiles"]) == ("Completed", count), restored.message
     assert {
@@ -73,16 +74,16 @@ def test_a_file_that_appears_during_the_restore_is_not_overwritten(on_s3, s3_pro
 def test_what_the_table_lacks_comes_back_from_any_trash_and_is_never_emptied(one_store):
     table = one_store.table
     live = [table.current_snapshot().manifest_list, *manifests_of(table), *data_files(table)]
-    one_store.lose(*live[:3])
+    one_store.trash_live_files(*live[:3])
     (orphan,) = one_store.orphans(["orphan"])
-    one_store.lose(*live[3:], orphan)
+    one_store.trash_live_files(*live[3:], orphan)
     assert one_store.clean().reason == "ReadFailed"
 
     restored = one_store.restore()
     assert (restored.reason, restored.result["restoredFiles"]) == ("Completed", 5), restored.message
     assert ids(table) == [0, 1] and orphan not in one_store.lake.files()
 
-    one_store.lose(live[-1])
+    one_store.trash_live_files(live[-1])
     one_store.make_due()
     assert "restoreFiles" in one_store.lake.refuses("LiveFilesMissing", TRASH)
     emptied = one_store.clean({"allowMissingFiles": True})
@@ -115,7 +116,7 @@ def test_the_record_and_no_file_time_says_when_it_is_due(anywhere):
 def test_a_restored_file_is_young_again(on_disk):
     (file,) = on_disk.orphans(["x"])
     on_disk.restore(trashLocation=on_disk.clean().result["trashLocation"])
-    assert product.clean(on_disk.lake.spec, "db.t").kept() == {file: "TooRecent"}
+    assert product.run_task(on_disk.lake.spec, "db.t").kept() == {file: "TooRecent"}
 
 
 @pytest.mark.parametrize("edit", [{"formatVersion": 2}, {"files": [{"path": "relative", "size": 1}]}])
@@ -171,7 +172,7 @@ def test_a_kill_at_any_write_to_s3_leaves_each_file_in_its_place_or_in_the_trash
         s3_proxy.intercept = intercept
         process = on_s3.start(kind, task)
         code = process.wait(60)
-        assert code in (0, -9) and on_s3.is_somewhere(orphans)
+        assert code in (0, -9) and on_s3.can_recover(orphans)
         return code != 0
 
     kills = 0
@@ -188,14 +189,16 @@ def test_a_kill_at_any_write_to_s3_leaves_each_file_in_its_place_or_in_the_trash
 
 def test_kills_on_a_local_disk_leave_each_file_in_its_place_or_in_the_trash(on_disk):
     orphans = on_disk.orphans([f"{number} ü#" for number in range(3000)])
-    folder, cut_short = f"{on_disk.root}/data", 0
+    folder = f"{on_disk.root}/data"
+    cut_short = 0
 
     def kill_once_it_has_moved_a_file(kind, task):
-        before, process = len(os.listdir(folder)), on_disk.start(kind, task)
+        before = len(os.listdir(folder))
+        process = on_disk.start(kind, task)
         while process.poll() is None and len(os.listdir(folder)) == before:
             time.sleep(0.001)
         process.kill()
-        assert process.wait() in (0, -9) and on_disk.is_somewhere(orphans)
+        assert process.wait() in (0, -9) and on_disk.can_recover(orphans)
 
     for _ in range(3):
         kill_once_it_has_moved_a_file("deleteOrphanFiles", TRASH | {"maxDeletePercent": 100, "maxConcurrentDeletes": 1})
@@ -209,7 +212,7 @@ def test_kills_on_a_local_disk_leave_each_file_in_its_place_or_in_the_trash(on_d
 
 def test_the_pause_among_the_manifests_stops_deletion_and_nothing_else(pair):
     table = pair.source.create()
-    orphan = plant(local(table.location()) / "data/orphan")
+    orphan = put_file(local(table.location()) / "data/orphan")
     tasks = [{"expireSnapshots": {"olderThan": "0s", "allowShortRetention": True}}, {"deleteOrphanFiles": {}}]
     tasks.append({"copyTable": {"prefixes": pair.prefixes}})
     pause = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: lakewarden-pause}}"

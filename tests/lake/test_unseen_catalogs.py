@@ -8,7 +8,7 @@ import pyarrow
 import pytest
 
 from support import copies, product, servers
-from support.tables import OLD, SCHEMA, Lake, append, data_files, edit_json, ids, local, plant
+from support.tables import OLD, SCHEMA, Lake, append, data_files, edit_json, ids, local, put_file
 
 SHORT_LOG = {"write.metadata.previous-versions-max": "2"}
 
@@ -32,7 +32,7 @@ def cache_of(table):
 
 def check_both_are_refused(lake, text):
     for outcome in lake.clean(), lake.expire():
-        assert (outcome.reason, outcome.gone) == ("SharedLocation", set()), outcome.message
+        assert (outcome.reason, outcome.deleted) == ("SharedLocation", set()), outcome.message
         assert text in outcome.message
 
 
@@ -50,7 +50,7 @@ def test_a_fork_is_refused_however_old_it_is(lake, unseen, later_commits):
 
     abandoned = {"ignoreTableUuids": [str(ours.metadata.table_uuid)]}
     assert lake.expire(abandoned).result["deletedFiles"] > 0
-    assert str(local(theirs.metadata_location)) in lake.clean(abandoned).gone
+    assert str(local(theirs.metadata_location)) in lake.clean(abandoned).deleted
     assert lake.clean().reason == "Completed" and ids(ours) == list(range(later_commits))
 
 
@@ -76,7 +76,7 @@ def test_ancestors_are_garbage_whatever_their_clocks_say(lake):
         edit_json(file, move_into_the_future)
     old[3].unlink()
     outcome = lake.clean()
-    assert outcome.gone == {str(file) for file in old if file != old[3]}
+    assert outcome.deleted == {str(file) for file in old if file != old[3]}
     assert "trashLocation" not in outcome.result, "superseded metadata is deleted directly"
 
 
@@ -89,16 +89,16 @@ def test_a_chain_behind_a_gap_is_kept_with_its_files(lake, unseen):
         append(ours, id)
     for file in versions(ours)[3:6]:
         file.unlink()
-    garbage = {plant(local(ours.location()) / "data/orphan"), *map(str, versions(ours)[3:-3])}
+    garbage = {put_file(local(ours.location()) / "data/orphan"), *map(str, versions(ours)[3:-3])}
 
     expiry = lake.expire()
-    assert expiry.gone and set(expiry.kept().values()) == {"UsedByOtherTable"}
+    assert expiry.deleted and set(expiry.kept().values()) == {"UsedByOtherTable"}
     scan = lake.clean()
-    assert scan.gone >= garbage and all(scan.kept()[str(file)] == "UsedByOtherTable" for file in chain)
-    assert lake.clean().gone == set() and ids(theirs) == [0, 1]
+    assert scan.deleted >= garbage and all(scan.kept()[str(file)] == "UsedByOtherTable" for file in chain)
+    assert lake.clean().deleted == set() and ids(theirs) == [0, 1]
 
     released = lake.clean({"ignoreTableUuids": [str(ours.metadata.table_uuid)]})
-    assert released.gone >= set(map(str, chain)) and released.kept() == {}
+    assert released.deleted >= set(map(str, chain)) and released.kept() == {}
     assert ids(ours) == list(range(7))
 
 
@@ -109,7 +109,7 @@ def test_a_failed_commit_behind_a_gap_is_garbage(lake, unseen):
     failed = lake.files() - before
     for id in range(5):
         append(ours, id)
-    assert lake.clean().gone == failed
+    assert lake.clean().deleted == failed
 
 
 def test_a_single_commit_keeps_its_files_until_the_scan_moves_them_all_to_the_trash(lake, unseen):
@@ -121,17 +121,17 @@ def test_a_single_commit_keeps_its_files_until_the_scan_moves_them_all_to_the_tr
     append(ours, 2)
 
     expiry = lake.expire()
-    assert expiry.gone and expiry.kept()[shared] == "UsedByOtherTable"
+    assert expiry.deleted and expiry.kept()[shared] == "UsedByOtherTable"
     assert ids(theirs) == [0, 1]
 
     commit = local(theirs.metadata_location)
     young = commit.rename(commit.with_name("00002-young.metadata.json"))
     os.utime(young)
-    assert lake.clean().gone == set()
+    assert lake.clean().deleted == set()
 
     young.rename(commit)
     scan = lake.clean()
-    assert scan.gone >= {shared, str(commit)}
+    assert scan.deleted >= {shared, str(commit)}
     assert lake.clean({"trashLocation": scan.result["trashLocation"]}, kind="restoreFiles").reason == "Completed"
     assert ids(theirs) == [0, 1]
 
@@ -144,22 +144,24 @@ def test_a_table_that_was_dropped_and_created_again_still_expires(lake):
     old_files = {str(local(path)) for path in data_files(table)}
     table.delete("true")
     lake.refuses("SharedLocation")
-    gone = lake.expire().gone
-    assert gone >= old_files and not gone & leftovers
+    deleted = lake.expire().deleted
+    assert deleted >= old_files and not deleted & leftovers
 
 
 @pytest.mark.parametrize("name", ["00001-a.zstd.metadata.json", "00001-a.metadata.json.zst", "v1.gz.metadata.json"])
 def test_metadata_that_cannot_be_decoded(lake, name):
     table = lake.create()
     content = pyarrow.compress(local(table.metadata_location).read_bytes(), "zstd", asbytes=True)
-    file = plant(local(table.location()) / "metadata" / name, content)
+    file = put_file(local(table.location()) / "metadata" / name, content)
     check_both_are_refused(lake, name)
 
     os.remove(file)
-    nested = {plant(local(table.location()) / f"data/inner/{key}", content) for key in [f"metadata/{name}", "data/f"]}
-    orphan = plant(local(table.location()) / "data/orphan")
+    nested = {
+        put_file(local(table.location()) / f"data/inner/{key}", content) for key in [f"metadata/{name}", "data/f"]
+    }
+    orphan = put_file(local(table.location()) / "data/orphan")
     outcome = lake.clean()
-    assert (outcome.gone, outcome.kept()) == ({orphan}, dict.fromkeys(nested, "NestedTable"))
+    assert (outcome.deleted, outcome.kept()) == ({orphan}, dict.fromkeys(nested, "NestedTable"))
 
 
 def test_empty_and_cut_metadata_is_only_garbage(lake):
@@ -167,15 +169,15 @@ def test_empty_and_cut_metadata_is_only_garbage(lake):
     whole = local(table.metadata_location).read_bytes()
     contents = {"a": b"", "b": whole[:-1], "c": whole[:99] + bytes(99), "d.gz": gzip.compress(whole)[:-9], "e.gz": b""}
     folder = local(table.location()) / "metadata"
-    garbage = {plant(folder / f"00009-{name}.metadata.json", content) for name, content in contents.items()}
+    garbage = {put_file(folder / f"00009-{name}.metadata.json", content) for name, content in contents.items()}
     assert lake.expire().result["expiredSnapshots"] == 1
-    assert lake.clean().gone == garbage
+    assert lake.clean().deleted == garbage
 
 
 def test_a_stray_file_is_read_once_and_most_ancestors_never(s3_lake, s3, s3_proxy):
     table = s3_lake.create(commits=24, properties={"write.metadata.previous-versions-max": "8"})
     s3.put(f"{table.location()}/metadata/00009-cut.metadata.json", b"{")
-    s3_lake.through(s3_proxy)
+    s3_lake.use_proxy(s3_proxy)
 
     def files_read(*arguments):
         s3_proxy.requests.clear()
@@ -193,7 +195,7 @@ def test_the_cache_forgets_a_file_that_has_changed_and_survives_damage(lake):
     table = lake.create()
     file = local(table.location()) / "metadata/00009-young.metadata.json"
     foreign = json.dumps({"format-version": 2, "table-uuid": "other"}).encode()
-    plant(file, foreign[:-1] + b" ", modified=2 * OLD)
+    put_file(file, foreign[:-1] + b" ", modified=2 * OLD)
     assert lake.clean().reason == "Completed"
     assert json.loads(cache_of(table).read_text())["formatVersion"] == 1
 
@@ -201,14 +203,14 @@ def test_the_cache_forgets_a_file_that_has_changed_and_survives_damage(lake):
     assert lake.clean().reason == "Completed"
     assert f"file://{file}" in json.loads(cache_of(table).read_text())["files"]
 
-    plant(file, foreign, modified=2 * OLD + 1)
+    put_file(file, foreign, modified=2 * OLD + 1)
     lake.refuses("SharedLocation")
 
 
 def test_the_cache_does_not_hide_that_the_catalog_went_back(lake, unseen):
     table = lake.create(commits=9, properties=SHORT_LOG)
-    plant(local(table.location()) / "metadata/00009-cut.metadata.json", b"{")
-    assert lake.clean({"olderThan": "2020-01-01T00:00:00Z"}).gone == set() and cache_of(table).exists()
+    put_file(local(table.location()) / "metadata/00009-cut.metadata.json", b"{")
+    assert lake.clean({"olderThan": "2020-01-01T00:00:00Z"}).deleted == set() and cache_of(table).exists()
     unseen.catalog.register_table("db.t", f"file://{versions(table)[2]}")
     check_both_are_refused(unseen, "second catalog")
 
@@ -220,18 +222,18 @@ def test_the_copies_that_made_a_promoted_replica_are_no_fork(lake, s3, rest):
     root = f"s3://lake/{servers.unique('dr')}"
     spec = {"rest": {"uri": rest}, "properties": s3.settings}
     keys = s3.keys | {"token": "static-bearer"}
-    copy = {"prefixes": copies.pairs((lake.warehouse, root)), "targetCatalogRef": {"name": "dr"}}
+    copy = {"prefixes": copies.prefix_pairs((lake.warehouse, root)), "targetCatalogRef": {"name": "dr"}}
     lake.catalog.create_namespace(namespace)
     table = lake.catalog.create_table(name, SCHEMA, properties=SHORT_LOG)
     for id in range(5):
         append(table, id)
         append(table, id)
-        outcome = product.clean(lake.spec, name, copy, kind="copyTable", target=(spec, keys))
+        outcome = product.run_task(lake.spec, name, copy, kind="copyTable", target=(spec, keys))
         assert outcome.reason == "Completed", outcome.message
-    assert product.clean(spec, name, kind="promoteReplica", secrets=keys).reason == "Completed"
+    assert product.run_task(spec, name, kind="promoteReplica", secrets=keys).reason == "Completed"
 
     now = {"olderThan": "0s", "allowShortRetention": True}
     for kind in "expireSnapshots", "deleteOrphanFiles":
-        outcome = product.clean(spec, name, now, kind=kind, secrets=keys)
+        outcome = product.run_task(spec, name, now, kind=kind, secrets=keys)
         assert outcome.reason == "Completed", outcome.message
         assert outcome.result["deletedFiles"] > 0 and outcome.result["keptFiles"] == 0

@@ -1,4 +1,4 @@
-"""Our health check in Lua 5.1, with no more of its library than Argo CD gives a script in argocd-cm."""
+"""Runs the Argo CD health check in Lua 5.1, with only the functions that Argo CD gives to a script in argocd-cm."""
 
 import yaml
 
@@ -15,18 +15,18 @@ io.write(health.status, "\\n", health.message)
 """
 
 
-def in_lua(value):
+def to_lua(value):
     if isinstance(value, list):
         value = dict(enumerate(value, 1))
     if isinstance(value, dict):
-        return "{" + ",".join(f"[{in_lua(key)}]={in_lua(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"[{to_lua(key)}]={to_lua(item)}" for key, item in value.items()) + "}"
     if isinstance(value, str):
         return '"' + "".join(f"\\{byte:03}" for byte in value.encode()) + '"'
     return "nil" if value is None else str(value).lower()
 
 
-def health(found):
-    script = PATCH["data"][f"resource.customizations.health.lakewarden.io_{found['kind']}"]
-    program = f"local obj, script = {in_lua(found)}, {in_lua(script)}{SANDBOX}"
+def health(resource):
+    script = PATCH["data"][f"resource.customizations.health.lakewarden.io_{resource['kind']}"]
+    program = f"local obj, script = {to_lua(resource)}, {to_lua(script)}{SANDBOX}"
     status, message = call("lua", "-", stdin=program).split("\n", 1)
     return {"status": status, "message": message}

@@ -1,4 +1,4 @@
-"""A local disk, MinIO, fake-gcs-server and Azurite behind one interface, each with a client that is not ours."""
+"""One interface to a local disk, MinIO, fake-gcs-server and Azurite. No client here shares code with Lakewarden."""
 
 import base64
 import hmac
@@ -25,16 +25,17 @@ from support.servers import HOST, free_port, key_of, serving, unique
 
 STORES = ["disk", "s3", "gcs", "azure"]
 TRASH = {"trash": {"keepFor": "7d"}}
-# Two whole parts, and a bit.
+# This fills two parts of a multipart upload and starts a third.
 LARGE = random.Random(0).randbytes((16 << 20) + 5)
-ACCOUNT, ACCOUNT_KEY = "account", base64.b64encode(b"azurite-secret-key").decode()
+ACCOUNT = "account"
+ACCOUNT_KEY = base64.b64encode(b"azurite-secret-key").decode()
 AZURE_HOST = f"{ACCOUNT}.dfs.core.windows.net"
-# With this, object_store asks nobody for a token.
+# With this service account key, object_store does not request a token.
 NO_GOOGLE_ACCOUNT = {"disable_oauth": True, "client_email": "", "private_key": "", "private_key_id": ""}
 
 
 class HostlessIO(PyArrowFileIO):
-    """PyArrow would take `container@host` for the container's name."""
+    """Removes the host from Azure locations, because PyArrow would read `container@host` as the container's name."""
 
     @staticmethod
     def parse_location(location, properties=None):
@@ -42,38 +43,45 @@ class HostlessIO(PyArrowFileIO):
 
 
 class Store:
-    """`settings` and `keys` are a Catalog's properties; `at(url)` gives the settings for another address."""
+    """The base class of the stores.
 
-    endpoint, keys, for_pyiceberg, for_delta = None, {}, {}, None
+    `settings` and `keys` are the properties that a Catalog needs for the store. `settings_for(url)` returns the
+    settings for a different endpoint, such as a proxy.
+    """
+
+    endpoint = None
+    keys = {}
+    for_pyiceberg = {}
+    for_delta = None
 
     @property
     def settings(self):
-        return self.at(self.endpoint)
+        return self.settings_for(self.endpoint)
 
-    def place(self):
+    def new_location(self):
         return f"{self.root}/{unique('w')}"
 
-    def files(self, location, own=False):
-        """All below `location`, but our state only if `own`."""
-        found = (f"{location}/{name}" for name in self.below(location))
-        return {file for file in found if own or "/_lakewarden/" not in file}
+    def files(self, location, include_state=False):
+        """Lists the files below `location`. Lakewarden's state is left out unless `include_state` is set."""
+        found = (f"{location}/{name}" for name in self.list_names(location))
+        return {file for file in found if include_state or "/_lakewarden/" not in file}
 
 
 class Disk(Store):
     def __init__(self, folder):
         self.root = f"file://{folder}"
 
-    def at(self, url):
+    def settings_for(self, url):
         return {}
 
     def put(self, location, body=b"orphan"):
-        tables.plant(tables.local(location), body, time.time())
+        tables.put_file(tables.local(location), body, time.time())
         return location
 
     def read(self, location):
         return tables.local(location).read_bytes()
 
-    def below(self, location):
+    def list_names(self, location):
         folder = tables.local(location)
         return [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
 
@@ -82,17 +90,22 @@ class S3(Store):
     root = "s3://lake"
 
     def __init__(self, minio):
-        self.minio, self.endpoint, self.keys = minio, minio.endpoint, minio.keys
-        self.put, self.read, self.files = partial(minio.put, old=False), minio.read, minio.files
+        self.minio = minio
+        self.endpoint = minio.endpoint
+        self.keys = minio.keys
+        self.put = partial(minio.put, old=False)
+        self.read = minio.read
+        self.files = minio.files
         self.for_delta = Delta(self.root, minio).options
 
-    def at(self, url):
+    def settings_for(self, url):
         return self.minio.settings | {"s3.endpoint": url}
 
 
 class Emulator(Store):
     def __init__(self, endpoint):
-        self.endpoint, self.session = endpoint, requests.Session()
+        self.endpoint = endpoint
+        self.session = requests.Session()
         self.session.trust_env = False
 
     def call(self, method, path, **options):
@@ -102,7 +115,7 @@ class Emulator(Store):
 
 
 class Gcs(Emulator):
-    """The emulator checks no token."""
+    """A client for the GCS emulator, which does not check tokens."""
 
     root = "gs://lake"
     keys = {"gcs.oauth2.token": "google-bearer"}
@@ -116,7 +129,7 @@ class Gcs(Emulator):
         }
         self.call("POST", "/storage/v1/b", json={"name": "lake"})
 
-    def at(self, url):
+    def settings_for(self, url):
         return {"gcs.service.host": url}
 
     def put(self, location, body=b"orphan"):
@@ -128,7 +141,7 @@ class Gcs(Emulator):
     def read(self, location):
         return self.call("GET", f"/download/storage/v1/b/lake/o/{quote(key_of(location), safe='')}").content
 
-    def below(self, location):
+    def list_names(self, location):
         prefix = f"{key_of(location)}/"
         items = self.call("GET", "/storage/v1/b/lake/o", params={"prefix": prefix}).json().get("items", [])
         return [item["name"].removeprefix(prefix) for item in items]
@@ -151,13 +164,13 @@ class Azure(Emulator):
         }
         self.on_container("PUT", "", params={"restype": "container"})
 
-    def at(self, url):
+    def settings_for(self, url):
         address = {"adls.blob-storage-authority": urlsplit(url).netloc, "adls.blob-storage-scheme": "http"}
         return address | {"adls.account-name": ACCOUNT}
 
     @staticmethod
     def signature(permissions="rwdlc", year=2100):
-        """An account's SAS, which Azurite checks."""
+        """Returns an account SAS token. Azurite checks its permissions and its expiry."""
         fields = {"sp": permissions, "ss": "b", "srt": "co", "se": f"{year}-01-01T00:00:00Z", "sv": "2019-12-12"}
         signed = "{}\n{sp}\n{ss}\n{srt}\n\n{se}\n\n\n{sv}\n".format(ACCOUNT, **fields)
         digest = hmac.digest(base64.b64decode(ACCOUNT_KEY), signed.encode(), "sha256")
@@ -174,7 +187,7 @@ class Azure(Emulator):
     def read(self, location):
         return self.on_container("GET", f"/{key_of(location)}").content
 
-    def below(self, location):
+    def list_names(self, location):
         prefix = f"{key_of(location)}/"
         listing = self.on_container("GET", "", params={"restype": "container", "comp": "list", "prefix": prefix})
         return [name.text.removeprefix(prefix) for name in ElementTree.fromstring(listing.content).iter("Name")]
@@ -183,7 +196,7 @@ class Azure(Emulator):
 @contextmanager
 def fake_gcs(folder):
     port = free_port()
-    # A public host without a port also serves what comes through a proxy.
+    # Because the public host has no port, the emulator also serves requests that arrive through a proxy.
     address = ["-scheme", "http", "-host", HOST, "-port", str(port), "-public-host", HOST]
     with serving(["fake-gcs-server", *address, "-backend", "memory", "-log-level", "error"], port, folder):
         yield Gcs(f"http://{HOST}:{port}")
@@ -191,7 +204,8 @@ def fake_gcs(folder):
 
 @contextmanager
 def azurite(folder):
-    port, programs = free_port(), Path(os.environ["LAKEWARDEN_TOOLS"], "azurite/bin")
+    port = free_port()
+    programs = Path(os.environ["LAKEWARDEN_TOOLS"], "azurite/bin")
     command = [programs / "node", programs / "azurite-blob", "--blobHost", HOST, "--blobPort", str(port)]
     command += ["--inMemoryPersistence", "--disableTelemetry", "--silent", "--skipApiVersionCheck"]
     with serving(command, port, folder, {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{ACCOUNT_KEY}"}):
@@ -199,7 +213,7 @@ def azurite(folder):
 
 
 class StoreProxy(Proxy):
-    """Passes on the headers that GCS's uploads and Azure's errors have, too."""
+    """A proxy that forwards all response headers, because GCS uploads and Azure errors depend on them."""
 
     def forward(self, request):
         with closing(http.client.HTTPConnection(self.upstream)) as connection:
@@ -211,12 +225,15 @@ class StoreProxy(Proxy):
 
 
 class StoreLake(tables.Lake):
-    """A SQLite catalog over any store."""
+    """A SQLite catalog whose warehouse is in any of the stores."""
 
     def __init__(self, folder, store, name="default", warehouse=None):
-        self.folder, self.store, self.warehouse = folder, store, warehouse or store.place()
-        # For Lake, a store whose files it cannot make old.
-        self.s3, uri = store, f"sqlite:///{folder}/{name}.db"
+        self.folder = folder
+        self.store = store
+        self.warehouse = warehouse or store.new_location()
+        # Lake uses `s3` for any store in which it cannot change modification times.
+        self.s3 = store
+        uri = f"sqlite:///{folder}/{name}.db"
         self.io = store.settings | store.keys | store.for_pyiceberg | {"py-io-impl": f"{__name__}.HostlessIO"}
         self.catalog = SqlCatalog("default", uri=uri, warehouse=self.warehouse, **self.io)
         self.catalog.create_namespace_if_not_exists("db")
@@ -233,5 +250,5 @@ class StoreLake(tables.Lake):
     @contextmanager
     def proxied(self):
         with StoreProxy(self.store.endpoint) as proxy:
-            self.spec["properties"] = self.spec["properties"] | self.store.at(proxy.url)
+            self.spec["properties"] = self.spec["properties"] | self.store.settings_for(proxy.url)
             yield proxy

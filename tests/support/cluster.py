@@ -1,4 +1,4 @@
-"""kubectl and helm against the cluster of hack/cluster.sh."""
+"""Runs kubectl and helm against the cluster that hack/cluster.sh starts."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from support.product import condition, resource, secret
 from support.servers import ROOT, eventually
 
 CHART = ROOT / "charts/lakewarden"
-HOME = "lakewarden"
+OPERATOR_NAMESPACE = "lakewarden"
 
 
 def call(*command, stdin=None, check=True):
@@ -21,7 +21,7 @@ def call(*command, stdin=None, check=True):
     return done.stdout if check else done
 
 
-def install(*values, release="lakewarden", namespace=HOME, chart=CHART, check=True):
+def install(*values, release="lakewarden", namespace=OPERATOR_NAMESPACE, chart=CHART, check=True):
     repository, tag = os.environ["LAKEWARDEN_IMAGE"].split(":")
     values = [f"image.repository={repository}", f"image.tag={tag}", "image.pullPolicy=Never", *values]
     settings = [f"--set={value}" for value in values]
@@ -29,7 +29,7 @@ def install(*values, release="lakewarden", namespace=HOME, chart=CHART, check=Tr
 
 
 def kill_operator():
-    """SIGKILL. The kubelet starts the container again."""
+    """Sends SIGKILL to the operator. The kubelet then restarts its container."""
     call(ROOT / "hack/cluster.sh", "enter", "pkill", "-KILL", "-f", "^/lakewarden operator")
 
 
@@ -40,7 +40,7 @@ def signal_operator(pod, signal):
 
 
 def signal_worker(signal):
-    """Says whether one was running."""
+    """Sends the signal to the running workers, and returns whether there were any."""
     command = ROOT / "hack/cluster.sh", "enter", "pkill", f"-{signal}", "-f", "^/lakewarden worker"
     return call(*command, check=False).returncode == 0
 
@@ -74,19 +74,21 @@ class Namespace:
     def all(self, kind, labels=""):
         return json.loads(self.kubectl("get", kind, "-l", labels, "-o", "json"))["items"]
 
-    def reaches(self, name, kind, status, reason, timeout=90):
-        """Waits for a condition of the resource's current generation, and returns its message."""
+    def wait_for_condition(self, name, kind, status, reason, timeout=90):
+        """Waits until a condition has this status and reason for the current generation, and returns its message."""
 
         def check():
-            found = self.get(name)
-            now = condition(found, kind)
-            wanted = (status, reason, found["metadata"]["generation"])
-            assert (now.get("status"), now.get("reason"), now.get("observedGeneration")) == wanted, now
-            return now
+            current = self.get(name)
+            actual = condition(current, kind)
+            wanted = (status, reason, current["metadata"]["generation"])
+            assert (actual.get("status"), actual.get("reason"), actual.get("observedGeneration")) == wanted, actual
+            return actual
 
         return eventually(check, timeout)["message"]
 
-    def ended_runs(self, count, timeout=90):
+    def wait_for_finished_runs(self, count, timeout=90):
+        """Waits until the namespace has exactly `count` runs and all have finished, and returns them."""
+
         def check():
             runs = self.all("maintenanceruns")
             assert len(runs) == count and all("completionTime" in run["status"] for run in runs), runs
@@ -104,6 +106,7 @@ class Namespace:
         return [line for line in page.splitlines() if not line.startswith("#")]
 
     def request(self, name, token):
+        """Requests a round from a policy, or a survey from a Catalog."""
         self.kubectl("annotate", "--overwrite", name, f"lakewarden.io/requestedAt={token}")
 
 
@@ -127,7 +130,7 @@ def keys(s3, **changes):
     return secret("keys", s3.keys | {"credential": "operator:client-secret"} | changes)
 
 
-def shown_to_worker(pod, volume, name):
-    """A file of a pod's downward API volume, as the node holds it: the image has no shell."""
+def read_downward_api_file(pod, volume, name):
+    """Reads a file of a pod's downward API volume from the node, because the worker's image has no shell."""
     folder = f"{os.environ['LAKEWARDEN_CACHE']}/cluster/kubelet/pods/{pod['metadata']['uid']}/volumes"
     return call(ROOT / "hack/cluster.sh", "enter", "cat", f"{folder}/kubernetes.io~downward-api/{volume}/{name}")

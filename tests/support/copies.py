@@ -1,4 +1,4 @@
-"""Running the copying tasks, and judging what they leave with other people's readers."""
+"""Runs copyTable and rewriteTablePath, and checks their output with independent readers."""
 
 import csv
 import gzip
@@ -15,15 +15,15 @@ import pyarrow.parquet
 from support import product
 from support.tables import Lake, files, local
 
-FILE_PATH = 2147483546
+FILE_PATH_FIELD_ID = 2147483546
 
 
-def pairs(*prefixes):
+def prefix_pairs(*prefixes):
     return [{"source": str(source), "target": str(target)} for source, target in prefixes]
 
 
 def copy_listed(outcome):
-    """Does what a script for Spark's file list does, and returns the list."""
+    """Copies each file in a rewriteTablePath file list, as a user's script would, and returns the list's rows."""
     with local(outcome.result["fileListLocation"]).open(newline="") as file:
         lines = list(csv.reader(file))
     for source, target in lines:
@@ -33,7 +33,7 @@ def copy_listed(outcome):
     return lines
 
 
-def duck():
+def connect_duckdb():
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
     for name in "avro", "iceberg":
         folder = package_files(f"duckdb_extension_{name}") / f"extensions/v{duckdb.__version__}"
@@ -55,7 +55,7 @@ def records(content):
 
 
 def check_delete_file(entry, content):
-    """Returns the data files that it names."""
+    """Checks a position delete file against its manifest entry, and returns the data files that it references."""
     if entry["file_format"] == "PUFFIN":
         (size,) = struct.unpack("<i", content[-12:-8])
         blobs = json.loads(content[-12 - size : -12])["blobs"]
@@ -68,82 +68,93 @@ def check_delete_file(entry, content):
         rows = records(content)
     else:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        rows, groups = file.read().to_pylist(), [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+        rows = file.read().to_pylist()
+        groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
         starts = [group.column(0).dictionary_page_offset or group.column(0).data_page_offset for group in groups]
         assert entry["split_offsets"] in (None, starts)
         size = sum(group.column(0).total_compressed_size for group in groups)
-        assert all(pair["value"] == size for pair in entry["column_sizes"] or [] if pair["key"] == FILE_PATH)
+        assert all(pair["value"] == size for pair in entry["column_sizes"] or [] if pair["key"] == FILE_PATH_FIELD_ID)
     paths = [row["file_path"] for row in rows]
     assert len(rows) == entry["record_count"] and paths == sorted(paths)
     for bounds, bound in (entry["lower_bounds"], paths[:1]), (entry["upper_bounds"], paths[-1:]):
-        assert all([pair["value"].decode()] == bound for pair in bounds or [] if pair["key"] == FILE_PATH)
+        assert all([pair["value"].decode()] == bound for pair in bounds or [] if pair["key"] == FILE_PATH_FIELD_ID)
     assert entry.get("referenced_data_file") in (None, *paths)
     return paths
 
 
 def audit(metadata_location, under, read=read_local):
-    """Checks that each path lies `under` a prefix, and each size, bound and offset is true. Returns what is reached."""
-    metadata, reached, named = read_json(metadata_location, read), set(), []
+    """Checks a copied table, and returns the files that its snapshots and statistics reference.
 
-    def reach(path, size=None):
+    Every path must start with the prefix `under`. Every recorded size, bound and offset must match the file.
+    """
+    metadata = read_json(metadata_location, read)
+    referenced = set()
+    paths = []
+
+    def read_referenced(path, size=None):
         content = read(path)
         assert size in (None, len(content)), path
-        reached.add(path)
+        referenced.add(path)
         return content
 
     for file in metadata.get("statistics", []) + metadata.get("partition-statistics", []):
-        reach(file["statistics-path"], file["file-size-in-bytes"])
-    lists = [records(reach(snapshot["manifest-list"])) for snapshot in metadata.get("snapshots", [])]
+        read_referenced(file["statistics-path"], file["file-size-in-bytes"])
+    lists = [records(read_referenced(snapshot["manifest-list"])) for snapshot in metadata.get("snapshots", [])]
     for manifest in {(found["manifest_path"], found["manifest_length"]) for listed in lists for found in listed}:
-        for entry in records(reach(*manifest)):
+        for entry in records(read_referenced(*manifest)):
             file = entry["data_file"]
-            named += [file["file_path"], file.get("referenced_data_file") or file["file_path"]]
+            paths += [file["file_path"], file.get("referenced_data_file") or file["file_path"]]
             if entry["status"] != 2:
-                content = reach(file["file_path"], file["file_size_in_bytes"])
-                named += check_delete_file(file, content) if file.get("content") == 1 else []
-    named += [entry["metadata-file"] for entry in metadata.get("metadata-log", [])] + [metadata["location"]]
-    named += [value for key, value in metadata.get("properties", {}).items() if key.endswith(".path")]
-    assert all(path.startswith(under) for path in [*named, *reached])
-    return reached
+                content = read_referenced(file["file_path"], file["file_size_in_bytes"])
+                paths += check_delete_file(file, content) if file.get("content") == 1 else []
+    paths += [entry["metadata-file"] for entry in metadata.get("metadata-log", [])] + [metadata["location"]]
+    paths += [value for key, value in metadata.get("properties", {}).items() if key.endswith(".path")]
+    assert all(path.startswith(under) for path in [*paths, *referenced])
+    return referenced
 
 
-class Pair:
-    """A PyIceberg table on a local disk, and a second catalog and folder for its replica."""
+class SourceAndTarget:
+    """A source catalog and a target catalog for copies, each with its own folder on the local disk."""
 
     def __init__(self, folder):
         self.folder = folder
         for side in "source", "target":
             (folder / side).mkdir()
-        self.source, self.target = Lake(folder / "source"), Lake(folder / "target")
-        self.prefixes = pairs((self.source.warehouse, self.target.warehouse))
-        self.home = local(self.target.warehouse) / "db/t"
+        self.source = Lake(folder / "source")
+        self.target = Lake(folder / "target")
+        self.prefixes = prefix_pairs((self.source.warehouse, self.target.warehouse))
+        self.replica_root = local(self.target.warehouse) / "db/t"
 
     def everything(self):
-        """Each file of both sides, our own records too, with its content."""
+        """Returns the content of every file on both sides, including Lakewarden's state."""
         return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
 
     def copy(self, *arguments, catalog=None, **task):
         task = {"prefixes": self.prefixes, "targetCatalogRef": {"name": "dr"}} | task
         before = files(self.target.folder)
         target = self.target.spec | (catalog or {}), {}
-        outcome = product.clean(self.source.spec, "db.t", task, *arguments, kind="copyTable", target=target)
-        outcome.gone = before - files(self.target.folder)
+        outcome = product.run_task(self.source.spec, "db.t", task, *arguments, kind="copyTable", target=target)
+        outcome.deleted = before - files(self.target.folder)
         return outcome
 
     def refuses(self, reason, **task):
-        before, outcome = self.everything(), self.copy(**task)
+        """Asserts that a copy fails with this reason and changes no file, and returns its message."""
+        before = self.everything()
+        outcome = self.copy(**task)
         assert outcome.reason == reason, outcome.message
         assert self.everything() == before
         return outcome.message
 
     def stage(self, *arguments, **task):
+        """Runs rewriteTablePath on the source table."""
         task = {"prefixes": self.prefixes} | task
-        return product.clean(self.source.spec, "db.t", task, *arguments, kind="rewriteTablePath")
+        return product.run_task(self.source.spec, "db.t", task, *arguments, kind="rewriteTablePath")
 
     def on_replica(self, kind, task=None, *arguments, table="db.t", catalog=None):
-        return product.clean(catalog or self.target.spec, table, task, *arguments, kind=kind)
+        return product.run_task(catalog or self.target.spec, table, task, *arguments, kind=kind)
 
     def replica(self):
+        """Checks the replica with `audit`, and returns it as a PyIceberg table."""
         table = self.target.catalog.load_table("db.t")
         audit(table.metadata_location, self.target.warehouse)
         return table

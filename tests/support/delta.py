@@ -1,4 +1,4 @@
-"""Delta tables that delta-rs writes and reads, on a local disk or MinIO, and ways to bend their logs."""
+"""Delta tables that delta-rs writes and reads, on a local disk or MinIO, with methods that edit their logs."""
 
 import json
 import os
@@ -12,15 +12,15 @@ from botocore.exceptions import ClientError
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 from support import product
-from support.copies import pairs
+from support.copies import prefix_pairs
 from support.servers import key_of
-from support.tables import OLD, files, plant
+from support.tables import OLD, files, put_file
 
-NOW = {"olderThan": "0s", "allowShortRetention": True}
+NO_RETENTION = {"olderThan": "0s", "allowShortRetention": True}
 RETENTION = "delta.deletedFileRetentionDuration"
 
 
-def mark_action(mark):
+def high_water_mark_action(mark):
     configuration = json.dumps({"rowIdHighWaterMark": mark})
     return {"domainMetadata": {"domain": "delta.rowTracking", "configuration": configuration, "removed": False}}
 
@@ -31,7 +31,8 @@ def of_kind(kind, actions):
 
 class Delta:
     def __init__(self, root, s3=None):
-        self.root, self.s3 = str(root), s3
+        self.root = str(root)
+        self.s3 = s3
         self.parent = self.root.rsplit("/", 1)[0]
         self.spec = {"filesystem": {"warehouse": self.parent}, "properties": s3.settings if s3 else {}}
         self.options = s3 and {
@@ -43,9 +44,10 @@ class Delta:
         }
 
     def sibling(self, folder):
+        """Returns a table of the same name in the warehouse `folder`, which is next to this table's warehouse."""
         return Delta(f"{self.parent.rsplit('/', 1)[0]}/{folder}/{self.root.rsplit('/', 1)[1]}", self.s3)
 
-    def through(self, proxy):
+    def use_proxy(self, proxy):
         self.spec["properties"] = self.spec["properties"] | {"s3.endpoint": proxy.url, "s3.retry.num-retries": "1"}
         return proxy
 
@@ -58,7 +60,7 @@ class Delta:
         return DeltaTable(self.root, version=version, storage_options=self.options)
 
     def rows(self, version=None):
-        """By the reader that knows deletion vectors and absolute paths."""
+        """Reads the rows with DataFusion, which supports deletion vectors and absolute paths."""
         query = QueryBuilder().register("t", self.open(version)).execute("SELECT * FROM t")
         return pyarrow.table(query.read_all()).to_pylist()
 
@@ -75,8 +77,8 @@ class Delta:
     def contents(self):
         return {name: self.read(name) for name in self.files()}
 
-    def plant(self, name, content=b"orphan", **options):
-        self.s3.put(f"{self.root}/{name}", content) if self.s3 else plant(Path(self.root, name), content, **options)
+    def put_file(self, name, content=b"orphan", **options):
+        self.s3.put(f"{self.root}/{name}", content) if self.s3 else put_file(Path(self.root, name), content, **options)
         return name
 
     def versions(self):
@@ -92,8 +94,8 @@ class Delta:
     def latest(self, kind):
         return of_kind(kind, self.history())[-1]
 
-    def live(self):
-        """Each `add` by its file's name, as the commits have it."""
+    def live_files(self):
+        """Replays the commits, and returns the `add` action of each live file by its path."""
         live = {}
         for action in self.history():
             if "add" in action:
@@ -102,13 +104,14 @@ class Delta:
                 live.pop(unquote(action["remove"]["path"]), None)
         return live
 
-    def mark(self):
+    def high_water_mark(self):
         domains = of_kind("domainMetadata", self.history())
         return json.loads(domains[-1]["configuration"])["rowIdHighWaterMark"] if domains else -1
 
     def try_commit(self, version, actions):
-        """Put-if-absent."""
-        file, content = f"{self.root}/_delta_log/{version:020}.json", "".join(f"{json.dumps(a)}\n" for a in actions)
+        """Writes this version with put-if-absent, and returns whether it was written."""
+        file = f"{self.root}/_delta_log/{version:020}.json"
+        content = "".join(f"{json.dumps(a)}\n" for a in actions)
         try:
             if self.s3:
                 self.s3.client.put_object(Bucket="lake", Key=key_of(file), Body=content, IfNoneMatch="*")
@@ -130,7 +133,7 @@ class Delta:
         metadata = self.latest("metaData")
         self.commit({"metaData": metadata | {"configuration": metadata["configuration"] | properties}})
 
-    def support(self, *features, readers=()):
+    def set_features(self, *features, readers=()):
         protocol = {"minReaderVersion": 3 if readers else 1, "minWriterVersion": 7}
         protocol |= {"writerFeatures": [*features, *readers]} | ({"readerFeatures": readers} if readers else {})
         self.commit({"protocol": protocol})
@@ -140,9 +143,11 @@ class Delta:
         for action in actions:
             edit(action)
         content = "".join(f"{json.dumps(action)}\n" for action in actions).encode()
-        self.plant(f"_delta_log/{version:020}.json", content, modified=time.time())
+        self.put_file(f"_delta_log/{version:020}.json", content, modified=time.time())
 
     def make_absolute(self):
+        """Rewrites every file path in the commits as an absolute URI."""
+
         def edit(action):
             for file in filter(None, map(action.get, ("add", "remove", "cdc"))):
                 file["path"] = f"file://{quote(self.root)}/{file['path']}"
@@ -150,13 +155,13 @@ class Delta:
         for version in self.versions():
             self.edit(version, edit)
 
-    def age_data(self):
+    def backdate_data(self):
         for name in self.files():
             if not name.startswith("_delta_log/") and not Path(self.root, name).is_symlink():
                 os.utime(Path(self.root, name), (OLD, OLD))
 
-    def age(self):
-        """As if all of it had been written long ago."""
+    def backdate(self):
+        """Moves the times of all commits, tombstones and files far into the past."""
         for version in self.versions():
             self.edit(version, lambda action: action.get("remove", {}).update(deletionTimestamp=OLD * 1000))
             self.edit(version, lambda action: action.get("commitInfo", {}).update(timestamp=OLD * 1000))
@@ -164,7 +169,7 @@ class Delta:
             os.utime(Path(self.root, name), (OLD, OLD))
 
     def clean_log(self):
-        """As a writer does, up to the latest checkpoint."""
+        """Deletes the log files before the latest checkpoint, as a writer's log cleanup does."""
         log = sorted(Path(self.root, "_delta_log").glob("0*"))
         start = max(file.name[:20] for file in log if "checkpoint" in file.name)
         for file in log:
@@ -176,12 +181,14 @@ class Delta:
         return product.manifests(self.spec | (catalog or {}), self.root, task, **settings)
 
     def run(self, kind, task=None, *arguments, **settings):
+        """Runs one task. The outcome also has the names of the files that were `deleted` and `created`."""
         before = self.files()
         done = product.lakewarden(
             "run", "-f", "-", "-o", "json", *arguments, stdin=self.manifests(kind, task, **settings)
         )
         outcome = product.Outcome(done.returncode, done.stdout, done.stderr)
-        outcome.gone, outcome.new = before - self.files(), self.files() - before
+        outcome.deleted = before - self.files()
+        outcome.created = self.files() - before
         return outcome
 
     def succeeds(self, *arguments, **settings):
@@ -193,17 +200,19 @@ class Delta:
         return self.succeeds("deleteOrphanFiles", *arguments, **settings)
 
     def refuses(self, reason, kind="deleteOrphanFiles", *arguments, **settings):
+        """Asserts that a task fails with this reason and deletes or creates no file, and returns its message."""
         outcome = self.run(kind, *arguments, **settings)
-        assert (outcome.reason, outcome.gone, outcome.new) == (reason, set(), set()), outcome.message
+        assert (outcome.reason, outcome.deleted, outcome.created) == (reason, set(), set()), outcome.message
         return outcome.message
 
     def copy_task(self, replica, **task):
-        return {"prefixes": pairs((self.parent, replica.parent))} | task
+        return {"prefixes": prefix_pairs((self.parent, replica.parent))} | task
 
     def copy(self, replica, *arguments, **task):
         return self.succeeds("copyTable", self.copy_task(replica, **task), *arguments)
 
     def refuses_to_copy(self, reason, replica, **task):
-        before, message = replica.contents(), self.refuses(reason, "copyTable", self.copy_task(replica, **task))
+        before = replica.contents()
+        message = self.refuses(reason, "copyTable", self.copy_task(replica, **task))
         assert replica.contents() == before
         return message

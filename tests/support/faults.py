@@ -1,4 +1,4 @@
-"""A table in each kind of catalog, behind a proxy that can lose, delay or misreport its commits."""
+"""Creates a table in each kind of catalog, behind a proxy that can drop, delay or misreport its commits."""
 
 import socket
 import struct
@@ -19,17 +19,24 @@ from support.proxy import HANG_UP, Proxy, accept_each, s3_error
 from support.servers import HOST, POSTGRES_PASSWORD, unique
 from support.tables import SCHEMA, Lake, append
 
-QUICK = {f"commit.{kind}.min-wait-ms": "10" for kind in ("retry", "status-check")}
+QUICK_RETRIES = {f"commit.{kind}.min-wait-ms": "10" for kind in ("retry", "status-check")}
 
 
 class Faults:
-    """`script` holds what happens to the next commits: each a function of `deliver` that returns the answer to give."""
+    """The faults that a proxy injects.
+
+    `script` holds one function for each of the next commits. The function receives `deliver`, which sends the commit to
+    the server, and returns the fault to inject. While `checks_fail` is set, requests that check the state of a commit
+    fail.
+    """
 
     def __init__(self):
-        self.script, self.commits, self.blind = [], 0, False
+        self.script = []
+        self.commits = 0
+        self.checks_fail = False
 
     def on_commit(self, deliver):
-        """An HTTP status to answer with, "lost", or None for the server's own answer."""
+        """Returns an HTTP status to respond with, "lost" to send no response, or None to pass on the real response."""
         self.commits += 1
         if self.script:
             return self.script.pop(0)(deliver)
@@ -39,7 +46,7 @@ class Faults:
 @contextmanager
 def http_faults(upstream, faults, is_commit, is_check, error=s3_error):
     def intercept(request):
-        if faults.blind and is_check(request):
+        if faults.checks_fail and is_check(request):
             return error(403, "AccessDenied")
         if is_commit(request):
             answers = []
@@ -61,12 +68,16 @@ def postgres_message(kind, body):
 
 @contextmanager
 def postgres_faults(address, faults):
-    """A TCP proxy. 409 stands for "no row matched", and any other status for a server that shuts down."""
+    """Runs a TCP proxy for PostgreSQL. The status 409 means that no row matched, and any other means a shutdown."""
     host, port = address.split("/")[0].split(":")
-    listener, servers = socket.create_server((HOST, 0)), []
+    listener = socket.create_server((HOST, 0))
+    servers = []
 
     def relay(client):
-        server, held, is_held, answered = socket.create_connection((host, int(port))), [], [False], threading.Event()
+        server = socket.create_connection((host, int(port)))
+        held = []
+        is_held = [False]
+        answered = threading.Event()
         servers.append(server)
 
         def answers():
@@ -85,7 +96,7 @@ def postgres_faults(address, faults):
 
         threading.Thread(target=answers, daemon=True).start()
         with client, suppress(OSError):
-            while (data := client.recv(65536)) and not faults.blind:
+            while (data := client.recv(65536)) and not faults.checks_fail:
                 if b".metadata.json" not in data:
                     server.sendall(data)
                     continue
@@ -107,18 +118,21 @@ def postgres_faults(address, faults):
     accept_each(listener, relay)
     with listener:
         yield f"{HOST}:{listener.getsockname()[1]}/postgres"
-    # They outlive their clients, to deliver late, and would use up the server's connections.
+    # Server connections stay open after their clients have left, so that a commit can be delivered late. They are
+    # closed here, because they would otherwise exhaust PostgreSQL's connection limit.
     for server in servers:
         with server, suppress(OSError):
             server.shutdown(socket.SHUT_RDWR)
 
 
 class HadoopLayout(NoopCatalog):
-    """Lets PyIceberg read and write one table of numbered versions on MinIO."""
+    """A PyIceberg catalog for one table on MinIO that has numbered metadata files, as in a Hadoop catalog."""
 
     def __init__(self, s3, root):
         super().__init__("hadoop", **s3.properties)
-        self.s3, self.root, self.io = s3, root, load_file_io(s3.properties, root)
+        self.s3 = s3
+        self.root = root
+        self.io = load_file_io(s3.properties, root)
 
     def version(self):
         names = (file.rsplit("/", 1)[1] for file in self.s3.files(f"{self.root}/metadata"))
@@ -141,11 +155,15 @@ class HadoopLayout(NoopCatalog):
         return self.publish(update_table_metadata(base.metadata, updates, metadata_location=base.metadata_location))
 
 
-class Subject:
-    """A table of three snapshots, each of which replaces the rows before it."""
+class TableUnderTest:
+    """A table with three snapshots: an append, a delete of all rows, and another append."""
 
     def __init__(self, table, spec, secrets, s3, faults):
-        self.table, self.spec, self.secrets, self.s3, self.faults = table, spec, secrets | s3.keys, s3, faults
+        self.table = table
+        self.spec = spec
+        self.secrets = secrets | s3.keys
+        self.s3 = s3
+        self.faults = faults
         self.identifier = ".".join(table.name())
         append(table, 0)
         table.delete("true")
@@ -162,11 +180,11 @@ class Subject:
         return len(self.table.refresh().snapshots())
 
     def run(self, kind, task, *arguments):
-        """Whatever happens, every snapshot must still be readable."""
+        """Runs one task, and asserts that every snapshot is still readable afterwards, whatever the outcome."""
         before = self.s3.files(self.table.location())
-        outcome = product.clean(self.spec, self.identifier, task, *arguments, kind=kind, secrets=self.secrets)
-        outcome.gone = before - self.s3.files(self.table.location())
-        self.faults.blind = False
+        outcome = product.run_task(self.spec, self.identifier, task, *arguments, kind=kind, secrets=self.secrets)
+        outcome.deleted = before - self.s3.files(self.table.location())
+        self.faults.checks_fail = False
         for snapshot in self.table.refresh().snapshots():
             rows = self.table.scan(snapshot_id=snapshot.snapshot_id).to_arrow().num_rows
             assert rows == int(snapshot.summary["total-records"])
@@ -183,18 +201,20 @@ class Subject:
 
 
 @contextmanager
-def subject(kind, s3, fixture, folder):
-    faults, namespace, root = Faults(), unique("n"), f"s3://lake/{unique('w')}/db/t"
+def table_under_test(kind, s3, fixture, folder):
+    faults = Faults()
+    namespace = unique("n")
+    root = f"s3://lake/{unique('w')}/db/t"
     storage = {"properties": s3.settings | {"s3.retry.num-retries": "1"}}
 
     def create(client):
         client.create_namespace(namespace)
-        return client.create_table((namespace, "t"), SCHEMA, location=root, properties=QUICK)
+        return client.create_table((namespace, "t"), SCHEMA, location=root, properties=QUICK_RETRIES)
 
     if kind == "rest":
         table = create(load_catalog("rest", uri=fixture("rest"), token="static-bearer", **s3.properties))
         with http_faults(fixture("rest"), faults, lambda request: request.method == "POST", lambda _: True) as url:
-            yield Subject(table, storage | {"rest": {"uri": url}}, {"token": "static-bearer"}, s3, faults)
+            yield TableUnderTest(table, storage | {"rest": {"uri": url}}, {"token": "static-bearer"}, s3, faults)
     elif kind == "glue":
         glue = fixture("glue")
 
@@ -206,24 +226,24 @@ def subject(kind, s3, fixture, folder):
             glue.url, faults, lambda request: action_of(request) == "UpdateTable", lambda _: True, error
         ) as url:
             storage["properties"] |= glue.settings | {"glue.endpoint": url}
-            yield Subject(create(glue.catalog(s3)), storage | {"glue": {}}, GLUE_KEYS, s3, faults)
+            yield TableUnderTest(create(glue.catalog(s3)), storage | {"glue": {}}, GLUE_KEYS, s3, faults)
     elif kind.startswith("hive"):
         storage["properties"]["iceberg.engine.hive.lock-enabled"] = str(kind == "hive with locks")
         with hive_faults(fixture("hive"), faults) as uri:
-            yield Subject(create(fixture("hive").catalog(s3)), storage | {"hive": {"uri": uri}}, {}, s3, faults)
+            yield TableUnderTest(create(fixture("hive").catalog(s3)), storage | {"hive": {"uri": uri}}, {}, s3, faults)
     elif kind == "postgres":
         login = f"postgresql+psycopg2://lake:{quote(POSTGRES_PASSWORD, safe='')}@"
         table = create(load_catalog("default", uri=login + fixture("postgres"), **s3.properties))
         with postgres_faults(fixture("postgres"), faults) as address:
             spec = {"sql": {"uri": f"postgresql://lake@{address}?sslmode=disable"}}
-            yield Subject(table, storage | spec, {"jdbc.password": POSTGRES_PASSWORD}, s3, faults)
-            faults.blind = True
+            yield TableUnderTest(table, storage | spec, {"jdbc.password": POSTGRES_PASSWORD}, s3, faults)
+            faults.checks_fail = True
         table.catalog.close()
     else:
         layout = HadoopLayout(s3, root)
-        layout.publish(Lake(folder, s3).create(commits=0, location=root, properties=QUICK).metadata)
+        layout.publish(Lake(folder, s3).create(commits=0, location=root, properties=QUICK_RETRIES).metadata)
 
         with http_faults(s3.endpoint, faults, is_version_put, lambda request: request.method == "GET") as url:
             storage["properties"]["s3.endpoint"] = url
             spec = {"filesystem": {"warehouse": root.removesuffix("/db/t")}, "conditionalWriters": True}
-            yield Subject(layout.load_table(None), storage | spec, {}, s3, faults)
+            yield TableUnderTest(layout.load_table(None), storage | spec, {}, s3, faults)

@@ -1,4 +1,4 @@
-"""The tables in tests/fixtures."""
+"""Unpacks the tables in tests/fixtures, and runs tasks on them."""
 
 import fcntl
 import hashlib
@@ -21,12 +21,13 @@ CATALOGS = {
 
 with tarfile.open(ARCHIVE) as archive:
     expected = json.load(archive.extractfile(f"{ROOT.name}/expected.json"))
-EXPECTED, EXPECTED_DELTA = expected["iceberg"], expected["delta"]
+EXPECTED = expected["iceberg"]
+EXPECTED_DELTA = expected["delta"]
 
 
 @contextmanager
 def unpacked(archive=ARCHIVE):
-    """The test tables, fresh. Their place is fixed, so checkouts take turns."""
+    """Unpacks a fresh copy of the tables. Their location is fixed, so a lock keeps other checkouts out meanwhile."""
     with open(f"{ROOT}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         shutil.rmtree(ROOT, ignore_errors=True)
@@ -40,9 +41,10 @@ def identifier(name):
 
 
 def clean(name, task=None, *arguments, **settings):
+    """Runs one task on a fixture table, by default deleteOrphanFiles. The outcome also has the `deleted` files."""
     before = tables.files(ROOT)
-    outcome = product.clean(CATALOGS[EXPECTED[name]["catalog"]], identifier(name), task, *arguments, **settings)
-    outcome.gone = before - tables.files(ROOT)
+    outcome = product.run_task(CATALOGS[EXPECTED[name]["catalog"]], identifier(name), task, *arguments, **settings)
+    outcome.deleted = before - tables.files(ROOT)
     return outcome
 
 

@@ -1,4 +1,4 @@
-"""An inventory as its users reach it: by the task, by the command, and by SQL of their own."""
+"""Accesses an inventory as its users do: through the task, through the command, and with SQL."""
 
 import json
 import sqlite3
@@ -14,7 +14,7 @@ JSON_COLUMNS = "partition_keys", "interesting_columns", "partition_values", "sch
 
 class Inventory:
     def sql(self, query, *values):
-        """Each row by its columns' names, with JSON parsed."""
+        """Runs a query, and returns each row as a dictionary. JSON columns are parsed."""
         with closing(self.connect()) as connection:
             cursor = connection.cursor()
             cursor.execute(query.replace("?", self.placeholder), *([values] if values else []))
@@ -31,7 +31,8 @@ class Inventory:
         return {kind: sorted(self.sql(f"SELECT * FROM {kind}"), key=repr) for kind in KINDS}
 
     def manifests(self, catalog, table, task=None, secrets=None, **settings):
-        catalog, secrets = catalog | {"inventory": self.spec}, self.secrets | (secrets or {})
+        catalog = catalog | {"inventory": self.spec}
+        secrets = self.secrets | (secrets or {})
         return product.manifests(catalog, table, task, secrets, "updateInventory", **settings)
 
     def update(self, catalog, table="db.t", task=None, *arguments, **settings):
@@ -48,14 +49,16 @@ class Sqlite(Inventory):
     placeholder = "?"
 
     def __init__(self, file):
-        self.file, self.spec, self.secrets = file, {"uri": f"sqlite://{file}"}, {}
+        self.file = file
+        self.spec = {"uri": f"sqlite://{file}"}
+        self.secrets = {}
 
     def connect(self):
         return sqlite3.connect(self.file)
 
 
 class Postgres(Inventory):
-    """A new database on the server at this address."""
+    """An inventory in a new database on the PostgreSQL server at this address."""
 
     placeholder = "%s"
 

@@ -1,4 +1,4 @@
-"""A real Hive Metastore, and moto as Glue and STS."""
+"""Starts a real Hive Metastore, and moto as an emulator for Glue and STS."""
 
 import json
 import logging
@@ -22,7 +22,10 @@ from support.servers import HOST, JARS, QUICK_JAVA, ROOT, free_port, serving
 
 GLUE_KEYS = {"glue.access-key-id": "glue-user", "glue.secret-access-key": "glue-secret-key"}
 ALTER = "alter_table_with_environment_context"
-THROWN = {409: "The table has been modified", 403: "Permission denied: user [lake] does not have [ALTER] privilege"}
+EXCEPTION_MESSAGES = {
+    409: "The table has been modified",
+    403: "Permission denied: user [lake] does not have [ALTER] privilege",
+}
 
 
 def glue_error(status, kind):
@@ -37,7 +40,8 @@ def action_of(request):
 
 class Glue:
     def __init__(self, url):
-        self.url, self.settings = url, {"glue.endpoint": url, "glue.region": "eu-west-1"}
+        self.url = url
+        self.settings = {"glue.endpoint": url, "glue.region": "eu-west-1"}
         keys = dict(zip(("aws_access_key_id", "aws_secret_access_key"), GLUE_KEYS.values(), strict=True))
         self.client = boto3.client("glue", endpoint_url=url, region_name="eu-west-1", **keys)
 
@@ -47,11 +51,12 @@ class Glue:
 
 @contextmanager
 def moto():
-    """Behind a proxy that refuses a stale VersionId, as Glue does and moto does not."""
+    """Starts moto behind a proxy that rejects a stale VersionId. Glue rejects it, but moto does not."""
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server, one_at_a_time = ThreadedMotoServer(HOST, port := free_port(), verbose=False), threading.Lock()
+    server = ThreadedMotoServer(HOST, port := free_port(), verbose=False)
+    one_at_a_time = threading.Lock()
 
     def check_version(request):
         if action_of(request) != "UpdateTable":
@@ -75,7 +80,8 @@ def moto():
 
 class Hive:
     def __init__(self, port):
-        self.port, self.uri = port, f"thrift://{HOST}:{port}"
+        self.port = port
+        self.uri = f"thrift://{HOST}:{port}"
 
     def catalog(self, s3):
         return load_catalog("hive", uri=self.uri, **{"hive.hive2-compatible": "true"}, **s3.properties)
@@ -102,7 +108,7 @@ def hive(folder):
     }
     options = [*QUICK_JAVA, "-Xmx512m", "--add-opens=java.base/java.net=ALL-UNNAMED"]
     options += [f"-D{key}={value}" for key, value in settings.items()]
-    # Spark has all of a metastore, but of a version that lacks the expected-parameter check.
+    # Spark includes a complete metastore, but its version lacks the expected-parameter check, so newer jars come first.
     jars = f"{JARS}/hive/*:{Path(pyspark.__file__).parent}/jars/*"
     with serving(
         ["java", *options, "-cp", jars, ROOT / "hack/java/Metastore.java", str(port), folder / "bucket"], port, folder
@@ -111,7 +117,7 @@ def hive(folder):
 
 
 def read_message(connection):
-    """One whole message, and its method. There is nothing but its structure to say where it ends."""
+    """Reads one Thrift message, and returns it with its method name. It has no framing, so it must be parsed."""
     content = b""
     while more := connection.recv(1 << 16):
         content += more
@@ -123,7 +129,7 @@ def read_message(connection):
     raise OSError("closed")
 
 
-def thrown(text):
+def exception_reply(text):
     writer = TBinaryProtocol(buffer := TMemoryBuffer())
     writer.writeMessageBegin(ALTER, TMessageType.REPLY, 0)
     getattr(ThriftHiveMetastore, f"{ALTER}_result")(o2=MetaException(text)).write(writer)
@@ -132,9 +138,14 @@ def thrown(text):
 
 @contextmanager
 def hive_faults(server, faults):
-    """A status that is not among THROWN stands for a failure of the server's database.
-    The answers to the methods in `faults.unanswered` are lost."""
-    listener, faults.methods, faults.unanswered = socket.create_server((HOST, 0)), [], []
+    """Runs a Thrift proxy that injects faults.
+
+    A status that is not in EXCEPTION_MESSAGES is reported as a failure of the metastore's database. Responses to the
+    methods in `faults.unanswered` are dropped.
+    """
+    listener = socket.create_server((HOST, 0))
+    faults.methods = []
+    faults.unanswered = []
 
     def exchange(message):
         with socket.create_connection((HOST, server.port)) as upstream:
@@ -143,16 +154,17 @@ def hive_faults(server, faults):
 
     def relay(client):
         with client, suppress(OSError):
-            (message, method), answers = read_message(client), []
+            (message, method) = read_message(client)
+            answers = []
             faults.methods.append(method)
-            if faults.blind:
-                return client.sendall(thrown("blind").replace(b"\x0c\0\2", b"\x0c\0\1"))
+            if faults.checks_fail:
+                return client.sendall(exception_reply("blind").replace(b"\x0c\0\2", b"\x0c\0\1"))
             if method not in (ALTER, "create_table"):
                 answer = exchange(message)
                 return client.sendall(b"" if method in faults.unanswered else answer)
             fault = faults.on_commit(lambda: answers.append(exchange(message)))
             if fault != "lost":
-                client.sendall(answers[0] if fault is None else thrown(THROWN.get(fault, "JDO")))
+                client.sendall(answers[0] if fault is None else exception_reply(EXCEPTION_MESSAGES.get(fault, "JDO")))
 
     accept_each(listener, relay)
     with listener:

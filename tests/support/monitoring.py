@@ -1,4 +1,4 @@
-"""A real Prometheus with the chart's ServiceMonitor settings and rules, and the dashboard's queries."""
+"""Runs a real Prometheus with the chart's ServiceMonitor settings and rules, and evaluates the dashboard's queries."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 import yaml
 
 from support import chart, servers
-from support.cluster import CHART, HOME
+from support.cluster import CHART, OPERATOR_NAMESPACE
 
 DASHBOARD = json.loads((CHART / "dashboards/lakewarden.json").read_text())
 
@@ -30,7 +30,7 @@ class Prometheus:
         return [float(series["value"][1]) for series in self.get("query", query=query)["result"]]
 
     def dashboard(self, namespace):
-        """By each panel's title, a list for each of its queries of the numbers that Grafana would get."""
+        """Returns the values that Grafana would show, keyed by panel title, with one list for each query."""
 
         def numbers(target):
             query = target["expr"].replace("$namespace", namespace).replace("$__rate_interval", "5m")
@@ -47,7 +47,7 @@ class Prometheus:
 
 @contextmanager
 def prometheus(folder, addresses):
-    """Its alerts fire at once. The targets get the labels that the Prometheus operator would give them."""
+    """Starts Prometheus with alerts that fire immediately. Targets are labelled as by the Prometheus operator."""
     monitor = chart.render(metrics={"serviceMonitor": {"enabled": True}})["ServiceMonitor/lakewarden"]
     (endpoint,) = monitor["spec"]["endpoints"]
     alerts = yaml.safe_load((CHART / "alerts.yaml").read_text())
@@ -56,7 +56,7 @@ def prometheus(folder, addresses):
         "job_name": "lakewarden-metrics",
         "metrics_path": endpoint["path"],
         "honor_labels": endpoint["honorLabels"],
-        "static_configs": [{"targets": addresses, "labels": {"namespace": HOME}}],
+        "static_configs": [{"targets": addresses, "labels": {"namespace": OPERATOR_NAMESPACE}}],
     }
     intervals = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
     config = folder / "prometheus.json"

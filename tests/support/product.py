@@ -1,4 +1,4 @@
-"""Manifests, and the binary as a user runs it."""
+"""Builds manifests, and runs the lakewarden binary as a user would."""
 
 import json
 import os
@@ -35,7 +35,10 @@ def catalog_with_secret(name, spec, secrets, secret_name):
 
 
 def within_namespace(catalog, table):
-    """Narrows the ownership check on a server that all tests share, where it would read every earlier test's tables."""
+    """Limits the ownership check to the table's namespace if the catalog is on a server that all tests share.
+
+    Without that limit, the check would read the tables of every earlier test.
+    """
     is_on_server = any(catalog.get(kind) for kind in ("rest", "glue", "hive"))
     if not is_on_server and "postgres" not in str(catalog.get("sql")):
         return catalog
@@ -44,7 +47,10 @@ def within_namespace(catalog, table):
 
 
 def manifests(catalog, table, task=None, secrets=None, kind="deleteOrphanFiles", target=None, format=None, **run):
-    """One run of one task. `table` is an identifier or a location, and `target` the spec and secrets of Catalog dr."""
+    """Returns the manifests for one run of one task.
+
+    `table` is an identifier or a location. `target` holds the spec and the secrets of a second Catalog, named dr.
+    """
     table = {"location" if "/" in str(table) else "identifier": str(table)} | ({"format": format} if format else {})
     return yaml.safe_dump_all(
         [
@@ -57,12 +63,15 @@ def manifests(catalog, table, task=None, secrets=None, kind="deleteOrphanFiles",
 
 
 class Outcome:
+    """The JSON output of `lakewarden run` for one run. The exit code must agree with the run's conditions."""
+
     def __init__(self, code, stdout, stderr):
         assert stdout, stderr
         (self.run,) = json.loads(stdout)["items"]
         self.output = stdout + stderr
         succeeded = condition(self.run, "Succeeded")
-        self.reason, self.message = succeeded["reason"], succeeded["message"]
+        self.reason = succeeded["reason"]
+        self.message = succeeded["message"]
         self.committed = condition(self.run, "Committed").get("status")
         assert code == {"Completed": 0, "CommitStateUnknown": 3}.get(self.reason, 1)
         assert succeeded["status"] == str(code == 0)
@@ -74,14 +83,16 @@ class Outcome:
         return result
 
     def report(self, read=lambda location: Path(location.removeprefix("file://")).read_bytes()):
-        """The first line, and each file's outcome by its path."""
+        """Returns the report's header, and its other lines keyed by file path."""
         header, *lines = map(json.loads, read(self.result["reportLocation"]).splitlines())
         return header, {line.pop("path").removeprefix("file://"): line for line in lines}
 
     def kept(self):
+        """Returns the reason for each file that the report lists as kept."""
         return {path: line["reason"] for path, line in self.report()[1].items() if line["outcome"] == "kept"}
 
 
-def clean(catalog, table, task=None, *arguments, **settings):
+def run_task(catalog, table, task=None, *arguments, **settings):
+    """Runs one task with the command line. The task is deleteOrphanFiles unless `kind` names another."""
     done = lakewarden("run", "-f", "-", "-o", "json", *arguments, stdin=manifests(catalog, table, task, **settings))
     return Outcome(done.returncode, done.stdout, done.stderr)

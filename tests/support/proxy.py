@@ -1,4 +1,4 @@
-"""An HTTP proxy in front of a real server, which records requests and injects faults."""
+"""An HTTP proxy in front of a real server. It records requests and injects faults."""
 
 import http.client
 import ssl
@@ -31,7 +31,7 @@ class Request:
 
 
 class Proxy:
-    """`intercept(request)` returns `(status, body)` to answer in the server's place, or None to let it answer."""
+    """A recording proxy. `intercept(request)` returns `(status, body)` to respond, or None to forward the request."""
 
     def __init__(self, upstream, tls=None):
         self.upstream = urlsplit(upstream).netloc
@@ -68,7 +68,7 @@ class Proxy:
             request_queue_size = 128
 
             def handle_error(self, *_):
-                """A client that a test has killed is no error."""
+                """Ignores errors, because tests kill clients on purpose."""
 
         self.server = Server((HOST, 0), Handler)
         self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server.server_port}"
@@ -77,7 +77,7 @@ class Proxy:
 
     def forward(self, request):
         connection = http.client.HTTPConnection(self.upstream)
-        # The Host header stays ours, since S3's signature covers it.
+        # The Host header is forwarded unchanged, because the S3 signature covers it.
         connection.request(request.method, request.path, request.body, request.headers)
         response = connection.getresponse()
         passed_on = ["etag", "last-modified", "content-range"] + ["content-length"] * (request.method == "HEAD")
@@ -87,8 +87,9 @@ class Proxy:
         return answer
 
     def hold(self, matches):
-        """Holds matching requests. Returns an event that is set when one arrives, and one to set to let them go."""
-        arrived, release = threading.Event(), threading.Event()
+        """Holds matching requests. Returns an event that is set when one arrives, and an event that releases them."""
+        arrived = threading.Event()
+        release = threading.Event()
 
         def intercept(request):
             if matches(request):
@@ -108,10 +109,15 @@ class Proxy:
 
 
 class Gate(Proxy):
-    """Before a REST catalog. It holds the first request that `matches`, and answers nothing else until `reopen`."""
+    """A proxy for a REST catalog that can interrupt a commit."""
 
-    def trap(self, matches, lands):
-        self.caught, self.reopen = threading.Event(), threading.Event()
+    def hold_first(self, matches, lands):
+        """Holds the first request that `matches`, and denies all others until `reopen` is set.
+
+        If `lands` is true, the held request is forwarded to the server. Its client never receives a response.
+        """
+        self.caught = threading.Event()
+        self.reopen = threading.Event()
 
         def intercept(request):
             if not self.caught.is_set() and matches(request):
@@ -126,7 +132,7 @@ class Gate(Proxy):
 
 
 def self_signed(folder):
-    """A private authority's certificate, and the context of a server that it has signed for."""
+    """Creates a private CA. Returns its certificate, and a TLS context with a server certificate that it signed."""
 
     def certificate(name, *options):
         files = ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem", "-subj", f"/CN={name}"]
@@ -146,7 +152,7 @@ def s3_error(status, code):
 
 
 def accept_each(listener, relay):
-    """Gives each connection to `relay` on a thread of its own, until `listener` is closed."""
+    """Passes each connection to `relay` on a new thread, until `listener` is closed."""
 
     def accept():
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""MinIO, PostgreSQL, Java's REST catalog and Spark, each started for real."""
+"""Starts real instances of MinIO, PostgreSQL, Iceberg's Java REST catalog and Spark."""
 
 import json
 import os
@@ -15,24 +15,28 @@ from botocore.config import Config
 
 ROOT = Path(__file__).parents[2]
 JARS = Path(os.environ["LAKEWARDEN_TOOLS"]) / "jars"
-# Inside the test cluster's own network, pods reach the servers at the node's address.
+# In the test cluster's network, pods connect to these servers through the node's address.
 HOST = os.environ.get("LAKEWARDEN_NODE_IP", "127.0.0.1")
-ACCESS_KEY, SECRET_KEY = "lakewarden", "minio-secret-key"
+ACCESS_KEY = "lakewarden"
+SECRET_KEY = "minio-secret-key"
 KMS_KEY = "lake-key"
 POSTGRES_PASSWORD = "p@ss/word"
-# On two cores, the optimising compiler costs more than it saves in a test's lifetime.
+# On two cores, the optimising JIT compiler costs more time than it saves during a test run.
 QUICK_JAVA = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 LONG_AGO = "2024-01-01T00:00:00Z"
 S3_IO = "org.apache.iceberg.aws.s3.S3FileIO"
 
 
 def eventually(check, timeout=90):
-    """The first true value of `check`; an assertion inside it counts as not yet."""
+    """Calls `check` until it returns a true value, and returns that value.
+
+    Failed assertions and OSErrors are retried until the timeout.
+    """
     deadline = time.monotonic() + timeout
     while True:
         try:
             value = check()
-            assert value, "it did not come true in time"
+            assert value, "The condition was not met before the timeout."
             return value
         except (AssertionError, OSError):
             if time.monotonic() > deadline:
@@ -73,8 +77,9 @@ class Minio:
         self.keys = {"s3.access-key-id": user, "s3.secret-access-key": password}
         self.settings = {"s3.endpoint": self.endpoint, "s3.path-style-access": "true", "client.region": "us-east-1"}
         self.properties = self.settings | self.keys
-        self.client, self.backdating = self.boto("s3"), self.boto("s3")
-        # MinIO's replication header is the one way to give an object an old time.
+        self.client = self.boto("s3")
+        self.backdating = self.boto("s3")
+        # MinIO's replication header is the only way to give an object a modification time in the past.
         self.backdating.meta.events.register(
             "before-sign.s3.PutObject",
             lambda request, **_: request.headers.add_header("x-minio-source-mtime", LONG_AGO),
@@ -109,14 +114,14 @@ class Minio:
     def read(self, location):
         return self.client.get_object(Bucket=location.split("/")[2], Key=key_of(location))["Body"].read()
 
-    def files(self, location, own=False):
-        """All below `location`, but our state only if `own`."""
+    def files(self, location, include_state=False):
+        """Lists the files below `location`. Lakewarden's state is left out unless `include_state` is set."""
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket="lake", Prefix=key_of(location) + "/")
         keys = (found["Key"] for page in pages for found in page.get("Contents", []))
-        return {f"s3://lake/{key}" for key in keys if own or "/_lakewarden/" not in key}
+        return {f"s3://lake/{key}" for key in keys if include_state or "/_lakewarden/" not in key}
 
-    def age(self, location, own=False):
-        for file in self.files(location, own):
+    def backdate(self, location, include_state=False):
+        for file in self.files(location, include_state):
             self.put(file, self.read(file))
 
 
@@ -140,14 +145,14 @@ def minio(folder, user=ACCESS_KEY, password=SECRET_KEY):
 
 @contextmanager
 def postgres(folder):
-    """Yields the address of a database `postgres`, for the user `lake`."""
+    """Starts PostgreSQL, and yields the address of the database `postgres`. Its user is `lake`."""
     port = free_port()
-    # PostgreSQL refuses to be root.
+    # PostgreSQL refuses to run as root.
     as_user = ["unshare", "--map-user=nobody"] if os.geteuid() == 0 else []
     (folder / "password").write_text(POSTGRES_PASSWORD)
     init = ["initdb", "-D", folder / "data", "-U", "lake", "-A", "scram-sha-256", "--pwfile", folder / "password", "-N"]
     subprocess.run(as_user + init, check=True, capture_output=True)
-    # Pods do not come from loopback.
+    # Connections from pods do not come from the loopback address.
     (folder / "data/pg_hba.conf").write_text("host all all all scram-sha-256\n")
     with serving([*as_user, "postgres", "-D", folder / "data", "-h", HOST, "-p", str(port), "-k", ""], port, folder):
         eventually(lambda: "ready to accept" in (folder / "server.log").read_text())
@@ -206,8 +211,9 @@ def spark(folder):
 
 
 def delta_session(session):
-    """A session with Delta's extensions in place of Iceberg's, since together they cannot run an UPDATE."""
-    settings, key = session.sparkContext._jsc.sc().conf(), "spark.sql.extensions"
+    """Returns a session with Delta's extensions instead of Iceberg's. With both loaded, UPDATE statements fail."""
+    settings = session.sparkContext._jsc.sc().conf()
+    key = "spark.sql.extensions"
     usual = settings.get(key)
     settings.set(key, "io.delta.sql.DeltaSparkSessionExtension")
     in_java = session._jvm.SparkSession(session.sparkContext._jsc.sc())
@@ -235,7 +241,7 @@ def add_rest_catalog(session, uri, s3):
 
 
 def use_s3a(session, s3):
-    """Points the S3A file system of all sessions at MinIO, with static keys."""
+    """Configures the S3A file system of all sessions to use MinIO with static keys."""
     settings = {
         "endpoint": s3.endpoint,
         "endpoint.region": "us-east-1",

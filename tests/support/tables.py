@@ -1,4 +1,4 @@
-"""Small tables that PyIceberg writes, and ways to bend them."""
+"""Small Iceberg tables that PyIceberg writes, and functions that edit their files."""
 
 import json
 import os
@@ -20,12 +20,13 @@ def local(location):
 
 
 def files(root):
-    """All below `root` but our own reports."""
+    """Lists the files below `root`, except for Lakewarden's state."""
     found = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
     return {str(path) for path in found if "_lakewarden" not in path.parts}
 
 
-def plant(path, content=b"orphan", modified=OLD):
+def put_file(path, content=b"orphan", modified=OLD):
+    """Writes a file and returns its path. By default, the file is old enough for an orphan scan to delete it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     os.utime(path, (modified, modified))
@@ -43,13 +44,14 @@ def ids(table):
 def edit_json(path, edit):
     content = json.loads(local(path).read_bytes())
     edit(content)
-    plant(local(path), json.dumps(content).encode())
+    put_file(local(path), json.dumps(content).encode())
 
 
 def edit_avro(path, edit=lambda record: None, **writer):
     with local(path).open("rb") as file:
         reader = fastavro.reader(file)
-        records, schema = list(reader), json.loads(reader.metadata["avro.schema"])
+        records = list(reader)
+        schema = json.loads(reader.metadata["avro.schema"])
         header = {key: value for key, value in reader.metadata.items() if not key.startswith("avro.")}
     for record in records:
         edit(record)
@@ -66,10 +68,11 @@ def data_files(table):
 
 
 class Lake:
-    """A SQLite catalog over a local folder, or over MinIO."""
+    """A SQLite catalog whose warehouse is a local folder, or a prefix on MinIO."""
 
     def __init__(self, folder, s3=None, name="default"):
-        self.folder, self.s3 = folder, s3
+        self.folder = folder
+        self.s3 = s3
         self.warehouse = f"s3://lake/{unique('w')}" if s3 else f"file://{folder}/warehouse"
         uri = f"sqlite:///{folder}/{name}.db"
         self.catalog = SqlCatalog("default", uri=uri, warehouse=self.warehouse, **(s3.properties if s3 else {}))
@@ -82,7 +85,7 @@ class Lake:
             append(table, id)
         return table
 
-    def through(self, proxy):
+    def use_proxy(self, proxy):
         self.spec["properties"] = self.spec["properties"] | {"s3.endpoint": proxy.url, "s3.retry.num-retries": "1"}
         return proxy
 
@@ -90,7 +93,12 @@ class Lake:
         return self.s3.files(self.warehouse) if self.s3 else files(self.folder)
 
     def clean(self, task=None, *arguments, table="db.t", catalog=None, **settings):
-        """Makes every file old first, so that only the rule under test can save it. Notes what went in `gone`."""
+        """Runs one task, by default deleteOrphanFiles.
+
+        The outcome also has the `deleted` files. No file is protected by its age, so that only the rule under test can
+        keep it. Local files are backdated first, unless their path contains "young". On an object store, the orphan
+        scan's `olderThan` defaults to zero.
+        """
         if self.s3:
             settings.setdefault("secrets", self.s3.keys)
         if self.s3 and "kind" not in settings:
@@ -99,8 +107,8 @@ class Lake:
         for file in () if self.s3 else before:
             if not os.path.islink(file) and "young" not in file:
                 os.utime(file, (OLD, OLD))
-        outcome = product.clean(self.spec | (catalog or {}), table, task, *arguments, **settings)
-        outcome.gone = before - self.files()
+        outcome = product.run_task(self.spec | (catalog or {}), table, task, *arguments, **settings)
+        outcome.deleted = before - self.files()
         return outcome
 
     def expire(self, task=None, *arguments, **settings):
@@ -108,6 +116,7 @@ class Lake:
         return self.clean(task, *arguments, kind="expireSnapshots", **settings)
 
     def refuses(self, reason, *arguments, **settings):
+        """Asserts that a task fails with this reason and deletes no file, and returns its message."""
         outcome = self.clean(*arguments, **settings)
-        assert (outcome.reason, outcome.gone) == (reason, set()), outcome.message
+        assert (outcome.reason, outcome.deleted) == (reason, set()), outcome.message
         return outcome.message

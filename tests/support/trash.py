@@ -1,4 +1,4 @@
-"""A table with a trash, and ways to look into that trash."""
+"""A table with a trash, and methods that inspect the trash."""
 
 import json
 import random
@@ -7,16 +7,17 @@ from pathlib import Path
 
 from support import product
 from support.servers import key_of, unique
-from support.tables import Lake, local, plant
+from support.tables import Lake, local, put_file
 
 TRASH = {"trash": {"keepFor": "7d"}}
 
 
-class Bin:
-    """A table, and its state location in the same store or the other."""
+class TableWithTrash:
+    """An Iceberg table and its state location. Each of them is either on the local disk or on MinIO."""
 
     def __init__(self, folder, s3, table_store, state_store):
-        self.s3, self.lake = s3, Lake(folder, s3 if table_store == "s3" else None)
+        self.s3 = s3
+        self.lake = Lake(folder, s3 if table_store == "s3" else None)
         self.table = self.lake.create()
         self.root = self.table.location().removeprefix("file://")
         self.state = f"{self.root}/_lakewarden"
@@ -26,7 +27,7 @@ class Bin:
             self.lake.spec["stateLocation"] = self.state
 
     def put(self, file, content):
-        return self.s3.put(file, content) if file.startswith("s3:") else plant(Path(file), content)
+        return self.s3.put(file, content) if file.startswith("s3:") else put_file(Path(file), content)
 
     def read(self, file):
         return self.s3.read(file) if file.startswith("s3:") else local(file).read_bytes()
@@ -44,6 +45,7 @@ class Bin:
         return {file for file in found if "/trash/" in file}
 
     def make_due(self):
+        """Backdates the `dueAt` of every trash record, so that the next run empties the trash."""
         for record in (file for file in self.trash() if file.endswith(".json") and "inherited" not in file):
             self.put(record, json.dumps(json.loads(self.read(record)) | {"dueAt": "2024-01-01T00:00:00Z"}).encode())
 
@@ -51,8 +53,8 @@ class Bin:
         return self.lake.clean(task, *arguments, secrets=self.s3.keys)
 
     def run(self, task):
-        """Scans without making the files old first."""
-        return product.clean(self.lake.spec, "db.t", task, secrets=self.s3.keys)
+        """Runs an orphan scan without backdating the files first."""
+        return product.run_task(self.lake.spec, "db.t", task, secrets=self.s3.keys)
 
     def restore(self, *arguments, **task):
         return self.lake.clean(task, *arguments, kind="restoreFiles", secrets=self.s3.keys)
@@ -63,9 +65,10 @@ class Bin:
         process.stdin.close()
         return process
 
-    def is_somewhere(self, orphans):
-        """By the documented layout alone."""
-        here, trash = self.lake.files(), self.trash()
+    def can_recover(self, orphans):
+        """Returns whether each orphan is intact in the table or in the trash, using only the documented layout."""
+        here = self.lake.files()
+        trash = self.trash()
         found = {(file, self.read(file)) for file in here & set(orphans)}
         for record in (file for file in trash if file.endswith(".json")):
             for index, origin in enumerate(json.loads(self.read(record))["files"]):
@@ -73,13 +76,13 @@ class Bin:
                     found.add((origin["path"].removeprefix("file://"), self.read(copy)))
         return found >= set(orphans.items())
 
-    def lose(self, *files):
-        """Has a scan trash live files, as it would if their writer had taken longer than olderThan."""
+    def trash_live_files(self, *files):
+        """Makes a scan move live files to the trash, as if their writer had taken longer than olderThan to commit."""
         metadata = self.table.metadata_location.removeprefix("file://")
         content = self.read(metadata)
-        blind = json.loads(content) | {"snapshots": [], "refs": {}, "current-snapshot-id": -1}
-        self.put(metadata, json.dumps(blind).encode())
-        spared = self.lake.files() - {file.removeprefix("file://") for file in files}
-        outcome = self.clean(TRASH | {"exclude": [file.rsplit("/", 1)[1] for file in spared]})
+        without_snapshots = json.loads(content) | {"snapshots": [], "refs": {}, "current-snapshot-id": -1}
+        self.put(metadata, json.dumps(without_snapshots).encode())
+        excluded = self.lake.files() - {file.removeprefix("file://") for file in files}
+        outcome = self.clean(TRASH | {"exclude": [file.rsplit("/", 1)[1] for file in excluded]})
         self.put(metadata, content)
-        assert len(outcome.gone) == len(files)
+        assert len(outcome.deleted) == len(files)
