@@ -1,3 +1,5 @@
+"""Fixtures that several lake test files share."""
+
 import pytest
 
 from support import copies, fixtures, servers
@@ -33,13 +35,14 @@ def on_disk(tmp_path, s3):
 
 @pytest.fixture
 def on_s3(tmp_path, s3, s3_proxy):
-    found = TableWithTrash(tmp_path, s3, "s3", "s3")
-    found.lake.use_proxy(s3_proxy)
-    return found
+    table = TableWithTrash(tmp_path, s3, "s3", "s3")
+    table.lake.use_proxy(s3_proxy)
+    return table
 
 
 @pytest.fixture
 def in_spark(spark, unpacked):
+    """Registers the fixture catalogs in Spark, and returns a function that gives a fixture table's name there."""
     servers.add_catalog(spark, "filesystem", {"type": "hadoop", "warehouse": f"{unpacked}/warehouse"})
     jdbc = {"type": "jdbc", "uri": f"jdbc:sqlite:{unpacked}/pyiceberg/catalog.db", "warehouse": f"{unpacked}/pyiceberg"}
     servers.add_catalog(spark, "py", jdbc)

@@ -1,4 +1,4 @@
-"""promtool's verdict on the rules that the chart renders."""
+"""Checks the chart's alert rules with promtool."""
 
 import json
 
@@ -21,14 +21,14 @@ TUNED = {
 
 
 @pytest.mark.parametrize("cases, settings", [("defaults.yaml", {}), ("tuned.yaml", TUNED | {"watch": "sales"})])
-def test_alerts_fire_when_they_should_and_only_then(cases, settings, tmp_path):
+def test_each_alert_fires_only_in_its_expected_cases(cases, settings, tmp_path):
     (tmp_path / "rules.json").write_text(json.dumps(chart.rules(**settings)))
     (tmp_path / cases).write_text((CASES / cases).read_text())
     done = call("promtool", "test", "rules", tmp_path / cases, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_each_alert_has_both_cases_and_a_section_in_the_manual():
+def test_each_alert_has_a_firing_case_a_silent_case_and_a_section_in_the_manual():
     tests = yaml.safe_load((CASES / "defaults.yaml").read_text())["tests"]
     cases = {(case["alertname"], "exp_alerts" in case) for test in tests for case in test["alert_rule_test"]}
     names = [rule["alert"] for rule in chart.rules()["groups"][0]["rules"]]

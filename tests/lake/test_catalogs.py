@@ -1,4 +1,4 @@
-"""One suite for the catalogs that keep pointers, and what is particular to each."""
+"""Tests for the SQL and REST catalogs: first those that they share, then those for each kind."""
 
 import json
 import sqlite3
@@ -17,8 +17,8 @@ TOKEN = {"token": "static-bearer"}
 
 
 @pytest.fixture(params=["sqlite", "postgres", "rest"])
-def both(request, s3, tmp_path):
-    """PyIceberg's client for a catalog, and our spec and Secret for it."""
+def client_and_spec(request, s3, tmp_path):
+    """Returns a PyIceberg client for a catalog, and the Catalog spec and secrets that Lakewarden needs for it."""
     storage = s3.properties | {"warehouse": f"s3://lake/{unique('w')}"}
     if request.param == "rest":
         uri = request.getfixturevalue("rest")
@@ -36,8 +36,8 @@ def both(request, s3, tmp_path):
     return load_catalog("it's", **client, **storage), spec | {"properties": s3.settings}, keys | s3.keys
 
 
-def test_each_catalog_finds_its_tables_and_no_others(both, s3):
-    client, spec, keys = both
+def test_each_catalog_finds_its_tables_and_no_others(client_and_spec, s3):
+    client, spec, keys = client_and_spec
     namespace = (unique("n"), "eu west")
     name = "o'rders; --ż"
     client.create_namespace(namespace)
@@ -55,7 +55,7 @@ def test_each_catalog_finds_its_tables_and_no_others(both, s3):
         assert product.run_task(spec, ".".join((*namespace, absent)), secrets=keys).reason == "TableNotFound"
 
 
-def test_javas_jdbc_catalog_on_postgres(spark, postgres, tmp_path):
+def test_a_table_in_javas_jdbc_catalog_on_postgres_is_cleaned(spark, postgres, tmp_path):
     login = {"jdbc.user": "lake", "jdbc.password": POSTGRES_PASSWORD}
     uri = f"jdbc:postgresql://{postgres}"
     name = servers.add_catalog(spark, unique("c"), login | {"type": "jdbc", "uri": uri, "warehouse": str(tmp_path)})
@@ -69,7 +69,7 @@ def test_javas_jdbc_catalog_on_postgres(spark, postgres, tmp_path):
     assert name in product.run_task({"sql": {"uri": uri}}, "db.t", secrets=login).message
 
 
-def test_the_first_sql_schema_and_a_view(lake):
+def test_a_view_is_not_found_and_the_v0_sql_schema_is_supported(lake):
     orphan = put_file(local(lake.create().location()) / "data/orphan")
     with sqlite3.connect(lake.folder / "default.db") as database:
         database.execute("UPDATE iceberg_tables SET iceberg_type = 'VIEW'")
@@ -79,7 +79,7 @@ def test_the_first_sql_schema_and_a_view(lake):
     assert lake.clean().deleted == {orphan}
 
 
-def test_a_catalog_that_is_not_there(tmp_path):
+def test_an_absent_catalog_is_reported_as_unavailable(tmp_path):
     missing = product.run_task({"sql": {"uri": f"sqlite://{tmp_path}/typo.db"}}, "db.t")
     assert (missing.reason, list(tmp_path.iterdir())) == ("CatalogUnavailable", [])
     refused = product.run_task({"rest": {"uri": f"http://me:hunter2@127.0.0.1:{servers.free_port()}"}}, "db.t")
@@ -87,8 +87,8 @@ def test_a_catalog_that_is_not_there(tmp_path):
 
 
 @pytest.fixture
-def served(rest, s3):
-    """A table in Java's REST catalog, a proxy before that, and a function that cleans through it."""
+def rest_table(rest, s3):
+    """Yields a table in the Java REST catalog, a proxy for that catalog, and a function that runs an orphan scan."""
     client = load_catalog("rest", uri=rest, **TOKEN, **s3.properties)
     namespace = unique("n")
     client.create_namespace(namespace)
@@ -100,8 +100,8 @@ def served(rest, s3):
         yield table, proxy, lambda keys: product.run_task(spec, f"{namespace}.t", secrets=s3.keys | keys)
 
 
-def test_a_token_is_renewed_before_it_expires(served):
-    _, proxy, clean = served
+def test_a_token_is_renewed_before_it_expires(rest_table):
+    _, proxy, clean = rest_table
     statuses = []
 
     def slow(request):
@@ -115,20 +115,20 @@ def test_a_token_is_renewed_before_it_expires(served):
     assert sum("oauth" in request.path for request in proxy.requests) >= 3 and set(statuses) == {200}
 
 
-def test_a_revoked_token_is_replaced_once(served):
-    _, proxy, clean = served
+def test_a_revoked_token_is_replaced_once(rest_table):
+    _, proxy, clean = rest_table
     assert clean({"credential": "client-secret", "token": "revoked"}).reason == "Completed"
     assert sum("oauth" in request.path for request in proxy.requests) == 1
 
 
 @pytest.mark.parametrize("keys", [{}, {"token": "hunter2"}, {"credential": "me:hunter2"}])
-def test_wrong_rest_credentials(served, keys):
-    outcome = served[2](keys)
+def test_wrong_rest_credentials_are_denied_and_not_leaked(rest_table, keys):
+    outcome = rest_table[2](keys)
     assert outcome.reason == "AccessDenied" and "hunter2" not in outcome.output
 
 
-def test_a_token_that_we_fetched_is_not_repeated(served):
-    _, proxy, clean = served
+def test_a_fetched_token_is_redacted_from_an_error(rest_table):
+    _, proxy, clean = rest_table
 
     def forbid(request):
         if "oauth" not in request.path:
@@ -139,13 +139,17 @@ def test_a_token_that_we_fetched_is_not_repeated(served):
     assert outcome.reason == "AccessDenied" and proxy.requests[-1].headers["authorization"] not in outcome.output
 
 
-def test_the_servers_prefix_is_used_and_all_snapshots_are_asked_for(served):
-    _, proxy, clean = served
-    hiccups = [(503, b"")]
+def test_the_servers_prefix_is_used_and_all_snapshots_are_requested(rest_table):
+    _, proxy, clean = rest_table
+    transient_errors = [(503, b"")]
 
     def prefixed(request):
         if request.path == "/v1/config?warehouse=a%26b":
-            return hiccups.pop() if hiccups else (200, b'{"defaults": {}, "overrides": {"prefix": "ws/1"}}')
+            return (
+                transient_errors.pop()
+                if transient_errors
+                else (200, b'{"defaults": {}, "overrides": {"prefix": "ws/1"}}')
+            )
         if not request.path.startswith("/v1/ws/1/") or not request.path.endswith("?snapshots=all"):
             return 400, b""
         request.path = request.path.replace("/ws/1", "")
@@ -154,8 +158,8 @@ def test_the_servers_prefix_is_used_and_all_snapshots_are_asked_for(served):
     assert clean(TOKEN).reason == "Completed"
 
 
-def test_what_the_server_leaves_out_of_its_answer_is_still_live(served, s3, tmp_path):
-    table, _, clean = served
+def test_a_file_that_the_servers_response_omits_is_still_referenced(rest_table, s3, tmp_path):
+    table, _, clean = rest_table
     statistics = s3.put(f"{table.location()}/metadata/partition-stats.parquet")
     file = put_file(tmp_path / "metadata.json", s3.read(table.metadata_location))
     entry = {
@@ -165,8 +169,8 @@ def test_what_the_server_leaves_out_of_its_answer_is_still_live(served, s3, tmp_
     }
     edit_json(file, lambda metadata: metadata.update({"partition-statistics": [entry]}))
     s3.put(table.metadata_location, local(file).read_bytes())
-    served[1].intercept = lambda request: (
+    rest_table[1].intercept = lambda request: (
         200,
-        served[1].forward(request)[1].replace(b"partition-statistics", b"unknown"),
+        rest_table[1].forward(request)[1].replace(b"partition-statistics", b"unknown"),
     )
     assert clean(TOKEN).result["orphanFiles"] == 0

@@ -1,4 +1,4 @@
-"""What the chart renders, without a cluster."""
+"""Checks the resources that the Helm chart renders, without a cluster."""
 
 import json
 import re
@@ -21,12 +21,12 @@ def pod(objects):
     return objects["Deployment/lakewarden"]["spec"]["template"]
 
 
-def test_nothing_optional_is_rendered_unasked():
+def test_optional_resources_are_not_rendered_by_default():
     optional = {"ServiceMonitor/lakewarden", "PrometheusRule/lakewarden", "NetworkPolicy/lakewarden"}
     assert chart.render(**EVERYTHING).keys() - chart.render().keys() == optional | {"ConfigMap/lakewarden-dashboard"}
 
 
-def test_the_monitor_leads_to_each_replica_and_the_network_policy_lets_it_in():
+def test_the_service_monitor_selects_each_replica_and_the_network_policy_allows_scraping():
     objects = chart.render(replicaCount=2, podLabels={"app.kubernetes.io/name": "other"}, **EVERYTHING)
     monitor = objects["ServiceMonitor/lakewarden"]["spec"]
     policy = objects["NetworkPolicy/lakewarden"]["spec"]
@@ -61,7 +61,7 @@ def test_the_limits_become_flags():
 
 @pytest.mark.parametrize("values", [{}, EVERYTHING])
 def test_the_values_of_an_older_chart_get_the_same_defaults(values, tmp_path):
-    """With --reuse-values, Helm puts the release's values in the place of values.yaml."""
+    """With --reuse-values, Helm uses the release's stored values instead of the new chart's values.yaml."""
     older = {key: value for key, value in VALUES.items() if key not in ("limits", "metrics", "networkPolicy")}
     reused = shutil.copytree(CHART, tmp_path / "chart")
     (reused / "values.yaml").write_text(yaml.safe_dump(older | {"rbac": {"create": True}}))
@@ -80,30 +80,30 @@ def test_the_values_of_an_older_chart_get_the_same_defaults(values, tmp_path):
         ("networkPolicy.apiServerPorts", []),
     ],
 )
-def test_a_bad_value_is_refused_by_name(path, value):
+def test_an_invalid_value_is_rejected_with_its_path(path, value):
     for key in reversed(path.split(".")):
         value = {key: value}
     done = chart.template(value, check=False)
     assert done.returncode and all(key in done.stderr for key in path.split(".")), done.stderr
 
 
-def test_only_those_who_may_create_pods_are_given_catalogs():
+def test_only_roles_that_can_create_pods_can_create_catalogs():
     def aggregated(role):
         return {label.rpartition("-")[2] for label in role["metadata"]["labels"] if "aggregate-to" in label}
 
-    def changes(role):
+    def creatable(role):
         return {kind for rule in role["rules"] if "create" in rule["verbs"] for kind in rule["resources"]}
 
     objects = chart.render()
-    apart = chart.render(rbac={"aggregate": False})
+    not_aggregated = chart.render(rbac={"aggregate": False})
     view, maintain, edit = (objects[f"ClusterRole/lakewarden-{name}"] for name in ("view", "maintain", "edit"))
-    assert (aggregated(view), changes(view)) == ({"view"}, set())
-    assert (aggregated(maintain), changes(maintain)) == (set(), {"tables", "maintenancepolicies", "maintenanceruns"})
-    assert (aggregated(edit), changes(edit)) == ({"edit", "admin"}, changes(maintain) | {"catalogs"})
-    assert "ClusterRole/lakewarden-edit" in apart and not any(map(aggregated, apart.values()))
+    assert (aggregated(view), creatable(view)) == ({"view"}, set())
+    assert (aggregated(maintain), creatable(maintain)) == (set(), {"tables", "maintenancepolicies", "maintenanceruns"})
+    assert (aggregated(edit), creatable(edit)) == ({"edit", "admin"}, creatable(maintain) | {"catalogs"})
+    assert "ClusterRole/lakewarden-edit" in not_aggregated and not any(map(aggregated, not_aggregated.values()))
 
 
-def test_the_sidecar_gets_the_dashboard_unchanged():
+def test_the_grafana_config_map_contains_the_dashboard_unchanged():
     found = chart.render(metrics={"dashboard": ON | {"namespace": "grafana"}})["ConfigMap/lakewarden-dashboard"]
     assert (found["metadata"]["namespace"], found["metadata"]["labels"]["grafana_dashboard"]) == ("grafana", "1")
     assert json.loads(found["data"]["lakewarden.json"]) == DASHBOARD

@@ -1,3 +1,5 @@
+"""The command line reads manifests, selects tables, reports errors and sets its exit code."""
+
 import base64
 import json
 import os
@@ -25,7 +27,7 @@ def runs(done):
 
 @pytest.fixture
 def fleet(lake, tmp_path):
-    """Three tables in nested files: a and b are gold, and b refuses."""
+    """Creates three tables, with manifests in nested folders. Tables a and b are gold, and b has gc.enabled=false."""
     folder = tmp_path / "manifests"
     put_file(folder / "catalog.json", json.dumps(resource("Catalog", "lake", lake.spec)).encode())
     put_file(folder / "README.md", b"not: [yaml")
@@ -62,7 +64,7 @@ def test_a_policy_runs_once_for_each_table_that_it_selects(fleet):
     assert fleet(gold, "--table", "typo").returncode == 2
 
 
-def test_a_refusal_does_not_stop_other_tables_but_is_exit_code_1(fleet):
+def test_a_refused_table_does_not_stop_the_others_but_sets_exit_code_1(fleet):
     done = fleet({"tableSelector": {}}, "-o", "json")
     assert (done.returncode, runs(done)) == (
         1,
@@ -85,7 +87,7 @@ def test_the_first_failure_ends_a_run(fleet):
     assert [task["deleteOrphanFiles"]["deletedFiles"] for task in run["status"]["tasks"]] == [0]
 
 
-def test_a_manifest_as_people_save_it(s3_lake, s3, tmp_path):
+def test_a_manifest_with_a_bom_crlf_comments_and_a_list_is_accepted(s3_lake, s3, tmp_path):
     s3.put(f"{s3_lake.create().location()}/data/orphan")
     keys = {key: base64.b64encode(f"{value}\n".encode()).decode() for key, value in s3.keys.items()}
     text = f"""---
@@ -161,7 +163,7 @@ def task(**fields):
         ("just text", "apiVersion"),
     ],
 )
-def test_a_mistake_is_exit_code_2_and_names_its_file_and_field(tmp_path, document, words):
+def test_an_invalid_manifest_exits_with_2_and_names_its_file_and_field(tmp_path, document, words):
     file = put_file(tmp_path / "bad.yaml", yaml.dump(document).encode())
     for command in "validate", "run":
         done = lakewarden(command, "-f", file)
@@ -177,12 +179,12 @@ BOMB = "a: &a [x, x]\n" + "".join(f"{'a' * n}: &{'a' * n} [{f'*{chr(97) * (n - 1
     [b"", b"a: [", b"\xff\xfea\x00", b"a: 1\na: 2", b"[" * 5000, BOMB.encode(), b"#" * (33 << 20)],
     ids=["empty", "cut", "utf-16", "duplicate", "deep", "aliases", "huge"],
 )
-def test_what_is_not_a_manifest(tmp_path, content):
+def test_a_file_that_is_not_a_manifest_exits_with_2(tmp_path, content):
     done = lakewarden("validate", "-f", put_file(tmp_path / "bad.yaml", content))
     assert done.returncode == 2 and done.stderr.startswith("error: ")
 
 
-def test_a_missing_or_doubled_resource_stops_everything():
+def test_a_missing_or_duplicate_resource_is_an_error():
     text = yaml.dump(task())
     assert "Table t" in lakewarden("run", "-f", "-", stdin=text).stderr
     assert lakewarden("validate", "-f", "-", stdin=text).returncode == 0
@@ -190,12 +192,12 @@ def test_a_missing_or_doubled_resource_stops_everything():
 
 
 @pytest.mark.parametrize("example", sorted(os.listdir(ROOT / "examples")))
-def test_each_example_is_valid_and_whole(example):
+def test_each_example_is_valid_and_complete(example):
     done = lakewarden("validate", "-f", ROOT / "examples" / example)
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_the_demo_leaves_a_table_that_others_read(spark, tmp_path):
+def test_spark_and_pyiceberg_read_the_table_that_the_demo_leaves(spark, tmp_path):
     done = lakewarden("demo", "--keep", tmp_path / "demo")
     removed = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("removed")]
     assert removed == ["data/failed-job.parquet", "metadata/failed-job.avro", "metadata/crashed.metadata.json"]
@@ -207,7 +209,7 @@ def test_the_demo_leaves_a_table_that_others_read(spark, tmp_path):
     assert lakewarden("demo", "--keep", tmp_path / "demo").returncode == 2
 
 
-def test_progress_shows_on_a_terminal_only(s3_lake, s3, s3_proxy):
+def test_progress_is_shown_only_on_a_terminal(s3_lake, s3, s3_proxy):
     s3.put(f"{s3_lake.create().location()}/data/orphan")
     _, release = s3_lake.use_proxy(s3_proxy).hold(lambda request: request.is_delete)
     file = put_file(s3_lake.folder / "run.yaml", product.manifests(s3_lake.spec, "db.t", secrets=s3.keys).encode())

@@ -1,4 +1,4 @@
-"""What a run says about a commit or a stop must be true."""
+"""A run reports the outcome of a commit, or of an interruption, accurately."""
 
 import hashlib
 import json
@@ -19,14 +19,14 @@ from support.tables import Lake
 EXPIRE = {"expireSnapshots": {"olderThan": "0s", "allowShortRetention": True}}
 
 
-def work(folder, lake, identifier, task, id, **fields):
-    """Runs the worker as its pod does, and returns its summary."""
+def run_worker(folder, lake, identifier, task, id, **fields):
+    """Runs the worker as its pod does, and returns the summary in its termination message."""
     run = {"name": "r", "id": id, "deadline": "2999-01-01T00:00:00Z", "ownership": {}} | fields
     run |= {"table": {"catalogRef": {"name": "lake"}, "identifier": identifier}}
     run |= {"spec": {"tableRef": {"name": "t"}, "tasks": [task]}}
-    order = json.dumps({"formatVersion": 1, "catalog": lake.spec, "work": {"run": run}})
-    (folder / "order.json").write_text(order)
-    arguments = "--order", folder / "order.json", "--sha256", hashlib.sha256(order.encode()).hexdigest()
+    work_order = json.dumps({"formatVersion": 1, "catalog": lake.spec, "work": {"run": run}})
+    (folder / "order.json").write_text(work_order)
+    arguments = "--order", folder / "order.json", "--sha256", hashlib.sha256(work_order.encode()).hexdigest()
     product.lakewarden("worker", *arguments, "--termination-log", folder / "summary.json")
     return json.loads((folder / "summary.json").read_text())
 
@@ -43,10 +43,12 @@ def work(folder, lake, identifier, task, id, **fields):
         ("recreated", True, "Unprovable"),
     ],
 )
-def test_a_commit_is_looked_for_in_the_table_that_it_was_sent_to(tmp_path, lake, edit, was_sent, state):
+def test_a_commit_is_resolved_in_the_table_that_it_was_sent_to(tmp_path, lake, edit, was_sent, state):
     table = lake.create()
     if was_sent:
-        assert work(tmp_path, lake, "db.t", EXPIRE, "silent")["commits"] == [{"id": "silent", "state": "Succeeded"}]
+        assert run_worker(tmp_path, lake, "db.t", EXPIRE, "silent")["commits"] == [
+            {"id": "silent", "state": "Succeeded"}
+        ]
     sent_to = {"catalogRef": {"name": "lake"}, "identifier": "db.t", "uuid": str(table.metadata.table_uuid)}
     current = lake
     identifier = "db.other"
@@ -68,7 +70,7 @@ def test_a_commit_is_looked_for_in_the_table_that_it_was_sent_to(tmp_path, lake,
     def resolve(**task):
         unsettled = [{"id": "silent", "since": "2026-01-01T00:00:00Z", "canLand": True, "tables": [sent_to]}]
         fields = {"unsettled": unsettled, "targets": targets}
-        return work(tmp_path, current, identifier, {"resolveCommits": task}, "resolver", **fields)["commits"]
+        return run_worker(tmp_path, current, identifier, {"resolveCommits": task}, "resolver", **fields)["commits"]
 
     assert resolve() == [{"id": "silent", "state": state}]
     if state == "Unprovable":
@@ -76,7 +78,7 @@ def test_a_commit_is_looked_for_in_the_table_that_it_was_sent_to(tmp_path, lake,
 
 
 class Relay:
-    """A TCP relay to a server of the test's. Once it is closed, it refuses connections."""
+    """A TCP relay to one of the test's servers. After it is closed, connections to it are refused."""
 
     def __init__(self, port):
         self.listener = socket.create_server((HOST, 0))
@@ -104,7 +106,7 @@ class Relay:
 
 
 @pytest.mark.parametrize("kind", ["rest", "postgres", "glue", "hive"])
-def test_a_commit_whose_connection_is_refused_has_failed(request, kind, s3, s3_proxy, tmp_path):
+def test_a_commit_whose_connection_is_refused_is_reported_as_failed(request, kind, s3, s3_proxy, tmp_path):
     with faults.table_under_test(kind, s3, request.getfixturevalue, tmp_path) as subject:
         spec = subject.spec
         uri = spec["properties"].get("glue.endpoint") or spec[kind.replace("postgres", "sql")]["uri"]
@@ -127,7 +129,7 @@ def test_a_commit_whose_connection_is_refused_has_failed(request, kind, s3, s3_p
         assert subject.expire().committed == "True"
 
 
-def test_a_stop_after_an_earlier_task_has_deleted_files_does_not_deny_that(s3, s3_proxy, tmp_path):
+def test_an_interrupted_run_still_reports_the_files_that_an_earlier_task_deleted(s3, s3_proxy, tmp_path):
     lake = Lake(tmp_path, s3)
     lake.create()
     lake.use_proxy(s3_proxy)

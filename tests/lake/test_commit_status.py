@@ -1,4 +1,4 @@
-"""Commits through a fault proxy. Reports of other tools' faults are named beside the tests that they are reduced to."""
+"""Commits through a proxy that injects faults. Tests that reproduce a bug in another tool cite its issue."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from support import faults
 
 @pytest.fixture(params=["rest", "postgres", "glue", "hive", "filesystem"])
 def subject(request, s3, tmp_path):
-    with faults.table_under_test(request.param, s3, request.getfixturevalue, tmp_path) as made:
-        made.kind = request.param
-        yield made
+    with faults.table_under_test(request.param, s3, request.getfixturevalue, tmp_path) as subject:
+        subject.kind = request.param
+        yield subject
 
 
 def only(*kinds):
@@ -30,15 +30,18 @@ def assert_unknown(outcome):
     return re.search("commit ([0-9a-f-]{36})", outcome.message)[1]
 
 
-def lose(subject):
+def lose_commit(subject):
     subject.faults.script = [lambda deliver: "lost"]
     return assert_unknown(subject.expire())
 
 
 @pytest.mark.parametrize("answer", [None, "lost", 500, 502, 503, 504, 409])
-def test_it_lands_whatever_the_answer(subject, answer):
-    """Lost: apache/iceberg#2328, #12792. 5xx: apache/iceberg#15050, duckdb/duckdb-iceberg#1120.
-    409, from a resent copy: apache/iceberg#11866, #7151."""
+def test_an_applied_commit_succeeds_whatever_the_response(subject, answer):
+    """Covers responses that other tools have misread.
+
+    A lost response: apache/iceberg#2328, #12792. A 5xx: apache/iceberg#15050, duckdb/duckdb-iceberg#1120. A 409 for a
+    retried request: apache/iceberg#11866, #7151.
+    """
     subject.faults.script = [lambda deliver: deliver() or answer]
     outcome = subject.expire()
     assert (outcome.reason, outcome.committed, subject.faults.commits) == ("Completed", "True", 1), outcome.message
@@ -63,7 +66,7 @@ def test_a_lost_request_blocks_deletion_until_it_is_sent_again(subject, answer):
 
 
 @pytest.mark.parametrize("resent_first", [False, True])
-def test_it_lands_after_the_check(subject, resent_first):
+def test_a_commit_that_is_applied_after_the_status_check_is_resolved_as_succeeded(subject, resent_first):
     """apache/iceberg#3717, trinodb/trino#14118"""
     late = []
     subject.faults.script = [lambda deliver: late.append(deliver) or "lost"]
@@ -77,19 +80,19 @@ def test_it_lands_after_the_check(subject, resent_first):
 
 
 @pytest.mark.parametrize("answer", ["lost", 409])
-def test_the_check_itself_fails(subject, answer):
-    def land_and_go_blind(deliver):
+def test_a_commit_is_unknown_while_the_status_check_fails(subject, answer):
+    def apply_and_fail_checks(deliver):
         deliver()
         subject.faults.checks_fail = True
         return answer
 
-    subject.faults.script = [land_and_go_blind]
+    subject.faults.script = [apply_and_fail_checks]
     assert_unknown(subject.expire())
     assert (counts(subject.resolve()), subject.faults.commits) == ({"succeeded": 1}, 1)
 
 
 @pytest.mark.parametrize("answer", [None, "lost"])
-def test_another_writer_comes_first_and_the_change_is_planned_again(subject, answer):
+def test_a_commit_that_conflicts_with_another_writer_is_planned_again(subject, answer):
     subject.faults.script = [lambda deliver: subject.write() or deliver() or answer]
     outcome = subject.expire()
     # The snapshot that the writer replaced was current when the run began, so it is kept.
@@ -97,7 +100,7 @@ def test_another_writer_comes_first_and_the_change_is_planned_again(subject, ans
     assert subject.table.scan().to_arrow().num_rows == 2 and (subject.snapshots(), len(outcome.deleted)) == (2, 5)
 
 
-def test_conflicts_end_in_failure_by_the_tables_retry_limit(subject):
+def test_repeated_conflicts_fail_the_commit_at_the_tables_retry_limit(subject):
     subject.set({"commit.retry.num-retries": "1"})
     subject.faults.script = [lambda deliver: subject.write() or deliver()] * 9
     outcome = subject.expire()
@@ -111,7 +114,7 @@ def test_conflicts_end_in_failure_by_the_tables_retry_limit(subject):
 
 
 @pytest.mark.parametrize("lands", [True, False])
-def test_a_short_log_is_walked_back_to_the_base(subject, lands):
+def test_a_truncated_metadata_log_is_followed_back_to_the_commits_base(subject, lands):
     subject.set({"write.metadata.previous-versions-max": "1"})
     late = []
     subject.faults.script = [lambda deliver: late.append(deliver) or "lost"]
@@ -125,7 +128,7 @@ def test_a_short_log_is_walked_back_to_the_base(subject, lands):
 
 
 @pytest.mark.parametrize("lands", [True, False])
-def test_a_history_that_is_gone_proves_nothing_and_blocks_nothing(subject, lands):
+def test_a_commit_whose_history_was_deleted_is_unknown_but_blocks_nothing(subject, lands):
     subject.set({"write.metadata.previous-versions-max": "1"})
     late = []
     subject.faults.script = [lambda deliver: late.append(deliver) or "lost"]
@@ -147,10 +150,10 @@ def test_a_history_that_is_gone_proves_nothing_and_blocks_nothing(subject, lands
 
 
 @only("rest")
-def test_a_conflict_is_no_failure_where_history_could_hide_our_success(subject):
+def test_a_conflict_is_unknown_if_missing_history_could_hide_a_success(subject):
     subject.set({"write.metadata.previous-versions-max": "1"})
 
-    def land_and_lose_the_trace(deliver):
+    def apply_and_delete_the_evidence(deliver):
         deliver()
         ours = subject.table.refresh().metadata_location
         for number in range(3):
@@ -158,13 +161,13 @@ def test_a_conflict_is_no_failure_where_history_could_hide_our_success(subject):
         subject.table.io.delete(ours)
         return 409
 
-    subject.faults.script = [land_and_lose_the_trace]
+    subject.faults.script = [apply_and_delete_the_evidence]
     assert_unknown(subject.expire())
     assert subject.snapshots() == 1
 
 
 @only("glue")
-def test_a_throttled_commit_is_not_given_up_while_an_earlier_copy_can_land(subject):
+def test_a_throttled_commit_does_not_fail_while_an_earlier_attempt_can_still_be_applied(subject):
     late = []
     subject.faults.script = [lambda deliver: late.append(deliver) or 429, lambda deliver: late[0]() or deliver()]
     outcome = subject.expire()
@@ -185,7 +188,7 @@ def test_a_rejection_is_a_failure_and_is_not_retried(subject):
 
 
 @only("rest")
-def test_a_rollback_is_not_lost_to_our_commit(subject):
+def test_a_commit_does_not_undo_a_concurrent_rollback(subject):
     first = subject.table.snapshots()[0].snapshot_id
 
     def roll_back(deliver):
@@ -198,8 +201,8 @@ def test_a_rollback_is_not_lost_to_our_commit(subject):
 
 
 @only("rest")
-def test_a_request_is_not_sent_again_over_a_new_tag(subject):
-    id = lose(subject)
+def test_a_lost_request_is_not_resent_after_a_tag_was_created(subject):
+    id = lose_commit(subject)
     subject.table.manage_snapshots().create_tag(subject.table.snapshots()[0].snapshot_id, "audit").commit()
     assert (counts(subject.resolve()), subject.faults.commits) == ({"unknown": 1}, 1)
     assert subject.resolve(abandon=["no-such-id"]).reason == "InvalidSpec"
@@ -209,9 +212,9 @@ def test_a_request_is_not_sent_again_over_a_new_tag(subject):
 
 
 @only("postgres")
-def test_a_pointer_is_never_moved_to_a_file_that_is_gone(subject):
+def test_the_metadata_pointer_is_never_set_to_a_deleted_file(subject):
     before = subject.s3.files(subject.table.location())
-    id = lose(subject)
+    id = lose_commit(subject)
     (staged,) = subject.s3.files(subject.table.location()) - before
     subject.table.io.delete(staged)
     assert (counts(subject.resolve()), subject.faults.commits) == ({"unknown": 1}, 1)
@@ -220,7 +223,7 @@ def test_a_pointer_is_never_moved_to_a_file_that_is_gone(subject):
 
 
 @only("filesystem")
-def test_a_version_number_that_was_used_and_cleaned_away_is_no_success(subject):
+def test_writing_a_version_number_that_was_used_and_deleted_is_not_a_success(subject):
     def overtake(deliver):
         taken = subject.table.catalog.version() + 1
         subject.write(2)
@@ -241,14 +244,14 @@ def test_a_commit_that_others_could_overwrite_is_refused(subject):
 def test_the_intent_is_stored_before_the_request(subject):
     seen = []
 
-    def look(deliver):
+    def read_intent(deliver):
         state = f"{subject.table.location()}/_lakewarden".removeprefix("s3://lake/")
         (found,) = subject.s3.client.list_objects_v2(Bucket="lake", Prefix=f"{state}/commits/")["Contents"]
         seen.append(json.loads(subject.s3.read(f"s3://lake/{found['Key']}")))
         deliver()
 
     base = subject.table.metadata_location
-    subject.faults.script = [look]
+    subject.faults.script = [read_intent]
     assert subject.expire().committed == "True"
     expected = {"formatVersion": 1, "base": base, "tableUuid": str(subject.table.metadata.table_uuid), "state": "Open"}
     assert seen[0].items() >= expected.items()

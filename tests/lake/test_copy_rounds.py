@@ -1,4 +1,4 @@
-"""Spark writes, compacts and expires, and each kind of catalog follows as a replica."""
+"""Spark writes, compacts and expires a table, and repeated copies keep its replica current in each kind of catalog."""
 
 import json
 
@@ -55,7 +55,7 @@ class Replica:
         return product.run_task(source, f"{self.namespace}.t", task, kind="copyTable", target=target)
 
     def copy(self, **task):
-        """Copies and prunes, and holds the replica to the source."""
+        """Copies with pruning, and asserts that the replica has the same content as the source."""
         before = files(self.warehouse)
         outcome = self.run(prune=True, **task)
         assert (outcome.reason, outcome.committed) == ("Completed", "True"), outcome.message
@@ -72,7 +72,7 @@ class Replica:
     def rows(self, query, table):
         return sorted(map(repr, self.spark.sql(query.format(table)).collect()))
 
-    def surplus(self):
+    def unreferenced_files(self):
         return {file for file in self.list(self.root) - self.referenced if not file.endswith((".json", ".text"))}
 
     def promote(self):
@@ -95,7 +95,7 @@ CREATE = (
 )
 
 
-def test_rounds_of_writing_compacting_and_expiring(replica, s3):
+def test_a_replica_follows_writes_compaction_and_expiry_of_its_source(replica, s3):
     replica.write(CREATE % (MERGE_ON_READ, 1))
     replica.copy()
     replica.write(insert(0), "ALTER TABLE {t} SET TBLPROPERTIES ('format-version'=2, 'a'='1')", insert(20))
@@ -127,7 +127,7 @@ def test_rounds_of_writing_compacting_and_expiring(replica, s3):
         s3.backdate(f"{replica.metadata['location']}/_lakewarden/replica", include_state=True)
         pruned = replica.run(prune=True).result["prunedFiles"]
     assert pruned > 10
-    assert replica.surplus() == set() and replica.metadata["statistics"] == []
+    assert replica.unreferenced_files() == set() and replica.metadata["statistics"] == []
 
     replica.promote()
     replica.spark.sql(f"DELETE FROM {replica.table} WHERE id < 30")
@@ -156,7 +156,7 @@ def test_row_ids_survive_snapshots_that_expire_between_copies(replica):
     assert len(ids) == len(set(ids))
 
 
-def test_a_written_replica_is_replaced_only_on_request_and_can_go_back_in_time(replica):
+def test_a_diverged_replica_is_replaced_only_on_request_and_can_be_set_to_an_earlier_version(replica):
     replica.write(CREATE % (MERGE_ON_READ, 2), insert(0))
     replica.copy()
     for start in 500, 600:
@@ -166,7 +166,9 @@ def test_a_written_replica_is_replaced_only_on_request_and_can_go_back_in_time(r
     assert replica.spark.table(replica.table).count() == 60
 
     replica.copy(onDiverged="Replace")
-    assert len([file for file in replica.surplus() if file.endswith(".parquet")]) == 4, "their files are kept"
+    assert len([file for file in replica.unreferenced_files() if file.endswith(".parquet")]) == 4, (
+        "The other writer's files must be kept."
+    )
 
     assert replica.run(endVersion="v2.metadata.json").result["sourceVersion"] == "v2.metadata.json"
     assert replica.spark.table(replica.table).count() == 20

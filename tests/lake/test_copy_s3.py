@@ -1,4 +1,4 @@
-"""Copies between two MinIO servers, within one, and with faults on the way."""
+"""Copies between two MinIO servers and within one server, with and without injected faults."""
 
 import itertools
 import random
@@ -18,7 +18,7 @@ MIB = 1 << 20
 
 
 class Route:
-    """From a table on one MinIO to a SQLite catalog over another, or the same, which is behind a proxy."""
+    """A copy from a source lake to a SQLite catalog whose storage is on a MinIO server behind a proxy."""
 
     def __init__(self, source, s3, proxy):
         self.source = source
@@ -56,7 +56,7 @@ def route(s3_lake, other_s3):
 
 
 def kill_at(route, number, lands):
-    """Runs a copy, and kills it at the target's `number`th write. Says whether it came that far."""
+    """Runs a copy, and kills it at the given write to the target. Returns whether it was killed before it finished."""
     command = [product.BINARY, "run", "-f", "-"]
     writes = itertools.count()
     process = subprocess.Popen(
@@ -78,7 +78,7 @@ def kill_at(route, number, lands):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_copy_that_is_killed_at_any_write_shows_a_whole_table_and_resumes(route, seed):
+def test_a_copy_that_is_killed_at_any_write_leaves_a_consistent_replica_and_resumes(route, seed):
     rng = random.Random(seed)
     table = route.source.create(commits=3)
     states = [None]
@@ -91,10 +91,10 @@ def test_a_copy_that_is_killed_at_any_write_shows_a_whole_table_and_resumes(rout
                 assert ids(route.replica()) in states[-2:]
             except NoSuchTableError:
                 assert round == 0
-        there = {path.removeprefix("s3:/") for path in route.s3.files(route.target.warehouse)}
+        already_copied = {path.removeprefix("s3:/") for path in route.s3.files(route.target.warehouse)}
         route.proxy.requests.clear()
         assert route.copy(prune=True).reason == "Completed"
-        assert not there & {request.path for request in route.data_puts()}, "it resumes"
+        assert not already_copied & {request.path for request in route.data_puts()}, "No file may be copied twice."
         assert ids(route.replica()) == states[-1]
         referenced = copies.audit(route.replica().metadata_location, "s3://", route.s3.read)
         assert {file for file in route.s3.files(route.target.warehouse) if not file.endswith(".json")} == referenced
@@ -104,7 +104,7 @@ def test_a_copy_that_is_killed_at_any_write_shows_a_whole_table_and_resumes(rout
     assert kills >= 3
 
 
-def test_each_side_has_its_own_keys_and_none_is_shown(route):
+def test_source_and_target_use_their_own_credentials_and_none_is_leaked(route):
     route.source.create()
     route.keys = route.source.s3.keys
     outcome = route.copy()
@@ -113,7 +113,7 @@ def test_each_side_has_its_own_keys_and_none_is_shown(route):
     assert route.copy().reason == "WriteFailed"
 
 
-def test_many_files_are_found_by_listing(route):
+def test_the_existing_files_of_a_large_replica_are_found_by_listing(route):
     table = route.source.catalog.create_table("db.t", SCHEMA)
     table.update_spec().add_identity("id").commit()
     append(table, *range(210))
@@ -125,7 +125,7 @@ def test_many_files_are_found_by_listing(route):
 
 
 def grow_first_file(table, size):
-    """Makes the table's one data file `size` bytes of noise."""
+    """Replaces the table's only data file with `size` random bytes, and returns them."""
     content = random.Random(0).randbytes(size)
     (file,) = data_files(table)
     (manifest,) = manifests_of(table)
@@ -134,7 +134,7 @@ def grow_first_file(table, size):
     return content
 
 
-def test_large_files_go_in_parts_and_stay_on_the_server_where_the_keys_allow(lake, s3, s3_proxy, tmp_path):
+def test_large_files_use_multipart_uploads_and_a_server_side_copy_where_it_is_allowed(lake, s3, s3_proxy, tmp_path):
     content = grow_first_file(lake.create(commits=1), 130 * MIB)
     upload = Route(lake, s3, s3_proxy)
     assert upload.copy(verify="Content").reason == "Completed"
@@ -154,7 +154,7 @@ def test_large_files_go_in_parts_and_stay_on_the_server_where_the_keys_allow(lak
     assert "Uploads" not in s3.client.list_multipart_uploads(Bucket="lake")
 
 
-def test_awkward_keys_are_copied_on_the_server_to_another_bucket(s3_lake, s3, s3_proxy):
+def test_keys_with_special_characters_are_copied_server_side_to_another_bucket(s3_lake, s3, s3_proxy):
     s3_lake.create(properties={"write.data.path": f"{s3_lake.warehouse}/data/a b+c%3A=ż&"})
     s3_lake.use_proxy(s3_proxy)
     route = Route(s3_lake, s3, s3_proxy)
@@ -164,18 +164,18 @@ def test_awkward_keys_are_copied_on_the_server_to_another_bucket(s3_lake, s3, s3
     assert [request.body for request in route.data_puts()] == [b"", b""] and ids(route.replica()) == [0, 1]
 
 
-def test_a_write_that_the_store_loses_or_garbles_is_not_published(route):
+def test_a_write_that_the_store_loses_or_corrupts_is_not_published(route):
     route.source.create()
 
     def lose(request):
         return (200, b"", ("ETag", '"0"')) if request in route.data_puts() else None
 
-    def garble(request):
+    def corrupt(request):
         if request.method == "GET" and "/data/" in request.path:
             status, body, *headers = route.proxy.forward(request)
             return status, bytes(len(body)), *headers
 
-    for fault, task in (lose, {}), (garble, {"verify": "Content"}):
+    for fault, task in (lose, {}), (corrupt, {"verify": "Content"}):
         route.proxy.intercept = fault
         outcome = route.copy(**task)
         assert (outcome.reason, outcome.committed) == ("VerificationFailed", None)
@@ -183,7 +183,7 @@ def test_a_write_that_the_store_loses_or_garbles_is_not_published(route):
 
 
 @pytest.mark.parametrize("pinned", [False, True])
-def test_a_source_that_expires_files_under_the_copy(route, pinned):
+def test_a_copy_restarts_when_the_source_expires_its_files_unless_its_version_is_pinned(route, pinned):
     table = route.source.create()
     once = threading.Lock()
     task = {"endVersion": table.metadata_location} if pinned else {}
@@ -202,7 +202,7 @@ def test_a_source_that_expires_files_under_the_copy(route, pinned):
         assert outcome.reason == "Completed" and ids(route.replica()) == [5]
 
 
-def test_a_copy_that_is_overtaken_does_not_take_the_replica_back(route):
+def test_a_slow_copy_does_not_roll_back_a_newer_one(route):
     table = route.source.create()
     once = threading.Lock()
     route.copy()
@@ -220,7 +220,7 @@ def test_a_copy_that_is_overtaken_does_not_take_the_replica_back(route):
 
 @pytest.fixture(params=["rest", "postgres", "filesystem"])
 def faulty(request, lake, s3):
-    """A copy into each kind of catalog, behind a proxy that spoils commits."""
+    """Yields a function that copies into one kind of catalog, through a proxy that injects faults into commits."""
     script = faults.Faults()
     root = f"s3://lake/{unique('w')}"
     identifier = f"{unique('n')}.t"
@@ -259,19 +259,19 @@ def faulty(request, lake, s3):
 
 @pytest.mark.parametrize("first", [True, False], ids=["register", "update"])
 @pytest.mark.parametrize("fault", ["lost request", "lost answer", "false conflict", "no check"])
-def test_committed_tells_the_truth_and_the_next_copy_settles_it(lake, s3, faulty, fault, first):
+def test_the_committed_condition_is_accurate_and_the_next_copy_resolves_the_commit(lake, s3, faulty, fault, first):
     table = lake.create(properties=faults.QUICK_RETRIES)
     if not first:
         faulty()
         append(table, 2)
 
-    def spoil(deliver):
+    def inject_fault(deliver):
         if fault != "lost request":
             deliver()
         faulty.script.checks_fail = fault == "no check"
         return 409 if fault == "false conflict" else "lost"
 
-    outcome = faulty(spoil)
+    outcome = faulty(inject_fault)
     known = fault in ("lost answer", "false conflict")
     assert (outcome.reason, outcome.committed) == (
         ("Completed", "True") if known else ("CommitStateUnknown", "Unknown")

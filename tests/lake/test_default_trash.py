@@ -1,4 +1,4 @@
-"""What the trash takes by default, how it copies, and the order in which old metadata files are deleted."""
+"""The files that the trash holds by default, how they are copied, and the order in which old metadata is deleted."""
 
 import json
 import re
@@ -17,18 +17,18 @@ from support.trash import TRASH, TableWithTrash
 SHORT_LOG = {"write.metadata.previous-versions-max": "1"}
 
 
-def supersede(found, commits=6):
-    """Returns the metadata files that have left the table's log, oldest first."""
+def supersede(subject, commits=6):
+    """Commits repeatedly, and returns the metadata files that are no longer in the metadata log, oldest first."""
     for number in range(commits):
-        found.table.transaction().set_properties(SHORT_LOG | {"number": str(number)}).commit_transaction()
-    return sorted(file for file in found.lake.files() if file.endswith(".metadata.json"))[:-2]
+        subject.table.transaction().set_properties(SHORT_LOG | {"number": str(number)}).commit_transaction()
+    return sorted(file for file in subject.lake.files() if file.endswith(".metadata.json"))[:-2]
 
 
-def outcomes(found, outcome):
-    return {file: line["outcome"] for file, line in outcome.report(found.read)[1].items()}
+def outcomes(subject, outcome):
+    return {file: line["outcome"] for file, line in outcome.report(subject.read)[1].items()}
 
 
-def test_orphans_are_kept_for_a_week_and_superseded_metadata_is_not(on_disk):
+def test_by_default_orphans_are_trashed_for_a_week_and_superseded_metadata_is_deleted(on_disk):
     old = supersede(on_disk)
     (orphan,) = on_disk.orphans("a")
     failed_commit = put_file(local(on_disk.root) / f"metadata/00001-{uuid.uuid4()}.metadata.json", b"")
@@ -47,7 +47,7 @@ def test_orphans_are_kept_for_a_week_and_superseded_metadata_is_not(on_disk):
 
 
 @pytest.mark.parametrize(("keep_for", "expected"), [("0s", "deleted"), ("1d", "trashed")])
-def test_a_task_that_sets_trash_treats_all_files_alike(on_disk, keep_for, expected):
+def test_an_explicit_trash_setting_applies_to_all_files(on_disk, keep_for, expected):
     garbage = [*supersede(on_disk), *on_disk.orphans("a")]
     outcome = on_disk.clean({"trash": {"keepFor": keep_for}})
     assert outcomes(on_disk, outcome) == dict.fromkeys(garbage, expected)
@@ -66,10 +66,10 @@ def test_a_file_that_a_delta_log_has_removed_skips_the_default_trash(delta, task
 def test_copies_run_in_parallel_on_the_server_and_nothing_is_downloaded(on_s3, s3, s3_proxy, kind):
     orphans = on_s3.orphans(f"orphan-{number}" for number in range(8))
     for file, content in orphans.items() if kind == "multipart" else ():
-        place = {"Bucket": "lake", "Key": key_of(file)}
-        place["UploadId"] = s3.client.create_multipart_upload(**place)["UploadId"]
-        etag = s3.client.upload_part(**place, PartNumber=1, Body=content)["ETag"]
-        s3.client.complete_multipart_upload(**place, MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": etag}]})
+        upload = {"Bucket": "lake", "Key": key_of(file)}
+        upload["UploadId"] = s3.client.create_multipart_upload(**upload)["UploadId"]
+        etag = s3.client.upload_part(**upload, PartNumber=1, Body=content)["ETag"]
+        s3.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": etag}]})
     all_in_flight = threading.Barrier(len(orphans), timeout=20)
 
     def intercept(request):
@@ -119,12 +119,12 @@ def test_the_records_of_many_runs_are_read_in_parallel(on_s3, s3_proxy):
 
 
 def refuse_to_delete(proxy, key):
-    """Makes S3 refuse one key of a bulk delete, and delete the others."""
+    """Makes S3 deny the deletion of one key, and asserts that no other key is in the same bulk request."""
 
     def intercept(request):
         if request.is_delete and f"<Key>{key}</Key>".encode() in request.body:
             others = [other for other in re.findall("<Key>(.*?)</Key>", request.body.decode()) if other != key]
-            assert not others, "a bulk delete may leave any of its keys"
+            assert not others, "Order is not guaranteed within a bulk delete."
             return (
                 200,
                 f"<DeleteResult><Error><Key>{key}</Key><Code>AccessDenied</Code></Error></DeleteResult>".encode(),
@@ -134,7 +134,7 @@ def refuse_to_delete(proxy, key):
 
 
 @pytest.mark.parametrize("task", [{"maxConcurrentDeletes": 64}, TRASH])
-def test_a_metadata_file_that_cannot_be_deleted_holds_back_the_newer_ones(on_s3, s3_proxy, task):
+def test_newer_metadata_files_are_kept_if_an_older_one_cannot_be_deleted(on_s3, s3_proxy, task):
     old = supersede(on_s3)
     (orphan,) = on_s3.orphans("a")
     refuse_to_delete(s3_proxy, key_of(old[3]))
@@ -147,7 +147,7 @@ def test_a_metadata_file_that_cannot_be_deleted_holds_back_the_newer_ones(on_s3,
     assert on_s3.clean(task).deleted == set(old[3:])
 
 
-def test_emptying_deletes_the_copies_of_metadata_files_oldest_first_too(on_s3, s3_proxy):
+def test_emptying_the_trash_deletes_metadata_files_oldest_first(on_s3, s3_proxy):
     old = supersede(on_s3, commits=12)
     lines = on_s3.clean().report(on_s3.read)[1]
     copies = [lines[file]["trashPath"] for file in old]
@@ -157,7 +157,7 @@ def test_emptying_deletes_the_copies_of_metadata_files_oldest_first_too(on_s3, s
     assert on_s3.trash() & set(copies) == set(copies[3:])
 
 
-def test_a_recent_metadata_file_holds_back_the_newer_ones(on_disk):
+def test_newer_metadata_files_are_kept_if_an_older_one_is_too_recent(on_disk):
     old = supersede(on_disk)
     for file in old:
         put_file(local(file), local(file).read_bytes())
@@ -169,31 +169,35 @@ def test_a_recent_metadata_file_holds_back_the_newer_ones(on_disk):
 
 @pytest.mark.parametrize("store", ["local", "s3"])
 def test_expiry_with_a_trash_can_be_undone_and_empties_it_without_an_orphan_scan(tmp_path, s3, store):
-    found = TableWithTrash(tmp_path, s3, store, store)
-    replaced = data_files(found.table)
-    found.table.delete("id < 5")
-    earlier = found.table.metadata_location
-    earlier_content = found.read(earlier)
-    snapshot = found.table.snapshots()[1].snapshot_id
+    subject = TableWithTrash(tmp_path, s3, store, store)
+    replaced = data_files(subject.table)
+    subject.table.delete("id < 5")
+    earlier = subject.table.metadata_location
+    earlier_content = subject.read(earlier)
+    snapshot = subject.table.snapshots()[1].snapshot_id
 
-    expired = found.lake.expire(TRASH, secrets=s3.keys)
+    expired = subject.lake.expire(TRASH, secrets=s3.keys)
     result = expired.result
     assert {file.removeprefix("file://") for file in replaced} <= expired.deleted
     assert result["trashedFiles"] == len(expired.deleted) and result["trashedBytes"] > 0 and result["trashDueTime"]
-    assert earlier_content in map(found.read, found.trash())
+    assert earlier_content in map(subject.read, subject.trash())
 
-    assert found.restore(trashLocation=result["trashLocation"]).result["restoredFiles"] == len(expired.deleted)
-    before = found.lake.catalog.register_table("db.before", earlier)
+    assert subject.restore(trashLocation=result["trashLocation"]).result["restoredFiles"] == len(expired.deleted)
+    before = subject.lake.catalog.register_table("db.before", earlier)
     assert sorted(before.scan(snapshot_id=snapshot).to_arrow()["id"].to_pylist()) == [0, 1]
-    found.lake.catalog.drop_table("db.before")
+    subject.lake.catalog.drop_table("db.before")
 
-    found.make_due()
-    emptied = found.lake.expire({}, secrets=s3.keys).result
-    assert (emptied["expiredSnapshots"], emptied["emptiedFiles"], found.trash()) == (0, len(expired.deleted) + 1, set())
-    assert json.loads(found.read(emptied["trashReportLocation"]).splitlines()[0])["task"] == "expireSnapshots"
+    subject.make_due()
+    emptied = subject.lake.expire({}, secrets=s3.keys).result
+    assert (emptied["expiredSnapshots"], emptied["emptiedFiles"], subject.trash()) == (
+        0,
+        len(expired.deleted) + 1,
+        set(),
+    )
+    assert json.loads(subject.read(emptied["trashReportLocation"]).splitlines()[0])["task"] == "expireSnapshots"
 
 
-def test_expiry_does_not_empty_a_file_that_the_table_needs(on_disk):
+def test_expiry_keeps_a_trashed_file_that_the_table_references(on_disk):
     on_disk.trash_live_files(data_files(on_disk.table)[0])
     on_disk.make_due()
     outcome = on_disk.lake.expire({"retainLast": 10})

@@ -1,4 +1,4 @@
-"""copyTable, verifyTable and promoteReplica on Delta tables, judged by delta-rs."""
+"""Runs copyTable, verifyTable and promoteReplica on Delta tables, and checks the results with delta-rs."""
 
 import json
 import os
@@ -47,7 +47,7 @@ def test_a_copy_is_incremental_and_byte_for_byte_and_writes_nothing_at_the_sourc
     assert [replica.ids(version) for version in range(3)] == [[1], [1, 2], [3]]
 
 
-def test_an_end_version_is_a_number_and_never_takes_a_replica_back(delta, replica):
+def test_the_end_version_must_be_a_number_and_cannot_roll_a_replica_back(delta, replica):
     delta.write(1).write(2).write(3)
     for wrong in "3", "-1", "v1.metadata.json":
         assert "from 0 to 2" in delta.refuses_to_copy("InvalidSpec", replica, endVersion=wrong)
@@ -56,11 +56,11 @@ def test_an_end_version_is_a_number_and_never_takes_a_replica_back(delta, replic
 
 
 @pytest.mark.parametrize("is_vacuumed", [False, True])
-def test_the_replica_is_whole_after_each_write_to_its_log(s3_delta, s3_proxy, is_vacuumed):
+def test_the_replica_is_readable_after_each_write_to_its_log(s3_delta, s3_proxy, is_vacuumed):
     replica = s3_delta.sibling("dr")
     seen = []
 
-    def look(request):
+    def read_replica(request):
         if is_log_put(request):
             answer = s3_proxy.forward(request)
             try:
@@ -69,7 +69,7 @@ def test_the_replica_is_whole_after_each_write_to_its_log(s3_delta, s3_proxy, is
                 seen.append(error)
             return answer
 
-    s3_delta.use_proxy(s3_proxy).intercept = look
+    s3_delta.use_proxy(s3_proxy).intercept = read_replica
     for ids in (0, 1, 2), (3, 4, 5):
         for id in ids:
             s3_delta.write(id, mode="overwrite")
@@ -80,7 +80,7 @@ def test_the_replica_is_whole_after_each_write_to_its_log(s3_delta, s3_proxy, is
     assert replica.versions() == s3_delta.versions()
 
 
-def test_a_long_log_and_one_that_has_been_cleaned_are_skipped_by_a_checkpoint(delta, replica):
+def test_a_checkpoint_replaces_the_commits_of_a_long_or_cleaned_log(delta, replica):
     delta.write(1, columns={"k": pyarrow.array([None], pyarrow.string())}, partition_by=["k"])
     for number in range(150):
         delta.commit({"txn": {"appId": "stream", "version": number}})
@@ -153,7 +153,7 @@ def test_a_target_that_someone_else_has_written_is_refused_or_replaced(delta, re
     assert (replica.ids(), replica.ids(1), replica.versions()) == ([1, 2, 3, 4, 5], [1, 99], [0, 1, 3, 4])
 
 
-def test_a_source_that_was_made_anew_or_an_occupied_directory_is_refused(delta, replica, lake):
+def test_a_recreated_source_or_an_occupied_directory_is_refused(delta, replica, lake):
     delta.write(1).copy(replica)
     shutil.rmtree(delta.root)
     assert "another table" in delta.write(2).write(3).refuses_to_copy("TargetDiverged", replica)
@@ -163,11 +163,11 @@ def test_a_source_that_was_made_anew_or_an_occupied_directory_is_refused(delta, 
     delta.refuses_to_copy("InvalidPrefix", Delta(f"{delta.root}/inside/t"))
 
 
-def test_damage_is_found_and_mended_and_never_published(delta, replica):
+def test_damage_to_a_replica_is_detected_and_repaired_and_a_damaged_source_is_not_published(delta, replica):
     delta.write(1).write(2).copy(replica)
-    lost, cut = delta.live_files()
+    lost, truncated = delta.live_files()
     os.remove(f"{replica.root}/{lost}")
-    replica.put_file(cut)
+    replica.put_file(truncated)
     assert replica.run("verifyTable").result == {"checkedFiles": 2, "missingFiles": 1, "wrongSizeFiles": 1}
     replica.refuses("VerificationFailed", "promoteReplica")
     assert delta.copy(replica).result["copiedFiles"] == 2 and replica.ids() == [1, 2]
@@ -175,7 +175,7 @@ def test_damage_is_found_and_mended_and_never_published(delta, replica):
     delta.refuses_to_copy("ReadFailed", replica)
 
 
-def test_a_replica_is_changed_by_nothing_else_until_it_is_promoted(delta, replica):
+def test_other_tasks_do_not_change_a_replica_until_it_is_promoted(delta, replica):
     delta.write(1).copy(replica)
     replica.put_file("orphan")
     delta.refuses("NotAReplica", "promoteReplica")
@@ -205,7 +205,7 @@ def test_pruning_follows_the_tables_retention_and_the_sources_log(delta, replica
     assert (again["copiedFiles"], again["prunedFiles"]) == (0, 0)
 
 
-def test_each_side_has_its_own_store_and_keys(delta, other_s3):
+def test_source_and_target_use_their_own_stores_and_credentials(delta, other_s3):
     replica = Delta("s3://lake/delta-dr/t", other_s3)
     task = delta.write(1, columns={"k": ["a b:"]}, partition_by=["k"]).copy_task(
         replica, targetCatalogRef={"name": "dr"}
@@ -215,7 +215,7 @@ def test_each_side_has_its_own_store_and_keys(delta, other_s3):
 
 
 @pytest.mark.parametrize("lands", [False, True])
-def test_a_lost_answer_is_unknown_only_until_someone_looks(s3_delta, s3_proxy, lands):
+def test_a_commit_whose_response_is_lost_is_resolved_by_reading_the_log(s3_delta, s3_proxy, lands):
     replica = s3_delta.sibling("dr")
     s3_delta.write(1).set(QUICK_RETRIES)
 
@@ -230,7 +230,7 @@ def test_a_lost_answer_is_unknown_only_until_someone_looks(s3_delta, s3_proxy, l
     assert s3_delta.write(2).copy(replica).result["version"] == 2 and replica.ids() == [1, 2]
 
 
-def test_a_kill_between_a_checkpoint_and_its_commit_is_finished_by_the_promotion(s3_delta, s3_proxy):
+def test_promotion_completes_a_copy_that_was_killed_between_a_checkpoint_and_its_commit(s3_delta, s3_proxy):
     replica = s3_delta.sibling("dr")
     s3_delta.write(1).write(2, mode="overwrite").vacuum(NO_RETENTION)
     arrived, release = s3_delta.use_proxy(s3_proxy).hold(

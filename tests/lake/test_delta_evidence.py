@@ -1,4 +1,4 @@
-"""Delta logs that contradict themselves, and ordinary logs that must never be taken for such."""
+"""An inconsistent Delta log is detected, and the logs that real engines write are never mistaken for one."""
 
 import json
 import os
@@ -31,7 +31,7 @@ def added_by(table, version):
 
 
 def drop_last(table, version, kind):
-    """Removes one line of a commit, and its checksum. Returns the action that is lost."""
+    """Removes the last action of this kind from a commit, deletes the commit's checksum, and returns the action."""
     actions = table.actions(version)
     lost = [action for action in actions if kind in action][-1]
     actions.remove(lost)
@@ -46,23 +46,23 @@ def omit_from_checkpoint(table, version, path):
     pyarrow.parquet.write_table(rows.filter([not add or add["path"] != path for add in rows["add"].to_pylist()]), file)
 
 
-def forget_hint(table):
+def delete_last_checkpoint(table):
     Path(table.root, "_delta_log/_last_checkpoint").unlink()
 
 
-def kept_in_doubt(table, outcome):
+def kept_as_inconsistent(table, outcome):
     kept = outcome.kept().items()
     return {path.removeprefix(f"{table.root}/") for path, reason in kept if reason == "InconsistentLog"}
 
 
-def problem(outcome):
+def inconsistency(outcome):
     return outcome.report()[0].get("inconsistentLog")
 
 
 def assert_is_consistent(table):
     orphan = table.put_file("orphan.parquet")
     outcome = table.vacuum()
-    assert (problem(outcome), outcome.deleted) == (None, {orphan})
+    assert (inconsistency(outcome), outcome.deleted) == (None, {orphan})
 
 
 def overwrite_with_the_same_file(table):
@@ -73,7 +73,7 @@ def overwrite_with_the_same_file(table):
 
 
 @pytest.mark.parametrize("has_checkpoint", [False, True])
-def test_delta_rs_4713_a_file_that_one_commit_adds_and_removes_stays_until_a_later_one_removes_it(
+def test_delta_rs_4713_a_file_that_one_commit_adds_and_removes_is_kept_until_a_later_one_removes_it(
     delta, has_checkpoint
 ):
     path = overwrite_with_the_same_file(delta)
@@ -85,40 +85,40 @@ def test_delta_rs_4713_a_file_that_one_commit_adds_and_removes_stays_until_a_lat
     assert delta.vacuum(NO_RETENTION).deleted == {path} and delta.ids() == [2]
 
 
-def test_row_tracking_does_not_decide_a_dispute_between_readers(delta):
+def test_row_tracking_refuses_a_file_that_one_commit_adds_and_removes_until_a_checkpoint(delta):
     path = overwrite_with_the_same_file(delta)
     assert path in delta.refuses("VerificationFailed", ROW_TRACKING)
     delta.open().create_checkpoint()
     assert delta.succeeds(ROW_TRACKING).result["backfilledFiles"] == 1 and delta.ids() == [1]
 
 
-def test_a_cut_commit_keeps_its_files_while_removed_files_are_still_deleted(delta):
+def test_the_files_of_a_truncated_commit_are_kept_while_removed_files_are_still_deleted(delta):
     (removed,) = write_partitions(delta, 0).live_files()
     write_partitions(delta, 1, mode="overwrite")
-    whole = log_file(write_partitions(delta, 2, 3, 4), 2).read_bytes()
+    original = log_file(write_partitions(delta, 2, 3, 4), 2).read_bytes()
     lost = drop_last(delta, 2, "add")["path"]
     orphan = delta.put_file("orphan.parquet")
 
     outcome = delta.vacuum(NO_RETENTION)
-    assert (outcome.deleted, kept_in_doubt(delta, outcome)) == ({removed}, {lost, orphan})
-    assert "2.json adds 2 files, but its own metric num_added_files counts 3" in problem(outcome)
+    assert (outcome.deleted, kept_as_inconsistent(delta, outcome)) == ({removed}, {lost, orphan})
+    assert "2.json adds 2 files, but its own metric num_added_files counts 3" in inconsistency(outcome)
     assert "The vacuum keeps every file that the log has not removed" in outcome.output
     assert "2.json" in delta.refuses("VerificationFailed", ROW_TRACKING)
 
-    log_file(delta, 2).write_bytes(whole)
+    log_file(delta, 2).write_bytes(original)
     assert delta.vacuum(NO_RETENTION).deleted == {orphan} and delta.ids() == [1, 2, 3, 4]
 
 
-def test_a_checkpoint_does_not_hide_a_cut_commit_until_the_user_accepts_the_loss(delta):
+def test_a_checkpoint_does_not_hide_a_truncated_commit_until_the_log_is_cleaned(delta):
     lost = drop_last(write_partitions(delta, 1, 2), 0, "add")["path"]
     write_partitions(delta, 3).open().create_checkpoint()
-    assert kept_in_doubt(delta, delta.vacuum(NO_RETENTION)) == {lost}
+    assert kept_as_inconsistent(delta, delta.vacuum(NO_RETENTION)) == {lost}
     delta.clean_log()
     assert delta.vacuum(NO_RETENTION).deleted == {lost}
     delta.succeeds(ROW_TRACKING)
 
 
-def test_the_files_that_a_cut_commit_removes_stay(delta):
+def test_the_files_that_a_truncated_commit_removes_are_kept(delta):
     delta.write(1).write(2).open().optimize.compact()
     drop_last(delta, 2, "add")
     assert delta.vacuum(NO_RETENTION).deleted == set() and delta.ids(1) == [1, 2]
@@ -127,10 +127,10 @@ def test_the_files_that_a_cut_commit_removes_stay(delta):
 def test_a_commit_that_has_lost_a_remove_is_inconsistent(delta):
     write_partitions(delta, 1, 2)
     drop_last(write_partitions(delta, 3, mode="overwrite"), 1, "remove")
-    assert "num_removed_files" in problem(delta.vacuum(NO_RETENTION))
+    assert "num_removed_files" in inconsistency(delta.vacuum(NO_RETENTION))
 
 
-def test_after_a_cut_restore_no_earlier_removal_is_trusted(delta):
+def test_no_earlier_tombstone_is_trusted_after_a_truncated_restore(delta):
     delta.write(1).write(2, mode="overwrite").open().restore(0)
     drop_last(delta, 2, "add")
     assert delta.vacuum(NO_RETENTION).deleted == set() and delta.ids(0) == [1]
@@ -143,40 +143,40 @@ def test_the_metrics_of_an_unknown_engine_are_not_checked(delta):
 
 
 def test_the_trash_is_not_emptied_while_the_log_is_inconsistent(delta):
-    whole = log_file(write_partitions(delta, 1, 2), 0).read_bytes()
+    original = log_file(write_partitions(delta, 1, 2), 0).read_bytes()
     delta.put_file("orphan.parquet")
     delta.vacuum({"trash": {"keepFor": "1s"}})
     time.sleep(1.5)
     drop_last(delta, 0, "add")
     assert delta.vacuum().result["emptiedFiles"] == 0
-    log_file(delta, 0).write_bytes(whole)
+    log_file(delta, 0).write_bytes(original)
     assert delta.vacuum().result["emptiedFiles"] == 1
 
 
-@pytest.mark.parametrize("witness", ["commits", "hint", "earlier checkpoint"])
-def test_delta_1727_a_file_that_a_checkpoint_omits_stays(delta, witness):
+@pytest.mark.parametrize("evidence", ["commits", "hint", "earlier checkpoint"])
+def test_delta_1727_a_file_that_a_checkpoint_omits_is_kept(delta, evidence):
     delta.write(0).write(1)
     (omitted,) = added_by(delta, 0)
-    if witness == "earlier checkpoint":
+    if evidence == "earlier checkpoint":
         delta.open().create_checkpoint()
         delta.clean_log()
     delta.write(2).write(3).open().create_checkpoint()
     omit_from_checkpoint(delta, 3, omitted)
-    if witness == "hint":
+    if evidence == "hint":
         delta.clean_log()
     else:
-        forget_hint(delta)
+        delete_last_checkpoint(delta)
 
     outcome = delta.vacuum(NO_RETENTION)
-    assert outcome.deleted == set() and "checkpoint of version 3" in problem(outcome)
+    assert outcome.deleted == set() and "checkpoint of version 3" in inconsistency(outcome)
     delta.refuses("VerificationFailed", ROW_TRACKING)
-    if witness != "hint":
+    if evidence != "hint":
         log_file(delta, 3, "checkpoint.parquet").unlink()
         assert_is_consistent(delta)
         assert delta.ids() == [0, 1, 2, 3]
 
 
-def test_an_old_tombstone_does_not_release_a_restored_file_that_a_checkpoint_omits(delta):
+def test_a_restored_file_that_a_checkpoint_omits_is_kept_despite_its_old_tombstone(delta):
     (restored,) = delta.write(1).live_files()
     delta.write(2, mode="overwrite").open().restore(0)
     delta.open().create_checkpoint()
@@ -184,12 +184,12 @@ def test_an_old_tombstone_does_not_release_a_restored_file_that_a_checkpoint_omi
     assert delta.vacuum(NO_RETENTION).deleted == set(added_by(delta, 1)) and delta.ids(0) == [1]
 
 
-def test_a_checkpoint_that_revives_a_removed_file_is_inconsistent(delta):
+def test_a_checkpoint_that_adds_a_removed_file_is_inconsistent(delta):
     (path,) = delta.write(1).live_files()
     delta.write(2).open().create_checkpoint()
     with log_file(delta, 1).open("a") as commit:
         commit.write("\n" + json.dumps({"remove": {"path": path, "dataChange": True}}))
-    assert "commits have removed" in problem(delta.vacuum(NO_RETENTION))
+    assert "commits have removed" in inconsistency(delta.vacuum(NO_RETENTION))
 
 
 def test_a_copy_writes_no_checkpoint_of_an_inconsistent_log(delta):
@@ -214,7 +214,7 @@ def test_pruning_does_not_clean_an_inconsistent_log(delta):
     delta.copy(replica, prune=True)
 
 
-def test_the_history_below_a_replaced_replica_is_no_contradiction(delta):
+def test_the_old_history_of_a_replaced_replica_is_not_an_inconsistency(delta):
     replica = delta.sibling("dr")
     delta.write(1).set({RETENTION: "interval 0 seconds"})
     delta.copy(replica)
@@ -249,7 +249,7 @@ def test_no_operation_of_delta_rs_looks_inconsistent(delta, change_feed):
 
 
 @pytest.mark.parametrize("features", ["false", "true"], ids=["plain", "vectors and change data"])
-def test_no_operation_of_spark_looks_inconsistent_but_a_cut_commit_does(spark_context, delta, features):
+def test_no_operation_of_spark_looks_inconsistent_but_a_truncated_commit_does(spark_context, delta, features):
     spark = servers.delta_session(spark_context)
     spark.conf.set("spark.databricks.delta.writeChecksumFile.enabled", "false")
     clone = Delta(f"{delta.parent}/clone")
@@ -277,11 +277,11 @@ def test_no_operation_of_spark_looks_inconsistent_but_a_cut_commit_does(spark_co
     assert_is_consistent(clone)
 
     drop_last(delta, 0, "add")
-    assert "0.json adds 1 files" in problem(delta.vacuum())
+    assert "0.json adds 1 files" in inconsistency(delta.vacuum())
 
 
 @pytest.mark.parametrize("where", ["another partition", "another directory"])
-def test_removed_files_stay_if_their_replacement_outside_the_scan_is_missing(delta, where):
+def test_removed_files_are_kept_if_their_replacement_outside_the_scan_is_missing(delta, where):
     (old,) = write_partitions(delta, 1).live_files().values()
     is_inside = where == "another partition"
     file = Path(delta.root, "k=2/new.parquet") if is_inside else Path(delta.parent, "elsewhere/new.parquet")
@@ -294,7 +294,7 @@ def test_removed_files_stay_if_their_replacement_outside_the_scan_is_missing(del
 
 
 @pytest.mark.parametrize("feature", ["collations", "collations-preview", "liquid"])
-def test_a_feature_for_writers_blocks_only_commits_unless_the_protocol_says_more(delta, feature):
+def test_a_writer_feature_blocks_only_commits_unless_the_protocol_applies_it_to_vacuum_or_readers(delta, feature):
     delta.write(1).set_features(feature, "domainMetadata")
     assert_is_consistent(delta)
     replica = delta.sibling("dr")
@@ -316,7 +316,7 @@ def test_an_unknown_writer_feature_blocks_no_task_that_only_reads(delta, tmp_pat
     delta.refuses_to_copy("UnsupportedTable", delta.sibling("dr"))
 
 
-def test_a_newer_commit_in_an_unknown_form_is_not_passed_over(delta):
+def test_a_newer_commit_with_an_unknown_file_extension_is_not_ignored(delta):
     delta.write(1).write(2)
     log_file(delta, 1).rename(log_file(delta, 1, "json.zst"))
     assert "1.json.zst" in delta.refuses("UnsupportedTable", "deleteOrphanFiles", NO_RETENTION)
@@ -326,7 +326,7 @@ def test_a_newer_commit_in_an_unknown_form_is_not_passed_over(delta):
     assert_is_consistent(delta)
 
 
-def test_part_of_a_later_checkpoint_shows_that_commits_are_lost(delta):
+def test_part_of_a_later_checkpoint_shows_that_commits_are_missing(delta):
     (newest,) = added_by(delta.write(1).write(2), 1)
     log_file(delta, 1).rename(log_file(delta, 1, "checkpoint.0000000001.0000000002.parquet"))
-    assert kept_in_doubt(delta, delta.vacuum(NO_RETENTION)) == {newest}
+    assert kept_as_inconsistent(delta, delta.vacuum(NO_RETENTION)) == {newest}

@@ -1,4 +1,4 @@
-"""Delta tables that Spark writes, with the features that delta-rs cannot, and Spark as the judge."""
+"""Spark writes Delta tables with features that delta-rs lacks, and reads them after each task."""
 
 import shutil
 import subprocess
@@ -45,7 +45,7 @@ class InSpark:
         return self
 
     def rows(self, version=None, columns="*"):
-        # What Spark has cached must not stand in for the files.
+        # Spark's cached log would hide missing files, so the cache is cleared first.
         self.spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()
         as_of = "" if version is None else f"VERSION AS OF {version}"
         return sorted(map(tuple, self.sql(f"SELECT {columns} FROM $t {as_of}")))
@@ -61,7 +61,7 @@ class InSpark:
 
 @pytest.mark.parametrize("case", FEATURES)
 def test_a_table_is_vacuumed_and_copied_and_reads_the_same(spark, delta, case):
-    (properties, settings, checkpoint) = FEATURES[case]
+    properties, settings, checkpoint = FEATURES[case]
     replica = delta.sibling("dr")
     for key, value in settings.items():
         spark.conf.set(f"spark.databricks.delta.{key}", value)
@@ -93,7 +93,7 @@ def test_a_table_is_vacuumed_and_copied_and_reads_the_same(spark, delta, case):
     assert not has_changes or copy.changes() == changes
 
 
-def test_a_shallow_clone_is_copied_with_the_files_and_vectors_that_it_borrows(spark, delta):
+def test_a_shallow_clone_is_copied_with_the_files_and_deletion_vectors_that_it_references(spark, delta):
     properties = {"delta.enableDeletionVectors": "true", "delta.checkpointPolicy": "v2"}
     original = InSpark(spark, delta).create(properties)
     clone = Delta(f"{delta.parent}/clone")
@@ -124,7 +124,7 @@ def test_a_shallow_clone_is_copied_with_the_files_and_vectors_that_it_borrows(sp
     ],
     ids=["a legacy protocol", "vectors and in-commit timestamps"],
 )
-def test_spark_sees_unique_row_ids_and_goes_on_from_our_mark(spark, delta, properties):
+def test_spark_sees_unique_row_ids_and_continues_from_the_high_water_mark(spark, delta, properties):
     table = InSpark(spark, delta).create(properties | {"delta.checkpointInterval": "2"})
     spark.conf.set("spark.databricks.delta.stats.collect", "false")
     table.sql("INSERT INTO $t VALUES (10, 'b'), (11, 'b')")
@@ -143,7 +143,7 @@ def test_spark_sees_unique_row_ids_and_goes_on_from_our_mark(spark, delta, prope
     assert table.row_ids() == ids | {20: mark + 1}
     delta.succeeds("verifyTable")
 
-    # With files of its history gone, the replica gets a checkpoint of ours.
+    # Files of earlier versions have been vacuumed, so the copy writes its own checkpoint for the replica.
     table.sql("DELETE FROM $t WHERE k = 'b'")
     expected = table.row_ids()
     mark = delta.high_water_mark()
@@ -159,7 +159,7 @@ def test_spark_sees_unique_row_ids_and_goes_on_from_our_mark(spark, delta, prope
     assert copy.row_ids() == expected | {21: mark + 1}
 
 
-def test_a_write_that_spark_has_begun_commits_over_all_of_ours(spark, delta):
+def test_a_spark_write_that_began_before_row_tracking_was_enabled_commits_with_row_ids(spark, delta):
     table = InSpark(spark, delta).create({})
     manifests = delta.manifests("enableRowTracking")
     command = [str(product.BINARY), "run", "-f", "-"]

@@ -1,4 +1,4 @@
-"""deleteOrphanFiles on Delta tables, and the public faults of other tools' vacuums."""
+"""Runs deleteOrphanFiles on Delta tables. Tests that reproduce a bug in another tool name its issue."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from support import fixtures, product
 from support.delta import NO_RETENTION, RETENTION, Delta, of_kind
 from support.tables import OLD, Lake, local
 
-# Before the fixtures were written, so that every version is within retention whenever this runs.
+# This is before the fixtures were written, so every version is within the retention period whenever the test runs.
 FIXTURE_CUTOFF = {"olderThan": "2026-01-01T00:00:00Z"}
 DAY = 86_400
 
@@ -26,7 +26,9 @@ def check_versions(table, expected):
 
 
 @pytest.mark.parametrize("name", fixtures.EXPECTED_DELTA)
-def test_a_fixture_loses_exactly_its_orphans_and_its_copy_reads_alone(unpacked, tmp_path, name):
+def test_only_the_orphans_of_a_fixture_are_deleted_and_its_copy_is_readable_without_the_source(
+    unpacked, tmp_path, name
+):
     expected = fixtures.EXPECTED_DELTA[name]
     table = Delta(expected["location"])
     replica = Delta(tmp_path / name)
@@ -43,7 +45,7 @@ def test_a_fixture_loses_exactly_its_orphans_and_its_copy_reads_alone(unpacked, 
 
 @pytest.mark.parametrize("store", ["delta", "s3_delta"])
 @pytest.mark.parametrize("value", ["2024-01-01 12:30:00", "a b", "a%20b+c"])
-def test_trino_24872_and_delta_rs_4646_a_path_is_decoded_once_and_a_deletion_is_real(request, store, value):
+def test_trino_24872_and_delta_rs_4646_a_path_is_decoded_once_and_the_file_is_deleted(request, store, value):
     table = request.getfixturevalue(store)
     options = {"columns": {"k": [value]}, "partition_by": ["k"]}
     (old,) = table.write(1, **options).live_files()
@@ -52,7 +54,7 @@ def test_trino_24872_and_delta_rs_4646_a_path_is_decoded_once_and_a_deletion_is_
     assert "%" in old and (outcome.deleted, outcome.result["deletedFiles"], table.ids()) == ({old}, 1, [2])
 
 
-def test_delta_rs_4290_an_old_file_that_was_just_compacted_stays(delta):
+def test_delta_rs_4290_an_old_file_that_was_just_compacted_is_kept(delta):
     delta.write(1).write(2).backdate()
     delta.open().optimize.compact()
     delta.open().create_checkpoint()
@@ -63,7 +65,7 @@ def iceberg_metadata(**properties):
     return json.dumps({"format-version": 2, "table-uuid": "u-1", "location": "/x", "properties": properties}).encode()
 
 
-def test_delta_2273_uniforms_metadata_stays_even_when_it_is_switched_off(delta):
+def test_delta_2273_uniform_metadata_is_kept_even_after_uniform_is_disabled(delta):
     delta.write(1).set({"delta.universalFormat.enabledFormats": "hudi,iceberg"})
     delta.put_file("metadata/v1.metadata.json", iceberg_metadata(**{"delta-version": "0"}))
     for name in "metadata/snap-1.avro", ".hoodie/hoodie.properties":
@@ -90,7 +92,7 @@ def test_delta_1365_the_loss_of_change_data_is_shown_and_a_longer_retention_keep
     assert len(delta.vacuum().deleted) == 2 and delta.ids() == [1, 3]
 
 
-def test_delta_1248_many_partitions_take_one_flat_listing(s3_delta, s3_proxy):
+def test_delta_1248_many_partitions_need_only_one_flat_listing(s3_delta, s3_proxy):
     columns = {"a": [id % 2 for id in range(60)], "b": list(range(60))}
     s3_delta.write(*range(60), columns=columns, partition_by=["a", "b"]).use_proxy(s3_proxy)
     orphan = s3_delta.put_file("a=1/b=7/orphan")
@@ -109,7 +111,7 @@ def test_a_tombstone_that_a_checkpoint_has_dropped_still_counts_for_a_longer_ret
     assert len(delta.vacuum().deleted) == 1
 
 
-def test_a_tombstone_without_a_time_has_that_of_its_commit(delta):
+def test_a_tombstone_without_a_timestamp_uses_the_time_of_its_commit(delta):
     delta.write(1).write(2, mode="overwrite").backdate()
     delta.edit(1, lambda action: action.get("remove", {}).pop("deletionTimestamp", None))
     assert delta.vacuum().deleted == set()
@@ -117,7 +119,7 @@ def test_a_tombstone_without_a_time_has_that_of_its_commit(delta):
     assert len(delta.vacuum().deleted) == 1
 
 
-def test_deletion_vectors_of_live_files_and_of_tombstones_stay(delta):
+def test_deletion_vectors_of_live_files_and_of_tombstones_are_kept(delta):
     (add,) = delta.write(1, 2, 3).live_files().values()
     delta.set_features(readers=["deletionVectors"])
     relative = delta.put_file("a%b/deletion_vector_d2c639aa-8816-431a-aaf6-d3fe2512ff61.bin")
@@ -141,7 +143,7 @@ def test_deletion_vectors_of_live_files_and_of_tombstones_stay(delta):
 
 
 @pytest.mark.parametrize("retention,days", [("interval 1 day 240 hours", 11), ("30 days", 30), (None, 7)])
-def test_the_retention_is_the_tables(delta, retention, days):
+def test_the_retention_comes_from_the_table_property(delta, retention, days):
     delta.write(1).set({RETENTION: retention})
     delta.put_file("inside", modified=time.time() - days * DAY + 600)
     delta.put_file("outside", modified=time.time() - days * DAY - 600)
@@ -151,7 +153,7 @@ def test_the_retention_is_the_tables(delta, retention, days):
     assert delta.vacuum().deleted == {"outside"}
 
 
-def test_a_retention_of_nothing_still_spares_a_write_in_progress(delta):
+def test_a_retention_of_zero_still_keeps_a_write_in_progress(delta):
     (removed,) = delta.write(1, configuration={RETENTION: "interval 0 seconds"}).live_files()
     delta.write(2, mode="overwrite").put_file("being-written", modified=time.time() - 3600)
     outcome = delta.vacuum()
@@ -208,7 +210,9 @@ def test_a_refusal_names_its_cause_and_deletes_nothing(delta, alter, reason, nam
 
 @pytest.mark.parametrize("page_version", ["1.0", "2.0"])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_checkpoint_is_read_whole_in_any_order_of_rows_groups_and_pages(delta, tmp_path, seed, page_version):
+def test_a_checkpoint_is_read_completely_with_any_layout_of_rows_row_groups_and_pages(
+    delta, tmp_path, seed, page_version
+):
     options = {"columns": {"k": [str(number) for number in range(30)]}, "partition_by": ["k"]}
     delta.write(*range(30), configuration={RETENTION: "interval 9 days"}, **options).open().delete("id % 3 = 0")
     delta.make_absolute()
@@ -234,17 +238,17 @@ def test_a_damaged_checkpoint_never_panics(delta):
     delta.write(1, columns={"k": ["a"]}, partition_by=["k"]).open().create_checkpoint()
     name = f"_delta_log/{0:020}.checkpoint.parquet"
     rng = random.Random(6)
-    sound = delta.read(name)
+    intact = delta.read(name)
     reasons = set()
     for _ in range(300):
-        damaged = bytearray(sound)
-        damaged[rng.randrange(len(sound))] ^= 1 << rng.randrange(8)
+        damaged = bytearray(intact)
+        damaged[rng.randrange(len(intact))] ^= 1 << rng.randrange(8)
         delta.put_file(name, damaged)
         reasons.add(delta.run("verifyTable").reason)
     assert {"Completed", "ReadFailed"} <= reasons
 
 
-def test_the_log_is_never_scanned_and_hidden_and_nested_things_stay(delta, tmp_path):
+def test_the_log_is_never_scanned_and_hidden_files_and_nested_tables_are_kept(delta, tmp_path):
     delta.write(1, columns={"_k": ["a"]}, partition_by=["_k"])
     inner = Delta(f"{delta.root}/inner").write(5)
     iceberg = Lake(tmp_path).create(location=f"file://{delta.root}/ice")
@@ -260,7 +264,7 @@ def test_the_log_is_never_scanned_and_hidden_and_nested_things_stay(delta, tmp_p
     assert set(map(local, outcome.report()[0]["nestedTables"])) == {Path(inner.root), local(iceberg.location())}
 
 
-def test_files_that_the_log_has_removed_are_never_too_many(delta):
+def test_files_that_the_log_has_removed_do_not_count_towards_the_deletion_limit(delta):
     names = [delta.put_file(f"small-{number}") for number in range(1100)]
     delta.write(1)
     delta.refuses("TooManyOrphans")
@@ -268,7 +272,7 @@ def test_files_that_the_log_has_removed_are_never_too_many(delta):
     assert len(delta.vacuum().deleted) == 1100
 
 
-def test_what_is_committed_during_the_listing_stays(s3_delta, s3_proxy):
+def test_a_file_that_is_committed_during_the_listing_is_kept(s3_delta, s3_proxy):
     (add,) = s3_delta.write(1).live_files().values()
     late = s3_delta.put_file("late.parquet", s3_delta.read(add["path"]))
     orphan = s3_delta.put_file("orphan")
@@ -278,7 +282,7 @@ def test_what_is_committed_during_the_listing_stays(s3_delta, s3_proxy):
     assert s3_delta.vacuum().deleted == {orphan} and s3_delta.ids() == [1, 1]
 
 
-def test_the_trash_gives_back_what_the_table_needs_and_nothing_else(delta):
+def test_restore_files_restores_only_referenced_files_unless_a_trash_is_named(delta):
     (removed,) = delta.write(1).live_files()
     delta.write(2, mode="overwrite").put_file("orphan")
     before = delta.contents()

@@ -1,4 +1,4 @@
-"""Each catalog's listing, through `status` and `run` with a Catalog that has `discovery`."""
+"""Discovers tables in each kind of catalog, through `status` and `run` with a Catalog that sets `discovery`."""
 
 import json
 import re
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("invalid_credentials")
 
 
 class Site:
-    """Two namespaces of its own, `home` and `other`, in a catalog that other tests may share."""
+    """Two namespaces for one test, in a catalog that other tests may share."""
 
     def __init__(self, kind, s3, fixture, folder):
         self.kind = kind
@@ -67,7 +67,7 @@ class Site:
         return self.client.create_table(levels, SCHEMA, location=f"{self.root}/{unique('t')}").location()
 
     def entry(self, name, parameters, location, kind="EXTERNAL_TABLE"):
-        """In a metastore, beside the table `orders`."""
+        """Creates a metastore entry in the namespace that holds the table `orders`."""
         if self.kind == "glue":
             storage = {"StorageDescriptor": {"Location": location}, "TableType": kind}
             entry = {"Name": name, "Parameters": parameters} | storage
@@ -89,7 +89,7 @@ class Site:
         return done, json.loads(done.stdout)["items"]
 
     def tables(self, *resources, **discovery):
-        """By identifier or location. Each must have been read."""
+        """Asserts that every discovered Table is ready, and returns them by identifier or location."""
         done, tables = self.command("status", *resources, **discovery)
         assert done.returncode == 0, done.stderr
         for table in tables:
@@ -98,8 +98,8 @@ class Site:
         assert len(found) == len(tables)
         return found
 
-    def is_cut_short(self, why):
-        """Returns the identifiers that were found all the same."""
+    def assert_listing_fails(self, why):
+        """Asserts that the listing fails with this text, and returns the identifiers that were still found."""
         done, tables = self.command("status")
         assert done.returncode == 1 and "not every table could be listed" in done.stderr and why in done.stderr
         return {table["spec"]["identifier"] for table in tables}
@@ -110,7 +110,7 @@ def site(request, s3, tmp_path):
     site = Site(request.param, s3, request.getfixturevalue, tmp_path)
     site.orders = site.iceberg(site.namespace, "orders")
     site.iceberg(site.other_namespace, "people")
-    site.usual = {f"{site.namespace}.orders", f"{site.other_namespace}.people"}
+    site.default_tables = {f"{site.namespace}.orders", f"{site.other_namespace}.people"}
     yield site
     if request.param == "postgres":
         site.client.close()
@@ -128,7 +128,7 @@ def test_any_table_is_found_and_has_a_valid_and_stable_name(site):
     odd = {LONG: LONG} if site.kind in ("glue", "hive") else ODD
     for name in odd:
         site.iceberg(site.namespace, name)
-    expected = site.usual | {f"{site.namespace}.{spelled}" for spelled in odd.values()}
+    expected = site.default_tables | {f"{site.namespace}.{spelled}" for spelled in odd.values()}
     if site.kind not in ("glue", "hive"):
         site.iceberg(site.namespace, "eu", "west", "orders")
         expected.add(f"{site.namespace}.eu.west.orders")
@@ -146,7 +146,7 @@ def test_any_table_is_found_and_has_a_valid_and_stable_name(site):
     assert all(table["metadata"]["name"] == names[identifier] for identifier, table in fewer.items())
 
 
-def test_a_policy_runs_on_what_is_discovered_and_a_declared_table_replaces_its_twin(site, s3):
+def test_a_policy_runs_on_discovered_tables_and_a_declared_table_replaces_its_duplicate(site, s3):
     people = site.tables()[f"{site.other_namespace}.people"]["status"]["location"]
     orphans = [s3.put(f"{location}/data/orphan") for location in (site.orders, people)]
     gold = {"tier": "gold"}
@@ -160,7 +160,7 @@ def test_a_policy_runs_on_what_is_discovered_and_a_declared_table_replaces_its_t
 
 
 @only("filesystem", "hive")
-def test_a_twin_is_known_by_its_location_or_in_another_case(site):
+def test_a_duplicate_table_is_recognised_by_its_location_or_its_name_in_another_case(site):
     field, value = (
         ("location", site.orders) if site.kind == "filesystem" else ("identifier", f"{site.namespace}.ORDERS")
     )
@@ -177,7 +177,7 @@ def test_a_metastores_delta_tables_are_found_and_its_views_and_other_tables_are_
         site.entry(f"csv_{number}", {"spark.sql.sources.provider": "csv"} if number else {}, root)
     formats = {name: table["spec"].get("format", "Iceberg") for name, table in site.tables().items()}
     deltas = f"{site.namespace}.by_spark", f"{site.namespace}.uniform"
-    assert formats == dict.fromkeys(site.usual, "Iceberg") | dict.fromkeys(deltas, "Delta")
+    assert formats == dict.fromkeys(site.default_tables, "Iceberg") | dict.fromkeys(deltas, "Delta")
 
 
 @only("filesystem")
@@ -188,12 +188,12 @@ def test_a_warehouses_delta_tables_are_found_and_its_other_folders_are_not(site,
     site.iceberg(site.namespace, "orders", "backup")
     tables = site.tables()
     assert (
-        set(tables) == site.usual | {f"{site.namespace}.d"}
+        set(tables) == site.default_tables | {f"{site.namespace}.d"}
         and tables[f"{site.namespace}.d"]["spec"]["format"] == "Delta"
     )
 
 
-def test_a_warehouse_on_a_disk_and_one_that_is_not_there(tmp_path):
+def test_a_local_warehouse_is_listed_and_a_missing_one_is_an_error(tmp_path):
     Delta(tmp_path / "lake/db/d").write(1)
     for warehouse, code, identifiers in ("lake", 0, ["db.d"]), ("typo", 1, []):
         spec = {"filesystem": {"warehouse": f"{tmp_path}/{warehouse}"}, "discovery": {}}
@@ -204,27 +204,27 @@ def test_a_warehouse_on_a_disk_and_one_that_is_not_there(tmp_path):
 
 
 @only("sqlite")
-def test_views_and_another_catalogs_tables_are_left_out_of_a_database(site):
+def test_views_and_tables_of_another_catalog_name_are_not_discovered_in_a_sql_catalog(site):
     site.iceberg(site.namespace, "view")
     site.iceberg(site.namespace, "foreign")
     with sqlite3.connect(site.folder / "catalog.db") as database:
         database.execute("UPDATE iceberg_tables SET iceberg_type = 'VIEW' WHERE table_name = 'view'")
         database.execute("UPDATE iceberg_tables SET catalog_name = 'other' WHERE table_name = 'foreign'")
-    assert set(site.tables()) == site.usual
+    assert set(site.tables()) == site.default_tables
     with sqlite3.connect(site.folder / "catalog.db") as database:
         database.execute("DROP TABLE iceberg_tables")
-    assert site.is_cut_short("iceberg_tables") == set()
+    assert site.assert_listing_fails("iceberg_tables") == set()
 
 
 @only("rest")
 def test_rest_pages_are_followed_and_one_that_fails_is_an_error(site):
     for levels in ("a",), ("b",), ("x", "t"), ("y", "t"), ("z", "t"):
         site.iceberg(site.namespace, *levels)
-        site.usual.add(".".join((site.namespace, *levels)))
+        site.default_tables.add(".".join((site.namespace, *levels)))
     broken = {}
 
     def in_twos(request):
-        """Java's server pages only when it is asked to."""
+        """Requests pages of two entries, because the Java server paginates only on request."""
         if not re.search(r"/(namespaces|tables)(\?|$)", request.path):
             return None
         if "pageToken" in request.path and f"/{site.namespace}/tables" in request.path and broken:
@@ -235,14 +235,14 @@ def test_rest_pages_are_followed_and_one_that_fails_is_an_error(site):
     with Proxy(site.spec["rest"]["uri"]) as proxy:
         site.spec = {"rest": {"uri": proxy.url}}
         proxy.intercept = in_twos
-        assert set(site.tables()) == site.usual
+        assert set(site.tables()) == site.default_tables
         assert sum(site.namespace in each.path and "pageToken=2" in each.path for each in proxy.requests) == 2
         for why, broken["answer"] in {
             "HTTP 404": (404, b"{}"),
             "as the protocol says": (200, b"<html>"),
             "does not end": (200, b'{"identifiers": [], "next-page-token": "2"}'),
         }.items():
-            assert site.is_cut_short(why) == {f"{site.other_namespace}.people"}
+            assert site.assert_listing_fails(why) == {f"{site.other_namespace}.people"}
 
 
 @only("glue")
@@ -251,7 +251,7 @@ def test_glue_pages_are_followed_and_one_that_fails_is_an_error(site, glue):
     denied = []
 
     def one_by_one(request):
-        """moto does not page. The first page is empty, as it can be under Lake Formation."""
+        """Adds pagination, which moto lacks. The first page is empty, as it can be under Lake Formation."""
         field = {"GetDatabases": "DatabaseList", "GetTables": "TableList"}.get(action_of(request))
         if field:
             asked = json.loads(request.body)
@@ -266,22 +266,22 @@ def test_glue_pages_are_followed_and_one_that_fails_is_an_error(site, glue):
     with Proxy(glue.url) as proxy:
         site.settings["glue.endpoint"] = proxy.url
         proxy.intercept = one_by_one
-        assert set(site.tables()) == site.usual | {f"{site.namespace}.returns"}
+        assert set(site.tables()) == site.default_tables | {f"{site.namespace}.returns"}
         denied.append(site.namespace)
-        assert site.is_cut_short(f"glue:GetTables on {site.namespace}") == {f"{site.other_namespace}.people"}
+        assert site.assert_listing_fails(f"glue:GetTables on {site.namespace}") == {f"{site.other_namespace}.people"}
         assert set(site.tables(exclude=[f"{site.namespace}.*"])) == {f"{site.other_namespace}.people"}
 
 
 @only("hive")
-def test_a_metastore_that_breaks_off_is_an_error(site, hive):
+def test_a_metastore_that_closes_the_connection_is_an_error(site, hive):
     with hive_faults(hive, script := faults.Faults()) as uri:
         site.spec = {"hive": {"uri": uri}}
         script.unanswered.append("get_table_objects_by_name_req")
-        assert site.is_cut_short("get_table_objects_by_name_req") == set()
+        assert site.assert_listing_fails("get_table_objects_by_name_req") == set()
 
 
 @only("filesystem")
-def test_a_run_goes_on_with_what_was_listed_and_then_fails(site, s3, s3_proxy):
+def test_a_run_maintains_the_listed_tables_and_then_fails_for_the_incomplete_listing(site, s3, s3_proxy):
     orphan = s3.put(f"{site.orders}/data/orphan")
     site.settings["s3.endpoint"] = s3_proxy.url
     s3_proxy.intercept = lambda request: (

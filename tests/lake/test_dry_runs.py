@@ -14,7 +14,7 @@ NO_RETENTION = {"olderThan": "0s", "allowShortRetention": True}
 
 
 def contents(folder):
-    """Folders count too."""
+    """Returns the content of each file below the folder. Subfolders are included, so that a new one is noticed."""
     return {path: path.is_file() and path.read_bytes() for path in local(folder).rglob("*")}
 
 
@@ -69,7 +69,7 @@ def test_the_command_line_prints_where_the_report_is(tmp_path):
 
 
 def in_worker(folder, catalog):
-    """Returns the result of a dry orphan scan in a worker, and the messages in its log."""
+    """Runs an orphan scan as a dry run in a worker, and returns its result and its log messages."""
     spec = {"tableRef": {"name": "t"}, "dryRun": True, "tasks": [{"deleteOrphanFiles": {"maxDeletePercent": 100}}]}
     deadline = (datetime.now(UTC) + timedelta(minutes=5)).strftime("%Y-%m-%dT%H:%M:%SZ")
     run = {
@@ -79,9 +79,9 @@ def in_worker(folder, catalog):
         "deadline": deadline,
         "ownership": {},
     }
-    order = json.dumps({"formatVersion": 1, "catalog": catalog, "work": {"run": run}})
-    (folder / "order.json").write_text(order)
-    digest = hashlib.sha256(order.encode()).hexdigest()
+    work_order = json.dumps({"formatVersion": 1, "catalog": catalog, "work": {"run": run}})
+    (folder / "order.json").write_text(work_order)
+    digest = hashlib.sha256(work_order.encode()).hexdigest()
     summary = folder / "summary.json"
     done = product.lakewarden(
         "worker", "--order", folder / "order.json", "--sha256", digest, "--termination-log", summary

@@ -1,4 +1,4 @@
-"""Snapshot expiry, with Spark and PyIceberg as the judges."""
+"""Expires snapshots, and checks the tables with Spark and PyIceberg."""
 
 import json
 import os
@@ -12,22 +12,22 @@ from support import faults, fixtures, product, servers
 from support.fixtures import EXPECTED, digest
 from support.tables import append, data_files, edit_avro, edit_json, ids, local, manifests_of, put_file
 
-ALL = {"olderThan": "0s", "allowShortRetention": True}
+NO_RETENTION = {"olderThan": "0s", "allowShortRetention": True}
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name not in ("gc_disabled", "empty")])
-def test_others_read_and_write_each_table_after_our_commit(name, spark, in_spark, unpacked):
+def test_spark_and_pyiceberg_read_and_write_each_table_after_an_expiry(name, spark, in_spark, unpacked):
     expected = EXPECTED[name]
     table = in_spark(name)
-    preview = fixtures.clean(name, ALL, "--dry-run", kind="expireSnapshots")
-    outcome = fixtures.clean(name, ALL, kind="expireSnapshots")
+    preview = fixtures.clean(name, NO_RETENTION, "--dry-run", kind="expireSnapshots")
+    outcome = fixtures.clean(name, NO_RETENTION, kind="expireSnapshots")
 
     assert (preview.deleted, preview.committed, outcome.reason) == (set(), None, "Completed")
     for count in "expiredSnapshots", "expiredFiles", "expiredBytes":
         assert preview.result[count] == outcome.result[count]
-    left = spark.sql(f"SELECT snapshot_id FROM {table}.snapshots").count()
-    assert left == len(expected["rows"]["snapshots"]) - outcome.result["expiredSnapshots"]
-    assert left == 1 or len(expected["rows"]["refs"]) > 1
+    remaining = spark.sql(f"SELECT snapshot_id FROM {table}.snapshots").count()
+    assert remaining == len(expected["rows"]["snapshots"]) - outcome.result["expiredSnapshots"]
+    assert remaining == 1 or len(expected["rows"]["refs"]) > 1
     deleted = {file for file in outcome.deleted if not file.endswith(".crc")}
     assert deleted <= set(expected["reachable"]) and len(deleted) == outcome.result["deletedFiles"]
     assert fixtures.clean(name).deleted - set(expected["orphans"]) <= {f for f in expected["reachable"] if ".json" in f}
@@ -66,21 +66,21 @@ def test_spark_and_pyiceberg_write_after_a_commit_through_a_server(kind, request
 
 
 def rewritten(lake, **options):
-    """A table of three snapshots, whose first data file only the first one reaches."""
+    """Creates a table with three snapshots. Returns it, and a data file that only the first snapshot references."""
     table = lake.create(commits=1, **options)
-    (dead,) = data_files(table)
+    (unreferenced,) = data_files(table)
     table.delete("true")
     append(table, 1)
-    return table, str(local(dead))
+    return table, str(local(unreferenced))
 
 
-def test_fields_that_we_do_not_know_survive(lake):
+def test_unknown_metadata_fields_are_preserved(lake):
     table, _ = rewritten(lake)
     exotic = '{"big": 123456789012345678901234567890.10, "text": "\\u00e9"}'
 
     def add(metadata):
-        for place in metadata, metadata["snapshots"][-1], metadata["refs"]["main"], metadata["metadata-log"][-1]:
-            place["x-future"] = "EXOTIC"
+        for parent in metadata, metadata["snapshots"][-1], metadata["refs"]["main"], metadata["metadata-log"][-1]:
+            parent["x-future"] = "EXOTIC"
 
     edit_json(table.metadata_location, add)
     file = local(table.metadata_location)
@@ -102,7 +102,7 @@ def test_a_longer_retention_on_the_table_wins(lake):
     assert lake.expire({"retainLast": 2, "overrideTableRetention": True}).result["expiredSnapshots"] == 1
 
 
-def test_a_file_removed_and_added_again(lake):
+def test_a_file_that_was_removed_and_added_again_is_kept(lake):
     """apache/iceberg#17304"""
     table = lake.create(commits=1)
     (task,) = table.scan().plan_files()
@@ -114,7 +114,7 @@ def test_a_file_removed_and_added_again(lake):
 
 
 def test_flink_can_still_find_its_checkpoint(lake):
-    """apache/amoro#930. Flink follows parents from the head."""
+    """Flink follows parent snapshots from the head of the branch to find its checkpoint (apache/amoro#930)."""
     table = lake.create(commits=1)
     for checkpoint in "1", "2":
         append(table, 1, snapshot_properties={"flink.job-id": "j", "flink.max-committed-checkpoint-id": checkpoint})
@@ -128,7 +128,7 @@ def test_flink_can_still_find_its_checkpoint(lake):
     assert lake.expire({"ignoreFlinkCheckpoints": True}).result["expiredSnapshots"] == 2
 
 
-def test_refusals_come_before_the_commit(lake):
+def test_a_refused_expiry_commits_nothing(lake):
     table, _ = rewritten(lake)
 
     def refusal(**settings):
@@ -146,14 +146,14 @@ def test_refusals_come_before_the_commit(lake):
     assert refusal() == "GarbageCollectionDisabled"
 
 
-def test_files_in_a_write_path_are_deleted_unless_confined(lake, tmp_path):
+def test_files_in_a_write_path_are_deleted_unless_allowed_locations_excludes_them(lake, tmp_path):
     outside = {"write.data.path": f"file://{tmp_path}/outside"}
-    _, dead = rewritten(lake, properties=outside)
-    size = os.path.getsize(dead)
+    _, unreferenced = rewritten(lake, properties=outside)
+    size = os.path.getsize(unreferenced)
     confined = lake.expire({}, "--dry-run", catalog={"allowedLocations": [lake.warehouse]})
-    assert confined.kept() == {dead: "LocationNotAllowed"}
+    assert confined.kept() == {unreferenced: "LocationNotAllowed"}
     outcome = lake.expire()
-    assert dead in outcome.deleted and outcome.report()[1][dead] == {"size": size, "outcome": "deleted"}
+    assert unreferenced in outcome.deleted and outcome.report()[1][unreferenced] == {"size": size, "outcome": "deleted"}
     assert len(outcome.report()[0]["expiredSnapshots"]) == 2
 
 
@@ -169,16 +169,16 @@ def test_a_table_on_s3_never_deletes_from_the_workers_disk(s3_lake, s3, tmp_path
     assert os.path.exists(victim)
 
 
-def test_a_file_that_is_live_under_another_name(lake, tmp_path):
-    table, dead = rewritten(lake)
-    (tmp_path / "alias").symlink_to(os.path.dirname(dead))
-    alias = f"{tmp_path}/alias/{os.path.basename(dead)}"
+def test_a_file_that_is_referenced_through_a_symbolic_link_is_kept(lake, tmp_path):
+    table, unreferenced = rewritten(lake)
+    (tmp_path / "alias").symlink_to(os.path.dirname(unreferenced))
+    alias = f"{tmp_path}/alias/{os.path.basename(unreferenced)}"
     edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(file_path=alias))
     outcome = lake.expire()
-    assert outcome.committed == "True" and dead not in outcome.deleted
+    assert outcome.committed == "True" and unreferenced not in outcome.deleted
 
 
-def test_a_file_that_a_writer_adds_back_right_after_our_commit(s3, rest, tmp_path):
+def test_a_file_that_a_writer_adds_back_right_after_the_commit_is_kept(s3, rest, tmp_path):
     with faults.table_under_test("rest", s3, lambda _: rest, tmp_path) as subject:
         (task,) = subject.table.scan(snapshot_id=subject.table.snapshots()[0].snapshot_id).plan_files()
 
@@ -199,8 +199,8 @@ def test_each_manifest_is_read_once(s3_lake, s3_proxy):
     assert len(reads) == len(set(reads)) == 40
 
 
-def test_what_release_one_stored_still_settles(lake, tmp_path):
-    """An intent as format version 1 writes it."""
+def test_an_intent_in_format_version_1_is_still_resolved(lake, tmp_path):
+    """The intent is written by hand, so that a change to the stored format fails this test."""
     table, _ = rewritten(lake)
     new = shutil.copy(local(table.metadata_location), local(table.location()) / "metadata/00009-new.metadata.json")
     intent = {

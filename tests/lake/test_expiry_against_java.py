@@ -1,4 +1,7 @@
-"""On seeded random histories, we keep what Spark's expire_snapshots keeps, and what was current after the cutoff."""
+"""Compares expiry with Spark's expire_snapshots on seeded random histories.
+
+Lakewarden must keep the snapshots that Spark keeps, plus those that were current at some time after the cutoff.
+"""
 
 import json
 import random
@@ -77,11 +80,11 @@ def write_history(java, root, rng):
 
 
 def spread_over_hours(metadata, rng):
-    """Snapshots fall on whole hours before now, a few out of order, and every limit on a half hour."""
+    """Puts snapshots on whole hours in the past, a few of them out of order, and every age limit on a half hour."""
     now = int(time.time() * 1000)
     for age, snapshot in enumerate(reversed(metadata["snapshots"]), 1):
         snapshot["timestamp-ms"] = now - (age + rng.choice([0, 0, 0, 9])) * HOUR
-    # Java reads only a log that is in order. Its entries are a little further apart than the snapshots.
+    # Java rejects a snapshot log that is out of order. The log's entries are further apart than the snapshots.
     for age, entry in enumerate(reversed(metadata["snapshot-log"]), 1):
         entry["timestamp-ms"] = now - 2 * age * HOUR
     for ref in metadata["refs"].values():
@@ -111,7 +114,7 @@ def drop_branch_limits(metadata):
 
 
 def also_current_after(cutoff, retain_last, before, by_java):
-    """The snapshots that Java expires, although a query that began after the cutoff may have read them."""
+    """Returns the snapshots that Java expires although a query that began after the cutoff may have read them."""
     snapshots = {snapshot["snapshot-id"]: snapshot for snapshot in before["snapshots"]}
 
     def cutoff_of(ref):
@@ -124,19 +127,19 @@ def also_current_after(cutoff, retain_last, before, by_java):
 
     extra = set()
     in_ancestry = set()
-    # On each branch, the parent of the oldest snapshot that is newer than the cutoff: the head at the cutoff.
+    # On each branch, the head at the cutoff is the parent of the oldest snapshot that is newer than the cutoff.
     for ref in by_java["refs"].values():
-        line = list(ancestors(ref["snapshot-id"]))[: None if ref["type"] == "branch" else 1]
-        in_ancestry.update(snapshot["snapshot-id"] for snapshot in line)
-        fewest = ref.get("min-snapshots-to-keep", retain_last)
-        for newer, (child, parent) in enumerate(pairwise(line), 1):
-            if newer >= fewest and max(child["timestamp-ms"], parent["timestamp-ms"]) < cutoff_of(ref):
+        ancestry = list(ancestors(ref["snapshot-id"]))[: None if ref["type"] == "branch" else 1]
+        in_ancestry.update(snapshot["snapshot-id"] for snapshot in ancestry)
+        min_snapshots = ref.get("min-snapshots-to-keep", retain_last)
+        for newer, (child, parent) in enumerate(pairwise(ancestry), 1):
+            if newer >= min_snapshots and max(child["timestamp-ms"], parent["timestamp-ms"]) < cutoff_of(ref):
                 break
             extra.add(parent["snapshot-id"])
-    # The same where no ref leads any more.
+    # The same applies to recent snapshots that are not in the ancestry of any branch or tag.
     recent = [snapshot for snapshot in snapshots.values() if snapshot["timestamp-ms"] > cutoff]
     extra |= {snapshot.get("parent-snapshot-id") for snapshot in recent} - in_ancestry
-    # On main, each entry of the log that was followed by another after the cutoff, and the commits since.
+    # On main, this also includes each log entry that was superseded after the cutoff, and every commit since.
     main = before["refs"]["main"]
     log = before["snapshot-log"]
     logged = {entry["snapshot-id"] for entry, next in pairwise(log) if next["timestamp-ms"] > cutoff_of(main)}
@@ -146,7 +149,7 @@ def also_current_after(cutoff, retain_last, before, by_java):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_we_expire_what_java_expires_but_for_what_was_current_after_the_cutoff(seed, spark, tmp_path):
+def test_expiry_matches_java_except_for_snapshots_that_were_current_after_the_cutoff(seed, spark, tmp_path):
     rng = random.Random(seed)
     root = tmp_path / "t"
     java = spark._jvm
@@ -177,7 +180,7 @@ def test_we_expire_what_java_expires_but_for_what_was_current_after_the_cutoff(s
     expiring = [snapshot["snapshot-id"] for snapshot in before["snapshots"] if snapshot["snapshot-id"] not in kept]
     assert expiring
 
-    # With its branches' own limits out of the way, Java expires exactly those, and shows what must be left.
+    # Without the branches' own age limits, Java expires exactly these snapshots. Its result is the expected state.
     restore(tmp_path / "saved", root)
     edit_json(metadata_file, drop_branch_limits)
     table = java.org.apache.iceberg.hadoop.HadoopTables().load(str(root))

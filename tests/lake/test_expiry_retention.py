@@ -1,4 +1,4 @@
-"""What an expiry keeps with its default settings, and that it still frees space. PyIceberg is the judge."""
+"""Expiry with default settings keeps what readers and writers need, and still frees space. PyIceberg checks it."""
 
 import os
 import time
@@ -79,7 +79,7 @@ def test_time_travel_works_across_a_rollback(lake):
     assert third not in snapshot_ids(table) and rows_days_ago(table, 4.9) == [0]
 
 
-def test_a_rest_server_keeps_the_log_back_to_the_cutoff(s3, rest, tmp_path):
+def test_time_travel_to_the_cutoff_works_after_an_expiry_in_a_rest_catalog(s3, rest, tmp_path):
     with faults.table_under_test("rest", s3, lambda _: rest, tmp_path) as subject:
         table = subject.table.refresh()
         append(table, 5)
@@ -151,7 +151,7 @@ def test_a_short_age_on_a_branch_is_raised_to_an_hour(lake):
     assert expire(lake, allowShortRetention=True).result["expiredSnapshots"] == 2
 
 
-def test_the_result_names_the_property_that_kept_more(lake):
+def test_the_result_names_the_table_property_that_extended_the_retention(lake):
     age = "history.expire.max-snapshot-age-ms"
     days_pass(lake.create(commits=3, properties={age: str(30 * DAY)}), 10)
     kept = expire(lake, olderThan="7d").result
@@ -184,7 +184,7 @@ def stage(table, id, **summary):
     return staged
 
 
-def test_a_staged_snapshot_waits_until_it_is_published_or_thirty_days_old(lake):
+def test_a_staged_snapshot_is_kept_until_it_is_published_or_thirty_days_old(lake):
     table = lake.create(commits=1)
     waiting = stage(table, 1)
     published = stage(table, 2)
@@ -198,7 +198,7 @@ def test_a_staged_snapshot_waits_until_it_is_published_or_thirty_days_old(lake):
     assert expire(lake).result["expiredSnapshots"] == 1
 
 
-def test_a_staged_overwrite_keeps_the_commits_that_publishing_checks(lake):
+def test_the_commits_that_publishing_a_staged_overwrite_validates_are_kept(lake):
     table = lake.create(commits=2)
     parent = table.current_snapshot().snapshot_id
     staged = stage(table, 2, **{"replace-partitions": "true"})
@@ -235,7 +235,7 @@ def test_imported_files_are_kept(lake, tmp_path, route):
     assert DeltaTable(source).to_pyarrow_table()["id"].to_pylist() == [5]
 
 
-def test_a_former_location_is_owned(lake, tmp_path):
+def test_expired_files_in_a_former_table_location_are_deleted(lake, tmp_path):
     table = lake.create(commits=1)
     (old,) = data_files(table)
     edit_json(table.metadata_location, lambda metadata: metadata.update(location=f"file://{tmp_path}/moved"))
@@ -244,7 +244,7 @@ def test_a_former_location_is_owned(lake, tmp_path):
     assert str(local(old)) in outcome.deleted and (outcome.kept(), ids(table)) == ({}, [0])
 
 
-def test_a_metadata_path_does_not_make_the_warehouse_owned(lake):
+def test_a_metadata_path_in_the_warehouse_does_not_make_other_tables_files_deletable(lake):
     table = lake.create(commits=1, properties={"write.metadata.path": f"{lake.warehouse}/metadata"})
     table.transaction().remove_properties("write.metadata.path").commit_transaction()
     neighbour = lake.create("neighbour", commits=1)
@@ -271,7 +271,7 @@ def test_old_files_are_kept_while_their_replacement_is_missing(lake, damage):
     assert lake.expire({"allowMissingFiles": True}).result["expiredSnapshots"] == len(before) - 1
 
 
-def test_only_the_files_that_are_new_since_the_expiring_history_are_looked_up(s3_lake, s3_proxy):
+def test_only_files_that_were_added_after_the_expired_snapshots_are_checked_for_existence(s3_lake, s3_proxy):
     table = s3_lake.create(commits=5)
     s3_lake.expire()
     old = set(data_files(table.refresh()))
@@ -285,7 +285,7 @@ def test_only_the_files_that_are_new_since_the_expiring_history_are_looked_up(s3
 
 
 @pytest.mark.parametrize("damage", ["list is lost", "list is cut", "manifest is lost"])
-def test_a_damaged_snapshot_that_is_due_expires(lake, damage):
+def test_a_damaged_snapshot_can_be_expired(lake, damage):
     table = lake.create(commits=2)
     manifest = local(manifests_of(table)[0])
     manifest_list = local(table.current_snapshot().manifest_list)
@@ -334,8 +334,8 @@ def test_pruning_keeps_a_copy_outside_the_replica_unless_allowed(pair, allowed):
     assert outcome.kept() == ({} if allowed else {copy: "OutsideTable"})
 
 
-def test_the_trash_takes_files_whose_recorded_size_is_wrong(s3_lake, s3):
-    """Tools that rewrite a table's paths leave the old sizes behind."""
+def test_a_file_whose_recorded_size_is_wrong_is_moved_to_the_trash(s3_lake, s3):
+    """Tools that rewrite a table's paths often leave the old file sizes in its metadata."""
     table = s3_lake.create(commits=1)
     (file,) = data_files(table)
     s3.put(file, s3.read(file) + b"longer")

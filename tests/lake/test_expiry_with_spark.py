@@ -1,4 +1,4 @@
-"""Spark can still travel in time, publish and resume after an expiry."""
+"""After an expiry, Spark can still time travel, publish staged snapshots and resume streams."""
 
 import time
 from datetime import UTC, datetime
@@ -38,7 +38,7 @@ def next_second():
     return cutoff
 
 
-def test_on_a_linear_history_we_keep_exactly_one_snapshot_more_than_java(table):
+def test_on_a_linear_history_exactly_one_more_snapshot_is_kept_than_by_java(table):
     for id in range(3):
         table.sql(f"INSERT INTO {{t}} VALUES ({id}, 0)")
     cutoff = next_second()
@@ -92,7 +92,7 @@ def test_a_stream_that_repeats_its_last_batch_writes_no_row_twice(table, tmp_pat
     stream()
     table.sql("INSERT INTO {t} VALUES (2, 0)")
     assert table.expire(next_second()).result["expiredSnapshots"] == 1
-    # As if the stream had died between its commit to the table and its own record of that commit.
+    # This simulates a stream that died after it committed to the table but before it wrote its checkpoint.
     for file in (tmp_path / "checkpoint/commits").iterdir():
         file.unlink()
     stream()

@@ -1,4 +1,4 @@
-"""Tables that Spark and PyIceberg wrote, with Spark as the judge before and after."""
+"""Runs orphan scans on tables that Spark and PyIceberg wrote, and compares the results with Spark's."""
 
 import os
 
@@ -16,7 +16,7 @@ def sparks_orphans(spark, table):
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name != "gc_disabled"])
-def test_exactly_the_orphans_go_and_spark_agrees(name, spark, in_spark):
+def test_exactly_the_orphans_are_deleted_and_spark_finds_the_same(name, spark, in_spark):
     expected = EXPECTED[name]
     table = in_spark(name)
     orphans = set(expected["orphans"])
@@ -24,7 +24,7 @@ def test_exactly_the_orphans_go_and_spark_agrees(name, spark, in_spark):
 
     only_spark = sparks_orphans(spark, table) ^ orphans
     if name == "nest_outer":
-        assert only_spark >= set(EXPECTED["nest_inner"]["reachable"]), "Spark would destroy the nested table"
+        assert only_spark >= set(EXPECTED["nest_inner"]["reachable"]), "Spark would delete the nested table."
         only_spark = {path for path in only_spark if "/nest_inner/" not in path}
     assert only_spark == set()
 
@@ -44,7 +44,7 @@ def test_exactly_the_orphans_go_and_spark_agrees(name, spark, in_spark):
         assert digest(spark.sql(f"SELECT * FROM {table} VERSION AS OF {snapshot}").collect()) == rows
 
 
-def test_gc_disabled_is_refused_by_both(spark, in_spark):
+def test_a_table_with_gc_disabled_is_refused_as_it_is_by_spark(spark, in_spark):
     with pytest.raises(Py4JJavaError, match="GC is disabled"):
         sparks_orphans(spark, in_spark("gc_disabled"))
     for arguments in [], ["--dry-run"]:
@@ -62,7 +62,7 @@ def test_a_path_outside_the_table_is_cleaned_only_when_allowed(name, unpacked):
 
 
 @pytest.mark.parametrize("codec", ["uncompressed", "gzip", "snappy", "zstd"])
-def test_a_staged_snapshot_and_each_avro_codec(codec, spark, tmp_path):
+def test_the_files_of_a_staged_snapshot_are_kept_with_each_avro_codec(codec, spark, tmp_path):
     catalog = servers.add_catalog(spark, servers.unique("c"), {"type": "hadoop", "warehouse": str(tmp_path)})
     table = f"{catalog}.db.t"
     root = tmp_path / "db/t"

@@ -1,4 +1,4 @@
-"""What is in gitops/, through the real lua, kustomize and helm."""
+"""Checks the files in gitops/ with the real lua, kustomize and helm."""
 
 import json
 import os
@@ -27,12 +27,12 @@ def validate(manifests):
 
 
 @pytest.mark.parametrize("name", sorted(os.listdir(CHECK / "testdata")))
-def test_health(name):
+def test_the_health_check_returns_the_expected_status(name):
     (found,) = read(CHECK / "testdata" / name)
     assert argocd.health(found) == CASES[f"testdata/{name}"]["healthStatus"]
 
 
-def test_health_without_a_status():
+def test_a_resource_without_a_status_is_progressing():
     assert argocd.health({"kind": "Table", "metadata": {"generation": 1}})["status"] == "Progressing"
 
 
@@ -94,10 +94,10 @@ def test_references_follow_a_name_prefix_and_a_generated_name(tmp_path):
     assert ": own" not in built and built.count(": team-own") == json.dumps(items).count('"own"') + 2
 
 
-def test_argo_cd_and_flux_name_folders_that_exist_and_values_that_the_chart_takes():
+def test_the_argo_cd_and_flux_manifests_use_existing_folders_and_valid_chart_values():
     (application,) = read("argocd/operator.yaml")
     (applications,) = read("argocd/teams.yaml")
-    (_, release) = read("flux/operator.yaml")
+    _, release = read("flux/operator.yaml")
     (team,) = read("flux/teams.yaml")
     source = application["spec"]["source"]
     for path, values in [

@@ -1,4 +1,4 @@
-"""Each refusal comes before any deletion, and each override does only what it says."""
+"""Each guard refuses before any file is deleted, and each override disables only its own guard."""
 
 import gzip
 import json
@@ -23,7 +23,7 @@ def root(table):
 
 @pytest.fixture(autouse=True)
 def orphan(root):
-    """Something to lose, should a refusal come too late."""
+    """Creates an orphan, which would be deleted if a guard refused too late."""
     return put_file(root / "data/orphan")
 
 
@@ -37,7 +37,7 @@ def test_a_dropped_table_can_be_ignored_by_its_uuid(lake, table, orphan):
     assert lake.clean({"ignoreTableUuids": [uuid.upper()]}).deleted == leftovers | {orphan}
 
 
-def test_a_foreign_table_is_known_by_gzipped_metadata_of_any_version(lake, root):
+def test_another_table_is_detected_by_gzipped_metadata_of_any_format_version(lake, root):
     foreign = {"format-version": 4, "table-uuid": "other"}
     put_file(root / "metadata/1.gz.metadata.json", gzip.compress(json.dumps(foreign).encode()))
     lake.refuses("SharedLocation")
@@ -60,13 +60,13 @@ def test_failed_and_truncated_commits_are_ordinary_orphans(lake, table, root, or
     assert lake.clean().deleted == leftovers | {orphan}
 
 
-def test_one_commit_by_another_kind_of_catalog(lake, unpacked):
+def test_a_single_commit_by_another_kind_of_catalog_is_detected(lake, unpacked):
     taken_over = lake.catalog.register_table("db.taken", fixtures.EXPECTED["t"]["metadata"])
     taken_over.delete("true")
     assert "second catalog" in fixtures.clean("t").message
 
 
-def test_a_delta_table_beside_or_beneath(lake, root, orphan):
+def test_a_nested_delta_table_is_kept_and_one_in_the_same_location_is_refused(lake, root, orphan):
     part = put_file(root / "delta/part-0.parquet")
     put_file(root / "delta/_delta_log/00000000000000000000.json")
     outcome = lake.clean()
@@ -98,21 +98,21 @@ def test_an_iceberg_view_of_a_delta_table_is_not_expired(lake):
     assert len(table.refresh().snapshots()) == 2
 
 
-def test_a_nested_tables_own_data_path_and_a_nested_copy_are_left_alone(lake, root, orphan):
+def test_a_nested_tables_data_path_and_a_nested_copy_are_kept(lake, root, orphan):
     shutil.copytree(root / "metadata", root / "backup/metadata")
     inner = lake.create("inner", location=f"file://{root}/inner", properties={"write.data.path": f"file://{root}/x"})
     assert lake.clean().deleted == {orphan}
     assert ids(inner) == [0, 1]
 
 
-def test_a_missing_live_file(lake, table, orphan):
+def test_a_missing_live_file_is_refused_unless_it_is_allowed(lake, table, orphan):
     missing = local(data_files(table)[0])
     missing.unlink()
     assert missing.name in lake.refuses("LiveFilesMissing")
     assert lake.clean({"allowMissingFiles": True}).deleted == {orphan}
 
 
-def test_a_missing_file_matters_while_a_ref_holds_it(lake, table, orphan):
+def test_a_missing_file_is_refused_only_while_a_branch_or_tag_references_it(lake, table, orphan):
     missing = local(data_files(table)[0])
     old = table.current_snapshot().snapshot_id
     table.delete("true")
@@ -122,14 +122,14 @@ def test_a_missing_file_matters_while_a_ref_holds_it(lake, table, orphan):
     lake.refuses("LiveFilesMissing")
 
 
-def test_too_many_orphans(lake, root):
+def test_too_many_orphans_are_refused_unless_the_limit_is_raised(lake, root):
     for number in range(1500):
         put_file(root / f"metadata/{number}.avro")
     for number in range(999):
         put_file(root / f"data/{number}")
     assert lake.clean({"maxDeletePercent": 0}, "--dry-run").result["orphanFiles"] == 2500
     put_file(root / "data/one-more")
-    assert lake.clean({}, "--dry-run").reason == "Completed", "1,001 is less than half of all"
+    assert lake.clean({}, "--dry-run").reason == "Completed", "1,001 is less than half of the files."
     for number in range(1500):
         os.remove(root / f"metadata/{number}.avro")
     lake.refuses("TooManyOrphans")
@@ -137,11 +137,11 @@ def test_too_many_orphans(lake, root):
     assert len(lake.clean({"maxDeletePercent": 100}).deleted) == 1001
 
 
-def test_a_location_is_never_inside_another_table(lake, root, orphan):
+def test_a_scan_location_inside_another_table_is_refused(lake, root, orphan):
     other = local(lake.create("t_2").location())
-    for place in other, other / "data", f"{root}/../t_2/data":
-        lake.refuses("LocationNotAllowed", {"location": str(place)})
-        lake.refuses("LocationNotAllowed", {"location": str(place), "allowOutsideTable": True})
+    for location in other, other / "data", f"{root}/../t_2/data":
+        lake.refuses("LocationNotAllowed", {"location": str(location)})
+        lake.refuses("LocationNotAllowed", {"location": str(location), "allowOutsideTable": True})
     assert lake.clean({"location": str(lake.folder), "allowOutsideTable": True}).deleted == {orphan}
 
 
@@ -150,7 +150,7 @@ def test_a_location_inside_the_table_narrows_the_scan(lake, root, orphan):
     assert lake.clean({"location": f"file:{root}//data/"}).deleted == {orphan}
 
 
-def test_allowed_locations_confine_deletes_and_reports(lake, root, orphan):
+def test_allowed_locations_restrict_deletions_and_reports(lake, root, orphan):
     lake.refuses("LocationNotAllowed", catalog={"allowedLocations": [f"{root}_2"]})
     only_data = {"location": f"{root}/data"}
     lake.refuses("LocationNotAllowed", only_data, catalog={"allowedLocations": [f"{root}/data"]})
@@ -167,7 +167,7 @@ def test_a_state_location_inside_the_table_is_never_scanned(lake, root):
     lake.refuses("LocationNotAllowed", {"location": f"{root}/_lakewarden/reports"})
 
 
-def test_nothing_goes_unless_the_report_can_be_written(lake, root):
+def test_nothing_is_deleted_unless_the_report_can_be_written(lake, root):
     put_file(root / "_lakewarden")
     lake.refuses("WriteFailed")
     assert lake.clean({}, "--dry-run").report()[0]["dryRun"]
@@ -184,7 +184,7 @@ def test_nothing_goes_unless_the_report_can_be_written(lake, root):
         {"location": "hdfs://node/t"},
     ],
 )
-def test_metadata_that_we_do_not_know(lake, table, change):
+def test_unsupported_metadata_is_refused(lake, table, change):
     edit_json(table.metadata_location, lambda metadata: metadata.update(change))
     lake.refuses("UnsupportedTable")
 
@@ -197,13 +197,13 @@ def test_metadata_that_we_do_not_know(lake, table, change):
         lambda entry: entry["data_file"].update(file_path="data/relative.parquet"),
     ],
 )
-def test_an_entry_that_we_do_not_know(lake, table, edit):
+def test_an_unsupported_manifest_entry_is_refused(lake, table, edit):
     edit_avro(manifests_of(table)[0], edit)
     lake.refuses("UnsupportedTable")
 
 
 @pytest.mark.parametrize("change", [{"content": 2}, {"key_metadata": b"key"}])
-def test_a_manifest_that_we_do_not_know(lake, table, change):
+def test_an_unsupported_manifest_is_refused(lake, table, change):
     edit_avro(table.current_snapshot().manifest_list, lambda manifest: manifest.update(change))
     lake.refuses("UnsupportedTable")
 
@@ -215,14 +215,14 @@ def without_last_block(content):
 
 @pytest.mark.parametrize("damage", [None, lambda _: b"", lambda content: content[:-5], without_last_block])
 @pytest.mark.parametrize("victim", ["manifest", "list", "old list"])
-def test_a_manifest_or_list_that_is_not_whole(lake, table, victim, damage):
+def test_a_missing_or_truncated_manifest_or_manifest_list_is_refused(lake, table, victim, damage):
     old, current = (snapshot.manifest_list for snapshot in table.snapshots())
     file = local({"manifest": manifests_of(table)[0], "list": current, "old list": old}[victim])
     file.write_bytes(damage(file.read_bytes())) if damage else file.unlink()
     assert file.name in lake.refuses("ReadFailed")
 
 
-def test_wrong_totals_that_are_carried_forward_are_no_damage(lake, table, orphan):
+def test_wrong_totals_that_later_snapshots_inherit_are_not_treated_as_damage(lake, table, orphan):
     def overcount(metadata):
         for summary in (snapshot["summary"] for snapshot in metadata["snapshots"]):
             summary["total-data-files"] = str(int(summary["total-data-files"]) + 5)
@@ -231,7 +231,7 @@ def test_wrong_totals_that_are_carried_forward_are_no_damage(lake, table, orphan
     assert lake.clean().deleted == {orphan}
 
 
-def test_version_1_with_its_manifests_inline(lake):
+def test_format_version_1_snapshots_with_inline_manifests_are_supported(lake):
     table = lake.create("v1", commits=1, properties={"format-version": "1"})
     manifests = manifests_of(table)
     unused_list = table.current_snapshot().manifest_list
@@ -244,18 +244,18 @@ def test_version_1_with_its_manifests_inline(lake):
     assert lake.clean(table="db.v1").deleted == {str(local(unused_list))}
 
 
-def test_no_authority_on_the_current_version(lake, table):
+def test_a_table_whose_current_version_cannot_be_determined_is_refused(lake, table):
     lake.refuses("UnsupportedTable", table=table.metadata_location)
     lake.refuses("UnsupportedTable", table=table.location())
 
 
-def test_exclude(lake, root, orphan):
+def test_excluded_files_are_kept(lake, root, orphan):
     kept = [put_file(root / name) for name in ["notes/a/b", "data/x.keep", "data/deep/_x/../KEEP", "data/tmp/a"]]
     outcome = lake.clean({"exclude": ["notes/", "*.keep", "KEEP", "data/tmp/**"]})
     assert (outcome.deleted, outcome.kept()) == ({orphan}, {os.path.normpath(path): "Excluded" for path in kept})
 
 
-def test_links_are_neither_followed_nor_removed(lake, root, tmp_path, orphan):
+def test_symbolic_links_are_neither_followed_nor_deleted(lake, root, tmp_path, orphan):
     put_file(tmp_path / "elsewhere/victim")
     (root / "data/folder").symlink_to(tmp_path / "elsewhere")
     (root / "data/file").symlink_to(tmp_path / "elsewhere/victim")
@@ -266,17 +266,17 @@ def test_links_are_neither_followed_nor_removed(lake, root, tmp_path, orphan):
 
 
 @pytest.mark.parametrize("linked", ["file", "folder", "metadata"])
-def test_what_a_live_path_leads_to_through_a_link_is_live(lake, table, root, linked):
+def test_a_file_that_is_referenced_through_a_symbolic_link_is_kept(lake, table, root, linked):
     path = {"file": local(data_files(table)[0]), "folder": root / "data", "metadata": root / "metadata"}[linked]
     path.rename(root / "moved")
     path.symlink_to(root / "moved")
-    # A default scan would keep all of moved/ whether or not it is live.
+    # A default scan would keep everything in moved/, whether or not it is referenced, so the location is given.
     deleted = lake.clean({"location": str(root)}).deleted
     assert [os.path.basename(path) for path in deleted] == ["orphan"]
     assert ids(table) == [0, 1]
 
 
-def test_live_files_that_are_named_through_a_link_from_outside(lake, tmp_path):
+def test_files_that_are_referenced_through_a_link_outside_the_table_are_kept(lake, tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "alias").symlink_to(tmp_path / "real")
     table = lake.create("a", location=f"file://{tmp_path}/real", properties={"write.data.path": f"{tmp_path}/alias/d"})
@@ -284,7 +284,7 @@ def test_live_files_that_are_named_through_a_link_from_outside(lake, tmp_path):
     assert ids(table) == [0, 1]
 
 
-def test_odd_local_names(lake, root, orphan):
+def test_unusual_local_names_are_deleted_but_non_utf8_names_and_pipes_are_kept(lake, root, orphan):
     names = ["b#123", "tab\there", "new\nline", "p=a%3Ab", "sp ", "日本"]
     odd = {put_file(root / "data" / name) for name in names}
     put_file(root / "data" / os.fsdecode(b"\xff"))
@@ -294,20 +294,20 @@ def test_odd_local_names(lake, root, orphan):
 
 
 @pytest.mark.parametrize("hint", [None, "", "junk", "1", "3\r\n"])
-def test_a_version_hint_is_only_a_hint(unpacked, hint):
+def test_a_missing_stale_or_malformed_version_hint_is_tolerated(unpacked, hint):
     file = unpacked / "warehouse/db/t/metadata/version-hint.text"
     file.unlink() if hint is None else put_file(file, hint.encode())
     assert fixtures.clean("t").deleted == set(fixtures.EXPECTED["t"]["orphans"])
 
 
-def test_the_versions_that_java_walks_from_a_stale_hint_stay(unpacked):
+def test_the_versions_that_java_reads_after_a_stale_hint_are_kept(unpacked):
     put_file(unpacked / "warehouse/db/short_metadata_log/metadata/version-hint.text", b"2")
     versions = {os.path.basename(path) for path in fixtures.clean("short_metadata_log").deleted if ".json" in path}
     assert versions == {"v1.metadata.json"}
 
 
 @pytest.mark.parametrize(("hint", "removed"), [("3", "v3"), ("1", "v2")])
-def test_a_hint_that_disagrees_with_the_folder(unpacked, hint, removed):
+def test_a_version_hint_that_contradicts_the_metadata_folder_is_refused(unpacked, hint, removed):
     put_file(unpacked / "warehouse/db/t/metadata/version-hint.text", hint.encode())
     (unpacked / f"warehouse/db/t/metadata/{removed}.metadata.json").unlink()
     outcome = fixtures.clean("t")

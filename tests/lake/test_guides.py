@@ -1,4 +1,4 @@
-"""Runs the commands of the guides in docs/, as they are printed."""
+"""Runs the commands of the guides in docs/ exactly as they are written."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from support.tables import SCHEMA, Lake, append, data_files, ids
 
 
 def guide(name, folder, spark=None):
-    """A function for each numbered step, which returns what its commands print."""
+    """Returns a function for each numbered step of a guide. It runs the step's commands and returns their output."""
     path = {"PATH": f"{product.BINARY.parent}:{os.environ['PATH']}"}
 
     def step(text):
@@ -38,7 +38,7 @@ def describe(file, catalog, spec, secrets, table, **labels):
     file.write_text(yaml.safe_dump_all([*product.catalog_with_secret(catalog, spec, secrets, catalog), named]))
 
 
-def test_moving_a_table(tmp_path, s3, rest, spark):
+def test_the_guide_to_moving_a_table_works(tmp_path, s3, rest, spark):
     client = load_catalog("rest", uri=rest, token="static-bearer", **s3.properties)
     client.create_namespace("sales")
     table = client.create_table("sales.orders", SCHEMA)
@@ -62,12 +62,12 @@ def test_moving_a_table(tmp_path, s3, rest, spark):
     assert ids(moved) == [1, 2, 3] and all(file.startswith("s3://lake-new/") for file in data_files(moved))
 
 
-def test_the_recovery_drill(tmp_path, other_s3):
+def test_the_recovery_drill_works(tmp_path, other_s3):
     second = Lake(tmp_path, other_s3, "dr")
     for bucket in "lake-dr", "lake-drill":
         other_s3.client.create_bucket(Bucket=bucket)
     describe(tmp_path / "dr.yaml", "dr", second.spec, other_s3.keys, "orders-dr")
-    replicate, look, rehearse, fail_over = guide("recovery-drill.md", tmp_path)
+    replicate, inspect, rehearse, fail_over = guide("recovery-drill.md", tmp_path)
 
     (tmp_path / "site").mkdir()
     with servers.minio(tmp_path / "site") as s3:
@@ -80,7 +80,7 @@ def test_the_recovery_drill(tmp_path, other_s3):
     for file in "lake.yaml", "default.db":
         (tmp_path / file).unlink()
 
-    assert time.strftime("%FT%TZ", time.gmtime(table.metadata.last_updated_ms // 1000)) in look()
+    assert time.strftime("%FT%TZ", time.gmtime(table.metadata.last_updated_ms // 1000)) in inspect()
     rehearse()
     append(second.catalog.load_table("drill.orders"), 2)
     assert [ids(second.catalog.load_table(f"{name}.orders")) for name in ("drill", "sales")] == [[1, 2], [1]]

@@ -1,4 +1,4 @@
-"""Iceberg tables whose counts are wrong, or whose newest version has a name that we do not know."""
+"""Iceberg tables whose recorded counts are wrong, or whose newest metadata file has an unrecognised name."""
 
 import gzip
 import shutil
@@ -43,7 +43,7 @@ def test_the_remedy_for_a_wrong_total_works_for_an_old_snapshot_too(lake, value)
 
 
 class Directory:
-    """A table of three versions in Hadoop's layout, whose last version has the given name."""
+    """A table with three versions in the Hadoop layout. The last metadata file has the name `newest`."""
 
     def __init__(self, lake, newest):
         self.root = local(lake.warehouse) / "db/t"
@@ -90,7 +90,7 @@ def test_a_hint_that_names_a_file_outside_hadoops_layout_is_not_ignored(lake):
     assert (outcome.reason, outcome.deleted) == ("UnsupportedTable", set()) and "00002-newest" in outcome.message
 
 
-def test_temporary_files_and_backups_are_no_versions(lake):
+def test_temporary_files_and_backups_are_not_treated_as_versions(lake):
     table = Directory(lake, "v3.metadata.json")
     for name in "v4.metadata.json.tmp", "v3.metadata.json.bak", "12345678-1111-2222-3333-444444444444.metadata.json":
         shutil.copy(table.metadata / "v3.metadata.json", table.metadata / name)

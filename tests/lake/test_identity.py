@@ -1,4 +1,4 @@
-"""Roles, vended credentials, signatures, encryption, private authorities, and properties that we do not know."""
+"""Assumed roles, vended credentials, request signing, encryption, private CAs, and unknown properties."""
 
 import json
 import re
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("invalid_credentials")
 
 @pytest.fixture
 def catalog(rest, s3):
-    """A proxy before Java's REST catalog, with a table of two snapshots and an orphan."""
+    """Yields a proxy for the Java REST catalog, which holds a table with two snapshots and an orphan."""
     client = load_catalog("rest", uri=rest, **TOKEN, **s3.properties)
     namespace = unique("n")
     client.create_namespace(namespace)
@@ -46,7 +46,7 @@ def catalog(rest, s3):
 
 
 def amend(proxy, config=None, table=None):
-    """Adds what `table(request)` returns to each loaded table, and `config` to the configuration."""
+    """Merges `config` into the server's configuration, and `table(request)` into each response that loads a table."""
 
     def intercept(request):
         status, body, *_ = proxy.forward(request)
@@ -64,7 +64,7 @@ def key_ids(proxy):
 
 
 @pytest.mark.parametrize("field", ["config", "storage-credentials"])
-def test_vended_credentials_are_asked_for_used_and_renewed_before_they_expire(catalog, s3, s3_proxy, field):
+def test_vended_credentials_are_requested_used_and_renewed_before_they_expire(catalog, s3, s3_proxy, field):
     vended = []
 
     def vend(request):
@@ -86,7 +86,7 @@ def test_vended_credentials_are_asked_for_used_and_renewed_before_they_expire(ca
     assert not any(keys["s3.secret-access-key"] in outcome.output for keys in vended)
 
 
-def test_a_catalog_with_keys_of_its_own_keeps_to_them_unless_it_asks(catalog, s3, s3_proxy):
+def test_a_catalog_with_its_own_credentials_uses_them_unless_it_requests_vended_ones(catalog, s3, s3_proxy):
     vended = s3.keys_allowing("s3:*")
     settings = s3.settings | {"s3.endpoint": s3_proxy.url}
     amend(catalog, table=lambda request: {"config": vended | {"s3.endpoint": s3.endpoint}})
@@ -100,7 +100,7 @@ def test_a_catalog_with_keys_of_its_own_keeps_to_them_unless_it_asks(catalog, s3
     assert key_ids(s3_proxy) == [vended["s3.access-key-id"]]
 
 
-def test_headers_go_with_every_request_between_the_servers_defaults_and_overrides(catalog, s3):
+def test_headers_are_sent_with_every_request_and_rank_between_the_servers_defaults_and_overrides(catalog, s3):
     amend(catalog, {"defaults": {"header.A": "default", "header.B": "default"}, "overrides": {"header.C": "override"}})
     assert catalog.run(s3.settings | {"header.B": "ours", "header.C": "ours"}, s3.keys).reason == "Completed"
     first, *others = ([request.headers.get(name) for name in "abc"] for request in catalog.requests)
@@ -127,7 +127,7 @@ def test_a_commit_has_an_idempotency_key_where_the_server_offers_them(catalog, s
 
 
 @pytest.mark.parametrize(("lifetime", "distinct"), [("PT30M", 1), ("PT0.001S", 2)])
-def test_a_commit_that_is_sent_again_keeps_its_key_while_the_server_does(catalog, s3, lifetime, distinct):
+def test_a_resent_commit_reuses_its_idempotency_key_within_the_keys_lifetime(catalog, s3, lifetime, distinct):
     amend(catalog, {"idempotency-key-lifetime": lifetime})
     amended = catalog.intercept
     outages = [(503, b"")]
@@ -138,14 +138,14 @@ def test_a_commit_that_is_sent_again_keeps_its_key_while_the_server_does(catalog
     assert (len(keys), len(set(keys))) == (2, distinct)
 
 
-def test_a_commit_has_the_tables_own_token_and_ours_if_that_is_rejected(catalog, s3):
+def test_a_commit_uses_the_tables_token_and_falls_back_to_the_catalogs_token(catalog, s3):
     amend(catalog, table=lambda request: {"config": {"token": "for-this-table"}})
     assert catalog.run(s3.settings, s3.keys, EXPIRE, kind="expireSnapshots").committed == "True"
     tokens = [request.headers["authorization"] for request in catalog.requests if request.method == "POST"]
     assert tokens == ["Bearer for-this-table", "Bearer static-bearer"]
 
 
-def test_a_tables_settings_win_but_the_servers_identity_does_not_mix_with_ours(catalog, s3, s3_proxy):
+def test_a_tables_settings_take_precedence_but_the_servers_credentials_are_not_merged(catalog, s3, s3_proxy):
     theirs = {"s3.session-token": "theirs", "s3.role-arn": "theirs", "sts.endpoint": s3.endpoint}
     config = {"defaults": theirs | {"s3.endpoint": s3.endpoint}, "overrides": {"s3.region": "overridden"}}
     amend(catalog, config, lambda request: {"config": theirs | {"s3.endpoint": s3_proxy.url, "client.region": "own"}})
@@ -154,7 +154,7 @@ def test_a_tables_settings_win_but_the_servers_identity_does_not_mix_with_ours(c
     assert all("/own/s3/" in request.headers["authorization"] for request in s3_proxy.requests)
 
 
-def test_what_the_server_asks_of_storage_is_not_passed_over(catalog, s3):
+def test_storage_restrictions_from_the_server_are_not_ignored(catalog, s3):
     before = s3.files(catalog.table.location())
     ban = {"s3.delete-enabled": "false"}
     for config, table in ({"defaults": ban}, None), (None, lambda request: {"config": ban}):
@@ -171,7 +171,7 @@ def test_what_the_server_asks_of_storage_is_not_passed_over(catalog, s3):
     assert refused.reason == "UnsupportedTable" and "s3.sse.type" in refused.message and "hunter2" not in refused.output
 
 
-def test_an_aws_profile_is_not_passed_over(s3_lake, s3, monkeypatch):
+def test_an_aws_profile_is_rejected_if_no_other_credentials_are_set(s3_lake, s3, monkeypatch):
     s3_lake.create()
     monkeypatch.setenv("AWS_PROFILE", "staging")
     assert s3_lake.clean().reason == "Completed"
@@ -181,7 +181,7 @@ def test_an_aws_profile_is_not_passed_over(s3_lake, s3, monkeypatch):
     assert "AWS_PROFILE" in s3_lake.refuses("InvalidSpec", secrets={})
 
 
-def test_a_signature_is_the_one_that_botocore_makes(catalog, s3):
+def test_the_sigv4_signature_matches_botocores(catalog, s3):
     def check(request):
         scope, names, signature = re.findall("=([^,]+)", request.headers["authorization"])
         again = AWSRequest(
@@ -214,7 +214,7 @@ def test_a_signature_is_the_one_that_botocore_makes(catalog, s3):
     assert catalog.run(settings, keys | {"rest.secret-access-key": "wrong"}).reason == "AccessDenied"
 
 
-def test_nessie_and_s3_tables_are_never_deleted_from(s3_lake, s3):
+def test_deletion_is_refused_in_nessie_and_s3_tables(s3_lake, s3):
     s3_lake.create(properties={"nessie.commit.id": "2e1c"})
     s3.client.create_bucket(Bucket=(bucket := f"{unique('b')}--table-s3"))
     s3_lake.create("managed", location=f"s3://{bucket}/t")
@@ -241,7 +241,7 @@ def test_a_role_is_assumed_once_and_a_denial_names_it(s3_lake, s3, s3_proxy, nam
     assert "sts:AssumeRole on arn:xxx" in message
 
 
-def test_glue_is_called_as_the_role(glue, s3):
+def test_glue_is_called_with_the_assumed_role(glue, s3):
     with Proxy(glue.url) as proxy:
         role = {
             "client.assume-role.arn": "arn:aws:iam::123456789012:role/lake",
@@ -256,7 +256,7 @@ def test_glue_is_called_as_the_role(glue, s3):
     "allowed,denied",
     [(["s3:GetObject"], "s3:ListBucket"), (["s3:GetObject", "s3:ListBucket", "s3:PutObject"], "s3:DeleteObject")],
 )
-def test_a_denial_names_the_call_and_the_place(s3_lake, s3, allowed, denied):
+def test_a_denial_names_the_action_and_the_location(s3_lake, s3, allowed, denied):
     s3.put(f"{(root := s3_lake.create().location())}/data/orphan")
     message = s3_lake.clean(secrets=s3.keys_allowing(*allowed)).message
     assert denied in message and root in message
@@ -265,7 +265,7 @@ def test_a_denial_names_the_call_and_the_place(s3_lake, s3, allowed, denied):
 @pytest.mark.parametrize(
     "kind,expected", [("kms", ("aws:kms", f"arn:aws:kms:{servers.KMS_KEY}")), ("s3", ("AES256", None))]
 )
-def test_all_that_we_write_is_encrypted_as_asked(s3_lake, s3, kind, expected):
+def test_every_written_object_is_encrypted_as_configured(s3_lake, s3, kind, expected):
     orphan = s3.put(f"{s3_lake.create().location()}/data/orphan")
     copy = f"s3://lake/{unique('dr')}"
     before = s3.files(s3_lake.warehouse) - {orphan}
@@ -283,7 +283,7 @@ def test_all_that_we_write_is_encrypted_as_asked(s3_lake, s3, kind, expected):
     }
 
 
-def test_a_private_authority_is_trusted_for_the_catalog_and_the_store_only_if_it_is_named(catalog, rest, s3, tmp_path):
+def test_a_private_ca_is_trusted_for_the_catalog_and_the_store_only_if_it_is_configured(catalog, rest, s3, tmp_path):
     pem, tls = self_signed(tmp_path)
     with Proxy(rest, tls) as secure_catalog, Proxy(s3.endpoint, tls) as secure_store:
         spec = {"rest": {"uri": secure_catalog.url}, "properties": s3.settings | {"s3.endpoint": secure_store.url}}
@@ -301,7 +301,7 @@ def test_a_private_authority_is_trusted_for_the_catalog_and_the_store_only_if_it
     assert any(request.is_delete for request in secure_store.requests)
 
 
-def test_an_unknown_property_is_named_with_the_nearest_and_an_unsafe_one_is_an_error(lake):
+def test_an_unknown_property_gets_a_suggestion_and_an_unsafe_one_is_an_error(lake):
     lake.create()
     pasted = {"type": "jdbc", "io-impl": servers.S3_IO, "s3.endpiont": "x", "s3.delete-enabled": "true"}
     outcome = lake.clean(catalog={"properties": pasted}, secrets={"jdbc.pasword": "hunter2"})

@@ -1,4 +1,4 @@
-"""updateInventory and `lakewarden inventory`, on SQLite and PostgreSQL."""
+"""Runs updateInventory and `lakewarden inventory` on SQLite and PostgreSQL."""
 
 import json
 import os
@@ -82,7 +82,7 @@ def test_only_what_has_changed_is_written(lake, inventory, tmp_path):
     assert inventory.update(lake.spec).result == {"overwrittenUnits": 4, "deletedUnits": 0}
 
 
-def test_what_was_deleted_from_it_comes_back_and_the_level_can_change(lake, sqlite):
+def test_deleted_units_are_written_again_and_the_level_can_change(lake, sqlite):
     by_region(lake, "eu", "us")
     sqlite.update(lake.spec)
     at_first = sqlite.everything()
@@ -116,7 +116,7 @@ def test_a_failure_leaves_the_old_state(lake, inventory):
     before = inventory.everything()
     table.append(rows("eu", "asia"))
 
-    # By then the old units are deleted, and the new files are written.
+    # This failure occurs after the old units are deleted and the new files are inserted.
     if isinstance(inventory, Sqlite):
         inventory.sql("CREATE TRIGGER refuse BEFORE INSERT ON row_groups BEGIN SELECT RAISE(ABORT, 'refuse'); END")
     else:
@@ -132,7 +132,7 @@ def test_a_failure_leaves_the_old_state(lake, inventory):
     assert inventory.everything() == before
 
 
-def test_a_slow_run_does_not_put_an_older_snapshot_over_a_newer_one(s3_lake, s3_proxy, inventory):
+def test_a_slow_run_does_not_overwrite_a_newer_snapshot(s3_lake, s3_proxy, inventory):
     table = by_region(s3_lake, "eu")
     direct = dict(s3_lake.spec)
     keys = s3_lake.s3.keys
@@ -147,7 +147,7 @@ def test_a_slow_run_does_not_put_an_older_snapshot_over_a_newer_one(s3_lake, s3_
     assert paths(inventory) == sorted(tables.data_files(table))
 
 
-def test_several_tables_at_once_in_a_new_database(lake, inventory):
+def test_concurrent_updates_of_several_tables_succeed_in_a_new_database(lake, inventory):
     names = [f"t{number}" for number in range(4)]
     for name in names:
         lake.create(name, commits=1)
@@ -157,10 +157,10 @@ def test_several_tables_at_once_in_a_new_database(lake, inventory):
     assert sorted(file["table_name"] for file in inventory.sql("SELECT * FROM files")) == names
 
 
-def test_odd_partitions_stay_apart_and_a_file_may_be_named_twice(s3_lake, inventory):
+def test_unusual_partition_values_remain_distinct_and_a_file_may_be_listed_twice(s3_lake, inventory):
     table = by_region(s3_lake, None, "null", "%6Eull", "", "a/b=c", "'; DROP TABLE files; --", "\0")
     noise = "".join(uuid.uuid4().hex for _ in range(200))
-    # No directory could have these names.
+    # These values are too long for a directory name, so the files are added to the manifest directly.
     with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
         for region in noise + "a", noise + "b", noise + "b":
             file = next(iter(table.scan().plan_files())).file
@@ -199,7 +199,7 @@ ONLY_ICEBERG = {
 
 
 def typed_rows(types):
-    """A row of the lowest values, one of the highest, and one of nulls."""
+    """Returns three rows: the lowest values, the highest values, and nulls."""
     return pyarrow.table({name: pyarrow.array([*values, None], kind) for name, (kind, values, _) in types.items()})
 
 
@@ -218,7 +218,7 @@ def check_statistics(inventory, types):
             assert {name: [bounds[side]] * 2 + [0] for name, bounds in expected.items()} in found, (kind, found)
 
 
-def test_icebergs_statistics_and_partitions_of_every_type(lake, sqlite):
+def test_iceberg_statistics_and_partitions_of_every_type_are_recorded(lake, sqlite):
     types = TYPES | ONLY_ICEBERG
     data = typed_rows(types)
     table = lake.catalog.create_table("db.t", data.schema)
@@ -239,7 +239,7 @@ def test_icebergs_statistics_and_partitions_of_every_type(lake, sqlite):
     assert found == [None, dict.fromkeys(types), {name: bounds[1] for name, (_, _, bounds) in types.items()}]
 
 
-def test_transforms_nested_columns_and_deletion_vectors_as_spark_writes_them(spark, sqlite, tmp_path):
+def test_sparks_transforms_nested_columns_and_deletion_vectors_are_recorded(spark, sqlite, tmp_path):
     catalog = servers.add_catalog(spark, servers.unique("c"), {"type": "hadoop", "warehouse": str(tmp_path)})
     # A manifest's schema names the second decimal's type only by reference.
     spark.sql(
@@ -271,7 +271,7 @@ def test_transforms_nested_columns_and_deletion_vectors_as_spark_writes_them(spa
         assert [unit["columns_statistics"][name]["max"] for name in ("id", "nest.a b")] == [4, 14]
 
 
-def test_deltas_statistics_of_every_type_outlast_a_checkpoint(delta, sqlite):
+def test_delta_statistics_of_every_type_are_recorded_before_and_after_a_checkpoint(delta, sqlite):
     for row in range(3):
         write_deltalake(delta.root, typed_rows(TYPES).slice(row, 1), mode="append")
     sqlite.update(delta.spec, "t", ROW_GROUPS | BOUNDS, format="Delta")
@@ -282,7 +282,7 @@ def test_deltas_statistics_of_every_type_outlast_a_checkpoint(delta, sqlite):
     check_statistics(sqlite, TYPES)
 
 
-def test_a_total_is_unknown_unless_every_file_gives_its_part(delta, sqlite):
+def test_a_total_is_null_unless_every_file_has_statistics(delta, sqlite):
     delta.write(1)
     pyarrow.parquet.write_table(pyarrow.table({"id": range(10, 15)}), f"{delta.root}/bare.parquet", row_group_size=2)
     add = {"path": "bare.parquet", "size": os.path.getsize(f"{delta.root}/bare.parquet"), "partitionValues": {}}
@@ -294,7 +294,7 @@ def test_a_total_is_unknown_unless_every_file_gives_its_part(delta, sqlite):
     assert [(one["row_count"], one["columns_statistics"]["id"]["min"]) for one in groups] == [(2, 10), (2, 12), (1, 14)]
 
 
-def test_what_is_wrong_with_the_database_is_said_without_the_password(lake, postgres, tmp_path):
+def test_database_errors_are_reported_without_the_password(lake, postgres, tmp_path):
     lake.create()
     outcome = product.run_task(lake.spec, "db.t", kind="updateInventory")
     assert outcome.reason == "InvalidSpec" and "spec.inventory.uri" in outcome.message
@@ -314,44 +314,44 @@ def test_what_is_wrong_with_the_database_is_said_without_the_password(lake, post
     assert done.returncode == 2 and "spec.inventory.uri" in done.stderr and "hunter2" not in done.stderr
 
 
-def test_an_inventory_inside_a_table_is_no_orphan(lake):
+def test_an_inventory_inside_a_table_is_not_an_orphan(lake):
     inventory = Sqlite(tables.local(lake.create().location()) / "inventory.db")
     inventory.update(lake.spec)
     outcome = lake.clean(catalog={"inventory": inventory.spec})
     assert (outcome.reason, outcome.deleted) == ("Completed", set())
 
 
-def stock(lake, inventory):
-    """A table of three small files, and a larger one of one file."""
+def populate(lake, inventory):
+    """Records two tables in the inventory: one with three small files, and one with a single large file."""
     by_region(lake, "eu", "us", name="many").append(rows("eu", id=5))
     tables.append(lake.create("large", commits=0), *range(0, 5000**4, 5000**3))
     for name in "many", "large":
         inventory.update(lake.spec, f"db.{name}", ROW_GROUPS)
 
 
-def test_the_commands(lake, inventory):
-    stock(lake, inventory)
+def test_the_summary_list_delete_and_purge_commands_work(lake, inventory):
+    populate(lake, inventory)
 
-    def answer(*arguments):
+    def output_of(*arguments):
         done = inventory.command(*arguments, "-o", "json")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
-    summary = answer("summary", "--small-bytes", "10000")
+    summary = output_of("summary", "--small-bytes", "10000")
     assert [table["table_name"] for table in summary["by_size"]] == ["large", "many"]
     assert [(table["table_name"], table["small_file_count"]) for table in summary["by_small_files"]] == [("many", 3)]
     assert re.findall(r"db\.\w+", inventory.command("summary", "--top", "1").stdout) == ["db.large", "db.many"]
 
     for kind in "tables", "segments", "partitions", "files", "row_groups":
-        assert answer("list", "--type", kind, "--table", "db.many")["items"] == inventory.units(kind, "many")
+        assert output_of("list", "--type", kind, "--table", "db.many")["items"] == inventory.units(kind, "many")
         assert len(inventory.command("list", "--type", kind, "--limit", "1").stdout.splitlines()) == 2
-    tests = "--where", "size_bytes < 10000", "--where", "metadata_key=region=eu", "--where", "path is not null"
-    assert len(answer("list", "--type", "files", *tests)["items"]) == 2
-    assert answer("list", "--where", "table_name=' OR ''='")["items"] == []
+    filters = "--where", "size_bytes < 10000", "--where", "metadata_key=region=eu", "--where", "path is not null"
+    assert len(output_of("list", "--type", "files", *filters)["items"]) == 2
+    assert output_of("list", "--where", "table_name=' OR ''='")["items"] == []
 
     before = inventory.everything()
     in_lake = tables.files(lake.folder / "warehouse")
-    for arguments, advice in [
+    for arguments, remedy in [
         (["delete"], "--table"),
         (["delete", "--where", "content!=data"], "tables has no column content"),
         (["delete", "--where", "size_bytes<small"], "holds integers"),
@@ -360,16 +360,16 @@ def test_the_commands(lake, inventory):
         (["purge"], "--yes"),
     ]:
         done = inventory.command(*arguments)
-        assert done.returncode == 2 and advice in done.stderr, done.stderr
+        assert done.returncode == 2 and remedy in done.stderr, done.stderr
     assert inventory.everything() == before
 
-    assert answer("delete", "--type", "row_groups", "--table", "db.many") == {"deleted_units": 3}
-    assert answer("delete", "--table", "db.large") == {"deleted_units": 4}
+    assert output_of("delete", "--type", "row_groups", "--table", "db.many") == {"deleted_units": 3}
+    assert output_of("delete", "--table", "db.large") == {"deleted_units": 4}
     assert inventory.command("purge", "--yes").stdout == "Deleted 8 units.\n"
     assert not any(inventory.everything().values()) and tables.files(lake.folder / "warehouse") == in_lake
 
 
-def test_purge_asks_first(lake, inventory):
+def test_purge_asks_for_confirmation(lake, inventory):
     lake.create()
     inventory.update(lake.spec)
     for answer, code, left in (b"\n", 1, 2), (b"y\n", 0, 0):
@@ -382,16 +382,16 @@ def test_purge_asks_first(lake, inventory):
         assert (done.returncode, len(paths(inventory))) == (code, left) and "[y/N]" in done.stderr
 
 
-def test_the_manuals_five_queries(lake, inventory):
-    stock(lake, inventory)
+def test_the_five_queries_in_the_manual_return_the_expected_rows(lake, inventory):
+    populate(lake, inventory)
     inventory.sql("UPDATE tables SET last_modified_time = 86400000 WHERE table_name = 'many'")
     inventory.sql("UPDATE tables SET deleted_row_count = 1250 WHERE table_name = 'large'")
     manual = (servers.ROOT / "docs/inventory.md").read_text()
-    largest, small, still, deletes, groups = map(inventory.sql, re.findall(r"```sql\n(.*?)```", manual, re.DOTALL))
+    largest, small, stale, deletes, groups = map(inventory.sql, re.findall(r"```sql\n(.*?)```", manual, re.DOTALL))
 
     assert [(one["table_name"], one["row_count"]) for one in largest] == [("large", 5000), ("many", 3)]
     assert [(one["partition_values"], one["small_files"]) for one in small] == [({"region": "eu"}, 2)]
-    assert [one["table_name"] for one in still] == ["many"] and still[0]["days_behind"] > 365
+    assert [one["table_name"] for one in stale] == ["many"] and stale[0]["days_behind"] > 365
     assert [(one["table_name"], one["percent_deleted"]) for one in deletes] == [("large", 25)]
     assert [(one["table_name"], one["row_groups"], one["rows_each"]) for one in groups] == [
         ("many", 3, 1),

@@ -18,14 +18,14 @@ def sqlite(tmp_path):
 
 
 def with_bounds(inventory):
-    """The columns that have a bound in any unit."""
+    """Returns the columns that have a lower or upper bound in any unit."""
     found = [unit["columns_statistics"] or {} for kind in KINDS for unit in inventory.units(kind)]
     return {name for columns in found for name, known in columns.items() if known.keys() & {"min", "max"}}
 
 
 @pytest.mark.parametrize("level", ["File", "RowGroup"])
 @pytest.mark.parametrize("format", ["Iceberg", "Delta"])
-def test_by_default_it_holds_counts_but_no_values(lake, delta, sqlite, format, level):
+def test_by_default_the_inventory_holds_counts_but_no_values(lake, delta, sqlite, format, level):
     if format == "Iceberg":
         lake.catalog.create_table("db.t", PEOPLE.schema).append(PEOPLE)
         sqlite.update(lake.spec, task={"level": level})

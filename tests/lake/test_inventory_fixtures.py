@@ -1,4 +1,4 @@
-"""The inventory of every test table, held to Spark's, PyIceberg's, delta-rs's and PyArrow's account of it."""
+"""Compares the inventory of every fixture table with what Spark, PyIceberg, delta-rs and PyArrow report."""
 
 import json
 from collections import Counter
@@ -63,7 +63,7 @@ def test_each_iceberg_table_agrees_with_pyiceberg_or_spark(inventory, spark, in_
         result = inventory.update(catalog, identifier, {"level": "RowGroup"}).result
 
         table = StaticTable.from_metadata(expected["metadata"])
-        # PyIceberg does not say how much of a Puffin file is one deletion vector.
+        # PyIceberg does not report the size of a deletion vector within its Puffin file, so Spark reads version 3.
         if "pyiceberg" in expected["also_read_by"] and table.format_version < 3:
             snapshot = table.current_snapshot()
             manifests = snapshot.manifests(table.io) if snapshot else []
@@ -94,7 +94,7 @@ def test_each_iceberg_table_agrees_with_pyiceberg_or_spark(inventory, spark, in_
     assert len(inventory.sql("SELECT * FROM tables")) == len(EXPECTED)
 
 
-def test_awkward_partitions_are_sparks(inventory, spark, in_spark):
+def test_partition_values_with_special_characters_agree_with_spark(inventory, spark, in_spark):
     def in_utc(time):
         return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 

@@ -1,4 +1,4 @@
-"""Faults that other tools have had in orphan deletion. Each test names the public reports that it is reduced from."""
+"""Bugs that other tools have had in orphan deletion. The docstring of each test cites the public reports."""
 
 import re
 import shutil
@@ -13,14 +13,14 @@ from support.proxy import s3_error
 from support.tables import OLD, append, data_files, edit_avro, edit_json, ids, local, manifests_of, put_file
 
 
-def respell(table, change):
+def rewrite_data_paths(table, change):
     """Rewrites the paths of the table's data files in its manifests."""
     for manifest in manifests_of(table):
         edit_avro(manifest, lambda entry: entry["data_file"].update(file_path=change(entry["data_file"]["file_path"])))
 
 
 @pytest.mark.parametrize("victim", ["db.t", "db.other"])
-def test_two_tables_in_one_location(lake, victim):
+def test_two_tables_in_one_location_are_refused(lake, victim):
     """apache/iceberg#17213"""
     lake.create("other", location=lake.create().location())
     lake.refuses("SharedLocation", table=victim)
@@ -36,27 +36,27 @@ def test_unreferenced_metadata_is_read_and_must_be_readable(s3_lake, s3_proxy):
     s3_lake.refuses("ReadFailed")
 
 
-def test_a_table_beneath_another(unpacked):
+def test_a_nested_table_is_kept(unpacked):
     """apache/iceberg#12278"""
     outcome = fixtures.clean("nest_outer")
     assert outcome.deleted == set(fixtures.EXPECTED["nest_outer"]["orphans"])
     assert outcome.report()[0]["nestedTables"] == [fixtures.EXPECTED["nest_inner"]["location"]]
 
 
-def test_a_sibling_whose_name_is_longer(s3_lake, s3):
+def test_a_sibling_table_whose_name_has_the_same_prefix_is_not_scanned(s3_lake, s3):
     """apache/iceberg#17448"""
     orphan = s3.put(f"{s3_lake.create('t').location()}/data/orphan")
     s3.put(f"{s3_lake.create('t_2').location()}/data/orphan")
     assert s3_lake.clean().deleted == {orphan}
 
 
-def test_a_file_that_only_another_catalog_branch_holds(lake):
+def test_a_file_of_another_catalog_branch_is_protected_by_gc_enabled(lake):
     """apache/iceberg#5718"""
     put_file(local(lake.create(properties={"gc.enabled": "FALSE"}).location()) / "data/on-another-branch")
     lake.refuses("GarbageCollectionDisabled")
 
 
-def test_two_histories_of_one_table(lake):
+def test_two_diverged_histories_of_one_table_are_refused(lake):
     """projectnessie/nessie#855"""
     branch = lake.catalog.register_table("db.branch", lake.create().metadata_location)
     append(branch, 7)
@@ -64,21 +64,21 @@ def test_two_histories_of_one_table(lake):
     assert "second catalog" in lake.refuses("SharedLocation")
 
 
-def test_metadata_without_an_authority(lake):
+def test_paths_without_an_authority_match_those_with_one(lake):
     """apache/iceberg#2890"""
     table = lake.create()
-    respell(table, lambda path: path.replace("file:///", "file:/"))
+    rewrite_data_paths(table, lambda path: path.replace("file:///", "file:/"))
     put_file(local(table.location()) / "data/orphan")
     assert len(lake.clean({"location": table.location().replace("file://", "file://localhost")}).deleted) == 1
     assert ids(table) == [0, 1]
 
 
-def test_aliases_of_one_store(lake):
+def test_aliases_of_one_store_are_refused_until_they_are_declared_equal(lake):
     """apache/iceberg#1471"""
     table = lake.create()
     live = {str(local(path)) for path in data_files(table)}
     orphan = put_file(local(table.location()) / "data/orphan")
-    respell(table, lambda path: path.replace("file://", "hdfs://old"))
+    rewrite_data_paths(table, lambda path: path.replace("file://", "hdfs://old"))
     assert "hdfs://old" in lake.refuses("PrefixMismatch")
     lake.refuses("PrefixMismatch", {"equalSchemes": {"webhdfs, hdfs": "file"}})
 
@@ -88,7 +88,7 @@ def test_aliases_of_one_store(lake):
     assert lake.clean({"prefixMismatchMode": "Delete"}).deleted == live
 
 
-def test_orphans_under_s3a_with_no_hadoop_setup(s3_lake, s3):
+def test_orphans_under_s3a_are_deleted_without_hadoop_configuration(s3_lake, s3):
     """apache/amoro#1981, apache/iceberg#10539"""
     table = s3_lake.create(location=f"{s3_lake.warehouse}/t".replace("s3:", "s3a:"))
     orphan = s3.put(f"{s3_lake.warehouse}/t/data/orphan")
@@ -96,7 +96,7 @@ def test_orphans_under_s3a_with_no_hadoop_setup(s3_lake, s3):
     assert ids(table) == [0, 1]
 
 
-def test_statistics_of_both_kinds(spark, tmp_path, lake):
+def test_table_and_partition_statistics_files_are_kept(spark, tmp_path, lake):
     """trinodb/trino#19965, apache/amoro#1959, apache/iceberg-go#835"""
     catalog = servers.add_catalog(spark, servers.unique("c"), {"type": "hadoop", "warehouse": str(tmp_path)})
     spark.sql(f"CREATE TABLE {catalog}.db.t USING iceberg PARTITIONED BY (id) AS SELECT 1 AS id")
@@ -107,8 +107,8 @@ def test_statistics_of_both_kinds(spark, tmp_path, lake):
     assert lake.clean(table=tmp_path / "db/t").deleted == {orphan}
 
 
-def test_a_commit_while_the_scan_runs(s3_lake, s3_proxy):
-    """apache/iceberg#16324, apache/iceberg#4194: old files that a slow writer commits after we first looked."""
+def test_files_that_are_committed_during_the_scan_are_kept(s3_lake, s3_proxy):
+    """A slow writer commits old files after the table was first loaded (apache/iceberg#16324, #4194)."""
     table = s3_lake.create()
     slow_write = table.transaction()
     append(slow_write, 9)
@@ -120,7 +120,7 @@ def test_a_commit_while_the_scan_runs(s3_lake, s3_proxy):
     assert (outcome.reason, outcome.deleted, ids(table)) == ("Completed", set(), [0, 1, 9])
 
 
-def test_a_cutoff_shorter_than_a_write(lake):
+def test_a_cutoff_that_may_be_shorter_than_a_write_is_refused(lake):
     """apache/iceberg#4194"""
     orphan = put_file(local(lake.create().location()) / "data/young", modified=time.time() - 4 * 3600)
     lake.refuses("RetentionTooShort", {"olderThan": "3h"})
@@ -129,7 +129,7 @@ def test_a_cutoff_shorter_than_a_write(lake):
     assert lake.clean({"olderThan": "3h", "allowShortRetention": True}).deleted == {orphan}
 
 
-def test_flinks_uncommitted_checkpoint(lake):
+def test_the_files_of_an_uncommitted_flink_checkpoint_are_kept(lake):
     """apache/amoro#915"""
     job = "a" * 32
     operator = "b" * 32
@@ -153,7 +153,7 @@ def test_flinks_uncommitted_checkpoint(lake):
     assert not pending.exists()
 
 
-def test_a_listing_that_fails_on_its_second_page(s3_lake, s3, s3_proxy):
+def test_nothing_is_deleted_if_the_second_page_of_a_listing_fails(s3_lake, s3, s3_proxy):
     """apache/paimon#7920"""
     s3.put(f"{s3_lake.create().location()}/data/orphan")
 
@@ -169,8 +169,8 @@ def test_a_listing_that_fails_on_its_second_page(s3_lake, s3, s3_proxy):
     assert "SlowDown" in s3_lake.refuses("ReadFailed")
 
 
-def test_a_partition_that_starts_with_an_underscore(lake):
-    """apache/iceberg#4249, with the field in an old spec only."""
+def test_a_partition_folder_that_starts_with_an_underscore_is_scanned(lake):
+    """Covers apache/iceberg#4249. Here, the partition field is only in an old spec."""
     table = lake.create(commits=0)
     old_spec = {"spec-id": 9, "fields": [{"name": "_p", "transform": "identity", "source-id": 1, "field-id": 1000}]}
     edit_json(table.metadata_location, lambda metadata: metadata["partition-specs"].append(old_spec))
@@ -180,8 +180,8 @@ def test_a_partition_that_starts_with_an_underscore(lake):
     assert lake.clean().deleted == {orphan}
 
 
-def test_more_orphans_than_the_memory_for_them(lake, tmp_path, monkeypatch):
-    """apache/iceberg#3703: the lists move to scratch space, so a run without any fails and a run with some works."""
+def test_a_large_list_of_orphans_spills_to_scratch_space(lake, tmp_path, monkeypatch):
+    """The run fails without scratch space, which shows that the list is not held in memory (apache/iceberg#3703)."""
     folder = local(lake.create().location()) / "data" / ("x" * 250) / ("y" * 250)
     for number in range(10_000):
         put_file(folder / f"{number:0200}", b"")
@@ -229,7 +229,7 @@ def test_each_manifest_is_read_once(s3_lake, s3_proxy):
     assert len(reads) == len(set(reads)) == 60
 
 
-def test_a_preview_has_counts(lake):
+def test_a_dry_run_reports_counts(lake):
     """trinodb/trino#16514"""
     orphan = put_file(local(lake.create().location()) / "data/orphan", b"12345", OLD)
     outcome = lake.clean(dryRun=True)

@@ -1,4 +1,4 @@
-"""No output holds a credential, or a control character from a table or a server."""
+"""No output contains a credential, or a control character that came from a table or a server."""
 
 import json
 import threading
@@ -17,7 +17,7 @@ CATALOG = "apiVersion: lakewarden.io/v1alpha1\nkind: Catalog\nmetadata: {name: l
 
 
 class Echo(BaseHTTPRequestHandler):
-    """Refuses every request, and quotes all of it in the error."""
+    """Rejects every request with an error that quotes the whole request."""
 
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
@@ -69,13 +69,13 @@ def check_hidden(catalog, table, secrets):
         {"header.X-Api-Key": SECRET},
     ],
 )
-def test_a_rest_catalog_that_quotes_the_request(echo, secrets):
+def test_credentials_are_redacted_when_a_rest_catalog_quotes_the_request(echo, secrets):
     check_hidden({"rest": {"uri": echo}}, "db.t", {key: value.format(url=echo) for key, value in secrets.items()})
 
 
 @pytest.mark.parametrize("service", ["s3", "glue", "sts"])
 @pytest.mark.parametrize("source", ["secret", "environment"])
-def test_an_aws_service_that_quotes_the_session_token(echo, monkeypatch, service, source):
+def test_the_session_token_is_redacted_when_an_aws_service_quotes_it(echo, monkeypatch, service, source):
     keys = {"access-key-id": "id", "secret-access-key": "other-value", "session-token": f"{SECRET}+/=" * 60}
     secrets = {f"client.{name}": value for name, value in keys.items()} if source == "secret" else {}
     if source == "environment":
@@ -88,7 +88,7 @@ def test_an_aws_service_that_quotes_the_session_token(echo, monkeypatch, service
     check_hidden(catalog | {"properties": properties}, "db.t", secrets)
 
 
-def test_gcs_and_azure_that_quote_the_request(echo, monkeypatch):
+def test_credentials_are_redacted_when_gcs_or_azure_quotes_the_request(echo, monkeypatch):
     gcs = {"filesystem": {"warehouse": "gs://bucket/lake"}, "properties": {"gcs.service.host": echo}}
     check_hidden(gcs, "db.t", {"gcs.oauth2.token": SECRET})
     properties = {"adls.connection-string.account": echo}
@@ -99,7 +99,7 @@ def test_gcs_and_azure_that_quote_the_request(echo, monkeypatch):
 
 
 @pytest.mark.parametrize("location", [f"s3a://key:{SECRET}/rest@b/t", f"s3a://key:{SECRET}@b/t"])
-def test_a_location_with_keys_in_it(lake, location):
+def test_credentials_in_a_location_are_redacted(lake, location):
     text = printed(product.manifests(lake.spec, location), "run")
     assert "spec.location" in text and SECRET not in text, text
 
@@ -122,7 +122,7 @@ def test_a_location_with_keys_in_it(lake, location):
         (f"inventory: {{uri: 'postgresql://me:{SECRET}/x@127.0.0.1:1/db'}}", "spec.inventory.uri"),
     ],
 )
-def test_a_mistake_in_a_manifest(spec, words):
+def test_an_error_in_a_manifest_does_not_print_its_secrets(spec, words):
     text = printed(CATALOG + spec, "validate")
     assert words in text and SECRET not in text, text
 
@@ -134,7 +134,7 @@ def test_the_command_line_accepts_inline_credentials_with_a_warning(lake):
     assert "spec.propertiesFrom" in outcome.output and SECRET not in outcome.output
 
 
-def test_a_location_with_control_characters(lake, tmp_path):
+def test_control_characters_in_a_location_are_escaped(lake, tmp_path):
     location = f"{tmp_path}/t\x1b[2J\x9b2J\x7f"
     table = lake.catalog.create_table("db.t", tables.SCHEMA)
     tables.edit_json(table.metadata_location, lambda metadata: metadata.update(location=location))
@@ -150,7 +150,7 @@ def test_a_location_with_control_characters(lake, tmp_path):
         assert location in product.condition(table, "Ready")["message"]
 
 
-def test_a_servers_text_in_the_log(echo):
+def test_control_characters_from_a_server_are_escaped_in_the_log(echo):
     manifests = yaml.safe_dump(product.resource("Catalog", "lake", {"rest": {"uri": echo}, "discovery": {}}))
     text = printed(manifests, "run")
     assert "not every table could be listed" in text and "\\u000aforged" in text, text

@@ -1,4 +1,4 @@
-"""Past each limit comes a refusal that names it, within a worker's default memory and a few seconds."""
+"""Input that exceeds a limit is refused with the limit's name, within a worker's default memory and a few seconds."""
 
 import gzip
 import json
@@ -12,7 +12,7 @@ from support import product
 from support.proxy import Proxy
 from support.tables import data_files, edit_avro, local, manifests_of, put_file
 
-CAPS = ["prlimit", f"--data={1 << 30}", "--cpu=30"]
+RESOURCE_LIMITS = ["prlimit", f"--data={1 << 30}", "--cpu=30"]
 MIB = 1 << 20
 SYNC = b"0123456789abcdef"
 
@@ -21,7 +21,8 @@ def integer(number):
     number = number << 1
     encoded = b""
     while number > 127:
-        number, encoded = number >> 7, encoded + bytes([number & 127 | 128])
+        encoded += bytes([number & 127 | 128])
+        number >>= 7
     return encoded + bytes([number])
 
 
@@ -42,7 +43,7 @@ def deflated_zeros(mib, start=b""):
 
 
 def doubling(levels):
-    """Each level names the one below twice."""
+    """Returns a schema whose size doubles with each level, because each level uses the level below it twice."""
     schema = {"type": "record", "name": "r0", "fields": []}
     for level in range(1, levels):
         fields = [{"name": "a", "type": schema}, {"name": "b", "type": f"r{level - 1}"}]
@@ -78,7 +79,7 @@ AVRO_FILES = {
 def refusal(lake, file, kind="deleteOrphanFiles", task=None):
     before = lake.files()
     manifests = product.manifests(lake.spec, "db.t", task, kind=kind)
-    command = [*CAPS, product.BINARY, "run", "-f", "-", "-o", "json"]
+    command = [*RESOURCE_LIMITS, product.BINARY, "run", "-f", "-", "-o", "json"]
     done = subprocess.run(command, input=manifests, capture_output=True, text=True)
     outcome = product.Outcome(done.returncode, done.stdout, done.stderr)
     assert (outcome.reason, lake.files()) == ("UnsupportedTable", before), outcome.message
@@ -94,15 +95,15 @@ def table(lake):
 
 
 @pytest.mark.parametrize("limit", AVRO_FILES)
-def test_a_manifest(lake, table, limit):
+def test_a_manifest_that_exceeds_a_limit_is_refused(lake, table, limit):
     file = manifests_of(table)[0]
     put_file(local(file), AVRO_FILES[limit]())
     assert f"limit of {limit}" in refusal(lake, file)
 
 
 @pytest.mark.parametrize("limit", DELETE_FILES)
-def test_a_delete_file(lake, table, limit):
-    (kind, content) = DELETE_FILES[limit]
+def test_a_delete_file_that_exceeds_a_limit_is_refused(lake, table, limit):
+    kind, content = DELETE_FILES[limit]
     file = data_files(table)[0]
     changes = {"content": 1, "file_format": kind, "file_size_in_bytes": len(content())}
     edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(changes))
@@ -111,7 +112,7 @@ def test_a_delete_file(lake, table, limit):
     assert f"limit of {limit}" in refusal(lake, file, "copyTable", copy)
 
 
-def test_an_answer_of_a_rest_catalog_is_refused_by_its_length(lake, table):
+def test_an_oversized_rest_response_is_refused_by_its_content_length(lake, table):
     with Proxy("") as server:
         server.intercept = lambda request: (200, b"{", ("Content-Length", str(50 << 30)))
         lake.spec = {"rest": {"uri": server.url}}
@@ -119,7 +120,7 @@ def test_an_answer_of_a_rest_catalog_is_refused_by_its_length(lake, table):
         assert len(server.requests) == 1
 
 
-def test_a_manifest_list_stops_each_task(lake, table):
+def test_an_oversized_manifest_list_stops_each_task(lake, table):
     file = table.current_snapshot().manifest_list
     put_file(local(file), avro(records=1_000_001))
     copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
@@ -136,12 +137,12 @@ def test_metadata_of_fifty_gigabytes_is_not_read(lake, table):
     assert "limit of 512 MiB" in refusal(lake, table.metadata_location)
 
 
-def test_gzipped_metadata_is_measured_before_it_is_held(lake, table):
+def test_gzipped_metadata_is_measured_before_it_is_loaded_into_memory(lake, table):
     file = put_file(local(table.location()) / "metadata/stray.gz.metadata.json", gzip.compress(bytes(MIB)) * 10_000)
     assert "limit of 512 MiB" in refusal(lake, file)
 
 
-def test_deep_json_where_nothing_is_read_does_no_harm(lake, table):
+def test_deeply_nested_json_in_an_unknown_field_stops_only_a_copy(lake, table):
     file = local(table.metadata_location)
     put_file(file, b'{"unknown":' + b"[" * 100_000 + b"]" * 100_000 + b"," + file.read_bytes()[1:])
     assert len(lake.clean().deleted) == 1

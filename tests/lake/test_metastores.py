@@ -1,4 +1,4 @@
-"""Glue and the Hive Metastore. test_commit_status.py has their lost answers, beside every other catalog's."""
+"""Tests for Glue and the Hive Metastore. Lost responses are tested for all catalogs in test_commit_status.py."""
 
 import json
 import socket
@@ -28,7 +28,7 @@ def site(request, s3):
         spec = {"glue": {"region": "eu-west-1"}, "properties": s3.settings | {"glue.endpoint": server.url}}
         keys = GLUE_KEYS
     else:
-        # The first of these is down.
+        # Nothing listens on the first of these URIs.
         spec = {"hive": {"uri": f"thrift://127.0.0.1:{servers.free_port()}, {server.uri}"}, "properties": s3.settings}
         keys = {}
     client = server.catalog(s3)
@@ -60,7 +60,7 @@ def copy_task(site):
     }
 
 
-def test_pyiceberg_goes_on_with_a_table_that_was_expired_cleaned_and_copied(site, s3):
+def test_pyiceberg_can_write_to_a_table_that_was_expired_cleaned_and_copied(site, s3):
     append(site.table, 1)
     site.table.overwrite(site.table.scan().to_arrow())
     orphan = s3.put(f"{site.root}/t/data/orphan")
@@ -92,7 +92,7 @@ def test_pyiceberg_goes_on_with_a_table_that_was_expired_cleaned_and_copied(site
     assert (ids(site.table), ids(replica)) == ([1, 2, 3], [1, 2, 3, 4]) and replica.location() == f"{site.root}-dr/t"
 
 
-def test_spark_goes_on_with_a_table_that_was_expired_cleaned_and_copied(site, s3, spark):
+def test_spark_can_write_to_a_table_that_was_expired_cleaned_and_copied(site, s3, spark):
     if site.kind == "glue":
         for name, key in ("accessKeyId", "s3.access-key-id"), ("secretAccessKey", "s3.secret-access-key"):
             spark._jvm.System.setProperty(f"aws.{name}", s3.keys[key])
@@ -116,7 +116,7 @@ def test_spark_goes_on_with_a_table_that_was_expired_cleaned_and_copied(site, s3
         assert sorted(row.id for row in spark.table(table).collect()) == [2, 3]
 
 
-def test_a_name_that_is_no_such_table_is_refused(site):
+def test_a_missing_table_an_invalid_name_and_the_wrong_format_are_refused(site):
     for table, reason in ("absent", "TableNotFound"), ("absent.t", "TableNotFound"), ("a.b.t", "InvalidSpec"):
         assert site.run("verifyTable", table=table).reason == reason
     assert "no Delta table" in site.run("verifyTable", format="Delta").message
@@ -144,7 +144,7 @@ def test_a_delta_table_is_found_by_its_name_as_spark_registers_it(site, s3_delta
 
 
 @only("glue")
-def test_glue_throttles_is_asked_for_one_account_and_names_what_it_denies(site, glue):
+def test_glue_throttling_is_retried_the_catalog_id_is_sent_and_a_denial_names_the_action(site, glue):
     append(site.table, 1)
     append(site.table, 2)
     site.table.transaction().set_properties(faults.QUICK_RETRIES).commit_transaction()
@@ -169,7 +169,7 @@ def test_glue_throttles_is_asked_for_one_account_and_names_what_it_denies(site, 
 
 
 @only("hive")
-def test_a_commit_waits_for_another_writers_lock_and_leaves_none(site, hive):
+def test_a_commit_waits_for_another_writers_lock_and_releases_its_own(site, hive):
     append(site.table, 1)
     append(site.table, 2)
     with hive.client() as thrift:
@@ -201,21 +201,21 @@ def locked(request, s3, tmp_path):
 
 
 @pytest.mark.parametrize("answer", [None, "lost", 500, 409])
-def test_under_a_lock_a_commit_that_landed_is_found(locked, answer):
+def test_with_locks_an_applied_commit_succeeds_whatever_the_response(locked, answer):
     locked.faults.script = [lambda deliver: deliver() or answer]
     assert (locked.expire().committed, locked.faults.commits, locked.snapshots()) == ("True", 1, 1)
     calls = [method for method in locked.faults.methods if not method.startswith("get_")]
     assert calls == ["lock", "heartbeat", "alter_table_with_environment_context", "unlock"]
 
 
-def test_a_lock_whose_answer_is_lost_is_found_used_and_released(locked, hive):
+def test_a_lock_whose_response_is_lost_is_found_used_and_released(locked, hive):
     locked.faults.unanswered.append("lock")
     assert (locked.expire().committed, locked.faults.methods.count("lock")) == ("True", 1)
     with hive.client() as thrift:
         assert thrift.show_locks(ShowLocksRequest(*locked.table.name())).locks == []
 
 
-def test_the_lock_is_held_while_an_alter_may_be_going_on(locked):
+def test_the_lock_is_held_while_an_alter_table_may_be_in_progress(locked):
     def land_late(deliver):
         threading.Timer(0.5, lambda: locked.faults.methods.append("landing") or deliver()).start()
         return "lost"
@@ -225,7 +225,7 @@ def test_the_lock_is_held_while_an_alter_may_be_going_on(locked):
     assert locked.faults.methods.index("landing") < locked.faults.methods.index("unlock")
 
 
-def test_under_a_lock_a_lost_request_is_never_resent_and_never_said_to_have_failed(locked, s3):
+def test_with_locks_a_lost_request_is_never_resent_and_never_reported_as_failed(locked, s3):
     locked.spec["properties"]["iceberg.hive.lock-timeout-ms"] = "200"
     locked.faults.script = [lambda deliver: "lost"]
     assert locked.expire().committed == "Unknown"
@@ -243,7 +243,7 @@ def test_under_a_lock_a_lost_request_is_never_resent_and_never_said_to_have_fail
     assert (locked.clean().reason, locked.resolve().result["unknown"]) == ("Completed", 1)
 
 
-def test_a_server_that_is_no_plain_metastore_is_named():
+def test_a_metastore_that_requires_sasl_is_reported():
     with socket.create_server(("127.0.0.1", 0)) as server:
 
         def answer_as_sasl():

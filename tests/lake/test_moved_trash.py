@@ -1,4 +1,4 @@
-"""The trash follows a table whose location has changed, and no table takes another's trash."""
+"""A table keeps its trash when its location changes, and no table empties the trash of another."""
 
 import json
 import shutil
@@ -13,98 +13,100 @@ from support.trash import TableWithTrash
 
 
 @pytest.fixture(params=["in the table", "stateLocation"])
-def found(request, tmp_path, s3):
-    found = TableWithTrash(tmp_path, s3, "local", "local")
+def subject(request, tmp_path, s3):
+    subject = TableWithTrash(tmp_path, s3, "local", "local")
     if request.param == "stateLocation":
-        found.state = found.lake.spec["stateLocation"] = f"{tmp_path}/_lakewarden"
-    return found
+        subject.state = subject.lake.spec["stateLocation"] = f"{tmp_path}/_lakewarden"
+    return subject
 
 
 def set_location(table, location):
-    """PyIceberg cannot change a location, so this edits the current version, and the next commit follows it."""
+    """Edits the location in the current metadata file and commits, because PyIceberg cannot change a location."""
     edit_json(table.metadata_location, lambda metadata: metadata.update(location=f"file://{location}"))
     table.refresh().transaction().set_properties(moved="yes").commit_transaction()
 
 
-def test_a_moved_table_restores_from_its_old_trash_and_empties_only_the_rest(found, tmp_path):
-    found.trash_live_files(data_files(found.table)[0])
-    found.orphans("a")
-    found.clean({"allowMissingFiles": True})
-    set_location(found.table, tmp_path / "moved")
-    found.make_due()
+def test_a_moved_table_restores_from_its_old_trash_and_empties_only_the_rest(subject, tmp_path):
+    subject.trash_live_files(data_files(subject.table)[0])
+    subject.orphans("a")
+    subject.clean({"allowMissingFiles": True})
+    set_location(subject.table, tmp_path / "moved")
+    subject.make_due()
 
-    assert found.clean({"allowMissingFiles": True}).result["emptiedFiles"] == 1
-    assert found.restore().result["restoredFiles"] == 1 and ids(found.table) == [0, 1]
-    assert found.clean({}).result["emptiedFiles"] == 1
-    found.clean({})
-    assert found.trash() == set() and not list(tmp_path.rglob("inherited.json"))
-
-
-def test_the_old_trash_is_remembered_after_the_metadata_has_forgotten_the_location(found, tmp_path):
-    found.orphans("a")
-    found.clean({})
-    set_location(found.table, tmp_path / "moved")
-    assert found.clean({}, "--dry-run").reason == "Completed" and not list(tmp_path.rglob("inherited.json"))
-    assert found.clean({}).result["emptiedFiles"] == 0
-
-    found.table.transaction().set_properties({"write.metadata.previous-versions-max": "1"}).commit_transaction()
-    found.table.delete("id < 5")
-    append(found.table, 7)
-    found.table.maintenance.expire_snapshots().by_ids([s.snapshot_id for s in found.table.snapshots()[:-1]]).commit()
-    assert found.root not in local(found.table.refresh().metadata_location).read_text()
-
-    found.make_due()
-    assert found.clean({}).result["emptiedFiles"] == 1
+    assert subject.clean({"allowMissingFiles": True}).result["emptiedFiles"] == 1
+    assert subject.restore().result["restoredFiles"] == 1 and ids(subject.table) == [0, 1]
+    assert subject.clean({}).result["emptiedFiles"] == 1
+    subject.clean({})
+    assert subject.trash() == set() and not list(tmp_path.rglob("inherited.json"))
 
 
-def test_a_table_at_the_old_location_and_the_moved_one_each_empty_their_own(found, tmp_path):
-    found.orphans("a")
-    own = found.clean({}).result["trashLocation"]
-    set_location(found.table, tmp_path / "moved")
-    shutil.move(f"{found.root}/metadata", tmp_path / "aside")
-    found.lake.catalog.create_table("db.new", found.table.schema(), location=f"file://{found.root}")
-    put_file(Path(found.root, "data/b"))
-    spare = {"exclude": ["*.parquet"]}
-    others = found.lake.clean(spare, table="db.new").result["trashLocation"]
-    found.make_due()
+def test_the_old_trash_is_found_after_the_metadata_stops_mentioning_the_old_location(subject, tmp_path):
+    subject.orphans("a")
+    subject.clean({})
+    set_location(subject.table, tmp_path / "moved")
+    assert subject.clean({}, "--dry-run").reason == "Completed" and not list(tmp_path.rglob("inherited.json"))
+    assert subject.clean({}).result["emptiedFiles"] == 0
 
-    assert found.lake.clean(spare, "--dry-run", table="db.new").result["emptiedFiles"] == 1
-    shutil.copytree(tmp_path / "aside", f"{found.root}/metadata", dirs_exist_ok=True)
-    assert found.clean({}).result["emptiedFiles"] == 1
+    subject.table.transaction().set_properties({"write.metadata.previous-versions-max": "1"}).commit_transaction()
+    subject.table.delete("id < 5")
+    append(subject.table, 7)
+    subject.table.maintenance.expire_snapshots().by_ids(
+        [s.snapshot_id for s in subject.table.snapshots()[:-1]]
+    ).commit()
+    assert subject.root not in local(subject.table.refresh().metadata_location).read_text()
+
+    subject.make_due()
+    assert subject.clean({}).result["emptiedFiles"] == 1
+
+
+def test_a_moved_table_and_a_new_table_at_its_old_location_each_empty_only_their_own_trash(subject, tmp_path):
+    subject.orphans("a")
+    own = subject.clean({}).result["trashLocation"]
+    set_location(subject.table, tmp_path / "moved")
+    shutil.move(f"{subject.root}/metadata", tmp_path / "aside")
+    subject.lake.catalog.create_table("db.new", subject.table.schema(), location=f"file://{subject.root}")
+    put_file(Path(subject.root, "data/b"))
+    keep_parquet = {"exclude": ["*.parquet"]}
+    others = subject.lake.clean(keep_parquet, table="db.new").result["trashLocation"]
+    subject.make_due()
+
+    assert subject.lake.clean(keep_parquet, "--dry-run", table="db.new").result["emptiedFiles"] == 1
+    shutil.copytree(tmp_path / "aside", f"{subject.root}/metadata", dirs_exist_ok=True)
+    assert subject.clean({}).result["emptiedFiles"] == 1
     assert not Path(own).exists() and Path(others.removeprefix("file://"), "0/0").exists()
 
 
-def test_a_second_registration_that_moves_away_leaves_the_first_ones_trash(found, tmp_path):
+def test_a_second_registration_that_has_moved_does_not_empty_the_trash_of_the_first(subject, tmp_path):
     other = Lake(tmp_path, name="other")
-    other.spec |= {key: value for key, value in found.lake.spec.items() if key == "stateLocation"}
-    content = json.loads(local(found.table.metadata_location).read_text()) | {"location": f"file://{tmp_path}/moved"}
+    other.spec |= {key: value for key, value in subject.lake.spec.items() if key == "stateLocation"}
+    content = json.loads(local(subject.table.metadata_location).read_text()) | {"location": f"file://{tmp_path}/moved"}
     start = put_file(tmp_path / "moved/metadata/00003-second.metadata.json", json.dumps(content).encode())
     other.catalog.register_table("db.t", f"file://{start}")
-    append(found.table, 2)
-    found.orphans("a")
-    found.clean({})
-    found.make_due()
+    append(subject.table, 2)
+    subject.orphans("a")
+    subject.clean({})
+    subject.make_due()
 
     assert other.clean({}).result["emptiedFiles"] == 0
-    assert found.clean({}).result["emptiedFiles"] == 1
+    assert subject.clean({}).result["emptiedFiles"] == 1
 
 
 def test_the_trash_of_a_dropped_table_is_emptied_once_its_uuid_is_named(tmp_path, s3):
-    found = TableWithTrash(tmp_path, s3, "local", "local")
-    found.orphans("a")
-    found.clean({})
-    found.make_due()
-    dropped = str(found.table.metadata.table_uuid)
-    found.lake.catalog.purge_table("db.t")
-    found.lake.create()
+    subject = TableWithTrash(tmp_path, s3, "local", "local")
+    subject.orphans("a")
+    subject.clean({})
+    subject.make_due()
+    dropped = str(subject.table.metadata.table_uuid)
+    subject.lake.catalog.purge_table("db.t")
+    subject.lake.create()
 
-    outcome = found.clean({})
+    outcome = subject.clean({})
     assert outcome.result["emptiedFiles"] == 0 and dropped in outcome.output
-    assert found.clean({"ignoreTableUuids": [dropped]}).result["emptiedFiles"] == 1
+    assert subject.clean({"ignoreTableUuids": [dropped]}).result["emptiedFiles"] == 1
 
 
 @pytest.mark.parametrize("has_state_location", [False, True])
-def test_a_delta_table_takes_its_trash_along_and_a_copy_does_not(delta, tmp_path, has_state_location):
+def test_a_moved_delta_table_inherits_its_trash_but_a_copy_does_not(delta, tmp_path, has_state_location):
     state = {"stateLocation": f"{tmp_path}/state"} if has_state_location else {}
 
     def run(table, kind, task=None):

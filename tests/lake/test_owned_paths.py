@@ -18,7 +18,7 @@ CHECKPOINT = ["checkpoint/metadata", "checkpoint/offsets/0", "checkpoint/commits
 PAIMON = ["schema/schema-0", "snapshot/snapshot-1", "snapshot/LATEST", "manifest/manifest-1-0", "bucket-0/data-2.orc"]
 
 
-def plant_all(root, names):
+def put_files(root, names):
     return {put_file(local(root) / name) for name in names}
 
 
@@ -28,8 +28,8 @@ def unrecognized(paths):
 
 def test_foreign_files_are_kept_until_a_location_is_named(lake):
     table = lake.create()
-    foreign = plant_all(table.location(), [*CHECKPOINT, "export.parquet", "data_2/f", "other=1/f", "database"])
-    orphans = plant_all(table.location(), ["data/orphan", "data/a/b/orphan", "metadata/orphan.avro"])
+    foreign = put_files(table.location(), [*CHECKPOINT, "export.parquet", "data_2/f", "other=1/f", "database"])
+    orphans = put_files(table.location(), ["data/orphan", "data/a/b/orphan", "metadata/orphan.avro"])
     outcome = lake.clean()
     assert (outcome.deleted, outcome.kept()) == (orphans, unrecognized(foreign))
     assert outcome.result["keptByReason"] == {"UnrecognizedPath": {"files": 8, "bytes": 48}}
@@ -37,13 +37,13 @@ def test_foreign_files_are_kept_until_a_location_is_named(lake):
     assert ids(table) == [0, 1]
 
 
-def test_a_named_folder_may_hold_nothing_but_garbage(lake):
+def test_an_explicit_location_may_contain_only_orphans(lake):
     root = lake.create().location()
-    staged = plant_all(root, ["staging/f"])
+    staged = put_files(root, ["staging/f"])
     assert lake.clean({"location": f"{root}/staging"}).deleted == staged
 
 
-def test_folders_of_current_and_former_partition_fields_in_each_spelling(lake):
+def test_folders_of_current_and_former_partition_fields_are_scanned_in_each_encoding(lake):
     table = lake.create(commits=0)
     for name in "Order Day/é", "bucket":
         with table.update_spec() as update:
@@ -51,48 +51,48 @@ def test_folders_of_current_and_former_partition_fields_in_each_spelling(lake):
     with table.update_spec() as update:
         update.remove_field("Order Day/é")
     folders = ["bucket=1", "Order+Day%2F%C3%A9=1", "Order%20Day%2F%C3%A9=1", "order day%2Fé=a=b"]
-    orphans = plant_all(table.location(), [f"{folder}/f" for folder in folders])
-    foreign = plant_all(table.location(), ["bucket/f", "buckets=1/f", "export/bucket=1/f", "bucket=1.csv"])
+    orphans = put_files(table.location(), [f"{folder}/f" for folder in folders])
+    foreign = put_files(table.location(), ["bucket/f", "buckets=1/f", "export/bucket=1/f", "bucket=1.csv"])
     outcome = lake.clean()
     assert (outcome.deleted, outcome.kept()) == (orphans, unrecognized(foreign))
 
 
-def test_write_paths_count_only_inside_the_location(lake, tmp_path):
+def test_write_paths_are_scanned_only_inside_the_table_location(lake, tmp_path):
     root = f"file://{tmp_path}/t"
     paths = {"write.data.path": f"{root}/a/files/", "write.metadata.path": f"{root}/meta"}
     table = lake.create(location=root, properties=paths | {"write.folder-storage.path": f"file://{tmp_path}"})
-    orphans = plant_all(root, ["a/files/f", "meta/f", "data/f"])
-    foreign = plant_all(root, ["a/f", "a/files_2/f", "../outside.parquet"])
+    orphans = put_files(root, ["a/files/f", "meta/f", "data/f"])
+    foreign = put_files(root, ["a/f", "a/files_2/f", "../outside.parquet"])
     assert lake.clean().deleted == orphans and all(map(os.path.exists, foreign))
     assert ids(table) == [0, 1]
 
 
 @pytest.mark.parametrize("object_storage", ["true", "false"])
-def test_write_paths_that_equal_the_location_do_not_defeat_the_list(lake, tmp_path, object_storage):
+def test_write_paths_that_equal_the_location_do_not_make_foreign_files_deletable(lake, tmp_path, object_storage):
     root = f"file://{tmp_path}/t"
     paths = {"write.data.path": root, "write.metadata.path": root, "write.object-storage.enabled": object_storage}
     table = lake.create(location=root, properties=paths)
     before = lake.files()
     append(table.transaction(), 9)
-    orphans = lake.files() - before | plant_all(root, ["0a1b2c3d/00000-0-a.parquet", "rOO_Yw/00000-0-a.parquet"])
-    foreign = plant_all(root, [*CHECKPOINT, "notes.txt", "export/f.parquet", "20240101/part-0.parquet"])
+    orphans = lake.files() - before | put_files(root, ["0a1b2c3d/00000-0-a.parquet", "rOO_Yw/00000-0-a.parquet"])
+    foreign = put_files(root, [*CHECKPOINT, "notes.txt", "export/f.parquet", "20240101/part-0.parquet"])
     outcome = lake.clean()
     assert len(orphans) == 5 and (outcome.deleted, outcome.kept()) == (orphans, unrecognized(foreign))
     assert ids(table) == [0, 1]
 
 
-def test_a_table_at_the_warehouse_root_spares_other_tables_and_they_hide_no_orphans(lake):
+def test_a_table_at_the_warehouse_root_keeps_other_tables_and_does_not_count_their_files(lake):
     lake.create(location=lake.warehouse)
     nested = lake.create("big")
-    plant_all(nested.location(), [f"data/{number}" for number in range(1200)])
-    plant_all(lake.warehouse, [f"finance.db/ledger/day=1/{number}_0" for number in range(1200)])
+    put_files(nested.location(), [f"data/{number}" for number in range(1200)])
+    put_files(lake.warehouse, [f"finance.db/ledger/day=1/{number}_0" for number in range(1200)])
     outcome = lake.clean()
     assert (outcome.reason, outcome.deleted) == ("Completed", set())
-    plant_all(lake.warehouse, [f"data/{number}" for number in range(1001)])
+    put_files(lake.warehouse, [f"data/{number}" for number in range(1001)])
     lake.refuses("TooManyOrphans")
 
 
-def test_what_a_delta_table_owns(delta):
+def test_a_default_vacuum_deletes_only_in_the_folders_that_delta_writes(delta):
     delta.write(1, columns={"my key": ["a"]}, partition_by=["my key"])
     orphans = {delta.put_file(name) for name in ["top", "my key=b/f", "my%20key=b/f", "_change_data/x/f"]}
     foreign = {delta.put_file(name) for name in [*CHECKPOINT, "ab/f", "k=1/f", "my key=b/export/f", "_change_data2/f"]}
@@ -110,7 +110,7 @@ def test_what_a_delta_table_owns(delta):
         ({"delta.columnMapping.mode": "name"}, {"aZ/f", "col-1=a/f"}),
     ],
 )
-def test_random_prefixes_and_physical_names(delta, properties, owned):
+def test_random_prefixes_and_physical_column_names_are_scanned(delta, properties, owned):
     metadata = delta.write(1, columns={"k": ["a"]}, partition_by=["k"]).latest("metaData")
     schema = json.loads(metadata["schemaString"])
     if "delta.columnMapping.mode" in properties:
@@ -130,7 +130,7 @@ def test_removed_files_of_a_former_partition_column_are_deleted(delta):
     assert delta.vacuum(NO_RETENTION).deleted == {old}
 
 
-def test_pruning_a_delta_replica_obeys_the_list(delta, tmp_path):
+def test_pruning_a_delta_replica_keeps_foreign_files(delta, tmp_path):
     replica = Delta(tmp_path / "replica/t")
     delta.write(1).copy(replica)
     foreign = replica.put_file("export-2024/part-0.csv")
@@ -146,21 +146,21 @@ def test_a_view_of_another_formats_files_is_refused(lake, tmp_path, folder, mark
     root = f"file://{tmp_path}/t"
     table = lake.create(location=root, properties={"write.data.path": f"{root}/files"})
     table.delete("true")
-    plant_all(root, [folder + name for name in markers])
+    put_files(root, [folder + name for name in markers])
     lake.refuses("SharedLocation")
     lake.refuses("SharedLocation", {"location": root})
     expiry = lake.expire()
     assert (expiry.reason, expiry.deleted, len(table.refresh().snapshots())) == ("SharedLocation", set(), 3)
 
 
-def test_folders_that_only_have_paimons_names_are_no_view(lake):
+def test_folders_that_only_have_paimons_names_are_not_treated_as_a_view(lake):
     root = lake.create().location()
-    plant_all(root, ["schema/v1.avsc", "snapshot/snapshot-1"])
-    orphans = plant_all(root, ["data/orphan"])
+    put_files(root, ["schema/v1.avsc", "snapshot/snapshot-1"])
+    orphans = put_files(root, ["data/orphan"])
     assert lake.clean().deleted == orphans
 
 
-def test_xtables_views_are_known_by_their_property(lake, delta):
+def test_xtable_views_are_detected_by_their_property(lake, delta):
     lake.create(properties={"XTABLE_METADATA": "{}"})
     assert "XTable" in lake.refuses("SharedLocation")
     assert lake.expire().reason == "SharedLocation"
@@ -168,31 +168,31 @@ def test_xtables_views_are_known_by_their_property(lake, delta):
     assert "XTable" in delta.refuses("SharedLocation")
 
 
-def test_a_location_that_holds_none_of_the_tables_files(lake, tmp_path):
+def test_a_location_that_holds_none_of_the_tables_files_is_refused(lake, tmp_path):
     table = lake.create()
     elsewhere = f"file://{tmp_path}/elsewhere"
     edit_json(table.metadata_location, lambda metadata: metadata.update(location=elsewhere))
-    assert lake.clean().reason == "Completed", "an empty directory is no reason to refuse"
-    theirs = plant_all(elsewhere, ["data/part-0.parquet"])
+    assert lake.clean().reason == "Completed", "An empty directory must not be refused."
+    theirs = put_files(elsewhere, ["data/part-0.parquet"])
     assert "none of the table's own files" in lake.refuses("LiveFilesMissing", {"allowMissingFiles": True})
     assert lake.clean({"location": elsewhere}).deleted == theirs
 
 
-def test_a_listing_that_spells_every_name_differently(s3_lake, s3_proxy):
+def test_a_listing_in_which_no_name_matches_a_referenced_file_is_refused(s3_lake, s3_proxy):
     table = s3_lake.create()
 
-    def respell(request):
+    def change_every_key(request):
         if request.is_scan:
             body = s3_proxy.forward(request)[1]
             return 200, body.replace(b"</Key>", b"~</Key>")
 
-    s3_lake.use_proxy(s3_proxy).intercept = respell
+    s3_lake.use_proxy(s3_proxy).intercept = change_every_key
     assert "none of the table's own files" in s3_lake.refuses("LiveFilesMissing")
     assert len(data_files(table)) == 2
 
 
 def write_like_the_sink(table, days_ago):
-    """The helper that runs a task leaves the time of a file alone if its path says "young"."""
+    """Writes a file as Kafka Connect names it. The folder is "young", so that Lake.clean does not backdate the file."""
     written = time.time() - days_ago * DAY
     path = local(table.location()) / f"data/young/00001-{int(written * 1000)}-{uuid.uuid4()}-00001.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -220,7 +220,7 @@ def test_the_files_of_a_pending_kafka_connect_commit_are_kept(lake):
     assert (lake.clean().deleted, ids(table)) == ({late}, [1, 7])
 
 
-def test_a_sink_that_has_not_committed_yet_gets_thirty_days(lake):
+def test_the_files_of_a_sink_that_has_not_committed_yet_are_kept_for_thirty_days(lake):
     table = lake.create()
     pending = write_like_the_sink(table, 29)
     abandoned = write_like_the_sink(table, 31)

@@ -1,4 +1,4 @@
-"""No task deletes a file that another table needs, and every task still deletes what no table needs."""
+"""No task deletes a file that another table references, and every task still deletes unreferenced files."""
 
 import json
 import os
@@ -18,17 +18,17 @@ from support.product import resource
 from support.proxy import Proxy, s3_error
 from support.tables import OLD, SCHEMA, Lake, append, data_files, edit_json, ids, local, manifests_of, put_file
 
-AT_ONCE = {"trash": {"keepFor": "0s"}}
+NO_TRASH = {"trash": {"keepFor": "0s"}}
 
 
 def clone_of(source, catalog, name="db.clone", **options):
-    """Makes what Spark's `snapshot` procedure makes: a table of its own that references the source's data files."""
+    """Creates a table that references the source's data files, as Spark's `snapshot` procedure does."""
     clone = catalog.create_table(name, SCHEMA, properties={"gc.enabled": "false"}, **options)
-    borrow(source, clone)
+    add_data_files_of(source, clone)
     return clone
 
 
-def borrow(source, clone):
+def add_data_files_of(source, clone):
     with clone.transaction() as change, change.update_snapshot().fast_append() as files:
         for task in source.scan().plan_files():
             files.append_data_file(task.file)
@@ -50,7 +50,7 @@ def paths(locations):
 
 
 def shallow_clone(source, root):
-    """Writes what Spark's SHALLOW CLONE writes: the live files with absolute paths, under a new table id."""
+    """Creates a Delta table with a new id and absolute paths to the source's live files, as SHALLOW CLONE does."""
     clone = Delta(root)
     os.makedirs(f"{root}/_delta_log")
     adds = [{"add": add | {"path": f"file:{source.root}/{add['path']}"}} for add in source.live_files().values()]
@@ -64,7 +64,7 @@ def run_all(*documents):
     return product.Outcome(done.returncode, done.stdout, done.stderr)
 
 
-def test_a_scan_keeps_the_files_of_a_write_path_and_of_an_import_and_deletes_the_garbage_beside_them(lake):
+def test_a_scan_keeps_another_tables_written_and_imported_files_and_deletes_the_orphans_beside_them(lake):
     own = lake.create()
     data = local(own.location()) / "data"
     writer = lake.create("writer", properties={"write.data.path": f"{own.location()}/data"})
@@ -83,19 +83,19 @@ def test_a_scan_keeps_the_files_of_a_write_path_and_of_an_import_and_deletes_the
 def test_expiry_keeps_what_a_clone_references_and_a_scan_deletes_it_once_the_clone_is_dropped(lake):
     own = lake.create()
     clone = clone_of(own, lake.catalog)
-    borrowed = paths(data_files(clone))
+    shared_files = paths(data_files(clone))
     append(own, 2)
-    unshared = paths(data_files(own)) - borrowed
+    unshared = paths(data_files(own)) - shared_files
     overwrite(own, 9)
 
     preview = lake.expire(None, "--dry-run")
     outcome = lake.expire()
 
-    assert preview.kept() == outcome.kept() == dict.fromkeys(borrowed, "UsedByOtherTable")
+    assert preview.kept() == outcome.kept() == dict.fromkeys(shared_files, "UsedByOtherTable")
     assert unshared <= outcome.deleted and (ids(own), ids(clone)) == ([9], [0, 1])
-    assert not lake.clean().deleted & borrowed
+    assert not lake.clean().deleted & shared_files
     lake.catalog.drop_table("db.clone")
-    assert lake.clean().deleted == borrowed
+    assert lake.clean().deleted == shared_files
 
 
 def test_a_clones_old_snapshots_are_protected_too(lake):
@@ -110,24 +110,24 @@ def test_a_clones_old_snapshots_are_protected_too(lake):
 
 def test_a_second_registration_keeps_its_own_commit(lake):
     own = lake.create()
-    twin = lake.catalog.register_table("db.twin", own.metadata_location)
-    append(twin, 2)
+    duplicate = lake.catalog.register_table("db.twin", own.metadata_location)
+    append(duplicate, 2)
     orphan = put_file(local(own.location()) / "data/orphan.parquet")
     assert lake.clean().deleted == {orphan}
-    assert (ids(own), ids(twin)) == ([0, 1], [0, 1, 2])
+    assert (ids(own), ids(duplicate)) == ([0, 1], [0, 1, 2])
 
 
 def test_a_second_registration_that_has_never_committed_keeps_its_snapshots_through_an_expiry(lake):
     own = lake.create()
-    twin = lake.catalog.register_table("db.twin", own.metadata_location)
+    duplicate = lake.catalog.register_table("db.twin", own.metadata_location)
     overwrite(own, 9)
     assert lake.expire().reason == "Completed"
-    assert (ids(own), ids(twin)) == ([9], [0, 1])
+    assert (ids(own), ids(duplicate)) == ([9], [0, 1])
 
 
 def test_vacuum_keeps_what_a_shallow_clone_references_until_the_clones_own_retention_has_passed(delta):
     delta.write(1, 2, 3)
-    borrowed = set(delta.live_files())
+    shared_files = set(delta.live_files())
     clone = shallow_clone(delta, f"{delta.parent}/clone")
     delta.write(4, mode="overwrite").backdate()
     orphan = delta.put_file("orphan.parquet")
@@ -139,7 +139,7 @@ def test_vacuum_keeps_what_a_shallow_clone_references_until_the_clones_own_reten
     clone.write(5, mode="overwrite")
     assert (delta.vacuum(NO_RETENTION).deleted, clone.ids(version=0)) == (set(), [1, 2, 3])
     clone.set({RETENTION: "interval 0 seconds"})
-    assert delta.vacuum().deleted == borrowed
+    assert delta.vacuum().deleted == shared_files
 
 
 def test_a_delta_table_and_an_iceberg_table_protect_each_others_files(lake):
@@ -167,7 +167,7 @@ def test_tables_that_the_own_catalog_does_not_list_are_protected_through_their_t
     assert (outcome.result["keptFiles"], ids(clone)) == (2, [0, 1])
 
 
-def test_one_table_that_two_catalog_resources_list_is_not_its_own_neighbour(lake):
+def test_a_table_that_two_catalog_resources_list_does_not_overlap_with_itself(lake):
     own = lake.create()
     replaced = paths(data_files(own))
     overwrite(own, 9)
@@ -179,7 +179,7 @@ def test_one_table_that_two_catalog_resources_list_is_not_its_own_neighbour(lake
     assert outcome.kept() == {} and replaced <= set(outcome.report()[1])
 
 
-def test_tables_that_only_share_a_write_path_outside_their_locations_free_their_space(lake):
+def test_tables_that_only_share_a_write_path_outside_their_locations_still_delete_expired_files(lake):
     shared = {"write.data.path": f"file://{lake.folder}"}
     own = lake.create(properties=shared)
     broken = lake.create("broken", properties=shared)
@@ -205,7 +205,7 @@ def test_a_scan_of_a_shared_write_path_keeps_the_other_tables_files(lake):
     assert ids(own) == ids(other) == [0, 1]
 
 
-def test_a_reference_through_a_symbolic_link_is_seen(lake):
+def test_a_reference_through_a_symbolic_link_is_detected(lake):
     own = lake.create()
     (lake.folder / "alias").symlink_to(local(own.location()))
     importer = lake.create("importer", commits=0)
@@ -223,7 +223,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_table_beside_a_broken_one_frees_its_space(lake, damage):
+def test_a_broken_table_that_does_not_overlap_blocks_no_deletion(lake, damage):
     own = lake.create()
     DAMAGE[damage](lake.create("broken"))
     orphan = put_file(local(own.location()) / "data/orphan.parquet")
@@ -231,7 +231,7 @@ def test_a_table_beside_a_broken_one_frees_its_space(lake, damage):
 
 
 @pytest.mark.parametrize("damage", ["format version 4", "no manifest list", "cut manifest"])
-def test_a_broken_table_keeps_all_that_it_may_reference_and_no_more(lake, damage):
+def test_only_the_files_that_a_broken_table_may_reference_are_kept(lake, damage):
     own = lake.create()
     data = local(own.location()) / "data"
     broken = lake.create("broken", properties={"write.data.path": f"file://{data}/borrowed"})
@@ -245,17 +245,17 @@ def test_a_broken_table_keeps_all_that_it_may_reference_and_no_more(lake, damage
     assert "db.broken cannot be read" in outcome.output
 
 
-def test_a_clone_that_breaks_keeps_its_last_claim(lake):
+def test_a_clone_that_becomes_unreadable_keeps_its_last_claim(lake):
     own = lake.create()
     clone = clone_of(own, lake.catalog)
-    borrowed = paths(data_files(clone))
+    shared_files = paths(data_files(clone))
     overwrite(own, 9)
     lake.expire()
     local(clone.metadata_location).write_text("{")
-    assert not lake.clean().deleted & borrowed
+    assert not lake.clean().deleted & shared_files
 
 
-def test_a_broken_table_at_the_warehouse_root_holds_up_no_table_below_it(lake):
+def test_a_broken_table_at_the_warehouse_root_blocks_no_table_below_it(lake):
     own = lake.create()
     DAMAGE["no manifest list"](lake.create("root", location=lake.warehouse))
     replaced = paths(data_files(own))
@@ -263,7 +263,7 @@ def test_a_broken_table_at_the_warehouse_root_holds_up_no_table_below_it(lake):
     assert replaced <= lake.expire().deleted
 
 
-def test_over_a_hundred_overlapping_tables_keep_all_below_their_prefixes(lake):
+def test_with_over_a_hundred_overlapping_tables_all_files_below_their_prefixes_are_kept(lake):
     own = lake.create()
     data = local(own.location()) / "data"
     importer = lake.create("importer", commits=0)
@@ -272,12 +272,12 @@ def test_over_a_hundred_overlapping_tables_keep_all_below_their_prefixes(lake):
         rows = [(f"twin{number}", importer.metadata_location) for number in range(100)]
         columns = "catalog_name, table_namespace, table_name, metadata_location"
         database.executemany(f"INSERT INTO iceberg_tables ({columns}) VALUES ('default', 'db', ?, ?)", rows)
-    doubtful = put_file(data / "imported/unreferenced.parquet")
+    unreferenced = put_file(data / "imported/unreferenced.parquet")
     orphan = put_file(data / "orphan.parquet")
 
     outcome = lake.clean()
 
-    assert (outcome.deleted, set(outcome.kept())) == ({orphan}, {imported, doubtful})
+    assert (outcome.deleted, set(outcome.kept())) == ({orphan}, {imported, unreferenced})
     assert "101 tables overlap" in outcome.output
 
 
@@ -289,25 +289,25 @@ def test_ownership_check_narrows_the_tables_that_are_read(lake):
 
 
 @pytest.mark.parametrize("check", [{"include": []}, {"include": None}, {"exclude": ["["]}])
-def test_an_ownership_check_that_cannot_be_meant_is_an_error(lake, check):
+def test_an_empty_or_malformed_ownership_check_is_an_error(lake, check):
     catalog = resource("Catalog", "lake", lake.spec | {"ownershipCheck": check})
     done = product.lakewarden("validate", "-f", "-", stdin=yaml.safe_dump(catalog))
     assert done.returncode == 2 and "spec.ownershipCheck" in done.stderr
 
 
-def test_the_trash_keeps_a_file_that_another_table_lacks(lake):
+def test_the_trash_keeps_a_missing_file_that_another_table_references(lake):
     own = lake.create()
     importer = lake.create("importer", commits=0)
     imported = import_into(importer, local(own.location()) / "data/import.parquet", 7)
     put_file(local(own.location()) / "data/orphan.parquet")
-    blind = lake.clean({"trash": {"keepFor": "1d"}}, catalog={"ownershipCheck": {"exclude": ["db.importer"]}})
-    assert imported in blind.deleted
-    for record in local(blind.result["trashLocation"]).glob("*.json"):
+    unchecked = lake.clean({"trash": {"keepFor": "1d"}}, catalog={"ownershipCheck": {"exclude": ["db.importer"]}})
+    assert imported in unchecked.deleted
+    for record in local(unchecked.result["trashLocation"]).glob("*.json"):
         edit_json(record, lambda content: content.update(dueAt="2024-01-01T00:00:00Z"))
 
     assert lake.clean().result["emptiedFiles"] == 1
 
-    lake.clean({"trashLocation": blind.result["trashLocation"]}, kind="restoreFiles")
+    lake.clean({"trashLocation": unchecked.result["trashLocation"]}, kind="restoreFiles")
     assert ids(importer) == [7]
 
 
@@ -336,7 +336,7 @@ def test_an_import_after_the_last_survey_extends_the_claim(lake, version):
     assert (lake.clean().deleted, ids(other)) == (set(), [0, 1, 7, 8])
 
 
-def test_a_damaged_cache_is_the_same_as_none(lake, cache_folder):
+def test_a_damaged_claim_cache_is_ignored(lake, cache_folder):
     own = lake.create()
     importer = lake.create("importer", commits=0)
     import_into(importer, local(own.location()) / "data/import.parquet", 7)
@@ -361,7 +361,7 @@ def test_an_unchanged_table_costs_one_load_and_a_changed_one_only_its_new_manife
         for number in range(orphans):
             s3.put(f"{own.location()}/data/orphan-{number}")
         s3_proxy.requests.clear()
-        assert s3_lake.clean(AT_ONCE).result["deletedFiles"] == orphans
+        assert s3_lake.clean(NO_TRASH).result["deletedFiles"] == orphans
         return sorted(reads_of(s3_proxy, other))
 
     assert reads(orphans=0) == []
@@ -375,7 +375,7 @@ def test_an_unchanged_table_costs_one_load_and_a_changed_one_only_its_new_manife
 
 
 @pytest.mark.parametrize("kind", ["deleteOrphanFiles", "expireSnapshots"])
-def test_nothing_is_deleted_or_committed_while_a_table_that_was_never_read_has_a_passing_error(
+def test_nothing_is_deleted_or_committed_while_a_table_that_was_never_read_has_a_transient_error(
     s3_lake, s3, s3_proxy, kind
 ):
     own = s3_lake.create()
@@ -418,7 +418,7 @@ def test_pruning_a_replica_keeps_what_a_clone_of_the_replica_references(delta):
     delta.write(1, 2, configuration={RETENTION: "interval 0 seconds"})
     replica = delta.sibling("replica")
     delta.copy(replica)
-    borrowed = set(replica.live_files())
+    shared_files = set(replica.live_files())
     clone = shallow_clone(replica, f"{delta.parent}/clone")
     delta.write(3, mode="overwrite")
 
@@ -427,14 +427,14 @@ def test_pruning_a_replica_keeps_what_a_clone_of_the_replica_references(delta):
 
     shutil.rmtree(clone.root)
     delta.copy(replica, prune=True)
-    assert not borrowed & replica.files()
+    assert not shared_files & replica.files()
 
 
 def test_a_later_prune_deletes_what_an_earlier_one_kept_for_a_clone_of_the_replica(pair):
     table = pair.source.create()
     pair.copy()
     clone = clone_of(pair.replica(), pair.target.catalog)
-    borrowed = paths(data_files(clone))
+    shared_files = paths(data_files(clone))
     overwrite(table, 9)
     pair.source.expire()
 
@@ -442,14 +442,14 @@ def test_a_later_prune_deletes_what_an_earlier_one_kept_for_a_clone_of_the_repli
     assert (outcome.result["keptByReason"]["UsedByOtherTable"]["files"], ids(clone)) == (2, [0, 1])
     for record in (pair.replica_root / "_lakewarden").rglob("*"):
         os.utime(record, (OLD, OLD))
-    assert not pair.copy(prune=True).deleted & borrowed
+    assert not pair.copy(prune=True).deleted & shared_files
 
     pair.target.catalog.drop_table("db.clone")
-    assert borrowed <= pair.copy(prune=True).deleted
+    assert shared_files <= pair.copy(prune=True).deleted
 
 
 @pytest.mark.parametrize("has_table", [True, False])
-def test_another_catalog_that_is_down_holds_up_deletion_only_if_it_has_a_table_that_was_never_read(lake, has_table):
+def test_another_catalog_that_is_down_blocks_deletion_only_if_it_has_a_table_that_was_never_read(lake, has_table):
     orphan = put_file(local(lake.create().location()) / "data/orphan.parquet")
     more = [resource("Catalog", "down", {"sql": {"uri": f"sqlite:///{lake.folder}/absent/catalog.db"}})]
     if has_table:

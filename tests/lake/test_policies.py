@@ -1,4 +1,4 @@
-"""Which tables a policy selects, and how much is kept when several policies select one table."""
+"""How a policy selects tables, and which retention applies when several policies select the same table."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from support.tables import Lake, edit_json, local, put_file
 DAY = 86_400
 SCAN = [{"deleteOrphanFiles": {}}]
 GOLD = {"matchLabels": {"tier": "gold"}}
-# Each snapshot but the last was replaced this many days ago: 40, 20, 6, 4 and 1.5.
+# Each snapshot is replaced by the next one, so the first five were replaced 40, 20, 6, 4 and 1.5 days ago.
 SNAPSHOT_AGES = [50, 40, 20, 6, 4, 1.5]
 
 
@@ -63,7 +63,7 @@ def with_history(lake, name="t", **properties):
 
 
 def readable_snapshots(table):
-    """PyIceberg reads every snapshot that is left."""
+    """Reads every remaining snapshot with PyIceberg, and returns how many there are."""
     snapshots = table.refresh().snapshots()
     rows = [len(table.scan(snapshot_id=snapshot.snapshot_id).to_arrow()) for snapshot in snapshots]
     assert rows == list(range(1, len(SNAPSHOT_AGES) + 1))[-len(rows) :]
@@ -121,7 +121,7 @@ def test_an_empty_list_in_a_catalog_is_an_error(field, empty):
         {"tableSelector": GOLD | {"matchExpressions": []}},
     ],
 )
-def test_a_deliberate_selector_selects(lake, selection):
+def test_an_explicit_selector_selects_tables(lake, selection):
     orphan = put_file(local(lake.create(commits=1).location()) / "data/orphan")
     everything = catalog(lake, discovery={"labels": {"tier": "gold"}})
     assert len(messages(call("run", everything, resource("MaintenancePolicy", "p", {"tasks": SCAN} | selection)))) == 1
@@ -138,7 +138,7 @@ def test_a_deliberate_selector_selects(lake, selection):
         ({"tableSelector": {}, "schedule": None}, {"tableSelector": {}}, None),
     ],
 )
-def test_a_null_that_kubectl_removed_is_found_unless_it_was_filled_in_since(applied, stored, error):
+def test_a_null_that_kubectl_removed_is_detected_unless_the_field_was_set_since(applied, stored, error):
     annotations = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps({"spec": applied})}
     done = call("validate", resource("MaintenancePolicy", "p", stored | {"tasks": SCAN}, annotations=annotations))
     assert done.returncode == (2 if error else 0) and (error or "") in done.stderr, done.stderr
@@ -192,7 +192,7 @@ KEEP_4 = {"history.expire.min-snapshots-to-keep": "4"}
 
 
 @pytest.mark.parametrize(
-    ("running", "suspended", "properties", "left"),
+    ("running", "suspended", "properties", "expected_remaining"),
     [
         ({"olderThan": "2d"}, {"olderThan": "1d", "retainLast": 4}, {}, 4),
         ({"olderThan": "2d", "retainLast": 3}, {"olderThan": "1d", "retainLast": 2}, {}, 3),
@@ -212,13 +212,15 @@ KEEP_4 = {"history.expire.min-snapshots-to-keep": "4"}
         ({"olderThan": days_ago(2)}, {"olderThan": "10d"}, {}, 4),
     ],
 )
-def test_a_run_keeps_all_that_a_suspended_policy_would(lake, running, suspended, properties, left):
+def test_a_run_keeps_every_snapshot_that_a_suspended_policy_would_keep(
+    lake, running, suspended, properties, expected_remaining
+):
     history = with_history(lake, **properties)
     messages(call("run", catalog(lake, discovery={}), expiry("a", running), expiry("b", suspended, suspend=True)))
-    assert readable_snapshots(history) == left
+    assert readable_snapshots(history) == expected_remaining
 
 
-def test_dry_run_policies_other_tasks_and_other_namespaces_do_not_count(lake):
+def test_dry_run_policies_other_tasks_and_other_namespaces_do_not_extend_the_retention(lake):
     history = with_history(lake)
     elsewhere = expiry("elsewhere", {"olderThan": "90d"})
     elsewhere["metadata"]["namespace"] = "other"
@@ -229,7 +231,7 @@ def test_dry_run_policies_other_tasks_and_other_namespaces_do_not_count(lake):
     assert readable_snapshots(history) == 2 and "both select" not in done.stderr
 
 
-def test_a_run_that_a_person_wrote_is_taken_as_written(lake):
+def test_a_manually_created_run_uses_its_own_retention(lake):
     history = with_history(lake)
     run = resource(
         "MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [{"expireSnapshots": {"olderThan": "2d"}}]}
@@ -249,19 +251,20 @@ def test_one_policy_does_not_allow_the_short_retention_of_another(lake):
 
 
 @pytest.mark.parametrize(
-    ("catalog_name", "identifier", "left"), [("lake", "db.`t`", 5), ("again", "db.t", 5), ("again", "db.u", 2)]
+    ("catalog_name", "identifier", "expected_remaining"),
+    [("lake", "db.`t`", 5), ("again", "db.t", 5), ("again", "db.u", 2)],
 )
-def test_the_policy_of_a_duplicate_table_counts(lake, catalog_name, identifier, left):
+def test_the_policy_of_a_duplicate_table_extends_the_retention(lake, catalog_name, identifier, expected_remaining):
     history = with_history(lake)
     lake.create("u", commits=1)
     tables = table("first", identifier="db.t"), table("second", catalog_name, identifier=identifier)
     nightly = expiry("nightly", {"olderThan": "2d"}, tableSelector=only("first"))
     audit = expiry("audit", {"olderThan": "4w"}, tableSelector=only("second"), suspend=True)
     messages(call("run", catalog(lake), catalog(lake, "again"), *tables, nightly, audit))
-    assert readable_snapshots(history) == left
+    assert readable_snapshots(history) == expected_remaining
 
 
-def plant_orphans(folder):
+def put_orphans(folder):
     return {days: put_file(folder / f"{days}.parquet", modified=time.time() - days * DAY) for days in (2, 5, 9, 20)}
 
 
@@ -270,28 +273,30 @@ def remaining(orphans):
 
 
 @pytest.mark.parametrize(
-    ("running", "suspended", "left"),
+    ("running", "suspended", "expected_remaining"),
     [({"olderThan": "1d"}, {}, [2]), ({}, {"olderThan": "1d"}, [2]), ({}, {"olderThan": "1w"}, [2, 5])],
 )
-def test_an_orphan_scan_uses_the_longest_age(lake, running, suspended, left):
-    orphans = plant_orphans(local(lake.create().location()) / "data")
+def test_an_orphan_scan_uses_the_longest_age(lake, running, suspended, expected_remaining):
+    orphans = put_orphans(local(lake.create().location()) / "data")
     policies = policy("a", "deleteOrphanFiles", running), policy("b", "deleteOrphanFiles", suspended, suspend=True)
     messages(call("run", catalog(lake, discovery={}), *policies))
-    assert remaining(orphans) == left
+    assert remaining(orphans) == expected_remaining
 
 
 @pytest.mark.parametrize(
-    ("running", "suspended", "left"),
+    ("running", "suspended", "expected_remaining"),
     [
         ({"olderThan": "1d", "allowShortRetention": True}, {}, [2, 5]),
         ({}, {"olderThan": "4d"}, [2, 5]),
         ({}, {"olderThan": "2w"}, [2, 5, 9]),
     ],
 )
-def test_a_vacuum_uses_the_longest_age_of_a_table_that_is_named_in_two_ways(tmp_path, running, suspended, left):
+def test_a_vacuum_uses_the_longest_age_of_a_table_that_is_named_in_two_ways(
+    tmp_path, running, suspended, expected_remaining
+):
     root = tmp_path / "db/t"
     write_deltalake(root, pyarrow.table({"id": [1]}))
-    orphans = plant_orphans(root)
+    orphans = put_orphans(root)
     warehouse = resource("Catalog", "lake", {"filesystem": {"warehouse": str(tmp_path)}})
     tables = (
         table("named", identifier="db.t", format="Delta"),
@@ -300,5 +305,5 @@ def test_a_vacuum_uses_the_longest_age_of_a_table_that_is_named_in_two_ways(tmp_
     first = policy("a", "deleteOrphanFiles", running, tableSelector=only("named"))
     second = policy("b", "deleteOrphanFiles", suspended, tableSelector=only("placed"), suspend=True)
     messages(call("run", warehouse, *tables, first, second))
-    assert remaining(orphans) == left
+    assert remaining(orphans) == expected_remaining
     assert DeltaTable(root).to_pyarrow_table()["id"].to_pylist() == [1]

@@ -1,4 +1,4 @@
-"""A replica belongs to one source table, and a copy never takes over someone else's files."""
+"""A replica belongs to one source table, and a copy never overwrites or adopts files by accident."""
 
 import json
 import os
@@ -98,26 +98,26 @@ def test_a_delta_commit_that_changes_the_id_is_part_of_the_same_history(delta, r
 def test_a_source_at_another_location_must_share_the_replicas_history(pair, is_behind):
     table = pair.source.create()
     moved = f"file://{pair.folder}/moved"
-    twin = pair.copy(prefixes=prefix_pairs((pair.source.warehouse, moved)), targetIdentifier="db.twin")
+    duplicate = pair.copy(prefixes=prefix_pairs((pair.source.warehouse, moved)), targetIdentifier="db.twin")
     if is_behind:
         append(table, 2)
     pair.copy()
-    append(pair.source.catalog.register_table("db.twin", twin.result["metadataLocation"]), 7)
+    append(pair.source.catalog.register_table("db.twin", duplicate.result["metadataLocation"]), 7)
 
-    def copy_twin(**task):
+    def copy_duplicate(**task):
         task |= {"prefixes": prefix_pairs((moved, pair.target.warehouse)), "targetCatalogRef": {"name": "dr"}}
         task["targetIdentifier"] = "db.t"
         return product.run_task(pair.source.spec, "db.twin", task, kind="copyTable", target=(pair.target.spec, {}))
 
-    outcome = copy_twin()
+    outcome = copy_duplicate()
     if is_behind:
         assert outcome.reason == "TargetDiverged" and ids(pair.replica()) == [0, 1, 2]
-        outcome = copy_twin(onDiverged="Replace")
+        outcome = copy_duplicate(onDiverged="Replace")
     assert outcome.reason == "Completed", outcome.message
     assert ids(pair.replica()) == [0, 1, 7]
 
 
-def test_a_new_table_in_the_place_of_a_purged_replica_is_maintained(pair):
+def test_a_new_table_in_the_location_of_a_purged_replica_is_maintained(pair):
     pair.source.create()
     pair.copy()
     pair.target.catalog.purge_table("db.t")
@@ -130,7 +130,7 @@ def test_a_new_table_in_the_place_of_a_purged_replica_is_maintained(pair):
     assert ids(table) == [0, 1, 2]
 
 
-def test_a_new_delta_table_in_the_place_of_a_replica_is_vacuumed(delta, replica):
+def test_a_new_delta_table_in_the_location_of_a_replica_is_vacuumed(delta, replica):
     delta.write(1).copy(replica)
     for name in replica.files():
         Path(replica.root, name).unlink()
@@ -153,13 +153,13 @@ def test_a_first_copy_neither_overwrites_nor_publishes_someone_elses_file(pair, 
 def test_a_file_of_the_same_size_outside_the_replica_is_compared(pair):
     table = pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
     original = data_files(table)[0]
-    there = local(original.replace(pair.source.warehouse, pair.target.warehouse))
-    put_file(there, local(original).read_bytes())
-    flip_a_byte(there)
+    at_target = local(original.replace(pair.source.warehouse, pair.target.warehouse))
+    put_file(at_target, local(original).read_bytes())
+    flip_a_byte(at_target)
     pair.refuses("TargetDiverged", onDiverged="Replace")
-    flip_a_byte(there)
+    flip_a_byte(at_target)
     assert pair.copy().committed == "True"
-    there.write_bytes(b"cut")
+    at_target.write_bytes(b"cut")
     assert pair.copy().reason == "Completed" and ids(pair.replica()) == [0, 1]
 
 
@@ -250,7 +250,7 @@ def test_a_seeded_delta_target_is_adopted_after_its_files_are_compared(delta, re
     delta.write(4).refuses_to_copy("TargetDiverged", replica, **ADOPT)
 
 
-def test_a_seeded_delta_log_that_names_the_sources_files_is_not_adopted(delta, replica):
+def test_a_seeded_delta_log_that_references_the_sources_files_is_not_adopted(delta, replica):
     delta.write(1).make_absolute()
     shutil.copytree(delta.root, replica.root)
     delta.refuses_to_copy("TargetDiverged", replica, **ADOPT)
@@ -276,7 +276,7 @@ def test_time_travel_by_timestamp_gives_the_sources_rows(delta, replica):
     assert as_of(replica, 3) == [0, 1]
 
 
-def test_a_replica_in_an_object_store_says_that_it_needs_in_commit_timestamps(s3_delta):
+def test_a_replica_in_an_object_store_warns_that_time_travel_needs_in_commit_timestamps(s3_delta):
     replica = s3_delta.sibling("dr")
     warning = s3_delta.write(1).copy(replica).result["timeTravelWarning"]
     assert "in-commit timestamps" in warning

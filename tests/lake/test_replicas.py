@@ -1,4 +1,4 @@
-"""copyTable's refusals, pruning, verifyTable, promoteReplica and `status`."""
+"""Tests for Iceberg replicas: copyTable's refusals, pruning, verifyTable, promoteReplica and `status`."""
 
 import json
 import shutil
@@ -13,13 +13,13 @@ from support.tables import Lake, append, data_files, edit_avro, files, ids, loca
 
 @pytest.fixture
 def table(pair):
-    """The source, of which the replica is current."""
+    """Creates the source table and a replica that is up to date, and returns the source."""
     table = pair.source.create()
     assert pair.copy().committed == "True"
     return table
 
 
-def test_nothing_new_writes_nothing_and_a_dry_run_only_counts(pair, table):
+def test_an_unchanged_source_causes_no_writes_and_a_dry_run_only_counts(pair, table):
     before = pair.everything()
     outcome = pair.copy(prune=True)
     assert (outcome.result["copiedFiles"], outcome.committed) == (0, None)
@@ -53,17 +53,17 @@ def test_a_path_that_no_prefix_covers_is_refused(pair):
     assert str(outside) in pair.refuses("PathOutsidePrefix")
 
 
-def test_two_files_may_not_become_one(pair):
+def test_two_files_that_map_to_one_target_path_are_refused(pair):
     table = pair.source.create()
     first, second = (local(file) for file in data_files(table))
-    twin = put_file(pair.folder / "other" / second.name, first.read_bytes())
-    edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(file_path=twin))
+    duplicate = put_file(pair.folder / "other" / second.name, first.read_bytes())
+    edit_avro(manifests_of(table)[0], lambda entry: entry["data_file"].update(file_path=duplicate))
     assert "both" in pair.refuses(
         "InvalidPrefix", prefixes=pair.prefixes + prefix_pairs((pair.folder / "other", pair.replica_root / "data"))
     )
 
 
-def test_another_table_at_the_target_is_never_written_over(pair):
+def test_another_table_at_the_target_is_never_overwritten(pair):
     pair.source.create()
     other = pair.target.create("other", location=f"file://{pair.replica_root}")
     assert "holds a table" in pair.refuses("TargetDiverged")
@@ -93,7 +93,7 @@ def test_any_change_by_someone_else_is_a_divergence(pair, table, change):
     assert ids(pair.replica()) == [0, 1] and pair.copy().committed is None
 
 
-def test_prefixes_may_grow_but_not_respell_what_the_replica_holds(pair, table):
+def test_prefixes_can_be_added_but_cannot_change_the_paths_that_the_replica_holds(pair, table):
     append(table, 2)
     respelled = prefix_pairs((pair.source.warehouse, local(pair.target.warehouse)))
     moved = pair.prefixes + prefix_pairs((f"{table.location()}/data", pair.folder / "data"))
@@ -102,13 +102,13 @@ def test_prefixes_may_grow_but_not_respell_what_the_replica_holds(pair, table):
     assert pair.copy(prefixes=pair.prefixes + prefix_pairs(("s3://old", "s3://new"))).result["copiedFiles"] == 3
 
 
-def test_the_target_catalog_confines_the_copy(pair):
+def test_the_allowed_locations_of_the_target_catalog_restrict_the_copy(pair):
     pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
     for allowed in pair.folder / "nowhere", pair.replica_root:
         pair.refuses("LocationNotAllowed", catalog={"allowedLocations": [str(allowed)]})
 
 
-def test_a_file_of_someone_else_outside_the_replica_is_kept(pair):
+def test_a_foreign_file_outside_the_replica_is_not_overwritten(pair):
     table = pair.source.create(properties={"write.data.path": f"{pair.source.warehouse}/shared"})
     put_file(local(data_files(table)[0].replace(pair.source.warehouse, pair.target.warehouse)))
     pair.refuses("TargetDiverged")
@@ -124,7 +124,7 @@ def test_a_damaged_source_publishes_nothing(pair, table, damage):
     assert ids(pair.replica()) == [0, 1]
 
 
-def test_content_finds_what_size_cannot(pair, table):
+def test_content_verification_detects_a_corrupt_file_of_the_right_size(pair, table):
     append(table, 2)
     newest = local(data_files(table)[0])
     put_file(pair.replica_root / "data" / newest.name, bytes(newest.stat().st_size))
@@ -132,7 +132,7 @@ def test_content_finds_what_size_cannot(pair, table):
     assert ids(pair.replica()) == [0, 1, 2]
 
 
-def test_verify_counts_the_damage_and_the_next_copy_mends_it(pair, table):
+def test_verify_table_counts_the_damage_and_the_next_copy_repairs_it(pair, table):
     assert pair.on_replica("verifyTable").result == {"checkedFiles": 6, "missingFiles": 0, "wrongSizeFiles": 0}
     replica = pair.replica()
     new, old = map(local, data_files(replica))
@@ -159,7 +159,7 @@ def let_a_day_pass(pair):
         put_file(file, file.read_bytes())
 
 
-def test_prune_removes_the_files_of_a_copy_that_was_never_published_a_day_later(pair):
+def test_prune_deletes_the_files_of_an_unpublished_copy_after_a_day(pair):
     table = pair.source.create()
     pair.copy()
     before = files(pair.replica_root)
@@ -179,11 +179,11 @@ def test_prune_removes_the_files_of_a_copy_that_was_never_published_a_day_later(
     assert unpublished - deleted <= referenced and any(file.endswith(".parquet") for file in unpublished & deleted)
 
 
-def test_prune_removes_what_earlier_copies_left_and_nothing_else(pair):
+def test_prune_deletes_only_files_that_earlier_copies_wrote(pair):
     table = pair.source.create(properties={"write.metadata.previous-versions-max": "1"})
     pair.copy()
     first = files(pair.replica_root)
-    strangers = {
+    foreign = {
         put_file(pair.replica_root / "data/notes"),
         put_file(pair.replica_root / "nested/metadata/v1.metadata.json"),
     }
@@ -203,7 +203,7 @@ def test_prune_removes_what_earlier_copies_left_and_nothing_else(pair):
     assert versions <= pair.copy(prune=True).deleted
     assert (
         ids(pair.replica()) == [6]
-        and strangers <= files(pair.replica_root)
+        and foreign <= files(pair.replica_root)
         and len(files(pair.replica_root)) == 2 + 3 + 2
     )
 
@@ -300,7 +300,7 @@ def test_without_a_catalog_a_replica_is_a_directory_until_it_is_given_a_name(pai
     assert ids(pair.source.catalog.load_table("db.moved")) == [0, 1]
 
 
-def test_a_filesystem_catalog_must_find_the_name_that_is_asked_for(pair):
+def test_the_target_identifier_must_match_the_location_in_a_filesystem_catalog(pair):
     pair.source.create()
     catalog = {"sql": None, "filesystem": {"warehouse": pair.target.warehouse}}
     pair.refuses("InvalidPrefix", catalog=catalog, targetIdentifier="db.other")
@@ -320,6 +320,6 @@ def test_a_filesystem_catalog_must_find_the_name_that_is_asked_for(pair):
         ({"prefixes": prefix_pairs(("/w", "/x")), "targetCatalogRef": {"name": "nope"}}, "no Catalog nope"),
     ],
 )
-def test_an_invalid_task_is_named(lake, task, words):
+def test_an_invalid_task_is_rejected_with_the_name_of_its_field(lake, task, words):
     done = product.lakewarden("run", "-f", "-", stdin=product.manifests(lake.spec, "db.t", task, kind="copyTable"))
     assert done.returncode == 2 and words in done.stderr, done.stderr

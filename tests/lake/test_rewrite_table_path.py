@@ -1,4 +1,4 @@
-"""Ranges, the file list, and the faults that others have had."""
+"""Tests for rewriteTablePath. A number in a test's name is that of an issue in apache/iceberg."""
 
 import io
 import shutil
@@ -31,7 +31,7 @@ def expire_all(table):
         local(file).unlink()
 
 
-def test_the_start_is_left_out_and_the_end_is_in(pair):
+def test_the_start_version_is_excluded_and_the_end_version_is_included(pair):
     table = pair.source.create(commits=1)
     versions = [name_of(table)]
     for id in 1, 2:
@@ -56,7 +56,7 @@ def test_the_start_is_left_out_and_the_end_is_in(pair):
         assert outcome.reason == "InvalidSpec" and words in outcome.message
 
 
-def test_the_list_is_quoted_only_where_needed(pair):
+def test_the_file_list_is_quoted_only_where_needed(pair):
     pair.source.create(commits=1)
     plain = pair.stage(stagingLocation=str(pair.folder / "staging"))
     text = local(plain.result["fileListLocation"]).read_text()
@@ -87,7 +87,7 @@ def test_staging_never_overwrites_the_table(pair):
     assert pair.everything() == before
 
 
-def test_the_orphan_scan_leaves_staged_files_alone(pair):
+def test_the_orphan_scan_keeps_staged_files(pair):
     pair.source.create()
     pair.stage()
     outcome = pair.source.clean()
@@ -95,7 +95,7 @@ def test_the_orphan_scan_leaves_staged_files_alone(pair):
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard"])
-def test_unknown_fields_and_the_codec_stay(pair, codec):
+def test_unknown_fields_and_the_codec_are_preserved(pair, codec):
     table = pair.source.create(commits=1)
     (manifest,) = manifests_of(table)
     reader = fastavro.reader(io.BytesIO(local(manifest).read_bytes()))
@@ -118,7 +118,7 @@ def test_unknown_fields_and_the_codec_stay(pair, codec):
     assert codec.encode() in local(newest).read_bytes()
 
 
-def test_version_1_manifests_that_the_metadata_names_itself(pair):
+def test_inline_manifests_of_format_version_1_are_rewritten(pair):
     table = pair.source.create(commits=1, properties={"format-version": "1"})
     manifests = manifests_of(table)
 
@@ -138,7 +138,7 @@ def test_14458_files_that_expired_snapshots_added_are_listed(pair):
     assert rows(copy_listed(pair.stage())[-1][1]) == [0, 1, 2, 3]
 
 
-def test_16220_so_they_are_in_an_incremental_run(pair):
+def test_16220_files_that_expired_snapshots_added_are_listed_in_an_incremental_run(pair):
     table = pair.source.create(commits=1, properties={"commit.manifest-merge.enabled": "true"})
     start = pair.stage()
     copy_listed(start)
@@ -152,7 +152,7 @@ def test_16220_so_they_are_in_an_incremental_run(pair):
 
 
 @pytest.mark.parametrize("earlier_copy", ["ours", "another's", "out of reach"])
-def test_13719_and_16910_lengths_are_true_for_new_and_carried_manifests(pair, earlier_copy):
+def test_13719_and_16910_lengths_are_correct_for_new_and_carried_over_manifests(pair, earlier_copy):
     table = pair.source.create(commits=1)
     target = pair.folder / ("long" * 30)
     task = {"prefixes": prefix_pairs((pair.source.warehouse, target))}
@@ -187,18 +187,20 @@ def test_12554_a_rewritten_delete_file_has_its_new_size(unpacked, tmp_path):
     assert file["file_size_in_bytes"] == local(file["file_path"]).stat().st_size != old.stat().st_size
 
 
-def test_14351_a_deletion_vector_names_the_new_data_file_in_both_places(unpacked, tmp_path):
+def test_14351_a_deletion_vector_references_the_new_data_file_in_the_manifest_and_the_puffin_file(unpacked, tmp_path):
     metadata = copy_listed(stage_fixture("v3_dv_lineage", (ROOT, tmp_path)))[-1][1]
     vectors = [entry["data_file"] for entry in entries_of(metadata) if entry["data_file"]["file_format"] == "PUFFIN"]
     assert vectors and all(local(vector["referenced_data_file"]).is_relative_to(tmp_path) for vector in vectors)
     assert not [vector for vector in vectors if str(ROOT).encode() in local(vector["file_path"]).read_bytes()]
 
 
-def test_16662_a_dead_entry_stays_and_its_file_is_never_opened(unpacked, tmp_path):
+def test_16662_a_deleted_entry_is_preserved_and_its_file_is_never_opened(unpacked, tmp_path):
     metadata = copy_listed(stage_fixture("v2_mor_expired", (ROOT, tmp_path)))[-1][1]
-    dead = [entry["data_file"] for entry in entries_of(metadata) if entry["status"] == 2]
-    deleted = [file for file in dead if not local(file["file_path"].replace(str(tmp_path), str(ROOT))).exists()]
-    assert [file for file in deleted if file["content"] == 1] and str(ROOT) not in repr(dead)
+    deleted_entries = [entry["data_file"] for entry in entries_of(metadata) if entry["status"] == 2]
+    missing = [
+        file for file in deleted_entries if not local(file["file_path"].replace(str(tmp_path), str(ROOT))).exists()
+    ]
+    assert [file for file in missing if file["content"] == 1] and str(ROOT) not in repr(deleted_entries)
 
 
 def test_13881_statistics_come_from_the_source_and_every_source_is_checked(unpacked, tmp_path):
@@ -219,7 +221,10 @@ def test_17794_each_root_has_its_own_prefix(unpacked, tmp_path):
 
 
 def with_row_column(path):
-    """As a writer leaves it that stores the deleted rows too, and in several row groups."""
+    """Rewrites a position delete file with an extra nested column and several row groups.
+
+    This imitates a writer that also stores the deleted rows.
+    """
     table = pyarrow.parquet.read_table(path)
 
     def field(name, type, id):
@@ -232,7 +237,7 @@ def with_row_column(path):
 
 
 @pytest.mark.parametrize("format", ["parquet", "avro"])
-def test_position_deletes_stay_sorted_when_their_prefixes_swap_places(spark, tmp_path, format):
+def test_position_deletes_remain_sorted_when_the_new_prefixes_change_their_order(spark, tmp_path, format):
     source = tmp_path / "source"
     target = tmp_path / "target"
     servers.add_catalog(spark, "c", {"type": "hadoop", "warehouse": str(source)})

@@ -1,4 +1,4 @@
-"""enableRowTracking, beside other writers and lost answers. test_delta_spark.py has Spark's view of it."""
+"""Runs enableRowTracking with concurrent writers and lost responses. test_delta_spark.py checks it with Spark."""
 
 import json
 import subprocess
@@ -19,8 +19,8 @@ FEATURES = ("domainMetadata", "rowTracking")
 CONDITIONAL = {"catalog": {"conditionalWriters": True}}
 
 
-def filled(table, files=4):
-    """Each file has one row more than the one before."""
+def with_files(table, files=4):
+    """Appends files to the table, each with one row more than the one before, and returns the table."""
     for number in range(files):
         table.write(*range(number * 100, number * 101 + 1))
     return table
@@ -31,7 +31,7 @@ def rows_of(add):
 
 
 def check_ids(table):
-    """No id was ever given to two files, none is above the mark of its day, and every live file has some."""
+    """Asserts that every live file has row ids, that no ids overlap, and that none is above the high-water mark."""
     given = {}
     mark = -1
     for version in table.versions():
@@ -53,7 +53,7 @@ def operations(table):
 
 
 class Appender:
-    """A writer that keeps to the protocol: where the feature is supported, it gives ids."""
+    """A writer that follows the Delta protocol. It assigns row ids whenever the table supports row tracking."""
 
     def __init__(self, table):
         self.table = table
@@ -95,8 +95,8 @@ def status_of(manifests):
     ]
 
 
-def test_it_backfills_in_bounded_commits_and_rewrites_no_data(delta):
-    before = filled(delta, 5).contents()
+def test_row_ids_are_backfilled_in_bounded_commits_without_rewriting_data(delta):
+    before = with_files(delta, 5).contents()
     ids = delta.ids()
     adds = delta.live_files()
     preview = delta.succeeds(KIND, {}, "--dry-run")
@@ -119,13 +119,13 @@ def test_it_backfills_in_bounded_commits_and_rewrites_no_data(delta):
     assert (again.created, again.committed, again.result["backfilledFiles"]) == (set(), None, 0)
 
 
-def test_the_status_says_how_far_it_has_come(delta, unpacked):
+def test_the_status_shows_whether_row_tracking_is_supported_and_enabled(delta, unpacked):
     def shown(manifests):
         status = status_of(manifests)
         condition = product.condition({"status": status}, "RowTracking")
         return condition["status"], condition["reason"], *status["rowTracking"].values()
 
-    assert shown(filled(delta).manifests(KIND)) == ("False", "RowTrackingNotSupported", False, False)
+    assert shown(with_files(delta).manifests(KIND)) == ("False", "RowTrackingNotSupported", False, False)
     delta.set_features(*FEATURES)
     assert shown(delta.manifests(KIND)) == ("False", "RowTrackingNotEnabled", True, False)
     assert "protocol" not in delta.succeeds(KIND).result
@@ -160,7 +160,7 @@ def test_verify_fails_on_the_row_ids_of_iceberg_too(unpacked, alter, named):
 
 @pytest.mark.parametrize("first,named", [(0, "overlap"), (10, "above the high-water mark 9"), (None, "have no ids")])
 def test_verify_fails_on_ids_that_overlap_are_above_the_mark_or_are_missing(delta, first, named):
-    filled(delta).succeeds(KIND)
+    with_files(delta).succeeds(KIND)
     delta.commit(
         {
             "add": max(delta.live_files().values(), key=lambda add: add["baseRowId"])
@@ -175,8 +175,8 @@ def test_verify_fails_on_ids_that_overlap_are_above_the_mark_or_are_missing(delt
 
 
 @pytest.mark.parametrize("store", ["delta", "s3_delta"])
-def test_a_missing_row_count_comes_from_the_footer_and_other_statistics_stay_as_text(request, store):
-    table = filled(request.getfixturevalue(store), 3)
+def test_a_missing_row_count_comes_from_the_footer_and_other_statistics_keep_their_text(request, store):
+    table = with_files(request.getfixturevalue(store), 3)
     bounds = '"minValues":{"id":0.10000000000000000000001}'
     for add, stats in zip(table.live_files().values(), (None, f"{{{bounds}}}"), strict=False):
         table.commit({"add": add | {"stats": stats}})
@@ -206,11 +206,11 @@ def test_a_missing_row_count_comes_from_the_footer_and_other_statistics_stay_as_
     ],
 )
 def test_a_refusal_comes_before_older_writers_are_locked_out(delta, alter, reason, named):
-    alter(filled(delta))
+    alter(with_files(delta))
     assert named in delta.refuses(reason, KIND)
 
 
-def test_statistics_that_only_a_checkpoints_columns_hold_are_not_thrown_away(delta):
+def test_statistics_that_a_checkpoint_holds_only_as_structs_are_not_discarded(delta):
     columns_only = {"delta.checkpoint.writeStatsAsJson": "false", "delta.checkpoint.writeStatsAsStruct": "true"}
     delta.write(1, 2, configuration=columns_only).open().create_checkpoint()
     (add,) = filter(
@@ -220,34 +220,34 @@ def test_statistics_that_only_a_checkpoints_columns_hold_are_not_thrown_away(del
     assert "writeStatsAsJson" in delta.refuses("UnsupportedTable", KIND)
 
 
-def test_an_object_store_needs_conditional_writers_and_allowed_locations_confine(s3_delta):
-    assert "conditionalWriters" in filled(s3_delta, 1).refuses("UnsafeCommit", KIND)
+def test_an_object_store_needs_conditional_writers_and_must_be_in_the_allowed_locations(s3_delta):
+    assert "conditionalWriters" in with_files(s3_delta, 1).refuses("UnsafeCommit", KIND)
     s3_delta.refuses("UnsafeCommit", KIND, {}, "--dry-run")
     s3_delta.refuses(
         "LocationNotAllowed", KIND, catalog={"conditionalWriters": True, "allowedLocations": ["s3://lake/x"]}
     )
 
 
-def test_delta_7506_after_each_lost_race_the_ids_and_the_mark_move_together(s3_delta, s3_proxy):
-    appender = Appender(filled(s3_delta))
+def test_delta_7506_the_ids_and_the_high_water_mark_are_reassigned_after_each_conflict(s3_delta, s3_proxy):
+    appender = Appender(with_files(s3_delta))
     puts = []
     removed = min(s3_delta.live_files())
 
-    def get_in_first(request):
+    def commit_first(request):
         if is_commit(request):
             puts.append(request)
             if len(puts) % 3:
                 appender.append(*[{"remove": {"path": removed, "dataChange": True}}] * (len(puts) == 4))
 
-    s3_delta.use_proxy(s3_proxy).intercept = get_in_first
+    s3_delta.use_proxy(s3_proxy).intercept = commit_first
     result = s3_delta.succeeds(KIND, **CONDITIONAL).result
     assert appender.count >= 6 and removed not in s3_delta.live_files()
     assert (result["backfilledFiles"], result["rowIdHighWaterMark"]) == (3 + 2, s3_delta.high_water_mark())
     check_ids(s3_delta)
 
 
-def test_beside_a_busy_appender_no_id_is_given_twice(delta):
-    appender = Appender(filled(delta, 20))
+def test_no_id_is_assigned_twice_with_a_concurrent_appender(delta):
+    appender = Appender(with_files(delta, 20))
     done = threading.Event()
 
     def keep_appending():
@@ -265,8 +265,8 @@ def test_beside_a_busy_appender_no_id_is_given_twice(delta):
     assert len(delta.ids()) == sum(range(21)) + 20 * appender.count and appender.count > 0
 
 
-def test_a_writer_that_ignores_the_feature_keeps_it_from_being_enabled(s3_delta, s3_proxy):
-    model = filled(s3_delta, 1).latest("add")
+def test_a_writer_that_ignores_the_feature_prevents_it_from_being_enabled(s3_delta, s3_proxy):
+    model = with_files(s3_delta, 1).latest("add")
     names = iter(range(100))
 
     def add_without_ids(request):
@@ -283,8 +283,8 @@ def test_a_writer_that_ignores_the_feature_keeps_it_from_being_enabled(s3_delta,
 
 @pytest.mark.parametrize("number", [1, 2, 3])
 @pytest.mark.parametrize("fate", ["lands", "twice", "lands unseen", "dropped", "overtaken", "denied"])
-def test_the_status_is_true_whatever_becomes_of_a_request(s3_delta, s3_proxy, number, fate):
-    filled(s3_delta, 2).set(QUICK_RETRIES)
+def test_the_commit_status_is_accurate_whatever_happens_to_a_request(s3_delta, s3_proxy, number, fate):
+    with_files(s3_delta, 2).set(QUICK_RETRIES)
     appender = Appender(s3_delta)
     puts = []
 
@@ -318,9 +318,9 @@ def test_the_status_is_true_whatever_becomes_of_a_request(s3_delta, s3_proxy, nu
     check_ids(s3_delta)
 
 
-def test_it_resumes_after_a_kill(s3_delta, s3_proxy):
+def test_a_backfill_resumes_after_it_is_killed(s3_delta, s3_proxy):
     arrived, release = (
-        filled(s3_delta).use_proxy(s3_proxy).hold(lambda request: is_commit(request) and "7.json" in request.path)
+        with_files(s3_delta).use_proxy(s3_proxy).hold(lambda request: is_commit(request) and "7.json" in request.path)
     )
     with subprocess.Popen([product.BINARY, "run", "-f", "-"], stdin=subprocess.PIPE, text=True) as run:
         run.stdin.write(s3_delta.manifests(KIND, {"maxFilesPerCommit": 1}, **CONDITIONAL))
@@ -333,7 +333,7 @@ def test_it_resumes_after_a_kill(s3_delta, s3_proxy):
     check_ids(s3_delta)
 
 
-def test_a_copy_keeps_the_ids_and_the_mark(delta, tmp_path):
-    filled(delta).succeeds(KIND)
+def test_a_copy_preserves_the_ids_and_the_high_water_mark(delta, tmp_path):
+    with_files(delta).succeeds(KIND)
     delta.copy(replica := Delta(tmp_path / "dr/t"))
     assert (replica.live_files(), replica.high_water_mark()) == (delta.live_files(), 9)

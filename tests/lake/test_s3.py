@@ -1,3 +1,5 @@
+"""Orphan scans on S3: unusual keys, listings, credentials, throttling and interruptions."""
+
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +29,7 @@ def test_keys_are_deleted_byte_for_byte(s3_lake, s3):
     assert ids(table) == [0, 1]
 
 
-def test_a_large_tree_is_listed_by_its_folders_and_nothing_falls_between(s3_lake, s3, s3_proxy):
+def test_a_large_tree_is_listed_by_its_folders_and_no_key_is_missed(s3_lake, s3, s3_proxy):
     table = s3_lake.create()
     data = f"{table.location()}/data"
     names = [f"{folder}/{number}" for folder in ["a b+%41", "a/deep", "ż"] for number in range(350)]
@@ -77,13 +79,13 @@ def test_read_only_credentials_can_preview_but_not_delete(s3_lake, s3, tmp_path)
 @pytest.mark.parametrize(
     ("key", "code"), [("s3.access-key-id", "InvalidAccessKeyId"), ("s3.secret-access-key", "SignatureDoesNotMatch")]
 )
-def test_wrong_keys_are_named_as_the_cause(s3_lake, s3, key, code):
+def test_wrong_keys_are_reported_as_the_cause(s3_lake, s3, key, code):
     s3_lake.create()
     message = s3_lake.refuses("ReadFailed", secrets=s3.keys | {key: "wrong-wrong"})
     assert code in message and "credentials" in message
 
 
-def test_keys_from_the_environment(s3_lake, s3, monkeypatch):
+def test_credentials_are_read_from_the_environment(s3_lake, s3, monkeypatch):
     orphan = s3.put(f"{s3_lake.create().location()}/data/orphan")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.keys["s3.access-key-id"])
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.keys["s3.secret-access-key"])
@@ -91,7 +93,7 @@ def test_keys_from_the_environment(s3_lake, s3, monkeypatch):
     assert s3_lake.clean(secrets=None, catalog={"properties": {}}).deleted == {orphan}
 
 
-def test_throttling_is_waited_out(s3_lake, s3, s3_proxy):
+def test_throttled_requests_are_retried(s3_lake, s3, s3_proxy):
     orphan = s3.put(f"{s3_lake.create().location()}/data/orphan")
     key = orphan.removeprefix("s3://lake/")
     throttled_key = 200, f"<DeleteResult><Error><Key>{key}</Key><Code>SlowDown</Code></Error></DeleteResult>".encode()
@@ -103,14 +105,14 @@ def test_throttling_is_waited_out(s3_lake, s3, s3_proxy):
     assert (outcome.reason, outcome.deleted, faults) == ("Completed", {orphan}, {})
 
 
-def test_a_listing_that_lacks_live_files(s3_lake, s3):
+def test_a_listing_that_lacks_live_files_is_refused(s3_lake, s3):
     table = s3_lake.create()
     s3.put(f"{table.location()}/data/orphan")
     table.io.delete(data_files(table)[0])
     s3_lake.refuses("LiveFilesMissing")
 
 
-def test_a_table_replaced_during_the_scan(s3_lake, s3_proxy):
+def test_a_table_that_is_replaced_during_the_scan_is_refused(s3_lake, s3_proxy):
     root = s3_lake.create().location()
 
     def replace(request):
@@ -122,7 +124,7 @@ def test_a_table_replaced_during_the_scan(s3_lake, s3_proxy):
     assert "replaced" in s3_lake.refuses("ReadFailed")
 
 
-def test_a_filesystem_catalog(s3, unpacked):
+def test_a_table_in_a_filesystem_catalog_on_s3_is_cleaned(s3, unpacked):
     warehouse = f"s3://lake/{unique('w')}"
     metadata = (unpacked / "warehouse/db/empty/metadata/v1.metadata.json").read_text()
     metadata = metadata.replace(fixtures.EXPECTED["empty"]["location"], f"{warehouse}/db/t")
@@ -134,7 +136,7 @@ def test_a_filesystem_catalog(s3, unpacked):
     assert product.run_task(catalog, "db.absent", secrets=s3.keys).reason == "TableNotFound"
 
 
-def test_a_timeout_deletes_nothing_more(s3_lake, s3, s3_proxy):
+def test_a_scan_that_times_out_deletes_nothing(s3_lake, s3, s3_proxy):
     s3.put(f"{s3_lake.create().location()}/data/orphan")
     _, release = s3_lake.use_proxy(s3_proxy).hold(lambda request: request.is_scan)
     s3_lake.refuses("TimedOut", timeout="1s")
@@ -142,7 +144,7 @@ def test_a_timeout_deletes_nothing_more(s3_lake, s3, s3_proxy):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_run_that_is_stopped_while_deleting_leaves_a_true_report(s3_lake, s3, s3_proxy, ending):
+def test_a_run_that_is_stopped_while_deleting_leaves_an_accurate_report(s3_lake, s3, s3_proxy, ending):
     root = s3_lake.create().location()
     for number in range(1001):
         s3.put(f"{root}/metadata/{number}")

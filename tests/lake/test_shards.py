@@ -1,4 +1,4 @@
-"""The three Jobs of a copy with shards, each as the worker that its pod runs."""
+"""Runs the plan, copy and publish Jobs of a sharded copy by calling the worker as their pods do."""
 
 import hashlib
 import json
@@ -18,17 +18,17 @@ class Jobs:
         self.folder = folder
         self.catalog = catalog
         self.digest = None
-        self.order = {"name": "r", "id": "run-1", "deadline": "2999-01-01T00:00:00Z", "targets": targets or {}}
-        self.order |= {"table": {"catalogRef": {"name": "lake"}} | table}
-        self.order |= {"spec": {"tableRef": {"name": "t"}, "tasks": tasks}, "ownership": {}}
+        self.work_order = {"name": "r", "id": "run-1", "deadline": "2999-01-01T00:00:00Z", "targets": targets or {}}
+        self.work_order |= {"table": {"catalogRef": {"name": "lake"}} | table}
+        self.work_order |= {"spec": {"tableRef": {"name": "t"}, "tasks": tasks}, "ownership": {}}
 
     def work(self, stage, **env):
-        order = json.dumps(
-            {"formatVersion": 1, "catalog": self.catalog, "work": {"run": self.order | {"stage": stage}}}
+        work_order = json.dumps(
+            {"formatVersion": 1, "catalog": self.catalog, "work": {"run": self.work_order | {"stage": stage}}}
         )
-        (file := self.folder / "order.json").write_text(order)
+        (file := self.folder / "order.json").write_text(work_order)
         log = self.folder / "summary.json"
-        digest = hashlib.sha256(order.encode()).hexdigest()
+        digest = hashlib.sha256(work_order.encode()).hexdigest()
         command = [product.BINARY, "worker", "--order", file, "--sha256", digest, "--termination-log", log]
         subprocess.run(command, env=os.environ | env, capture_output=True)
         return json.loads(log.read_text())
@@ -54,7 +54,7 @@ def jobs_of(pair, before=(), after=(), **fields):
     return Jobs(pair.folder, pair.source.spec, {"identifier": "db.t"}, tasks, {"dr": pair.target.spec})
 
 
-def test_shards_are_balanced_by_bytes_and_leave_what_one_pod_leaves(pair, tmp_path):
+def test_shards_are_balanced_by_bytes_and_give_the_same_result_as_one_pod(pair, tmp_path):
     table = pair.source.catalog.create_table("db.t", SCHEMA)
     for rows in 1, 2, 3, 50_000, 50_000, 100_000, 100_000:
         append(table, *range(0, rows * 7919, 7919))
@@ -62,7 +62,7 @@ def test_shards_are_balanced_by_bytes_and_leave_what_one_pod_leaves(pair, tmp_pa
     assert jobs.plan()["tasks"] == []
     first = jobs.shard(0)
     second = jobs.shard(1)
-    assert jobs.shard(1) == second != first, "a second attempt counts what the first copied"
+    assert jobs.shard(1) == second != first, "A retry must count the files that the first attempt copied."
     assert "Shard 2 is not done" in jobs.publish()["failure"]["message"]
     assert not pair.target.catalog.table_exists("db.t")
 
@@ -71,7 +71,7 @@ def test_shards_are_balanced_by_bytes_and_leave_what_one_pod_leaves(pair, tmp_pa
     sharded = jobs.publish()["tasks"][0]["copyTable"]
     assert ids(pair.replica()) == ids(table) and not list(pair.replica_root.glob("_lakewarden/replica/shards/*"))
 
-    # The command line takes the same task in one process. The prefix is as long, so all sizes are the same.
+    # The command line runs the same task in one process. The prefix has the same length, so all file sizes match.
     whole = copies.prefix_pairs((pair.source.warehouse, pair.target.warehouse.replace("target", "single")))
     single = product.run_task(pair.source.spec, "db.t", {"prefixes": whole, "shards": SHARDS}, kind="copyTable").result
     assert sharded["copiedFiles"] == single["copiedFiles"]
@@ -97,7 +97,7 @@ def test_the_planned_version_is_published_and_the_other_tasks_run_once(pair):
 
 
 @pytest.mark.parametrize("meanwhile", ["the source expires its files", "another copy publishes"])
-def test_a_plan_that_is_overtaken_gives_way_to_the_current_version(pair, meanwhile):
+def test_an_outdated_plan_is_replaced_by_the_current_version(pair, meanwhile):
     table = pair.source.create()
     jobs = jobs_of(pair)
     jobs.plan()
@@ -109,7 +109,7 @@ def test_a_plan_that_is_overtaken_gives_way_to_the_current_version(pair, meanwhi
     assert "failure" not in jobs.publish() and ids(pair.replica()) == [1, 2]
 
 
-def test_a_list_that_was_changed_at_the_target_is_refused(pair):
+def test_a_shard_list_that_was_changed_at_the_target_is_refused(pair):
     pair.source.create(commits=3)
     jobs = jobs_of(pair)
     jobs.plan()

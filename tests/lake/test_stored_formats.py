@@ -1,4 +1,4 @@
-"""What an earlier release stored must keep working. tests/fixtures/README.md describes the archive."""
+"""State that an earlier release stored must keep working. tests/fixtures/README.md describes the archive."""
 
 import json
 import re
@@ -87,7 +87,7 @@ def test_a_delta_replica_is_recognised_and_gets_the_sources_commit_times():
         assert digest(replica.rows(int(version))) == rows
 
 
-def test_a_promoted_replica_stays_a_table_of_its_own():
+def test_a_promoted_replica_remains_an_independent_table():
     refused = fixtures.clean("t_2", COPY | {"onDiverged": "Replace"}, kind="copyTable")
     assert refused.reason == "TargetDiverged" and "promoted" in refused.message
     before = files(ROOT / "dr")
@@ -98,7 +98,7 @@ def test_a_promoted_replica_stays_a_table_of_its_own():
 
 
 class RestCatalog(Proxy):
-    """Serves one table as db.t. PyIceberg checks and applies each commit."""
+    """A REST catalog that serves one table as db.t. PyIceberg validates and applies each commit."""
 
     def __init__(self, metadata_location):
         super().__init__("")

@@ -1,4 +1,4 @@
-"""What every store must do, on a local disk, MinIO, the GCS emulator and Azurite."""
+"""A conformance suite for the stores: a local disk, MinIO, the GCS emulator and Azurite."""
 
 import itertools
 import json
@@ -31,23 +31,23 @@ def lake(tmp_path, store):
     return StoreLake(tmp_path, store)
 
 
-def test_orphans_with_odd_names_go_and_their_lookalikes_stay(lake, store):
+def test_orphans_with_unusual_names_are_deleted_and_similar_names_are_kept(lake, store):
     table = lake.create()
     orphans = {lake.orphan(name) for name in ODD}
     for name in LOOKALIKES:
         lake.orphan(name)
     store.put(f"{table.location()}_2/data/neighbour")
-    spared = {"exclude": [f"data/{name}" for name in LOOKALIKES]}
+    exclusions = {"exclude": [f"data/{name}" for name in LOOKALIKES]}
 
-    young = lake.succeeds(spared | {"olderThan": "5m"})
+    young = lake.succeeds(exclusions | {"olderThan": "5m"})
     assert not young.deleted and store.read(young.result["reportLocation"]).count(b"TooRecent") == len(ODD)
-    outcome = lake.succeeds(spared)
+    outcome = lake.succeeds(exclusions)
     assert (outcome.deleted, outcome.result["deletedBytes"]) == (orphans, len(b"orphan") * len(ODD))
     assert ids(table) == [0, 1]
 
 
 @pytest.mark.parametrize("store", ["s3", "gcs"], indirect=True)
-def test_a_name_that_xml_cannot_hold_stays_and_holds_up_no_other(lake):
+def test_a_name_that_xml_cannot_represent_is_kept_and_blocks_no_other_deletion(lake):
     lake.create()
     orphan = lake.orphan()
     lake.orphan("tab\there")
@@ -55,20 +55,20 @@ def test_a_name_that_xml_cannot_hold_stays_and_holds_up_no_other(lake):
     assert lake.succeeds().deleted == {orphan}
 
 
-def test_an_expiry_deletes_what_only_old_snapshots_reach(lake):
+def test_an_expiry_deletes_files_that_only_expired_snapshots_reference(lake):
     table = lake.create()
-    dead = data_files(table)
+    unreferenced = data_files(table)
     table.delete()
     append(table, 7)
     outcome = lake.succeeds({"olderThan": "0s", "allowShortRetention": True}, kind="expireSnapshots")
-    assert outcome.committed == "True" and set(dead) <= outcome.deleted
+    assert outcome.committed == "True" and set(unreferenced) <= outcome.deleted
     assert (ids(table), len(table.snapshots())) == ([7], 1)
     append(table, 8)
     assert ids(table) == [7, 8]
 
 
-def in_a_directory(lake):
-    """Has the table commit by creating its next version, and returns where that will be."""
+def use_filesystem_catalog(lake):
+    """Creates a table in a filesystem catalog, and returns the location of its next metadata file."""
     table = lake.create()
     lake.store.put(f"{table.location()}/metadata/v1.metadata.json", lake.store.read(table.metadata_location))
     for file in lake.files():
@@ -84,32 +84,32 @@ def is_commit(request):
 
 
 def test_a_commit_creates_the_next_version(lake):
-    version = in_a_directory(lake)
+    version = use_filesystem_catalog(lake)
     assert lake.expire().committed == "True"
     table = StaticTable.from_metadata(version, lake.io)
     assert (len(table.snapshots()), table.scan().to_arrow().num_rows) == (1, 2)
 
 
 @in_clouds
-def test_a_commit_never_overwrites_a_rivals(lake, store):
-    version = in_a_directory(lake)
-    rival = json.loads(store.read(version.replace("/v2.", "/v1."))) | {"properties": {"by": "rival"}}
+def test_a_commit_never_overwrites_a_concurrent_commit(lake, store):
+    version = use_filesystem_catalog(lake)
+    concurrent = json.loads(store.read(version.replace("/v2.", "/v1."))) | {"properties": {"by": "rival"}}
 
     def commit_first(request):
         if is_commit(request):
-            store.put(version, json.dumps(rival).encode())
+            store.put(version, json.dumps(concurrent).encode())
 
     with lake.proxied() as proxy:
         proxy.intercept = commit_first
         assert lake.expire().committed == "True"
-    assert json.loads(store.read(version)) == rival
+    assert json.loads(store.read(version)) == concurrent
     ours = StaticTable.from_metadata(version.replace("/v2.", "/v3."), lake.io)
     assert (len(ours.snapshots()), ours.properties["by"]) == (1, "rival")
 
 
 @in_clouds
-def test_a_commit_whose_answer_is_lost_is_sent_once_and_found(lake):
-    in_a_directory(lake)
+def test_a_commit_whose_response_is_lost_is_sent_once_and_confirmed(lake):
+    use_filesystem_catalog(lake)
     with lake.proxied() as proxy:
         proxy.intercept = lambda request: proxy.forward(request) and HANG_UP if is_commit(request) else None
         assert lake.expire().committed == "True"
@@ -117,10 +117,10 @@ def test_a_commit_whose_answer_is_lost_is_sent_once_and_found(lake):
 
 
 @pytest.mark.parametrize(
-    ("home", "state"), [*zip(STORES, STORES, strict=True), *zip(STORES, STORES[1:] + STORES[:1], strict=True)]
+    ("table_store", "state"), [*zip(STORES, STORES, strict=True), *zip(STORES, STORES[1:] + STORES[:1], strict=True)]
 )
-def test_files_of_any_name_and_size_come_back_from_the_trash(stores, tmp_path, home, state):
-    lake = StoreLake(tmp_path, stores(home))
+def test_files_of_any_name_and_size_are_restored_from_the_trash(stores, tmp_path, table_store, state):
+    lake = StoreLake(tmp_path, stores(table_store))
     state = stores(state)
     lake.create(commits=1)
     lake.spec |= {"stateLocation": state.new_location(), "properties": lake.store.settings | state.settings}
@@ -165,7 +165,7 @@ def test_pyiceberg_reads_and_writes_a_copy_from_any_store_to_any_other(stores, t
 
 @pytest.fixture(scope="module")
 def delta_files(tmp_path_factory):
-    """delta-rs writes to GCS in a way that the emulator lacks, so the table is uploaded."""
+    """Returns the files of a Delta table. Tests upload them, because delta-rs cannot write to the GCS emulator."""
     folder = tmp_path_factory.mktemp("delta")
     for id, mode in (0, "append"), (1, "overwrite"), (2, "append"):
         write_deltalake(folder, pyarrow.table({"id": [id], "p": ["a:b c"]}), mode=mode, partition_by="p")
@@ -173,21 +173,23 @@ def delta_files(tmp_path_factory):
 
 
 def upload(store, contents):
-    place = store.new_location()
+    warehouse = store.new_location()
     for name, content in contents.items():
-        store.put(f"{place}/t/{name}", content)
-    return place
+        store.put(f"{warehouse}/t/{name}", content)
+    return warehouse
 
 
-def on_delta(store, place, kind, task, **settings):
-    catalog = {"filesystem": {"warehouse": place}, "properties": store.settings}
-    outcome = product.run_task(catalog, f"{place}/t", task, kind=kind, format="Delta", secrets=store.keys, **settings)
+def on_delta(store, warehouse, kind, task, **settings):
+    catalog = {"filesystem": {"warehouse": warehouse}, "properties": store.settings}
+    outcome = product.run_task(
+        catalog, f"{warehouse}/t", task, kind=kind, format="Delta", secrets=store.keys, **settings
+    )
     assert outcome.reason == "Completed", outcome.message
     return outcome.result
 
 
-def delta_ids(store, place, version=None):
-    table = DeltaTable(f"{place}/t", version=version, storage_options=store.for_delta)
+def delta_ids(store, warehouse, version=None):
+    table = DeltaTable(f"{warehouse}/t", version=version, storage_options=store.for_delta)
     return sorted(table.to_pyarrow_table(engine="datafusion")["id"].to_pylist())
 
 
@@ -195,15 +197,15 @@ def delta_ids(store, place, version=None):
 def test_delta_rs_reads_a_copy_from_any_store_to_any_other(stores, delta_files, source, target):
     source = stores(source)
     target = stores(target)
-    here = upload(source, delta_files)
-    there = target.new_location()
-    task = {"prefixes": copies.prefix_pairs((here, there)), "targetCatalogRef": {"name": "dr"}}
-    catalog = {"filesystem": {"warehouse": there}, "properties": target.settings}
-    assert on_delta(source, here, "copyTable", task, target=(catalog, target.keys))["version"] == 2
-    assert (delta_ids(target, there), delta_ids(target, there, 0)) == ([1, 2], [0])
+    source_warehouse = upload(source, delta_files)
+    target_warehouse = target.new_location()
+    task = {"prefixes": copies.prefix_pairs((source_warehouse, target_warehouse)), "targetCatalogRef": {"name": "dr"}}
+    catalog = {"filesystem": {"warehouse": target_warehouse}, "properties": target.settings}
+    assert on_delta(source, source_warehouse, "copyTable", task, target=(catalog, target.keys))["version"] == 2
+    assert (delta_ids(target, target_warehouse), delta_ids(target, target_warehouse, 0)) == ([1, 2], [0])
 
 
-def test_a_vacuum_leaves_what_delta_rs_reads(store, delta_files):
-    place = upload(store, delta_files | {"orphan.parquet": b"orphan"})
-    assert on_delta(store, place, "deleteOrphanFiles", NO_RETENTION)["deletedFiles"] == 2
-    assert delta_ids(store, place) == [1, 2]
+def test_delta_rs_reads_a_table_after_a_vacuum(store, delta_files):
+    warehouse = upload(store, delta_files | {"orphan.parquet": b"orphan"})
+    assert on_delta(store, warehouse, "deleteOrphanFiles", NO_RETENTION)["deletedFiles"] == 2
+    assert delta_ids(store, warehouse) == [1, 2]

@@ -1,4 +1,4 @@
-"""What is particular to GCS and Azure: their identities, spellings, pages and faults."""
+"""Behaviour that is specific to GCS and Azure: credentials, URI schemes, pagination and errors."""
 
 import json
 import time
@@ -41,7 +41,7 @@ def is_scan(request):
 
 
 def changeable_keys(lake):
-    """Keys whose signature lets a proxy change the request."""
+    """Returns credentials that do not sign the whole request, so that a proxy can change it."""
     return {"adls.sas-token": lake.store.signature()} if lake.warehouse.startswith("abfss") else lake.store.keys
 
 
@@ -65,7 +65,7 @@ def test_a_listing_is_followed_through_short_and_empty_pages(lake):
     assert sum(map(is_scan, proxy.requests)) > 7 and ids(table) == [0, 1]
 
 
-def test_throttling_and_broken_connections_are_waited_out(lake):
+def test_throttled_requests_and_broken_connections_are_retried(lake):
     lake.create()
     orphan = lake.orphan()
     seen = set()
@@ -83,7 +83,7 @@ def test_throttling_and_broken_connections_are_waited_out(lake):
 
 
 @pytest.mark.parametrize("field", ["config", "storage-credentials"])
-def test_vended_credentials_are_used_and_renewed_before_they_expire(lake, rest_stand_in, field):
+def test_vended_credentials_are_used_and_renewed_before_they_expire(lake, mock_rest_catalog, field):
     table = lake.create()
     orphan = lake.orphan()
     vended = []
@@ -99,7 +99,7 @@ def test_vended_credentials_are_used_and_renewed_before_they_expire(lake, rest_s
             keys = {f"adls.sas-token.{AZURE_HOST}": signature, f"adls.sas-token-expires-at-ms.{AZURE_HOST}": expiry}
         return {field: keys if field == "config" else [{"prefix": table.location(), "config": keys}]}
 
-    lake.spec = {"rest": {"uri": rest_stand_in(table, vend)}, "properties": {}}
+    lake.spec = {"rest": {"uri": mock_rest_catalog(table, vend)}, "properties": {}}
     with lake.proxied() as proxy:
         proxy.intercept = lambda request: time.sleep(1.1 * is_scan(request))
         outcome = lake.succeeds(secrets={})
@@ -109,8 +109,11 @@ def test_vended_credentials_are_used_and_renewed_before_they_expire(lake, rest_s
 
 
 @pytest.fixture
-def rest_stand_in(gcs):
-    """Java's REST server has no client for these stores, so this one shows a single table, with what `vend` gives."""
+def mock_rest_catalog(gcs):
+    """Yields a mock REST catalog, because the Java REST server has no client for these stores.
+
+    It serves a single table, and adds the result of `vend()` to each response that loads it.
+    """
     with Proxy(gcs.endpoint) as server:
 
         def serve(table, vend):
@@ -130,9 +133,9 @@ def rest_stand_in(gcs):
         yield serve
 
 
-def test_an_account_key_from_the_catalog_serves_only_one_without_an_identity(azure_lake, rest_stand_in):
+def test_a_vended_account_key_is_used_only_if_the_catalog_has_no_credentials(azure_lake, mock_rest_catalog):
     table = azure_lake.create()
-    uri = rest_stand_in(table, lambda: {"config": azure_lake.store.keys})
+    uri = mock_rest_catalog(table, lambda: {"config": azure_lake.store.keys})
     azure_lake.spec = {"rest": {"uri": uri}, "properties": {}}
     with azure_lake.proxied() as proxy:
         azure_lake.succeeds(secrets={})
@@ -150,7 +153,7 @@ def test_an_account_key_from_the_catalog_serves_only_one_without_an_identity(azu
         ("Cannot read", lambda request: "metadata" in request.path),
     ],
 )
-def test_a_denial_by_gcs_names_the_call_and_the_place(gcs_lake, call, matches):
+def test_a_denial_by_gcs_names_the_call_and_the_location(gcs_lake, call, matches):
     root = gcs_lake.create().location()
     _ = gcs_lake.orphan()
     with gcs_lake.proxied() as proxy:
@@ -163,7 +166,7 @@ def test_a_denial_by_gcs_names_the_call_and_the_place(gcs_lake, call, matches):
 @pytest.mark.parametrize(
     ("allowed", "call"), [("l", "Cannot read"), ("r", "List Blobs"), ("rl", "Cannot write"), ("rlw", "Delete Blob")]
 )
-def test_a_denial_by_azure_names_the_call_and_the_place(azure_lake, azure, allowed, call):
+def test_a_denial_by_azure_names_the_call_and_the_location(azure_lake, azure, allowed, call):
     root = azure_lake.create().location()
     _ = azure_lake.orphan()
     signature = azure.signature(allowed)
@@ -190,7 +193,7 @@ def test_azures_documented_permissions_are_enough(azure_lake, azure, tmp_path):
 
 
 @pytest.mark.parametrize("broken", ["metadata", "comp=list"])
-def test_an_error_shows_no_signature(azure_lake, broken):
+def test_an_error_does_not_leak_the_sas_signature(azure_lake, broken):
     azure_lake.create()
     keys = changeable_keys(azure_lake)
     with azure_lake.proxied() as proxy:
@@ -207,14 +210,14 @@ def test_an_error_shows_no_signature(azure_lake, broken):
         *(f"wasb{s}://lake@{ACCOUNT}.blob.core.windows.net" for s in ("", "s")),
     ],
 )
-def test_each_scheme_of_azure(stores, tmp_path, root):
+def test_each_azure_uri_scheme_is_supported(stores, tmp_path, root):
     lake = StoreLake(tmp_path, stores("azure"), warehouse=f"{root}/{unique('w')}")
     table = lake.create(commits=1)
     orphan = lake.orphan()
     assert lake.succeeds().deleted == {orphan} and ids(table) == [0]
 
 
-def test_a_file_that_is_named_by_another_scheme_of_azure_is_live(azure_lake):
+def test_a_file_that_is_referenced_by_another_azure_scheme_is_kept(azure_lake):
     data = f"{azure_lake.warehouse}/db/t/data".replace("abfss:", "wasbs:").replace(".dfs.", ".blob.")
     table = azure_lake.create(properties={"write.data.path": data})
     orphan = azure_lake.orphan()
@@ -222,7 +225,7 @@ def test_a_file_that_is_named_by_another_scheme_of_azure_is_live(azure_lake):
     assert azure_lake.succeeds().deleted == {orphan} and ids(table) == [0, 1]
 
 
-def test_each_way_to_give_azure_a_key(azure_lake, azure, monkeypatch):
+def test_each_kind_of_azure_credential_is_supported(azure_lake, azure, monkeypatch):
     azure_lake.create(commits=0)
     url = f"{azure.endpoint}/{ACCOUNT}"
     signature = azure.signature()
@@ -243,7 +246,7 @@ def test_each_way_to_give_azure_a_key(azure_lake, azure, monkeypatch):
     assert "not base64" in azure_lake.refuses("InvalidSpec", secrets={"adls.account-key": "?"})
 
 
-def test_azures_directories_and_names_that_it_would_change_stay(azure_lake, azure):
+def test_azure_directories_and_names_that_azure_would_normalise_are_kept(azure_lake, azure):
     root = azure_lake.create().location()
     orphan = azure_lake.orphan()
     azure.put(f"{root}/data", b"", hdi_isfolder="true")
@@ -251,14 +254,14 @@ def test_azures_directories_and_names_that_it_would_change_stay(azure_lake, azur
     assert azure_lake.succeeds().deleted == {orphan}
 
 
-def as_azure_spells(request):
-    """Azurite keeps the dots that end a segment. Azure drops them."""
+def drop_trailing_dots(request):
+    """Drops the dots at the end of each path segment, as Azure does. Azurite keeps them."""
     request.path = request.path.replace("./", "/")
 
 
-def test_a_live_file_that_azure_lists_without_its_dot_stays(azure_lake):
+def test_a_live_file_that_azure_lists_without_its_trailing_dot_is_kept(azure_lake):
     with azure_lake.proxied() as proxy:
-        proxy.intercept = as_azure_spells
+        proxy.intercept = drop_trailing_dots
         keys = changeable_keys(azure_lake)
         table = azure_lake.create(commits=1, properties={"write.data.path": f"{azure_lake.warehouse}/db/t/Inc."})
         (file,) = data_files(table)
@@ -269,7 +272,7 @@ def test_a_live_file_that_azure_lists_without_its_dot_stays(azure_lake):
 
 
 def test_an_emptied_trash_leaves_no_directories_in_a_hierarchical_namespace(azure_lake):
-    """Azurite has no such namespace, so the proxy says that they are directories."""
+    """Azurite has no hierarchical namespace, so the proxy reports the trash's folders as directories."""
     azure_lake.create(commits=0)
     azure_lake.orphan()
     trash = azure_lake.succeeds({"trash": {"keepFor": "1s"}}).result["trashLocation"]
@@ -298,8 +301,8 @@ def test_a_large_file_that_appears_during_the_restore_is_not_overwritten(azure_l
     assert azure_lake.store.read(file) == b"newer"
 
 
-def test_gcs_copies_in_several_calls_and_restores_on_a_condition(gcs_lake):
-    """The emulator finishes each copy at once and ignores its condition, so the proxy does neither."""
+def test_gcs_copies_take_several_calls_and_a_restore_has_a_precondition(gcs_lake):
+    """The emulator finishes each copy in one call and ignores preconditions, so the proxy imitates GCS."""
     gcs_lake.create(commits=0)
     file = gcs_lake.orphan("large", LARGE)
 
@@ -319,7 +322,7 @@ def test_gcs_copies_in_several_calls_and_restores_on_a_condition(gcs_lake):
     assert sum("/rewriteTo/" in request.path for request in proxy.requests) == 4
 
 
-def test_an_upload_to_gcs_goes_on_from_what_the_server_kept(stores, gcs_lake, tmp_path):
+def test_an_upload_to_gcs_resumes_from_the_offset_that_the_server_stored(stores, gcs_lake, tmp_path):
     lake = StoreLake(tmp_path, stores("disk"), "local")
     gcs = gcs_lake.store
     lake.create(commits=0)
@@ -339,7 +342,7 @@ def test_an_upload_to_gcs_goes_on_from_what_the_server_kept(stores, gcs_lake, tm
     assert starts == [f"bytes {mebibytes << 20}" for mebibytes in (0, 1, 8, 16)]
 
 
-def test_gcs_is_told_the_kms_key_and_the_billed_project(gcs_lake):
+def test_the_kms_key_and_the_billing_project_are_sent_to_gcs(gcs_lake):
     gcs_lake.create()
     gcs_lake.orphan()
     key = "projects/p/locations/eu/keyRings/r/cryptoKeys/k"
@@ -380,8 +383,8 @@ def test_the_server_copies_into_the_trash_and_nothing_is_downloaded(lake):
 
 
 @pytest.mark.parametrize("ending", ["success", "failed"])
-def test_an_original_on_azure_is_deleted_only_after_its_copy_has_ended(azure_lake, ending):
-    """Azurite finishes each copy at once, so the proxy says that it is pending."""
+def test_an_original_on_azure_is_deleted_only_after_its_copy_has_finished(azure_lake, ending):
+    """Azurite finishes each copy immediately, so the proxy reports the copy as pending."""
     azure_lake.create(commits=0)
     orphan = azure_lake.orphan()
     statuses = [ending, "pending"]

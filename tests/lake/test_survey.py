@@ -1,4 +1,4 @@
-"""A survey as the worker that its pod runs: how it stays within its log, and how the next one continues."""
+"""Runs surveys by calling the worker as its pod does. A survey must fit in its log, and the next one continues it."""
 
 import gzip
 import hashlib
@@ -11,11 +11,11 @@ KUBELET_LOG_BYTES = 10 << 20
 
 
 def survey(folder, catalog, targets, cursors, resume_at):
-    """Returns the claims that the survey reports, its last result, and its whole log."""
+    """Runs a survey, and returns the claims that it reports, its `claimsEnd` line, and its whole log."""
     work = {"survey": {"targets": targets, "claims": {"cursors": cursors, "resumeAt": resume_at}}}
-    order = json.dumps({"formatVersion": 1, "catalog": catalog, "work": work}).encode()
-    (file := folder / "order.json.gz").write_bytes(gzip.compress(order))
-    digest = hashlib.sha256(order).hexdigest()
+    work_order = json.dumps({"formatVersion": 1, "catalog": catalog, "work": work}).encode()
+    (file := folder / "order.json.gz").write_bytes(gzip.compress(work_order))
+    digest = hashlib.sha256(work_order).hexdigest()
     command = [product.BINARY, "worker", "--order", file, "--sha256", digest, "--termination-log", folder / "summary"]
     log = subprocess.run(command, capture_output=True, check=True).stdout
     lines = [json.loads(line) for line in log.splitlines()]
@@ -25,7 +25,7 @@ def survey(folder, catalog, targets, cursors, resume_at):
     return claims, end, log
 
 
-def test_a_survey_that_runs_out_of_room_keeps_its_results_and_the_next_one_continues(lake):
+def test_a_survey_that_fills_its_log_keeps_its_results_and_the_next_one_continues(lake):
     lake.create()
     names = [f"{'d' * 200}.{'t' * 200}{number}" for number in range(9_000)]
     targets = [
@@ -47,7 +47,7 @@ def test_a_survey_that_runs_out_of_room_keeps_its_results_and_the_next_one_conti
     assert surveys > 1 and sorted(claimed) == sorted(names)
 
 
-def test_a_survey_reports_only_what_has_changed_and_what_is_gone(lake):
+def test_a_survey_reports_only_changed_and_dropped_tables(lake):
     lake.create("same")
     lake.create("dropped")
     claims, _, _ = survey(lake.folder, lake.spec, [], {}, None)

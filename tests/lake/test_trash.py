@@ -1,4 +1,4 @@
-"""The trash and restoreFiles: on a local disk, on MinIO, and between the two."""
+"""Tests for the trash and restoreFiles: on a local disk, on MinIO, and between the two."""
 
 import os
 import time
@@ -24,7 +24,7 @@ def one_store(request, tmp_path, s3):
     return TableWithTrash(tmp_path, s3, request.param, request.param)
 
 
-def test_orphans_with_any_name_and_size_come_back_byte_for_byte(anywhere):
+def test_orphans_with_any_name_and_size_are_restored_byte_for_byte(anywhere):
     orphans = anywhere.orphans(AWKWARD) | anywhere.orphans(["empty"], 0) | anywhere.orphans(["large"], 9 << 20)
     assert anywhere.clean(TRASH, "--dry-run").deleted == anywhere.trash() == set()
 
@@ -50,7 +50,7 @@ def test_orphans_with_any_name_and_size_come_back_byte_for_byte(anywhere):
     assert ids(anywhere.table) == [0, 1]
 
 
-def test_a_local_name_may_hold_a_line_break(on_disk):
+def test_a_local_name_may_contain_a_line_break(on_disk):
     orphans = on_disk.orphans(["two\nlines\t\x01"])
     trash = on_disk.clean().result["trashLocation"]
     assert on_disk.restore(trashLocation=trash).result["restoredFiles"] == 1
@@ -71,7 +71,7 @@ def test_a_file_that_appears_during_the_restore_is_not_overwritten(on_s3, s3_pro
     assert (outcome.reason, outcome.result["presentFiles"], on_s3.read(file)) == ("Completed", 1, b"newer")
 
 
-def test_what_the_table_lacks_comes_back_from_any_trash_and_is_never_emptied(one_store):
+def test_a_missing_referenced_file_is_restored_from_any_trash_and_is_never_emptied(one_store):
     table = one_store.table
     live = [table.current_snapshot().manifest_list, *manifests_of(table), *data_files(table)]
     one_store.trash_live_files(*live[:3])
@@ -99,7 +99,7 @@ def test_a_file_that_no_trash_holds_fails_the_restore(on_disk):
     assert file.name in outcome.message
 
 
-def test_the_record_and_no_file_time_says_when_it_is_due(anywhere):
+def test_the_trash_record_decides_when_it_is_due_and_file_times_do_not(anywhere):
     anywhere.orphans("abc")
     trash = anywhere.clean().result["trashLocation"]
     held = anywhere.trash()
@@ -139,7 +139,7 @@ def test_another_tables_trash_is_refused(on_disk):
 
 
 @pytest.mark.parametrize("fault", ["record", "copy", "other bytes"])
-def test_a_file_stays_unless_its_copy_is_verified(on_s3, s3_proxy, fault):
+def test_a_file_is_kept_unless_its_copy_in_the_trash_is_verified(on_s3, s3_proxy, fault):
     on_s3.orphans("a")
 
     def intercept(request):
@@ -158,7 +158,7 @@ def test_a_file_stays_unless_its_copy_is_verified(on_s3, s3_proxy, fault):
     assert on_s3.lake.refuses("DeleteFailed", TRASH)
 
 
-def test_a_kill_at_any_write_to_s3_leaves_each_file_in_its_place_or_in_the_trash(on_s3, s3_proxy):
+def test_a_kill_at_any_write_to_s3_leaves_each_file_in_the_table_or_in_the_trash(on_s3, s3_proxy):
     orphans = on_s3.orphans(AWKWARD[:3])
     scan = TRASH | {"olderThan": "0s", "allowShortRetention": True}
 
@@ -187,10 +187,10 @@ def test_a_kill_at_any_write_to_s3_leaves_each_file_in_its_place_or_in_the_trash
     assert all(on_s3.read(file) == content for file, content in orphans.items())
 
 
-def test_kills_on_a_local_disk_leave_each_file_in_its_place_or_in_the_trash(on_disk):
+def test_kills_on_a_local_disk_leave_each_file_in_the_table_or_in_the_trash(on_disk):
     orphans = on_disk.orphans([f"{number} ü#" for number in range(3000)])
     folder = f"{on_disk.root}/data"
-    cut_short = 0
+    interrupted = 0
 
     def kill_once_it_has_moved_a_file(kind, task):
         before = len(os.listdir(folder))
@@ -202,15 +202,15 @@ def test_kills_on_a_local_disk_leave_each_file_in_its_place_or_in_the_trash(on_d
 
     for _ in range(3):
         kill_once_it_has_moved_a_file("deleteOrphanFiles", TRASH | {"maxDeletePercent": 100, "maxConcurrentDeletes": 1})
-        cut_short += 0 < len(set(orphans) & on_disk.lake.files()) < len(orphans)
-    assert cut_short and on_disk.clean(TRASH | {"maxDeletePercent": 100}).reason == "Completed"
+        interrupted += 0 < len(set(orphans) & on_disk.lake.files()) < len(orphans)
+    assert interrupted and on_disk.clean(TRASH | {"maxDeletePercent": 100}).reason == "Completed"
     for trash in Path(on_disk.state, "trash").iterdir():
         kill_once_it_has_moved_a_file("restoreFiles", {"trashLocation": str(trash)})
         on_disk.restore(trashLocation=str(trash))
     assert all(on_disk.read(file) == content for file, content in orphans.items())
 
 
-def test_the_pause_among_the_manifests_stops_deletion_and_nothing_else(pair):
+def test_a_pause_config_map_in_the_manifests_stops_deletion_but_not_copies(pair):
     table = pair.source.create()
     orphan = put_file(local(table.location()) / "data/orphan")
     tasks = [{"expireSnapshots": {"olderThan": "0s", "allowShortRetention": True}}, {"deleteOrphanFiles": {}}]

@@ -1,4 +1,4 @@
-"""Tables in catalogs that Lakewarden cannot see are known only by their metadata files, and judged by ancestry."""
+"""Tables in catalogs that Lakewarden cannot see are detected by their metadata files, and classified by ancestry."""
 
 import gzip
 import json
@@ -30,7 +30,7 @@ def cache_of(table):
     return local(table.location()) / "_lakewarden/metadata-cache/own.json"
 
 
-def check_both_are_refused(lake, text):
+def assert_scan_and_expiry_are_refused(lake, text):
     for outcome in lake.clean(), lake.expire():
         assert (outcome.reason, outcome.deleted) == ("SharedLocation", set()), outcome.message
         assert text in outcome.message
@@ -45,7 +45,7 @@ def test_a_fork_is_refused_however_old_it_is(lake, unseen, later_commits):
     ours.delete("true")
     for id in range(later_commits):
         append(ours, id)
-    check_both_are_refused(lake, "second catalog")
+    assert_scan_and_expiry_are_refused(lake, "second catalog")
     assert ids(theirs) == [0, 1, 2]
 
     abandoned = {"ignoreTableUuids": [str(ours.metadata.table_uuid)]}
@@ -60,10 +60,10 @@ def test_a_recent_fork_is_refused_although_it_has_deleted_its_first_commits(lake
     ours.delete("true")
     for id in range(7):
         append(theirs, id)
-    check_both_are_refused(lake, "second catalog")
+    assert_scan_and_expiry_are_refused(lake, "second catalog")
 
 
-def test_ancestors_are_garbage_whatever_their_clocks_say(lake):
+def test_ancestor_metadata_files_are_deleted_whatever_their_timestamps(lake):
     table = lake.create(commits=9, properties=SHORT_LOG)
     old = versions(table)[:-3]
 
@@ -77,10 +77,10 @@ def test_ancestors_are_garbage_whatever_their_clocks_say(lake):
     old[3].unlink()
     outcome = lake.clean()
     assert outcome.deleted == {str(file) for file in old if file != old[3]}
-    assert "trashLocation" not in outcome.result, "superseded metadata is deleted directly"
+    assert "trashLocation" not in outcome.result, "Superseded metadata must bypass the trash."
 
 
-def test_a_chain_behind_a_gap_is_kept_with_its_files(lake, unseen):
+def test_a_metadata_chain_before_a_gap_in_the_history_is_kept_with_its_files(lake, unseen):
     ours = lake.create(properties=SHORT_LOG)
     theirs = register(unseen, ours)
     chain = versions(ours)
@@ -102,7 +102,7 @@ def test_a_chain_behind_a_gap_is_kept_with_its_files(lake, unseen):
     assert ids(ours) == list(range(7))
 
 
-def test_a_failed_commit_behind_a_gap_is_garbage(lake, unseen):
+def test_a_failed_commit_before_a_gap_in_the_history_is_deleted(lake, unseen):
     ours = lake.create(properties=SHORT_LOG | {"write.metadata.delete-after-commit.enabled": "true"})
     before = lake.files()
     append(register(unseen, ours), 9)
@@ -149,11 +149,11 @@ def test_a_table_that_was_dropped_and_created_again_still_expires(lake):
 
 
 @pytest.mark.parametrize("name", ["00001-a.zstd.metadata.json", "00001-a.metadata.json.zst", "v1.gz.metadata.json"])
-def test_metadata_that_cannot_be_decoded(lake, name):
+def test_metadata_that_cannot_be_decoded_is_treated_as_another_table(lake, name):
     table = lake.create()
     content = pyarrow.compress(local(table.metadata_location).read_bytes(), "zstd", asbytes=True)
     file = put_file(local(table.location()) / "metadata" / name, content)
-    check_both_are_refused(lake, name)
+    assert_scan_and_expiry_are_refused(lake, name)
 
     os.remove(file)
     nested = {
@@ -164,7 +164,7 @@ def test_metadata_that_cannot_be_decoded(lake, name):
     assert (outcome.deleted, outcome.kept()) == ({orphan}, dict.fromkeys(nested, "NestedTable"))
 
 
-def test_empty_and_cut_metadata_is_only_garbage(lake):
+def test_empty_and_truncated_metadata_files_are_ordinary_orphans(lake):
     table = lake.create()
     whole = local(table.metadata_location).read_bytes()
     contents = {"a": b"", "b": whole[:-1], "c": whole[:99] + bytes(99), "d.gz": gzip.compress(whole)[:-9], "e.gz": b""}
@@ -187,11 +187,11 @@ def test_a_stray_file_is_read_once_and_most_ancestors_never(s3_lake, s3, s3_prox
 
     first = files_read("--dry-run")
     assert len(first) == 4
-    assert files_read() == first, "a dry run writes no cache"
+    assert files_read() == first, "A dry run must not write the cache."
     assert files_read() == set()
 
 
-def test_the_cache_forgets_a_file_that_has_changed_and_survives_damage(lake):
+def test_the_cache_rereads_a_changed_file_and_recovers_from_damage(lake):
     table = lake.create()
     file = local(table.location()) / "metadata/00009-young.metadata.json"
     foreign = json.dumps({"format-version": 2, "table-uuid": "other"}).encode()
@@ -207,15 +207,15 @@ def test_the_cache_forgets_a_file_that_has_changed_and_survives_damage(lake):
     lake.refuses("SharedLocation")
 
 
-def test_the_cache_does_not_hide_that_the_catalog_went_back(lake, unseen):
+def test_the_cache_does_not_hide_that_the_catalog_was_rolled_back(lake, unseen):
     table = lake.create(commits=9, properties=SHORT_LOG)
     put_file(local(table.location()) / "metadata/00009-cut.metadata.json", b"{")
     assert lake.clean({"olderThan": "2020-01-01T00:00:00Z"}).deleted == set() and cache_of(table).exists()
     unseen.catalog.register_table("db.t", f"file://{versions(table)[2]}")
-    check_both_are_refused(unseen, "second catalog")
+    assert_scan_and_expiry_are_refused(unseen, "second catalog")
 
 
-def test_the_copies_that_made_a_promoted_replica_are_no_fork(lake, s3, rest):
+def test_the_copies_that_made_a_promoted_replica_are_not_a_fork(lake, s3, rest):
     """A REST server writes its own metadata files, beside the one that the first copy registered."""
     namespace = servers.unique("n")
     name = f"{namespace}.t"

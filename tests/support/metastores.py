@@ -154,7 +154,7 @@ def hive_faults(server, faults):
 
     def relay(client):
         with client, suppress(OSError):
-            (message, method) = read_message(client)
+            message, method = read_message(client)
             answers = []
             faults.methods.append(method)
             if faults.checks_fail:
