@@ -1,4 +1,4 @@
-"""expiry.py BINARY [SNAPSHOTS...]: the time and peak memory of expiring all but ten snapshots of a generated table.
+"""expiry.py BINARY [SNAPSHOTS...]: measures the time and peak memory of expiring all but ten snapshots.
 
 Each commit adds a manifest of ten files. Every hundredth merges the small manifests, as Java does by default, and
 drops half of their files.
@@ -26,7 +26,8 @@ def write_table(root: Path, count: int) -> None:
             small.append(write_avro(root / f"metadata/m{id}.avro", ENTRY, added))
         else:
             merged.append(write_avro(root / f"metadata/m{id}.avro", ENTRY, entries[1::2]))
-            small, entries = [], []
+            small = []
+            entries = []
         manifest_list = write_avro(root / f"metadata/snap-{id}.avro", LIST_ENTRY, merged + small)["manifest_path"]
         snapshots.append(
             {"snapshot-id": id, "parent-snapshot-id": id - 1, "timestamp-ms": id, "manifest-list": manifest_list}
@@ -36,8 +37,8 @@ def write_table(root: Path, count: int) -> None:
 
 if __name__ == "__main__":
     for count in map(int, sys.argv[2:] or ["1000", "10000"]):
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as apart:
-            apart.submit(write_table, Path(folder, "db/t"), count).result()
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
+            pool.submit(write_table, Path(folder, "db/t"), count).result()
             result, cost = measure(sys.argv[1], folder, {"expireSnapshots": {"retainLast": 10}})
             assert result["expiredSnapshots"] == count - 10, result
             print(f"{count} snapshots: {result['deletedFiles']} files deleted, {cost}")

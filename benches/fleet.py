@@ -1,10 +1,10 @@
-"""fleet.py [TABLES [NAMESPACES]]: the operator's time, memory and writes for a lake, on the test cluster.
+"""fleet.py [TABLES [NAMESPACES]]: measures the operator's time, memory and API writes on the test cluster.
 
     hack/image.sh release && hack/cluster.sh with python benches/fleet.py 2000
 
-Each namespace, of 40 by default, has a nightly policy and a Catalog that discovers small generated tables on the node's
-disk. Then all tables are surveyed again, unchanged, and their files' access times show what that survey read. Up to
-2,000 tables, real runs are timed too, and then each table is given three finished runs, copied from a real one.
+There are 40 namespaces by default. Each has a nightly policy, and a Catalog that discovers small generated tables on
+the node's disk. The unchanged tables are then surveyed again, and the access times of their files show what that survey
+read. With up to 2,000 tables, real runs are timed too, and each table then gets three copies of a finished run.
 """
 
 import base64
@@ -47,21 +47,21 @@ def total(page: str, pattern: str) -> float:
 
 
 def operator(pattern: str) -> float:
-    """The sum of its matching series; 0 while it is not there."""
+    """Returns the sum of the operator's metrics that match the pattern, or 0 while the operator is not running."""
     proxy = "/api/v1/namespaces/lakewarden/services/lakewarden-metrics:metrics/proxy/metrics"
     page = subprocess.run(["kubectl", "get", "--raw", proxy], capture_output=True, text=True).stdout
     return total(page, f"lakewarden_{pattern}")
 
 
 def writes() -> float:
-    """By anyone, to anything that the operator may write, but its Lease."""
+    """Returns the number of API writes by any client to the kinds that the operator writes, except for Leases."""
     kinds = "(catalogs|tables|maintenancepolicies|maintenanceruns|tableclaimsets|jobs|pods|configmaps|events)"
     pattern = f'apiserver_request_total.*resource="{kinds}".*verb="(POST|PUT|PATCH|APPLY|DELETE)"'
     return total(call("kubectl", "get", "--raw", "/metrics"), pattern)
 
 
 def cost() -> tuple[int, float]:
-    """The operator's peak memory in MiB, and its CPU seconds."""
+    """Returns the operator's peak memory in MiB, and its CPU time in seconds."""
     process = Path("/proc", call("pgrep", "-n", "-f", "^/lakewarden operator").strip())
     peak = int((process / "status").read_text().split("VmHWM:")[1].split()[0])
     return peak >> 10, sum(map(int, (process / "stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
@@ -71,19 +71,20 @@ def timed(what: str, is_done: Callable[[], bool]) -> float:
     started = time.monotonic()
     while not is_done():
         time.sleep(1)
-    seconds, (peak, cpu) = time.monotonic() - started, cost()
-    print(f"  {what}: {seconds:.0f} s; the operator so far {cpu:.1f} CPU s, {peak} MiB at most", flush=True)
+    seconds = time.monotonic() - started
+    peak, cpu = cost()
+    print(f"  {what}: {seconds:.0f} s; the operator has used {cpu:.1f} CPU s and at most {peak} MiB", flush=True)
     return seconds
 
 
 class SurveySizes:
-    """The largest log and the largest work order that any survey had when it was looked at."""
+    """Tracks the largest survey log and the largest work order, by sampling them."""
 
     def __init__(self) -> None:
         self.log_bytes = 0
         self.order_bytes = 0
 
-    def look(self) -> None:
+    def sample(self) -> None:
         find = ["find", "/var/log/pods", "-path", "*-survey-*", "-type", "f", "-printf", "%s\n"]
         found = subprocess.run([ROOT / "hack/cluster.sh", "enter", *find], capture_output=True, text=True)
         self.log_bytes = max([self.log_bytes, *map(int, found.stdout.split())])
@@ -94,11 +95,13 @@ class SurveySizes:
             self.order_bytes = max(self.order_bytes, sum(sizes))
 
     def show(self) -> None:
-        print(f"    the largest log has {self.log_bytes >> 10} KiB, and order {self.order_bytes >> 10} KiB", flush=True)
+        print(
+            f"    largest log: {self.log_bytes >> 10} KiB; largest work order: {self.order_bytes >> 10} KiB", flush=True
+        )
 
 
 def finished_surveys() -> set[str]:
-    """The names of the Catalogs' last surveys, where those have left every table with a claim."""
+    """Returns the Job name of each Catalog's last survey, if that survey left every table with a claim."""
     catalogs = json.loads(call("kubectl", "get", "lwcatalog", "-A", "-o", "json"))["items"]
     names = set()
     for status in (catalog["status"] for catalog in catalogs):
@@ -114,7 +117,7 @@ def time_surveys(what: str, earlier: set[str], is_ready: Callable[[], bool]) -> 
     sizes = SurveySizes()
 
     def is_done() -> bool:
-        sizes.look()
+        sizes.sample()
         return len(finished_surveys() - earlier) == len(NAMESPACES) and is_ready()
 
     timed(what, is_done)
@@ -168,7 +171,7 @@ def scale(replicas: int) -> None:
 def restart_and_idle(count: int) -> None:
     scale(0)
     scale(1)
-    timed("a new operator has looked at all", lambda: operator('reconciles_total{kind="Table"') >= count)
+    timed("a new operator has reconciled every Table", lambda: operator('reconciles_total{kind="Table"') >= count)
     settled = -1.0
     while settled != (settled := writes()):
         time.sleep(5)

@@ -1,4 +1,4 @@
-"""Generated tables, and one measured run of the binary on them."""
+"""Generates tables, and measures one run of the binary on them."""
 
 import json
 import os
@@ -49,7 +49,7 @@ class Measured(NamedTuple):
 
 
 def run_measured(binary: str, warehouse: str, task: Record, catalog: Record | None = None, **run: Any) -> Measured:
-    """Runs one task on the table db.t. A child's peak memory starts from its parent's, so keep this process small."""
+    """Runs one task on the table db.t. A child inherits its parent's peak memory, so keep this process small."""
     specs = {
         "Catalog": {"filesystem": {"warehouse": warehouse}} | (catalog or {}),
         "Table": {"catalogRef": {"name": "x"}, "identifier": "db.t"},
@@ -66,7 +66,7 @@ def run_measured(binary: str, warehouse: str, task: Record, catalog: Record | No
         seconds = time.monotonic() - started
         output.seek(0)
         if status:
-            sys.exit(f"the run failed: {output.read().decode()}")
+            sys.exit(f"The run failed: {output.read().decode()}")
         (result,) = json.load(output)["items"][0]["status"]["tasks"][0].values()
     return Measured(result, seconds, usage.ru_maxrss >> 10)
 

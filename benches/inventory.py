@@ -1,6 +1,6 @@
-"""inventory.py BINARY [FILES...]: the time and peak memory of a first load into SQLite, beside a dry orphan scan.
+"""inventory.py BINARY [FILES...]: measures a first inventory load into SQLite, and compares it with a dry orphan scan.
 
-The table has a partition for each 200 files, in no order, and manifests of 5,000 entries with statistics for eight
+The table has one partition per 200 files, in random order. Its manifests have 5,000 entries with statistics for eight
 columns. The times are the medians of three runs.
 """
 
@@ -20,7 +20,9 @@ from generated import LIST_ENTRY, Record, run_measured, schema, write_avro, writ
 COLUMNS = dict(enumerate(["date", "long", "long", "int", "timestamptz", "long", "string", "string"], start=1))
 COUNTS = {108: "column_sizes", 109: "value_counts", 110: "null_value_counts"}
 BOUNDS = {125: "lower_bounds", 128: "upper_bounds"}
-MANIFEST_ENTRIES, PARTITION_FILES, RUNS = 5000, 200, 3
+MANIFEST_ENTRIES = 5000
+PARTITION_FILES = 200
+RUNS = 3
 
 
 def map_of(id: int, values: str) -> Record:
@@ -39,34 +41,35 @@ FIELDS: dict[int, tuple[str, Any]] = {
 ENTRY = schema("manifest_entry", {0: ("status", "int"), 1: ("snapshot_id", "long"), 2: ("file", schema("r2", FIELDS))})
 
 
-def bound(kind: str, dice: random.Random) -> bytes:
+def bound(kind: str, rng: random.Random) -> bytes:
     if kind == "string":
-        return dice.randbytes(8).hex().encode()
-    return dice.randrange(20000).to_bytes(4, "little") if kind in ("date", "int") else dice.randbytes(6) + bytes(2)
+        return rng.randbytes(8).hex().encode()
+    return rng.randrange(20000).to_bytes(4, "little") if kind in ("date", "int") else rng.randbytes(6) + bytes(2)
 
 
-def add_data_file(root: Path, day: int, dice: random.Random) -> Record:
-    path = root / f"data/day={day}/00000-0-{dice.randbytes(18).hex()}-0-00001.parquet"
+def add_data_file(root: Path, day: int, rng: random.Random) -> Record:
+    path = root / f"data/day={day}/00000-0-{rng.randbytes(18).hex()}-0-00001.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
     file = {
         "file_path": str(path),
         "file_format": "PARQUET",
         "partition": {"day": day},
-        "record_count": dice.randrange(10**6),
-        "file_size_in_bytes": dice.randrange(10**8),
-        **{name: [{"key": id, "value": dice.randrange(10**6)} for id in COLUMNS] for name in COUNTS.values()},
-        **{name: [{"key": id, "value": bound(COLUMNS[id], dice)} for id in COLUMNS] for name in BOUNDS.values()},
+        "record_count": rng.randrange(10**6),
+        "file_size_in_bytes": rng.randrange(10**8),
+        **{name: [{"key": id, "value": rng.randrange(10**6)} for id in COLUMNS] for name in COUNTS.values()},
+        **{name: [{"key": id, "value": bound(COLUMNS[id], rng)} for id in COLUMNS] for name in BOUNDS.values()},
     }
     return {"status": 1, "snapshot_id": 1, "file": file}
 
 
 def write_table(root: Path, count: int) -> None:
     (root / "metadata").mkdir(parents=True)
-    dice, manifests = random.Random(0), []
+    rng = random.Random(0)
+    manifests = []
     for start in range(0, count, MANIFEST_ENTRIES):
-        days = [dice.randrange(count // PARTITION_FILES + 1) for _ in range(min(MANIFEST_ENTRIES, count - start))]
-        entries = [add_data_file(root, day, dice) for day in days]
+        days = [rng.randrange(count // PARTITION_FILES + 1) for _ in range(min(MANIFEST_ENTRIES, count - start))]
+        entries = [add_data_file(root, day, rng) for day in days]
         manifests.append(write_avro(root / f"metadata/m{start}.avro", ENTRY, entries))
     manifest_list = write_avro(root / "metadata/snap-1.avro", LIST_ENTRY, manifests)["manifest_path"]
     write_metadata(root, [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": manifest_list}])
@@ -79,7 +82,8 @@ def write_table(root: Path, count: int) -> None:
 
 
 def compare(binary: str, folder: str, count: int) -> None:
-    scans, loads = [], []
+    scans = []
+    loads = []
     for number in range(RUNS):
         scans.append(run_measured(binary, folder, {"deleteOrphanFiles": {}}, dryRun=True))
         assert scans[-1].result["listedFiles"] > count and scans[-1].result["orphanFiles"] == 0, scans[-1]
@@ -100,6 +104,6 @@ def compare(binary: str, folder: str, count: int) -> None:
 
 if __name__ == "__main__":
     for count in map(int, sys.argv[2:] or ["200000"]):
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as apart:
-            apart.submit(write_table, Path(folder, "db/t"), count).result()
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
+            pool.submit(write_table, Path(folder, "db/t"), count).result()
             compare(sys.argv[1], folder, count)

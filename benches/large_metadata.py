@@ -1,4 +1,4 @@
-"""large_metadata.py BINARY: each task on a table whose metadata file has over 110 MB and 70,000 snapshots.
+"""large_metadata.py BINARY: measures each task on a table whose metadata file has over 110 MB and 70,000 snapshots.
 
 Each snapshot has a manifest list, a manifest and a data file of its own, and a summary of forty entries.
 """
@@ -27,8 +27,8 @@ def write_table(root: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as apart:
-        apart.submit(write_table, Path(folder, "db/t")).result()
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
+        pool.submit(write_table, Path(folder, "db/t")).result()
         print(f"{Path(folder, 'db/t/metadata/v1.metadata.json').stat().st_size / 1e6:.0f} MB")
         copy = {"prefixes": [{"source": f"{folder}/db", "target": f"{folder}/copy"}]}
         steps: list[tuple[str, Record, str, int]] = [

@@ -1,4 +1,4 @@
-"""seed.py FOLDER: starts each target's corpus from the files that Spark and PyIceberg wrote for tests/fixtures."""
+"""seed.py FOLDER: seeds the corpus of each fuzz target with files from the tables in tests/fixtures."""
 
 import hashlib
 import io
@@ -58,7 +58,7 @@ def seeds() -> Iterator[tuple[str, bytes]]:
             elif member.name.endswith(".metadata.json") and content.startswith(b"{"):
                 yield "records", content
             elif content.startswith(b"Obj\1") and "/db/v" in member.name:
-                # Uncompressed, so that a changed byte changes one field.
+                # The seed is not compressed, so that a mutated byte changes only one field.
                 reader = fastavro.reader(io.BytesIO(content))
                 yield "avro", avro(json.loads(reader.metadata["avro.schema"]), list(reader)[:2], "null")
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the binary as the Dockerfile does, installs the peers, and passes its arguments to benches/compare/main.py.
-# LAKEWARDEN_BINARY names one that is already built.
+# Builds the binary as the Dockerfile does, installs the peers, and passes its arguments to benches/compare/main.py. Set
+# LAKEWARDEN_BINARY to use a binary that is already built.
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"

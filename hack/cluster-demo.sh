@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Shows the whole path on a throw-away cluster, by running its end-to-end test aloud.
+# Starts a temporary cluster, and runs the end-to-end test on it with its output shown.
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"

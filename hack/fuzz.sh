@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# fuzz.sh [SECONDS] [TARGET...]: runs each target of fuzz/ for that long. Needs a C++ compiler.
-# What fails is left in fuzz/.crate/artifacts.
+# fuzz.sh [SECONDS] [TARGET...]: runs each fuzz target for that long. It needs a C++ compiler.
+# Inputs that fail are saved in fuzz/.crate/artifacts.
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"
@@ -16,7 +16,7 @@ corpus=$LAKEWARDEN_CACHE/fuzz-corpus
 python fuzz/seed.py "$corpus"
 cp Cargo.lock fuzz/.crate/
 for target; do
-  # There is no `unsafe` for a sanitizer to watch, and without one a stable compiler will do.
+  # The crate has no `unsafe` code for a sanitizer to check, and without a sanitizer the stable compiler is enough.
   "$LAKEWARDEN_TOOLS/fuzz/bin/cargo-fuzz" fuzz run --fuzz-dir fuzz/.crate --dev --sanitizer none \
     --target-dir "$LAKEWARDEN_CACHE/fuzz-target" "$target" "$corpus/$target" -- \
     -max_total_time="$seconds" -max_len=16384 -timeout=20 -rss_limit_mb=1024

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # image.sh [release]: builds the Dockerfile into $LAKEWARDEN_IMAGE_TAR with no container engine and no registry.
-# The checkout's debug build, linked statically, stands in for the first stage. `release` runs that stage too.
+# By default, a statically linked debug build replaces the Dockerfile's first stage. `release` runs that stage too.
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"
@@ -18,9 +18,11 @@ debug() {
   build --build-context build="$scratch"
 }
 
-# A Debian root with this machine's Rust toolchain stands in for the builder image.
+# The builder image is replaced by a Debian root file system with this machine's Rust toolchain.
 release() {
-  local builder=localhost/lakewarden-builder:bookworm target=$LAKEWARDEN_CACHE/image-target container
+  local builder=localhost/lakewarden-builder:bookworm
+  local target=$LAKEWARDEN_CACHE/image-target
+  local container
   if ! buildah inspect --type image "$builder" >/dev/null 2>&1; then
     mmdebstrap --quiet --variant=essential --include=gcc,libc6-dev,ca-certificates bookworm "$scratch/root.tar"
     container=$(buildah from scratch)

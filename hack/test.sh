@@ -8,7 +8,7 @@ scratch=$(mktemp -d)
 declare -A started
 trap 'wait; rm -rf "$scratch"' EXIT
 
-# start TIER COMMAND...: these tiers wait much, so they run beside the others. `finish` prints what they said.
+# start TIER COMMAND...: runs a tier that mostly waits in the background. `finish` prints its output.
 start() {
   "${@:2}" >"$scratch/$1.log" 2>&1 &
   started[$1]=$!
@@ -42,7 +42,7 @@ tier_rust() { cargo test --locked; }
 
 tier_lake() { finish lake; }
 
-# Both ways of installing, outside the checkout. The debug profile reuses what the other tiers have compiled.
+# Installs from the package and from Git, outside the checkout. The debug profile reuses the builds of the other tiers.
 tier_install() {
   cargo package --locked --allow-dirty --no-verify --quiet --target-dir "$scratch/packaged"
   tar -C "$scratch" --touch -xzf "$scratch"/packaged/package/lakewarden-*.crate
@@ -54,7 +54,7 @@ tier_install() {
     for root in from-package from-git; do
       "$root/bin/lakewarden" demo >demo.txt
       [ "$(grep -c '^removed' demo.txt)" = 3 ]
-      echo "installed $root, the demo removes its 3 orphans"
+      echo "Installed $root. The demo deleted its 3 orphans."
     done
   )
   # These builds have replaced the checkout's binary, which Cargo would not notice.
@@ -84,14 +84,14 @@ if [ "$*" != rust ]; then
   hack/tools.sh &
   cargo build --locked "$LAKEWARDEN_TEST_FEATURES"
   wait $!
-  # The tests get a copy, since the install tier replaces the checkout's.
+  # The tests use a copy of the binary, because the install tier replaces the original.
   export LAKEWARDEN_BINARY=$scratch/lakewarden
   cp "$CARGO_TARGET_DIR/debug/lakewarden" "$LAKEWARDEN_BINARY"
 fi
 
 [[ " $* " != *" lake "* ]] || start lake pytest tests/lake
 [[ " $* " != *" cluster "* ]] || start_cluster_tier
-# The compiler takes the time that those leave.
+# The remaining tiers compile at a low priority, so that they do not slow down the background tiers.
 renice --priority 10 $$ >/dev/null || true
 for tier; do
   echo "== $tier (at ${SECONDS}s)"

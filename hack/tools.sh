@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the pinned test tools into the cache, skipping what is there. Needs python3 with venv.
+# Installs the pinned test tools into the cache, unless they are already there. It needs python3 with venv.
 #   tools.sh            Python packages, conda-forge programs, jars and emulators, for any user
 #   tools.sh cluster    also the Debian packages of the test cluster, as root
 #   tools.sh bench      also the peers of the benchmarks
@@ -9,13 +9,17 @@ set -euo pipefail
 cd "$LAKEWARDEN_ROOT/hack"
 mkdir -p "$LAKEWARDEN_TOOLS/bin"
 
-NODEJS=nodejs=22.22.3 AZURITE=azurite@3.37.0
-GO=go-nocgo=1.26.3 FAKE_GCS=github.com/fsouza/fake-gcs-server@v1.56.1
-RCLONE=rclone=1.73.3 ICEBERG_GO=github.com/apache/iceberg-go/cmd/iceberg@v0.7.0
+NODEJS=nodejs=22.22.3
+AZURITE=azurite@3.37.0
+GO=go-nocgo=1.26.3
+FAKE_GCS=github.com/fsouza/fake-gcs-server@v1.56.1
+RCLONE=rclone=1.73.3
+ICEBERG_GO=github.com/apache/iceberg-go/cmd/iceberg@v0.7.0
 
 # once PINS COMMAND: runs the command unless it has succeeded with these pins.
 once() {
-  local stamp=$LAKEWARDEN_TOOLS/$2.pins pins
+  local stamp=$LAKEWARDEN_TOOLS/$2.pins
+  local pins
   pins=$(cat "$1")
   cmp -s - "$stamp" <<<"$pins" && return
   echo "== $2"
@@ -30,7 +34,7 @@ install_python() {
 
 install_conda() {
   "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$LAKEWARDEN_TOOLS/conda" conda-packages.txt
-  # Only these reach the PATH: the prefix also holds libraries' helpers that would shadow the system's.
+  # Only these programs are added to the PATH. The prefix also holds programs that would shadow the system's.
   for program in "$LAKEWARDEN_TOOLS"/conda/bin/{actionlint,coredns,etcd,helm,initdb,java,kube*,kustomize,lua,minio,mvn,postgres,prometheus,shellcheck}; do
     ln -sf "$program" "$LAKEWARDEN_TOOLS/bin/"
   done
@@ -39,7 +43,8 @@ install_conda() {
 install_jars() {
   local jars=$LAKEWARDEN_TOOLS/jars
   # A proxy that the system trusts must be trusted by Java too.
-  local trust=/etc/ssl/certs/java/cacerts options=${MAVEN_OPTS:-}
+  local trust=/etc/ssl/certs/java/cacerts
+  local options=${MAVEN_OPTS:-}
   [ ! -f $trust ] || options="$options -Djavax.net.ssl.trustStore=$trust"
   rm -rf "$jars"
   MAVEN_OPTS=$options mvn --quiet --batch-mode --file java/pom.xml \
@@ -52,7 +57,7 @@ install_jars() {
   mv "$jars"/server/{hive-*,libthrift}.jar "$jars/hive/"
 }
 
-# Node's libraries would change those of the other prefix, so it has its own.
+# Node.js has its own prefix, because its libraries would change the versions in the main one.
 install_azurite() {
   local prefix=$LAKEWARDEN_TOOLS/azurite
   "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$prefix" <(echo "$NODEJS")
@@ -69,7 +74,7 @@ go_install() (
     "$scratch/go/bin/go" install -modcacherw -tags disable_grpc_modules -ldflags='-s -w' "$@"
 )
 
-# Its makers publish only an image. Without optimisation and gRPC's extras it builds in a fraction of the time.
+# fake-gcs-server is published only as an image. It builds much faster without optimisation and gRPC's extra modules.
 install_fake_gcs() { go_install -gcflags='all=-N -l -dwarf=false' "$FAKE_GCS"; }
 
 install_iceberg_go() { go_install -gcflags='all=-dwarf=false' "$ICEBERG_GO"; }
@@ -79,7 +84,7 @@ install_rclone() {
   ln -sf "$LAKEWARDEN_TOOLS/rclone/bin/rclone" "$LAKEWARDEN_TOOLS/bin/"
 }
 
-# conda-forge's Prometheus lacks it. The package is only unpacked, which needs no root and starts no service.
+# conda-forge's Prometheus lacks promtool. Debian's package is only unpacked, which needs no root and starts no service.
 install_promtool() (
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

@@ -12,8 +12,8 @@ import org.apache.iceberg.hadoop.HadoopCatalog;
 import org.apache.iceberg.types.*;
 
 /**
- * WideTable WAREHOUSE FILES BYTES: the table db.t, with statistics for 20 columns, 200 files in a partition and 10
- * snapshots. Each data file has BYTES random bytes. With 0 it is sparse, at a realistic size.
+ * WideTable WAREHOUSE FILES BYTES: writes the table db.t, with statistics for 20 columns, 200 files in each partition
+ * and 10 snapshots. Each data file has BYTES random bytes. If BYTES is 0, each is a sparse file of a realistic size.
  */
 public class WideTable {
   static final Random RANDOM = new Random(7);

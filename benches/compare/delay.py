@@ -1,4 +1,4 @@
-"""delay.py PORT UPSTREAM_PORT MILLISECONDS: a relay on loopback that holds back the start of each HTTP request."""
+"""delay.py PORT UPSTREAM_PORT MILLISECONDS: runs a relay on loopback that delays each HTTP request."""
 
 import asyncio
 import sys

@@ -1,6 +1,7 @@
-"""main.py [--runs N] [--chart FILE] [CASE...]: Lakewarden and its peers, in turns on the same tables.
+"""main.py [--runs N] [--chart FILE] [CASE...]: runs Lakewarden and its peers alternately on the same tables.
 
-Each peer's first run only warms it up. Every answer is held to the other side's, and to what was planted.
+The first run of each side is a warm-up. Every result must match that of the other side, and an orphan scan must find
+exactly the orphans that were generated.
 """
 
 import argparse
@@ -17,8 +18,8 @@ from statistics import median
 from runners import HERE, Json, Minio, Sample, background, digest, free_port, measured, minio, ours, peer, rclone, table
 
 Run = Callable[[], Sample]
-# What is compared, the peer's name, the ratio aimed at, and a run of each side.
-Match = tuple[str, str, float, Run, Run]
+# A comparison holds its description, the peer's name, the target ratio, and a function that runs each side.
+Comparison = tuple[str, str, float, Run, Run]
 
 
 @dataclass
@@ -50,28 +51,30 @@ def hadoop(warehouse: Path) -> Json:
     return {"type": "hadoop", "warehouse": str(warehouse)}
 
 
-def scan(scratch: Path, catalogs: Json, planted: list[str], task: Json, *flags: str, format: str = "Iceberg") -> Sample:
+def scan(
+    scratch: Path, catalogs: Json, orphan_names: list[str], task: Json, *flags: str, format: str = "Iceberg"
+) -> Sample:
     flags = *flags, f"--report-dir={scratch}"
     sample, result = ours(scratch, catalogs, {"deleteOrphanFiles": task}, *flags, format=format)
     with open(result["reportLocation"]) as report:
         lines = [line for line in map(json.loads, report) if line.get("outcome", "kept") != "kept"]
     sample.answer = digest(line["path"].rsplit("/", 1)[1] for line in lines)
-    assert sample.answer == digest(planted)
+    assert sample.answer == digest(orphan_names)
     return sample
 
 
 def dry_scan(scratch: Path, warehouse: Path, format: str = "Iceberg") -> Run:
-    planted = json.loads((warehouse / "orphans.json").read_text())
-    return lambda: scan(scratch, on_disk(warehouse), planted, {}, "--dry-run", format=format)
+    orphan_names = json.loads((warehouse / "orphans.json").read_text())
+    return lambda: scan(scratch, on_disk(warehouse), orphan_names, {}, "--dry-run", format=format)
 
 
-def orphans(scratch: Path) -> Iterator[Match]:
+def orphans(scratch: Path) -> Iterator[Comparison]:
     warehouse = table("wide", 1_000_000)
     with peer("spark", hadoop(warehouse)) as spark:
         yield "Orphan scan, 1M files", "Spark", 10, dry_scan(scratch, warehouse), lambda: spark.run("orphans", True)
 
 
-def iceberg_go(scratch: Path) -> Iterator[Match]:
+def iceberg_go(scratch: Path) -> Iterator[Comparison]:
     warehouse = table("wide", 1_000_000)
 
     def theirs() -> Sample:
@@ -83,8 +86,9 @@ def iceberg_go(scratch: Path) -> Iterator[Match]:
     yield "Orphan scan, 1M files", "iceberg-go", 3, dry_scan(scratch, warehouse), theirs
 
 
-def rewrite(scratch: Path) -> Iterator[Match]:
-    warehouse, target = table("wide", 200_000), "s3://lake-dr"
+def rewrite(scratch: Path) -> Iterator[Comparison]:
+    warehouse = table("wide", 200_000)
+    target = "s3://lake-dr"
 
     def mine() -> Sample:
         task = {"prefixes": [{"source": str(warehouse), "target": target}], "stagingLocation": staging()}
@@ -106,7 +110,7 @@ def rewrite(scratch: Path) -> Iterator[Match]:
         )
 
 
-def vacuum(scratch: Path) -> Iterator[Match]:
+def vacuum(scratch: Path) -> Iterator[Comparison]:
     warehouse = table("delta", 200_000)
     with peer("delta-rs", {}) as delta:
         mine = dry_scan(scratch, warehouse, "Delta")
@@ -114,7 +118,7 @@ def vacuum(scratch: Path) -> Iterator[Match]:
 
 
 def upload(scratch: Path, warehouse: Path, server: Minio) -> Json:
-    """Returns the Catalog that has it, as a table of its own."""
+    """Copies the table to the server, promotes the copy, and returns the spec of the Catalog that holds it."""
     catalog = {"sql": {"uri": f"sqlite://{scratch}/catalog.db", "catalogName": "lake"}}
     catalog["properties"] = server.properties()
     copy = {"prefixes": [{"source": str(warehouse), "target": "s3://lake/w"}], "targetCatalogRef": {"name": "s3"}}
@@ -123,16 +127,17 @@ def upload(scratch: Path, warehouse: Path, server: Minio) -> Json:
     return catalog
 
 
-def remote(scratch: Path) -> Iterator[Match]:
-    warehouse, port = table("wide", 20_000, 100), free_port()
-    planted = [f"orphan-{number}.parquet" for number in range(1000)]
-    for name, folder in zip(planted, sorted((warehouse / "db/t/data").iterdir()) * 10, strict=True):
+def remote(scratch: Path) -> Iterator[Comparison]:
+    warehouse = table("wide", 20_000, 100)
+    port = free_port()
+    orphan_names = [f"orphan-{number}.parquet" for number in range(1000)]
+    for name, folder in zip(orphan_names, sorted((warehouse / "db/t/data").iterdir()) * 10, strict=True):
         (scratch / "orphans" / folder.name).mkdir(parents=True, exist_ok=True)
         (scratch / "orphans" / folder.name / name).write_text("orphan")
     with minio(scratch) as server, background(sys.executable, HERE / "delay.py", str(port), str(server.port), "30"):
         catalog = upload(scratch, warehouse, server) | {"properties": server.properties(port)}
 
-        def after_planting(run: Run) -> Sample:
+        def with_orphans(run: Run) -> Sample:
             data = server.remote("w/db/t/data")
             rclone("copy", "--no-check-dest", "--s3-no-head", "--transfers=16", scratch / "orphans", data)
             sample = run()
@@ -144,24 +149,25 @@ def remote(scratch: Path) -> Iterator[Match]:
         with peer("spark", jdbc | catalog["properties"] | {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO"}) as spark:
 
             def mine(task: Json) -> Run:
-                return lambda: after_planting(lambda: scan(scratch, {"lake": catalog}, planted, now | task))
+                return lambda: with_orphans(lambda: scan(scratch, {"lake": catalog}, orphan_names, now | task))
 
             def theirs() -> Sample:
-                return after_planting(lambda: spark.run("orphans", False))
+                return with_orphans(lambda: spark.run("orphans", False))
 
             yield "Scan 20k and delete 1k on MinIO, 30 ms away", "Spark", 5, mine({"trash": {"keepFor": "0s"}}), theirs
             # Spark has no trash, so it does less work here.
             yield "Scan 20k and trash 1k on MinIO, 30 ms away", "Spark", 1, mine({}), theirs
 
 
-def copy(scratch: Path, work: str, files: int, size: int) -> Iterator[Match]:
+def copy(scratch: Path, work: str, files: int, size: int) -> Iterator[Comparison]:
     with minio(scratch / "a") as source, minio(scratch / "b") as target:
         catalogs = {"lake": upload(scratch, table("wide", files, size), source)}
         catalogs["dr"] = {"filesystem": {"warehouse": "s3://lake"}, "properties": target.properties()}
 
         def checked(run: Callable[[str], Sample]) -> Sample:
             folder = f"copy-{len(list((scratch / 'b/data/lake').iterdir()))}"
-            sample, listing = run(folder), rclone("lsf", "-R", "--files-only", "--format=ps", target.remote(folder))[1]
+            sample = run(folder)
+            listing = rclone("lsf", "-R", "--files-only", "--format=ps", target.remote(folder))[1]
             sample.answer = digest(line for line in listing.splitlines() if ".parquet;" in line)
             return sample
 
@@ -176,7 +182,7 @@ def copy(scratch: Path, work: str, files: int, size: int) -> Iterator[Match]:
         yield work, "rclone", 0.9, lambda: checked(mine), lambda: checked(theirs)
 
 
-def scale(scratch: Path) -> Iterator[Match]:
+def scale(scratch: Path) -> Iterator[Comparison]:
     def run(files: int) -> Run:
         scan = dry_scan(scratch, table("slim", files))
         return lambda: Sample((sample := scan()).seconds, sample.mebibytes)
@@ -184,7 +190,7 @@ def scale(scratch: Path) -> Iterator[Match]:
     yield "Orphan scan, 10M files without statistics", "Lakewarden, 1M", 1 / 12, run(10_000_000), run(1_000_000)
 
 
-CASES: dict[str, Callable[[Path], Iterator[Match]]] = {
+CASES: dict[str, Callable[[Path], Iterator[Comparison]]] = {
     "orphans": orphans,
     "iceberg-go": iceberg_go,
     "rewrite": rewrite,
@@ -197,7 +203,7 @@ CASES: dict[str, Callable[[Path], Iterator[Match]]] = {
 
 
 def chart(rows: list[Row]) -> str:
-    """A bar for each ratio, with a mark at its target."""
+    """Returns an SVG chart with a bar for each ratio and a mark at its target."""
     unit = 330 / max(max(row.ratio, row.target) for row in rows)
     shapes = ['<rect width="100%" height="100%" fill="white"/><text x="8" y="18">Times as fast; | is the target</text>']
     for y, row in zip(range(30, 1000, 26), rows, strict=False):
@@ -216,14 +222,15 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--chart", type=Path)
-    arguments, rows = parser.parse_args(), []
+    arguments = parser.parse_args()
+    rows = []
     print("| Work | Lakewarden | Peer | Its time and memory | Ratio | Target |\n|---|---|---|---|---|---|", flush=True)
     for case in arguments.cases or CASES:
         scratch = Path(tempfile.mkdtemp())
         try:
             for work, name, target, mine, theirs in CASES[case](scratch):
                 pairs = [(mine(), theirs()) for _ in range(1 + arguments.runs)]
-                assert len({sample.answer for pair in pairs for sample in pair}) == 1, f"the answers differ: {pairs}"
+                assert len({sample.answer for pair in pairs for sample in pair}) == 1, f"The results differ: {pairs}"
                 rows.append(Row(work, name, target, [pair[0] for pair in pairs[1:]], [pair[1] for pair in pairs[1:]]))
                 print(rows[-1], flush=True)
         finally:

@@ -1,6 +1,6 @@
-"""measure.py COMMAND...: runs it, and prints a last line with its seconds and peak MiB.
+"""measure.py COMMAND...: runs the command, and prints a last line with its duration in seconds and its peak MiB.
 
-A child's peak starts from its parent's, so this is a process of its own, and imports nothing large.
+A child process inherits its parent's peak memory, so this is a separate process that imports nothing large.
 """
 
 import os

@@ -1,6 +1,6 @@
-"""peers.py NAME SETTINGS: keeps Spark or delta-rs warm, and runs it once for each line that it reads.
+"""peers.py NAME SETTINGS: keeps Spark or delta-rs running, and runs one operation for each line of input.
 
-Each answer is a line with the seconds that the work took, the peak memory in MiB, and what it found.
+Each line of output has the operation's duration in seconds, the peak memory in MiB, and the files that it found.
 """
 
 import csv
@@ -43,14 +43,15 @@ class Spark:
         } | {f"spark.sql.catalog.lake.{key}": value for key, value in catalog.items()}
         session: Any = SparkSession.builder.config(map=settings).getOrCreate()
         session.sparkContext.setLogLevel("ERROR")
-        self.java, self.session = session._jvm, session._jsparkSession
+        self.java = session._jvm
+        self.session = session._jsparkSession
         self.actions = self.java.org.apache.iceberg.spark.actions.SparkActions.get(self.session)
 
     def table(self) -> Any:
         return self.java.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(self.session, "lake.db.t")
 
     def orphans(self, is_local: bool) -> Callable[[], list[str]]:
-        """On a disk it is a dry run. On S3 it lists by prefix and deletes in bulk."""
+        """Runs an orphan scan. On a local disk, it deletes nothing. On S3, it lists by prefix and deletes in bulk."""
         action = self.actions.deleteOrphanFiles(self.table())
         if is_local:
             action = action.deleteWith(self.java.java.util.stream.Stream.builder())

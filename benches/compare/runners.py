@@ -1,4 +1,4 @@
-"""Starts the product, its peers and the servers, and measures one run."""
+"""Starts Lakewarden, its peers and the servers, and measures one run."""
 
 import hashlib
 import json
@@ -16,7 +16,8 @@ from typing import Any
 
 HERE = Path(__file__).parent
 TABLES = Path(os.environ["LAKEWARDEN_CACHE"], "bench")
-KEY, SECRET = "lakewarden", "bench-secret-key"
+KEY = "lakewarden"
+SECRET = "bench-secret-key"
 IMAGE_ENV = re.findall(r"^ENV (.+)$", (HERE.parents[1] / "Dockerfile").read_text(), re.MULTILINE)
 Json = dict[str, Any]
 
@@ -34,7 +35,7 @@ def digest(items: Iterable[str]) -> str:
 
 
 def table(kind: str, files: int, size: int = 0) -> Path:
-    """Its warehouse, which is kept for the next time."""
+    """Returns the warehouse of a generated table. The table is generated once and then cached."""
     warehouse = TABLES / f"{kind}-{files}-{size}"
     if not (warehouse / "orphans.json").exists():
         shutil.rmtree(warehouse, ignore_errors=True)
@@ -51,7 +52,7 @@ def measured(*command: str | Path) -> tuple[Sample, str]:
 
 
 def ours(scratch: Path, catalogs: Json, task: Json, *flags: str, format: str = "Iceberg") -> tuple[Sample, Json]:
-    """One task on db.t of the Catalog `lake`, with the time from the start of the process to its end."""
+    """Runs one task on db.t of the Catalog `lake`, and measures the whole process."""
     specs = [("Catalog", name, spec) for name, spec in catalogs.items()] + [
         ("Table", "t", {"catalogRef": {"name": "lake"}, "identifier": "db.t", "format": format}),
         ("MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [task]}),

@@ -1,4 +1,4 @@
-"""tables.py wide|slim|delta WAREHOUSE FILES BYTES: writes the table db.t, and beside it the list of its orphans."""
+"""tables.py wide|slim|delta WAREHOUSE FILES BYTES: writes the table db.t, and a list of its orphans."""
 
 import json
 import os
@@ -22,7 +22,7 @@ def touch(path: Path) -> Path:
 
 
 def wide(root: Path, files: int, size: int) -> None:
-    """By Iceberg's Java library."""
+    """Writes an Iceberg table with column statistics, using Iceberg's Java library."""
     import pyspark
 
     classes = f"{JARS}/iceberg-spark-runtime.jar:{Path(pyspark.__file__).parent}/jars/*"
@@ -32,7 +32,7 @@ def wide(root: Path, files: int, size: int) -> None:
 
 
 def slim(root: Path, files: int, _size: int) -> None:
-    """Without statistics, and with hard links for files, so that ten million take minutes and few inodes."""
+    """Writes an Iceberg table without statistics. Its files are hard links, so ten million take few inodes."""
     sys.path.append(str(HERE.parent))
     from generated import ENTRY, LIST_ENTRY, write_avro, write_metadata
 
@@ -51,7 +51,10 @@ def slim(root: Path, files: int, _size: int) -> None:
 
 
 def delta(root: Path, files: int, _size: int) -> None:
-    """A thousand files in each commit, with statistics for 20 columns. delta-rs makes the table and its checkpoint."""
+    """Writes a Delta table with 1,000 files in each commit and statistics for 20 columns.
+
+    delta-rs creates the table and its checkpoint.
+    """
     import deltalake
 
     columns = [f"c{number}" for number in range(20)]
@@ -73,7 +76,10 @@ def delta(root: Path, files: int, _size: int) -> None:
 
 
 if __name__ == "__main__":
-    kind, warehouse, files, size = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
+    kind = sys.argv[1]
+    warehouse = Path(sys.argv[2])
+    files = int(sys.argv[3])
+    size = int(sys.argv[4])
     random.seed(7)
     {"wide": wide, "slim": slim, "delta": delta}[kind](warehouse / "db/t", files, size)
     folders = sorted((warehouse / "db/t").glob("day=*" if kind == "delta" else "data/*"))

@@ -8,11 +8,15 @@ import org.apache.hadoop.hive.metastore.HiveMetaStore;
 import org.apache.hadoop.hive.metastore.txn.TxnDbUtil;
 import org.apache.hadoop.hive.shims.ShimLoader;
 
-/** Metastore PORT FOLDER: Hive's own server, with the tables that its locks need. Its settings are system properties. */
+/**
+ * Metastore PORT FOLDER: runs Hive's own server, with the database tables that its locks need.
+ *
+ * <p>It reads its settings from system properties.
+ */
 public class Metastore {
   private static String folder;
 
-  /** All that the server does in a bucket is make each table's directory, which S3 has no need of. */
+  /** Maps s3:// to a local folder. The server only creates table directories there, which S3 does not need. */
   public static class NoBucket extends RawLocalFileSystem {
     @Override
     public URI getUri() {

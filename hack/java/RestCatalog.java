@@ -20,10 +20,10 @@ import org.eclipse.jetty.server.HttpConnectionFactory;
 import org.eclipse.jetty.server.Server;
 
 /**
- * RestCatalog HOST PORT KEY=VALUE...: Iceberg's own REST servlet over a JDBC catalog with these properties.
+ * RestCatalog HOST PORT KEY=VALUE...: runs Iceberg's own REST servlet over a JDBC catalog with these properties.
  *
- * <p>The servlet checks no credentials, so a filter does: it takes the bearer token "static-bearer", and gives tokens
- * to any client with the secret "client-secret". Those of the client "brief" last one second.
+ * <p>The servlet checks no credentials, so a filter does. It accepts the bearer token "static-bearer", and issues
+ * tokens to any client with the secret "client-secret". Tokens for the client "brief" expire after one second.
  */
 public class RestCatalog {
   private static final Map<String, Long> EXPIRIES = new ConcurrentHashMap<>(Map.of("static-bearer", Long.MAX_VALUE));
@@ -59,7 +59,7 @@ public class RestCatalog {
     long now = System.currentTimeMillis();
     if (!request.getRequestURI().equals("/v1/oauth/tokens")) {
       String token = String.valueOf(request.getHeader("Authorization")).replaceFirst("^Bearer ", "");
-      // Careless servers quote the token, and the tests check that it goes no further.
+      // Some servers quote the token in their errors. The tests check that Lakewarden redacts it.
       return EXPIRIES.getOrDefault(token, 0L) > now || answer(response, 401,
           "{\"error\":{\"message\":\"Bad token " + token + "\",\"type\":\"NotAuthorizedException\",\"code\":401}}");
     }

@@ -1,4 +1,4 @@
-<!-- Only lists the jars that the tests need; nothing is built from it. -->
+<!-- This file only lists the jars that the tests need; nothing is built from it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.lakewarden</groupId>
