@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Discovery, OwnershipCheck, OwnershipStatus, is_default};
+use super::{Discovery, LocalRef, OwnershipCheck, OwnershipStatus, is_default};
 use crate::common::duration;
 
 /// The catalog, its credentials, and the pods that work on its tables.
@@ -221,15 +221,6 @@ pub struct FilesystemCatalog {
 pub struct PropertiesSource {
     /// A Secret with keys such as s3.access-key-id, credential or token.
     pub secret_ref: LocalRef,
-}
-
-/// A reference within the namespace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct LocalRef {
-    /// The object's name, in the same namespace.
-    #[schemars(length(min = 1, max = 253))]
-    pub name: String,
 }
 
 /// Settings for worker pods. The image and the command are the operator's.

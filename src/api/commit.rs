@@ -3,9 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::{self, Verdict};
-use super::{
-    LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, Table, TableFormat, TableSpec, is_default,
-};
+use super::{LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, TableFormat, is_default};
 
 /// Where a commit stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,62 +105,6 @@ pub struct CommitTable {
     /// The table's UUID, if a survey had read it.
     #[serde(skip_serializing_if = "is_default")]
     pub uuid: Option<String>,
-}
-
-impl CommitTable {
-    pub(crate) fn of(table: &Table) -> Self {
-        let TableSpec {
-            catalog_ref,
-            identifier,
-            location,
-            format,
-            ..
-        } = table.spec.clone();
-        // Until the edited spec has been surveyed, the status describes the table that the spec named before.
-        let surveyed = table.status.as_ref().filter(|status| {
-            condition::find(&status.conditions, condition::READY).is_some_and(|ready| {
-                ready.status == "True" && ready.observed_generation == table.metadata.generation
-            })
-        });
-        let uuid = surveyed.and_then(|status| status.facts.uuid.clone());
-        Self {
-            catalog_ref,
-            identifier,
-            location,
-            format,
-            uuid,
-        }
-    }
-
-    pub(crate) fn is_named_by(&self, spec: &TableSpec) -> bool {
-        self.catalog_ref == spec.catalog_ref
-            && self.identifier == spec.identifier
-            && self.location == spec.location
-            && self.format == spec.format
-    }
-
-    pub(crate) fn spec(&self) -> TableSpec {
-        let Self {
-            catalog_ref,
-            identifier,
-            location,
-            format,
-            ..
-        } = self.clone();
-        TableSpec {
-            catalog_ref,
-            identifier,
-            location,
-            format,
-        }
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        self.identifier
-            .as_ref()
-            .or(self.location.as_ref())
-            .map_or("", String::as_str)
-    }
 }
 
 impl UnsettledCommit {

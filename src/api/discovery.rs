@@ -1,38 +1,15 @@
 //! Which of a catalog's tables get a Table without a manifest, and what that Table is.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use globset::GlobSet;
 use kube::{Resource, ResourceExt};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::selection::glob_set;
-use super::{
-    Catalog, LocalRef, Table, TableFacts, TableFormat, TableSpec, is_default, names, nulls,
-};
+use super::{Catalog, Discovery, LocalRef, Table, TableFacts, TableFormat, TableSpec, names};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
-
-/// Makes a Table for each table in the catalog, and removes it when the table is gone.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Discovery {
-    /// When set, an identifier must match one of these globs, such as sales.*.
-    #[serde(
-        default,
-        deserialize_with = "nulls::as_empty",
-        skip_serializing_if = "is_default"
-    )]
-    #[schemars(length(min = 1))]
-    pub include: Option<Vec<String>>,
-    /// An identifier that matches one of these is left out.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub exclude: Vec<String>,
-    /// Labels for the Tables, which policies select them by.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: BTreeMap<String, String>,
-}
 
 /// A table that a catalog lists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,9 @@ pub(crate) mod commit;
 pub(crate) mod condition;
 pub(crate) mod crds;
 pub(crate) mod discovery;
+mod discovery_spec;
 pub(crate) mod known_properties;
+mod local_ref;
 pub(crate) mod names;
 pub(crate) mod nulls;
 pub(crate) mod other_policies;
@@ -18,19 +20,21 @@ pub(crate) mod replica;
 pub(crate) mod retention;
 pub(crate) mod row_tracking;
 mod run;
+mod run_record;
 pub(crate) mod schedule;
 pub(crate) mod selection;
 mod table;
+mod table_format;
 mod task;
 pub(crate) mod validate;
 
 pub use catalog::{
     Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog,
-    InventorySpec, KeyRef, LocalRef, PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord,
-    WorkerSpec,
+    InventorySpec, KeyRef, PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord, WorkerSpec,
 };
 pub use commit::{CommitTable, UnsettledCommit};
-pub use discovery::Discovery;
+pub use discovery_spec::Discovery;
+pub use local_ref::LocalRef;
 pub use ownership::{OwnershipCheck, OwnershipStatus};
 pub use policy::{
     MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs,
@@ -38,7 +42,9 @@ pub use policy::{
 pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};
 pub use row_tracking::RowTrackingStatus;
 pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus, ShardStage, Sharding};
-pub use table::{PolicyRecord, RunRecord, Table, TableFacts, TableFormat, TableSpec, TableStatus};
+pub use run_record::RunRecord;
+pub use table::{PolicyRecord, Table, TableFacts, TableSpec, TableStatus};
+pub use table_format::TableFormat;
 pub use task::{
     CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec,
     EnableRowTrackingResult, EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec,

@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{self, ROW_TRACKING, Verdict};
-use super::{Reason, TableStatus, is_default};
+use super::condition::Verdict;
+use super::{Reason, is_default};
 
 /// Whether a table's rows have ids.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct RowTrackingStatus {
 }
 
 impl RowTrackingStatus {
-    fn verdict(&self) -> Verdict {
+    pub(super) fn verdict(&self) -> Verdict {
         let mark = self
             .high_water_mark
             .map_or("No id has been given".to_owned(), |id| {
@@ -38,20 +38,6 @@ impl RowTrackingStatus {
         } else {
             let message = "Rows have no ids. Delta gets them by enableRowTracking, and Iceberg with format version 3.";
             Verdict::no(Reason::RowTrackingNotSupported, message)
-        }
-    }
-}
-
-impl TableStatus {
-    /// Sets the `RowTracking` condition from the facts, once there are any.
-    pub(crate) fn show_row_tracking(&mut self, generation: Option<i64>) {
-        if let Some(tracking) = &self.facts.row_tracking {
-            condition::set(
-                &mut self.conditions,
-                ROW_TRACKING,
-                &tracking.verdict(),
-                generation,
-            );
         }
     }
 }

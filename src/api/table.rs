@@ -3,8 +3,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::condition::{self, ROW_TRACKING};
 use super::{
-    LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, UnsettledCommit, is_default,
+    CommitTable, LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, RunRecord, TableFormat,
+    UnsettledCommit, is_default,
 };
 
 /// Which table this is.
@@ -81,17 +83,6 @@ pub struct TableSpec {
     pub format: TableFormat,
 }
 
-/// A table format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub enum TableFormat {
-    /// Apache Iceberg, format versions 1 to 3.
-    #[default]
-    Iceberg,
-    /// Delta Lake, by its directory.
-    Delta,
-}
-
 /// What surveys and runs found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -166,21 +157,6 @@ pub struct TableFacts {
     pub replica_of: Option<ReplicaOrigin>,
 }
 
-/// A run that ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct RunRecord {
-    /// The MaintenanceRun's name.
-    pub name: String,
-    /// Whether it succeeded.
-    pub succeeded: bool,
-    /// The reason of its Succeeded condition.
-    pub reason: String,
-    /// When it ended.
-    pub completion_time: Time,
-}
-
 /// One policy's work on a table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -220,5 +196,75 @@ impl Table {
             .policies
             .iter()
             .find(|record| record.name == policy)
+    }
+}
+
+impl TableStatus {
+    /// Sets the `RowTracking` condition from the facts, once there are any.
+    pub(crate) fn show_row_tracking(&mut self, generation: Option<i64>) {
+        if let Some(tracking) = &self.facts.row_tracking {
+            condition::set(
+                &mut self.conditions,
+                ROW_TRACKING,
+                &tracking.verdict(),
+                generation,
+            );
+        }
+    }
+}
+
+impl CommitTable {
+    pub(crate) fn of(table: &Table) -> Self {
+        let TableSpec {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+            ..
+        } = table.spec.clone();
+        // Until the edited spec has been surveyed, the status describes the table that the spec named before.
+        let surveyed = table.status.as_ref().filter(|status| {
+            condition::find(&status.conditions, condition::READY).is_some_and(|ready| {
+                ready.status == "True" && ready.observed_generation == table.metadata.generation
+            })
+        });
+        let uuid = surveyed.and_then(|status| status.facts.uuid.clone());
+        Self {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+            uuid,
+        }
+    }
+
+    pub(crate) fn is_named_by(&self, spec: &TableSpec) -> bool {
+        self.catalog_ref == spec.catalog_ref
+            && self.identifier == spec.identifier
+            && self.location == spec.location
+            && self.format == spec.format
+    }
+
+    pub(crate) fn spec(&self) -> TableSpec {
+        let Self {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+            ..
+        } = self.clone();
+        TableSpec {
+            catalog_ref,
+            identifier,
+            location,
+            format,
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.identifier
+            .as_ref()
+            .or(self.location.as_ref())
+            .map_or("", String::as_str)
     }
 }

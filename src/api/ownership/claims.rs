@@ -15,6 +15,9 @@ use crate::common::location::Location;
 /// Reading only new manifests can add prefixes, but cannot remove those that a table no longer uses. A claim that has
 /// prefixes is therefore computed from the start once it is this old.
 const RECOMPUTE_AFTER: Duration = Duration::from_hours(7 * 24);
+/// How long the claims of a survey are fresh enough to delete files with. The operator measures
+/// this up to the creation of a run. The command line surveys again once it has passed.
+pub const FRESH_FOR: Duration = Duration::from_mins(15);
 const NAMED_IN_STATUS: usize = 10;
 
 /// What a survey is told about the previous results.

@@ -10,7 +10,7 @@ pub mod places;
 pub use self::claim::{
     Claim, FORMAT_VERSION, OwnershipCheck, OwnershipStatus, TableClaimSet, TableClaimSetSpec,
 };
-pub use self::claims::{ClaimUpdate, Claims, NamespaceError, SurveyEnd, SurveyStart};
+pub use self::claims::{ClaimUpdate, Claims, FRESH_FOR, NamespaceError, SurveyEnd, SurveyStart};
 pub use self::cursor::Cursor;
 pub use self::neighbourhood::{Neighbour, Neighbourhood};
 pub use self::overlap::{Footprint, OverlapIndex};

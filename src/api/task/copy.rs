@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{LocalRef, ReplicaTarget, is_default};
+use crate::api::{LocalRef, is_default};
 
 pub const MAX_SHARDS: i32 = 100;
 pub const MAX_PREFIXES: usize = 32;
@@ -118,14 +118,6 @@ impl CopyTableSpec {
         usize::try_from(self.shards?)
             .ok()
             .filter(|shards| *shards > 1)
-    }
-
-    pub(crate) fn target(&self) -> ReplicaTarget {
-        ReplicaTarget {
-            prefixes: self.prefixes.clone(),
-            target_catalog_ref: self.target_catalog_ref.clone(),
-            target_identifier: self.target_identifier.clone(),
-        }
     }
 }
 

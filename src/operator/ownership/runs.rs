@@ -10,7 +10,7 @@ use kube::runtime::reflector::ObjectRef;
 
 use super::store;
 use crate::api::condition::{self, OWNERSHIP_CHECKED, READY};
-use crate::api::ownership::{Claims, Footprint, Neighbour, Neighbourhood, places};
+use crate::api::ownership::{Claims, FRESH_FOR, Footprint, Neighbour, Neighbourhood, places};
 use crate::api::prefixes::Prefixes;
 use crate::api::{Catalog, CopyTableSpec, Failure, MaintenanceRun, Reason, Table};
 use crate::common::location::Location;
@@ -18,8 +18,6 @@ use crate::operator::cache::{beside, named};
 use crate::operator::context::{Context, Managed};
 use crate::operator::mirror::Group;
 
-/// A survey that finished at most this long before a run was created is fresh enough for it.
-const FRESH_FOR: Duration = Duration::from_mins(15);
 /// Another Catalog's table is read from the metadata file that its survey saw. The files that it has written since are
 /// protected only by their age, so this must stay well below the shortest retention of an orphan scan.
 const METADATA_LOCATION_LASTS: Duration = Duration::from_hours(12);

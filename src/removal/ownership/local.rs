@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
@@ -15,13 +15,10 @@ use super::compute::entry_of;
 use super::protect::Indexed;
 use super::survey::{CONCURRENT_TABLES, Subject, SurveyPlan, list_tables};
 use crate::api::TableSpec;
-use crate::api::ownership::{Claim, Claims, Neighbour, Neighbourhood, SurveyStart};
+use crate::api::ownership::{Claim, Claims, FRESH_FOR, Neighbour, Neighbourhood, SurveyStart};
 use crate::catalog::{Connection, TableHandle};
 use crate::common::{Failure, Reason, host, safeguard};
 use crate::storage::record::{self, Format};
-
-/// A command that runs for longer than this surveys again.
-const FRESH_FOR: Duration = Duration::from_mins(15);
 
 pub struct LocalCatalog {
     /// An error says why the Catalog cannot be used. Its Tables then claim only the locations that they declare.
