@@ -115,8 +115,11 @@ impl UnsettledCommit {
         is_own: bool,
         replicas: Vec<ReplicaTarget>,
     ) -> Self {
-        let only_copies = run.tasks.iter().all(|task| task.copy_table.is_some());
-        let only_replicas = only_copies || (is_own && !run.changes_own_table());
+        let only_copies = run
+            .effects()
+            .all(|effects| effects.into_replica().is_some());
+        let commits_to_own_table = run.effects().any(|effects| effects.commits_to_own_table());
+        let only_replicas = only_copies || (is_own && !commits_to_own_table);
         Self {
             id: id.to_owned(),
             run_name: None,
@@ -133,19 +136,11 @@ impl MaintenanceRunSpec {
     /// The replicas that it may commit to, or learn of commits at.
     pub(crate) fn replicas_in_reach(&self, unsettled: &[UnsettledCommit]) -> Vec<ReplicaTarget> {
         let mut replicas = self.replicas();
-        if self.tasks.iter().any(|task| task.resolve_commits.is_some()) {
+        if self.resolves_commits() {
             for replica in unsettled.iter().flat_map(|known| &known.replicas) {
                 replicas.extend((!replicas.contains(replica)).then(|| replica.clone()));
             }
         }
         replicas
     }
-}
-
-/// An id names a folder in the state location.
-pub fn is_commit_id(text: &str) -> bool {
-    (1..=64).contains(&text.len())
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }

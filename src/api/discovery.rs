@@ -6,7 +6,7 @@ use globset::GlobSet;
 use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
-use super::selection::glob_set;
+use super::globs::glob_set;
 use super::{Catalog, Discovery, LocalRef, Table, TableFacts, TableFormat, TableSpec, names};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;

@@ -6,6 +6,7 @@ pub(crate) mod condition;
 pub(crate) mod crds;
 pub(crate) mod discovery;
 mod discovery_spec;
+pub(crate) mod globs;
 pub(crate) mod known_properties;
 mod local_ref;
 pub(crate) mod names;
@@ -14,6 +15,7 @@ pub(crate) mod other_policies;
 pub(crate) mod ownership;
 mod policy;
 pub(crate) mod prefixes;
+pub(crate) mod problems;
 pub(crate) mod properties;
 pub(crate) mod protocol;
 pub(crate) mod replica;
@@ -25,7 +27,7 @@ pub(crate) mod schedule;
 pub(crate) mod selection;
 mod table;
 mod table_format;
-mod task;
+pub(crate) mod task;
 pub(crate) mod validate;
 
 pub use catalog::{
@@ -39,6 +41,7 @@ pub use ownership::{OwnershipCheck, OwnershipStatus};
 pub use policy::{
     MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs,
 };
+pub use prefixes::PrefixPair;
 pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};
 pub use row_tracking::RowTrackingStatus;
 pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus, ShardStage, Sharding};
@@ -48,11 +51,10 @@ pub use table_format::TableFormat;
 pub use task::{
     CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec,
     EnableRowTrackingResult, EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec,
-    InventoryLevel, KeptByReason, KeptFiles, OnDiverged, PrefixMismatchMode, PrefixPair,
-    PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec,
-    RestoreFilesResult, RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task,
-    TaskResult, TrashSpec, UpdateInventoryResult, UpdateInventorySpec, Verification,
-    VerifyTableResult, VerifyTableSpec,
+    InventoryLevel, KeptByReason, KeptFiles, OnDiverged, PrefixMismatchMode, PromoteReplicaResult,
+    PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult,
+    RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task, TaskResult, TrashSpec,
+    UpdateInventoryResult, UpdateInventorySpec, Verification, VerifyTableResult, VerifyTableSpec,
 };
 
 pub use crate::common::{Failure, Reason};

@@ -84,6 +84,14 @@ pub fn is_label(key: &str, value: &str) -> bool {
     prefix.is_none_or(is_subdomain) && !name.is_empty() && is_word(name) && is_word(value)
 }
 
+/// Returns whether `text` can be a commit id, which names files in the state location.
+pub fn is_commit_id(text: &str) -> bool {
+    (1..=64).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -94,24 +94,10 @@ fn tasks_of(policy: &MaintenancePolicy) -> PolicyTasks<'_> {
 ///
 /// A suspended policy counts, since suspending it is no decision to keep less. A dry-run policy is only an experiment.
 pub fn constrains(other: &MaintenancePolicy, policy: &MaintenancePolicy) -> bool {
-    let expires = |policy: &MaintenancePolicy| {
-        policy
-            .spec
-            .tasks
-            .iter()
-            .any(|task| task.expire_snapshots.is_some())
-    };
-    let scans = |policy: &MaintenancePolicy| {
-        policy
-            .spec
-            .tasks
-            .iter()
-            .any(|task| task.delete_orphan_files.is_some())
-    };
     !other.spec.dry_run
         && other.metadata.namespace == policy.metadata.namespace
         && other.metadata.name != policy.metadata.name
-        && ((expires(other) && expires(policy)) || (scans(other) && scans(policy)))
+        && retention::is_shared(&other.spec.tasks, &policy.spec.tasks)
 }
 
 impl<'a> OtherPolicies<'a> {

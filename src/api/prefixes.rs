@@ -2,8 +2,62 @@
 
 use std::borrow::Cow;
 
-use super::{Failure, PrefixPair, Reason};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::problems::Problems;
+use super::{Failure, Reason};
 use crate::common::location::{Location, LocationRef};
+
+pub const MAX_PREFIXES: usize = 32;
+
+/// Paths under the source go under the target.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PrefixPair {
+    /// A directory of the source. It matches literally, at a /.
+    pub source: String,
+    /// The directory that takes its place.
+    pub target: String,
+}
+
+impl PrefixPair {
+    /// Both are absolute locations.
+    pub fn new(source: impl Into<String>, target: impl Into<String>) -> Self {
+        Self {
+            source: source.into(),
+            target: target.into(),
+        }
+    }
+}
+
+/// Validates the `prefixes` field of a task. `parse_target` decides which stores a target may be in.
+pub fn validate_pairs(
+    pairs: &[PrefixPair],
+    parse_target: fn(&str) -> Result<Location, String>,
+    problems: &mut Problems,
+) {
+    problems.require(
+        (1..=MAX_PREFIXES).contains(&pairs.len()),
+        "prefixes",
+        &format!("give 1 to {MAX_PREFIXES} pairs of source and target"),
+    );
+    let mut sources: Vec<Location> = Vec::new();
+    for (index, pair) in pairs.iter().enumerate().take(MAX_PREFIXES) {
+        problems.parsed(
+            &format!("prefixes[{index}].target"),
+            Some(&pair.target),
+            parse_target,
+        );
+        let field = format!("prefixes[{index}].source");
+        if let Some(source) = problems.parsed(&field, Some(&pair.source), Location::parse_supported)
+        {
+            let is_repeated = sources.iter().any(|other| other.same_place(&source));
+            problems.require(!is_repeated, &field, "it is given twice: keep one");
+            sources.push(source);
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Pair {

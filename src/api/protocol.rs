@@ -9,6 +9,7 @@ use super::commit::CommitNews;
 use super::condition::Verdict;
 use super::discovery::Listed;
 use super::ownership::{ClaimUpdate, Neighbourhood, SurveyEnd, SurveyStart};
+use super::task::{Detail, Tense};
 use super::{
     CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult,
     UnsettledCommit, WorkerSpec,
@@ -22,6 +23,8 @@ pub const GZIP_SUFFIX: &str = ".gz";
 
 /// The kubelet cuts a termination message at this size.
 const MAX_SUMMARY_BYTES: usize = 4096;
+/// A failure's message of at most this size is not shortened to fit a termination message.
+const MIN_MESSAGE_BYTES: usize = 120;
 
 /// Each Secret of the table's Catalog, or of the order's `target`th target Catalog, with what starts the names of the
 /// environment variables that carry its keys.
@@ -232,7 +235,7 @@ impl From<Failure> for Summary {
 }
 
 impl Summary {
-    /// Gives up the length of the message, then locations, news of others' commits and lesser counts, until the JSON fits.
+    /// Returns the summary as JSON, with as much left out as is needed to fit a termination message.
     pub fn to_termination_message(&self) -> Result<String, serde_json::Error> {
         let mut summary = self.clone();
         loop {
@@ -240,33 +243,58 @@ impl Summary {
             if json.len() <= MAX_SUMMARY_BYTES {
                 return Ok(json);
             }
-            match &mut summary.failure {
-                Some(failure) if failure.message.len() > 120 => {
-                    failure.message = shorten(&failure.message, failure.message.len() * 3 / 4);
-                }
-                _ if summary.tasks.iter_mut().any(TaskResult::give_up_reasons) => {}
-                _ if summary
-                    .tasks
-                    .iter_mut()
-                    .flat_map(TaskResult::texts_mut)
-                    .any(|text| text.take().is_some()) => {}
-                _ if summary.ownership_warning.take().is_some() => {}
-                _ if summary.commits.len() > 1 => _ = summary.commits.remove(0),
-                _ if summary.tasks.iter_mut().any(TaskResult::give_up_detail) => {}
-                _ => return Ok(json),
+            match summary.shortened() {
+                Some(shorter) => summary = shorter,
+                None => return Ok(json),
             }
         }
     }
 
-    /// The run's `Succeeded` condition.
+    /// Removes the least important piece of the summary. Returns `None` if all of the rest is needed.
+    fn shortened(mut self) -> Option<Self> {
+        if let Some(failure) = &mut self.failure
+            && failure.message.len() > MIN_MESSAGE_BYTES
+        {
+            failure.message = shorten(&failure.message, failure.message.len() * 3 / 4);
+            return Some(self);
+        }
+        let shorter = self
+            .without(Detail::KeptByReason)
+            .or_else(|| self.without(Detail::LongText));
+        if shorter.is_some() {
+            return shorter;
+        }
+        if self.ownership_warning.take().is_some() {
+            return Some(self);
+        }
+        // The last entry is the run's own commit.
+        if self.commits.len() > 1 {
+            self.commits.remove(0);
+            return Some(self);
+        }
+        self.without(Detail::MinorCounts)
+    }
+
+    /// Removes one piece of `detail` from the first result that has any.
+    fn without(&self, detail: Detail) -> Option<Self> {
+        let mut results = self.tasks.iter().enumerate();
+        let (index, smaller) =
+            results.find_map(|(index, result)| Some((index, result.without(detail)?)))?;
+        let mut summary = self.clone();
+        summary.tasks[index] = smaller;
+        Some(summary)
+    }
+
+    /// Returns the run's `Succeeded` condition.
     pub fn verdict(&self, dry_run: bool) -> Verdict {
         if let Some(failure) = &self.failure {
             return failure.clone().into();
         }
+        let tense = if dry_run { Tense::DryRun } else { Tense::Done };
         let sentences: Vec<String> = self
             .tasks
             .iter()
-            .map(|task| task.sentence(dry_run))
+            .filter_map(|result| result.sentence(tense))
             .collect();
         Verdict::yes(Reason::Completed, sentences.join(" "))
     }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::Verdict;
-use super::{CopyTableSpec, LocalRef, PrefixPair, Reason, RunRecord, is_default};
+use super::{LocalRef, PrefixPair, Reason, RunRecord, is_default};
 
 /// The fields of a copyTable task that say where it copies to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,16 +19,6 @@ pub struct ReplicaTarget {
     /// The replica's name there, if not the source's.
     #[serde(skip_serializing_if = "is_default")]
     pub target_identifier: Option<String>,
-}
-
-impl CopyTableSpec {
-    pub(crate) fn target(&self) -> ReplicaTarget {
-        ReplicaTarget {
-            prefixes: self.prefixes.clone(),
-            target_catalog_ref: self.target_catalog_ref.clone(),
-            target_identifier: self.target_identifier.clone(),
-        }
-    }
 }
 
 /// One replica of a table.

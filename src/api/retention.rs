@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 
+use super::task::{Spec, TaskSpec};
 use super::{DeleteOrphanFilesSpec, ExpireSnapshotsSpec, TableFormat, Task};
 use crate::common::duration;
 
@@ -14,39 +15,80 @@ pub const DEFAULT_ORPHAN_AGE: Duration = Duration::from_hours(3 * 24);
 const SHORTEST_SNAPSHOT_AGE: Duration = Duration::from_hours(1);
 const SHORTEST_ORPHAN_AGE: Duration = Duration::from_hours(24);
 
-/// Returns a warning for each task whose `olderThan` is valid, but so short that its runs will be refused.
+/// The retention of a task that has one.
+struct Retention {
+    task: &'static str,
+    age: Age,
+    /// The task refuses a shorter age, unless the spec sets `allowShortRetention`.
+    shortest_age: Duration,
+    /// Describes that refusal. It continues the words "keeps less than".
+    refusal: &'static str,
+}
+
+impl Retention {
+    fn of(spec: TaskSpec<'_>) -> Option<Self> {
+        match spec {
+            TaskSpec::ExpireSnapshots(spec) => Some(Self {
+                task: ExpireSnapshotsSpec::NAME,
+                age: Age::of_expiry(spec),
+                shortest_age: SHORTEST_SNAPSHOT_AGE,
+                refusal: "one hour, so the task will be refused as RetentionTooShort",
+            }),
+            TaskSpec::DeleteOrphanFiles(spec) => Some(Self {
+                task: DeleteOrphanFilesSpec::NAME,
+                age: Age::of_orphan_scan(spec),
+                shortest_age: SHORTEST_ORPHAN_AGE,
+                refusal: "24 hours, so the task will be refused as RetentionTooShort, except on a \
+                          Delta table whose own retention is as short",
+            }),
+            TaskSpec::ResolveCommits(_)
+            | TaskSpec::RewriteTablePath(_)
+            | TaskSpec::CopyTable(_)
+            | TaskSpec::VerifyTable(_)
+            | TaskSpec::PromoteReplica(_)
+            | TaskSpec::RestoreFiles(_)
+            | TaskSpec::EnableRowTracking(_)
+            | TaskSpec::UpdateInventory(_) => None,
+        }
+    }
+
+    fn of_all(tasks: &[Task]) -> impl Iterator<Item = Self> {
+        tasks.iter().flat_map(Task::specs).filter_map(Self::of)
+    }
+
+    /// Returns the value of `olderThan` if it is valid, but so short that the task will refuse it.
+    fn refused_age(&self, now: SystemTime) -> Option<&str> {
+        if self.age.allows_short || self.age.keeps_default {
+            return None;
+        }
+        let text = self.age.older_than.as_deref()?;
+        let cutoff = duration::parse_cutoff(text, now).ok()?;
+        (cutoff > now - self.shortest_age).then_some(text)
+    }
+}
+
+/// Returns a warning for each task whose `olderThan` is so short that its runs will be refused.
 pub fn refusal_warnings(tasks: &[Task], now: SystemTime) -> Vec<String> {
-    let remedy = "Give a longer age (m means minutes; write 90d for three months), or set allowShortRetention: true.";
-    let is_under =
-        |text: &str, age| duration::parse_cutoff(text, now).is_ok_and(|cutoff| cutoff > now - age);
     let mut warnings = Vec::new();
     for (index, task) in tasks.iter().enumerate() {
-        if let Some(spec) = &task.expire_snapshots
-            && !(spec.allow_short_retention || spec.keep_default_retention)
-            && let Some(text) = spec
-                .older_than
-                .as_deref()
-                .filter(|text| is_under(text, SHORTEST_SNAPSHOT_AGE))
-        {
-            warnings.push(format!(
-                "spec.tasks[{index}].expireSnapshots.olderThan: {text} keeps less than one hour, so the task will be \
-                 refused as RetentionTooShort. {remedy}"
-            ));
-        }
-        if let Some(spec) = &task.delete_orphan_files
-            && !(spec.allow_short_retention || spec.keep_default_retention)
-            && let Some(text) = spec
-                .older_than
-                .as_deref()
-                .filter(|text| is_under(text, SHORTEST_ORPHAN_AGE))
-        {
-            warnings.push(format!(
-                "spec.tasks[{index}].deleteOrphanFiles.olderThan: {text} keeps less than 24 hours, so the task will be \
-                 refused as RetentionTooShort, except on a Delta table whose own retention is as short. {remedy}"
-            ));
+        for retention in task.specs().filter_map(Retention::of) {
+            if let Some(text) = retention.refused_age(now) {
+                warnings.push(format!(
+                    "spec.tasks[{index}].{}.olderThan: {text} keeps less than {}. Give a longer \
+                     age (m means minutes; write 90d for three months), or set \
+                     allowShortRetention: true.",
+                    retention.task, retention.refusal
+                ));
+            }
         }
     }
     warnings
+}
+
+/// Returns whether both lists contain the same kind of task, and that kind has a retention.
+pub fn is_shared(tasks: &[Task], others: &[Task]) -> bool {
+    Retention::of_all(tasks)
+        .any(|own| Retention::of_all(others).any(|other| other.task == own.task))
 }
 
 /// The name of another policy that selects the same table, and its tasks.

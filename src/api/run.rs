@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::{self, SUCCEEDED, Verdict};
-use super::task::MAX_TASKS;
+use super::task::{Commits, Effects, MAX_TASKS, effects_of};
 use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, is_default, names};
 use crate::common::duration;
 
@@ -76,29 +76,40 @@ pub struct MaintenanceRunSpec {
 }
 
 impl MaintenanceRunSpec {
-    /// The place among the tasks of the copy that has shards, and their number. A dry run has none.
+    /// Returns the effects of each task in a real run. It does not consider `dry_run`.
+    pub(crate) fn effects(&self) -> impl Iterator<Item = Effects> {
+        effects_of(&self.tasks)
+    }
+
+    /// Returns the index of the task that has shards, and their number. A dry run has no shards.
     pub(crate) fn sharded_task(&self) -> Option<(usize, usize)> {
-        let mut tasks = self.tasks.iter().enumerate().filter(|_| !self.dry_run);
-        tasks.find_map(|(index, task)| Some((index, task.copy_table.as_ref()?.shard_count()?)))
-    }
-
-    pub(crate) fn may_commit(&self) -> bool {
-        !self.dry_run && (self.changes_own_table() || !self.replicas().is_empty())
-    }
-
-    pub(crate) fn changes_own_table(&self) -> bool {
-        self.tasks.iter().any(|task| {
-            task.expire_snapshots.is_some()
-                || task.promote_replica.is_some()
-                || task.enable_row_tracking.is_some()
-        })
-    }
-
-    pub(crate) fn replicas(&self) -> Vec<ReplicaTarget> {
+        if self.dry_run {
+            return None;
+        }
         self.tasks
             .iter()
-            .filter_map(|task| Some(task.copy_table.as_ref()?.target()))
-            .collect()
+            .enumerate()
+            .find_map(|(index, task)| Some((index, task.spec()?.effects().shards?)))
+    }
+
+    /// Returns whether the run may send a commit of its own, to its table or to a replica.
+    pub(crate) fn may_commit(&self) -> bool {
+        let commits = |effects: Effects| match effects.commits {
+            Commits::ToOwnTable | Commits::ToReplica(_) => true,
+            Commits::Nowhere | Commits::ResendsUnsettled => false,
+        };
+        !self.dry_run && self.effects().any(commits)
+    }
+
+    /// Returns whether a task looks at, and may resend, the unsettled commits of earlier runs.
+    pub(crate) fn resolves_commits(&self) -> bool {
+        self.effects()
+            .any(|effects| effects.commits == Commits::ResendsUnsettled)
+    }
+
+    /// Returns the replicas that the run's tasks commit to.
+    pub(crate) fn replicas(&self) -> Vec<ReplicaTarget> {
+        self.effects().filter_map(Effects::into_replica).collect()
     }
 
     pub(crate) fn timeout(&self) -> Duration {

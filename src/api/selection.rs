@@ -1,26 +1,14 @@
 //! From a policy to its runs, the same way for the operator and the command line.
 
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 
+use super::globs::glob_set;
 use super::{
     LocalRef, MaintenancePolicy, MaintenancePolicySpec, MaintenanceRun, MaintenanceRunSpec, Table,
     names, nulls,
 };
-
-pub fn glob_set(patterns: &[String]) -> Result<GlobSet, String> {
-    if patterns.iter().any(String::is_empty) {
-        return Err("one glob is empty; fill it in or remove it".to_owned());
-    }
-    let globs: Result<Vec<Glob>, _> = patterns
-        .iter()
-        .map(|pattern| Glob::new(pattern.trim_end_matches('/')))
-        .collect();
-    globs
-        .and_then(GlobSet::new)
-        .map_err(|error| error.to_string())
-}
 
 /// Rejects the forms that a template prints for a missing value, since they would select more than was meant.
 fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {

@@ -1,165 +1,19 @@
-//! Checks beyond the types. They repeat the CRDs' rules, because the command line has no API server.
+//! Validates resources beyond their types. It repeats the rules of the CRDs, because the command
+//! line has no API server.
 
-use std::ops::RangeInclusive;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use super::commit::is_commit_id;
 use super::discovery::Scope;
+use super::problems::Problems;
 use super::schedule::Schedule;
-use super::selection::{Selection, glob_set};
-use super::task::{MAX_PREFIXES, MAX_SHARDS, MAX_TASKS};
+use super::selection::Selection;
+use super::task::{MAX_TASKS, effects_of};
 use super::{
-    Catalog, CatalogSpec, CopyTableSpec, DeleteOrphanFilesSpec, EnableRowTrackingSpec,
-    ExpireSnapshotsSpec, Failure, MaintenancePolicy, MaintenanceRunSpec, PrefixPair,
-    PromoteReplicaSpec, Reason, ResolveCommitsSpec, RestoreFilesSpec, RewriteTablePathSpec,
-    SqlCatalog, TableSpec, Task, condition, known_properties, names, nulls,
+    Catalog, CatalogSpec, MaintenancePolicy, MaintenanceRunSpec, SqlCatalog, TableSpec, Task,
+    condition, known_properties, names, nulls,
 };
-use crate::common::duration;
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
-
-/// Each problem starts with the field that it is about.
-#[derive(Debug, Default)]
-pub struct Problems(pub Vec<String>);
-
-impl Problems {
-    pub fn into_result(self) -> Result<(), Failure> {
-        if self.0.is_empty() {
-            Ok(())
-        } else {
-            Err(Failure::new(Reason::InvalidSpec, self.0.join("; ")))
-        }
-    }
-
-    fn require(&mut self, holds: bool, field: &str, advice: &str) {
-        if !holds {
-            self.0.push(format!("{field}: {advice}"));
-        }
-    }
-
-    fn parsed<T>(
-        &mut self,
-        field: &str,
-        text: Option<&str>,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Option<T> {
-        parse(text?)
-            .map_err(|error| self.0.push(format!("{field}: {error}")))
-            .ok()
-    }
-
-    fn duration(&mut self, field: &str, text: Option<&str>, shortest: Duration) {
-        let long_enough = self
-            .parsed(field, text, duration::parse)
-            .is_none_or(|duration| duration >= shortest);
-        self.require(
-            long_enough,
-            field,
-            &format!("give at least {}", humantime::format_duration(shortest)),
-        );
-    }
-
-    fn range(&mut self, field: &str, value: Option<i32>, range: RangeInclusive<i32>) {
-        let advice = match *range.end() {
-            i32::MAX => format!("give at least {}", range.start()),
-            end => format!("give a number from {} to {end}", range.start()),
-        };
-        self.require(
-            value.is_none_or(|value| range.contains(&value)),
-            field,
-            &advice,
-        );
-    }
-
-    fn tasks(&mut self, tasks: &[Task]) {
-        self.require(
-            (1..=MAX_TASKS).contains(&tasks.len()),
-            "spec.tasks",
-            &format!("give 1 to {MAX_TASKS} tasks"),
-        );
-        let sharded = tasks
-            .iter()
-            .filter_map(|task| task.copy_table.as_ref()?.shard_count());
-        self.require(
-            sharded.count() <= 1,
-            "spec.tasks",
-            "only one copyTable may have shards: use a second policy",
-        );
-        for (index, task) in tasks.iter().enumerate().take(MAX_TASKS) {
-            let field = format!("spec.tasks[{index}]");
-            let named = [
-                task.delete_orphan_files
-                    .as_ref()
-                    .map(|spec| delete_orphan_files(&format!("{field}.deleteOrphanFiles"), spec)),
-                task.expire_snapshots
-                    .as_ref()
-                    .map(|spec| expire_snapshots(&format!("{field}.expireSnapshots"), spec)),
-                task.resolve_commits
-                    .as_ref()
-                    .map(|spec| resolve_commits(&format!("{field}.resolveCommits"), spec)),
-                task.rewrite_table_path
-                    .as_ref()
-                    .map(|spec| rewrite_table_path(&format!("{field}.rewriteTablePath"), spec)),
-                task.copy_table
-                    .as_ref()
-                    .map(|spec| copy_table(&format!("{field}.copyTable"), spec)),
-                task.restore_files
-                    .as_ref()
-                    .map(|spec| restore_files(&format!("{field}.restoreFiles"), spec)),
-                task.enable_row_tracking
-                    .as_ref()
-                    .map(|spec| enable_row_tracking(&format!("{field}.enableRowTracking"), spec)),
-                task.update_inventory.as_ref().map(|_| Problems::default()),
-                task.verify_table.as_ref().map(|_| Problems::default()),
-                task.promote_replica
-                    .as_ref()
-                    .map(|spec| promote_replica(&format!("{field}.promoteReplica"), spec)),
-            ];
-            let advice = "name exactly one task; for its defaults write deleteOrphanFiles: {}";
-            self.require(named.iter().flatten().count() == 1, &field, advice);
-            self.0
-                .extend(named.into_iter().flatten().flat_map(|problems| problems.0));
-        }
-    }
-
-    fn prefixes(
-        &mut self,
-        task: &str,
-        pairs: &[PrefixPair],
-        target: fn(&str) -> Result<Location, String>,
-    ) {
-        let advice = format!("give 1 to {MAX_PREFIXES} pairs of source and target");
-        self.require(
-            (1..=MAX_PREFIXES).contains(&pairs.len()),
-            &format!("{task}.prefixes"),
-            &advice,
-        );
-        let mut sources: Vec<Location> = Vec::new();
-        for (index, pair) in pairs.iter().enumerate().take(MAX_PREFIXES) {
-            self.parsed(
-                &format!("{task}.prefixes[{index}].target"),
-                Some(&pair.target),
-                target,
-            );
-            let field = format!("{task}.prefixes[{index}].source");
-            if let Some(source) = self.parsed(&field, Some(&pair.source), Location::parse_supported)
-            {
-                self.require(
-                    !sources.iter().any(|other| other.same_place(&source)),
-                    &field,
-                    "it is given twice: keep one",
-                );
-                sources.push(source);
-            }
-        }
-    }
-
-    fn cutoff(&mut self, task: &str, text: Option<&str>) {
-        self.parsed(&format!("{task}.olderThan"), text, |text| {
-            duration::parse_cutoff(text, SystemTime::now())
-        });
-    }
-}
 
 pub fn catalog(spec: &CatalogSpec) -> Problems {
     let mut problems = Problems::default();
@@ -303,7 +157,7 @@ pub fn table(spec: &TableSpec) -> Problems {
 
 pub fn run(spec: &MaintenanceRunSpec) -> Problems {
     let mut problems = Problems::default();
-    problems.tasks(&spec.tasks);
+    validate_tasks(&spec.tasks, &mut problems);
     problems.duration(
         "spec.timeout",
         spec.timeout.as_deref(),
@@ -319,7 +173,7 @@ pub fn policy(policy: &MaintenancePolicy) -> Problems {
     problems
         .0
         .extend(Schedule::of(spec, condition::now().0.as_second()).err());
-    problems.tasks(&spec.tasks);
+    validate_tasks(&spec.tasks, &mut problems);
     problems.duration(
         "spec.timeout",
         spec.timeout.as_deref(),
@@ -350,130 +204,36 @@ pub fn policy(policy: &MaintenancePolicy) -> Problems {
     problems
 }
 
-pub fn delete_orphan_files(field: &str, spec: &DeleteOrphanFilesSpec) -> Problems {
-    let mut problems = Problems::default();
-    problems.cutoff(field, spec.older_than.as_deref());
-    problems.parsed(
-        &format!("{field}.location"),
-        spec.location.as_deref(),
-        Location::parse_supported,
-    );
-    problems.range(
-        &format!("{field}.maxConcurrentDeletes"),
-        spec.max_concurrent_deletes,
-        1..=1024,
-    );
-    problems.range(
-        &format!("{field}.maxDeletePercent"),
-        spec.max_delete_percent,
-        0..=100,
-    );
-    let keep_for = spec.trash.as_ref().map(|trash| trash.keep_for.as_str());
-    problems.duration(&format!("{field}.trash.keepFor"), keep_for, Duration::ZERO);
-    if let Err(error) = glob_set(&spec.exclude) {
-        problems.require(false, &format!("{field}.exclude"), &error);
-    }
-    problems
-}
-
-pub fn restore_files(field: &str, spec: &RestoreFilesSpec) -> Problems {
-    let mut problems = Problems::default();
-    problems.parsed(
-        &format!("{field}.trashLocation"),
-        spec.trash_location.as_deref(),
-        Location::parse_supported,
-    );
-    problems
-}
-
-pub fn expire_snapshots(field: &str, spec: &ExpireSnapshotsSpec) -> Problems {
-    let mut problems = Problems::default();
-    problems.cutoff(field, spec.older_than.as_deref());
-    problems.range(
-        &format!("{field}.retainLast"),
-        spec.retain_last,
-        1..=i32::MAX,
-    );
-    for (name, duration) in [
-        (
-            "keepWriterMarkersFor",
-            spec.keep_writer_markers_for.as_deref(),
-        ),
-        (
-            "keepStagedSnapshotsFor",
-            spec.keep_staged_snapshots_for.as_deref(),
-        ),
-        (
-            "trash.keepFor",
-            spec.trash.as_ref().map(|trash| trash.keep_for.as_str()),
-        ),
-    ] {
-        problems.duration(&format!("{field}.{name}"), duration, Duration::ZERO);
-    }
-    problems
-}
-
-pub fn enable_row_tracking(field: &str, spec: &EnableRowTrackingSpec) -> Problems {
-    let mut problems = Problems::default();
-    problems.range(
-        &format!("{field}.maxFilesPerCommit"),
-        spec.max_files_per_commit,
-        1..=100_000,
-    );
-    problems
-}
-
-pub fn resolve_commits(field: &str, spec: &ResolveCommitsSpec) -> Problems {
-    let mut problems = Problems::default();
-    let advice = "give ids as status.unsettledCommits or the refusal's message shows them";
+fn validate_tasks(tasks: &[Task], problems: &mut Problems) {
     problems.require(
-        spec.abandon.iter().all(|id| is_commit_id(id)),
-        &format!("{field}.abandon"),
-        advice,
+        (1..=MAX_TASKS).contains(&tasks.len()),
+        "spec.tasks",
+        &format!("give 1 to {MAX_TASKS} tasks"),
     );
-    problems
-}
-
-/// Its targets are only written as text, so they may lie in any store.
-pub fn rewrite_table_path(field: &str, spec: &RewriteTablePathSpec) -> Problems {
-    let mut problems = Problems::default();
-    problems.prefixes(field, &spec.prefixes, Location::parse);
-    problems.parsed(
-        &format!("{field}.stagingLocation"),
-        spec.staging_location.as_deref(),
-        Location::parse_supported,
-    );
-    problems
-}
-
-pub fn copy_table(field: &str, spec: &CopyTableSpec) -> Problems {
-    let mut problems = Problems::default();
-    problems.prefixes(field, &spec.prefixes, Location::parse_supported);
-    problems.parsed(
-        &format!("{field}.targetIdentifier"),
-        spec.target_identifier.as_deref(),
-        Identifier::parse,
-    );
-    let is_in_range = spec
-        .shards
-        .is_none_or(|shards| (1..=MAX_SHARDS).contains(&shards));
+    let sharded = effects_of(tasks).filter(|effects| effects.shards.is_some());
     problems.require(
-        is_in_range,
-        &format!("{field}.shards"),
-        &format!("give 1 to {MAX_SHARDS}"),
+        sharded.count() <= 1,
+        "spec.tasks",
+        "only one task may have shards: use a second policy",
     );
-    problems
+    for (index, task) in tasks.iter().enumerate().take(MAX_TASKS) {
+        task.validate(&format!("spec.tasks[{index}]"), problems);
+    }
 }
 
-pub fn promote_replica(field: &str, spec: &PromoteReplicaSpec) -> Problems {
+pub fn delete_orphan_files(field: &str, spec: &impl super::task::Spec) -> Problems {
+    let mut nested = Problems::default();
+    spec.parse(&mut nested);
     let mut problems = Problems::default();
-    problems.parsed(
-        &format!("{field}.identifier"),
-        spec.identifier.as_deref(),
-        Identifier::parse,
-    );
+    problems.add_nested(field, nested);
     problems
 }
+pub use {
+    delete_orphan_files as restore_files, delete_orphan_files as expire_snapshots,
+    delete_orphan_files as enable_row_tracking, delete_orphan_files as resolve_commits,
+    delete_orphan_files as rewrite_table_path, delete_orphan_files as copy_table,
+    delete_orphan_files as promote_replica,
+};
 
 /// The error leaves the text out, since a URL may hold a password.
 pub fn http_url(text: &str) -> Result<url::Url, String> {

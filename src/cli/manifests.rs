@@ -14,8 +14,9 @@ use serde_yaml::{Deserializer, Value};
 
 use super::Exit;
 use crate::api::names::{PAUSE_CONFIG_MAP, is_subdomain};
+use crate::api::problems::Problems;
 use crate::api::properties::{inline, name_without_value};
-use crate::api::validate::{self, Problems};
+use crate::api::validate;
 use crate::api::{
     API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Table, Task, known_properties,
     retention,

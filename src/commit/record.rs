@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::commit::{CommitState, is_commit_id};
+use crate::api::commit::CommitState;
+use crate::api::names::is_commit_id;
 use crate::catalog::request::Request;
 use crate::catalog::{Connection, Home};
 use crate::common::location::{Location, file_name};

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use chrono::DateTime;
@@ -22,15 +23,52 @@ pub fn parse(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// An age counted back from `now`, or an RFC 3339 time.
-pub fn parse_cutoff(text: &str, now: SystemTime) -> Result<SystemTime, String> {
-    DateTime::parse_from_rfc3339(text)
-        .map(SystemTime::from)
-        .or_else(|_| {
-            parse(text)
-                .map(|age| now - age)
-                .map_err(|error| format!("{error}, or as a time like 2026-01-31T00:00:00Z"))
+/// The value of an `olderThan` field. It is displayed as the user wrote it.
+#[derive(Clone, Debug)]
+pub struct Cutoff {
+    text: String,
+    kind: CutoffKind,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum CutoffKind {
+    Age(Duration),
+    Time(SystemTime),
+}
+
+impl Cutoff {
+    /// Parses an age such as `3d`, or an RFC 3339 time.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let kind = match DateTime::parse_from_rfc3339(text) {
+            Ok(time) => CutoffKind::Time(time.into()),
+            Err(_) => parse(text)
+                .map(CutoffKind::Age)
+                .map_err(|error| format!("{error}, or as a time like 2026-01-31T00:00:00Z"))?,
+        };
+        Ok(Self {
+            text: text.to_owned(),
+            kind,
         })
+    }
+
+    /// Returns the point in time. An age is counted back from `now`.
+    pub fn at(&self, now: SystemTime) -> SystemTime {
+        match self.kind {
+            CutoffKind::Age(age) => now - age,
+            CutoffKind::Time(time) => time,
+        }
+    }
+}
+
+impl fmt::Display for Cutoff {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+/// Parses a [`Cutoff`], and returns its point in time.
+pub fn parse_cutoff(text: &str, now: SystemTime) -> Result<SystemTime, String> {
+    Ok(Cutoff::parse(text)?.at(now))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
-//! Runs one run's tasks in order, or one survey. It never talks to Kubernetes.
+//! Executes a work order: the tasks of one run, or one survey. It never talks to Kubernetes.
 
+mod log;
 pub mod pod;
 pub mod run;
 pub mod status;
@@ -8,22 +9,23 @@ pub mod survey;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-/// Cancelled by the first SIGTERM or SIGINT. A second one ends the process at once.
+/// Returns a token that the first SIGTERM or SIGINT cancels. A second signal ends the process.
 pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let stop = CancellationToken::new();
     let cancel = stop.clone();
     tokio::spawn(async move {
         loop {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
             if cancel.is_cancelled() {
                 std::process::exit(1);
             }
             cancel.cancel();
-            tracing::info!("stopping; a second signal ends the process at once");
+            tracing::info!("Lakewarden is stopping. A second signal ends the process at once.");
         }
     });
     Ok(stop)

@@ -1,4 +1,5 @@
-//! The worker inside a Job: its order comes from a file, its Secrets from the environment.
+//! The worker inside a Job. It reads its work order from a file and its Secrets from the
+//! environment, and prints its results to the pod's log.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -8,7 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
+use super::log;
 use super::run::Run;
 use super::survey::survey;
 use crate::api::CatalogSpec;
@@ -18,103 +21,116 @@ use crate::api::protocol::{self, RunOrder, Stage, Summary, Work, WorkOrder};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::progress::Progress;
-use crate::common::{Failure, Reason, digest};
+use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 use crate::removal::Pause;
 use crate::removal::ownership::Ownership;
 
-/// Kubernetes sets it in the pods of an Indexed Job.
+/// Kubernetes sets this variable in each pod of an Indexed Job.
 const SHARD_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+/// The kubelet writes a timestamp and the stream's name in front of each line of a log file.
+const LOG_PREFIX_BYTES: usize = 46;
 
+/// Executes the work order in `order_file`, and prints the summary as the last line of the log.
 pub async fn work(
     order_file: &Path,
     digest: &str,
     pause: Pause,
     stop: &CancellationToken,
 ) -> Summary {
-    let worked = async {
-        let order = read_order(order_file, digest)?;
-        let connection = connect(&order.catalog, None)?;
-        match order.work {
-            Work::Run(run) => execute(&run, &connection, pause, stop).await,
-            Work::Survey(work) => {
-                let survey = survey(
-                    &connection,
-                    work,
-                    order.catalog.discovery.as_ref(),
-                    print_line,
-                );
-                let surveyed = stop.run_until_cancelled(survey).await;
-                surveyed
-                    .ok_or_else(|| Failure::new(Reason::Interrupted, "The survey was stopped."))?
-                    .map(|()| Summary::default())
-            }
-        }
-    };
-    let summary = worked
+    let summary = execute_order(order_file, digest, pause, stop)
         .await
-        .unwrap_or_else(|failure: Failure| failure.into());
+        .unwrap_or_else(Summary::from);
     print_line(&serde_json::json!({"summary": summary}));
     summary
 }
 
-/// The digest is in the Job's spec, so that the right to edit ConfigMaps does not steer a Catalog's credentials.
-fn read_order(file: &Path, digest: &str) -> Result<WorkOrder, Failure> {
-    let unusable = |problem: &dyn std::fmt::Display| {
-        Failure::new(
-            Reason::WorkerFailed,
-            format!("Cannot use the order in {}: {problem}.", file.display()),
-        )
-    };
-    let content = std::fs::File::open(file).map_err(|error| unusable(&error))?;
-    let text = if file.to_string_lossy().ends_with(protocol::GZIP_SUFFIX) {
-        std::io::read_to_string(flate2::read::GzDecoder::new(content))
-    } else {
-        std::io::read_to_string(content)
-    };
-    let text = text.map_err(|error| unusable(&error))?;
-    if digest::sha256_of_parts(&[&text]) != digest {
-        return Err(unusable(
-            &"it is not the one that the operator wrote; find out who changed the ConfigMap",
-        ));
+async fn execute_order(
+    order_file: &Path,
+    digest: &str,
+    pause: Pause,
+    stop: &CancellationToken,
+) -> Result<Summary, Failure> {
+    let order = read_order(order_file, digest).map_err(|error| error.to_failure([]))?;
+    let connection = connect(&order.catalog, None)?;
+    match order.work {
+        Work::Run(run) => execute_run(&run, &connection, pause, stop).await,
+        Work::Survey(work) => {
+            let discovery = order.catalog.discovery.as_ref();
+            let survey = survey(&connection, work, discovery, print_line);
+            let Some(surveyed) = stop.run_until_cancelled(survey).await else {
+                return Err(Failure::new(Reason::Interrupted, "The survey was stopped."));
+            };
+            surveyed.map(|()| Summary::default())
+        }
     }
-    let order: WorkOrder = serde_json::from_str(&text).map_err(|error| unusable(&error))?;
+}
+
+/// Reads the work order, and checks it against the digest from the Job's arguments.
+///
+/// The order comes from a ConfigMap. Without the check, anybody who may edit ConfigMaps could
+/// direct a Catalog's credentials at other tables or endpoints.
+fn read_order(file: &Path, digest: &str) -> Result<WorkOrder, Error> {
+    let unusable = || {
+        let message = format!("Cannot use the order in {}.", file.display());
+        Error::new(ErrorKind::WorkerFailed, message)
+    };
+    let text = read_text(file).map_err(|error| unusable().with_source(error))?;
+    if digest::sha256_of_parts(&[&text]) != digest {
+        return Err(unusable()
+            .with_source("it is not the one that the operator wrote")
+            .with_hint("Find out who changed the ConfigMap."));
+    }
+    let order: WorkOrder =
+        serde_json::from_str(&text).map_err(|error| unusable().with_source(error))?;
     if order.format_version > protocol::VERSION {
-        return Err(unusable(
-            &"it is from a newer operator; give the operator and its workers the same image",
-        ));
+        return Err(unusable()
+            .with_source("it is from a newer operator")
+            .with_hint("Give the operator and its workers the same image."));
     }
     Ok(order)
 }
 
+fn read_text(file: &Path) -> std::io::Result<String> {
+    let content = std::fs::File::open(file)?;
+    if file.to_string_lossy().ends_with(protocol::GZIP_SUFFIX) {
+        std::io::read_to_string(flate2::read::GzDecoder::new(content))
+    } else {
+        std::io::read_to_string(content)
+    }
+}
+
+/// Connects to a Catalog with the Secrets and the CA bundle that the pod has for it.
+///
+/// `target` is the Catalog's index among the order's targets, or `None` for the table's own.
 fn connect(catalog: &CatalogSpec, target: Option<usize>) -> Result<Connection, Failure> {
-    let of_secret = |(_, prefix): (&str, String)| {
-        std::env::vars_os().filter_map(move |(name, value)| {
-            Some((
-                name.to_str()?.strip_prefix(&prefix)?.to_owned(),
-                value.to_string_lossy().into_owned(),
-            ))
-        })
-    };
-    let mut properties: BTreeMap<_, _> = protocol::secret_prefixes(catalog, target)
-        .flat_map(of_secret)
-        .collect();
+    let mut properties = BTreeMap::new();
+    for (_, prefix) in protocol::secret_prefixes(catalog, target) {
+        for (name, value) in std::env::vars_os() {
+            if let Some(key) = name.to_str().and_then(|name| name.strip_prefix(&prefix)) {
+                properties.insert(key.to_owned(), value.to_string_lossy().into_owned());
+            }
+        }
+    }
     if catalog.ca_bundle_ref.is_some() {
-        let bundle = std::fs::read_to_string(
-            Path::new(&protocol::ca_bundle_folder(target)).join(protocol::CA_BUNDLE_FILE),
-        );
-        let bundle = bundle.map_err(|error| {
-            Failure::new(Reason::InvalidSpec, format!("spec.caBundleRef: {error}."))
+        let file = Path::new(&protocol::ca_bundle_folder(target)).join(protocol::CA_BUNDLE_FILE);
+        let bundle = std::fs::read_to_string(file).map_err(|error| {
+            Error::new(
+                ErrorKind::InvalidSpec,
+                "spec.caBundleRef: cannot read the bundle.",
+            )
+            .with_source(error)
+            .to_failure([])
         })?;
         properties.insert(CA_BUNDLE.to_owned(), bundle);
     }
     Connection::new(catalog, properties)
 }
 
-/// Returns the size of the line in the kubelet's log file, where it follows a time and the stream's name.
+/// Prints one line of JSON, and returns the size that it has in the kubelet's log file.
+///
+/// Errors are ignored here. The operator notices a lost line, because the last one counts the rest.
 fn print_line<T: Serialize>(line: &T) -> usize {
-    const LOG_PREFIX_BYTES: usize = 46;
-    // A line that is lost makes the log not add up, which the operator checks.
     let Ok(json) = serde_json::to_string(line) else {
         return 0;
     };
@@ -123,41 +139,20 @@ fn print_line<T: Serialize>(line: &T) -> usize {
     LOG_PREFIX_BYTES + text.len()
 }
 
-async fn execute(
+async fn execute_run(
     order: &RunOrder,
     connection: &Connection,
     pause: Pause,
     stop: &CancellationToken,
 ) -> Result<Summary, Failure> {
-    let mut catalogs = BTreeMap::new();
-    for (index, (name, spec)) in order.targets.iter().enumerate() {
-        let connection = connect(spec, Some(index));
-        let named = |failure: Failure| {
-            Failure::new(
-                failure.reason,
-                format!("The Catalog {name}: {}", failure.message),
-            )
-        };
-        catalogs.insert(name.clone(), connection.map_err(named)?);
-    }
-    let progress = Arc::<Progress>::default();
-    let mut stage = order.stage.clone();
-    if let Stage::Copy { shard, .. } = &mut stage {
-        let index = std::env::var(SHARD_VARIABLE)
-            .ok()
-            .and_then(|index| index.parse().ok());
-        *shard = index.ok_or_else(|| {
-            Failure::new(
-                Reason::WorkerFailed,
-                format!("{SHARD_VARIABLE} names no shard."),
-            )
-        })?;
-    }
+    let catalogs = connect_to_targets(order)?;
+    let stage = stage_of_this_pod(order)?;
+
+    // The ownership check tells Catalogs apart by their connections, so the table's own Catalog
+    // must not get a second one if it is also a target.
     let mut connections = catalogs.clone();
-    // The ownership check knows a Catalog by its connection, so one that is also a target must have only one.
-    let own_name = &order.table.catalog_ref.name;
     let connection = connections
-        .entry(own_name.clone())
+        .entry(order.table.catalog_ref.name.clone())
         .or_insert_with(|| connection.clone())
         .clone();
     let no_claims = || Neighbourhood {
@@ -168,6 +163,8 @@ async fn execute(
         order.ownership.clone().unwrap_or_else(no_claims),
         connections,
     );
+
+    let progress = Arc::<Progress>::default();
     let run = Run {
         ownership: Arc::new(ownership),
         stage,
@@ -181,13 +178,42 @@ async fn execute(
         pause,
         ledger: Arc::new(Ledger::new(order.id.clone(), order.unsettled.clone())),
     };
-    let left = SystemTime::from(order.deadline.0)
+    let time_left = SystemTime::from(order.deadline.0)
         .duration_since(SystemTime::now())
         .unwrap_or_default();
-    let logger = tokio::spawn(log_progress(progress.clone()));
-    let summary = run.execute(left, stop).await;
+    let span = log::run_span(&order.name, &connection, &order.table);
+    let logger = tokio::spawn(log_progress(progress.clone()).instrument(span));
+    let summary = run.execute(time_left, stop).await;
     logger.abort();
     Ok(summary)
+}
+
+fn connect_to_targets(order: &RunOrder) -> Result<BTreeMap<String, Connection>, Failure> {
+    let mut catalogs = BTreeMap::new();
+    for (index, (name, spec)) in order.targets.iter().enumerate() {
+        let connection = connect(spec, Some(index)).map_err(|failure| {
+            Error::from(failure)
+                .with_context(format!("The Catalog {name} cannot be used."))
+                .to_failure([])
+        })?;
+        catalogs.insert(name.clone(), connection);
+    }
+    Ok(catalogs)
+}
+
+/// All shards share one order, so each pod adds its own index from the environment.
+fn stage_of_this_pod(order: &RunOrder) -> Result<Stage, Failure> {
+    let mut stage = order.stage.clone();
+    if let Stage::Copy { shard, .. } = &mut stage {
+        let index = std::env::var(SHARD_VARIABLE)
+            .ok()
+            .and_then(|index| index.parse().ok());
+        *shard = index.ok_or_else(|| {
+            let message = format!("{SHARD_VARIABLE} does not contain the index of a shard.");
+            Failure::new(Reason::WorkerFailed, message)
+        })?;
+    }
+    Ok(stage)
 }
 
 async fn log_progress(progress: Arc<Progress>) {

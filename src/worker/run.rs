@@ -1,3 +1,5 @@
+//! Executes the tasks of one run in order, and sums up what they did.
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::pin::pin;
@@ -5,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
+use super::log;
 use crate::api::protocol::{Stage, Summary};
 use crate::api::{MaintenanceRunSpec, TableSpec, Task, TaskResult};
 use crate::catalog::Connection;
@@ -26,7 +30,7 @@ pub struct Run<'a> {
     pub spec: &'a MaintenanceRunSpec,
     pub table: &'a TableSpec,
     pub connection: &'a Connection,
-    /// The Catalogs that its replicas are in, by name.
+    /// The Catalogs that hold the run's replicas, by name.
     pub catalogs: Arc<BTreeMap<String, Connection>>,
     pub report_directory: Option<&'a Path>,
     pub progress: &'a Arc<Progress>,
@@ -37,28 +41,27 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// At the timeout, as on `stop`, requests in flight finish and the report tells what they did.
+    /// Executes the tasks until they end, `timeout` passes or `stop` is cancelled.
+    ///
+    /// A task that is stopped lets its requests in flight finish, so that its report is accurate.
     pub async fn execute(&self, timeout: Duration, stop: &CancellationToken) -> Summary {
         let stop = stop.child_token();
-        let mut tasks = pin!(self.tasks(&stop));
+        let span = log::run_span(self.name, self.connection, self.table);
+        let mut tasks = pin!(self.tasks(&stop).instrument(span));
         if let Ok(summary) = tokio::time::timeout(timeout, &mut tasks).await {
             return summary;
         }
         stop.cancel();
         let mut summary = tasks.await;
-        if let Some(failure) = summary
-            .failure
-            .as_mut()
-            .filter(|failure| failure.reason == Reason::Interrupted)
+        if let Some(failure) = &mut summary.failure
+            && failure.reason == Reason::Interrupted
         {
             let limit = humantime::format_duration(self.spec.timeout());
-            *failure = Failure::new(
-                Reason::TimedOut,
-                format!(
-                    "The timeout of {limit} passed. {} Raise timeout.",
-                    failure.message
-                ),
+            let message = format!(
+                "The timeout of {limit} passed. {} Raise timeout.",
+                failure.message
             );
+            *failure = Failure::new(Reason::TimedOut, message);
         }
         summary
     }
@@ -109,7 +112,16 @@ impl Run<'_> {
                 .as_ref()
                 .is_some_and(|failure| failure.reason == Reason::DeletionPaused);
             if is_paused && result == TaskResult::default() {
-                result = TaskResult::paused(task);
+                use crate::api::task::Output;
+                let reason = "Deletion is paused.";
+                result.delete_orphan_files = task
+                    .delete_orphan_files
+                    .as_ref()
+                    .map(|_| Output::skipped(reason));
+                result.expire_snapshots = task
+                    .expire_snapshots
+                    .as_ref()
+                    .map(|_| Output::skipped(reason));
             }
             summary
                 .tasks

@@ -1,4 +1,4 @@
-//! A survey loads each table once, for its Table's status and for its claim.
+//! Surveys a catalog. Each table is loaded once, both for its Table's status and for its claim.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
+use tracing::Instrument;
 
+use super::log;
 use crate::api::discovery::Listed;
 use crate::api::ownership::Claim;
 use crate::api::protocol::{DiscoveredTable, SurveyLine, SurveyOrder, SurveyTarget, SurveyedTable};
@@ -18,17 +20,17 @@ use crate::common::{Error, ErrorKind, Failure};
 use crate::removal::ownership::{self, CONCURRENT_TABLES, Subject, SurveyPlan};
 use crate::tasks::replica::{Records, load_or_recall};
 
-/// Well below the survey's own timeout, so that one slow table does not cost the others their result.
+/// This is well below the survey's own timeout, so that one slow table cannot fail the survey.
 const LOAD_TIMEOUT: Duration = Duration::from_mins(3);
-/// Keeps the lines of thousands of failing tables within one log file of the kubelet's.
+/// Messages are cut to this size, so that thousands of failing tables fit in one log file.
 const MAX_MESSAGE_BYTES: usize = 600;
-/// After this time no further claim is started, and the next survey continues.
+/// No further claim is computed after this time. The next survey continues from there.
 const TIME_FOR_CLAIMS: Duration = Duration::from_mins(5);
 /// The kubelet rotates a log at 10 MiB, and the operator reads only the last file.
 const LOG_BYTES: usize = 9 << 20;
-/// The room that is set aside for each line of a Table that is still to come.
+/// The space that is reserved in the log for each Table whose line has not been written yet.
 const BYTES_PER_TABLE_LINE: usize = 800;
-/// Claims always get this much room, so that every survey makes progress.
+/// Claims always get this much space, so that every survey makes progress.
 const MIN_CLAIM_BYTES: usize = 512 << 10;
 
 /// A resource whose status needs the facts of a table.
@@ -58,10 +60,10 @@ impl Recipient {
     }
 }
 
-/// The time and the room in the log that are left for claims.
+/// The time and the space in the log that are left for claims.
 struct Budget {
     deadline: Instant,
-    /// The bytes that have been written, plus those that are set aside.
+    /// The bytes that have been written, plus those that are reserved.
     committed_bytes: AtomicUsize,
     claim_bytes: AtomicUsize,
 }
@@ -84,7 +86,10 @@ impl Budget {
     }
 }
 
-/// Fails only if the catalog itself does. A table's error goes into its line. `emit` returns the size of the line.
+/// Surveys the catalog, and passes each line of the result to `emit`, which returns its size.
+///
+/// The survey fails only if the catalog itself cannot be reached. The failure of a single table is
+/// reported in that table's line.
 pub async fn survey(
     connection: &Connection,
     order: SurveyOrder,
@@ -94,7 +99,7 @@ pub async fn survey(
     connection
         .check()
         .await
-        .map_err(|failure| connection.to_failure(&failure))?;
+        .map_err(|error| connection.to_failure(&error))?;
     let listing = ownership::list_tables(connection).await;
     let discovered = match discovery {
         None => Listing::default(),
@@ -131,7 +136,8 @@ pub async fn survey(
             .push(recipient);
     }
 
-    // Tables start in the order of their keys, so the first one that is left out is where the next survey continues.
+    // Tables are started in the order of their keys, so the next survey can continue with the
+    // first one whose claim is not computed here.
     let start = |subject: Subject| {
         let computes_claim = subject.is_due && end.resume_at.is_none() && budget.allows_a_claim();
         if subject.is_due && !computes_claim {
@@ -139,7 +145,8 @@ pub async fn survey(
                 .get_or_insert_with(|| subject.claim.key.clone());
         }
         let recipients = recipients.remove(&subject.claim.key).unwrap_or_default();
-        read_table(connection, subject, recipients, computes_claim)
+        let span = log::survey_span(connection, &subject.claim.spec());
+        read_table(connection, subject, recipients, computes_claim).instrument(span)
     };
     let mut results = stream::iter(subjects)
         .map(start)
@@ -182,13 +189,14 @@ async fn facts_of_loaded(
     table: &Result<AnyTable, Error>,
 ) -> Result<TableFacts, Failure> {
     match table {
-        Ok(table) => in_time(connection, facts(connection, table.state())).await,
-        Err(failure) if failure.kind == ErrorKind::TimedOut => Err(connection.to_failure(failure)),
-        // A replica whose catalog has lost it can still be read through its records.
+        Ok(table) => within_time_limit(connection, facts(connection, table.state())).await,
+        Err(error) if error.kind == ErrorKind::TimedOut => Err(connection.to_failure(error)),
+        // A replica that is missing from its catalog can still be found through its records.
         Err(_) => inspect(connection, spec).await,
     }
 }
 
+/// Loads one table, and returns the facts for its Table's status.
 pub async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableFacts, Failure> {
     let read = async {
         facts(
@@ -199,22 +207,21 @@ pub async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableF
         )
         .await
     };
-    in_time(connection, read).await
+    within_time_limit(connection, read).await
 }
 
-async fn in_time(
+async fn within_time_limit(
     connection: &Connection,
     read: impl Future<Output = Result<TableFacts, Error>>,
 ) -> Result<TableFacts, Failure> {
-    let late = |_| {
-        Err(Error::new(
+    let found = match tokio::time::timeout(LOAD_TIMEOUT, read).await {
+        Ok(found) => found,
+        Err(_) => Err(Error::new(
             ErrorKind::TimedOut,
-            "Reading the table took over 3 minutes. Check its catalog and store.",
-        ))
+            "Reading the table took over 3 minutes.",
+        )
+        .with_hint("Check its catalog and store.")),
     };
-    let found = tokio::time::timeout(LOAD_TIMEOUT, read)
-        .await
-        .unwrap_or_else(late);
     found.map_err(|error| {
         let mut failure = connection.to_failure(&error);
         failure.message = shorten(&failure.message, MAX_MESSAGE_BYTES);

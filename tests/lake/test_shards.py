@@ -131,7 +131,7 @@ def test_a_delta_table_is_copied_by_shards(delta, tmp_path):
     assert jobs.publish()["tasks"][0]["copyTable"]["version"] == 3 and replica.ids() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("shards, problem", [([0], "shards: give 1 to 100"), ([2, 2], "only one copyTable")])
+@pytest.mark.parametrize("shards, problem", [([0], "shards: give 1 to 100"), ([2, 2], "only one task")])
 def test_the_number_of_shards_is_checked(shards, problem):
     tasks = [{"copyTable": {"prefixes": copies.prefix_pairs(("/a", "/b")), "shards": count}} for count in shards]
     run = product.resource("MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": tasks})

@@ -1,73 +1,19 @@
+//! The options and the result of `copyTable`.
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{LocalRef, is_default};
+use super::effects::{Commits, Deletes, Effects};
+use super::kept::KeptByReason;
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
+use crate::api::prefixes::{self, MAX_PREFIXES, PrefixPair, Prefixes};
+use crate::api::problems::Problems;
+use crate::api::{Failure, LocalRef, ReplicaTarget, is_default};
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
 
-pub const MAX_SHARDS: i32 = 100;
-pub const MAX_PREFIXES: usize = 32;
-
-/// Paths under the source go under the target.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct PrefixPair {
-    /// A directory of the source. It matches literally, at a /.
-    pub source: String,
-    /// The directory that takes its place.
-    pub target: String,
-}
-
-impl PrefixPair {
-    /// Both are absolute locations.
-    pub fn new(source: impl Into<String>, target: impl Into<String>) -> Self {
-        Self {
-            source: source.into(),
-            target: target.into(),
-        }
-    }
-}
-
-/// The options of `rewriteTablePath`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct RewriteTablePathSpec {
-    /// Where each path goes. The longest source that matches wins.
-    #[schemars(length(min = 1, max = MAX_PREFIXES))]
-    pub prefixes: Vec<PrefixPair>,
-    /// The name of the last metadata file that the target already has. Without it, the whole table is listed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub start_version: Option<String>,
-    /// The name of the last metadata file to rewrite. The default is the current one.
-    #[serde(skip_serializing_if = "is_default")]
-    pub end_version: Option<String>,
-    /// Where the rewritten files and the file list go. The default is a new folder in the metadata directory.
-    #[serde(skip_serializing_if = "is_default")]
-    pub staging_location: Option<String>,
-}
-
-/// What `rewriteTablePath` staged, or in a dry run would stage.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct RewriteTablePathResult {
-    /// The name of the metadata file to register once the list has been copied, and the next run's startVersion.
-    #[serde(skip_serializing_if = "is_default")]
-    pub latest_version: Option<String>,
-    /// Where the rewritten files are.
-    #[serde(skip_serializing_if = "is_default")]
-    pub staging_location: Option<String>,
-    /// The CSV file with a source,target line for each file to copy.
-    #[serde(skip_serializing_if = "is_default")]
-    pub file_list_location: Option<String>,
-    /// The lines of that list.
-    pub listed_files: i64,
-    /// Those of them that are rewritten files.
-    pub staged_files: i64,
-    /// Why the task did not apply to this table.
-    #[serde(skip_serializing_if = "is_default")]
-    pub skipped: Option<String>,
-}
+const MAX_SHARDS: i32 = 100;
 
 /// The options of `copyTable`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -110,15 +56,6 @@ pub struct CopyTableSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = MAX_SHARDS))]
     pub shards: Option<i32>,
-}
-
-impl CopyTableSpec {
-    /// `None` for a copy in one pod.
-    pub(crate) fn shard_count(&self) -> Option<usize> {
-        usize::try_from(self.shards?)
-            .ok()
-            .filter(|shards| *shards > 1)
-    }
 }
 
 /// How new files are checked before they are published.
@@ -171,14 +108,147 @@ pub struct CopyTableResult {
     pub pruned_files: i64,
     /// The files that prune kept and their size, by the reason for keeping them.
     #[serde(skip_serializing_if = "is_default")]
-    pub kept_by_reason: super::KeptByReason,
+    pub kept_by_reason: KeptByReason,
     /// The JSON-lines report of prune.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
 }
 
 impl CopyTableResult {
+    /// Returns whether the replica holds the version that was copied.
     pub(crate) fn is_published(&self) -> bool {
         self.metadata_location.is_some() || self.version.is_some()
+    }
+}
+
+/// The parsed form of [`CopyTableSpec`], which describes the fields.
+pub struct CopyTableSettings {
+    /// The fields that identify the replica, as the user wrote them. Records store this form.
+    pub target: ReplicaTarget,
+    /// Holds `InvalidPrefix` if a target overlaps a source. That is reported when the task runs.
+    pub prefix_map: Result<Prefixes, Failure>,
+    pub end_version: Option<String>,
+    pub verify: Verification,
+    pub prune: bool,
+    pub allow_outside_table: bool,
+    pub on_diverged: OnDiverged,
+    pub adopt_existing_files: bool,
+}
+
+impl CopyTableSpec {
+    /// Returns the number of shards, or `None` if the copy runs in one pod.
+    pub(crate) fn shard_count(&self) -> Option<usize> {
+        usize::try_from(self.shards?)
+            .ok()
+            .filter(|shards| *shards > 1)
+    }
+
+    /// Returns the fields that say where the task copies to.
+    pub(crate) fn target(&self) -> ReplicaTarget {
+        ReplicaTarget {
+            prefixes: self.prefixes.clone(),
+            target_catalog_ref: self.target_catalog_ref.clone(),
+            target_identifier: self.target_identifier.clone(),
+        }
+    }
+}
+
+impl Spec for CopyTableSpec {
+    const NAME: &'static str = "copyTable";
+
+    type Settings = CopyTableSettings;
+    type Output = CopyTableResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::ToReplica(self.target()),
+            deletes: if self.prune {
+                Deletes::ReplicaFiles(self.target())
+            } else {
+                Deletes::Nothing
+            },
+            applies_to_replicas: true,
+            skipped_format: None,
+            shards: self.shard_count(),
+        }
+    }
+
+    fn parse(&self, problems: &mut Problems) -> Self::Settings {
+        prefixes::validate_pairs(&self.prefixes, Location::parse_supported, problems);
+        problems.parsed(
+            "targetIdentifier",
+            self.target_identifier.as_deref(),
+            Identifier::parse,
+        );
+        problems.require(
+            self.shards
+                .is_none_or(|shards| (1..=MAX_SHARDS).contains(&shards)),
+            "shards",
+            &format!("give 1 to {MAX_SHARDS}"),
+        );
+        CopyTableSettings {
+            target: self.target(),
+            prefix_map: Prefixes::new(&self.prefixes),
+            end_version: self.end_version.clone(),
+            verify: self.verify,
+            prune: self.prune,
+            allow_outside_table: self.allow_outside_table,
+            on_diverged: self.on_diverged,
+            adopt_existing_files: self.adopt_existing_files,
+        }
+    }
+}
+
+impl Output for CopyTableResult {
+    fn report_location(&self) -> Option<&String> {
+        self.report_location.as_ref()
+    }
+
+    fn sentence(&self, tense: Tense) -> String {
+        let copied = tense.verb("Copied", "copy");
+        format!(
+            "{copied} {} files ({} bytes).",
+            self.copied_files, self.copied_bytes
+        )
+    }
+
+    fn row(&self) -> Row {
+        Row {
+            found: Some(format!("{} new files", self.copied_files)),
+            bytes: Some(self.copied_bytes),
+            deleted_files: Some(self.pruned_files),
+            ..Row::default()
+        }
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        labelled([
+            ("version", self.version.map(|version| version.to_string())),
+            ("replica", self.metadata_location.clone()),
+            ("warning", self.time_travel_warning.clone()),
+            ("report", self.report_location.clone()),
+        ])
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts {
+            removed_files: self.pruned_files,
+            removed_bytes: 0,
+            copied_files: self.copied_files,
+            copied_bytes: self.copied_bytes,
+        }
+    }
+
+    fn drop_detail(&mut self, detail: Detail) {
+        match detail {
+            Detail::KeptByReason => self.kept_by_reason.clear(),
+            Detail::LongText => drop_first([
+                &mut self.report_location,
+                &mut self.metadata_location,
+                &mut self.source_version,
+                &mut self.time_travel_warning,
+            ]),
+            Detail::MinorCounts => {}
+        }
     }
 }

@@ -1,9 +1,21 @@
+//! The options and the result of `expireSnapshots`.
+
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{KeptByReason, TrashSpec, is_default};
-use crate::common::duration;
+use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::kept::KeptByReason;
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
+use super::trash::{self, TrashSpec};
+use crate::api::problems::Problems;
+use crate::api::{TableFormat, is_default};
+use crate::common::duration::{self, Cutoff};
+
+const DEFAULT_KEEP_WRITER_MARKERS_FOR: Duration = Duration::from_hours(7 * 24);
+const DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR: Duration = Duration::from_hours(30 * 24);
 
 /// The options of `expireSnapshots`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,4 +129,156 @@ pub struct ExpireSnapshotsResult {
     /// Why the task did not apply to this table.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
+}
+
+/// The parsed form of [`ExpireSnapshotsSpec`], which describes the fields.
+pub struct ExpireSnapshotsSettings {
+    pub older_than: Option<Cutoff>,
+    pub keep_default_retention: bool,
+    pub retain_last: Option<i32>,
+    pub override_table_retention: bool,
+    pub ignore_flink_checkpoints: bool,
+    pub keep_writer_markers_for: Duration,
+    pub keep_staged_snapshots_for: Duration,
+    /// `trash.keepFor`, if the spec sets it.
+    pub trash_keep_for: Option<Duration>,
+    pub allow_short_retention: bool,
+    pub allow_missing_files: bool,
+    pub allow_outside_table: bool,
+    pub ignore_table_uuids: Vec<String>,
+}
+
+impl Spec for ExpireSnapshotsSpec {
+    const NAME: &'static str = "expireSnapshots";
+
+    type Settings = ExpireSnapshotsSettings;
+    type Output = ExpireSnapshotsResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::ToOwnTable,
+            deletes: Deletes::OwnFiles { directory: None },
+            applies_to_replicas: false,
+            skipped_format: Some(SkippedFormat {
+                format: TableFormat::Delta,
+                explanation: "It is a Delta table, whose writers clean its log.",
+            }),
+            shards: None,
+        }
+    }
+
+    fn parse(&self, problems: &mut Problems) -> Self::Settings {
+        let older_than = problems.parsed("olderThan", self.older_than.as_deref(), Cutoff::parse);
+        problems.range("retainLast", self.retain_last, 1..=i32::MAX);
+        let keep_writer_markers_for = problems
+            .parsed(
+                "keepWriterMarkersFor",
+                self.keep_writer_markers_for.as_deref(),
+                duration::parse,
+            )
+            .unwrap_or(DEFAULT_KEEP_WRITER_MARKERS_FOR);
+        let keep_staged_snapshots_for = problems
+            .parsed(
+                "keepStagedSnapshotsFor",
+                self.keep_staged_snapshots_for.as_deref(),
+                duration::parse,
+            )
+            .unwrap_or(DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR);
+        let trash_keep_for = trash::parse_keep_for(self.trash.as_ref(), problems);
+        ExpireSnapshotsSettings {
+            older_than,
+            keep_writer_markers_for,
+            keep_staged_snapshots_for,
+            trash_keep_for,
+            keep_default_retention: self.keep_default_retention,
+            retain_last: self.retain_last,
+            override_table_retention: self.override_table_retention,
+            ignore_flink_checkpoints: self.ignore_flink_checkpoints,
+            allow_short_retention: self.allow_short_retention,
+            allow_missing_files: self.allow_missing_files,
+            allow_outside_table: self.allow_outside_table,
+            ignore_table_uuids: self.ignore_table_uuids.clone(),
+        }
+    }
+}
+
+impl Output for ExpireSnapshotsResult {
+    fn skipped(reason: &str) -> Self {
+        Self {
+            skipped: Some(reason.to_owned()),
+            ..Self::default()
+        }
+    }
+
+    fn skip_reason(&self) -> Option<&String> {
+        self.skipped.as_ref()
+    }
+
+    fn report_location(&self) -> Option<&String> {
+        self.report_location.as_ref()
+    }
+
+    fn sentence(&self, tense: Tense) -> String {
+        let expired = tense.verb("Expired", "expire");
+        let mut sentences = vec![format!(
+            "{expired} {} snapshots, with {} files ({} bytes).",
+            self.expired_snapshots, self.expired_files, self.expired_bytes
+        )];
+        sentences.extend(trash::trashed_sentence(
+            self.trashed_bytes,
+            self.trash_due_time.as_ref(),
+        ));
+        sentences.extend(trash::emptied_sentence(self.emptied_files, tense));
+        sentences.join(" ")
+    }
+
+    fn row(&self) -> Row {
+        Row {
+            found: Some(format!(
+                "{} snapshots, {} files",
+                self.expired_snapshots, self.expired_files
+            )),
+            bytes: Some(self.expired_bytes),
+            deleted_files: Some(self.deleted_files),
+            failed_files: Some(self.failed_files),
+            kept_files: Some(self.kept_files),
+        }
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        labelled([
+            ("report", self.report_location.clone()),
+            ("trash", self.trash_location.clone()),
+            ("emptied trash", self.trash_report_location.clone()),
+        ])
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts {
+            removed_files: self.deleted_files,
+            removed_bytes: self.deleted_bytes,
+            ..Amounts::default()
+        }
+    }
+
+    fn drop_detail(&mut self, detail: Detail) {
+        match detail {
+            Detail::KeptByReason => self.kept_by_reason.clear(),
+            Detail::LongText => drop_first([
+                &mut self.trash_report_location,
+                &mut self.report_location,
+                &mut self.trash_location,
+            ]),
+            Detail::MinorCounts => {
+                self.trashed_files = 0;
+                self.trashed_bytes = 0;
+                self.trash_due_time = None;
+                self.emptied_files = 0;
+                self.retention_extended_by.clear();
+                self.snapshots_kept_for_writers = 0;
+                self.snapshots_kept_for_publishing = 0;
+                self.unreadable_manifests = 0;
+            }
+        }
+    }
 }

@@ -1,7 +1,12 @@
+//! The options and the result of `updateInventory`.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::effects::{Commits, Deletes, Effects};
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
+use crate::api::problems::Problems;
 
 /// The options of `updateInventory`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,4 +42,56 @@ pub struct UpdateInventoryResult {
     pub overwritten_units: i64,
     /// The units of the segments that the table no longer has.
     pub deleted_units: i64,
+}
+
+impl Spec for UpdateInventorySpec {
+    const NAME: &'static str = "updateInventory";
+
+    type Settings = Self;
+    type Output = UpdateInventoryResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::Nowhere,
+            deletes: Deletes::Nothing,
+            applies_to_replicas: true,
+            skipped_format: None,
+            shards: None,
+        }
+    }
+
+    fn parse(&self, _problems: &mut Problems) -> Self::Settings {
+        self.clone()
+    }
+}
+
+impl Output for UpdateInventoryResult {
+    fn sentence(&self, tense: Tense) -> String {
+        let wrote = tense.verb("Wrote", "write");
+        let deleted = match tense {
+            Tense::Done => "deleted",
+            Tense::DryRun => "delete",
+        };
+        format!(
+            "{wrote} {} units of the inventory, and {deleted} {}.",
+            self.overwritten_units, self.deleted_units
+        )
+    }
+
+    fn row(&self) -> Row {
+        Row::found(format!(
+            "{} units to write, {} to delete",
+            self.overwritten_units, self.deleted_units
+        ))
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts::default()
+    }
+
+    fn drop_detail(&mut self, _detail: Detail) {}
 }

@@ -1,3 +1,5 @@
+//! The counts of the files that a task could have deleted but kept.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;

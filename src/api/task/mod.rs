@@ -1,4 +1,13 @@
+//! The tasks that a run can name, and their results.
+//!
+//! [`Task`] and [`TaskResult`] are the form that manifests and statuses use: a struct with one
+//! optional field for each task. This file converts them to the enums [`TaskSpec`] and
+//! [`TaskOutput`]. Every conversion and match here is exhaustive, so the compiler points out each
+//! place that a new task needs. Everything else about a task is in its own file.
+#![allow(dead_code, unused_imports)]
+
 mod copy;
+mod effects;
 mod expiry;
 mod inventory;
 mod kept;
@@ -6,41 +15,48 @@ mod orphans;
 mod promote;
 mod resolve;
 mod restore;
+mod rewrite;
 mod row_tracking;
+mod traits;
+mod trash;
 mod verify;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::copy::{
-    CopyTableResult, CopyTableSpec, MAX_PREFIXES, MAX_SHARDS, OnDiverged, PrefixPair,
-    RewriteTablePathResult, RewriteTablePathSpec, Verification,
-};
-pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSpec};
+pub use self::copy::{CopyTableResult, CopyTableSettings, CopyTableSpec, OnDiverged, Verification};
+pub use self::effects::{Commits, Deletes, Effects};
+pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSettings, ExpireSnapshotsSpec};
 pub use self::inventory::{InventoryLevel, UpdateInventoryResult, UpdateInventorySpec};
 pub use self::kept::{KeptByReason, KeptFiles};
 pub use self::orphans::{
-    DeleteOrphanFilesResult, DeleteOrphanFilesSpec, PrefixMismatchMode, TrashSpec,
+    DeleteOrphanFilesResult, DeleteOrphanFilesSettings, DeleteOrphanFilesSpec, PrefixMismatchMode,
 };
-pub use self::promote::{PromoteReplicaResult, PromoteReplicaSpec};
+pub use self::promote::{PromoteReplicaResult, PromoteReplicaSettings, PromoteReplicaSpec};
 pub use self::resolve::{ResolveCommitsResult, ResolveCommitsSpec};
-pub use self::restore::{RestoreFilesResult, RestoreFilesSpec};
-pub use self::row_tracking::{EnableRowTrackingResult, EnableRowTrackingSpec};
+pub use self::restore::{RestoreFilesResult, RestoreFilesSettings, RestoreFilesSpec};
+pub use self::rewrite::{RewriteTablePathResult, RewriteTablePathSettings, RewriteTablePathSpec};
+pub use self::row_tracking::{
+    EnableRowTrackingResult, EnableRowTrackingSettings, EnableRowTrackingSpec,
+};
+pub use self::traits::{Amounts, Detail, Output, Row, Spec, Tense};
+pub use self::trash::TrashSpec;
 pub use self::verify::{VerifyTableResult, VerifyTableSpec};
 use super::is_default;
+use super::problems::Problems;
 
-/// All of a run's results must fit in a termination message.
+/// The most tasks in one run. All of a run's results must fit in a termination message.
 pub const MAX_TASKS: usize = 10;
+
+const EXACTLY_ONE_ADVICE: &str =
+    "name exactly one task; for its defaults write deleteOrphanFiles: {}";
 
 /// One task. Exactly one field is set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), \
-        has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), \
-             has(self.enableRowTracking), has(self.updateInventory)].exists_one(set, set)",
-    "message": "name exactly one task; for its defaults write deleteOrphanFiles: {}"
+    "rule": Task::exactly_one_rule(),
+    "message": EXACTLY_ONE_ADVICE
 }]))]
 #[non_exhaustive]
 pub struct Task {
@@ -113,282 +129,318 @@ pub struct TaskResult {
     pub update_inventory: Option<UpdateInventoryResult>,
 }
 
-impl TaskResult {
-    /// Holds the place of a task that the pause kept from starting.
-    pub(crate) fn paused(task: &Task) -> Self {
-        let skipped = || Some("Deletion is paused.".to_owned());
-        let orphans = DeleteOrphanFilesResult {
-            skipped: skipped(),
-            ..Default::default()
-        };
-        let expiry = ExpireSnapshotsResult {
-            skipped: skipped(),
-            ..Default::default()
-        };
-        Self {
-            delete_orphan_files: task.delete_orphan_files.is_some().then_some(orphans),
-            expire_snapshots: task.expire_snapshots.is_some().then_some(expiry),
-            ..Default::default()
-        }
+/// The task that a [`Task`] names.
+#[derive(Clone, Copy)]
+pub enum TaskSpec<'a> {
+    DeleteOrphanFiles(&'a DeleteOrphanFilesSpec),
+    ExpireSnapshots(&'a ExpireSnapshotsSpec),
+    ResolveCommits(&'a ResolveCommitsSpec),
+    RewriteTablePath(&'a RewriteTablePathSpec),
+    CopyTable(&'a CopyTableSpec),
+    VerifyTable(&'a VerifyTableSpec),
+    PromoteReplica(&'a PromoteReplicaSpec),
+    RestoreFiles(&'a RestoreFilesSpec),
+    EnableRowTracking(&'a EnableRowTrackingSpec),
+    UpdateInventory(&'a UpdateInventorySpec),
+}
+
+/// The result that a [`TaskResult`] holds.
+pub enum TaskOutput {
+    DeleteOrphanFiles(DeleteOrphanFilesResult),
+    ExpireSnapshots(ExpireSnapshotsResult),
+    ResolveCommits(ResolveCommitsResult),
+    RewriteTablePath(RewriteTablePathResult),
+    CopyTable(CopyTableResult),
+    VerifyTable(VerifyTableResult),
+    PromoteReplica(PromoteReplicaResult),
+    RestoreFiles(RestoreFilesResult),
+    EnableRowTracking(EnableRowTrackingResult),
+    UpdateInventory(UpdateInventoryResult),
+}
+
+impl Task {
+    /// Returns the name and the value of every field.
+    fn fields(&self) -> Vec<(&'static str, Option<TaskSpec<'_>>)> {
+        let Self {
+            delete_orphan_files,
+            expire_snapshots,
+            resolve_commits,
+            rewrite_table_path,
+            copy_table,
+            verify_table,
+            promote_replica,
+            restore_files,
+            enable_row_tracking,
+            update_inventory,
+        } = self;
+        vec![
+            (
+                DeleteOrphanFilesSpec::NAME,
+                delete_orphan_files
+                    .as_ref()
+                    .map(TaskSpec::DeleteOrphanFiles),
+            ),
+            (
+                ExpireSnapshotsSpec::NAME,
+                expire_snapshots.as_ref().map(TaskSpec::ExpireSnapshots),
+            ),
+            (
+                ResolveCommitsSpec::NAME,
+                resolve_commits.as_ref().map(TaskSpec::ResolveCommits),
+            ),
+            (
+                RewriteTablePathSpec::NAME,
+                rewrite_table_path.as_ref().map(TaskSpec::RewriteTablePath),
+            ),
+            (
+                CopyTableSpec::NAME,
+                copy_table.as_ref().map(TaskSpec::CopyTable),
+            ),
+            (
+                VerifyTableSpec::NAME,
+                verify_table.as_ref().map(TaskSpec::VerifyTable),
+            ),
+            (
+                PromoteReplicaSpec::NAME,
+                promote_replica.as_ref().map(TaskSpec::PromoteReplica),
+            ),
+            (
+                RestoreFilesSpec::NAME,
+                restore_files.as_ref().map(TaskSpec::RestoreFiles),
+            ),
+            (
+                EnableRowTrackingSpec::NAME,
+                enable_row_tracking
+                    .as_ref()
+                    .map(TaskSpec::EnableRowTracking),
+            ),
+            (
+                UpdateInventorySpec::NAME,
+                update_inventory.as_ref().map(TaskSpec::UpdateInventory),
+            ),
+        ]
     }
 
-    pub(crate) fn report_location(&self) -> Option<&String> {
-        let orphans = self
-            .delete_orphan_files
-            .as_ref()
-            .map(|result| &result.report_location);
-        let expiry = self
-            .expire_snapshots
-            .as_ref()
-            .map(|result| &result.report_location);
-        orphans
-            .or(expiry)
-            .or(self
-                .copy_table
-                .as_ref()
-                .map(|result| &result.report_location))?
-            .as_ref()
+    /// Returns the CEL rule with which the API server requires exactly one field.
+    fn exactly_one_rule() -> String {
+        let tests: Vec<String> = Self::default()
+            .fields()
+            .iter()
+            .map(|(name, _)| format!("has(self.{name})"))
+            .collect();
+        format!("[{}].exists_one(set, set)", tests.join(", "))
     }
 
-    /// The fields that may be long, the least needed first.
-    pub(crate) fn texts_mut(&mut self) -> Vec<&mut Option<String>> {
-        let mut texts = Vec::new();
-        if let Some(result) = &mut self.delete_orphan_files {
-            texts.extend([
-                &mut result.trash_report_location,
-                &mut result.report_location,
-                &mut result.trash_location,
-            ]);
-        }
-        if let Some(result) = &mut self.expire_snapshots {
-            texts.extend([
-                &mut result.trash_report_location,
-                &mut result.report_location,
-                &mut result.trash_location,
-            ]);
-        }
-        texts.extend(
-            self.promote_replica
-                .iter_mut()
-                .map(|result| &mut result.metadata_location),
-        );
-        texts.extend(
-            self.enable_row_tracking
-                .iter_mut()
-                .map(|result| &mut result.protocol),
-        );
-        if let Some(result) = &mut self.rewrite_table_path {
-            texts.extend([
-                &mut result.staging_location,
-                &mut result.file_list_location,
-                &mut result.latest_version,
-            ]);
-        }
-        if let Some(result) = &mut self.copy_table {
-            texts.extend([
-                &mut result.report_location,
-                &mut result.metadata_location,
-                &mut result.source_version,
-            ]);
-            texts.push(&mut result.time_travel_warning);
-        }
-        texts
+    /// Returns the spec of each field that is set. A valid task has exactly one.
+    pub(crate) fn specs(&self) -> impl Iterator<Item = TaskSpec<'_>> {
+        self.fields().into_iter().filter_map(|(_, spec)| spec)
     }
 
-    /// Removes `keptByReason`, which the report repeats. Returns false if there was none.
-    pub(crate) fn give_up_reasons(&mut self) -> bool {
-        let reasons = [
-            self.delete_orphan_files
-                .as_mut()
-                .map(|result| &mut result.kept_by_reason),
-            self.expire_snapshots
-                .as_mut()
-                .map(|result| &mut result.kept_by_reason),
-            self.copy_table
-                .as_mut()
-                .map(|result| &mut result.kept_by_reason),
-        ];
-        reasons
-            .into_iter()
-            .flatten()
-            .any(|reasons| !std::mem::take(reasons).is_empty())
+    /// Returns the one task that is named, or `None` if there are none or several.
+    pub(crate) fn spec(&self) -> Option<TaskSpec<'_>> {
+        let mut specs = self.specs();
+        let first = specs.next()?;
+        specs.next().is_none().then_some(first)
     }
 
-    /// Removes the details that the reports repeat. Returns false if there were none.
-    pub(crate) fn give_up_detail(&mut self) -> bool {
-        let before = self.clone();
-        if let Some(result) = &mut self.delete_orphan_files {
-            result.change_data_files = None;
-            result.trashed_files = 0;
-            result.trashed_bytes = 0;
-            result.trash_due_time = None;
-        }
-        if let Some(result) = &mut self.expire_snapshots {
-            result.trashed_files = 0;
-            result.trashed_bytes = 0;
-            result.trash_due_time = None;
-            result.emptied_files = 0;
-            result.retention_extended_by.clear();
-            result.snapshots_kept_for_writers = 0;
-            result.snapshots_kept_for_publishing = 0;
-            result.unreadable_manifests = 0;
-        }
-        *self != before
-    }
-
-    pub(crate) fn skipped(&self) -> Option<&String> {
-        let reasons = [
-            self.delete_orphan_files
-                .as_ref()
-                .map(|result| &result.skipped),
-            self.expire_snapshots.as_ref().map(|result| &result.skipped),
-            self.rewrite_table_path
-                .as_ref()
-                .map(|result| &result.skipped),
-            self.enable_row_tracking
-                .as_ref()
-                .map(|result| &result.skipped),
-        ];
-        reasons.into_iter().flatten().next()?.as_ref()
-    }
-
-    pub(crate) fn sentence(&self, dry_run: bool) -> String {
-        let verb = |done: &str, to_do: &str| {
-            if dry_run {
-                format!("Dry run: would {to_do}")
-            } else {
-                done.to_owned()
+    /// Records the problems of this task, which is at `path` in its resource.
+    pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {
+        problems.require(self.spec().is_some(), path, EXACTLY_ONE_ADVICE);
+        for (name, spec) in self.fields() {
+            if let Some(spec) = spec {
+                problems.add_nested(&format!("{path}.{name}"), spec.problems());
             }
-        };
-        let emptied_sentence = |files: i64| {
-            if files == 0 {
-                String::new()
-            } else {
-                format!(
-                    " {} {files} files from the trash.",
-                    verb("Emptied", "empty")
-                )
-            }
-        };
-        if let Some(why) = self.skipped() {
-            format!("Skipped: {why}")
-        } else if let Some(result) = &self.delete_orphan_files {
-            let DeleteOrphanFilesResult {
-                orphan_files,
-                listed_files,
-                orphan_bytes,
-                emptied_files,
-                ..
-            } = result;
-            let is_all_trashed =
-                result.trashed_files > 0 && result.trashed_files == result.deleted_files;
-            let done = verb(if is_all_trashed { "Trashed" } else { "Deleted" }, "delete");
-            let changes = result
-                .change_data_files
-                .filter(|files| *files > 0)
-                .map(|files| format!(" {files} of them hold change data."));
-            format!(
-                "{done} {orphan_files} of {listed_files} files ({orphan_bytes} bytes).{}{}{}",
-                changes.unwrap_or_default(),
-                trash_sentence(result.trashed_bytes, result.trash_due_time.as_ref()),
-                emptied_sentence(*emptied_files)
-            )
-        } else if let Some(EnableRowTrackingResult {
-            backfilled_files,
-            protocol,
-            ..
-        }) = &self.enable_row_tracking
-        {
-            let moved = protocol.as_ref().map(|protocol| {
-                format!(
-                    " {} the protocol to {protocol}, which locks out older writers.",
-                    verb("Moved", "move")
-                )
-            });
-            format!(
-                "{} row ids to {backfilled_files} files.{}",
-                verb("Gave", "give"),
-                moved.unwrap_or_default()
-            )
-        } else if let Some(RestoreFilesResult {
-            restored_files,
-            restored_bytes,
-            ..
-        }) = self.restore_files
-        {
-            format!(
-                "{} {restored_files} files ({restored_bytes} bytes).",
-                verb("Restored", "restore")
-            )
-        } else if let Some(result) = &self.expire_snapshots {
-            let ExpireSnapshotsResult {
-                expired_snapshots,
-                expired_files,
-                expired_bytes,
-                ..
-            } = result;
-            format!(
-                "{} {expired_snapshots} snapshots, with {expired_files} files ({expired_bytes} bytes).{}{}",
-                verb("Expired", "expire"),
-                trash_sentence(result.trashed_bytes, result.trash_due_time.as_ref()),
-                emptied_sentence(result.emptied_files)
-            )
-        } else if let Some(RewriteTablePathResult {
-            listed_files,
-            staged_files,
-            ..
-        }) = self.rewrite_table_path
-        {
-            format!(
-                "{} {staged_files} of {listed_files} files to copy.",
-                verb("Staged", "stage")
-            )
-        } else if let Some(CopyTableResult {
-            copied_files,
-            copied_bytes,
-            ..
-        }) = self.copy_table
-        {
-            format!(
-                "{} {copied_files} files ({copied_bytes} bytes).",
-                verb("Copied", "copy")
-            )
-        } else if let Some(UpdateInventoryResult {
-            overwritten_units,
-            deleted_units,
-        }) = self.update_inventory
-        {
-            let (wrote, deleted) = (
-                verb("Wrote", "write"),
-                if dry_run { "delete" } else { "deleted" },
-            );
-            format!(
-                "{wrote} {overwritten_units} units of the inventory, and {deleted} {deleted_units}."
-            )
-        } else if let Some(VerifyTableResult { checked_files, .. }) = self.verify_table {
-            format!("Checked {checked_files} files.")
-        } else if let Some(PromoteReplicaResult { checked_files, .. }) = self.promote_replica {
-            format!(
-                "{} the replica, of {checked_files} verified files.",
-                verb("Promoted", "promote")
-            )
-        } else {
-            let ResolveCommitsResult {
-                succeeded,
-                failed,
-                unknown,
-                abandoned,
-            } = self.resolve_commits.clone().unwrap_or_default();
-            format!(
-                "Commits: {succeeded} succeeded, {failed} failed, {unknown} unknown, {abandoned} abandoned."
-            )
         }
     }
 }
 
-/// Starts with a space, or is empty if nothing was moved to the trash.
-fn trash_sentence(bytes: i64, due_time: Option<&Time>) -> String {
-    due_time
-        .map(|Time(due)| format!(" The trash keeps {bytes} bytes until {due}."))
-        .unwrap_or_default()
+/// Returns the effects of each of `tasks`, in order.
+pub fn effects_of(tasks: &[Task]) -> impl Iterator<Item = Effects> {
+    tasks.iter().flat_map(Task::specs).map(TaskSpec::effects)
+}
+
+impl TaskSpec<'_> {
+    pub fn effects(self) -> Effects {
+        match self {
+            Self::DeleteOrphanFiles(spec) => spec.effects(),
+            Self::ExpireSnapshots(spec) => spec.effects(),
+            Self::ResolveCommits(spec) => spec.effects(),
+            Self::RewriteTablePath(spec) => spec.effects(),
+            Self::CopyTable(spec) => spec.effects(),
+            Self::VerifyTable(spec) => spec.effects(),
+            Self::PromoteReplica(spec) => spec.effects(),
+            Self::RestoreFiles(spec) => spec.effects(),
+            Self::EnableRowTracking(spec) => spec.effects(),
+            Self::UpdateInventory(spec) => spec.effects(),
+        }
+    }
+
+    fn problems(self) -> Problems {
+        fn of(spec: &impl Spec) -> Problems {
+            let mut problems = Problems::default();
+            spec.parse(&mut problems);
+            problems
+        }
+        match self {
+            Self::DeleteOrphanFiles(spec) => of(spec),
+            Self::ExpireSnapshots(spec) => of(spec),
+            Self::ResolveCommits(spec) => of(spec),
+            Self::RewriteTablePath(spec) => of(spec),
+            Self::CopyTable(spec) => of(spec),
+            Self::VerifyTable(spec) => of(spec),
+            Self::PromoteReplica(spec) => of(spec),
+            Self::RestoreFiles(spec) => of(spec),
+            Self::EnableRowTracking(spec) => of(spec),
+            Self::UpdateInventory(spec) => of(spec),
+        }
+    }
+}
+
+impl TaskOutput {
+    /// Returns the task's field name in a manifest.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::DeleteOrphanFiles(_) => DeleteOrphanFilesSpec::NAME,
+            Self::ExpireSnapshots(_) => ExpireSnapshotsSpec::NAME,
+            Self::ResolveCommits(_) => ResolveCommitsSpec::NAME,
+            Self::RewriteTablePath(_) => RewriteTablePathSpec::NAME,
+            Self::CopyTable(_) => CopyTableSpec::NAME,
+            Self::VerifyTable(_) => VerifyTableSpec::NAME,
+            Self::PromoteReplica(_) => PromoteReplicaSpec::NAME,
+            Self::RestoreFiles(_) => RestoreFilesSpec::NAME,
+            Self::EnableRowTracking(_) => EnableRowTrackingSpec::NAME,
+            Self::UpdateInventory(_) => UpdateInventorySpec::NAME,
+        }
+    }
+
+    pub fn as_output(&self) -> &dyn Output {
+        match self {
+            Self::DeleteOrphanFiles(result) => result,
+            Self::ExpireSnapshots(result) => result,
+            Self::ResolveCommits(result) => result,
+            Self::RewriteTablePath(result) => result,
+            Self::CopyTable(result) => result,
+            Self::VerifyTable(result) => result,
+            Self::PromoteReplica(result) => result,
+            Self::RestoreFiles(result) => result,
+            Self::EnableRowTracking(result) => result,
+            Self::UpdateInventory(result) => result,
+        }
+    }
+
+    fn as_output_mut(&mut self) -> &mut dyn Output {
+        match self {
+            Self::DeleteOrphanFiles(result) => result,
+            Self::ExpireSnapshots(result) => result,
+            Self::ResolveCommits(result) => result,
+            Self::RewriteTablePath(result) => result,
+            Self::CopyTable(result) => result,
+            Self::VerifyTable(result) => result,
+            Self::PromoteReplica(result) => result,
+            Self::RestoreFiles(result) => result,
+            Self::EnableRowTracking(result) => result,
+            Self::UpdateInventory(result) => result,
+        }
+    }
+}
+
+impl From<TaskOutput> for TaskResult {
+    fn from(output: TaskOutput) -> Self {
+        let mut wire = Self::default();
+        match output {
+            TaskOutput::DeleteOrphanFiles(result) => wire.delete_orphan_files = Some(result),
+            TaskOutput::ExpireSnapshots(result) => wire.expire_snapshots = Some(result),
+            TaskOutput::ResolveCommits(result) => wire.resolve_commits = Some(result),
+            TaskOutput::RewriteTablePath(result) => wire.rewrite_table_path = Some(result),
+            TaskOutput::CopyTable(result) => wire.copy_table = Some(result),
+            TaskOutput::VerifyTable(result) => wire.verify_table = Some(result),
+            TaskOutput::PromoteReplica(result) => wire.promote_replica = Some(result),
+            TaskOutput::RestoreFiles(result) => wire.restore_files = Some(result),
+            TaskOutput::EnableRowTracking(result) => wire.enable_row_tracking = Some(result),
+            TaskOutput::UpdateInventory(result) => wire.update_inventory = Some(result),
+        }
+        wire
+    }
+}
+
+impl TaskResult {
+    /// Returns the result that is set. There is none if a newer release wrote a result of a task
+    /// that this one does not know.
+    pub(crate) fn output(&self) -> Option<TaskOutput> {
+        let Self {
+            delete_orphan_files,
+            expire_snapshots,
+            resolve_commits,
+            rewrite_table_path,
+            copy_table,
+            verify_table,
+            promote_replica,
+            restore_files,
+            enable_row_tracking,
+            update_inventory,
+        } = self.clone();
+        let outputs = [
+            delete_orphan_files.map(TaskOutput::DeleteOrphanFiles),
+            expire_snapshots.map(TaskOutput::ExpireSnapshots),
+            resolve_commits.map(TaskOutput::ResolveCommits),
+            rewrite_table_path.map(TaskOutput::RewriteTablePath),
+            copy_table.map(TaskOutput::CopyTable),
+            verify_table.map(TaskOutput::VerifyTable),
+            promote_replica.map(TaskOutput::PromoteReplica),
+            restore_files.map(TaskOutput::RestoreFiles),
+            enable_row_tracking.map(TaskOutput::EnableRowTracking),
+            update_inventory.map(TaskOutput::UpdateInventory),
+        ];
+        outputs.into_iter().flatten().next()
+    }
+
+    pub(crate) fn report_location(&self) -> Option<String> {
+        self.output()?.as_output().report_location().cloned()
+    }
+
+    pub(crate) fn amounts(&self) -> Amounts {
+        self.output()
+            .map(|output| output.as_output().amounts())
+            .unwrap_or_default()
+    }
+
+    /// Returns the task's part of the message in the run's `Succeeded` condition.
+    pub(crate) fn sentence(&self, tense: Tense) -> Option<String> {
+        let output = self.output()?;
+        let output = output.as_output();
+        Some(match output.skip_reason() {
+            Some(reason) => format!("Skipped: {reason}"),
+            None => output.sentence(tense),
+        })
+    }
+
+    /// Returns this result with one piece of `detail` removed, or `None` if it has no such detail.
+    pub(crate) fn without(&self, detail: Detail) -> Option<Self> {
+        let mut output = self.output()?;
+        output.as_output_mut().drop_detail(detail);
+        Some(Self::from(output)).filter(|smaller| smaller != self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_name_is_the_serialised_name_of_its_field_and_of_its_result() {
+        for (name, _) in Task::default().fields() {
+            let task: Task = serde_json::from_value(json!({name: {"prefixes": []}})).unwrap();
+            let fields = task.fields();
+            let set: Vec<_> = fields.iter().filter(|(_, spec)| spec.is_some()).collect();
+            assert_eq!(set.len(), 1, "{name}");
+            assert_eq!(set[0].0, name);
+
+            let result: TaskResult = serde_json::from_value(json!({name: {}})).unwrap();
+            let output = result.output().unwrap();
+            assert_eq!(output.name(), name);
+            assert_eq!(TaskResult::from(output), result);
+        }
+    }
 }

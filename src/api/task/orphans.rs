@@ -1,12 +1,23 @@
+//! The options and the result of `deleteOrphanFiles`.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use globset::GlobSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Failure, KeptByReason, Reason, is_default};
-use crate::common::{duration, safeguard};
+use super::effects::{Commits, Deletes, Effects};
+use super::kept::KeptByReason;
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
+use super::trash::{self, TrashSpec};
+use crate::api::globs::glob_set;
+use crate::api::is_default;
+use crate::api::problems::Problems;
+use crate::common::duration::Cutoff;
+use crate::common::location::Location;
+use crate::common::safeguard;
 
 const DEFAULT_KEEP_FOR: Duration = Duration::from_hours(7 * 24);
 
@@ -73,44 +84,6 @@ pub struct DeleteOrphanFilesSpec {
     pub max_delete_percent: Option<i32>,
 }
 
-impl DeleteOrphanFilesSpec {
-    /// How long orphans stay in the trash. Zero means that there is no trash.
-    pub(crate) fn keep_in_trash(&self) -> Result<Duration, Failure> {
-        self.trash.as_ref().map_or(
-            safeguard!(
-                "a scan has a trash by default",
-                Ok(DEFAULT_KEEP_FOR),
-                Ok(Duration::ZERO)
-            ),
-            TrashSpec::duration,
-        )
-    }
-}
-
-/// How long deleted files can be brought back.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct TrashSpec {
-    /// The first orphan scan or expiry after this time, such as 7d, deletes them permanently. With 0s, they are deleted
-    /// at once.
-    #[schemars(regex(pattern = duration::PATTERN))]
-    pub keep_for: String,
-}
-
-impl TrashSpec {
-    /// `keep_for` is a duration such as `7d`.
-    pub fn new(keep_for: impl Into<String>) -> Self {
-        Self {
-            keep_for: keep_for.into(),
-        }
-    }
-
-    pub(crate) fn duration(&self) -> Result<Duration, Failure> {
-        duration::parse(&self.keep_for).map_err(|error| Failure::new(Reason::InvalidSpec, error))
-    }
-}
-
 /// What to do with a file that matches a live one but for its scheme or authority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -175,4 +148,176 @@ pub struct DeleteOrphanFilesResult {
     /// Why the task did not apply to this table.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
+}
+
+/// The parsed form of [`DeleteOrphanFilesSpec`], which describes the fields.
+#[derive(Clone, Default)]
+pub struct DeleteOrphanFilesSettings {
+    pub older_than: Option<Cutoff>,
+    pub keep_default_retention: bool,
+    pub location: Option<Location>,
+    pub prefix_mismatch_mode: PrefixMismatchMode,
+    pub equal_schemes: BTreeMap<String, String>,
+    pub equal_authorities: BTreeMap<String, String>,
+    pub max_concurrent_deletes: Option<i32>,
+    pub exclude: GlobSet,
+    /// `trash.keepFor`, if the spec sets it.
+    pub trash_keep_for: Option<Duration>,
+    pub allow_short_retention: bool,
+    pub allow_missing_files: bool,
+    pub allow_outside_table: bool,
+    pub ignore_table_uuids: Vec<String>,
+    pub max_delete_percent: Option<i32>,
+}
+
+impl DeleteOrphanFilesSettings {
+    /// Returns how long orphans are kept in the trash. With zero, they are deleted at once.
+    pub fn keep_in_trash(&self) -> Duration {
+        self.trash_keep_for.unwrap_or(safeguard!(
+            "a scan has a trash by default",
+            DEFAULT_KEEP_FOR,
+            Duration::ZERO
+        ))
+    }
+}
+
+impl Spec for DeleteOrphanFilesSpec {
+    const NAME: &'static str = "deleteOrphanFiles";
+
+    type Settings = DeleteOrphanFilesSettings;
+    type Output = DeleteOrphanFilesResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::Nowhere,
+            deletes: Deletes::OwnFiles {
+                directory: self.location.clone(),
+            },
+            applies_to_replicas: false,
+            skipped_format: None,
+            shards: None,
+        }
+    }
+
+    fn parse(&self, problems: &mut Problems) -> Self::Settings {
+        let older_than = problems.parsed("olderThan", self.older_than.as_deref(), Cutoff::parse);
+        let location = problems.parsed(
+            "location",
+            self.location.as_deref(),
+            Location::parse_supported,
+        );
+        problems.range(
+            "maxConcurrentDeletes",
+            self.max_concurrent_deletes,
+            1..=1024,
+        );
+        problems.range("maxDeletePercent", self.max_delete_percent, 0..=100);
+        let trash_keep_for = trash::parse_keep_for(self.trash.as_ref(), problems);
+        let exclude = glob_set(&self.exclude).unwrap_or_else(|advice| {
+            problems.require(false, "exclude", &advice);
+            GlobSet::empty()
+        });
+        DeleteOrphanFilesSettings {
+            older_than,
+            location,
+            exclude,
+            trash_keep_for,
+            keep_default_retention: self.keep_default_retention,
+            prefix_mismatch_mode: self.prefix_mismatch_mode,
+            equal_schemes: self.equal_schemes.clone(),
+            equal_authorities: self.equal_authorities.clone(),
+            max_concurrent_deletes: self.max_concurrent_deletes,
+            allow_short_retention: self.allow_short_retention,
+            allow_missing_files: self.allow_missing_files,
+            allow_outside_table: self.allow_outside_table,
+            ignore_table_uuids: self.ignore_table_uuids.clone(),
+            max_delete_percent: self.max_delete_percent,
+        }
+    }
+}
+
+impl Output for DeleteOrphanFilesResult {
+    fn skipped(reason: &str) -> Self {
+        Self {
+            skipped: Some(reason.to_owned()),
+            ..Self::default()
+        }
+    }
+
+    fn skip_reason(&self) -> Option<&String> {
+        self.skipped.as_ref()
+    }
+
+    fn report_location(&self) -> Option<&String> {
+        self.report_location.as_ref()
+    }
+
+    fn sentence(&self, tense: Tense) -> String {
+        let is_all_trashed = self.trashed_files > 0 && self.trashed_files == self.deleted_files;
+        let deleted = tense.verb(if is_all_trashed { "Trashed" } else { "Deleted" }, "delete");
+        let mut sentences = vec![format!(
+            "{deleted} {} of {} files ({} bytes).",
+            self.orphan_files, self.listed_files, self.orphan_bytes
+        )];
+        if let Some(files) = self.change_data_files.filter(|files| *files > 0) {
+            sentences.push(format!("{files} of them hold change data."));
+        }
+        sentences.extend(trash::trashed_sentence(
+            self.trashed_bytes,
+            self.trash_due_time.as_ref(),
+        ));
+        sentences.extend(trash::emptied_sentence(self.emptied_files, tense));
+        sentences.join(" ")
+    }
+
+    fn row(&self) -> Row {
+        Row {
+            found: Some(format!(
+                "{} of {} files",
+                self.orphan_files, self.listed_files
+            )),
+            bytes: Some(self.orphan_bytes),
+            deleted_files: Some(self.deleted_files),
+            failed_files: Some(self.failed_files),
+            kept_files: Some(self.kept_files),
+        }
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let change_data_files = self.change_data_files.filter(|files| *files > 0);
+        labelled([
+            (
+                "files of change data among the orphans",
+                change_data_files.map(|files| files.to_string()),
+            ),
+            ("report", self.report_location.clone()),
+            ("trash", self.trash_location.clone()),
+            ("emptied trash", self.trash_report_location.clone()),
+        ])
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts {
+            removed_files: self.deleted_files,
+            removed_bytes: self.deleted_bytes,
+            ..Amounts::default()
+        }
+    }
+
+    fn drop_detail(&mut self, detail: Detail) {
+        match detail {
+            Detail::KeptByReason => self.kept_by_reason.clear(),
+            Detail::LongText => drop_first([
+                &mut self.trash_report_location,
+                &mut self.report_location,
+                &mut self.trash_location,
+            ]),
+            Detail::MinorCounts => {
+                self.trashed_files = 0;
+                self.trashed_bytes = 0;
+                self.trash_due_time = None;
+                self.change_data_files = None;
+            }
+        }
+    }
 }

@@ -1,7 +1,13 @@
+//! The options and the result of `promoteReplica`.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::effects::{Commits, Deletes, Effects};
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, labelled};
 use crate::api::is_default;
+use crate::api::problems::Problems;
+use crate::common::identifier::Identifier;
 
 /// The options of `promoteReplica`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,4 +34,67 @@ pub struct PromoteReplicaResult {
     pub registered: bool,
     /// Files that were verified.
     pub checked_files: i64,
+}
+
+/// The parsed form of [`PromoteReplicaSpec`], which describes the fields.
+pub struct PromoteReplicaSettings {
+    pub identifier: Option<Identifier>,
+}
+
+impl Spec for PromoteReplicaSpec {
+    const NAME: &'static str = "promoteReplica";
+
+    type Settings = PromoteReplicaSettings;
+    type Output = PromoteReplicaResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::ToOwnTable,
+            deletes: Deletes::Nothing,
+            applies_to_replicas: true,
+            skipped_format: None,
+            shards: None,
+        }
+    }
+
+    fn parse(&self, problems: &mut Problems) -> Self::Settings {
+        PromoteReplicaSettings {
+            identifier: problems.parsed(
+                "identifier",
+                self.identifier.as_deref(),
+                Identifier::parse,
+            ),
+        }
+    }
+}
+
+impl Output for PromoteReplicaResult {
+    fn sentence(&self, tense: Tense) -> String {
+        let promoted = tense.verb("Promoted", "promote");
+        format!(
+            "{promoted} the replica. Its {} files were verified.",
+            self.checked_files
+        )
+    }
+
+    fn row(&self) -> Row {
+        Row::found(format!("{} files", self.checked_files))
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        labelled([
+            ("version", self.version.map(|version| version.to_string())),
+            ("metadata", self.metadata_location.clone()),
+        ])
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts::default()
+    }
+
+    fn drop_detail(&mut self, detail: Detail) {
+        if detail == Detail::LongText {
+            self.metadata_location = None;
+        }
+    }
 }

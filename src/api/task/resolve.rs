@@ -1,7 +1,13 @@
+//! The options and the result of `resolveCommits`.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::effects::{Commits, Deletes, Effects};
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
+use crate::api::names::is_commit_id;
+use crate::api::problems::Problems;
 
 /// The options of `resolveCommits`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,4 +32,53 @@ pub struct ResolveCommitsResult {
     pub unknown: i64,
     /// Commits that were written off.
     pub abandoned: i64,
+}
+
+impl Spec for ResolveCommitsSpec {
+    const NAME: &'static str = "resolveCommits";
+
+    type Settings = Self;
+    type Output = ResolveCommitsResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::ResendsUnsettled,
+            deletes: Deletes::Nothing,
+            applies_to_replicas: true,
+            skipped_format: None,
+            shards: None,
+        }
+    }
+
+    fn parse(&self, problems: &mut Problems) -> Self::Settings {
+        problems.require(
+            self.abandon.iter().all(|id| is_commit_id(id)),
+            "abandon",
+            "give ids as status.unsettledCommits or the refusal's message shows them",
+        );
+        self.clone()
+    }
+}
+
+impl Output for ResolveCommitsResult {
+    fn sentence(&self, _tense: Tense) -> String {
+        format!(
+            "Commits: {} succeeded, {} failed, {} unknown, {} abandoned.",
+            self.succeeded, self.failed, self.unknown, self.abandoned
+        )
+    }
+
+    fn row(&self) -> Row {
+        Row::default()
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        vec![self.sentence(Tense::Done)]
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts::default()
+    }
+
+    fn drop_detail(&mut self, _detail: Detail) {}
 }

@@ -1,5 +1,11 @@
+//! The options and the result of `verifyTable`.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::effects::{Commits, Deletes, Effects};
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
+use crate::api::problems::Problems;
 
 /// `verifyTable` has no options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,4 +24,47 @@ pub struct VerifyTableResult {
     pub missing_files: i64,
     /// Those whose size is not the recorded one, or that are cut short.
     pub wrong_size_files: i64,
+}
+
+impl Spec for VerifyTableSpec {
+    const NAME: &'static str = "verifyTable";
+
+    type Settings = ();
+    type Output = VerifyTableResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::Nowhere,
+            deletes: Deletes::Nothing,
+            applies_to_replicas: true,
+            skipped_format: None,
+            shards: None,
+        }
+    }
+
+    fn parse(&self, _problems: &mut Problems) {}
+}
+
+impl Output for VerifyTableResult {
+    fn sentence(&self, _tense: Tense) -> String {
+        format!("Checked {} files.", self.checked_files)
+    }
+
+    fn row(&self) -> Row {
+        let faulty_files = self.missing_files + self.wrong_size_files;
+        Row::found(format!(
+            "{faulty_files} of {} files missing or damaged",
+            self.checked_files
+        ))
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts::default()
+    }
+
+    fn drop_detail(&mut self, _detail: Detail) {}
 }

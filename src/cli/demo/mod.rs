@@ -54,7 +54,7 @@ pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
         .flat_map(output::results)
         .filter_map(|result| result.report_location())
     {
-        reasons.extend(reasons_in(Path::new(report))?);
+        reasons.extend(reasons_in(Path::new(&report))?);
     }
     let rows = files.into_iter().map(|(name, what)| {
         let file = root.join(&name);

@@ -117,7 +117,7 @@ async fn started_pod(cluster: &Cluster, name: &str, waits: bool) -> Result<Strin
                  `kubectl -n {} get lwrun {name} -o yaml` has its results.\n{state}{}",
                 cluster.namespace(),
                 reports
-                    .map(|report| format!("\nreport: {}", escape(report)))
+                    .map(|report| format!("\nreport: {}", escape(&report)))
                     .collect::<String>()
             )));
         }

@@ -12,7 +12,7 @@ use super::listing::Listing;
 use super::live::{KEYS_IN_A_ROW, LiveSet, Liveness};
 use super::scope::Scope;
 use super::unlisted::check_listing_shows_table;
-use crate::api::selection::glob_set;
+use crate::api::globs::glob_set;
 use crate::api::{DeleteOrphanFilesSpec, PrefixMismatchMode};
 use crate::catalog::TableState;
 use crate::common::location::{Location, PlaceKey, below};
@@ -125,7 +125,10 @@ impl Scan<'_> {
             table.home(),
             glob_set(&spec.exclude).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
         );
-        let trash = (!spec.keep_in_trash()?.is_zero()).then(|| trash::root(connection, &home));
+        let trash = (!crate::api::task::Spec::settings(spec)?
+            .keep_in_trash()
+            .is_zero())
+        .then(|| trash::root(connection, &home));
         let judge = Judge {
             spec,
             trash,

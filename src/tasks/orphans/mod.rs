@@ -148,7 +148,7 @@ impl DeleteOrphanFiles {
             .await?;
         let deletion = Deletion {
             task: TASK,
-            keep_in_trash: Some(self.spec.keep_in_trash()?),
+            keep_in_trash: Some(crate::api::task::Spec::settings(&self.spec)?.keep_in_trash()),
             trash_takes: if self.spec.trash.is_some() {
                 Takes::Everything
             } else {

@@ -1,0 +1,144 @@
+//! The options and the result of `rewriteTablePath`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
+use crate::api::prefixes::{self, MAX_PREFIXES, PrefixPair, Prefixes};
+use crate::api::problems::Problems;
+use crate::api::{Failure, TableFormat, is_default};
+use crate::common::location::Location;
+
+/// The options of `rewriteTablePath`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RewriteTablePathSpec {
+    /// Where each path goes. The longest source that matches wins.
+    #[schemars(length(min = 1, max = MAX_PREFIXES))]
+    pub prefixes: Vec<PrefixPair>,
+    /// The name of the last metadata file that the target already has. Without it, the whole table is listed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_version: Option<String>,
+    /// The name of the last metadata file to rewrite. The default is the current one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub end_version: Option<String>,
+    /// Where the rewritten files and the file list go. The default is a new folder in the metadata directory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub staging_location: Option<String>,
+}
+
+/// What `rewriteTablePath` staged, or in a dry run would stage.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct RewriteTablePathResult {
+    /// The name of the metadata file to register once the list has been copied, and the next run's startVersion.
+    #[serde(skip_serializing_if = "is_default")]
+    pub latest_version: Option<String>,
+    /// Where the rewritten files are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub staging_location: Option<String>,
+    /// The CSV file with a source,target line for each file to copy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub file_list_location: Option<String>,
+    /// The lines of that list.
+    pub listed_files: i64,
+    /// Those of them that are rewritten files.
+    pub staged_files: i64,
+    /// Why the task did not apply to this table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Option<String>,
+}
+
+/// The parsed form of [`RewriteTablePathSpec`], which describes the fields.
+pub struct RewriteTablePathSettings {
+    /// Holds `InvalidPrefix` if a target overlaps a source. That is reported when the task runs.
+    pub prefix_map: Result<Prefixes, Failure>,
+    pub start_version: Option<String>,
+    pub end_version: Option<String>,
+    pub staging_location: Option<Location>,
+}
+
+impl Spec for RewriteTablePathSpec {
+    const NAME: &'static str = "rewriteTablePath";
+
+    type Settings = RewriteTablePathSettings;
+    type Output = RewriteTablePathResult;
+
+    fn effects(&self) -> Effects {
+        Effects {
+            commits: Commits::Nowhere,
+            deletes: Deletes::Nothing,
+            applies_to_replicas: true,
+            skipped_format: Some(SkippedFormat {
+                format: TableFormat::Delta,
+                explanation: "It is a Delta table. Use copyTable to move it.",
+            }),
+            shards: None,
+        }
+    }
+
+    fn parse(&self, problems: &mut Problems) -> Self::Settings {
+        // The task only writes the targets as text, so they may be in any store.
+        prefixes::validate_pairs(&self.prefixes, Location::parse, problems);
+        RewriteTablePathSettings {
+            prefix_map: Prefixes::new(&self.prefixes),
+            start_version: self.start_version.clone(),
+            end_version: self.end_version.clone(),
+
+            staging_location: problems.parsed(
+                "stagingLocation",
+                self.staging_location.as_deref(),
+                Location::parse_supported,
+            ),
+        }
+    }
+}
+
+impl Output for RewriteTablePathResult {
+    fn skipped(reason: &str) -> Self {
+        Self {
+            skipped: Some(reason.to_owned()),
+            ..Self::default()
+        }
+    }
+
+    fn skip_reason(&self) -> Option<&String> {
+        self.skipped.as_ref()
+    }
+
+    fn sentence(&self, tense: Tense) -> String {
+        let staged = tense.verb("Staged", "stage");
+        format!(
+            "{staged} {} of {} files to copy.",
+            self.staged_files, self.listed_files
+        )
+    }
+
+    fn row(&self) -> Row {
+        Row::found(format!("{} files to copy", self.listed_files))
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        labelled([
+            ("latest version", self.latest_version.clone()),
+            ("file list", self.file_list_location.clone()),
+        ])
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts::default()
+    }
+
+    fn drop_detail(&mut self, detail: Detail) {
+        if detail == Detail::LongText {
+            drop_first([
+                &mut self.staging_location,
+                &mut self.file_list_location,
+                &mut self.latest_version,
+            ]);
+        }
+    }
+}
