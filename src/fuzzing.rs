@@ -1,4 +1,5 @@
-//! What the targets in `fuzz/` run. Any input may be refused; one that is accepted must keep these promises.
+//! What the targets in `fuzz/` run. Any input may be refused; one that is accepted must keep these
+//! promises.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};

@@ -1,16 +1,18 @@
-//! Maintenance for Apache Iceberg and Delta tables that keeps a file whenever it is in doubt.
+//! Lakewarden maintains Apache Iceberg and Delta tables. When it cannot be sure that a file is
+//! unused, it keeps the file.
 //!
-//! The `lakewarden` binary is a Kubernetes operator and a command line. As a library, open a
-//! [`catalog::Connection`], name a table, and run one of the [`tasks`] on it:
+//! The `lakewarden` binary is a Kubernetes operator and a command-line tool. To use the library,
+//! open a [`catalog::Connection`], get a table from it, and run one of the [`tasks`] on that table:
 //!
 //! ```no_run
 //! use lakewarden::{catalog::Connection, tasks::DeleteOrphanFiles};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let catalog = serde_yaml::from_str("filesystem: {warehouse: /data/warehouse}")?;
-//! let table = serde_yaml::from_str("{catalogRef: {name: lake}, identifier: sales.orders}")?;
-//! let table = Connection::new(&catalog, Default::default())?.table(&table)?;
-//! let result = DeleteOrphanFiles::new(&table, Default::default()).dry_run(true).execute().await?;
+//! let catalog_spec = serde_yaml::from_str("filesystem: {warehouse: /data/warehouse}")?;
+//! let table_spec = serde_yaml::from_str("{catalogRef: {name: lake}, identifier: sales.orders}")?;
+//! let table = Connection::new(&catalog_spec, Default::default())?.table(&table_spec)?;
+//! let task = DeleteOrphanFiles::new(&table, Default::default()).dry_run(true);
+//! let result = task.execute().await?;
 //! println!("{} orphans, listed in {:?}", result.orphan_files, result.report_location);
 //! # Ok(()) }
 //! ```

@@ -14,7 +14,8 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
                   3 a commit's state is unknown."
 )]
 pub enum Command {
-    /// Run each MaintenanceRun, and each policy once for every Table that it selects, without a cluster
+    /// Run each MaintenanceRun, and each policy once for every Table that it selects, without a
+    /// cluster
     Run(RunArguments),
     /// Check manifests without touching a catalog or a store
     Validate(ValidateArguments),
@@ -44,7 +45,8 @@ pub struct RunArguments {
     /// Run only on the Table with this name; may be repeated
     #[arg(long = "table", value_name = "NAME")]
     pub tables: Vec<String>,
-    /// Write reports here instead of to each table's state location, or for a dry run a new temporary folder
+    /// Write reports here instead of to each table's state location, or for a dry run a new
+    /// temporary folder
     #[arg(long, value_name = "DIR")]
     pub report_dir: Option<PathBuf>,
     /// How to print the runs

@@ -1,4 +1,5 @@
-//! Reads the location and UUID of Tables, as a survey would, so that policies can tell which Tables are duplicates.
+//! Reads the location and UUID of Tables, as a survey would, so that policies can tell which Tables
+//! are duplicates.
 
 use futures::{StreamExt, stream};
 
@@ -39,7 +40,8 @@ pub async fn identify_tables(manifests: &mut Manifests) {
     }
 }
 
-/// Returns no Table in the usual case, where all are identifiers in one Catalog and so can be compared by name.
+/// Returns no Table in the usual case, where all are identifiers in one Catalog and so can be
+/// compared by name.
 fn possible_duplicates(manifests: &Manifests) -> Vec<Key> {
     let policies = || manifests.policies.iter().map(|policy| &policy.object);
     let meets_another = |policy: &&MaintenancePolicy| {

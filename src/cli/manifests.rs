@@ -113,7 +113,8 @@ fn read_text(source: impl Read) -> std::io::Result<String> {
     text
 }
 
-/// A parser's error without the value that it quotes, which may be a credential. The field and the line are kept.
+/// A parser's error without the value that it quotes, which may be a credential. The field and the
+/// line are kept.
 fn without_values(error: &serde_yaml::Error) -> String {
     let text = error.to_string();
     let start = ["invalid type", "invalid value"]
@@ -173,8 +174,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Each document is parsed twice: for its kind, and then into its type. The second parse keeps line numbers,
-    /// and the exact text of an unquoted `1.10` or `true` where a string is wanted.
+    /// Each document is parsed twice: for its kind, and then into its type. The second parse keeps
+    /// line numbers, and the exact text of an unquoted `1.10` or `true` where a string is wanted.
     fn read_documents(&mut self, text: &str, file: &str) {
         let text = text.trim_start_matches('\u{feff}');
         for (untyped, document) in Deserializer::from_str(text).zip(Deserializer::from_str(text)) {
@@ -274,7 +275,8 @@ impl Reader {
             {
                 let kinds = OUR_KINDS.join(", ");
                 self.errors.push(format!(
-                    "{source}: {version} {kind} is unknown: use apiVersion {API_VERSION} and one of {kinds}"
+                    "{source}: {version} {kind} is unknown: use apiVersion {API_VERSION} and one \
+                     of {kinds}"
                 ));
             }
             _ => tracing::info!("{source}: skipped, as it is not one of Lakewarden's kinds"),
@@ -356,7 +358,8 @@ impl Reader {
             Err(error) => {
                 let line = error.location().map_or(0, |place| place.line());
                 return self.errors.push(format!(
-                    "{source}: line {line}: a Secret has metadata, and maps of text in data or stringData"
+                    "{source}: line {line}: a Secret has metadata, and maps of text in data or \
+                     stringData"
                 ));
             }
         };

@@ -29,7 +29,8 @@ fn cache_file(catalog: &CatalogSpec) -> Option<PathBuf> {
     )))
 }
 
-/// Returns a survey of every Catalog and Table in the namespace. It reads nothing until a task has files to delete.
+/// Returns a survey of every Catalog and Table in the namespace. It reads nothing until a task has
+/// files to delete.
 pub fn survey_of(
     namespace: &str,
     manifests: &Manifests,

@@ -70,7 +70,8 @@ fn replicas_of(
                     .get(&key(&table.metadata, &reference.name));
                 let missing = || {
                     format!(
-                        "targetCatalogRef: there is no Catalog {} among these manifests; add it with -f",
+                        "targetCatalogRef: there is no Catalog {} among these manifests; add it \
+                         with -f",
                         reference.name
                     )
                 };

@@ -29,7 +29,8 @@ pub struct Workload {
 
 fn missing(source: &str, field: &str, kind: &str, (namespace, name): &Key) -> String {
     format!(
-        "{source}: {field}: there is no {kind} {name} in the namespace {namespace} among these manifests; add it with -f"
+        "{source}: {field}: there is no {kind} {name} in the namespace {namespace} among these \
+         manifests; add it with -f"
     )
 }
 

@@ -9,6 +9,7 @@ pub fn sha256_of_parts(parts: &[&str]) -> String {
     sha256(parts.join("\0").as_bytes())
 }
 
+/// Returns the digest of `bytes` as 64 lower-case hexadecimal digits.
 pub fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes)
         .iter()

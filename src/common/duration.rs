@@ -1,24 +1,31 @@
+//! Parses the durations and cutoff times that manifests and flags contain.
+
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use chrono::DateTime;
 
-/// The same grammar as [`parse`], for the CRDs.
+/// The grammar of [`parse`] as a regular expression, for the schemas of the CRDs.
 pub const PATTERN: &str = "^([0-9]+[wdhms])+$";
 
-/// Keeps all later arithmetic on times far from overflow.
+/// The longest accepted duration, about 100 years. It prevents overflow in arithmetic on times.
 pub const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
 
+/// The suffixes for weeks, days, hours, minutes and seconds.
+const UNITS: [char; 5] = ['w', 'd', 'h', 'm', 's'];
+
+/// Parses a duration such as `3d` or `1h30m`.
 pub fn parse(text: &str) -> Result<Duration, String> {
-    // Narrower than humantime, which would read "1M" as a month and "5ms" as milliseconds.
-    let plain = text.split_inclusive(['w', 'd', 'h', 'm', 's']).all(|part| {
-        part.strip_suffix(['w', 'd', 'h', 'm', 's'])
-            .is_some_and(|n| !n.is_empty() && n.bytes().all(|b| b.is_ascii_digit()))
-    });
+    // This is stricter than humantime, which reads "1M" as a month and "5ms" as milliseconds.
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let matches_grammar = text
+        .split_inclusive(UNITS)
+        .all(|part| part.strip_suffix(UNITS).is_some_and(is_number));
     match humantime::parse_duration(text) {
-        Ok(duration) if plain && duration <= LONGEST => Ok(duration),
+        Ok(duration) if matches_grammar && duration <= LONGEST => Ok(duration),
         _ => Err(format!(
-            "{text:?} is not a duration of at most 100 years: write it like 30s, 72h, 3d, 2w or 1h30m"
+            "{text:?} is not a duration of at most 100 years: write it like 30s, 72h, 3d, 2w or \
+             1h30m"
         )),
     }
 }
@@ -76,7 +83,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_only_the_documented_forms() {
+    fn only_the_documented_forms_are_accepted() {
         for (text, seconds) in [
             ("30s", 30),
             ("72h", 259_200),
@@ -108,7 +115,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cutoff_is_an_age_or_a_time_with_its_zone() {
+    fn a_cutoff_is_a_duration_or_a_time_with_an_offset() {
         let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
         assert_eq!(parse_cutoff("1m", at(100)), Ok(at(40)));
         assert_eq!(

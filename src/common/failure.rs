@@ -1,53 +1,53 @@
-//! How the outcome of any work is reported: as the reason of a condition, and a message.
+//! Reasons and failures, which report the outcome of any work to the user.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The `reason` of a condition. `docs/reasons.md` gives each one's way out.
+/// The `reason` of a condition. `docs/reasons.md` gives the remedy for each one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reason {
     /// Every task of the run succeeded.
     Completed,
-    /// The survey reached the catalog, or read the table.
+    /// The survey connected to the catalog, or read the table.
     Surveyed,
     /// The policy is valid and active.
     Active,
     /// The policy is suspended.
     Suspended,
-    /// No selected table's last run failed.
+    /// None of the selected tables failed its last run.
     NoFailedRuns,
     /// The last run of some selected tables failed.
     RunsFailed,
-    /// No survey has seen this generation yet.
+    /// This generation of the resource has not been surveyed yet.
     SurveyPending,
-    /// Another run is using the table, or a cap on running Jobs is reached.
+    /// Another run is using the table, or a limit on running Jobs is reached.
     Queued,
-    /// The Job's pod is on its way.
+    /// The Job's pod is starting.
     Starting,
     /// The worker is running.
     Running,
 
     /// The table sets `gc.enabled=false`.
     GarbageCollectionDisabled,
-    /// The cutoff is under 24 hours old, or inside a Delta table's retention.
+    /// The cutoff is less than 24 hours ago, or is within a Delta table's retention period.
     RetentionTooShort,
-    /// A listed path matches a live one but for its scheme or authority.
+    /// A listed path differs from a referenced path only in its scheme or authority.
     PrefixMismatch,
     /// Another table, or a second catalog, writes to the same directory.
     SharedLocation,
-    /// Some table could not be listed or read, so it is not known which files other tables use.
+    /// A table could not be listed or read, so the files that other tables use are unknown.
     OwnershipUnknown,
-    /// A file of a current snapshot is not in the store.
+    /// A file that a current snapshot references is missing from storage.
     LiveFilesMissing,
-    /// An implausible share of the table looks orphaned.
+    /// An implausibly large share of the table's files appear to be orphans.
     TooManyOrphans,
     /// The location is outside the table or the Catalog's `allowedLocations`.
     LocationNotAllowed,
-    /// The table uses something that this version does not understand.
+    /// The table uses a feature that this version does not support.
     UnsupportedTable,
-    /// The listing, or a file that the metadata needs, could not be read whole.
+    /// The listing, or a file that the metadata needs, could not be read completely.
     ReadFailed,
     /// A report, an intent, a metadata file or a copy could not be written.
     WriteFailed,
@@ -58,28 +58,28 @@ pub enum Reason {
 
     /// Another writer could overwrite our commit.
     UnsafeCommit,
-    /// The commit landed.
+    /// The commit was applied.
     CommitSucceeded,
-    /// The commit did not land, and never will.
+    /// The commit was not applied, and never will be.
     CommitFailed,
-    /// A commit may have landed, or may yet.
+    /// A commit may have been applied, or may still be applied later.
     CommitStateUnknown,
 
     /// The last copy to each replica succeeded.
     ReplicaPublished,
-    /// Someone else has written the target, or it has been promoted.
+    /// Another writer has changed the target, or the target has been promoted.
     TargetDiverged,
-    /// The table holds a path that no prefix covers.
+    /// The table references a path that is not under any source prefix.
     PathOutsidePrefix,
-    /// The target overlaps the source, or the prefixes contradict what it holds.
+    /// The target overlaps the source, or the prefixes contradict the target's contents.
     InvalidPrefix,
-    /// A file that the table reaches is missing, or is not what was recorded.
+    /// A file that the table references is missing, or does not match its metadata.
     VerificationFailed,
-    /// No copy has published this table.
+    /// The table is not a replica, because it was not published by a copy.
     NotAReplica,
     /// Readers may rely on the table's row ids.
     RowTrackingEnabled,
-    /// New rows get ids, but older ones may lack them.
+    /// New rows get ids, but existing rows may not have them.
     RowTrackingNotEnabled,
     /// The table's rows have no ids.
     RowTrackingNotSupported,
@@ -88,7 +88,7 @@ pub enum Reason {
     InvalidSpec,
     /// The catalog rejected the credentials.
     AccessDenied,
-    /// The catalog could not be reached, or its answer was not understood.
+    /// The catalog could not be reached, or its response could not be parsed.
     CatalogUnavailable,
     /// The Catalog resource does not exist.
     CatalogNotFound,
@@ -96,16 +96,16 @@ pub enum Reason {
     CatalogNotReady,
     /// The Table resource, or the table that it names, does not exist.
     TableNotFound,
-    /// The Table for a discovered table could not be made.
+    /// The Table for a discovered table could not be created.
     TableRejected,
 
     /// A Secret that the pod needs does not exist.
     SecretNotFound,
-    /// A resource quota has no room for the Job or its pod.
+    /// The Job or its pod would exceed a resource quota.
     QuotaExceeded,
     /// The API server rejected the Job or its pod.
     PodRejected,
-    /// No node has room for the pod.
+    /// The pod cannot be scheduled on any node.
     Unschedulable,
     /// The worker's image could not be pulled.
     ImagePullFailed,
@@ -113,15 +113,16 @@ pub enum Reason {
     PodNotStarted,
     /// The worker ran out of memory.
     OOMKilled,
-    /// The run outlasted its `timeout`.
+    /// The run exceeded its `timeout`.
     TimedOut,
     /// The worker was told to stop, or its Job was deleted.
     Interrupted,
-    /// The worker ended without a summary.
+    /// The worker exited without writing a summary.
     WorkerFailed,
 }
 
 impl Reason {
+    /// Parses the `reason` of a condition. Returns `None` if this version does not know it.
     pub(crate) fn named(name: &str) -> Option<Self> {
         serde_json::from_value(name.into()).ok()
     }

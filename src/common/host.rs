@@ -1,4 +1,7 @@
-//! The clock and the dice of the machine that a task runs on, which the simulation replaces.
+//! The clock, random numbers and blocking threads.
+//!
+//! Code that runs in a task must get them from this module, so that the simulation can replace them
+//! with deterministic ones.
 
 use std::time::SystemTime;
 
@@ -25,11 +28,14 @@ pub fn unique_id() -> Uuid {
     Uuid::new_v4()
 }
 
+/// Returns a random number. Its two highest bits are constant, because it is the lower half of a
+/// version 4 UUID.
 pub fn random() -> u64 {
     unique_id().as_u64_pair().1
 }
 
-/// Runs blocking or CPU-bound work off the async threads.
+/// Runs blocking or CPU-bound work on tokio's blocking threads. The simulation runs it inline, to
+/// keep the order of events deterministic.
 pub async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, tokio::task::JoinError> {

@@ -1,16 +1,23 @@
+//! Parses and prints table identifiers.
+
 use std::fmt;
 
-/// A table's name in a catalog, such as `sales.eu.orders`. As in Spark, a level with a dot stands in backticks.
+/// The name of a table in a catalog, such as `sales.eu.orders`.
+///
+/// As in Spark, a level that contains a dot is quoted with backticks, and a backtick inside a
+/// quoted level is doubled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identifier {
     pub namespace: Vec<String>,
     pub name: String,
 }
 
-/// The first level, and what follows it.
-fn split_level(text: &str) -> Option<(String, &str)> {
+/// Returns the first level without its quotes, and the text that follows it. Returns `None` if a
+/// quote is never closed.
+fn split_first_level(text: &str) -> Option<(String, &str)> {
     let Some(mut rest) = text.strip_prefix('`') else {
-        let (level, rest) = text.split_at(text.find('.').unwrap_or(text.len()));
+        let end = text.find('.').unwrap_or(text.len());
+        let (level, rest) = text.split_at(end);
         return Some((level.to_owned(), rest));
     };
     let mut parts = Vec::new();
@@ -24,38 +31,47 @@ fn split_level(text: &str) -> Option<(String, &str)> {
     }
 }
 
+/// Returns the levels without their quotes, or `None` if the text is malformed.
+fn split_levels(text: &str) -> Option<Vec<String>> {
+    let mut levels = Vec::new();
+    let mut rest = text;
+    loop {
+        let (level, after) = split_first_level(rest)?;
+        levels.push(level);
+        if after.is_empty() {
+            return Some(levels);
+        }
+        rest = after.strip_prefix('.')?;
+    }
+}
+
 impl Identifier {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let read = || {
-            let (mut levels, mut rest) = (Vec::new(), text);
-            loop {
-                let (level, after) = split_level(rest)?;
-                levels.push(level);
-                match after {
-                    "" => return Self::of(levels),
-                    _ => rest = after.strip_prefix('.')?,
-                }
-            }
-        };
-        read().ok_or_else(|| {
+        split_levels(text).and_then(Self::of).ok_or_else(|| {
             format!(
                 "{text:?} is not a table identifier: write it like sales.orders or sales.`v1.0`"
             )
         })
     }
 
-    /// `None` if a level cannot stand in a path or a URL.
+    /// Builds an identifier from the levels of a namespace, followed by the table's name.
+    ///
+    /// Returns `None` if there are no levels, or if a level is unsafe to use in a path or a URL.
     pub fn of(mut levels: Vec<String>) -> Option<Self> {
-        let usable = |level: &String| {
+        let is_safe = |level: &String| {
             !matches!(level.as_str(), "" | "." | "..") && !level.contains(char::is_control)
         };
-        let name = levels.iter().all(usable).then(|| levels.pop())??;
+        if !levels.iter().all(is_safe) {
+            return None;
+        }
+        let name = levels.pop()?;
         Some(Self {
             namespace: levels,
             name,
         })
     }
 
+    /// Returns the levels of the namespace, followed by the table's name.
     pub fn levels(&self) -> impl Iterator<Item = &str> {
         self.namespace
             .iter()
@@ -64,13 +80,18 @@ impl Identifier {
     }
 }
 
+fn quote_if_needed(level: &str) -> String {
+    if level.contains('.') || level.starts_with('`') {
+        format!("`{}`", level.replace('`', "``"))
+    } else {
+        level.to_owned()
+    }
+}
+
 impl fmt::Display for Identifier {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spell = |level: &str| match level.contains('.') || level.starts_with('`') {
-            true => format!("`{}`", level.replace('`', "``")),
-            false => level.to_owned(),
-        };
-        formatter.write_str(&self.levels().map(spell).collect::<Vec<_>>().join("."))
+        let levels: Vec<String> = self.levels().map(quote_if_needed).collect();
+        formatter.write_str(&levels.join("."))
     }
 }
 
@@ -79,20 +100,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_name_reads_back_as_it_is_written() {
+    fn printed_identifiers_parse_back_and_malformed_ones_are_rejected() {
         let levels = ["a", "a.b", "`", "`a`", "a`", ".`.", "``", "ż ó", "..."];
-        for (first, second) in levels
-            .iter()
-            .flat_map(|first| levels.map(|second| (*first, second)))
-        {
-            let identifier = Identifier::of(vec![first.into(), second.into()]).unwrap();
-            assert_eq!(Identifier::parse(&identifier.to_string()), Ok(identifier));
+        for first in levels {
+            for second in levels {
+                let identifier = Identifier::of(vec![first.into(), second.into()]).unwrap();
+                assert_eq!(Identifier::parse(&identifier.to_string()), Ok(identifier));
+            }
         }
         assert_eq!(Identifier::parse("`a`.`b`"), Identifier::parse("a.b"));
-        for wrong in [
+        for malformed in [
             "", "a.", ".a", "a..b", "`a", "`a`b", "a.``", "a.`..`", "a.b\n",
         ] {
-            assert!(Identifier::parse(wrong).is_err(), "{wrong}");
+            assert!(Identifier::parse(malformed).is_err(), "{malformed}");
         }
     }
 }

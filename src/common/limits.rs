@@ -1,23 +1,29 @@
-//! The most that is read of anything. `docs/safety.md` lists these.
+//! Limits on the size and depth of the files that Lakewarden reads.
+//!
+//! They prevent a corrupt or malicious file from exhausting memory. `docs/safety.md` lists them.
 
 use std::fmt;
 
 use super::{Error, ErrorKind};
 
+/// An upper bound, with the words that describe it in a message.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limit {
+    /// The largest allowed value. Sizes are in bytes.
     pub most: u64,
+    /// The unit in which messages show the value.
     unit: &'static str,
-    of: &'static str,
+    /// The phrase that follows the unit in a message, such as "in a manifest".
+    scope: &'static str,
 }
 
 const MIB: u64 = 1 << 20;
 
-const fn mib(most: u64, of: &'static str) -> Limit {
+const fn mib(mebibytes: u64, scope: &'static str) -> Limit {
     Limit {
-        most: most * MIB,
+        most: mebibytes * MIB,
         unit: "MiB",
-        of,
+        scope,
     }
 }
 
@@ -28,67 +34,67 @@ pub const FILE_BYTES: Limit = mib(
 pub const JSON_DEPTH: Limit = Limit {
     most: 127,
     unit: "levels",
-    of: "of nesting in JSON",
+    scope: "of nesting in JSON",
 };
-/// Java writes blocks of 64 KB, but some writers put a whole manifest into one.
+/// Iceberg's Java library writes blocks of 64 KB, but some writers put a whole manifest into one.
 pub const AVRO_BLOCK_BYTES: Limit = mib(256, "for an inflated Avro block");
 pub const AVRO_FILE_BYTES: Limit = mib(4096, "for an inflated Avro file");
-/// A manifest's schema has 4 KB, is 5 deep, and has about 100 types.
+/// For comparison, the schema of a typical manifest has 4 KB, 5 levels and about 100 types.
 pub const AVRO_SCHEMA_BYTES: Limit = mib(4, "for an Avro schema");
 pub const AVRO_DEPTH: Limit = Limit {
     most: 64,
     unit: "levels",
-    of: "of nesting in an Avro schema",
+    scope: "of nesting in an Avro schema",
 };
 pub const AVRO_TYPES: Limit = Limit {
     most: 50_000,
     unit: "types",
-    of: "in an Avro schema",
+    scope: "in an Avro schema",
 };
 pub const MANIFESTS: Limit = Limit {
     most: 1_000_000,
     unit: "manifests",
-    of: "in a manifest list",
+    scope: "in a manifest list",
 };
 pub const MANIFEST_ENTRIES: Limit = Limit {
     most: 4_000_000,
     unit: "entries",
-    of: "in a manifest",
+    scope: "in a manifest",
 };
 pub const DELETE_ROWS: Limit = Limit {
     most: 100_000_000,
     unit: "rows",
-    of: "in an Avro position delete file",
+    scope: "in an Avro position delete file",
 };
 pub const PUFFIN_FOOTER_BYTES: Limit = mib(64, "for a Puffin footer");
 pub const PARQUET_FOOTER_BYTES: Limit = mib(64, "for a Parquet footer");
 
 impl Limit {
-    pub fn check(self, found: u64) -> Result<(), Self> {
-        if found > self.most { Err(self) } else { Ok(()) }
+    /// Returns this limit as the error if `value` exceeds it.
+    pub fn check(self, value: u64) -> Result<(), Self> {
+        if value > self.most { Err(self) } else { Ok(()) }
     }
 
+    /// Returns the error that reports that `file` exceeds this limit.
     pub fn refusal(self, file: &dyn fmt::Display) -> Error {
-        Error::new(
-            ErrorKind::LimitExceeded,
-            format!(
-                "{file} is past {self}. If it is sound, have the table's engine expire snapshots or rewrite that file."
-            ),
+        Error::new(ErrorKind::LimitExceeded, format!("{file} exceeds {self}.")).with_hint(
+            "If the file is not corrupt, use the table's engine to expire snapshots or to rewrite \
+             the file.",
         )
     }
 }
 
 impl fmt::Display for Limit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let most = if self.unit == "MiB" {
+        let amount = if self.unit == "MiB" {
             self.most / MIB
         } else {
             self.most
         };
         write!(
             formatter,
-            "Lakewarden's limit of {most} {} {}",
-            self.unit, self.of
+            "Lakewarden's limit of {amount} {} {}",
+            self.unit, self.scope
         )
     }
 }

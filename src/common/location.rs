@@ -1,4 +1,7 @@
-//! Paths as Iceberg writes them: literal text, never percent-decoded, normalised as Hadoop's `Path` does.
+//! Absolute locations of files and directories.
+//!
+//! As in Iceberg, a path is literal text and is never percent-decoded. It is normalised in the same
+//! way as by Hadoop's `Path`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,17 +10,18 @@ use std::sync::LazyLock;
 
 use super::urls::hide_credentials;
 
-/// An absolute location, borrowed from its text where that is already normal.
+/// An absolute location that borrows from the parsed text. The path is copied only if normalising
+/// changes it.
 #[derive(Debug, PartialEq)]
 pub struct LocationRef<'a> {
     pub scheme: &'a str,
     pub authority: &'a str,
-    /// Starts with `/` and does not end with one; empty for the root.
+    /// The path starts with `/` and does not end with one. It is empty for the root.
     pub path: Cow<'a, str>,
 }
 
 impl<'a> LocationRef<'a> {
-    /// `None` for a relative path.
+    /// Parses a URI or an absolute path. Returns `None` for a relative path.
     pub fn parse(text: &'a str) -> Option<Self> {
         if text.starts_with('/') {
             return Some(Self {
@@ -72,7 +76,10 @@ pub fn normalise(path: &str) -> Cow<'_, str> {
     Cow::Owned(normal)
 }
 
-/// The part of `path` below `directory`, matched at a `/` so that `t` does not hold `t_2`. Empty when they are equal.
+/// Returns `path` relative to `directory`, or `None` if it is not in that directory.
+///
+/// Only text segments match, so `/t_2` is not in `/t`. The result is empty if the two are equal.
+/// Both must be normalised.
 pub fn below<'a>(directory: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(directory)?;
     if rest.is_empty() {
@@ -86,7 +93,7 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Which store holds a location, whatever its spelling.
+/// Identifies the store of a location. Equivalent schemes, such as `s3` and `s3a`, have one id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum StoreId {
     Local,
@@ -96,7 +103,7 @@ pub enum StoreId {
     Gcs {
         bucket: String,
     },
-    /// Without a host, the Catalog's properties name the account.
+    /// If the location has no host, the Catalog's properties name the storage account.
     Azure {
         container: String,
         host: Option<AzureHost>,
@@ -112,14 +119,16 @@ impl StoreId {
     }
 }
 
-/// `<account>.dfs.<domain>` and `<account>.blob.<domain>` hold the same files.
+/// The host of an Azure storage account. It omits the service, because `<account>.dfs.<domain>` and
+/// `<account>.blob.<domain>` serve the same files.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AzureHost {
     pub account: String,
     pub domain: String,
 }
 
-/// Any other host in a table's metadata would be sent our token.
+/// The only domains that are accepted as Azure. Without this list, a table's metadata could name
+/// any host, and that host would receive our access token.
 const AZURE_DOMAINS: [&str; 4] = [
     "core.windows.net",
     "core.chinacloudapi.cn",
@@ -127,53 +136,69 @@ const AZURE_DOMAINS: [&str; 4] = [
     "fabric.microsoft.com",
 ];
 
-/// Azure reads a backslash in a URL as a slash, and drops the dots that end a segment.
+/// Returns true if Azure would store this path under a different name.
+///
+/// Azure treats a backslash in a URL as a slash, and removes the dots at the end of a segment.
 pub fn is_respelled_by_azure(path: &str) -> bool {
     path.contains('\\') || path.contains("./") || path.ends_with('.')
 }
 
-fn is_bucket(name: &str) -> bool {
+fn is_valid_bucket_name(name: &str) -> bool {
     name.bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         && name.bytes().any(|byte| byte != b'.')
 }
 
-fn azure_store(authority: &str) -> Option<StoreId> {
+/// Parses `container` or `container@host`. Returns `None` if either part is invalid.
+fn parse_azure_authority(authority: &str) -> Option<StoreId> {
     let (container, host) = match authority.split_once('@') {
         None => (authority, None),
-        Some((container, host)) => {
-            let host = host.to_ascii_lowercase();
-            let (account, domain) = host.split_once(".dfs.").or(host.split_once(".blob."))?;
-            if !is_bucket(account) || account.contains('.') || !AZURE_DOMAINS.contains(&domain) {
-                return None;
-            }
-            (
-                container,
-                Some(AzureHost {
-                    account: account.to_owned(),
-                    domain: domain.to_owned(),
-                }),
-            )
-        }
+        Some((container, host)) => (container, Some(parse_azure_host(host)?)),
     };
-    (is_bucket(container) && !container.contains('.')).then(|| StoreId::Azure {
+    if !is_valid_azure_name(container) {
+        return None;
+    }
+    Some(StoreId::Azure {
         container: container.to_owned(),
         host,
     })
 }
 
+fn parse_azure_host(host: &str) -> Option<AzureHost> {
+    let host = host.to_ascii_lowercase();
+    let (account, domain) = host.split_once(".dfs.").or(host.split_once(".blob."))?;
+    if !is_valid_azure_name(account) || !AZURE_DOMAINS.contains(&domain) {
+        return None;
+    }
+    Some(AzureHost {
+        account: account.to_owned(),
+        domain: domain.to_owned(),
+    })
+}
+
+fn is_valid_azure_name(name: &str) -> bool {
+    is_valid_bucket_name(name) && !name.contains('.')
+}
+
+/// The seeds are random for each process, so these hashes must never be stored.
 static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
 
-/// Stands for a place within this process. At 128 bits, no two files of any lake share one.
+/// A hash of a location's store and path, which is valid only within this process.
+///
+/// It has 128 bits, so collisions are negligible for any realistic number of files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PlaceKey([u64; 2]);
 
-/// Stands for one spelling of a path within this process.
+/// Hashes the exact text of a path, without normalising it. The hash is valid only within this
+/// process.
 pub fn text_key(text: &str) -> u64 {
     HASHERS[0].hash_one(text)
 }
 
-/// An owned [`LocationRef`]. Compare with [`Location::contains`] or [`Location::same_place`], not by spelling.
+/// An owned [`LocationRef`].
+///
+/// One file can be written in several ways, such as with `s3://` and `s3a://`. Therefore compare
+/// locations with [`Location::contains`] or [`Location::same_place`], and never by their text.
 #[derive(Clone, Debug)]
 pub struct Location {
     scheme: String,
@@ -182,14 +207,19 @@ pub struct Location {
 }
 
 impl Location {
+    /// Parses a URI or an absolute path. The error does not contain the text's credentials.
     pub fn parse(text: &str) -> Result<Self, String> {
-        LocationRef::parse(text).map(|location| location.to_location()).ok_or_else(|| {
+        let Some(location) = LocationRef::parse(text) else {
             let text = hide_credentials(text);
-            format!("{text:?} is not an absolute location: write it like s3://bucket/path, file:///path or /path")
-        })
+            return Err(format!(
+                "{text:?} is not an absolute location: write it like s3://bucket/path, \
+                 file:///path or /path"
+            ));
+        };
+        Ok(location.to_location())
     }
 
-    /// As [`Location::parse`], for a place that we must be able to open.
+    /// Like [`Location::parse`], but also fails if Lakewarden does not support the store.
     pub fn parse_supported(text: &str) -> Result<Self, String> {
         let location = Self::parse(text)?;
         match location.store_id() {
@@ -218,6 +248,7 @@ impl Location {
         &self.path
     }
 
+    /// Returns the last segment of the path.
     pub fn name(&self) -> &str {
         file_name(&self.path)
     }
@@ -227,19 +258,20 @@ impl Location {
         let scheme = self.scheme.to_ascii_lowercase();
         let known = match scheme.as_str() {
             "" | "file" if matches!(authority, "" | "localhost") => Some(StoreId::Local),
-            "s3" | "s3a" | "s3n" if is_bucket(authority) => Some(StoreId::S3 {
+            "s3" | "s3a" | "s3n" if is_valid_bucket_name(authority) => Some(StoreId::S3 {
                 bucket: authority.to_owned(),
             }),
-            "gs" | "gcs" if is_bucket(authority) => Some(StoreId::Gcs {
+            "gs" | "gcs" if is_valid_bucket_name(authority) => Some(StoreId::Gcs {
                 bucket: authority.to_owned(),
             }),
-            "abfs" | "abfss" | "wasb" | "wasbs" => azure_store(authority),
+            "abfs" | "abfss" | "wasb" | "wasbs" => parse_azure_authority(authority),
             _ => None,
         };
         known.unwrap_or_else(|| {
-            // Messages quote the prefix. A password with a slash in it reaches from the authority into the path.
-            let whole = format!("{scheme}://{authority}{}", self.path);
-            let hidden = hide_credentials(&whole);
+            // Messages quote the prefix, so it must not contain credentials. The path is searched
+            // too, because a password that contains a slash extends into it.
+            let text = format!("{scheme}://{authority}{}", self.path);
+            let hidden = hide_credentials(&text);
             let authority = hidden.split('/').nth(2).unwrap_or_default();
             StoreId::Unsupported {
                 prefix: format!(
@@ -250,7 +282,9 @@ impl Location {
         })
     }
 
-    /// The same for every spelling of a store. Names that are stored are made from it.
+    /// Returns the authority in a form that is the same for Azure's `dfs` and `blob` hosts.
+    ///
+    /// Stored names are derived from it, so its definition must never change.
     pub fn usual_authority(&self) -> String {
         match self.store_id() {
             StoreId::Azure {
@@ -263,26 +297,30 @@ impl Location {
         }
     }
 
-    /// The name under which this location's store keeps and lists what is written to `path`.
+    /// Returns the name under which this location's store saves and lists a file that is written to
+    /// `path`. It differs from `path` only on Azure.
     pub fn as_stored<'a>(&self, path: &'a str) -> Cow<'a, str> {
         if !is_respelled_by_azure(path) || !matches!(self.store_id(), StoreId::Azure { .. }) {
             return Cow::Borrowed(path);
         }
-        Cow::Owned(
-            Vec::from_iter(
-                path.split(['/', '\\'])
-                    .map(|segment| segment.trim_end_matches('.')),
-            )
-            .join("/"),
+        let segments: Vec<&str> = path
+            .split(['/', '\\'])
+            .map(|segment| segment.trim_end_matches('.'))
+            .collect();
+        Cow::Owned(segments.join("/"))
+    }
+
+    /// Returns a hash that is equal for all locations that refer to the same stored file.
+    pub fn key(&self) -> PlaceKey {
+        let store_and_path = (self.store_id(), self.as_stored(&self.path));
+        PlaceKey(
+            HASHERS
+                .each_ref()
+                .map(|hasher| hasher.hash_one(&store_and_path)),
         )
     }
 
-    pub fn key(&self) -> PlaceKey {
-        let place = (self.store_id(), self.as_stored(&self.path));
-        PlaceKey(HASHERS.each_ref().map(|hasher| hasher.hash_one(&place)))
-    }
-
-    /// Another absolute path in the same store.
+    /// Returns the location of another absolute path in the same store.
     pub fn with_path(&self, path: &str) -> Self {
         Self {
             scheme: self.scheme.clone(),
@@ -291,6 +329,7 @@ impl Location {
         }
     }
 
+    /// Appends a relative path and normalises the result, so `..` can leave this directory.
     pub fn join(&self, relative: &str) -> Self {
         self.with_path(&[&self.path, "/", relative].concat())
     }
@@ -301,28 +340,35 @@ impl Location {
             .map(|(parent, _)| self.with_path(parent))
     }
 
-    /// Whether `other` is this location or lies below it.
+    /// Returns true if `other` is this location or is inside it, at any depth.
     pub fn contains(&self, other: &Self) -> bool {
         self.key_of(&other.as_ref()).is_some()
     }
 
-    /// The part of `file` below this location, if it lies there.
+    /// Returns the path of `file` relative to this location, or `None` if it is outside.
     pub fn key_of<'a>(&self, file: &'a LocationRef<'_>) -> Option<&'a str> {
-        let is_spelled_alike = self.scheme == file.scheme && self.authority == file.authority;
-        below(&self.path, &file.path)
-            .filter(|_| is_spelled_alike || self.store_id() == file.to_location().store_id())
+        let has_same_scheme_and_authority =
+            self.scheme == file.scheme && self.authority == file.authority;
+        below(&self.path, &file.path).filter(|_| {
+            has_same_scheme_and_authority || self.store_id() == file.to_location().store_id()
+        })
     }
 
+    /// Returns true if both locations have the same store and the same path.
     pub fn same_place(&self, other: &Self) -> bool {
         self.path == other.path && self.store_id() == other.store_id()
     }
 
-    /// The text of a listed key below this directory, byte for byte.
+    /// Returns the full location of a key that a listing of this directory returned.
+    ///
+    /// Unlike [`Location::join`], this does not normalise, because an object's key may contain `//`
+    /// or `..`.
     pub fn spell(&self, key: &str) -> String {
         format!("{}/{key}", self.to_string().trim_end_matches('/'))
     }
 }
 
+/// Returns the message for a location whose store is not supported.
 pub fn unsupported_store(prefix: &str) -> String {
     format!(
         "{prefix} is not a supported store: use s3://bucket/path, gs://bucket/path, \
@@ -347,7 +393,7 @@ impl fmt::Display for Location {
 mod tests {
     use super::*;
 
-    fn at(text: &str) -> Location {
+    fn location(text: &str) -> Location {
         Location::parse(text).unwrap()
     }
 
@@ -363,7 +409,7 @@ mod tests {
             ("/x/y/..", "/x"),
             ("s3://b", "s3://b/"),
         ] {
-            assert_eq!(at(text).to_string(), expected);
+            assert_eq!(location(text).to_string(), expected);
         }
     }
 
@@ -383,31 +429,35 @@ mod tests {
     }
 
     #[test]
-    fn containment_ignores_spelling_and_stops_at_a_slash() {
-        assert!(at("/w/t/").contains(&at("file:/w/t/data")));
-        assert!(at("s3://b").contains(&at("s3n://b/t")));
+    fn containment_accepts_equivalent_schemes_and_matches_whole_segments() {
+        assert!(location("/w/t/").contains(&location("file:/w/t/data")));
+        assert!(location("s3://b").contains(&location("s3n://b/t")));
         assert!(
-            at("abfss://c@a.dfs.core.windows.net/t")
-                .contains(&at("wasb://c@a.blob.core.windows.net/t/f"))
+            location("abfss://c@a.dfs.core.windows.net/t")
+                .contains(&location("wasb://c@a.blob.core.windows.net/t/f"))
         );
         assert!(
-            !at("abfss://c@a.dfs.core.windows.net")
-                .contains(&at("abfss://c@b.dfs.core.windows.net/t"))
+            !location("abfss://c@a.dfs.core.windows.net")
+                .contains(&location("abfss://c@b.dfs.core.windows.net/t"))
         );
-        assert!(!at("abfss://c@a.dfs.example.com/t").store_id().is_cloud());
-        assert!(!at("/w/t").contains(&at("/w/t_2")));
-        assert!(!at("/w/t").contains(&at("/w/t/../u")));
-        assert!(!at("s3://b/t").contains(&at("s3://c/t")));
-        assert!(!at("s3://b/t").contains(&at("/t")));
+        assert!(
+            !location("abfss://c@a.dfs.example.com/t")
+                .store_id()
+                .is_cloud()
+        );
+        assert!(!location("/w/t").contains(&location("/w/t_2")));
+        assert!(!location("/w/t").contains(&location("/w/t/../u")));
+        assert!(!location("s3://b/t").contains(&location("s3://c/t")));
+        assert!(!location("s3://b/t").contains(&location("/t")));
     }
 
     #[test]
-    fn only_azure_takes_two_names_for_one_file() {
-        for (store, is_one) in [("abfss://c", true), ("gs://c", false)] {
+    fn only_azure_ignores_trailing_dots_and_treats_backslashes_as_slashes() {
+        for (store, is_same_file) in [("abfss://c", true), ("gs://c", false)] {
             assert_eq!(
-                at(&format!("{store}/k=Inc../a\\f.")).key()
-                    == at(&format!("{store}/k=Inc/a/f")).key(),
-                is_one
+                location(&format!("{store}/k=Inc../a\\f.")).key()
+                    == location(&format!("{store}/k=Inc/a/f")).key(),
+                is_same_file
             );
         }
     }

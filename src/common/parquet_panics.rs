@@ -1,4 +1,4 @@
-//! The `parquet` crate panics on some damaged files. Here that becomes an error like its others.
+//! Converts panics of the `parquet` crate into errors. That crate panics on some corrupt files.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -9,17 +9,22 @@ thread_local! {
     static IS_DECODING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Keeps what [`decode_parquet`] catches off standard error. The hook is the process's, so only the binary sets it.
-pub fn hush() {
-    let usual = panic::take_hook();
+/// Installs a panic hook that does not print the panics that [`decode_parquet`] catches.
+///
+/// The hook applies to the whole process, so only the binary installs it.
+pub fn install_panic_hook() {
+    let previous_hook = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
         if !IS_DECODING.get() {
-            usual(info);
+            previous_hook(info);
         }
     }));
 }
 
-/// After an error, whatever `decode` has used must be dropped.
+/// Calls `decode`, and returns an error if it panics.
+///
+/// After an error, the caller must drop every reader that `decode` used, because a panic may have
+/// left it in an inconsistent state.
 pub fn decode_parquet<T, E: From<ParquetError>>(
     decode: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {

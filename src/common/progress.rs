@@ -1,13 +1,18 @@
+//! Counters that report the progress of a running task.
+
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Counters that a task moves and that a progress bar or a log reads.
+/// The counters of one run. The task increments them, and a progress bar or a log reads them.
 #[derive(Debug, Default)]
 pub struct Progress {
     pub listed_files: Counter,
+    /// The number of manifests to read, including those that have been read.
     pub manifests: Counter,
     pub read_manifests: Counter,
+    /// The number of files to delete, including those that are finished.
     pub deletes: Counter,
     pub finished_deletes: Counter,
+    /// The number of files to copy, including those that are finished.
     pub copies: Counter,
     pub finished_copies: Counter,
 }

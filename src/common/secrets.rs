@@ -7,16 +7,18 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::text::shorten;
 use super::urls::{REDACTED, hide_credentials_in_text};
 
-/// How many encodings may be nested, as when a proxy's JSON error quotes a URL that has a form in its query.
+/// The deepest nesting of encodings that is searched. For example, a proxy's JSON error may quote a
+/// URL whose query contains an encoded form.
 const MAX_NESTED_ENCODINGS: usize = 3;
-/// A longer text is shortened before it is searched, which bounds the time and the memory that a server can cost us.
+/// A longer text is shortened before it is searched, to bound the time and memory of redaction.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
-/// A set of secrets. Clones share it, so a token that one of them learns is redacted by all.
+/// A set of secrets. Clones share the set, so a token that is added to one is redacted by all.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<BTreeSet<String>>>);
 
 impl Secrets {
+    /// Adds a secret without its surrounding whitespace. An empty secret is ignored.
     pub fn add(&self, secret: &str) {
         let secret = secret.trim();
         let is_known = self
@@ -32,16 +34,17 @@ impl Secrets {
         }
     }
 
-    /// Replaces each known secret, and the credentials of any URL, with `[redacted]`.
+    /// Replaces each known secret, and the credentials of any URL, with `[redacted]`. A very long
+    /// text is also shortened.
     pub fn redact(&self, text: &str) -> String {
         let text = &shorten(text, MAX_TEXT_BYTES);
         let secrets = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let mut found = Vec::new();
-        let whole = Decoded {
+        let undecoded = Decoded {
             text: text.clone(),
-            origins: (0..=text.len()).collect(),
+            original_offsets: (0..=text.len()).collect(),
         };
-        whole.find(&secrets, MAX_NESTED_ENCODINGS, &mut found);
+        undecoded.find(&secrets, MAX_NESTED_ENCODINGS, &mut found);
         found.sort_by_key(|range| range.start);
 
         let mut redacted = String::new();
@@ -58,72 +61,80 @@ impl Secrets {
     }
 }
 
-/// Reads the escape sequence at the start of a text, and returns its character and its length in bytes.
+/// Decodes the escape sequence at the start of a text. Returns the character and the length of the
+/// sequence in bytes, or `None` if the text does not start with one.
 type Unescape = fn(&str) -> Option<(char, usize)>;
 
-const ENCODINGS: [Unescape; 4] = [percent_escape, form_escape, backslash_escape, xml_escape];
+const ENCODINGS: [Unescape; 4] = [
+    decode_percent_escape,
+    decode_form_escape,
+    decode_backslash_escape,
+    decode_xml_escape,
+];
 
 /// A text after zero or more decodings.
 struct Decoded {
     text: String,
-    /// For each byte and for the end, its offset in the original text.
-    origins: Vec<usize>,
+    /// The offset in the original text of each byte of `text`, and of its end.
+    original_offsets: Vec<usize>,
 }
 
 impl Decoded {
-    /// Adds the ranges of the original text that hold a secret.
+    /// Adds to `found` the ranges of the original text that contain a secret, after up to `depth`
+    /// further decodings.
     ///
-    /// Encoders disagree on which characters they escape, so this decodes the text rather than encoding the secrets.
+    /// Encoders disagree on which characters they escape, so this decodes the text instead of
+    /// encoding the secrets.
     fn find(&self, secrets: &BTreeSet<String>, depth: usize, found: &mut Vec<Range<usize>>) {
-        let original =
-            |start: usize, length: usize| self.origins[start]..self.origins[start + length];
-        for secret in secrets
-            .iter()
-            .filter(|secret| secret.len() <= self.text.len())
-        {
-            found.extend(
-                self.text
-                    .match_indices(secret)
-                    .map(|(start, _)| original(start, secret.len())),
-            );
+        for secret in secrets {
+            if secret.len() > self.text.len() {
+                continue;
+            }
+            for (start, _) in self.text.match_indices(secret) {
+                let end = start + secret.len();
+                found.push(self.original_offsets[start]..self.original_offsets[end]);
+            }
         }
-        if depth > 0 {
-            for decoded in ENCODINGS
-                .into_iter()
-                .filter_map(|unescape| self.decode(unescape))
-            {
+        if depth == 0 {
+            return;
+        }
+        for unescape in ENCODINGS {
+            if let Some(decoded) = self.decode(unescape) {
                 decoded.find(secrets, depth - 1, found);
             }
         }
     }
 
-    /// Returns `None` if the text has no escape sequence of this kind.
+    /// Removes one layer of an encoding. Returns `None` if the text has no such escape sequence.
     fn decode(&self, unescape: Unescape) -> Option<Self> {
         let mut text = String::new();
-        let mut origins = Vec::new();
+        let mut original_offsets = Vec::new();
         let mut position = 0;
         while let Some(next) = self.text[position..].chars().next() {
             let (character, length) =
                 unescape(&self.text[position..]).unwrap_or((next, next.len_utf8()));
             text.push(character);
-            origins.resize(text.len(), self.origins[position]);
+            original_offsets.resize(text.len(), self.original_offsets[position]);
             position += length;
         }
-        origins.push(self.origins[position]);
-        (text != self.text).then_some(Self { text, origins })
+        original_offsets.push(self.original_offsets[position]);
+        (text != self.text).then_some(Self {
+            text,
+            original_offsets,
+        })
     }
 }
 
-fn hexadecimal(digits: &str) -> Option<u32> {
+fn parse_hex(digits: &str) -> Option<u32> {
     u32::from_str_radix(digits, 16).ok()
 }
 
-fn percent_escape(text: &str) -> Option<(char, usize)> {
+fn decode_percent_escape(text: &str) -> Option<(char, usize)> {
     let mut bytes = Vec::new();
-    // A character has up to four bytes in UTF-8.
+    // A character has up to four bytes in UTF-8, and each is written as `%XX`.
     for start in [0, 3, 6, 9] {
-        bytes
-            .push(u8::try_from(hexadecimal(text.get(start..start + 3)?.strip_prefix('%')?)?).ok()?);
+        let digits = text.get(start..start + 3)?.strip_prefix('%')?;
+        bytes.push(u8::try_from(parse_hex(digits)?).ok()?);
         if let Ok(decoded) = str::from_utf8(&bytes) {
             return Some((decoded.chars().next()?, start + 3));
         }
@@ -131,39 +142,41 @@ fn percent_escape(text: &str) -> Option<(char, usize)> {
     None
 }
 
-fn form_escape(text: &str) -> Option<(char, usize)> {
+fn decode_form_escape(text: &str) -> Option<(char, usize)> {
     if text.starts_with('+') {
         Some((' ', 1))
     } else {
-        percent_escape(text)
+        decode_percent_escape(text)
     }
 }
 
-/// The escape sequences of JSON, and those of Rust's `Debug`, with which client libraries quote a response.
-fn backslash_escape(text: &str) -> Option<(char, usize)> {
+/// Decodes the escape sequences of JSON and of Rust's `Debug` format, which client libraries use to
+/// quote a response.
+fn decode_backslash_escape(text: &str) -> Option<(char, usize)> {
     let rest = text.strip_prefix('\\')?;
     if let Some(braced) = rest.strip_prefix("u{") {
         let length = braced.bytes().take(7).position(|byte| byte == b'}')?;
-        return Some((char::from_u32(hexadecimal(&braced[..length])?)?, length + 4));
+        let character = char::from_u32(parse_hex(&braced[..length])?)?;
+        return Some((character, length + r"\u{}".len()));
     }
     if rest.starts_with('\'') {
         return Some(('\'', 2));
     }
-    // The lengths of `\n`, `\u00e9` and a surrogate pair.
+    // These are the lengths of `\n`, `\u00e9` and a surrogate pair.
     [2, 6, 12].into_iter().find_map(|length| {
         let character = serde_json::from_str(&format!("\"{}\"", text.get(..length)?)).ok()?;
         Some((character, length))
     })
 }
 
-fn xml_escape(text: &str) -> Option<(char, usize)> {
+fn decode_xml_escape(text: &str) -> Option<(char, usize)> {
     let rest = text.strip_prefix('&')?;
     let name = &rest[..rest.bytes().take(10).position(|byte| byte == b';')?];
     let character = quick_xml::escape::unescape(&format!("&{name};"))
         .ok()?
         .chars()
         .next()?;
-    Some((character, name.len() + 2))
+    Some((character, name.len() + "&;".len()))
 }
 
 #[cfg(test)]

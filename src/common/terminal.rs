@@ -1,6 +1,7 @@
-//! Escapes control characters, so that text from a table, a catalog or a server cannot steer a terminal.
+//! Escapes control characters, so that text from a table, a catalog or a server cannot send
+//! commands to a terminal.
 //!
-//! They are written as JSON writes them, such as `\u001b`. A JSON document therefore keeps its meaning.
+//! The escape sequences are those of JSON, such as `\u001b`, so a JSON document keeps its meaning.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
@@ -21,19 +22,22 @@ fn escape_where(text: &str, must_escape: impl Fn(char) -> bool) -> Cow<'_, str> 
     Cow::Owned(escaped)
 }
 
-/// Escapes every control character. That includes line breaks, with which a text could forge a line of our output.
+/// Escapes every control character, including line breaks, which could forge a line of output.
 pub fn escape(text: &str) -> Cow<'_, str> {
     escape_where(text, char::is_control)
 }
 
-/// Escapes every control character but the line feed. It is for output that we have already laid out in lines.
+/// Escapes every control character except the line feed. Use it for output that is already laid out
+/// in lines.
 pub fn escape_lines(text: &str) -> Cow<'_, str> {
     escape_where(text, |character| {
         character.is_control() && character != '\n'
     })
 }
 
-/// Writes log events to standard error, one to a line. The logger passes each event in a single call.
+/// Writes each log event to standard error as one escaped line.
+///
+/// It relies on the logger passing a whole event to each call of `write`.
 pub struct LogWriter;
 
 impl Write for LogWriter {

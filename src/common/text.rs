@@ -1,6 +1,8 @@
 //! Shortens messages to the size limits of conditions, logs and termination messages.
 
-/// Removes the middle of a long text, because a message ends with its remedy.
+/// Shortens a text to `max_bytes` by replacing its middle with an ellipsis.
+///
+/// The end is kept because a message ends with its remedy.
 pub fn shorten(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();

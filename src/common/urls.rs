@@ -1,14 +1,14 @@
-//! Credentials in URLs and locations.
+//! Finds and redacts credentials in URLs and locations.
 //!
-//! This does not use a URL parser, because the texts that matter most are those that a parser refuses or misreads,
-//! such as `s3a://key:secret/rest@bucket`.
+//! This module does not use a URL parser, because the texts that matter most are those that a
+//! parser rejects or misreads, such as `s3a://key:secret/rest@bucket`.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 pub const REDACTED: &str = "[redacted]";
 
-/// The authority of these schemes is a bucket or a container, so a colon in it never starts a port.
+/// In these schemes the authority is a bucket or a container, so a colon never starts a port.
 const SCHEMES_WITHOUT_PORTS: [&str; 9] = [
     "s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "wasb", "wasbs",
 ];
@@ -31,8 +31,10 @@ fn is_credential_parameter(name: &str) -> bool {
         || ["sig", "code", "pass", "auth", "authorization"].contains(&name.as_str())
 }
 
-/// The range of the user part, if that holds a credential. A user name alone is one only in HTTP, where it is a token.
-fn user_part(url: &str) -> Option<Range<usize>> {
+/// Returns the range of the userinfo (the text between `://` and `@`) if it contains a credential.
+///
+/// A user name without a password counts as a credential only in HTTP, where it may be a token.
+fn userinfo_range(url: &str) -> Option<Range<usize>> {
     let (scheme, rest) = url
         .split_once("://")
         .filter(|(scheme, _)| !scheme.contains(['/', '@']))?;
@@ -49,15 +51,17 @@ fn user_part(url: &str) -> Option<Range<usize>> {
         let first = text.split(',').next().unwrap_or_default();
         first.parse::<u16>().is_ok() && !SCHEMES_WITHOUT_PORTS.contains(&scheme.as_str())
     };
-    // A password with a slash ends the authority early, and its start then stands where a port would.
+    // A slash in a password ends the authority early. The start of the password then appears where
+    // a port is expected.
     let path = rest[authority.len()..]
         .split('?')
         .next()
         .unwrap_or_default();
     let is_database_with_at_sign = scheme.contains("postgres") && path.contains('@');
-    let is_cut = after_colon.is_some_and(|text| !is_port(text) || is_database_with_at_sign);
+    let is_authority_truncated =
+        after_colon.is_some_and(|text| !is_port(text) || is_database_with_at_sign);
     let has_password = user.contains(':');
-    let length = if is_cut || has_password {
+    let length = if is_authority_truncated || has_password {
         rest.rfind('@')?
     } else if !user.is_empty() && scheme.starts_with("http") {
         user.len()
@@ -67,8 +71,8 @@ fn user_part(url: &str) -> Option<Range<usize>> {
     Some(start..start + length)
 }
 
-/// The ranges of the values of those query parameters that are credentials.
-fn query_values(url: &str) -> Vec<Range<usize>> {
+/// Returns the range of the value of each query parameter that is a credential.
+fn credential_value_ranges(url: &str) -> Vec<Range<usize>> {
     let mut values = Vec::new();
     let Some(question_mark) = url.find('?') else {
         return values;
@@ -86,22 +90,24 @@ fn query_values(url: &str) -> Vec<Range<usize>> {
     values
 }
 
-/// The passwords and tokens in a URL, as they are written there.
+/// Returns the passwords and tokens in a URL, without decoding them.
 pub fn credentials_in(url: &str) -> Vec<&str> {
     if !url.contains(":/") {
         return Vec::new();
     }
-    let user = user_part(url).map(|range| &url[range]);
-    // The host of a URL whose path has another `@` would otherwise count as a part of the password.
-    let users = user
-        .into_iter()
-        .chain(user.and_then(|user| Some(user.split_once('@')?.0)));
-    let passwords = users.map(|user| match user.split_once(':') {
+    let userinfo = userinfo_range(url).map(|range| &url[range]);
+    // The userinfo extends to the last `@`. If that one is in the path, the real password ends at
+    // the first `@`, so both readings are returned.
+    let up_to_first_at_sign = userinfo.and_then(|userinfo| Some(userinfo.split_once('@')?.0));
+    let readings = userinfo.into_iter().chain(up_to_first_at_sign);
+    let passwords = readings.map(|user| match user.split_once(':') {
         Some((name, "")) if url.starts_with("http") => name,
         Some((_, password)) => password,
         None => user,
     });
-    let values = query_values(url).into_iter().map(|range| &url[range]);
+    let values = credential_value_ranges(url)
+        .into_iter()
+        .map(|range| &url[range]);
     passwords
         .chain(values)
         .filter(|credential| !credential.is_empty())
@@ -114,17 +120,20 @@ pub fn hide_credentials(url: &str) -> Cow<'_, str> {
     if !url.contains(":/") {
         return hidden;
     }
-    // The query comes first, since one of its values may hold the last `@`.
-    for range in query_values(url).into_iter().rev() {
-        let end_of_user = user_part(url)
+    // The query is redacted first, because one of its values may contain the last `@`.
+    for range in credential_value_ranges(url).into_iter().rev() {
+        // What looks like a query may be part of a password. Redacting it would remove the `@` that
+        // is needed to find that password below.
+        let userinfo_end = userinfo_range(url)
             .map(|user| user.end)
             .filter(|end| range.contains(end));
-        let has_host = end_of_user.is_none() || user_part(&url[..range.start]).is_some();
-        if has_host {
+        let is_in_real_query =
+            userinfo_end.is_none() || userinfo_range(&url[..range.start]).is_some();
+        if is_in_real_query {
             hidden.to_mut().replace_range(range, REDACTED);
         }
     }
-    if let Some(range) = user_part(&hidden) {
+    if let Some(range) = userinfo_range(&hidden) {
         hidden.to_mut().replace_range(range, REDACTED);
     }
     hidden

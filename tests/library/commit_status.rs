@@ -6,7 +6,8 @@ use lakewarden::commit::CommitStatus::{Failure, Success, Unknown};
 use lakewarden::commit::{CommitStatus, check_commit_status, check_commit_status_strict};
 use tokio::time::Instant;
 
-/// The status, and when each probe came, in milliseconds of a paused clock. The last answer repeats.
+/// The status, and when each probe came, in milliseconds of a paused clock. The last answer
+/// repeats.
 async fn check(
     strict: bool,
     settings: &[(&str, &str)],

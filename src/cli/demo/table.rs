@@ -1,4 +1,5 @@
-//! Writes the demo's table. Iceberg's metadata holds absolute paths, so only the data files can be made in advance.
+//! Writes the demo's table. Iceberg's metadata holds absolute paths, so only the data files can be
+//! made in advance.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -118,7 +118,8 @@ impl Cluster {
             kube::Error::Api(status) => status,
             kube::Error::SerdeError(error) => {
                 return Exit::Broken(format!(
-                    "cannot read the answer of {server}: {error}. Use the plugin of the operator's version."
+                    "cannot read the answer of {server}: {error}. Use the plugin of the \
+                     operator's version."
                 ));
             }
             error => {
@@ -145,17 +146,20 @@ impl Cluster {
                 "{server} does not accept your credentials. Log in again."
             )),
             (403, _) if message.contains("at the cluster scope") => Exit::Broken(format!(
-                "{message}. Name one namespace with -n, or ask an administrator for that permission."
+                "{message}. Name one namespace with -n, or ask an administrator for that \
+                 permission."
             )),
             (403, _) if message.contains(" cannot ") => Exit::Broken(format!(
                 "{message}. Check -n, or ask an administrator for that permission."
             )),
             (404, Some(details)) => invalid(format!(
-                "{message} in the namespace {namespace}. `kubectl get {} -A` shows which there are.",
+                "{message} in the namespace {namespace}. `kubectl get {} -A` shows which there \
+                 are.",
                 format!("{}.{}", details.kind, details.group).trim_end_matches('.')
             )),
             (404, None) => Exit::Broken(format!(
-                "{server} does not have Lakewarden's CRDs. Check --context, or install the Helm chart."
+                "{server} does not have Lakewarden's CRDs. Check --context, or install the Helm \
+                 chart."
             )),
             _ => Exit::Broken(format!("{server}: {message}")),
         }

@@ -1,4 +1,5 @@
-//! What `status` finds: each resource that is in trouble, and counts of the rest. It is also the command's JSON.
+//! What `status` finds: each resource that is in trouble, and counts of the rest. It is also the
+//! command's JSON.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -88,7 +89,8 @@ impl Trouble {
 }
 
 impl Fleet {
-    /// With `labels`, it has only the Tables that match, their runs, and their namespaces' Catalogs and policies.
+    /// With `labels`, it has only the Tables that match, their runs, and their namespaces' Catalogs
+    /// and policies.
     pub async fn read(
         cluster: &Cluster,
         namespace: Option<&str>,

@@ -79,7 +79,8 @@ async fn latest_run(cluster: &Cluster, table: &str) -> Result<String, Exit> {
     let Some((.., name)) = runs.await?.into_iter().max() else {
         cluster.get::<Table>(table).await?;
         return Err(Exit::Broken(format!(
-            "the Table {table} has no run, or its policy has pruned them. `kubectl lakewarden run` starts one."
+            "the Table {table} has no run, or its policy has pruned them. `kubectl lakewarden \
+             run` starts one."
         )));
     };
     note(&format!("The latest run is {name}."));

@@ -1,4 +1,5 @@
-//! `kubectl lakewarden`: this binary under the name that kubectl looks for. It talks to the API server alone.
+//! `kubectl lakewarden`: this binary under the name that kubectl looks for. It talks to the API
+//! server alone.
 
 mod arguments;
 mod cluster;

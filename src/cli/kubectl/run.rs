@@ -1,4 +1,5 @@
-//! `run`. Only a real run of a whole policy is left to the operator: its annotation cannot ask for a dry run.
+//! `run`. Only a real run of a whole policy is left to the operator: its annotation cannot ask for
+//! a dry run.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -51,7 +52,8 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit
             );
             if !Selection::of(&policy).map_err(invalid)?.selects(&table) {
                 return Err(invalid(format!(
-                    "the policy {} does not select the Table {name}. Change the policy, or name the tasks with --task.",
+                    "the policy {} does not select the Table {name}. Change the policy, or name \
+                     the tasks with --task.",
                     policy.name_any()
                 )));
             }
@@ -179,7 +181,8 @@ async fn selected_tables(
     Ok(tables)
 }
 
-/// Returns the runs that the operator would make, with the retention of the other policies that select each table.
+/// Returns the runs that the operator would make, with the retention of the other policies that
+/// select each table.
 async fn runs_of(
     cluster: &Cluster,
     policy: &MaintenancePolicy,

@@ -53,7 +53,8 @@ fn alarms(operators: Option<&[Operator]>) -> String {
         let title = operator.title();
         if !operator.ready {
             text += &format!(
-                "NOT READY: the operator {title} has no ready replica, so what follows may be old.\n"
+                "NOT READY: the operator {title} has no ready replica, so what follows may be \
+                 old.\n"
             );
         }
         if let Some(pause) = &operator.pause {
@@ -64,7 +65,8 @@ fn alarms(operators: Option<&[Operator]>) -> String {
                 .unwrap_or_default();
             let age = age(pause.since.as_ref());
             text += &format!(
-                "PAUSED {age} ago, for the operator {title}{reason}. `kubectl lakewarden resume` ends it.\n"
+                "PAUSED {age} ago, for the operator {title}{reason}. `kubectl lakewarden resume` \
+                 ends it.\n"
             );
         }
     }

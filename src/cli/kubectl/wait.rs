@@ -105,12 +105,14 @@ impl<'a> Watch<'a> {
         let problem = match followed {
             Ok(Ok(())) if self.lost.is_empty() => return Exit::after(&ended),
             Ok(Ok(())) => format!(
-                "no result for {}: the run was deleted, or the policy changed before it made one. Run again.",
+                "no result for {}: the run was deleted, or the policy changed before it made one. \
+                 Run again.",
                 some_of(&self.lost)
             ),
             Ok(Err(exit)) => format!("stopped waiting, but the runs go on: {exit}"),
             Err(_) => format!(
-                "--timeout passed while waiting for {}. The runs go on: see `kubectl lakewarden status`.",
+                "--timeout passed while waiting for {}. The runs go on: see `kubectl lakewarden \
+                 status`.",
                 some_of(&self.open)
             ),
         };
@@ -192,7 +194,8 @@ impl<'a> Watch<'a> {
         self.lost.insert(table);
     }
 
-    /// Gives up on the runs that are no longer there, and if `no_more_come` on those that are not there yet.
+    /// Gives up on the runs that are no longer there, and if `no_more_come` on those that are not
+    /// there yet.
     async fn catch_up(&mut self, no_more_come: bool) -> Result<(), Exit> {
         let (cluster, labels) = (self.cluster, self.labels.clone());
         let unfinished = cluster

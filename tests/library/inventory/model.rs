@@ -74,7 +74,8 @@ fn is_chosen(unit: &Unit, kinds: &[MetadataType], filter: &Filter) -> bool {
 }
 
 impl Model {
-    /// How many units were overwritten and deleted. `None`, and no change, if two would share a key.
+    /// How many units were overwritten and deleted. `None`, and no change, if two would share a
+    /// key.
     pub fn execute(&mut self, operations: &[Operation]) -> Option<(u64, u64)> {
         let (mut units, mut overwritten, mut deleted) = (self.0.clone(), 0, 0);
         for operation in operations {
