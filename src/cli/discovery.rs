@@ -31,7 +31,7 @@ pub async fn add_tables(manifests: &mut Manifests) -> Result<Result<(), Exit>, E
         };
         if let Some(gap) = listing.first_gap() {
             tracing::error!("{}: not every table could be listed: {gap}", catalog.source);
-            whole = Err(Exit::Broken(
+            whole = Err(Exit::Failed(
                 "Tables may have been left out, since a listing failed: see above.".to_owned(),
             ));
         }

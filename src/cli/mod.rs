@@ -1,9 +1,11 @@
-//! The command line. Its flags, exit codes and JSON are stable; this Rust module is not.
+//! The command line. Its flags, exit codes and JSON output are stable, but this Rust module is not.
 
 mod arguments;
+mod command;
 mod demo;
 mod discovery;
 mod duplicates;
+mod error;
 mod inventory;
 mod kubectl;
 mod manifests;
@@ -21,131 +23,76 @@ use clap::Parser;
 use kube::ResourceExt;
 use tracing_subscriber::EnvFilter;
 
-use self::arguments::{
-    Command, CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments,
-};
+use self::arguments::{CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments};
+use self::command::Command;
+use self::error::Exit;
 use self::manifests::Manifests;
-use crate::api::{MaintenanceRun, Reason, crds};
+use crate::api::crds;
 use crate::common::terminal;
-use crate::common::urls::hide_credentials_in_text;
+
 use crate::removal::Pause;
 use crate::{operator, worker};
 
-/// Why a command ends with a code other than 0.
-#[derive(Debug)]
-enum Exit {
-    /// A run failed or was refused, and the output says why.
-    RunFailed,
-    CommitUnknown,
-    Broken(String),
-    Invalid(Vec<String>),
-}
-
-impl Exit {
-    /// How a command ends whose runs have ended so.
-    fn after(runs: &[MaintenanceRun]) -> Result<(), Self> {
-        let mut conditions = runs
-            .iter()
-            .flat_map(|run| &run.status)
-            .flat_map(|status| &status.conditions);
-        if conditions.any(|condition| condition.reason == Reason::CommitStateUnknown.to_string()) {
-            return Err(Self::CommitUnknown);
-        }
-        if runs.iter().all(|run| run.succeeded() == Some(true)) {
-            Ok(())
-        } else {
-            Err(Self::RunFailed)
-        }
-    }
-}
-
-impl std::fmt::Display for Exit {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&match self {
-            Self::RunFailed => "a run failed".to_owned(),
-            Self::CommitUnknown => "a commit's state is unknown".to_owned(),
-            Self::Broken(error) => error.clone(),
-            Self::Invalid(errors) => errors.join("; "),
-        })
-    }
-}
-
-impl<E: std::error::Error> From<E> for Exit {
-    fn from(error: E) -> Self {
-        Self::Broken(error.to_string())
-    }
-}
-
-/// Runs the command in the process's arguments.
+/// Runs the command that the process's arguments specify, and returns its exit code.
 pub fn main() -> ExitCode {
-    crate::common::parquet_panics::hush();
-    if kubectl::is_called() {
+    crate::common::parquet_panics::install_panic_hook();
+    if kubectl::is_invoked_as_plugin() {
         let arguments = kubectl::Arguments::parse();
-        // The client would log each error that the plugin goes on to explain.
-        start_logging("off", false);
-        return run_to_end(kubectl::dispatch(arguments));
+        // Logging is off, because kube would log errors that the plugin also reports itself.
+        start_logging("off", LogFormat::Text);
+        return run_to_completion(kubectl::dispatch(arguments));
     }
     let command = Command::parse();
-    start_logging(
-        "warn,lakewarden=info",
-        matches!(command, Command::Operator(_) | Command::Worker(_)),
-    );
-    run_to_end(dispatch(command))
-}
-
-fn run_to_end(command: impl Future<Output = Result<(), Exit>>) -> ExitCode {
-    let ended = tokio::runtime::Runtime::new()
-        .map_err(Exit::from)
-        .and_then(|runtime| {
-            let ended = runtime.block_on(command);
-            // A stopped run may have left a read hanging on a dead disk.
-            runtime.shutdown_background();
-            ended
-        });
-    let (code, errors) = match ended {
-        Ok(()) => (0, Vec::new()),
-        Err(Exit::RunFailed) => (1, Vec::new()),
-        Err(Exit::Broken(error)) => (1, vec![error]),
-        Err(Exit::Invalid(errors)) => (
-            2,
-            errors
-                .iter()
-                .map(|error| terminal::escape(error).into_owned())
-                .collect(),
-        ),
-        Err(Exit::CommitUnknown) => (3, Vec::new()),
+    let log_format = match command {
+        Command::Operator(_) | Command::Worker(_) => LogFormat::Json,
+        _ => LogFormat::Text,
     };
-    for error in errors {
-        _ = writeln!(
-            std::io::stderr(),
-            "error: {}",
-            terminal::escape_lines(&hide_credentials_in_text(&error))
-        );
-    }
-    ExitCode::from(code)
+    start_logging("warn,lakewarden=info", log_format);
+    run_to_completion(dispatch(command))
 }
 
-fn start_logging(default_filter: &str, as_json: bool) {
+fn run_to_completion(command: impl Future<Output = Result<(), Exit>>) -> ExitCode {
+    match block_on(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            error.print();
+            ExitCode::from(error.exit_code())
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // Do not wait for blocking threads. A cancelled run may have left one stuck in a read from an
+    // unresponsive disk.
+    runtime.shutdown_background();
+    result
+}
+
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn start_logging(default_filter: &str, format: LogFormat) {
     let filter =
         EnvFilter::try_from_env("LAKEWARDEN_LOG").unwrap_or_else(|_| default_filter.into());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(|| terminal::LogWriter)
         .with_target(false);
-    if as_json {
-        logs.json().flatten_event(true).init();
-    } else {
-        logs.without_time().with_ansi(false).init();
+    match format {
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+        LogFormat::Text => logs.without_time().with_ansi(false).init(),
     }
 }
 
 /// Writes to standard output, with control characters escaped.
-/// A reader that has gone, as `head` does, is not an error.
+/// A broken pipe is not an error, because a reader such as `head` may exit early.
 fn print(text: &str) -> Result<(), Exit> {
-    match std::io::stdout()
-        .lock()
-        .write_all(terminal::escape_lines(text).as_bytes())
-    {
+    let escaped = terminal::escape_lines(text);
+    match std::io::stdout().lock().write_all(escaped.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
@@ -159,14 +106,15 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Inventory(action) => inventory::inventory(&action).await,
         Command::Crds(arguments) => write_crds(&arguments),
         Command::Demo(arguments) => demo::demo(&arguments).await,
-        Command::Operator(arguments) => operate(*arguments).await,
-        Command::Worker(arguments) => work(&arguments).await,
+        Command::Operator(arguments) => run_operator(*arguments).await,
+        Command::Worker(arguments) => run_worker(&arguments).await,
     }
 }
 
 fn validate(arguments: &ValidateArguments) -> Result<(), Exit> {
     let manifests = Manifests::read(&arguments.files)?;
-    // On a cluster the rest may be applied from elsewhere.
+    // These are only warnings, because on a cluster the missing resources may be applied
+    // separately.
     for missing in workload::missing_references(&manifests) {
         tracing::warn!("{missing}");
     }
@@ -188,7 +136,7 @@ fn write_crds(arguments: &CrdsArguments) -> Result<(), Exit> {
                 let file = directory.join(format!("{}.yaml", crd.name_any()));
                 let written =
                     std::fs::create_dir_all(directory).and_then(|()| std::fs::write(&file, yaml));
-                written.map_err(|error| Exit::Broken(format!("{}: {error}", file.display())))?;
+                written.map_err(|error| Exit::Failed(format!("{}: {error}", file.display())))?;
             }
             None => print(&yaml)?,
         }
@@ -196,7 +144,7 @@ fn write_crds(arguments: &CrdsArguments) -> Result<(), Exit> {
     Ok(())
 }
 
-async fn operate(arguments: OperatorArguments) -> Result<(), Exit> {
+async fn run_operator(arguments: OperatorArguments) -> Result<(), Exit> {
     let options = operator::Options {
         namespace: arguments.watch_namespace,
         lease_name: arguments.lease_name,
@@ -220,7 +168,7 @@ async fn operate(arguments: OperatorArguments) -> Result<(), Exit> {
     Ok(operator::run(options, worker::stop_on_signal()?).await?)
 }
 
-async fn work(arguments: &WorkerArguments) -> Result<(), Exit> {
+async fn run_worker(arguments: &WorkerArguments) -> Result<(), Exit> {
     let pause = arguments
         .pause_file
         .clone()
@@ -235,6 +183,9 @@ async fn work(arguments: &WorkerArguments) -> Result<(), Exit> {
     .await;
     let file = &arguments.termination_log;
     std::fs::write(file, summary.to_termination_message()?)
-        .map_err(|error| Exit::Broken(format!("{}: {error}", file.display())))?;
-    summary.failure.map_or(Ok(()), |_| Err(Exit::RunFailed))
+        .map_err(|error| Exit::Failed(format!("{}: {error}", file.display())))?;
+    match summary.failure {
+        None => Ok(()),
+        Some(_) => Err(Exit::RunFailed),
+    }
 }

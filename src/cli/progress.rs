@@ -1,3 +1,5 @@
+//! Progress bars for `lakewarden run`.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +9,13 @@ use tokio::task::JoinHandle;
 use crate::common::progress::Progress;
 use crate::common::terminal::escape;
 
-/// One run's progress on standard error, if that is a terminal. Dropping it clears the lines.
+const REFRESH_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Shows the progress of one run on standard error, if that is a terminal. Dropping it clears the
+/// bars.
 pub struct Bars {
     bars: [ProgressBar; 4],
-    painter: JoinHandle<()>,
+    refresh_task: JoinHandle<()>,
 }
 
 impl Bars {
@@ -32,7 +37,7 @@ impl Bars {
             )
         });
         let [listed, manifests, copies, deletes] = bars.clone();
-        let painter = tokio::spawn(async move {
+        let refresh_task = tokio::spawn(async move {
             loop {
                 listed.set_position(progress.listed_files.get());
                 listed.tick();
@@ -46,16 +51,18 @@ impl Bars {
                         bar.set_position(done.get());
                     }
                 }
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                tokio::time::sleep(REFRESH_INTERVAL).await;
             }
         });
-        Self { bars, painter }
+        Self { bars, refresh_task }
     }
 }
 
 impl Drop for Bars {
     fn drop(&mut self) {
-        self.painter.abort();
-        self.bars.iter().for_each(ProgressBar::finish_and_clear);
+        self.refresh_task.abort();
+        for bar in &self.bars {
+            bar.finish_and_clear();
+        }
     }
 }

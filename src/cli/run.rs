@@ -33,7 +33,7 @@ pub async fn run_and_print(
         .run_until_cancelled(discovery::add_tables(&mut manifests))
         .await;
     let whole_listing = whole_listing
-        .ok_or_else(|| Exit::Broken("Stopped before anything was run.".to_owned()))??;
+        .ok_or_else(|| Exit::Failed("Stopped before anything was run.".to_owned()))??;
     stop.run_until_cancelled(super::duplicates::identify_tables(&mut manifests))
         .await;
     if manifests.is_paused {
@@ -44,7 +44,9 @@ pub async fn run_and_print(
         runs.push(execute(workload, arguments, pause.clone(), stop).await);
     }
     print(&output::render(&runs, arguments.output)?)?;
-    Exit::after(&runs).and(whole_listing).map(|()| runs)
+    super::error::check_runs_succeeded(&runs)
+        .and(whole_listing)
+        .map(|()| runs)
 }
 
 async fn execute(

@@ -78,7 +78,7 @@ pub fn normalise(path: &str) -> Cow<'_, str> {
 
 /// Returns `path` relative to `directory`, or `None` if it is not in that directory.
 ///
-/// Only text segments match, so `/t_2` is not in `/t`. The result is empty if the two are equal.
+/// Only whole segments match, so `/t_2` is not in `/t`. The result is empty if the two are equal.
 /// Both must be normalised.
 pub fn below<'a>(directory: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(directory)?;

@@ -1,4 +1,4 @@
-//! `lakewarden demo`: the ordinary `run`, on a table that is made for the purpose.
+//! `lakewarden demo`, which creates a sample table and executes an ordinary `lakewarden run` on it.
 
 mod table;
 
@@ -15,38 +15,38 @@ pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
     let temporary = tempfile::Builder::new()
         .prefix("lakewarden-demo-")
         .tempdir()?;
-    let folder = arguments.keep.as_deref().unwrap_or(temporary.path());
+    let directory = arguments.keep.as_deref().unwrap_or(temporary.path());
     if arguments.keep.is_some() {
-        std::fs::create_dir(folder).map_err(|error| {
-            Exit::Invalid(vec![format!(
-                "--keep: {}: {error}; name a new directory",
-                folder.display()
-            )])
+        std::fs::create_dir(directory).map_err(|error| {
+            Exit::invalid(format!(
+                "--keep: cannot create {}: {error}. Specify a directory that does not exist yet.",
+                directory.display()
+            ))
         })?;
     }
-    let warehouse = folder.canonicalize()?.join("warehouse");
+    let warehouse = directory.canonicalize()?.join("warehouse");
     let root = warehouse.join("sales/orders");
     let files = table::write(&root)?;
     let manifests =
         include_str!("manifests.yaml").replace("WAREHOUSE", &serde_json::to_string(&warehouse)?);
-    let manifests_file = folder.join("lake.yaml");
+    let manifests_file = directory.join("lake.yaml");
     std::fs::write(&manifests_file, &manifests)?;
 
     print(&format!(
-        "An Iceberg table with two snapshots and some leftovers is in {}.\n\n",
+        "Created an Iceberg table with two snapshots and some orphan files in {}.\n\n",
         root.display()
     ))?;
     print(&format!(
         "$ cat lake.yaml\n{manifests}\n$ lakewarden run -f lake.yaml\n"
     ))?;
-    let run = RunArguments {
+    let run_arguments = RunArguments {
         files: vec![manifests_file],
         dry_run: false,
         tables: Vec::new(),
         report_dir: None,
         output: Format::Table,
     };
-    let runs = run::run_and_print(&run, &worker::stop_on_signal()?).await?;
+    let runs = run::run_and_print(&run_arguments, &worker::stop_on_signal()?).await?;
 
     let mut reasons = HashMap::new();
     for report in runs
@@ -54,16 +54,16 @@ pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
         .flat_map(output::results)
         .filter_map(|result| result.report_location())
     {
-        reasons.extend(reasons_in(Path::new(&report))?);
+        reasons.extend(read_keep_reasons(Path::new(&report))?);
     }
-    let rows = files.into_iter().map(|(name, what)| {
+    let rows = files.into_iter().map(|(name, description)| {
         let file = root.join(&name);
-        let fate = match (file.exists(), reasons.get(file.to_string_lossy().as_ref())) {
+        let outcome = match (file.exists(), reasons.get(file.to_string_lossy().as_ref())) {
             (false, _) => "removed".to_owned(),
             (true, Some(reason)) => format!("kept: {reason}"),
             (true, None) => "kept".to_owned(),
         };
-        vec![fate, name, what.to_owned()]
+        vec![outcome, name, description.to_owned()]
     });
     print(&format!(
         "\n{}",
@@ -71,18 +71,16 @@ pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
     ))
 }
 
-/// Why each kept file of a report was kept.
-fn reasons_in(report: &Path) -> Result<Vec<(String, String)>, Exit> {
-    let text = std::fs::read_to_string(report)?;
-    let lines: Vec<Value> = text
-        .lines()
-        .map(serde_json::from_str)
-        .collect::<Result<_, _>>()?;
-    let reason = |line: &Value| {
-        Some((
-            line["path"].as_str()?.to_owned(),
-            line["reason"].as_str()?.to_owned(),
-        ))
-    };
-    Ok(lines.iter().filter_map(reason).collect())
+/// Reads a report, and returns the reason why each kept file was kept, by the file's path.
+fn read_keep_reasons(report: &Path) -> Result<HashMap<String, String>, Exit> {
+    let mut reasons = HashMap::new();
+    for line in std::fs::read_to_string(report)?.lines() {
+        let entry: Value = serde_json::from_str(line)?;
+        if let Some(path) = entry["path"].as_str()
+            && let Some(reason) = entry["reason"].as_str()
+        {
+            reasons.insert(path.to_owned(), reason.to_owned());
+        }
+    }
+    Ok(reasons)
 }

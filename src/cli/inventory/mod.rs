@@ -1,4 +1,5 @@
-//! `inventory`: it opens the database, and never the lake.
+//! `lakewarden inventory`. It connects only to the inventory's database, and never to the tables'
+//! catalog or storage.
 
 mod arguments;
 mod output;
@@ -7,75 +8,81 @@ use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 
 pub use self::arguments::Action;
-use self::arguments::{Choice, Common};
+use self::arguments::{CommonArguments, FilterArguments};
 use super::manifests::Manifests;
 use super::workload::Connections;
 use super::{Exit, print};
 use crate::api::{Failure, Reason};
 use crate::inventory::{Column, Comparison, Filter, Inventory, MetadataType, TableKey};
 
-fn invalid(problem: impl Into<String>) -> Exit {
-    Exit::Invalid(vec![problem.into()])
-}
-
-fn refused(failure: Failure) -> Exit {
+/// Converts a failure, so that an invalid argument gives the exit code for invalid input.
+fn to_command_error(failure: Failure) -> Exit {
     if failure.reason == Reason::InvalidSpec {
-        invalid(failure.message)
+        Exit::invalid(failure.message)
     } else {
         failure.into()
     }
 }
 
-fn open(common: &Common) -> Result<Inventory, Exit> {
+/// Opens the inventory at `--uri`, or else the only inventory that the manifests configure.
+fn open(common: &CommonArguments) -> Result<Inventory, Exit> {
     if let Some(uri) = &common.uri {
         let uri = if uri.contains(':') {
             uri.clone()
         } else {
             std::path::absolute(uri)?.display().to_string()
         };
-        return Inventory::new(&uri, BTreeMap::new()).map_err(refused);
+        return Inventory::new(&uri, BTreeMap::new()).map_err(to_command_error);
     }
     let manifests = Manifests::read(&common.files)?;
-    let catalogs = manifests.catalogs.values();
-    let by_uri: BTreeMap<_, _> = catalogs
-        .filter_map(|one| Some((&one.object.spec.inventory.as_ref()?.uri, one)))
-        .collect();
-    match Vec::from_iter(by_uri.into_values())[..] {
-        [] => Err(invalid(
-            "no Catalog among these manifests has spec.inventory: set it, or give --uri",
+    // Several Catalogs may share one inventory.
+    let mut catalogs_by_uri = BTreeMap::new();
+    for catalog in manifests.catalogs.values() {
+        if let Some(inventory) = &catalog.object.spec.inventory {
+            catalogs_by_uri.insert(&inventory.uri, catalog);
+        }
+    }
+    let catalogs: Vec<_> = catalogs_by_uri.into_values().collect();
+    match catalogs[..] {
+        [] => Err(Exit::invalid(
+            "no Catalog in these manifests has spec.inventory. Set that field, or use --uri.",
         )),
-        [catalog] => Inventory::of(
-            &Connections::default()
+        [catalog] => {
+            let connection = Connections::default()
                 .to(&manifests, catalog)
-                .map_err(invalid)?,
-        )
-        .map_err(refused),
-        [one, other, ..] => Err(invalid(format!(
-            "{} and {} have different inventories: give only one",
-            one.source, other.source
+                .map_err(Exit::invalid)?;
+            Inventory::of(&connection).map_err(to_command_error)
+        }
+        [first, second, ..] => Err(Exit::invalid(format!(
+            "{} and {} have different inventories. Pass only one of them.",
+            first.source, second.source
         ))),
     }
 }
 
-fn filter_of(choice: &Choice, kinds: &[MetadataType]) -> Result<Filter, Exit> {
+/// Combines `--where` and `--table` into one filter. Fails if a condition tests a column that one
+/// of `kinds` does not have.
+fn build_filter(arguments: &FilterArguments, kinds: &[MetadataType]) -> Result<Filter, Exit> {
     let mut filters = Vec::new();
-    for (column, filter) in &choice.tests {
-        // There != would match every unit.
+    for (column, filter) in &arguments.conditions {
+        // On a kind without the column, `!=` would match every unit, and `delete` would remove them
+        // all.
         if let Some(kind) = kinds.iter().find(|kind| !column.is_in(**kind)) {
-            let (kind, column) = (kind.table(), column.name());
-            return Err(invalid(format!(
-                "--where: {kind} has no column {column}: name another kind with --type"
+            let kind = kind.table();
+            let column = column.name();
+            return Err(Exit::invalid(format!(
+                "--where: {kind} has no column {column}. Select another kind with --type."
             )));
         }
         filters.push(filter.clone());
     }
-    if let Some(table) = &choice.table {
+    if let Some(table) = &arguments.table {
         let key = if table.contains('/') {
             TableKey::of_location("", table)
         } else {
             TableKey::of_identifier("", table)
         };
-        let key = key.map_err(|error| invalid(format!("--table: {error}")))?;
+        let key = key.map_err(|problem| Exit::invalid(format!("--table: {problem}")))?;
         filters.push(Filter::compare(
             Column::Workspace,
             Comparison::Equal,
@@ -91,53 +98,58 @@ fn filter_of(choice: &Choice, kinds: &[MetadataType]) -> Result<Filter, Exit> {
 }
 
 fn confirm_purge(inventory: &Inventory) -> Result<(), Exit> {
-    let what = format!(
-        "all that the inventory at {} holds, of every catalog",
+    let contents = format!(
+        "the entire contents of the inventory at {}, for all catalogs",
         inventory.address()
     );
     if !std::io::stdin().is_terminal() {
-        return Err(invalid(format!(
-            "purge deletes {what}, and there is no terminal to ask: give --yes"
+        return Err(Exit::invalid(format!(
+            "purge deletes {contents}, and cannot ask for confirmation without a terminal. Pass \
+             --yes to confirm."
         )));
     }
-    write!(std::io::stderr(), "Delete {what}? [y/N] ")?;
+    write!(std::io::stderr(), "Delete {contents}? [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
-    let agrees = matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes");
-    if agrees {
+    let is_confirmed = matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes");
+    if is_confirmed {
         Ok(())
     } else {
-        Err(Exit::Broken("nothing was deleted".to_owned()))
+        Err(Exit::Failed("nothing was deleted".to_owned()))
     }
 }
 
-async fn answer(action: &Action, inventory: &Inventory) -> Result<String, Exit> {
+/// Executes the subcommand, and returns the text to print.
+async fn execute(action: &Action, inventory: &Inventory) -> Result<String, Exit> {
     match action {
         Action::Summary {
             common,
             top,
             small_bytes,
         } => {
-            let tables = inventory.summarise(*small_bytes).await.map_err(refused)?;
-            output::summary(&tables, *top, *small_bytes, common.output)
+            let tables = inventory
+                .summarise(*small_bytes)
+                .await
+                .map_err(to_command_error)?;
+            output::render_summary(&tables, *top, *small_bytes, common.output)
         }
         Action::List {
             common,
             kind,
-            choice,
+            filter,
             limit,
         } => {
-            let filter = filter_of(choice, &[*kind])?;
+            let filter = build_filter(filter, &[*kind])?;
             let units = inventory
                 .read_first(limit.unwrap_or(usize::MAX), &[*kind], &filter)
                 .await
-                .map_err(refused)?;
-            output::list(&units, *kind, common.output)
+                .map_err(to_command_error)?;
+            output::render_units(&units, *kind, common.output)
         }
         Action::Delete {
             common,
             kinds,
-            choice,
+            filter,
         } => {
             let kinds = if kinds.is_empty() {
                 MetadataType::ALL
@@ -146,16 +158,19 @@ async fn answer(action: &Action, inventory: &Inventory) -> Result<String, Exit> 
             };
             let queue = inventory
                 .modify()
-                .delete(filter_of(choice, kinds)?, kinds)
-                .map_err(refused)?;
-            output::deleted(queue.execute().await.map_err(refused)?, common.output)
+                .delete(build_filter(filter, kinds)?, kinds)
+                .map_err(to_command_error)?;
+            output::render_deleted_count(
+                queue.execute().await.map_err(to_command_error)?,
+                common.output,
+            )
         }
         Action::Purge { common, yes } => {
             if !yes {
                 confirm_purge(inventory)?;
             }
-            output::deleted(
-                inventory.modify().purge().await.map_err(refused)?,
+            output::render_deleted_count(
+                inventory.modify().purge().await.map_err(to_command_error)?,
                 common.output,
             )
         }
@@ -168,14 +183,15 @@ pub async fn inventory(action: &Action) -> Result<(), Exit> {
     | Action::Delete { common, .. }
     | Action::Purge { common, .. }) = action;
     let inventory = open(common)?;
-    let answered = match inventory.exists().await.map_err(refused) {
-        Ok(true) => answer(action, &inventory).await,
-        Ok(false) => Err(Exit::Broken(format!(
-            "there is no inventory at {}: check that, or run the task updateInventory first",
+    let result = match inventory.exists().await.map_err(to_command_error) {
+        Ok(true) => execute(action, &inventory).await,
+        Ok(false) => Err(Exit::Failed(format!(
+            "there is no inventory at {}. Check the address, or run the updateInventory task \
+             first.",
             inventory.address()
         ))),
         Err(exit) => Err(exit),
     };
     inventory.close().await;
-    print(&answered?)
+    print(&result?)
 }

@@ -1,4 +1,5 @@
-//! JSON and YAML carry the columns' own names.
+//! Renders the output of `lakewarden inventory`. JSON and YAML use the database's column names as
+//! keys.
 
 use std::cmp::Reverse;
 
@@ -13,52 +14,56 @@ use crate::cli::arguments::Format;
 use crate::cli::output::{columns, document};
 use crate::inventory::{Changes, Column, MetadataType, Shape, TableSummary, Unit, Value};
 
-fn text(text: Option<&str>) -> String {
-    text.unwrap_or("-").to_owned()
+/// The content of a cell whose value is null.
+const NULL_CELL: &str = "-";
+
+fn format_text(text: Option<&str>) -> String {
+    text.unwrap_or(NULL_CELL).to_owned()
 }
 
-fn name(workspace: &str, table: &str) -> String {
-    let separator = if workspace.contains('/') {
-        "/"
-    } else if workspace.is_empty() {
-        ""
+/// Joins the two parts of a table's key into its identifier or its location.
+fn format_table_name(workspace: &str, table: &str) -> String {
+    if workspace.is_empty() {
+        table.to_owned()
+    } else if workspace.contains('/') {
+        format!("{workspace}/{table}")
     } else {
-        "."
-    };
-    text(Some(&[workspace, separator, table].concat()))
+        format!("{workspace}.{table}")
+    }
 }
 
-fn count(number: Option<i64>) -> String {
-    text(number.map(|number| number.to_string()).as_deref())
+fn format_count(number: Option<i64>) -> String {
+    match number {
+        Some(number) => number.to_string(),
+        None => NULL_CELL.to_owned(),
+    }
 }
 
-fn size(bytes: Option<i64>) -> String {
-    text(
-        bytes
-            .map(|bytes| HumanBytes(bytes.unsigned_abs()).to_string())
-            .as_deref(),
-    )
+fn format_size(bytes: Option<i64>) -> String {
+    match bytes {
+        Some(bytes) => HumanBytes(bytes.unsigned_abs()).to_string(),
+        None => NULL_CELL.to_owned(),
+    }
 }
 
-fn time(millis: Option<i64>) -> String {
-    let time = millis.and_then(DateTime::from_timestamp_millis);
-    text(
-        time.map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true))
-            .as_deref(),
-    )
+fn format_time(millis: Option<i64>) -> String {
+    match millis.and_then(DateTime::from_timestamp_millis) {
+        Some(time) => time.to_rfc3339_opts(SecondsFormat::Secs, true),
+        None => NULL_CELL.to_owned(),
+    }
 }
 
-fn ranking(tables: &[&TableSummary]) -> String {
+fn render_ranking(tables: &[&TableSummary]) -> String {
     let row = |table: &&TableSummary| {
         vec![
-            text(Some(&table.storage_plugin)),
-            name(&table.workspace, &table.table_name),
-            text(table.table_type.as_deref()),
-            size(table.size_bytes),
-            count(table.row_count),
-            count(table.file_count),
+            table.storage_plugin.clone(),
+            format_table_name(&table.workspace, &table.table_name),
+            format_text(table.table_type.as_deref()),
+            format_size(table.size_bytes),
+            format_count(table.row_count),
+            format_count(table.file_count),
             table.small_file_count.to_string(),
-            time(table.last_modified_time),
+            format_time(table.last_modified_time),
         ]
     };
     let header = [
@@ -67,22 +72,20 @@ fn ranking(tables: &[&TableSummary]) -> String {
     columns(&header, 3..7, tables.iter().map(row).collect())
 }
 
-pub fn summary(
+pub fn render_summary(
     tables: &[TableSummary],
     top: usize,
     small_bytes: i64,
     format: Format,
 ) -> Result<String, Exit> {
-    let rank = |figure: fn(&TableSummary) -> Option<i64>| {
+    let rank = |metric: fn(&TableSummary) -> Option<i64>| {
         let mut ranked: Vec<_> = tables.iter().collect();
-        ranked.sort_by_key(|table| Reverse(figure(table)));
+        ranked.sort_by_key(|table| Reverse(metric(table)));
         ranked.truncate(top);
         ranked
     };
-    let (by_size, mut by_small_files) = (
-        rank(|table| table.size_bytes),
-        rank(|table| Some(table.small_file_count)),
-    );
+    let by_size = rank(|table| table.size_bytes);
+    let mut by_small_files = rank(|table| Some(table.small_file_count));
     by_small_files.retain(|table| table.small_file_count > 0);
     let bytes = tables
         .iter()
@@ -97,18 +100,24 @@ pub fn summary(
     });
     document(&json, format, || {
         format!(
-            "{} tables, {}.\n\nThe largest:\n{}\nWith the most data files under {}:\n{}",
+            "{} tables, {}.\n\nLargest tables:\n{}\nTables with the most data files smaller than \
+             {}:\n{}",
             tables.len(),
-            size(Some(bytes)),
-            ranking(&by_size),
-            size(Some(small_bytes)),
-            ranking(&by_small_files)
+            format_size(Some(bytes)),
+            render_ranking(&by_size),
+            format_size(Some(small_bytes)),
+            render_ranking(&by_small_files)
         )
     })
 }
 
-/// A unit with its kind's columns. In JSON, those that hold JSON are not quoted again.
-struct Row<'a>(&'a Unit, Format);
+/// Serialises a unit as a map that has only the columns of its kind.
+///
+/// In JSON output, a column that contains JSON is embedded as a value instead of as a string.
+struct Row<'a> {
+    unit: &'a Unit,
+    format: Format,
+}
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -119,14 +128,14 @@ enum Cell {
 
 impl Serialize for Row<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let cell = |column: Column| match (self.0.get(column), column.shape(), self.1) {
+        let cell = |column: Column| match (self.unit.get(column), column.shape(), self.format) {
             (Some(Value::Text(text)), Shape::Json, Format::Json) => {
                 serde_json::from_str(&text).map_or(Cell::Plain(Some(Value::Text(text))), Cell::Json)
             }
             (value, ..) => Cell::Plain(value),
         };
         serializer.collect_map(
-            self.0
+            self.unit
                 .metadata_type
                 .columns()
                 .map(|column| (column.name(), cell(column))),
@@ -139,48 +148,54 @@ struct Listing<'a> {
     items: Vec<Row<'a>>,
 }
 
-pub fn list(units: &[Unit], kind: MetadataType, format: Format) -> Result<String, Exit> {
-    let (detail, subject) = match kind {
-        MetadataType::Table => (("FILES", Column::FileCount), ("LOCATION", Column::Location)),
-        MetadataType::Segment => (
-            ("FILES", Column::FileCount),
-            ("SEGMENT", Column::MetadataKey),
-        ),
-        MetadataType::Partition => (
-            ("FILES", Column::FileCount),
-            ("PARTITION", Column::MetadataIdentifier),
-        ),
-        MetadataType::File => (("CONTENT", Column::Content), ("PATH", Column::Path)),
-        MetadataType::RowGroup => (("INDEX", Column::RowGroupIndex), ("PATH", Column::Path)),
+pub fn render_units(units: &[Unit], kind: MetadataType, format: Format) -> Result<String, Exit> {
+    let (detail_heading, detail_column) = match kind {
+        MetadataType::Table | MetadataType::Segment | MetadataType::Partition => {
+            ("FILES", Column::FileCount)
+        }
+        MetadataType::File => ("CONTENT", Column::Content),
+        MetadataType::RowGroup => ("INDEX", Column::RowGroupIndex),
+    };
+    let (name_heading, name_column) = match kind {
+        MetadataType::Table => ("LOCATION", Column::Location),
+        MetadataType::Segment => ("SEGMENT", Column::MetadataKey),
+        MetadataType::Partition => ("PARTITION", Column::MetadataIdentifier),
+        MetadataType::File | MetadataType::RowGroup => ("PATH", Column::Path),
     };
     let row = |unit: &Unit| {
         let cell = |column| match unit.get(column) {
-            Some(Value::Text(cell)) => text(Some(&cell)),
+            Some(Value::Text(cell)) => cell,
             Some(Value::Integer(number)) => number.to_string(),
-            None => text(None),
+            None => NULL_CELL.to_owned(),
         };
         vec![
             cell(Column::StoragePlugin),
-            name(&unit.workspace, &unit.table_name),
-            size(unit.size_bytes),
-            count(unit.row_count),
-            cell(detail.1),
-            time(unit.last_modified_time),
-            cell(subject.1),
+            format_table_name(&unit.workspace, &unit.table_name),
+            format_size(unit.size_bytes),
+            format_count(unit.row_count),
+            cell(detail_column),
+            format_time(unit.last_modified_time),
+            cell(name_column),
         ]
     };
     let header = [
-        "CATALOG", "TABLE", "SIZE", "ROWS", detail.0, "CHANGED", subject.0,
+        "CATALOG",
+        "TABLE",
+        "SIZE",
+        "ROWS",
+        detail_heading,
+        "CHANGED",
+        name_heading,
     ];
     let listing = Listing {
-        items: units.iter().map(|unit| Row(unit, format)).collect(),
+        items: units.iter().map(|unit| Row { unit, format }).collect(),
     };
     document(&listing, format, || {
         columns(&header, 2..5, units.iter().map(row).collect())
     })
 }
 
-pub fn deleted(changes: Changes, format: Format) -> Result<String, Exit> {
+pub fn render_deleted_count(changes: Changes, format: Format) -> Result<String, Exit> {
     let units = changes.deleted_units;
     document(&json!({"deleted_units": units}), format, || {
         format!("Deleted {units} units.\n")

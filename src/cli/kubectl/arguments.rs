@@ -1,3 +1,5 @@
+//! The subcommands and flags of the kubectl plugin. The doc comments are the text of `--help`.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -6,14 +8,17 @@ use clap::{Args, Parser, Subcommand};
 use crate::cli::arguments::Format;
 use crate::common::duration;
 
-/// Shows and steers Lakewarden on a cluster.
+/// Inspects and controls Lakewarden on a cluster.
 #[derive(Parser)]
 #[command(
     name = super::PROGRAM,
     bin_name = "kubectl lakewarden",
     version,
-    after_help = "Exit codes: 0 all succeeded, 1 a run or a request failed or was refused, 2 invalid arguments, \
-                  3 a commit's state is unknown."
+    after_help = "Exit codes:\n  \
+                  0  Everything succeeded\n  \
+                  1  A run or a request failed or was refused\n  \
+                  2  The arguments are invalid\n  \
+                  3  It is unknown whether a commit was applied"
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -24,28 +29,28 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show the fleet at a glance, trouble first
+    /// Summarise the state of all Tables, starting with any problems
     Status(StatusArguments),
-    /// Run a policy now, or some tasks on one Table
+    /// Run a policy now, or run tasks on one Table
     Run(RunArguments),
-    /// Print the log of a run, or of a Table's latest
+    /// Print the log of a run, or of a Table's latest run
     Logs(LogsArguments),
-    /// Stop all deletion, in running Jobs too
+    /// Pause all deletion, including in Jobs that are already running
     Pause(PauseArguments),
-    /// Let deletion go on
+    /// Allow deletion again after a pause
     Resume(ResumeArguments),
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ConnectionArguments {
-    /// The namespace; for pause and resume, the operator's own
-    #[arg(short, long, global = true, value_parser = name)]
+    /// The namespace to use; for pause and resume, the namespace in which the operator runs
+    #[arg(short, long, global = true, value_parser = parse_name)]
     pub namespace: Option<String>,
-    /// The kubeconfig's context to use
+    /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
-    /// The kubeconfig file, instead of $KUBECONFIG or ~/.kube/config
+    /// The kubeconfig file to use, instead of $KUBECONFIG or ~/.kube/config
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The user to impersonate
@@ -58,51 +63,52 @@ pub struct StatusArguments {
     /// Show every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// Only the Tables with these labels, such as tier=gold
+    /// Show only the Tables with these labels, such as tier=gold
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
-    /// List all trouble and every namespace, instead of a summary
+    /// List every problem and every namespace, instead of a summary
     #[arg(long)]
     pub all: bool,
-    /// How to print it; json and yaml leave nothing out
+    /// The output format; json and yaml always include everything
     #[arg(short, long, default_value = "table")]
     pub output: Format,
 }
 
 #[derive(Args)]
 pub struct RunArguments {
-    /// A policy, to run on all its Tables; or a Table, with --policy or --task
-    #[arg(value_name = "policy/NAME|table/NAME", value_parser = target)]
+    /// A policy to run on all of its Tables, or a Table to use with --policy or --task
+    #[arg(value_name = "policy/NAME|table/NAME", value_parser = parse_target)]
     pub target: Target,
-    /// Give the Table this policy's tasks
-    #[arg(long, value_name = "NAME", value_parser = name, conflicts_with = "tasks")]
+    /// Run this policy's tasks on the Table
+    #[arg(long, value_name = "NAME", value_parser = parse_name, conflicts_with = "tasks")]
     pub policy: Option<String>,
-    /// A task's name, or its YAML, such as 'expireSnapshots: {olderThan: 7d}'; may be repeated
+    /// A task to run on the Table, as a name or as YAML such as 'expireSnapshots: {olderThan: 7d}';
+    /// may be repeated
     #[arg(long = "task", value_name = "TASK")]
     pub tasks: Vec<String>,
-    /// Make runs that change nothing, and only report what would happen
+    /// Report what would happen, without changing any table
     #[arg(long)]
     pub dry_run: bool,
-    /// In a dry run of a policy, only the Tables that also have these labels
+    /// Limit the dry run of a policy to the Tables that also have these labels
     #[arg(short = 'l', long, requires = "dry_run", conflicts_with_all = ["policy", "tasks"])]
     pub selector: Option<String>,
-    /// Wait for the runs to end, print their results, and exit as they did
+    /// Wait for the runs to finish, print their results, and exit with an error if any failed
     #[arg(long)]
     pub wait: bool,
-    /// Give up waiting after this long, such as 30m; the runs go on
+    /// Stop waiting after this long, such as 30m; the runs are not cancelled
     #[arg(long, value_name = "DURATION", requires = "wait", value_parser = duration::parse)]
     pub timeout: Option<Duration>,
-    /// How to print the runs
+    /// The output format
     #[arg(short, long, default_value = "table")]
     pub output: Format,
 }
 
 #[derive(Args)]
 pub struct LogsArguments {
-    /// A run, or a Table for its latest run
-    #[arg(value_name = "run/NAME|table/NAME", value_parser = target)]
+    /// A run, or a Table to select its latest run
+    #[arg(value_name = "run/NAME|table/NAME", value_parser = parse_target)]
     pub target: Target,
-    /// Wait for the worker to start, and print its lines until it ends
+    /// Wait for the worker to start, and stream its log until it exits
     #[arg(short, long)]
     pub follow: bool,
     /// Start this many lines from the end
@@ -112,23 +118,23 @@ pub struct LogsArguments {
 
 #[derive(Args)]
 pub struct PauseArguments {
-    /// Why, for whoever runs status next
+    /// The reason for the pause, which the status command shows
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
-    /// Every operator of the cluster, which is also the default without -n
+    /// Pause every operator in the cluster; this is the default without -n
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// How to print the operators
+    /// The output format
     #[arg(short, long, default_value = "table")]
     pub output: Format,
 }
 
 #[derive(Args)]
 pub struct ResumeArguments {
-    /// Every operator of the cluster, where several are paused
+    /// Resume every operator in the cluster, even if several are paused
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// How to print the operators
+    /// The output format
     #[arg(short, long, default_value = "table")]
     pub output: Format,
 }
@@ -140,25 +146,30 @@ pub enum Target {
     Run(String),
 }
 
-/// Also takes what `kubectl get -o name` prints.
-fn target(text: &str) -> Result<Target, String> {
+/// Parses `KIND/NAME`. It also accepts the form that `kubectl get -o name` prints.
+fn parse_target(text: &str) -> Result<Target, String> {
     let (kind, rest) = text.split_once('/').unwrap_or_default();
-    let of_kind = match kind.to_ascii_lowercase().trim_end_matches(".lakewarden.io") {
+    let make_target = match kind.to_ascii_lowercase().trim_end_matches(".lakewarden.io") {
         "policy" | "lwpolicy" | "maintenancepolicy" | "maintenancepolicies" => Target::Policy,
         "table" | "lwtable" | "tables" => Target::Table,
         "run" | "lwrun" | "maintenancerun" | "maintenanceruns" => Target::Run,
-        _ => return Err("give the kind and the name, such as table/orders".to_owned()),
+        _ => return Err("specify a kind and a name, such as table/orders".to_owned()),
     };
-    name(rest).map(of_kind)
+    parse_name(rest).map(make_target)
 }
 
-/// A name becomes part of a URL.
-fn name(text: &str) -> Result<String, String> {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    if text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || "-.".contains(c)) {
+/// Validates the name of a resource or a namespace. The name becomes part of a URL, so it must not
+/// be able to change that URL's path or query.
+fn parse_name(text: &str) -> Result<String, String> {
+    let is_lowercase_or_digit = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    if text.starts_with(is_lowercase_or_digit)
+        && text
+            .chars()
+            .all(|c| is_lowercase_or_digit(c) || "-.".contains(c))
+    {
         return Ok(text.to_owned());
     }
-    Err("give the resource's own name, of lower-case letters, digits, - and .".to_owned())
+    Err("a name may contain only lower-case letters, digits, '-' and '.'".to_owned())
 }
 
 #[cfg(test)]
@@ -166,12 +177,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_target_is_a_kind_and_a_plain_name() {
+    fn a_target_must_have_a_known_kind_and_a_valid_name() {
         assert_eq!(
-            target("maintenancerun.lakewarden.io/a-1"),
+            parse_target("maintenancerun.lakewarden.io/a-1"),
             Ok(Target::Run("a-1".into()))
         );
-        assert_eq!(target("Table/a.b"), Ok(Target::Table("a.b".into())));
+        assert_eq!(parse_target("Table/a.b"), Ok(Target::Table("a.b".into())));
         for text in [
             "",
             "orders",
@@ -182,12 +193,12 @@ mod tests {
             "table/a?x",
             "table/é",
         ] {
-            assert!(target(text).is_err(), "{text}");
+            assert!(parse_target(text).is_err(), "{text}");
         }
     }
 
     #[test]
-    fn no_spelling_of_dry_run_is_taken_for_a_real_run() {
+    fn a_misspelled_dry_run_flag_is_rejected() {
         for flag in [
             "--dry-run=client",
             "--dry-run=false",

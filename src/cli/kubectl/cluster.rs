@@ -1,4 +1,4 @@
-//! The API server as the user's kubeconfig reaches it, with errors that name the way out.
+//! A client for the API server in the user's kubeconfig. Its errors include a remedy.
 
 use std::error::Error;
 use std::fmt::Debug;
@@ -10,46 +10,49 @@ use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 
 use super::arguments::ConnectionArguments;
-use super::invalid;
 use crate::cli::Exit;
 
 const PAGE_SIZE: u32 = 500;
 
+const BAD_REQUEST: u16 = 400;
+pub const UNAUTHORIZED: u16 = 401;
+pub const FORBIDDEN: u16 = 403;
+const NOT_FOUND: u16 = 404;
+const UNPROCESSABLE_CONTENT: u16 = 422;
+
+/// A namespaced kind of resource that the plugin can read.
 pub trait Kind:
     Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
 {
 }
-impl<
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
-> Kind for K
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned
 {
 }
 
 pub struct Cluster {
     pub client: Client,
-    /// From `-n`, as opposed to the context's.
+    /// The value of `-n`. It is `None` if the namespace comes from the kubeconfig's context.
     pub given_namespace: Option<String>,
     server: String,
 }
 
 impl Cluster {
     pub async fn connect(arguments: &ConnectionArguments) -> Result<Self, Exit> {
-        let mut config = configure(arguments).await.map_err(|error| {
-            // The parser's own message would quote the file, tokens and all.
-            let why =
-                if matches!(error, KubeconfigError::Parse(_)) { "it is malformed".into() } else { error.to_string() };
-            invalid(format!(
-                "cannot use the kubeconfig: {why}. Check --kubeconfig and --context; `kubectl config get-contexts` \
-                 lists the contexts."
-            ))
-        })?;
+        let mut config = load_config(arguments)
+            .await
+            .map_err(explain_kubeconfig_error)?;
         config.auth_info.impersonate = arguments
             .impersonate
             .clone()
             .or(config.auth_info.impersonate);
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).map_err(|error| {
-            Exit::Broken(format!(
+            Exit::Failed(format!(
                 "cannot connect to {server}: {error}. Check the kubeconfig."
             ))
         })?;
@@ -60,6 +63,7 @@ impl Cluster {
         })
     }
 
+    /// Returns the namespace from `-n`, or else from the kubeconfig's context.
     pub fn namespace(&self) -> &str {
         self.given_namespace
             .as_deref()
@@ -70,23 +74,24 @@ impl Cluster {
         self.api_in(Some(self.namespace()))
     }
 
-    /// Without a namespace, in all of them.
+    /// Returns an API for one namespace, or for all namespaces if `namespace` is `None`.
     pub fn api_in<K: Kind>(&self, namespace: Option<&str>) -> Api<K> {
-        let client = || self.client.clone();
-        namespace.map_or_else(
-            || Api::all(client()),
-            |namespace| Api::namespaced(client(), namespace),
-        )
+        match namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
     }
 
     pub async fn get<K: Kind>(&self, name: &str) -> Result<K, Exit> {
         self.api()
             .get(name)
             .await
-            .map_err(|error| self.explain(error))
+            .map_err(|error| self.explain_error(error))
     }
 
-    /// A page at a time, keeping only what `keep` makes of each object.
+    /// Lists objects one page at a time, and collects the values that `keep` returns for them.
+    ///
+    /// Only one page of whole objects is in memory at once.
     pub async fn list<K: Kind, T>(
         &self,
         namespace: Option<&str>,
@@ -98,12 +103,13 @@ impl Cluster {
             ..Default::default()
         }
         .limit(PAGE_SIZE);
-        let (api, mut kept) = (self.api_in::<K>(namespace), Vec::new());
+        let api = self.api_in::<K>(namespace);
+        let mut kept = Vec::new();
         loop {
             let page = api
                 .list(&request)
                 .await
-                .map_err(|error| self.explain(error))?;
+                .map_err(|error| self.explain_error(error))?;
             kept.extend(page.items.into_iter().filter_map(&mut keep));
             request.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if request.continue_token.is_none() {
@@ -112,61 +118,78 @@ impl Cluster {
         }
     }
 
-    pub fn explain(&self, error: kube::Error) -> Exit {
+    /// Converts an error of the Kubernetes client into a message with a remedy.
+    pub fn explain_error(&self, error: kube::Error) -> Exit {
         let server = &self.server;
         let status = match error {
             kube::Error::Api(status) => status,
             kube::Error::SerdeError(error) => {
-                return Exit::Broken(format!(
-                    "cannot read the answer of {server}: {error}. Use the plugin of the \
-                     operator's version."
+                return Exit::Failed(format!(
+                    "cannot parse the response of {server}: {error}. Use a plugin of the same \
+                     version as the operator."
                 ));
             }
             error => {
-                let cause =
-                    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
-                        .last();
-                let cause = cause.map(ToString::to_string).unwrap_or_default();
-                return Exit::Broken(format!(
+                let cause = root_cause(&error);
+                return Exit::Failed(format!(
                     "cannot reach {server}: {cause}. Check --context and --kubeconfig."
                 ));
             }
         };
-        let (message, namespace) = (status.message.trim(), self.namespace());
-        // A missing object is named in the answer, and a missing kind is not.
-        match (
-            status.code,
-            status
-                .details
-                .as_ref()
-                .filter(|details| !details.name.is_empty()),
-        ) {
-            (400 | 422, _) => invalid(message),
-            (401, _) => Exit::Broken(format!(
+        let message = status.message.trim();
+        let namespace = self.namespace();
+        // A 404 response names the object if the object is missing, but not if its CRD is missing.
+        let named_object = status
+            .details
+            .as_ref()
+            .filter(|details| !details.name.is_empty());
+        match (status.code, named_object) {
+            (BAD_REQUEST | UNPROCESSABLE_CONTENT, _) => Exit::invalid(message),
+            (UNAUTHORIZED, _) => Exit::Failed(format!(
                 "{server} does not accept your credentials. Log in again."
             )),
-            (403, _) if message.contains("at the cluster scope") => Exit::Broken(format!(
-                "{message}. Name one namespace with -n, or ask an administrator for that \
+            (FORBIDDEN, _) if message.contains("at the cluster scope") => Exit::Failed(format!(
+                "{message}. Select one namespace with -n, or ask an administrator for that \
                  permission."
             )),
-            (403, _) if message.contains(" cannot ") => Exit::Broken(format!(
+            (FORBIDDEN, _) if message.contains(" cannot ") => Exit::Failed(format!(
                 "{message}. Check -n, or ask an administrator for that permission."
             )),
-            (404, Some(details)) => invalid(format!(
-                "{message} in the namespace {namespace}. `kubectl get {} -A` shows which there \
-                 are.",
+            (NOT_FOUND, Some(details)) => Exit::invalid(format!(
+                "{message} in the namespace {namespace}. `kubectl get {} -A` lists the existing \
+                 ones.",
                 format!("{}.{}", details.kind, details.group).trim_end_matches('.')
             )),
-            (404, None) => Exit::Broken(format!(
+            (NOT_FOUND, None) => Exit::Failed(format!(
                 "{server} does not have Lakewarden's CRDs. Check --context, or install the Helm \
                  chart."
             )),
-            _ => Exit::Broken(format!("{server}: {message}")),
+            _ => Exit::Failed(format!("{server}: {message}")),
         }
     }
 }
 
-async fn configure(arguments: &ConnectionArguments) -> Result<Config, KubeconfigError> {
+fn explain_kubeconfig_error(error: KubeconfigError) -> Exit {
+    let cause = match error {
+        // The parser's own message would quote the file, including its tokens.
+        KubeconfigError::Parse(_) => "it is malformed".to_owned(),
+        other => other.to_string(),
+    };
+    Exit::invalid(format!(
+        "cannot use the kubeconfig: {cause}. Check --kubeconfig and --context. `kubectl config \
+         get-contexts` lists the contexts."
+    ))
+}
+
+fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+/// Loads the kubeconfig, or the in-cluster configuration if the default kubeconfig cannot be read.
+async fn load_config(arguments: &ConnectionArguments) -> Result<Config, KubeconfigError> {
     let options = KubeConfigOptions {
         context: arguments.context.clone(),
         ..Default::default()
@@ -177,7 +200,8 @@ async fn configure(arguments: &ConnectionArguments) -> Result<Config, Kubeconfig
         .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
     {
         Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await,
-        // A pod's own cluster never stands in for one that the user has named.
+        // If the user has selected a kubeconfig or a context, never fall back to the pod's own
+        // cluster.
         Err(missing @ KubeconfigError::ReadConfig(..))
             if arguments.kubeconfig.is_none()
                 && options.context.is_none()

@@ -1,5 +1,6 @@
-//! What `status` finds: each resource that is in trouble, and counts of the rest. It is also the
-//! command's JSON.
+//! Collects the data for `status`: each resource that has a problem, and counts for each namespace.
+//!
+//! These types are also the command's JSON output, so their field names are public.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -11,23 +12,26 @@ use super::cluster::{Cluster, Kind};
 use super::operators::{self, Operator};
 use crate::api::condition::{self, COMMITTED, DISCOVERED, READY, REPLICATED};
 use crate::api::selection::Selection;
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Reason, RunRecord, Table};
+use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Reason, Table};
 use crate::cli::Exit;
 
-/// A tick that nobody has acted on for this long means that no operator is at work.
+/// If a policy's scheduled time is this far in the past, the operator is probably not running.
 const OVERDUE_SECONDS: i64 = 600;
 
+/// The state of the Lakewarden resources in one namespace or in the whole cluster.
 #[derive(Default, Serialize)]
 pub struct Fleet {
-    /// `None` for a user who may not see them.
+    /// This is `None` if the operators could not be read, for example for lack of permission.
     pub operators: Option<Vec<Operator>>,
-    /// The most urgent first, and causes before their effects.
-    pub trouble: Vec<Trouble>,
+    /// The problems, sorted by [`Problem::priority`] and then by reason.
+    #[serde(rename = "trouble")]
+    pub problems: Vec<Problem>,
     pub namespaces: BTreeMap<String, Counts>,
 }
 
+/// A problem with one resource.
 #[derive(Serialize)]
-pub struct Trouble {
+pub struct Problem {
     pub kind: String,
     pub namespace: String,
     pub name: String,
@@ -42,18 +46,20 @@ pub struct Counts {
     pub tables: usize,
     pub healthy: usize,
     pub troubled: usize,
-    /// Not surveyed yet.
+    /// The number of Tables that have not been surveyed yet.
     pub pending: usize,
-    /// Of all the Tables, those that no policy selects, or only a suspended or a dry one.
+    /// The number of Tables that no policy selects, other than suspended and dry-run policies.
+    /// These Tables are also counted as healthy, troubled or pending.
     pub unmaintained: usize,
     pub running: usize,
     pub queued: usize,
     pub last_success_time: Option<Time>,
 }
 
-impl Trouble {
+impl Problem {
     fn new<K: Kind>(object: &K, reason: &str, message: String, since: &Time) -> Self {
-        let (kind, namespace) = (K::kind(&()).into(), object.namespace().unwrap_or_default());
+        let kind = K::kind(&()).into();
+        let namespace = object.namespace().unwrap_or_default();
         Self {
             kind,
             namespace,
@@ -64,7 +70,7 @@ impl Trouble {
         }
     }
 
-    fn of(object: &impl Kind, condition: &Condition) -> Self {
+    fn from_condition(object: &impl Kind, condition: &Condition) -> Self {
         Self::new(
             object,
             &condition.reason,
@@ -73,13 +79,16 @@ impl Trouble {
         )
     }
 
+    /// Returns a problem if the condition of the type `kind` is `False`.
     fn if_false(object: &impl Kind, conditions: &[Condition], kind: &str) -> Option<Self> {
         condition::find(conditions, kind)
             .filter(|found| found.status == "False")
-            .map(|found| Self::of(object, found))
+            .map(|found| Self::from_condition(object, found))
     }
 
-    fn rank(&self) -> (bool, Option<usize>) {
+    /// Returns a sort key. Unknown commit states come first. Then the kinds are ordered so that a
+    /// cause, such as a broken Catalog, comes before its effects on Tables.
+    fn priority(&self) -> (bool, Option<usize>) {
         let kinds = ["Catalog", "MaintenancePolicy", "MaintenanceRun", "Table"];
         (
             Reason::named(&self.reason) != Some(Reason::CommitStateUnknown),
@@ -89,62 +98,61 @@ impl Trouble {
 }
 
 impl Fleet {
-    /// With `labels`, it has only the Tables that match, their runs, and their namespaces' Catalogs
-    /// and policies.
+    /// Reads the resources of one namespace, or of all namespaces.
+    ///
+    /// With `labels`, the result covers only the matching Tables, their runs, and the Catalogs and
+    /// policies in their namespaces.
     pub async fn read(
         cluster: &Cluster,
         namespace: Option<&str>,
         labels: Option<&str>,
     ) -> Result<Self, Exit> {
-        let (mut fleet, mut seen) = (Self::default(), HashSet::new());
+        let mut fleet = Self::default();
+        let mut listed_tables = HashSet::new();
         let policies: Vec<MaintenancePolicy> = cluster.list(namespace, None, Some).await?;
         let selections: Vec<_> = policies
             .iter()
             .filter_map(|policy| Some((policy, Selection::of(policy).ok()?)))
             .collect();
+        // Each Table is counted as it arrives, so that the Tables are never all in memory.
+        let count_table = |table: Table| {
+            let selecting_policies: Vec<_> = selections
+                .iter()
+                .filter(|(_, selection)| selection.selects(&table))
+                .map(|(policy, _)| *policy)
+                .collect();
+            fleet.add_table(&table, &selecting_policies);
+            listed_tables.insert((table.namespace(), table.name_any()));
+            None::<()>
+        };
+        let if_unfinished = |run: MaintenanceRun| run.succeeded().is_none().then_some(run);
         let (operators, catalogs, runs, _) = tokio::try_join!(
             async { Ok(read_operators(cluster, namespace).await.ok()) },
             cluster.list(namespace, None, Some::<Catalog>),
-            cluster.list(namespace, None, |run: MaintenanceRun| run
-                .succeeded()
-                .is_none()
-                .then_some(run)),
-            cluster.list(namespace, labels, |table: Table| {
-                let selecting = selections
-                    .iter()
-                    .filter(|(_, selection)| selection.selects(&table));
-                fleet.add_table(
-                    &table,
-                    &selecting.map(|(policy, _)| *policy).collect::<Vec<_>>(),
-                );
-                seen.insert((table.namespace(), table.name_any()));
-                None::<()>
-            }),
+            cluster.list(namespace, None, if_unfinished),
+            cluster.list(namespace, labels, count_table),
         )?;
         for run in runs {
             if labels.is_none()
-                || seen.contains(&(run.namespace(), run.spec.table_ref.name.clone()))
+                || listed_tables.contains(&(run.namespace(), run.spec.table_ref.name.clone()))
             {
                 fleet.add_run(&run);
             }
         }
-        for trouble in catalogs
-            .iter()
-            .map(catalog_trouble)
-            .chain(policies.iter().map(policy_trouble))
-            .flatten()
-        {
-            if labels.is_none() || fleet.namespaces.contains_key(&trouble.namespace) {
+        let catalog_problems = catalogs.iter().filter_map(catalog_problem);
+        let policy_problems = policies.iter().filter_map(policy_problem);
+        for problem in catalog_problems.chain(policy_problems) {
+            if labels.is_none() || fleet.namespaces.contains_key(&problem.namespace) {
                 fleet
                     .namespaces
-                    .entry(trouble.namespace.clone())
+                    .entry(problem.namespace.clone())
                     .or_default();
-                fleet.trouble.push(trouble);
+                fleet.problems.push(problem);
             }
         }
         fleet
-            .trouble
-            .sort_by_cached_key(|trouble| (trouble.rank(), trouble.reason.clone()));
+            .problems
+            .sort_by_cached_key(|problem| (problem.priority(), problem.reason.clone()));
         Ok(Self { operators, ..fleet })
     }
 
@@ -155,18 +163,17 @@ impl Fleet {
             .or_default();
         let status = table.status.as_ref();
         counts.tables += 1;
-        counts.unmaintained += usize::from(
-            policies
-                .iter()
-                .all(|policy| policy.spec.suspend || policy.spec.dry_run),
-        );
-        counts.last_success_time = counts
-            .last_success_time
-            .take()
-            .max(status.and_then(|status| status.last_success_time.clone()));
-        if let Some(trouble) = table_trouble(table, policies) {
+        let is_maintained = policies
+            .iter()
+            .any(|policy| !policy.spec.suspend && !policy.spec.dry_run);
+        if !is_maintained {
+            counts.unmaintained += 1;
+        }
+        let last_success_time = status.and_then(|status| status.last_success_time.clone());
+        counts.last_success_time = counts.last_success_time.take().max(last_success_time);
+        if let Some(problem) = table_problem(table, policies) {
             counts.troubled += 1;
-            self.trouble.push(trouble);
+            self.problems.push(problem);
         } else if status
             .and_then(|status| condition::holds(&status.conditions, READY))
             .is_none()
@@ -177,79 +184,85 @@ impl Fleet {
         }
     }
 
+    /// Counts an unfinished run. Any state other than queued, starting or running is a problem.
     fn add_run(&mut self, run: &MaintenanceRun) {
         let counts = self
             .namespaces
             .entry(run.namespace().unwrap_or_default())
             .or_default();
-        match run
-            .summary()
-            .map(|summary| (Reason::named(&summary.reason), summary))
-        {
-            None | Some((Some(Reason::Queued), _)) => counts.queued += 1,
-            Some((Some(Reason::Starting | Reason::Running), _)) => counts.running += 1,
-            Some((_, held_up)) => self.trouble.push(Trouble::of(run, held_up)),
+        let Some(summary) = run.summary() else {
+            counts.queued += 1;
+            return;
+        };
+        match Reason::named(&summary.reason) {
+            Some(Reason::Queued) => counts.queued += 1,
+            Some(Reason::Starting | Reason::Running) => counts.running += 1,
+            _ => self.problems.push(Problem::from_condition(run, summary)),
         }
     }
 }
 
+/// Returns the operators that watch the namespace `served`, or all operators, with their pauses.
 async fn read_operators(cluster: &Cluster, served: Option<&str>) -> Result<Vec<Operator>, Exit> {
     let mut operators = operators::find(cluster, None).await?;
-    operators.retain(|operator| served.is_none_or(|namespace| operator.serves(namespace)));
+    operators.retain(|operator| served.is_none_or(|namespace| operator.watches(namespace)));
     for operator in &mut operators {
         operator.read_pause(cluster).await?;
     }
     Ok(operators)
 }
 
-fn catalog_trouble(catalog: &Catalog) -> Option<Trouble> {
+fn catalog_problem(catalog: &Catalog) -> Option<Problem> {
     let conditions = &catalog.status.as_ref()?.conditions;
     [READY, DISCOVERED]
         .into_iter()
-        .find_map(|kind| Trouble::if_false(catalog, conditions, kind))
+        .find_map(|kind| Problem::if_false(catalog, conditions, kind))
 }
 
-/// `Degraded` is left out: its Tables speak for themselves.
-fn policy_trouble(policy: &MaintenancePolicy) -> Option<Trouble> {
+/// Ignores the `Degraded` condition, because the failed runs are reported for each Table.
+fn policy_problem(policy: &MaintenancePolicy) -> Option<Problem> {
     let status = policy.status.as_ref()?;
-    let is_overdue =
-        |tick: &&Time| condition::now().0.as_second() - tick.0.as_second() > OVERDUE_SECONDS;
-    Trouble::if_false(policy, &status.conditions, READY).or_else(|| {
-        let message =
-            "Its tick has not been acted on. Check that the operator is running.".to_owned();
-        Some(Trouble::new(
-            policy,
-            "Overdue",
-            message,
-            status.next_schedule_time.as_ref().filter(is_overdue)?,
-        ))
-    })
+    if let Some(not_ready) = Problem::if_false(policy, &status.conditions, READY) {
+        return Some(not_ready);
+    }
+    let scheduled_time = status.next_schedule_time.as_ref()?;
+    if condition::now().0.as_second() - scheduled_time.0.as_second() <= OVERDUE_SECONDS {
+        return None;
+    }
+    let message = "The policy's scheduled run is overdue. Check that the operator is running.";
+    Some(Problem::new(
+        policy,
+        "Overdue",
+        message.to_owned(),
+        scheduled_time,
+    ))
 }
 
-/// The worst, if there are several.
-fn table_trouble(table: &Table, policies: &[&MaintenancePolicy]) -> Option<Trouble> {
+/// Returns the Table's most serious problem. `policies` are the policies that select it.
+fn table_problem(table: &Table, policies: &[&MaintenancePolicy]) -> Option<Problem> {
     let status = table.status.as_ref()?;
-    let is_blocked = table.open_commits().next().is_some();
-    let unknown = condition::find(&status.conditions, COMMITTED).filter(|_| is_blocked);
-    // Each policy's own last run counts, or another's success would hide its failure.
-    let by_policy = policies
+    let has_unsettled_commit = table.open_commits().next().is_some();
+    if has_unsettled_commit && let Some(committed) = condition::find(&status.conditions, COMMITTED)
+    {
+        return Some(Problem::from_condition(table, committed));
+    }
+    if let Some(not_ready) = Problem::if_false(table, &status.conditions, READY) {
+        return Some(not_ready);
+    }
+    // The last run of each policy is checked, so that one policy's success does not hide another's
+    // failure.
+    let last_runs_of_policies = policies
         .iter()
         .filter_map(|policy| table.policy_record(&policy.name_any())?.last_run.as_ref());
-    let failed = status
-        .last_run
-        .iter()
-        .chain(by_policy)
-        .find(|run| !run.succeeded);
-    let failure = |run: &RunRecord| {
-        Trouble::new(
+    let mut last_runs = status.last_run.iter().chain(last_runs_of_policies);
+    if let Some(run) = last_runs.find(|run| !run.succeeded) {
+        let message = format!("The run {} failed.", run.name);
+        return Some(Problem::new(
             table,
             &run.reason,
-            format!("The run {} failed.", run.name),
+            message,
             &run.completion_time,
-        )
-    };
-    (unknown.map(|unknown| Trouble::of(table, unknown)))
-        .or_else(|| Trouble::if_false(table, &status.conditions, READY))
-        .or_else(|| failed.map(failure))
-        .or_else(|| Trouble::if_false(table, &status.conditions, REPLICATED))
+        ));
+    }
+    Problem::if_false(table, &status.conditions, REPLICATED)
 }

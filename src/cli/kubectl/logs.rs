@@ -1,4 +1,4 @@
-//! `logs`: from a run, or a Table, to its worker's log.
+//! `logs`, which finds the worker pod of a run and prints its log.
 
 use std::io::Write;
 use std::time::Duration;
@@ -10,26 +10,26 @@ use kube::api::LogParams;
 
 use super::arguments::{LogsArguments, Target};
 use super::cluster::Cluster;
-use super::{invalid, note};
+use super::print_note;
 use crate::api::{MaintenanceRun, Table};
 use crate::cli::{Exit, output};
 use crate::common::terminal::{escape, escape_lines};
 
 const WORKER_CONTAINER: &str = "worker";
 const JOB_LABEL: &str = "batch.kubernetes.io/job-name";
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), Exit> {
     let name = match &arguments.target {
         Target::Run(name) => name.clone(),
-        Target::Table(table) => latest_run(cluster, table).await?,
+        Target::Table(table) => find_latest_run(cluster, table).await?,
         Target::Policy(_) => {
-            return Err(invalid(
-                "a policy has a run for each Table: give table/NAME or run/NAME",
+            return Err(Exit::invalid(
+                "a policy has a separate run for each Table. Specify table/NAME or run/NAME.",
             ));
         }
     };
-    let pod = started_pod(cluster, &name, arguments.follow).await?;
+    let pod = find_started_pod(cluster, &name, arguments.follow).await?;
     let request = LogParams {
         container: Some(WORKER_CONTAINER.to_owned()),
         follow: arguments.follow,
@@ -40,14 +40,20 @@ pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), Ex
         .api::<Pod>()
         .log_stream(&pod, &request)
         .await
-        .map_err(|error| cluster.explain(error))?;
-    let (mut log, mut line) = (std::pin::pin!(log), Vec::new());
-    let broken = |error| {
-        Exit::Broken(format!(
-            "the log of the pod {pod} broke off: {error}. Ask for it again."
+        .map_err(|error| cluster.explain_error(error))?;
+    let mut log = std::pin::pin!(log);
+    let mut line = Vec::new();
+    let stream_error = |error| {
+        Exit::Failed(format!(
+            "the log of the pod {pod} was interrupted: {error}. Run the command again."
         ))
     };
-    while log.read_until(b'\n', &mut line).await.map_err(broken)? > 0 {
+    while log
+        .read_until(b'\n', &mut line)
+        .await
+        .map_err(stream_error)?
+        > 0
+    {
         match std::io::stdout().write_all(escape_lines(&String::from_utf8_lossy(&line)).as_bytes())
         {
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => break,
@@ -58,37 +64,42 @@ pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), Ex
     Ok(())
 }
 
-/// The one that is working, if there is one, and not those that are queued behind it.
-async fn latest_run(cluster: &Cluster, table: &str) -> Result<String, Exit> {
-    // A run applied by hand has no label for its Table.
+/// Returns the name of the Table's latest run. Unfinished runs take precedence over finished ones,
+/// and a run that has started takes precedence over those that are queued behind it.
+async fn find_latest_run(cluster: &Cluster, table: &str) -> Result<String, Exit> {
+    // All runs are listed, because a run that a user has applied has no label for its Table.
     let runs = cluster.list(Some(cluster.namespace()), None, |run: MaintenanceRun| {
         let start = run
             .status
             .as_ref()
             .and_then(|status| status.start_time.clone());
         let is_unfinished = run.succeeded().is_none();
-        (run.spec.table_ref.name == table).then(|| {
-            (
-                is_unfinished,
-                start,
-                run.creation_timestamp(),
-                run.name_any(),
-            )
-        })
+        let sort_key = (
+            is_unfinished,
+            start,
+            run.creation_timestamp(),
+            run.name_any(),
+        );
+        (run.spec.table_ref.name == table).then_some(sort_key)
     });
     let Some((.., name)) = runs.await?.into_iter().max() else {
+        // If the Table itself does not exist, that is the more useful error.
         cluster.get::<Table>(table).await?;
-        return Err(Exit::Broken(format!(
-            "the Table {table} has no run, or its policy has pruned them. `kubectl lakewarden \
-             run` starts one."
+        return Err(Exit::Failed(format!(
+            "the Table {table} has no run, or its policy has pruned all of its runs. Start one \
+             with `kubectl lakewarden run`."
         )));
     };
-    note(&format!("The latest run is {name}."));
+    print_note(&format!("The latest run is {name}."));
     Ok(name)
 }
 
-async fn started_pod(cluster: &Cluster, name: &str, waits: bool) -> Result<String, Exit> {
-    let mut said = String::new();
+/// Returns the name of the run's pod, once its worker container has started.
+///
+/// Fails if the run has finished and has no such pod. If the worker has yet to start, this waits
+/// when `follow` is set, and fails otherwise.
+async fn find_started_pod(cluster: &Cluster, name: &str, follow: bool) -> Result<String, Exit> {
+    let mut printed_state = None;
     loop {
         let run: MaintenanceRun = cluster.get(name).await?;
         if let Some(job) = run
@@ -106,32 +117,31 @@ async fn started_pod(cluster: &Cluster, name: &str, waits: bool) -> Result<Strin
                 return Ok(pod);
             }
         }
-        let state = run
-            .summary()
-            .map_or("The operator has not seen it.".to_owned(), |summary| {
-                format!("{}: {}", summary.reason, escape(&summary.message))
-            });
+        let state = run.summary().map_or(
+            "The operator has not processed the run yet.".to_owned(),
+            |summary| format!("{}: {}", summary.reason, escape(&summary.message)),
+        );
         if run.succeeded().is_some() {
             let reports = output::results(&run).filter_map(|result| result.report_location());
-            return Err(Exit::Broken(format!(
+            return Err(Exit::Failed(format!(
                 "the pod of the run {name} is gone, or never started, so there is no log. \
-                 `kubectl -n {} get lwrun {name} -o yaml` has its results.\n{state}{}",
+                 `kubectl -n {} get lwrun {name} -o yaml` shows the run's results.\n{state}{}",
                 cluster.namespace(),
                 reports
                     .map(|report| format!("\nreport: {}", escape(&report)))
                     .collect::<String>()
             )));
         }
-        if !waits {
-            return Err(Exit::Broken(format!(
-                "the run {name} has no worker yet; -f waits for it. {state}"
+        if !follow {
+            return Err(Exit::Failed(format!(
+                "the run {name} has no worker yet. Use -f to wait for it. {state}"
             )));
         }
-        if said != state {
-            note(&format!("Waiting for the worker. {state}"));
-            said = state;
+        if printed_state.as_ref() != Some(&state) {
+            print_note(&format!("Waiting for the worker. {state}"));
+            printed_state = Some(state);
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 

@@ -1,5 +1,6 @@
-//! `kubectl lakewarden`: this binary under the name that kubectl looks for. It talks to the API
-//! server alone.
+//! The kubectl plugin, which is this binary invoked as `kubectl-lakewarden`.
+//!
+//! The plugin talks only to the Kubernetes API server, and never to a catalog or to storage.
 
 mod arguments;
 mod cluster;
@@ -22,10 +23,13 @@ use crate::common::terminal::escape;
 
 const PROGRAM: &str = "kubectl-lakewarden";
 
-/// By the name that it was called by: the path of the executable would be the link's target.
-pub fn is_called() -> bool {
-    std::env::args_os().next().is_some_and(|called| {
-        Path::new(&called)
+/// Returns true if the binary was invoked under the plugin's name.
+///
+/// This checks the first argument, because the plugin is usually a symbolic link, and the path of
+/// the executable would be the link's target.
+pub fn is_invoked_as_plugin() -> bool {
+    std::env::args_os().next().is_some_and(|program| {
+        Path::new(&program)
             .file_stem()
             .is_some_and(|name| name == PROGRAM)
     })
@@ -42,28 +46,24 @@ pub async fn dispatch(arguments: Arguments) -> Result<(), Exit> {
     }
 }
 
-/// Progress and advice, which stay out of the output that a script reads.
-fn note(text: &str) {
+/// Prints progress or advice to standard error, so that it does not mix with the output that
+/// scripts parse.
+fn print_note(text: &str) {
     _ = writeln!(std::io::stderr(), "{}", escape(text));
 }
 
-fn invalid(problem: impl Into<String>) -> Exit {
-    Exit::Invalid(vec![problem.into()])
-}
-
-/// "1 Table", "2 Tables".
-fn counted(count: usize, noun: &str) -> String {
+/// Formats a count with a singular or plural noun, such as "1 Table" or "2 Tables".
+fn pluralise(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The first few, for a sentence.
-fn some_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    const NAMED: usize = 5;
+/// Joins the first few names with commas, and says how many more there are.
+fn join_first_names<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    const MAX_NAMES: usize = 5;
     let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
-    let more = if names.len() > NAMED {
-        format!(" and {} more", names.len() - NAMED)
-    } else {
-        String::new()
-    };
-    names[..names.len().min(NAMED)].join(", ") + &more
+    if names.len() <= MAX_NAMES {
+        return names.join(", ");
+    }
+    let omitted = names.len() - MAX_NAMES;
+    format!("{} and {omitted} more", names[..MAX_NAMES].join(", "))
 }

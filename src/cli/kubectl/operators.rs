@@ -1,4 +1,5 @@
-//! Where the operators run, and so where they look for the pause.
+//! Finds the operators' Deployments. Each operator looks for the pause ConfigMap in its own
+//! namespace.
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -10,8 +11,9 @@ use super::cluster::Cluster;
 use crate::api::names::PAUSE_CONFIG_MAP;
 use crate::cli::Exit;
 
+/// The label that the Helm chart puts on the operator's Deployment.
 pub const LABEL: &str = "app.kubernetes.io/name=lakewarden";
-/// In the pause's data. The operator reads none of it.
+/// The key of `--reason` in the pause ConfigMap. Only the plugin reads it.
 pub const REASON_KEY: &str = "reason";
 
 #[derive(Serialize)]
@@ -19,9 +21,9 @@ pub const REASON_KEY: &str = "reason";
 pub struct Operator {
     pub namespace: String,
     pub name: String,
-    /// The only namespace that it serves.
+    /// The only namespace that the operator watches, or `None` if it watches all of them.
     pub watch_namespace: Option<String>,
-    /// A replica is ready only once it is watching for the pause.
+    /// Whether any replica is ready. A ready replica is already watching the pause ConfigMap.
     pub ready: bool,
     pub pause: Option<Pause>,
 }
@@ -42,57 +44,64 @@ impl From<ConfigMap> for Pause {
 }
 
 impl Operator {
-    fn of(deployment: Deployment) -> Option<Self> {
+    /// Returns `None` if no container of the Deployment runs `lakewarden operator`.
+    fn from_deployment(deployment: Deployment) -> Option<Self> {
         let containers = &deployment.spec.as_ref()?.template.spec.as_ref()?.containers;
-        let mut commands = containers
+        let arguments = containers
             .iter()
-            .filter_map(|container| container.args.as_ref());
-        let words = commands.find(|words| words.first().is_some_and(|word| word == "operator"))?;
-        let mut words = words.iter().flat_map(|word| word.splitn(2, '='));
+            .filter_map(|container| container.args.as_ref())
+            .find(|arguments| arguments.first().is_some_and(|first| first == "operator"))?;
+        // A flag's value is either the next argument, or follows `=` in the same one.
+        let watch_namespace = arguments
+            .iter()
+            .flat_map(|argument| argument.splitn(2, '='))
+            .skip_while(|word| *word != "--watch-namespace")
+            .nth(1);
+        let ready_replicas = deployment
+            .status
+            .as_ref()
+            .and_then(|status| status.ready_replicas);
         Some(Self {
             namespace: deployment.namespace()?,
             name: deployment.name_any(),
-            watch_namespace: words
-                .find(|word| *word == "--watch-namespace")
-                .and(words.next())
-                .map(str::to_owned),
-            ready: deployment
-                .status
-                .as_ref()
-                .and_then(|status| status.ready_replicas)
-                > Some(0),
+            watch_namespace: watch_namespace.map(str::to_owned),
+            ready: ready_replicas.is_some_and(|count| count > 0),
             pause: None,
         })
     }
 
-    pub fn serves(&self, namespace: &str) -> bool {
+    pub fn watches(&self, namespace: &str) -> bool {
         self.watch_namespace
             .as_ref()
             .is_none_or(|watched| watched == namespace)
     }
 
-    /// To follow "the operator".
-    pub fn title(&self) -> String {
-        let served = self
+    /// Returns the name and the scope, as they follow the words "the operator" in a message.
+    pub fn display_name(&self) -> String {
+        let scope = self
             .watch_namespace
             .as_ref()
             .map_or("all namespaces".into(), |name| format!("namespace {name}"));
-        format!("{}/{} ({served})", self.namespace, self.name)
+        format!("{}/{} ({scope})", self.namespace, self.name)
     }
 
+    /// Sets `self.pause` from the pause ConfigMap in the operator's namespace.
     pub async fn read_pause(&mut self, cluster: &Cluster) -> Result<(), Exit> {
         let found = cluster
             .api_in::<ConfigMap>(Some(&self.namespace))
             .get_opt(PAUSE_CONFIG_MAP)
             .await;
         self.pause = found
-            .map_err(|error| cluster.explain(error))?
+            .map_err(|error| cluster.explain_error(error))?
             .map(Pause::from);
         Ok(())
     }
 }
 
-/// Their pauses are not read yet.
+/// Lists the operators in one namespace, or in all. Call [`Operator::read_pause`] to learn whether
+/// one is paused.
 pub async fn find(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Operator>, Exit> {
-    cluster.list(namespace, Some(LABEL), Operator::of).await
+    cluster
+        .list(namespace, Some(LABEL), Operator::from_deployment)
+        .await
 }

@@ -1,4 +1,7 @@
-//! `pause` and `resume`. The ConfigMap goes only where an operator's Deployment is.
+//! `pause` and `resume`, which create and delete the pause ConfigMap.
+//!
+//! The ConfigMap is only created in a namespace that has an operator's Deployment. Anywhere else it
+//! would have no effect, while appearing to pause deletion.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,42 +14,44 @@ use tokio::time::{Instant, sleep};
 use super::arguments::{PauseArguments, ResumeArguments};
 use super::cluster::Cluster;
 use super::operators::{self, Operator, REASON_KEY};
-use super::{counted, invalid, note, some_of};
+use super::{join_first_names, pluralise, print_note};
 use crate::api::names::{PAUSE_CONFIG_MAP, PAUSED_ANNOTATION, RUN_LABEL};
 use crate::cli::{Exit, output, print};
 
-/// Long enough for a standby to take over from a leader that has just died.
-const TELLING_TIME: Duration = Duration::from_secs(20);
-const POLL: Duration = Duration::from_millis(250);
+/// How long the operator may take to annotate its workers. This is long enough for a standby
+/// replica to take over from a leader that has just died.
+const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
+/// Pauses each selected operator, and waits until it has passed the pause on to its workers.
 pub async fn pause(cluster: &Cluster, arguments: &PauseArguments) -> Result<(), Exit> {
-    let (mut written, mut paused, mut failures) = (Vec::new(), Vec::new(), Vec::new());
-    // One that cannot be paused does not hold up the others.
-    for mut operator in find(cluster, arguments.all_namespaces).await? {
-        match write(cluster, &mut operator, arguments.reason.as_deref()).await {
+    let mut failures = Vec::new();
+
+    // All ConfigMaps are created before any waiting, and a failure does not stop the others.
+    let mut written = Vec::new();
+    for mut operator in find_operators(cluster, arguments.all_namespaces).await? {
+        match create_config_map(cluster, &mut operator, arguments.reason.as_deref()).await {
             Ok(()) => written.push(operator),
-            Err(exit) => failures.push(format!(
-                "the operator {} is NOT paused: {exit}",
-                operator.title()
+            Err(error) => failures.push(format!(
+                "the operator {} is NOT paused: {error}",
+                operator.display_name()
             )),
         }
     }
+
+    let mut paused = Vec::new();
     for operator in written {
-        match confirm(cluster, &operator).await {
+        match wait_for_workers(cluster, &operator).await {
             Ok(()) => paused.push(operator),
-            Err(why) => failures.push(format!(
-                "the ConfigMap {PAUSE_CONFIG_MAP} is written for the operator {}, but running Jobs may go on deleting: \
-                 {why}. Tell them yourself:\n  kubectl annotate pods {} -l {RUN_LABEL} {PAUSED_ANNOTATION}=true",
-                operator.title(),
-                operator.watch_namespace.as_ref().map_or("-A".to_owned(), |namespace| format!("-n {namespace}")),
-            )),
+            Err(cause) => failures.push(describe_unconfirmed_pause(&operator, &cause)),
         }
     }
+
     let lines = |paused: &[Operator]| {
         let line = |operator: &Operator| {
             format!(
                 "Deletion is paused for the operator {}.\n",
-                operator.title()
+                operator.display_name()
             )
         };
         paused.iter().map(line).collect()
@@ -55,44 +60,62 @@ pub async fn pause(cluster: &Cluster, arguments: &PauseArguments) -> Result<(), 
     if failures.is_empty() {
         Ok(())
     } else {
-        Err(Exit::Broken(failures.join("\nerror: ")))
+        Err(Exit::Failed(failures.join("\nerror: ")))
     }
 }
 
+fn describe_unconfirmed_pause(operator: &Operator, cause: &str) -> String {
+    let title = operator.display_name();
+    let scope = match &operator.watch_namespace {
+        Some(namespace) => format!("-n {namespace}"),
+        None => "-A".to_owned(),
+    };
+    format!(
+        "the ConfigMap {PAUSE_CONFIG_MAP} exists for the operator {title}, but running Jobs may \
+         continue to delete files, because {cause}. Pause them with this command:\n  \
+         kubectl annotate pods {scope} -l {RUN_LABEL} {PAUSED_ANNOTATION}=true"
+    )
+}
+
+/// Deletes the pause ConfigMap. If operators in several namespaces are paused, this requires `-A`.
 pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<(), Exit> {
-    let mut operators = find(cluster, arguments.all_namespaces).await?;
+    let mut operators = find_operators(cluster, arguments.all_namespaces).await?;
+    let mut paused_namespaces = BTreeSet::new();
     for operator in &mut operators {
         operator.read_pause(cluster).await?;
+        // The output shows each operator as it is after resuming.
+        if operator.pause.take().is_some() {
+            paused_namespaces.insert(operator.namespace.clone());
+        }
     }
-    let homes: BTreeSet<String> = operators
-        .iter_mut()
-        .filter_map(|operator| operator.pause.take().map(|_| operator.namespace.clone()))
-        .collect();
-    if homes.len() > 1 && !arguments.all_namespaces {
-        return Err(invalid(format!(
-            "the operators in {} are paused. Name one with -n, or all with -A.",
-            some_of(&homes)
+    if paused_namespaces.len() > 1 && !arguments.all_namespaces {
+        return Err(Exit::invalid(format!(
+            "the operators in {} are paused. Select one with -n, or all with -A.",
+            join_first_names(&paused_namespaces)
         )));
     }
-    if homes.is_empty() {
-        note("There was no pause.");
+    if paused_namespaces.is_empty() {
+        print_note("Deletion was not paused.");
     }
-    for home in &homes {
+    for namespace in &paused_namespaces {
         match cluster
-            .api_in::<ConfigMap>(Some(home))
+            .api_in::<ConfigMap>(Some(namespace))
             .delete(PAUSE_CONFIG_MAP, &DeleteParams::default())
             .await
         {
             Err(kube::Error::Api(status)) if status.is_not_found() => {}
-            deleted => _ = deleted.map_err(|error| cluster.explain(error))?,
+            Err(error) => return Err(cluster.explain_error(error)),
+            Ok(_) => {}
         }
-        note(&format!("Deleted the ConfigMap {home}/{PAUSE_CONFIG_MAP}."));
+        print_note(&format!(
+            "Deleted the ConfigMap {namespace}/{PAUSE_CONFIG_MAP}."
+        ));
     }
     let lines = |operators: &[Operator]| {
         let line = |operator: &Operator| {
             format!(
-                "New runs of the operator {} may delete.\n",
-                operator.title()
+                "New runs of the operator {} may delete files.\n",
+                operator.display_name()
             )
         };
         operators.iter().map(line).collect()
@@ -100,35 +123,47 @@ pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<()
     print(&output::list(&operators, arguments.output, lines)?)
 }
 
-/// The context's namespace plays no part: it is usually a team's.
-async fn find(cluster: &Cluster, everywhere: bool) -> Result<Vec<Operator>, Exit> {
-    let namespace = cluster.given_namespace.as_deref().filter(|_| !everywhere);
+/// Finds the operators in the namespace of `-n`, or else in the whole cluster. Fails if there are
+/// none.
+///
+/// The namespace of the kubeconfig's context is ignored, because it is usually a team's namespace
+/// and not the operator's.
+async fn find_operators(cluster: &Cluster, all_namespaces: bool) -> Result<Vec<Operator>, Exit> {
+    let namespace = cluster
+        .given_namespace
+        .as_deref()
+        .filter(|_| !all_namespaces);
     let found = operators::find(cluster, namespace).await;
-    let found = found.map_err(|exit| {
-        Exit::Broken(format!(
-            "nothing was changed, as the operator was not found: {exit}"
+    let found = found.map_err(|error| {
+        Exit::Failed(format!(
+            "nothing was changed, because the search for the operator failed: {error}"
         ))
     })?;
+    if !found.is_empty() {
+        return Ok(found);
+    }
     match namespace {
-        _ if !found.is_empty() => Ok(found),
-        Some(namespace) => Err(invalid(format!(
-            "nothing was changed, as no operator runs in the namespace {namespace}. A pause is for a whole operator: \
-             leave out -n, or name the operator's own namespace."
+        Some(namespace) => Err(Exit::invalid(format!(
+            "nothing was changed, because no operator runs in the namespace {namespace}. A pause \
+             applies to a whole operator. Omit -n, or specify the namespace in which the operator \
+             runs."
         ))),
-        None => Err(Exit::Broken(format!(
-            "nothing was changed, as no operator's Deployment has the label {}. Check --context. For an operator \
-             that was installed otherwise, create or delete the ConfigMap {PAUSE_CONFIG_MAP} in its namespace.",
+        None => Err(Exit::Failed(format!(
+            "nothing was changed, because no operator's Deployment has the label {}. Check \
+             --context. If the operator was not installed with the Helm chart, create or delete \
+             the ConfigMap {PAUSE_CONFIG_MAP} in its namespace yourself.",
             operators::LABEL
         ))),
     }
 }
 
-async fn write(
+/// Creates the pause ConfigMap unless it exists, and sets `operator.pause`.
+async fn create_config_map(
     cluster: &Cluster,
     operator: &mut Operator,
     reason: Option<&str>,
 ) -> Result<(), Exit> {
-    let map = ConfigMap {
+    let config_map = ConfigMap {
         metadata: ObjectMeta {
             name: Some(PAUSE_CONFIG_MAP.to_owned()),
             ..Default::default()
@@ -138,67 +173,74 @@ async fn write(
     };
     match cluster
         .api_in(Some(&operator.namespace))
-        .create(&PostParams::default(), &map)
+        .create(&PostParams::default(), &config_map)
         .await
     {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
-            note(&format!(
-                "The ConfigMap {}/{PAUSE_CONFIG_MAP} was there already, and is left as it is.",
+            print_note(&format!(
+                "The ConfigMap {}/{PAUSE_CONFIG_MAP} already exists, and was not changed.",
                 operator.namespace
             ));
-            // It holds, whether or not this user may read it.
+            // The pause is in effect even if this user is not allowed to read the ConfigMap.
             _ = operator.read_pause(cluster).await;
             operator.pause.get_or_insert_default();
             Ok(())
         }
         created => {
-            operator.pause = Some(created.map_err(|error| cluster.explain(error))?.into());
+            operator.pause = Some(
+                created
+                    .map_err(|error| cluster.explain_error(error))?
+                    .into(),
+            );
             Ok(())
         }
     }
 }
 
-/// Waits until the operator has passed the pause on to each of its workers.
-async fn confirm(cluster: &Cluster, operator: &Operator) -> Result<(), String> {
+/// Waits until the operator has put the pause annotation on each of its worker pods.
+///
+/// If the pods cannot be listed, this prints a warning and succeeds. The error is a clause that
+/// says why the pause could not be confirmed.
+async fn wait_for_workers(cluster: &Cluster, operator: &Operator) -> Result<(), String> {
     if !operator.ready {
         return Err("no replica of the operator is ready".to_owned());
     }
-    let deadline = Instant::now() + TELLING_TIME;
-    let unended = ListParams::default()
+    let deadline = Instant::now() + PROPAGATION_TIMEOUT;
+    let unfinished_workers = ListParams::default()
         .labels(RUN_LABEL)
         .fields("status.phase!=Succeeded,status.phase!=Failed");
     loop {
         let pods = cluster
             .api_in::<Pod>(operator.watch_namespace.as_deref())
-            .list_metadata(&unended)
+            .list_metadata(&unfinished_workers)
             .await;
         let pods = match pods {
             Ok(pods) => pods,
             Err(error) => {
-                note(&format!(
-                    "Could not check that running Jobs have been told: {}",
-                    cluster.explain(error)
+                print_note(&format!(
+                    "Could not check that the running Jobs have received the pause: {}",
+                    cluster.explain_error(error)
                 ));
                 return Ok(());
             }
         };
-        // A pod that is being deleted has been told to stop altogether.
-        let untold = pods.iter().filter(|pod| {
+        // A pod that is being deleted needs no annotation, because it is already stopping.
+        let unpaused = pods.iter().filter(|pod| {
             pod.metadata.deletion_timestamp.is_none()
                 && pod
                     .annotations()
                     .get(PAUSED_ANNOTATION)
                     .is_none_or(String::is_empty)
         });
-        match untold.count() {
+        match unpaused.count() {
             0 => return Ok(()),
             count if Instant::now() >= deadline => {
                 return Err(format!(
-                    "the operator has not told {} in time",
-                    counted(count, "worker")
+                    "the operator did not pass the pause on to {} in time",
+                    pluralise(count, "worker")
                 ));
             }
-            _ => sleep(POLL).await,
+            _ => sleep(POLL_INTERVAL).await,
         }
     }
 }

@@ -1,5 +1,8 @@
-//! `run`. Only a real run of a whole policy is left to the operator: its annotation cannot ask for
-//! a dry run.
+//! `run`, which starts a policy or individual tasks.
+//!
+//! For a real run of a whole policy, the plugin annotates the policy, and the operator creates the
+//! runs. That annotation cannot request a dry run or a single Table, so in all other cases the
+//! plugin creates the runs itself.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -12,8 +15,8 @@ use serde_json::{Value, json};
 
 use super::arguments::{RunArguments, Target};
 use super::cluster::{Cluster, Kind};
-use super::wait::Watch;
-use super::{counted, invalid, note};
+use super::wait::RunWatcher;
+use super::{pluralise, print_note};
 use crate::api::names::{self, POLICY_LABEL, REQUESTED_AT_ANNOTATION, TABLE_LABEL};
 use crate::api::other_policies::{OtherPolicies, constrains};
 use crate::api::selection::Selection;
@@ -22,7 +25,7 @@ use crate::api::{
 };
 use crate::cli::{Exit, output, print};
 
-/// On the runs that one command made.
+/// This label has the same value on all runs that one command creates.
 const REQUEST_LABEL: &str = "lakewarden.io/request";
 
 pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit> {
@@ -35,36 +38,32 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit
             let policy = read_policy(cluster, name, arguments.dry_run).await?;
             let tables = selected_tables(cluster, &policy, arguments.selector.as_deref()).await?;
             if !arguments.dry_run {
-                return request(
-                    cluster,
-                    name,
-                    tables.iter().map(Table::name_any).collect(),
-                    arguments,
-                )
-                .await;
+                let table_names = tables.iter().map(Table::name_any).collect();
+                return request_policy_run(cluster, name, table_names, arguments).await;
             }
-            runs_of(cluster, &policy, &tables).await?
+            draft_runs(cluster, &policy, &tables).await?
         }
         (Target::Table(name), Some(policy), _) => {
-            let (table, policy) = (
-                cluster.get(name).await?,
-                read_policy(cluster, policy, arguments.dry_run).await?,
-            );
-            if !Selection::of(&policy).map_err(invalid)?.selects(&table) {
-                return Err(invalid(format!(
-                    "the policy {} does not select the Table {name}. Change the policy, or name \
-                     the tasks with --task.",
+            let table = cluster.get(name).await?;
+            let policy = read_policy(cluster, policy, arguments.dry_run).await?;
+            if !Selection::of(&policy)
+                .map_err(Exit::invalid)?
+                .selects(&table)
+            {
+                return Err(Exit::invalid(format!(
+                    "the policy {} does not select the Table {name}. Change the policy, or \
+                     specify the tasks with --task.",
                     policy.name_any()
                 )));
             }
-            runs_of(cluster, &policy, &[table]).await?
+            draft_runs(cluster, &policy, &[table]).await?
         }
         (Target::Table(name), None, tasks @ [_, ..]) => {
             let tasks = tasks
                 .iter()
-                .map(|text| task(text))
+                .map(|text| parse_task(text))
                 .collect::<Result<_, _>>()
-                .map_err(invalid)?;
+                .map_err(Exit::invalid)?;
             let spec = MaintenanceRunSpec {
                 table_ref: LocalRef { name: name.clone() },
                 tasks,
@@ -72,52 +71,61 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit
             };
             validate::run(&spec)
                 .into_result()
-                .map_err(|failure| invalid(format!("--task: {}", failure.message)))?;
+                .map_err(|failure| Exit::invalid(format!("--task: {}", failure.message)))?;
             cluster.get::<Table>(name).await?;
             vec![MaintenanceRun::new("", spec)]
         }
         (Target::Table(_), ..) => {
-            return Err(invalid(
-                "say what to run on the Table, with --policy or --task",
+            return Err(Exit::invalid(
+                "specify what to run on the Table with --policy or --task",
             ));
         }
         (Target::Policy(_), ..) => {
-            return Err(invalid(
-                "--policy and --task are for table/NAME: a policy has its tasks",
+            return Err(Exit::invalid(
+                "--policy and --task can only be used with table/NAME, because a policy has its \
+                 own tasks",
             ));
         }
         (Target::Run(_), ..) => {
-            return Err(invalid(
-                "a run happens once: give policy/NAME or table/NAME",
+            return Err(Exit::invalid(
+                "a run cannot be started again. Specify policy/NAME or table/NAME.",
             ));
         }
     };
-    create(cluster, drafts, arguments).await
+    create_runs(cluster, drafts, arguments).await
 }
 
-/// A field that was dropped might be the one that keeps a file.
-fn parse_whole<T: DeserializeOwned>(value: Value) -> Result<T, String> {
-    let mut unknown = None;
+/// Deserialises a value, and fails if it has an unknown field.
+///
+/// Unknown fields must not be ignored, because one of them might protect files from deletion.
+fn deserialize_strictly<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    let mut unknown_field = None;
     let parsed = serde_ignored::deserialize(value, |path| {
-        unknown = Some(path.to_string().replace(".?", ""))
+        unknown_field = Some(path.to_string().replace(".?", ""))
     });
     let parsed = parsed.map_err(|error| error.to_string())?;
-    unknown.map_or(Ok(parsed), |field| Err(format!("{field} is unknown")))
+    match unknown_field {
+        None => Ok(parsed),
+        Some(field) => Err(format!("the field {field} is unknown")),
+    }
 }
 
-fn task(text: &str) -> Result<Task, String> {
+/// Parses the value of `--task`, which is either the name of a task or its YAML.
+fn parse_task(text: &str) -> Result<Task, String> {
     let value = match serde_yaml::from_str(text) {
         Ok(Value::String(name)) => Ok(json!({name: {}})),
         other => other.map_err(|error| error.to_string()),
     };
-    value.and_then(parse_whole).map_err(|error| {
+    value.and_then(deserialize_strictly).map_err(|error| {
         format!(
-            "--task {text:?}: {error}. Write it like deleteOrphanFiles or 'expireSnapshots: {{olderThan: 7d}}'; \
-             `kubectl explain maintenancerun.spec.tasks` lists the tasks."
+            "--task {text:?}: {error}. Write it like deleteOrphanFiles or 'expireSnapshots: \
+             {{olderThan: 7d}}'. `kubectl explain maintenancerun.spec.tasks` lists the tasks."
         )
     })
 }
 
+/// Reads and validates a policy. Fails if it has a field that this version does not know, or if it
+/// is suspended and this is not a dry run.
 async fn read_policy(
     cluster: &Cluster,
     name: &str,
@@ -129,17 +137,15 @@ async fn read_policy(
     let mut found = api
         .get(name)
         .await
-        .map_err(|error| cluster.explain(error))?;
-    let spec = parse_whole(
-        found
-            .data
-            .get_mut("spec")
-            .map(Value::take)
-            .unwrap_or_default(),
-    )
-    .map_err(|error| {
-        invalid(format!(
-            "the policy {name}: {error}. Use the plugin of the operator's version."
+        .map_err(|error| cluster.explain_error(error))?;
+    let raw_spec = found
+        .data
+        .get_mut("spec")
+        .map(Value::take)
+        .unwrap_or_default();
+    let spec = deserialize_strictly(raw_spec).map_err(|error| {
+        Exit::invalid(format!(
+            "the policy {name}: {error}. Use a plugin of the same version as the operator."
         ))
     })?;
     let policy = MaintenancePolicy {
@@ -149,41 +155,46 @@ async fn read_policy(
     };
     validate::policy(&policy)
         .into_result()
-        .map_err(|failure| invalid(format!("the policy {name}: {}", failure.message)))?;
-    // A request would stay on the policy, and surprise whoever resumes it.
+        .map_err(|failure| Exit::invalid(format!("the policy {name}: {}", failure.message)))?;
+    // The annotation would stay on a suspended policy, and start runs unexpectedly when the policy
+    // is resumed.
     if policy.spec.suspend && !dry_run {
-        return Err(Exit::Broken(format!(
+        return Err(Exit::Failed(format!(
             "the policy {name} is suspended. Set its spec.suspend to false, or use --dry-run."
         )));
     }
     Ok(policy)
 }
 
+/// Returns the Tables that the policy selects and that match `labels`. Fails if there are none.
 async fn selected_tables(
     cluster: &Cluster,
     policy: &MaintenancePolicy,
     labels: Option<&str>,
 ) -> Result<Vec<Table>, Exit> {
-    let selection = Selection::of(policy).map_err(invalid)?;
+    let selection = Selection::of(policy).map_err(Exit::invalid)?;
     let if_selected = |table: Table| selection.selects(&table).then_some(table);
     let tables = cluster
         .list(Some(cluster.namespace()), labels, if_selected)
         .await?;
     if tables.is_empty() {
-        let (name, also) = (
-            policy.name_any(),
-            if labels.is_some() { ", and -l" } else { "" },
-        );
-        return Err(Exit::Broken(format!(
-            "the policy {name} selects no Table. Check its tableSelector and tables{also}."
+        let name = policy.name_any();
+        let also = if labels.is_some() {
+            ", and the -l flag"
+        } else {
+            ""
+        };
+        return Err(Exit::Failed(format!(
+            "the policy {name} selects no Table. Check its spec.tableSelector and \
+             spec.tables{also}."
         )));
     }
     Ok(tables)
 }
 
-/// Returns the runs that the operator would make, with the retention of the other policies that
-/// select each table.
-async fn runs_of(
+/// Returns the runs that the operator would create. Each one also respects the retention of the
+/// other policies that select its table.
+async fn draft_runs(
     cluster: &Cluster,
     policy: &MaintenancePolicy,
     tables: &[Table],
@@ -198,7 +209,7 @@ async fn runs_of(
     };
     let others = OtherPolicies::of(policy, &policies, &all_tables, SystemTime::now());
     for conflict in others.conflicts(tables) {
-        note(&conflict.message);
+        print_note(&conflict.message);
     }
     Ok(tables
         .iter()
@@ -206,7 +217,8 @@ async fn runs_of(
         .collect())
 }
 
-async fn request(
+/// Asks the operator to run a policy now, by setting the policy's `requestedAt` annotation.
+async fn request_policy_run(
     cluster: &Cluster,
     name: &str,
     tables: BTreeSet<String>,
@@ -214,37 +226,39 @@ async fn request(
 ) -> Result<(), Exit> {
     let labels = format!("{POLICY_LABEL}={}", names::label_value(name));
     let watch = if arguments.wait {
-        Some(Watch::start(cluster, labels).await?)
+        Some(RunWatcher::start(cluster, labels).await?)
     } else {
         None
     };
-    let patch = Patch::Merge(
-        json!({"metadata": {"annotations": {REQUESTED_AT_ANNOTATION: Timestamp::now().to_string()}}}),
-    );
+    let annotations = json!({REQUESTED_AT_ANNOTATION: Timestamp::now().to_string()});
+    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
     let patched = cluster
         .api::<MaintenancePolicy>()
         .patch(name, &PatchParams::default(), &patch)
         .await;
-    let policy = patched.map_err(|error| cluster.explain(error))?;
-    let dry = if policy.spec.dry_run {
-        " It has spec.dryRun, so nothing will change."
+    let policy = patched.map_err(|error| cluster.explain_error(error))?;
+    let dry_run_note = if policy.spec.dry_run {
+        " The policy sets spec.dryRun, so nothing will change."
     } else {
         ""
     };
-    note(&format!(
-        "Asked the policy {name} to run on {}.{dry}",
-        counted(tables.len(), "Table")
+    print_note(&format!(
+        "Asked the policy {name} to run on {}.{dry_run_note}",
+        pluralise(tables.len(), "Table")
     ));
     match watch {
-        Some(watch) => watch.round(name, tables, arguments).await,
+        Some(watch) => watch.wait_for_policy(name, tables, arguments).await,
         None => print(&output::list(&[policy], arguments.output, |policies| {
-            named(policies, "requested")
+            render_confirmations(policies, "requested")
         })?),
     }
 }
 
-/// The runs have no owner: as a policy's own, a dry one would pass for its last run on that Table.
-async fn create(
+/// Names, labels and creates the runs. It stops at the first run that cannot be created.
+///
+/// The runs have no owner reference. If a policy owned them, it would mistake a dry run for its own
+/// last run on that Table.
+async fn create_runs(
     cluster: &Cluster,
     drafts: Vec<MaintenanceRun>,
     arguments: &RunArguments,
@@ -252,19 +266,18 @@ async fn create(
     let id = format!("{:08x}", uuid::Uuid::new_v4().as_fields().0);
     let labels = format!("{REQUEST_LABEL}={id}");
     let watch = if arguments.wait {
-        Some(Watch::start(cluster, labels.clone()).await?)
+        Some(RunWatcher::start(cluster, labels.clone()).await?)
     } else {
         None
     };
-    let (mut runs, mut failure) = (Vec::new(), None);
-    for MaintenanceRun {
-        mut spec, metadata, ..
-    } in drafts
-    {
+    let mut runs = Vec::new();
+    let mut create_error = None;
+    for draft in drafts {
+        let mut spec = draft.spec;
         spec.dry_run |= arguments.dry_run;
         let table = spec.table_ref.name.clone();
         let mut run = MaintenanceRun::new(&names::hashed(&table, &[&table, &id]), spec);
-        run.metadata.annotations = metadata.annotations;
+        run.metadata.annotations = draft.metadata.annotations;
         run.labels_mut().extend([
             (REQUEST_LABEL.into(), id.clone()),
             (TABLE_LABEL.into(), names::label_value(&table)),
@@ -272,32 +285,34 @@ async fn create(
         match cluster.api().create(&PostParams::default(), &run).await {
             Ok(run) => runs.push(run),
             Err(error) => {
-                failure = Some(cluster.explain(error));
+                create_error = Some(cluster.explain_error(error));
                 break;
             }
         }
     }
     if let Some(first) = runs.first() {
-        let made = counted(
+        let created = pluralise(
             runs.len(),
             if first.spec.dry_run { "dry run" } else { "run" },
         );
-        note(&format!(
-            "Made {made}. To cancel or clear away: kubectl -n {} delete lwrun -l {labels}",
+        print_note(&format!(
+            "Created {created}. To cancel or delete: kubectl -n {} delete lwrun -l {labels}",
             cluster.namespace()
         ));
     }
-    match (failure, watch) {
-        (Some(failure), _) => Err(failure),
-        (None, Some(watch)) => watch.runs(runs, arguments).await,
-        (None, None) => print(&output::list(&runs, arguments.output, |runs| {
-            named(runs, "created")
+    if let Some(error) = create_error {
+        return Err(error);
+    }
+    match watch {
+        Some(watch) => watch.wait_for_runs(runs, arguments).await,
+        None => print(&output::list(&runs, arguments.output, |runs| {
+            render_confirmations(runs, "created")
         })?),
     }
 }
 
-/// As kubectl confirms a change.
-fn named<K: Kind>(objects: &[K], verb: &str) -> String {
+/// Returns one line for each object, in the form in which kubectl confirms a change.
+fn render_confirmations<K: Kind>(objects: &[K], verb: &str) -> String {
     let kind = format!("{}.{}", K::kind(&()).to_lowercase(), K::group(&()));
     objects
         .iter()
@@ -310,22 +325,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_task_is_a_name_or_yaml_and_loses_no_field() {
+    fn a_task_is_a_name_or_yaml_and_unknown_fields_are_rejected() {
         assert!(
-            task("deleteOrphanFiles")
+            parse_task("deleteOrphanFiles")
                 .unwrap()
                 .delete_orphan_files
                 .is_some()
         );
         assert_eq!(
-            task("expireSnapshots: {retainLast: 3}")
+            parse_task("expireSnapshots: {retainLast: 3}")
                 .unwrap()
                 .expire_snapshots
                 .unwrap()
                 .retain_last,
             Some(3)
         );
-        let error = task("deleteOrphanFiles: {trash: {keepFor: 7d, x: 1}}").unwrap_err();
+        let error = parse_task("deleteOrphanFiles: {trash: {keepFor: 7d, x: 1}}").unwrap_err();
         assert!(
             error.contains("deleteOrphanFiles.trash.x is unknown"),
             "{error}"
@@ -337,7 +352,7 @@ mod tests {
             "7",
             "expireSnapshots:{retainLast:3}",
         ] {
-            assert!(task(text).is_err(), "{text}");
+            assert!(parse_task(text).is_err(), "{text}");
         }
     }
 }

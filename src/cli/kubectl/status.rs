@@ -1,4 +1,4 @@
-//! `status`: the fleet on one screen, however large it is.
+//! `status`, which prints a summary that fits on one screen for any number of Tables.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -7,54 +7,62 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::arguments::StatusArguments;
 use super::cluster::Cluster;
-use super::counted;
-use super::fleet::{Counts, Fleet, Trouble};
+use super::fleet::{Counts, Fleet, Problem};
 use super::operators::Operator;
+use super::pluralise;
 use crate::api::condition;
 use crate::cli::{Exit, output, print};
 use crate::common::terminal::escape;
 use crate::common::text::shorten;
 
-/// For each kind and reason.
-const EXAMPLES: usize = 3;
-const NAMESPACE_ROWS: usize = 10;
-const MESSAGE_BYTES: usize = 100;
+/// Without `--all`, this many problems are shown for each combination of kind and reason.
+const MAX_SIMILAR_PROBLEMS: usize = 3;
+/// Without `--all`, the table of namespaces has at most this many rows.
+const MAX_NAMESPACE_ROWS: usize = 10;
+/// Without `--all`, messages are shortened to this length.
+const MAX_MESSAGE_BYTES: usize = 100;
 
 pub async fn status(cluster: &Cluster, arguments: &StatusArguments) -> Result<(), Exit> {
-    let namespace = (!arguments.all_namespaces).then(|| cluster.namespace());
+    let namespace = if arguments.all_namespaces {
+        None
+    } else {
+        Some(cluster.namespace())
+    };
     let fleet = Fleet::read(cluster, namespace, arguments.selector.as_deref()).await?;
     print(&output::document(&fleet, arguments.output, || {
-        let parts = [
-            alarms(fleet.operators.as_deref())
-                + &headline(&fleet, namespace, arguments.selector.is_some()),
-            trouble(&fleet.trouble, arguments.all),
-            namespaces(&fleet, arguments.all),
+        let sections = [
+            render_operator_warnings(fleet.operators.as_deref())
+                + &render_headline(&fleet, namespace, arguments.selector.is_some()),
+            render_problems(&fleet.problems, arguments.all),
+            render_namespaces(&fleet, arguments.all),
         ];
-        parts
+        sections
             .into_iter()
-            .filter(|part| !part.is_empty())
+            .filter(|section| !section.is_empty())
             .collect::<Vec<_>>()
             .join("\n")
     })?)
 }
 
-fn alarms(operators: Option<&[Operator]>) -> String {
-    let operators = match operators {
-        None => {
-            return "Deletion may be paused: the operator's Deployment or its pause could not be read.\n".to_owned();
-        }
-        Some([]) => {
-            return "NO OPERATOR was found for these Tables. Check the chart and its watchNamespace.\n".to_owned();
-        }
-        Some(operators) => operators,
+/// Returns a line for each operator that is missing, not ready or paused.
+fn render_operator_warnings(operators: Option<&[Operator]>) -> String {
+    let Some(operators) = operators else {
+        return "Deletion may be paused: the operator's Deployment or its pause ConfigMap could \
+                not be read.\n"
+            .to_owned();
     };
+    if operators.is_empty() {
+        return "NO OPERATOR was found for these Tables. Check the Helm release and its \
+                watchNamespace value.\n"
+            .to_owned();
+    }
     let mut text = String::new();
     for operator in operators {
-        let title = operator.title();
+        let title = operator.display_name();
         if !operator.ready {
             text += &format!(
-                "NOT READY: the operator {title} has no ready replica, so what follows may be \
-                 old.\n"
+                "NOT READY: the operator {title} has no ready replica, so this status may be out \
+                 of date.\n"
             );
         }
         if let Some(pause) = &operator.pause {
@@ -63,28 +71,28 @@ fn alarms(operators: Option<&[Operator]>) -> String {
                 .as_ref()
                 .map(|reason| format!(": {}", escape(reason)))
                 .unwrap_or_default();
-            let age = age(pause.since.as_ref());
+            let age = format_age(pause.since.as_ref());
             text += &format!(
-                "PAUSED {age} ago, for the operator {title}{reason}. `kubectl lakewarden resume` \
-                 ends it.\n"
+                "PAUSED {age} ago, for the operator {title}{reason}. To resume, run `kubectl \
+                 lakewarden resume`.\n"
             );
         }
     }
     text
 }
 
-fn headline(fleet: &Fleet, namespace: Option<&str>, is_filtered: bool) -> String {
+fn render_headline(fleet: &Fleet, namespace: Option<&str>, is_filtered: bool) -> String {
     let sum = |count: fn(&Counts) -> usize| fleet.namespaces.values().map(count).sum::<usize>();
-    let place = namespace.map_or(counted(fleet.namespaces.len(), "namespace"), |name| {
+    let scope = namespace.map_or(pluralise(fleet.namespaces.len(), "namespace"), |name| {
         format!("the namespace {name}")
     });
     match (sum(|counts| counts.tables), namespace) {
         (0, _) if is_filtered => "No Table matches -l.\n".to_owned(),
-        (0, Some(_)) => format!("No Tables in {place}. -A shows all namespaces.\n"),
+        (0, Some(_)) => format!("No Tables in {scope}. Use -A to show all namespaces.\n"),
         (0, None) => "No Tables in any namespace.\n".to_owned(),
         (tables, _) => format!(
-            "{} in {place}: {} in trouble, {} pending, {} healthy. Runs: {} running, {} queued.\n",
-            counted(tables, "Table"),
+            "{} in {scope}: {} in trouble, {} pending, {} healthy. Runs: {} running, {} queued.\n",
+            pluralise(tables, "Table"),
             sum(|counts| counts.troubled),
             sum(|counts| counts.pending),
             sum(|counts| counts.healthy),
@@ -94,47 +102,52 @@ fn headline(fleet: &Fleet, namespace: Option<&str>, is_filtered: bool) -> String
     }
 }
 
-fn trouble(all: &[Trouble], in_full: bool) -> String {
-    if all.is_empty() {
+/// Renders the problems as a table. They must be sorted, so that similar ones are adjacent.
+fn render_problems(problems: &[Problem], show_all: bool) -> String {
+    if problems.is_empty() {
         return String::new();
     }
+    let max_message_bytes = if show_all {
+        usize::MAX
+    } else {
+        MAX_MESSAGE_BYTES
+    };
     let mut rows = Vec::new();
-    for alike in all.chunk_by(|a, b| (&a.kind, &a.reason) == (&b.kind, &b.reason)) {
-        let (shown, rest) = alike.split_at(if in_full || alike.len() <= EXAMPLES + 1 {
-            alike.len()
+    for similar in problems.chunk_by(|a, b| a.kind == b.kind && a.reason == b.reason) {
+        // Omitting a single problem would save no space, because a row has to mention it.
+        let shown_count = if show_all || similar.len() <= MAX_SIMILAR_PROBLEMS + 1 {
+            similar.len()
         } else {
-            EXAMPLES
-        });
-        for trouble in shown {
-            let kind = trouble
+            MAX_SIMILAR_PROBLEMS
+        };
+        let (shown, omitted) = similar.split_at(shown_count);
+        for problem in shown {
+            let kind = problem
                 .kind
                 .trim_start_matches("Maintenance")
                 .to_lowercase();
             rows.push(vec![
-                trouble.reason.clone(),
-                trouble.namespace.clone(),
-                format!("{kind}/{}", trouble.name),
-                age(Some(&trouble.since)),
-                shorten(
-                    &trouble.message,
-                    if in_full { usize::MAX } else { MESSAGE_BYTES },
-                ),
+                problem.reason.clone(),
+                problem.namespace.clone(),
+                format!("{kind}/{}", problem.name),
+                format_age(Some(&problem.since)),
+                shorten(&problem.message, max_message_bytes),
             ]);
         }
-        if let Some(next) = rest.first() {
-            let places: HashSet<&String> = rest.iter().map(|trouble| &trouble.namespace).collect();
-            let place = if places.len() == 1 {
-                next.namespace.clone()
+        if let Some(first) = omitted.first() {
+            let namespaces: HashSet<&String> =
+                omitted.iter().map(|problem| &problem.namespace).collect();
+            let namespace = if namespaces.len() == 1 {
+                first.namespace.clone()
             } else {
-                counted(places.len(), "namespace")
+                pluralise(namespaces.len(), "namespace")
             };
-            let more = format!("and {} more", rest.len());
             rows.push(vec![
-                next.reason.clone(),
-                place,
-                more,
+                first.reason.clone(),
+                namespace,
+                format!("and {} more", omitted.len()),
                 String::new(),
-                "--all lists them.".to_owned(),
+                "Use --all to list them.".to_owned(),
             ]);
         }
     }
@@ -145,33 +158,36 @@ fn trouble(all: &[Trouble], in_full: bool) -> String {
     )
 }
 
-fn namespaces(fleet: &Fleet, in_full: bool) -> String {
+/// Renders the counts of each namespace, starting with those that have problems.
+///
+/// If there are too many, only namespaces with problems get their own row, and the last row sums up
+/// the others.
+fn render_namespaces(fleet: &Fleet, show_all: bool) -> String {
     let troubled: HashSet<&String> = fleet
-        .trouble
+        .problems
         .iter()
-        .map(|trouble| &trouble.namespace)
+        .map(|problem| &problem.namespace)
         .collect();
     let mut sorted: Vec<(&String, &Counts)> = fleet.namespaces.iter().collect();
     sorted.sort_by_key(|(name, counts)| Reverse((troubled.contains(name), counts.troubled)));
-    let shown = match sorted.len() {
+    let shown_count = match sorted.len() {
         0 => return String::new(),
-        count if in_full || count <= NAMESPACE_ROWS => count,
-        _ => troubled.len().min(NAMESPACE_ROWS - 1),
+        count if show_all || count <= MAX_NAMESPACE_ROWS => count,
+        _ => troubled.len().min(MAX_NAMESPACE_ROWS - 1),
     };
-    let (shown, rest) = sorted.split_at(shown);
-    let mut rows: Vec<_> = shown
-        .iter()
-        .map(|one| row(one.0.clone(), &[*one]))
-        .collect();
-    if !rest.is_empty() {
-        rows.push(row(
-            format!(
-                "({} {})",
-                rest.len(),
-                if shown.is_empty() { "in all" } else { "more" }
-            ),
-            rest,
-        ));
+    let (shown, others) = sorted.split_at(shown_count);
+    let mut rows = Vec::new();
+    for (name, counts) in shown {
+        rows.push(sum_row(name.to_string(), &[counts]));
+    }
+    if !others.is_empty() {
+        let label = if shown.is_empty() {
+            format!("({} in all)", others.len())
+        } else {
+            format!("({} more)", others.len())
+        };
+        let counts: Vec<&Counts> = others.iter().map(|(_, counts)| *counts).collect();
+        rows.push(sum_row(label, &counts));
     }
     let header = [
         "NAMESPACE",
@@ -187,55 +203,39 @@ fn namespaces(fleet: &Fleet, in_full: bool) -> String {
     output::columns(&header, 1..8, rows)
 }
 
-fn row(name: String, namespaces: &[(&String, &Counts)]) -> Vec<String> {
-    let mut sums = [0; 7];
-    for (
-        _,
-        Counts {
-            tables,
-            troubled,
-            pending,
-            healthy,
-            unmaintained,
-            running,
-            queued,
-            ..
-        },
-    ) in namespaces
-    {
-        let counts = [
-            tables,
-            troubled,
-            pending,
-            healthy,
-            unmaintained,
-            running,
-            queued,
-        ];
-        sums.iter_mut()
-            .zip(counts)
-            .for_each(|(sum, count)| *sum += count);
-    }
+/// Returns a row with the totals of one or more namespaces.
+fn sum_row(label: String, namespaces: &[&Counts]) -> Vec<String> {
+    let sum = |count: fn(&Counts) -> usize| {
+        let total: usize = namespaces.iter().copied().map(count).sum();
+        total.to_string()
+    };
     let last_success = namespaces
         .iter()
-        .filter_map(|(_, counts)| counts.last_success_time.as_ref())
+        .filter_map(|counts| counts.last_success_time.as_ref())
         .max();
-    [name]
-        .into_iter()
-        .chain(sums.map(|sum| sum.to_string()))
-        .chain([age(last_success)])
-        .collect()
+    vec![
+        label,
+        sum(|counts| counts.tables),
+        sum(|counts| counts.troubled),
+        sum(|counts| counts.pending),
+        sum(|counts| counts.healthy),
+        sum(|counts| counts.unmaintained),
+        sum(|counts| counts.running),
+        sum(|counts| counts.queued),
+        format_age(last_success),
+    ]
 }
 
-fn age(since: Option<&Time>) -> String {
+/// Formats the time since `since` in the largest unit that fits at least twice, such as `36h`.
+fn format_age(since: Option<&Time>) -> String {
     let Some(since) = since else {
         return "-".to_owned();
     };
     let seconds = (condition::now().0.as_second() - since.0.as_second()).max(0);
-    let unit = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
-        .into_iter()
-        .find(|(length, _)| seconds >= 2 * length);
-    unit.map_or(format!("{seconds}s"), |(length, unit)| {
-        format!("{}{unit}", seconds / length)
-    })
+    for (unit_seconds, suffix) in [(24 * 60 * 60, 'd'), (60 * 60, 'h'), (60, 'm')] {
+        if seconds >= 2 * unit_seconds {
+            return format!("{}{suffix}", seconds / unit_seconds);
+        }
+    }
+    format!("{seconds}s")
 }

@@ -1,4 +1,7 @@
-//! `run --wait`. It watches, since a policy may prune a run as soon as it has ended.
+//! Implements `run --wait`.
+//!
+//! It watches the runs instead of polling them, because a policy may prune a run as soon as it has
+//! finished.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -10,61 +13,72 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 
 use super::arguments::RunArguments;
-use super::cluster::Cluster;
-use super::{note, some_of};
+use super::cluster::{Cluster, FORBIDDEN, UNAUTHORIZED};
+use super::{join_first_names, print_note};
 use crate::api::condition::{self, READY};
 use crate::api::names::REQUESTED_AT_ANNOTATION;
 use crate::api::{MaintenancePolicy, MaintenanceRun};
+use crate::cli::error::check_runs_succeeded;
 use crate::cli::{Exit, output, print};
 
-const POLICY_POLL: Duration = Duration::from_secs(2);
+const POLICY_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-pub struct Watch<'a> {
+/// The case in which [`RunWatcher::drop_missing`] stops waiting for a Table that has no run.
+#[derive(Clone, Copy)]
+enum Missing {
+    /// The run has been seen before. It was deleted while the watch was interrupted.
+    Deleted,
+    /// No run has been seen, and the policy will not create any more.
+    NeverCreated,
+}
+
+/// Tracks one run for each Table until all of them have finished.
+pub struct RunWatcher<'a> {
     cluster: &'a Cluster,
     labels: String,
     events: BoxStream<'static, watcher::Result<Event<MaintenanceRun>>>,
-    /// The runs that were there before the request.
-    earlier: BTreeSet<String>,
-    /// Each Table's first run since the request.
+    /// The names of the runs that existed before the request. They are ignored.
+    earlier_runs: BTreeSet<String>,
+    /// The first run of each Table since the request, by the Table's name.
     runs: BTreeMap<String, MaintenanceRun>,
-    /// The Tables that are still waited for.
-    open: BTreeSet<String>,
-    /// The Tables whose run was deleted before its end, or was never made.
-    lost: BTreeSet<String>,
+    /// The Tables whose run has not finished or does not exist yet.
+    pending_tables: BTreeSet<String>,
+    /// The Tables whose run was deleted before it finished, or was never created.
+    lost_tables: BTreeSet<String>,
 }
 
-impl<'a> Watch<'a> {
-    /// Comes before the request, so that no run is missed.
+impl<'a> RunWatcher<'a> {
+    /// Starts to watch the runs with these labels. Call it before requesting the runs, so that none
+    /// is missed.
     pub async fn start(cluster: &'a Cluster, labels: String) -> Result<Self, Exit> {
         let config = watcher::Config::default().labels(&labels);
         let mut events = watcher::watcher(cluster.api::<MaintenanceRun>(), config)
             .default_backoff()
             .boxed();
-        let mut earlier = BTreeSet::new();
+        let mut earlier_runs = BTreeSet::new();
         loop {
             match events.next().await {
                 Some(Ok(Event::Init)) => {}
-                Some(Ok(Event::InitApply(run))) => _ = earlier.insert(run.name_any()),
+                Some(Ok(Event::InitApply(run))) => _ = earlier_runs.insert(run.name_any()),
                 Some(Err(watcher::Error::InitialListFailed(error))) => {
-                    return Err(cluster.explain(error));
+                    return Err(cluster.explain_error(error));
                 }
                 _ => break,
             }
         }
-        let (runs, open, lost) = Default::default();
         Ok(Self {
             cluster,
             labels,
             events,
-            earlier,
-            runs,
-            open,
-            lost,
+            earlier_runs,
+            runs: BTreeMap::new(),
+            pending_tables: BTreeSet::new(),
+            lost_tables: BTreeSet::new(),
         })
     }
 
-    /// Waits for runs that exist.
-    pub async fn runs(
+    /// Waits for runs that have already been created, and prints their results.
+    pub async fn wait_for_runs(
         mut self,
         runs: Vec<MaintenanceRun>,
         arguments: &RunArguments,
@@ -73,67 +87,75 @@ impl<'a> Watch<'a> {
             .into_iter()
             .map(|run| (run.spec.table_ref.name.clone(), run))
             .collect();
-        self.open = self.runs.keys().cloned().collect();
-        self.finish(None, arguments).await
+        self.pending_tables = self.runs.keys().cloned().collect();
+        self.wait_and_print(None, arguments).await
     }
 
-    /// Waits for the runs that a policy will make.
-    pub async fn round(
+    /// Waits for the runs that a policy will create for `tables`, and prints their results.
+    pub async fn wait_for_policy(
         mut self,
         policy: &str,
         tables: BTreeSet<String>,
         arguments: &RunArguments,
     ) -> Result<(), Exit> {
-        self.open = tables;
-        self.finish(Some(policy), arguments).await
+        self.pending_tables = tables;
+        self.wait_and_print(Some(policy), arguments).await
     }
 
-    async fn finish(mut self, policy: Option<&str>, arguments: &RunArguments) -> Result<(), Exit> {
-        let followed = tokio::time::timeout(
+    async fn wait_and_print(
+        mut self,
+        policy: Option<&str>,
+        arguments: &RunArguments,
+    ) -> Result<(), Exit> {
+        let outcome = tokio::time::timeout(
             arguments.timeout.unwrap_or(Duration::MAX),
             self.follow(policy),
         )
         .await;
-        let ended: Vec<_> = self
+        let finished: Vec<_> = self
             .runs
             .into_values()
             .filter(|run| run.succeeded().is_some())
             .collect();
-        if !ended.is_empty() {
-            print(&output::render(&ended, arguments.output)?)?;
+        if !finished.is_empty() {
+            print(&output::render(&finished, arguments.output)?)?;
         }
-        let problem = match followed {
-            Ok(Ok(())) if self.lost.is_empty() => return Exit::after(&ended),
+        let problem = match outcome {
+            Ok(Ok(())) if self.lost_tables.is_empty() => return check_runs_succeeded(&finished),
             Ok(Ok(())) => format!(
-                "no result for {}: the run was deleted, or the policy changed before it made one. \
-                 Run again.",
-                some_of(&self.lost)
+                "no result for {}: the run was deleted, or the policy changed before it created \
+                 the run. Run the command again.",
+                join_first_names(&self.lost_tables)
             ),
-            Ok(Err(exit)) => format!("stopped waiting, but the runs go on: {exit}"),
+            Ok(Err(error)) => format!("stopped waiting, but the runs continue: {error}"),
             Err(_) => format!(
-                "--timeout passed while waiting for {}. The runs go on: see `kubectl lakewarden \
-                 status`.",
-                some_of(&self.open)
+                "timed out while waiting for {}. The runs continue. Check them with `kubectl \
+                 lakewarden status`.",
+                join_first_names(&self.pending_tables)
             ),
         };
-        if let Err(Exit::CommitUnknown) = Exit::after(&ended) {
-            note(&format!("error: {problem}"));
+        if let Err(Exit::CommitUnknown) = check_runs_succeeded(&finished) {
+            print_note(&format!("error: {problem}"));
             return Err(Exit::CommitUnknown);
         }
-        Err(Exit::Broken(problem))
+        Err(Exit::Failed(problem))
     }
 
+    /// Processes events until no Table is pending.
+    ///
+    /// If a policy creates the runs, it is polled too, to notice when it stops creating them.
     async fn follow(&mut self, mut policy: Option<&str>) -> Result<(), Exit> {
-        let mut polls = tokio::time::interval(POLICY_POLL);
-        while !self.open.is_empty() {
+        let mut polls = tokio::time::interval(POLICY_POLL_INTERVAL);
+        while !self.pending_tables.is_empty() {
             tokio::select! {
-                Some(event) = self.events.next() => self.handle(event).await?,
+                Some(event) = self.events.next() => self.handle_event(event).await?,
                 _ = polls.tick() => {
                     let Some(name) = policy else { continue };
-                    // An API server that is away for a while does not end the wait.
+                    // An error is ignored, so that a short outage of the API server does not end
+                    // the wait.
                     let found = self.cluster.api::<MaintenancePolicy>().get_opt(name).await;
-                    if found.is_ok_and(|found| !found.as_ref().is_some_and(may_make_runs)) {
-                        self.catch_up(true).await?;
+                    if found.is_ok_and(|found| !found.as_ref().is_some_and(may_create_runs)) {
+                        self.drop_missing(Missing::NeverCreated).await?;
                         policy = None;
                     }
                 }
@@ -142,78 +164,94 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    async fn handle(&mut self, event: watcher::Result<Event<MaintenanceRun>>) -> Result<(), Exit> {
+    async fn handle_event(
+        &mut self,
+        event: watcher::Result<Event<MaintenanceRun>>,
+    ) -> Result<(), Exit> {
         match event {
             Ok(Event::Init | Event::InitApply(_)) => {}
-            Ok(Event::InitDone) => self.catch_up(false).await?,
-            Ok(Event::Apply(run)) => _ = self.see(run),
+            Ok(Event::InitDone) => self.drop_missing(Missing::Deleted).await?,
+            Ok(Event::Apply(run)) => _ = self.record_run(run),
             Ok(Event::Delete(run)) => {
-                if let Some(table) = self.see(run) {
-                    self.lose(table);
+                if let Some(table) = self.record_run(run) {
+                    self.mark_lost(table);
                 }
             }
             Err(
                 watcher::Error::WatchError(status)
                 | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
-            ) if [401, 403].contains(&status.code) => {
-                return Err(self.cluster.explain(kube::Error::Api(status)));
+            ) if [UNAUTHORIZED, FORBIDDEN].contains(&status.code) => {
+                return Err(self.cluster.explain_error(kube::Error::Api(status)));
             }
-            Err(_) => note("Lost the API server's watch, and trying again."),
+            Err(_) => print_note("The watch on the API server was interrupted. Retrying."),
         }
         Ok(())
     }
 
-    /// Returns the run's Table, if it is still to be waited for.
-    fn see(&mut self, run: MaintenanceRun) -> Option<String> {
-        let (table, name) = (run.spec.table_ref.name.clone(), run.name_any());
-        let known = self.runs.get(&table);
-        if !self.open.contains(&table)
-            || self.earlier.contains(&name)
-            || known.is_some_and(|known| known.uid() != run.uid())
+    /// Records the latest state of a run, and prints its reason if that has changed.
+    ///
+    /// Returns the name of the run's Table if this is a tracked run that has not finished.
+    fn record_run(&mut self, run: MaintenanceRun) -> Option<String> {
+        let table = run.spec.table_ref.name.clone();
+        let name = run.name_any();
+        let previous = self.runs.get(&table);
+        let tracks_another_run = previous.is_some_and(|previous| previous.uid() != run.uid());
+        if !self.pending_tables.contains(&table)
+            || self.earlier_runs.contains(&name)
+            || tracks_another_run
         {
             return None;
         }
-        let reason = known
+        let previous_reason = previous
             .and_then(MaintenanceRun::summary)
             .map(|summary| &summary.reason);
-        if let Some(summary) = run
-            .summary()
-            .filter(|summary| Some(&summary.reason) != reason)
+        if let Some(summary) = run.summary()
+            && Some(&summary.reason) != previous_reason
         {
-            note(&format!("{name}: {}: {}", summary.reason, summary.message));
+            print_note(&format!("{name}: {}: {}", summary.reason, summary.message));
         }
-        if run.succeeded().is_some() {
-            self.open.remove(&table);
-        }
+        let is_finished = run.succeeded().is_some();
         self.runs.insert(table.clone(), run);
-        self.open.contains(&table).then_some(table)
+        if is_finished {
+            self.pending_tables.remove(&table);
+            return None;
+        }
+        Some(table)
     }
 
-    fn lose(&mut self, table: String) {
-        self.open.remove(&table);
-        self.lost.insert(table);
+    fn mark_lost(&mut self, table: String) {
+        self.pending_tables.remove(&table);
+        self.lost_tables.insert(table);
     }
 
-    /// Gives up on the runs that are no longer there, and if `no_more_come` on those that are not
-    /// there yet.
-    async fn catch_up(&mut self, no_more_come: bool) -> Result<(), Exit> {
-        let (cluster, labels) = (self.cluster, self.labels.clone());
+    /// Lists the runs, and stops waiting for the Tables whose run is missing in the given way.
+    async fn drop_missing(&mut self, missing: Missing) -> Result<(), Exit> {
+        let cluster = self.cluster;
+        let labels = self.labels.clone();
         let unfinished = cluster
             .list(Some(cluster.namespace()), Some(&labels), |run| {
-                self.see(run)
+                self.record_run(run)
             })
             .await?;
-        for table in &self.open - &BTreeSet::from_iter(unfinished) {
-            // One that is known may have ended and been pruned, with the news still in the watch.
-            if self.runs.contains_key(&table) != no_more_come {
-                self.lose(table);
+        for table in &self.pending_tables - &BTreeSet::from_iter(unfinished) {
+            let has_been_seen = self.runs.contains_key(&table);
+            let is_lost = match missing {
+                Missing::Deleted => has_been_seen,
+                // A run that has been seen may have finished and been pruned. The watch will still
+                // deliver its result.
+                Missing::NeverCreated => !has_been_seen,
+            };
+            if is_lost {
+                self.mark_lost(table);
             }
         }
         Ok(())
     }
 }
 
-fn may_make_runs(policy: &MaintenancePolicy) -> bool {
+/// Returns true if the policy may still create runs for the request. That is assumed while its
+/// status is out of date.
+fn may_create_runs(policy: &MaintenancePolicy) -> bool {
     let Some(status) = policy
         .status
         .as_ref()
