@@ -135,8 +135,8 @@ def test_a_wait_ends_when_its_run_is_cancelled_or_it_times_out(team):
         eventually(lambda: team.all("lwrun"))
         team.kubectl("delete", "lwrun", "--all")
         assert "the run was deleted" in waiting.communicate()[1] and waiting.returncode == 1
-    assert "The runs go on" in plugin(*command, "--timeout", "1s", code=1)
-    assert "-f waits for it" in plugin("logs", "table/t", "-n", team.name, code=1)
+    assert "The runs continue" in plugin(*command, "--timeout", "1s", code=1)
+    assert "Use -f to wait" in plugin("logs", "table/t", "-n", team.name, code=1)
 
 
 def test_a_wait_ends_when_the_policy_will_create_no_more_runs(team):
