@@ -1,3 +1,5 @@
+//! Tests the public functions that check whether a commit was applied.
+
 #![cfg(test)]
 
 use std::collections::BTreeMap;
@@ -6,81 +8,79 @@ use lakewarden::commit::CommitStatus::{Failure, Success, Unknown};
 use lakewarden::commit::{CommitStatus, check_commit_status, check_commit_status_strict};
 use tokio::time::Instant;
 
-/// The status, and when each probe came, in milliseconds of a paused clock. The last answer
-/// repeats.
+/// The result of one attempt to find the commit in the catalog.
+type Response = Result<bool, &'static str>;
+
+const FOUND: Response = Ok(true);
+const NOT_FOUND: Response = Ok(false);
+const UNAVAILABLE: Response = Err("the catalog is down");
+
+#[derive(Clone, Copy)]
+enum Mode {
+    Lenient,
+    Strict,
+}
+
+/// Checks a commit against a catalog that gives these responses, and then repeats the last one.
+///
+/// Returns the status, and the time of each attempt in milliseconds since the start.
 async fn check(
-    strict: bool,
+    mode: Mode,
     settings: &[(&str, &str)],
-    answers: &[Result<bool, &'static str>],
+    responses: &[Response],
 ) -> (CommitStatus, Vec<u128>) {
     let properties: BTreeMap<String, String> = settings
         .iter()
         .map(|(key, value)| (format!("commit.status-check.{key}"), value.to_string()))
         .collect();
-    let (started, mut times) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut times = Vec::new();
     let probe = || {
-        times.push(started.elapsed().as_millis());
-        std::future::ready(answers[times.len().min(answers.len()) - 1])
+        let response = responses[times.len().min(responses.len() - 1)];
+        times.push(start.elapsed().as_millis());
+        std::future::ready(response)
     };
-    let status = match strict {
-        true => {
-            check_commit_status_strict("db.view", "s3://b/1.metadata.json", &properties, probe)
-                .await
-        }
-        false => {
-            check_commit_status("db.table", "s3://b/1.metadata.json", &properties, probe).await
-        }
+    let location = "s3://b/1.metadata.json";
+    let status = match mode {
+        Mode::Lenient => check_commit_status("db.table", location, &properties, probe).await,
+        Mode::Strict => check_commit_status_strict("db.view", location, &properties, probe).await,
     };
     (status, times)
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_the_strict_check_takes_absence_for_failure() {
-    assert_eq!(check(false, &[], &[Ok(true)]).await, (Success, vec![0]));
-    assert_eq!(check(true, &[], &[Ok(true)]).await, (Success, vec![0]));
-    assert_eq!(check(false, &[], &[Ok(false)]).await, (Unknown, vec![0]));
-    assert_eq!(check(true, &[], &[Ok(false)]).await, (Failure, vec![0]));
+async fn only_the_strict_check_reports_a_missing_commit_as_failed() {
+    for (mode, response, expected) in [
+        (Mode::Lenient, FOUND, Success),
+        (Mode::Strict, FOUND, Success),
+        (Mode::Lenient, NOT_FOUND, Unknown),
+        (Mode::Strict, NOT_FOUND, Failure),
+    ] {
+        assert_eq!(check(mode, &[], &[response]).await, (expected, vec![0]));
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn errors_are_retried_by_the_tables_properties() {
-    let down = [Err("down")];
-    for strict in [false, true] {
-        assert_eq!(
-            check(strict, &[], &down).await,
-            (Unknown, vec![0, 1000, 3000, 7000])
-        );
-        assert_eq!(
-            check(strict, &[], &[Err("down"), Ok(true)]).await,
-            (Success, vec![0, 1000])
-        );
-        assert_eq!(check(strict, &[("num-retries", "0")], &down).await.1, [0]);
-        assert_eq!(
-            check(strict, &[("num-retries", "junk")], &down)
-                .await
-                .1
-                .len(),
-            4
-        );
-        assert_eq!(
-            check(
-                strict,
-                &[("min-wait-ms", "125"), ("max-wait-ms", "375")],
-                &down
-            )
-            .await
-            .1,
-            [0, 125, 375, 750]
-        );
-        assert_eq!(
-            check(
-                strict,
-                &[("num-retries", "99"), ("total-timeout-ms", "2000")],
-                &down
-            )
-            .await
-            .1,
-            [0, 1000, 3000]
-        );
+async fn errors_are_retried_as_the_table_properties_specify() {
+    for mode in [Mode::Lenient, Mode::Strict] {
+        let outcome = check(mode, &[], &[UNAVAILABLE]).await;
+        assert_eq!(outcome, (Unknown, vec![0, 1000, 3000, 7000]));
+
+        let outcome = check(mode, &[], &[UNAVAILABLE, FOUND]).await;
+        assert_eq!(outcome, (Success, vec![0, 1000]));
+
+        let (_, times) = check(mode, &[("num-retries", "0")], &[UNAVAILABLE]).await;
+        assert_eq!(times, [0]);
+
+        let (_, times) = check(mode, &[("num-retries", "junk")], &[UNAVAILABLE]).await;
+        assert_eq!(times.len(), 4);
+
+        let settings = [("min-wait-ms", "125"), ("max-wait-ms", "375")];
+        let (_, times) = check(mode, &settings, &[UNAVAILABLE]).await;
+        assert_eq!(times, [0, 125, 375, 750]);
+
+        let settings = [("num-retries", "99"), ("total-timeout-ms", "2000")];
+        let (_, times) = check(mode, &settings, &[UNAVAILABLE]).await;
+        assert_eq!(times, [0, 1000, 3000]);
     }
 }

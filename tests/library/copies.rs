@@ -1,3 +1,5 @@
+//! Tests the tasks that copy a table and manage its replica.
+
 #![cfg(test)]
 
 use lakewarden::api::{CopyTableSpec, PrefixPair, Reason, RewriteTablePathSpec};
@@ -5,41 +7,43 @@ use lakewarden::catalog::Connection;
 use lakewarden::tasks::{CopyTable, PromoteReplica, RewriteTablePath, VerifyTable};
 use serde_json::{from_value, json};
 
-use crate::orphans::table_in;
+use crate::support::{create_table_with_orphans, orders_table};
 
 #[tokio::test]
 async fn a_table_is_staged_copied_verified_and_promoted() {
-    let folder = tempfile::tempdir().unwrap();
-    let (table, _) = table_in(folder.path());
-    let root = folder.path().canonicalize().unwrap().display().to_string();
+    let directory = tempfile::tempdir().unwrap();
+    let (table, _) = create_table_with_orphans(directory.path());
+    let root = directory
+        .path()
+        .canonicalize()
+        .unwrap()
+        .display()
+        .to_string();
     let prefixes = vec![PrefixPair::new(
         format!("{root}/demo"),
         format!("{root}/copy"),
     )];
     let catalog = from_value(json!({"sql": {"uri": format!("sqlite://{root}/dr.db")}})).unwrap();
-    let dr = Connection::new(&catalog, Default::default()).unwrap();
-    let replica =
-        from_value(json!({"catalogRef": {"name": "-"}, "identifier": "sales.orders"})).unwrap();
-    let replica = dr.table(&replica).unwrap();
+    let target_catalog = Connection::new(&catalog, Default::default()).unwrap();
+    let replica = orders_table(&target_catalog);
 
+    // Each task is spawned, which also checks that its future is `Send` and `'static`.
     let mut spec = RewriteTablePathSpec::default();
     spec.prefixes = prefixes.clone();
     let staged = tokio::spawn(RewriteTablePath::new(&table, spec).execute())
         .await
         .unwrap()
         .unwrap();
-    let list = std::fs::read_to_string(staged.file_list_location.unwrap()).unwrap();
-    assert!(
-        list.lines().count() as i64 == staged.listed_files
-            && list.ends_with(&(staged.latest_version.unwrap() + "\n"))
-    );
+    let file_list = std::fs::read_to_string(staged.file_list_location.unwrap()).unwrap();
+    assert_eq!(file_list.lines().count() as i64, staged.listed_files);
+    assert!(file_list.ends_with(&(staged.latest_version.unwrap() + "\n")));
 
     let mut spec = CopyTableSpec::default();
     spec.prefixes = prefixes;
     let copy = || {
         tokio::spawn(
             CopyTable::new(&table, spec.clone())
-                .target_catalog(&dr)
+                .target_catalog(&target_catalog)
                 .execute(),
         )
     };

@@ -1,4 +1,4 @@
-//! The public Rust API, and the promises that the CRDs and the docs make about each other.
+//! Tests of the public Rust API, and checks that the CRDs and the manual agree.
 
 mod commit_status;
 mod contract;
@@ -6,3 +6,4 @@ mod copies;
 mod inventory;
 mod orphans;
 mod row_ids;
+mod support;

@@ -1,5 +1,7 @@
+//! Runs one suite of tests against SQLite and PostgreSQL, and compares both with an in-memory
+//! model.
+
 #![cfg(test)]
-//! One suite for both databases, with a list in memory as the model.
 
 mod model;
 mod postgres;
@@ -14,7 +16,7 @@ use sqlx::Connection;
 
 use self::model::{Model, Operation};
 use self::postgres::Postgres;
-use self::random::Dice;
+use self::random::Generator;
 
 const ALL: &[MetadataType] = MetadataType::ALL;
 const SEEDS: u64 = 40;
@@ -27,10 +29,11 @@ fn file(segment: &str, name: &str) -> Unit {
     Unit::new(MetadataType::File, &orders(), segment, name)
 }
 
-async fn everything(inventory: &Inventory) -> Vec<Unit> {
+async fn read_all(inventory: &Inventory) -> Vec<Unit> {
     inventory.read(ALL, &Filter::All).await.unwrap()
 }
 
+/// Replaces the inventory's contents with `units`.
 async fn reset(inventory: &Inventory, units: Vec<Unit>) {
     inventory
         .modify()
@@ -43,8 +46,8 @@ async fn reset(inventory: &Inventory, units: Vec<Unit>) {
         .unwrap();
 }
 
-async fn writers_that_come_at_once_create_it_once(open: impl Fn() -> Inventory) {
-    assert_eq!(everything(&open()).await, []);
+async fn concurrent_first_writers_create_the_schema_once(open: impl Fn() -> Inventory) {
+    assert_eq!(read_all(&open()).await, []);
     let tables = ["a", "b", "c", "d"].map(|name| Unit::table(&TableKey::new("lake", "db", name)));
     let queues = tables
         .clone()
@@ -52,28 +55,31 @@ async fn writers_that_come_at_once_create_it_once(open: impl Fn() -> Inventory) 
     try_join_all(queues.iter().map(|queue| queue.execute()))
         .await
         .unwrap();
-    assert_eq!(everything(&open()).await, tables);
+    assert_eq!(read_all(&open()).await, tables);
 }
 
 async fn random_queues_agree_with_the_model(inventory: &Inventory) {
-    let (mut failures, mut deleted, mut found) = (0, 0, 0);
+    let mut failures = 0;
+    let mut deleted = 0;
+    let mut found = 0;
     for seed in 0..SEEDS {
-        let (mut dice, mut model) = (Dice::new(seed), Model::default());
+        let mut generator = Generator::new(seed);
+        let mut model = Model::default();
         inventory.modify().purge().await.unwrap();
         for _ in 0..5 {
-            let operations = dice.operations();
-            let queue =
-                operations
-                    .iter()
-                    .cloned()
-                    .try_fold(inventory.modify(), |queue, operation| match operation {
-                        Operation::Overwrite(mut units) if units.len() == 1 => {
-                            queue.overwrite_unit(units.remove(0))
-                        }
-                        Operation::Overwrite(units) => queue.overwrite(units),
-                        Operation::Delete(filter, kinds) => queue.delete(filter, &kinds),
-                    });
-            let changes = queue.unwrap().execute().await;
+            let operations = generator.operations();
+            let mut queue = inventory.modify();
+            for operation in operations.clone() {
+                let extended = match operation {
+                    Operation::Overwrite(mut units) if units.len() == 1 => {
+                        queue.overwrite_unit(units.remove(0))
+                    }
+                    Operation::Overwrite(units) => queue.overwrite(units),
+                    Operation::Delete(filter, kinds) => queue.delete(filter, &kinds),
+                };
+                queue = extended.unwrap();
+            }
+            let changes = queue.execute().await;
             let counts = changes
                 .as_ref()
                 .ok()
@@ -84,15 +90,18 @@ async fn random_queues_agree_with_the_model(inventory: &Inventory) {
                 "seed {seed}: {changes:?} {operations:#?}"
             );
             assert_eq!(
-                everything(inventory).await,
+                read_all(inventory).await,
                 model.read(ALL, &Filter::All),
                 "seed {seed}: {operations:#?}"
             );
-            failures += u64::from(counts.is_none());
-            deleted += counts.map_or(0, |(_, deleted)| deleted);
+            match counts {
+                Some((_, deleted_units)) => deleted += deleted_units,
+                None => failures += 1,
+            }
 
             for _ in 0..3 {
-                let (kinds, filter) = (dice.kinds(), dice.filter(3));
+                let kinds = generator.kinds();
+                let filter = generator.filter(3);
                 let expected = model.read(&kinds, &filter);
                 assert_eq!(
                     inventory.read(&kinds, &filter).await.unwrap(),
@@ -107,6 +116,7 @@ async fn random_queues_agree_with_the_model(inventory: &Inventory) {
             }
         }
     }
+    // The random operations must have exercised failures, deletes and non-empty reads.
     assert!(
         (5..100).contains(&failures) && deleted > 200 && found > 1000,
         "{failures} {deleted} {found}"
@@ -133,7 +143,7 @@ async fn an_overwrite_replaces_one_segment_of_one_kind(inventory: &Inventory) {
         .unwrap();
     queue.overwrite([]).unwrap().execute().await.unwrap();
     assert_eq!(
-        everything(inventory).await,
+        read_all(inventory).await,
         [partition, file("a", "5"), file("b", "3")]
     );
 }
@@ -141,7 +151,7 @@ async fn an_overwrite_replaces_one_segment_of_one_kind(inventory: &Inventory) {
 async fn a_failure_in_the_middle_changes_nothing(inventory: &Inventory) {
     let before = vec![Unit::table(&orders()), file("a", "1")];
     reset(inventory, before.clone()).await;
-    // The repeat comes after several statements have inserted rows.
+    // The duplicate key comes last, so several statements have inserted rows before it fails.
     let many = (0..1200)
         .chain([0])
         .map(|number| file("b", &number.to_string()));
@@ -161,7 +171,7 @@ async fn a_failure_in_the_middle_changes_nothing(inventory: &Inventory) {
         failure.reason == Reason::WriteFailed && failure.message.contains("different identifiers"),
         "{failure}"
     );
-    assert_eq!(everything(inventory).await, before);
+    assert_eq!(read_all(inventory).await, before);
 }
 
 async fn a_purge_neither_applies_the_queue_nor_clears_it(inventory: &Inventory) {
@@ -169,13 +179,13 @@ async fn a_purge_neither_applies_the_queue_nor_clears_it(inventory: &Inventory) 
     let queue = inventory.modify().overwrite_unit(file("b", "2")).unwrap();
     for expected in [2, 1] {
         assert_eq!(queue.purge().await.unwrap().deleted_units, expected);
-        assert_eq!(everything(inventory).await, []);
+        assert_eq!(read_all(inventory).await, []);
         queue.execute().await.unwrap();
-        assert_eq!(everything(inventory).await, [file("b", "2")]);
+        assert_eq!(read_all(inventory).await, [file("b", "2")]);
     }
 }
 
-async fn a_reader_sees_one_state(inventory: &Inventory) {
+async fn a_reader_never_sees_a_partial_write(inventory: &Inventory) {
     let state = |name: &str| {
         ALL[1..]
             .iter()
@@ -190,7 +200,7 @@ async fn a_reader_sees_one_state(inventory: &Inventory) {
     };
     let read = async {
         loop {
-            let seen = everything(inventory).await;
+            let seen = read_all(inventory).await;
             assert!(seen == state("old") || seen == state("new"), "{seen:?}");
         }
     };
@@ -203,9 +213,8 @@ async fn long_filters_work(inventory: &Inventory) {
         vec![file("a", "1500"), file("a", "69999"), file("a", "x")],
     )
     .await;
-    let (column, names) = (Column::MetadataIdentifier, |count| {
-        (0..count).map(|number: u32| number.to_string())
-    });
+    let column = Column::MetadataIdentifier;
+    let names = |count| (0..count).map(|number: u32| number.to_string());
     let any = Filter::Or(
         names(2000)
             .map(|name| Filter::compare(column, Comparison::Equal, name))
@@ -227,23 +236,26 @@ async fn long_filters_work(inventory: &Inventory) {
     );
 }
 
-async fn suite(open: impl Fn() -> Inventory) {
-    writers_that_come_at_once_create_it_once(&open).await;
+async fn run_suite(open: impl Fn() -> Inventory) {
+    concurrent_first_writers_create_the_schema_once(&open).await;
     let inventory = &open();
     random_queues_agree_with_the_model(inventory).await;
     an_overwrite_replaces_one_segment_of_one_kind(inventory).await;
     a_failure_in_the_middle_changes_nothing(inventory).await;
     a_purge_neither_applies_the_queue_nor_clears_it(inventory).await;
-    a_reader_sees_one_state(inventory).await;
+    a_reader_never_sees_a_partial_write(inventory).await;
     long_filters_work(inventory).await;
     inventory.close().await;
 }
 
 #[tokio::test]
 async fn sqlite_passes_the_suite() {
-    let folder = tempfile::tempdir().unwrap();
-    let uri = format!("sqlite://{}/not/yet/inventory.db", folder.path().display());
-    suite(|| Inventory::new(&uri, BTreeMap::new()).unwrap()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let uri = format!(
+        "sqlite://{}/not/yet/inventory.db",
+        directory.path().display()
+    );
+    run_suite(|| Inventory::new(&uri, BTreeMap::new()).unwrap()).await;
 }
 
 #[tokio::test]
@@ -255,7 +267,7 @@ async fn postgres_passes_the_suite() {
             [("inventory.password".into(), password.into())].into(),
         )
     };
-    suite(|| open(postgres::PASSWORD).unwrap()).await;
+    run_suite(|| open(postgres::PASSWORD).unwrap()).await;
 
     let failure = open("not-the-password")
         .unwrap()
@@ -269,11 +281,11 @@ async fn postgres_passes_the_suite() {
 }
 
 #[tokio::test]
-async fn reading_creates_nothing_and_a_later_schema_is_left_alone() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("inventory.db");
+async fn reading_creates_no_database_and_a_newer_schema_is_not_modified() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("inventory.db");
     let inventory = Inventory::new(path.to_str().unwrap(), BTreeMap::new()).unwrap();
-    assert!(everything(&inventory).await.is_empty() && !path.exists());
+    assert!(read_all(&inventory).await.is_empty() && !path.exists());
 
     reset(&inventory, vec![file("a", "1")]).await;
     let mut database = sqlx::SqliteConnection::connect(path.to_str().unwrap())
@@ -297,16 +309,16 @@ async fn reading_creates_nothing_and_a_later_schema_is_left_alone() {
 }
 
 #[tokio::test]
-async fn what_is_wrong_is_refused_as_it_is_queued() {
-    let folder = tempfile::tempdir().unwrap();
+async fn an_invalid_operation_is_rejected_when_it_is_queued() {
+    let directory = tempfile::tempdir().unwrap();
     let inventory = Inventory::new(
-        folder.path().join("inventory.db").to_str().unwrap(),
+        directory.path().join("inventory.db").to_str().unwrap(),
         BTreeMap::new(),
     )
     .unwrap();
-    let overwrite = |bend: fn(&mut Unit)| {
+    let overwrite = |corrupt: fn(&mut Unit)| {
         let mut unit = file("a", "1");
-        bend(&mut unit);
+        corrupt(&mut unit);
         inventory.modify().overwrite_unit(unit)
     };
     let delete = |filter| inventory.modify().delete(filter, ALL);

@@ -1,4 +1,5 @@
-//! What `Modify` and reading promise, without SQL.
+//! An in-memory model of the inventory, which specifies the results of `Modify` and of reads
+//! without SQL.
 
 use lakewarden::inventory::{Column, Comparison, Filter, MetadataType, TableKey, Unit, Value};
 
@@ -11,7 +12,7 @@ pub enum Operation {
 #[derive(Default)]
 pub struct Model(Vec<Unit>);
 
-/// What an overwrite replaces as one.
+/// An overwrite replaces all units that have the same group as one of the new units.
 fn group(unit: &Unit) -> (MetadataType, TableKey, Option<String>) {
     let segment = (unit.metadata_type != MetadataType::Table).then(|| unit.metadata_key.clone());
     (unit.metadata_type, unit.table_key(), segment)
@@ -21,11 +22,11 @@ pub fn key(unit: &Unit) -> impl Ord + use<> {
     (group(unit), unit.metadata_identifier.clone())
 }
 
-fn holds(left: &Value, comparison: Comparison, right: &Value) -> bool {
+fn compare(left: &Value, comparison: Comparison, right: &Value) -> bool {
     let order = match (left, right) {
         (Value::Text(left), Value::Text(right)) => left.cmp(right),
         (Value::Integer(left), Value::Integer(right)) => left.cmp(right),
-        _ => panic!("{left:?} against {right:?}"),
+        _ => panic!("cannot compare {left:?} with {right:?}"),
     };
     match comparison {
         Comparison::Equal => order.is_eq(),
@@ -38,46 +39,53 @@ fn holds(left: &Value, comparison: Comparison, right: &Value) -> bool {
     }
 }
 
-/// `None` is SQL's unknown.
-fn truth(filter: &Filter, unit: &Unit) -> Option<bool> {
-    let lacks = |column: &Column| !column.is_in(unit.metadata_type);
+/// Evaluates a filter in SQL's three-valued logic, in which `None` stands for unknown.
+fn evaluate(filter: &Filter, unit: &Unit) -> Option<bool> {
+    let lacks_column = |column: &Column| !column.is_in(unit.metadata_type);
+    // One false operand decides an AND, and one true operand decides an OR.
     let decided_by = |decisive: bool, filters: &[Filter]| {
-        let truths: Vec<_> = filters.iter().map(|filter| truth(filter, unit)).collect();
-        if truths.contains(&Some(decisive)) {
+        let results: Vec<_> = filters
+            .iter()
+            .map(|filter| evaluate(filter, unit))
+            .collect();
+        if results.contains(&Some(decisive)) {
             Some(decisive)
         } else {
-            (!truths.contains(&None)).then_some(!decisive)
+            (!results.contains(&None)).then_some(!decisive)
         }
     };
     match filter {
         Filter::All => Some(true),
-        Filter::Compare(column, comparison, _) if lacks(column) => {
+        Filter::Compare(column, comparison, _) if lacks_column(column) => {
             Some(*comparison == Comparison::NotEqual)
         }
         Filter::Compare(column, comparison, value) => {
-            Some(holds(&unit.get(*column)?, *comparison, value))
+            Some(compare(&unit.get(*column)?, *comparison, value))
         }
-        Filter::In(column, values) if lacks(column) || values.is_empty() => Some(false),
+        Filter::In(column, values) if lacks_column(column) || values.is_empty() => Some(false),
         Filter::In(column, values) => Some(values.contains(&unit.get(*column)?)),
-        Filter::NotIn(column, values) => truth(&!Filter::In(*column, values.clone()), unit),
+        Filter::NotIn(column, values) => evaluate(&!Filter::In(*column, values.clone()), unit),
         Filter::IsNull(column) => Some(unit.get(*column).is_none()),
         Filter::IsNotNull(column) => Some(unit.get(*column).is_some()),
-        Filter::Not(inner) => Some(!truth(inner, unit)?),
+        Filter::Not(inner) => Some(!evaluate(inner, unit)?),
         Filter::And(all) => decided_by(false, all),
         Filter::Or(all) => decided_by(true, all),
         _ => panic!("{filter:?}"),
     }
 }
 
-fn is_chosen(unit: &Unit, kinds: &[MetadataType], filter: &Filter) -> bool {
-    kinds.contains(&unit.metadata_type) && truth(filter, unit) == Some(true)
+fn is_selected(unit: &Unit, kinds: &[MetadataType], filter: &Filter) -> bool {
+    kinds.contains(&unit.metadata_type) && evaluate(filter, unit) == Some(true)
 }
 
 impl Model {
-    /// How many units were overwritten and deleted. `None`, and no change, if two would share a
-    /// key.
+    /// Applies the operations atomically, and returns the numbers of overwritten and deleted units.
+    ///
+    /// Returns `None` and changes nothing if two units would have the same key.
     pub fn execute(&mut self, operations: &[Operation]) -> Option<(u64, u64)> {
-        let (mut units, mut overwritten, mut deleted) = (self.0.clone(), 0, 0);
+        let mut units = self.0.clone();
+        let mut overwritten = 0;
+        let mut deleted = 0;
         for operation in operations {
             match operation {
                 Operation::Overwrite(new) => {
@@ -91,7 +99,7 @@ impl Model {
                 }
                 Operation::Delete(filter, kinds) => {
                     deleted += units
-                        .extract_if(.., |unit| is_chosen(unit, kinds, filter))
+                        .extract_if(.., |unit| is_selected(unit, kinds, filter))
                         .count();
                 }
             }
@@ -103,7 +111,7 @@ impl Model {
     pub fn read(&self, kinds: &[MetadataType], filter: &Filter) -> Vec<Unit> {
         self.0
             .iter()
-            .filter(|unit| is_chosen(unit, kinds, filter))
+            .filter(|unit| is_selected(unit, kinds, filter))
             .cloned()
             .collect()
     }

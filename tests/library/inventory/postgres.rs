@@ -1,4 +1,4 @@
-//! A real PostgreSQL on loopback.
+//! Starts a real PostgreSQL server on the loopback interface.
 
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -13,34 +13,37 @@ pub const PASSWORD: &str = "p@ss/word";
 
 pub struct Postgres {
     process: Child,
-    folder: TempDir,
+    directory: TempDir,
     pub uri: String,
 }
 
-fn command(folder: &Path, line: &str) -> Command {
-    // PostgreSQL refuses to be root.
-    let as_user = if folder.metadata().unwrap().uid() == 0 {
+/// Builds a PostgreSQL command that uses the data directory `data` in `directory`.
+fn command(directory: &Path, command_line: &str) -> Command {
+    // PostgreSQL refuses to run as root.
+    let as_user = if directory.metadata().unwrap().uid() == 0 {
         "unshare --map-user=nobody"
     } else {
         ""
     };
     let mut command = Command::new("sh");
     command
-        .args(["-c", &format!("exec {as_user} {line} -D data")])
-        .current_dir(folder);
+        .args(["-c", &format!("exec {as_user} {command_line} -D data")])
+        .current_dir(directory);
     command
 }
 
 impl Postgres {
     pub fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("password"), PASSWORD).unwrap();
-        // In a locale that does not sort by bytes.
-        let init = "initdb -U lake -A scram-sha-256 --pwfile password -N -E UTF8 --locale-provider icu --icu-locale en";
-        let done = command(folder.path(), init).output().unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("password"), PASSWORD).unwrap();
+        // This locale does not sort by bytes, which reveals any query that relies on the default
+        // collation.
+        let init = "initdb -U lake -A scram-sha-256 --pwfile password -N -E UTF8 \
+                    --locale-provider icu --icu-locale en";
+        let output = command(directory.path(), init).output().unwrap();
         assert!(
-            done.status.success(),
-            "run hack/tools.sh and source hack/env.sh: {done:?}"
+            output.status.success(),
+            "run hack/tools.sh and source hack/env.sh: {output:?}"
         );
 
         let port = TcpListener::bind("127.0.0.1:0")
@@ -48,9 +51,9 @@ impl Postgres {
             .local_addr()
             .unwrap()
             .port();
-        let log = File::create(folder.path().join("log")).unwrap();
+        let log = File::create(directory.path().join("log")).unwrap();
         let process = command(
-            folder.path(),
+            directory.path(),
             &format!("postgres -h 127.0.0.1 -p {port} -k '' -F"),
         )
         .stderr(log)
@@ -58,7 +61,7 @@ impl Postgres {
         let uri = format!("postgresql://lake@127.0.0.1:{port}/postgres");
         let mut server = Self {
             process: process.unwrap(),
-            folder,
+            directory,
             uri,
         };
         while !server.log().contains("ready to accept") {
@@ -73,7 +76,7 @@ impl Postgres {
     }
 
     fn log(&self) -> String {
-        fs::read_to_string(self.folder.path().join("log")).unwrap()
+        fs::read_to_string(self.directory.path().join("log")).unwrap()
     }
 }
 

@@ -1,4 +1,5 @@
-//! Units and filters from few values, so that they often meet.
+//! Generates random units, filters and operations. The values come from small sets, so that keys
+//! often collide and filters often match.
 
 use lakewarden::inventory::{Column, Comparison, Filter, MetadataType, TableKey, Unit, Value};
 use rand::rngs::StdRng;
@@ -6,7 +7,8 @@ use rand::{RngExt, SeedableRng};
 
 use super::model::{self, Operation};
 
-/// They sort otherwise in most locales, and mean something in SQL or JSON.
+/// Most locales sort these texts differently from their bytes, and some contain characters that are
+/// special in SQL or JSON.
 const TEXTS: [&str; 10] = [
     "a",
     "B",
@@ -32,25 +34,27 @@ const TEXT_COLUMNS: [Column; 8] = [
 ];
 const INTEGER_COLUMNS: [Column; 3] = [Column::SizeBytes, Column::FileCount, Column::RowGroupIndex];
 
-pub struct Dice(StdRng);
+pub struct Generator(StdRng);
 
-impl Dice {
+impl Generator {
     pub fn new(seed: u64) -> Self {
         Self(StdRng::seed_from_u64(seed))
     }
 
-    fn pick<T: Copy>(&mut self, from: &[T]) -> T {
-        from[self.0.random_range(0..from.len())]
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.0.random_range(0..choices.len())]
     }
 
-    fn several<T>(&mut self, most: usize, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        (0..self.0.random_range(0..=most))
+    fn up_to<T>(&mut self, max_count: usize, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
+        (0..self.0.random_range(0..=max_count))
             .map(|_| make(self))
             .collect()
     }
 
-    fn cell<T: Copy>(&mut self, unit: &Unit, column: Column, from: &[T]) -> Option<T> {
-        (column.is_in(unit.metadata_type) && self.0.random_bool(0.7)).then(|| self.pick(from))
+    /// Returns a value for a column of the unit. It is sometimes null, and always null if the
+    /// unit's kind does not have the column.
+    fn cell<T: Copy>(&mut self, unit: &Unit, column: Column, choices: &[T]) -> Option<T> {
+        (column.is_in(unit.metadata_type) && self.0.random_bool(0.7)).then(|| self.pick(choices))
     }
 
     fn unit(&mut self) -> Unit {
@@ -65,8 +69,9 @@ impl Dice {
             self.pick(&TEXTS[..2]),
             self.pick(&TEXTS),
         );
-        unit.metadata_identifier
-            .take_if(|_| unit.metadata_type == MetadataType::Table);
+        if unit.metadata_type == MetadataType::Table {
+            unit.metadata_identifier = None;
+        }
         unit.path = self.cell(&unit, Column::Path, &TEXTS).map(Into::into);
         unit.owner = self.cell(&unit, Column::Owner, &TEXTS).map(Into::into);
         unit.column = self.cell(&unit, Column::Column, &TEXTS).map(Into::into);
@@ -82,9 +87,9 @@ impl Dice {
         unit
     }
 
-    /// Now and then two of them share a key, which fails the whole queue.
+    /// Occasionally two of the units have the same key, which makes the whole queue fail.
     fn units(&mut self) -> Vec<Unit> {
-        let mut units = self.several(12, Self::unit);
+        let mut units = self.up_to(12, Self::unit);
         if self.0.random_bool(0.8) {
             units.sort_by_cached_key(model::key);
             units.dedup_by_key(|unit| model::key(unit));
@@ -109,30 +114,30 @@ impl Dice {
                     self.pick(&[Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual]);
                 Filter::Compare(column, comparison, self.value(column))
             }
-            4 => Filter::In(column, self.several(4, |dice| dice.value(column))),
-            5 => Filter::NotIn(column, self.several(4, |dice| dice.value(column))),
+            4 => Filter::In(column, self.up_to(4, |generator| generator.value(column))),
+            5 => Filter::NotIn(column, self.up_to(4, |generator| generator.value(column))),
             6 => Filter::IsNull(column),
             7 => Filter::IsNotNull(column),
             8 | 9 => !self.filter(depth - 1),
-            10 | 11 => Filter::And(self.several(3, |dice| dice.filter(depth - 1))),
-            _ => Filter::Or(self.several(3, |dice| dice.filter(depth - 1))),
+            10 | 11 => Filter::And(self.up_to(3, |generator| generator.filter(depth - 1))),
+            _ => Filter::Or(self.up_to(3, |generator| generator.filter(depth - 1))),
         }
     }
 
     pub fn kinds(&mut self) -> Vec<MetadataType> {
-        let some: Vec<_> = self.several(4, |dice| dice.pick(MetadataType::ALL));
-        if some.is_empty() {
+        let kinds: Vec<_> = self.up_to(4, |generator| generator.pick(MetadataType::ALL));
+        if kinds.is_empty() {
             MetadataType::ALL.to_vec()
         } else {
-            some
+            kinds
         }
     }
 
     pub fn operations(&mut self) -> Vec<Operation> {
-        self.several(6, |dice| match dice.0.random_range(0..5) {
-            0 => Operation::Overwrite(vec![dice.unit()]),
-            1 | 2 => Operation::Overwrite(dice.units()),
-            _ => Operation::Delete(dice.filter(2), dice.kinds()),
+        self.up_to(6, |generator| match generator.0.random_range(0..5) {
+            0 => Operation::Overwrite(vec![generator.unit()]),
+            1 | 2 => Operation::Overwrite(generator.units()),
+            _ => Operation::Delete(generator.filter(2), generator.kinds()),
         })
     }
 }
