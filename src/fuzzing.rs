@@ -1,5 +1,7 @@
-//! What the targets in `fuzz/` run. Any input may be refused; one that is accepted must keep these
-//! promises.
+//! The bodies of the fuzz targets in `fuzz/`.
+//!
+//! Lakewarden may reject any input, but must not panic. If it accepts an input, the properties that
+//! these functions assert must hold.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -27,7 +29,8 @@ fn prefixes(source: &str, target: &str) -> Option<Prefixes> {
     Prefixes::new(&[PrefixPair::new(source, target)]).ok()
 }
 
-/// A rewritten list, manifest or delete file reads back as the old one, moved.
+/// Checks that a rewritten manifest list, manifest or Avro delete file has the same entries as the
+/// original, with their paths under the new prefix.
 pub fn avro(file: &[u8]) {
     let Some(prefixes) = prefixes("/", "s3://moved") else {
         return;
@@ -73,9 +76,10 @@ pub fn avro(file: &[u8]) {
     }
 }
 
-/// A rewritten file is whole, so it can be moved back, and there again.
+/// Checks that rewriting a Puffin file loses nothing: rewriting the result back to the old prefix,
+/// and then to the new one again, gives the same bytes.
 pub fn puffin(file: &[u8]) {
-    let (Some(there), Some(back)) = (
+    let (Some(forward), Some(backward)) = (
         prefixes("/", "s3://moved"),
         prefixes("s3://moved", "file:///"),
     ) else {
@@ -84,19 +88,22 @@ pub fn puffin(file: &[u8]) {
     let rewrite = |file: &[u8], prefixes| {
         DeleteFormat::Puffin.rewrite(&Bytes::copy_from_slice(file), prefixes)
     };
-    if let Ok(moved) = rewrite(file, &there) {
+    if let Ok(moved) = rewrite(file, &forward) {
         assert_eq!(
-            rewrite(&moved, &back).and_then(|old| rewrite(&old, &there)),
+            rewrite(&moved, &backward).and_then(|old| rewrite(&old, &forward)),
             Ok(moved)
         );
     }
 }
 
-/// Three lines: a path, and a pair of prefixes.
+/// Checks the parsing and the rewriting of locations. The input has three lines: a path, a source
+/// prefix and a target prefix.
 pub fn locations(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let mut lines = text.splitn(3, '\n');
-    let [path, source, target] = [(); 3].map(|()| lines.next().unwrap_or_default());
+    let path = lines.next().unwrap_or_default();
+    let source = lines.next().unwrap_or_default();
+    let target = lines.next().unwrap_or_default();
     _ = duration::parse_cutoff(path, SystemTime::UNIX_EPOCH + Duration::from_hours(500_000));
     let Ok(location) = Location::parse(path) else {
         return;
@@ -115,29 +122,31 @@ pub fn locations(input: &[u8]) {
             .is_none_or(|parent| parent.join(location.name()).same_place(&location))
     );
     if let Some(moved) = prefixes(source, target).and_then(|prefixes| prefixes.map(path)) {
-        let lies_in = |prefix| {
+        let is_under = |prefix| {
             Location::parse(prefix).is_ok_and(|prefix| {
                 Location::parse(&moved).is_ok_and(|moved| prefix.contains(&moved))
             })
         };
-        assert!(lies_in(target) && !lies_in(source), "{moved}");
+        assert!(is_under(target) && !is_under(source), "{moved}");
     }
 }
 
-fn survives_storage<T: Format>(json: &[u8]) -> Option<T> {
+/// Checks that a record that can be decoded can be decoded again after it has been encoded.
+fn check_round_trip<T: Format>(json: &[u8]) -> Option<T> {
     let stored = record::encode(&record::decode::<T>(json)?).ok()?;
     let again = record::decode::<T>(&stored);
     assert!(again.is_some());
     again
 }
 
-/// What we store reads back, and table metadata that we accept can be changed and moved.
+/// Checks that stored records survive a round trip, and that any accepted table metadata can have
+/// its snapshots expired and its paths rewritten.
 pub fn records(json: &[u8]) {
-    survives_storage::<commit::Intent>(json);
-    survives_storage::<removal::trash::Record>(json);
-    survives_storage::<tasks::FileList>(json);
-    survives_storage::<tasks::replica::Signature>(json);
-    survives_storage::<tasks::replica::Record>(json)
+    check_round_trip::<commit::Intent>(json);
+    check_round_trip::<removal::trash::Record>(json);
+    check_round_trip::<tasks::FileList>(json);
+    check_round_trip::<tasks::replica::Signature>(json);
+    check_round_trip::<tasks::replica::Record>(json)
         .and_then(|record| time_of(record.latest?.source_updated_ms));
     _ = (
         serde_json::from_slice::<WorkOrder>(json),

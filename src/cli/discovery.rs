@@ -1,11 +1,10 @@
-//! Adds to the manifests the Tables that the operator would discover.
+//! Discovers tables for the command line, as the operator does for a Catalog with `spec.discovery`.
 
 use futures::{StreamExt, stream};
-use kube::ResourceExt;
 
 use super::Exit;
-use super::manifests::{Manifests, Sourced, key};
-use super::workload::Connections;
+use super::connections::Connections;
+use super::manifests::{Manifests, ObjectKey, Sourced};
 use crate::api::discovery::{Declared, Listed};
 use crate::api::{Catalog, Table, TableSpec};
 use crate::catalog::Connection;
@@ -14,57 +13,84 @@ use crate::worker::survey::inspect;
 
 const CONCURRENT_LOADS: usize = 16;
 
-/// A listing that was not whole is an error, to be returned once the rest of the work is done.
-pub async fn add_tables(manifests: &mut Manifests) -> Result<Result<(), Exit>, Exit> {
-    let (mut discovered, mut whole) = (Vec::new(), Ok(()));
+/// Whether discovery could list every table.
+#[derive(Clone, Copy)]
+#[must_use]
+pub enum Completeness {
+    Complete,
+    Incomplete,
+}
+
+impl Completeness {
+    /// Fails if the listing was incomplete. A command calls this last, so that it still processes
+    /// the tables that were found.
+    pub fn check(self) -> Result<(), Exit> {
+        match self {
+            Self::Complete => Ok(()),
+            Self::Incomplete => Err(Exit::Failed(
+                "some tables may have been skipped, because a listing failed. See the errors \
+                 above."
+                    .to_owned(),
+            )),
+        }
+    }
+}
+
+/// Adds a Table to the manifests for each discovered table that is not already declared.
+pub async fn add_tables(manifests: &mut Manifests) -> Result<Completeness, Exit> {
+    let mut discovered = Vec::new();
+    let mut completeness = Completeness::Complete;
     for (catalog_key, catalog) in &manifests.catalogs {
         let Some(discovery) = &catalog.object.spec.discovery else {
             continue;
         };
         let connection = Connections::default()
-            .to(manifests, catalog)
-            .map_err(|error| Exit::Invalid(vec![error]))?;
-        // A warehouse that is not there would list as an empty one.
+            .for_catalog(manifests, catalog)
+            .map_err(Exit::invalid)?;
+        // The check comes first, because a warehouse that does not exist would be listed as empty.
         let listing = match connection.check().await {
             Ok(()) => connection.list(discovery).await,
             Err(failure) => Listing::refused(connection.to_failure(&failure)),
         };
         if let Some(gap) = listing.first_gap() {
             tracing::error!("{}: not every table could be listed: {gap}", catalog.source);
-            whole = Err(Exit::Failed(
-                "Tables may have been left out, since a listing failed: see above.".to_owned(),
-            ));
+            completeness = Completeness::Incomplete;
         }
-        let tables = manifests.tables.values().map(|table| &table.object);
-        let declared = tables
-            .filter(|table| key(&table.metadata, &table.spec.catalog_ref.name) == *catalog_key);
-        let declared: Vec<&TableSpec> = declared.map(|table| &table.spec).collect();
-        for table in without_twins(&connection, &catalog.object, &listing.tables, &declared).await {
+        let declared: Vec<&TableSpec> = manifests
+            .tables_of(catalog_key)
+            .map(|table| &table.spec)
+            .collect();
+        for table in
+            undeclared_tables(&connection, &catalog.object, &listing.tables, &declared).await
+        {
             let identifier = table.spec.identifier.as_deref().unwrap_or_default();
-            let source = format!("{}: the discovered {identifier}", catalog.source);
-            discovered.push((
-                key(&table.metadata, &table.name_any()),
-                Sourced {
-                    source,
-                    object: table,
-                },
-            ));
+            let source = format!("{}: the discovered table {identifier}", catalog.source);
+            discovered.push(Sourced {
+                source,
+                object: table,
+            });
         }
     }
-    for (key, table) in discovered {
+    for table in discovered {
+        let key = ObjectKey::of(&table.object);
         manifests.tables.entry(key).or_insert(table);
     }
-    Ok(whole)
+    Ok(completeness)
 }
 
-/// Tables are loaded only if some declared one goes by another name than the catalog's.
-async fn without_twins(
+/// Returns a Table for each listed table that is not a duplicate of one of the declared `specs`.
+///
+/// Identifiers are usually enough to tell. Tables are loaded only if a declared Table uses a
+/// location, or an identifier that is not in the listing, since it could then be an alias of a
+/// listed table.
+async fn undeclared_tables(
     connection: &Connection,
     catalog: &Catalog,
     listed: &[Listed],
     specs: &[&TableSpec],
 ) -> Vec<Table> {
-    let (mut declared, mut has_aliases) = (Declared::default(), false);
+    let mut declared = Declared::default();
+    let mut may_have_aliases = false;
     for spec in specs {
         let is_listed = listed
             .iter()
@@ -74,12 +100,12 @@ async fn without_twins(
         } else {
             inspect(connection, spec).await.ok()
         };
-        has_aliases |= !is_listed;
+        may_have_aliases |= !is_listed;
         declared.add(spec, facts.as_ref());
     }
-    let unless_twin = async |listed: &Listed| {
+    let if_undeclared = async |listed: &Listed| {
         let table = listed.table(catalog);
-        let facts = if has_aliases {
+        let facts = if may_have_aliases {
             inspect(connection, &table.spec).await.ok()
         } else {
             None
@@ -87,7 +113,7 @@ async fn without_twins(
         (!declared.has_twin(&listed.identifier, facts.as_ref())).then_some(table)
     };
     stream::iter(listed)
-        .map(&unless_twin)
+        .map(&if_undeclared)
         .buffered(CONCURRENT_LOADS)
         .flat_map(stream::iter)
         .collect()

@@ -1,10 +1,13 @@
-//! Reads the location and UUID of Tables, as a survey would, so that policies can tell which Tables
-//! are duplicates.
+//! Finds out which Tables refer to the same underlying table.
+//!
+//! A policy must respect the retention of every other policy that selects the same table, even
+//! through another Table. On a cluster, a survey records each Table's location and UUID for that
+//! purpose. This module does the same for the command line.
 
 use futures::{StreamExt, stream};
 
-use super::manifests::{Key, Manifests, key};
-use super::workload::{Connections, catalog_of};
+use super::connections::Connections;
+use super::manifests::{Manifests, ObjectKey};
 use crate::api::other_policies::constrains;
 use crate::api::selection::Selection;
 use crate::api::{MaintenancePolicy, TableStatus};
@@ -12,9 +15,9 @@ use crate::worker::survey::inspect;
 
 const CONCURRENT_LOADS: usize = 16;
 
-/// Sets the status of the Tables on which two policies could meet under different names.
+/// Loads each Table that may be a duplicate, and records its location and UUID in its status.
 ///
-/// A Table that cannot be read is left without a status, and is compared by its spec alone.
+/// A Table that cannot be loaded is left without a status, and is compared by its spec alone.
 pub async fn identify_tables(manifests: &mut Manifests) {
     let mut connections = Connections::default();
     let mut loads = Vec::new();
@@ -22,9 +25,7 @@ pub async fn identify_tables(manifests: &mut Manifests) {
         let Some(table) = manifests.tables.get(&key) else {
             continue;
         };
-        if let Ok(connection) =
-            catalog_of(manifests, table).and_then(|catalog| connections.to(manifests, catalog))
-        {
+        if let Ok(connection) = connections.for_table(manifests, table) {
             let spec = table.object.spec.clone();
             loads.push(async move { (key, inspect(&connection, &spec).await) });
         }
@@ -40,15 +41,17 @@ pub async fn identify_tables(manifests: &mut Manifests) {
     }
 }
 
-/// Returns no Table in the usual case, where all are identifiers in one Catalog and so can be
-/// compared by name.
-fn possible_duplicates(manifests: &Manifests) -> Vec<Key> {
+/// Returns the Tables that are selected by a policy that constrains, or is constrained by, another.
+///
+/// The result is empty in the usual case, in which all of those Tables have identifiers in one
+/// Catalog. They can then be compared by name, without being loaded.
+fn possible_duplicates(manifests: &Manifests) -> Vec<ObjectKey> {
     let policies = || manifests.policies.iter().map(|policy| &policy.object);
-    let meets_another = |policy: &&MaintenancePolicy| {
+    let interacts_with_another = |policy: &&MaintenancePolicy| {
         policies().any(|other| constrains(other, policy) || constrains(policy, other))
     };
     let selections: Vec<_> = policies()
-        .filter(meets_another)
+        .filter(interacts_with_another)
         .filter_map(|policy| Selection::of(policy).ok())
         .collect();
     let mut selected: Vec<_> = manifests
@@ -60,14 +63,13 @@ fn possible_duplicates(manifests: &Manifests) -> Vec<Key> {
 
     let mut catalogs = selected
         .iter()
-        .map(|(_, table)| key(&table.metadata, &table.spec.catalog_ref.name));
+        .map(|(_, table)| ObjectKey::of_catalog_ref(table));
     let first_catalog = catalogs.next();
     let has_one_catalog = catalogs.all(|catalog| Some(catalog) == first_catalog);
-    if has_one_catalog
-        && selected
-            .iter()
-            .all(|(_, table)| table.spec.identifier.is_some())
-    {
+    let all_have_identifiers = selected
+        .iter()
+        .all(|(_, table)| table.spec.identifier.is_some());
+    if has_one_catalog && all_have_identifiers {
         return Vec::new();
     }
     selected.into_iter().map(|(key, _)| key.clone()).collect()

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod command;
+mod connections;
 mod demo;
 mod discovery;
 mod duplicates;
@@ -12,6 +13,7 @@ mod manifests;
 mod output;
 mod ownership;
 mod progress;
+mod references;
 mod run;
 mod status;
 mod workload;
@@ -115,7 +117,7 @@ fn validate(arguments: &ValidateArguments) -> Result<(), Exit> {
     let manifests = Manifests::read(&arguments.files)?;
     // These are only warnings, because on a cluster the missing resources may be applied
     // separately.
-    for missing in workload::missing_references(&manifests) {
+    for missing in references::find_missing(&manifests) {
         tracing::warn!("{missing}");
     }
     workload::warn_of_conflicts(&manifests);

@@ -4,29 +4,26 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::manifests::{Manifests, key};
-use super::workload::Connections;
+use super::connections::Connections;
+use super::manifests::Manifests;
 use crate::api::CatalogSpec;
 use crate::common::digest;
 use crate::removal::ownership::{LocalCatalog, LocalSurvey};
 
-/// Returns `lakewarden` in the user's cache folder.
-pub fn cache_folder() -> Option<PathBuf> {
-    let configured = std::env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .filter(|folder| folder.is_absolute());
-    Some(
-        configured
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
-            .join("lakewarden"),
-    )
+/// Returns `$XDG_CACHE_HOME` if it is an absolute path, and otherwise `~/.cache`.
+fn user_cache_directory() -> Option<PathBuf> {
+    match std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from) {
+        Some(directory) if directory.is_absolute() => Some(directory),
+        _ => Some(std::env::home_dir()?.join(".cache")),
+    }
 }
 
+/// Returns the file that caches the claims of a catalog's tables between commands.
 fn cache_file(catalog: &CatalogSpec) -> Option<PathBuf> {
-    Some(cache_folder()?.join("claims").join(format!(
-        "{}.json",
-        &digest::sha256_of_parts(&[&catalog.address()])[..32]
-    )))
+    const NAME_LENGTH: usize = 32;
+    let digest = digest::sha256_of_parts(&[&catalog.address()]);
+    let name = format!("{}.json", &digest[..NAME_LENGTH]);
+    Some(user_cache_directory()?.join("lakewarden/claims").join(name))
 }
 
 /// Returns a survey of every Catalog and Table in the namespace. It reads nothing until a task has
@@ -37,20 +34,19 @@ pub fn survey_of(
     connections: &mut Connections,
 ) -> Arc<LocalSurvey> {
     let mut catalogs = BTreeMap::new();
-    for (catalog_key, catalog) in manifests
-        .catalogs
-        .iter()
-        .filter(|(found, _)| found.0 == namespace)
-    {
-        let tables = manifests.tables.values().map(|table| &table.object);
-        let own_tables = tables
-            .filter(|table| key(&table.metadata, &table.spec.catalog_ref.name) == *catalog_key);
+    for (key, catalog) in &manifests.catalogs {
+        if key.namespace != namespace {
+            continue;
+        }
         let local = LocalCatalog {
-            connection: connections.to(manifests, catalog),
-            tables: own_tables.map(|table| table.spec.clone()).collect(),
+            connection: connections.for_catalog(manifests, catalog),
+            tables: manifests
+                .tables_of(key)
+                .map(|table| table.spec.clone())
+                .collect(),
             cache_file: cache_file(&catalog.object.spec),
         };
-        catalogs.insert(catalog_key.1.clone(), local);
+        catalogs.insert(key.name.clone(), local);
     }
     Arc::new(LocalSurvey::new(catalogs))
 }

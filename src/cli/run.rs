@@ -1,41 +1,51 @@
+//! `lakewarden run`, which executes runs and policies in this process, without a cluster.
+
 use std::sync::Arc;
 
 use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
 use super::arguments::RunArguments;
+use super::error::check_runs_succeeded;
 use super::manifests::Manifests;
 use super::workload::{self, Workload};
-use super::{Exit, discovery, output, print, progress};
+use super::{Exit, discovery, duplicates, output, print, progress};
 use crate::api::condition::{self, COMMITTED, SUCCEEDED};
 use crate::api::{MaintenanceRun, MaintenanceRunStatus};
 use crate::removal::Pause;
 use crate::removal::ownership::Ownership;
 use crate::worker::{self, run::Run};
 
-/// One folder for the reports of all of this command's dry runs.
+/// The temporary directory that holds the reports of all dry runs of this command.
 static DRY_RUN_REPORTS: std::sync::LazyLock<std::path::PathBuf> =
     std::sync::LazyLock::new(crate::tasks::temporary_report_directory);
 
 pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
-    run_and_print(arguments, &worker::stop_on_signal()?)
-        .await
-        .map(drop)
+    run_and_print(arguments, &worker::stop_on_signal()?).await?;
+    Ok(())
 }
 
-/// One run at a time, each with all cores. A failure does not stop the runs after it.
+/// Executes the runs, prints their results, and returns them if all succeeded.
+///
+/// The runs execute one at a time, because each one uses all cores. A failed run does not prevent
+/// the later ones.
 pub async fn run_and_print(
     arguments: &RunArguments,
     stop: &CancellationToken,
 ) -> Result<Vec<MaintenanceRun>, Exit> {
-    let (mut manifests, pause) = (Manifests::read(&arguments.files)?, Pause::default());
-    let whole_listing = stop
+    let mut manifests = Manifests::read(&arguments.files)?;
+    let Some(discovered) = stop
         .run_until_cancelled(discovery::add_tables(&mut manifests))
+        .await
+    else {
+        return Err(Exit::Failed(
+            "the command was stopped before any run started".to_owned(),
+        ));
+    };
+    let listing = discovered?;
+    stop.run_until_cancelled(duplicates::identify_tables(&mut manifests))
         .await;
-    let whole_listing = whole_listing
-        .ok_or_else(|| Exit::Failed("Stopped before anything was run.".to_owned()))??;
-    stop.run_until_cancelled(super::duplicates::identify_tables(&mut manifests))
-        .await;
+    let pause = Pause::default();
     if manifests.is_paused {
         pause.turn_on();
     }
@@ -44,11 +54,12 @@ pub async fn run_and_print(
         runs.push(execute(workload, arguments, pause.clone(), stop).await);
     }
     print(&output::render(&runs, arguments.output)?)?;
-    super::error::check_runs_succeeded(&runs)
-        .and(whole_listing)
-        .map(|()| runs)
+    check_runs_succeeded(&runs)?;
+    listing.check()?;
+    Ok(runs)
 }
 
+/// Executes one run, and returns it with the status that the operator would give it.
 async fn execute(
     workload: Workload,
     arguments: &RunArguments,
@@ -63,7 +74,9 @@ async fn execute(
         survey,
     } = workload;
     run.spec.dry_run |= arguments.dry_run;
-    let (name, start_time, counters) = (run.name_any(), condition::now(), Arc::default());
+    let name = run.name_any();
+    let start_time = condition::now();
+    let counters = Arc::default();
     let dry_run_reports = run.spec.dry_run.then(|| DRY_RUN_REPORTS.as_path());
     let work = Run {
         stage: Default::default(),
@@ -84,7 +97,7 @@ async fn execute(
     let own_commit = summary
         .commits
         .iter()
-        .find(|news| news.id == work.ledger.id);
+        .find(|commit| commit.id == work.ledger.id);
 
     let generation = *run.metadata.generation.get_or_insert(1);
     let mut conditions = Vec::new();
@@ -94,14 +107,14 @@ async fn execute(
         &run.with_retention_note(&summary.verdict(run.spec.dry_run)),
         Some(generation),
     );
-    own_commit.inspect(|news| {
+    if let Some(commit) = own_commit {
         condition::set(
             &mut conditions,
             COMMITTED,
-            &news.verdict(),
+            &commit.verdict(),
             Some(generation),
-        )
-    });
+        );
+    }
     run.status = Some(MaintenanceRunStatus {
         observed_generation: Some(generation),
         conditions,

@@ -1,15 +1,19 @@
-//! `status`: each Table as its storage and catalog show it, with no cluster. It writes nothing.
+//! `lakewarden status`, which reads the state of each Table from its catalog and storage.
+//!
+//! It needs no cluster, and writes nothing.
+
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 
 use super::arguments::StatusArguments;
-use super::manifests::{Manifests, Sourced, key};
-use super::workload::{self, Connections};
-use super::{Exit, discovery, output, print};
+use super::connections::Connections;
+use super::manifests::{Manifests, ObjectKey, Sourced};
+use super::{Exit, discovery, output, print, workload};
 use crate::api::condition::{self, COMMITTED, READY, REPLICATED};
 use crate::api::selection::Selection;
-use crate::api::{ReplicaTarget, Table};
+use crate::api::{ReplicaTarget, Table, TableStatus};
 use crate::catalog::Connection;
 use crate::common::terminal::escape;
 use crate::worker::status::read_status;
@@ -18,18 +22,18 @@ const CONCURRENT_TABLES: usize = 8;
 
 pub async fn status(arguments: &StatusArguments) -> Result<(), Exit> {
     let mut manifests = Manifests::read(&arguments.files)?;
-    let whole_listing = discovery::add_tables(&mut manifests).await?;
-    workload::check_names(&manifests, &arguments.tables)?;
-    let (mut connections, mut wanted) = (Connections::default(), Vec::new());
-    let invalid = |error: String| Exit::Invalid(vec![error]);
-    for ((_, name), table) in &manifests.tables {
-        if arguments.tables.is_empty() || arguments.tables.contains(name) {
-            let own = workload::catalog_of(&manifests, table)
-                .and_then(|catalog| connections.to(&manifests, catalog));
-            let own = own.map_err(invalid)?;
-            let replicas =
-                replicas_of(&manifests, table, &own, &mut connections).map_err(invalid)?;
-            wanted.push((table.object.clone(), own, replicas));
+    let listing = discovery::add_tables(&mut manifests).await?;
+    workload::check_table_names(&manifests, &arguments.tables)?;
+    let mut connections = Connections::default();
+    let mut wanted = Vec::new();
+    for (key, table) in &manifests.tables {
+        if arguments.tables.is_empty() || arguments.tables.contains(&key.name) {
+            let connection = connections
+                .for_table(&manifests, table)
+                .map_err(Exit::invalid)?;
+            let replicas = replicas_of(&manifests, table, &connection, &mut connections)
+                .map_err(Exit::invalid)?;
+            wanted.push((table.object.clone(), connection, replicas));
         }
     }
     let read = stream::iter(wanted).map(|(table, connection, replicas)| async move {
@@ -39,15 +43,16 @@ pub async fn status(arguments: &StatusArguments) -> Result<(), Exit> {
         }
     });
     let tables: Vec<Table> = read.buffered(CONCURRENT_TABLES).collect().await;
-    print(&output::list(&tables, arguments.output, summary)?)?;
-    whole_listing
+    print(&output::list(&tables, arguments.output, render_table)?)?;
+    listing.check()
 }
 
-/// Where the manifests' policies and runs copy this Table to.
+/// Returns each distinct target to which a policy or a run copies this Table, with the connection
+/// to the target's Catalog.
 fn replicas_of(
     manifests: &Manifests,
     table: &Sourced<Table>,
-    own: &Connection,
+    table_connection: &Connection,
     connections: &mut Connections,
 ) -> Result<Vec<(ReplicaTarget, Connection)>, String> {
     let table = &table.object;
@@ -55,9 +60,7 @@ fn replicas_of(
     let policies = policies
         .filter(|policy| Selection::of(policy).is_ok_and(|selection| selection.selects(table)));
     let runs = manifests.runs.iter().map(|run| &run.object);
-    let runs = runs.filter(|run| {
-        key(&run.metadata, &run.spec.table_ref.name) == key(&table.metadata, &table.name_any())
-    });
+    let runs = runs.filter(|run| ObjectKey::of_table_ref(run) == ObjectKey::of(table));
     let tasks = policies
         .flat_map(|policy| &policy.spec.tasks)
         .chain(runs.flat_map(|run| &run.spec.tasks));
@@ -65,19 +68,16 @@ fn replicas_of(
     for target in tasks.filter_map(|task| Some(task.copy_table.as_ref()?.target())) {
         let connection = match &target.target_catalog_ref {
             Some(reference) => {
-                let catalog = manifests
-                    .catalogs
-                    .get(&key(&table.metadata, &reference.name));
-                let missing = || {
+                let key = ObjectKey::in_namespace_of(&table.metadata, &reference.name);
+                let catalog = manifests.catalogs.get(&key).ok_or_else(|| {
+                    let name = &reference.name;
                     format!(
-                        "targetCatalogRef: there is no Catalog {} among these manifests; add it \
-                         with -f",
-                        reference.name
+                        "targetCatalogRef: the manifests contain no Catalog {name}. Add it with -f."
                     )
-                };
-                connections.to(manifests, catalog.ok_or_else(missing)?)?
+                })?;
+                connections.for_catalog(manifests, catalog)?
             }
-            None => own.clone(),
+            None => table_connection.clone(),
         };
         if !replicas.iter().any(|(known, _)| *known == target) {
             replicas.push((target, connection));
@@ -86,87 +86,93 @@ fn replicas_of(
     Ok(replicas)
 }
 
-fn summary(tables: &[Table]) -> String {
-    let (mut rows, mut notes) = (Vec::new(), String::new());
-    let text = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-    for (name, status) in tables
-        .iter()
-        .filter_map(|table| Some((table.name_any(), table.status.as_ref()?)))
-    {
-        let facts = &status.facts;
-        let role = facts.replica_of.as_ref().map_or("table", |origin| {
-            if origin.promoted {
-                "promoted"
-            } else {
-                "replica"
-            }
-        });
-        let as_of = facts
-            .replica_of
-            .as_ref()
-            .filter(|origin| !origin.promoted)
-            .map(|origin| &origin.source_update_time);
-        let as_of = as_of
-            .unwrap_or(&facts.last_update_time)
+fn render_table(tables: &[Table]) -> String {
+    let mut rows = Vec::new();
+    let mut notes = String::new();
+    for table in tables {
+        let Some(status) = &table.status else {
+            continue;
+        };
+        let name = table.name_any();
+        rows.push(table_row(&name, status));
+        rows.extend(replica_rows(&name, status));
+        notes += &render_notes(&name, status);
+    }
+    let header = ["TABLE", "ROLE", "READY", "AS OF", "LAG", "LOCATION"];
+    format!("{}\n{notes}", output::columns(&header, 0..0, rows))
+}
+
+fn or_dash(text: Option<String>) -> String {
+    text.unwrap_or_else(|| "-".to_owned())
+}
+
+fn table_row(name: &str, status: &TableStatus) -> Vec<String> {
+    let facts = &status.facts;
+    let (role, as_of) = match &facts.replica_of {
+        None => ("table", &facts.last_update_time),
+        Some(origin) if origin.promoted => ("promoted", &facts.last_update_time),
+        // A replica's data is as recent as the version of the source that was copied.
+        Some(origin) => ("replica", &origin.source_update_time),
+    };
+    let ready = condition::find(&status.conditions, READY).map(|ready| ready.status.clone());
+    vec![
+        name.to_owned(),
+        role.to_owned(),
+        or_dash(ready),
+        or_dash(as_of.as_ref().map(|time| time.0.to_string())),
+        or_dash(None),
+        or_dash(facts.location.clone()),
+    ]
+}
+
+fn replica_rows(name: &str, status: &TableStatus) -> Vec<Vec<String>> {
+    let mut rows = Vec::new();
+    for replica in &status.replicas {
+        let ready = if replica.metadata_location.is_some() {
+            "True"
+        } else {
+            "False"
+        };
+        let as_of = replica
+            .source_update_time
             .as_ref()
             .map(|time| time.0.to_string());
-        let ready = condition::find(&status.conditions, READY).map(|ready| ready.status.clone());
+        let lag = replica.lag_seconds.map(|seconds| {
+            humantime::format_duration(Duration::from_secs(seconds.unsigned_abs())).to_string()
+        });
         rows.push(vec![
-            name.clone(),
-            role.to_owned(),
-            text(ready),
-            text(as_of),
-            text(None),
-            text(facts.location.clone()),
+            name.to_owned(),
+            "its replica".to_owned(),
+            ready.to_owned(),
+            or_dash(as_of),
+            or_dash(lag),
+            replica.name().to_owned(),
         ]);
-        for replica in &status.replicas {
-            let ready = if replica.metadata_location.is_some() {
-                "True"
-            } else {
-                "False"
-            };
-            let as_of = replica
-                .source_update_time
-                .as_ref()
-                .map(|time| time.0.to_string());
-            let lag = replica.lag_seconds.map(|lag| {
-                humantime::format_duration(std::time::Duration::from_secs(lag.unsigned_abs()))
-                    .to_string()
-            });
-            rows.push(vec![
-                name.clone(),
-                "its replica".to_owned(),
-                ready.to_owned(),
-                text(as_of),
-                text(lag),
-                replica.name().to_owned(),
-            ]);
-        }
-        let own_warning = facts
-            .replica_of
-            .iter()
-            .map(|origin| &origin.time_travel_warning);
-        let warnings = status
-            .replicas
-            .iter()
-            .map(|replica| &replica.time_travel_warning)
-            .chain(own_warning);
-        for warning in warnings.flatten() {
-            notes += &format!("{name}: warning: {warning}\n");
-        }
-        let conditions = [READY, COMMITTED, REPLICATED]
-            .into_iter()
-            .filter_map(|kind| condition::find(&status.conditions, kind));
-        for trouble in conditions.filter(|condition| condition.status != "True") {
-            notes += &format!("{name}: {}: {}\n", trouble.reason, escape(&trouble.message));
+    }
+    rows
+}
+
+/// Returns one line for each time travel warning, and for each condition that is not `True`.
+fn render_notes(name: &str, status: &TableStatus) -> String {
+    let mut notes = String::new();
+    let own_warning = status
+        .facts
+        .replica_of
+        .iter()
+        .map(|origin| &origin.time_travel_warning);
+    let replica_warnings = status
+        .replicas
+        .iter()
+        .map(|replica| &replica.time_travel_warning);
+    for warning in replica_warnings.chain(own_warning).flatten() {
+        notes += &format!("{name}: warning: {warning}\n");
+    }
+    for kind in [READY, COMMITTED, REPLICATED] {
+        if let Some(found) = condition::find(&status.conditions, kind)
+            && found.status != "True"
+        {
+            notes += &format!("{name}: {}: {}\n", found.reason, escape(&found.message));
         }
     }
-    format!(
-        "{}\n{notes}",
-        output::columns(
-            &["TABLE", "ROLE", "READY", "AS OF", "LAG", "LOCATION"],
-            0..0,
-            rows
-        )
-    )
+    notes
 }

@@ -1,170 +1,51 @@
-//! From manifests to the runs that they ask for.
+//! Works out which runs the manifests ask for, and gathers what each run needs.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use kube::ResourceExt;
-use kube::api::ObjectMeta;
 
 use super::Exit;
-use super::manifests::{Key, Manifests, Sourced, key};
+use super::connections::Connections;
+use super::manifests::{Manifests, Sourced};
 use super::ownership::survey_of;
-use crate::api::known_properties::CA_BUNDLE;
+use super::references::{table_of, target_catalogs_of};
 use crate::api::other_policies::OtherPolicies;
 use crate::api::selection::Selection;
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table, Task, condition};
+use crate::api::{MaintenancePolicy, MaintenanceRun, Table, condition};
 use crate::catalog::Connection;
 use crate::removal::ownership::LocalSurvey;
 
+/// A run, with everything that is needed to execute it.
 pub struct Workload {
     pub run: MaintenanceRun,
     pub table: Table,
     pub connection: Connection,
-    /// The Catalogs of the run's replicas, by name.
+    /// The connections to the Catalogs that the run copies to, by name.
     pub catalogs: Arc<BTreeMap<String, Connection>>,
-    /// The survey that the runs of one namespace share.
+    /// The survey for the ownership check. All runs in one namespace share it.
     pub survey: Arc<LocalSurvey>,
 }
 
-fn missing(source: &str, field: &str, kind: &str, (namespace, name): &Key) -> String {
-    format!(
-        "{source}: {field}: there is no {kind} {name} in the namespace {namespace} among these \
-         manifests; add it with -f"
-    )
+/// A run whose Catalogs have not been resolved yet.
+struct RequestedRun<'a> {
+    /// The source of the MaintenanceRun or the policy that asks for the run.
+    source: &'a str,
+    run: MaintenanceRun,
+    table: &'a Sourced<Table>,
 }
 
-fn table_of<'a>(
-    manifests: &'a Manifests,
-    run: &Sourced<MaintenanceRun>,
-) -> Result<&'a Sourced<Table>, String> {
-    let key = key(&run.object.metadata, &run.object.spec.table_ref.name);
-    manifests
-        .tables
-        .get(&key)
-        .ok_or_else(|| missing(&run.source, "spec.tableRef", "Table", &key))
-}
-
-pub fn catalog_of<'a>(
-    manifests: &'a Manifests,
-    table: &Sourced<Table>,
-) -> Result<&'a Sourced<Catalog>, String> {
-    let key = key(&table.object.metadata, &table.object.spec.catalog_ref.name);
-    manifests
-        .catalogs
-        .get(&key)
-        .ok_or_else(|| missing(&table.source, "spec.catalogRef", "Catalog", &key))
-}
-
-/// The Catalogs that the tasks of the resource with this `source` and `metadata` copy to.
-fn targets_of<'a>(
-    manifests: &'a Manifests,
-    source: &str,
-    metadata: &ObjectMeta,
-    tasks: &[Task],
-) -> Result<Vec<&'a Sourced<Catalog>>, String> {
-    let references = tasks
-        .iter()
-        .filter_map(|task| task.copy_table.as_ref()?.target_catalog_ref.as_ref());
-    let keys = references.map(|reference| key(metadata, &reference.name));
-    keys.map(|key| {
-        manifests
-            .catalogs
-            .get(&key)
-            .ok_or_else(|| missing(source, "targetCatalogRef", "Catalog", &key))
-    })
-    .collect()
-}
-
-/// Each Catalog's connection, made once.
-#[derive(Default)]
-pub struct Connections(BTreeMap<Key, Connection>);
-
-impl Connections {
-    pub fn to(
-        &mut self,
-        manifests: &Manifests,
-        catalog: &Sourced<Catalog>,
-    ) -> Result<Connection, String> {
-        let key = key(&catalog.object.metadata, &catalog.object.name_any());
-        if let Some(connection) = self.0.get(&key) {
-            return Ok(connection.clone());
+/// Fails if one of the names that were given with `--table` is not the name of a Table.
+pub fn check_table_names(manifests: &Manifests, names: &[String]) -> Result<(), Exit> {
+    for name in names {
+        if !manifests.tables.keys().any(|key| key.name == *name) {
+            return Err(Exit::invalid(format!(
+                "--table: the manifests contain no Table whose metadata.name is {name}"
+            )));
         }
-        let connection = Connection::new(&catalog.object.spec, secrets_of(manifests, catalog)?)
-            .map_err(|failure| format!("{}: {}", catalog.source, failure.message))?;
-        Ok(self.0.entry(key).or_insert(connection).clone())
     }
-}
-
-fn secrets_of(
-    manifests: &Manifests,
-    catalog: &Sourced<Catalog>,
-) -> Result<BTreeMap<String, String>, String> {
-    let mut properties = BTreeMap::new();
-    for source in &catalog.object.spec.properties_from {
-        let key = key(&catalog.object.metadata, &source.secret_ref.name);
-        let secret = manifests
-            .secrets
-            .get(&key)
-            .ok_or_else(|| missing(&catalog.source, "spec.propertiesFrom", "Secret", &key))?;
-        properties.extend(secret.clone());
-    }
-    if let Some(bundle) = &catalog.object.spec.ca_bundle_ref {
-        let key = key(&catalog.object.metadata, &bundle.name);
-        let pem = manifests
-            .config_maps
-            .get(&key)
-            .and_then(|data| data[&bundle.key].as_str());
-        let kind = format!("key {} of a ConfigMap", bundle.key);
-        let pem = pem.ok_or_else(|| missing(&catalog.source, "spec.caBundleRef", &kind, &key))?;
-        properties.insert(CA_BUNDLE.to_owned(), pem.to_owned());
-    }
-    Ok(properties)
-}
-
-pub fn missing_references(manifests: &Manifests) -> impl Iterator<Item = String> {
-    let runs = manifests
-        .runs
-        .iter()
-        .filter_map(|run| table_of(manifests, run).err());
-    let tables = manifests
-        .tables
-        .values()
-        .filter_map(|table| catalog_of(manifests, table).err());
-    let of_runs = manifests
-        .runs
-        .iter()
-        .map(|run| (&run.source, &run.object.metadata, &run.object.spec.tasks));
-    let of_policies = manifests.policies.iter().map(|policy| {
-        (
-            &policy.source,
-            &policy.object.metadata,
-            &policy.object.spec.tasks,
-        )
-    });
-    let targets = of_runs
-        .chain(of_policies)
-        .filter_map(|(source, metadata, tasks)| {
-            targets_of(manifests, source, metadata, tasks).err()
-        });
-    runs.chain(tables).chain(targets).chain(
-        manifests
-            .catalogs
-            .values()
-            .filter_map(|catalog| secrets_of(manifests, catalog).err()),
-    )
-}
-
-pub fn check_names(manifests: &Manifests, tables: &[String]) -> Result<(), Exit> {
-    match tables
-        .iter()
-        .find(|name| !manifests.tables.keys().any(|key| key.1 == **name))
-    {
-        Some(name) => Err(Exit::Invalid(vec![format!(
-            "--table: no Table among these manifests has the metadata.name {name}"
-        )])),
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 fn other_policies<'a>(
@@ -179,11 +60,9 @@ fn other_policies<'a>(
 /// Logs one warning for each pair of policies that select the same table with different retention.
 pub fn warn_of_conflicts(manifests: &Manifests) {
     let mut warned = HashSet::new();
-    for Sourced {
-        source,
-        object: policy,
-    } in &manifests.policies
-    {
+    for sourced in &manifests.policies {
+        let source = &sourced.source;
+        let policy = &sourced.object;
         let Ok(selection) = Selection::of(policy) else {
             continue;
         };
@@ -202,75 +81,84 @@ pub fn warn_of_conflicts(manifests: &Manifests) {
     }
 }
 
-/// The runs as written, and then each policy's. Nothing starts unless all of them can.
+/// Returns the runs to execute, in order. If `only_tables` is not empty, the runs of other Tables
+/// are left out.
+///
+/// All references are resolved here, so that a mistake in one run prevents every run from starting.
 pub fn plan(manifests: &Manifests, only_tables: &[String]) -> Result<Vec<Workload>, Exit> {
-    let invalid = |error: String| Exit::Invalid(vec![error]);
-    check_names(manifests, only_tables)?;
+    check_table_names(manifests, only_tables)?;
+    let requested = requested_runs(manifests, only_tables).map_err(Exit::invalid)?;
+    connect(manifests, requested).map_err(Exit::invalid)
+}
+
+/// Returns the MaintenanceRuns in the order of the manifests, followed by one run for each policy
+/// and each Table that it selects.
+fn requested_runs<'a>(
+    manifests: &'a Manifests,
+    only_tables: &[String],
+) -> Result<Vec<RequestedRun<'a>>, String> {
     let is_wanted = |name: &String| only_tables.is_empty() || only_tables.contains(name);
     let mut runs = Vec::new();
-    for run in manifests
-        .runs
-        .iter()
-        .filter(|run| is_wanted(&run.object.spec.table_ref.name))
-    {
-        runs.push((
-            &run.source,
-            run.object.clone(),
-            table_of(manifests, run).map_err(invalid)?,
-        ));
+    for run in &manifests.runs {
+        if is_wanted(&run.object.spec.table_ref.name) {
+            runs.push(RequestedRun {
+                source: &run.source,
+                run: run.object.clone(),
+                table: table_of(manifests, run)?,
+            });
+        }
     }
+
     warn_of_conflicts(manifests);
     let round = condition::now().0.as_second().to_string();
-    for Sourced {
-        source,
-        object: policy,
-    } in &manifests.policies
-    {
-        let selection = Selection::of(policy).map_err(invalid)?;
+    for policy in &manifests.policies {
+        let source = &policy.source;
+        let selection = Selection::of(&policy.object)?;
         let selected: Vec<_> = manifests
             .tables
             .values()
             .filter(|table| selection.selects(&table.object))
             .collect();
-        if policy.spec.suspend {
-            tracing::info!("{source}: skipped, as it is suspended");
-        } else if selected.is_empty() {
-            tracing::warn!("{source}: it selects no Table in its namespace");
-        } else {
-            let wanted = selected
-                .into_iter()
-                .filter(|table| is_wanted(&table.object.name_any()));
-            let others = other_policies(manifests, policy);
-            runs.extend(wanted.map(|table| (source, others.run_for(&table.object, &round), table)));
+        if policy.object.spec.suspend {
+            tracing::info!("{source}: skipped, because it is suspended");
+            continue;
+        }
+        if selected.is_empty() {
+            tracing::warn!("{source}: the policy selects no Table in its namespace");
+            continue;
+        }
+        let others = other_policies(manifests, &policy.object);
+        for table in selected {
+            if is_wanted(&table.object.name_any()) {
+                let run = others.run_for(&table.object, &round);
+                runs.push(RequestedRun { source, run, table });
+            }
         }
     }
+    Ok(runs)
+}
 
-    let (mut connections, mut workloads) = (Connections::default(), Vec::new());
+/// Adds the connections and the survey to each run.
+fn connect(manifests: &Manifests, runs: Vec<RequestedRun<'_>>) -> Result<Vec<Workload>, String> {
+    let mut connections = Connections::default();
     let mut surveys = BTreeMap::new();
-    for (source, run, table) in runs {
-        let connection = catalog_of(manifests, table)
-            .and_then(|catalog| connections.to(manifests, catalog))
-            .map_err(invalid)?;
+    let mut workloads = Vec::new();
+    for RequestedRun { source, run, table } in runs {
+        let connection = connections.for_table(manifests, table)?;
         let mut catalogs = BTreeMap::new();
-        for catalog in
-            targets_of(manifests, source, &run.metadata, &run.spec.tasks).map_err(invalid)?
-        {
-            catalogs.insert(
-                catalog.object.name_any(),
-                connections.to(manifests, catalog).map_err(invalid)?,
-            );
+        for catalog in target_catalogs_of(manifests, source, &run.metadata, &run.spec.tasks)? {
+            let target = connections.for_catalog(manifests, catalog)?;
+            catalogs.insert(catalog.object.name_any(), target);
         }
-        let (namespace, _) = key(&table.object.metadata, "");
         let survey = surveys
-            .entry(namespace)
-            .or_insert_with_key(|name| survey_of(name, manifests, &mut connections));
-        let survey = Arc::clone(survey);
+            .entry(table.object.namespace().unwrap_or_default())
+            .or_insert_with_key(|namespace| survey_of(namespace, manifests, &mut connections));
         workloads.push(Workload {
             run,
             table: table.object.clone(),
             connection,
             catalogs: Arc::new(catalogs),
-            survey,
+            survey: Arc::clone(survey),
         });
     }
     Ok(workloads)

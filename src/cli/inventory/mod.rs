@@ -9,8 +9,8 @@ use std::io::{IsTerminal, Write};
 
 pub use self::arguments::Action;
 use self::arguments::{CommonArguments, FilterArguments};
+use super::connections::Connections;
 use super::manifests::Manifests;
-use super::workload::Connections;
 use super::{Exit, print};
 use crate::api::{Failure, Reason};
 use crate::inventory::{Column, Comparison, Filter, Inventory, MetadataType, TableKey};
@@ -49,7 +49,7 @@ fn open(common: &CommonArguments) -> Result<Inventory, Exit> {
         )),
         [catalog] => {
             let connection = Connections::default()
-                .to(&manifests, catalog)
+                .for_catalog(&manifests, catalog)
                 .map_err(Exit::invalid)?;
             Inventory::of(&connection).map_err(to_command_error)
         }
