@@ -5,6 +5,7 @@ pub(crate) mod checkpoint;
 mod commit_metrics;
 mod comparison;
 pub(crate) mod consistency;
+mod detail;
 mod history;
 mod kernel;
 pub(crate) mod log;
@@ -21,7 +22,7 @@ use std::fmt::Display;
 
 pub use self::action::{Action, DomainMetadata, FileAction, Metadata};
 pub(crate) use self::action::{parse_actions, to_json_lines};
-pub(crate) use self::kernel::Detail;
+pub(crate) use self::detail::Detail;
 pub use self::protocol::Protocol;
 use crate::common::{Error, ErrorKind};
 

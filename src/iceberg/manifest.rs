@@ -1,8 +1,27 @@
-//! The few fields of manifest lists and manifests that say what is live. The numbers are the specification's field ids.
+//! Reads the few fields of manifest lists and manifests that say which files are live.
 
 use super::FormatError;
 use super::avro::{self, Value};
+use super::field_ids::manifest_entry::{DATA_FILE, STATUS};
+use super::field_ids::{data_file, manifest_file};
 use crate::common::limits;
+
+/// The values of a manifest entry's `status` field.
+pub mod status {
+    pub const EXISTING: i64 = 0;
+    pub const ADDED: i64 = 1;
+    pub const DELETED: i64 = 2;
+}
+
+/// The values of a data file's `content` field.
+pub mod content {
+    pub const DATA: i64 = 0;
+    pub const POSITION_DELETES: i64 = 1;
+    pub const EQUALITY_DELETES: i64 = 2;
+}
+
+/// The highest value of the `content` field in a manifest list. It marks a delete manifest.
+const DELETE_MANIFEST: i64 = 1;
 
 /// An entry of a manifest list.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,14 +64,14 @@ pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
     avro::check_records(file, limits::MANIFESTS)?;
     let mut manifests = Vec::new();
     let fields: [&[i64]; 8] = [
-        &[500],
-        &[501],
-        &[502],
-        &[503],
-        &[504],
-        &[505],
-        &[517],
-        &[519],
+        &[manifest_file::MANIFEST_PATH],
+        &[manifest_file::MANIFEST_LENGTH],
+        &[manifest_file::PARTITION_SPEC_ID],
+        &[manifest_file::ADDED_SNAPSHOT_ID],
+        &[manifest_file::ADDED_FILES_COUNT],
+        &[manifest_file::EXISTING_FILES_COUNT],
+        &[manifest_file::CONTENT],
+        &[manifest_file::KEY_METADATA],
     ];
     avro::scan(
         file,
@@ -67,7 +86,7 @@ pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
             content,
             key_metadata,
         ]| {
-            check_content(content, 1)?;
+            check_content(content, DELETE_MANIFEST)?;
             if matches!(key_metadata, Value::Bytes([_, ..])) {
                 return Err(FormatError::Unsupported("encryption".to_owned()));
             }
@@ -89,13 +108,10 @@ pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
 
 /// Whether an entry is added or existing. Refuses one of a kind that we do not know.
 pub fn is_live(status: Value<'_>, content: Value<'_>) -> Result<bool, FormatError> {
-    const EXISTING: i64 = 0;
-    const ADDED: i64 = 1;
-    const DELETED: i64 = 2;
-    check_content(content, 2)?;
+    check_content(content, content::EQUALITY_DELETES)?;
     match status {
-        Value::Integer(EXISTING | ADDED) => Ok(true),
-        Value::Integer(DELETED) => Ok(false),
+        Value::Integer(status::EXISTING | status::ADDED) => Ok(true),
+        Value::Integer(status::DELETED) => Ok(false),
         unknown => Err(FormatError::Unsupported(format!(
             "the entry status {unknown}"
         ))),
@@ -108,7 +124,12 @@ pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
     let mut paths = Vec::new();
     avro::scan(
         file,
-        [&[0], &[2, 134], &[2, 100], &[2, 104]],
+        [
+            &[STATUS],
+            &[DATA_FILE, data_file::CONTENT],
+            &[DATA_FILE, data_file::FILE_PATH],
+            &[DATA_FILE, data_file::FILE_SIZE_IN_BYTES],
+        ],
         |[status, content, file_path, size]| {
             if is_live(status, content)? {
                 paths.push((text(file_path)?.to_owned(), integer(size).unwrap_or(0)));

@@ -3,6 +3,7 @@
 pub mod avro;
 mod census;
 pub mod change;
+pub mod field_ids;
 pub mod fields;
 pub mod flink;
 pub mod manifest;

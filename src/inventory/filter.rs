@@ -1,5 +1,4 @@
-use super::statement::Statement;
-use super::{Column, MetadataType, Value};
+use super::{Column, TableKey, Value};
 use crate::common::{Failure, Reason};
 
 const MAX_DEPTH: usize = 32;
@@ -104,53 +103,16 @@ impl Filter {
             }
         }
     }
-
-    /// As a condition on the table of `kind`.
-    pub(super) fn write(&self, kind: MetadataType, sql: &mut Statement) {
-        sql.push("(");
-        match self {
-            Self::Compare(column, Comparison::NotEqual, _)
-            | Self::NotIn(column, _)
-            | Self::IsNull(column)
-                if !column.is_in(kind) =>
-            {
-                sql.push("TRUE")
-            }
-            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNotNull(column)
-                if !column.is_in(kind) =>
-            {
-                sql.push("FALSE")
-            }
-            Self::All => sql.push("TRUE"),
-            Self::Compare(column, how, value) => {
-                sql.columns([*column]).push(how.sign()).value(value.clone())
-            }
-            Self::In(column, values) => sql.among(*column, values),
-            Self::NotIn(column, values) => sql.push("NOT (").among(*column, values).push(")"),
-            Self::IsNull(column) => sql.columns([*column]).push("IS NULL"),
-            Self::IsNotNull(column) => sql.columns([*column]).push("IS NOT NULL"),
-            Self::Not(inner) => sql.push("NOT").condition(inner, kind),
-            Self::And(all) => join(all, ("AND", "TRUE"), kind, sql),
-            Self::Or(all) => join(all, ("OR", "FALSE"), kind, sql),
-        };
-        sql.push(")");
-    }
 }
 
-/// In halves, since SQLite takes a chain of 1,000 for an expression that is too deep.
-fn join<'s>(
-    filters: &[Filter],
-    words @ (operator, if_empty): (&'static str, &'static str),
-    kind: MetadataType,
-    sql: &'s mut Statement,
-) -> &'s mut Statement {
-    match filters {
-        [] => sql.push(if_empty),
-        [only] => sql.condition(only, kind),
-        _ => {
-            let (left, right) = filters.split_at(filters.len() / 2);
-            join(left, words, kind, sql.push("(")).push(operator);
-            join(right, words, kind, sql).push(")")
-        }
+impl TableKey {
+    /// Matches all of this table's units.
+    pub fn filter(&self) -> Filter {
+        let is = |column, text: &str| Filter::compare(column, Comparison::Equal, text);
+        Filter::And(vec![
+            is(Column::StoragePlugin, &self.storage_plugin),
+            is(Column::Workspace, &self.workspace),
+            is(Column::TableName, &self.table_name),
+        ])
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::unit::Field;
-use super::{Column, Filter, MetadataType, Shape, Unit, Value};
+use super::{Column, Comparison, Filter, MetadataType, Shape, Unit, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -143,5 +143,56 @@ impl Statement {
             Dialect::Postgres => _ = write!(self.text, " ${}", self.values.len()),
         }
         self
+    }
+}
+
+impl Filter {
+    /// As a condition on the table of `kind`.
+    fn write(&self, kind: MetadataType, sql: &mut Statement) {
+        sql.push("(");
+        match self {
+            Self::Compare(column, Comparison::NotEqual, _)
+            | Self::NotIn(column, _)
+            | Self::IsNull(column)
+                if !column.is_in(kind) =>
+            {
+                sql.push("TRUE")
+            }
+            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNotNull(column)
+                if !column.is_in(kind) =>
+            {
+                sql.push("FALSE")
+            }
+            Self::All => sql.push("TRUE"),
+            Self::Compare(column, how, value) => {
+                sql.columns([*column]).push(how.sign()).value(value.clone())
+            }
+            Self::In(column, values) => sql.among(*column, values),
+            Self::NotIn(column, values) => sql.push("NOT (").among(*column, values).push(")"),
+            Self::IsNull(column) => sql.columns([*column]).push("IS NULL"),
+            Self::IsNotNull(column) => sql.columns([*column]).push("IS NOT NULL"),
+            Self::Not(inner) => sql.push("NOT").condition(inner, kind),
+            Self::And(all) => join(all, ("AND", "TRUE"), kind, sql),
+            Self::Or(all) => join(all, ("OR", "FALSE"), kind, sql),
+        };
+        sql.push(")");
+    }
+}
+
+/// In halves, since SQLite takes a chain of 1,000 for an expression that is too deep.
+fn join<'s>(
+    filters: &[Filter],
+    words @ (operator, if_empty): (&'static str, &'static str),
+    kind: MetadataType,
+    sql: &'s mut Statement,
+) -> &'s mut Statement {
+    match filters {
+        [] => sql.push(if_empty),
+        [only] => sql.condition(only, kind),
+        _ => {
+            let (left, right) = filters.split_at(filters.len() / 2);
+            join(left, words, kind, sql.push("(")).push(operator);
+            join(right, words, kind, sql).push(")")
+        }
     }
 }

@@ -3,7 +3,6 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, Filter};
 use crate::common::{Failure, Reason};
 
 /// The `metadata_key` of a table's own unit.
@@ -84,16 +83,6 @@ impl TableKey {
             workspace: workspace.into(),
             table_name: table_name.into(),
         }
-    }
-
-    /// Matches all of this table's units.
-    pub fn filter(&self) -> Filter {
-        let is = |column, text: &str| Filter::compare(column, Comparison::Equal, text);
-        Filter::And(vec![
-            is(Column::StoragePlugin, &self.storage_plugin),
-            is(Column::Workspace, &self.workspace),
-            is(Column::TableName, &self.table_name),
-        ])
     }
 }
 

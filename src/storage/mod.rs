@@ -12,6 +12,7 @@ pub mod holdings;
 pub mod http;
 pub mod leftovers;
 mod local;
+mod parts;
 pub mod record;
 mod redacting;
 mod remote;
@@ -34,9 +35,9 @@ use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, WriteM
 use serde::{Deserialize, Serialize};
 
 pub use self::local::RealPaths;
+use self::parts::PART_BYTES;
 pub use self::renewing::Vended;
 pub use self::stores::{Stores, has_identity};
-use self::transfer::PART_BYTES;
 use crate::common::limits::{self, Limit};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};

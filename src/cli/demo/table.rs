@@ -9,14 +9,15 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use crate::iceberg::avro::encode;
+use crate::iceberg::field_ids::{data_file, manifest_entry, manifest_file};
+use crate::iceberg::manifest::content;
+use crate::iceberg::manifest::status::{ADDED, DELETED};
 
 /// Parquet with the field ids of [`schema`]: orders 1 to 3, and the same orders after a correction.
 const FIRST_ROWS: &[u8] = include_bytes!("first.parquet");
 const CORRECTED_ROWS: &[u8] = include_bytes!("corrected.parquet");
 const ROWS: i64 = 3;
 const AGE: Duration = Duration::from_hours(10 * 24);
-const ADDED: i64 = 1;
-const DELETED: i64 = 2;
 
 fn schema() -> Value {
     json!({"type": "struct", "schema-id": 0, "fields": [
@@ -86,26 +87,38 @@ fn avro_file(record: &Value, records: &[Encoder]) -> Vec<u8> {
 fn manifest(snapshot: i64, entries: &[(i64, i64, &str, &[u8])]) -> Vec<u8> {
     let (int, long, string) = (json!("int"), json!("long"), json!("string"));
     let data_file = [
-        (134, "content", int.clone()),
-        (100, "file_path", string.clone()),
-        (101, "file_format", string),
-        (102, "partition", record("r102", &[])),
-        (103, "record_count", long.clone()),
-        (104, "file_size_in_bytes", long),
+        (data_file::CONTENT, "content", int.clone()),
+        (data_file::FILE_PATH, "file_path", string.clone()),
+        (data_file::FILE_FORMAT, "file_format", string),
+        (data_file::PARTITION, "partition", record("r102", &[])),
+        (data_file::RECORD_COUNT, "record_count", long.clone()),
+        (data_file::FILE_SIZE_IN_BYTES, "file_size_in_bytes", long),
     ];
     let optional = json!(["null", "long"]);
     let entry = [
-        (0, "status", int),
-        (1, "snapshot_id", optional.clone()),
-        (3, "sequence_number", optional.clone()),
-        (4, "file_sequence_number", optional),
-        (2, "data_file", record("r2", &data_file)),
+        (manifest_entry::STATUS, "status", int),
+        (manifest_entry::SNAPSHOT_ID, "snapshot_id", optional.clone()),
+        (
+            manifest_entry::SEQUENCE_NUMBER,
+            "sequence_number",
+            optional.clone(),
+        ),
+        (
+            manifest_entry::FILE_SEQUENCE_NUMBER,
+            "file_sequence_number",
+            optional,
+        ),
+        (
+            manifest_entry::DATA_FILE,
+            "data_file",
+            record("r2", &data_file),
+        ),
     ];
     let records = entries.iter().map(|(status, added_by, path, content)| {
-        // Each 1 picks a union's second branch, and the 0 is "data".
-        let entry =
-            Encoder::default().longs(&[*status, 1, snapshot, 1, *added_by, 1, *added_by, 0]);
+        // Each 1 picks a union's second branch.
+        let entry = Encoder::default().longs(&[*status, 1, snapshot, 1, *added_by, 1, *added_by]);
         entry
+            .longs(&[content::DATA])
             .bytes(path)
             .bytes("PARQUET")
             .longs(&[ROWS, content.len() as i64])
@@ -119,20 +132,79 @@ fn manifest(snapshot: i64, entries: &[(i64, i64, &str, &[u8])]) -> Vec<u8> {
 /// A list of one manifest, which adds one file and deletes `deleted`.
 fn manifest_list(snapshot: i64, path: &str, length: usize, deleted: i64) -> Vec<u8> {
     let numbers = [
-        (501, "manifest_length", "long", length as i64),
-        (502, "partition_spec_id", "int", 0),
-        (517, "content", "int", 0),
-        (515, "sequence_number", "long", snapshot),
-        (516, "min_sequence_number", "long", snapshot),
-        (503, "added_snapshot_id", "long", snapshot),
-        (504, "added_files_count", "int", 1),
-        (505, "existing_files_count", "int", 0),
-        (506, "deleted_files_count", "int", deleted),
-        (512, "added_rows_count", "long", ROWS),
-        (513, "existing_rows_count", "long", 0),
-        (514, "deleted_rows_count", "long", deleted * ROWS),
+        (
+            manifest_file::MANIFEST_LENGTH,
+            "manifest_length",
+            "long",
+            length as i64,
+        ),
+        (
+            manifest_file::PARTITION_SPEC_ID,
+            "partition_spec_id",
+            "int",
+            0,
+        ),
+        (manifest_file::CONTENT, "content", "int", 0),
+        (
+            manifest_file::SEQUENCE_NUMBER,
+            "sequence_number",
+            "long",
+            snapshot,
+        ),
+        (
+            manifest_file::MIN_SEQUENCE_NUMBER,
+            "min_sequence_number",
+            "long",
+            snapshot,
+        ),
+        (
+            manifest_file::ADDED_SNAPSHOT_ID,
+            "added_snapshot_id",
+            "long",
+            snapshot,
+        ),
+        (
+            manifest_file::ADDED_FILES_COUNT,
+            "added_files_count",
+            "int",
+            1,
+        ),
+        (
+            manifest_file::EXISTING_FILES_COUNT,
+            "existing_files_count",
+            "int",
+            0,
+        ),
+        (
+            manifest_file::DELETED_FILES_COUNT,
+            "deleted_files_count",
+            "int",
+            deleted,
+        ),
+        (
+            manifest_file::ADDED_ROWS_COUNT,
+            "added_rows_count",
+            "long",
+            ROWS,
+        ),
+        (
+            manifest_file::EXISTING_ROWS_COUNT,
+            "existing_rows_count",
+            "long",
+            0,
+        ),
+        (
+            manifest_file::DELETED_ROWS_COUNT,
+            "deleted_rows_count",
+            "long",
+            deleted * ROWS,
+        ),
     ];
-    let mut fields = vec![(500, "manifest_path", json!("string"))];
+    let mut fields = vec![(
+        manifest_file::MANIFEST_PATH,
+        "manifest_path",
+        json!("string"),
+    )];
     fields.extend(numbers.map(|(id, name, kind, _)| (id, name, json!(kind))));
     avro_file(
         &record("manifest_file", &fields),

@@ -16,7 +16,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::rows::Rows;
-use super::{Detail, Message};
+use super::{Detail, Message, not_needed};
 use crate::common::Error;
 use crate::common::location::{Location, file_name};
 use crate::delta::log::{KERNEL_FOLDER, SIDECAR_FOLDER};
@@ -34,10 +34,6 @@ pub struct Files {
     pub(super) messages: SyncSender<Message>,
     /// The kernel opens a checkpoint up to three times: for its footer, its sidecars and its actions.
     pub last_read: Arc<Mutex<Option<(Url, Bytes)>>>,
-}
-
-pub fn not_needed<T>() -> KernelResult<T> {
-    Err(KernelError::unsupported("this engine only reads actions"))
 }
 
 fn ours(failure: Error) -> KernelError {

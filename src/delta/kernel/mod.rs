@@ -14,24 +14,20 @@ use futures::future::try_join_all;
 
 use self::engine::{Files, columns};
 use self::rows::Rows;
-use super::{Action, damaged};
+use super::{Action, Detail, damaged};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::storage::{Stores, blocking};
-
-/// How much of a checkpoint's file actions is decoded.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
-    /// Their paths, sizes, deletion times and deletion vectors.
-    Paths,
-    Whole,
-}
 
 enum Message {
     Fetch(Vec<Location>, SyncSender<Vec<Bytes>>),
     /// With whether they are a commit's.
     Actions(Vec<Action>, bool),
     End(KernelResult<()>),
+}
+
+fn not_needed<T>() -> KernelResult<T> {
+    Err(KernelError::unsupported("this engine only reads actions"))
 }
 
 fn run_kernel(segment: &LogSegment, kinds: &[&str], files: &Files) -> KernelResult<()> {

@@ -5,7 +5,7 @@ use delta_kernel::expressions::{ArrayData, ColumnName};
 use delta_kernel::schema::SchemaRef;
 use delta_kernel::{EngineData, GetData, KernelResult, RowVisitor};
 
-use super::engine::not_needed;
+use super::not_needed;
 use crate::delta::Action;
 
 pub struct Rows(pub Vec<Action>);

@@ -1,36 +1,22 @@
 //! Position deletes and deletion vectors, which name their data files.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 
+use super::delete_facts::DeleteFacts;
 use super::order::PathRuns;
 use super::{moved_value, parquet, puffin};
 use crate::api::prefixes::Prefixes;
 use crate::common::limits;
 use crate::common::parquet_panics::decode_parquet;
 use crate::iceberg::avro::{self, encode};
+use crate::iceberg::field_ids::position_delete::FILE_PATH;
 use crate::iceberg::{FormatError, manifest};
-
-/// The field id of a position delete file's `file_path` column.
-pub const FILE_PATH: i64 = 2_147_483_546;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DeleteFormat {
     Parquet,
     Avro,
     Puffin,
-}
-
-/// What a manifest's entry records about the bytes of a delete file.
-#[derive(Debug, Default)]
-pub struct DeleteFacts {
-    pub size: i64,
-    /// Absent for Puffin, where an entry counts one blob.
-    pub rows: Option<i64>,
-    pub path_bounds: Option<[Vec<u8>; 2]>,
-    pub column_sizes: BTreeMap<i64, i64>,
-    pub split_offsets: Vec<i64>,
 }
 
 fn avro_paths(file: &[u8]) -> Result<PathRuns, FormatError> {

@@ -1,16 +1,20 @@
-//! Manifests and manifest lists. The numbers are the specification's field ids.
+//! Rewrites the paths in manifests and manifest lists.
 
 use std::collections::HashMap;
 
-use super::deletes::{DeleteFacts, DeleteFormat, FILE_PATH};
+use super::delete_facts::DeleteFacts;
+use super::deletes::DeleteFormat;
 use super::{moved, moved_value};
 use crate::api::prefixes::Prefixes;
 use crate::common::limits;
 use crate::iceberg::FormatError;
 use crate::iceberg::avro::{self, Layout, Value, encode};
-use crate::iceberg::manifest::{integer, is_live, text};
+use crate::iceberg::field_ids::manifest_entry::{DATA_FILE, STATUS};
+use crate::iceberg::field_ids::position_delete::FILE_PATH;
+use crate::iceberg::field_ids::{data_file, manifest_file};
+use crate::iceberg::manifest::{content, integer, is_live, text};
 
-const POSITION_DELETES: Value<'_> = Value::Integer(1);
+const POSITION_DELETES: Value<'_> = Value::Integer(content::POSITION_DELETES);
 
 /// A file that a manifest holds as added or existing.
 pub struct LiveFile {
@@ -24,7 +28,14 @@ pub struct LiveFile {
 pub fn live_files(file: &[u8], prefixes: &Prefixes) -> Result<Vec<LiveFile>, FormatError> {
     avro::check_records(file, limits::MANIFEST_ENTRIES)?;
     let mut files = Vec::new();
-    let fields: [&[i64]; 6] = [&[0], &[2, 134], &[2, 100], &[2, 101], &[2, 104], &[2, 143]];
+    let fields: [&[i64]; 6] = [
+        &[STATUS],
+        &[DATA_FILE, data_file::CONTENT],
+        &[DATA_FILE, data_file::FILE_PATH],
+        &[DATA_FILE, data_file::FILE_FORMAT],
+        &[DATA_FILE, data_file::FILE_SIZE_IN_BYTES],
+        &[DATA_FILE, data_file::REFERENCED_DATA_FILE],
+    ];
     avro::scan(
         file,
         fields,
@@ -96,16 +107,16 @@ pub fn rewrite_manifest(
     deletes: &HashMap<String, DeleteFacts>,
 ) -> Result<Vec<u8>, FormatError> {
     let fields: [&[i64]; 10] = [
-        &[0],
-        &[2, 134],
-        &[2, 103],
-        &[2, 100],
-        &[2, 143],
-        &[2, 104],
-        &[2, 108],
-        &[2, 132],
-        &[2, 125],
-        &[2, 128],
+        &[STATUS],
+        &[DATA_FILE, data_file::CONTENT],
+        &[DATA_FILE, data_file::RECORD_COUNT],
+        &[DATA_FILE, data_file::FILE_PATH],
+        &[DATA_FILE, data_file::REFERENCED_DATA_FILE],
+        &[DATA_FILE, data_file::FILE_SIZE_IN_BYTES],
+        &[DATA_FILE, data_file::COLUMN_SIZES],
+        &[DATA_FILE, data_file::SPLIT_OFFSETS],
+        &[DATA_FILE, data_file::LOWER_BOUNDS],
+        &[DATA_FILE, data_file::UPPER_BOUNDS],
     ];
     avro::splice(file, fields, &[], |values, edits| {
         let [
@@ -208,7 +219,10 @@ pub fn rewrite_list(
 ) -> Result<Vec<u8>, FormatError> {
     avro::splice(
         file,
-        [&[500], &[501]],
+        [
+            &[manifest_file::MANIFEST_PATH],
+            &[manifest_file::MANIFEST_LENGTH],
+        ],
         &[],
         |[path, _length], [new_path, new_length]| {
             let path = text(path)?;

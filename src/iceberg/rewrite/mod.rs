@@ -1,5 +1,6 @@
 //! Rewrites the files that hold paths. Each function changes the paths and what derives from them, and nothing else.
 
+pub mod delete_facts;
 pub mod deletes;
 pub mod manifest;
 pub mod metadata;

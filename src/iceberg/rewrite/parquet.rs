@@ -16,11 +16,12 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::deletes::{DeleteFacts, FILE_PATH};
+use super::delete_facts::DeleteFacts;
 use super::moved;
 use super::order::PathRuns;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;
+use crate::iceberg::field_ids::position_delete::FILE_PATH;
 
 const BATCH_ROWS: usize = 4096;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::compute::entry_of;
-use super::protect::Indexed;
+use super::indexed::Indexed;
 use super::survey::{CONCURRENT_TABLES, Subject, SurveyPlan, list_tables};
 use crate::api::TableSpec;
 use crate::api::ownership::{Claim, Claims, FRESH_FOR, Neighbour, Neighbourhood, SurveyStart};

@@ -4,6 +4,7 @@
 //! claims overlap its own and keeps every file that they reference. `docs/ownership.md` describes the rules.
 
 mod compute;
+mod indexed;
 mod local;
 mod protect;
 mod references;

@@ -7,11 +7,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::compute::{entry_of, identity, located};
+use super::indexed::Indexed;
 use super::local::{LocalCatalog, LocalSurvey};
 use super::references::Candidates;
 use super::resolver::Resolver;
 use crate::api::ownership::places::{self, PrefixSet, contains};
-use crate::api::ownership::{Claim, Cursor, Footprint, Neighbour, Neighbourhood, OverlapIndex};
+use crate::api::ownership::{Claim, Cursor, Footprint, Neighbour, Neighbourhood};
 use crate::api::{TableFormat, TableSpec};
 use crate::catalog::{Connection, TableHandle, TableState};
 use crate::common::location::{Location, below};
@@ -23,18 +24,6 @@ use crate::removal::{Keep, Plan};
 const MAX_LOADED_TABLES: usize = 100;
 const BATCH_FILES: usize = 1024;
 const MAX_WARNING_BYTES: usize = 600;
-
-pub(super) struct Indexed {
-    known: Neighbourhood,
-    index: OverlapIndex,
-}
-
-impl Indexed {
-    pub fn new(known: Neighbourhood) -> Self {
-        let index = OverlapIndex::new(known.neighbours.iter().map(|neighbour| &neighbour.claim));
-        Self { known, index }
-    }
-}
 
 enum ClaimSource {
     WorkOrder(Arc<Indexed>),

@@ -17,10 +17,10 @@ use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use self::account::{Account, has_identity};
 use super::http::encode;
+use super::parts::{PART_BYTES, parts};
 use super::redacting::redacting;
 use super::remote::{self, Authorizer, Call, Remote, encoded_path, key_of, key_prefix};
 use super::renewing::{Provider, Vended};
-use super::transfer::{PART_BYTES, parts};
 use super::{Depth, Entry, Store, StoreError, object_path};
 use crate::api::properties::Properties;
 use crate::common::location::{AzureHost, Location, is_respelled_by_azure};

@@ -7,8 +7,8 @@ use object_store::multipart::MultipartStore;
 
 use super::{S3Store, wire};
 use crate::common::location::Location;
+use crate::storage::parts::parts;
 use crate::storage::remote::{Call, encoded_path, malformed};
-use crate::storage::transfer::parts;
 use crate::storage::{Fingerprint, StoreError, http, object_path};
 
 /// Far below CopyObject's limit, so that each request ends well within the read timeout.

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{PART_BYTES, Transfer, copy_failure, read_part};
+use super::{Transfer, copy_failure, read_part};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind, host};
+use crate::storage::parts::PART_BYTES;
 use crate::storage::{Fingerprint, Put, StoreError, object_path};
 
 fn are_local(source: &Location, target: &Location) -> bool {

@@ -10,14 +10,11 @@ use object_store::{GetOptions, WriteMultipart};
 use tokio::sync::Semaphore;
 
 pub use self::exact::can_copy;
+use super::parts::{MIB, PART_BYTES, parts};
 use super::{Put, Store, StoreError, Stores, object_path};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
-const MIB: u64 = 1 << 20;
-pub const PART_BYTES: u64 = 8 * MIB;
-/// S3's limit for one upload.
-pub const MAX_PARTS: u64 = 10_000;
 /// One being read, and two being written.
 const PARTS_IN_FLIGHT: u64 = 3;
 const MEMORY_MIB: u64 = 96;
@@ -28,11 +25,6 @@ pub struct Transfer<'a> {
     memory: Semaphore,
     /// Set once the target's credentials have been denied the source.
     must_stream: AtomicBool,
-}
-
-pub fn parts(size: u64, smallest: u64) -> impl Iterator<Item = Range<u64>> + Send {
-    let part = smallest.max(size.div_ceil(MAX_PARTS).next_multiple_of(MIB));
-    (0..size.div_ceil(part).max(1)).map(move |index| index * part..size.min((index + 1) * part))
 }
 
 pub fn copy_failure(file: &Location, error: &StoreError) -> Error {
@@ -177,30 +169,5 @@ impl<'a> Transfer<'a> {
             }
         }
         Ok(true)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn parts_cover_any_size_within_the_limit_on_their_number() {
-        for size in [
-            0,
-            1,
-            PART_BYTES,
-            PART_BYTES + 1,
-            6 << 30,
-            (5 << 40) + 7,
-            i64::MAX as u64,
-        ] {
-            let parts: Vec<_> = parts(size, PART_BYTES).collect();
-            assert!(
-                parts.len() as u64 <= MAX_PARTS
-                    && parts.windows(2).all(|pair| pair[0].end == pair[1].start)
-            );
-            assert_eq!((parts[0].start, parts.last().unwrap().end), (0, size));
-        }
     }
 }

@@ -13,6 +13,7 @@ use super::live::{KEYS_IN_A_ROW, LiveSet, Liveness};
 use super::scope::Scope;
 use super::unlisted::check_listing_shows_table;
 use crate::api::globs::glob_set;
+use crate::api::ownership::places::with_parents;
 use crate::api::{DeleteOrphanFilesSpec, PrefixMismatchMode};
 use crate::catalog::TableState;
 use crate::common::location::{Location, PlaceKey, below};
@@ -217,11 +218,6 @@ struct Judge<'a> {
     live: &'a LiveSet,
     terms: &'a Terms,
     exclude: GlobSet,
-}
-
-/// `a/b/c`, `a/b` and `a`.
-fn with_parents(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(path), |path| Some(path.rsplit_once('/')?.0))
 }
 
 impl Judge<'_> {

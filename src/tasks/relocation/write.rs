@@ -13,7 +13,8 @@ use crate::api::prefixes::Prefixes;
 use crate::common::Error;
 use crate::iceberg::FormatError;
 use crate::iceberg::reader::Reader;
-use crate::iceberg::rewrite::deletes::{DeleteFacts, DeleteFormat};
+use crate::iceberg::rewrite::delete_facts::DeleteFacts;
+use crate::iceberg::rewrite::deletes::DeleteFormat;
 use crate::iceberg::rewrite::manifest::{rewrite_list, rewrite_manifest};
 use crate::storage::blocking;
 

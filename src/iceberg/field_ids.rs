@@ -1,0 +1,55 @@
+//! The field ids that the Iceberg specification assigns to the fields of its own files.
+//!
+//! Writers disagree on some field names, so every reader and writer goes by these ids.
+
+/// The fields of a `manifest_file` record, which is one entry of a manifest list.
+pub mod manifest_file {
+    pub const MANIFEST_PATH: i64 = 500;
+    pub const MANIFEST_LENGTH: i64 = 501;
+    pub const PARTITION_SPEC_ID: i64 = 502;
+    pub const ADDED_SNAPSHOT_ID: i64 = 503;
+    pub const ADDED_FILES_COUNT: i64 = 504;
+    pub const EXISTING_FILES_COUNT: i64 = 505;
+    pub const DELETED_FILES_COUNT: i64 = 506;
+    pub const ADDED_ROWS_COUNT: i64 = 512;
+    pub const EXISTING_ROWS_COUNT: i64 = 513;
+    pub const DELETED_ROWS_COUNT: i64 = 514;
+    pub const SEQUENCE_NUMBER: i64 = 515;
+    pub const MIN_SEQUENCE_NUMBER: i64 = 516;
+    pub const CONTENT: i64 = 517;
+    pub const KEY_METADATA: i64 = 519;
+}
+
+/// The fields of a `manifest_entry` record, which is one entry of a manifest.
+pub mod manifest_entry {
+    pub const STATUS: i64 = 0;
+    pub const SNAPSHOT_ID: i64 = 1;
+    pub const DATA_FILE: i64 = 2;
+    pub const SEQUENCE_NUMBER: i64 = 3;
+    pub const FILE_SEQUENCE_NUMBER: i64 = 4;
+}
+
+/// The fields of the `data_file` record inside a manifest entry.
+pub mod data_file {
+    pub const FILE_PATH: i64 = 100;
+    pub const FILE_FORMAT: i64 = 101;
+    pub const PARTITION: i64 = 102;
+    pub const RECORD_COUNT: i64 = 103;
+    pub const FILE_SIZE_IN_BYTES: i64 = 104;
+    pub const COLUMN_SIZES: i64 = 108;
+    pub const VALUE_COUNTS: i64 = 109;
+    pub const NULL_VALUE_COUNTS: i64 = 110;
+    pub const LOWER_BOUNDS: i64 = 125;
+    pub const UPPER_BOUNDS: i64 = 128;
+    pub const SPLIT_OFFSETS: i64 = 132;
+    pub const CONTENT: i64 = 134;
+    pub const NAN_VALUE_COUNTS: i64 = 137;
+    pub const REFERENCED_DATA_FILE: i64 = 143;
+    pub const CONTENT_OFFSET: i64 = 144;
+    pub const CONTENT_SIZE_IN_BYTES: i64 = 145;
+}
+
+/// The columns of a position delete file.
+pub mod position_delete {
+    pub const FILE_PATH: i64 = 2_147_483_546;
+}
