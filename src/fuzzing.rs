@@ -15,9 +15,8 @@ use crate::api::replica::time_of;
 use crate::common::duration;
 use crate::common::location::Location;
 use crate::iceberg::change::{Change, requirements_hold};
-use crate::iceberg::fields::Fields;
-use crate::iceberg::metadata::{TableMetadata, Versioned};
-use crate::iceberg::outline::Outline;
+use crate::iceberg::metadata::{LenientMetadata, TableMetadata, Versioned};
+use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::rewrite::delete_facts::DeleteFacts;
 use crate::iceberg::rewrite::deletes::DeleteFormat;
 use crate::iceberg::rewrite::manifest::{live_files, rewrite_list, rewrite_manifest};
@@ -154,10 +153,19 @@ pub fn records(json: &[u8]) {
         serde_json::from_slice::<Summary>(json),
     );
 
-    let (Ok(outline), Some(prefixes)) = (Outline::parse(json), prefixes("/", "s3://moved")) else {
+    if let Some(found) = LenientMetadata::parse(json) {
+        _ = (found.heads(), found.metadata_log());
+    }
+    let Ok(metadata) = &TableMetadata::parse(json) else {
         return;
     };
-    let (metadata, heads) = (&outline.metadata, outline.metadata.heads());
+    let Ok(details) = metadata.details(json) else {
+        return;
+    };
+    let Some(prefixes) = prefixes("/", "s3://moved") else {
+        return;
+    };
+    let heads = metadata.heads();
     let snapshots = metadata
         .snapshot_ids()
         .into_iter()
@@ -171,7 +179,7 @@ pub fn records(json: &[u8]) {
         &change.rest_request(metadata, ""),
         metadata
     ));
-    if let Ok(next) = change
+    if let Ok(next_json) = change
         .apply(
             &Versioned {
                 metadata,
@@ -180,16 +188,17 @@ pub fn records(json: &[u8]) {
             json,
         )
         .and_then(|fields| fields.to_json())
-        && let Ok(next) = Outline::parse(&next)
+        && let Ok(next) = TableMetadata::parse(&next_json)
+        && let Ok(next) = next.details(&next_json)
     {
         assert_eq!(next.metadata.snapshot_ids(), heads);
         _ = (
-            updates::request(&outline, &next, ""),
-            updates::request(&next, &outline, ""),
+            updates::request(&details, &next, ""),
+            updates::request(&next, &details, ""),
             next.fingerprint(),
         );
     }
-    let moved = Fields::parse(json)
+    let moved = RawObject::parse(json)
         .and_then(|mut fields| rewrite_metadata(&mut fields, &prefixes).and(fields.to_json()));
     if let Ok(moved) = moved.and_then(|json| TableMetadata::parse(&json)) {
         assert!(moved.location.starts_with("s3://moved"));

@@ -33,6 +33,8 @@ mod operator;
 mod removal;
 #[cfg(test)]
 mod simulation;
+mod state;
 mod storage;
+mod table;
 pub mod tasks;
 mod worker;

@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 
+use super::Catalog;
 use super::listing::Contents;
 use super::request::{Answer, Protocol, Request, Staged};
-use super::{Catalog, LoadedTable};
 use crate::api::TableFormat;
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, digest};
 use crate::iceberg::metadata::{hadoop_version, is_metadata_file};
+use crate::iceberg::table::{IcebergTable, VERSION_HINT};
 use crate::storage::leftovers::is_leftover;
 use crate::storage::{Depth, EntryKind, Put, StoreError, Stores};
-
-pub const VERSION_HINT: &str = "metadata/version-hint.text";
 
 pub struct FilesystemCatalog {
     pub warehouse: Location,
@@ -51,7 +50,7 @@ impl Catalog for FilesystemCatalog {
             .map_err(unreadable)
     }
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         if table.levels().any(|level| level.contains('/')) {
             let advice =
                 "has a slash, which a filesystem catalog cannot hold: use spec.location for a path";
@@ -147,7 +146,7 @@ fn is_named_by_hint(name: &str, hint: &str) -> bool {
             .is_some_and(|rest| matches!(rest, "" | ".metadata.json"))
 }
 
-pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<LoadedTable, Error> {
+pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<IcebergTable, Error> {
     let no_authority = |problem: String| {
         Error::new(
             ErrorKind::UnsupportedTable,
@@ -241,7 +240,7 @@ pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<Loa
         )));
     }
 
-    let mut table = LoadedTable::read(file, stores).await?;
+    let mut table = IcebergTable::read(file, stores).await?;
     let store = stores.holding(directory).await?;
     let is_home = table.location.store_id() == directory.store_id()
         && store

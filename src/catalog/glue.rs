@@ -4,10 +4,10 @@ use async_trait::async_trait;
 use backon::Retryable;
 use serde_json::{Value, json};
 
+use super::Catalog;
 use super::listing::{Contents, Pages};
 use super::metastore::{self, Entry, names, unsent};
 use super::request::{Answer, Protocol, Request};
-use super::{Catalog, LoadedTable};
 use crate::api;
 use crate::api::properties::Properties;
 use crate::common::identifier::Identifier;
@@ -15,6 +15,7 @@ use crate::common::location::Location;
 use crate::common::secrets::Secrets;
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::aws::{self, Signer};
 use crate::storage::{Stores, http};
 
@@ -342,7 +343,7 @@ impl Catalog for GlueCatalog {
             .map_err(Error::from)
     }
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         entry_of(&self.get(table).await?).load(table, stores).await
     }
 

@@ -1,13 +1,14 @@
 use std::sync::Arc;
 
 use super::request::Protocol;
-use super::{AnyTable, Connection, LoadedTable, TableState, filesystem};
+use super::{Connection, filesystem, no_directory};
 use crate::api::{TableFormat, TableSpec};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
 use crate::iceberg::metadata::is_metadata_file;
+use crate::iceberg::table::IcebergTable;
 
 /// A table of a [`Connection`].
 #[derive(Clone)]
@@ -35,6 +36,11 @@ impl Connection {
     }
 
     pub(crate) fn replica(&self, source: Source, format: TableFormat) -> TableHandle {
+        // A Delta replica is only a directory, so a replica with a catalog entry is an Iceberg table.
+        let format = match source {
+            Source::Catalog(_) => TableFormat::Iceberg,
+            Source::Storage(_) => format,
+        };
         TableHandle {
             connection: self.clone(),
             source,
@@ -54,45 +60,35 @@ pub(crate) fn if_present<T>(loaded: Result<T, Error>) -> Result<Option<T>, Error
 }
 
 impl TableHandle {
-    /// Its directory, if it is a Delta table.
-    pub(crate) fn delta_root(&self) -> Option<&Location> {
-        match (&self.source, self.format) {
-            (Source::Storage(root), TableFormat::Delta) => Some(root),
-            _ => None,
+    /// Returns the directory of a table whose format is Delta.
+    pub(crate) fn delta_directory(&self) -> Result<&Location, Error> {
+        match &self.source {
+            Source::Storage(directory) => Ok(directory),
+            Source::Catalog(identifier) => Err(no_directory(identifier)),
         }
     }
 
-    pub(crate) async fn load_any(&self) -> Result<AnyTable, Error> {
-        Ok(match self.delta_root() {
-            Some(root) => AnyTable::Delta(Box::new(
-                Snapshot::load_to_read(self.connection.stores(), root).await?,
-            )),
-            None => AnyTable::Iceberg(Box::new(self.load().await?)),
-        })
+    /// Loads a table whose format is Delta. It refuses any table feature that we do not know.
+    pub(crate) async fn load_delta(&self) -> Result<DeltaTable, Error> {
+        DeltaTable::load(self.connection.stores(), self.delta_directory()?).await
     }
 
-    pub(crate) async fn load_state(&self) -> Result<Box<dyn TableState>, Error> {
-        Ok(match self.load_any().await? {
-            AnyTable::Delta(table) => table,
-            AnyTable::Iceberg(table) => table,
-        })
-    }
-
-    /// For an Iceberg table.
-    pub(crate) async fn load(&self) -> Result<LoadedTable, Error> {
+    /// Loads a table whose format is Iceberg.
+    pub(crate) async fn load_iceberg(&self) -> Result<IcebergTable, Error> {
         let stores = self.connection.stores();
         match &self.source {
             Source::Catalog(identifier) => self.connection.0.catalog.load(identifier, stores).await,
-            Source::Storage(file) if is_metadata_file(file.name()) => Ok(LoadedTable {
-                is_current: false,
-                ..LoadedTable::read(file.clone(), stores).await?
-            }),
+            Source::Storage(file) if is_metadata_file(file.name()) => {
+                let mut table = IcebergTable::read(file.clone(), stores).await?;
+                table.is_current = false;
+                Ok(table)
+            }
             Source::Storage(directory) => filesystem::load_directory(directory, stores).await,
         }
     }
 
-    pub(crate) async fn load_if_present(&self) -> Result<Option<LoadedTable>, Error> {
-        if_present(self.load().await)
+    pub(crate) async fn load_iceberg_if_present(&self) -> Result<Option<IcebergTable>, Error> {
+        if_present(self.load_iceberg().await)
     }
 
     pub(crate) fn identifier(&self) -> Option<&Identifier> {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::LoadedTable;
 use crate::common::Error;
 use crate::common::location::file_name;
 use crate::iceberg::absolute;
 use crate::iceberg::metadata::{LogEntry, TableMetadata};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
 /// The versions between the base and the current one, both left out.
@@ -17,7 +17,7 @@ pub struct History {
 
 pub async fn read_version(
     file: &str,
-    table: &LoadedTable,
+    table: &IcebergTable,
     stores: &Stores,
 ) -> Result<Option<TableMetadata>, Error> {
     let file = absolute(file, &table.metadata_location)?.to_location();
@@ -30,7 +30,7 @@ pub async fn read_version(
 
 /// A log holds only the latest versions, so this goes on through the logs of older files. Versions are known by their
 /// file names, which are unique within a table however its location is spelled.
-pub async fn history(table: &LoadedTable, base: &str, stores: &Stores) -> Result<History, Error> {
+pub async fn history(table: &IcebergTable, base: &str, stores: &Stores) -> Result<History, Error> {
     // A table's first version has no base, and an empty log.
     let is_first = |log: &[LogEntry]| base.is_empty() && log.is_empty();
     let reaches_base =

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::request::Answer;
-use super::{LoadedTable, metadata_pointer, stored_location};
+use super::{metadata_pointer, stored_location};
 use crate::api::TableFormat;
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
 pub const POINTER: &str = "metadata_location";
@@ -51,7 +52,7 @@ pub fn unsent(failure: Error) -> Answer {
 impl Entry {
     /// For the table whose metadata is in `file`.
     pub async fn registering(file: &str, stores: &Stores) -> Result<Self, Error> {
-        let table = LoadedTable::read(stored_location(file)?, stores).await?;
+        let table = IcebergTable::read(stored_location(file)?, stores).await?;
         let parameters = [
             ("table_type", "ICEBERG"),
             ("EXTERNAL", "TRUE"),
@@ -62,7 +63,7 @@ impl Entry {
             .into();
         Ok(Self {
             parameters,
-            location: Some(table.metadata.location),
+            location: Some(table.metadata.location.clone()),
             serde_path: None,
         })
     }
@@ -92,18 +93,16 @@ impl Entry {
         ))
     }
 
-    pub async fn load(self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
+    pub async fn load(self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         self.check_format(table, TableFormat::Iceberg)?;
         let pointer = self.parameters.get(POINTER);
-        let loaded = LoadedTable::read(
+        let mut loaded = IcebergTable::read(
             metadata_pointer(pointer.map(String::as_str), table)?,
             stores,
         )
         .await?;
-        Ok(LoadedTable {
-            pointer: pointer.cloned().unwrap_or_default(),
-            ..loaded
-        })
+        loaded.pointer = pointer.cloned().unwrap_or_default();
+        Ok(loaded)
     }
 
     pub fn delta_directory(self, table: &Identifier) -> Result<Location, Error> {

@@ -11,8 +11,6 @@ mod prepare;
 pub(crate) mod request;
 mod rest;
 pub(crate) mod sql;
-mod state;
-mod version;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,8 +24,6 @@ pub(crate) use self::handle::{Source, if_present};
 use self::listing::Contents;
 pub(crate) use self::prepare::Proposal;
 use self::request::{Answer, Protocol, Request};
-pub(crate) use self::state::{AnyTable, TableState};
-pub(crate) use self::version::Version;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
 use crate::api::{
@@ -37,12 +33,8 @@ use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::secrets::Secrets;
 use crate::common::{Error, ErrorKind, Failure, Reason, digest};
-use crate::iceberg::absolute;
-use crate::iceberg::metadata::{METADATA_PATH, TableMetadata, Versioned};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
-
-/// The folder in a table that holds what we store about it.
-pub(crate) const STATE_FOLDER: &str = "_lakewarden";
 
 #[async_trait]
 pub(crate) trait Catalog: Send + Sync {
@@ -50,7 +42,7 @@ pub(crate) trait Catalog: Send + Sync {
     async fn check(&self, stores: &Stores) -> Result<(), Error>;
 
     /// The table's current version, never a cached one.
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error>;
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error>;
 
     /// What is in a namespace, or with no levels, at the top. Views and tables of other formats are left out.
     async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Error>;
@@ -98,88 +90,6 @@ pub(crate) trait Catalog: Send + Sync {
     ) -> Answer;
 }
 
-/// Which table this is, whatever its version. A copy of a table shares its UUID.
-#[derive(Clone)]
-pub(crate) struct Home {
-    pub location: Location,
-    pub uuid: Option<String>,
-}
-
-impl Home {
-    pub fn is(&self, other: &Self) -> bool {
-        self.uuid == other.uuid && self.location.same_place(&other.location)
-    }
-}
-
-/// One version of a table.
-pub(crate) struct LoadedTable {
-    pub metadata: TableMetadata,
-    pub metadata_location: Location,
-    /// `metadata_location` exactly as the catalog has it.
-    pub pointer: String,
-    pub location: Location,
-    /// Files that the metadata does not name, but that a reader needs to find it.
-    pub signposts: Vec<Location>,
-    /// Whether something vouched that this version is the current one.
-    pub is_current: bool,
-    /// The storage property by which the catalog's server rules out deleting its files.
-    pub deletion_ban: Option<String>,
-}
-
-impl LoadedTable {
-    fn new(metadata_location: Location, metadata: TableMetadata) -> Result<Self, Error> {
-        let location = absolute(&metadata.location, &metadata_location)?.to_location();
-        let signposts = vec![
-            metadata_location.clone(),
-            location.join(filesystem::VERSION_HINT),
-        ];
-        Ok(Self {
-            metadata,
-            pointer: metadata_location.to_string(),
-            metadata_location,
-            location,
-            signposts,
-            is_current: true,
-            deletion_ban: None,
-        })
-    }
-
-    pub async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Error> {
-        let metadata =
-            TableMetadata::parse_file(&metadata_location, &stores.read(&metadata_location).await?)?;
-        Self::new(metadata_location, metadata)
-    }
-
-    pub fn home(&self) -> Home {
-        Home {
-            location: self.location.clone(),
-            uuid: self.metadata.table_uuid.clone(),
-        }
-    }
-
-    pub fn versioned(&self) -> Versioned<'_> {
-        Versioned {
-            metadata: &self.metadata,
-            file: &self.pointer,
-        }
-    }
-
-    /// The directories that this table writes its metadata to.
-    pub fn metadata_directories(&self) -> Result<Vec<Location>, Error> {
-        let configured = self
-            .metadata
-            .path_property(METADATA_PATH, &self.metadata_location)?;
-        Ok([
-            Some(self.location.join("metadata")),
-            configured,
-            self.metadata_location.parent(),
-        ]
-        .into_iter()
-        .flatten()
-        .collect())
-    }
-}
-
 /// A location that a catalog gave as a table's metadata.
 fn metadata_pointer(text: Option<&str>, table: &Identifier) -> Result<Location, Error> {
     text.and_then(|text| Location::parse(text).ok()).ok_or_else(|| {
@@ -196,13 +106,6 @@ fn no_directory(table: &Identifier) -> Error {
         format!(
             "spec.identifier: this Catalog cannot find a Delta table by the name {table}. Give its directory as spec.location."
         ),
-    )
-}
-
-fn state_suffix(table: &Location) -> String {
-    format!(
-        "-{}",
-        &digest::sha256_of_parts(&[&table.usual_authority(), table.path()])[..16]
     )
 }
 
@@ -446,36 +349,6 @@ impl Connection {
     /// The Catalog's `stateLocation`, which holds a folder for each table.
     pub(crate) fn shared_state_location(&self) -> Option<&Location> {
         self.0.state_location.as_ref()
-    }
-
-    pub(crate) fn state_location(&self, table: &Home) -> Location {
-        let Some(shared) = &self.0.state_location else {
-            return table.location.join(STATE_FOLDER);
-        };
-        let mut uuid = table.uuid.clone().unwrap_or_else(|| "no-uuid".to_owned());
-        uuid.retain(|character| character.is_ascii_alphanumeric() || character == '-');
-        shared.join(&format!("{uuid}{}", state_suffix(&table.location)))
-    }
-
-    /// Those of any table that has lain in `directory`, or without one, all that can be found.
-    pub(crate) async fn state_locations(
-        &self,
-        directory: Option<&Location>,
-    ) -> Result<Vec<Location>, Error> {
-        let Some(shared) = &self.0.state_location else {
-            return Ok(Vec::from_iter(
-                directory.map(|directory| directory.join(STATE_FOLDER)),
-            ));
-        };
-        let (suffix, folders) = (
-            directory.map(state_suffix).unwrap_or_default(),
-            self.stores().children(shared).await?,
-        );
-        Ok(folders
-            .iter()
-            .filter(|folder| folder.key.ends_with(&suffix))
-            .map(|folder| shared.join(&folder.key))
-            .collect())
     }
 
     pub(crate) async fn create_if_missing(&self) -> Result<(), Error> {

@@ -2,19 +2,21 @@
 
 use uuid::Uuid;
 
+use super::TableHandle;
 use super::request::{Protocol, Request, premises};
-use super::{LoadedTable, TableHandle, Version};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind, digest, host};
 use crate::iceberg::change::{COMMIT_MARKER, Change, log_version};
-use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::{self, METADATA_PATH, TableMetadata, hadoop_version};
+use crate::iceberg::raw_object::RawObject;
+use crate::iceberg::table::IcebergTable;
+use crate::iceberg::version::Version;
 use crate::iceberg::{FormatError, updates};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Proposal<'a> {
     Change {
-        base: &'a LoadedTable,
+        base: &'a IcebergTable,
         change: &'a Change,
     },
     /// Makes the table this version. Without a base, it creates the table.
@@ -29,7 +31,7 @@ pub(crate) enum Proposal<'a> {
 }
 
 impl<'a> Proposal<'a> {
-    pub fn base(self) -> Option<&'a LoadedTable> {
+    pub fn base(self) -> Option<&'a IcebergTable> {
         match self {
             Self::Change { base, .. } => Some(base),
             Self::Publish { base, .. } => base.map(|base| &base.table),
@@ -37,7 +39,7 @@ impl<'a> Proposal<'a> {
     }
 
     /// The table whose location and properties the commit goes by.
-    pub fn subject(self) -> &'a LoadedTable {
+    pub fn subject(self) -> &'a IcebergTable {
         match self {
             Self::Change { base, .. } => base,
             Self::Publish { next, .. } => &next.table,
@@ -46,17 +48,20 @@ impl<'a> Proposal<'a> {
 }
 
 /// A replica's log holds its own versions, not the source's, and never another table's.
-fn published(base: Option<&Version>, next: &Version) -> Result<Fields, FormatError> {
-    let base = base.filter(|base| base.table.home().is(&next.table.home()));
+fn published(base: Option<&Version>, next: &Version) -> Result<RawObject, FormatError> {
+    let base = base.filter(|base| {
+        base.table.metadata.table_uuid == next.table.metadata.table_uuid
+            && base.table.location.same_place(&next.table.location)
+    });
     let log = base
-        .map(|base| Fields::parse(&base.json))
+        .map(|base| RawObject::parse(&base.json))
         .transpose()?
         .and_then(|mut old| old.0.remove_entry("metadata-log"));
-    let mut fields = Fields::parse(&next.json)?;
+    let mut fields = RawObject::parse(&next.json)?;
     fields.set("metadata-log", &[(); 0])?;
     fields.0.extend(log);
     // The source's marker could pass for that of a commit to the replica by the same run.
-    fields.edit("properties", |properties: &mut Fields| {
+    fields.edit("properties", |properties: &mut RawObject| {
         properties.0.remove(COMMIT_MARKER);
         Ok(())
     })?;
@@ -72,7 +77,7 @@ fn published(base: Option<&Version>, next: &Version) -> Result<Fields, FormatErr
 
 impl TableHandle {
     /// Refuses a commit that another writer could overwrite. Otherwise says where its metadata would go.
-    pub(crate) fn commit_directory(&self, base: &LoadedTable) -> Result<Location, Error> {
+    pub(crate) fn commit_directory(&self, base: &IcebergTable) -> Result<Location, Error> {
         let own = base.location.join("metadata");
         if self.protocol() != Protocol::NextVersion {
             return Ok(base
@@ -112,7 +117,7 @@ impl TableHandle {
             Proposal::Change { base, change } => Ok(Some(change.rest_request(&base.metadata, marker))),
             Proposal::Publish { base: None, .. } => Ok(None),
             Proposal::Publish { base: Some(base), next, .. } => {
-                updates::request(&base.outline()?, &next.outline()?, marker).map(Some).map_err(|obstacle| {
+                updates::request(&base.details()?, &next.details()?, marker).map(Some).map_err(|obstacle| {
                     Error::new(ErrorKind::TargetDiverged, format!(
                         "A REST catalog cannot be told to turn {} into the source's version: {obstacle}. Drop it from \
                          that catalog without purging, and copy again with onDiverged: Replace.",
@@ -203,7 +208,7 @@ impl TableHandle {
             fields.set("last-updated-ms", &updated_ms)?;
             // A REST server may store a registered table under a name of its own.
             if protocol == Protocol::Update {
-                let mut properties: Fields = fields.get("properties")?.unwrap_or_default();
+                let mut properties: RawObject = fields.get("properties")?.unwrap_or_default();
                 properties.set(COMMIT_MARKER, marker)?;
                 fields.set("properties", &properties)?;
             }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{Source, TableHandle, filesystem};
+use crate::api::TableFormat;
 use crate::common::digest;
 use crate::iceberg::metadata::TableMetadata;
 
@@ -137,9 +138,9 @@ impl TableHandle {
                 self.protocol() == Protocol::Swap && *table == self.name()
             }
             Request::NextVersion { .. } => {
-                self.protocol() == Protocol::NextVersion && self.delta_root().is_none()
+                self.protocol() == Protocol::NextVersion && self.format == TableFormat::Iceberg
             }
-            Request::DeltaVersion { .. } => self.delta_root().is_some(),
+            Request::DeltaVersion { .. } => self.format == TableFormat::Delta,
             Request::Update { table, .. } => {
                 self.protocol() == Protocol::Update && *table == self.name()
             }

@@ -11,13 +11,14 @@ use sqlx::{ConnectOptions, PgPool, Row, SqlitePool};
 use super::listing::Contents;
 use super::metastore::unsent;
 use super::request::{Answer, Protocol, Request};
-use super::{Catalog, LoadedTable, metadata_pointer};
+use super::{Catalog, metadata_pointer};
 use crate::api::TableFormat;
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::properties::Properties;
 use crate::api::validate::Database;
 use crate::common::identifier::Identifier;
 use crate::common::{Error, ErrorKind};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::{Stores, http};
 
 /// `*`, because the first version of the schema has no column `iceberg_type`.
@@ -322,7 +323,7 @@ impl Catalog for SqlCatalog {
         }
     }
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         let row: Result<Option<(Option<String>, Option<String>)>, sqlx::Error> =
             on_pool!(&self.pool, |pool| {
                 let query = sqlx::query(FIND_TABLE)
@@ -341,12 +342,11 @@ impl Catalog for SqlCatalog {
             });
         match row.map_err(|error| self.failure(&error))? {
             Some((kind, pointer)) if is_table(kind.as_deref()) => {
-                let loaded =
-                    LoadedTable::read(metadata_pointer(pointer.as_deref(), table)?, stores).await?;
-                Ok(LoadedTable {
-                    pointer: pointer.unwrap_or_default(),
-                    ..loaded
-                })
+                let mut loaded =
+                    IcebergTable::read(metadata_pointer(pointer.as_deref(), table)?, stores)
+                        .await?;
+                loaded.pointer = pointer.unwrap_or_default();
+                Ok(loaded)
             }
             _ => Err(Error::new(
                 ErrorKind::TableNotFound,

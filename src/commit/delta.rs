@@ -6,17 +6,18 @@ use super::record::Intent;
 use super::{Attempt, Committer};
 use crate::api::commit::CommitState;
 use crate::catalog::request::{Request, Staged};
-use crate::catalog::{Home, if_present, stored_location};
+use crate::catalog::{if_present, stored_location};
 use crate::common::location::Location;
 use crate::common::{Error, digest, limits, safeguard};
 use crate::delta::log::{LOG_FOLDER, Log, commit_name};
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
+use crate::table::TableIdentity;
 
 /// A file of the log: its name and its content.
 pub type NewFile = (String, Vec<u8>);
 
 pub struct DeltaCommit<'a> {
-    pub table: &'a Home,
+    pub table: &'a TableIdentity,
     pub properties: &'a BTreeMap<String, String>,
     /// The table's version until then, if it has any.
     pub base: Option<u64>,
@@ -40,7 +41,8 @@ impl Committer<'_> {
             .unwrap_or_default();
         intent.table_uuid = commit.table.uuid.clone().filter(|_| !self.table.is_replica);
 
-        let staged = records.staged(&intent);
+        let staged = records.state.staged_file(&intent.id, intent.attempt);
+        let staged_checkpoint = records.state.staged_checkpoint(&intent.id, intent.attempt);
         let stage = async |(name, content): NewFile, staged: Location| {
             let location = log.join(&name);
             limits::FILE_BYTES
@@ -56,13 +58,7 @@ impl Committer<'_> {
             })
         };
         let checkpoint = match commit.checkpoint {
-            Some(file) => Some(
-                stage(
-                    file,
-                    staged.with_path(&format!("{}.checkpoint", staged.path())),
-                )
-                .await?,
-            ),
+            Some(file) => Some(stage(file, staged_checkpoint).await?),
             None => None,
         };
         let request = Request::DeltaVersion {
@@ -85,7 +81,7 @@ impl Committer<'_> {
             return Ok(state);
         }
         let root = stored_location(&file.location)?.join("../..");
-        let table = if_present(Snapshot::load(self.table.connection.stores(), &root).await)?;
+        let table = if_present(DeltaTable::load(self.table.connection.stores(), &root).await)?;
         let can_land = match table.map(|table| table.head) {
             None => intent.base.is_empty(),
             // Where another copy has skipped past it, it still has its place in the replica's history.

@@ -2,7 +2,6 @@
 
 use super::record::Intent;
 use crate::api::commit::CommitState;
-use crate::catalog::LoadedTable;
 use crate::catalog::history::{history, read_version};
 use crate::catalog::request::Request;
 use crate::common::location::{Location, file_name};
@@ -10,6 +9,7 @@ use crate::common::{Error, digest, host, safeguard};
 use crate::iceberg::absolute;
 use crate::iceberg::change::{COMMIT_MARKER, requirements_hold};
 use crate::iceberg::metadata::TableMetadata;
+use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
 /// A day, which we assume that no request outlasts, and the wait for a lock and the difference between clocks.
@@ -34,7 +34,7 @@ impl From<CommitState> for Evidence {
 pub async fn examine(
     intent: &Intent,
     request: &Request,
-    table: &LoadedTable,
+    table: &IcebergTable,
     stores: &Stores,
 ) -> Result<Evidence, Error> {
     use CommitState::{Failed, Open, Succeeded, Unprovable};

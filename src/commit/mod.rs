@@ -23,9 +23,11 @@ pub(crate) use self::settle::Finding;
 pub use self::status::{CommitStatus, check_commit_status, check_commit_status_strict};
 use crate::api::commit::CommitState;
 use crate::catalog::request::{Answer, Request};
-use crate::catalog::{Home, LoadedTable, Proposal, TableHandle, stored_location};
+use crate::catalog::{Proposal, TableHandle, stored_location};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::change::Change;
+use crate::iceberg::table::IcebergTable;
+use crate::table::TableIdentity;
 
 pub(crate) struct Committer<'a> {
     pub table: &'a TableHandle,
@@ -46,11 +48,11 @@ impl Committer<'_> {
     /// Returns the version that it was made on and the change, which is empty if there was nothing to do.
     pub async fn commit(
         &self,
-        plan: impl Fn(&LoadedTable) -> Result<Change, Error> + Sync,
-    ) -> Result<(LoadedTable, Change), Error> {
+        plan: impl Fn(&IcebergTable) -> Result<Change, Error> + Sync,
+    ) -> Result<(IcebergTable, Change), Error> {
         let mut retries = Retries::default();
         loop {
-            let base = self.unless_stopped(self.table.load()).await?;
+            let base = self.unless_stopped(self.table.load_iceberg()).await?;
             let change = plan(&base)?;
             if change.is_empty() {
                 return Ok((base, change));
@@ -88,25 +90,23 @@ impl Committer<'_> {
 
     pub async fn attempt(&self, proposal: Proposal<'_>) -> Result<Attempt, Error> {
         let (base, subject) = (proposal.base(), proposal.subject());
-        let (records, mut intent) = self.begin(&subject.home());
+        let (records, mut intent) = self.begin(&subject.identity());
         intent.base = base.map(|base| base.pointer.clone()).unwrap_or_default();
         // Where it replaces another table, either UUID may be found afterwards.
         intent.table_uuid = subject.metadata.table_uuid.clone().filter(|uuid| {
             base.is_some_and(|base| base.metadata.table_uuid.as_ref() == Some(uuid))
         });
+        let staged = records.state.staged_file(&intent.id, intent.attempt);
         let request = self
-            .unless_stopped(
-                self.table
-                    .prepare(proposal, &intent.key(), &records.staged(&intent)),
-            )
+            .unless_stopped(self.table.prepare(proposal, &intent.key(), &staged))
             .await?;
         self.send_first(&records, intent, request, &subject.metadata.properties)
             .await
     }
 
-    fn begin(&self, table: &Home) -> (Records<'_>, Intent) {
+    fn begin(&self, table: &TableIdentity) -> (Records<'_>, Intent) {
         let records = Records::of(&self.table.connection, table);
-        let (attempt, sequence) = self.ledger.next_attempt(&records.state_location);
+        let (attempt, sequence) = self.ledger.next_attempt(records.state.root());
         (
             records,
             Intent {
@@ -294,7 +294,7 @@ impl Committer<'_> {
             && intent.base.is_empty()
             && self
                 .table
-                .load()
+                .load_iceberg()
                 .await
                 .is_err_and(|failure| failure.kind == ErrorKind::UnsupportedTable)
             && !self
@@ -307,8 +307,8 @@ impl Committer<'_> {
             return Ok(CommitState::Open.into());
         }
         let table = match self.table.is_replica {
-            true => self.table.load_if_present().await?,
-            false => Some(self.table.load().await?),
+            true => self.table.load_iceberg_if_present().await?,
+            false => Some(self.table.load_iceberg().await?),
         };
         match table {
             Some(table) => {

@@ -4,12 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::commit::CommitState;
 use crate::api::names::is_commit_id;
+use crate::catalog::Connection;
 use crate::catalog::request::Request;
-use crate::catalog::{Connection, Home};
-use crate::common::location::{Location, file_name};
+use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
+use crate::state::StateLocation;
+use crate::state::commits::{attempt_of_intent, parse_unsettled_flag};
 use crate::storage::record::{self, Format};
 use crate::storage::{Put, Stores, write_failure};
+use crate::table::TableIdentity;
 
 /// One attempt to commit. A run's attempts on a table are numbered from 1, and only its last can be unsettled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,43 +69,28 @@ impl Format for Fate {
 
 pub struct Records<'a> {
     stores: &'a Stores,
-    pub state_location: Location,
+    pub state: StateLocation,
 }
 
 impl<'a> Records<'a> {
-    pub fn of(connection: &'a Connection, table: &Home) -> Self {
+    pub fn of(connection: &'a Connection, table: &TableIdentity) -> Self {
         Self {
             stores: connection.stores(),
-            state_location: connection.state_location(table),
+            state: StateLocation::of(connection, table),
         }
-    }
-
-    fn file(&self, id: &str, attempt: u32) -> Location {
-        self.state_location
-            .join(&format!("commits/{id}/{attempt}.json"))
-    }
-
-    /// Holds an empty flag for each unsettled intent, so that finding them does not grow with the table's age.
-    fn flags(&self) -> Location {
-        self.state_location.join("unsettled")
-    }
-
-    pub fn staged(&self, intent: &Intent) -> Location {
-        self.state_location
-            .join(&format!("staged/{}", intent.key()))
     }
 
     /// Put-if-absent. Says whether the record there is now this one.
     pub async fn create(&self, intent: &Intent) -> Result<bool, Error> {
         let is_ours = self
             .create_or_match(
-                &self.file(&intent.id, intent.attempt),
+                &self.state.intent(&intent.id, intent.attempt),
                 record::encode(intent)?,
             )
             .await?;
         if is_ours && !intent.state.is_settled() {
             self.stores
-                .write(&self.flags().join(&intent.key()), b"")
+                .write(&self.state.unsettled_flag(&intent.id, intent.attempt), b"")
                 .await?;
         }
         Ok(is_ours)
@@ -110,9 +98,7 @@ impl<'a> Records<'a> {
 
     /// Says whether this is now the request's fate.
     pub async fn decide(&self, intent: &Intent, fate: Fate) -> Result<bool, Error> {
-        let file = self
-            .state_location
-            .join(&format!("commits/{}/{}.fate", intent.id, intent.attempt));
+        let file = self.state.intent_fate(&intent.id, intent.attempt);
         self.create_or_match(&file, record::encode(&fate)?).await
     }
 
@@ -131,15 +117,15 @@ impl<'a> Records<'a> {
     /// Stores the intent's new state. A settled one keeps its record, and loses its flag and its staged copy.
     pub async fn update(&self, intent: &Intent) -> Result<(), Error> {
         self.stores
-            .write_record(&self.file(&intent.id, intent.attempt), intent)
+            .write_record(&self.state.intent(&intent.id, intent.attempt), intent)
             .await?;
         if intent.state.is_settled() {
             self.stores
-                .discard(&self.flags().join(&intent.key()))
+                .discard(&self.state.unsettled_flag(&intent.id, intent.attempt))
                 .await?;
             for file in intent.request.iter().flat_map(Request::staged_files) {
                 self.stores
-                    .discard(&self.state_location.join("staged").join(file_name(file)))
+                    .discard(&self.state.staged_file_named(file))
                     .await?;
             }
         }
@@ -147,24 +133,21 @@ impl<'a> Records<'a> {
     }
 
     pub async fn read(&self, id: &str, attempt: u32) -> Result<Intent, Error> {
-        let file = self.file(id, attempt);
+        let file = self.state.intent(id, attempt);
         let intent = record::decode::<Intent>(&self.stores.read(&file).await?);
         intent.filter(|intent| (intent.id.as_str(), intent.attempt) == (id, attempt)).ok_or_else(|| {
             Error::new(ErrorKind::ReadFailed, format!(
                 "The intent {file} is damaged, or from a newer Lakewarden. Upgrade; or, once sure that its commit \
                  cannot land, remove it and {}.",
-                self.flags().spell(&format!("{id}.{attempt}"))
+                self.state.unsettled_flag(id, attempt)
             ))
         })
     }
 
     pub async fn unsettled(&self) -> Result<Vec<Intent>, Error> {
         let mut intents = Vec::new();
-        for flag in self.stores.children(&self.flags()).await? {
-            let parts = flag
-                .key
-                .split_once('.')
-                .and_then(|(id, attempt)| Some((id, attempt.parse().ok()?)));
+        for flag in self.stores.children(&self.state.unsettled_flags()).await? {
+            let parts = parse_unsettled_flag(&flag.key);
             if let Some((id, attempt)) = parts.filter(|(id, _)| is_commit_id(id)) {
                 intents.push(self.read(id, attempt).await?);
             }
@@ -173,13 +156,10 @@ impl<'a> Records<'a> {
     }
 
     pub async fn last_of(&self, id: &str) -> Result<Option<Intent>, Error> {
-        let files = self
-            .stores
-            .children(&self.state_location.join(&format!("commits/{id}")))
-            .await?;
+        let files = self.stores.children(&self.state.intents(id)).await?;
         match files
             .iter()
-            .filter_map(|file| file.key.strip_suffix(".json")?.parse().ok())
+            .filter_map(|file| attempt_of_intent(&file.key))
             .max()
         {
             Some(attempt) => self.read(id, attempt).await.map(Some),

@@ -3,10 +3,12 @@
 use super::Committer;
 use super::evidence::LONGEST_FLIGHT_HOURS;
 use super::record::{Fate, Intent, Records};
+use crate::api::TableFormat;
 use crate::api::commit::{CommitNews, CommitState};
 use crate::catalog::request::{Answer, Request, premises};
-use crate::catalog::{Home, stored_location};
+use crate::catalog::stored_location;
 use crate::common::{Error, ErrorKind, safeguard};
+use crate::table::TableIdentity;
 
 /// Where a run's last commit to one table stands.
 pub struct Finding {
@@ -37,7 +39,7 @@ impl Finding {
 
 impl Committer<'_> {
     /// For a replica, whose only writer we are: sends again what is open, and refuses if that leaves it so.
-    pub async fn settle_all(&self, table: &Home) -> Result<(), Error> {
+    pub async fn settle_all(&self, table: &TableIdentity) -> Result<(), Error> {
         for Finding {
             news, awaits_write, ..
         } in self.resolve(table, &[], &[]).await?
@@ -53,7 +55,7 @@ impl Committer<'_> {
     }
 
     /// Refuses while a commit of ours can still land. It settles, on the way, those that history has decided.
-    pub async fn check_none_can_land(&self, table: &Home) -> Result<(), Error> {
+    pub async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
         let records = Records::of(&self.table.connection, table);
         for mut intent in self.unsettled(&records).await? {
             let state = self.state_of(&intent).await?;
@@ -105,7 +107,7 @@ impl Committer<'_> {
     /// Settles what can be settled, and returns where each commit stands. The runs in `asked` may have died silently.
     pub async fn resolve(
         &self,
-        table: &Home,
+        table: &TableIdentity,
         asked: &[String],
         abandon: &[String],
     ) -> Result<Vec<Finding>, Error> {
@@ -204,13 +206,13 @@ impl Committer<'_> {
         ) {
             return Ok(Some(CommitState::Failed));
         }
-        let table = match self.table.delta_root() {
-            Some(root) => self
+        let table = match self.table.format {
+            TableFormat::Delta => self
                 .table
-                .check_writers_are_conditional(root)
+                .check_writers_are_conditional(self.table.delta_directory()?)
                 .map(|()| None)?,
-            None if intent.base.is_empty() => None,
-            None => Some(self.table.load().await?),
+            TableFormat::Iceberg if intent.base.is_empty() => None,
+            TableFormat::Iceberg => Some(self.table.load_iceberg().await?),
         };
         table
             .as_ref()

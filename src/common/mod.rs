@@ -1,5 +1,6 @@
 //! Types that every other module uses. This module has no Kubernetes types and does no I/O.
 
+pub mod column_metrics;
 pub mod digest;
 pub mod duration;
 mod error;
@@ -11,6 +12,8 @@ pub mod location;
 pub mod mutation;
 pub mod parquet_panics;
 pub mod progress;
+pub mod references;
+pub mod scalar;
 pub mod secrets;
 pub mod terminal;
 pub mod text;

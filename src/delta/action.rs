@@ -131,6 +131,13 @@ impl Metadata {
     }
 }
 
+impl DeletionVector {
+    /// Returns the number of rows that the vector marks as deleted.
+    pub(crate) fn cardinality(&self) -> Option<i64> {
+        self.other.get("cardinality")?.as_i64()
+    }
+}
+
 impl Action {
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileAction> {
         [&self.add, &self.remove, &self.cdc]
@@ -167,13 +174,6 @@ impl FileAction {
         let mut stats: BTreeMap<String, Box<RawValue>> = stats.unwrap_or_default();
         stats.extend(to_raw_value(&count).map(|count| ("numRecords".to_owned(), count)));
         self.stats = serde_json::to_string(&stats).ok();
-    }
-
-    /// Those that its deletion vector hides.
-    pub(crate) fn deleted_rows(&self) -> Option<i64> {
-        self.deletion_vector
-            .as_ref()
-            .map_or(Some(0), |vector| vector.other.get("cardinality")?.as_i64())
     }
 
     pub(crate) fn modification_time(&self) -> Option<i64> {

@@ -10,7 +10,7 @@ use std::ops::ControlFlow::Continue;
 use super::history::{DisputedFiles, FileKey, Line};
 use super::kernel::read_actions;
 use super::log::Log;
-use super::snapshot::Snapshot;
+use super::table::DeltaTable;
 use super::{Action, Detail, FileAction};
 use crate::common::Error;
 use crate::storage::Stores;
@@ -61,7 +61,7 @@ impl Comparison {
     }
 
     /// Starts from the files of the base checkpoint. It is no error if a writer has cleaned that away meanwhile.
-    pub async fn read_base(&mut self, stores: &Stores, table: &Snapshot) -> Result<(), Error> {
+    pub async fn read_base(&mut self, stores: &Stores, table: &DeltaTable) -> Result<(), Error> {
         let Some(base) = self.base else { return Ok(()) };
         let expect = |add: &FileAction| {
             self.files.insert(FileKey::of(add), Expected::Live);
@@ -126,7 +126,7 @@ impl Comparison {
     }
 }
 
-impl Snapshot {
+impl DeltaTable {
     /// Visits each `add` of the checkpoint of `version`.
     pub(super) async fn read_checkpoint_adds(
         &self,

@@ -9,8 +9,8 @@ use super::comparison::{Comparison, Differences};
 use super::history::{DisputedFiles, FileKey, History, Line};
 use super::log::{CHECKPOINT_HINT, commit_name};
 use super::paths::Named;
-use super::reach::{Need, Visit};
-use super::snapshot::Snapshot;
+use super::reach::Need;
+use super::table::DeltaTable;
 use super::{Action, FileAction};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::storage::Stores;
@@ -64,14 +64,14 @@ fn refuse(problem: Option<&str>, refused: &str) -> Result<(), Error> {
     })
 }
 
-impl Snapshot {
+impl DeltaTable {
     /// Reads the whole log, and says what is wrong with it.
     pub async fn examine_log(&self, stores: &Stores, origin: Origin) -> Result<Verdict, Error> {
         self.walk_and_examine(stores, 0, origin, &mut |_: Named, _: Need| Ok(()))
             .await
     }
 
-    /// Does what [`Snapshot::walk_state`] and [`Snapshot::walk_history`] do, and examines the log in the same pass.
+    /// Does what [`DeltaTable::walk_state`] and [`DeltaTable::walk_history`] do, and examines the log in the same pass.
     ///
     /// If the log is inconsistent, each file that it names and whose removal is in doubt is also visited as retained.
     /// The caller must then keep the files that the log does not name at all.
@@ -80,7 +80,7 @@ impl Snapshot {
         stores: &Stores,
         cutoff_ms: i64,
         origin: Origin,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<Verdict, Error> {
         let first_version = match origin {
             Origin::Writers => 0,
@@ -221,7 +221,7 @@ impl Snapshot {
         stores: &Stores,
         base: Option<u64>,
         omitted: &HashSet<FileKey>,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         if omitted.is_empty() {
             return Ok(());

@@ -12,9 +12,9 @@ use serde_json::Value;
 
 use super::action::DeletionVector;
 use super::commit_metrics::{ActionCounts, find_shortage};
-use super::paths::path_key;
-use super::reach::{Need, Visit, since};
-use super::snapshot::{Snapshot, read_commit};
+use super::paths::{Named, path_key};
+use super::reach::{Need, since};
+use super::table::{DeltaTable, read_commit};
 use super::{Action, FileAction};
 use crate::common::{Error, safeguard};
 use crate::storage::Stores;
@@ -134,7 +134,7 @@ fn count_actions(lines: &[Line]) -> ActionCounts {
     counts
 }
 
-impl Snapshot {
+impl DeltaTable {
     /// Says how the commit falls short of its own metrics, if it does.
     async fn shortage_of(
         &self,
@@ -168,7 +168,7 @@ impl Snapshot {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
         mut observe: impl FnMut(u64, Option<&[Line]>, &DisputedFiles) + Send,
     ) -> Result<History, Error> {
         let mut history = History::default();

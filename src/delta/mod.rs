@@ -16,7 +16,8 @@ mod replacements;
 mod retention;
 pub mod row_id;
 pub(crate) mod row_ranges;
-pub(crate) mod snapshot;
+pub(crate) mod schema;
+pub(crate) mod table;
 
 use std::fmt::Display;
 

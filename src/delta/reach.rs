@@ -3,12 +3,10 @@
 use futures::TryStreamExt;
 
 use super::paths::Named;
-use super::snapshot::Snapshot;
+use super::table::DeltaTable;
 use super::{Action, Detail, FileAction};
-use crate::common::progress::Progress;
 use crate::common::{Error, safeguard};
 use crate::storage::Stores;
-use crate::storage::census::Census;
 
 /// One file can be visited in several of these, and then the earliest here counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,10 +17,6 @@ pub enum Need {
     /// The log itself says that it may go.
     Released,
 }
-
-pub trait Visit: FnMut(Named, Need) -> Result<(), Error> + Send {}
-
-impl<F: FnMut(Named, Need) -> Result<(), Error> + Send> Visit for F {}
 
 pub(super) fn since(cutoff_ms: i64, time_ms: i64) -> Need {
     if safeguard!(
@@ -36,12 +30,12 @@ pub(super) fn since(cutoff_ms: i64, time_ms: i64) -> Need {
     }
 }
 
-impl Snapshot {
+impl DeltaTable {
     pub(super) fn visit_each(
         &self,
         file: &FileAction,
         need: Need,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         file.named(&self.root)?
             .try_for_each(|named| visit(named, need))
@@ -52,7 +46,7 @@ impl Snapshot {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         self.walk_state_and_checkpoint(stores, cutoff_ms, visit, |_| {})
             .await
@@ -63,7 +57,7 @@ impl Snapshot {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
         observe: impl FnMut(&FileAction) + Send,
     ) -> Result<(), Error> {
         let visit_action = |action: Action| {
@@ -88,7 +82,7 @@ impl Snapshot {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         self.read_history(stores, cutoff_ms, visit, |_, _, _| {})
             .await
@@ -100,7 +94,7 @@ impl Snapshot {
         &self,
         stores: &Stores,
         earlier: u64,
-        visit: &mut impl Visit,
+        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         if let Some(lost) =
             (earlier + 1..=self.head.version).find(|version| self.log.commit(*version).is_none())
@@ -122,17 +116,5 @@ impl Snapshot {
             }
         }
         Ok(())
-    }
-
-    /// Holds the live files to their recorded sizes. A healthy table may lack any other.
-    pub async fn census(&self, stores: &Stores, progress: &Progress) -> Result<Census, Error> {
-        let mut census = Census::default();
-        let mut add = |file: Named, need| match need {
-            Need::Live => census.add(&file.location, &file.location.to_string(), file.size, false),
-            _ => Ok(()),
-        };
-        self.walk_state(stores, 0, &mut add).await?;
-        census.hold_to_sizes(stores, &self.root, progress).await?;
-        Ok(census)
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::history::{FileKey, Line};
-use super::snapshot::Snapshot;
+use super::table::DeltaTable;
 use super::{Action, Detail};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
@@ -16,7 +16,7 @@ use crate::storage::spool::Spool;
 const BATCH_FILES: usize = 1024;
 const CONCURRENT_CHECKS: usize = 32;
 
-impl Snapshot {
+impl DeltaTable {
     /// The files that were added by a commit which also removed files.
     async fn replacements(&self, stores: &Stores) -> Result<HashSet<FileKey>, Error> {
         let mut replacements = HashSet::new();

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::snapshot::Snapshot;
-use crate::common::{Error, ErrorKind, duration};
+use chrono::{DateTime, Utc};
+
+use super::table::DeltaTable;
+use crate::common::{Error, ErrorKind, duration, host};
 
 const RETENTION: &str = "delta.deletedFileRetentionDuration";
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
@@ -34,7 +36,15 @@ fn parse_interval(text: &str) -> Option<Duration> {
         .reduce(|sum, part| sum?.checked_add(part?))?
 }
 
-impl Snapshot {
+impl DeltaTable {
+    /// Returns the time before which the table no longer needs the files that it has removed. A table
+    /// whose retention cannot be understood needs them all.
+    pub fn retention_cutoff_ms(&self) -> i64 {
+        self.retention().map_or(0, |retention| {
+            DateTime::<Utc>::from(host::now() - retention).timestamp_millis()
+        })
+    }
+
     pub fn retention(&self) -> Result<Duration, Error> {
         // Spark takes its own properties in any case.
         let set = self

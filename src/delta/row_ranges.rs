@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::snapshot::Snapshot;
+use super::table::DeltaTable;
 use super::{Detail, FileAction, row_id};
 use crate::api::row_tracking::IdRanges;
 use crate::common::Error;
@@ -52,7 +52,7 @@ pub async fn with_row_counts(
         .await
 }
 
-impl Snapshot {
+impl DeltaTable {
     pub async fn audit_row_ids(&self, stores: &Stores) -> Result<Audit, Error> {
         let (mut audit, mut ranges, mut uncounted) =
             (Audit::default(), IdRanges::default(), Spool::default());

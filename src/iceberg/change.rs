@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::FormatError;
-use super::fields::Fields;
 use super::metadata::{TableMetadata, Versioned};
+use super::raw_object::RawObject;
 use crate::common::safeguard;
 
 /// Under REST the server names the new file, so this property, set in the same commit, is how we recognise ours.
@@ -20,12 +20,12 @@ pub struct Change {
 }
 
 fn edit_list(
-    fields: &mut Fields,
+    fields: &mut RawObject,
     name: &str,
-    edit: impl FnOnce(&mut Vec<(i64, Fields)>),
+    edit: impl FnOnce(&mut Vec<(i64, RawObject)>),
 ) -> Result<(), FormatError> {
-    fields.edit(name, |items: &mut Vec<Fields>| {
-        let with_id = |item: Fields| match item.get("snapshot-id")? {
+    fields.edit(name, |items: &mut Vec<RawObject>| {
+        let with_id = |item: RawObject| match item.get("snapshot-id")? {
             Some(id) => Ok((id, item)),
             None => Err(FormatError::damaged(format!(
                 "an item of {name} has no snapshot-id"
@@ -43,7 +43,7 @@ fn edit_list(
 
 /// Ends the metadata log in `fields` with `base`, and cuts it to `length`.
 pub fn log_version(
-    fields: &mut Fields,
+    fields: &mut RawObject,
     base: &Versioned<'_>,
     length: usize,
 ) -> Result<(), FormatError> {
@@ -82,8 +82,8 @@ impl Change {
     }
 
     /// The version after `base`, but for its time.
-    pub fn apply(&self, base: &Versioned<'_>, json: &[u8]) -> Result<Fields, FormatError> {
-        let mut fields = Fields::parse(json)?;
+    pub fn apply(&self, base: &Versioned<'_>, json: &[u8]) -> Result<RawObject, FormatError> {
+        let mut fields = RawObject::parse(json)?;
         for name in ["snapshots", "statistics", "partition-statistics"] {
             edit_list(&mut fields, name, |items| {
                 items.retain(|(id, _)| !self.snapshots.contains(id))
@@ -103,7 +103,7 @@ impl Change {
                 .count();
             items.drain(..unknown);
         })?;
-        fields.edit("refs", |refs: &mut Fields| {
+        fields.edit("refs", |refs: &mut RawObject| {
             refs.0.retain(|name, _| !self.refs.contains(name));
             Ok(())
         })?;

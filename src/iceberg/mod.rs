@@ -1,20 +1,24 @@
 //! The Iceberg format, versions 1 to 3: what a table reaches, how it changes, and how its paths are rewritten.
 
 pub mod avro;
-mod census;
 pub mod change;
+pub mod entries;
 pub mod field_ids;
-pub mod fields;
+mod fingerprint;
 pub mod flink;
+mod live_files;
 pub mod manifest;
 pub mod metadata;
-pub mod outline;
+pub mod raw_object;
 pub mod reach;
 pub mod reader;
 pub mod rewrite;
+pub mod schema;
 pub mod summary;
+pub mod table;
 pub mod totals;
 pub mod updates;
+pub mod version;
 
 use std::io::{self, Read};
 

@@ -12,17 +12,8 @@ use super::{FormatError, absolute};
 use crate::common::Error;
 use crate::common::location::{Location, LocationRef};
 use crate::common::progress::Progress;
+use crate::common::references::{Role, Visit};
 use crate::storage::Stores;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    /// A metadata or statistics file, which a healthy table may name and yet lack.
-    Metadata,
-    /// Part of some snapshot.
-    History,
-    /// Part of the current snapshot of a branch or tag.
-    Head,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layer {
@@ -54,10 +45,6 @@ impl Unreadable {
         }
     }
 }
-
-/// Takes each reached file, with its size in bytes, or 0 where nothing records that.
-pub trait Visit: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send {}
-impl<F: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send> Visit for F {}
 
 /// Remembers what it has read, so that walking a newer version of the table reads only what is new.
 pub struct Walker<'a> {

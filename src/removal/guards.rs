@@ -2,18 +2,20 @@
 
 use futures::{TryStreamExt, future};
 
-use crate::catalog::{Connection, LoadedTable, TableState};
+use crate::catalog::Connection;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES, is_metadata_file};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::{Depth, StoreError};
+use crate::table::Table;
 
 /// The folders that mark the root of a Delta or a Hudi table.
 pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
 const UNIFORM_PROPERTY: &str = "delta-version";
 const XTABLE_PROPERTY: &str = "XTABLE_METADATA";
 
-pub fn check_table(table: &dyn TableState) -> Result<(), Error> {
+pub fn check_table(table: &Table) -> Result<(), Error> {
     check_not_converted(table)?;
     // As in Java, anything but "true" is false.
     if table
@@ -26,7 +28,7 @@ pub fn check_table(table: &dyn TableState) -> Result<(), Error> {
             format!(
                 "The table at {} sets gc.enabled=false, so other tables or catalog branches may use its files. \
              Leave it out of the policy, or set gc.enabled=true if it alone owns them.",
-                table.home().location
+                table.identity().location
             ),
         ));
     }
@@ -36,7 +38,7 @@ pub fn check_table(table: &dyn TableState) -> Result<(), Error> {
             format!(
                 "The catalog's server sets {property} for the table at {}, so its files are not to be simply deleted. \
              Change that on the server, or leave the table out of the policy.",
-                table.home().location
+                table.identity().location
             ),
         ));
     }
@@ -46,20 +48,25 @@ pub fn check_table(table: &dyn TableState) -> Result<(), Error> {
         .any(|key| key.starts_with("nessie.commit."))
     {
         "in Nessie, whose other branches share its files. Leave it to Nessie's own garbage collection"
-    } else if table.home().location.authority().ends_with("--table-s3") {
+    } else if table
+        .identity()
+        .location
+        .authority()
+        .ends_with("--table-s3")
+    {
         "in S3 Tables, which cleans it. Leave it to that service's maintenance"
     } else {
         return check_current(table);
     };
     Err(Error::new(
         ErrorKind::GarbageCollectionDisabled,
-        format!("The table at {} is {keeper}.", table.home().location),
+        format!("The table at {} is {keeper}.", table.identity().location),
     ))
 }
 
 /// Fails if the table's properties show that a converter made it from a table of another format. That table owns the
 /// files, and may need some that this view of it does not reference.
-fn check_not_converted(table: &dyn TableState) -> Result<(), Error> {
+fn check_not_converted(table: &Table) -> Result<(), Error> {
     let properties = table.properties();
     let is_iceberg = is_metadata_file(table.version_file().name());
     let (view, property) = if is_iceberg && properties.contains_key(UNIFORM_PROPERTY) {
@@ -77,12 +84,12 @@ fn check_not_converted(table: &dyn TableState) -> Result<(), Error> {
         format!(
             "The table at {} is {view}, which may need files that the view does not reference. Maintain that table \
          instead, in its own format. If it is gone, remove the property {property}.",
-            table.home().location
+            table.identity().location
         ),
     ))
 }
 
-pub fn check_current(table: &dyn TableState) -> Result<(), Error> {
+pub fn check_current(table: &Table) -> Result<(), Error> {
     if !table.is_current() {
         return Err(Error::new(
             ErrorKind::UnsupportedTable,
@@ -100,7 +107,7 @@ pub fn check_current(table: &dyn TableState) -> Result<(), Error> {
 /// is then a view of the other's files, and neither's metadata shows all that is needed.
 pub async fn check_no_other_format(
     connection: &Connection,
-    table: &LoadedTable,
+    table: &IcebergTable,
 ) -> Result<(), Error> {
     let location = &table.location;
     let mut roots = vec![location.clone(), location.join("data")];
@@ -186,11 +193,11 @@ async fn has_child(
 }
 
 /// For a reload: `now` must be a later version of `first`, and still pass.
-pub fn check_same_table(first: &dyn TableState, now: &dyn TableState) -> Result<(), Error> {
-    if !now.home().is(&first.home()) {
+pub fn check_same_table(first: &Table, now: &Table) -> Result<(), Error> {
+    if !now.identity().is(&first.identity()) {
         let message = format!(
             "The table at {} was replaced or moved during the run. Run again.",
-            first.home().location
+            first.identity().location
         );
         return Err(Error::new(ErrorKind::ReadFailed, message));
     }

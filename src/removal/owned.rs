@@ -5,9 +5,9 @@
 
 use std::collections::HashSet;
 
-use crate::catalog::LoadedTable;
 use crate::common::location::{Location, LocationRef, PlaceKey};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::RealPaths;
 
 const DATA_FOLDER: &str = "data";
@@ -26,7 +26,7 @@ pub struct OwnedPlaces {
 impl OwnedPlaces {
     /// The table's location, its write paths, and the former locations that its metadata log and manifest lists show.
     /// With `allows_outside`, every place counts as owned.
-    pub fn of(table: &LoadedTable, allows_outside: bool) -> Self {
+    pub fn of(table: &IcebergTable, allows_outside: bool) -> Self {
         let metadata = &table.metadata;
         let property = |key: &str| Location::parse(metadata.properties.get(key)?).ok();
         let mut owned = Self {

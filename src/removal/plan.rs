@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::order::Age;
 use super::{OwnedPlaces, guards};
 use crate::api::{KeptByReason, KeptFiles};
-use crate::catalog::{Connection, TableState};
+use crate::catalog::Connection;
 use crate::common::location::{Location, StoreId, below};
 use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::is_metadata_file;
 use crate::storage::spool::Spool;
+use crate::table::Table;
 
 /// Why an unreachable file stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -168,7 +169,7 @@ pub struct Plan {
 impl Plan {
     pub async fn new(
         connection: &Connection,
-        table: &dyn TableState,
+        table: &Table,
         directory: Location,
     ) -> Result<Self, Error> {
         guards::check_table(table)?;

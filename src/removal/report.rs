@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use super::plan::{Candidate, Keep};
-use crate::catalog::{Connection, TableState};
+use crate::catalog::Connection;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::storage::spool::Spool;
 use crate::storage::write_failure;
+use crate::table::Table;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -28,7 +29,7 @@ impl Header {
     /// `details` is an object of the task's own fields.
     pub fn new(
         task: &'static str,
-        table: &dyn TableState,
+        table: &Table,
         dry_run: bool,
         details: serde_json::Value,
     ) -> Self {
@@ -36,7 +37,7 @@ impl Header {
             format_version: FORMAT_VERSION,
             task,
             dry_run,
-            table_uuid: table.home().uuid,
+            table_uuid: table.identity().uuid,
             metadata_location: table.version_file().to_string(),
             details,
         }

@@ -13,11 +13,12 @@ use super::{metadata, store};
 use crate::api::TableFormat;
 use crate::catalog::listing::Contents;
 use crate::catalog::request::{Answer, Protocol, Request};
-use crate::catalog::{Catalog, Connection, LoadedTable};
+use crate::catalog::{Catalog, Connection};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::change::COMMIT_MARKER;
+use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
 struct Server {
@@ -138,10 +139,10 @@ impl Catalog for Server {
         })
     }
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         let file = self.entries().await?.remove(table.levels().last().unwrap());
         let file = file.ok_or_else(|| Error::new(ErrorKind::TableNotFound, "No table."))?;
-        LoadedTable::read(Location::parse(&file).unwrap(), stores).await
+        IcebergTable::read(Location::parse(&file).unwrap(), stores).await
     }
 
     fn protocol(&self) -> Protocol {

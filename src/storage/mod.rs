@@ -5,7 +5,6 @@
 
 pub mod aws;
 mod azure;
-pub mod census;
 pub mod footer;
 mod gcs;
 pub mod holdings;

@@ -10,16 +10,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::TaskError;
 use super::replica::Records;
+use crate::api::LocalRef;
 use crate::api::protocol::Stage;
-use crate::api::{LocalRef, names};
-use crate::catalog::{Connection, Home, TableHandle, TableState};
+use crate::catalog::{Connection, TableHandle};
 use crate::commit::{Committer, Ledger};
 use crate::common::location::Location;
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind, host, safeguard};
 use crate::removal::ownership::Ownership;
-use crate::removal::trash::{self, Takes, Trash};
+use crate::removal::trash::{Takes, Trash};
 use crate::removal::{DeleteFunction, Header, Pause, Plan, Removal, Removed};
+use crate::state::{DeletionName, StateLocation};
+use crate::table::{Table, TableIdentity};
 
 const DEFAULT_CONCURRENT_DELETES: usize = 8;
 
@@ -122,29 +124,22 @@ impl TaskContext {
         }
     }
 
-    /// The table, and why a task that changes it does not apply, if it is a replica.
-    pub async fn load_to_change<T: TableState>(
+    /// Returns the reason for which a task that changes the table must be skipped, if the table is a
+    /// replica.
+    pub async fn replica_skip_reason(
         &self,
-        load: BoxFuture<'_, Result<T, Error>>,
-    ) -> Result<(T, Option<String>), Error> {
-        let load = async {
-            let table = load.await?;
-            let origin = Records::of(&self.table.connection, &table.home())
-                .origin()
-                .await?;
-            let is_replica = origin.is_some_and(|origin| !origin.promoted);
-            Ok((
-                table,
-                is_replica.then(|| "It is a replica, which only copyTable changes.".to_owned()),
-            ))
-        };
-        self.unless_stopped(Box::pin(load)).await
+        table: &TableIdentity,
+    ) -> Result<Option<String>, Error> {
+        let records = Records::of(&self.table.connection, table);
+        let origin = self.unless_stopped(Box::pin(records.origin())).await?;
+        let is_replica = origin.is_some_and(|origin| !origin.promoted);
+        Ok(is_replica.then(|| "It is a replica, which only copyTable changes.".to_owned()))
     }
 
     /// Applies the plan, or in a dry run only reports it.
     pub async fn remove(
         &self,
-        table: &dyn TableState,
+        table: &Table,
         mut plan: Plan,
         deletion: Deletion,
     ) -> Result<Removed, Error> {
@@ -159,26 +154,18 @@ impl TaskContext {
         );
         let connection = &self.table.connection;
         plan.keep_versions_after_a_recent_one()?;
-        let (reports, report_is_exempt) = match self.report_place(&table.home()) {
+        let (reports, report_is_exempt) = match self.report_place(&table.identity()) {
             ReportPlace::Local(directory) => (Some(local_directory(directory)?), true),
             ReportPlace::State(directory) => (Some(directory), false),
             ReportPlace::Log => (None, false),
         };
-        let (run, unique) = (
-            names::label_value(&self.run_name),
-            host::unique_id().simple().to_string(),
-        );
-        let name = format!(
-            "{}-{run}-{}",
-            host::utc_now().format("%Y%m%dT%H%M%SZ"),
-            &unique[..8]
-        );
+        let name = DeletionName::new(&self.run_name);
         let trash = deletion
             .keep_in_trash
             .filter(|keep_for| !keep_for.is_zero())
             .map(|keep_for| Trash {
-                location: trash::root(connection, &table.home()).join(&name),
-                table: table.home(),
+                location: StateLocation::of(connection, &table.identity()).trash_of(&name),
+                table: table.identity(),
                 version_file: table.version_file(),
                 keep_for,
                 takes: deletion.trash_takes,
@@ -187,7 +174,7 @@ impl TaskContext {
         let removal = Removal {
             connection,
             header: Header::new(deletion.task, table, self.dry_run, deletion.details),
-            report: reports.map(|reports| reports.join(&format!("{name}.jsonl"))),
+            report: reports.map(|reports| name.report_in(&reports)),
             report_is_exempt,
             max_concurrent_deletes: deletion
                 .max_concurrent
@@ -206,12 +193,12 @@ impl TaskContext {
     }
 
     /// A dry run writes nothing into the table's directory, where its state is by default.
-    fn report_place(&self, table: &Home) -> ReportPlace<'_> {
-        let state = self.table.connection.state_location(table);
+    fn report_place(&self, table: &TableIdentity) -> ReportPlace<'_> {
+        let state = StateLocation::of(&self.table.connection, table);
         match (&self.report_directory, &self.fallback_report_directory) {
             (Some(directory), _) => ReportPlace::Local(directory),
-            _ if !self.dry_run || !table.location.contains(&state) => {
-                ReportPlace::State(state.join("reports"))
+            _ if !self.dry_run || !table.location.contains(state.root()) => {
+                ReportPlace::State(state.reports())
             }
             (None, Some(directory)) => ReportPlace::Local(directory),
             (None, None) => ReportPlace::Log,

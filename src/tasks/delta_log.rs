@@ -1,13 +1,13 @@
 //! Examines a Delta table's log, taking into account what copies have done to it.
 
 use super::replica::Records;
-use crate::catalog::{Connection, TableState};
+use crate::catalog::Connection;
 use crate::common::Error;
 use crate::delta::consistency::{Origin, Verdict};
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
 
-pub async fn origin(connection: &Connection, table: &Snapshot) -> Result<Origin, Error> {
-    let records = Records::of(connection, &table.home());
+pub async fn origin(connection: &Connection, table: &DeltaTable) -> Result<Origin, Error> {
+    let records = Records::of(connection, &table.identity());
     if records.record().await?.is_none() {
         return Ok(Origin::Writers);
     }
@@ -16,7 +16,7 @@ pub async fn origin(connection: &Connection, table: &Snapshot) -> Result<Origin,
     })
 }
 
-pub async fn examine(connection: &Connection, table: &Snapshot) -> Result<Verdict, Error> {
+pub async fn examine(connection: &Connection, table: &DeltaTable) -> Result<Verdict, Error> {
     table
         .examine_log(connection.stores(), origin(connection, table).await?)
         .await

@@ -7,19 +7,19 @@ use futures::FutureExt;
 
 use super::context::{Deletion, TaskContext};
 use super::orphans::check_other_histories;
-use crate::catalog::{LoadedTable, TableState};
 use crate::common::location::{Location, LocationRef, text_key};
 use crate::common::{Error, safeguard};
-use crate::iceberg::reach::Walker;
+use crate::iceberg::table::IcebergTable;
 use crate::removal::trash::{Due, DueBatches};
 use crate::removal::{Keep, Removed, guards};
+use crate::table::{ReferenceWalker, Table};
 
 impl TaskContext {
     /// Deletes what `due` has planned, and writes a report for `task`. A dry run counts as deleted what would be.
     pub async fn empty_trash(
         &self,
         task: &'static str,
-        table: &dyn TableState,
+        table: &Table,
         mut due: Due,
         max_concurrent: Option<i32>,
     ) -> Result<Removed, Error> {
@@ -67,18 +67,19 @@ impl TaskContext {
     pub async fn empty_trash_of(
         &self,
         task: &'static str,
-        table: &LoadedTable,
+        iceberg: &IcebergTable,
         dropped_uuids: &[String],
         started: SystemTime,
     ) -> Result<Removed, Error> {
         let connection = &self.table.connection;
+        let table = &Table::from(iceberg);
         let plan = async {
             let batches = DueBatches::find(connection, table, dropped_uuids, started).await?;
             if batches.is_empty() {
                 return batches.into_due(connection, table, |_| true).await;
             }
-            guards::check_no_other_format(connection, table).await?;
-            let others = check_other_histories(self, table, dropped_uuids)
+            guards::check_no_other_format(connection, iceberg).await?;
+            let others = check_other_histories(self, iceberg, dropped_uuids)
                 .boxed()
                 .await?;
             let referenced = self.referenced_paths(table).await?;
@@ -97,23 +98,20 @@ impl TaskContext {
 
     /// Hashes of the paths that the latest version references. It fails if a manifest is missing, since the trash may
     /// hold both that manifest and the files that it names.
-    async fn referenced_paths(&self, first: &LoadedTable) -> Result<HashSet<u64>, Error> {
-        self.committer().check_none_can_land(&first.home()).await?;
-        let table = self.table.load().await?;
+    async fn referenced_paths(&self, first: &Table) -> Result<HashSet<u64>, Error> {
+        self.committer()
+            .check_none_can_land(&first.identity())
+            .await?;
+        let table = Table::load(&self.table).await?;
         guards::check_same_table(first, &table)?;
-        let mut paths: HashSet<u64> = table
-            .signposts
-            .iter()
-            .map(|file| text_key(file.path()))
-            .collect();
+        let mut paths = HashSet::new();
         let mut note = |file: &LocationRef<'_>, _, _| {
             paths.insert(text_key(&file.path));
             Ok(())
         };
-        let mut walker = Walker::new(self.table.connection.stores(), &self.progress);
-        walker
-            .walk(&table.metadata, &table.metadata_location, &mut note)
-            .await?;
+        let stores = self.table.connection.stores();
+        let mut walker = ReferenceWalker::new(stores, &self.progress, None);
+        walker.walk(&table, &mut note).await?;
         Ok(paths)
     }
 }

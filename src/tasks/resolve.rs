@@ -7,10 +7,12 @@ use crate::api::commit::{CommitNews, CommitState};
 use crate::api::{
     CommitTable, ReplicaTarget, ResolveCommitsResult, ResolveCommitsSpec, UnsettledCommit, validate,
 };
-use crate::catalog::{Home, TableHandle, if_present};
+use crate::catalog::{TableHandle, if_present};
 use crate::commit::Finding;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
+use crate::state::StateLocation;
+use crate::table::TableIdentity;
 
 /// Settles a table's commits whose state is unknown, sending a request again where that is safe.
 #[must_use]
@@ -25,9 +27,9 @@ struct OpenTable {
     source: TableHandle,
     /// What its commits were sent to. For a replica, its record says so.
     handle: TableHandle,
-    home: Home,
+    identity: TableIdentity,
     /// A replica that its catalog has lost cannot be loaded, but its commits can still be resolved.
-    loaded: Result<Home, Error>,
+    loaded: Result<TableIdentity, Error>,
 }
 
 /// What became of a table that the Table named before it was edited.
@@ -74,7 +76,11 @@ impl ResolveCommits {
                 at_current.push(named);
                 continue;
             }
-            match self.resolve_earlier(named, &current.home).boxed().await? {
+            match self
+                .resolve_earlier(named, &current.identity)
+                .boxed()
+                .await?
+            {
                 Earlier::Resolved(found) => findings.extend(found),
                 Earlier::Renamed => at_current.push(named),
             }
@@ -138,25 +144,27 @@ impl ResolveCommits {
 
     async fn open(&self, source: &TableHandle) -> Result<OpenTable, Error> {
         let (table, replica) = Replica::open(source).await?;
-        table
-            .iter()
-            .try_for_each(|table| guards::check_current(table.as_ref()))?;
-        let loaded = table.map(|table| table.home());
-        let (handle, home) = match replica {
-            Some(replica) => (replica.handle, replica.home),
+        table.iter().try_for_each(guards::check_current)?;
+        let loaded = table.map(|table| table.identity());
+        let (handle, identity) = match replica {
+            Some(replica) => (replica.handle, replica.identity),
             None => (source.clone(), loaded.clone()?),
         };
         Ok(OpenTable {
             source: source.clone(),
             handle,
-            home,
+            identity,
             loaded,
         })
     }
 
     /// Resolves the commits that were sent to a table which the Table no longer names. Looking for them in the current
     /// table would find no intent, and so report them as failed.
-    async fn resolve_earlier(&self, named: &CommitTable, current: &Home) -> Result<Earlier, Error> {
+    async fn resolve_earlier(
+        &self,
+        named: &CommitTable,
+        current: &TableIdentity,
+    ) -> Result<Earlier, Error> {
         let commits: Vec<_> = self
             .context
             .ledger
@@ -175,7 +183,7 @@ impl ResolveCommits {
                     .await
             };
             match if_present(opened.await)? {
-                Some(table) if !is_current || table.home.uuid == named.uuid => {
+                Some(table) if !is_current || table.identity.uuid == named.uuid => {
                     let mut findings = self.resolve_table(&table, &commits).await?;
                     // Other commits to that table are no longer this Table's concern.
                     findings
@@ -220,7 +228,9 @@ impl ResolveCommits {
             .copied()
             .filter(|commit| !commit.only_replicas)
             .collect();
-        let mut findings = self.resolve_at(&table.handle, &table.home, &own).await?;
+        let mut findings = self
+            .resolve_at(&table.handle, &table.identity, &own)
+            .await?;
         for target in distinct(commits.iter().flat_map(|commit| &commit.replicas)) {
             let sent_there: Vec<_> = commits
                 .iter()
@@ -231,7 +241,7 @@ impl ResolveCommits {
         }
         // If the name now belongs to another table, the lack of an intent here does not show that none was sent.
         let is_replaced =
-            |named: &CommitTable| named.uuid.is_some() && named.uuid != table.home.uuid;
+            |named: &CommitTable| named.uuid.is_some() && named.uuid != table.identity.uuid;
         for found in findings.iter_mut().filter(|found| found.has_no_intent()) {
             let commit = commits.iter().find(|commit| commit.id == found.news.id);
             if commit.is_some_and(|commit| {
@@ -246,18 +256,18 @@ impl ResolveCommits {
     async fn resolve_at(
         &self,
         table: &TableHandle,
-        home: &Home,
+        identity: &TableIdentity,
         commits: &[&UnsettledCommit],
     ) -> Result<Vec<Finding>, Error> {
         let asked: Vec<String> = commits.iter().map(|commit| commit.id.clone()).collect();
         // The source of a copy may allow no writes at all, and then nothing of ours is unsettled there.
         if !asked.is_empty() || self.context.ledger.asked.is_empty() {
-            guards::check_allowed(&table.connection, &table.connection.state_location(home))
-                .await?;
+            let state = StateLocation::of(&table.connection, identity);
+            guards::check_allowed(&table.connection, state.root()).await?;
         }
         self.context
             .committer_of(table)
-            .resolve(home, &asked, &self.spec.abandon)
+            .resolve(identity, &asked, &self.spec.abandon)
             .await
     }
 
@@ -274,7 +284,10 @@ impl ResolveCommits {
                 None => &table.source.connection,
             };
             match Target::of(&table.source, source, spec, connection) {
-                Ok(target) => self.resolve_at(&target.handle, &target.home, commits).await,
+                Ok(target) => {
+                    self.resolve_at(&target.handle, &target.identity, commits)
+                        .await
+                }
                 // The copy was refused for the same reason, before it could send anything.
                 Err(_) => Ok(all_in(CommitState::Failed, commits)),
             }

@@ -7,13 +7,15 @@ use futures::{FutureExt, StreamExt, stream};
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
 use crate::api::{RestoreFilesResult, RestoreFilesSpec, validate};
-use crate::catalog::{TableHandle, TableState};
+use crate::catalog::TableHandle;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::removal::trash::{self, Batch, Record, Runs};
+use crate::state::trash::copy_name;
 use crate::storage::Stores;
 use crate::storage::transfer::Transfer;
+use crate::table::Table;
 
 const CONCURRENT_FILES: usize = 32;
 
@@ -94,16 +96,11 @@ impl Restorer<'_> {
             ));
         }
         // The table may be unreadable for the very lack of these files.
-        let table = self.context.table.load_state().await.ok();
+        let table = Table::load_to_read(&self.context.table).await.ok();
         if let Some(table) = &table {
             // The table's own runs know whether its directory has been moved since.
-            let runs = Runs::find(
-                &self.context.table.connection,
-                table.as_ref(),
-                BTreeSet::new(),
-                &[],
-            )
-            .await;
+            let runs =
+                Runs::find(&self.context.table.connection, table, BTreeSet::new(), &[]).await;
             let mut runs = runs.map(|runs| runs.own).unwrap_or_default().into_iter();
             batches = runs
                 .find(|run| run.folder.same_place(&trash))
@@ -116,7 +113,7 @@ impl Restorer<'_> {
             };
             table
                 .iter()
-                .try_for_each(|table| check_owner(&record, table.as_ref(), &trash))?;
+                .try_for_each(|table| check_owner(&record, table, &trash))?;
             for (index, fate) in self
                 .bring_back(batch, &record, &origins, (0..origins.len()).collect())
                 .await?
@@ -139,9 +136,7 @@ impl Restorer<'_> {
 
     async fn all_that_is_lacking(&mut self) -> Result<(), Error> {
         let (context, stores) = (self.context, self.stores);
-        let table = context
-            .table
-            .load_state()
+        let table = Table::load_to_read(&context.table)
             .await
             .map_err(|failure| match failure.kind {
                 ErrorKind::ReadFailed => Error::new(
@@ -156,15 +151,14 @@ impl Restorer<'_> {
         let mut settled = HashSet::new();
         // A list that comes back names manifests, and those name more files.
         loop {
-            let mut census = table.census(stores, &context.progress).await?;
-            table.name_history(stores, &mut census).await?;
+            let mut referenced = table.referenced_files(stores, &context.progress).await?;
+            table.add_optional_files(stores, &mut referenced).await?;
             let mut locations = BTreeSet::new();
-            census.each_file(|file| {
+            referenced.each_file(|file| {
                 trash::locations_in_paths(&mut locations, &file.path);
                 Ok(())
             })?;
-            let runs =
-                Runs::find(&context.table.connection, table.as_ref(), locations, &[]).await?;
+            let runs = Runs::find(&context.table.connection, &table, locations, &[]).await?;
             let batches: Vec<Batch> = runs.own.into_iter().flat_map(|run| run.batches).collect();
             let before = self.result.restored_files;
             for batch in &batches {
@@ -173,8 +167,10 @@ impl Restorer<'_> {
                 };
                 let is_wanted = |index: &usize| {
                     let (file, size) = (&origins[*index], record.files[*index].size);
-                    census.reaches(file)
-                        && census.size_of(file).is_none_or(|recorded| recorded == size)
+                    referenced.reaches(file)
+                        && referenced
+                            .size_of(file)
+                            .is_none_or(|recorded| recorded == size)
                         && !settled.contains(&file.key())
                 };
                 let wanted = (0..origins.len()).filter(is_wanted).collect();
@@ -188,9 +184,9 @@ impl Restorer<'_> {
                 return Ok(());
             }
             if self.result.restored_files == before {
-                self.result.missing_files = census.findings.counts.missing_files;
+                self.result.missing_files = referenced.findings.missing_files;
                 let advice = "No trash of this table holds them. Name another trash as trashLocation, or restore them from a replica or a backup.";
-                return census.findings.failure(advice).map_or(Ok(()), Err);
+                return referenced.findings.failure(advice).map_or(Ok(()), Err);
             }
         }
     }
@@ -225,7 +221,7 @@ impl Restorer<'_> {
             if stores.exists(origin).await? {
                 return Ok(Fate::Present);
             }
-            if contents.get(&index.to_string()) != Some(&size) {
+            if contents.get(&copy_name(index)) != Some(&size) {
                 return Ok(Fate::Missing);
             }
             guards::check_allowed(&context.table.connection, origin).await?;
@@ -263,8 +259,8 @@ impl Restorer<'_> {
     }
 }
 
-fn check_owner(record: &Record, table: &dyn TableState, trash: &Location) -> Result<(), Error> {
-    let table = table.home();
+fn check_owner(record: &Record, table: &Table, trash: &Location) -> Result<(), Error> {
+    let table = table.identity();
     let is_here = Location::parse(&record.table_location)
         .is_ok_and(|location| location.same_place(&table.location));
     if is_here || (record.table_uuid.is_some() && record.table_uuid == table.uuid) {

@@ -32,7 +32,10 @@ impl VerifyTable {
         let (stores, mut previous) = (self.context.table.connection.stores(), None);
         let mut table = replica::load_or_recall(&self.context.table).await?;
         loop {
-            let findings = table.census(stores, &self.context.progress).await?.findings;
+            let findings = table
+                .referenced_files(stores, &self.context.progress)
+                .await?
+                .findings;
             let failure = match findings.failure(ADVICE) {
                 Some(failure) => Some(failure),
                 None => table.row_id_fault(stores).await?.map(|fault| {
@@ -55,7 +58,12 @@ impl VerifyTable {
                     continue;
                 }
             }
-            return Ok((findings.counts, failure));
+            let result = VerifyTableResult {
+                checked_files: findings.checked_files,
+                missing_files: findings.missing_files,
+                wrong_size_files: findings.wrong_size_files,
+            };
+            return Ok((result, failure));
         }
     }
 }

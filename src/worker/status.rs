@@ -8,10 +8,11 @@ use crate::api::condition::{self, COMMITTED, READY, REPLICATED, Verdict};
 use crate::api::prefixes::Prefixes;
 use crate::api::replica::published;
 use crate::api::{ReplicaStatus, ReplicaTarget, TableSpec, TableStatus, UnsettledCommit};
-use crate::catalog::{Connection, Home, TableHandle};
+use crate::catalog::{Connection, TableHandle};
 use crate::commit::{Committer, Finding};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, Reason};
+use crate::table::TableIdentity;
 use crate::tasks::replica::{Records, Target, load_or_recall};
 
 pub async fn read_status(
@@ -23,10 +24,10 @@ pub async fn read_status(
     let read = async {
         let handle = connection.find_table(spec).await?;
         let loaded = load_or_recall(&handle).await?;
-        let home = table.insert(loaded.home());
-        status.facts = facts(connection, loaded.as_ref()).await?;
+        let identity = table.insert(loaded.identity());
+        status.facts = facts(connection, &loaded).await?;
         status.show_row_tracking(None);
-        note_commits(&mut status, &handle, home).await
+        note_commits(&mut status, &handle, identity).await
     };
     let ready = match read.await {
         Ok(()) => Verdict::yes(Reason::Surveyed, "The table's metadata can be read."),
@@ -70,7 +71,7 @@ pub async fn read_status(
 async fn note_commits(
     status: &mut TableStatus,
     table: &TableHandle,
-    home: &Home,
+    identity: &TableIdentity,
 ) -> Result<(), Error> {
     let committer = Committer {
         table,
@@ -78,7 +79,7 @@ async fn note_commits(
         stop: &CancellationToken::new(),
         dry_run: true,
     };
-    for Finding { news, .. } in committer.resolve(home, &[], &[]).await? {
+    for Finding { news, .. } in committer.resolve(identity, &[], &[]).await? {
         if !news.state.is_settled() {
             condition::set(&mut status.conditions, COMMITTED, &news.verdict(), None);
             status.unsettled_commits.push(UnsettledCommit {
@@ -98,7 +99,7 @@ async fn note_commits(
 /// Without the source's metadata, the replica is found by its name, or by where the source's directory would lie.
 fn find(
     source: &TableHandle,
-    table: Option<&Home>,
+    table: Option<&TableIdentity>,
     spec: &ReplicaTarget,
     at: &Connection,
 ) -> Result<TableHandle, Error> {
@@ -120,7 +121,7 @@ async fn read_replica(
     status: &mut TableStatus,
     replica: &mut ReplicaStatus,
     source: &TableHandle,
-    table: Option<&Home>,
+    table: Option<&TableIdentity>,
     at: &Connection,
 ) -> Result<(), Error> {
     let handle = find(source, table, &replica.target, at)?;
@@ -128,12 +129,12 @@ async fn read_replica(
         note_commits(
             status,
             &handle,
-            &Target::of(source, table, &replica.target, at)?.home,
+            &Target::of(source, table, &replica.target, at)?.identity,
         )
         .await?;
     }
     let copy = load_or_recall(&handle).await?;
-    let origin = Records::of(at, &copy.home()).origin().await?;
+    let origin = Records::of(at, &copy.identity()).origin().await?;
     let origin = origin.ok_or_else(|| {
         Error::new(
             ErrorKind::NotAReplica,
@@ -147,7 +148,10 @@ async fn read_replica(
     match origin.promoted {
         true => Err(Error::new(
             ErrorKind::TargetDiverged,
-            format!("The replica at {} has been promoted.", copy.home().location),
+            format!(
+                "The replica at {} has been promoted.",
+                copy.identity().location
+            ),
         )),
         false => Ok(()),
     }

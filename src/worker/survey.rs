@@ -13,11 +13,12 @@ use crate::api::discovery::Listed;
 use crate::api::ownership::Claim;
 use crate::api::protocol::{DiscoveredTable, SurveyLine, SurveyOrder, SurveyTarget, SurveyedTable};
 use crate::api::{Discovery, OwnershipCheck, TableFacts, TableSpec};
+use crate::catalog::Connection;
 use crate::catalog::listing::Listing;
-use crate::catalog::{AnyTable, Connection, TableState};
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, Failure};
 use crate::removal::ownership::{self, CONCURRENT_TABLES, Subject, SurveyPlan};
+use crate::table::Table;
 use crate::tasks::replica::{Records, load_or_recall};
 
 /// This is well below the survey's own timeout, so that one slow table cannot fail the survey.
@@ -186,10 +187,10 @@ async fn read_table(
 async fn facts_of_loaded(
     connection: &Connection,
     spec: &TableSpec,
-    table: &Result<AnyTable, Error>,
+    table: &Result<Table, Error>,
 ) -> Result<TableFacts, Failure> {
     match table {
-        Ok(table) => within_time_limit(connection, facts(connection, table.state())).await,
+        Ok(table) => within_time_limit(connection, facts(connection, table)).await,
         Err(error) if error.kind == ErrorKind::TimedOut => Err(connection.to_failure(error)),
         // A replica that is missing from its catalog can still be found through its records.
         Err(_) => inspect(connection, spec).await,
@@ -199,13 +200,8 @@ async fn facts_of_loaded(
 /// Loads one table, and returns the facts for its Table's status.
 pub async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableFacts, Failure> {
     let read = async {
-        facts(
-            connection,
-            load_or_recall(&connection.find_table(spec).await?)
-                .await?
-                .as_ref(),
-        )
-        .await
+        let table = load_or_recall(&connection.find_table(spec).await?).await?;
+        facts(connection, &table).await
     };
     within_time_limit(connection, read).await
 }
@@ -229,9 +225,9 @@ async fn within_time_limit(
     })
 }
 
-pub async fn facts(connection: &Connection, table: &dyn TableState) -> Result<TableFacts, Error> {
+pub async fn facts(connection: &Connection, table: &Table) -> Result<TableFacts, Error> {
     Ok(TableFacts {
-        replica_of: Records::of(connection, &table.home()).origin().await?,
+        replica_of: Records::of(connection, &table.identity()).origin().await?,
         ..table.facts()?
     })
 }

@@ -14,15 +14,16 @@ use tokio_util::sync::CancellationToken;
 use self::client::{Client, Failed, Trouble};
 use self::lock::Lock;
 use self::thrift::Value;
+use super::Catalog;
 use super::listing::Contents;
 use super::metastore::{self, Entry, POINTER, names, unsent};
 use super::request::{Answer, Protocol, Request};
-use super::{Catalog, LoadedTable};
 use crate::api::properties::Properties;
 use crate::api::{self, validate};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, host};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::{Stores, http};
 
 const STORAGE: i16 = 7;
@@ -293,7 +294,7 @@ impl Catalog for HiveCatalog {
             .map_err(Error::from)
     }
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         entry_of(&self.get(table).await?).load(table, stores).await
     }
 

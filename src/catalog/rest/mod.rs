@@ -21,13 +21,14 @@ use self::vending::Access;
 use super::listing::Contents;
 use super::metastore::unsent;
 use super::request::{Answer, Protocol, Request};
-use super::{Catalog, LoadedTable, metadata_pointer};
+use super::{Catalog, metadata_pointer};
 use crate::api;
 use crate::api::properties::{Properties, without_nulls};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::metadata::{PATH_PROPERTIES, TableMetadata};
+use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
 pub struct RestCatalog(Arc<Session>);
@@ -151,7 +152,7 @@ impl Catalog for RestCatalog {
         }
     }
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<LoadedTable, Error> {
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         let url = self.0.table_url(table).await?;
         // With `refs`, staged and older snapshots are left out, and their files would look orphaned.
         let answer = vending::load(&self.0, &url, "all").await?;
@@ -187,9 +188,8 @@ impl Catalog for RestCatalog {
             &file,
             &stores.read(&file).await?,
         )?);
-        Ok(LoadedTable {
-            deletion_ban,
-            ..LoadedTable::new(file, metadata)?
-        })
+        let mut loaded = IcebergTable::new(file, metadata)?;
+        loaded.deletion_ban = deletion_ban;
+        Ok(loaded)
     }
 }

@@ -1,13 +1,13 @@
 use super::moved;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;
-use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::PATH_PROPERTIES;
+use crate::iceberg::raw_object::RawObject;
 
-pub fn rewrite_metadata(metadata: &mut Fields, prefixes: &Prefixes) -> Result<(), FormatError> {
+pub fn rewrite_metadata(metadata: &mut RawObject, prefixes: &Prefixes) -> Result<(), FormatError> {
     let map = |path: &str| moved(prefixes, path);
     metadata.map_text("location", map)?;
-    metadata.edit("properties", |properties: &mut Fields| {
+    metadata.edit("properties", |properties: &mut RawObject| {
         PATH_PROPERTIES
             .iter()
             .try_for_each(|key| properties.map_text(key, map))

@@ -5,7 +5,7 @@ use lz4_flex::frame::FrameDecoder;
 use super::moved;
 use crate::api::prefixes::Prefixes;
 use crate::common::limits;
-use crate::iceberg::fields::Fields;
+use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::{FormatError, inflate_within};
 
 const MAGIC: &[u8] = b"PFA1";
@@ -31,8 +31,8 @@ pub fn rewrite(file: &[u8], prefixes: &Prefixes) -> Result<Vec<u8>, FormatError>
         split(file).ok_or_else(|| FormatError::damaged("it is not a whole Puffin file"))?;
     limits::PUFFIN_FOOTER_BYTES.check(payload.len() as u64)?;
     let mut footer = match flags {
-        PLAIN => Fields::parse(payload)?,
-        COMPRESSED => Fields::parse(&inflate_within(limits::PUFFIN_FOOTER_BYTES, || {
+        PLAIN => RawObject::parse(payload)?,
+        COMPRESSED => RawObject::parse(&inflate_within(limits::PUFFIN_FOOTER_BYTES, || {
             FrameDecoder::new(payload)
         })?)?,
         _ => {
@@ -42,7 +42,7 @@ pub fn rewrite(file: &[u8], prefixes: &Prefixes) -> Result<Vec<u8>, FormatError>
         }
     };
     footer.edit_each("blobs", |blob| {
-        blob.edit("properties", |properties: &mut Fields| {
+        blob.edit("properties", |properties: &mut RawObject| {
             properties.map_text("referenced-data-file", |path| moved(prefixes, path))
         })
     })?;

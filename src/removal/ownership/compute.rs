@@ -2,23 +2,24 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use chrono::{DateTime, Utc};
 use futures::{StreamExt, stream};
 
 use super::resolver::Resolver;
 use crate::api::TableFormat;
 use crate::api::ownership::places::{self, PrefixSet};
 use crate::api::ownership::{Claim, ClaimUpdate, Cursor};
-use crate::catalog::{AnyTable, Connection, LoadedTable, Source, TableHandle, TableState};
+use crate::catalog::{Connection, Source, TableHandle};
 use crate::common::location::{Location, LocationRef, StoreId};
 use crate::common::text::shorten;
 use crate::common::{Error, digest, host, safeguard};
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
-use crate::delta::snapshot::Snapshot as DeltaSnapshot;
+use crate::delta::table::DeltaTable;
 use crate::iceberg::manifest::{self, ManifestFile};
 use crate::iceberg::metadata::{self, PATH_PROPERTIES, Snapshot, is_metadata_file};
 use crate::iceberg::reader::{Reader, whole};
+use crate::iceberg::table::IcebergTable;
+use crate::table::Table;
 
 /// A survey reads many tables at once, so each reads fewer manifests at a time than a run does.
 const CONCURRENT_MANIFESTS: usize = 4;
@@ -46,10 +47,10 @@ pub fn entry_of(handle: &TableHandle) -> String {
 }
 
 /// Returns a hash of the table's UUID, its location and its write paths.
-pub fn identity(table: &dyn TableState) -> String {
-    let home = table.home();
-    let location = home.location.to_string();
-    let mut parts = vec![home.uuid.as_deref().unwrap_or_default(), &location];
+pub fn identity_hash(table: &Table) -> String {
+    let identity = table.identity();
+    let location = identity.location.to_string();
+    let mut parts = vec![identity.uuid.as_deref().unwrap_or_default(), &location];
     parts.extend(PATH_PROPERTIES.map(|key| table.properties().get(key).map_or("", String::as_str)));
     digest::sha256_of_parts(&parts)[..10].to_owned()
 }
@@ -115,10 +116,10 @@ fn write_paths<'a>(property: impl Fn(&str) -> Option<&'a str>) -> Vec<Location> 
 }
 
 /// Returns a claim that has the table's location and write paths, for which no manifest is read.
-pub fn located(table: &dyn TableState, resolver: &mut Resolver) -> Claim {
+pub fn located(table: &Table, resolver: &mut Resolver) -> Claim {
     let mut claim = Claim::default();
     let paths = write_paths(|key| table.properties().get(key).map(String::as_str));
-    locate(&mut claim, &table.home().location, &paths, resolver);
+    locate(&mut claim, &table.identity().location, &paths, resolver);
     claim
 }
 
@@ -180,7 +181,7 @@ pub async fn of_unloadable(mut claim: Claim, handle: &TableHandle, failure: &Err
         };
         let owner = content.and_then(|content| {
             let json = metadata::json_of(file.name(), &content).ok()?;
-            serde_json::from_slice::<metadata::Ownership>(&json).ok()
+            metadata::LenientMetadata::parse(&json)
         });
         if let Some(owner) = &owner {
             paths = write_paths(|key| owner.properties.get(key)?.as_str());
@@ -202,10 +203,10 @@ pub async fn of_unloadable(mut claim: Claim, handle: &TableHandle, failure: &Err
     with_error(claim, connection, failure)
 }
 
-fn cursor_of(table: &AnyTable, entry: &str) -> Cursor {
-    let identity = identity(table.state());
+fn cursor_of(table: &Table, entry: &str) -> Cursor {
+    let identity = identity_hash(table);
     match table {
-        AnyTable::Iceberg(table) => Cursor {
+        Table::Iceberg(table) => Cursor {
             identity,
             version: version_hash(&format!("{entry} {}", table.pointer)),
             position: table
@@ -217,7 +218,7 @@ fn cursor_of(table: &AnyTable, entry: &str) -> Cursor {
                 .unwrap_or(0),
             committed_at: table.metadata.last_updated_ms / 1000,
         },
-        AnyTable::Delta(table) => Cursor {
+        Table::Delta(table) => Cursor {
             identity,
             version: version_hash(&format!(
                 "{entry} {} {}",
@@ -232,9 +233,9 @@ fn cursor_of(table: &AnyTable, entry: &str) -> Cursor {
 
 /// Returns true if this version continues the history that the cursor was taken from. A table that was registered
 /// again from another metadata file, or whose log was replaced, may reuse sequence numbers or versions.
-fn continues(table: &AnyTable, entry: &str, earlier: &Cursor) -> bool {
+fn continues(table: &Table, entry: &str, earlier: &Cursor) -> bool {
     match table {
-        AnyTable::Iceberg(table) => {
+        Table::Iceberg(table) => {
             let log = &table.metadata.metadata_log;
             let is_in_log = log.iter().any(|found| {
                 version_hash(&format!("{entry} {}", found.metadata_file)) == earlier.version
@@ -244,7 +245,7 @@ fn continues(table: &AnyTable, entry: &str, earlier: &Cursor) -> bool {
                 .is_some_and(|oldest| oldest.timestamp_ms / 1000 > earlier.committed_at);
             is_in_log || log_has_overflowed
         }
-        AnyTable::Delta(table) => {
+        Table::Delta(table) => {
             let commit = table.log.commit(earlier.position.cast_unsigned());
             commit
                 .is_some_and(|commit| commit.location.last_modified / 1000 == earlier.committed_at)
@@ -256,11 +257,11 @@ fn continues(table: &AnyTable, entry: &str, earlier: &Cursor) -> bool {
 pub async fn of_loaded(
     mut claim: Claim,
     handle: &TableHandle,
-    table: &AnyTable,
+    table: &Table,
     earlier: Option<Cursor>,
 ) -> Option<ClaimUpdate> {
     let connection = &handle.connection;
-    let state = table.state();
+
     claim.entry = entry_of(handle);
     let cursor = cursor_of(table, &claim.entry);
     if earlier.as_ref() == Some(&cursor) {
@@ -272,8 +273,8 @@ pub async fn of_loaded(
 
     let mut collector = Collector {
         format: claim.format,
-        location: state.home().location,
-        write_paths: write_paths(|key| state.properties().get(key).map(String::as_str)),
+        location: table.identity().location,
+        write_paths: write_paths(|key| table.properties().get(key).map(String::as_str)),
         resolver: Resolver::of(connection),
         prefixes: PrefixSet::default(),
         error: None,
@@ -285,13 +286,13 @@ pub async fn of_loaded(
         &mut collector.resolver,
     );
     match table {
-        AnyTable::Iceberg(table) => {
+        Table::Iceberg(table) => {
             let is_directory = matches!(&handle.source, Source::Storage(place) if !is_metadata_file(place.name()))
                 || (handle.identifier().is_some() && !connection.has_entries());
             claim.metadata_location = (!is_directory).then(|| table.metadata_location.to_string());
             collect_iceberg(connection, table, earlier.as_ref(), &mut collector).await;
         }
-        AnyTable::Delta(table) => {
+        Table::Delta(table) => {
             if let Err(failure) =
                 collect_delta(connection, table, earlier.as_ref(), &mut collector).await
             {
@@ -325,7 +326,7 @@ fn is_new(snapshot: &Snapshot, earlier: &Cursor) -> bool {
 /// Goes on past a file that is damaged or missing, so that a broken table claims whatever can be read.
 async fn collect_iceberg(
     connection: &Connection,
-    table: &LoadedTable,
+    table: &IcebergTable,
     earlier: Option<&Cursor>,
     collector: &mut Collector,
 ) {
@@ -407,17 +408,9 @@ async fn collect_iceberg(
     }
 }
 
-/// Returns the time before which a Delta table no longer needs the files that it has removed. A table whose retention
-/// cannot be understood needs them all.
-pub fn delta_cutoff_ms(table: &DeltaSnapshot) -> i64 {
-    table.retention().map_or(0, |retention| {
-        DateTime::<Utc>::from(host::now() - retention).timestamp_millis()
-    })
-}
-
 async fn collect_delta(
     connection: &Connection,
-    table: &DeltaSnapshot,
+    table: &DeltaTable,
     earlier: Option<&Cursor>,
     collector: &mut Collector,
 ) -> Result<(), Error> {
@@ -434,9 +427,9 @@ async fn collect_delta(
             .await;
     }
     table
-        .walk_state(stores, delta_cutoff_ms(table), &mut visit)
+        .walk_state(stores, table.retention_cutoff_ms(), &mut visit)
         .await?;
     table
-        .walk_history(stores, delta_cutoff_ms(table), &mut visit)
+        .walk_history(stores, table.retention_cutoff_ms(), &mut visit)
         .await
 }

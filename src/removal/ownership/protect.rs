@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::compute::{entry_of, identity, located};
+use super::compute::{entry_of, identity_hash, located};
 use super::indexed::Indexed;
 use super::local::{LocalCatalog, LocalSurvey};
 use super::references::Candidates;
@@ -14,11 +14,12 @@ use super::resolver::Resolver;
 use crate::api::ownership::places::{self, PrefixSet, contains};
 use crate::api::ownership::{Claim, Cursor, Footprint, Neighbour, Neighbourhood};
 use crate::api::{TableFormat, TableSpec};
-use crate::catalog::{Connection, TableHandle, TableState};
+use crate::catalog::{Connection, TableHandle};
 use crate::common::location::{Location, below};
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::removal::{Keep, Plan};
+use crate::table::Table;
 
 /// With more overlapping tables than this, none is loaded, and everything that they may reference is kept.
 const MAX_LOADED_TABLES: usize = 100;
@@ -124,19 +125,11 @@ impl Ownership {
     }
 
     /// Fails if the claims are not complete enough to delete any file of this table.
-    pub async fn check_known(
-        &self,
-        handle: &TableHandle,
-        table: &dyn TableState,
-    ) -> Result<(), Error> {
+    pub async fn check_known(&self, handle: &TableHandle, table: &Table) -> Result<(), Error> {
         self.claims_for(handle, table).await.map(drop)
     }
 
-    async fn claims_for(
-        &self,
-        handle: &TableHandle,
-        table: &dyn TableState,
-    ) -> Result<Arc<Indexed>, Error> {
+    async fn claims_for(&self, handle: &TableHandle, table: &Table) -> Result<Arc<Indexed>, Error> {
         let claims = match &self.source {
             ClaimSource::WorkOrder(claims) => claims.clone(),
             ClaimSource::Local(survey) => survey.claims_for(handle).await,
@@ -160,7 +153,7 @@ impl Ownership {
                 &failure.to_string(),
             ));
         }
-        let location = table.home().location;
+        let location = table.identity().location;
         let spellings = [
             places::of(&location),
             Resolver::of(&handle.connection).directory(&location),
@@ -189,7 +182,7 @@ impl Ownership {
     pub fn protect<'a>(
         &'a self,
         handle: &'a TableHandle,
-        table: &'a dyn TableState,
+        table: &'a Table,
         scanned: Option<&'a Location>,
         plan: &'a mut Plan,
     ) -> BoxFuture<'a, Result<(), Error>> {
@@ -209,7 +202,7 @@ impl Ownership {
             {
                 return Ok(());
             }
-            let own_location = resolver.directory(&table.home().location);
+            let own_location = resolver.directory(&table.identity().location);
             let footprint = footprint_of(table, scanned, plan, &mut resolver)?;
             let others = overlapping(&claims, &own_entry, &footprint);
             if others.is_empty() {
@@ -320,7 +313,7 @@ impl Ownership {
             None => own.table(&spec_in_storage(other, own, own_location)?)?,
         };
         let is_entry = handle.spec.identifier.is_some() && handle.connection.has_entries();
-        let table = match handle.load_any().await {
+        let table = match Table::load_to_read(&handle).await {
             // A directory cannot be renamed out of sight as a catalog entry can, so its table is gone.
             Err(failure) if failure.kind == ErrorKind::TableNotFound && !is_entry => return Ok(()),
             loaded => loaded?,
@@ -329,8 +322,7 @@ impl Ownership {
             .mark_references(&table, handle.connection.stores())
             .await?;
         let surveyed = other.claim.cursor.as_deref().and_then(Cursor::parse);
-        if is_entry && surveyed.is_some_and(|surveyed| surveyed.identity != identity(table.state()))
-        {
+        if is_entry && surveyed.is_some_and(|surveyed| surveyed.identity != identity_hash(&table)) {
             let message = "Its name has led to another table or location since the last survey.";
             return Err(Error::new(ErrorKind::OwnershipUnknown, message));
         }
@@ -340,7 +332,7 @@ impl Ownership {
 
 /// Returns the table's location and write paths, and prefixes that cover whatever the plan deletes elsewhere.
 fn footprint_of(
-    table: &dyn TableState,
+    table: &Table,
     scanned: Option<&Location>,
     plan: &mut Plan,
     resolver: &mut Resolver,
@@ -407,7 +399,7 @@ fn spec_in_storage(
     let location = place.and_then(|place| Location::parse(place).ok());
     let is_reachable = |location: &Location| {
         Location::parse(own_location)
-            .is_ok_and(|home| own.stores().reaches(&home, &location.store_id()))
+            .is_ok_and(|table| own.stores().reaches(&table, &location.store_id()))
     };
     let location = location
         .filter(is_reachable)

@@ -3,16 +3,12 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use super::compute::delta_cutoff_ms;
-use crate::catalog::AnyTable;
 use crate::common::location::{LocationRef, is_respelled_by_azure};
 use crate::common::progress::Progress;
+use crate::common::references::Role;
 use crate::common::{Error, safeguard};
-use crate::delta::consistency::Origin;
-use crate::delta::paths::Named;
-use crate::delta::reach::Need;
-use crate::iceberg::reach::Walker;
 use crate::storage::{RealPaths, Stores};
+use crate::table::{ReferenceWalker, Table};
 
 /// Hashes of the paths of the files to delete, so that memory does not grow with the other tables' sizes. The scheme
 /// and the authority are left out. A collision, or one path in two stores, only keeps a file.
@@ -57,45 +53,31 @@ impl Candidates {
 
     /// Marks every file that any snapshot of the table references. For Delta, those are the live files and the files
     /// that were removed within the table's own retention.
-    pub async fn mark_references(
-        &mut self,
-        table: &AnyTable,
-        stores: &Stores,
-    ) -> Result<(), Error> {
-        match table {
-            AnyTable::Iceberg(table) => {
-                table
-                    .signposts
-                    .iter()
-                    .for_each(|file| self.mark(&file.as_ref()));
-                let progress = Progress::default();
-                let mut visit = |file: &LocationRef<'_>, _, _| {
-                    self.mark(file);
-                    Ok(())
-                };
-                Walker::new(stores, &progress)
-                    .walk(&table.metadata, &table.metadata_location, &mut visit)
-                    .await
-            }
-            AnyTable::Delta(table) => {
-                // A feature that we do not know may reference files in a way that we do not know.
-                table.head.protocol.check_known(&table.root)?;
-                let mut visit = |file: Named, need: Need| {
-                    if safeguard!(
-                        "a Delta neighbour needs what it has lately removed",
-                        need != Need::Released,
-                        need == Need::Live
-                    ) {
-                        self.mark(&file.location.as_ref());
-                    }
-                    Ok(())
-                };
-                // A log that contradicts itself may need files that it does not name.
-                let verdict = table
-                    .walk_and_examine(stores, delta_cutoff_ms(table), Origin::Writers, &mut visit)
-                    .await?;
-                verdict.require_consistent("Its log is inconsistent.")
-            }
+    pub async fn mark_references(&mut self, table: &Table, stores: &Stores) -> Result<(), Error> {
+        if let Table::Delta(table) = table {
+            // A feature that we do not know may reference files in a way that we do not know.
+            table.head.protocol.check_known(&table.root)?;
         }
+        let mut visit = |file: &LocationRef<'_>, role: Role, _size: i64| {
+            let is_needed = match (table, role) {
+                (Table::Delta(_), Role::History) => {
+                    safeguard!(
+                        "a Delta neighbour needs what it has lately removed",
+                        true,
+                        false
+                    )
+                }
+                _ => true,
+            };
+            if is_needed {
+                self.mark(file);
+            }
+            Ok(())
+        };
+        let progress = Progress::default();
+        let mut walker = ReferenceWalker::new(stores, &progress, None);
+        let verdict = walker.walk(table, &mut visit).await?;
+        // A log that contradicts itself may need files that it does not name.
+        verdict.require_consistent("Its log is inconsistent.")
     }
 }

@@ -9,9 +9,10 @@ use super::compute;
 use crate::api::TableSpec;
 use crate::api::ownership::{Claim, ClaimUpdate, Cursor, NamespaceError, SurveyEnd, SurveyStart};
 use crate::catalog::listing::{Listing, TableLimit};
-use crate::catalog::{AnyTable, Connection, TableHandle};
+use crate::catalog::{Connection, TableHandle};
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, Failure, Reason};
+use crate::table::Table;
 
 pub const CONCURRENT_TABLES: usize = 16;
 /// One slow table must not cost the others their results.
@@ -110,7 +111,7 @@ impl SurveyPlan {
 pub struct Loaded {
     /// It is absent if the table could not even be named.
     handle: Option<TableHandle>,
-    pub table: Result<AnyTable, Error>,
+    pub table: Result<Table, Error>,
 }
 
 impl Subject {
@@ -119,10 +120,8 @@ impl Subject {
         let mut handle = None;
         let spec = self.claim.spec();
         let load = async {
-            handle
-                .insert(connection.find_table(&spec).await?)
-                .load_any()
-                .await
+            let handle = handle.insert(connection.find_table(&spec).await?);
+            Table::load_to_read(handle).await
         };
         let table = timeout(LOAD_TIMEOUT, load).await.unwrap_or_else(|_| {
             Err(Error::new(

@@ -5,13 +5,16 @@ use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Batch, Runs, root};
-use crate::catalog::{Connection, TableState};
+use super::{Batch, Runs};
+use crate::catalog::Connection;
 use crate::common::location::{Location, below};
 use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::is_metadata_file;
 use crate::removal::{Age, Candidate, Keep, Plan, Provenance, guards};
+use crate::state::StateLocation;
+use crate::state::trash::{copy_index, run_of_batch, trash_of_batch};
 use crate::storage::Stores;
+use crate::table::Table;
 
 const CONCURRENT_BATCHES: usize = 16;
 
@@ -27,7 +30,7 @@ impl DueBatches {
     /// The trash that the tables in `dropped_uuids` left in this table's directory counts too.
     pub async fn find(
         connection: &Connection,
-        table: &dyn TableState,
+        table: &Table,
         dropped_uuids: &[String],
         now: SystemTime,
     ) -> Result<Self, Error> {
@@ -48,11 +51,11 @@ impl DueBatches {
     pub async fn into_due(
         self,
         connection: &Connection,
-        table: &dyn TableState,
+        table: &Table,
         is_referenced: impl Fn(&Location) -> bool + Sync,
     ) -> Result<Due, Error> {
         let Self { runs, batches, now } = self;
-        let root = &root(connection, &table.home());
+        let root = &StateLocation::of(connection, &table.identity()).trash();
         let is_referenced = &is_referenced;
         let mut due = Due {
             plan: None,
@@ -108,17 +111,14 @@ async fn candidates(
     is_referenced: &(impl Fn(&Location) -> bool + Sync),
 ) -> Result<Vec<Candidate>, Error> {
     let stores = connection.stores();
-    // The batch is `<trash>/<run>/<n>`, where `<trash>` may be at a former location.
-    let trash = batch.folder.join("../..");
+    // The batch may be in the trash of a former location.
+    let trash = trash_of_batch(&batch.folder);
     let folder = below(trash.path(), batch.folder.path()).unwrap_or_default();
     let directory = (!trash.same_place(root)).then(|| trash.to_string());
     let is_allowed = directory.is_none() || guards::is_allowed(connection, &trash).await?;
     let mut candidates = Vec::new();
     for (name, size) in BTreeMap::from_iter(batch.contents(stores).await?) {
-        let origin = name
-            .parse()
-            .ok()
-            .and_then(|index: usize| origins.get(index));
+        let origin = copy_index(&name).and_then(|index| origins.get(index));
         let is_needed = match origin.filter(|origin| is_referenced(origin)) {
             Some(origin) => safeguard!(
                 "the trash keeps what the table lacks",
@@ -184,7 +184,7 @@ async fn discard_if_empty(stores: &Stores, batch: &Batch) -> Result<(), Error> {
         let store = stores.holding(&batch.folder).await?;
         store.remove_if_empty(&batch.folder).await;
         stores.discard(&batch.record_file()).await?;
-        store.remove_if_empty(&batch.folder.join("..")).await;
+        store.remove_if_empty(&run_of_batch(&batch.folder)).await;
     }
     Ok(())
 }

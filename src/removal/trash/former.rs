@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Record;
-use crate::catalog::LoadedTable;
 use crate::common::location::{Location, file_name};
 use crate::iceberg::metadata::METADATA_PATH;
+use crate::iceberg::table::IcebergTable;
 use crate::removal::Age;
 use crate::storage::Stores;
 
@@ -25,7 +25,7 @@ pub fn locations_in_paths(locations: &mut BTreeSet<String>, path: &str) {
 }
 
 /// The locations that the table's metadata log and manifest lists show. They may include the current one.
-pub async fn locations_of(table: &LoadedTable, stores: &Stores) -> BTreeSet<String> {
+pub async fn locations_of(table: &IcebergTable, stores: &Stores) -> BTreeSet<String> {
     let versions = table.versions();
     let lists = table
         .metadata
@@ -40,7 +40,7 @@ pub async fn locations_of(table: &LoadedTable, stores: &Stores) -> BTreeSet<Stri
     if table.metadata.properties.contains_key(METADATA_PATH)
         && let [oldest, _, ..] = versions[..]
         && let Ok(file) = Location::parse(oldest)
-        && let Ok(earlier) = LoadedTable::read(file, stores).await
+        && let Ok(earlier) = IcebergTable::read(file, stores).await
     {
         locations.insert(earlier.location.to_string());
     }
@@ -51,7 +51,7 @@ pub async fn locations_of(table: &LoadedTable, stores: &Stores) -> BTreeSet<Stri
 ///
 /// Two catalog entries can share a UUID and a past. If one of them moves away, the trash that the other goes on filling
 /// at the old location is not the first one's.
-pub fn is_of_a_fork(record: &Record, table: &LoadedTable) -> bool {
+pub fn is_of_a_fork(record: &Record, table: &IcebergTable) -> bool {
     let Some(name) = record.metadata_location.as_deref().map(file_name) else {
         return false;
     };

@@ -13,9 +13,9 @@ pub use self::empty::{Due, DueBatches};
 pub use self::former::locations_in_paths;
 pub use self::runs::Runs;
 pub use self::stow::{Original, Stowed, Stower, Takes, Trash};
-use crate::catalog::{Connection, Home};
 use crate::common::Error;
 use crate::common::location::Location;
+use crate::state::trash::{batch_folder, batch_number, batch_record, copy_name};
 use crate::storage::record::{Format, unusable};
 use crate::storage::{Entry, EntryKind, Stores};
 
@@ -46,12 +46,7 @@ pub struct Origin {
     pub size: i64,
 }
 
-/// Holds a folder for each run that has used the trash.
-pub fn root(connection: &Connection, table: &Home) -> Location {
-    connection.state_location(table).join("trash")
-}
-
-/// The files that were copied together: the record `<n>.json` and the folder `<n>`, in a run's trash.
+/// The files that were copied together. A batch has one record and one folder in a run's trash.
 #[derive(Clone)]
 pub struct Batch {
     pub folder: Location,
@@ -70,7 +65,7 @@ impl Batch {
 
     /// In the order in which they were written.
     pub async fn of_run(stores: &Stores, run: &Location) -> Result<Vec<Self>, Error> {
-        let number = |entry: &Entry| entry.key.strip_suffix(".json")?.parse::<u64>().ok();
+        let number = |entry: &Entry| batch_number(&entry.key);
         let mut numbers: Vec<u64> = stores
             .children(run)
             .await?
@@ -80,17 +75,16 @@ impl Batch {
         numbers.sort_unstable();
         Ok(numbers
             .iter()
-            .map(|number| Self::at(run.join(&number.to_string())))
+            .map(|number| Self::at(batch_folder(run, *number)))
             .collect())
     }
 
     fn record_file(&self) -> Location {
-        self.folder
-            .with_path(&format!("{}.json", self.folder.path()))
+        batch_record(&self.folder)
     }
 
     pub fn copy(&self, index: usize) -> Location {
-        self.folder.join(&index.to_string())
+        self.folder.join(&copy_name(index))
     }
 
     /// With each file's origin. `None` if it has been emptied meanwhile.

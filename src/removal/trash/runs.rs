@@ -5,17 +5,19 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Record, former, root};
-use crate::catalog::{Connection, Home, LoadedTable, TableState};
+use super::{Batch, Record, former};
+use crate::catalog::Connection;
 use crate::common::Error;
 use crate::common::location::{Location, StoreId};
 use crate::delta::log::LOG_FOLDER;
 use crate::removal::guards;
+use crate::state::StateLocation;
+use crate::state::trash::{inherited_runs, is_inherited_runs};
 use crate::storage::record::Format;
 use crate::storage::{EntryKind, Stores};
+use crate::table::{Table, TableIdentity};
 
 const CONCURRENT_RUNS: usize = 32;
-const INHERITED_FILE: &str = "inherited.json";
 
 /// The runs that a table left at its former locations. Its metadata may forget those before the files are due.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,17 +70,17 @@ impl Runs {
     /// the tables in `dropped_uuids` counts as its own, if it is at the current location.
     pub async fn find(
         connection: &Connection,
-        table: &dyn TableState,
+        table: &Table,
         other_locations: BTreeSet<String>,
         dropped_uuids: &[String],
     ) -> Result<Self, Error> {
         let finder = Finder {
             connection,
-            home: table.home(),
-            iceberg: table.as_iceberg(),
+            identity: table.identity(),
+            table,
             dropped_uuids,
         };
-        let root = root(connection, &finder.home);
+        let root = StateLocation::of(connection, &finder.identity).trash();
         let (folders, remembered) = finder.list(&root).await?;
         let mut folders: Vec<_> = folders
             .into_iter()
@@ -117,7 +119,7 @@ impl Runs {
             .try_collect()
             .await?;
         let inherited = Inherited {
-            table_uuid: finder.home.uuid.clone(),
+            table_uuid: finder.identity.uuid.clone(),
             runs: BTreeSet::new(),
         };
         let mut runs = Self {
@@ -156,7 +158,7 @@ impl Runs {
         if self.inherited.runs == self.remembered.runs {
             return Ok(());
         }
-        let file = self.root.join(INHERITED_FILE);
+        let file = inherited_runs(&self.root);
         guards::check_allowed(connection, &file).await?;
         if self.inherited.runs.is_empty() {
             return connection.stores().discard(&file).await;
@@ -170,9 +172,8 @@ impl Runs {
 
 struct Finder<'a> {
     connection: &'a Connection,
-    home: Home,
-    /// `None` for a Delta table.
-    iceberg: Option<&'a LoadedTable>,
+    identity: TableIdentity,
+    table: &'a Table,
     dropped_uuids: &'a [String],
 }
 
@@ -187,23 +188,23 @@ impl Finder<'_> {
             .connection
             .shared_state_location()
             .is_some_and(|state| state.store_id() == store);
-        in_state_store || self.stores().reaches(&self.home.location, &store)
+        in_state_store || self.stores().reaches(&self.identity.location, &store)
     }
 
     /// The run folders in a trash, and the runs that it names elsewhere.
     async fn list(&self, root: &Location) -> Result<(Vec<Location>, Inherited), Error> {
         let entries = self.stores().children(root).await?;
         let mut inherited = None;
-        if entries.iter().any(|entry| entry.key == INHERITED_FILE) {
+        if entries.iter().any(|entry| is_inherited_runs(&entry.key)) {
             inherited = self
                 .stores()
-                .read_record::<Inherited>(&root.join(INHERITED_FILE))
+                .read_record::<Inherited>(&inherited_runs(root))
                 .await?;
         }
         let folders = entries
             .iter()
             .filter(|entry| entry.kind == EntryKind::Directory);
-        let inherited = inherited.filter(|inherited| inherited.table_uuid == self.home.uuid);
+        let inherited = inherited.filter(|inherited| inherited.table_uuid == self.identity.uuid);
         Ok((
             folders.map(|entry| root.join(&entry.key)).collect(),
             inherited.unwrap_or_default(),
@@ -215,33 +216,26 @@ impl Finder<'_> {
         current: &Location,
         mut locations: BTreeSet<String>,
     ) -> Result<Vec<Location>, Error> {
-        let Some(uuid) = &self.home.uuid else {
+        let Some(uuid) = &self.identity.uuid else {
             return Ok(Vec::new());
         };
         let mut roots = Vec::new();
-        if let Some(table) = self.iceberg {
+        if let Table::Iceberg(table) = self.table {
             locations.extend(former::locations_of(table, self.stores()).await);
             for location in locations
                 .iter()
                 .filter_map(|location| Location::parse(location).ok())
             {
-                roots.push(root(
-                    self.connection,
-                    &Home {
-                        location,
-                        uuid: Some(uuid.clone()),
-                    },
-                ));
+                let former = TableIdentity {
+                    location,
+                    uuid: Some(uuid.clone()),
+                };
+                roots.push(StateLocation::of(self.connection, &former).trash());
             }
-        } else if self.connection.shared_state_location().is_some() {
-            // A Delta log does not say where the table was, but each state folder's name starts with the table's id.
-            let folders = self.connection.state_locations(None).await?;
-            roots.extend(
-                folders
-                    .iter()
-                    .filter(|folder| folder.name().starts_with(uuid))
-                    .map(|folder| folder.join("trash")),
-            );
+        } else {
+            // A Delta log does not say where the table was, but a shared state location may show that.
+            let states = StateLocation::find_by_uuid(self.connection, uuid).await?;
+            roots.extend(states.iter().map(StateLocation::trash));
         }
         let mut seen = std::collections::HashSet::from([self.real(current).await.key()]);
         let mut former_roots = Vec::new();
@@ -315,9 +309,9 @@ impl Finder<'_> {
         }
         // An Iceberg table's files stay where they are when its location changes. A trash that came along to another
         // location shows that the whole directory was moved, which is the only way to move a Delta table.
-        if found == Found::AtCurrentLocation || self.iceberg.is_none() {
+        if found == Found::AtCurrentLocation || matches!(self.table, Table::Delta(_)) {
             for batch in &mut batches {
-                batch.moved_to = Some(self.home.location.clone());
+                batch.moved_to = Some(self.identity.location.clone());
             }
         }
         Ok(Verdict::Own(Run {
@@ -328,24 +322,24 @@ impl Finder<'_> {
     }
 
     async fn owns(&self, record: &Record, found: Found) -> Result<bool, Error> {
-        let has_own_uuid = record.table_uuid == self.home.uuid;
+        let has_own_uuid = record.table_uuid == self.identity.uuid;
         let is_dropped = |uuid: &String| {
             self.dropped_uuids
                 .iter()
                 .any(|dropped| dropped.eq_ignore_ascii_case(uuid))
         };
-        Ok(match (found, self.iceberg) {
+        Ok(match (found, self.table) {
             // A version 1 table may have gained its UUID since.
-            (Found::AtCurrentLocation, Some(_)) => {
+            (Found::AtCurrentLocation, Table::Iceberg(_)) => {
                 has_own_uuid || record.table_uuid.as_ref().is_none_or(is_dropped)
             }
             // A Delta table is its directory, and some writers give it a new id when they replace it.
-            (Found::AtCurrentLocation, None) => true,
+            (Found::AtCurrentLocation, Table::Delta(_)) => true,
             (Found::Remembered, _) => has_own_uuid,
-            (Found::AtFormerLocation, Some(table)) => {
+            (Found::AtFormerLocation, Table::Iceberg(table)) => {
                 has_own_uuid && !former::is_of_a_fork(record, table)
             }
-            (Found::AtFormerLocation, None) => {
+            (Found::AtFormerLocation, Table::Delta(_)) => {
                 has_own_uuid && self.has_no_delta_log(&record.table_location).await?
             }
         })

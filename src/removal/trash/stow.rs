@@ -9,19 +9,20 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
 use super::{Batch, Origin, Record};
-use crate::catalog::Home;
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, host, safeguard};
 use crate::removal::Keep;
+use crate::state::trash::{batch_folder, copy_name};
 use crate::storage::transfer::{Transfer, read_part};
 use crate::storage::{Fingerprint, StoreError, Stores};
+use crate::table::TableIdentity;
 
 const CONCURRENT_COPIES: usize = 64;
 
 /// One run's trash.
 pub struct Trash {
     pub location: Location,
-    pub table: Home,
+    pub table: TableIdentity,
     /// The metadata file or the commit by which the run judged the files.
     pub version_file: Location,
     pub keep_for: Duration,
@@ -178,7 +179,7 @@ impl<'a> Stower<'a> {
             return Vec::new();
         }
         let number = self.batches.fetch_add(1, Ordering::Relaxed);
-        let batch = &Batch::at(self.trash.location.join(&number.to_string()));
+        let batch = &Batch::at(batch_folder(&self.trash.location, number));
         let record = self.record(sources);
         let written = async {
             self.stores
@@ -198,7 +199,7 @@ impl<'a> Stower<'a> {
         let links = sources
             .iter()
             .enumerate()
-            .map(|(index, (file, _))| (Location::clone(file), index.to_string()))
+            .map(|(index, (file, _))| (Location::clone(file), copy_name(index)))
             .collect();
         let linked = &store.link_into(&batch.folder, links).await;
         let copy = |index: usize| async move {

@@ -6,10 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::files::{BATCH_FILES, CONCURRENT_FILES, source_size};
 use crate::api::CopyTableSpec;
 use crate::common::{Error, ErrorKind};
-use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::Transfer;
+use crate::table::ReferencedFiles;
 use crate::tasks::TaskContext;
 use crate::tasks::relocation::Plain;
 use crate::tasks::replica::{Record, Target};
@@ -37,7 +37,7 @@ pub struct ExistingFiles<'a> {
     pub target: &'a Target,
     pub scope: Scope,
     /// The files that a damaged replica references. They are its own, so the copy may repair them.
-    pub repairable: Option<&'a Census>,
+    pub repairable: Option<&'a ReferencedFiles>,
 }
 
 impl ExistingFiles<'_> {
@@ -51,7 +51,7 @@ impl ExistingFiles<'_> {
         };
         let holdings = Holdings::of(
             stores,
-            &self.target.home.location,
+            &self.target.identity.location,
             expected,
             &self.context.progress,
         )
@@ -75,8 +75,12 @@ impl ExistingFiles<'_> {
     ) -> Result<(), Error> {
         let file = plain.file.to()?;
         let is_trusted =
-            self.scope == Scope::OutsideReplica && self.target.home.location.contains(&file);
-        if is_trusted || self.repairable.is_some_and(|census| census.reaches(&file)) {
+            self.scope == Scope::OutsideReplica && self.target.identity.location.contains(&file);
+        if is_trusted
+            || self
+                .repairable
+                .is_some_and(|referenced| referenced.reaches(&file))
+        {
             return Ok(());
         }
         let Some(found) = holdings.size(&file).await? else {

@@ -11,11 +11,11 @@ use crate::common::location::{Location, StoreId};
 use crate::common::progress::Counter;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
-use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::{Transfer, copy_failure};
 use crate::storage::{RealPaths, StoreError, Stores};
+use crate::table::ReferencedFiles;
 use crate::tasks::TaskContext;
 use crate::tasks::relocation::{Destination, Moved, Plain, Relocation};
 use crate::tasks::replica::Target;
@@ -76,7 +76,7 @@ pub async fn source_size(context: &TaskContext, plain: &Plain) -> Result<i64, Er
 pub struct Copier<'a> {
     context: &'a TaskContext,
     target: &'a Target,
-    held: &'a Census,
+    held: &'a ReferencedFiles,
     verification: Verification,
     copied: &'a Copied,
     transfer: Transfer<'a>,
@@ -88,7 +88,7 @@ impl<'a> Copier<'a> {
     pub fn new(
         context: &'a TaskContext,
         target: &'a Target,
-        held: &'a Census,
+        held: &'a ReferencedFiles,
         verification: Verification,
         copied: &'a Copied,
     ) -> Self {
@@ -137,7 +137,7 @@ impl<'a> Copier<'a> {
                 [&source, &target].map(|file| file.with_path(&real.of(&file.as_ref())));
             check_apart(&source, &target)?;
         }
-        if !self.target.home.location.contains(&target) {
+        if !self.target.identity.location.contains(&target) {
             guards::check_allowed(&self.target.handle.connection, &target).await?;
         }
         Ok(())
@@ -153,8 +153,13 @@ impl<'a> Copier<'a> {
 
     pub async fn copy_plain(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Error> {
         let progress = &self.context.progress;
-        let holdings =
-            &Holdings::of(self.stores(), &self.target.home.location, count, progress).await?;
+        let holdings = &Holdings::of(
+            self.stores(),
+            &self.target.identity.location,
+            count,
+            progress,
+        )
+        .await?;
         progress.copies.add(count);
         let files =
             stream::iter(files.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));

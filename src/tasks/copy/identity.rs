@@ -17,7 +17,7 @@ pub fn another_table(target: &Target, found: Option<&str>) -> Error {
          not needed, drop the target and delete its files.",
             target.handle.name(),
             found.unwrap_or("not set"),
-            target.home.uuid.as_deref().unwrap_or("not set")
+            target.identity.uuid.as_deref().unwrap_or("not set")
         ),
     )
 }

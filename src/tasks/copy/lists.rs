@@ -5,15 +5,16 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::standing::Standing;
-use crate::catalog::LoadedTable;
 use crate::catalog::history::history;
 use crate::catalog::request::Protocol;
 use crate::common::location::{Location, file_name};
-use crate::common::{Error, host, safeguard};
+use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::hadoop_version;
-use crate::storage::census::Census;
+use crate::iceberg::table::IcebergTable;
+use crate::state::replica::{is_file_list, new_file_list};
 use crate::storage::record::Format;
 use crate::storage::spool::Spool;
+use crate::table::ReferencedFiles;
 use crate::tasks::relocation::Relocation;
 use crate::tasks::replica::{Records, Target};
 
@@ -39,7 +40,7 @@ async fn write(
     mut files: Spool<(String, i64)>,
 ) -> Result<(), Error> {
     for files in files.batches(LIST_FILES)? {
-        let list = folder.join(&format!("{}.json", host::unique_id()));
+        let list = new_file_list(&folder);
         records
             .stores
             .write_record(&list, &FileList { files: files? })
@@ -58,7 +59,7 @@ pub async fn announce(
     // Outside the replica's directory, a file that is already there may be someone else's.
     let mut note = |file: Location, size| match safeguard!(
         "a copy announces its files",
-        target.home.location.contains(&file),
+        target.identity.location.contains(&file),
         false
     ) {
         true => announced.push(&(file.to_string(), size)),
@@ -74,12 +75,16 @@ pub async fn announce(
             .iter()
             .try_for_each(|plain| note(plain.file.to()?, plain.size.unwrap_or(0)))?;
     }
-    let records = Records::of(&target.handle.connection, &target.home);
-    write(&records, records.announced(), announced).await
+    let records = Records::of(&target.handle.connection, &target.identity);
+    write(&records, records.state.announced_lists(), announced).await
 }
 
-/// Notes what the next version, whose census is `reached`, will leave behind.
-pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> Result<(), Error> {
+/// Notes what the next version, which references `reached`, will leave behind.
+pub async fn retire(
+    target: &Target,
+    standing: &Standing,
+    reached: &ReferencedFiles,
+) -> Result<(), Error> {
     let Some(base) = standing
         .base
         .as_ref()
@@ -104,9 +109,9 @@ pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> R
                 false => Ok(()),
             }
         })?;
-    let records = Records::of(&target.handle.connection, &target.home);
-    write(&records, records.announced(), versions).await?;
-    write(&records, records.retired(), retired).await
+    let records = Records::of(&target.handle.connection, &target.identity);
+    write(&records, records.state.announced_lists(), versions).await?;
+    write(&records, records.state.retired_lists(), retired).await
 }
 
 /// Notes the versions between the last `recorded` one and `table`, which commits that were not planned on them have
@@ -114,7 +119,7 @@ pub async fn retire(target: &Target, standing: &Standing, reached: &Census) -> R
 pub async fn retire_between(
     records: &Records<'_>,
     recorded: &str,
-    table: &LoadedTable,
+    table: &IcebergTable,
 ) -> Result<(), Error> {
     let between = history(table, file_name(recorded), records.stores)
         .await?
@@ -127,7 +132,7 @@ pub async fn retire_between(
     files
         .chain([recorded.to_owned()])
         .try_for_each(|file| versions.push(&(file, 0)))?;
-    write(records, records.announced(), versions).await
+    write(records, records.state.announced_lists(), versions).await
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -146,7 +151,7 @@ pub async fn due(
     seen_at: SystemTime,
     is_latest: bool,
 ) -> Result<Vec<(Location, Stage)>, Error> {
-    let records = Records::of(&target.handle.connection, &target.home);
+    let records = Records::of(&target.handle.connection, &target.identity);
     let written_by = chrono::DateTime::<chrono::Utc>::from(seen_at - GRACE).timestamp_micros();
     // A REST request cannot assert its whole base, so a late copy of one can add a snapshot or statistics again.
     let can_land_twice = safeguard!(
@@ -155,9 +160,12 @@ pub async fn due(
         false
     );
     let mut lists = Vec::new();
-    for (folder, is_retired) in [(records.retired(), true), (records.announced(), false)] {
+    for (folder, is_retired) in [
+        (records.state.retired_lists(), true),
+        (records.state.announced_lists(), false),
+    ] {
         let listed = records.stores.described_children(&folder).await?;
-        for entry in listed.iter().filter(|entry| entry.key.ends_with(".json")) {
+        for entry in listed.iter().filter(|entry| is_file_list(&entry.key)) {
             let stage = match entry
                 .stat
                 .is_some_and(|stat| stat.modified_micros < written_by)

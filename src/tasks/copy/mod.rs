@@ -27,16 +27,18 @@ use super::replica::{Publication, Records, Target};
 use crate::api::prefixes::Prefixes;
 use crate::api::protocol::Stage;
 use crate::api::replica::time_of;
-use crate::api::{CopyTableResult, CopyTableSpec, LocalRef, validate};
-use crate::catalog::{Connection, LoadedTable, Proposal, TableHandle, Version};
+use crate::api::{CopyTableResult, CopyTableSpec, LocalRef, TableFormat, validate};
+use crate::catalog::{Connection, Proposal, TableHandle};
 use crate::commit::{Attempt, Retries};
 use crate::common::{Error, ErrorKind, host, safeguard};
-use crate::iceberg::fields::Fields;
+use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
+use crate::iceberg::table::IcebergTable;
+use crate::iceberg::version::Version;
 use crate::removal::ownership::Ownership;
 use crate::removal::{OwnedPlaces, guards};
-use crate::storage::census::Census;
+use crate::table::{ReferencedFiles, Table};
 
 /// How often a copy starts over because the source expired a file under it.
 const REPLANS: usize = 3;
@@ -64,7 +66,7 @@ struct Sides {
     seen_at: SystemTime,
     target: Target,
     standing: Standing,
-    end: LoadedTable,
+    end: IcebergTable,
     /// The end version, with the target's paths.
     next: Version,
     fingerprint: String,
@@ -150,7 +152,8 @@ impl CopyTable {
             }
             _ => None,
         };
-        if let Some(root) = context.table.delta_root() {
+        if context.table.format == TableFormat::Delta {
+            let root = context.table.delta_directory()?;
             return delta::DeltaCopy {
                 context,
                 spec: &self.spec,
@@ -169,7 +172,7 @@ impl CopyTable {
             let end = &sides.end;
             result.source_version = Some(end.metadata_location.name().to_owned());
             result.source_update_time = time_of(end.metadata.last_updated_ms);
-            let census = match context
+            let referenced = match context
                 .unless_stopped(self.fill(&sides, &prefixes, copied).boxed())
                 .await
             {
@@ -191,7 +194,7 @@ impl CopyTable {
                     return self
                         .finish(
                             &sides,
-                            census.as_ref().unwrap_or(&sides.standing.held),
+                            referenced.as_ref().unwrap_or(&sides.standing.held),
                             result,
                         )
                         .await;
@@ -210,7 +213,7 @@ impl CopyTable {
             && self
                 .context
                 .table
-                .load()
+                .load_iceberg()
                 .await
                 .is_ok_and(|now| now.pointer != sides.end.pointer)
     }
@@ -222,14 +225,19 @@ impl CopyTable {
             &self.spec,
             self.context.table.connection.stores(),
         );
-        let (seen_at, first) = (host::now(), context.table.load().await?);
+        let (seen_at, first) = (host::now(), context.table.load_iceberg().await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
-        let target = Target::of(&context.table, &first.home(), &spec.target(), connection)?;
+        let target = Target::of(
+            &context.table,
+            &first.identity(),
+            &spec.target(),
+            connection,
+        )?;
         files::check_prefixes(prefixes, &context.table.connection).await?;
         let standing = Standing::of(context, &target, &first, spec).await?;
 
         // After the target, so that two copies at once never publish an older version over a newer one.
-        let source = context.table.load().await?;
+        let source = context.table.load_iceberg().await?;
         let pin = pin.filter(|pin| {
             pin.holds(standing.record.as_ref()) && source.find_version("", &pin.version).is_ok()
         });
@@ -241,25 +249,29 @@ impl CopyTable {
             end_version(&source, spec.end_version.as_deref().or(pinned), stores).await?;
         drop(source);
         let holder = &end.metadata_location;
-        if !end.home().is(&first.home()) {
+        if !end.identity().is(&first.identity()) {
             let message = format!(
                 "{holder} puts the table at another location or UUID. Pick another endVersion, or run again."
             );
             return Err(Error::new(ErrorKind::ReadFailed, message));
         }
-        let json = Fields::parse(&json).and_then(|mut fields| {
+        let json = RawObject::parse(&json).and_then(|mut fields| {
             drop(json);
             fields.0.remove("metadata-log");
             rewrite_metadata(&mut fields, prefixes)?;
             fields.to_json()
         });
-        let name = target.home.location.join("metadata").join(holder.name());
+        let name = target
+            .identity
+            .location
+            .join("metadata")
+            .join(holder.name());
         let next = Version::parse(name, json.map_err(|error| error.in_file(holder))?)?;
         guards::check_allowed(connection, &target.handle.commit_directory(&next.table)?).await?;
         if spec.prune {
-            guards::check_table(&next.table)?;
+            guards::check_table(&Table::from(&next.table))?;
         }
-        let (fingerprint, file_id) = (next.outline()?.fingerprint(), host::unique_id());
+        let (fingerprint, file_id) = (next.details()?.fingerprint(), host::unique_id());
         let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
         let sides = Sides {
             seen_at,
@@ -281,7 +293,7 @@ impl CopyTable {
         sides: &Sides,
         prefixes: &Prefixes,
         copied: &Copied,
-    ) -> Result<Option<Census>, Error> {
+    ) -> Result<Option<ReferencedFiles>, Error> {
         let Sides {
             target,
             standing,
@@ -320,7 +332,7 @@ impl CopyTable {
             return Ok(None);
         }
         if standing.record.is_none() {
-            Records::of(connection, &target.home)
+            Records::of(connection, &target.identity)
                 .set_record(&target.record(&end.location, None))
                 .await?;
         }
@@ -339,20 +351,20 @@ impl CopyTable {
         plan.write(prefixes, &reader, &copier).await?;
         copier.copy_plain(&mut plan.plain, count).await?;
 
-        let (metadata, holder) = (&next.table.metadata, &next.table.metadata_location);
-        let census =
-            Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
+        let referenced = Table::from(&next.table)
+            .referenced_files(connection.stores(), &context.progress)
+            .await?;
         if let Some(failure) = safeguard!(
             "a copy is verified before it is published",
-            census
+            referenced
                 .findings
                 .failure("Nothing was published. Run verifyTable on the source, and copy again."),
             None
         ) {
             return Err(failure);
         }
-        lists::retire(target, standing, &census).await?;
-        Ok(Some(census))
+        lists::retire(target, standing, &referenced).await?;
+        Ok(Some(referenced))
     }
 
     /// An ordinary plan leaves out the files that the base references, so this one starts from an empty target.
@@ -363,7 +375,7 @@ impl CopyTable {
         reader: &Reader<'_>,
     ) -> Result<(), Error> {
         let context = &self.context;
-        let nothing = Census::default();
+        let nothing = ReferencedFiles::default();
         let uncounted = Copied::default();
         let copier = Copier::new(
             context,
@@ -392,10 +404,10 @@ impl CopyTable {
             fingerprint,
             ..
         } = sides;
-        let records = Records::of(&target.handle.connection, &target.home);
+        let records = Records::of(&target.handle.connection, &target.identity);
         if !standing.shows(fingerprint) || standing.prefixes.as_ref() != Some(&self.spec.prefixes) {
             // The copy may have taken hours.
-            standing::check_not_promoted(&records, &target.home).await?;
+            standing::check_not_promoted(&records, &target.identity).await?;
             records.sign(fingerprint, &self.spec.prefixes).await?;
         }
         if standing.shows(fingerprint) {
@@ -410,7 +422,7 @@ impl CopyTable {
     async fn finish(
         &self,
         sides: &Sides,
-        census: &Census,
+        referenced: &ReferencedFiles,
         result: &mut CopyTableResult,
     ) -> Result<(), Error> {
         let Sides {
@@ -420,11 +432,14 @@ impl CopyTable {
             fingerprint,
             ..
         } = sides;
-        let (connection, table) = (&target.handle.connection, target.handle.load().await?);
-        let records = Records::of(connection, &target.home);
+        let (connection, table) = (
+            &target.handle.connection,
+            target.handle.load_iceberg().await?,
+        );
+        let records = Records::of(connection, &target.identity);
         let shown = Version::of(&table, connection.stores())
             .await?
-            .outline()?
+            .details()?
             .fingerprint();
         if shown != *fingerprint {
             // Another commit of ours has come in between, and the next copy does the rest.
@@ -460,6 +475,15 @@ impl CopyTable {
         }
         let lists = lists::due(target, sides.seen_at, self.spec.end_version.is_none()).await?;
         let owned = OwnedPlaces::of(&table, self.spec.allow_outside_table);
-        prune::prune(&self.context, target, &table, census, &lists, owned, result).await
+        prune::prune(
+            &self.context,
+            target,
+            &table,
+            referenced,
+            &lists,
+            owned,
+            result,
+        )
+        .await
     }
 }

@@ -6,11 +6,11 @@ use std::collections::{HashMap, HashSet};
 use super::lists::{FileList, Stage};
 use super::standing::check_not_promoted;
 use crate::api::CopyTableResult;
-use crate::catalog::LoadedTable;
 use crate::common::location::{Location, PlaceKey};
 use crate::common::{Error, safeguard};
+use crate::iceberg::table::IcebergTable;
 use crate::removal::{Keep, OwnedPlaces, Plan, guards};
-use crate::storage::census::Census;
+use crate::table::{ReferencedFiles, Table};
 use crate::tasks::TaskContext;
 use crate::tasks::context::Deletion;
 use crate::tasks::replica::{Records, Target};
@@ -40,12 +40,12 @@ fn lists_of_shared_files<'a>(
     Ok(lists)
 }
 
-/// `table` has been loaded since the commit, and `reached` is its census.
+/// `table` has been loaded since the commit, and `reached` holds the files that it references.
 pub async fn prune(
     context: &TaskContext,
     target: &Target,
-    table: &LoadedTable,
-    reached: &Census,
+    table: &IcebergTable,
+    reached: &ReferencedFiles,
     lists: &[(Location, Stage)],
     mut owned: OwnedPlaces,
     result: &mut CopyTableResult,
@@ -55,11 +55,12 @@ pub async fn prune(
         ..context.clone()
     };
     let (connection, stores) = (&target.handle.connection, target.handle.connection.stores());
-    let records = Records::of(connection, &target.home);
+    let records = Records::of(connection, &target.identity);
     if lists.iter().all(|(_, stage)| *stage == Stage::Guarding) {
         return Ok(());
     }
-    let mut plan = Plan::new(connection, table, table.location.clone()).await?;
+    let replica = Table::from(table);
+    let mut plan = Plan::new(connection, &replica, table.location.clone()).await?;
     let mut spared: HashSet<_> = table
         .versions()
         .iter()
@@ -102,7 +103,7 @@ pub async fn prune(
             .unless_stopped(
                 context
                     .ownership
-                    .protect(&context.table, table, None, &mut plan)
+                    .protect(&context.table, &replica, None, &mut plan)
             )
             .await?,
         plan.is_checked_against_other_tables = true
@@ -119,10 +120,10 @@ pub async fn prune(
     });
     context
         .committer()
-        .check_none_can_land(&target.home)
+        .check_none_can_land(&target.identity)
         .await?;
-    check_not_promoted(&records, &target.home).await?;
-    if target.handle.load().await?.pointer != table.pointer {
+    check_not_promoted(&records, &target.identity).await?;
+    if target.handle.load_iceberg().await?.pointer != table.pointer {
         tracing::info!("The replica has changed again, so pruning is left to the next copy.");
         return Ok(());
     }
@@ -132,7 +133,7 @@ pub async fn prune(
             details: serde_json::json!({}),
             ..Default::default()
         };
-        let removed = context.remove(table, plan, deletion).await?;
+        let removed = context.remove(&replica, plan, deletion).await?;
         result.pruned_files = removed.deleted.files;
         result.kept_by_reason = removed.kept_by_reason.to_result();
         result.report_location = removed.report_location;

@@ -4,13 +4,15 @@ use super::identity::{another_table, are_in_history};
 use super::vacancy;
 use crate::api::prefixes::Prefixes;
 use crate::api::{CopyTableSpec, OnDiverged, PrefixPair};
-use crate::catalog::{Home, LoadedTable, Version};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::change::COMMIT_MARKER;
 use crate::iceberg::reader::Reader;
+use crate::iceberg::table::IcebergTable;
+use crate::iceberg::version::Version;
 use crate::removal::guards;
-use crate::storage::census::Census;
+use crate::state::StateLocation;
+use crate::table::{ReferencedFiles, Table, TableIdentity};
 use crate::tasks::TaskContext;
 use crate::tasks::relocation::{Moved, manifests_of, read_manifest};
 use crate::tasks::replica::{Record, Records, Signature, Target};
@@ -27,9 +29,9 @@ pub struct Standing {
     pub prefixes: Option<Vec<PrefixPair>>,
     pub is_whole: bool,
     /// What the base reaches, if it is whole. In a damaged one nothing is trusted, and the copy mends it.
-    pub held: Census,
+    pub held: ReferencedFiles,
     /// What a damaged base reaches.
-    pub damaged: Option<Census>,
+    pub damaged: Option<ReferencedFiles>,
     /// Another tool made the base, so the files that it references must be compared with the source's.
     pub adopts_base: bool,
     /// The highest version of Hadoop's layout among metadata files that another tool copied without rewriting them.
@@ -47,7 +49,10 @@ pub fn diverged(target: &Target, problem: &str) -> Error {
     )
 }
 
-pub async fn check_not_promoted(records: &Records<'_>, home: &Home) -> Result<(), Error> {
+pub async fn check_not_promoted(
+    records: &Records<'_>,
+    identity: &TableIdentity,
+) -> Result<(), Error> {
     if !records.is_promoted().await? {
         return Ok(());
     }
@@ -56,8 +61,8 @@ pub async fn check_not_promoted(records: &Records<'_>, home: &Home) -> Result<()
         format!(
             "The replica at {} has been promoted, and is a table of its own. Stop copying to it; or, to make it a replica \
          again, remove {}.",
-            home.location,
-            records.promotion()
+            identity.location,
+            records.state.replica_promotion()
         ),
     ))
 }
@@ -68,20 +73,18 @@ pub async fn clear_to_write<'a>(
     target: &'a Target,
 ) -> Result<Records<'a>, Error> {
     let (handle, connection) = (&target.handle, &target.handle.connection);
-    for place in [
-        &target.home.location,
-        &connection.state_location(&target.home),
-    ] {
+    let state = StateLocation::of(connection, &target.identity);
+    for place in [&target.identity.location, state.root()] {
         guards::check_allowed(connection, place).await?;
     }
-    let records = Records::of(connection, &target.home);
-    check_not_promoted(&records, &target.home).await?;
+    let records = Records::of(connection, &target.identity);
+    check_not_promoted(&records, &target.identity).await?;
     if !context.dry_run && handle.identifier().is_some() {
         connection.create_if_missing().await?;
     }
     context
         .committer_of(handle)
-        .settle_all(&target.home)
+        .settle_all(&target.identity)
         .await?;
     Ok(records)
 }
@@ -90,10 +93,10 @@ pub async fn clear_to_write<'a>(
 /// neither signed; but each of ours changes the marker, and nobody else's does.
 pub async fn signature_of(
     records: &Records<'_>,
-    table: &LoadedTable,
+    table: &IcebergTable,
     mut fingerprint: String,
 ) -> Result<Option<Signature>, Error> {
-    let step = |version: &LoadedTable| {
+    let step = |version: &IcebergTable| {
         let previous = version
             .metadata
             .metadata_log
@@ -121,7 +124,7 @@ pub async fn signature_of(
         if marker == later_marker {
             break;
         }
-        fingerprint = earlier.outline()?.fingerprint();
+        fingerprint = earlier.details()?.fingerprint();
     }
     Ok(None)
 }
@@ -130,12 +133,12 @@ impl Standing {
     pub async fn of(
         context: &TaskContext,
         target: &Target,
-        source: &LoadedTable,
+        source: &IcebergTable,
         spec: &CopyTableSpec,
     ) -> Result<Self, Error> {
         let (handle, connection) = (&target.handle, &target.handle.connection);
         let records = clear_to_write(context, target).await?;
-        let loaded = handle.load_if_present().await;
+        let loaded = handle.load_iceberg_if_present().await;
         let mut standing = Self {
             record: records.record().await?,
             ..Default::default()
@@ -150,7 +153,7 @@ impl Standing {
             // Metadata files that still name the source's location make no table. The first version comes after them.
             Err(_) if may_adopt && handle.identifier().is_none() => {
                 standing.seeded_version =
-                    vacancy::highest_hadoop_version(connection.stores(), &target.home.location)
+                    vacancy::highest_hadoop_version(connection.stores(), &target.identity.location)
                         .await?;
                 None
             }
@@ -187,22 +190,26 @@ impl Standing {
                 ),
             ));
         }
-        if loaded.metadata.table_uuid != target.home.uuid {
+        if loaded.metadata.table_uuid != target.identity.uuid {
             return Err(another_table(target, loaded.metadata.table_uuid.as_deref()));
         }
         let base = Version::of(&loaded, connection.stores()).await?;
-        let fingerprint = base.outline()?.fingerprint();
+        let fingerprint = base.details()?.fingerprint();
         standing.prefixes = signature_of(&records, &loaded, fingerprint.clone())
             .await?
             .map(|signature| signature.prefixes);
         if standing.prefixes.is_none() {
-            check_not_promoted(&Records::of(connection, &loaded.home()), &loaded.home()).await?;
-            standing.adopts_base = may_adopt && loaded.home().is(&target.home);
+            check_not_promoted(
+                &Records::of(connection, &loaded.identity()),
+                &loaded.identity(),
+            )
+            .await?;
+            standing.adopts_base = may_adopt && loaded.identity().is(&target.identity);
         }
         if spec.on_diverged == OnDiverged::Refuse {
             standing.check_not_diverged(target, &loaded, source)?;
         }
-        if !loaded.home().is(&target.home) {
+        if !loaded.identity().is(&target.identity) {
             vacancy::check_vacant(
                 target,
                 standing.record.as_ref(),
@@ -211,18 +218,18 @@ impl Standing {
             )
             .await?;
         } else {
-            let (metadata, holder) = (&base.table.metadata, &base.table.metadata_location);
-            let census =
-                Census::verified(connection.stores(), &context.progress, metadata, holder).await?;
-            match census
+            let referenced = Table::from(&base.table)
+                .referenced_files(connection.stores(), &context.progress)
+                .await?;
+            match referenced
                 .findings
                 .failure("The copy mends what the source still has.")
             {
                 Some(damage) => {
                     tracing::warn!("The replica is damaged. {}", damage);
-                    standing.damaged = Some(census);
+                    standing.damaged = Some(referenced);
                 }
-                None => (standing.is_whole, standing.held) = (true, census),
+                None => (standing.is_whole, standing.held) = (true, referenced),
             }
         }
         Ok(Self {
@@ -236,8 +243,8 @@ impl Standing {
     fn check_not_diverged(
         &self,
         target: &Target,
-        found: &LoadedTable,
-        source: &LoadedTable,
+        found: &IcebergTable,
+        source: &IcebergTable,
     ) -> Result<(), Error> {
         if self.prefixes.is_none() {
             if self.adopts_base && are_in_history(found.metadata.heads(), &source.metadata) {
@@ -280,7 +287,7 @@ impl Standing {
     /// old one, and deleted rows would come back.
     pub async fn check_mapping(
         &self,
-        end: &LoadedTable,
+        end: &IcebergTable,
         prefixes: &Prefixes,
         spec: &CopyTableSpec,
         reader: &Reader<'_>,

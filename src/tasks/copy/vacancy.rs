@@ -5,11 +5,11 @@ use futures::TryStreamExt;
 use super::identity::are_in_history;
 use super::standing::diverged;
 use crate::api::{CopyTableSpec, OnDiverged};
-use crate::catalog::STATE_FOLDER;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::metadata::{TableMetadata, hadoop_version, is_metadata_file};
+use crate::state::StateLocation;
 use crate::storage::{Depth, Entry, EntryKind, Stores};
 use crate::tasks::replica::{Record, Records, Target};
 
@@ -28,7 +28,7 @@ pub async fn check_vacant(
     spec: &CopyTableSpec,
     source: Option<&TableMetadata>,
 ) -> Result<(), Error> {
-    let records = Records::of(&target.handle.connection, &target.home);
+    let records = Records::of(&target.handle.connection, &target.identity);
     let Some(refusal) = find_obstacle(target, record, spec, source).await? else {
         return Ok(());
     };
@@ -46,7 +46,7 @@ async fn find_obstacle(
     source: Option<&TableMetadata>,
 ) -> Result<Option<Error>, Error> {
     let stores = target.handle.connection.stores();
-    let directory = &target.home.location;
+    let directory = &target.identity.location;
     let may_replace = spec.on_diverged == OnDiverged::Replace;
     let another_table = |sign: &Location| {
         Error::new(
@@ -67,7 +67,7 @@ async fn find_obstacle(
         && let Some(content) = stores.read_if_present(&file).await?
     {
         let found = TableMetadata::parse_file(&file, &content).ok();
-        seeded = found.filter(|found| source.is_some() && found.table_uuid == target.home.uuid);
+        seeded = found.filter(|found| source.is_some() && found.table_uuid == target.identity.uuid);
         if seeded.is_none() {
             return Ok(Some(another_table(&file)));
         }
@@ -144,9 +144,9 @@ async fn newest_metadata_file(
 async fn find_file(target: &Target) -> Result<Option<Location>, Error> {
     let connection = &target.handle.connection;
     let stores = connection.stores();
-    let root = &target.home.location;
+    let root = &target.identity.location;
     let mut ignored: Vec<Location> = connection.reserved_locations().collect();
-    ignored.push(root.join(STATE_FOLDER));
+    ignored.push(StateLocation::in_table_directory(root).root().clone());
 
     let mut pending = vec![root.clone()];
     while let Some(folder) = pending.pop() {
@@ -187,7 +187,7 @@ async fn is_table(stores: &Stores, folder: &Location) -> Result<bool, Error> {
             || has_child(stores, &folder.join(LOG_FOLDER), |_| true).await?
             || has_child(stores, &folder.join(HUDI_FOLDER), |_| true).await?
             || stores
-                .exists(&Records::record_file(&folder.join(STATE_FOLDER)))
+                .exists(&StateLocation::in_table_directory(folder).replica_record())
                 .await?,
     )
 }

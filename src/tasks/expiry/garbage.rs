@@ -4,15 +4,18 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::Connection;
 use crate::common::Error;
 use crate::common::location::LocationRef;
 use crate::common::progress::Progress;
+use crate::common::references::Role;
 use crate::iceberg::change::Change;
-use crate::iceberg::reach::{Layer, Role, Unreadable, Walker};
+use crate::iceberg::reach::{Layer, Unreadable, Walker};
+use crate::iceberg::table::IcebergTable;
 use crate::removal::{OwnedPlaces, Plan};
 use crate::storage::RealPaths;
 use crate::storage::spool::Spool;
+use crate::table::Table;
 use crate::tasks::orphans::KeptPaths;
 
 /// Hashes of paths, whatever their scheme and authority. A collision, or one path in two stores, keeps a file.
@@ -65,7 +68,7 @@ impl<'a> Garbage<'a> {
     pub async fn find(
         connection: &'a Connection,
         progress: &'a Progress,
-        base: &LoadedTable,
+        base: &IcebergTable,
         change: &Change,
         owned: OwnedPlaces,
         other_histories: KeptPaths,
@@ -117,7 +120,7 @@ impl<'a> Garbage<'a> {
     }
 
     /// Keeps every file that `table` references.
-    pub async fn spare(&mut self, table: &LoadedTable) -> Result<(), Error> {
+    pub async fn spare(&mut self, table: &IcebergTable) -> Result<(), Error> {
         self.walker
             .walk(
                 &table.metadata,
@@ -130,9 +133,9 @@ impl<'a> Garbage<'a> {
     pub async fn into_plan(
         mut self,
         connection: &Connection,
-        table: &LoadedTable,
+        table: &IcebergTable,
     ) -> Result<Plan, Error> {
-        let mut plan = Plan::new(connection, table, table.location.clone()).await?;
+        let mut plan = Plan::new(connection, &Table::from(table), table.location.clone()).await?;
         for batch in self.files.batches(1024)? {
             for (text, size, was_normal) in batch? {
                 if LocationRef::parse(&text).is_some_and(|file| !self.paths.is_live(&file)) {

@@ -18,11 +18,14 @@ use self::retention::Selection;
 use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
 use super::orphans::check_other_histories;
-use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec, validate};
-use crate::catalog::{LoadedTable, TableHandle};
+use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec, TableFormat, validate};
+use crate::catalog::TableHandle;
 use crate::common::{Error, ErrorKind, duration, host, safeguard};
 use crate::iceberg::change::Change;
+use crate::iceberg::table::IcebergTable;
 use crate::removal::{OwnedPlaces, Plan, Removed, guards};
+use crate::state::StateLocation;
+use crate::table::Table;
 
 const TASK: &str = "expireSnapshots";
 
@@ -66,7 +69,7 @@ impl ExpireSnapshots {
         validate::expire_snapshots(TASK, &self.spec).into_result()?;
         let context = &self.context;
         let now = host::now();
-        if context.table.delta_root().is_some() {
+        if context.table.format == TableFormat::Delta {
             let skipped = Some("It is a Delta table, whose writers clean its log.".to_owned());
             return Ok((
                 ExpireSnapshotsResult {
@@ -77,7 +80,10 @@ impl ExpireSnapshots {
             ));
         }
         context.check_not_paused()?;
-        let (first, skipped) = context.load_to_change(context.table.load().boxed()).await?;
+        let first = context
+            .unless_stopped(context.table.load_iceberg().boxed())
+            .await?;
+        let skipped = context.replica_skip_reason(&first.identity()).await?;
         if skipped.is_some() {
             return Ok((
                 ExpireSnapshotsResult {
@@ -107,7 +113,7 @@ impl ExpireSnapshots {
 
     async fn expire_from(
         &self,
-        first: &LoadedTable,
+        first: &IcebergTable,
         now: SystemTime,
     ) -> Progressed<ExpireSnapshotsResult> {
         let context = &self.context;
@@ -131,9 +137,9 @@ impl ExpireSnapshots {
 
         // Reading the manifests took time, so the change is worked out again from the latest version, which is quick.
         // A snapshot that has become due meanwhile has not been checked, and is left to the next run.
-        let replan = |latest: &LoadedTable| {
+        let replan = |latest: &IcebergTable| {
             context.check_not_paused()?;
-            guards::check_same_table(first, latest)?;
+            guards::check_same_table(&Table::from(first), &Table::from(latest))?;
             let mut change = retention::select(&latest.metadata, &self.spec, now)?.change;
             change
                 .snapshots
@@ -162,23 +168,29 @@ impl ExpireSnapshots {
     /// Every refusal comes here, before the commit. There is no garbage if nothing expires.
     async fn check_and_plan(
         &self,
-        table: &LoadedTable,
+        table: &IcebergTable,
         now: SystemTime,
     ) -> Result<(Selection, Option<Garbage<'_>>), Error> {
         let context = &self.context;
         let connection = &context.table.connection;
-        guards::check_table(table)?;
+        guards::check_table(&Table::from(table))?;
         let mut places = vec![
             table.location.clone(),
             context.table.commit_directory(table)?,
         ];
-        places.extend((!context.dry_run).then(|| connection.state_location(&table.home())));
+        if !context.dry_run {
+            places.push(
+                StateLocation::of(connection, &table.identity())
+                    .root()
+                    .clone(),
+            );
+        }
         for place in &places {
             guards::check_allowed(connection, place).await?;
         }
         context
             .committer()
-            .check_none_can_land(&table.home())
+            .check_none_can_land(&table.identity())
             .await?;
         let selection = retention::select(&table.metadata, &self.spec, now)?;
         if selection.change.is_empty() {
@@ -188,7 +200,10 @@ impl ExpireSnapshots {
         let others = check_other_histories(context, table, &self.spec.ignore_table_uuids)
             .boxed()
             .await?;
-        context.ownership.check_known(&context.table, table).await?;
+        context
+            .ownership
+            .check_known(&context.table, &Table::from(table))
+            .await?;
         let owned = OwnedPlaces::of(table, self.spec.allow_outside_table);
         let garbage = Garbage::find(
             connection,
@@ -216,16 +231,16 @@ impl ExpireSnapshots {
     /// but that a concurrent commit has made the table retain.
     async fn plan_after_commit(
         &self,
-        base: &LoadedTable,
+        base: &IcebergTable,
         mut garbage: Garbage<'_>,
-    ) -> Result<(LoadedTable, Plan), Error> {
+    ) -> Result<(IcebergTable, Plan), Error> {
         let context = &self.context;
         context
             .committer()
-            .check_none_can_land(&base.home())
+            .check_none_can_land(&base.identity())
             .await?;
-        let table = context.table.load().await?;
-        guards::check_same_table(base, &table)?;
+        let table = context.table.load_iceberg().await?;
+        guards::check_same_table(&Table::from(base), &Table::from(&table))?;
         safeguard!(
             "expiry looks again after its commit",
             garbage.spare(&table).await?,
@@ -238,8 +253,8 @@ impl ExpireSnapshots {
     /// `base` is the version before the commit. Its metadata file is the way back to the files in the trash.
     async fn remove(
         &self,
-        base: &LoadedTable,
-        table: &LoadedTable,
+        base: &IcebergTable,
+        table: &IcebergTable,
         change: &Change,
         plan: Plan,
         result: ExpireSnapshotsResult,
@@ -259,7 +274,10 @@ impl ExpireSnapshots {
             earlier_metadata: Some(base.metadata_location.clone()),
             ..Default::default()
         };
-        let removed = self.context.remove(table, plan, deletion).await?;
+        let removed = self
+            .context
+            .remove(&Table::from(table), plan, deletion)
+            .await?;
         let result = ExpireSnapshotsResult {
             expired_files: removed.doomed.files,
             expired_bytes: removed.doomed.bytes,

@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::catalog::LoadedTable;
 use crate::common::location::{Location, text_key};
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind};
@@ -17,6 +16,7 @@ use crate::iceberg::absolute;
 use crate::iceberg::manifest::ManifestFile;
 use crate::iceberg::metadata::Snapshot;
 use crate::iceberg::reader::{CONCURRENT_READS, Reader, whole};
+use crate::iceberg::table::IcebergTable;
 use crate::removal::OwnedPlaces;
 use crate::storage::Stores;
 use crate::storage::holdings::Holdings;
@@ -32,7 +32,7 @@ type Manifests = BTreeMap<String, ManifestFile>;
 pub struct Replacements<'a> {
     pub stores: &'a Stores,
     pub progress: &'a Progress,
-    pub table: &'a LoadedTable,
+    pub table: &'a IcebergTable,
     pub expiring: &'a BTreeSet<i64>,
     /// About how many files the table references.
     pub table_files: usize,

@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::table::Projection;
+
 const ICEBERG_DEFAULT_MODE: &str = "write.metadata.metrics.default";
 const ICEBERG_COLUMN_MODE: &str = "write.metadata.metrics.column.";
 const ICEBERG_COLUMN_LIMIT: &str = "write.metadata.metrics.max-inferred-column-defaults";
@@ -22,6 +24,14 @@ pub struct BoundedColumns(BTreeSet<String>);
 impl BoundedColumns {
     pub fn contains(&self, name: &str) -> bool {
         self.0.contains(name)
+    }
+
+    /// Selects the metrics of every column, and the bounds of these columns only.
+    pub fn projection(&self) -> Projection {
+        Projection {
+            includes_column_metrics: true,
+            columns_with_bounds: self.0.clone(),
+        }
     }
 
     /// `leaves` has each leaf column's name, and the position of its top-level field in the schema.

@@ -4,84 +4,23 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::scalar::Scalar;
+use super::file::File;
+use super::statistics::{self, ColumnStatistics};
 use crate::common::location::{below, text_key};
+use crate::common::scalar::Scalar;
 use crate::common::{Error, digest};
 use crate::inventory::DEFAULT_SEGMENT;
 use crate::storage::shelf::{Place, Shelf};
-use crate::storage::spool::scratch_failure;
+use crate::table::{DataFile, DeletionVector, FileContent, Schema};
 
 /// A unit's whole key must fit in a row of PostgreSQL's index, which holds about 2,700 bytes.
 const MAX_KEY_BYTES: usize = 512;
 const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'/').add(b'=');
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Content {
-    Data,
-    PositionDeletes,
-    EqualityDeletes,
-}
-
-impl Content {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Data => "data",
-            Self::PositionDeletes => "position_deletes",
-            Self::EqualityDeletes => "equality_deletes",
-        }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct File {
-    pub path: String,
-    /// Where a deletion vector starts in a file that may hold several.
-    pub offset: Option<i64>,
-    pub content: Content,
-    pub format: String,
-    pub size_bytes: Option<i64>,
-    pub row_count: Option<i64>,
-    pub deleted_row_count: Option<i64>,
-    /// No part of a fingerprint, since expiry makes it unknown.
-    #[serde(skip)]
-    pub modified: Option<i64>,
-    /// As JSON, which is shelved as it is.
-    #[serde(skip)]
-    pub statistics: Option<String>,
-}
-
-impl File {
-    /// Three lines, of which the first is the time.
-    fn to_record(&self) -> Result<String, Error> {
-        let modified = self
-            .modified
-            .map(|time| time.to_string())
-            .unwrap_or_default();
-        let json = serde_json::to_string(self).map_err(scratch_failure)?;
-        Ok([
-            &modified,
-            &json,
-            self.statistics.as_deref().unwrap_or_default(),
-        ]
-        .join("\n"))
-    }
-
-    fn from_record(record: &str) -> Result<Self, Error> {
-        let mut lines = record.splitn(3, '\n');
-        let [modified, json, statistics] = [(); 3].map(|()| lines.next().unwrap_or_default());
-        Ok(Self {
-            modified: modified.parse().ok(),
-            statistics: (!statistics.is_empty()).then(|| statistics.to_owned()),
-            ..serde_json::from_str(json).map_err(scratch_failure)?
-        })
-    }
-}
-
 /// A partition field's name and value.
-pub type Part<'a> = (&'a str, Option<Scalar>);
+type Part<'a> = (&'a str, Option<Scalar>);
 
 /// What a segment or a partition stands for. Both are `None` for the files that lie in no partition.
 pub struct Label {
@@ -161,6 +100,43 @@ pub struct Gathered {
     pub shelf: Shelf,
 }
 
+fn to_inventory_file(file: DataFile<'_>) -> File {
+    let mut offset = None;
+    let mut size_bytes = file.size_bytes;
+    let mut deleted_row_count = match file.content {
+        FileContent::PositionDeletes => file.row_count,
+        FileContent::Data | FileContent::EqualityDeletes => Some(0),
+    };
+    match file.deletion_vector {
+        // Several vectors can share a Puffin file, so each counts only with its own size.
+        Some(DeletionVector::Blob {
+            offset: blob_offset,
+            size_bytes: blob_size,
+        }) => {
+            offset = blob_offset;
+            size_bytes = blob_size.or(size_bytes);
+        }
+        Some(DeletionVector::Attached { deleted_rows }) => deleted_row_count = deleted_rows,
+        None => {}
+    }
+    let columns: Vec<(&str, ColumnStatistics)> = file
+        .column_metrics
+        .into_iter()
+        .map(|(name, metrics)| (name, metrics.into()))
+        .collect();
+    File {
+        path: file.path,
+        offset,
+        content: file.content,
+        format: file.format,
+        size_bytes,
+        row_count: file.row_count,
+        deleted_row_count,
+        modified: file.modified_ms,
+        statistics: statistics::to_json(columns.iter().map(|(name, known)| (*name, known))),
+    }
+}
+
 /// Takes files from any thread.
 #[derive(Clone, Default)]
 pub struct Gatherer(Arc<Mutex<Gathered>>);
@@ -170,7 +146,18 @@ impl Gatherer {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn add(&self, parts: &[Part<'_>], file: &File) -> Result<(), Error> {
+    /// Returns a function that adds a live file of the table with this schema.
+    pub fn visitor(&self, schema: Schema) -> impl Fn(DataFile<'_>) -> Result<(), Error> + use<> {
+        let gatherer = self.clone();
+        move |mut file: DataFile<'_>| {
+            let names = schema.partition_field_names(file.spec_id);
+            let values = std::mem::take(&mut file.partition);
+            let parts: Vec<Part<'_>> = names.into_iter().zip(values).collect();
+            gatherer.add(&parts, &to_inventory_file(file))
+        }
+    }
+
+    fn add(&self, parts: &[Part<'_>], file: &File) -> Result<(), Error> {
         let (first, record) = (&parts[..parts.len().min(1)], file.to_record()?);
         let (segment, partition) = (key_of(first), key_of(parts));
         let timeless = record.trim_start_matches(|character| character != '\n');

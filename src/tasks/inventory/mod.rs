@@ -2,13 +2,12 @@
 
 mod bounds;
 mod delta;
+mod file;
 mod gathered;
 mod iceberg;
 mod plan;
 mod row_groups;
-mod scalar;
 mod statistics;
-mod subject;
 mod units;
 
 use std::collections::BTreeMap;
@@ -16,11 +15,9 @@ use std::collections::BTreeMap;
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
-use self::delta::DeltaSubject;
+use self::bounds::BoundedColumns;
 use self::gathered::Gatherer;
-use self::iceberg::IcebergSubject;
 use self::plan::{Heading, Plan};
-use self::subject::Subject;
 use super::TaskError;
 use super::context::TaskContext;
 use crate::api::{UpdateInventoryResult, UpdateInventorySpec};
@@ -28,6 +25,7 @@ use crate::catalog::TableHandle;
 use crate::common::{Error, ErrorKind, host};
 use crate::inventory::recorded::Recorded;
 use crate::inventory::{Inventory, ROWS_PER_INSERT, TableKey, Transaction, Unit};
+use crate::table::Table;
 
 const ATTEMPTS: usize = 5;
 
@@ -105,29 +103,43 @@ impl UpdateInventory {
 
     /// `None` if nothing has changed.
     async fn plan(&self, key: &TableKey, recorded: &Recorded) -> Result<Option<Plan>, Error> {
-        let (table, stores) = (&self.context.table, self.context.table.connection.stores());
-        let subject: Box<dyn Subject> = match table.delta_root() {
-            Some(root) => {
-                Box::new(DeltaSubject::load(stores, root, self.spec.column_bounds).await?)
-            }
-            None => Box::new(IcebergSubject::load(table, self.spec.column_bounds).await?),
-        };
-        let heading = Heading::new(subject.as_ref(), key, self.spec.level);
+        let stores = self.context.table.connection.stores();
+        let table = Table::load_to_read(&self.context.table).await?;
+        let heading = self.heading(&table, key).await?;
         if heading.source.is_recorded_as(&recorded.table) {
             return Ok(None);
         }
+        let schema = table.schema(stores).await?;
         let gatherer = Gatherer::default();
-        subject
-            .gather(stores, &self.context.progress, &gatherer)
+        let gather = gatherer.visitor(schema.clone());
+        let projection = heading.bounded.projection();
+        table
+            .live_files(stores, &self.context.progress, projection, gather)
+            .boxed()
             .await?;
-        Plan::new(
-            heading,
-            gatherer.finish(),
-            recorded,
-            (stores, &subject.column_names()),
-        )
-        .await
-        .map(Some)
+        let plan = Plan::new(heading, gatherer.finish(), recorded, stores, &schema).await?;
+        Ok(Some(plan))
+    }
+
+    /// Describes the table without reading its files. While this stays the same, so do the files.
+    async fn heading(&self, table: &Table, key: &TableKey) -> Result<Heading, Error> {
+        let unit;
+        let mut bounded;
+        match table {
+            Table::Iceberg(table) => {
+                let schema = table.schema(self.context.table.connection.stores()).await?;
+                unit = iceberg::describe(table, &schema, Unit::table(key));
+                bounded = iceberg::bounded_columns(table, &schema);
+            }
+            Table::Delta(table) => {
+                unit = delta::describe(table, Unit::table(key));
+                bounded = delta::bounded_columns(table, &table.schema()?);
+            }
+        }
+        if !self.spec.column_bounds {
+            bounded = BoundedColumns::default();
+        }
+        Ok(Heading::new(unit, bounded, self.spec.level))
     }
 }
 

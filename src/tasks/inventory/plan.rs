@@ -9,15 +9,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::bounds::BoundedColumns;
-use super::gathered::{File, FileReader, Gathered, Segment};
+use super::file::File;
+use super::gathered::{FileReader, Gathered, Segment};
 use super::row_groups::{self, RowGroup};
-use super::subject::{ColumnNames, Subject};
 use crate::api::{InventoryLevel, UpdateInventoryResult};
 use crate::common::{Error, digest};
 use crate::inventory::recorded::{Group, Recorded};
-use crate::inventory::{Column, TableKey, Unit};
+use crate::inventory::{Column, Unit};
 use crate::storage::Stores;
 use crate::storage::spool::Spool;
+use crate::table::Schema;
 
 /// Raising it has every table recorded again.
 const RECORDING_VERSION: u32 = 2;
@@ -50,14 +51,13 @@ pub struct Heading {
     pub unit: Unit,
     pub source: Source,
     level: InventoryLevel,
-    bounded: BoundedColumns,
+    pub bounded: BoundedColumns,
 }
 
 impl Heading {
-    pub fn new(subject: &dyn Subject, key: &TableKey, level: InventoryLevel) -> Self {
-        let unit = subject.describe(Unit::table(key));
+    pub fn new(unit: Unit, bounded: BoundedColumns, level: InventoryLevel) -> Self {
         let cells: Vec<_> = Column::ALL.iter().map(|column| unit.get(*column)).collect();
-        let bounded = subject.bounded_columns().clone();
+
         Self {
             source: Source::of(level, &json!([cells, bounded])),
             unit,
@@ -102,7 +102,8 @@ impl Plan {
         heading: Heading,
         mut gathered: Gathered,
         recorded: &Recorded,
-        (stores, names): (&Stores, &ColumnNames),
+        stores: &Stores,
+        schema: &Schema,
     ) -> Result<Self, Error> {
         let (mut changed, mut spool) = (BTreeMap::new(), Spool::default());
         let mut kept_units = 0;
@@ -122,7 +123,7 @@ impl Plan {
             let keys = changed.keys().cloned().collect();
             let bounded = &heading.bounded;
             let mut footers = stream::iter(files_of(&mut gathered, keys, heading.root()))
-                .map(|file| async move { row_groups::read(stores, names, bounded, file?).await })
+                .map(|file| async move { row_groups::read(stores, schema, bounded, file?).await })
                 .buffered(CONCURRENT_FOOTERS)
                 .boxed();
             while let Some(groups) = footers.try_next().await? {

@@ -6,13 +6,13 @@ use parquet::schema::types::ColumnDescriptor;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::BoundedColumns;
-use super::gathered::File;
-use super::scalar::{Kind, MICROS, MILLIS, NANOS};
+use super::file::File;
 use super::statistics::{self, ColumnStatistics};
-use super::subject::ColumnNames;
 use crate::common::location::Location;
+use crate::common::scalar::{Kind, MICROS, MILLIS, NANOS};
 use crate::common::{Error, ErrorKind};
 use crate::storage::{Stores, footer};
+use crate::table::Schema;
 
 #[derive(Serialize, Deserialize)]
 pub struct RowGroup {
@@ -106,34 +106,27 @@ fn statistics_of(chunk: &ColumnChunkMetaData, has_bounds: bool) -> ColumnStatist
     known
 }
 
-impl ColumnNames {
-    /// `None` for a column that the table does not have.
-    fn of(&self, column: &ColumnDescriptor) -> Option<String> {
-        let (info, path) = (column.self_type().get_basic_info(), column.path().parts());
-        match self {
-            Self::ById(names) if info.has_id() => names.get(&info.id().into()).cloned(),
-            Self::ById(_) => Some(path.join(".")),
-            Self::ByPath(names) => (1..=path.len()).find_map(|depth| {
-                let name = std::slice::from_ref(names.get(&path[..depth])?);
-                Some([name, &path[depth..]].concat().join("."))
-            }),
-        }
-    }
-
-    fn statistics(&self, group: &RowGroupMetaData, bounded: &BoundedColumns) -> Option<String> {
-        let named = |chunk: &ColumnChunkMetaData| {
-            let name = self.of(chunk.column_descr())?;
-            let known = statistics_of(chunk, bounded.contains(&name));
-            Some((name, known))
-        };
-        let columns: Vec<_> = group.columns().iter().filter_map(named).collect();
-        statistics::to_json(columns.iter().map(|(name, known)| (name.as_str(), known)))
-    }
+/// Returns the statistics of the columns that the table still has, under their current names.
+fn group_statistics(
+    group: &RowGroupMetaData,
+    schema: &Schema,
+    bounded: &BoundedColumns,
+) -> Option<String> {
+    let named = |chunk: &ColumnChunkMetaData| {
+        let column = chunk.column_descr();
+        let info = column.self_type().get_basic_info();
+        let field_id = info.has_id().then(|| info.id().into());
+        let name = schema.column_name(field_id, column.path().parts())?;
+        let known = statistics_of(chunk, bounded.contains(&name));
+        Some((name, known))
+    };
+    let columns: Vec<_> = group.columns().iter().filter_map(named).collect();
+    statistics::to_json(columns.iter().map(|(name, known)| (name.as_str(), known)))
 }
 
 pub async fn read(
     stores: &Stores,
-    names: &ColumnNames,
+    schema: &Schema,
     bounded: &BoundedColumns,
     (segment, file, identifier): (String, File, String),
 ) -> Result<Vec<RowGroup>, Error> {
@@ -163,7 +156,7 @@ pub async fn read(
             .try_fold(0_i64, |sum, chunk| sum.checked_add(chunk.compressed_size())),
         row_count: group.num_rows(),
         modified: file.modified,
-        statistics: names.statistics(group, bounded),
+        statistics: group_statistics(group, schema, bounded),
     };
     Ok(footer.row_groups().iter().zip(0..).map(row_group).collect())
 }

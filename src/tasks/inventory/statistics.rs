@@ -8,9 +8,11 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::gathered::{Content, File};
-use super::scalar::Scalar;
+use super::file::File;
+use crate::common::column_metrics::ColumnMetrics;
+use crate::common::scalar::Scalar;
 use crate::inventory::Unit;
+use crate::table::FileContent;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(bound(serialize = "R: Serialize + Deref<Target = RawValue>"))]
@@ -30,6 +32,20 @@ pub struct ColumnStatistics<R = Box<RawValue>> {
     /// Then it lacks bounds without making those of other files unknown.
     #[serde(skip)]
     has_no_values: bool,
+}
+
+impl From<ColumnMetrics> for ColumnStatistics {
+    fn from(metrics: ColumnMetrics) -> Self {
+        Self {
+            min: metrics.lower_bound,
+            max: metrics.upper_bound,
+            null_count: metrics.null_count,
+            nan_count: metrics.nan_count,
+            value_count: metrics.value_count,
+            size_bytes: metrics.size_bytes,
+            has_no_values: false,
+        }
+    }
 }
 
 /// With a NUL, PostgreSQL could not read the column as JSON.
@@ -137,14 +153,14 @@ impl Totals {
 
     /// It borrows the file's names and bounds, and copies only those that it keeps.
     pub fn add_file(&mut self, file: &File) {
-        let rows = if file.content == Content::Data {
+        let rows = if file.content == FileContent::Data {
             file.row_count
         } else {
             Some(0)
         };
         self.add(Self {
             files: 1,
-            delete_files: (file.content != Content::Data).into(),
+            delete_files: (file.content != FileContent::Data).into(),
             size_bytes: file.size_bytes,
             rows,
             deleted_rows: file.deleted_row_count,

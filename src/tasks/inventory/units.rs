@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::gathered::{File, FileReader, Label};
+use super::file::File;
+use super::gathered::{FileReader, Label};
 use super::plan::Plan;
 use super::row_groups::RowGroup;
 use super::statistics::Totals;
@@ -26,7 +27,7 @@ fn of_file(file: File, partition: &Label, unit: Unit) -> Unit {
         deleted_row_count: file.deleted_row_count,
         last_modified_time: file.modified,
         partition_values: partition.values.clone(),
-        content: Some(file.content.name().to_owned()),
+        content: Some(file.content_name().to_owned()),
         file_format: Some(file.format),
         columns_statistics: file.statistics,
         ..in_file(file.path, unit)

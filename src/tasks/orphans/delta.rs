@@ -12,20 +12,16 @@ use super::neighbours::{Evidence, NestedTables};
 use super::owned::OwnedPaths;
 use super::scope::{Layout, Scope};
 use super::strays::{self, Content, ListedFile};
-use super::unlisted::{self, Reach};
+use super::unlisted;
+use super::versions::ScannedVersions;
 use crate::api::DeleteOrphanFilesSpec;
-use crate::catalog::TableState;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, duration, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
-use crate::delta::consistency::{Origin, Verdict};
 use crate::delta::log::LOG_FOLDER;
-use crate::delta::paths::Named;
-use crate::delta::reach::{self, Need};
-use crate::delta::snapshot::Snapshot;
-use crate::iceberg::reach::{Role, Visit};
+use crate::delta::table::DeltaTable;
 use crate::removal::guards;
-use crate::storage::Stores;
+use crate::table::{LogRules, Table};
 use crate::tasks::{TaskContext, delta_log};
 
 /// Where UniForm keeps its Iceberg metadata.
@@ -33,7 +29,7 @@ const UNIFORM_FOLDER: &str = "metadata";
 
 fn cutoff(
     spec: &DeleteOrphanFilesSpec,
-    table: &Snapshot,
+    table: &DeltaTable,
     now: SystemTime,
 ) -> Result<SystemTime, Error> {
     let Some(older_than) = &spec.older_than else {
@@ -58,7 +54,7 @@ fn cutoff(
     Ok(cutoff.min(now))
 }
 
-fn has_uniform(table: &Snapshot, format: &str) -> bool {
+fn has_uniform(table: &DeltaTable, format: &str) -> bool {
     let formats = table
         .head
         .metadata
@@ -71,7 +67,7 @@ fn has_uniform(table: &Snapshot, format: &str) -> bool {
     })
 }
 
-fn layout(table: &Snapshot) -> Layout {
+fn layout(table: &DeltaTable) -> Layout {
     let partitions = table
         .head
         .metadata
@@ -94,54 +90,9 @@ fn layout(table: &Snapshot) -> Layout {
     }
 }
 
-/// Passes on the files that are needed, and hands the others to `release`.
-fn sort_out(visit: &mut impl Visit, mut release: impl FnMut(Location) + Send) -> impl reach::Visit {
-    move |file: Named, need| match need {
-        Need::Live => visit(&file.location.as_ref(), Role::Head, 0),
-        Need::Retained => visit(&file.location.as_ref(), Role::History, 0),
-        Need::Released => {
-            release(file.location);
-            Ok(())
-        }
-    }
-}
-
-/// The table as it was before the listing, and as it is now. What either needs is live.
-struct Versions {
-    first: Snapshot,
-    latest: Snapshot,
-    cutoff_ms: i64,
-    origin: Origin,
-}
-
-impl Versions {
-    async fn walk_first(
-        &self,
-        stores: &Stores,
-        visit: &mut impl reach::Visit,
-    ) -> Result<Verdict, Error> {
-        self.first
-            .walk_and_examine(stores, self.cutoff_ms, self.origin, visit)
-            .await
-    }
-
-    async fn walk_newer(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Error> {
-        self.latest
-            .walk_since(stores, self.first.head.version, &mut sort_out(visit, drop))
-            .await
-    }
-}
-
-impl Reach for Versions {
-    async fn walk_again(&self, stores: &Stores, visit: &mut impl Visit) -> Result<(), Error> {
-        self.walk_first(stores, &mut sort_out(visit, drop)).await?;
-        self.walk_newer(stores, visit).await
-    }
-}
-
 async fn nested_tables(
     context: &TaskContext,
-    table: &Snapshot,
+    table: &DeltaTable,
     evidence: Evidence,
     mut tables: NestedTables<'_>,
 ) -> Result<BTreeSet<String>, Error> {
@@ -170,7 +121,7 @@ async fn nested_tables(
             ),
         _ => tables.note_foreign(file, content, false),
     };
-    strays::read_nested(context, &table.home(), &files, note).await?;
+    strays::read_nested(context, &table.identity(), &files, note).await?;
     Ok(tables.nested)
 }
 
@@ -178,60 +129,68 @@ async fn nested_tables(
 pub async fn plan(
     context: &TaskContext,
     spec: &DeleteOrphanFilesSpec,
-    first: Snapshot,
+    first: DeltaTable,
     started: SystemTime,
 ) -> Result<Planned, Error> {
-    let (connection, home) = (&context.table.connection, first.home());
-    guards::check_table(&first)?;
+    let (connection, identity) = (&context.table.connection, first.identity());
+    guards::check_table(&Table::from(&first))?;
     first.head.protocol.check_vacuum_allowed(&first.root)?;
     let (stores, cutoff_time) = (connection.stores(), cutoff(spec, &first, started)?);
-    let scope = Scope::new(connection, &home, layout(&first), spec).await?;
-    context.committer().check_none_can_land(&home).await?;
+    let scope = Scope::new(connection, &identity, layout(&first), spec).await?;
+    context.committer().check_none_can_land(&identity).await?;
 
     let cutoff_ms = DateTime::<Utc>::from(cutoff_time).timestamp_millis();
     let origin = delta_log::origin(connection, &first).await?;
-    let mut versions = Versions {
-        latest: first.clone(),
-        first,
-        cutoff_ms,
-        origin,
+    let mut versions = ScannedVersions {
+        first: Table::from(&first),
+        newer: None,
+        log_rules: Some(LogRules { cutoff_ms, origin }),
     };
+    let mut walker = versions.walker(stores, &context.progress);
     let (mut live, mut released) = (LiveSet::new(&scope.root, spec), HashSet::new());
     let release = |file: Location| _ = released.insert(file.key());
     let list = Listing::of(&scope, live.hasher.clone(), &context.progress);
     let walk = async {
-        versions
-            .walk_first(stores, &mut sort_out(&mut live.inserter(), release))
+        walker
+            .walk_and_release(&versions.first, &mut live.inserter(), release)
             .await
     };
     let (mut listing, verdict) = tokio::try_join!(list, walk)?;
     let unreferenced = sift(&mut listing, &scope, &mut live)?;
-    let evidence =
-        Evidence::gather(connection, &home.location, Vec::new(), &scope, &mut listing).await?;
+    let evidence = Evidence::gather(
+        connection,
+        &identity.location,
+        Vec::new(),
+        &scope,
+        &mut listing,
+    )
+    .await?;
     let tables = NestedTables {
-        own: &home.location,
+        own: &identity.location,
         scope: &scope,
         ignored_uuids: &spec.ignore_table_uuids,
         nested: BTreeSet::new(),
     };
-    let nested = nested_tables(context, &versions.first, evidence, tables).await?;
+    let nested = nested_tables(context, &first, evidence, tables).await?;
 
     // Reading all that can take long, and whatever has become needed by now stays.
-    context.committer().check_none_can_land(&home).await?;
-    versions.latest = Snapshot::load(stores, &home.location).await?;
-    let Versions { first, latest, .. } = &versions;
-    guards::check_same_table(first, latest)?;
+    context.committer().check_none_can_land(&identity).await?;
+    let latest = DeltaTable::load(stores, &identity.location).await?;
+    guards::check_same_table(&versions.first, &Table::from(&latest))?;
     latest.head.protocol.check_vacuum_allowed(&latest.root)?;
-    let keeps_more = cutoff(spec, latest, started)? < cutoff_time
-        || (has_uniform(latest, "iceberg") && !has_uniform(first, "iceberg"));
+    let keeps_more = cutoff(spec, &latest, started)? < cutoff_time
+        || (has_uniform(&latest, "iceberg") && !has_uniform(&first, "iceberg"));
     if keeps_more || latest.head.version < first.head.version {
         let message = format!(
             "The table at {} changed what it keeps during the run. Run again.",
-            home.location
+            identity.location
         );
         return Err(Error::new(ErrorKind::ReadFailed, message));
     }
-    versions.walk_newer(stores, &mut live.inserter()).await?;
+    versions.newer = Some(Table::from(&latest));
+    versions
+        .walk_newer(&mut walker, &mut live.inserter())
+        .await?;
     unlisted::account_for(
         stores,
         &versions,
@@ -279,13 +238,10 @@ pub async fn plan(
         unreferenced,
     };
     let planned = scan
-        .conclude(Box::new(versions.latest.clone()), terms, started)
+        .conclude(versions.into_latest(), terms, started)
         .await?;
     if must_check_outside && planned.plan.doomed.files > 0 {
-        versions
-            .latest
-            .check_replacements_outside(stores, &scanned)
-            .await?;
+        latest.check_replacements_outside(stores, &scanned).await?;
     }
     Ok(planned)
 }

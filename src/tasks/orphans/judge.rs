@@ -15,15 +15,16 @@ use super::unlisted::check_listing_shows_table;
 use crate::api::globs::glob_set;
 use crate::api::ownership::places::with_parents;
 use crate::api::{DeleteOrphanFilesSpec, PrefixMismatchMode};
-use crate::catalog::TableState;
 use crate::common::location::{Location, PlaceKey, below};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
-use crate::removal::trash::{self, Due, DueBatches};
+use crate::removal::trash::{Due, DueBatches};
 use crate::removal::{Age, Candidate, Keep, Plan, Provenance};
+use crate::state::StateLocation;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::can_copy;
 use crate::storage::{Entry, EntryKind};
+use crate::table::Table;
 use crate::tasks::TaskContext;
 
 /// How long a write may take.
@@ -31,11 +32,12 @@ pub const SHORTEST_SAFE_AGE: Duration = Duration::from_hours(24);
 const BATCH_ENTRIES: usize = 4096;
 
 pub struct Planned {
-    pub table: Box<dyn TableState>,
+    pub table: Table,
     pub plan: Plan,
     pub due: Due,
     pub listed_files: i64,
-    pub change_data_files: i64,
+    /// It is `None` for an Iceberg table, which has no change data files.
+    pub change_data_files: Option<i64>,
     /// For the report's first line.
     pub details: serde_json::Value,
 }
@@ -107,7 +109,7 @@ impl Scan<'_> {
     /// `table` is the latest version that `live` holds the files of.
     pub async fn conclude(
         self,
-        table: Box<dyn TableState>,
+        table: Table,
         terms: Terms,
         started: SystemTime,
     ) -> Result<Planned, Error> {
@@ -121,60 +123,52 @@ impl Scan<'_> {
         } = self;
         let connection = &context.table.connection;
         let listed_files = listing.files;
-        check_listing_shows_table(table.as_ref(), &scope, &live, &listing, spec)?;
-        let (home, exclude) = (
-            table.home(),
+        check_listing_shows_table(&table, &scope, &live, &listing, spec)?;
+        let (identity, exclude) = (
+            table.identity(),
             glob_set(&spec.exclude).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
         );
         let trash = (!crate::api::task::Spec::settings(spec)?
             .keep_in_trash()
             .is_zero())
-        .then(|| trash::root(connection, &home));
+        .then(|| StateLocation::of(connection, &identity).trash());
         let judge = Judge {
             spec,
             trash,
-            table: &home.location,
+            table: &identity.location,
             scope: &scope,
             live: &live,
             terms: &terms,
             exclude,
         };
-        let mut plan = Plan::new(connection, table.as_ref(), scope.root.clone()).await?;
+        let mut plan = Plan::new(connection, &table, scope.root.clone()).await?;
         judge.fill(&mut plan, &mut unreferenced).await?;
         safeguard!(
             "a scan keeps what other tables use",
             context
                 .ownership
-                .protect(&context.table, table.as_ref(), Some(&scope.root), &mut plan)
+                .protect(&context.table, &table, Some(&scope.root), &mut plan)
                 .await?,
             plan.is_checked_against_other_tables = true
         );
 
         // The plan is complete here. Any step that keeps more files must come before this check.
         check_orphan_share(&mut plan, &scope, &terms, spec, listed_files)?;
-        let is_delta = context.table.delta_root().is_some();
-        let change_data_files = if is_delta {
-            count_change_data(&mut plan, &home.location)?
-        } else {
-            0
+        let change_data_files = match &table {
+            Table::Iceberg(_) => None,
+            Table::Delta(table) => Some(count_change_data(&mut plan, &table.root)?),
         };
         let is_needed = |file: &Location| {
             live.has_path_of(file)
                 || terms.is_in_doubt(file)
                 || terms.other_histories.contains(file)
         };
-        let due = DueBatches::find(
-            connection,
-            table.as_ref(),
-            &spec.ignore_table_uuids,
-            started,
-        )
-        .await?;
-        let mut due = due.into_due(connection, table.as_ref(), is_needed).await?;
+        let due = DueBatches::find(connection, &table, &spec.ignore_table_uuids, started).await?;
+        let mut due = due.into_due(connection, &table, is_needed).await?;
         if let Some(copies) = &mut due.plan {
             context
                 .ownership
-                .protect(&context.table, table.as_ref(), Some(&scope.root), copies)
+                .protect(&context.table, &table, Some(&scope.root), copies)
                 .await?;
         }
 

@@ -8,7 +8,7 @@ use foldhash::fast::FixedState;
 
 use crate::api::DeleteOrphanFilesSpec;
 use crate::common::location::{Location, LocationRef, below, normalise};
-use crate::iceberg::reach::{Role, Visit};
+use crate::common::references::{Role, Visit};
 use crate::storage::Entry;
 
 /// Some reference to the path has the scan's scheme and authority.

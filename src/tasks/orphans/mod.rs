@@ -11,6 +11,7 @@ mod owned;
 mod scope;
 mod strays;
 mod unlisted;
+mod versions;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -24,9 +25,9 @@ use super::context::{Deletion, Progressed, TaskContext};
 use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, TrashSpec, validate};
 use crate::catalog::TableHandle;
 use crate::common::host;
-use crate::delta::snapshot::Snapshot;
 use crate::removal::DeleteFunction;
 use crate::removal::trash::Takes;
+use crate::table::Table;
 
 const TASK: &str = "deleteOrphanFiles";
 
@@ -111,23 +112,10 @@ impl DeleteOrphanFiles {
         validate::delete_orphan_files(TASK, &self.spec).into_result()?;
         let (context, started) = (&self.context, host::now());
         context.check_not_paused()?;
-        let (planning, skipped) = match context.table.delta_root() {
-            Some(root) => {
-                let load = Snapshot::load(context.table.connection.stores(), root);
-                let (table, skipped) = context.load_to_change(load.boxed()).await?;
-                (
-                    delta::plan(context, &self.spec, table, started).boxed(),
-                    skipped,
-                )
-            }
-            None => {
-                let (table, skipped) = context.load_to_change(context.table.load().boxed()).await?;
-                (
-                    iceberg::plan(context, &self.spec, table, started).boxed(),
-                    skipped,
-                )
-            }
-        };
+        let table = context
+            .unless_stopped(Table::load(&context.table).boxed())
+            .await?;
+        let skipped = context.replica_skip_reason(&table.identity()).await?;
         if skipped.is_some() {
             return Ok((
                 DeleteOrphanFilesResult {
@@ -137,11 +125,15 @@ impl DeleteOrphanFiles {
                 None,
             ));
         }
+        let planning = match table {
+            Table::Iceberg(table) => iceberg::plan(context, &self.spec, table, started).boxed(),
+            Table::Delta(table) => delta::plan(context, &self.spec, table, started).boxed(),
+        };
         let planned = context.unless_stopped(planning).await?;
         let emptied = context
             .empty_trash(
                 TASK,
-                planned.table.as_ref(),
+                &planned.table,
                 planned.due,
                 self.spec.max_concurrent_deletes,
             )
@@ -161,16 +153,13 @@ impl DeleteOrphanFiles {
         };
         let removed = self
             .context
-            .remove(planned.table.as_ref(), planned.plan, deletion)
+            .remove(&planned.table, planned.plan, deletion)
             .await?;
         let result = DeleteOrphanFilesResult {
             listed_files: planned.listed_files,
             orphan_files: removed.doomed.files,
             orphan_bytes: removed.doomed.bytes,
-            change_data_files: context
-                .table
-                .delta_root()
-                .map(|_| planned.change_data_files),
+            change_data_files: planned.change_data_files,
             deleted_files: removed.deleted.files,
             deleted_bytes: removed.deleted.bytes,
             failed_files: removed.failed.files,

@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::catalog::LoadedTable;
 use crate::common::Error;
 use crate::common::location::below;
 use crate::delta::CHANGE_DATA_FOLDER;
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
 use crate::iceberg::flink;
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES, is_metadata_file};
+use crate::iceberg::table::IcebergTable;
 
 const DATA_EXTENSIONS: [&str; 4] = [".parquet", ".orc", ".avro", ".puffin"];
 const METADATA_EXTENSIONS: [&str; 3] = [".avro", ".stats", ".puffin"];
@@ -29,7 +29,7 @@ pub enum OwnedPaths {
 }
 
 impl OwnedPaths {
-    pub fn of_iceberg(table: &LoadedTable) -> Result<Self, Error> {
+    pub fn of_iceberg(table: &IcebergTable) -> Result<Self, Error> {
         let metadata = &table.metadata;
         let mut paths = IcebergPaths {
             folders: vec!["data".to_owned(), "metadata".to_owned()],
@@ -52,7 +52,7 @@ impl OwnedPaths {
         Ok(Self::Iceberg(paths))
     }
 
-    pub fn of_delta(table: &Snapshot) -> Self {
+    pub fn of_delta(table: &DeltaTable) -> Self {
         let metadata = &table.head.metadata;
         let physical_names = physical_partition_names(table).unwrap_or_default();
         let names = metadata.partition_columns.iter().chain(&physical_names);
@@ -201,7 +201,7 @@ fn random_prefix_length(properties: &BTreeMap<String, String>) -> Option<usize> 
 }
 
 /// With column mapping, a partition folder has the physical name of its column.
-fn physical_partition_names(table: &Snapshot) -> Option<Vec<String>> {
+fn physical_partition_names(table: &DeltaTable) -> Option<Vec<String>> {
     let metadata = &table.head.metadata;
     let action = serde_json::to_value(metadata).ok()?;
     let schema: Value = serde_json::from_str(action.get("schemaString")?.as_str()?).ok()?;

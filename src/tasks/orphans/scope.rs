@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use super::owned::OwnedPaths;
 use crate::api::DeleteOrphanFilesSpec;
-use crate::catalog::{Connection, Home, STATE_FOLDER};
+use crate::catalog::Connection;
 use crate::common::location::{Location, below};
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
+use crate::state::{StateLocation, is_in_default_folder};
 use crate::storage::Store;
+use crate::table::TableIdentity;
 
 #[derive(Clone)]
 pub struct Scope {
@@ -37,7 +39,7 @@ fn not_allowed(message: String) -> Error {
 impl Scope {
     pub async fn new(
         connection: &Connection,
-        table: &Home,
+        table: &TableIdentity,
         layout: Layout,
         spec: &DeleteOrphanFilesSpec,
     ) -> Result<Self, Error> {
@@ -80,10 +82,10 @@ impl Scope {
             let place = store.real_location(&place).await?;
             reserved.extend(below(real_root.path(), place.path()).map(str::to_owned));
         }
-        let state = connection.state_location(table);
+        let state = StateLocation::of(connection, table);
         if reserved.contains(&String::new())
-            || state.contains(&root)
-            || root.path().split('/').any(|name| name == STATE_FOLDER)
+            || state.root().contains(&root)
+            || is_in_default_folder(&root)
         {
             return Err(not_allowed(format!(
                 "{root} holds Lakewarden's own records, which are never scanned. \

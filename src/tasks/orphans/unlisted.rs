@@ -5,29 +5,21 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::listing::Listing;
 use super::live::LiveSet;
 use super::scope::Scope;
+use super::versions::ScannedVersions;
 use crate::api::DeleteOrphanFilesSpec;
-use crate::catalog::TableState;
 use crate::common::location::{Location, LocationRef, below};
+use crate::common::references::Role;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES};
-use crate::iceberg::reach::{Role, Visit};
 use crate::iceberg::reader::CONCURRENT_READS;
 use crate::storage::Stores;
 use crate::storage::spool::Spool;
-
-/// Can go through all the live files once more.
-pub trait Reach: Sync {
-    fn walk_again(
-        &self,
-        stores: &Stores,
-        visit: &mut impl Visit,
-    ) -> impl Future<Output = Result<(), Error>> + Send;
-}
+use crate::table::Table;
 
 /// Fails if the listing holds none of the table's own files. It is then the listing of some other directory, or it
 /// spells names differently from the metadata, and every live file would look orphaned.
 pub fn check_listing_shows_table(
-    table: &dyn TableState,
+    table: &Table,
     scope: &Scope,
     live: &LiveSet,
     listing: &Listing,
@@ -70,7 +62,7 @@ pub fn check_listing_shows_table(
 }
 
 /// Whether the table's properties send both its data and its metadata outside `root`.
-fn writes_elsewhere(table: &dyn TableState, root: &Location) -> bool {
+fn writes_elsewhere(table: &Table, root: &Location) -> bool {
     let is_outside = |property: &str| {
         let path = table
             .properties()
@@ -88,7 +80,7 @@ fn writes_elsewhere(table: &dyn TableState, root: &Location) -> bool {
 /// The set holds no names, so this reads the manifests or the log again; a healthy table without links never needs that.
 pub async fn account_for(
     stores: &Stores,
-    reach: &impl Reach,
+    versions: &ScannedVersions,
     scope: &Scope,
     live: &mut LiveSet,
     has_links: bool,
@@ -112,7 +104,7 @@ pub async fn account_for(
         }
         Ok(())
     };
-    reach.walk_again(stores, &mut note).await?;
+    versions.walk_again(stores, &mut note).await?;
 
     let real_root = scope.store.real_location(&scope.root).await?;
     for batch in unlisted.batches(1024)? {

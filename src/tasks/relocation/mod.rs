@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::plan::{Relocation, manifests_of, read_manifest};
 use crate::api::prefixes::Prefixes;
-use crate::catalog::{LoadedTable, Version};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::rewrite::moved;
+use crate::iceberg::table::IcebergTable;
+use crate::iceberg::version::Version;
 use crate::iceberg::{FormatError, absolute};
 use crate::storage::Stores;
 
@@ -65,7 +66,7 @@ pub trait Destination: Sync {
 
 /// The version that `name` picks from the table's log, or else the current one.
 pub async fn end_version(
-    table: &LoadedTable,
+    table: &IcebergTable,
     name: Option<&str>,
     stores: &Stores,
 ) -> Result<Version, Error> {

@@ -6,7 +6,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Destination, Moved, Plain};
 use crate::api::prefixes::Prefixes;
-use crate::catalog::LoadedTable;
 use crate::common::location::PlaceKey;
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind};
@@ -14,6 +13,7 @@ use crate::iceberg::manifest::ManifestFile;
 use crate::iceberg::reader::{CONCURRENT_READS, Listed, Reader, whole};
 use crate::iceberg::rewrite::deletes::DeleteFormat;
 use crate::iceberg::rewrite::manifest::{LiveFile, live_files};
+use crate::iceberg::table::IcebergTable;
 use crate::iceberg::totals::Shortfalls;
 use crate::removal::Tally;
 use crate::storage::spool::Spool;
@@ -43,7 +43,7 @@ pub struct Relocation {
 
 /// The distinct manifests of the snapshots that `wants`. It reads every list, since they vouch for one another.
 pub async fn manifests_of(
-    table: &LoadedTable,
+    table: &IcebergTable,
     reader: &Reader<'_>,
     mut wants: impl FnMut(Option<&str>, i64) -> Result<bool, Error> + Send,
 ) -> Result<BTreeMap<String, ManifestFile>, Error> {
@@ -77,7 +77,7 @@ pub async fn manifests_of(
 impl Relocation {
     /// Writes nothing, and refuses every path and format that it meets and could not rewrite.
     pub async fn plan(
-        end: &LoadedTable,
+        end: &IcebergTable,
         prefixes: &Prefixes,
         reader: &Reader<'_>,
         destination: &impl Destination,

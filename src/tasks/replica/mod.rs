@@ -5,14 +5,18 @@ mod target;
 
 pub use self::records::{Publication, Record, Records, Signature};
 pub use self::target::Target;
-use crate::catalog::{Home, Source, TableHandle, TableState, Version};
+use crate::api::TableFormat;
+use crate::catalog::{Source, TableHandle};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
+use crate::iceberg::version::Version;
+use crate::state::StateLocation;
+use crate::table::{Table, TableIdentity};
 
 pub struct Replica {
     pub record: Record,
-    pub home: Home,
+    pub identity: TableIdentity,
     pub is_promoted: bool,
     /// Its entry in this catalog, which may not exist, or else its directory.
     pub handle: TableHandle,
@@ -27,14 +31,17 @@ fn damaged(error: String) -> Error {
 
 impl Replica {
     /// `table` is what `handle` loads, if it does.
-    async fn find(handle: &TableHandle, table: Option<&Home>) -> Result<Option<Self>, Error> {
+    async fn find(
+        handle: &TableHandle,
+        table: Option<&TableIdentity>,
+    ) -> Result<Option<Self>, Error> {
         let connection = &handle.connection;
         let places = match (table, &handle.source) {
-            (Some(table), _) => vec![connection.state_location(table)],
+            (Some(table), _) => vec![StateLocation::of(connection, table)],
             (None, Source::Storage(directory)) => {
-                connection.state_locations(Some(directory)).await?
+                StateLocation::find_by_directory(connection, directory).await?
             }
-            (None, Source::Catalog(_)) => connection.state_locations(None).await?,
+            (None, Source::Catalog(_)) => StateLocation::list_shared(connection).await?,
         };
         let mut found = Vec::new();
         for place in places {
@@ -46,10 +53,10 @@ impl Replica {
             };
             let record = connection
                 .stores()
-                .read_record(&Records::record_file(&place))
+                .read_record(&place.replica_record())
                 .await?;
             if let Some(record) = record.filter(describes_table) {
-                let is_promoted = Records::at(connection, &place, record.table_uuid.clone())
+                let is_promoted = Records::at(connection, place, record.table_uuid.clone())
                     .is_promoted()
                     .await?;
                 found.push((record, is_promoted));
@@ -68,7 +75,7 @@ impl Replica {
         let Some((record, is_promoted)) = found.pop() else {
             return Ok(None);
         };
-        let home = Home {
+        let identity = TableIdentity {
             location: Location::parse(&record.location).map_err(damaged)?,
             uuid: record.table_uuid.clone(),
         };
@@ -86,25 +93,23 @@ impl Replica {
         };
         Ok(Some(Self {
             record,
-            home,
+            identity,
             is_promoted,
             handle,
         }))
     }
 
     /// The table that `handle` names, and the replica that it is. Its catalog need not have it, if its records do.
-    pub async fn open(
-        handle: &TableHandle,
-    ) -> Result<(Result<Box<dyn TableState>, Error>, Option<Self>), Error> {
-        match handle.load_state().await {
-            Ok(table) => Self::find(handle, Some(&table.home()))
+    pub async fn open(handle: &TableHandle) -> Result<(Result<Table, Error>, Option<Self>), Error> {
+        match Table::load_to_read(handle).await {
+            Ok(table) => Self::find(handle, Some(&table.identity()))
                 .await
                 .map(|replica| (Ok(table), replica)),
             Err(failure) => match Self::find(handle, None).await {
                 Ok(Some(replica)) => {
-                    let own = replica.handle.load_state().await;
+                    let own = Table::load_to_read(&replica.handle).await;
                     let own =
-                        own.and_then(|table| replica.check_own(&table.home()).map(|()| table));
+                        own.and_then(|table| replica.check_own(&table.identity()).map(|()| table));
                     Ok((own, Some(replica)))
                 }
                 _ => Err(failure),
@@ -112,8 +117,8 @@ impl Replica {
         }
     }
 
-    pub fn check_own(&self, table: &Home) -> Result<(), Error> {
-        if table.is(&self.home) {
+    pub fn check_own(&self, table: &TableIdentity) -> Result<(), Error> {
+        if table.is(&self.identity) {
             return Ok(());
         }
         Err(Error::new(
@@ -138,11 +143,11 @@ impl Replica {
 }
 
 /// For reading only: the table, or else the version that was last published to it.
-pub async fn load_or_recall(handle: &TableHandle) -> Result<Box<dyn TableState>, Error> {
+pub async fn load_or_recall(handle: &TableHandle) -> Result<Table, Error> {
     match Replica::open(handle).await? {
-        (Err(failure), Some(replica)) if handle.delta_root().is_none() => {
-            Ok(Box::new(replica.recall().await?.ok_or(failure)?.table))
-        }
+        (Err(failure), Some(replica)) if handle.format == TableFormat::Iceberg => Ok(
+            Table::Iceberg(replica.recall().await?.ok_or(failure)?.table),
+        ),
         (loaded, _) => loaded,
     }
 }

@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::replica::time_of;
 use crate::api::{PrefixPair, ReplicaOrigin};
-use crate::catalog::{Connection, Home};
+use crate::catalog::Connection;
 use crate::common::Error;
 use crate::common::location::Location;
+use crate::state::StateLocation;
 use crate::storage::Stores;
 use crate::storage::record::Format;
-
-const FOLDER: &str = "replica";
+use crate::table::TableIdentity;
 
 /// Says that the table with this UUID, at this location, is a replica. It is written before any of the table's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,43 +83,34 @@ impl Format for Promotion {
 /// table in the same directory. Records that name another UUID count as absent.
 pub struct Records<'a> {
     pub stores: &'a Stores,
-    state_location: Location,
-    folder: Location,
+    pub state: StateLocation,
     table_uuid: Option<String>,
 }
 
 impl<'a> Records<'a> {
-    pub fn of(connection: &'a Connection, home: &Home) -> Self {
+    pub fn of(connection: &'a Connection, table: &TableIdentity) -> Self {
         Self::at(
             connection,
-            &connection.state_location(home),
-            home.uuid.clone(),
+            StateLocation::of(connection, table),
+            table.uuid.clone(),
         )
     }
 
     pub fn at(
         connection: &'a Connection,
-        state_location: &Location,
+        state: StateLocation,
         table_uuid: Option<String>,
     ) -> Self {
-        let folder = state_location.join(FOLDER);
         Self {
             stores: connection.stores(),
-            state_location: state_location.clone(),
-            folder,
+            state,
             table_uuid,
         }
     }
 
-    pub fn record_file(state_location: &Location) -> Location {
-        state_location.join(FOLDER).join("record.json")
-    }
-
     /// Whichever table it names.
     async fn stored_record(&self) -> Result<Option<Record>, Error> {
-        self.stores
-            .read_record(&Self::record_file(&self.state_location))
-            .await
+        self.stores.read_record(&self.state.replica_record()).await
     }
 
     async fn belong_to_another_table(&self) -> Result<bool, Error> {
@@ -140,29 +131,24 @@ impl<'a> Records<'a> {
     /// record does. So they are removed first.
     pub async fn set_record(&self, record: &Record) -> Result<(), Error> {
         if self.belong_to_another_table().await? {
-            for folder in [self.retired(), self.announced()] {
+            for folder in [self.state.retired_lists(), self.state.announced_lists()] {
                 for list in self.stores.children(&folder).await? {
                     self.stores.discard(&folder.join(&list.key)).await?;
                 }
             }
-            if self.stores.exists(&self.promotion()).await? {
-                self.stores.discard(&self.promotion()).await?;
+            if self.stores.exists(&self.state.replica_promotion()).await? {
+                self.stores.discard(&self.state.replica_promotion()).await?;
             }
         }
         self.stores
-            .write_record(&Self::record_file(&self.state_location), record)
+            .write_record(&self.state.replica_record(), record)
             .await
-    }
-
-    /// A file of its own, so that no copy which is still running can undo it.
-    pub fn promotion(&self) -> Location {
-        self.folder.join("promoted.json")
     }
 
     pub async fn is_promoted(&self) -> Result<bool, Error> {
         let has_promotion = self
             .stores
-            .read_record::<Promotion>(&self.promotion())
+            .read_record::<Promotion>(&self.state.replica_promotion())
             .await?
             .is_some();
         Ok(has_promotion && !self.belong_to_another_table().await?)
@@ -171,7 +157,7 @@ impl<'a> Records<'a> {
     pub async fn promote(&self) -> Result<(), Error> {
         self.stores
             .write_record(
-                &self.promotion(),
+                &self.state.replica_promotion(),
                 &Promotion {
                     promoted_at: crate::common::host::utc_now().to_rfc3339(),
                 },
@@ -183,7 +169,7 @@ impl<'a> Records<'a> {
     pub async fn floor(&self) -> Result<u64, Error> {
         Ok(self
             .stores
-            .read_record::<Floor>(&self.folder.join("floor.json"))
+            .read_record::<Floor>(&self.state.replica_floor())
             .await?
             .unwrap_or_default()
             .version)
@@ -191,44 +177,25 @@ impl<'a> Records<'a> {
 
     pub async fn set_floor(&self, version: u64) -> Result<(), Error> {
         self.stores
-            .write_record(&self.folder.join("floor.json"), &Floor { version })
+            .write_record(&self.state.replica_floor(), &Floor { version })
             .await
-    }
-
-    fn signature_file(&self, fingerprint: &str) -> Location {
-        self.folder.join(&format!("versions/{fingerprint}.json"))
     }
 
     pub async fn signature(&self, fingerprint: &str) -> Result<Option<Signature>, Error> {
         self.stores
-            .read_record(&self.signature_file(fingerprint))
+            .read_record(&self.state.replica_signature(fingerprint))
             .await
     }
 
     pub async fn sign(&self, fingerprint: &str, prefixes: &[PrefixPair]) -> Result<(), Error> {
         self.stores
             .write_record(
-                &self.signature_file(fingerprint),
+                &self.state.replica_signature(fingerprint),
                 &Signature {
                     prefixes: prefixes.to_vec(),
                 },
             )
             .await
-    }
-
-    /// Holds the lists of files that publications have left behind.
-    pub fn retired(&self) -> Location {
-        self.folder.join("retired")
-    }
-
-    /// Holds the lists of files that may be pruned a day later, if nothing reaches them then.
-    pub fn announced(&self) -> Location {
-        self.folder.join("announced")
-    }
-
-    /// Holds the plans of copies with shards, while they run.
-    pub fn shards(&self) -> Location {
-        self.folder.join("shards")
     }
 
     /// `None` for a table that never was a replica.

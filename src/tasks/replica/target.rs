@@ -1,16 +1,17 @@
 use super::{Publication, Record};
 use crate::api::prefixes::Prefixes;
 use crate::api::{ReplicaTarget, TableFormat};
-use crate::catalog::{Connection, Home, Source, TableHandle};
+use crate::catalog::{Connection, Source, TableHandle};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
+use crate::table::TableIdentity;
 use crate::tasks::relocation::Moved;
 
 /// Where a `copyTable` task puts one table.
 pub struct Target {
     pub handle: TableHandle,
-    pub home: Home,
+    pub identity: TableIdentity,
     /// The name that it has in its catalog, or would get in one.
     pub identifier: Option<Identifier>,
 }
@@ -18,7 +19,7 @@ pub struct Target {
 impl Target {
     pub fn of(
         source: &TableHandle,
-        table: &Home,
+        table: &TableIdentity,
         spec: &ReplicaTarget,
         connection: &Connection,
     ) -> Result<Self, Error> {
@@ -32,7 +33,7 @@ impl Target {
         Ok(Self {
             handle,
             identifier,
-            home: Home {
+            identity: TableIdentity {
                 location,
                 uuid: table.uuid.clone(),
             },
@@ -41,8 +42,8 @@ impl Target {
 
     pub fn record(&self, source: &Location, latest: Option<Publication>) -> Record {
         Record {
-            table_uuid: self.home.uuid.clone(),
-            location: self.home.location.to_string(),
+            table_uuid: self.identity.uuid.clone(),
+            location: self.identity.location.to_string(),
             source_location: source.to_string(),
             identifier: self.identifier.as_ref().map(ToString::to_string),
             in_catalog: self.handle.identifier().is_some(),

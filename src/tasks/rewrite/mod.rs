@@ -9,17 +9,19 @@ use super::TaskError;
 use super::context::{Progressed, TaskContext};
 use super::relocation::{Destination, Moved, Relocation, end_version};
 use crate::api::prefixes::Prefixes;
-use crate::api::{RewriteTablePathResult, RewriteTablePathSpec, validate};
-use crate::catalog::{LoadedTable, TableHandle, Version};
+use crate::api::{RewriteTablePathResult, RewriteTablePathSpec, TableFormat, validate};
+use crate::catalog::TableHandle;
 use crate::common::location::file_name;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::absolute;
-use crate::iceberg::fields::Fields;
 use crate::iceberg::metadata::{file_of, json_of};
+use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
-use crate::storage::census::{Census, Findings};
+use crate::iceberg::table::IcebergTable;
+use crate::iceberg::version::Version;
 use crate::storage::holdings::Holdings;
+use crate::table::{Findings, ReferencedFiles};
 
 /// Prepares a copy of a table for other prefixes. It copies and registers nothing: [`CopyTable`](super::CopyTable) does.
 ///
@@ -64,7 +66,7 @@ impl RewriteTablePath {
     async fn stage(&self) -> Progressed<RewriteTablePathResult> {
         validate::rewrite_table_path("rewriteTablePath", &self.spec).into_result()?;
         let (context, stores) = (&self.context, self.context.table.connection.stores());
-        if context.table.delta_root().is_some() {
+        if context.table.format == TableFormat::Delta {
             let skipped = Some("It is a Delta table, which copyTable moves.".to_owned());
             return Ok((
                 RewriteTablePathResult {
@@ -76,7 +78,7 @@ impl RewriteTablePath {
         }
         let (prefixes, table) = (
             Prefixes::new(&self.spec.prefixes)?,
-            context.table.load().await?,
+            context.table.load_iceberg().await?,
         );
         let end = end_version(&table, self.spec.end_version.as_deref(), stores).await?;
         let (start, versions) = self.range(&table, &end.table)?;
@@ -89,15 +91,9 @@ impl RewriteTablePath {
                 .await?
                 .table;
                 // What has expired since is missing here, and whatever still needs its files lists them again.
-                Census::take(
-                    stores,
-                    &context.progress,
-                    &start.metadata,
-                    &start.metadata_location,
-                )
-                .await?
+                ReferencedFiles::of_iceberg(&start, stores, &context.progress).await?
             }
-            None => Census::default(),
+            None => ReferencedFiles::default(),
         };
         let staging = Staging::new(
             &context.table.connection,
@@ -152,8 +148,8 @@ impl RewriteTablePath {
     /// The start version, and the metadata files after it up to the end.
     fn range<'t>(
         &self,
-        table: &'t LoadedTable,
-        end: &'t LoadedTable,
+        table: &'t IcebergTable,
+        end: &'t IcebergTable,
     ) -> Result<(Option<&'t str>, Vec<&'t str>), Error> {
         let Some(start) = &self.spec.start_version else {
             return Ok((None, end.versions()));
@@ -179,7 +175,7 @@ impl RewriteTablePath {
     async fn rewritten_version(
         &self,
         file: &str,
-        end: &LoadedTable,
+        end: &IcebergTable,
         prefixes: &Prefixes,
     ) -> Result<Option<(Moved, Vec<u8>)>, Error> {
         let (file, stores) = (
@@ -192,7 +188,7 @@ impl RewriteTablePath {
             false => stores.read_if_present(&location).await?,
         };
         let rewrite = |old: bytes::Bytes| {
-            let mut fields = Fields::parse(&json_of(location.name(), &old)?)?;
+            let mut fields = RawObject::parse(&json_of(location.name(), &old)?)?;
             rewrite_metadata(&mut fields, prefixes)?;
             file_of(location.name(), fields.to_json()?)
         };
@@ -203,7 +199,11 @@ impl RewriteTablePath {
             .map(|new| (file, new)))
     }
 
-    async fn check_sources(&self, plan: &mut Relocation, table: &LoadedTable) -> Result<(), Error> {
+    async fn check_sources(
+        &self,
+        plan: &mut Relocation,
+        table: &IcebergTable,
+    ) -> Result<(), Error> {
         let (stores, count) = (
             self.context.table.connection.stores(),
             plan.plain_tally.files,
@@ -216,7 +216,7 @@ impl RewriteTablePath {
         )
         .await?;
         let mut findings = Findings::default();
-        findings.counts.checked_files = count;
+        findings.checked_files = count;
         for batch in plan.plain.batches(4096)? {
             let batch = batch?;
             let files = batch

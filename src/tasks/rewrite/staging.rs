@@ -7,23 +7,24 @@ use bytes::Bytes;
 
 use crate::api::RewriteTablePathSpec;
 use crate::api::prefixes::Prefixes;
-use crate::catalog::{Connection, LoadedTable};
+use crate::catalog::Connection;
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
+use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
-use crate::storage::census::Census;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::copy_failure;
 use crate::storage::{Put, Store, StoreError, Stores};
+use crate::table::ReferencedFiles;
 use crate::tasks::relocation::{Destination, Moved, Relocation};
 
 pub struct Staging<'a> {
     pub location: Location,
     stores: &'a Stores,
     prefixes: &'a Prefixes,
-    at_start: Census,
+    at_start: ReferencedFiles,
     /// The table's location: this Catalog's settings are meant for its cloud, so a target there can be looked at.
-    home: Location,
+    table_location: Location,
     target_is_closed: AtomicBool,
 }
 
@@ -42,10 +43,10 @@ fn csv_field(text: &str) -> Cow<'_, str> {
 impl<'a> Staging<'a> {
     pub async fn new(
         connection: &'a Connection,
-        table: &LoadedTable,
+        table: &IcebergTable,
         spec: &RewriteTablePathSpec,
         prefixes: &'a Prefixes,
-        at_start: Census,
+        at_start: ReferencedFiles,
     ) -> Result<Self, Error> {
         let location = match &spec.staging_location {
             Some(chosen) => Location::parse(chosen)
@@ -56,13 +57,13 @@ impl<'a> Staging<'a> {
         };
         guards::check_allowed(connection, &location).await?;
         let stores = connection.stores();
-        let home = table.location.clone();
+        let table_location = table.location.clone();
         Ok(Self {
             location,
             stores,
             prefixes,
             at_start,
-            home,
+            table_location,
             target_is_closed: AtomicBool::new(false),
         })
     }
@@ -117,7 +118,7 @@ impl<'a> Staging<'a> {
         let is_open = match target.store_id() {
             StoreId::Local => true,
             other => {
-                self.stores.reaches(&self.home, &other)
+                self.stores.reaches(&self.table_location, &other)
                     && !self.target_is_closed.load(Ordering::Relaxed)
             }
         };

@@ -8,14 +8,15 @@ use serde_json::json;
 use self::writer::Writer;
 use super::context::{Progressed, TaskContext};
 use super::{TaskError, delta_log};
-use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec, validate};
-use crate::catalog::{TableHandle, TableState};
+use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec, TableFormat, validate};
+use crate::catalog::TableHandle;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::row_ranges::{Audit, with_row_counts};
-use crate::delta::snapshot::{Head, Snapshot};
+use crate::delta::table::{DeltaTable, Head};
 use crate::delta::{Action, FileAction, row_id};
 use crate::removal::guards;
+use crate::state::StateLocation;
 
 const DEFAULT_FILES_PER_COMMIT: i32 = 10_000;
 /// The second is for the files that came while the feature was being added. Only a faulty writer calls for more.
@@ -61,23 +62,24 @@ impl EnableRowTracking {
 
     async fn enable(&self, result: &mut EnableRowTrackingResult) -> Result<(), Error> {
         validate::enable_row_tracking("enableRowTracking", &self.spec).into_result()?;
-        let Some(root) = self.context.table.delta_root() else {
+        if self.context.table.format == TableFormat::Iceberg {
             result.skipped = Some(
                 "It is an Iceberg table, which has row ids from format version 3 on.".to_owned(),
             );
             return Ok(());
-        };
+        }
         let mut rounds = 1..ROUNDS;
         loop {
-            let load = Snapshot::load(self.context.table.connection.stores(), root);
-            let (table, skipped) = self.context.load_to_change(load.boxed()).await?;
+            let load = self.context.table.load_delta();
+            let table = self.context.unless_stopped(load.boxed()).await?;
+            let skipped = self.context.replica_skip_reason(&table.identity()).await?;
             if skipped.is_some() {
                 result.skipped = skipped;
                 return Ok(());
             }
             let mut audit = self
                 .context
-                .unless_stopped(self.check(root, &table).boxed())
+                .unless_stopped(self.check(&table.root, &table).boxed())
                 .await?;
             let mut writer = Writer::new(&self.context, &table).await?;
             let upgrade = |head: &Head| {
@@ -125,7 +127,7 @@ impl EnableRowTracking {
     }
 
     /// Every refusal that the log shows comes here, before the first commit.
-    async fn check(&self, root: &Location, table: &Snapshot) -> Result<Audit, Error> {
+    async fn check(&self, root: &Location, table: &DeltaTable) -> Result<Audit, Error> {
         let (context, connection) = (&self.context, &self.context.table.connection);
         let is_enabled = row_id::is_enabled(&table.head.protocol, &table.head.metadata)?;
         if row_id::is_suspended(&table.head.metadata) {
@@ -154,13 +156,14 @@ impl EnableRowTracking {
                 .await?
                 .require_unambiguous("Nothing was committed.")?;
             context.table.check_writers_are_conditional(root)?;
-            for place in [root, &connection.state_location(&table.home())] {
+            let state = StateLocation::of(connection, &table.identity());
+            for place in [root, state.root()] {
                 guards::check_allowed(connection, place).await?;
             }
         }
         context
             .committer()
-            .check_none_can_land(&table.home())
+            .check_none_can_land(&table.identity())
             .await?;
         // A file whose rows cannot be counted must not be found with older writers already locked out.
         for batch in std::mem::take(&mut audit.without_ids).batches(1024)? {

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use crate::catalog::{Home, TableState};
 use crate::commit::{Attempt, DeltaCommit, Retries};
 use crate::common::{Error, ErrorKind, host, safeguard};
 use crate::delta::log::commit_name;
-use crate::delta::snapshot::{Head, Snapshot, read_commit};
+use crate::delta::table::{DeltaTable, Head, read_commit};
 use crate::delta::{Action, FileAction, row_id, to_json_lines};
+use crate::table::TableIdentity;
 use crate::tasks::TaskContext;
 
 /// Losing a race costs little here, and a busy table has many. The table's own properties still win.
@@ -22,7 +22,7 @@ const RETRIES: [(&str, &str); 3] = [
 
 pub struct Writer<'a> {
     context: &'a TaskContext,
-    table: Home,
+    table: TableIdentity,
     pub head: Head,
     /// The in-commit timestamp of the head's version.
     timestamp: Option<i64>,
@@ -39,7 +39,7 @@ fn timestamp_of(commit: &[Action]) -> Option<i64> {
 }
 
 impl<'a> Writer<'a> {
-    pub async fn new(context: &'a TaskContext, table: &Snapshot) -> Result<Self, Error> {
+    pub async fn new(context: &'a TaskContext, table: &DeltaTable) -> Result<Self, Error> {
         let latest = read_commit::<Action>(
             context.table.connection.stores(),
             &table.root,
@@ -48,7 +48,7 @@ impl<'a> Writer<'a> {
         .await?;
         Ok(Self {
             context,
-            table: table.home(),
+            table: table.identity(),
             head: table.head.clone(),
             timestamp: latest.as_deref().and_then(timestamp_of),
             touched: HashSet::new(),

@@ -8,7 +8,7 @@ use super::sides::Sides;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
 use crate::delta::paths::Named;
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
 
 impl DeltaCopy<'_> {
     /// Whether `seeded` is an earlier or the same version of the source: the source still has its latest commit, and
@@ -16,7 +16,7 @@ impl DeltaCopy<'_> {
     pub(super) async fn has_the_sources_log(
         &self,
         sides: &Sides,
-        seeded: &Snapshot,
+        seeded: &DeltaTable,
     ) -> Result<bool, Error> {
         let latest = seeded.head.version;
         if seeded.log.commit(latest).is_none() || sides.end.log.commit(latest).is_none() {
@@ -47,7 +47,7 @@ impl DeltaCopy<'_> {
     pub(super) async fn check_independent(
         &self,
         sides: &Sides,
-        seeded: &Snapshot,
+        seeded: &DeltaTable,
     ) -> Result<(), Error> {
         let mut check = |file: Named, _| {
             if !file.is_absolute || self.prefixes.map(&file.location.to_string()).is_none() {

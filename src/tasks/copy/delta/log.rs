@@ -15,7 +15,7 @@ use crate::delta::consistency::Verdict;
 use crate::delta::log::{
     CHECKPOINT_HINT, Kind, LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER, commit_name, last_version,
 };
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
 use crate::storage::transfer::copy_failure;
 use crate::storage::{Put, Stores};
 use crate::tasks::copy::files::differs;
@@ -36,7 +36,7 @@ impl<'a> LogCopier<'a> {
     pub fn new(copy: &'a DeltaCopy<'a>, sides: &'a Sides) -> Self {
         let (source, folder) = (
             copy.context.table.connection.stores(),
-            sides.target.home.location.join(LOG_FOLDER),
+            sides.target.identity.location.join(LOG_FOLDER),
         );
         Self {
             copy,
@@ -134,7 +134,7 @@ impl<'a> LogCopier<'a> {
         let verdict = self.verdict.get_or_try_init(examine).await?;
         verdict
             .require_unambiguous("The replica needs a new checkpoint, which was not written.")?;
-        let table = Snapshot::at(self.source, &end.root, end.log.clone(), version).await?;
+        let table = DeltaTable::at(self.source, &end.root, end.log.clone(), version).await?;
         let unwritable = |error| {
             Error::new(
                 ErrorKind::UnsupportedTable,
@@ -195,7 +195,7 @@ impl<'a> LogCopier<'a> {
 
     /// Once the end version is published. Returns the replica's log as it is afterwards.
     pub async fn fill_history(&self) -> Result<Log, Error> {
-        let held = Log::list(self.sides.stores(), &self.sides.target.home.location).await?;
+        let held = Log::list(self.sides.stores(), &self.sides.target.identity.location).await?;
         let (files, checkpoints) = self.lacking(Some(&held));
         let is_complete = files.is_empty() && checkpoints.is_empty();
         let copy = |file: LogFile| async move {
@@ -223,7 +223,7 @@ impl<'a> LogCopier<'a> {
         let held = if is_complete {
             held
         } else {
-            Log::list(self.sides.stores(), &self.sides.target.home.location).await?
+            Log::list(self.sides.stores(), &self.sides.target.identity.location).await?
         };
         self.advance_hint(&held).await?;
         Ok(held)

@@ -19,7 +19,6 @@ use super::{REPLANS, standing};
 use crate::api::prefixes::Prefixes;
 use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec};
-use crate::catalog::TableState;
 use crate::commit::{Attempt, DeltaCommit, Retries};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
@@ -82,7 +81,7 @@ impl DeltaCopy<'_> {
         let mut copier = Copier::new(context, target, &sides.held, self.spec.verify, self.copied);
         copier.follows_shards = sides.follows_shards;
         copier.check_plain_targets(&mut plan.files).await?;
-        let count = plan.census.findings.counts.checked_files as usize;
+        let count = plan.referenced.findings.checked_files as usize;
         if !sides.follows_shards {
             let scope = Scope::of(sides.record.as_ref(), self.spec);
             let existing = ExistingFiles {
@@ -106,16 +105,16 @@ impl DeltaCopy<'_> {
         }
         copier.copy_plain(&mut plan.files, count).await?;
         if !context.dry_run {
-            plan.census
+            plan.referenced
                 .hold_to_sizes(
                     target.handle.connection.stores(),
-                    &target.home.location,
+                    &target.identity.location,
                     &context.progress,
                 )
                 .await?;
         }
         let failure = plan
-            .census
+            .referenced
             .findings
             .failure("Nothing was published. Run verifyTable on the source, and copy again.");
         failure.map_or(Ok(plan.route), Err)
@@ -153,7 +152,7 @@ impl DeltaCopy<'_> {
             sides.next_version()..=end
         } {
             // The copy may have taken hours.
-            standing::check_not_promoted(&records, &target.home).await?;
+            standing::check_not_promoted(&records, &target.identity).await?;
             let commit = log.commit(version).await?;
             records
                 .sign(
@@ -185,7 +184,7 @@ impl DeltaCopy<'_> {
                 .map(|(_, content)| content.len())
                 .collect();
             let commit = DeltaCommit {
-                table: &target.home,
+                table: &target.identity,
                 properties: sides.end.properties(),
                 base,
                 version,
@@ -222,7 +221,7 @@ impl DeltaCopy<'_> {
             .await?;
         let latest = Publication {
             metadata_location: target
-                .home
+                .identity
                 .location
                 .join(LOG_FOLDER)
                 .spell(&commit_name(end.head.version)),

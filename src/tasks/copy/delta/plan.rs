@@ -13,9 +13,9 @@ use crate::delta::Action;
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
 use crate::storage::StoreError;
-use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
+use crate::table::ReferencedFiles;
 use crate::tasks::relocation::{Moved, Plain};
 
 /// Each step is a commit of ours, with its intent, and they go one after another.
@@ -34,7 +34,7 @@ pub struct Plan {
     pub route: Route,
     pub files: Spool<Plain>,
     /// The same files at the target, yet to be held to their sizes.
-    pub census: Census,
+    pub referenced: ReferencedFiles,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,7 +101,7 @@ impl DeltaCopy<'_> {
         let mut plan = Plan {
             route,
             files: Spool::default(),
-            census: Census::default(),
+            referenced: ReferencedFiles::default(),
         };
         let is_new = |version: &u64| {
             let is_lacking = sides
@@ -173,8 +173,12 @@ impl DeltaCopy<'_> {
             }) = measured.try_next().await?
             {
                 if plain.size.is_some() {
-                    plan.census
-                        .add(&plain.file.to()?, &plain.file.target, plain.size, false)?;
+                    plan.referenced.add(
+                        &plain.file.to()?,
+                        &plain.file.target,
+                        plain.size,
+                        false,
+                    )?;
                     plan.files.push(&plain)?;
                 } else if is_live {
                     return Err(StoreError::NotFound.reading(&plain.file.from()?));

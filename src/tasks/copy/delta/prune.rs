@@ -9,7 +9,7 @@ use crate::api::{CopyTableResult, DeleteOrphanFilesSpec, TrashSpec};
 use crate::common::Error;
 use crate::delta::checkpoint::Contents;
 use crate::delta::log::{LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER};
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
 use crate::removal::{Age, Candidate, Plan, Provenance};
 use crate::storage::Stores;
 use crate::tasks::context::Deletion;
@@ -33,7 +33,7 @@ async fn sidecars_of(
 }
 
 /// Adds what comes before the replica's last checkpoint that is no later than the start of the source's log.
-async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &Snapshot) -> Result<(), Error> {
+async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &DeltaTable) -> Result<(), Error> {
     let log = replica.log.as_ref();
     let Some((start, _)) = log.checkpoints.range(..=sides.end.log.start()).next_back() else {
         return Ok(());
@@ -105,16 +105,16 @@ pub async fn prune(
     sides: &Sides,
     result: &mut CopyTableResult,
 ) -> Result<(), Error> {
-    let (context, home) = (
+    let (context, identity) = (
         TaskContext {
             table: sides.target.handle.clone(),
             ..context.clone()
         },
-        &sides.target.home,
+        &sides.target.identity,
     );
     context.check_not_paused()?;
     let plan = async {
-        let replica = Snapshot::load(sides.stores(), &home.location).await?;
+        let replica = DeltaTable::load(sides.stores(), &identity.location).await?;
         // Nobody is there to raise the limit, and the log that would be wrong is the one that has just been verified.
         let spec = DeleteOrphanFilesSpec {
             max_delete_percent: Some(100),
@@ -124,7 +124,7 @@ pub async fn prune(
         let mut planned =
             orphans::delta::plan(&context, &spec, replica.clone(), sides.seen_at).await?;
         add_old_log(&mut planned.plan, sides, &replica).await?;
-        check_not_promoted(&sides.records(), home).await?;
+        check_not_promoted(&sides.records(), identity).await?;
         Ok(planned)
     };
     let planned = context.unless_stopped(plan.boxed()).await?;
@@ -137,7 +137,7 @@ pub async fn prune(
         ..Default::default()
     };
     let removed = context
-        .remove(planned.table.as_ref(), planned.plan, deletion)
+        .remove(&planned.table, planned.plan, deletion)
         .await?;
     result.pruned_files = removed.deleted.files;
     result.kept_by_reason = removed.kept_by_reason.to_result();

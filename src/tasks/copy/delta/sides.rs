@@ -6,14 +6,14 @@ use std::time::SystemTime;
 use super::DeltaCopy;
 use crate::api::OnDiverged;
 use crate::api::prefixes::Prefixes;
-use crate::catalog::{TableState, if_present};
+use crate::catalog::if_present;
 use crate::common::{Error, ErrorKind, digest, host};
 use crate::delta::log::commit_name;
 use crate::delta::paths::Mapping;
-use crate::delta::snapshot::Snapshot;
+use crate::delta::table::DeltaTable;
 use crate::removal::guards;
 use crate::storage::Stores;
-use crate::storage::census::Census;
+use crate::table::{ReferencedFiles, Table};
 use crate::tasks::copy::identity::another_table;
 use crate::tasks::copy::shards::Pin;
 use crate::tasks::copy::standing::{self, diverged};
@@ -23,16 +23,16 @@ use crate::tasks::replica::{Record, Records, Target};
 pub struct Sides {
     /// Before either was loaded.
     pub seen_at: SystemTime,
-    pub end: Snapshot,
+    pub end: DeltaTable,
     pub target: Target,
-    pub replica: Option<Snapshot>,
+    pub replica: Option<DeltaTable>,
     pub record: Option<Record>,
     pub mapping: Mapping,
     /// The replica's live files, if they are all there. In a damaged one nothing is trusted, and the copy mends it.
-    pub held: Census,
+    pub held: ReferencedFiles,
     pub is_whole: bool,
     /// The live files of a replica that is damaged.
-    pub damaged: Option<Census>,
+    pub damaged: Option<ReferencedFiles>,
     /// The fingerprint of the target's version, if another tool made it and this copy takes it over.
     pub adopted: Option<String>,
     /// Someone else's commits lie below this version of the replica.
@@ -60,7 +60,7 @@ fn past_end_version(version: u64, end: u64) -> Error {
 
 impl Sides {
     pub fn records(&self) -> Records<'_> {
-        Records::of(&self.target.handle.connection, &self.target.home)
+        Records::of(&self.target.handle.connection, &self.target.identity)
     }
 
     pub fn stores(&self) -> &Stores {
@@ -76,7 +76,7 @@ impl Sides {
     pub fn continues_earlier_id(&self) -> bool {
         self.replica
             .as_ref()
-            .is_some_and(|replica| replica.home().uuid != self.target.home.uuid)
+            .is_some_and(|replica| replica.identity().uuid != self.target.identity.uuid)
     }
 
     pub fn next_version(&self) -> u64 {
@@ -94,26 +94,32 @@ impl DeltaCopy<'_> {
             self.spec,
             self.context.table.connection.stores(),
         );
-        let (seen_at, mut source) = (host::now(), Snapshot::load(stores, self.root).await?);
+        let (seen_at, mut source) = (host::now(), DeltaTable::load(stores, self.root).await?);
         let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
-        let target = Target::of(&context.table, &source.home(), &spec.target(), connection)?;
+        let target = Target::of(
+            &context.table,
+            &source.identity(),
+            &spec.target(),
+            connection,
+        )?;
         files::check_prefixes(&self.prefixes, &context.table.connection).await?;
         let records = standing::clear_to_write(context, &target).await?;
-        let replica = if_present(Snapshot::load(connection.stores(), &target.home.location).await)?;
+        let replica =
+            if_present(DeltaTable::load(connection.stores(), &target.identity.location).await)?;
         let (record, floor) = (records.record().await?, records.floor().await?);
         match &replica {
             None => vacancy::check_vacant(&target, record.as_ref(), spec, None).await?,
             // Another copy may have got further meanwhile.
             Some(replica) if replica.head.version > source.head.version => {
-                source = Snapshot::load(stores, self.root).await?
+                source = DeltaTable::load(stores, self.root).await?
             }
             Some(_) => {}
         }
         if spec.prune {
-            guards::check_table(&source)?;
+            guards::check_table(&Table::from(&source))?;
         }
 
-        let (from, to) = (self.root.clone(), target.home.location.clone());
+        let (from, to) = (self.root.clone(), target.identity.location.clone());
         let mapping = Mapping {
             source: from,
             target: to,
@@ -136,7 +142,10 @@ impl DeltaCopy<'_> {
             .end_version
             .as_ref()
             .or(pin.as_ref().map(|pin| &pin.version));
-        let (end, held) = (self.end_version(&source, wanted).await?, Census::default());
+        let (end, held) = (
+            self.end_version(&source, wanted).await?,
+            ReferencedFiles::default(),
+        );
         let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
         let floor = if replica.is_some() { floor } else { 0 };
         let mut sides = Sides {
@@ -159,9 +168,9 @@ impl DeltaCopy<'_> {
 
     async fn end_version(
         &self,
-        source: &Snapshot,
+        source: &DeltaTable,
         wanted: Option<&String>,
-    ) -> Result<Snapshot, Error> {
+    ) -> Result<DeltaTable, Error> {
         let Some(text) = wanted else {
             return Ok(source.clone());
         };
@@ -171,7 +180,7 @@ impl DeltaCopy<'_> {
                 "endVersion: {text} is not in the table's log. Give a number from {first} to {latest}."
             ))
         })?;
-        Snapshot::at(
+        DeltaTable::at(
             self.context.table.connection.stores(),
             self.root,
             log.clone(),
@@ -180,7 +189,7 @@ impl DeltaCopy<'_> {
         .await
     }
 
-    async fn check_replica(&self, sides: &mut Sides, source: &Snapshot) -> Result<(), Error> {
+    async fn check_replica(&self, sides: &mut Sides, source: &DeltaTable) -> Result<(), Error> {
         let Some(replica) = sides.replica.clone() else {
             return Ok(());
         };
@@ -190,8 +199,8 @@ impl DeltaCopy<'_> {
             .read_if_present(&replica.log.folder.join(&commit_name(version)))
             .await?;
         let own_fingerprint = fingerprint(version, own.as_deref());
-        let own_records = Records::of(&sides.target.handle.connection, &replica.home());
-        standing::check_not_promoted(&own_records, &replica.home()).await?;
+        let own_records = Records::of(&sides.target.handle.connection, &replica.identity());
+        standing::check_not_promoted(&own_records, &replica.identity()).await?;
         let signature = own_records.signature(&own_fingerprint).await?;
         sides.mapping.earlier = signature
             .map(|signature| Prefixes::new(&signature.prefixes))
@@ -275,18 +284,18 @@ impl DeltaCopy<'_> {
         if version > end {
             return Err(past_end_version(version, end));
         }
-        let census = replica
-            .census(sides.stores(), &self.context.progress)
+        let referenced = Table::from(&replica)
+            .referenced_files(sides.stores(), &self.context.progress)
             .await?;
-        match census
+        match referenced
             .findings
             .failure("The copy mends what the source still has.")
         {
             Some(damage) => {
                 tracing::warn!("The replica is damaged. {}", damage);
-                sides.damaged = Some(census);
+                sides.damaged = Some(referenced);
             }
-            None => (sides.is_whole, sides.held) = (true, census),
+            None => (sides.is_whole, sides.held) = (true, referenced),
         }
         Ok(())
     }

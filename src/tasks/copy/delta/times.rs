@@ -2,7 +2,6 @@
 //! travel by timestamp gives the source's rows only if the replica's commit files have the source's times.
 
 use super::sides::Sides;
-use crate::catalog::TableState;
 use crate::common::Error;
 use crate::delta::log::{Log, LogFile};
 

@@ -73,7 +73,7 @@ pub async fn deal(
     let folder = Folder::of(context, target);
     let holdings = &Holdings::of(
         folder.records.stores,
-        &target.home.location,
+        &target.identity.location,
         count,
         &context.progress,
     )

@@ -12,14 +12,13 @@ pub use self::deal::deal;
 use super::files::{CONCURRENT_FILES, Copied, Copier};
 use super::standing::check_not_promoted;
 use crate::api::CopyTableSpec;
-use crate::catalog::TableState;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, digest, host};
-use crate::delta::snapshot::Snapshot;
+use crate::state::replica::is_shard_file_of;
 use crate::storage::Entry;
-use crate::storage::census::Census;
 use crate::storage::holdings::Holdings;
 use crate::storage::record::{self, Format};
+use crate::table::{ReferencedFiles, Table};
 use crate::tasks::TaskContext;
 use crate::tasks::relocation::Plain;
 use crate::tasks::replica::{Publication, Record, Records, Target};
@@ -107,19 +106,17 @@ struct Folder<'a> {
 impl<'a> Folder<'a> {
     fn of(context: &'a TaskContext, target: &'a Target) -> Self {
         Self {
-            records: Records::of(&target.handle.connection, &target.home),
+            records: Records::of(&target.handle.connection, &target.identity),
             run: &context.ledger.id,
         }
     }
 
-    fn file(&self, name: &str) -> Location {
-        self.records
-            .shards()
-            .join(&format!("{}-{name}.json", self.run))
+    fn file(&self, digest: &str) -> Location {
+        self.records.state.shard_file(self.run, digest)
     }
 
     fn receipt(&self, shard: usize) -> Location {
-        self.file(&format!("done-{shard}"))
+        self.records.state.shard_receipt(self.run, shard)
     }
 
     async fn store(&self, content: &impl Format) -> Result<String, Error> {
@@ -143,20 +140,15 @@ impl<'a> Folder<'a> {
 
 /// Loading both tables also fetches any credentials that their catalogs vend.
 async fn find_target(context: &TaskContext, spec: &CopyTableSpec) -> Result<Target, Error> {
-    let home = match context.table.delta_root() {
-        Some(root) => Snapshot::load(context.table.connection.stores(), root)
-            .await?
-            .home(),
-        None => context.table.load().await?.home(),
-    };
+    let identity = Table::load(&context.table).await?.identity();
     let target = Target::of(
         &context.table,
-        &home,
+        &identity,
         &spec.target(),
         context.catalog(spec.target_catalog_ref.as_ref())?,
     )?;
     if target.handle.identifier().is_some() {
-        target.handle.load_if_present().await?;
+        target.handle.load_iceberg_if_present().await?;
     }
     Ok(target)
 }
@@ -170,7 +162,7 @@ pub async fn copy_share(
 ) -> Result<(), Error> {
     let (target, nothing, uncounted) = (
         &find_target(context, spec).await?,
-        Census::default(),
+        ReferencedFiles::default(),
         Copied::default(),
     );
     let (folder, progress) = (Folder::of(context, target), &context.progress);
@@ -188,7 +180,13 @@ pub async fn copy_share(
     })?;
     let [fetcher, mender] = [&uncounted, copied]
         .map(|count| Copier::new(context, target, &nothing, spec.verify, count));
-    let holdings = Holdings::of(folder.records.stores, &target.home.location, 0, progress).await?;
+    let holdings = Holdings::of(
+        folder.records.stores,
+        &target.identity.location,
+        0,
+        progress,
+    )
+    .await?;
     let (fetcher, mender, holdings) = (&fetcher, &mender, &holdings);
     let copy = |Assigned { plain, is_lacking }| async move {
         let (source, size) = (plain.file.from()?, plain.size.unwrap_or_default());
@@ -214,7 +212,7 @@ pub async fn copy_share(
     };
     let mut vanished = 0;
     for digest in lists {
-        check_not_promoted(&folder.records, &target.home).await?;
+        check_not_promoted(&folder.records, &target.identity).await?;
         let files = folder.load::<List>(&digest).await?.files;
         progress.copies.add(files.len());
         let outcomes: Vec<u64> = stream::iter(files)
@@ -272,12 +270,12 @@ pub async fn gather(
 }
 
 async fn tidy(folder: &Folder<'_>) -> Result<(), Error> {
-    let (stores, place) = (folder.records.stores, &folder.records.shards());
+    let (stores, place) = (folder.records.stores, &folder.records.state.shards());
     let abandoned =
         chrono::DateTime::<chrono::Utc>::from(host::now() - ABANDONED).timestamp_micros();
     let mut files = stores.described_children(place).await?;
     files.retain(|file| {
-        file.key.starts_with(folder.run)
+        is_shard_file_of(&file.key, folder.run)
             || file
                 .stat
                 .is_some_and(|stat| stat.modified_micros < abandoned)

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::catalog::LoadedTable;
 use crate::common::Error;
 use crate::iceberg::metadata::hadoop_version;
+use crate::iceberg::table::IcebergTable;
 use crate::tasks::orphans::strays::{
     Content, ListedFile, LogExtent, NO_UUID, StrayReader, Version,
 };
@@ -25,7 +25,7 @@ fn has_whole_log(content: &Content) -> bool {
 
 impl Ancestry {
     /// The current version and those in its metadata log.
-    pub fn of(table: &LoadedTable) -> Self {
+    pub fn of(table: &IcebergTable) -> Self {
         let uuid = table
             .metadata
             .table_uuid

@@ -13,10 +13,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::ancestry::Ancestry;
 use super::other_histories::OtherHistories;
-use crate::catalog::LoadedTable;
 use crate::common::location::{Location, PlaceKey};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::metadata::hadoop_version;
+use crate::iceberg::table::IcebergTable;
 use crate::removal::Age;
 use crate::tasks::TaskContext;
 use crate::tasks::orphans::strays::{
@@ -34,7 +34,7 @@ pub struct Lineage {
 pub struct OwnDirectories(Vec<Location>);
 
 impl OwnDirectories {
-    pub fn of(table: &LoadedTable) -> Result<Self, Error> {
+    pub fn of(table: &IcebergTable) -> Result<Self, Error> {
         let mut directories = table.metadata_directories()?;
         let log = table.metadata.metadata_log.iter();
         directories
@@ -61,7 +61,7 @@ struct Unrelated {
 /// `table` must have been loaded after `files` were listed. Otherwise its own newest commits would look like a fork.
 pub async fn examine(
     context: &TaskContext,
-    table: &LoadedTable,
+    table: &IcebergTable,
     files: &[&ListedFile],
     ignored_uuids: &[String],
     mut visit_foreign: impl FnMut(&Location, &Content) -> Result<(), Error> + Send,
@@ -76,7 +76,7 @@ pub async fn examine(
         return Ok(lineage);
     }
 
-    let mut reader = StrayReader::open(context, &table.home()).await;
+    let mut reader = StrayReader::open(context, &table.identity()).await;
     let own_files: Vec<&ListedFile> = files
         .iter()
         .copied()
@@ -158,7 +158,7 @@ fn undecodable(file: &Location) -> Error {
 
 /// Relates stray versions to each other and to the table's ancestors.
 struct Graph<'a> {
-    table: &'a LoadedTable,
+    table: &'a IcebergTable,
     ancestry: &'a Ancestry,
     stray_names: HashSet<&'a str>,
 }

@@ -6,7 +6,6 @@ mod lineage;
 mod other_histories;
 mod pending;
 mod unseen;
-mod versions;
 
 use std::time::SystemTime;
 
@@ -15,7 +14,6 @@ use chrono::{DateTime, Utc};
 pub use self::kafka::PendingKafkaFiles;
 pub use self::other_histories::KeptPaths;
 pub use self::unseen::check_other_histories;
-use self::versions::Versions;
 use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, Terms, sift};
 use super::listing::Listing;
 use super::live::LiveSet;
@@ -23,14 +21,16 @@ use super::neighbours::Evidence;
 use super::owned::OwnedPaths;
 use super::scope::{Layout, Scope};
 use super::unlisted;
+use super::versions::ScannedVersions;
 use crate::api::DeleteOrphanFilesSpec;
 use crate::api::retention::DEFAULT_ORPHAN_AGE;
-use crate::catalog::LoadedTable;
+use crate::catalog::TableHandle;
 use crate::common::{Error, ErrorKind, duration, safeguard};
 use crate::iceberg::flink;
-use crate::iceberg::reach::Walker;
+use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
 use crate::storage::Stat;
+use crate::table::Table;
 use crate::tasks::TaskContext;
 
 const DEFAULT_AGE: &str = "3d";
@@ -57,52 +57,73 @@ fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>
     Ok(cutoff.min(now).into())
 }
 
+/// Loads the table again, and returns `None` if it is still at the version `first`. Fails if it has
+/// been replaced, or if the guards no longer allow deleting its files.
+async fn load_if_newer(
+    handle: &TableHandle,
+    first: &IcebergTable,
+) -> Result<Option<IcebergTable>, Error> {
+    let latest = handle.load_iceberg().await?;
+    guards::check_same_table(&Table::from(first), &Table::from(&latest))?;
+    if latest
+        .metadata_location
+        .same_place(&first.metadata_location)
+    {
+        return Ok(None);
+    }
+    Ok(Some(latest))
+}
+
 /// `first` was loaded after `started`.
 pub async fn plan(
     context: &TaskContext,
     spec: &DeleteOrphanFilesSpec,
-    first: LoadedTable,
+    first: IcebergTable,
     started: SystemTime,
 ) -> Result<Planned, Error> {
-    let (handle, progress, home) = (&context.table, context.progress.as_ref(), first.home());
+    let (handle, progress, identity) =
+        (&context.table, context.progress.as_ref(), first.identity());
     let visible_prefixes = first
         .metadata
         .partition_field_names()
         .map(|name| format!("{name}="))
         .collect();
-    let (mut versions, connection) = (Versions::new(first)?, &handle.connection);
+    let mut versions = ScannedVersions {
+        first: Table::from(&first),
+        newer: None,
+        log_rules: None,
+    };
+    guards::check_table(&versions.first)?;
+    let connection = &handle.connection;
     let (cutoff, stores) = (cutoff(spec, started)?, connection.stores());
     let layout = Layout {
         owned: safeguard!(
             "an Iceberg scan deletes only where the table writes",
-            OwnedPaths::of_iceberg(versions.latest())?,
+            OwnedPaths::of_iceberg(&first)?,
             OwnedPaths::Everything
         ),
         visible_prefixes,
         protected: Vec::new(),
     };
-    let scope = Scope::new(connection, &home, layout, spec).await?;
-    context.committer().check_none_can_land(&home).await?;
+    let scope = Scope::new(connection, &identity, layout, spec).await?;
+    context.committer().check_none_can_land(&identity).await?;
 
-    let (mut live, mut walker) = (
-        LiveSet::new(&scope.root, spec),
-        Walker::new(stores, progress),
-    );
+    let mut live = LiveSet::new(&scope.root, spec);
+    let mut walker = versions.walker(stores, progress);
     let list = Listing::of(&scope, live.hasher.clone(), progress);
-    let walk = async { versions.walk_all(&mut walker, &mut live.inserter()).await };
-    let check_format = guards::check_no_other_format(connection, versions.latest());
-    let ((), mut listing, ()) = tokio::try_join!(check_format, list, walk)?;
+    let walk = async { walker.walk(&versions.first, &mut live.inserter()).await };
+    let check_format = guards::check_no_other_format(connection, &first);
+    let ((), mut listing, _) = tokio::try_join!(check_format, list, walk)?;
     let unreferenced = sift(&mut listing, &scope, &mut live)?;
-    let table = versions.latest();
-    let mut directories = table.metadata_directories()?;
+    let mut directories = first.metadata_directories()?;
     directories.extend(
-        table
+        first
             .metadata
-            .path_property(flink::MANIFESTS_PATH, &table.metadata_location)?,
+            .path_property(flink::MANIFESTS_PATH, &first.metadata_location)?,
     );
     let evidence = Evidence::gather(
         connection,
-        &home.location,
+        &identity.location,
         directories,
         &scope,
         &mut listing,
@@ -110,8 +131,8 @@ pub async fn plan(
     .await?;
 
     // Metadata that was committed while we listed must not be taken for a second catalog's.
-    versions.reload(handle).await?;
-    let table = versions.latest();
+    let mut newer = load_if_newer(handle, &first).await?;
+    let table = newer.as_ref().unwrap_or(&first);
     let (nested, mut lineage) =
         unseen::check_before_scan(context, table, &scope, &evidence, &spec.ignore_table_uuids)
             .await?;
@@ -129,9 +150,12 @@ pub async fn plan(
         pending::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
 
     // Reading all that can take long, and whatever has become reachable by now stays.
-    context.committer().check_none_can_land(&home).await?;
-    versions.reload(handle).await?;
-    versions.walk_all(&mut walker, &mut live.inserter()).await?;
+    context.committer().check_none_can_land(&identity).await?;
+    newer = load_if_newer(handle, &first).await?;
+    versions.newer = newer.as_ref().map(Table::from);
+    versions
+        .walk_newer(&mut walker, &mut live.inserter())
+        .await?;
     unlisted::account_for(
         stores,
         &versions,
@@ -142,7 +166,7 @@ pub async fn plan(
     )
     .await?;
 
-    let table = versions.into_latest();
+    let table = newer.unwrap_or(first);
     let terms = Terms {
         cutoff,
         nested,
@@ -161,5 +185,5 @@ pub async fn plan(
         listing,
         unreferenced,
     };
-    scan.conclude(Box::new(table), terms, started).await
+    scan.conclude(versions.into_latest(), terms, started).await
 }

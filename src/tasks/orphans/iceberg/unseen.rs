@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::ancestry::Ancestry;
 use super::lineage::{self, Lineage, OwnDirectories};
 use super::other_histories::KeptPaths;
-use crate::catalog::LoadedTable;
 use crate::common::Error;
 use crate::common::location::Location;
+use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
+use crate::table::Table;
 use crate::tasks::TaskContext;
 use crate::tasks::orphans::neighbours::{Evidence, NestedTables, table_root};
 use crate::tasks::orphans::scope::Scope;
@@ -18,7 +19,7 @@ use crate::tasks::orphans::strays::{self, Content, ListedFile, may_be_metadata};
 /// in the scan. `table` must have been loaded after the evidence was gathered.
 pub async fn check_before_scan(
     context: &TaskContext,
-    table: &LoadedTable,
+    table: &IcebergTable,
     scope: &Scope,
     evidence: &Evidence,
     ignored_uuids: &[String],
@@ -50,7 +51,7 @@ pub async fn check_before_scan(
             ),
         _ => tables.note_foreign(file, content, false),
     };
-    strays::read_nested(context, &table.home(), &nested, note_nested).await?;
+    strays::read_nested(context, &table.identity(), &nested, note_nested).await?;
 
     let note_foreign = |file: &Location, content: &Content| {
         tables.note_foreign(file, content, directories.holds(file))
@@ -66,7 +67,7 @@ pub async fn check_before_scan(
 /// deletes only what this table has referenced.
 pub async fn check_other_histories(
     context: &TaskContext,
-    table: &LoadedTable,
+    table: &IcebergTable,
     ignored_uuids: &[String],
 ) -> Result<KeptPaths, Error> {
     let stores = context.table.connection.stores();
@@ -84,8 +85,8 @@ pub async fn check_other_histories(
     }
 
     // Metadata that was committed while we listed must not be taken for a second catalog's.
-    let latest = context.table.load().await?;
-    guards::check_same_table(table, &latest)?;
+    let latest = context.table.load_iceberg().await?;
+    guards::check_same_table(&Table::from(table), &Table::from(&latest))?;
     let files: Vec<&ListedFile> = files.iter().collect();
     let lineage = lineage::examine(context, &latest, &files, ignored_uuids, |_, _| Ok(())).await?;
     lineage.others.kept_paths(stores, |_| false).await

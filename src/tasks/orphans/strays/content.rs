@@ -1,7 +1,6 @@
 //! What a stray metadata file says about its owner and its history.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::io;
 
 use serde::de::IgnoredAny;
@@ -9,9 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::common::location::file_name;
 use crate::iceberg::FormatError;
-use crate::iceberg::metadata::{
-    self, HIGHEST_FORMAT_VERSION, LogEntry, Ownership, PATH_PROPERTIES,
-};
+use crate::iceberg::metadata::LenientMetadata;
+use crate::iceberg::metadata::{self, LogEntry, PATH_PROPERTIES};
 
 /// How `ignoreTableUuids` names a version 1 table that has no UUID.
 pub const NO_UUID: &str = "none";
@@ -98,41 +96,15 @@ impl History {
     }
 }
 
-/// The fields of `metadata.json` that a [`History`] is made from.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct HistoryFields {
-    format_version: i32,
-    last_updated_ms: i64,
-    current_snapshot_id: Option<i64>,
-    refs: Option<BTreeMap<String, RefFields>>,
-    metadata_log: Option<Vec<LogEntry>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct RefFields {
-    snapshot_id: i64,
-}
-
-fn parse_history(json: &[u8]) -> Option<History> {
-    let fields: HistoryFields = serde_json::from_slice(json).ok()?;
-    if fields.format_version > HIGHEST_FORMAT_VERSION {
+fn history_of(metadata: &LenientMetadata) -> Option<History> {
+    if !metadata.has_known_format_version() {
         return None;
     }
-    let current_snapshot_id = fields.current_snapshot_id.filter(|id| *id != -1);
-    let refs = fields.refs.unwrap_or_default().into_values();
-    let mut heads: Vec<i64> = refs
-        .map(|head| head.snapshot_id)
-        .chain(current_snapshot_id)
-        .collect();
-    heads.sort_unstable();
-    heads.dedup();
     Some(History {
-        updated_ms: fields.last_updated_ms,
-        current_snapshot_id,
-        heads,
-        log: Version::newest_first(&fields.metadata_log.unwrap_or_default()),
+        updated_ms: metadata.last_updated_ms().ok()?,
+        current_snapshot_id: metadata.current_snapshot_id().ok()?,
+        heads: metadata.heads().ok()?,
+        log: Version::newest_first(&metadata.metadata_log().ok()?),
         extent: LogExtent::Whole,
     })
 }
@@ -175,7 +147,7 @@ impl Content {
             Err(FormatError::Damaged(_)) => return Ok(Self::Undecodable),
             json => json?,
         };
-        let Ok(owner) = serde_json::from_slice::<Ownership>(&json) else {
+        let Some(owner) = LenientMetadata::parse(&json) else {
             return Ok(if is_cut_json(&json) {
                 Self::Garbage
             } else {
@@ -198,8 +170,8 @@ impl Content {
                 .map(str::to_owned)
                 .collect(),
             is_uniform: owner.properties.contains_key("delta-version"),
+            history: history_of(&owner),
             uuid: owner.table_uuid.unwrap_or_else(|| NO_UUID.to_owned()),
-            history: parse_history(&json),
         }))
     }
 

@@ -9,20 +9,17 @@ use tokio::sync::Mutex;
 
 use self::cache::Cache;
 pub use self::content::{Content, History, LogExtent, NO_UUID, Version, json_of};
-use crate::catalog::Home;
 use crate::common::Error;
 use crate::common::location::Location;
+use crate::state::StateLocation;
 use crate::storage::{Depth, Entry, EntryKind, Stat, StoreError, Stores, blocking};
+use crate::table::TableIdentity;
 use crate::tasks::TaskContext;
 
 /// Metadata files can be large, so fewer are read at once than manifests.
 const CONCURRENT_READS: usize = 8;
 /// Larger ones are read one at a time.
 const SMALL_BYTES: u64 = 8 << 20;
-/// The cache of the files that expiry and the orphan scan both read.
-const OWN_CACHE: &str = "metadata-cache/own.json";
-/// The cache of the files of nested tables, which only the orphan scan reads.
-const NESTED_CACHE: &str = "metadata-cache/nested.json";
 const CHECKSUM_AND_LOCK_EXTENSIONS: [&str; 5] = ["crc", "md5", "sha1", "sha256", "lock"];
 
 /// Whether a file may be Iceberg metadata. The name of a codec that we do not know may follow `.metadata.json`.
@@ -123,13 +120,13 @@ pub struct StrayReader<'a> {
 }
 
 impl<'a> StrayReader<'a> {
-    /// For the files that may be versions of the table at `home`.
-    pub async fn open(context: &'a TaskContext, home: &Home) -> Self {
-        Self::with_cache(context, home, OWN_CACHE).await
+    /// For the files that may be versions of this table.
+    pub async fn open(context: &'a TaskContext, identity: &TableIdentity) -> Self {
+        let state = StateLocation::of(&context.table.connection, identity);
+        Self::with_cache(context, state.own_metadata_cache()).await
     }
 
-    async fn with_cache(context: &'a TaskContext, home: &Home, name: &str) -> Self {
-        let location = context.table.connection.state_location(home).join(name);
+    async fn with_cache(context: &'a TaskContext, location: Location) -> Self {
         Self {
             context,
             cache: Cache::load(context, location).await,
@@ -189,17 +186,18 @@ impl<'a> StrayReader<'a> {
     }
 }
 
-/// Tells `visit` whose each of these files is. They lie where the table at `home` keeps no metadata of its own.
+/// Tells `visit` whose each of these files is. They lie where this table keeps no metadata of its own.
 pub async fn read_nested(
     context: &TaskContext,
-    home: &Home,
+    identity: &TableIdentity,
     files: &[&ListedFile],
     mut visit: impl FnMut(&Location, &Content) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     if files.is_empty() {
         return Ok(());
     }
-    let mut reader = StrayReader::with_cache(context, home, NESTED_CACHE).await;
+    let state = StateLocation::of(&context.table.connection, identity);
+    let mut reader = StrayReader::with_cache(context, state.nested_metadata_cache()).await;
     let without_history = |file: &ListedFile, content: &mut Content| {
         if let Content::Metadata(summary) = content {
             summary.history = None;

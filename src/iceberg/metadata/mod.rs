@@ -1,23 +1,37 @@
-//! The parts of `metadata.json` that name files or decide whether they may go.
+//! The model of `metadata.json`. No other module decodes that file.
+//!
+//! [`TableMetadata`] is decoded and validated whenever a table is loaded. Schemas, partition specs
+//! and sort orders can make up most of a large file and few tasks need them, so
+//! [`TableMetadata::details`] decodes them on demand. A file that is not a version of the table at
+//! hand may be of any format version, and is read as [`LenientMetadata`].
+//!
+//! The model is never serialised. A new version is written by editing the old JSON as a
+//! [`RawObject`](super::raw_object::RawObject), which keeps every field that we do not know.
 
-use std::borrow::Cow;
+mod details;
+mod file;
+mod lenient;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::Write;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub use self::details::{Definitions, MetadataDetails};
+pub use self::file::{file_of, hadoop_version, is_metadata_file, json_of};
+pub use self::lenient::LenientMetadata;
 use super::summary::SnapshotSummary;
-use super::{FormatError, absolute, inflate_within};
-use crate::api::RowTrackingStatus;
+use super::{FormatError, absolute};
 use crate::api::row_tracking::IdRanges;
+use crate::common::Error;
 use crate::common::location::Location;
-use crate::common::{Error, limits};
 
 /// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
 pub const HIGHEST_FORMAT_VERSION: i32 = 3;
 
 const DEFAULT_LOG_LENGTH: usize = 100;
+/// Some writers store this as the current snapshot of a table that has none.
+const NO_SNAPSHOT: i64 = -1;
 
 pub const METADATA_PATH: &str = "write.metadata.path";
 /// The properties that send a table's files somewhere other than its location.
@@ -45,7 +59,7 @@ pub struct TableMetadata {
     #[serde(default, deserialize_with = "or_default")]
     pub properties: BTreeMap<String, String>,
     current_snapshot_id: Option<i64>,
-    next_row_id: Option<i64>,
+    pub next_row_id: Option<i64>,
     #[serde(default, deserialize_with = "or_default")]
     pub snapshots: Vec<Snapshot>,
     #[serde(default, deserialize_with = "or_default")]
@@ -80,8 +94,8 @@ pub struct Snapshot {
     #[serde(default, deserialize_with = "or_default")]
     pub summary: SnapshotSummary,
     key_id: Option<String>,
-    first_row_id: Option<i64>,
-    added_rows: Option<i64>,
+    pub first_row_id: Option<i64>,
+    pub added_rows: Option<i64>,
 }
 
 impl Snapshot {
@@ -149,58 +163,6 @@ struct PartitionField {
     name: String,
 }
 
-/// Whose a metadata file is. It reads from any format version, and from a view's metadata.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct Ownership {
-    pub format_version: Option<serde_json::Value>,
-    #[serde(alias = "view-uuid")]
-    pub table_uuid: Option<String>,
-    pub location: Option<String>,
-    #[serde(default, deserialize_with = "or_default")]
-    pub properties: BTreeMap<String, serde_json::Value>,
-}
-
-pub fn is_metadata_file(name: &str) -> bool {
-    name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
-}
-
-/// The number of `v7.metadata.json` and its gzipped spellings, which only a Hadoop-layout commit makes.
-pub fn hadoop_version(name: &str) -> Option<u64> {
-    let (number, suffix) = name.strip_prefix('v')?.split_once('.')?;
-    let known = matches!(
-        suffix,
-        "metadata.json" | "gz.metadata.json" | "metadata.json.gz"
-    );
-    (known && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| number.parse().ok())?
-}
-
-pub fn is_gzipped(name: &str) -> bool {
-    name.ends_with(".gz.metadata.json") || name.ends_with(".gz")
-}
-
-/// The content of a metadata file with this name.
-pub fn file_of(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
-    if !is_gzipped(name) {
-        return Ok(json);
-    }
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    gzip.write_all(&json)
-        .and_then(|()| gzip.finish())
-        .map_err(FormatError::damaged)
-}
-
-/// The JSON of a metadata file, whose name says whether it is gzipped.
-pub fn json_of<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatError> {
-    if !is_gzipped(name) {
-        return Ok(file.into());
-    }
-    inflate_within(limits::FILE_BYTES, || {
-        flate2::read::MultiGzDecoder::new(file)
-    })
-    .map(Cow::from)
-}
-
 impl TableMetadata {
     /// Refuses what we might misread.
     pub fn parse(json: &[u8]) -> Result<Self, FormatError> {
@@ -208,9 +170,8 @@ impl TableMetadata {
             |version| FormatError::Unsupported(format!("the format version {version}"));
         let metadata: Self = serde_json::from_slice(json).map_err(|error| {
             // A later version may not have the fields that we require.
-            let version = serde_json::from_slice::<Ownership>(json)
-                .ok()
-                .and_then(|owner| owner.format_version?.as_i64());
+            let version =
+                LenientMetadata::parse(json).and_then(|found| found.format_version?.as_i64());
             match version {
                 Some(version) if version > HIGHEST_FORMAT_VERSION.into() => {
                     unsupported_version(version)
@@ -249,7 +210,7 @@ impl TableMetadata {
     }
 
     pub fn current_snapshot_id(&self) -> Option<i64> {
-        self.current_snapshot_id.filter(|id| *id != -1)
+        self.current_snapshot_id.filter(|id| *id != NO_SNAPSHOT)
     }
 
     pub fn snapshot_ids(&self) -> HashSet<i64> {
@@ -315,18 +276,27 @@ impl TableMetadata {
             .max(1)
     }
 
-    /// Version 3 always tracks rows.
-    pub fn row_tracking(&self) -> RowTrackingStatus {
-        let is_tracked = self.format_version >= 3;
-        let high_water_mark = self
+    pub fn snapshot(&self, id: i64) -> Option<&Snapshot> {
+        self.snapshots
+            .iter()
+            .find(|snapshot| snapshot.snapshot_id == id)
+    }
+
+    pub fn current_snapshot(&self) -> Option<&Snapshot> {
+        self.snapshot(self.current_snapshot_id()?)
+    }
+
+    /// Every table of format version 3 or later gives its rows ids.
+    pub fn has_row_lineage(&self) -> bool {
+        self.format_version >= 3
+    }
+
+    /// Returns the highest row id that has been assigned, if any has.
+    pub fn highest_row_id(&self) -> Option<i64> {
+        let next = self
             .next_row_id
-            .filter(|next| is_tracked && *next > 0)
-            .map(|next| next - 1);
-        RowTrackingStatus {
-            supported: is_tracked,
-            enabled: is_tracked,
-            high_water_mark,
-        }
+            .filter(|next| self.has_row_lineage() && *next > 0)?;
+        Some(next - 1)
     }
 
     /// Each snapshot reserves a range of row ids for the files that it adds.
@@ -340,8 +310,8 @@ impl TableMetadata {
             ranges.push(first, rows);
         }
         ranges
-            .fault("first-row-id", self.row_tracking().high_water_mark)
-            .filter(|_| self.format_version >= 3)
+            .fault("first-row-id", self.highest_row_id())
+            .filter(|_| self.has_row_lineage())
     }
 
     pub fn path_property(&self, key: &str, holder: &Location) -> Result<Option<Location>, Error> {

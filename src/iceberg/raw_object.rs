@@ -1,3 +1,5 @@
+//! Edits a JSON object without decoding the fields that the edit does not touch.
+
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
@@ -9,7 +11,7 @@ use crate::common::limits;
 
 /// A JSON object whose values stay raw text, so that fields we do not know, and numbers of any size, are carried over.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Fields(pub BTreeMap<String, Box<RawValue>>);
+pub struct RawObject(pub BTreeMap<String, Box<RawValue>>);
 
 impl From<serde_json::Error> for FormatError {
     fn from(error: serde_json::Error) -> Self {
@@ -21,7 +23,7 @@ impl From<serde_json::Error> for FormatError {
     }
 }
 
-impl Fields {
+impl RawObject {
     pub fn parse(json: &[u8]) -> Result<Self, FormatError> {
         Ok(serde_json::from_slice(json)?)
     }

@@ -1,6 +1,6 @@
-//! One version of a table, and the replay of its log.
+//! One loaded version of a Delta table, and the replay of its log.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
@@ -60,8 +60,9 @@ impl Head {
     }
 }
 
+/// One version of a Delta table. Clones share the listing of the log, so cloning is cheap.
 #[derive(Clone)]
-pub struct Snapshot {
+pub struct DeltaTable {
     pub root: Location,
     pub log: Arc<Log>,
     pub head: Head,
@@ -92,7 +93,7 @@ pub async fn read_commit<A: DeserializeOwned + Send + 'static>(
         .map(Some)
 }
 
-impl Snapshot {
+impl DeltaTable {
     /// Loads the latest version for a task that deletes, copies or commits. Refuses any feature that we do not know.
     pub async fn load(stores: &Stores, root: &Location) -> Result<Self, Error> {
         let table = Self::load_to_read(stores, root).await?;
@@ -124,7 +125,7 @@ impl Snapshot {
         }
     }
 
-    /// As [`Snapshot::load`], for any version in `log`.
+    /// As [`DeltaTable::load`], for any version in `log`.
     pub async fn at(
         stores: &Stores,
         root: &Location,
@@ -178,6 +179,10 @@ impl Snapshot {
                 row_tracking,
             },
         })
+    }
+
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.head.metadata.configuration
     }
 
     /// The file that makes this version.

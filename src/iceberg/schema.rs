@@ -1,13 +1,12 @@
-//! A table's schemas and partition specs, which deletion has no need of.
+//! The columns and partition specs of an Iceberg table, as needed to decode its manifests.
 
 use std::collections::HashMap;
 
 use serde_json::Value as Json;
 
-use crate::iceberg::FormatError;
-use crate::iceberg::fields::Fields;
-use crate::tasks::inventory::bounds::BoundedColumns;
-use crate::tasks::inventory::scalar::{Kind, MICROS, NANOS};
+use super::FormatError;
+use super::metadata::MetadataDetails;
+use crate::common::scalar::{Kind, MICROS, NANOS};
 
 /// Version 1 may leave the ids of partition fields out. They then count from here.
 const FIRST_PARTITION_FIELD_ID: i64 = 1000;
@@ -24,14 +23,14 @@ pub struct PartitionField {
     pub kind: Kind,
 }
 
-pub struct Shape {
-    pub schema: Option<Json>,
+pub struct Schema {
+    /// The current schema, as the metadata file has it.
+    pub json: Option<Json>,
     /// The current schema's leaves, by field id.
     pub columns: HashMap<i64, Column>,
+    /// The fields of every partition spec, by spec id.
     pub specs: HashMap<i64, Vec<PartitionField>>,
-    pub default_spec: i64,
-    /// The columns whose bounds are read.
-    pub bounded: BoundedColumns,
+    pub default_spec_id: i64,
 }
 
 fn kind_of(name: &str) -> Option<Kind> {
@@ -122,41 +121,27 @@ fn partition_fields(fields: &Json, sources: &HashMap<i64, Column>) -> Vec<Partit
         .collect()
 }
 
-impl Shape {
-    pub fn parse(metadata: &[u8]) -> Result<Self, FormatError> {
-        let metadata = Fields::parse(metadata)?;
-        let get = |name| metadata.get::<Json>(name).map(Option::unwrap_or_default);
-        let (schemas, current) = (get("schemas")?, get("current-schema-id")?);
-        let schema = items(&schemas)
-            .find(|schema| schema["schema-id"] == current)
-            .cloned()
-            .or(metadata.get("schema")?);
-        // An old spec's source may have been dropped since.
-        let (mut columns, mut sources) = (HashMap::new(), HashMap::new());
-        items(&schemas)
-            .chain(&schema)
-            .for_each(|schema| add_leaves(schema, "", &mut sources));
-        schema
-            .iter()
-            .for_each(|schema| add_leaves(schema, "", &mut columns));
-
+impl Schema {
+    pub fn new(details: &MetadataDetails<'_>) -> Result<Self, FormatError> {
+        let json = details.current_schema()?;
+        let mut columns = HashMap::new();
+        if let Some(current) = &json {
+            add_leaves(current, "", &mut columns);
+        }
+        // The source column of an old spec may have been dropped since, so every schema is searched.
+        let mut sources = HashMap::new();
+        for schema in details.schemas.by_id.values().chain(&json) {
+            add_leaves(schema, "", &mut sources);
+        }
         let mut specs = HashMap::new();
-        for spec in items(&get("partition-specs")?) {
-            specs.insert(
-                spec["spec-id"].as_i64().unwrap_or(0),
-                partition_fields(&spec["fields"], &sources),
-            );
+        for (id, spec) in &details.partition_specs.by_id {
+            specs.insert(*id, partition_fields(&spec["fields"], &sources));
         }
-        if specs.is_empty() {
-            specs.insert(0, partition_fields(&get("partition-spec")?, &sources));
-        }
-        let default_spec = metadata.get("default-spec-id")?.unwrap_or(0);
         Ok(Self {
-            schema,
+            json,
             columns,
             specs,
-            default_spec,
-            bounded: BoundedColumns::default(),
+            default_spec_id: details.partition_specs.current_id,
         })
     }
 
@@ -164,7 +149,7 @@ impl Shape {
     pub fn leaves(&self) -> Vec<(String, usize)> {
         let mut leaves = Vec::new();
         for (position, field) in self
-            .schema
+            .json
             .iter()
             .flat_map(|schema| items(&schema["fields"]))
             .enumerate()

@@ -1,18 +1,18 @@
-//! The census of an Iceberg table. Unlike the walk before a deletion, it goes on past damage.
+//! Collects the files that an Iceberg table references.
 
 use std::collections::{BTreeMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::metadata::TableMetadata;
-use super::reader::{CONCURRENT_READS, Found, Reader};
-use super::totals::Shortfalls;
-use super::{FormatError, absolute};
+use super::{Findings, ReferencedFiles};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::progress::Progress;
+use crate::iceberg::reader::{CONCURRENT_READS, Found, Reader};
+use crate::iceberg::table::IcebergTable;
+use crate::iceberg::totals::Shortfalls;
+use crate::iceberg::{FormatError, absolute};
 use crate::storage::Stores;
-use crate::storage::census::{Census, Findings};
 
 impl Findings {
     fn decoded<T>(&mut self, file: &Location, found: Found<T>) -> Result<Option<(T, i64)>, Error> {
@@ -28,23 +28,25 @@ impl Findings {
     }
 }
 
-impl Census {
+impl ReferencedFiles {
     /// Reads each manifest list and manifest once, and asks about no other file. Metadata files are no part of it: a
     /// healthy table may lack those that its log names.
-    pub async fn take(
+    pub async fn of_iceberg(
+        table: &IcebergTable,
         stores: &Stores,
         progress: &Progress,
-        metadata: &TableMetadata,
-        holder: &Location,
     ) -> Result<Self, Error> {
-        let (mut census, mut shortfalls, reader) =
-            (Self::default(), Shortfalls::default(), &Reader::new(stores));
+        let metadata = &table.metadata;
+        let holder = &table.metadata_location;
+        let reader = &Reader::new(stores);
+        let mut referenced = Self::default();
+        let mut shortfalls = Shortfalls::default();
         for file in metadata
             .statistics
             .iter()
             .chain(&metadata.partition_statistics)
         {
-            census.add_recorded(
+            referenced.add_recorded(
                 &file.statistics_path,
                 file.file_size_in_bytes,
                 false,
@@ -57,9 +59,14 @@ impl Census {
             .lists(metadata.snapshots.iter().collect(), holder)
             .boxed();
         while let Some(listed) = lists.try_next().await? {
-            let read = census.findings.decoded(&listed.file, listed.found)?;
+            let read = referenced.findings.decoded(&listed.file, listed.found)?;
             if let Some(list) = &listed.snapshot.manifest_list {
-                census.add_recorded(list, read.as_ref().map(|(_, size)| *size), true, holder)?;
+                referenced.add_recorded(
+                    list,
+                    read.as_ref().map(|(_, size)| *size),
+                    true,
+                    holder,
+                )?;
             }
             let Some((named, _)) = read else { continue };
             shortfalls.note(listed.snapshot, &named);
@@ -75,7 +82,7 @@ impl Census {
         shortfalls
             .cut_lists(metadata)
             .into_iter()
-            .for_each(|(list, why)| census.findings.note(list, Some(why)));
+            .for_each(|(list, why)| referenced.findings.note(list, Some(why)));
 
         progress.manifests.add(manifests.len());
         let mut read = stream::iter(manifests)
@@ -91,37 +98,26 @@ impl Census {
             .buffer_unordered(CONCURRENT_READS);
         while let Some((path, file, lengths, found)) = read.try_next().await? {
             progress.read_manifests.add(1);
-            let read = census.findings.decoded(&file, found)?;
-            census.add_recorded(&path, read.as_ref().map(|(_, size)| *size), true, holder)?;
+            let read = referenced.findings.decoded(&file, found)?;
+            referenced.add_recorded(&path, read.as_ref().map(|(_, size)| *size), true, holder)?;
             let Some((files, size)) = read else { continue };
-            census.findings.compare(
+            referenced.findings.compare(
                 &path,
                 Some(size),
                 lengths.into_iter().find(|length| *length != size),
             );
             files.iter().try_for_each(|(path, size)| {
-                census.add_recorded(path, Some(*size), false, &file)
+                referenced.add_recorded(path, Some(*size), false, &file)
             })?;
         }
-        Ok(census)
+        Ok(referenced)
     }
 
-    /// As [`Census::take`], and then holds every other file to its recorded size.
-    pub async fn verified(
-        stores: &Stores,
-        progress: &Progress,
-        metadata: &TableMetadata,
-        holder: &Location,
-    ) -> Result<Self, Error> {
-        let mut census = Self::take(stores, progress, metadata, holder).await?;
-        census
-            .hold_to_sizes(
-                stores,
-                &absolute(&metadata.location, holder)?.to_location(),
-                progress,
-            )
-            .await?;
-        Ok(census)
+    /// Adds the table's metadata file and those in its metadata log.
+    pub(super) fn add_metadata_files(&mut self, table: &IcebergTable) {
+        for file in table.versions().into_iter().flat_map(Location::parse) {
+            self.add_optional(&file);
+        }
     }
 
     fn add_recorded(

@@ -1,88 +1,81 @@
-//! The files that a table reaches, and whether they are all there.
+//! The set of files that a table references, and whether each is in storage at its recorded size.
+//!
+//! Collecting the set goes on past a damaged manifest and records the damage, so the set may be
+//! incomplete. Tasks that look for garbage use a [`ReferenceWalker`](super::ReferenceWalker).
+
+mod delta;
+mod findings;
+mod iceberg;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use super::Stores;
-use super::holdings::Holdings;
-use super::spool::Spool;
-use crate::api::VerifyTableResult;
+pub use self::findings::Findings;
+use super::Table;
 use crate::common::location::{Location, PlaceKey, text_key};
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind};
-
-const DESCRIBED_PROBLEMS: usize = 5;
+use crate::storage::Stores;
+use crate::storage::holdings::Holdings;
+use crate::storage::spool::Spool;
 
 #[derive(Serialize, Deserialize)]
-pub struct Reached {
+pub struct ReferencedFile {
     pub path: String,
     pub size: Option<i64>,
-    /// Whether the census itself has read it.
+    /// Whether the file was read while the set was collected, so that its size is already known.
     was_read: bool,
 }
 
 #[derive(Default)]
-pub struct Findings {
-    pub counts: VerifyTableResult,
-    first_problems: Vec<String>,
-}
-
-impl Findings {
-    pub fn note(&mut self, file: &str, problem: Option<String>) {
-        *if problem.is_some() {
-            &mut self.counts.wrong_size_files
-        } else {
-            &mut self.counts.missing_files
-        } += 1;
-        let problem = format!("{file}: {}", problem.as_deref().unwrap_or("it is missing"));
-        tracing::debug!("{problem}");
-        if self.first_problems.len() < DESCRIBED_PROBLEMS {
-            self.first_problems.push(problem);
-        }
-    }
-
-    /// Says whether the file is there at its recorded size.
-    pub fn compare(&mut self, file: &str, found: Option<i64>, recorded: Option<i64>) -> bool {
-        match (found, recorded) {
-            (None, _) => self.note(file, None),
-            (Some(found), Some(recorded)) if found != recorded => self.note(
-                file,
-                Some(format!(
-                    "it has {found} bytes where the table records {recorded}"
-                )),
-            ),
-            _ => return true,
-        }
-        false
-    }
-
-    pub fn failure(&self, advice: &str) -> Option<Error> {
-        let VerifyTableResult {
-            checked_files,
-            missing_files,
-            wrong_size_files,
-        } = self.counts;
-        (missing_files + wrong_size_files > 0).then(|| {
-            Error::new(ErrorKind::VerificationFailed, format!(
-                "Of {checked_files} files, {missing_files} are missing and {wrong_size_files} have the wrong size: {}. \
-                 {advice}",
-                self.first_problems.join("; ")
-            ))
-        })
-    }
-}
-
-#[derive(Default)]
-pub struct Census {
+pub struct ReferencedFiles {
     /// Each file's size, and a hash of how the table spells it.
     places: HashMap<PlaceKey, (Option<i64>, u64)>,
-    files: Mutex<Spool<Reached>>,
+    files: Mutex<Spool<ReferencedFile>>,
     pub findings: Findings,
 }
 
-impl Census {
+impl Table {
+    /// Collects the files that the table must have, and checks each against its recorded size.
+    ///
+    /// For Iceberg those are the files of every snapshot. For Delta they are the live files, because a
+    /// healthy table may have vacuumed any other.
+    pub async fn referenced_files(
+        &self,
+        stores: &Stores,
+        progress: &Progress,
+    ) -> Result<ReferencedFiles, Error> {
+        let mut files = match self {
+            Self::Iceberg(table) => {
+                Box::pin(ReferencedFiles::of_iceberg(table, stores, progress)).await?
+            }
+            Self::Delta(table) => Box::pin(ReferencedFiles::of_delta(table, stores)).await?,
+        };
+        let location = self.identity().location;
+        files.hold_to_sizes(stores, &location, progress).await?;
+        Ok(files)
+    }
+
+    /// Adds the files that the table names for its history, and that a healthy table may lack. Those
+    /// are earlier metadata files in Iceberg, and recently removed files and change data in Delta.
+    pub async fn add_optional_files(
+        &self,
+        stores: &Stores,
+        files: &mut ReferencedFiles,
+    ) -> Result<(), Error> {
+        match self {
+            Self::Iceberg(table) => {
+                files.add_metadata_files(table);
+                Ok(())
+            }
+            Self::Delta(table) => Box::pin(files.add_retained_files(table, stores)).await,
+        }
+    }
+}
+
+impl ReferencedFiles {
     /// `path` is how the table spells `file`.
     pub fn add(
         &mut self,
@@ -92,14 +85,14 @@ impl Census {
         was_read: bool,
     ) -> Result<(), Error> {
         let known = self.places.insert(file.key(), (size, text_key(path)));
-        self.findings.counts.checked_files += i64::from(known.is_none());
+        self.findings.checked_files += i64::from(known.is_none());
         match known {
             Some((known, _)) if known == size => Ok(()),
             _ => self
                 .files
                 .get_mut()
                 .unwrap_or_else(PoisonError::into_inner)
-                .push(&Reached {
+                .push(&ReferencedFile {
                     path: path.to_owned(),
                     size,
                     was_read,
@@ -108,7 +101,7 @@ impl Census {
     }
 
     /// Adds a file that the table names, but that a healthy one may lack.
-    pub fn name(&mut self, file: &Location) {
+    fn add_optional(&mut self, file: &Location) {
         self.places.entry(file.key()).or_default();
     }
 
@@ -126,7 +119,8 @@ impl Census {
             .unwrap_or_else(PoisonError::into_inner)
             .batches(4096)?
         {
-            let unread: Vec<Reached> = batch?.into_iter().filter(|file| !file.was_read).collect();
+            let unread: Vec<ReferencedFile> =
+                batch?.into_iter().filter(|file| !file.was_read).collect();
             let locations: Result<Vec<_>, _> = unread
                 .iter()
                 .map(|file| Location::parse(&file.path))
@@ -142,7 +136,7 @@ impl Census {
 
     pub fn each_file(
         &self,
-        mut visit: impl FnMut(Reached) -> Result<(), Error>,
+        mut visit: impl FnMut(ReferencedFile) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         files

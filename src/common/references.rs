@@ -1,0 +1,21 @@
+//! How the files that a table references are reported, whatever the table's format.
+
+use super::Error;
+use super::location::LocationRef;
+
+/// Says why a table references a file. One file can have several roles.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// The file is a metadata or statistics file. A healthy table may name such a file and lack it.
+    Metadata,
+    /// The file belongs to an earlier snapshot or version that the table retains.
+    History,
+    /// The file belongs to the current version, or to the current snapshot of a branch or tag.
+    Head,
+}
+
+/// Receives each referenced file with its role and its size in bytes. The size is 0 if the table
+/// does not record it.
+pub trait Visit: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send {}
+
+impl<F: FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send> Visit for F {}

@@ -1,0 +1,85 @@
+//! Streams the entries of an Iceberg table's current snapshot.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::absolute;
+use super::entries::ManifestEntry;
+use super::manifest::ManifestFile;
+use super::reader::{CONCURRENT_READS, Reader, whole};
+use super::table::IcebergTable;
+use super::totals::Shortfalls;
+use crate::common::Error;
+use crate::common::column_metrics::Projection;
+use crate::common::progress::Progress;
+use crate::storage::Stores;
+
+impl IcebergTable {
+    /// Calls `visit` for each live entry of the current snapshot. Manifests are decoded in parallel,
+    /// so the calls come from several threads and in no particular order.
+    pub async fn live_entries(
+        &self,
+        stores: &Stores,
+        progress: &Progress,
+        projection: Projection,
+        visit: impl Fn(ManifestEntry<'_>) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        let schema = &self.schema(stores).await?;
+        let projection = &Arc::new(projection);
+        let visit = &Arc::new(visit);
+        let reader = &Reader::new(stores);
+        let manifests = self.current_manifests(reader).await?;
+        progress.manifests.add(manifests.len());
+        let read = |manifest: ManifestFile| async move {
+            let file = absolute(&manifest.path, &self.metadata_location)?.to_location();
+            let length = manifest.length;
+            let schema = Arc::clone(schema);
+            let projection = Arc::clone(projection);
+            let visit = Arc::clone(visit);
+            let decode = move |bytes: &Bytes| {
+                let mut visited = Ok(());
+                manifest.read_live_entries(bytes, &schema, &projection, |entry| {
+                    if visited.is_ok() {
+                        visited = visit(entry);
+                    }
+                })?;
+                Ok(visited)
+            };
+            let (visited, _size) = reader.decode(&file, length, decode).await?;
+            visited?;
+            progress.read_manifests.add(1);
+            Ok::<_, Error>(())
+        };
+        stream::iter(manifests)
+            .map(read)
+            .buffer_unordered(CONCURRENT_READS)
+            .try_collect()
+            .await
+    }
+
+    /// Reads the current snapshot's manifest list, and fails if that list is cut short.
+    async fn current_manifests(&self, reader: &Reader<'_>) -> Result<Vec<ManifestFile>, Error> {
+        let metadata = &self.metadata;
+        let holder = &self.metadata_location;
+        let Some(current) = metadata.current_snapshot() else {
+            return Ok(Vec::new());
+        };
+        let mut shortfalls = Shortfalls::default();
+        let listed = reader.list(current, holder).await?;
+        let (manifests, _) = whole(listed.found, &listed.file)?;
+        shortfalls.note(current, &manifests);
+        // Only the parent tells a list that is cut short from a summary that is wrong.
+        if shortfalls.check(metadata, holder).is_err()
+            && let Some(parent) = current
+                .parent_snapshot_id
+                .and_then(|id| metadata.snapshot(id))
+        {
+            let listed = reader.list(parent, holder).await?;
+            shortfalls.note(parent, &whole(listed.found, &listed.file)?.0);
+        }
+        shortfalls.check(metadata, holder)?;
+        Ok(manifests)
+    }
+}

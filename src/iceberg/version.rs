@@ -1,0 +1,63 @@
+//! One version of an Iceberg table, together with the text of its metadata file.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::metadata::{MetadataDetails, TableMetadata, json_of};
+use super::schema::Schema;
+use super::table::IcebergTable;
+use crate::common::Error;
+use crate::common::location::Location;
+use crate::storage::Stores;
+
+/// One version of a table, with all of its metadata.
+pub struct Version {
+    pub table: IcebergTable,
+    pub json: Vec<u8>,
+}
+
+impl Version {
+    pub fn parse(file: Location, json: Vec<u8>) -> Result<Self, Error> {
+        let metadata = TableMetadata::parse(&json).map_err(|error| error.in_file(&file))?;
+        Ok(Self {
+            table: IcebergTable::new(file, metadata)?,
+            json,
+        })
+    }
+
+    pub async fn read(file: &Location, stores: &Stores) -> Result<Self, Error> {
+        let content = stores.read(file).await?;
+        let json = match json_of(file.name(), &content).map_err(|error| error.in_file(file))? {
+            Cow::Owned(inflated) => inflated,
+            Cow::Borrowed(_) => content.into(),
+        };
+        Self::parse(file.clone(), json)
+    }
+
+    /// As its file has it, whatever a catalog's server made of that.
+    pub async fn of(table: &IcebergTable, stores: &Stores) -> Result<Self, Error> {
+        let mut version = Self::read(&table.metadata_location, stores).await?;
+        version.table.pointer = table.pointer.clone();
+        Ok(version)
+    }
+
+    pub fn details(&self) -> Result<MetadataDetails<'_>, Error> {
+        let details = self.table.metadata.details(&self.json);
+        details.map_err(|error| error.in_file(&self.table.metadata_location))
+    }
+}
+
+impl IcebergTable {
+    /// Returns the table's columns and partition specs. The first call reads the metadata file
+    /// again, because loading a table does not keep its schemas in memory.
+    pub async fn schema(&self, stores: &Stores) -> Result<Arc<Schema>, Error> {
+        let read = || async {
+            let version = Version::of(self, stores).await?;
+            let schema = Schema::new(&version.details()?);
+            schema
+                .map(Arc::new)
+                .map_err(|error| error.in_file(&self.metadata_location))
+        };
+        self.schema.get_or_try_init(read).await.cloned()
+    }
+}

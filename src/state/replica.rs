@@ -1,0 +1,73 @@
+//! Where the records of a replica are stored. `docs/copies.md` describes them for users.
+
+use super::StateLocation;
+use crate::common::host;
+use crate::common::location::Location;
+
+impl StateLocation {
+    fn replica(&self) -> Location {
+        self.0.join("replica")
+    }
+
+    /// Returns the record that marks the table as a replica.
+    pub fn replica_record(&self) -> Location {
+        self.replica().join("record.json")
+    }
+
+    /// Returns the file that marks the replica as promoted. It is separate from the record, so that
+    /// a copy which is still running cannot undo the promotion.
+    pub fn replica_promotion(&self) -> Location {
+        self.replica().join("promoted.json")
+    }
+
+    /// Returns the file that holds the first version of a Delta replica that came from its source.
+    pub fn replica_floor(&self) -> Location {
+        self.replica().join("floor.json")
+    }
+
+    /// Returns the file which shows that a copy published the version with this fingerprint.
+    pub fn replica_signature(&self, fingerprint: &str) -> Location {
+        self.replica().join(&format!("versions/{fingerprint}.json"))
+    }
+
+    /// Returns the folder for the lists of files that a new version has stopped referencing.
+    pub fn retired_lists(&self) -> Location {
+        self.replica().join("retired")
+    }
+
+    /// Returns the folder for the lists of files that may be pruned a day later, if the replica
+    /// does not reference them then.
+    pub fn announced_lists(&self) -> Location {
+        self.replica().join("announced")
+    }
+
+    /// Returns the folder that holds the plans of sharded copies while they run.
+    pub fn shards(&self) -> Location {
+        self.replica().join("shards")
+    }
+
+    /// Returns the plan of a sharded copy, or one of its lists of files, by the file's digest.
+    pub fn shard_file(&self, run: &str, digest: &str) -> Location {
+        self.shards().join(&format!("{run}-{digest}.json"))
+    }
+
+    /// Returns the file that a shard writes when it has finished.
+    pub fn shard_receipt(&self, run: &str, shard: usize) -> Location {
+        self.shards().join(&format!("{run}-done-{shard}.json"))
+    }
+}
+
+/// Returns an unused name in the folder of the retired or the announced lists.
+pub fn new_file_list(folder: &Location) -> Location {
+    folder.join(&format!("{}.json", host::unique_id()))
+}
+
+/// Returns true if a file with this name, in the folder of the retired or announced lists, is a list.
+pub fn is_file_list(name: &str) -> bool {
+    name.ends_with(".json")
+}
+
+/// Returns true if a file with this name in [`StateLocation::shards`] belongs to this run.
+pub fn is_shard_file_of(name: &str, run: &str) -> bool {
+    name.starts_with(run)
+}

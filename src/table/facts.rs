@@ -1,0 +1,63 @@
+//! Describes a table for the status of its Table resource.
+
+use super::Table;
+use crate::api::replica::time_of;
+use crate::api::{RowTrackingStatus, TableFacts};
+use crate::common::Error;
+use crate::common::location::StoreId;
+use crate::common::urls::hide_credentials;
+use crate::delta::row_id;
+use crate::delta::table::DeltaTable;
+use crate::iceberg::metadata::TableMetadata;
+
+impl Table {
+    /// Returns what the metadata alone says about the table. It reads no file.
+    pub fn facts(&self) -> Result<TableFacts, Error> {
+        let facts = match self {
+            Self::Iceberg(table) => iceberg_facts(&table.metadata),
+            Self::Delta(table) => delta_facts(table)?,
+        };
+        let identity = self.identity();
+        let mut location = identity.location.to_string();
+        // Only the authority of a store that we do not support can hold a password.
+        if matches!(identity.location.store_id(), StoreId::Unsupported { .. }) {
+            location = hide_credentials(&location).into_owned();
+        }
+        Ok(TableFacts {
+            location: Some(location),
+            uuid: identity.uuid,
+            ..facts
+        })
+    }
+}
+
+fn iceberg_facts(metadata: &TableMetadata) -> TableFacts {
+    let row_tracking = RowTrackingStatus {
+        supported: metadata.has_row_lineage(),
+        enabled: metadata.has_row_lineage(),
+        high_water_mark: metadata.highest_row_id(),
+    };
+    TableFacts {
+        format_version: Some(metadata.format_version),
+        current_snapshot_id: metadata.current_snapshot_id().map(|id| id.to_string()),
+        snapshots: Some(metadata.snapshot_ids().len() as i64),
+        last_update_time: time_of(metadata.last_updated_ms),
+        row_tracking: Some(row_tracking),
+        ..Default::default()
+    }
+}
+
+fn delta_facts(table: &DeltaTable) -> Result<TableFacts, Error> {
+    let head = &table.head;
+    let row_tracking = RowTrackingStatus {
+        supported: row_id::is_supported(&head.protocol),
+        enabled: row_id::is_enabled(&head.protocol, &head.metadata)?,
+        high_water_mark: head.high_water_mark()?.filter(|mark| *mark >= 0),
+    };
+    Ok(TableFacts {
+        version: Some(head.version.cast_signed()),
+        last_update_time: time_of(table.updated_ms()),
+        row_tracking: Some(row_tracking),
+        ..Default::default()
+    })
+}

@@ -1,0 +1,38 @@
+//! What makes two loaded versions the same table.
+
+use crate::common::location::Location;
+use crate::delta::table::DeltaTable;
+use crate::iceberg::table::IcebergTable;
+
+/// Identifies a table across its versions. The UUID alone does not, because copies share it.
+#[derive(Clone)]
+pub struct TableIdentity {
+    pub location: Location,
+    /// An Iceberg table of format version 1 may have none.
+    pub uuid: Option<String>,
+}
+
+impl TableIdentity {
+    /// Returns true if both are the same table, however their locations are spelled.
+    pub fn is(&self, other: &Self) -> bool {
+        self.uuid == other.uuid && self.location.same_place(&other.location)
+    }
+}
+
+impl IcebergTable {
+    pub fn identity(&self) -> TableIdentity {
+        TableIdentity {
+            location: self.location.clone(),
+            uuid: self.metadata.table_uuid.clone(),
+        }
+    }
+}
+
+impl DeltaTable {
+    pub fn identity(&self) -> TableIdentity {
+        TableIdentity {
+            location: self.root.clone(),
+            uuid: Some(self.head.metadata.id.clone()),
+        }
+    }
+}

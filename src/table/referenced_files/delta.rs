@@ -1,0 +1,40 @@
+//! Collects the files that a Delta table references.
+
+use chrono::{DateTime, Utc};
+
+use super::ReferencedFiles;
+use crate::common::{Error, host};
+use crate::delta::paths::Named;
+use crate::delta::reach::Need;
+use crate::delta::table::DeltaTable;
+use crate::storage::Stores;
+
+impl ReferencedFiles {
+    /// Collects the live files and their deletion vectors.
+    pub(super) async fn of_delta(table: &DeltaTable, stores: &Stores) -> Result<Self, Error> {
+        let mut files = Self::default();
+        let mut add = |file: Named, need: Need| match need {
+            Need::Live => files.add(&file.location, &file.location.to_string(), file.size, false),
+            Need::Retained | Need::Released => Ok(()),
+        };
+        table.walk_state(stores, 0, &mut add).await?;
+        Ok(files)
+    }
+
+    /// Adds the removed files and the change data that are within the table's retention.
+    pub(super) async fn add_retained_files(
+        &mut self,
+        table: &DeltaTable,
+        stores: &Stores,
+    ) -> Result<(), Error> {
+        let cutoff_ms = DateTime::<Utc>::from(host::now() - table.retention()?).timestamp_millis();
+        let mut add = |file: Named, need: Need| {
+            if need == Need::Retained {
+                self.add_optional(&file.location);
+            }
+            Ok(())
+        };
+        table.walk_state(stores, cutoff_ms, &mut add).await?;
+        table.walk_history(stores, cutoff_ms, &mut add).await
+    }
+}

@@ -1,0 +1,128 @@
+//! Streams every file that a table references, for tasks that decide what may be deleted.
+
+use super::Table;
+use crate::common::Error;
+use crate::common::location::Location;
+use crate::common::progress::Progress;
+use crate::common::references::{Role, Visit};
+use crate::delta::consistency::{Origin, Verdict};
+use crate::delta::paths::Named;
+use crate::delta::reach::Need;
+use crate::delta::table::DeltaTable;
+use crate::iceberg::reach::Walker;
+use crate::iceberg::table::IcebergTable;
+use crate::storage::Stores;
+
+/// Decides which of the files in a Delta log count as referenced.
+#[derive(Clone, Copy)]
+pub struct LogRules {
+    /// A file that was removed before this time is no longer referenced.
+    pub cutoff_ms: i64,
+    pub origin: Origin,
+}
+
+/// Walks one table, and then any later versions of that same table.
+///
+/// It remembers what it has read, so a later version costs only its new manifests or commits, and
+/// files that an earlier walk has visited need not be visited again. A file can also be visited
+/// more than once.
+///
+/// A walk fails if any manifest list, manifest or needed commit is missing or damaged, because a
+/// file that it overlooked would be deleted. [`Table::referenced_files`] goes on past damage, and
+/// must not be used to find garbage.
+pub struct ReferenceWalker<'a> {
+    stores: &'a Stores,
+    manifests: Walker<'a>,
+    log_rules: Option<LogRules>,
+    walked_delta_version: Option<u64>,
+}
+
+impl<'a> ReferenceWalker<'a> {
+    /// Without `log_rules`, a Delta table is judged by its own retention, and its log is taken to
+    /// have been written by ordinary writers. An Iceberg table needs no rules.
+    pub fn new(stores: &'a Stores, progress: &'a Progress, log_rules: Option<LogRules>) -> Self {
+        Self {
+            stores,
+            manifests: Walker::new(stores, progress),
+            log_rules,
+            walked_delta_version: None,
+        }
+    }
+
+    /// Visits the files that this version references.
+    ///
+    /// The first walk of a Delta table also examines its log. If the verdict is that the log is
+    /// inconsistent, the table may need files that were not visited. Every other walk returns an
+    /// empty verdict.
+    pub async fn walk(&mut self, table: &Table, visit: &mut impl Visit) -> Result<Verdict, Error> {
+        self.walk_and_release(table, visit, drop).await
+    }
+
+    /// Does what [`ReferenceWalker::walk`] does, and also calls `release` with each file that a
+    /// Delta log removed before the cutoff. A file that is also visited is still referenced.
+    pub async fn walk_and_release(
+        &mut self,
+        table: &Table,
+        visit: &mut impl Visit,
+        release: impl FnMut(Location) + Send,
+    ) -> Result<Verdict, Error> {
+        match table {
+            Table::Iceberg(table) => {
+                Box::pin(self.walk_iceberg(table, visit)).await?;
+                Ok(Verdict::default())
+            }
+            Table::Delta(table) => Box::pin(self.walk_delta(table, visit, release)).await,
+        }
+    }
+
+    async fn walk_iceberg(
+        &mut self,
+        table: &IcebergTable,
+        visit: &mut impl Visit,
+    ) -> Result<(), Error> {
+        for file in &table.signposts {
+            visit(&file.as_ref(), Role::Metadata, 0)?;
+        }
+        self.manifests
+            .walk(&table.metadata, &table.metadata_location, visit)
+            .await
+    }
+
+    async fn walk_delta(
+        &mut self,
+        table: &DeltaTable,
+        visit: &mut impl Visit,
+        mut release: impl FnMut(Location) + Send,
+    ) -> Result<Verdict, Error> {
+        let mut visit_named = |file: Named, need: Need| {
+            let size = file.size.unwrap_or(0);
+            match need {
+                Need::Live => visit(&file.location.as_ref(), Role::Head, size),
+                Need::Retained => visit(&file.location.as_ref(), Role::History, size),
+                Need::Released => {
+                    release(file.location);
+                    Ok(())
+                }
+            }
+        };
+        let verdict = match self.walked_delta_version {
+            Some(earlier) => {
+                table
+                    .walk_since(self.stores, earlier, &mut visit_named)
+                    .await?;
+                Verdict::default()
+            }
+            None => {
+                let LogRules { cutoff_ms, origin } = self.log_rules.unwrap_or_else(|| LogRules {
+                    cutoff_ms: table.retention_cutoff_ms(),
+                    origin: Origin::Writers,
+                });
+                table
+                    .walk_and_examine(self.stores, cutoff_ms, origin, &mut visit_named)
+                    .await?
+            }
+        };
+        self.walked_delta_version = Some(table.head.version);
+        Ok(verdict)
+    }
+}
