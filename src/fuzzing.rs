@@ -23,7 +23,7 @@ use crate::iceberg::rewrite::manifest::{live_files, rewrite_list, rewrite_manife
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::{manifest, updates};
 use crate::storage::record::{self, Format};
-use crate::{commit, removal, tasks};
+use crate::{commit, removal, replica, tasks};
 
 fn prefixes(source: &str, target: &str) -> Option<Prefixes> {
     Prefixes::new(&[PrefixPair::new(source, target)]).ok()
@@ -145,8 +145,8 @@ pub fn records(json: &[u8]) {
     check_round_trip::<commit::Intent>(json);
     check_round_trip::<removal::trash::Record>(json);
     check_round_trip::<tasks::FileList>(json);
-    check_round_trip::<tasks::replica::Signature>(json);
-    check_round_trip::<tasks::replica::Record>(json)
+    check_round_trip::<replica::Signature>(json);
+    check_round_trip::<replica::Record>(json)
         .and_then(|record| time_of(record.latest?.source_updated_ms));
     _ = (
         serde_json::from_slice::<WorkOrder>(json),

@@ -31,6 +31,7 @@ mod iceberg;
 pub mod inventory;
 mod operator;
 mod removal;
+mod replica;
 #[cfg(test)]
 mod simulation;
 mod state;

@@ -1,3 +1,5 @@
+//! The conditions by which units are selected.
+
 use super::{Column, TableKey, Value};
 use crate::common::{Failure, Reason};
 

@@ -1,3 +1,5 @@
+//! Overwrites and deletes units in one transaction.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::database::Lock;

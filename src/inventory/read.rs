@@ -1,3 +1,5 @@
+//! Reads the units that a filter selects.
+
 use super::modify::check_choice;
 use super::{Column, Filter, Inventory, MetadataType, Shape, Transaction, Unit};
 use crate::common::Failure;

@@ -1,3 +1,5 @@
+//! Summarises the tables in the inventory.
+
 use serde::Serialize;
 
 use super::read::TABLE_KEY;

@@ -3,6 +3,7 @@
 mod deleter;
 pub mod guards;
 mod order;
+pub mod orphans;
 mod owned;
 pub mod ownership;
 mod pause;

@@ -1,3 +1,5 @@
+//! The switch that stops all deletion.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,3 +1,5 @@
+//! The list of files that a task will delete or keep.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};

@@ -1,3 +1,5 @@
+//! Finds the sizes of many files, by one listing or by a request for each.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 

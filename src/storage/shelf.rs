@@ -1,3 +1,5 @@
+//! Texts in scratch space that can be read back in any order.
+
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 
 use tempfile::SpooledTempFile;

@@ -1,3 +1,5 @@
+//! Lists that move to scratch space when they outgrow memory.
+
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::marker::PhantomData;
 

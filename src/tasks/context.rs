@@ -9,7 +9,6 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::TaskError;
-use super::replica::Records;
 use crate::api::LocalRef;
 use crate::api::protocol::Stage;
 use crate::catalog::{Connection, TableHandle};
@@ -20,6 +19,7 @@ use crate::common::{Error, ErrorKind, host, safeguard};
 use crate::removal::ownership::Ownership;
 use crate::removal::trash::{Takes, Trash};
 use crate::removal::{DeleteFunction, Header, Pause, Plan, Removal, Removed};
+use crate::replica::Records;
 use crate::state::{DeletionName, StateLocation};
 use crate::table::{Table, TableIdentity};
 

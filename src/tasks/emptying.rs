@@ -6,10 +6,10 @@ use std::time::SystemTime;
 use futures::FutureExt;
 
 use super::context::{Deletion, TaskContext};
-use super::orphans::check_other_histories;
 use crate::common::location::{Location, LocationRef, text_key};
 use crate::common::{Error, safeguard};
 use crate::iceberg::table::IcebergTable;
+use crate::removal::orphans::check_other_histories;
 use crate::removal::trash::{Due, DueBatches};
 use crate::removal::{Keep, Removed, guards};
 use crate::table::{ReferenceWalker, Table};

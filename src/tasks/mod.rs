@@ -2,24 +2,22 @@
 
 mod context;
 mod copy;
-mod delta_log;
 mod emptying;
 mod expiry;
 mod inventory;
 mod orphans;
 mod promote;
-mod relocation;
-pub(crate) mod replica;
 mod resolve;
 mod restore;
 mod rewrite;
 mod row_tracking;
+mod scan_context;
 mod verify;
 
 pub(crate) use context::{TaskContext, temporary_report_directory};
 pub use copy::CopyTable;
 #[cfg(feature = "fuzzing")]
-pub(crate) use copy::lists::FileList;
+pub(crate) use copy::FileList;
 pub use expiry::ExpireSnapshots;
 pub use inventory::UpdateInventory;
 pub use orphans::DeleteOrphanFiles;

@@ -12,8 +12,8 @@ use crate::catalog::{Connection, TableHandle};
 use crate::commit::{Committer, Finding};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, Reason};
+use crate::replica::{Records, Target, load_or_recall};
 use crate::table::TableIdentity;
-use crate::tasks::replica::{Records, Target, load_or_recall};
 
 pub async fn read_status(
     connection: &Connection,

@@ -18,8 +18,8 @@ use crate::catalog::listing::Listing;
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, Failure};
 use crate::removal::ownership::{self, CONCURRENT_TABLES, Subject, SurveyPlan};
+use crate::replica::{Records, load_or_recall};
 use crate::table::Table;
-use crate::tasks::replica::{Records, load_or_recall};
 
 /// This is well below the survey's own timeout, so that one slow table cannot fail the survey.
 const LOAD_TIMEOUT: Duration = Duration::from_mins(3);

@@ -1,3 +1,5 @@
+//! Summarises one file of a checkpoint for a copy.
+
 use super::Reader;
 use crate::common::Error;
 use crate::common::location::{Location, LocationRef, file_name};

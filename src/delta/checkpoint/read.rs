@@ -1,3 +1,5 @@
+//! Decodes the actions in a Parquet checkpoint or sidecar.
+
 use std::sync::Arc;
 
 use bytes::Bytes;

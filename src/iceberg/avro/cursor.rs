@@ -1,3 +1,5 @@
+//! Decodes Avro's primitive types from a slice of bytes.
+
 use crate::iceberg::FormatError;
 
 const MAX_INTEGER_BYTES: usize = 10;

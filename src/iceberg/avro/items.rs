@@ -1,3 +1,5 @@
+//! Decodes and replaces the arrays and maps that a scan has passed over.
+
 use super::cursor::Cursor;
 use super::{Value, encode};
 use crate::iceberg::FormatError;

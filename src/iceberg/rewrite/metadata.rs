@@ -1,3 +1,5 @@
+//! Rewrites the paths in `metadata.json`.
+
 use super::moved;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;

@@ -1,3 +1,5 @@
+//! Keeps the rows of a position delete file sorted after their paths are rewritten.
+
 use std::ops::Range;
 
 use super::moved;

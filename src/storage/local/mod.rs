@@ -1,3 +1,5 @@
+//! The store for local disks.
+
 mod copy;
 mod link;
 

@@ -1,3 +1,5 @@
+//! The store for Amazon S3 and compatible servers.
+
 mod config;
 mod copy;
 mod listing;

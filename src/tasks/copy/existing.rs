@@ -6,13 +6,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::files::{BATCH_FILES, CONCURRENT_FILES, source_size};
 use crate::api::CopyTableSpec;
 use crate::common::{Error, ErrorKind};
+use crate::replica::relocation::Plain;
+use crate::replica::{Record, Target};
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::Transfer;
 use crate::table::ReferencedFiles;
 use crate::tasks::TaskContext;
-use crate::tasks::relocation::Plain;
-use crate::tasks::replica::{Record, Target};
 
 /// Where a file that the replica does not reference may be someone else's.
 #[derive(Clone, Copy, PartialEq)]

@@ -11,14 +11,14 @@ use crate::common::location::{Location, StoreId};
 use crate::common::progress::Counter;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
+use crate::replica::Target;
+use crate::replica::relocation::{Destination, Moved, Plain, Relocation};
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::{Transfer, copy_failure};
 use crate::storage::{RealPaths, StoreError, Stores};
 use crate::table::ReferencedFiles;
 use crate::tasks::TaskContext;
-use crate::tasks::relocation::{Destination, Moved, Plain, Relocation};
-use crate::tasks::replica::Target;
 
 pub const CONCURRENT_FILES: usize = 32;
 pub const BATCH_FILES: usize = 4096;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::TableMetadata;
-use crate::tasks::replica::Target;
+use crate::replica::Target;
 
 /// The refusal of a target with another UUID than the source's. No option lifts it, because the target may be the only
 /// copy that is left of a table that was dropped by mistake.

@@ -2,16 +2,16 @@
 
 use futures::TryStreamExt;
 
+use super::access::diverged;
 use super::identity::are_in_history;
-use super::standing::diverged;
 use crate::api::{CopyTableSpec, OnDiverged};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::metadata::{TableMetadata, hadoop_version, is_metadata_file};
+use crate::replica::{Record, Records, Target};
 use crate::state::StateLocation;
 use crate::storage::{Depth, Entry, EntryKind, Stores};
-use crate::tasks::replica::{Record, Records, Target};
 
 const METADATA_FOLDER: &str = "metadata";
 const HUDI_FOLDER: &str = ".hoodie";

@@ -12,11 +12,11 @@ use crate::common::references::Role;
 use crate::iceberg::change::Change;
 use crate::iceberg::reach::{Layer, Unreadable, Walker};
 use crate::iceberg::table::IcebergTable;
+use crate::removal::orphans::KeptPaths;
 use crate::removal::{OwnedPlaces, Plan};
 use crate::storage::RealPaths;
 use crate::storage::spool::Spool;
 use crate::table::Table;
-use crate::tasks::orphans::KeptPaths;
 
 /// Hashes of paths, whatever their scheme and authority. A collision, or one path in two stores, keeps a file.
 #[derive(Default)]

@@ -1,32 +1,18 @@
 //! `deleteOrphanFiles`: listed, older than the cutoff, and reached by no snapshot.
 
-pub(super) mod delta;
-mod iceberg;
-mod judge;
-mod limit;
-mod listing;
-mod live;
-mod neighbours;
-mod owned;
-mod scope;
-mod strays;
-mod unlisted;
-mod versions;
-
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::{FutureExt, TryFutureExt};
 
-pub(super) use self::iceberg::{KeptPaths, check_other_histories};
 use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
 use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, TrashSpec, validate};
 use crate::catalog::TableHandle;
 use crate::common::host;
-use crate::removal::DeleteFunction;
 use crate::removal::trash::Takes;
+use crate::removal::{DeleteFunction, orphans};
 use crate::table::Table;
 
 const TASK: &str = "deleteOrphanFiles";
@@ -125,10 +111,7 @@ impl DeleteOrphanFiles {
                 None,
             ));
         }
-        let planning = match table {
-            Table::Iceberg(table) => iceberg::plan(context, &self.spec, table, started).boxed(),
-            Table::Delta(table) => delta::plan(context, &self.spec, table, started).boxed(),
-        };
+        let planning = orphans::plan(context, &self.spec, table, started);
         let planned = context.unless_stopped(planning).await?;
         let emptied = context
             .empty_trash(

@@ -3,8 +3,8 @@
 use super::PromoteReplica;
 use crate::api::PromoteReplicaResult;
 use crate::common::Error;
+use crate::replica::{Records, Replica};
 use crate::table::Table;
-use crate::tasks::replica::{Records, Replica};
 
 impl PromoteReplica {
     pub(super) async fn promote_delta(

@@ -11,8 +11,8 @@ use crate::common::{Error, ErrorKind};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::removal::guards;
+use crate::replica::{Records, Replica};
 use crate::table::Table;
-use crate::tasks::replica::{Records, Replica};
 
 impl PromoteReplica {
     pub(super) async fn promote_iceberg(

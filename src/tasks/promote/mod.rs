@@ -7,11 +7,11 @@ use futures::FutureExt;
 
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use super::replica::Replica;
 use crate::api::{PromoteReplicaResult, PromoteReplicaSpec, TableFormat, validate};
 use crate::catalog::TableHandle;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
+use crate::replica::Replica;
 use crate::state::StateLocation;
 use crate::table::Table;
 

@@ -7,7 +7,6 @@ use futures::FutureExt;
 use self::staging::Staging;
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use super::relocation::{Destination, Moved, Relocation, end_version};
 use crate::api::prefixes::Prefixes;
 use crate::api::{RewriteTablePathResult, RewriteTablePathSpec, TableFormat, validate};
 use crate::catalog::TableHandle;
@@ -20,6 +19,7 @@ use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
+use crate::replica::relocation::{Destination, Moved, Relocation, end_version};
 use crate::storage::holdings::Holdings;
 use crate::table::{Findings, ReferencedFiles};
 

@@ -1,3 +1,5 @@
+//! The staging location, which receives the rewritten files and the file list.
+
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,11 +14,11 @@ use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
+use crate::replica::relocation::{Destination, Moved, Relocation};
 use crate::storage::spool::Spool;
 use crate::storage::transfer::copy_failure;
 use crate::storage::{Put, Store, StoreError, Stores};
 use crate::table::ReferencedFiles;
-use crate::tasks::relocation::{Destination, Moved, Relocation};
 
 pub struct Staging<'a> {
     pub location: Location,

@@ -6,8 +6,8 @@ use futures::FutureExt;
 use serde_json::json;
 
 use self::writer::Writer;
+use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use super::{TaskError, delta_log};
 use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec, TableFormat, validate};
 use crate::catalog::TableHandle;
 use crate::common::location::Location;
@@ -16,6 +16,7 @@ use crate::delta::row_ranges::{Audit, with_row_counts};
 use crate::delta::table::{DeltaTable, Head};
 use crate::delta::{Action, FileAction, row_id};
 use crate::removal::guards;
+use crate::replica::delta_log;
 use crate::state::StateLocation;
 
 const DEFAULT_FILES_PER_COMMIT: i32 = 10_000;

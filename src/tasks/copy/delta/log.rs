@@ -16,10 +16,10 @@ use crate::delta::log::{
     CHECKPOINT_HINT, Kind, LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER, commit_name, last_version,
 };
 use crate::delta::table::DeltaTable;
+use crate::replica::delta_log;
 use crate::storage::transfer::copy_failure;
 use crate::storage::{Put, Stores};
 use crate::tasks::copy::files::differs;
-use crate::tasks::delta_log;
 
 pub const CONCURRENT_FILES: usize = 16;
 

@@ -15,7 +15,7 @@ use self::sides::{Sides, fingerprint};
 use super::existing::{ExistingFiles, Scope};
 use super::files::{Copied, Copier};
 use super::shards::{self, Pin};
-use super::{REPLANS, standing};
+use super::{REPLANS, access};
 use crate::api::prefixes::Prefixes;
 use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec};
@@ -23,8 +23,8 @@ use crate::commit::{Attempt, DeltaCommit, Retries};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::{LOG_FOLDER, commit_name};
+use crate::replica::Publication;
 use crate::tasks::TaskContext;
-use crate::tasks::replica::Publication;
 
 pub struct DeltaCopy<'a> {
     pub context: &'a TaskContext,
@@ -152,7 +152,7 @@ impl DeltaCopy<'_> {
             sides.next_version()..=end
         } {
             // The copy may have taken hours.
-            standing::check_not_promoted(&records, &target.identity).await?;
+            access::check_not_promoted(&records, &target.identity).await?;
             let commit = log.commit(version).await?;
             records
                 .sign(

@@ -12,11 +12,11 @@ use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::Action;
 use crate::delta::paths::Named;
 use crate::delta::reach::Need;
+use crate::replica::relocation::{Moved, Plain};
 use crate::storage::StoreError;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::table::ReferencedFiles;
-use crate::tasks::relocation::{Moved, Plain};
 
 /// Each step is a commit of ours, with its intent, and they go one after another.
 const MOST_STEPS: u64 = 100;

@@ -10,11 +10,13 @@ use crate::common::Error;
 use crate::delta::checkpoint::Contents;
 use crate::delta::log::{LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER};
 use crate::delta::table::DeltaTable;
-use crate::removal::{Age, Candidate, Plan, Provenance};
+use crate::removal::{Age, Candidate, Plan, Provenance, orphans};
+use crate::replica::delta_log;
 use crate::storage::Stores;
+use crate::table::Table;
+use crate::tasks::TaskContext;
 use crate::tasks::context::Deletion;
-use crate::tasks::copy::standing::check_not_promoted;
-use crate::tasks::{TaskContext, delta_log, orphans};
+use crate::tasks::copy::access::check_not_promoted;
 
 async fn sidecars_of(
     stores: &Stores,
@@ -122,7 +124,7 @@ pub async fn prune(
             ..Default::default()
         };
         let mut planned =
-            orphans::delta::plan(&context, &spec, replica.clone(), sides.seen_at).await?;
+            orphans::plan(&context, &spec, Table::from(&replica), sides.seen_at).await?;
         add_old_log(&mut planned.plan, sides, &replica).await?;
         check_not_promoted(&sides.records(), identity).await?;
         Ok(planned)

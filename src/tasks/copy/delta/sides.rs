@@ -12,13 +12,13 @@ use crate::delta::log::commit_name;
 use crate::delta::paths::Mapping;
 use crate::delta::table::DeltaTable;
 use crate::removal::guards;
+use crate::replica::{Record, Records, Target};
 use crate::storage::Stores;
 use crate::table::{ReferencedFiles, Table};
+use crate::tasks::copy::access::diverged;
 use crate::tasks::copy::identity::another_table;
 use crate::tasks::copy::shards::Pin;
-use crate::tasks::copy::standing::{self, diverged};
-use crate::tasks::copy::{files, vacancy};
-use crate::tasks::replica::{Record, Records, Target};
+use crate::tasks::copy::{access, files, vacancy};
 
 pub struct Sides {
     /// Before either was loaded.
@@ -103,7 +103,7 @@ impl DeltaCopy<'_> {
             connection,
         )?;
         files::check_prefixes(&self.prefixes, &context.table.connection).await?;
-        let records = standing::clear_to_write(context, &target).await?;
+        let records = access::clear_to_write(context, &target).await?;
         let replica =
             if_present(DeltaTable::load(connection.stores(), &target.identity.location).await)?;
         let (record, floor) = (records.record().await?, records.floor().await?);
@@ -200,7 +200,7 @@ impl DeltaCopy<'_> {
             .await?;
         let own_fingerprint = fingerprint(version, own.as_deref());
         let own_records = Records::of(&sides.target.handle.connection, &replica.identity());
-        standing::check_not_promoted(&own_records, &replica.identity()).await?;
+        access::check_not_promoted(&own_records, &replica.identity()).await?;
         let signature = own_records.signature(&own_fingerprint).await?;
         sides.mapping.earlier = signature
             .map(|signature| Prefixes::new(&signature.prefixes))

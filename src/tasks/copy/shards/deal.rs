@@ -9,12 +9,12 @@ use super::{Assigned, Folder, List, Pin, Plan};
 use crate::api::protocol::Stage;
 use crate::api::{CopyTableSpec, Verification};
 use crate::common::Error;
+use crate::replica::Target;
+use crate::replica::relocation::Plain;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::tasks::TaskContext;
 use crate::tasks::copy::files::{CONCURRENT_FILES, source_size};
-use crate::tasks::relocation::Plain;
-use crate::tasks::replica::Target;
 
 /// Each shard has a list of up to this many in memory.
 const LIST_FILES: usize = 1000;

@@ -9,19 +9,19 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 pub use self::deal::deal;
+use super::access::check_not_promoted;
 use super::files::{CONCURRENT_FILES, Copied, Copier};
-use super::standing::check_not_promoted;
 use crate::api::CopyTableSpec;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, digest, host};
+use crate::replica::relocation::Plain;
+use crate::replica::{Publication, Record, Records, Target};
 use crate::state::replica::is_shard_file_of;
 use crate::storage::Entry;
 use crate::storage::holdings::Holdings;
 use crate::storage::record::{self, Format};
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::TaskContext;
-use crate::tasks::relocation::Plain;
-use crate::tasks::replica::{Publication, Record, Records, Target};
 
 /// After this, what another run has left in the folder is taken to be abandoned.
 const ABANDONED: Duration = Duration::from_hours(7 * 24);

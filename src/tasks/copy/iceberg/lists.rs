@@ -11,12 +11,12 @@ use crate::common::location::{Location, file_name};
 use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
+use crate::replica::relocation::Relocation;
+use crate::replica::{Records, Target};
 use crate::state::replica::{is_file_list, new_file_list};
 use crate::storage::record::Format;
 use crate::storage::spool::Spool;
 use crate::table::ReferencedFiles;
-use crate::tasks::relocation::Relocation;
-use crate::tasks::replica::{Records, Target};
 
 /// Keeps each list small enough to be read whole.
 const LIST_FILES: usize = 20_000;

@@ -1,10 +1,10 @@
 //! Examines a Delta table's log, taking into account what copies have done to it.
 
-use super::replica::Records;
 use crate::catalog::Connection;
 use crate::common::Error;
 use crate::delta::consistency::{Origin, Verdict};
 use crate::delta::table::DeltaTable;
+use crate::replica::Records;
 
 pub async fn origin(connection: &Connection, table: &DeltaTable) -> Result<Origin, Error> {
     let records = Records::of(connection, &table.identity());

@@ -1,3 +1,5 @@
+//! Lists the scanned directory into scratch space.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

@@ -1,7 +1,6 @@
 //! The order of the steps for an Iceberg table.
 
 mod ancestry;
-mod kafka;
 mod lineage;
 mod other_histories;
 mod pending;
@@ -11,17 +10,17 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 
-pub use self::kafka::PendingKafkaFiles;
-pub use self::other_histories::KeptPaths;
 pub use self::unseen::check_other_histories;
-use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, Terms, sift};
+use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, sift};
+use super::kafka::PendingKafkaFiles;
 use super::listing::Listing;
 use super::live::LiveSet;
 use super::neighbours::Evidence;
 use super::owned::OwnedPaths;
 use super::scope::{Layout, Scope};
-use super::unlisted;
+use super::terms::Terms;
 use super::versions::ScannedVersions;
+use super::{ScanContext, unlisted};
 use crate::api::DeleteOrphanFilesSpec;
 use crate::api::retention::DEFAULT_ORPHAN_AGE;
 use crate::catalog::TableHandle;
@@ -31,7 +30,6 @@ use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
 use crate::storage::Stat;
 use crate::table::Table;
-use crate::tasks::TaskContext;
 
 const DEFAULT_AGE: &str = "3d";
 
@@ -76,13 +74,12 @@ async fn load_if_newer(
 
 /// `first` was loaded after `started`.
 pub async fn plan(
-    context: &TaskContext,
+    context: &dyn ScanContext,
     spec: &DeleteOrphanFilesSpec,
     first: IcebergTable,
     started: SystemTime,
 ) -> Result<Planned, Error> {
-    let (handle, progress, identity) =
-        (&context.table, context.progress.as_ref(), first.identity());
+    let (handle, progress, identity) = (context.handle(), context.progress(), first.identity());
     let visible_prefixes = first
         .metadata
         .partition_field_names()
@@ -106,7 +103,7 @@ pub async fn plan(
         protected: Vec::new(),
     };
     let scope = Scope::new(connection, &identity, layout, spec).await?;
-    context.committer().check_none_can_land(&identity).await?;
+    context.check_none_can_land(&identity).await?;
 
     let mut live = LiveSet::new(&scope.root, spec);
     let mut walker = versions.walker(stores, progress);
@@ -150,7 +147,7 @@ pub async fn plan(
         pending::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
 
     // Reading all that can take long, and whatever has become reachable by now stays.
-    context.committer().check_none_can_land(&identity).await?;
+    context.check_none_can_land(&identity).await?;
     newer = load_if_newer(handle, &first).await?;
     versions.newer = newer.as_ref().map(Table::from);
     versions

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::judge::Terms;
 use super::scope::Scope;
+use super::terms::Terms;
 use crate::api::DeleteOrphanFilesSpec;
 use crate::common::{Error, ErrorKind};
 use crate::removal::{Keep, Plan};

@@ -4,21 +4,20 @@ use std::collections::BTreeSet;
 
 use super::ancestry::Ancestry;
 use super::lineage::{self, Lineage, OwnDirectories};
-use super::other_histories::KeptPaths;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
+use crate::removal::orphans::neighbours::{Evidence, NestedTables, table_root};
+use crate::removal::orphans::scope::Scope;
+use crate::removal::orphans::strays::{self, Content, ListedFile, may_be_metadata};
+use crate::removal::orphans::{KeptPaths, ScanContext};
 use crate::table::Table;
-use crate::tasks::TaskContext;
-use crate::tasks::orphans::neighbours::{Evidence, NestedTables, table_root};
-use crate::tasks::orphans::scope::Scope;
-use crate::tasks::orphans::strays::{self, Content, ListedFile, may_be_metadata};
 
 /// The check before an orphan scan. It refuses a shared directory, and returns the keys of the tables that are nested
 /// in the scan. `table` must have been loaded after the evidence was gathered.
 pub async fn check_before_scan(
-    context: &TaskContext,
+    context: &dyn ScanContext,
     table: &IcebergTable,
     scope: &Scope,
     evidence: &Evidence,
@@ -66,11 +65,11 @@ pub async fn check_before_scan(
 /// A foreign UUID is no obstacle, because dropping a table and creating it again leaves one behind, and such a task
 /// deletes only what this table has referenced.
 pub async fn check_other_histories(
-    context: &TaskContext,
+    context: &dyn ScanContext,
     table: &IcebergTable,
     ignored_uuids: &[String],
 ) -> Result<KeptPaths, Error> {
-    let stores = context.table.connection.stores();
+    let stores = context.handle().connection.stores();
     let mut listed: Vec<Location> = Vec::new();
     let mut files = Vec::new();
     for directory in table.metadata_directories()? {
@@ -85,7 +84,7 @@ pub async fn check_other_histories(
     }
 
     // Metadata that was committed while we listed must not be taken for a second catalog's.
-    let latest = context.table.load_iceberg().await?;
+    let latest = context.handle().load_iceberg().await?;
     guards::check_same_table(&Table::from(table), &Table::from(&latest))?;
     let files: Vec<&ListedFile> = files.iter().collect();
     let lineage = lineage::examine(context, &latest, &files, ignored_uuids, |_, _| Ok(())).await?;

@@ -1,8 +1,9 @@
+//! `resolveCommits`: settles the commits whose outcome is unknown.
+
 use futures::FutureExt;
 
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use super::replica::{Replica, Target};
 use crate::api::commit::{CommitNews, CommitState};
 use crate::api::{
     CommitTable, ReplicaTarget, ResolveCommitsResult, ResolveCommitsSpec, UnsettledCommit, validate,
@@ -11,6 +12,7 @@ use crate::catalog::{TableHandle, if_present};
 use crate::commit::Finding;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
+use crate::replica::{Replica, Target};
 use crate::state::StateLocation;
 use crate::table::TableIdentity;
 

@@ -11,9 +11,9 @@ use super::{Content, ListedFile};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::removal::guards;
+use crate::removal::orphans::ScanContext;
 use crate::storage::Stat;
 use crate::storage::record::Format;
-use crate::tasks::TaskContext;
 
 /// About 15,000 files fit. Any others are read by every run.
 const MAX_RECORD_BYTES: usize = 6 << 20;
@@ -47,8 +47,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub async fn load(context: &TaskContext, location: Location) -> Self {
-        let connection = &context.table.connection;
+    pub async fn load(context: &dyn ScanContext, location: Location) -> Self {
+        let connection = &context.handle().connection;
         let stored = connection
             .stores()
             .read_record::<Record>(&location)
@@ -114,18 +114,18 @@ impl Cache {
     }
 
     /// A dry run writes nothing.
-    pub async fn save(&self, context: &TaskContext) {
-        if !self.has_new_entries || context.dry_run {
+    pub async fn save(&self, context: &dyn ScanContext) {
+        if !self.has_new_entries || context.is_dry_run() {
             return;
         }
         if let Err(failure) = self.write(context).await {
-            let message = context.table.connection.to_failure(&failure).message;
+            let message = context.handle().connection.to_failure(&failure).message;
             tracing::warn!("The next run has to read the same metadata files again. {message}");
         }
     }
 
-    async fn write(&self, context: &TaskContext) -> Result<(), Error> {
-        let connection = &context.table.connection;
+    async fn write(&self, context: &dyn ScanContext) -> Result<(), Error> {
+        let connection = &context.handle().connection;
         guards::check_allowed(connection, &self.location).await?;
         connection
             .stores()

@@ -5,15 +5,16 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 
-use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, Terms, sift};
+use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, sift};
 use super::listing::Listing;
 use super::live::LiveSet;
 use super::neighbours::{Evidence, NestedTables};
 use super::owned::OwnedPaths;
 use super::scope::{Layout, Scope};
 use super::strays::{self, Content, ListedFile};
-use super::unlisted;
+use super::terms::Terms;
 use super::versions::ScannedVersions;
+use super::{ScanContext, unlisted};
 use crate::api::DeleteOrphanFilesSpec;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, duration, safeguard};
@@ -22,7 +23,6 @@ use crate::delta::log::LOG_FOLDER;
 use crate::delta::table::DeltaTable;
 use crate::removal::guards;
 use crate::table::{LogRules, Table};
-use crate::tasks::{TaskContext, delta_log};
 
 /// Where UniForm keeps its Iceberg metadata.
 const UNIFORM_FOLDER: &str = "metadata";
@@ -91,7 +91,7 @@ fn layout(table: &DeltaTable) -> Layout {
 }
 
 async fn nested_tables(
-    context: &TaskContext,
+    context: &dyn ScanContext,
     table: &DeltaTable,
     evidence: Evidence,
     mut tables: NestedTables<'_>,
@@ -127,29 +127,29 @@ async fn nested_tables(
 
 /// `first` was loaded after `started`.
 pub async fn plan(
-    context: &TaskContext,
+    context: &dyn ScanContext,
     spec: &DeleteOrphanFilesSpec,
     first: DeltaTable,
     started: SystemTime,
 ) -> Result<Planned, Error> {
-    let (connection, identity) = (&context.table.connection, first.identity());
+    let (connection, identity) = (&context.handle().connection, first.identity());
     guards::check_table(&Table::from(&first))?;
     first.head.protocol.check_vacuum_allowed(&first.root)?;
     let (stores, cutoff_time) = (connection.stores(), cutoff(spec, &first, started)?);
     let scope = Scope::new(connection, &identity, layout(&first), spec).await?;
-    context.committer().check_none_can_land(&identity).await?;
+    context.check_none_can_land(&identity).await?;
 
     let cutoff_ms = DateTime::<Utc>::from(cutoff_time).timestamp_millis();
-    let origin = delta_log::origin(connection, &first).await?;
+    let origin = context.log_origin(&first).await?;
     let mut versions = ScannedVersions {
         first: Table::from(&first),
         newer: None,
         log_rules: Some(LogRules { cutoff_ms, origin }),
     };
-    let mut walker = versions.walker(stores, &context.progress);
+    let mut walker = versions.walker(stores, context.progress());
     let (mut live, mut released) = (LiveSet::new(&scope.root, spec), HashSet::new());
     let release = |file: Location| _ = released.insert(file.key());
-    let list = Listing::of(&scope, live.hasher.clone(), &context.progress);
+    let list = Listing::of(&scope, live.hasher.clone(), context.progress());
     let walk = async {
         walker
             .walk_and_release(&versions.first, &mut live.inserter(), release)
@@ -174,7 +174,7 @@ pub async fn plan(
     let nested = nested_tables(context, &first, evidence, tables).await?;
 
     // Reading all that can take long, and whatever has become needed by now stays.
-    context.committer().check_none_can_land(&identity).await?;
+    context.check_none_can_land(&identity).await?;
     let latest = DeltaTable::load(stores, &identity.location).await?;
     guards::check_same_table(&versions.first, &Table::from(&latest))?;
     latest.head.protocol.check_vacuum_allowed(&latest.root)?;
@@ -208,7 +208,7 @@ pub async fn plan(
         cutoff_time.min(started - SHORTEST_SAFE_AGE)
     };
     // A replica's files are as old as their copy, which says nothing.
-    let released_cutoff = if context.table.is_replica {
+    let released_cutoff = if context.handle().is_replica {
         started
     } else {
         cutoff_time

@@ -18,8 +18,8 @@ use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::Age;
-use crate::tasks::TaskContext;
-use crate::tasks::orphans::strays::{
+use crate::removal::orphans::ScanContext;
+use crate::removal::orphans::strays::{
     Content, History, ListedFile, LogExtent, StrayReader, Version,
 };
 
@@ -60,7 +60,7 @@ struct Unrelated {
 ///
 /// `table` must have been loaded after `files` were listed. Otherwise its own newest commits would look like a fork.
 pub async fn examine(
-    context: &TaskContext,
+    context: &dyn ScanContext,
     table: &IcebergTable,
     files: &[&ListedFile],
     ignored_uuids: &[String],

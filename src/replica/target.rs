@@ -1,3 +1,6 @@
+//! Works out where a copy puts a table, and under which name.
+
+use super::relocation::Moved;
 use super::{Publication, Record};
 use crate::api::prefixes::Prefixes;
 use crate::api::{ReplicaTarget, TableFormat};
@@ -6,7 +9,6 @@ use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::table::TableIdentity;
-use crate::tasks::relocation::Moved;
 
 /// Where a `copyTable` task puts one table.
 pub struct Target {

@@ -4,16 +4,16 @@
 use std::collections::{HashMap, HashSet};
 
 use super::lists::{FileList, Stage};
-use super::standing::check_not_promoted;
 use crate::api::CopyTableResult;
 use crate::common::location::{Location, PlaceKey};
 use crate::common::{Error, safeguard};
 use crate::iceberg::table::IcebergTable;
 use crate::removal::{Keep, OwnedPlaces, Plan, guards};
+use crate::replica::{Records, Target};
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::TaskContext;
 use crate::tasks::context::Deletion;
-use crate::tasks::replica::{Records, Target};
+use crate::tasks::copy::access::check_not_promoted;
 
 const BATCH_FILES: usize = 1024;
 

@@ -9,12 +9,12 @@ use tokio::sync::Mutex;
 
 use self::cache::Cache;
 pub use self::content::{Content, History, LogExtent, NO_UUID, Version, json_of};
+use super::ScanContext;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::state::StateLocation;
 use crate::storage::{Depth, Entry, EntryKind, Stat, StoreError, Stores, blocking};
 use crate::table::TableIdentity;
-use crate::tasks::TaskContext;
 
 /// Metadata files can be large, so fewer are read at once than manifests.
 const CONCURRENT_READS: usize = 8;
@@ -115,18 +115,18 @@ async fn read_file(
 
 /// Reads stray metadata files through the cache.
 pub struct StrayReader<'a> {
-    context: &'a TaskContext,
+    context: &'a dyn ScanContext,
     cache: Cache,
 }
 
 impl<'a> StrayReader<'a> {
     /// For the files that may be versions of this table.
-    pub async fn open(context: &'a TaskContext, identity: &TableIdentity) -> Self {
-        let state = StateLocation::of(&context.table.connection, identity);
+    pub async fn open(context: &'a dyn ScanContext, identity: &TableIdentity) -> Self {
+        let state = StateLocation::of(&context.handle().connection, identity);
         Self::with_cache(context, state.own_metadata_cache()).await
     }
 
-    async fn with_cache(context: &'a TaskContext, location: Location) -> Self {
+    async fn with_cache(context: &'a dyn ScanContext, location: Location) -> Self {
         Self {
             context,
             cache: Cache::load(context, location).await,
@@ -161,7 +161,7 @@ impl<'a> StrayReader<'a> {
             }
         }
 
-        let stores = self.context.table.connection.stores();
+        let stores = self.context.handle().connection.stores();
         let one_large = &Mutex::new(());
         let read = |index: usize| async move {
             Ok::<_, Error>((
@@ -188,7 +188,7 @@ impl<'a> StrayReader<'a> {
 
 /// Tells `visit` whose each of these files is. They lie where this table keeps no metadata of its own.
 pub async fn read_nested(
-    context: &TaskContext,
+    context: &dyn ScanContext,
     identity: &TableIdentity,
     files: &[&ListedFile],
     mut visit: impl FnMut(&Location, &Content) -> Result<(), Error> + Send,
@@ -196,7 +196,7 @@ pub async fn read_nested(
     if files.is_empty() {
         return Ok(());
     }
-    let state = StateLocation::of(&context.table.connection, identity);
+    let state = StateLocation::of(&context.handle().connection, identity);
     let mut reader = StrayReader::with_cache(context, state.nested_metadata_cache()).await;
     let without_history = |file: &ListedFile, content: &mut Content| {
         if let Content::Metadata(summary) = content {

@@ -1,10 +1,13 @@
+//! `verifyTable`: checks that the files which a table references are in storage.
+
 use futures::FutureExt;
 
+use super::TaskError;
 use super::context::{Progressed, TaskContext};
-use super::{TaskError, replica};
 use crate::api::VerifyTableResult;
 use crate::catalog::TableHandle;
 use crate::common::{Error, ErrorKind};
+use crate::replica;
 
 /// Checks that everything a table reaches is there at its recorded size, and that no row id is given twice. It
 /// writes nothing.

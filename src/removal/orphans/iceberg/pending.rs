@@ -1,3 +1,5 @@
+//! Finds the files of Flink checkpoints that have not been committed yet.
+
 use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,9 +10,9 @@ use crate::iceberg::flink::{CheckpointManifest, Committed};
 use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::reader::CONCURRENT_READS;
 use crate::iceberg::{FormatError, manifest};
+use crate::removal::orphans::scope::Scope;
+use crate::removal::orphans::strays::ListedFile;
 use crate::storage::Stores;
-use crate::tasks::orphans::scope::Scope;
-use crate::tasks::orphans::strays::ListedFile;
 
 /// The keys of the manifests that Flink has not committed yet, and of the files that they name.
 pub async fn flink_files(

@@ -1,7 +1,5 @@
 //! What the target holds before a copy, and whether we may write there.
 
-use super::identity::{another_table, are_in_history};
-use super::vacancy;
 use crate::api::prefixes::Prefixes;
 use crate::api::{CopyTableSpec, OnDiverged, PrefixPair};
 use crate::common::location::Location;
@@ -10,12 +8,13 @@ use crate::iceberg::change::COMMIT_MARKER;
 use crate::iceberg::reader::Reader;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::removal::guards;
-use crate::state::StateLocation;
-use crate::table::{ReferencedFiles, Table, TableIdentity};
+use crate::replica::relocation::{Moved, manifests_of, read_manifest};
+use crate::replica::{Record, Records, Signature, Target};
+use crate::table::{ReferencedFiles, Table};
 use crate::tasks::TaskContext;
-use crate::tasks::relocation::{Moved, manifests_of, read_manifest};
-use crate::tasks::replica::{Record, Records, Signature, Target};
+use crate::tasks::copy::access::{check_not_promoted, clear_to_write, diverged};
+use crate::tasks::copy::identity::{another_table, are_in_history};
+use crate::tasks::copy::vacancy;
 
 const MOST_UNSIGNED_VERSIONS: usize = 16;
 
@@ -36,57 +35,6 @@ pub struct Standing {
     pub adopts_base: bool,
     /// The highest version of Hadoop's layout among metadata files that another tool copied without rewriting them.
     pub seeded_version: u64,
-}
-
-pub fn diverged(target: &Target, problem: &str) -> Error {
-    Error::new(
-        ErrorKind::TargetDiverged,
-        format!(
-            "The target {} {problem}, so someone else has written there. Choose another target; or, to discard what they \
-         wrote, set onDiverged: Replace.",
-            target.handle.name()
-        ),
-    )
-}
-
-pub async fn check_not_promoted(
-    records: &Records<'_>,
-    identity: &TableIdentity,
-) -> Result<(), Error> {
-    if !records.is_promoted().await? {
-        return Ok(());
-    }
-    Err(Error::new(
-        ErrorKind::TargetDiverged,
-        format!(
-            "The replica at {} has been promoted, and is a table of its own. Stop copying to it; or, to make it a replica \
-         again, remove {}.",
-            identity.location,
-            records.state.replica_promotion()
-        ),
-    ))
-}
-
-/// Refuses a target that we may not write, and settles what earlier copies have left open there.
-pub async fn clear_to_write<'a>(
-    context: &TaskContext,
-    target: &'a Target,
-) -> Result<Records<'a>, Error> {
-    let (handle, connection) = (&target.handle, &target.handle.connection);
-    let state = StateLocation::of(connection, &target.identity);
-    for place in [&target.identity.location, state.root()] {
-        guards::check_allowed(connection, place).await?;
-    }
-    let records = Records::of(connection, &target.identity);
-    check_not_promoted(&records, &target.identity).await?;
-    if !context.dry_run && handle.identifier().is_some() {
-        connection.create_if_missing().await?;
-    }
-    context
-        .committer_of(handle)
-        .settle_all(&target.identity)
-        .await?;
-    Ok(records)
 }
 
 /// `None` unless we alone have written the table. Under REST, two commits of ours can combine into a version that

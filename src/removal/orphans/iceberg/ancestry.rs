@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::common::Error;
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
-use crate::tasks::orphans::strays::{
+use crate::removal::orphans::strays::{
     Content, ListedFile, LogExtent, NO_UUID, StrayReader, Version,
 };
 

@@ -1,21 +1,21 @@
 //! The verdict on each file that the listing holds and the table does not reach.
 
-use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::SecondsFormat;
 use globset::GlobSet;
 
-use super::iceberg::{KeptPaths, PendingKafkaFiles};
+use super::ScanContext;
 use super::limit::check_orphan_share;
 use super::listing::Listing;
 use super::live::{KEYS_IN_A_ROW, LiveSet, Liveness};
 use super::scope::Scope;
+use super::terms::Terms;
 use super::unlisted::check_listing_shows_table;
 use crate::api::globs::glob_set;
 use crate::api::ownership::places::with_parents;
 use crate::api::{DeleteOrphanFilesSpec, PrefixMismatchMode};
-use crate::common::location::{Location, PlaceKey, below};
+use crate::common::location::{Location, below};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::removal::trash::{Due, DueBatches};
@@ -25,7 +25,6 @@ use crate::storage::spool::Spool;
 use crate::storage::transfer::can_copy;
 use crate::storage::{Entry, EntryKind};
 use crate::table::Table;
-use crate::tasks::TaskContext;
 
 /// How long a write may take.
 pub const SHORTEST_SAFE_AGE: Duration = Duration::from_hours(24);
@@ -42,40 +41,8 @@ pub struct Planned {
     pub details: serde_json::Value,
 }
 
-/// What a format's own steps have found out.
-#[derive(Default)]
-pub struct Terms {
-    pub cutoff: DateTime<Utc>,
-    /// Keys of other tables' directories.
-    pub nested: BTreeSet<String>,
-    pub flink_files: HashSet<String>,
-    pub kafka_files: Option<PendingKafkaFiles>,
-    /// The files of versions that may be current in a catalog that we cannot see.
-    pub other_histories: KeptPaths,
-    /// The metadata files that are proven to be earlier versions of this table.
-    pub superseded: HashSet<PlaceKey>,
-    pub metadata_directories: Vec<Location>,
-    /// The files that a Delta log says may go. They are no sign of a wrong listing, nor part of a write in progress.
-    pub released: HashSet<PlaceKey>,
-    /// Takes the place of `cutoff` for those.
-    pub released_cutoff: DateTime<Utc>,
-    /// How a Delta log contradicts itself, if it does. Only the released files are then deleted.
-    pub inconsistent_log: Option<String>,
-}
-
-impl Terms {
-    /// Whether the file may belong to the table although an inconsistent log does not reference it.
-    fn is_in_doubt(&self, file: &Location) -> bool {
-        safeguard!(
-            "a commit that has lost actions releases no file",
-            self.inconsistent_log.is_some(),
-            false
-        ) && !self.released.contains(&file.key())
-    }
-}
-
 pub struct Scan<'a> {
-    pub context: &'a TaskContext,
+    pub context: &'a dyn ScanContext,
     pub spec: &'a DeleteOrphanFilesSpec,
     pub scope: Scope,
     pub live: LiveSet,
@@ -121,7 +88,7 @@ impl Scan<'_> {
             listing,
             mut unreferenced,
         } = self;
-        let connection = &context.table.connection;
+        let connection = &context.handle().connection;
         let listed_files = listing.files;
         check_listing_shows_table(&table, &scope, &live, &listing, spec)?;
         let (identity, exclude) = (
@@ -146,8 +113,8 @@ impl Scan<'_> {
         safeguard!(
             "a scan keeps what other tables use",
             context
-                .ownership
-                .protect(&context.table, &table, Some(&scope.root), &mut plan)
+                .ownership()
+                .protect(context.handle(), &table, Some(&scope.root), &mut plan)
                 .await?,
             plan.is_checked_against_other_tables = true
         );
@@ -167,8 +134,8 @@ impl Scan<'_> {
         let mut due = due.into_due(connection, &table, is_needed).await?;
         if let Some(copies) = &mut due.plan {
             context
-                .ownership
-                .protect(&context.table, &table, Some(&scope.root), copies)
+                .ownership()
+                .protect(context.handle(), &table, Some(&scope.root), copies)
                 .await?;
         }
 

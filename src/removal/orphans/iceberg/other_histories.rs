@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::common::Error;
-use crate::common::location::{Location, LocationRef, text_key};
+use crate::common::location::Location;
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
 use crate::iceberg::reader::{CONCURRENT_READS, Found, Reader};
 use crate::iceberg::{FormatError, absolute, manifest};
-use crate::removal::{Keep, Plan};
+use crate::removal::orphans::KeptPaths;
+use crate::removal::orphans::strays::{self, ListedFile};
 use crate::storage::Stores;
-use crate::tasks::orphans::strays::{self, ListedFile};
 
 #[derive(Default)]
 pub struct OtherHistories {
@@ -22,31 +22,6 @@ pub struct OtherHistories {
     /// Commits that have a snapshot which our table lacks. Most of them have failed, so only the current snapshots of
     /// their branches and tags are kept, and only until the orphan scan moves the metadata file to the trash.
     pub single_commits: Vec<ListedFile>,
-}
-
-/// Hashes of paths, whatever their scheme and authority. A collision only keeps a file.
-#[derive(Default)]
-pub struct KeptPaths(HashSet<u64>);
-
-impl KeptPaths {
-    fn insert(&mut self, path: &str) {
-        if let Some(file) = LocationRef::parse(path) {
-            self.0.insert(text_key(&file.path));
-        }
-    }
-
-    pub fn contains(&self, file: &Location) -> bool {
-        !self.0.is_empty() && self.0.contains(&text_key(file.path()))
-    }
-
-    /// Marks these files as `UsedByOtherTable` in a plan that would delete them.
-    pub fn keep_in(&self, plan: &mut Plan) -> Result<(), Error> {
-        if self.0.is_empty() {
-            Ok(())
-        } else {
-            plan.keep_if(Keep::UsedByOtherTable, |file| self.contains(file))
-        }
-    }
 }
 
 impl OtherHistories {

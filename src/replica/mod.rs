@@ -1,6 +1,8 @@
 //! Finding a replica: from the task that makes it, or from its own records when nothing else is left.
 
+pub mod delta_log;
 mod records;
+pub mod relocation;
 mod target;
 
 pub use self::records::{Publication, Record, Records, Signature};

@@ -1,0 +1,32 @@
+//! The files that must be kept for a history of the table that another catalog may hold.
+
+use std::collections::HashSet;
+
+use crate::common::Error;
+use crate::common::location::{Location, LocationRef, text_key};
+use crate::removal::{Keep, Plan};
+
+/// Hashes of paths, whatever their scheme and authority. A collision only keeps a file.
+#[derive(Default)]
+pub struct KeptPaths(HashSet<u64>);
+
+impl KeptPaths {
+    pub(super) fn insert(&mut self, path: &str) {
+        if let Some(file) = LocationRef::parse(path) {
+            self.0.insert(text_key(&file.path));
+        }
+    }
+
+    pub fn contains(&self, file: &Location) -> bool {
+        !self.0.is_empty() && self.0.contains(&text_key(file.path()))
+    }
+
+    /// Marks these files as `UsedByOtherTable` in a plan that would delete them.
+    pub fn keep_in(&self, plan: &mut Plan) -> Result<(), Error> {
+        if self.0.is_empty() {
+            Ok(())
+        } else {
+            plan.keep_if(Keep::UsedByOtherTable, |file| self.contains(file))
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Finds a table's orphan files: those that are in its directory, are older than a cutoff, and are
+//! referenced by no version that the table retains. For Delta, that is a full VACUUM.
+//!
+//! This module only makes the plan. `deleteOrphanFiles` applies it to a table, and `copyTable` to a
+//! Delta replica. Expiry uses its check for histories that another catalog holds.
+
+mod delta;
+mod iceberg;
+mod judge;
+mod kafka;
+mod kept_paths;
+mod limit;
+mod listing;
+mod live;
+mod neighbours;
+mod owned;
+mod scope;
+mod strays;
+mod terms;
+mod unlisted;
+mod versions;
+
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+pub use self::iceberg::check_other_histories;
+pub use self::judge::Planned;
+pub use self::kept_paths::KeptPaths;
+use super::ownership::Ownership;
+use crate::api::DeleteOrphanFilesSpec;
+use crate::catalog::TableHandle;
+use crate::common::Error;
+use crate::common::progress::Progress;
+use crate::delta::consistency::Origin;
+use crate::delta::table::DeltaTable;
+use crate::table::{Table, TableIdentity};
+
+/// What a scan needs from the task that runs it. The intents of commits and the records of replicas
+/// belong to modules that this one may not import, so the task answers the questions about them.
+#[async_trait]
+pub trait ScanContext: Sync {
+    /// Returns the table that is scanned, so that it can be loaded again.
+    fn handle(&self) -> &TableHandle;
+
+    fn ownership(&self) -> &Ownership;
+
+    fn progress(&self) -> &Progress;
+
+    fn is_dry_run(&self) -> bool;
+
+    /// Fails while one of our commits to the table can still land, because that commit may
+    /// reference files which look orphaned now.
+    async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error>;
+
+    /// Says whether the table's log was written by ordinary writers or by copies.
+    async fn log_origin(&self, table: &DeltaTable) -> Result<Origin, Error>;
+}
+
+/// Plans the deletion of the table's orphan files, and of the files in its trash that are due.
+///
+/// `table` must have been loaded after `started`. Cutoffs count back from `started`, so a file that
+/// is written after the table was loaded is never old enough to be an orphan.
+pub fn plan<'a>(
+    context: &'a dyn ScanContext,
+    spec: &'a DeleteOrphanFilesSpec,
+    table: Table,
+    started: SystemTime,
+) -> BoxFuture<'a, Result<Planned, Error>> {
+    match table {
+        Table::Iceberg(table) => iceberg::plan(context, spec, table, started).boxed(),
+        Table::Delta(table) => delta::plan(context, spec, table, started).boxed(),
+    }
+}

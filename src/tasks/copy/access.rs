@@ -1,0 +1,59 @@
+//! The checks that decide whether a copy may write to its target, whatever the table's format.
+
+use crate::common::{Error, ErrorKind};
+use crate::removal::guards;
+use crate::replica::{Records, Target};
+use crate::state::StateLocation;
+use crate::table::TableIdentity;
+use crate::tasks::TaskContext;
+
+pub fn diverged(target: &Target, problem: &str) -> Error {
+    Error::new(
+        ErrorKind::TargetDiverged,
+        format!(
+            "The target {} {problem}, so someone else has written there. Choose another target; or, to discard what they \
+         wrote, set onDiverged: Replace.",
+            target.handle.name()
+        ),
+    )
+}
+
+pub async fn check_not_promoted(
+    records: &Records<'_>,
+    identity: &TableIdentity,
+) -> Result<(), Error> {
+    if !records.is_promoted().await? {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::TargetDiverged,
+        format!(
+            "The replica at {} has been promoted, and is a table of its own. Stop copying to it; or, to make it a replica \
+         again, remove {}.",
+            identity.location,
+            records.state.replica_promotion()
+        ),
+    ))
+}
+
+/// Refuses a target that we may not write, and settles what earlier copies have left open there.
+pub async fn clear_to_write<'a>(
+    context: &TaskContext,
+    target: &'a Target,
+) -> Result<Records<'a>, Error> {
+    let (handle, connection) = (&target.handle, &target.handle.connection);
+    let state = StateLocation::of(connection, &target.identity);
+    for place in [&target.identity.location, state.root()] {
+        guards::check_allowed(connection, place).await?;
+    }
+    let records = Records::of(connection, &target.identity);
+    check_not_promoted(&records, &target.identity).await?;
+    if !context.dry_run && handle.identifier().is_some() {
+        connection.create_if_missing().await?;
+    }
+    context
+        .committer_of(handle)
+        .settle_all(&target.identity)
+        .await?;
+    Ok(records)
+}

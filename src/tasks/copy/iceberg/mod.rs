@@ -1,0 +1,396 @@
+//! `copyTable` for Iceberg: copies the data, rewrites the files that hold paths, verifies the result,
+//! and then publishes it in one commit.
+
+pub(super) mod lists;
+mod prune;
+mod standing;
+
+use std::time::SystemTime;
+
+use futures::FutureExt;
+use uuid::Uuid;
+
+use self::standing::Standing;
+use super::existing::{ExistingFiles, Scope};
+use super::files::{self, Copied, Copier};
+use super::shards::{self, Pin};
+use super::{REPLANS, access};
+use crate::api::prefixes::Prefixes;
+use crate::api::replica::time_of;
+use crate::api::{CopyTableResult, CopyTableSpec};
+use crate::catalog::Proposal;
+use crate::commit::{Attempt, Retries};
+use crate::common::{Error, ErrorKind, host, safeguard};
+use crate::iceberg::raw_object::RawObject;
+use crate::iceberg::reader::Reader;
+use crate::iceberg::rewrite::metadata::rewrite_metadata;
+use crate::iceberg::table::IcebergTable;
+use crate::iceberg::version::Version;
+use crate::removal::{OwnedPlaces, guards};
+use crate::replica::relocation::{Relocation, end_version};
+use crate::replica::{Publication, Records, Target};
+use crate::table::{ReferencedFiles, Table};
+use crate::tasks::TaskContext;
+
+pub struct IcebergCopy<'a> {
+    pub context: &'a TaskContext,
+    pub spec: &'a CopyTableSpec,
+    pub prefixes: Prefixes,
+    pub copied: &'a Copied,
+}
+
+/// One attempt's view of both sides.
+struct Sides {
+    /// Before either was loaded.
+    seen_at: SystemTime,
+    target: Target,
+    standing: Standing,
+    end: IcebergTable,
+    /// The end version, with the target's paths.
+    next: Version,
+    fingerprint: String,
+    file_id: Uuid,
+    /// Shards have copied this version's data files.
+    follows_shards: bool,
+}
+
+impl Sides {
+    fn proposal(&self) -> Proposal<'_> {
+        let Standing {
+            base,
+            seeded_version,
+            ..
+        } = &self.standing;
+        Proposal::Publish {
+            base: base.as_ref(),
+            next: &self.next,
+            file_id: self.file_id,
+            seeded_version: *seeded_version,
+        }
+    }
+}
+
+impl IcebergCopy<'_> {
+    pub async fn run(
+        &self,
+        mut pin: Option<Pin>,
+        result: &mut CopyTableResult,
+    ) -> Result<(), Error> {
+        let context = self.context;
+        let (mut retries, mut replans) = (Retries::default(), 0..REPLANS);
+        loop {
+            let sides = context
+                .unless_stopped(self.look(pin.take()).boxed())
+                .await?;
+            let end = &sides.end;
+            result.source_version = Some(end.metadata_location.name().to_owned());
+            result.source_update_time = time_of(end.metadata.last_updated_ms);
+            let referenced = match context.unless_stopped(self.fill(&sides).boxed()).await {
+                Err(failure)
+                    if failure.kind == ErrorKind::ReadFailed
+                        && self.source_has_moved(&sides).await =>
+                {
+                    replans.next().ok_or_else(|| failure.clone())?;
+                    tracing::info!("The source changed during the copy, so it is planned again.");
+                    continue;
+                }
+                filled => filled?,
+            };
+            if context.dry_run || context.shard_plan.get().is_some() {
+                return Ok(());
+            }
+            match self.publish(&sides).await? {
+                Attempt::Landed => {
+                    return self
+                        .finish(
+                            &sides,
+                            referenced.as_ref().unwrap_or(&sides.standing.held),
+                            result,
+                        )
+                        .await;
+                }
+                Attempt::Lost(answer) => {
+                    retries
+                        .wait(&answer, &end.metadata.properties, &context.stop)
+                        .await?
+                }
+            }
+        }
+    }
+
+    async fn source_has_moved(&self, sides: &Sides) -> bool {
+        self.spec.end_version.is_none()
+            && self
+                .context
+                .table
+                .load_iceberg()
+                .await
+                .is_ok_and(|now| now.pointer != sides.end.pointer)
+    }
+
+    /// Every refusal that the metadata shows comes here, before anything is written.
+    async fn look(&self, pin: Option<Pin>) -> Result<Sides, Error> {
+        let prefixes = &self.prefixes;
+        let (context, spec, stores) = (
+            self.context,
+            self.spec,
+            self.context.table.connection.stores(),
+        );
+        let (seen_at, first) = (host::now(), context.table.load_iceberg().await?);
+        let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
+        let target = Target::of(
+            &context.table,
+            &first.identity(),
+            &spec.target(),
+            connection,
+        )?;
+        files::check_prefixes(prefixes, &context.table.connection).await?;
+        let standing = Standing::of(context, &target, &first, spec).await?;
+
+        // After the target, so that two copies at once never publish an older version over a newer one.
+        let source = context.table.load_iceberg().await?;
+        let pin = pin.filter(|pin| {
+            pin.holds(standing.record.as_ref()) && source.find_version("", &pin.version).is_ok()
+        });
+        let pinned = pin
+            .as_ref()
+            .map(|pin| pin.version.as_str())
+            .filter(|name| *name != source.metadata_location.name());
+        let Version { table: end, json } =
+            end_version(&source, spec.end_version.as_deref().or(pinned), stores).await?;
+        drop(source);
+        let holder = &end.metadata_location;
+        if !end.identity().is(&first.identity()) {
+            let message = format!(
+                "{holder} puts the table at another location or UUID. Pick another endVersion, or run again."
+            );
+            return Err(Error::new(ErrorKind::ReadFailed, message));
+        }
+        let json = RawObject::parse(&json).and_then(|mut fields| {
+            drop(json);
+            fields.0.remove("metadata-log");
+            rewrite_metadata(&mut fields, prefixes)?;
+            fields.to_json()
+        });
+        let name = target
+            .identity
+            .location
+            .join("metadata")
+            .join(holder.name());
+        let next = Version::parse(name, json.map_err(|error| error.in_file(holder))?)?;
+        guards::check_allowed(connection, &target.handle.commit_directory(&next.table)?).await?;
+        if spec.prune {
+            guards::check_table(&Table::from(&next.table))?;
+        }
+        let (fingerprint, file_id) = (next.details()?.fingerprint(), host::unique_id());
+        let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
+        let sides = Sides {
+            seen_at,
+            target,
+            standing,
+            end,
+            next,
+            fingerprint,
+            file_id,
+            follows_shards,
+        };
+        sides.target.handle.table_update(sides.proposal(), "")?;
+        Ok(sides)
+    }
+
+    /// Brings the target all that it lacks, and returns what the next version reaches there, if that is new.
+    async fn fill(&self, sides: &Sides) -> Result<Option<ReferencedFiles>, Error> {
+        let prefixes = &self.prefixes;
+        let Sides {
+            target,
+            standing,
+            end,
+            next,
+            ..
+        } = sides;
+        let (context, connection) = (self.context, &target.handle.connection);
+        let reader = Reader::new(context.table.connection.stores());
+        standing
+            .check_mapping(end, prefixes, self.spec, &reader)
+            .await?;
+        if standing.adopts_base && !sides.follows_shards {
+            self.compare_adopted_files(sides, &reader).await?;
+        }
+        if standing.is_whole && standing.shows(&sides.fingerprint) {
+            return Ok(None);
+        }
+        let mut copier = Copier::new(
+            context,
+            target,
+            &standing.held,
+            self.spec.verify,
+            self.copied,
+        );
+        copier.follows_shards = sides.follows_shards;
+        let mut plan = Relocation::plan(end, prefixes, &reader, &copier, &context.progress).await?;
+        copier.check_targets(&mut plan).await?;
+        let count = plan.plain_tally.files as usize;
+        if !standing.adopts_base && !sides.follows_shards {
+            let scope = Scope::of(standing.record.as_ref(), self.spec);
+            let existing = ExistingFiles {
+                context,
+                target,
+                scope,
+                repairable: standing.damaged.as_ref(),
+            };
+            existing.compare(&mut plan.plain, count).await?;
+        }
+        if context.dry_run {
+            copier.count(&mut plan).await?;
+            return Ok(None);
+        }
+        if standing.record.is_none() {
+            Records::of(connection, &target.identity)
+                .set_record(&target.record(&end.location, None))
+                .await?;
+        }
+        // What an earlier version reaches, the current one may not, and another copy would prune it under this one.
+        if self.spec.end_version.is_none() {
+            lists::announce(target, &mut plan, target.handle.new_file(sides.proposal())?).await?;
+        }
+        let pin = Pin::new(
+            end.metadata_location.name(),
+            sides.seen_at,
+            standing.record.as_ref(),
+        );
+        if shards::deal(context, self.spec, target, (&mut plan.plain, count), pin).await? {
+            return Ok(None);
+        }
+        plan.write(prefixes, &reader, &copier).await?;
+        copier.copy_plain(&mut plan.plain, count).await?;
+
+        let referenced = Table::from(&next.table)
+            .referenced_files(connection.stores(), &context.progress)
+            .await?;
+        if let Some(failure) = safeguard!(
+            "a copy is verified before it is published",
+            referenced
+                .findings
+                .failure("Nothing was published. Run verifyTable on the source, and copy again."),
+            None
+        ) {
+            return Err(failure);
+        }
+        lists::retire(target, standing, &referenced).await?;
+        Ok(Some(referenced))
+    }
+
+    /// An ordinary plan leaves out the files that the base references, so this one starts from an empty target.
+    async fn compare_adopted_files(&self, sides: &Sides, reader: &Reader<'_>) -> Result<(), Error> {
+        let prefixes = &self.prefixes;
+        let context = self.context;
+        let nothing = ReferencedFiles::default();
+        let uncounted = Copied::default();
+        let copier = Copier::new(
+            context,
+            &sides.target,
+            &nothing,
+            self.spec.verify,
+            &uncounted,
+        );
+        let mut plan =
+            Relocation::plan(&sides.end, prefixes, reader, &copier, &context.progress).await?;
+        let existing = ExistingFiles {
+            context,
+            target: &sides.target,
+            scope: Scope::Everywhere,
+            repairable: None,
+        };
+        existing
+            .compare(&mut plan.plain, plan.plain_tally.files as usize)
+            .await
+    }
+
+    async fn publish(&self, sides: &Sides) -> Result<Attempt, Error> {
+        let Sides {
+            target,
+            standing,
+            fingerprint,
+            ..
+        } = sides;
+        let records = Records::of(&target.handle.connection, &target.identity);
+        if !standing.shows(fingerprint) || standing.prefixes.as_ref() != Some(&self.spec.prefixes) {
+            // The copy may have taken hours.
+            access::check_not_promoted(&records, &target.identity).await?;
+            records.sign(fingerprint, &self.spec.prefixes).await?;
+        }
+        if standing.shows(fingerprint) {
+            return Ok(Attempt::Landed);
+        }
+        self.context
+            .committer_of(&target.handle)
+            .attempt(sides.proposal())
+            .await
+    }
+
+    async fn finish(
+        &self,
+        sides: &Sides,
+        referenced: &ReferencedFiles,
+        result: &mut CopyTableResult,
+    ) -> Result<(), Error> {
+        let Sides {
+            target,
+            standing,
+            end,
+            fingerprint,
+            ..
+        } = sides;
+        let (connection, table) = (
+            &target.handle.connection,
+            target.handle.load_iceberg().await?,
+        );
+        let records = Records::of(connection, &target.identity);
+        let shown = Version::of(&table, connection.stores())
+            .await?
+            .details()?
+            .fingerprint();
+        if shown != *fingerprint {
+            // Another commit of ours has come in between, and the next copy does the rest.
+            standing::signature_of(&records, &table, shown)
+                .await?
+                .ok_or_else(|| access::diverged(target, "differs from what was just published"))?;
+            result.metadata_location = Some(table.pointer);
+            return Ok(());
+        }
+        result.metadata_location = Some(table.pointer.clone());
+        let latest = Publication {
+            metadata_location: table.pointer.clone(),
+            source_version: end.metadata_location.name().to_owned(),
+            source_updated_ms: end.metadata.last_updated_ms,
+            time_travel_warning: None,
+        };
+        let record = target.record(&end.location, Some(latest));
+        if standing.record.as_ref() != Some(&record) {
+            if let Some(earlier) = standing
+                .record
+                .as_ref()
+                .and_then(|earlier| earlier.latest.as_ref())
+                && standing.prefixes.is_some()
+            {
+                lists::retire_between(&records, &earlier.metadata_location, &table).await?;
+            }
+            records.set_record(&record).await?;
+        }
+        if !self.spec.prune {
+            return Ok(());
+        }
+        let lists = lists::due(target, sides.seen_at, self.spec.end_version.is_none()).await?;
+        let owned = OwnedPlaces::of(&table, self.spec.allow_outside_table);
+        prune::prune(
+            self.context,
+            target,
+            &table,
+            referenced,
+            &lists,
+            owned,
+            result,
+        )
+        .await
+    }
+}

@@ -1,0 +1,41 @@
+//! Lets a task run the orphan scan.
+
+use async_trait::async_trait;
+
+use super::context::TaskContext;
+use crate::catalog::TableHandle;
+use crate::common::Error;
+use crate::common::progress::Progress;
+use crate::delta::consistency::Origin;
+use crate::delta::table::DeltaTable;
+use crate::removal::orphans::ScanContext;
+use crate::removal::ownership::Ownership;
+use crate::replica::delta_log;
+use crate::table::TableIdentity;
+
+#[async_trait]
+impl ScanContext for TaskContext {
+    fn handle(&self) -> &TableHandle {
+        &self.table
+    }
+
+    fn ownership(&self) -> &Ownership {
+        &self.ownership
+    }
+
+    fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
+        self.committer().check_none_can_land(table).await
+    }
+
+    async fn log_origin(&self, table: &DeltaTable) -> Result<Origin, Error> {
+        delta_log::origin(&self.table.connection, table).await
+    }
+}
