@@ -36,7 +36,7 @@ impl Connection {
     }
 
     pub(crate) fn replica(&self, source: Source, format: TableFormat) -> TableHandle {
-        // A Delta replica is only a directory, so a replica with a catalog entry is an Iceberg table.
+        // A Delta replica is only a directory, so one with a catalog entry is an Iceberg table.
         let format = match source {
             Source::Catalog(_) => TableFormat::Iceberg,
             Source::Storage(_) => format,

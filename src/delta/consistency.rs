@@ -71,7 +71,8 @@ impl DeltaTable {
             .await
     }
 
-    /// Does what [`DeltaTable::walk_state`] and [`DeltaTable::walk_history`] do, and examines the log in the same pass.
+    /// Does what [`DeltaTable::walk_state`] and [`DeltaTable::walk_history`] do, and examines the
+    /// log in the same pass.
     ///
     /// If the log is inconsistent, each file that it names and whose removal is in doubt is also visited as retained.
     /// The caller must then keep the files that the log does not name at all.

@@ -37,8 +37,8 @@ fn parse_interval(text: &str) -> Option<Duration> {
 }
 
 impl DeltaTable {
-    /// Returns the time before which the table no longer needs the files that it has removed. A table
-    /// whose retention cannot be understood needs them all.
+    /// Returns the time before which the table no longer needs the files that it has removed. A
+    /// table whose retention cannot be understood needs them all.
     pub fn retention_cutoff_ms(&self) -> i64 {
         self.retention().map_or(0, |retention| {
             DateTime::<Utc>::from(host::now() - retention).timestamp_millis()

@@ -17,8 +17,8 @@ use crate::common::progress::Progress;
 use crate::storage::Stores;
 
 impl IcebergTable {
-    /// Calls `visit` for each live entry of the current snapshot. Manifests are decoded in parallel,
-    /// so the calls come from several threads and in no particular order.
+    /// Calls `visit` for each live entry of the current snapshot. Manifests are decoded in
+    /// parallel, so the calls come from several threads and in no particular order.
     pub async fn live_entries(
         &self,
         stores: &Stores,

@@ -128,7 +128,8 @@ impl Schema {
         if let Some(current) = &json {
             add_leaves(current, "", &mut columns);
         }
-        // The source column of an old spec may have been dropped since, so every schema is searched.
+        // The source column of an old spec may have been dropped since, so every schema is
+        // searched.
         let mut sources = HashMap::new();
         for schema in details.schemas.by_id.values().chain(&json) {
             add_leaves(schema, "", &mut sources);

@@ -44,10 +44,13 @@ pub fn request(
         .push(json!({"action": "set-properties", "updates": properties}));
 
     let mut requirements = ref_requirements(old, new.refs().into_keys());
+    let schema_id = base.schemas.current_id;
+    let spec_id = base.partition_specs.current_id;
+    let order_id = base.sort_orders.current_id;
     requirements.extend([
-        json!({"type": "assert-current-schema-id", "current-schema-id": base.schemas.current_id}),
-        json!({"type": "assert-default-spec-id", "default-spec-id": base.partition_specs.current_id}),
-        json!({"type": "assert-default-sort-order-id", "default-sort-order-id": base.sort_orders.current_id}),
+        json!({"type": "assert-current-schema-id", "current-schema-id": schema_id}),
+        json!({"type": "assert-default-spec-id", "default-spec-id": spec_id}),
+        json!({"type": "assert-default-sort-order-id", "default-sort-order-id": order_id}),
     ]);
     Ok(json!({"requirements": requirements, "updates": updates.list}))
 }
@@ -80,8 +83,9 @@ fn unreadable(error: impl Into<FormatError>) -> String {
     )
 }
 
-/// Returns the definitions that must be added to `held`. A server numbers them itself, from one above
-/// its highest id. The only exception is `fixed_id`, which it always gives to the same definition.
+/// Returns the definitions that must be added to `held`. A server numbers them itself, from one
+/// above its highest id. The only exception is `fixed_id`, which it always gives to the same
+/// definition.
 fn new_members<'a>(
     held: &Definitions,
     wanted: &'a Definitions,

@@ -62,7 +62,8 @@ pub fn new_file_list(folder: &Location) -> Location {
     folder.join(&format!("{}.json", host::unique_id()))
 }
 
-/// Returns true if a file with this name, in the folder of the retired or announced lists, is a list.
+/// Returns true if a file with this name, in the folder of the retired or announced lists, is a
+/// list.
 pub fn is_file_list(name: &str) -> bool {
     name.ends_with(".json")
 }

@@ -124,8 +124,8 @@ impl TaskContext {
         }
     }
 
-    /// Returns the reason for which a task that changes the table must be skipped, if the table is a
-    /// replica.
+    /// Returns the reason for which a task that changes the table must be skipped, if the table is
+    /// a replica.
     pub async fn replica_skip_reason(
         &self,
         table: &TableIdentity,

@@ -36,7 +36,8 @@ fn decode<T: DeserializeOwned>(field: Option<&RawValue>) -> Result<T, FormatErro
 }
 
 impl LenientMetadata {
-    /// Returns `None` if the text is not JSON, or if its UUID, location or properties are malformed.
+    /// Returns `None` if the text is not JSON, or if its UUID, location or properties are
+    /// malformed.
     pub fn parse(json: &[u8]) -> Option<Self> {
         serde_json::from_slice(json).ok()
     }

@@ -1,4 +1,4 @@
-//! The model of `metadata.json`. No other module decodes that file.
+//! The model of `metadata.json`. All other modules read that file through this one.
 //!
 //! [`TableMetadata`] is decoded and validated whenever a table is loaded. Schemas, partition specs
 //! and sort orders can make up most of a large file and few tasks need them, so

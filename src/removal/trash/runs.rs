@@ -233,7 +233,8 @@ impl Finder<'_> {
                 roots.push(StateLocation::of(self.connection, &former).trash());
             }
         } else {
-            // A Delta log does not say where the table was, but a shared state location may show that.
+            // A Delta log does not say where the table was, but a shared state location may show
+            // that.
             let states = StateLocation::find_by_uuid(self.connection, uuid).await?;
             roots.extend(states.iter().map(StateLocation::trash));
         }

@@ -40,8 +40,8 @@ pub struct ReferencedFiles {
 impl Table {
     /// Collects the files that the table must have, and checks each against its recorded size.
     ///
-    /// For Iceberg those are the files of every snapshot. For Delta they are the live files, because a
-    /// healthy table may have vacuumed any other.
+    /// For Iceberg those are the files of every snapshot. For Delta they are the live files,
+    /// because a healthy table may have vacuumed any other.
     pub async fn referenced_files(
         &self,
         stores: &Stores,
@@ -58,8 +58,9 @@ impl Table {
         Ok(files)
     }
 
-    /// Adds the files that the table names for its history, and that a healthy table may lack. Those
-    /// are earlier metadata files in Iceberg, and recently removed files and change data in Delta.
+    /// Adds the files that the table names for its history, and that a healthy table may lack.
+    /// Those are earlier metadata files in Iceberg, and recently removed files and change data in
+    /// Delta.
     pub async fn add_optional_files(
         &self,
         stores: &Stores,

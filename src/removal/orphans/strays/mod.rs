@@ -186,7 +186,8 @@ impl<'a> StrayReader<'a> {
     }
 }
 
-/// Tells `visit` whose each of these files is. They lie where this table keeps no metadata of its own.
+/// Tells `visit` whose each of these files is. They lie where this table keeps no metadata of its
+/// own.
 pub async fn read_nested(
     context: &dyn ScanContext,
     identity: &TableIdentity,

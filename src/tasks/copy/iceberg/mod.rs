@@ -1,5 +1,5 @@
-//! `copyTable` for Iceberg: copies the data, rewrites the files that hold paths, verifies the result,
-//! and then publishes it in one commit.
+//! `copyTable` for Iceberg: copies the data, rewrites the files that hold paths, verifies the
+//! result, and then publishes it in one commit.
 
 pub(super) mod lists;
 mod prune;
