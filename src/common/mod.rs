@@ -6,6 +6,7 @@ pub mod duration;
 mod error;
 mod failure;
 pub mod host;
+pub mod id_ranges;
 pub mod identifier;
 pub mod limits;
 pub mod location;

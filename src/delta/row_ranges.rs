@@ -4,8 +4,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::table::DeltaTable;
 use super::{Detail, FileAction, row_id};
-use crate::api::row_tracking::IdRanges;
 use crate::common::Error;
+use crate::common::id_ranges::IdRanges;
 use crate::common::location::Location;
 use crate::storage::spool::Spool;
 use crate::storage::{Stores, footer};

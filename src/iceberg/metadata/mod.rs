@@ -22,8 +22,8 @@ pub use self::file::{file_of, hadoop_version, is_metadata_file, json_of};
 pub use self::lenient::LenientMetadata;
 use super::summary::SnapshotSummary;
 use super::{FormatError, absolute};
-use crate::api::row_tracking::IdRanges;
 use crate::common::Error;
+use crate::common::id_ranges::IdRanges;
 use crate::common::location::Location;
 
 /// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
