@@ -35,54 +35,69 @@ pub fn avro(file: &[u8]) {
     let Some(prefixes) = prefixes("/", "s3://moved") else {
         return;
     };
-    if let Ok(list) = manifest::read_list(file)
-        && let Ok(new) = rewrite_list(
-            file,
-            &prefixes,
-            &list.iter().map(|item| (item.path.clone(), 7)).collect(),
-        )
-    {
-        let moved = list
-            .iter()
-            .map(|item| (prefixes.map(&item.path), item.length.map(|_| 7)));
-        let found = manifest::read_list(&new)
-            .unwrap_or_default()
-            .into_iter()
-            .map(|item| (Some(item.path), item.length));
-        assert_eq!(Vec::from_iter(found), Vec::from_iter(moved));
-    }
-    if let (Ok(paths), Ok(files)) = (manifest::read_live_files(file), live_files(file, &prefixes)) {
-        let facts = || DeleteFacts {
-            rows: Some(i64::MAX),
-            path_bounds: Some([vec![1], vec![2]]),
-            ..Default::default()
-        };
-        let deletes: HashMap<_, _> = files.into_iter().map(|file| (file.path, facts())).collect();
-        if let Ok(new) = rewrite_manifest(file, &prefixes, &deletes) {
-            let found = manifest::read_live_files(&new)
-                .unwrap_or_default()
-                .into_iter()
-                .map(|(path, _)| Some(path));
-            assert_eq!(
-                Vec::from_iter(found),
-                Vec::from_iter(paths.iter().map(|(path, _)| prefixes.map(path)))
-            );
-        }
-    }
+    check_manifest_list(file, &prefixes);
+    check_manifest(file, &prefixes);
+    check_avro_deletes(file, &prefixes);
+}
+
+fn check_manifest_list(file: &[u8], prefixes: &Prefixes) {
+    let Ok(list) = manifest::read_list(file) else {
+        return;
+    };
+    // Each rewritten manifest is given this arbitrary length, which the new list must record.
+    let new_length = 7;
+    let lengths = list.iter().map(|item| (item.path.clone(), new_length));
+    let Ok(rewritten) = rewrite_list(file, prefixes, &lengths.collect()) else {
+        return;
+    };
+    let expected = list
+        .iter()
+        .map(|item| (prefixes.map(&item.path), item.length.map(|_| new_length)));
+    let found = manifest::read_list(&rewritten)
+        .unwrap_or_default()
+        .into_iter()
+        .map(|item| (Some(item.path), item.length));
+    assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
+}
+
+fn check_manifest(file: &[u8], prefixes: &Prefixes) {
+    let original = manifest::read_live_files(file);
+    let files = live_files(file, prefixes);
+    let (Ok(original), Ok(files)) = (original, files) else {
+        return;
+    };
+    let facts = || DeleteFacts {
+        rows: Some(i64::MAX),
+        path_bounds: Some([vec![1], vec![2]]),
+        ..Default::default()
+    };
+    let deletes: HashMap<_, _> = files.into_iter().map(|file| (file.path, facts())).collect();
+    let Ok(rewritten) = rewrite_manifest(file, prefixes, &deletes) else {
+        return;
+    };
+    let expected = original.iter().map(|(path, _)| prefixes.map(path));
+    let found = manifest::read_live_files(&rewritten)
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(path, _)| Some(path));
+    assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
+}
+
+fn check_avro_deletes(file: &[u8], prefixes: &Prefixes) {
     let file = Bytes::copy_from_slice(file);
-    if let Ok(new) = DeleteFormat::Avro.rewrite(&file, &prefixes) {
+    if let Ok(rewritten) = DeleteFormat::Avro.rewrite(&file, prefixes) {
         let rows = |file| DeleteFormat::Avro.describe(file).map(|facts| facts.rows);
-        assert_eq!(rows(&new.into()), rows(&file));
+        assert_eq!(rows(&rewritten.into()), rows(&file));
     }
 }
 
 /// Checks that rewriting a Puffin file loses nothing: rewriting the result back to the old prefix,
 /// and then to the new one again, gives the same bytes.
 pub fn puffin(file: &[u8]) {
-    let (Some(forward), Some(backward)) = (
-        prefixes("/", "s3://moved"),
-        prefixes("s3://moved", "file:///"),
-    ) else {
+    let Some(forward) = prefixes("/", "s3://moved") else {
+        return;
+    };
+    let Some(backward) = prefixes("s3://moved", "file:///") else {
         return;
     };
     let rewrite = |file: &[u8], prefixes| {
@@ -148,13 +163,12 @@ pub fn records(json: &[u8]) {
     check_round_trip::<replica::Signature>(json);
     check_round_trip::<replica::Record>(json)
         .and_then(|record| time_of(record.latest?.source_updated_ms));
-    _ = (
-        serde_json::from_slice::<WorkOrder>(json),
-        serde_json::from_slice::<Summary>(json),
-    );
+    _ = serde_json::from_slice::<WorkOrder>(json);
+    _ = serde_json::from_slice::<Summary>(json);
 
     if let Some(found) = LenientMetadata::parse(json) {
-        _ = (found.heads(), found.metadata_log());
+        _ = found.heads();
+        _ = found.metadata_log();
     }
     let Ok(metadata) = &TableMetadata::parse(json) else {
         return;
@@ -192,11 +206,9 @@ pub fn records(json: &[u8]) {
         && let Ok(next) = next.details(&next_json)
     {
         assert_eq!(next.metadata.snapshot_ids(), heads);
-        _ = (
-            updates::request(&details, &next, ""),
-            updates::request(&next, &details, ""),
-            next.fingerprint(),
-        );
+        _ = updates::request(&details, &next, "");
+        _ = updates::request(&next, &details, "");
+        _ = next.fingerprint();
     }
     let moved = RawObject::parse(json)
         .and_then(|mut fields| rewrite_metadata(&mut fields, &prefixes).and(fields.to_json()));

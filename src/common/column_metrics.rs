@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::scalar::Scalar;
 
-/// A figure is `None` if the table does not record it, or if the [`Projection`] leaves it out.
+/// The metrics of one column in one file. A value is `None` if the table does not record it, or if
+/// the [`Projection`] leaves it out.
 #[derive(Default)]
 pub struct ColumnMetrics {
     pub lower_bound: Option<Scalar>,
@@ -15,7 +16,7 @@ pub struct ColumnMetrics {
     pub size_bytes: Option<i64>,
 }
 
-/// Selects which column metrics are decoded. They are most of a manifest or a Delta log.
+/// Selects which column metrics are decoded. They make up most of a manifest or a Delta log.
 #[derive(Clone)]
 pub struct Projection {
     /// If this is false, no column metrics are decoded at all.

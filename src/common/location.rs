@@ -198,7 +198,8 @@ pub fn text_key(text: &str) -> u64 {
 /// An owned [`LocationRef`].
 ///
 /// One file can be written in several ways, such as with `s3://` and `s3a://`. Therefore compare
-/// locations with [`Location::contains`] or [`Location::same_place`], and never by their text.
+/// locations with [`Location::contains`] or [`Location::is_same_location`], and never by their
+/// text.
 #[derive(Clone, Debug)]
 pub struct Location {
     scheme: String,

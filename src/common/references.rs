@@ -1,4 +1,4 @@
-//! How the files that a table references are reported, whatever the table's format.
+//! Types that report the files that a table references, for both table formats.
 
 use super::Error;
 use super::location::LocationRef;
@@ -6,7 +6,8 @@ use super::location::LocationRef;
 /// Says why a table references a file. One file can have several roles.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// The file is a metadata or statistics file. A healthy table may name such a file and lack it.
+    /// The file is a metadata or statistics file. Such a file may be missing even in a healthy
+    /// table.
     Metadata,
     /// The file belongs to an earlier snapshot or version that the table retains.
     History,

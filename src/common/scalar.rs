@@ -1,4 +1,4 @@
-//! Bounds and partition values as JSON, spelled alike for every format.
+//! Represents column bounds and partition values as JSON, in the same form for every table format.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -9,12 +9,18 @@ use chrono::{DateTime, Datelike, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+// The number of each unit in one second.
 pub const MILLIS: i64 = 1_000;
 pub const MICROS: i64 = 1_000_000;
 pub const NANOS: i64 = 1_000_000_000;
-const DAY_SECONDS: i64 = 86_400;
 
-/// Raw text, so that a decimal keeps every digit.
+const HOUR_SECONDS: i64 = 3600;
+const DAY_SECONDS: i64 = 86_400;
+const EPOCH_YEAR: i64 = 1970;
+const DATE_LENGTH: usize = "2026-01-31".len();
+const DATE_AND_HOUR_LENGTH: usize = "2026-01-31T23".len();
+
+/// A JSON value. It is kept as raw text, so that a decimal does not lose digits.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Scalar<R = Box<RawValue>>(R);
@@ -34,7 +40,7 @@ impl<R: Deref<Target = RawValue>> Scalar<R> {
         self.0.get()
     }
 
-    /// `None` unless it is a string.
+    /// Returns the value if it is a string.
     pub fn text(&self) -> Option<Cow<'_, str>> {
         let inner = self.json().strip_prefix('"')?.strip_suffix('"')?;
         if inner.contains('\\') {
@@ -46,14 +52,17 @@ impl<R: Deref<Target = RawValue>> Scalar<R> {
         }
     }
 
-    /// `None` for values of different kinds.
+    /// Compares two strings, numbers or booleans. Returns `None` if their types differ.
     pub fn compare(&self, other: &Scalar<impl Deref<Target = RawValue>>) -> Option<Ordering> {
         if let (Some(left), Some(right)) = (self.text(), other.text()) {
             return Some(left.cmp(&right));
         }
-        let (left, right) = (self.json(), other.json());
-        match (unscaled(left), unscaled(right)) {
-            (Some((left, scale)), Some((right, same))) if scale == same => Some(left.cmp(&right)),
+        let left = self.json();
+        let right = other.json();
+        match (parse_decimal(left), parse_decimal(right)) {
+            (Some((left, left_scale)), Some((right, right_scale))) if left_scale == right_scale => {
+                Some(left.cmp(&right))
+            }
             _ => match (left.parse::<bool>(), right.parse::<bool>()) {
                 (Ok(left), Ok(right)) => Some(left.cmp(&right)),
                 _ => left.parse::<f64>().ok()?.partial_cmp(&right.parse().ok()?),
@@ -62,15 +71,15 @@ impl<R: Deref<Target = RawValue>> Scalar<R> {
     }
 }
 
-/// A plain number's digits, and how many of them follow the point.
-fn unscaled(number: &str) -> Option<(i128, usize)> {
+/// Parses a number without an exponent into its unscaled value and its scale.
+fn parse_decimal(number: &str) -> Option<(i128, usize)> {
     match number.split_once('.') {
         None => Some((number.parse().ok()?, 0)),
         Some((whole, fraction)) => Some(([whole, fraction].concat().parse().ok()?, fraction.len())),
     }
 }
 
-/// What stored integers or bytes mean. Times count in so many parts of a second.
+/// The logical type of a stored integer or byte string.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Boolean,
@@ -81,38 +90,44 @@ pub enum Kind {
         scale: u8,
     },
     Date,
+    /// A time of day. The value is the number of units in one second, such as [`MICROS`].
     Time(i64),
     Timestamp {
+        /// The number of units in one second, such as [`MICROS`].
         parts: i64,
         is_utc: bool,
     },
     Text,
     Uuid,
     Binary,
-    /// These three count from 1970, as Iceberg's transforms do.
+    /// `Year`, `Month` and `Hour` count from 1970, as Iceberg's partition transforms do.
     Year,
     Month,
     Hour,
 }
 
-/// Only where its text sorts as it does.
-fn instant(count: i64, parts: i64) -> Option<DateTime<Utc>> {
-    let nanos = u32::try_from(count.rem_euclid(parts) * (NANOS / parts)).ok()?;
-    DateTime::from_timestamp(count.div_euclid(parts), nanos)
+/// Returns `None` outside the years 0 to 9999, because other timestamps do not sort correctly as
+/// text.
+fn to_date_time(count: i64, units_per_second: i64) -> Option<DateTime<Utc>> {
+    let nanos =
+        u32::try_from(count.rem_euclid(units_per_second) * (NANOS / units_per_second)).ok()?;
+    DateTime::from_timestamp(count.div_euclid(units_per_second), nanos)
         .filter(|time| (0..=9999).contains(&time.year()))
 }
 
-fn decimal(unscaled: i128, scale: u8) -> Option<Scalar> {
-    let (sign, scale) = (if unscaled < 0 { "-" } else { "" }, usize::from(scale));
+fn decimal_scalar(unscaled: i128, scale: u8) -> Option<Scalar> {
+    let sign = if unscaled < 0 { "-" } else { "" };
+    let scale = usize::from(scale);
     let digits = format!("{:0>width$}", unscaled.unsigned_abs(), width = scale + 1);
     let (whole, fraction) = digits.split_at(digits.len() - scale);
-    RawValue::from_string([sign, whole, if scale > 0 { "." } else { "" }, fraction].concat())
+    let point = if scale > 0 { "." } else { "" };
+    RawValue::from_string([sign, whole, point, fraction].concat())
         .ok()
         .map(Scalar)
 }
 
-/// JSON has no number for what is not finite.
-fn float(number: impl Serialize + Into<f64> + Copy) -> Option<Scalar> {
+/// Infinities and NaN become strings, because JSON has no numbers for them.
+fn float_scalar(number: impl Serialize + Into<f64> + Copy) -> Option<Scalar> {
     if number.into().is_finite() {
         Scalar::of(&number)
     } else {
@@ -121,50 +136,62 @@ fn float(number: impl Serialize + Into<f64> + Copy) -> Option<Scalar> {
 }
 
 impl Kind {
+    /// Converts a stored integer. A date or a time that cannot be formatted stays a number.
     pub fn of_integer(self, number: i64) -> Option<Scalar> {
         match self {
-            Self::Decimal { scale } => decimal(number.into(), scale),
+            Self::Decimal { scale } => decimal_scalar(number.into(), scale),
             Self::Unsigned => Scalar::of(&number.cast_unsigned()),
             _ => self
-                .as_time(number)
+                .format_time(number)
                 .map_or_else(|| Scalar::of(&number), |time| Scalar::of(&time)),
         }
     }
 
-    fn as_time(self, count: i64) -> Option<String> {
-        // RFC 3339 with a fixed width, from which each kind takes its part.
-        let spell = |count, parts| {
+    /// Formats a date or a time. Returns `None` for other kinds, and for values that are out of
+    /// range.
+    fn format_time(self, count: i64) -> Option<String> {
+        // Each kind is a slice of an RFC 3339 timestamp, whose fields have fixed widths.
+        let rfc3339 = |count, parts| {
             let digits = if parts == NANOS {
                 chrono::SecondsFormat::Nanos
             } else {
                 chrono::SecondsFormat::Micros
             };
-            Some(instant(count, parts)?.to_rfc3339_opts(digits, true))
+            Some(to_date_time(count, parts)?.to_rfc3339_opts(digits, true))
         };
         Some(match self {
-            Self::Date => spell(count.checked_mul(DAY_SECONDS)?, 1)?[..10].to_owned(),
-            Self::Time(parts) => spell(count, parts)?[11..].trim_end_matches('Z').to_owned(),
+            Self::Date => rfc3339(count.checked_mul(DAY_SECONDS)?, 1)?[..DATE_LENGTH].to_owned(),
+            Self::Time(parts) => rfc3339(count, parts)?[DATE_LENGTH + "T".len()..]
+                .trim_end_matches('Z')
+                .to_owned(),
             Self::Timestamp {
                 parts,
                 is_utc: true,
-            } => spell(count, parts)?,
-            Self::Timestamp { parts, .. } => spell(count, parts)?.trim_end_matches('Z').to_owned(),
-            Self::Year => format!("{:04}", count.checked_add(1970)?),
+            } => rfc3339(count, parts)?,
+            Self::Timestamp { parts, .. } => {
+                rfc3339(count, parts)?.trim_end_matches('Z').to_owned()
+            }
+            Self::Year => format!("{:04}", count.checked_add(EPOCH_YEAR)?),
             Self::Month => format!(
                 "{:04}-{:02}",
-                count.div_euclid(12) + 1970,
+                count.div_euclid(12) + EPOCH_YEAR,
                 count.rem_euclid(12) + 1
             ),
-            Self::Hour => spell(count.checked_mul(3600)?, 1)?[..13].replace('T', "-"),
+            Self::Hour => rfc3339(count.checked_mul(HOUR_SECONDS)?, 1)?[..DATE_AND_HOUR_LENGTH]
+                .replace('T', "-"),
             _ => return None,
         })
     }
 
-    /// From Iceberg's encoding of a single value, which is also Parquet's. A column's type may have been widened
-    /// since, so the length tells what was written.
+    /// Decodes Iceberg's single-value serialisation, which is also Parquet's plain encoding.
+    /// Returns `None` if the bytes are invalid.
+    ///
+    /// The column's type may have been promoted since the value was written, so the number of bytes
+    /// determines the stored type.
     pub fn of_bytes(self, bytes: &[u8]) -> Option<Scalar> {
-        let (four, eight) = (<[u8; 4]>::try_from(bytes), <[u8; 8]>::try_from(bytes));
-        match (self, four) {
+        let four_bytes = <[u8; 4]>::try_from(bytes);
+        let eight_bytes = <[u8; 8]>::try_from(bytes);
+        match (self, four_bytes) {
             (Self::Boolean, _) => Scalar::of(&(*bytes.first()? != 0)),
             (Self::Text, _) => Scalar::of(str::from_utf8(bytes).ok()?),
             (Self::Uuid, _) => {
@@ -174,29 +201,32 @@ impl Kind {
             }
             (Self::Binary, _) => {
                 let mut hex = String::new();
-                bytes
-                    .iter()
-                    .try_for_each(|byte| write!(hex, "{byte:02x}"))
-                    .ok()?;
+                for byte in bytes {
+                    write!(hex, "{byte:02x}").ok()?;
+                }
                 Scalar::of(&hex)
             }
             (Self::Decimal { scale }, _) => {
-                let sign =
-                    i128::from(bytes.first().filter(|_| bytes.len() <= 16)?.cast_signed() >> 7);
-                decimal(
-                    bytes
-                        .iter()
-                        .fold(sign, |high, byte| high << 8 | i128::from(*byte)),
-                    scale,
-                )
+                if bytes.len() > size_of::<i128>() {
+                    return None;
+                }
+                // The unscaled value is big-endian two's complement, so it is sign-extended.
+                let mut unscaled = i128::from(bytes.first()?.cast_signed() >> 7);
+                for byte in bytes {
+                    unscaled = unscaled << 8 | i128::from(*byte);
+                }
+                decimal_scalar(unscaled, scale)
             }
-            (Self::Float, Ok(four)) => float(f32::from_le_bytes(four)),
-            (Self::Float, _) => float(f64::from_le_bytes(eight.ok()?)),
-            (Self::Unsigned, Ok(four)) => self.of_integer(u32::from_le_bytes(four).into()),
+            (Self::Float, Ok(four_bytes)) => float_scalar(f32::from_le_bytes(four_bytes)),
+            (Self::Float, _) => float_scalar(f64::from_le_bytes(eight_bytes.ok()?)),
+            (Self::Unsigned, Ok(four_bytes)) => {
+                self.of_integer(u32::from_le_bytes(four_bytes).into())
+            }
+            // The column was promoted from a date to a timestamp.
             (Self::Timestamp { parts, .. }, Ok(days)) => self
                 .of_integer(i64::from(i32::from_le_bytes(days)).checked_mul(DAY_SECONDS * parts)?),
-            (_, Ok(four)) => self.of_integer(i32::from_le_bytes(four).into()),
-            _ => self.of_integer(i64::from_le_bytes(eight.ok()?)),
+            (_, Ok(four_bytes)) => self.of_integer(i32::from_le_bytes(four_bytes).into()),
+            _ => self.of_integer(i64::from_le_bytes(eight_bytes.ok()?)),
         }
     }
 }
@@ -211,7 +241,7 @@ mod tests {
     };
 
     #[test]
-    fn the_edges_of_each_kind_are_spelled_or_left_out() {
+    fn extreme_values_are_decoded_and_invalid_ones_are_left_out() {
         for (kind, bytes, expected) in [
             (Kind::Decimal { scale: 3 }, &[0xff][..], Some("-0.001")),
             (Kind::Decimal { scale: 0 }, &[0x00, 0x80], Some("128")),
@@ -252,10 +282,10 @@ mod tests {
     }
 
     #[test]
-    fn values_compare_by_what_they_mean() {
+    fn values_compare_by_value_and_not_by_text() {
         let compare = |left, right| {
-            let [left, right] =
-                [left, right].map(|json| serde_json::from_str::<Scalar>(json).unwrap());
+            let left = serde_json::from_str::<Scalar>(left).unwrap();
+            let right = serde_json::from_str::<Scalar>(right).unwrap();
             left.compare(&right)
         };
         for (less, more) in [
@@ -268,10 +298,8 @@ mod tests {
             (r#""a""#, r#""a ""#),
             (r#""\n""#, r#""A""#),
         ] {
-            assert_eq!(
-                (compare(less, more), compare(more, less)),
-                (Some(Ordering::Less), Some(Ordering::Greater))
-            );
+            assert_eq!(compare(less, more), Some(Ordering::Less));
+            assert_eq!(compare(more, less), Some(Ordering::Greater));
         }
         assert_eq!(compare("1", r#""inf""#), None);
     }

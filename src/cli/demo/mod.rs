@@ -1,5 +1,6 @@
 //! `lakewarden demo`, which creates a sample table and executes an ordinary `lakewarden run` on it.
 
+mod avro;
 mod table;
 
 use std::collections::HashMap;
@@ -56,14 +57,14 @@ pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
     {
         reasons.extend(read_keep_reasons(Path::new(&report))?);
     }
-    let rows = files.into_iter().map(|(name, description)| {
-        let file = root.join(&name);
-        let outcome = match (file.exists(), reasons.get(file.to_string_lossy().as_ref())) {
+    let rows = files.into_iter().map(|file| {
+        let path = root.join(file.name);
+        let outcome = match (path.exists(), reasons.get(path.to_string_lossy().as_ref())) {
             (false, _) => "removed".to_owned(),
             (true, Some(reason)) => format!("kept: {reason}"),
             (true, None) => "kept".to_owned(),
         };
-        vec![outcome, name, description.to_owned()]
+        vec![outcome, file.name.to_owned(), file.description.to_owned()]
     });
     print(&format!(
         "\n{}",
