@@ -1,4 +1,4 @@
-//! A Parquet file's footer, without the rest of it.
+//! Reads the footer of a Parquet file without downloading the rest.
 
 use std::fmt::Display;
 
@@ -10,37 +10,44 @@ use crate::common::location::Location;
 use crate::common::parquet_panics::decode_parquet;
 use crate::common::{Error, ErrorKind, limits};
 
-/// The footer's length and the magic.
+/// A Parquet file ends with four bytes for the footer's length, and four magic bytes.
 const TAIL_BYTES: u64 = 8;
 
 fn damaged(file: &Location, problem: impl Display) -> Error {
-    Error::new(
-        ErrorKind::ReadFailed,
-        format!("Cannot read {file} whole: {problem}. Restore it from a replica or a backup."),
-    )
+    let message = format!("Cannot read the Parquet footer of {file}.");
+    Error::new(ErrorKind::ReadFailed, message)
+        .with_source(problem.to_string())
+        .with_hint("Restore the file from a replica or a backup.")
 }
 
-/// `size` is what the file's table records.
+/// Reads and decodes the footer, with two requests.
+///
+/// `size` is the file size that the table's metadata records. Fails if the file has another size,
+/// or if its footer is damaged or encrypted.
 pub async fn read(stores: &Stores, file: &Location, size: u64) -> Result<ParquetMetaData, Error> {
-    let (store, not_parquet) = (stores.holding(file).await?, || {
-        damaged(file, "it does not end as Parquet does")
-    });
-    let footer_end = size.checked_sub(TAIL_BYTES).ok_or_else(not_parquet)?;
+    let store = stores.holding(file).await?;
+    let invalid_footer = || {
+        damaged(
+            file,
+            "the file does not end with a valid, unencrypted footer",
+        )
+    };
+    let footer_end = size.checked_sub(TAIL_BYTES).ok_or_else(invalid_footer)?;
     let tail = read_part(store.as_ref(), file, footer_end..size, size).await?;
     let tail = FooterTail::try_from(tail.as_ref())
         .ok()
-        .filter(|tail| !tail.is_encrypted_footer());
-    let length = tail.ok_or_else(not_parquet)?.metadata_length() as u64;
+        .filter(|tail| !tail.is_encrypted_footer())
+        .ok_or_else(invalid_footer)?;
+    let length = tail.metadata_length() as u64;
     limits::PARQUET_FOOTER_BYTES
         .check(length)
         .map_err(|limit| limit.refusal(file))?;
-    let footer = footer_end.checked_sub(length).ok_or_else(not_parquet)?..footer_end;
-    let footer = read_part(store.as_ref(), file, footer, size).await?;
+    let footer_start = footer_end.checked_sub(length).ok_or_else(invalid_footer)?;
+    let footer = read_part(store.as_ref(), file, footer_start..footer_end, size).await?;
     let metadata = decode_parquet(|| ParquetMetaDataReader::decode_metadata(&footer))
         .map_err(|error| damaged(file, error))?;
     if metadata.file_metadata().num_rows() < 0 {
-        Err(not_parquet())
-    } else {
-        Ok(metadata)
+        return Err(invalid_footer());
     }
+    Ok(metadata)
 }

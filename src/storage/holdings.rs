@@ -1,4 +1,4 @@
-//! Finds the sizes of many files, by one listing or by a request for each.
+//! Finds out which of many files exist, and how large they are, with few requests.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,89 +10,102 @@ use crate::common::Error;
 use crate::common::location::{Location, PlaceKey};
 use crate::common::progress::Progress;
 
-/// Up to this many files are asked about one by one, which is cheaper than listing a large table.
-const FEW_FILES: usize = 200;
-const CONCURRENT_SIZES: usize = 32;
+/// Up to this many files are looked up individually, which is cheaper than listing a large table.
+const MAX_FILES_WITHOUT_LISTING: usize = 200;
+const CONCURRENT_LOOKUPS: usize = 32;
 const FILES_PER_THREAD: usize = 512;
 
-/// The sizes of the files in a store, as of now.
+/// Looks up the sizes of files, either in a listing that is made once or with a request for each.
 pub struct Holdings<'a> {
     stores: &'a Stores,
-    /// That of the root.
-    store: Arc<dyn Store>,
-    listed: Option<(Location, HashMap<PlaceKey, i64>)>,
+    root_store: Arc<dyn Store>,
+    listing: Option<Listing>,
+}
+
+/// The sizes of all files under `root`.
+struct Listing {
+    root: Location,
+    sizes: HashMap<PlaceKey, i64>,
 }
 
 impl<'a> Holdings<'a> {
-    /// For questions about some `expected` number of files, most of them under `root`.
+    /// Prepares to look up about `expected_files` files, most of which are under `root`.
+    ///
+    /// If there are many and `root` is in an object store, this lists `root`. Lookups under `root`
+    /// then do not see later changes.
     pub async fn of(
         stores: &'a Stores,
         root: &Location,
-        expected: usize,
+        expected_files: usize,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let store = stores.holding(root).await?;
-        if expected <= FEW_FILES || store.has_aliases() {
+        let root_store = stores.holding(root).await?;
+        if expected_files <= MAX_FILES_WITHOUT_LISTING || root_store.has_aliases() {
             return Ok(Self {
                 stores,
-                store,
-                listed: None,
+                root_store,
+                listing: None,
             });
         }
-        let (mut sizes, mut pages) = (
-            HashMap::new(),
-            store.clone().list(root, Depth::Tree(Arc::new(|_| true))),
-        );
+        let mut sizes = HashMap::new();
+        let mut pages = root_store
+            .clone()
+            .list(root, Depth::Tree(Arc::new(|_| true)));
         while let Some(page) = pages
             .try_next()
             .await
             .map_err(|error| error.reading(root))?
         {
             progress.listed_files.add(page.len());
-            let files = page
-                .into_iter()
-                .filter(|entry| entry.kind == EntryKind::File);
-            sizes.extend(
-                files.filter_map(|entry| Some((root.join(&entry.key).key(), entry.stat?.size))),
-            );
+            for entry in page {
+                if entry.kind == EntryKind::File
+                    && let Some(stat) = entry.stat
+                {
+                    sizes.insert(root.join(&entry.key).key(), stat.size);
+                }
+            }
         }
         Ok(Self {
             stores,
-            store,
-            listed: Some((root.clone(), sizes)),
+            root_store,
+            listing: Some(Listing {
+                root: root.clone(),
+                sizes,
+            }),
         })
     }
 
-    /// As [`Holdings::size`] for each, in order.
+    /// Returns the size of each file, in order, or `None` for a file that does not exist.
     pub async fn sizes(&self, files: &[Location]) -> Result<Vec<Option<i64>>, Error> {
-        let known = futures::future::join_all(
-            files
-                .chunks(FILES_PER_THREAD)
-                .map(|files| self.store.known_sizes(files)),
-        );
-        let mut sizes = known.await.concat();
-        let unknown: Vec<usize> = (0..files.len())
+        let bulk_lookups = files
+            .chunks(FILES_PER_THREAD)
+            .map(|chunk| self.root_store.known_sizes(chunk));
+        let mut sizes = futures::future::join_all(bulk_lookups).await.concat();
+        let unknown_indexes: Vec<usize> = (0..files.len())
             .filter(|index| sizes[*index].is_none())
             .collect();
-        let ask =
+        let look_up =
             |index: usize| async move { self.size(&files[index]).await.map(|size| (index, size)) };
-        let mut asked = stream::iter(unknown)
-            .map(ask)
-            .buffer_unordered(CONCURRENT_SIZES);
-        while let Some((index, size)) = asked.try_next().await? {
+        let mut lookups = stream::iter(unknown_indexes)
+            .map(look_up)
+            .buffer_unordered(CONCURRENT_LOOKUPS);
+        while let Some((index, size)) = lookups.try_next().await? {
             sizes[index] = size;
         }
         Ok(sizes)
     }
 
-    /// `None` if the file does not exist.
+    /// Returns the size of a file, or `None` if it does not exist.
     pub async fn size(&self, file: &Location) -> Result<Option<i64>, Error> {
-        if let Some((_, sizes)) = self.listed.as_ref().filter(|(root, _)| root.contains(file)) {
-            return Ok(sizes.get(&file.key()).copied());
+        if let Some(listing) = &self.listing
+            && listing.root.contains(file)
+        {
+            return Ok(listing.sizes.get(&file.key()).copied());
         }
         match self.stores.holding(file).await?.size(file).await {
+            Ok(size) => Ok(Some(size)),
             Err(StoreError::NotFound) => Ok(None),
-            size => size.map(Some).map_err(|error| error.reading(file)),
+            Err(error) => Err(error.reading(file)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Small JSON files of our own, each with its format version.
+//! Reads and writes Lakewarden's own small JSON files, each of which has a `formatVersion`.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -7,11 +7,13 @@ use super::Stores;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
+/// A type that is stored as a versioned JSON record.
 pub trait Format: Serialize + DeserializeOwned {
+    /// The version that is written, which is also the newest that can be read.
     const VERSION: u32 = 1;
-    /// What messages call it.
+    /// The name of this kind of record in messages, such as "trash record".
     const NAME: &str;
-    /// What to do about one that is damaged.
+    /// The remedy for a damaged record. It completes the sentence "Upgrade Lakewarden, or ...".
     const WAY_OUT: &str = "restore it";
 }
 
@@ -28,37 +30,43 @@ pub fn encode<T: Format>(content: &T) -> Result<Vec<u8>, Error> {
         format_version: T::VERSION,
         content,
     })
-    .map_err(|error| Error::new(ErrorKind::WriteFailed, error.to_string()))
+    .map_err(|error| {
+        let message = format!("Cannot encode the {} as JSON.", T::NAME);
+        Error::new(ErrorKind::WriteFailed, message).with_source(error)
+    })
 }
 
-/// `None` if it is damaged, or of a later version.
+/// Returns `None` if the record is damaged, or has a newer format version than `T` supports.
 pub fn decode<T: Format>(json: &[u8]) -> Option<T> {
-    serde_json::from_slice::<Versioned<()>>(json)
-        .ok()
-        .filter(|found| found.format_version <= T::VERSION)?;
+    let header: Versioned<()> = serde_json::from_slice(json).ok()?;
+    if header.format_version > T::VERSION {
+        return None;
+    }
     serde_json::from_slice(json).ok()
 }
 
+/// Returns the error for a record that [`decode`] rejects.
 pub fn unusable<T: Format>(file: &Location) -> Error {
-    Error::new(
-        ErrorKind::ReadFailed,
-        format!(
-            "The {} {file} is damaged, or from a newer Lakewarden. Upgrade, or {}.",
-            T::NAME,
-            T::WAY_OUT
-        ),
-    )
+    let message = format!(
+        "The {} {file} is damaged, or was written by a newer version of Lakewarden.",
+        T::NAME
+    );
+    Error::new(ErrorKind::ReadFailed, message)
+        .with_hint(format!("Upgrade Lakewarden, or {}.", T::WAY_OUT))
 }
 
 impl Stores {
-    /// `None` if the file does not exist.
+    /// Reads a record. Returns `None` if the file does not exist, and fails if it cannot be
+    /// decoded.
     pub async fn read_record<T: Format>(&self, file: &Location) -> Result<Option<T>, Error> {
-        self.read_if_present(file)
-            .await?
-            .map(|json| decode(&json).ok_or_else(|| unusable::<T>(file)))
-            .transpose()
+        let Some(json) = self.read_if_present(file).await? else {
+            return Ok(None);
+        };
+        let record = decode(&json).ok_or_else(|| unusable::<T>(file))?;
+        Ok(Some(record))
     }
 
+    /// Writes a record, and replaces the file if it exists.
     pub async fn write_record<T: Format>(&self, file: &Location, content: &T) -> Result<(), Error> {
         self.write(file, &encode(content)?).await
     }

@@ -1,5 +1,5 @@
-//! Adds the credentials that do not come from a Catalog's properties to its secrets, so that messages hide them too.
-//! They come from the environment, a workload identity or an assumed role.
+//! Registers credentials from the environment, a workload identity or an assumed role as secrets,
+//! so that they are redacted from messages just like those in a Catalog's properties.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::api::properties::Properties;
 use crate::common::secrets::Secrets;
 
 pub trait Credential: Send + Sync + 'static {
-    /// The part that is sent with each request, and that a server can therefore quote.
+    /// Returns the secret that is sent with each request, which a server can therefore quote.
     fn token(&self) -> Option<&str>;
 }
 
@@ -44,19 +44,19 @@ impl Credential for AzureCredential {
     }
 }
 
-struct Redacting<T> {
+struct RedactingProvider<T> {
     provider: Provider<T>,
     secrets: Secrets,
 }
 
-impl<T> fmt::Debug for Redacting<T> {
+impl<T> fmt::Debug for RedactingProvider<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("credentials that are redacted")
+        formatter.write_str("RedactingProvider")
     }
 }
 
 #[async_trait]
-impl<T: Credential> CredentialProvider for Redacting<T> {
+impl<T: Credential> CredentialProvider for RedactingProvider<T> {
     type Credential = T;
 
     async fn get_credential(&self) -> object_store::Result<Arc<T>> {
@@ -68,9 +68,13 @@ impl<T: Credential> CredentialProvider for Redacting<T> {
     }
 }
 
-/// Returns a provider that gives the same credentials, and adds each one to the secrets of `properties`.
-pub fn redacting<T: Credential>(provider: Provider<T>, properties: &Properties) -> Provider<T> {
-    Arc::new(Redacting {
+/// Wraps `provider` so that the token of each credential that it returns is added to the secrets of
+/// `properties`.
+pub fn with_redaction<T: Credential>(
+    provider: Provider<T>,
+    properties: &Properties,
+) -> Provider<T> {
+    Arc::new(RedactingProvider {
         provider,
         secrets: properties.secrets().clone(),
     })

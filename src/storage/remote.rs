@@ -1,4 +1,5 @@
-//! What the object stores share: requests of our own making, and listings that take every key as it is.
+//! The code that S3, GCS and Azure share: a client for the requests that `object_store` does not
+//! send for us, and the conversion of listed keys into entries.
 
 use std::sync::Arc;
 
@@ -21,27 +22,33 @@ use crate::common::secrets::Secrets;
 use crate::common::text::shorten;
 
 pub const DEFAULT_RETRIES: usize = 5;
-/// How many files are deleted at once, where each takes a request.
-pub const SINGLE_DELETES: usize = 16;
+/// How many files are deleted concurrently in a store that needs one request for each file.
+pub const CONCURRENT_SINGLE_DELETES: usize = 16;
+pub const NOT_FOUND: u16 = 404;
+/// The query parameter that limits a listing to the direct children of its prefix.
+pub const DELIMITER_PARAMETER: &str = "&delimiter=%2F";
+/// The most bytes of a response's body that an error message quotes.
+const MAX_QUOTED_BYTES: usize = 500;
 
+/// Adds a signature or a token to a request. It is called again for each retry.
 #[async_trait]
 pub trait Authorizer: Send + Sync {
     async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError>;
 }
 
-pub struct Call {
-    /// What a policy must allow for it.
-    pub action: &'static str,
-    pub method: Method,
-    pub url: String,
-    pub headers: Vec<(&'static str, String)>,
-    pub body: Bytes,
-    /// Statuses that are answers, and no errors, although they are not 2xx.
-    pub expected: &'static [u16],
-    pub may_repeat: bool,
+/// A request to the HTTP API of an object store, before it is authorized.
+pub struct ApiRequest {
+    /// The permission or operation that the error names if access is denied.
+    action: &'static str,
+    method: Method,
+    url: String,
+    headers: Vec<(&'static str, String)>,
+    body: Bytes,
+    accepted_statuses: &'static [u16],
+    may_retry: bool,
 }
 
-impl Call {
+impl ApiRequest {
     pub fn new(action: &'static str, method: Method, url: String) -> Self {
         Self {
             action,
@@ -49,191 +56,247 @@ impl Call {
             url,
             headers: Vec::new(),
             body: Bytes::new(),
-            expected: &[],
-            may_repeat: true,
+            accepted_statuses: &[],
+            may_retry: true,
         }
     }
 
-    /// With its length, which servers ask for even when it is 0.
-    pub fn sending(mut self, body: impl Into<Bytes>) -> Self {
+    /// Sets the body and `Content-Length`. Servers require that header even for an empty body.
+    pub fn with_body(mut self, body: impl Into<Bytes>) -> Self {
         self.body = body.into();
-        self.headers
-            .push(("content-length", self.body.len().to_string()));
-        self
+        let length = self.body.len().to_string();
+        self.with_header("content-length", length)
     }
 
-    pub fn with(mut self, name: &'static str, value: impl Into<String>) -> Self {
+    pub fn with_header(mut self, name: &'static str, value: impl Into<String>) -> Self {
         self.headers.push((name, value.into()));
         self
     }
 
-    pub fn expecting(self, expected: &'static [u16]) -> Self {
-        Self { expected, ..self }
+    /// Makes [`ApiClient::send`] return a response with one of these statuses instead of an error.
+    /// A 2xx status is always accepted.
+    pub fn accepting(mut self, statuses: &'static [u16]) -> Self {
+        self.accepted_statuses = statuses;
+        self
+    }
+
+    /// Ensures that the request is sent at most once.
+    pub fn without_retry(mut self) -> Self {
+        self.may_retry = false;
+        self
+    }
+
+    fn to_http(&self) -> Result<HttpRequest, StoreError> {
+        let mut builder = http::Request::builder().method(&self.method).uri(&self.url);
+        for (name, value) in &self.headers {
+            builder = builder.header(*name, value);
+        }
+        builder
+            .body(HttpRequestBody::from(self.body.clone()))
+            .map_err(|error| StoreError::Other(error.to_string()))
     }
 }
 
-pub struct Reply {
+pub struct ApiResponse {
     pub status: u16,
-    pub headers: HeaderMap,
-    pub text: String,
+    pub body: String,
+    headers: HeaderMap,
     secrets: Secrets,
 }
 
-impl Reply {
+impl ApiResponse {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 
-    pub fn complaint(&self) -> String {
-        // A secret that shortening has cut in two would no longer be found.
-        let text = self.secrets.redact(&without_request_echo(&self.text));
-        format!("HTTP {}, {}", self.status, shorten(&text, 500))
+    /// Returns the status and the server's error message, redacted and shortened.
+    pub fn error_summary(&self) -> String {
+        // Redaction must come first, because it cannot find a secret that was cut in two.
+        let message = self.secrets.redact(&extract_error_message(&self.body));
+        let message = shorten(&message, MAX_QUOTED_BYTES);
+        format!("HTTP {}, {message}", self.status)
     }
 }
 
 struct FailedAttempt {
     error: StoreError,
-    transient: bool,
+    is_transient: bool,
 }
 
+impl FailedAttempt {
+    fn permanent(error: StoreError) -> Self {
+        Self {
+            error,
+            is_transient: false,
+        }
+    }
+}
+
+/// Authorizes, sends and retries requests to one object store.
 #[derive(Clone)]
-pub struct Remote {
+pub struct ApiClient {
     client: HttpClient,
     authorizer: Arc<dyn Authorizer>,
     secrets: Secrets,
-    pub retries: usize,
+    pub max_retries: usize,
 }
 
-impl Remote {
+impl ApiClient {
     pub fn new(
         properties: &Properties,
         authorizer: impl Authorizer + 'static,
-        retries: usize,
+        max_retries: usize,
     ) -> Result<Self, Error> {
-        let client = HttpClient::new(web::client(properties)?);
         Ok(Self {
-            client,
+            client: HttpClient::new(web::client(properties)?),
             authorizer: Arc::new(authorizer),
             secrets: properties.secrets().clone(),
-            retries,
+            max_retries,
         })
     }
 
-    pub async fn send(&self, call: Call) -> Result<Reply, StoreError> {
-        let attempts = (|| self.attempt(&call)).retry(web::backoff(self.retries));
-        attempts
-            .when(|failed| failed.transient && call.may_repeat)
+    /// Sends a request and reads the whole response.
+    ///
+    /// Network errors and transient statuses are retried, unless the request forbids that. Any
+    /// status that the request does not accept is an error, and 401 and 403 are
+    /// [`StoreError::Denied`].
+    pub async fn send(&self, request: ApiRequest) -> Result<ApiResponse, StoreError> {
+        (|| self.send_once(&request))
+            .retry(web::backoff(self.max_retries))
+            .when(|attempt| attempt.is_transient && request.may_retry)
             .await
-            .map_err(|failed| failed.error)
+            .map_err(|attempt| attempt.error)
     }
 
-    async fn attempt(&self, call: &Call) -> Result<Reply, FailedAttempt> {
-        let lasting = |error| FailedAttempt {
-            error,
-            transient: false,
-        };
-        let request = http::Request::builder().method(&call.method).uri(&call.url);
-        let request = call.headers.iter().fold(request, |request, (name, value)| {
-            request.header(*name, value)
-        });
-        let request = request.body(HttpRequestBody::from(call.body.clone()));
-        let mut request = request.map_err(|error| lasting(StoreError::Other(error.to_string())))?;
-        let server = request
+    async fn send_once(&self, request: &ApiRequest) -> Result<ApiResponse, FailedAttempt> {
+        let mut http_request = request.to_http().map_err(FailedAttempt::permanent)?;
+        let authority = http_request
             .uri()
             .authority()
             .map(ToString::to_string)
             .unwrap_or_default();
         self.authorizer
-            .authorize(&mut request)
+            .authorize(&mut http_request)
             .await
-            .map_err(lasting)?;
+            .map_err(FailedAttempt::permanent)?;
 
-        let broken = |error: HttpError| {
-            let server = server.rsplit('@').next().unwrap_or_default();
-            let problem = format!("no whole answer from {server}: {}", web::describe(&error));
-            let is_unsent = !call.may_repeat && is_failure_to_connect(&error);
-            let error = if is_unsent {
+        let network_error = |error: HttpError| {
+            // The part before an `@` may contain a password.
+            let host = authority.rsplit('@').next().unwrap_or_default();
+            let cause = web::describe(&error);
+            let problem = format!("no complete response came from {host}: {cause}");
+            let was_never_sent = !request.may_retry && is_failure_to_connect(&error);
+            let error = if was_never_sent {
                 StoreError::NotSent(problem)
             } else {
                 StoreError::Other(problem)
             };
             FailedAttempt {
                 error,
-                transient: true,
+                is_transient: true,
             }
         };
         let (head, body) = self
             .client
-            .execute(request)
+            .execute(http_request)
             .await
-            .map_err(broken)?
+            .map_err(network_error)?
             .into_parts();
-        let text = String::from_utf8_lossy(&body.bytes().await.map_err(broken)?).into_owned();
-        let reply = Reply {
+        let body = body.bytes().await.map_err(network_error)?;
+        let response = ApiResponse {
             status: head.status.as_u16(),
+            body: String::from_utf8_lossy(&body).into_owned(),
             headers: head.headers,
-            text,
             secrets: self.secrets.clone(),
         };
-        let error = match reply.status {
-            status if head.status.is_success() || call.expected.contains(&status) => {
-                return Ok(reply);
+        if head.status.is_success() || request.accepted_statuses.contains(&response.status) {
+            return Ok(response);
+        }
+        let summary = response.error_summary();
+        let error = match response.status {
+            401 | 403 => StoreError::Denied(format!("{}, {summary}", request.action)),
+            300..=399 => {
+                StoreError::Other(format!("{summary}. Check the store's region and endpoint"))
             }
-            401 | 403 => StoreError::Denied(format!("{}, {}", call.action, reply.complaint())),
-            300..=399 => StoreError::Other(format!(
-                "{}: check the store's region and endpoint",
-                reply.complaint()
-            )),
-            _ => StoreError::Other(reply.complaint()),
+            _ => StoreError::Other(summary),
         };
         Err(FailedAttempt {
             error,
-            transient: web::is_transient(head.status),
+            is_transient: web::is_transient(head.status),
         })
     }
 
-    /// `call` asks for the page with a token, and `read` gives its entries and the next token.
-    pub fn pages(
+    /// Streams the pages of a listing, with one request at a time.
+    ///
+    /// `build_request` receives the continuation token, which is `None` for the first page.
+    /// `parse_page` receives the body of each response.
+    pub fn list_pages(
         &self,
-        call: impl Fn(Option<&str>) -> Call + Send + Sync + 'static,
-        read: impl Fn(&str) -> Result<Page, StoreError> + Send + Sync + 'static,
+        build_request: impl Fn(Option<&str>) -> ApiRequest + Send + Sync + 'static,
+        parse_page: impl Fn(&str) -> Result<Page, StoreError> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        let shared = Arc::new((self.clone(), call, read));
-        stream::try_unfold(Some(None), move |next: Option<Option<String>>| {
+        let shared = Arc::new((self.clone(), build_request, parse_page));
+        stream::try_unfold(Cursor::Start, move |cursor| {
             let shared = shared.clone();
             async move {
-                let (Some(token), (remote, call, read)) = (next, shared.as_ref()) else {
-                    return Ok(None);
+                let (client, build_request, parse_page) = shared.as_ref();
+                let token = match cursor {
+                    Cursor::Start => None,
+                    Cursor::Token(token) => Some(token),
+                    Cursor::End => return Ok(None),
                 };
-                let (entries, next) = read(&remote.send(call(token.as_deref())).await?.text)?;
-                let next = next_token(token.as_deref(), next)?;
-                Ok(Some((entries, next.map(Some))))
+                let response = client.send(build_request(token.as_deref())).await?;
+                let page = parse_page(&response.body)?;
+                let next_token = check_next_token(token.as_deref(), page.next_token)?;
+                let cursor = next_token.map_or(Cursor::End, Cursor::Token);
+                Ok(Some((page.entries, cursor)))
             }
         })
         .boxed()
     }
 }
 
-pub fn next_token(used: Option<&str>, given: Option<String>) -> Result<Option<String>, StoreError> {
-    match given.filter(|next| !next.is_empty()) {
-        Some(next) if Some(next.as_str()) == used => Err(StoreError::Other(
-            "the store's listing repeats one page".to_owned(),
+/// One page of a listing.
+#[derive(Debug, PartialEq)]
+pub struct Page {
+    pub entries: Vec<Entry>,
+    /// The continuation token. It is absent or empty on the last page.
+    pub next_token: Option<String>,
+}
+
+/// The position in a listing.
+enum Cursor {
+    Start,
+    Token(String),
+    End,
+}
+
+/// Returns the continuation token for the next request, or `None` if the listing is complete.
+///
+/// Fails if the server returned the token that it was sent, because the listing would never end.
+pub fn check_next_token(
+    sent: Option<&str>,
+    received: Option<String>,
+) -> Result<Option<String>, StoreError> {
+    match received.filter(|token| !token.is_empty()) {
+        Some(token) if Some(token.as_str()) == sent => Err(StoreError::Other(
+            "the store keeps returning the same page of the listing".to_owned(),
         )),
-        next => Ok(next),
+        token => Ok(token),
     }
 }
 
-/// For `object_store`'s client of the server at `url`.
+/// Returns the options for an `object_store` client of the server at `url`.
 pub fn client_options(properties: &Properties, url: &str) -> Result<ClientOptions, Error> {
-    let options = ClientOptions::new()
+    let mut options = ClientOptions::new()
         .with_allow_http(url.starts_with("http:"))
         .with_timeout_disabled()
         .with_connect_timeout(CONNECT_TIMEOUT)
         .with_read_timeout(READ_TIMEOUT);
-    let authorities = web::authorities(properties, Certificate::from_pem_bundle)?;
-    Ok(authorities
-        .into_iter()
-        .fold(options, ClientOptions::with_root_certificate))
+    for certificate in web::ca_certificates(properties, Certificate::from_pem_bundle)? {
+        options = options.with_root_certificate(certificate);
+    }
+    Ok(options)
 }
 
 pub fn retry_config(max_retries: usize) -> RetryConfig {
@@ -248,60 +311,71 @@ pub fn retry_config(max_retries: usize) -> RetryConfig {
     }
 }
 
-/// The entries of one page, and the token of the next.
-pub type Page = (Vec<Entry>, Option<String>);
-
-pub fn key_of(file: &Location) -> &str {
+/// Returns the key of a file in its bucket, which has no leading slash.
+pub fn object_key(file: &Location) -> &str {
     file.path().trim_start_matches('/')
 }
 
+/// Returns the prefix of all keys in a directory. It ends with a slash, except that it is empty
+/// for the root of a bucket.
 pub fn key_prefix(directory: &Location) -> String {
     format!("{}/", directory.path())[1..].to_owned()
 }
 
-/// Each segment encoded, and the slashes kept.
-pub fn encoded_path(path: &str) -> String {
+/// Percent-encodes each segment of a path, and keeps the slashes.
+pub fn encode_path(path: &str) -> String {
     path.split('/')
         .map(web::encode)
         .collect::<Vec<_>>()
         .join("/")
 }
 
-pub fn malformed(problem: impl std::fmt::Display) -> StoreError {
+pub fn malformed_response(problem: impl std::fmt::Display) -> StoreError {
     StoreError::Other(format!(
-        "the store's answer was not understood ({problem}): check its endpoint"
+        "the store's response was not understood ({problem}). Check the store's endpoint"
     ))
 }
 
-fn below<'a>(prefix: &str, key: &'a str) -> Result<&'a str, StoreError> {
+fn relative_key<'a>(prefix: &str, key: &'a str) -> Result<&'a str, StoreError> {
     key.strip_prefix(prefix)
-        .ok_or_else(|| malformed("a key outside the listed prefix"))
+        .ok_or_else(|| malformed_response("it lists a key outside the requested prefix"))
 }
 
-/// Servers and proxies disagree on whether `a//b` and `a/../b` are keys of their own, and XML mangles control
-/// characters, so a request to delete such a key might hit another. Two more, XML forbids: they would fail a whole batch.
-fn is_plain(key: &str) -> bool {
-    !key.contains(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
+/// Returns whether a request to delete this key is certain to delete this key and no other.
+///
+/// Servers and proxies disagree on whether `a//b` and `a/../b` are distinct keys, and XML alters
+/// control characters, so a request for such a key might delete a different object. XML also
+/// forbids U+FFFE and U+FFFF, so a key that contains one would fail a whole bulk delete.
+fn is_safe_to_address(key: &str) -> bool {
+    let is_unsafe_in_xml =
+        |character: char| character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}');
+    !key.contains(is_unsafe_in_xml)
         && key
             .split('/')
             .all(|segment| !matches!(segment, "" | "." | ".."))
 }
 
-/// `None` for a directory's marker.
-pub fn listed_file(
+/// Converts a listed object into an entry whose key is relative to `prefix`.
+///
+/// Returns `None` for a directory marker. Fails if the key does not start with `prefix`.
+pub fn file_entry(
     prefix: &str,
     key: &str,
     size: i64,
     modified: DateTime<Utc>,
 ) -> Result<Option<Entry>, StoreError> {
-    let key = below(prefix, key)?;
-    Ok((!key.is_empty() && !key.ends_with('/')).then(|| Entry {
+    let key = relative_key(prefix, key)?;
+    if key.is_empty() || key.ends_with('/') {
+        return Ok(None);
+    }
+    let kind = if is_safe_to_address(key) {
+        EntryKind::File
+    } else {
+        EntryKind::Irregular
+    };
+    Ok(Some(Entry {
         key: key.to_owned(),
-        kind: if is_plain(key) {
-            EntryKind::File
-        } else {
-            EntryKind::Irregular
-        },
+        kind,
         stat: Some(Stat {
             size,
             modified_micros: modified.timestamp_micros(),
@@ -309,8 +383,9 @@ pub fn listed_file(
     }))
 }
 
-pub fn listed_directory(prefix: &str, key: &str) -> Result<Entry, StoreError> {
-    let key = below(prefix, key)?;
+/// Converts a listed common prefix into an entry whose key is relative to `prefix`.
+pub fn directory_entry(prefix: &str, key: &str) -> Result<Entry, StoreError> {
+    let key = relative_key(prefix, key)?;
     Ok(Entry {
         key: key.strip_suffix('/').unwrap_or(key).to_owned(),
         kind: EntryKind::Directory,
@@ -318,27 +393,22 @@ pub fn listed_directory(prefix: &str, key: &str) -> Result<Entry, StoreError> {
     })
 }
 
-/// Cuts an error document down to its code and message: the rest can quote the request, session token and all.
-pub fn without_request_echo(text: &str) -> String {
+/// Reduces an XML error document to its code and message, and a JSON one to its message. Any other
+/// text is returned unchanged.
+///
+/// The rest of such a document can quote the request, including its session token.
+pub fn extract_error_message(text: &str) -> String {
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "PascalCase", default)]
-    struct Document {
+    struct XmlError {
         code: String,
         message: String,
     }
     if let Some(start) = text.find("<Error>") {
-        let error: Document = quick_xml::de::from_str(&text[start..]).unwrap_or_default();
-        // Azure goes on with the request's id and time.
-        return format!(
-            "{}: {}",
-            error.code,
-            error
-                .message
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches('.')
-        );
+        let error: XmlError = quick_xml::de::from_str(&text[start..]).unwrap_or_default();
+        // Azure puts the request's id and time on further lines.
+        let first_line = error.message.lines().next().unwrap_or_default();
+        return format!("{}: {}", error.code, first_line.trim_end_matches('.'));
     }
     let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
     json["error"]["message"].as_str().unwrap_or(text).to_owned()
@@ -349,8 +419,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_error_loses_its_copy_of_the_request() {
-        let body = "403: <?xml?><Error><Code>Bad</Code><Message>No.</Message><CanonicalRequest>token</CanonicalRequest></Error>";
-        assert_eq!(without_request_echo(body), "Bad: No");
+    fn the_quoted_request_is_removed_from_an_error_document() {
+        let body = "403: <?xml?><Error><Code>Bad</Code><Message>No.</Message>\
+                    <CanonicalRequest>token</CanonicalRequest></Error>";
+        assert_eq!(extract_error_message(body), "Bad: No");
     }
 }

@@ -1,4 +1,4 @@
-//! Credentials that expire, and are fetched again before they do.
+//! Providers that fetch new credentials before the current ones expire.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,134 +15,157 @@ use tokio::time::Instant;
 use crate::api::properties::Properties;
 use crate::common::{Error, ErrorKind};
 
-/// STS gives none that last less than 15 minutes.
-const ASSUMED_LIFE: Duration = Duration::from_mins(15);
-/// If our clock is ahead, every credential looks expired.
-const SHORTEST_USE: Duration = Duration::from_secs(1);
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// The lifetime that is assumed if a credential has no expiry time. It is the shortest that STS
+/// issues.
+const DEFAULT_LIFETIME: Duration = Duration::from_mins(15);
+const MAX_LIFETIME: Duration = Duration::from_hours(12);
+/// If the local clock is ahead, every credential looks expired. This limits the rate of renewals.
+const MIN_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_secs(30);
 
 pub type Provider<T> = Arc<dyn CredentialProvider<Credential = T>>;
 
-pub struct Lease<T> {
+pub struct ExpiringCredential<T> {
     credential: Arc<T>,
     renew_at: Instant,
     expires_at: Instant,
 }
 
-impl<T> Lease<T> {
-    /// It is renewed half-way, which leaves time for retries, and for clocks that differ.
-    pub fn new(credential: T, expires: Option<DateTime<Utc>>) -> Self {
-        let life = expires.map_or(ASSUMED_LIFE, |expires| {
-            (expires - Utc::now()).to_std().unwrap_or_default()
-        });
-        let (now, life) = (Instant::now(), life.min(Duration::from_hours(12)));
+impl<T> ExpiringCredential<T> {
+    /// Schedules the renewal for halfway through the credential's lifetime, which leaves time for
+    /// retries and allows for clock skew.
+    pub fn new(credential: T, expiry: Option<DateTime<Utc>>) -> Self {
+        let lifetime = match expiry {
+            Some(expiry) => (expiry - Utc::now()).to_std().unwrap_or_default(),
+            None => DEFAULT_LIFETIME,
+        };
+        let lifetime = lifetime.min(MAX_LIFETIME);
+        let now = Instant::now();
         Self {
             credential: Arc::new(credential),
-            renew_at: now + SHORTEST_USE.max(life / 2),
-            expires_at: now + life,
+            renew_at: now + MIN_RENEWAL_INTERVAL.max(lifetime / 2),
+            expires_at: now + lifetime,
         }
     }
 
-    pub fn until_ms(credential: T, expires: Option<&str>) -> Self {
-        Self::new(
-            credential,
-            expires.and_then(|ms| DateTime::from_timestamp_millis(ms.parse().ok()?)),
-        )
+    /// Takes the expiry time from a property's value, in milliseconds since the epoch. A value that
+    /// cannot be parsed is treated as absent.
+    pub fn from_epoch_millis(credential: T, expiry: Option<&str>) -> Self {
+        let expiry = expiry.and_then(|text| DateTime::from_timestamp_millis(text.parse().ok()?));
+        Self::new(credential, expiry)
     }
 }
 
-type Fetch<T> = dyn Fn() -> BoxFuture<'static, Result<T, Error>> + Send + Sync;
+type Pending<T> = BoxFuture<'static, Result<T, Error>>;
+type Fetch<T> = dyn Fn() -> Pending<T> + Send + Sync;
 
-struct Renewing<T> {
-    lease: Mutex<Option<Lease<T>>>,
-    fetch: Box<Fetch<Lease<T>>>,
+struct RenewingProvider<T> {
+    current: Mutex<Option<ExpiringCredential<T>>>,
+    fetch: Box<Fetch<ExpiringCredential<T>>>,
 }
 
-impl<T> fmt::Debug for Renewing<T> {
+impl<T> fmt::Debug for RenewingProvider<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("credentials that are renewed")
+        formatter.write_str("RenewingProvider")
     }
 }
 
 #[async_trait]
-impl<T: Send + Sync> CredentialProvider for Renewing<T> {
+impl<T: Send + Sync> CredentialProvider for RenewingProvider<T> {
     type Credential = T;
 
     async fn get_credential(&self) -> object_store::Result<Arc<T>> {
-        let mut held = self.lease.lock().await;
-        if let Some(lease) = held
-            .as_ref()
-            .filter(|lease| Instant::now() < lease.renew_at)
+        let mut current = self.current.lock().await;
+        if let Some(cached) = current.as_ref()
+            && Instant::now() < cached.renew_at
         {
-            return Ok(lease.credential.clone());
+            return Ok(cached.credential.clone());
         }
-        let (renewed, now) = ((self.fetch)().await, Instant::now());
-        match (renewed, held.as_mut()) {
-            (Ok(lease), _) => Ok(held.insert(lease).credential.clone()),
-            (Err(failure), Some(lease))
-                if failure.kind == ErrorKind::CatalogUnavailable && now < lease.expires_at =>
-            {
-                tracing::warn!(
-                    "The credentials could not be renewed, and serve on until they expire."
-                );
-                lease.renew_at = now + PAUSE_AFTER_FAILURE.min((lease.expires_at - now) / 2);
-                Ok(lease.credential.clone())
-            }
-            (Err(failure), _) => Err(object_store::Error::Generic {
-                store: "credentials",
-                source: failure.into(),
-            }),
+        let error = match (self.fetch)().await {
+            Ok(renewed) => return Ok(current.insert(renewed).credential.clone()),
+            Err(error) => error,
+        };
+        let now = Instant::now();
+        if let Some(cached) = current.as_mut()
+            && error.kind == ErrorKind::CatalogUnavailable
+            && now < cached.expires_at
+        {
+            tracing::warn!(
+                "The credentials could not be renewed. The current ones are used until they expire."
+            );
+            cached.renew_at = now + RETRY_DELAY.min((cached.expires_at - now) / 2);
+            return Ok(cached.credential.clone());
         }
+        Err(object_store::Error::Generic {
+            store: "credentials",
+            source: error.into(),
+        })
     }
 }
 
-/// Concurrent callers share one renewal.
-pub fn renewing<T: Send + Sync + 'static>(
-    first: Option<Lease<T>>,
-    fetch: impl Fn() -> BoxFuture<'static, Result<Lease<T>, Error>> + Send + Sync + 'static,
+/// Returns a provider that calls `fetch` whenever it has no credential, or the one that it has is
+/// due for renewal. Concurrent callers share one renewal.
+///
+/// If `fetch` fails with [`ErrorKind::CatalogUnavailable`], the current credential is used until it
+/// expires. Any other error, such as a denial, is returned immediately.
+pub fn renewing_provider<T: Send + Sync + 'static>(
+    initial: Option<ExpiringCredential<T>>,
+    fetch: impl Fn() -> Pending<ExpiringCredential<T>> + Send + Sync + 'static,
 ) -> Provider<T> {
-    Arc::new(Renewing {
-        lease: Mutex::new(first),
+    Arc::new(RenewingProvider {
+        current: Mutex::new(initial),
         fetch: Box::new(fetch),
     })
 }
 
-/// The properties that a catalog gave with a table, and how to get them afresh.
+/// The storage properties that a REST catalog returned with a table. They may contain credentials.
 pub struct Vended {
     pub properties: Properties,
+    /// Asks the catalog for the same properties again.
     pub renew: Box<Fetch<Properties>>,
 }
 
-/// `None` unless `read` finds a credential in what was vended.
-pub fn vended<T: Send + Sync + 'static>(
+/// Returns a provider for the credentials that a catalog has vended, which renews them through the
+/// catalog. Returns `None` if `extract` finds no credential in the vended properties.
+pub fn vended_provider<T, F>(
     vended: Option<Vended>,
-    read: impl Fn(&Properties) -> Result<Option<Lease<T>>, Error> + Clone + Send + Sync + 'static,
-) -> Result<Option<Provider<T>>, Error> {
+    extract: F,
+) -> Result<Option<Provider<T>>, Error>
+where
+    T: Send + Sync + 'static,
+    F: Fn(&Properties) -> Result<Option<ExpiringCredential<T>>, Error>,
+    F: Clone + Send + Sync + 'static,
+{
     let Some(Vended { properties, renew }) = vended else {
         return Ok(None);
     };
-    Ok(read(&properties)?.map(|first| {
-        renewing(Some(first), move || {
-            let (renewed, read) = (renew(), read.clone());
-            let withdrawn = || {
+    let Some(initial) = extract(&properties)? else {
+        return Ok(None);
+    };
+    let provider = renewing_provider(Some(initial), move || {
+        let renewal = renew();
+        let extract = extract.clone();
+        async move {
+            extract(&renewal.await?)?.ok_or_else(|| {
                 Error::new(
                     ErrorKind::AccessDenied,
-                    "The catalog no longer vends credentials for it",
+                    "The catalog has stopped vending credentials for the table.",
                 )
-            };
-            async move { read(&renewed.await?)?.ok_or_else(withdrawn) }.boxed()
-        })
-    }))
+            })
+        }
+        .boxed()
+    });
+    Ok(Some(provider))
 }
 
-/// Signers panic on what cannot be a header.
-pub fn header_safe<'a>(name: &str, value: &'a str) -> Result<&'a str, Error> {
-    let unfit = || format!("{name} holds a line break or another control character: remove it.");
+/// Returns `value` if it can be sent in an HTTP header. The signers of `object_store` panic on one
+/// that cannot. The error gives the setting's `name`, and never its value.
+pub fn check_header_value<'a>(name: &str, value: &'a str) -> Result<&'a str, Error> {
     if value.contains(char::is_control) {
-        Err(Error::new(ErrorKind::InvalidSpec, unfit()))
-    } else {
-        Ok(value)
+        let message = format!("{name} contains a line break or another control character.");
+        return Err(Error::new(ErrorKind::InvalidSpec, message).with_hint("Remove that character."));
     }
+    Ok(value)
 }
 
 #[cfg(test)]
@@ -151,22 +174,20 @@ mod tests {
 
     use super::*;
 
-    fn failing(reason: ErrorKind) -> Provider<&'static str> {
-        renewing(Some(Lease::new("first", None)), move || {
-            async move { Err(Error::new(reason, "no")) }.boxed()
+    fn provider_whose_renewal_fails(kind: ErrorKind) -> Provider<&'static str> {
+        renewing_provider(Some(ExpiringCredential::new("first", None)), move || {
+            async move { Err(Error::new(kind, "The renewal failed.")) }.boxed()
         })
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_credential_outlasts_an_outage_until_it_expires_but_not_a_denial() {
-        let (down, denied) = (
-            failing(ErrorKind::CatalogUnavailable),
-            failing(ErrorKind::AccessDenied),
-        );
-        advance(ASSUMED_LIFE * 3 / 4).await;
-        assert_eq!(*down.get_credential().await.unwrap(), "first");
+    async fn an_unexpired_credential_is_used_during_an_outage_but_not_after_a_denial() {
+        let unavailable = provider_whose_renewal_fails(ErrorKind::CatalogUnavailable);
+        let denied = provider_whose_renewal_fails(ErrorKind::AccessDenied);
+        advance(DEFAULT_LIFETIME * 3 / 4).await;
+        assert_eq!(*unavailable.get_credential().await.unwrap(), "first");
         assert!(denied.get_credential().await.is_err());
-        advance(ASSUMED_LIFE / 4).await;
-        assert!(down.get_credential().await.is_err());
+        advance(DEFAULT_LIFETIME / 4).await;
+        assert!(unavailable.get_credential().await.is_err());
     }
 }

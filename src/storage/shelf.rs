@@ -1,4 +1,4 @@
-//! Texts in scratch space that can be read back in any order.
+//! Keeps strings in scratch space for random access.
 
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 
@@ -7,12 +7,15 @@ use tempfile::SpooledTempFile;
 use super::spool::{BUFFER_BYTES, MEMORY_BYTES, scratch_failure};
 use crate::common::Error;
 
-/// Texts in scratch space, as in a spool, but read back in any order. Put everything first.
+/// Stores strings in bounded memory, as a spool does, but returns them in any order.
+///
+/// All strings must be stored before the first one is read.
 pub struct Shelf {
     file: BufWriter<SpooledTempFile>,
-    end: u64,
+    total_bytes: u64,
 }
 
+/// The position of one stored string.
 #[derive(Clone, Copy)]
 pub struct Place {
     start: u64,
@@ -23,7 +26,7 @@ impl Default for Shelf {
     fn default() -> Self {
         Self {
             file: BufWriter::with_capacity(BUFFER_BYTES, SpooledTempFile::new(MEMORY_BYTES)),
-            end: 0,
+            total_bytes: 0,
         }
     }
 }
@@ -33,18 +36,18 @@ impl Shelf {
         self.file
             .write_all(text.as_bytes())
             .map_err(scratch_failure)?;
-        let place = Place {
-            start: self.end,
+        let position = Place {
+            start: self.total_bytes,
             length: text.len(),
         };
-        self.end += text.len() as u64;
-        Ok(place)
+        self.total_bytes += text.len() as u64;
+        Ok(position)
     }
 
-    pub fn get(&mut self, place: Place) -> Result<String, Error> {
-        let mut bytes = vec![0; place.length];
+    pub fn get(&mut self, position: Place) -> Result<String, Error> {
+        let mut bytes = vec![0; position.length];
         self.file
-            .seek(SeekFrom::Start(place.start))
+            .seek(SeekFrom::Start(position.start))
             .map_err(scratch_failure)?;
         self.file
             .get_mut()

@@ -1,4 +1,4 @@
-//! Lists that move to scratch space when they outgrow memory.
+//! Lists that are kept in scratch space, so that their length does not affect memory use.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::marker::PhantomData;
@@ -9,11 +9,14 @@ use tempfile::SpooledTempFile;
 
 use crate::common::{Error, ErrorKind};
 
+/// Scratch data stays in memory up to this size, and then moves to a temporary file.
 pub(super) const MEMORY_BYTES: usize = 4 << 20;
 pub(super) const BUFFER_BYTES: usize = 256 << 10;
 
-/// A list of any length in bounded memory: JSON lines that move to an unnamed temporary file as they grow.
-/// Push everything first, and then read as often as needed.
+/// A list of any length that uses bounded memory. The items are stored as lines of JSON, which move
+/// to an unnamed temporary file once they outgrow [`MEMORY_BYTES`].
+///
+/// All items must be pushed before the first read. After that, the list can be read repeatedly.
 pub struct Spool<T> {
     file: BufWriter<SpooledTempFile>,
     item: PhantomData<fn() -> T>,
@@ -28,15 +31,14 @@ impl<T> Default for Spool<T> {
     }
 }
 
+/// Returns the error for a failure to write or read scratch space.
 pub fn scratch_failure(error: impl Into<io::Error>) -> Error {
-    let (directory, error) = (std::env::temp_dir(), error.into());
-    Error::new(
-        ErrorKind::WriteFailed,
-        format!(
-            "Cannot use scratch space in {}: {error}. Free some, or set TMPDIR.",
-            directory.display()
-        ),
-    )
+    let directory = std::env::temp_dir();
+    let message = format!("Cannot use scratch space in {}.", directory.display());
+    let error: io::Error = error.into();
+    Error::new(ErrorKind::WriteFailed, message)
+        .with_source(error)
+        .with_hint("Free some space there, or set TMPDIR to another directory.")
 }
 
 impl<T: Serialize> Spool<T> {
@@ -45,11 +47,12 @@ impl<T: Serialize> Spool<T> {
         self.file.write_all(b"\n").map_err(scratch_failure)
     }
 
-    /// For a list that is only ever read as [`Spool::bytes`].
+    /// Appends a line that need not be JSON. Such a list can only be read with [`Spool::bytes`].
     pub fn push_line(&mut self, line: &str) -> Result<(), Error> {
         writeln!(self.file, "{line}").map_err(scratch_failure)
     }
 
+    /// Returns a reader for the stored lines, starting at the first.
     pub fn bytes(&mut self) -> Result<impl BufRead + Send, Error> {
         self.file.rewind().map_err(scratch_failure)?;
         Ok(BufReader::with_capacity(BUFFER_BYTES, self.file.get_mut()))
@@ -57,6 +60,7 @@ impl<T: Serialize> Spool<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Spool<T> {
+    /// Returns the items in order, in batches of at most `size`.
     pub fn batches(
         &mut self,
         size: usize,
@@ -68,15 +72,17 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
                 .take(size)
                 .map(|line| Ok(serde_json::from_str(&line?)?))
                 .collect();
-            batch
-                .map(|batch| (!batch.is_empty()).then_some(batch))
-                .map_err(scratch_failure)
-                .transpose()
+            match batch {
+                Ok(batch) if batch.is_empty() => None,
+                Ok(batch) => Some(Ok(batch)),
+                Err(error) => Some(Err(scratch_failure(error))),
+            }
         }))
     }
 }
 
-/// A [`Spool`] whose items each have a tag, by which most can be passed over without being decoded.
+/// A [`Spool`] that stores a tag with each item, so that a reader can skip items without decoding
+/// them.
 pub struct TaggedSpool<T>(Spool<T>);
 
 impl<T> Default for TaggedSpool<T> {
@@ -91,32 +97,42 @@ impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
         self.0.push(item)
     }
 
-    /// Visits, in order, the items whose tags `wants`. That is asked about `in_a_row` tags with no work between them.
+    /// Calls `visit`, in order, for each item whose tag `is_wanted` accepts.
+    ///
+    /// `is_wanted` is called for `batch_size` tags at a time, with no other work in between. That
+    /// lets the CPU overlap the cache misses of lookups in a large set.
     pub fn each_wanted(
         mut self,
-        in_a_row: usize,
-        mut wants: impl FnMut([u8; 8]) -> bool,
+        batch_size: usize,
+        mut is_wanted: impl FnMut([u8; 8]) -> bool,
         mut visit: impl FnMut(T) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (mut bytes, mut lines, mut tagged) = (self.0.bytes()?, Vec::new(), Vec::new());
-        while !bytes.fill_buf().map_err(scratch_failure)?.is_empty() {
+        let mut reader = self.0.bytes()?;
+        let mut lines = Vec::new();
+        // Each element is a tag, and the range of its item in `lines`.
+        let mut batch = Vec::new();
+        while has_more(&mut reader)? {
             lines.clear();
-            while tagged.len() < in_a_row && !bytes.fill_buf().map_err(scratch_failure)?.is_empty()
-            {
-                let (mut tag, start) = ([0; 8], lines.len());
-                bytes
-                    .read_exact(&mut tag)
-                    .and_then(|()| bytes.read_until(b'\n', &mut lines))
+            while batch.len() < batch_size && has_more(&mut reader)? {
+                let mut tag = [0; 8];
+                let start = lines.len();
+                reader.read_exact(&mut tag).map_err(scratch_failure)?;
+                reader
+                    .read_until(b'\n', &mut lines)
                     .map_err(scratch_failure)?;
-                tagged.push((tag, start..lines.len()));
+                batch.push((tag, start..lines.len()));
             }
-            tagged.retain(|(tag, _)| wants(*tag));
-            for (_, line) in tagged.drain(..) {
-                visit(serde_json::from_slice(&lines[line]).map_err(scratch_failure)?)?;
+            batch.retain(|(tag, _)| is_wanted(*tag));
+            for (_, range) in batch.drain(..) {
+                visit(serde_json::from_slice(&lines[range]).map_err(scratch_failure)?)?;
             }
         }
         Ok(())
     }
+}
+
+fn has_more(reader: &mut impl BufRead) -> Result<bool, Error> {
+    Ok(!reader.fill_buf().map_err(scratch_failure)?.is_empty())
 }
 
 #[cfg(test)]
@@ -124,12 +140,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn moves_to_disk_as_it_grows_and_reads_back_twice() {
+    fn a_large_spool_moves_to_disk_and_can_be_read_twice() {
         let items: Vec<String> = (0..5000)
             .map(|number| format!("{number:01000}\n"))
             .collect();
         let mut spool = Spool::<String>::default();
-        items.iter().for_each(|item| spool.push(item).unwrap());
+        for item in &items {
+            spool.push(item).unwrap();
+        }
         for _ in 0..2 {
             assert!(
                 spool
@@ -143,9 +161,11 @@ mod tests {
     }
 
     #[test]
-    fn the_wanted_items_come_back_in_order_whatever_their_tags_hold() {
+    fn wanted_items_are_visited_in_order_even_if_a_tag_contains_a_newline() {
         let mut spool = TaggedSpool::<u64>::default();
-        (0..1000_u64).for_each(|item| spool.push(item.to_le_bytes(), &item).unwrap());
+        for item in 0..1000_u64 {
+            spool.push(item.to_le_bytes(), &item).unwrap();
+        }
         let mut found = Vec::new();
         let visit = |item| {
             found.push(item);

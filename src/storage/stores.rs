@@ -86,7 +86,7 @@ impl Stores {
 
     /// Returns the account of Azure locations that name none.
     pub fn azure_account(&self) -> Option<String> {
-        azure::Account::of(None, &self.properties)
+        azure::Account::resolve(None, &self.properties)
             .ok()
             .map(|account| account.name)
     }

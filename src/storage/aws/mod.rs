@@ -1,4 +1,4 @@
-//! Who we are to AWS, and signing as that, for S3, Glue and REST catalogs alike.
+//! AWS regions, endpoints, credentials and request signing, for S3, Glue and REST catalogs.
 
 mod role;
 
@@ -9,28 +9,33 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsAuthorizer
 pub use object_store::aws::{AwsCredential, AwsCredentialProvider as Credentials};
 use object_store::client::HttpRequestBody;
 
-use super::redacting::redacting;
-use super::renewing::{self, Lease, Vended, header_safe};
+use super::redacting::with_redaction;
+use super::renewing::{self, ExpiringCredential, Vended, check_header_value};
 use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::{Error, ErrorKind};
 
-fn invalid(message: impl Into<String>) -> Error {
+const DEFAULT_REGION: &str = "us-east-1";
+/// The names of the three parts of a credential, without the prefix of a service.
+const CREDENTIAL_PROPERTIES: [&str; 3] = ["access-key-id", "secret-access-key", "session-token"];
+
+fn invalid_spec(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidSpec, message)
 }
 
-/// `service` starts the names of its own properties, such as `s3`, which win over those under `client`.
-fn setting<'a>(properties: &'a Properties, service: &str, name: &str) -> Option<&'a str> {
+/// Returns the property `<service>.<name>`, or `client.<name>` if that is not set.
+fn service_property<'a>(properties: &'a Properties, service: &str, name: &str) -> Option<&'a str> {
     properties.first(&[&format!("{service}.{name}"), &format!("client.{name}")])
 }
 
+/// Returns the region from the properties, or else from the environment, or else `us-east-1`.
 pub fn region(properties: &Properties, service: &str) -> Result<String, Error> {
-    let region = setting(properties, service, "region")
+    let region = service_property(properties, service, "region")
         .or(properties.get("client.assume-role.region"))
-        .map(str::to_owned);
-    let region = region.or(AmazonS3Builder::from_env().get_config_value(&Key::Region));
-    validate::region(region.as_deref().unwrap_or("us-east-1"))
-        .map_err(|error| invalid(format!("{service}.region: {error}.")))
+        .map(str::to_owned)
+        .or(AmazonS3Builder::from_env().get_config_value(&Key::Region));
+    validate::region(region.as_deref().unwrap_or(DEFAULT_REGION))
+        .map_err(|error| invalid_spec(format!("{service}.region is invalid.")).with_source(error))
 }
 
 pub fn public_endpoint(service: &str, region: &str) -> String {
@@ -42,31 +47,33 @@ pub fn public_endpoint(service: &str, region: &str) -> String {
     format!("https://{service}.{region}.{domain}")
 }
 
-/// The property `<service>.endpoint`, the AWS environment's, or AWS itself.
+/// Returns the property `<service>.endpoint`, or else the endpoint from the environment, or else
+/// the service's public endpoint.
 pub fn endpoint(properties: &Properties, service: &str, region: &str) -> Result<url::Url, Error> {
     let variables = [
         format!("AWS_ENDPOINT_URL_{}", service.to_ascii_uppercase()),
         "AWS_ENDPOINT_URL".to_owned(),
     ];
-    let given = properties
+    let endpoint = properties
         .get(&format!("{service}.endpoint"))
-        .map(str::to_owned);
-    let given = given.or(variables.iter().find_map(|name| std::env::var(name).ok()));
-    validate::http_url(&given.unwrap_or_else(|| public_endpoint(service, region)))
-        .map_err(|error| invalid(format!("{service}.endpoint: {error}.")))
+        .map(str::to_owned)
+        .or(variables.iter().find_map(|name| std::env::var(name).ok()))
+        .unwrap_or_else(|| public_endpoint(service, region));
+    validate::http_url(&endpoint)
+        .map_err(|error| invalid_spec(format!("{service}.endpoint is invalid.")).with_source(error))
 }
 
-const KEY_NAMES: [&str; 3] = ["access-key-id", "secret-access-key", "session-token"];
-
-fn credential_of(
+/// Builds a credential from `parts`, which are in the order of [`CREDENTIAL_PROPERTIES`].
+///
+/// Returns `None` if both the key id and the secret key are absent, and fails if only one is.
+fn credential_from_parts(
     service: &str,
     parts: [Option<String>; 3],
 ) -> Result<Option<AwsCredential>, Error> {
-    for (name, part) in KEY_NAMES.iter().zip(&parts) {
-        header_safe(
-            &format!("{service}.{name}"),
-            part.as_deref().unwrap_or_default(),
-        )?;
+    for (name, part) in CREDENTIAL_PROPERTIES.iter().zip(&parts) {
+        if let Some(value) = part {
+            check_header_value(&format!("{service}.{name}"), value)?;
+        }
     }
     match parts {
         [Some(key_id), Some(secret_key), token] => Ok(Some(AwsCredential {
@@ -75,77 +82,89 @@ fn credential_of(
             token,
         })),
         [None, None, _] => Ok(None),
-        _ => Err(invalid(format!(
-            "Give both {service}.access-key-id and {service}.secret-access-key, or neither."
-        ))),
+        _ => {
+            let hint = format!(
+                "Set both {service}.access-key-id and {service}.secret-access-key, or neither."
+            );
+            Err(invalid_spec("The AWS access key is incomplete.").with_hint(hint))
+        }
     }
 }
 
-/// The keys among the properties.
-fn keys(properties: &Properties, service: &str) -> Result<Option<AwsCredential>, Error> {
-    credential_of(
-        service,
-        KEY_NAMES.map(|name| setting(properties, service, name).map(str::to_owned)),
-    )
+fn credential_from_properties(
+    properties: &Properties,
+    service: &str,
+) -> Result<Option<AwsCredential>, Error> {
+    let parts = CREDENTIAL_PROPERTIES
+        .map(|name| service_property(properties, service, name).map(str::to_owned));
+    credential_from_parts(service, parts)
 }
 
-/// Whether the properties say who to be, as opposed to whatever the environment holds.
+/// Returns whether the properties specify an access key or a role for this service.
 pub fn has_identity(properties: &Properties, service: &str) -> bool {
-    setting(properties, service, "access-key-id")
-        .or(role::arn(properties, service))
-        .is_some()
+    service_property(properties, service, "access-key-id").is_some()
+        || role::configured_arn(properties, service).is_some()
 }
 
-/// The keys, or else the environment's identity; and then the role that it assumes, if any.
+/// Returns the credentials for a service. If the properties name a role, these are the role's
+/// temporary credentials, and [`base_credentials`] are only used to assume it.
 pub fn credentials(properties: &Properties, service: &str) -> Result<Credentials, Error> {
-    let environment = AmazonS3Builder::from_env();
-    let keys = match keys(properties, service)? {
-        None => credential_of(
-            service,
-            [Key::AccessKeyId, Key::SecretAccessKey, Key::Token]
-                .map(|key| environment.get_config_value(&key)),
-        )?,
-        given => given,
-    };
-    let base: Credentials = match keys {
-        Some(keys) => Arc::new(StaticCredentialProvider::new(keys)),
-        None if std::env::var("AWS_PROFILE")
-            .is_ok_and(|name| !["", "default"].contains(&name.as_str())) =>
-        {
-            return Err(invalid(
-                "AWS_PROFILE is set, but profiles are not read, so we would act as someone else. Export its keys \
-                 with `aws configure export-credentials --format env`, or unset it.",
-            ));
-        }
-        // Only a store gives out `object_store`'s chain of workload identities.
-        None => {
-            let store = environment
-                .with_bucket_name("unused")
-                .with_region(region(properties, service)?)
-                .build();
-            store
-                .map_err(|error| invalid(format!("Cannot use the AWS environment: {error}.")))?
-                .credentials()
-                .clone()
-        }
-    };
-    let assumed = role::assumed(properties, service, redacting(base, properties))?;
-    Ok(redacting(assumed, properties))
+    let base = with_redaction(base_credentials(properties, service)?, properties);
+    let credentials = role::assume_if_configured(properties, service, base)?;
+    Ok(with_redaction(credentials, properties))
 }
 
-/// What a catalog has vended, or else our own.
+/// Returns the access key from the properties, or else the one from the environment, or else the
+/// credentials of the workload identity.
+fn base_credentials(properties: &Properties, service: &str) -> Result<Credentials, Error> {
+    let environment = AmazonS3Builder::from_env();
+    let mut access_key = credential_from_properties(properties, service)?;
+    if access_key.is_none() {
+        let parts = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token]
+            .map(|key| environment.get_config_value(&key));
+        access_key = credential_from_parts(service, parts)?;
+    }
+    if let Some(access_key) = access_key {
+        return Ok(Arc::new(StaticCredentialProvider::new(access_key)));
+    }
+    if std::env::var("AWS_PROFILE").is_ok_and(|name| !name.is_empty() && name != "default") {
+        return Err(invalid_spec(
+            "AWS_PROFILE is set, but Lakewarden does not read AWS profiles, so it would use a \
+             different identity.",
+        )
+        .with_hint(
+            "Export the profile's keys with `aws configure export-credentials --format env`, or \
+             unset AWS_PROFILE.",
+        ));
+    }
+    // `object_store` exposes its workload identity providers only through a store.
+    let store = environment
+        .with_bucket_name("unused")
+        .with_region(region(properties, service)?)
+        .build()
+        .map_err(|error| {
+            invalid_spec("Cannot use the AWS settings in the environment.").with_source(error)
+        })?;
+    Ok(store.credentials().clone())
+}
+
+/// Returns the S3 credentials that a catalog has vended, or else the configured ones.
 pub fn s3_credentials(
     properties: &Properties,
     vended: Option<Vended>,
 ) -> Result<Credentials, Error> {
-    let vended = renewing::vended(vended, |vended| {
-        Ok(keys(vended, "s3")?
-            .map(|keys| Lease::until_ms(keys, vended.get("s3.session-token-expires-at-ms"))))
+    let vended_provider = renewing::vended_provider(vended, |vended| {
+        let expiry = vended.get("s3.session-token-expires-at-ms");
+        let credential = credential_from_properties(vended, "s3")?;
+        Ok(credential.map(|credential| ExpiringCredential::from_epoch_millis(credential, expiry)))
     })?;
-    vended.map_or_else(|| credentials(properties, "s3"), Ok)
+    match vended_provider {
+        Some(provider) => Ok(provider),
+        None => credentials(properties, "s3"),
+    }
 }
 
-/// Signature Version 4, for one service in one region.
+/// Signs requests to one service in one region with Signature Version 4.
 #[derive(Clone)]
 pub struct Signer {
     pub credentials: Credentials,
@@ -156,35 +175,32 @@ pub struct Signer {
 impl Signer {
     pub async fn sign(&self, request: &mut reqwest::Request) -> Result<(), Error> {
         let credential = self.credentials.get_credential().await.map_err(|error| {
-            Error::new(
-                ErrorKind::AccessDenied,
-                format!(
-                    "No AWS credentials for {} were found ({error}). Give client.access-key-id and \
-                 client.secret-access-key, or a workload identity.",
-                    self.service
-                ),
-            )
+            let message = format!("No AWS credentials for {} were found.", self.service);
+            // Only the text is kept. `StoreError` inspects the causes of an error, and must not
+            // mistake a missing token file for a missing object.
+            Error::new(ErrorKind::AccessDenied, message)
+                .with_source(error.to_string())
+                .with_hint(
+                    "Set client.access-key-id and client.secret-access-key, or use a workload \
+                     identity.",
+                )
         })?;
-        let unsigned = |error: &dyn std::error::Error| {
-            invalid(format!(
-                "Cannot sign a request to {}: {error}.",
-                self.service
-            ))
-        };
+        let cannot_sign = || invalid_spec(format!("Cannot sign a request to {}.", self.service));
         let body = request
             .body()
             .and_then(reqwest::Body::as_bytes)
             .unwrap_or_default()
             .to_vec();
-        let copy = http::Request::builder()
+        // `AwsAuthorizer` takes a different request type, so it signs a copy.
+        let mut copy = http::Request::builder()
             .method(request.method())
             .uri(request.url().as_str())
-            .body(HttpRequestBody::from(body));
-        let mut copy = copy.map_err(|error| unsigned(&error))?;
+            .body(HttpRequestBody::from(body))
+            .map_err(|error| cannot_sign().with_source(error))?;
         *copy.headers_mut() = request.headers().clone();
         AwsAuthorizer::new(&credential, &self.service, &self.region)
             .try_authorize(&mut copy, None)
-            .map_err(|error| unsigned(&error))?;
+            .map_err(|error| cannot_sign().with_source(error))?;
         *request.headers_mut() = std::mem::take(copy.headers_mut());
         Ok(())
     }
@@ -195,19 +211,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unusable_credentials_are_refused_by_name() {
-        let error = |key: &str, value: &str| {
-            keys(
-                &Properties::new(
-                    &Default::default(),
-                    [(key.to_owned(), value.to_owned())].into(),
-                ),
-                "s3",
-            )
-            .unwrap_err()
-            .to_string()
+    fn the_error_for_an_unusable_credential_names_the_property() {
+        let message = |key: &str, value: &str| {
+            let values = [(key.to_owned(), value.to_owned())].into();
+            let properties = Properties::new(&Default::default(), values);
+            credential_from_properties(&properties, "s3")
+                .unwrap_err()
+                .to_string()
         };
-        assert!(error("s3.access-key-id", "a").contains("s3.secret-access-key"));
-        assert!(error("s3.session-token", "a\nb").contains("s3.session-token"));
+        assert!(message("s3.access-key-id", "a").contains("s3.secret-access-key"));
+        assert!(message("s3.session-token", "a\nb").contains("s3.session-token"));
     }
 }

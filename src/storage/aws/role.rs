@@ -1,4 +1,4 @@
-//! STS's AssumeRole.
+//! Obtains temporary credentials for an IAM role with the AssumeRole action of STS.
 
 use std::sync::Arc;
 
@@ -7,30 +7,34 @@ use chrono::{DateTime, Utc};
 use futures::FutureExt;
 use serde::Deserialize;
 
-use super::{AwsCredential, Credentials, Signer, credential_of, endpoint, region, setting};
+use super::{
+    AwsCredential, Credentials, Signer, credential_from_parts, endpoint, region, service_property,
+};
 use crate::api::properties::Properties;
 use crate::common::{Error, ErrorKind};
 use crate::storage::http;
-use crate::storage::remote::without_request_echo;
-use crate::storage::renewing::{Lease, renewing};
+use crate::storage::remote::extract_error_message;
+use crate::storage::renewing::{ExpiringCredential, renewing_provider};
 
-const RETRIES: usize = 4;
+const MAX_RETRIES: usize = 4;
+const DEFAULT_SESSION_SECONDS: u32 = 3600;
+const DEFAULT_SESSION_NAME: &str = "lakewarden";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Response {
-    assume_role_result: Outcome,
+struct AssumeRoleResponse {
+    assume_role_result: AssumeRoleResult,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Outcome {
-    credentials: Temporary,
+struct AssumeRoleResult {
+    credentials: TemporaryCredentials,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Temporary {
+struct TemporaryCredentials {
     access_key_id: String,
     secret_access_key: String,
     session_token: String,
@@ -45,111 +49,110 @@ struct Role {
     signer: Signer,
 }
 
-/// By Java's name for the property, or by PyIceberg's.
-pub fn arn<'a>(properties: &'a Properties, service: &str) -> Option<&'a str> {
-    setting(properties, service, "role-arn").or(properties.get("client.assume-role.arn"))
+/// Returns the ARN of the role to assume. PyIceberg and Iceberg's Java library use different
+/// properties for it, and both are accepted.
+pub fn configured_arn<'a>(properties: &'a Properties, service: &str) -> Option<&'a str> {
+    service_property(properties, service, "role-arn").or(properties.get("client.assume-role.arn"))
 }
 
 impl Role {
-    async fn assume_once(&self) -> Result<Lease<AwsCredential>, Error> {
-        let unavailable = |problem: String| {
-            Error::new(
-                ErrorKind::CatalogUnavailable,
-                format!(
-                    "sts:AssumeRole on {} failed: {problem}. Check sts.endpoint",
-                    self.arn
-                ),
-            )
-        };
-        let broken = |error: reqwest::Error| unavailable(http::describe(&error.without_url()));
+    /// Returns the error for a failure that is worth retrying.
+    ///
+    /// It takes the cause as text. `StoreError` inspects the causes of an error, and must not
+    /// mistake a failed connection to STS for a failed connection to the store.
+    fn unavailable(&self, cause: String) -> Error {
+        let message = format!("sts:AssumeRole on {} failed.", self.arn);
+        Error::new(ErrorKind::CatalogUnavailable, message)
+            .with_source(cause)
+            .with_hint("Check sts.endpoint.")
+    }
+
+    async fn assume_once(&self) -> Result<ExpiringCredential<AwsCredential>, Error> {
+        let network_error =
+            |error: reqwest::Error| self.unavailable(http::describe(&error.without_url()));
         let mut request = self
             .client
             .post(self.endpoint.clone())
             .form(&self.form)
             .build()
-            .map_err(broken)?;
+            .map_err(network_error)?;
         self.signer.sign(&mut request).await?;
-        let response = self.client.execute(request).await.map_err(broken)?;
-        let (status, text) = (response.status(), response.text().await.map_err(broken)?);
+        let response = self.client.execute(request).await.map_err(network_error)?;
+        let status = response.status();
+        let body = response.text().await.map_err(network_error)?;
         if !status.is_success() {
-            let complaint = format!("HTTP {}, {}", status.as_u16(), without_request_echo(&text));
-            return Err(
-                match http::is_transient(status) || complaint.contains("Throttling") {
-                    true => unavailable(complaint),
-                    false => Error::new(
-                        ErrorKind::AccessDenied,
-                        format!(
-                            "sts:AssumeRole on {} was denied: {complaint}. Check the role's trust policy",
-                            self.arn
-                        ),
-                    ),
-                },
-            );
+            let summary = format!("HTTP {}, {}", status.as_u16(), extract_error_message(&body));
+            // STS reports throttling with the status 400.
+            if http::is_transient(status) || summary.contains("Throttling") {
+                return Err(self.unavailable(summary));
+            }
+            let message = format!("sts:AssumeRole on {} was denied.", self.arn);
+            return Err(Error::new(ErrorKind::AccessDenied, message)
+                .with_source(summary)
+                .with_hint("Check the role's trust policy."));
         }
-        // The parser's own words could quote a key.
-        let not_understood = || unavailable("its answer was not understood".to_owned());
-        let found = quick_xml::de::from_str::<Response>(&text)
+        // The parser's error is dropped, because it could quote a secret key.
+        let not_understood = || self.unavailable("the response was not understood".to_owned());
+        let issued = quick_xml::de::from_str::<AssumeRoleResponse>(&body)
             .map_err(|_| not_understood())?
             .assume_role_result
             .credentials;
         let parts = [
-            found.access_key_id,
-            found.secret_access_key,
-            found.session_token,
-        ]
-        .map(Some);
-        let credential: AwsCredential = credential_of("sts", parts)?.ok_or_else(not_understood)?;
-        Ok(Lease::new(credential, Some(found.expiration)))
+            Some(issued.access_key_id),
+            Some(issued.secret_access_key),
+            Some(issued.session_token),
+        ];
+        let credential = credential_from_parts("sts", parts)?.ok_or_else(not_understood)?;
+        Ok(ExpiringCredential::new(credential, Some(issued.expiration)))
     }
 
-    async fn assume(self: Arc<Self>) -> Result<Lease<AwsCredential>, Error> {
+    async fn assume(self: Arc<Self>) -> Result<ExpiringCredential<AwsCredential>, Error> {
         (|| self.assume_once())
-            .retry(http::backoff(RETRIES))
-            .when(|failure| failure.kind == ErrorKind::CatalogUnavailable)
+            .retry(http::backoff(MAX_RETRIES))
+            .when(|error| error.kind == ErrorKind::CatalogUnavailable)
             .await
     }
 }
 
-/// `base` itself, if the properties name no role.
-pub fn assumed(
+/// Returns a provider that uses `base` to assume the configured role, or `base` itself if the
+/// properties name no role. STS is not contacted until a credential is needed.
+pub fn assume_if_configured(
     properties: &Properties,
     service: &str,
     base: Credentials,
 ) -> Result<Credentials, Error> {
-    let Some(arn) = arn(properties, service) else {
+    let Some(arn) = configured_arn(properties, service) else {
         return Ok(base);
     };
-    let seconds = properties
+    let session_seconds = properties
         .parsed::<u32>("client.assume-role.timeout-sec", "a whole number")?
-        .unwrap_or(3600)
-        .to_string();
-    let session = setting(properties, service, "role-session-name")
-        .or(properties.get("client.assume-role.session-name"));
-    let form = [
-        ("Action", Some("AssumeRole")),
-        ("Version", Some("2011-06-15")),
-        ("RoleArn", Some(arn)),
-        ("RoleSessionName", session.or(Some("lakewarden"))),
-        ("DurationSeconds", Some(&seconds)),
-        (
-            "ExternalId",
-            properties.get("client.assume-role.external-id"),
-        ),
+        .unwrap_or(DEFAULT_SESSION_SECONDS);
+    let session_name = service_property(properties, service, "role-session-name")
+        .or(properties.get("client.assume-role.session-name"))
+        .unwrap_or(DEFAULT_SESSION_NAME);
+    let mut form = vec![
+        ("Action", "AssumeRole".to_owned()),
+        ("Version", "2011-06-15".to_owned()),
+        ("RoleArn", arn.to_owned()),
+        ("RoleSessionName", session_name.to_owned()),
+        ("DurationSeconds", session_seconds.to_string()),
     ];
+    if let Some(external_id) = properties.get("client.assume-role.external-id") {
+        form.push(("ExternalId", external_id.to_owned()));
+    }
     let region = region(properties, service)?;
     let role = Arc::new(Role {
         arn: arn.to_owned(),
         client: http::client(properties)?,
         endpoint: endpoint(properties, "sts", &region)?,
-        form: form
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?.to_owned())))
-            .collect(),
+        form,
         signer: Signer {
             credentials: base,
             service: "sts".to_owned(),
             region,
         },
     });
-    Ok(renewing(None, move || role.clone().assume().boxed()))
+    Ok(renewing_provider(None, move || {
+        role.clone().assume().boxed()
+    }))
 }

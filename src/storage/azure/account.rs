@@ -1,4 +1,5 @@
-//! From Java's or PyIceberg's properties, and then the Azure environment, to one account's address and credentials.
+//! Finds the endpoint and the credentials for an Azure storage account. The properties of Iceberg's
+//! Java library and of PyIceberg take precedence over the Azure environment variables.
 
 use std::sync::Arc;
 
@@ -11,223 +12,257 @@ use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::location::AzureHost;
 use crate::common::{Error, ErrorKind};
-use crate::storage::renewing::{self, Lease, Vended, header_safe};
+use crate::storage::renewing::{self, ExpiringCredential, Vended, check_header_value};
 
-const NAMES: [&str; 2] = ["adls.auth.shared-key.account.name", "adls.account-name"];
-const KEYS: [&str; 2] = ["adls.auth.shared-key.account.key", "adls.account-key"];
-const SAS: &str = "adls.sas-token";
-const CONNECTION: &str = "adls.connection-string";
-const TOKEN: &str = "adls.token";
-const SECRET: &str = "adls.client-secret";
+const ACCOUNT_NAME: [&str; 2] = ["adls.auth.shared-key.account.name", "adls.account-name"];
+const ACCOUNT_KEY: [&str; 2] = ["adls.auth.shared-key.account.key", "adls.account-key"];
+const SAS_TOKEN: &str = "adls.sas-token";
+const CONNECTION_STRING: &str = "adls.connection-string";
+const BEARER_TOKEN: &str = "adls.token";
+const CLIENT_SECRET: &str = "adls.client-secret";
+const DEFAULT_DOMAIN: &str = "core.windows.net";
 
 #[derive(Clone)]
 pub struct Account {
     pub name: String,
+    /// The endpoint suffix, such as `core.windows.net`.
     domain: String,
 }
 
-fn invalid(message: impl Into<String>) -> Error {
+fn invalid_spec(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidSpec, message)
 }
 
-/// Whether the properties say who to be, as opposed to whatever the environment holds.
+/// Returns whether the properties contain Azure credentials for any account.
 pub fn has_identity(properties: &Properties) -> bool {
-    let is_named = |key: &str| key.starts_with(SAS) || key.starts_with(CONNECTION);
-    properties
-        .first(&[KEYS[0], KEYS[1], TOKEN, SECRET])
-        .is_some()
-        || properties.iter().any(|(key, _)| is_named(key))
+    // The names of these two properties may end with an account.
+    let has_sas_or_connection_string = properties
+        .iter()
+        .any(|(key, _)| key.starts_with(SAS_TOKEN) || key.starts_with(CONNECTION_STRING));
+    has_sas_or_connection_string
+        || properties.first(&ACCOUNT_KEY).is_some()
+        || properties.first(&[BEARER_TOKEN, CLIENT_SECRET]).is_some()
 }
 
-/// One `Name=value` of a connection string.
-fn part<'a>(connection: &'a str, name: &str) -> Option<&'a str> {
-    let mut parts = connection
+/// Returns the value of the field `name` in a connection string of the form `A=1;B=2`.
+fn connection_field<'a>(connection_string: &'a str, name: &str) -> Option<&'a str> {
+    connection_string
         .split(';')
-        .filter_map(|part| part.trim().split_once('='));
-    parts
+        .filter_map(|field| field.trim().split_once('='))
         .find(|(key, _)| key.eq_ignore_ascii_case(name))
         .map(|(_, value)| value)
 }
 
-/// The parser's own words could quote it.
-fn signature(text: &str) -> Result<AzureCredential, Error> {
-    let pairs =
-        split_sas(text).map_err(|_| invalid(format!("{SAS}: write it like sv=…&sig=….")))?;
+fn parse_sas_token(text: &str) -> Result<AzureCredential, Error> {
+    // The parser's error is dropped, because it could quote the token.
+    let pairs = split_sas(text).map_err(|_| {
+        invalid_spec(format!("{SAS_TOKEN} is not a valid SAS token."))
+            .with_hint("Write it in the form sv=…&sig=….")
+    })?;
     Ok(AzureCredential::SASToken(pairs))
 }
 
 impl Account {
-    /// A location without a host is in the account that the properties or the environment name.
-    pub fn of(host: Option<&AzureHost>, properties: &Properties) -> Result<Self, Error> {
+    /// Returns the account that a location's `host` names. A location without a host belongs to the
+    /// account that the properties name, or else to the one that the environment names.
+    pub fn resolve(host: Option<&AzureHost>, properties: &Properties) -> Result<Self, Error> {
         if let Some(AzureHost { account, domain }) = host {
             return Ok(Self {
                 name: account.clone(),
                 domain: domain.clone(),
             });
         }
-        let named = properties
-            .first(&NAMES)
-            .or_else(|| part(properties.get(CONNECTION)?, "AccountName"));
-        let name = named.map(str::to_owned);
-        let name = name
-            .or(MicrosoftAzureBuilder::from_env().get_config_value(&AzureConfigKey::AccountName));
-        let name = name.filter(|name| {
+        let is_valid = |name: &String| {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric())
-        });
-        let unnamed =
-            "An Azure location without an account needs adls.account-name, in letters and digits.";
+        };
+        let name = properties
+            .first(&ACCOUNT_NAME)
+            .or_else(|| connection_field(properties.get(CONNECTION_STRING)?, "AccountName"))
+            .map(str::to_owned)
+            .or(MicrosoftAzureBuilder::from_env().get_config_value(&AzureConfigKey::AccountName))
+            .filter(is_valid)
+            .ok_or_else(|| {
+                invalid_spec("An Azure location does not name its storage account.")
+                    .with_hint("Set adls.account-name to a name of letters and digits.")
+            })?;
         Ok(Self {
-            name: name.ok_or_else(|| invalid(unnamed))?,
-            domain: "core.windows.net".to_owned(),
+            name,
+            domain: DEFAULT_DOMAIN.to_owned(),
         })
     }
 
-    /// Java ends a property's name with the account's host, or in older versions with its name.
-    fn own<'a>(&self, properties: &'a Properties, stem: &str) -> Option<&'a str> {
+    /// Returns the property `<prefix>.<account>`. Iceberg's Java library identifies the account by
+    /// its host name, and older versions of it by the account's name alone.
+    fn scoped_property<'a>(&self, properties: &'a Properties, prefix: &str) -> Option<&'a str> {
         let Self { name, domain } = self;
-        let keys = [
-            format!(".dfs.{domain}"),
-            format!(".blob.{domain}"),
-            String::new(),
-        ];
-        keys.iter()
-            .find_map(|rest| properties.get(&format!("{stem}.{name}{rest}")))
+        properties.first(&[
+            &format!("{prefix}.{name}.dfs.{domain}"),
+            &format!("{prefix}.{name}.blob.{domain}"),
+            &format!("{prefix}.{name}"),
+        ])
     }
 
-    /// Another account's would send us to a container of the same name there.
-    fn connection<'a>(&self, properties: &'a Properties) -> Option<&'a str> {
-        let is_ours = |connection: &&str| match part(connection, "AccountName") {
+    /// Returns `adls.connection-string` only if it is for this account. One for another account
+    /// would direct requests to a container of the same name in that account.
+    fn connection_string<'a>(&self, properties: &'a Properties) -> Option<&'a str> {
+        let connection_string = properties.get(CONNECTION_STRING)?;
+        let is_for_this_account = match connection_field(connection_string, "AccountName") {
             Some(name) => name == self.name,
-            None => part(connection, "BlobEndpoint").is_some_and(|url| {
-                url.contains(&format!("://{}.", self.name))
-                    || url
-                        .trim_end_matches('/')
-                        .ends_with(&format!("/{}", self.name))
-            }),
+            None => {
+                let endpoint = connection_field(connection_string, "BlobEndpoint")?;
+                let is_in_host = endpoint.contains(&format!("://{}.", self.name));
+                let is_in_path = endpoint
+                    .trim_end_matches('/')
+                    .ends_with(&format!("/{}", self.name));
+                is_in_host || is_in_path
+            }
         };
-        properties.get(CONNECTION).filter(is_ours)
+        is_for_this_account.then_some(connection_string)
     }
 
-    /// Of the Blob API, which accounts with a hierarchical namespace serve too; and a signature in its query.
-    fn address(&self, properties: &Properties) -> Result<url::Url, Error> {
+    /// Returns the endpoint of the account's Blob API, which accounts with a hierarchical namespace
+    /// also serve. The URL's query may contain a SAS token, so it must not appear in a message.
+    fn blob_endpoint(&self, properties: &Properties) -> Result<url::Url, Error> {
         let Self { name, domain } = self;
         let scheme = properties
             .get("adls.blob-storage-scheme")
             .unwrap_or("https");
-        let authority = properties
-            .get("adls.blob-storage-authority")
-            .map(|authority| match authority.starts_with('.') {
-                true => format!("{scheme}://{name}{authority}"),
-                false => format!("{scheme}://{authority}/{name}"),
-            });
-        let connection = self.connection(properties).unwrap_or_default();
-        let given = self
-            .own(properties, CONNECTION)
-            .or(part(connection, "BlobEndpoint"));
-        let given = given
-            .map(|url| url.replacen(&format!("://{name}.dfs."), &format!("://{name}.blob."), 1));
-        let domain = part(connection, "EndpointSuffix").unwrap_or(domain);
-        let advice = "check adls.connection-string, adls.blob-storage-authority and adls.blob-storage-scheme";
-        validate::http_url(
-            &given
-                .or(authority)
-                .unwrap_or_else(|| format!("{scheme}://{name}.blob.{domain}")),
-        )
-        .map_err(|_| {
-            invalid(format!(
-                "The Azure account {name} has no usable address: {advice}."
-            ))
+        let connection_string = self.connection_string(properties).unwrap_or_default();
+        // Despite its name, Java's `adls.connection-string.<account>` contains a URL.
+        let explicit_endpoint = self
+            .scoped_property(properties, CONNECTION_STRING)
+            .or(connection_field(connection_string, "BlobEndpoint"));
+        let endpoint = if let Some(url) = explicit_endpoint {
+            url.replacen(&format!("://{name}.dfs."), &format!("://{name}.blob."), 1)
+        } else if let Some(authority) = properties.get("adls.blob-storage-authority") {
+            if authority.starts_with('.') {
+                format!("{scheme}://{name}{authority}")
+            } else {
+                format!("{scheme}://{authority}/{name}")
+            }
+        } else {
+            let domain = connection_field(connection_string, "EndpointSuffix").unwrap_or(domain);
+            format!("{scheme}://{name}.blob.{domain}")
+        };
+        validate::http_url(&endpoint).map_err(|_| {
+            let message = format!("The endpoint of the Azure account {name} is not a valid URL.");
+            invalid_spec(message).with_hint(
+                "Check adls.connection-string, adls.blob-storage-authority and \
+                 adls.blob-storage-scheme.",
+            )
         })
     }
 
-    /// Without a trailing slash.
+    /// Returns the endpoint of the account's Blob API, without a query or a trailing slash.
     pub fn url(&self, properties: &Properties) -> Result<String, Error> {
-        Ok(self.address(properties)?[..url::Position::AfterPath]
+        let endpoint = self.blob_endpoint(properties)?;
+        Ok(endpoint[..url::Position::AfterPath]
             .trim_end_matches('/')
             .to_owned())
     }
 
+    /// Returns the SAS token that the properties have for this account, or else the account key, or
+    /// else the bearer token.
     fn static_credential(&self, properties: &Properties) -> Result<Option<AzureCredential>, Error> {
-        let (connection, address) = (
-            self.connection(properties).unwrap_or_default(),
-            self.address(properties)?,
-        );
-        let is_ours = properties
-            .first(&NAMES)
+        let connection_string = self.connection_string(properties).unwrap_or_default();
+        let endpoint = self.blob_endpoint(properties)?;
+        // A SAS token or a key that names no account belongs to the account in `ACCOUNT_NAME`.
+        let is_default_account = properties
+            .first(&ACCOUNT_NAME)
             .is_none_or(|name| name == self.name);
-        let sas = address
+
+        let sas_token = endpoint
             .query()
-            .or(self.own(properties, SAS))
-            .or(part(connection, "SharedAccessSignature"));
-        if let Some(sas) = sas.or(properties.get(SAS).filter(|_| is_ours)) {
-            return signature(sas).map(Some);
+            .or(self.scoped_property(properties, SAS_TOKEN))
+            .or(connection_field(connection_string, "SharedAccessSignature"))
+            .or(properties.get(SAS_TOKEN).filter(|_| is_default_account));
+        if let Some(sas_token) = sas_token {
+            return parse_sas_token(sas_token).map(Some);
         }
-        if let Some(key) =
-            part(connection, "AccountKey").or(properties.first(&KEYS).filter(|_| is_ours))
-        {
-            let key = AzureAccessKey::try_new(key)
-                .map_err(|_| invalid(format!("{}: it is not base64.", KEYS[1])))?;
-            return Ok(Some(AzureCredential::AccessKey(key)));
+
+        let account_key = connection_field(connection_string, "AccountKey").or(properties
+            .first(&ACCOUNT_KEY)
+            .filter(|_| is_default_account));
+        if let Some(account_key) = account_key {
+            let account_key = AzureAccessKey::try_new(account_key)
+                .map_err(|_| invalid_spec("adls.account-key is not base64."))?;
+            return Ok(Some(AzureCredential::AccessKey(account_key)));
         }
-        let token = properties
-            .get(TOKEN)
-            .map(|token| header_safe(TOKEN, token))
-            .transpose()?;
-        Ok(token.map(|token| AzureCredential::BearerToken(token.to_owned())))
+
+        let Some(token) = properties.get(BEARER_TOKEN) else {
+            return Ok(None);
+        };
+        let token = check_header_value(BEARER_TOKEN, token)?;
+        Ok(Some(AzureCredential::BearerToken(token.to_owned())))
     }
 
-    /// A builder that knows who we are.
-    pub fn identity(
+    /// Returns a client builder with the first of these credentials that exists: a vended SAS
+    /// token, a static credential, a client secret, or the identity from the environment.
+    ///
+    /// Fails if the properties have credentials only for other accounts, instead of falling back to
+    /// the environment.
+    pub fn builder_with_credentials(
         &self,
         properties: &Properties,
         vended: Option<Vended>,
     ) -> Result<MicrosoftAzureBuilder, Error> {
         let account = self.clone();
-        let vended = renewing::vended(vended, move |vended| {
-            let sas = account
-                .own(vended, SAS)
-                .or(vended.get(SAS))
-                .map(signature)
-                .transpose()?;
-            Ok(sas.map(|sas| {
-                Lease::until_ms(sas, account.own(vended, "adls.sas-token-expires-at-ms"))
-            }))
+        let vended_provider = renewing::vended_provider(vended, move |vended| {
+            let sas_token = account
+                .scoped_property(vended, SAS_TOKEN)
+                .or(vended.get(SAS_TOKEN));
+            let Some(sas_token) = sas_token else {
+                return Ok(None);
+            };
+            let credential = parse_sas_token(sas_token)?;
+            let expiry = account.scoped_property(vended, "adls.sas-token-expires-at-ms");
+            Ok(Some(ExpiringCredential::from_epoch_millis(
+                credential, expiry,
+            )))
         })?;
-        let own = self
-            .static_credential(properties)?
-            .map(|own| Arc::new(StaticCredentialProvider::new(own)) as _);
-        if let Some(credentials) = vended.or(own) {
-            return Ok(MicrosoftAzureBuilder::new().with_credentials(credentials));
+        let static_credential = self.static_credential(properties)?;
+        if let Some(provider) = vended_provider {
+            return Ok(MicrosoftAzureBuilder::new().with_credentials(provider));
         }
-        let environment = MicrosoftAzureBuilder::from_env();
-        header_safe(
-            "AZURE_STORAGE_TOKEN",
-            &environment
-                .get_config_value(&AzureConfigKey::Token)
-                .unwrap_or_default(),
-        )?;
-        match ["adls.client-id", SECRET, "adls.tenant-id"].map(|key| properties.get(key)) {
-            [Some(client), Some(secret), Some(tenant)] => Ok(environment
-                .with_client_secret_authorization(client, secret, tenant)
-                .with_config(AzureConfigKey::CredentialType, "client_secret")),
-            [_, Some(_), _] => Err(invalid(format!(
-                "{SECRET} needs adls.client-id and adls.tenant-id."
-            ))),
-            [client, None, tenant]
-                if !has_identity(properties) || self.own(properties, CONNECTION).is_some() =>
-            {
-                let environment = client
-                    .into_iter()
-                    .fold(environment, MicrosoftAzureBuilder::with_client_id);
-                Ok(tenant
-                    .into_iter()
-                    .fold(environment, MicrosoftAzureBuilder::with_tenant_id))
-            }
-            _ => Err(invalid(format!(
-                "The Catalog's Azure credentials are not for the account {0}. Add {SAS}.{0}, or use a Catalog of its own.",
-                self.name
-            ))),
+        if let Some(credential) = static_credential {
+            let provider = Arc::new(StaticCredentialProvider::new(credential));
+            return Ok(MicrosoftAzureBuilder::new().with_credentials(provider));
         }
+
+        let mut builder = MicrosoftAzureBuilder::from_env();
+        if let Some(token) = builder.get_config_value(&AzureConfigKey::Token) {
+            check_header_value("AZURE_STORAGE_TOKEN", &token)?;
+        }
+        let client_id = properties.get("adls.client-id");
+        let tenant_id = properties.get("adls.tenant-id");
+        if let Some(secret) = properties.get(CLIENT_SECRET) {
+            let (Some(client_id), Some(tenant_id)) = (client_id, tenant_id) else {
+                return Err(invalid_spec(format!(
+                    "{CLIENT_SECRET} requires both adls.client-id and adls.tenant-id."
+                )));
+            };
+            return Ok(builder
+                .with_client_secret_authorization(client_id, secret, tenant_id)
+                .with_config(AzureConfigKey::CredentialType, "client_secret"));
+        }
+        let has_own_endpoint = self
+            .scoped_property(properties, CONNECTION_STRING)
+            .is_some();
+        if has_identity(properties) && !has_own_endpoint {
+            let name = &self.name;
+            let message =
+                format!("The Catalog's Azure credentials are not for the account {name}.");
+            let hint =
+                format!("Add {SAS_TOKEN}.{name}, or use a separate Catalog for that account.");
+            return Err(invalid_spec(message).with_hint(hint));
+        }
+        if let Some(client_id) = client_id {
+            builder = builder.with_client_id(client_id);
+        }
+        if let Some(tenant_id) = tenant_id {
+            builder = builder.with_tenant_id(tenant_id);
+        }
+        Ok(builder)
     }
 }
 
@@ -236,32 +271,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn settings_for_another_account_never_serve_this_one() {
+    fn the_settings_of_another_account_are_never_used() {
         let account = Account {
             name: "mine".into(),
             domain: "core.windows.net".into(),
         };
-        let with = |key: &str, value: &str| {
+        let properties_with = |key: &str, value: &str| {
             Properties::default().between([(key.into(), value.into())].into(), [].into())
         };
         for (key, value, url) in [
             (
-                CONNECTION,
+                CONNECTION_STRING,
                 "AccountName=other;BlobEndpoint=http://h/other",
                 "https://mine.blob.core.windows.net",
             ),
             (
-                CONNECTION,
+                CONNECTION_STRING,
                 "BlobEndpoint=https://other.blob.x/;SharedAccessSignature=sig=1",
                 "https://mine.blob.core.windows.net",
             ),
             (
-                CONNECTION,
+                CONNECTION_STRING,
                 "BlobEndpoint=https://mine.blob.x/;SharedAccessSignature=sig=1",
                 "https://mine.blob.x",
             ),
             (
-                CONNECTION,
+                CONNECTION_STRING,
                 "AccountName=mine;AccountKey=AA==;EndpointSuffix=x",
                 "https://mine.blob.x",
             ),
@@ -276,10 +311,10 @@ mod tests {
                 "https://mine.blob.core.windows.net",
             ),
         ] {
-            let properties = with(key, value);
+            let properties = properties_with(key, value);
             assert_eq!(account.url(&properties).unwrap(), url);
             assert_eq!(
-                account.identity(&properties, None).is_ok(),
+                account.builder_with_credentials(&properties, None).is_ok(),
                 url.ends_with(".x"),
                 "{value}"
             );

@@ -1,4 +1,4 @@
-//! Copy Blob, which copies within a storage account without sending the content through us.
+//! Server-side copies within one storage account, with the Copy Blob operation.
 
 use std::time::Duration;
 
@@ -9,13 +9,14 @@ use super::AzureStore;
 use crate::common::location::{Location, StoreId};
 use crate::storage::StoreError;
 use crate::storage::http::encode;
-use crate::storage::remote::{Call, encoded_path, key_of};
+use crate::storage::remote::{ApiRequest, encode_path, object_key};
 
 const FIRST_POLL_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_POLL_DELAY: Duration = Duration::from_secs(5);
+const MAX_POLL_DELAY: Duration = Duration::from_secs(5);
 
 impl AzureStore {
-    /// The URL of `source`, or `None` if it is not in the account of `target`, which is a blob of this store.
+    /// Returns the URL of `source`, or `None` if it is not in the same account as `target`.
+    /// `target` must be a blob of this store.
     pub(super) fn url_in_same_account(
         &self,
         source: &Location,
@@ -30,18 +31,22 @@ impl AzureStore {
         else {
             return None;
         };
-        let (account_url, _) = self.url.rsplit_once('/')?;
-        (host == target_host)
-            .then(|| format!("{account_url}/{container}/{}", encoded_path(key_of(source))))
+        let (account_url, _) = self.container_url.rsplit_once('/')?;
+        if host != target_host {
+            return None;
+        }
+        let path = encode_path(object_key(source));
+        Some(format!("{account_url}/{container}/{path}"))
     }
 
-    /// Returns once the copy has ended. While it is pending, the target exists and is empty.
+    /// Starts a copy and waits for it to end. While it is pending, the target exists and is empty.
     pub(super) async fn copy_blob(
         &self,
         mut source_url: String,
         target: &Location,
     ) -> Result<(), StoreError> {
-        // An account key or a bearer token covers the source too, but a SAS token must be repeated in its URL.
+        // An account key or a bearer token also authorizes reading the source. A SAS token only
+        // does so if it is part of the source's URL.
         if let AzureCredential::SASToken(pairs) =
             self.objects.credentials().get_credential().await?.as_ref()
         {
@@ -51,24 +56,22 @@ impl AzureStore {
                 .collect();
             source_url = format!("{source_url}?{}", query.join("&"));
         }
-        let url = self.blob_url(key_of(target));
-        let start = Call::new("Copy Blob", Method::PUT, url.clone())
-            .with("x-ms-copy-source", source_url)
-            .sending("");
-        let mut reply = self.remote.send(start).await?;
+        let url = self.blob_url(object_key(target));
+        let start = ApiRequest::new("Copy Blob", Method::PUT, url.clone())
+            .with_header("x-ms-copy-source", source_url)
+            .with_body("");
+        let mut response = self.client.send(start).await?;
         let mut delay = FIRST_POLL_DELAY;
-        while reply.header("x-ms-copy-status") == Some("pending") {
+        while response.header("x-ms-copy-status") == Some("pending") {
             tokio::time::sleep(delay).await;
-            delay = LONGEST_POLL_DELAY.min(delay * 2);
-            reply = self
-                .remote
-                .send(Call::new("Get Blob Properties", Method::HEAD, url.clone()))
-                .await?;
+            delay = MAX_POLL_DELAY.min(delay * 2);
+            let poll = ApiRequest::new("Get Blob Properties", Method::HEAD, url.clone());
+            response = self.client.send(poll).await?;
         }
-        match reply.header("x-ms-copy-status") {
+        match response.header("x-ms-copy-status") {
             Some("success") => Ok(()),
             status => Err(StoreError::Other(format!(
-                "the status of its copy is {}",
+                "the copy ended with the status {}",
                 status.unwrap_or("unknown")
             ))),
         }

@@ -1,4 +1,4 @@
-//! Azure's Blob Storage and Data Lake Storage, both through the Blob API.
+//! Azure Blob Storage and Azure Data Lake Storage. Both are accessed through the Blob API.
 
 mod account;
 mod copy;
@@ -11,15 +11,19 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use futures::stream::BoxStream;
 use http::Method;
-use object_store::azure::{AzureAuthorizer, AzureCredential, MicrosoftAzure};
+use object_store::azure::{
+    AzureAuthorizer, AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder,
+};
 use object_store::client::HttpRequest;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use self::account::{Account, has_identity};
 use super::http::encode;
-use super::parts::{PART_BYTES, parts};
-use super::redacting::redacting;
-use super::remote::{self, Authorizer, Call, Remote, encoded_path, key_of, key_prefix};
+use super::redacting::with_redaction;
+use super::remote::{
+    self, ApiClient, ApiRequest, Authorizer, DELIMITER_PARAMETER, NOT_FOUND, encode_path,
+    key_prefix, object_key,
+};
 use super::renewing::{Provider, Vended};
 use super::{Depth, Entry, Store, StoreError, object_path};
 use crate::api::properties::Properties;
@@ -29,9 +33,9 @@ use crate::common::{Error, ErrorKind};
 pub struct AzureStore {
     objects: Arc<MicrosoftAzure>,
     objects_without_retry: Arc<MicrosoftAzure>,
-    remote: Remote,
-    /// The container's, without a trailing slash.
-    url: String,
+    client: ApiClient,
+    /// The container's URL, without a trailing slash.
+    container_url: String,
 }
 
 struct Signer {
@@ -43,9 +47,9 @@ struct Signer {
 impl Authorizer for Signer {
     async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError> {
         let credential = self.credentials.get_credential().await.map_err(|error| {
-            let advice = "give adls.account-key, adls.sas-token or a workload identity";
             StoreError::Other(format!(
-                "no Azure credentials were found ({error}): {advice}"
+                "no Azure credentials were found ({error}). Set adls.account-key or \
+                 adls.sas-token, or use a workload identity"
             ))
         })?;
         Ok(AzureAuthorizer::new(&credential, &self.account).try_authorize(request)?)
@@ -59,107 +63,96 @@ impl AzureStore {
         properties: &Properties,
         vended: Option<Vended>,
     ) -> Result<Self, Error> {
-        let account = Account::of(host, properties)?;
-        let url = account.url(properties)?;
-        let builder = (account.identity(properties, vended)?)
+        let account = Account::resolve(host, properties)?;
+        let account_url = account.url(properties)?;
+        let builder = account
+            .builder_with_credentials(properties, vended)?
             .with_account(&account.name)
             .with_container_name(container)
-            .with_endpoint(url.clone())
+            .with_endpoint(account_url.clone())
             .with_use_emulator(false)
-            .with_client_options(remote::client_options(properties, &url)?);
-        let client = |builder: object_store::azure::MicrosoftAzureBuilder, retries| {
+            .with_client_options(remote::client_options(properties, &account_url)?);
+        let build_client = |builder: MicrosoftAzureBuilder, max_retries| {
             builder
-                .with_retry(remote::retry_config(retries))
+                .with_retry(remote::retry_config(max_retries))
                 .build()
                 .map(Arc::new)
                 .map_err(|error| {
-                    Error::new(
-                        ErrorKind::InvalidSpec,
-                        format!("Cannot set up Azure for the container {container}: {error}."),
-                    )
+                    let message =
+                        format!("Cannot create an Azure client for the container {container}.");
+                    Error::new(ErrorKind::InvalidSpec, message).with_source(error)
                 })
         };
-        // Only a client gives out the credentials of the environment.
-        let credentials = redacting(
-            client(builder.clone(), 0)?.credentials().clone(),
-            properties,
-        );
-        let objects = client(
-            builder.clone().with_credentials(credentials.clone()),
-            remote::DEFAULT_RETRIES,
-        )?;
+        // `object_store` exposes the credentials from the environment only through a client.
+        let credentials = build_client(builder.clone(), 0)?.credentials().clone();
+        let credentials = with_redaction(credentials, properties);
+        let builder = builder.with_credentials(credentials.clone());
+        let signer = Signer {
+            credentials,
+            account: account.name,
+        };
         Ok(Self {
-            objects_without_retry: client(builder.with_credentials(credentials.clone()), 0)?,
-            objects,
-            remote: Remote::new(
-                properties,
-                Signer {
-                    credentials,
-                    account: account.name,
-                },
-                remote::DEFAULT_RETRIES,
-            )?,
-            url: format!("{url}/{container}"),
+            objects: build_client(builder.clone(), remote::DEFAULT_RETRIES)?,
+            objects_without_retry: build_client(builder, 0)?,
+            client: ApiClient::new(properties, signer, remote::DEFAULT_RETRIES)?,
+            container_url: format!("{account_url}/{container}"),
         })
     }
 
     fn blob_url(&self, key: &str) -> String {
-        format!("{}/{}", self.url, encoded_path(key))
+        format!("{}/{}", self.container_url, encode_path(key))
     }
 
-    async fn delete_one(&self, key: String) -> Result<(), StoreError> {
+    /// Deletes one blob. A blob that does not exist counts as deleted, but any other 404, such as
+    /// that for a missing container, is an error.
+    ///
+    /// A key that Azure would normalize is refused, because the request would delete another blob.
+    async fn delete_blob(&self, key: String) -> Result<(), StoreError> {
         if is_respelled_by_azure(&key) {
             return Err(StoreError::Other(
-                "Azure would take its name for another file's".to_owned(),
+                "Azure would normalize this name and could delete a different file".to_owned(),
             ));
         }
-        let call = Call::new("Delete Blob", Method::DELETE, self.blob_url(&key)).expecting(&[404]);
-        let reply = self.remote.send(call).await?;
-        match (reply.status, reply.header("x-ms-error-code")) {
-            (404, code) if code != Some("BlobNotFound") => {
-                Err(StoreError::Other(reply.complaint()))
-            }
-            _ => Ok(()),
+        let request = ApiRequest::new("Delete Blob", Method::DELETE, self.blob_url(&key))
+            .accepting(&[NOT_FOUND]);
+        let response = self.client.send(request).await?;
+        let error_code = response.header("x-ms-error-code");
+        if response.status == NOT_FOUND && error_code != Some("BlobNotFound") {
+            return Err(StoreError::Other(response.error_summary()));
         }
+        Ok(())
     }
 
-    /// Not Copy Blob, whose target is there, and empty, while the copy is pending.
+    /// Copies a blob within this container by downloading and uploading one block at a time. Fails
+    /// if `target` exists.
+    ///
+    /// The target appears atomically. That rules out Copy Blob, whose target exists and is empty
+    /// while the copy is pending.
     async fn copy_in_blocks(
         &self,
         source: &Location,
         target: &Location,
         size: u64,
     ) -> Result<(), StoreError> {
-        let (path, url, mut ids) = (
-            object_path(source)?,
-            self.blob_url(key_of(target)),
-            Vec::new(),
-        );
-        for part in parts(size, PART_BYTES) {
-            // As long as `object_store`'s: blocks that an upload left behind shut out ids of another length.
-            let id = BASE64_STANDARD.encode(uuid::Uuid::new_v4().simple().to_string());
-            let call = Call::new(
-                "Put Block",
-                Method::PUT,
-                format!("{url}?comp=block&blockid={}", encode(&id)),
-            );
-            self.remote
-                .send(call.sending(self.objects.get_range(&path, part).await?))
-                .await?;
-            ids.push(id);
+        let source_path = object_path(source)?;
+        let target_url = self.blob_url(object_key(target));
+        let mut block_ids = Vec::new();
+        for range in parts(size, PART_BYTES) {
+            // All block ids of a blob must have the same length. These are as long as those of
+            // `object_store`, in case one of its uploads has left uncommitted blocks behind.
+            let block_id = BASE64_STANDARD.encode(uuid::Uuid::new_v4().simple().to_string());
+            let url = format!("{target_url}?comp=block&blockid={}", encode(&block_id));
+            let content = self.objects.get_range(&source_path, range).await?;
+            let request = ApiRequest::new("Put Block", Method::PUT, url).with_body(content);
+            self.client.send(request).await?;
+            block_ids.push(block_id);
         }
-        let call = Call::new(
-            "Put Block List",
-            Method::PUT,
-            format!("{url}?comp=blocklist"),
-        );
-        self.remote
-            .send(
-                call.with("if-none-match", "*")
-                    .sending(wire::block_list(&ids)),
-            )
-            .await
-            .map(drop)
+        let url = format!("{target_url}?comp=blocklist");
+        let request = ApiRequest::new("Put Block List", Method::PUT, url)
+            .with_header("if-none-match", "*")
+            .with_body(wire::block_list_request(&block_ids));
+        self.client.send(request).await?;
+        Ok(())
     }
 }
 
@@ -179,39 +172,35 @@ impl Store for AzureStore {
         depth: Depth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let prefix = key_prefix(directory);
-        let delimiter = if matches!(depth, Depth::Children) {
-            "&delimiter=%2F"
-        } else {
-            ""
+        let container_url = &self.container_url;
+        let mut list_url = format!("{container_url}?restype=container&comp=list&include=metadata");
+        if !prefix.is_empty() {
+            list_url += &format!("&prefix={}", encode(&prefix));
+        }
+        if matches!(depth, Depth::Children) {
+            list_url += DELIMITER_PARAMETER;
+        }
+        let build_request = move |marker: Option<&str>| {
+            let url = match marker {
+                Some(marker) => format!("{list_url}&marker={}", encode(marker)),
+                None => list_url.clone(),
+            };
+            ApiRequest::new("List Blobs", Method::GET, url)
         };
-        let below = if prefix.is_empty() {
-            String::new()
-        } else {
-            format!("&prefix={}", encode(&prefix))
-        };
-        let first = format!(
-            "{}?restype=container&comp=list&include=metadata{below}{delimiter}",
-            self.url
-        );
-        let call = move |marker: Option<&str>| {
-            let marker = marker
-                .map(|marker| format!("&marker={}", encode(marker)))
-                .unwrap_or_default();
-            Call::new("List Blobs", Method::GET, format!("{first}{marker}"))
-        };
-        self.remote
-            .pages(call, move |body| wire::listing_page(body, &prefix))
+        self.client.list_pages(build_request, move |body| {
+            wire::parse_listing_page(body, &prefix)
+        })
     }
 
     fn max_delete_batch(&self) -> usize {
-        remote::SINGLE_DELETES
+        remote::CONCURRENT_SINGLE_DELETES
     }
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
         let prefix = key_prefix(directory);
         join_all(
             keys.iter()
-                .map(|key| self.delete_one(format!("{prefix}{key}"))),
+                .map(|key| self.delete_blob(format!("{prefix}{key}"))),
         )
         .await
     }
@@ -234,26 +223,22 @@ impl Store for AzureStore {
         size: u64,
     ) -> Result<bool, StoreError> {
         match self.copy_in_blocks(source, target, size).await {
-            // Its condition has failed, or its answer was lost.
+            // Either the target already existed, or it was created but the response was lost.
             Err(_) if matches!(self.resolve(target).await, Ok(Some(_))) => Ok(false),
-            copied => copied.map(|()| true),
+            result => result.map(|()| true),
         }
     }
 
-    /// A hierarchical namespace has real directories, and Delete Blob refuses one that is not empty.
+    /// Only an account with a hierarchical namespace has real directories. Delete Blob refuses to
+    /// delete one that is not empty.
     async fn remove_if_empty(&self, directory: &Location) {
-        let call = Call::new(
-            "Get Blob Properties",
-            Method::HEAD,
-            self.blob_url(key_of(directory)),
-        );
-        if self
-            .remote
-            .send(call)
-            .await
-            .is_ok_and(|reply| reply.header("x-ms-resource-type") == Some("directory"))
-        {
-            _ = self.delete_one(key_of(directory).to_owned()).await;
+        let key = object_key(directory);
+        let request = ApiRequest::new("Get Blob Properties", Method::HEAD, self.blob_url(key));
+        let Ok(response) = self.client.send(request).await else {
+            return;
+        };
+        if response.header("x-ms-resource-type") == Some("directory") {
+            _ = self.delete_blob(key.to_owned()).await;
         }
     }
 }

@@ -1,14 +1,15 @@
-//! The XML of List Blobs and Put Block List.
+//! Parses the XML of Azure's List Blobs operation, and writes that of Put Block List.
 
 use chrono::DateTime;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use crate::common::location::is_respelled_by_azure;
-use crate::storage::remote::{self, Page, malformed};
+use crate::storage::remote::{self, Page, malformed_response};
 use crate::storage::{EntryKind, StoreError};
 
-/// Both are required, so that some other page is never taken for the end of a listing.
+/// Both fields are required, so that an unrelated document, such as a proxy's error page, is never
+/// mistaken for the end of a listing.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Listing {
@@ -37,7 +38,7 @@ enum Item {
 
 #[derive(Deserialize)]
 struct Name {
-    /// Set for a name that XML cannot hold.
+    /// Azure percent-encodes a name that contains characters which XML does not allow.
     #[serde(rename = "@Encoded", default)]
     is_encoded: bool,
     #[serde(rename = "$text")]
@@ -51,71 +52,73 @@ struct BlobProperties {
     #[serde(rename = "Content-Length")]
     size: i64,
     #[serde(rename = "ResourceType")]
-    kind: Option<String>,
+    resource_type: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Metadata {
-    /// How Hadoop marks a directory where the namespace is flat.
+    /// Hadoop sets this to "true" on a directory marker in an account with a flat namespace.
     #[serde(alias = "Hdi_isfolder")]
     hdi_isfolder: Option<String>,
 }
 
 impl Name {
-    fn key(&self) -> Result<String, StoreError> {
-        match self.is_encoded {
-            true => percent_decode_str(&self.text)
-                .decode_utf8()
-                .map(String::from)
-                .map_err(malformed),
-            false => Ok(self.text.clone()),
+    fn decode(&self) -> Result<String, StoreError> {
+        if !self.is_encoded {
+            return Ok(self.text.clone());
         }
+        percent_decode_str(&self.text)
+            .decode_utf8()
+            .map(String::from)
+            .map_err(malformed_response)
     }
 }
 
-pub fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
-    let page: Listing = quick_xml::de::from_str(body).map_err(malformed)?;
+fn is_directory(properties: &BlobProperties, metadata: Option<&Metadata>) -> bool {
+    properties.resource_type.as_deref() == Some("directory")
+        || metadata.is_some_and(|metadata| metadata.hdi_isfolder.as_deref() == Some("true"))
+}
+
+/// Parses a List Blobs response into entries whose keys are relative to `prefix`.
+///
+/// Blobs that represent directories are skipped. A blob whose name Azure would normalize in a
+/// request is reported as [`EntryKind::Irregular`], so that it is never deleted.
+pub fn parse_listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
+    let page: Listing = quick_xml::de::from_str(body).map_err(malformed_response)?;
     let mut entries = Vec::new();
     for item in page.blobs.items {
         match item {
             Item::BlobPrefix { name } => {
-                entries.push(remote::listed_directory(prefix, &name.key()?)?)
+                entries.push(remote::directory_entry(prefix, &name.decode()?)?);
             }
             Item::Blob {
-                properties:
-                    BlobProperties {
-                        kind: Some(kind), ..
-                    },
-                ..
-            } if kind == "directory" => {}
-            Item::Blob {
-                metadata:
-                    Some(Metadata {
-                        hdi_isfolder: Some(is),
-                        ..
-                    }),
-                ..
-            } if is == "true" => {}
-            Item::Blob {
-                name, properties, ..
+                name,
+                properties,
+                metadata,
             } => {
+                if is_directory(&properties, metadata.as_ref()) {
+                    continue;
+                }
                 let modified = DateTime::parse_from_rfc2822(&properties.modified)
-                    .map_err(malformed)?
+                    .map_err(malformed_response)?
                     .to_utc();
-                let mut entry =
-                    remote::listed_file(prefix, &name.key()?, properties.size, modified)?;
-                entry
-                    .iter_mut()
-                    .filter(|entry| is_respelled_by_azure(&entry.key))
-                    .for_each(|entry| entry.kind = EntryKind::Irregular);
-                entries.extend(entry);
+                let entry = remote::file_entry(prefix, &name.decode()?, properties.size, modified)?;
+                if let Some(mut entry) = entry {
+                    if is_respelled_by_azure(&entry.key) {
+                        entry.kind = EntryKind::Irregular;
+                    }
+                    entries.push(entry);
+                }
             }
         }
     }
-    Ok((entries, Some(page.next_marker)))
+    Ok(Page {
+        entries,
+        next_token: Some(page.next_marker),
+    })
 }
 
-pub fn block_list(ids: &[String]) -> String {
+pub fn block_list_request(ids: &[String]) -> String {
     let blocks: String = ids
         .iter()
         .map(|id| format!("<Uncommitted>{id}</Uncommitted>"))
@@ -128,11 +131,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn directories_are_no_files_and_odd_names_are_kept() {
+    fn directories_are_not_listed_as_files_and_unusual_names_are_preserved() {
         let blob = |name: &str, property: &str, metadata: &str| {
             let time = "<Last-Modified>Mon, 01 Jan 2024 00:00:00 GMT</Last-Modified>";
             format!(
-                "<Blob>{name}<Properties>{time}<Content-Length>0</Content-Length>{property}</Properties>{metadata}</Blob>"
+                "<Blob>{name}<Properties>{time}<Content-Length>0</Content-Length>\
+                 {property}</Properties>{metadata}</Blob>"
             )
         };
         let blobs = [
@@ -160,9 +164,9 @@ mod tests {
             blobs.concat()
         );
         let found = Vec::from_iter(
-            listing_page(&body, "t/")
+            parse_listing_page(&body, "t/")
                 .unwrap()
-                .0
+                .entries
                 .into_iter()
                 .map(|entry| (entry.key, entry.kind)),
         );
@@ -174,13 +178,17 @@ mod tests {
             ("k=a./f", Irregular),
         ];
         assert_eq!(found, expected.map(|(key, kind)| (key.to_owned(), kind)));
+    }
+
+    #[test]
+    fn an_incomplete_response_is_not_mistaken_for_an_empty_listing() {
         for body in [
             "",
             "<html></html>",
             "<R><Blobs/></R>",
             "<R><NextMarker/></R>",
         ] {
-            assert!(listing_page(body, "t/").is_err(), "{body}");
+            assert!(parse_listing_page(body, "t/").is_err(), "{body}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Google Cloud Storage. `object_store` reads; all else uses the JSON API, as Iceberg's own clients do.
+//! Google Cloud Storage. `object_store` is used for reads. All other operations use the JSON API,
+//! as Iceberg's own clients do.
 
 mod upload;
 
@@ -16,73 +17,82 @@ use object_store::{MultipartUpload, ObjectStore, StaticCredentialProvider};
 use serde::Deserialize;
 
 use super::http::encode;
-use super::redacting::redacting;
-use super::remote::{self, Authorizer, Call, Page, Remote, key_of, key_prefix, malformed};
-use super::renewing::{self, Lease, Provider, Vended, header_safe};
+use super::redacting::with_redaction;
+use super::remote::{
+    self, ApiClient, ApiRequest, Authorizer, DELIMITER_PARAMETER, NOT_FOUND, Page, key_prefix,
+    malformed_response, object_key,
+};
+use super::renewing::{self, ExpiringCredential, Provider, Vended, check_header_value};
 use super::{Depth, Entry, Fingerprint, Put, Store, StoreError};
 use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
-const TOKEN: &str = "gcs.oauth2.token";
-const CREATE: &str = "storage.objects.create";
+const OAUTH_TOKEN: &str = "gcs.oauth2.token";
+const DEFAULT_HOST: &str = "https://storage.googleapis.com";
+const CREATE_PERMISSION: &str = "storage.objects.create";
+/// The query parameter that makes a write fail with [`PRECONDITION_FAILED`] if the object exists.
 const IF_ABSENT: &str = "&ifGenerationMatch=0";
+const UNCONDITIONAL: &str = "";
+const PRECONDITION_FAILED: u16 = 412;
 
 pub struct GcsStore {
     objects: Arc<GoogleCloudStorage>,
-    remote: Remote,
-    /// Without a trailing slash.
+    client: ApiClient,
+    /// The service's URL, without a trailing slash.
     host: String,
     bucket: String,
+    /// The name of the KMS key that encrypts new objects, percent-encoded.
     kms_key: Option<String>,
 }
 
-struct Bearer {
-    /// `None` with `gcs.no-auth`.
+struct BearerAuthorizer {
+    /// This is `None` if `gcs.no-auth` is true.
     credentials: Option<Provider<GcpCredential>>,
-    billed_project: HeaderMap,
+    /// The header that names the project to bill in a Requester Pays bucket, if one is configured.
+    billing_headers: HeaderMap,
 }
 
 #[async_trait]
-impl Authorizer for Bearer {
+impl Authorizer for BearerAuthorizer {
     async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError> {
-        request.headers_mut().extend(self.billed_project.clone());
+        request.headers_mut().extend(self.billing_headers.clone());
         let Some(credentials) = &self.credentials else {
             return Ok(());
         };
         let credential = credentials.get_credential().await.map_err(|error| {
-            let advice =
-                "give gcs.oauth2.token, GOOGLE_APPLICATION_CREDENTIALS or a workload identity";
             StoreError::Other(format!(
-                "no Google credentials were found ({error}): {advice}"
+                "no Google credentials were found ({error}). Set gcs.oauth2.token or \
+                 GOOGLE_APPLICATION_CREDENTIALS, or use a workload identity"
             ))
         })?;
         let header = HeaderValue::try_from(format!("Bearer {}", credential.bearer));
         request
             .headers_mut()
-            .insert("authorization", header.map_err(malformed)?);
+            .insert("authorization", header.map_err(malformed_response)?);
         Ok(())
     }
 }
 
-/// Whether the properties say who to be, as opposed to whatever the environment holds.
+/// Returns whether the properties contain an OAuth token or ask for anonymous access.
 pub fn has_identity(properties: &Properties) -> bool {
-    properties.get(TOKEN).is_some()
+    properties.get(OAUTH_TOKEN).is_some()
         || properties
             .get("gcs.no-auth")
-            .is_some_and(|no| no.eq_ignore_ascii_case("true"))
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
-fn token(properties: &Properties) -> Result<Option<GcpCredential>, Error> {
-    properties
-        .get(TOKEN)
-        .map(|token| {
-            Ok(GcpCredential {
-                bearer: header_safe(TOKEN, token)?.to_owned(),
-            })
-        })
-        .transpose()
+fn credential_from_properties(properties: &Properties) -> Result<Option<GcpCredential>, Error> {
+    let Some(token) = properties.get(OAUTH_TOKEN) else {
+        return Ok(None);
+    };
+    let bearer = check_header_value(OAUTH_TOKEN, token)?.to_owned();
+    Ok(Some(GcpCredential { bearer }))
+}
+
+fn invalid_spec(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidSpec, message)
 }
 
 #[derive(Deserialize)]
@@ -90,76 +100,77 @@ fn token(properties: &Properties) -> Result<Option<GcpCredential>, Error> {
 struct Listing {
     kind: String,
     next_page_token: Option<String>,
-    items: Option<Vec<Object>>,
+    items: Option<Vec<ListedObject>>,
     prefixes: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
-struct Object {
+struct ListedObject {
     name: String,
     size: String,
     updated: DateTime<Utc>,
 }
 
-fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
-    let page: Listing = serde_json::from_str(body).map_err(malformed)?;
-    // An empty listing has nothing else, and some other page must never be taken for one.
+/// Parses a page of a listing into entries whose keys are relative to `prefix`.
+fn parse_listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
+    let page: Listing = serde_json::from_str(body).map_err(malformed_response)?;
+    // An empty listing has no other field, so only `kind` distinguishes it from unrelated JSON.
     if page.kind != "storage#objects" {
-        return Err(malformed("it is no list of objects"));
+        return Err(malformed_response("it is not a list of objects"));
     }
     let mut entries = Vec::new();
-    for Object {
-        name,
-        size,
-        updated,
-    } in page.items.into_iter().flatten()
-    {
-        entries.extend(remote::listed_file(
-            prefix,
-            &name,
-            size.parse().map_err(malformed)?,
-            updated,
-        )?);
+    for object in page.items.unwrap_or_default() {
+        let size = object.size.parse().map_err(malformed_response)?;
+        if let Some(entry) = remote::file_entry(prefix, &object.name, size, object.updated)? {
+            entries.push(entry);
+        }
     }
-    for directory in page.prefixes.into_iter().flatten() {
-        entries.push(remote::listed_directory(prefix, &directory)?);
+    for directory in page.prefixes.unwrap_or_default() {
+        entries.push(remote::directory_entry(prefix, &directory)?);
     }
-    Ok((entries, page.next_page_token))
+    Ok(Page {
+        entries,
+        next_token: page.next_page_token,
+    })
 }
 
 impl GcsStore {
+    /// Opens a bucket with the vended token, or else the token from the properties, or else the
+    /// credentials from the environment. No token is sent if `gcs.no-auth` is true.
     pub fn open(
         bucket: &str,
         properties: &Properties,
         vended: Option<Vended>,
     ) -> Result<Self, Error> {
-        let invalid = |problem: String| Error::new(ErrorKind::InvalidSpec, problem);
-        let host = properties
-            .get("gcs.service.host")
-            .unwrap_or("https://storage.googleapis.com");
+        let host = properties.get("gcs.service.host").unwrap_or(DEFAULT_HOST);
         let host = validate::http_url(host)
-            .map_err(|error| invalid(format!("gcs.service.host: {error}.")))?;
+            .map_err(|error| invalid_spec("gcs.service.host is invalid.").with_source(error))?;
         let host = host.as_str().trim_end_matches('/').to_owned();
-        let mut billed_project = HeaderMap::new();
+        let mut billing_headers = HeaderMap::new();
         if let Some(project) = properties.get("gcs.user-project") {
             let project = project
                 .parse()
-                .map_err(|_| invalid("gcs.user-project: give a project's id.".to_owned()))?;
-            billed_project.insert("x-goog-user-project", project);
+                .map_err(|_| invalid_spec("gcs.user-project is not a valid project id."))?;
+            billing_headers.insert("x-goog-user-project", project);
         }
         let is_anonymous = properties
             .parsed("gcs.no-auth", "true or false")?
             .unwrap_or(false);
-        let vended = renewing::vended(vended, |vended| {
-            Ok(token(vended)?
-                .map(|token| Lease::until_ms(token, vended.get("gcs.oauth2.token-expires-at"))))
+        let vended_provider = renewing::vended_provider(vended, |vended| {
+            let expiry = vended.get("gcs.oauth2.token-expires-at");
+            let token = credential_from_properties(vended)?;
+            Ok(token.map(|token| ExpiringCredential::from_epoch_millis(token, expiry)))
         })?;
-        let own = token(properties)?.or(is_anonymous.then(|| GcpCredential {
-            bearer: String::new(),
-        }));
-        let options =
-            remote::client_options(properties, &host)?.with_default_headers(billed_project.clone());
-        let client = |builder: GoogleCloudStorageBuilder| {
+        let mut static_credential = credential_from_properties(properties)?;
+        if is_anonymous && static_credential.is_none() {
+            // This credential is never sent. It stops the search for one in the environment.
+            static_credential = Some(GcpCredential {
+                bearer: String::new(),
+            });
+        }
+        let options = remote::client_options(properties, &host)?
+            .with_default_headers(billing_headers.clone());
+        let build_client = |builder: GoogleCloudStorageBuilder| {
             builder
                 .with_bucket_name(bucket)
                 .with_base_url(&host)
@@ -168,35 +179,36 @@ impl GcsStore {
                 .with_retry(remote::retry_config(remote::DEFAULT_RETRIES))
                 .build()
                 .map_err(|error| {
-                    invalid(format!(
-                        "Cannot set up GCS for the bucket {bucket}: {error}."
+                    invalid_spec(format!(
+                        "Cannot create a GCS client for the bucket {bucket}."
                     ))
+                    .with_source(error)
                 })
         };
-        let credentials =
-            match vended.or(own.map(|token| Arc::new(StaticCredentialProvider::new(token)) as _)) {
-                Some(credentials) => credentials,
-                // Only a client gives out the credentials of the environment.
-                None => redacting(
-                    client(GoogleCloudStorageBuilder::from_env())?
-                        .credentials()
-                        .clone(),
-                    properties,
-                ),
-            };
-        let objects = client(GoogleCloudStorageBuilder::new().with_credentials(credentials))?;
-        let bearer = Bearer {
-            credentials: (!is_anonymous).then(|| objects.credentials().clone()),
-            billed_project,
+        let credentials: Provider<GcpCredential> = if let Some(provider) = vended_provider {
+            provider
+        } else if let Some(credential) = static_credential {
+            Arc::new(StaticCredentialProvider::new(credential))
+        } else {
+            // `object_store` exposes the credentials from the environment only through a client.
+            let client = build_client(GoogleCloudStorageBuilder::from_env())?;
+            with_redaction(client.credentials().clone(), properties)
         };
-        let remote = Remote::new(properties, bearer, remote::DEFAULT_RETRIES)?;
-        let kms_key = properties.get("gcs.kms-key-name").map(encode);
+        let objects = build_client(GoogleCloudStorageBuilder::new().with_credentials(credentials))?;
+        let authorizer = BearerAuthorizer {
+            credentials: if is_anonymous {
+                None
+            } else {
+                Some(objects.credentials().clone())
+            },
+            billing_headers,
+        };
         Ok(Self {
             objects: Arc::new(objects),
-            remote,
+            client: ApiClient::new(properties, authorizer, remote::DEFAULT_RETRIES)?,
             host,
             bucket: bucket.to_owned(),
-            kms_key,
+            kms_key: properties.get("gcs.kms-key-name").map(encode),
         })
     }
 
@@ -204,67 +216,75 @@ impl GcsStore {
         format!("{}/storage/v1/b/{bucket}/o/{}", self.host, encode(key))
     }
 
-    /// The part of a query that asks for the Catalog's KMS key, if it has one.
-    fn encryption(&self, parameter: &str) -> String {
-        self.kms_key
-            .as_ref()
-            .map(|key| format!("&{parameter}={key}"))
-            .unwrap_or_default()
+    /// Returns `&<name>=<KMS key>`, or an empty string if the Catalog has no KMS key.
+    fn kms_parameter(&self, name: &str) -> String {
+        match &self.kms_key {
+            Some(key) => format!("&{name}={key}"),
+            None => String::new(),
+        }
     }
 
-    fn upload_call(&self, file: &Location, kind: &str, condition: &str) -> Call {
-        let (host, bucket, name) = (&self.host, &self.bucket, encode(key_of(file)));
-        let key = self.encryption("kmsKeyName");
+    /// `precondition` is [`IF_ABSENT`] or [`UNCONDITIONAL`].
+    fn upload_request(&self, file: &Location, upload_type: &str, precondition: &str) -> ApiRequest {
+        let Self { host, bucket, .. } = self;
+        let name = encode(object_key(file));
+        let kms_parameter = self.kms_parameter("kmsKeyName");
         let url = format!(
-            "{host}/upload/storage/v1/b/{bucket}/o?uploadType={kind}&name={name}{key}{condition}"
+            "{host}/upload/storage/v1/b/{bucket}/o\
+             ?uploadType={upload_type}&name={name}{kms_parameter}{precondition}"
         );
-        Call::new(CREATE, Method::POST, url)
+        ApiRequest::new(CREATE_PERMISSION, Method::POST, url)
     }
 
-    /// A large object, or one that changes its region or class, takes several calls. `false` if the condition fails.
-    async fn rewrite(
+    /// Copies an object on the server. `precondition` is [`IF_ABSENT`] or [`UNCONDITIONAL`].
+    ///
+    /// GCS needs several requests for a large object, or for one that changes its region or its
+    /// storage class.
+    async fn rewrite_object(
         &self,
         source: &Location,
         target: &Location,
-        condition: &str,
-    ) -> Result<bool, StoreError> {
+        precondition: &str,
+    ) -> Result<RewriteOutcome, StoreError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Progress {
+        struct RewriteResponse {
             done: bool,
             rewrite_token: Option<String>,
         }
-        let (from, to) = (
-            self.object_url(source.authority(), key_of(source)),
-            encode(key_of(target)),
+        let source_url = self.object_url(source.authority(), object_key(source));
+        let bucket = &self.bucket;
+        let name = encode(object_key(target));
+        let kms_parameter = self.kms_parameter("destinationKmsKeyName");
+        let first_url = format!(
+            "{source_url}/rewriteTo/b/{bucket}/o/{name}?alt=json{kms_parameter}{precondition}"
         );
-        let (key, mut token) = (self.encryption("destinationKmsKeyName"), String::new());
+        let mut url = first_url.clone();
         loop {
-            let url = format!(
-                "{from}/rewriteTo/b/{}/o/{to}?alt=json{key}{condition}{token}",
-                self.bucket
-            );
-            let reply = self
-                .remote
-                .send(
-                    Call::new(CREATE, Method::POST, url)
-                        .sending("")
-                        .expecting(&[412]),
-                )
-                .await?;
-            if reply.status == 412 {
-                return Ok(false);
+            let request = ApiRequest::new(CREATE_PERMISSION, Method::POST, url)
+                .with_body("")
+                .accepting(&[PRECONDITION_FAILED]);
+            let response = self.client.send(request).await?;
+            if response.status == PRECONDITION_FAILED {
+                return Ok(RewriteOutcome::PreconditionFailed);
             }
-            match serde_json::from_str(&reply.text).map_err(malformed)? {
-                Progress { done: true, .. } => return Ok(true),
-                Progress {
-                    rewrite_token: Some(next),
-                    ..
-                } => token = format!("&rewriteToken={}", encode(&next)),
-                _ => return Err(malformed("an unfinished copy without a token")),
+            let progress: RewriteResponse =
+                serde_json::from_str(&response.body).map_err(malformed_response)?;
+            if progress.done {
+                return Ok(RewriteOutcome::Copied);
             }
+            let token = progress
+                .rewrite_token
+                .ok_or_else(|| malformed_response("an unfinished copy has no rewrite token"))?;
+            url = format!("{first_url}&rewriteToken={}", encode(&token));
         }
     }
+}
+
+#[derive(PartialEq)]
+enum RewriteOutcome {
+    Copied,
+    PreconditionFailed,
 }
 
 #[async_trait]
@@ -273,34 +293,32 @@ impl Store for GcsStore {
         self.objects.clone()
     }
 
-    async fn put(&self, file: &Location, content: Bytes, how: Put) -> Result<bool, StoreError> {
-        let (condition, expected): (_, &[u16]) = if how == Put::Replace {
-            ("", &[])
-        } else {
-            (IF_ABSENT, &[412])
+    async fn put(&self, file: &Location, content: Bytes, mode: Put) -> Result<bool, StoreError> {
+        let mut request = match mode {
+            Put::Replace => self.upload_request(file, "media", UNCONDITIONAL),
+            Put::IfAbsent | Put::IfAbsentOnce => self
+                .upload_request(file, "media", IF_ABSENT)
+                .accepting(&[PRECONDITION_FAILED]),
         };
-        let call = self
-            .upload_call(file, "media", condition)
-            .with("content-type", "application/octet-stream");
-        let call = Call {
-            may_repeat: how != Put::IfAbsentOnce,
-            ..call.sending(content).expecting(expected)
-        };
-        Ok(self.remote.send(call).await?.status != 412)
+        if mode == Put::IfAbsentOnce {
+            request = request.without_retry();
+        }
+        let request = request
+            .with_header("content-type", "application/octet-stream")
+            .with_body(content);
+        Ok(self.client.send(request).await?.status != PRECONDITION_FAILED)
     }
 
     async fn start_upload(&self, file: &Location) -> Result<Box<dyn MultipartUpload>, StoreError> {
-        let started = self
-            .remote
-            .send(self.upload_call(file, "resumable", "").sending(""))
-            .await?;
-        let session = started
+        let request = self
+            .upload_request(file, "resumable", UNCONDITIONAL)
+            .with_body("");
+        let response = self.client.send(request).await?;
+        let session_url = response
             .header("location")
-            .ok_or_else(|| malformed("an upload without a location"))?;
-        Ok(Box::new(upload::Resumable::new(
-            self.remote.clone(),
-            session.to_owned(),
-        )))
+            .ok_or_else(|| malformed_response("it does not give the URL of the upload session"))?;
+        let upload = upload::ResumableUpload::new(self.client.clone(), session_url.to_owned());
+        Ok(Box::new(upload))
     }
 
     fn list(
@@ -309,44 +327,41 @@ impl Store for GcsStore {
         depth: Depth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let prefix = key_prefix(directory);
-        let delimiter = if matches!(depth, Depth::Children) {
-            "&delimiter=%2F"
-        } else {
-            ""
-        };
         let fields = encode("kind,nextPageToken,prefixes,items(name,size,updated)");
-        let first = format!(
-            "{}/storage/v1/b/{}/o?fields={fields}&prefix={}{delimiter}",
+        let mut list_url = format!(
+            "{}/storage/v1/b/{}/o?fields={fields}&prefix={}",
             self.host,
             self.bucket,
             encode(&prefix)
         );
-        let call = move |token: Option<&str>| {
-            let token = token
-                .map(|token| format!("&pageToken={}", encode(token)))
-                .unwrap_or_default();
-            Call::new(
-                "storage.objects.list",
-                Method::GET,
-                format!("{first}{token}"),
-            )
+        if matches!(depth, Depth::Children) {
+            list_url += DELIMITER_PARAMETER;
+        }
+        let build_request = move |token: Option<&str>| {
+            let url = match token {
+                Some(token) => format!("{list_url}&pageToken={}", encode(token)),
+                None => list_url.clone(),
+            };
+            ApiRequest::new("storage.objects.list", Method::GET, url)
         };
-        self.remote
-            .pages(call, move |body| listing_page(body, &prefix))
+        self.client
+            .list_pages(build_request, move |body| parse_listing_page(body, &prefix))
     }
 
     fn max_delete_batch(&self) -> usize {
-        remote::SINGLE_DELETES
+        remote::CONCURRENT_SINGLE_DELETES
     }
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
         let prefix = key_prefix(directory);
-        let urls = keys
-            .iter()
-            .map(|key| self.object_url(&self.bucket, &format!("{prefix}{key}")));
-        let calls = urls
-            .map(|url| Call::new("storage.objects.delete", Method::DELETE, url).expecting(&[404]));
-        join_all(calls.map(async |call| self.remote.send(call).await.map(drop))).await
+        let deletes = keys.iter().map(|key| {
+            let url = self.object_url(&self.bucket, &format!("{prefix}{key}"));
+            // An object that does not exist counts as deleted.
+            let request = ApiRequest::new("storage.objects.delete", Method::DELETE, url)
+                .accepting(&[NOT_FOUND]);
+            async move { self.client.send(request).await.map(drop) }
+        });
+        join_all(deletes).await
     }
 
     fn server(&self) -> Option<&str> {
@@ -359,34 +374,39 @@ impl Store for GcsStore {
         target: &Location,
         _size: u64,
     ) -> Result<(), StoreError> {
-        self.rewrite(source, target, "")
-            .await?
-            .then_some(())
-            .ok_or_else(|| malformed("a condition failed"))
+        match self.rewrite_object(source, target, UNCONDITIONAL).await? {
+            RewriteOutcome::Copied => Ok(()),
+            RewriteOutcome::PreconditionFailed => Err(malformed_response(
+                "it reports a failed precondition for an unconditional copy",
+            )),
+        }
     }
 
     /// GCS has a CRC32C for every object, even a composite one.
     async fn fingerprint(&self, file: &Location) -> Result<Fingerprint, StoreError> {
         #[derive(Deserialize)]
-        struct Described {
+        struct ObjectMetadata {
             size: Option<String>,
             crc32c: Option<String>,
         }
-        let url = format!("{}?alt=json", self.object_url(&self.bucket, key_of(file)));
-        let reply = self
-            .remote
-            .send(Call::new("storage.objects.get", Method::GET, url).expecting(&[404]))
-            .await?;
-        if reply.status == 404 {
+        let url = format!(
+            "{}?alt=json",
+            self.object_url(&self.bucket, object_key(file))
+        );
+        let request =
+            ApiRequest::new("storage.objects.get", Method::GET, url).accepting(&[NOT_FOUND]);
+        let response = self.client.send(request).await?;
+        if response.status == NOT_FOUND {
             return Err(StoreError::NotFound);
         }
-        let described: Described = serde_json::from_str(&reply.text).map_err(malformed)?;
-        let size = described
+        let metadata: ObjectMetadata =
+            serde_json::from_str(&response.body).map_err(malformed_response)?;
+        let size = metadata
             .size
-            .ok_or_else(|| malformed("an object without a size"))?;
+            .ok_or_else(|| malformed_response("it does not give the object's size"))?;
         Ok(Fingerprint {
-            size: size.parse().map_err(malformed)?,
-            digest: described.crc32c,
+            size: size.parse().map_err(malformed_response)?,
+            digest: metadata.crc32c,
         })
     }
 
@@ -396,7 +416,8 @@ impl Store for GcsStore {
         target: &Location,
         _size: u64,
     ) -> Result<bool, StoreError> {
-        self.rewrite(source, target, IF_ABSENT).await
+        let outcome = self.rewrite_object(source, target, IF_ABSENT).await?;
+        Ok(outcome == RewriteOutcome::Copied)
     }
 }
 
@@ -405,10 +426,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_list_of_objects_can_be_empty() {
+    fn an_unrelated_response_is_not_mistaken_for_an_empty_listing() {
         assert_eq!(
-            listing_page(r#"{"kind": "storage#objects"}"#, "t/"),
-            Ok((Vec::new(), None))
+            parse_listing_page(r#"{"kind": "storage#objects"}"#, "t/"),
+            Ok(Page {
+                entries: Vec::new(),
+                next_token: None
+            })
         );
         for body in [
             "",
@@ -416,7 +440,7 @@ mod tests {
             r#"{"kind": "storage#bucket"}"#,
             r#"{"kind": "storage#objects", "items": ["#,
         ] {
-            assert!(listing_page(body, "t/").is_err(), "{body}");
+            assert!(parse_listing_page(body, "t/").is_err(), "{body}");
         }
     }
 }

@@ -1,4 +1,7 @@
-//! A resumable upload. Its chunks go in order, each but the last a multiple of 256 KiB, and the last gives the size.
+//! Implements `object_store`'s multipart upload as a resumable upload to GCS.
+//!
+//! GCS requires the chunks in order. Each chunk except the last must be a multiple of 256 KiB, and
+//! the last must state the total size.
 
 use std::fmt;
 
@@ -9,121 +12,129 @@ use futures::future::{BoxFuture, Shared};
 use http::Method;
 use object_store::{MultipartUpload, PutPayload, PutResult, UploadPart};
 
-use super::CREATE;
+use super::CREATE_PERMISSION;
 use crate::storage::StoreError;
-use crate::storage::remote::{Call, Remote, malformed};
+use crate::storage::remote::{ApiClient, ApiRequest, malformed_response};
 
-const INCOMPLETE: u16 = 308;
+/// The status with which GCS says that it expects more data.
+const RESUME_INCOMPLETE: u16 = 308;
 
-pub struct Resumable {
-    remote: Remote,
-    /// Whoever has this URL can write the object.
-    session: String,
-    /// Not sent until it is known whether it is the last.
-    held: Bytes,
+pub struct ResumableUpload {
+    client: ApiClient,
+    /// Anyone who has this URL can write the object, so it must not appear in a message.
+    session_url: String,
+    /// The most recent chunk. It is held back until it is known whether it is the last one.
+    buffered_chunk: Bytes,
+    /// The position of `buffered_chunk` in the object.
     offset: usize,
-    sent: Shared<BoxFuture<'static, Result<(), StoreError>>>,
+    /// Completes once all chunks before `buffered_chunk` have been sent.
+    earlier_chunks: Shared<BoxFuture<'static, Result<(), StoreError>>>,
 }
 
-impl fmt::Debug for Resumable {
+impl fmt::Debug for ResumableUpload {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a resumable upload")
+        formatter.write_str("ResumableUpload")
     }
 }
 
-/// The server may keep only the start of a chunk, and says in `Range` how far it has come.
+/// Sends the chunk that starts at `offset` in the object.
+///
+/// GCS may store only the beginning of a chunk. Its `Range` header then says how much it has, and
+/// the rest is sent again.
 async fn send_chunk(
-    remote: &Remote,
-    session: &str,
+    client: &ApiClient,
+    session_url: &str,
     offset: usize,
     chunk: Bytes,
     is_last: bool,
 ) -> Result<(), StoreError> {
-    let (mut start, end) = (offset, offset + chunk.len());
-    let total = if is_last {
+    let mut start = offset;
+    let end = offset + chunk.len();
+    let total_size = if is_last {
         end.to_string()
     } else {
         "*".to_owned()
     };
-    for _ in 0..=remote.retries {
+    for _ in 0..=client.max_retries {
         let range = if start < end {
             format!("{start}-{}", end - 1)
         } else {
             "*".to_owned()
         };
-        let call = Call::new(CREATE, Method::PUT, session.to_owned())
-            .sending(chunk.slice(start - offset..));
-        let call = call
-            .with("content-range", format!("bytes {range}/{total}"))
-            .expecting(&[INCOMPLETE]);
-        let reply = remote.send(call).await?;
-        if reply.status != INCOMPLETE {
-            return is_last
-                .then_some(())
-                .ok_or_else(|| malformed("the upload ended early"));
+        let request = ApiRequest::new(CREATE_PERMISSION, Method::PUT, session_url.to_owned())
+            .with_body(chunk.slice(start - offset..))
+            .with_header("content-range", format!("bytes {range}/{total_size}"))
+            .accepting(&[RESUME_INCOMPLETE]);
+        let response = client.send(request).await?;
+        if response.status != RESUME_INCOMPLETE {
+            if is_last {
+                return Ok(());
+            }
+            return Err(malformed_response("the upload ended before its last chunk"));
         }
-        let last_kept = reply
+        let last_stored_byte = response
             .header("range")
             .and_then(|range| range.rsplit('-').next()?.parse::<usize>().ok());
-        start = last_kept.map_or(0, |last| last.saturating_add(1));
+        start = last_stored_byte.map_or(0, |last| last.saturating_add(1));
         if start == end && !is_last {
             return Ok(());
-        } else if !(offset..=end).contains(&start) {
+        }
+        if !(offset..=end).contains(&start) {
             break;
         }
     }
     Err(StoreError::Other(
-        "the store did not keep all of a part".to_owned(),
+        "GCS did not store a whole chunk of the upload".to_owned(),
     ))
 }
 
-impl Resumable {
-    pub fn new(remote: Remote, session: String) -> Self {
+impl ResumableUpload {
+    pub fn new(client: ApiClient, session_url: String) -> Self {
         Self {
-            remote,
-            session,
-            held: Bytes::new(),
+            client,
+            session_url,
+            buffered_chunk: Bytes::new(),
             offset: 0,
-            sent: async { Ok(()) }.boxed().shared(),
+            earlier_chunks: async { Ok(()) }.boxed().shared(),
         }
     }
 
-    /// Sends what is held once all before it has gone. Without a `next`, it is the last.
-    fn advance(&mut self, next: Option<Bytes>) -> UploadPart {
-        let (is_last, chunk) = (
-            next.is_none(),
-            std::mem::replace(&mut self.held, next.unwrap_or_default()),
-        );
+    /// Replaces the buffered chunk with `next_chunk`, and returns a future that sends the replaced
+    /// chunk after all earlier ones. If there is no next chunk, that completes the upload.
+    fn send_buffered_chunk(&mut self, next_chunk: Option<Bytes>) -> UploadPart {
+        let is_last = next_chunk.is_none();
+        let chunk = std::mem::replace(&mut self.buffered_chunk, next_chunk.unwrap_or_default());
         if is_last || !chunk.is_empty() {
-            let (remote, session, offset) =
-                (self.remote.clone(), self.session.clone(), self.offset);
-            let before = self.sent.clone();
+            let client = self.client.clone();
+            let session_url = self.session_url.clone();
+            let offset = self.offset;
+            let earlier_chunks = self.earlier_chunks.clone();
             self.offset += chunk.len();
             let send = async move {
-                before.await?;
-                send_chunk(&remote, &session, offset, chunk, is_last).await
+                earlier_chunks.await?;
+                send_chunk(&client, &session_url, offset, chunk, is_last).await
             };
-            self.sent = send.boxed().shared();
+            self.earlier_chunks = send.boxed().shared();
         }
-        let failed = |error: StoreError| object_store::Error::Generic {
+        let to_object_store_error = |error: StoreError| object_store::Error::Generic {
             store: "GCS",
             source: error.into(),
         };
-        self.sent
+        self.earlier_chunks
             .clone()
-            .map(move |sent| sent.map_err(failed))
+            .map(move |result| result.map_err(to_object_store_error))
             .boxed()
     }
 }
 
 #[async_trait]
-impl MultipartUpload for Resumable {
+impl MultipartUpload for ResumableUpload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        self.advance(Some(data.into()))
+        self.send_buffered_chunk(Some(data.into()))
     }
 
     async fn complete(&mut self) -> object_store::Result<PutResult> {
-        self.advance(None).await?;
+        self.send_buffered_chunk(None).await?;
         Ok(PutResult {
             e_tag: None,
             version: None,
@@ -131,12 +142,10 @@ impl MultipartUpload for Resumable {
         })
     }
 
-    /// A session that is not cancelled shows no object, and expires in a week.
+    /// Errors are ignored, because an abandoned session creates no object and expires in a week.
     async fn abort(&mut self) -> object_store::Result<()> {
-        _ = self
-            .remote
-            .send(Call::new(CREATE, Method::DELETE, self.session.clone()).sending(""))
-            .await;
+        let request = ApiRequest::new(CREATE_PERMISSION, Method::DELETE, self.session_url.clone());
+        _ = self.client.send(request.with_body("")).await;
         Ok(())
     }
 }

@@ -1,66 +1,80 @@
-//! A second name for a local file, which never replaces one and outlives a power cut.
+//! Copies a local file durably, without ever replacing an existing one.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-/// `false` if something is at `target`.
+const COMPARISON_CHUNK_BYTES: u64 = 1 << 20;
+
+/// Creates `target` as a hard link to `source` or, if that is not possible, as a verified copy. The
+/// target appears atomically, and survives a power failure once this function has returned.
+///
+/// Returns `false`, and leaves `target` unchanged, if it already exists. Fails unless `source` is a
+/// regular file of `size` bytes.
 pub fn create_copy(source: &Path, target: &Path, size: u64) -> io::Result<bool> {
-    let found = fs::symlink_metadata(source)?;
-    if !found.is_file() || found.len() != size {
+    let metadata = fs::symlink_metadata(source)?;
+    if !metadata.is_file() || metadata.len() != size {
         return Err(io::Error::other(format!(
             "{} is no longer a file of {size} bytes",
             source.display()
         )));
     }
-    let folder = target.parent().unwrap_or(target);
-    let new_folders = folder
+    let directory = target.parent().unwrap_or(target);
+    let new_directories = directory
         .ancestors()
         .take_while(|ancestor| !ancestor.exists())
         .count();
-    fs::create_dir_all(folder)?;
-    // A link takes no time or space, and keeps the owner. Across file systems, or for another's file, there is none.
-    let created = fs::hard_link(source, target).or_else(|error| match error.kind() {
-        ErrorKind::AlreadyExists => Err(error),
-        _ => copy_bytes(source, folder)?
-            .persist_noclobber(target)
-            .map(drop)
-            .map_err(|failed| failed.error),
-    });
-    if created
-        .as_ref()
-        .is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
-    {
-        return Ok(false);
+    fs::create_dir_all(directory)?;
+    match link_or_copy(source, target, directory) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+        result => result?,
     }
-    created?;
-    folder
-        .ancestors()
-        .take(new_folders + 1)
-        .try_for_each(|changed| File::open(changed)?.sync_all())?;
+    // Each new directory has gained an entry, and so has the innermost one that already existed.
+    for changed_directory in directory.ancestors().take(new_directories + 1) {
+        File::open(changed_directory)?.sync_all()?;
+    }
     Ok(true)
 }
 
-fn copy_bytes(source: &Path, folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+/// A hard link is preferred, because it takes no time or space and keeps the file's owner. It can
+/// fail across file systems, or for a file that belongs to another user.
+fn link_or_copy(source: &Path, target: &Path, directory: &Path) -> io::Result<()> {
+    match fs::hard_link(source, target) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+            let copy = copy_to_temporary_file(source, directory)?;
+            copy.persist_noclobber(target)?;
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+/// Copies `source` to a temporary file in `directory`, syncs that file, and compares the two.
+fn copy_to_temporary_file(source: &Path, directory: &Path) -> io::Result<tempfile::NamedTempFile> {
     let copy = tempfile::Builder::new()
         .prefix("lakewarden-restoring-")
-        .tempfile_in(folder)?;
+        .tempfile_in(directory)?;
     fs::copy(source, &copy)?;
     copy.as_file().sync_all()?;
-    let mut files = [File::open(source)?, File::open(&copy)?];
+    let mut source_file = File::open(source)?;
+    let mut copy_file = File::open(&copy)?;
     loop {
-        let mut parts = [Vec::new(), Vec::new()];
-        for (file, part) in files.iter_mut().zip(&mut parts) {
-            file.take(1 << 20).read_to_end(part)?;
-        }
-        if parts[0] != parts[1] {
+        let source_chunk = read_chunk(&mut source_file)?;
+        let copy_chunk = read_chunk(&mut copy_file)?;
+        if source_chunk != copy_chunk {
             return Err(io::Error::other(format!(
-                "the copy of {} differs from it",
+                "the copy of {} differs from the original",
                 source.display()
             )));
         }
-        if parts[0].is_empty() {
+        if source_chunk.is_empty() {
             return Ok(copy);
         }
     }
+}
+
+fn read_chunk(file: &mut File) -> io::Result<Vec<u8>> {
+    let mut chunk = Vec::new();
+    file.take(COMPARISON_CHUNK_BYTES).read_to_end(&mut chunk)?;
+    Ok(chunk)
 }

@@ -1,4 +1,4 @@
-//! Hard links for many files at once.
+//! Creates hard links to many local files at once.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,24 +7,29 @@ use std::path::Path;
 use super::disk_path;
 use crate::common::location::{Location, StoreId};
 
-/// Says for each source whether it now has that name in `folder` too. The links survive a power cut.
+/// Links each source into `directory` under the name that is paired with it, and returns for each
+/// source whether that succeeded. Only regular local files are linked.
 ///
-/// A link changes nothing but the folder, so syncing the folder once covers all of them.
-pub fn link_into(folder: &Path, sources_and_names: &[(Location, String)]) -> io::Result<Vec<bool>> {
-    let new_folders = folder
+/// The links survive a power failure. A link changes only the directory, so syncing the directory
+/// once covers all of them.
+pub fn link_into(
+    directory: &Path,
+    sources_and_names: &[(Location, String)],
+) -> io::Result<Vec<bool>> {
+    let new_directories = directory
         .ancestors()
         .take_while(|ancestor| !ancestor.exists())
         .count();
-    fs::create_dir_all(folder)?;
-    let link = |(source, name): &(Location, String)| {
+    fs::create_dir_all(directory)?;
+    let mut is_linked = Vec::with_capacity(sources_and_names.len());
+    for (source, name) in sources_and_names {
         let path = disk_path(source);
-        let is_file = source.store_id() == StoreId::Local
-            && fs::symlink_metadata(&path).is_ok_and(|found| found.is_file());
-        is_file && fs::hard_link(&path, folder.join(name)).is_ok()
-    };
-    let linked = sources_and_names.iter().map(link).collect();
-    for changed in folder.ancestors().take(new_folders + 1) {
-        File::open(changed)?.sync_all()?;
+        let is_local_file = source.store_id() == StoreId::Local
+            && fs::symlink_metadata(&path).is_ok_and(|metadata| metadata.is_file());
+        is_linked.push(is_local_file && fs::hard_link(&path, directory.join(name)).is_ok());
     }
-    Ok(linked)
+    for changed_directory in directory.ancestors().take(new_directories + 1) {
+        File::open(changed_directory)?.sync_all()?;
+    }
+    Ok(is_linked)
 }

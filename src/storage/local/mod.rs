@@ -1,4 +1,5 @@
-//! The store for local disks.
+//! The local file system. Listing and deleting never follow a symbolic link below the directory
+//! that they are given.
 
 mod copy;
 mod link;
@@ -22,38 +23,47 @@ use super::{Depth, Entry, EntryKind, Stat, Store, StoreError, blocking};
 use crate::common::location::{Location, LocationRef, StoreId};
 
 const PAGE_ENTRIES: usize = 4096;
+const MAX_DELETE_BATCH: usize = 256;
+/// Some file systems round modification times to two seconds.
+const MTIME_TOLERANCE_SECONDS: u64 = 2;
 
 pub struct LocalStore(Arc<LocalFileSystem>);
 
 impl Default for LocalStore {
     fn default() -> Self {
-        // Files are deleted on the strength of a commit, which must therefore outlive a power cut.
+        // A commit must survive a power failure, because files are deleted once it has succeeded.
         Self(Arc::new(LocalFileSystem::new().with_fsync(true)))
     }
 }
 
-/// Gives local files one path each, however the links to their directories run.
+/// Resolves the symbolic links in the directories of local files, so that different paths to the
+/// same file compare as equal.
 #[derive(Default)]
-pub struct RealPaths(HashMap<String, Option<String>>);
+pub struct RealPaths {
+    /// The canonical path of each directory that has been looked up. It is `None` if the directory
+    /// is already canonical or cannot be resolved.
+    directories: HashMap<String, Option<String>>,
+}
 
 impl RealPaths {
+    /// Returns the path of `file` with its directory made canonical. The file's own name is not
+    /// resolved, and the path of a file in an object store is returned unchanged.
     pub fn of<'a>(&mut self, file: &'a LocationRef<'_>) -> Cow<'a, str> {
-        let parts = file
-            .path
-            .rsplit_once('/')
-            .filter(|_| matches!(file.scheme, "" | "file"));
-        let Some((directory, name)) = parts else {
+        if !matches!(file.scheme, "" | "file") {
+            return Cow::Borrowed(&file.path);
+        }
+        let Some((directory, name)) = file.path.rsplit_once('/') else {
             return Cow::Borrowed(&file.path);
         };
-        if !self.0.contains_key(directory) {
-            let real = fs::canonicalize(directory)
+        if !self.directories.contains_key(directory) {
+            let canonical = fs::canonicalize(directory)
                 .ok()
-                .map(|real| real.to_string_lossy().into_owned());
-            self.0
-                .insert(directory.to_owned(), real.filter(|real| real != directory));
+                .map(|canonical| canonical.to_string_lossy().into_owned())
+                .filter(|canonical| canonical != directory);
+            self.directories.insert(directory.to_owned(), canonical);
         }
-        match self.0.get(directory) {
-            Some(Some(real)) => Cow::Owned(format!("{real}/{name}")),
+        match self.directories.get(directory) {
+            Some(Some(canonical)) => Cow::Owned(format!("{canonical}/{name}")),
             _ => Cow::Borrowed(&file.path),
         }
     }
@@ -63,63 +73,76 @@ fn disk_path(location: &Location) -> PathBuf {
     PathBuf::from("/").join(location.path())
 }
 
-/// Treats a file that has vanished as absent, and names the path in any other error.
-fn if_present<T>(result: io::Result<T>, path: &std::path::Path) -> Result<Option<T>, StoreError> {
-    match result.map_err(|error| {
-        io::Error::new(error.kind(), format!("{}: {error}", path.display())).into()
-    }) {
-        Err(StoreError::NotFound) => Ok(None),
-        result => result.map(Some),
+/// Maps the error for a missing file to `Ok(None)`, and adds `path` to any other error.
+fn none_if_missing<T>(
+    result: io::Result<T>,
+    path: &std::path::Path,
+) -> Result<Option<T>, StoreError> {
+    let error = match result {
+        Ok(value) => return Ok(Some(value)),
+        Err(error) => io::Error::new(error.kind(), format!("{}: {error}", path.display())),
+    };
+    match StoreError::from(error) {
+        StoreError::NotFound => Ok(None),
+        error => Err(error),
     }
 }
 
-struct Walk {
+/// The state of a listing between two pages.
+struct DirectoryWalk {
     root: PathBuf,
     depth: Depth,
-    /// Keys of directories still to read, each ending in `/` but the root's.
+    /// The key prefixes of the directories that have yet to be read. The root's prefix is empty,
+    /// and all others end with a slash.
     pending: Vec<String>,
-    open: Option<(String, fs::ReadDir)>,
+    /// The key prefix and the remaining entries of the directory that is being read.
+    current: Option<(String, fs::ReadDir)>,
 }
 
-impl Walk {
-    /// Empty at the end.
+impl DirectoryWalk {
+    /// Returns the next entries. An empty page means that the listing is complete.
     fn next_page(&mut self) -> Result<Vec<Entry>, StoreError> {
         let mut page = Vec::new();
         while page.len() < PAGE_ENTRIES {
-            let Some((prefix, directory)) = &mut self.open else {
+            let Some((prefix, children)) = &mut self.current else {
                 let Some(prefix) = self.pending.pop() else {
                     break;
                 };
                 let path = self.root.join(&prefix);
-                self.open =
-                    if_present(fs::read_dir(&path), &path)?.map(|directory| (prefix, directory));
-                continue;
-            };
-            let Some(found) = directory.next().transpose()? else {
-                self.open = None;
-                continue;
-            };
-            let Some(file_type) = if_present(found.file_type(), &self.root)? else {
-                continue;
-            };
-            let name = found.file_name();
-            let text = name.to_str();
-            let key = [
-                prefix.as_str(),
-                &text.map_or_else(|| name.to_string_lossy(), Cow::Borrowed),
-            ]
-            .concat();
-            let kind = match &self.depth {
-                _ if text.is_none() => EntryKind::Irregular,
-                _ if file_type.is_file() => EntryKind::File,
-                _ if file_type.is_symlink() => EntryKind::SymbolicLink,
-                _ if !file_type.is_dir() => EntryKind::Irregular,
-                Depth::Tree(enters) if enters(&key) => {
-                    self.pending.push(key + "/");
-                    continue;
+                if let Some(children) = none_if_missing(fs::read_dir(&path), &path)? {
+                    self.current = Some((prefix, children));
                 }
-                _ => EntryKind::Directory,
+                continue;
             };
+            let Some(child) = children.next().transpose()? else {
+                self.current = None;
+                continue;
+            };
+            let Some(file_type) = none_if_missing(child.file_type(), &self.root)? else {
+                continue;
+            };
+            let name = child.file_name();
+            let utf8_name = name.to_str();
+            let printable_name = utf8_name.map_or_else(|| name.to_string_lossy(), Cow::Borrowed);
+            let key = [prefix.as_str(), &printable_name].concat();
+            let kind = if utf8_name.is_none() {
+                EntryKind::Irregular
+            } else if file_type.is_file() {
+                EntryKind::File
+            } else if file_type.is_symlink() {
+                EntryKind::SymbolicLink
+            } else if file_type.is_dir() {
+                EntryKind::Directory
+            } else {
+                EntryKind::Irregular
+            };
+            if kind == EntryKind::Directory
+                && let Depth::Tree(should_enter) = &self.depth
+                && should_enter(&key)
+            {
+                self.pending.push(key + "/");
+                continue;
+            }
             page.push(Entry {
                 key,
                 kind,
@@ -130,8 +153,32 @@ impl Walk {
     }
 }
 
-/// Opens each directory below `root` by descriptor, so that one swapped for a link after the listing leads nowhere.
-fn unlink_below(root: &std::path::Path, key: &str) -> io::Result<()> {
+fn to_stat(metadata: fs::Metadata) -> Stat {
+    Stat {
+        size: metadata.size().cast_signed(),
+        modified_micros: metadata
+            .mtime()
+            .saturating_mul(1_000_000)
+            .saturating_add(metadata.mtime_nsec() / 1000),
+    }
+}
+
+/// Sets the access time and the modification time. A symbolic link is not followed.
+fn set_times(path: &std::path::Path, time: Timespec) -> io::Result<()> {
+    let times = Timestamps {
+        last_access: time,
+        last_modification: time,
+    };
+    rustix::fs::utimensat(rustix::fs::CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+    Ok(())
+}
+
+/// Deletes the file `key` under `root`. It never deletes a directory.
+///
+/// Each directory below `root` is opened relative to its parent's descriptor, with `O_NOFOLLOW`. If
+/// someone replaces a directory with a symbolic link after the listing, this fails instead of
+/// deleting a file outside `root`.
+fn unlink_without_following_links(root: &std::path::Path, key: &str) -> io::Result<()> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let mut directory: OwnedFd = rustix::fs::open(root, flags, Mode::empty())?;
     let (parents, name) = key.rsplit_once('/').unwrap_or(("", key));
@@ -153,16 +200,19 @@ impl Store for LocalStore {
         directory: &Location,
         depth: Depth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        let walk = Walk {
+        let walk = DirectoryWalk {
             root: disk_path(directory),
             depth,
             pending: vec![String::new()],
-            open: None,
+            current: None,
         };
         stream::try_unfold(walk, |mut walk| async move {
             blocking(move || {
-                walk.next_page()
-                    .map(|page| (!page.is_empty()).then_some((page, walk)))
+                let page = walk.next_page()?;
+                if page.is_empty() {
+                    return Ok(None);
+                }
+                Ok(Some((page, walk)))
             })
             .await?
         })
@@ -179,14 +229,8 @@ impl Store for LocalStore {
             let mut present = Vec::new();
             for mut entry in entries {
                 let path = root.join(&entry.key);
-                entry.stat = if_present(fs::symlink_metadata(&path), &path)?.map(|found| Stat {
-                    size: found.size().cast_signed(),
-                    modified_micros: found
-                        .mtime()
-                        .saturating_mul(1_000_000)
-                        .saturating_add(found.mtime_nsec() / 1000),
-                });
-                // A name that is not UTF-8 cannot be looked up by its key, but is still there.
+                entry.stat = none_if_missing(fs::symlink_metadata(&path), &path)?.map(to_stat);
+                // A file whose name is not UTF-8 exists, although its key does not find it.
                 if entry.stat.is_some() || entry.kind == EntryKind::Irregular {
                     present.push(entry);
                 }
@@ -202,13 +246,8 @@ impl Store for LocalStore {
             .map(|file| (file.store_id() == StoreId::Local).then(|| disk_path(file)))
             .collect();
         let size = |path: Option<PathBuf>| {
-            Some(
-                fs::metadata(path?)
-                    .ok()
-                    .filter(fs::Metadata::is_file)?
-                    .size()
-                    .cast_signed(),
-            )
+            let metadata = fs::metadata(path?).ok().filter(fs::Metadata::is_file)?;
+            Some(metadata.size().cast_signed())
         };
         blocking(move || paths.into_iter().map(size).collect())
             .await
@@ -221,27 +260,27 @@ impl Store for LocalStore {
 
     async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
         let path = disk_path(location);
-        let real = match tokio::fs::canonicalize(&path).await {
+        let canonical = match tokio::fs::canonicalize(&path).await {
+            // A cycle of symbolic links leads to no file.
             Err(error) if error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {
                 None
             }
-            real => if_present(real, &path)?,
+            result => none_if_missing(result, &path)?,
         };
-        Ok(real.map(|real| location.with_path(&real.to_string_lossy())))
+        Ok(canonical.map(|canonical| location.with_path(&canonical.to_string_lossy())))
     }
 
     async fn link_into(
         &self,
-        folder: &Location,
+        directory: &Location,
         sources_and_names: Vec<(Location, String)>,
     ) -> Vec<bool> {
         let count = sources_and_names.len();
-        let folder = disk_path(folder);
-        let linked = blocking(move || link::link_into(&folder, &sources_and_names)).await;
-        linked
-            .ok()
-            .and_then(Result::ok)
-            .unwrap_or_else(|| vec![false; count])
+        let directory = disk_path(directory);
+        match blocking(move || link::link_into(&directory, &sources_and_names)).await {
+            Ok(Ok(is_linked)) => is_linked,
+            _ => vec![false; count],
+        }
     }
 
     async fn create_copy(
@@ -250,27 +289,19 @@ impl Store for LocalStore {
         target: &Location,
         size: u64,
     ) -> Result<bool, StoreError> {
-        let (source, target) = (disk_path(source), disk_path(target));
+        let source = disk_path(source);
+        let target = disk_path(target);
         Ok(blocking(move || copy::create_copy(&source, &target, size)).await??)
     }
 
     async fn touch(&self, file: &Location) {
-        // Unlike a given time, "now" needs only the right to write.
-        let (file, now) = (
-            disk_path(file),
-            Timespec {
-                tv_sec: 0,
-                tv_nsec: rustix::fs::UTIME_NOW,
-            },
-        );
-        let times = Timestamps {
-            last_access: now,
-            last_modification: now,
+        let path = disk_path(file);
+        // `UTIME_NOW` requires only write permission, whereas an explicit time requires ownership.
+        let now = Timespec {
+            tv_sec: 0,
+            tv_nsec: rustix::fs::UTIME_NOW,
         };
-        _ = blocking(move || {
-            rustix::fs::utimensat(rustix::fs::CWD, file, &times, AtFlags::SYMLINK_NOFOLLOW)
-        })
-        .await;
+        _ = blocking(move || set_times(&path, now)).await;
     }
 
     async fn set_modified(&self, file: &Location, millis: i64) -> Result<(), StoreError> {
@@ -279,19 +310,18 @@ impl Store for LocalStore {
             tv_sec: millis.div_euclid(1000),
             tv_nsec: millis.rem_euclid(1000) * 1_000_000,
         };
-        let times = Timestamps {
-            last_access: time,
-            last_modification: time,
-        };
-        let set = move || {
-            rustix::fs::utimensat(rustix::fs::CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW)?;
-            // A mounted bucket can accept the call and ignore it, and some file systems round to two seconds.
-            if fs::symlink_metadata(&path)?.mtime().abs_diff(time.tv_sec) > 2 {
-                return Err(io::Error::other("the file system ignores the time"));
+        let set_and_verify = move || {
+            set_times(&path, time)?;
+            // A mounted bucket can report success without changing the time.
+            let actual_seconds = fs::symlink_metadata(&path)?.mtime();
+            if actual_seconds.abs_diff(time.tv_sec) > MTIME_TOLERANCE_SECONDS {
+                return Err(io::Error::other(
+                    "the file system ignored the new modification time",
+                ));
             }
             Ok(())
         };
-        blocking(set)
+        blocking(set_and_verify)
             .await?
             .map_err(|error| StoreError::Other(error.to_string()))
     }
@@ -301,16 +331,17 @@ impl Store for LocalStore {
     }
 
     fn max_delete_batch(&self) -> usize {
-        256
+        MAX_DELETE_BATCH
     }
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
-        let (root, count) = (disk_path(directory), keys.len());
-        let unlink = move |key: &String| match unlink_below(&root, key) {
-            // Already gone is success, as on S3.
+        let root = disk_path(directory);
+        let count = keys.len();
+        let unlink = move |key: &String| match unlink_without_following_links(&root, key) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(StoreError::Other(error.to_string()))
             }
+            // A file that does not exist counts as deleted, as it does on S3.
             _ => Ok(()),
         };
         blocking(move || keys.iter().map(unlink).collect())
@@ -324,7 +355,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn never_deletes_through_a_link_or_recursively() {
+    async fn delete_neither_follows_links_nor_removes_directories() {
         let folder = tempfile::tempdir().unwrap();
         for directory in ["table/full", "elsewhere"] {
             fs::create_dir_all(folder.path().join(directory)).unwrap();

@@ -1,4 +1,5 @@
-//! From Iceberg's properties, and then the AWS environment, to a client for one bucket.
+//! Configures the clients for one S3 bucket. Iceberg's properties take precedence over the AWS
+//! environment variables.
 
 use std::sync::Arc;
 
@@ -10,48 +11,45 @@ use crate::common::{Error, ErrorKind};
 use crate::storage::aws::{self, Credentials};
 use crate::storage::remote;
 
-const ENCRYPTION_HEADER: &str = "x-amz-server-side-encryption";
+pub const ENCRYPTION_HEADER: &str = "x-amz-server-side-encryption";
+const KMS_KEY_HEADER: &str = "x-amz-server-side-encryption-aws-kms-key-id";
 
 pub struct Bucket {
     pub objects: Arc<AmazonS3>,
     pub objects_without_retry: Arc<AmazonS3>,
-    /// Without a trailing slash.
+    /// The bucket's URL, without a trailing slash.
     pub url: String,
-    /// The endpoint that was configured, or "aws".
+    /// The configured endpoint, or "aws" if there is none. S3 can copy between buckets for which
+    /// this is equal.
     pub server: String,
     pub region: String,
-    pub retries: usize,
-    pub encryption: Vec<(&'static str, String)>,
+    pub max_retries: usize,
+    pub encryption_headers: Vec<(&'static str, String)>,
 }
 
-fn invalid(message: impl Into<String>) -> Error {
+fn invalid_spec(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidSpec, message)
 }
 
-/// The headers that ask for server-side encryption, on a request that starts an object.
-fn encryption(properties: &Properties) -> Vec<(&'static str, String)> {
-    let kind = match properties
-        .get("s3.sse.type")
-        .map(str::to_ascii_lowercase)
-        .as_deref()
-    {
+/// Returns the headers that request server-side encryption when an object is created: first the
+/// algorithm, and then the KMS key if one is configured.
+fn encryption_headers(properties: &Properties) -> Vec<(&'static str, String)> {
+    let encryption_type = properties.get("s3.sse.type").map(str::to_ascii_lowercase);
+    let algorithm = match encryption_type.as_deref() {
         Some("s3") => return vec![(ENCRYPTION_HEADER, "AES256".to_owned())],
         Some("kms") => "aws:kms",
         Some("dsse-kms") => "aws:kms:dsse",
         _ => return Vec::new(),
     };
-    let key = properties.get("s3.sse.key").map(|key| {
-        (
-            "x-amz-server-side-encryption-aws-kms-key-id",
-            key.to_owned(),
-        )
-    });
-    [(ENCRYPTION_HEADER, kind.to_owned())]
-        .into_iter()
-        .chain(key)
-        .collect()
+    let mut headers = vec![(ENCRYPTION_HEADER, algorithm.to_owned())];
+    if let Some(key) = properties.get("s3.sse.key") {
+        headers.push((KMS_KEY_HEADER, key.to_owned()));
+    }
+    headers
 }
 
+/// Returns the bucket's URL. Unless a property chooses the style, AWS is addressed in
+/// virtual-hosted style and a custom endpoint in path style. An IP address always uses path style.
 fn bucket_url(
     bucket: &str,
     region: &str,
@@ -65,18 +63,20 @@ fn bucket_url(
     // A dot in the bucket's name would not match AWS's wildcard certificate.
     let virtual_hosted = virtual_hosted.unwrap_or(endpoint.is_none() && !bucket.contains('.'));
     let endpoint = endpoint.unwrap_or_else(|| aws::public_endpoint("s3", region));
-    let endpoint =
-        validate::http_url(&endpoint).map_err(|error| invalid(format!("s3.endpoint: {error}.")))?;
-    let (scheme, path) = (endpoint.scheme(), endpoint.path().trim_end_matches('/'));
+    let endpoint = validate::http_url(&endpoint)
+        .map_err(|error| invalid_spec("s3.endpoint is invalid.").with_source(error))?;
+    let scheme = endpoint.scheme();
+    let path = endpoint.path().trim_end_matches('/');
     let host = &endpoint[url::Position::BeforeHost..url::Position::AfterPort];
     let url = match endpoint.domain() {
         Some(_) if virtual_hosted => format!("{scheme}://{bucket}.{host}{path}"),
         _ => format!("{scheme}://{host}{path}/{bucket}"),
     };
     validate::http_url(&url).map_err(|_| {
-        invalid(format!(
-            "{bucket} cannot be a host name: set s3.path-style-access."
+        invalid_spec(format!(
+            "The bucket name {bucket} cannot be part of a host name."
         ))
+        .with_hint("Set s3.path-style-access to true.")
     })?;
     Ok(url)
 }
@@ -99,48 +99,48 @@ impl Bucket {
             .trim_end_matches('/')
             .to_owned();
         let url = bucket_url(bucket, &region, endpoint, properties)?;
-        let retries = properties
+        let max_retries = properties
             .parsed("s3.retry.num-retries", "a whole number")?
             .unwrap_or(remote::DEFAULT_RETRIES);
 
-        let encryption = encryption(properties);
-        for (name, (_, value)) in ["aws_server_side_encryption", "aws_sse_kms_key_id"]
-            .into_iter()
-            .zip(&encryption)
-        {
-            builder = builder.with_config(
-                name.parse()
-                    .map_err(|error| invalid(format!("s3.sse.type: {error}.")))?,
-                value,
-            );
+        let encryption_headers = encryption_headers(properties);
+        // These are `object_store`'s names for the same settings, in the same order.
+        let option_names = ["aws_server_side_encryption", "aws_sse_kms_key_id"];
+        for (name, (_, value)) in option_names.into_iter().zip(&encryption_headers) {
+            let option = name
+                .parse::<Key>()
+                .map_err(|error| invalid_spec("Cannot apply s3.sse.type.").with_source(error))?;
+            builder = builder.with_config(option, value);
         }
         let builder = builder
             .with_credentials(credentials)
             .with_bucket_name(bucket)
             .with_region(&region)
-            // "Virtual hosted" makes object_store take the endpoint as the bucket's whole URL.
+            // With this option, `object_store` uses the endpoint as the bucket's complete URL.
             .with_virtual_hosted_style_request(true)
             .with_config(Key::S3Endpoint, &url)
             .with_client_options(remote::client_options(properties, &url)?);
-        let client = |max_retries| {
-            let built = builder
+        let build_client = |max_retries| {
+            builder
                 .clone()
                 .with_retry(remote::retry_config(max_retries))
-                .build();
-            built.map(Arc::new).map_err(|error| {
-                invalid(format!(
-                    "Cannot set up S3 for the bucket {bucket}: {error}."
-                ))
-            })
+                .build()
+                .map(Arc::new)
+                .map_err(|error| {
+                    invalid_spec(format!(
+                        "Cannot create an S3 client for the bucket {bucket}."
+                    ))
+                    .with_source(error)
+                })
         };
         Ok(Self {
-            objects: client(retries)?,
-            objects_without_retry: client(0)?,
+            objects: build_client(max_retries)?,
+            objects_without_retry: build_client(0)?,
             url,
             server,
             region,
-            retries,
-            encryption,
+            max_retries,
+            encryption_headers,
         })
     }
 }
@@ -155,13 +155,13 @@ mod tests {
             &CatalogSpec::default(),
             pairs
                 .iter()
-                .map(|(k, v)| (k.to_string(), v.to_string()))
+                .map(|(key, value)| (key.to_string(), value.to_string()))
                 .collect(),
         )
     }
 
     #[test]
-    fn addressing_follows_the_endpoint_unless_a_property_says_otherwise() {
+    fn the_addressing_style_depends_on_the_endpoint_unless_a_property_sets_it() {
         let url = |bucket, endpoint: Option<&str>, pairs| {
             bucket_url(
                 bucket,

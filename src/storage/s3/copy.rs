@@ -1,63 +1,75 @@
-//! CopyObject and UploadPartCopy. `object_store` copies only within a bucket, and only up to 5 GB.
+//! Server-side copies on S3, with CopyObject and UploadPartCopy. `object_store` is not used for
+//! them, because it copies only within one bucket, and only up to 5 GB.
 
 use std::ops::Range;
 
+use ::http::Method;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::multipart::MultipartStore;
 
+use super::config::ENCRYPTION_HEADER;
 use super::{S3Store, wire};
 use crate::common::location::Location;
-use crate::storage::parts::parts;
-use crate::storage::remote::{Call, encoded_path, malformed};
+use crate::storage::remote::{ApiRequest, NOT_FOUND, encode_path, malformed_response};
+use crate::storage::transfer::parts;
 use crate::storage::{Fingerprint, StoreError, http, object_path};
 
-/// Far below CopyObject's limit, so that each request ends well within the read timeout.
-const PART_BYTES: u64 = 128 << 20;
+/// This is far below CopyObject's limit, so that each request ends well within the read timeout.
+const COPY_PART_BYTES: u64 = 128 << 20;
 const CONCURRENT_PARTS: usize = 4;
 
+/// What a copy does if its target already exists.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfExists {
+    Replace,
+    Fail,
+}
+
 impl S3Store {
-    fn put_call(&self, method: ::http::Method, target: &Location, query: &str) -> Call {
-        Call::new(
-            "s3:PutObject",
-            method,
-            format!("{}{}{query}", self.bucket.url, encoded_path(target.path())),
-        )
+    fn object_url(&self, file: &Location) -> String {
+        format!("{}{}", self.bucket.url, encode_path(file.path()))
     }
 
-    pub(super) async fn copy(
+    fn write_request(&self, method: Method, target: &Location, query: &str) -> ApiRequest {
+        ApiRequest::new("s3:PutObject", method, self.object_url(target) + query)
+    }
+
+    /// Copies `source` on the server, and replaces `target` if it exists.
+    pub(super) async fn copy_object(
         &self,
         source: &Location,
         target: &Location,
         size: u64,
     ) -> Result<(), StoreError> {
-        if size <= PART_BYTES {
+        if size > COPY_PART_BYTES {
             return self
-                .copy_request(source, self.put_call(::http::Method::PUT, target, ""), None)
-                .await
-                .map(drop);
+                .copy_in_parts(source, target, size, IfExists::Replace)
+                .await;
         }
-        self.copy_in_parts(source, target, size, false).await
+        let request = self.write_request(Method::PUT, target, "");
+        self.send_copy_request(source, request, None).await?;
+        Ok(())
     }
 
-    /// An ETag is the MD5 of the content only if one request wrote the object and no KMS key encrypts it. The ETag of
-    /// a multipart upload ends in `-<parts>`.
-    pub(super) async fn head(&self, file: &Location) -> Result<Fingerprint, StoreError> {
-        let url = format!("{}{}", self.bucket.url, encoded_path(file.path()));
-        let reply = self
-            .remote
-            .send(Call::new("s3:GetObject", ::http::Method::HEAD, url).expecting(&[404]))
-            .await?;
-        if reply.status == 404 {
+    /// Returns the object's size, and its ETag if that is a checksum of the content.
+    ///
+    /// An ETag is the MD5 of the content only if a single request wrote the object and no KMS key
+    /// encrypts it. The ETag of a multipart upload ends in `-<number of parts>`.
+    pub(super) async fn head_object(&self, file: &Location) -> Result<Fingerprint, StoreError> {
+        let request = ApiRequest::new("s3:GetObject", Method::HEAD, self.object_url(file))
+            .accepting(&[NOT_FOUND]);
+        let response = self.client.send(request).await?;
+        if response.status == NOT_FOUND {
             return Err(StoreError::NotFound);
         }
-        let size = reply
+        let size = response
             .header("content-length")
-            .and_then(|length| length.parse().ok());
-        let size = size.ok_or_else(|| malformed("an object without a length"))?;
-        let has_kms_key = reply
-            .header("x-amz-server-side-encryption")
-            .is_some_and(|kind| kind != "AES256");
-        let digest = reply
+            .and_then(|length| length.parse().ok())
+            .ok_or_else(|| malformed_response("it does not give the object's size"))?;
+        let has_kms_key = response
+            .header(ENCRYPTION_HEADER)
+            .is_some_and(|algorithm| algorithm != "AES256");
+        let digest = response
             .header("etag")
             .filter(|etag| !has_kms_key && !etag.contains('-'));
         Ok(Fingerprint {
@@ -66,74 +78,80 @@ impl S3Store {
         })
     }
 
-    /// Many servers ignore a condition on CopyObject, but heed one on the end of an upload.
+    /// Copies the first `size` bytes of `source` as a multipart upload, and aborts the upload if
+    /// that fails.
+    ///
+    /// A copy that must not overwrite its target uses this even for a small object. Many servers
+    /// ignore `If-None-Match` on CopyObject, but honor it on CompleteMultipartUpload.
     pub(super) async fn copy_in_parts(
         &self,
         source: &Location,
         target: &Location,
         size: u64,
-        if_absent: bool,
+        if_exists: IfExists,
     ) -> Result<(), StoreError> {
-        let (objects, path) = (&self.bucket.objects, object_path(target)?);
-        let upload = &objects.create_multipart(&path).await?;
-        let copied = stream::iter((1..).zip(parts(size, PART_BYTES)))
-            .map(|(number, part): (u32, _)| {
-                let query = format!("?partNumber={number}&uploadId={}", http::encode(upload));
-                self.copy_request(
-                    source,
-                    self.put_call(::http::Method::PUT, target, &query),
-                    Some(part),
-                )
-            })
-            .buffered(CONCURRENT_PARTS)
-            .try_collect::<Vec<String>>();
-        let completed = async {
-            let mut call = self.put_call(
-                ::http::Method::POST,
-                target,
-                &format!("?uploadId={}", http::encode(upload)),
-            );
-            call.headers
-                .extend(if_absent.then(|| ("if-none-match", "*".to_owned())));
-            wire::copy_etag(
-                &self
-                    .remote
-                    .send(call.sending(wire::complete_request(&copied.await?)))
-                    .await?
-                    .text,
-            )
-        };
-        let completed = completed.await;
-        if completed.is_err() {
-            _ = objects.abort_multipart(&path, upload).await;
+        let objects = &self.bucket.objects;
+        let path = object_path(target)?;
+        let upload_id = objects.create_multipart(&path).await?;
+        let result = self
+            .copy_parts_and_complete(source, target, size, &upload_id, if_exists)
+            .await;
+        if result.is_err() {
+            _ = objects.abort_multipart(&path, &upload_id).await;
         }
-        completed.map(drop)
+        result
     }
 
-    /// Returns the ETag.
-    async fn copy_request(
+    async fn copy_parts_and_complete(
         &self,
         source: &Location,
-        call: Call,
-        part: Option<Range<u64>>,
+        target: &Location,
+        size: u64,
+        upload_id: &str,
+        if_exists: IfExists,
+    ) -> Result<(), StoreError> {
+        let upload_id = http::encode(upload_id);
+        let etags: Vec<String> = stream::iter(parts(size, COPY_PART_BYTES).enumerate())
+            .map(|(index, range)| {
+                let query = format!("?partNumber={}&uploadId={upload_id}", index + 1);
+                let request = self.write_request(Method::PUT, target, &query);
+                self.send_copy_request(source, request, Some(range))
+            })
+            .buffered(CONCURRENT_PARTS)
+            .try_collect()
+            .await?;
+
+        let query = format!("?uploadId={upload_id}");
+        let mut request = self.write_request(Method::POST, target, &query);
+        if if_exists == IfExists::Fail {
+            request = request.with_header("if-none-match", "*");
+        }
+        let request = request.with_body(wire::complete_upload_request(&etags));
+        let response = self.client.send(request).await?;
+        wire::parse_copy_etag(&response.body)?;
+        Ok(())
+    }
+
+    /// Sends `request` as UploadPartCopy if there is a `range`, and as CopyObject otherwise.
+    /// Returns the ETag of the new part or object.
+    async fn send_copy_request(
+        &self,
+        source: &Location,
+        request: ApiRequest,
+        range: Option<Range<u64>>,
     ) -> Result<String, StoreError> {
-        let mut call = call.with(
-            "x-amz-copy-source",
-            format!("/{}{}", source.authority(), encoded_path(source.path())),
-        );
-        call.headers.extend(
-            self.bucket
-                .encryption
-                .iter()
-                .filter(|_| part.is_none())
-                .cloned(),
-        );
-        call.headers.extend(part.map(|part| {
-            (
-                "x-amz-copy-source-range",
-                format!("bytes={}-{}", part.start, part.end - 1),
-            )
-        }));
-        wire::copy_etag(&self.remote.send(call.sending("")).await?.text)
+        let copy_source = format!("/{}{}", source.authority(), encode_path(source.path()));
+        let mut request = request.with_header("x-amz-copy-source", copy_source);
+        if let Some(range) = range {
+            let bytes = format!("bytes={}-{}", range.start, range.end - 1);
+            request = request.with_header("x-amz-copy-source-range", bytes);
+        } else {
+            // A part needs no such headers, because it inherits the encryption of its upload.
+            for (name, value) in &self.bucket.encryption_headers {
+                request = request.with_header(name, value);
+            }
+        }
+        let response = self.client.send(request.with_body("")).await?;
+        wire::parse_copy_etag(&response.body)
     }
 }

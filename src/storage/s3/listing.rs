@@ -1,5 +1,7 @@
-//! Lists a large tree by its folders, several at a time. It relies on no order of keys, so nothing can fall between two
-//! parts.
+//! Lists a large directory tree on S3 faster by listing its subdirectories concurrently.
+//!
+//! The work is split by prefix and not by key range, so no key is missed even on a server that
+//! returns keys in no particular order.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,129 +9,153 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream, FuturesUnordered, StreamExt};
 
 use super::{S3Store, wire};
-use crate::storage::remote::{Call, next_token};
+use crate::storage::remote::{ApiRequest, DELIMITER_PARAMETER, check_next_token};
 use crate::storage::{Depth, Entry, EntryKind, StoreError, http};
 
 const CONCURRENT_PAGES: usize = 16;
-/// Each folder costs a request, so a tree of smaller ones is listed whole, a thousand keys at a time.
-const FEWEST_FILES_PER_FOLDER: usize = 100;
+/// Each subdirectory costs at least one request. If the subdirectories have fewer files than this
+/// on average, their parent is listed in one piece, at a thousand keys for each request.
+const MIN_FILES_PER_SUBDIRECTORY: usize = 100;
 
-#[derive(Clone)]
-struct Part {
-    /// Below the listed directory: empty, or ending in `/`.
-    folder: String,
-    is_delimited: bool,
-    token: Option<String>,
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// Lists every key under the directory.
+    Recursive,
+    /// Lists the directory's own files, and the names of its subdirectories.
+    Delimited,
 }
 
-impl Part {
-    fn first(folder: String, is_delimited: bool) -> Self {
+/// A page that has yet to be fetched.
+struct PageRequest {
+    /// The directory, relative to the root of the listing. It is empty or ends with a slash.
+    directory: String,
+    mode: Mode,
+    continuation_token: Option<String>,
+}
+
+impl PageRequest {
+    fn first_page(directory: String, mode: Mode) -> Self {
         Self {
-            folder,
-            is_delimited,
-            token: None,
+            directory,
+            mode,
+            continuation_token: None,
         }
     }
 
-    /// Judges by the first page.
-    fn is_worth_splitting(&self, page: &[Entry]) -> bool {
-        let subfolder = |entry: &'_ Entry| {
-            Some(
-                entry
-                    .key
-                    .strip_prefix(&self.folder)?
-                    .split_once('/')?
-                    .0
-                    .to_owned(),
-            )
-        };
-        let subfolders: Vec<String> = page.iter().filter_map(subfolder).collect();
-        let distinct = subfolders.iter().collect::<HashSet<_>>().len();
-        distinct > 0 && subfolders.len() >= distinct * FEWEST_FILES_PER_FOLDER
+    /// Estimates from the entries of the first page whether the subdirectories are large enough to
+    /// be listed separately.
+    fn is_worth_splitting(&self, entries: &[Entry]) -> bool {
+        let mut subdirectories = HashSet::new();
+        let mut nested_files = 0;
+        for entry in entries {
+            if let Some(relative_key) = entry.key.strip_prefix(&self.directory)
+                && let Some((subdirectory, _)) = relative_key.split_once('/')
+            {
+                subdirectories.insert(subdirectory);
+                nested_files += 1;
+            }
+        }
+        !subdirectories.is_empty()
+            && nested_files >= subdirectories.len() * MIN_FILES_PER_SUBDIRECTORY
     }
 }
 
 struct Listing {
     store: Arc<S3Store>,
-    prefix: String,
+    root_prefix: String,
+    /// Whether the caller wants the contents of subdirectories instead of their names.
     is_tree: bool,
 }
 
 impl Listing {
-    /// One page's entries, and the parts that are left of it.
-    async fn read(self: Arc<Self>, part: Part) -> Result<(Vec<Entry>, Vec<Part>), StoreError> {
-        let prefix = http::encode(&format!("{}{}", self.prefix, part.folder));
-        let delimiter = if part.is_delimited {
-            "&delimiter=%2F"
-        } else {
-            ""
-        };
-        let token = part
-            .token
-            .as_ref()
-            .map(|token| format!("&continuation-token={}", http::encode(token)));
-        let url = format!(
-            "{}?list-type=2&encoding-type=url&prefix={prefix}{delimiter}{}",
-            self.store.bucket.url,
-            token.unwrap_or_default()
-        );
-        let reply = self
-            .store
-            .remote
-            .send(Call::new("s3:ListBucket", ::http::Method::GET, url))
-            .await?;
-        let (mut entries, next) = wire::listing_page(&reply.text, &self.prefix)?;
-        let next = next_token(part.token.as_deref(), next)?;
-        if next.is_some()
-            && part.token.is_none()
-            && !part.is_delimited
-            && part.is_worth_splitting(&entries)
-        {
-            return Ok((Vec::new(), vec![Part::first(part.folder, true)]));
+    fn url(&self, request: &PageRequest) -> String {
+        let bucket_url = &self.store.bucket.url;
+        let prefix = http::encode(&format!("{}{}", self.root_prefix, request.directory));
+        let mut url = format!("{bucket_url}?list-type=2&encoding-type=url&prefix={prefix}");
+        if request.mode == Mode::Delimited {
+            url += DELIMITER_PARAMETER;
         }
-        let mut parts = Vec::from_iter(next.map(|token| Part {
-            token: Some(token),
-            ..part.clone()
-        }));
-        for folder in entries.extract_if(.., |entry| {
-            self.is_tree && entry.kind == EntryKind::Directory
-        }) {
-            if !folder.key.starts_with(&part.folder) {
-                return Err(StoreError::Other(
-                    "the store's listing names a folder outside the listed one".to_owned(),
+        if let Some(token) = &request.continuation_token {
+            url += &format!("&continuation-token={}", http::encode(token));
+        }
+        url
+    }
+
+    /// Fetches one page, and returns its entries and the further pages that must be fetched.
+    async fn fetch_page(
+        self: Arc<Self>,
+        request: PageRequest,
+    ) -> Result<(Vec<Entry>, Vec<PageRequest>), StoreError> {
+        let api_request = ApiRequest::new("s3:ListBucket", ::http::Method::GET, self.url(&request));
+        let response = self.store.client.send(api_request).await?;
+        let page = wire::parse_listing_page(&response.body, &self.root_prefix)?;
+        let mut entries = page.entries;
+        let next_token = check_next_token(request.continuation_token.as_deref(), page.next_token)?;
+
+        let is_first_of_several = request.continuation_token.is_none() && next_token.is_some();
+        if is_first_of_several
+            && request.mode == Mode::Recursive
+            && request.is_worth_splitting(&entries)
+        {
+            // The entries are discarded, because the separate listings will return them again.
+            let restart = PageRequest::first_page(request.directory, Mode::Delimited);
+            return Ok((Vec::new(), vec![restart]));
+        }
+
+        let mut follow_ups = Vec::new();
+        if next_token.is_some() {
+            follow_ups.push(PageRequest {
+                directory: request.directory.clone(),
+                mode: request.mode,
+                continuation_token: next_token,
+            });
+        }
+        if self.is_tree {
+            for subdirectory in entries.extract_if(.., |entry| entry.kind == EntryKind::Directory) {
+                if !subdirectory.key.starts_with(&request.directory) {
+                    return Err(StoreError::Other(
+                        "the store listed a directory outside the requested one".to_owned(),
+                    ));
+                }
+                follow_ups.push(PageRequest::first_page(
+                    subdirectory.key + "/",
+                    Mode::Recursive,
                 ));
             }
-            parts.push(Part::first(folder.key + "/", false));
         }
-        Ok((entries, parts))
+        Ok((entries, follow_ups))
     }
 }
 
+/// Streams the entries under `root_prefix`, in no particular order. A page may be empty.
 pub fn list(
     store: Arc<S3Store>,
-    prefix: String,
+    root_prefix: String,
     depth: &Depth,
 ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
     let is_tree = matches!(depth, Depth::Tree(_));
     let listing = Arc::new(Listing {
         store,
-        prefix,
+        root_prefix,
         is_tree,
     });
-    let start = (
-        vec![Part::first(String::new(), !is_tree)],
-        FuturesUnordered::new(),
-    );
-    stream::try_unfold(start, move |(mut left, mut reading)| {
-        let room = CONCURRENT_PAGES - reading.len();
-        let next = left.drain(left.len().saturating_sub(room)..);
-        reading.extend(next.map(|part| listing.clone().read(part)));
+    let mode = if is_tree {
+        Mode::Recursive
+    } else {
+        Mode::Delimited
+    };
+    let queued = vec![PageRequest::first_page(String::new(), mode)];
+    let in_flight = FuturesUnordered::new();
+    stream::try_unfold((queued, in_flight), move |(mut queued, mut in_flight)| {
+        let free_slots = CONCURRENT_PAGES - in_flight.len();
+        let newest = queued.drain(queued.len().saturating_sub(free_slots)..);
+        in_flight.extend(newest.map(|request| listing.clone().fetch_page(request)));
         async move {
-            let Some((entries, parts)) = reading.next().await.transpose()? else {
+            let Some((entries, follow_ups)) = in_flight.next().await.transpose()? else {
                 return Ok(None);
             };
-            left.extend(parts);
-            Ok(Some((entries, (left, reading))))
+            queued.extend(follow_ups);
+            Ok(Some((entries, (queued, in_flight))))
         }
     })
     .boxed()

@@ -1,4 +1,4 @@
-//! The store for Amazon S3 and compatible servers.
+//! Amazon S3, and the servers that are compatible with it.
 
 mod config;
 mod copy;
@@ -17,20 +17,21 @@ use object_store::aws::AwsAuthorizer;
 use object_store::client::HttpRequest;
 
 use self::config::Bucket;
+use self::copy::IfExists;
 use self::wire::KeyOutcome;
 use super::aws::{self, Credentials};
-use super::remote::{Authorizer, Call, Remote, key_prefix};
+use super::remote::{ApiClient, ApiRequest, Authorizer, key_prefix};
 use super::{Depth, Entry, Fingerprint, Store, StoreError, Vended, http};
 use crate::api::properties::Properties;
 use crate::common::Error;
 use crate::common::location::Location;
 
-/// The most keys that DeleteObjects takes.
+/// The most keys that one DeleteObjects request accepts.
 const MAX_DELETE_KEYS: usize = 1000;
 
 pub struct S3Store {
     bucket: Bucket,
-    remote: Remote,
+    client: ApiClient,
 }
 
 struct Signer {
@@ -42,8 +43,10 @@ struct Signer {
 impl Authorizer for Signer {
     async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError> {
         let credential = self.credentials.get_credential().await.map_err(|error| {
-            let advice = "give s3.access-key-id and s3.secret-access-key, or a workload identity";
-            StoreError::Other(format!("no AWS credentials were found ({error}): {advice}"))
+            StoreError::Other(format!(
+                "no AWS credentials were found ({error}). Set s3.access-key-id and \
+                 s3.secret-access-key, or use a workload identity"
+            ))
         })?;
         Ok(AwsAuthorizer::new(&credential, "s3", &self.region).try_authorize(request, None)?)
     }
@@ -57,28 +60,28 @@ impl S3Store {
     ) -> Result<Self, Error> {
         let credentials = aws::s3_credentials(properties, vended)?;
         let bucket = Bucket::configure(bucket, properties, credentials.clone())?;
-        let remote = Remote::new(
-            properties,
-            Signer {
-                credentials,
-                region: bucket.region.clone(),
-            },
-            bucket.retries,
-        )?;
-        Ok(Self { bucket, remote })
+        let signer = Signer {
+            credentials,
+            region: bucket.region.clone(),
+        };
+        let client = ApiClient::new(properties, signer, bucket.max_retries)?;
+        Ok(Self { bucket, client })
     }
 
-    async fn delete_once(&self, keys: &[String]) -> Vec<KeyOutcome> {
+    /// Sends a DeleteObjects request, and returns the outcome for each key, in order. If the
+    /// request fails as a whole, every key fails with its error.
+    async fn delete_objects(&self, keys: &[String]) -> Vec<KeyOutcome> {
         let body = wire::delete_request(keys);
-        let call = Call::new(
+        let request = ApiRequest::new(
             "s3:DeleteObject",
             ::http::Method::POST,
             format!("{}?delete=", self.bucket.url),
         )
-        .with("content-type", "application/xml")
-        .with("content-md5", BASE64_STANDARD.encode(Md5::digest(&body)));
-        let reply = self.remote.send(call.sending(body)).await;
-        let outcomes = reply.and_then(|reply| wire::delete_outcomes(&reply.text, keys));
+        .with_header("content-type", "application/xml")
+        .with_header("content-md5", BASE64_STANDARD.encode(Md5::digest(&body)));
+        let response = self.client.send(request.with_body(body)).await;
+        let outcomes =
+            response.and_then(|response| wire::parse_delete_outcomes(&response.body, keys));
         outcomes.unwrap_or_else(|error| vec![KeyOutcome::Failed(error); keys.len()])
     }
 }
@@ -111,11 +114,11 @@ impl Store for S3Store {
         target: &Location,
         size: u64,
     ) -> Result<(), StoreError> {
-        self.copy(source, target, size).await
+        self.copy_object(source, target, size).await
     }
 
     async fn fingerprint(&self, file: &Location) -> Result<Fingerprint, StoreError> {
-        self.head(file).await
+        self.head_object(file).await
     }
 
     async fn create_copy(
@@ -124,10 +127,14 @@ impl Store for S3Store {
         target: &Location,
         size: u64,
     ) -> Result<bool, StoreError> {
-        match self.copy_in_parts(source, target, size, true).await {
-            // Its condition has failed; or its answer was lost, and the upload is gone when it is sent again.
+        match self
+            .copy_in_parts(source, target, size, IfExists::Fail)
+            .await
+        {
+            // Either the target already existed, or the upload was completed but the response was
+            // lost, and the retry then found no upload to complete.
             Err(_) if matches!(self.resolve(target).await, Ok(Some(_))) => Ok(false),
-            copied => copied.map(|()| true),
+            result => result.map(|()| true),
         }
     }
 
@@ -138,27 +145,29 @@ impl Store for S3Store {
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
         let prefix = key_prefix(directory);
         let keys: Vec<String> = keys.iter().map(|key| format!("{prefix}{key}")).collect();
-        let mut outcomes = self.delete_once(&keys).await;
-        // S3 throttles single keys inside an answer of 200.
-        for delay in http::backoff(self.bucket.retries).build() {
-            let throttled = outcomes
-                .iter_mut()
-                .zip(&keys)
-                .filter(|(outcome, _)| matches!(outcome, KeyOutcome::TryAgain(_)));
-            let (slots, again): (Vec<_>, Vec<_>) =
-                throttled.map(|(slot, key)| (slot, key.clone())).unzip();
-            if again.is_empty() {
+        let mut outcomes = self.delete_objects(&keys).await;
+        // S3 can throttle individual keys in a response whose status is 200.
+        for delay in http::backoff(self.bucket.max_retries).build() {
+            let mut retry_outcomes = Vec::new();
+            let mut retry_keys = Vec::new();
+            for (outcome, key) in outcomes.iter_mut().zip(&keys) {
+                if matches!(outcome, KeyOutcome::Retryable(_)) {
+                    retry_outcomes.push(outcome);
+                    retry_keys.push(key.clone());
+                }
+            }
+            if retry_keys.is_empty() {
                 break;
             }
             tokio::time::sleep(delay).await;
-            slots
-                .into_iter()
-                .zip(self.delete_once(&again).await)
-                .for_each(|(slot, outcome)| *slot = outcome);
+            let new_outcomes = self.delete_objects(&retry_keys).await;
+            for (outcome, new_outcome) in retry_outcomes.into_iter().zip(new_outcomes) {
+                *outcome = new_outcome;
+            }
         }
         let results = outcomes.into_iter().map(|outcome| match outcome {
             KeyOutcome::Deleted => Ok(()),
-            KeyOutcome::TryAgain(error) | KeyOutcome::Failed(error) => Err(error),
+            KeyOutcome::Retryable(error) | KeyOutcome::Failed(error) => Err(error),
         });
         results.collect()
     }

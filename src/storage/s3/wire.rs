@@ -1,4 +1,4 @@
-//! The XML of ListObjectsV2, DeleteObjects, copies and S3's errors.
+//! Writes and parses the XML bodies of S3's ListObjectsV2, DeleteObjects and copy operations.
 
 use std::collections::HashMap;
 
@@ -7,12 +7,13 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use crate::storage::StoreError;
-use crate::storage::remote::{self, Page, malformed, without_request_echo};
+use crate::storage::remote::{self, Page, extract_error_message, malformed_response};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct ListResult {
-    /// Required, so that some other page is never taken for an empty listing.
+    /// This field is required, so that an unrelated document, such as a proxy's error page, is
+    /// never mistaken for an empty listing.
     is_truncated: bool,
     next_continuation_token: Option<String>,
     encoding_type: Option<String>,
@@ -36,39 +37,39 @@ struct ListedPrefix {
     prefix: String,
 }
 
-pub fn listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
-    let page: ListResult = quick_xml::de::from_str(body).map_err(malformed)?;
-    let token = page
+/// Parses a ListObjectsV2 response into entries whose keys are relative to `prefix`.
+pub fn parse_listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
+    let page: ListResult = quick_xml::de::from_str(body).map_err(malformed_response)?;
+    let next_token = page
         .next_continuation_token
         .filter(|token| page.is_truncated && !token.is_empty());
-    if page.is_truncated && token.is_none() {
-        return Err(malformed(
-            "a truncated listing without a continuation token",
+    if page.is_truncated && next_token.is_none() {
+        return Err(malformed_response(
+            "the listing is truncated but has no continuation token",
         ));
     }
-    let decoded = |key: &str| match page.encoding_type.as_deref() {
+    let decode_key = |key: &str| match page.encoding_type.as_deref() {
         Some("url") => percent_decode_str(&key.replace('+', " "))
             .decode_utf8()
             .map(String::from)
-            .map_err(malformed),
+            .map_err(malformed_response),
         _ => Ok(key.to_owned()),
     };
     let mut entries = Vec::with_capacity(page.contents.len());
     for object in &page.contents {
-        entries.extend(remote::listed_file(
-            prefix,
-            &decoded(&object.key)?,
-            object.size,
-            object.last_modified,
-        )?);
+        let key = decode_key(&object.key)?;
+        if let Some(entry) = remote::file_entry(prefix, &key, object.size, object.last_modified)? {
+            entries.push(entry);
+        }
     }
     for directory in &page.common_prefixes {
-        entries.push(remote::listed_directory(
-            prefix,
-            &decoded(&directory.prefix)?,
-        )?);
+        let key = decode_key(&directory.prefix)?;
+        entries.push(remote::directory_entry(prefix, &key)?);
     }
-    Ok((entries, token))
+    Ok(Page {
+        entries,
+        next_token,
+    })
 }
 
 pub fn delete_request(keys: &[String]) -> String {
@@ -84,90 +85,100 @@ pub fn delete_request(keys: &[String]) -> String {
     format!(r#"<Delete xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{objects}</Delete>"#)
 }
 
-pub fn complete_request(etags: &[String]) -> String {
-    let part = |(number, etag): (u32, &String)| {
-        format!(
-            "<Part><PartNumber>{number}</PartNumber><ETag>{}</ETag></Part>",
-            quick_xml::escape::escape(etag)
-        )
-    };
-    format!(
-        "<CompleteMultipartUpload>{}</CompleteMultipartUpload>",
-        (1..).zip(etags).map(part).collect::<String>()
-    )
+/// Returns the body of a CompleteMultipartUpload request. `etags` must be in the order of the
+/// parts.
+pub fn complete_upload_request(etags: &[String]) -> String {
+    let mut parts = String::new();
+    for (index, etag) in etags.iter().enumerate() {
+        let number = index + 1;
+        let etag = quick_xml::escape::escape(etag);
+        parts += &format!("<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>");
+    }
+    format!("<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>")
 }
 
 #[derive(Deserialize)]
 struct DeleteResult {
     #[serde(rename = "$value", default)]
-    answers: Vec<DeleteAnswer>,
+    items: Vec<DeleteResultItem>,
 }
 
 #[derive(Deserialize)]
-enum DeleteAnswer {
-    Deleted(KeyAnswer),
-    Error(KeyAnswer),
+enum DeleteResultItem {
+    Deleted(KeyResult),
+    Error(KeyResult),
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default)]
-struct KeyAnswer {
+struct KeyResult {
     key: String,
     code: String,
     message: String,
 }
 
-/// What became of one key of a bulk delete.
+/// The outcome for one key of a DeleteObjects request.
 #[derive(Clone, Debug, PartialEq)]
 pub enum KeyOutcome {
     Deleted,
-    TryAgain(StoreError),
+    Retryable(StoreError),
     Failed(StoreError),
 }
 
-/// One outcome for each of `keys`. A key counts as deleted only if the answer says so.
-pub fn delete_outcomes(body: &str, keys: &[String]) -> Result<Vec<KeyOutcome>, StoreError> {
-    let result: DeleteResult = quick_xml::de::from_str(body).map_err(malformed)?;
-    let answered = result.answers.into_iter().map(|answer| match answer {
-        DeleteAnswer::Deleted(answer) => (answer.key, KeyOutcome::Deleted),
-        DeleteAnswer::Error(KeyAnswer { key, code, message }) => {
-            let text = format!("{code}: {message}");
-            let outcome = match code.as_str() {
-                "NoSuchKey" => KeyOutcome::Deleted,
-                "InternalError" | "SlowDown" | "ServiceUnavailable" => {
-                    KeyOutcome::TryAgain(StoreError::Other(text))
-                }
-                "AccessDenied" => {
-                    KeyOutcome::Failed(StoreError::Denied(format!("s3:DeleteObject, {text}")))
-                }
-                _ => KeyOutcome::Failed(StoreError::Other(text)),
-            };
-            (key, outcome)
+impl KeyOutcome {
+    fn from_error(code: &str, message: &str) -> Self {
+        let text = format!("{code}: {message}");
+        match code {
+            "NoSuchKey" => Self::Deleted,
+            "InternalError" | "SlowDown" | "ServiceUnavailable" => {
+                Self::Retryable(StoreError::Other(text))
+            }
+            "AccessDenied" => Self::Failed(StoreError::Denied(format!("s3:DeleteObject, {text}"))),
+            _ => Self::Failed(StoreError::Other(text)),
         }
-    });
-    let mut answered: HashMap<String, KeyOutcome> = answered.collect();
-    let unanswered = || {
+    }
+}
+
+/// Parses a DeleteObjects response into one outcome for each of `keys`, in the same order.
+///
+/// A key counts as deleted only if the response says that it was deleted or does not exist.
+pub fn parse_delete_outcomes(body: &str, keys: &[String]) -> Result<Vec<KeyOutcome>, StoreError> {
+    let result: DeleteResult = quick_xml::de::from_str(body).map_err(malformed_response)?;
+    let mut outcomes_by_key = HashMap::new();
+    for item in result.items {
+        match item {
+            DeleteResultItem::Deleted(KeyResult { key, .. }) => {
+                outcomes_by_key.insert(key, KeyOutcome::Deleted);
+            }
+            DeleteResultItem::Error(KeyResult { key, code, message }) => {
+                outcomes_by_key.insert(key, KeyOutcome::from_error(&code, &message));
+            }
+        }
+    }
+    let not_mentioned = || {
         KeyOutcome::Failed(StoreError::Other(
-            "the store's answer did not mention it".to_owned(),
+            "the store's response did not mention this file".to_owned(),
         ))
     };
     Ok(keys
         .iter()
-        .map(|key| answered.remove(key).unwrap_or_else(unanswered))
+        .map(|key| outcomes_by_key.remove(key).unwrap_or_else(not_mentioned))
         .collect())
 }
 
-/// A copy that fails after its answer has begun still has the status 200, with an error for a body.
-pub fn copy_etag(body: &str) -> Result<String, StoreError> {
+/// Returns the ETag from the response to CopyObject, UploadPartCopy or CompleteMultipartUpload.
+///
+/// If one of these fails after S3 has begun to respond, the status is still 200, and the body is an
+/// error document. A body without an ETag is therefore an error.
+pub fn parse_copy_etag(body: &str) -> Result<String, StoreError> {
     #[derive(Deserialize)]
     struct CopyResult {
         #[serde(rename = "ETag")]
         etag: String,
     }
-    let result = quick_xml::de::from_str::<CopyResult>(body);
-    result
+    quick_xml::de::from_str::<CopyResult>(body)
         .map(|result| result.etag)
-        .map_err(|_| StoreError::Other(without_request_echo(body)))
+        .map_err(|_| StoreError::Other(extract_error_message(body)))
 }
 
 #[cfg(test)]
@@ -176,15 +187,29 @@ mod tests {
     use crate::storage::EntryKind;
 
     #[test]
-    fn odd_keys_neither_fail_a_listing_nor_become_other_keys() {
-        let objects: String = ["t/", "t/d/", "t/x//b", "t/./y", "t/x%09y", "t/p%3Da%253Ab%2B+", "t/ok"]
-            .map(|key| format!("<Contents><Key>{key}</Key><Size>1</Size><LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"))
-            .concat();
+    fn unusual_keys_are_listed_unchanged_and_do_not_fail_the_listing() {
+        let keys = [
+            "t/",
+            "t/d/",
+            "t/x//b",
+            "t/./y",
+            "t/x%09y",
+            "t/p%3Da%253Ab%2B+",
+            "t/ok",
+        ];
+        let object = |key| {
+            format!(
+                "<Contents><Key>{key}</Key><Size>1</Size>\
+                 <LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
+            )
+        };
+        let objects = keys.map(object).concat();
         let body = format!(
             "<R><IsTruncated>false</IsTruncated>{objects}<EncodingType>url</EncodingType></R>"
         );
-        let (entries, token) = listing_page(&body, "t/").unwrap();
-        let found: Vec<_> = entries
+        let page = parse_listing_page(&body, "t/").unwrap();
+        let found: Vec<_> = page
+            .entries
             .iter()
             .map(|entry| (entry.key.as_str(), entry.kind == EntryKind::File))
             .collect();
@@ -198,32 +223,34 @@ mod tests {
                 ("ok", true)
             ]
         );
-        assert_eq!(token, None);
+        assert_eq!(page.next_token, None);
     }
 
     #[test]
-    fn an_incomplete_answer_is_not_an_empty_listing() {
+    fn an_incomplete_response_is_not_mistaken_for_an_empty_listing() {
         for body in [
             "",
             "<html><body>Welcome</body></html>",
             "<R><IsTruncated>true</IsTruncated></R>",
             "<R><IsTruncated>false</IsTruncated><Contents>",
         ] {
-            assert!(listing_page(body, "t/").is_err(), "{body}");
+            assert!(parse_listing_page(body, "t/").is_err(), "{body}");
         }
     }
 
     #[test]
     fn only_confirmed_keys_count_as_deleted() {
-        let body = "<DeleteResult><Deleted><Key>a&amp; </Key></Deleted><Error><Key>b</Key><Code>SlowDown</Code></Error>\
-                    <Error><Key>stranger</Key><Code>AccessDenied</Code></Error></DeleteResult>";
-        let outcomes = delete_outcomes(body, &["a& ", "b", "c"].map(String::from)).unwrap();
+        let body = "<DeleteResult><Deleted><Key>a&amp; </Key></Deleted>\
+                    <Error><Key>b</Key><Code>SlowDown</Code></Error>\
+                    <Error><Key>unrequested</Key><Code>AccessDenied</Code></Error>\
+                    </DeleteResult>";
+        let outcomes = parse_delete_outcomes(body, &["a& ", "b", "c"].map(String::from)).unwrap();
         assert!(
             matches!(
                 outcomes[..],
                 [
                     KeyOutcome::Deleted,
-                    KeyOutcome::TryAgain(_),
+                    KeyOutcome::Retryable(_),
                     KeyOutcome::Failed(_)
                 ]
             ),
