@@ -1,15 +1,16 @@
-//! Connections, transactions and their locks.
+//! Connects to the inventory's database, and runs transactions with the locks that they need.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions};
-use sqlx::{AssertSqlSafe, Postgres, Row, Sqlite, postgres::PgArguments};
+use sqlx::{AssertSqlSafe, ColumnIndex, Decode, Postgres, Row, Sqlite, Type};
 
-use super::statement::{Bound, Dialect, Statement};
+use super::statement::{Dialect, Parameter, Statement};
 use super::{Shape, TableKey, Value};
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
@@ -18,115 +19,118 @@ use crate::catalog::Connection;
 use crate::catalog::sql::{Pool, pool_options, postgres_options};
 use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 
-/// How long a writer to SQLite waits for another, who may be recording millions of files.
+/// How long a SQLite writer waits for another writer, which may be recording millions of files.
 const BUSY_TIMEOUT: Duration = Duration::from_mins(10);
-/// The key of PostgreSQL's advisory lock on the whole inventory.
-const WHOLE_LOCK: i64 = i64::from_be_bytes(*b"lakeward");
+const SQLITE_PAGE_BYTES: u32 = 16 << 10;
+/// This is 32 MiB. SQLite reads a negative size as a number of KiB.
+const SQLITE_CACHE_SIZE: &str = "-32768";
+/// Few prepared statements are cached, because an insert of many rows can take megabytes.
+const SQLITE_CACHED_STATEMENTS: usize = 16;
+/// The key of the PostgreSQL advisory lock on the whole inventory.
+const INVENTORY_LOCK_KEY: i64 = i64::from_be_bytes(*b"lakeward");
+/// PostgreSQL's error codes for an invalid user, an invalid password and insufficient privileges.
+const ACCESS_DENIED_CODES: [&str; 3] = ["28000", "28P01", "42501"];
 
 /// An inventory in SQLite or PostgreSQL. Clones share their connections.
 ///
-/// The first write creates or migrates it. Until then it reads as empty.
+/// The first write creates or migrates the schema. An inventory without a schema reads as empty.
 #[derive(Clone)]
 pub struct Inventory(Arc<Shared>);
 
 struct Shared {
     pool: Pool,
-    file: Option<PathBuf>,
-    /// For messages: without credentials.
+    sqlite_file: Option<PathBuf>,
+    /// The path, or the host and port, that messages show. It contains no credentials.
     address: String,
     properties: Properties,
 }
 
-/// What a transaction keeps other writers from. In SQLite that is always everything.
+/// The part of the inventory from which a transaction excludes other writers. SQLite always locks
+/// the whole database.
 pub enum Lock<'a> {
-    Whole,
+    Inventory,
     Table(&'a TableKey),
 }
 
-enum Open {
+enum DriverTransaction {
     Sqlite(sqlx::Transaction<'static, Sqlite>),
     Postgres(sqlx::Transaction<'static, Postgres>),
 }
 
-/// Dropping it rolls it back.
+/// A transaction on the inventory. It is rolled back if it is dropped without a commit.
 pub struct Transaction {
-    open: Open,
+    driver: DriverTransaction,
     inventory: Inventory,
-    /// For its failures.
-    reason: ErrorKind,
+    /// The kind of error that its failures report: `ReadFailed` or `WriteFailed`.
+    error_kind: ErrorKind,
 }
 
 impl Inventory {
-    /// Contacts nothing yet. `uri` is as a Catalog's `inventory.uri`, and `properties` may hold `inventory.user`,
-    /// `inventory.password` and `lakewarden.ca-bundle`. Call it inside a Tokio runtime.
+    /// Prepares to use the inventory at `uri`, but does not connect yet. It must be called inside a
+    /// Tokio runtime.
+    ///
+    /// `uri` has the same form as a Catalog's `inventory.uri`. `properties` may contain
+    /// `inventory.user`, `inventory.password` and `lakewarden.ca-bundle`.
     pub fn new(uri: &str, properties: BTreeMap<String, String>) -> Result<Self, Failure> {
-        let inventory = Some(InventorySpec {
-            uri: uri.to_owned(),
+        let spec = CatalogSpec {
+            inventory: Some(InventorySpec {
+                uri: uri.to_owned(),
+                ..Default::default()
+            }),
             ..Default::default()
-        });
-        Self::at(
-            uri,
-            &Properties::new(
-                &CatalogSpec {
-                    inventory,
-                    ..Default::default()
-                },
-                properties,
-            ),
-        )
+        };
+        Self::open(uri, &Properties::new(&spec, properties))
     }
 
-    /// The one that a Catalog names.
+    /// Returns the inventory that a Catalog configures. Fails if the Catalog has none.
     pub fn of(connection: &Connection) -> Result<Self, Failure> {
         let missing = "The Catalog has no inventory. Set its spec.inventory.uri.";
         let (spec, properties) = connection
             .inventory()
             .ok_or_else(|| Failure::new(Reason::InvalidSpec, missing))?;
-        Self::at(&spec.uri, properties)
+        Self::open(&spec.uri, properties)
     }
 
-    fn at(uri: &str, properties: &Properties) -> Result<Self, Failure> {
-        let invalid = |error| Failure::new(Reason::InvalidSpec, format!("inventory.uri: {error}"));
-        let (pool, file, address) = match validate::inventory_database(uri).map_err(invalid)? {
+    fn open(uri: &str, properties: &Properties) -> Result<Self, Failure> {
+        let database = validate::inventory_database(uri).map_err(|error| {
+            Failure::new(Reason::InvalidSpec, format!("inventory.uri: {error}"))
+        })?;
+        let shared = match database {
             Database::Sqlite(file) => {
                 let options = SqliteConnectOptions::new()
                     .filename(file.path())
-                    .create_if_missing(true);
-                // A negative size is in KiB. A prepared insert of many rows can take megabytes.
-                let options = options
-                    .page_size(16 << 10)
-                    .pragma("cache_size", "-32768")
-                    .statement_cache_capacity(16);
-                // Deleted rows are overwritten, so that bounds which are no longer wanted leave the file too.
-                let options = options
+                    .create_if_missing(true)
+                    .page_size(SQLITE_PAGE_BYTES)
+                    .pragma("cache_size", SQLITE_CACHE_SIZE)
+                    .statement_cache_capacity(SQLITE_CACHED_STATEMENTS)
                     .busy_timeout(BUSY_TIMEOUT)
+                    // Column bounds are values from users' tables, so deleted rows must not remain
+                    // readable in the file.
                     .pragma("secure_delete", "ON");
-                (
-                    Pool::Sqlite(pool_options().connect_lazy_with(options)),
-                    Some(file.path().into()),
-                    file.path().into(),
-                )
+                Shared {
+                    pool: Pool::Sqlite(pool_options().connect_lazy_with(options)),
+                    sqlite_file: Some(file.path().into()),
+                    address: file.path().into(),
+                    properties: properties.clone(),
+                }
             }
             Database::Postgres(url) => {
                 let options = postgres_options(url, properties, "inventory.uri", "inventory")
                     .map_err(|error| error.to_failure([properties.secrets()]))?;
                 let address = format!("{}:{}", options.get_host(), options.get_port());
-                (
-                    Pool::Postgres(pool_options().connect_lazy_with(options)),
-                    None,
+                Shared {
+                    pool: Pool::Postgres(pool_options().connect_lazy_with(options)),
+                    sqlite_file: None,
                     address,
-                )
+                    properties: properties.clone(),
+                }
             }
         };
-        Ok(Self(Arc::new(Shared {
-            pool,
-            file,
-            address,
-            properties: properties.clone(),
-        })))
+        Ok(Self(Arc::new(shared)))
     }
 
-    /// Ends the connections of all its clones. With the last one gone, a SQLite database is a single file again.
+    /// Closes the connections of this inventory and all its clones. When the last connection to a
+    /// SQLite database closes, its write-ahead log is merged into the database file.
     pub async fn close(&self) {
         match &self.0.pool {
             Pool::Sqlite(pool) => pool.close().await,
@@ -138,171 +142,210 @@ impl Inventory {
         &self.0.address
     }
 
-    fn failure(&self, reason: ErrorKind, error: &sqlx::Error) -> Failure {
+    /// Converts a database error into a redacted failure with a remedy. The failure has the given
+    /// `kind`, unless the database denied access.
+    fn to_failure(&self, mut kind: ErrorKind, error: &sqlx::Error) -> Failure {
         let database_error = error.as_database_error();
-        let code = database_error
+        let is_access_denied = database_error
             .and_then(|error| error.code())
-            .unwrap_or_default();
-        let (reason, advice) = match code.as_ref() {
-            "28000" | "28P01" | "42501" => (
-                ErrorKind::AccessDenied,
-                "Check inventory.user and inventory.password, and the user's rights",
-            ),
-            _ if database_error.is_some_and(|error| error.is_unique_violation()) => (
-                reason,
-                "Give the units of one kind and segment different identifiers",
-            ),
-            _ => (
-                reason,
-                "Check inventory.uri, and that the database is the inventory's own",
-            ),
+            .is_some_and(|code| ACCESS_DENIED_CODES.contains(&&*code));
+        if is_access_denied {
+            kind = ErrorKind::AccessDenied;
+        }
+        let hint = if is_access_denied {
+            "Check inventory.user, inventory.password and that user's privileges."
+        } else if database_error.is_some_and(|error| error.is_unique_violation()) {
+            "Units of the same metadata type in one segment must have different identifiers."
+        } else {
+            "Check inventory.uri, and that no other application has tables in that database."
         };
-        let problem = match error {
-            sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
+        let cause = match error {
+            sqlx::Error::PoolTimedOut => "the attempt to connect timed out".to_owned(),
             error => error.to_string(),
         };
         Error::new(
-            reason,
+            kind,
             format!("Cannot use the inventory at {}.", self.address()),
         )
-        .with_source(problem)
-        .with_hint(format!("{advice}."))
+        .with_source(cause)
+        .with_hint(hint)
         .to_failure([self.0.properties.secrets()])
     }
 
+    /// Begins a transaction with the statement for this inventory's kind of database.
     async fn begin(
         &self,
-        reason: ErrorKind,
-        sqlite: &'static str,
-        postgres: &'static str,
+        error_kind: ErrorKind,
+        sqlite_begin: &'static str,
+        postgres_begin: &'static str,
     ) -> Result<Transaction, Failure> {
-        let open = match &self.0.pool {
-            Pool::Sqlite(pool) => pool.begin_with(sqlite).await.map(Open::Sqlite),
-            Pool::Postgres(pool) => pool.begin_with(postgres).await.map(Open::Postgres),
+        let driver = match &self.0.pool {
+            Pool::Sqlite(pool) => pool
+                .begin_with(sqlite_begin)
+                .await
+                .map(DriverTransaction::Sqlite),
+            Pool::Postgres(pool) => pool
+                .begin_with(postgres_begin)
+                .await
+                .map(DriverTransaction::Postgres),
         };
         Ok(Transaction {
-            open: open.map_err(|error| self.failure(reason, &error))?,
+            driver: driver.map_err(|error| self.to_failure(error_kind, &error))?,
             inventory: self.clone(),
-            reason,
+            error_kind,
         })
     }
 
-    /// Sees one state throughout. `None` if nothing has been written yet.
+    /// Begins a transaction that reads one consistent snapshot of the inventory. Returns `None` if
+    /// nothing has ever been written, and does not create a missing SQLite file.
     pub(super) async fn begin_reading(&self) -> Result<Option<Transaction>, Failure> {
-        if self
-            .0
-            .file
-            .as_ref()
-            .is_some_and(|file| matches!(file.try_exists(), Ok(false)))
+        if let Some(file) = &self.0.sqlite_file
+            && matches!(file.try_exists(), Ok(false))
         {
             return Ok(None);
         }
-        let postgres = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-        let mut transaction = self.begin(ErrorKind::ReadFailed, "BEGIN", postgres).await?;
-        Ok((transaction.schema_version().await? > 0).then_some(transaction))
+        let postgres_begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        let mut transaction = self
+            .begin(ErrorKind::ReadFailed, "BEGIN", postgres_begin)
+            .await?;
+        if transaction.schema_version().await? == 0 {
+            return Ok(None);
+        }
+        Ok(Some(transaction))
     }
 
+    /// Begins a transaction that holds `lock`. If the schema is missing or out of date, a separate
+    /// transaction first migrates it while it locks the whole inventory.
     pub(super) async fn begin_writing(&self, lock: Lock<'_>) -> Result<Transaction, Failure> {
-        if let Some(folder) = self.0.file.as_deref().and_then(Path::parent) {
-            tokio::fs::create_dir_all(folder)
+        if let Some(directory) = self.0.sqlite_file.as_deref().and_then(Path::parent) {
+            tokio::fs::create_dir_all(directory)
                 .await
-                .map_err(|error| self.failure(ErrorKind::WriteFailed, &error.into()))?;
+                .map_err(|error| self.to_failure(ErrorKind::WriteFailed, &error.into()))?;
         }
         let mut transaction = self.begin_locked(&lock).await?;
         if transaction.is_migrated().await? {
             return Ok(transaction);
         }
         transaction.end().await?;
-        self.begin_locked(&Lock::Whole).await?.migrate().await?;
+        self.begin_locked(&Lock::Inventory).await?.migrate().await?;
         if let Pool::Sqlite(pool) = &self.0.pool {
-            // It spares readers from waiting for a writer. If another process is in the way, they wait.
+            // With a write-ahead log, readers do not wait for a writer. Switching to it can fail
+            // while another process uses the database, which only means that readers have to wait.
             _ = sqlx::query("PRAGMA journal_mode = WAL").execute(pool).await;
         }
         self.begin_locked(&lock).await
     }
 
     async fn begin_locked(&self, lock: &Lock<'_>) -> Result<Transaction, Failure> {
-        // The timeout frees the locks of a pod whose node has vanished.
-        let postgres = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5min'";
+        const LOCK_EXCLUSIVE: &str = "SELECT pg_advisory_xact_lock(";
+        const LOCK_SHARED: &str = "SELECT pg_advisory_xact_lock_shared(";
+        // The timeout releases the locks of a pod whose node has failed.
+        let postgres_begin = "BEGIN ISOLATION LEVEL READ COMMITTED; \
+                              SET LOCAL idle_in_transaction_session_timeout = '5min'";
         let mut transaction = self
-            .begin(ErrorKind::WriteFailed, "BEGIN IMMEDIATE", postgres)
+            .begin(ErrorKind::WriteFailed, "BEGIN IMMEDIATE", postgres_begin)
             .await?;
-        let (exclusive, shared) = (
-            "SELECT pg_advisory_xact_lock(",
-            "SELECT pg_advisory_xact_lock_shared(",
-        );
+        if transaction.dialect() == Dialect::Sqlite {
+            return Ok(transaction);
+        }
         let locks = match lock {
-            _ if transaction.dialect() == Dialect::Sqlite => Vec::new(),
-            Lock::Whole => vec![(exclusive, WHOLE_LOCK)],
-            Lock::Table(table) => {
-                let digest = digest::sha256_of_parts(&[
-                    &table.storage_plugin,
-                    &table.workspace,
-                    &table.table_name,
-                ]);
-                vec![
-                    (shared, WHOLE_LOCK),
-                    (
-                        exclusive,
-                        i64::from_str_radix(&digest[..15], 16).unwrap_or(0),
-                    ),
-                ]
-            }
+            Lock::Inventory => vec![(LOCK_EXCLUSIVE, INVENTORY_LOCK_KEY)],
+            Lock::Table(table) => vec![
+                (LOCK_SHARED, INVENTORY_LOCK_KEY),
+                (LOCK_EXCLUSIVE, table_lock_key(table)),
+            ],
         };
-        for (function, key) in locks {
+        for (lock_call, key) in locks {
             transaction
-                .run(function, |sql| sql.value(key.into()).push(")"))
+                .execute(lock_call, |sql| sql.push_value(key.into()).push(")"))
                 .await?;
         }
         Ok(transaction)
     }
 }
 
-fn for_sqlite(statement: Statement) -> Query<'static, Sqlite, SqliteArguments> {
-    statement.values.into_iter().fold(
-        sqlx::query(AssertSqlSafe(statement.text)),
-        |query, value| match value {
-            Bound::Text(text) => query.bind(text),
-            Bound::Integer(number) => query.bind(number),
-            Bound::Texts(_) | Bound::Integers(_) => query,
-        },
-    )
+/// Returns the key of the PostgreSQL advisory lock on one table.
+fn table_lock_key(table: &TableKey) -> i64 {
+    /// These are 60 bits, which always fit into an `i64`.
+    const HEX_DIGITS: usize = 15;
+    let digest =
+        digest::sha256_of_parts(&[&table.storage_plugin, &table.workspace, &table.table_name]);
+    i64::from_str_radix(&digest[..HEX_DIGITS], 16).unwrap_or(0)
 }
 
-fn for_postgres(statement: Statement) -> Query<'static, Postgres, PgArguments> {
-    statement.values.into_iter().fold(
-        sqlx::query(AssertSqlSafe(statement.text)),
-        |query, value| match value {
-            Bound::Text(text) => query.bind(text),
-            Bound::Integer(number) => query.bind(number),
-            Bound::Texts(texts) => query.bind(texts),
-            Bound::Integers(numbers) => query.bind(numbers),
-        },
-    )
+fn sqlite_query(statement: Statement) -> Query<'static, Sqlite, SqliteArguments> {
+    let mut query = sqlx::query(AssertSqlSafe(statement.text));
+    for parameter in statement.parameters {
+        query = match parameter {
+            Parameter::Text(text) => query.bind(text),
+            Parameter::Integer(number) => query.bind(number),
+            // A statement for SQLite never has array parameters.
+            Parameter::TextArray(_) | Parameter::IntegerArray(_) => query,
+        };
+    }
+    query
 }
 
-/// Runs the same code on either driver, whose queries and rows are different types.
-macro_rules! on_driver {
+fn postgres_query(statement: Statement) -> Query<'static, Postgres, PgArguments> {
+    let mut query = sqlx::query(AssertSqlSafe(statement.text));
+    for parameter in statement.parameters {
+        query = match parameter {
+            Parameter::Text(text) => query.bind(text),
+            Parameter::Integer(number) => query.bind(number),
+            Parameter::TextArray(texts) => query.bind(texts),
+            Parameter::IntegerArray(numbers) => query.bind(numbers),
+        };
+    }
+    query
+}
+
+/// Evaluates `$body` with the query and the connection of the transaction's driver, and converts
+/// its error into a failure. It is a macro because each driver has its own query and row types.
+macro_rules! with_driver {
     ($transaction:expr, $statement:expr, |$query:ident, $connection:ident| $body:expr) => {
-        match &mut $transaction.open {
-            Open::Sqlite(open) => {
-                let ($query, $connection) = (for_sqlite($statement), &mut **open);
+        match &mut $transaction.driver {
+            DriverTransaction::Sqlite(driver) => {
+                let $query = sqlite_query($statement);
+                let $connection = &mut **driver;
                 $body
             }
-            Open::Postgres(open) => {
-                let ($query, $connection) = (for_postgres($statement), &mut **open);
+            DriverTransaction::Postgres(driver) => {
+                let $query = postgres_query($statement);
+                let $connection = &mut **driver;
                 $body
             }
         }
-        .map_err(|error| $transaction.inventory.failure($transaction.reason, &error))
+        .map_err(|error| {
+            $transaction
+                .inventory
+                .to_failure($transaction.error_kind, &error)
+        })
     };
+}
+
+/// Decodes a row whose columns have these types.
+fn decode_row<R>(row: R, types: &[Shape]) -> Result<Vec<Option<Value>>, sqlx::Error>
+where
+    R: Row,
+    usize: ColumnIndex<R>,
+    for<'r> i64: Decode<'r, R::Database> + Type<R::Database>,
+    for<'r> String: Decode<'r, R::Database> + Type<R::Database>,
+{
+    let mut values = Vec::with_capacity(types.len());
+    for (index, column_type) in types.iter().enumerate() {
+        values.push(match column_type {
+            Shape::Integer => row.try_get::<Option<i64>, _>(index)?.map(Value::Integer),
+            Shape::Text | Shape::Json => row.try_get::<Option<String>, _>(index)?.map(Value::Text),
+        });
+    }
+    Ok(values)
 }
 
 impl Transaction {
     pub(super) fn dialect(&self) -> Dialect {
-        match self.open {
-            Open::Sqlite(_) => Dialect::Sqlite,
-            Open::Postgres(_) => Dialect::Postgres,
+        match self.driver {
+            DriverTransaction::Sqlite(_) => Dialect::Sqlite,
+            DriverTransaction::Postgres(_) => Dialect::Postgres,
         }
     }
 
@@ -310,67 +353,55 @@ impl Transaction {
         self.inventory.address()
     }
 
-    /// Returns how many rows it changed.
-    pub(super) async fn run(
+    /// Executes the statement that begins with `start` and that `build` completes. Returns the
+    /// number of rows that it changed.
+    pub(super) async fn execute(
         &mut self,
         start: &'static str,
-        rest: impl FnOnce(&mut Statement) -> &mut Statement,
+        build: impl FnOnce(&mut Statement) -> &mut Statement,
     ) -> Result<u64, Failure> {
         let mut statement = Statement::new(self.dialect(), start);
-        rest(&mut statement);
-        on_driver!(self, statement, |query, connection| query
-            .execute(connection)
-            .await
-            .map(|done| done.rows_affected()))
+        build(&mut statement);
+        with_driver!(self, statement, |query, connection| {
+            let result = query.execute(connection).await;
+            result.map(|result| result.rows_affected())
+        })
     }
 
-    /// The rows of a `SELECT` whose columns have these shapes.
+    /// Returns the rows of a query whose columns have these types. `build` appends everything after
+    /// the keyword `SELECT`.
     pub(super) async fn select(
         &mut self,
-        shapes: &[Shape],
-        rest: impl FnOnce(&mut Statement) -> &mut Statement,
+        types: &[Shape],
+        build: impl FnOnce(&mut Statement) -> &mut Statement,
     ) -> Result<Vec<Vec<Option<Value>>>, Failure> {
         let mut statement = Statement::new(self.dialect(), "SELECT");
-        rest(&mut statement);
-        on_driver!(self, statement, |query, connection| query
-            .fetch_all(connection)
-            .await
-            .and_then(|rows| {
-                let rows = rows.into_iter().map(|row| {
-                    let cell = |(index, shape): (usize, &Shape)| match shape {
-                        Shape::Integer => row
-                            .try_get(index)
-                            .map(|cell: Option<i64>| cell.map(Value::Integer)),
-                        _ => row
-                            .try_get(index)
-                            .map(|cell: Option<String>| cell.map(Value::Text)),
-                    };
-                    shapes
-                        .iter()
-                        .enumerate()
-                        .map(cell)
-                        .collect::<Result<Vec<_>, _>>()
-                });
-                rows.collect::<Result<Vec<_>, _>>()
-            }))
+        build(&mut statement);
+        with_driver!(self, statement, |query, connection| {
+            query.fetch_all(connection).await.and_then(|rows| {
+                rows.into_iter()
+                    .map(|row| decode_row(row, types))
+                    .collect::<Result<Vec<_>, _>>()
+            })
+        })
     }
 
-    /// Several statements, without values.
-    pub(super) async fn run_script(&mut self, script: String) -> Result<(), Failure> {
+    /// Executes a script of several statements that have no parameters.
+    pub(super) async fn execute_script(&mut self, script: String) -> Result<(), Failure> {
         let script = sqlx::raw_sql(AssertSqlSafe(script));
-        let done = match &mut self.open {
-            Open::Sqlite(open) => script.execute(&mut **open).await.map(drop),
-            Open::Postgres(open) => script.execute(&mut **open).await.map(drop),
+        let result = match &mut self.driver {
+            DriverTransaction::Sqlite(driver) => script.execute(&mut **driver).await.map(drop),
+            DriverTransaction::Postgres(driver) => script.execute(&mut **driver).await.map(drop),
         };
-        done.map_err(|error| self.inventory.failure(self.reason, &error))
+        result.map_err(|error| self.inventory.to_failure(self.error_kind, &error))
     }
 
-    /// Commits.
+    /// Commits the transaction and releases its locks.
     pub(crate) async fn end(self) -> Result<(), Failure> {
-        let ended = match self.open {
-            Open::Sqlite(open) => open.commit().await,
-            Open::Postgres(open) => open.commit().await,
+        let result = match self.driver {
+            DriverTransaction::Sqlite(driver) => driver.commit().await,
+            DriverTransaction::Postgres(driver) => driver.commit().await,
         };
-        ended.map_err(|error| self.inventory.failure(self.reason, &error))
+        result.map_err(|error| self.inventory.to_failure(self.error_kind, &error))
     }
 }

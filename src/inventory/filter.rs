@@ -1,11 +1,11 @@
-//! The conditions by which units are selected.
+//! Conditions that select units from the inventory.
 
 use super::{Column, TableKey, Value};
 use crate::common::{Failure, Reason};
 
 const MAX_DEPTH: usize = 32;
 
-/// How a column is held against a value.
+/// An operator that compares a column with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Comparison {
@@ -24,6 +24,7 @@ pub enum Comparison {
 }
 
 impl Comparison {
+    /// Returns the operator as it is written in SQL and on the command line.
     pub(crate) fn sign(self) -> &'static str {
         match self {
             Self::Equal => "=",
@@ -36,14 +37,16 @@ impl Comparison {
     }
 }
 
-/// Chooses units. A null compares as in SQL. On a column that a kind of unit lacks, `!=`, [`Filter::NotIn`] and
-/// [`Filter::IsNull`] are true, and the other tests false.
+/// A condition that selects units. Nulls are compared as in SQL.
+///
+/// If a metadata type does not have the tested column, then `!=`, [`Filter::NotIn`] and
+/// [`Filter::IsNull`] match all units of that type, and the other tests match none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Filter {
-    /// Matches everything.
+    /// Matches every unit.
     All,
-    /// The column is on the left.
+    /// Compares the column, on the left, with the value, on the right.
     Compare(Column, Comparison, Value),
     /// The column has one of these values.
     In(Column, Vec<Value>),
@@ -53,11 +56,11 @@ pub enum Filter {
     IsNull(Column),
     /// The column is not null.
     IsNotNull(Column),
-    /// Also written `!filter`.
+    /// Negates a filter. It can also be written as `!filter`.
     Not(Box<Filter>),
-    /// With no filters, it matches everything.
+    /// Matches if all of the filters match. An empty list matches every unit.
     And(Vec<Filter>),
-    /// With no filters, it matches nothing.
+    /// Matches if any of the filters matches. An empty list matches nothing.
     Or(Vec<Filter>),
 }
 
@@ -70,51 +73,51 @@ impl std::ops::Not for Filter {
 }
 
 impl Filter {
-    /// [`Filter::Compare`], from text or an integer.
+    /// Creates a [`Filter::Compare`] from a string or an integer.
     pub fn compare(column: Column, comparison: Comparison, value: impl Into<Value>) -> Self {
         Self::Compare(column, comparison, value.into())
     }
 
-    /// [`Filter::In`], from texts or integers.
+    /// Creates a [`Filter::In`] from strings or integers.
     pub fn among(column: Column, values: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         Self::In(column, values.into_iter().map(Into::into).collect())
     }
 
-    pub(crate) fn check(&self) -> Result<(), Failure> {
-        self.check_within(MAX_DEPTH)
+    /// Fails if a value does not suit its column, or if the filter is nested too deeply.
+    pub(super) fn validate(&self) -> Result<(), Failure> {
+        self.validate_at_depth(1)
     }
 
-    fn check_within(&self, levels: usize) -> Result<(), Failure> {
-        let too_deep = || {
-            format!(
-                "The filter is more than {MAX_DEPTH} levels deep: give And and Or longer lists."
-            )
-        };
-        let levels = levels
-            .checked_sub(1)
-            .ok_or_else(|| Failure::new(Reason::InvalidSpec, too_deep()))?;
+    fn validate_at_depth(&self, depth: usize) -> Result<(), Failure> {
+        if depth > MAX_DEPTH {
+            let message = format!(
+                "The filter is nested more than {MAX_DEPTH} levels deep. Combine nested And or Or \
+                 filters into longer lists."
+            );
+            return Err(Failure::new(Reason::InvalidSpec, message));
+        }
         match self {
             Self::All | Self::IsNull(_) | Self::IsNotNull(_) => Ok(()),
-            Self::Compare(column, _, value) => column.check(value),
-            Self::In(column, values) | Self::NotIn(column, values) => {
-                values.iter().try_for_each(|v| column.check(v))
-            }
-            Self::Not(inner) => inner.check_within(levels),
-            Self::And(all) | Self::Or(all) => {
-                all.iter().try_for_each(|inner| inner.check_within(levels))
-            }
+            Self::Compare(column, _, value) => column.validate_value(value),
+            Self::In(column, values) | Self::NotIn(column, values) => values
+                .iter()
+                .try_for_each(|value| column.validate_value(value)),
+            Self::Not(inner) => inner.validate_at_depth(depth + 1),
+            Self::And(filters) | Self::Or(filters) => filters
+                .iter()
+                .try_for_each(|inner| inner.validate_at_depth(depth + 1)),
         }
     }
 }
 
 impl TableKey {
-    /// Matches all of this table's units.
+    /// Returns a filter that matches all units of this table.
     pub fn filter(&self) -> Filter {
-        let is = |column, text: &str| Filter::compare(column, Comparison::Equal, text);
+        let equals = |column, text: &str| Filter::compare(column, Comparison::Equal, text);
         Filter::And(vec![
-            is(Column::StoragePlugin, &self.storage_plugin),
-            is(Column::Workspace, &self.workspace),
-            is(Column::TableName, &self.table_name),
+            equals(Column::StoragePlugin, &self.storage_plugin),
+            equals(Column::Workspace, &self.workspace),
+            equals(Column::TableName, &self.table_name),
         ])
     }
 }

@@ -1,5 +1,7 @@
-//! A metastore of what tables hold, in SQLite or PostgreSQL, after Apache Drill's. It only describes: nothing that
-//! deletes in the lake reads it.
+//! A metastore that describes tables, partitions and files, in SQLite or PostgreSQL. Its design
+//! follows the metastore of Apache Drill, in which each row is called a *unit*.
+//!
+//! The inventory is only informational. No task reads it to decide which files to delete.
 //!
 //! ```
 //! use lakewarden::inventory::{Column, Comparison, Filter, Inventory, MetadataType, TableKey, Unit};

@@ -6,7 +6,7 @@ use super::database::Lock;
 use super::{Column, Filter, Inventory, MetadataType, TableKey, Transaction, Unit};
 use crate::common::{Failure, Reason};
 
-/// SQLite takes 32,766 values in a statement.
+/// This keeps an insert within SQLite's limit of 32,766 parameters for one statement.
 pub const ROWS_PER_INSERT: usize = 500;
 
 enum Operation {
@@ -14,25 +14,26 @@ enum Operation {
     Delete(Filter, Vec<MetadataType>),
 }
 
-/// A queue of changes. Each is checked as it joins, and nothing happens before [`Modify::execute`].
+/// A queue of changes to the inventory. Each change is validated when it is added, and none is
+/// applied until [`Modify::execute`] is called.
 #[must_use]
 pub struct Modify {
     inventory: Inventory,
     queue: Vec<Operation>,
 }
 
-/// What a transaction did.
+/// The numbers of units that a transaction changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Changes {
-    /// The units that overwrites wrote.
+    /// The number of units that overwrite operations wrote.
     pub overwritten_units: u64,
-    /// The units that deletes, or a purge, removed.
+    /// The number of units that delete operations or a purge removed.
     pub deleted_units: u64,
 }
 
 impl Inventory {
-    /// An empty queue.
+    /// Returns an empty queue of changes to this inventory.
     pub fn modify(&self) -> Modify {
         Modify {
             inventory: self.clone(),
@@ -41,17 +42,19 @@ impl Inventory {
     }
 }
 
-pub(super) fn check_choice(filter: &Filter, kinds: &[MetadataType]) -> Result<(), Failure> {
+/// Fails if `kinds` is empty or `filter` is invalid.
+pub(super) fn validate_selection(filter: &Filter, kinds: &[MetadataType]) -> Result<(), Failure> {
     if kinds.is_empty() {
         return Err(Failure::new(
             Reason::InvalidSpec,
-            "No metadata type is named. Name some, or MetadataType::ALL.",
+            "No metadata type was given. Pass at least one, or MetadataType::ALL.",
         ));
     }
-    filter.check()
+    filter.validate()
 }
 
-pub(super) fn in_segments<'a>(
+/// Returns a filter that matches the units in these segments of a table.
+pub(super) fn segments_filter<'a>(
     table: &TableKey,
     segments: impl IntoIterator<Item = &'a str>,
 ) -> Filter {
@@ -62,33 +65,37 @@ pub(super) fn in_segments<'a>(
 }
 
 impl Modify {
-    /// For each kind, table and `metadata_key` among `units`, replaces all that is there with them. A table's own unit
-    /// goes by its table alone. Other kinds and other segments stay, so this is no upsert of single units.
+    /// Queues the replacement of whole groups of units. This is not an upsert of single units.
+    ///
+    /// A group consists of the units with the same metadata type, table and `metadata_key`. For
+    /// each group that occurs in `units`, all stored units of that group are deleted, and the given
+    /// ones are inserted. Other groups are kept. A unit of the type [`MetadataType::Table`]
+    /// replaces the table's stored unit of that type, regardless of its `metadata_key`.
     pub fn overwrite(mut self, units: impl IntoIterator<Item = Unit>) -> Result<Self, Failure> {
         let units: Vec<Unit> = units.into_iter().collect();
-        units.iter().try_for_each(Unit::check)?;
+        units.iter().try_for_each(Unit::validate)?;
         self.queue.push(Operation::Overwrite(units));
         Ok(self)
     }
 
-    /// [`Modify::overwrite`] with a list of one.
+    /// Calls [`Modify::overwrite`] with a single unit, which therefore replaces its whole group.
     pub fn overwrite_unit(self, unit: Unit) -> Result<Self, Failure> {
         self.overwrite([unit])
     }
 
-    /// Deletes the units of these kinds that match. At least one kind must be named.
+    /// Queues the deletion of the units of these metadata types that match `filter`. Fails if
+    /// `kinds` is empty.
     pub fn delete(mut self, filter: Filter, kinds: &[MetadataType]) -> Result<Self, Failure> {
-        check_choice(&filter, kinds)?;
+        validate_selection(&filter, kinds)?;
         self.queue.push(Operation::Delete(filter, kinds.to_vec()));
         Ok(self)
     }
 
-    /// Applies the queue in order, in one transaction. The queue stays, so a second call applies it again.
+    /// Applies the queued changes in order, in one transaction. The queue is not cleared, so a
+    /// second call applies them again.
     pub async fn execute(&self) -> Result<Changes, Failure> {
-        let (mut transaction, mut changes) = (
-            self.inventory.begin_writing(Lock::Whole).await?,
-            Changes::default(),
-        );
+        let mut transaction = self.inventory.begin_writing(Lock::Inventory).await?;
+        let mut changes = Changes::default();
         for operation in &self.queue {
             match operation {
                 Operation::Overwrite(units) => {
@@ -96,14 +103,16 @@ impl Modify {
                     changes.overwritten_units += units.len() as u64;
                 }
                 Operation::Delete(filter, kinds) => {
-                    changes.deleted_units += transaction.delete(filter, kinds).await?
+                    changes.deleted_units += transaction.delete(filter, kinds).await?;
                 }
             }
         }
-        transaction.end().await.map(|()| changes)
+        transaction.end().await?;
+        Ok(changes)
     }
 
-    /// Deletes every unit now, in one transaction. It neither applies the queue nor clears it.
+    /// Immediately deletes every unit in the inventory, in one transaction. The queued changes are
+    /// neither applied nor cleared.
     pub async fn purge(&self) -> Result<Changes, Failure> {
         self.inventory
             .modify()
@@ -114,6 +123,7 @@ impl Modify {
 }
 
 impl Transaction {
+    /// Deletes the units of these metadata types that match, and returns their number.
     pub(super) async fn delete(
         &mut self,
         filter: &Filter,
@@ -122,7 +132,7 @@ impl Transaction {
         let mut deleted = 0;
         for kind in kinds {
             deleted += self
-                .run("DELETE", |sql| sql.matching(*kind, filter))
+                .execute("DELETE", |sql| sql.push_from_where(*kind, filter))
                 .await?;
         }
         Ok(deleted)
@@ -137,24 +147,26 @@ impl Transaction {
                 .insert(&unit.metadata_key);
         }
         for ((kind, table), segments) in groups {
-            let group = if kind == MetadataType::Table {
+            let filter = if kind == MetadataType::Table {
                 table.filter()
             } else {
-                in_segments(&table, segments)
+                segments_filter(&table, segments)
             };
-            self.delete(&group, &[kind]).await?;
+            self.delete(&filter, &[kind]).await?;
         }
         self.insert(units).await
     }
 
+    /// Inserts units without validating them. Fails if a unit with the same key already exists.
     pub(crate) async fn insert(&mut self, units: &[Unit]) -> Result<(), Failure> {
         for kind in MetadataType::ALL {
-            let of_kind: Vec<&Unit> = units
+            let units_of_kind: Vec<&Unit> = units
                 .iter()
                 .filter(|unit| unit.metadata_type == *kind)
                 .collect();
-            for rows in of_kind.chunks(ROWS_PER_INSERT) {
-                self.run("INSERT INTO", |sql| sql.rows(*kind, rows)).await?;
+            for rows in units_of_kind.chunks(ROWS_PER_INSERT) {
+                self.execute("INSERT INTO", |sql| sql.push_insert_rows(*kind, rows))
+                    .await?;
             }
         }
         Ok(())

@@ -1,13 +1,15 @@
-//! Reads the units that a filter selects.
+//! Reads the units that match a filter.
 
-use super::modify::check_choice;
+use super::modify::validate_selection;
 use super::{Column, Filter, Inventory, MetadataType, Shape, Transaction, Unit};
 use crate::common::Failure;
 
-pub const TABLE_KEY: [Column; 3] = [Column::StoragePlugin, Column::Workspace, Column::TableName];
+pub const TABLE_KEY_COLUMNS: [Column; 3] =
+    [Column::StoragePlugin, Column::Workspace, Column::TableName];
 
 impl Inventory {
-    /// The units of these kinds that match, from one state of the inventory, by kind and then by key.
+    /// Returns the units of these metadata types that match `filter`, ordered by type and then by
+    /// key. All of them come from one consistent snapshot of the inventory.
     pub async fn read(
         &self,
         kinds: &[MetadataType],
@@ -16,14 +18,14 @@ impl Inventory {
         self.read_first(usize::MAX, kinds, filter).await
     }
 
-    /// As [`Inventory::read`], but at most `limit` units.
+    /// Like [`Inventory::read`], but returns only the first `limit` units.
     pub async fn read_first(
         &self,
         limit: usize,
         kinds: &[MetadataType],
         filter: &Filter,
     ) -> Result<Vec<Unit>, Failure> {
-        check_choice(filter, kinds)?;
+        validate_selection(filter, kinds)?;
         let mut units = Vec::new();
         let Some(mut transaction) = self.begin_reading().await? else {
             return Ok(units);
@@ -31,35 +33,40 @@ impl Inventory {
         for kind in MetadataType::ALL.iter().filter(|kind| kinds.contains(kind)) {
             units.extend(transaction.read(*kind, filter, limit - units.len()).await?);
         }
-        transaction.end().await.map(|()| units)
+        transaction.end().await?;
+        Ok(units)
     }
 }
 
 impl Transaction {
+    /// Returns the first `limit` matching units of one metadata type, ordered by key.
     pub(super) async fn read(
         &mut self,
         kind: MetadataType,
         filter: &Filter,
         limit: usize,
     ) -> Result<Vec<Unit>, Failure> {
-        let shapes: Vec<Shape> = kind.columns().map(Column::shape).collect();
-        let key = TABLE_KEY
+        let types: Vec<Shape> = kind.columns().map(Column::shape).collect();
+        let key_columns = TABLE_KEY_COLUMNS
             .into_iter()
-            .chain([Column::MetadataKey, Column::MetadataIdentifier]);
-        let rows = self.select(&shapes, |sql| {
-            sql.columns(kind.columns()).matching(kind, filter);
-            sql.push("ORDER BY")
-                .columns(key.filter(|column| column.is_in(kind)));
-            sql.push("LIMIT")
-                .value(i64::try_from(limit).unwrap_or(i64::MAX).into())
+            .chain([Column::MetadataKey, Column::MetadataIdentifier])
+            .filter(|column| column.is_in(kind));
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let query = self.select(&types, |sql| {
+            sql.push_columns(kind.columns())
+                .push_from_where(kind, filter)
+                .push("ORDER BY")
+                .push_columns(key_columns)
+                .push("LIMIT")
+                .push_value(limit.into())
         });
         let to_unit = |row: Vec<_>| {
             let mut unit = Unit::default();
-            kind.columns()
-                .zip(row)
-                .for_each(|(column, value)| unit.set(column, value));
+            for (column, value) in kind.columns().zip(row) {
+                unit.set(column, value);
+            }
             unit
         };
-        Ok(rows.await?.into_iter().map(to_unit).collect())
+        Ok(query.await?.into_iter().map(to_unit).collect())
     }
 }

@@ -1,39 +1,47 @@
-//! What the inventory holds of one table, and the replacement of some of its segments with more than fits in memory.
+//! Supports incremental updates. It reports what the inventory has recorded for a table, and lets
+//! the caller replace some of its segments with more units than fit in memory.
 
 use std::collections::HashMap;
 
 use super::database::Lock;
-use super::modify::in_segments;
-use super::unit::PARTS;
+use super::modify::segments_filter;
+use super::unit::SEGMENT_TYPES;
 use super::{Column, Inventory, MetadataType, TableKey, Transaction};
 use crate::common::Failure;
 
-/// A table or a segment.
+/// What the inventory has recorded for one table or one segment.
 #[derive(Default, PartialEq)]
 pub struct Group {
-    /// Empty if its own unit is missing.
+    /// The fingerprint in the unit of the table or segment. It is empty if that unit is missing.
     pub fingerprint: String,
-    /// Of every kind, its own included.
+    /// The number of units of all metadata types, including that of the table or segment itself.
     pub units: i64,
 }
 
+/// What the inventory has recorded for a table and for each of its segments.
 #[derive(Default, PartialEq)]
 pub struct Recorded {
     pub table: Group,
+    /// The segments, keyed by `metadata_key`.
     pub segments: HashMap<String, Group>,
 }
 
 impl Inventory {
+    /// Returns what is recorded for a table. The result is empty for an unknown table.
     pub(crate) async fn recorded(&self, table: &TableKey) -> Result<Recorded, Failure> {
         let Some(mut transaction) = self.begin_reading().await? else {
             return Ok(Recorded::default());
         };
         let recorded = transaction.recorded(table).await?;
-        transaction.end().await.map(|()| recorded)
+        transaction.end().await?;
+        Ok(recorded)
     }
 
-    /// A transaction in which the table's own unit and these segments are gone. `None` if another writer has changed
-    /// the table since it was as `expected`.
+    /// Locks the table, and deletes its table unit and all units in `segments`. The caller inserts
+    /// their replacements into the returned transaction, and then commits it.
+    ///
+    /// Returns `None`, and changes nothing, if what is recorded differs from `expected`. Another
+    /// writer has then updated the table since the caller read it.
     pub(crate) async fn begin_replacing(
         &self,
         table: &TableKey,
@@ -42,13 +50,14 @@ impl Inventory {
     ) -> Result<Option<Transaction>, Failure> {
         let mut transaction = self.begin_writing(Lock::Table(table)).await?;
         if transaction.recorded(table).await? != *expected {
-            return transaction.end().await.map(|()| None);
+            transaction.end().await?;
+            return Ok(None);
         }
         transaction
             .delete(&table.filter(), &[MetadataType::Table])
             .await?;
         transaction
-            .delete(&in_segments(table, segments), PARTS)
+            .delete(&segments_filter(table, segments), SEGMENT_TYPES)
             .await?;
         Ok(Some(transaction))
     }
@@ -56,7 +65,8 @@ impl Inventory {
 
 impl Transaction {
     async fn recorded(&mut self, table: &TableKey) -> Result<Recorded, Failure> {
-        let (filter, mut recorded) = (table.filter(), Recorded::default());
+        let filter = table.filter();
+        let mut recorded = Recorded::default();
         for ([fingerprint], units) in self
             .count_by([Column::Fingerprint], MetadataType::Table, &filter)
             .await?
@@ -76,7 +86,7 @@ impl Transaction {
                 },
             );
         }
-        for kind in PARTS {
+        for kind in SEGMENT_TYPES {
             for ([segment], units) in self.count_by([Column::MetadataKey], *kind, &filter).await? {
                 recorded.segments.entry(segment).or_default().units += units;
                 recorded.table.units += units;

@@ -1,9 +1,11 @@
-//! Summarises the tables in the inventory.
+//! Summarizes each table of the inventory, for the command line.
+
+use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::read::TABLE_KEY;
-use super::unit::Field;
+use super::read::TABLE_KEY_COLUMNS;
+use super::unit::ColumnValue;
 use super::{Column, Comparison, Filter, Inventory, MetadataType, Shape, Transaction, Unit};
 use crate::common::Failure;
 
@@ -21,78 +23,79 @@ pub struct TableSummary {
 }
 
 impl Inventory {
-    /// Whether anything has ever been written.
+    /// Returns whether anything has ever been written to the inventory.
     pub(crate) async fn exists(&self) -> Result<bool, Failure> {
         let Some(transaction) = self.begin_reading().await? else {
             return Ok(false);
         };
-        transaction.end().await.map(|()| true)
+        transaction.end().await?;
+        Ok(true)
     }
 
-    /// Each table, with how many of its data files have fewer than `small_bytes`.
+    /// Returns a summary of each table. A data file counts as small if its size is less than
+    /// `small_bytes`.
     pub(crate) async fn summarise(&self, small_bytes: i64) -> Result<Vec<TableSummary>, Failure> {
         let Some(mut transaction) = self.begin_reading().await? else {
             return Ok(Vec::new());
         };
-        let small = Filter::And(vec![
+        let is_small_data_file = Filter::And(vec![
             Filter::compare(Column::Content, Comparison::Equal, "data"),
             Filter::compare(Column::SizeBytes, Comparison::Less, small_bytes),
         ]);
-        let counts = transaction
-            .count_by(TABLE_KEY, MetadataType::File, &small)
-            .await?;
-        let counts = std::collections::HashMap::<_, _>::from_iter(counts);
+        let small_file_counts: HashMap<_, _> = transaction
+            .count_by(TABLE_KEY_COLUMNS, MetadataType::File, &is_small_data_file)
+            .await?
+            .into_iter()
+            .collect();
         let tables = transaction
             .read(MetadataType::Table, &Filter::All, usize::MAX)
             .await?;
-        let summarise = |table: Unit| TableSummary {
-            small_file_count: *counts
-                .get(&TABLE_KEY.map(|part| String::from_value(table.get(part))))
-                .unwrap_or(&0),
-            storage_plugin: table.storage_plugin,
-            workspace: table.workspace,
-            table_name: table.table_name,
-            table_type: table.table_type,
-            size_bytes: table.size_bytes,
-            row_count: table.row_count,
-            file_count: table.file_count,
-            last_modified_time: table.last_modified_time,
+        transaction.end().await?;
+        let to_summary = |table: Unit| {
+            let key = TABLE_KEY_COLUMNS.map(|column| String::from_value(table.get(column)));
+            TableSummary {
+                storage_plugin: table.storage_plugin,
+                workspace: table.workspace,
+                table_name: table.table_name,
+                table_type: table.table_type,
+                size_bytes: table.size_bytes,
+                row_count: table.row_count,
+                file_count: table.file_count,
+                small_file_count: small_file_counts.get(&key).copied().unwrap_or(0),
+                last_modified_time: table.last_modified_time,
+            }
         };
-        transaction
-            .end()
-            .await
-            .map(|()| tables.into_iter().map(summarise).collect())
+        Ok(tables.into_iter().map(to_summary).collect())
     }
 }
 
 impl Transaction {
-    /// How many units match, for each value of these text columns.
+    /// Groups the matching units by these text columns, and returns each group's values and its
+    /// number of units. A null is returned as an empty string.
     pub(super) async fn count_by<const N: usize>(
         &mut self,
         columns: [Column; N],
         kind: MetadataType,
         filter: &Filter,
     ) -> Result<Vec<([String; N], i64)>, Failure> {
-        let shapes: Vec<Shape> = columns
+        let types: Vec<Shape> = columns
             .into_iter()
             .map(Column::shape)
             .chain([Shape::Integer])
             .collect();
-        let rows = self.select(&shapes, |sql| {
-            sql.columns(columns)
+        let query = self.select(&types, |sql| {
+            sql.push_columns(columns)
                 .push(", count(*)")
-                .matching(kind, filter)
+                .push_from_where(kind, filter)
                 .push("GROUP BY")
-                .columns(columns)
+                .push_columns(columns)
         });
-        let to_count = |row: Vec<_>| {
+        let to_group = |row: Vec<_>| {
             let mut cells = row.into_iter();
-            let group = columns.map(|_| String::from_value(cells.next().flatten()));
-            (
-                group,
-                Option::<i64>::from_value(cells.next().flatten()).unwrap_or(0),
-            )
+            let values = columns.map(|_| String::from_value(cells.next().flatten()));
+            let count = Option::<i64>::from_value(cells.next().flatten()).unwrap_or(0);
+            (values, count)
         };
-        Ok(rows.await?.into_iter().map(to_count).collect())
+        Ok(query.await?.into_iter().map(to_group).collect())
     }
 }

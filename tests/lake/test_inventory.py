@@ -303,7 +303,7 @@ def test_database_errors_are_reported_without_the_password(lake, postgres, tmp_p
     outcome = inventory.update(lake.spec, secrets={"inventory.password": "not-the-password"})
     assert outcome.reason == "AccessDenied" and "not-the-password" not in outcome.output
     inventory.sql("CREATE TABLE files (theirs TEXT)")
-    assert "the inventory's own" in inventory.update(lake.spec).message
+    assert "no other application" in inventory.update(lake.spec).message
     assert inventory.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == [{"tablename": "files"}]
 
     outcome = Sqlite(tables.put_file(tmp_path / "notes.txt", b"no database" * 100)).update(lake.spec)

@@ -82,7 +82,7 @@ fn build_filter(arguments: &FilterArguments, kinds: &[MetadataType]) -> Result<F
         } else {
             TableKey::of_identifier("", table)
         };
-        let key = key.map_err(|problem| Exit::invalid(format!("--table: {problem}")))?;
+        let key = key.map_err(|failure| Exit::invalid(format!("--table: {}", failure.message)))?;
         filters.push(Filter::compare(
             Column::Workspace,
             Comparison::Equal,

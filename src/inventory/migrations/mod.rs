@@ -1,66 +1,74 @@
-//! The schema's versions. A released migration never changes, and a later one only adds.
+//! Creates and migrates the inventory's schema.
+//!
+//! A migration must never change once it has been released, and a later one may only add to the
+//! schema.
 
 use super::statement::Dialect;
-use super::unit::Field;
+use super::unit::ColumnValue;
 use super::{Shape, Transaction};
 use crate::common::{Failure, Reason};
 
+/// The script at index `n` migrates the schema from version `n` to version `n + 1`.
 const MIGRATIONS: [&str; 1] = [include_str!("1_units.sql")];
 
 impl Transaction {
-    async fn number(&mut self, query: &'static str) -> Result<i64, Failure> {
-        let cell = self
+    /// Runs `SELECT <query>`, which must return one integer. A null is returned as 0.
+    async fn select_integer(&mut self, query: &'static str) -> Result<i64, Failure> {
+        let rows = self
             .select(&[Shape::Integer], |sql| sql.push(query))
-            .await?
-            .into_iter()
-            .flatten()
-            .next();
-        Ok(Option::<i64>::from_value(cell.flatten()).unwrap_or(0))
+            .await?;
+        let first_value = rows.into_iter().flatten().next().flatten();
+        Ok(Option::<i64>::from_value(first_value).unwrap_or(0))
     }
 
-    /// 0 for an empty database. Refuses a version from the future.
+    /// Returns the number of migrations that have been applied, which is 0 for an empty database.
+    /// Fails if a newer version of Lakewarden has migrated the schema further.
     pub(super) async fn schema_version(&mut self) -> Result<usize, Failure> {
-        let count_ledgers = match self.dialect() {
+        let count_migration_tables = match self.dialect() {
             Dialect::Sqlite => "count(*) FROM sqlite_master WHERE name = 'inventory_migrations'",
             Dialect::Postgres => {
                 "count(*) FROM pg_tables WHERE tablename = 'inventory_migrations' \
                  AND schemaname = ANY(current_schemas(false))"
             }
         };
-        if self.number(count_ledgers).await? == 0 {
+        if self.select_integer(count_migration_tables).await? == 0 {
             return Ok(0);
         }
         let version = self
-            .number("max(version) FROM inventory_migrations")
+            .select_integer("max(version) FROM inventory_migrations")
             .await?;
-        usize::try_from(version).ok().filter(|known| *known <= MIGRATIONS.len()).ok_or_else(|| {
-            Failure::new(Reason::InvalidSpec, format!(
-                "The inventory at {} has the schema version {version}, and this Lakewarden knows up to {}. Upgrade it.",
-                self.address(),
-                MIGRATIONS.len()
-            ))
-        })
+        if let Ok(version) = usize::try_from(version)
+            && version <= MIGRATIONS.len()
+        {
+            return Ok(version);
+        }
+        let message = format!(
+            "The inventory at {} has schema version {version}, but this version of Lakewarden \
+             supports only versions up to {}. Upgrade Lakewarden.",
+            self.address(),
+            MIGRATIONS.len()
+        );
+        Err(Failure::new(Reason::InvalidSpec, message))
     }
 
     pub(super) async fn is_migrated(&mut self) -> Result<bool, Failure> {
         Ok(self.schema_version().await? == MIGRATIONS.len())
     }
 
+    /// Applies the missing migrations and commits. The transaction must lock the whole inventory.
     pub(super) async fn migrate(mut self) -> Result<(), Failure> {
-        // Text then sorts and compares by its bytes in both.
-        let text = if self.dialect() == Dialect::Postgres {
-            r#" TEXT COLLATE "C""#
-        } else {
-            " TEXT"
+        // The collation makes PostgreSQL sort and compare text by its bytes, as SQLite does.
+        let text_type = match self.dialect() {
+            Dialect::Postgres => r#" TEXT COLLATE "C""#,
+            Dialect::Sqlite => " TEXT",
         };
-        for (script, version) in MIGRATIONS
-            .into_iter()
-            .zip(1_i64..)
-            .skip(self.schema_version().await?)
-        {
-            self.run_script(script.replace(" TEXT", text)).await?;
-            self.run("INSERT INTO inventory_migrations VALUES (", |sql| {
-                sql.value(version.into()).push(")")
+        let applied = self.schema_version().await?;
+        for (index, script) in MIGRATIONS.into_iter().enumerate().skip(applied) {
+            let version = index as i64 + 1;
+            self.execute_script(script.replace(" TEXT", text_type))
+                .await?;
+            self.execute("INSERT INTO inventory_migrations VALUES (", |sql| {
+                sql.push_value(version.into()).push(")")
             })
             .await?;
         }

@@ -342,7 +342,7 @@ async fn an_invalid_operation_is_rejected_when_it_is_queued() {
         ),
         (
             overwrite(|unit| unit.owner = Some("me".into())),
-            "owner is not in files",
+            "owner is not in the SQL table files",
         ),
         (
             overwrite(|unit| unit.schema = Some("{".into())),
