@@ -1,7 +1,9 @@
-//! Local disks, S3, GCS and Azure.
+//! Access to files on local disks, S3, GCS and Azure.
 //!
-//! `object_store` reads and writes. Listing and deleting are our own, because its listings follow symbolic links,
-//! turn the key `a/` into `a` and fail on one odd key, and its bulk delete does not say what became of each file.
+//! The `object_store` crate does the reading and most of the writing. This module implements
+//! listing and deleting itself, because `object_store` is not exact enough for them. Its listings
+//! follow symbolic links, report the key `a/` as `a`, and fail entirely on one unusual key. Its
+//! bulk delete does not report the outcome for each file.
 
 pub mod aws;
 mod azure;
@@ -41,15 +43,23 @@ use crate::common::limits::{self, Limit};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
+/// How many parts of one file are uploaded concurrently.
+const CONCURRENT_UPLOAD_PARTS: usize = 2;
+
+/// The failure of an operation on one file or directory.
+///
+/// Its text continues a sentence that names the file, such as "Cannot read s3://a/b: ". It includes
+/// any remedy that is specific to the cause, because reports show it without an [`Error`] around
+/// it. It may quote a server, so it must be redacted before it is shown.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum StoreError {
     #[error("it does not exist")]
     NotFound,
-    #[error("access was denied ({0}): check the Catalog's credentials and what they may do")]
+    #[error("access was denied ({0}). Check the Catalog's credentials and their permissions")]
     Denied(String),
-    #[error("it is past {0}")]
+    #[error("it exceeds {0}")]
     TooLarge(Limit),
-    /// No connection could be made for a request that is sent only once, so the store cannot have acted on it.
+    /// A request that is never retried could not connect, so the store has not acted on it.
     #[error("{0}")]
     NotSent(String),
     #[error("{0}")]
@@ -57,15 +67,14 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Converts this into the error for a failed read or listing of `location`.
     pub fn reading(&self, location: &Location) -> Error {
-        let failure = match self {
+        let error = match self {
             Self::TooLarge(limit) => limit.refusal(location),
-            _ => Error::new(
-                ErrorKind::ReadFailed,
-                format!("Cannot read {location}: {self}."),
-            ),
+            _ => Error::new(ErrorKind::ReadFailed, format!("Cannot read {location}."))
+                .with_source(self.clone()),
         };
-        failure
+        error
             .with_file(location)
             .with_retryable(matches!(self, Self::Other(_)))
     }
@@ -84,14 +93,17 @@ impl From<std::io::Error> for StoreError {
 impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let text = remote::without_request_echo(&error.to_string());
+        let text = remote::extract_error_message(&error.to_string());
         let causes =
             std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
+        // A local path such as `a/b` cannot exist if `a` is a regular file.
         let is_under_a_file = causes
             .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
             .any(|cause| cause.kind() == std::io::ErrorKind::NotADirectory);
+        if is_under_a_file {
+            return Self::NotFound;
+        }
         match error {
-            _ if is_under_a_file => Self::NotFound,
             NotFound { .. } => Self::NotFound,
             PermissionDenied { .. } | Unauthenticated { .. } => Self::Denied(text),
             _ => Self::Other(text),
@@ -99,12 +111,14 @@ impl From<object_store::Error> for StoreError {
     }
 }
 
+/// One item of a listing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// Below the listed directory, exactly as the store spells it.
+    /// The path relative to the listed directory, exactly as the store reports it.
     pub key: String,
     pub kind: EntryKind,
-    /// Absent where it costs a call of its own: see [`Store::fill_stats`].
+    /// The size and modification time. A local listing omits them, because they cost a system call
+    /// for each file. [`Store::fill_stats`] adds them.
     pub stat: Option<Stat>,
 }
 
@@ -114,7 +128,7 @@ pub enum EntryKind {
     /// A directory that the listing did not enter.
     Directory,
     SymbolicLink,
-    /// Something that cannot be deleted by its listed name with certainty: a socket, or the key `a//b`.
+    /// Anything that is not safe to delete by its listed name, such as a socket or the key `a//b`.
     Irregular,
 }
 
@@ -124,7 +138,7 @@ pub struct Stat {
     pub modified_micros: i64,
 }
 
-/// What a store can say about a file's content without sending it.
+/// The facts about a file's content that are available without downloading it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fingerprint {
     pub size: u64,
@@ -132,71 +146,86 @@ pub struct Fingerprint {
     pub digest: Option<String>,
 }
 
-/// Says from its key whether a directory is worth entering.
+/// Receives the key of a directory, and returns whether the listing should enter it.
 pub type DirectoryFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
+/// How much of a directory a listing covers.
 #[derive(Clone)]
 pub enum Depth {
+    /// Lists only the direct children.
     Children,
-    /// A store without directories ignores the filter.
+    /// Lists recursively. An object store ignores the filter, and returns every file.
     Tree(DirectoryFilter),
 }
 
+/// Whether a write may replace an existing file, and whether it may be retried.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Put {
     Replace,
     IfAbsent,
-    /// With no retry at any level, as a commit is sent.
+    /// Like `IfAbsent`, but the request is never retried. Commits use this, because a retry could
+    /// mistake the commit's own first attempt for a conflict.
     IfAbsentOnce,
 }
 
-/// What is provided suits an object store.
+/// One bucket, one container, or the local file system.
+///
+/// The default implementations are those for an object store.
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// Returns the `object_store` client, which retries failed requests.
     fn objects(&self) -> Arc<dyn ObjectStore>;
 
-    /// A client that sends each request once.
+    /// Returns the client for [`Put::IfAbsentOnce`]. A store whose usual client retries must
+    /// override either this or [`Store::put`].
     fn objects_without_retry(&self) -> Arc<dyn ObjectStore> {
         self.objects()
     }
 
-    /// `false` if it was to be absent and something is there, which may be what a resent copy of this request wrote.
-    async fn put(&self, file: &Location, content: Bytes, how: Put) -> Result<bool, StoreError> {
-        let objects = if how == Put::IfAbsentOnce {
-            self.objects_without_retry()
-        } else {
-            self.objects()
+    /// Writes a whole file atomically, and returns `true`.
+    ///
+    /// Returns `false` if `mode` requires the file to be absent and it exists. With
+    /// [`Put::IfAbsent`], the existing file may be from an earlier attempt of this same call.
+    async fn put(&self, file: &Location, content: Bytes, mode: Put) -> Result<bool, StoreError> {
+        let objects = match mode {
+            Put::Replace | Put::IfAbsent => self.objects(),
+            Put::IfAbsentOnce => self.objects_without_retry(),
         };
-        let mode = if how == Put::Replace {
-            PutMode::Overwrite
-        } else {
-            PutMode::Create
+        let put_mode = match mode {
+            Put::Replace => PutMode::Overwrite,
+            Put::IfAbsent | Put::IfAbsentOnce => PutMode::Create,
         };
+        let path = object_path(file)?;
         match objects
-            .put_opts(&object_path(file)?, content.into(), mode.into())
+            .put_opts(&path, content.into(), put_mode.into())
             .await
         {
-            Err(object_store::Error::AlreadyExists { .. }) if how != Put::Replace => Ok(false),
-            Err(error) if how == Put::IfAbsentOnce && is_failure_to_connect(&error) => {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) if mode != Put::Replace => Ok(false),
+            Err(error) if mode == Put::IfAbsentOnce && is_failure_to_connect(&error) => {
                 Err(StoreError::NotSent(StoreError::from(error).to_string()))
             }
-            put => Ok(put.map(|_| true)?),
+            Err(error) => Err(error.into()),
         }
     }
 
-    /// Each part but the last must be whole MiBs.
+    /// Starts a multipart upload. Every part except the last must be a whole number of MiB.
     async fn start_upload(&self, file: &Location) -> Result<Box<dyn MultipartUpload>, StoreError> {
         Ok(self.objects().put_multipart(&object_path(file)?).await?)
     }
 
-    /// Pages of entries, in no order. A directory that does not exist is empty; any other trouble is an error.
+    /// Streams the entries of a directory in pages, in no particular order.
+    ///
+    /// A directory that does not exist is listed as empty. Any other problem is an error, so a
+    /// stream that ends without one is complete.
     fn list(
         self: Arc<Self>,
         directory: &Location,
         depth: Depth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>>;
 
-    /// Gives each entry its `stat`, and drops those that have vanished since they were listed.
+    /// Sets `stat` in entries whose listing omitted it, and drops the entries of files that turn
+    /// out to have been deleted since. An object store returns the entries unchanged.
     async fn fill_stats(
         &self,
         _directory: &Location,
@@ -205,73 +234,91 @@ pub trait Store: Send + Sync {
         Ok(entries)
     }
 
-    /// The sizes of many files in one go, where that is cheaper than asking for each. `None` for one that needs asking.
+    /// Returns the sizes of many files, in order, if this store can find them cheaply in bulk.
+    ///
+    /// `None` means that the caller must look the file up individually. It does not mean that the
+    /// file is missing.
     async fn known_sizes(&self, files: &[Location]) -> Vec<Option<i64>> {
         vec![None; files.len()]
     }
 
-    /// Whether one file can have several paths, as through a symbolic link.
+    /// Returns whether one file can have several paths, for example through symbolic links.
     fn has_aliases(&self) -> bool {
         false
     }
 
-    /// The real path of what `location` names, or `None` if nothing is there.
+    /// Returns the canonical form of `location`, or `None` if nothing exists there.
     async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
-        match self
-            .objects()
-            .head(&object_path(location)?)
-            .await
-            .map_err(StoreError::from)
-        {
+        let head = self.objects().head(&object_path(location)?).await;
+        match head.map_err(StoreError::from) {
+            Ok(_) => Ok(Some(
+                location.with_path(&location.as_stored(location.path())),
+            )),
             Err(StoreError::NotFound) => Ok(None),
-            head => head.map(|_| Some(location.with_path(&location.as_stored(location.path())))),
+            Err(error) => Err(error),
         }
     }
 
+    /// Returns the most keys that may be passed to one call of [`Store::delete`].
     fn max_delete_batch(&self) -> usize;
 
-    /// Deletes exactly these keys, and answers for each in order.
+    /// Deletes the files with these keys, which are relative to `directory`, and returns one result
+    /// for each key, in the same order.
+    ///
+    /// It never deletes recursively. A file that does not exist counts as deleted. It does not
+    /// check whether a table references the files, so a table's files must be deleted through
+    /// `removal`.
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>>;
 
-    /// Equal for two stores between which a server can copy.
+    /// Identifies the server. [`Store::copy_on_server`] works between two stores that return the
+    /// same value, unless that value is `None`.
     fn server(&self) -> Option<&str> {
         None
     }
 
-    /// Has the server copy `source`, a file of any store on it, with this store's credentials.
+    /// Asks the server to copy `source` to `target`, which it replaces if it exists.
+    ///
+    /// `source` may be in any store on the same server. It is read with this store's credentials.
     async fn copy_on_server(
         &self,
         _source: &Location,
         _target: &Location,
         _size: u64,
     ) -> Result<(), StoreError> {
-        Err(StoreError::Other("this store has no server".to_owned()))
+        Err(StoreError::Other(
+            "this store does not support server-side copies".to_owned(),
+        ))
     }
 
-    /// Like [`Store::copy_on_server`], for a target that nobody reads until this has returned. Returns `None`, and
-    /// sends nothing, if `from` is on another server.
+    /// Like [`Store::copy_on_server`], but `target` may exist and be incomplete during the copy, so
+    /// nothing may read it until this has returned.
+    ///
+    /// Returns `None`, without sending a request, if the server cannot copy from `source_store`.
     async fn copy_to_unused_name(
         &self,
-        from: &dyn Store,
+        source_store: &dyn Store,
         source: &Location,
         target: &Location,
         size: u64,
     ) -> Option<Result<(), StoreError>> {
-        self.server()
-            .filter(|server| from.server() == Some(server))?;
+        let server = self.server()?;
+        if source_store.server() != Some(server) {
+            return None;
+        }
         Some(self.copy_on_server(source, target, size).await)
     }
 
-    /// Gives each source a second name in `folder`, and says for each whether that worked. Only a local disk can.
+    /// Creates a hard link to each source in `directory`, under the name that is paired with it.
+    /// Returns for each source whether it was linked. Only the local store supports links.
     async fn link_into(
         &self,
-        _folder: &Location,
+        _directory: &Location,
         sources_and_names: Vec<(Location, String)>,
     ) -> Vec<bool> {
         vec![false; sources_and_names.len()]
     }
 
-    /// Asks for the file's size and checksum.
+    /// Returns the file's size, and its checksum if the store has one.
     async fn fingerprint(&self, file: &Location) -> Result<Fingerprint, StoreError> {
         Ok(Fingerprint {
             size: self.objects().head(&object_path(file)?).await?.size,
@@ -279,7 +326,10 @@ pub trait Store: Send + Sync {
         })
     }
 
-    /// Put-if-absent of a copy of `source`, which lies on the same machine or server. `false` if something is there.
+    /// Copies `source` to `target` atomically, and never overwrites. `source` must be in this
+    /// store, or in one with the same [`Store::server`].
+    ///
+    /// Returns `false` if `target` exists. It may be from an earlier attempt of this same call.
     async fn create_copy(
         &self,
         source: &Location,
@@ -287,17 +337,19 @@ pub trait Store: Send + Sync {
         size: u64,
     ) -> Result<bool, StoreError>;
 
-    /// Makes a file that [`Store::create_copy`] made as young as a written one, where it is not, and if it may.
+    /// Sets the modification time of a file from [`Store::create_copy`] to the current time, and
+    /// ignores any failure. Only a local copy needs this, because a hard link keeps the old time.
     async fn touch(&self, _file: &Location) {}
 
     /// Sets a file's modification time, in milliseconds since the epoch.
     async fn set_modified(&self, _file: &Location, _millis: i64) -> Result<(), StoreError> {
         Err(StoreError::Other(
-            "an object store gives each file the time of its upload".to_owned(),
+            "an object store does not allow the modification time to be set".to_owned(),
         ))
     }
 
-    /// For our own folders, where a store has such things.
+    /// Removes one of Lakewarden's own directories if it is empty, and ignores any failure. This
+    /// does nothing in a store that has no real directories.
     async fn remove_if_empty(&self, _directory: &Location) {}
 }
 
@@ -308,12 +360,14 @@ fn is_failure_to_connect(error: &(dyn std::error::Error + 'static)) -> bool {
         .any(reqwest::Error::is_connect)
 }
 
-/// `Path::from` would percent-encode the key a second time.
+/// Converts a location into an `object_store` path without changing its key. `Path::from` would
+/// percent-encode the key a second time.
 fn object_path(location: &Location) -> Result<Path, StoreError> {
     Path::parse(location.path()).map_err(|error| StoreError::Other(error.to_string()))
 }
 
 impl dyn Store {
+    /// Reads a whole file into memory. Fails if it is larger than [`limits::FILE_BYTES`].
     pub async fn read(&self, location: &Location) -> Result<Bytes, StoreError> {
         let object = self.objects().get(&object_path(location)?).await?;
         limits::FILE_BYTES
@@ -322,36 +376,32 @@ impl dyn Store {
         Ok(object.bytes().await?)
     }
 
-    /// `None`, and nothing is read, if the file has more than `most` bytes.
+    /// Reads a whole file, or returns `None` without reading it if it is larger than `max_bytes`.
     pub async fn read_if_small(
         &self,
         location: &Location,
-        most: u64,
+        max_bytes: u64,
     ) -> Result<Option<Bytes>, StoreError> {
         let object = self.objects().get(&object_path(location)?).await?;
-        Ok(if object.meta.size > most {
-            None
-        } else {
-            Some(object.bytes().await?)
-        })
+        if object.meta.size > max_bytes {
+            return Ok(None);
+        }
+        Ok(Some(object.bytes().await?))
     }
 
     pub async fn size(&self, location: &Location) -> Result<i64, StoreError> {
-        Ok(self
-            .objects()
-            .head(&object_path(location)?)
-            .await?
-            .size
-            .cast_signed())
+        let metadata = self.objects().head(&object_path(location)?).await?;
+        Ok(metadata.size.cast_signed())
     }
 
-    /// Replaces the file in one step, and holds only a part of it in memory.
+    /// Creates or replaces a file atomically. Large content is uploaded in parts, so that only a
+    /// few parts are in memory at a time.
     pub async fn write(
         &self,
         location: &Location,
         mut content: impl Read + Send,
     ) -> Result<(), StoreError> {
-        let mut next_part = || {
+        let mut read_next_part = || {
             let mut part = Vec::new();
             content
                 .by_ref()
@@ -359,48 +409,60 @@ impl dyn Store {
                 .read_to_end(&mut part)
                 .map(|_| Bytes::from(part))
         };
-        let mut part = next_part()?;
+        let mut part = read_next_part()?;
         if (part.len() as u64) < PART_BYTES {
-            return self.put(location, part, Put::Replace).await.map(drop);
+            self.put(location, part, Put::Replace).await?;
+            return Ok(());
         }
-        let mut upload =
-            WriteMultipart::new_with_chunk_size(self.start_upload(location).await?, part.len());
+        let upload = self.start_upload(location).await?;
+        let mut upload = WriteMultipart::new_with_chunk_size(upload, part.len());
         while !part.is_empty() {
-            upload.wait_for_capacity(2).await?;
-            upload.put(std::mem::replace(&mut part, next_part()?));
+            upload.wait_for_capacity(CONCURRENT_UPLOAD_PARTS).await?;
+            let next_part = read_next_part()?;
+            upload.put(part);
+            part = next_part;
         }
-        Ok(upload.finish().await.map(drop)?)
+        upload.finish().await?;
+        Ok(())
     }
 
+    /// Lists the direct children of a directory. A directory that does not exist has none.
     pub async fn children(self: Arc<Self>, directory: &Location) -> Result<Vec<Entry>, StoreError> {
         self.list(directory, Depth::Children).try_concat().await
     }
 
-    /// `location` with its symbolic links followed, as far as it exists.
+    /// Resolves the symbolic links in `location`, which need not exist. Its longest existing
+    /// ancestor is made canonical, and the rest of the path is appended unchanged.
     pub async fn real_location(&self, location: &Location) -> Result<Location, Error> {
-        let mut existing = Some(location.clone()).filter(|_| self.has_aliases());
-        while let Some(ancestor) = existing {
-            if let Some(real) = self
+        if !self.has_aliases() {
+            return Ok(location.clone());
+        }
+        let mut next_ancestor = Some(location.clone());
+        while let Some(ancestor) = next_ancestor {
+            let canonical = self
                 .resolve(&ancestor)
                 .await
-                .map_err(|error| error.reading(&ancestor))?
-            {
-                return Ok(real.join(&location.path()[ancestor.path().len()..]));
+                .map_err(|error| error.reading(&ancestor))?;
+            if let Some(canonical) = canonical {
+                return Ok(canonical.join(&location.path()[ancestor.path().len()..]));
             }
-            existing = ancestor.parent();
+            next_ancestor = ancestor.parent();
         }
         Ok(location.clone())
     }
 }
 
+/// Returns the error for a failure to write or delete one of Lakewarden's own files.
 pub fn write_failure(file: &Location, error: &StoreError) -> Error {
-    let advice = "Allow writes there; for a report, an intent or the trash, you can also set the Catalog's stateLocation";
-    Error::new(
-        ErrorKind::WriteFailed,
-        format!("Cannot write {file}: {error}. {advice}."),
-    )
+    Error::new(ErrorKind::WriteFailed, format!("Cannot write {file}."))
+        .with_source(error.clone())
+        .with_hint(
+            "Allow writes to that location. To store reports, intents and the trash elsewhere, \
+             set the Catalog's stateLocation.",
+        )
 }
 
+/// Runs blocking work without stalling the async runtime. Fails if the work panics.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, StoreError> {

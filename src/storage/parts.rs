@@ -4,12 +4,17 @@ use std::ops::Range;
 
 pub const MIB: u64 = 1 << 20;
 pub const PART_BYTES: u64 = 8 * MIB;
-/// S3's limit for one upload.
+/// The most parts that S3 allows in one upload.
 const MAX_PARTS: u64 = 10_000;
 
-pub fn parts(size: u64, smallest: u64) -> impl Iterator<Item = Range<u64>> + Send {
-    let part = smallest.max(size.div_ceil(MAX_PARTS).next_multiple_of(MIB));
-    (0..size.div_ceil(part).max(1)).map(move |index| index * part..size.min((index + 1) * part))
+/// Returns the byte range of each part of a file of `size` bytes.
+///
+/// All parts except the last have `min_part_bytes`, or more if that is needed to stay within
+/// [`MAX_PARTS`]. An empty file has one empty part.
+pub fn parts(size: u64, min_part_bytes: u64) -> impl Iterator<Item = Range<u64>> + Send {
+    let part_bytes = min_part_bytes.max(size.div_ceil(MAX_PARTS).next_multiple_of(MIB));
+    let count = size.div_ceil(part_bytes).max(1);
+    (0..count).map(move |index| index * part_bytes..size.min((index + 1) * part_bytes))
 }
 
 #[cfg(test)]
@@ -17,7 +22,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn parts_cover_any_size_within_the_limit_on_their_number() {
+    fn the_parts_cover_the_whole_file_and_never_exceed_the_maximum_count() {
         for size in [
             0,
             1,

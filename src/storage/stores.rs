@@ -1,4 +1,4 @@
-//! The stores of one Catalog, and which of them holds a location.
+//! Opens the stores of one Catalog, and finds the store for each location.
 
 use std::collections::{HashMap, hash_map};
 use std::sync::Arc;
@@ -12,14 +12,15 @@ use crate::api::properties::Properties;
 use crate::common::location::{Location, PlaceKey, StoreId, unsupported_store};
 use crate::common::{Error, ErrorKind};
 
-/// Whether the properties say who to be in some cloud, as opposed to whatever the environment holds.
+/// Returns whether the properties specify an identity for any object store. If they do not, the
+/// identity comes from the environment.
 pub fn has_identity(properties: &Properties) -> bool {
     aws::has_identity(properties, "s3")
         || gcs::has_identity(properties)
         || azure::has_identity(properties)
 }
 
-fn open(
+fn open_store(
     id: &StoreId,
     properties: &Properties,
     vended: Option<Vended>,
@@ -43,12 +44,13 @@ fn open(
     })
 }
 
-/// Each is opened once.
+/// The stores that one Catalog uses. Each store is opened when it is first needed, and then reused.
 pub struct Stores {
     properties: Properties,
     opened: Mutex<HashMap<StoreId, Arc<dyn Store>>>,
-    /// Those that a catalog has given settings or credentials for, by the directory that they serve.
-    lent: RwLock<HashMap<PlaceKey, Arc<dyn Store>>>,
+    /// The stores that use settings or credentials from a REST catalog, keyed by the directory for
+    /// which the catalog returned them.
+    by_directory: RwLock<HashMap<PlaceKey, Arc<dyn Store>>>,
 }
 
 impl Stores {
@@ -56,7 +58,7 @@ impl Stores {
         Self {
             properties,
             opened: Mutex::default(),
-            lent: RwLock::default(),
+            by_directory: RwLock::default(),
         }
     }
 
@@ -68,10 +70,11 @@ impl Stores {
         }
     }
 
-    /// Whether `other` is in the same cloud as the table at `home`, or in one that the properties give keys or an
-    /// endpoint for. Elsewhere we would act as whoever the environment happens to be.
-    pub fn reaches(&self, home: &Location, other: &StoreId) -> bool {
-        let is_set_up = match other {
+    /// Returns whether this Catalog's identity applies to the store `other`. It does if `other` is
+    /// the same kind of store as `table_location`, or if the properties configure that kind of
+    /// store. For any other store, requests would use whichever identity the environment has.
+    pub fn reaches(&self, table_location: &Location, other: &StoreId) -> bool {
+        let is_configured = match other {
             StoreId::Local => false,
             StoreId::S3 { .. } => {
                 aws::has_identity(&self.properties, "s3")
@@ -81,18 +84,22 @@ impl Stores {
             StoreId::Azure { .. } => azure::has_identity(&self.properties),
             StoreId::Unsupported { .. } => return false,
         };
-        is_set_up || std::mem::discriminant(other) == std::mem::discriminant(&home.store_id())
+        is_configured
+            || std::mem::discriminant(other) == std::mem::discriminant(&table_location.store_id())
     }
 
-    /// Returns the account of Azure locations that name none.
+    /// Returns the storage account for Azure locations that do not name one.
     pub fn azure_account(&self) -> Option<String> {
         azure::Account::resolve(None, &self.properties)
             .ok()
             .map(|account| account.name)
     }
 
-    /// From now on `directory` is reached with these properties, and with the credentials that are `vended`, if any.
-    /// A directory that has been lent stays as it is, since its credentials renew themselves.
+    /// Makes all later access to `directory` use these properties, and the vended credentials if
+    /// there are any.
+    ///
+    /// This does nothing for a local directory. It also does nothing for a directory that is
+    /// already registered, because vended credentials renew themselves.
     pub async fn lend(
         &self,
         directory: &Location,
@@ -101,21 +108,28 @@ impl Stores {
     ) -> Result<(), Error> {
         let id = directory.store_id();
         if id.is_cloud()
-            && let hash_map::Entry::Vacant(slot) = self.lent.write().await.entry(directory.key())
+            && let hash_map::Entry::Vacant(slot) =
+                self.by_directory.write().await.entry(directory.key())
         {
-            slot.insert(open(&id, properties, vended)?);
+            slot.insert(open_store(&id, properties, vended)?);
         }
         Ok(())
     }
 
-    async fn lent_for(&self, location: &Location) -> Option<Arc<dyn Store>> {
-        let lent = Some(self.lent.read().await).filter(|lent| !lent.is_empty())?;
+    /// Returns the store that is registered for the innermost directory that contains `location`.
+    async fn registered_store(&self, location: &Location) -> Option<Arc<dyn Store>> {
+        let by_directory = self.by_directory.read().await;
+        if by_directory.is_empty() {
+            return None;
+        }
         std::iter::successors(Some(location.clone()), Location::parent)
-            .find_map(|directory| lent.get(&directory.key()).cloned())
+            .find_map(|directory| by_directory.get(&directory.key()).cloned())
     }
 
+    /// Returns the store for `location`, and opens it if necessary. A store that is registered for
+    /// one of the location's directories takes precedence.
     pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Error> {
-        if let Some(store) = self.lent_for(location).await {
+        if let Some(store) = self.registered_store(location).await {
             return Ok(store);
         }
         let id = location.store_id();
@@ -123,26 +137,26 @@ impl Stores {
         if let Some(store) = opened.get(&id) {
             return Ok(store.clone());
         }
-        let store = open(&id, &self.properties, None)?;
+        let store = open_store(&id, &self.properties, None)?;
         opened.insert(id, store.clone());
         Ok(store)
     }
 
     pub async fn exists(&self, file: &Location) -> Result<bool, Error> {
-        Ok(self
-            .holding(file)
-            .await?
+        let store = self.holding(file).await?;
+        let resolved = store
             .resolve(file)
             .await
-            .map_err(|error| error.reading(file))?
-            .is_some())
+            .map_err(|error| error.reading(file))?;
+        Ok(resolved.is_some())
     }
 
-    /// `None` if the file does not exist.
+    /// Reads a whole file, or returns `None` if it does not exist.
     pub async fn read_if_present(&self, location: &Location) -> Result<Option<Bytes>, Error> {
         match self.holding(location).await?.read(location).await {
+            Ok(content) => Ok(Some(content)),
             Err(StoreError::NotFound) => Ok(None),
-            read => read.map(Some).map_err(|error| error.reading(location)),
+            Err(error) => Err(error.reading(location)),
         }
     }
 
@@ -154,6 +168,7 @@ impl Stores {
             .map_err(|error| error.reading(location))
     }
 
+    /// Creates or replaces a file atomically.
     pub async fn write(&self, location: &Location, content: &[u8]) -> Result<(), Error> {
         self.holding(location)
             .await?
@@ -162,19 +177,18 @@ impl Stores {
             .map_err(|error| write_failure(location, &error))
     }
 
-    /// Removes a file of our own bookkeeping. A table's files go through `removal`.
+    /// Deletes one of Lakewarden's own files, without any safety check. A table's files must be
+    /// deleted through `removal` instead.
     pub async fn discard(&self, file: &Location) -> Result<(), Error> {
-        let (store, directory) = (
-            self.holding(file).await?,
-            file.parent().unwrap_or_else(|| file.clone()),
-        );
-        let outcomes = store.delete(&directory, vec![file.name().to_owned()]).await;
-        outcomes
-            .into_iter()
-            .collect::<Result<(), _>>()
-            .map_err(|error| write_failure(file, &error))
+        let store = self.holding(file).await?;
+        let directory = file.parent().unwrap_or_else(|| file.clone());
+        for result in store.delete(&directory, vec![file.name().to_owned()]).await {
+            result.map_err(|error| write_failure(file, &error))?;
+        }
+        Ok(())
     }
 
+    /// Lists the direct children of a directory. A directory that does not exist has none.
     pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
         self.holding(directory)
             .await?
@@ -183,14 +197,12 @@ impl Stores {
             .map_err(|error| error.reading(directory))
     }
 
-    /// Each with its `stat`.
+    /// Like [`Stores::children`], but includes each file's size and modification time.
     pub async fn described_children(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
-        let (store, listed) = (
-            self.holding(directory).await?,
-            self.children(directory).await?,
-        );
+        let store = self.holding(directory).await?;
+        let entries = self.children(directory).await?;
         store
-            .fill_stats(directory, listed)
+            .fill_stats(directory, entries)
             .await
             .map_err(|error| error.reading(directory))
     }

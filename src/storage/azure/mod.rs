@@ -19,6 +19,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use self::account::{Account, has_identity};
 use super::http::encode;
+use super::parts::{PART_BYTES, parts};
 use super::redacting::with_redaction;
 use super::remote::{
     self, ApiClient, ApiRequest, Authorizer, DELIMITER_PARAMETER, NOT_FOUND, encode_path,
@@ -207,7 +208,7 @@ impl Store for AzureStore {
 
     async fn copy_to_unused_name(
         &self,
-        _from: &dyn Store,
+        _source_store: &dyn Store,
         source: &Location,
         target: &Location,
         _size: u64,

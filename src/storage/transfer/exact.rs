@@ -1,8 +1,9 @@
-//! The two copies that the trash needs: one that is proved equal, and one that never overwrites.
+//! The two kinds of copy that the trash needs: a verified copy into the trash, and a copy out of it
+//! that never overwrites a file.
 
 use std::sync::atomic::Ordering;
 
-use super::{Transfer, copy_failure, read_part};
+use super::{Transfer, are_on_same_server, check_size, copy_failure, read_part};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind, host};
 use crate::storage::parts::PART_BYTES;
@@ -12,23 +13,36 @@ fn are_local(source: &Location, target: &Location) -> bool {
     source.store_id() == StoreId::Local && target.store_id() == StoreId::Local
 }
 
-/// Whether a file with this name can be copied to `folder`. Only our own code for local disks takes any name.
-pub fn can_copy(file: &Location, folder: &Location) -> bool {
-    // `object_store` keeps local names such as `a#1` for its uploads.
-    let is_upload = |(_, number): (&str, &str)| {
-        !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
-    };
-    let is_reserved =
-        file.store_id() == StoreId::Local && file.name().split_once('#').is_some_and(is_upload);
-    are_local(file, folder) || (object_path(file).is_ok() && !is_reserved)
+/// Returns whether `object_store` reserves this name. It stages a local upload as `NAME#<number>`.
+fn is_reserved_local_name(file: &Location) -> bool {
+    file.store_id() == StoreId::Local
+        && file.name().split_once('#').is_some_and(|(_, suffix)| {
+            !suffix.is_empty() && suffix.bytes().all(|byte| byte.is_ascii_digit())
+        })
+}
+
+/// Returns whether the name of `file` allows it to be copied to `directory`.
+///
+/// A copy between two local paths accepts any name. All other copies go through `object_store`,
+/// which rejects some names.
+pub fn can_copy(file: &Location, directory: &Location) -> bool {
+    are_local(file, directory) || (object_path(file).is_ok() && !is_reserved_local_name(file))
 }
 
 impl Transfer<'_> {
-    /// Copies `source`, which `original` describes, to a name that nothing else uses, and checks the copy.
+    /// Copies `source` to `target`, and succeeds only if the copy is known to match. The caller may
+    /// then delete `source`.
     ///
-    /// A copy that the server made and confirmed is not downloaded: it must have the original's size, and its checksum
-    /// if the store has one for both. Both files are read only if the bytes passed through us and no checksum vouches
-    /// for them, or if the checksums differ, since some S3 servers have ETags that only look like checksums.
+    /// `original` is the fingerprint of `source`. Nothing else may use the name `target`. A copy
+    /// must have the original's size, and its content is verified in one of these ways:
+    ///
+    /// - A local copy is a hard link, or is compared byte by byte when it is made.
+    /// - If the stores have checksums for both files, equal checksums are sufficient.
+    /// - If a checksum is missing, the server's confirmation of a server-side copy is sufficient.
+    /// - Otherwise both files are downloaded and compared. That includes the case of different
+    ///   checksums, because some S3 servers return ETags that only look like checksums.
+    ///
+    /// A copy that does not match is deleted.
     pub async fn copy_verified(
         &self,
         source: &Location,
@@ -42,76 +56,74 @@ impl Transfer<'_> {
             }
             return Err(Error::new(
                 ErrorKind::WriteFailed,
-                format!("The name of its copy, {target}, is taken"),
+                format!("The file cannot be copied, because {target} already exists."),
             ));
         }
-        let from = self.from.holding(source).await?;
-        let to = self.to.holding(target).await?;
-        let mut on_server = None;
+        let source_store = self.source_stores.holding(source).await?;
+        let target_store = self.target_stores.holding(target).await?;
+        let mut server_result = None;
         if !self.must_stream.load(Ordering::Relaxed) {
-            on_server = to
-                .copy_to_unused_name(from.as_ref(), source, target, size)
+            server_result = target_store
+                .copy_to_unused_name(&*source_store, source, target, size)
                 .await;
         }
-        let is_server_side = on_server == Some(Ok(()));
-        if !is_server_side {
-            self.stream(from.as_ref(), to.as_ref(), source, target, size)
+        let was_copied_on_server = server_result == Some(Ok(()));
+        if !was_copied_on_server {
+            self.stream(&*source_store, &*target_store, source, target, size)
                 .await?;
-            // An archived source is denied as well, so only a streamed copy that works shows that the server's cannot.
-            if matches!(on_server, Some(Err(StoreError::Denied(_)))) {
+            // The server also denies the copy of an archived object. Server-side copies are
+            // therefore only given up after streaming has shown that the source is readable.
+            if matches!(server_result, Some(Err(StoreError::Denied(_)))) {
                 self.must_stream.store(true, Ordering::Relaxed);
             }
         }
-        let copy = to
+        let copy = target_store
             .fingerprint(target)
             .await
             .map_err(|error| error.reading(target))?;
-        let is_vouched_for = match (&original.digest, &copy.digest) {
-            (Some(original), Some(copy)) => original == copy,
-            _ => is_server_side,
+        let is_confirmed = match (&original.digest, &copy.digest) {
+            (Some(original_digest), Some(copy_digest)) => original_digest == copy_digest,
+            _ => was_copied_on_server,
         };
-        if copy.size == size && (is_vouched_for || self.are_equal(source, target, size).await?) {
+        if copy.size == size && (is_confirmed || self.are_equal(source, target, size).await?) {
             return Ok(());
         }
-        self.to.discard(target).await?;
+        self.target_stores.discard(target).await?;
         Err(Error::new(
             ErrorKind::VerificationFailed,
-            format!("Its copy, {target}, differs from it"),
+            format!("The copy at {target} differs from the original."),
         ))
     }
 
-    /// `false` if something is at `target`, which then stays as it is.
+    /// Copies `source`, which must have `size` bytes, to `target`, and never overwrites.
+    ///
+    /// Returns `false`, and leaves `target` unchanged, if it exists.
     pub async fn copy_if_absent(
         &self,
         source: &Location,
         target: &Location,
         size: u64,
     ) -> Result<bool, Error> {
-        let (from, to) = (
-            self.from.holding(source).await?,
-            self.to.holding(target).await?,
-        );
-        let created = if are_local(source, target) {
-            to.create_copy(source, target, size).await
+        let source_store = self.source_stores.holding(source).await?;
+        let target_store = self.target_stores.holding(target).await?;
+        let result = if are_local(source, target) {
+            target_store.create_copy(source, target, size).await
         } else if size <= PART_BYTES && can_copy(target, source) {
-            let _memory = self.reserve(size).await;
-            to.put(
-                target,
-                read_part(from.as_ref(), source, 0..size, size).await?,
-                Put::IfAbsent,
-            )
-            .await
-        } else if from.server().is_some() && from.server() == to.server() {
-            read_part(from.as_ref(), source, 0..1, size).await?;
-            to.create_copy(source, target, size).await
+            let _memory = self.reserve_memory(size).await;
+            let content = read_part(&*source_store, source, 0..size, size).await?;
+            target_store.put(target, content, Put::IfAbsent).await
+        } else if are_on_same_server(&*source_store, &*target_store) {
+            check_size(&*source_store, source, size).await?;
+            target_store.create_copy(source, target, size).await
         } else {
-            // A streamed upload cannot be made conditional. If a kill leaves this file, it is an ordinary orphan.
+            // A streamed upload cannot be conditional, so the content is staged next to the target.
+            // If the process is killed, the staged file is left behind as an ordinary orphan.
             let staged = target.join(&format!("../lakewarden-restoring-{}", host::unique_id()));
             self.copy(source, &staged, size).await?;
-            let created = to.create_copy(&staged, target, size).await;
-            self.to.discard(&staged).await?;
-            created
+            let result = target_store.create_copy(&staged, target, size).await;
+            self.target_stores.discard(&staged).await?;
+            result
         };
-        created.map_err(|error| copy_failure(target, &error))
+        result.map_err(|error| copy_failure(target, &error))
     }
 }

@@ -1,4 +1,5 @@
-//! Copies files between two sets of stores: on the server where both ends share one, and otherwise in bounded memory.
+//! Copies files from the stores of one Catalog to those of another. It uses a server-side copy if
+//! both files are on the same server, and otherwise streams the content in bounded memory.
 
 mod exact;
 
@@ -15,41 +16,48 @@ use super::{Put, Store, StoreError, Stores, object_path};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
-/// One being read, and two being written.
+/// A streamed copy holds one part that is being downloaded, and two that are being uploaded.
 const PARTS_IN_FLIGHT: u64 = 3;
-const MEMORY_MIB: u64 = 96;
+/// The memory that all concurrent copies of one [`Transfer`] share.
+const MEMORY_BUDGET_MIB: u64 = 96;
 
 pub struct Transfer<'a> {
-    from: &'a Stores,
-    to: &'a Stores,
+    source_stores: &'a Stores,
+    target_stores: &'a Stores,
+    /// Each permit represents one MiB of [`MEMORY_BUDGET_MIB`].
     memory: Semaphore,
-    /// Set once the target's credentials have been denied the source.
+    /// This is set once a server-side copy has been denied, which usually means that the target's
+    /// credentials cannot read the source. Later copies then do not attempt one.
     must_stream: AtomicBool,
 }
 
+/// Returns the error for a failure to write the target of a copy.
 pub fn copy_failure(file: &Location, error: &StoreError) -> Error {
-    Error::new(
-        ErrorKind::WriteFailed,
-        format!("Cannot write {file}: {error}. Mend that, and run again."),
-    )
+    Error::new(ErrorKind::WriteFailed, format!("Cannot write {file}."))
+        .with_source(error.clone())
+        .with_hint("Fix the cause, and run the task again.")
 }
 
-/// Refuses a file that does not have the `size` which the table records.
+/// Reads a range of a file. Fails unless the whole file has `expected_size` bytes, which is the
+/// size that the table's metadata records.
 pub async fn read_part(
     store: &dyn Store,
     file: &Location,
-    part: Range<u64>,
-    size: u64,
+    range: Range<u64>,
+    expected_size: u64,
 ) -> Result<Bytes, Error> {
     let read = async {
-        let options = GetOptions::new().with_range((part != (0..size)).then_some(part));
+        // The whole file is requested without a range, because an empty range is invalid.
+        let is_whole_file = range == (0..expected_size);
+        let range = if is_whole_file { None } else { Some(range) };
+        let options = GetOptions::new().with_range(range);
         let object = store
             .objects()
             .get_opts(&object_path(file)?, options)
             .await?;
-        if object.meta.size != size {
+        if object.meta.size != expected_size {
             return Err(StoreError::Other(format!(
-                "it has {} bytes where the table records {size}",
+                "it has {} bytes, but the table records {expected_size}",
                 object.meta.size
             )));
         }
@@ -58,111 +66,124 @@ pub async fn read_part(
     read.await.map_err(|error| error.reading(file))
 }
 
+/// Fails unless the file has `expected_size` bytes. It reads the first byte to find out.
+///
+/// A server-side copy in parts needs this check first. It would truncate a longer source to the
+/// expected size, and the result would look like a complete copy.
+async fn check_size(store: &dyn Store, file: &Location, expected_size: u64) -> Result<(), Error> {
+    read_part(store, file, 0..1, expected_size).await?;
+    Ok(())
+}
+
+fn are_on_same_server(source_store: &dyn Store, target_store: &dyn Store) -> bool {
+    source_store.server().is_some() && source_store.server() == target_store.server()
+}
+
+/// Returns the size of the largest part of a file of `size` bytes.
+fn largest_part_bytes(size: u64) -> u64 {
+    parts(size, PART_BYTES).next().map_or(0, |first| first.end)
+}
+
 impl<'a> Transfer<'a> {
-    pub fn new(from: &'a Stores, to: &'a Stores) -> Self {
+    pub fn new(source_stores: &'a Stores, target_stores: &'a Stores) -> Self {
         Self {
-            from,
-            to,
-            memory: Semaphore::new(MEMORY_MIB as usize),
+            source_stores,
+            target_stores,
+            memory: Semaphore::new(MEMORY_BUDGET_MIB as usize),
             must_stream: AtomicBool::new(false),
         }
     }
 
-    async fn reserve(&self, size: u64) -> impl Send {
-        let part = parts(size, PART_BYTES).next().map_or(0, |part| part.end);
-        self.memory
-            .acquire_many(
-                size.min(part * PARTS_IN_FLIGHT)
-                    .div_ceil(MIB)
-                    .min(MEMORY_MIB) as u32,
-            )
-            .await
+    /// Waits until there is enough memory to stream `size` bytes, and reserves it until the result
+    /// is dropped.
+    async fn reserve_memory(&self, size: u64) -> impl Send {
+        let bytes = size.min(largest_part_bytes(size) * PARTS_IN_FLIGHT);
+        let permits = bytes.div_ceil(MIB).min(MEMORY_BUDGET_MIB);
+        self.memory.acquire_many(permits as u32).await
     }
 
-    /// The target appears whole or not at all.
+    /// Copies `source`, which is expected to have `size` bytes, and replaces `target` if it exists.
+    /// The target appears atomically.
     pub async fn copy(&self, source: &Location, target: &Location, size: u64) -> Result<(), Error> {
-        let (from, to) = (
-            self.from.holding(source).await?,
-            self.to.holding(target).await?,
-        );
-        if from.server().is_some()
-            && from.server() == to.server()
+        let source_store = self.source_stores.holding(source).await?;
+        let target_store = self.target_stores.holding(target).await?;
+        if are_on_same_server(&*source_store, &*target_store)
             && !self.must_stream.load(Ordering::Relaxed)
         {
-            // A copy in parts would cut a longer source to the recorded size, and it would then pass for whole.
             if size > PART_BYTES {
-                read_part(from.as_ref(), source, 0..1, size).await?;
+                check_size(&*source_store, source, size).await?;
             }
-            // After any error, streaming either works or says on which side the cause lies.
-            match to.copy_on_server(source, target, size).await {
+            // Any error falls back to streaming, which either succeeds or shows whether the source
+            // or the target is at fault.
+            match target_store.copy_on_server(source, target, size).await {
                 Ok(()) => return Ok(()),
                 Err(StoreError::Denied(_)) => self.must_stream.store(true, Ordering::Relaxed),
                 Err(_) => {}
             }
         }
-        self.stream(from.as_ref(), to.as_ref(), source, target, size)
+        self.stream(&*source_store, &*target_store, source, target, size)
             .await
     }
 
-    /// Downloads `source` and uploads it as `target`, a part at a time.
+    /// Downloads `source` and uploads it as `target`, one part at a time.
     async fn stream(
         &self,
-        from: &dyn Store,
-        to: &dyn Store,
+        source_store: &dyn Store,
+        target_store: &dyn Store,
         source: &Location,
         target: &Location,
         size: u64,
     ) -> Result<(), Error> {
-        let _memory = self.reserve(size).await;
-        let failed = |error: StoreError| copy_failure(target, &error);
-        let unwritten = |error: object_store::Error| failed(error.into());
+        let _memory = self.reserve_memory(size).await;
+        let target_error = |error: StoreError| copy_failure(target, &error);
+        let upload_error = |error: object_store::Error| target_error(error.into());
         if size <= PART_BYTES {
-            let content = read_part(from, source, 0..size, size).await?;
-            return to
+            let content = read_part(source_store, source, 0..size, size).await?;
+            target_store
                 .put(target, content, Put::Replace)
                 .await
-                .map(drop)
-                .map_err(failed);
+                .map_err(target_error)?;
+            return Ok(());
         }
-        let part_bytes = parts(size, PART_BYTES)
-            .next()
-            .map_or(0, |part| part.end as usize);
-        let upload = to.start_upload(target).await.map_err(failed)?;
+        let part_bytes = largest_part_bytes(size) as usize;
+        let upload = target_store
+            .start_upload(target)
+            .await
+            .map_err(target_error)?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, part_bytes);
-        let streamed = async {
-            for part in parts(size, PART_BYTES) {
-                let content = read_part(from, source, part, size).await?;
+        let upload_parts = async {
+            for range in parts(size, PART_BYTES) {
+                let content = read_part(source_store, source, range, size).await?;
                 upload
                     .wait_for_capacity(PARTS_IN_FLIGHT as usize - 1)
                     .await
-                    .map_err(unwritten)?;
+                    .map_err(upload_error)?;
                 upload.put(content);
             }
-            upload.wait_for_capacity(0).await.map_err(unwritten)
+            upload.wait_for_capacity(0).await.map_err(upload_error)
         };
-        if let Err(failure) = streamed.await {
+        if let Err(error) = upload_parts.await {
             _ = upload.abort().await;
-            return Err(failure);
+            return Err(error);
         }
-        upload.finish().await.map(drop).map_err(unwritten)
+        upload.finish().await.map_err(upload_error)?;
+        Ok(())
     }
 
-    /// Reads both files, which must have this size.
+    /// Downloads both files and compares their content. Fails unless both have `size` bytes.
     pub async fn are_equal(
         &self,
         source: &Location,
         target: &Location,
         size: u64,
     ) -> Result<bool, Error> {
-        let (from, to) = (
-            self.from.holding(source).await?,
-            self.to.holding(target).await?,
-        );
-        let _memory = self.reserve(size.saturating_mul(2)).await;
-        for part in parts(size, PART_BYTES) {
+        let source_store = self.source_stores.holding(source).await?;
+        let target_store = self.target_stores.holding(target).await?;
+        let _memory = self.reserve_memory(size.saturating_mul(2)).await;
+        for range in parts(size, PART_BYTES) {
             let (original, copy) = tokio::try_join!(
-                read_part(from.as_ref(), source, part.clone(), size),
-                read_part(to.as_ref(), target, part, size)
+                read_part(&*source_store, source, range.clone(), size),
+                read_part(&*target_store, target, range, size)
             )?;
             if original != copy {
                 return Ok(false);
