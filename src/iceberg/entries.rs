@@ -68,7 +68,7 @@ pub struct ManifestEntry<'a> {
     pub file_size_in_bytes: Option<i64>,
     pub content_offset: Option<i64>,
     pub content_size_in_bytes: Option<i64>,
-    /// By the columns' current names. Columns that have been dropped are left out.
+    /// The metrics by current column name. Columns that have been dropped are left out.
     pub column_metrics: Vec<(&'a str, ColumnMetrics)>,
 }
 
@@ -80,24 +80,25 @@ fn scalar(value: Value<'_>, kind: Kind) -> Option<Scalar> {
     }
 }
 
+/// Regroups an entry's metrics by column. `maps` holds the values of [`METRIC_FIELDS`].
 fn column_metrics<'a>(
     maps: &[Value<'_>],
     schema: &'a Schema,
     projection: &Projection,
 ) -> Result<Vec<(&'a str, ColumnMetrics)>, FormatError> {
     let mut columns = BTreeMap::new();
-    for (map, set) in maps.iter().zip(METRIC_SETTERS) {
+    for (map, set_metric) in maps.iter().zip(METRIC_SETTERS) {
         let Value::Items(items) = map else { continue };
         for (id, value) in items.pairs()? {
-            let new = || {
+            let new_column = || {
                 let column = schema.columns.get(&id)?;
-                // Without a kind, no bound is read.
+                // Bounds are decoded only for a column that has a kind.
                 let has_bounds = projection.columns_with_bounds.contains(&column.name);
                 let kind = column.kind.filter(|_| has_bounds);
                 Some((column.name.as_str(), kind, ColumnMetrics::default()))
             };
-            if let Some((_, kind, metrics)) = columns.entry(id).or_insert_with(new) {
-                set(metrics, value, *kind);
+            if let Some((_, kind, metrics)) = columns.entry(id).or_insert_with(new_column) {
+                set_metric(metrics, value, *kind);
             }
         }
     }
@@ -108,7 +109,7 @@ fn column_metrics<'a>(
 impl ManifestFile {
     /// Calls `visit` for each live entry in `bytes`, which is the content of this manifest.
     ///
-    /// A manifest that is cut short is noticed only at its end, so the caller must discard what it
+    /// Truncation is detected only at the end of the manifest, so the caller must discard what it
     /// has received if this fails.
     pub fn read_live_entries(
         &self,
@@ -120,7 +121,9 @@ impl ManifestFile {
         avro::check_records(bytes, limits::MANIFEST_ENTRIES)?;
         let spec_id = self.spec_id;
         let spec = schema.specs.get(&spec_id).ok_or_else(|| {
-            FormatError::damaged(format!("the table lacks its partition spec, {spec_id}"))
+            FormatError::damaged(format!(
+                "its partition spec, {spec_id}, is not in the table"
+            ))
         })?;
         let metric_fields: &[&[i64]] = if projection.includes_column_metrics {
             &METRIC_FIELDS
@@ -136,7 +139,7 @@ impl ManifestFile {
         wanted.extend(partition_fields.iter().map(|path| &path[..]));
 
         let mut live_entries = 0;
-        avro::scan_any(bytes, &wanted, |values| {
+        avro::scan_dynamic(bytes, &wanted, |values| {
             let (fields, rest) = values.split_at(ENTRY_FIELDS.len());
             let (maps, partition) = rest.split_at(metric_fields.len());
             let [

@@ -1,4 +1,4 @@
-//! Compares versions of a table, regardless of how a catalog's server spells their metadata.
+//! Compares versions of a table, regardless of how a catalog's server formats their metadata.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +9,10 @@ use super::metadata::{Definitions, MetadataDetails, SnapshotRef, StatisticsFile}
 use crate::common::digest;
 use crate::common::location::Location;
 
-/// The fields that define a schema, spec or order, without what writers spell differently or leave out.
+/// Reduces a schema, partition spec or sort order to the fields that define it. Fields that writers
+/// may omit are dropped, and the spaces in a type such as `decimal(9, 2)` are removed.
 pub fn essence(definition: &Value) -> Value {
-    const DEFINING: [&str; 12] = [
+    const DEFINING_FIELDS: [&str; 12] = [
         "direction",
         "element",
         "fields",
@@ -27,7 +28,7 @@ pub fn essence(definition: &Value) -> Value {
     ];
     match definition {
         Value::Array(items) => items.iter().map(essence).collect(),
-        Value::Object(_) => DEFINING
+        Value::Object(_) => DEFINING_FIELDS
             .iter()
             .map(|key| essence(&definition[key]))
             .collect(),
@@ -36,7 +37,8 @@ pub fn essence(definition: &Value) -> Value {
     }
 }
 
-/// A path, whatever its spelling.
+/// Returns the canonical authority and the path of a location, which are the same for equivalent
+/// schemes such as `s3` and `s3a`. Returns `None` if there is no valid location.
 pub fn place(path: Option<&str>) -> Option<(String, String)> {
     let path = Location::parse(path?).ok()?;
     Some((path.usual_authority(), path.path().to_owned()))
@@ -52,8 +54,8 @@ fn describe_definitions(definitions: &Definitions) -> Value {
 
 /// Takes a path for each snapshot id, and lists them in the order of the ids.
 fn describe_files<'a>(files: impl Iterator<Item = (i64, Option<&'a str>)>) -> Value {
-    let places: BTreeMap<_, _> = files.map(|(id, path)| (id, place(path))).collect();
-    json!(Vec::from_iter(places))
+    let paths: BTreeMap<_, _> = files.map(|(id, path)| (id, place(path))).collect();
+    json!(Vec::from_iter(paths))
 }
 
 fn describe_statistics(files: &[StatisticsFile]) -> Value {
@@ -66,23 +68,25 @@ fn describe_statistics(files: &[StatisticsFile]) -> Value {
 }
 
 impl MetadataDetails<'_> {
+    /// Returns each branch and tag as JSON, with its type and all of its retention fields.
     pub fn refs(&self) -> BTreeMap<String, Value> {
-        let describe = |head: SnapshotRef| {
+        let describe = |reference: SnapshotRef| {
             json!({
-                "snapshot-id": head.snapshot_id,
-                "type": if head.is_tag() { "tag" } else { "branch" },
-                "min-snapshots-to-keep": head.min_snapshots_to_keep,
-                "max-snapshot-age-ms": head.max_snapshot_age_ms,
-                "max-ref-age-ms": head.max_ref_age_ms,
+                "snapshot-id": reference.snapshot_id,
+                "type": if reference.is_tag() { "tag" } else { "branch" },
+                "min-snapshots-to-keep": reference.min_snapshots_to_keep,
+                "max-snapshot-age-ms": reference.max_snapshot_age_ms,
+                "max-ref-age-ms": reference.max_ref_age_ms,
             })
         };
         self.metadata
             .refs()
             .into_iter()
-            .map(|(name, head)| (name, describe(head)))
+            .map(|(name, reference)| (name, describe(reference)))
             .collect()
     }
 
+    /// Returns the table properties without Lakewarden's commit marker.
     pub fn properties(&self) -> BTreeMap<&String, &String> {
         self.metadata
             .properties
@@ -91,8 +95,9 @@ impl MetadataDetails<'_> {
             .collect()
     }
 
-    /// Equal for two versions that give readers the same table. Replica records hold it, so it must
-    /// never change.
+    /// Returns a hash that is equal for two versions if readers see the same table in both.
+    ///
+    /// Replica records store this hash, so the way in which it is computed must never change.
     pub fn fingerprint(&self) -> String {
         let metadata = self.metadata;
         let identity = json!([
@@ -126,8 +131,12 @@ mod tests {
         let metadata = json!({
             "format-version": 2, "table-uuid": "u", "location": "s3a://b/t/", "last-updated-ms": 1,
             "current-schema-id": 1, "default-spec-id": 0, "default-sort-order-id": 0,
-            "schemas": [{"schema-id": 1, "fields": [{"id": 1, "name": "x", "required": true, "type": "decimal(9, 2)"}]}],
-            "partition-specs": [{"spec-id": 0, "fields": [{"source-id": 1, "name": "x", "transform": "identity"}]}],
+            "schemas": [{"schema-id": 1, "fields": [
+                {"id": 1, "name": "x", "required": true, "type": "decimal(9, 2)"},
+            ]}],
+            "partition-specs": [{"spec-id": 0, "fields": [
+                {"source-id": 1, "name": "x", "transform": "identity"},
+            ]}],
             "properties": {"a": "b"}, "current-snapshot-id": 7,
             "snapshots": [{"snapshot-id": 7, "manifest-list": "s3://b/t/list"}],
             "refs": {"old": {"snapshot-id": 7, "type": "tag", "max-ref-age-ms": 5}},

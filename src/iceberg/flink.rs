@@ -1,9 +1,13 @@
-//! Flink writes a manifest for each checkpoint before it commits, and needs it and its files to restore the job.
+//! Recognises the manifests of Flink checkpoints that have not been committed yet.
+//!
+//! Flink writes a manifest for each checkpoint before it commits. No snapshot references that
+//! manifest or its data files, but Flink needs them to restore the job.
 
 use std::collections::HashMap;
 
 use super::metadata::TableMetadata;
 
+/// The table property that sets the directory of these manifests.
 pub const MANIFESTS_PATH: &str = "flink.manifests.location";
 
 #[derive(Debug, PartialEq)]
@@ -14,12 +18,15 @@ pub struct CheckpointManifest<'a> {
 }
 
 impl<'a> CheckpointManifest<'a> {
-    /// Reads `<job>-<operator>-<subtask>-<attempt>-<checkpoint>-<count>[-<suffix>].avro`. Old sinks omit the operator.
+    /// Parses a name of the form
+    /// `<job>-<operator>-<subtask>-<attempt>-<checkpoint>-<count>[-<suffix>].avro`. Old sinks omit
+    /// the operator.
     pub fn from_name(name: &'a str) -> Option<Self> {
         let is_id =
             |part: &&str| part.len() == 32 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
         let mut parts = name.strip_suffix(".avro")?.split('-').peekable();
-        let (job, operator) = (parts.next_if(is_id)?, parts.next_if(is_id));
+        let job = parts.next_if(is_id)?;
+        let operator = parts.next_if(is_id);
         let numbers: Option<Vec<i64>> = parts.take(4).map(|part| part.parse().ok()).collect();
         let [_subtask, _attempt, checkpoint, _count] = numbers?.try_into().ok()?;
         Some(Self {
@@ -30,7 +37,7 @@ impl<'a> CheckpointManifest<'a> {
     }
 }
 
-/// The latest checkpoint that the table shows as committed, by job and operator.
+/// The latest committed checkpoint of each job and operator, according to the snapshot summaries.
 pub struct Committed<'a>(HashMap<(&'a str, Option<&'a str>), i64>);
 
 impl<'a> Committed<'a> {
@@ -51,6 +58,7 @@ impl<'a> Committed<'a> {
         Self(latest)
     }
 
+    /// Returns true if the manifest's checkpoint, or a later one of the same sink, is committed.
     pub fn covers(&self, manifest: &CheckpointManifest<'_>) -> bool {
         let latest = [manifest.operator, None]
             .into_iter()

@@ -39,16 +39,16 @@ impl IcebergTable {
             let projection = Arc::clone(projection);
             let visit = Arc::clone(visit);
             let decode = move |bytes: &Bytes| {
-                let mut visited = Ok(());
+                let mut outcome = Ok(());
                 manifest.read_live_entries(bytes, &schema, &projection, |entry| {
-                    if visited.is_ok() {
-                        visited = visit(entry);
+                    if outcome.is_ok() {
+                        outcome = visit(entry);
                     }
                 })?;
-                Ok(visited)
+                Ok(outcome)
             };
-            let (visited, _size) = reader.decode(&file, length, decode).await?;
-            visited?;
+            let (outcome, _size) = reader.decode(&file, length, decode).await?;
+            outcome?;
             progress.read_manifests.add(1);
             Ok::<_, Error>(())
         };
@@ -59,27 +59,27 @@ impl IcebergTable {
             .await
     }
 
-    /// Reads the current snapshot's manifest list, and fails if that list is cut short.
+    /// Reads the current snapshot's manifest list, and fails if that list is truncated.
     async fn current_manifests(&self, reader: &Reader<'_>) -> Result<Vec<ManifestFile>, Error> {
         let metadata = &self.metadata;
-        let holder = &self.metadata_location;
+        let metadata_file = &self.metadata_location;
         let Some(current) = metadata.current_snapshot() else {
             return Ok(Vec::new());
         };
         let mut shortfalls = Shortfalls::default();
-        let listed = reader.list(current, holder).await?;
-        let (manifests, _) = whole(listed.found, &listed.file)?;
+        let list = reader.list(current, metadata_file).await?;
+        let (manifests, _) = whole(list.found, &list.file)?;
         shortfalls.note(current, &manifests);
-        // Only the parent tells a list that is cut short from a summary that is wrong.
-        if shortfalls.check(metadata, holder).is_err()
+        // A shortfall that the parent also has means a wrong summary, and not a truncated list.
+        if shortfalls.check(metadata, metadata_file).is_err()
             && let Some(parent) = current
                 .parent_snapshot_id
                 .and_then(|id| metadata.snapshot(id))
         {
-            let listed = reader.list(parent, holder).await?;
-            shortfalls.note(parent, &whole(listed.found, &listed.file)?.0);
+            let list = reader.list(parent, metadata_file).await?;
+            shortfalls.note(parent, &whole(list.found, &list.file)?.0);
         }
-        shortfalls.check(metadata, holder)?;
+        shortfalls.check(metadata, metadata_file)?;
         Ok(manifests)
     }
 }

@@ -28,17 +28,18 @@ const DELETE_MANIFEST: i64 = 1;
 pub struct ManifestFile {
     pub path: String,
     pub length: Option<i64>,
-    /// Added and existing entries. Optional in version 1.
+    /// The number of added and existing entries. Format version 1 may omit it.
     pub live_files: Option<i64>,
     pub spec_id: i64,
     pub added_snapshot_id: Option<i64>,
 }
 
+/// Returns the value of a required string field, which is a path or a file format.
 pub fn text(value: Value<'_>) -> Result<&str, FormatError> {
     match value {
         Value::Bytes(bytes) => str::from_utf8(bytes).map_err(FormatError::damaged),
         _ => Err(FormatError::Unsupported(
-            "an entry without a path or format under Iceberg's field id".to_owned(),
+            "an entry with no path or file format under the standard field id".to_owned(),
         )),
     }
 }
@@ -50,6 +51,7 @@ pub fn integer(value: Value<'_>) -> Option<i64> {
     }
 }
 
+/// Fails on an unknown `content` value. Format version 1 has no such field.
 fn check_content(content: Value<'_>, highest_known: i64) -> Result<(), FormatError> {
     match content {
         Value::Absent => Ok(()),
@@ -60,6 +62,7 @@ fn check_content(content: Value<'_>, highest_known: i64) -> Result<(), FormatErr
     }
 }
 
+/// Decodes a manifest list.
 pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
     avro::check_records(file, limits::MANIFESTS)?;
     let mut manifests = Vec::new();
@@ -106,7 +109,8 @@ pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
     Ok(manifests)
 }
 
-/// Whether an entry is added or existing. Refuses one of a kind that we do not know.
+/// Returns true if an entry is added or existing. Fails on an unknown status or content type,
+/// because the entry's file could be live.
 pub fn is_live(status: Value<'_>, content: Value<'_>) -> Result<bool, FormatError> {
     check_content(content, content::EQUALITY_DELETES)?;
     match status {
@@ -118,7 +122,7 @@ pub fn is_live(status: Value<'_>, content: Value<'_>) -> Result<bool, FormatErro
     }
 }
 
-/// The data files, delete files and deletion vectors that a manifest holds as added or existing, with their sizes.
+/// Returns the path and size of each live data file, delete file and deletion vector in a manifest.
 pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
     avro::check_records(file, limits::MANIFEST_ENTRIES)?;
     let mut paths = Vec::new();
@@ -141,14 +145,20 @@ pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
 }
 
 impl ManifestFile {
+    /// Returns the path and size of each live file in this manifest, whose content is `file`. Fails
+    /// if the manifest is truncated.
     pub fn read_whole(&self, file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
         let paths = read_live_files(file)?;
-        self.check_whole(file, paths.len()).map(|()| paths)
+        self.check_whole(file, paths.len())?;
+        Ok(paths)
     }
 
-    /// An Avro file that is cut between two blocks is still valid, so it is compared with what its list recorded.
-    /// Either the length or the count shows that it is whole: some writers overstate the counts, which readers ignore,
-    /// and Spark's `rewrite_table_path` leaves stale lengths behind.
+    /// Fails if the manifest has less content than its manifest list records.
+    ///
+    /// An Avro file that is truncated between two blocks is still valid, and the files in its lost
+    /// entries would look like orphans. A matching length or a matching entry count is enough to
+    /// accept the manifest. Requiring both would reject healthy tables: some writers overstate the
+    /// counts, and Spark's `rewrite_table_path` does not update the lengths.
     pub fn check_whole(&self, file: &[u8], live_entries: usize) -> Result<(), FormatError> {
         if self.length == Some(file.len() as i64) {
             return Ok(());

@@ -1,4 +1,5 @@
-//! The Iceberg format, versions 1 to 3: what a table reaches, how it changes, and how its paths are rewritten.
+//! The Iceberg format, versions 1 to 3: which files a table references, how its metadata changes,
+//! and how its paths are rewritten for a copy.
 
 pub mod avro;
 pub mod change;
@@ -26,18 +27,20 @@ use crate::common::limits::Limit;
 use crate::common::location::{Location, LocationRef};
 use crate::common::{Error, ErrorKind};
 
-/// What is wrong with the bytes of a file.
+/// A problem with the content of a file. [`FormatError::in_file`] adds the file's location.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum FormatError {
+    /// The file is truncated or corrupt. The text is a clause, such as "it is not an Avro file".
     #[error("{0}")]
     Damaged(String),
+    /// The file uses a feature that Lakewarden does not support. The text names the feature.
     #[error("{0}")]
     Unsupported(String),
-    #[error("it is past {0}")]
+    #[error("it exceeds {0}")]
     TooLarge(Limit),
-    /// It names this path, which a copy has no prefix for.
+    /// The file references this path, which is not under any source prefix of the copy.
     #[error("{0}")]
-    Uncovered(String),
+    PathOutsidePrefix(String),
 }
 
 impl From<Limit> for FormatError {
@@ -46,7 +49,8 @@ impl From<Limit> for FormatError {
     }
 }
 
-/// Measures first, so that what is too large is refused without being held.
+/// Decompresses a stream in two passes. The first pass only measures it, so a stream that exceeds
+/// the limit is rejected without being held in memory.
 fn inflate_within<R: Read>(limit: Limit, decoder: impl Fn() -> R) -> Result<Vec<u8>, FormatError> {
     let size = io::copy(&mut decoder().take(limit.most + 1), &mut io::sink())
         .map_err(FormatError::damaged)?;
@@ -63,35 +67,38 @@ impl FormatError {
         Self::Damaged(problem.to_string())
     }
 
+    /// Converts the problem into an error that names the file and gives a remedy.
     pub fn in_file(&self, file: &Location) -> Error {
-        let failure = match self {
-            Self::Damaged(problem) => Error::new(
-                ErrorKind::ReadFailed,
-                format!(
-                    "Cannot read {file} whole: {problem}. Restore it, or have the table's engine drop the snapshots that need it."
-                ),
-            ),
+        let error = match self {
+            Self::Damaged(problem) => {
+                Error::new(ErrorKind::ReadFailed, format!("Cannot read {file}."))
+                    .with_source(problem.as_str())
+                    .with_hint(
+                        "Restore the file, or use the table's engine to expire the snapshots \
+                         that reference it.",
+                    )
+            }
             Self::Unsupported(feature) => Error::new(
                 ErrorKind::UnsupportedTable,
-                format!(
-                    "{file} has {feature}, which this version of Lakewarden does not support. Leave this table to its engine."
-                ),
-            ),
+                format!("{file} has {feature}, which this version of Lakewarden does not support."),
+            )
+            .with_hint("Maintain this table with its own engine."),
             Self::TooLarge(limit) => limit.refusal(file),
-            Self::Uncovered(path) => Error::new(
+            Self::PathOutsidePrefix(path) => Error::new(
                 ErrorKind::PathOutsidePrefix,
-                format!(
-                    "{file} names {path}, which no prefix covers. Add a pair for it to prefixes."
-                ),
-            ),
+                format!("{file} references {path}, which is not under any source prefix."),
+            )
+            .with_hint("Add a pair for that path to prefixes."),
         };
-        failure.with_file(file)
+        error.with_file(file)
     }
 }
 
-/// A path that a table holds. A relative one might mean any file, so the table is refused.
-pub fn absolute<'a>(path: &'a str, holder: &Location) -> Result<LocationRef<'a>, Error> {
+/// Parses a path that was read from the file `referenced_by`.
+///
+/// A relative path is an error. It could mean any file, so no file could be proved unreferenced.
+pub fn absolute<'a>(path: &'a str, referenced_by: &Location) -> Result<LocationRef<'a>, Error> {
     LocationRef::parse(path).ok_or_else(|| {
-        FormatError::Unsupported(format!("the relative path {path:?}")).in_file(holder)
+        FormatError::Unsupported(format!("the relative path {path:?}")).in_file(referenced_by)
     })
 }

@@ -9,16 +9,18 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::FormatError;
 use crate::common::limits;
 
-/// A JSON object whose values stay raw text, so that fields we do not know, and numbers of any size, are carried over.
+/// A JSON object whose values are kept as raw text. Unknown fields and numbers of any size are
+/// therefore written back unchanged.
 #[derive(Default, Serialize, Deserialize)]
 pub struct RawObject(pub BTreeMap<String, Box<RawValue>>);
 
 impl From<serde_json::Error> for FormatError {
     fn from(error: serde_json::Error) -> Self {
-        // The parser has no other way to tell.
-        match error.to_string().starts_with("recursion limit") {
-            true => limits::JSON_DEPTH.into(),
-            false => Self::damaged(error),
+        // `serde_json` exposes this case only through its message.
+        if error.to_string().starts_with("recursion limit") {
+            limits::JSON_DEPTH.into()
+        } else {
+            Self::damaged(error)
         }
     }
 }
@@ -29,18 +31,19 @@ impl RawObject {
     }
 
     pub fn to_json(&self) -> Result<Vec<u8>, FormatError> {
-        // Sized in advance, since metadata can be a good part of a worker's memory.
-        let mut json = Vec::with_capacity(
-            self.0
-                .iter()
-                .map(|(name, value)| name.len() + value.get().len() + 5)
-                .sum(),
-        );
+        // Metadata can take much of a worker's memory, so the buffer is sized in advance. Each
+        // field needs a few more bytes for its quotes and separators.
+        let capacity = self
+            .0
+            .iter()
+            .map(|(name, value)| name.len() + value.get().len() + 5)
+            .sum();
+        let mut json = Vec::with_capacity(capacity);
         serde_json::to_writer(&mut json, self)?;
         Ok(json)
     }
 
-    /// `None` if the field is absent or null.
+    /// Decodes a field. Returns `None` if the field is absent or null.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, FormatError> {
         Ok(serde_json::from_str(
             self.0.get(name).map_or("null", |raw| raw.get()),
@@ -56,7 +59,8 @@ impl RawObject {
         Ok(())
     }
 
-    /// Leaves an absent or null field alone.
+    /// Decodes a field, lets `edit` change it, and stores it again. Does nothing if the field is
+    /// absent or null. After an error, the field may be missing from the object.
     pub fn edit<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
@@ -70,6 +74,7 @@ impl RawObject {
         self.set(name, &value)
     }
 
+    /// Calls `edit` for each object in an array field. Does nothing if the field is absent or null.
     pub fn edit_each(
         &mut self,
         name: &str,
@@ -80,7 +85,8 @@ impl RawObject {
         })
     }
 
-    /// Leaves an empty text alone too.
+    /// Replaces a string field with the result of `map`. Does nothing if the field is absent, null
+    /// or empty.
     pub fn map_text(
         &mut self,
         name: &str,

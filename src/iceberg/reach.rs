@@ -1,4 +1,5 @@
-//! Everything that a table's metadata reaches, with each manifest list and manifest read once.
+//! Finds every file that a table's metadata references. Each manifest list and manifest is read
+//! once.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -15,6 +16,7 @@ use crate::common::progress::Progress;
 use crate::common::references::{Role, Visit};
 use crate::storage::Stores;
 
+/// Says whether a file is part of a table's metadata or of its data.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layer {
     /// A manifest list, a manifest or a statistics file.
@@ -30,8 +32,9 @@ pub struct Unreadable {
 }
 
 impl Unreadable {
-    /// A file that we do not support is not damaged, and still refuses the table.
-    fn unless_damaged<T>(&mut self, found: Found<T>, file: &Location) -> Result<Option<T>, Error> {
+    /// Returns the decoded content, or counts the file and returns `None` if it is missing or
+    /// damaged. An unsupported feature or an exceeded limit is still an error.
+    fn skip_if_damaged<T>(&mut self, found: Found<T>, file: &Location) -> Result<Option<T>, Error> {
         match found {
             Some((Ok(decoded), _)) => Ok(Some(decoded)),
             None | Some((Err(FormatError::Damaged(_)), _)) => {
@@ -46,13 +49,17 @@ impl Unreadable {
     }
 }
 
-/// Remembers what it has read, so that walking a newer version of the table reads only what is new.
+/// Visits the files that a table references.
+///
+/// It remembers which manifest lists and manifests it has read. Those files are immutable, so a
+/// walk of a newer version of the table reads only the new ones.
 pub struct Walker<'a> {
     reader: Reader<'a>,
     progress: &'a Progress,
-    // Whole paths: a collision of hashes here would skip a manifest, and its files would look orphaned.
-    read_lists: HashSet<String>,
-    read_manifests: HashSet<String>,
+    // These sets hold full paths and not hashes. A collision would skip a manifest, and the files
+    // in that manifest would then look like orphans.
+    walked_lists: HashSet<String>,
+    walked_manifests: HashSet<String>,
     shortfalls: Shortfalls,
 }
 
@@ -61,31 +68,38 @@ impl<'a> Walker<'a> {
         Self {
             reader: Reader::new(stores),
             progress,
-            read_lists: HashSet::new(),
-            read_manifests: HashSet::new(),
+            walked_lists: HashSet::new(),
+            walked_manifests: HashSet::new(),
             shortfalls: Shortfalls::default(),
         }
     }
 
-    /// Visits each file that `metadata`, read from `holder`, reaches: some more than once, none if an earlier walk did.
+    /// Visits each file that `metadata` references. `metadata_file` is where it was read from.
+    ///
+    /// A file may be visited more than once. The contents of a manifest that an earlier walk has
+    /// read are not visited again. The walk fails if a manifest list or a manifest is missing,
+    /// damaged or truncated, because the caller may delete any file that is not visited.
     pub async fn walk(
         &mut self,
         metadata: &TableMetadata,
-        holder: &Location,
+        metadata_file: &Location,
         visit: &mut impl Visit,
     ) -> Result<(), Error> {
-        self.walk_part(metadata, holder, visit).await?;
-        self.check_lists_are_whole(metadata, holder)
+        self.walk_part(metadata, metadata_file, visit).await?;
+        self.check_lists_are_whole(metadata, metadata_file)
     }
 
-    /// Visits what the snapshots of `expiring` reference, except through a list or manifest that was walked before.
+    /// Visits the files that the snapshots in `expiring` reference, except through a manifest list
+    /// or manifest that an earlier walk has read.
     ///
-    /// A list or manifest that is missing or damaged is skipped, so this must only be used to find files to delete:
-    /// skipping can then only keep more. Nothing is remembered, so a later walk reads these files again.
+    /// Use this only to find candidates for deletion. A manifest list or manifest that is missing
+    /// or damaged is skipped. That is safe, because a file that is not visited is kept. This walk
+    /// does not mark anything as read, so a later walk of the retained snapshots still reads every
+    /// file that they share with the expiring ones.
     pub async fn walk_expiring(
         &mut self,
         expiring: &TableMetadata,
-        holder: &Location,
+        metadata_file: &Location,
         visit: &mut (impl FnMut(&LocationRef<'_>, Layer, i64) -> Result<(), Error> + Send),
     ) -> Result<Unreadable, Error> {
         for file in expiring
@@ -94,48 +108,21 @@ impl<'a> Walker<'a> {
             .chain(&expiring.partition_statistics)
         {
             visit(
-                &absolute(&file.statistics_path, holder)?,
+                &absolute(&file.statistics_path, metadata_file)?,
                 Layer::Metadata,
                 file.file_size_in_bytes.unwrap_or(0),
             )?;
         }
         let mut unreadable = Unreadable::default();
-        let is_unread = |snapshot: &&Snapshot| {
-            snapshot
-                .manifest_list
-                .as_ref()
-                .is_none_or(|list| !self.read_lists.contains(list))
-        };
-        let unread = expiring.snapshots.iter().filter(is_unread).collect();
-        let reader = &self.reader;
-        let mut manifests: BTreeMap<String, ManifestFile> = BTreeMap::new();
-        let mut lists = reader.lists(unread, holder).boxed();
-        while let Some(Listed {
-            snapshot,
-            file,
-            found,
-        }) = lists.try_next().await?
-        {
-            if let (Some(list), Some((_, size))) = (&snapshot.manifest_list, &found) {
-                visit(&absolute(list, holder)?, Layer::Metadata, *size)?;
-            }
-            let Some(named) = unreadable.unless_damaged(found, &file)? else {
-                continue;
-            };
-            self.shortfalls.note(snapshot, &named);
-            for manifest in named {
-                if !self.read_manifests.contains(&manifest.path)
-                    && !manifests.contains_key(&manifest.path)
-                {
-                    manifests.insert(manifest.path.clone(), manifest);
-                }
-            }
-        }
-
+        let manifests = self
+            .find_expiring_manifests(expiring, metadata_file, &mut unreadable, visit)
+            .await?;
         self.progress.manifests.add(manifests.len());
+
+        let reader = &self.reader;
         let mut read = stream::iter(manifests.into_values())
             .map(|manifest| async move {
-                let file = absolute(&manifest.path, holder)?.to_location();
+                let file = absolute(&manifest.path, metadata_file)?.to_location();
                 let found = reader
                     .find(&file, manifest.length, move |bytes| {
                         manifest.read_whole(bytes)
@@ -148,10 +135,8 @@ impl<'a> Walker<'a> {
             if let Some((_, size)) = &found {
                 visit(&manifest.as_ref(), Layer::Metadata, *size)?;
             }
-            for (path, size) in unreadable
-                .unless_damaged(found, &manifest)?
-                .unwrap_or_default()
-            {
+            let files = unreadable.skip_if_damaged(found, &manifest)?;
+            for (path, size) in files.unwrap_or_default() {
                 visit(&absolute(&path, &manifest)?, Layer::Data, size)?;
             }
             self.progress.read_manifests.add(1);
@@ -159,15 +144,64 @@ impl<'a> Walker<'a> {
         Ok(unreadable)
     }
 
-    /// For some of a table's snapshots. Once all have been walked, call [`Walker::check_lists_are_whole`].
+    /// Visits the manifest lists of the expiring snapshots. Returns the manifests in those lists
+    /// that no earlier walk has read, by their paths.
+    async fn find_expiring_manifests(
+        &mut self,
+        expiring: &TableMetadata,
+        metadata_file: &Location,
+        unreadable: &mut Unreadable,
+        visit: &mut (impl FnMut(&LocationRef<'_>, Layer, i64) -> Result<(), Error> + Send),
+    ) -> Result<BTreeMap<String, ManifestFile>, Error> {
+        let is_unread = |snapshot: &&Snapshot| {
+            snapshot
+                .manifest_list
+                .as_ref()
+                .is_none_or(|list| !self.walked_lists.contains(list))
+        };
+        let unread = expiring.snapshots.iter().filter(is_unread).collect();
+        let mut new_manifests: BTreeMap<String, ManifestFile> = BTreeMap::new();
+        let mut lists = self.reader.lists(unread, metadata_file).boxed();
+        while let Some(Listed {
+            snapshot,
+            file,
+            found,
+        }) = lists.try_next().await?
+        {
+            if let (Some(list), Some((_, size))) = (&snapshot.manifest_list, &found) {
+                visit(&absolute(list, metadata_file)?, Layer::Metadata, *size)?;
+            }
+            let Some(manifests) = unreadable.skip_if_damaged(found, &file)? else {
+                continue;
+            };
+            self.shortfalls.note(snapshot, &manifests);
+            for manifest in manifests {
+                if !self.walked_manifests.contains(&manifest.path)
+                    && !new_manifests.contains_key(&manifest.path)
+                {
+                    new_manifests.insert(manifest.path.clone(), manifest);
+                }
+            }
+        }
+        Ok(new_manifests)
+    }
+
+    /// Does what [`Walker::walk`] does for metadata that holds only some of a table's snapshots.
+    ///
+    /// It cannot detect a truncated manifest list, because that check compares a snapshot with its
+    /// parent. Call [`Walker::check_lists_are_whole`] once all snapshots have been walked.
     pub async fn walk_part(
         &mut self,
         metadata: &TableMetadata,
-        holder: &Location,
+        metadata_file: &Location,
         visit: &mut impl Visit,
     ) -> Result<(), Error> {
         for entry in &metadata.metadata_log {
-            visit(&absolute(&entry.metadata_file, holder)?, Role::Metadata, 0)?;
+            visit(
+                &absolute(&entry.metadata_file, metadata_file)?,
+                Role::Metadata,
+                0,
+            )?;
         }
         for file in metadata
             .statistics
@@ -175,18 +209,20 @@ impl<'a> Walker<'a> {
             .chain(&metadata.partition_statistics)
         {
             visit(
-                &absolute(&file.statistics_path, holder)?,
+                &absolute(&file.statistics_path, metadata_file)?,
                 Role::Metadata,
                 file.file_size_in_bytes.unwrap_or(0),
             )?;
         }
-        let manifests = self.new_manifests(metadata, holder, visit).await?;
+        let manifests = self
+            .find_new_manifests(metadata, metadata_file, visit)
+            .await?;
         self.progress.manifests.add(manifests.len());
 
         let reader = &self.reader;
         let mut read = stream::iter(manifests)
             .map(|(manifest, role)| async move {
-                let file = absolute(&manifest.path, holder)?.to_location();
+                let file = absolute(&manifest.path, metadata_file)?.to_location();
                 let read = reader
                     .decode(&file, manifest.length, move |bytes| {
                         manifest.read_whole(bytes)
@@ -197,70 +233,77 @@ impl<'a> Walker<'a> {
             .buffer_unordered(CONCURRENT_READS);
         while let Some((manifest, (files, size), role)) = read.try_next().await? {
             visit(&manifest.as_ref(), role, size)?;
-            files
-                .iter()
-                .try_for_each(|(path, size)| visit(&absolute(path, &manifest)?, role, *size))?;
+            for (path, size) in &files {
+                visit(&absolute(path, &manifest)?, role, *size)?;
+            }
             self.progress.read_manifests.add(1);
         }
         Ok(())
     }
 
-    async fn new_manifests(
+    /// Visits the manifest lists that no earlier walk has read. Returns the new manifests in those
+    /// lists, and marks them as read. A manifest has the role `Head` if any head lists it.
+    async fn find_new_manifests(
         &mut self,
         metadata: &TableMetadata,
-        holder: &Location,
+        metadata_file: &Location,
         visit: &mut impl Visit,
     ) -> Result<Vec<(ManifestFile, Role)>, Error> {
         let heads = metadata.heads();
         let mut unread: Vec<&Snapshot> = metadata.snapshots.iter().collect();
-        // Heads first, so that two snapshots that share a list give it the stronger role.
+        // The heads come first, so a list that a head shares with an older snapshot gets the role
+        // `Head`.
         unread.sort_by_key(|snapshot| !heads.contains(&snapshot.snapshot_id));
         unread.retain(|snapshot| {
             snapshot
                 .manifest_list
                 .as_ref()
-                .is_none_or(|list| self.read_lists.insert(list.clone()))
+                .is_none_or(|list| self.walked_lists.insert(list.clone()))
         });
 
-        let mut found: BTreeMap<String, (ManifestFile, Role)> = BTreeMap::new();
-        let mut lists = self.reader.lists(unread, holder).boxed();
+        let mut new_manifests: BTreeMap<String, (ManifestFile, Role)> = BTreeMap::new();
+        let mut lists = self.reader.lists(unread, metadata_file).boxed();
         while let Some(Listed {
             snapshot,
             file,
-            found: listed,
+            found,
         }) = lists.try_next().await?
         {
-            let (manifests, size) = whole(listed, &file)?;
+            let (manifests, size) = whole(found, &file)?;
             let role = if heads.contains(&snapshot.snapshot_id) {
                 Role::Head
             } else {
                 Role::History
             };
             if let Some(list) = &snapshot.manifest_list {
-                visit(&absolute(list, holder)?, role, size)?;
+                visit(&absolute(list, metadata_file)?, role, size)?;
             }
             self.shortfalls.note(snapshot, &manifests);
-            for manifest in manifests
-                .into_iter()
-                .filter(|manifest| !self.read_manifests.contains(&manifest.path))
-            {
-                match found.get_mut(&manifest.path) {
-                    Some(known) if role == Role::Head => known.1 = role,
+            for manifest in manifests {
+                if self.walked_manifests.contains(&manifest.path) {
+                    continue;
+                }
+                match new_manifests.get_mut(&manifest.path) {
+                    Some((_, known_role)) if role == Role::Head => *known_role = role,
                     Some(_) => {}
-                    None => _ = found.insert(manifest.path.clone(), (manifest, role)),
+                    None => {
+                        new_manifests.insert(manifest.path.clone(), (manifest, role));
+                    }
                 }
             }
         }
         drop(lists);
-        self.read_manifests.extend(found.keys().cloned());
-        Ok(found.into_values().collect())
+        self.walked_manifests.extend(new_manifests.keys().cloned());
+        Ok(new_manifests.into_values().collect())
     }
 
+    /// Fails if a manifest list that has been read has fewer files than its snapshot's summary
+    /// counts. See [`Shortfalls`].
     pub fn check_lists_are_whole(
         &self,
         metadata: &TableMetadata,
-        holder: &Location,
+        metadata_file: &Location,
     ) -> Result<(), Error> {
-        self.shortfalls.check(metadata, holder)
+        self.shortfalls.check(metadata, metadata_file)
     }
 }

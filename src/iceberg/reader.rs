@@ -1,4 +1,4 @@
-//! Fetches and decodes a table's files, within bounds on memory and cores.
+//! Fetches and decodes manifest lists and manifests, with bounds on memory and CPU use.
 
 use std::num::NonZero;
 
@@ -14,10 +14,10 @@ use crate::common::location::Location;
 use crate::storage::{StoreError, Stores, blocking};
 
 pub const CONCURRENT_READS: usize = 32;
-/// Bounds the compressed bytes of the files in flight, by their recorded lengths.
+/// The limit on the total recorded length of the files that are being fetched or decoded.
 const READ_AHEAD_BYTES: u32 = 16 << 20;
 
-/// What a file decodes to, and its size. `None` if the file does not exist.
+/// The result of decoding a file, and the file's size. It is `None` if the file does not exist.
 pub type Found<T> = Option<(Result<T, FormatError>, i64)>;
 
 pub struct Reader<'a> {
@@ -26,15 +26,16 @@ pub struct Reader<'a> {
     cores: Semaphore,
 }
 
-/// For a file that must be there and whole.
+/// Returns the decoded content and the size. Fails if the file is missing or cannot be decoded.
 pub fn whole<T>(found: Found<T>, file: &Location) -> Result<(T, i64), Error> {
     let (decoded, size) = found.ok_or_else(|| StoreError::NotFound.reading(file))?;
     Ok((decoded.map_err(|error| error.in_file(file))?, size))
 }
 
-/// A snapshot's manifests, and the file that names them: its list, or in version 1 perhaps the metadata.
+/// The result of reading a snapshot's list of manifests.
 pub struct Listed<'s> {
     pub snapshot: &'s Snapshot,
+    /// The manifest list, or the metadata file if a version 1 snapshot lists its manifests there.
     pub file: Location,
     pub found: Found<Vec<ManifestFile>>,
 }
@@ -49,30 +50,31 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Fetches a file and decodes it on a blocking thread. `length` is its recorded size.
+    ///
+    /// A missing or corrupt file is reported in the [`Found`] value, so the caller decides whether
+    /// to go on. Only a failure of the store is an error.
     pub async fn find<T: Send + 'static>(
         &self,
         file: &Location,
         length: Option<i64>,
         decode: impl FnOnce(&Bytes) -> Result<T, FormatError> + Send + 'static,
     ) -> Result<Found<T>, Error> {
-        // No single file takes so much of the budget that it must be read alone.
-        let _memory = self
-            .read_ahead
-            .acquire_many(length.unwrap_or(0).clamp(0, (READ_AHEAD_BYTES / 4).into()) as u32)
-            .await;
+        // A file takes at most a quarter of the budget, so large files are still read in parallel.
+        let reserved_bytes = length.unwrap_or(0).clamp(0, (READ_AHEAD_BYTES / 4).into());
+        let _memory = self.read_ahead.acquire_many(reserved_bytes as u32).await;
         let Some(content) = self.stores.read_if_present(file).await? else {
             return Ok(None);
         };
         let size = content.len() as i64;
         let _core = self.cores.acquire().await;
-        Ok(Some((
-            blocking(move || decode(&content))
-                .await
-                .map_err(|error| error.reading(file))?,
-            size,
-        )))
+        let decoded = blocking(move || decode(&content))
+            .await
+            .map_err(|error| error.reading(file))?;
+        Ok(Some((decoded, size)))
     }
 
+    /// Does what [`Reader::find`] does, but fails if the file is missing or cannot be decoded.
     pub async fn decode<T: Send + 'static>(
         &self,
         file: &Location,
@@ -82,21 +84,25 @@ impl<'a> Reader<'a> {
         whole(self.find(file, length, decode).await?, file)
     }
 
-    /// In no order. Drop each at once: together the lists can be quadratic in the number of snapshots.
+    /// Reads the manifest lists of these snapshots concurrently, and yields them in any order.
+    ///
+    /// The caller should drop each list once it has used it. The total size of the lists can be
+    /// quadratic in the number of snapshots.
     pub fn lists<'s>(
         &'s self,
         snapshots: Vec<&'s Snapshot>,
-        holder: &'s Location,
+        metadata_file: &'s Location,
     ) -> impl Stream<Item = Result<Listed<'s>, Error>> + Send + 's {
         stream::iter(0..snapshots.len())
-            .map(move |index| self.list(snapshots[index], holder))
+            .map(move |index| self.list(snapshots[index], metadata_file))
             .buffer_unordered(CONCURRENT_READS)
     }
 
+    /// Reads one snapshot's list of manifests. `metadata_file` is the file that holds the snapshot.
     pub async fn list<'s>(
         &self,
         snapshot: &'s Snapshot,
-        holder: &Location,
+        metadata_file: &Location,
     ) -> Result<Listed<'s>, Error> {
         let inline = |path: &String| ManifestFile {
             path: path.clone(),
@@ -104,24 +110,25 @@ impl<'a> Reader<'a> {
         };
         match (&snapshot.manifest_list, &snapshot.manifests) {
             (Some(list), _) => {
-                let file = absolute(list, holder)?.to_location();
+                let file = absolute(list, metadata_file)?.to_location();
+                let found = self
+                    .find(&file, None, |bytes| manifest::read_list(bytes))
+                    .await?;
                 Ok(Listed {
                     snapshot,
-                    found: self
-                        .find(&file, None, |bytes| manifest::read_list(bytes))
-                        .await?,
                     file,
+                    found,
                 })
             }
             (None, Some(paths)) => Ok(Listed {
                 snapshot,
-                file: holder.clone(),
+                file: metadata_file.clone(),
                 found: Some((Ok(paths.iter().map(inline).collect()), 0)),
             }),
             (None, None) => Err(FormatError::Unsupported(
                 "a snapshot without manifests".to_owned(),
             )
-            .in_file(holder)),
+            .in_file(metadata_file)),
         }
     }
 }

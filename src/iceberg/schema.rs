@@ -8,12 +8,12 @@ use super::FormatError;
 use super::metadata::MetadataDetails;
 use crate::common::scalar::{Kind, MICROS, NANOS};
 
-/// Version 1 may leave the ids of partition fields out. They then count from here.
+/// Format version 1 may omit the ids of partition fields, which are then numbered from this value.
 const FIRST_PARTITION_FIELD_ID: i64 = 1000;
 
 pub struct Column {
     pub name: String,
-    /// `None` if its bounds are no single values.
+    /// It is `None` for a type whose bounds are not scalar values, such as a geometry.
     pub kind: Option<Kind>,
 }
 
@@ -26,14 +26,14 @@ pub struct PartitionField {
 pub struct Schema {
     /// The current schema, as the metadata file has it.
     pub json: Option<Json>,
-    /// The current schema's leaves, by field id.
+    /// The leaf columns of the current schema, by field id.
     pub columns: HashMap<i64, Column>,
     /// The fields of every partition spec, by spec id.
     pub specs: HashMap<i64, Vec<PartitionField>>,
     pub default_spec_id: i64,
 }
 
-fn kind_of(name: &str) -> Option<Kind> {
+fn parse_primitive_type(name: &str) -> Option<Kind> {
     Some(match name {
         "boolean" => Kind::Boolean,
         "int" | "long" => Kind::Integer,
@@ -67,37 +67,37 @@ fn items(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }
 
-fn add_leaves(of: &Json, prefix: &str, columns: &mut HashMap<i64, Column>) {
-    let fields =
-        items(&of["fields"]).map(|field| (field["name"].as_str(), &field["id"], &field["type"]));
-    let members = [
+/// Adds the primitive columns that are nested in a struct, list or map type, under dotted names.
+fn add_leaf_columns(parent: &Json, prefix: &str, columns: &mut HashMap<i64, Column>) {
+    let struct_fields = items(&parent["fields"])
+        .map(|field| (field["name"].as_str(), &field["id"], &field["type"]));
+    let list_and_map_fields = [
         ("element", "element-id"),
         ("key", "key-id"),
         ("value", "value-id"),
-    ];
-    for (name, id, kind) in fields.chain(members.map(|(name, id)| (Some(name), &of[id], &of[name])))
-    {
+    ]
+    .map(|(name, id)| (Some(name), &parent[id], &parent[name]));
+    for (name, id, field_type) in struct_fields.chain(list_and_map_fields) {
         let (Some(name), Some(id)) = (name, id.as_i64()) else {
             continue;
         };
-        match kind.as_str() {
-            Some(kind) => {
-                _ = columns.insert(
-                    id,
-                    Column {
-                        name: format!("{prefix}{name}"),
-                        kind: kind_of(kind),
-                    },
-                )
+        match field_type.as_str() {
+            Some(primitive) => {
+                let column = Column {
+                    name: format!("{prefix}{name}"),
+                    kind: parse_primitive_type(primitive),
+                };
+                columns.insert(id, column);
             }
-            None => add_leaves(kind, &format!("{prefix}{name}."), columns),
+            None => add_leaf_columns(field_type, &format!("{prefix}{name}."), columns),
         }
     }
 }
 
-/// Without those that version 1 has dropped by making them void.
+/// Parses the fields of a partition spec. Fields with the `void` transform are left out, because
+/// that is how format version 1 drops a field.
 fn partition_fields(fields: &Json, sources: &HashMap<i64, Column>) -> Vec<PartitionField> {
-    let field = |(field, place): (&Json, i64)| {
+    let field = |(field, default_id): (&Json, i64)| {
         let source = || sources.get(&field["source-id"].as_i64()?)?.kind;
         let kind = match field["transform"].as_str()?.split('[').next()? {
             "void" => return None,
@@ -106,11 +106,11 @@ fn partition_fields(fields: &Json, sources: &HashMap<i64, Column>) -> Vec<Partit
             "month" => Kind::Month,
             "day" => Kind::Date,
             "hour" => Kind::Hour,
-            // It shows an integer as that.
+            // This covers `bucket` and unknown transforms. `Binary` shows an integer as an integer.
             _ => Kind::Binary,
         };
         Some(PartitionField {
-            id: field["field-id"].as_i64().unwrap_or(place),
+            id: field["field-id"].as_i64().unwrap_or(default_id),
             name: field["name"].as_str()?.into(),
             kind,
         })
@@ -126,13 +126,13 @@ impl Schema {
         let json = details.current_schema()?;
         let mut columns = HashMap::new();
         if let Some(current) = &json {
-            add_leaves(current, "", &mut columns);
+            add_leaf_columns(current, "", &mut columns);
         }
         // The source column of an old spec may have been dropped since, so every schema is
         // searched.
         let mut sources = HashMap::new();
         for schema in details.schemas.by_id.values().chain(&json) {
-            add_leaves(schema, "", &mut sources);
+            add_leaf_columns(schema, "", &mut sources);
         }
         let mut specs = HashMap::new();
         for (id, spec) in &details.partition_specs.by_id {
@@ -146,7 +146,8 @@ impl Schema {
         })
     }
 
-    /// The name of each leaf of the current schema, with the position of its top-level field.
+    /// Returns the name of each leaf column of the current schema, with the position of its
+    /// top-level field.
     pub fn leaves(&self) -> Vec<(String, usize)> {
         let mut leaves = Vec::new();
         for (position, field) in self
@@ -156,7 +157,7 @@ impl Schema {
             .enumerate()
         {
             let mut columns = HashMap::new();
-            add_leaves(&serde_json::json!({"fields": [field]}), "", &mut columns);
+            add_leaf_columns(&serde_json::json!({"fields": [field]}), "", &mut columns);
             leaves.extend(columns.into_values().map(|column| (column.name, position)));
         }
         leaves

@@ -1,11 +1,13 @@
-//! The entries of a snapshot's summary that decide whether the snapshot is intact, and how long it must be kept.
+//! The entries of a snapshot's summary that show whether the snapshot is intact, and how long it
+//! must be kept.
 
 use std::fmt;
 
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// Kafka Connect's sink appends its control topic and consumer group to this, and stores its offsets under that key.
+/// The Kafka Connect sink stores its offsets under a key that consists of this prefix, its control
+/// topic and its consumer group.
 const KAFKA_OFFSETS_PREFIX: &str = "kafka.connect.offsets.";
 
 #[derive(Clone, Debug, Default)]
@@ -27,7 +29,8 @@ pub struct SnapshotSummary {
     pub replaces_partitions: bool,
 }
 
-/// A writer that records its progress in the summaries of its commits, and reads it back when it restarts.
+/// A writer that records its progress in the summaries of its commits, and reads it back when it
+/// restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StreamingWriter<'a> {
     Flink {
@@ -43,6 +46,7 @@ pub enum StreamingWriter<'a> {
 }
 
 impl SnapshotSummary {
+    /// Returns the number of live data files and delete files, if the summary records it.
     pub fn total_files(&self) -> Option<i64> {
         let deletes: i64 = self
             .total_delete_files
@@ -53,13 +57,15 @@ impl SnapshotSummary {
         deletes.checked_add(self.total_data_files.as_deref()?.parse().ok()?)
     }
 
-    /// The writers whose commit marker this summary holds.
+    /// Returns the streaming writers that have recorded their progress in this summary.
     pub fn streaming_writers(&self) -> impl Iterator<Item = StreamingWriter<'_>> {
-        let flink = StreamingWriter::Flink {
-            job: self.flink_job.as_deref(),
-            operator: self.flink_operator.as_deref(),
-        };
-        let flink = self.flink_checkpoint.is_some().then_some(flink);
+        let flink = self
+            .flink_checkpoint
+            .as_ref()
+            .map(|_| StreamingWriter::Flink {
+                job: self.flink_job.as_deref(),
+                operator: self.flink_operator.as_deref(),
+            });
         let kafka = self
             .kafka_offsets_key
             .as_deref()
@@ -72,7 +78,8 @@ impl SnapshotSummary {
     }
 }
 
-/// Reads the summary by hand, because Kafka Connect's key has no fixed name and the other entries need not be stored.
+/// This is written by hand, because Kafka Connect's key has no fixed name, and because collecting
+/// all entries in a map would waste memory.
 impl<'de> Deserialize<'de> for SnapshotSummary {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(SummaryVisitor)
@@ -81,7 +88,8 @@ impl<'de> Deserialize<'de> for SnapshotSummary {
 
 struct SummaryVisitor;
 
-/// The specification asks for strings, but a number or a boolean is no reason to refuse a table.
+/// Reads the next value as text. The specification requires strings, but a number or a boolean
+/// should not make the table unreadable.
 fn next_text<'de, M: MapAccess<'de>>(map: &mut M) -> Result<Option<Box<str>>, M::Error> {
     Ok(match map.next_value()? {
         serde_json::Value::Null => None,

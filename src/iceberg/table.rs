@@ -12,7 +12,7 @@ use crate::common::location::{Location, file_name};
 use crate::common::{Error, ErrorKind};
 use crate::storage::Stores;
 
-/// The file in which Hadoop's layout notes the current version, relative to the table's location.
+/// The file that holds the current version in Hadoop's layout, relative to the table's location.
 pub const VERSION_HINT: &str = "metadata/version-hint.text";
 
 /// One version of an Iceberg table. Clones share the metadata, so cloning is cheap.
@@ -20,14 +20,15 @@ pub const VERSION_HINT: &str = "metadata/version-hint.text";
 pub struct IcebergTable {
     pub metadata: Arc<TableMetadata>,
     pub metadata_location: Location,
-    /// `metadata_location` exactly as the catalog has it.
+    /// The text of `metadata_location`, exactly as the catalog stores it.
     pub pointer: String,
     pub location: Location,
-    /// Files that the metadata does not name, but that a reader needs to find it.
+    /// The files that a reader needs in order to find this version, such as the metadata file and
+    /// the version hint. The metadata does not reference them, but they must not be deleted.
     pub signposts: Vec<Location>,
-    /// Whether something vouched that this version is the current one.
+    /// Whether a catalog or a listing has confirmed that this is the current version.
     pub is_current: bool,
-    /// The storage property by which the catalog's server rules out deleting its files.
+    /// The storage property by which the catalog's server forbids deleting the table's files.
     pub deletion_ban: Option<String>,
     /// [`IcebergTable::schema`] fills this on first use.
     pub(super) schema: OnceCell<Arc<Schema>>,
@@ -62,22 +63,19 @@ impl IcebergTable {
         }
     }
 
-    /// The directories that this table writes its metadata to.
+    /// Returns the directories to which this table's metadata is written. They may repeat.
     pub fn metadata_directories(&self) -> Result<Vec<Location>, Error> {
         let configured = self
             .metadata
             .path_property(METADATA_PATH, &self.metadata_location)?;
-        Ok([
-            Some(self.location.join("metadata")),
-            configured,
-            self.metadata_location.parent(),
-        ]
-        .into_iter()
-        .flatten()
-        .collect())
+        let mut directories = vec![self.location.join("metadata")];
+        directories.extend(configured);
+        directories.extend(self.metadata_location.parent());
+        Ok(directories)
     }
 
-    /// The metadata files in the log, and then this one.
+    /// Returns the files in the metadata log, oldest first, and then the current metadata file.
+    /// Each file name appears once.
     pub fn versions(&self) -> Vec<&str> {
         let mut seen = HashSet::new();
         let logged = self
@@ -91,12 +89,20 @@ impl IcebergTable {
             .collect()
     }
 
-    /// The place in [`IcebergTable::versions`] of the file that a task's `field` names.
+    /// Returns the index in [`IcebergTable::versions`] of the metadata file `name`. `field` is the
+    /// task's field that gave the name, and is only used in the error.
     pub fn find_version(&self, field: &str, name: &str) -> Result<usize, Error> {
         let versions = self.versions();
-        versions.iter().position(|file| file_name(file) == file_name(name)).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidSpec, format!(
-                "{field}: {name} is not in the table's metadata log. Name one of the files from {} to {}.",
+        let index = versions
+            .iter()
+            .position(|file| file_name(file) == file_name(name));
+        index.ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidSpec,
+                format!("{field}: {name} is not in the table's metadata log."),
+            )
+            .with_hint(format!(
+                "Name one of the files from {} to {}.",
                 file_name(versions[0]),
                 self.metadata_location.name()
             ))

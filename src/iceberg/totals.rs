@@ -1,5 +1,12 @@
-//! Nothing records a manifest list's length, and one that is cut between two blocks is valid Avro. Its snapshot's
-//! totals are the only witness. Totals that are merely wrong are carried from parent to child; a cut is not.
+//! Detects truncated manifest lists.
+//!
+//! Nothing records the length of a manifest list, and a list that is truncated between two blocks
+//! is still valid Avro. The only evidence is that the totals in the snapshot's summary count more
+//! files than the list does.
+//!
+//! Some writers record wrong totals. A writer computes a snapshot's totals from those of its
+//! parent, so a wrong total gives parent and child the same shortfall. A truncated list affects
+//! only one snapshot.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +16,7 @@ use super::{FormatError, absolute};
 use crate::common::Error;
 use crate::common::location::Location;
 
-/// The table property in which a user lists the snapshots whose totals are wrong: their IDs, or `all`.
+/// The table property in which a user lists the ids of snapshots with wrong totals, or `all`.
 const IGNORE_TOTALS: &str = "lakewarden.ignore-snapshot-totals";
 
 fn ignored_snapshots(metadata: &TableMetadata) -> HashSet<i64> {
@@ -29,11 +36,12 @@ fn ignored_snapshots(metadata: &TableMetadata) -> HashSet<i64> {
         .collect()
 }
 
-/// How many more files each snapshot's summary counts than its manifest list does.
+/// For each snapshot id, how many more files the summary counts than the manifest list does.
 #[derive(Default)]
 pub struct Shortfalls(HashMap<i64, i64>);
 
 impl Shortfalls {
+    /// Records a snapshot's shortfall, if both its summary and its manifest list have file counts.
     pub fn note(&mut self, snapshot: &Snapshot, manifests: &[ManifestFile]) {
         let listed = manifests
             .iter()
@@ -44,8 +52,8 @@ impl Shortfalls {
         }
     }
 
-    /// Each list that is cut short, and what shows it.
-    pub fn cut_lists<'m>(&self, metadata: &'m TableMetadata) -> Vec<(&'m str, String)> {
+    /// Returns the path of each truncated manifest list, with a description of the evidence.
+    pub fn truncated_lists<'m>(&self, metadata: &'m TableMetadata) -> Vec<(&'m str, String)> {
         let shortfall = |id: i64| self.0.get(&id).copied().filter(|missing| *missing > 0);
         let mut trusted = ignored_snapshots(metadata);
         for snapshot in &metadata.snapshots {
@@ -56,27 +64,30 @@ impl Shortfalls {
                 trusted.extend([parent, snapshot.snapshot_id]);
             }
         }
-        let cut = metadata
-            .snapshots
-            .iter()
-            .filter(|snapshot| !trusted.contains(&snapshot.snapshot_id));
-        let cut = cut.filter_map(|snapshot| {
-            let (id, missing) = (snapshot.snapshot_id, shortfall(snapshot.snapshot_id)?);
-            let problem = format!(
-                "it names {missing} fewer files than the summary of snapshot {id} counts (if the list is whole and \
-                 the summary is wrong, add {id} to the comma-separated table property {IGNORE_TOTALS}, or set that to \
-                 \"all\" for a writer that keeps recording wrong totals)"
-            );
-            Some((snapshot.manifest_list.as_deref()?, problem))
-        });
-        cut.collect()
+        let mut truncated = Vec::new();
+        for snapshot in &metadata.snapshots {
+            let id = snapshot.snapshot_id;
+            if trusted.contains(&id) {
+                continue;
+            }
+            if let (Some(missing), Some(list)) = (shortfall(id), &snapshot.manifest_list) {
+                let problem = format!(
+                    "it names {missing} fewer files than the summary of snapshot {id} counts (if \
+                     the list is complete and the summary is wrong, add {id} to the \
+                     comma-separated table property {IGNORE_TOTALS}, or set that property to \
+                     \"all\" if a writer keeps recording wrong totals)"
+                );
+                truncated.push((list.as_str(), problem));
+            }
+        }
+        truncated
     }
 
-    pub fn check(&self, metadata: &TableMetadata, holder: &Location) -> Result<(), Error> {
-        match self.cut_lists(metadata).into_iter().next() {
-            Some((list, problem)) => {
-                Err(FormatError::Damaged(problem).in_file(&absolute(list, holder)?.to_location()))
-            }
+    /// Fails if any of the recorded manifest lists is truncated.
+    pub fn check(&self, metadata: &TableMetadata, metadata_file: &Location) -> Result<(), Error> {
+        match self.truncated_lists(metadata).into_iter().next() {
+            Some((list, problem)) => Err(FormatError::Damaged(problem)
+                .in_file(&absolute(list, metadata_file)?.to_location())),
             None => Ok(()),
         }
     }

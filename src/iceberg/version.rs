@@ -10,7 +10,7 @@ use crate::common::Error;
 use crate::common::location::Location;
 use crate::storage::Stores;
 
-/// One version of a table, with all of its metadata.
+/// One version of a table, with the uncompressed JSON of its metadata file.
 pub struct Version {
     pub table: IcebergTable,
     pub json: Vec<u8>,
@@ -34,7 +34,8 @@ impl Version {
         Self::parse(file.clone(), json)
     }
 
-    /// As its file has it, whatever a catalog's server made of that.
+    /// Reads the table's metadata file from storage. A catalog's server may have returned the
+    /// metadata with fields missing or changed, so the loaded table cannot be used instead.
     pub async fn of(table: &IcebergTable, stores: &Stores) -> Result<Self, Error> {
         let mut version = Self::read(&table.metadata_location, stores).await?;
         version.table.pointer = table.pointer.clone();

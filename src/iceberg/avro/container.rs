@@ -1,4 +1,4 @@
-//! Avro's object container: a header, then compressed blocks of records.
+//! Reads an Avro object container file, which is a header followed by compressed blocks of records.
 
 use std::io::Read;
 
@@ -20,15 +20,15 @@ pub enum Codec {
 
 pub struct Container<'a> {
     schema: &'a [u8],
-    /// All before the first block.
+    /// All bytes before the first block.
     pub header: &'a [u8],
     pub codec: Codec,
     pub sync: &'a [u8],
     rest: Cursor<'a>,
-    /// Starts with the latest block.
+    /// The latest decompressed block is at the start of this buffer, which is reused.
     buffer: Vec<u8>,
     inflater: Option<Decompressor>,
-    inflated: u64,
+    decompressed_bytes: u64,
 }
 
 impl<'a> Container<'a> {
@@ -38,14 +38,20 @@ impl<'a> Container<'a> {
             b"Obj\x01" => {}
             b"PAR1" | b"PARE" => {
                 return Err(FormatError::Unsupported(
-                    "Parquet in place of Avro".to_owned(),
+                    "Parquet content instead of Avro".to_owned(),
                 ));
             }
             b"AGS1" => return Err(FormatError::Unsupported("encryption".to_owned())),
             _ => return Err(FormatError::damaged("it is not an Avro file")),
         }
-        let (mut schema, mut codec): (&[u8], &[u8]) = (b"", b"null");
-        while let count @ (..=-1 | 1..) = rest.integer()? {
+        let mut schema: &[u8] = b"";
+        let mut codec: &[u8] = b"null";
+        loop {
+            let count = rest.integer()?;
+            if count == 0 {
+                break;
+            }
+            // A negative count is followed by the block's size in bytes.
             if count < 0 {
                 rest.skip_integer()?;
             }
@@ -78,7 +84,7 @@ impl<'a> Container<'a> {
             rest,
             buffer: Vec::new(),
             inflater: None,
-            inflated: 0,
+            decompressed_bytes: 0,
         })
     }
 
@@ -86,12 +92,14 @@ impl<'a> Container<'a> {
         self.schema
     }
 
-    /// The number of records in the next block, and their bytes.
+    /// Returns the number of records in the next block and their decompressed bytes, or `None` at
+    /// the end of the file.
     pub fn next_block(&mut self) -> Result<Option<(usize, &[u8])>, FormatError> {
         if self.rest.0.is_empty() {
             return Ok(None);
         }
-        let (records, stored) = (self.rest.length()?, self.rest.bytes()?);
+        let records = self.rest.length()?;
+        let stored = self.rest.bytes()?;
         if self.rest.take(SYNC_BYTES)? != self.sync {
             return Err(FormatError::damaged(
                 "an Avro block does not end in the file's sync marker",
@@ -104,7 +112,7 @@ impl<'a> Container<'a> {
                 stored,
                 &mut self.buffer,
             )?,
-            Codec::Snappy => unsnap(stored, &mut self.buffer)?,
+            Codec::Snappy => decompress_snappy(stored, &mut self.buffer)?,
             Codec::Zstandard => {
                 self.buffer.clear();
                 let decoder = zstd::Decoder::with_buffer(stored).map_err(FormatError::damaged)?;
@@ -114,24 +122,29 @@ impl<'a> Container<'a> {
                     .map_err(FormatError::damaged)?
             }
         };
-        self.inflated += size as u64;
+        self.decompressed_bytes += size as u64;
         limits::AVRO_BLOCK_BYTES.check(size as u64)?;
-        limits::AVRO_FILE_BYTES.check(self.inflated)?;
+        limits::AVRO_FILE_BYTES.check(self.decompressed_bytes)?;
         Ok(Some((records, &self.buffer[..size])))
     }
 
-    /// What the remaining blocks say that they hold. Nothing is inflated, and damage is left for the reading to find.
+    /// Adds up the record counts of the remaining blocks, without decompressing them. It stops at a
+    /// damaged block, which [`Container::next_block`] reports later.
     pub fn count_records(&self) -> u64 {
         let mut rest = Cursor(self.rest.0);
-        let mut next = || {
-            let (records, _stored) = (rest.length().ok()?, rest.bytes().ok()?);
-            (rest.take(SYNC_BYTES).ok()? == self.sync).then_some(records as u64)
-        };
-        std::iter::from_fn(&mut next).fold(0, u64::saturating_add)
+        let mut total: u64 = 0;
+        while let Ok(records) = rest.length()
+            && rest.bytes().is_ok()
+            && rest.take(SYNC_BYTES).is_ok_and(|sync| sync == self.sync)
+        {
+            total = total.saturating_add(records as u64);
+        }
+        total
     }
 }
 
-/// Stops at the end of the stream, since PyIceberg leaves three bytes after it.
+/// Decompresses a block into `buffer`, and returns its size. Bytes after the end of the deflate
+/// stream are ignored, because PyIceberg leaves three there.
 fn inflate(
     inflater: &mut Decompressor,
     stored: &[u8],
@@ -142,30 +155,24 @@ fn inflate(
             Ok(size) => return Ok(size),
             Err(DecompressionError::BadData) => {
                 return Err(FormatError::damaged(
-                    "a deflated Avro block is cut short or garbled",
+                    "a deflated Avro block is truncated or corrupt",
                 ));
             }
-            // A block does not say how large it is. The buffer is kept, so few are inflated twice.
+            // A block does not record its decompressed size, so the buffer grows until the block
+            // fits. The buffer is reused, so few blocks are decompressed twice.
             Err(DecompressionError::InsufficientSpace) => {
                 limits::AVRO_BLOCK_BYTES.check(buffer.len() as u64 + 1)?;
-                *buffer = vec![
-                    0;
-                    buffer
-                        .len()
-                        .max(stored.len())
-                        .max(1024)
-                        .saturating_mul(4)
-                        .min(MAX_BLOCK_BYTES)
-                ];
+                let current_size = buffer.len().max(stored.len()).max(1024);
+                *buffer = vec![0; current_size.saturating_mul(4).min(MAX_BLOCK_BYTES)];
             }
         }
     }
 }
 
-fn unsnap(stored: &[u8], block: &mut Vec<u8>) -> Result<usize, FormatError> {
+fn decompress_snappy(stored: &[u8], block: &mut Vec<u8>) -> Result<usize, FormatError> {
     let (compressed, checksum) = stored
         .split_last_chunk()
-        .ok_or_else(|| FormatError::damaged("a snappy Avro block is cut short"))?;
+        .ok_or_else(|| FormatError::damaged("a snappy Avro block is truncated"))?;
     let size = snap::raw::decompress_len(compressed).map_err(FormatError::damaged)?;
     limits::AVRO_BLOCK_BYTES.check(size as u64)?;
     block.resize(size, 0);

@@ -5,18 +5,18 @@ use crate::iceberg::FormatError;
 const MAX_INTEGER_BYTES: usize = 10;
 const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
 
-/// Avro's primitive encodings, read from the front of a slice.
+/// The bytes that have not been read yet.
 pub struct Cursor<'a>(pub &'a [u8]);
 
 #[cold]
-fn cut_short() -> FormatError {
-    FormatError::damaged("its Avro data is cut short or garbled")
+fn truncated() -> FormatError {
+    FormatError::damaged("its Avro data is truncated or corrupt")
 }
 
 impl<'a> Cursor<'a> {
     #[inline]
     pub fn take(&mut self, size: usize) -> Result<&'a [u8], FormatError> {
-        self.0.split_off(..size).ok_or_else(cut_short)
+        self.0.split_off(..size).ok_or_else(truncated)
     }
 
     #[inline]
@@ -29,7 +29,7 @@ impl<'a> Cursor<'a> {
             .iter()
             .take(MAX_INTEGER_BYTES)
             .position(|byte| byte & 0x80 == 0);
-        self.take(last.ok_or_else(cut_short)? + 1)
+        self.take(last.ok_or_else(truncated)? + 1)
     }
 
     #[inline]
@@ -37,7 +37,8 @@ impl<'a> Cursor<'a> {
         self.integer_bytes().map(drop)
     }
 
-    /// Eight bytes at a time: an integer ends in each byte whose high bit is clear.
+    /// Skips `count` integers, reading eight bytes at a time. Each byte whose high bit is clear
+    /// ends an integer.
     #[inline]
     pub fn skip_integers(&mut self, mut count: u64) -> Result<(), FormatError> {
         while count > 0 {
@@ -45,10 +46,10 @@ impl<'a> Cursor<'a> {
                 .0
                 .first_chunk()
                 .map_or(0, |word| !u64::from_le_bytes(*word) & HIGH_BITS);
-            let whole = u64::from(ends.count_ones());
-            if (1..=count).contains(&whole) {
+            let complete_integers = u64::from(ends.count_ones());
+            if (1..=count).contains(&complete_integers) {
                 self.take(8 - ends.leading_zeros() as usize / 8)?;
-                count -= whole;
+                count -= complete_integers;
             } else {
                 self.skip_integer()?;
                 count -= 1;
@@ -63,16 +64,19 @@ impl<'a> Cursor<'a> {
             .integer_bytes()?
             .iter()
             .rev()
-            .fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
+            .fold(0, |high_bit_probability, byte| {
+                high_bit_probability << 7 | u64::from(byte & 0x7f)
+            });
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
     #[inline]
     pub fn length(&mut self) -> Result<usize, FormatError> {
-        usize::try_from(self.integer()?).map_err(|_| cut_short())
+        usize::try_from(self.integer()?).map_err(|_| truncated())
     }
 
-    /// Skips an integer and then some bytes. In column statistics, the integer and the size take a byte each.
+    /// Skips an integer and then a byte string. The fast path covers column bounds, in which the
+    /// key and the length usually take one byte each.
     #[inline]
     pub fn skip_key_and_bytes(&mut self) -> Result<(), FormatError> {
         match *self.0 {
@@ -98,11 +102,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_quick_skips_end_and_fail_where_the_plain_ones_do() {
-        let mut dice = StdRng::seed_from_u64(1);
+    fn the_optimised_skips_behave_like_the_simple_ones() {
+        let mut random = StdRng::seed_from_u64(1);
         for _ in 0..5000 {
-            let (high, count) = (dice.random_range(0.0..1.0), dice.random_range(0..12));
-            let byte = |_| dice.random_range(0..40) | u8::from(dice.random_bool(high)) << 7;
+            let high_bit_probability = random.random_range(0.0..1.0);
+            let count = random.random_range(0..12);
+            let byte = |_| {
+                random.random_range(0..40) | u8::from(random.random_bool(high_bit_probability)) << 7
+            };
             let bytes: Vec<u8> = (0..30).map(byte).collect();
             let rest = |skip: &dyn Fn(&mut Cursor<'_>) -> Result<(), FormatError>| {
                 let mut cursor = Cursor(&bytes);

@@ -1,5 +1,6 @@
-//! Avro's encodings of the types that we write.
+//! Encodes the Avro types that a rewrite replaces.
 
+/// Appends an `int` or a `long`, in zigzag and variable-length encoding.
 pub fn integer(out: &mut Vec<u8>, number: i64) {
     let mut zigzag = (number << 1 ^ number >> 63).cast_unsigned();
     while zigzag >= 0x80 {
@@ -14,10 +15,13 @@ pub fn bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-pub fn array<T>(out: &mut Vec<u8>, items: &[T], item: impl Fn(&mut Vec<u8>, &T)) {
+/// Appends an array as a single block, followed by the empty block that ends it.
+pub fn array<T>(out: &mut Vec<u8>, items: &[T], encode_item: impl Fn(&mut Vec<u8>, &T)) {
     if !items.is_empty() {
         integer(out, items.len() as i64);
-        items.iter().for_each(|one| item(out, one));
+        for item in items {
+            encode_item(out, item);
+        }
     }
     integer(out, 0);
 }

@@ -1,10 +1,11 @@
-//! Decodes and replaces the arrays and maps that a scan has passed over.
+//! Decodes and replaces the arrays and maps that a scan has selected.
 
 use super::cursor::Cursor;
 use super::{Value, encode};
 use crate::iceberg::FormatError;
 
-/// What each item of a wanted array holds. Iceberg writes a map with integer keys as an array of pairs.
+/// The type of the items in a selected array. Iceberg writes a map with integer keys as an array of
+/// pairs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
     Integer,
@@ -12,7 +13,7 @@ pub enum Layout {
     KeyAndBytes,
 }
 
-/// An array that has been passed over, and is decoded only if someone asks.
+/// An array that is still encoded, and is decoded on demand.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Items<'a> {
     pub layout: Layout,
@@ -20,10 +21,16 @@ pub struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    /// The entries of a map.
+    /// Decodes the entries of a map.
     pub fn pairs(self) -> Result<Vec<(i64, Value<'a>)>, FormatError> {
-        let (mut cursor, mut pairs) = (Cursor(self.encoded), Vec::new());
-        while let count @ (..=-1 | 1..) = cursor.integer()? {
+        let mut cursor = Cursor(self.encoded);
+        let mut pairs = Vec::new();
+        loop {
+            let count = cursor.integer()?;
+            if count == 0 {
+                break;
+            }
+            // A negative count is followed by the block's size in bytes.
             if count < 0 {
                 cursor.skip_integer()?;
             }
@@ -32,7 +39,7 @@ impl<'a> Items<'a> {
                     (Layout::KeyAndInteger, key) => (key, Value::Integer(cursor.integer()?)),
                     (Layout::KeyAndBytes, key) => (key, Value::Bytes(cursor.bytes()?)),
                     (Layout::Integer, _) => {
-                        return Err(FormatError::damaged("it has a list in place of a map"));
+                        return Err(FormatError::damaged("it has a list instead of a map"));
                     }
                 });
             }
@@ -40,7 +47,7 @@ impl<'a> Items<'a> {
         Ok(pairs)
     }
 
-    /// Encodes `pairs` in place of this map.
+    /// Appends the encoding of `pairs` to `out`. Fails unless their values have this map's type.
     pub fn replace(self, out: &mut Vec<u8>, pairs: &[(i64, Value<'_>)]) -> Result<(), FormatError> {
         let fits = |(_, value): &(i64, Value<'_>)| {
             matches!(
@@ -50,7 +57,7 @@ impl<'a> Items<'a> {
         };
         if !pairs.iter().all(fits) {
             return Err(FormatError::Unsupported(
-                "a known map with values of another type".to_owned(),
+                "a standard map field with values of an unexpected type".to_owned(),
             ));
         }
         encode::array(out, pairs, |out, (key, value)| {

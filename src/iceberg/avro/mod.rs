@@ -1,4 +1,7 @@
-//! Reads or replaces a few fields of an Avro file by Iceberg's field ids, and skips the rest without decoding it.
+//! Reads or replaces selected fields of an Avro file, and skips the others without decoding them.
+//!
+//! Fields are selected by Iceberg's field ids. The file's own schema is compiled into a list of
+//! steps, which are then run once for each record. This is the hot path of every scan.
 
 mod container;
 mod cursor;
@@ -17,18 +20,18 @@ pub use self::splice::splice;
 use super::FormatError;
 use crate::common::limits::Limit;
 
-/// A wanted field of one record.
+/// The value of a selected field in one record.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
-    /// Null, or not in the file's schema.
+    /// The field is null, or is not in the file's schema.
     Absent,
     Integer(i64),
-    /// Bytes, or a string that is not yet checked to be UTF-8.
+    /// The field holds bytes or a string. A string has not been checked to be UTF-8.
     Bytes(&'a [u8]),
     Items(Items<'a>),
 }
 
-/// A wanted field, and where its encoding lies in its record.
+/// A selected field, and the range of bytes that encodes it within its record.
 #[derive(Clone, Copy)]
 struct Field<'a> {
     value: Value<'a>,
@@ -53,69 +56,74 @@ impl std::fmt::Display for Value<'_> {
     }
 }
 
+/// Fails if the file's block headers count more records than `limit` allows.
 pub fn check_records(file: &[u8], limit: Limit) -> Result<(), FormatError> {
     Ok(limit.check(Container::open(file)?.count_records())?)
 }
 
-/// Calls `visit` for each record with the `wanted` fields, each named by the field ids from the root down to it.
+/// Calls `visit` for each record, with the values of the `wanted` fields. Each field is given as
+/// the path of field ids from the root of the schema.
 pub fn scan<const N: usize>(
     file: &[u8],
     wanted: [&[i64]; N],
     mut visit: impl FnMut([Value<'_>; N]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
-    each_record(file, wanted, |_, fields| {
+    scan_records(file, wanted, |_, fields| {
         visit(fields.map(|field| field.value))
     })
 }
 
-/// As [`scan`], for fields that only a table's metadata knows. A boolean, a float or a fixed comes as its bytes.
-pub fn scan_any(
+/// Does what [`scan`] does for fields that are known only at run time, such as partition fields. A
+/// boolean, float, double or fixed value is returned as its encoded bytes.
+pub fn scan_dynamic(
     file: &[u8],
     wanted: &[&[i64]],
     mut visit: impl FnMut(&[Value<'_>]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
     let container = Container::open(file)?;
     let steps = schema::compile(container.schema(), wanted, Fixed::AsBytes)?;
-    for_each_start(container, |cursor| {
-        let (from, mut fields) = (cursor.0, vec![ABSENT; wanted.len()]);
-        walk(&steps, cursor, from, &mut fields)?;
-        visit(
-            &fields
-                .into_iter()
-                .map(|field| field.value)
-                .collect::<Vec<_>>(),
-        )
+    visit_records(container, |cursor| {
+        let record_start = cursor.0;
+        let mut fields = vec![ABSENT; wanted.len()];
+        run_steps(&steps, cursor, record_start, &mut fields)?;
+        let values: Vec<Value<'_>> = fields.into_iter().map(|field| field.value).collect();
+        visit(&values)
     })
 }
 
-fn each_record<const N: usize>(
+/// Calls `visit` with the bytes of each record and with its `wanted` fields.
+fn scan_records<const N: usize>(
     file: &[u8],
     wanted: [&[i64]; N],
     mut visit: impl FnMut(&[u8], [Field<'_>; N]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
     let container = Container::open(file)?;
-    let steps = schema::compile(container.schema(), &wanted, Fixed::Refused)?;
-    for_each_start(container, |cursor| {
-        let (from, mut fields) = (cursor.0, [ABSENT; N]);
-        walk(&steps, cursor, from, &mut fields)?;
-        visit(&from[..from.len() - cursor.0.len()], fields)
+    let steps = schema::compile(container.schema(), &wanted, Fixed::Rejected)?;
+    visit_records(container, |cursor| {
+        let record_start = cursor.0;
+        let mut fields = [ABSENT; N];
+        run_steps(&steps, cursor, record_start, &mut fields)?;
+        visit(&record_start[..record_start.len() - cursor.0.len()], fields)
     })
 }
 
-/// `pass` gets the cursor at the start of each record, and leaves it at its end.
-fn for_each_start(
+/// Calls `read_record` with the cursor at the start of each record. It must leave the cursor at the
+/// end of that record.
+fn visit_records(
     mut container: Container<'_>,
-    mut pass: impl FnMut(&mut Cursor<'_>) -> Result<(), FormatError>,
+    mut read_record: impl FnMut(&mut Cursor<'_>) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
     while let Some((records, block)) = container.next_block()? {
         let mut cursor = Cursor(block);
-        // Bounds the loop, even for a schema whose records take no bytes.
+        // This check bounds the loop below, even for a schema whose records take no bytes.
         if records > block.len() {
             return Err(FormatError::damaged(
                 "an Avro block counts more records than it can hold",
             ));
         }
-        (0..records).try_for_each(|_| pass(&mut cursor))?;
+        for _ in 0..records {
+            read_record(&mut cursor)?;
+        }
         if !cursor.0.is_empty() {
             return Err(FormatError::damaged(
                 "an Avro block holds more than the records that it counts",
@@ -125,19 +133,20 @@ fn for_each_start(
     Ok(())
 }
 
-/// `from` is what the cursor held at the start of the record.
-fn walk<'a>(
+/// Advances the cursor over one value, and stores the selected fields in `fields`. `record_start`
+/// is what the cursor held at the start of the record. Field offsets are relative to it.
+fn run_steps<'a>(
     steps: &[Step],
     cursor: &mut Cursor<'a>,
-    from: &'a [u8],
+    record_start: &'a [u8],
     fields: &mut [Field<'a>],
 ) -> Result<(), FormatError> {
     for step in steps {
-        let start = from.len() - cursor.0.len();
+        let start = record_start.len() - cursor.0.len();
         let field = |value, cursor: &Cursor<'_>| Field {
             value,
             start,
-            end: from.len() - cursor.0.len(),
+            end: record_start.len() - cursor.0.len(),
         };
         match step {
             Step::SkipFixed(size) => _ = cursor.take(*size)?,
@@ -151,8 +160,8 @@ fn walk<'a>(
                 fields[*slot] = field(Value::Bytes(cursor.take(*size)?), cursor)
             }
             Step::ReadItems(slot, layout, skip) => {
-                walk(skip, cursor, from, fields)?;
-                let encoded = &from[start..from.len() - cursor.0.len()];
+                run_steps(skip, cursor, record_start, fields)?;
+                let encoded = &record_start[start..record_start.len() - cursor.0.len()];
                 fields[*slot] = field(
                     Value::Items(Items {
                         layout: *layout,
@@ -165,24 +174,26 @@ fn walk<'a>(
                 let branch = branches.get(cursor.length()?);
                 let branch = branch
                     .ok_or_else(|| FormatError::damaged("an Avro union has no such branch"))?;
-                walk(branch, cursor, from, fields)?;
+                run_steps(branch, cursor, record_start, fields)?;
             }
             Step::SkipBlocks(item) => loop {
                 match cursor.integer()? {
                     0 => break,
                     // A negative count is followed by the block's size in bytes.
                     ..0 => _ = cursor.bytes()?,
-                    // Any step takes at least a byte, so only items without steps could spin.
+                    // Every step consumes a byte, so the input bounds the loops below. Items
+                    // without steps consume nothing, and must not be looped over.
                     _ if item.is_empty() => {}
                     count => match item[..] {
-                        // The two shapes of column statistics, which are most of a manifest.
+                        // These two cases are the column metrics, which are most of a manifest.
                         [Step::SkipInteger, Step::SkipInteger] => {
                             cursor.skip_integers(2 * count.unsigned_abs())?
                         }
                         [Step::SkipInteger, Step::SkipBytes] => {
                             (0..count).try_for_each(|_| cursor.skip_key_and_bytes())?
                         }
-                        _ => (0..count).try_for_each(|_| walk(item, cursor, from, fields))?,
+                        _ => (0..count)
+                            .try_for_each(|_| run_steps(item, cursor, record_start, fields))?,
                     },
                 }
             },

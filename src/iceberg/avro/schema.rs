@@ -1,4 +1,4 @@
-//! Compiles a file's own schema into the steps that pass over one record.
+//! Compiles a file's Avro schema into the steps that read or skip the fields of one record.
 
 use std::collections::HashMap;
 
@@ -8,33 +8,38 @@ use super::Layout;
 use crate::common::limits;
 use crate::iceberg::FormatError;
 
-/// Each step takes at least one byte. Records have no step of their own: their fields are inlined.
+/// One step of reading a record. Each step consumes at least one byte. A nested record has no step
+/// of its own, because the steps of its fields are inlined. A `Read` step stores its value in a
+/// slot, which is the field's index in the list of wanted fields.
 #[derive(Debug)]
 pub enum Step {
     SkipFixed(usize),
     SkipInteger,
     SkipBytes,
-    /// An array or a map, by the steps of one item.
+    /// Skips an array or a map. It holds the steps of one item.
     SkipBlocks(Vec<Step>),
+    /// Holds the steps of each branch.
     Union(Vec<Vec<Step>>),
     ReadInteger(usize),
     ReadBytes(usize),
-    /// A slot and a size.
+    /// Holds the slot and the size in bytes.
     ReadFixed(usize, usize),
-    /// An array, by the step that passes over it.
+    /// Selects an array. It holds the slot, the type of the items, and the steps that skip the
+    /// array.
     ReadItems(usize, Layout, Vec<Step>),
 }
 
-/// What becomes of a wanted field of a fixed size. Bytes that were spliced into one would not fit.
+/// Says how to treat a wanted field of a fixed size. A splice must reject such a field, because it
+/// would write a length prefix that the field's type does not have.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Fixed {
     #[default]
-    Refused,
+    Rejected,
     AsBytes,
 }
 
-/// The rest of a wanted field's path of ids, and the slot for its value.
-type Want<'w> = (&'w [i64], usize);
+/// The remaining path of field ids to a wanted field, and the slot for its value.
+type WantedField<'w> = (&'w [i64], usize);
 
 pub fn compile(schema: &[u8], wanted: &[&[i64]], fixed: Fixed) -> Result<Vec<Step>, FormatError> {
     limits::AVRO_SCHEMA_BYTES.check(schema.len() as u64)?;
@@ -42,12 +47,12 @@ pub fn compile(schema: &[u8], wanted: &[&[i64]], fixed: Fixed) -> Result<Vec<Ste
         FormatError::Damaged(problem) => invalid(&problem),
         too_deep => too_deep,
     })?;
-    let wants: Vec<Want> = wanted.iter().copied().zip(0..).collect();
-    Compiler {
+    let wanted: Vec<WantedField> = wanted.iter().copied().zip(0..).collect();
+    let mut compiler = Compiler {
         fixed,
         ..Default::default()
-    }
-    .steps(&schema, "", &wants, 0)
+    };
+    compiler.steps(&schema, "", &wanted, 0)
 }
 
 fn invalid(problem: &str) -> FormatError {
@@ -56,12 +61,13 @@ fn invalid(problem: &str) -> FormatError {
 
 #[derive(Default)]
 struct Compiler<'s> {
-    /// By namespace and name.
-    named: HashMap<(&'s str, &'s str), &'s Json>,
-    types: u64,
+    /// The definitions of the named types, by namespace and name.
+    named_types: HashMap<(&'s str, &'s str), &'s Json>,
+    compiled_types: u64,
     fixed: Fixed,
 }
 
+/// Returns the namespace and the simple name. `namespace` applies unless `name` is a full name.
 fn qualify<'s>(name: &'s str, namespace: &'s str) -> (&'s str, &'s str) {
     name.rsplit_once('.').unwrap_or((namespace, name))
 }
@@ -71,24 +77,24 @@ impl<'s> Compiler<'s> {
         &mut self,
         schema: &'s Json,
         namespace: &'s str,
-        wants: &[Want],
+        wanted: &[WantedField],
         depth: usize,
     ) -> Result<Vec<Step>, FormatError> {
-        self.types += 1;
-        // These also stop recursive and exploding schemas.
+        self.compiled_types += 1;
+        // These limits also stop recursive schemas, and schemas that expand exponentially.
         limits::AVRO_DEPTH.check(depth as u64)?;
-        limits::AVRO_TYPES.check(self.types)?;
+        limits::AVRO_TYPES.check(self.compiled_types)?;
         let depth = depth + 1;
         let kind = match schema {
             Json::String(name) => name.as_str(),
             Json::Array(branches) => {
                 let branches = branches
                     .iter()
-                    .map(|branch| self.steps(branch, namespace, wants, depth));
+                    .map(|branch| self.steps(branch, namespace, wanted, depth));
                 return Ok(vec![Step::Union(branches.collect::<Result<_, _>>()?)]);
             }
             Json::Object(_) if !schema["type"].is_string() => {
-                return self.steps(&schema["type"], namespace, wants, depth);
+                return self.steps(&schema["type"], namespace, wanted, depth);
             }
             _ => schema["type"]
                 .as_str()
@@ -97,10 +103,10 @@ impl<'s> Compiler<'s> {
         let mut namespace = namespace;
         if let ("record" | "enum" | "fixed", Some(name)) = (kind, schema["name"].as_str()) {
             let full_name = qualify(name, schema["namespace"].as_str().unwrap_or(namespace));
-            self.named.insert(full_name, schema);
+            self.named_types.insert(full_name, schema);
             namespace = full_name.0;
         }
-        let slot = wants
+        let slot = wanted
             .iter()
             .find(|(path, _)| path.is_empty())
             .map(|(_, slot)| *slot);
@@ -116,7 +122,7 @@ impl<'s> Compiler<'s> {
                     [Step::SkipInteger, Step::SkipBytes] => Layout::KeyAndBytes,
                     _ => {
                         return Err(FormatError::Unsupported(
-                            "a known list or map of another type".to_owned(),
+                            "a standard list or map field of an unexpected type".to_owned(),
                         ));
                     }
                 };
@@ -132,7 +138,7 @@ impl<'s> Compiler<'s> {
             }
             ("boolean" | "float" | "double" | "fixed" | "enum" | "map" | "record", Some(_)) => {
                 return Err(FormatError::Unsupported(format!(
-                    "a known field of the Avro type {kind}"
+                    "a standard field of the Avro type {kind}"
                 )));
             }
             ("int" | "long" | "enum", _) => Step::SkipInteger,
@@ -154,14 +160,14 @@ impl<'s> Compiler<'s> {
                 let value = self.steps(&schema["values"], namespace, &[], depth)?;
                 Step::SkipBlocks([Step::SkipBytes].into_iter().chain(value).collect())
             }
-            ("record", _) => return self.record(schema, namespace, wants, depth),
+            ("record", _) => return self.record(schema, namespace, wanted, depth),
             (name, _) => {
                 let found = [qualify(name, namespace), ("", name)]
                     .into_iter()
-                    .find_map(|name| self.named.get_key_value(&name));
+                    .find_map(|name| self.named_types.get_key_value(&name));
                 let (&(namespace, _), &definition) =
                     found.ok_or_else(|| invalid(&format!("{name} is not a type")))?;
-                return self.steps(definition, namespace, wants, depth);
+                return self.steps(definition, namespace, wanted, depth);
             }
         };
         Ok(vec![step])
@@ -171,7 +177,7 @@ impl<'s> Compiler<'s> {
         &mut self,
         schema: &'s Json,
         namespace: &'s str,
-        wants: &[Want],
+        wanted: &[WantedField],
         depth: usize,
     ) -> Result<Vec<Step>, FormatError> {
         let mut steps = Vec::new();
@@ -179,7 +185,7 @@ impl<'s> Compiler<'s> {
             .as_array()
             .ok_or_else(|| invalid("a record has no fields"))?
         {
-            let inner = wants.iter().filter_map(|(path, slot)| {
+            let inner = wanted.iter().filter_map(|(path, slot)| {
                 let (id, rest) = path.split_first()?;
                 (field["field-id"].as_i64() == Some(*id)).then_some((rest, *slot))
             });

@@ -1,4 +1,5 @@
-//! Replaces a few fields of each record, and carries every other byte over: the header, the schema and the codec too.
+//! Replaces selected fields of each record. The header, the schema, the codec and all other fields
+//! stay as they are.
 
 use std::io;
 use std::ops::Range;
@@ -6,59 +7,66 @@ use std::ops::Range;
 use libdeflater::{CompressionLvl, Compressor};
 
 use super::container::{Codec, Container};
-use super::{Value, each_record, encode};
+use super::{Value, encode, scan_records};
 use crate::iceberg::FormatError;
 
-/// As Java's writer.
+/// The block size of Avro's Java writer.
 const BLOCK_BYTES: usize = 64_000;
-/// Deflating is most of the work of a rewrite, so it favours speed.
+/// Compression is most of the work of a rewrite, so the fastest level is used.
 const DEFLATE_LEVEL: i32 = 1;
 
-/// The new encoding of each wanted field. One that is left empty stays as it was, and so does an absent one.
+/// The new encoding of each selected field. An empty buffer leaves the field unchanged. An edit to
+/// a null or absent field is ignored.
 pub type Edits<const N: usize> = [Vec<u8>; N];
 
-/// As [`super::scan`], but `edit` may replace the fields that it is shown. With an `order` of several ranges of record
-/// numbers, the records come out in that order.
+/// Returns a copy of `file` in which `edit` has replaced some of the `wanted` fields.
+///
+/// If `order` holds more than one range of record numbers, the records are buffered and written in
+/// that order. Otherwise they keep their order.
 pub fn splice<const N: usize>(
     file: &[u8],
     wanted: [&[i64]; N],
     order: &[Range<usize>],
     mut edit: impl FnMut([Value<'_>; N], &mut Edits<N>) -> Result<(), FormatError>,
 ) -> Result<Vec<u8>, FormatError> {
-    let mut writer = Writer::like(Container::open(file)?);
+    let mut writer = Writer::with_header_of(Container::open(file)?);
     let mut edits: Edits<N> = std::array::from_fn(|_| Vec::new());
-    let (mut spliced, mut held_back) = (Vec::new(), Vec::new());
-    each_record(file, wanted, |record, fields| {
-        edits.iter_mut().for_each(Vec::clear);
+    let mut spliced = Vec::new();
+    let mut buffered = Vec::new();
+    scan_records(file, wanted, |record, fields| {
+        for buffer in &mut edits {
+            buffer.clear();
+        }
         edit(fields.map(|field| field.value), &mut edits)?;
         let mut slots: [usize; N] = std::array::from_fn(|slot| slot);
         slots.sort_unstable_by_key(|slot| fields[*slot].start);
         let mut copied = 0;
         spliced.clear();
-        for slot in slots
-            .into_iter()
-            .filter(|slot| !edits[*slot].is_empty() && fields[*slot].value != Value::Absent)
-        {
+        for slot in slots {
+            if edits[slot].is_empty() || fields[slot].value == Value::Absent {
+                continue;
+            }
             spliced.extend_from_slice(&record[copied..fields[slot].start]);
             spliced.extend_from_slice(&edits[slot]);
             copied = fields[slot].end;
         }
         spliced.extend_from_slice(&record[copied..]);
         if order.len() > 1 {
-            held_back.push(spliced.clone());
+            buffered.push(spliced.clone());
             return Ok(());
         }
         writer.push(&spliced)
     })?;
-    order
-        .iter()
-        .filter_map(|range| held_back.get(range.clone()))
-        .flatten()
-        .try_for_each(|record| writer.push(record))?;
+    for range in order {
+        for record in buffered.get(range.clone()).unwrap_or_default() {
+            writer.push(record)?;
+        }
+    }
     writer.end_block()?;
     Ok(writer.file)
 }
 
+/// Writes an Avro file with the same header, codec and sync marker as another one.
 struct Writer<'a> {
     original: Container<'a>,
     file: Vec<u8>,
@@ -68,7 +76,7 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn like(original: Container<'a>) -> Self {
+    fn with_header_of(original: Container<'a>) -> Self {
         Self {
             file: original.header.to_vec(),
             original,

@@ -1,4 +1,4 @@
-//! Holds the walker to `apache-avro`, on seeded random schemas and data.
+//! Compares the Avro reader with `apache-avro`, on seeded random schemas and data.
 
 use apache_avro::types::Value as Avro;
 use apache_avro::{Codec, Reader, Schema, Writer};
@@ -20,7 +20,7 @@ fn read_live_paths(file: &[u8]) -> Result<Vec<String>, FormatError> {
 
 struct Generator {
     random: StdRng,
-    /// Each named type that is complete, and so may be referred to.
+    /// The named types whose definitions are complete, so that later fields can refer to them.
     named: Vec<(String, Json)>,
     ids: i64,
 }
@@ -54,15 +54,13 @@ impl Generator {
     }
 
     fn field(&mut self, depth: u32) -> Json {
-        // Inside other fields, the wanted ids must mean nothing.
-        let (name, id) = (
-            self.id(),
-            if depth < 3 && self.random.random() {
-                100
-            } else {
-                self.id()
-            },
-        );
+        let name = self.id();
+        // The id of `file_path` must be ignored when it appears inside an unrelated field.
+        let id = if depth < 3 && self.random.random() {
+            100
+        } else {
+            self.id()
+        };
         json!({"name": format!("f{name}"), "field-id": id, "type": self.schema(depth)})
     }
 
@@ -91,7 +89,7 @@ impl Generator {
         }
     }
 
-    /// The `known` fields in any order, among random ones. `None` stands for `data_file`.
+    /// Returns the `known` fields, shuffled among random ones. `None` stands for `data_file`.
     fn fields_around(&mut self, known: Vec<Option<Json>>) -> Vec<Json> {
         let mut slots: Vec<Option<Option<Json>>> = known.into_iter().map(Some).collect();
         slots.extend((0..self.random.random_range(0..6)).map(|_| None));
@@ -103,7 +101,8 @@ impl Generator {
                 let path = json!({"name": "file_path", "field-id": 100, "type": "string"});
                 let content = json!({"name": "content", "field-id": 134, "type": ["null", "int"]});
                 let fields = self.fields_around(vec![Some(path), Some(content)]);
-                json!({"name": "data_file", "field-id": 2, "type": {"type": "record", "name": "r2", "fields": fields}})
+                let record = json!({"type": "record", "name": "r2", "fields": fields});
+                json!({"name": "data_file", "field-id": 2, "type": record})
             }
         };
         slots.into_iter().map(field).collect()
@@ -124,10 +123,8 @@ impl Generator {
                 Box::new(self.value(&branches[branch], field)),
             );
         }
-        let (count, bits) = (
-            self.random.random_range(0..4),
-            self.random.random_range(0..64),
-        );
+        let count = self.random.random_range(0..4);
+        let bits = self.random.random_range(0..64);
         match schema.as_str().or(schema["type"].as_str()).unwrap() {
             "int" if matches!(field, "status" | "content") => {
                 Avro::Int(self.random.random_range(0..3))
@@ -203,7 +200,7 @@ impl Generator {
     }
 }
 
-fn oracle(file: &[u8]) -> Vec<String> {
+fn read_with_apache_avro(file: &[u8]) -> Vec<String> {
     fn field<'a>(record: &'a Avro, name: &str) -> &'a Avro {
         let Avro::Record(fields) = record else {
             panic!("{record:?}")
@@ -226,7 +223,7 @@ fn reads_the_paths_that_apache_avro_reads() {
     let mut paths = 0;
     for seed in 0..500 {
         let file = Generator::new(seed).manifest();
-        let expected = oracle(&file);
+        let expected = read_with_apache_avro(&file);
         paths += expected.len();
         assert_eq!(read_live_paths(&file), Ok(expected), "seed {seed}");
     }
@@ -273,28 +270,30 @@ fn a_splice_changes_one_field_and_nothing_else() {
 }
 
 #[test]
-fn a_cut_is_an_error_unless_it_falls_between_blocks_and_no_damage_panics() {
+fn truncation_inside_a_block_is_an_error_and_corruption_never_panics() {
     for seed in 0..100 {
         let mut generator = Generator::new(seed);
         let file = generator.manifest();
         let sync = &file[file.len() - 16..];
         for _ in 0..30 {
-            let place = generator.random.random_range(0..file.len());
+            let offset = generator.random.random_range(0..file.len());
             assert_eq!(
-                read_live_paths(&file[..place]).is_ok(),
-                file[..place].ends_with(sync),
+                read_live_paths(&file[..offset]).is_ok(),
+                file[..offset].ends_with(sync),
                 "seed {seed}"
             );
             let mut damaged = file.clone();
-            damaged[place] = generator.random.random();
+            damaged[offset] = generator.random.random();
             _ = read_live_paths(&damaged);
         }
     }
 }
 
-/// A file of one block with one entry, whose first field has the type `extra` and the bytes `extra_bytes`.
-fn by_hand(extra: Json, extra_bytes: &[u8]) -> Result<Vec<String>, FormatError> {
-    let data_file = json!({"type": "record", "name": "r2", "fields": [{"name": "p", "field-id": 100, "type": "string"}]});
+/// Builds and reads a manifest with one entry, whose first field has the type `extra` and the
+/// encoding `extra_bytes`.
+fn read_handwritten_file(extra: Json, extra_bytes: &[u8]) -> Result<Vec<String>, FormatError> {
+    let path = json!({"name": "p", "field-id": 100, "type": "string"});
+    let data_file = json!({"type": "record", "name": "r2", "fields": [path]});
     let schema = json!({"type": "record", "name": "entry", "fields": [
         {"name": "extra", "type": extra},
         {"name": "status", "field-id": 0, "type": "int"},
@@ -320,11 +319,11 @@ fn by_hand(extra: Json, extra_bytes: &[u8]) -> Result<Vec<String>, FormatError> 
 }
 
 #[test]
-fn encodings_that_apache_avro_does_not_write() {
+fn reads_encodings_that_apache_avro_does_not_write() {
     let found = Ok(vec!["/f".to_owned()]);
     // A block with a count of -2 and a size of 2, and then a plain one.
     assert_eq!(
-        by_hand(
+        read_handwritten_file(
             json!({"type": "array", "items": "int"}),
             &[3, 4, 7, 7, 2, 7, 0]
         ),
@@ -332,20 +331,23 @@ fn encodings_that_apache_avro_does_not_write() {
     );
     let countless_nulls = [0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1, 0];
     assert_eq!(
-        by_hand(json!({"type": "array", "items": "null"}), &countless_nulls),
+        read_handwritten_file(json!({"type": "array", "items": "null"}), &countless_nulls),
         found
     );
 }
 
 #[test]
-fn recursive_and_exploding_schemas_are_refused() {
-    let doubling = (1..14).fold(json!({"type": "fixed", "name": "n0", "size": 0}), |inner, level| {
-        let twins = [inner, format!("n{}", level - 1).into(), format!("n{}", level - 1).into()];
-        json!({"type": "record", "name": format!("n{level}"), "fields": twins.map(|twin| json!({"name": "f", "type": twin}))})
-    });
+fn recursive_and_exponentially_large_schemas_are_rejected() {
+    let mut doubling = json!({"type": "fixed", "name": "n0", "size": 0});
+    for level in 1..14 {
+        let inner_name = json!(format!("n{}", level - 1));
+        let fields = [doubling, inner_name.clone(), inner_name]
+            .map(|field_type| json!({"name": "f", "type": field_type}));
+        doubling = json!({"type": "record", "name": format!("n{level}"), "fields": fields});
+    }
     for schema in [json!(["null", "entry"]), doubling] {
         assert!(matches!(
-            by_hand(schema, &[0]),
+            read_handwritten_file(schema, &[0]),
             Err(FormatError::TooLarge(_))
         ));
     }

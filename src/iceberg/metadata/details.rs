@@ -1,7 +1,7 @@
 //! The parts of `metadata.json` that are decoded on demand.
 //!
 //! Definitions stay JSON values. A replica must receive them unchanged, and a type or a transform
-//! that we do not know is no reason to refuse a table.
+//! that we do not know must not make the table unreadable.
 
 use std::collections::BTreeMap;
 
@@ -115,7 +115,10 @@ impl<'a> MetadataDetails<'a> {
             Some(schema) => schema.clone(),
             None => self.fields.value("schema")?,
         };
-        Ok(Some(schema).filter(|schema| !schema.is_null()))
+        if schema.is_null() {
+            return Ok(None);
+        }
+        Ok(Some(schema))
     }
 
     /// Returns the JSON text of each snapshot, by its id. The text is not decoded, because the

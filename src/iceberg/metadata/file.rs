@@ -10,21 +10,25 @@ pub fn is_metadata_file(name: &str) -> bool {
     name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
 }
 
-/// The number of `v7.metadata.json` and its gzipped spellings, which only a Hadoop-layout commit makes.
+/// Returns the version in a name such as `v7.metadata.json`, or in one of its gzipped forms. Only a
+/// commit in Hadoop's layout creates such a name.
 pub fn hadoop_version(name: &str) -> Option<u64> {
     let (number, suffix) = name.strip_prefix('v')?.split_once('.')?;
-    let known = matches!(
+    let is_known_suffix = matches!(
         suffix,
         "metadata.json" | "gz.metadata.json" | "metadata.json.gz"
     );
-    (known && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| number.parse().ok())?
+    if !is_known_suffix || !number.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    number.parse().ok()
 }
 
 fn is_gzipped(name: &str) -> bool {
     name.ends_with(".gz.metadata.json") || name.ends_with(".gz")
 }
 
-/// The content of a metadata file with this name.
+/// Returns the bytes to store under `name`. The JSON is gzipped if the name says so.
 pub fn file_of(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
     if !is_gzipped(name) {
         return Ok(json);
@@ -35,7 +39,8 @@ pub fn file_of(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
         .map_err(FormatError::damaged)
 }
 
-/// The JSON of a metadata file, whose name says whether it is gzipped.
+/// Returns the JSON in a metadata file. The content is decompressed if `name` says that it is
+/// gzipped.
 pub fn json_of<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatError> {
     if !is_gzipped(name) {
         return Ok(file.into());

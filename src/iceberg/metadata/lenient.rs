@@ -10,11 +10,11 @@ use serde_json::value::RawValue;
 use super::{HIGHEST_FORMAT_VERSION, LogEntry, NO_SNAPSHOT, or_default};
 use crate::iceberg::FormatError;
 
-/// Says which table a metadata file belongs to, and where it stands in that table's history.
+/// The fields that identify a metadata file's table and its position in that table's history.
 ///
-/// No field is required. The fields about the history are decoded on demand, so a file whose
-/// history we cannot read still shows its owner. It has no snapshots, so it cannot be mistaken for
-/// a complete account of a table's files.
+/// No field is required. The fields about the history are decoded on demand, so the table can be
+/// identified even if its history cannot be read. This type has no snapshots, so it cannot be
+/// mistaken for a complete list of a table's files.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct LenientMetadata {
@@ -30,7 +30,7 @@ pub struct LenientMetadata {
     metadata_log: Option<Box<RawValue>>,
 }
 
-/// An absent field counts as null.
+/// Decodes a field. An absent field counts as null.
 fn decode<T: DeserializeOwned>(field: Option<&RawValue>) -> Result<T, FormatError> {
     Ok(serde_json::from_str(field.map_or("null", RawValue::get))?)
 }
@@ -57,12 +57,13 @@ impl LenientMetadata {
         Ok(id.filter(|id| *id != NO_SNAPSHOT))
     }
 
-    /// Returns the current snapshot of each branch and tag, in ascending order and each once.
+    /// Returns the id of the current snapshot of each branch and tag, sorted and without
+    /// duplicates.
     pub fn heads(&self) -> Result<Vec<i64>, FormatError> {
         let refs: Option<BTreeMap<String, Value>> = decode(self.refs.as_deref())?;
         let mut heads = Vec::from_iter(self.current_snapshot_id()?);
-        for head in refs.unwrap_or_default().values() {
-            let id = head["snapshot-id"].as_i64();
+        for reference in refs.unwrap_or_default().values() {
+            let id = reference["snapshot-id"].as_i64();
             heads.push(id.ok_or_else(|| FormatError::damaged("a ref has no snapshot-id"))?);
         }
         heads.sort_unstable();
@@ -81,12 +82,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_with_an_unreadable_history_still_shows_its_owner() {
+    fn a_file_with_an_unreadable_history_still_identifies_its_table() {
         let json = br#"{"view-uuid": "u", "location": "/v", "refs": 7, "metadata-log": {}}"#;
-        let found = LenientMetadata::parse(json).unwrap();
-        assert_eq!(found.table_uuid.as_deref(), Some("u"));
-        assert!(!found.has_known_format_version());
-        assert!(found.heads().is_err());
-        assert!(found.metadata_log().is_err());
+        let metadata = LenientMetadata::parse(json).unwrap();
+        assert_eq!(metadata.table_uuid.as_deref(), Some("u"));
+        assert!(!metadata.has_known_format_version());
+        assert!(metadata.heads().is_err());
+        assert!(metadata.metadata_log().is_err());
     }
 }

@@ -26,15 +26,17 @@ use crate::common::Error;
 use crate::common::id_ranges::IdRanges;
 use crate::common::location::Location;
 
-/// Version 4 makes paths relative and adds live statuses, so a reader of version 3 would take live files for orphans.
+/// The highest format version that Lakewarden reads. Version 4 makes paths relative and adds entry
+/// statuses for live files, so a reader of version 3 would mistake live files for orphans.
 pub const HIGHEST_FORMAT_VERSION: i32 = 3;
 
+/// The default of `write.metadata.previous-versions-max`.
 const DEFAULT_LOG_LENGTH: usize = 100;
 /// Some writers store this as the current snapshot of a table that has none.
 const NO_SNAPSHOT: i64 = -1;
 
 pub const METADATA_PATH: &str = "write.metadata.path";
-/// The properties that send a table's files somewhere other than its location.
+/// The table properties that make writers put files outside the table's location.
 pub const PATH_PROPERTIES: [&str; 4] = [
     "write.data.path",
     METADATA_PATH,
@@ -42,7 +44,7 @@ pub const PATH_PROPERTIES: [&str; 4] = [
     "write.folder-storage.path",
 ];
 
-/// REST servers write an empty list as `null`.
+/// Decodes `null` as the default value, because REST servers write an empty list as `null`.
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -74,7 +76,7 @@ pub struct TableMetadata {
     pub partition_statistics: Vec<StatisticsFile>,
     #[serde(default, deserialize_with = "or_default")]
     partition_specs: Vec<PartitionSpec>,
-    /// Version 1's only spec.
+    /// The fields of the single partition spec in format version 1.
     #[serde(default, deserialize_with = "or_default")]
     partition_spec: Vec<PartitionField>,
     #[serde(default, deserialize_with = "or_default")]
@@ -89,7 +91,7 @@ pub struct Snapshot {
     pub sequence_number: Option<i64>,
     pub timestamp_ms: Option<i64>,
     pub manifest_list: Option<String>,
-    /// Version 1 may name its manifests here instead.
+    /// Format version 1 may list the manifests here instead of in a manifest list.
     pub manifests: Option<Vec<String>>,
     #[serde(default, deserialize_with = "or_default")]
     pub summary: SnapshotSummary,
@@ -99,12 +101,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// In milliseconds. One without a time is never old.
+    /// Returns the snapshot's time in milliseconds. A snapshot without a timestamp gets the latest
+    /// possible time, so it never expires because of its age.
     pub fn time(&self) -> i64 {
         self.timestamp_ms.unwrap_or(i64::MAX)
     }
 }
 
+/// A branch or a tag.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct SnapshotRef {
@@ -124,6 +128,7 @@ impl SnapshotRef {
     }
 }
 
+/// An entry of `metadata-log`, which names an earlier metadata file.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct LogEntry {
@@ -147,7 +152,7 @@ pub struct StatisticsFile {
     pub file_size_in_bytes: Option<i64>,
 }
 
-/// Metadata, and the file that holds it as its catalog spells that.
+/// A table's metadata, and the location of its file exactly as the catalog stores it.
 pub struct Versioned<'a> {
     pub metadata: &'a TableMetadata,
     pub file: &'a str,
@@ -164,7 +169,8 @@ struct PartitionField {
 }
 
 impl TableMetadata {
-    /// Refuses what we might misread.
+    /// Parses and validates the metadata. Fails on anything that could hide a referenced file: an
+    /// unknown format version, encryption, or a ref to a snapshot that is not listed.
     pub fn parse(json: &[u8]) -> Result<Self, FormatError> {
         let unsupported_version =
             |version| FormatError::Unsupported(format!("the format version {version}"));
@@ -190,17 +196,15 @@ impl TableMetadata {
         {
             return Err(FormatError::Unsupported("encryption".to_owned()));
         }
-        let known = metadata.snapshot_ids();
-        match metadata
-            .heads()
-            .into_iter()
-            .find(|head| !known.contains(head))
-        {
-            Some(head) => Err(FormatError::damaged(format!(
-                "a ref names the snapshot {head}, which it does not hold"
-            ))),
-            None => Ok(metadata),
+        let snapshot_ids = metadata.snapshot_ids();
+        for head in metadata.heads() {
+            if !snapshot_ids.contains(&head) {
+                return Err(FormatError::damaged(format!(
+                    "a ref names the snapshot {head}, which is not in the list of snapshots"
+                )));
+            }
         }
+        Ok(metadata)
     }
 
     pub fn parse_file(location: &Location, file: &[u8]) -> Result<Self, Error> {
@@ -220,7 +224,7 @@ impl TableMetadata {
             .collect()
     }
 
-    /// The current snapshot of each branch and tag.
+    /// Returns the id of the current snapshot of each branch and tag.
     pub fn heads(&self) -> HashSet<i64> {
         self.refs
             .values()
@@ -229,22 +233,25 @@ impl TableMetadata {
             .collect()
     }
 
-    /// With the `main` that old writers leave implicit.
+    /// Returns the branches and tags. They include `main` even if an old writer has left it
+    /// implicit.
     pub fn refs(&self) -> BTreeMap<String, SnapshotRef> {
-        let main = self.current_snapshot_id().map(|snapshot_id| SnapshotRef {
-            snapshot_id,
-            ..Default::default()
-        });
-        main.map(|main| ("main".to_owned(), main))
-            .into_iter()
-            .chain(self.refs.clone())
-            .collect()
+        let mut refs = self.refs.clone();
+        if let Some(snapshot_id) = self.current_snapshot_id() {
+            refs.entry("main".to_owned()).or_insert(SnapshotRef {
+                snapshot_id,
+                ..Default::default()
+            });
+        }
+        refs
     }
 
-    /// The table without these snapshots and their statistics, and the table with only them.
+    /// Returns two copies of the metadata. The first has neither these snapshots nor their
+    /// statistics files, and the second has only those.
     pub fn split(&self, snapshots: &BTreeSet<i64>) -> (Self, Self) {
-        let part = |chosen: bool| {
-            let belongs = |id: Option<i64>| id.is_some_and(|id| snapshots.contains(&id)) == chosen;
+        let part = |is_selected: bool| {
+            let belongs =
+                |id: Option<i64>| id.is_some_and(|id| snapshots.contains(&id)) == is_selected;
             let mut part = self.clone();
             part.snapshots
                 .retain(|snapshot| belongs(Some(snapshot.snapshot_id)));
@@ -257,7 +264,8 @@ impl TableMetadata {
         (part(false), part(true))
     }
 
-    /// Of every spec, old ones included.
+    /// Returns the field names of every partition spec, including specs that writers have stopped
+    /// using.
     pub fn partition_field_names(&self) -> impl Iterator<Item = &str> {
         let fields = self
             .partition_specs
@@ -267,7 +275,7 @@ impl TableMetadata {
         fields.map(|field| field.name.as_str())
     }
 
-    /// How many earlier versions the metadata log keeps.
+    /// Returns how many earlier versions the metadata log keeps.
     pub fn log_length(&self) -> usize {
         let length = self.properties.get("write.metadata.previous-versions-max");
         length
@@ -286,7 +294,7 @@ impl TableMetadata {
         self.snapshot(self.current_snapshot_id()?)
     }
 
-    /// Every table of format version 3 or later gives its rows ids.
+    /// Returns true if the table assigns row ids, which every table does from format version 3.
     pub fn has_row_lineage(&self) -> bool {
         self.format_version >= 3
     }
@@ -299,28 +307,36 @@ impl TableMetadata {
         Some(next - 1)
     }
 
-    /// Each snapshot reserves a range of row ids for the files that it adds.
+    /// Describes the first problem with the row id ranges, if there is one. Each snapshot reserves
+    /// a range for the files that it adds. The ranges must not overlap or extend past
+    /// `next-row-id`.
     pub fn row_id_fault(&self) -> Option<String> {
-        let mut ranges = IdRanges::default();
-        for (first, rows) in self
-            .snapshots
-            .iter()
-            .filter_map(|snapshot| snapshot.first_row_id.zip(snapshot.added_rows))
-        {
-            ranges.push(first, rows);
+        if !self.has_row_lineage() {
+            return None;
         }
-        ranges
-            .fault("first-row-id", self.highest_row_id())
-            .filter(|_| self.has_row_lineage())
+        let mut ranges = IdRanges::default();
+        for snapshot in &self.snapshots {
+            if let (Some(first), Some(rows)) = (snapshot.first_row_id, snapshot.added_rows) {
+                ranges.push(first, rows);
+            }
+        }
+        ranges.fault("first-row-id", self.highest_row_id())
     }
 
-    pub fn path_property(&self, key: &str, holder: &Location) -> Result<Option<Location>, Error> {
+    /// Returns the location in a table property, or `None` if the property is unset or empty.
+    /// `metadata_file` is only used in the error for a relative path.
+    pub fn path_property(
+        &self,
+        key: &str,
+        metadata_file: &Location,
+    ) -> Result<Option<Location>, Error> {
         let path = self.properties.get(key).filter(|path| !path.is_empty());
-        path.map(|path| Ok(absolute(path, holder)?.to_location()))
+        path.map(|path| Ok(absolute(path, metadata_file)?.to_location()))
             .transpose()
     }
 
-    /// Adds the files that only `other`, a second account of the same version, names.
+    /// Adds the snapshots, log entries and statistics files of `other`, which must describe the
+    /// same version. The result references every file that either of the two references.
     pub fn unite(&mut self, other: Self) {
         let known = self.snapshot_ids();
         self.snapshots.extend(

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-/// What a manifest's entry records about the bytes of a delete file.
+/// The fields of a manifest entry that depend on the content of its delete file.
 #[derive(Debug, Default)]
 pub struct DeleteFacts {
     pub size: i64,
-    /// Absent for Puffin, where an entry counts one blob.
+    /// It is `None` for a Puffin file, whose manifest entries each count the rows of one blob.
     pub rows: Option<i64>,
+    /// The lower and the upper bound of the `file_path` column.
     pub path_bounds: Option<[Vec<u8>; 2]>,
     pub column_sizes: BTreeMap<i64, i64>,
     pub split_offsets: Vec<i64>,

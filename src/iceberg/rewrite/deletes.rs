@@ -1,10 +1,10 @@
-//! Position deletes and deletion vectors, which name their data files.
+//! Rewrites position delete files and deletion vectors, which contain the paths of data files.
 
 use bytes::Bytes;
 
 use super::delete_facts::DeleteFacts;
 use super::order::PathRuns;
-use super::{moved_value, parquet, puffin};
+use super::{map_path_value, parquet, puffin};
 use crate::api::prefixes::Prefixes;
 use crate::common::limits;
 use crate::common::parquet_panics::decode_parquet;
@@ -23,13 +23,15 @@ fn avro_paths(file: &[u8]) -> Result<PathRuns, FormatError> {
     avro::check_records(file, limits::DELETE_ROWS)?;
     let mut paths = PathRuns::default();
     avro::scan(file, [&[FILE_PATH]], |[path]| {
-        manifest::text(path).map(|path| paths.push(path.as_bytes()))
+        paths.push(manifest::text(path)?.as_bytes());
+        Ok(())
     })?;
     Ok(paths)
 }
 
 impl DeleteFormat {
-    pub fn named(name: &str) -> Result<Self, FormatError> {
+    /// Parses the `file_format` of a position delete entry.
+    pub fn parse(name: &str) -> Result<Self, FormatError> {
         match name.to_ascii_uppercase().as_str() {
             "PARQUET" => Ok(Self::Parquet),
             "AVRO" => Ok(Self::Avro),
@@ -40,25 +42,26 @@ impl DeleteFormat {
         }
     }
 
+    /// Returns the content of the delete file with its data file paths mapped to the target.
     pub fn rewrite(self, file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError> {
         match self {
             Self::Parquet => decode_parquet(|| parquet::rewrite(file, prefixes)),
             Self::Puffin => puffin::rewrite(file, prefixes),
-            Self::Avro => avro::splice(
-                file,
-                [&[FILE_PATH]],
-                &avro_paths(file)?.new_order(prefixes)?,
-                |[path], [new]| {
-                    moved_value(prefixes, path).map(|path| encode::bytes(new, path.as_bytes()))
-                },
-            ),
+            Self::Avro => {
+                let order = avro_paths(file)?.new_order(prefixes)?;
+                avro::splice(file, [&[FILE_PATH]], &order, |[path], [new_path]| {
+                    encode::bytes(new_path, map_path_value(prefixes, path)?.as_bytes());
+                    Ok(())
+                })
+            }
         }
     }
 
+    /// Reads the values that a manifest entry must record for this delete file.
     pub fn describe(self, file: &Bytes) -> Result<DeleteFacts, FormatError> {
-        let (paths, layout) = match self {
+        let (paths, stats) = match self {
             Self::Parquet => decode_parquet(|| parquet::describe(file))
-                .map(|(paths, layout)| (Some(paths), layout))?,
+                .map(|(paths, stats)| (Some(paths), stats))?,
             Self::Avro => (Some(avro_paths(file)?), DeleteFacts::default()),
             Self::Puffin => (None, DeleteFacts::default()),
         };
@@ -67,7 +70,7 @@ impl DeleteFormat {
             size: file.len() as i64,
             rows,
             path_bounds: paths.and_then(|paths| paths.bounds),
-            ..layout
+            ..stats
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::delete_facts::DeleteFacts;
 use super::deletes::DeleteFormat;
-use super::{moved, moved_value};
+use super::{map_path_value, moved};
 use crate::api::prefixes::Prefixes;
 use crate::common::limits;
 use crate::iceberg::FormatError;
@@ -16,15 +16,17 @@ use crate::iceberg::manifest::{content, integer, is_live, text};
 
 const POSITION_DELETES: Value<'_> = Value::Integer(content::POSITION_DELETES);
 
-/// A file that a manifest holds as added or existing.
+/// The file of an added or existing manifest entry.
 pub struct LiveFile {
     pub path: String,
     pub size: i64,
-    /// Set if the file itself holds paths.
+    /// The format of a position delete file or deletion vector. Such a file contains paths, so it
+    /// must be rewritten instead of copied.
     pub deletes: Option<DeleteFormat>,
 }
 
-/// Refuses all that [`rewrite_manifest`] would, short of what is in the delete files.
+/// Returns the live files of a manifest. It also checks that the path of every entry can be mapped,
+/// so that a copy fails while it plans and not after it has started to write.
 pub fn live_files(file: &[u8], prefixes: &Prefixes) -> Result<Vec<LiveFile>, FormatError> {
     avro::check_records(file, limits::MANIFEST_ENTRIES)?;
     let mut files = Vec::new();
@@ -40,14 +42,16 @@ pub fn live_files(file: &[u8], prefixes: &Prefixes) -> Result<Vec<LiveFile>, For
         file,
         fields,
         |[status, content, path, format, size, referenced]| {
-            moved_value(prefixes, path)?;
-            (referenced != Value::Absent)
-                .then(|| moved_value(prefixes, referenced))
-                .transpose()?;
+            map_path_value(prefixes, path)?;
+            if referenced != Value::Absent {
+                map_path_value(prefixes, referenced)?;
+            }
             if is_live(status, content)? {
-                let deletes = (content == POSITION_DELETES)
-                    .then(|| DeleteFormat::named(text(format)?))
-                    .transpose()?;
+                let deletes = if content == POSITION_DELETES {
+                    Some(DeleteFormat::parse(text(format)?)?)
+                } else {
+                    None
+                };
                 files.push(LiveFile {
                     path: text(path)?.to_owned(),
                     size: integer(size).unwrap_or(0),
@@ -60,12 +64,13 @@ pub fn live_files(file: &[u8], prefixes: &Prefixes) -> Result<Vec<LiveFile>, For
     Ok(files)
 }
 
-fn unplanned(path: &str) -> FormatError {
+fn not_in_plan(path: &str) -> FormatError {
     FormatError::damaged(format!(
-        "it changed while it was being copied, and now names {path}"
+        "it changed while it was being copied, and now references {path}"
     ))
 }
 
+/// Returns the bound of the `file_path` column in a `lower_bounds` or `upper_bounds` map.
 fn path_bound(bounds: Value<'_>) -> Result<Option<Value<'_>>, FormatError> {
     let Value::Items(bounds) = bounds else {
         return Ok(None);
@@ -77,7 +82,8 @@ fn path_bound(bounds: Value<'_>) -> Result<Option<Value<'_>>, FormatError> {
         .map(|(_, bound)| bound))
 }
 
-/// Sets or removes the bound of the `file_path` column, where there is one.
+/// Encodes `bounds` with a new bound for the `file_path` column, or without one if `bound` is
+/// `None`. A map that has no bound for that column does not get one.
 fn set_path_bound(
     bounds: Value<'_>,
     bound: Option<&[u8]>,
@@ -86,21 +92,47 @@ fn set_path_bound(
     let Value::Items(bounds) = bounds else {
         return Ok(());
     };
-    let pairs = bounds.pairs()?.into_iter();
-    let pairs = pairs.filter_map(|(id, old)| {
-        Some((
-            id,
-            if id == FILE_PATH {
-                Value::Bytes(bound?)
-            } else {
-                old
-            },
-        ))
-    });
-    bounds.replace(out, &pairs.collect::<Vec<_>>())
+    let mut pairs = Vec::new();
+    for (id, old_bound) in bounds.pairs()? {
+        if id != FILE_PATH {
+            pairs.push((id, old_bound));
+        } else if let Some(bound) = bound {
+            pairs.push((id, Value::Bytes(bound)));
+        }
+    }
+    bounds.replace(out, &pairs)
 }
 
-/// `deletes` describes the rewritten file of each live position delete, by its old path.
+/// Returns the new lower and upper bounds of the `file_path` column of a position delete entry.
+///
+/// They come from the rewritten file if that is known. The file of a deleted entry may be gone, and
+/// a Puffin file has no such column. The old bounds are then mapped if they are equal, because they
+/// are one complete path. Other bounds are dropped: wrong ones would make readers skip deletes.
+fn new_path_bounds(
+    stats: Option<&DeleteFacts>,
+    lower: Value<'_>,
+    upper: Value<'_>,
+    prefixes: &Prefixes,
+) -> Result<Option<[Vec<u8>; 2]>, FormatError> {
+    let old_lower = path_bound(lower)?;
+    if let Some(bounds) = stats.and_then(|stats| stats.path_bounds.clone()) {
+        return Ok(Some(bounds));
+    }
+    let Some(old_lower) = old_lower else {
+        return Ok(None);
+    };
+    if Some(old_lower) != path_bound(upper)? {
+        return Ok(None);
+    }
+    let path = text(old_lower).ok().and_then(|path| prefixes.map(path));
+    Ok(path.map(|path| [path.clone().into(), path.into()]))
+}
+
+/// Returns the manifest with its paths mapped to the target.
+///
+/// Rewriting a position delete file changes its size, bounds and offsets, so its entry is updated
+/// too. `deletes` must describe the rewritten file of each live position delete entry, by its
+/// source path.
 pub fn rewrite_manifest(
     file: &[u8],
     prefixes: &Prefixes,
@@ -141,32 +173,23 @@ pub fn rewrite_manifest(
             new_lower,
             new_upper,
         ] = edits;
-        encode::bytes(new_path, moved_value(prefixes, path)?.as_bytes());
+        encode::bytes(new_path, map_path_value(prefixes, path)?.as_bytes());
         if referenced != Value::Absent {
             encode::bytes(
                 new_referenced,
-                moved_value(prefixes, referenced)?.as_bytes(),
+                map_path_value(prefixes, referenced)?.as_bytes(),
             );
         }
         if content != POSITION_DELETES {
             return Ok(());
         }
         let path = text(path)?;
-        let facts = is_live(status, content)?
-            .then(|| deletes.get(path).ok_or_else(|| unplanned(path)))
-            .transpose()?;
-        let bounds = match (
-            facts.and_then(|facts| facts.path_bounds.clone()),
-            path_bound(lower)?,
-        ) {
-            (Some(bounds), _) => Some(bounds),
-            // A dead entry's file may be gone, so only a bound that is one whole path can be carried over.
-            (None, Some(only)) if Some(only) == path_bound(upper)? => text(only)
-                .ok()
-                .and_then(|only| prefixes.map(only))
-                .map(|only| [only.clone().into(), only.into()]),
-            _ => None,
+        let stats = if is_live(status, content)? {
+            Some(deletes.get(path).ok_or_else(|| not_in_plan(path))?)
+        } else {
+            None
         };
+        let bounds = new_path_bounds(stats, lower, upper, prefixes)?;
         set_path_bound(
             lower,
             bounds.as_ref().map(|[lower, _]| lower.as_slice()),
@@ -178,32 +201,28 @@ pub fn rewrite_manifest(
             new_upper,
         )?;
 
-        let Some(facts) = facts else { return Ok(()) };
-        if let Some((found, recorded)) = facts
-            .rows
-            .zip(integer(rows))
-            .filter(|(found, recorded)| found < recorded)
+        let Some(stats) = stats else { return Ok(()) };
+        if let (Some(found), Some(recorded)) = (stats.rows, integer(rows))
+            && found < recorded
         {
             return Err(FormatError::damaged(format!(
                 "it records {recorded} rows in {path}, which has {found}"
             )));
         }
-        encode::integer(new_size, facts.size);
+        encode::integer(new_size, stats.size);
         if let Value::Items(columns) = columns {
-            let known = |(id, _)| Some((id, Value::Integer(*facts.column_sizes.get(&id)?)));
-            columns.replace(
-                new_columns,
-                &columns
-                    .pairs()?
-                    .into_iter()
-                    .filter_map(known)
-                    .collect::<Vec<_>>(),
-            )?;
+            let mut sizes = Vec::new();
+            for (id, _old_size) in columns.pairs()? {
+                if let Some(size) = stats.column_sizes.get(&id) {
+                    sizes.push((id, Value::Integer(*size)));
+                }
+            }
+            columns.replace(new_columns, &sizes)?;
         }
         if matches!(splits, Value::Items(splits) if splits.layout == Layout::Integer)
-            && facts.rows.is_some()
+            && stats.rows.is_some()
         {
-            encode::array(new_splits, &facts.split_offsets, |out, offset| {
+            encode::array(new_splits, &stats.split_offsets, |out, offset| {
                 encode::integer(out, *offset)
             });
         }
@@ -211,7 +230,8 @@ pub fn rewrite_manifest(
     })
 }
 
-/// `lengths` has the length of each rewritten manifest, by its old path.
+/// Returns the manifest list with its paths mapped to the target. `lengths` must hold the length of
+/// each rewritten manifest, by its source path.
 pub fn rewrite_list(
     file: &[u8],
     prefixes: &Prefixes,
@@ -229,7 +249,7 @@ pub fn rewrite_list(
             encode::bytes(new_path, moved(prefixes, path)?.as_bytes());
             encode::integer(
                 new_length,
-                *lengths.get(path).ok_or_else(|| unplanned(path))?,
+                *lengths.get(path).ok_or_else(|| not_in_plan(path))?,
             );
             Ok(())
         },

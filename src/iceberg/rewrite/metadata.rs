@@ -10,16 +10,18 @@ pub fn rewrite_metadata(metadata: &mut RawObject, prefixes: &Prefixes) -> Result
     let map = |path: &str| moved(prefixes, path);
     metadata.map_text("location", map)?;
     metadata.edit("properties", |properties: &mut RawObject| {
-        PATH_PROPERTIES
-            .iter()
-            .try_for_each(|key| properties.map_text(key, map))
+        for key in PATH_PROPERTIES {
+            properties.map_text(key, map)?;
+        }
+        Ok(())
     })?;
     metadata.edit_each("snapshots", |snapshot| {
         snapshot.map_text("manifest-list", map)?;
         snapshot.edit("manifests", |paths: &mut Vec<String>| {
-            paths
-                .iter_mut()
-                .try_for_each(|path| map(path).map(|new| *path = new))
+            for path in paths {
+                *path = map(path)?;
+            }
+            Ok(())
         })
     })?;
     for name in ["statistics", "partition-statistics"] {

@@ -1,4 +1,5 @@
-//! Rewrites the files that hold paths. Each function changes the paths and what derives from them, and nothing else.
+//! Rewrites the files that contain paths. Only the paths change, together with the sizes, bounds
+//! and row order that depend on them.
 
 pub mod delete_facts;
 pub mod deletes;
@@ -12,12 +13,13 @@ use super::FormatError;
 use super::avro::Value;
 use crate::api::prefixes::Prefixes;
 
+/// Returns the target path for `path`. Fails if it is not under any source prefix.
 pub fn moved(prefixes: &Prefixes, path: &str) -> Result<String, FormatError> {
     prefixes
         .map(path)
-        .ok_or_else(|| FormatError::Uncovered(path.to_owned()))
+        .ok_or_else(|| FormatError::PathOutsidePrefix(path.to_owned()))
 }
 
-fn moved_value(prefixes: &Prefixes, path: Value<'_>) -> Result<String, FormatError> {
+fn map_path_value(prefixes: &Prefixes, path: Value<'_>) -> Result<String, FormatError> {
     moved(prefixes, super::manifest::text(path)?)
 }

@@ -6,11 +6,14 @@ use super::moved;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;
 
-/// The paths in a position delete file. Readers such as Trino stop at the first path past the one they want, so a
-/// sorted file must stay sorted when its prefixes swap places.
+/// The paths in a position delete file, as runs of consecutive rows with the same path.
+///
+/// Readers such as Trino stop at the first path that is greater than the one they want. A sorted
+/// file must therefore stay sorted, even if the target prefixes sort differently from the source
+/// prefixes.
 #[derive(Default)]
 pub struct PathRuns {
-    /// Each path with its rows, for as long as they ascend.
+    /// Each path with its rows. Once the file proves to be unsorted, only the latest run is kept.
     runs: Vec<(Vec<u8>, Range<usize>)>,
     is_unsorted: bool,
     pub rows: usize,
@@ -22,7 +25,10 @@ impl PathRuns {
         let row = self.rows;
         self.rows += 1;
         match self.runs.last_mut() {
-            Some((last, rows)) if last == path => return rows.end += 1,
+            Some((last, rows)) if last == path => {
+                rows.end += 1;
+                return;
+            }
             Some((last, _)) => self.is_unsorted |= last.as_slice() > path,
             None => {}
         }
@@ -40,20 +46,16 @@ impl PathRuns {
         }
     }
 
-    /// The rows in the order to write them in.
+    /// Returns the ranges of rows in the order in which to write them. An unsorted file keeps its
+    /// order.
     pub fn new_order(&self, prefixes: &Prefixes) -> Result<Vec<Range<usize>>, FormatError> {
         if self.is_unsorted {
             return Ok(std::iter::once(0..self.rows).collect());
         }
         let mut runs = Vec::new();
         for (path, rows) in &self.runs {
-            runs.push((
-                moved(
-                    prefixes,
-                    str::from_utf8(path).map_err(FormatError::damaged)?,
-                )?,
-                rows.clone(),
-            ));
+            let path = str::from_utf8(path).map_err(FormatError::damaged)?;
+            runs.push((moved(prefixes, path)?, rows.clone()));
         }
         runs.sort_by(|a, b| a.0.cmp(&b.0));
         let mut order: Vec<Range<usize>> = Vec::new();

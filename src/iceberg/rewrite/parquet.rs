@@ -1,4 +1,5 @@
-//! Parquet position deletes, column by column, so that the schema and any `row` column pass through as they are.
+//! Rewrites a Parquet position delete file. It works column by column, so the schema and the
+//! optional `row` column are copied unchanged.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -38,6 +39,7 @@ fn field_id(column: &ColumnDescriptor) -> Option<i64> {
     info.has_id().then(|| info.id().into())
 }
 
+/// Returns the index of the `file_path` column. A column without a field id is matched by its name.
 fn path_column(reader: &Reader) -> Result<usize, FormatError> {
     let mut columns = reader
         .metadata()
@@ -46,9 +48,11 @@ fn path_column(reader: &Reader) -> Result<usize, FormatError> {
         .columns()
         .iter();
     let found = columns.position(|column| {
-        let is_named =
+        let is_file_path =
             field_id(column).map_or(column.path().parts() == ["file_path"], |id| id == FILE_PATH);
-        is_named && column.physical_type() == Physical::BYTE_ARRAY && column.max_rep_level() == 0
+        is_file_path
+            && column.physical_type() == Physical::BYTE_ARRAY
+            && column.max_rep_level() == 0
     });
     found.ok_or_else(|| FormatError::damaged("it has no file_path column"))
 }
@@ -62,45 +66,47 @@ fn row_count(reader: &Reader, group: usize) -> Result<usize, FormatError> {
         .map_err(FormatError::damaged)
 }
 
-/// Hands `take` the values, definition levels and repetition levels of these rows, a batch at a time.
+/// Calls `visit` with the values, definition levels and repetition levels of each batch of `rows`.
 fn read_rows<T: DataType>(
     column: ColumnReader,
     rows: Range<usize>,
-    mut take: impl FnMut(&mut [T::T], &[i16], &[i16]) -> Result<(), FormatError>,
+    mut visit: impl FnMut(&mut [T::T], &[i16], &[i16]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
     let mut column = get_typed_column_reader::<T>(column);
     column.skip_records(rows.start)?;
-    let mut left = rows.len();
-    while left > 0 {
-        let (mut values, mut definitions, mut repetitions) = (Vec::new(), Vec::new(), Vec::new());
-        match column.read_records(
-            left.min(BATCH_ROWS),
+    let mut remaining = rows.len();
+    while remaining > 0 {
+        let mut values = Vec::new();
+        let mut definitions = Vec::new();
+        let mut repetitions = Vec::new();
+        let (rows_read, ..) = column.read_records(
+            remaining.min(BATCH_ROWS),
             Some(&mut definitions),
             Some(&mut repetitions),
             &mut values,
-        )? {
-            (0, ..) => {
-                return Err(FormatError::damaged(
-                    "a column has fewer rows than its row group counts",
-                ));
-            }
-            (read, ..) => left = left.saturating_sub(read),
+        )?;
+        if rows_read == 0 {
+            return Err(FormatError::damaged(
+                "a column has fewer rows than its row group counts",
+            ));
         }
-        take(&mut values, &definitions, &repetitions)?;
+        remaining = remaining.saturating_sub(rows_read);
+        visit(&mut values, &definitions, &repetitions)?;
     }
     Ok(())
 }
 
 fn paths(reader: &Reader) -> Result<PathRuns, FormatError> {
-    let (column, mut paths) = (path_column(reader)?, PathRuns::default());
+    let column = path_column(reader)?;
+    let mut paths = PathRuns::default();
     for group in 0..reader.num_row_groups() {
-        let (chunk, rows) = (
-            reader.get_row_group(group)?.get_column_reader(column)?,
-            row_count(reader, group)?,
-        );
+        let chunk = reader.get_row_group(group)?.get_column_reader(column)?;
+        let rows = row_count(reader, group)?;
         let before = paths.rows;
         read_rows::<ByteArrayType>(chunk, 0..rows, |values, _, _| {
-            values.iter().for_each(|path| paths.push(path.data()));
+            for path in values {
+                paths.push(path.data());
+            }
             Ok(())
         })?;
         if paths.rows - before != rows {
@@ -110,24 +116,25 @@ fn paths(reader: &Reader) -> Result<PathRuns, FormatError> {
     Ok(paths)
 }
 
+/// Returns the file's paths, and its split offsets and column sizes.
 pub fn describe(file: &Bytes) -> Result<(PathRuns, DeleteFacts), FormatError> {
-    let (reader, mut layout) = (Reader::new(file.clone())?, DeleteFacts::default());
+    let reader = Reader::new(file.clone())?;
+    let mut stats = DeleteFacts::default();
     for group in reader.metadata().row_groups() {
-        let first = group.columns().first();
-        layout.split_offsets.extend(first.map(|chunk| {
-            chunk
+        if let Some(first) = group.columns().first() {
+            let offset = first
                 .dictionary_page_offset()
-                .unwrap_or(chunk.data_page_offset())
-        }));
+                .unwrap_or(first.data_page_offset());
+            stats.split_offsets.push(offset);
+        }
         for chunk in group.columns() {
-            if let Some(size) =
-                field_id(chunk.column_descr()).map(|id| layout.column_sizes.entry(id).or_default())
-            {
+            if let Some(id) = field_id(chunk.column_descr()) {
+                let size = stats.column_sizes.entry(id).or_default();
                 *size = size.saturating_add(chunk.compressed_size());
             }
         }
     }
-    Ok((paths(&reader)?, layout))
+    Ok((paths(&reader)?, stats))
 }
 
 fn copy_rows<T: DataType>(
@@ -168,12 +175,10 @@ fn copy_column(
     }
 }
 
-fn writer_like(reader: &Reader) -> Result<SerializedFileWriter<Vec<u8>>, FormatError> {
-    let (file, groups) = (
-        reader.metadata().file_metadata(),
-        reader.metadata().row_groups(),
-    );
-    // Bounds that are cut short would all be the table's location, and no reader could skip by them.
+fn writer_with_settings_of(reader: &Reader) -> Result<SerializedFileWriter<Vec<u8>>, FormatError> {
+    let file = reader.metadata().file_metadata();
+    let groups = reader.metadata().row_groups();
+    // Truncated bounds would hold only the table's location, so readers could not skip by them.
     let mut properties = WriterProperties::builder()
         .set_key_value_metadata(file.key_value_metadata().cloned())
         .set_statistics_truncate_length(None)
@@ -189,24 +194,29 @@ fn writer_like(reader: &Reader) -> Result<SerializedFileWriter<Vec<u8>>, FormatE
     )?)
 }
 
+/// Returns the file with its paths mapped to the target, and its rows reordered to stay sorted.
 pub fn rewrite(file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError> {
     let reader = Reader::new(file.clone())?;
-    let (path_column, mut writer) = (path_column(&reader)?, writer_like(&reader)?);
-    let mut last: Option<(ByteArray, ByteArray)> = None;
-    let mut move_path = |path: &mut ByteArray| {
-        let pair = match last.take().filter(|(old, _)| old == path) {
+    let path_column = path_column(&reader)?;
+    let mut writer = writer_with_settings_of(&reader)?;
+    // Consecutive rows usually have the same path, so the latest source and target are cached.
+    let mut cached: Option<(ByteArray, ByteArray)> = None;
+    let mut map_path = |path: &mut ByteArray| {
+        let (source, target) = match cached.take().filter(|(source, _)| source == path) {
             Some(pair) => pair,
-            None => (
-                path.clone(),
-                moved(prefixes, path.as_utf8()?)?.into_bytes().into(),
-            ),
+            None => {
+                let target = moved(prefixes, path.as_utf8()?)?;
+                (path.clone(), ByteArray::from(target.into_bytes()))
+            }
         };
-        *path = last.insert(pair).1.clone();
+        *path = target.clone();
+        cached = Some((source, target));
         Ok(())
     };
     for wanted in paths(&reader)?.new_order(prefixes)? {
         let mut first_row = 0;
         for group in 0..reader.num_row_groups() {
+            // `wanted` numbers the rows of the whole file, and `rows` those of this row group.
             let count = row_count(&reader, group)?;
             let rows = wanted.start.saturating_sub(first_row)
                 ..wanted.end.saturating_sub(first_row).min(count);
@@ -214,24 +224,22 @@ pub fn rewrite(file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError
             if rows.is_empty() {
                 continue;
             }
-            let (from, mut to) = (reader.get_row_group(group)?, writer.next_row_group()?);
-            for index in 0..from.num_columns() {
-                let (Some(mut column), chunk) = (to.next_column()?, from.get_column_reader(index)?)
-                else {
+            let source_group = reader.get_row_group(group)?;
+            let mut target_group = writer.next_row_group()?;
+            for index in 0..source_group.num_columns() {
+                let column = target_group.next_column()?;
+                let chunk = source_group.get_column_reader(index)?;
+                let Some(mut column) = column else {
                     break;
                 };
-                match index == path_column {
-                    true => copy_rows::<ByteArrayType>(
-                        chunk,
-                        rows.clone(),
-                        &mut column,
-                        &mut move_path,
-                    )?,
-                    false => copy_column(chunk, rows.clone(), &mut column)?,
+                if index == path_column {
+                    copy_rows::<ByteArrayType>(chunk, rows.clone(), &mut column, &mut map_path)?;
+                } else {
+                    copy_column(chunk, rows.clone(), &mut column)?;
                 }
                 column.close()?;
             }
-            to.close()?;
+            target_group.close()?;
         }
     }
     Ok(writer.into_inner()?)

@@ -80,7 +80,7 @@ impl ReferencedFiles {
             }
         }
         shortfalls
-            .cut_lists(metadata)
+            .truncated_lists(metadata)
             .into_iter()
             .for_each(|(list, why)| referenced.findings.note(list, Some(why)));
 
