@@ -1,4 +1,6 @@
-//! The lines of a commit, which are also the rows of a checkpoint. Fields that we do not use are carried over.
+//! The actions of a Delta log, which are the lines of a commit and the rows of a checkpoint.
+//!
+//! Unknown fields of file actions and of `metaData` are kept, so they are written back unchanged.
 
 use std::collections::BTreeMap;
 
@@ -12,18 +14,18 @@ use crate::api::properties::without_nulls;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
-/// One line of a commit, as its JSON has it. One field is set, or none in an action of another kind.
+/// One line of a commit. Exactly one field is set, or none if the kind of action is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Action {
-    /// Makes a file part of the table.
+    /// Adds a file to the table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub add: Option<Box<FileAction>>,
-    /// Leaves a tombstone in a file's place.
+    /// Removes a file from the table, and leaves a tombstone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remove: Option<Box<FileAction>>,
-    /// Names a file of change data.
+    /// References a change data file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cdc: Option<Box<FileAction>>,
     /// Replaces the protocol.
@@ -47,18 +49,18 @@ pub struct Action {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FileAction {
-    /// A URI, relative to the table's directory or absolute.
+    /// A URI, which is either absolute or relative to the table's directory.
     pub path: String,
     /// The file's size in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<i64>,
-    /// Its statistics, as JSON.
+    /// The file's statistics, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stats: Option<String>,
-    /// The id of its first row.
+    /// The id of the file's first row.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_row_id: Option<i64>,
-    /// The version that gave it its ids.
+    /// The version of the commit that assigned the file's row ids.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_row_commit_version: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,7 +69,7 @@ pub struct FileAction {
     pub(crate) deletion_timestamp: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) deletion_vector: Option<DeletionVector>,
-    /// What is read of the statistics that a checkpoint holds as columns.
+    /// The row count from the statistics that a checkpoint stores as columns.
     #[serde(rename = "stats_parsed", skip_serializing)]
     pub(crate) stats_parsed: Option<RowCount>,
     #[serde(flatten)]
@@ -110,11 +112,11 @@ pub struct Metadata {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DomainMetadata {
-    /// Its name, such as `delta.rowTracking`.
+    /// The name of the domain, such as `delta.rowTracking`.
     pub domain: String,
-    /// Its content.
+    /// The content of the domain.
     pub configuration: String,
-    /// Whether this action removes it.
+    /// Whether this action removes the domain.
     #[serde(default)]
     pub removed: bool,
 }
@@ -132,6 +134,16 @@ impl Metadata {
 }
 
 impl DeletionVector {
+    /// The `storageType` of a vector that is stored in the log itself.
+    pub(crate) const INLINE: &str = "i";
+    /// The `storageType` of a vector whose file is named by an absolute path.
+    pub(crate) const ABSOLUTE_PATH: &str = "p";
+    /// The `storageType` of a vector whose file is named by a UUID, inside the table's directory.
+    pub(crate) const RELATIVE_PATH: &str = "u";
+
+    pub(crate) fn has_absolute_path(&self) -> bool {
+        self.storage_type == Self::ABSOLUTE_PATH
+    }
     /// Returns the number of rows that the vector marks as deleted.
     pub(crate) fn cardinality(&self) -> Option<i64> {
         self.other.get("cardinality")?.as_i64()
@@ -153,7 +165,8 @@ impl Action {
 }
 
 impl FileAction {
-    /// Its physical rows, those that a deletion vector hides included.
+    /// Returns the number of rows in the file, including rows that a deletion vector marks as
+    /// deleted. Returns `None` if the statistics do not record it.
     pub fn num_records(&self) -> Option<i64> {
         let stats = self
             .stats
@@ -165,14 +178,17 @@ impl FileAction {
             .filter(|count| *count >= 0)
     }
 
-    /// The other statistics stay as text, since a bound that passed through a float would skip rows that match.
+    /// Sets `numRecords` in the statistics. The other statistics are kept as raw text, because a
+    /// bound that was rounded to a float could make readers skip matching rows.
     pub(crate) fn set_num_records(&mut self, count: i64) {
         let stats = self
             .stats
             .as_deref()
             .and_then(|json| serde_json::from_str(json).ok());
         let mut stats: BTreeMap<String, Box<RawValue>> = stats.unwrap_or_default();
-        stats.extend(to_raw_value(&count).map(|count| ("numRecords".to_owned(), count)));
+        if let Ok(count) = to_raw_value(&count) {
+            stats.insert("numRecords".to_owned(), count);
+        }
         self.stats = serde_json::to_string(&stats).ok();
     }
 
@@ -192,7 +208,8 @@ impl FileAction {
     }
 }
 
-/// The actions of a JSON file of the log, in order. No writer leaves one empty.
+/// Returns the actions of a JSON log file in order. An empty file yields an error, because no
+/// writer creates one.
 pub(crate) fn parse_actions<'a, A: DeserializeOwned + 'a>(
     file: &'a Location,
     json: &'a [u8],
@@ -208,8 +225,9 @@ pub(crate) fn to_json_lines<'a>(
 ) -> Result<Vec<u8>, Error> {
     let mut json = Vec::new();
     for action in actions {
-        serde_json::to_writer(&mut json, action)
-            .map_err(|error| Error::new(ErrorKind::WriteFailed, error.to_string()))?;
+        serde_json::to_writer(&mut json, action).map_err(|error| {
+            Error::new(ErrorKind::WriteFailed, "Cannot encode a Delta action.").with_source(error)
+        })?;
         json.push(b'\n');
     }
     Ok(json)

@@ -1,8 +1,9 @@
 //! Compares a commit's file actions with the `operationMetrics` in its own `commitInfo`.
 //!
-//! A commit that is cut between two lines is still valid JSON. Without a checksum file, its metrics are the only sign
-//! that actions are missing. The protocol does not define them, so we check only the engines and operations whose way
-//! of counting we know, and only for a shortage: a commit often has more actions than its metrics count.
+//! A commit that is truncated between two lines is still valid JSON. Without a checksum file, its
+//! metrics are the only sign that actions are missing. The protocol does not define them, so we
+//! check only the engines and operations whose way of counting we know, and only for a shortage: a
+//! commit often has more actions than its metrics count.
 
 use serde_json::Value;
 
@@ -17,21 +18,21 @@ pub struct ActionCounts {
 
 /// What an operation's metric for added files counts.
 #[derive(Clone, Copy, PartialEq)]
-enum Added {
+enum AddedMetric {
     DataFiles,
     /// Data files and change data files.
     AllFiles,
     /// All files, and the `metaData` action of a merge that evolves the schema.
     AllFilesAndMetadata,
-    /// All files that Spark's write job produced. Its first task writes a file even if it has no rows, and Delta then
-    /// leaves that file out of the commit.
+    /// All files that Spark's write job produced. Its first task writes a file even if it has no
+    /// rows, and Delta then leaves that file out of the commit.
     WrittenFiles,
 }
 
 /// The names of an operation's metrics for added and for removed files.
 struct Metrics {
     added: &'static str,
-    counting: Added,
+    counting: AddedMetric,
     removed: &'static str,
 }
 
@@ -41,18 +42,22 @@ fn spark_metrics(operation: &str) -> Option<Metrics> {
         | "CREATE TABLE AS SELECT"
         | "REPLACE TABLE AS SELECT"
         | "CREATE OR REPLACE TABLE AS SELECT" => {
-            ("numFiles", Added::WrittenFiles, "numRemovedFiles")
+            ("numFiles", AddedMetric::WrittenFiles, "numRemovedFiles")
         }
-        "STREAMING UPDATE" => ("numAddedFiles", Added::AllFiles, "numRemovedFiles"),
+        "STREAMING UPDATE" => ("numAddedFiles", AddedMetric::AllFiles, "numRemovedFiles"),
         "DELETE" | "UPDATE" | "OPTIMIZE" | "REORG" | "TRUNCATE" => {
-            ("numAddedFiles", Added::DataFiles, "numRemovedFiles")
+            ("numAddedFiles", AddedMetric::DataFiles, "numRemovedFiles")
         }
         "MERGE" => (
             "numTargetFilesAdded",
-            Added::DataFiles,
+            AddedMetric::DataFiles,
             "numTargetFilesRemoved",
         ),
-        "RESTORE" => ("numRestoredFiles", Added::DataFiles, "numRemovedFiles"),
+        "RESTORE" => (
+            "numRestoredFiles",
+            AddedMetric::DataFiles,
+            "numRemovedFiles",
+        ),
         _ => return None,
     };
     Some(Metrics {
@@ -64,14 +69,18 @@ fn spark_metrics(operation: &str) -> Option<Metrics> {
 
 fn delta_rs_metrics(operation: &str) -> Option<Metrics> {
     let (added, counting, removed) = match operation {
-        "WRITE" | "DELETE" | "UPDATE" => ("num_added_files", Added::AllFiles, "num_removed_files"),
+        "WRITE" | "DELETE" | "UPDATE" => (
+            "num_added_files",
+            AddedMetric::AllFiles,
+            "num_removed_files",
+        ),
         "MERGE" => (
             "num_target_files_added",
-            Added::AllFilesAndMetadata,
+            AddedMetric::AllFilesAndMetadata,
             "num_target_files_removed",
         ),
-        "OPTIMIZE" => ("numFilesAdded", Added::DataFiles, "numFilesRemoved"),
-        "RESTORE" => ("numRestoredFile", Added::DataFiles, "numRemovedFile"),
+        "OPTIMIZE" => ("numFilesAdded", AddedMetric::DataFiles, "numFilesRemoved"),
+        "RESTORE" => ("numRestoredFile", AddedMetric::DataFiles, "numRemovedFile"),
         _ => return None,
     };
     Some(Metrics {
@@ -99,17 +108,18 @@ fn metric(commit_info: &Value, name: &str) -> Option<u64> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok())
 }
 
-/// A sign that a commit has lost actions.
+/// Evidence that a commit has lost actions.
 #[derive(Debug, PartialEq)]
 pub struct Shortage {
-    /// Completes a sentence whose subject is the commit.
+    /// The rest of a sentence whose subject is the commit.
     pub problem: String,
-    /// Set if the one missing file may be the empty file that Spark leaves out. The commit is then whole if its data
-    /// files hold this many rows.
-    pub unless_rows: Option<u64>,
+    /// This is set if the one missing file may be the empty file that Spark leaves out. The commit
+    /// is then complete if its data files hold this many rows.
+    pub complete_row_count: Option<u64>,
 }
 
-/// Returns `None` if the commit holds all that its metrics count, or if we do not know its engine or operation.
+/// Returns `None` if the commit has every action that its metrics count, or if its engine or
+/// operation is unknown.
 pub fn find_shortage(commit_info: &Value, counts: ActionCounts) -> Option<Shortage> {
     let metrics = known_metrics(commit_info)?;
     let describe = |found: u64, verb: &str, name: &str, recorded: u64| {
@@ -121,28 +131,28 @@ pub fn find_shortage(commit_info: &Value, counts: ActionCounts) -> Option<Shorta
         let problem = describe(counts.remove, "removes", metrics.removed, recorded);
         return Some(Shortage {
             problem,
-            unless_rows: None,
+            complete_row_count: None,
         });
     }
 
     let found = match metrics.counting {
-        Added::DataFiles => counts.add,
-        Added::AllFiles | Added::WrittenFiles => counts.add + counts.cdc,
-        Added::AllFilesAndMetadata => counts.add + counts.cdc + counts.metadata,
+        AddedMetric::DataFiles => counts.add,
+        AddedMetric::AllFiles | AddedMetric::WrittenFiles => counts.add + counts.cdc,
+        AddedMetric::AllFilesAndMetadata => counts.add + counts.cdc + counts.metadata,
     };
     let recorded = metric(commit_info, metrics.added).filter(|recorded| *recorded > found)?;
     let problem = describe(found, "adds", metrics.added, recorded);
-    if metrics.counting != Added::WrittenFiles || recorded - found > 1 {
+    if metrics.counting != AddedMetric::WrittenFiles || recorded - found > 1 {
         return Some(Shortage {
             problem,
-            unless_rows: None,
+            complete_row_count: None,
         });
     }
     // The row count may include change data, whose files have no statistics.
     let rows = metric(commit_info, "numOutputRows").filter(|_| counts.cdc == 0)?;
     Some(Shortage {
         problem,
-        unless_rows: Some(rows),
+        complete_row_count: Some(rows),
     })
 }
 
@@ -216,7 +226,7 @@ mod tests {
             )
         };
         assert_eq!(write("2"), None);
-        assert_eq!(write("3").unwrap().unless_rows, Some(7));
-        assert_eq!(write("4").unwrap().unless_rows, None);
+        assert_eq!(write("3").unwrap().complete_row_count, Some(7));
+        assert_eq!(write("4").unwrap().complete_row_count, None);
     }
 }

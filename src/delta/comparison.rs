@@ -1,13 +1,14 @@
 //! Compares the latest checkpoint with the commits that lead to it.
 //!
-//! Readers start from the latest checkpoint, so a file that it omits looks like an orphan although no commit has removed
-//! it. Writers build each checkpoint from the one before, so the comparison starts as far back as the log allows: at
-//! version 0, or at the oldest checkpoint from which no commit is missing.
+//! Readers start from the latest checkpoint, so a file that it omits looks like an orphan although
+//! no commit has removed it. Writers build each checkpoint from the one before, so the comparison
+//! starts as far back as the log allows: at version 0, or at the oldest checkpoint from which no
+//! commit is missing.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow::Continue;
 
-use super::history::{DisputedFiles, FileKey, Line};
+use super::history::{CommitLine, DisputedFiles, FileKey};
 use super::kernel::read_actions;
 use super::log::Log;
 use super::table::DeltaTable;
@@ -19,12 +20,14 @@ use crate::storage::Stores;
 enum Expected {
     Live,
     Removed,
-    /// It is live, and the checkpoint agrees.
+    /// The file is live, and the checkpoint agrees.
     Confirmed,
 }
 
-/// What the log before a checkpoint says that the checkpoint must hold. It takes about ten bytes for each file.
+/// The files that a checkpoint must and must not hold, according to the earlier log. It takes about
+/// ten bytes for each file.
 pub(super) struct Comparison {
+    /// The version of the checkpoint that is being checked.
     pub checkpoint: u64,
     /// The earlier checkpoint that the comparison starts from, if it does not start from a commit.
     pub base: Option<u64>,
@@ -36,18 +39,19 @@ pub(super) struct Differences {
     /// Files that are live according to the commits, and that the checkpoint lacks.
     pub omitted: HashSet<FileKey>,
     /// How many files the checkpoint holds although a commit has removed them.
-    pub revived: usize,
+    pub resurrected: usize,
 }
 
 impl Comparison {
-    /// Returns `None` if `version` is read without a checkpoint. Nothing before `first_version` is used.
+    /// Prepares to check the checkpoint from which `version` is read. Returns `None` if there is no
+    /// such checkpoint. Commits and checkpoints before `first_version` are ignored.
     pub fn new(log: &Log, version: u64, first_version: u64) -> Option<Self> {
         let checkpoint = *log.checkpoints.range(..=version).next_back()?.0;
         let oldest = first_version.max(log.start());
-        let unbroken = (oldest..=checkpoint)
+        let contiguous = (oldest..=checkpoint)
             .rev()
             .take_while(|version| log.commit(*version).is_some());
-        let first_commit = unbroken.last().unwrap_or(checkpoint + 1);
+        let first_commit = contiguous.last().unwrap_or(checkpoint + 1);
         let can_be_base = |base: &u64| {
             first_commit > 0 && (oldest..checkpoint).contains(base) && base + 1 >= first_commit
         };
@@ -60,14 +64,15 @@ impl Comparison {
         })
     }
 
-    /// Starts from the files of the base checkpoint. It is no error if a writer has cleaned that away meanwhile.
+    /// Loads the files of the base checkpoint. If log cleanup has deleted that checkpoint since the
+    /// log was listed, the comparison goes on without it.
     pub async fn read_base(&mut self, stores: &Stores, table: &DeltaTable) -> Result<(), Error> {
         let Some(base) = self.base else { return Ok(()) };
-        let expect = |add: &FileAction| {
+        let record_live = |add: &FileAction| {
             self.files.insert(FileKey::of(add), Expected::Live);
             Ok(())
         };
-        let Err(failure) = table.read_checkpoint_adds(stores, base, expect).await else {
+        let Err(error) = table.read_checkpoint_adds(stores, base, record_live).await else {
             return Ok(());
         };
         self.files.clear();
@@ -77,15 +82,16 @@ impl Comparison {
                 return Ok(());
             }
         }
-        Err(failure)
+        Err(error)
     }
 
-    pub fn apply(&mut self, version: u64, lines: Option<&[Line]>, disputed: &DisputedFiles) {
+    /// Applies one commit. Commits must be applied in order.
+    pub fn apply(&mut self, version: u64, lines: Option<&[CommitLine]>, disputed: &DisputedFiles) {
         if version < self.first_commit {
             return;
         }
         let Some(lines) = lines else {
-            // The commit was cleaned away, and may have changed any file.
+            // Log cleanup has deleted the commit, which may have changed any file.
             self.files.clear();
             return;
         };
@@ -96,7 +102,8 @@ impl Comparison {
             .iter()
             .filter_map(|line| Some((FileKey::of(line.remove.as_deref()?), Expected::Removed)));
         for (key, expected) in adds.chain(removes) {
-            // A later commit overrides the checkpoint, and a checkpoint may take either side in a dispute.
+            // A later commit overrides the checkpoint, and a checkpoint may hold or omit a disputed
+            // file. Neither kind of file is compared.
             if version > self.checkpoint || disputed.contains(key) {
                 self.files.remove(&key);
             } else {
@@ -105,12 +112,13 @@ impl Comparison {
         }
     }
 
-    /// A file that only the checkpoint names is no difference: the commit that added it may have been cleaned away.
+    /// Compares the expected files with those in the checkpoint. A file that only the checkpoint
+    /// names is not a difference, because log cleanup may have deleted the commit that added it.
     pub fn finish(mut self, in_checkpoint: &[FileKey]) -> Differences {
-        let mut revived = 0;
+        let mut resurrected = 0;
         for key in in_checkpoint {
             match self.files.get_mut(key) {
-                Some(Expected::Removed) => revived += 1,
+                Some(Expected::Removed) => resurrected += 1,
                 Some(expected) => *expected = Expected::Confirmed,
                 None => {}
             }
@@ -121,7 +129,7 @@ impl Comparison {
             .filter(|(_, expected)| *expected == Expected::Live);
         Differences {
             omitted: omitted.map(|(key, _)| key).collect(),
-            revived,
+            resurrected,
         }
     }
 }
@@ -135,18 +143,18 @@ impl DeltaTable {
         mut visit: impl FnMut(&FileAction) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
         let visit_add = |action: Action, _| {
-            action
-                .add
-                .as_deref()
-                .map_or(Ok(()), &mut visit)
-                .map(Continue)
+            if let Some(add) = &action.add {
+                visit(add)?;
+            }
+            Ok(Continue(()))
         };
-        let wanted = (["add"].as_slice(), Detail::Paths);
+        let segment = self.log.segment(version)?;
         read_actions(
             stores,
             &self.log.folder,
-            self.log.segment(version)?,
-            wanted,
+            segment,
+            &["add"],
+            Detail::Paths,
             visit_add,
         )
         .await

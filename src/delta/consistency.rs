@@ -1,4 +1,5 @@
-//! Decides whether a log contradicts itself. If it does, a file that it does not name may still belong to the table.
+//! Checks whether a log contradicts itself. If it does, a file that it does not reference may still
+//! belong to the table.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
@@ -6,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use futures::TryStreamExt;
 
 use super::comparison::{Comparison, Differences};
-use super::history::{DisputedFiles, FileKey, History, Line};
+use super::history::{CommitLine, DisputedFiles, FileKey, History};
 use super::log::{CHECKPOINT_HINT, commit_name};
 use super::paths::Named;
 use super::reach::Need;
@@ -16,66 +17,69 @@ use crate::common::{Error, ErrorKind, safeguard};
 use crate::storage::Stores;
 
 const RESTORE_COMMIT: &str = "Restore that commit from a replica or a backup";
-const REPLACE_CHECKPOINT: &str = "Restore the checkpoint from a backup, or delete it together with _last_checkpoint \
-                                  and every earlier checkpoint that has the same fault, provided that the commits \
-                                  which they cover are still in the log";
-const ACCEPT_STATE: &str = "To accept the table as it reads now, have its engine write a commit and then a \
-                            checkpoint, and delete the log files before that checkpoint";
+const REPLACE_CHECKPOINT: &str = "Restore the checkpoint from a backup, or delete it together with \
+    _last_checkpoint and every earlier checkpoint that has the same problem, provided that the \
+    commits which they cover are still in the log";
+const ACCEPT_STATE: &str = "To accept the table as it reads now, have its engine write a commit \
+    and then a checkpoint, and delete the log files before that checkpoint";
 
-/// Who wrote a log.
+/// Says who wrote a log, which decides what counts as an inconsistency.
 #[derive(Clone, Copy)]
 pub enum Origin {
+    /// Only ordinary Delta writers have written to the log.
     Writers,
-    /// The table is or was a replica. A copy writes the parts of a checkpoint before that version exists, and a copy
-    /// that replaced a diverged replica has left another history below `first_version`.
-    Copies {
-        first_version: u64,
-    },
+    /// The table is or was a replica. A copy writes the parts of a checkpoint before it writes that
+    /// version's commit. If a copy has replaced a diverged replica, the versions before
+    /// `first_version` belong to a different history.
+    Copies { first_version: u64 },
 }
 
-/// What the whole log shows. Each message is a few complete sentences that end with a remedy.
+/// The result of checking a log. Each message is a few sentences that end with a remedy.
 #[derive(Default)]
 pub struct Verdict {
-    /// How the log contradicts itself.
+    /// Describes how the log contradicts itself.
     pub inconsistency: Option<String>,
-    /// A file about which readers of the current version disagree.
+    /// Describes a file that some readers of the current version consider live and others do not.
     pub dispute: Option<String>,
 }
 
 impl Verdict {
-    /// For a task that would erase the evidence. `refused` is the sentence that says what was not done.
-    pub fn require_consistent(&self, refused: &str) -> Result<(), Error> {
-        refuse(self.inconsistency.as_deref(), refused)
+    /// Fails if the log is inconsistent. A task calls this before work that would erase the
+    /// evidence. `consequence` is a sentence that says what was not done.
+    pub fn require_consistent(&self, consequence: &str) -> Result<(), Error> {
+        fail_on_problem(self.inconsistency.as_deref(), consequence)
     }
 
-    /// For a task that writes the table's files into a commit or a checkpoint, and so would also decide a dispute.
-    pub fn require_unambiguous(&self, refused: &str) -> Result<(), Error> {
-        self.require_consistent(refused)?;
-        refuse(self.dispute.as_deref(), refused)
+    /// Also fails if a file is disputed. A task calls this before it writes the table's files into
+    /// a commit or a checkpoint, because doing so would decide whether that file is live.
+    pub fn require_unambiguous(&self, consequence: &str) -> Result<(), Error> {
+        self.require_consistent(consequence)?;
+        fail_on_problem(self.dispute.as_deref(), consequence)
     }
 }
 
-fn refuse(problem: Option<&str>, refused: &str) -> Result<(), Error> {
-    problem.map_or(Ok(()), |problem| {
-        Err(Error::new(
-            ErrorKind::VerificationFailed,
-            format!("{refused} {problem}"),
-        ))
-    })
+fn fail_on_problem(problem: Option<&str>, consequence: &str) -> Result<(), Error> {
+    match problem {
+        Some(problem) => {
+            Err(Error::new(ErrorKind::VerificationFailed, problem).with_context(consequence))
+        }
+        None => Ok(()),
+    }
 }
 
 impl DeltaTable {
-    /// Reads the whole log, and says what is wrong with it.
+    /// Reads the whole log, and checks it for inconsistencies and disputed files.
     pub async fn examine_log(&self, stores: &Stores, origin: Origin) -> Result<Verdict, Error> {
         self.walk_and_examine(stores, 0, origin, &mut |_: Named, _: Need| Ok(()))
             .await
     }
 
-    /// Does what [`DeltaTable::walk_state`] and [`DeltaTable::walk_history`] do, and examines the
-    /// log in the same pass.
+    /// Does what [`DeltaTable::walk_state`] and [`DeltaTable::walk_history`] do, and checks the log
+    /// in the same pass.
     ///
-    /// If the log is inconsistent, each file that it names and whose removal is in doubt is also visited as retained.
-    /// The caller must then keep the files that the log does not name at all.
+    /// If the log is inconsistent, each file whose removal is in doubt is also visited as retained.
+    /// The caller must then keep every file that was not visited at all, because a lost action may
+    /// have added it.
     pub async fn walk_and_examine(
         &self,
         stores: &Stores,
@@ -93,34 +97,37 @@ impl DeltaTable {
             None
         );
         let mut in_checkpoint = Vec::new();
-        let mut unreadable_base = None;
+        let mut base_error = None;
 
+        // The state and the history are read concurrently, and share the visitor.
         let visit = Mutex::new(visit);
-        let mut shared = |file: Named, need: Need| {
-            visit.lock().unwrap_or_else(PoisonError::into_inner)(file, need)
+        let mut shared_visit = |file: Named, status: Need| {
+            visit.lock().unwrap_or_else(PoisonError::into_inner)(file, status)
         };
-        let mut visit_state = shared;
-        let note_add = |add: &FileAction| in_checkpoint.push(FileKey::of(add));
-        let state = self.walk_state_and_checkpoint(stores, cutoff_ms, &mut visit_state, note_add);
+        let mut visit_state = shared_visit;
+        let record_add = |add: &FileAction| in_checkpoint.push(FileKey::of(add));
+        let state = self.walk_state_and_checkpoint(stores, cutoff_ms, &mut visit_state, record_add);
         let history = async {
             if let Some(comparison) = &mut comparison {
-                unreadable_base = comparison.read_base(stores, self).await.err();
+                base_error = comparison.read_base(stores, self).await.err();
             }
-            let compare = |version: u64, lines: Option<&[Line]>, disputed: &DisputedFiles| {
+            let compare = |version: u64, lines: Option<&[CommitLine]>, disputed: &DisputedFiles| {
                 if let Some(comparison) = &mut comparison {
                     comparison.apply(version, lines, disputed);
                 }
             };
-            self.read_history(stores, cutoff_ms, &mut shared, compare)
+            self.read_history(stores, cutoff_ms, &mut shared_visit, compare)
                 .await
         };
         let ((), history) = tokio::try_join!(state, history)?;
 
-        if history.has_short_restore {
-            self.walk_state(stores, i64::MIN, &mut shared).await?;
-            self.walk_history(stores, i64::MIN, &mut shared).await?;
+        // The lost actions may have restored any removed file, so all of them are retained.
+        if history.has_truncated_restore {
+            self.walk_state(stores, i64::MIN, &mut shared_visit).await?;
+            self.walk_history(stores, i64::MIN, &mut shared_visit)
+                .await?;
         }
-        let mut problem = history.first_short_commit.as_ref().map(|commit| {
+        let mut problem = history.first_truncated_commit.as_ref().map(|commit| {
             format!(
                 "the commit {} {}. {RESTORE_COMMIT}",
                 commit_name(commit.version),
@@ -132,7 +139,7 @@ impl DeltaTable {
             let version = comparison.checkpoint;
             let base = comparison.base;
             let differences = comparison.finish(&in_checkpoint);
-            self.retain_omitted(stores, base, &differences.omitted, &mut shared)
+            self.retain_omitted(stores, base, &differences.omitted, &mut shared_visit)
                 .await?;
             problem = problem
                 .or_else(|| self.checkpoint_problem(version, &differences, in_checkpoint.len()));
@@ -140,10 +147,12 @@ impl DeltaTable {
         if let Origin::Writers = origin {
             problem = problem.or_else(|| self.later_checkpoint_problem());
         }
-        let unverified = unreadable_base.map(|failure| {
+        let unverified = base_error.map(|error| {
             format!(
-                "The latest checkpoint in {} cannot be compared with an earlier one. {} {ACCEPT_STATE}.",
-                self.log.folder, failure
+                "The latest checkpoint in {} cannot be compared with an earlier one. {} \
+                 {ACCEPT_STATE}.",
+                self.log.folder,
+                error.to_failure([]).message
             )
         });
         let inconsistency = problem.map(|problem| {
@@ -158,7 +167,8 @@ impl DeltaTable {
         })
     }
 
-    /// The `size` in `_last_checkpoint` is not compared, because writers differ in what they count.
+    /// Describes how the checkpoint disagrees with the commits or with `_last_checkpoint`. The
+    /// `size` in that file is not compared, because writers differ in what they count.
     fn checkpoint_problem(
         &self,
         version: u64,
@@ -167,17 +177,17 @@ impl DeltaTable {
     ) -> Option<String> {
         let recorded = self
             .log
-            .hinted_add_files
+            .last_checkpoint_add_files
             .filter(|_| self.log.hint == Some(version));
         let problem = if !differences.omitted.is_empty() {
             format!(
                 "lacks {} files that no commit has removed",
                 differences.omitted.len()
             )
-        } else if differences.revived > 0 {
+        } else if differences.resurrected > 0 {
             format!(
                 "holds {} files that commits have removed",
-                differences.revived
+                differences.resurrected
             )
         } else {
             let recorded = recorded.filter(|recorded| *recorded != found as u64)?;
@@ -188,7 +198,8 @@ impl DeltaTable {
         ))
     }
 
-    /// A writer starts a checkpoint only after its commit, so even an incomplete one shows that a later version existed.
+    /// Describes a checkpoint file that is newer than the latest version. A writer starts a
+    /// checkpoint only after its commit, so even an incomplete one shows that commits are missing.
     fn later_checkpoint_problem(&self) -> Option<String> {
         let latest = self.log.latest()?;
         let part = self
@@ -197,26 +208,29 @@ impl DeltaTable {
             .iter()
             .find(|file| file.is_checkpoint() && file.version > latest)?;
         Some(format!(
-            "it ends at version {latest}, but {} belongs to a later version. Restore the missing commits from a \
-             replica or a backup, or delete that file if they never existed",
+            "it ends at version {latest}, but {} belongs to a later version. Restore the \
+             missing commits from a replica or a backup, or delete that file if they never existed",
             part.filename
         ))
     }
 
-    /// All readers follow a checkpoint, so only a commit after the latest one can leave them in disagreement.
+    /// Describes a disputed file in a commit after the latest checkpoint. Earlier disputes do not
+    /// matter, because all readers start from that checkpoint.
     fn dispute_after(&self, checkpoint: Option<u64>, history: &History) -> Option<String> {
         let (version, path) = history
             .disputed
             .latest()
             .filter(|(version, _)| Some(*version) > checkpoint)?;
         Some(format!(
-            "The commit {} both adds and removes {path}, so readers disagree on whether that file is live. Write a \
-             checkpoint with an engine that reads the table as you intend, and run again.",
+            "The commit {} both adds and removes {path}, so readers disagree on whether that \
+             file is live. Write a checkpoint with an engine that reads the table as you intend, \
+             and run again.",
             self.log.folder.join(&commit_name(version))
         ))
     }
 
-    /// An omitted file may also have an old tombstone, for example from before a restore, which would release it.
+    /// Visits, as retained, the files that the checkpoint wrongly omits. Such a file may also have
+    /// an old tombstone, for example from before a restore, which would let it be deleted.
     async fn retain_omitted(
         &self,
         stores: &Stores,
@@ -229,7 +243,7 @@ impl DeltaTable {
         }
         let mut retain = |add: &FileAction| {
             if omitted.contains(&FileKey::of(add)) {
-                self.visit_each(add, Need::Retained, visit)
+                self.visit_files(add, Need::Retained, visit)
             } else {
                 Ok(())
             }
@@ -243,7 +257,9 @@ impl DeltaTable {
         );
         while let Some((version, actions)) = commits.try_next().await? {
             for action in actions.ok_or_else(|| self.lost_commit(version))? {
-                action.add.as_deref().map_or(Ok(()), &mut retain)?;
+                if let Some(add) = &action.add {
+                    retain(add)?;
+                }
             }
         }
         Ok(())

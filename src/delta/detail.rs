@@ -1,9 +1,10 @@
 //! The projection under which checkpoints are read.
 
-/// How much of a checkpoint's file actions is decoded.
+/// Says which fields of a checkpoint's `add` and `remove` actions are decoded.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// Their paths, sizes, deletion times and deletion vectors.
+    /// Only the path, the size, the deletion timestamp and the deletion vector.
     Paths,
+    /// All fields, except for parsed partition values and parsed column statistics.
     Whole,
 }

@@ -1,4 +1,7 @@
-//! Reads every commit in the log, for what a replay from the latest checkpoint does not show.
+//! Reads every commit in the log.
+//!
+//! A replay from the latest checkpoint does not show change data files, tombstones that the
+//! checkpoint has dropped, or commits that have lost actions.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -13,7 +16,7 @@ use serde_json::Value;
 use super::action::DeletionVector;
 use super::commit_metrics::{ActionCounts, find_shortage};
 use super::paths::{Named, path_key};
-use super::reach::{Need, since};
+use super::reach::{Need, status_at};
 use super::table::{DeltaTable, read_commit};
 use super::{Action, FileAction};
 use crate::common::{Error, safeguard};
@@ -21,8 +24,9 @@ use crate::storage::Stores;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// A hash of a data file's path and its deletion vector, which together identify a file action. The path is decoded
-/// first, because some writers encode it differently in a checkpoint than in a commit.
+/// A hash of a data file's path and its deletion vector, which together identify a logical file.
+/// The path is decoded first, because some writers encode it differently in a checkpoint than in a
+/// commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(from = "AddedFile")]
 pub(super) struct FileKey([u8; 8]);
@@ -60,10 +64,10 @@ impl From<AddedFile> for FileKey {
     }
 }
 
-/// One line of a commit. The adds are most of a log, so only their keys are kept.
+/// One line of a commit. `add` actions are most of a log, so only their keys are kept.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Line {
+pub(super) struct CommitLine {
     pub add: Option<FileKey>,
     pub remove: Option<Box<FileAction>>,
     cdc: Option<Box<FileAction>>,
@@ -72,18 +76,20 @@ pub(super) struct Line {
 }
 
 /// A commit that has fewer actions than its own metrics count.
-pub(super) struct ShortCommit {
+pub(super) struct TruncatedCommit {
     pub version: u64,
     pub problem: String,
 }
 
-/// The files that a commit both adds and removes with the same deletion vector. Readers disagree on whether such a
-/// file is live, so it is kept until a later commit adds or removes it.
+/// The files that a single commit both adds and removes with the same deletion vector.
+///
+/// Readers disagree on whether such a file is live, so it is retained until a later commit adds or
+/// removes it. Each is stored with the version of that single commit.
 #[derive(Default)]
 pub(super) struct DisputedFiles(BTreeMap<FileKey, (u64, FileAction)>);
 
 impl DisputedFiles {
-    fn apply(&mut self, version: u64, lines: &[Line]) {
+    fn apply(&mut self, version: u64, lines: &[CommitLine]) {
         let removes = || lines.iter().filter_map(|line| line.remove.as_deref());
         if self.0.is_empty() && removes().next().is_none() {
             return;
@@ -106,7 +112,8 @@ impl DisputedFiles {
         self.0.contains_key(&key)
     }
 
-    /// The latest such commit's version, and one of its files.
+    /// Returns the version of the latest commit with a disputed file, and the path of one such
+    /// file.
     pub fn latest(&self) -> Option<(u64, &str)> {
         self.0
             .values()
@@ -115,15 +122,17 @@ impl DisputedFiles {
     }
 }
 
+/// The problems that were found in the commits.
 #[derive(Default)]
 pub(super) struct History {
     pub disputed: DisputedFiles,
-    pub first_short_commit: Option<ShortCommit>,
-    /// A restore adds files that earlier commits removed, so if it has lost actions, no removal can be trusted.
-    pub has_short_restore: bool,
+    pub first_truncated_commit: Option<TruncatedCommit>,
+    /// Whether a `RESTORE` commit has lost actions. A restore adds files that earlier commits
+    /// removed, so no tombstone can be trusted in that case.
+    pub has_truncated_restore: bool,
 }
 
-fn count_actions(lines: &[Line]) -> ActionCounts {
+fn count_actions(lines: &[CommitLine]) -> ActionCounts {
     let mut counts = ActionCounts::default();
     for line in lines {
         counts.add += u64::from(line.add.is_some());
@@ -135,8 +144,8 @@ fn count_actions(lines: &[Line]) -> ActionCounts {
 }
 
 impl DeltaTable {
-    /// Says how the commit falls short of its own metrics, if it does.
-    async fn shortage_of(
+    /// Describes how the commit has fewer actions than its own metrics count, if it does.
+    async fn describe_missing_actions(
         &self,
         stores: &Stores,
         version: u64,
@@ -146,7 +155,7 @@ impl DeltaTable {
         let Some(shortage) = find_shortage(commit_info, counts) else {
             return Ok(None);
         };
-        let Some(expected_rows) = shortage.unless_rows else {
+        let Some(expected_rows) = shortage.complete_row_count else {
             return Ok(Some(shortage.problem));
         };
         let Some(actions) = read_commit::<Action>(stores, &self.root, version).await? else {
@@ -156,20 +165,24 @@ impl DeltaTable {
         let rows = adds.try_fold(0_u64, |sum, add| {
             sum.checked_add(add.num_records()?.cast_unsigned())
         });
-        Ok(rows
-            .is_some_and(|rows| rows < expected_rows)
-            .then_some(shortage.problem))
+        match rows {
+            Some(rows) if rows < expected_rows => Ok(Some(shortage.problem)),
+            _ => Ok(None),
+        }
     }
 
-    /// Visits the removed files and the change data of every commit up to this version, and last the disputed files.
+    /// Visits the removed files and change data files of every commit up to this version, and then
+    /// the disputed files. A file is expired only if its commit is complete and it was removed or
+    /// written before the cutoff.
     ///
-    /// `observe` is called with each commit in order, and with `None` for one that was cleaned away meanwhile.
+    /// `observe` is called with each commit in order. It gets `None` for a commit that log cleanup
+    /// has deleted since the log was listed.
     pub(super) async fn read_history(
         &self,
         stores: &Stores,
         cutoff_ms: i64,
         visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
-        mut observe: impl FnMut(u64, Option<&[Line]>, &DisputedFiles) + Send,
+        mut observe: impl FnMut(u64, Option<&[CommitLine]>, &DisputedFiles) + Send,
     ) -> Result<History, Error> {
         let mut history = History::default();
         let versions = self
@@ -183,7 +196,7 @@ impl DeltaTable {
                     false
                 )
             });
-        let mut commits = self.commits::<Line>(stores, versions.collect());
+        let mut commits = self.commits::<CommitLine>(stores, versions.collect());
         while let Some((version, lines)) = commits.try_next().await? {
             let Some(lines) = lines else {
                 observe(version, None, &history.disputed);
@@ -197,9 +210,10 @@ impl DeltaTable {
                 .find_map(|line| line.commit_info.as_deref())
                 .unwrap_or(&Value::Null);
             let shortage = self
-                .shortage_of(stores, version, commit_info, count_actions(&lines))
+                .describe_missing_actions(stores, version, commit_info, count_actions(&lines))
                 .await?;
-            // A file's time can be set, and a writer's clock can be behind, so the later of the two counts.
+            // A file's modification time can be changed, and a writer's clock can be behind. Using
+            // the later of the two times can only retain more files.
             let modified_ms = self
                 .log
                 .commit(version)
@@ -210,22 +224,22 @@ impl DeltaTable {
                 .iter()
                 .flat_map(|line| line.remove.iter().chain(&line.cdc))
             {
-                let need = match shortage {
-                    // A lost line may have added the same file again, with another deletion vector.
+                let status = match shortage {
+                    // A lost line may have added the same file again with another deletion vector.
                     Some(_) => Need::Retained,
-                    None => since(cutoff_ms, file.deletion_timestamp.unwrap_or(committed_ms)),
+                    None => status_at(cutoff_ms, file.deletion_timestamp.unwrap_or(committed_ms)),
                 };
-                self.visit_each(file, need, visit)?;
+                self.visit_files(file, status, visit)?;
             }
             if let Some(problem) = shortage {
-                history.has_short_restore |= commit_info["operation"] == "RESTORE";
+                history.has_truncated_restore |= commit_info["operation"] == "RESTORE";
                 history
-                    .first_short_commit
-                    .get_or_insert(ShortCommit { version, problem });
+                    .first_truncated_commit
+                    .get_or_insert(TruncatedCommit { version, problem });
             }
         }
         for (_, file) in history.disputed.0.values() {
-            self.visit_each(file, Need::Retained, visit)?;
+            self.visit_files(file, Need::Retained, visit)?;
         }
         Ok(history)
     }

@@ -1,4 +1,4 @@
-//! What a table's `_delta_log` holds, by the names of its files.
+//! The listing of a table's `_delta_log`, with each file classified by its name.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -20,8 +20,9 @@ pub const SIDECAR_FOLDER: &str = "_sidecars";
 pub const CHECKPOINT_HINT: &str = "_last_checkpoint";
 const VERSION_DIGITS: usize = 20;
 
-/// Where the kernel takes every log to lie. It works with URLs, and a table's location is none.
-pub(super) static KERNEL_FOLDER: LazyLock<Option<Url>> =
+/// The URL under which every log is presented to `delta_kernel`. The kernel requires URLs, and a
+/// table's location may contain characters that a URL would change.
+pub(super) static KERNEL_LOG_URL: LazyLock<Option<Url>> =
     LazyLock::new(|| Url::parse("memory:///_delta_log/").ok());
 
 pub fn commit_name(version: u64) -> String {
@@ -32,7 +33,7 @@ pub fn checksum_name(version: u64) -> String {
     format!("{version:020}.crc")
 }
 
-/// The last version that a file speaks of.
+/// Returns the last version that a file covers. Only a log compaction file covers several.
 pub fn last_version(file: &LogFile) -> u64 {
     if let Kind::CompactedCommit { hi } = file.file_type {
         hi
@@ -43,19 +44,21 @@ pub fn last_version(file: &LogFile) -> u64 {
 
 pub struct Log {
     pub folder: Location,
-    /// In the order of their names, and so of their versions.
+    /// The log files, sorted by name and therefore by version.
     pub files: Vec<LogFile>,
     /// The parts of one complete checkpoint, for each version that has any.
     pub checkpoints: BTreeMap<u64, Vec<LogFile>>,
     /// The version that `_last_checkpoint` names.
     pub hint: Option<u64>,
     /// How many `add` actions `_last_checkpoint` counts in that version's checkpoint.
-    pub hinted_add_files: Option<u64>,
-    /// The version and the name of the newest file that is numbered like a log file, but of a kind that we do not know.
+    pub last_checkpoint_add_files: Option<u64>,
+    /// The version and name of the newest file that is numbered like a log file but is of an
+    /// unknown kind.
     newest_unknown: Option<(u64, String)>,
 }
 
-/// The version in a name such as `00000000000000000007.json.zst`. Call it only for a name that is no known log file.
+/// Returns the version and the name of a file such as `00000000000000000007.json.zst`. The entry
+/// must not be a known kind of log file.
 fn unknown_version(entry: &Entry) -> Option<(u64, String)> {
     let (number, _) = entry.key.split_once('.')?;
     let is_numbered =
@@ -66,11 +69,10 @@ fn unknown_version(entry: &Entry) -> Option<(u64, String)> {
     Some((number.parse().ok()?, entry.key.clone()))
 }
 
-fn log_file(entry: &Entry) -> Option<LogFile> {
-    let (stat, mut location) = (
-        entry.stat.filter(|_| entry.kind != EntryKind::Directory)?,
-        KERNEL_FOLDER.clone()?,
-    );
+/// Returns `None` unless the entry is a known kind of log file.
+fn parse_log_file(entry: &Entry) -> Option<LogFile> {
+    let stat = entry.stat.filter(|_| entry.kind != EntryKind::Directory)?;
+    let mut location = KERNEL_LOG_URL.clone()?;
     location
         .path_segments_mut()
         .ok()?
@@ -82,14 +84,15 @@ fn log_file(entry: &Entry) -> Option<LogFile> {
         stat.size.cast_unsigned(),
     ))
     .ok()??;
-    (file.file_type != Kind::Unknown
+    let is_known = file.file_type != Kind::Unknown
         && file.filename == entry.key
-        && i64::try_from(last_version(&file)).is_ok())
-    .then_some(file)
+        && i64::try_from(last_version(&file)).is_ok();
+    is_known.then_some(file)
 }
 
-fn complete_checkpoint(of_one_version: &[LogFile]) -> Option<(u64, Vec<LogFile>)> {
-    let parts = of_one_version
+/// Returns the version and the parts of one complete checkpoint among the files of a version.
+fn complete_checkpoint(files_of_version: &[LogFile]) -> Option<(u64, Vec<LogFile>)> {
+    let parts = files_of_version
         .iter()
         .filter(|file| file.is_checkpoint() && file.location.size > 0);
     let is_complete = |parts: &Vec<LogFile>| match parts[0].file_type {
@@ -109,7 +112,8 @@ fn complete_checkpoint(of_one_version: &[LogFile]) -> Option<(u64, Vec<LogFile>)
 impl Log {
     pub async fn list(stores: &Stores, root: &Location) -> Result<Self, Error> {
         let folder = root.join(LOG_FOLDER);
-        // It is written after its checkpoint, so reading it first means that its version is in the listing.
+        // A writer updates `_last_checkpoint` after it has written the checkpoint. Reading it
+        // before the listing therefore guarantees that the listing includes its version.
         let hint = stores
             .read_if_present(&folder.join(CHECKPOINT_HINT))
             .await?;
@@ -119,7 +123,7 @@ impl Log {
         let mut files = Vec::new();
         let mut newest_unknown = None;
         for entry in &stores.described_children(&folder).await? {
-            match log_file(entry) {
+            match parse_log_file(entry) {
                 Some(file) => files.push(file),
                 None => newest_unknown = newest_unknown.max(unknown_version(entry)),
             }
@@ -129,28 +133,32 @@ impl Log {
             .chunk_by(|a, b| a.version == b.version)
             .filter_map(complete_checkpoint)
             .collect();
-        let hinted_add_files = hint["numOfAddFiles"].as_u64();
+        let last_checkpoint_add_files = hint["numOfAddFiles"].as_u64();
         Ok(Self {
             folder,
             files,
             checkpoints,
             hint: hint["version"].as_u64(),
-            hinted_add_files,
+            last_checkpoint_add_files,
             newest_unknown,
         })
     }
 
-    /// Refuses a log whose newest version may be in a file that we cannot read, so that we never take an older version
-    /// for the current one.
+    /// Fails if the newest version may be in a file of an unknown kind. An older version would
+    /// otherwise be mistaken for the current one, and the newer files would look like orphans.
     pub fn check_no_unknown_version(&self) -> Result<(), Error> {
         match &self.newest_unknown {
             Some((version, name)) if Some(*version) > self.latest() => Err(Error::new(
                 ErrorKind::UnsupportedTable,
                 format!(
-                    "{} may hold version {version} of the table, in a form that this version of Lakewarden does not know. \
-                 Leave the table to its engine, or move that file out of the log if it is no commit.",
+                    "{} may hold version {version} of the table, in a form that this version of \
+                     Lakewarden does not know.",
                     self.folder.join(name)
                 ),
+            )
+            .with_hint(
+                "Maintain this table with its own engine, or move that file out of the log if it \
+                 is not a commit.",
             )),
             _ => Ok(()),
         }
@@ -175,45 +183,49 @@ impl Log {
         self.files.iter().filter(|file| file.is_commit())
     }
 
-    /// The highest version that anything bears witness to. If its commit is lost, an earlier one must not pass for it.
+    /// Returns the highest version that a commit, a checksum, a log compaction file, a complete
+    /// checkpoint or `_last_checkpoint` shows to exist. If that version's commit is lost, loading
+    /// fails instead of mistaking an earlier version for the current one.
     pub fn latest(&self) -> Option<u64> {
-        let named = self
+        let versions = self
             .files
             .iter()
             .filter(|file| !file.is_checkpoint())
             .map(last_version);
-        named
+        versions
             .chain(self.checkpoints.keys().copied())
             .chain(self.hint)
             .max()
     }
 
-    /// The first version that can be read. A commit before it may be one that a late request has created after the real
-    /// one was cleaned away.
+    /// Returns the earliest version that can be read: 0 if its commit exists, and otherwise that of
+    /// the oldest checkpoint. An earlier commit cannot be trusted, because a delayed request may
+    /// have created it after log cleanup deleted the real one.
     pub fn start(&self) -> u64 {
-        self.checkpoints
-            .keys()
-            .next()
-            .copied()
-            .filter(|_| self.commit(0).is_none())
-            .unwrap_or(0)
+        if self.commit(0).is_some() {
+            return 0;
+        }
+        self.checkpoints.keys().next().copied().unwrap_or(0)
     }
 
-    /// The file that makes this version: its commit, or else the end of its checkpoint.
+    /// Returns the version's commit, or else the last part of its checkpoint.
     pub fn file_of(&self, version: u64) -> Option<&LogFile> {
         self.commit(version)
             .or_else(|| self.checkpoints.get(&version)?.last())
     }
 
-    /// The latest checkpoint up to `version`, and every commit from there.
+    /// Returns the files from which `version` is read: the latest checkpoint up to that version,
+    /// and every commit after it. Fails if one of those commits is missing.
     pub fn segment(&self, version: u64) -> Result<LogSegment, Error> {
         let checkpoint = self.checkpoints.range(..=version).next_back();
-        let needed = checkpoint.map_or(0, |(held, _)| held + 1)..=version;
-        let lacking = |version| damaged(&self.folder, format!("it lacks {}", commit_name(version)));
+        let needed =
+            checkpoint.map_or(0, |(checkpoint_version, _)| checkpoint_version + 1)..=version;
+        let missing_commit =
+            |version| damaged(&self.folder, format!("it lacks {}", commit_name(version)));
         let commits = needed.map(|version| {
             self.commit(version)
                 .cloned()
-                .ok_or_else(|| lacking(version))
+                .ok_or_else(|| missing_commit(version))
         });
         let files = LogSegmentFiles {
             ascending_commit_files: commits.collect::<Result<_, _>>()?,
@@ -223,7 +235,9 @@ impl Log {
             latest_commit_file: self.commit(version).cloned(),
             ..Default::default()
         };
-        let folder = KERNEL_FOLDER.clone().ok_or_else(|| lacking(version))?;
+        let folder = KERNEL_LOG_URL
+            .clone()
+            .ok_or_else(|| missing_commit(version))?;
         LogSegment::try_new(files, folder, Some(version), None)
             .map_err(|error| damaged(&self.folder, error))
     }

@@ -1,4 +1,5 @@
-//! The Delta format. What is public is row tracking, in [`row_id`], and the actions that it works on.
+//! The Delta format. The public part is row tracking, in [`row_id`], and the actions that it works
+//! on.
 
 mod action;
 pub(crate) mod checkpoint;
@@ -13,6 +14,7 @@ pub(crate) mod paths;
 mod protocol;
 pub(crate) mod reach;
 mod replacements;
+mod replay;
 mod retention;
 pub mod row_id;
 pub(crate) mod row_ranges;
@@ -29,9 +31,12 @@ use crate::common::{Error, ErrorKind};
 
 pub(crate) const CHANGE_DATA_FOLDER: &str = "_change_data";
 
-pub(crate) fn damaged(file: &dyn Display, problem: impl Display) -> Error {
-    Error::new(
-        ErrorKind::ReadFailed,
-        format!("Cannot read {file} whole: {problem}. Restore it from a replica or a backup."),
-    )
+/// Returns the error for a log or log file that is incomplete or corrupt.
+pub(crate) fn damaged(
+    file: &dyn Display,
+    problem: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+) -> Error {
+    Error::new(ErrorKind::ReadFailed, format!("Cannot read {file}."))
+        .with_source(problem)
+        .with_hint("Restore it from a replica or a backup.")
 }

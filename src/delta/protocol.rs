@@ -1,4 +1,4 @@
-//! What a table asks of its readers and writers.
+//! The `protocol` action, and the checks that Lakewarden supports what it requires.
 
 use std::fmt;
 
@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
-/// The first versions that list their features.
-const FEATURES_READER: i32 = 3;
-const FEATURES_WRITER: i32 = 7;
+/// The protocol versions from which a table lists its features by name.
+const TABLE_FEATURES_READER_VERSION: i32 = 3;
+const TABLE_FEATURES_WRITER_VERSION: i32 = 7;
 
-/// What each earlier writer version implies.
+/// The features that an earlier writer version implies, each with the first version that does.
 const LEGACY_FEATURES: [(i32, &str); 7] = [
     (2, "appendOnly"),
     (2, "invariants"),
@@ -22,8 +22,9 @@ const LEGACY_FEATURES: [(i32, &str); 7] = [
     (6, "identityColumns"),
 ];
 
-/// With any other, a table may need files that its log does not show us.
-const LATER_FEATURES: [&str; 19] = [
+/// The other features that Lakewarden supports. A table with an unknown feature may need files that
+/// Lakewarden cannot find in its log.
+const SUPPORTED_FEATURES: [&str; 19] = [
     "allowColumnDefaults",
     "checkpointProtection",
     "clustering",
@@ -45,26 +46,28 @@ const LATER_FEATURES: [&str; 19] = [
     "variantType-preview",
 ];
 
+/// With these features, a catalog may hold commits that are not in the table's directory yet.
 const CATALOG_FEATURES: [&str; 3] = [
     "catalogManaged",
     "catalogOwned-preview",
     "coordinatedCommits-preview",
 ];
 
-/// These features only set rules for what a writer commits. They add no files, so a task that writes no commit of its
-/// own can ignore them.
-const WRITER_RULES: [&str; 3] = ["collations", "collations-preview", "liquid"];
+/// Lakewarden does not implement these features, but they only set rules for what a writer commits.
+/// They add no files, so a task that writes no commit of its own can ignore them.
+const WRITE_ONLY_FEATURES: [&str; 3] = ["collations", "collations-preview", "liquid"];
 
 fn is_supported(feature: &str) -> bool {
-    LATER_FEATURES.contains(&feature)
+    SUPPORTED_FEATURES.contains(&feature)
         || LEGACY_FEATURES.iter().any(|(_, legacy)| *legacy == feature)
 }
 
 fn unsupported(table: &Location, problem: &str) -> Error {
     Error::new(
         ErrorKind::UnsupportedTable,
-        format!("The table at {table} {problem}. Leave it to its engine."),
+        format!("The table at {table} {problem}."),
     )
+    .with_hint("Maintain this table with its own engine.")
 }
 
 fn unknown(table: &Location, requirement: &str) -> Error {
@@ -79,22 +82,26 @@ fn unknown(table: &Location, requirement: &str) -> Error {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Protocol {
-    /// The oldest reader that may read the table.
+    /// The lowest protocol version that a reader must implement.
     pub min_reader_version: i32,
-    /// The oldest writer that may write to it.
+    /// The lowest protocol version that a writer must implement.
     pub min_writer_version: i32,
-    /// What readers must know, at reader version 3.
+    /// The features that a reader must implement. Only reader version 3 lists them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reader_features: Option<Vec<String>>,
-    /// What writers must know, at writer version 7.
+    /// The features that a writer must implement. Only writer version 7 lists them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writer_features: Option<Vec<String>>,
 }
 
 impl Protocol {
     pub(crate) fn has_writer_feature(&self, name: &str) -> bool {
-        self.min_writer_version >= FEATURES_WRITER
-            && self.writer_features.iter().flatten().any(|own| own == name)
+        self.min_writer_version >= TABLE_FEATURES_WRITER_VERSION
+            && self
+                .writer_features
+                .iter()
+                .flatten()
+                .any(|feature| feature == name)
     }
 
     fn all_features(&self) -> impl Iterator<Item = &str> {
@@ -105,14 +112,15 @@ impl Protocol {
             .map(String::as_str)
     }
 
-    /// Refuses a table that we might misread.
+    /// Fails if a catalog manages the table, or if it has an unknown reader version or feature.
     pub(crate) fn check_readable(&self, table: &Location) -> Result<(), Error> {
         if let Some(feature) = self
             .all_features()
             .find(|name| CATALOG_FEATURES.contains(name))
         {
             let problem = format!(
-                "is managed by a catalog ({feature}), which may hold commits that its directory lacks"
+                "is managed by a catalog ({feature}), which may hold commits that are not in \
+                 its directory"
             );
             return Err(unsupported(table, &problem));
         }
@@ -124,58 +132,68 @@ impl Protocol {
         {
             return Err(unknown(table, &format!("has the feature {feature}")));
         }
-        if self.min_reader_version > FEATURES_READER {
+        if self.min_reader_version > TABLE_FEATURES_READER_VERSION {
             return Err(unknown(table, &format!("needs {self}")));
         }
         Ok(())
     }
 
-    /// Also refuses an unknown writer feature, with which the table may need files that its log does not show us.
+    /// Does what [`Protocol::check_readable`] does, and also fails on an unknown writer version or
+    /// feature. Such a table may need files that Lakewarden cannot find in its log.
     pub(crate) fn check_known(&self, table: &Location) -> Result<(), Error> {
         self.check_readable(table)?;
         if let Some(feature) = self
             .all_features()
-            .find(|name| !is_supported(name) && !WRITER_RULES.contains(name))
+            .find(|name| !is_supported(name) && !WRITE_ONLY_FEATURES.contains(name))
         {
             return Err(unknown(table, &format!("has the feature {feature}")));
         }
-        if self.min_writer_version > FEATURES_WRITER {
+        if self.min_writer_version > TABLE_FEATURES_WRITER_VERSION {
             return Err(unknown(table, &format!("needs {self}")));
         }
         Ok(())
     }
 
-    /// Refuses a table to which we may not add a commit of our own.
+    /// Fails unless Lakewarden implements everything that the table requires of a writer.
     pub(crate) fn check_writable(&self, table: &Location) -> Result<(), Error> {
-        self.check_writer_rules(table, "a commit")
+        self.check_write_only_features(table, "a commit")
     }
 
-    /// With `vacuumProtocolCheck`, the protocol allows a vacuum only by a client that may also write.
+    /// Fails if Lakewarden may not vacuum the table. With `vacuumProtocolCheck`, the protocol
+    /// allows a vacuum only by a client that may also write.
     pub(crate) fn check_vacuum_allowed(&self, table: &Location) -> Result<(), Error> {
         if self
             .all_features()
             .any(|name| name == "vacuumProtocolCheck")
         {
-            return self.check_writer_rules(table, "a vacuum of a table with vacuumProtocolCheck");
+            return self
+                .check_write_only_features(table, "a vacuum of a table with vacuumProtocolCheck");
         }
         self.check_known(table)
     }
 
-    fn check_writer_rules(&self, table: &Location, work: &str) -> Result<(), Error> {
+    fn check_write_only_features(&self, table: &Location, work: &str) -> Result<(), Error> {
         self.check_known(table)?;
-        let Some(feature) = self.all_features().find(|name| WRITER_RULES.contains(name)) else {
+        let Some(feature) = self
+            .all_features()
+            .find(|name| WRITE_ONLY_FEATURES.contains(name))
+        else {
             return Ok(());
         };
         let problem = format!(
-            "has the writer feature {feature}, which Lakewarden does not implement and which {work} requires"
+            "has the writer feature {feature}, which Lakewarden does not implement and which \
+             {work} requires"
         );
         Err(unsupported(table, &problem))
     }
 
-    /// Nothing shows which features of a legacy version the table's history has used, so all of them are listed.
+    /// Returns the protocol at writer version 7, with these writer features added.
+    ///
+    /// An upgrade from a legacy version lists every feature that the version implied, because the
+    /// log does not show which of them the table has used.
     pub(crate) fn with_writer_features(&self, names: &[&str]) -> Self {
         let mut features = self.writer_features.clone().unwrap_or_default();
-        if self.min_writer_version < FEATURES_WRITER {
+        if self.min_writer_version < TABLE_FEATURES_WRITER_VERSION {
             let is_implied = |(since, name): &&(i32, &str)| {
                 *since <= self.min_writer_version
                     && (*name != "columnMapping" || self.min_reader_version >= 2)
@@ -194,11 +212,11 @@ impl Protocol {
         );
         Self {
             min_reader_version: self.min_reader_version,
-            min_writer_version: FEATURES_WRITER,
+            min_writer_version: TABLE_FEATURES_WRITER_VERSION,
             reader_features: self
                 .reader_features
                 .clone()
-                .filter(|_| self.min_reader_version >= FEATURES_READER),
+                .filter(|_| self.min_reader_version >= TABLE_FEATURES_READER_VERSION),
             writer_features: Some(features),
         }
     }
@@ -223,7 +241,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_upgrade_lists_all_that_the_old_versions_implied_and_leaves_the_reader_alone() {
+    fn an_upgrade_lists_the_implied_features_and_keeps_the_reader_version() {
         let old = "appendOnly, invariants, checkConstraints, changeDataFeed, generatedColumns";
         for (reader, writer, expected) in [
             (1, 1, "new".to_owned()),

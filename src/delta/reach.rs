@@ -1,4 +1,4 @@
-//! The files that a table's log names, and whether it still needs each.
+//! Finds the files that a table's log references, and whether the table still needs each of them.
 
 use futures::TryStreamExt;
 
@@ -8,17 +8,24 @@ use super::{Action, Detail, FileAction};
 use crate::common::{Error, safeguard};
 use crate::storage::Stores;
 
-/// One file can be visited in several of these, and then the earliest here counts.
+/// Says whether a table still needs a file.
+///
+/// One file can be visited with several statuses, for example if it was removed and then restored.
+/// The status that comes first in this list applies, so a file may be deleted only if it is never
+/// visited as live or retained.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
+    /// The file belongs to the current version.
     Live,
-    /// It was removed since the cutoff, or holds the change data of a commit since then.
+    /// The file was removed, or was written as change data, at or after the cutoff. A file whose
+    /// removal is in doubt is also retained.
     Retained,
-    /// The log itself says that it may go.
+    /// The file was removed, or was written as change data, before the cutoff.
     Released,
 }
 
-pub(super) fn since(cutoff_ms: i64, time_ms: i64) -> Need {
+/// Returns the status of a file that was removed, or was written as change data, at `time_ms`.
+pub(super) fn status_at(cutoff_ms: i64, time_ms: i64) -> Need {
     if safeguard!(
         "a recent tombstone keeps its file",
         time_ms >= cutoff_ms,
@@ -31,17 +38,23 @@ pub(super) fn since(cutoff_ms: i64, time_ms: i64) -> Need {
 }
 
 impl DeltaTable {
-    pub(super) fn visit_each(
+    /// Visits the action's data file, and the file of its deletion vector if it has one.
+    pub(super) fn visit_files(
         &self,
         file: &FileAction,
-        need: Need,
+        status: Need,
         visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
-        file.named(&self.root)?
-            .try_for_each(|named| visit(named, need))
+        for resolved in file.named(&self.root)? {
+            visit(resolved, status)?;
+        }
+        Ok(())
     }
 
-    /// The live files and the tombstones of this version, with their deletion vectors.
+    /// Visits the live files and the tombstones of this version, with their deletion vectors.
+    ///
+    /// A tombstone without a timestamp counts as being from 1970. A caller that deletes files must
+    /// therefore also call [`DeltaTable::walk_history`], which uses the time of the commit.
     pub async fn walk_state(
         &self,
         stores: &Stores,
@@ -52,7 +65,8 @@ impl DeltaTable {
             .await
     }
 
-    /// Also calls `observe` with each `add` of the checkpoint, including those that later commits override.
+    /// Does what [`DeltaTable::walk_state`] does, and also calls `observe` with each `add` of the
+    /// checkpoint, including those that later commits override.
     pub(super) async fn walk_state_and_checkpoint(
         &self,
         stores: &Stores,
@@ -61,23 +75,22 @@ impl DeltaTable {
         observe: impl FnMut(&FileAction) + Send,
     ) -> Result<(), Error> {
         let visit_action = |action: Action| {
-            action
-                .add
-                .iter()
-                .try_for_each(|add| self.visit_each(add, Need::Live, visit))?;
-            let need =
-                |remove: &FileAction| since(cutoff_ms, remove.deletion_timestamp.unwrap_or(0));
-            action
-                .remove
-                .iter()
-                .try_for_each(|remove| self.visit_each(remove, need(remove), visit))
+            if let Some(add) = &action.add {
+                self.visit_files(add, Need::Live, visit)?;
+            }
+            if let Some(remove) = &action.remove {
+                let status = status_at(cutoff_ms, remove.deletion_timestamp.unwrap_or(0));
+                self.visit_files(remove, status, visit)?;
+            }
+            Ok(())
         };
         self.replay_and_observe(stores, Detail::Paths, visit_action, observe)
             .await
     }
 
-    /// Visits what only the commits show: change data, tombstones that a checkpoint has dropped or that have no time,
-    /// and the files about which readers could disagree. Those are retained whatever the cutoff.
+    /// Visits the files that only the commits show: change data, tombstones that a checkpoint has
+    /// dropped or that have no timestamp, and files on which readers could disagree. The last kind
+    /// is retained whatever the cutoff.
     pub async fn walk_history(
         &self,
         stores: &Stores,
@@ -89,18 +102,19 @@ impl DeltaTable {
             .map(drop)
     }
 
-    /// All that the commits after the version `earlier` name, as retained.
+    /// Visits, as retained, every file that a commit after the version `earlier` references. If one
+    /// of those commits is not in the log, it visits every file that the log references.
     pub async fn walk_since(
         &self,
         stores: &Stores,
         earlier: u64,
         visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
-        if let Some(lost) =
+        if let Some(missing_version) =
             (earlier + 1..=self.head.version).find(|version| self.log.commit(*version).is_none())
         {
             tracing::debug!(
-                "The commit {lost} is not in the log, so all of the state is read again."
+                "The commit {missing_version} is not in the log, so the whole log is read again."
             );
             let mut retain = |file, _| visit(file, Need::Retained);
             self.walk_state(stores, 0, &mut retain).await?;
@@ -110,9 +124,9 @@ impl DeltaTable {
             self.commits::<Action>(stores, (earlier + 1..=self.head.version).collect());
         while let Some((version, actions)) = commits.try_next().await? {
             for action in actions.ok_or_else(|| self.lost_commit(version))? {
-                action
-                    .files()
-                    .try_for_each(|file| self.visit_each(file, Need::Retained, visit))?;
+                for file in action.files() {
+                    self.visit_files(file, Need::Retained, visit)?;
+                }
             }
         }
         Ok(())

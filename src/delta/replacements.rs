@@ -1,11 +1,13 @@
-//! Before a vacuum deletes removed files, the files that replaced them must exist. Otherwise it would destroy the only
-//! way back. The vacuum's listing shows that for the scanned directory, and this module checks the live files elsewhere.
+//! Checks, before a vacuum deletes removed files, that the files which replaced them exist.
+//!
+//! If a replacement is missing, the removed files may hold the only copy of its rows. The vacuum's
+//! own listing covers the scanned directory, and this module checks the live files elsewhere.
 
 use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::history::{FileKey, Line};
+use super::history::{CommitLine, FileKey};
 use super::table::DeltaTable;
 use super::{Action, Detail};
 use crate::common::location::Location;
@@ -17,10 +19,10 @@ const BATCH_FILES: usize = 1024;
 const CONCURRENT_CHECKS: usize = 32;
 
 impl DeltaTable {
-    /// The files that were added by a commit which also removed files.
+    /// Returns the files that were added by a commit which also removed files.
     async fn replacements(&self, stores: &Stores) -> Result<HashSet<FileKey>, Error> {
         let mut replacements = HashSet::new();
-        let mut commits = self.commits::<Line>(
+        let mut commits = self.commits::<CommitLine>(
             stores,
             self.log.commits().map(|file| file.version).collect(),
         );
@@ -35,9 +37,10 @@ impl DeltaTable {
 
     /// Fails with `LiveFilesMissing` if a live file outside `scanned` is missing.
     ///
-    /// Every live file in the table's directory is checked. Outside it, only the files that replaced others are, so
-    /// that a shallow clone does not cost a request for each file that it borrows. The table's credentials need not
-    /// reach those files, so only a definite "not found" counts there.
+    /// Every live file in the table's directory is checked. Outside it, only the files that
+    /// replaced others are, so that a shallow clone does not cost one request for each file of its
+    /// source. The table's credentials may not have access to those files, so any error but "not
+    /// found" is ignored there.
     pub async fn check_replacements_outside(
         &self,
         stores: &Stores,
@@ -45,17 +48,17 @@ impl DeltaTable {
     ) -> Result<(), Error> {
         let replacements = self.replacements(stores).await?;
         let mut required = Spool::<String>::default();
-        let note = |action: Action| {
+        let collect_required = |action: Action| {
             let Some(add) = action.add else { return Ok(()) };
             let is_replacement = replacements.contains(&FileKey::of(&add));
-            for file in add.named(&self.root)?.map(|named| named.location) {
+            for file in add.named(&self.root)?.map(|resolved| resolved.location) {
                 if !scanned.contains(&file) && (is_replacement || self.root.contains(&file)) {
                     required.push(&file.to_string())?;
                 }
             }
             Ok(())
         };
-        self.replay(stores, Detail::Paths, note).await?;
+        self.replay(stores, Detail::Paths, collect_required).await?;
         for batch in required.batches(BATCH_FILES)? {
             let check = |file: String| async move { self.check_exists(stores, &file).await };
             stream::iter(batch?)
@@ -74,14 +77,21 @@ impl DeltaTable {
             Ok(false) => Err(Error::new(
                 ErrorKind::LiveFilesMissing,
                 format!(
-                    "{file} belongs to the current version but is not in the store, so the files that the log has removed \
-                 may be the only copy of its rows. Restore it (restoreFiles looks in the trash), restore the table to \
-                 an earlier version, or set allowMissingFiles: true."
+                    "{file} belongs to the current version but is not in the store, so the files \
+                     that the log has removed may be the only copy of its rows."
                 ),
+            )
+            .with_hint(
+                "Restore the file (restoreFiles looks in the trash), restore the table to an \
+                 earlier version, or set allowMissingFiles: true.",
             )),
-            Err(failure) if self.root.contains(&file) => Err(failure),
-            Err(failure) => {
-                tracing::debug!("A file outside the table could not be checked. {}", failure);
+            Err(error) if self.root.contains(&file) => Err(error),
+            Err(error) => {
+                let failure = error.to_failure([]);
+                tracing::debug!(
+                    "A file outside the table could not be checked. {}",
+                    failure.message
+                );
                 Ok(())
             }
         }

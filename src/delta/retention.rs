@@ -10,14 +10,15 @@ use crate::common::{Error, ErrorKind, duration, host};
 const RETENTION: &str = "delta.deletedFileRetentionDuration";
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 
-/// As Spark reads it. `delta_kernel` takes `interval 1 day 12 hours` for a day, and `30 days` for the default week.
+/// Parses an interval as Spark does. The parser in `delta_kernel` is not used, because it reads
+/// `interval 1 day 12 hours` as one day, and falls back to the default for `30 days`.
 fn parse_interval(text: &str) -> Option<Duration> {
     let text = text.to_ascii_lowercase();
     let words: Vec<&str> = text
         .split_whitespace()
         .skip_while(|word| *word == "interval")
         .collect();
-    let part = |pair: &[&str]| {
+    let parse_part = |pair: &[&str]| {
         let unit = match pair.get(1)?.trim_end_matches('s') {
             "week" => Duration::from_hours(7 * 24),
             "day" => Duration::from_hours(24),
@@ -32,37 +33,42 @@ fn parse_interval(text: &str) -> Option<Duration> {
     };
     words
         .chunks(2)
-        .map(part)
+        .map(parse_part)
         .reduce(|sum, part| sum?.checked_add(part?))?
 }
 
 impl DeltaTable {
-    /// Returns the time before which the table no longer needs the files that it has removed. A
-    /// table whose retention cannot be understood needs them all.
+    /// Returns the cutoff for the table's own retention: files that were removed before this time
+    /// are expired. If the retention cannot be parsed, it returns 0, so that no file is expired.
     pub fn retention_cutoff_ms(&self) -> i64 {
         self.retention().map_or(0, |retention| {
             DateTime::<Utc>::from(host::now() - retention).timestamp_millis()
         })
     }
 
+    /// Returns the value of `delta.deletedFileRetentionDuration`, or its default of one week.
     pub fn retention(&self) -> Result<Duration, Error> {
-        // Spark takes its own properties in any case.
-        let set = self
+        // Spark matches the names of Delta's properties case-insensitively.
+        let property = self
             .head
             .metadata
             .configuration
             .iter()
             .find(|(key, _)| key.eq_ignore_ascii_case(RETENTION));
-        let Some((_, text)) = set else {
+        let Some((_, text)) = property else {
             return Ok(DEFAULT_RETENTION);
         };
-        parse_interval(text).map(|retention| retention.min(duration::LONGEST)).ok_or_else(|| {
-            Error::new(ErrorKind::UnsupportedTable, format!(
-                "The table at {} sets {RETENTION} to {text:?}. Write it in whole weeks, days, hours, minutes or \
-                 seconds, like \"interval 7 days\".",
-                self.root
-            ))
-        })
+        let retention = parse_interval(text).ok_or_else(|| {
+            Error::new(
+                ErrorKind::UnsupportedTable,
+                format!("The table at {} sets {RETENTION} to {text:?}.", self.root),
+            )
+            .with_hint(
+                "Write it in whole weeks, days, hours, minutes or seconds, like \
+                 \"interval 7 days\".",
+            )
+        })?;
+        Ok(retention.min(duration::LONGEST))
     }
 }
 
@@ -71,7 +77,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_part_of_an_interval_counts_and_nothing_is_guessed() {
+    fn intervals_are_summed_and_malformed_ones_are_rejected() {
         for (text, hours) in [
             ("interval 1 day 12 hours", 36),
             ("30 days", 720),

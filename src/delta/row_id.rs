@@ -1,13 +1,16 @@
-//! Row tracking: a file's rows have the ids from its `baseRowId` on, and no id is given twice.
+//! Row tracking. The rows of a file have consecutive ids that start at its `baseRowId`, and no id
+//! is assigned twice.
 //!
 //! ```
 //! use lakewarden::delta::{Action, Metadata, Protocol, row_id};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let protocol: Protocol = serde_json::from_str(
-//!     r#"{"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["domainMetadata", "rowTracking"]}"#,
+//!     r#"{"minReaderVersion": 1, "minWriterVersion": 7,
+//!         "writerFeatures": ["domainMetadata", "rowTracking"]}"#,
 //! )?;
-//! let add: Action = serde_json::from_str(r#"{"add": {"path": "f", "stats": "{\"numRecords\": 10}"}}"#)?;
+//! let add: Action =
+//!     serde_json::from_str(r#"{"add": {"path": "f", "stats": "{\"numRecords\": 10}"}}"#)?;
 //! let mut commit = vec![add];
 //! row_id::assign_fresh_row_ids(&protocol, &Metadata::default(), Some(99), 7, &mut commit)?;
 //! assert_eq!(commit[0].add.as_ref().and_then(|add| add.base_row_id), Some(100));
@@ -24,8 +27,9 @@ const FEATURE: &str = "rowTracking";
 const DOMAIN: &str = "delta.rowTracking";
 const ENABLED: &str = "delta.enableRowTracking";
 const SUSPENDED: &str = "delta.rowTrackingSuspended";
-/// The properties that name the hidden columns in which rewritten rows keep their ids, and how Spark starts each name.
-const COLUMNS: [(&str, &str); 2] = [
+/// The properties that name the hidden columns in which rewritten rows keep their ids and commit
+/// versions, each with the prefix that Spark gives to the column's name.
+const MATERIALIZED_COLUMNS: [(&str, &str); 2] = [
     (
         "delta.rowTracking.materializedRowIdColumnName",
         "_row-id-col-",
@@ -36,17 +40,21 @@ const COLUMNS: [(&str, &str); 2] = [
     ),
 ];
 
+/// The high-water mark of a table in which no id has been assigned.
+const INITIAL_MARK: i64 = -1;
+
+/// The `configuration` of the domain `delta.rowTracking`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Mark {
+struct RowTrackingDomain {
     row_id_high_water_mark: i64,
 }
 
-fn illegal(message: String) -> Failure {
+fn unsupported(message: String) -> Failure {
     Failure::new(Reason::UnsupportedTable, message)
 }
 
-pub(crate) fn domain_of(action: &Action) -> Option<&DomainMetadata> {
+pub(crate) fn row_tracking_domain(action: &Action) -> Option<&DomainMetadata> {
     action
         .domain_metadata
         .as_ref()
@@ -59,17 +67,18 @@ fn adds(actions: &mut [Action]) -> impl Iterator<Item = &mut FileAction> {
         .filter_map(|action| action.add.as_deref_mut())
 }
 
-/// Whether writers must give ids to the rows that they add.
+/// Returns true if writers must assign ids to the rows that they add.
 pub fn is_supported(protocol: &Protocol) -> bool {
     protocol.has_writer_feature(FEATURE)
 }
 
-/// Whether every row has an id that readers may rely on. It is an error to set the property without the feature.
+/// Returns true if every row has an id that readers may rely on. Fails if the table sets
+/// `delta.enableRowTracking` but does not have the feature.
 pub fn is_enabled(protocol: &Protocol, metadata: &Metadata) -> Result<bool, Failure> {
     if metadata.is_true(ENABLED) && !is_supported(protocol) {
-        return Err(illegal(format!(
-            "The table sets {ENABLED}, but its protocol lacks the feature {FEATURE}. Unset the property, and run \
-             enableRowTracking."
+        return Err(unsupported(format!(
+            "The table sets {ENABLED}, but its protocol lacks the feature {FEATURE}. Unset the \
+             property, and run enableRowTracking."
         )));
     }
     Ok(metadata.is_true(ENABLED))
@@ -79,8 +88,10 @@ pub(crate) fn is_suspended(metadata: &Metadata) -> bool {
     metadata.is_true(SUSPENDED)
 }
 
-/// The highest id that has been given, from a version's domains. `None` if none has, or without the feature.
-/// It may be above that of any live row, so never work it out from the files.
+/// Returns the highest row id that has been assigned, given the domains of a version. Returns
+/// `None` if the table does not have the feature or its domain.
+///
+/// The mark can be higher than the id of any live row, so it must never be computed from the files.
 pub fn extract_high_watermark<'a>(
     protocol: &Protocol,
     domains: impl IntoIterator<Item = &'a DomainMetadata>,
@@ -89,9 +100,9 @@ pub fn extract_high_watermark<'a>(
     let Some(domain) = domain.filter(|domain| is_supported(protocol) && !domain.removed) else {
         return Ok(None);
     };
-    match serde_json::from_str::<Mark>(&domain.configuration) {
-        Ok(Mark {
-            row_id_high_water_mark: mark @ -1..,
+    match serde_json::from_str::<RowTrackingDomain>(&domain.configuration) {
+        Ok(RowTrackingDomain {
+            row_id_high_water_mark: mark @ INITIAL_MARK..,
         }) => Ok(Some(mark)),
         _ => Err(super::damaged(
             &format_args!("the domain {DOMAIN}"),
@@ -101,30 +112,32 @@ pub fn extract_high_watermark<'a>(
     }
 }
 
-/// Where row tracking is supported, each added file needs statistics that count its rows.
+/// Fails if row tracking is supported and an added file has no `numRecords` statistic.
 pub fn check_stats_collected_if_row_tracking_supported(
     protocol: &Protocol,
     actions: &[Action],
 ) -> Result<(), Failure> {
     let mut adds = actions.iter().filter_map(|action| action.add.as_deref());
     match adds.find(|add| is_supported(protocol) && add.num_records().is_none()) {
-        Some(add) => Err(no_row_count(add)),
+        Some(add) => Err(missing_row_count(add)),
         None => Ok(()),
     }
 }
 
-fn no_row_count(add: &FileAction) -> Failure {
-    illegal(format!(
+fn missing_row_count(add: &FileAction) -> Failure {
+    unsupported(format!(
         "{} has no numRecords, which row tracking needs. Collect its statistics.",
         add.path
     ))
 }
 
-/// Readies the actions that are to be committed as `version`, on top of the high-water `mark`: in order, each added file
-/// without ids gets the next ones, and an action that moves the mark is appended. Without the feature it does
-/// nothing, and while tracking is suspended it strips the ids.
+/// Assigns row ids to the actions that are to be committed as `version`.
 ///
-/// After an error, `actions` are as they were.
+/// Each added file without ids gets the next ids above the high-water `mark`, in order, and an
+/// action that raises the mark is appended. If the table does not have the feature, nothing
+/// changes. While row tracking is suspended, the ids are removed instead.
+///
+/// After an error, `actions` is unchanged.
 pub fn assign_fresh_row_ids(
     protocol: &Protocol,
     metadata: &Metadata,
@@ -135,52 +148,56 @@ pub fn assign_fresh_row_ids(
     if !is_supported(protocol) {
         return Ok(());
     }
-    if actions.iter().any(|action| domain_of(action).is_some()) {
-        return Err(illegal(format!(
+    if actions
+        .iter()
+        .any(|action| row_tracking_domain(action).is_some())
+    {
+        return Err(unsupported(format!(
             "Only row tracking itself may set the domain {DOMAIN}. Leave that action out."
         )));
     }
     if is_suspended(metadata) {
-        adds(actions)
-            .for_each(|add| (add.base_row_id, add.default_row_commit_version) = (None, None));
+        for add in adds(actions) {
+            add.base_row_id = None;
+            add.default_row_commit_version = None;
+        }
         return Ok(());
     }
-    number(actions, mark, version, |add| add.base_row_id.is_none())
+    assign_ids(actions, mark, version, |add| add.base_row_id.is_none())
 }
 
-/// Gives the ids after `mark` to the files that `needs_ids`, and replaces the action that moves the mark.
-fn number(
+/// Assigns the ids above `mark` to the files that `needs_ids` selects, and replaces the action that
+/// raises the mark. All ids are computed first, so an error leaves `actions` unchanged.
+fn assign_ids(
     actions: &mut Vec<Action>,
     mark: Option<i64>,
     version: u64,
     needs_ids: impl Fn(&FileAction) -> bool,
 ) -> Result<(), Failure> {
     let overflow = || {
-        illegal(
-            "The row ids would pass 2^63. Clone the table, which numbers its rows afresh."
-                .to_owned(),
+        unsupported(
+            "The row ids would exceed 2^63. Clone the table, which assigns new row ids.".to_owned(),
         )
     };
-    let (start, mut bases) = (mark.unwrap_or(-1), Vec::new());
+    let start = mark.unwrap_or(INITIAL_MARK);
+    let mut base_row_ids = Vec::new();
     let mut highest = start;
     for add in adds(actions).filter(|add| needs_ids(add)) {
-        bases.push(highest.checked_add(1).ok_or_else(overflow)?);
+        base_row_ids.push(highest.checked_add(1).ok_or_else(overflow)?);
         highest = highest
-            .checked_add(add.num_records().ok_or_else(|| no_row_count(add))?)
+            .checked_add(add.num_records().ok_or_else(|| missing_row_count(add))?)
             .ok_or_else(overflow)?;
     }
-    adds(actions)
-        .filter(|add| needs_ids(add))
-        .zip(bases)
-        .for_each(|(add, base)| add.base_row_id = Some(base));
-    adds(actions).for_each(|add| {
-        _ = add
-            .default_row_commit_version
-            .get_or_insert(version.cast_signed())
-    });
-    actions.retain(|action| domain_of(action).is_none());
+    for (add, base) in adds(actions).filter(|add| needs_ids(add)).zip(base_row_ids) {
+        add.base_row_id = Some(base);
+    }
+    for add in adds(actions) {
+        add.default_row_commit_version
+            .get_or_insert(version.cast_signed());
+    }
+    actions.retain(|action| row_tracking_domain(action).is_none());
     if highest != start {
-        let configuration = serde_json::json!(Mark {
+        let configuration = serde_json::json!(RowTrackingDomain {
             row_id_high_water_mark: highest
         })
         .to_string();
@@ -197,9 +214,12 @@ fn number(
     Ok(())
 }
 
-/// Moves `actions` past `winner`, the commit that took their version, `winner_version`. The ids that they gave above
-/// `read_mark` are given anew, and their mark is worked out in the same step. `read_mark` becomes the winner's, ready
-/// for the next one. `protocol` and `metadata` are the table's after the winner.
+/// Updates `actions` after the commit `winner` has taken their version, `winner_version`.
+///
+/// Row ids above `read_mark` may overlap those of the winner, so they are assigned again, and the
+/// action that raises the high-water mark is replaced. `read_mark` is set to the mark after the
+/// winner, so this can be called again for the next conflicting commit. `protocol` and `metadata`
+/// are those of the table after the winner.
 pub fn reassign_overlapping_row_ids(
     protocol: &Protocol,
     metadata: &Metadata,
@@ -210,10 +230,11 @@ pub fn reassign_overlapping_row_ids(
     if !is_supported(protocol) || is_suspended(metadata) {
         return Ok(());
     }
-    let (read, version) = (read_mark.unwrap_or(-1), winner_version.saturating_add(1));
-    let mark =
-        extract_high_watermark(protocol, winner.iter().filter_map(domain_of))?.max(*read_mark);
-    number(actions, mark, version, |add| {
+    let read = read_mark.unwrap_or(INITIAL_MARK);
+    let version = winner_version.saturating_add(1);
+    let mark = extract_high_watermark(protocol, winner.iter().filter_map(row_tracking_domain))?
+        .max(*read_mark);
+    assign_ids(actions, mark, version, |add| {
         add.base_row_id
             .is_none_or(|base| safeguard!("a lost race renumbers the rows", base > read, false))
     })?;
@@ -226,8 +247,10 @@ pub fn reassign_overlapping_row_ids(
     Ok(())
 }
 
-/// Checks the protocol and metadata that a commit would leave. `before` is the metadata until then, unless the commit
-/// creates the table, and `files_without_ids` counts the live files that would lack a `baseRowId` or a
+/// Checks that the protocol and the metadata after a commit are valid for row tracking.
+///
+/// `before` is the metadata before the commit, or `None` if the commit creates the table.
+/// `files_without_ids` counts the live files that would have no `baseRowId` or no
 /// `defaultRowCommitVersion`.
 pub fn verify_metadata(
     before: Option<&Metadata>,
@@ -236,7 +259,7 @@ pub fn verify_metadata(
     files_without_ids: u64,
 ) -> Result<(), Failure> {
     if is_supported(protocol) && !protocol.has_writer_feature("domainMetadata") {
-        return Err(illegal(format!(
+        return Err(unsupported(format!(
             "The feature {FEATURE} needs the feature domainMetadata. Add both."
         )));
     }
@@ -246,11 +269,11 @@ pub fn verify_metadata(
     if is_suspended(metadata) {
         return Err(suspended());
     }
-    if let Some((property, _)) = COLUMNS
+    if let Some((property, _)) = MATERIALIZED_COLUMNS
         .iter()
         .find(|(property, _)| !metadata.configuration.contains_key(*property))
     {
-        return Err(illegal(format!(
+        return Err(unsupported(format!(
             "{ENABLED} needs {property}. Set it to a name that no column has."
         )));
     }
@@ -258,34 +281,38 @@ pub fn verify_metadata(
         return Err(Failure::new(
             Reason::VerificationFailed,
             format!(
-                "Row tracking cannot be enabled while {files_without_ids} live files have no row ids. Run \
-             enableRowTracking, once every writer keeps to the feature {FEATURE}."
+                "Row tracking cannot be enabled while {files_without_ids} live files have no row \
+                 ids. Run enableRowTracking once every writer implements the feature {FEATURE}."
             ),
         ));
     }
     Ok(())
 }
 
+/// Returns the failure for an attempt to enable row tracking while it is suspended.
 pub(crate) fn suspended() -> Failure {
-    illegal(format!(
-        "The table sets {SUSPENDED}, as while the feature is dropped. Unset it, to enable row tracking."
+    unsupported(format!(
+        "The table sets {SUSPENDED}, which engines do while they drop the feature. Unset it to \
+         enable row tracking."
     ))
 }
 
+/// Returns the protocol with the features that row tracking needs.
 pub(crate) fn supporting(protocol: &Protocol) -> Protocol {
     protocol.with_writer_features(&["domainMetadata", FEATURE])
 }
 
+/// Returns the metadata with row tracking enabled and with names for the materialised columns.
 pub(crate) fn enabling(metadata: &Metadata) -> Metadata {
     let mut metadata = metadata.clone();
     metadata
         .configuration
         .insert(ENABLED.to_owned(), "true".to_owned());
-    for (property, start) in COLUMNS {
+    for (property, prefix) in MATERIALIZED_COLUMNS {
         metadata
             .configuration
             .entry(property.to_owned())
-            .or_insert_with(|| format!("{start}{}", crate::common::host::unique_id()));
+            .or_insert_with(|| format!("{prefix}{}", crate::common::host::unique_id()));
     }
     metadata
 }

@@ -1,4 +1,4 @@
-//! The row ids that a version's live files hold.
+//! Checks the row id ranges of a version's live files.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -11,29 +11,30 @@ use crate::storage::spool::Spool;
 use crate::storage::{Stores, footer};
 
 const CONCURRENT_FOOTERS: usize = 16;
+const BATCH_FILES: usize = 1024;
 
+/// The result of checking the row ids of the live files.
 #[derive(Default)]
 pub struct Audit {
-    /// What is wrong with the ids that files have.
+    /// Describes the first range that overlaps another one or exceeds the high-water mark.
     pub fault: Option<String>,
+    /// The `add` actions that have no row ids.
     pub without_ids: Spool<FileAction>,
     pub files_without_ids: u64,
-    /// One of those whose statistics only a checkpoint's columns hold.
+    /// The path of one such file whose statistics exist only as columns of a checkpoint.
     pub without_json_stats: Option<String>,
 }
 
-async fn rows_by_footer(stores: &Stores, root: &Location, add: &FileAction) -> Result<i64, Error> {
-    let (file, size) = (
-        add.data_file(root)?.location,
-        add.size.unwrap_or(0).cast_unsigned(),
-    );
+async fn read_row_count(stores: &Stores, root: &Location, add: &FileAction) -> Result<i64, Error> {
+    let file = add.data_file(root)?.location;
+    let size = add.size.unwrap_or(0).cast_unsigned();
     Ok(footer::read(stores, &file, size)
         .await?
         .file_metadata()
         .num_rows())
 }
 
-/// Takes each row count that the statistics lack from the file's own footer.
+/// Fills in each missing `numRecords` from the Parquet footer of the data file.
 pub async fn with_row_counts(
     stores: &Stores,
     root: &Location,
@@ -41,7 +42,7 @@ pub async fn with_row_counts(
 ) -> Result<Vec<FileAction>, Error> {
     let count = |mut add: FileAction| async move {
         if add.num_records().is_none() {
-            add.set_num_records(rows_by_footer(stores, root, &add).await?);
+            add.set_num_records(read_row_count(stores, root, &add).await?);
         }
         Ok(add)
     };
@@ -54,8 +55,9 @@ pub async fn with_row_counts(
 
 impl DeltaTable {
     pub async fn audit_row_ids(&self, stores: &Stores) -> Result<Audit, Error> {
-        let (mut audit, mut ranges, mut uncounted) =
-            (Audit::default(), IdRanges::default(), Spool::default());
+        let mut audit = Audit::default();
+        let mut ranges = IdRanges::default();
+        let mut uncounted = Spool::default();
         self.replay(stores, Detail::Whole, |action| {
             let Some(add) = action.add else { return Ok(()) };
             match (add.base_row_id, add.num_records()) {
@@ -76,7 +78,7 @@ impl DeltaTable {
             Ok(())
         })
         .await?;
-        for batch in uncounted.batches(1024)? {
+        for batch in uncounted.batches(BATCH_FILES)? {
             for add in with_row_counts(stores, &self.root, batch?).await? {
                 ranges.push(add.base_row_id.unwrap_or(0), add.num_records().unwrap_or(0));
             }
@@ -85,19 +87,20 @@ impl DeltaTable {
         Ok(audit)
     }
 
-    /// What breaks the promises of row tracking, as far as the table makes them.
+    /// Describes the first violation of the row tracking rules, if the table supports that feature.
+    /// Files without ids are a violation only if row tracking is also enabled.
     pub async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Error> {
         let is_enabled = row_id::is_enabled(&self.head.protocol, &self.head.metadata)?;
         if !row_id::is_supported(&self.head.protocol) || row_id::is_suspended(&self.head.metadata) {
             return Ok(None);
         }
-        let Audit {
-            fault,
-            files_without_ids,
-            ..
-        } = self.audit_row_ids(stores).await?;
-        let lacking =
-            || format!("row tracking is enabled, but {files_without_ids} live files have no ids");
-        Ok(fault.or_else(|| (is_enabled && files_without_ids > 0).then(lacking)))
+        let audit = self.audit_row_ids(stores).await?;
+        if audit.fault.is_none() && is_enabled && audit.files_without_ids > 0 {
+            return Ok(Some(format!(
+                "row tracking is enabled, but {} live files have no ids",
+                audit.files_without_ids
+            )));
+        }
+        Ok(audit.fault)
     }
 }

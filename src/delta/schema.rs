@@ -17,7 +17,7 @@ use crate::common::scalar::{Kind, MICROS, Scalar};
 #[derive(Clone)]
 struct Column {
     name: String,
-    /// What files and statistics call it, level by level.
+    /// The column's path in data files and statistics, which differs under column mapping.
     physical: Vec<String>,
     kind: String,
 }
@@ -39,12 +39,12 @@ struct Stats<'a> {
     null_count: Option<&'a RawValue>,
 }
 
-fn leaves(of: &Json, is_mapped: bool) -> Vec<Column> {
+fn leaf_columns(struct_type: &Json, uses_column_mapping: bool) -> Vec<Column> {
     let field = |field: &Json| {
         let name = field["name"].as_str().unwrap_or_default();
         let physical = field["metadata"]["delta.columnMapping.physicalName"]
             .as_str()
-            .filter(|_| is_mapped);
+            .filter(|_| uses_column_mapping);
         let physical = vec![physical.unwrap_or(name).to_owned()];
         if field["type"]["type"] != "struct" {
             return vec![Column {
@@ -58,12 +58,12 @@ fn leaves(of: &Json, is_mapped: bool) -> Vec<Column> {
             physical: [physical.clone(), leaf.physical].concat(),
             ..leaf
         };
-        leaves(&field["type"], is_mapped)
+        leaf_columns(&field["type"], uses_column_mapping)
             .into_iter()
             .map(nest)
             .collect()
     };
-    of["fields"]
+    struct_type["fields"]
         .as_array()
         .into_iter()
         .flatten()
@@ -72,7 +72,8 @@ fn leaves(of: &Json, is_mapped: bool) -> Vec<Column> {
 }
 
 impl Column {
-    /// Writers differ in a time's zone and digits, and such texts would not compare.
+    /// Parses a lower or an upper bound. Timestamps are normalised, because writers differ in their
+    /// time zones and precision, and such texts could not be compared.
     fn bound(&self, raw: &RawValue) -> Option<Scalar> {
         let value: Scalar = serde_json::from_str::<Option<_>>(raw.get()).ok()??;
         let is_utc = self.kind == "timestamp";
@@ -89,17 +90,18 @@ impl Column {
         .of_integer(time.and_utc().timestamp_micros())
     }
 
-    /// The log has each as a string, and an empty one is null.
+    /// Parses a partition value. The log stores each as a string, and an empty string means null.
     fn partition_value(&self, text: &str) -> Option<Scalar> {
-        let is_bare = matches!(
+        let is_json_literal = matches!(
             self.kind.as_str(),
             "byte" | "short" | "integer" | "long" | "float" | "double" | "boolean"
         ) || self.kind.starts_with("decimal");
-        let bare = serde_json::from_str(text)
+        let literal = serde_json::from_str(text)
             .ok()
-            .filter(|_| is_bare)
+            .filter(|_| is_json_literal)
             .flatten();
-        bare.or_else(|| Scalar::of(text))
+        literal
+            .or_else(|| Scalar::of(text))
             .filter(|_| !text.is_empty())
     }
 }
@@ -112,11 +114,11 @@ impl DeltaTable {
         let json = serde_json::from_str(metadata.schema_string().unwrap_or_default())
             .map_err(|error| damaged(log, format!("its schemaString is not JSON ({error})")))?;
         let mode = metadata.configuration.get("delta.columnMapping.mode");
-        let is_mapped = mode.is_some_and(|mode| !mode.eq_ignore_ascii_case("none"));
+        let uses_column_mapping = mode.is_some_and(|mode| !mode.eq_ignore_ascii_case("none"));
 
         let mut column_names = Vec::new();
         let mut columns = BTreeMap::new();
-        for column in leaves(&json, is_mapped) {
+        for column in leaf_columns(&json, uses_column_mapping) {
             column_names.push(column.name.clone());
             columns.insert(column.physical.clone(), column);
         }
@@ -178,25 +180,26 @@ impl Schema {
         };
         let mut columns: BTreeMap<&str, ColumnMetrics> = BTreeMap::new();
         if let Some(values) = stats.min_values {
-            self.walk(values, &mut Vec::new(), &mut |column, raw| {
+            self.visit_leaves(values, &mut Vec::new(), &mut |column, raw| {
                 columns.entry(&column.name).or_default().lower_bound = bound(column, raw);
             });
         }
         if let Some(values) = stats.max_values {
-            self.walk(values, &mut Vec::new(), &mut |column, raw| {
+            self.visit_leaves(values, &mut Vec::new(), &mut |column, raw| {
                 columns.entry(&column.name).or_default().upper_bound = bound(column, raw);
             });
         }
         if let Some(values) = stats.null_count {
-            self.walk(values, &mut Vec::new(), &mut |column, raw| {
+            self.visit_leaves(values, &mut Vec::new(), &mut |column, raw| {
                 columns.entry(&column.name).or_default().null_count = raw.get().parse().ok();
             });
         }
         columns.into_iter().collect()
     }
 
-    /// Visits the leaves of one kind of statistic, which is nested as the schema is.
-    fn walk<'s>(
+    /// Visits the leaf columns of one statistic, such as `minValues`, which is nested like the
+    /// schema.
+    fn visit_leaves<'s>(
         &'s self,
         raw: &RawValue,
         path: &mut Vec<String>,
@@ -209,7 +212,7 @@ impl Schema {
                     .unwrap_or_default()
                 {
                     path.push(name);
-                    self.walk(inner, path, visit);
+                    self.visit_leaves(inner, path, visit);
                     path.pop();
                 }
             }

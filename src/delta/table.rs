@@ -1,30 +1,28 @@
-//! One loaded version of a Delta table, and the replay of its log.
+//! One loaded version of a Delta table.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::kernel::read_actions;
-use super::log::{LOG_FOLDER, Log, checksum_name, commit_name};
-use super::{
-    Action, Detail, DomainMetadata, FileAction, Metadata, Protocol, damaged, parse_actions, row_id,
-};
+use super::log::{LOG_FOLDER, Log, commit_name};
+use super::{Action, Detail, DomainMetadata, Metadata, Protocol, damaged, parse_actions, row_id};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::storage::{StoreError, Stores, blocking};
 
 const CONCURRENT_COMMITS: usize = 16;
-/// A listing can miss a commit and hold the next, and a writer can clean the log while it is read.
-const LISTINGS: usize = 3;
+/// How often the log is listed before loading fails. A listing can miss a commit and include the
+/// next one, and a writer can clean up the log while it is being read.
+const MAX_LISTINGS: usize = 3;
 
-/// A version, and its actions if they are still there.
+/// A version and its actions, or `None` if its commit file does not exist.
 pub type Commit<A> = (u64, Option<Vec<A>>);
 
-/// All of a version's state but its files.
+/// The state of one version, without its files.
 #[derive(Clone)]
 pub struct Head {
     pub version: u64,
@@ -34,21 +32,19 @@ pub struct Head {
 }
 
 impl Head {
-    /// Moves on by one commit.
+    /// Applies the commit of the next version.
     pub fn advance(&mut self, commit: &[Action]) {
         self.version += 1;
         for action in commit {
-            action
-                .protocol
-                .iter()
-                .for_each(|protocol| self.protocol = protocol.clone());
-            action
-                .metadata
-                .iter()
-                .for_each(|metadata| self.metadata = metadata.as_ref().clone());
-            self.row_tracking = row_id::domain_of(action)
-                .cloned()
-                .or(self.row_tracking.take());
+            if let Some(protocol) = &action.protocol {
+                self.protocol = protocol.clone();
+            }
+            if let Some(metadata) = &action.metadata {
+                self.metadata = metadata.as_ref().clone();
+            }
+            if let Some(domain) = row_id::row_tracking_domain(action) {
+                self.row_tracking = Some(domain.clone());
+            }
         }
     }
 
@@ -68,15 +64,7 @@ pub struct DeltaTable {
     pub head: Head,
 }
 
-/// What a version's checksum says of its live files.
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Totals {
-    num_files: i64,
-    table_size_bytes: i64,
-}
-
-/// `None` if it is not there.
+/// Reads the actions of one commit. Returns `None` if the commit file does not exist.
 pub async fn read_commit<A: DeserializeOwned + Send + 'static>(
     stores: &Stores,
     root: &Location,
@@ -94,38 +82,47 @@ pub async fn read_commit<A: DeserializeOwned + Send + 'static>(
 }
 
 impl DeltaTable {
-    /// Loads the latest version for a task that deletes, copies or commits. Refuses any feature that we do not know.
+    /// Loads the latest version for a task that deletes, copies or commits. Fails on any unknown
+    /// table feature.
     pub async fn load(stores: &Stores, root: &Location) -> Result<Self, Error> {
         let table = Self::load_to_read(stores, root).await?;
         table.head.protocol.check_known(root)?;
         Ok(table)
     }
 
-    /// Loads the latest version for a task that only reads it, and so needs to know only the reader features.
+    /// Loads the latest version for a task that only reads. Unknown writer features are accepted.
     pub async fn load_to_read(stores: &Stores, root: &Location) -> Result<Self, Error> {
-        let (mut log, mut listings) = (Arc::new(Log::list(stores, root).await?), 1..LISTINGS);
+        let mut log = Arc::new(Log::list(stores, root).await?);
+        let mut listings = 1;
         loop {
             log.check_no_unknown_version()?;
             let version = log.latest().ok_or_else(|| {
-                let advice = "Check the Table's format, its identifier or location, and the Catalog's warehouse";
-                Error::new(ErrorKind::TableNotFound, format!("{} holds no commit. {advice}.", log.folder))
+                Error::new(
+                    ErrorKind::TableNotFound,
+                    format!("{} holds no commit.", log.folder),
+                )
+                .with_hint(
+                    "Check the Table's format, its identifier or location, and the Catalog's \
+                         warehouse.",
+                )
             })?;
-            let failure = match Self::read_version(stores, root, log.clone(), version).await {
-                Err(failure)
-                    if failure.kind == ErrorKind::ReadFailed && listings.next().is_some() =>
-                {
-                    failure
+            let error = match Self::read_version(stores, root, log.clone(), version).await {
+                Err(error) if error.kind == ErrorKind::ReadFailed && listings < MAX_LISTINGS => {
+                    error
                 }
                 loaded => return loaded,
             };
-            let earlier = std::mem::replace(&mut log, Arc::new(Log::list(stores, root).await?));
-            if earlier.files == log.files {
-                return Err(failure);
+            // Another attempt can only succeed if the listing has changed.
+            let new_log = Arc::new(Log::list(stores, root).await?);
+            listings += 1;
+            if new_log.files == log.files {
+                return Err(error);
             }
+            log = new_log;
         }
     }
 
-    /// As [`DeltaTable::load`], for any version in `log`.
+    /// Does what [`DeltaTable::load`] does, for any version in `log`.
     pub async fn at(
         stores: &Stores,
         root: &Location,
@@ -137,35 +134,37 @@ impl DeltaTable {
         Ok(table)
     }
 
+    /// Reads the log from `version` backwards, until it has found the protocol, the metadata and,
+    /// if the table supports row tracking, the high-water mark.
     async fn read_version(
         stores: &Stores,
         root: &Location,
         log: Arc<Log>,
         version: u64,
     ) -> Result<Self, Error> {
-        let (mut protocol, mut metadata, mut row_tracking) = (None::<Protocol>, None, None);
+        let mut protocol: Option<Protocol> = None;
+        let mut metadata = None;
+        let mut row_tracking = None;
         let visit = |action: Action, _| {
-            row_tracking = row_tracking
-                .take()
-                .or_else(|| row_id::domain_of(&action).cloned());
-            (protocol, metadata) = (
-                protocol.take().or(action.protocol),
-                metadata.take().or(action.metadata),
-            );
+            if row_tracking.is_none() {
+                row_tracking = row_id::row_tracking_domain(&action).cloned();
+            }
+            if protocol.is_none() {
+                protocol = action.protocol;
+            }
+            if metadata.is_none() {
+                metadata = action.metadata;
+            }
             let has_mark = |protocol| row_tracking.is_some() || !row_id::is_supported(protocol);
-            Ok(
-                if metadata.is_some() && protocol.as_ref().is_some_and(has_mark) {
-                    Break(())
-                } else {
-                    Continue(())
-                },
-            )
+            if metadata.is_some() && protocol.as_ref().is_some_and(has_mark) {
+                Ok(Break(()))
+            } else {
+                Ok(Continue(()))
+            }
         };
-        let wanted = (
-            ["protocol", "metaData", "domainMetadata"].as_slice(),
-            Detail::Whole,
-        );
-        read_actions(stores, &log.folder, log.segment(version)?, wanted, visit).await?;
+        let segment = log.segment(version)?;
+        let kinds = &["protocol", "metaData", "domainMetadata"];
+        read_actions(stores, &log.folder, segment, kinds, Detail::Whole, visit).await?;
         let protocol = protocol.ok_or_else(|| damaged(&log.folder, "it has no protocol"))?;
         protocol.check_readable(root)?;
         let metadata = *metadata.ok_or_else(|| damaged(&log.folder, "it has no metaData"))?;
@@ -185,7 +184,7 @@ impl DeltaTable {
         &self.head.metadata.configuration
     }
 
-    /// The file that makes this version.
+    /// Returns this version's commit file, or else the last part of its checkpoint.
     pub fn file(&self) -> Location {
         self.log.file_of(self.head.version).map_or_else(
             || self.log.folder.clone(),
@@ -193,109 +192,15 @@ impl DeltaTable {
         )
     }
 
+    /// Returns the modification time of that file, in milliseconds since 1970.
     pub fn updated_ms(&self) -> i64 {
         self.log
             .file_of(self.head.version)
             .map_or(0, |file| file.location.last_modified)
     }
 
-    /// Visits what a checkpoint of this version would hold, with all the tombstones that the log has kept.
-    pub async fn replay(
-        &self,
-        stores: &Stores,
-        detail: Detail,
-        visit: impl FnMut(Action) -> Result<(), Error> + Send,
-    ) -> Result<(), Error> {
-        self.replay_and_observe(stores, detail, visit, |_| {}).await
-    }
-
-    /// Also calls `observe` with each `add` of the checkpoint, including those that later commits override.
-    pub(super) async fn replay_and_observe(
-        &self,
-        stores: &Stores,
-        detail: Detail,
-        mut visit: impl FnMut(Action) -> Result<(), Error> + Send,
-        mut observe: impl FnMut(&FileAction) + Send,
-    ) -> Result<(), Error> {
-        let (mut files, mut others, mut totals) =
-            (HashSet::new(), HashSet::new(), Totals::default());
-        let reconcile = |action: Action, is_commit: bool| {
-            if let Some(add) = action.add.as_deref().filter(|_| !is_commit) {
-                observe(add);
-            }
-            let is_latest = if let Some(file) = action.add.as_ref().or(action.remove.as_ref()) {
-                // A checkpoint names each file once, so only the commits' are remembered.
-                if is_commit {
-                    files.insert(file.key())
-                } else {
-                    !files.contains(&file.key())
-                }
-            } else if let Some(domain) = &action.domain_metadata {
-                others.insert(format!("domain {}", domain.domain)) && !domain.removed
-            } else if let Some(txn) = &action.txn {
-                others.insert(format!("txn {}", txn["appId"]))
-            } else {
-                (action.protocol.is_some() && others.insert("protocol".to_owned()))
-                    || (action.metadata.is_some() && others.insert("metaData".to_owned()))
-            };
-            if let Some(add) = action.add.as_ref().filter(|_| is_latest) {
-                totals.num_files += 1;
-                totals.table_size_bytes = totals
-                    .table_size_bytes
-                    .saturating_add(add.size.unwrap_or(0));
-            }
-            if is_latest {
-                visit(action).map(Continue)
-            } else {
-                Ok(Continue(()))
-            }
-        };
-        let kinds = [
-            "add",
-            "remove",
-            "protocol",
-            "metaData",
-            "domainMetadata",
-            "txn",
-        ]
-        .as_slice();
-        read_actions(
-            stores,
-            &self.log.folder,
-            self.log.segment(self.head.version)?,
-            (kinds, detail),
-            reconcile,
-        )
-        .await?;
-        self.check_totals(stores, &totals).await
-    }
-
-    /// A commit that is cut between two lines is still valid JSON, and only a checksum can tell.
-    async fn check_totals(&self, stores: &Stores, found: &Totals) -> Result<(), Error> {
-        let Some(file) = self.log.find(&checksum_name(self.head.version)) else {
-            return Ok(());
-        };
-        let file = self.log.location_of(file);
-        let recorded = stores
-            .read_if_present(&file)
-            .await?
-            .and_then(|json| serde_json::from_slice::<Totals>(&json).ok());
-        match recorded.filter(|recorded| recorded != found) {
-            Some(recorded) => Err(damaged(
-                &self.log.folder,
-                format!(
-                    "it adds up to {} files of {} bytes, where {file} records {} of {}",
-                    found.num_files,
-                    found.table_size_bytes,
-                    recorded.num_files,
-                    recorded.table_size_bytes
-                ),
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// In order. A commit that a checkpoint covers may be cleaned away at any time, and is then `None`.
+    /// Reads these commits concurrently, and yields them in order. Log cleanup may delete a commit
+    /// that a checkpoint covers at any time, and its actions are then `None`.
     pub fn commits<'a, A: DeserializeOwned + Send + 'static>(
         &'a self,
         stores: &'a Stores,
@@ -310,6 +215,7 @@ impl DeltaTable {
             .boxed()
     }
 
+    /// Returns the error for a commit that was listed but has been deleted since.
     pub fn lost_commit(&self, version: u64) -> Error {
         StoreError::NotFound.reading(&self.log.folder.join(&commit_name(version)))
     }

@@ -6,10 +6,11 @@ use crate::common::location::{Location, LocationRef, file_name};
 use crate::delta::{Action, Detail, parse_actions};
 use crate::storage::{Stores, blocking};
 
-/// What a copy needs to know of one file of a checkpoint, in JSON or Parquet.
+/// What a copy needs to know about one file of a checkpoint, which may be JSON or Parquet.
 #[derive(Default)]
 pub struct Contents {
-    /// Also if it names a sidecar by more than a plain name.
+    /// Whether a data file or a deletion vector has an absolute path, or a sidecar's path is more
+    /// than a plain file name. Such a checkpoint cannot be copied unchanged.
     pub has_absolute_path: bool,
     pub sidecars: Vec<String>,
     pub actions: u64,
@@ -17,19 +18,21 @@ pub struct Contents {
 
 impl Contents {
     pub async fn read(stores: &Stores, file: Location) -> Result<Self, Error> {
-        let (content, place) = (stores.read(&file).await?, file.clone());
-        let survey = move || match file.name().ends_with(".json") {
-            true => Self::of(parse_actions(&file, &content)),
-            false => Self::of(
-                Reader::open(file, content)?.actions(|kind| kind != "commitInfo", Detail::Paths),
-            ),
+        let content = stores.read(&file).await?;
+        let location = file.clone();
+        let summarise = move || {
+            if file.name().ends_with(".json") {
+                return Self::from_actions(parse_actions(&file, &content));
+            }
+            let reader = Reader::open(file, content)?;
+            Self::from_actions(reader.actions(|kind| kind != "commitInfo", Detail::Paths))
         };
-        blocking(survey)
+        blocking(summarise)
             .await
-            .map_err(|error| error.reading(&place))?
+            .map_err(|error| error.reading(&location))?
     }
 
-    fn of(actions: impl Iterator<Item = Result<Action, Error>>) -> Result<Self, Error> {
+    fn from_actions(actions: impl Iterator<Item = Result<Action, Error>>) -> Result<Self, Error> {
         let mut contents = Self::default();
         for action in actions {
             let action = action?;
@@ -39,7 +42,7 @@ impl Contents {
                     || file
                         .deletion_vector
                         .as_ref()
-                        .is_some_and(|vector| vector.storage_type == "p")
+                        .is_some_and(|vector| vector.has_absolute_path())
             });
             if let Some(sidecar) = action.sidecar {
                 contents.has_absolute_path |= sidecar.path.contains(['/', '%']);

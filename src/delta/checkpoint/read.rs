@@ -7,7 +7,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use parquet::schema::types::{Type, TypePtr};
 
-use super::span::rows_of;
+use super::row_range::read_rows_of_kind;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::parquet_panics::decode_parquet;
@@ -22,27 +22,29 @@ pub struct Reader {
     parquet: SerializedFileReader<Bytes>,
 }
 
-/// A group with these of its fields. `None` if that leaves none.
-fn with_fields(group: &Type, keep: impl Fn(&TypePtr) -> Option<TypePtr>) -> Option<Type> {
-    let fields: Vec<TypePtr> = group
-        .is_group()
-        .then(|| group.get_fields())?
-        .iter()
-        .filter_map(keep)
-        .collect();
-    (!fields.is_empty()).then(|| Type::GroupType {
+/// Returns the group with the fields that `keep` returns, or `None` if there are none.
+fn project_group(group: &Type, keep: impl Fn(&TypePtr) -> Option<TypePtr>) -> Option<Type> {
+    if !group.is_group() {
+        return None;
+    }
+    let fields: Vec<TypePtr> = group.get_fields().iter().filter_map(keep).collect();
+    if fields.is_empty() {
+        return None;
+    }
+    Some(Type::GroupType {
         basic_info: group.get_basic_info().clone(),
         fields,
     })
 }
 
-/// The columns whose types follow the table's schema are left out.
-fn wanted_of_action(action: &Type, detail: Detail) -> Option<Type> {
-    let is_cut_to_paths = detail == Detail::Paths && matches!(action.name(), "add" | "remove");
-    with_fields(action, |field| match field.name() {
-        name if is_cut_to_paths && !PATH_FIELDS.contains(&name) => None,
+/// Returns the columns to read for one kind of action. Columns whose types depend on the table's
+/// schema are always left out.
+fn project_action(action: &Type, detail: Detail) -> Option<Type> {
+    let is_paths_only = detail == Detail::Paths && matches!(action.name(), "add" | "remove");
+    project_group(action, |field| match field.name() {
+        name if is_paths_only && !PATH_FIELDS.contains(&name) => None,
         "partitionValues_parsed" => None,
-        "stats_parsed" => with_fields(field, |stat| {
+        "stats_parsed" => project_group(field, |stat| {
             (stat.name() == "numRecords").then(|| stat.clone())
         })
         .map(Arc::new),
@@ -61,20 +63,21 @@ impl Reader {
         self.parquet.metadata().file_metadata().schema()
     }
 
-    /// The kinds of action that it has a column for.
+    /// Returns the kinds of action for which the file has a column.
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
         self.schema().get_fields().iter().map(|field| field.name())
     }
 
-    /// Row group by row group, and within each kind by kind.
-    pub fn actions(self, wants: impl Fn(&str) -> bool, detail: Detail) -> Actions {
+    /// Returns the actions of the wanted kinds. They are ordered by row group and then by kind, and
+    /// not by row.
+    pub fn actions(self, is_wanted: impl Fn(&str) -> bool, detail: Detail) -> Actions {
         let kinds = self
             .schema()
             .get_fields()
             .iter()
-            .filter(|kind| wants(kind.name()));
+            .filter(|kind| is_wanted(kind.name()));
         let kinds: Vec<TypePtr> = kinds
-            .filter_map(|kind| wanted_of_action(kind, detail))
+            .filter_map(|kind| project_action(kind, detail))
             .map(Arc::new)
             .collect();
         let parts = (0..self.parquet.num_row_groups())
@@ -84,18 +87,19 @@ impl Reader {
 
     fn actions_of(&self, group: usize, kind: &TypePtr) -> Actions {
         let file = self.file.clone();
-        let mut rows =
-            match decode_parquet(|| rows_of(self.parquet.get_row_group(group)?.as_ref(), kind)) {
-                Ok(rows) => rows.into_iter().flatten(),
-                Err(error) => return Box::new(std::iter::once(Err(damaged(&file, error)))),
-            };
-        let is_other = |row: &Row| {
+        let mut rows = match decode_parquet(|| {
+            read_rows_of_kind(self.parquet.get_row_group(group)?.as_ref(), kind)
+        }) {
+            Ok(rows) => rows.into_iter().flatten(),
+            Err(error) => return Box::new(std::iter::once(Err(damaged(&file, error)))),
+        };
+        let is_other_kind = |row: &Row| {
             row.get_column_iter()
                 .all(|(_, field)| matches!(field, Field::Null))
         };
         Box::new(std::iter::from_fn(move || {
             let next = || {
-                let row = rows.find(|row| !row.as_ref().is_ok_and(is_other));
+                let row = rows.find(|row| !row.as_ref().is_ok_and(is_other_kind));
                 row.map(|row| row.map(|row| row.to_json_value()))
                     .transpose()
             };

@@ -1,4 +1,5 @@
-//! A classic checkpoint, which every reader takes, whatever the table's own kind.
+//! Writes a classic checkpoint. Every reader accepts that kind, even for a table that normally has
+//! V2 checkpoints.
 
 use std::sync::Arc;
 
@@ -17,20 +18,22 @@ const GROUP_ROWS: usize = 8192;
 
 fn schema() -> Result<TypePtr> {
     let map = |name| {
-        let entry = "repeated group key_value { required binary key (STRING); optional binary value (STRING); }";
+        let entry = "repeated group key_value { \
+                       required binary key (STRING); optional binary value (STRING); \
+                     }";
         format!("optional group {name} (MAP) {{ {entry} }}")
     };
     let list = |name| {
-        format!(
-            "optional group {name} (LIST) {{ repeated group list {{ optional binary element (STRING); }} }}"
-        )
+        let element = "repeated group list { optional binary element (STRING); }";
+        format!("optional group {name} (LIST) {{ {element} }}")
     };
     let [partition_values, tags, options, configuration] =
         ["partitionValues", "tags", "options", "configuration"].map(map);
     let [partition_columns, reader_features, writer_features] =
         ["partitionColumns", "readerFeatures", "writerFeatures"].map(list);
     let file = format!(
-        "optional binary path (STRING); {partition_values} optional int64 size; optional boolean dataChange;
+        "optional binary path (STRING); {partition_values}
+         optional int64 size; optional boolean dataChange;
          optional int64 baseRowId; optional int64 defaultRowCommitVersion;
          optional group deletionVector {{
            optional binary storageType (STRING); optional binary pathOrInlineDv (STRING);
@@ -39,29 +42,37 @@ fn schema() -> Result<TypePtr> {
     );
     let message = format!(
         "message checkpoint {{
-           optional group txn {{ optional binary appId (STRING); optional int64 version; optional int64 lastUpdated; }}
+           optional group txn {{
+             optional binary appId (STRING); optional int64 version; optional int64 lastUpdated;
+           }}
            optional group add {{
              {file} optional int64 modificationTime; optional binary stats (STRING); {tags}
              optional binary clusteringProvider (STRING);
            }}
-           optional group remove {{ {file} optional int64 deletionTimestamp; optional boolean extendedFileMetadata; }}
+           optional group remove {{
+             {file} optional int64 deletionTimestamp; optional boolean extendedFileMetadata;
+           }}
            optional group metaData {{
-             optional binary id (STRING); optional binary name (STRING); optional binary description (STRING);
+             optional binary id (STRING); optional binary name (STRING);
+             optional binary description (STRING);
              optional group format {{ optional binary provider (STRING); {options} }}
-             optional binary schemaString (STRING); {partition_columns} {configuration} optional int64 createdTime;
+             optional binary schemaString (STRING); {partition_columns} {configuration}
+             optional int64 createdTime;
            }}
            optional group protocol {{
-             optional int32 minReaderVersion; optional int32 minWriterVersion; {reader_features} {writer_features}
+             optional int32 minReaderVersion; optional int32 minWriterVersion;
+             {reader_features} {writer_features}
            }}
            optional group domainMetadata {{
-             optional binary domain (STRING); optional binary configuration (STRING); optional boolean removed;
+             optional binary domain (STRING); optional binary configuration (STRING);
+             optional boolean removed;
            }}
          }}"
     );
     parse_message_type(&message).map(Arc::new)
 }
 
-/// One leaf of the schema, in Parquet's encoding of nested values.
+/// The values of one leaf column, with their Parquet definition and repetition levels.
 #[derive(Default)]
 struct Column {
     values: Vec<Value>,
@@ -70,9 +81,11 @@ struct Column {
 }
 
 impl Column {
-    /// Adds what `value`, of the field `path[0]`, holds for the leaf at the end of `path`. No list here holds another.
+    /// Appends this column's part of `value`. `path` leads from the field that holds `value` down
+    /// to the leaf. The schema has no list or map inside another, so the highest repetition level
+    /// is 1.
     fn push(&mut self, path: &[&Type], value: &Value, definition: i16, repetition: i16) {
-        let Some((field, below)) = path.split_first() else {
+        let Some((field, children)) = path.split_first() else {
             return;
         };
         let is_optional = field.get_basic_info().repetition() == Repetition::OPTIONAL;
@@ -85,10 +98,10 @@ impl Column {
             (ConvertedType::LIST, Value::Array(list)) => {
                 list.iter().map(|item| json!({"element": item})).collect()
             }
-            (ConvertedType::NONE, Value::Object(fields)) if !below.is_empty() => {
+            (ConvertedType::NONE, Value::Object(fields)) if !children.is_empty() => {
                 return self.push(
-                    below,
-                    fields.get(below[0].name()).unwrap_or(&Value::Null),
+                    children,
+                    fields.get(children[0].name()).unwrap_or(&Value::Null),
                     defined,
                     repetition,
                 );
@@ -96,16 +109,13 @@ impl Column {
             _ => Vec::new(),
         };
         for (index, entry) in entries.iter().enumerate() {
-            self.push(
-                below,
-                entry,
-                defined + 1,
-                if index == 0 { repetition } else { 1 },
-            );
+            let repetition = if index == 0 { repetition } else { 1 };
+            self.push(children, entry, defined + 1, repetition);
         }
         if entries.is_empty() {
-            self.values
-                .extend((below.is_empty() && !value.is_null()).then(|| value.clone()));
+            if children.is_empty() && !value.is_null() {
+                self.values.push(value.clone());
+            }
             self.definitions.push(defined);
             self.repetitions.push(repetition);
         }
@@ -145,21 +155,19 @@ impl Column {
     }
 }
 
-/// The fields from the top down to each leaf below `group`.
-fn leaves(group: &Type) -> Vec<Vec<&Type>> {
-    let of_field = |field| match Type::is_group(field) {
-        true => leaves(field)
-            .into_iter()
-            .map(|below| [vec![field], below].concat())
-            .collect(),
-        false => vec![vec![field]],
-    };
-    group
-        .get_fields()
-        .iter()
-        .map(Arc::as_ref)
-        .flat_map(of_field)
-        .collect()
+/// Returns the path of fields to each leaf column in `group`.
+fn leaf_paths(group: &Type) -> Vec<Vec<&Type>> {
+    let mut paths = Vec::new();
+    for field in group.get_fields().iter().map(Arc::as_ref) {
+        if field.is_group() {
+            for nested in leaf_paths(field) {
+                paths.push([vec![field], nested].concat());
+            }
+        } else {
+            paths.push(vec![field]);
+        }
+    }
+    paths
 }
 
 pub struct Writer {
@@ -170,12 +178,10 @@ pub struct Writer {
 
 impl Writer {
     pub fn new() -> Result<Self> {
-        let (schema, properties) = (
-            schema()?,
-            WriterProperties::builder()
-                .set_compression(Compression::SNAPPY)
-                .build(),
-        );
+        let schema = schema()?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .build();
         Ok(Self {
             parquet: SerializedFileWriter::new(Vec::new(), schema.clone(), properties.into())?,
             schema,
@@ -183,6 +189,7 @@ impl Writer {
         })
     }
 
+    /// Appends an action. A row count that was read from `stats_parsed` is written to `stats`.
     pub fn push(&mut self, mut action: Action) -> Result<()> {
         for file in action.files_mut() {
             file.data_change = Some(false);
@@ -202,14 +209,14 @@ impl Writer {
 
     fn flush(&mut self) -> Result<()> {
         let mut group = self.parquet.next_row_group()?;
-        for path in leaves(&self.schema) {
+        for path in leaf_paths(&self.schema) {
             let (Some(mut writer), Some(leaf)) = (group.next_column()?, path.last()) else {
                 break;
             };
             let mut column = Column::default();
-            self.rows
-                .iter()
-                .for_each(|row| column.push(&path, &row[path[0].name()], 0, 0));
+            for row in &self.rows {
+                column.push(&path, &row[path[0].name()], 0, 0);
+            }
             column.write(leaf, &mut writer)?;
             writer.close()?;
         }

@@ -1,4 +1,5 @@
-//! The kernel's `Engine`, for reading a log and nothing else. Its default one would bring all of Arrow into the binary.
+//! An implementation of the kernel's `Engine` that can only read a log. The kernel's default engine
+//! would add all of Arrow to the binary.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,58 +20,61 @@ use super::rows::Rows;
 use super::{Detail, Message, not_needed};
 use crate::common::Error;
 use crate::common::location::{Location, file_name};
-use crate::delta::log::{KERNEL_FOLDER, SIDECAR_FOLDER};
+use crate::delta::log::{KERNEL_LOG_URL, SIDECAR_FOLDER};
 use crate::delta::{Action, checkpoint, parse_actions};
 
 const CONCURRENT_COMMITS: usize = 32;
-/// A larger commit is fetched by itself.
-const SMALL_BYTES: u64 = 1 << 20;
+/// Commits up to this size are fetched concurrently. A larger one is fetched alone.
+const SMALL_COMMIT_BYTES: u64 = 1 << 20;
 const BATCH_ROWS: usize = 1024;
 
 #[derive(Clone)]
-pub struct Files {
+pub struct LogEngine {
     pub folder: Location,
     pub detail: Detail,
     pub(super) messages: SyncSender<Message>,
-    /// The kernel opens a checkpoint up to three times: for its footer, its sidecars and its actions.
+    /// The latest checkpoint file. It is cached because the kernel opens a checkpoint up to three
+    /// times: for its footer, its sidecars and its actions.
     pub last_read: Arc<Mutex<Option<(Url, Bytes)>>>,
 }
 
-fn ours(failure: Error) -> KernelError {
+fn to_kernel_error(error: Error) -> KernelError {
     KernelError::GenericError {
-        source: Box::new(failure),
+        source: Box::new(error),
     }
 }
 
-/// The kernel goes by the names of a checkpoint's top columns alone, and so do we.
-pub fn columns<'a>(kinds: impl Iterator<Item = &'a str>) -> KernelResult<SchemaRef> {
+/// Returns a schema with one column for each kind of action. The types are placeholders, because
+/// both the kernel and this engine use only the names.
+pub fn schema_of_kinds<'a>(kinds: impl Iterator<Item = &'a str>) -> KernelResult<SchemaRef> {
     StructType::try_new(kinds.map(|kind| StructField::nullable(kind, DataType::STRING)))
         .map(Arc::new)
 }
 
 fn batches(mut actions: impl Iterator<Item = Result<Action, Error>> + Send + 'static) -> Batches {
     Box::new(std::iter::from_fn(move || {
-        let rows = actions
-            .by_ref()
-            .take(BATCH_ROWS)
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(ours);
-        rows.map(|rows| (!rows.is_empty()).then(|| Box::new(Rows(rows)) as Box<dyn EngineData>))
-            .transpose()
+        let rows: Result<Vec<_>, _> = actions.by_ref().take(BATCH_ROWS).collect();
+        match rows {
+            Ok(rows) if rows.is_empty() => None,
+            Ok(rows) => Some(Ok(Box::new(Rows(rows)) as Box<dyn EngineData>)),
+            Err(error) => Some(Err(to_kernel_error(error))),
+        }
     }))
 }
 
-fn flatten(each: impl Iterator<Item = KernelResult<Batches>> + Send + 'static) -> Batches {
+fn flatten(groups: impl Iterator<Item = KernelResult<Batches>> + Send + 'static) -> Batches {
     Box::new(
-        each.flat_map(|batches| batches.unwrap_or_else(|error| Box::new([Err(error)].into_iter()))),
+        groups
+            .flat_map(|batches| batches.unwrap_or_else(|error| Box::new([Err(error)].into_iter()))),
     )
 }
 
-impl Files {
-    /// A sidecar lies in the table's own folder for them, whatever its path says.
+impl LogEngine {
+    /// Maps a URL of the kernel to a location. A sidecar is always read from the table's own
+    /// `_sidecars` folder, whatever directory its path names.
     fn location_of(&self, file: &Url) -> Location {
         let name = percent_decode_str(file_name(file.path())).decode_utf8_lossy();
-        let is_in_log = file.join(".").ok() == *KERNEL_FOLDER;
+        let is_in_log = file.join(".").ok() == *KERNEL_LOG_URL;
         if is_in_log {
             self.folder.join(&name)
         } else {
@@ -78,18 +82,19 @@ impl Files {
         }
     }
 
+    /// Asks the async side to read these files, and blocks until it has.
     fn fetch(&self, files: &[FileMeta]) -> KernelResult<Vec<(Location, Bytes)>> {
         let locations: Vec<Location> = files
             .iter()
             .map(|file| self.location_of(&file.location))
             .collect();
-        let (answer, answered) = sync_channel(1);
+        let (sender, receiver) = sync_channel(1);
         self.messages
-            .send(Message::Fetch(locations.clone(), answer))
+            .send(Message::Fetch(locations.clone(), sender))
             .map_err(|_| KernelError::Cancelled)?;
         Ok(locations
             .into_iter()
-            .zip(answered.recv().map_err(|_| KernelError::Cancelled)?)
+            .zip(receiver.recv().map_err(|_| KernelError::Cancelled)?)
             .collect())
     }
 
@@ -101,30 +106,30 @@ impl Files {
         let content = match last.take().filter(|(url, _)| *url == file.location) {
             Some((_, content)) => content,
             None => {
-                self.fetch(std::slice::from_ref(file))?
-                    .pop()
-                    .ok_or(KernelError::Cancelled)?
-                    .1
+                let mut fetched = self.fetch(std::slice::from_ref(file))?;
+                let (_location, content) = fetched.pop().ok_or(KernelError::Cancelled)?;
+                content
             }
         };
         *last = Some((file.location.clone(), content.clone()));
-        checkpoint::Reader::open(self.location_of(&file.location), content).map_err(ours)
+        checkpoint::Reader::open(self.location_of(&file.location), content).map_err(to_kernel_error)
     }
 
-    /// Within a commit too the later action wins, so it comes first.
+    /// Returns the actions of each commit in reverse order. A replay uses the first action that it
+    /// sees for a file, and within a commit the later action must win.
     fn read_commits(&self, files: &[FileMeta]) -> KernelResult<Batches> {
         Ok(flatten(self.fetch(files)?.into_iter().map(
             |(file, json)| {
                 let actions = parse_actions(&file, &json)
                     .collect::<Result<Vec<_>, _>>()
-                    .map_err(ours)?;
+                    .map_err(to_kernel_error)?;
                 Ok(batches(actions.into_iter().rev().map(Ok)))
             },
         )))
     }
 }
 
-impl Engine for Files {
+impl Engine for LogEngine {
     fn json_handler(&self) -> Arc<dyn JsonHandler> {
         Arc::new(self.clone())
     }
@@ -142,14 +147,14 @@ impl Engine for Files {
     }
 }
 
-impl JsonHandler for Files {
+impl JsonHandler for LogEngine {
     fn read_json_files(
         &self,
         files: &[FileMeta],
         _: SchemaRef,
         _: Option<PredicateRef>,
     ) -> KernelResult<Batches> {
-        let runs = files.chunk_by(|a, b| a.size.max(b.size) <= SMALL_BYTES);
+        let runs = files.chunk_by(|a, b| a.size.max(b.size) <= SMALL_COMMIT_BYTES);
         let groups: Vec<_> = runs
             .flat_map(|run| run.chunks(CONCURRENT_COMMITS))
             .map(<[_]>::to_vec)
@@ -180,14 +185,15 @@ impl JsonHandler for Files {
     }
 }
 
-impl ParquetHandler for Files {
+impl ParquetHandler for LogEngine {
     fn read_parquet_files(
         &self,
         files: &[FileMeta],
         schema: SchemaRef,
         _: Option<PredicateRef>,
     ) -> KernelResult<Batches> {
-        let (engine, files) = (self.clone(), Vec::from(files));
+        let engine = self.clone();
+        let files = Vec::from(files);
         Ok(flatten(files.into_iter().map(move |file| {
             Ok(batches(
                 engine
@@ -199,7 +205,7 @@ impl ParquetHandler for Files {
 
     fn read_parquet_footer(&self, file: &FileMeta) -> KernelResult<ParquetFooter> {
         Ok(ParquetFooter {
-            schema: columns(self.open_checkpoint(file)?.kinds())?,
+            schema: schema_of_kinds(self.open_checkpoint(file)?.kinds())?,
         })
     }
 
@@ -230,7 +236,8 @@ impl StorageHandler for Unused {
 
 impl EvaluationHandler for Unused {
     unused! {
-        new_expression_evaluator(SchemaRef, ExpressionRef, DataType) -> Arc<dyn ExpressionEvaluator>;
+        new_expression_evaluator(SchemaRef, ExpressionRef, DataType)
+            -> Arc<dyn ExpressionEvaluator>;
         new_predicate_evaluator(SchemaRef, PredicateRef) -> Arc<dyn PredicateEvaluator>;
         create_many(SchemaRef, Vec<Vec<Scalar>>) -> Box<dyn EngineData>;
     }

@@ -1,4 +1,5 @@
-//! Actions, as the kernel holds data. All that it reads from them itself is a checkpoint's sidecars.
+//! Wraps a batch of actions as the kernel's `EngineData`. The kernel itself reads only the
+//! `sidecar` actions from it.
 
 use delta_kernel::engine_data::MapItem;
 use delta_kernel::expressions::{ArrayData, ColumnName};
@@ -35,7 +36,7 @@ impl EngineData for Rows {
     }
 }
 
-/// A sidecar's one string is its path. Its size, time and tags go unused.
+/// The only string in a `sidecar` action is its path. Its size, time and tags are not used.
 impl<'a> GetData<'a> for Rows {
     fn get_str(&'a self, row: usize, _: &str) -> KernelResult<Option<&'a str>> {
         Ok(self

@@ -1,5 +1,7 @@
-//! Assembling a row is slow, and most rows of a checkpoint are of one kind. So each kind is read by itself, from the
-//! first row that holds it to the last.
+//! Reads the rows of a checkpoint that hold one kind of action.
+//!
+//! Assembling a Parquet row is slow, and most rows of a checkpoint are of one kind. Each kind is
+//! therefore read separately, and only from the first row that holds it to the last.
 
 use std::iter::Take;
 use std::ops::Range;
@@ -17,7 +19,7 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 const BATCH_ROWS: usize = 4096;
 
-macro_rules! typed {
+macro_rules! with_typed_reader {
     ($column:expr, $reader:ident => $work:expr) => {
         match $column {
             ColumnReader::BoolColumnReader($reader) => $work,
@@ -32,13 +34,17 @@ macro_rules! typed {
     };
 }
 
-fn wrong_count() -> ParquetError {
+fn missing_rows() -> ParquetError {
     ParquetError::General("a column lacks rows that its row group counts".to_owned())
 }
 
-/// From the first row in which the column's top field is not null to the last.
-fn defined<T: DataType>(column: &mut ColumnReaderImpl<T>, rows: usize) -> Result<Range<usize>> {
-    let (mut read, mut span) = (0, None::<Range<usize>>);
+/// Returns the rows from the first to the last in which the column's top-level field is not null.
+fn non_null_range<T: DataType>(
+    column: &mut ColumnReaderImpl<T>,
+    rows: usize,
+) -> Result<Range<usize>> {
+    let mut read = 0;
+    let mut range: Option<Range<usize>> = None;
     while read < rows {
         let mut levels = Vec::new();
         column.read_records(
@@ -48,30 +54,30 @@ fn defined<T: DataType>(column: &mut ColumnReaderImpl<T>, rows: usize) -> Result
             &mut Vec::new(),
         )?;
         if levels.is_empty() {
-            return Err(wrong_count());
+            return Err(missing_rows());
         }
         for (row, _) in (read..).zip(&levels).filter(|(_, level)| **level > 0) {
-            span.get_or_insert(row..row).end = row + 1;
+            range.get_or_insert(row..row).end = row + 1;
         }
         read += levels.len();
     }
-    Ok(span.unwrap_or_default())
+    Ok(range.unwrap_or_default())
 }
 
-/// A row group whose columns start at a later row.
-struct Skipping<'a> {
+/// A view of a row group that skips its first `rows` rows.
+struct OffsetRowGroup<'a> {
     group: &'a dyn RowGroupReader,
     rows: usize,
 }
 
-impl RowGroupReader for Skipping<'_> {
+impl RowGroupReader for OffsetRowGroup<'_> {
     fn get_column_reader(&self, index: usize) -> Result<ColumnReader> {
         let mut column = self.group.get_column_reader(index)?;
-        let skipped = typed!(&mut column, reader => reader.skip_records(self.rows))?;
+        let skipped = with_typed_reader!(&mut column, reader => reader.skip_records(self.rows))?;
         if skipped == self.rows {
             Ok(column)
         } else {
-            Err(wrong_count())
+            Err(missing_rows())
         }
     }
 
@@ -96,10 +102,15 @@ impl RowGroupReader for Skipping<'_> {
     }
 }
 
-/// Rows with `kind` as their one field. It is null in those that hold another kind. `None` if all do.
-pub fn rows_of(group: &dyn RowGroupReader, kind: &TypePtr) -> Result<Option<Take<ReaderIter>>> {
-    let rows = usize::try_from(group.metadata().num_rows()).map_err(|_| wrong_count())?;
-    let tells = |leaf: &ColumnDescPtr| {
+/// Returns rows whose only field is `kind`, or `None` if no row holds that kind of action. The
+/// field is null in rows within the range that hold another kind.
+pub fn read_rows_of_kind(
+    group: &dyn RowGroupReader,
+    kind: &TypePtr,
+) -> Result<Option<Take<ReaderIter>>> {
+    let rows = usize::try_from(group.metadata().num_rows()).map_err(|_| missing_rows())?;
+    // The definition levels of any leaf that is not repeated show which rows hold this kind.
+    let is_indicator = |leaf: &ColumnDescPtr| {
         leaf.max_rep_level() == 0
             && leaf
                 .path()
@@ -107,34 +118,25 @@ pub fn rows_of(group: &dyn RowGroupReader, kind: &TypePtr) -> Result<Option<Take
                 .first()
                 .is_some_and(|top| top == kind.name())
     };
-    let span = match group
-        .metadata()
-        .schema_descr()
-        .columns()
-        .iter()
-        .position(tells)
-    {
+    let leaves = group.metadata().schema_descr().columns();
+    let range = match leaves.iter().position(is_indicator) {
         Some(index) if kind.is_optional() => {
-            typed!(&mut group.get_column_reader(index)?, reader => defined(reader, rows))?
+            let mut column = group.get_column_reader(index)?;
+            with_typed_reader!(&mut column, reader => non_null_range(reader, rows))?
         }
         _ => 0..rows,
     };
-    if span.is_empty() {
+    if range.is_empty() {
         return Ok(None);
     }
     let schema = Type::group_type_builder("checkpoint")
         .with_fields(vec![kind.clone()])
         .build()?;
     let schema = Arc::new(SchemaDescriptor::new(Arc::new(schema)));
-    Ok(Some(
-        TreeBuilder::new()
-            .as_iter(
-                schema,
-                &Skipping {
-                    group,
-                    rows: span.start,
-                },
-            )?
-            .take(span.len()),
-    ))
+    let offset_group = OffsetRowGroup {
+        group,
+        rows: range.start,
+    };
+    let reader = TreeBuilder::new().as_iter(schema, &offset_group)?;
+    Ok(Some(reader.take(range.len())))
 }
