@@ -1,6 +1,6 @@
 //! Where the intents of commits are stored. `docs/commit-status.md` describes them for users.
 //!
-//! A commit id stands for one run, and the run numbers its attempts on each table from 1.
+//! A commit id identifies one run, and the run numbers its attempts on each table from 1.
 
 use super::StateLocation;
 use crate::common::location::{Location, file_name};

@@ -29,8 +29,8 @@ const DEFAULT_FOLDER: &str = "_lakewarden";
 #[derive(Clone)]
 pub struct StateLocation(Location);
 
-/// Returns the end of the name of a table's folder in a shared `stateLocation`. It keeps copies of
-/// a table apart, which have the same UUID.
+/// Returns the end of the name of a table's folder in a shared `stateLocation`. Copies of a table
+/// have the same UUID, so the suffix is a hash of the table's location.
 fn location_suffix(table: &Location) -> String {
     let hash = digest::sha256_of_parts(&[&table.usual_authority(), table.path()]);
     format!("-{}", &hash[..16])
@@ -96,8 +96,8 @@ impl StateLocation {
         self.0.join("reports")
     }
 
-    /// Returns the cache of the stray metadata files that may be versions of this table. Expiry and
-    /// the orphan scan both read those.
+    /// Returns the cache of the unreferenced metadata files that may be versions of this table.
+    /// Expiry and the orphan scan both read those files.
     pub fn own_metadata_cache(&self) -> Location {
         self.0.join("metadata-cache/own.json")
     }
@@ -127,7 +127,8 @@ impl DeletionName {
         Self(format!("{time}-{run}-{}", &unique[..8]))
     }
 
-    /// `directory` is [`StateLocation::reports`], or a local directory that the user has chosen.
+    /// Returns the location of the report. `directory` is [`StateLocation::reports`], or a local
+    /// directory that the user has chosen.
     pub fn report_in(&self, directory: &Location) -> Location {
         directory.join(&format!("{}.jsonl", self.0))
     }
@@ -174,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn a_uuid_cannot_lead_out_of_a_shared_state_location() {
+    fn a_uuid_cannot_escape_a_shared_state_location() {
         let table = TableIdentity {
             location: Location::parse("s3://b/t").unwrap(),
             uuid: Some("../a-1".to_owned()),

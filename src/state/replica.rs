@@ -20,7 +20,8 @@ impl StateLocation {
         self.replica().join("promoted.json")
     }
 
-    /// Returns the file that holds the first version of a Delta replica that came from its source.
+    /// Returns the file that records the version from which a Delta replica's log is its source's.
+    /// Earlier versions belong to a diverged history that a copy has replaced.
     pub fn replica_floor(&self) -> Location {
         self.replica().join("floor.json")
     }

@@ -58,7 +58,7 @@ pub fn copy_name(index: usize) -> String {
     index.to_string()
 }
 
-/// The inverse of [`copy_name`].
+/// Parses a name that [`copy_name`] has returned.
 pub fn copy_index(name: &str) -> Option<usize> {
     name.parse().ok()
 }

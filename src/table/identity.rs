@@ -1,4 +1,4 @@
-//! What makes two loaded versions the same table.
+//! Decides whether two loaded versions belong to the same table.
 
 use crate::common::location::Location;
 use crate::delta::table::DeltaTable;
@@ -13,7 +13,7 @@ pub struct TableIdentity {
 }
 
 impl TableIdentity {
-    /// Returns true if both are the same table, however their locations are spelled.
+    /// Returns true if both have the same UUID and equivalent locations.
     pub fn is(&self, other: &Self) -> bool {
         self.uuid == other.uuid && self.location.same_place(&other.location)
     }

@@ -16,7 +16,7 @@ use crate::storage::Stores;
 /// A Delta table has a single list of partition columns.
 const DELTA_SPEC_ID: i64 = 0;
 
-/// A live data file or delete file. A figure that the table does not record is `None`.
+/// A live data file or delete file. A value that the table does not record is `None`.
 pub struct DataFile<'a> {
     pub path: String,
     pub content: FileContent,

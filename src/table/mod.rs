@@ -47,9 +47,8 @@ impl From<&DeltaTable> for Table {
 }
 
 impl Table {
-    /// Loads the current version for a task that deletes, copies or commits. It refuses a Delta
-    /// table with any feature that we do not know, because such a table may need files that its
-    /// log does not show.
+    /// Loads the current version for a task that deletes, copies or commits. Fails on a Delta table
+    /// with an unknown feature, because such a table may need files that its log does not show.
     pub async fn load(handle: &TableHandle) -> Result<Self, Error> {
         match handle.format {
             TableFormat::Iceberg => handle.load_iceberg().await.map(Self::Iceberg),
@@ -84,7 +83,7 @@ impl Table {
         }
     }
 
-    /// Returns the metadata file or the commit that makes this version.
+    /// Returns the metadata file or the commit file of this version.
     pub fn version_file(&self) -> Location {
         match self {
             Self::Iceberg(table) => table.metadata_location.clone(),
@@ -92,7 +91,7 @@ impl Table {
         }
     }
 
-    /// Returns the [version file](Table::version_file), spelled exactly as the catalog has it.
+    /// Returns the [version file](Table::version_file) exactly as the catalog stores it.
     pub fn pointer(&self) -> String {
         match self {
             Self::Iceberg(table) => table.pointer.clone(),

@@ -16,7 +16,7 @@ use crate::storage::Stores;
 /// Decides which of the files in a Delta log count as referenced.
 #[derive(Clone, Copy)]
 pub struct LogRules {
-    /// A file that was removed before this time is no longer referenced.
+    /// A file that was removed before this time does not count as referenced.
     pub cutoff_ms: i64,
     pub origin: Origin,
 }
@@ -28,8 +28,8 @@ pub struct LogRules {
 /// more than once.
 ///
 /// A walk fails if any manifest list, manifest or needed commit is missing or damaged, because a
-/// file that it overlooked would be deleted. [`Table::referenced_files`] goes on past damage, and
-/// must not be used to find garbage.
+/// file that it overlooked would be deleted. [`Table::referenced_files`] continues after damage,
+/// and must not be used to find files to delete.
 pub struct ReferenceWalker<'a> {
     stores: &'a Stores,
     manifests: Walker<'a>,
@@ -38,7 +38,7 @@ pub struct ReferenceWalker<'a> {
 }
 
 impl<'a> ReferenceWalker<'a> {
-    /// Without `log_rules`, a Delta table is judged by its own retention, and its log is taken to
+    /// Without `log_rules`, a Delta table uses its own retention, and its log is assumed to
     /// have been written by ordinary writers. An Iceberg table needs no rules.
     pub fn new(stores: &'a Stores, progress: &'a Progress, log_rules: Option<LogRules>) -> Self {
         Self {
@@ -51,27 +51,28 @@ impl<'a> ReferenceWalker<'a> {
 
     /// Visits the files that this version references.
     ///
-    /// The first walk of a Delta table also examines its log. If the verdict is that the log is
+    /// The first walk of a Delta table also checks its log. If the result says that the log is
     /// inconsistent, the table may need files that were not visited. Every other walk returns an
-    /// empty verdict.
+    /// empty result.
     pub async fn walk(&mut self, table: &Table, visit: &mut impl Visit) -> Result<Verdict, Error> {
         self.walk_and_release(table, visit, drop).await
     }
 
-    /// Does what [`ReferenceWalker::walk`] does, and also calls `release` with each file that a
-    /// Delta log removed before the cutoff. A file that is also visited is still referenced.
+    /// Does what [`ReferenceWalker::walk`] does, and also calls `on_expired` with each file that a
+    /// Delta log removed before the cutoff. If such a file is also visited, it is still referenced
+    /// and must be kept.
     pub async fn walk_and_release(
         &mut self,
         table: &Table,
         visit: &mut impl Visit,
-        release: impl FnMut(Location) + Send,
+        on_expired: impl FnMut(Location) + Send,
     ) -> Result<Verdict, Error> {
         match table {
             Table::Iceberg(table) => {
                 Box::pin(self.walk_iceberg(table, visit)).await?;
                 Ok(Verdict::default())
             }
-            Table::Delta(table) => Box::pin(self.walk_delta(table, visit, release)).await,
+            Table::Delta(table) => Box::pin(self.walk_delta(table, visit, on_expired)).await,
         }
     }
 
@@ -92,15 +93,15 @@ impl<'a> ReferenceWalker<'a> {
         &mut self,
         table: &DeltaTable,
         visit: &mut impl Visit,
-        mut release: impl FnMut(Location) + Send,
+        mut on_expired: impl FnMut(Location) + Send,
     ) -> Result<Verdict, Error> {
-        let mut visit_named = |file: Named, need: Need| {
+        let mut visit_file = |file: Named, status: Need| {
             let size = file.size.unwrap_or(0);
-            match need {
+            match status {
                 Need::Live => visit(&file.location.as_ref(), Role::Head, size),
                 Need::Retained => visit(&file.location.as_ref(), Role::History, size),
                 Need::Released => {
-                    release(file.location);
+                    on_expired(file.location);
                     Ok(())
                 }
             }
@@ -108,7 +109,7 @@ impl<'a> ReferenceWalker<'a> {
         let verdict = match self.walked_delta_version {
             Some(earlier) => {
                 table
-                    .walk_since(self.stores, earlier, &mut visit_named)
+                    .walk_since(self.stores, earlier, &mut visit_file)
                     .await?;
                 Verdict::default()
             }
@@ -118,7 +119,7 @@ impl<'a> ReferenceWalker<'a> {
                     origin: Origin::Writers,
                 });
                 table
-                    .walk_and_examine(self.stores, cutoff_ms, origin, &mut visit_named)
+                    .walk_and_examine(self.stores, cutoff_ms, origin, &mut visit_file)
                     .await?
             }
         };

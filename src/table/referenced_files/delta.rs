@@ -13,7 +13,7 @@ impl ReferencedFiles {
     /// Collects the live files and their deletion vectors.
     pub(super) async fn of_delta(table: &DeltaTable, stores: &Stores) -> Result<Self, Error> {
         let mut files = Self::default();
-        let mut add = |file: Named, need: Need| match need {
+        let mut add = |file: Named, status: Need| match status {
             Need::Live => files.add(&file.location, &file.location.to_string(), file.size, false),
             Need::Retained | Need::Released => Ok(()),
         };
@@ -28,8 +28,8 @@ impl ReferencedFiles {
         stores: &Stores,
     ) -> Result<(), Error> {
         let cutoff_ms = DateTime::<Utc>::from(host::now() - table.retention()?).timestamp_millis();
-        let mut add = |file: Named, need: Need| {
-            if need == Need::Retained {
+        let mut add = |file: Named, status: Need| {
+            if status == Need::Retained {
                 self.add_optional(&file.location);
             }
             Ok(())

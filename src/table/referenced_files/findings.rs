@@ -2,7 +2,7 @@
 
 use crate::common::{Error, ErrorKind};
 
-const DESCRIBED_PROBLEMS: usize = 5;
+const MAX_DESCRIBED_PROBLEMS: usize = 5;
 
 #[derive(Default)]
 pub struct Findings {
@@ -14,47 +14,54 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn note(&mut self, file: &str, problem: Option<String>) {
-        if problem.is_some() {
-            self.wrong_size_files += 1;
-        } else {
-            self.missing_files += 1;
-        }
-        let problem = format!("{file}: {}", problem.as_deref().unwrap_or("it is missing"));
-        tracing::debug!("{problem}");
-        if self.first_problems.len() < DESCRIBED_PROBLEMS {
-            self.first_problems.push(problem);
+    pub(super) fn record_missing(&mut self, file: &str) {
+        self.missing_files += 1;
+        self.describe(file, "it is missing");
+    }
+
+    pub(super) fn record_damaged(&mut self, file: &str, problem: &str) {
+        self.wrong_size_files += 1;
+        self.describe(file, problem);
+    }
+
+    fn describe(&mut self, file: &str, problem: &str) {
+        let description = format!("{file}: {problem}");
+        tracing::debug!("{description}");
+        if self.first_problems.len() < MAX_DESCRIBED_PROBLEMS {
+            self.first_problems.push(description);
         }
     }
 
-    /// Says whether the file is there at its recorded size.
+    /// Returns true if the file exists and has its recorded size, and otherwise records the
+    /// problem. `found` is the size in storage, or `None` if the file is missing.
     pub fn compare(&mut self, file: &str, found: Option<i64>, recorded: Option<i64>) -> bool {
         match (found, recorded) {
-            (None, _) => self.note(file, None),
-            (Some(found), Some(recorded)) if found != recorded => self.note(
-                file,
-                Some(format!(
-                    "it has {found} bytes where the table records {recorded}"
-                )),
-            ),
+            (None, _) => self.record_missing(file),
+            (Some(found), Some(recorded)) if found != recorded => {
+                let problem = format!("it has {found} bytes where the table records {recorded}");
+                self.record_damaged(file, &problem);
+            }
             _ => return true,
         }
         false
     }
 
-    pub fn failure(&self, advice: &str) -> Option<Error> {
+    /// Returns an error that describes the problems, or `None` if there are none.
+    pub fn failure(&self, hint: &str) -> Option<Error> {
         let Self {
             checked_files,
             missing_files,
             wrong_size_files,
             ..
         } = self;
-        (missing_files + wrong_size_files > 0).then(|| {
-            Error::new(ErrorKind::VerificationFailed, format!(
-                "Of {checked_files} files, {missing_files} are missing and {wrong_size_files} have the wrong size: {}. \
-                 {advice}",
-                self.first_problems.join("; ")
-            ))
-        })
+        if missing_files + wrong_size_files == 0 {
+            return None;
+        }
+        let message = format!(
+            "Of {checked_files} files, {missing_files} are missing and {wrong_size_files} have the \
+             wrong size: {}.",
+            self.first_problems.join("; ")
+        );
+        Some(Error::new(ErrorKind::VerificationFailed, message).with_hint(hint))
     }
 }

@@ -8,86 +8,116 @@ use super::{Findings, ReferencedFiles};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::progress::Progress;
+use crate::iceberg::manifest::ManifestFile;
 use crate::iceberg::reader::{CONCURRENT_READS, Found, Reader};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::totals::Shortfalls;
 use crate::iceberg::{FormatError, absolute};
 use crate::storage::Stores;
 
+/// A manifest, and every length that the manifest lists record for it. They may disagree.
+type ListedManifest = (ManifestFile, HashSet<i64>);
+
 impl Findings {
-    fn decoded<T>(&mut self, file: &Location, found: Found<T>) -> Result<Option<(T, i64)>, Error> {
+    /// Returns the decoded content and the size of a file. If the file is missing or damaged, it
+    /// records that and returns `None`.
+    fn record_unless_readable<T>(
+        &mut self,
+        file: &Location,
+        found: Found<T>,
+    ) -> Result<Option<(T, i64)>, Error> {
         match found {
-            Some((Ok(decoded), size)) => return Ok(Some((decoded, size))),
+            Some((Ok(content), size)) => return Ok(Some((content, size))),
             Some((Err(FormatError::Damaged(problem)), _)) => {
-                self.note(&file.to_string(), Some(problem))
+                self.record_damaged(&file.to_string(), &problem);
             }
             Some((Err(error), _)) => return Err(error.in_file(file)),
-            None => self.note(&file.to_string(), None),
+            None => self.record_missing(&file.to_string()),
         }
         Ok(None)
     }
 }
 
 impl ReferencedFiles {
-    /// Reads each manifest list and manifest once, and asks about no other file. Metadata files are no part of it: a
-    /// healthy table may lack those that its log names.
+    /// Collects the files of every snapshot. It reads each manifest list and manifest once, and
+    /// makes no request for any other file.
+    ///
+    /// Metadata files are left out, because a healthy table may have deleted those in its log.
     pub async fn of_iceberg(
         table: &IcebergTable,
         stores: &Stores,
         progress: &Progress,
     ) -> Result<Self, Error> {
         let metadata = &table.metadata;
-        let holder = &table.metadata_location;
-        let reader = &Reader::new(stores);
+        let metadata_file = &table.metadata_location;
+        let reader = Reader::new(stores);
         let mut referenced = Self::default();
-        let mut shortfalls = Shortfalls::default();
         for file in metadata
             .statistics
             .iter()
             .chain(&metadata.partition_statistics)
         {
-            referenced.add_recorded(
-                &file.statistics_path,
-                file.file_size_in_bytes,
-                false,
-                holder,
-            )?;
+            let size = file.file_size_in_bytes;
+            referenced.add_path(&file.statistics_path, size, false, metadata_file)?;
         }
-        // Two lists may disagree on a manifest's length.
-        let mut manifests: BTreeMap<String, (_, HashSet<i64>)> = BTreeMap::new();
-        let mut lists = reader
-            .lists(metadata.snapshots.iter().collect(), holder)
-            .boxed();
-        while let Some(listed) = lists.try_next().await? {
-            let read = referenced.findings.decoded(&listed.file, listed.found)?;
-            if let Some(list) = &listed.snapshot.manifest_list {
-                referenced.add_recorded(
-                    list,
-                    read.as_ref().map(|(_, size)| *size),
-                    true,
-                    holder,
-                )?;
-            }
-            let Some((named, _)) = read else { continue };
-            shortfalls.note(listed.snapshot, &named);
-            for manifest in named {
-                let length = manifest.length;
-                manifests
-                    .entry(manifest.path.clone())
-                    .or_insert((manifest, HashSet::new()))
-                    .1
-                    .extend(length);
-            }
-        }
-        shortfalls
-            .truncated_lists(metadata)
-            .into_iter()
-            .for_each(|(list, why)| referenced.findings.note(list, Some(why)));
-
+        let manifests = referenced.add_manifest_lists(table, &reader).await?;
         progress.manifests.add(manifests.len());
-        let mut read = stream::iter(manifests)
+        referenced
+            .add_manifests(manifests, metadata_file, &reader, progress)
+            .await?;
+        Ok(referenced)
+    }
+
+    /// Reads and adds the manifest lists, and returns their manifests by path.
+    async fn add_manifest_lists(
+        &mut self,
+        table: &IcebergTable,
+        reader: &Reader<'_>,
+    ) -> Result<BTreeMap<String, ListedManifest>, Error> {
+        let metadata = &table.metadata;
+        let metadata_file = &table.metadata_location;
+        let mut shortfalls = Shortfalls::default();
+        let mut manifests: BTreeMap<String, ListedManifest> = BTreeMap::new();
+        let mut lists = reader
+            .lists(metadata.snapshots.iter().collect(), metadata_file)
+            .boxed();
+        while let Some(list) = lists.try_next().await? {
+            let content = self
+                .findings
+                .record_unless_readable(&list.file, list.found)?;
+            if let Some(path) = &list.snapshot.manifest_list {
+                let size = content.as_ref().map(|(_, size)| *size);
+                self.add_path(path, size, true, metadata_file)?;
+            }
+            let Some((listed_manifests, _)) = content else {
+                continue;
+            };
+            shortfalls.note(list.snapshot, &listed_manifests);
+            for manifest in listed_manifests {
+                let length = manifest.length;
+                let (_, lengths) = manifests
+                    .entry(manifest.path.clone())
+                    .or_insert((manifest, HashSet::new()));
+                lengths.extend(length);
+            }
+        }
+        for (list, problem) in shortfalls.truncated_lists(metadata) {
+            self.findings.record_damaged(list, &problem);
+        }
+        Ok(manifests)
+    }
+
+    /// Reads and adds the manifests, and adds their live files.
+    async fn add_manifests(
+        &mut self,
+        manifests: BTreeMap<String, ListedManifest>,
+        metadata_file: &Location,
+        reader: &Reader<'_>,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let mut reads = stream::iter(manifests)
             .map(|(path, (manifest, lengths))| async move {
-                let file = absolute(&path, holder)?.to_location();
+                let file = absolute(&path, metadata_file)?.to_location();
                 let found = reader
                     .find(&file, manifest.length, move |bytes| {
                         manifest.read_whole(bytes)
@@ -96,21 +126,21 @@ impl ReferencedFiles {
                 Ok::<_, Error>((path, file, lengths, found))
             })
             .buffer_unordered(CONCURRENT_READS);
-        while let Some((path, file, lengths, found)) = read.try_next().await? {
+        while let Some((path, file, lengths, found)) = reads.try_next().await? {
             progress.read_manifests.add(1);
-            let read = referenced.findings.decoded(&file, found)?;
-            referenced.add_recorded(&path, read.as_ref().map(|(_, size)| *size), true, holder)?;
-            let Some((files, size)) = read else { continue };
-            referenced.findings.compare(
-                &path,
-                Some(size),
-                lengths.into_iter().find(|length| *length != size),
-            );
-            files.iter().try_for_each(|(path, size)| {
-                referenced.add_recorded(path, Some(*size), false, &file)
-            })?;
+            let content = self.findings.record_unless_readable(&file, found)?;
+            let size = content.as_ref().map(|(_, size)| *size);
+            self.add_path(&path, size, true, metadata_file)?;
+            let Some((live_files, size)) = content else {
+                continue;
+            };
+            let wrong_length = lengths.into_iter().find(|length| *length != size);
+            self.findings.compare(&path, Some(size), wrong_length);
+            for (path, size) in &live_files {
+                self.add_path(path, Some(*size), false, &file)?;
+            }
         }
-        Ok(referenced)
+        Ok(())
     }
 
     /// Adds the table's metadata file and those in its metadata log.
@@ -120,13 +150,18 @@ impl ReferencedFiles {
         }
     }
 
-    fn add_recorded(
+    fn add_path(
         &mut self,
         path: &str,
         size: Option<i64>,
         was_read: bool,
-        holder: &Location,
+        referenced_by: &Location,
     ) -> Result<(), Error> {
-        self.add(&absolute(path, holder)?.to_location(), path, size, was_read)
+        self.add(
+            &absolute(path, referenced_by)?.to_location(),
+            path,
+            size,
+            was_read,
+        )
     }
 }

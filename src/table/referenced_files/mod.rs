@@ -1,7 +1,7 @@
 //! The set of files that a table references, and whether each is in storage at its recorded size.
 //!
-//! Collecting the set goes on past a damaged manifest and records the damage, so the set may be
-//! incomplete. Tasks that look for garbage use a [`ReferenceWalker`](super::ReferenceWalker).
+//! A damaged manifest is recorded and skipped, so the set may be incomplete. Tasks that look for
+//! files to delete use a [`ReferenceWalker`](super::ReferenceWalker) instead.
 
 mod delta;
 mod findings;
@@ -21,6 +21,8 @@ use crate::storage::Stores;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 
+const BATCH_FILES: usize = 4096;
+
 #[derive(Serialize, Deserialize)]
 pub struct ReferencedFile {
     pub path: String,
@@ -30,9 +32,16 @@ pub struct ReferencedFile {
 }
 
 #[derive(Default)]
+struct IndexEntry {
+    size: Option<i64>,
+    /// A hash of the path exactly as the table's metadata has it.
+    path_hash: u64,
+}
+
+/// Only hashes and sizes are held in memory. The paths are spooled to scratch space.
+#[derive(Default)]
 pub struct ReferencedFiles {
-    /// Each file's size, and a hash of how the table spells it.
-    places: HashMap<PlaceKey, (Option<i64>, u64)>,
+    index: HashMap<PlaceKey, IndexEntry>,
     files: Mutex<Spool<ReferencedFile>>,
     pub findings: Findings,
 }
@@ -77,7 +86,9 @@ impl Table {
 }
 
 impl ReferencedFiles {
-    /// `path` is how the table spells `file`.
+    /// Adds a file. `path` is its location exactly as the table's metadata has it.
+    ///
+    /// A file that is added again with a different size is spooled again, so each size is checked.
     pub fn add(
         &mut self,
         file: &Location,
@@ -85,41 +96,39 @@ impl ReferencedFiles {
         size: Option<i64>,
         was_read: bool,
     ) -> Result<(), Error> {
-        let known = self.places.insert(file.key(), (size, text_key(path)));
-        self.findings.checked_files += i64::from(known.is_none());
-        match known {
-            Some((known, _)) if known == size => Ok(()),
-            _ => self
-                .files
-                .get_mut()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(&ReferencedFile {
-                    path: path.to_owned(),
-                    size,
-                    was_read,
-                }),
+        let entry = IndexEntry {
+            size,
+            path_hash: text_key(path),
+        };
+        match self.index.insert(file.key(), entry) {
+            Some(known) if known.size == size => return Ok(()),
+            Some(_) => {}
+            None => self.findings.checked_files += 1,
         }
+        let files = self.files.get_mut().unwrap_or_else(PoisonError::into_inner);
+        files.push(&ReferencedFile {
+            path: path.to_owned(),
+            size,
+            was_read,
+        })
     }
 
-    /// Adds a file that the table names, but that a healthy one may lack.
+    /// Adds a file that the table references, but that may be missing from a healthy table.
     fn add_optional(&mut self, file: &Location) {
-        self.places.entry(file.key()).or_default();
+        self.index.entry(file.key()).or_default();
     }
 
-    /// Asks about each file that has not been read. Most of them lie under `root`.
+    /// Looks up the size of each file that has not been read, and records those that are missing or
+    /// have the wrong size. `root` is the directory that holds most of the files.
     pub async fn hold_to_sizes(
         &mut self,
         stores: &Stores,
         root: &Location,
         progress: &Progress,
     ) -> Result<(), Error> {
-        let holdings = &Holdings::of(stores, root, self.places.len(), progress).await?;
-        for batch in self
-            .files
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner)
-            .batches(4096)?
-        {
+        let holdings = &Holdings::of(stores, root, self.index.len(), progress).await?;
+        let files = self.files.get_mut().unwrap_or_else(PoisonError::into_inner);
+        for batch in files.batches(BATCH_FILES)? {
             let unread: Vec<ReferencedFile> =
                 batch?.into_iter().filter(|file| !file.was_read).collect();
             let locations: Result<Vec<_>, _> = unread
@@ -135,33 +144,37 @@ impl ReferencedFiles {
         Ok(())
     }
 
+    /// Visits every file except the optional ones.
     pub fn each_file(
         &self,
         mut visit: impl FnMut(ReferencedFile) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        files
-            .batches(4096)?
-            .try_for_each(|batch| batch?.into_iter().try_for_each(&mut visit))
+        for batch in files.batches(BATCH_FILES)? {
+            for file in batch? {
+                visit(file)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.places.is_empty()
+        self.index.is_empty()
     }
 
     pub fn reaches(&self, file: &Location) -> bool {
-        self.places.contains_key(&file.key())
+        self.index.contains_key(&file.key())
     }
 
     pub fn size_of(&self, file: &Location) -> Option<i64> {
-        self.places.get(&file.key())?.0
+        self.index.get(&file.key())?.size
     }
 
-    /// Whether the table reaches the file under exactly this text.
+    /// Returns true if the table references the file by exactly this text.
     pub fn spells(&self, path: &str) -> bool {
         let known = Location::parse(path)
             .ok()
-            .and_then(|file| self.places.get(&file.key()));
-        known.is_some_and(|(_, spelling)| *spelling == text_key(path))
+            .and_then(|file| self.index.get(&file.key()));
+        known.is_some_and(|entry| entry.path_hash == text_key(path))
     }
 }
