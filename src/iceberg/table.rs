@@ -26,7 +26,7 @@ pub struct IcebergTable {
     /// The files that a reader needs in order to find this version, such as the metadata file and
     /// the version hint. The metadata does not reference them, but they must not be deleted.
     pub signposts: Vec<Location>,
-    /// Whether a catalog or a listing has confirmed that this is the current version.
+    /// False if the user named the metadata file, because a newer version may then exist.
     pub is_current: bool,
     /// The storage property by which the catalog's server forbids deleting the table's files.
     pub deletion_ban: Option<String>,
