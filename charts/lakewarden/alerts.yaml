@@ -1,8 +1,8 @@
-# What templates/prometheusrule.yaml makes its rules from. The double braces here are Prometheus's.
+# templates/prometheusrule.yaml builds its rules from this file and from metrics.prometheusRule.alerts in the values.
+# The double braces in this file are expanded by Prometheus, not by Helm.
 maintenanceStale:
   metric: lakewarden_policy_stale_tables
   by: namespace, policy
-  defaults: {threshold: 0, for: 15m, severity: warning}
   summary: A policy is not keeping up with its schedule.
   description: >-
     The policy {{ $labels.policy }} in {{ $labels.namespace }} has not succeeded on {{ $value }} of its Tables
@@ -11,7 +11,6 @@ maintenanceStale:
 runsFailing:
   metric: lakewarden_policy_failing_tables
   by: namespace, policy
-  defaults: {threshold: 0, for: 30m, severity: warning}
   summary: A policy's runs are failing.
   description: >-
     The last run of the policy {{ $labels.policy }} in {{ $labels.namespace }} failed on {{ $value }} of its Tables.
@@ -20,7 +19,6 @@ runsFailing:
 commitUnknown:
   metric: lakewarden_unknown_commits
   by: namespace
-  defaults: {threshold: 0, for: 30m, severity: warning}
   summary: It is not known whether a commit landed.
   description: >-
     Commits in {{ $labels.namespace }} that can still land: {{ $value }}. Delete none of their tables' files by hand.
@@ -29,14 +27,12 @@ commitUnknown:
 replicaLagging:
   metric: lakewarden_replica_lag_seconds
   by: namespace
-  defaults: {threshold: 3600, for: 1h, severity: warning}
   summary: A replica is behind its source.
   description: >-
     A replica of a Table in {{ $labels.namespace }} is {{ $value | humanizeDuration }} behind.
     Find it by status.replicas[].lagSeconds:
     kubectl -n {{ $labels.namespace }} get lwtable -o yaml
 noLeader:
-  defaults: {for: 10m, severity: critical}
   summary: No Lakewarden operator is leading, or Prometheus cannot scrape it.
   description: >-
     No run starts without a leader, and Lakewarden's other alerts cannot fire. Look at the operator's pods:

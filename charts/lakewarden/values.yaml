@@ -3,24 +3,25 @@ image:
   repository: lakewarden
   # The default is the chart's appVersion.
   tag: ""
-  # When set, it is used instead of the tag.
+  # If a digest is set, it is used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
-# Workers use these too, and look them up in their own namespaces.
+# Workers also use these Secrets, so each must exist in every namespace that has a Catalog.
 imagePullSecrets: []
 
-# When set, the operator watches only this namespace, and gets a Role there instead of a ClusterRole.
+# If this is set, the operator watches only this namespace, and gets a Role there instead of a ClusterRole.
 watchNamespace: ""
 
 crds:
-  # Install and upgrade the CRDs. Only one release in a cluster can own them.
+  # Installs and upgrades the CRDs. Only one release in a cluster can own them.
   enabled: true
-  # Keep them, and so every resource of these kinds, on uninstall.
+  # Keeps the CRDs on uninstall. Deleting them would delete every resource of their kinds.
   keep: true
 
 rbac:
   create: true
-  # Let the built-in roles view, edit and admin use our kinds. With watchNamespace, no ClusterRole is made.
+  # Adds Lakewarden's kinds to the built-in roles view, edit and admin. This has no effect with watchNamespace,
+  # because no ClusterRole is created then.
   aggregate: true
 serviceAccount:
   create: true
@@ -28,28 +29,28 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# One replica leads; the others stand by.
+# One replica is the leader, and the others are standbys.
 replicaCount: 1
-# A filter such as "warn,lakewarden=debug".
+# The log filter, such as "warn,lakewarden=debug".
 logLevel: warn,lakewarden=info
 resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 512Mi}
 
 worker:
-  # Used where neither the run nor its Catalog gives any.
+  # A worker gets these resources if neither its run nor its Catalog sets any.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
 
-# Runs over a cap wait as Queued. Surveys have a separate allowance of the same size.
+# A run that would exceed a limit waits with the reason Queued. Surveys are counted separately, with the same limits.
 limits:
   runningJobs: 20
   runningJobsPerNamespace: 5
   startsPerSecond: 5
 
 metrics:
-  # This and the next need the Prometheus operator's CRDs, and the labels that your Prometheus selects.
+  # serviceMonitor and prometheusRule need the Prometheus operator's CRDs, and the labels that your Prometheus selects.
   serviceMonitor:
     enabled: false
     labels: {}
@@ -57,35 +58,35 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
-    # Where your team can read docs/monitoring.md. Each alert then links to its section.
+    # The URL at which your team can read docs/monitoring.md. Each alert then links to its section of that page.
     runbookUrl: ""
-    # The operator's `job` label in Prometheus. The default is the ServiceMonitor's.
+    # The operator's `job` label in Prometheus. The default is the one that the ServiceMonitor produces.
     job: ""
-    # An alert fires once its metric has been above `threshold` for `for`. `labels` are for routing it.
+    # An alert fires when its metric has been above `threshold` for the duration in `for`. Use `labels` to route it.
     alerts:
       maintenanceStale: {enabled: true, threshold: 0, for: 15m, severity: warning, labels: {}}
       runsFailing: {enabled: true, threshold: 0, for: 30m, severity: warning, labels: {}}
       commitUnknown: {enabled: true, threshold: 0, for: 30m, severity: warning, labels: {}}
-      # In seconds. Keep `for` above the time between two copies.
+      # This threshold is in seconds. Keep `for` longer than the time between two copies.
       replicaLagging: {enabled: true, threshold: 3600, for: 1h, severity: warning, labels: {}}
       noLeader: {enabled: true, for: 10m, severity: critical, labels: {}}
-  # dashboards/lakewarden.json as a ConfigMap, for Grafana's sidecar.
+  # Installs dashboards/lakewarden.json as a ConfigMap, which Grafana's sidecar can load.
   dashboard:
     enabled: false
-    # The default is the release's.
+    # The default is the release's namespace.
     namespace: ""
     labels: {grafana_dashboard: "1"}
     annotations: {}
 
-# Lets the operator's pods be scraped, and reach only DNS and the API server's ports.
+# Allows only scrapes into the operator's pods, and only DNS and the API server's ports out of them.
 networkPolicy:
   enabled: false
-  # These two are lists of NetworkPolicy peers. An empty one allows any.
+  # metricsFrom and apiServerTo are lists of NetworkPolicy peers. An empty list allows every peer.
   metricsFrom: []
   apiServerTo: []
   apiServerPorts: [443, 6443, 8443]
 
-# These apply to the operator's pods. A Catalog's spec.worker shapes the workers'.
+# These settings apply to the operator's pods. The workers' pods are configured in each Catalog's spec.worker.
 podLabels: {}
 podAnnotations: {}
 podSecurityContext:

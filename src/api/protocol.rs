@@ -103,18 +103,14 @@ pub struct RunOrder {
     pub spec: MaintenanceRunSpec,
     pub deadline: Time,
     /// Names the run's commits.
-    #[serde(default)]
     pub id: String,
     /// The commits that the Table has as unsettled.
-    #[serde(default)]
     pub unsettled: Vec<UnsettledCommit>,
     /// The Catalogs that the run's replicas are in, by name.
-    #[serde(default)]
     pub targets: BTreeMap<String, CatalogSpec>,
-    #[serde(default)]
     pub stage: Stage,
-    /// The claims that overlap the run's tables. Without them, the run deletes nothing.
-    #[serde(default)]
+    /// The claims that overlap the run's tables. Without them, the run deletes nothing. They are
+    /// absent for a run that does not delete, and in a work order from a release without claims.
     pub ownership: Option<Neighbourhood>,
 }
 

@@ -2,19 +2,15 @@
 
 import json
 import re
-import shutil
 
 import pytest
-import yaml
 
 from support import chart
-from support.cluster import CHART
 from support.monitoring import DASHBOARD
 from support.servers import ROOT
 
 ON = {"enabled": True}
 EVERYTHING = {"metrics": {"serviceMonitor": ON, "prometheusRule": ON, "dashboard": ON}, "networkPolicy": ON}
-VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
 
 
 def pod(objects):
@@ -59,19 +55,11 @@ def test_the_limits_become_flags():
     assert flags <= set(pod(objects)["spec"]["containers"][0]["args"])
 
 
-@pytest.mark.parametrize("values", [{}, EVERYTHING])
-def test_the_values_of_an_older_chart_get_the_same_defaults(values, tmp_path):
-    """With --reuse-values, Helm uses the release's stored values instead of the new chart's values.yaml."""
-    older = {key: value for key, value in VALUES.items() if key not in ("limits", "metrics", "networkPolicy")}
-    reused = shutil.copytree(CHART, tmp_path / "chart")
-    (reused / "values.yaml").write_text(yaml.safe_dump(older | {"rbac": {"create": True}}))
-    assert chart.render(reused, **values) == chart.render(**values)
-
-
 @pytest.mark.parametrize(
     "path, value",
     [
         ("limits.runningJobs", 0),
+        ("limits.runningJobs", None),
         ("metrics.serviceMonitor.enable", True),
         ("metrics.serviceMonitor.interval", "30"),
         ("metrics.prometheusRule.runbookUrl", "docs/monitoring.md"),

@@ -21,7 +21,7 @@ EXPIRE = {"expireSnapshots": {"olderThan": "0s", "allowShortRetention": True}}
 
 def run_worker(folder, lake, identifier, task, id, **fields):
     """Runs the worker as its pod does, and returns the summary in its termination message."""
-    run = {"name": "r", "id": id, "deadline": "2999-01-01T00:00:00Z", "ownership": {}} | fields
+    run = product.BASIC_WORK_ORDER | {"id": id} | fields
     run |= {"table": {"catalogRef": {"name": "lake"}, "identifier": identifier}}
     run |= {"spec": {"tableRef": {"name": "t"}, "tasks": [task]}}
     work_order = json.dumps({"formatVersion": 1, "catalog": lake.spec, "work": {"run": run}})

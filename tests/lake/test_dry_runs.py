@@ -72,12 +72,10 @@ def in_worker(folder, catalog):
     """Runs an orphan scan as a dry run in a worker, and returns its result and its log messages."""
     spec = {"tableRef": {"name": "t"}, "dryRun": True, "tasks": [{"deleteOrphanFiles": {"maxDeletePercent": 100}}]}
     deadline = (datetime.now(UTC) + timedelta(minutes=5)).strftime("%Y-%m-%dT%H:%M:%SZ")
-    run = {
-        "name": "r",
+    run = product.BASIC_WORK_ORDER | {
         "table": {"catalogRef": {"name": "c"}, "identifier": "db.t"},
         "spec": spec,
         "deadline": deadline,
-        "ownership": {},
     }
     work_order = json.dumps({"formatVersion": 1, "catalog": catalog, "work": {"run": run}})
     (folder / "order.json").write_text(work_order)

@@ -18,9 +18,9 @@ class Jobs:
         self.folder = folder
         self.catalog = catalog
         self.digest = None
-        self.work_order = {"name": "r", "id": "run-1", "deadline": "2999-01-01T00:00:00Z", "targets": targets or {}}
+        self.work_order = product.BASIC_WORK_ORDER | {"targets": targets or {}}
         self.work_order |= {"table": {"catalogRef": {"name": "lake"}} | table}
-        self.work_order |= {"spec": {"tableRef": {"name": "t"}, "tasks": tasks}, "ownership": {}}
+        self.work_order |= {"spec": {"tableRef": {"name": "t"}, "tasks": tasks}}
 
     def work(self, stage, **env):
         work_order = json.dumps(

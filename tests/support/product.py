@@ -8,6 +8,16 @@ from pathlib import Path
 import yaml
 
 BINARY = Path(os.environ.get("LAKEWARDEN_BINARY", f"{os.environ['CARGO_TARGET_DIR']}/debug/lakewarden"))
+# The fields of a run's work order that most tests need not choose. With these claims, no other table shares files.
+BASIC_WORK_ORDER = {
+    "name": "r",
+    "id": "run-1",
+    "deadline": "2999-01-01T00:00:00Z",
+    "unsettled": [],
+    "targets": {},
+    "stage": "whole",
+    "ownership": {"neighbours": [], "unknown": {}},
+}
 
 
 def resource(kind, name, spec, **metadata):

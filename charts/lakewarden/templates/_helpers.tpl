@@ -1,8 +1,3 @@
-{{- /*
-`helm upgrade --reuse-values` hides this chart's values.yaml. So a value that an earlier chart lacked is read as
-`(.Values.a).b` or with `dig`, and its default is repeated there. test_chart.py checks that the two agree.
-*/ -}}
-
 {{- define "lakewarden.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-lakewarden" .Release.Name) (contains "lakewarden" .Release.Name) -}}
 {{- default $name .Values.fullnameOverride | trunc 50 | trimSuffix "-" -}}
@@ -20,7 +15,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | quote }}
 {{- end -}}
 
-{{- /* Takes a list of the root and the user's labels. */ -}}
+{{- /* Adds the user's labels to the standard ones. The argument is a list of the root context and those labels. */ -}}
 {{- define "lakewarden.labelsWith" -}}
 {{- merge (include "lakewarden.labels" (first .) | fromYaml) (last . | default dict) | toYaml -}}
 {{- end -}}

@@ -1,4 +1,4 @@
-{{- /* As templates, because Helm never upgrades what is in a chart's crds/ folder. */ -}}
+{{- /* The CRDs are templates, because Helm never upgrades the files in a chart's crds/ folder. */ -}}
 {{- if .Values.crds.enabled }}
 {{- range $path, $_ := .Files.Glob "files/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}

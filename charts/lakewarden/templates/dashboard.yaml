@@ -1,12 +1,11 @@
-{{- $dashboard := (.Values.metrics).dashboard }}
-{{- if ($dashboard).enabled }}
+{{- $dashboard := .Values.metrics.dashboard }}
+{{- if $dashboard.enabled }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ include "lakewarden.fullname" . }}-dashboard
   namespace: {{ $dashboard.namespace | default .Release.Namespace | quote }}
-  {{- $labels := $dashboard.labels | default (dict "grafana_dashboard" "1") }}
-  labels: {{- include "lakewarden.labelsWith" (list . $labels) | nindent 4 }}
+  labels: {{- include "lakewarden.labelsWith" (list . $dashboard.labels) | nindent 4 }}
   {{- with $dashboard.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}

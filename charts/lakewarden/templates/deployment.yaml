@@ -30,9 +30,9 @@ spec:
             - --worker-image={{ include "lakewarden.image" . }}
             - --worker-image-pull-policy={{ .Values.image.pullPolicy }}
             - {{ printf "--worker-resources=%s" (toJson (default dict .Values.worker.resources)) | quote }}
-            - --max-running-jobs={{ (.Values.limits).runningJobs | default 20 | int }}
-            - --max-running-jobs-per-namespace={{ (.Values.limits).runningJobsPerNamespace | default 5 | int }}
-            - --max-starts-per-second={{ (.Values.limits).startsPerSecond | default 5 | int }}
+            - --max-running-jobs={{ .Values.limits.runningJobs | int }}
+            - --max-running-jobs-per-namespace={{ .Values.limits.runningJobsPerNamespace | int }}
+            - --max-starts-per-second={{ .Values.limits.startsPerSecond | int }}
             {{- range .Values.imagePullSecrets }}
             - --worker-image-pull-secret={{ .name }}
             {{- end }}

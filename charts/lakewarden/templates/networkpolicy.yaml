@@ -1,5 +1,5 @@
 {{- $policy := .Values.networkPolicy }}
-{{- if ($policy).enabled }}
+{{- if $policy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -10,17 +10,17 @@ spec:
   podSelector:
     matchLabels: {{- include "lakewarden.selectorLabels" . | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  # The probes need no rule, since a pod's own node can always reach it.
+  # The probes need no rule, because a node can always connect to its own pods.
   ingress:
     - ports: [{protocol: TCP, port: 8080}]
       {{- with $policy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
   egress:
-    # Some clusters give pods the API server's name instead of its address.
+    # DNS is needed because some clusters give pods the API server's name instead of its address.
     - ports: [{protocol: UDP, port: 53}, {protocol: TCP, port: 53}]
     - ports:
-        {{- range $policy.apiServerPorts | default (list 443 6443 8443) }}
+        {{- range $policy.apiServerPorts }}
         - {protocol: TCP, port: {{ int . }}}
         {{- end }}
       {{- with $policy.apiServerTo }}

@@ -1,19 +1,19 @@
-{{- $rule := (.Values.metrics).prometheusRule }}
-{{- if ($rule).enabled }}
+{{- $rule := .Values.metrics.prometheusRule }}
+{{- if $rule.enabled }}
 {{- $name := include "lakewarden.fullname" . }}
 {{- $job := $rule.job | default (printf "%s-metrics" $name) }}
 {{- $leader := printf "lakewarden_leader{job=%q, namespace=%q}" $job .Release.Namespace }}
 {{- $watched := ternary (printf "{namespace=%q}" .Values.watchNamespace) "" (ne .Values.watchNamespace "") }}
 {{- $rules := list }}
 {{- range $key, $alert := .Files.Get "alerts.yaml" | fromYaml }}
-{{- $set := mergeOverwrite $alert.defaults (dig "alerts" $key dict $rule) }}
-{{- if dig "enabled" true $set }}
+{{- $settings := get $rule.alerts $key }}
+{{- if $settings.enabled }}
 {{- $expr := printf "max by (namespace) (%s or 0 * absent(%s)) == 0" $leader $leader }}
 {{- if $alert.metric }}
-{{- /* The look back bridges a change of leader, which would otherwise start `for` anew. */}}
-{{- $expr = printf "max by (%s) (last_over_time(%s%s[5m])) > %d" $alert.by $alert.metric $watched (int64 $set.threshold) }}
+{{- /* `last_over_time` covers the gap during a change of leader, which would otherwise restart `for`. */}}
+{{- $expr = printf "max by (%s) (last_over_time(%s%s[5m])) > %d" $alert.by $alert.metric $watched (int64 $settings.threshold) }}
 {{- end }}
-{{- $labels := merge (dict "severity" $set.severity) ($set.labels | default dict) }}
+{{- $labels := merge (dict "severity" $settings.severity) ($settings.labels | default dict) }}
 {{- $title := printf "Lakewarden%s" (title $key) }}
 {{- $annotations := pick $alert "summary" "description" }}
 {{- with $rule.runbookUrl }}
@@ -21,7 +21,7 @@
 {{- else }}
 {{- $_ := set $annotations "runbook" (printf "docs/monitoring.md#%s" (lower $title)) }}
 {{- end }}
-{{- $rules = append $rules (dict "alert" $title "expr" $expr "for" $set.for "labels" $labels "annotations" $annotations) }}
+{{- $rules = append $rules (dict "alert" $title "expr" $expr "for" $settings.for "labels" $labels "annotations" $annotations) }}
 {{- end }}
 {{- end }}
 apiVersion: monitoring.coreos.com/v1

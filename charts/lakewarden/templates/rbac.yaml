@@ -28,12 +28,12 @@ metadata:
   annotations:
     kubernetes.io/description: >-
       The operator turns each Catalog into pods that may use any Secret, volume and ServiceAccount of its namespace.
-      Let only those create Catalogs who may create Pods there.
+      Allow only users who may create Pods in a namespace to create Catalogs there.
 rules:
   - apiGroups: [lakewarden.io]
     resources: [catalogs, tables, maintenancepolicies]
     verbs: [get, list, watch]
-  # Discovery.
+  # The operator creates and deletes the Tables that a Catalog discovers.
   - apiGroups: [lakewarden.io]
     resources: [tables]
     verbs: [create, patch, delete]
@@ -49,18 +49,19 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
-  # A Job's order.
+  # Each Job's work order is in a ConfigMap.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, delete]
-  # A worker's summary is in its pod's status, and a survey's result in its log. The pause reaches it as an annotation.
+  # A worker's summary is in its pod's status, and a survey's results are in its pod's log. The operator pauses a
+  # worker by annotating its pod.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # Only an Event says that a quota kept a pod from being made.
+  # When a quota prevents a pod from being created, only an Event reports it.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]

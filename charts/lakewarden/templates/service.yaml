@@ -5,7 +5,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "lakewarden.labels" . | nindent 4 }}
 spec:
-  # Each pod is scraped by itself. Behind one address, a standby would answer in the leader's place.
+  # The Service is headless, so that each pod is scraped separately. Behind a single address, a standby could answer
+  # instead of the leader.
   clusterIP: None
   selector: {{- include "lakewarden.selectorLabels" . | nindent 4 }}
   ports:

@@ -1,5 +1,5 @@
-{{- $monitor := (.Values.metrics).serviceMonitor }}
-{{- if ($monitor).enabled }}
+{{- $monitor := .Values.metrics.serviceMonitor }}
+{{- if $monitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -12,7 +12,8 @@ spec:
   endpoints:
     - port: metrics
       path: /metrics
-      interval: {{ $monitor.interval | default "30s" }}
-      # A metric's `namespace` is that of its resources, and must not give way to the operator's.
+      interval: {{ $monitor.interval }}
+      # A metric's `namespace` label names the namespace of its resources. Prometheus must not replace it with the
+      # operator's namespace.
       honorLabels: true
 {{- end }}

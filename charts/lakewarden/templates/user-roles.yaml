@@ -21,7 +21,7 @@ kind: ClusterRole
 metadata:
   name: {{ include "lakewarden.fullname" $ }}-{{ $name }}
   labels: {{- include "lakewarden.labels" $ | nindent 4 }}
-    {{- if dig "aggregate" true $.Values.rbac }}
+    {{- if $.Values.rbac.aggregate }}
     {{- range $role.aggregateTo }}
     rbac.authorization.k8s.io/aggregate-to-{{ . }}: "true"
     {{- end }}

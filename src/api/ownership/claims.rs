@@ -22,7 +22,7 @@ const NAMED_IN_STATUS: usize = 10;
 
 /// What a survey is told about the previous results.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct SurveyStart {
     /// The cursor of each table that has a claim, by the claim's key. It is empty if the table must be read completely.
     pub cursors: BTreeMap<String, String>,
@@ -51,7 +51,7 @@ pub struct NamespaceError {
 
 /// The last result of a survey.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct SurveyEnd {
     /// The number of tables that the survey was to cover.
     pub tables: usize,

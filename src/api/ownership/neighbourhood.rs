@@ -14,13 +14,12 @@ pub struct Neighbour {
     pub catalog: String,
     pub claim: Claim,
     /// Whether the claim's metadata location is too old to stand for the table's current version.
-    #[serde(default)]
     pub is_stale: bool,
 }
 
 /// What a run knows about other tables.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct Neighbourhood {
     /// The claims of the run's own tables are among these.
     pub neighbours: Vec<Neighbour>,
