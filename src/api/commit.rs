@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{self, Verdict};
+use super::condition::Verdict;
 use super::{LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, TableFormat, is_default};
 
 /// Where a commit stands.
@@ -114,6 +114,7 @@ impl UnsettledCommit {
         run: &MaintenanceRunSpec,
         is_own: bool,
         replicas: Vec<ReplicaTarget>,
+        since: Time,
     ) -> Self {
         let only_copies = run
             .effects()
@@ -123,7 +124,7 @@ impl UnsettledCommit {
         Self {
             id: id.to_owned(),
             run_name: None,
-            since: condition::now(),
+            since,
             can_land: true,
             replicas,
             only_replicas,

@@ -1,3 +1,5 @@
+//! Status conditions, including the two that kstatus reads: `Reconciling` and `Stalled`.
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
@@ -17,47 +19,52 @@ pub const STALLED: &str = "Stalled";
 
 const MAX_MESSAGE_BYTES: usize = 2048;
 
-/// What a condition should say. `holds` is `None` for `Unknown`.
+/// The status, reason and message that a condition should have.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
+    /// The condition's status. `None` stands for `Unknown`.
     pub holds: Option<bool>,
     pub reason: Reason,
     pub message: String,
+    /// Whether the cause of a `False` status may clear without anybody's action.
+    pub is_retryable: bool,
 }
 
 impl Verdict {
-    pub fn yes(reason: Reason, message: impl Into<String>) -> Self {
+    pub fn new(holds: Option<bool>, reason: Reason, message: impl Into<String>) -> Self {
         Self {
-            holds: Some(true),
+            holds,
             reason,
             message: message.into(),
+            is_retryable: false,
         }
+    }
+
+    pub fn yes(reason: Reason, message: impl Into<String>) -> Self {
+        Self::new(Some(true), reason, message)
     }
 
     pub fn no(reason: Reason, message: impl Into<String>) -> Self {
-        Self {
-            holds: Some(false),
-            reason,
-            message: message.into(),
-        }
+        Self::new(Some(false), reason, message)
     }
 
     pub fn unknown(reason: Reason, message: impl Into<String>) -> Self {
-        Self {
-            holds: None,
-            reason,
-            message: message.into(),
-        }
+        Self::new(None, reason, message)
+    }
+
+    pub fn with_retryable(mut self, is_retryable: bool) -> Self {
+        self.is_retryable = is_retryable;
+        self
     }
 }
 
 impl From<Failure> for Verdict {
     fn from(failure: Failure) -> Self {
-        Self::no(failure.reason, failure.message)
+        Self::no(failure.reason, failure.message).with_retryable(failure.is_retryable)
     }
 }
 
-/// The present, in the whole seconds that the API server stores.
+/// Returns the current time in whole seconds, which is the precision that the API server stores.
 pub fn now() -> Time {
     let exact = Timestamp::now();
     Time(Timestamp::from_second(exact.as_second()).unwrap_or(exact))
@@ -67,7 +74,12 @@ pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition
     conditions.iter().find(|condition| condition.type_ == kind)
 }
 
-/// `None` when the condition is absent or `Unknown`.
+/// Returns the condition if its status is `False`.
+pub fn find_false<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    find(conditions, kind).filter(|condition| condition.status == "False")
+}
+
+/// Returns the condition's status, or `None` if the condition is absent or `Unknown`.
 pub fn holds(conditions: &[Condition], kind: &str) -> Option<bool> {
     find(conditions, kind)?
         .status
@@ -76,26 +88,30 @@ pub fn holds(conditions: &[Condition], kind: &str) -> Option<bool> {
         .ok()
 }
 
+/// Adds or replaces a condition. Its transition time becomes `now` only if its status changes.
 pub fn set(
     conditions: &mut Vec<Condition>,
     kind: &str,
     verdict: &Verdict,
     generation: Option<i64>,
+    now: &Time,
 ) {
     let status = match verdict.holds {
         Some(true) => "True",
         Some(false) => "False",
         None => "Unknown",
     };
-    let unchanged_since = find(conditions, kind).filter(|old| old.status == status);
+    let last_transition_time = match find(conditions, kind) {
+        Some(old) if old.status == status => old.last_transition_time.clone(),
+        _ => now.clone(),
+    };
     let condition = Condition {
         type_: kind.to_owned(),
         status: status.to_owned(),
         reason: verdict.reason.to_string(),
         message: shorten(&verdict.message, MAX_MESSAGE_BYTES),
         observed_generation: generation,
-        last_transition_time: unchanged_since
-            .map_or_else(now, |old| old.last_transition_time.clone()),
+        last_transition_time,
     };
     match conditions.iter_mut().find(|old| old.type_ == kind) {
         Some(old) => *old = condition,
@@ -103,33 +119,47 @@ pub fn set(
     }
 }
 
-/// Sets `Ready` or `Succeeded`, and the two conditions that kstatus reads from it.
-pub fn set_summary(
+/// Sets `Ready`, `Reconciling` and `Stalled` on a Catalog, a Table or a policy.
+///
+/// The operator keeps retrying these resources, so a retryable failure counts as `Reconciling`.
+/// Only a failure that needs somebody's action sets `Stalled`.
+pub fn set_ready(
     conditions: &mut Vec<Condition>,
-    kind: &str,
     verdict: &Verdict,
     generation: Option<i64>,
+    now: &Time,
 ) {
-    set(conditions, kind, verdict, generation);
-    for (derived, holds) in [
-        (RECONCILING, verdict.holds.is_none()),
-        (STALLED, verdict.holds == Some(false)),
-    ] {
-        let message = if holds {
-            verdict.message.clone()
-        } else {
-            String::new()
-        };
-        set(
-            conditions,
-            derived,
-            &Verdict {
-                holds: Some(holds),
-                reason: verdict.reason,
-                message,
-            },
-            generation,
-        );
+    set(conditions, READY, verdict, generation, now);
+    let is_stalled = verdict.holds == Some(false) && !verdict.is_retryable;
+    set_kstatus(conditions, verdict, is_stalled, generation, now);
+}
+
+/// Sets `Succeeded`, `Reconciling` and `Stalled` on a run.
+///
+/// A run is never retried, so every failure sets `Stalled`.
+pub fn set_succeeded(
+    conditions: &mut Vec<Condition>,
+    verdict: &Verdict,
+    generation: Option<i64>,
+    now: &Time,
+) {
+    set(conditions, SUCCEEDED, verdict, generation, now);
+    let is_stalled = verdict.holds == Some(false);
+    set_kstatus(conditions, verdict, is_stalled, generation, now);
+}
+
+fn set_kstatus(
+    conditions: &mut Vec<Condition>,
+    summary: &Verdict,
+    is_stalled: bool,
+    generation: Option<i64>,
+    now: &Time,
+) {
+    let is_reconciling = summary.holds != Some(true) && !is_stalled;
+    for (kind, holds) in [(RECONCILING, is_reconciling), (STALLED, is_stalled)] {
+        let message = if holds { summary.message.as_str() } else { "" };
+        let verdict = Verdict::new(Some(holds), summary.reason, message);
+        set(conditions, kind, &verdict, generation, now);
     }
 }
 
@@ -137,49 +167,50 @@ pub fn set_summary(
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_transition_time_moves_only_with_the_status() {
-        let mut conditions = Vec::new();
-        set(
-            &mut conditions,
-            READY,
-            &Verdict::no(Reason::ReadFailed, "a"),
-            Some(1),
-        );
-        conditions[0].last_transition_time = Time(Timestamp::UNIX_EPOCH);
-        set(
-            &mut conditions,
-            READY,
-            &Verdict::no(Reason::AccessDenied, "b"),
-            Some(2),
-        );
-        assert_eq!(conditions[0].last_transition_time.0, Timestamp::UNIX_EPOCH);
-        set(
-            &mut conditions,
-            READY,
-            &Verdict::yes(Reason::Surveyed, "c"),
-            Some(2),
-        );
-        assert_ne!(conditions[0].last_transition_time.0, Timestamp::UNIX_EPOCH);
+    fn time(seconds: i64) -> Time {
+        Time(Timestamp::from_second(seconds).unwrap())
     }
 
     #[test]
-    fn kstatus_conditions_follow_the_summary() {
-        for (summary, reconciling, stalled) in [
-            (None, true, false),
-            (Some(true), false, false),
-            (Some(false), false, true),
+    fn the_transition_time_changes_only_with_the_status() {
+        let mut conditions = Vec::new();
+        for (now, verdict, expected) in [
+            (1, Verdict::no(Reason::ReadFailed, "a"), 1),
+            (2, Verdict::no(Reason::AccessDenied, "b"), 1),
+            (3, Verdict::yes(Reason::Surveyed, "c"), 3),
+        ] {
+            set(&mut conditions, READY, &verdict, Some(now), &time(now));
+            assert_eq!(conditions[0].last_transition_time, time(expected));
+        }
+    }
+
+    #[test]
+    fn a_retryable_failure_stalls_only_a_run() {
+        let true_kstatus_conditions = |conditions: &[Condition]| {
+            let kinds = [RECONCILING, STALLED].into_iter();
+            let found = kinds.filter(|kind| holds(conditions, kind).unwrap());
+            found.collect::<Vec<_>>().join(" ")
+        };
+        let denied = Failure::new(Reason::AccessDenied, "");
+        let unavailable = Failure::new(Reason::CatalogUnavailable, "");
+        for (verdict, when_ready, when_succeeded) in [
+            (Verdict::yes(Reason::Completed, ""), "", ""),
+            (
+                Verdict::unknown(Reason::Running, ""),
+                RECONCILING,
+                RECONCILING,
+            ),
+            (denied.into(), STALLED, STALLED),
+            (unavailable.into(), RECONCILING, STALLED),
         ] {
             let mut conditions = Vec::new();
-            let verdict = Verdict {
-                holds: summary,
-                reason: Reason::Running,
-                message: String::new(),
-            };
-            set_summary(&mut conditions, SUCCEEDED, &verdict, None);
-            assert_eq!(holds(&conditions, SUCCEEDED), summary);
-            assert_eq!(holds(&conditions, RECONCILING), Some(reconciling));
-            assert_eq!(holds(&conditions, STALLED), Some(stalled));
+            set_ready(&mut conditions, &verdict, None, &time(0));
+            assert_eq!(holds(&conditions, READY), verdict.holds);
+            assert_eq!(true_kstatus_conditions(&conditions), when_ready);
+
+            set_succeeded(&mut conditions, &verdict, None, &time(0));
+            assert_eq!(holds(&conditions, SUCCEEDED), verdict.holds);
+            assert_eq!(true_kstatus_conditions(&conditions), when_succeeded);
         }
     }
 }

@@ -105,11 +105,11 @@ pub(crate) fn replicated(replicas: &[ReplicaStatus]) -> Option<Verdict> {
         run.name,
         replica.name()
     );
-    Some(Verdict {
-        holds: (reason != Reason::CommitStateUnknown).then_some(false),
-        reason,
-        message,
-    })
+    if reason == Reason::CommitStateUnknown {
+        Some(Verdict::unknown(reason, message))
+    } else {
+        Some(Verdict::no(reason, message))
+    }
 }
 
 /// What a table that is, or was, a replica holds.

@@ -75,6 +75,7 @@ fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {
     ))
 }
 
+#[derive(Debug)]
 pub struct Selection {
     namespace: Option<String>,
     labels: Selector,

@@ -201,13 +201,14 @@ impl Table {
 
 impl TableStatus {
     /// Sets the `RowTracking` condition from the facts, once there are any.
-    pub(crate) fn show_row_tracking(&mut self, generation: Option<i64>) {
+    pub(crate) fn show_row_tracking(&mut self, generation: Option<i64>, now: &Time) {
         if let Some(tracking) = &self.facts.row_tracking {
             condition::set(
                 &mut self.conditions,
                 ROW_TRACKING,
                 &tracking.verdict(),
                 generation,
+                now,
             );
         }
     }

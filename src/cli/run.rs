@@ -10,7 +10,7 @@ use super::error::check_runs_succeeded;
 use super::manifests::Manifests;
 use super::workload::{self, Workload};
 use super::{Exit, discovery, duplicates, output, print, progress};
-use crate::api::condition::{self, COMMITTED, SUCCEEDED};
+use crate::api::condition::{self, COMMITTED};
 use crate::api::{MaintenanceRun, MaintenanceRunStatus};
 use crate::removal::Pause;
 use crate::removal::ownership::Ownership;
@@ -101,11 +101,12 @@ async fn execute(
 
     let generation = *run.metadata.generation.get_or_insert(1);
     let mut conditions = Vec::new();
-    condition::set_summary(
+    let completion_time = condition::now();
+    condition::set_succeeded(
         &mut conditions,
-        SUCCEEDED,
         &run.with_retention_note(&summary.verdict(run.spec.dry_run)),
         Some(generation),
+        &completion_time,
     );
     if let Some(commit) = own_commit {
         condition::set(
@@ -113,13 +114,14 @@ async fn execute(
             COMMITTED,
             &commit.verdict(),
             Some(generation),
+            &completion_time,
         );
     }
     run.status = Some(MaintenanceRunStatus {
         observed_generation: Some(generation),
         conditions,
         start_time: Some(start_time),
-        completion_time: Some(condition::now()),
+        completion_time: Some(completion_time),
         job_name: None,
         sharding: None,
         tasks: summary.tasks,

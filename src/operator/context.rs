@@ -1,245 +1,150 @@
-//! What reconcilers share, and the one step that turns an outcome into a status and Events.
+//! The state that reconcilers share, and the API requests that all of them make.
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{DeleteParams, PostParams};
-use kube::core::object::HasStatus;
-use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Api, Client, Resource, ResourceExt};
-use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::cache::{Cache, catch_up, named};
+use super::cache::{Cache, wait_for_cache};
+use super::events::{EventPublisher, Warning};
 use super::gate::Gate;
 use super::job::WorkerDefaults;
+use super::managed::Managed;
 use super::metrics::Metrics;
-use super::mirror::{Mirror, Watched};
+use super::mirror::Watched;
 use super::ownership::{ClaimIndexes, ClaimWaits, SurveyRequests};
 use super::triggers::Triggers;
-use crate::api::condition::{self, COMMITTED, DEGRADED, RECONCILING, ROW_TRACKING, STALLED};
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
-use crate::common::text::shorten;
+use crate::api::MaintenanceRun;
 
-/// The API server's limit for an Event's note.
-const MAX_NOTE_BYTES: usize = 1024;
 const MAX_CONFLICTS: u32 = 5;
 
-/// One of our kinds.
-pub trait Managed:
-    Watched + Serialize + HasStatus<Status: Clone + Default + PartialEq + Send>
-{
-    fn mirror(cache: &Cache) -> &Mirror<Self>;
-    fn conditions(&self) -> &[Condition];
-    fn observe(status: &mut Self::Status, generation: Option<i64>);
-}
-
-macro_rules! managed {
-    ($($kind:ty => $store:ident),*) => {$(
-        impl Managed for $kind {
-            fn mirror(cache: &Cache) -> &Mirror<Self> {
-                &cache.$store
-            }
-
-            fn conditions(&self) -> &[Condition] {
-                self.status.as_ref().map_or(&[], |status| &status.conditions)
-            }
-
-            fn observe(status: &mut Self::Status, generation: Option<i64>) {
-                status.observed_generation = generation;
-            }
-        }
-    )*};
-}
-managed!(Catalog => catalogs, Table => tables, MaintenancePolicy => policies, MaintenanceRun => runs);
-
 pub struct Context {
-    client: Client,
-    reporter: Reporter,
-    recorder: Recorder,
+    pub client: Client,
+    pub events: EventPublisher,
     pub gate: Gate,
     pub metrics: Arc<Metrics>,
     pub cache: Cache,
-    pub worker: WorkerDefaults,
+    pub worker_defaults: WorkerDefaults,
     pub triggers: Triggers,
     pub claim_indexes: ClaimIndexes,
     pub survey_requests: SurveyRequests,
     pub claim_waits: ClaimWaits,
-    /// Held from deciding that a Table is free until the cache shows it taken.
-    pub admission: Mutex<()>,
+    /// A waiting run holds this lock from the check that its Table is free until the cache shows
+    /// the run as started. Two runs therefore cannot both find the same Table free.
+    pub admission_lock: Mutex<()>,
 }
 
 impl Context {
-    pub fn new(
-        client: Client,
-        cache: Cache,
-        gate: Gate,
-        triggers: Triggers,
-        metrics: Arc<Metrics>,
-        worker: WorkerDefaults,
-        identity: String,
-    ) -> Self {
-        let reporter = Reporter {
-            controller: "lakewarden.io/operator".to_owned(),
-            instance: Some(identity),
-        };
-        let recorder = Recorder::new(client.clone(), reporter.clone());
-        Self {
-            reporter,
-            recorder,
-            gate,
-            metrics,
-            client,
-            cache,
-            worker,
-            triggers,
-            claim_indexes: ClaimIndexes::default(),
-            survey_requests: SurveyRequests::default(),
-            claim_waits: ClaimWaits::default(),
-            admission: Mutex::default(),
-        }
+    /// Returns the API for `K` in the namespace of `peer`.
+    pub fn api<K: Watched>(&self, peer: &impl Resource) -> Api<K> {
+        let namespace = peer.meta().namespace.as_deref().unwrap_or_default();
+        Api::namespaced(self.client.clone(), namespace)
     }
 
-    /// The API for `K` in the namespace of `near`.
-    pub fn api<K: Watched>(&self, near: &impl Resource) -> Api<K> {
-        Api::namespaced(
-            self.client.clone(),
-            near.meta().namespace.as_deref().unwrap_or_default(),
-        )
-    }
-
-    /// Writes only a change, and only over the version that it was worked out from.
+    /// Writes the status if it has changed, and returns the resource as it is stored.
+    ///
+    /// The write fails with a conflict unless `resource` is still the latest version, so a status
+    /// never replaces one that it was not computed from. After a write, this publishes an Event
+    /// for each changed condition and waits for the cache.
     pub async fn write_status<K: Managed>(
         &self,
-        object: &K,
+        resource: &K,
         mut status: K::Status,
     ) -> kube::Result<K> {
-        K::observe(&mut status, object.meta().generation);
-        if object.status() == Some(&status) {
-            return Ok(object.clone());
+        K::set_observed_generation(&mut status, resource.meta().generation);
+        if resource.status() == Some(&status) {
+            return Ok(resource.clone());
         }
-        let (name, mut changed) = (object.name_any(), object.clone());
+        let name = resource.name_any();
+        let mut changed = resource.clone();
         *changed.status_mut() = Some(status);
         let written = self
-            .api::<K>(object)
+            .api::<K>(resource)
             .replace_status(&name, &PostParams::default(), &changed)
             .await?;
-        self.announce_changes(object, &written).await;
-        if written.resource_version() != object.resource_version() {
-            let cached = || named(K::mirror(&self.cache), object, &name);
-            catch_up(|| {
-                cached().is_none_or(|cached| cached.resource_version() != object.resource_version())
+        self.events.report_changes(resource, &written).await;
+        let old_version = resource.resource_version();
+        if written.resource_version() != old_version {
+            wait_for_cache(|| {
+                let cached = K::mirror(&self.cache).get(resource, &name);
+                cached.is_none_or(|cached| cached.resource_version() != old_version)
             })
             .await;
         }
         Ok(written)
     }
 
-    /// For a pass over many objects, which one conflict must not start again. One that is gone, or has been edited
-    /// since, is left alone.
-    pub async fn change_status<K: Managed>(
+    /// Applies `change` to the status, and retries a conflict with the latest version.
+    ///
+    /// This is for a reconcile that updates many resources, which should not start again because
+    /// of one conflict. If the resource has been deleted or its spec has changed, nothing is
+    /// written.
+    pub async fn update_status<K: Managed>(
         &self,
-        object: &K,
+        resource: &K,
         change: impl Fn(&mut K::Status),
     ) -> kube::Result<()> {
-        let (mut latest, mut conflicts) = (Some(object.clone()), 0);
-        while let Some(current) = latest.take() {
+        let mut current = resource.clone();
+        let mut conflicts = 0;
+        loop {
             let mut status = current.status().cloned().unwrap_or_default();
             change(&mut status);
             match self.write_status(&current, status).await {
-                Err(kube::Error::Api(status))
-                    if status.is_conflict() && conflicts < MAX_CONFLICTS =>
+                Err(kube::Error::Api(response))
+                    if response.is_conflict() && conflicts < MAX_CONFLICTS =>
                 {
-                    conflicts += 1
+                    conflicts += 1;
                 }
-                Err(kube::Error::Api(status)) if status.is_not_found() => break,
+                Err(kube::Error::Api(response)) if response.is_not_found() => return Ok(()),
                 written => return written.map(drop),
             }
-            latest = self.api::<K>(object).get_opt(&object.name_any()).await?;
-            latest.take_if(|latest| {
-                (latest.uid(), latest.meta().generation) != (object.uid(), object.meta().generation)
-            });
+            let api = self.api::<K>(resource);
+            let Some(latest) = api.get_opt(&resource.name_any()).await? else {
+                return Ok(());
+            };
+            if latest.uid() != resource.uid()
+                || latest.meta().generation != resource.meta().generation
+            {
+                return Ok(());
+            }
+            current = latest;
         }
-        Ok(())
     }
 
-    /// Asks the API server whether `object` is still its latest version. Starting work on a stale one could repeat it.
-    pub async fn is_fresh<K: Managed>(&self, object: &K) -> kube::Result<bool> {
-        let latest = self
-            .api::<K>(object)
-            .get_metadata_opt(&object.name_any())
-            .await?;
-        Ok(latest.is_some_and(|latest| latest.resource_version() == object.resource_version()))
+    /// Asks the API server whether `resource` is still the latest version. Acting on a stale
+    /// version could repeat work that has already been done.
+    pub async fn is_latest<K: Managed>(&self, resource: &K) -> kube::Result<bool> {
+        let api = self.api::<K>(resource);
+        let latest = api.get_metadata_opt(&resource.name_any()).await?;
+        Ok(latest.is_some_and(|latest| latest.resource_version() == resource.resource_version()))
     }
 
-    /// With its dependents. One that is already gone is no error.
-    pub async fn delete<K: Watched>(&self, near: &impl Resource, name: &str) -> kube::Result<()> {
-        match self
-            .api::<K>(near)
-            .delete(name, &DeleteParams::background())
-            .await
-        {
-            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+    /// Deletes an object and its dependents. It is not an error if the object does not exist.
+    pub async fn delete<K: Watched>(&self, peer: &impl Resource, name: &str) -> kube::Result<()> {
+        let api = self.api::<K>(peer);
+        match api.delete(name, &DeleteParams::background()).await {
+            Err(kube::Error::Api(response)) if response.is_not_found() => Ok(()),
             deleted => deleted.map(drop),
         }
     }
 
-    async fn announce_changes<K: Managed>(&self, before: &K, after: &K) {
-        for new in after
-            .conditions()
-            .iter()
-            .filter(|new| ![RECONCILING, STALLED].contains(&new.type_.as_str()))
-        {
-            let old = condition::find(before.conditions(), &new.type_);
-            if old.is_none_or(|old| (&old.status, &old.reason) != (&new.status, &new.reason)) {
-                let is_bad = match new.type_.as_str() {
-                    DEGRADED => new.status == "True",
-                    COMMITTED => new.status != "True",
-                    ROW_TRACKING => false,
-                    _ => new.status == "False",
-                };
-                let kind = if is_bad {
-                    EventType::Warning
-                } else {
-                    EventType::Normal
-                };
-                // A recorder remembers its Events to fold repeats, and scans them all for each new one.
-                let forgetful = Recorder::new(self.client.clone(), self.reporter.clone());
-                let note = format!("{}={}: {}", new.type_, new.status, new.message);
-                publish(&forgetful, after, kind, &new.reason, &note).await;
+    /// Creates a run and waits for the cache. It is not an error if the run already exists,
+    /// because a run's name is derived from what it was created for.
+    pub async fn create_run(&self, owner: &impl Managed, run: &MaintenanceRun) -> kube::Result<()> {
+        let name = run.name_any();
+        let api = self.api::<MaintenanceRun>(run);
+        match api.create(&PostParams::default(), run).await {
+            Ok(_) => {}
+            Err(kube::Error::Api(response)) if response.is_already_exists() => {}
+            Err(error) => {
+                let note = format!("The run {name} could not be created: {error}");
+                let warning = Warning::new("RunNotCreated", note);
+                self.events.warn(owner, &warning).await;
+                return Err(error);
             }
         }
-    }
-
-    pub async fn announce<K: Managed>(
-        &self,
-        object: &K,
-        kind: EventType,
-        reason: &str,
-        note: &str,
-    ) {
-        publish(&self.recorder, object, kind, reason, note).await;
-    }
-}
-
-async fn publish<K: Managed>(
-    recorder: &Recorder,
-    object: &K,
-    kind: EventType,
-    reason: &str,
-    note: &str,
-) {
-    let (namespace, name) = (object.namespace(), object.name_any());
-    tracing::info!(kind = %K::kind(&()), namespace, name, reason, "{note}");
-    let note = Some(shorten(note, MAX_NOTE_BYTES));
-    let event = Event {
-        type_: kind,
-        reason: reason.to_owned(),
-        note,
-        action: "Reconcile".to_owned(),
-        secondary: None,
-    };
-    if let Err(error) = recorder.publish(&event, &object.object_ref(&())).await {
-        tracing::warn!(namespace, name, %error, "cannot record an Event");
+        wait_for_cache(|| self.cache.runs.get(run, &name).is_some()).await;
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What a Job and its pod say about the worker.
+//! Derives the state of a worker from its Job and its pod.
 
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated, Pod};
@@ -10,186 +10,205 @@ use crate::api::{Failure, Reason};
 #[derive(Debug, PartialEq)]
 pub enum WorkerState {
     Starting,
-    /// Kubernetes keeps trying, so this may still pass.
+    /// The pod cannot start. Kubernetes keeps trying, so it may still start later.
     Blocked(Failure),
     Running,
-    Ended(Summary),
-    /// It ended without a summary.
+    /// The worker has exited and left a summary.
+    Finished(Summary),
+    /// The worker has exited, or its pod is gone, and there is no summary.
     Died(Failure),
-    /// The Job succeeded, and its pod was removed before we read the summary.
-    SucceededUnread,
+    /// The Job succeeded, but its pod was deleted before the operator read the summary.
+    SucceededWithoutSummary,
 }
 
-pub fn worker_state(pod: &Pod) -> Option<&ContainerState> {
+/// The causes that Kubernetes reports only in the text of a message.
+///
+/// Their status codes and reasons are shared with other causes. This is the only place where the
+/// operator interprets text. If Kubernetes rewords a message, the cause gets a more general reason.
+enum KubernetesCause {
+    Quota,
+    MissingSecret,
+    OutOfMemory,
+}
+
+impl KubernetesCause {
+    fn is_named_in(&self, message: &str) -> bool {
+        match self {
+            Self::Quota => message.contains("exceeded quota") || message.contains("failed quota"),
+            Self::MissingSecret => message.contains("secret \"") && message.contains("not found"),
+            Self::OutOfMemory => message.contains("OOM-killed"),
+        }
+    }
+}
+
+fn worker_container_state(pod: &Pod) -> Option<&ContainerState> {
     let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
-    containers
+    let worker = containers
         .iter()
-        .find(|container| container.name == WORKER_CONTAINER)?
-        .state
-        .as_ref()
+        .find(|container| container.name == WORKER_CONTAINER)?;
+    worker.state.as_ref()
 }
 
 pub fn pod_has_ended(pod: &Pod) -> bool {
-    matches!(
-        pod.status
-            .as_ref()
-            .and_then(|status| status.phase.as_deref()),
-        Some("Succeeded" | "Failed")
-    )
+    let status = pod.status.as_ref();
+    let phase = status.and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed"))
 }
 
 pub fn worker_has_ended(pod: &Pod) -> bool {
-    pod_has_ended(pod) || worker_state(pod).is_some_and(|state| state.terminated.is_some())
+    pod_has_ended(pod)
+        || worker_container_state(pod).is_some_and(|state| state.terminated.is_some())
 }
 
-pub fn job_ending(job: &Job) -> Option<&JobCondition> {
+/// Returns the Job's `Complete` or `Failed` condition, or `None` if the Job has not finished.
+pub fn final_condition(job: &Job) -> Option<&JobCondition> {
     let mut conditions = job.status.as_ref()?.conditions.iter().flatten();
     conditions.find(|condition| {
         matches!(condition.type_.as_str(), "Complete" | "Failed") && condition.status == "True"
     })
 }
 
-fn text(message: &Option<String>) -> &str {
-    message.as_deref().unwrap_or_default().trim_end_matches('.')
+/// Returns an optional text without its final period, so that it can be part of a sentence.
+fn phrase(text: &Option<String>) -> &str {
+    text.as_deref().unwrap_or_default().trim_end_matches('.')
 }
 
-/// Names the cause in the API server's refusal of a Job, a pod or a ConfigMap.
-pub fn rejection(message: &str) -> Failure {
-    if message.contains("exceeded quota") || message.contains("failed quota") {
-        return Failure::new(
-            Reason::QuotaExceeded,
-            format!("{message}. Raise the quota, or change the worker's resources."),
-        );
+/// Returns a failure that clears by itself when other workloads free their resources.
+fn lack_of_capacity(reason: Reason, message: String) -> Failure {
+    let mut failure = Failure::new(reason, message);
+    failure.is_retryable = true;
+    failure
+}
+
+/// Explains why the API server rejected a Job, a pod or a ConfigMap.
+pub fn explain_rejection(message: &str) -> Failure {
+    if KubernetesCause::Quota.is_named_in(message) {
+        let message = format!("{message}. Raise the quota, or change the worker's resources.");
+        return lack_of_capacity(Reason::QuotaExceeded, message);
     }
-    Failure::new(
-        Reason::PodRejected,
-        format!("{message}. Check the Catalog's spec.worker and the namespace's policies."),
-    )
+    let message =
+        format!("{message}. Check the Catalog's spec.worker and the namespace's policies.");
+    Failure::new(Reason::PodRejected, message)
 }
 
-/// Names the cause in the kubelet's account of why a container cannot start.
-pub fn start_trouble(message: &str) -> Failure {
-    if message.contains("secret \"") && message.contains("not found") {
-        return Failure::new(
-            Reason::SecretNotFound,
-            format!("The pod cannot start: {message}. Create it in this namespace."),
-        );
+/// Explains why the kubelet cannot start a container.
+pub fn explain_start_error(message: &str) -> Failure {
+    if KubernetesCause::MissingSecret.is_named_in(message) {
+        let message = format!("The pod cannot start: {message}. Create it in this namespace.");
+        return Failure::new(Reason::SecretNotFound, message);
     }
-    Failure::new(
-        Reason::PodNotStarted,
-        format!("The pod cannot start: {message}. Check the Catalog's spec.worker."),
-    )
+    let message = format!("The pod cannot start: {message}. Check the Catalog's spec.worker.");
+    Failure::new(Reason::PodNotStarted, message)
 }
 
-/// Looks at the worker's own container, so that a sidecar neither hides its end nor causes one.
+/// Returns the state of the worker.
+///
+/// The worker's own container counts before the pod and the Job. A sidecar that keeps running
+/// therefore does not hide that the worker has exited, and one that exits does not end the run.
 pub fn diagnose(job: &Job, pod: Option<&Pod>) -> WorkerState {
-    let state = pod.and_then(worker_state);
-    if let (Some(pod), Some(ended)) = (pod, state.and_then(|state| state.terminated.as_ref())) {
-        let summary = serde_json::from_str(ended.message.as_deref().unwrap_or_default());
-        return summary.map_or_else(
-            |_| WorkerState::Died(silent_end(pod, ended)),
-            WorkerState::Ended,
-        );
-    }
-    if let Some(pod) = pod.filter(|pod| pod_has_ended(pod)) {
-        return WorkerState::Died(disruption(pod));
-    }
-    match job_ending(job) {
-        Some(ending) if ending.type_ == "Complete" => return WorkerState::SucceededUnread,
-        Some(ending) if ending.reason.as_deref() == Some("DeadlineExceeded") => {
-            return WorkerState::Died(Failure::new(
-                Reason::TimedOut,
-                "The Job passed its deadline. Raise timeout.",
-            ));
+    let container = pod.and_then(worker_container_state);
+    if let Some(pod) = pod {
+        if let Some(terminated) = container.and_then(|state| state.terminated.as_ref()) {
+            return match serde_json::from_str(terminated.message.as_deref().unwrap_or_default()) {
+                Ok(summary) => WorkerState::Finished(summary),
+                Err(_) => WorkerState::Died(explain_exit_without_summary(pod, terminated)),
+            };
         }
-        Some(_) => {
-            let message = "The Job failed, and its pod was removed before it was read. Run again.";
-            return WorkerState::Died(Failure::new(Reason::Interrupted, message));
+        if pod_has_ended(pod) {
+            return WorkerState::Died(explain_disruption(pod));
         }
-        None if state.is_some_and(|state| state.running.is_some()) => return WorkerState::Running,
-        None => {}
     }
+    if let Some(condition) = final_condition(job) {
+        return state_of_finished_job(condition);
+    }
+    if container.is_some_and(|state| state.running.is_some()) {
+        return WorkerState::Running;
+    }
+    pod.and_then(explain_pending_pod)
+        .map_or(WorkerState::Starting, WorkerState::Blocked)
+}
 
-    if let Some(waiting) = state.and_then(|state| state.waiting.as_ref()) {
-        let (reason, message) = (text(&waiting.reason), text(&waiting.message));
+fn state_of_finished_job(condition: &JobCondition) -> WorkerState {
+    if condition.type_ == "Complete" {
+        return WorkerState::SucceededWithoutSummary;
+    }
+    if condition.reason.as_deref() == Some("DeadlineExceeded") {
+        let message = "The Job exceeded its deadline. Raise the timeout.";
+        return WorkerState::Died(Failure::new(Reason::TimedOut, message));
+    }
+    let message = "The Job failed, and its pod was deleted before the operator could read the \
+                   result. Start another run.";
+    WorkerState::Died(Failure::new(Reason::Interrupted, message))
+}
+
+fn explain_pending_pod(pod: &Pod) -> Option<Failure> {
+    if let Some(waiting) = worker_container_state(pod).and_then(|state| state.waiting.as_ref()) {
+        let reason = phrase(&waiting.reason);
+        let message = phrase(&waiting.message);
         if reason.contains("Image") {
-            let advice = "Check the chart's image and imagePullSecrets";
-            return WorkerState::Blocked(Failure::new(
-                Reason::ImagePullFailed,
-                format!("{message}. {advice}."),
-            ));
+            let message = format!("{message}. Check the chart's image and imagePullSecrets.");
+            return Some(Failure::new(Reason::ImagePullFailed, message));
         }
         if reason.ends_with("Error") {
-            return WorkerState::Blocked(start_trouble(message));
+            return Some(explain_start_error(message));
         }
     }
-    let mut conditions = pod
-        .and_then(|pod| pod.status.as_ref()?.conditions.as_ref())
-        .into_iter()
-        .flatten();
-    match conditions.find(|condition| condition.reason.as_deref() == Some("Unschedulable")) {
-        Some(condition) => WorkerState::Blocked(Failure::new(
-            Reason::Unschedulable,
-            format!(
-                "{}. Check the worker's resources, nodeSelector and tolerations.",
-                text(&condition.message)
-            ),
-        )),
-        None => WorkerState::Starting,
-    }
+    let conditions = pod.status.as_ref()?.conditions.as_ref()?;
+    let unschedulable = conditions
+        .iter()
+        .find(|condition| condition.reason.as_deref() == Some("Unschedulable"))?;
+    let message = format!(
+        "{}. Check the worker's resources, nodeSelector and tolerations.",
+        phrase(&unschedulable.message)
+    );
+    Some(lack_of_capacity(Reason::Unschedulable, message))
 }
 
-fn disruption(pod: &Pod) -> Failure {
+fn explain_disruption(pod: &Pod) -> Failure {
     let cause = pod
         .status
         .as_ref()
-        .map(|status| text(&status.message))
-        .filter(|message| !message.is_empty());
-    Failure::new(
-        Reason::Interrupted,
-        format!(
-            "The pod was stopped: {}. Run again.",
-            cause.unwrap_or("it was deleted or evicted")
-        ),
-    )
+        .map(|status| phrase(&status.message))
+        .filter(|message| !message.is_empty())
+        .unwrap_or("it was deleted or evicted");
+    let message = format!("The pod was stopped: {cause}. Start another run.");
+    Failure::new(Reason::Interrupted, message)
 }
 
-fn silent_end(pod: &Pod, ended: &ContainerStateTerminated) -> Failure {
-    let (reason, message) = (text(&ended.reason), text(&ended.message));
-    // With a very low limit, the runtime's own start-up is what is killed.
-    if reason == "OOMKilled" || message.contains("OOM-killed") {
-        let worker = pod
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.containers)
-            .find(|container| container.name == WORKER_CONTAINER);
-        let limit =
-            worker.and_then(|worker| worker.resources.as_ref()?.limits.as_ref()?.get("memory"));
-        return Failure::new(
-            Reason::OOMKilled,
-            format!(
-                "The worker ran out of memory (its limit is {}). Raise resources.limits.memory on the policy or run, or in \
-             the Catalog's worker.",
-                limit.map_or("not set", |limit| &limit.0)
-            ),
+fn memory_limit(pod: &Pod) -> Option<&str> {
+    let mut containers = pod.spec.as_ref()?.containers.iter();
+    let worker = containers.find(|container| container.name == WORKER_CONTAINER)?;
+    let limit = worker.resources.as_ref()?.limits.as_ref()?.get("memory")?;
+    Some(&limit.0)
+}
+
+fn explain_exit_without_summary(pod: &Pod, terminated: &ContainerStateTerminated) -> Failure {
+    let reason = phrase(&terminated.reason);
+    let message = phrase(&terminated.message);
+    // With a very low limit, the container runtime is killed before the worker starts. The reason
+    // is then a start error.
+    if reason == "OOMKilled" || KubernetesCause::OutOfMemory.is_named_in(message) {
+        let message = format!(
+            "The worker ran out of memory (its limit is {}). Raise resources.limits.memory on the \
+             policy or run, or in the Catalog's worker.",
+            memory_limit(pod).unwrap_or("not set")
         );
+        return Failure::new(Reason::OOMKilled, message);
     }
-    let was_evicted = pod
-        .status
-        .as_ref()
-        .is_some_and(|status| status.reason.is_some());
-    match reason {
-        "StartError" | "ContainerCannotRun" => start_trouble(message),
-        _ if was_evicted || pod.metadata.deletion_timestamp.is_some() => disruption(pod),
-        _ => Failure::new(
-            Reason::WorkerFailed,
-            format!(
-                "The worker ended with exit code {} and no summary. See: kubectl logs {}",
-                ended.exit_code,
-                text(&pod.metadata.name)
-            ),
-        ),
+    if matches!(reason, "StartError" | "ContainerCannotRun") {
+        return explain_start_error(message);
     }
+    let status = pod.status.as_ref();
+    let was_evicted = status.is_some_and(|status| status.reason.is_some());
+    if was_evicted || pod.metadata.deletion_timestamp.is_some() {
+        return explain_disruption(pod);
+    }
+    let message = format!(
+        "The worker exited with code {} and left no summary. Read its log with: kubectl logs {}",
+        terminated.exit_code,
+        phrase(&pod.metadata.name)
+    );
+    Failure::new(Reason::WorkerFailed, message)
 }
 
 #[cfg(test)]
@@ -198,82 +217,71 @@ mod tests {
 
     use super::*;
 
-    fn cause(job_status: Value, pod_status: Value) -> (&'static str, Option<Reason>) {
+    fn describe(job_status: Value, pod_status: Option<Value>) -> String {
         let job: Job = serde_json::from_value(json!({"status": job_status})).unwrap();
-        let pod: Option<Pod> = (!pod_status.is_null())
-            .then(|| serde_json::from_value(json!({"status": pod_status})).unwrap());
+        let pod: Option<Pod> =
+            pod_status.map(|status| serde_json::from_value(json!({"status": status})).unwrap());
         match diagnose(&job, pod.as_ref()) {
-            WorkerState::Starting => ("starting", None),
-            WorkerState::Running => ("running", None),
-            WorkerState::SucceededUnread => ("unread", None),
-            WorkerState::Blocked(failure) => ("blocked", Some(failure.reason)),
-            WorkerState::Died(failure) => ("ended", Some(failure.reason)),
-            WorkerState::Ended(summary) => ("ended", summary.failure.map(|failure| failure.reason)),
+            WorkerState::Blocked(failure) => format!("Blocked by {}", failure.reason),
+            WorkerState::Died(failure) => format!("Died of {}", failure.reason),
+            WorkerState::Finished(_) => "Finished".to_owned(),
+            state => format!("{state:?}"),
         }
     }
 
-    fn with_sidecar(worker: Value) -> Value {
-        json!({"containerStatuses": [{"name": "mesh", "state": {"running": {}}}, {"name": "worker", "state": worker}]})
-    }
-
     #[test]
-    fn the_workers_own_container_decides() {
-        use Reason::*;
+    fn the_workers_own_container_decides_although_a_sidecar_is_running() {
+        let waiting = |reason, message| json!({"waiting": {"reason": reason, "message": message}});
+        let exited = |message| json!({"terminated": {"exitCode": 0, "message": message}});
+        let config_error = "CreateContainerConfigError";
         for (state, expected) in [
+            (waiting("ContainerCreating", ""), "Starting"),
             (
-                json!({"waiting": {"reason": "ContainerCreating"}}),
-                ("starting", None),
+                waiting("ImagePullBackOff", ""),
+                "Blocked by ImagePullFailed",
             ),
             (
-                json!({"waiting": {"reason": "ImagePullBackOff"}}),
-                ("blocked", Some(ImagePullFailed)),
+                waiting(config_error, "secret \"s\" not found"),
+                "Blocked by SecretNotFound",
             ),
             (
-                json!({"waiting": {"reason": "CreateContainerConfigError", "message": "secret \"s\" not found"}}),
-                ("blocked", Some(SecretNotFound)),
+                waiting(config_error, "will run as root"),
+                "Blocked by PodNotStarted",
             ),
-            (
-                json!({"waiting": {"reason": "CreateContainerConfigError", "message": "will run as root"}}),
-                ("blocked", Some(PodNotStarted)),
-            ),
-            (json!({"running": {}}), ("running", None)),
-            (
-                json!({"terminated": {"exitCode": 0, "message": "{\"tasks\":[]}"}}),
-                ("ended", None),
-            ),
-            (
-                json!({"terminated": {"exitCode": 0, "message": "{\"tasks\":["}}),
-                ("ended", Some(WorkerFailed)),
-            ),
+            (json!({"running": {}}), "Running"),
+            (exited(r#"{"tasks":[]}"#), "Finished"),
+            (exited(r#"{"tasks":["#), "Died of WorkerFailed"),
             (
                 json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}),
-                ("ended", Some(OOMKilled)),
+                "Died of OOMKilled",
             ),
         ] {
-            assert_eq!(
-                cause(json!({}), with_sidecar(state.clone())),
-                expected,
-                "{state}"
-            );
+            let status = json!({"containerStatuses": [
+                {"name": "mesh", "state": {"running": {}}},
+                {"name": "worker", "state": state},
+            ]});
+            assert_eq!(describe(json!({}), Some(status)), expected, "{state}");
         }
     }
 
     #[test]
-    fn a_lost_pod_still_ends_the_run() {
-        let ending = |kind, reason| json!({"conditions": [{"type": kind, "status": "True", "reason": reason}]});
-        assert_eq!(cause(json!({}), Value::Null), ("starting", None));
-        assert_eq!(
-            cause(json!({}), json!({"phase": "Failed", "reason": "Evicted"})),
-            ("ended", Some(Reason::Interrupted))
-        );
-        assert_eq!(cause(ending("Complete", ""), Value::Null), ("unread", None));
-        assert_eq!(
-            cause(ending("Failed", "DeadlineExceeded"), Value::Null),
-            ("ended", Some(Reason::TimedOut))
-        );
-        assert_eq!(
-            cause(ending("Failed", "BackoffLimitExceeded"), Value::Null),
-            ("ended", Some(Reason::Interrupted))
-        );
+    fn the_job_decides_when_the_pod_is_gone() {
+        assert_eq!(describe(json!({}), None), "Starting");
+        let evicted = json!({"phase": "Failed", "reason": "Evicted"});
+        assert_eq!(describe(json!({}), Some(evicted)), "Died of Interrupted");
+        for (kind, reason, expected) in [
+            ("Complete", "", "SucceededWithoutSummary"),
+            ("Failed", "DeadlineExceeded", "Died of TimedOut"),
+            ("Failed", "BackoffLimitExceeded", "Died of Interrupted"),
+        ] {
+            let condition = json!({"type": kind, "status": "True", "reason": reason});
+            assert_eq!(describe(json!({"conditions": [condition]}), None), expected);
+        }
+    }
+
+    #[test]
+    fn a_full_quota_is_retryable_but_another_rejection_is_not() {
+        assert!(explain_rejection("pods \"p\" is forbidden: exceeded quota: q").is_retryable);
+        assert!(!explain_rejection("serviceaccount \"a\" not found").is_retryable);
     }
 }

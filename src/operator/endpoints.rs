@@ -1,4 +1,4 @@
-//! The operator's two small HTTP servers.
+//! The operator's HTTP servers for probes and for metrics.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -17,18 +17,19 @@ use super::cache::Cache;
 use super::metrics::Metrics;
 
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_secs(1);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-fn plain(status: StatusCode) -> Response<String> {
+fn status_response(status: StatusCode) -> Response<String> {
     let mut response = Response::new(format!("{status}\n"));
     *response.status_mut() = status;
     response
 }
 
-pub async fn serve_probes(address: SocketAddr, ready: Arc<AtomicBool>) -> std::io::Result<()> {
+pub async fn serve_probes(address: SocketAddr, is_ready: Arc<AtomicBool>) -> std::io::Result<()> {
     serve(address, move |path| {
-        plain(match path {
-            "/readyz" if !ready.load(Ordering::Relaxed) => StatusCode::SERVICE_UNAVAILABLE,
+        status_response(match path {
+            "/readyz" if !is_ready.load(Ordering::Relaxed) => StatusCode::SERVICE_UNAVAILABLE,
             "/readyz" | "/healthz" => StatusCode::OK,
             _ => StatusCode::NOT_FOUND,
         })
@@ -42,42 +43,41 @@ pub async fn serve_metrics(
     cache: Cache,
 ) -> std::io::Result<()> {
     serve(address, move |path| {
-        match (path == "/metrics").then(|| metrics.render(&cache)) {
-            Some(Ok(page)) => {
-                let mut response = Response::new(page);
-                response
-                    .headers_mut()
-                    .insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-                response
-            }
-            Some(Err(_)) => plain(StatusCode::INTERNAL_SERVER_ERROR),
-            None => plain(StatusCode::NOT_FOUND),
+        if path != "/metrics" {
+            return status_response(StatusCode::NOT_FOUND);
         }
+        let Ok(page) = metrics.render(&cache) else {
+            return status_response(StatusCode::INTERNAL_SERVER_ERROR);
+        };
+        let mut response = Response::new(page);
+        let content_type = HeaderValue::from_static(OPEN_METRICS);
+        response.headers_mut().insert(CONTENT_TYPE, content_type);
+        response
     })
     .await
 }
 
-/// Returns once it listens.
+/// Starts a server in the background, and returns as soon as it is listening.
 async fn serve(
     address: SocketAddr,
-    page: impl Fn(&str) -> Response<String> + Clone + Send + 'static,
+    respond: impl Fn(&str) -> Response<String> + Clone + Send + 'static,
 ) -> std::io::Result<()> {
     let listener = TcpListener::bind(address).await?;
-    let answer = move |request: http::Request<_>| {
-        std::future::ready(Ok::<_, Infallible>(page(request.uri().path())))
+    let handler = move |request: http::Request<_>| {
+        std::future::ready(Ok::<_, Infallible>(respond(request.uri().path())))
     };
     tokio::spawn(async move {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    // Kept alive, it could reach the end of its lifetime in the middle of a later scrape.
+                    // With keep-alive, a connection's lifetime could end during a later scrape.
                     let connection = http1::Builder::new()
                         .keep_alive(false)
-                        .serve_connection(TokioIo::new(stream), service_fn(answer.clone()));
+                        .serve_connection(TokioIo::new(stream), service_fn(handler.clone()));
                     tokio::spawn(tokio::time::timeout(CONNECTION_LIFETIME, connection));
                 }
-                // Out of file descriptors, most likely, until some connections end.
-                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+                // The process has probably run out of file descriptors, until connections close.
+                Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
             }
         }
     });

@@ -1,33 +1,41 @@
-//! The caps on running Jobs: who gets the next place, and how fast Jobs start.
+//! Enforces the limits on running Jobs, and shares the slots fairly between namespaces.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::num::NonZeroU32;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use super::cache::{Cache, owner_name};
+use super::cache::Cache;
+use super::diagnosis;
 use super::mirror::Group;
+use super::resources::{age_seconds, is_being_deleted, owner_name};
 use super::triggers::Triggers;
-use super::{diagnosis, launch};
-use crate::api::{Catalog, MaintenanceRun, Reason};
+use crate::api::{Catalog, MaintenanceRun, Reason, condition};
 
 const DISPATCH_INTERVAL: Duration = Duration::from_millis(250);
-/// A survey whose pod is not up by then is taken to be stuck.
+/// A survey counts as stuck if its pod is not ready after this time.
 const SURVEY_START_SECONDS: i64 = 30;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub running_jobs: NonZeroU32,
     pub running_jobs_per_namespace: NonZeroU32,
     pub starts_per_second: NonZeroU32,
 }
 
+/// The answer to a run's request for a slot.
+pub enum Slot {
+    Granted,
+    /// The run is in the queue because of these limits. It is reconciled when it gets a slot.
+    Queued(Limits),
+}
+
+/// The number of slots that are in use.
 #[derive(Default)]
 struct Usage {
     cluster: u32,
@@ -35,66 +43,81 @@ struct Usage {
 }
 
 impl Usage {
-    /// A Job that is stuck on its own namespace's trouble uses no node, and must hold up no other team.
+    /// Counts a Job. A Job that is stuck on a problem in its own namespace uses no node and must
+    /// not delay other teams, so it counts only against the limit of its namespace.
     fn add(&mut self, namespace: Option<String>, is_stuck: bool) {
-        self.cluster += u32::from(!is_stuck);
-        *self
-            .namespaces
-            .entry(namespace.unwrap_or_default())
-            .or_default() += 1;
+        if !is_stuck {
+            self.cluster += 1;
+        }
+        let namespace = namespace.unwrap_or_default();
+        *self.namespaces.entry(namespace).or_default() += 1;
     }
 
-    fn of(&self, namespace: &str) -> u32 {
+    fn in_namespace(&self, namespace: &str) -> u32 {
         self.namespaces.get(namespace).copied().unwrap_or_default()
     }
 
-    fn has_room(&self, namespace: &str, limits: &Limits) -> bool {
+    fn has_free_slot(&self, namespace: &str, limits: &Limits) -> bool {
         self.cluster < limits.running_jobs.get()
-            && self.of(namespace) < limits.running_jobs_per_namespace.get()
+            && self.in_namespace(namespace) < limits.running_jobs_per_namespace.get()
     }
 }
 
-type Run = ObjectRef<MaintenanceRun>;
-type ByAge = BTreeSet<(Option<Time>, String)>;
+type RunRef = ObjectRef<MaintenanceRun>;
 
-/// Kept in memory alone: under a new leader each waiting run asks again.
-#[derive(Default)]
-struct Line {
-    /// The longest unserved namespace first, each with its runs by age.
-    namespaces: VecDeque<(String, ByAge)>,
-    /// Given a place, and not yet seen to have started.
-    called: HashSet<Run>,
+/// Queued runs sort by age, with the oldest first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct QueuedRun {
+    created: Option<Time>,
+    name: String,
 }
 
-impl Line {
-    fn join(&mut self, namespace: String, created: Option<Time>, name: String) {
-        match self
-            .namespaces
-            .iter_mut()
-            .find(|(known, _)| *known == namespace)
-        {
-            Some((_, runs)) => _ = runs.insert((created, name)),
-            None => self
-                .namespaces
-                .push_back((namespace, [(created, name)].into())),
+struct NamespaceQueue {
+    namespace: String,
+    runs: BTreeSet<QueuedRun>,
+}
+
+/// The runs that wait for a slot. The queue exists only in memory. Under a new leader, each
+/// waiting run joins it again.
+#[derive(Default)]
+struct Queue {
+    /// The namespace that has waited longest for a slot comes first.
+    namespaces: VecDeque<NamespaceQueue>,
+    /// The runs that have been granted a slot, but that the cache does not yet show as started.
+    granted: HashSet<RunRef>,
+}
+
+impl Queue {
+    fn join(&mut self, namespace: String, run: QueuedRun) {
+        let mut queues = self.namespaces.iter_mut();
+        if let Some(queue) = queues.find(|queue| queue.namespace == namespace) {
+            queue.runs.insert(run);
+        } else {
+            let runs = BTreeSet::from([run]);
+            self.namespaces
+                .push_back(NamespaceQueue { namespace, runs });
         }
     }
 
-    /// A free place goes to the namespace that holds the fewest.
-    fn call_next(&mut self, usage: &mut Usage, limits: &Limits) -> Option<Run> {
-        let open = self
+    /// Grants the next free slot, if there is one, and returns the run that gets it.
+    ///
+    /// The slot goes to the namespace with the fewest running Jobs. Ties rotate. Within a
+    /// namespace, the oldest run starts first.
+    fn grant_next(&mut self, usage: &mut Usage, limits: &Limits) -> Option<RunRef> {
+        let (position, _) = self
             .namespaces
             .iter()
             .enumerate()
-            .filter(|(_, (namespace, _))| usage.has_room(namespace, limits));
-        let (place, _) = open.min_by_key(|(_, (namespace, _))| usage.of(namespace))?;
-        let (namespace, mut runs) = self.namespaces.remove(place)?;
-        let run = Run::new(&runs.pop_first()?.1).within(&namespace);
-        if self.called.insert(run.clone()) {
+            .filter(|(_, queue)| usage.has_free_slot(&queue.namespace, limits))
+            .min_by_key(|(_, queue)| usage.in_namespace(&queue.namespace))?;
+        let mut queue = self.namespaces.remove(position)?;
+        let run = RunRef::new(&queue.runs.pop_first()?.name).within(&queue.namespace);
+        if self.granted.insert(run.clone()) {
             usage.add(run.namespace.clone(), false);
         }
-        self.namespaces
-            .extend((!runs.is_empty()).then_some((namespace, runs)));
+        if !queue.runs.is_empty() {
+            self.namespaces.push_back(queue);
+        }
         Some(run)
     }
 }
@@ -103,147 +126,129 @@ pub struct Gate {
     limits: Limits,
     cache: Cache,
     triggers: Triggers,
-    line: Mutex<Line>,
-    starts: tokio::sync::Mutex<Interval>,
-    surveys: tokio::sync::Mutex<()>,
+    queue: Mutex<Queue>,
+    start_interval: tokio::sync::Mutex<Interval>,
+    survey_lock: tokio::sync::Mutex<()>,
 }
 
+/// Returns true if a problem in the run's own namespace keeps its pod from starting.
 fn is_stuck(run: &MaintenanceRun) -> bool {
-    use Reason::{
-        CatalogNotFound, PodNotStarted, PodRejected, QuotaExceeded, SecretNotFound, TableNotFound,
-    };
+    let summary = run.summary();
     matches!(
-        run.summary()
-            .and_then(|summary| Reason::named(&summary.reason)),
+        summary.and_then(|summary| Reason::named(&summary.reason)),
         Some(
-            SecretNotFound
-                | QuotaExceeded
-                | PodRejected
-                | PodNotStarted
-                | CatalogNotFound
-                | TableNotFound
+            Reason::SecretNotFound
+                | Reason::QuotaExceeded
+                | Reason::PodRejected
+                | Reason::PodNotStarted
+                | Reason::CatalogNotFound
+                | Reason::TableNotFound
         )
     )
 }
 
 impl Gate {
     pub fn new(limits: Limits, cache: Cache, triggers: Triggers) -> Self {
-        let gap =
-            (Duration::from_secs(1) / limits.starts_per_second.get()).max(Duration::from_millis(1));
-        let mut starts = tokio::time::interval(gap);
-        starts.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let period = Duration::from_secs(1) / limits.starts_per_second.get();
+        let mut start_interval = tokio::time::interval(period.max(Duration::from_millis(1)));
+        start_interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
             limits,
             cache,
             triggers,
-            line: Mutex::default(),
-            starts: starts.into(),
-            surveys: Default::default(),
+            queue: Mutex::default(),
+            start_interval: start_interval.into(),
+            survey_lock: Default::default(),
         }
     }
 
-    fn line(&self) -> MutexGuard<'_, Line> {
-        self.line.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock_queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Otherwise the run waits in line, and is woken when its turn has come.
-    pub fn admits(&self, run: &MaintenanceRun) -> bool {
-        let (mut line, name) = (self.line(), Run::from_obj(run));
-        if !line.called.contains(&name) {
-            line.join(
-                run.namespace().unwrap_or_default(),
-                run.creation_timestamp(),
-                run.name_any(),
-            );
-            self.dispatch(&mut line);
+    /// Puts the run in the queue unless it already has a slot. Asking again is harmless.
+    pub fn request_slot(&self, run: &MaintenanceRun) -> Slot {
+        let mut queue = self.lock_queue();
+        let reference = RunRef::from_obj(run);
+        if !queue.granted.contains(&reference) {
+            let queued = QueuedRun {
+                created: run.creation_timestamp(),
+                name: run.name_any(),
+            };
+            queue.join(run.namespace().unwrap_or_default(), queued);
+            self.dispatch(&mut queue);
         }
-        line.called.contains(&name)
+        if queue.granted.contains(&reference) {
+            Slot::Granted
+        } else {
+            Slot::Queued(self.limits)
+        }
     }
 
-    /// For a run that was called, and then could not start.
-    pub fn release(&self, run: &MaintenanceRun) {
-        self.line().called.remove(&Run::from_obj(run));
+    /// Frees the slot of a run that was granted one but cannot start.
+    pub fn release_slot(&self, run: &MaintenanceRun) {
+        self.lock_queue().granted.remove(&RunRef::from_obj(run));
     }
 
-    pub fn waiting_message(&self) -> String {
-        let Limits {
-            running_jobs,
-            running_jobs_per_namespace,
-            ..
-        } = self.limits;
-        format!(
-            "Waiting for a place: {running_jobs} Jobs may run in the cluster, and {running_jobs_per_namespace} in a \
-             namespace. The chart's limits set these caps."
-        )
-    }
-
-    fn dispatch(&self, line: &mut Line) {
-        // In this order, a run that starts meanwhile is counted twice rather than not at all.
-        let waits =
-            |run: &MaintenanceRun| run.is_waiting() && run.metadata.deletion_timestamp.is_none();
-        line.called.retain(|name| {
-            self.cache
-                .runs
-                .store
-                .get(name)
-                .is_some_and(|run| waits(&run))
+    /// Grants all free slots, and triggers a reconcile of each run that gets one.
+    fn dispatch(&self, queue: &mut Queue) {
+        // Granted runs are read before started ones. A run that starts between the two reads is
+        // then counted twice, which is safer than not counting it.
+        queue.granted.retain(|reference| {
+            let run = self.cache.runs.store.get(reference);
+            run.is_some_and(|run| run.is_waiting() && !is_being_deleted(run.as_ref()))
         });
-        if line.namespaces.is_empty() {
+        if queue.namespaces.is_empty() {
             return;
         }
         let mut usage = Usage::default();
-        line.called
-            .iter()
-            .for_each(|run| usage.add(run.namespace.clone(), false));
-        self.cache
-            .runs
-            .everywhere(Group::Started)
-            .iter()
-            .for_each(|run| usage.add(run.namespace(), is_stuck(run)));
-        while let Some(run) = line.call_next(&mut usage, &self.limits) {
-            self.triggers.wake_run(run);
+        for run in &queue.granted {
+            usage.add(run.namespace.clone(), false);
+        }
+        for run in self.cache.runs.group_in_cluster(Group::Started) {
+            usage.add(run.namespace(), is_stuck(&run));
+        }
+        while let Some(run) = queue.grant_next(&mut usage, &self.limits) {
+            self.triggers.enqueue_run(run);
         }
     }
 
     pub async fn keep_dispatching(&self) {
         loop {
             tokio::time::sleep(DISPATCH_INTERVAL).await;
-            self.dispatch(&mut self.line());
+            self.dispatch(&mut self.lock_queue());
         }
     }
 
-    /// Surveys have an allowance of their own, so that long runs cannot starve them. Hold the guard until the Job is
-    /// in the cache.
+    /// Returns a guard if the Catalog may start a survey. The caller must hold the guard until the
+    /// survey's Job is in the cache.
+    ///
+    /// Surveys are counted separately from runs, so that long runs cannot starve them.
     pub async fn admit_survey(&self, catalog: &Catalog) -> Option<tokio::sync::MutexGuard<'_, ()>> {
-        let turn = self.surveys.lock().await;
-        let is_survey = |job: &Job| {
-            owner_name::<Catalog>(job).is_some() && diagnosis::job_ending(job).is_none()
-        };
+        let guard = self.survey_lock.lock().await;
+        let now = condition::now();
         let mut usage = Usage::default();
-        for job in self
-            .cache
-            .jobs
-            .everywhere(Group::All)
-            .iter()
-            .filter(|job| is_survey(job))
-        {
-            let is_up = job
-                .status
-                .as_ref()
-                .is_some_and(|status| status.ready > Some(0));
-            usage.add(
-                job.namespace(),
-                !is_up && launch::age_seconds(job.as_ref()) > SURVEY_START_SECONDS,
-            );
+        for job in self.cache.jobs.group_in_cluster(Group::All) {
+            let job = job.as_ref();
+            if owner_name::<Catalog>(job).is_none() || diagnosis::final_condition(job).is_some() {
+                continue;
+            }
+            let ready_pods = job.status.as_ref().and_then(|status| status.ready);
+            let is_ready = ready_pods.is_some_and(|count| count > 0);
+            let is_stuck = !is_ready && age_seconds(job, &now) > SURVEY_START_SECONDS;
+            usage.add(job.namespace(), is_stuck);
         }
-        usage
-            .has_room(&catalog.namespace().unwrap_or_default(), &self.limits)
-            .then_some(turn)
+        let namespace = catalog.namespace().unwrap_or_default();
+        if usage.has_free_slot(&namespace, &self.limits) {
+            Some(guard)
+        } else {
+            None
+        }
     }
 
-    /// Returns when the next Job may be made.
-    pub async fn pace(&self) {
-        self.starts.lock().await.tick().await;
+    /// Waits until the limit on starts per second allows another Job.
+    pub async fn wait_for_start_rate(&self) {
+        self.start_interval.lock().await.tick().await;
     }
 }
 
@@ -252,54 +257,58 @@ mod tests {
     use super::*;
 
     fn limits(cluster: u32, namespace: u32) -> Limits {
-        let [running_jobs, running_jobs_per_namespace] =
-            [cluster, namespace].map(|cap| cap.try_into().unwrap());
         Limits {
-            running_jobs,
-            running_jobs_per_namespace,
+            running_jobs: cluster.try_into().unwrap(),
+            running_jobs_per_namespace: namespace.try_into().unwrap(),
             starts_per_second: NonZeroU32::MIN,
         }
     }
 
-    fn line(runs: &str) -> Line {
-        let mut line = Line::default();
-        runs.split(' ')
-            .for_each(|run| line.join(run[..1].to_owned(), None, run.to_owned()));
-        line
+    /// The first letter of each run's name is its namespace.
+    fn queue(names: &str) -> Queue {
+        let mut queue = Queue::default();
+        for name in names.split(' ') {
+            let run = QueuedRun {
+                created: None,
+                name: name.to_owned(),
+            };
+            queue.join(name[..1].to_owned(), run);
+        }
+        queue
     }
 
-    fn call(line: &mut Line, mut usage: Usage, limits: Limits) -> String {
-        let called = std::iter::from_fn(|| line.call_next(&mut usage, &limits));
-        called.map(|run| run.name).collect::<Vec<_>>().join(" ")
+    fn grant_all(queue: &mut Queue, mut usage: Usage, limits: Limits) -> String {
+        let granted = std::iter::from_fn(|| queue.grant_next(&mut usage, &limits));
+        granted.map(|run| run.name).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
-    fn places_go_to_the_namespace_with_the_fewest_within_both_caps() {
+    fn slots_go_to_the_namespace_with_the_fewest_jobs_within_both_limits() {
         let mut usage = Usage::default();
         usage.add(Some("a".into()), false);
         assert_eq!(
-            call(&mut line("a1 a2 a3 b1 b2 b3 c1"), usage, limits(5, 9)),
+            grant_all(&mut queue("a1 a2 a3 b1 b2 b3 c1"), usage, limits(5, 9)),
             "b1 c1 a1 b2"
         );
         assert_eq!(
-            call(&mut line("a1 a2 a3 b1"), Usage::default(), limits(9, 2)),
+            grant_all(&mut queue("a1 a2 a3 b1"), Usage::default(), limits(9, 2)),
             "a1 b1 a2"
         );
     }
 
     #[test]
-    fn namespaces_take_turns_at_a_single_place() {
-        let mut line = line("a1 a2 a3 b1 b2 c1");
-        let turns: Vec<String> = (0..6)
-            .map(|_| call(&mut line, Usage::default(), limits(1, 1)))
-            .collect();
-        assert_eq!(turns, ["a1", "b1", "c1", "a2", "b2", "a3"]);
+    fn a_single_slot_rotates_between_namespaces() {
+        let mut queue = queue("a1 a2 a3 b1 b2 c1");
+        for expected in ["a1", "b1", "c1", "a2", "b2", "a3"] {
+            let granted = grant_all(&mut queue, Usage::default(), limits(1, 1));
+            assert_eq!(granted, expected);
+        }
     }
 
     #[test]
-    fn a_stuck_job_holds_up_only_its_own_namespace() {
+    fn a_stuck_job_delays_only_its_own_namespace() {
         let mut usage = Usage::default();
         usage.add(Some("a".into()), true);
-        assert_eq!(call(&mut line("a1 b1"), usage, limits(1, 1)), "b1");
+        assert_eq!(grant_all(&mut queue("a1 b1"), usage, limits(1, 1)), "b1");
     }
 }

@@ -1,4 +1,4 @@
-//! Builds the Job, and the ConfigMap with its order, for a run or a survey.
+//! Builds the Job of a run or a survey, and the ConfigMap that holds its work order.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -22,23 +22,24 @@ use crate::api::{CatalogSpec, WorkerSpec, names};
 use crate::common::digest;
 use crate::common::location::file_name;
 
-pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "lakewarden");
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+pub const MANAGED_BY_VALUE: &str = "lakewarden";
 pub const WORKER_CONTAINER: &str = "worker";
 /// How long after its timeout a worker may take to stop and report.
 pub const STOP_GRACE: Duration = Duration::from_secs(30);
 
 const SHARD_RETRIES: i32 = 3;
-const ORDER_VOLUME: &str = "lakewarden-order";
-const ORDER_DIRECTORY: &str = "/etc/lakewarden";
-const ORDER_FILE: &str = "order.json";
-const MAX_PLAIN_ORDER_BYTES: usize = 128 << 10;
+const WORK_ORDER_VOLUME: &str = "lakewarden-order";
+const WORK_ORDER_DIRECTORY: &str = "/etc/lakewarden";
+const WORK_ORDER_FILE: &str = "order.json";
+const MAX_UNCOMPRESSED_BYTES: usize = 128 << 10;
 const PAUSE_VOLUME: &str = "lakewarden-pause";
 const PAUSE_DIRECTORY: &str = "/etc/lakewarden-pause";
 const PAUSE_FILE: &str = "paused";
 const SCRATCH_VOLUME: &str = "lakewarden-scratch";
 const SCRATCH_DIRECTORY: &str = "/tmp";
 
-/// What the administrator chose for all workers. No resource chooses an image or a command.
+/// The administrator's settings for all workers. No resource can choose an image or a command.
 #[derive(Clone, Debug, Default)]
 pub struct WorkerDefaults {
     pub image: String,
@@ -58,63 +59,33 @@ pub struct JobRequest<'a> {
 }
 
 impl JobRequest<'_> {
-    /// The table's own, and then each target with its place among them.
-    fn catalogs(&self) -> impl Iterator<Item = (Option<usize>, &CatalogSpec)> {
-        let targets = match &self.work {
-            Work::Run(run) => run.targets.values().collect(),
-            Work::Survey(_) => Vec::new(),
-        };
-        [(None, self.catalog)]
-            .into_iter()
-            .chain((0..).map(Some).zip(targets))
+    /// Returns the table's own Catalog, and then each target Catalog with its index.
+    fn catalogs(&self) -> Vec<(Option<usize>, &CatalogSpec)> {
+        let mut catalogs = vec![(None, self.catalog)];
+        if let Work::Run(run) = &self.work {
+            for (index, target) in run.targets.values().enumerate() {
+                catalogs.push((Some(index), target));
+            }
+        }
+        catalogs
     }
 }
 
-/// As files, since a bundle can be larger than a variable may be.
-fn mount_ca_bundles(request: &JobRequest<'_>, worker: &mut WorkerSpec) {
-    for (target, bundle) in request
-        .catalogs()
-        .filter_map(|(target, catalog)| Some((target, catalog.ca_bundle_ref.clone()?)))
-    {
-        let mount_path = ca_bundle_folder(target);
-        let name = file_name(&mount_path).to_owned();
-        let items = Some(vec![KeyToPath {
-            key: bundle.key,
-            path: CA_BUNDLE_FILE.to_owned(),
-            mode: None,
-        }]);
-        let config_map = Some(ConfigMapVolumeSource {
-            name: bundle.name,
-            items,
-            ..Default::default()
-        });
-        worker.volumes.push(Volume {
-            name: name.clone(),
-            config_map,
-            ..Default::default()
-        });
-        worker.volume_mounts.push(VolumeMount {
-            name,
-            mount_path,
-            read_only: Some(true),
-            ..Default::default()
-        });
-    }
-}
-
-/// The order travels in a ConfigMap, so that no property of a Catalog is in a Job's spec.
+/// Builds the ConfigMap and the Job. The work order is in a ConfigMap so that the Job's spec
+/// contains none of the Catalog's properties.
 pub fn build(
     owner: &impl Resource<DynamicType = ()>,
     request: JobRequest<'_>,
     defaults: &WorkerDefaults,
     is_paused: bool,
 ) -> serde_json::Result<(ConfigMap, Job)> {
-    let order = serde_json::to_string(&WorkOrder::new(request.catalog, request.work.clone()))?;
-    let digest = digest::sha256_of_parts(&[&order]);
-    // Named by its content, so that one left by an earlier attempt is either the same or not in the way.
-    let order_name = names::hashed(&request.name, &[&request.name, &digest]);
+    let work_order = serde_json::to_string(&WorkOrder::new(request.catalog, request.work.clone()))?;
+    let digest = digest::sha256_of_parts(&[&work_order]);
+    // The name depends on the content. A ConfigMap that an earlier attempt left behind is therefore
+    // either identical, or has another name.
+    let config_map_name = names::hashed(&request.name, &[&request.name, &digest]);
     let mut labels = request.labels.clone();
-    labels.insert(MANAGED_BY.0.to_owned(), MANAGED_BY.1.to_owned());
+    labels.insert(MANAGED_BY_LABEL.to_owned(), MANAGED_BY_VALUE.to_owned());
     let metadata = |name: &str| ObjectMeta {
         name: Some(name.to_owned()),
         namespace: owner.meta().namespace.clone(),
@@ -123,30 +94,23 @@ pub fn build(
         ..Default::default()
     };
 
-    let mut worker = request.catalog.worker.clone().unwrap_or_default();
-    mount_ca_bundles(&request, &mut worker);
-    let (order_file, content) = order_content(order).map_err(serde_json::Error::io)?;
-    let container = container(&request, &worker, defaults, &order_file, &digest);
-    let paused = is_paused.then(|| (names::PAUSED_ANNOTATION.to_owned(), "true".to_owned()));
-    let pod_metadata = ObjectMeta {
-        labels: Some(
-            worker
-                .pod_labels
-                .clone()
-                .into_iter()
-                .chain(labels.clone())
-                .collect(),
-        ),
-        annotations: Some(
-            worker
-                .pod_annotations
-                .clone()
-                .into_iter()
-                .chain(paused)
-                .collect(),
-        ),
+    let mut config_map = ConfigMap {
+        metadata: metadata(&config_map_name),
+        immutable: Some(true),
         ..Default::default()
     };
+    let work_order_file =
+        store_work_order(&mut config_map, work_order).map_err(serde_json::Error::io)?;
+
+    let mut worker = request.catalog.worker.clone().unwrap_or_default();
+    mount_ca_bundles(&request, &mut worker);
+    let container = container(&request, &worker, defaults, &work_order_file, &digest);
+    let template = PodTemplateSpec {
+        metadata: Some(pod_metadata(&worker, &labels, is_paused)),
+        spec: Some(pod_spec(container, worker, defaults, &config_map_name)),
+    };
+    // Kubernetes stops the Job at this deadline if no operator is running to do it.
+    let deadline = request.timeout + 2 * STOP_GRACE;
     let job = Job {
         metadata: ObjectMeta {
             annotations: Some(request.annotations),
@@ -154,57 +118,42 @@ pub fn build(
         },
         spec: Some(JobSpec {
             pod_replacement_policy: Some("Failed".to_owned()),
-            // For when no operator is there to end it.
-            active_deadline_seconds: Some(
-                (request.timeout + 2 * STOP_GRACE).as_secs().cast_signed(),
-            ),
-            template: PodTemplateSpec {
-                metadata: Some(pod_metadata),
-                spec: Some(pod(container, worker, defaults, &order_name)),
-            },
-            ..pods_and_retries(&request.work)
+            active_deadline_seconds: Some(deadline.as_secs().cast_signed()),
+            template,
+            ..parallelism_and_retries(&request.work)
         }),
         status: None,
     };
-    Ok((
-        ConfigMap {
-            metadata: metadata(&order_name),
-            immutable: Some(true),
-            ..content
-        },
-        job,
-    ))
+    Ok((config_map, job))
 }
 
-/// Returns the name of the order's file, and a ConfigMap that holds it. A ConfigMap holds at most 1 MiB, so a large order
-/// is compressed. A small one stays readable with kubectl.
-fn order_content(order: String) -> std::io::Result<(String, ConfigMap)> {
-    if order.len() <= MAX_PLAIN_ORDER_BYTES {
-        let data = Some([(ORDER_FILE.to_owned(), order)].into());
-        return Ok((
-            ORDER_FILE.to_owned(),
-            ConfigMap {
-                data,
-                ..Default::default()
-            },
-        ));
+/// Returns the name of the ConfigMap that holds the Job's work order.
+pub fn config_map_name(job: &Job) -> Option<&str> {
+    let pod = job.spec.as_ref()?.template.spec.as_ref()?;
+    let mut volumes = pod.volumes.as_ref()?.iter();
+    let volume = volumes.find(|volume| volume.name == WORK_ORDER_VOLUME)?;
+    Some(&volume.config_map.as_ref()?.name)
+}
+
+/// Puts the work order into the ConfigMap, and returns the name of its file.
+///
+/// A ConfigMap holds at most 1 MiB, so a large work order is compressed. A small one is not, so
+/// that it can be read with kubectl.
+fn store_work_order(config_map: &mut ConfigMap, work_order: String) -> std::io::Result<String> {
+    if work_order.len() <= MAX_UNCOMPRESSED_BYTES {
+        config_map.data = Some([(WORK_ORDER_FILE.to_owned(), work_order)].into());
+        return Ok(WORK_ORDER_FILE.to_owned());
     }
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    gzip.write_all(order.as_bytes())?;
-    let name = format!("{ORDER_FILE}{GZIP_SUFFIX}");
-    let binary_data = Some([(name.clone(), ByteString(gzip.finish()?))].into());
-    Ok((
-        name,
-        ConfigMap {
-            binary_data,
-            ..Default::default()
-        },
-    ))
+    gzip.write_all(work_order.as_bytes())?;
+    let name = format!("{WORK_ORDER_FILE}{GZIP_SUFFIX}");
+    config_map.binary_data = Some([(name.clone(), ByteString(gzip.finish()?))].into());
+    Ok(name)
 }
 
-fn pods_and_retries(work: &Work) -> JobSpec {
+fn parallelism_and_retries(work: &Work) -> JobSpec {
     match work {
-        // A shard commits nothing, and skips what is there, so it can be repeated.
+        // A shard can be retried, because it commits nothing and skips files that already exist.
         Work::Run(run) if matches!(run.stage, Stage::Copy { .. }) => {
             let shards = run
                 .spec
@@ -219,7 +168,7 @@ fn pods_and_retries(work: &Work) -> JobSpec {
                 ..Default::default()
             }
         }
-        // A second pod would repeat work whose outcome nobody has read.
+        // A second pod would repeat work before the operator knows the outcome of the first.
         _ => JobSpec {
             backoff_limit: Some(0),
             ..Default::default()
@@ -227,97 +176,111 @@ fn pods_and_retries(work: &Work) -> JobSpec {
     }
 }
 
-/// The name of the ConfigMap that holds this Job's order.
-pub fn order_name(job: &Job) -> Option<&str> {
-    let volumes = job
-        .spec
-        .as_ref()?
-        .template
-        .spec
-        .as_ref()?
-        .volumes
-        .as_ref()?;
-    Some(
-        &volumes
-            .iter()
-            .find(|volume| volume.name == ORDER_VOLUME)?
-            .config_map
-            .as_ref()?
-            .name,
-    )
+fn read_only_mount(volume: &str, path: &str) -> VolumeMount {
+    VolumeMount {
+        name: volume.to_owned(),
+        mount_path: path.to_owned(),
+        read_only: Some(true),
+        ..Default::default()
+    }
+}
+
+/// Mounts each Catalog's CA bundle. A bundle can be too large for an environment variable.
+fn mount_ca_bundles(request: &JobRequest<'_>, worker: &mut WorkerSpec) {
+    for (target, catalog) in request.catalogs() {
+        let Some(bundle) = &catalog.ca_bundle_ref else {
+            continue;
+        };
+        let folder = ca_bundle_folder(target);
+        let volume = file_name(&folder);
+        let file = KeyToPath {
+            key: bundle.key.clone(),
+            path: CA_BUNDLE_FILE.to_owned(),
+            mode: None,
+        };
+        worker.volumes.push(Volume {
+            name: volume.to_owned(),
+            config_map: Some(ConfigMapVolumeSource {
+                name: bundle.name.clone(),
+                items: Some(vec![file]),
+                ..Default::default()
+            }),
+            ..Default::default()
+        });
+        worker.volume_mounts.push(read_only_mount(volume, &folder));
+    }
+}
+
+fn volume_mounts(worker: &WorkerSpec) -> Vec<VolumeMount> {
+    let mut mounts = vec![
+        read_only_mount(WORK_ORDER_VOLUME, WORK_ORDER_DIRECTORY),
+        read_only_mount(PAUSE_VOLUME, PAUSE_DIRECTORY),
+    ];
+    let has_own_scratch = worker
+        .volume_mounts
+        .iter()
+        .any(|mount| mount.mount_path.trim_end_matches('/') == SCRATCH_DIRECTORY);
+    if !has_own_scratch {
+        mounts.push(VolumeMount {
+            name: SCRATCH_VOLUME.to_owned(),
+            mount_path: SCRATCH_DIRECTORY.to_owned(),
+            ..Default::default()
+        });
+    }
+    mounts.extend(worker.volume_mounts.clone());
+    mounts
+}
+
+/// Passes Secrets as environment variables, because the pod's status then names a missing Secret.
+/// With a volume, only an Event would name it.
+fn secret_sources(request: &JobRequest<'_>) -> Vec<EnvFromSource> {
+    let mut sources = Vec::new();
+    for (target, catalog) in request.catalogs() {
+        for (name, prefix) in secret_prefixes(catalog, target) {
+            sources.push(EnvFromSource {
+                prefix: Some(prefix),
+                secret_ref: Some(SecretEnvSource {
+                    name: name.to_owned(),
+                    optional: None,
+                }),
+                config_map_ref: None,
+            });
+        }
+    }
+    sources
 }
 
 fn container(
     request: &JobRequest<'_>,
     worker: &WorkerSpec,
     defaults: &WorkerDefaults,
-    order_file: &str,
+    work_order_file: &str,
     digest: &str,
 ) -> Container {
-    let mount = |name: &str, path: &str| VolumeMount {
-        name: name.to_owned(),
-        mount_path: path.to_owned(),
-        ..Default::default()
-    };
-    let mut mounts = [
-        (ORDER_VOLUME, ORDER_DIRECTORY),
-        (PAUSE_VOLUME, PAUSE_DIRECTORY),
-    ]
-    .map(|(name, path)| VolumeMount {
-        read_only: Some(true),
-        ..mount(name, path)
-    })
-    .to_vec();
-    if !worker
-        .volume_mounts
-        .iter()
-        .any(|mount| mount.mount_path.trim_end_matches('/') == SCRATCH_DIRECTORY)
-    {
-        mounts.push(mount(SCRATCH_VOLUME, SCRATCH_DIRECTORY));
-    }
-    mounts.extend(worker.volume_mounts.clone());
-
-    // As variables, because the pod's status then names a missing Secret; for a volume only an Event would.
-    let secrets = request
-        .catalogs()
-        .flat_map(|(target, catalog)| secret_prefixes(catalog, target))
-        .map(|(name, prefix)| EnvFromSource {
-            prefix: Some(prefix),
-            secret_ref: Some(SecretEnvSource {
-                name: name.to_owned(),
-                optional: None,
-            }),
-            config_map_ref: None,
-        });
-    let (order_file, pause_file) = (
-        format!("{ORDER_DIRECTORY}/{order_file}"),
-        format!("{PAUSE_DIRECTORY}/{PAUSE_FILE}"),
-    );
+    let work_order_path = format!("{WORK_ORDER_DIRECTORY}/{work_order_file}");
+    let pause_path = format!("{PAUSE_DIRECTORY}/{PAUSE_FILE}");
+    let arguments = [
+        "worker",
+        "--order",
+        &work_order_path,
+        "--sha256",
+        digest,
+        "--pause-file",
+        &pause_path,
+    ];
     Container {
         name: WORKER_CONTAINER.to_owned(),
         image: Some(defaults.image.clone()),
         image_pull_policy: defaults.pull_policy.clone(),
-        args: Some(
-            [
-                "worker",
-                "--order",
-                &order_file,
-                "--sha256",
-                digest,
-                "--pause-file",
-                &pause_file,
-            ]
-            .map(str::to_owned)
-            .to_vec(),
-        ),
+        args: Some(arguments.map(str::to_owned).to_vec()),
         env: Some(worker.env.clone()),
-        env_from: Some(secrets.collect()),
+        env_from: Some(secret_sources(request)),
         resources: request
             .resources
             .or(worker.resources.as_ref())
             .or(defaults.resources.as_ref())
             .cloned(),
-        volume_mounts: Some(mounts),
+        volume_mounts: Some(volume_mounts(worker)),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
             read_only_root_filesystem: Some(true),
@@ -331,48 +294,52 @@ fn container(
     }
 }
 
-fn pod(
-    container: Container,
-    worker: WorkerSpec,
-    defaults: &WorkerDefaults,
-    order_name: &str,
-) -> PodSpec {
-    let mut security = PodSecurityContext {
-        run_as_non_root: Some(true),
-        seccomp_profile: Some(SeccompProfile {
-            type_: "RuntimeDefault".to_owned(),
-            localhost_profile: None,
+/// The operator's labels override the Catalog's, so that a Catalog cannot hide its pods.
+fn pod_metadata(
+    worker: &WorkerSpec,
+    job_labels: &BTreeMap<String, String>,
+    is_paused: bool,
+) -> ObjectMeta {
+    let mut labels = worker.pod_labels.clone();
+    labels.extend(job_labels.clone());
+    let mut annotations = worker.pod_annotations.clone();
+    if is_paused {
+        annotations.insert(names::PAUSED_ANNOTATION.to_owned(), "true".to_owned());
+    }
+    ObjectMeta {
+        labels: Some(labels),
+        annotations: Some(annotations),
+        ..Default::default()
+    }
+}
+
+/// Returns the volumes that every worker has.
+fn standard_volumes(config_map_name: &str) -> Vec<Volume> {
+    // A worker has no API token. It learns of a pause from its pod's annotation, which the kubelet
+    // shows to it as a file.
+    let pause_file = DownwardAPIVolumeFile {
+        path: PAUSE_FILE.to_owned(),
+        field_ref: Some(ObjectFieldSelector {
+            field_path: format!("metadata.annotations['{}']", names::PAUSED_ANNOTATION),
+            api_version: None,
         }),
         ..Default::default()
     };
-    security.merge_from(worker.pod_security_context.unwrap_or_default());
-    let order = ConfigMapVolumeSource {
-        name: order_name.to_owned(),
-        ..Default::default()
-    };
-    let annotation = format!("metadata.annotations['{}']", names::PAUSED_ANNOTATION);
-    let field_ref = Some(ObjectFieldSelector {
-        field_path: annotation,
-        api_version: None,
-    });
-    let paused = DownwardAPIVolumeFile {
-        path: PAUSE_FILE.to_owned(),
-        field_ref,
-        ..Default::default()
-    };
-    let pause = DownwardAPIVolumeSource {
-        items: Some(vec![paused]),
-        ..Default::default()
-    };
-    let own_volumes = [
+    vec![
         Volume {
             name: PAUSE_VOLUME.to_owned(),
-            downward_api: Some(pause),
+            downward_api: Some(DownwardAPIVolumeSource {
+                items: Some(vec![pause_file]),
+                ..Default::default()
+            }),
             ..Default::default()
         },
         Volume {
-            name: ORDER_VOLUME.to_owned(),
-            config_map: Some(order),
+            name: WORK_ORDER_VOLUME.to_owned(),
+            config_map: Some(ConfigMapVolumeSource {
+                name: config_map_name.to_owned(),
+                ..Default::default()
+            }),
             ..Default::default()
         },
         Volume {
@@ -380,24 +347,41 @@ fn pod(
             empty_dir: Some(EmptyDirVolumeSource::default()),
             ..Default::default()
         },
-    ];
+    ]
+}
+
+fn pod_spec(
+    container: Container,
+    worker: WorkerSpec,
+    defaults: &WorkerDefaults,
+    config_map_name: &str,
+) -> PodSpec {
+    let mut security_context = PodSecurityContext {
+        run_as_non_root: Some(true),
+        seccomp_profile: Some(SeccompProfile {
+            type_: "RuntimeDefault".to_owned(),
+            localhost_profile: None,
+        }),
+        ..Default::default()
+    };
+    security_context.merge_from(worker.pod_security_context.unwrap_or_default());
+    let mut volumes = standard_volumes(config_map_name);
+    volumes.extend(worker.volumes);
+    let pull_secrets = defaults
+        .pull_secrets
+        .iter()
+        .map(|name| LocalObjectReference { name: name.clone() });
     PodSpec {
         containers: vec![container],
-        volumes: Some(own_volumes.into_iter().chain(worker.volumes).collect()),
+        volumes: Some(volumes),
         restart_policy: Some("Never".to_owned()),
         service_account_name: worker.service_account_name,
         automount_service_account_token: Some(false),
         enable_service_links: Some(false),
-        security_context: Some(security),
+        security_context: Some(security_context),
         node_selector: Some(worker.node_selector),
         tolerations: Some(worker.tolerations),
-        image_pull_secrets: Some(
-            defaults
-                .pull_secrets
-                .iter()
-                .map(|name| LocalObjectReference { name: name.clone() })
-                .collect(),
-        ),
+        image_pull_secrets: Some(pull_secrets.collect()),
         ..Default::default()
     }
 }
@@ -410,12 +394,12 @@ mod tests {
     use crate::api::Catalog;
 
     #[test]
-    fn a_catalog_shapes_its_pods_but_cannot_hide_them_or_leak_into_them() {
+    fn a_catalog_configures_its_pods_but_cannot_hide_them_or_leak_properties_into_them() {
         let spec: CatalogSpec = serde_json::from_value(json!({
             "filesystem": {"warehouse": "/w"},
             "properties": {"token": "hunter2"},
             "worker": {
-                "podLabels": {"team": "a", MANAGED_BY.0: "me"},
+                "podLabels": {"team": "a", MANAGED_BY_LABEL: "me"},
                 "podSecurityContext": {"fsGroup": 7},
                 "resources": {"limits": {"memory": "1Gi"}},
                 "volumeMounts": [{"name": "big", "mountPath": "/tmp/"}],
@@ -431,25 +415,25 @@ mod tests {
             resources: None,
             timeout: Duration::from_secs(1),
         };
-        let (order, job) = build(
-            &Catalog::new("lake", spec.clone()),
-            request,
-            &WorkerDefaults::default(),
-            false,
-        )
-        .unwrap();
+        let catalog = Catalog::new("lake", spec.clone());
+        let defaults = WorkerDefaults::default();
+        let (config_map, job) = build(&catalog, request, &defaults, false).unwrap();
 
-        assert_eq!(order_name(&job), order.metadata.name.as_deref());
+        assert_eq!(config_map_name(&job), config_map.metadata.name.as_deref());
         let job = serde_json::to_value(job).unwrap();
         assert!(!job.to_string().contains("hunter2"));
         let pod = &job["spec"]["template"];
         assert_eq!(
             pod["metadata"]["labels"],
-            json!({"team": "a", MANAGED_BY.0: MANAGED_BY.1})
+            json!({"team": "a", MANAGED_BY_LABEL: MANAGED_BY_VALUE})
         );
         assert_eq!(
             pod["spec"]["securityContext"],
-            json!({"fsGroup": 7, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}})
+            json!({
+                "fsGroup": 7,
+                "runAsNonRoot": true,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            })
         );
         let container = &pod["spec"]["containers"][0];
         assert_eq!(container["resources"]["limits"]["memory"], "1Gi");

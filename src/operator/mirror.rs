@@ -1,4 +1,4 @@
-//! The objects of one kind, indexed so that no lookup grows with the fleet.
+//! The cached objects of one kind, with an index that keeps lookups fast in a large fleet.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -12,17 +12,19 @@ use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
+/// A set of objects that can be listed without reading the others.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     All,
-    /// The Tables or TableClaimSets of a Catalog, or the runs on a Table.
-    Under(String),
-    /// Unfinished runs that have no place yet.
+    /// The Tables or TableClaimSets of the named Catalog, or the runs on the named Table.
+    Parent(String),
+    /// Unfinished runs that do not have a slot yet.
     Waiting,
-    /// Unfinished runs that have one.
+    /// Unfinished runs that have a slot.
     Started,
 }
 
+/// A namespaced kind that the operator reads.
 pub trait Watched:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + Clone
@@ -32,173 +34,194 @@ pub trait Watched:
     + Sync
     + 'static
 {
-    /// Besides `Group::All`.
+    /// Returns the groups that the object belongs to, other than [`Group::All`].
     fn groups(&self) -> Vec<Group> {
         Vec::new()
     }
 
-    /// One that is not kept reads as absent.
-    fn is_kept(&self) -> bool {
+    /// Returns false if the cache should treat the object as absent.
+    fn is_cached(&self) -> bool {
         true
     }
 }
 
-/// By group, namespace and name.
-type Index<K> = BTreeMap<(Group, String, String), Arc<K>>;
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct IndexKey {
+    group: Group,
+    namespace: String,
+    name: String,
+}
 
+impl IndexKey {
+    /// Returns a key that sorts before every object of this group and namespace.
+    fn first(group: &Group, namespace: &str) -> Self {
+        Self {
+            group: group.clone(),
+            namespace: namespace.to_owned(),
+            name: String::new(),
+        }
+    }
+}
+
+fn index_entries<K: Watched>(object: Arc<K>) -> impl Iterator<Item = (IndexKey, Arc<K>)> {
+    let groups = object.groups().into_iter().chain([Group::All]);
+    groups.map(move |group| {
+        let key = IndexKey {
+            group,
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
+        };
+        (key, object.clone())
+    })
+}
+
+fn namespace_of(object: &impl Resource) -> &str {
+    object.meta().namespace.as_deref().unwrap_or_default()
+}
+
+/// Returns a reference to the object with this name in the namespace of `peer`.
+pub fn reference<K: Watched>(peer: &impl Resource, name: &str) -> ObjectRef<K> {
+    ObjectRef::new(name).within(namespace_of(peer))
+}
+
+/// The cached objects of one kind. Lists are sorted by namespace and name.
+///
+/// Lookups take a `peer`, which is any object in the wanted namespace, because no reference between
+/// resources may cross a namespace.
 #[derive(Clone)]
 pub struct Mirror<K: Watched> {
     pub store: Store<K>,
-    index: Arc<RwLock<Index<K>>>,
+    index: Arc<RwLock<BTreeMap<IndexKey, Arc<K>>>>,
 }
 
-pub struct Feed<K: Watched> {
+impl<K: Watched> Mirror<K> {
+    pub fn get(&self, peer: &impl Resource, name: &str) -> Option<Arc<K>> {
+        self.store.get(&reference(peer, name))
+    }
+
+    pub fn in_namespace(&self, peer: &impl Resource) -> Vec<Arc<K>> {
+        self.group_in_namespace(peer, Group::All)
+    }
+
+    pub fn group_in_namespace(&self, peer: &impl Resource, group: Group) -> Vec<Arc<K>> {
+        self.list(group, Some(namespace_of(peer)))
+    }
+
+    pub fn group_in_cluster(&self, group: Group) -> Vec<Arc<K>> {
+        self.list(group, None)
+    }
+
+    /// Returns true if the group has a member in the namespace of `peer`.
+    pub fn has_any(&self, peer: &impl Resource, group: Group) -> bool {
+        let namespace = namespace_of(peer);
+        let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
+        let first = index.range(IndexKey::first(&group, namespace)..).next();
+        first.is_some_and(|(key, _)| key.group == group && key.namespace == namespace)
+    }
+
+    fn list(&self, group: Group, namespace: Option<&str>) -> Vec<Arc<K>> {
+        let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
+        index
+            .range(IndexKey::first(&group, namespace.unwrap_or_default())..)
+            .take_while(|(key, _)| {
+                key.group == group && namespace.is_none_or(|namespace| key.namespace == namespace)
+            })
+            .map(|(_, object)| object.clone())
+            .collect()
+    }
+}
+
+/// Applies the events of a watch to a [`Mirror`].
+pub struct MirrorWriter<K: Watched> {
     writer: Writer<K>,
     mirror: Mirror<K>,
 }
 
-pub fn mirror<K: Watched>() -> (Mirror<K>, Feed<K>) {
-    let (store, writer) = reflector::store();
-    let mirror = Mirror {
-        store,
-        index: Arc::default(),
-    };
-    (mirror.clone(), Feed { writer, mirror })
-}
+impl<K: Watched> MirrorWriter<K> {
+    pub fn new() -> Self {
+        let (store, writer) = reflector::store();
+        let mirror = Mirror {
+            store,
+            index: Arc::default(),
+        };
+        Self { writer, mirror }
+    }
 
-fn entries<K: Watched>(object: Arc<K>) -> impl Iterator<Item = ((Group, String, String), Arc<K>)> {
-    let groups = object.groups().into_iter().chain([Group::All]);
-    groups.map(move |group| {
-        (
-            (
-                group,
-                object.namespace().unwrap_or_default(),
-                object.name_any(),
-            ),
-            object.clone(),
-        )
-    })
-}
+    pub fn mirror(&self) -> Mirror<K> {
+        self.mirror.clone()
+    }
 
-impl<K: Watched> Feed<K> {
-    /// An earlier version that could be decoded must not stand in for it.
-    pub fn forget_undecodable(&mut self, event: &Event<DeserializeGuard<K>>) {
-        if let Event::Apply(DeserializeGuard(Err(broken)))
-        | Event::Delete(DeserializeGuard(Err(broken))) = event
-        {
-            let (namespace, name) = (
-                broken.metadata.namespace.as_deref(),
-                broken.metadata.name.as_deref(),
-            );
-            let name =
-                ObjectRef::new(name.unwrap_or_default()).within(namespace.unwrap_or_default());
-            if let Some(earlier) = self.mirror.store.get(&name) {
-                self.apply(&Event::Delete(earlier.as_ref().clone()));
-            }
+    /// Removes an object whose new version cannot be decoded, so that the operator does not keep
+    /// acting on its previous version.
+    pub fn remove_if_undecodable(&mut self, event: &Event<DeserializeGuard<K>>) {
+        let (Event::Apply(guard) | Event::Delete(guard)) = event else {
+            return;
+        };
+        let Err(invalid) = &guard.0 else {
+            return;
+        };
+        let namespace = invalid.metadata.namespace.as_deref().unwrap_or_default();
+        let name = invalid.metadata.name.as_deref().unwrap_or_default();
+        let reference = ObjectRef::new(name).within(namespace);
+        if let Some(previous) = self.mirror.store.get(&reference) {
+            self.apply(&Event::Delete(previous.as_ref().clone()));
         }
     }
 
     pub fn apply(&mut self, event: &Event<K>) {
-        // Held throughout, so that whoever has seen a change in the store also finds it in the index.
-        let mut index = self
-            .mirror
-            .index
-            .write()
-            .unwrap_or_else(PoisonError::into_inner);
-        let store = &self.mirror.store;
+        let Mirror { store, index } = &self.mirror;
+        // The index stays locked until the end, so that a reader who has seen a change in the store
+        // also finds it in the index.
+        let mut index = index.write().unwrap_or_else(PoisonError::into_inner);
         match event {
-            Event::InitApply(object) if !object.is_kept() => {}
+            Event::InitApply(object) if !object.is_cached() => {}
             Event::Init | Event::InitApply(_) => self.writer.apply_watcher_event(event),
             Event::InitDone => {
                 index.clear();
                 self.writer.apply_watcher_event(event);
-                index.extend(store.state().into_iter().flat_map(entries));
+                index.extend(store.state().into_iter().flat_map(index_entries));
             }
             Event::Apply(object) | Event::Delete(object) => {
-                let name = ObjectRef::from_obj(object);
-                store
-                    .get(&name)
-                    .into_iter()
-                    .flat_map(entries)
-                    .for_each(|(key, _)| _ = index.remove(&key));
-                match object.is_kept() {
-                    true => self.writer.apply_watcher_event(event),
-                    false => self
-                        .writer
-                        .apply_watcher_event(&Event::Delete(object.clone())),
+                let reference = ObjectRef::from_obj(object);
+                if let Some(previous) = store.get(&reference) {
+                    for (key, _) in index_entries(previous) {
+                        index.remove(&key);
+                    }
                 }
-                index.extend(store.get(&name).into_iter().flat_map(entries));
+                if object.is_cached() {
+                    self.writer.apply_watcher_event(event);
+                } else {
+                    let deletion = Event::Delete(object.clone());
+                    self.writer.apply_watcher_event(&deletion);
+                }
+                if let Some(current) = store.get(&reference) {
+                    index.extend(index_entries(current));
+                }
             }
         }
-    }
-}
-
-impl<K: Watched> Mirror<K> {
-    fn find(&self, group: Group, namespace: Option<&str>) -> Vec<Arc<K>> {
-        let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
-        let from = index.range(
-            (
-                group.clone(),
-                namespace.unwrap_or_default().to_owned(),
-                String::new(),
-            )..,
-        );
-        let found = from.take_while(|(key, _)| {
-            key.0 == group && namespace.is_none_or(|namespace| key.1 == namespace)
-        });
-        found.map(|(_, object)| object.clone()).collect()
-    }
-
-    pub fn has_any(&self, near: &impl Resource, group: Group) -> bool {
-        let namespace = near.meta().namespace.clone().unwrap_or_default();
-        let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
-        let first = index
-            .range((group.clone(), namespace.clone(), String::new())..)
-            .next();
-        first.is_some_and(|(key, _)| key.0 == group && key.1 == namespace)
-    }
-
-    pub fn everywhere(&self, group: Group) -> Vec<Arc<K>> {
-        self.find(group, None)
-    }
-
-    /// In the namespace of `near`, by name.
-    pub fn beside(&self, near: &impl Resource, group: Group) -> Vec<Arc<K>> {
-        self.find(
-            group,
-            Some(near.meta().namespace.as_deref().unwrap_or_default()),
-        )
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::{LocalRef, Table, TableSpec};
+    use crate::api::Table;
 
     fn table(namespace: &str, name: &str, catalog: &str) -> Table {
-        let mut table = Table::new(
-            name,
-            TableSpec {
-                catalog_ref: LocalRef {
-                    name: catalog.into(),
-                },
-                ..Default::default()
-            },
-        );
+        let mut table = Table::new(name, Default::default());
+        table.spec.catalog_ref.name = catalog.into();
         table.metadata.namespace = Some(namespace.into());
         table
     }
 
     #[test]
     fn the_index_follows_moves_deletions_and_new_lists() {
-        let (tables, mut feed) = mirror::<Table>();
-        let under = |catalog: &str| -> Vec<String> {
-            tables
-                .beside(&table("a", "", ""), Group::Under(catalog.into()))
-                .iter()
-                .map(|t| t.name_any())
-                .collect()
+        let mut writer = MirrorWriter::<Table>::new();
+        let tables = writer.mirror();
+        let names_in = |catalog: &str| -> Vec<String> {
+            let group = Group::Parent(catalog.into());
+            let found = tables.group_in_namespace(&table("a", "", ""), group);
+            found.iter().map(|table| table.name_any()).collect()
         };
         for (namespace, name, catalog) in [
             ("a", "1", "x"),
@@ -206,22 +229,20 @@ mod tests {
             ("ab", "3", "x"),
             ("a", "1", "y"),
         ] {
-            feed.apply(&Event::Apply(table(namespace, name, catalog)));
+            writer.apply(&Event::Apply(table(namespace, name, catalog)));
         }
-        assert_eq!(
-            (under("x"), under("y")),
-            (vec!["2".to_owned()], vec!["1".to_owned()])
-        );
-        feed.apply(&Event::Delete(table("a", "2", "z")));
-        assert_eq!(
-            (under("x").len(), tables.everywhere(Group::All).len()),
-            (0, 2)
-        );
+        assert_eq!(names_in("x"), ["2"]);
+        assert_eq!(names_in("y"), ["1"]);
 
-        feed.apply(&Event::Init);
-        feed.apply(&Event::InitApply(table("a", "4", "x")));
-        assert_eq!(under("y"), ["1"]);
-        feed.apply(&Event::InitDone);
-        assert_eq!((under("x"), under("y")), (vec!["4".to_owned()], vec![]));
+        writer.apply(&Event::Delete(table("a", "2", "z")));
+        assert!(names_in("x").is_empty());
+        assert_eq!(tables.group_in_cluster(Group::All).len(), 2);
+
+        writer.apply(&Event::Init);
+        writer.apply(&Event::InitApply(table("a", "4", "x")));
+        assert_eq!(names_in("y"), ["1"]);
+        writer.apply(&Event::InitDone);
+        assert_eq!(names_in("x"), ["4"]);
+        assert!(names_in("y").is_empty());
     }
 }

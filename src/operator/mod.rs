@@ -1,58 +1,61 @@
-//! The controllers. They read no Secret and open no catalog or bucket: all such work runs in a Job.
+//! The operator, which has one controller for each kind of resource.
+//!
+//! The operator reads no Secret and opens no catalog or bucket. All such work runs in a Job.
+//! [`reconciler`] describes the structure that the four controllers share.
 
 mod cache;
 mod catalog;
 mod commits;
 mod context;
+mod controller;
 mod diagnosis;
-mod discovery;
 mod endpoints;
+mod events;
 mod gate;
 mod job;
 mod launch;
+mod managed;
 mod metrics;
 mod mirror;
 mod ownership;
-mod pause;
 mod policy;
-mod replicas;
-mod round;
+mod reconciler;
+mod resources;
 mod run;
-mod shards;
 mod table;
+#[cfg(test)]
+mod tests;
 mod triggers;
+mod watches;
+mod workers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::channel::mpsc::UnboundedReceiver;
-use futures::{StreamExt, stream};
-use kube::runtime::controller::{self, Action, Controller};
-use kube::runtime::reflector::ObjectRef;
-use kube::{Client, ResourceExt};
+use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
 use tokio_util::sync::CancellationToken;
 
-use self::cache::Cache;
-use self::context::{Context, Managed};
+use self::context::Context;
+use self::events::EventPublisher;
 use self::gate::Gate;
 pub use self::gate::Limits;
 pub use self::job::WorkerDefaults;
 use self::metrics::Metrics;
 
 const LEASE_SECONDS: u64 = 15;
-/// The leader renews this long before its lease ends.
+/// The leader renews its Lease this long before the Lease expires.
 const LEASE_GRACE_SECONDS: u64 = 10;
-/// For each kind. Most of a pass is spent waiting, and one namespace's wait must not hold up the others.
-const CONCURRENT_RECONCILES: u16 = 64;
+const LEASE_RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Options {
-    /// The only namespace to watch; without it, all.
+    /// The only namespace to watch. If it is `None`, the operator watches all namespaces.
     pub namespace: Option<String>,
-    /// In the operator's own namespace.
+    /// The name of the Lease for leader election, which is in the operator's own namespace.
     pub lease_name: String,
+    /// The name of this replica in the Lease and in Events.
     pub identity: String,
     pub probe_address: SocketAddr,
     pub metrics_address: SocketAddr,
@@ -62,23 +65,25 @@ pub struct Options {
 
 #[derive(Debug, thiserror::Error)]
 pub enum OperatorError {
-    #[error("cannot reach Kubernetes: {0}")]
+    #[error("The operator cannot reach Kubernetes: {0}")]
     Kubernetes(#[from] kube::Error),
-    #[error("cannot listen on --probe-address or --metrics-address: {0}")]
+    #[error("The operator cannot listen on --probe-address or --metrics-address: {0}")]
     Listen(#[from] std::io::Error),
-    #[error("cannot use the Lease: {0}")]
+    #[error("The operator cannot use its Lease: {0}")]
     Lease(#[from] kube_lease_manager::LeaseManagerError),
-    #[error("another replica took the Lease")]
+    #[error("Another replica of the operator took over the Lease.")]
     LeaseLost,
 }
 
-/// Runs until `stop`. Jobs go on without an operator, and the next leader takes them up from their resources.
+/// Runs the operator until `stop` is cancelled.
+///
+/// Jobs keep running without an operator. The next leader finds them through their resources.
 pub async fn run(options: Options, stop: CancellationToken) -> Result<(), OperatorError> {
-    let ready = Arc::new(AtomicBool::new(false));
-    endpoints::serve_probes(options.probe_address, ready.clone()).await?;
+    let is_ready = Arc::new(AtomicBool::new(false));
+    endpoints::serve_probes(options.probe_address, is_ready.clone()).await?;
     let client = Client::try_default().await?;
     let (triggers, queues) = triggers::channels();
-    let cache = Cache::watch(&client, options.namespace.as_deref(), &triggers);
+    let cache = watches::start(&client, options.namespace.as_deref(), &triggers);
     let metrics = Arc::new(Metrics::new());
     endpoints::serve_metrics(options.metrics_address, metrics.clone(), cache.clone()).await?;
     let lease = LeaseManagerBuilder::new(client.clone(), &options.lease_name)
@@ -91,85 +96,49 @@ pub async fn run(options: Options, stop: CancellationToken) -> Result<(), Operat
     if stop.run_until_cancelled(cache.synced()).await.is_none() {
         return Ok(());
     }
-    // A standby is ready too, or a rollout would wait for ever on the old leader.
-    ready.store(true, Ordering::Relaxed);
+    // A standby reports ready too. Otherwise a rollout would wait forever, because the old leader
+    // is not stopped until its replacement is ready.
+    is_ready.store(true, Ordering::Relaxed);
 
     let (mut is_leader, lease_task) = lease.watch().await;
-    if stop
-        .run_until_cancelled(is_leader.wait_for(|leads| *leads))
+    let was_elected = stop
+        .run_until_cancelled(is_leader.wait_for(|is_leader| *is_leader))
         .await
-        .is_some_and(|won| won.is_ok())
-    {
-        tracing::info!(identity = options.identity, "leading");
+        .is_some_and(|election| election.is_ok());
+    if was_elected {
+        tracing::info!(identity = options.identity, "This replica is the leader.");
         triggers.start(&cache);
-        metrics.lead();
-        let gate = Gate::new(options.limits, cache.clone(), triggers.clone());
-        let context = Arc::new(Context::new(
+        metrics.mark_as_leader();
+        let context = Arc::new(Context {
+            events: EventPublisher::new(client.clone(), options.identity),
+            gate: Gate::new(options.limits, cache.clone(), triggers.clone()),
             client,
-            cache,
-            gate,
-            triggers,
             metrics,
-            options.worker,
-            options.identity,
-        ));
+            cache,
+            worker_defaults: options.worker,
+            triggers,
+            claim_indexes: Default::default(),
+            survey_requests: Default::default(),
+            claim_waits: Default::default(),
+            admission_lock: Default::default(),
+        });
         let controllers = async {
             tokio::join!(
-                control(queues.catalogs, catalog::reconcile, &context, &stop),
-                control(queues.tables, table::reconcile, &context, &stop),
-                control(queues.policies, policy::reconcile, &context, &stop),
-                control(queues.runs, run::reconcile, &context, &stop),
+                controller::run(queues.catalogs, &context, &stop),
+                controller::run(queues.tables, &context, &stop),
+                controller::run(queues.policies, &context, &stop),
+                controller::run(queues.runs, &context, &stop),
             )
         };
         tokio::select! {
             _ = controllers => {}
             () = context.gate.keep_dispatching() => {}
-            _ = is_leader.wait_for(|leads| !*leads) => return Err(OperatorError::LeaseLost),
+            _ = is_leader.wait_for(|is_leader| !*is_leader) => return Err(OperatorError::LeaseLost),
         }
     }
-    // Dropping the receiver releases the Lease, so that the next leader need not wait it out.
+    // Dropping the receiver releases the Lease, so the next leader need not wait for it to expire.
     drop(is_leader);
-    _ = tokio::time::timeout(Duration::from_secs(5), lease_task).await;
-    tracing::info!("stopped");
+    _ = tokio::time::timeout(LEASE_RELEASE_TIMEOUT, lease_task).await;
+    tracing::info!("The operator has stopped.");
     Ok(())
-}
-
-async fn control<K: Managed, F>(
-    queue: UnboundedReceiver<ObjectRef<K>>,
-    reconcile: fn(Arc<K>, Arc<Context>) -> F,
-    context: &Arc<Context>,
-    stop: &CancellationToken,
-) where
-    F: Future<Output = kube::Result<Action>> + Send + 'static,
-{
-    let retry = |object: Arc<K>, error: &kube::Error, _: Arc<Context>| match error {
-        // Our copy was stale, and the newer one is on its way.
-        kube::Error::Api(status) if status.is_conflict() => Action::requeue(Duration::from_secs(1)),
-        error => {
-            let (kind, namespace, name) = (K::kind(&()), object.namespace(), object.name_any());
-            tracing::warn!(%kind, namespace, name, %error, "reconcile failed");
-            Action::requeue(Duration::from_secs(10))
-        }
-    };
-    let unless_deleted = move |object: Arc<K>, context: Arc<Context>| async move {
-        if object.meta().deletion_timestamp.is_some() {
-            return Ok(Action::await_change());
-        }
-        let started = Instant::now();
-        let outcome = reconcile(object, context.clone()).await;
-        context
-            .metrics
-            .reconciled(&K::kind(&()), outcome.as_ref().map(drop), started.elapsed());
-        outcome
-    };
-    Controller::for_stream(
-        stream::pending::<Result<K, _>>(),
-        K::mirror(&context.cache).store.clone(),
-    )
-    .reconcile_on(queue)
-    .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
-    .graceful_shutdown_on(stop.clone().cancelled_owned())
-    .run(unless_deleted, retry, context.clone())
-    .for_each(async |_| ())
-    .await;
 }

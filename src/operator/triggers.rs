@@ -1,4 +1,4 @@
-//! Which resources to look at again when one changes.
+//! Maps a change of one object to the resources that must be reconciled because of it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,10 +9,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
-use super::cache::{Cache, beside, named, owner_name, reference};
-use super::mirror::{Group, Watched};
+use super::cache::Cache;
+use super::mirror::{Group, Watched, reference};
+use super::resources::owner_name;
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
+/// The receiving ends of the work queues, one for each controller.
 pub struct Queues {
     pub catalogs: UnboundedReceiver<ObjectRef<Catalog>>,
     pub tables: UnboundedReceiver<ObjectRef<Table>>,
@@ -22,8 +24,8 @@ pub struct Queues {
 
 #[derive(Clone)]
 pub struct Triggers {
-    /// False on a standby, where nothing drains the queues.
-    started: Arc<AtomicBool>,
+    /// This is false on a standby, where no controller drains the queues.
+    are_started: Arc<AtomicBool>,
     catalogs: Queue<Catalog>,
     tables: Queue<Table>,
     policies: Queue<MaintenancePolicy>,
@@ -34,130 +36,134 @@ pub struct Triggers {
 struct Queue<K: Watched>(UnboundedSender<ObjectRef<K>>);
 
 impl<K: Watched> Queue<K> {
-    fn name(&self, near: &impl Resource, name: &str) {
-        // The receiver is gone only at shutdown.
-        _ = self.0.unbounded_send(reference(near, name));
+    fn push(&self, reference: ObjectRef<K>) {
+        // Sending fails only during shutdown, when the controller has dropped the receiver.
+        _ = self.0.unbounded_send(reference);
     }
 
-    fn all(&self, objects: Vec<Arc<K>>) {
-        objects
-            .iter()
-            .for_each(|object| self.name(object.as_ref(), &object.name_any()));
+    fn push_name(&self, peer: &impl Resource, name: &str) {
+        self.push(reference(peer, name));
+    }
+
+    fn push_all(&self, objects: Vec<Arc<K>>) {
+        for object in objects {
+            self.push_name(object.as_ref(), &object.name_any());
+        }
     }
 }
 
 pub fn channels() -> (Triggers, Queues) {
-    let (catalogs, tables, policies, runs) = (unbounded(), unbounded(), unbounded(), unbounded());
+    let (catalog_sender, catalogs) = unbounded();
+    let (table_sender, tables) = unbounded();
+    let (policy_sender, policies) = unbounded();
+    let (run_sender, runs) = unbounded();
     let triggers = Triggers {
-        started: Arc::default(),
-        catalogs: Queue(catalogs.0),
-        tables: Queue(tables.0),
-        policies: Queue(policies.0),
-        runs: Queue(runs.0),
+        are_started: Arc::default(),
+        catalogs: Queue(catalog_sender),
+        tables: Queue(table_sender),
+        policies: Queue(policy_sender),
+        runs: Queue(run_sender),
     };
-    (
-        triggers,
-        Queues {
-            catalogs: catalogs.1,
-            tables: tables.1,
-            policies: policies.1,
-            runs: runs.1,
-        },
-    )
+    let queues = Queues {
+        catalogs,
+        tables,
+        policies,
+        runs,
+    };
+    (triggers, queues)
 }
 
 impl Triggers {
     pub fn start(&self, cache: &Cache) {
-        self.started.store(true, Ordering::SeqCst);
-        self.everything(cache);
+        self.are_started.store(true, Ordering::SeqCst);
+        self.enqueue_everything(cache);
     }
 
     pub fn are_started(&self) -> bool {
-        self.started.load(Ordering::SeqCst)
+        self.are_started.load(Ordering::SeqCst)
     }
 
-    pub fn everything(&self, cache: &Cache) {
-        self.catalogs.all(cache.catalogs.store.state());
-        self.tables.all(cache.tables.store.state());
-        self.policies.all(cache.policies.store.state());
-        self.runs.all(cache.runs.store.state());
+    pub fn enqueue_everything(&self, cache: &Cache) {
+        self.catalogs.push_all(cache.catalogs.store.state());
+        self.tables.push_all(cache.tables.store.state());
+        self.policies.push_all(cache.policies.store.state());
+        self.runs.push_all(cache.runs.store.state());
     }
 
-    pub fn wake_run(&self, run: ObjectRef<MaintenanceRun>) {
-        _ = self.runs.0.unbounded_send(run);
+    pub fn enqueue_run(&self, run: ObjectRef<MaintenanceRun>) {
+        self.runs.push(run);
     }
 
-    pub fn wake_catalog(&self, catalog: ObjectRef<Catalog>) {
-        _ = self.catalogs.0.unbounded_send(catalog);
+    pub fn enqueue_catalog(&self, catalog: ObjectRef<Catalog>) {
+        self.catalogs.push(catalog);
     }
 
     pub fn catalog_changed(&self, cache: &Cache, catalog: &Catalog) {
-        self.catalogs.name(catalog, &catalog.name_any());
-        self.tables.all(cache.tables_of(catalog));
+        self.catalogs.push_name(catalog, &catalog.name_any());
+        self.tables.push_all(cache.tables_of(catalog));
     }
 
     pub fn table_changed(&self, cache: &Cache, table: &Table) {
-        self.catalogs.name(table, &table.spec.catalog_ref.name);
-        self.table_and_its_users(cache, table, &table.name_any());
+        self.catalogs.push_name(table, &table.spec.catalog_ref.name);
+        self.enqueue_table_and_dependents(cache, table, &table.name_any());
     }
 
     pub fn policy_changed(&self, cache: &Cache, policy: &MaintenancePolicy) {
         let name = policy.name_any();
-        self.policies.name(policy, &name);
-        let is_gone = named(&cache.policies, policy, &name).is_none();
-        let is_edited = policy
-            .status
-            .as_ref()
-            .and_then(|status| status.observed_generation)
-            != policy.metadata.generation;
-        if is_gone || is_edited {
-            self.tables.all(beside(&cache.tables, policy, |table| {
-                table.policy_record(&name).is_some()
-            }));
+        self.policies.push_name(policy, &name);
+        let is_deleted = cache.policies.get(policy, &name).is_none();
+        let status = policy.status.as_ref();
+        let observed_generation = status.and_then(|status| status.observed_generation);
+        if is_deleted || observed_generation != policy.metadata.generation {
+            let mut tables = cache.tables.in_namespace(policy);
+            tables.retain(|table| table.policy_record(&name).is_some());
+            self.tables.push_all(tables);
         }
     }
 
     pub fn run_changed(&self, cache: &Cache, run: &MaintenanceRun) {
-        self.runs.name(run, &run.name_any());
-        // A twin that was kept for this run's sake can go now.
-        named(&cache.tables, run, &run.spec.table_ref.name)
-            .filter(|_| !run.is_started())
-            .inspect(|table| self.catalogs.name(run, &table.spec.catalog_ref.name));
-        self.table_and_its_users(cache, run, &run.spec.table_ref.name);
+        let table_name = &run.spec.table_ref.name;
+        self.runs.push_name(run, &run.name_any());
+        // The Catalog may have kept a duplicate Table only because this run was using it.
+        if !run.is_started()
+            && let Some(table) = cache.tables.get(run, table_name)
+        {
+            self.catalogs.push_name(run, &table.spec.catalog_ref.name);
+        }
+        self.enqueue_table_and_dependents(cache, run, table_name);
     }
 
     pub fn job_changed(&self, _cache: &Cache, job: &Job) {
-        owner_name::<MaintenanceRun>(job).inspect(|name| self.runs.name(job, name));
-        owner_name::<Catalog>(job).inspect(|name| self.catalogs.name(job, name));
+        if let Some(name) = owner_name::<MaintenanceRun>(job) {
+            self.runs.push_name(job, name);
+        }
+        if let Some(name) = owner_name::<Catalog>(job) {
+            self.catalogs.push_name(job, name);
+        }
     }
 
     pub fn pod_changed(&self, cache: &Cache, pod: &Pod) {
-        if let Some(job) = owner_name::<Job>(pod).and_then(|name| named(&cache.jobs, pod, name)) {
+        if let Some(job) = owner_name::<Job>(pod).and_then(|name| cache.jobs.get(pod, name)) {
             self.job_changed(cache, &job);
         }
     }
 
     pub fn pause_changed(&self, cache: &Cache, _pause: &ConfigMap) {
-        tracing::info!(
-            "deletion is {}",
-            if cache.is_paused() {
-                "paused"
-            } else {
-                "no longer paused"
-            }
-        );
-        self.runs.all(cache.runs.everywhere(Group::Started));
+        if cache.is_paused() {
+            tracing::info!("Deletion is paused.");
+        } else {
+            tracing::info!("Deletion has been resumed.");
+        }
+        let started_runs = cache.runs.group_in_cluster(Group::Started);
+        self.runs.push_all(started_runs);
     }
 
-    fn table_and_its_users(&self, cache: &Cache, near: &impl Resource, table: &str) {
-        self.tables.name(near, table);
-        self.policies.all(beside(&cache.policies, near, |_| true));
-        self.runs.all(
-            cache
-                .runs_on(near, table)
-                .into_iter()
-                .filter(|run| run.succeeded().is_none())
-                .collect(),
-        );
+    /// Enqueues a Table, its unfinished runs, and every policy in its namespace.
+    fn enqueue_table_and_dependents(&self, cache: &Cache, peer: &impl Resource, table: &str) {
+        self.tables.push_name(peer, table);
+        self.policies.push_all(cache.policies.in_namespace(peer));
+        let mut runs = cache.runs_on(peer, table);
+        runs.retain(|run| run.succeeded().is_none());
+        self.runs.push_all(runs);
     }
 }

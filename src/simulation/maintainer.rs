@@ -19,7 +19,7 @@ use super::retention::Expiry;
 use super::world::{Shared, Side};
 use crate::api::commit::CommitState;
 use crate::api::protocol::Summary;
-use crate::api::{MaintenanceRunSpec, TableSpec, UnsettledCommit};
+use crate::api::{MaintenanceRunSpec, TableSpec, UnsettledCommit, condition};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::duration;
@@ -100,9 +100,13 @@ impl Maintainer {
         });
         match &summary {
             Some(summary) => self.take_in(&id, &spec, summary),
-            None if spec.may_commit() => {
-                self.remember(UnsettledCommit::of(&id, &spec, true, spec.replicas()))
-            }
+            None if spec.may_commit() => self.remember(UnsettledCommit::of(
+                &id,
+                &spec,
+                true,
+                spec.replicas(),
+                condition::now(),
+            )),
             None => {}
         }
         summary
@@ -219,6 +223,7 @@ impl Maintainer {
                         spec,
                         news.id == id,
                         spec.replicas_in_reach(&asked),
+                        condition::now(),
                     )
                 }),
             }

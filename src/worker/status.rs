@@ -26,14 +26,20 @@ pub async fn read_status(
         let loaded = load_or_recall(&handle).await?;
         let identity = table.insert(loaded.identity());
         status.facts = facts(connection, &loaded).await?;
-        status.show_row_tracking(None);
+        status.show_row_tracking(None, &condition::now());
         note_commits(&mut status, &handle, identity).await
     };
     let ready = match read.await {
         Ok(()) => Verdict::yes(Reason::Surveyed, "The table's metadata can be read."),
         Err(failure) => connection.to_failure(&failure).into(),
     };
-    condition::set(&mut status.conditions, READY, &ready, None);
+    condition::set(
+        &mut status.conditions,
+        READY,
+        &ready,
+        None,
+        &condition::now(),
+    );
 
     let mut problem: Option<Verdict> = None;
     for (target, at) in replicas {
@@ -63,7 +69,13 @@ pub async fn read_status(
     if !replicas.is_empty() {
         let message = "Each replica holds a version that a copy published.";
         let replicated = problem.unwrap_or_else(|| published(message, &status.replicas));
-        condition::set(&mut status.conditions, REPLICATED, &replicated, None);
+        condition::set(
+            &mut status.conditions,
+            REPLICATED,
+            &replicated,
+            None,
+            &condition::now(),
+        );
     }
     status
 }
@@ -81,7 +93,13 @@ async fn note_commits(
     };
     for Finding { news, .. } in committer.resolve(identity, &[], &[]).await? {
         if !news.state.is_settled() {
-            condition::set(&mut status.conditions, COMMITTED, &news.verdict(), None);
+            condition::set(
+                &mut status.conditions,
+                COMMITTED,
+                &news.verdict(),
+                None,
+                &condition::now(),
+            );
             status.unsettled_commits.push(UnsettledCommit {
                 can_land: news.state == CommitState::Open,
                 id: news.id,

@@ -19,7 +19,8 @@ data:
     local summary = obj.kind == "MaintenanceRun" and "Succeeded" or "Ready"
     if conditions[summary] == nil or status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the Lakewarden operator." }
-    elseif is(summary, "False") then
+    elseif is(summary, "False") and not is("Reconciling", "True") then
+      -- A failure that may clear by itself has Reconciling=True, and is Progressing.
       return health("Degraded", summary)
     elseif conditions[summary].reason == "Suspended" then
       return health("Suspended", summary)
@@ -53,7 +54,8 @@ data:
     local summary = obj.kind == "MaintenanceRun" and "Succeeded" or "Ready"
     if conditions[summary] == nil or status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the Lakewarden operator." }
-    elseif is(summary, "False") then
+    elseif is(summary, "False") and not is("Reconciling", "True") then
+      -- A failure that may clear by itself has Reconciling=True, and is Progressing.
       return health("Degraded", summary)
     elseif conditions[summary].reason == "Suspended" then
       return health("Suspended", summary)
@@ -87,7 +89,8 @@ data:
     local summary = obj.kind == "MaintenanceRun" and "Succeeded" or "Ready"
     if conditions[summary] == nil or status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the Lakewarden operator." }
-    elseif is(summary, "False") then
+    elseif is(summary, "False") and not is("Reconciling", "True") then
+      -- A failure that may clear by itself has Reconciling=True, and is Progressing.
       return health("Degraded", summary)
     elseif conditions[summary].reason == "Suspended" then
       return health("Suspended", summary)
@@ -121,7 +124,8 @@ data:
     local summary = obj.kind == "MaintenanceRun" and "Succeeded" or "Ready"
     if conditions[summary] == nil or status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the Lakewarden operator." }
-    elseif is(summary, "False") then
+    elseif is(summary, "False") and not is("Reconciling", "True") then
+      -- A failure that may clear by itself has Reconciling=True, and is Progressing.
       return health("Degraded", summary)
     elseif conditions[summary].reason == "Suspended" then
       return health("Suspended", summary)

@@ -1,4 +1,4 @@
-//! The fleet's state, read from the cached resources at each scrape.
+//! The gauges, which are computed from the cache at each scrape.
 
 use std::collections::BTreeSet;
 
@@ -11,9 +11,9 @@ use super::{Labels, labels};
 use crate::api::condition::{self, READY};
 use crate::api::{Catalog, Table};
 use crate::operator::cache::Cache;
-use crate::operator::context::Managed;
-use crate::operator::launch::age_seconds;
+use crate::operator::managed::Managed;
 use crate::operator::mirror::Group;
+use crate::operator::resources::age_seconds;
 
 struct Gauges(Family<Labels, Gauge>);
 
@@ -34,92 +34,89 @@ impl Gauges {
     }
 }
 
-fn place(object: &impl ResourceExt) -> Labels {
+fn namespace_label(object: &impl ResourceExt) -> Labels {
     labels([("namespace", &object.namespace().unwrap_or_default())])
+}
+
+fn namespace_label_and(object: &impl ResourceExt, name: &'static str, value: &str) -> Labels {
+    let namespace = object.namespace().unwrap_or_default();
+    labels([("namespace", &namespace), (name, value)])
 }
 
 pub fn register(registry: &mut Registry, cache: &Cache, namespaces: &BTreeSet<String>) {
     let paused = Gauge::<i64>::default();
     paused.set(cache.is_paused().into());
     registry.register("deletion_paused", "1 while all deletion is stopped", paused);
-    readiness::<Catalog>(
-        Gauges::new(registry, "catalogs", "Catalogs by readiness"),
-        cache,
-        namespaces,
-    );
-    readiness::<Table>(
-        Gauges::new(registry, "tables", "Tables by readiness"),
-        cache,
-        namespaces,
-    );
-    queue(registry, cache, namespaces);
-    tables(registry, cache);
-    policies(registry, cache);
+    let catalogs = Gauges::new(registry, "catalogs", "Catalogs by readiness");
+    count_by_readiness::<Catalog>(&catalogs, cache, namespaces);
+    let tables = Gauges::new(registry, "tables", "Tables by readiness");
+    count_by_readiness::<Table>(&tables, cache, namespaces);
+    register_run_gauges(registry, cache, namespaces);
+    register_table_gauges(registry, cache);
+    register_policy_gauges(registry, cache);
 }
 
-fn readiness<K: Managed>(counts: Gauges, cache: &Cache, namespaces: &BTreeSet<String>) {
+fn count_by_readiness<K: Managed>(counts: &Gauges, cache: &Cache, namespaces: &BTreeSet<String>) {
     for namespace in namespaces {
         for ready in ["True", "False", "Unknown"] {
             counts.add(&labels([("namespace", namespace), ("ready", ready)]), 0);
         }
     }
-    for object in K::mirror(cache).everywhere(Group::All) {
-        let ready = match condition::holds(object.conditions(), READY) {
+    for resource in K::mirror(cache).group_in_cluster(Group::All) {
+        let ready = match condition::holds(resource.conditions(), READY) {
             Some(true) => "True",
             Some(false) => "False",
             None => "Unknown",
         };
-        counts.add(
-            &[place(object.as_ref()), labels([("ready", ready)])].concat(),
-            1,
-        );
+        counts.add(&namespace_label_and(resource.as_ref(), "ready", ready), 1);
     }
 }
 
-fn queue(registry: &mut Registry, cache: &Cache, namespaces: &BTreeSet<String>) {
+fn register_run_gauges(registry: &mut Registry, cache: &Cache, namespaces: &BTreeSet<String>) {
     let active = Gauges::new(registry, "runs_active", "Unfinished runs");
-    let wait = Gauges::new(
+    for (group, state) in [(Group::Waiting, "queued"), (Group::Started, "running")] {
+        for namespace in namespaces {
+            active.add(&labels([("namespace", namespace), ("state", state)]), 0);
+        }
+        for run in cache.runs.group_in_cluster(group) {
+            active.add(&namespace_label_and(run.as_ref(), "state", state), 1);
+        }
+    }
+
+    let longest_wait = Gauges::new(
         registry,
         "queue_wait_seconds",
         "The age of the oldest queued run",
     );
-    for (group, state) in [(Group::Waiting, "queued"), (Group::Started, "running")] {
-        namespaces.iter().for_each(|namespace| {
-            active.add(&labels([("namespace", namespace), ("state", state)]), 0)
-        });
-        for run in cache.runs.everywhere(group) {
-            active.add(
-                &[place(run.as_ref()), labels([("state", state)])].concat(),
-                1,
-            );
-        }
+    for namespace in namespaces {
+        longest_wait.add(&labels([("namespace", namespace)]), 0);
     }
-    namespaces
-        .iter()
-        .for_each(|namespace| wait.add(&labels([("namespace", namespace)]), 0));
-    for run in cache.runs.everywhere(Group::Waiting) {
-        wait.raise_to(&place(run.as_ref()), age_seconds(run.as_ref()));
+    let now = condition::now();
+    for run in cache.runs.group_in_cluster(Group::Waiting) {
+        let run = run.as_ref();
+        longest_wait.raise_to(&namespace_label(run), age_seconds(run, &now));
     }
 }
 
-fn tables(registry: &mut Registry, cache: &Cache) {
-    let unknown = Gauges::new(registry, "unknown_commits", "Commits that can still land");
+fn register_table_gauges(registry: &mut Registry, cache: &Cache) {
+    let unknown_commits = Gauges::new(registry, "unknown_commits", "Commits that can still land");
     let lag = Gauges::new(
         registry,
         "replica_lag_seconds",
         "The greatest lag of a replica",
     );
-    for table in cache.tables.everywhere(Group::All) {
-        let place = place(table.as_ref());
-        unknown.add(&place, table.open_commits().count() as i64);
-        let replicas = table.status.iter().flat_map(|status| &status.replicas);
-        replicas
-            .filter_map(|replica| replica.lag_seconds)
-            .for_each(|seconds| lag.raise_to(&place, seconds));
+    for table in cache.tables.group_in_cluster(Group::All) {
+        let labels = namespace_label(table.as_ref());
+        unknown_commits.add(&labels, table.open_commits().count() as i64);
+        for replica in table.status.iter().flat_map(|status| &status.replicas) {
+            if let Some(seconds) = replica.lag_seconds {
+                lag.raise_to(&labels, seconds);
+            }
+        }
     }
 }
 
-fn policies(registry: &mut Registry, cache: &Cache) {
+fn register_policy_gauges(registry: &mut Registry, cache: &Cache) {
     let selected = Gauges::new(
         registry,
         "policy_tables",
@@ -133,34 +130,29 @@ fn policies(registry: &mut Registry, cache: &Cache) {
     let waiting = Gauges::new(
         registry,
         "policy_waiting_tables",
-        "Selected Tables still to be run in the open round",
+        "Selected Tables that have not had their run in the current round",
     );
     let stale = Gauges::new(
         registry,
         "policy_stale_tables",
-        "Selected Tables with no success for three ticks",
+        "Selected Tables with no successful run in the last three scheduled rounds",
     );
-    let success = Gauges::new(
+    let last_success = Gauges::new(
         registry,
         "policy_last_success_timestamp_seconds",
         "When a run last succeeded",
     );
-    for policy in cache.policies.everywhere(Group::All) {
+    for policy in cache.policies.group_in_cluster(Group::All) {
         let Some(status) = &policy.status else {
             continue;
         };
-        let place = [
-            place(policy.as_ref()),
-            labels([("policy", &policy.name_any())]),
-        ]
-        .concat();
-        selected.add(&place, status.selected_tables);
-        failing.add(&place, status.failing_tables);
-        waiting.add(&place, status.waiting_tables);
-        stale.add(&place, status.stale_tables);
-        status
-            .last_success_time
-            .iter()
-            .for_each(|time| success.add(&place, time.0.as_second()));
+        let labels = namespace_label_and(policy.as_ref(), "policy", &policy.name_any());
+        selected.add(&labels, status.selected_tables);
+        failing.add(&labels, status.failing_tables);
+        waiting.add(&labels, status.waiting_tables);
+        stale.add(&labels, status.stale_tables);
+        if let Some(time) = &status.last_success_time {
+            last_success.add(&labels, time.0.as_second());
+        }
     }
 }

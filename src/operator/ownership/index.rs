@@ -1,32 +1,32 @@
-//! The claims of all Catalogs in a namespace, indexed by place, and the `sharedWith` that follows from them.
+//! The claims of all Catalogs in a namespace, indexed by location.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use futures::{StreamExt, TryStreamExt, stream};
-use kube::{Resource, ResourceExt};
+use kube::Resource;
 
+use crate::api::Table;
 use crate::api::ownership::{Claim, FORMAT_VERSION, Footprint, OverlapIndex, TableClaimSet};
-use crate::api::{Catalog, Table, TableStatus};
-use crate::operator::cache::{Cache, beside};
-use crate::operator::context::Context;
-use crate::operator::table::CONCURRENT_WRITES;
+use crate::operator::cache::Cache;
 
 const MAX_SHARED_WITH: usize = 20;
 
-pub struct NamespaceClaims {
+/// An immutable snapshot of the claims in one namespace.
+pub struct ClaimIndex {
     sets: Vec<Arc<TableClaimSet>>,
-    /// For each position in the overlap index, the set and the claim within it.
+    /// For each position in `overlaps`, the index of the set and of the claim within that set.
     positions: Vec<(usize, usize)>,
     overlaps: OverlapIndex,
 }
 
-impl NamespaceClaims {
-    fn new(sets: Vec<Arc<TableClaimSet>>) -> Self {
-        let of_set = |(set, found): (usize, &Arc<TableClaimSet>)| {
-            (0..found.spec.claims.len()).map(move |n| (set, n))
-        };
-        let positions = sets.iter().enumerate().flat_map(of_set).collect();
+impl ClaimIndex {
+    pub fn new(sets: Vec<Arc<TableClaimSet>>) -> Self {
+        let mut positions = Vec::new();
+        for (set_index, set) in sets.iter().enumerate() {
+            for claim_index in 0..set.spec.claims.len() {
+                positions.push((set_index, claim_index));
+            }
+        }
         let overlaps = OverlapIndex::new(sets.iter().flat_map(|set| &set.spec.claims));
         Self {
             sets,
@@ -37,115 +37,86 @@ impl NamespaceClaims {
 
     pub fn claim_of(&self, table: &Table) -> Option<&Claim> {
         let key = Claim::empty(&table.spec).key;
-        let mut of_catalog = self
-            .sets
+        self.sets
             .iter()
-            .filter(|set| set.spec.catalog_ref == table.spec.catalog_ref);
-        of_catalog.find_map(|set| {
-            let claims = &set.spec.claims;
-            claims
-                .binary_search_by(|claim| claim.key.cmp(&key))
-                .ok()
-                .map(|found| &claims[found])
-        })
+            .filter(|set| set.spec.catalog_ref == table.spec.catalog_ref)
+            .find_map(|set| {
+                let claims = &set.spec.claims;
+                let position = claims.binary_search_by(|claim| claim.key.cmp(&key)).ok()?;
+                claims.get(position)
+            })
     }
 
-    /// Returns each overlapping claim with the name of its Catalog. The table's own claim is among them.
+    /// Returns each overlapping claim with the name of its Catalog. This includes the claim that
+    /// the footprint was taken from.
     pub fn overlapping<'a>(
         &'a self,
         footprint: &'a Footprint,
     ) -> impl Iterator<Item = (&'a str, &'a Claim)> {
         self.overlaps.overlapping(footprint).map(|position| {
-            let (set, claim) = self.positions[position];
-            let set = &self.sets[set].spec;
-            (set.catalog_ref.name.as_str(), &set.claims[claim])
+            let (set_index, claim_index) = self.positions[position];
+            let set = &self.sets[set_index].spec;
+            (set.catalog_ref.name.as_str(), &set.claims[claim_index])
         })
     }
 
-    fn shared_with(&self, table: &Table) -> Vec<String> {
+    /// Returns the Table's `status.sharedWith`, which names the tables whose claims overlap its
+    /// own.
+    pub fn shared_with(&self, table: &Table) -> Vec<String> {
         let Some(own) = self.claim_of(table) else {
             return Vec::new();
         };
+        let own_catalog = table.spec.catalog_ref.name.as_str();
+        let is_same_table = |catalog: &str, claim: &Claim| {
+            let is_own_claim = catalog == own_catalog && claim.key == own.key;
+            let is_same_entry = !claim.entry.is_empty() && claim.entry == own.entry;
+            is_own_claim || is_same_entry
+        };
         let mut footprint = Footprint::default();
         footprint.add(own);
-        let is_other = |catalog: &str, claim: &Claim| {
-            let is_own_claim = catalog == table.spec.catalog_ref.name && claim.key == own.key;
-            !is_own_claim && (claim.entry.is_empty() || claim.entry != own.entry)
-        };
-        let others = self
+        let sorted_names: BTreeSet<String> = self
             .overlapping(&footprint)
-            .filter(|(catalog, claim)| is_other(catalog, claim));
-        let names = others.take(MAX_SHARED_WITH).map(|(catalog, claim)| {
-            if catalog == table.spec.catalog_ref.name {
-                claim.name.clone()
-            } else {
-                format!("{} (Catalog {catalog})", claim.name)
-            }
-        });
-        names.collect::<BTreeSet<_>>().into_iter().collect()
+            .filter(|(catalog, claim)| !is_same_table(catalog, claim))
+            .take(MAX_SHARED_WITH)
+            .map(|(catalog, claim)| {
+                if catalog == own_catalog {
+                    claim.name.clone()
+                } else {
+                    format!("{} (Catalog {catalog})", claim.name)
+                }
+            })
+            .collect();
+        sorted_names.into_iter().collect()
+    }
+
+    fn is_built_from(&self, sets: &[Arc<TableClaimSet>]) -> bool {
+        let mut pairs = self.sets.iter().zip(sets);
+        self.sets.len() == sets.len() && pairs.all(|(old, new)| Arc::ptr_eq(old, new))
     }
 }
 
-/// One index for each namespace. It is built again when one of the namespace's TableClaimSets has changed.
+/// The most recent [`ClaimIndex`] of each namespace.
 #[derive(Default)]
-pub struct ClaimIndexes(Mutex<HashMap<String, Arc<NamespaceClaims>>>);
+pub struct ClaimIndexes(Mutex<HashMap<String, Arc<ClaimIndex>>>);
 
 impl ClaimIndexes {
-    pub fn beside(&self, near: &impl Resource, cache: &Cache) -> Arc<NamespaceClaims> {
-        let sets = beside(&cache.claim_sets, near, |set| {
-            set.spec.format_version <= FORMAT_VERSION
-        });
+    /// Returns the index for the namespace of `peer`. It is rebuilt only if one of the namespace's
+    /// TableClaimSets has changed.
+    pub fn get(&self, peer: &impl Resource, cache: &Cache) -> Arc<ClaimIndex> {
+        let mut sets = cache.claim_sets.in_namespace(peer);
+        sets.retain(|set| set.spec.format_version <= FORMAT_VERSION);
         let mut indexes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let namespace = near.meta().namespace.clone().unwrap_or_default();
-        let is_current = |index: &&Arc<NamespaceClaims>| {
-            index.sets.len() == sets.len()
-                && index
-                    .sets
-                    .iter()
-                    .zip(&sets)
-                    .all(|(old, new)| Arc::ptr_eq(old, new))
-        };
-        if let Some(index) = indexes.get(&namespace).filter(is_current) {
+        let namespace = peer.meta().namespace.clone().unwrap_or_default();
+        if let Some(index) = indexes.get(&namespace)
+            && index.is_built_from(&sets)
+        {
             return index.clone();
         }
-        // An index holds on to its sets. Those of a namespace that has been deleted are dropped here.
+        // An index keeps its sets in memory. If the cache has dropped all of them, as it does for a
+        // deleted namespace, the index is dropped too.
         indexes.retain(|_, index| index.sets.iter().any(|set| Arc::strong_count(set) > 1));
-        let index = Arc::new(NamespaceClaims::new(sets));
+        let index = Arc::new(ClaimIndex::new(sets));
         indexes.insert(namespace, index.clone());
         index
     }
-}
-
-pub fn set_shared_with(status: &mut TableStatus, table: &Table, context: &Context) {
-    status.shared_with = context
-        .claim_indexes
-        .beside(table, &context.cache)
-        .shared_with(table);
-}
-
-/// A new claim of one Catalog can overlap the Tables of any other, so this looks at the whole namespace.
-pub async fn refresh_shared_with(catalog: &Catalog, context: &Context) -> kube::Result<()> {
-    let index = context.claim_indexes.beside(catalog, &context.cache);
-    let is_outdated = |table: &Table| {
-        let shown = table
-            .status
-            .as_ref()
-            .map_or(&[][..], |status| &status.shared_with);
-        shown != index.shared_with(table)
-    };
-    let outdated = beside(&context.cache.tables, catalog, is_outdated);
-    let write = |position: usize| {
-        let table = outdated[position].as_ref();
-        context.change_status(table, move |status| set_shared_with(status, table, context))
-    };
-    tracing::debug!(
-        catalog = catalog.name_any(),
-        tables = outdated.len(),
-        "updating sharedWith"
-    );
-    stream::iter(0..outdated.len())
-        .map(write)
-        .buffer_unordered(CONCURRENT_WRITES)
-        .try_collect()
-        .await
 }

@@ -1,11 +1,12 @@
-//! The operator's part of the ownership check: it stores claims, and gives each run those that overlap its table.
+//! The operator's in-memory state for the ownership check, which `docs/ownership.md` describes.
+//!
+//! A Catalog stores claims, a Table shows which claims overlap its own, and a run that deletes
+//! waits for fresh claims. All of this state is rebuilt under a new leader.
 
 mod index;
-mod runs;
-mod store;
+mod requests;
 mod waits;
 
-pub use self::index::{ClaimIndexes, refresh_shared_with, set_shared_with};
-pub use self::runs::{SurveyRequests, neighbourhood, wait_for_claims};
-pub use self::store::{record_failure, record_survey, survey_start};
+pub use self::index::{ClaimIndex, ClaimIndexes};
+pub use self::requests::SurveyRequests;
 pub use self::waits::ClaimWaits;

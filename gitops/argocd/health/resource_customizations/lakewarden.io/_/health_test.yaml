@@ -4,11 +4,13 @@ tests:
 - inputPath: testdata/catalog-surveying.yaml
   healthStatus: {status: Progressing, message: 'SurveyPending: Waiting for a survey of this generation.'}
 - inputPath: testdata/catalog-ready.yaml
-  healthStatus: {status: Healthy, message: 'Surveyed: The catalog answers, and 2 of its 2 Tables can be read.'}
+  healthStatus: {status: Healthy, message: 'Surveyed: The catalog is reachable, and 2 of its 2 declared Tables can be read.'}
 - inputPath: testdata/catalog-edited.yaml
   healthStatus: {status: Progressing, message: Waiting for the Lakewarden operator.}
 - inputPath: testdata/catalog-without-secret.yaml
   healthStatus: {status: Degraded, message: 'SecretNotFound: There is no Secret keys.'}
+- inputPath: testdata/catalog-unavailable.yaml
+  healthStatus: {status: Progressing, message: 'CatalogUnavailable: The catalog did not respond.'}
 - inputPath: testdata/table-ready.yaml
   healthStatus: {status: Healthy, message: 'Surveyed: The table''s metadata can be read.'}
 - inputPath: testdata/table-surveying.yaml
@@ -24,7 +26,7 @@ tests:
 - inputPath: testdata/table-replica-failed.yaml
   healthStatus: {status: Degraded, message: 'TargetDiverged: Someone else has written to the target.'}
 - inputPath: testdata/policy-active.yaml
-  healthStatus: {status: Healthy, message: 'Active: Selected Tables: 2.'}
+  healthStatus: {status: Healthy, message: 'Active: The policy selects 2 Tables.'}
 - inputPath: testdata/policy-failing.yaml
   healthStatus: {status: Degraded, message: 'RunsFailed: 1 of 2 Tables failed their last run: orders (ReadFailed).'}
 - inputPath: testdata/policy-suspended.yaml

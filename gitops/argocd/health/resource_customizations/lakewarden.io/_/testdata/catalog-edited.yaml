@@ -6,6 +6,6 @@ spec:
 status:
   observedGeneration: 1
   conditions:
-  - {type: Ready, status: 'True', reason: Surveyed, message: 'The catalog answers, and 2 of its 2 Tables can be read.'}
+  - {type: Ready, status: 'True', reason: Surveyed, message: 'The catalog is reachable, and 2 of its 2 declared Tables can be read.'}
   - {type: Reconciling, status: 'False', reason: Surveyed, message: ''}
   - {type: Stalled, status: 'False', reason: Surveyed, message: ''}

@@ -8,7 +8,7 @@ spec:
 status:
   observedGeneration: 1
   conditions:
-  - {type: Ready, status: 'True', reason: Active, message: 'Selected Tables: 2.'}
+  - {type: Ready, status: 'True', reason: Active, message: 'The policy selects 2 Tables.'}
   - {type: Degraded, status: 'False', reason: NoFailedRuns, message: No selected Table failed its last run.}
   - {type: Reconciling, status: 'False', reason: Active, message: ''}
   - {type: Stalled, status: 'False', reason: Active, message: ''}

@@ -8,7 +8,7 @@ spec:
 status:
   observedGeneration: 1
   conditions:
-  - {type: Ready, status: 'True', reason: Active, message: 'Selected Tables: 2.'}
+  - {type: Ready, status: 'True', reason: Active, message: 'The policy selects 2 Tables.'}
   - {type: Degraded, status: 'True', reason: RunsFailed, message: '1 of 2 Tables failed their last run: orders (ReadFailed).'}
   - {type: Reconciling, status: 'False', reason: Active, message: ''}
   - {type: Stalled, status: 'False', reason: Active, message: ''}

@@ -1,0 +1,168 @@
+//! Decides whether a waiting run may start.
+//!
+//! The checks go from cheap to expensive: the run's Table must be free, the claims must be fresh,
+//! the ownership of files must be known, and a slot must be free. A run joins the queue for slots
+//! only when nothing else keeps it waiting, so it never occupies a slot that it cannot use.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+
+use super::claims::{self, BlockedTables, NamespaceClaims, SurveyCheck};
+use super::target::Target;
+use super::{Action, Step, outcome};
+use crate::api::condition::Verdict;
+use crate::api::{Failure, MaintenanceRun, Reason, Table, names, validate};
+use crate::operator::diagnosis;
+use crate::operator::gate::Slot;
+use crate::operator::reconciler::Decision;
+use crate::operator::resources::{age_seconds, is_being_deleted};
+
+/// The gate triggers a queued run when it gets a slot, so this poll is only a fallback.
+const QUEUED_POLL: Duration = Duration::from_mins(5);
+
+/// Everything that may be using the run's Table.
+pub struct TableUsers {
+    /// The runs on the Table, including this one.
+    pub runs: Vec<Arc<MaintenanceRun>>,
+    /// The worker pods in the namespace that have not ended.
+    pub pods: Vec<Arc<Pod>>,
+}
+
+/// What a run that deletes needs to know while it waits for claims.
+pub struct ClaimWait {
+    pub table: Arc<Table>,
+    pub claims: NamespaceClaims,
+    /// How long the run has been waiting for claims.
+    pub elapsed: Duration,
+}
+
+pub fn decide_on_table(
+    run: &MaintenanceRun,
+    target: &Target,
+    users: &TableUsers,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    if let Err(failure) = validate::run(&run.spec).into_result() {
+        return do_not_start(run, failure.into(), now);
+    }
+    let table = match target.resolve(run) {
+        Ok((table, _)) => table,
+        Err(failure) => {
+            let is_late = age_seconds(run, now) >= run.spec.timeout().as_secs().cast_signed();
+            let verdict = outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
+            return do_not_start(run, verdict, now);
+        }
+    };
+    if let Some(message) = describe_user_ahead(run, users, now) {
+        return do_not_start(run, Verdict::unknown(Reason::Queued, message), now);
+    }
+    if claims::deletes_files(run, table) {
+        Decision::continue_with(Step::CheckSurveys(table.clone()))
+    } else {
+        Decision::continue_with(Step::RequestSlot)
+    }
+}
+
+/// Keeps the run waiting or fails it, and frees any slot that it has been granted in the meantime.
+fn do_not_start(run: &MaintenanceRun, verdict: Verdict, now: &Time) -> Decision<MaintenanceRun> {
+    outcome::report(run, verdict, now).preceded_by([Action::ReleaseSlot])
+}
+
+/// Looks for an unfinished run that has started or is older, and for the pod of a cancelled run
+/// that is still stopping.
+fn describe_user_ahead(run: &MaintenanceRun, users: &TableUsers, now: &Time) -> Option<String> {
+    let rank = |run: &MaintenanceRun| (run.is_waiting(), run.creation_timestamp(), run.name_any());
+    let first = users
+        .runs
+        .iter()
+        .map(Arc::as_ref)
+        .filter(|other| other.succeeded().is_none() && !is_being_deleted(*other))
+        .min_by_key(|other| rank(other));
+    if let Some(first) = first
+        && rank(first) < rank(run)
+    {
+        let name = first.name_any();
+        return Some(format!(
+            "Waiting for the run {name}, which is ahead on this Table."
+        ));
+    }
+
+    let label = names::label_value(&run.spec.table_ref.name);
+    let pod = users.pods.iter().find(|pod| {
+        // A pod's deletion time is the end of its grace period. If the pod still exists after that,
+        // its node is gone.
+        let deletion_time = pod.metadata.deletion_timestamp.as_ref();
+        let may_be_alive = deletion_time.is_none_or(|time| time >= now);
+        pod.labels().get(names::TABLE_LABEL) == Some(&label)
+            && may_be_alive
+            && !diagnosis::worker_has_ended(pod)
+    })?;
+    let name = pod.name_any();
+    Some(format!(
+        "Waiting for the pod {name}, which is still working on this Table."
+    ))
+}
+
+pub fn decide_on_surveys(
+    run: &MaintenanceRun,
+    wait: &ClaimWait,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    let SurveyCheck { requests, pending } =
+        claims::check_surveys(run, &wait.table, &wait.claims, now);
+    let decision = match pending {
+        Some(failure) => wait_for_claims(run, wait, failure, now),
+        None if claims::waits_for_known_ownership(run, &wait.table, &wait.claims) => {
+            Decision::continue_with(Step::CheckOwnership(wait.table.clone()))
+        }
+        None => Decision::continue_with(Step::RequestSlot),
+    };
+    decision.preceded_by(requests)
+}
+
+pub fn decide_on_ownership(
+    run: &MaintenanceRun,
+    wait: &ClaimWait,
+    blocked: &BlockedTables,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    let mut unknown = claims::unknown_ownership(run, &wait.table, &wait.claims, blocked);
+    match unknown.remove(&wait.table.spec.catalog_ref.name) {
+        Some(failure) => wait_for_claims(run, wait, failure, now),
+        None => Decision::continue_with(Step::RequestSlot),
+    }
+}
+
+fn wait_for_claims(
+    run: &MaintenanceRun,
+    wait: &ClaimWait,
+    failure: Failure,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    let is_late = wait.elapsed >= run.spec.timeout();
+    let verdict = outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
+    do_not_start(run, verdict, now).preceded_by([Action::RecordClaimWait])
+}
+
+pub fn decide_on_slot(run: &MaintenanceRun, slot: Slot, now: &Time) -> Decision<MaintenanceRun> {
+    let mut status = run.status.clone().unwrap_or_default();
+    match slot {
+        Slot::Granted => {
+            status.start_time = Some(now.clone());
+            outcome::report_with_status(run, status, outcome::starting(run), now)
+        }
+        Slot::Queued(limits) => {
+            let message = format!(
+                "The limit on running Jobs is reached: {} Jobs may run in the cluster, and {} in a \
+                 namespace. The chart's limits set these numbers.",
+                limits.running_jobs, limits.running_jobs_per_namespace
+            );
+            let verdict = Verdict::unknown(Reason::Queued, message);
+            outcome::keep_going(run, status, &verdict, QUEUED_POLL, now)
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Turns a verdict on a run into a decision, and decides what is recorded when a run ends.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+
+use super::{Action, Step, shards};
+use crate::api::commit::CommitNews;
+use crate::api::condition::{self, COMMITTED, Verdict};
+use crate::api::protocol::Stage;
+use crate::api::{Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table};
+use crate::operator::commits;
+use crate::operator::launch::STARTING_POLL;
+use crate::operator::reconciler::Decision;
+
+const RUNNING_POLL: Duration = Duration::from_secs(10);
+
+/// What is known about the commits of the run's current Job.
+#[derive(Debug)]
+pub enum WorkerCommits {
+    /// These are all of its commits.
+    Known(Vec<CommitNews>),
+    /// The worker has not reported. If it was started, it may have sent anything.
+    Unreported,
+}
+
+/// The result of a run that has succeeded or failed, before it is stored.
+#[derive(Debug)]
+pub struct Ending {
+    pub status: MaintenanceRunStatus,
+    pub verdict: Verdict,
+    pub commits: WorkerCommits,
+}
+
+/// The resources that the end of a run is written to.
+pub struct CommitRecords {
+    /// Whether the API server has no newer version of the run.
+    pub is_latest: bool,
+    pub table: Option<Arc<Table>>,
+    /// The runs that the Table's unsettled commits name, by their UIDs.
+    pub runs: HashMap<String, Arc<MaintenanceRun>>,
+}
+
+/// The verdict on a run whose pod is not running yet, for no particular reason.
+pub fn starting(run: &MaintenanceRun) -> Verdict {
+    let job = shards::job_name(run);
+    let message = format!("The pod of the Job {job} is not running yet.");
+    Verdict::unknown(Reason::Starting, message)
+}
+
+/// The verdict on a run that waits for a problem to clear.
+pub fn blocked_by(failure: Failure) -> Verdict {
+    Verdict::unknown(failure.reason, failure.message)
+}
+
+/// Returns the problem that the run was waiting on when its status was last written.
+pub fn last_blocker(run: &MaintenanceRun) -> Option<Verdict> {
+    let summary = run.summary()?;
+    match Reason::named(&summary.reason)? {
+        Reason::Starting | Reason::Running => None,
+        reason => Some(Verdict::unknown(reason, &summary.message)),
+    }
+}
+
+/// Fails a run that has waited for too long. What it was waiting for becomes the reason.
+pub fn time_out(run: &MaintenanceRun, waiting: Verdict) -> Verdict {
+    let reason = match waiting.reason {
+        Reason::Starting => Reason::TimedOut,
+        reason => reason,
+    };
+    let message = format!(
+        "The worker did not start within the timeout of {}. {}",
+        humantime::format_duration(run.spec.timeout()),
+        waiting.message
+    );
+    Verdict::no(reason, message)
+}
+
+pub fn wait_unless_late(run: &MaintenanceRun, waiting: Verdict, is_late: bool) -> Verdict {
+    if is_late {
+        time_out(run, waiting)
+    } else {
+        waiting
+    }
+}
+
+/// Reports a verdict that changes nothing else in the status.
+pub fn report(run: &MaintenanceRun, verdict: Verdict, now: &Time) -> Decision<MaintenanceRun> {
+    report_with_status(run, run.status.clone().unwrap_or_default(), verdict, now)
+}
+
+pub fn report_with_status(
+    run: &MaintenanceRun,
+    status: MaintenanceRunStatus,
+    verdict: Verdict,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    report_with_commits(run, status, verdict, WorkerCommits::Unreported, now)
+}
+
+/// Writes the status and polls if the verdict is `Unknown`. Otherwise the run ends.
+pub fn report_with_commits(
+    run: &MaintenanceRun,
+    status: MaintenanceRunStatus,
+    verdict: Verdict,
+    commits: WorkerCommits,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    if verdict.holds.is_some() {
+        let ending = Ending {
+            status,
+            verdict,
+            commits,
+        };
+        return Decision::continue_with(Step::Finish(Box::new(ending)));
+    }
+    let poll = match verdict.reason {
+        Reason::Running => RUNNING_POLL,
+        _ => STARTING_POLL,
+    };
+    keep_going(run, status, &verdict, poll, now)
+}
+
+/// Writes the status of an unfinished run.
+pub fn keep_going(
+    run: &MaintenanceRun,
+    mut status: MaintenanceRunStatus,
+    verdict: &Verdict,
+    poll: Duration,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    let generation = run.metadata.generation;
+    condition::set_succeeded(&mut status.conditions, verdict, generation, now);
+    Decision::requeue_after(poll).with_status(status)
+}
+
+/// Ends the run.
+///
+/// The news of commits is written to earlier runs and to the Table before the run's own status. A
+/// finished run never reports again, so the opposite order would lose the news in a crash. In this
+/// order, a crash only makes the new leader write the same news again.
+pub fn decide_on_ending(
+    run: &MaintenanceRun,
+    ending: Ending,
+    records: CommitRecords,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
+    // A stale copy of a finished run would reopen a commit that has been settled in the meantime.
+    if !records.is_latest {
+        return Decision::requeue_after(STARTING_POLL);
+    }
+    let id = run.uid().unwrap_or_default();
+    let generation = run.metadata.generation;
+    let mut status = ending.status;
+    let latest_news = match ending.commits {
+        WorkerCommits::Known(news) => news,
+        WorkerCommits::Unreported if may_have_committed(run, &status) => {
+            vec![commits::may_have_been_sent(&id)]
+        }
+        WorkerCommits::Unreported => Vec::new(),
+    };
+    let mut all_news = shards::add_news_of_plan_job(&status, latest_news);
+
+    status.completion_time = Some(now.clone());
+    if let Some(own) = all_news.iter().find(|news| news.id == id) {
+        let verdict = own.verdict();
+        condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);
+    }
+    let verdict = run.with_retention_note(&ending.verdict);
+    condition::set_succeeded(&mut status.conditions, &verdict, generation, now);
+
+    // A dry run does not store that it has settled a commit, so the Table must not forget one.
+    if run.spec.dry_run {
+        all_news.retain(|news| !news.state.is_settled());
+    }
+    Decision::requeue_after(STARTING_POLL)
+        .preceded_by(record_news(run, &all_news, records, now))
+        .with_status(status)
+        .followed_by([Action::CountFinishedRun])
+}
+
+/// Shards only copy files, so the Job of the shards cannot have committed.
+fn may_have_committed(run: &MaintenanceRun, status: &MaintenanceRunStatus) -> bool {
+    let is_shard_job = matches!(shards::stage(run), Stage::Copy { .. });
+    run.spec.may_commit() && status.job_name.is_some() && !is_shard_job
+}
+
+fn record_news(
+    run: &MaintenanceRun,
+    all_news: &[CommitNews],
+    mut records: CommitRecords,
+    now: &Time,
+) -> Vec<Action> {
+    let Some(table) = records.table else {
+        return Vec::new();
+    };
+    let mut actions = Vec::new();
+    records.runs.remove(&run.uid().unwrap_or_default());
+    // Each earlier run is written once, with the latest news of its commit.
+    for news in all_news.iter().rev() {
+        if let Some(earlier) = records.runs.remove(&news.id) {
+            let generation = earlier.metadata.generation;
+            let verdict = news.verdict();
+            let mut status = earlier.status.clone().unwrap_or_default();
+            condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);
+            actions.push(Action::WriteEarlierRunStatus(earlier, Box::new(status)));
+        }
+    }
+    let status = commits::record_run_outcome(run, &table, all_news, now);
+    actions.push(Action::WriteTableStatus(table, Box::new(status)));
+    actions
+}

@@ -1,0 +1,88 @@
+//! Decides a Table's `Ready` condition.
+//!
+//! A survey sets the condition from whether the table could be read. The Table's reconciler
+//! overrides it while no survey result applies.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::api::condition::{self, READY, RECONCILING, Verdict};
+use crate::api::properties::inline;
+use crate::api::{Catalog, Failure, Reason, Table, TableFacts, TableStatus, validate};
+use crate::operator::managed::Managed;
+use crate::operator::resources::require_catalog;
+
+/// Stores what a survey found when it read the table.
+pub fn record_survey_result(
+    status: &mut TableStatus,
+    table: &Table,
+    result: &Result<TableFacts, Failure>,
+    now: &Time,
+) {
+    let verdict = match result {
+        Ok(facts) => {
+            status.facts = facts.clone();
+            Verdict::yes(Reason::Surveyed, "The table's metadata can be read.")
+        }
+        Err(failure) => failure.clone().into(),
+    };
+    let generation = table.metadata.generation;
+    status.missed_by_survey = None;
+    condition::set_ready(&mut status.conditions, &verdict, generation, now);
+    status.show_row_tracking(generation, now);
+}
+
+/// Marks a discovered Table that the survey with this Job name did not find.
+pub fn record_missing(status: &mut TableStatus, table: &Table, survey: &str, now: &Time) {
+    let generation = table.metadata.generation;
+    status.missed_by_survey = Some(survey.to_owned());
+    condition::set_ready(&mut status.conditions, &missing(), generation, now);
+}
+
+/// This is retryable, because the next survey either finds the table or deletes its Table.
+fn missing() -> Verdict {
+    let message = "The Catalog no longer discovers this table, so it gets no runs. This Table is \
+                   deleted if the next survey does not find it either.";
+    Verdict::no(Reason::TableNotFound, message).with_retryable(true)
+}
+
+/// Returns the `Ready` condition, or `None` if the result of the last survey still applies.
+pub fn override_survey(table: &Table, catalog: Option<&Catalog>) -> Option<Verdict> {
+    let catalog_name = &table.spec.catalog_ref.name;
+    let checked_catalog = validate::table(&table.spec)
+        .into_result()
+        .and_then(|()| inline::check_locations("Table", &table.spec))
+        .and_then(|()| require_catalog(catalog_name, catalog));
+    let catalog = match checked_catalog {
+        Ok(catalog) => catalog,
+        Err(failure) => return Some(failure.into()),
+    };
+    if let Some(ready) = condition::find_false(catalog.conditions(), READY) {
+        let message = format!(
+            "The Catalog {catalog_name} is not ready: {}: {}",
+            ready.reason, ready.message
+        );
+        // The Table is stalled only if its Catalog is.
+        let is_retryable = condition::holds(catalog.conditions(), RECONCILING) == Some(true);
+        return Some(Verdict::no(Reason::CatalogNotReady, message).with_retryable(is_retryable));
+    }
+    if table.is_missing() {
+        return Some(missing());
+    }
+    if is_ready_condition_current(table) {
+        return None;
+    }
+    let message = "Waiting for the Catalog's next survey.";
+    Some(Verdict::unknown(Reason::SurveyPending, message))
+}
+
+/// Returns false if the condition describes an earlier generation, or a problem with the Catalog.
+fn is_ready_condition_current(table: &Table) -> bool {
+    let Some(ready) = condition::find(table.conditions(), READY) else {
+        return false;
+    };
+    let is_about_catalog = matches!(
+        Reason::named(&ready.reason),
+        Some(Reason::CatalogNotFound | Reason::CatalogNotReady)
+    );
+    ready.observed_generation == table.metadata.generation && !is_about_catalog
+}
