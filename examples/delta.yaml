@@ -1,11 +1,12 @@
-# A Delta table on S3, vacuumed each week, and a look at what row tracking would ask of its writers.
+# This example vacuums a Delta table on S3 every week. A dry run also shows the protocol that row tracking would need.
 apiVersion: lakewarden.io/v1alpha1
 kind: Catalog
 metadata: {name: delta}
 spec:
   filesystem: {warehouse: "s3://lake/delta"}
   properties: {s3.region: eu-west-1}
-  conditionalWriters: true # only enableRowTracking needs it, and only if every writer commits with put-if-absent
+  # Only enableRowTracking needs this. Set it only if every writer of these tables commits with put-if-absent.
+  conditionalWriters: true
 ---
 apiVersion: lakewarden.io/v1alpha1
 kind: Table

@@ -1,4 +1,4 @@
-# Every table under `sales` gets a Table and nightly maintenance, but for the temporary ones and the ledger.
+# This example discovers the tables under `sales`, except for the temporary ones, and maintains them every night.
 apiVersion: v1
 kind: Secret
 metadata: {name: lake-credentials}
@@ -16,7 +16,7 @@ spec:
     exclude: ["*.tmp_*"]
     labels: {maintenance: nightly}
 ---
-# It replaces its discovered twin, and lacks the label.
+# This Table replaces the discovered Table for sales.ledger. It lacks the label, so the policy does not select it.
 apiVersion: lakewarden.io/v1alpha1
 kind: Table
 metadata: {name: ledger}

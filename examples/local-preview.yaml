@@ -1,4 +1,5 @@
-# What would go from a table on a local disk: lakewarden run -f examples/local-preview.yaml --report-dir reports
+# This dry run shows which files would be deleted from a table on a local disk. Edit the warehouse and the identifier,
+# and then run: lakewarden run -f examples/local-preview.yaml --report-dir reports
 apiVersion: lakewarden.io/v1alpha1
 kind: Catalog
 metadata: {name: disk}

@@ -1,4 +1,5 @@
-# A JDBC or PyIceberg SQL catalog over MinIO, with tables chosen by name and reports kept in one place.
+# This example uses a SQL catalog (JDBC or PyIceberg) with MinIO. The policy selects tables by their identifiers, and
+# the reports and the trash of all tables are stored under one stateLocation.
 apiVersion: v1
 kind: Secret
 metadata: {name: warehouse-credentials}

@@ -1,4 +1,4 @@
-# A replica at a second site, with its own catalog and keys, brought up to date every quarter of an hour.
+# This example keeps a replica at a second site, which has its own catalog and keys, and updates it every 15 minutes.
 apiVersion: v1
 kind: Secret
 metadata: {name: lake-credentials}
@@ -30,7 +30,7 @@ spec:
   properties: {s3.endpoint: "https://minio.dr.example.com"}
   propertiesFrom: [{secretRef: {name: dr-credentials}}]
 ---
-# Optional: it shows the replica's own status, and is what promoteReplica runs on.
+# This Table is optional. It shows the replica's own status, and you need it to run promoteReplica.
 apiVersion: lakewarden.io/v1alpha1
 kind: Table
 metadata: {name: orders-dr}

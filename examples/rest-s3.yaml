@@ -1,10 +1,10 @@
-# A REST catalog over S3, cleaned each night.
+# This example maintains one table in a REST catalog on S3 every night. To preview the policy, add `dryRun: true` to it.
 apiVersion: v1
 kind: Secret
 metadata: {name: lake-credentials}
 stringData:
-  credential: client-id:client-secret # or `token`, for a bearer token
-  s3.access-key-id: replace-me # leave both keys out to use the pod's AWS identity
+  credential: client-id:client-secret # for a bearer token, use the key `token` instead
+  s3.access-key-id: replace-me # omit both keys to use the pod's AWS identity
   s3.secret-access-key: replace-me
 ---
 apiVersion: lakewarden.io/v1alpha1
