@@ -35,6 +35,7 @@ fuzz:
 crds:
 	cargo run --locked -- crds --dir crds
 	cp crds/*.yaml charts/lakewarden/files/
+	bash -c '. hack/env.sh && python3 hack/reference.py'
 
 image:
 	docker build --tag $(IMAGE) .

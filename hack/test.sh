@@ -36,6 +36,7 @@ tier_lint() {
   for copy in crds charts/lakewarden/files; do
     diff -ru "$copy" "$scratch/crds" || { echo "$copy is out of date: run make crds" >&2; return 1; }
   done
+  python3 hack/reference.py --check
 }
 
 tier_rust() { cargo test --locked; }

@@ -98,9 +98,9 @@ def test_an_unknown_chart_value_is_rejected():
 def test_an_upgrade_updates_the_crds_and_an_uninstall_keeps_them_and_all_data(team, site, tmp_path):
     newer = shutil.copytree(cluster.CHART, tmp_path / "chart")
     crd = newer / "files/tables.lakewarden.io.yaml"
-    crd.write_text(crd.read_text().replace("An existing table", "A newer table"))
+    crd.write_text(crd.read_text().replace("existing table", "newer table"))
     cluster.install(chart=newer)
-    assert "A newer table" in call("kubectl", "get", "crd/tables.lakewarden.io", "-o", "json")
+    assert "newer table" in call("kubectl", "get", "crd/tables.lakewarden.io", "-o", "json")
 
     location = site.add().location()
     site.connect(discovery={"include": [f"{team.name}.*"]})

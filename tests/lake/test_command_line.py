@@ -222,12 +222,3 @@ def test_progress_is_shown_only_on_a_terminal(s3_lake, s3, s3_proxy):
     release.set()
     assert process.wait() == 0
     assert lakewarden("run", "-f", file).stderr == ""
-
-
-@pytest.mark.parametrize(
-    "page", ["stores/gcs", "stores/azure", "catalogs/glue", "catalogs/hive", "catalogs/sql", "inventory"]
-)
-def test_the_manuals_example_is_valid(page):
-    example = (ROOT / f"docs/{page}.md").read_text().split("```yaml")[1].split("```")[0]
-    done = lakewarden("validate", "-f", "-", stdin=example)
-    assert done.returncode == 0 and "not known" not in done.stderr, done.stderr

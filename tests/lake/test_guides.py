@@ -1,4 +1,4 @@
-"""Runs the commands of the guides in docs/ exactly as they are written."""
+"""Runs the commands of the guides in docs/guides/ exactly as they are written."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import time
 import yaml
 from pyiceberg.catalog import load_catalog
 
-from support import product, servers
+from support import manual, product, servers
 from support.product import resource
 from support.tables import SCHEMA, Lake, append, data_files, ids
 
@@ -19,7 +19,7 @@ def guide(name, folder, spark=None):
 
     def step(text):
         printed = ""
-        for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M):
+        for language, code in manual.CODE_BLOCK.findall(text):
             for statement in code.split(";")[:-1] if language == "sql" else ():
                 spark.sql(statement)
             if language == "sh":
@@ -29,8 +29,7 @@ def guide(name, folder, spark=None):
                 printed += done.stdout
         return printed
 
-    steps = re.split(r"^## \d\. ", (servers.ROOT / "docs" / name).read_text(), flags=re.M)[1:]
-    return [lambda text=text: step(text) for text in steps]
+    return [lambda text=text: step(text) for text in manual.numbered_steps(f"guides/{name}")]
 
 
 def describe(file, catalog, spec, secrets, table, **labels):

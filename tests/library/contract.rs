@@ -51,38 +51,6 @@ fn every_field_is_described() {
 }
 
 #[test]
-fn every_field_of_ours_is_in_the_manual() {
-    let manual = [
-        include_str!("../../docs/resources.md"),
-        include_str!("../../docs/orphan-deletion.md"),
-        include_str!("../../docs/snapshot-expiry.md"),
-        include_str!("../../docs/commit-status.md"),
-        include_str!("../../docs/copies.md"),
-        include_str!("../../docs/trash.md"),
-        include_str!("../../docs/policies.md"),
-        include_str!("../../docs/delta.md"),
-        include_str!("../../docs/row-tracking.md"),
-        include_str!("../../docs/inventory.md"),
-    ]
-    .concat();
-    let borrowed = [
-        "conditions.",
-        "resources.",
-        "tableSelector.",
-        "env.",
-        "volumes.",
-        "volumeMounts.",
-        "tolerations.",
-        "podSecurityContext.",
-    ];
-    let missing: Vec<String> = (fields().into_iter().map(|(path, _)| path))
-        .filter(|path| !borrowed.iter().any(|parent| path.contains(parent)))
-        .filter(|path| !manual.contains(path.rsplit('.').next().unwrap()))
-        .collect();
-    assert!(missing.is_empty(), "{missing:?}");
-}
-
-#[test]
 fn every_reason_is_in_the_manual() {
     let source = include_str!("../../src/common/failure.rs");
     let variants = source
