@@ -56,6 +56,7 @@ fn every_reason_is_in_the_manual() {
     let variants = source
         .lines()
         .filter_map(|line| line.trim().strip_suffix(','))
+        .filter(|name| name.starts_with(char::is_uppercase))
         .filter(|name| name.chars().all(char::is_alphanumeric));
     let (found, missing): (Vec<_>, Vec<_>) = variants
         .partition(|name| include_str!("../../docs/reasons.md").contains(&format!("`{name}`")));
