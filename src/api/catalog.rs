@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::{Discovery, LocalRef, OwnershipCheck, OwnershipStatus, is_default};
 use crate::common::duration;
 
-/// The catalog, its credentials, and the pods that work on its tables.
+/// The connection to the catalog, its credentials, and the settings of the pods that work on its
+/// tables. Set exactly one of `rest`, `sql`, `glue`, `hive` and `filesystem`.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "lakewarden.io",
@@ -22,7 +23,9 @@ use crate::common::duration;
     status = "CatalogStatus",
     category = "lakewarden",
     shortname = "lwcatalog",
-    doc = "A connection to a catalog and its storage. Creating one is as powerful as creating a Pod.",
+    doc = "A Catalog is a connection to a catalog and its storage. Set exactly one of `rest`, \
+           `sql`, `glue`, `hive` and `filesystem` in its spec. Creating a Catalog is as powerful \
+           as creating a Pod.",
     printcolumn(
         name = "Ready",
         type_ = "string",
@@ -51,31 +54,36 @@ use crate::common::duration;
 }]))]
 #[non_exhaustive]
 pub struct CatalogSpec {
-    /// An Iceberg REST catalog.
+    /// Connects to an Iceberg REST catalog.
     #[serde(skip_serializing_if = "is_default")]
     pub rest: Option<RestCatalog>,
-    /// Java's JDBC catalog or PyIceberg's SQL catalog.
+    /// Connects to Java's JDBC catalog or PyIceberg's SQL catalog, on PostgreSQL or SQLite.
     #[serde(skip_serializing_if = "is_default")]
     pub sql: Option<SqlCatalog>,
-    /// The AWS Glue Data Catalog.
+    /// Connects to the AWS Glue Data Catalog.
     #[serde(skip_serializing_if = "is_default")]
     pub glue: Option<GlueCatalog>,
-    /// A Hive Metastore.
+    /// Connects to a Hive Metastore.
     #[serde(skip_serializing_if = "is_default")]
     pub hive: Option<HiveCatalog>,
-    /// Delta tables, and Iceberg ones in Hadoop's layout, a directory each.
+    /// Uses a warehouse directory that holds Delta tables, or Iceberg tables in Hadoop's layout.
     #[serde(skip_serializing_if = "is_default")]
     pub filesystem: Option<FilesystemCatalog>,
-    /// Catalog and storage properties under Iceberg's names, such as s3.endpoint. Keep credentials in propertiesFrom.
+    /// The properties of the catalog and its storage, under the names that Iceberg uses, such as
+    /// `s3.endpoint`. On a cluster, quote numbers and booleans. Credentials are refused here, so
+    /// put them in `propertiesFrom`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub properties: BTreeMap<String, String>,
-    /// Secrets whose keys are more properties. They override properties, and a later Secret an earlier one.
+    /// The Secrets whose keys are additional properties. They override `properties`, and a later
+    /// Secret overrides an earlier one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub properties_from: Vec<PropertiesSource>,
-    /// A ConfigMap's key with the certificates, in PEM, of private authorities that the catalog and the stores use.
+    /// The key of a ConfigMap that holds certificates in PEM format. Workers trust these
+    /// authorities, in addition to the usual ones, when they connect to the catalog and the stores.
     #[serde(skip_serializing_if = "is_default")]
     pub ca_bundle_ref: Option<KeyRef>,
-    /// When set, nothing is written or deleted outside these locations. It grants nothing.
+    /// If this is set, Lakewarden writes and deletes nothing outside these locations. This
+    /// restricts access, and does not grant any. By default, every location is allowed.
     #[serde(
         default,
         deserialize_with = "super::nulls::as_empty",
@@ -83,28 +91,33 @@ pub struct CatalogSpec {
     )]
     #[schemars(length(min = 1))]
     pub allowed_locations: Option<Vec<String>>,
-    /// Where reports and commit intents are kept, in a folder for each table. The default is _lakewarden inside it.
+    /// The directory in which Lakewarden stores reports, the trash, commit intents and replica
+    /// records, in a folder for each table. By default, they are stored in `_lakewarden/` inside
+    /// each table's directory.
     #[serde(skip_serializing_if = "is_default")]
     pub state_location: Option<String>,
-    /// Says that every writer of this catalog's directory tables commits with put-if-absent. Without it, a commit to
-    /// one on an object store is refused.
+    /// Set this if every writer of this catalog's Delta tables and Hadoop-layout tables commits
+    /// with put-if-absent. Otherwise, Lakewarden refuses to commit to such a table on an object
+    /// store. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditional_writers: bool,
-    /// Makes a Table for each table in the catalog that matches. For all of them, write discovery: {}.
+    /// If this is set, the operator creates a Table for each matching table in the catalog. To
+    /// discover all tables, write `discovery: {}`.
     #[serde(skip_serializing_if = "is_default")]
     pub discovery: Option<Discovery>,
-    /// Narrows the tables that are checked for shared files before anything is deleted. By default, every table that the
-    /// credentials can list is checked. A table that has a Table resource always is.
+    /// Narrows the set of tables that are checked for shared files before anything is deleted. By
+    /// default, every table that the credentials can list is checked. A table that has a Table
+    /// resource is always checked.
     #[serde(skip_serializing_if = "is_default")]
     pub ownership_check: Option<OwnershipCheck>,
-    /// How often the catalog and its Tables are inspected. The default is 1h.
+    /// How often a survey inspects the catalog and its tables. The default is `1h`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub survey_interval: Option<String>,
-    /// The database in which updateInventory records this catalog's tables.
+    /// The database in which `updateInventory` records this catalog's tables.
     #[serde(skip_serializing_if = "is_default")]
     pub inventory: Option<InventorySpec>,
-    /// Settings for the pods of this catalog's Jobs.
+    /// The settings for the pods that run this Catalog's surveys and runs.
     #[serde(skip_serializing_if = "is_default")]
     pub worker: Option<WorkerSpec>,
 }
@@ -144,9 +157,9 @@ impl CatalogSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RestCatalog {
-    /// The server's base URL, without /v1.
+    /// The server's base URL, without `/v1`.
     pub uri: String,
-    /// The warehouse to ask the server for.
+    /// The warehouse to request from the server.
     #[serde(skip_serializing_if = "is_default")]
     pub warehouse: Option<String>,
 }
@@ -156,39 +169,46 @@ pub struct RestCatalog {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SqlCatalog {
-    /// postgresql://user@host/database or sqlite:///absolute/path. Give the password as the property jdbc.password.
+    /// The database, as `postgresql://user@host/database` or `sqlite:///absolute/path`. JDBC and
+    /// SQLAlchemy URLs also work. Give the password as the property `jdbc.password`.
     pub uri: String,
-    /// The catalog's name in the column catalog_name. The default is "default".
+    /// The name that the tables' writers give the catalog, which is stored in the column
+    /// `catalog_name`. The default is `default`.
     #[serde(skip_serializing_if = "is_default")]
     pub catalog_name: Option<String>,
 }
 
-/// The AWS Glue Data Catalog. The properties glue.id and glue.endpoint choose another account's, or another server.
+/// The AWS Glue Data Catalog. The property `glue.id` selects another account's catalog, and
+/// `glue.endpoint` selects another server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GlueCatalog {
-    /// The default is the property glue.region or client.region, and then the AWS environment's.
+    /// The AWS region. The default is the property `glue.region`, or else `client.region`, or else
+    /// the region from the AWS environment.
     #[serde(skip_serializing_if = "is_default")]
     pub region: Option<String>,
 }
 
-/// A Hive Metastore, without Kerberos or TLS.
+/// A Hive Metastore. Kerberos and TLS are not supported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct HiveCatalog {
-    /// thrift://host:9083, or several with commas between them, which are tried in order.
+    /// The metastore's address, as `thrift://host:9083`. You can give several addresses, separated
+    /// by commas, and they are tried in order.
     pub uri: String,
 }
 
-/// A database that describes tables, for SQL queries across them.
+/// A database that describes tables, so that they can be queried with SQL.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct InventorySpec {
-    /// postgresql://user@host/database, or a SQLite file as sqlite:///absolute/path or /absolute/path. Give the
-    /// password as the property inventory.password.
+    /// The database. For PostgreSQL, write `postgresql://user@host/database`, configure TLS with
+    /// `sslmode`, and give the password as the property `inventory.password`. For a SQLite file on
+    /// a local disk, write `sqlite:///absolute/path` or `/absolute/path`.
     pub uri: String,
-    /// What the column storage_plugin says for this catalog's tables. The default is the Catalog's name.
+    /// The value of the column `storage_plugin` for this catalog's tables. The default is the
+    /// Catalog's name, so set this if several Catalogs with the same name share a database.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(length(min = 1, max = 253))]
     pub catalog_name: Option<String>,
@@ -198,104 +218,111 @@ pub struct InventorySpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct KeyRef {
-    /// The ConfigMap's name.
+    /// The name of the ConfigMap, which must be in the same namespace.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// The key, such as ca.crt.
+    /// The key within the ConfigMap, such as `ca.crt`.
     #[schemars(length(min = 1, max = 253))]
     pub key: String,
 }
 
-/// Tables that are directories.
+/// A catalog in which each table is a directory under one warehouse directory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FilesystemCatalog {
-    /// The directory that holds a folder for each namespace.
+    /// The location of the directory that holds the tables. The table `db.t` is in the folder
+    /// `db/t` beneath it.
     pub warehouse: String,
 }
 
-/// A source of properties.
+/// A source of catalog properties.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PropertiesSource {
-    /// A Secret with keys such as s3.access-key-id, credential or token.
+    /// A Secret whose keys are properties, such as `s3.access-key-id`, `credential` or `token`.
     pub secret_ref: LocalRef,
 }
 
-/// Settings for worker pods. The image and the command are the operator's.
+/// The settings for worker pods. The operator chooses the image and the command.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WorkerSpec {
-    /// The ServiceAccount of the pods. Its API token is not mounted.
+    /// The ServiceAccount of the pods, which can give them a cloud identity. Its Kubernetes API
+    /// token is not mounted.
     #[serde(skip_serializing_if = "is_default")]
     pub service_account_name: Option<String>,
-    /// CPU and memory, unless a run sets its own.
+    /// The CPU and memory of each worker, unless its run sets its own. The default is the Helm
+    /// value `worker.resources`.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Option<ResourceRequirements>,
-    /// More environment variables.
+    /// Additional environment variables for the worker.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: Vec<EnvVar>,
-    /// More volumes.
+    /// Additional volumes for the pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub volumes: Vec<Volume>,
-    /// Where those volumes are mounted. One at /tmp replaces the default scratch volume.
+    /// The mounts of those volumes. A mount at `/tmp` replaces the default scratch volume.
     #[serde(default, skip_serializing_if = "is_default")]
     pub volume_mounts: Vec<VolumeMount>,
-    /// The labels that a node must have.
+    /// The labels that a node must have to run the pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node_selector: BTreeMap<String, String>,
     /// The taints that the pods tolerate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tolerations: Vec<Toleration>,
-    /// More labels for the pods.
+    /// Additional labels for the pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_labels: BTreeMap<String, String>,
-    /// Annotations for the pods.
+    /// Additional annotations for the pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_annotations: BTreeMap<String, String>,
-    /// Merged over the default, which is non-root with the RuntimeDefault seccomp profile.
+    /// The pods' security context. It is merged over the default, which runs as a non-root user
+    /// with the `RuntimeDefault` seccomp profile.
     #[serde(skip_serializing_if = "is_default")]
     pub pod_security_context: Option<PodSecurityContext>,
 }
 
-/// What the last survey found.
+/// The results of the Catalog's surveys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CatalogStatus {
-    /// The generation that this status describes.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, Discovered, OwnershipChecked, Reconciling and Stalled.
+    /// The conditions `Ready`, `Discovered`, `OwnershipChecked`, `Reconciling` and `Stalled`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
-    /// When a survey last reached the catalog.
+    /// The time when a survey last connected to the catalog.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success_time: Option<Time>,
-    /// How many tables the last whole listing found within spec.discovery, declared ones included.
+    /// The number of tables that matched `spec.discovery` in the last complete listing, including
+    /// tables that have a declared Table.
     #[serde(skip_serializing_if = "is_default")]
     pub discovered_tables: Option<i64>,
-    /// The state of the claims, which show the tables that share files.
+    /// The state of the check for tables that share files.
     #[serde(skip_serializing_if = "is_default")]
     pub ownership: Option<OwnershipStatus>,
-    /// The last survey that ended.
+    /// The most recent survey that has ended.
     #[serde(skip_serializing_if = "is_default")]
     pub last_survey: Option<SurveyRecord>,
 }
 
-/// A survey that ended.
+/// A survey that has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SurveyRecord {
-    /// The name of its Job, which is deleted once read.
+    /// The name of the survey's Job. The operator deletes the Job after it has read the results.
     pub job_name: String,
-    /// When it ended.
+    /// The time when the survey ended.
     pub completion_time: Time,
-    /// A hash of the Catalog's and its declared Tables' generations. A change starts a new survey.
+    /// A hash of the generations of the Catalog and its declared Tables. When the hash changes, a
+    /// new survey starts.
     pub inputs: String,
-    /// How many surveys in a row found trouble. The next one comes sooner, with backoff.
+    /// The number of consecutive surveys that found a problem. It determines the delay before the
+    /// next survey.
     pub consecutive_failures: i32,
 }

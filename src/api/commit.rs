@@ -61,27 +61,30 @@ impl CommitNews {
     }
 }
 
-/// A commit whose outcome is not known.
+/// A commit whose outcome is unknown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct UnsettledCommit {
-    /// Its id, as resolveCommits.abandon takes it: the UID of the run that made it.
+    /// The commit's id, which is the UID of the run that made it. `resolveCommits` takes this id in
+    /// `abandon`.
     pub id: String,
-    /// The name of that run, if it is one of this Table's.
+    /// The name of that run, if it belongs to this Table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_name: Option<String>,
-    /// When it was first noted.
+    /// The time when the operator first recorded the commit.
     pub since: Time,
-    /// Whether it can still land. While it can, nothing is deleted from the table.
+    /// Whether the commit can still be applied. While it can, nothing is deleted from the table.
     pub can_land: bool,
-    /// The replicas that it may have been sent to.
+    /// The replicas to which the commit may have been sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Vec<ReplicaTarget>,
-    /// Whether it was sent to nothing but those, and so blocks nothing in this table.
+    /// Whether the commit was sent only to those replicas. In that case it does not block deletion
+    /// from this table.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_replicas: bool,
-    /// What the Table named while the run worked. The commit is looked for there, even after the Table is edited.
+    /// The tables that the Table's spec named while the run was working. Lakewarden looks for the
+    /// commit there, even if the Table has been edited since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tables: Vec<CommitTable>,
 }
@@ -91,15 +94,15 @@ pub struct UnsettledCommit {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CommitTable {
-    /// The Table's Catalog.
+    /// The Catalog that the Table named.
     pub catalog_ref: LocalRef,
-    /// The Table's identifier.
+    /// The identifier that the Table had.
     #[serde(skip_serializing_if = "is_default")]
     pub identifier: Option<String>,
-    /// The Table's location.
+    /// The location that the Table had.
     #[serde(skip_serializing_if = "is_default")]
     pub location: Option<String>,
-    /// The Table's format.
+    /// The format that the Table had.
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: TableFormat,
     /// The table's UUID, if a survey had read it.

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{is_default, nulls};
 
-/// Makes a Table for each table in the catalog, and removes it when the table is gone.
+/// Selects the tables for which the operator creates a Table. The operator removes a Table when its
+/// table no longer exists.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Discovery {
-    /// When set, an identifier must match one of these globs, such as sales.*.
+    /// If this is set, a table is discovered only if its whole identifier matches one of these
+    /// globs, such as `sales.*`. By default, every table is discovered.
     #[serde(
         default,
         deserialize_with = "nulls::as_empty",
@@ -19,10 +21,11 @@ pub struct Discovery {
     )]
     #[schemars(length(min = 1))]
     pub include: Option<Vec<String>>,
-    /// An identifier that matches one of these is left out.
+    /// A table is not discovered if its identifier matches one of these globs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
-    /// Labels for the Tables, which policies select them by.
+    /// The labels to put on each discovered Table, so that policies can select it. Each Table also
+    /// gets the label `lakewarden.io/discovered-by`. The Catalog's own labels are not copied.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
 }

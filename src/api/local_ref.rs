@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A reference within the namespace.
+/// A reference to an object in the same namespace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LocalRef {
-    /// The object's name, in the same namespace.
+    /// The name of the object, which must be in the same namespace.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
 }

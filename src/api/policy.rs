@@ -8,7 +8,7 @@ use super::task::MAX_TASKS;
 use super::{Task, is_default, nulls};
 use crate::common::duration;
 
-/// Which tasks run on which Tables, and when.
+/// The tasks to run, the Tables to run them on, and the schedule.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "lakewarden.io",
@@ -18,7 +18,8 @@ use crate::common::duration;
     status = "MaintenancePolicyStatus",
     category = "lakewarden",
     shortname = "lwpolicy",
-    doc = "Makes a MaintenanceRun for each Table that it selects, on a schedule or on request.",
+    doc = "A MaintenancePolicy creates a MaintenanceRun for each Table that it selects, on a \
+           schedule or on request.",
     printcolumn(name = "Schedule", type_ = "string", json_path = ".spec.schedule"),
     printcolumn(
         name = "Tables",
@@ -64,7 +65,8 @@ use crate::common::duration;
 }]))]
 #[non_exhaustive]
 pub struct MaintenancePolicySpec {
-    /// Selects Tables in this namespace by their labels. To select all of them, write {}.
+    /// Selects Tables in this namespace by their labels. Write `{}` to select all of them. Set this
+    /// field, `tables` or both. A null or an empty list in the selector is an error.
     #[serde(
         default,
         deserialize_with = "nulls::selector",
@@ -77,58 +79,67 @@ pub struct MaintenancePolicySpec {
         "message": "give at least one label or expression; for every Table write tableSelector: {}"
     }]))]
     pub table_selector: Option<LabelSelector>,
-    /// Selects Tables by globs on their identifier (or their location), besides the labels.
+    /// Selects Tables by globs on their identifier, or on their location if they have no
+    /// identifier. If `tableSelector` is also set, a Table must match both.
     #[serde(
         default,
         deserialize_with = "nulls::as_empty",
         skip_serializing_if = "is_default"
     )]
     pub tables: Option<TableGlobs>,
-    /// A cron schedule, as a CronJob reads it. Without one the policy runs only on request.
+    /// A cron schedule in the syntax of a CronJob, which includes `@daily` and `@every 6h`. Without
+    /// a schedule, the policy runs only on request.
     #[serde(skip_serializing_if = "is_default")]
     pub schedule: Option<String>,
-    /// The schedule's IANA time zone, such as Europe/Warsaw. The default is UTC.
+    /// The IANA time zone of the schedule, such as `Europe/Warsaw`. The default is UTC.
     #[serde(skip_serializing_if = "is_default")]
     pub time_zone: Option<String>,
-    /// Starts no new run, scheduled or requested. Runs that exist go on.
+    /// If this is true, the policy creates no new runs, whether scheduled or requested. Existing
+    /// runs continue. When you resume the policy, it acts on the latest missed scheduled time and
+    /// on any new request. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
-    /// A tick that the operator finds later than this is skipped. Without it the latest missed tick runs.
+    /// If the operator notices a scheduled time more than this many seconds late, it skips that
+    /// time and records the Warning Event `MissedSchedule`. By default, it always acts on the
+    /// latest missed time.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 0))]
     pub starting_deadline_seconds: Option<i64>,
-    /// Delays each table's scheduled run by a stable amount up to this.
+    /// Delays each table's scheduled run by up to this duration, but never past the next scheduled
+    /// time. A table gets the same delay every time. By default, there is no delay.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub jitter: Option<String>,
-    /// How many of this policy's runs may be unfinished at once. The default is 4.
+    /// The maximum number of this policy's runs that may be unfinished at the same time. The
+    /// default is 4.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub max_concurrent_runs: Option<i32>,
-    /// How many successful runs are kept for each table. The default is 3.
+    /// The number of successful runs to keep for each table. The default is 3.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 0))]
     pub successful_runs_history_limit: Option<i32>,
-    /// How many failed runs are kept for each table. The default is 1.
+    /// The number of failed runs to keep for each table. The default is 1.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 0))]
     pub failed_runs_history_limit: Option<i32>,
-    /// The tasks of each run, in order. The first failure ends the run.
+    /// The tasks that each run executes, in order. Each entry names exactly one task. The first
+    /// task that fails ends the run.
     #[schemars(length(min = 1, max = MAX_TASKS))]
     pub tasks: Vec<Task>,
-    /// Makes every run a dry run.
+    /// If this is true, every run of the policy is a dry run. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dry_run: bool,
-    /// How long each run may take, a pod that never starts included. The default is 2h.
+    /// The `timeout` of each run. The default is `2h`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub timeout: Option<String>,
-    /// Each worker's CPU and memory, instead of the Catalog's.
+    /// The CPU and memory of each run's worker. This replaces the Catalog's `worker.resources`.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Option<ResourceRequirements>,
 }
 
-/// Globs on table identifiers.
+/// Globs that select tables by their identifiers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.include) || (has(self.exclude) && size(self.exclude) > 0)",
@@ -136,7 +147,8 @@ pub struct MaintenancePolicySpec {
 }]))]
 #[non_exhaustive]
 pub struct TableGlobs {
-    /// When set, a table must match one of these, such as sales.*.
+    /// If this is set, a table is selected only if it matches one of these globs, such as
+    /// `sales.*`.
     #[serde(
         default,
         deserialize_with = "nulls::as_empty",
@@ -144,63 +156,64 @@ pub struct TableGlobs {
     )]
     #[schemars(length(min = 1))]
     pub include: Option<Vec<String>>,
-    /// A table that matches one of these is left out.
+    /// A table is not selected if it matches one of these globs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
 }
 
-/// What the policy has started, and how that went.
+/// The state of the policy's schedule, and the outcome of its runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MaintenancePolicyStatus {
-    /// The generation that this status describes.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, Degraded, Reconciling and Stalled.
+    /// The conditions `Ready`, `Degraded`, `Reconciling` and `Stalled`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
-    /// How many Tables the policy selects.
+    /// The number of Tables that the policy selects.
     #[serde(default)]
     pub selected_tables: i64,
-    /// How many of them failed their last run.
+    /// The number of selected Tables whose last run failed.
     #[serde(default)]
     pub failing_tables: i64,
-    /// How many of the policy's runs are unfinished.
+    /// The number of the policy's runs that are unfinished.
     #[serde(default)]
     pub active_runs: i64,
-    /// How many selected Tables are still to get their run in the open round.
+    /// The number of selected Tables that still need a run in the current round.
     #[serde(default)]
     pub waiting_tables: i64,
-    /// How many selected Tables have gone three ticks of the schedule without a run that succeeded.
+    /// The number of selected Tables that have had no successful run for three scheduled times.
     #[serde(default)]
     pub stale_tables: i64,
-    /// The latest tick that was acted on or skipped.
+    /// The latest scheduled time that the operator acted on or skipped.
     #[serde(skip_serializing_if = "is_default")]
     pub last_schedule_time: Option<Time>,
-    /// The next tick.
+    /// The next scheduled time.
     #[serde(skip_serializing_if = "is_default")]
     pub next_schedule_time: Option<Time>,
-    /// When one of the policy's runs last succeeded.
+    /// The time when one of the policy's runs last succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success_time: Option<Time>,
-    /// The value of the annotation lakewarden.io/requestedAt that was acted on last.
+    /// The last value of the annotation `lakewarden.io/requestedAt` that the operator acted on.
     #[serde(skip_serializing_if = "is_default")]
     pub last_handled_requested_at: Option<String>,
-    /// The tick or request for which some Tables may still lack a run.
+    /// The current round, which is the scheduled time or request for which some Tables may still
+    /// need a run.
     #[serde(skip_serializing_if = "is_default")]
     pub round: Option<Round>,
 }
 
-/// One tick or request, which gives each selected Table one run.
+/// One scheduled time or one request, for which each selected Table gets one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Round {
-    /// Part of each run's name.
+    /// The round's id, which is part of the name of each of its runs.
     pub id: String,
-    /// The tick, or when the request was seen.
+    /// The scheduled time, or the time when the operator saw the request.
     pub time: Time,
-    /// Whether a request began it. Jitter does not delay a request.
+    /// Whether a request started the round. `jitter` does not delay such a round.
     pub requested: bool,
 }

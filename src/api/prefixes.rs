@@ -11,13 +11,13 @@ use crate::common::location::{Location, LocationRef};
 
 pub const MAX_PREFIXES: usize = 32;
 
-/// Paths under the source go under the target.
+/// Maps the paths under a source directory to the same paths under a target directory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PrefixPair {
-    /// A directory of the source. It matches literally, at a /.
+    /// The location of a directory at the source. It matches a path literally, and only at a `/`.
     pub source: String,
-    /// The directory that takes its place.
+    /// The location of the directory that replaces it at the target.
     pub target: String,
 }
 

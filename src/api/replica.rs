@@ -6,17 +6,17 @@ use serde::{Deserialize, Serialize};
 use super::condition::Verdict;
 use super::{LocalRef, PrefixPair, Reason, RunRecord, is_default};
 
-/// The fields of a copyTable task that say where it copies to.
+/// The fields of a `copyTable` task that identify its replica.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ReplicaTarget {
-    /// Where each path goes.
+    /// The prefixes of the `copyTable` task.
     pub prefixes: Vec<PrefixPair>,
-    /// The replica's Catalog, if not the Table's own.
+    /// The replica's Catalog, if it is not the Table's own.
     #[serde(skip_serializing_if = "is_default")]
     pub target_catalog_ref: Option<LocalRef>,
-    /// The replica's name there, if not the source's.
+    /// The replica's identifier, if it differs from the source's.
     #[serde(skip_serializing_if = "is_default")]
     pub target_identifier: Option<String>,
 }
@@ -26,31 +26,34 @@ pub struct ReplicaTarget {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ReplicaStatus {
-    /// Where it is copied to.
+    /// The target to which the table is copied.
     #[serde(flatten)]
     pub target: ReplicaTarget,
-    /// Its metadata file.
+    /// The current metadata file of an Iceberg replica.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_location: Option<String>,
-    /// Its version, if it is a Delta table.
+    /// The current version of a Delta replica.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<i64>,
-    /// The name of the source's metadata file, or the number of its Delta version, that it holds.
+    /// The source version that the replica holds, as the name of a metadata file or the number of a
+    /// Delta version.
     #[serde(skip_serializing_if = "is_default")]
     pub source_version: Option<String>,
-    /// When the source committed that version.
+    /// The time when the source committed the version that the replica holds.
     #[serde(skip_serializing_if = "is_default")]
     pub source_update_time: Option<Time>,
-    /// How much later the source's latest known commit is. 0 while the replica is current.
+    /// The number of seconds between `sourceUpdateTime` and the source's latest commit, as of the
+    /// last survey or copy. It is 0 while the replica is up to date.
     #[serde(skip_serializing_if = "is_default")]
     pub lag_seconds: Option<i64>,
-    /// Set if time travel by timestamp in this Delta replica can give other rows than in the source. It names the remedy.
+    /// This is set if time travel by timestamp in this Delta replica can return different rows than
+    /// in the source. The text gives the remedy.
     #[serde(skip_serializing_if = "is_default")]
     pub time_travel_warning: Option<String>,
-    /// When a copy last succeeded.
+    /// The time when a copy to this replica last succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success_time: Option<Time>,
-    /// The last run that was to copy to it, and whether that copy succeeded.
+    /// The last run that was meant to copy to this replica, and whether that copy succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub last_run: Option<RunRecord>,
 }
@@ -112,23 +115,25 @@ pub(crate) fn replicated(replicas: &[ReplicaStatus]) -> Option<Verdict> {
     }
 }
 
-/// What a table that is, or was, a replica holds.
+/// The source of a table that is or was a replica.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ReplicaOrigin {
-    /// The source table's location.
+    /// The location of the source table.
     pub source_location: String,
-    /// The name of the source's metadata file, or the number of its Delta version, that was last published here.
+    /// The source version that was last published here, as the name of a metadata file or the
+    /// number of a Delta version.
     #[serde(skip_serializing_if = "is_default")]
     pub source_version: Option<String>,
-    /// When the source committed that version.
+    /// The time when the source committed that version.
     #[serde(skip_serializing_if = "is_default")]
     pub source_update_time: Option<Time>,
-    /// Set if time travel by timestamp in this Delta replica can give other rows than in the source. It names the remedy.
+    /// This is set if time travel by timestamp in this Delta replica can return different rows than
+    /// in the source. The text gives the remedy.
     #[serde(skip_serializing_if = "is_default")]
     pub time_travel_warning: Option<String>,
-    /// Whether promoteReplica has made it a table of its own.
+    /// Whether `promoteReplica` has turned the replica into an independent table.
     pub promoted: bool,
 }
 

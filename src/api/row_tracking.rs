@@ -4,16 +4,17 @@ use serde::{Deserialize, Serialize};
 use super::condition::Verdict;
 use super::{Reason, is_default};
 
-/// Whether a table's rows have ids.
+/// The state of a table's row ids.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RowTrackingStatus {
-    /// Whether writers give ids to the rows that they add.
+    /// Whether writers assign ids to the rows that they add.
     pub supported: bool,
-    /// Whether readers may rely on those ids.
+    /// Whether every row has an id, so that readers may rely on the ids.
     pub enabled: bool,
-    /// The highest id that has been given, if any has.
+    /// The highest id that has been assigned, if any has. For an Iceberg table, it is `next-row-id`
+    /// minus one.
     #[serde(skip_serializing_if = "is_default")]
     pub high_water_mark: Option<i64>,
 }

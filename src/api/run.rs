@@ -11,7 +11,7 @@ use super::task::{Commits, Effects, MAX_TASKS, effects_of};
 use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, is_default, names};
 use crate::common::duration;
 
-/// What to do, and to which table. It cannot be changed.
+/// The tasks to run, and the table to run them on. The spec cannot be changed.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "lakewarden.io",
@@ -21,7 +21,8 @@ use crate::common::duration;
     status = "MaintenanceRunStatus",
     category = "lakewarden",
     shortname = "lwrun",
-    doc = "One run of tasks on one Table, made by a policy or by hand. Deleting it cancels it.",
+    doc = "A MaintenanceRun executes a list of tasks once, on one Table. Its spec cannot be \
+           changed, and deleting the run cancels it.",
     printcolumn(name = "Table", type_ = "string", json_path = ".spec.tableRef.name"),
     printcolumn(
         name = "Succeeded",
@@ -58,19 +59,23 @@ use crate::common::duration;
 }]))]
 #[non_exhaustive]
 pub struct MaintenanceRunSpec {
-    /// The Table to work on.
+    /// The Table on which the tasks run.
     pub table_ref: LocalRef,
-    /// The tasks, in order. The first failure ends the run.
+    /// The tasks to execute, in order. Each entry names exactly one task. The first task that fails
+    /// ends the run.
     #[schemars(length(min = 1, max = MAX_TASKS))]
     pub tasks: Vec<Task>,
-    /// Reports what would happen, and writes nothing but that report.
+    /// If this is true, the run only reports what it would do. It changes nothing, and writes
+    /// nothing into the table's directory. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dry_run: bool,
-    /// How long the run may take, a pod that never starts included. The default is 2h.
+    /// How long the run may take, counted from `status.startTime`. This includes the time that it
+    /// waits for a pod that does not start. Before it starts, the run waits up to this long for a
+    /// missing Table or Catalog, or for a survey. The default is `2h`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub timeout: Option<String>,
-    /// The worker's CPU and memory, instead of the Catalog's.
+    /// The CPU and memory of the worker. This replaces the Catalog's `worker.resources`.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Option<ResourceRequirements>,
 }
@@ -120,54 +125,55 @@ impl MaintenanceRunSpec {
     }
 }
 
-/// How far the run has come, and what it did.
+/// The run's progress and its results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MaintenanceRunStatus {
-    /// The generation that this status describes.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Succeeded, Committed, Reconciling and Stalled.
+    /// The conditions `Succeeded`, `Committed`, `Reconciling` and `Stalled`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
-    /// When the run got its turn on the Table. The timeout counts from here.
+    /// The time when the run left the queue. The timeout counts from this time.
     #[serde(skip_serializing_if = "is_default")]
     pub start_time: Option<Time>,
-    /// When the run ended.
+    /// The time when the run ended.
     #[serde(skip_serializing_if = "is_default")]
     pub completion_time: Option<Time>,
-    /// The run's Job, once it exists. It is never made a second time.
+    /// The name of the run's Job, once it exists. The operator never creates that Job a second
+    /// time.
     #[serde(skip_serializing_if = "is_default")]
     pub job_name: Option<String>,
-    /// The result of each task that got past its checks, in order.
+    /// The result of each task that passed its safety checks, in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tasks: Vec<TaskResult>,
-    /// Set once a copy with shards has been planned.
+    /// The progress of a copy that has `shards`. It is set once the copy has been planned.
     #[serde(skip_serializing_if = "is_default")]
     pub sharding: Option<Sharding>,
 }
 
-/// How far a copy with shards has come.
+/// The progress of a copy that has shards.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Sharding {
-    /// The Job that follows the plan's: Copy, and then Publish.
+    /// The current stage after planning, which is `Copy` and then `Publish`.
     pub stage: ShardStage,
-    /// How many shards are done.
+    /// The number of shards that have finished.
     pub completed_shards: i32,
-    /// What the plan's Job reported, for the operator's own use.
+    /// The result of the plan Job. It is for the operator's internal use.
     pub handover: String,
 }
 
-/// A Job of a copy with shards.
+/// A stage of a copy that has shards.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum ShardStage {
-    /// The Indexed Job that copies the data files.
+    /// An Indexed Job copies the data files.
     Copy,
-    /// The Job that verifies and publishes, and does the later tasks.
+    /// A Job verifies and publishes the replica, and then runs the remaining tasks.
     Publish,
 }
 

@@ -4,17 +4,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A run that ended.
+/// A run that has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RunRecord {
-    /// The MaintenanceRun's name.
+    /// The name of the MaintenanceRun.
     pub name: String,
-    /// Whether it succeeded.
+    /// Whether the run succeeded.
     pub succeeded: bool,
-    /// The reason of its Succeeded condition.
+    /// The reason of the run's `Succeeded` condition.
     pub reason: String,
-    /// When it ended.
+    /// The time when the run ended.
     pub completion_time: Time,
 }

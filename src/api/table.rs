@@ -9,7 +9,7 @@ use super::{
     UnsettledCommit, is_default,
 };
 
-/// Which table this is.
+/// The table that this resource names. Set either `identifier` or `location`.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "lakewarden.io",
@@ -19,7 +19,8 @@ use super::{
     status = "TableStatus",
     category = "lakewarden",
     shortname = "lwtable",
-    doc = "An existing table that policies select by its labels. Deleting this resource deletes no data.",
+    doc = "A Table names an existing table, so that runs and policies can work on it. Deleting \
+           this resource deletes no data.",
     printcolumn(name = "Identifier", type_ = "string", json_path = ".spec.identifier"),
     printcolumn(
         name = "Ready",
@@ -70,108 +71,119 @@ use super::{
 }]))]
 #[non_exhaustive]
 pub struct TableSpec {
-    /// The Catalog that knows the table and holds its credentials.
+    /// The Catalog through which Lakewarden finds the table and gets its credentials.
     pub catalog_ref: LocalRef,
-    /// The table's name in the catalog, such as sales.orders.
+    /// The table's name in the catalog, such as `sales.orders`. Put a part that contains a dot in
+    /// backticks. Set either this field or `location`.
     #[serde(skip_serializing_if = "is_default")]
     pub identifier: Option<String>,
-    /// The directory of a Delta table or of one in Hadoop's layout, or one *.metadata.json file, which is only read.
+    /// The directory of a Delta table, or of an Iceberg table in Hadoop's layout. It can be
+    /// anywhere that the Catalog's credentials can access. It can also be a single
+    /// `*.metadata.json` file, but such a table can only be read, and not cleaned. Set either this
+    /// field or `identifier`.
     #[serde(skip_serializing_if = "is_default")]
     pub location: Option<String>,
-    /// The table's format. The default is Iceberg.
+    /// The table's format. The default is `Iceberg`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: TableFormat,
 }
 
-/// What surveys and runs found.
+/// The results of the table's surveys and runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TableStatus {
-    /// The generation that this status describes.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// Ready, Committed, Replicated, RowTracking, Reconciling and Stalled.
+    /// The conditions `Ready`, `Committed`, `Replicated`, `RowTracking`, `Reconciling` and
+    /// `Stalled`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
-    /// What the last survey read.
+    /// The facts that the last survey read from the table's metadata.
     #[serde(flatten)]
     pub facts: TableFacts,
-    /// Up to 20 tables that keep or reference files in the same places as this one. Their files are never deleted.
+    /// Up to 20 other tables that store or reference files in the same places as this table. No
+    /// task deletes a file that one of them references.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shared_with: Vec<String>,
-    /// The run that ended last.
+    /// The run on this Table that ended most recently.
     #[serde(skip_serializing_if = "is_default")]
     pub last_run: Option<RunRecord>,
-    /// When a run that was not a dry run last succeeded.
+    /// The time when a run on this Table last succeeded, not counting dry runs.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success_time: Option<Time>,
-    /// Each policy's latest run here. It outlives the runs themselves.
+    /// The latest runs of each policy on this Table. These records remain after the runs have been
+    /// deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policies: Vec<PolicyRecord>,
-    /// The replicas that copyTable keeps of this table.
+    /// Up to 16 replicas of this table. A replica is listed while a policy, or a run that you
+    /// applied, still names it in a `copyTable` task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Vec<ReplicaStatus>,
-    /// The commits whose outcome is not known.
+    /// The commits whose outcome is unknown.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unsettled_commits: Vec<UnsettledCommit>,
-    /// The running run that may commit. If it ends without a word, it becomes an unsettled commit.
+    /// The run that is in progress, if it may commit. If its worker ends without reporting a
+    /// result, this entry moves to `unsettledCommits`.
     #[serde(skip_serializing_if = "is_default")]
     pub committing_run: Option<UnsettledCommit>,
-    /// The survey that first missed this discovered table. It gets no runs, and goes if another survey misses it.
+    /// The name of the first survey that did not find this discovered table. The Table gets no more
+    /// runs, and is removed if another survey does not find the table either.
     #[serde(skip_serializing_if = "is_default")]
     pub missed_by_survey: Option<String>,
 }
 
-/// What a survey read from a table's metadata.
+/// The facts that a survey read from a table's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TableFacts {
-    /// The table's base location.
+    /// The table's location, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub location: Option<String>,
-    /// The table's UUID.
+    /// The table's UUID, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub uuid: Option<String>,
-    /// An Iceberg table's format version.
+    /// The format version of an Iceberg table, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub format_version: Option<i32>,
-    /// The current snapshot at the last survey.
+    /// The id of an Iceberg table's current snapshot, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub current_snapshot_id: Option<String>,
-    /// The number of snapshots at the last survey.
+    /// The number of snapshots in an Iceberg table, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub snapshots: Option<i64>,
-    /// A Delta table's version.
+    /// The version of a Delta table, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<i64>,
-    /// Whether its rows have ids.
+    /// The state of the table's row ids, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub row_tracking: Option<RowTrackingStatus>,
-    /// When the table had last been committed to, at the last survey.
+    /// The time of the table's latest commit, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub last_update_time: Option<Time>,
-    /// Set if this table is, or was, a replica.
+    /// The source of this table, if it is or was a replica.
     #[serde(skip_serializing_if = "is_default")]
     pub replica_of: Option<ReplicaOrigin>,
 }
 
-/// One policy's work on a table.
+/// The latest runs of one policy on one table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PolicyRecord {
-    /// The MaintenancePolicy's name.
+    /// The name of the MaintenancePolicy.
     pub name: String,
-    /// The run that it made last. Deleting that run does not make it again.
+    /// The name of the last run that the policy created for this Table. If you delete that run, the
+    /// operator does not create it again.
     pub latest_run_name: String,
-    /// When it made that run.
+    /// The time when the policy created that run.
     pub latest_run_time: Time,
-    /// Its run that ended last.
+    /// The policy's run on this Table that ended most recently.
     #[serde(skip_serializing_if = "is_default")]
     pub last_run: Option<RunRecord>,
-    /// When one of its runs last succeeded.
+    /// The time when one of the policy's runs on this Table last succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success_time: Option<Time>,
 }

@@ -10,6 +10,6 @@ pub enum TableFormat {
     /// Apache Iceberg, format versions 1 to 3.
     #[default]
     Iceberg,
-    /// Delta Lake, by its directory.
+    /// Delta Lake.
     Delta,
 }

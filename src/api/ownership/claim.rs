@@ -10,11 +10,12 @@ use crate::common::digest;
 /// The version of [`TableClaimSetSpec`] and of the command line's cache.
 pub const FORMAT_VERSION: i32 = 1;
 
-/// Narrows the tables that are checked for files that they share with a maintained table.
+/// Narrows the set of tables that are checked for files that they share with a maintained table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OwnershipCheck {
-    /// When set, a table that has no Table resource is checked only if its identifier matches one of these globs.
+    /// If this is set, a table that has no Table resource is checked only if its identifier matches
+    /// one of these globs.
     #[serde(
         default,
         deserialize_with = "nulls::as_empty",
@@ -22,7 +23,8 @@ pub struct OwnershipCheck {
     )]
     #[schemars(length(min = 1))]
     pub include: Option<Vec<String>>,
-    /// A table that has no Table resource is not checked if its identifier matches one of these globs.
+    /// A table that has no Table resource is not checked if its identifier matches one of these
+    /// globs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
 }
@@ -43,17 +45,18 @@ impl OwnershipCheck {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct OwnershipStatus {
-    /// The number of tables that have a claim.
+    /// The number of tables that have a claim, which records where a table's files are.
     pub tables: i64,
     /// The number of tables that could not be read completely.
     pub unreadable_table_count: i64,
-    /// The first ten of those tables, each with the cause.
+    /// The first ten tables that could not be read completely, each with the cause.
     #[serde(skip_serializing_if = "is_default")]
     pub unreadable_tables: Vec<String>,
     /// The first ten namespaces that could not be listed, each with the cause.
     #[serde(skip_serializing_if = "is_default")]
     pub unlisted_namespaces: Vec<String>,
-    /// Set if the last survey ran out of time. The next survey continues at the table with this key.
+    /// This is set if the last survey ran out of time. The next survey continues at the table with
+    /// this key.
     #[serde(skip_serializing_if = "is_default")]
     pub resume_at: Option<String>,
 }
@@ -66,7 +69,8 @@ pub struct OwnershipStatus {
     kind = "TableClaimSet",
     namespaced,
     derive = "PartialEq",
-    doc = "Where some of a Catalog's tables keep and reference files. Only the operator writes this resource.",
+    doc = "A TableClaimSet records where some of a Catalog's tables store and reference files. \
+           Only the operator writes this resource.",
     printcolumn(
         name = "Catalog",
         type_ = "string",
@@ -88,7 +92,8 @@ pub struct TableClaimSetSpec {
     pub claims: Vec<Claim>,
 }
 
-/// The places in which one table keeps or references files. Each place is a URL in one canonical spelling.
+/// The places in which one table stores or references files. Each place is a URL in its canonical
+/// form.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Claim {
@@ -103,31 +108,35 @@ pub struct Claim {
     /// The table's format.
     #[serde(skip_serializing_if = "is_default")]
     pub format: TableFormat,
-    /// A hash that is the same for every name and Catalog that leads to this catalog entry or directory.
+    /// A hash that is the same for every name and Catalog that leads to this catalog entry or
+    /// directory.
     #[serde(skip_serializing_if = "is_default")]
     pub entry: String,
     /// The table's location. It is absent if nothing about the table could be read.
     #[serde(skip_serializing_if = "is_default")]
     pub location: Option<String>,
-    /// The directories that the table's properties send new files to.
+    /// The directories in which the table's properties tell writers to put new files.
     #[serde(skip_serializing_if = "is_default")]
     pub write_paths: Vec<String>,
-    /// Up to 16 prefixes that cover the referenced files which the table's writers did not put in their usual places.
+    /// Up to 16 prefixes that cover the referenced files which are outside the folders that the
+    /// table's writers use.
     #[serde(skip_serializing_if = "is_default")]
     pub prefixes: Vec<String>,
-    /// The metadata file that the catalog named at the last survey. It is absent for a table that is a directory.
+    /// The metadata file that the catalog named at the last survey. It is absent for a table that
+    /// is a directory.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_location: Option<String>,
     /// The version that was last read completely. It is absent if no version ever was.
     #[serde(skip_serializing_if = "is_default")]
     pub cursor: Option<String>,
-    /// When the prefixes were last computed from all of the table's metadata, in seconds since 1970.
+    /// When the prefixes were last computed from all of the table's metadata, in seconds since
+    /// 1970.
     #[serde(skip_serializing_if = "is_default")]
     pub computed_at: i64,
     /// Why the last survey could not read the table completely.
     #[serde(skip_serializing_if = "is_default")]
     pub error: Option<String>,
-    /// Whether that error may pass without anybody's action.
+    /// Whether that error is temporary, and may clear without anyone's action.
     #[serde(skip_serializing_if = "is_default")]
     pub retryable: bool,
 }

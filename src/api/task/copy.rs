@@ -20,39 +20,51 @@ const MAX_SHARDS: i32 = 100;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CopyTableSpec {
-    /// Where each path goes. The longest source that matches wins.
+    /// The pairs of directories that map each path at the source to its path at the target.
     #[schemars(length(min = 1, max = MAX_PREFIXES))]
     pub prefixes: Vec<PrefixPair>,
-    /// The Catalog that holds the replica and its credentials. The default is the Table's own.
+    /// The Catalog that holds the replica, and whose properties and Secrets give access to the
+    /// target. The default is the Table's own Catalog. The pod always uses the `worker` settings of
+    /// the source's Catalog.
     #[serde(skip_serializing_if = "is_default")]
     pub target_catalog_ref: Option<LocalRef>,
-    /// The replica's name in that catalog. The default is the source's.
+    /// The replica's identifier in the target catalog. The default is the source's identifier. If
+    /// neither this field nor `targetCatalogRef` is set, or if the target is a `filesystem`
+    /// Catalog, an Iceberg replica is a directory in Hadoop's layout.
     #[serde(skip_serializing_if = "is_default")]
     pub target_identifier: Option<String>,
-    /// The name of the metadata file to copy, or the number of a Delta version. The default is the current one.
+    /// The version to copy. For Iceberg, give the name of a metadata file in the table's metadata
+    /// log. For Delta, give the version number as a string. The default is the current version.
     #[serde(skip_serializing_if = "is_default")]
     pub end_version: Option<String>,
-    /// How new files are checked before they are published: by Size (the default), or by Content too, which reads
-    /// both copies.
+    /// How new files are checked before they are published. `Size` checks that each file exists and
+    /// has the right size. `Content` also reads each file back and compares it with the source. The
+    /// default is `Size`.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String", extend("enum" = ["Size", "Content"]))]
     pub verify: Verification,
-    /// Deletes the files that the replica no longer reaches.
+    /// If this is true, the task deletes the replica's files that the replica no longer references.
+    /// The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prune: bool,
-    /// Lets prune also delete files that were copied to places outside the replica's locations and write paths.
+    /// If this is true, `prune` also deletes files that were copied to places outside the replica's
+    /// locations and write paths. By default such files are kept as `OutsideTable`, because another
+    /// replica may share them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_outside_table: bool,
-    /// What to do with a target that someone else has written: Refuse (the default), or Replace its state with the
-    /// source's. A promoted replica, or a table with another UUID, is never replaced.
+    /// What to do if someone else has written to the replica. `Refuse` fails the run, and `Replace`
+    /// overwrites those changes with the source's state. A promoted replica, or a table with
+    /// another UUID, is never replaced. The default is `Refuse`.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String", extend("enum" = ["Refuse", "Replace"]))]
     pub on_diverged: OnDiverged,
-    /// Takes over a target that another tool has seeded with the source's files. Each data file that is already there
-    /// is compared with the source's, and the copy is refused if one differs.
+    /// If this is true, the task accepts a target that another tool has seeded with the source's
+    /// files. It compares each data file that is already there with the source's, and refuses the
+    /// copy if one differs. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt_existing_files: bool,
-    /// On a cluster, how many pods share the data files. The default is 1. One task of a run may have more.
+    /// The number of pods that share the copying of data files on a cluster. Only one task in a run
+    /// may have more than one shard. The default is 1.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = MAX_SHARDS))]
     pub shards: Option<i32>,
@@ -62,21 +74,21 @@ pub struct CopyTableSpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Verification {
-    /// Each is there, at the size that the table records.
+    /// Checks that each file exists and has the size that the table records.
     #[default]
     Size,
-    /// Each is also read back and compared.
+    /// Also reads each file back, and compares it with the source.
     Content,
 }
 
-/// What to do with a target that someone else has written.
+/// What to do if someone else has written to the replica.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum OnDiverged {
-    /// Change nothing.
+    /// Fails the run, and changes nothing.
     #[default]
     Refuse,
-    /// Publish the source's state over it, if it has the source's UUID.
+    /// Publishes the source's state over the target, if the target has the source's UUID.
     Replace,
 }
 
@@ -85,31 +97,33 @@ pub enum OnDiverged {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct CopyTableResult {
-    /// The replica's metadata file, once it holds the version that was copied.
+    /// The metadata file of an Iceberg replica, once the replica holds the copied version.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_location: Option<String>,
-    /// A Delta replica's version, once it holds the one that was copied.
+    /// The version of a Delta replica, once the replica holds the copied version.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<i64>,
-    /// The name of the source's metadata file, or the number of its Delta version, that was copied.
+    /// The source version that was copied, as the name of a metadata file or the number of a Delta
+    /// version.
     #[serde(skip_serializing_if = "is_default")]
     pub source_version: Option<String>,
-    /// When the source committed that version.
+    /// The time when the source committed the copied version.
     #[serde(skip_serializing_if = "is_default")]
     pub source_update_time: Option<Time>,
-    /// Set if time travel by timestamp in a Delta replica can give other rows than in the source. It names the remedy.
+    /// This is set if time travel by timestamp in a Delta replica can return different rows than in
+    /// the source. The text gives the remedy.
     #[serde(skip_serializing_if = "is_default")]
     pub time_travel_warning: Option<String>,
-    /// Files that were copied or rewritten to the target.
+    /// The number of files that were copied or rewritten to the target.
     pub copied_files: i64,
-    /// The size of those files.
+    /// The total size of the copied files.
     pub copied_bytes: i64,
-    /// Files that prune deleted.
+    /// The number of files that `prune` deleted.
     pub pruned_files: i64,
-    /// The files that prune kept and their size, by the reason for keeping them.
+    /// The number and size of the files that `prune` kept, for each reason.
     #[serde(skip_serializing_if = "is_default")]
     pub kept_by_reason: KeptByReason,
-    /// The JSON-lines report of prune.
+    /// The location of the report that `prune` wrote.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
 }

@@ -22,48 +22,64 @@ const DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR: Duration = Duration::from_hours(30 * 24
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ExpireSnapshotsSpec {
-    /// Snapshots that stopped being current before this may expire: an age such as 7d, or an RFC 3339 time. The
-    /// default is the table's history.expire.max-snapshot-age-ms, or 5d.
+    /// The cutoff, as an age such as `7d` or as an RFC 3339 time. Snapshots that stopped being
+    /// current before the cutoff may expire. Time travel to any later moment keeps working, and so
+    /// does any query that started later. The default is the table property
+    /// `history.expire.max-snapshot-age-ms`, or else `5d`.
     #[serde(skip_serializing_if = "is_default")]
     pub older_than: Option<String>,
-    /// Keeps at least what the task would keep without olderThan. A run gets this when another policy that selects the
-    /// table omits olderThan.
+    /// If this is true, the task keeps at least what it would keep without `olderThan`. Lakewarden
+    /// sets this on a run when another policy that selects the table omits `olderThan`. The default
+    /// is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_default_retention: bool,
-    /// How many snapshots each branch keeps, however old. The default is the table's
-    /// history.expire.min-snapshots-to-keep, or 1.
+    /// The number of snapshots that each branch keeps, however old they are. The default is the
+    /// table property `history.expire.min-snapshots-to-keep`, or else 1.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub retain_last: Option<i32>,
-    /// Lets olderThan and retainLast keep less than the table's properties ask for. A branch's own settings still win.
+    /// If this is true, `olderThan` and `retainLast` apply even if the table's properties ask to
+    /// keep more. By default, whichever keeps more applies. A branch's own settings take precedence
+    /// in both cases.
     #[serde(default, skip_serializing_if = "is_default")]
     pub override_table_retention: bool,
-    /// Stops keeping the history since Flink's commits. Set it once those jobs will never be restored.
+    /// If this is true, the task keeps no snapshots for Flink. Set it only when the Flink jobs that
+    /// wrote the table will never be restored. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_flink_checkpoints: bool,
-    /// How long each streaming writer's latest commit, and every later snapshot on its branch, is kept so that the
-    /// writer can restart without writing rows twice. The default is 7d.
+    /// How long a streaming writer can be stopped and still restart without writing rows twice. The
+    /// task keeps each writer's latest commit, and every later snapshot on its branch, for this
+    /// duration. The default is `7d`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub keep_writer_markers_for: Option<String>,
-    /// How long a write-audit-publish snapshot that was never published is kept. The default is 30d.
+    /// How long the task keeps a write-audit-publish snapshot that has not been published. The
+    /// default is `30d`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub keep_staged_snapshots_for: Option<String>,
-    /// Moves the expired files, and a copy of the earlier metadata file, to the table's state location, from where
-    /// restoreFiles can bring them back. By default they are deleted at once.
+    /// If this is set, the task moves the expired files and a copy of the earlier metadata file to
+    /// the trash, from which `restoreFiles` can restore them. By default, expired files are deleted
+    /// at once.
     #[serde(skip_serializing_if = "is_default")]
     pub trash: Option<TrashSpec>,
-    /// Allows a cutoff under one hour old, which can delete the files of a query in progress.
+    /// If this is true, the cutoff may be less than one hour ago, which can delete the files of a
+    /// running query. By default such a run is refused with `RetentionTooShort`, because `3m` means
+    /// three minutes and is easily mistaken for three months.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_short_retention: bool,
-    /// Expires snapshots although files of a current snapshot are missing, which gives up rolling back to them.
+    /// If this is true, snapshots expire even though files that replaced their data are missing.
+    /// You can then no longer roll back to those snapshots. By default such a run is refused with
+    /// `LiveFilesMissing`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_missing_files: bool,
-    /// Also deletes expired files outside the table's locations and write paths, such as those imported by add_files.
+    /// If this is true, the task also deletes expired files outside the table's locations and write
+    /// paths, such as files that `add_files` imported. By default such files are kept as
+    /// `OutsideTable`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_outside_table: bool,
-    /// The UUIDs of tables whose metadata files in this table's directory must not stop the expiry.
+    /// The UUIDs of tables whose metadata files in this table's directory are abandoned, and must
+    /// not stop the expiry. Listing the table's own UUID gives up its forks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_table_uuids: Vec<String>,
 }
@@ -73,60 +89,69 @@ pub struct ExpireSnapshotsSpec {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct ExpireSnapshotsResult {
-    /// Snapshots that were removed from the table.
+    /// The number of snapshots that were removed from the table.
     pub expired_snapshots: i64,
-    /// Branches and tags that were past their age.
+    /// The number of branches and tags that were removed because they exceeded their maximum age.
     pub removed_refs: i64,
-    /// The table properties and branch settings that keep more than olderThan or retainLast asks for.
+    /// The table properties and branch settings that keep more than `olderThan` or `retainLast`
+    /// asks for.
     #[serde(skip_serializing_if = "is_default")]
     pub retention_extended_by: Vec<String>,
-    /// Snapshots that were due, but that a streaming writer needs to find its latest commit.
+    /// The number of snapshots that were old enough to expire, but that a streaming writer needs to
+    /// find its latest commit.
     #[serde(skip_serializing_if = "is_default")]
     pub snapshots_kept_for_writers: i64,
-    /// Snapshots that were due, but that are staged for write-audit-publish or are needed to publish one that is.
+    /// The number of snapshots that were old enough to expire, but that are staged for
+    /// write-audit-publish or are needed to publish a staged snapshot.
     #[serde(skip_serializing_if = "is_default")]
     pub snapshots_kept_for_publishing: i64,
-    /// Manifest lists and manifests of the expired snapshots that were missing or damaged. The files that only they
-    /// named are left to the orphan scan.
+    /// The number of manifest lists and manifests of the expired snapshots that were missing or
+    /// damaged.
     #[serde(skip_serializing_if = "is_default")]
     pub unreadable_manifests: i64,
-    /// Files that only the expired snapshots referenced, less those that were kept.
+    /// The number of files to delete. These are the files that only the expired snapshots
+    /// referenced, except for the kept files.
     pub expired_files: i64,
-    /// The size of those files, as the table recorded it.
+    /// The total size of the files to delete, as the table recorded it.
     pub expired_bytes: i64,
-    /// Files that the store confirmed as deleted.
+    /// The number of files that were deleted or moved to the trash.
     pub deleted_files: i64,
-    /// The size of the deleted files.
+    /// The total size of the files that were deleted or moved to the trash.
     pub deleted_bytes: i64,
-    /// Files whose deletion failed.
+    /// The number of files that could not be deleted.
     pub failed_files: i64,
-    /// Unreachable files that were kept. The report says why.
+    /// The number of files that the table no longer references, but that were kept. The report
+    /// gives the reason for each.
     pub kept_files: i64,
-    /// The kept files and their size, by the reason for keeping them.
+    /// The number and size of the kept files, for each reason.
     #[serde(skip_serializing_if = "is_default")]
     pub kept_by_reason: KeptByReason,
-    /// The deleted files that were moved to the trash.
+    /// The number of files among `deletedFiles` that were moved to the trash.
     #[serde(skip_serializing_if = "is_default")]
     pub trashed_files: i64,
-    /// The size of those files. This space is not freed until the trash is emptied.
+    /// The total size of the files that were moved to the trash. This space is not freed until the
+    /// trash is emptied.
     #[serde(skip_serializing_if = "is_default")]
     pub trashed_bytes: i64,
-    /// The first orphan scan or expiry after this time deletes those files permanently.
+    /// The time when the trashed files are due. The first orphan scan or expiry after this time
+    /// deletes them permanently.
     #[serde(skip_serializing_if = "is_default")]
     pub trash_due_time: Option<Time>,
-    /// Files that had been in the trash long enough and were deleted permanently, or in a dry run would be.
+    /// The number of files from earlier runs that were permanently deleted from the trash, or that
+    /// would be if this were not a dry run.
     #[serde(skip_serializing_if = "is_default")]
     pub emptied_files: i64,
-    /// Where this run put the expired files and the earlier metadata file, as restoreFiles takes it.
+    /// The trash folder that holds this run's expired files and the earlier metadata file.
+    /// `restoreFiles` takes this value.
     #[serde(skip_serializing_if = "is_default")]
     pub trash_location: Option<String>,
-    /// The report of emptying the trash, if some was due.
+    /// The location of the report on emptying the trash, if any files in it were due.
     #[serde(skip_serializing_if = "is_default")]
     pub trash_report_location: Option<String>,
-    /// The JSON-lines report, which names the snapshots and has a line for each file.
+    /// The location of the report, which names the expired snapshots and has a line for each file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
-    /// Why the task did not apply to this table.
+    /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
 }

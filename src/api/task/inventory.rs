@@ -13,11 +13,15 @@ use crate::api::problems::Problems;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct UpdateInventorySpec {
-    /// How deep to record. The default is File; RowGroup also reads the footer of each Parquet file.
+    /// How much detail to record. `File` reads the manifests or the log, which give sizes, row
+    /// counts, partitions and column statistics. `RowGroup` also reads the footer of each Parquet
+    /// file in a changed segment, with two requests for each file, and fails if a footer cannot be
+    /// read. The default is `File`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub level: InventoryLevel,
-    /// Also stores each column's minimum and maximum, which are values from the table's rows. They are never stored
-    /// for a column whose metrics the table has turned off.
+    /// If this is true, the task also stores each column's minimum and maximum, which are values
+    /// from the table's rows. They are never stored for a column whose metrics the table has turned
+    /// off. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub column_bounds: bool,
 }
@@ -26,10 +30,10 @@ pub struct UpdateInventorySpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum InventoryLevel {
-    /// What the table's own metadata says.
+    /// Records what the table's own metadata says about each file.
     #[default]
     File,
-    /// Also what the Parquet footers say.
+    /// Also records what the Parquet footers say about each row group.
     RowGroup,
 }
 
@@ -38,9 +42,10 @@ pub enum InventoryLevel {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct UpdateInventoryResult {
-    /// The units written: the table's own, and all those of its new and changed segments.
+    /// The number of inventory rows that were written. These are the table's own row, and all rows
+    /// of its new and changed segments.
     pub overwritten_units: i64,
-    /// The units of the segments that the table no longer has.
+    /// The number of inventory rows that were deleted, because their segments no longer exist.
     pub deleted_units: i64,
 }
 

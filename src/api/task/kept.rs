@@ -13,8 +13,8 @@ pub type KeptByReason = BTreeMap<String, KeptFiles>;
 #[serde(default)]
 #[non_exhaustive]
 pub struct KeptFiles {
-    /// The number of files.
+    /// The number of files that were kept for this reason.
     pub files: i64,
-    /// Their total size.
+    /// The total size of the files that were kept for this reason.
     pub bytes: i64,
 }

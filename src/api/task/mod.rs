@@ -60,31 +60,33 @@ const EXACTLY_ONE_ADVICE: &str =
 }]))]
 #[non_exhaustive]
 pub struct Task {
-    /// Deletes old files that no snapshot reaches. For Delta, it is a full VACUUM.
+    /// Deletes old files that no snapshot references. On a Delta table, this is a full VACUUM.
     #[serde(skip_serializing_if = "is_default")]
     pub delete_orphan_files: Option<DeleteOrphanFilesSpec>,
-    /// Removes old snapshots, and then the files that only they reached.
+    /// Removes old snapshots of an Iceberg table, and deletes the files that only they referenced.
     #[serde(skip_serializing_if = "is_default")]
     pub expire_snapshots: Option<ExpireSnapshotsSpec>,
-    /// Settles commits whose state is unknown. The operator starts this by itself.
+    /// Finds the outcome of commits whose status is unknown. The operator runs this task
+    /// automatically.
     #[serde(skip_serializing_if = "is_default")]
     pub resolve_commits: Option<ResolveCommitsSpec>,
-    /// Stages the metadata for other prefixes, and lists the files to copy there.
+    /// Stages an Iceberg table's metadata with rewritten paths, and lists the files that another
+    /// tool must copy.
     #[serde(skip_serializing_if = "is_default")]
     pub rewrite_table_path: Option<RewriteTablePathSpec>,
-    /// Copies what a replica lacks, verifies it, and publishes it.
+    /// Copies the files that a replica lacks, verifies the replica, and publishes it.
     #[serde(skip_serializing_if = "is_default")]
     pub copy_table: Option<CopyTableSpec>,
-    /// Checks that everything the table reaches is there at its recorded size.
+    /// Checks that every file that the table references exists and has its recorded size.
     #[serde(skip_serializing_if = "is_default")]
     pub verify_table: Option<VerifyTableSpec>,
-    /// Makes a replica a table of its own.
+    /// Turns a replica into an independent table.
     #[serde(skip_serializing_if = "is_default")]
     pub promote_replica: Option<PromoteReplicaSpec>,
-    /// Brings files back from the trash. It never overwrites.
+    /// Restores files from the trash. It never overwrites a file.
     #[serde(skip_serializing_if = "is_default")]
     pub restore_files: Option<RestoreFilesSpec>,
-    /// Gives each row of a Delta table an id, without rewriting a data file.
+    /// Gives each row of a Delta table an id, without rewriting any data file.
     #[serde(skip_serializing_if = "is_default")]
     pub enable_row_tracking: Option<EnableRowTrackingSpec>,
     /// Records the table's current files and their statistics in the Catalog's inventory.
@@ -97,34 +99,34 @@ pub struct Task {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TaskResult {
-    /// The result of deleteOrphanFiles.
+    /// The result of `deleteOrphanFiles`.
     #[serde(skip_serializing_if = "is_default")]
     pub delete_orphan_files: Option<DeleteOrphanFilesResult>,
-    /// The result of expireSnapshots.
+    /// The result of `expireSnapshots`.
     #[serde(skip_serializing_if = "is_default")]
     pub expire_snapshots: Option<ExpireSnapshotsResult>,
-    /// The result of resolveCommits.
+    /// The result of `resolveCommits`.
     #[serde(skip_serializing_if = "is_default")]
     pub resolve_commits: Option<ResolveCommitsResult>,
-    /// The result of rewriteTablePath.
+    /// The result of `rewriteTablePath`.
     #[serde(skip_serializing_if = "is_default")]
     pub rewrite_table_path: Option<RewriteTablePathResult>,
-    /// The result of copyTable.
+    /// The result of `copyTable`.
     #[serde(skip_serializing_if = "is_default")]
     pub copy_table: Option<CopyTableResult>,
-    /// The result of verifyTable.
+    /// The result of `verifyTable`.
     #[serde(skip_serializing_if = "is_default")]
     pub verify_table: Option<VerifyTableResult>,
-    /// The result of promoteReplica.
+    /// The result of `promoteReplica`.
     #[serde(skip_serializing_if = "is_default")]
     pub promote_replica: Option<PromoteReplicaResult>,
-    /// The result of restoreFiles.
+    /// The result of `restoreFiles`.
     #[serde(skip_serializing_if = "is_default")]
     pub restore_files: Option<RestoreFilesResult>,
-    /// The result of enableRowTracking.
+    /// The result of `enableRowTracking`.
     #[serde(skip_serializing_if = "is_default")]
     pub enable_row_tracking: Option<EnableRowTrackingResult>,
-    /// The result of updateInventory.
+    /// The result of `updateInventory`.
     #[serde(skip_serializing_if = "is_default")]
     pub update_inventory: Option<UpdateInventoryResult>,
 }

@@ -26,65 +26,83 @@ const DEFAULT_KEEP_FOR: Duration = Duration::from_hours(7 * 24);
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DeleteOrphanFilesSpec {
-    /// Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d, or
-    /// a Delta table's own retention.
+    /// The cutoff, as an age such as `72h` or as an RFC 3339 time. Only files that were last
+    /// modified before the cutoff are deleted, so the age must be longer than your longest write.
+    /// For Iceberg, the default is `3d`. For Delta, it is the table property
+    /// `delta.deletedFileRetentionDuration`, or else one week.
     #[serde(skip_serializing_if = "is_default")]
     pub older_than: Option<String>,
-    /// Keeps at least what the task would keep without olderThan. A run gets this when another policy that selects the
-    /// table omits olderThan.
+    /// If this is true, the task keeps at least what it would keep without `olderThan`. Lakewarden
+    /// sets this on a run when another policy that selects the table omits `olderThan`. The default
+    /// is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_default_retention: bool,
-    /// The directory to scan. The default is the table's location.
+    /// The directory to scan. If you set this, every file beneath it can be deleted. By default,
+    /// the task scans the table's location, and deletes only in the folders that the table's format
+    /// writes to. A `write.data.path` outside the table needs a task of its own, with
+    /// `allowOutsideTable`.
     #[serde(
         default,
         deserialize_with = "crate::api::nulls::as_empty",
         skip_serializing_if = "is_default"
     )]
     pub location: Option<String>,
-    /// What to do with a file that matches a live one but for its scheme or authority: Error (the default) refuses
-    /// the run, Ignore keeps the file, Delete deletes it.
+    /// What to do with a file that has the same path as a live file, but another scheme or
+    /// authority. `Error` refuses the run, `Ignore` keeps the file, and `Delete` deletes it. The
+    /// default is `Error`.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String", extend("enum" = ["Error", "Ignore", "Delete", "ERROR", "IGNORE", "DELETE"]))]
     pub prefix_mismatch_mode: PrefixMismatchMode,
-    /// Schemes that name the same store. A key may be a comma-separated list. s3a and s3n map to s3 by default.
+    /// A map from schemes to the scheme that they are equivalent to. A key may be a comma-separated
+    /// list. By default, `s3a` and `s3n` map to `s3`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub equal_schemes: BTreeMap<String, String>,
-    /// Authorities (buckets or hosts) that name the same store. A key may be a comma-separated list.
+    /// A map from authorities, such as buckets or hosts, to the authority that they are equivalent
+    /// to. A key may be a comma-separated list.
     #[serde(default, skip_serializing_if = "is_default")]
     pub equal_authorities: BTreeMap<String, String>,
-    /// How many delete requests may be in flight. One request to S3 holds up to 1,000 files. The default is 8.
+    /// The maximum number of delete requests in flight. One request to S3 deletes up to 1,000
+    /// files. The default is 8.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = 1024))]
     pub max_concurrent_deletes: Option<i32>,
-    /// Globs of files and directories to keep, relative to the table's location or the scanned one. * also matches /.
+    /// Globs of files and directories to keep. A glob can be a path relative to the table's
+    /// location or to the scanned directory, a bare file name, or a whole location. `*` also
+    /// matches `/`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
-    /// Orphans are moved to the table's state location, from where restoreFiles can bring them back. By default they
-    /// stay for 7d, and superseded metadata files and the files that a Delta log has removed are deleted directly. If
-    /// this is set, those are moved too.
+    /// How long deleted files stay in the trash, from which `restoreFiles` can restore them. By
+    /// default, orphans stay there for `7d`, while superseded metadata files and the files that a
+    /// Delta log has removed are deleted at once. If you set this field, it applies to all of these
+    /// files.
     #[serde(skip_serializing_if = "is_default")]
     pub trash: Option<TrashSpec>,
-    /// Allows a cutoff under 24 hours old, or inside a Delta table's retention, which can delete the files of a write
-    /// or a query in progress.
+    /// If this is true, the cutoff may be less than 24 hours ago, or within a Delta table's
+    /// retention. That can delete the files of a running write or query. By default such a run is
+    /// refused with `RetentionTooShort`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_short_retention: bool,
-    /// Goes on although files of a current snapshot are missing.
+    /// If this is true, the task continues even though files of a current snapshot or version are
+    /// missing. By default such a run is refused with `LiveFilesMissing`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_missing_files: bool,
-    /// Allows a location outside the table's own, though never inside another table.
+    /// If this is true, `location` may be outside the table's own location, but still not inside
+    /// another table. By default such a run is refused with `LocationNotAllowed`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_outside_table: bool,
-    /// The UUIDs of dropped tables whose files share the directory and may go.
+    /// The UUIDs of dropped tables that left files in this table's directory. The task may delete
+    /// those files, instead of being refused with `SharedLocation`. Listing the table's own UUID
+    /// gives up its forks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_table_uuids: Vec<String>,
-    /// The run is refused when orphans, metadata apart, exceed 1,000 files and this share of all listed. The default
-    /// is 50.
+    /// The run is refused with `TooManyOrphans` if there are more than 1,000 orphans, not counting
+    /// metadata, and they are more than this percentage of the listed files. The default is 50.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 0, max = 100))]
     pub max_delete_percent: Option<i32>,
 }
 
-/// What to do with a file that matches a live one but for its scheme or authority.
+/// What to do with a file that has the same path as a live file, but another scheme or authority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum PrefixMismatchMode {
@@ -105,47 +123,52 @@ pub enum PrefixMismatchMode {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct DeleteOrphanFilesResult {
-    /// Files in the scan, hidden ones apart.
+    /// The number of files that the scan listed, not counting hidden files.
     pub listed_files: i64,
-    /// Files that are unreachable, old enough and protected by nothing.
+    /// The number of files to delete. These are unreferenced, older than the cutoff, and not kept
+    /// for any other reason.
     pub orphan_files: i64,
-    /// The size of those files.
+    /// The total size of the files to delete.
     pub orphan_bytes: i64,
-    /// In a Delta table, those of them that hold change data. The change feed of their versions goes with them.
+    /// The number of files among `orphanFiles` that hold the change data of a Delta table. Deleting
+    /// them removes the change feed of their versions.
     #[serde(skip_serializing_if = "is_default")]
     pub change_data_files: Option<i64>,
-    /// Orphans that the store confirmed as deleted, or that went to the trash.
+    /// The number of files that were deleted or moved to the trash.
     pub deleted_files: i64,
-    /// The size of the deleted files.
+    /// The total size of the files that were deleted or moved to the trash.
     pub deleted_bytes: i64,
-    /// Orphans whose deletion failed.
+    /// The number of files that could not be deleted.
     pub failed_files: i64,
-    /// Unreachable files that were kept. The report says why.
+    /// The number of unreferenced files that were kept. The report gives the reason for each.
     pub kept_files: i64,
-    /// The kept files and their size, by the reason for keeping them.
+    /// The number and size of the kept files, for each reason.
     #[serde(skip_serializing_if = "is_default")]
     pub kept_by_reason: KeptByReason,
-    /// The deleted files that were moved to the trash.
+    /// The number of files among `deletedFiles` that were moved to the trash.
     #[serde(skip_serializing_if = "is_default")]
     pub trashed_files: i64,
-    /// The size of those files. This space is not freed until the trash is emptied.
+    /// The total size of the files that were moved to the trash. This space is not freed until the
+    /// trash is emptied.
     #[serde(skip_serializing_if = "is_default")]
     pub trashed_bytes: i64,
-    /// The first orphan scan or expiry after this time deletes those files permanently.
+    /// The time when the trashed files are due. The first orphan scan or expiry after this time
+    /// deletes them permanently.
     #[serde(skip_serializing_if = "is_default")]
     pub trash_due_time: Option<Time>,
-    /// Files that had been in the trash long enough and were deleted for good, or in a dry run would be.
+    /// The number of files from earlier runs that were permanently deleted from the trash, or that
+    /// would be if this were not a dry run.
     pub emptied_files: i64,
-    /// Where this run put its orphans, as restoreFiles takes it.
+    /// The trash folder that holds this run's files. `restoreFiles` takes this value.
     #[serde(skip_serializing_if = "is_default")]
     pub trash_location: Option<String>,
-    /// The report of emptying the trash, if some was due.
+    /// The location of the report on emptying the trash, if any files in it were due.
     #[serde(skip_serializing_if = "is_default")]
     pub trash_report_location: Option<String>,
-    /// The JSON-lines report, which has a line for each unreachable file.
+    /// The location of the report, which has a line for each unreferenced file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
-    /// Why the task did not apply to this table.
+    /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
 }

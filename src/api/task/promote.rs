@@ -14,7 +14,8 @@ use crate::common::identifier::Identifier;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PromoteReplicaSpec {
-    /// The name to register the replica under, if the catalog lacks it. The default is the one it was copied to.
+    /// The identifier under which to register the replica, if its catalog has no entry for it. The
+    /// default is the identifier that it was copied to.
     #[serde(skip_serializing_if = "is_default")]
     pub identifier: Option<String>,
 }
@@ -24,15 +25,15 @@ pub struct PromoteReplicaSpec {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct PromoteReplicaResult {
-    /// The table's current metadata file.
+    /// The current metadata file of an Iceberg table.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_location: Option<String>,
-    /// A Delta table's current version.
+    /// The current version of a Delta table.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<i64>,
-    /// Whether the catalog lacked the table until now.
+    /// Whether the catalog had no entry for the table, so that the task had to register it.
     pub registered: bool,
-    /// Files that were verified.
+    /// The number of files that were verified.
     pub checked_files: i64,
 }
 

@@ -14,23 +14,24 @@ use crate::api::problems::Problems;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ResolveCommitsSpec {
-    /// The ids of commits to write off if they are still unknown: a last resort, since they then block nothing.
+    /// The ids of commits to give up on if their outcome is still unknown. This is a last resort,
+    /// because an abandoned commit no longer blocks deletion.
     #[serde(default, skip_serializing_if = "is_default")]
     pub abandon: Vec<String>,
 }
 
-/// Where the commits that `resolveCommits` looked at now stand.
+/// The outcomes of the commits that `resolveCommits` examined.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct ResolveCommitsResult {
-    /// Commits that landed.
+    /// The number of commits that were applied.
     pub succeeded: i64,
-    /// Commits that did not land, and never will.
+    /// The number of commits that were not applied, and never will be.
     pub failed: i64,
-    /// Commits that are still unknown.
+    /// The number of commits whose outcome is still unknown.
     pub unknown: i64,
-    /// Commits that were written off.
+    /// The number of commits that were abandoned.
     pub abandoned: i64,
 }
 

@@ -14,8 +14,9 @@ use crate::common::location::Location;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RestoreFilesSpec {
-    /// One run's trash, as its result names it. Without it, whatever the table reaches and lacks comes back, from any
-    /// of its trashes.
+    /// The `trashLocation` from the result of one run. The task restores every file that this run
+    /// moved to the trash, even if the table cannot be loaded. By default, it restores every file
+    /// that the table references but that is missing from storage, whichever run moved it.
     #[serde(skip_serializing_if = "is_default")]
     pub trash_location: Option<String>,
 }
@@ -25,15 +26,17 @@ pub struct RestoreFilesSpec {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct RestoreFilesResult {
-    /// Files that came back, or in a dry run would.
+    /// The number of files that were restored, or that would be if this were not a dry run.
     pub restored_files: i64,
-    /// The size of those files.
+    /// The total size of the restored files.
     pub restored_bytes: i64,
-    /// Files of the named trash whose place was taken. What is there stays as it is.
+    /// The number of files in `trashLocation` that were not restored, because a file already exists
+    /// at their original path.
     pub present_files: i64,
-    /// Files that are wanted, and are neither in their place nor in the trash.
+    /// The number of files that should be restored, but that are neither at their path nor in the
+    /// trash.
     pub missing_files: i64,
-    /// Files that could not be copied back.
+    /// The number of files that could not be copied back.
     pub failed_files: i64,
 }
 

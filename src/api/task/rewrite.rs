@@ -15,16 +15,19 @@ use crate::common::location::Location;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RewriteTablePathSpec {
-    /// Where each path goes. The longest source that matches wins.
+    /// The pairs of directories that map each path at the source to its path at the target.
     #[schemars(length(min = 1, max = MAX_PREFIXES))]
     pub prefixes: Vec<PrefixPair>,
-    /// The name of the last metadata file that the target already has. Without it, the whole table is listed.
+    /// The name of the last metadata file that the target already has. That version and its files
+    /// are omitted. By default, the whole table is staged and listed.
     #[serde(skip_serializing_if = "is_default")]
     pub start_version: Option<String>,
-    /// The name of the last metadata file to rewrite. The default is the current one.
+    /// The name of the last metadata file to rewrite. The default is the current metadata file.
     #[serde(skip_serializing_if = "is_default")]
     pub end_version: Option<String>,
-    /// Where the rewritten files and the file list go. The default is a new folder in the metadata directory.
+    /// The directory to which the task writes the rewritten files and the file list. It overwrites
+    /// nothing there except the file list. The default is a new folder in the table's metadata
+    /// directory.
     #[serde(skip_serializing_if = "is_default")]
     pub staging_location: Option<String>,
 }
@@ -34,20 +37,21 @@ pub struct RewriteTablePathSpec {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct RewriteTablePathResult {
-    /// The name of the metadata file to register once the list has been copied, and the next run's startVersion.
+    /// The name of the metadata file to register once the files have been copied. Use it as the
+    /// `startVersion` of the next run.
     #[serde(skip_serializing_if = "is_default")]
     pub latest_version: Option<String>,
-    /// Where the rewritten files are.
+    /// The directory that holds the rewritten files.
     #[serde(skip_serializing_if = "is_default")]
     pub staging_location: Option<String>,
-    /// The CSV file with a source,target line for each file to copy.
+    /// The location of the CSV file that has a `source,target` line for each file to copy.
     #[serde(skip_serializing_if = "is_default")]
     pub file_list_location: Option<String>,
-    /// The lines of that list.
+    /// The number of files in the list.
     pub listed_files: i64,
-    /// Those of them that are rewritten files.
+    /// The number of files in the list that were rewritten.
     pub staged_files: i64,
-    /// Why the task did not apply to this table.
+    /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
 }

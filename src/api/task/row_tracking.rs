@@ -15,7 +15,7 @@ const DEFAULT_FILES_PER_COMMIT: i32 = 10_000;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct EnableRowTrackingSpec {
-    /// How many files one commit of the backfill gives ids to. The default is 10000.
+    /// The maximum number of files that get ids in one commit. The default is 10,000.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = 100_000))]
     pub max_files_per_commit: Option<i32>,
@@ -26,17 +26,18 @@ pub struct EnableRowTrackingSpec {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct EnableRowTrackingResult {
-    /// Files that were given ids.
+    /// The number of files that were given ids.
     pub backfilled_files: i64,
-    /// The highest id that the table has given, or -1 if it has given none.
+    /// The highest id that the table has assigned, or -1 if it has assigned none.
     pub row_id_high_water_mark: i64,
-    /// The protocol that the table moved to, if it had to. Writers that do not know all of it are locked out.
+    /// The protocol to which the table was upgraded, if it had to be. A writer that does not
+    /// support all of it can no longer write to the table.
     #[serde(skip_serializing_if = "is_default")]
     pub protocol: Option<String>,
-    /// The table's version, once row tracking is enabled in it.
+    /// The table's version, once row tracking is enabled.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<i64>,
-    /// Why the task did not apply to this table.
+    /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
 }

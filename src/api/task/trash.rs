@@ -10,13 +10,13 @@ use super::traits::Tense;
 use crate::api::problems::Problems;
 use crate::common::duration;
 
-/// How long deleted files can be brought back.
+/// The settings of the trash, from which deleted files can be restored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TrashSpec {
-    /// The first orphan scan or expiry after this time, such as 7d, deletes them permanently. With 0s, they are deleted
-    /// at once.
+    /// How long the files stay in the trash, such as `7d`. After that, the next orphan scan or
+    /// expiry deletes them permanently. With `0s`, they are deleted at once.
     #[schemars(regex(pattern = duration::PATTERN))]
     pub keep_for: String,
 }

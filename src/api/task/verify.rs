@@ -18,11 +18,11 @@ pub struct VerifyTableSpec {}
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct VerifyTableResult {
-    /// Files that the table reaches, its older metadata files apart.
+    /// The number of files that the table references, not counting its older metadata files.
     pub checked_files: i64,
-    /// Those that are not in the store.
+    /// The number of referenced files that are missing from the store.
     pub missing_files: i64,
-    /// Those whose size is not the recorded one, or that are cut short.
+    /// The number of referenced files that do not have their recorded size, or that are truncated.
     pub wrong_size_files: i64,
 }
 
