@@ -58,7 +58,7 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
-    # The URL at which your team can read docs/monitoring.md. Each alert then links to its section of that page.
+    # The URL at which your team can read docs/operations/monitoring.md. Each alert then links to its section of that page.
     runbookUrl: ""
     # The operator's `job` label in Prometheus. The default is the one that the ServiceMonitor produces.
     job: ""

@@ -176,15 +176,15 @@ mod tests {
     #[test]
     fn every_property_that_counts_is_in_the_manual() {
         let manual = [
-            include_str!("../../docs/resources.md"),
-            include_str!("../../docs/orphan-deletion.md"),
-            include_str!("../../docs/inventory.md"),
-            include_str!("../../docs/catalogs/glue.md"),
-            include_str!("../../docs/catalogs/hive.md"),
-            include_str!("../../docs/catalogs/rest.md"),
-            include_str!("../../docs/stores/s3.md"),
-            include_str!("../../docs/stores/gcs.md"),
-            include_str!("../../docs/stores/azure.md"),
+            include_str!("../../docs/reference/resources.md"),
+            include_str!("../../docs/reference/catalogs/sql.md"),
+            include_str!("../../docs/reference/inventory.md"),
+            include_str!("../../docs/reference/catalogs/glue.md"),
+            include_str!("../../docs/reference/catalogs/hive.md"),
+            include_str!("../../docs/reference/catalogs/rest.md"),
+            include_str!("../../docs/reference/stores/s3.md"),
+            include_str!("../../docs/reference/stores/gcs.md"),
+            include_str!("../../docs/reference/stores/azure.md"),
         ]
         .concat();
         let names = REFUSED

@@ -1,4 +1,4 @@
-//! Intents in the state location. `docs/commit-status.md` describes the layout, which may only grow.
+//! Intents in the state location. `docs/reference/state-location.md` describes the layout, which may only grow.
 
 use serde::{Deserialize, Serialize};
 

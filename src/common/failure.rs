@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The `reason` of a condition. `docs/reasons.md` gives the remedy for each one.
+/// The `reason` of a condition. `docs/reference/reasons.md` gives the remedy for each one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reason {

@@ -1,6 +1,7 @@
 //! Limits on the size and depth of the files that Lakewarden reads.
 //!
-//! They prevent a corrupt or malicious file from exhausting memory. `docs/safety.md` lists them.
+//! They prevent a corrupt or malicious file from exhausting memory. `docs/reference/limits.md`
+//! lists them.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! The JSON-lines report. `docs/reports.md` describes the format, which may only grow.
+//! The JSON-lines report. `docs/reference/reports.md` describes the format, which may only grow.
 
 use serde::Serialize;
 

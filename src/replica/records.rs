@@ -1,4 +1,5 @@
-//! A replica's records in its state location. `docs/copies.md` describes the layout, which may only grow.
+//! A replica's records in its state location. `docs/reference/state-location.md` describes the
+//! layout, which may only grow.
 
 use serde::{Deserialize, Serialize};
 

@@ -101,7 +101,7 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
     {
         return Answer::Rejected(refusal);
     }
-    // The one false status that docs/safety.md admits to.
+    // The one false status that docs/concepts/safety.md admits to.
     if refs_came_back
         && world
             .commits

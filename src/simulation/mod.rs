@@ -1,5 +1,5 @@
 //! The real tasks, over a store and catalogs that inject faults, with all time and chance drawn from one seed.
-//! `docs/safety.md` says what it checks, and how to replay a seed.
+//! `docs/concepts/safety.md` says what it checks, and how to replay a seed.
 
 mod avro;
 mod catalog;

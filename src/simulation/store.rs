@@ -228,7 +228,7 @@ impl ObjectStore for Bucket {
                 tears = may_tear(world, &file) && world.strikes("a copy is torn", 0.02)
             });
             // Outside the replica's directory, a copy cannot tell its own torn file from someone else's. It then refuses
-            // until a person deletes the file, as docs/copies.md says.
+            // until a person deletes the file, as docs/tasks/copy-table.md says.
             tears &= !file.contains("/_imports/");
             world.put(
                 &file,

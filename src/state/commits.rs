@@ -1,4 +1,5 @@
-//! Where the intents of commits are stored. `docs/commit-status.md` describes them for users.
+//! Where the intents of commits are stored. `docs/reference/state-location.md` describes them for
+//! users.
 //!
 //! A commit id identifies one run, and the run numbers its attempts on each table from 1.
 

@@ -1,4 +1,5 @@
-//! Where the records of a replica are stored. `docs/copies.md` describes them for users.
+//! Where the records of a replica are stored. `docs/reference/state-location.md` describes them for
+//! users.
 
 use super::StateLocation;
 use crate::common::host;

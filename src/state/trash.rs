@@ -1,4 +1,4 @@
-//! Where the trash is stored. `docs/trash.md` describes it for users.
+//! Where the trash is stored. `docs/reference/state-location.md` describes it for users.
 //!
 //! ```text
 //! trash/

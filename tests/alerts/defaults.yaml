@@ -18,7 +18,7 @@ tests:
               description: >-
                 The policy nightly in sales has not succeeded on 3 of its Tables for two whole periods of its schedule.
                 See whether its runs fail or wait: kubectl -n sales get maintenanceruns -o wide
-              runbook: docs/monitoring.md#lakewardenmaintenancestale
+              runbook: docs/operations/monitoring.md#lakewardenmaintenancestale
       - {alertname: LakewardenMaintenanceStale, eval_time: 31m}
 
   - name: failing runs raise one alert on time, although the leader changes
@@ -38,7 +38,7 @@ tests:
               description: >-
                 The last run of the policy nightly in sales failed on 2 of its Tables. Its condition Degraded names them,
                 with the reasons: kubectl -n sales describe maintenancepolicy nightly
-              runbook: docs/monitoring.md#lakewardenrunsfailing
+              runbook: docs/operations/monitoring.md#lakewardenrunsfailing
       - {alertname: LakewardenRunsFailing, eval_time: 42m}
 
   - name: a commit that remains unknown alerts, but one that the operator resolves does not
@@ -57,7 +57,7 @@ tests:
               description: >-
                 Commits in sales that can still land: 1. Delete none of their tables' files by hand.
                 See why the runs that resolve them do not succeed: kubectl -n sales get maintenanceruns -o wide
-              runbook: docs/monitoring.md#lakewardencommitunknown
+              runbook: docs/operations/monitoring.md#lakewardencommitunknown
       - {alertname: LakewardenCommitUnknown, eval_time: 41m}
 
   - name: a lagging replica alerts, but one at the threshold and one whose source is written once a day do not
@@ -77,7 +77,7 @@ tests:
               description: >-
                 A replica of a Table in sales is 1h 30m 0s behind. Find it by status.replicas[].lagSeconds:
                 kubectl -n sales get lwtable -o yaml
-              runbook: docs/monitoring.md#lakewardenreplicalagging
+              runbook: docs/operations/monitoring.md#lakewardenreplicalagging
       - {alertname: LakewardenReplicaLagging, eval_time: 71m}
 
   - name: an install alerts while it has only a standby or no pod, although another install has a leader
@@ -99,6 +99,6 @@ tests:
               description: >-
                 No run starts without a leader, and Lakewarden's other alerts cannot fire. Look at the operator's pods:
                 kubectl -n lakewarden describe pods -l app.kubernetes.io/name=lakewarden
-              runbook: docs/monitoring.md#lakewardennoleader
+              runbook: docs/operations/monitoring.md#lakewardennoleader
       - {alertname: LakewardenNoLeader, eval_time: 36m, exp_alerts: *leaderless}
       - {alertname: LakewardenNoLeader, eval_time: 40m}

@@ -33,4 +33,4 @@ def test_each_alert_has_a_firing_case_a_silent_case_and_a_section_in_the_manual(
     cases = {(case["alertname"], "exp_alerts" in case) for test in tests for case in test["alert_rule_test"]}
     names = [rule["alert"] for rule in chart.rules()["groups"][0]["rules"]]
     assert cases == {(name, fires) for name in names for fires in (True, False)}
-    assert all(f"\n### {name}\n" in (ROOT / "docs/monitoring.md").read_text() for name in names)
+    assert all(f"\n### {name}\n" in (ROOT / "docs/operations/monitoring.md").read_text() for name in names)

@@ -62,7 +62,7 @@ def test_the_limits_become_flags():
         ("limits.runningJobs", None),
         ("metrics.serviceMonitor.enable", True),
         ("metrics.serviceMonitor.interval", "30"),
-        ("metrics.prometheusRule.runbookUrl", "docs/monitoring.md"),
+        ("metrics.prometheusRule.runbookUrl", "docs/operations/monitoring.md"),
         ("metrics.prometheusRule.alerts.replicaLagging.threshold", "1h"),
         ("metrics.prometheusRule.alerts.noLeader.for", "soon"),
         ("networkPolicy.apiServerPorts", []),
@@ -101,4 +101,4 @@ def test_the_dashboard_shows_every_metric_of_the_manual_and_no_other():
     def metrics(text):
         return {name.removesuffix("_bucket") for name in re.findall(r"lakewarden_\w+", text)}
 
-    assert metrics(json.dumps(DASHBOARD)) == metrics((ROOT / "docs/monitoring.md").read_text())
+    assert metrics(json.dumps(DASHBOARD)) == metrics((ROOT / "docs/operations/monitoring.md").read_text())

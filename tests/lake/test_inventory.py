@@ -386,7 +386,7 @@ def test_the_five_queries_in_the_manual_return_the_expected_rows(lake, inventory
     populate(lake, inventory)
     inventory.sql("UPDATE tables SET last_modified_time = 86400000 WHERE table_name = 'many'")
     inventory.sql("UPDATE tables SET deleted_row_count = 1250 WHERE table_name = 'large'")
-    manual = (servers.ROOT / "docs/inventory.md").read_text()
+    manual = (servers.ROOT / "docs/guides/querying-the-inventory.md").read_text()
     largest, small, stale, deletes, groups = map(inventory.sql, re.findall(r"```sql\n(.*?)```", manual, re.DOTALL))
 
     assert [(one["table_name"], one["row_count"]) for one in largest] == [("large", 5000), ("many", 3)]

@@ -58,7 +58,8 @@ fn every_reason_is_in_the_manual() {
         .filter_map(|line| line.trim().strip_suffix(','))
         .filter(|name| name.starts_with(char::is_uppercase))
         .filter(|name| name.chars().all(char::is_alphanumeric));
-    let (found, missing): (Vec<_>, Vec<_>) = variants
-        .partition(|name| include_str!("../../docs/reasons.md").contains(&format!("`{name}`")));
+    let (found, missing): (Vec<_>, Vec<_>) = variants.partition(|name| {
+        include_str!("../../docs/reference/reasons.md").contains(&format!("`{name}`"))
+    });
     assert!(found.len() > 30 && missing.is_empty(), "{missing:?}");
 }

@@ -19,7 +19,7 @@
 {{- with $rule.runbookUrl }}
 {{- $_ := set $annotations "runbook_url" (printf "%s#%s" . (lower $title)) }}
 {{- else }}
-{{- $_ := set $annotations "runbook" (printf "docs/monitoring.md#%s" (lower $title)) }}
+{{- $_ := set $annotations "runbook" (printf "docs/operations/monitoring.md#%s" (lower $title)) }}
 {{- end }}
 {{- $rules = append $rules (dict "alert" $title "expr" $expr "for" $settings.for "labels" $labels "annotations" $annotations) }}
 {{- end }}

@@ -1,4 +1,5 @@
-//! Claims, and all that can be worked out from them without I/O. `docs/ownership.md` explains how they are used.
+//! Claims, and all that can be worked out from them without I/O. `docs/concepts/ownership.md`
+//! explains how they are used.
 
 mod claim;
 mod claims;

@@ -1,7 +1,7 @@
 //! Finds the other tables that may need a file, so that no task deletes it.
 //!
 //! A survey computes a claim for each table that it can list. Before a task deletes anything, it loads the tables whose
-//! claims overlap its own and keeps every file that they reference. `docs/ownership.md` describes the rules.
+//! claims overlap its own and keeps every file that they reference. `docs/concepts/ownership.md` describes the rules.
 
 mod compute;
 mod indexed;

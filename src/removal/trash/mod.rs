@@ -1,4 +1,4 @@
-//! Files that have left their table and can still come back. `docs/trash.md` describes the layout, which may only grow.
+//! Files that have left their table and can still come back. `docs/reference/state-location.md` describes the layout, which may only grow.
 
 mod empty;
 mod former;

@@ -87,7 +87,7 @@ impl Life {
         tokio::join!(overdue, self.write(world));
     }
 
-    /// A run cannot see a table that starts to use files after the run's survey. `docs/ownership.md` therefore only
+    /// A run cannot see a table that starts to use files after the run's survey. `docs/concepts/ownership.md` therefore only
     /// promises to keep such files if their source does, which it does for its retention.
     fn may_borrow(&self, world: &World) -> bool {
         let is_retained =

@@ -1,4 +1,4 @@
-//! Which snapshots and refs expire. `docs/snapshot-expiry.md` lists the rules, and how they differ from Java's.
+//! Which snapshots and refs expire. `docs/tasks/expire-snapshots.md` lists the rules, and how they differ from Java's.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::SystemTime;

@@ -363,7 +363,7 @@ async fn an_invalid_operation_is_rejected_when_it_is_queued() {
 
 #[test]
 fn the_manual_says_which_tables_have_each_column() {
-    let manual = include_str!("../../../docs/inventory.md");
+    let manual = include_str!("../../../docs/reference/inventory.md");
     for column in Column::ALL {
         let letters = ALL
             .iter()
