@@ -1,4 +1,7 @@
-//! Hadoop's layout: `<table>/metadata/v<N>.metadata.json`, where the highest `N` is current.
+//! The filesystem catalog, which uses the layout of Iceberg's Hadoop catalog.
+//!
+//! A table's versions are the files `<table>/metadata/v<N>.metadata.json`. The one with the highest
+//! `N` is current.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +10,18 @@ use futures::TryStreamExt;
 
 use super::Catalog;
 use super::listing::Contents;
-use super::request::{Answer, Protocol, Request, Staged};
+use super::request::CommitApi;
 use crate::api::TableFormat;
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
-use crate::common::{Error, ErrorKind, digest};
+use crate::common::{Error, ErrorKind};
+use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::metadata::{hadoop_version, is_metadata_file};
 use crate::iceberg::table::{IcebergTable, VERSION_HINT};
 use crate::storage::leftovers::is_leftover;
-use crate::storage::{Depth, EntryKind, Put, StoreError, Stores};
+use crate::storage::{Depth, EntryKind, StoreError, Stores};
+
+const METADATA_FOLDER: &str = "metadata";
 
 pub struct FilesystemCatalog {
     pub warehouse: Location,
@@ -52,17 +58,20 @@ impl Catalog for FilesystemCatalog {
 
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
         if table.levels().any(|level| level.contains('/')) {
-            let advice =
-                "has a slash, which a filesystem catalog cannot hold: use spec.location for a path";
             return Err(Error::new(
                 ErrorKind::InvalidSpec,
-                format!("spec.identifier: {table} {advice}."),
-            ));
+                format!(
+                    "spec.identifier: {table} contains a slash, which a name in a filesystem \
+                     catalog cannot contain."
+                ),
+            )
+            .with_hint("Use spec.location for a path."));
         }
         load_directory(&self.directory(table), stores).await
     }
 
-    /// Only a listing shows that a folder is no namespace, but a table.
+    /// Only the listing of a folder shows whether it is a namespace or a table. So `namespace` may
+    /// turn out to be a table, and is then the only result.
     async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Error> {
         let directory = namespace
             .iter()
@@ -72,59 +81,59 @@ impl Catalog for FilesystemCatalog {
             .filter(|child| child.kind == EntryKind::Directory)
             .map(|folder| folder.key)
             .collect();
-        let has = |name: &str| !namespace.is_empty() && folders.iter().any(|folder| folder == name);
-        let table = |format| Contents {
+        // The warehouse itself is never a table.
+        let has_table_folder =
+            |name: &str| !namespace.is_empty() && folders.iter().any(|folder| folder == name);
+        let single_table = |format| Contents {
             tables: vec![(namespace.to_vec(), format)],
             ..Default::default()
         };
-        if has("_delta_log") {
-            return Ok(table(TableFormat::Delta));
+        if has_table_folder(LOG_FOLDER) {
+            return Ok(single_table(TableFormat::Delta));
         }
-        let metadata = if has("metadata") {
-            stores.children(&directory.join("metadata")).await?
+        let metadata_files = if has_table_folder(METADATA_FOLDER) {
+            stores.children(&directory.join(METADATA_FOLDER)).await?
         } else {
             Vec::new()
         };
-        if metadata.iter().any(|file| {
-            hadoop_version(&file.key)
-                .or_else(|| unknown_version(&file.key))
-                .is_some()
-        }) {
-            return Ok(table(TableFormat::Iceberg));
+        let has_version = metadata_files.iter().any(|file| {
+            hadoop_version(&file.key).is_some() || unrecognised_version(&file.key).is_some()
+        });
+        if has_version {
+            return Ok(single_table(TableFormat::Iceberg));
         }
-        // Nothing below another catalog's table, a hidden folder or a partition is ours.
-        let is_foreign = metadata.iter().any(|file| is_metadata_file(&file.key));
-        let inner = folders
+        // This is a table of another catalog, so its folders are not namespaces.
+        if metadata_files
+            .iter()
+            .any(|file| is_metadata_file(&file.key))
+        {
+            return Ok(Contents::default());
+        }
+        // Neither hidden folders nor partitions are namespaces.
+        let namespaces = folders
             .into_iter()
-            .filter(|name| !is_foreign && !name.starts_with(['_', '.']) && !name.contains('='));
+            .filter(|name| !name.starts_with(['_', '.']) && !name.contains('='))
+            .map(|name| [namespace, &[name]].concat());
         Ok(Contents {
-            namespaces: inner.map(|name| [namespace, &[name]].concat()).collect(),
+            namespaces: namespaces.collect(),
             ..Default::default()
         })
+    }
+
+    fn commit_api(&self) -> Option<CommitApi<'_>> {
+        None
     }
 
     fn directory_of(&self, table: &Identifier) -> Option<Location> {
         Some(self.directory(table))
     }
-
-    fn protocol(&self) -> Protocol {
-        Protocol::NextVersion
-    }
-
-    async fn send(
-        &self,
-        _table: &Identifier,
-        _base: &str,
-        request: &Request,
-        stores: &Stores,
-    ) -> Answer {
-        create_version(request, stores).await
-    }
 }
 
-/// The version in a name such as `v3.gzip.metadata.json` or `v3.metadata.json.zst`, which an engine may have committed
-/// with a codec or a spelling that we do not know. Call it only for a name that `hadoop_version` does not accept.
-fn unknown_version(name: &str) -> Option<u64> {
+/// Returns the version in a name such as `v3.gzip.metadata.json` or `v3.metadata.json.zst`.
+///
+/// An engine may have committed such a file with a codec or a spelling that Lakewarden does not
+/// know. Call this only for a name that `hadoop_version` does not accept.
+fn unrecognised_version(name: &str) -> Option<u64> {
     let numbered = name.strip_prefix(['v', 'V']).unwrap_or(name);
     let (number, rest) =
         numbered.split_at(numbered.find(|character: char| !character.is_ascii_digit())?);
@@ -146,223 +155,186 @@ fn is_named_by_hint(name: &str, hint: &str) -> bool {
             .is_some_and(|rest| matches!(rest, "" | ".metadata.json"))
 }
 
-pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<IcebergTable, Error> {
-    let no_authority = |problem: String| {
-        Error::new(
-            ErrorKind::UnsupportedTable,
-            format!("Nothing says which metadata of {directory} is current: {problem}."),
-        )
-    };
-    // The hint is written after the commit, so reading it first means that its version is in the listing.
-    let hint_text = read_hint_text(&directory.join(VERSION_HINT), stores).await?;
-    let hint: Option<u64> = hint_text.parse().ok();
+fn no_current_version(directory: &Location, problem: impl Into<String>, remedy: &str) -> Error {
+    Error::new(ErrorKind::NoCurrentVersion, problem)
+        .with_context(format!(
+            "The current metadata file of {directory} cannot be determined."
+        ))
+        .with_hint(remedy)
+}
 
-    let metadata_directory = directory.join("metadata");
-    let mut versions: BTreeMap<u64, Vec<Location>> = BTreeMap::new();
-    let mut has_other_metadata = false;
-    let mut newest_unknown: Option<(u64, String)> = None;
-    let mut pages = stores
-        .holding(directory)
-        .await?
-        .list(&metadata_directory, Depth::Children);
-    while let Some(page) = pages
-        .try_next()
-        .await
-        .map_err(|error| error.reading(&metadata_directory))?
-    {
-        for entry in page {
-            match hadoop_version(&entry.key) {
-                Some(version) => versions
-                    .entry(version)
-                    .or_default()
-                    .push(metadata_directory.join(&entry.key)),
-                None if is_named_by_hint(&entry.key, &hint_text) => {
-                    return Err(no_authority(format!(
-                        "version-hint.text names {}, which is not a version in Hadoop's layout; name the table \
-                         through its catalog, or correct the hint",
-                        entry.key
-                    )));
+/// The metadata files in a table's `metadata` folder.
+#[derive(Default)]
+struct MetadataListing {
+    /// The files of each version. A version has several if it exists with several codecs.
+    versions: BTreeMap<u64, Vec<Location>>,
+    /// Whether there are metadata files with other names, as other catalogs write them.
+    has_other_metadata: bool,
+    /// The highest version, with its file's name, that only [`unrecognised_version`] accepts.
+    newest_unrecognised: Option<(u64, String)>,
+}
+
+impl MetadataListing {
+    async fn read(
+        directory: &Location,
+        hint: Option<&str>,
+        stores: &Stores,
+    ) -> Result<Self, Error> {
+        let folder = directory.join(METADATA_FOLDER);
+        let mut listing = Self::default();
+        let mut pages = stores
+            .holding(directory)
+            .await?
+            .list(&folder, Depth::Children);
+        while let Some(page) = pages
+            .try_next()
+            .await
+            .map_err(|error| error.reading(&folder))?
+        {
+            for entry in page {
+                let name = entry.key;
+                if let Some(version) = hadoop_version(&name) {
+                    let files = listing.versions.entry(version).or_default();
+                    files.push(folder.join(&name));
+                    continue;
                 }
-                None => {
-                    has_other_metadata |= is_metadata_file(&entry.key);
-                    newest_unknown = newest_unknown
-                        .max(unknown_version(&entry.key).map(|version| (version, entry.key)));
+                if is_named_by_hint(&name, hint.unwrap_or_default()) {
+                    return Err(no_current_version(
+                        directory,
+                        format!(
+                            "version-hint.text names {name}, which is not a version in Hadoop's \
+                             layout."
+                        ),
+                        "Name the table through its catalog, or correct the hint.",
+                    ));
                 }
+                listing.has_other_metadata |= is_metadata_file(&name);
+                let unrecognised = unrecognised_version(&name).map(|version| (version, name));
+                listing.newest_unrecognised = listing.newest_unrecognised.max(unrecognised);
             }
         }
-    }
-    if let Some((version, name)) =
-        newest_unknown.filter(|(version, _)| Some(version) >= versions.keys().next_back())
-    {
-        return Err(no_authority(format!(
-            "{name} may be the current version, but has a name or codec that Lakewarden does not know; store it as \
-             v{version}.metadata.json, or as v{version}.gz.metadata.json if it is gzipped, or move it away if it is no \
-             version of this table"
-        )));
+        Ok(listing)
     }
 
-    let (latest, file) = match versions
-        .last_key_value()
-        .map(|(version, files)| (*version, files.as_slice()))
-    {
-        Some((version, [file])) => (version, file.clone()),
-        Some((version, _)) => {
-            return Err(no_authority(format!(
-                "version {version} exists twice; remove the wrong one"
-            )));
-        }
-        None if has_other_metadata => {
-            return Err(no_authority(
-                "a catalog keeps that; name that catalog, and the table by its identifier"
-                    .to_owned(),
+    /// Returns the highest version and its file. Fails if another file could be the current one.
+    fn latest(&self, directory: &Location) -> Result<(u64, Location), Error> {
+        if let Some((version, name)) = &self.newest_unrecognised
+            && Some(version) >= self.versions.keys().next_back()
+        {
+            return Err(no_current_version(
+                directory,
+                format!(
+                    "{name} may be the current version, but has a name or codec that Lakewarden \
+                     does not know."
+                ),
+                &format!(
+                    "Store it as v{version}.metadata.json, or as v{version}.gz.metadata.json if \
+                     it is gzipped. Move it away if it is not a version of this table."
+                ),
             ));
         }
-        None => {
-            let advice = "Check the Table's identifier or location, and the Catalog's warehouse";
-            return Err(Error::new(
+        let highest = self.versions.last_key_value();
+        match highest.map(|(version, files)| (*version, files.as_slice())) {
+            Some((version, [file])) => Ok((version, file.clone())),
+            Some((version, _)) => Err(no_current_version(
+                directory,
+                format!("Version {version} exists twice."),
+                "Remove the wrong file.",
+            )),
+            None if self.has_other_metadata => Err(no_current_version(
+                directory,
+                "Its metadata files belong to a catalog, which alone knows the current one.",
+                "Refer to that catalog, and name the table by its identifier.",
+            )),
+            None => Err(Error::new(
                 ErrorKind::TableNotFound,
-                format!("{metadata_directory} holds no table metadata. {advice}."),
+                format!(
+                    "{} holds no table metadata.",
+                    directory.join(METADATA_FOLDER)
+                ),
+            )
+            .with_hint("Check the Table's identifier or location, and the Catalog's warehouse.")),
+        }
+    }
+
+    /// Returns the version at which a Java reader starts to search for the latest one.
+    ///
+    /// Java starts at the hinted version and stops at the first gap. So this fails if Java would
+    /// take another version than `latest` for the current one.
+    fn search_start(
+        &self,
+        directory: &Location,
+        hinted: Option<u64>,
+        latest: u64,
+    ) -> Result<u64, Error> {
+        if let Some(hinted) = hinted.filter(|hinted| *hinted > latest) {
+            return Err(no_current_version(
+                directory,
+                format!("version-hint.text names version {hinted}, but the latest is {latest}."),
+                "Restore that version, or correct the hint.",
             ));
         }
-    };
-    if let Some(hint) = hint.filter(|hint| *hint > latest) {
-        return Err(no_authority(format!(
-            "version-hint.text names version {hint}, but the latest is {latest}; restore that version, or correct the hint"
-        )));
+        let start = hinted
+            .filter(|hinted| self.versions.contains_key(hinted))
+            .unwrap_or(latest);
+        if self.versions.range(start..).count() as u64 - 1 != latest - start {
+            return Err(no_current_version(
+                directory,
+                format!(
+                    "A version between the hinted version {start} and the latest version {latest} \
+                     is missing."
+                ),
+                "Restore it, or correct the hint.",
+            ));
+        }
+        Ok(start)
     }
-    // Java starts at the hint and stops at the first gap, so it needs every version from there on.
-    let start = hint
-        .filter(|hint| versions.contains_key(hint))
-        .unwrap_or(latest);
-    if versions.range(start..).count() as u64 - 1 != latest - start {
-        return Err(no_authority(format!(
-            "a version between the hinted {start} and the latest {latest} is missing; restore it, or correct the hint"
-        )));
-    }
+}
+
+/// Loads the current version of the Iceberg table in `directory`.
+///
+/// No catalog vouches for the result, and files are deleted on the strength of it. So this fails
+/// with [`ErrorKind::NoCurrentVersion`] whenever another engine could take another file for the
+/// current one.
+pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<IcebergTable, Error> {
+    // Writers update the hint after their commit. Because it is read first, the listing contains
+    // the version that it names.
+    let hint = read_version_hint(&directory.join(VERSION_HINT), stores).await?;
+    let mut listing = MetadataListing::read(directory, hint.as_deref(), stores).await?;
+    let (latest, file) = listing.latest(directory)?;
+    let hinted = hint.and_then(|text| text.parse().ok());
+    let start = listing.search_start(directory, hinted, latest)?;
 
     let mut table = IcebergTable::read(file, stores).await?;
     let store = stores.holding(directory).await?;
-    let is_home = table.location.store_id() == directory.store_id()
+    let describes_this_directory = table.location.store_id() == directory.store_id()
         && store
             .real_location(&table.location)
             .await?
             .same_place(&store.real_location(directory).await?);
-    if !is_home {
-        return Err(no_authority(format!(
-            "it describes a table at {}, so this is a copy; point the Table at the original",
-            table.location
-        )));
+    if !describes_this_directory {
+        return Err(no_current_version(
+            directory,
+            format!(
+                "Its metadata describes a table at {}, so this directory is a copy.",
+                table.location
+            ),
+            "Point the Table at the original.",
+        ));
     }
-    let signposts = versions.split_off(&start).into_values().flatten();
-    let under_own_spelling: Vec<Location> = signposts
-        .map(|file| table.location.join("metadata").join(file.name()))
-        .collect();
-    table.signposts.extend(under_own_spelling);
-    table.pointer = table
-        .location
-        .join("metadata")
-        .spell(table.metadata_location.name());
+
+    // A Java reader needs every version from its start onwards. They are named under the table's
+    // own spelling of its location, which may differ from that of `directory`.
+    let folder = table.location.join(METADATA_FOLDER);
+    for file in listing.versions.split_off(&start).into_values().flatten() {
+        table.signposts.push(folder.join(file.name()));
+    }
+    table.pointer = folder.spell(table.metadata_location.name());
     Ok(table)
 }
 
-pub fn stored_location(text: &str) -> Result<Location, Error> {
-    Location::parse(text).map_err(|error| Error::new(ErrorKind::ReadFailed, error))
-}
-
-/// Even a file that is created proves nothing by itself, since its number may have been used and cleaned away.
-pub async fn create_version(request: &Request, stores: &Stores) -> Answer {
-    match request {
-        Request::NextVersion {
-            file,
-            staged,
-            sha256,
-            ..
-        } => create_from(file, staged, sha256, stores).await,
-        Request::DeltaVersion {
-            file,
-            checkpoint: None,
-            ..
-        } => file.create(stores).await,
-        Request::DeltaVersion {
-            file,
-            checkpoint: Some(checkpoint),
-            ..
-        } => {
-            let answer = checkpoint.create(stores).await;
-            if !matches!(
-                async { stores.exists(&stored_location(&checkpoint.location)?).await }.await,
-                Ok(true)
-            ) {
-                return answer;
-            }
-            // Readers may see the version by its checkpoint, so it can no longer be said to have been turned down.
-            Answer::Unclear(file.create(stores).await.to_string())
-        }
-        _ => Answer::wrong_protocol(),
-    }
-}
-
-impl Staged {
-    async fn create(&self, stores: &Stores) -> Answer {
-        create_from(&self.location, &self.staged, &self.sha256, stores).await
-    }
-}
-
-async fn create_from(file: &str, staged: &str, sha256: &str, stores: &Stores) -> Answer {
-    let ready = async {
-        let (file, content) = (
-            stored_location(file)?,
-            stores.read(&stored_location(staged)?).await?,
-        );
-        if digest::sha256(&content) != sha256 {
-            return Err(Error::new(
-                ErrorKind::ReadFailed,
-                format!("{staged} is not what was staged"),
-            ));
-        }
-        Ok((stores.holding(&file).await?, file, content))
-    };
-    let (store, location, content) = match ready.await {
-        Ok(ready) => ready,
-        Err(failure) => return super::metastore::unsent(failure),
-    };
-    match store.put(&location, content, Put::IfAbsentOnce).await {
-        Ok(true) => Answer::Unclear(format!("{file} was created")),
-        Ok(false) => Answer::Unclear(format!("{file} exists, or is being written")),
-        Err(StoreError::NotSent(error)) => Answer::Unsent {
-            why: format!("{file}: {error}"),
-            is_conflict: false,
-        },
-        Err(denied @ StoreError::Denied(_)) => Answer::Rejected(format!("{file}: {denied}")),
-        Err(error) => Answer::Unclear(format!("{file}: {error}")),
-    }
-}
-
-/// Points the hint at the version in `file`, unless it is already there or beyond.
-pub async fn advance_hint(file: &str, stores: &Stores) -> Result<(), Error> {
-    let file = stored_location(file)?;
-    let (version, hint) = (
-        hadoop_version(file.name()),
-        file.join("../..").join(VERSION_HINT),
-    );
-    if let (Some(version), true) = (version, read_hint(&hint, stores).await? < version) {
-        stores.write(&hint, version.to_string().as_bytes()).await?;
-        // Hadoop's local file system would reject the new hint by the old one's checksum.
-        if stores.holding(&hint).await?.has_aliases() {
-            stores
-                .discard(&hint.join("../.version-hint.text.crc"))
-                .await?;
-        }
-    }
-    Ok(())
-}
-
-async fn read_hint(hint: &Location, stores: &Stores) -> Result<Option<u64>, Error> {
-    Ok(read_hint_text(hint, stores).await?.parse().ok())
-}
-
-/// Returns an empty string if there is no hint.
-async fn read_hint_text(hint: &Location, stores: &Stores) -> Result<String, Error> {
-    let content = stores.read_if_present(hint).await?.unwrap_or_default();
-    Ok(String::from_utf8_lossy(&content).trim().to_owned())
+/// Returns the trimmed content of a version hint, or `None` if the file does not exist.
+pub async fn read_version_hint(file: &Location, stores: &Stores) -> Result<Option<String>, Error> {
+    let content = stores.read_if_present(file).await?;
+    Ok(content.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
 }

@@ -1,13 +1,16 @@
-//! The AWS Glue Data Catalog. A commit is an UpdateTable on the condition of the entry's `VersionId`.
+//! The AWS Glue Data Catalog.
+//!
+//! A commit is an `UpdateTable` call that is conditional on the entry's `VersionId`.
 
 use async_trait::async_trait;
 use backon::Retryable;
+use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::Catalog;
-use super::listing::{Contents, Pages};
-use super::metastore::{self, Entry, names, unsent};
-use super::request::{Answer, Protocol, Request};
+use super::listing::{Contents, PageTokens};
+use super::metastore::{Entry, QualifiedName, table_not_found};
+use super::request::{CatalogResponse, CommitApi, Explanation, PointerCatalog};
 use crate::api;
 use crate::api::properties::Properties;
 use crate::common::identifier::Identifier;
@@ -20,9 +23,11 @@ use crate::storage::aws::{self, Signer};
 use crate::storage::{Stores, http};
 
 const RETRIES: usize = 6;
+const MAX_QUOTED_LENGTH: usize = 500;
 
-/// What UpdateTable takes of a Table. It refuses the others, and clears any of these that it is not given.
-const INPUT_FIELDS: [&str; 15] = [
+/// The fields of a `Table` that `UpdateTable` accepts. It refuses any other field, and clears each
+/// of these that the request omits.
+const TABLE_INPUT_FIELDS: [&str; 15] = [
     "Name",
     "Description",
     "Owner",
@@ -44,68 +49,70 @@ pub struct GlueCatalog {
     client: reqwest::Client,
     endpoint: url::Url,
     signer: Signer,
+    /// The id of the account that owns the catalog, if it is not the caller's.
     account: Option<String>,
     skips_archive: bool,
     secrets: Secrets,
 }
 
-/// Why a call did not succeed.
-#[derive(Clone, Copy, PartialEq)]
-enum Trouble {
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum CallErrorKind {
     NotFound,
-    /// Its condition failed.
+    /// The call's condition did not hold.
     Conflict,
-    /// It was not acted on, and may work later.
+    /// Glue did not act on the call, which may succeed later.
     Throttled,
     Denied,
     Invalid,
-    /// No connection could be made, so it was not acted on.
-    Unsent,
-    /// It may have been acted on.
-    Unclear,
+    /// No connection could be made, so Glue cannot have acted on the call.
+    NotSent,
+    /// Glue may have acted on the call.
+    Inconclusive,
 }
 
-struct Failed {
-    trouble: Trouble,
-    text: String,
-}
-
-impl From<Failed> for Error {
-    fn from(Failed { trouble, text }: Failed) -> Self {
-        match trouble {
-            Trouble::Denied => Error::new(
-                ErrorKind::AccessDenied,
-                format!("{text}. Check the credentials, and their policy."),
-            ),
-            _ => Error::new(
-                ErrorKind::CatalogUnavailable,
-                format!("{text}. Check spec.glue, glue.id and glue.endpoint."),
-            ),
+impl CallErrorKind {
+    /// Nearly every error has the status 400, so the name of the exception decides.
+    fn of_response(status: StatusCode, exception: &str) -> Self {
+        match (status.as_u16(), exception.trim_end_matches("Exception")) {
+            (500.., _) => Self::Inconclusive,
+            (_, "EntityNotFound") => Self::NotFound,
+            (_, "ConcurrentModification" | "AlreadyExists") => Self::Conflict,
+            (429, _) | (_, "Throttling") => Self::Throttled,
+            (401 | 403, _)
+            | (_, "AccessDenied" | "UnrecognizedClient" | "InvalidSignature" | "ExpiredToken") => {
+                Self::Denied
+            }
+            (_, "InvalidInput" | "Validation" | "ResourceNumberLimitExceeded") => Self::Invalid,
+            _ => Self::Inconclusive,
         }
     }
 }
 
-/// Nearly every error has the status 400, so its type decides.
-fn trouble_of(status: u16, kind: &str) -> Trouble {
-    match (status, kind.trim_end_matches("Exception")) {
-        (500.., _) => Trouble::Unclear,
-        (_, "EntityNotFound") => Trouble::NotFound,
-        (_, "ConcurrentModification" | "AlreadyExists") => Trouble::Conflict,
-        (429, _) | (_, "Throttling") => Trouble::Throttled,
-        (401 | 403, _)
-        | (_, "AccessDenied" | "UnrecognizedClient" | "InvalidSignature" | "ExpiredToken") => {
-            Trouble::Denied
-        }
-        (_, "InvalidInput" | "Validation" | "ResourceNumberLimitExceeded") => Trouble::Invalid,
-        _ => Trouble::Unclear,
+#[derive(Debug, thiserror::Error)]
+#[error("{call}: {cause}")]
+struct CallError {
+    kind: CallErrorKind,
+    /// The IAM action and the resource, which a user needs in order to correct a policy.
+    call: String,
+    cause: Explanation,
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        let described = if error.kind == CallErrorKind::Denied {
+            Error::new(ErrorKind::AccessDenied, "A call to Glue was denied.")
+                .with_hint("Check the credentials and their policy.")
+        } else {
+            Error::new(ErrorKind::CatalogUnavailable, "A call to Glue failed.")
+                .with_hint("Check spec.glue, glue.id and glue.endpoint.")
+        };
+        described.with_source(error)
     }
 }
 
 fn entry_of(table: &Value) -> Entry {
-    let (text, storage) = (
-        |value: &Value| value.as_str().map(str::to_owned),
-        &table["StorageDescriptor"],
-    );
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let storage = &table["StorageDescriptor"];
     let parameters = table["Parameters"].as_object().into_iter().flatten();
     Entry {
         parameters: parameters
@@ -116,13 +123,19 @@ fn entry_of(table: &Value) -> Entry {
     }
 }
 
+/// Returns the items of a list of databases or tables, each with its name.
+fn named_items(list: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let items = list.as_array().into_iter().flatten();
+    items.filter_map(|item| Some((item["Name"].as_str()?, item)))
+}
+
 impl GlueCatalog {
     pub fn new(spec: &api::GlueCatalog, properties: &Properties) -> Result<Self, Error> {
-        let region = spec
+        let overrides = spec
             .region
             .iter()
             .map(|region| ("glue.region".to_owned(), region.clone()));
-        let properties = &properties.between(Default::default(), region.collect());
+        let properties = &properties.between(Default::default(), overrides.collect());
         let region = aws::region(properties, "glue")?;
         Ok(Self {
             client: http::client(properties)?,
@@ -145,192 +158,197 @@ impl GlueCatalog {
         action: &str,
         resource: &str,
         mut input: Value,
-    ) -> Result<Value, Failed> {
-        let failed = |trouble, problem: &str| Failed {
-            trouble,
-            text: format!(
-                "glue:{action} on {resource}: {}",
-                problem.trim_end_matches('.')
-            ),
+    ) -> Result<Value, CallError> {
+        let call_error = |kind, cause: Explanation| CallError {
+            kind,
+            call: format!("glue:{action} on {resource}"),
+            cause,
         };
-        let broken = |error: reqwest::Error| {
-            let trouble = if error.is_connect() {
-                Trouble::Unsent
+        let transport_error = |error: reqwest::Error| {
+            let kind = if error.is_connect() {
+                CallErrorKind::NotSent
             } else {
-                Trouble::Unclear
+                CallErrorKind::Inconclusive
             };
-            failed(trouble, &http::describe(&error))
+            call_error(kind, http::describe(&error).into())
         };
-        self.account
-            .iter()
-            .for_each(|account| input["CatalogId"] = account.as_str().into());
-        let request = self
+        if let Some(account) = &self.account {
+            input["CatalogId"] = account.as_str().into();
+        }
+        let mut request = self
             .client
             .post(self.endpoint.clone())
-            .header("x-amz-target", format!("AWSGlue.{action}"));
-        let mut request = request
+            .header("x-amz-target", format!("AWSGlue.{action}"))
             .header("content-type", "application/x-amz-json-1.1")
             .body(input.to_string())
             .build()
-            .map_err(broken)?;
+            .map_err(transport_error)?;
         self.signer
             .sign(&mut request)
             .await
-            .map_err(|failure| failed(Trouble::Denied, &failure.to_string()))?;
-        let response = self.client.execute(request).await.map_err(broken)?;
-        let named = response
+            .map_err(|error| call_error(CallErrorKind::Denied, error.into()))?;
+        let response = self
+            .client
+            .execute(request)
+            .await
+            .map_err(transport_error)?;
+        let exception_header = response
             .headers()
             .get("x-amzn-errortype")
-            .and_then(|kind| kind.to_str().ok())
+            .and_then(|value| value.to_str().ok())
             .map(str::to_owned);
-        let (status, body) = (
-            response.status().as_u16(),
-            response.bytes().await.map_err(broken)?,
-        );
-        // A gateway's page of its own can come with 200 too.
+        let status = response.status();
+        let body = response.bytes().await.map_err(transport_error)?;
         let output = if body.is_empty() {
             json!({})
         } else {
             serde_json::from_slice(&body).unwrap_or_default()
         };
-        if status == 200 && output.is_object() {
+        // A gateway may return a page of its own with the status 200.
+        if status == StatusCode::OK && output.is_object() {
             return Ok(output);
         }
-        // Either may be written like `namespace#Kind:details`.
-        let kind = named
+        // Both the header and the field may have the form `namespace#Exception:details`.
+        let exception = exception_header
             .as_deref()
             .or(output["__type"].as_str())
-            .and_then(|kind| kind.split(':').next()?.rsplit('#').next());
+            .and_then(|name| name.split(':').next()?.rsplit('#').next())
+            .unwrap_or_default();
+        let message = self.error_message(&output);
+        Err(call_error(
+            CallErrorKind::of_response(status, exception),
+            format!("HTTP {}, {exception}: {message}", status.as_u16()).into(),
+        ))
+    }
+
+    /// Returns only the first line of an error's message. After a wrong signature, the other lines
+    /// quote the request, including its session token.
+    fn error_message(&self, output: &Value) -> String {
         let message = output["Message"]
             .as_str()
             .or(output["message"].as_str())
             .unwrap_or_default();
-        // After a wrong signature it quotes the request, session token and all.
-        let message = shorten(
-            &self
-                .secrets
-                .redact(message.lines().next().unwrap_or_default()),
-            500,
-        );
-        Err(failed(
-            trouble_of(status, kind.unwrap_or_default()),
-            &format!("HTTP {status}, {}: {message}", kind.unwrap_or_default()),
-        ))
+        let first_line = message.lines().next().unwrap_or_default();
+        shorten(&self.secrets.redact(first_line), MAX_QUOTED_LENGTH)
     }
 
-    /// For a call that is harmless twice.
-    async fn call(&self, action: &str, resource: &str, input: Value) -> Result<Value, Failed> {
-        let attempts =
-            (|| self.call_once(action, resource, input.clone())).retry(http::backoff(RETRIES));
-        attempts
-            .when(|failed| {
+    /// Makes an idempotent call, and retries it after errors that may be transient.
+    async fn call(&self, action: &str, resource: &str, input: Value) -> Result<Value, CallError> {
+        let call_once = || self.call_once(action, resource, input.clone());
+        call_once
+            .retry(http::backoff(RETRIES))
+            .when(|error| {
                 matches!(
-                    failed.trouble,
-                    Trouble::Throttled | Trouble::Unsent | Trouble::Unclear
+                    error.kind,
+                    CallErrorKind::Throttled | CallErrorKind::NotSent | CallErrorKind::Inconclusive
                 )
             })
             .await
     }
 
-    /// Throttling says nothing of an earlier copy that a proxy may have sent, so it is no ground to plan anew. The
-    /// same request goes again: at most one copy lands.
-    async fn commit(&self, action: &str, table: &Identifier, input: Value) -> Answer {
+    /// Makes a conditional call that commits, and repeats it only while Glue throttles it.
+    ///
+    /// Throttling says nothing about an earlier copy of the request that a proxy may have
+    /// delivered, so it is no reason to plan the commit again. The same request is repeated
+    /// instead, and its condition lets at most one copy land.
+    async fn commit(&self, action: &str, table: &Identifier, input: Value) -> CatalogResponse {
         let resource = table.to_string();
-        let attempts =
-            (|| self.call_once(action, &resource, input.clone())).retry(http::backoff(RETRIES));
+        let call_once = || self.call_once(action, &resource, input.clone());
         let mut was_throttled = false;
-        let outcome = attempts
-            .when(|failed| failed.trouble == Trouble::Throttled)
+        let result = call_once
+            .retry(http::backoff(RETRIES))
+            .when(|error| error.kind == CallErrorKind::Throttled)
             .notify(|_, _| was_throttled = true)
             .await;
-        match outcome {
-            Ok(_) => Answer::Accepted,
-            Err(Failed {
-                trouble: Trouble::Unsent,
-                text,
-            }) if !was_throttled => Answer::Unsent {
-                why: text,
-                is_conflict: false,
-            },
-            Err(Failed {
-                trouble: Trouble::Conflict,
-                text,
-            }) => Answer::Conflict(text),
-            Err(Failed {
-                trouble: Trouble::Unclear | Trouble::Throttled | Trouble::Unsent,
-                text,
-            }) => Answer::Unclear(text),
-            Err(Failed { text, .. }) => Answer::Rejected(text),
+        let Err(error) = result else {
+            return CatalogResponse::Accepted;
+        };
+        match error.kind {
+            CallErrorKind::NotSent if !was_throttled => CatalogResponse::NotSent(error.into()),
+            CallErrorKind::Conflict => CatalogResponse::Conflict(error.into()),
+            CallErrorKind::Inconclusive | CallErrorKind::Throttled | CallErrorKind::NotSent => {
+                CatalogResponse::Inconclusive(error.into())
+            }
+            CallErrorKind::NotFound | CallErrorKind::Denied | CallErrorKind::Invalid => {
+                CatalogResponse::Rejected(error.into())
+            }
         }
     }
 
-    async fn get(&self, table: &Identifier) -> Result<Value, Error> {
-        let (database, name) = names(table)?;
-        match self
-            .call(
-                "GetTable",
-                &table.to_string(),
-                json!({"DatabaseName": database, "Name": name}),
-            )
-            .await
-        {
-            Err(Failed {
-                trouble: Trouble::NotFound,
-                ..
-            }) => Err(metastore::not_found(table)),
+    async fn get_table(&self, table: &Identifier) -> Result<Value, Error> {
+        let name = QualifiedName::of(table)?;
+        let input = json!({"DatabaseName": name.database, "Name": name.table});
+        match self.call("GetTable", &table.to_string(), input).await {
+            Err(error) if error.kind == CallErrorKind::NotFound => Err(table_not_found(table)),
             output => Ok(output?["Table"].take()),
         }
     }
 
-    async fn swap(&self, table: &Identifier, base: &str, file: &str) -> Result<Answer, Answer> {
-        let found = self.get(table).await.map_err(unsent)?;
-        let version = found["VersionId"].as_str().filter(|_| found["TargetTable"].is_null()).ok_or_else(|| {
-            Answer::Rejected(format!(
-                "{table} is a resource link or has no VersionId: name the table itself, with glue.id"
-            ))
-        })?;
-        let fields = INPUT_FIELDS
+    /// Reads the entry, and builds the input of the `UpdateTable` call that moves its pointer.
+    async fn update_table_input(
+        &self,
+        table: &Identifier,
+        base: &str,
+        file: &str,
+    ) -> Result<Value, CatalogResponse> {
+        let name = QualifiedName::of(table).map_err(CatalogResponse::not_sent)?;
+        let current = self
+            .get_table(table)
+            .await
+            .map_err(CatalogResponse::not_sent)?;
+        let is_resource_link = !current["TargetTable"].is_null();
+        let Some(version) = current["VersionId"].as_str().filter(|_| !is_resource_link) else {
+            let error = Error::new(
+                ErrorKind::CommitFailed,
+                format!("{table} is a resource link, or has no VersionId."),
+            )
+            .with_hint("Name the table itself, and set glue.id to the account that owns it.");
+            return Err(CatalogResponse::Rejected(error.into()));
+        };
+        let mut table_input: Value = TABLE_INPUT_FIELDS
             .into_iter()
-            .filter(|field| !found[field].is_null());
-        let mut input: Value = fields.map(|field| (field, found[field].clone())).collect();
-        input["Parameters"] = json!(entry_of(&found).swapped(base, file)?);
-        let database = names(table).map_err(unsent)?.0;
-        let update = json!({"DatabaseName": database, "TableInput": input, "VersionId": version, "SkipArchive": self.skips_archive});
-        Ok(self.commit("UpdateTable", table, update).await)
+            .filter(|field| !current[field].is_null())
+            .map(|field| (field, current[field].clone()))
+            .collect();
+        table_input["Parameters"] = json!(entry_of(&current).parameters_after_swap(base, file)?);
+        Ok(json!({
+            "DatabaseName": name.database,
+            "TableInput": table_input,
+            "VersionId": version,
+            "SkipArchive": self.skips_archive,
+        }))
     }
 
-    async fn register(
+    /// Creates the database if it is missing, and builds the input of the `CreateTable` call.
+    async fn prepare_create_table(
         &self,
         table: &Identifier,
         file: &str,
         stores: &Stores,
-    ) -> Result<Answer, Error> {
-        let ((database, name), entry) = (names(table)?, Entry::registering(file, stores).await?);
-        // If it cannot be made, creating the table says why.
-        if let Err(Failed {
-            trouble: Trouble::NotFound,
-            ..
-        }) = self
+    ) -> Result<Value, Error> {
+        let name = QualifiedName::of(table)?;
+        let entry = Entry::for_metadata_file(file, stores).await?;
+        self.create_database_if_missing(name.database).await;
+        Ok(json!({
+            "DatabaseName": name.database,
+            "TableInput": {
+                "Name": name.table,
+                "TableType": "EXTERNAL_TABLE",
+                "Parameters": entry.parameters,
+                "StorageDescriptor": {"Location": entry.location, "Columns": []},
+            },
+        }))
+    }
+
+    /// Ignores errors. If the database is still missing, creating the table reports that.
+    async fn create_database_if_missing(&self, database: &str) {
+        let found = self
             .call("GetDatabase", database, json!({"Name": database}))
-            .await
-        {
-            _ = self
-                .call(
-                    "CreateDatabase",
-                    database,
-                    json!({"DatabaseInput": {"Name": database}}),
-                )
-                .await;
+            .await;
+        if found.is_err_and(|error| error.kind == CallErrorKind::NotFound) {
+            let input = json!({"DatabaseInput": {"Name": database}});
+            _ = self.call("CreateDatabase", database, input).await;
         }
-        let storage = json!({"Location": entry.location, "Columns": []});
-        let input = json!({"Name": name, "TableType": "EXTERNAL_TABLE", "Parameters": entry.parameters, "StorageDescriptor": storage});
-        Ok(self
-            .commit(
-                "CreateTable",
-                table,
-                json!({"DatabaseName": database, "TableInput": input}),
-            )
-            .await)
     }
 }
 
@@ -338,17 +356,17 @@ impl GlueCatalog {
 impl Catalog for GlueCatalog {
     async fn check(&self, _stores: &Stores) -> Result<(), Error> {
         self.call("GetDatabases", "the catalog", json!({"MaxResults": 1}))
-            .await
-            .map(drop)
-            .map_err(Error::from)
+            .await?;
+        Ok(())
     }
 
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
-        entry_of(&self.get(table).await?).load(table, stores).await
+        let entry = entry_of(&self.get_table(table).await?);
+        entry.load(table, stores).await
     }
 
     async fn find_delta(&self, table: &Identifier) -> Result<Location, Error> {
-        entry_of(&self.get(table).await?).delta_directory(table)
+        entry_of(&self.get_table(table).await?).delta_directory(table)
     }
 
     async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
@@ -360,52 +378,45 @@ impl Catalog for GlueCatalog {
             ),
             None => ("GetDatabases", "the catalog", json!({})),
         };
-        let (mut contents, mut pages) = (Contents::default(), Pages::default());
-        // Under Lake Formation a page can be empty, and still not be the last.
+        let mut contents = Contents::default();
+        let mut tokens = PageTokens::default();
+        // Under Lake Formation, an empty page need not be the last one.
         loop {
             let page = self.call(action, resource, input.clone()).await?;
-            let named = |list: &str| {
-                page[list]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|item| Some((item["Name"].as_str()?, item)))
-            };
-            contents
-                .namespaces
-                .extend(named("DatabaseList").map(|(name, _)| vec![name.to_owned()]));
-            contents.tables.extend(
-                named("TableList")
-                    .filter_map(|(name, table)| entry_of(table).listed(resource, name)),
-            );
-            let Some(token) = pages.next(page["NextToken"].as_str())? else {
+            for (name, _) in named_items(&page["DatabaseList"]) {
+                contents.namespaces.push(vec![name.to_owned()]);
+            }
+            let tables = named_items(&page["TableList"])
+                .filter_map(|(name, table)| entry_of(table).to_listed_name(resource, name));
+            contents.tables.extend(tables);
+            let Some(token) = tokens.next(page["NextToken"].as_str())? else {
                 return Ok(contents);
             };
             input["NextToken"] = token.into();
         }
     }
 
-    fn protocol(&self) -> Protocol {
-        Protocol::Swap
+    fn commit_api(&self) -> Option<CommitApi<'_>> {
+        Some(CommitApi::Pointer {
+            catalog: self,
+            locks: None,
+        })
+    }
+}
+
+#[async_trait]
+impl PointerCatalog for GlueCatalog {
+    async fn swap(&self, table: &Identifier, base: &str, file: &str) -> CatalogResponse {
+        match self.update_table_input(table, base, file).await {
+            Ok(input) => self.commit("UpdateTable", table, input).await,
+            Err(response) => response,
+        }
     }
 
-    async fn send(
-        &self,
-        table: &Identifier,
-        base: &str,
-        request: &Request,
-        stores: &Stores,
-    ) -> Answer {
-        match request {
-            Request::Swap { file, .. } => self
-                .swap(table, base, file)
-                .await
-                .unwrap_or_else(|unsent| unsent),
-            Request::Register { file, .. } => self
-                .register(table, file, stores)
-                .await
-                .unwrap_or_else(unsent),
-            _ => Answer::wrong_protocol(),
+    async fn register(&self, table: &Identifier, file: &str, stores: &Stores) -> CatalogResponse {
+        match self.prepare_create_table(table, file, stores).await {
+            Ok(input) => self.commit("CreateTable", table, input).await,
+            Err(error) => CatalogResponse::not_sent(error),
         }
     }
 }

@@ -1,7 +1,9 @@
+//! A table's name, with the connection through which it is loaded.
+
 use std::sync::Arc;
 
-use super::request::Protocol;
-use super::{Connection, filesystem, no_directory};
+use super::request::{CommitApi, Protocol};
+use super::{Connection, delta_table_needs_location, filesystem};
 use crate::api::{TableFormat, TableSpec};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
@@ -10,33 +12,43 @@ use crate::delta::table::DeltaTable;
 use crate::iceberg::metadata::is_metadata_file;
 use crate::iceberg::table::IcebergTable;
 
-/// A table of a [`Connection`].
+/// Names a table of a [`Connection`]. It holds no metadata: each task loads the table afresh.
 #[derive(Clone)]
 pub struct TableHandle {
     pub(crate) connection: Connection,
-    /// Always a directory for Delta.
+    /// For a Delta table, this is always its directory.
     pub(crate) source: Source,
     pub(crate) format: TableFormat,
-    /// Then we are its only writer, and it may not exist yet.
+    /// Whether the table is a replica. A replica has no other writer, and may not exist yet.
     pub(crate) is_replica: bool,
-    /// As it was asked for. Empty for a replica.
+    /// The spec that named the table. For a replica it is empty.
     pub(crate) spec: Arc<TableSpec>,
 }
 
+/// Where a table is loaded from.
 #[derive(Clone)]
 pub(crate) enum Source {
     Catalog(Identifier),
+    /// The table's directory, or one of an Iceberg table's metadata files.
     Storage(Location),
 }
 
+/// A table's name in a catalog that has entries, and the requests that change its entry.
+#[derive(Clone, Copy)]
+pub(crate) struct CatalogEntry<'a> {
+    pub identifier: &'a Identifier,
+    pub api: CommitApi<'a>,
+}
+
 impl Connection {
-    /// Whether its tables have entries of their own, and are not just directories.
+    /// Returns false for a filesystem catalog, whose tables are only directories.
     pub(crate) fn has_entries(&self) -> bool {
-        self.0.catalog.protocol() != Protocol::NextVersion
+        self.0.catalog.commit_api().is_some()
     }
 
+    /// Returns a handle for a replica in this catalog.
     pub(crate) fn replica(&self, source: Source, format: TableFormat) -> TableHandle {
-        // A Delta replica is only a directory, so one with a catalog entry is an Iceberg table.
+        // A Delta replica is only a directory, so a replica with a catalog entry is Iceberg.
         let format = match source {
             Source::Catalog(_) => TableFormat::Iceberg,
             Source::Storage(_) => format,
@@ -51,12 +63,22 @@ impl Connection {
     }
 }
 
-/// Takes a table that is not there for no error.
+/// Maps `TableNotFound` to `Ok(None)`.
 pub(crate) fn if_present<T>(loaded: Result<T, Error>) -> Result<Option<T>, Error> {
     match loaded {
-        Err(failure) if failure.kind == ErrorKind::TableNotFound => Ok(None),
+        Err(error) if error.kind == ErrorKind::TableNotFound => Ok(None),
         loaded => loaded.map(Some),
     }
+}
+
+/// Returns true if loading an Iceberg table found metadata files, but no version that can be used.
+///
+/// Either none of the files is known to be current, or Lakewarden cannot process the current one.
+pub(crate) fn lacks_usable_version(error: &Error) -> bool {
+    matches!(
+        error.kind,
+        ErrorKind::NoCurrentVersion | ErrorKind::UnsupportedFileContent | ErrorKind::LimitExceeded
+    )
 }
 
 impl TableHandle {
@@ -64,11 +86,11 @@ impl TableHandle {
     pub(crate) fn delta_directory(&self) -> Result<&Location, Error> {
         match &self.source {
             Source::Storage(directory) => Ok(directory),
-            Source::Catalog(identifier) => Err(no_directory(identifier)),
+            Source::Catalog(identifier) => Err(delta_table_needs_location(identifier)),
         }
     }
 
-    /// Loads a table whose format is Delta. It refuses any table feature that we do not know.
+    /// Loads a table whose format is Delta. It refuses a table that has an unknown feature.
     pub(crate) async fn load_delta(&self) -> Result<DeltaTable, Error> {
         DeltaTable::load(self.connection.stores(), self.delta_directory()?).await
     }
@@ -98,10 +120,44 @@ impl TableHandle {
         }
     }
 
+    /// Returns `None` for a table that is only a directory, even if it has an identifier.
+    pub(crate) fn catalog_entry(&self) -> Option<CatalogEntry<'_>> {
+        Some(CatalogEntry {
+            identifier: self.identifier()?,
+            api: self.connection.0.catalog.commit_api()?,
+        })
+    }
+
+    pub(crate) fn protocol(&self) -> Protocol {
+        match self.catalog_entry().map(|entry| entry.api) {
+            Some(CommitApi::Pointer { .. }) => Protocol::Swap,
+            Some(CommitApi::Update(_)) => Protocol::Update,
+            None => Protocol::NextVersion,
+        }
+    }
+
+    /// Returns the table's identifier, or else its location.
     pub(crate) fn name(&self) -> String {
         match &self.source {
             Source::Catalog(identifier) => identifier.to_string(),
             Source::Storage(location) => location.to_string(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::common::limits;
+    use crate::iceberg::FormatError;
+
+    #[test]
+    fn unsupported_or_oversized_metadata_is_no_usable_version_but_damage_is_an_error() {
+        let file = Location::parse("s3://b/t/metadata/v1.metadata.json").unwrap();
+        let unsupported = FormatError::Unsupported("the format version 9".to_owned());
+        assert!(lacks_usable_version(&unsupported.in_file(&file)));
+        assert!(lacks_usable_version(&limits::FILE_BYTES.refusal(&file)));
+        let damaged = FormatError::damaged("it is truncated");
+        assert!(!lacks_usable_version(&damaged.in_file(&file)));
     }
 }

@@ -1,4 +1,4 @@
-//! Walks a catalog's namespaces for its tables.
+//! Lists a catalog's tables by walking its namespaces.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -11,18 +11,19 @@ use crate::api::{Discovery, TableFormat};
 use crate::common::identifier::Identifier;
 use crate::common::{Error, ErrorKind, Failure};
 
-const CONCURRENT_LISTS: usize = 8;
-const MOST_LEVELS: usize = 16;
-/// A survey's lines about them must fit one log file of the kubelet's, which has 10 MiB.
+const CONCURRENT_LISTINGS: usize = 8;
+const MAX_NAMESPACE_DEPTH: usize = 16;
+/// A survey logs a line for each table, and its log must fit into the kubelet's 10 MiB.
 const DISCOVERY_LIMIT: TableLimit = TableLimit {
     tables: 10_000,
     field: "spec.discovery",
 };
 
-/// How many tables a listing may find, and the field that narrows it.
+/// The number of tables that a listing may find.
 #[derive(Clone, Copy)]
 pub(crate) struct TableLimit {
     pub tables: usize,
+    /// The field with which a user narrows the listing.
     pub field: &'static str,
 }
 
@@ -33,35 +34,36 @@ impl TableLimit {
         }
         Err(Error::new(
             ErrorKind::InvalidSpec,
-            format!(
-                "{}: it finds more than {} tables. Divide them among Catalogs, with include.",
-                self.field, self.tables
-            ),
-        ))
+            format!("{}: it finds more than {} tables.", self.field, self.tables),
+        )
+        .with_hint("Use include to divide them among several Catalogs."))
     }
 }
 
-/// What a namespace holds, each by all its levels.
+/// All levels of a table's name, and the table's format.
+pub(crate) type ListedName = (Vec<String>, TableFormat);
+
+/// The namespaces and tables in one namespace. Each name includes all of its levels.
 #[derive(Default)]
 pub(crate) struct Contents {
     pub namespaces: Vec<Vec<String>>,
-    pub tables: Vec<(Vec<String>, TableFormat)>,
+    pub tables: Vec<ListedName>,
 }
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    /// In order.
+    /// The tables that were found, sorted by identifier.
     pub tables: Vec<Listed>,
-    /// The namespaces that may hold more tables.
+    /// The namespaces that could not be listed, and so may hold more tables.
     pub gaps: Vec<Gap>,
-    /// Whether the listing was given up as a whole. Its only gap then says why.
+    /// Whether the listing failed as a whole. Its only gap then gives the reason.
     pub is_refused: bool,
 }
 
 /// A namespace that could not be listed.
 #[derive(Clone)]
 pub(crate) struct Gap {
-    /// It is absent for the catalog's top level.
+    /// This is `None` for the catalog's top level.
     pub namespace: Option<Identifier>,
     pub failure: Failure,
 }
@@ -84,111 +86,127 @@ impl Listing {
 
     /// Returns the part of a listing of the whole catalog that `discovery` selects.
     pub fn narrowed_to(&self, discovery: &Discovery) -> Self {
-        let narrow = || {
-            let scope =
-                Scope::of(discovery).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
-            let tables = Vec::from_iter(
-                self.tables
-                    .iter()
-                    .filter(|table| scope.holds(&table.identifier))
-                    .cloned(),
-            );
-            DISCOVERY_LIMIT.check(tables.len())?;
-            let is_in_scope = |gap: &&Gap| {
-                gap.namespace
-                    .as_ref()
-                    .is_none_or(|name| scope.reaches_into(name))
-            };
-            Ok(Self {
-                tables,
-                gaps: self.gaps.iter().filter(is_in_scope).cloned().collect(),
-                is_refused: false,
-            })
+        self.select(discovery)
+            .unwrap_or_else(|error| Self::refused(error.to_failure([])))
+    }
+
+    fn select(&self, discovery: &Discovery) -> Result<Self, Error> {
+        let scope = scope_of(discovery)?;
+        let tables: Vec<Listed> = self
+            .tables
+            .iter()
+            .filter(|table| scope.holds(&table.identifier))
+            .cloned()
+            .collect();
+        DISCOVERY_LIMIT.check(tables.len())?;
+        let is_in_scope = |gap: &&Gap| {
+            gap.namespace
+                .as_ref()
+                .is_none_or(|name| scope.reaches_into(name))
         };
-        narrow().unwrap_or_else(|error: Error| Self::refused(error.to_failure([])))
+        Ok(Self {
+            tables,
+            gaps: self.gaps.iter().filter(is_in_scope).cloned().collect(),
+            is_refused: false,
+        })
     }
 }
 
-/// Follows a server's page tokens, and does not follow them in a circle.
+fn scope_of(discovery: &Discovery) -> Result<Scope, Error> {
+    Scope::of(discovery).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))
+}
+
+/// The page tokens that a server has returned during one listing.
 #[derive(Default)]
-pub struct Pages(HashSet<String>);
+pub struct PageTokens(HashSet<String>);
 
-impl Pages {
-    /// `None` after the last page.
+impl PageTokens {
+    /// Returns the token of the next page, or `None` after the last page.
+    ///
+    /// Fails if the server repeats a token, because the listing would never end.
     pub fn next(&mut self, token: Option<&str>) -> Result<Option<String>, Error> {
-        match token.filter(|token| !token.is_empty()) {
-            Some(token) if !self.0.insert(token.to_owned()) => Err(Error::new(
+        let Some(token) = token.filter(|token| !token.is_empty()) else {
+            return Ok(None);
+        };
+        if !self.0.insert(token.to_owned()) {
+            return Err(Error::new(
                 ErrorKind::CatalogUnavailable,
-                "The catalog's listing does not end: it gave one page token twice. Check any proxy before it.",
-            )),
-            token => Ok(token.map(str::to_owned)),
+                "The catalog's listing does not end: it returned the same page token twice.",
+            )
+            .with_hint("Check any proxy in front of the catalog."));
         }
+        Ok(Some(token.to_owned()))
     }
 }
 
-fn named(levels: Vec<String>) -> Option<Identifier> {
+/// Returns `None`, and logs a warning, if the levels are not a valid identifier.
+fn valid_identifier(levels: Vec<String>) -> Option<Identifier> {
     let identifier = Identifier::of(levels.clone());
     if identifier.is_none() {
         tracing::warn!(
-            "The listing leaves out {levels:?}: a level is empty, is . or .., or has a control character"
+            "The listing leaves out {levels:?}, because a level is empty, is . or .., or contains \
+             a control character."
         );
     }
     identifier
 }
 
 impl Connection {
-    /// A namespace that cannot be listed leaves a gap, and hides no other's tables.
+    /// Lists the tables that `discovery` selects.
+    ///
+    /// A namespace that cannot be listed becomes a [`Gap`]. The other namespaces are still listed.
     pub(crate) async fn list(&self, discovery: &Discovery) -> Listing {
         self.list_up_to(discovery, DISCOVERY_LIMIT).await
     }
 
+    /// Works like [`Connection::list`], with another limit on the number of tables.
     pub(crate) async fn list_up_to(&self, selection: &Discovery, limit: TableLimit) -> Listing {
-        self.walk(selection, limit)
+        self.walk_namespaces(selection, limit)
             .await
             .unwrap_or_else(|error| Listing::refused(self.to_failure(&error)))
     }
 
-    async fn walk(&self, discovery: &Discovery, limit: TableLimit) -> Result<Listing, Error> {
-        let scope =
-            Scope::of(discovery).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
-        let (mut waiting, mut seen, mut running) =
-            (vec![Vec::new()], HashSet::new(), FuturesUnordered::new());
+    async fn walk_namespaces(
+        &self,
+        discovery: &Discovery,
+        limit: TableLimit,
+    ) -> Result<Listing, Error> {
+        let scope = scope_of(discovery)?;
+        // The walk starts at the top level, whose name has no levels.
+        let mut waiting = vec![Vec::new()];
+        let mut seen = HashSet::new();
+        let mut running = FuturesUnordered::new();
         let mut tables = BTreeMap::new();
         let mut gaps = Vec::new();
         loop {
-            while running.len() < CONCURRENT_LISTS
+            while running.len() < CONCURRENT_LISTINGS
                 && let Some(namespace) = waiting.pop()
             {
-                running.push(async move { (self.contents(&namespace).await, namespace) });
+                running.push(async move { (self.list_namespace(&namespace).await, namespace) });
             }
             let contents = match running.next().await {
                 Some((Ok(contents), _)) => contents,
-                Some((Err(failure), namespace)) => {
-                    let failure = self.to_failure(&failure);
+                Some((Err(error), namespace)) => {
                     gaps.push(Gap {
                         namespace: Identifier::of(namespace),
-                        failure,
+                        failure: self.to_failure(&error),
                     });
                     continue;
                 }
                 None => break,
             };
-            let found = contents
-                .tables
-                .into_iter()
-                .filter_map(|(levels, format)| Some((named(levels)?, format)));
-            tables.extend(
-                found
-                    .map(|(table, format)| (table.to_string(), format))
-                    .filter(|(name, _)| scope.holds(name)),
-            );
+            for (levels, format) in contents.tables {
+                if let Some(name) = valid_identifier(levels).map(|table| table.to_string())
+                    && scope.holds(&name)
+                {
+                    tables.insert(name, format);
+                }
+            }
             limit.check(tables.len())?;
-            for namespace in contents.namespaces.into_iter().filter_map(named) {
-                let is_ours = (self.directory_of(&namespace)).is_some_and(|directory| {
-                    self.reserved_locations()
-                        .any(|reserved| reserved.contains(&directory))
-                });
-                if scope.reaches_into(&namespace) && !is_ours && seen.insert(namespace.to_string())
+            for namespace in contents.namespaces.into_iter().filter_map(valid_identifier) {
+                if scope.reaches_into(&namespace)
+                    && !self.is_reserved(&namespace)
+                    && seen.insert(namespace.to_string())
                 {
                     waiting.push(namespace.levels().map(str::to_owned).collect());
                 }
@@ -204,13 +222,23 @@ impl Connection {
         })
     }
 
-    async fn contents(&self, namespace: &[String]) -> Result<Contents, Error> {
-        if namespace.len() > MOST_LEVELS {
+    /// Returns true for a folder of a filesystem catalog that holds Lakewarden's own files.
+    fn is_reserved(&self, namespace: &Identifier) -> bool {
+        self.directory_of(namespace).is_some_and(|directory| {
+            self.reserved_locations()
+                .any(|reserved| reserved.contains(&directory))
+        })
+    }
+
+    async fn list_namespace(&self, namespace: &[String]) -> Result<Contents, Error> {
+        if namespace.len() > MAX_NAMESPACE_DEPTH {
             let message = format!(
-                "{} lies more than {MOST_LEVELS} levels deep. Leave it out with spec.discovery.exclude.",
+                "The namespace {} is more than {MAX_NAMESPACE_DEPTH} levels deep.",
                 namespace.join(".")
             );
-            return Err(Error::new(ErrorKind::CatalogUnavailable, message).with_retryable(false));
+            return Err(Error::new(ErrorKind::CatalogUnavailable, message)
+                .with_hint("Leave it out with spec.discovery.exclude.")
+                .with_retryable(false));
         }
         self.0.catalog.list(namespace, self.stores()).await
     }

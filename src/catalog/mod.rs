@@ -1,4 +1,4 @@
-//! Connections to catalogs, and the tables in them.
+//! Connections to catalogs, which find, list and load tables, and send commit requests.
 
 mod filesystem;
 mod glue;
@@ -7,7 +7,6 @@ pub(crate) mod history;
 mod hive;
 pub(crate) mod listing;
 mod metastore;
-mod prepare;
 pub(crate) mod request;
 mod rest;
 pub(crate) mod sql;
@@ -16,14 +15,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::filesystem::stored_location;
+pub(crate) use self::filesystem::read_version_hint;
 pub use self::handle::TableHandle;
-pub(crate) use self::handle::{Source, if_present};
+pub(crate) use self::handle::{CatalogEntry, Source, if_present, lacks_usable_version};
 use self::listing::Contents;
-pub(crate) use self::prepare::Proposal;
-use self::request::{Answer, Protocol, Request};
+use self::request::CommitApi;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
 use crate::api::{
@@ -36,80 +33,104 @@ use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
+/// The files of an SQLite database, as suffixes of its main file's name.
+const SQLITE_FILE_SUFFIXES: [&str; 4] = ["", "-journal", "-wal", "-shm"];
+
 #[async_trait]
 pub(crate) trait Catalog: Send + Sync {
-    /// Proves that the catalog answers, and takes our credentials.
+    /// Checks that the catalog responds, and that it accepts the credentials.
     async fn check(&self, stores: &Stores) -> Result<(), Error>;
 
-    /// The table's current version, never a cached one.
+    /// Loads the current version of an Iceberg table. The result never comes from a cache.
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error>;
 
-    /// What is in a namespace, or with no levels, at the top. Views and tables of other formats are left out.
+    /// Lists a namespace, or the top level if `namespace` is empty.
+    ///
+    /// Views, and tables that are neither Iceberg nor Delta, are left out.
     async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Error>;
 
-    fn protocol(&self) -> Protocol;
+    /// Returns the commit requests that the catalog takes, or `None` if it has no entries.
+    fn commit_api(&self) -> Option<CommitApi<'_>>;
 
-    /// Makes a catalog that has never been used ready for its first table.
+    /// Prepares a catalog that has never been used for its first table.
     async fn create_if_missing(&self) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Where a table of this name must lie, if the catalog decides that.
+    /// Returns the directory that a table of this name must have, if the catalog prescribes one.
     fn directory_of(&self, _table: &Identifier) -> Option<Location> {
         None
     }
 
-    /// The directory of the Delta table with this name.
+    /// Looks up the directory of the Delta table with this name.
     async fn find_delta(&self, table: &Identifier) -> Result<Location, Error> {
-        Err(no_directory(table))
+        Err(delta_table_needs_location(table))
     }
-
-    /// Whether a swap of the table with these properties is guarded by a lock alone, which a late request outlives.
-    fn swaps_under_lock(&self, _properties: &BTreeMap<String, String>) -> bool {
-        false
-    }
-
-    /// It must not be dropped, or the lock would stay, so it watches `stop` itself.
-    async fn swap_under_lock(
-        &self,
-        _table: &Identifier,
-        _base: &str,
-        _file: &str,
-        _stop: &CancellationToken,
-    ) -> Answer {
-        Answer::wrong_protocol()
-    }
-
-    /// Sends a request of its own protocol. It is not repeated at any level, unless the catalog asks for that.
-    async fn send(
-        &self,
-        table: &Identifier,
-        base: &str,
-        request: &Request,
-        stores: &Stores,
-    ) -> Answer;
 }
 
-/// A location that a catalog gave as a table's metadata.
-fn metadata_pointer(text: Option<&str>, table: &Identifier) -> Result<Location, Error> {
-    text.and_then(|text| Location::parse(text).ok()).ok_or_else(|| {
-        Error::new(ErrorKind::UnsupportedTable, format!(
-            "The catalog gives {table} no absolute metadata location, so nothing says which files are its own. \
-             Register the table with one."
-        ))
+/// Parses the metadata location that a catalog has for `table`.
+fn parse_pointer(pointer: Option<&str>, table: &Identifier) -> Result<Location, Error> {
+    let location = pointer.and_then(|text| Location::parse(text).ok());
+    location.ok_or_else(|| {
+        Error::new(
+            ErrorKind::UnsupportedTable,
+            format!(
+                "The catalog has no absolute metadata location for {table}, so the table's files \
+                 cannot be identified."
+            ),
+        )
+        .with_hint("Register the table with an absolute metadata location.")
     })
 }
 
-fn no_directory(table: &Identifier) -> Error {
-    Error::new(
-        ErrorKind::InvalidSpec,
-        format!(
-            "spec.identifier: this Catalog cannot find a Delta table by the name {table}. Give its directory as spec.location."
-        ),
-    )
+/// Loads the version that a catalog's entry points at.
+///
+/// The result keeps the pointer's exact text, because a commit's condition compares that text.
+async fn load_from_pointer(
+    pointer: Option<String>,
+    table: &Identifier,
+    stores: &Stores,
+) -> Result<IcebergTable, Error> {
+    let file = parse_pointer(pointer.as_deref(), table)?;
+    let mut loaded = IcebergTable::read(file, stores).await?;
+    loaded.pointer = pointer.unwrap_or_default();
+    Ok(loaded)
 }
 
-/// A catalog and its storage. Clones share their connections.
+fn delta_table_needs_location(table: &Identifier) -> Error {
+    Error::new(
+        ErrorKind::InvalidSpec,
+        format!("spec.identifier: this Catalog cannot find a Delta table by the name {table}."),
+    )
+    .with_hint("Give its directory as spec.location.")
+}
+
+fn invalid_spec(message: String) -> Error {
+    Error::new(ErrorKind::InvalidSpec, message)
+}
+
+fn parse_location(text: &str) -> Result<Location, Error> {
+    Location::parse(text).map_err(invalid_spec)
+}
+
+/// Checks the properties that validating the spec cannot see, because they come from Secrets.
+fn check_properties(spec: &CatalogSpec, properties: &Properties) -> Result<(), Error> {
+    for (key, value) in properties.iter() {
+        if let Some(refusal) = known_properties::refusal(key, value) {
+            return Err(invalid_spec(format!("spec.propertiesFrom: {refusal}.")));
+        }
+    }
+    if spec.ca_bundle_ref.is_some() && properties.get(known_properties::CA_BUNDLE).is_none() {
+        return Err(Error::new(
+            ErrorKind::InvalidSpec,
+            "spec.caBundleRef: the key that it names is empty.",
+        )
+        .with_hint("Store one or more certificates there, in PEM format."));
+    }
+    Ok(())
+}
+
+/// A connection to a catalog and to its storage. Clones share their network connections.
 #[derive(Clone)]
 pub struct Connection(Arc<Shared>);
 
@@ -119,87 +140,69 @@ struct Shared {
     properties: Properties,
     allowed_locations: Option<Vec<Location>>,
     state_location: Option<Location>,
+    /// The database file of an SQLite catalog.
     database_file: Option<Location>,
     inventory: Option<InventorySpec>,
     conditional_writers: bool,
     ownership_check: OwnershipCheck,
     /// A hash of [`CatalogSpec::address`].
     address: String,
+    /// Whether the catalog ignores case in the names of tables.
     ignores_case: bool,
 }
 
 impl Connection {
-    /// Checks the spec, and contacts nothing yet. `secret_properties` are the keys of the Secrets in
-    /// `spec.properties_from`, which the caller reads, and the content of `spec.ca_bundle_ref` as `lakewarden.ca-bundle`.
-    /// Call it inside a Tokio runtime.
+    /// Validates the spec and creates a connection, without contacting anything yet.
+    ///
+    /// The caller reads the Secrets in `spec.properties_from`, and passes their entries as
+    /// `secret_properties`. The content of `spec.ca_bundle_ref` goes there too, under the key
+    /// `lakewarden.ca-bundle`. Call this inside a Tokio runtime.
     pub fn new(
         spec: &CatalogSpec,
         secret_properties: BTreeMap<String, String>,
     ) -> Result<Self, Failure> {
         validate::catalog(spec).into_result()?;
-        secret_properties
-            .keys()
-            .filter_map(|key| known_properties::warning(key))
-            .for_each(|advice| tracing::warn!("{advice}"));
+        for key in secret_properties.keys() {
+            if let Some(warning) = known_properties::warning(key) {
+                tracing::warn!("{warning}");
+            }
+        }
         let properties = Properties::new(spec, secret_properties);
         let secrets = properties.secrets().clone();
         Self::open(spec, properties).map_err(|error| error.to_failure([&secrets]))
     }
 
     fn open(spec: &CatalogSpec, properties: Properties) -> Result<Self, Error> {
-        let invalid = |error: String| Error::new(ErrorKind::InvalidSpec, error);
-        let location = |text: &String| Location::parse(text).map_err(invalid);
-        if let Some(refusal) = properties
-            .iter()
-            .find_map(|(key, value)| known_properties::refusal(key, value))
-        {
-            return Err(invalid(format!("spec.propertiesFrom: {refusal}.")));
-        }
-        if spec.ca_bundle_ref.is_some() && properties.get(known_properties::CA_BUNDLE).is_none() {
-            return Err(invalid(
-                "spec.caBundleRef: that key is empty. Give it one or more certificates, in PEM."
-                    .to_owned(),
-            ));
-        }
+        check_properties(spec, &properties)?;
         let mut database_file = None;
-        let catalog: Box<dyn Catalog> = match spec {
-            CatalogSpec {
-                glue: Some(glue), ..
-            } => Box::new(glue::GlueCatalog::new(glue, &properties)?),
-            CatalogSpec {
-                hive: Some(hive), ..
-            } => Box::new(hive::HiveCatalog::new(hive, &properties)?),
-            CatalogSpec {
-                rest: Some(rest), ..
-            } => Box::new(rest::RestCatalog::new(rest, &properties)?),
-            CatalogSpec { sql: Some(sql), .. } => {
-                let database = validate::database(sql).map_err(invalid)?;
-                if let Database::Sqlite(file) = &database {
-                    database_file = Some(file.clone());
-                }
-                Box::new(sql::SqlCatalog::new(
-                    database,
-                    sql.catalog_name.as_deref(),
-                    &properties,
-                )?)
+        let catalog: Box<dyn Catalog> = if let Some(glue) = &spec.glue {
+            Box::new(glue::GlueCatalog::new(glue, &properties)?)
+        } else if let Some(hive) = &spec.hive {
+            Box::new(hive::HiveCatalog::new(hive, &properties)?)
+        } else if let Some(rest) = &spec.rest {
+            Box::new(rest::RestCatalog::new(rest, &properties)?)
+        } else if let Some(sql) = &spec.sql {
+            let database = validate::database(sql).map_err(invalid_spec)?;
+            if let Database::Sqlite(file) = &database {
+                database_file = Some(file.clone());
             }
-            CatalogSpec { filesystem, .. } => {
-                let warehouse = filesystem.clone().unwrap_or_default().warehouse;
-                Box::new(filesystem::FilesystemCatalog {
-                    warehouse: location(&warehouse)?,
-                })
-            }
+            let name = sql.catalog_name.as_deref();
+            Box::new(sql::SqlCatalog::new(database, name, &properties)?)
+        } else {
+            let warehouse = parse_location(&spec.filesystem.clone().unwrap_or_default().warehouse)?;
+            Box::new(filesystem::FilesystemCatalog { warehouse })
         };
+        let allowed_locations = spec
+            .allowed_locations
+            .as_ref()
+            .map(|all| all.iter().map(|text| parse_location(text)).collect());
+        let state_location = spec.state_location.as_deref().map(parse_location);
         Ok(Self(Arc::new(Shared {
             catalog,
             stores: Stores::new(properties.clone()),
             properties,
-            allowed_locations: spec
-                .allowed_locations
-                .as_ref()
-                .map(|all| all.iter().map(location).collect())
-                .transpose()?,
-            state_location: spec.state_location.as_ref().map(location).transpose()?,
+            allowed_locations: allowed_locations.transpose()?,
+            state_location: state_location.transpose()?,
             database_file,
             inventory: spec.inventory.clone(),
             conditional_writers: spec.conditional_writers,
@@ -209,7 +212,9 @@ impl Connection {
         })))
     }
 
-    /// Over these stores. Without a catalog, `warehouse` is a filesystem one whose writers are conditional.
+    /// Creates a connection for the simulation, whose writers all use put-if-absent.
+    ///
+    /// Without a `catalog`, it uses a filesystem catalog in `warehouse`.
     #[cfg(test)]
     pub(crate) fn simulated(
         catalog: Option<Box<dyn Catalog>>,
@@ -233,48 +238,45 @@ impl Connection {
         }))
     }
 
-    /// Names a table. It is loaded afresh by each task. For a Delta table by its name in Glue or a Hive Metastore, use
+    /// Returns a handle for a table, without contacting the catalog.
+    ///
+    /// For a Delta table that is named by its identifier in Glue or a Hive Metastore, use
     /// [`Connection::find_table`].
     pub fn table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
-        let mut handle = self.handle_of(spec)?;
-        if let Some(name) = handle
-            .identifier()
-            .filter(|_| spec.format == TableFormat::Delta)
+        let mut handle = self.unresolved_handle(spec)?;
+        if spec.format == TableFormat::Delta
+            && let Some(name) = handle.identifier()
         {
             let directory = self
                 .directory_of(name)
-                .filter(|_| !name.to_string().contains('/'));
-            handle.source =
-                Source::Storage(directory.ok_or_else(|| self.to_failure(&no_directory(name)))?);
+                .filter(|_| !name.to_string().contains('/'))
+                .ok_or_else(|| self.to_failure(&delta_table_needs_location(name)))?;
+            handle.source = Source::Storage(directory);
         }
         Ok(handle)
     }
 
-    /// As [`Connection::table`], but it asks the catalog where a Delta table lies.
+    /// Works like [`Connection::table`], but asks the catalog for the directory of a Delta table.
     pub async fn find_table(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
-        let handle = self.handle_of(spec)?;
-        match handle
-            .identifier()
-            .filter(|_| spec.format == TableFormat::Delta && self.has_entries())
+        let mut handle = self.unresolved_handle(spec)?;
+        if spec.format == TableFormat::Delta
+            && self.has_entries()
+            && let Some(name) = handle.identifier()
         {
-            Some(name) => {
-                let found = self.0.catalog.find_delta(name).await;
-                let directory = found.map_err(|error| self.to_failure(&error))?;
-                Ok(TableHandle {
-                    source: Source::Storage(directory),
-                    ..handle
-                })
-            }
-            None => self.table(spec),
+            let found = self.0.catalog.find_delta(name).await;
+            handle.source = Source::Storage(found.map_err(|error| self.to_failure(&error))?);
+            return Ok(handle);
         }
+        self.table(spec)
     }
 
-    fn handle_of(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
+    /// Returns a handle in which a Delta table's identifier is not yet replaced by its directory.
+    fn unresolved_handle(&self, spec: &TableSpec) -> Result<TableHandle, Failure> {
         validate::table(spec).into_result()?;
-        let source = match (&spec.identifier, &spec.location) {
-            (Some(identifier), _) => Identifier::parse(identifier).map(Source::Catalog),
-            (None, location) => {
-                Location::parse(location.as_deref().unwrap_or_default()).map(Source::Storage)
+        let source = match &spec.identifier {
+            Some(identifier) => Identifier::parse(identifier).map(Source::Catalog),
+            None => {
+                Location::parse(spec.location.as_deref().unwrap_or_default()).map(Source::Storage)
             }
         };
         let source = source.map_err(|error| Failure::new(Reason::InvalidSpec, error))?;
@@ -287,6 +289,7 @@ impl Connection {
         })
     }
 
+    /// Checks that the catalog responds, and that it accepts the credentials.
     pub(crate) async fn check(&self) -> Result<(), Error> {
         self.0.catalog.check(self.stores()).await
     }
@@ -300,7 +303,13 @@ impl Connection {
         &self.0.ownership_check
     }
 
-    /// Returns a text that stands for one entry of this catalog, whichever Catalog resource leads to it.
+    /// Returns true if the user has asserted that all writers commit with put-if-absent.
+    pub(crate) fn has_conditional_writers(&self) -> bool {
+        self.0.conditional_writers
+    }
+
+    /// Returns a key for one entry of this catalog. Every Catalog resource that connects to the
+    /// same catalog yields the same key.
     pub(crate) fn entry_address(&self, identifier: &str) -> String {
         let name = if self.0.ignores_case {
             identifier.to_lowercase()
@@ -322,43 +331,38 @@ impl Connection {
         Some((self.0.inventory.as_ref()?, &self.0.properties))
     }
 
-    /// What belongs to the catalog or to us, and so to no table's scan.
+    /// Returns the files of the catalog's and the inventory's databases, and the `stateLocation`.
+    ///
+    /// They may lie inside a table's directory, but never belong to the table.
     pub(crate) fn reserved_locations(&self) -> impl Iterator<Item = Location> {
-        let inventory = match self
-            .0
-            .inventory
-            .as_ref()
-            .map(|spec| validate::inventory_database(&spec.uri))
+        let mut databases = Vec::from_iter(self.0.database_file.clone());
+        if let Some(inventory) = &self.0.inventory
+            && let Ok(Database::Sqlite(file)) = validate::inventory_database(&inventory.uri)
         {
-            Some(Ok(Database::Sqlite(file))) => Some(file),
-            _ => None,
-        };
-        let database = self
-            .0
-            .database_file
-            .clone()
-            .into_iter()
-            .chain(inventory)
-            .flat_map(|file| {
-                ["", "-journal", "-wal", "-shm"]
-                    .map(|suffix| file.with_path(&format!("{}{suffix}", file.path())))
-            });
-        database.chain(self.0.state_location.clone())
+            databases.push(file);
+        }
+        let database_files = databases.into_iter().flat_map(|file| {
+            SQLITE_FILE_SUFFIXES.map(|suffix| file.with_path(&format!("{}{suffix}", file.path())))
+        });
+        database_files.chain(self.0.state_location.clone())
     }
 
-    /// The Catalog's `stateLocation`, which holds a folder for each table.
+    /// Returns the Catalog's `stateLocation`, which holds a folder for each table.
     pub(crate) fn shared_state_location(&self) -> Option<&Location> {
         self.0.state_location.as_ref()
     }
 
+    /// Prepares a catalog that has never been used for its first table.
     pub(crate) async fn create_if_missing(&self) -> Result<(), Error> {
         self.0.catalog.create_if_missing().await
     }
 
+    /// Returns the directory that a table of this name must have, if the catalog prescribes one.
     pub(crate) fn directory_of(&self, table: &Identifier) -> Option<Location> {
         self.0.catalog.directory_of(table)
     }
 
+    /// Removes this Catalog's credentials from a text.
     pub(crate) fn redact(&self, text: &str) -> String {
         self.0.properties.redact(text)
     }

@@ -1,220 +1,149 @@
-//! The one conditional request that makes a commit, for each kind of catalog.
+//! The commit requests that each kind of catalog accepts, and the catalog's response to them.
+//!
+//! This module only sends. [`crate::commit`] builds the requests and decides what became of them.
+//! No method here repeats a request, unless the catalog has said that it did not act on it.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Source, TableHandle, filesystem};
-use crate::api::TableFormat;
-use crate::common::digest;
-use crate::iceberg::metadata::TableMetadata;
+use crate::common::identifier::Identifier;
+use crate::common::location::Location;
+use crate::common::{Error, ErrorKind};
+use crate::storage::Stores;
 
-/// Part of a stored intent, so it may only grow.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(
-    tag = "type",
-    rename_all = "camelCase",
-    rename_all_fields = "camelCase"
-)]
-pub enum Request {
-    /// Moves the catalog's pointer to `file`, if it is still at the base.
-    Swap {
-        table: String,
-        file: String,
-        /// When it was made, if only a lock guards it. Then it can land whatever has come since, and is never resent.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        locked_ms: Option<i64>,
+/// The requests through which a catalog changes its entries.
+#[derive(Clone, Copy)]
+pub enum CommitApi<'a> {
+    /// The client writes a metadata file, and the catalog points its entry at that file.
+    Pointer {
+        catalog: &'a dyn PointerCatalog,
+        /// The catalog's table locks, if it has any.
+        locks: Option<&'a dyn LockingCatalog>,
     },
-    /// Creates `file`, the next version in Hadoop's layout, as a copy of `staged`, if it is absent.
-    NextVersion {
-        file: String,
-        staged: String,
-        sha256: String,
-        updated_ms: i64,
-    },
-    /// A REST table update. `premises` is a digest of what it was planned from and cannot assert.
-    Update {
-        table: String,
-        body: serde_json::Value,
-        premises: String,
-        #[serde(default)]
-        made_ms: i64,
-    },
-    /// Gives the catalog an entry that points at `file`, if it has none of that name.
-    Register {
-        table: String,
-        file: String,
-        #[serde(default)]
-        made_ms: i64,
-    },
-    /// Creates `file`, which makes this version of a Delta table, if it is absent. A replica that skips versions gets a
-    /// `checkpoint` first.
-    DeltaVersion {
-        version: u64,
-        file: Staged,
-        checkpoint: Option<Staged>,
-    },
+    /// The client sends updates, and the catalog's server writes the metadata file.
+    Update(&'a dyn UpdateCatalog),
 }
 
-/// A file that is to be created as a copy of `staged`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Staged {
-    pub location: String,
-    pub staged: String,
-    pub sha256: String,
-}
-
-impl Request {
-    /// The copies in the state location that it is sent from.
-    pub fn staged_files(&self) -> Vec<&str> {
-        match self {
-            Self::NextVersion { staged, .. } => vec![staged],
-            Self::DeltaVersion {
-                file, checkpoint, ..
-            } => checkpoint
-                .iter()
-                .chain([file])
-                .map(|file| &*file.staged)
-                .collect(),
-            _ => Vec::new(),
-        }
-    }
-}
-
+/// The family of commit requests that a table takes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
+    /// See [`CommitApi::Pointer`].
     Swap,
+    /// The table has no catalog entry. A commit creates the file of the next version in storage.
     NextVersion,
+    /// See [`CommitApi::Update`].
     Update,
 }
 
-/// What came back. Something on the way may have sent the request twice, so only `Accepted` is believed as it is.
-#[derive(Debug)]
-pub enum Answer {
-    Accepted,
-    /// Its condition did not hold.
-    Conflict(String),
-    /// It was turned down for good.
-    Rejected(String),
-    /// It may have landed, or may yet.
-    Unclear(String),
-    /// It never left this process. A conflict is that the base was seen to be stale.
-    Unsent {
-        why: String,
-        is_conflict: bool,
-    },
+/// A catalog whose entries point at metadata files: an SQL catalog, Glue or a Hive Metastore.
+#[async_trait]
+pub trait PointerCatalog: Send + Sync {
+    /// Points the table's entry at `file`, on the condition that it still points at `base`.
+    async fn swap(&self, table: &Identifier, base: &str, file: &str) -> CatalogResponse;
+
+    /// Creates an entry that points at `file`, on the condition that the name is not taken.
+    async fn register(&self, table: &Identifier, file: &str, stores: &Stores) -> CatalogResponse;
 }
 
-impl Answer {
-    pub(super) fn wrong_protocol() -> Self {
-        Self::Rejected("the request was made for another kind of catalog".to_owned())
-    }
-}
+/// A catalog whose writers may exclude each other with a lock instead of a condition.
+#[async_trait]
+pub trait LockingCatalog: Send + Sync {
+    /// Returns true if commits to a table with these properties must take the lock.
+    fn requires_lock(&self, properties: &BTreeMap<String, String>) -> bool;
 
-/// A new tag or a longer retention passes every assertion that REST has, but makes sending again unsafe.
-pub fn premises(metadata: &TableMetadata) -> String {
-    let properties = metadata
-        .properties
-        .iter()
-        .filter(|(key, _)| key.starts_with("history.") || key.starts_with("gc."));
-    digest::sha256_of_parts(&[&serde_json::json!([
-        metadata.refs(),
-        properties.collect::<Vec<_>>()
-    ])
-    .to_string()])
-}
-
-impl TableHandle {
-    pub(crate) fn protocol(&self) -> Protocol {
-        match &self.source {
-            Source::Catalog(_) => self.connection.0.catalog.protocol(),
-            Source::Storage(_) => Protocol::NextVersion,
-        }
-    }
-
-    /// Whether `request` was made for this entry of this kind of catalog. One table can be registered twice.
-    pub(crate) fn can_judge(&self, request: &Request) -> bool {
-        match request {
-            Request::Swap { table, .. } => {
-                self.protocol() == Protocol::Swap && *table == self.name()
-            }
-            Request::NextVersion { .. } => {
-                self.protocol() == Protocol::NextVersion && self.format == TableFormat::Iceberg
-            }
-            Request::DeltaVersion { .. } => self.format == TableFormat::Delta,
-            Request::Update { table, .. } => {
-                self.protocol() == Protocol::Update && *table == self.name()
-            }
-            Request::Register { table, .. } => {
-                self.protocol() != Protocol::NextVersion && *table == self.name()
-            }
-        }
-    }
-
-    /// Sends it once. `base` is the metadata location that it was made from.
-    pub(crate) async fn send(&self, base: &str, request: &Request) -> Answer {
-        let stores = self.connection.stores();
-        match &self.source {
-            Source::Catalog(identifier) => {
-                self.connection
-                    .0
-                    .catalog
-                    .send(identifier, base, request, stores)
-                    .await
-            }
-            Source::Storage(_) => filesystem::create_version(request, stores).await,
-        }
-    }
-
-    /// As `send`, but it gives up on `stop`.
-    pub(crate) async fn send_until(
+    /// Takes the table's lock, moves the pointer from `base` to `file`, and releases the lock.
+    ///
+    /// The caller must not drop the future, because the lock would then block the table's other
+    /// writers. The method watches `stop` itself.
+    async fn swap_under_lock(
         &self,
+        table: &Identifier,
         base: &str,
-        request: &Request,
+        file: &str,
         stop: &CancellationToken,
-    ) -> Answer {
-        if let (
-            Source::Catalog(table),
-            Request::Swap {
-                file,
-                locked_ms: Some(_),
-                ..
-            },
-        ) = (&self.source, request)
-        {
-            return self
-                .connection
-                .0
-                .catalog
-                .swap_under_lock(table, base, file, stop)
-                .await;
-        }
-        let answer = stop.run_until_cancelled(self.send(base, request)).await;
-        answer.unwrap_or_else(|| {
-            Answer::Unclear("the run was stopped before the answer came".to_owned())
-        })
+    ) -> CatalogResponse;
+}
+
+/// A catalog that applies updates to the metadata itself, as the Iceberg REST protocol defines.
+#[async_trait]
+pub trait UpdateCatalog: Send + Sync {
+    /// Sends `body`, which holds the requirements and the updates.
+    async fn update(
+        &self,
+        table: &Identifier,
+        body: &Value,
+        seed: &IdempotencySeed,
+    ) -> CatalogResponse;
+
+    /// Registers the metadata in `file` as a table, on the condition that the name is not taken.
+    async fn register(
+        &self,
+        table: &Identifier,
+        file: &str,
+        seed: &IdempotencySeed,
+    ) -> CatalogResponse;
+}
+
+/// The input of a request's idempotency key. It is the same in every run that sends the request.
+pub struct IdempotencySeed {
+    /// The request as its intent stores it.
+    pub request: Value,
+    /// When the request was built.
+    pub made_ms: i64,
+}
+
+/// The explanation of a response. It may quote a server, and so may contain credentials.
+pub type Explanation = Box<dyn std::error::Error + Send + Sync>;
+
+/// What a catalog or a store responded to one commit request.
+///
+/// This is not the outcome of the commit. A proxy may have delivered the request twice, so even a
+/// conflict can be the response to the second copy of a request whose first copy has landed. Only
+/// `Accepted` is believed without a look at the table.
+#[derive(Debug)]
+pub enum CatalogResponse {
+    /// The catalog applied the request.
+    Accepted,
+    /// The request's condition did not hold.
+    Conflict(Explanation),
+    /// The catalog refused the request, and would refuse it again.
+    Rejected(Explanation),
+    /// The request may have been applied, or may still be applied.
+    Inconclusive(Explanation),
+    /// The request never left this process, because of an error.
+    NotSent(Explanation),
+    /// The request never left this process, because the entry had already moved on from the base.
+    StaleBase,
+}
+
+impl CatalogResponse {
+    /// Returns the response for an error that occurred before the request was sent.
+    pub fn not_sent(error: Error) -> Self {
+        Self::NotSent(error.into())
     }
 
-    /// Tidies up after a commit that is known to have landed. Readers do not depend on it.
-    pub(crate) async fn landed(&self, request: &Request) {
-        if let Request::NextVersion { file, .. } = request
-            && let Err(failure) = filesystem::advance_hint(file, self.connection.stores()).await
-        {
-            tracing::warn!(
-                "The version hint is stale. {}",
-                self.connection.to_failure(&failure).message
-            );
+    pub fn into_explanation(self) -> Explanation {
+        match self {
+            Self::Accepted => "the catalog accepted the request".into(),
+            Self::StaleBase => "the catalog's entry has changed".into(),
+            Self::Conflict(explanation)
+            | Self::Rejected(explanation)
+            | Self::Inconclusive(explanation)
+            | Self::NotSent(explanation) => explanation,
         }
     }
 }
 
-impl std::fmt::Display for Answer {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Accepted => formatter.write_str("it was accepted"),
-            Self::Conflict(text)
-            | Self::Rejected(text)
-            | Self::Unclear(text)
-            | Self::Unsent { why: text, .. } => formatter.write_str(text),
-        }
-    }
+/// Parses a location that a commit request names.
+pub fn parse_request_location(text: &str) -> Result<Location, Error> {
+    Location::parse(text).map_err(|error| {
+        Error::new(
+            ErrorKind::ReadFailed,
+            "A commit request names an invalid location.",
+        )
+        .with_source(error)
+    })
 }

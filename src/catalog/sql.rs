@@ -1,5 +1,6 @@
-//! The table `iceberg_tables`, as Java's JdbcCatalog and PyIceberg's SqlCatalog keep it.
+//! The SQL catalog: the table `iceberg_tables` of Java's JdbcCatalog and PyIceberg's SqlCatalog.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,9 +10,8 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, PgPool, Row, SqlitePool};
 
 use super::listing::Contents;
-use super::metastore::unsent;
-use super::request::{Answer, Protocol, Request};
-use super::{Catalog, metadata_pointer};
+use super::request::{CatalogResponse, CommitApi, PointerCatalog};
+use super::{Catalog, load_from_pointer};
 use crate::api::TableFormat;
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::properties::Properties;
@@ -21,29 +21,62 @@ use crate::common::{Error, ErrorKind};
 use crate::iceberg::table::IcebergTable;
 use crate::storage::{Stores, http};
 
-/// `*`, because the first version of the schema has no column `iceberg_type`.
-const FIND_TABLE: &str = "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+/// This selects `*` because the first version of the schema has no column `iceberg_type`.
+const FIND_TABLE: &str = "SELECT * FROM iceberg_tables \
+    WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
 const ALL_TABLES: &str = "SELECT * FROM iceberg_tables WHERE catalog_name = $1";
-const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
-    WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $2";
-const REGISTER: &str = "INSERT INTO iceberg_tables (metadata_location, catalog_name, table_namespace, table_name, \
-    iceberg_type) VALUES ($1, $2, $3, $4, 'TABLE') ON CONFLICT DO NOTHING";
-const REGISTER_UNTYPED: &str = "INSERT INTO iceberg_tables (metadata_location, catalog_name, table_namespace, \
-    table_name) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-const HAS_TYPES: &str = "SELECT iceberg_type FROM iceberg_tables LIMIT 0";
-/// The other table, of namespace properties, is made by the first engine that connects.
-const CREATE: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, \
-    table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL, metadata_location VARCHAR(1000), \
+const SWAP: &str = "UPDATE iceberg_tables \
+    SET metadata_location = $1, previous_metadata_location = $2 \
+    WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 \
+    AND metadata_location = $2";
+const REGISTER: &str = "INSERT INTO iceberg_tables \
+    (metadata_location, catalog_name, table_namespace, table_name, iceberg_type) \
+    VALUES ($1, $2, $3, $4, 'TABLE') ON CONFLICT DO NOTHING";
+const REGISTER_WITHOUT_TYPE: &str = "INSERT INTO iceberg_tables \
+    (metadata_location, catalog_name, table_namespace, table_name) \
+    VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+const PROBE_TYPE_COLUMN: &str = "SELECT iceberg_type FROM iceberg_tables LIMIT 0";
+/// The first engine that connects creates the catalog's other table, of namespace properties.
+const CREATE_CATALOG: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables \
+    (catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, \
+    table_name VARCHAR(255) NOT NULL, metadata_location VARCHAR(1000), \
     previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5), \
     PRIMARY KEY (catalog_name, table_namespace, table_name))";
 const CATALOG_NAMES: &str = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1 LIMIT 10";
+
+const POSTGRES_READ_ONLY_TRANSACTION: &str = "25006";
+const POSTGRES_INVALID_AUTHORIZATION: &str = "28000";
+const POSTGRES_INVALID_PASSWORD: &str = "28P01";
+const POSTGRES_SERIALIZATION_FAILURE: &str = "40001";
+const POSTGRES_DEADLOCK: &str = "40P01";
+const POSTGRES_INSUFFICIENT_PRIVILEGE: &str = "42501";
+const SQLITE_BUSY: &str = "5";
+const SQLITE_READ_ONLY: &str = "8";
+
+const MAX_CONNECTIONS: u32 = 2;
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The parameters of a PostgreSQL URL that the driver understands as they are.
+const DRIVER_PARAMETERS: [&str; 11] = [
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "application_name",
+    "options",
+];
 
 pub enum Pool {
     Sqlite(SqlitePool),
     Postgres(PgPool),
 }
 
-/// Runs the same code on either driver, whose rows are different types.
+/// Runs the same code with either driver. A function cannot, because their rows differ in type.
 macro_rules! on_pool {
     ($pool:expr, |$name:ident| $body:expr) => {
         match $pool {
@@ -56,56 +89,67 @@ macro_rules! on_pool {
 pub struct SqlCatalog {
     pool: Pool,
     name: String,
-    /// For messages: without credentials.
+    /// The database's address for messages. It contains no credentials.
     address: String,
 }
 
-/// And not a view.
-fn is_table(kind: Option<&str>) -> bool {
-    kind.is_none_or(|kind| kind == "TABLE")
+/// A conditional statement that commits.
+#[derive(Clone, Copy)]
+enum Statement<'a> {
+    Swap { base: &'a str, file: &'a str },
+    Register { file: &'a str },
+}
+
+/// Returns false for a view. The first version of the schema has neither views nor the column.
+fn is_table(iceberg_type: Option<String>) -> bool {
+    iceberg_type.is_none_or(|name| name == "TABLE")
+}
+
+fn error_code(error: &sqlx::Error) -> Option<String> {
+    error.as_database_error()?.code().map(Cow::into_owned)
 }
 
 pub fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
     PoolOptions::new()
-        .max_connections(2)
-        .acquire_timeout(Duration::from_secs(10))
+        .max_connections(MAX_CONNECTIONS)
+        .acquire_timeout(ACQUIRE_TIMEOUT)
 }
 
-/// `url` is from `field`, and the properties `<prefix>.user` and `<prefix>.password` override it.
+/// Builds the options to connect to `url`, which is the value of the spec's `field`.
+///
+/// The properties `<prefix>.user` and `<prefix>.password` override the URL's user and password.
 pub fn postgres_options(
     mut url: url::Url,
     properties: &Properties,
     field: &str,
     prefix: &str,
 ) -> Result<PgConnectOptions, Error> {
-    // The driver logs parameters that it does not know with their values, and would not see JDBC's demand for TLS.
-    let mut kept: Vec<(String, String)> = Vec::new();
+    // The driver logs unknown parameters with their values, which may be secret. It would also
+    // ignore JDBC's `ssl`, and so connect without the TLS that the URL demands.
+    let mut parameters: Vec<(String, String)> = Vec::new();
     for (key, value) in url.query_pairs() {
         match (key.as_ref(), value.as_ref()) {
+            // This comes first so that an explicit `sslmode` overrides it.
             ("ssl", "true" | "") => {
-                kept.insert(0, ("sslmode".to_owned(), "verify-full".to_owned()))
+                parameters.insert(0, ("sslmode".to_owned(), "verify-full".to_owned()));
             }
             ("ssl", "false") => {}
             ("currentSchema", schema) => {
-                kept.push(("options[search_path]".to_owned(), schema.to_owned()))
+                parameters.push(("options[search_path]".to_owned(), schema.to_owned()));
             }
-            (
-                "sslmode" | "sslrootcert" | "sslcert" | "sslkey" | "host" | "port" | "dbname"
-                | "user" | "password",
-                _,
-            )
-            | ("application_name" | "options", _) => {
-                kept.push((key.to_string(), value.to_string()))
+            (key, value) if DRIVER_PARAMETERS.contains(&key) => {
+                parameters.push((key.to_owned(), value.to_owned()));
             }
-            _ => tracing::warn!("{field}: ignoring the parameter {key}"),
+            _ => tracing::warn!("{field}: the parameter {key} is not supported, and is ignored."),
         }
     }
-    url.query_pairs_mut().clear().extend_pairs(kept);
+    url.query_pairs_mut().clear().extend_pairs(parameters);
     let mut options = PgConnectOptions::from_url(&url).map_err(|error| {
         Error::new(
             ErrorKind::InvalidSpec,
-            properties.redact(&format!("{field}: {error}")),
+            format!("{field}: the URL cannot be used."),
         )
+        .with_source(properties.redact(&error.to_string()))
     })?;
     if let Some(pem) = properties.get(CA_BUNDLE) {
         options = options.ssl_root_cert_from_pem(pem.into());
@@ -125,61 +169,162 @@ impl SqlCatalog {
         name: Option<&str>,
         properties: &Properties,
     ) -> Result<Self, Error> {
-        let (address, pool) = match database {
+        let name = name.unwrap_or("default").to_owned();
+        match database {
             Database::Sqlite(file) => {
                 let options = SqliteConnectOptions::new().filename(file.path());
-                (
-                    file.path().to_owned(),
-                    Pool::Sqlite(pool_options().connect_lazy_with(options)),
-                )
+                Ok(Self {
+                    name,
+                    address: file.path().to_owned(),
+                    pool: Pool::Sqlite(pool_options().connect_lazy_with(options)),
+                })
             }
             Database::Postgres(url) => {
                 let options = postgres_options(url, properties, "spec.sql.uri", "jdbc")?;
-                let address = format!("{}:{}", options.get_host(), options.get_port());
-                (
-                    address,
-                    Pool::Postgres(pool_options().connect_lazy_with(options)),
-                )
+                Ok(Self {
+                    name,
+                    address: format!("{}:{}", options.get_host(), options.get_port()),
+                    pool: Pool::Postgres(pool_options().connect_lazy_with(options)),
+                })
             }
-        };
-        Ok(Self {
-            pool,
-            name: name.unwrap_or("default").to_owned(),
-            address,
-        })
+        }
     }
 
-    fn failure(&self, error: &sqlx::Error) -> Error {
+    /// Describes an error that occurred while connecting or reading.
+    fn read_error(&self, error: sqlx::Error) -> Error {
         let address = &self.address;
-        let code = error
-            .as_database_error()
-            .and_then(|error| error.code())
-            .unwrap_or_default();
-        // PostgreSQL's class 28 is "invalid authorization", and 42501 "insufficient privilege".
-        if matches!(code.as_ref(), "28000" | "28P01" | "42501") {
-            let advice =
-                "Check jdbc.user and jdbc.password, and that the user may read iceberg_tables";
+        if let Some(
+            POSTGRES_INVALID_AUTHORIZATION
+            | POSTGRES_INVALID_PASSWORD
+            | POSTGRES_INSUFFICIENT_PRIVILEGE,
+        ) = error_code(&error).as_deref()
+        {
             return Error::new(
                 ErrorKind::AccessDenied,
-                format!("The database at {address} refused us: {error}. {advice}."),
+                format!("The database at {address} denied access."),
+            )
+            .with_source(error)
+            .with_hint(
+                "Check jdbc.user and jdbc.password, and that the user may read iceberg_tables.",
             );
         }
-        let problem = match error {
-            sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
-            error => error.to_string(),
-        };
-        Error::new(
+        let unavailable = Error::new(
             ErrorKind::CatalogUnavailable,
-            format!("Cannot read the catalog at {address}: {problem}. Check spec.sql.uri."),
+            format!("Cannot read the catalog at {address}."),
         )
+        .with_hint("Check spec.sql.uri.");
+        match error {
+            sqlx::Error::PoolTimedOut => {
+                unavailable.with_source("no connection could be made in time")
+            }
+            error => unavailable.with_source(error),
+        }
     }
 
     async fn catalog_names(&self) -> Result<Vec<String>, Error> {
-        on_pool!(&self.pool, |pool| sqlx::query_scalar(CATALOG_NAMES)
-            .fetch_all(pool)
-            .await)
-        .map_err(|error| self.failure(&error))
+        let names = on_pool!(&self.pool, |pool| {
+            sqlx::query_scalar(CATALOG_NAMES).fetch_all(pool).await
+        });
+        names.map_err(|error| self.read_error(error))
     }
+
+    async fn all_tables(&self) -> Result<Contents, sqlx::Error> {
+        let mut contents = Contents::default();
+        on_pool!(&self.pool, |pool| {
+            let query = sqlx::query(ALL_TABLES).bind(&self.name);
+            for row in query.fetch_all(pool).await? {
+                let namespace: String = row.try_get("table_namespace")?;
+                let name: String = row.try_get("table_name")?;
+                if is_table(row.try_get("iceberg_type").unwrap_or(None)) {
+                    let levels = namespace.split_terminator('.').map(str::to_owned);
+                    let levels = levels.chain([name]).collect();
+                    contents.tables.push((levels, TableFormat::Iceberg));
+                }
+            }
+        });
+        Ok(contents)
+    }
+
+    /// Returns `None` if there is no such table.
+    async fn find_row(&self, table: &Identifier) -> Result<Option<TableRow>, sqlx::Error> {
+        on_pool!(&self.pool, |pool| {
+            let query = sqlx::query(FIND_TABLE)
+                .bind(&self.name)
+                .bind(table.namespace.join("."))
+                .bind(&table.name);
+            let Some(row) = query.fetch_optional(pool).await? else {
+                return Ok(None);
+            };
+            let metadata_location = row.try_get("metadata_location")?;
+            let is_table = is_table(row.try_get("iceberg_type").unwrap_or(None));
+            Ok(is_table.then_some(TableRow { metadata_location }))
+        })
+    }
+
+    async fn commit(&self, table: &Identifier, statement: Statement<'_>) -> CatalogResponse {
+        let execution = self.execute(table, statement);
+        let response = tokio::time::timeout(http::READ_TIMEOUT, execution).await;
+        response.unwrap_or_else(|_| {
+            let explanation = format!("the database at {} did not respond", self.address);
+            CatalogResponse::Inconclusive(explanation.into())
+        })
+    }
+
+    async fn execute(&self, table: &Identifier, statement: Statement<'_>) -> CatalogResponse {
+        let changed_rows = on_pool!(&self.pool, |pool| {
+            // Without a connection, the statement certainly has not been sent.
+            let mut connection = match pool.acquire().await {
+                Ok(connection) => connection,
+                Err(error) => return CatalogResponse::not_sent(self.read_error(error)),
+            };
+            let query = match statement {
+                Statement::Swap { base, file } => sqlx::query(SWAP).bind(file).bind(base),
+                Statement::Register { file } => {
+                    let probe = sqlx::query(PROBE_TYPE_COLUMN).execute(&mut *connection);
+                    if probe.await.is_ok() {
+                        sqlx::query(REGISTER).bind(file)
+                    } else {
+                        sqlx::query(REGISTER_WITHOUT_TYPE).bind(file)
+                    }
+                }
+            };
+            let query = query
+                .bind(&self.name)
+                .bind(table.namespace.join("."))
+                .bind(&table.name);
+            let result = query.execute(&mut *connection).await;
+            result.map(|done| done.rows_affected())
+        });
+        match changed_rows {
+            Ok(0) => CatalogResponse::Conflict("the catalog's entry has changed".into()),
+            Ok(_) => CatalogResponse::Accepted,
+            Err(error) => self.response_for_error(error),
+        }
+    }
+
+    fn response_for_error(&self, error: sqlx::Error) -> CatalogResponse {
+        let code = error_code(&error);
+        let explanation = Error::new(
+            ErrorKind::CommitFailed,
+            format!("The statement failed in the database at {}.", self.address),
+        )
+        .with_source(error);
+        match code.as_deref() {
+            Some(POSTGRES_SERIALIZATION_FAILURE | POSTGRES_DEADLOCK | SQLITE_BUSY) => {
+                CatalogResponse::Conflict(explanation.into())
+            }
+            Some(
+                POSTGRES_INSUFFICIENT_PRIVILEGE | POSTGRES_READ_ONLY_TRANSACTION | SQLITE_READ_ONLY,
+            ) => CatalogResponse::Rejected(explanation.into()),
+            // Any other error may come from a connection pooler, or from a server that went down
+            // after it had committed.
+            _ => CatalogResponse::Inconclusive(explanation.into()),
+        }
+    }
+}
+
+struct TableRow {
+    metadata_location: Option<String>,
 }
 
 #[async_trait]
@@ -188,175 +333,67 @@ impl Catalog for SqlCatalog {
         self.catalog_names().await.map(drop)
     }
 
-    /// All tables at once, since a namespace is only a column.
+    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
+        let row = self.find_row(table).await;
+        if let Some(row) = row.map_err(|error| self.read_error(error))? {
+            return load_from_pointer(row.metadata_location, table, stores).await;
+        }
+        let catalog_names = self.catalog_names().await?;
+        Err(Error::new(
+            ErrorKind::TableNotFound,
+            format!(
+                "The catalog {:?} has no table {table}. The database holds the catalogs \
+                 {catalog_names:?}.",
+                self.name
+            ),
+        )
+        .with_hint("Check the Table's identifier and spec.sql.catalogName."))
+    }
+
+    /// Returns all tables at once, because a namespace is only a column.
     async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
-        let rows: Result<Vec<(Option<String>, String, String)>, sqlx::Error> =
-            on_pool!(&self.pool, |pool| {
-                let rows = sqlx::query(ALL_TABLES)
-                    .bind(&self.name)
-                    .fetch_all(pool)
-                    .await;
-                rows.and_then(|rows| {
-                    let columns = rows.iter().map(|row| {
-                        let kind = row.try_get("iceberg_type").unwrap_or(None);
-                        Ok((
-                            kind,
-                            row.try_get("table_namespace")?,
-                            row.try_get("table_name")?,
-                        ))
-                    });
-                    columns.collect()
-                })
-            });
-        let rows = rows.map_err(|error| self.failure(&error))?.into_iter();
-        let tables =
-            rows.filter(|(kind, ..)| is_table(kind.as_deref()))
-                .map(|(_, namespace, name)| {
-                    (
-                        namespace
-                            .split_terminator('.')
-                            .map(str::to_owned)
-                            .chain([name])
-                            .collect(),
-                        TableFormat::Iceberg,
-                    )
-                });
-        Ok(Contents {
-            tables: tables.collect(),
-            ..Default::default()
+        let contents = self.all_tables().await;
+        contents.map_err(|error| self.read_error(error))
+    }
+
+    fn commit_api(&self) -> Option<CommitApi<'_>> {
+        Some(CommitApi::Pointer {
+            catalog: self,
+            locks: None,
         })
     }
 
-    fn protocol(&self) -> Protocol {
-        Protocol::Swap
-    }
-
     async fn create_if_missing(&self) -> Result<(), Error> {
-        let Err(unreadable) = self.catalog_names().await else {
+        let Err(read_error) = self.catalog_names().await else {
             return Ok(());
         };
-        let created = match &self.pool {
+        let is_created = match &self.pool {
             Pool::Sqlite(pool) => {
-                let options = pool
-                    .connect_options()
-                    .as_ref()
-                    .clone()
-                    .create_if_missing(true);
-                sqlx::query(CREATE)
-                    .execute(&pool_options::<sqlx::Sqlite>().connect_lazy_with(options))
-                    .await
-                    .map(drop)
+                let options = pool.connect_options().as_ref().clone();
+                let creating_pool = pool_options::<sqlx::Sqlite>()
+                    .connect_lazy_with(options.create_if_missing(true));
+                let result = sqlx::query(CREATE_CATALOG).execute(&creating_pool).await;
+                result.is_ok()
             }
-            Pool::Postgres(pool) => sqlx::query(CREATE).execute(pool).await.map(drop),
+            Pool::Postgres(pool) => sqlx::query(CREATE_CATALOG).execute(pool).await.is_ok(),
         };
-        // Two that create it at once can clash, and both be served.
-        created
-            .or(self.catalog_names().await.map(drop))
-            .map_err(|_| unreadable)
-    }
-
-    async fn send(
-        &self,
-        table: &Identifier,
-        base: &str,
-        request: &Request,
-        _stores: &Stores,
-    ) -> Answer {
-        let (file, is_swap) = match request {
-            Request::Swap { file, .. } => (file, true),
-            Request::Register { file, .. } => (file, false),
-            _ => return Answer::wrong_protocol(),
-        };
-        let swap = async {
-            on_pool!(&self.pool, |pool| {
-                // The statement cannot be sent without a connection, so a failure to get one leaves no doubt.
-                let mut connection = pool.acquire().await.map_err(|error| self.failure(&error))?;
-                let query = match is_swap {
-                    true => sqlx::query(SWAP).bind(file).bind(base),
-                    false
-                        if sqlx::query(HAS_TYPES)
-                            .execute(&mut *connection)
-                            .await
-                            .is_ok() =>
-                    {
-                        sqlx::query(REGISTER).bind(file)
-                    }
-                    false => sqlx::query(REGISTER_UNTYPED).bind(file),
-                };
-                let query = query
-                    .bind(&self.name)
-                    .bind(table.namespace.join("."))
-                    .bind(&table.name);
-                Ok::<_, Error>(
-                    query
-                        .execute(&mut *connection)
-                        .await
-                        .map(|done| done.rows_affected()),
-                )
-            })
-        };
-        let outcome = match tokio::time::timeout(http::READ_TIMEOUT, swap).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(failure)) => return unsent(failure),
-            Err(_) => {
-                return Answer::Unclear(format!("the database at {} did not answer", self.address));
-            }
-        };
-        match outcome {
-            Ok(0) => Answer::Conflict("the catalog's entry has changed".to_owned()),
-            Ok(_) => Answer::Accepted,
-            Err(error) => {
-                let text = format!("the database at {}: {error}", self.address);
-                // Any other error may come from a pooler, or from a server that goes down after committing.
-                match error
-                    .as_database_error()
-                    .and_then(|error| error.code())
-                    .as_deref()
-                {
-                    // PostgreSQL's serialisation failure and deadlock; SQLite's BUSY.
-                    Some("40001" | "40P01" | "5") => Answer::Conflict(text),
-                    // PostgreSQL's lack of privilege and read-only transaction; SQLite's READONLY.
-                    Some("42501" | "25006" | "8") => Answer::Rejected(text),
-                    _ => Answer::Unclear(text),
-                }
-            }
+        // If two clients create the table at once, one of them may fail although the table exists.
+        let is_readable = self.catalog_names().await.is_ok();
+        if is_created || is_readable {
+            Ok(())
+        } else {
+            Err(read_error)
         }
     }
+}
 
-    async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
-        let row: Result<Option<(Option<String>, Option<String>)>, sqlx::Error> =
-            on_pool!(&self.pool, |pool| {
-                let query = sqlx::query(FIND_TABLE)
-                    .bind(&self.name)
-                    .bind(table.namespace.join("."))
-                    .bind(&table.name);
-                query.fetch_optional(pool).await.and_then(|row| {
-                    row.map(|row| {
-                        Ok((
-                            row.try_get("iceberg_type").unwrap_or(None),
-                            row.try_get("metadata_location")?,
-                        ))
-                    })
-                    .transpose()
-                })
-            });
-        match row.map_err(|error| self.failure(&error))? {
-            Some((kind, pointer)) if is_table(kind.as_deref()) => {
-                let mut loaded =
-                    IcebergTable::read(metadata_pointer(pointer.as_deref(), table)?, stores)
-                        .await?;
-                loaded.pointer = pointer.unwrap_or_default();
-                Ok(loaded)
-            }
-            _ => Err(Error::new(
-                ErrorKind::TableNotFound,
-                format!(
-                    "The catalog {:?} has no table {table}. Check the identifier and spec.sql.catalogName; \
-                 the database holds the catalogs {:?}.",
-                    self.name,
-                    self.catalog_names().await?
-                ),
-            )),
-        }
+#[async_trait]
+impl PointerCatalog for SqlCatalog {
+    async fn swap(&self, table: &Identifier, base: &str, file: &str) -> CatalogResponse {
+        self.commit(table, Statement::Swap { base, file }).await
+    }
+
+    async fn register(&self, table: &Identifier, file: &str, _stores: &Stores) -> CatalogResponse {
+        self.commit(table, Statement::Register { file }).await
     }
 }

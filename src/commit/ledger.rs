@@ -1,23 +1,39 @@
-use std::sync::{Mutex, PoisonError};
+//! What one run knows about commits. It is kept in memory, and reported to the operator.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::api::commit::{CommitNews, CommitState, UnsettledCommit};
+use crate::common::host;
 use crate::common::location::Location;
 
-/// One run's commits, and all that it learns about those of others.
+/// Numbers a run's attempts, and collects the states of its own and other runs' commits.
 #[derive(Debug)]
 pub struct Ledger {
+    /// The run's commit id.
     pub id: String,
-    /// The commits that the operator wants an answer for.
+    /// The commits that the operator has asked this run to resolve.
     pub asked: Vec<UnsettledCommit>,
-    /// The state location of each.
+    /// For each attempt so far, the state location of its table.
     attempts: Mutex<Vec<Location>>,
     news: Mutex<Vec<CommitNews>>,
 }
 
+/// The numbers of an attempt. Both start at 1.
+pub(super) struct AttemptNumber {
+    /// The number among the run's attempts on the same table.
+    pub on_table: u32,
+    /// The number among the run's attempts on any table.
+    pub in_run: u32,
+}
+
 impl Default for Ledger {
     fn default() -> Self {
-        Self::new(crate::common::host::unique_id().to_string(), Vec::new())
+        Self::new(host::unique_id().to_string(), Vec::new())
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Ledger {
@@ -30,65 +46,63 @@ impl Ledger {
         }
     }
 
-    /// Its number on the table with this state location, and among all.
-    pub(super) fn next_attempt(&self, place: &Location) -> (u32, u32) {
-        let mut attempts = self.attempts.lock().unwrap_or_else(PoisonError::into_inner);
-        attempts.push(place.clone());
-        (
-            attempts
-                .iter()
-                .filter(|earlier| earlier.same_place(place))
-                .count() as u32,
-            attempts.len() as u32,
-        )
+    /// Numbers a new attempt on the table that has this state location.
+    pub(super) fn next_attempt(&self, state_location: &Location) -> AttemptNumber {
+        let mut attempts = lock(&self.attempts);
+        attempts.push(state_location.clone());
+        let on_table = attempts
+            .iter()
+            .filter(|attempt| attempt.same_place(state_location));
+        AttemptNumber {
+            on_table: on_table.count() as u32,
+            in_run: attempts.len() as u32,
+        }
     }
 
-    /// For the run's next Job to `resume` with.
+    /// Returns the attempts so far, which the run's next Job passes to [`Ledger::resume`].
     pub fn attempts(&self) -> Vec<String> {
-        self.attempts
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter()
-            .map(Location::to_string)
-            .collect()
+        let attempts = lock(&self.attempts);
+        attempts.iter().map(Location::to_string).collect()
     }
 
+    /// Continues the numbering after the attempts that the run's previous Job has made.
     pub fn resume(&self, attempts: &[String]) {
-        let places = attempts
+        let state_locations = attempts
             .iter()
-            .filter_map(|place| Location::parse(place).ok());
-        self.attempts
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(places);
+            .filter_map(|text| Location::parse(text).ok());
+        lock(&self.attempts).extend(state_locations);
     }
 
+    /// Records the latest state of the commit with this id, in place of any earlier one.
     pub fn note(&self, id: &str, state: CommitState) -> CommitNews {
         let latest = CommitNews {
             id: id.to_owned(),
             state,
         };
-        let mut news = self.news.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut news = lock(&self.news);
         news.retain(|known| known.id != id);
         news.push(latest.clone());
         latest
     }
 
-    /// Takes in what a task came across on its way, and says whether that is another run's commit which can still land.
-    /// A run that the operator has asked about may have made later commits, which only `resolveCommits` looks for.
-    pub(super) fn overhear(&self, news: &CommitNews) -> bool {
-        let (is_own, can_land) = (news.id == self.id, news.state == CommitState::Open);
-        if !is_own && (can_land || self.asked.iter().all(|asked| asked.id != news.id)) {
-            self.note(&news.id, news.state);
-        }
-        !is_own && can_land
+    /// Returns true if this is another run's commit, and it can still land.
+    pub(super) fn is_open_foreign_commit(&self, news: &CommitNews) -> bool {
+        news.id != self.id && news.state == CommitState::Open
     }
 
-    /// The latest on each commit, oldest first.
+    /// Records the state of another run's commit that a task has come across.
+    ///
+    /// If the operator has asked about that run, the state is recorded only if it is open. The run
+    /// may have made later commits, and only `resolveCommits` looks for those.
+    pub(super) fn record_foreign_commit(&self, news: &CommitNews) {
+        let is_asked_about = self.asked.iter().any(|asked| asked.id == news.id);
+        if news.id != self.id && (news.state == CommitState::Open || !is_asked_about) {
+            self.note(&news.id, news.state);
+        }
+    }
+
+    /// Returns the latest state of each commit, with the one that was recorded last at the end.
     pub fn news(&self) -> Vec<CommitNews> {
-        self.news
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        lock(&self.news).clone()
     }
 }

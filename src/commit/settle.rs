@@ -1,25 +1,28 @@
-//! Settles commits that an earlier run left unknown.
+//! Settles the commits whose outcome an earlier run could not establish.
 
 use super::Committer;
-use super::evidence::LONGEST_FLIGHT_HOURS;
-use super::record::{Fate, Intent, Records};
-use crate::api::TableFormat;
+use super::intent::{Fate, Intent, IntentStore};
+use super::protocol::{CommitProtocol, Resend};
 use crate::api::commit::{CommitNews, CommitState};
-use crate::catalog::request::{Answer, Request, premises};
-use crate::catalog::stored_location;
+use crate::catalog::request::CatalogResponse;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::table::TableIdentity;
 
-/// Where a run's last commit to one table stands.
-pub struct Finding {
+/// A run's last attempt on one table, as [`Committer::resolve`] leaves it.
+///
+/// A run may have committed to several tables. The caller needs `sequence` to choose the attempt
+/// whose state stands for the whole run.
+pub struct LastAttempt {
     pub news: CommitNews,
-    /// Its place among the run's attempts on any table.
+    /// The attempt's [`Intent::sequence`].
     pub sequence: u32,
-    /// It is not safe to send again, or was turned down when it was, so only the table's next write can settle it.
-    pub awaits_write: bool,
+    /// Whether only the table's next write can settle the commit. That is so if its request is not
+    /// safe to send again, or was refused when it was sent again.
+    awaits_next_write: bool,
 }
 
-impl Finding {
+impl LastAttempt {
+    /// Stands in for an attempt whose intent cannot be looked for.
     pub fn without_intent(id: &str, state: CommitState) -> Self {
         Self {
             news: CommitNews {
@@ -27,156 +30,180 @@ impl Finding {
                 state,
             },
             sequence: 0,
-            awaits_write: false,
+            awaits_next_write: false,
         }
     }
 
-    /// Whether the commit counts as failed only because its run stored no intent in this table.
+    /// Returns true if the commit counts as failed only because its run has no intent in the table.
     pub fn has_no_intent(&self) -> bool {
         self.news.state == CommitState::Failed && self.sequence == 0
     }
 }
 
+/// Where the effort to send a request again has left its commit.
+enum AfterResend {
+    InState(CommitState),
+    /// The commit is still open, and sending its request once more would not change that.
+    OpenUntilNextWrite,
+}
+
+fn still_open(news: &CommitNews) -> Error {
+    Error::new(ErrorKind::CommitStateUnknown, news.verdict().message)
+}
+
 impl Committer<'_> {
-    /// For a replica, whose only writer we are: sends again what is open, and refuses if that leaves it so.
+    /// Settles the commits that earlier runs left open on a replica, before this run writes to it.
+    ///
+    /// Fails if one stays open, unless only the next write can settle it. Nobody else writes to a
+    /// replica, so this run must go on and make that write.
     pub async fn settle_all(&self, table: &TableIdentity) -> Result<(), Error> {
-        for Finding {
-            news, awaits_write, ..
-        } in self.resolve(table, &[], &[]).await?
-        {
-            if self.ledger.overhear(&news) && !awaits_write {
-                return Err(Error::new(
-                    ErrorKind::CommitStateUnknown,
-                    news.verdict().message,
-                ));
+        for attempt in self.resolve(table, &[], &[]).await? {
+            self.ledger.record_foreign_commit(&attempt.news);
+            if self.ledger.is_open_foreign_commit(&attempt.news) && !attempt.awaits_next_write {
+                return Err(still_open(&attempt.news));
             }
         }
         Ok(())
     }
 
-    /// Refuses while a commit of ours can still land. It settles, on the way, those that history has decided.
+    /// Fails if another run's commit to the table can still land.
+    ///
+    /// Tasks call this before they delete files, because such a commit could reference files that
+    /// look unused. It sends no request, but stores each state that history has decided.
     pub async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
-        let records = Records::of(&self.table.connection, table);
-        for mut intent in self.unsettled(&records).await? {
-            let state = self.state_of(&intent).await?;
-            self.record(&records, &mut intent, state).await;
-            let news = CommitNews {
-                id: intent.id,
-                state,
-            };
-            if self.ledger.overhear(&news) {
-                return Err(Error::new(
-                    ErrorKind::CommitStateUnknown,
-                    news.verdict().message,
-                ));
+        let store = IntentStore::of(&self.table.connection, table);
+        for mut intent in self.unsettled_intents(&store).await? {
+            let state = self.current_state(&intent).await?;
+            self.store_state(&store, &mut intent, state).await;
+            let news = intent.news();
+            self.ledger.record_foreign_commit(&news);
+            if self.ledger.is_open_foreign_commit(&news) {
+                return Err(still_open(&news));
             }
         }
         Ok(())
     }
 
-    /// A run goes on only once it knows how its attempt ended. If storing that failed, and history has lost it since,
-    /// the later attempt speaks for the run.
-    async fn unsettled(&self, records: &Records<'_>) -> Result<Vec<Intent>, Error> {
+    /// Settles every commit to the table that can be settled, and returns each run's last attempt.
+    ///
+    /// The request of an open commit is sent again where that is safe. `lost_runs` are the ids of
+    /// runs that may have died without reporting, and which are fenced off. The commits in
+    /// `abandon` are abandoned if they are still unsettled.
+    pub async fn resolve(
+        &self,
+        table: &TableIdentity,
+        lost_runs: &[String],
+        abandon: &[String],
+    ) -> Result<Vec<LastAttempt>, Error> {
+        let store = IntentStore::of(&self.table.connection, table);
+        let mut intents = self.unsettled_intents(&store).await?;
+        for id in abandon.iter().filter(|id| !lost_runs.contains(id)) {
+            intents.extend(store.read_last(id).await?);
+        }
+        for id in lost_runs {
+            intents.push(self.fence_and_read_last_intent(&store, id).await?);
+        }
+        intents.sort_by(|a, b| (&a.id, a.attempt).cmp(&(&b.id, b.attempt)));
+        intents.dedup_by(|a, b| a.id == b.id && a.attempt == b.attempt);
+
+        let mut last_attempts: Vec<LastAttempt> = Vec::new();
+        for mut intent in intents {
+            let mut state = self.current_state(&intent).await?;
+            let mut awaits_next_write = false;
+            if !state.is_settled() && abandon.contains(&intent.id) {
+                state = CommitState::Abandoned;
+            } else if state == CommitState::Open && !self.dry_run {
+                match self.send_again(&store, &intent).await? {
+                    AfterResend::InState(new_state) => state = new_state,
+                    AfterResend::OpenUntilNextWrite => awaits_next_write = true,
+                }
+            }
+            self.store_state(&store, &mut intent, state).await;
+
+            // A lost run could not be fenced off while this attempt was unsettled. It may be alive,
+            // and may have made another attempt in the meantime.
+            let needs_fence =
+                state.is_settled() && !intent.is_fence() && lost_runs.contains(&intent.id);
+            if needs_fence && !self.dry_run {
+                let last = self.fence_and_read_last_intent(&store, &intent.id).await?;
+                if last.attempt > intent.attempt {
+                    intent = last;
+                }
+            }
+            last_attempts.retain(|earlier| earlier.news.id != intent.id);
+            last_attempts.push(LastAttempt {
+                news: intent.news(),
+                sequence: intent.sequence,
+                awaits_next_write,
+            });
+        }
+        Ok(last_attempts)
+    }
+
+    /// Returns the flagged intents, apart from unprovable ones that a later attempt supersedes.
+    ///
+    /// A run makes another attempt only once it knows how the previous one ended. If it failed to
+    /// store that knowledge, and the table's history has since lost it, the earlier intent is
+    /// abandoned. The later attempt then stands for the run.
+    async fn unsettled_intents(&self, store: &IntentStore<'_>) -> Result<Vec<Intent>, Error> {
         let mut unsettled = Vec::new();
-        for mut intent in records.unsettled().await? {
+        for mut intent in store.read_flagged().await? {
             let is_superseded = intent.state == CommitState::Unprovable
-                && records
-                    .last_of(&intent.id)
+                && store
+                    .read_last(&intent.id)
                     .await?
                     .is_some_and(|last| last.attempt > intent.attempt);
-            match is_superseded {
-                true => {
-                    self.record(records, &mut intent, CommitState::Abandoned)
-                        .await
-                }
-                false => unsettled.push(intent),
+            if is_superseded {
+                self.store_state(store, &mut intent, CommitState::Abandoned)
+                    .await;
+            } else {
+                unsettled.push(intent);
             }
         }
         Ok(unsettled)
     }
 
-    async fn state_of(&self, intent: &Intent) -> Result<CommitState, Error> {
-        match &intent.request {
-            Some(request) if intent.state == CommitState::Open && self.table.can_judge(request) => {
-                Ok(self.look(intent, request).await?.state)
+    /// Returns the protocol of the intent's request, if that request was made for this table's
+    /// entry in this kind of catalog.
+    ///
+    /// Any other request cannot be inspected or sent from here, so its intent keeps its state.
+    fn usable_protocol<'i>(&self, intent: &'i Intent) -> Option<&'i dyn CommitProtocol> {
+        let protocol = intent.request.as_ref()?.protocol();
+        protocol.was_made_for(self.table).then_some(protocol)
+    }
+
+    /// Returns the stored state, or for an open intent the state that the table shows.
+    async fn current_state(&self, intent: &Intent) -> Result<CommitState, Error> {
+        match self.usable_protocol(intent) {
+            Some(protocol) if intent.state == CommitState::Open => {
+                let context = intent.request_context(self.table);
+                Ok(protocol.inspect(&context).await?.state)
             }
             _ => Ok(intent.state),
         }
     }
 
-    /// Settles what can be settled, and returns where each commit stands. The runs in `asked` may have died silently.
-    pub async fn resolve(
+    /// Returns the last intent of a run that may have died, and prevents it from making another.
+    ///
+    /// The run may still be alive on a node that is cut off. So a fence is stored under its next
+    /// attempt number, and is returned. Only then does the lack of an intent prove that the run has
+    /// sent nothing and never will. If the run takes that number first, its new intent is examined.
+    ///
+    /// An unsettled intent is returned without a fence, because a fence must record its outcome.
+    async fn fence_and_read_last_intent(
         &self,
-        table: &TableIdentity,
-        asked: &[String],
-        abandon: &[String],
-    ) -> Result<Vec<Finding>, Error> {
-        let records = Records::of(&self.table.connection, table);
-        let mut intents = self.unsettled(&records).await?;
-        for id in abandon.iter().filter(|id| !asked.contains(id)) {
-            intents.extend(records.last_of(id).await?);
-        }
-        for id in asked {
-            intents.push(self.last_word_of(id, &records).await?);
-        }
-        intents.sort_by(|a, b| (&a.id, a.attempt).cmp(&(&b.id, b.attempt)));
-        intents.dedup_by(|a, b| a.key() == b.key());
-
-        let mut found: Vec<Finding> = Vec::new();
-        for mut intent in intents {
-            let (mut state, mut awaits_write) = (self.state_of(&intent).await?, false);
-            if !state.is_settled() && abandon.contains(&intent.id) {
-                state = CommitState::Abandoned;
-            } else if state == CommitState::Open && !self.dry_run {
-                let sent = self.send_again(&intent, &records).await?;
-                (state, awaits_write) = (sent.unwrap_or(state), sent.is_none());
-            }
-            self.record(&records, &mut intent, state).await;
-            if state.is_settled()
-                && intent.request.is_some()
-                && asked.contains(&intent.id)
-                && !self.dry_run
-            {
-                let last = self.last_word_of(&intent.id, &records).await?;
-                if last.attempt > intent.attempt {
-                    (state, intent.sequence) = (last.state, last.sequence);
-                }
-            }
-            found.retain(|earlier| earlier.news.id != intent.id);
-            found.push(Finding {
-                news: CommitNews {
-                    id: intent.id,
-                    state,
-                },
-                sequence: intent.sequence,
-                awaits_write,
-            });
-        }
-        Ok(found)
-    }
-
-    /// The last intent of a run that may have died without a word. It may be alive yet on a node that is cut off, so
-    /// its next number is taken first: then "no intent" means that it has sent nothing and never will.
-    async fn last_word_of(&self, id: &str, records: &Records<'_>) -> Result<Intent, Error> {
+        store: &IntentStore<'_>,
+        id: &str,
+    ) -> Result<Intent, Error> {
         loop {
-            let last = records.last_of(id).await?;
-            if let Some(last) = last
-                .clone()
-                .filter(|last| last.request.is_none() || !last.state.is_settled())
-            {
-                return Ok(last);
-            }
-            let mut fence = Intent::new(
-                id,
-                last.as_ref()
-                    .map_or(1, |last| last.attempt.saturating_add(1)),
-            );
-            (fence.state, fence.sequence) =
-                last.map_or((CommitState::Failed, 0), |last| (last.state, last.sequence));
+            let fence = match store.read_last(id).await? {
+                Some(last) if last.is_fence() || !last.state.is_settled() => return Ok(last),
+                last => Intent::fence_after(id, last.as_ref()),
+            };
             if self.dry_run
                 || safeguard!(
                     "a silent worker is fenced off",
-                    records.create(&fence).await?,
+                    store.create(&fence).await?,
                     true
                 )
             {
@@ -185,91 +212,49 @@ impl Committer<'_> {
         }
     }
 
-    /// The same conditional request, of which at most one lands, or under REST one that is harmless twice.
-    /// `None` if it stays open, and trying again would not help.
+    /// Sends the request of an open commit again if that is safe, and then inspects the table.
+    ///
+    /// The request is the same conditional one, so at most one of its copies lands. A REST update
+    /// can land twice, but is sent again only while that is harmless.
     async fn send_again(
         &self,
+        store: &IntentStore<'_>,
         intent: &Intent,
-        records: &Records<'_>,
-    ) -> Result<Option<CommitState>, Error> {
-        let Some(request) = intent
-            .request
-            .as_ref()
-            .filter(|request| self.table.can_judge(request))
-        else {
-            return Ok(Some(CommitState::Open));
+    ) -> Result<AfterResend, Error> {
+        let Some(protocol) = self.usable_protocol(intent) else {
+            return Ok(AfterResend::InState(CommitState::Open));
         };
         if safeguard!(
             "a withdrawn commit is not sent again",
-            !records.decide(intent, Fate::SentAgain).await?,
+            !store.decide_fate(intent, Fate::SentAgain).await?,
             false
         ) {
-            return Ok(Some(CommitState::Failed));
+            return Ok(AfterResend::InState(CommitState::Failed));
         }
-        let table = match self.table.format {
-            TableFormat::Delta => self
-                .table
-                .check_writers_are_conditional(self.table.delta_directory()?)
-                .map(|()| None)?,
-            TableFormat::Iceberg if intent.base.is_empty() => None,
-            TableFormat::Iceberg => Some(self.table.load_iceberg().await?),
-        };
-        table
-            .as_ref()
-            .map(|table| self.table.commit_directory(table))
-            .transpose()?;
-        let is_safe = match request {
-            Request::Swap {
-                locked_ms: Some(_), ..
-            } => false,
-            // Another tool may have taken the new file for an orphan.
-            Request::Swap { file, .. } | Request::Register { file, .. } => self
-                .table
-                .connection
-                .stores()
-                .read_if_present(&stored_location(file)?)
-                .await?
-                .is_some(),
-            Request::NextVersion { .. } | Request::DeltaVersion { .. } => true,
-            Request::Update {
-                premises: planned_on,
-                ..
-            } => table.is_some_and(|table| premises(&table.metadata) == *planned_on),
-        };
+        let id = &intent.id;
+        let context = intent.request_context(self.table);
         let mut is_worth_repeating = false;
-        if is_safe {
-            let answer = self.table.send(&intent.base, request).await;
-            is_worth_repeating = matches!(
-                answer,
-                Answer::Unclear(_)
-                    | Answer::Unsent {
-                        is_conflict: false,
-                        ..
-                    }
-            );
-            tracing::info!(
-                "Sent the commit {} again: {}",
-                intent.id,
-                self.table.connection.redact(&answer.to_string())
-            );
-        } else {
-            let way_out = match request {
-                Request::Swap {
-                    locked_ms: Some(_), ..
-                } => {
-                    format!(
-                        "it blocks deletion until it is {LONGEST_FLIGHT_HOURS} hours old, or abandoned"
-                    )
-                }
-                _ => "the table's next write settles it".to_owned(),
-            };
-            tracing::warn!(
-                "The commit {} is not safe to send again; {way_out}.",
-                intent.id
-            );
+        match protocol.send_again(&context).await? {
+            Resend::Sent(response) => {
+                is_worth_repeating = matches!(
+                    response,
+                    CatalogResponse::Inconclusive(_) | CatalogResponse::NotSent(_)
+                );
+                let message = format!("The commit {id} was sent again, with this result.");
+                let report = Error::new(ErrorKind::CommitStateUnknown, message)
+                    .with_source(response.into_explanation());
+                tracing::info!("{}", self.table.connection.to_failure(&report).message);
+            }
+            Resend::Unsafe => {
+                let remedy = protocol.remedy_if_not_resent();
+                tracing::warn!("The commit {id} is not safe to send again. {remedy}");
+            }
         }
-        // No answer to this copy says what became of the first.
-        let state = self.look(intent, request).await?.state;
-        Ok((is_worth_repeating || state != CommitState::Open).then_some(state))
+        // The response to this copy says nothing about the first one, so only the table can tell.
+        let state = protocol.inspect(&context).await?.state;
+        if state == CommitState::Open && !is_worth_repeating {
+            return Ok(AfterResend::OpenUntilNextWrite);
+        }
+        Ok(AfterResend::InState(state))
     }
 }

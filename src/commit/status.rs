@@ -1,56 +1,75 @@
-//! Iceberg's check of a commit whose answer was lost.
+//! Iceberg's status check for a commit whose response was lost.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use tokio::time::Instant;
 
-/// The outcome of a commit.
+const DEFAULT_MAX_WAIT_MS: u32 = 60_000;
+const DEFAULT_TOTAL_TIMEOUT_MS: u64 = 1_800_000;
+
+const STATUS_CHECK_RETRIES: RetrySettings = RetrySettings {
+    prefix: "commit.status-check",
+    default_retries: 3,
+    default_min_wait_ms: 1000,
+};
+
+/// The result of [`check_commit_status`] or [`check_commit_status_strict`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum CommitStatus {
-    /// It landed.
+    /// The commit landed.
     Success,
-    /// It did not land, and never will.
+    /// The commit did not land, and never will.
     Failure,
-    /// It may have landed, or may yet. Clean nothing up, and do not apply it again.
+    /// The commit may have landed, or may still land. Do not clean up its files, and do not apply
+    /// it again.
     Unknown,
 }
 
-/// The doubling backoff that the properties under `prefix` describe. As in Java, their defaults differ in two places.
-pub(super) fn backoff(
-    properties: &BTreeMap<String, String>,
-    prefix: &str,
-    retries: u32,
-    min_wait_ms: u32,
-) -> ExponentialBuilder {
-    let setting = |name: &str, default: u32| {
-        properties
-            .get(&format!("{prefix}.{name}"))
-            .and_then(|value| value.parse().ok())
-            .unwrap_or(default)
-    };
-    let wait = |name, default| Duration::from_millis(setting(name, default).into());
-    let longest = wait("max-wait-ms", 60_000);
-    ExponentialBuilder::new()
-        .with_max_times(setting("num-retries", retries) as usize)
-        .with_min_delay(wait("min-wait-ms", min_wait_ms).min(longest))
-        .with_max_delay(longest)
+/// A group of table properties that configures retries. The defaults are those of Java's library.
+pub(super) struct RetrySettings {
+    pub prefix: &'static str,
+    pub default_retries: u32,
+    pub default_min_wait_ms: u32,
 }
 
-pub(super) fn total_timeout(properties: &BTreeMap<String, String>, prefix: &str) -> Duration {
-    let limit = properties
-        .get(&format!("{prefix}.total-timeout-ms"))
-        .and_then(|value| value.parse().ok());
-    Duration::from_millis(limit.unwrap_or(1_800_000))
+impl RetrySettings {
+    /// Returns `None` if the property is missing or is not a valid number.
+    fn get<T: FromStr>(&self, properties: &BTreeMap<String, String>, name: &str) -> Option<T> {
+        let value = properties.get(&format!("{}.{name}", self.prefix))?;
+        value.parse().ok()
+    }
+
+    /// Returns the backoff, in which each wait is twice as long as the one before it.
+    pub fn backoff(&self, properties: &BTreeMap<String, String>) -> ExponentialBuilder {
+        let setting = |name, default: u32| self.get(properties, name).unwrap_or(default);
+        let retries = setting("num-retries", self.default_retries);
+        let max_wait_ms = setting("max-wait-ms", DEFAULT_MAX_WAIT_MS);
+        let min_wait_ms = setting("min-wait-ms", self.default_min_wait_ms).min(max_wait_ms);
+        ExponentialBuilder::new()
+            .with_max_times(retries as usize)
+            .with_min_delay(Duration::from_millis(min_wait_ms.into()))
+            .with_max_delay(Duration::from_millis(max_wait_ms.into()))
+    }
+
+    pub fn total_timeout(&self, properties: &BTreeMap<String, String>) -> Duration {
+        let timeout_ms = self.get(properties, "total-timeout-ms");
+        Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_TOTAL_TIMEOUT_MS))
+    }
 }
 
-/// Says [`CommitStatus::Success`] if `probe` finds the commit, and otherwise [`CommitStatus::Unknown`]: a request
-/// that has not landed yet may still do so.
+/// Returns [`CommitStatus::Success`] if `probe` finds the commit.
 ///
-/// `probe` loads the table or view `name` afresh, and says whether `new_metadata_location` is its current or a past
-/// version. Only an error is retried, by the `commit.status-check.*` entries of `properties`.
+/// Otherwise it returns [`CommitStatus::Unknown`], because a request that has not landed yet may
+/// still do so.
+///
+/// `probe` must load the table or view `name` afresh, and return whether `new_metadata_location` is
+/// its current version or an earlier one. It is retried only after an error, as the
+/// `commit.status-check.*` entries of `properties` say.
 pub async fn check_commit_status<F: Future<Output = Result<bool, E>>, E: Display>(
     name: &str,
     new_metadata_location: &str,
@@ -63,37 +82,52 @@ pub async fn check_commit_status<F: Future<Output = Result<bool, E>>, E: Display
     }
 }
 
-/// As [`check_commit_status`], but a commit that `probe` does not find is a [`CommitStatus::Failure`].
+/// Works like [`check_commit_status`], but returns [`CommitStatus::Failure`] if `probe` does not
+/// find the commit.
 ///
-/// That is true only if the request can no longer land, and `probe` has seen the history whole, back to the commit's
-/// base. A metadata log that is cut short proves nothing: then `probe` should return an error.
+/// That result is correct only if the request can no longer land, and `probe` has seen every
+/// version since the commit's base. A truncated metadata log proves nothing, so `probe` should
+/// return an error in that case.
 pub async fn check_commit_status_strict<F: Future<Output = Result<bool, E>>, E: Display>(
     name: &str,
     new_metadata_location: &str,
     properties: &BTreeMap<String, String>,
     probe: impl FnMut() -> F,
 ) -> CommitStatus {
-    const PREFIX: &str = "commit.status-check";
-    let (started, limit) = (
-        tokio::time::Instant::now(),
-        total_timeout(properties, PREFIX),
-    );
-    let mut attempts = 0;
-    // Java makes a second attempt however late it is.
-    let has_time = |_: &E| {
-        attempts += 1;
-        attempts == 1 || started.elapsed() <= limit
+    match retry_status_check(name, new_metadata_location, properties, probe).await {
+        Some(true) => CommitStatus::Success,
+        Some(false) => CommitStatus::Failure,
+        None => CommitStatus::Unknown,
+    }
+}
+
+/// Returns the first result of `probe` that is not an error, or `None` once the retries that the
+/// `commit.status-check.*` properties allow are used up.
+///
+/// The two names only appear in the log.
+pub(super) async fn retry_status_check<T, F: Future<Output = Result<T, E>>, E: Display>(
+    table_name: &str,
+    commit_name: &str,
+    properties: &BTreeMap<String, String>,
+    probe: impl FnMut() -> F,
+) -> Option<T> {
+    let started = Instant::now();
+    let timeout = STATUS_CHECK_RETRIES.total_timeout(properties);
+    let mut errors = 0;
+    // Like Java, this retries the first error even if the timeout has passed.
+    let has_time_left = |_: &E| {
+        errors += 1;
+        errors == 1 || started.elapsed() <= timeout
     };
-    match probe
-        .retry(backoff(properties, PREFIX, 3, 1000))
-        .when(has_time)
-        .await
-    {
-        Ok(true) => CommitStatus::Success,
-        Ok(false) => CommitStatus::Failure,
+    let result = probe
+        .retry(STATUS_CHECK_RETRIES.backoff(properties))
+        .when(has_time_left)
+        .await;
+    match result {
+        Ok(found) => Some(found),
         Err(error) => {
-            tracing::warn!("Cannot check the commit of {new_metadata_location} to {name}: {error}");
-            CommitStatus::Unknown
+            tracing::warn!("Cannot check the commit of {commit_name} to {table_name}: {error}");
+            None
         }
     }
 }

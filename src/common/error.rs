@@ -72,6 +72,10 @@ error_kinds! {
     detailed:
         /// A file or a response is larger or deeper than a limit in [`super::limits`] allows.
         LimitExceeded => UnsupportedTable,
+        /// A directory holds Iceberg metadata files, but none of them is known to be current.
+        NoCurrentVersion => UnsupportedTable,
+        /// A file of an Iceberg table uses something that this release does not support.
+        UnsupportedFileContent => UnsupportedTable,
 }
 
 /// An error, with everything that is needed to decide what to do next and to explain it.

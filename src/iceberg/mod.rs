@@ -79,7 +79,7 @@ impl FormatError {
                     )
             }
             Self::Unsupported(feature) => Error::new(
-                ErrorKind::UnsupportedTable,
+                ErrorKind::UnsupportedFileContent,
                 format!("{file} has {feature}, which this version of Lakewarden does not support."),
             )
             .with_hint("Maintain this table with its own engine."),

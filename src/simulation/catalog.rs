@@ -12,7 +12,9 @@ use super::world::{Actor, Side, World};
 use super::{metadata, store};
 use crate::api::TableFormat;
 use crate::catalog::listing::Contents;
-use crate::catalog::request::{Answer, Protocol, Request};
+use crate::catalog::request::{
+    CatalogResponse, CommitApi, IdempotencySeed, PointerCatalog, Protocol, UpdateCatalog,
+};
 use crate::catalog::{Catalog, Connection};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
@@ -78,7 +80,7 @@ impl Server {
     }
 }
 
-fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
+fn update(world: &mut World, side: Side, base: &str, body: &Value) -> CatalogResponse {
     let holds = |version: &Value| {
         items(body, "requirements")
             .iter()
@@ -86,7 +88,7 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
     };
     let table = world.table(side);
     if !holds(&table.metadata) {
-        return Answer::Conflict("a requirement failed".to_owned());
+        return CatalogResponse::Conflict("a requirement failed".into());
     }
     let mut since = table
         .versions
@@ -99,7 +101,7 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
         .iter()
         .try_for_each(|update| metadata::apply(update, &mut next))
     {
-        return Answer::Rejected(refusal);
+        return CatalogResponse::Rejected(refusal.into());
     }
     // The one false status that docs/concepts/safety.md admits to.
     if refs_came_back
@@ -121,7 +123,7 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> Answer {
         world.put(&file, content, Actor::Maintainer);
         world.commit(side, &file, Actor::Maintainer);
     }
-    Answer::Accepted
+    CatalogResponse::Accepted
 }
 
 #[async_trait]
@@ -145,39 +147,87 @@ impl Catalog for Server {
         IcebergTable::read(Location::parse(&file).unwrap(), stores).await
     }
 
-    fn protocol(&self) -> Protocol {
-        self.protocol
+    fn commit_api(&self) -> Option<CommitApi<'_>> {
+        match self.protocol {
+            Protocol::Swap => Some(CommitApi::Pointer {
+                catalog: self,
+                locks: None,
+            }),
+            Protocol::Update => Some(CommitApi::Update(self)),
+            Protocol::NextVersion => None,
+        }
+    }
+}
+
+impl Server {
+    /// Sends a commit request, which the catalog may reject and the network may disturb.
+    async fn send_commit(
+        &self,
+        handler: impl Fn(&mut World) -> CatalogResponse + Send + 'static,
+    ) -> CatalogResponse {
+        let world = &self.link.world;
+        if world.with(|world| world.strikes("a commit is turned down", 0.03)) {
+            // The rejection takes a round trip, but changes nothing.
+            self.link.call(Call::Read, |_| ()).await;
+            return CatalogResponse::Rejected("403".into());
+        }
+        let response = self.link.call(Call::Commit, handler).await;
+        response.unwrap_or_else(|| CatalogResponse::Inconclusive("no answer".into()))
     }
 
-    async fn send(
+    /// Points the table at `file` if it is at `base`. Without a base, the table must not exist.
+    async fn move_pointer(&self, base: Option<&str>, file: &str) -> CatalogResponse {
+        let side = self.side;
+        let base = base.map(str::to_owned);
+        let file = file.to_owned();
+        let handler = move |world: &mut World| {
+            if world.current(side) != base.as_deref() {
+                return CatalogResponse::Conflict("the table has changed".into());
+            }
+            world.commit(side, &file, Actor::Maintainer);
+            CatalogResponse::Accepted
+        };
+        self.send_commit(handler).await
+    }
+}
+
+#[async_trait]
+impl PointerCatalog for Server {
+    async fn swap(&self, _table: &Identifier, base: &str, file: &str) -> CatalogResponse {
+        self.move_pointer(Some(base), file).await
+    }
+
+    async fn register(&self, _table: &Identifier, file: &str, _stores: &Stores) -> CatalogResponse {
+        self.move_pointer(None, file).await
+    }
+}
+
+#[async_trait]
+impl UpdateCatalog for Server {
+    async fn update(
         &self,
         _table: &Identifier,
-        base: &str,
-        request: &Request,
-        _stores: &Stores,
-    ) -> Answer {
-        if self
-            .link
-            .world
-            .with(|world| world.strikes("a commit is turned down", 0.03))
-        {
-            self.link.call(Call::Read, |_| ()).await;
-            return Answer::Rejected("403".to_owned());
-        }
-        let (side, base, request) = (self.side, base.to_owned(), request.clone());
-        let serve = move |world: &mut World| match &request {
-            Request::Update { body, .. } => update(world, side, &base, body),
-            Request::Swap { file, .. } | Request::Register { file, .. }
-                if world.current(side).unwrap_or("") == base =>
-            {
-                world.commit(side, file, Actor::Maintainer);
-                Answer::Accepted
-            }
-            _ => Answer::Conflict("the table has changed".to_owned()),
-        };
-        self.link
-            .call(Call::Commit, serve)
-            .await
-            .unwrap_or_else(|| Answer::Unclear("no answer".to_owned()))
+        body: &Value,
+        _seed: &IdempotencySeed,
+    ) -> CatalogResponse {
+        let side = self.side;
+        let marker = items(body, "updates")
+            .iter()
+            .find_map(|update| update["updates"][COMMIT_MARKER].as_str())
+            .unwrap();
+        let world = &self.link.world;
+        let base = world.with(|world| world.commits.base_of(side, marker).to_owned());
+        let body = body.clone();
+        let handler = move |world: &mut World| update(world, side, &base, &body);
+        self.send_commit(handler).await
+    }
+
+    async fn register(
+        &self,
+        _table: &Identifier,
+        file: &str,
+        _seed: &IdempotencySeed,
+    ) -> CatalogResponse {
+        self.move_pointer(None, file).await
     }
 }

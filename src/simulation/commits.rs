@@ -96,6 +96,13 @@ impl Commits {
         );
     }
 
+    /// Returns the base of the REST request with this commit marker. Its intent must be stored.
+    pub fn base_of(&self, side: Side, marker: &str) -> &str {
+        let mut requests = self.runs.values().flat_map(BTreeMap::values);
+        let request = requests.find(|request| request.side == side && request.sign == marker);
+        &request.unwrap().base
+    }
+
     /// The run whose request wrote this metadata file of the source. If two wrote the same bytes, it is either.
     pub fn author(&self, file: &str, content: &[u8]) -> Option<&str> {
         let signs = [file.to_owned(), digest::sha256(content)];

@@ -9,7 +9,7 @@ use crate::api::prefixes::Prefixes;
 use crate::api::replica::published;
 use crate::api::{ReplicaStatus, ReplicaTarget, TableSpec, TableStatus, UnsettledCommit};
 use crate::catalog::{Connection, TableHandle};
-use crate::commit::{Committer, Finding};
+use crate::commit::{Committer, LastAttempt};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, Reason};
 use crate::replica::{Records, Target, load_or_recall};
@@ -91,7 +91,7 @@ async fn note_commits(
         stop: &CancellationToken::new(),
         dry_run: true,
     };
-    for Finding { news, .. } in committer.resolve(identity, &[], &[]).await? {
+    for LastAttempt { news, .. } in committer.resolve(identity, &[], &[]).await? {
         if !news.state.is_settled() {
             condition::set(
                 &mut status.conditions,

@@ -1,145 +1,158 @@
-//! The exclusive lock on a table that Java's and PyIceberg's writers take to commit.
+//! The exclusive table lock that Java's and PyIceberg's writers take in order to commit.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::client::{Client, Failed, Trouble};
+use super::client::{CallErrorKind, Client, only_argument};
+use super::ids::{
+    lock_component, lock_id_request, lock_level, lock_request, lock_response, lock_state,
+    lock_type, show_locks_element, show_locks_request, show_locks_response,
+};
 use super::thrift::Value;
+use crate::catalog::metastore::QualifiedName;
 use crate::common::{Error, ErrorKind, host};
 
-const EXCLUSIVE: i32 = 3;
-const TABLE_LEVEL: i32 = 2;
-const ACQUIRED: i32 = 1;
-const WAITING: i32 = 2;
-const FIRST_WAIT: Duration = Duration::from_millis(50);
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const FIRST_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 
+/// A lock that has been requested. It must be released, whether or not it has been acquired.
 #[must_use]
 pub struct Lock<'a> {
     client: &'a Client,
     table: String,
-    /// The server's last word: the lock's id, and its state.
+    /// The metastore's latest `LockResponse`, which holds the lock's id and state.
     response: Value,
 }
 
-/// Finds a lock whose request got no answer, and gives it as that answer would have.
-async fn find(client: &Client, (database, name): (&str, &str), agent: &Value) -> Option<Value> {
-    let request = Value::of([(1, Value::of([(1, database.into()), (2, name.into())]))]);
-    let shown = client
-        .call("show_locks", &format!("{database}.{name}"), request)
+/// Finds a lock whose request got no reply, and returns the `LockResponse` that was lost.
+async fn find_by_agent(client: &Client, name: QualifiedName<'_>, agent: &Value) -> Option<Value> {
+    let request = Value::structure([
+        (show_locks_request::DATABASE, name.database.into()),
+        (show_locks_request::TABLE, name.table.into()),
+    ]);
+    let resource = format!("{}.{}", name.database, name.table);
+    let response = client
+        .call("show_locks", &resource, only_argument(request))
         .await
         .ok()?;
-    let ours = shown
-        .field(1)
+    let lock = response
+        .field(show_locks_response::LOCKS)
         .items()
         .iter()
-        .find(|lock| lock.field(13) == agent)?;
-    Some(Value::of([
-        (1, ours.field(1).clone()),
-        (2, ours.field(5).clone()),
+        .find(|lock| lock.field(show_locks_element::AGENT_INFO) == agent)?;
+    let id = lock.field(show_locks_element::LOCK_ID).clone();
+    let state = lock.field(show_locks_element::STATE).clone();
+    Some(Value::structure([
+        (lock_response::LOCK_ID, id),
+        (lock_response::STATE, state),
     ]))
 }
 
 impl<'a> Lock<'a> {
-    /// Joins the queue.
-    pub async fn request(
-        client: &'a Client,
-        (database, name): (&str, &str),
-    ) -> Result<Self, Error> {
-        // A table's name has no case, but a lock's has.
-        let (database, name) = (&*database.to_lowercase(), &*name.to_lowercase());
-        let component = Value::of([
-            (1, EXCLUSIVE.into()),
-            (2, TABLE_LEVEL.into()),
-            (3, database.into()),
-            (4, name.into()),
+    /// Joins the queue for the table's lock.
+    pub async fn request(client: &'a Client, name: QualifiedName<'_>) -> Result<Self, Error> {
+        // The metastore ignores case in the name of a table, but not in the name of a lock.
+        let database = name.database.to_lowercase();
+        let table = name.table.to_lowercase();
+        let name = QualifiedName {
+            database: &database,
+            table: &table,
+        };
+        let component = Value::structure([
+            (lock_component::TYPE, lock_type::EXCLUSIVE.into()),
+            (lock_component::LEVEL, lock_level::TABLE.into()),
+            (lock_component::DATABASE, name.database.into()),
+            (lock_component::TABLE, name.table.into()),
         ]);
-        let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| "unknown".to_owned());
+        let hostname = std::env::var("HOSTNAME").unwrap_or_else(|_| "unknown".to_owned());
         let agent = Value::from(format!("lakewarden-{}", host::unique_id()).as_str());
-        let request = Value::of([
-            (1, Value::list(&[component])),
-            (3, "lakewarden".into()),
-            (4, machine.as_str().into()),
-            (5, agent.clone()),
+        let request = Value::structure([
+            (lock_request::COMPONENTS, Value::list(&[component])),
+            (lock_request::USER, "lakewarden".into()),
+            (lock_request::HOSTNAME, hostname.as_str().into()),
+            (lock_request::AGENT_INFO, agent.clone()),
         ]);
-        let table = format!("{database}.{name}");
-        let response = match client
-            .call_once("lock", &table, Value::of([(1, request)]))
-            .await
-        {
-            Err(
-                failed @ Failed {
-                    trouble: Trouble::Unanswered,
-                    ..
-                },
-            ) => find(client, (database, name), &agent).await.ok_or(failed)?,
+        let resource = format!("{database}.{table}");
+        let response = client
+            .call_once("lock", &resource, only_argument(request))
+            .await;
+        let response = match response {
+            Err(error) if error.kind == CallErrorKind::NoReply => {
+                find_by_agent(client, name, &agent).await.ok_or(error)?
+            }
             response => response?,
         };
         Ok(Self {
             client,
-            table,
+            table: resource,
             response,
         })
     }
 
+    /// Calls a method whose request holds only the lock's id.
     async fn call(&self, method: &str) -> Result<Value, Error> {
-        let request = Value::of([(1, self.response.field(1).clone())]);
-        Ok(self
-            .client
-            .call(method, &self.table, Value::of([(1, request)]))
-            .await?)
+        let id = self.response.field(lock_response::LOCK_ID).clone();
+        let arguments = only_argument(Value::structure([(lock_id_request::LOCK_ID, id)]));
+        Ok(self.client.call(method, &self.table, arguments).await?)
     }
 
-    /// Each check is a heartbeat too.
+    fn is_in_state(&self, state: i32) -> bool {
+        *self.response.field(lock_response::STATE) == state.into()
+    }
+
+    /// Waits until the lock is acquired. Each check of its state also counts as a heartbeat.
     pub async fn wait(&mut self, limit: Duration, stop: &CancellationToken) -> Result<(), Error> {
-        let (started, mut pause) = (Instant::now(), FIRST_WAIT);
-        while *self.response.field(2) == WAITING.into()
+        let started = Instant::now();
+        let mut interval = FIRST_CHECK_INTERVAL;
+        while self.is_in_state(lock_state::WAITING)
             && started.elapsed() < limit
             && !stop.is_cancelled()
         {
-            stop.run_until_cancelled(sleep(pause)).await;
-            (self.response, pause) = (
-                self.call("check_lock").await?,
-                LONGEST_WAIT.min(pause * 3 / 2),
-            );
+            stop.run_until_cancelled(sleep(interval)).await;
+            self.response = self.call("check_lock").await?;
+            interval = MAX_CHECK_INTERVAL.min(interval * 3 / 2);
         }
-        if *self.response.field(2) == ACQUIRED.into() {
+        if self.is_in_state(lock_state::ACQUIRED) {
             return Ok(());
         }
         Err(Error::new(
             ErrorKind::CommitFailed,
             format!(
-                "another writer holds the metastore's lock on {}: see SHOW LOCKS, or raise iceberg.hive.lock-timeout-ms",
+                "Another writer holds the metastore's lock on {}.",
                 self.table
             ),
-        ))
+        )
+        .with_hint("Find it with SHOW LOCKS, or raise iceberg.hive.lock-timeout-ms."))
     }
 
-    /// Fails if the lock is no longer ours.
+    /// Extends the lock. Fails if the metastore has already taken it away.
     pub async fn heartbeat(&self) -> Result<(), Error> {
         self.call("heartbeat").await.map(drop)
     }
 
-    /// Keeps the lock from timing out, however long `work` takes.
-    pub async fn held_during<T>(&self, work: impl Future<Output = T>) -> T {
-        let beat = async {
+    /// Sends heartbeats while `work` runs, so that the lock does not time out.
+    pub async fn keep_alive_during<T>(&self, work: impl Future<Output = T>) -> T {
+        let heartbeats = async {
             loop {
                 sleep(HEARTBEAT_INTERVAL).await;
                 _ = self.heartbeat().await;
             }
         };
-        tokio::select! { done = work => done, never = beat => never }
+        tokio::select! {
+            result = work => result,
+            never = heartbeats => never,
+        }
     }
 
     pub async fn release(self) {
-        if let Err(failure) = self.call("unlock").await {
-            tracing::warn!(
-                "Our lock may still hold up the table's writers: see SHOW LOCKS. {}",
-                failure
-            );
+        if let Err(error) = self.call("unlock").await {
+            let error = error
+                .with_context("The lock could not be released, and may block the table's writers.")
+                .with_hint("Look for it with SHOW LOCKS.");
+            tracing::warn!("{}", error.to_failure([]).message);
         }
     }
 }

@@ -1,6 +1,7 @@
-//! A Hive Metastore, version 2.3 or later. Numbers are the fields' ids in `hive_metastore.thrift`.
+//! A Hive Metastore of version 2.3 or later.
 
 mod client;
+mod ids;
 mod lock;
 mod thrift;
 
@@ -11,13 +12,18 @@ use async_trait::async_trait;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::client::{Client, Failed, Trouble};
+use self::client::{CallError, CallErrorKind, Client, only_argument};
+use self::ids::{
+    alter_table, client_capabilities, client_capability, create_table, environment_context,
+    get_database, get_table_req, get_table_request, get_table_result, get_tables_request,
+    get_tables_result, serde_info, storage_descriptor,
+};
 use self::lock::Lock;
 use self::thrift::Value;
 use super::Catalog;
 use super::listing::Contents;
-use super::metastore::{self, Entry, POINTER, names, unsent};
-use super::request::{Answer, Protocol, Request};
+use super::metastore::{Entry, METADATA_LOCATION, QualifiedName, table_not_found};
+use super::request::{CatalogResponse, CommitApi, LockingCatalog, PointerCatalog};
 use crate::api::properties::Properties;
 use crate::api::{self, validate};
 use crate::common::identifier::Identifier;
@@ -26,85 +32,101 @@ use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::table::IcebergTable;
 use crate::storage::{Stores, http};
 
-const STORAGE: i16 = 7;
-const PARAMETERS: i16 = 9;
-const LOCATION: i16 = 2;
-const SERDE: i16 = 7;
-const SERDE_PARAMETERS: i16 = 3;
-const INSERT_ONLY_TABLES: i32 = 2;
 const TABLES_PER_CALL: usize = 50;
-const LONGEST_LOCK_WAIT: Duration = Duration::from_hours(1);
-/// An alter that outlives our lock could overwrite the next writer's commit.
-const LONGEST_LOCKED_ALTER: Duration = Duration::from_mins(15);
+const DEFAULT_LOCK_TIMEOUT_MS: u64 = 180_000;
+const MAX_LOCK_TIMEOUT: Duration = Duration::from_hours(1);
+/// How long the lock is held for an `alter_table` call that has not returned. The limit is long,
+/// because a call that outlives the lock could overwrite the next writer's commit.
+const LOCKED_ALTER_TIMEOUT: Duration = Duration::from_mins(15);
+const POINTER_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+const SERIALIZATION_LIBRARY: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
+const INPUT_FORMAT: &str = "org.apache.hadoop.mapred.FileInputFormat";
+const OUTPUT_FORMAT: &str = "org.apache.hadoop.mapred.FileOutputFormat";
 
 pub struct HiveCatalog {
     client: Client,
-    /// Unless a table says otherwise.
+    /// Whether commits take the table's lock. A table's property overrides this.
     uses_locks: bool,
     lock_timeout: Duration,
 }
 
 fn entry_of(table: &Value) -> Entry {
-    let storage = table.field(STORAGE);
+    let storage = table.field(ids::table::STORAGE_DESCRIPTOR);
     Entry {
-        parameters: table.field(PARAMETERS).texts(),
-        location: storage.field(LOCATION).text(),
+        parameters: table.field(ids::table::PARAMETERS).text_map(),
+        location: storage.field(storage_descriptor::LOCATION).text(),
         serde_path: storage
-            .field(SERDE)
-            .field(SERDE_PARAMETERS)
-            .texts()
+            .field(storage_descriptor::SERDE_INFO)
+            .field(serde_info::PARAMETERS)
+            .text_map()
             .remove("path"),
     }
 }
 
-/// As Java makes one without the Hive engine. Engines take the columns from the metadata.
-fn new_table((database, name): (&str, &str), entry: &Entry) -> Value {
-    let serde = Value::of([
+/// Builds a `Table` as Java's Iceberg library does when the Hive engine is disabled.
+///
+/// It has no columns, because engines read those from the Iceberg metadata.
+fn new_table(name: QualifiedName<'_>, entry: &Entry) -> Value {
+    let serde = Value::structure([
         (
-            2,
-            "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".into(),
+            serde_info::SERIALIZATION_LIBRARY,
+            SERIALIZATION_LIBRARY.into(),
         ),
-        (SERDE_PARAMETERS, (&BTreeMap::new()).into()),
+        (serde_info::PARAMETERS, (&BTreeMap::new()).into()),
     ]);
-    let storage = Value::of([
-        (1, Value::list(&[])),
-        (
-            LOCATION,
-            entry.location.as_deref().unwrap_or_default().into(),
-        ),
-        (3, "org.apache.hadoop.mapred.FileInputFormat".into()),
-        (4, "org.apache.hadoop.mapred.FileOutputFormat".into()),
-        (SERDE, serde),
+    let location = entry.location.as_deref().unwrap_or_default();
+    let storage = Value::structure([
+        (storage_descriptor::COLUMNS, Value::list(&[])),
+        (storage_descriptor::LOCATION, location.into()),
+        (storage_descriptor::INPUT_FORMAT, INPUT_FORMAT.into()),
+        (storage_descriptor::OUTPUT_FORMAT, OUTPUT_FORMAT.into()),
+        (storage_descriptor::SERDE_INFO, serde),
     ]);
-    Value::of([
-        (1, name.into()),
-        (2, database.into()),
-        (3, "lakewarden".into()),
-        (4, (host::utc_now().timestamp() as i32).into()),
-        (STORAGE, storage),
-        (8, Value::list(&[])),
-        (PARAMETERS, (&entry.parameters).into()),
-        (12, "EXTERNAL_TABLE".into()),
+    let create_time = host::utc_now().timestamp() as i32;
+    Value::structure([
+        (ids::table::NAME, name.table.into()),
+        (ids::table::DATABASE, name.database.into()),
+        (ids::table::OWNER, "lakewarden".into()),
+        (ids::table::CREATE_TIME, create_time.into()),
+        (ids::table::STORAGE_DESCRIPTOR, storage),
+        (ids::table::PARTITION_KEYS, Value::list(&[])),
+        (ids::table::PARAMETERS, (&entry.parameters).into()),
+        (ids::table::TABLE_TYPE, "EXTERNAL_TABLE".into()),
     ])
 }
 
-fn answer_of(altered: Result<Value, Failed>) -> Answer {
-    match altered {
-        Ok(_) => Answer::Accepted,
-        Err(Failed {
-            trouble: Trouble::Threw(_),
-            text,
-        }) if text.contains("The table has been modified") => Answer::Conflict(text),
-        Err(Failed {
-            trouble: Trouble::Unsent,
-            text,
-        }) => Answer::Unsent {
-            why: text,
-            is_conflict: false,
-        },
-        Err(failed) if failed.is_denial() => Answer::Rejected(failed.text),
-        // The server reports a failure of its database, in the commit too, as either of the method's exceptions.
-        Err(Failed { text, .. }) => Answer::Unclear(text),
+fn response_to_alter(result: Result<Value, CallError>) -> CatalogResponse {
+    let Err(error) = result else {
+        return CatalogResponse::Accepted;
+    };
+    if error.is_conflict() {
+        CatalogResponse::Conflict(error.into())
+    } else if error.kind == CallErrorKind::NotSent {
+        CatalogResponse::NotSent(error.into())
+    } else if error.is_denial() {
+        CatalogResponse::Rejected(error.into())
+    } else {
+        // The metastore reports a failure of its database as either of the method's exceptions,
+        // even if the database failed while it was committing.
+        CatalogResponse::Inconclusive(error.into())
+    }
+}
+
+fn response_to_create(result: Result<Value, CallError>) -> CatalogResponse {
+    let Err(error) = result else {
+        return CatalogResponse::Accepted;
+    };
+    match error.kind {
+        CallErrorKind::NotSent => CatalogResponse::NotSent(error.into()),
+        CallErrorKind::Exception(create_table::ALREADY_EXISTS) => {
+            CatalogResponse::Conflict(error.into())
+        }
+        CallErrorKind::Exception(create_table::INVALID_OBJECT | create_table::NO_SUCH_OBJECT) => {
+            CatalogResponse::Rejected(error.into())
+        }
+        _ if error.is_denial() => CatalogResponse::Rejected(error.into()),
+        _ => CatalogResponse::Inconclusive(error.into()),
     }
 }
 
@@ -112,251 +134,269 @@ impl HiveCatalog {
     pub fn new(spec: &api::HiveCatalog, properties: &Properties) -> Result<Self, Error> {
         let addresses = validate::thrift_addresses(&spec.uri)
             .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
-        let timeout_ms = properties
+        let lock_timeout_ms = properties
             .parsed("iceberg.hive.lock-timeout-ms", "a whole number")?
-            .unwrap_or(180_000);
+            .unwrap_or(DEFAULT_LOCK_TIMEOUT_MS);
         Ok(Self {
             client: Client { addresses },
             uses_locks: properties
                 .parsed("iceberg.engine.hive.lock-enabled", "true or false")?
                 .unwrap_or(true),
-            lock_timeout: Duration::from_millis(timeout_ms).min(LONGEST_LOCK_WAIT),
+            lock_timeout: Duration::from_millis(lock_timeout_ms).min(MAX_LOCK_TIMEOUT),
         })
     }
 
-    /// Hive 4 has dropped the plain `get_table`.
-    async fn get(&self, table: &Identifier) -> Result<Value, Error> {
-        let (database, name) = names(table)?;
-        let request = Value::of([(1, Value::of([(1, database.into()), (2, name.into())]))]);
-        match self
+    /// This calls `get_table_req`, because Hive 4 has no `get_table`.
+    async fn get_table(&self, table: &Identifier) -> Result<Value, Error> {
+        let name = QualifiedName::of(table)?;
+        let request = Value::structure([
+            (get_table_request::DATABASE, name.database.into()),
+            (get_table_request::TABLE, name.table.into()),
+        ]);
+        let result = self
             .client
-            .call("get_table_req", &table.to_string(), request)
-            .await
-        {
-            Err(Failed {
-                trouble: Trouble::Threw(2),
-                ..
-            }) => Err(metastore::not_found(table)),
-            result => Ok(result?.field(1).clone()),
+            .call("get_table_req", &table.to_string(), only_argument(request))
+            .await;
+        match result {
+            Err(error) if error.kind == CallErrorKind::Exception(get_table_req::NO_SUCH_OBJECT) => {
+                Err(table_not_found(table))
+            }
+            result => Ok(result?.field(get_table_result::TABLE).clone()),
         }
     }
 
-    /// The arguments of the alter that moves the pointer.
-    async fn swap_of(&self, table: &Identifier, base: &str, file: &str) -> Result<Value, Answer> {
-        let ((database, name), found) = (
-            names(table).map_err(unsent)?,
-            self.get(table).await.map_err(unsent)?,
-        );
-        let parameters = entry_of(&found).swapped(base, file)?;
-        // A server before 2.3.10 or 4.0 ignores the two that make it conditional.
-        let context = [
-            ("expected_parameter_key", POINTER),
+    /// Reads the entry, and builds the arguments of the `alter_table` call that moves its pointer.
+    async fn alter_arguments(
+        &self,
+        table: &Identifier,
+        base: &str,
+        file: &str,
+    ) -> Result<Value, CatalogResponse> {
+        let name = QualifiedName::of(table).map_err(CatalogResponse::not_sent)?;
+        let current = self
+            .get_table(table)
+            .await
+            .map_err(CatalogResponse::not_sent)?;
+        let parameters = entry_of(&current).parameters_after_swap(base, file)?;
+        let altered = current.with_field(ids::table::PARAMETERS, (&parameters).into());
+        // The first two properties make the call conditional. A metastore before 2.3.10 or 4.0
+        // ignores them.
+        let properties = [
+            ("expected_parameter_key", METADATA_LOCATION),
             ("expected_parameter_value", base),
             ("DO_NOT_UPDATE_STATS", "true"),
         ];
-        let context =
-            BTreeMap::from(context.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        Ok(Value::of([
-            (1, database.into()),
-            (2, name.into()),
-            (3, found.with(PARAMETERS, (&parameters).into())),
-            (4, Value::of([(1, (&context).into())])),
+        let properties =
+            BTreeMap::from(properties.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let context = Value::structure([(environment_context::PROPERTIES, (&properties).into())]);
+        Ok(Value::structure([
+            (alter_table::DATABASE, name.database.into()),
+            (alter_table::TABLE, name.table.into()),
+            (alter_table::NEW_TABLE, altered),
+            (alter_table::ENVIRONMENT_CONTEXT, context),
         ]))
     }
 
     async fn alter(
         &self,
         table: &Identifier,
-        swap: Value,
-        limit: Duration,
-    ) -> Result<Value, Failed> {
+        arguments: Value,
+        time_limit: Duration,
+    ) -> Result<Value, CallError> {
+        let method = "alter_table_with_environment_context";
         self.client
-            .call_within(
-                limit,
-                "alter_table_with_environment_context",
-                &table.to_string(),
-                swap,
-            )
+            .call_once_within(time_limit, method, &table.to_string(), arguments)
             .await
     }
 
-    async fn swap_holding(
+    /// Waits for the lock, and only then reads the entry and builds the `alter_table` arguments.
+    ///
+    /// The closing heartbeat proves that the lock was still held after the entry had been read.
+    async fn alter_arguments_under_lock(
         &self,
         lock: &mut Lock<'_>,
         table: &Identifier,
-        (base, file): (&str, &str),
+        base: &str,
+        file: &str,
         stop: &CancellationToken,
-    ) -> Result<Answer, Answer> {
-        lock.wait(self.lock_timeout, stop).await.map_err(unsent)?;
-        let swap = self.swap_of(table, base, file).await?;
-        lock.heartbeat().await.map_err(unsent)?;
+    ) -> Result<Value, CatalogResponse> {
+        lock.wait(self.lock_timeout, stop)
+            .await
+            .map_err(CatalogResponse::not_sent)?;
+        let arguments = self.alter_arguments(table, base, file).await?;
+        lock.heartbeat().await.map_err(CatalogResponse::not_sent)?;
         if stop.is_cancelled() {
-            return Err(unsent(Error::new(
-                ErrorKind::Interrupted,
-                "the run was stopped",
-            )));
+            return Err(CatalogResponse::NotSent("the run was stopped".into()));
         }
-        let alter = async {
-            let outcome = self.alter(table, swap, LONGEST_LOCKED_ALTER).await;
-            // The server goes on with a call whose connection has broken.
-            if let Err(Failed {
-                trouble: Trouble::Unanswered,
-                ..
-            }) = outcome
-            {
-                stop.run_until_cancelled(timeout(self.lock_timeout, self.moved_from(table, base)))
-                    .await;
-            }
-            outcome
-        };
-        Ok(answer_of(lock.held_during(alter).await))
+        Ok(arguments)
     }
 
-    /// Returns once the pointer is seen to have left `base`.
-    async fn moved_from(&self, table: &Identifier, base: &str) {
-        let has_moved = |found: Value| {
-            entry_of(&found)
-                .parameters
-                .get(POINTER)
-                .is_none_or(|pointer| pointer != base)
-        };
-        while !self.get(table).await.is_ok_and(has_moved) {
-            sleep(Duration::from_secs(1)).await;
+    /// Alters the table, and tries not to return while the metastore may still be doing so.
+    ///
+    /// The metastore continues a call whose connection has broken. If the lock were released
+    /// meanwhile, that call could overwrite the next writer's commit. So after a lost reply, this
+    /// waits for the pointer to move, for at most the lock timeout.
+    async fn alter_and_await_effect(
+        &self,
+        table: &Identifier,
+        base: &str,
+        arguments: Value,
+        stop: &CancellationToken,
+    ) -> CatalogResponse {
+        let result = self.alter(table, arguments, LOCKED_ALTER_TIMEOUT).await;
+        if matches!(&result, Err(error) if error.kind == CallErrorKind::NoReply) {
+            let moved = self.wait_until_pointer_leaves(table, base);
+            stop.run_until_cancelled(timeout(self.lock_timeout, moved))
+                .await;
+        }
+        response_to_alter(result)
+    }
+
+    async fn wait_until_pointer_leaves(&self, table: &Identifier, base: &str) {
+        let has_moved = |current: Value| !entry_of(&current).points_at(base);
+        while !self.get_table(table).await.is_ok_and(has_moved) {
+            sleep(POINTER_POLL_INTERVAL).await;
         }
     }
 
-    async fn register(
+    /// Creates the database if it is missing, and builds the arguments of `create_table`.
+    async fn prepare_create_table(
         &self,
         table: &Identifier,
         file: &str,
         stores: &Stores,
-    ) -> Result<Answer, Error> {
-        let (names, entry) = (names(table)?, Entry::registering(file, stores).await?);
-        let database = Value::of([(1, names.0.into())]);
-        // If it cannot be made, creating the table says why.
-        if let Err(Failed {
-            trouble: Trouble::Threw(1),
-            ..
-        }) = self
+    ) -> Result<Value, Error> {
+        let name = QualifiedName::of(table)?;
+        let entry = Entry::for_metadata_file(file, stores).await?;
+        self.create_database_if_missing(name.database).await;
+        Ok(only_argument(new_table(name, &entry)))
+    }
+
+    /// Ignores errors. If the database is still missing, creating the table reports that.
+    async fn create_database_if_missing(&self, name: &str) {
+        let found = self
             .client
-            .call("get_database", names.0, database.clone())
-            .await
-        {
+            .call("get_database", name, only_argument(name.into()))
+            .await;
+        let missing = CallErrorKind::Exception(get_database::NO_SUCH_OBJECT);
+        if found.is_err_and(|error| error.kind == missing) {
+            let database = Value::structure([(ids::database::NAME, name.into())]);
             _ = self
                 .client
-                .call("create_database", names.0, Value::of([(1, database)]))
+                .call("create_database", name, only_argument(database))
                 .await;
         }
-        Ok(
-            match self
+    }
+
+    async fn list_databases(&self) -> Result<Contents, Error> {
+        let names = self
+            .client
+            .call("get_all_databases", "the catalog", Value::structure([]))
+            .await?;
+        let namespaces = names
+            .items()
+            .iter()
+            .filter_map(|name| Some(vec![name.text()?]));
+        Ok(Contents {
+            namespaces: namespaces.collect(),
+            ..Default::default()
+        })
+    }
+
+    async fn list_tables(&self, database: &str) -> Result<Contents, Error> {
+        let names = self
+            .client
+            .call("get_all_tables", database, only_argument(database.into()))
+            .await?;
+        let mut contents = Contents::default();
+        for batch in names.items().chunks(TABLES_PER_CALL) {
+            // Hive 3 refuses the whole call if it names an insert-only table, unless the client
+            // claims to support such tables.
+            let supported = Value::list(&[client_capability::INSERT_ONLY_TABLES.into()]);
+            let capabilities = Value::structure([(client_capabilities::VALUES, supported)]);
+            let request = Value::structure([
+                (get_tables_request::DATABASE, database.into()),
+                (get_tables_request::TABLES, Value::list(batch)),
+                (get_tables_request::CAPABILITIES, capabilities),
+            ]);
+            let method = "get_table_objects_by_name_req";
+            let result = self
                 .client
-                .call_once(
-                    "create_table",
-                    &table.to_string(),
-                    Value::of([(1, new_table(names, &entry))]),
-                )
-                .await
-            {
-                Ok(_) => Answer::Accepted,
-                Err(Failed {
-                    trouble: Trouble::Threw(1),
-                    text,
-                }) => Answer::Conflict(text),
-                Err(Failed {
-                    trouble: Trouble::Unsent,
-                    text,
-                }) => Answer::Unsent {
-                    why: text,
-                    is_conflict: false,
-                },
-                Err(Failed {
-                    trouble: Trouble::Threw(2 | 4),
-                    text,
-                }) => Answer::Rejected(text),
-                Err(failed) if failed.is_denial() => Answer::Rejected(failed.text),
-                Err(Failed { text, .. }) => Answer::Unclear(text),
-            },
-        )
+                .call(method, database, only_argument(request))
+                .await?;
+            let tables = result.field(get_tables_result::TABLES).items();
+            contents.tables.extend(tables.iter().filter_map(|table| {
+                let name = table.field(ids::table::NAME).text()?;
+                entry_of(table).to_listed_name(database, &name)
+            }));
+        }
+        Ok(contents)
     }
 }
 
 #[async_trait]
 impl Catalog for HiveCatalog {
     async fn check(&self, _stores: &Stores) -> Result<(), Error> {
+        let pattern = only_argument("default".into());
         self.client
-            .call(
-                "get_databases",
-                "the catalog",
-                Value::of([(1, "default".into())]),
-            )
-            .await
-            .map(drop)
-            .map_err(Error::from)
+            .call("get_databases", "the catalog", pattern)
+            .await?;
+        Ok(())
     }
 
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
-        entry_of(&self.get(table).await?).load(table, stores).await
+        let entry = entry_of(&self.get_table(table).await?);
+        entry.load(table, stores).await
     }
 
     async fn find_delta(&self, table: &Identifier) -> Result<Location, Error> {
-        entry_of(&self.get(table).await?).delta_directory(table)
+        entry_of(&self.get_table(table).await?).delta_directory(table)
     }
 
     async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
-        let Some(database) = namespace.first().map(String::as_str) else {
-            let databases = self
-                .client
-                .call("get_all_databases", "the catalog", Value::of([]))
-                .await?;
-            let namespaces = databases
-                .items()
-                .iter()
-                .filter_map(|name| Some(vec![name.text()?]))
-                .collect();
-            return Ok(Contents {
-                namespaces,
-                ..Default::default()
-            });
-        };
-        let names = self
-            .client
-            .call(
-                "get_all_tables",
-                database,
-                Value::of([(1, database.into())]),
-            )
-            .await?;
-        let mut contents = Contents::default();
-        for names in names.items().chunks(TABLES_PER_CALL) {
-            // Hive 3 refuses the whole call if it names an insert-only table, unless the client claims to know those.
-            let capabilities = Value::of([(1, Value::list(&[INSERT_ONLY_TABLES.into()]))]);
-            let request = Value::of([
-                (1, database.into()),
-                (2, Value::list(names)),
-                (3, capabilities),
-            ]);
-            let found = self
-                .client
-                .call(
-                    "get_table_objects_by_name_req",
-                    database,
-                    Value::of([(1, request)]),
-                )
-                .await?;
-            let listed = |table: &Value| entry_of(table).listed(database, &table.field(1).text()?);
-            contents
-                .tables
-                .extend(found.field(1).items().iter().filter_map(listed));
+        match namespace.first() {
+            Some(database) => self.list_tables(database).await,
+            None => self.list_databases().await,
         }
-        Ok(contents)
     }
 
-    fn protocol(&self) -> Protocol {
-        Protocol::Swap
+    fn commit_api(&self) -> Option<CommitApi<'_>> {
+        Some(CommitApi::Pointer {
+            catalog: self,
+            locks: Some(self),
+        })
+    }
+}
+
+#[async_trait]
+impl PointerCatalog for HiveCatalog {
+    async fn swap(&self, table: &Identifier, base: &str, file: &str) -> CatalogResponse {
+        match self.alter_arguments(table, base, file).await {
+            Ok(arguments) => {
+                response_to_alter(self.alter(table, arguments, http::READ_TIMEOUT).await)
+            }
+            Err(response) => response,
+        }
     }
 
-    /// Nothing shows whether a server checks the expected parameter. Switching locks off says that it does.
-    fn swaps_under_lock(&self, properties: &BTreeMap<String, String>) -> bool {
+    async fn register(&self, table: &Identifier, file: &str, stores: &Stores) -> CatalogResponse {
+        let arguments = match self.prepare_create_table(table, file, stores).await {
+            Ok(arguments) => arguments,
+            Err(error) => return CatalogResponse::not_sent(error),
+        };
+        let result = self
+            .client
+            .call_once("create_table", &table.to_string(), arguments)
+            .await;
+        response_to_create(result)
+    }
+}
+
+#[async_trait]
+impl LockingCatalog for HiveCatalog {
+    /// A client cannot find out whether a metastore honours the condition of an `alter_table`. A
+    /// user who switches locks off asserts that it does.
+    fn requires_lock(&self, properties: &BTreeMap<String, String>) -> bool {
         properties
             .get("engine.hive.lock-enabled")
             .map_or(self.uses_locks, |value| value.eq_ignore_ascii_case("true"))
@@ -368,39 +408,23 @@ impl Catalog for HiveCatalog {
         base: &str,
         file: &str,
         stop: &CancellationToken,
-    ) -> Answer {
-        let mut lock = match async { Lock::request(&self.client, names(table)?).await }.await {
+    ) -> CatalogResponse {
+        let requested = async { Lock::request(&self.client, QualifiedName::of(table)?).await };
+        let mut lock = match requested.await {
             Ok(lock) => lock,
-            Err(failure) => return unsent(failure),
+            Err(error) => return CatalogResponse::not_sent(error),
         };
-        let answer = self
-            .swap_holding(&mut lock, table, (base, file), stop)
+        let arguments = self
+            .alter_arguments_under_lock(&mut lock, table, base, file, stop)
             .await;
-        lock.release().await;
-        answer.unwrap_or_else(|unsent| unsent)
-    }
-
-    async fn send(
-        &self,
-        table: &Identifier,
-        base: &str,
-        request: &Request,
-        stores: &Stores,
-    ) -> Answer {
-        let answer = match request {
-            Request::Swap {
-                file,
-                locked_ms: None,
-                ..
-            } => match self.swap_of(table, base, file).await {
-                Ok(swap) => Ok(answer_of(self.alter(table, swap, http::READ_TIMEOUT).await)),
-                Err(unsent) => Err(unsent),
-            },
-            Request::Register { file, .. } => {
-                self.register(table, file, stores).await.map_err(unsent)
+        let response = match arguments {
+            Ok(arguments) => {
+                let alter = self.alter_and_await_effect(table, base, arguments, stop);
+                lock.keep_alive_during(alter).await
             }
-            _ => Ok(Answer::wrong_protocol()),
+            Err(response) => response,
         };
-        answer.unwrap_or_else(|unsent| unsent)
+        lock.release().await;
+        response
     }
 }

@@ -1,4 +1,7 @@
-//! A bearer token: given, or got with OAuth2 client credentials and renewed before it expires.
+//! The bearer token for a REST catalog.
+//!
+//! The token is either configured, or obtained with OAuth2 client credentials and renewed before it
+//! expires.
 
 use std::time::{Duration, Instant};
 
@@ -11,15 +14,18 @@ use crate::api::validate;
 use crate::common::secrets::Secrets;
 use crate::common::{Error, ErrorKind};
 
+/// A token is renewed once this share of its lifetime has passed.
+const RENEWAL_POINT: f32 = 0.9;
+
 pub struct Auth {
-    grant: Option<Grant>,
+    grant: Option<ClientCredentialsGrant>,
     token: Mutex<Option<Token>>,
 }
 
-struct Grant {
+struct ClientCredentialsGrant {
     endpoint: String,
     form: Vec<(&'static str, String)>,
-    /// The Catalog's, to which each new token is added.
+    /// The Catalog's secrets. Each new token is added to them, so that messages do not show it.
     secrets: Secrets,
 }
 
@@ -41,33 +47,16 @@ impl Auth {
                 .map_err(|error| {
                     Error::new(
                         ErrorKind::InvalidSpec,
-                        format!("oauth2-server-uri: {error}."),
+                        "The property oauth2-server-uri is invalid.",
                     )
+                    .with_source(error)
                 })?
                 .into(),
             None => format!("{catalog_uri}/v1/oauth/tokens"),
         };
-        let grant = properties.get("credential").map(|credential| {
-            let (client, secret) = credential
-                .split_once(':')
-                .map_or((None, credential), |(id, secret)| (Some(id), secret));
-            let form = [
-                ("grant_type", Some("client_credentials")),
-                ("client_id", client),
-                ("client_secret", Some(secret)),
-                ("scope", properties.get("scope").or(Some("catalog"))),
-                ("audience", properties.get("audience")),
-                ("resource", properties.get("resource")),
-            ];
-            Grant {
-                endpoint,
-                secrets: properties.secrets().clone(),
-                form: form
-                    .into_iter()
-                    .filter_map(|(key, value)| Some((key, value?.to_owned())))
-                    .collect(),
-            }
-        });
+        let grant = properties
+            .get("credential")
+            .map(|credential| ClientCredentialsGrant::new(endpoint, credential, properties));
         let token = properties.get("token").map(|value| Token {
             value: value.to_owned(),
             renew_at: None,
@@ -82,42 +71,70 @@ impl Auth {
         self.grant.is_some()
     }
 
-    /// A token other than `rejected`, where one can be had. Concurrent callers share one renewal.
+    /// Returns the token to send, if there is one.
+    ///
+    /// With client credentials, a token that is about to expire or that equals `rejected` is
+    /// renewed first. Concurrent callers share one renewal.
     pub async fn token(
         &self,
         client: &reqwest::Client,
         rejected: Option<&str>,
     ) -> Result<Option<String>, Error> {
         let mut token = self.token.lock().await;
-        let is_good = token.as_ref().is_some_and(|token| {
+        let is_usable = token.as_ref().is_some_and(|token| {
             Some(token.value.as_str()) != rejected
                 && token.renew_at.is_none_or(|time| Instant::now() < time)
         });
-        if let (false, Some(grant)) = (is_good, &self.grant) {
-            *token = Some(grant.fetch(client).await?);
+        if !is_usable && let Some(grant) = &self.grant {
+            *token = Some(grant.fetch_token(client).await?);
         }
         Ok(token.as_ref().map(|token| token.value.clone()))
     }
 }
 
-impl Grant {
-    async fn fetch(&self, client: &reqwest::Client) -> Result<Token, Error> {
-        let asked = Instant::now();
-        let answer =
-            exchange::send_repeatable(client.post(&self.endpoint).form(&self.form)).await?;
-        // RFC 6749 rejects a client or a scope with 400.
-        if answer.status == reqwest::StatusCode::BAD_REQUEST {
-            let advice = "Check the properties credential and scope";
+impl ClientCredentialsGrant {
+    /// `credential` has the form `id:secret`, or is only a secret.
+    fn new(endpoint: String, credential: &str, properties: &Properties) -> Self {
+        let (client_id, client_secret) = match credential.split_once(':') {
+            Some((id, secret)) => (Some(id), secret),
+            None => (None, credential),
+        };
+        let form = [
+            ("grant_type", Some("client_credentials")),
+            ("client_id", client_id),
+            ("client_secret", Some(client_secret)),
+            ("scope", properties.get("scope").or(Some("catalog"))),
+            ("audience", properties.get("audience")),
+            ("resource", properties.get("resource")),
+        ];
+        Self {
+            endpoint,
+            secrets: properties.secrets().clone(),
+            form: form
+                .into_iter()
+                .filter_map(|(key, value)| Some((key, value?.to_owned())))
+                .collect(),
+        }
+    }
+
+    async fn fetch_token(&self, client: &reqwest::Client) -> Result<Token, Error> {
+        let requested_at = Instant::now();
+        let request = client.post(&self.endpoint).form(&self.form);
+        let reply = exchange::send_with_retries(request).await?;
+        // Under RFC 6749, a server rejects a client or a scope with the status 400.
+        if reply.status == reqwest::StatusCode::BAD_REQUEST {
             return Err(Error::new(
                 ErrorKind::AccessDenied,
-                format!("{}. {advice}.", answer.complaint()),
-            ));
+                "The request for a token was rejected.",
+            )
+            .with_source(reply.describe())
+            .with_hint("Check the properties credential and scope."));
         }
-        let response: TokenResponse = answer.json()?;
+        let response: TokenResponse = reply.json()?;
         self.secrets.add(&response.access_token);
-        let renew_at = response
-            .expires_in
-            .map(|seconds| asked + Duration::from_secs(seconds.into()).mul_f32(0.9));
+        let renew_at = response.expires_in.map(|seconds| {
+            requested_at + Duration::from_secs(seconds.into()).mul_f32(RENEWAL_POINT)
+        });
         Ok(Token {
             value: response.access_token,
             renew_at,

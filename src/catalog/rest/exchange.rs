@@ -1,4 +1,4 @@
-//! One request to a catalog or its token endpoint, and what its answer means.
+//! Sends one HTTP request to a catalog or its token endpoint, and interprets the reply.
 
 use backon::BackoffBuilder;
 use reqwest::{RequestBuilder, StatusCode};
@@ -11,34 +11,38 @@ use crate::common::{Error, ErrorKind, limits};
 use crate::storage::http;
 
 const RETRIES: usize = 4;
+/// The status with which the Iceberg REST protocol reports an expired token.
+pub const AUTHENTICATION_TIMEOUT: u16 = 419;
 
 pub struct Reply {
     pub status: StatusCode,
-    /// Without its user part and its query, which may hold credentials.
+    /// The request's URL without its user part and its query, which may hold credentials.
     url: String,
     body: Vec<u8>,
     method: reqwest::Method,
-    /// The credentials in the request's headers, since a server may quote them.
-    sent: Secrets,
+    /// The credentials in the request's headers. They are redacted, since a server may quote them.
+    sent_credentials: Secrets,
 }
 
 /// Whether the server can have acted on a request that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
-    /// It cannot have: the request could not be built, or no connection could be made.
+    /// The server cannot have acted: the request could not be built, or no connection was made.
     NotSent,
     /// The request may have arrived.
     Unknown,
 }
 
-/// Why a request has no reply.
+/// The reason why a request has no reply.
 #[derive(Debug)]
 pub struct SendError {
     pub delivery: Delivery,
     pub error: Error,
 }
 
-/// For a step that prepares a request, such as getting a token. Never use it once the request may have been sent.
+/// Converts the error of a step that prepares a request, such as getting a token.
+///
+/// Never use this conversion once the request may have been sent.
 impl From<Error> for SendError {
     fn from(error: Error) -> Self {
         Self {
@@ -49,53 +53,48 @@ impl From<Error> for SendError {
 }
 
 impl From<SendError> for Error {
-    fn from(failed: SendError) -> Self {
-        failed.error
+    fn from(send_error: SendError) -> Self {
+        send_error.error
     }
 }
 
-fn no_answer(delivery: Delivery, error: reqwest::Error) -> SendError {
-    let place = error
-        .url()
-        .map(|url| format!(" at {}", http::public_url(url)))
-        .unwrap_or_default();
-    let problem = http::describe(&error.without_url());
-    let message = format!("No answer from the catalog{place}: {problem}. Check spec.rest.uri.");
+fn no_reply(delivery: Delivery, error: reqwest::Error) -> SendError {
+    let message = match error.url() {
+        Some(url) => format!("The catalog at {} did not respond.", http::public_url(url)),
+        None => "The catalog did not respond.".to_owned(),
+    };
     SendError {
         delivery,
-        error: Error::new(ErrorKind::CatalogUnavailable, message),
+        error: Error::new(ErrorKind::CatalogUnavailable, message)
+            .with_source(http::describe(&error.without_url()))
+            .with_hint("Check spec.rest.uri."),
     }
 }
 
 fn credentials_of(request: &reqwest::Request) -> Secrets {
-    let sent = Secrets::default();
-    for (_, value) in request
-        .headers()
-        .iter()
-        .filter(|(name, _)| is_credential_header(name.as_str()))
-    {
-        sent.add_credential(&String::from_utf8_lossy(value.as_bytes()));
+    let credentials = Secrets::default();
+    for (name, value) in request.headers() {
+        if is_credential_header(name.as_str()) {
+            credentials.add_credential(&String::from_utf8_lossy(value.as_bytes()));
+        }
     }
-    sent
+    credentials
 }
 
 pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
     let (client, request) = request.build_split();
-    let request = request.map_err(|error| no_answer(Delivery::NotSent, error))?;
-    let sent = credentials_of(&request);
+    let request = request.map_err(|error| no_reply(Delivery::NotSent, error))?;
+    let sent_credentials = credentials_of(&request);
     let method = request.method().clone();
     let url = http::public_url(request.url());
     let mut response = client.execute(request).await.map_err(|error| {
-        // The client neither redirects nor retries, so a failure to connect comes before the request's first byte.
-        let is_unsent = error.is_connect() || error.is_builder();
-        no_answer(
-            if is_unsent {
-                Delivery::NotSent
-            } else {
-                Delivery::Unknown
-            },
-            error,
-        )
+        // The client neither follows redirects nor retries. So a failure to connect occurs before
+        // any byte of the request has been sent.
+        if error.is_connect() || error.is_builder() {
+            no_reply(Delivery::NotSent, error)
+        } else {
+            no_reply(Delivery::Unknown, error)
+        }
     })?;
     let mut body = Vec::new();
     let mut size = response.content_length().unwrap_or(0);
@@ -103,7 +102,7 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
         && let Some(chunk) = response
             .chunk()
             .await
-            .map_err(|error| no_answer(Delivery::Unknown, error))?
+            .map_err(|error| no_reply(Delivery::Unknown, error))?
     {
         body.extend_from_slice(&chunk);
         size = size.max(body.len() as u64);
@@ -119,20 +118,20 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
         url,
         body,
         method,
-        sent,
+        sent_credentials,
     })
 }
 
-/// Sends a request that is harmless twice, again and again while the trouble may pass.
-pub async fn send_repeatable(request: RequestBuilder) -> Result<Reply, Error> {
+/// Sends an idempotent request, and retries it after errors that may be transient.
+pub async fn send_with_retries(request: RequestBuilder) -> Result<Reply, Error> {
     for delay in http::backoff(RETRIES).build() {
         let Some(copy) = request.try_clone() else {
             break;
         };
         match send_once(copy).await {
-            Ok(answer) if !http::is_transient(answer.status) => return Ok(answer),
-            Err(failed) if failed.error.kind == ErrorKind::LimitExceeded => {
-                return Err(failed.error);
+            Ok(reply) if !http::is_transient(reply.status) => return Ok(reply),
+            Err(SendError { error, .. }) if error.kind == ErrorKind::LimitExceeded => {
+                return Err(error);
             }
             _ => tokio::time::sleep(delay).await,
         }
@@ -141,57 +140,54 @@ pub async fn send_repeatable(request: RequestBuilder) -> Result<Reply, Error> {
 }
 
 impl Reply {
-    /// 419 is the protocol's "authentication timeout".
     pub fn token_was_rejected(&self) -> bool {
-        matches!(self.status.as_u16(), 401 | 419)
+        self.status == StatusCode::UNAUTHORIZED || self.status.as_u16() == AUTHENTICATION_TIMEOUT
     }
 
-    /// The status, and what an Iceberg or OAuth2 error body says.
-    pub fn complaint(&self) -> String {
+    /// Describes the request, the status, and the message in an Iceberg or OAuth2 error body.
+    pub fn describe(&self) -> String {
+        let mut description = format!(
+            "{} {} returned HTTP {}",
+            self.method,
+            self.url,
+            self.status.as_u16()
+        );
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let words = [
+        let fields = [
             &body["error"]["message"],
             &body["error"],
             &body["error_description"],
             &body["message"],
         ];
-        let words = words
-            .into_iter()
-            .filter_map(Value::as_str)
-            .map(|text| self.sent.redact(text));
-        let words: String = words
-            .map(|text| format!(": {}", text.trim_end_matches('.')))
-            .collect();
-        format!(
-            "{} {} answered HTTP {}{words}",
-            self.method,
-            self.url,
-            self.status.as_u16()
-        )
+        for text in fields.into_iter().filter_map(Value::as_str) {
+            description.push_str(": ");
+            description.push_str(self.sent_credentials.redact(text).trim_end_matches('.'));
+        }
+        description
     }
 
+    /// Parses the body of a successful reply. Any other status becomes an error.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         if self.token_was_rejected() || self.status == StatusCode::FORBIDDEN {
-            let advice = "Check the property token or credential, and what it may do";
-            return Err(Error::new(
-                ErrorKind::AccessDenied,
-                format!("{}. {advice}.", self.complaint()),
-            ));
+            return Err(
+                Error::new(ErrorKind::AccessDenied, "The catalog denied a request.")
+                    .with_source(self.describe())
+                    .with_hint("Check the property token or credential, and its permissions."),
+            );
         }
-        let unavailable = |problem: String| {
-            Error::new(
-                ErrorKind::CatalogUnavailable,
-                format!("{problem}. Check spec.rest."),
-            )
+        let unavailable = |message: &str| {
+            Error::new(ErrorKind::CatalogUnavailable, message).with_hint("Check spec.rest.")
         };
         if !self.status.is_success() {
             let is_retryable = !self.status.is_client_error() || http::is_transient(self.status);
-            return Err(unavailable(self.complaint()).with_retryable(is_retryable));
+            return Err(unavailable("A request to the catalog failed.")
+                .with_source(self.describe())
+                .with_retryable(is_retryable));
         }
-        // The parser's own words could quote a token from the body.
+        // The parser's message is left out, because it could quote a token from the body.
         serde_json::from_slice(&self.body).map_err(|error| {
-            unavailable(format!(
-                "{} did not answer as the protocol says, at column {}",
+            unavailable(&format!(
+                "{} did not respond as the protocol says: the body is invalid at column {}.",
                 self.url,
                 error.column()
             ))
@@ -206,7 +202,7 @@ mod tests {
 
     use super::*;
 
-    async fn failure_of(url: &str) -> SendError {
+    async fn error_of_post(url: &str) -> SendError {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         send_once(client.post(url)).await.err().unwrap()
     }
@@ -219,17 +215,17 @@ mod tests {
             listener.local_addr().unwrap()
         );
         let hang_up = async { listener.accept().await.unwrap().0.read_u8().await.unwrap() };
-        let (unanswered, _) = tokio::join!(failure_of(&url), hang_up);
+        let (unanswered, _) = tokio::join!(error_of_post(&url), hang_up);
         assert_eq!(unanswered.delivery, Delivery::Unknown);
 
         drop(listener);
-        let refused = failure_of(&url).await;
+        let refused = error_of_post(&url).await;
         assert_eq!(refused.delivery, Delivery::NotSent);
         assert!(
             !refused.error.to_string().contains("hunter2"),
             "{}",
             refused.error
         );
-        assert_eq!(failure_of("not a URL").await.delivery, Delivery::NotSent);
+        assert_eq!(error_of_post("not a URL").await.delivery, Delivery::NotSent);
     }
 }

@@ -1,11 +1,20 @@
-//! The namespaces and tables in one namespace, page by page.
+//! Lists the namespaces and tables in one namespace of a REST catalog, page by page.
 
+use reqwest::StatusCode;
 use serde::Deserialize;
 
 use super::session::Session;
 use crate::api::TableFormat;
-use crate::catalog::listing::{Contents, Pages};
+use crate::catalog::listing::{Contents, PageTokens};
 use crate::common::Error;
+
+/// The statuses with which a server that has no nested namespaces may refuse to list them.
+const NESTING_NOT_SUPPORTED: [StatusCode; 4] = [
+    StatusCode::BAD_REQUEST,
+    StatusCode::NOT_FOUND,
+    StatusCode::NOT_ACCEPTABLE,
+    StatusCode::NOT_IMPLEMENTED,
+];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,55 +30,49 @@ struct TableName {
     name: String,
 }
 
-pub async fn contents(session: &Session, namespace: &[String]) -> Result<Contents, Error> {
-    let (mut contents, all) = (
-        Contents::default(),
-        format!("{}/namespaces", session.config().await?.base),
-    );
+pub async fn list_namespace(session: &Session, namespace: &[String]) -> Result<Contents, Error> {
+    let mut contents = Contents::default();
+    let namespaces_url = session.namespaces_url().await?;
     if namespace.is_empty() {
-        read(session, &all, &[], &mut contents).await?;
+        read_pages(session, &namespaces_url, &[], &mut contents).await?;
         return Ok(contents);
     }
-    // A server without nested namespaces may refuse the question.
-    let inner = format!("{all}?parent={}", session.spell_namespace(namespace).await?);
-    read(session, &inner, &[400, 404, 406, 501], &mut contents).await?;
-    read(
-        session,
-        &(session.namespace_url(namespace).await? + "/tables"),
-        &[],
-        &mut contents,
-    )
-    .await?;
+    let parent = session.encode_namespace(namespace).await?;
+    let nested_url = format!("{namespaces_url}?parent={parent}");
+    read_pages(session, &nested_url, &NESTING_NOT_SUPPORTED, &mut contents).await?;
+    let tables_url = session.namespace_url(namespace).await? + "/tables";
+    read_pages(session, &tables_url, &[], &mut contents).await?;
     Ok(contents)
 }
 
-/// A first answer with a status among `empty` says that there is nothing.
-async fn read(
+/// Adds the items of all pages to `contents`.
+///
+/// If the first reply has one of the `empty_statuses`, the listing counts as empty.
+async fn read_pages(
     session: &Session,
     url: &str,
-    empty: &[u16],
+    empty_statuses: &[StatusCode],
     contents: &mut Contents,
 ) -> Result<(), Error> {
-    let (mut pages, mut token) = (Pages::default(), None::<String>);
+    let mut tokens = PageTokens::default();
+    let mut token: Option<String> = None;
     loop {
-        // Without a token a server should answer in full, but some page all the same.
+        // A server should return everything to a request without a token, but some page anyway.
         let query = token.as_deref().map(|token| ("pageToken", token));
         let reply = session.get(url, query.as_slice()).await?;
-        if token.is_none() && empty.contains(&reply.status.as_u16()) {
+        if token.is_none() && empty_statuses.contains(&reply.status) {
             return Ok(());
         }
         let page: Page = reply.json()?;
         contents
             .namespaces
             .extend(page.namespaces.into_iter().flatten());
-        let tables = page.identifiers.into_iter().flatten();
-        contents.tables.extend(tables.map(|table| {
-            (
-                [table.namespace, vec![table.name]].concat(),
-                TableFormat::Iceberg,
-            )
-        }));
-        token = pages.next(page.next_page_token.as_deref())?;
+        for table in page.identifiers.into_iter().flatten() {
+            let mut levels = table.namespace;
+            levels.push(table.name);
+            contents.tables.push((levels, TableFormat::Iceberg));
+        }
+        token = tokens.next(page.next_page_token.as_deref())?;
         if token.is_none() {
             return Ok(());
         }

@@ -13,15 +13,15 @@ use async_trait::async_trait;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use self::exchange::Delivery;
+use self::exchange::{AUTHENTICATION_TIMEOUT, Delivery, Reply, SendError};
 use self::session::{Session, Settings};
-use self::vending::Access;
+use self::vending::{Snapshots, StorageAccess};
 use super::listing::Contents;
-use super::metastore::unsent;
-use super::request::{Answer, Protocol, Request};
-use super::{Catalog, metadata_pointer};
+use super::request::{CatalogResponse, CommitApi, IdempotencySeed, UpdateCatalog};
+use super::{Catalog, parse_pointer};
 use crate::api;
 use crate::api::properties::{Properties, without_nulls};
 use crate::common::identifier::Identifier;
@@ -31,11 +31,13 @@ use crate::iceberg::metadata::{PATH_PROPERTIES, TableMetadata};
 use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
-pub struct RestCatalog(Arc<Session>);
+pub struct RestCatalog {
+    session: Arc<Session>,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct LoadResponse<'a> {
+struct LoadTableResult<'a> {
     metadata_location: Option<String>,
     #[serde(borrow)]
     metadata: &'a RawValue,
@@ -43,153 +45,198 @@ struct LoadResponse<'a> {
     config: Settings,
 }
 
-/// A UUID of version 7, as the protocol asks. It is the same for each copy of `request` while the server honours it.
-fn idempotency_key(request: &Request, made_ms: i64, lifetime: Duration) -> String {
+/// Derives a request's idempotency key, which the protocol requires to be a UUID of version 7.
+///
+/// Every copy of the request has the same key for as long as the server honours that key.
+fn idempotency_key(seed: &IdempotencySeed, lifetime: Duration) -> String {
     let now_ms = host::utc_now().timestamp_millis();
-    let is_alive = i128::from(now_ms) - i128::from(made_ms) < lifetime.as_millis().cast_signed();
-    let millis = if is_alive { made_ms } else { now_ms };
-    let digest = Sha256::digest(serde_json::json!([request, millis]).to_string());
-    let random = digest.first_chunk().unwrap_or(&[0; 10]);
-    uuid::Builder::from_unix_timestamp_millis(millis.cast_unsigned(), random)
+    let age_ms = i128::from(now_ms) - i128::from(seed.made_ms);
+    let key_time_ms = if age_ms < lifetime.as_millis().cast_signed() {
+        seed.made_ms
+    } else {
+        now_ms
+    };
+    let digest = Sha256::digest(json!([seed.request, key_time_ms]).to_string());
+    let random_bytes = digest.first_chunk().unwrap_or(&[0; 10]);
+    uuid::Builder::from_unix_timestamp_millis(key_time_ms.cast_unsigned(), random_bytes)
         .into_uuid()
         .to_string()
 }
 
+fn response_to_commit(result: Result<Reply, SendError>) -> CatalogResponse {
+    let reply = match result {
+        Ok(reply) => reply,
+        Err(SendError { delivery, error }) => {
+            return match delivery {
+                Delivery::NotSent => CatalogResponse::not_sent(error),
+                Delivery::Unknown => CatalogResponse::Inconclusive(error.into()),
+            };
+        }
+    };
+    match reply.status {
+        // The body is checked because a gateway may return a page of its own with this status.
+        StatusCode::OK if reply.json::<LoadTableResult>().is_ok() => CatalogResponse::Accepted,
+        StatusCode::CONFLICT => CatalogResponse::Conflict(reply.describe().into()),
+        status if is_rejection(status) => CatalogResponse::Rejected(reply.describe().into()),
+        _ => CatalogResponse::Inconclusive(reply.describe().into()),
+    }
+}
+
+/// Returns true for the statuses which mean that the server has refused a commit for good.
+fn is_rejection(status: StatusCode) -> bool {
+    status.as_u16() == AUTHENTICATION_TIMEOUT
+        || matches!(
+            status,
+            StatusCode::BAD_REQUEST
+                | StatusCode::UNAUTHORIZED
+                | StatusCode::FORBIDDEN
+                | StatusCode::NOT_FOUND
+                | StatusCode::METHOD_NOT_ALLOWED
+                | StatusCode::NOT_ACCEPTABLE
+                | StatusCode::PAYLOAD_TOO_LARGE
+                | StatusCode::UNPROCESSABLE_ENTITY
+        )
+}
+
+/// Returns the directories in which a table keeps its files. `file` is its metadata file.
+fn table_directories(metadata: &TableMetadata, file: &Location) -> Vec<Location> {
+    let mut directories: Vec<Location> = PATH_PROPERTIES
+        .iter()
+        .filter_map(|key| metadata.properties.get(*key))
+        .chain([&metadata.location])
+        .filter_map(|text| Location::parse(text).ok())
+        .collect();
+    if let Some(folder) = file.parent()
+        && !directories.iter().any(|known| known.contains(&folder))
+    {
+        directories.push(folder);
+    }
+    directories
+}
+
 impl RestCatalog {
     pub fn new(spec: &api::RestCatalog, properties: &Properties) -> Result<Self, Error> {
-        Session::new(spec, properties).map(Arc::new).map(Self)
+        let session = Arc::new(Session::new(spec, properties)?);
+        Ok(Self { session })
     }
 
-    /// If one cannot be made, registering says why.
-    async fn create_namespaces(&self, namespace: &[String]) -> Result<(), Error> {
-        let url = format!("{}/namespaces", self.0.config().await?.base);
-        for levels in (1..=namespace.len()).map(|depth| &namespace[..depth]) {
-            if self
-                .0
-                .get(&self.0.namespace_url(levels).await?, &[])
-                .await?
-                .status
-                == StatusCode::NOT_FOUND
-            {
-                let body = serde_json::json!({"namespace": levels, "properties": {}});
-                self.0
-                    .authorized(
-                        || self.0.client.post(&url).json(&body),
-                        exchange::send_repeatable,
-                    )
+    /// Creates each missing level of a namespace.
+    ///
+    /// The server's replies are ignored. If the namespace is still missing, registering the table
+    /// reports that.
+    async fn create_namespace_if_missing(&self, namespace: &[String]) -> Result<(), Error> {
+        let session = &self.session;
+        let namespaces_url = session.namespaces_url().await?;
+        for depth in 1..=namespace.len() {
+            let levels = &namespace[..depth];
+            let url = session.namespace_url(levels).await?;
+            if session.get(&url, &[]).await?.status == StatusCode::NOT_FOUND {
+                let body = json!({"namespace": levels, "properties": {}});
+                let request = || session.client.post(&namespaces_url).json(&body);
+                session
+                    .send_authorized(request, exchange::send_with_retries)
                     .await?;
             }
         }
         Ok(())
+    }
+
+    async fn post_commit(
+        &self,
+        url: &str,
+        body: &Value,
+        seed: &IdempotencySeed,
+    ) -> Result<Reply, SendError> {
+        let session = &self.session;
+        // If a proxy repeats the request, the key makes the server repeat its first reply.
+        let lifetime = session.config().await?.idempotency_key_lifetime;
+        let key = lifetime.map(|lifetime| idempotency_key(seed, lifetime));
+        let request = || {
+            let request = session.client.post(url).json(body);
+            match &key {
+                Some(key) => request.header("Idempotency-Key", key),
+                None => request,
+            }
+        };
+        session.send_commit(url, request).await
     }
 }
 
 #[async_trait]
 impl Catalog for RestCatalog {
     async fn check(&self, _stores: &Stores) -> Result<(), Error> {
-        self.0.config().await.map(drop)
-    }
-
-    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
-        listing::contents(&self.0, namespace).await
-    }
-
-    fn protocol(&self) -> Protocol {
-        Protocol::Update
-    }
-
-    async fn send(
-        &self,
-        table: &Identifier,
-        _base: &str,
-        request: &Request,
-        _stores: &Stores,
-    ) -> Answer {
-        let (body, made_ms) = match request {
-            Request::Update { body, made_ms, .. } => (body.clone(), *made_ms),
-            Request::Register { file, made_ms, .. } => (
-                serde_json::json!({"name": table.name, "metadata-location": file}),
-                *made_ms,
-            ),
-            _ => return Answer::wrong_protocol(),
-        };
-        let url = async {
-            if let Request::Update { .. } = request {
-                return self.0.table_url(table).await;
-            }
-            self.create_namespaces(&table.namespace).await?;
-            Ok(self.0.namespace_url(&table.namespace).await? + "/register")
-        };
-        let post = async {
-            let url = url.await?;
-            // With it, the server answers a copy that some proxy resends as it answered the first.
-            let key = self
-                .0
-                .config()
-                .await?
-                .key_lifetime
-                .map(|lifetime| idempotency_key(request, made_ms, lifetime));
-            let post = || {
-                key.iter()
-                    .fold(self.0.client.post(&url).json(&body), |post, key| {
-                        post.header("Idempotency-Key", key)
-                    })
-            };
-            self.0.commit(&url, post).await
-        };
-        match post.await {
-            Err(error) if error.delivery == Delivery::NotSent => unsent(error.into()),
-            Err(error) => Answer::Unclear(error.error.to_string().trim_end_matches('.').to_owned()),
-            Ok(reply) => match reply.status.as_u16() {
-                // A gateway's page of its own can come with 200 too.
-                200 if reply.json::<LoadResponse>().is_ok() => Answer::Accepted,
-                409 => Answer::Conflict(reply.complaint()),
-                400 | 401 | 403 | 404 | 405 | 406 | 413 | 419 | 422 => {
-                    Answer::Rejected(reply.complaint())
-                }
-                _ => Answer::Unclear(reply.complaint()),
-            },
-        }
+        self.session.config().await.map(drop)
     }
 
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
-        let url = self.0.table_url(table).await?;
-        // With `refs`, staged and older snapshots are left out, and their files would look orphaned.
-        let answer = vending::load(&self.0, &url, "all").await?;
-        if answer.status == StatusCode::NOT_FOUND {
-            let advice = "Check the Table's identifier and the Catalog's warehouse";
+        let session = &self.session;
+        let url = session.table_url(table).await?;
+        // Without all snapshots, the files of staged and older ones would look like orphans.
+        let reply = vending::load_table(session, &url, Snapshots::All).await?;
+        if reply.status == StatusCode::NOT_FOUND {
             return Err(Error::new(
                 ErrorKind::TableNotFound,
-                format!("The catalog has no table {table}. {advice}."),
-            ));
+                format!("The catalog has no table {table}."),
+            )
+            .with_hint("Check the Table's identifier and the Catalog's warehouse."));
         }
-        let response: LoadResponse = answer.json()?;
-        self.0
-            .note_table_token(&url, response.config.get("token").cloned())
+        let result: LoadTableResult = reply.json()?;
+        session
+            .set_table_token(&url, result.config.get("token").cloned())
             .await;
-        let file = metadata_pointer(response.metadata_location.as_deref(), table)?;
-        let mut metadata = TableMetadata::parse(response.metadata.get().as_bytes())
+        let file = parse_pointer(result.metadata_location.as_deref(), table)?;
+        let mut metadata = TableMetadata::parse(result.metadata.get().as_bytes())
             .map_err(|error| error.in_file(&file))?;
-        let named = PATH_PROPERTIES
-            .iter()
-            .filter_map(|key| metadata.properties.get(*key))
-            .chain([&metadata.location]);
-        let mut directories: Vec<Location> = named.flat_map(|text| Location::parse(text)).collect();
-        directories.extend(
-            file.parent()
-                .filter(|folder| !directories.iter().any(|known| known.contains(folder))),
-        );
-        let deletion_ban = answer
-            .json::<Access>()?
-            .lend(&self.0, &url, directories, stores)
+        let directories = table_directories(&metadata, &file);
+        let deletion_ban = reply
+            .json::<StorageAccess>()?
+            .register_with_stores(session, &url, directories, stores)
             .await?;
-        // A server re-encodes the metadata and drops what it does not know, such as partition statistics.
-        metadata.unite(TableMetadata::parse_file(
-            &file,
-            &stores.read(&file).await?,
-        )?);
+        // A server encodes the metadata anew, and drops what it does not know, such as partition
+        // statistics. So the file is read too.
+        let stored_metadata = TableMetadata::parse_file(&file, &stores.read(&file).await?)?;
+        metadata.unite(stored_metadata);
         let mut loaded = IcebergTable::new(file, metadata)?;
         loaded.deletion_ban = deletion_ban;
         Ok(loaded)
+    }
+
+    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
+        listing::list_namespace(&self.session, namespace).await
+    }
+
+    fn commit_api(&self) -> Option<CommitApi<'_>> {
+        Some(CommitApi::Update(self))
+    }
+}
+
+#[async_trait]
+impl UpdateCatalog for RestCatalog {
+    async fn update(
+        &self,
+        table: &Identifier,
+        body: &Value,
+        seed: &IdempotencySeed,
+    ) -> CatalogResponse {
+        let post = async {
+            let url = self.session.table_url(table).await?;
+            self.post_commit(&url, body, seed).await
+        };
+        response_to_commit(post.await)
+    }
+
+    async fn register(
+        &self,
+        table: &Identifier,
+        file: &str,
+        seed: &IdempotencySeed,
+    ) -> CatalogResponse {
+        let post = async {
+            self.create_namespace_if_missing(&table.namespace).await?;
+            let url = self.session.namespace_url(&table.namespace).await? + "/register";
+            let body = json!({"name": table.name, "metadata-location": file});
+            self.post_commit(&url, &body, seed).await
+        };
+        response_to_commit(post.await)
     }
 }

@@ -1,4 +1,4 @@
-//! Authorised requests to one REST catalog, and what its configuration says.
+//! Authenticates the requests to one REST catalog, and holds the server's configuration.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -18,43 +18,51 @@ use crate::common::{Error, ErrorKind};
 use crate::storage::aws::{self, Signer};
 use crate::storage::{self, http};
 
+/// The protocol's default separator of namespace levels, in its URL-encoded form.
+const DEFAULT_NAMESPACE_SEPARATOR: &str = "%1F";
+
 pub struct Session {
     pub client: reqwest::Client,
-    /// Without a trailing slash.
+    /// The configured URI, without a trailing slash.
     uri: String,
     warehouse: Option<String>,
-    /// The Catalog's own.
+    /// The Catalog's own properties, without any from the server.
     pub properties: Properties,
+    /// The headers to send until the server's configuration is known.
     headers: HeaderMap,
     auth: Auth,
     signer: Option<Signer>,
     config: OnceCell<Config>,
-    /// The tokens that came with tables, by the table's URL.
+    /// The tokens that the server has returned with tables, by each table's URL.
     table_tokens: Mutex<HashMap<String, String>>,
 }
 
+/// The Catalog's configuration, combined with the server's.
 pub struct Config {
-    /// With the prefix, and without a trailing slash.
-    pub base: String,
-    /// Ours, between the server's defaults and its overrides.
+    /// The URL that all resources start with. It includes the prefix, and has no trailing slash.
+    base_url: String,
+    /// The Catalog's properties. They override the server's defaults, but not its overrides.
     pub properties: Properties,
-    /// Whether the server has said anything of storage.
+    /// Whether the server's configuration contains any storage setting.
     pub has_storage_settings: bool,
-    /// For how long an idempotency key may be used again, if the server takes them.
-    pub key_lifetime: Option<Duration>,
+    /// How long an idempotency key may be reused. It is `None` if the server takes no keys.
+    pub idempotency_key_lifetime: Option<Duration>,
     headers: HeaderMap,
 }
 
 pub type Settings = BTreeMap<String, String>;
 
-pub fn is_about_storage(key: &str) -> bool {
+pub fn is_storage_setting(key: &str) -> bool {
     ["s3.", "client.", "gcs.", "adls."]
         .iter()
-        .any(|start| key.starts_with(start))
+        .any(|prefix| key.starts_with(prefix))
 }
 
-/// Whether a setting says who to be in a store. They come as a whole, or half of ours would meet half of the server's.
-pub fn is_about_identity(key: &str) -> bool {
+/// Returns true for a setting that is part of a storage identity, such as a key or a role.
+///
+/// These settings are taken either all from the Catalog or all from the server. A mixture would
+/// pair one's key id with the other's secret.
+pub fn is_identity_setting(key: &str) -> bool {
     let parts = [
         "access-key",
         "token",
@@ -64,7 +72,7 @@ pub fn is_about_identity(key: &str) -> bool {
         "role",
         "connection-string",
     ];
-    is_about_storage(key) && parts.iter().any(|part| key.contains(part))
+    is_storage_setting(key) && parts.iter().any(|part| key.contains(part))
 }
 
 #[derive(Deserialize)]
@@ -77,57 +85,57 @@ struct ConfigResponse {
     idempotency_key_lifetime: Option<String>,
 }
 
-fn iso_duration(text: &str) -> Option<Duration> {
-    text.parse::<Span>()
-        .ok()?
-        .to_duration(SpanRelativeTo::days_are_24_hours())
-        .ok()?
-        .try_into()
-        .ok()
+fn parse_iso_duration(text: &str) -> Option<Duration> {
+    let span: Span = text.parse().ok()?;
+    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    duration.try_into().ok()
 }
 
+/// Returns the headers that the `header.*` properties define.
 fn headers_of(properties: &Properties) -> Result<HeaderMap, Error> {
-    let header = |(name, value): (&str, &str)| {
-        HeaderName::try_from(name)
-            .ok()
-            .zip(HeaderValue::try_from(value).ok())
-            .ok_or_else(|| {
-                Error::new(
-                    ErrorKind::InvalidSpec,
-                    format!(
-                        "The property header.{name} is no HTTP header: check its name and value."
-                    ),
-                )
-            })
-    };
-    properties
-        .iter()
-        .filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value)))
-        .map(header)
-        .collect()
-}
-
-fn signer_of(properties: &Properties) -> Result<Option<Signer>, Error> {
-    let is_named = properties
-        .get("rest.auth.type")
-        .is_some_and(|kind| kind.eq_ignore_ascii_case("sigv4"));
-    if !is_named && properties.parsed("rest.sigv4-enabled", "true or false")? != Some(true) {
-        return Ok(None);
-    }
-    let plain = |key: &str| {
-        let text = properties.get(key).map(validate::region).transpose();
-        text.map_err(|_| {
+    let mut headers = HeaderMap::new();
+    for (key, value) in properties.iter() {
+        let Some(name) = key.strip_prefix("header.") else {
+            continue;
+        };
+        let invalid = || {
             Error::new(
                 ErrorKind::InvalidSpec,
-                format!("The property {key} must be letters, digits and hyphens."),
+                format!("The property {key} is not a valid HTTP header."),
+            )
+            .with_hint("Check its name and value.")
+        };
+        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
+        let value = HeaderValue::try_from(value).map_err(|_| invalid())?;
+        headers.append(name, value);
+    }
+    Ok(headers)
+}
+
+/// Returns a signer if the properties ask for AWS Signature Version 4.
+fn signer_of(properties: &Properties) -> Result<Option<Signer>, Error> {
+    let is_auth_type = properties
+        .get("rest.auth.type")
+        .is_some_and(|name| name.eq_ignore_ascii_case("sigv4"));
+    if !is_auth_type && properties.parsed("rest.sigv4-enabled", "true or false")? != Some(true) {
+        return Ok(None);
+    }
+    let validated_name = |key: &str| {
+        let name = properties.get(key).map(validate::region).transpose();
+        name.map_err(|_| {
+            Error::new(
+                ErrorKind::InvalidSpec,
+                format!("The property {key} must consist of letters, digits and hyphens."),
             )
         })
     };
     Ok(Some(Signer {
         credentials: aws::credentials(properties, "rest")?,
-        service: plain("rest.signing-name")?.unwrap_or_else(|| "execute-api".to_owned()),
-        region: plain("rest.signing-region")?
-            .map_or_else(|| aws::region(properties, "client"), Ok)?,
+        service: validated_name("rest.signing-name")?.unwrap_or_else(|| "execute-api".to_owned()),
+        region: match validated_name("rest.signing-region")? {
+            Some(region) => region,
+            None => aws::region(properties, "client")?,
+        },
     }))
 }
 
@@ -150,25 +158,32 @@ impl Session {
         })
     }
 
-    async fn dressed(
+    /// Adds the configured headers, the bearer token and the signature to a request.
+    async fn with_auth_headers(
         &self,
         request: RequestBuilder,
         token: Option<&str>,
     ) -> Result<RequestBuilder, Error> {
-        let request = request.headers(
-            self.config
-                .get()
-                .map_or(&self.headers, |config| &config.headers)
-                .clone(),
-        );
-        let request = token.into_iter().fold(request, RequestBuilder::bearer_auth);
+        let headers = match self.config.get() {
+            Some(config) => &config.headers,
+            None => &self.headers,
+        };
+        let mut request = request.headers(headers.clone());
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
         let Some(signer) = &self.signer else {
             return Ok(request);
         };
         let (client, request) = request.build_split();
-        let mut request =
-            request.map_err(|error| Error::new(ErrorKind::InvalidSpec, http::describe(&error)))?;
-        // As Java does, since the signature takes that header.
+        let mut request = request.map_err(|error| {
+            Error::new(
+                ErrorKind::InvalidSpec,
+                "Cannot build a request to the catalog.",
+            )
+            .with_source(http::describe(&error))
+        })?;
+        // The signature needs this header, so the token moves to the one that Java's client uses.
         if let Some(bearer) = request.headers_mut().remove(AUTHORIZATION) {
             request
                 .headers_mut()
@@ -178,25 +193,29 @@ impl Session {
         Ok(RequestBuilder::from_parts(client, request))
     }
 
-    /// A request whose token is rejected has not been acted on, so it goes once more with a new one.
-    pub async fn authorized<E: From<Error>, F: Future<Output = Result<Reply, E>>>(
+    /// Sends a request with the Catalog's token.
+    ///
+    /// If the server rejects the token, it has not acted on the request. So the request is sent
+    /// once more with a new token, if one can be obtained.
+    pub async fn send_authorized<E: From<Error>, F: Future<Output = Result<Reply, E>>>(
         &self,
         request: impl Fn() -> RequestBuilder,
         send: fn(RequestBuilder) -> F,
     ) -> Result<Reply, E> {
         let token = self.auth.token(&self.client, None).await?;
-        let reply = send(self.dressed(request(), token.as_deref()).await?).await?;
+        let reply = send(self.with_auth_headers(request(), token.as_deref()).await?).await?;
         if reply.token_was_rejected() && self.auth.can_renew() {
             let token = self.auth.token(&self.client, token.as_deref()).await?;
-            return send(self.dressed(request(), token.as_deref()).await?).await;
+            return send(self.with_auth_headers(request(), token.as_deref()).await?).await;
         }
         Ok(reply)
     }
 
-    pub async fn note_table_token(&self, url: &str, token: Option<String>) {
-        token
-            .iter()
-            .for_each(|token| self.properties.secrets().add(token));
+    /// Remembers the token that the server returned with the table at `url`, or that there is none.
+    pub async fn set_table_token(&self, url: &str, token: Option<String>) {
+        if let Some(token) = &token {
+            self.properties.secrets().add(token);
+        }
         let mut tokens = self.table_tokens.lock().await;
         match token {
             Some(token) => tokens.insert(url.to_owned(), token),
@@ -204,103 +223,104 @@ impl Session {
         };
     }
 
-    /// Sends a commit to `url`, with the token that came with that table, unless there is none or it has expired.
-    pub async fn commit(
+    /// Sends a commit to `url` with the token that the server returned with that table.
+    ///
+    /// If there is no such token, or the server rejects it, the Catalog's token is used instead.
+    pub async fn send_commit(
         &self,
         url: &str,
         request: impl Fn() -> RequestBuilder,
     ) -> Result<Reply, SendError> {
-        let token = self.table_tokens.lock().await.get(url).cloned();
-        if token.is_some() {
-            let reply =
-                exchange::send_once(self.dressed(request(), token.as_deref()).await?).await?;
+        let table_token = self.table_tokens.lock().await.get(url).cloned();
+        if let Some(token) = table_token {
+            let authorized = self.with_auth_headers(request(), Some(&token)).await?;
+            let reply = exchange::send_once(authorized).await?;
             if !reply.token_was_rejected() {
                 return Ok(reply);
             }
         }
-        self.authorized(request, exchange::send_once).await
+        self.send_authorized(request, exchange::send_once).await
     }
 
     pub async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Error> {
-        self.authorized(
-            || self.client.get(url).query(query),
-            exchange::send_repeatable,
-        )
-        .await
+        let request = || self.client.get(url).query(query);
+        self.send_authorized(request, exchange::send_with_retries)
+            .await
     }
 
-    /// URL-encoded.
-    pub async fn spell_namespace(&self, namespace: &[String]) -> Result<String, Error> {
-        // It is URL-encoded already.
+    /// Returns a namespace as it is written in a URL.
+    pub async fn encode_namespace(&self, namespace: &[String]) -> Result<String, Error> {
+        // The server gives the separator in its URL-encoded form.
         let separator = self
             .config()
             .await?
             .properties
             .get("namespace-separator")
-            .unwrap_or("%1F");
-        Ok(Vec::from_iter(namespace.iter().map(|level| http::encode(level))).join(separator))
+            .unwrap_or(DEFAULT_NAMESPACE_SEPARATOR);
+        let levels: Vec<_> = namespace.iter().map(|level| http::encode(level)).collect();
+        Ok(levels.join(separator))
+    }
+
+    pub async fn namespaces_url(&self) -> Result<String, Error> {
+        Ok(format!("{}/namespaces", self.config().await?.base_url))
     }
 
     pub async fn namespace_url(&self, namespace: &[String]) -> Result<String, Error> {
-        Ok(format!(
-            "{}/namespaces/{}",
-            self.config().await?.base,
-            self.spell_namespace(namespace).await?
-        ))
+        let namespaces_url = self.namespaces_url().await?;
+        let namespace = self.encode_namespace(namespace).await?;
+        Ok(format!("{namespaces_url}/{namespace}"))
     }
 
     pub async fn table_url(&self, table: &Identifier) -> Result<String, Error> {
-        Ok(format!(
-            "{}/tables/{}",
-            self.namespace_url(&table.namespace).await?,
-            http::encode(&table.name)
-        ))
+        let namespace_url = self.namespace_url(&table.namespace).await?;
+        let name = http::encode(&table.name);
+        Ok(format!("{namespace_url}/tables/{name}"))
     }
 
+    /// Returns the configuration. The first successful call fetches it from the server.
     pub async fn config(&self) -> Result<&Config, Error> {
-        let fetch = async || {
-            let query = self
-                .warehouse
-                .as_deref()
-                .map(|warehouse| ("warehouse", warehouse));
-            let answer = self
-                .get(&format!("{}/v1/config", self.uri), query.as_slice())
-                .await?;
-            let ConfigResponse {
-                mut defaults,
-                overrides,
-                idempotency_key_lifetime,
-            } = answer.json()?;
-            defaults.retain(|key, _| {
-                !(is_about_identity(key) && storage::has_identity(&self.properties))
-            });
-            let has_storage_settings = defaults
-                .keys()
-                .chain(overrides.keys())
-                .any(|key| is_about_storage(key));
-            let uri = overrides
-                .get("uri")
-                .filter(|uri| validate::http_url(uri).is_ok())
-                .unwrap_or(&self.uri)
-                .clone();
-            let properties = self.properties.between(defaults, overrides);
-            let base = format!(
-                "{}/v1/{}",
-                uri.trim_end_matches('/'),
-                properties
-                    .get("prefix")
-                    .unwrap_or_default()
-                    .trim_matches('/')
-            );
-            Ok(Config {
-                base: base.trim_end_matches('/').to_owned(),
-                headers: headers_of(&properties)?,
-                properties,
-                has_storage_settings,
-                key_lifetime: idempotency_key_lifetime
-                    .map(|text| iso_duration(&text).unwrap_or_default()),
-            })
-        };
-        self.config.get_or_try_init(fetch).await
+        self.config.get_or_try_init(|| self.fetch_config()).await
+    }
+
+    async fn fetch_config(&self) -> Result<Config, Error> {
+        let query = self
+            .warehouse
+            .as_deref()
+            .map(|warehouse| ("warehouse", warehouse));
+        let reply = self
+            .get(&format!("{}/v1/config", self.uri), query.as_slice())
+            .await?;
+        let ConfigResponse {
+            mut defaults,
+            overrides,
+            idempotency_key_lifetime,
+        } = reply.json()?;
+        if storage::has_identity(&self.properties) {
+            defaults.retain(|key, _| !is_identity_setting(key));
+        }
+        let has_storage_settings = defaults
+            .keys()
+            .chain(overrides.keys())
+            .any(|key| is_storage_setting(key));
+        let uri = overrides
+            .get("uri")
+            .filter(|uri| validate::http_url(uri).is_ok())
+            .unwrap_or(&self.uri)
+            .clone();
+        let properties = self.properties.between(defaults, overrides);
+        let prefix = properties.get("prefix").unwrap_or_default();
+        let base_url = format!(
+            "{}/v1/{}",
+            uri.trim_end_matches('/'),
+            prefix.trim_matches('/')
+        );
+        Ok(Config {
+            base_url: base_url.trim_end_matches('/').to_owned(),
+            headers: headers_of(&properties)?,
+            properties,
+            has_storage_settings,
+            idempotency_key_lifetime: idempotency_key_lifetime
+                .map(|text| parse_iso_duration(&text).unwrap_or_default()),
+        })
     }
 }

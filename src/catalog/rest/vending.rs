@@ -1,4 +1,4 @@
-//! The storage settings and credentials that come with a table.
+//! The storage settings and vended credentials that a REST catalog returns with a table.
 
 use std::sync::Arc;
 
@@ -6,31 +6,37 @@ use futures::FutureExt;
 use serde::Deserialize;
 
 use super::exchange::{self, Reply};
-use super::session::{Config, Session, Settings, is_about_identity, is_about_storage};
+use super::session::{Config, Session, Settings, is_identity_setting, is_storage_setting};
 use crate::api::known_properties;
 use crate::api::properties::{Properties, without_nulls};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
 use crate::storage::{self, Stores, Vended};
 
-const DELEGATION: &str = "X-Iceberg-Access-Delegation";
-/// The other kinds of identity are not renewed, and so they serve as settings.
-const RENEWED: [&str; 5] = [
+const DELEGATION_HEADER: &str = "X-Iceberg-Access-Delegation";
+const VENDED_CREDENTIALS: &str = "vended-credentials";
+
+/// Parts of the names of credentials that expire and are renewed. Other identity settings, such as
+/// a role, are passed on like any other setting.
+const RENEWED_CREDENTIALS: [&str; 5] = [
     "access-key-id",
     "secret-access-key",
     "session-token",
     "oauth2.token",
     "sas-token",
 ];
-/// For these the Catalog's own word stands: the server may know a store by an address that we cannot reach.
-const OURS_TO_SAY: [&str; 4] = [
+/// The settings for which the Catalog's value overrides the table's. For example, the server may
+/// know a store by an address that a worker cannot reach.
+const CATALOG_OVERRIDES: [&str; 4] = [
     "s3.endpoint",
     "s3.path-style-access",
     "gcs.service.host",
     "s3.delete-enabled",
 ];
-const ABOUT_DELETING: &str = "s3.delete";
-const ABOUT_FILES: [&str; 5] = [
+/// The prefixes of the settings that affect only deletion.
+const DELETION_SETTINGS: [&str; 1] = ["s3.delete"];
+/// The prefixes of the settings that affect how files are read or written.
+const FILE_ACCESS_SETTINGS: [&str; 5] = [
     "s3.sse.",
     "s3.acl",
     "s3.access-points.",
@@ -38,10 +44,10 @@ const ABOUT_FILES: [&str; 5] = [
     "gcs.decryption-key",
 ];
 
-/// The part of a LoadTableResult that is about storage.
+/// The storage-related part of a `LoadTableResult`.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Access {
+pub struct StorageAccess {
     #[serde(default, deserialize_with = "without_nulls")]
     config: Settings,
     storage_credentials: Option<Vec<StorageCredential>>,
@@ -54,23 +60,35 @@ struct StorageCredential {
     config: Settings,
 }
 
-/// A Catalog with keys or a role of its own uses those, unless it asks for the server's.
-fn wants_credentials(config: &Config) -> bool {
-    let asked = config
-        .properties
-        .iter()
-        .find(|(key, _)| key.eq_ignore_ascii_case(&format!("header.{DELEGATION}")));
-    asked.map_or(!storage::has_identity(&config.properties), |(_, kinds)| {
-        kinds.contains("vended-credentials")
-    })
+/// The snapshots that the server is asked to return with a table.
+#[derive(Clone, Copy)]
+pub enum Snapshots {
+    All,
+    /// Only those that a branch or a tag points at.
+    Refs,
 }
 
-/// The Catalog's properties under a table's `settings`, as in Java.
-fn properties_with(mut settings: Settings, session: &Session, config: &Config) -> Properties {
+/// A Catalog that has its own keys or role uses those, unless it sets the delegation header.
+fn wants_vended_credentials(config: &Config) -> bool {
+    let header_property = format!("header.{DELEGATION_HEADER}");
+    let configured = config
+        .properties
+        .iter()
+        .find(|(key, _)| key.eq_ignore_ascii_case(&header_property));
+    match configured {
+        Some((_, mechanisms)) => mechanisms.contains(VENDED_CREDENTIALS),
+        None => !storage::has_identity(&config.properties),
+    }
+}
+
+/// Returns the Catalog's properties, overridden by a table's `settings` as in Java's client.
+fn merge_table_settings(mut settings: Settings, session: &Session, config: &Config) -> Properties {
     settings.retain(|key, _| {
-        let is_ours = OURS_TO_SAY.contains(&key.as_str()) && session.properties.get(key).is_some();
-        let is_renewed = RENEWED.iter().any(|part| key.contains(part));
-        !is_ours && !is_renewed && (wants_credentials(config) || !is_about_identity(key))
+        let is_overridden =
+            CATALOG_OVERRIDES.contains(&key.as_str()) && session.properties.get(key).is_some();
+        let is_renewed = RENEWED_CREDENTIALS.iter().any(|part| key.contains(part));
+        let is_unwanted_identity = is_identity_setting(key) && !wants_vended_credentials(config);
+        !is_overridden && !is_renewed && !is_unwanted_identity
     });
     if let Some(region) = settings.get("client.region").cloned() {
         settings.entry("s3.region".to_owned()).or_insert(region);
@@ -78,119 +96,157 @@ fn properties_with(mut settings: Settings, session: &Session, config: &Config) -
     config.properties.between(Settings::new(), settings)
 }
 
-/// A property that we cannot honour in `directory`, among those whose names have one of these `starts`.
-fn refused(properties: &Properties, directory: &Location, starts: &[&str]) -> Option<String> {
-    let cloud = match directory.store_id() {
+/// Returns the name of a property with one of the `prefixes` that applies to the store of
+/// `directory`, and that Lakewarden cannot honour.
+fn find_unsupported_property(
+    properties: &Properties,
+    directory: &Location,
+    prefixes: &[&str],
+) -> Option<String> {
+    let store_prefix = match directory.store_id() {
         StoreId::S3 { .. } => "s3.",
         StoreId::Gcs { .. } => "gcs.",
         _ => return None,
     };
-    let counts =
-        |key: &str| key.starts_with(cloud) && starts.iter().any(|start| key.starts_with(start));
-    let found = properties
+    let applies = |key: &str| {
+        key.starts_with(store_prefix) && prefixes.iter().any(|prefix| key.starts_with(prefix))
+    };
+    let unsupported = properties
         .iter()
-        .find(|(key, value)| counts(key) && known_properties::refusal(key, value).is_some());
-    found.map(|(key, _)| key.to_owned())
+        .find(|(key, value)| applies(key) && known_properties::refusal(key, value).is_some());
+    unsupported.map(|(key, _)| key.to_owned())
 }
 
-/// `snapshots` is `all` or `refs`.
-pub async fn load(session: &Session, url: &str, snapshots: &str) -> Result<Reply, Error> {
-    let delegation = wants_credentials(session.config().await?).then_some("vended-credentials");
+/// Requests the table at `url`, with vended credentials if the Catalog wants them.
+pub async fn load_table(
+    session: &Session,
+    url: &str,
+    snapshots: Snapshots,
+) -> Result<Reply, Error> {
+    let snapshots = match snapshots {
+        Snapshots::All => "all",
+        Snapshots::Refs => "refs",
+    };
+    let wants_credentials = wants_vended_credentials(session.config().await?);
     let request = || {
         let request = session.client.get(url).query(&[("snapshots", snapshots)]);
-        delegation
-            .into_iter()
-            .fold(request, |request, kind| request.header(DELEGATION, kind))
+        if wants_credentials {
+            request.header(DELEGATION_HEADER, VENDED_CREDENTIALS)
+        } else {
+            request
+        }
     };
-    session.authorized(request, exchange::send_repeatable).await
+    session
+        .send_authorized(request, exchange::send_with_retries)
+        .await
 }
 
-impl Access {
-    /// Those of the longest prefix, over those for the whole table. As in Java, a prefix is text, and may be just `s3`.
+impl StorageAccess {
+    fn credentials(&self) -> impl Iterator<Item = &StorageCredential> {
+        self.storage_credentials.iter().flatten()
+    }
+
+    /// Returns the table's storage settings, overridden by those of the longest matching prefix.
+    ///
+    /// As in Java's client, a prefix is compared as text, and so may be as short as `s3`.
     fn settings_for(&self, directory: &Location) -> Settings {
         let scheme = if matches!(directory.store_id(), StoreId::S3 { .. }) {
             "s3"
         } else {
             directory.scheme()
         };
-        let spelled = format!("{scheme}://{}{}/", directory.authority(), directory.path());
-        let covers = |found: &&StorageCredential| {
-            spelled.starts_with(&found.prefix)
-                || Location::parse(&found.prefix).is_ok_and(|prefix| prefix.contains(directory))
+        let url = format!("{scheme}://{}{}/", directory.authority(), directory.path());
+        let covers_directory = |credential: &&StorageCredential| {
+            url.starts_with(&credential.prefix)
+                || Location::parse(&credential.prefix)
+                    .is_ok_and(|prefix| prefix.contains(directory))
         };
-        let longest = self
-            .storage_credentials
-            .iter()
-            .flatten()
-            .filter(covers)
-            .max_by_key(|found| found.prefix.len());
-        let all = self
-            .config
-            .iter()
-            .chain(longest.into_iter().flat_map(|found| &found.config));
-        all.filter(|(key, _)| is_about_storage(key))
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect()
+        let longest_match = self
+            .credentials()
+            .filter(covers_directory)
+            .max_by_key(|credential| credential.prefix.len());
+        let mut settings = self.config.clone();
+        if let Some(credential) = longest_match {
+            settings.extend(credential.config.clone());
+        }
+        settings.retain(|key, _| is_storage_setting(key));
+        settings
     }
 
-    fn vended_for(&self, directory: &Location, session: &Session) -> Properties {
+    fn vended_properties(&self, directory: &Location, session: &Session) -> Properties {
         session.properties.replaced_by(self.settings_for(directory))
     }
 
-    /// Has `stores` use them for the table's `directories`, and for each prefix. `url` is the table's.
-    /// Returns the property, if any, by which the server rules out deleting as we do it.
-    pub async fn lend(
+    /// Makes `stores` use these settings and credentials for the table's `directories`, and for the
+    /// prefix of each credential.
+    ///
+    /// Returns the name of a property by which the server forbids deleting files in the way that
+    /// Lakewarden does, if there is one.
+    pub async fn register_with_stores(
         &self,
         session: &Arc<Session>,
-        url: &str,
+        table_url: &str,
         mut directories: Vec<Location>,
         stores: &Stores,
     ) -> Result<Option<String>, Error> {
-        let (config, mut ban) = (session.config().await?, None);
+        let config = session.config().await?;
+        let mut deletion_ban = None;
         directories.extend(
-            self.storage_credentials
-                .iter()
-                .flatten()
-                .flat_map(|found| Location::parse(&found.prefix)),
+            self.credentials()
+                .filter_map(|credential| Location::parse(&credential.prefix).ok()),
         );
         for directory in directories {
             let settings = self.settings_for(&directory);
             if settings.is_empty() && !config.has_storage_settings {
                 continue;
             }
-            let properties = properties_with(settings, session, config);
-            if let Some(key) = refused(&properties, &directory, &ABOUT_FILES) {
+            let properties = merge_table_settings(settings, session, config);
+            let unsupported =
+                |prefixes| find_unsupported_property(&properties, &directory, prefixes);
+            if let Some(key) = unsupported(FILE_ACCESS_SETTINGS.as_slice()) {
                 return Err(Error::new(
                     ErrorKind::UnsupportedTable,
                     format!(
-                        "The catalog's server sets {key} for {directory} in a way that we cannot honour. \
-                     Change it there, or leave the table out."
+                        "The catalog's server sets {key} for {directory} to a value that \
+                         Lakewarden does not support."
                     ),
-                ));
+                )
+                .with_hint("Change the setting on the server, or leave the table out."));
             }
-            ban = ban.or(refused(&properties, &directory, &[ABOUT_DELETING]));
-            let credentials = self.vended_for(&directory, session);
-            let (session, url, place) = (session.clone(), url.to_owned(), directory.clone());
-            let renew =
-                Box::new(move || renew(session.clone(), url.clone(), place.clone()).boxed());
-            let vended = wants_credentials(config).then(|| Vended {
-                properties: credentials,
-                renew,
-            });
+            deletion_ban = deletion_ban.or(unsupported(DELETION_SETTINGS.as_slice()));
+            let credentials = self.renewable_credentials(session, table_url, &directory);
+            let vended = wants_vended_credentials(config).then_some(credentials);
             stores.lend(&directory, &properties, vended).await?;
         }
-        Ok(ban)
+        Ok(deletion_ban)
+    }
+
+    /// Returns the credentials for `directory`, with the function that renews them.
+    fn renewable_credentials(
+        &self,
+        session: &Arc<Session>,
+        table_url: &str,
+        directory: &Location,
+    ) -> Vended {
+        let properties = self.vended_properties(directory, session);
+        let session = session.clone();
+        let table_url = table_url.to_owned();
+        let directory = directory.clone();
+        let renew = Box::new(move || {
+            renew_credentials(session.clone(), table_url.clone(), directory.clone()).boxed()
+        });
+        Vended { properties, renew }
     }
 }
 
-/// Every server that vends does so with the table, while not all have the endpoint for credentials alone.
-async fn renew(
+/// Loads the table again for its credentials. Every server that vends credentials returns them with
+/// the table, whereas not every server has the endpoint that returns them alone.
+async fn renew_credentials(
     session: Arc<Session>,
-    url: String,
+    table_url: String,
     directory: Location,
 ) -> Result<Properties, Error> {
-    Ok(load(&session, &url, "refs")
-        .await?
-        .json::<Access>()?
-        .vended_for(&directory, &session))
+    let reply = load_table(&session, &table_url, Snapshots::Refs).await?;
+    let access: StorageAccess = reply.json()?;
+    Ok(access.vended_properties(&directory, &session))
 }

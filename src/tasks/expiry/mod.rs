@@ -3,6 +3,7 @@
 mod garbage;
 mod history;
 mod limits;
+mod operation;
 mod replacements;
 mod retention;
 mod writers;
@@ -13,12 +14,14 @@ use std::time::SystemTime;
 use futures::FutureExt;
 
 use self::garbage::Garbage;
+use self::operation::RemoveSnapshots;
 use self::replacements::Replacements;
 use self::retention::Selection;
 use super::TaskError;
 use super::context::{Deletion, Progressed, TaskContext};
 use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec, TableFormat, validate};
 use crate::catalog::TableHandle;
+use crate::commit::{RetryLoop, metadata_directory};
 use crate::common::{Error, ErrorKind, duration, host, safeguard};
 use crate::iceberg::change::Change;
 use crate::iceberg::table::IcebergTable;
@@ -135,18 +138,16 @@ impl ExpireSnapshots {
                 .await;
         }
 
-        // Reading the manifests took time, so the change is worked out again from the latest version, which is quick.
-        // A snapshot that has become due meanwhile has not been checked, and is left to the next run.
-        let replan = |latest: &IcebergTable| {
-            context.check_not_paused()?;
-            guards::check_same_table(&Table::from(first), &Table::from(latest))?;
-            let mut change = retention::select(&latest.metadata, &self.spec, now)?.change;
-            change
-                .snapshots
-                .retain(|id| planned.change.snapshots.contains(id));
-            Ok(change)
+        let mut operation = RemoveSnapshots {
+            context,
+            spec: &self.spec,
+            now,
+            planned_on: first,
+            planned: &planned.change,
+            change: Change::default(),
         };
-        let (base, change) = context.committer().commit(replan).await?;
+        let base = RetryLoop::default().run(&mut operation).await?;
+        let change = operation.change;
         let committed = Selection { change, ..planned };
         if committed.change.is_empty() {
             return Ok((counted(&committed), None));
@@ -176,7 +177,7 @@ impl ExpireSnapshots {
         guards::check_table(&Table::from(table))?;
         let mut places = vec![
             table.location.clone(),
-            context.table.commit_directory(table)?,
+            metadata_directory(&context.table, table)?,
         ];
         if !context.dry_run {
             places.push(

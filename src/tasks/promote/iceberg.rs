@@ -4,10 +4,10 @@ use futures::FutureExt;
 
 use super::PromoteReplica;
 use crate::api::PromoteReplicaResult;
-use crate::catalog::{Proposal, Source, TableHandle};
-use crate::commit::Attempt;
+use crate::catalog::{Source, TableHandle, lacks_usable_version};
+use crate::commit::{Commit, CommitOutcome, Proposal, ResendRule, metadata_directory};
 use crate::common::identifier::Identifier;
-use crate::common::{Error, ErrorKind};
+use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::removal::guards;
@@ -38,7 +38,7 @@ impl PromoteReplica {
 
         let records = Records::of(connection, &replica.identity);
         if !is_there {
-            guards::check_allowed(connection, &handle.commit_directory(table)?).await?;
+            guards::check_allowed(connection, &metadata_directory(&handle, table)?).await?;
             // First, so that resolveCommits knows where to look if the answer is lost.
             let mut record = replica.record.clone();
             record.in_catalog = handle.identifier().is_some();
@@ -47,25 +47,34 @@ impl PromoteReplica {
                 .map(Identifier::to_string)
                 .or(record.identifier);
             records.set_record(&record).await?;
-            let attempt = context
-                .committer_of(&handle)
-                .attempt(Proposal::Publish {
-                    base: None,
-                    next: &version,
-                    file_id: crate::common::host::unique_id(),
-                    seeded_version: 0,
-                })
-                .await?;
-            if let Attempt::Lost(answer) = attempt {
-                return Err(Error::new(
-                    ErrorKind::CommitFailed,
-                    format!("Someone took the name first ({answer}). Run again."),
-                ));
-            }
+            self.register(&handle, &version).await?;
             result.metadata_location = Some(handle.load_iceberg().await?.pointer);
         }
         records.promote().await?;
         Ok(result)
+    }
+
+    /// Creates the table at `version`. A conflict is not retried, because the name is then taken.
+    async fn register(&self, handle: &TableHandle, version: &Version) -> Result<(), Error> {
+        let commit = Commit::Iceberg {
+            proposal: Proposal::Publish {
+                base: None,
+                next: version,
+                file_id: host::unique_id(),
+                seeded_version: 0,
+            },
+            resend_rule: ResendRule::WhileRefsAndRetentionAreUnchanged,
+        };
+        match self.context.committer_of(handle).attempt(commit).await? {
+            CommitOutcome::Committed => Ok(()),
+            CommitOutcome::Conflict(explanation) => Err(Error::new(
+                ErrorKind::CommitFailed,
+                "Another writer took the replica's name first.",
+            )
+            .with_source(explanation)
+            .with_hint("Run again.")),
+            CommitOutcome::Rejected(error) | CommitOutcome::Unknown(error) => Err(error),
+        }
     }
 
     /// Where an Iceberg replica is to be found from now on, its version, and whether it is there already.
@@ -84,8 +93,8 @@ impl PromoteReplica {
         let handle = self.destination(replica, own.is_ok()).await?;
         let registered = match handle.load_iceberg().await {
             // A directory that holds a catalog's metadata files has no version of Hadoop's layout yet.
-            Err(failure)
-                if failure.kind == ErrorKind::UnsupportedTable
+            Err(error)
+                if lacks_usable_version(&error)
                     && handle.identifier().is_none()
                     && replica.record.in_catalog =>
             {

@@ -9,7 +9,7 @@ use crate::api::{
     CommitTable, ReplicaTarget, ResolveCommitsResult, ResolveCommitsSpec, UnsettledCommit, validate,
 };
 use crate::catalog::{TableHandle, if_present};
-use crate::commit::Finding;
+use crate::commit::LastAttempt;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::replica::{Replica, Target};
@@ -36,7 +36,7 @@ struct OpenTable {
 
 /// What became of a table that the Table named before it was edited.
 enum Earlier {
-    Resolved(Vec<Finding>),
+    Resolved(Vec<LastAttempt>),
     /// It is the current table under a new name, so its commits are recorded there.
     Renamed,
 }
@@ -123,7 +123,7 @@ impl ResolveCommits {
             )
         });
         let mut found: Vec<CommitNews> = Vec::new();
-        for Finding { news, .. } in findings {
+        for LastAttempt { news, .. } in findings {
             found.retain(|earlier| earlier.id != news.id);
             found.push(self.context.ledger.note(&news.id, news.state));
         }
@@ -224,7 +224,7 @@ impl ResolveCommits {
         &self,
         table: &OpenTable,
         commits: &[&UnsettledCommit],
-    ) -> Result<Vec<Finding>, Error> {
+    ) -> Result<Vec<LastAttempt>, Error> {
         let own: Vec<_> = commits
             .iter()
             .copied()
@@ -260,7 +260,7 @@ impl ResolveCommits {
         table: &TableHandle,
         identity: &TableIdentity,
         commits: &[&UnsettledCommit],
-    ) -> Result<Vec<Finding>, Error> {
+    ) -> Result<Vec<LastAttempt>, Error> {
         let asked: Vec<String> = commits.iter().map(|commit| commit.id.clone()).collect();
         // The source of a copy may allow no writes at all, and then nothing of ours is unsettled there.
         if !asked.is_empty() || self.context.ledger.asked.is_empty() {
@@ -278,7 +278,7 @@ impl ResolveCommits {
         table: &OpenTable,
         spec: &ReplicaTarget,
         commits: &[&UnsettledCommit],
-    ) -> Result<Vec<Finding>, Error> {
+    ) -> Result<Vec<LastAttempt>, Error> {
         let source = table.loaded.as_ref().map_err(Error::clone)?;
         let resolved = async {
             let connection = match &spec.target_catalog_ref {
@@ -307,9 +307,9 @@ impl ResolveCommits {
     }
 
     /// The finding for a commit whose table is gone.
-    fn unprovable(&self, id: &str) -> Finding {
+    fn unprovable(&self, id: &str) -> LastAttempt {
         let is_abandoned = self.spec.abandon.iter().any(|abandoned| abandoned == id);
-        Finding::without_intent(
+        LastAttempt::without_intent(
             id,
             if is_abandoned {
                 CommitState::Abandoned
@@ -320,10 +320,10 @@ impl ResolveCommits {
     }
 }
 
-fn all_in(state: CommitState, commits: &[&UnsettledCommit]) -> Vec<Finding> {
+fn all_in(state: CommitState, commits: &[&UnsettledCommit]) -> Vec<LastAttempt> {
     commits
         .iter()
-        .map(|commit| Finding::without_intent(&commit.id, state))
+        .map(|commit| LastAttempt::without_intent(&commit.id, state))
         .collect()
 }
 

@@ -1,20 +1,22 @@
 //! `enableRowTracking`: add the feature, give ids to the files that have none, and only then set the property.
 
+mod operation;
 mod writer;
 
 use futures::FutureExt;
-use serde_json::json;
 
+use self::operation::Transaction;
 use self::writer::Writer;
 use super::TaskError;
 use super::context::{Progressed, TaskContext};
 use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec, TableFormat, validate};
 use crate::catalog::TableHandle;
+use crate::commit::{RetryLoop, check_writers_are_conditional};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
+use crate::delta::row_id;
 use crate::delta::row_ranges::{Audit, with_row_counts};
-use crate::delta::table::{DeltaTable, Head};
-use crate::delta::{Action, FileAction, row_id};
+use crate::delta::table::DeltaTable;
 use crate::removal::guards;
 use crate::replica::delta_log;
 use crate::state::StateLocation;
@@ -69,8 +71,9 @@ impl EnableRowTracking {
             );
             return Ok(());
         }
-        let mut rounds = 1..ROUNDS;
+        let mut round = 0;
         loop {
+            round += 1;
             let load = self.context.table.load_delta();
             let table = self.context.unless_stopped(load.boxed()).await?;
             let skipped = self.context.replica_skip_reason(&table.identity()).await?;
@@ -83,42 +86,29 @@ impl EnableRowTracking {
                 .unless_stopped(self.check(&table.root, &table).boxed())
                 .await?;
             let mut writer = Writer::new(&self.context, &table).await?;
-            let upgrade = |head: &Head| {
-                let protocol = row_id::supporting(&head.protocol);
-                row_id::verify_metadata(
-                    Some(&head.metadata),
-                    &protocol,
-                    &head.metadata,
-                    audit.files_without_ids,
-                )?;
-                Ok::<_, Error>(Action {
-                    protocol: Some(protocol),
-                    ..Default::default()
-                })
-            };
-            let lacks_feature = |writer: &Writer<'_>| {
-                row_id::supporting(&writer.head.protocol) != writer.head.protocol
-            };
-            while lacks_feature(&writer) {
-                let mut actions = vec![upgrade(&writer.head)?];
-                let parameters = json!({"newProtocol": json!(actions[0].protocol).to_string()});
-                if writer
-                    .commit("UPGRADE PROTOCOL", parameters, &mut actions)
-                    .await?
-                {
-                    result.protocol = Some(writer.head.protocol.to_string());
-                }
+            let mut retry_loop = RetryLoop::default();
+
+            let mut upgrade = Transaction::add_feature(&mut writer, audit.files_without_ids);
+            retry_loop.run(&mut upgrade).await?;
+            if upgrade.is_committed {
+                result.protocol = Some(writer.head.protocol.to_string());
             }
+
             let limit = self
                 .spec
                 .max_files_per_commit
                 .unwrap_or(DEFAULT_FILES_PER_COMMIT) as usize;
             for (number, batch) in audit.without_ids.batches(limit)?.enumerate() {
-                result.backfilled_files += backfill(&mut writer, number, batch?).await?;
+                let mut backfill = Transaction::backfill(&mut writer, number, batch?).await?;
+                retry_loop.run(&mut backfill).await?;
+                result.backfilled_files += backfill.added_files() as i64;
                 result.row_id_high_water_mark = writer.head.high_water_mark()?.unwrap_or(-1);
             }
-            let is_last_round = rounds.next().is_none();
-            if set_property(&mut writer, is_last_round).await? {
+
+            let is_last_round = round == ROUNDS;
+            let mut set_property = Transaction::set_property(&mut writer, is_last_round).await?;
+            retry_loop.run(&mut set_property).await?;
+            if writer.new_files_without_ids == 0 || is_last_round {
                 result.row_id_high_water_mark = writer.head.high_water_mark()?.unwrap_or(-1);
                 result.version =
                     (!self.context.dry_run).then_some(writer.head.version.cast_signed());
@@ -156,7 +146,7 @@ impl EnableRowTracking {
             delta_log::examine(connection, table)
                 .await?
                 .require_unambiguous("Nothing was committed.")?;
-            context.table.check_writers_are_conditional(root)?;
+            check_writers_are_conditional(&context.table, root)?;
             let state = StateLocation::of(connection, &table.identity());
             for place in [root, state.root()] {
                 guards::check_allowed(connection, place).await?;
@@ -174,91 +164,5 @@ impl EnableRowTracking {
                 .try_for_each(|add| audit.without_ids.push(add))?;
         }
         Ok(audit)
-    }
-}
-
-/// Returns how many of the files are still as they were, and so have been given ids.
-async fn backfill(
-    writer: &mut Writer<'_>,
-    number: usize,
-    batch: Vec<FileAction>,
-) -> Result<i64, Error> {
-    writer.catch_up(&mut Vec::new()).await?;
-    let again = |mut add: FileAction| {
-        add.data_change = Some(false);
-        Action {
-            add: Some(Box::new(add)),
-            ..Default::default()
-        }
-    };
-    let mut actions: Vec<Action> = batch
-        .into_iter()
-        .filter(|add| !writer.is_touched(add))
-        .map(again)
-        .collect();
-    let Head {
-        protocol,
-        metadata,
-        version,
-        ..
-    } = &writer.head;
-    row_id::check_stats_collected_if_row_tracking_supported(protocol, &actions)?;
-    row_id::assign_fresh_row_ids(
-        protocol,
-        metadata,
-        writer.head.high_water_mark()?,
-        version + 1,
-        &mut actions,
-    )?;
-    loop {
-        let files = actions.iter().filter(|action| action.add.is_some()).count() as i64;
-        // By this name, Spark knows that it can commit over the backfill.
-        if files == 0
-            || writer
-                .commit(
-                    "ROW TRACKING BACKFILL",
-                    json!({"batchId": number.to_string()}),
-                    &mut actions,
-                )
-                .await?
-        {
-            return Ok(files);
-        }
-    }
-}
-
-/// `false` if files without ids have come meanwhile.
-async fn set_property(writer: &mut Writer<'_>, is_last_round: bool) -> Result<bool, Error> {
-    writer.catch_up(&mut Vec::new()).await?;
-    loop {
-        let Head {
-            protocol,
-            metadata: before,
-            ..
-        } = &writer.head;
-        if writer.new_files_without_ids > 0 && !is_last_round {
-            return Ok(false);
-        }
-        if row_id::is_enabled(protocol, before)? {
-            return Ok(true);
-        }
-        let metadata = row_id::enabling(before);
-        row_id::verify_metadata(
-            Some(before),
-            protocol,
-            &metadata,
-            writer.new_files_without_ids,
-        )?;
-        let mut actions = vec![Action {
-            metadata: Some(Box::new(metadata)),
-            ..Default::default()
-        }];
-        writer
-            .commit(
-                "SET TBLPROPERTIES",
-                json!({"properties": r#"{"delta.enableRowTracking":"true"}"#}),
-                &mut actions,
-            )
-            .await?;
     }
 }

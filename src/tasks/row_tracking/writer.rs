@@ -1,35 +1,28 @@
-//! One of a Delta table's writers: it follows the others' commits, and moves its own past them.
+//! Follows the commits of a Delta table's other writers, and moves pending actions past them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use crate::commit::{Attempt, DeltaCommit, Retries};
 use crate::common::{Error, ErrorKind, host, safeguard};
-use crate::delta::log::commit_name;
 use crate::delta::table::{DeltaTable, Head, read_commit};
-use crate::delta::{Action, FileAction, row_id, to_json_lines};
+use crate::delta::{Action, FileAction, row_id};
 use crate::table::TableIdentity;
 use crate::tasks::TaskContext;
 
-/// Losing a race costs little here, and a busy table has many. The table's own properties still win.
-const RETRIES: [(&str, &str); 3] = [
-    ("commit.retry.num-retries", "100"),
-    ("commit.retry.min-wait-ms", "10"),
-    ("commit.retry.max-wait-ms", "500"),
-];
-
 pub struct Writer<'a> {
-    context: &'a TaskContext,
-    table: TableIdentity,
+    pub context: &'a TaskContext,
+    pub table: TableIdentity,
+    /// The latest version that the writer has read or committed.
     pub head: Head,
     /// The in-commit timestamp of the head's version.
     timestamp: Option<i64>,
-    /// The data files that others have added or removed since the first version. Adding one again could undo that.
+    /// The data files that other writers have added or removed since the table was loaded. Adding
+    /// such a file again could undo their change.
     touched: HashSet<String>,
+    /// How many files other writers have added without row ids since the table was loaded.
     pub new_files_without_ids: u64,
-    retries: Retries,
 }
 
 fn timestamp_of(commit: &[Action]) -> Option<i64> {
@@ -53,7 +46,6 @@ impl<'a> Writer<'a> {
             timestamp: latest.as_deref().and_then(timestamp_of),
             touched: HashSet::new(),
             new_files_without_ids: 0,
-            retries: Retries::default(),
         })
     }
 
@@ -65,22 +57,24 @@ impl<'a> Writer<'a> {
         )
     }
 
-    /// Reads the commits that have come since the head, and makes `pending` fit to follow them.
+    /// Reads other writers' commits since the head, and rebases `pending` on them.
+    ///
+    /// It drops each pending add whose file those commits touch, and reassigns the row ids that
+    /// they have used. Fails if one of them suspends or drops row tracking.
     pub async fn catch_up(&mut self, pending: &mut Vec<Action>) -> Result<(), Error> {
-        let (context, root) = (self.context, self.table.location.clone());
+        let context = self.context;
+        let root = self.table.location.clone();
         let next = |version| {
             context.unless_stopped(
                 read_commit::<Action>(context.table.connection.stores(), &root, version).boxed(),
             )
         };
-        // A dry run's head has moved on by commits that were never made.
+        // A dry run's head includes commits that were never made, so the log does not continue it.
         while !context.dry_run
             && let Some(winner) = next(self.head.version + 1).await?
         {
-            let (mut read_mark, was_supported) = (
-                self.head.high_water_mark()?,
-                row_id::is_supported(&self.head.protocol),
-            );
+            let mut read_mark = self.head.high_water_mark()?;
+            let was_supported = row_id::is_supported(&self.head.protocol);
             self.head.advance(&winner);
             self.timestamp = timestamp_of(&winner);
             let Head {
@@ -94,21 +88,17 @@ impl<'a> Writer<'a> {
             {
                 return Err(Error::new(
                     ErrorKind::CommitFailed,
-                    format!(
-                        "The version {version} suspends or drops row tracking. Find out who wants that, and run again."
-                    ),
-                ));
+                    format!("Version {version} suspends or drops row tracking."),
+                )
+                .with_hint("Find out why that was committed, and then run again."));
             }
             for action in &winner {
-                self.new_files_without_ids +=
-                    u64::from(action.add.as_ref().is_some_and(|add| !add.has_row_ids()));
-                self.touched.extend(
-                    action
-                        .add
-                        .iter()
-                        .chain(&action.remove)
-                        .map(|file| file.path_key().into_owned()),
-                );
+                if action.add.as_ref().is_some_and(|add| !add.has_row_ids()) {
+                    self.new_files_without_ids += 1;
+                }
+                for file in action.add.iter().chain(&action.remove) {
+                    self.touched.insert(file.path_key().into_owned());
+                }
             }
             pending.retain(|action| !action.add.as_ref().is_some_and(|add| self.is_touched(add)));
             row_id::reassign_overlapping_row_ids(
@@ -122,7 +112,8 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn commit_info(&self, operation: &str, parameters: Value, actions: &[Action]) -> Action {
+    /// Builds the `commitInfo` action for a commit of `actions` on top of the head.
+    pub fn commit_info(&self, operation: &str, parameters: Value, actions: &[Action]) -> Action {
         let now = host::utc_now().timestamp_millis();
         let mut info = json!({
             "timestamp": now,
@@ -136,7 +127,7 @@ impl<'a> Writer<'a> {
             "tags": {"delta.rowTracking.preserved": "true"},
         });
         if actions.iter().any(|action| action.metadata.is_some()) {
-            // With this, Spark commits over the change of metadata where it would have failed its query.
+            // Without this tag, a concurrent Spark query would fail on the change of metadata.
             info["tags"]["rowTrackingEnablementOnly"] = "true".into();
         }
         if self.head.protocol.has_writer_feature("inCommitTimestamp")
@@ -153,41 +144,9 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Tries once, and says whether it landed. If not, the head and `actions` have moved past the winners.
-    pub async fn commit(
-        &mut self,
-        operation: &str,
-        parameters: Value,
-        actions: &mut Vec<Action>,
-    ) -> Result<bool, Error> {
-        let (context, version) = (self.context, self.head.version + 1);
-        let info = [self.commit_info(operation, parameters, actions)];
-        let defaults = RETRIES.map(|(key, value)| (key.to_owned(), value.to_owned()));
-        let properties: BTreeMap<_, _> = defaults
-            .into_iter()
-            .chain(self.head.metadata.configuration.clone())
-            .collect();
-        let commit = DeltaCommit {
-            table: &self.table,
-            properties: &properties,
-            base: Some(self.head.version),
-            version,
-            file: (
-                commit_name(version),
-                to_json_lines(info.iter().chain(actions.iter()))?,
-            ),
-            checkpoint: None,
-        };
-        if !context.dry_run
-            && let Attempt::Lost(answer) = context.committer().attempt_delta(commit).await?
-        {
-            self.retries
-                .wait(&answer, &properties, &context.stop)
-                .await?;
-            return self.catch_up(actions).await.map(|()| false);
-        }
+    /// Moves the head past a commit that this writer has made.
+    pub fn advance(&mut self, commit_info: &[Action], actions: &[Action]) {
         self.head.advance(actions);
-        (self.timestamp, self.retries) = (timestamp_of(&info), Retries::default());
-        Ok(true)
+        self.timestamp = timestamp_of(commit_info);
     }
 }

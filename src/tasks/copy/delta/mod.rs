@@ -2,6 +2,7 @@
 
 mod adoption;
 mod log;
+mod operation;
 mod plan;
 mod prune;
 mod sides;
@@ -10,18 +11,17 @@ mod times;
 use futures::FutureExt;
 
 use self::log::LogCopier;
+use self::operation::PublishReplica;
 use self::plan::Route;
-use self::sides::{Sides, fingerprint};
+use self::sides::Sides;
 use super::existing::{ExistingFiles, Scope};
 use super::files::{Copied, Copier};
 use super::shards::{self, Pin};
-use super::{REPLANS, access};
 use crate::api::prefixes::Prefixes;
-use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec};
-use crate::commit::{Attempt, DeltaCommit, Retries};
+use crate::commit::RetryLoop;
+use crate::common::Error;
 use crate::common::location::Location;
-use crate::common::{Error, ErrorKind};
 use crate::delta::log::{LOG_FOLDER, commit_name};
 use crate::replica::Publication;
 use crate::tasks::TaskContext;
@@ -35,47 +35,26 @@ pub struct DeltaCopy<'a> {
 }
 
 impl DeltaCopy<'_> {
-    pub async fn run(
-        &self,
-        mut pin: Option<Pin>,
-        result: &mut CopyTableResult,
-    ) -> Result<(), Error> {
-        let (context, mut retries, mut replans) = (self.context, Retries::default(), 0..REPLANS);
-        loop {
-            let sides = context
-                .unless_stopped(self.look(pin.take()).boxed())
-                .await?;
-            result.source_version = Some(sides.end.head.version.to_string());
-            result.source_update_time = time_of(sides.end.updated_ms());
-            let route = match context.unless_stopped(self.fill(&sides).boxed()).await {
-                // A vacuum takes files without a commit, so nothing shows whether the source has changed.
-                Err(failure)
-                    if failure.kind == ErrorKind::ReadFailed && replans.next().is_some() =>
-                {
-                    continue;
-                }
-                filled => filled?,
-            };
-            if context.shard_plan.get().is_some() {
-                return Ok(());
-            }
-            if context.dry_run {
-                LogCopier::new(self, &sides).count();
-                return Ok(());
-            }
-            match self.publish(&sides, route).await? {
-                Attempt::Landed => return self.finish(&sides, result).await,
-                Attempt::Lost(answer) => {
-                    retries
-                        .wait(&answer, sides.end.properties(), &context.stop)
-                        .await?
-                }
-            }
+    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<(), Error> {
+        let mut operation = PublishReplica::new(self, pin, result);
+        let sides = RetryLoop::default().run(&mut operation).await?;
+        if self.publishes() {
+            return self.finish(&sides, result).await;
         }
+        if self.context.shard_plan.get().is_none() {
+            // This is a dry run, which also counts the files of the log.
+            LogCopier::new(self, &sides).count();
+        }
+        Ok(())
+    }
+
+    /// Returns false in a dry run, and in a plan Job that has left the copying to shards.
+    fn publishes(&self) -> bool {
+        !self.context.dry_run && self.context.shard_plan.get().is_none()
     }
 
     /// Brings the target the data that it lacks, and says how it is to reach the end version.
-    async fn fill(&self, sides: &Sides) -> Result<Route, Error> {
+    async fn copy_missing_files(&self, sides: &Sides) -> Result<Route, Error> {
         let (context, target) = (self.context, &sides.target);
         let mut plan = self.plan(sides).await?;
         let mut copier = Copier::new(context, target, &sides.held, self.spec.verify, self.copied);
@@ -133,78 +112,6 @@ impl DeltaCopy<'_> {
             records.set_floor(0).await?;
         }
         Ok(())
-    }
-
-    async fn publish(&self, sides: &Sides, route: Route) -> Result<Attempt, Error> {
-        let (target, records, log, end) = (
-            &sides.target,
-            sides.records(),
-            LogCopier::new(self, sides),
-            sides.end.head.version,
-        );
-        let mut base = sides.replica.as_ref().map(|replica| replica.head.version);
-        if let Some(adopted) = &sides.adopted {
-            records.sign(adopted, &self.spec.prefixes).await?;
-        }
-        for version in if route == Route::Skip {
-            end..=end
-        } else {
-            sides.next_version()..=end
-        } {
-            // The copy may have taken hours.
-            access::check_not_promoted(&records, &target.identity).await?;
-            let commit = log.commit(version).await?;
-            records
-                .sign(
-                    &fingerprint(version, commit.as_deref()),
-                    &self.spec.prefixes,
-                )
-                .await?;
-            let mut checkpoint = None;
-            if route == Route::Skip {
-                checkpoint = Some(
-                    self.context
-                        .unless_stopped(log.all_but_last_of_checkpoint(end).boxed())
-                        .await?,
-                );
-                records
-                    .sign(&fingerprint(version, None), &self.spec.prefixes)
-                    .await?;
-                if sides.floor == end {
-                    records.set_floor(end).await?;
-                }
-            }
-            let file = commit
-                .map(|content| (commit_name(version), content))
-                .or_else(|| checkpoint.take());
-            let file = file.ok_or_else(|| sides.end.lost_commit(version))?;
-            let sizes: Vec<usize> = checkpoint
-                .iter()
-                .chain([&file])
-                .map(|(_, content)| content.len())
-                .collect();
-            let commit = DeltaCommit {
-                table: &target.identity,
-                properties: sides.end.properties(),
-                base,
-                version,
-                file,
-                checkpoint,
-            };
-            if let lost @ Attempt::Lost(_) = self
-                .context
-                .committer_of(&target.handle)
-                .attempt_delta(commit)
-                .await?
-            {
-                return Ok(lost);
-            }
-            sizes
-                .into_iter()
-                .for_each(|size| self.copied.note(1, size as i64));
-            base = Some(version);
-        }
-        Ok(Attempt::Landed)
     }
 
     async fn finish(&self, sides: &Sides, result: &mut CopyTableResult) -> Result<(), Error> {

@@ -88,7 +88,7 @@ impl Sides {
 
 impl DeltaCopy<'_> {
     /// Every refusal that the two versions show comes here, before anything is written.
-    pub(super) async fn look(&self, pin: Option<Pin>) -> Result<Sides, Error> {
+    pub(super) async fn load_source_and_target(&self, pin: Option<Pin>) -> Result<Sides, Error> {
         let (context, spec, stores) = (
             self.context,
             self.spec,

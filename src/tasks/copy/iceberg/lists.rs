@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::standing::Standing;
-use crate::catalog::history::history;
+use crate::catalog::history::History;
 use crate::catalog::request::Protocol;
-use crate::common::location::{Location, file_name};
+use crate::common::location::Location;
 use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
@@ -121,7 +121,7 @@ pub async fn retire_between(
     recorded: &str,
     table: &IcebergTable,
 ) -> Result<(), Error> {
-    let between = history(table, file_name(recorded), records.stores)
+    let between = History::since(table, Some(recorded), records.stores)
         .await?
         .versions;
     if between.is_empty() {

@@ -2,24 +2,23 @@
 //! result, and then publishes it in one commit.
 
 pub(super) mod lists;
+mod operation;
 mod prune;
 mod standing;
 
 use std::time::SystemTime;
 
-use futures::FutureExt;
 use uuid::Uuid;
 
+use self::operation::PublishReplica;
 use self::standing::Standing;
+use super::access;
 use super::existing::{ExistingFiles, Scope};
 use super::files::{self, Copied, Copier};
 use super::shards::{self, Pin};
-use super::{REPLANS, access};
 use crate::api::prefixes::Prefixes;
-use crate::api::replica::time_of;
 use crate::api::{CopyTableResult, CopyTableSpec};
-use crate::catalog::Proposal;
-use crate::commit::{Attempt, Retries};
+use crate::commit::{Proposal, RetryLoop, metadata_directory};
 use crate::common::{Error, ErrorKind, host, safeguard};
 use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::reader::Reader;
@@ -40,7 +39,7 @@ pub struct IcebergCopy<'a> {
 }
 
 /// One attempt's view of both sides.
-struct Sides {
+pub struct Sides {
     /// Before either was loaded.
     seen_at: SystemTime,
     target: Target,
@@ -71,51 +70,20 @@ impl Sides {
 }
 
 impl IcebergCopy<'_> {
-    pub async fn run(
-        &self,
-        mut pin: Option<Pin>,
-        result: &mut CopyTableResult,
-    ) -> Result<(), Error> {
-        let context = self.context;
-        let (mut retries, mut replans) = (Retries::default(), 0..REPLANS);
-        loop {
-            let sides = context
-                .unless_stopped(self.look(pin.take()).boxed())
-                .await?;
-            let end = &sides.end;
-            result.source_version = Some(end.metadata_location.name().to_owned());
-            result.source_update_time = time_of(end.metadata.last_updated_ms);
-            let referenced = match context.unless_stopped(self.fill(&sides).boxed()).await {
-                Err(failure)
-                    if failure.kind == ErrorKind::ReadFailed
-                        && self.source_has_moved(&sides).await =>
-                {
-                    replans.next().ok_or_else(|| failure.clone())?;
-                    tracing::info!("The source changed during the copy, so it is planned again.");
-                    continue;
-                }
-                filled => filled?,
-            };
-            if context.dry_run || context.shard_plan.get().is_some() {
-                return Ok(());
-            }
-            match self.publish(&sides).await? {
-                Attempt::Landed => {
-                    return self
-                        .finish(
-                            &sides,
-                            referenced.as_ref().unwrap_or(&sides.standing.held),
-                            result,
-                        )
-                        .await;
-                }
-                Attempt::Lost(answer) => {
-                    retries
-                        .wait(&answer, &end.metadata.properties, &context.stop)
-                        .await?
-                }
-            }
+    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<(), Error> {
+        let mut operation = PublishReplica::new(self, pin, result);
+        let sides = RetryLoop::default().run(&mut operation).await?;
+        let verified = operation.referenced;
+        if !self.publishes() {
+            return Ok(());
         }
+        let referenced = verified.as_ref().unwrap_or(&sides.standing.held);
+        self.finish(&sides, referenced, result).await
+    }
+
+    /// Returns false in a dry run, and in a plan Job that has left the copying to shards.
+    fn publishes(&self) -> bool {
+        !self.context.dry_run && self.context.shard_plan.get().is_none()
     }
 
     async fn source_has_moved(&self, sides: &Sides) -> bool {
@@ -129,7 +97,7 @@ impl IcebergCopy<'_> {
     }
 
     /// Every refusal that the metadata shows comes here, before anything is written.
-    async fn look(&self, pin: Option<Pin>) -> Result<Sides, Error> {
+    async fn load_source_and_target(&self, pin: Option<Pin>) -> Result<Sides, Error> {
         let prefixes = &self.prefixes;
         let (context, spec, stores) = (
             self.context,
@@ -178,7 +146,11 @@ impl IcebergCopy<'_> {
             .join("metadata")
             .join(holder.name());
         let next = Version::parse(name, json.map_err(|error| error.in_file(holder))?)?;
-        guards::check_allowed(connection, &target.handle.commit_directory(&next.table)?).await?;
+        guards::check_allowed(
+            connection,
+            &metadata_directory(&target.handle, &next.table)?,
+        )
+        .await?;
         if spec.prune {
             guards::check_table(&Table::from(&next.table))?;
         }
@@ -194,12 +166,12 @@ impl IcebergCopy<'_> {
             file_id,
             follows_shards,
         };
-        sides.target.handle.table_update(sides.proposal(), "")?;
+        sides.proposal().check_can_be_sent(&sides.target.handle)?;
         Ok(sides)
     }
 
     /// Brings the target all that it lacks, and returns what the next version reaches there, if that is new.
-    async fn fill(&self, sides: &Sides) -> Result<Option<ReferencedFiles>, Error> {
+    async fn copy_missing_files(&self, sides: &Sides) -> Result<Option<ReferencedFiles>, Error> {
         let prefixes = &self.prefixes;
         let Sides {
             target,
@@ -251,7 +223,8 @@ impl IcebergCopy<'_> {
         }
         // What an earlier version reaches, the current one may not, and another copy would prune it under this one.
         if self.spec.end_version.is_none() {
-            lists::announce(target, &mut plan, target.handle.new_file(sides.proposal())?).await?;
+            let new_file = sides.proposal().new_file_location(&target.handle)?;
+            lists::announce(target, &mut plan, new_file).await?;
         }
         let pin = Pin::new(
             end.metadata_location.name(),
@@ -303,28 +276,6 @@ impl IcebergCopy<'_> {
         };
         existing
             .compare(&mut plan.plain, plan.plain_tally.files as usize)
-            .await
-    }
-
-    async fn publish(&self, sides: &Sides) -> Result<Attempt, Error> {
-        let Sides {
-            target,
-            standing,
-            fingerprint,
-            ..
-        } = sides;
-        let records = Records::of(&target.handle.connection, &target.identity);
-        if !standing.shows(fingerprint) || standing.prefixes.as_ref() != Some(&self.spec.prefixes) {
-            // The copy may have taken hours.
-            access::check_not_promoted(&records, &target.identity).await?;
-            records.sign(fingerprint, &self.spec.prefixes).await?;
-        }
-        if standing.shows(fingerprint) {
-            return Ok(Attempt::Landed);
-        }
-        self.context
-            .committer_of(&target.handle)
-            .attempt(sides.proposal())
             .await
     }
 

@@ -2,6 +2,7 @@
 
 use crate::api::prefixes::Prefixes;
 use crate::api::{CopyTableSpec, OnDiverged, PrefixPair};
+use crate::catalog::lacks_usable_version;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::change::COMMIT_MARKER;
@@ -96,8 +97,13 @@ impl Standing {
             .as_ref()
             .is_some_and(|record| record.latest.is_some());
         let may_adopt = spec.adopt_existing_files && !was_published;
+        // A catalog's entry may also be unusable: it may be no Iceberg table, or be in an
+        // unsupported store.
+        let holds_foreign_metadata = |error: &Error| {
+            lacks_usable_version(error) || error.kind == ErrorKind::UnsupportedTable
+        };
         let loaded = match loaded {
-            Err(failure) if failure.kind != ErrorKind::UnsupportedTable => return Err(failure),
+            Err(error) if !holds_foreign_metadata(&error) => return Err(error),
             // Metadata files that still name the source's location make no table. The first version comes after them.
             Err(_) if may_adopt && handle.identifier().is_none() => {
                 standing.seeded_version =

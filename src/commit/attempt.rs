@@ -1,0 +1,261 @@
+//! One attempt to commit: it stores the intent, sends the request, and establishes the outcome.
+
+use std::collections::BTreeMap;
+
+use super::Committer;
+use super::destination::check_writers_are_conditional;
+use super::iceberg::Proposal;
+use super::intent::{Intent, IntentStore};
+use super::protocol::{DeltaCommit, Evidence, NewRequest, Request, ResendRule};
+use super::status::retry_status_check;
+use crate::api::commit::{CommitNews, CommitState};
+use crate::catalog::request::{CatalogResponse, Explanation};
+use crate::common::{Error, ErrorKind, safeguard};
+use crate::table::TableIdentity;
+
+/// The content of one commit.
+pub enum Commit<'a> {
+    Iceberg {
+        proposal: Proposal<'a>,
+        /// When a later run may send the request again, if it is a REST update.
+        resend_rule: ResendRule,
+    },
+    Delta(DeltaCommit<'a>),
+}
+
+impl<'a> Commit<'a> {
+    /// Returns the properties whose `commit.*` entries govern retries and status checks.
+    pub(super) fn table_properties(&self) -> &'a BTreeMap<String, String> {
+        match self {
+            Self::Iceberg { proposal, .. } => &proposal.subject().metadata.properties,
+            Self::Delta(commit) => commit.properties,
+        }
+    }
+}
+
+/// How an attempt to commit ended.
+#[must_use]
+pub enum CommitOutcome {
+    /// The commit landed.
+    Committed,
+    /// The commit did not land and never will, because another writer committed first. It may
+    /// succeed if it is planned again.
+    Conflict(Explanation),
+    /// The commit did not land and never will, and planning it again would not help.
+    Rejected(Error),
+    /// The commit may have landed, or may still land. The caller must neither repeat it nor delete
+    /// any file on account of it.
+    Unknown(Error),
+}
+
+impl Committer<'_> {
+    /// Attempts a commit once. Use a [`RetryLoop`](super::RetryLoop) if it can be planned again.
+    ///
+    /// An `Err` means that the request could not be built or its intent could not be stored. This
+    /// run has then sent nothing.
+    pub async fn attempt(&self, commit: Commit<'_>) -> Result<CommitOutcome, Error> {
+        let properties = commit.table_properties();
+        match commit {
+            Commit::Iceberg {
+                proposal,
+                resend_rule,
+            } => {
+                let (store, mut intent) = self.begin_attempt(&proposal.subject().identity());
+                intent.base = proposal.base().map(|base| base.pointer.clone());
+                intent.table_uuid = proposal.lasting_uuid().cloned();
+                let staged = store.state.staged_file(&intent.id, intent.attempt);
+                let marker = intent.marker();
+                let request =
+                    proposal.build_request(self.table, resend_rule, &marker, &staged, self.stop);
+                let request = self.unless_stopped(request).await?;
+                self.store_intent_and_send(&store, intent, request, properties)
+                    .await
+            }
+            Commit::Delta(commit) => {
+                check_writers_are_conditional(self.table, &commit.table.location)?;
+                let (store, mut intent) = self.begin_attempt(commit.table);
+                intent.base = commit.base_file();
+                // A replica's id changes when it receives a commit that replaced the source.
+                if !self.table.is_replica {
+                    intent.table_uuid = commit.table.uuid.clone();
+                }
+                let request = commit.build_request(
+                    self.table.connection.stores(),
+                    store.state.staged_file(&intent.id, intent.attempt),
+                    store.state.staged_checkpoint(&intent.id, intent.attempt),
+                    self.stop,
+                );
+                let request = self.unless_stopped(request).await?;
+                self.store_intent_and_send(&store, intent, request, properties)
+                    .await
+            }
+        }
+    }
+
+    /// Numbers the next attempt on `table`, and returns its intent and the store for that.
+    fn begin_attempt(&self, table: &TableIdentity) -> (IntentStore<'_>, Intent) {
+        let store = IntentStore::of(&self.table.connection, table);
+        let number = self.ledger.next_attempt(store.state.root());
+        let mut intent = Intent::new(&self.ledger.id, number.on_table);
+        intent.sequence = number.in_run;
+        (store, intent)
+    }
+
+    /// Stores the intent, and only then sends its request.
+    ///
+    /// Everything else relies on this order: a run that has stored no intent has sent nothing. The
+    /// intent is created with put-if-absent, so another run can block this one by storing a fence
+    /// under the same attempt number.
+    async fn store_intent_and_send(
+        &self,
+        store: &IntentStore<'_>,
+        mut intent: Intent,
+        new_request: NewRequest<'_>,
+        properties: &BTreeMap<String, String>,
+    ) -> Result<CommitOutcome, Error> {
+        let NewRequest { request, send } = new_request;
+        intent.request = Some(request.clone());
+        // The commit counts as open from here on. Even a write that fails may store the intent, and
+        // `resolveCommits` sends the request of any intent that it finds.
+        self.ledger.note(&intent.id, CommitState::Open);
+        let is_stored = match store.create(&intent).await {
+            Ok(is_stored) => is_stored,
+            Err(error) => {
+                self.withdraw_after_failed_write(store, &mut intent).await;
+                return Err(error);
+            }
+        };
+        if !is_stored {
+            self.ledger.note(&intent.id, CommitState::Failed);
+            let error = Error::new(
+                ErrorKind::CommitFailed,
+                "The operator marked this run as lost and blocked its commit.",
+            );
+            return Ok(CommitOutcome::Rejected(error.with_hint("Run again.")));
+        }
+
+        let response = send.await;
+        let determine = || self.determine_state(store, &intent, &request, &response, properties);
+        let state = safeguard!(
+            "a conflict may be our own success",
+            determine().await,
+            match response {
+                CatalogResponse::Conflict(_) => CommitState::Failed,
+                _ => determine().await,
+            }
+        );
+        self.store_state(store, &mut intent, state).await;
+        let news = self.ledger.note(&intent.id, state);
+        Ok(self.outcome(&news, response))
+    }
+
+    /// Tries to make sure that nobody sends the request of an intent whose write has failed.
+    ///
+    /// The commit stays open in the ledger unless that succeeds, or the run turns out to have no
+    /// stored intent on this table.
+    async fn withdraw_after_failed_write(&self, store: &IntentStore<'_>, intent: &mut Intent) {
+        let is_withdrawn = store.try_to_withdraw(intent).await;
+        if is_withdrawn {
+            // The stored record may be a fence instead, which must not be overwritten.
+            let stored = store.read(&intent.id, intent.attempt).await;
+            if stored.is_ok_and(|stored| stored == *intent) {
+                self.store_state(store, intent, CommitState::Failed).await;
+            }
+        }
+        if is_withdrawn || matches!(store.read_last(&intent.id).await, Ok(None)) {
+            self.ledger.note(&intent.id, CommitState::Failed);
+        }
+    }
+
+    /// Determines the state of a commit from the catalog's response and from the table.
+    ///
+    /// Only an acceptance is believed as it is. After any other response the request may have
+    /// landed anyway, because the response may be lost, or may belong to a second copy that a proxy
+    /// sent. So the table is inspected. The commit has failed in only two cases:
+    ///
+    /// - The table proves that the request has not landed, and that it no longer can.
+    /// - The request could still land, but no copy of it is under way, and this run has withdrawn
+    ///   it. The withdrawal is needed because any run that finds the intent could send it again.
+    async fn determine_state(
+        &self,
+        store: &IntentStore<'_>,
+        intent: &Intent,
+        request: &Request,
+        response: &CatalogResponse,
+        properties: &BTreeMap<String, String>,
+    ) -> CommitState {
+        use CatalogResponse::{Accepted, Conflict, NotSent, Rejected, StaleBase};
+        if safeguard!(
+            "no answer is not a success",
+            matches!(response, Accepted),
+            matches!(response, Accepted | CatalogResponse::Inconclusive(_))
+        ) {
+            return CommitState::Succeeded;
+        }
+        if matches!(response, NotSent(_) | StaleBase) && store.try_to_withdraw(intent).await {
+            return CommitState::Failed;
+        }
+        let Some(evidence) = self.inspect_with_retries(intent, request, properties).await else {
+            return CommitState::Open;
+        };
+        let catalog_is_done = match response {
+            Conflict(_) | Rejected(_) => true,
+            _ => safeguard!("no answer is not a failure", false, true),
+        };
+        let has_not_landed_yet = evidence.state == CommitState::Open && !evidence.has_gap;
+        if catalog_is_done && has_not_landed_yet && store.try_to_withdraw(intent).await {
+            return CommitState::Failed;
+        }
+        evidence.state
+    }
+
+    /// Returns `None` if the table cannot be inspected, or if the run is stopped first.
+    async fn inspect_with_retries(
+        &self,
+        intent: &Intent,
+        request: &Request,
+        properties: &BTreeMap<String, String>,
+    ) -> Option<Evidence> {
+        let protocol = request.protocol();
+        let context = intent.request_context(self.table);
+        let inspect = || async {
+            let evidence = protocol.inspect(&context).await;
+            evidence.map_err(|error| self.table.connection.to_failure(&error))
+        };
+        let table_name = self.table.name();
+        let commit_name = protocol.new_file().unwrap_or(&context.marker);
+        let check = retry_status_check(&table_name, commit_name, properties, inspect);
+        self.stop.run_until_cancelled(check).await.flatten()
+    }
+
+    fn outcome(&self, news: &CommitNews, response: CatalogResponse) -> CommitOutcome {
+        use CatalogResponse::{NotSent, Rejected, StaleBase};
+        match (news.state, response) {
+            (CommitState::Succeeded, _) => CommitOutcome::Committed,
+            (CommitState::Failed, NotSent(_) | StaleBase) if self.stop.is_cancelled() => {
+                CommitOutcome::Rejected(Error::new(
+                    ErrorKind::Interrupted,
+                    "The run was stopped before its commit was sent.",
+                ))
+            }
+            (CommitState::Failed, NotSent(explanation)) => CommitOutcome::Rejected(
+                Error::new(ErrorKind::CommitFailed, "The commit was not sent.")
+                    .with_source(explanation)
+                    .with_hint("Fix that, and run again."),
+            ),
+            (CommitState::Failed, Rejected(explanation)) => CommitOutcome::Rejected(
+                Error::new(ErrorKind::CommitFailed, "The commit was rejected.")
+                    .with_source(explanation),
+            ),
+            (CommitState::Failed, response) => CommitOutcome::Conflict(response.into_explanation()),
+            (CommitState::Open | CommitState::Unprovable | CommitState::Abandoned, response) => {
+                let message = "The result of its request does not show whether it landed.";
+                CommitOutcome::Unknown(
+                    Error::new(ErrorKind::CommitStateUnknown, message)
+                        .with_context(news.verdict().message)
+                        .with_source(response.into_explanation()),
+                )
+            }
+        }
+    }
+}

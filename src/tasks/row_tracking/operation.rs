@@ -1,0 +1,214 @@
+//! The commits that enable row tracking: the protocol upgrade, the backfill and the property.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::writer::Writer;
+use crate::commit::{AfterCommit, Commit, DeltaCommit, Operation, Prepared};
+use crate::common::Error;
+use crate::delta::log::commit_name;
+use crate::delta::table::Head;
+use crate::delta::{Action, FileAction, row_id, to_json_lines};
+
+/// A conflict costs little here, and a busy table has many. The table's properties override these.
+const DEFAULT_RETRIES: [(&str, &str); 3] = [
+    ("commit.retry.num-retries", "100"),
+    ("commit.retry.min-wait-ms", "10"),
+    ("commit.retry.max-wait-ms", "500"),
+];
+
+#[derive(Clone, Copy)]
+enum Step {
+    AddFeature { files_without_ids: u64 },
+    Backfill { batch_number: usize },
+    SetProperty { is_last_round: bool },
+}
+
+impl Step {
+    /// Returns the operation's name in `commitInfo`.
+    fn name(self) -> &'static str {
+        match self {
+            Self::AddFeature { .. } => "UPGRADE PROTOCOL",
+            // Spark knows by this name that it can commit over the backfill.
+            Self::Backfill { .. } => "ROW TRACKING BACKFILL",
+            Self::SetProperty { .. } => "SET TBLPROPERTIES",
+        }
+    }
+}
+
+/// One commit of the task. After a conflict, it is moved past the other writers' commits.
+pub struct Transaction<'w, 'c> {
+    writer: &'w mut Writer<'c>,
+    step: Step,
+    actions: Vec<Action>,
+    /// The `commitInfo` action of the latest attempt. It is `None` before the first.
+    commit_info: Option<Action>,
+    retry_properties: BTreeMap<String, String>,
+    /// Whether the commit has landed, or in a dry run would have been made.
+    pub is_committed: bool,
+}
+
+impl<'w, 'c> Transaction<'w, 'c> {
+    fn new(writer: &'w mut Writer<'c>, step: Step, actions: Vec<Action>) -> Self {
+        Self {
+            writer,
+            step,
+            actions,
+            commit_info: None,
+            retry_properties: BTreeMap::new(),
+            is_committed: false,
+        }
+    }
+
+    /// Adds the row tracking feature to the protocol, unless the table has it.
+    pub fn add_feature(writer: &'w mut Writer<'c>, files_without_ids: u64) -> Self {
+        Self::new(writer, Step::AddFeature { files_without_ids }, Vec::new())
+    }
+
+    /// Adds the files of `batch` again, with row ids. It leaves out each file that another writer
+    /// has added or removed since the table was loaded.
+    pub async fn backfill(
+        writer: &'w mut Writer<'c>,
+        batch_number: usize,
+        batch: Vec<FileAction>,
+    ) -> Result<Self, Error> {
+        writer.catch_up(&mut Vec::new()).await?;
+        let mut actions = Vec::new();
+        for mut add in batch {
+            if !writer.is_touched(&add) {
+                add.data_change = Some(false);
+                actions.push(Action {
+                    add: Some(Box::new(add)),
+                    ..Default::default()
+                });
+            }
+        }
+        let head = &writer.head;
+        row_id::check_stats_collected_if_row_tracking_supported(&head.protocol, &actions)?;
+        row_id::assign_fresh_row_ids(
+            &head.protocol,
+            &head.metadata,
+            head.high_water_mark()?,
+            head.version + 1,
+            &mut actions,
+        )?;
+        Ok(Self::new(writer, Step::Backfill { batch_number }, actions))
+    }
+
+    /// Sets `delta.enableRowTracking`, unless it is set or the table needs another round.
+    pub async fn set_property(
+        writer: &'w mut Writer<'c>,
+        is_last_round: bool,
+    ) -> Result<Self, Error> {
+        writer.catch_up(&mut Vec::new()).await?;
+        let step = Step::SetProperty { is_last_round };
+        Ok(Self::new(writer, step, Vec::new()))
+    }
+
+    pub fn added_files(&self) -> usize {
+        let adds = self.actions.iter().filter(|action| action.add.is_some());
+        adds.count()
+    }
+
+    /// Validates the step on `head`, sets its actions, and returns its `operationParameters`.
+    ///
+    /// Returns `None` if there is nothing to commit.
+    fn plan(&mut self, head: &Head) -> Result<Option<Value>, Error> {
+        match self.step {
+            Step::AddFeature { files_without_ids } => {
+                let protocol = row_id::supporting(&head.protocol);
+                if protocol == head.protocol {
+                    return Ok(None);
+                }
+                let metadata = &head.metadata;
+                row_id::verify_metadata(Some(metadata), &protocol, metadata, files_without_ids)?;
+                let parameters = json!({"newProtocol": json!(protocol).to_string()});
+                self.actions = vec![Action {
+                    protocol: Some(protocol),
+                    ..Default::default()
+                }];
+                Ok(Some(parameters))
+            }
+            Step::Backfill { batch_number } => {
+                if self.added_files() == 0 {
+                    return Ok(None);
+                }
+                Ok(Some(json!({"batchId": batch_number.to_string()})))
+            }
+            Step::SetProperty { is_last_round } => {
+                let files_without_ids = self.writer.new_files_without_ids;
+                let needs_another_round = files_without_ids > 0 && !is_last_round;
+                if needs_another_round || row_id::is_enabled(&head.protocol, &head.metadata)? {
+                    return Ok(None);
+                }
+                let metadata = row_id::enabling(&head.metadata);
+                row_id::verify_metadata(
+                    Some(&head.metadata),
+                    &head.protocol,
+                    &metadata,
+                    files_without_ids,
+                )?;
+                self.actions = vec![Action {
+                    metadata: Some(Box::new(metadata)),
+                    ..Default::default()
+                }];
+                let properties = r#"{"delta.enableRowTracking":"true"}"#;
+                Ok(Some(json!({"properties": properties})))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Operation for Transaction<'_, '_> {
+    type Base = Head;
+
+    async fn load_base(&mut self) -> Result<Head, Error> {
+        let follows_conflict = self.commit_info.is_some();
+        if follows_conflict {
+            self.writer.catch_up(&mut self.actions).await?;
+        }
+        Ok(self.writer.head.clone())
+    }
+
+    async fn prepare<'a>(&'a mut self, head: &'a Head) -> Result<Prepared<'a>, Error> {
+        let Some(parameters) = self.plan(head)? else {
+            return Ok(Prepared::NothingToCommit);
+        };
+        let commit_info = self
+            .writer
+            .commit_info(self.step.name(), parameters, &self.actions);
+        let content = to_json_lines([&commit_info].into_iter().chain(&self.actions))?;
+        self.commit_info = Some(commit_info);
+        let context = self.writer.context;
+        if context.dry_run {
+            // The later steps are planned as if this commit had landed.
+            self.on_committed();
+            return Ok(Prepared::NothingToCommit);
+        }
+        self.retry_properties = DEFAULT_RETRIES
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .into();
+        self.retry_properties
+            .extend(head.metadata.configuration.clone());
+        let version = head.version + 1;
+        let commit = DeltaCommit {
+            table: &self.writer.table,
+            properties: &self.retry_properties,
+            base: Some(head.version),
+            version,
+            file: (commit_name(version), content),
+            checkpoint: None,
+        };
+        Ok(Prepared::Commit(context.committer(), Commit::Delta(commit)))
+    }
+
+    fn on_committed(&mut self) -> AfterCommit {
+        self.writer
+            .advance(self.commit_info.as_slice(), &self.actions);
+        self.is_committed = true;
+        AfterCommit::Finish
+    }
+}
