@@ -1,28 +1,31 @@
-//! Carries out a plan: copies into the trash, deletes, and records what became of each file.
+//! Applies a plan: copies files to the trash, deletes them, and records the outcome for each file.
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::sync::Semaphore;
 
+use super::plan::CANDIDATES_PER_BATCH;
 use super::report::{Outcome, Report};
-use super::trash::{Original, Stowed, Stower, Takes};
+use super::trash::{CopyOutcome, FileToCopy, Takes, TrashWriter};
 use super::{Candidate, Keep, Pause, Plan, Provenance, Removal, Removed};
 use crate::api::replica::time_of;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
-/// How many files share one record in the trash.
+/// The number of files that share one record in the trash.
 const TRASH_BATCH_FILES: usize = 1000;
-/// The copies of one batch already run in parallel. A few batches keep them busy while records are written.
+/// The files of one batch are already copied in parallel. A few concurrent batches are enough to
+/// keep copying while another batch writes its record.
 const CONCURRENT_TRASH_BATCHES: usize = 4;
 
-/// What is to happen to a file once the trash has had its turn.
-enum Step {
-    /// With the location of its verified copy, if it needs one.
+/// What to do with a file after the attempt to copy it to the trash.
+enum NextStep {
+    /// The file may be deleted. The location is that of its verified copy, if it needs one.
     Delete(Option<Location>),
-    Settled(Outcome),
+    /// No delete request may be sent for the file, and this is its outcome.
+    Finished(Outcome),
 }
 
-/// The outcomes so far.
+/// The outcomes that have been recorded so far.
 struct Outcomes<'a> {
     report: Report,
     removed: &'a mut Removed,
@@ -32,33 +35,39 @@ struct Outcomes<'a> {
 pub(super) struct Deleter<'a> {
     removal: &'a Removal<'a>,
     directory: Location,
-    stower: Option<Stower<'a>>,
-    /// The most files in one delete request.
-    request_size: usize,
+    trash_writer: Option<TrashWriter<'a>>,
+    /// The maximum number of files in one delete request.
+    files_per_request: usize,
+    /// Limits the delete requests in flight.
     requests: Semaphore,
 }
 
 impl<'a> Deleter<'a> {
     pub async fn new(removal: &'a Removal<'a>, directory: Location) -> Result<Self, Error> {
         let stores = removal.connection.stores();
-        let request_size = if removal.delete_function.is_some() {
+        let files_per_request = if removal.delete_function.is_some() {
             1
         } else {
             stores.holding(&directory).await?.max_delete_batch()
         };
-        let stower = removal
+        let trash_writer = removal
             .trash
             .as_ref()
-            .map(|trash| Stower::new(trash, stores));
+            .map(|trash| TrashWriter::new(trash, stores));
         Ok(Self {
             removal,
             directory,
-            stower,
-            request_size,
+            trash_writer,
+            files_per_request,
             requests: Semaphore::new(removal.max_concurrent_deletes),
         })
     }
 
+    /// Deletes the files that the plan does not keep, and writes the final report.
+    ///
+    /// Superseded metadata files are deleted last and in order. All other files are deleted
+    /// concurrently. If one of those cannot be deleted, the others are still deleted, and the error
+    /// is returned at the end.
     pub async fn delete(&self, plan: &mut Plan, removed: &mut Removed) -> Result<(), Error> {
         let report = Report::new(&self.removal.header, &self.directory)?;
         let mut outcomes = Outcomes {
@@ -67,7 +76,7 @@ impl<'a> Deleter<'a> {
             first_error: None,
         };
         let mut superseded = Vec::new();
-        for batch in plan.candidates.batches(1024)? {
+        for batch in plan.candidates.batches(CANDIDATES_PER_BATCH)? {
             for file in batch? {
                 match (file.keep, file.provenance) {
                     (Some(reason), _) => outcomes.report.push(&file, Outcome::Kept { reason })?,
@@ -85,27 +94,28 @@ impl<'a> Deleter<'a> {
         self.copy_earlier_metadata().await?;
         self.delete_in_any_order(plan, &mut outcomes).await?;
         self.delete_oldest_first(&superseded, &mut outcomes).await?;
-        self.conclude(outcomes).await
+        self.finish(outcomes).await
     }
 
-    /// Without that file, nothing would name the expired files in the trash.
+    /// Copies the metadata file from before an expiry to the trash. The expired snapshots can be
+    /// read only through that file, so nothing is deleted if the trash cannot be written.
     async fn copy_earlier_metadata(&self) -> Result<(), Error> {
         let file = self
             .removal
             .trash
             .as_ref()
             .and_then(|trash| trash.earlier_metadata.clone());
-        let (Some(stower), Some(location)) = (&self.stower, file) else {
+        let (Some(trash_writer), Some(location)) = (&self.trash_writer, file) else {
             return Ok(());
         };
-        let original = [Original {
+        let original = [FileToCopy {
             location,
             listed_size: None,
         }];
-        let is_halted = || self.removal.is_halted();
-        match stower.stow(&original, &is_halted).await.pop() {
-            Some(Stowed::Failed(failure)) => Err(failure),
-            Some(Stowed::Gone | Stowed::Kept(_)) => {
+        let should_stop = || self.removal.should_stop();
+        match trash_writer.copy_batch(&original, &should_stop).await.pop() {
+            Some(CopyOutcome::Failed(error)) => Err(error),
+            Some(CopyOutcome::AlreadyDeleted | CopyOutcome::Kept(_)) => {
                 tracing::warn!(
                     "The trash has no copy of {}, which cannot be read.",
                     original[0].location
@@ -116,19 +126,19 @@ impl<'a> Deleter<'a> {
         }
     }
 
-    /// Deletes everything but the superseded metadata files.
+    /// Deletes all planned files except the superseded metadata files.
     async fn delete_in_any_order(
         &self,
         plan: &mut Plan,
         outcomes: &mut Outcomes<'_>,
     ) -> Result<(), Error> {
-        let mut batch_size = self.request_size;
+        let mut batch_size = self.files_per_request;
         let mut concurrent_batches = self.removal.max_concurrent_deletes;
-        if self.stower.is_some() {
+        if self.trash_writer.is_some() {
             batch_size = TRASH_BATCH_FILES;
             concurrent_batches = concurrent_batches.min(CONCURRENT_TRASH_BATCHES);
         }
-        let mut answered = stream::iter(plan.candidates.batches(1024)?)
+        let mut finished_batches = stream::iter(plan.candidates.batches(CANDIDATES_PER_BATCH)?)
             .map_ok(|batch| stream::iter(batch).map(Ok))
             .try_flatten()
             .try_filter(|file| {
@@ -136,122 +146,136 @@ impl<'a> Deleter<'a> {
             })
             .try_chunks(batch_size)
             .map_err(|error| error.1)
-            .map_ok(|batch| async { Ok::<_, Error>((self.remove_batch(&batch).await?, batch)) })
+            .map_ok(|batch| async {
+                Ok::<_, Error>((self.copy_and_delete_batch(&batch).await?, batch))
+            })
             .try_buffer_unordered(concurrent_batches)
             .boxed();
-        while let Some((answers, batch)) = answered.try_next().await? {
-            for (file, outcome) in batch.iter().zip(answers) {
-                self.note(file, outcome, outcomes)?;
+        while let Some((results, batch)) = finished_batches.try_next().await? {
+            for (file, outcome) in batch.iter().zip(results) {
+                self.record_outcome(file, outcome, outcomes)?;
             }
         }
         Ok(())
     }
 
-    /// Deletes one file at a time, and stops at the first that remains.
+    /// Deletes superseded metadata files one at a time, and stops at the first one that is not
+    /// deleted. `files` must be sorted oldest first.
     ///
-    /// If a newer version were deleted before an older one, the older one would look like the metadata of another catalog's
-    /// table. A bulk delete cannot be used, because any of its keys may fail alone.
+    /// If a newer version were deleted while an older one remained, no metadata log might lead to
+    /// the older one, and it would look like the metadata of another catalog. A bulk delete cannot
+    /// be used, because any one of its keys may fail while the others succeed.
     async fn delete_oldest_first(
         &self,
         files: &[Candidate],
         outcomes: &mut Outcomes<'_>,
     ) -> Result<(), Error> {
-        let mut outcome_of_the_rest = None;
+        // This is set once a file remains. Every later version then gets this outcome.
+        let mut outcome_of_later_versions = None;
         for batch in files.chunks(TRASH_BATCH_FILES) {
-            let steps = if outcome_of_the_rest.is_none() {
-                self.stow(batch).await
+            let steps = if outcome_of_later_versions.is_none() {
+                self.copy_to_trash(batch).await
             } else {
                 Vec::new()
             };
             let mut steps = steps.into_iter();
             for file in batch {
-                let outcome = match (&outcome_of_the_rest, steps.next()) {
-                    (None, Some(Step::Delete(copy))) => {
-                        with_copy(self.send(&[file]).await?.pop(), copy)
+                let outcome = match (&outcome_of_later_versions, steps.next()) {
+                    (None, Some(NextStep::Delete(copy))) => {
+                        final_outcome(self.send_delete_request(&[file]).await?.pop(), copy)
                     }
-                    (None, Some(Step::Settled(outcome))) => outcome,
+                    (None, Some(NextStep::Finished(outcome))) => outcome,
                     (rest, _) => rest.clone().unwrap_or(Outcome::NotAttempted),
                 };
-                outcome_of_the_rest = match outcome {
+                outcome_of_later_versions = match outcome {
                     Outcome::Deleted | Outcome::Trashed { .. } => None,
                     Outcome::Kept { reason } => Some(Outcome::Kept { reason }),
                     _ => Some(Outcome::NotAttempted),
                 };
-                self.note(file, outcome, outcomes)?;
+                self.record_outcome(file, outcome, outcomes)?;
             }
         }
         Ok(())
     }
 
-    async fn remove_batch(&self, batch: &[Candidate]) -> Result<Vec<Outcome>, Error> {
-        let steps = self.stow(batch).await;
+    /// Copies a batch to the trash where that is required, and then deletes it. Returns one outcome
+    /// for each file, in order.
+    async fn copy_and_delete_batch(&self, batch: &[Candidate]) -> Result<Vec<Outcome>, Error> {
+        let steps = self.copy_to_trash(batch).await;
         let mut deletable = Vec::new();
         for (file, step) in batch.iter().zip(&steps) {
-            if matches!(step, Step::Delete(_)) {
+            if matches!(step, NextStep::Delete(_)) {
                 deletable.push(file);
             }
         }
         let requests: Vec<_> = deletable
-            .chunks(self.request_size)
-            .map(|files| self.send(files))
+            .chunks(self.files_per_request)
+            .map(|files| self.send_delete_request(files))
             .collect();
         let mut deletions = future::try_join_all(requests).await?.into_iter().flatten();
         let outcomes = steps.into_iter().map(|step| match step {
-            Step::Delete(copy) => with_copy(deletions.next(), copy),
-            Step::Settled(outcome) => outcome,
+            NextStep::Delete(copy) => final_outcome(deletions.next(), copy),
+            NextStep::Finished(outcome) => outcome,
         });
         Ok(outcomes.collect())
     }
 
-    /// Copies the files that the trash takes. Of those, only the ones with a verified copy may then be deleted.
-    async fn stow(&self, batch: &[Candidate]) -> Vec<Step> {
-        let Some(stower) = &self.stower else {
-            return batch.iter().map(|_| Step::Delete(None)).collect();
+    /// Copies the files that belong in the trash, and returns the next step for each file in order.
+    ///
+    /// A file that belongs in the trash gets [`NextStep::Delete`] only if its copy has been
+    /// verified. If the run is cancelled during the copy, none of those files is deleted.
+    async fn copy_to_trash(&self, batch: &[Candidate]) -> Vec<NextStep> {
+        let Some(trash_writer) = &self.trash_writer else {
+            return batch.iter().map(|_| NextStep::Delete(None)).collect();
         };
-        let needs_copy =
-            |file: &Candidate| stower.takes() == Takes::Everything || file.provenance.is_unknown();
+        let needs_copy = |file: &Candidate| {
+            trash_writer.takes() == Takes::Everything || file.provenance.is_unknown()
+        };
         let mut originals = Vec::new();
         for file in batch.iter().filter(|file| needs_copy(file)) {
             let location = file.directory(&self.directory).join(&file.key);
-            originals.push(Original {
+            // The size of any other file may come from metadata, where it can be absent or wrong.
+            let listed_size = file.provenance.is_unknown().then_some(file.size);
+            originals.push(FileToCopy {
                 location,
-                listed_size: file.provenance.is_unknown().then_some(file.size),
+                listed_size,
             });
         }
-        let is_halted = || self.removal.is_halted();
-        let stowed = self
+        let should_stop = || self.removal.should_stop();
+        let copies = self
             .removal
             .stop
-            .run_until_cancelled(stower.stow(&originals, &is_halted))
+            .run_until_cancelled(trash_writer.copy_batch(&originals, &should_stop))
             .await;
-        let mut stowed = stowed.unwrap_or_default().into_iter();
+        let mut copies = copies.unwrap_or_default().into_iter();
         let mut steps = Vec::with_capacity(batch.len());
         for file in batch {
             if !needs_copy(file) {
-                steps.push(Step::Delete(None));
+                steps.push(NextStep::Delete(None));
                 continue;
             }
-            steps.push(match stowed.next().unwrap_or(Stowed::Halted) {
-                Stowed::At(copy) => Step::Delete(Some(copy)),
-                Stowed::Gone => Step::Settled(Outcome::Deleted),
-                Stowed::Kept(reason) => Step::Settled(Outcome::Kept { reason }),
-                Stowed::Halted => Step::Settled(Outcome::NotAttempted),
-                Stowed::Failed(failure) => {
-                    let error = self
-                        .removal
-                        .connection
-                        .redact(failure.to_string().trim_end_matches('.'));
-                    Step::Settled(Outcome::Failed { error })
+            steps.push(match copies.next().unwrap_or(CopyOutcome::Stopped) {
+                CopyOutcome::Copied(copy) => NextStep::Delete(Some(copy)),
+                CopyOutcome::AlreadyDeleted => NextStep::Finished(Outcome::Deleted),
+                CopyOutcome::Kept(reason) => NextStep::Finished(Outcome::Kept { reason }),
+                CopyOutcome::Stopped => NextStep::Finished(Outcome::NotAttempted),
+                CopyOutcome::Failed(error) => {
+                    let message = self.removal.connection.to_failure(&error).message;
+                    let error = message.trim_end_matches('.').to_owned();
+                    NextStep::Finished(Outcome::Failed { error })
                 }
             });
         }
         steps
     }
 
-    /// Sends one delete request, and answers for each file in order.
-    async fn send(&self, batch: &[&Candidate]) -> Result<Vec<Outcome>, Error> {
-        let _turn = self.requests.acquire().await;
-        if self.removal.is_halted() {
+    /// Deletes up to one request's worth of files, and returns one outcome for each file in order.
+    ///
+    /// The pause and cancellation are checked after the wait for a permit, so that a queued request
+    /// is not sent once either has happened.
+    async fn send_delete_request(&self, batch: &[&Candidate]) -> Result<Vec<Outcome>, Error> {
+        let _permit = self.requests.acquire().await;
+        if self.removal.should_stop() {
             return Ok(vec![Outcome::NotAttempted; batch.len()]);
         }
         let connection = self.removal.connection;
@@ -264,17 +288,10 @@ impl<'a> Deleter<'a> {
                     results.push(delete(directory.spell(&key)).await);
                 }
             } else {
-                let answers = connection
-                    .stores()
-                    .holding(&directory)
-                    .await?
-                    .delete(&directory, keys)
-                    .await;
-                results.extend(
-                    answers
-                        .into_iter()
-                        .map(|answer| answer.map_err(|error| error.to_string())),
-                );
+                let store = connection.stores().holding(&directory).await?;
+                for result in store.delete(&directory, keys).await {
+                    results.push(result.map_err(|error| error.to_string()));
+                }
             }
         }
         let outcomes = results.into_iter().map(|result| match result {
@@ -286,7 +303,8 @@ impl<'a> Deleter<'a> {
         Ok(outcomes.collect())
     }
 
-    fn note(
+    /// Adds a file's outcome to the counts, the progress and the report.
+    fn record_outcome(
         &self,
         file: &Candidate,
         outcome: Outcome,
@@ -300,7 +318,7 @@ impl<'a> Deleter<'a> {
                 removed.deleted.add(file.size);
                 removed.trashed.add(file.size);
             }
-            Outcome::Kept { reason } => removed.keep_after_all(*reason, file.size),
+            Outcome::Kept { reason } => removed.count_as_kept(*reason, file.size),
             Outcome::Failed { error } => {
                 removed.failed.add(file.size);
                 outcomes
@@ -312,57 +330,54 @@ impl<'a> Deleter<'a> {
         outcomes.report.push(file, outcome)
     }
 
-    /// Writes the final report, and fails if any file that was to be deleted remains.
-    async fn conclude(&self, outcomes: Outcomes<'_>) -> Result<(), Error> {
+    /// Writes the final report. Fails if any file that was to be deleted remains, or else if the
+    /// report could not be written.
+    async fn finish(&self, outcomes: Outcomes<'_>) -> Result<(), Error> {
         let Outcomes {
             report,
             removed,
             first_error,
         } = outcomes;
         let removal = self.removal;
-        if let Some(due_at) = self.stower.as_ref().and_then(Stower::due_at) {
+        if let Some(due_at) = self.trash_writer.as_ref().and_then(TrashWriter::due_at) {
             removed.trash_location = removal
                 .trash
                 .as_ref()
                 .map(|trash| trash.location.to_string());
-            // The result has whole seconds, so round up.
+            // The result holds whole seconds, so the time is rounded up.
             removed.trash_due_time = time_of(due_at.timestamp_millis() + 1000);
         }
         let written = match &removal.report {
             Some(file) => report.write(removal.connection, file).await,
             None => Ok(()),
         };
-        let doomed = removed.doomed.files;
+        let planned = removed.doomed.files;
         let deleted = removed.deleted.files;
         let failed = removed.failed.files;
-        if deleted + failed < doomed && removal.pause.is_on() {
-            return Err(Pause::failure(&format!(
-                "By then, {deleted} of {doomed} files had gone."
-            )));
+        if deleted + failed < planned && removal.pause.is_on() {
+            let progress = format!("The run had already deleted {deleted} of {planned} files.");
+            return Err(Pause::failure(&progress));
         }
         if let Some(first_error) = first_error {
-            return Err(Error::new(
-                ErrorKind::DeleteFailed,
-                format!(
-                    "{failed} of {doomed} files could not be deleted; the first was {first_error}. Fix that, and the next orphan scan or prune removes them."
-                ),
-            ));
+            let message = format!(
+                "{failed} of {planned} files could not be deleted; the first was {first_error}."
+            );
+            return Err(Error::new(ErrorKind::DeleteFailed, message)
+                .with_hint("Fix the cause, and the next orphan scan or prune deletes them."));
         }
-        if deleted < doomed {
-            return Err(Error::new(
-                ErrorKind::Interrupted,
-                format!(
-                    "Stopped after deleting {deleted} of {doomed} files. The next orphan scan or prune finds the rest."
-                ),
-            ));
+        if deleted < planned {
+            let message =
+                format!("The run was stopped after deleting {deleted} of {planned} files.");
+            return Err(Error::new(ErrorKind::Interrupted, message)
+                .with_hint("The next orphan scan or prune deletes the rest."));
         }
         written
     }
 }
 
 impl Removed {
-    /// Moves a file from those to delete to those that are kept.
-    fn keep_after_all(&mut self, reason: Keep, size: i64) {
+    /// Counts a file that the plan was to delete as kept instead.
+    fn count_as_kept(&mut self, reason: Keep, size: i64) {
         self.doomed.files -= 1;
         self.doomed.bytes = self.doomed.bytes.saturating_sub(size);
         self.kept.add(size);
@@ -370,8 +385,9 @@ impl Removed {
     }
 }
 
-/// A deleted file that has a copy counts as trashed.
-fn with_copy(deletion: Option<Outcome>, copy: Option<Location>) -> Outcome {
+/// Returns `Trashed` for a deleted file that has a copy in the trash, and otherwise the outcome of
+/// the delete request.
+fn final_outcome(deletion: Option<Outcome>, copy: Option<Location>) -> Outcome {
     match (deletion, copy) {
         (Some(Outcome::Deleted), Some(copy)) => Outcome::Trashed {
             trash_path: copy.to_string(),

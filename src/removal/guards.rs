@@ -1,4 +1,4 @@
-//! The refusals that hold for every deletion, by any task.
+//! The checks that every task must pass before it deletes a file.
 
 use futures::{TryStreamExt, future};
 
@@ -12,60 +12,72 @@ use crate::table::Table;
 
 /// The folders that mark the root of a Delta or a Hudi table.
 pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
+pub(super) const OTHER_FORMAT_HINT: &str = "Check the Table's format, or remove that folder if \
+                                            its table has been dropped.";
 const UNIFORM_PROPERTY: &str = "delta-version";
 const XTABLE_PROPERTY: &str = "XTABLE_METADATA";
 
+/// Fails if the table's metadata shows that deleting its files is not safe.
+///
+/// Every task assumes that a file is garbage if no retained version of the table references it.
+/// These checks refuse the tables for which that is false: something else shares the files, or the
+/// loaded version may not be the latest. None of them sends a request.
 pub fn check_table(table: &Table) -> Result<(), Error> {
     check_not_converted(table)?;
-    // As in Java, anything but "true" is false.
-    if table
-        .properties()
-        .get("gc.enabled")
-        .is_some_and(|value| !value.eq_ignore_ascii_case("true"))
-    {
-        return Err(Error::new(
-            ErrorKind::GarbageCollectionDisabled,
-            format!(
-                "The table at {} sets gc.enabled=false, so other tables or catalog branches may use its files. \
-             Leave it out of the policy, or set gc.enabled=true if it alone owns them.",
-                table.identity().location
-            ),
-        ));
-    }
-    if let Some(property) = table.deletion_ban() {
-        return Err(Error::new(
-            ErrorKind::GarbageCollectionDisabled,
-            format!(
-                "The catalog's server sets {property} for the table at {}, so its files are not to be simply deleted. \
-             Change that on the server, or leave the table out of the policy.",
-                table.identity().location
-            ),
-        ));
-    }
-    let keeper = if table
-        .properties()
-        .keys()
-        .any(|key| key.starts_with("nessie.commit."))
-    {
-        "in Nessie, whose other branches share its files. Leave it to Nessie's own garbage collection"
-    } else if table
-        .identity()
-        .location
-        .authority()
-        .ends_with("--table-s3")
-    {
-        "in S3 Tables, which cleans it. Leave it to that service's maintenance"
-    } else {
-        return check_current(table);
-    };
-    Err(Error::new(
-        ErrorKind::GarbageCollectionDisabled,
-        format!("The table at {} is {keeper}.", table.identity().location),
-    ))
+    check_gc_enabled(table)?;
+    check_not_managed_by_service(table)?;
+    check_current(table)
 }
 
-/// Fails if the table's properties show that a converter made it from a table of another format. That table owns the
-/// files, and may need some that this view of it does not reference.
+/// Fails if the table's properties, or the catalog's server, disable garbage collection.
+fn check_gc_enabled(table: &Table) -> Result<(), Error> {
+    let location = table.identity().location;
+    // As in Iceberg's Java library, any value other than "true" means false.
+    let gc_enabled = table.properties().get("gc.enabled");
+    if gc_enabled.is_some_and(|value| !value.eq_ignore_ascii_case("true")) {
+        let message = format!(
+            "The table at {location} sets gc.enabled=false, so other tables or catalog branches \
+             may use its files."
+        );
+        return Err(
+            Error::new(ErrorKind::GarbageCollectionDisabled, message).with_hint(
+                "Leave it out of the policy, or set gc.enabled=true if nothing else uses its \
+                 files.",
+            ),
+        );
+    }
+    if let Some(property) = table.deletion_ban() {
+        let message = format!(
+            "The catalog's server sets {property} for the table at {location}, so its files must \
+             not be deleted directly."
+        );
+        return Err(Error::new(ErrorKind::GarbageCollectionDisabled, message)
+            .with_hint("Change that on the server, or leave the table out of the policy."));
+    }
+    Ok(())
+}
+
+/// Fails for a table in Nessie or in S3 Tables, which have their own garbage collection.
+fn check_not_managed_by_service(table: &Table) -> Result<(), Error> {
+    let location = table.identity().location;
+    let mut keys = table.properties().keys();
+    if keys.any(|key| key.starts_with("nessie.commit.")) {
+        let message =
+            format!("The table at {location} is in Nessie, whose other branches share its files.");
+        return Err(Error::new(ErrorKind::GarbageCollectionDisabled, message)
+            .with_hint("Use Nessie's own garbage collection instead."));
+    }
+    if location.authority().ends_with("--table-s3") {
+        let message =
+            format!("The table at {location} is in S3 Tables, which deletes unused files itself.");
+        return Err(Error::new(ErrorKind::GarbageCollectionDisabled, message)
+            .with_hint("Use that service's maintenance instead."));
+    }
+    Ok(())
+}
+
+/// Fails if the table's properties show that a converter generated it from a table of another
+/// format. The source table owns the files, and may need some that this view does not reference.
 fn check_not_converted(table: &Table) -> Result<(), Error> {
     let properties = table.properties();
     let is_iceberg = is_metadata_file(table.version_file().name());
@@ -79,32 +91,35 @@ fn check_not_converted(table: &Table) -> Result<(), Error> {
     } else {
         return Ok(());
     };
-    Err(Error::new(
-        ErrorKind::SharedLocation,
-        format!(
-            "The table at {} is {view}, which may need files that the view does not reference. Maintain that table \
-         instead, in its own format. If it is gone, remove the property {property}.",
-            table.identity().location
-        ),
-    ))
+    let message = format!(
+        "The table at {} is {view}, which may need files that the view does not reference.",
+        table.identity().location
+    );
+    let hint = format!(
+        "Maintain that table instead, in its own format. If it has been dropped, remove the \
+         property {property}."
+    );
+    Err(Error::new(ErrorKind::SharedLocation, message).with_hint(hint))
 }
 
+/// Fails if the table was loaded from one particular metadata file. A newer version may exist then,
+/// and may reference files that look unused in this one.
 pub fn check_current(table: &Table) -> Result<(), Error> {
-    if !table.is_current() {
-        return Err(Error::new(
-            ErrorKind::UnsupportedTable,
-            format!(
-                "{} is one version of a table, and a newer one may need files that it does not name. \
-             Give the Table an identifier, or its directory as the location.",
-                table.version_file()
-            ),
-        ));
+    if table.is_current() {
+        return Ok(());
     }
-    Ok(())
+    let message = format!(
+        "{} is one version of a table, and a newer version may need files that this one does not \
+         reference.",
+        table.version_file()
+    );
+    Err(Error::new(ErrorKind::UnsupportedTable, message)
+        .with_hint("Give the Table an identifier, or its directory as the location."))
 }
 
-/// Fails if an Iceberg table's location or data directory is the root of a Delta, Hudi or Paimon table. One of the two
-/// is then a view of the other's files, and neither's metadata shows all that is needed.
+/// Fails if an Iceberg table's location or data directory is the root of a Delta, Hudi or Paimon
+/// table. One table is then a view of the other's files, and the metadata of either one may omit
+/// files that the other needs.
 pub async fn check_no_other_format(
     connection: &Connection,
     table: &IcebergTable,
@@ -129,24 +144,18 @@ pub async fn check_no_other_format(
     let searches = roots
         .iter()
         .map(|root| find_other_format(connection, location, root));
-    let Some(marker) = future::try_join_all(searches)
-        .await?
-        .into_iter()
-        .flatten()
-        .next()
-    else {
+    let markers = future::try_join_all(searches).await?;
+    let Some(marker) = markers.into_iter().flatten().next() else {
         return Ok(());
     };
-    Err(Error::new(
-        ErrorKind::SharedLocation,
-        format!(
-            "{location} shares its files with a table of another format ({marker}), which may need files that the Iceberg \
-         metadata does not reference. Check the Table's format, or remove that folder if its table is gone."
-        ),
-    ))
+    let message = format!(
+        "{location} shares its files with a table of another format ({marker}), which may need \
+         files that the Iceberg metadata does not reference."
+    );
+    Err(Error::new(ErrorKind::SharedLocation, message).with_hint(OTHER_FORMAT_HINT))
 }
 
-/// The folder that shows `root` to be the root of a Delta, Hudi or Paimon table.
+/// Returns the folder that marks `root` as the root of a Delta, Hudi or Paimon table, if any.
 async fn find_other_format(
     connection: &Connection,
     table: &Location,
@@ -157,7 +166,7 @@ async fn find_other_format(
             return Ok(Some(marker));
         }
     }
-    // Paimon's folders have everyday names, so both must be there and hold Paimon's files.
+    // Paimon's folders have common names, so both must exist and contain Paimon's files.
     let snapshots = root.join("snapshot");
     let is_snapshot =
         |name: &str| name.starts_with("snapshot-") || name == "LATEST" || name == "EARLIEST";
@@ -169,6 +178,7 @@ async fn find_other_format(
     Ok(is_paimon.then_some(snapshots))
 }
 
+/// Returns true if `folder` directly contains an entry whose name `matches`.
 async fn has_child(
     connection: &Connection,
     table: &Location,
@@ -185,26 +195,29 @@ async fn has_child(
             Ok(Some(page)) if page.iter().any(|entry| matches(&entry.key)) => return Ok(true),
             Ok(Some(_)) => {}
             Ok(None) => return Ok(false),
-            // A write path may be a shared bucket, of which the credentials show only this table's part.
+            // A write path may be a shared bucket, in which the credentials may list only this
+            // table's prefix.
             Err(StoreError::Denied(_)) if !table.contains(folder) => return Ok(false),
             Err(error) => return Err(error.reading(folder)),
         }
     }
 }
 
-/// For a reload: `now` must be a later version of `first`, and still pass.
-pub fn check_same_table(first: &Table, now: &Table) -> Result<(), Error> {
-    if !now.identity().is(&first.identity()) {
+/// Checks a table that has been loaded again. Fails if it is a different table, if it has moved, or
+/// if it does not pass [`check_table`] any more.
+pub fn check_same_table(first: &Table, reloaded: &Table) -> Result<(), Error> {
+    if !reloaded.identity().is(&first.identity()) {
         let message = format!(
-            "The table at {} was replaced or moved during the run. Run again.",
+            "The table at {} was replaced or moved during the run.",
             first.identity().location
         );
-        return Err(Error::new(ErrorKind::ReadFailed, message));
+        return Err(Error::new(ErrorKind::ReadFailed, message).with_hint("Run again."));
     }
-    check_table(now)
+    check_table(reloaded)
 }
 
-/// Whether the Catalog's `allowedLocations` let us write or delete at `location`, wherever its links lead.
+/// Returns true if the Catalog's `allowedLocations` permit writing and deleting at `location`.
+/// Symbolic links are resolved first, so that a link cannot lead out of the allowed locations.
 pub async fn is_allowed(connection: &Connection, location: &Location) -> Result<bool, Error> {
     let Some(allowed) = connection.allowed_locations() else {
         return Ok(true);
@@ -222,14 +235,12 @@ pub async fn is_allowed(connection: &Connection, location: &Location) -> Result<
     Ok(false)
 }
 
+/// Fails unless [`is_allowed`] returns true.
 pub async fn check_allowed(connection: &Connection, location: &Location) -> Result<(), Error> {
     if is_allowed(connection, location).await? {
         return Ok(());
     }
-    Err(Error::new(
-        ErrorKind::LocationNotAllowed,
-        format!(
-            "{location} is outside the Catalog's allowedLocations. Add it there, if that is meant."
-        ),
-    ))
+    let message = format!("{location} is outside the Catalog's allowedLocations.");
+    Err(Error::new(ErrorKind::LocationNotAllowed, message)
+        .with_hint("Add it there if Lakewarden should write and delete in it."))
 }

@@ -1,15 +1,22 @@
-//! The one way to delete: it takes a checked plan, and reports what really happened.
+//! Deletes a table's files. No other module does so.
+//!
+//! A task first builds a [`Plan`], which lists each unreferenced file with the decision to delete
+//! or keep it. The ownership check then marks the files that other tables use as kept. Finally,
+//! [`Removal`] writes the plan to a report, copies files to the trash, deletes them, and writes the
+//! report again with the outcome for each file.
 
+mod candidate;
+mod counts;
 mod deleter;
 pub mod guards;
-mod order;
 pub mod orphans;
-mod owned;
+mod owned_locations;
 pub mod ownership;
 mod pause;
 mod plan;
 mod report;
 pub mod trash;
+mod version_order;
 
 use std::sync::Arc;
 
@@ -17,32 +24,38 @@ use futures::future::BoxFuture;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tokio_util::sync::CancellationToken;
 
+pub use self::candidate::{Candidate, Keep, Provenance};
+pub use self::counts::{Reasons, Tally};
 use self::deleter::Deleter;
-pub use self::order::Age;
-pub use self::owned::OwnedPlaces;
+pub use self::owned_locations::OwnedPlaces;
 pub use self::pause::Pause;
-pub use self::plan::{Candidate, Keep, Plan, Provenance, Reasons, Tally};
+use self::plan::CANDIDATES_PER_BATCH;
+pub use self::plan::Plan;
 pub use self::report::Header;
 use self::report::{Outcome, Report};
 use self::trash::Trash;
+pub use self::version_order::Age;
 use crate::catalog::Connection;
 use crate::common::location::Location;
 use crate::common::progress::Progress;
 use crate::common::{Error, safeguard};
 
-/// The most files that a dry run without a report lists in the log.
+/// A dry run that has no report lists at most this many files in the log.
 const MAX_LOGGED_FILES: usize = 1000;
 
-/// A caller's own way to delete the file at a location.
+/// A function that a library caller supplies to delete the file at a location.
 pub type DeleteFunction =
     Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
+/// Everything that is needed to apply or preview one plan.
 pub struct Removal<'a> {
     pub connection: &'a Connection,
     pub header: Header,
-    /// `None` for a dry run that has no place for a report outside the table's directory.
+    /// Where the report is written. It is `None` for a dry run that has nowhere to write outside
+    /// the table's directory.
     pub report: Option<Location>,
-    /// Whether the report's place is the caller's own choice, and so outside what `allowedLocations` confines.
+    /// Whether the caller chose the report's location, in which case `allowedLocations` does not
+    /// apply to it.
     pub report_is_exempt: bool,
     pub max_concurrent_deletes: usize,
     pub delete_function: Option<DeleteFunction>,
@@ -52,16 +65,18 @@ pub struct Removal<'a> {
     pub progress: &'a Progress,
 }
 
+/// The result of applying or previewing a plan. The counts are valid even if it failed.
 #[derive(Default)]
 pub struct Removed {
-    /// The files that the plan was to delete, less those that had to be kept after all.
+    /// The files that the plan was to delete, without those that had to be kept during the
+    /// deletion.
     pub doomed: Tally,
     pub kept: Tally,
     pub kept_by_reason: Reasons,
-    /// Includes `trashed`.
+    /// The files that have left the table, including those in `trashed`.
     pub deleted: Tally,
     pub trashed: Tally,
-    /// When all of `trashed` may be deleted permanently.
+    /// The time from which all files in `trashed` may be deleted permanently.
     pub trash_due_time: Option<Time>,
     pub failed: Tally,
     pub report_location: Option<String>,
@@ -70,7 +85,7 @@ pub struct Removed {
 }
 
 impl Removed {
-    /// The counts before anything is deleted.
+    /// Returns the counts as they are before anything is deleted.
     fn planned(plan: &Plan) -> Self {
         Self {
             doomed: plan.doomed,
@@ -82,14 +97,18 @@ impl Removed {
 }
 
 impl Removal<'_> {
-    /// Writes only the report. Without a place for it, or if the credentials only read, it lists the files in the log.
+    /// Performs a dry run, which writes only the report. If there is no location for the report, or
+    /// if it cannot be written, the files are listed in the log instead.
     pub async fn preview(&self, mut plan: Plan) -> Removed {
         let mut removed = Removed::planned(&plan);
-        match self.write_plan(&mut plan, Outcome::WouldDelete).await {
+        match self
+            .write_plan_report(&mut plan, Outcome::WouldDelete)
+            .await
+        {
             Ok(()) => removed.report_location = self.report.as_ref().map(Location::to_string),
-            Err(failure) => tracing::warn!(
+            Err(error) => tracing::warn!(
                 "The dry run has no report. {}",
-                self.connection.to_failure(&failure).message
+                self.connection.to_failure(&error).message
             ),
         }
         if removed.report_location.is_none() {
@@ -98,31 +117,34 @@ impl Removal<'_> {
         removed
     }
 
-    /// Deletes nothing unless the list of what may be deleted has been written first.
+    /// Deletes the files that the plan does not keep.
+    ///
+    /// The plan is written to the report first, and nothing is deleted if that fails. Even a run
+    /// that crashes therefore leaves a list of all files that it may have deleted.
     pub async fn apply(&self, mut plan: Plan) -> Removed {
         let mut removed = Removed::planned(&plan);
-        let applied = async {
-            self.write_plan(&mut plan, Outcome::Pending).await?;
-            removed.report_location = self.report.as_ref().map(Location::to_string);
-            if let Some(trash) = self
-                .trash
-                .as_ref()
-                .filter(|trash| plan.doomed.files > 0 || trash.earlier_metadata.is_some())
-            {
-                guards::check_allowed(self.connection, &trash.location).await?;
-            } else if plan.doomed.files == 0 {
-                return Ok(());
-            }
-            Deleter::new(self, plan.directory.clone())
-                .await?
-                .delete(&mut plan, &mut removed)
-                .await
-        };
-        let failure = applied.await.err();
+        let failure = self.report_and_delete(&mut plan, &mut removed).await.err();
         Removed { failure, ..removed }
     }
 
-    async fn write_plan(&self, plan: &mut Plan, outcome: Outcome) -> Result<(), Error> {
+    async fn report_and_delete(&self, plan: &mut Plan, removed: &mut Removed) -> Result<(), Error> {
+        self.write_plan_report(plan, Outcome::Pending).await?;
+        removed.report_location = self.report.as_ref().map(Location::to_string);
+        let has_files_to_delete = plan.doomed.files > 0;
+        // The earlier metadata file is copied to the trash even if no file is deleted.
+        if let Some(trash) = &self.trash
+            && (has_files_to_delete || trash.earlier_metadata.is_some())
+        {
+            guards::check_allowed(self.connection, &trash.location).await?;
+        } else if !has_files_to_delete {
+            return Ok(());
+        }
+        let deleter = Deleter::new(self, plan.directory.clone()).await?;
+        deleter.delete(plan, removed).await
+    }
+
+    /// Writes a report in which every file that is to be deleted has `outcome`.
+    async fn write_plan_report(&self, plan: &mut Plan, outcome: Outcome) -> Result<(), Error> {
         let Some(file) = &self.report else {
             return Ok(());
         };
@@ -130,25 +152,26 @@ impl Removal<'_> {
             guards::check_allowed(self.connection, file).await?;
         }
         let mut report = Report::new(&self.header, &plan.directory)?;
-        for batch in plan.candidates.batches(1024)? {
-            batch?
-                .iter()
-                .try_for_each(|file| report.push(file, outcome.clone()))?;
+        for batch in plan.candidates.batches(CANDIDATES_PER_BATCH)? {
+            for file in &batch? {
+                report.push(file, outcome.clone())?;
+            }
         }
         report.write(self.connection, file).await
     }
 
-    /// Lists the files that would be deleted before those that would be kept.
+    /// Logs the files that would be deleted, and then those that would be kept, up to
+    /// [`MAX_LOGGED_FILES`] in all.
     fn log_plan(&self, plan: &mut Plan) -> Result<(), Error> {
-        let mut room = MAX_LOGGED_FILES;
-        for lists_kept in [false, true] {
-            for batch in plan.candidates.batches(1024)? {
+        let mut remaining_lines = MAX_LOGGED_FILES;
+        for is_listing_kept_files in [false, true] {
+            for batch in plan.candidates.batches(CANDIDATES_PER_BATCH)? {
                 for file in batch?
                     .iter()
-                    .filter(|file| file.keep.is_some() == lists_kept)
-                    .take(room)
+                    .filter(|file| file.keep.is_some() == is_listing_kept_files)
+                    .take(remaining_lines)
                 {
-                    room -= 1;
+                    remaining_lines -= 1;
                     let path = self.connection.redact(&file.location(&plan.directory));
                     match file.keep {
                         Some(reason) => {
@@ -157,7 +180,7 @@ impl Removal<'_> {
                         None => tracing::info!("Would delete {path:?} ({} bytes).", file.size),
                     }
                 }
-                if room == 0 {
+                if remaining_lines == 0 {
                     break;
                 }
             }
@@ -165,13 +188,16 @@ impl Removal<'_> {
         let total = plan.doomed.files + plan.kept.files;
         if total > MAX_LOGGED_FILES as i64 {
             tracing::info!(
-                "The log lists only {MAX_LOGGED_FILES} of {total} files. For a full report, give the Catalog a stateLocation outside the table's directory, or use lakewarden run --dry-run."
+                "The log lists only {MAX_LOGGED_FILES} of {total} files. For a full report, give \
+                 the Catalog a stateLocation outside the table's directory, or use lakewarden run \
+                 --dry-run."
             );
         }
         Ok(())
     }
 
-    fn is_halted(&self) -> bool {
+    /// Returns true if the run has been cancelled or deletion has been paused.
+    fn should_stop(&self) -> bool {
         safeguard!(
             "the pause stops a deletion under way",
             self.stop.is_cancelled() || self.pause.is_on(),

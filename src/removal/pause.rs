@@ -1,4 +1,4 @@
-//! The switch that stops all deletion.
+//! The switch that pauses all deletion.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::api::names::PAUSE_CONFIG_MAP;
 use crate::common::{Error, ErrorKind};
 
-/// The switch that stops all deletion. A run that has seen it on stays paused.
+/// The switch that pauses all deletion. Once a run has seen it on, it stays on for that run.
 #[derive(Clone, Default)]
 pub struct Pause {
-    /// Empty while deletion may go on.
+    /// A file that is empty while deletion is allowed. In a pod, it is mounted from a ConfigMap.
     file: Option<PathBuf>,
     is_on: Arc<AtomicBool>,
 }
 
 impl Pause {
+    /// Creates a switch that turns on when `file` is not empty.
     pub fn following(file: PathBuf) -> Self {
         Self {
             file: Some(file),
@@ -27,28 +28,29 @@ impl Pause {
         self.is_on.store(true, Ordering::Relaxed);
     }
 
-    /// A file that cannot be read counts as on.
+    /// Returns true if deletion is paused. A file that cannot be read counts as a pause, because it
+    /// might have contained one.
     pub fn is_on(&self) -> bool {
-        if self
-            .file
-            .as_ref()
-            .is_some_and(|file| !std::fs::metadata(file).is_ok_and(|found| found.len() == 0))
-        {
-            self.turn_on();
+        if let Some(file) = &self.file {
+            let is_empty = std::fs::metadata(file).is_ok_and(|metadata| metadata.len() == 0);
+            if !is_empty {
+                self.turn_on();
+            }
         }
         self.is_on.load(Ordering::Relaxed)
     }
 
-    /// `done` says how far the deletion had come.
-    pub fn failure(done: &str) -> Error {
+    /// Returns the error of a paused run. `progress` is a sentence that says how many files the run
+    /// had already deleted.
+    pub fn failure(progress: &str) -> Error {
         Error::new(
             ErrorKind::DeletionPaused,
-            format!(
-                "The ConfigMap {PAUSE_CONFIG_MAP} stops all deletion. {done} Once the ConfigMap is deleted, the next run goes on."
-            ),
+            format!("The ConfigMap {PAUSE_CONFIG_MAP} stops all deletion. {progress}"),
         )
+        .with_hint("Delete the ConfigMap to let the next run continue.")
     }
 
+    /// Fails if deletion is paused.
     pub fn check(&self) -> Result<(), Error> {
         if self.is_on() {
             return Err(Self::failure(

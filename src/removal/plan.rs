@@ -1,174 +1,39 @@
 //! The list of files that a task will delete or keep.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
-use super::order::Age;
-use super::{OwnedPlaces, guards};
-use crate::api::{KeptByReason, KeptFiles};
+use super::candidate::{Candidate, Keep, Provenance};
+use super::counts::{Reasons, Tally};
+use super::guards;
+use super::owned_locations::OwnedPlaces;
+use super::version_order::Age;
 use crate::catalog::Connection;
 use crate::common::location::{Location, StoreId, below};
 use crate::common::{Error, safeguard};
-use crate::iceberg::metadata::is_metadata_file;
 use crate::storage::spool::Spool;
 use crate::table::Table;
 
-/// Why an unreachable file stays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Keep {
-    TooRecent,
-    Excluded,
-    NestedTable,
-    PendingFlinkCheckpoint,
-    PendingKafkaConnectCommit,
-    PrefixMismatch,
-    SymbolicLink,
-    IrregularName,
-    LocationNotAllowed,
-    UnsupportedStore,
-    NeededByTable,
-    /// The file was to be moved to the trash, but its content cannot be read, as with an archived object.
-    CannotBeCopied,
-    /// The file is in the table's directory, but not in a folder that the table's format writes to.
-    UnrecognizedPath,
-    /// Metadata names the file, but it is in no place that the table owns.
-    OutsideTable,
-    /// Another table references the file, or may reference it.
-    UsedByOtherTable,
-    /// The Delta log contradicts itself and has not removed the file, so the file may belong to the table.
-    InconsistentLog,
-}
+/// How many candidates are read back from scratch space at a time.
+pub(super) const CANDIDATES_PER_BATCH: usize = 1024;
 
-/// How a file came to be unreferenced, which decides how it is deleted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Provenance {
-    /// Nothing shows that the file was ever this table's. The orphan scan moves it to the trash by default.
-    #[default]
-    Unknown,
-    /// The table's own log has removed the file. It is deleted directly, unless the task sets `trash`.
-    Released,
-    /// An earlier version of the table's metadata. It is deleted like a released file, but only after all older ones.
-    Superseded(Age),
-}
-
-impl Provenance {
-    pub(super) fn is_unknown(&self) -> bool {
-        *self == Self::Unknown
-    }
-
-    /// `None` for a file that may be deleted in any order.
-    pub(super) fn age(&self) -> Option<Age> {
-        match self {
-            Self::Superseded(age) => Some(*age),
-            Self::Unknown | Self::Released => None,
-        }
-    }
-
-    /// For a file that the table's metadata named and no longer references.
-    fn of_recorded(file: &Location) -> Self {
-        if is_metadata_file(file.name()) {
-            Self::Superseded(Age::of(file.name(), 0))
-        } else {
-            Self::Released
-        }
-    }
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Candidate {
-    /// Where `key` starts, if not in the plan's directory.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub directory: Option<String>,
-    /// Exactly as it was listed or recorded.
-    pub key: String,
-    pub size: i64,
-    pub keep: Option<Keep>,
-    #[serde(default, skip_serializing_if = "Provenance::is_unknown")]
-    pub provenance: Provenance,
-    /// For a copy in the trash, the location that it would be restored to. Tables reference that one, never the copy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub original: Option<String>,
-}
-
-impl Candidate {
-    pub(super) fn directory(&self, of_plan: &Location) -> Location {
-        self.directory
-            .as_deref()
-            .and_then(|own| Location::parse(own).ok())
-            .unwrap_or_else(|| of_plan.clone())
-    }
-
-    /// Returns the location by which a table would reference this file.
-    pub fn referenced_as(&self, of_plan: &Location) -> Location {
-        let original = self
-            .original
-            .as_deref()
-            .and_then(|original| Location::parse(original).ok());
-        original.unwrap_or_else(|| self.directory(of_plan).join(&self.key))
-    }
-
-    pub(super) fn location(&self, of_plan: &Location) -> String {
-        self.directory(of_plan).spell(&self.key)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub files: i64,
-    pub bytes: i64,
-}
-
-impl Tally {
-    pub fn add(&mut self, size: i64) {
-        self.files += 1;
-        self.bytes = self.bytes.saturating_add(size);
-    }
-}
-
-/// Counts of kept files, by reason.
-#[derive(Clone, Debug, Default)]
-pub struct Reasons(BTreeMap<Keep, Tally>);
-
-impl Reasons {
-    pub fn add(&mut self, reason: Keep, size: i64) {
-        self.0.entry(reason).or_default().add(size);
-    }
-
-    pub fn files(&self, reason: Keep) -> i64 {
-        self.0.get(&reason).map_or(0, |tally| tally.files)
-    }
-
-    /// The form that a task's result has.
-    pub fn to_result(&self) -> KeptByReason {
-        let mut result = KeptByReason::new();
-        for (reason, tally) in &self.0 {
-            result.insert(
-                format!("{reason:?}"),
-                KeptFiles {
-                    files: tally.files,
-                    bytes: tally.bytes,
-                },
-            );
-        }
-        result
-    }
-}
-
-/// What to delete and what to keep in one directory tree. It cannot be made for a table that the guards refuse.
+/// The unreferenced files of a table, each with the decision to delete or keep it.
+///
+/// A plan can be created only for a table that passes the guards. The candidates are held in
+/// scratch space, so memory does not grow with their number.
 pub struct Plan {
     pub(super) directory: Location,
     pub(super) candidates: Spool<Candidate>,
+    /// The files that are to be deleted.
     pub doomed: Tally,
     pub kept: Tally,
     pub kept_by_reason: Reasons,
     /// The oldest superseded metadata file that is too recent to delete.
     oldest_recent_version: Option<Age>,
-    /// Whether the files that other tables use have been taken out.
+    /// Whether the ownership check has marked the files that other tables use as kept.
     pub is_checked_against_other_tables: bool,
 }
 
 impl Plan {
+    /// Creates an empty plan. Fails if the guards refuse the table, or if `directory` is outside
+    /// the Catalog's `allowedLocations`.
     pub async fn new(
         connection: &Connection,
         table: &Table,
@@ -207,14 +72,16 @@ impl Plan {
         self.candidates.push(candidate)
     }
 
-    /// Keeps the metadata files that follow one that is too recent to delete, so that its history has no gap.
+    /// Keeps every metadata file that is a later version than one that is too recent to delete.
     ///
-    /// File times are out of order after a table has been copied, or a metadata file restored.
+    /// Modification times are out of order after a table has been copied or a metadata file has
+    /// been restored. Deleting by time alone could then leave a gap in the history, and the
+    /// versions before the gap would look like the metadata of another catalog.
     pub fn keep_versions_after_a_recent_one(&mut self) -> Result<(), Error> {
         let Some(oldest) = self.oldest_recent_version else {
             return Ok(());
         };
-        for batch in self.take_candidates().batches(1024)? {
+        for batch in self.take_candidates().batches(CANDIDATES_PER_BATCH)? {
             for mut file in batch? {
                 if file.provenance.age().is_some_and(|age| age > oldest) {
                     file.keep.get_or_insert(Keep::TooRecent);
@@ -225,7 +92,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Takes out all candidates and resets the counts, so that a filter can push each one back with a new verdict.
+    /// Removes all candidates and resets the counts, so that the caller can push each one back with
+    /// a new decision.
     pub fn take_candidates(&mut self) -> Spool<Candidate> {
         self.doomed = Tally::default();
         self.kept = Tally::default();
@@ -233,13 +101,14 @@ impl Plan {
         std::mem::take(&mut self.candidates)
     }
 
-    /// Keeps, for this reason, each file that the plan would delete and that `is_needed`.
+    /// Marks each file that the plan would delete as kept for `reason`, if `is_needed` returns true
+    /// for it.
     pub fn keep_if(
         &mut self,
         reason: Keep,
         is_needed: impl Fn(&Location) -> bool,
     ) -> Result<(), Error> {
-        for batch in self.take_candidates().batches(1024)? {
+        for batch in self.take_candidates().batches(CANDIDATES_PER_BATCH)? {
             for mut file in batch? {
                 if file.keep.is_none()
                     && is_needed(&file.directory(&self.directory).join(&file.key))
@@ -252,7 +121,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Reads back every candidate. Nothing may be pushed until the last batch has been read.
+    /// Reads the candidates back in batches of `size`. The caller must not push a candidate until
+    /// it has read the last batch.
     pub fn batches(
         &mut self,
         size: usize,
@@ -260,26 +130,37 @@ impl Plan {
         self.candidates.batches(size)
     }
 
-    /// Adds a file that metadata named, which unlike a listed one may be anywhere. `was_normal` says whether its path
-    /// was written without `//` and the like.
+    /// Adds a file that the table's metadata once referenced. A path that cannot be parsed is left
+    /// out, and so is never deleted.
+    ///
+    /// A listed file is always below the plan's directory, but metadata can contain any path. The
+    /// file is therefore kept unless all of these hold:
+    ///
+    /// - It is in a store that this table's credentials are meant for.
+    /// - Its key is unambiguous. On an object store, `a//b` and `a/b` are different objects, so
+    ///   deleting the normalised path might delete the wrong one. `was_normalised` says whether the
+    ///   metadata had the path in its normal form.
+    /// - It is below the plan's directory or within the Catalog's `allowedLocations`.
+    /// - It is in a directory that the table owns.
     pub async fn push_recorded(
         &mut self,
         connection: &Connection,
         owned: &mut OwnedPlaces,
-        text: &str,
+        path: &str,
         size: i64,
-        was_normal: bool,
+        was_normalised: bool,
     ) -> Result<(), Error> {
-        let (Ok(file), root) = (Location::parse(text), &self.directory) else {
+        let Ok(file) = Location::parse(path) else {
             return Ok(());
         };
+        let root = &self.directory;
         let store = file.store_id();
-        // In a table on S3, a path without a scheme is no file of the worker's own disk.
-        let is_reachable =
+        // If a table on S3 has a path without a scheme, that path does not mean the worker's disk.
+        let is_accessible =
             matches!(store, StoreId::S3 { .. }) || connection.stores().reaches(root, &store);
-        let keep = if !is_reachable {
+        let mut keep = if !is_accessible {
             Some(Keep::UnsupportedStore)
-        } else if store != StoreId::Local && (!was_normal || text.contains(char::is_control)) {
+        } else if store != StoreId::Local && (!was_normalised || path.contains(char::is_control)) {
             Some(Keep::IrregularName)
         } else if !root.contains(&file) && !guards::is_allowed(connection, &file).await? {
             Some(Keep::LocationNotAllowed)
@@ -292,7 +173,8 @@ impl Plan {
         } else {
             None
         };
-        // Outside the table, one directory for a whole bucket keeps the batches large.
+        // One delete request covers the files of one directory. Using the bucket's root for all
+        // files outside the table keeps the requests large.
         let directory = match store {
             _ if root.contains(&file) => None,
             StoreId::Local => file.parent(),
@@ -301,13 +183,16 @@ impl Plan {
         let key = below(directory.as_ref().unwrap_or(root).path(), file.path())
             .unwrap_or_default()
             .to_owned();
-        let keep = keep.or(key.is_empty().then_some(Keep::IrregularName));
+        // An empty key would name the directory itself.
+        if key.is_empty() {
+            keep.get_or_insert(Keep::IrregularName);
+        }
         self.push(&Candidate {
             directory: directory.map(|directory| directory.to_string()),
             key,
             size,
             keep,
-            provenance: Provenance::of_recorded(&file),
+            provenance: Provenance::of_file_from_metadata(&file),
             original: None,
         })
     }

@@ -1,8 +1,9 @@
-//! The JSON-lines report. `docs/reference/reports.md` describes the format, which may only grow.
+//! Writes the JSON-lines report of a deletion. `docs/reference/reports.md` describes the format, in
+//! which fields and values may be added but never changed or removed.
 
 use serde::Serialize;
 
-use super::plan::{Candidate, Keep};
+use super::candidate::{Candidate, Keep};
 use crate::catalog::Connection;
 use crate::common::Error;
 use crate::common::location::Location;
@@ -12,7 +13,7 @@ use crate::table::Table;
 
 const FORMAT_VERSION: u32 = 1;
 
-/// The first line.
+/// The first line of a report.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
@@ -26,7 +27,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// `details` is an object of the task's own fields.
+    /// Creates a header. `details` is a JSON object with the fields that are specific to the task.
     pub fn new(
         task: &'static str,
         table: &Table,
@@ -44,6 +45,7 @@ impl Header {
     }
 }
 
+/// What happened to one file.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase", tag = "outcome")]
 pub enum Outcome {
@@ -59,8 +61,10 @@ pub enum Outcome {
         reason: Keep,
     },
     WouldDelete,
-    /// Stands in the report while the run deletes, so that one which dies leaves its list behind.
+    /// The report that is written before the first deletion has this outcome. If the run crashes,
+    /// that report lists the files that may have been deleted.
     Pending,
+    /// The run was stopped or paused first, or an older metadata file could not be deleted.
     NotAttempted,
 }
 
@@ -76,6 +80,7 @@ enum Line {
     },
 }
 
+/// A report whose lines are collected in scratch space until it is written.
 pub struct Report {
     directory: Location,
     lines: Spool<Line>,
@@ -91,7 +96,7 @@ impl Report {
         })
     }
 
-    /// A kept file is reported as kept, whatever `outcome` says.
+    /// Adds the line for a file. If the plan keeps the file, `outcome` is ignored.
     pub fn push(&mut self, file: &Candidate, outcome: Outcome) -> Result<(), Error> {
         let outcome = file.keep.map_or(outcome, |reason| Outcome::Kept { reason });
         self.lines.push(&Line::File {

@@ -1,4 +1,4 @@
-//! Plans the deletion of the files that have been in the trash for as long as their record says.
+//! Plans the permanent deletion of the copies in the trash whose record says that they are due.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
@@ -18,16 +18,18 @@ use crate::table::Table;
 
 const CONCURRENT_BATCHES: usize = 16;
 
-/// The batches that may be due. Finding them reads no file of the table's snapshots.
+/// The batches that may be due. They are found without reading any manifest, so a task can skip
+/// collecting the referenced files if there are none.
 pub struct DueBatches {
     runs: Runs,
-    /// The oldest first.
+    /// The batches of the oldest run come first.
     batches: Vec<Batch>,
     now: SystemTime,
 }
 
 impl DueBatches {
-    /// The trash that the tables in `dropped_uuids` left in this table's directory counts too.
+    /// Finds the batches of the runs that may be due at `now`. Trash that the tables in
+    /// `dropped_uuids` left at this table's location is included.
     pub async fn find(
         connection: &Connection,
         table: &Table,
@@ -47,7 +49,11 @@ impl DueBatches {
         self.batches.is_empty()
     }
 
-    /// `is_referenced` says whether the table references a file, and may err towards yes.
+    /// Reads each batch's record, and plans the deletion of the batches that are due. A batch whose
+    /// record cannot be read is kept.
+    ///
+    /// `is_referenced` must return true for every file that the table references. It may also
+    /// return true for other files, which at worst keeps a copy.
     pub async fn into_due(
         self,
         connection: &Connection,
@@ -63,31 +69,31 @@ impl DueBatches {
             batches: Vec::new(),
             runs,
         };
-        let judge = |batch: Batch| async move {
+        let examine = |batch: Batch| async move {
             let origins = match batch.read(connection.stores()).await {
                 Ok(Some((record, origins))) if SystemTime::from(record.due_at) <= now => origins,
-                Ok(_) => return Ok(Judged::NotDue),
-                Err(failure) => return Ok(Judged::Unreadable(failure)),
+                Ok(_) => return Ok(BatchState::NotDue),
+                Err(error) => return Ok(BatchState::Unreadable(error)),
             };
-            let candidates = candidates(connection, root, &batch, &origins, is_referenced).await?;
-            Ok::<_, Error>(Judged::Due(batch, candidates))
+            let candidates = plan_batch(connection, root, &batch, &origins, is_referenced).await?;
+            Ok::<_, Error>(BatchState::Due(batch, candidates))
         };
-        let mut judged = stream::iter(batches)
-            .map(judge)
+        let mut states = stream::iter(batches)
+            .map(examine)
             .buffered(CONCURRENT_BATCHES)
             .boxed();
-        while let Some(judged) = judged.try_next().await? {
-            match judged {
-                Judged::NotDue => {}
-                Judged::Unreadable(failure) => due.trouble = due.trouble.or(Some(failure)),
-                Judged::Due(batch, candidates) => {
+        while let Some(state) = states.try_next().await? {
+            match state {
+                BatchState::NotDue => {}
+                BatchState::Unreadable(error) => due.trouble = due.trouble.or(Some(error)),
+                BatchState::Due(batch, candidates) => {
                     let plan = match &mut due.plan {
                         Some(plan) => plan,
                         none => none.insert(Plan::new(connection, table, root.clone()).await?),
                     };
-                    candidates
-                        .iter()
-                        .try_for_each(|candidate| plan.push(candidate))?;
+                    for candidate in &candidates {
+                        plan.push(candidate)?;
+                    }
                     due.batches.push(batch);
                 }
             }
@@ -96,14 +102,17 @@ impl DueBatches {
     }
 }
 
-enum Judged {
+enum BatchState {
     NotDue,
     Unreadable(Error),
     Due(Batch, Vec<Candidate>),
 }
 
-/// The copies in one batch. A copy is kept if the table references its original and the original is missing.
-async fn candidates(
+/// Returns a candidate for each copy in a batch that is due.
+///
+/// Deleting a copy is final. The copy is therefore kept if the table references its original and
+/// the original is missing, because the table can then be repaired only from this copy.
+async fn plan_batch(
     connection: &Connection,
     root: &Location,
     batch: &Batch,
@@ -127,12 +136,15 @@ async fn candidates(
             ),
             None => false,
         };
-        let keep = if is_allowed {
-            is_needed.then_some(Keep::NeededByTable)
-        } else {
+        let keep = if !is_allowed {
             Some(Keep::LocationNotAllowed)
+        } else if is_needed {
+            Some(Keep::NeededByTable)
+        } else {
+            None
         };
-        // What is left of an interrupted run can still be restored, and must then have no gap either.
+        // If the run is interrupted, the remaining copies can still be restored. Metadata files are
+        // therefore deleted oldest first here too, so that a restored history has no gap.
         let provenance = match origin.filter(|origin| is_metadata_file(origin.name())) {
             Some(origin) => Provenance::Superseded(Age::of(origin.name(), 0)),
             None => Provenance::Unknown,
@@ -152,16 +164,17 @@ async fn candidates(
 
 /// The plan for emptying a table's trash.
 pub struct Due {
-    /// `None` if nothing is due.
+    /// It is `None` if nothing is due.
     pub plan: Option<Plan>,
-    /// The first batch that could not be read, and so is kept.
+    /// The error for the first batch whose record could not be read. That batch is kept.
     pub trouble: Option<Error>,
     pub runs: Runs,
     batches: Vec<Batch>,
 }
 
 impl Due {
-    /// Deletes the records of the batches that are now empty. If the run dies before this, the next one does it.
+    /// Deletes the records of the batches that have no copies left. If the run crashes before this,
+    /// the next run deletes them.
     pub async fn discard_records(&self, connection: &Connection) -> Result<(), Error> {
         let discard = |batch: Batch| async move {
             if guards::is_allowed(connection, &batch.folder).await? {

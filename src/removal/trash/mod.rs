@@ -1,45 +1,52 @@
-//! Files that have left their table and can still come back. `docs/reference/state-location.md` describes the layout, which may only grow.
+//! The trash, which holds copies of deleted files so that they can be restored.
+//!
+//! Each run has a folder, which contains batches. Each batch is a record and a folder of copies.
+//! `docs/reference/state-location.md` describes this stored layout, which may be extended but never
+//! changed.
 
 mod empty;
-mod former;
+mod former_locations;
 mod runs;
-mod stow;
+mod writer;
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::empty::{Due, DueBatches};
-pub use self::former::locations_in_paths;
+pub use self::former_locations::locations_in_paths;
 pub use self::runs::Runs;
-pub use self::stow::{Original, Stowed, Stower, Takes, Trash};
+pub use self::writer::{CopyOutcome, FileToCopy, Takes, Trash, TrashWriter};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::state::trash::{batch_folder, batch_number, batch_record, copy_name};
 use crate::storage::record::{Format, unusable};
 use crate::storage::{Entry, EntryKind, Stores};
 
-/// Written before any of its files is copied, so a file that it names may never have come.
+/// The record of one batch. It is written before the files are copied, so a file that it lists may
+/// have no copy.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub table_uuid: Option<String>,
     pub table_location: String,
-    /// The version of the table by which the files were judged. Older records lack it.
+    /// The version of the table that the deletion was planned for. It is optional in the stored
+    /// format.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata_location: Option<String>,
     pub trashed_at: chrono::DateTime<chrono::Utc>,
     pub due_at: chrono::DateTime<chrono::Utc>,
-    /// Each one's copy is named by its place in this list.
+    /// The originals. The name of each copy is the index of its original in this list.
     pub files: Vec<Origin>,
 }
 
 impl Format for Record {
     const NAME: &str = "trash record";
-    const WAY_OUT: &str =
-        "remove it and the folder of the same name, whose files are kept until then";
+    const WAY_OUT: &str = "remove it and the folder of the same name, whose files are kept until \
+                           then";
 }
 
+/// The location and the size that a file had before it was moved to the trash.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub path: String,
@@ -50,8 +57,8 @@ pub struct Origin {
 #[derive(Clone)]
 pub struct Batch {
     pub folder: Location,
-    /// Set if the table's directory may have been moved since. Files then belong under this location, and no longer
-    /// under the one in the record.
+    /// The table's current location, if its directory may have been moved since the batch was
+    /// written. Originals below the record's `table_location` then belong below this location.
     pub moved_to: Option<Location>,
 }
 
@@ -63,7 +70,7 @@ impl Batch {
         }
     }
 
-    /// In the order in which they were written.
+    /// Lists the batches in a run's folder, in the order in which they were written.
     pub async fn of_run(stores: &Stores, run: &Location) -> Result<Vec<Self>, Error> {
         let number = |entry: &Entry| batch_number(&entry.key);
         let mut numbers: Vec<u64> = stores
@@ -83,11 +90,13 @@ impl Batch {
         batch_record(&self.folder)
     }
 
+    /// Returns the location of the copy of the file at `index` in the record.
     pub fn copy(&self, index: usize) -> Location {
         self.folder.join(&copy_name(index))
     }
 
-    /// With each file's origin. `None` if it has been emptied meanwhile.
+    /// Reads the record, and returns it with the location to which each file would be restored.
+    /// Returns `None` if the record has been deleted since the batch was listed.
     pub async fn read(&self, stores: &Stores) -> Result<Option<(Record, Vec<Location>)>, Error> {
         let Some(record) = stores.read_record::<Record>(&self.record_file()).await? else {
             return Ok(None);
@@ -99,11 +108,15 @@ impl Batch {
         let mut origins: Vec<Location> = origins
             .collect::<Option<_>>()
             .ok_or_else(|| unusable::<Record>(&self.record_file()))?;
-        if let (Some(new), Ok(old)) = (&self.moved_to, Location::parse(&record.table_location))
-            && !new.same_place(&old)
+        if let Some(current) = &self.moved_to
+            && let Ok(recorded) = Location::parse(&record.table_location)
+            && !current.same_place(&recorded)
         {
             for origin in &mut origins {
-                if let Some(moved) = old.key_of(&origin.as_ref()).map(|key| new.join(key)) {
+                if let Some(moved) = recorded
+                    .key_of(&origin.as_ref())
+                    .map(|key| current.join(key))
+                {
                     *origin = moved;
                 }
             }
@@ -111,7 +124,7 @@ impl Batch {
         Ok(Some((record, origins)))
     }
 
-    /// The size of each file in the folder, by its name.
+    /// Lists the batch's folder, and returns the size of each file by its name.
     pub async fn contents(&self, stores: &Stores) -> Result<HashMap<String, i64>, Error> {
         let listed = stores.described_children(&self.folder).await?;
         let files = listed

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Record, former};
+use super::{Batch, Record, former_locations};
 use crate::catalog::Connection;
 use crate::common::Error;
 use crate::common::location::{Location, StoreId};
@@ -19,15 +19,16 @@ use crate::table::{Table, TableIdentity};
 
 const CONCURRENT_RUNS: usize = 32;
 
-/// The runs that a table left at its former locations. Its metadata may forget those before the files are due.
+/// The stored list of the runs whose trash is at a former location of the table. It is needed
+/// because that location may drop out of the table's metadata before the trash is due.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Inherited {
+struct InheritedRuns {
     table_uuid: Option<String>,
     runs: BTreeSet<String>,
 }
 
-impl Format for Inherited {
+impl Format for InheritedRuns {
     const NAME: &str = "list of inherited trash";
     const WAY_OUT: &str = "remove it";
 }
@@ -36,126 +37,114 @@ impl Format for Inherited {
 pub struct Run {
     pub folder: Location,
     pub batches: Vec<Batch>,
-    /// When its first batch is due, if that batch's record can be read. No other batch is due earlier.
+    /// The time at which the first batch is due, if its record can be read. No other batch of the
+    /// run is due earlier.
     pub first_due_at: Option<chrono::DateTime<chrono::Utc>>,
 }
 
-/// How a run's folder was found, which decides what must be shown before it counts as the table's.
+/// Where a run's folder was found. This decides which evidence is needed before the run counts as
+/// this table's.
 #[derive(Clone, Copy, PartialEq)]
-enum Found {
-    AtCurrentLocation,
-    AtFormerLocation,
-    Remembered,
+enum FoundIn {
+    CurrentLocation,
+    FormerLocation,
+    InheritedList,
 }
 
-enum Verdict {
-    Own(Run),
-    OfAnotherTable(Option<String>),
+/// Which table a run's trash belongs to.
+enum RunOwner {
+    ThisTable(Run),
+    /// The trash belongs to another table. The UUID is set if the user should be told about it.
+    OtherTable(Option<String>),
+    /// The folder has no records left.
     Emptied,
-    /// A folder at a former location that cannot be read now.
+    /// The folder is at a former location, and cannot be read at present.
     Unreadable(Location),
 }
 
 /// All of one table's trash.
 pub struct Runs {
-    /// The latest first.
+    /// The table's runs, the latest first.
     pub own: Vec<Run>,
+    /// The trash at the table's current location.
     root: Location,
-    remembered: Inherited,
-    inherited: Inherited,
+    /// The list of inherited runs as it is stored.
+    stored_inherited: InheritedRuns,
+    /// The list of inherited runs as it should be stored.
+    inherited: InheritedRuns,
 }
 
 impl Runs {
-    /// Looks at the table's current location, at the former ones that it shows, and at `other_locations`. The trash of
-    /// the tables in `dropped_uuids` counts as its own, if it is at the current location.
+    /// Finds the table's runs at its current location, at the former locations that its metadata
+    /// shows, and at `other_locations`.
+    ///
+    /// The trash of the tables in `dropped_uuids` counts as this table's if it is at the current
+    /// location. The trash of any other table is left out, so that it is neither emptied nor
+    /// restored.
     pub async fn find(
         connection: &Connection,
         table: &Table,
         other_locations: BTreeSet<String>,
         dropped_uuids: &[String],
     ) -> Result<Self, Error> {
-        let finder = Finder {
+        let finder = RunFinder {
             connection,
             identity: table.identity(),
             table,
             dropped_uuids,
         };
         let root = StateLocation::of(connection, &finder.identity).trash();
-        let (folders, remembered) = finder.list(&root).await?;
-        let mut folders: Vec<_> = folders
-            .into_iter()
-            .map(|folder| (folder, Found::AtCurrentLocation))
-            .collect();
-        let mut known = remembered.runs.clone();
-        for former_root in finder.former_roots(&root, other_locations).await? {
-            // The credentials need not cover a former location, and its bucket may be gone.
-            match finder.list(&former_root).await {
-                Ok((found, inherited)) => {
-                    known.extend(inherited.runs);
-                    folders.extend(
-                        found
-                            .into_iter()
-                            .map(|folder| (folder, Found::AtFormerLocation)),
-                    );
-                }
-                Err(failure) => tracing::debug!("{}", connection.to_failure(&failure).message),
-            }
-        }
-        let known_folders = known
-            .iter()
-            .filter_map(|folder| Location::parse(folder).ok());
-        let known_folders =
-            known_folders.filter(|folder| finder.can_reach(folder) && !root.contains(folder));
-        folders.retain(|(folder, found)| {
-            *found == Found::AtCurrentLocation || !known.contains(&folder.to_string())
-        });
-        folders.extend(known_folders.map(|folder| (folder, Found::Remembered)));
-        folders.sort_by(|a, b| b.0.name().cmp(a.0.name()));
-
-        let verdicts = stream::iter(folders).map(|(folder, found)| finder.examine(folder, found));
-        let verdicts: Vec<Verdict> = verdicts
+        let mut folders = finder.list_all(&root, other_locations).await?;
+        let owners: Vec<RunOwner> = stream::iter(folders.runs)
+            .map(|(folder, found_in)| finder.find_owner(folder, found_in))
             .buffered(CONCURRENT_RUNS)
             .boxed()
             .try_collect()
             .await?;
-        let inherited = Inherited {
+
+        let mut own = Vec::new();
+        let mut inherited = InheritedRuns {
             table_uuid: finder.identity.uuid.clone(),
             runs: BTreeSet::new(),
         };
-        let mut runs = Self {
-            own: Vec::new(),
-            root,
-            remembered,
-            inherited,
-        };
-        let mut foreign_uuids = BTreeSet::new();
-        for verdict in verdicts {
-            match verdict {
-                Verdict::Own(run) => {
-                    if !runs.root.contains(&run.folder) {
-                        runs.inherited.runs.insert(run.folder.to_string());
+        let mut other_uuids = BTreeSet::new();
+        for owner in owners {
+            match owner {
+                RunOwner::ThisTable(run) => {
+                    if !root.contains(&run.folder) {
+                        inherited.runs.insert(run.folder.to_string());
                     }
-                    runs.own.push(run);
+                    own.push(run);
                 }
-                Verdict::Unreadable(folder) => {
-                    runs.inherited.runs.extend(known.take(&folder.to_string()))
+                // An inherited run stays on the list while it cannot be read.
+                RunOwner::Unreadable(folder) => {
+                    if let Some(folder) = folders.all_inherited.take(&folder.to_string()) {
+                        inherited.runs.insert(folder);
+                    }
                 }
-                Verdict::OfAnotherTable(uuid) => foreign_uuids.extend(uuid),
-                Verdict::Emptied => {}
+                RunOwner::OtherTable(Some(uuid)) => {
+                    other_uuids.insert(uuid);
+                }
+                RunOwner::OtherTable(None) | RunOwner::Emptied => {}
             }
         }
-        for uuid in foreign_uuids {
+        for uuid in other_uuids {
             tracing::warn!(
-                "{} also holds trash of the table with the UUID {uuid:?}, which is left to that table. If it was dropped, add the UUID to ignoreTableUuids.",
-                runs.root
+                "{root} also holds trash of the table with the UUID {uuid:?}, which this run does \
+                 not touch. If that table was dropped, add the UUID to ignoreTableUuids."
             );
         }
-        Ok(runs)
+        Ok(Self {
+            own,
+            root,
+            stored_inherited: folders.stored_inherited,
+            inherited,
+        })
     }
 
-    /// Stores which runs are at former locations, if that has changed.
+    /// Stores the list of the runs that are at former locations, if it has changed.
     pub async fn remember(&self, connection: &Connection) -> Result<(), Error> {
-        if self.inherited.runs == self.remembered.runs {
+        if self.inherited.runs == self.stored_inherited.runs {
             return Ok(());
         }
         let file = inherited_runs(&self.root);
@@ -170,19 +159,78 @@ impl Runs {
     }
 }
 
-struct Finder<'a> {
+/// The run folders that may belong to a table.
+struct RunFolders {
+    /// The latest run comes first.
+    runs: Vec<(Location, FoundIn)>,
+    /// The list of inherited runs that is stored at the current location.
+    stored_inherited: InheritedRuns,
+    /// The runs on that list and on the lists at former locations.
+    all_inherited: BTreeSet<String>,
+}
+
+struct RunFinder<'a> {
     connection: &'a Connection,
     identity: TableIdentity,
     table: &'a Table,
     dropped_uuids: &'a [String],
 }
 
-impl Finder<'_> {
+impl RunFinder<'_> {
     fn stores(&self) -> &Stores {
         self.connection.stores()
     }
 
-    fn can_reach(&self, location: &Location) -> bool {
+    /// Lists the run folders in `root`, in the trash at each former location, and on the stored
+    /// lists of inherited runs.
+    async fn list_all(
+        &self,
+        root: &Location,
+        other_locations: BTreeSet<String>,
+    ) -> Result<RunFolders, Error> {
+        let (current_folders, stored_inherited) = self.list(root).await?;
+        let mut all_inherited = stored_inherited.runs.clone();
+        let mut former_folders = Vec::new();
+        for former_root in self.former_roots(root, other_locations).await? {
+            // The credentials may not cover a former location, and its bucket may have been
+            // deleted.
+            match self.list(&former_root).await {
+                Ok((folders, inherited)) => {
+                    all_inherited.extend(inherited.runs);
+                    former_folders.extend(folders);
+                }
+                Err(error) => tracing::debug!("{}", self.connection.to_failure(&error).message),
+            }
+        }
+
+        let mut runs = Vec::new();
+        for folder in current_folders {
+            runs.push((folder, FoundIn::CurrentLocation));
+        }
+        for folder in former_folders {
+            if !all_inherited.contains(&folder.to_string()) {
+                runs.push((folder, FoundIn::FormerLocation));
+            }
+        }
+        for folder in &all_inherited {
+            if let Ok(folder) = Location::parse(folder)
+                && self.can_access(&folder)
+                && !root.contains(&folder)
+            {
+                runs.push((folder, FoundIn::InheritedList));
+            }
+        }
+        // The name of a run's folder starts with its time.
+        runs.sort_by(|(a, _), (b, _)| b.name().cmp(a.name()));
+        Ok(RunFolders {
+            runs,
+            stored_inherited,
+            all_inherited,
+        })
+    }
+
+    /// Returns true if `location` is in a store that the run's credentials are meant for.
+    fn can_access(&self, location: &Location) -> bool {
         let store = location.store_id();
         let in_state_store = self
             .connection
@@ -191,14 +239,15 @@ impl Finder<'_> {
         in_state_store || self.stores().reaches(&self.identity.location, &store)
     }
 
-    /// The run folders in a trash, and the runs that it names elsewhere.
-    async fn list(&self, root: &Location) -> Result<(Vec<Location>, Inherited), Error> {
+    /// Returns the run folders in one trash, and its list of inherited runs if that list belongs to
+    /// this table.
+    async fn list(&self, root: &Location) -> Result<(Vec<Location>, InheritedRuns), Error> {
         let entries = self.stores().children(root).await?;
         let mut inherited = None;
         if entries.iter().any(|entry| is_inherited_runs(&entry.key)) {
             inherited = self
                 .stores()
-                .read_record::<Inherited>(&inherited_runs(root))
+                .read_record::<InheritedRuns>(&inherited_runs(root))
                 .await?;
         }
         let folders = entries
@@ -211,6 +260,9 @@ impl Finder<'_> {
         ))
     }
 
+    /// Returns the trash directories at the table's former locations, without duplicates and
+    /// without `current`. A table that has no UUID cannot prove that they are its own, so it has
+    /// none.
     async fn former_roots(
         &self,
         current: &Location,
@@ -221,7 +273,7 @@ impl Finder<'_> {
         };
         let mut roots = Vec::new();
         if let Table::Iceberg(table) = self.table {
-            locations.extend(former::locations_of(table, self.stores()).await);
+            locations.extend(former_locations::locations_of(table, self.stores()).await);
             for location in locations
                 .iter()
                 .filter_map(|location| Location::parse(location).ok())
@@ -233,58 +285,61 @@ impl Finder<'_> {
                 roots.push(StateLocation::of(self.connection, &former).trash());
             }
         } else {
-            // A Delta log does not say where the table was, but a shared state location may show
-            // that.
+            // A Delta log does not record the table's former locations. A shared state location may
+            // still have folders for them, under the table's id.
             let states = StateLocation::find_by_uuid(self.connection, uuid).await?;
             roots.extend(states.iter().map(StateLocation::trash));
         }
-        let mut seen = std::collections::HashSet::from([self.real(current).await.key()]);
+        let mut seen = std::collections::HashSet::from([self.resolve_links(current).await.key()]);
         let mut former_roots = Vec::new();
         for root in roots {
-            if self.can_reach(&root) && seen.insert(self.real(&root).await.key()) {
+            if self.can_access(&root) && seen.insert(self.resolve_links(&root).await.key()) {
                 former_roots.push(root);
             }
         }
         Ok(former_roots)
     }
 
-    /// Follows symbolic links, so that one trash is not taken for two.
-    async fn real(&self, location: &Location) -> Location {
+    /// Resolves symbolic links, so that two paths to the same trash are recognised as one.
+    async fn resolve_links(&self, location: &Location) -> Location {
         if location.store_id() != StoreId::Local {
             return location.clone();
         }
-        let real = async {
+        let resolved = async {
             self.stores()
                 .holding(location)
                 .await?
                 .real_location(location)
                 .await
         };
-        real.await.unwrap_or_else(|_| location.clone())
+        resolved.await.unwrap_or_else(|_| location.clone())
     }
 
-    async fn examine(&self, folder: Location, found: Found) -> Result<Verdict, Error> {
-        match self.judge(&folder, found).await {
-            Err(failure) if found != Found::AtCurrentLocation => {
+    /// Finds the owner of a run. An error outside the current location is logged and does not fail
+    /// the task.
+    async fn find_owner(&self, folder: Location, found_in: FoundIn) -> Result<RunOwner, Error> {
+        match self.read_owner(&folder, found_in).await {
+            Err(error) if found_in != FoundIn::CurrentLocation => {
                 tracing::warn!(
-                    "The trash at {folder} is left as it is. {}",
-                    self.connection.to_failure(&failure).message
+                    "The trash at {folder} is kept, because it cannot be read. {}",
+                    self.connection.to_failure(&error).message
                 );
-                Ok(Verdict::Unreadable(folder))
+                Ok(RunOwner::Unreadable(folder))
             }
-            verdict => verdict,
+            owner => owner,
         }
     }
 
-    /// All batches of a run belong to one table, so the first record that can be read decides.
-    async fn judge(&self, folder: &Location, found: Found) -> Result<Verdict, Error> {
+    /// Reads a run's records to find its owner. All batches of a run belong to one table, so the
+    /// first readable record decides.
+    async fn read_owner(&self, folder: &Location, found_in: FoundIn) -> Result<RunOwner, Error> {
         let mut batches = Batch::of_run(self.stores(), folder).await?;
         let mut first_record = None;
-        let mut first_failure = None;
+        let mut first_error = None;
         for batch in &batches {
             match batch.read(self.stores()).await {
                 Ok(read) => first_record = read.map(|(record, _)| record),
-                Err(failure) => first_failure = first_failure.or(Some(failure)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
             if first_record.is_some() {
                 break;
@@ -292,64 +347,69 @@ impl Finder<'_> {
         }
         let first_due_at = first_record
             .as_ref()
-            .filter(|_| first_failure.is_none())
+            .filter(|_| first_error.is_none())
             .map(|record| record.due_at);
-        match (first_record, first_failure) {
-            (None, None) => return Ok(Verdict::Emptied),
-            // The caller reads the damaged record again, reports it, and leaves its files alone.
-            (None, Some(_)) if found == Found::AtCurrentLocation => {}
-            (None, Some(failure)) => return Err(failure),
-            (Some(record), _) if self.owns(&record, found).await? => {}
+        match (first_record, first_error) {
+            (None, None) => return Ok(RunOwner::Emptied),
+            // The caller reads the damaged record again, reports the error, and keeps the copies.
+            (None, Some(_)) if found_in == FoundIn::CurrentLocation => {}
+            (None, Some(error)) => return Err(error),
+            (Some(record), _) if self.owns(&record, found_in).await? => {}
             (Some(record), _) => {
-                return Ok(Verdict::OfAnotherTable(
+                return Ok(RunOwner::OtherTable(
                     record
                         .table_uuid
-                        .filter(|_| found == Found::AtCurrentLocation),
+                        .filter(|_| found_in == FoundIn::CurrentLocation),
                 ));
             }
         }
-        // An Iceberg table's files stay where they are when its location changes. A trash that came along to another
-        // location shows that the whole directory was moved, which is the only way to move a Delta table.
-        if found == Found::AtCurrentLocation || matches!(self.table, Table::Delta(_)) {
+        // An Iceberg table's files do not move when its location changes, so the recorded paths
+        // stay valid. However, if a trash is at the current location and its record has another
+        // one, the whole directory was moved. That is also the only way to move a Delta table.
+        if found_in == FoundIn::CurrentLocation || matches!(self.table, Table::Delta(_)) {
             for batch in &mut batches {
                 batch.moved_to = Some(self.identity.location.clone());
             }
         }
-        Ok(Verdict::Own(Run {
+        Ok(RunOwner::ThisTable(Run {
             folder: folder.clone(),
             batches,
             first_due_at,
         }))
     }
 
-    async fn owns(&self, record: &Record, found: Found) -> Result<bool, Error> {
+    /// Returns true if the run that wrote `record` belongs to this table. A matching UUID is not
+    /// enough at a former location, because a copy or a second registration has the same UUID.
+    async fn owns(&self, record: &Record, found_in: FoundIn) -> Result<bool, Error> {
         let has_own_uuid = record.table_uuid == self.identity.uuid;
         let is_dropped = |uuid: &String| {
             self.dropped_uuids
                 .iter()
                 .any(|dropped| dropped.eq_ignore_ascii_case(uuid))
         };
-        Ok(match (found, self.table) {
-            // A version 1 table may have gained its UUID since.
-            (Found::AtCurrentLocation, Table::Iceberg(_)) => {
+        Ok(match (found_in, self.table) {
+            // A record may have no UUID because a format version 1 table did not have one yet.
+            (FoundIn::CurrentLocation, Table::Iceberg(_)) => {
                 has_own_uuid || record.table_uuid.as_ref().is_none_or(is_dropped)
             }
-            // A Delta table is its directory, and some writers give it a new id when they replace it.
-            (Found::AtCurrentLocation, Table::Delta(_)) => true,
-            (Found::Remembered, _) => has_own_uuid,
-            (Found::AtFormerLocation, Table::Iceberg(table)) => {
-                has_own_uuid && !former::is_of_a_fork(record, table)
+            // A Delta table is identified by its directory. Some writers change its id when they
+            // replace it.
+            (FoundIn::CurrentLocation, Table::Delta(_)) => true,
+            (FoundIn::InheritedList, _) => has_own_uuid,
+            (FoundIn::FormerLocation, Table::Iceberg(table)) => {
+                has_own_uuid && !former_locations::is_of_a_fork(record, table)
             }
-            (Found::AtFormerLocation, Table::Delta(_)) => {
+            (FoundIn::FormerLocation, Table::Delta(_)) => {
                 has_own_uuid && self.has_no_delta_log(&record.table_location).await?
             }
         })
     }
 
-    /// A copy of a Delta table has the same id. It differs from a table that was moved in that the original is still there.
+    /// Returns true if there is certainly no Delta log at `table`. A copied table and a moved table
+    /// both keep their id, but only a move leaves no log at the old location.
     async fn has_no_delta_log(&self, table: &str) -> Result<bool, Error> {
         match Location::parse(table) {
-            Ok(table) if self.can_reach(&table) => Ok(self
+            Ok(table) if self.can_access(&table) => Ok(self
                 .stores()
                 .children(&table.join(LOG_FOLDER))
                 .await?

@@ -1,7 +1,9 @@
-//! The places that an Iceberg table owns. A task that deletes by name keeps every file outside them.
+//! The directories that an Iceberg table owns. A task that finds its garbage through metadata, such
+//! as expiry, keeps every file outside them.
 //!
-//! Metadata can name a file anywhere: `add_files` imports another team's files without copying them. That a table has
-//! stopped referencing such a file says nothing about whether its owner still needs it.
+//! Metadata can reference a file anywhere. For example, `add_files` imports another team's files
+//! without copying them. The owner of such a file may still need it after this table has stopped
+//! referencing it.
 
 use std::collections::HashSet;
 
@@ -15,17 +17,20 @@ const METADATA_FOLDER: &str = "metadata";
 
 #[derive(Default)]
 pub struct OwnedPlaces {
+    /// Whether the task sets `allowOutsideTable`, in which case every file counts as owned.
     allows_outside: bool,
-    /// The directories that the table owns with everything beneath them, after symbolic links are followed.
-    trees: HashSet<PlaceKey>,
-    /// The directories to which the table has written its metadata. It owns only the files directly in them.
+    /// The directories that the table owns recursively. Each is stored both as it is written and
+    /// with its symbolic links resolved.
+    directory_trees: HashSet<PlaceKey>,
+    /// The directories to which the table has written metadata. The table owns the files directly
+    /// in them, but not their subdirectories.
     metadata_directories: HashSet<PlaceKey>,
     real_paths: RealPaths,
 }
 
 impl OwnedPlaces {
-    /// The table's location, its write paths, and the former locations that its metadata log and manifest lists show.
-    /// With `allows_outside`, every place counts as owned.
+    /// Collects the table's location, its write paths, and the former locations that appear in its
+    /// metadata log and in the paths of its manifest lists.
     pub fn of(table: &IcebergTable, allows_outside: bool) -> Self {
         let metadata = &table.metadata;
         let property = |key: &str| Location::parse(metadata.properties.get(key)?).ok();
@@ -33,23 +38,23 @@ impl OwnedPlaces {
             allows_outside,
             ..Default::default()
         };
-        owned.add_tree(&table.location);
+        owned.add_directory_tree(&table.location);
         owned.add_standard_folders(&table.location);
         for write_path in PATH_PROPERTIES.into_iter().filter_map(property) {
-            owned.add_tree(&write_path);
+            owned.add_directory_tree(&write_path);
         }
 
         let metadata_path = property(METADATA_PATH);
-        let logged = metadata
+        let logged_files = metadata
             .metadata_log
             .iter()
             .map(|entry| entry.metadata_file.as_str());
-        let lists = metadata
+        let manifest_lists = metadata
             .snapshots
             .iter()
             .filter_map(|snapshot| snapshot.manifest_list.as_deref());
-        let files = logged
-            .chain(lists)
+        let files = logged_files
+            .chain(manifest_lists)
             .filter_map(|file| Location::parse(file).ok());
         for directory in files
             .chain([table.metadata_location.clone()])
@@ -67,29 +72,34 @@ impl OwnedPlaces {
         owned
     }
 
-    /// A bucket's root, or a directory above the table, is more likely a warehouse whose `metadata` folder was once
-    /// the table's write path. Only the standard folders are owned there, so that its other tables are not.
+    /// Adds a directory that has a `metadata` folder to which the table once wrote.
+    ///
+    /// If that directory is a bucket's root or contains the current location, it is more likely a
+    /// warehouse whose `metadata` folder was the table's write path. Only its `data` and `metadata`
+    /// folders are added then, so that the warehouse's other tables do not count as owned.
     fn add_former_location(&mut self, former: &Location, current: &Location) {
         self.add_standard_folders(former);
         if !former.path().is_empty() && !former.contains(current) {
-            self.add_tree(former);
+            self.add_directory_tree(former);
         }
     }
 
-    /// These folders are the table's own even where they are symbolic links to another disk.
+    /// Adds the `data` and `metadata` folders, which the table owns even if they are symbolic links
+    /// to another disk.
     fn add_standard_folders(&mut self, location: &Location) {
-        self.add_tree(&location.join(DATA_FOLDER));
-        self.add_tree(&location.join(METADATA_FOLDER));
+        self.add_directory_tree(&location.join(DATA_FOLDER));
+        self.add_directory_tree(&location.join(METADATA_FOLDER));
     }
 
-    fn add_tree(&mut self, directory: &Location) {
+    fn add_directory_tree(&mut self, directory: &Location) {
         let real = self.real_directory(directory);
-        // A directory that no longer exists cannot be resolved, and neither can the files that were in it.
-        self.trees.extend([real.key(), directory.key()]);
+        // The unresolved path is needed if the directory has been deleted, because the files that
+        // were in it cannot be resolved either.
+        self.directory_trees.extend([real.key(), directory.key()]);
     }
 
     fn real_directory(&mut self, directory: &Location) -> Location {
-        // `RealPaths` resolves the directory of a file, so this asks about an unnamed file in it.
+        // `RealPaths` resolves the parent of a file, so this passes a file with an empty name.
         let inside = LocationRef {
             path: format!("{}/", directory.path()).into(),
             ..directory.as_ref()
@@ -97,6 +107,7 @@ impl OwnedPlaces {
         directory.with_path(&self.real_paths.of(&inside))
     }
 
+    /// Returns true if the file is in a directory that the table owns.
     pub fn contains(&mut self, file: &Location) -> bool {
         if self.allows_outside {
             return true;
@@ -107,6 +118,6 @@ impl OwnedPlaces {
         let directory = self.real_directory(&directory);
         self.metadata_directories.contains(&directory.key())
             || std::iter::successors(Some(directory), Location::parent)
-                .any(|above| self.trees.contains(&above.key()))
+                .any(|ancestor| self.directory_trees.contains(&ancestor.key()))
     }
 }

@@ -1,4 +1,4 @@
-//! Where a table was before its location changed, and so where it may have left a trash.
+//! Finds the former locations of a table that has moved, where it may have left a trash.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +9,11 @@ use crate::iceberg::table::IcebergTable;
 use crate::removal::Age;
 use crate::storage::Stores;
 
-/// Each location costs a listing, and files that were imported may suggest any number of them.
+/// Each location costs a listing, and the paths of imported files can suggest any number of them.
 const MAX_LOCATIONS: usize = 64;
 
-/// Notes the table location that a file's path suggests: what comes before `/data/` or `/metadata/`.
+/// Adds the table locations that a file's path suggests, which are the parts before `/data/` and
+/// before `/metadata/`.
 pub fn locations_in_paths(locations: &mut BTreeSet<String>, path: &str) {
     for folder in ["/data/", "/metadata/"] {
         if let Some((location, _)) = path.rsplit_once(folder)
@@ -24,19 +25,21 @@ pub fn locations_in_paths(locations: &mut BTreeSet<String>, path: &str) {
     }
 }
 
-/// The locations that the table's metadata log and manifest lists show. They may include the current one.
+/// Returns the table locations that the paths of the table's metadata files and manifest lists
+/// suggest. The current location may be among them.
 pub async fn locations_of(table: &IcebergTable, stores: &Stores) -> BTreeSet<String> {
     let versions = table.versions();
-    let lists = table
+    let manifest_lists = table
         .metadata
         .snapshots
         .iter()
         .filter_map(|snapshot| snapshot.manifest_list.as_deref());
     let mut locations = BTreeSet::new();
-    for path in versions.iter().copied().chain(lists) {
+    for path in versions.iter().copied().chain(manifest_lists) {
         locations_in_paths(&mut locations, path);
     }
-    // With a metadata path of its own, no path shows the table's location, but an earlier version's content does.
+    // If the table sets `write.metadata.path`, those paths do not contain its location. The oldest
+    // logged version is read for its location instead.
     if table.metadata.properties.contains_key(METADATA_PATH)
         && let [oldest, _, ..] = versions[..]
         && let Ok(file) = Location::parse(oldest)
@@ -47,17 +50,19 @@ pub async fn locations_of(table: &IcebergTable, stores: &Stores) -> BTreeSet<Str
     locations
 }
 
-/// Whether the record was written for a version that the table's history would show, and does not.
+/// Returns true if the record was written for a version that is missing from the table's metadata
+/// log, although the log goes back far enough to contain it.
 ///
-/// Two catalog entries can share a UUID and a past. If one of them moves away, the trash that the other goes on filling
-/// at the old location is not the first one's.
+/// Two catalog entries can share a UUID and their early history. If one of them moves to a new
+/// location, the other keeps adding to the trash at the old location. That trash does not belong to
+/// the entry that moved.
 pub fn is_of_a_fork(record: &Record, table: &IcebergTable) -> bool {
     let Some(name) = record.metadata_location.as_deref().map(file_name) else {
         return false;
     };
     let versions: Vec<&str> = table.versions().into_iter().map(file_name).collect();
-    let is_within_the_log = versions
+    let is_newer_than_oldest_logged = versions
         .first()
         .is_some_and(|oldest| Age::of(name, 0) > Age::of(oldest, 0));
-    is_within_the_log && !versions.contains(&name)
+    is_newer_than_oldest_logged && !versions.contains(&name)
 }
