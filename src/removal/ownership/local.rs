@@ -11,8 +11,8 @@ use futures::{FutureExt, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::compute::entry_of;
-use super::indexed::Indexed;
+use super::claim_index::ClaimIndex;
+use super::compute::entry_hash;
 use super::survey::{CONCURRENT_TABLES, Subject, SurveyPlan, list_tables};
 use crate::api::TableSpec;
 use crate::api::ownership::{Claim, Claims, FRESH_FOR, Neighbour, Neighbourhood, SurveyStart};
@@ -20,11 +20,13 @@ use crate::catalog::{Connection, TableHandle};
 use crate::common::{Failure, Reason, host, safeguard};
 use crate::storage::record::{self, Format};
 
+/// A Catalog and its Tables, as the manifests or a library caller declare them.
 pub struct LocalCatalog {
-    /// An error says why the Catalog cannot be used. Its Tables then claim only the locations that they declare.
+    /// An error says why the Catalog cannot be used. Its Tables then claim only the locations that
+    /// their specs declare.
     pub connection: Result<Connection, String>,
     pub tables: Vec<TableSpec>,
-    /// Where the claims are kept between commands.
+    /// The file in which the claims are cached between commands.
     pub cache_file: Option<PathBuf>,
 }
 
@@ -37,7 +39,8 @@ impl Format for Cache {
     const NAME: &str = "cache of claims";
 }
 
-/// The cache only saves work: every table is loaded again. One that cannot be read is therefore the same as none.
+/// Returns `None` if the cache cannot be read. That is not an error, because the cache only saves
+/// reading manifests, and every table is loaded again anyway.
 fn read_cache(file: &Path) -> Option<Claims> {
     Some(
         record::decode::<Cache>(&std::fs::read(file).ok()?)?
@@ -58,30 +61,33 @@ fn write_cache(file: &Path, claims: &Claims) -> Result<(), Box<dyn std::error::E
     Ok(())
 }
 
-/// The Catalogs of one namespace. Nothing is read until a task has something to delete.
+/// Surveys the Catalogs of one namespace on demand. Nothing is read until a task has something to
+/// delete.
 pub struct LocalSurvey {
     catalogs: BTreeMap<String, LocalCatalog>,
-    result: Mutex<Option<Finished>>,
+    result: Mutex<Option<SurveyResult>>,
 }
 
-struct Finished {
+struct SurveyResult {
     time: SystemTime,
-    claims: Arc<Indexed>,
-    /// The entry of the table that the survey left out. Only tasks on that table can use these claims.
-    only_for: Option<String>,
+    claims: Arc<ClaimIndex>,
+    /// The entry hash of the table that the survey skipped. Only tasks on that table may use these
+    /// claims, because its files would be unprotected from any other task.
+    skipped_entry: Option<String>,
 }
 
 impl LocalCatalog {
-    /// Returns the claims, and whether they show every table that the catalog holds.
-    async fn survey(&self, left_out: Option<&TableHandle>) -> (Claims, Result<(), Failure>) {
+    /// Computes the Catalog's claims. The second result is an error if they are too incomplete to
+    /// allow deletion.
+    async fn survey(&self, skipped_table: Option<&TableHandle>) -> (Claims, Result<(), Failure>) {
         let connection = match &self.connection {
             Ok(connection) => connection,
             Err(error) => {
                 let failure = Failure::new(Reason::InvalidSpec, error);
                 let mut claims = Claims::default();
-                self.tables
-                    .iter()
-                    .for_each(|table| claims.add_unread(table, None, &failure));
+                for table in &self.tables {
+                    claims.add_unread(table, None, &failure);
+                }
                 return (claims, Err(failure));
             }
         };
@@ -96,10 +102,11 @@ impl LocalCatalog {
             self.tables.iter().cloned(),
             &start,
         );
-        if let Some(table) = left_out.filter(|table| table.connection.is(connection)) {
+        if let Some(table) = skipped_table.filter(|table| table.connection.is(connection)) {
             let key = Claim::empty(&table.spec).key;
             plan.subjects.retain(|subject| subject.claim.key != key);
-            // An error that an earlier command met says nothing about a table that has just been loaded.
+            // The skipped table has just been loaded, so a retryable error that an earlier command
+            // cached for it is out of date.
             claims = claims
                 .into_vec()
                 .into_iter()
@@ -150,6 +157,7 @@ impl LocalSurvey {
         }
     }
 
+    /// Returns the connections of the usable Catalogs, by name.
     pub(super) fn connections(&self) -> BTreeMap<String, Connection> {
         let usable = self
             .catalogs
@@ -160,46 +168,52 @@ impl LocalSurvey {
             .collect()
     }
 
-    /// A task needs no claim of its own table, and computing one would read all of that table's manifests again. The
-    /// first survey therefore leaves that table out. If a task on another table follows, a second survey covers all.
-    pub(super) fn claims_for<'a>(&'a self, table: &'a TableHandle) -> BoxFuture<'a, Arc<Indexed>> {
+    /// Returns the claims for a task on `table`, and surveys again if the last result is too old.
+    ///
+    /// A task does not need the claim of its own table, and computing it would read all of that
+    /// table's manifests a second time. The first survey therefore skips that table. If a task on
+    /// another table follows, a second survey covers all tables.
+    pub(super) fn claims_for<'a>(
+        &'a self,
+        table: &'a TableHandle,
+    ) -> BoxFuture<'a, Arc<ClaimIndex>> {
         async move {
-            let entry = entry_of(table);
+            let entry = entry_hash(table);
             let mut result = self.result.lock().await;
             if let Some(last) = result.as_ref()
                 && host::now() < last.time + FRESH_FOR
                 && last
-                    .only_for
+                    .skipped_entry
                     .as_ref()
-                    .is_none_or(|left_out| *left_out == entry)
+                    .is_none_or(|skipped| *skipped == entry)
             {
                 return last.claims.clone();
             }
             let is_only_table = result
                 .as_ref()
-                .is_none_or(|last| last.only_for.as_ref() == Some(&entry));
-            let claims = Arc::new(Indexed::new(
+                .is_none_or(|last| last.skipped_entry.as_ref() == Some(&entry));
+            let claims = Arc::new(ClaimIndex::new(
                 self.survey(is_only_table.then_some(table)).await,
             ));
-            *result = Some(Finished {
+            *result = Some(SurveyResult {
                 time: host::now(),
                 claims: claims.clone(),
-                only_for: is_only_table.then_some(entry),
+                skipped_entry: is_only_table.then_some(entry),
             });
             claims
         }
         .boxed()
     }
 
-    async fn survey(&self, left_out: Option<&TableHandle>) -> Neighbourhood {
-        let mut found = Neighbourhood::default();
-        let mut unread_table = None;
+    async fn survey(&self, skipped_table: Option<&TableHandle>) -> Neighbourhood {
+        let mut all_claims = Neighbourhood::default();
+        let mut unknown_table_failure = None;
         for (name, catalog) in &self.catalogs {
-            let (claims, is_known) = catalog.survey(left_out).await;
+            let (claims, is_known) = catalog.survey(skipped_table).await;
             if let Err(failure) = is_known {
-                found.unknown.insert(name.clone(), failure);
+                all_claims.unknown.insert(name.clone(), failure);
             }
-            unread_table = unread_table.or(safeguard!(
+            unknown_table_failure = unknown_table_failure.or(safeguard!(
                 "a Table of another Catalog must be known too",
                 claims.check_tables_known(catalog.tables.iter()).err(),
                 None
@@ -209,19 +223,19 @@ impl LocalSurvey {
                 claim,
                 is_stale: false,
             };
-            found
+            all_claims
                 .neighbours
                 .extend(claims.into_vec().into_iter().map(neighbour));
         }
-        // A Table of any Catalog holds up deletion through all of them.
-        if let Some(failure) = unread_table {
+        // If the claim of any declared Table is unknown, deletion is blocked in every Catalog.
+        if let Some(failure) = unknown_table_failure {
             for name in self.catalogs.keys() {
-                found
+                all_claims
                     .unknown
                     .entry(name.clone())
                     .or_insert_with(|| failure.clone());
             }
         }
-        found
+        all_claims
     }
 }

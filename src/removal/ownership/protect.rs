@@ -1,33 +1,35 @@
-//! Takes the files that other tables need out of a plan, before any of it is deleted.
+//! Marks the files that other tables need as kept, before a plan is applied.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::compute::{entry_of, identity_hash, located};
-use super::indexed::Indexed;
+use super::claim_index::ClaimIndex;
+use super::compute::{entry_hash, identity_hash, location_claim};
 use super::local::{LocalCatalog, LocalSurvey};
-use super::references::Candidates;
-use super::resolver::Resolver;
+use super::references::CandidateSet;
+use super::resolver::LocationResolver;
+use super::unread_claims::UnreadClaims;
+use crate::api::TableSpec;
 use crate::api::ownership::places::{self, PrefixSet, contains};
-use crate::api::ownership::{Claim, Cursor, Footprint, Neighbour, Neighbourhood};
-use crate::api::{TableFormat, TableSpec};
+use crate::api::ownership::{Cursor, Footprint, Neighbour, Neighbourhood};
 use crate::catalog::{Connection, TableHandle};
-use crate::common::location::{Location, below};
+use crate::common::location::Location;
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::removal::{Keep, Plan};
 use crate::table::Table;
 
-/// With more overlapping tables than this, none is loaded, and everything that they may reference is kept.
+/// If more tables than this overlap, none is loaded, and every file that they may reference is
+/// kept.
 const MAX_LOADED_TABLES: usize = 100;
 const BATCH_FILES: usize = 1024;
 const MAX_WARNING_BYTES: usize = 600;
 
 enum ClaimSource {
-    WorkOrder(Arc<Indexed>),
+    WorkOrder(Arc<ClaimIndex>),
     Local(Arc<LocalSurvey>),
 }
 
@@ -39,61 +41,17 @@ pub struct Ownership {
     warning: OnceLock<String>,
 }
 
-/// The places in which tables that were not read may reference files.
-#[derive(Default)]
-struct Unread<'a> {
-    /// Everything below these is kept.
-    whole: HashSet<&'a str>,
-    /// Write paths that contain the own table. Everything below them is kept, except what is inside the own table.
-    surrounding_write_paths: HashSet<&'a str>,
-    /// Locations that contain the own table. What the other table's own scan would consider is kept.
-    surrounding_locations: HashMap<&'a str, Vec<TableFormat>>,
-}
-
-impl<'a> Unread<'a> {
-    fn add(&mut self, claim: &'a Claim, own_location: &str) {
-        let surrounds = |place: &str| place != own_location && contains(place, own_location);
-        self.whole.extend(claim.prefixes.iter().map(String::as_str));
-        for path in &claim.write_paths {
-            let set = if surrounds(path) {
-                &mut self.surrounding_write_paths
-            } else {
-                &mut self.whole
-            };
-            set.insert(path);
-        }
-        match claim.location.as_deref() {
-            Some(location) if surrounds(location) => {
-                self.surrounding_locations
-                    .entry(location)
-                    .or_default()
-                    .push(claim.format);
-            }
-            location => self.whole.extend(location),
-        }
-    }
-
-    fn may_reference(&self, file: &str, own_location: &str) -> bool {
-        places::with_parents(file).any(|parent| {
-            let mut formats = self.surrounding_locations.get(parent).into_iter().flatten();
-            let relative = below(parent, file).unwrap_or_default();
-            self.whole.contains(parent)
-                || (self.surrounding_write_paths.contains(parent) && !contains(own_location, file))
-                || formats.any(|format| places::is_usual_in_location(*format, relative))
-        })
-    }
-}
-
 impl Ownership {
-    /// For a worker, whose work order holds the claims.
+    /// Creates the check for a worker, whose work order contains the claims.
     pub fn of_order(known: Neighbourhood, connections: BTreeMap<String, Connection>) -> Self {
         Self {
-            source: ClaimSource::WorkOrder(Arc::new(Indexed::new(known))),
+            source: ClaimSource::WorkOrder(Arc::new(ClaimIndex::new(known))),
             connections,
             warning: OnceLock::new(),
         }
     }
 
+    /// Creates a check that computes the claims in this process.
     pub fn local(survey: Arc<LocalSurvey>) -> Self {
         Self {
             connections: survey.connections(),
@@ -102,7 +60,8 @@ impl Ownership {
         }
     }
 
-    /// For a library's caller. The other tables are those that the table's catalog and a copy's target list.
+    /// Creates the check for a library caller. It covers the tables that the table's own catalog
+    /// lists, and those of a copy's target catalog.
     pub fn of_table(table: &TableHandle, target: Option<&Connection>) -> Self {
         let local = |connection: &Connection, tables| LocalCatalog {
             connection: Ok(connection.clone()),
@@ -119,66 +78,70 @@ impl Ownership {
         Self::local(Arc::new(LocalSurvey::new(catalogs)))
     }
 
-    /// Says why files were kept although no table is known to reference them, if that happened.
+    /// Returns the explanation if files were kept only because an overlapping table could not be
+    /// read.
     pub fn warning(&self) -> Option<String> {
         self.warning.get().cloned()
     }
 
-    /// Fails if the claims are not complete enough to delete any file of this table.
+    /// Fails if the claims are too incomplete to allow deleting any file of this table.
     pub async fn check_known(&self, handle: &TableHandle, table: &Table) -> Result<(), Error> {
         self.claims_for(handle, table).await.map(drop)
     }
 
-    async fn claims_for(&self, handle: &TableHandle, table: &Table) -> Result<Arc<Indexed>, Error> {
+    /// Returns the claims, or fails if they may omit a table that shares this table's files.
+    ///
+    /// That is the case if the survey of the table's Catalog was incomplete. It is also the case if
+    /// the claims were selected for another location than the one that the table has.
+    async fn claims_for(
+        &self,
+        handle: &TableHandle,
+        table: &Table,
+    ) -> Result<Arc<ClaimIndex>, Error> {
         let claims = match &self.source {
             ClaimSource::WorkOrder(claims) => claims.clone(),
             ClaimSource::Local(survey) => survey.claims_for(handle).await,
         };
-        let own_catalogs = self
-            .connections
-            .iter()
-            .filter(|(_, connection)| connection.is(&handle.connection));
-        if let Some(failure) = own_catalogs
-            .filter_map(|(name, _)| {
-                safeguard!(
-                    "nothing is deleted while ownership is unknown",
-                    claims.known.unknown.get(name),
-                    None
-                )
-            })
-            .next()
-        {
-            return Err(Error::new(
-                ErrorKind::OwnershipUnknown,
-                &failure.to_string(),
-            ));
+        for (name, connection) in &self.connections {
+            if !connection.is(&handle.connection) {
+                continue;
+            }
+            let survey_failure = safeguard!(
+                "nothing is deleted while ownership is unknown",
+                claims.known.unknown.get(name),
+                None
+            );
+            if let Some(failure) = survey_failure {
+                return Err(Error::new(ErrorKind::OwnershipUnknown, failure.to_string()));
+            }
         }
         let location = table.identity().location;
         let spellings = [
             places::of(&location),
-            Resolver::of(&handle.connection).directory(&location),
+            LocationResolver::of(&handle.connection).directory(&location),
         ];
-        if claims
-            .known
-            .locations
-            .as_ref()
-            .is_some_and(|known| !spellings.iter().any(|place| known.contains(place)))
+        if let Some(surveyed) = &claims.known.locations
+            && !spellings.iter().any(|spelling| surveyed.contains(spelling))
         {
-            return Err(Error::new(
-                ErrorKind::OwnershipUnknown,
-                format!(
-                    "The last survey did not find this table at {location}, so it is not known which other tables use its \
-                 files. Run again after the Catalog's next survey."
-                ),
-            ));
+            let message = format!(
+                "The last survey did not find this table at {location}, so it is not known which \
+                 other tables use its files."
+            );
+            return Err(Error::new(ErrorKind::OwnershipUnknown, message)
+                .with_hint("Run again after the Catalog's next survey."));
         }
         Ok(claims)
     }
 
-    /// Marks each file of the plan that another table references, or may reference, as `UsedByOtherTable`.
+    /// Marks each file in the plan that another table references, or may reference, as
+    /// `UsedByOtherTable`. A plan is checked only once.
     ///
-    /// `scanned` is the directory of an orphan scan, which may lie outside the table. A copy in the trash is kept if
-    /// another table references its original and the original is missing.
+    /// Claims only select the tables that might be affected. Each of those is then loaded, and its
+    /// references are read, so that garbage in a shared directory can still be deleted. If a table
+    /// cannot be read, the files that its claim covers are kept.
+    ///
+    /// `scanned` is the directory of an orphan scan, which may be outside the table. A copy in the
+    /// trash is kept if another table references its original and the original is missing.
     pub fn protect<'a>(
         &'a self,
         handle: &'a TableHandle,
@@ -192,8 +155,8 @@ impl Ownership {
                 return Ok(());
             }
             let claims = self.claims_for(handle, table).await?;
-            let mut resolver = Resolver::of(&handle.connection);
-            let own_entry = entry_of(handle);
+            let mut resolver = LocationResolver::of(&handle.connection);
+            let own_entry = entry_hash(handle);
             if claims
                 .known
                 .neighbours
@@ -214,6 +177,7 @@ impl Ownership {
         .boxed()
     }
 
+    /// Marks the files that `others` reference, or may reference, as kept.
     async fn keep_files_of(
         &self,
         others: &[&Neighbour],
@@ -222,13 +186,14 @@ impl Ownership {
         plan: &mut Plan,
     ) -> Result<(), Error> {
         let directory = plan.directory().clone();
-        let mut candidates = Candidates::default();
-        let mut unread = Unread::default();
+        let mut candidates = CandidateSet::default();
+        let mut unread_claims = UnreadClaims::default();
+        // There is one sentence or more for each reason why tables were not read.
         let mut causes = Vec::new();
         if others.len() > MAX_LOADED_TABLES {
-            others
-                .iter()
-                .for_each(|other| unread.add(&other.claim, own_location));
+            for other in others {
+                unread_claims.add(&other.claim, own_location);
+            }
             causes.push(format!(
                 "{} tables overlap it, and at most {MAX_LOADED_TABLES} are read.",
                 others.len()
@@ -240,37 +205,39 @@ impl Ownership {
                 }
             }
             for other in others {
-                if let Err(failure) = self
+                let marked = self
                     .mark_references(other, connection, own_location, &mut candidates)
-                    .await
-                {
-                    unread.add(&other.claim, own_location);
-                    causes.push(format!(
-                        "The table {} cannot be read. {}",
-                        other.claim.name, failure
-                    ));
+                    .await;
+                if let Err(error) = marked {
+                    unread_claims.add(&other.claim, own_location);
+                    let name = &other.claim.name;
+                    let error = error.with_context(format!("The table {name} cannot be read."));
+                    causes.push(connection.to_failure(&error).message);
                 }
             }
         }
 
-        let mut resolver = Resolver::of(connection);
-        let mut kept_in_doubt = 0;
+        let mut resolver = LocationResolver::of(connection);
+        let mut unconfirmed_files = 0;
         let mut files = plan.take_candidates();
         for batch in files.batches(BATCH_FILES)? {
             for mut file in batch? {
                 let location = file.referenced_as(&directory);
                 let is_referenced =
                     file.keep.is_none() && candidates.is_referenced(&location.as_ref());
-                let is_in_doubt = file.keep.is_none()
+                let may_be_referenced = file.keep.is_none()
                     && !is_referenced
                     && !causes.is_empty()
                     && safeguard!(
                         "an unreadable neighbour keeps all that it claims",
-                        unread.may_reference(&resolver.file(&location.as_ref()), own_location),
+                        unread_claims
+                            .may_reference(&resolver.file(&location.as_ref()), own_location),
                         false
                     );
-                if (is_referenced || is_in_doubt)
-                    && (file.original.is_none()
+                // A copy in the trash is needed only if its original is missing.
+                let is_trash_copy = file.original.is_some();
+                if (is_referenced || may_be_referenced)
+                    && (!is_trash_copy
                         || safeguard!(
                             "the trash keeps what other tables lack",
                             !connection.stores().exists(&location).await?,
@@ -278,70 +245,81 @@ impl Ownership {
                         ))
                 {
                     file.keep = Some(Keep::UsedByOtherTable);
-                    kept_in_doubt += i64::from(is_in_doubt);
+                    if may_be_referenced {
+                        unconfirmed_files += 1;
+                    }
                 }
                 plan.push(&file)?;
             }
         }
-        if kept_in_doubt > 0 {
-            let warning = format!(
-                "{kept_in_doubt} files were kept because another table may use them. {} To free them, repair or drop \
-                 the other table, or exclude it in the Catalog's spec.ownershipCheck.",
-                causes.join(" ")
-            );
-            let redacted = self
-                .connections
-                .values()
-                .fold(warning, |text, connection| connection.redact(&text));
-            let warning = shorten(&redacted, MAX_WARNING_BYTES);
-            tracing::warn!("{warning}");
-            _ = self.warning.set(warning);
+        if unconfirmed_files > 0 {
+            self.warn_about_unread_tables(unconfirmed_files, &causes);
         }
         Ok(())
     }
 
-    /// Fails unless it has read all that the table references. `own` is the connection that the task deletes through.
+    fn warn_about_unread_tables(&self, kept_files: i64, causes: &[String]) {
+        let mut warning = format!(
+            "{kept_files} files were kept because another table may use them. {} To free them, \
+             repair or drop the other table, or exclude it in the Catalog's spec.ownershipCheck.",
+            causes.join(" ")
+        );
+        for connection in self.connections.values() {
+            warning = connection.redact(&warning);
+        }
+        let warning = shorten(&warning, MAX_WARNING_BYTES);
+        tracing::warn!("{warning}");
+        // Only the first warning of a run is reported in its result.
+        _ = self.warning.set(warning);
+    }
+
+    /// Loads another table and marks the candidates that it references. Fails unless all of its
+    /// references have been read. `own` is the connection through which the task deletes.
     async fn mark_references(
         &self,
         other: &Neighbour,
         own: &Connection,
         own_location: &str,
-        candidates: &mut Candidates,
+        candidates: &mut CandidateSet,
     ) -> Result<(), Error> {
         let handle = match self.connections.get(&other.catalog) {
             Some(connection) => connection.find_table(&other.claim.spec()).await?,
-            None => own.table(&spec_in_storage(other, own, own_location)?)?,
+            None => own.table(&spec_by_location(other, own, own_location)?)?,
         };
         let is_entry = handle.spec.identifier.is_some() && handle.connection.has_entries();
         let table = match Table::load_to_read(&handle).await {
-            // A directory cannot be renamed out of sight as a catalog entry can, so its table is gone.
-            Err(failure) if failure.kind == ErrorKind::TableNotFound && !is_entry => return Ok(()),
+            // A catalog entry that is not found may have been renamed, and its table may still need
+            // the files. A table that is identified by its directory has been dropped.
+            Err(error) if error.kind == ErrorKind::TableNotFound && !is_entry => return Ok(()),
             loaded => loaded?,
         };
         candidates
             .mark_references(&table, handle.connection.stores())
             .await?;
+        // If the name refers to a different table, the surveyed one may still exist under a new
+        // name.
         let surveyed = other.claim.cursor.as_deref().and_then(Cursor::parse);
         if is_entry && surveyed.is_some_and(|surveyed| surveyed.identity != identity_hash(&table)) {
-            let message = "Its name has led to another table or location since the last survey.";
+            let message = "Its name refers to another table or location than in the last survey.";
             return Err(Error::new(ErrorKind::OwnershipUnknown, message));
         }
         Ok(())
     }
 }
 
-/// Returns the table's location and write paths, and prefixes that cover whatever the plan deletes elsewhere.
+/// Returns the locations that a claim must overlap to be relevant: the table's location, its write
+/// paths, and prefixes that cover the files which the plan deletes elsewhere.
 fn footprint_of(
     table: &Table,
     scanned: Option<&Location>,
     plan: &mut Plan,
-    resolver: &mut Resolver,
+    resolver: &mut LocationResolver,
 ) -> Result<Footprint, Error> {
     let mut footprint = Footprint::default();
-    footprint.add(&located(table, resolver));
+    footprint.add(&location_claim(table, resolver));
     let is_in = |places: &[String], place: &str| places.iter().any(|own| contains(own, place));
     let mut prefixes = PrefixSet::default();
-    // A scan of a shared write path meets the files of every table that writes there.
+    // A scan of a shared write path lists the files of every table that writes there.
     if let Some(scanned) = scanned.map(|directory| resolver.directory(directory))
         && !is_in(&footprint.locations, &scanned)
     {
@@ -362,7 +340,7 @@ fn footprint_of(
 
 /// Returns one claim for each other table that overlaps the footprint.
 fn overlapping<'a>(
-    claims: &'a Indexed,
+    claims: &'a ClaimIndex,
     own_entry: &str,
     footprint: &Footprint,
 ) -> Vec<&'a Neighbour> {
@@ -372,38 +350,41 @@ fn overlapping<'a>(
         .overlapping(footprint)
         .map(|position| &all[position])
         .collect();
-    // Several Catalogs can list one table. One that has read it is then the one to use.
+    // Several Catalogs can list the same table. The claim of one that has read it recently is
+    // preferred.
     others.sort_by_key(|other| (other.claim.error.is_some(), other.is_stale));
     let mut seen = HashSet::from([own_entry]);
     others.retain(|other| other.claim.entry.is_empty() || seen.insert(&other.claim.entry));
     others
 }
 
-/// Names a table of another Catalog by its directory or its metadata file, which the run's own credentials may read.
-fn spec_in_storage(
+/// Returns a spec that identifies a table of another Catalog by its directory or its metadata file.
+/// The run does not have that Catalog's credentials, but its own may be able to read the files.
+///
+/// Fails if the survey could not read the table, or if the metadata file may be out of date.
+fn spec_by_location(
     other: &Neighbour,
     own: &Connection,
     own_location: &str,
 ) -> Result<TableSpec, Error> {
     let claim = &other.claim;
-    let unreadable = |why: &str| {
-        Error::new(
-            ErrorKind::OwnershipUnknown,
-            format!("It is in the Catalog {}, {why}.", other.catalog),
-        )
-    };
+    let catalog = &other.catalog;
     if claim.error.is_some() || (other.is_stale && claim.metadata_location.is_some()) {
-        return Err(unreadable("whose survey has not read it lately"));
+        let message =
+            format!("It is in the Catalog {catalog}, whose survey has not read it recently.");
+        return Err(Error::new(ErrorKind::OwnershipUnknown, message));
     }
-    let place = claim.metadata_location.as_ref().or(claim.location.as_ref());
-    let location = place.and_then(|place| Location::parse(place).ok());
-    let is_reachable = |location: &Location| {
+    let path = claim.metadata_location.as_ref().or(claim.location.as_ref());
+    let location = path.and_then(|path| Location::parse(path).ok());
+    let is_accessible = |location: &Location| {
         Location::parse(own_location)
             .is_ok_and(|table| own.stores().reaches(&table, &location.store_id()))
     };
-    let location = location
-        .filter(is_reachable)
-        .ok_or_else(|| unreadable("in a store that this run cannot reach"))?;
+    let Some(location) = location.filter(is_accessible) else {
+        let message =
+            format!("It is in the Catalog {catalog}, in a store that this run cannot reach.");
+        return Err(Error::new(ErrorKind::OwnershipUnknown, message));
+    };
     Ok(TableSpec {
         identifier: None,
         location: Some(location.to_string()),

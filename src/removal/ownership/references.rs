@@ -10,19 +10,24 @@ use crate::common::{Error, safeguard};
 use crate::storage::{RealPaths, Stores};
 use crate::table::{ReferenceWalker, Table};
 
-/// Hashes of the paths of the files to delete, so that memory does not grow with the other tables' sizes. The scheme
-/// and the authority are left out. A collision, or one path in two stores, only keeps a file.
+/// The files that a task wants to delete, each with a flag that says whether another table
+/// references it.
+///
+/// Storing the candidates instead of the references keeps memory independent of the size of the
+/// other tables. Only a hash of each path is stored, without the scheme and the authority. A hash
+/// collision, or the same path in two stores, can only cause a file to be kept.
 #[derive(Default)]
-pub struct Candidates {
+pub struct CandidateSet {
     hasher: RandomState,
     real_paths: RealPaths,
     is_referenced: HashMap<[u8; 8], bool>,
 }
 
-impl Candidates {
+impl CandidateSet {
     fn hash(&mut self, file: &LocationRef<'_>) -> [u8; 8] {
         let path = self.real_paths.of(file);
-        // Only Azure respells a path, and making a location for each file would slow down every other store.
+        // Only Azure stores a file under a different name than its path. The check avoids
+        // allocating a location for each file in every other store.
         if is_respelled_by_azure(&path) {
             return self
                 .hasher
@@ -44,18 +49,20 @@ impl Candidates {
             .is_some_and(|is_referenced| *is_referenced)
     }
 
-    fn mark(&mut self, file: &LocationRef<'_>) {
+    fn mark_referenced(&mut self, file: &LocationRef<'_>) {
         let hash = self.hash(file);
         if let Some(is_referenced) = self.is_referenced.get_mut(&hash) {
             *is_referenced = true;
         }
     }
 
-    /// Marks every file that any snapshot of the table references. For Delta, those are the live files and the files
-    /// that were removed within the table's own retention.
+    /// Marks every candidate that any snapshot of the table references. For Delta, those are the
+    /// live files and the files that were removed within the table's own retention.
+    ///
+    /// After an error, an unmarked candidate may still be referenced.
     pub async fn mark_references(&mut self, table: &Table, stores: &Stores) -> Result<(), Error> {
         if let Table::Delta(table) = table {
-            // A feature that we do not know may reference files in a way that we do not know.
+            // An unknown table feature may reference files in a way that we would not see.
             table.head.protocol.check_known(&table.root)?;
         }
         let mut visit = |file: &LocationRef<'_>, role: Role, _size: i64| {
@@ -70,14 +77,14 @@ impl Candidates {
                 _ => true,
             };
             if is_needed {
-                self.mark(file);
+                self.mark_referenced(file);
             }
             Ok(())
         };
         let progress = Progress::default();
         let mut walker = ReferenceWalker::new(stores, &progress, None);
-        let verdict = walker.walk(table, &mut visit).await?;
-        // A log that contradicts itself may need files that it does not name.
-        verdict.require_consistent("Its log is inconsistent.")
+        let consistency = walker.walk(table, &mut visit).await?;
+        // An inconsistent log may have lost the actions for files that the table needs.
+        consistency.require_consistent("Its log is inconsistent.")
     }
 }

@@ -1,17 +1,18 @@
-//! Gives a location the one spelling by which claims know it.
+//! Converts locations into the canonical form in which claims are stored and compared.
 
 use crate::api::ownership::places;
 use crate::catalog::Connection;
 use crate::common::location::{Location, LocationRef, StoreId};
 use crate::storage::RealPaths;
 
-/// Turns locations into places. It follows symbolic links, and adds the account to an Azure location that has none.
-pub struct Resolver {
+/// Converts locations into their canonical form, so that two spellings of one location are equal.
+/// It resolves symbolic links, and adds the Catalog's account to an Azure location that has none.
+pub struct LocationResolver {
     real_paths: RealPaths,
     azure_account: Option<String>,
 }
 
-impl Resolver {
+impl LocationResolver {
     pub fn of(connection: &Connection) -> Self {
         Self {
             real_paths: RealPaths::default(),
@@ -19,6 +20,7 @@ impl Resolver {
         }
     }
 
+    /// Returns the canonical form of a file's location.
     pub fn file(&mut self, file: &LocationRef<'_>) -> String {
         let real = file.to_location().with_path(&self.real_paths.of(file));
         match (real.store_id(), &self.azure_account) {
@@ -38,14 +40,17 @@ impl Resolver {
         }
     }
 
+    /// Returns the canonical form of a directory, which may itself be a symbolic link.
     pub fn directory(&mut self, directory: &Location) -> String {
+        // Only the parent of a file is resolved, so this passes an arbitrary file in the directory.
         self.parent_of(&directory.join("file").as_ref())
     }
 
+    /// Returns the canonical form of the directory that contains `file`.
     pub fn parent_of(&mut self, file: &LocationRef<'_>) -> String {
-        let mut place = self.file(file);
-        place.truncate(place.rfind('/').unwrap_or(0));
-        place
+        let mut canonical = self.file(file);
+        canonical.truncate(canonical.rfind('/').unwrap_or(0));
+        canonical
     }
 }
 
@@ -54,8 +59,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_azure_location_without_an_account_gets_the_catalogs() {
-        let mut resolver = Resolver {
+    fn an_azure_location_without_an_account_gets_the_account_of_the_catalog() {
+        let mut resolver = LocationResolver {
             real_paths: RealPaths::default(),
             azure_account: Some("a".into()),
         };

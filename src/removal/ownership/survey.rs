@@ -1,4 +1,4 @@
-//! Decides which tables a survey reads for their claims, and reads one of them.
+//! Decides which tables a survey covers, and computes the claim of each within time limits.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,12 +15,12 @@ use crate::common::{Error, ErrorKind, Failure, Reason};
 use crate::table::Table;
 
 pub const CONCURRENT_TABLES: usize = 16;
-/// One slow table must not cost the others their results.
+/// Each step has a timeout, so that one slow table cannot use up the time of the whole survey.
 const LOAD_TIMEOUT: Duration = Duration::from_mins(3);
 const MANIFESTS_TIMEOUT: Duration = Duration::from_mins(5);
 const LISTING_TIMEOUT: Duration = Duration::from_mins(5);
-/// The cursors of this many tables fit in a ConfigMap when they are compressed.
-const LIMIT: TableLimit = TableLimit {
+/// The compressed cursors of this many tables fit in a ConfigMap.
+const TABLE_LIMIT: TableLimit = TableLimit {
     tables: 20_000,
     field: "spec.ownershipCheck",
 };
@@ -29,34 +29,42 @@ const MAX_ERROR_BYTES: usize = 600;
 /// Lists the tables that the Catalog's credentials can see and that `ownershipCheck` selects.
 pub async fn list_tables(connection: &Connection) -> Listing {
     let selection = connection.ownership_check().as_discovery();
-    timeout(LISTING_TIMEOUT, connection.list_up_to(&selection, LIMIT))
-        .await
-        .unwrap_or_else(|_| {
-            Listing::refused(Failure::new(
-                Reason::TimedOut,
-                "Listing the catalog's tables took over 5 minutes.",
-            ))
-        })
+    timeout(
+        LISTING_TIMEOUT,
+        connection.list_up_to(&selection, TABLE_LIMIT),
+    )
+    .await
+    .unwrap_or_else(|_| {
+        Listing::refused(Failure::new(
+            Reason::TimedOut,
+            "Listing the catalog's tables took over 5 minutes.",
+        ))
+    })
 }
 
 /// One table that a survey covers.
 pub struct Subject {
-    /// It only names the table.
+    /// An empty claim, which only identifies the table.
     pub claim: Claim,
-    /// False if the previous survey has dealt with this table, and this survey only continues that one.
+    /// Whether this survey should compute the claim. It is false if this survey resumes one that
+    /// has already covered the table.
     pub is_due: bool,
+    /// How far the previous survey read the table's history.
     cursor: Option<Cursor>,
+    /// Whether the catalog listed the table. Otherwise only a Table resource declares it.
     is_listed: bool,
 }
 
+/// The tables that one survey covers.
 pub struct SurveyPlan {
-    /// In the order of their keys.
+    /// The tables, sorted by the keys of their claims.
     pub subjects: Vec<Subject>,
     /// What the survey reports if it has time for all of them.
     pub end: SurveyEnd,
 }
 
 impl SurveyPlan {
+    /// Combines the tables that the catalog listed with those that Table resources declare.
     pub fn new(
         listing: &Listing,
         declared: impl Iterator<Item = TableSpec>,
@@ -66,13 +74,13 @@ impl SurveyPlan {
         let mut subjects = BTreeMap::new();
         for (spec, is_listed) in listed.chain(declared.map(|spec| (spec, false))) {
             let claim = Claim::empty(&spec);
-            let known = start.cursors.get(&claim.key);
-            let is_due = known.is_none()
+            let stored_cursor = start.cursors.get(&claim.key);
+            let is_due = stored_cursor.is_none()
                 || start
                     .resume_at
                     .as_ref()
                     .is_none_or(|first| claim.key >= *first);
-            let cursor = known.and_then(|text| Cursor::parse(text));
+            let cursor = stored_cursor.and_then(|text| Cursor::parse(text));
             subjects.entry(claim.key.clone()).or_insert(Subject {
                 claim,
                 is_due,
@@ -108,15 +116,15 @@ impl SurveyPlan {
 }
 
 /// The outcome of loading a table.
-pub struct Loaded {
-    /// It is absent if the table could not even be named.
+pub struct LoadedTable {
+    /// It is `None` if the table's spec could not be resolved to a catalog entry or a directory.
     handle: Option<TableHandle>,
     pub table: Result<Table, Error>,
 }
 
 impl Subject {
-    /// This is all that an unchanged table costs.
-    pub async fn load(&self, connection: &Connection) -> Loaded {
+    /// Loads the table's current metadata. A table that has not changed needs no other request.
+    pub async fn load(&self, connection: &Connection) -> LoadedTable {
         let mut handle = None;
         let spec = self.claim.spec();
         let load = async {
@@ -126,33 +134,44 @@ impl Subject {
         let table = timeout(LOAD_TIMEOUT, load).await.unwrap_or_else(|_| {
             Err(Error::new(
                 ErrorKind::TimedOut,
-                "Reading the table took over 3 minutes. Check its catalog and store.",
-            ))
+                "Reading the table took over 3 minutes.",
+            )
+            .with_hint("Check its catalog and store."))
         });
-        Loaded { handle, table }
+        LoadedTable { handle, table }
     }
 
-    /// Returns `None` if the table's claim has not changed.
-    pub async fn update(&self, connection: &Connection, loaded: &Loaded) -> Option<ClaimUpdate> {
+    /// Computes the update to the table's claim. Returns `None` if the claim has not changed.
+    pub async fn update(
+        &self,
+        connection: &Connection,
+        loaded: &LoadedTable,
+    ) -> Option<ClaimUpdate> {
         let claim = self.claim.clone();
         match (&loaded.handle, &loaded.table) {
-            // A listed table that is not found may have been renamed just now, so it keeps its claim for one more survey.
-            (_, Err(failure)) if failure.kind == ErrorKind::TableNotFound && !self.is_listed => {
+            // A table that is neither listed nor found claims nothing. A listed table that is not
+            // found may just have been renamed, so it keeps its claim for one more survey.
+            (_, Err(error)) if error.kind == ErrorKind::TableNotFound && !self.is_listed => {
                 Some(ClaimUpdate::Replace(claim))
             }
-            (Some(handle), Err(failure)) => {
-                Some(compute::of_unloadable(claim, handle, failure).await)
+            (Some(handle), Err(error)) => {
+                Some(compute::update_for_unloadable_table(claim, handle, error).await)
             }
-            (None, Err(failure)) => Some(compute::with_error(claim, connection, failure)),
+            (None, Err(error)) => Some(compute::update_with_error(claim, connection, error)),
             (None, Ok(_)) => None,
             (Some(handle), Ok(table)) => {
-                let read = compute::of_loaded(claim.clone(), handle, table, self.cursor.clone());
+                let read = compute::update_for_loaded_table(
+                    claim.clone(),
+                    handle,
+                    table,
+                    self.cursor.clone(),
+                );
                 timeout(MANIFESTS_TIMEOUT, read).await.unwrap_or_else(|_| {
-                    let late = Error::new(
+                    let error = Error::new(
                         ErrorKind::TimedOut,
                         "Reading the table's manifests or log took over 5 minutes.",
                     );
-                    Some(compute::with_error(claim, connection, &late))
+                    Some(compute::update_with_error(claim, connection, &error))
                 })
             }
         }
