@@ -1,18 +1,18 @@
-//! The order of the steps for a Delta table: a full VACUUM.
+//! The steps of an orphan scan of a Delta table, which is a full VACUUM.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 
-use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, sift};
+use super::findings::Findings;
 use super::listing::Listing;
-use super::live::LiveSet;
-use super::neighbours::{Evidence, NestedTables};
-use super::owned::OwnedPaths;
+use super::metadata_files::{self, ListedFile, MetadataContent};
+use super::other_tables::{NestedTables, TableEvidence};
+use super::owned_paths::OwnedPaths;
+use super::referenced::ReferencedSet;
+use super::scan::{MAX_WRITE_DURATION, Planned, Scan, collect_unreferenced};
 use super::scope::{Layout, Scope};
-use super::strays::{self, Content, ListedFile};
-use super::terms::Terms;
 use super::versions::ScannedVersions;
 use super::{ScanContext, unlisted};
 use crate::api::DeleteOrphanFilesSpec;
@@ -22,11 +22,14 @@ use crate::delta::CHANGE_DATA_FOLDER;
 use crate::delta::log::LOG_FOLDER;
 use crate::delta::table::DeltaTable;
 use crate::removal::guards;
+use crate::storage::Stores;
 use crate::table::{LogRules, Table};
 
-/// Where UniForm keeps its Iceberg metadata.
+/// The folder in which UniForm keeps its Iceberg metadata.
 const UNIFORM_FOLDER: &str = "metadata";
 
+/// Returns the time before which a removed or unreferenced file may be deleted. Fails if that is
+/// within the table's retention, unless the task sets `allowShortRetention`.
 fn cutoff(
     spec: &DeleteOrphanFilesSpec,
     table: &DeltaTable,
@@ -41,19 +44,21 @@ fn cutoff(
         return Ok(cutoff.min(now - table.retention()?));
     }
     if !spec.allow_short_retention && cutoff > now - table.retention()? {
-        return Err(Error::new(
-            ErrorKind::RetentionTooShort,
-            format!(
-                "olderThan: {older_than} is inside the table's retention of {}, so versions that readers count on would \
-             lose their files. Leave it out, lower delta.deletedFileRetentionDuration, or set allowShortRetention: true.",
-                humantime::format_duration(table.retention()?)
-            ),
+        let retention = humantime::format_duration(table.retention()?);
+        let message = format!(
+            "olderThan: {older_than} is inside the table's retention of {retention}, so versions \
+             that readers rely on would lose their files."
+        );
+        return Err(Error::new(ErrorKind::RetentionTooShort, message).with_hint(
+            "Leave it out, lower delta.deletedFileRetentionDuration, or set allowShortRetention: \
+             true.",
         ));
     }
-    // What is written while we run is never an orphan.
+    // A file that is written during the run must never count as an orphan.
     Ok(cutoff.min(now))
 }
 
+/// Returns true if UniForm generates metadata in `format` for this table.
 fn has_uniform(table: &DeltaTable, format: &str) -> bool {
     let formats = table
         .head
@@ -74,7 +79,10 @@ fn layout(table: &DeltaTable) -> Layout {
         .partition_columns
         .iter()
         .map(|name| format!("{name}="));
-    let uniform = has_uniform(table, "iceberg").then_some(UNIFORM_FOLDER);
+    let mut protected = vec![table.root.join(LOG_FOLDER)];
+    if has_uniform(table, "iceberg") {
+        protected.push(table.root.join(UNIFORM_FOLDER));
+    }
     Layout {
         owned: safeguard!(
             "a vacuum deletes only where the table writes",
@@ -82,60 +90,87 @@ fn layout(table: &DeltaTable) -> Layout {
             OwnedPaths::Everything
         ),
         visible_prefixes: partitions.chain([CHANGE_DATA_FOLDER.to_owned()]).collect(),
-        protected: [LOG_FOLDER]
-            .into_iter()
-            .chain(uniform)
-            .map(|name| table.root.join(name))
-            .collect(),
+        protected,
     }
 }
 
+/// Returns the keys of the tables that are nested in the scanned directory. Fails if another table
+/// shares the directory.
 async fn nested_tables(
     context: &dyn ScanContext,
     table: &DeltaTable,
-    evidence: Evidence,
+    evidence: TableEvidence,
     mut tables: NestedTables<'_>,
 ) -> Result<BTreeSet<String>, Error> {
-    let own_markers = [LOG_FOLDER]
-        .into_iter()
-        .chain(has_uniform(table, "hudi").then_some(".hoodie"));
-    let own_markers: Vec<Location> = own_markers.map(|name| table.root.join(name)).collect();
+    let mut own_markers = vec![table.root.join(LOG_FOLDER)];
+    if has_uniform(table, "hudi") {
+        own_markers.push(table.root.join(".hoodie"));
+    }
     for marker in evidence
         .markers
         .iter()
         .filter(|marker| !own_markers.iter().any(|own| own.same_place(marker)))
     {
-        tables.note_marker(marker)?;
+        tables.add_marker(marker)?;
     }
     let uniform = table.root.join(UNIFORM_FOLDER);
-    let is_stray =
+    let is_foreign =
         |file: &&ListedFile| !(has_uniform(table, "iceberg") && uniform.contains(&file.location));
-    let files: Vec<&ListedFile> = evidence.metadata_files().filter(is_stray).collect();
-    let note = |file: &Location, content: &Content| match content {
-        // UniForm may only be switched off for a while, and its readers may not know.
-        Content::Metadata(summary) if summary.is_uniform && uniform.contains(file) => tables
-            .note_directory(
+    let files: Vec<&ListedFile> = evidence.metadata_files().filter(is_foreign).collect();
+    let add_table = |file: &Location, content: &MetadataContent| match content {
+        // UniForm may be disabled only temporarily, and Iceberg readers may still use its files.
+        MetadataContent::Metadata(summary) if summary.is_uniform && uniform.contains(file) => {
+            tables.add_directory(
                 &uniform,
                 "this table's UniForm metadata",
-                "Choose another location",
-            ),
-        _ => tables.note_foreign(file, content, false),
+                "Choose another location.",
+            )
+        }
+        _ => tables.add_foreign_metadata(file, content, false),
     };
-    strays::read_nested(context, &table.identity(), &files, note).await?;
+    metadata_files::read_nested(context, &table.identity(), &files, add_table).await?;
     Ok(tables.nested)
 }
 
-/// `first` was loaded after `started`.
+/// Loads the table again. Fails if it has been replaced, if it may not be vacuumed any more, or if
+/// it retains more than `first` did, because the scan so far relied on the old settings.
+async fn reload(
+    stores: &Stores,
+    spec: &DeleteOrphanFilesSpec,
+    first: &DeltaTable,
+    started: SystemTime,
+) -> Result<DeltaTable, Error> {
+    let location = first.identity().location;
+    let latest = DeltaTable::load(stores, &location).await?;
+    guards::check_same_table(&Table::from(first), &Table::from(&latest))?;
+    latest.head.protocol.check_vacuum_allowed(&latest.root)?;
+    let retains_more = cutoff(spec, &latest, started)? < cutoff(spec, first, started)?
+        || (has_uniform(&latest, "iceberg") && !has_uniform(first, "iceberg"));
+    if retains_more || latest.head.version < first.head.version {
+        let message = format!("The table at {location} changed what it keeps during the run.");
+        return Err(Error::new(ErrorKind::ReadFailed, message).with_hint("Run again."));
+    }
+    Ok(latest)
+}
+
+/// Plans a vacuum. `first` must have been loaded after `started`.
+///
+/// A file is kept if either `first` or the version after the listing needs it. A write that commits
+/// even later is protected only by the cutoff, which must therefore outlast the longest write. The
+/// scan fails while one of our own commits can still land, because such a commit may reference
+/// files of any age.
 pub async fn plan(
     context: &dyn ScanContext,
     spec: &DeleteOrphanFilesSpec,
     first: DeltaTable,
     started: SystemTime,
 ) -> Result<Planned, Error> {
-    let (connection, identity) = (&context.handle().connection, first.identity());
+    let connection = &context.handle().connection;
+    let identity = first.identity();
     guards::check_table(&Table::from(&first))?;
     first.head.protocol.check_vacuum_allowed(&first.root)?;
-    let (stores, cutoff_time) = (connection.stores(), cutoff(spec, &first, started)?);
+    let stores = connection.stores();
+    let cutoff_time = cutoff(spec, &first, started)?;
     let scope = Scope::new(connection, &identity, layout(&first), spec).await?;
     context.check_none_can_land(&identity).await?;
 
@@ -147,17 +182,18 @@ pub async fn plan(
         log_rules: Some(LogRules { cutoff_ms, origin }),
     };
     let mut walker = versions.walker(stores, context.progress());
-    let (mut live, mut released) = (LiveSet::new(&scope.root, spec), HashSet::new());
+    let mut referenced = ReferencedSet::new(&scope.root, spec);
+    let mut released = HashSet::new();
     let release = |file: Location| _ = released.insert(file.key());
-    let list = Listing::of(&scope, live.hasher.clone(), context.progress());
+    let list = Listing::of(&scope, referenced.hasher.clone(), context.progress());
     let walk = async {
         walker
-            .walk_and_release(&versions.first, &mut live.inserter(), release)
+            .walk_and_release(&versions.first, &mut referenced.inserter(), release)
             .await
     };
-    let (mut listing, verdict) = tokio::try_join!(list, walk)?;
-    let unreferenced = sift(&mut listing, &scope, &mut live)?;
-    let evidence = Evidence::gather(
+    let (mut listing, consistency) = tokio::try_join!(list, walk)?;
+    let unreferenced = collect_unreferenced(&mut listing, &scope, &mut referenced)?;
+    let evidence = TableEvidence::gather(
         connection,
         &identity.location,
         Vec::new(),
@@ -166,63 +202,56 @@ pub async fn plan(
     )
     .await?;
     let tables = NestedTables {
-        own: &identity.location,
+        table_location: &identity.location,
         scope: &scope,
         ignored_uuids: &spec.ignore_table_uuids,
         nested: BTreeSet::new(),
     };
     let nested = nested_tables(context, &first, evidence, tables).await?;
 
-    // Reading all that can take long, and whatever has become needed by now stays.
+    // The steps above can take a long time. Files that have become referenced meanwhile are kept.
     context.check_none_can_land(&identity).await?;
-    let latest = DeltaTable::load(stores, &identity.location).await?;
-    guards::check_same_table(&versions.first, &Table::from(&latest))?;
-    latest.head.protocol.check_vacuum_allowed(&latest.root)?;
-    let keeps_more = cutoff(spec, &latest, started)? < cutoff_time
-        || (has_uniform(&latest, "iceberg") && !has_uniform(&first, "iceberg"));
-    if keeps_more || latest.head.version < first.head.version {
-        let message = format!(
-            "The table at {} changed what it keeps during the run. Run again.",
-            identity.location
-        );
-        return Err(Error::new(ErrorKind::ReadFailed, message));
-    }
+    let latest = reload(stores, spec, &first, started).await?;
     versions.newer = Some(Table::from(&latest));
     versions
-        .walk_newer(&mut walker, &mut live.inserter())
+        .walk_newer(&mut walker, &mut referenced.inserter())
         .await?;
-    unlisted::account_for(
+    unlisted::check_and_resolve(
         stores,
         &versions,
         &scope,
-        &mut live,
+        &mut referenced,
         listing.has_links,
         spec.allow_missing_files,
     )
     .await?;
 
-    // However short the table's retention, a file that its log has never named may be part of a write in progress.
-    let unnamed_cutoff = if spec.allow_short_retention {
+    // A file that the log has never named may be part of a write in progress, however short the
+    // table's retention is.
+    let unlogged_cutoff = if spec.allow_short_retention {
         cutoff_time
     } else {
-        cutoff_time.min(started - SHORTEST_SAFE_AGE)
+        cutoff_time.min(started - MAX_WRITE_DURATION)
     };
-    // A replica's files are as old as their copy, which says nothing.
+    // In a replica, a file's modification time is the time of its copy. It says nothing about when
+    // the file was removed, so it must not delay the deletion.
     let released_cutoff = if context.handle().is_replica {
         started
     } else {
         cutoff_time
     }
     .into();
-    let inconsistent_log = verdict.inconsistency;
+    let inconsistent_log = consistency.inconsistency;
     if let Some(problem) = &inconsistent_log {
         tracing::warn!("The vacuum keeps every file that the log has not removed. {problem}");
     }
+    // The files that replaced the removed ones may be outside the scanned directory, where the
+    // listing cannot show whether they exist.
     let must_check_outside =
-        !spec.allow_missing_files && !released.is_empty() && live.has_files_outside();
+        !spec.allow_missing_files && !released.is_empty() && referenced.has_files_outside();
     let scanned = scope.root.clone();
-    let terms = Terms {
-        cutoff: unnamed_cutoff.into(),
+    let findings = Findings {
+        cutoff: unlogged_cutoff.into(),
         nested,
         released,
         released_cutoff,
@@ -233,12 +262,12 @@ pub async fn plan(
         context,
         spec,
         scope,
-        live,
+        referenced,
         listing,
         unreferenced,
     };
     let planned = scan
-        .conclude(versions.into_latest(), terms, started)
+        .into_plan(versions.into_latest(), findings, started)
         .await?;
     if must_check_outside && planned.plan.doomed.files > 0 {
         latest.check_replacements_outside(stores, &scanned).await?;

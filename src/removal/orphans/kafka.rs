@@ -1,8 +1,9 @@
-//! The files that a Kafka Connect sink has written but not yet committed.
+//! Recognises the files that a Kafka Connect sink has written but not yet committed.
 //!
-//! A worker announces its files on the control topic and, in the same transaction, marks their records as consumed.
-//! The coordinator commits them later, after an outage perhaps days later. Nothing in the table names them until then,
-//! so they are recognized by their names and times.
+//! A Kafka Connect worker announces its files on the control topic, and marks their records as
+//! consumed in the same transaction. The coordinator commits the files later, which can be days
+//! later after an outage. Nothing in the table references them until then, so they can only be
+//! recognised by their names and modification times.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -14,9 +15,11 @@ use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::summary::StreamingWriter;
 use crate::storage::Entry;
 
-/// A commit can leave out the files of a slow worker, so pending files can be somewhat older than the last commit.
+/// A commit can leave out the files of a slow worker, so pending files can be older than the last
+/// commit by up to this much.
 const SLOW_WORKER_MARGIN: Duration = Duration::from_hours(24);
-/// How long files are kept when the table shows no commit of any sink: before the first, or after the last has expired.
+/// How long files are kept if no snapshot is a sink's commit. That is the case before a sink's
+/// first commit, and after its last one has expired.
 const KEEP_WITHOUT_COMMIT: Duration = Duration::from_hours(30 * 24);
 
 pub struct PendingKafkaFiles {
@@ -24,6 +27,8 @@ pub struct PendingKafkaFiles {
 }
 
 impl PendingKafkaFiles {
+    /// Finds the time from which a sink's files may be pending. With several sinks, the one whose
+    /// last commit is the oldest decides.
     pub fn of(metadata: &TableMetadata, now: SystemTime) -> Self {
         let mut last_commits: HashMap<StreamingWriter<'_>, i64> = HashMap::new();
         for snapshot in &metadata.snapshots {
@@ -45,6 +50,7 @@ impl PendingKafkaFiles {
         Self { written_since_ms }
     }
 
+    /// Returns true if a sink may still commit this file.
     pub fn contains(&self, entry: &Entry) -> bool {
         let is_recent = entry
             .stat
@@ -53,8 +59,9 @@ impl PendingKafkaFiles {
     }
 }
 
-/// The sink names its files `00001-<milliseconds since 1970>-<UUID>-<count>.<format>`. Other engines have a small task
-/// number in place of the time. The object-storage layout may put part of its hash in front.
+/// Returns true for a name of the form `00001-<milliseconds since 1970>-<UUID>-<count>.<format>`.
+/// Other engines have a small task number instead of the time. The object storage layout may put
+/// part of its hash in front of the name.
 fn has_sink_name(name: &str) -> bool {
     let is_time = |text: &str| text.len() == 13 && text.bytes().all(|byte| byte.is_ascii_digit());
     let mut parts = name.split('-');

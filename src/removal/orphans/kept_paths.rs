@@ -1,4 +1,5 @@
-//! The files that must be kept for a history of the table that another catalog may hold.
+//! The files that must be kept for another history of the table, which may be current in another
+//! catalog.
 
 use std::collections::HashSet;
 
@@ -6,7 +7,8 @@ use crate::common::Error;
 use crate::common::location::{Location, LocationRef, text_key};
 use crate::removal::{Keep, Plan};
 
-/// Hashes of paths, whatever their scheme and authority. A collision only keeps a file.
+/// Hashes of paths, without their scheme and authority. A collision can only cause a file to be
+/// kept.
 #[derive(Default)]
 pub struct KeptPaths(HashSet<u64>);
 

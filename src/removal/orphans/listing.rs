@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 
-use super::live::Hasher;
+use super::metadata_files::may_be_metadata;
+use super::referenced::KeyHasher;
 use super::scope::Scope;
-use super::strays::may_be_metadata;
 use crate::common::Error;
 use crate::common::progress::Progress;
 use crate::iceberg::flink::CheckpointManifest;
@@ -15,25 +15,31 @@ use crate::removal::guards::OTHER_FORMAT_MARKERS;
 use crate::storage::spool::{Spool, TaggedSpool};
 use crate::storage::{Depth, Entry, EntryKind};
 
-/// One whole listing of the scan. It is spooled, so that it can run beside the walk of the manifests.
+/// A complete listing of the scanned directory. It is held in scratch space, so that it can be made
+/// while the manifests are still being read.
 #[derive(Default)]
 pub struct Listing {
-    /// Tagged with their hashes. Links are apart, since a live one is left unmarked so that its target is looked up.
+    /// Every entry but the symbolic links, each tagged with the hash of its key.
     pub entries: TaggedSpool<Entry>,
+    /// The visible symbolic links. They are stored separately, because a referenced link must not
+    /// be marked as listed. That causes its target to be resolved and kept.
     pub links: Spool<Entry>,
-    /// Hidden files apart.
+    /// The number of entries that are not hidden.
     pub files: i64,
     pub has_links: bool,
-    /// The files that may have to be read before anything is deleted.
-    pub notable_files: Vec<Entry>,
-    /// Keys of the folders in [`OTHER_FORMAT_MARKERS`].
+    /// The metadata files and Flink manifests, which may have to be read before anything is
+    /// deleted.
+    pub files_to_read: Vec<Entry>,
+    /// The keys of the folders whose names are in [`OTHER_FORMAT_MARKERS`].
     pub markers: BTreeSet<String>,
 }
 
-pub fn is_notable(name: &str) -> bool {
+/// Returns true if the content of a file with this name may show that other files are needed.
+pub fn must_be_read(name: &str) -> bool {
     may_be_metadata(name) || CheckpointManifest::from_name(name).is_some()
 }
 
+/// Returns the part of `key` up to its first segment that marks a Delta or Hudi table.
 fn marker_in(key: &str) -> Option<&str> {
     let mut end = 0;
     key.split('/').find_map(|name| {
@@ -45,11 +51,11 @@ fn marker_in(key: &str) -> Option<&str> {
 }
 
 impl Listing {
-    pub async fn of(scope: &Scope, hasher: Hasher, progress: &Progress) -> Result<Self, Error> {
+    pub async fn of(scope: &Scope, hasher: KeyHasher, progress: &Progress) -> Result<Self, Error> {
         let filter = scope.clone();
         let mut pages = scope.store.clone().list(
             &scope.root,
-            Depth::Tree(Arc::new(move |key| !filter.hides(key))),
+            Depth::Tree(Arc::new(move |key| !filter.is_hidden(key))),
         );
         let mut listing = Self::default();
         while let Some(page) = pages
@@ -59,11 +65,11 @@ impl Listing {
         {
             let before = listing.files;
             for entry in page {
-                let is_hidden = scope.hides(&entry.key);
+                let is_hidden = scope.is_hidden(&entry.key);
                 if !is_hidden {
                     listing.files += 1;
-                    if entry.key.rsplit('/').next().is_some_and(is_notable) {
-                        listing.notable_files.push(entry.clone());
+                    if entry.key.rsplit('/').next().is_some_and(must_be_read) {
+                        listing.files_to_read.push(entry.clone());
                     }
                 } else if let Some(marker) = marker_in(&entry.key) {
                     listing.markers.insert(marker.to_owned());

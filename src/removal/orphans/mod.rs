@@ -1,22 +1,33 @@
 //! Finds a table's orphan files: those that are in its directory, are older than a cutoff, and are
-//! referenced by no version that the table retains. For Delta, that is a full VACUUM.
+//! not referenced by any version that the table retains. For Delta, this is a full VACUUM.
 //!
 //! This module only makes the plan. `deleteOrphanFiles` applies it to a table, and `copyTable` to a
-//! Delta replica. Expiry uses its check for histories that another catalog holds.
+//! Delta replica. Expiry uses its check for histories in other catalogs.
+//!
+//! The modules `iceberg` and `delta` each run these steps:
+//!
+//! 1. Check the guards, and decide which directory to scan (`scope`).
+//! 2. List that directory (`listing`) while collecting the referenced files (`referenced`).
+//! 3. Look for other tables in the directory (`other_tables`, `metadata_files`).
+//! 4. Load the table again, add the files of its new commits (`versions`), and check that no
+//!    referenced file is missing from the listing (`unlisted`).
+//! 5. Decide for each unreferenced file whether to keep it (`classify`), and check the finished
+//!    plan (`scan`).
 
+mod classify;
 mod delta;
+mod findings;
 mod iceberg;
-mod judge;
 mod kafka;
 mod kept_paths;
-mod limit;
 mod listing;
-mod live;
-mod neighbours;
-mod owned;
+mod metadata_files;
+mod orphan_share;
+mod other_tables;
+mod owned_paths;
+mod referenced;
+mod scan;
 mod scope;
-mod strays;
-mod terms;
 mod unlisted;
 mod versions;
 
@@ -27,8 +38,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 pub use self::iceberg::check_other_histories;
-pub use self::judge::Planned;
 pub use self::kept_paths::KeptPaths;
+pub use self::scan::Planned;
 use super::ownership::Ownership;
 use crate::api::DeleteOrphanFilesSpec;
 use crate::catalog::TableHandle;

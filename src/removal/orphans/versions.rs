@@ -8,7 +8,7 @@ use crate::storage::Stores;
 use crate::table::{LogRules, ReferenceWalker, Table};
 
 /// The table as it was before the listing, and as it is afterwards. A file that either version
-/// references is live.
+/// references is kept.
 pub struct ScannedVersions {
     pub first: Table,
     pub newer: Option<Table>,

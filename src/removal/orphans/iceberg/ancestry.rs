@@ -5,26 +5,26 @@ use std::collections::{HashMap, HashSet};
 use crate::common::Error;
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
-use crate::removal::orphans::strays::{
-    Content, ListedFile, LogExtent, NO_UUID, StrayReader, Version,
+use crate::removal::orphans::metadata_files::{
+    ListedFile, LogExtent, MetadataContent, MetadataFileReader, NO_UUID, Version,
 };
 
-/// An unbroken line of versions, from the current one back to the first commit or to a gap.
+/// An unbroken chain of versions, from the current one back to the first commit or to a gap.
 pub struct Ancestry {
     uuid: String,
-    /// Newest first, starting with the current version.
+    /// The versions, newest first, starting with the current one.
     versions: Vec<Version>,
     names: HashSet<String>,
 }
 
-fn has_whole_log(content: &Content) -> bool {
+fn has_whole_log(content: &MetadataContent) -> bool {
     content
         .history()
         .is_some_and(|history| history.extent == LogExtent::Whole)
 }
 
 impl Ancestry {
-    /// The current version and those in its metadata log.
+    /// Starts with the current version and those in its metadata log.
     pub fn of(table: &IcebergTable) -> Self {
         let uuid = table
             .metadata
@@ -61,19 +61,21 @@ impl Ancestry {
         self.uuid.eq_ignore_ascii_case(uuid)
     }
 
-    /// Whether some metadata log in the line names this file.
-    pub fn names(&self, name: &str) -> bool {
+    /// Returns true if this is the current version, or is in the metadata log of a version in the
+    /// chain.
+    pub fn is_logged(&self, name: &str) -> bool {
         self.names.contains(name)
     }
 
-    /// Whether a file of our UUID with this name is an ancestor. Hadoop's layout has room for only one history, so
-    /// there every lower number is one, even behind a gap.
+    /// Returns true if a file with our UUID and this name is an ancestor. Hadoop's naming scheme
+    /// allows only one file for each version, so every lower version is an ancestor there, even
+    /// behind a gap.
     pub fn includes(&self, name: &str) -> bool {
         let current = self
             .versions
             .first()
             .and_then(|current| hadoop_version(&current.name));
-        self.names(name)
+        self.is_logged(name)
             || hadoop_version(name)
                 .zip(current)
                 .is_some_and(|(version, current)| version < current)
@@ -83,58 +85,63 @@ impl Ancestry {
         self.versions.last()
     }
 
-    /// Follows the metadata logs of older and older ancestors, until they explain all of `files` or the line ends.
+    /// Extends the chain with the metadata logs of older and older ancestors, until it includes all
+    /// of `files` or no further ancestor can be read.
     ///
-    /// A log usually names 100 versions, so this reads one ancestor in a hundred.
+    /// A log usually has 100 entries, so this reads about one ancestor in a hundred.
     pub async fn trace(
         &mut self,
         files: &[&ListedFile],
-        reader: &mut StrayReader<'_>,
+        reader: &mut MetadataFileReader<'_>,
     ) -> Result<(), Error> {
-        let mut readable: HashMap<&str, &ListedFile> =
+        let mut unread_files: HashMap<&str, &ListedFile> =
             files.iter().map(|file| (file.name(), *file)).collect();
-        let mut unexplained: HashSet<&str> = readable
+        let mut unexplained: HashSet<&str> = unread_files
             .keys()
             .copied()
-            .filter(|name| !self.names(name))
+            .filter(|name| !self.is_logged(name))
             .collect();
-        let mut start = 1;
+        // The current version is at index 0, and its log is already in the chain.
+        let mut first_unread = 1;
         while !unexplained.is_empty() {
-            let Some((index, file)) = self.next_to_read(start, &readable, reader) else {
+            let Some((index, file)) = self.next_to_read(first_unread, &unread_files, reader) else {
                 break;
             };
-            readable.remove(file.name());
+            unread_files.remove(file.name());
             let mut log = None;
-            let take_log = |_: &ListedFile, content: &mut Content| {
-                if matches!(&*content, Content::Metadata(summary) if self.has_uuid(&summary.uuid)) {
+            let take_log = |_: &ListedFile, content: &mut MetadataContent| {
+                if let MetadataContent::Metadata(summary) = &*content
+                    && self.has_uuid(&summary.uuid)
+                {
                     log = content.history().map(|history| history.log.clone());
                 }
                 Ok(())
             };
             let is_sufficient =
-                |content: &Content| content.history().is_none() || has_whole_log(content);
+                |content: &MetadataContent| content.history().is_none() || has_whole_log(content);
             reader.read(&[file], is_sufficient, take_log).await?;
             if let Some(log) = log {
                 for version in &log {
                     unexplained.remove(version.name.as_str());
                 }
                 self.extend(log);
-                start = index + 1;
+                first_unread = index + 1;
             }
         }
         Ok(())
     }
 
-    /// The oldest ancestor's log sees furthest back, but one that is in the cache costs nothing to read.
+    /// Chooses the next ancestor to read, and returns it with its index. The log of the oldest
+    /// ancestor goes furthest back, but a cached ancestor is preferred because it costs no request.
     fn next_to_read<'f>(
         &self,
-        start: usize,
-        readable: &HashMap<&str, &'f ListedFile>,
-        reader: &StrayReader<'_>,
+        first_unread: usize,
+        unread_files: &HashMap<&str, &'f ListedFile>,
+        reader: &MetadataFileReader<'_>,
     ) -> Option<(usize, &'f ListedFile)> {
-        let oldest_first = (start..self.versions.len()).rev();
+        let oldest_first = (first_unread..self.versions.len()).rev();
         let mut candidates = oldest_first
-            .filter_map(|index| Some((index, *readable.get(&*self.versions[index].name)?)));
+            .filter_map(|index| Some((index, *unread_files.get(&*self.versions[index].name)?)));
         let cached = candidates
             .clone()
             .find(|(_, file)| reader.cached(file).is_some_and(has_whole_log));

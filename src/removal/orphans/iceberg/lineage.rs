@@ -1,13 +1,16 @@
-//! Decides, by ancestry, what each stray metadata file with the table's own UUID is.
+//! Classifies the metadata files that have the table's own UUID but are not in its metadata log.
 //!
-//! A table that was registered in a second catalog keeps its UUID and its directory, and each catalog then continues
-//! its own history. If we cannot see that catalog, its metadata files are the only sign of it. A stray file is one of:
+//! A table that is registered in a second catalog keeps its UUID and its directory, and each
+//! catalog then continues its own history. If we have no access to that catalog, its metadata files
+//! are the only evidence of it. Each such file is one of these:
 //!
 //! - **An ancestor** that has dropped out of the metadata log. It is garbage.
-//! - **A single commit** that nothing builds on. A failed commit leaves exactly this, so it stops no task.
-//! - **Part of a fork** of two or more commits. Someone writes to that history, so the task is refused.
-//! - **Part of an old chain behind a gap.** The files that would show whether it is our ancestor or a fork are gone,
-//!   so the chain and the files that it references are kept.
+//! - **A single commit** that nothing builds on. A failed commit leaves exactly this, so it does
+//!   not stop any task.
+//! - **Part of a fork** of two or more commits. Something writes to that history, so the task is
+//!   refused.
+//! - **Part of an old chain behind a gap.** The files that would show whether the chain is our own
+//!   history or a fork have been deleted, so the chain and the files that it references are kept.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -19,10 +22,11 @@ use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::Age;
 use crate::removal::orphans::ScanContext;
-use crate::removal::orphans::strays::{
-    Content, History, ListedFile, LogExtent, StrayReader, Version,
+use crate::removal::orphans::metadata_files::{
+    History, ListedFile, LogExtent, MetadataContent, MetadataFileReader, Version,
 };
 
+/// How the listed metadata files with the table's UUID relate to its current version.
 #[derive(Default)]
 pub struct Lineage {
     /// The listed files that are proven to be earlier versions of this table.
@@ -43,47 +47,52 @@ impl OwnDirectories {
         Ok(Self(directories))
     }
 
-    pub fn holds(&self, file: &Location) -> bool {
+    /// Returns true if `file` is directly in one of the directories.
+    pub fn contains(&self, file: &Location) -> bool {
         file.parent()
             .is_some_and(|parent| self.0.iter().any(|own| own.same_place(&parent)))
     }
 }
 
 /// A version with our UUID that is not known to be our ancestor.
-struct Unrelated {
+struct UnrelatedVersion {
     file: ListedFile,
     history: History,
 }
 
-/// Fails for a fork, and for metadata in the table's own directories that cannot be decoded. Every other file that is
-/// not a version of this table is passed to `visit_foreign`.
+/// Finds the ancestors and the other histories among `files`.
 ///
-/// `table` must have been loaded after `files` were listed. Otherwise its own newest commits would look like a fork.
-pub async fn examine(
+/// Fails for a fork, and for metadata in the table's own directories that cannot be decoded,
+/// because another catalog may then need any file in the directory. Every file that is not a
+/// version of this table is passed to `visit_foreign`.
+///
+/// `table` must have been loaded after `files` were listed. Otherwise its own newest commits would
+/// look like a fork.
+pub async fn classify_metadata_files(
     context: &dyn ScanContext,
     table: &IcebergTable,
     files: &[&ListedFile],
     ignored_uuids: &[String],
-    mut visit_foreign: impl FnMut(&Location, &Content) -> Result<(), Error> + Send,
+    mut visit_foreign: impl FnMut(&Location, &MetadataContent) -> Result<(), Error> + Send,
 ) -> Result<Lineage, Error> {
     let directories = OwnDirectories::of(table)?;
     let mut ancestry = Ancestry::of(table);
     let is_ancestor = |ancestry: &Ancestry, file: &ListedFile| {
-        ancestry.names(file.name()) && directories.holds(&file.location)
+        ancestry.is_logged(file.name()) && directories.contains(&file.location)
     };
     let mut lineage = Lineage::default();
     if files.iter().all(|file| is_ancestor(&ancestry, file)) {
         return Ok(lineage);
     }
 
-    let mut reader = StrayReader::open(context, &table.identity()).await;
+    let mut reader = MetadataFileReader::open(context, &table.identity()).await;
     let own_files: Vec<&ListedFile> = files
         .iter()
         .copied()
-        .filter(|file| directories.holds(&file.location))
+        .filter(|file| directories.contains(&file.location))
         .collect();
     ancestry.trace(&own_files, &mut reader).await?;
-    let (ancestors, strays): (Vec<&ListedFile>, Vec<&ListedFile>) = files
+    let (ancestors, unlogged_files): (Vec<&ListedFile>, Vec<&ListedFile>) = files
         .iter()
         .copied()
         .partition(|file| is_ancestor(&ancestry, file));
@@ -91,30 +100,30 @@ pub async fn examine(
         .superseded
         .extend(ancestors.iter().map(|file| file.location.key()));
 
-    let graph = Graph {
+    let graph = VersionGraph {
         table,
         ancestry: &ancestry,
-        stray_names: strays.iter().map(|file| file.name()).collect(),
+        unlogged_names: unlogged_files.iter().map(|file| file.name()).collect(),
     };
     let mut unrelated = Vec::new();
-    let classify = |file: &ListedFile, content: &mut Content| {
+    let classify = |file: &ListedFile, content: &mut MetadataContent| {
         let summary = match content {
-            Content::Garbage => return Ok(()),
-            Content::Undecodable if directories.holds(&file.location) => {
-                return Err(undecodable(&file.location));
+            MetadataContent::Garbage => return Ok(()),
+            MetadataContent::Undecodable if directories.contains(&file.location) => {
+                return Err(undecodable_error(&file.location));
             }
-            Content::Undecodable => return visit_foreign(&file.location, content),
-            Content::Metadata(summary) => summary,
+            MetadataContent::Undecodable => return visit_foreign(&file.location, content),
+            MetadataContent::Metadata(summary) => summary,
         };
         if !ancestry.has_uuid(&summary.uuid) {
             summary.history = None;
             return visit_foreign(&file.location, content);
         }
         if let Some(history) = &mut summary.history {
-            history.shorten(|name| graph.knows(name));
+            history.shorten(|name| graph.is_known(name));
         }
         if ancestry.includes(file.name()) {
-            if directories.holds(&file.location) {
+            if directories.contains(&file.location) {
                 lineage.superseded.insert(file.location.key());
             }
         } else if !ignored_uuids
@@ -124,8 +133,8 @@ pub async fn examine(
             let history = summary
                 .history
                 .clone()
-                .ok_or_else(|| undecodable(&file.location))?;
-            unrelated.push(Unrelated {
+                .ok_or_else(|| undecodable_error(&file.location))?;
+            unrelated.push(UnrelatedVersion {
                 file: file.clone(),
                 history,
             });
@@ -133,7 +142,11 @@ pub async fn examine(
         Ok(())
     };
     reader
-        .read(&strays, |content| graph.is_sufficient(content), classify)
+        .read(
+            &unlogged_files,
+            |content| graph.is_sufficient(content),
+            classify,
+        )
         .await?;
 
     safeguard!(
@@ -146,93 +159,104 @@ pub async fn examine(
     Ok(lineage)
 }
 
-fn undecodable(file: &Location) -> Error {
-    Error::new(
-        ErrorKind::SharedLocation,
-        format!(
-            "{file} looks like table metadata, but Lakewarden cannot decode it, so it may belong to a table that needs \
-         files in this directory. If no table uses that file, move it out of the directory."
-        ),
-    )
+fn undecodable_error(file: &Location) -> Error {
+    let message = format!(
+        "{file} looks like table metadata, but Lakewarden cannot decode it, so it may belong to a \
+         table that needs files in this directory."
+    );
+    Error::new(ErrorKind::SharedLocation, message)
+        .with_hint("If no table uses that file, move it out of the directory.")
 }
 
-/// Relates stray versions to each other and to the table's ancestors.
-struct Graph<'a> {
+/// Relates the versions that are not in the metadata log to each other and to the table's
+/// ancestors.
+struct VersionGraph<'a> {
     table: &'a IcebergTable,
     ancestry: &'a Ancestry,
-    stray_names: HashSet<&'a str>,
+    unlogged_names: HashSet<&'a str>,
 }
 
-impl Graph<'_> {
-    fn knows(&self, name: &str) -> bool {
-        self.ancestry.includes(name) || self.stray_names.contains(name)
+impl VersionGraph<'_> {
+    /// Returns true if `name` is an ancestor or a listed metadata file.
+    fn is_known(&self, name: &str) -> bool {
+        self.ancestry.includes(name) || self.unlogged_names.contains(name)
     }
 
-    /// The newest entry of a version's log that is our ancestor or a listed file.
+    /// Returns the newest entry of a version's metadata log that is an ancestor or a listed file.
     fn base_of<'h>(&self, history: &'h History) -> Option<&'h str> {
         history
             .log
             .iter()
-            .map(|version| version.name.as_str())
-            .find(|name| self.knows(name))
+            .map(|entry| entry.name.as_str())
+            .find(|name| self.is_known(name))
     }
 
-    /// A shortened log is of no use once the entry that it ends with has been deleted.
-    fn is_sufficient(&self, content: &Content) -> bool {
+    /// Returns false if a cached log was shortened to an entry that has since been deleted. The
+    /// file must then be read again to find its base.
+    fn is_sufficient(&self, content: &MetadataContent) -> bool {
         content.history().is_none_or(|history| {
             history.extent != LogExtent::UpToKnown || self.base_of(history).is_some()
         })
     }
 
-    fn check_no_fork(&self, unrelated: &[Unrelated]) -> Result<(), Error> {
+    /// Fails if the versions prove that a second catalog writes to this table.
+    ///
+    /// A failed commit is always the child of a committed version, and nothing ever builds on it. A
+    /// version whose parent is not our ancestor therefore proves that the parent was committed
+    /// somewhere else, unless the parent may be an ancestor from before a gap in our history.
+    fn check_no_fork(&self, unrelated: &[UnrelatedVersion]) -> Result<(), Error> {
         let branches_off = |history: &History| {
             self.base_of(history)
                 .is_some_and(|base| self.ancestry.includes(base))
         };
         let first_commits: HashSet<&str> = unrelated
             .iter()
-            .filter(|stray| branches_off(&stray.history))
-            .map(|stray| stray.file.name())
+            .filter(|version| branches_off(&version.history))
+            .map(|version| version.file.name())
             .collect();
         let own_snapshots = self.table.metadata.snapshot_ids();
-        let is_fork = |stray: &&Unrelated| {
-            let history = &stray.history;
+        let is_fork = |version: &&UnrelatedVersion| {
+            let history = &version.history;
             let Some(parent) = history
                 .log
                 .first()
                 .filter(|parent| !self.ancestry.includes(&parent.name))
             else {
-                return self.is_from_another_kind_of_catalog(stray, &own_snapshots);
+                return self.is_from_another_kind_of_catalog(version, &own_snapshots);
             };
-            // Its parent is not ours, so this is at least the second commit, unless the parent lies behind a gap.
+            // The parent is not a known ancestor. This is a fork if the version's history connects
+            // to ours, directly or through a first commit, or if the parent is too new to be behind
+            // a gap.
             branches_off(history)
                 || self
                     .base_of(history)
                     .is_some_and(|base| first_commits.contains(base))
-                || !self.may_lie_behind_the_gap(parent)
+                || !self.may_be_ancestor_behind_gap(parent)
         };
-        let Some(stray) = unrelated
+        let Some(version) = unrelated
             .iter()
             .filter(is_fork)
-            .max_by_key(|stray| stray.history.updated_ms)
+            .max_by_key(|version| version.history.updated_ms)
         else {
             return Ok(());
         };
-        Err(Error::new(
-            ErrorKind::SharedLocation,
-            format!(
-                "A second catalog writes to this table: {} continues a history that ours does not have. Point the Table \
-             at the catalog that writers use. If that history is abandoned, remove its metadata files or add {} to \
-             ignoreTableUuids.",
-                stray.file.location,
-                self.ancestry.uuid()
-            ),
-        ))
+        let message = format!(
+            "A second catalog writes to this table: {} continues a history that ours does not \
+             have.",
+            version.file.location
+        );
+        let hint = format!(
+            "Point the Table at the catalog that writers use. If that history is abandoned, \
+             remove its metadata files or add {} to ignoreTableUuids.",
+            self.ancestry.uuid()
+        );
+        Err(Error::new(ErrorKind::SharedLocation, message).with_hint(hint))
     }
 
-    /// Whether a version that no log connects to ours can be an ancestor all the same. It cannot if it came after the
-    /// oldest ancestor that we know. Writers' clocks differ, so a lower version number also counts as earlier.
-    fn may_lie_behind_the_gap(&self, version: &Version) -> bool {
+    /// Returns true if a version may be our ancestor although no metadata log connects it to ours.
+    /// That requires it to be no newer than the oldest known ancestor. The clocks of writers
+    /// differ, so a lower version number also counts as older.
+    fn may_be_ancestor_behind_gap(&self, version: &Version) -> bool {
         self.ancestry.oldest().is_none_or(|oldest| {
             let has_lower_number = Age::of(&version.name, 0) < Age::of(&oldest.name, 0);
             version.time_ms <= oldest.time_ms
@@ -240,20 +264,24 @@ impl Graph<'_> {
         })
     }
 
-    /// One commit proves a fork when it has a name that our kind of catalog never gives, even to a failed attempt.
+    /// Returns true if a single commit proves a fork. Its file name must follow a scheme that our
+    /// kind of catalog never uses, even for a failed commit. It must also be newer than our oldest
+    /// known ancestor, and have a current snapshot that our table does not have.
     fn is_from_another_kind_of_catalog(
         &self,
-        stray: &Unrelated,
+        version: &UnrelatedVersion,
         own_snapshots: &HashSet<i64>,
     ) -> bool {
-        let name = stray.file.name();
+        let name = version.file.name();
         let has_foreign_name = if hadoop_version(self.table.metadata_location.name()).is_some() {
-            name.split_once('-')
-                .is_some_and(|(n, rest)| n.parse::<u32>().is_ok() && rest.matches('-').count() == 4)
+            // Other catalogs write `<number>-<uuid>.metadata.json`, and a UUID has four hyphens.
+            name.split_once('-').is_some_and(|(number, rest)| {
+                number.parse::<u32>().is_ok() && rest.matches('-').count() == 4
+            })
         } else {
             hadoop_version(name).is_some()
         };
-        let history = &stray.history;
+        let history = &version.history;
         has_foreign_name
             && self
                 .ancestry
@@ -264,21 +292,23 @@ impl Graph<'_> {
                 .is_some_and(|id| !own_snapshots.contains(&id))
     }
 
-    /// Sorts versions that form no fork into chains behind a gap and single commits.
-    fn other_histories(&self, unrelated: Vec<Unrelated>) -> OtherHistories {
+    /// Groups the versions into chains behind a gap and single commits. They must have passed
+    /// `check_no_fork`. A single commit is left out if our table has all of its current snapshots,
+    /// because it then needs no additional file.
+    fn other_histories(&self, unrelated: Vec<UnrelatedVersion>) -> OtherHistories {
         let mut bases = BTreeMap::new();
-        for stray in &unrelated {
+        for version in &unrelated {
             if let Some(base) = self
-                .base_of(&stray.history)
+                .base_of(&version.history)
                 .filter(|base| !self.ancestry.includes(base))
             {
-                bases.insert(stray.file.name().to_owned(), base.to_owned());
+                bases.insert(version.file.name().to_owned(), base.to_owned());
             }
         }
         let built_on: HashSet<&str> = bases.values().map(String::as_str).collect();
         let own_snapshots = self.table.metadata.snapshot_ids();
         let mut others = OtherHistories::default();
-        for Unrelated { file, history } in unrelated {
+        for UnrelatedVersion { file, history } in unrelated {
             if built_on.contains(file.name()) {
                 others.chain_files.push(file.location);
             } else if bases.contains_key(file.name()) {

@@ -1,24 +1,24 @@
-//! The order of the steps for an Iceberg table.
+//! The steps of an orphan scan of an Iceberg table.
 
 mod ancestry;
+mod flink_checkpoints;
 mod lineage;
 mod other_histories;
-mod pending;
-mod unseen;
+mod unknown_catalogs;
 
 use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 
-pub use self::unseen::check_other_histories;
-use super::judge::{Planned, SHORTEST_SAFE_AGE, Scan, sift};
+pub use self::unknown_catalogs::check_other_histories;
+use super::findings::Findings;
 use super::kafka::PendingKafkaFiles;
 use super::listing::Listing;
-use super::live::LiveSet;
-use super::neighbours::Evidence;
-use super::owned::OwnedPaths;
+use super::other_tables::TableEvidence;
+use super::owned_paths::OwnedPaths;
+use super::referenced::ReferencedSet;
+use super::scan::{MAX_WRITE_DURATION, Planned, Scan, collect_unreferenced};
 use super::scope::{Layout, Scope};
-use super::terms::Terms;
 use super::versions::ScannedVersions;
 use super::{ScanContext, unlisted};
 use crate::api::DeleteOrphanFilesSpec;
@@ -33,6 +33,8 @@ use crate::table::Table;
 
 const DEFAULT_AGE: &str = "3d";
 
+/// Returns the time before which an unreferenced file may be deleted. Fails if that is less than 24
+/// hours ago, unless the task sets `allowShortRetention`.
 fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>, Error> {
     let older_than = spec.older_than.as_deref().unwrap_or(DEFAULT_AGE);
     let cutoff = duration::parse_cutoff(older_than, now)
@@ -42,21 +44,21 @@ fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>
     } else {
         cutoff
     };
-    if cutoff > now - SHORTEST_SAFE_AGE && !spec.allow_short_retention {
-        return Err(Error::new(
-            ErrorKind::RetentionTooShort,
-            format!(
-                "olderThan: {older_than} is less than 24 hours ago, so the files of a write in progress could be deleted. \
-             Use 24h or more, or set allowShortRetention: true while nothing writes to the table."
-            ),
+    if cutoff > now - MAX_WRITE_DURATION && !spec.allow_short_retention {
+        let message = format!(
+            "olderThan: {older_than} is less than 24 hours ago, so the files of a write in \
+             progress could be deleted."
+        );
+        return Err(Error::new(ErrorKind::RetentionTooShort, message).with_hint(
+            "Use 24h or more, or set allowShortRetention: true while nothing writes to the table.",
         ));
     }
-    // What is written while we run is never an orphan.
+    // A file that is written during the run must never count as an orphan.
     Ok(cutoff.min(now).into())
 }
 
 /// Loads the table again, and returns `None` if it is still at the version `first`. Fails if it has
-/// been replaced, or if the guards no longer allow deleting its files.
+/// been replaced, or if the guards refuse the new version.
 async fn load_if_newer(
     handle: &TableHandle,
     first: &IcebergTable,
@@ -72,14 +74,25 @@ async fn load_if_newer(
     Ok(Some(latest))
 }
 
-/// `first` was loaded after `started`.
+/// Plans an orphan scan. `first` must have been loaded after `started`.
+///
+/// The table is loaded twice more. The first reload follows the listing, so that every listed
+/// metadata file that our own catalog committed is known as part of our history. The second comes
+/// after the slow steps, and its files are kept too, which covers a commit that has added old files
+/// during the scan.
+///
+/// A write that commits even later is protected only by the cutoff, which must therefore outlast
+/// the longest write. The scan fails while one of our own commits can still land, because such a
+/// commit may reference files of any age.
 pub async fn plan(
     context: &dyn ScanContext,
     spec: &DeleteOrphanFilesSpec,
     first: IcebergTable,
     started: SystemTime,
 ) -> Result<Planned, Error> {
-    let (handle, progress, identity) = (context.handle(), context.progress(), first.identity());
+    let handle = context.handle();
+    let progress = context.progress();
+    let identity = first.identity();
     let visible_prefixes = first
         .metadata
         .partition_field_names()
@@ -92,7 +105,8 @@ pub async fn plan(
     };
     guards::check_table(&versions.first)?;
     let connection = &handle.connection;
-    let (cutoff, stores) = (cutoff(spec, started)?, connection.stores());
+    let stores = connection.stores();
+    let cutoff = cutoff(spec, started)?;
     let layout = Layout {
         owned: safeguard!(
             "an Iceberg scan deletes only where the table writes",
@@ -105,20 +119,25 @@ pub async fn plan(
     let scope = Scope::new(connection, &identity, layout, spec).await?;
     context.check_none_can_land(&identity).await?;
 
-    let mut live = LiveSet::new(&scope.root, spec);
+    let mut referenced = ReferencedSet::new(&scope.root, spec);
     let mut walker = versions.walker(stores, progress);
-    let list = Listing::of(&scope, live.hasher.clone(), progress);
-    let walk = async { walker.walk(&versions.first, &mut live.inserter()).await };
+    let list = Listing::of(&scope, referenced.hasher.clone(), progress);
+    let walk = async {
+        walker
+            .walk(&versions.first, &mut referenced.inserter())
+            .await
+    };
     let check_format = guards::check_no_other_format(connection, &first);
     let ((), mut listing, _) = tokio::try_join!(check_format, list, walk)?;
-    let unreferenced = sift(&mut listing, &scope, &mut live)?;
+    let unreferenced = collect_unreferenced(&mut listing, &scope, &mut referenced)?;
     let mut directories = first.metadata_directories()?;
-    directories.extend(
-        first
-            .metadata
-            .path_property(flink::MANIFESTS_PATH, &first.metadata_location)?,
-    );
-    let evidence = Evidence::gather(
+    if let Some(path) = first
+        .metadata
+        .path_property(flink::MANIFESTS_PATH, &first.metadata_location)?
+    {
+        directories.push(path);
+    }
+    let evidence = TableEvidence::gather(
         connection,
         &identity.location,
         directories,
@@ -127,13 +146,19 @@ pub async fn plan(
     )
     .await?;
 
-    // Metadata that was committed while we listed must not be taken for a second catalog's.
+    // Without this reload, metadata that was committed during the listing would look like that of a
+    // second catalog.
     let mut newer = load_if_newer(handle, &first).await?;
     let table = newer.as_ref().unwrap_or(&first);
-    let (nested, mut lineage) =
-        unseen::check_before_scan(context, table, &scope, &evidence, &spec.ignore_table_uuids)
-            .await?;
-    // Once a single commit's metadata file is old enough to be an orphan, its files are orphans too.
+    let (nested, mut lineage) = unknown_catalogs::check_before_scan(
+        context,
+        table,
+        &scope,
+        &evidence,
+        &spec.ignore_table_uuids,
+    )
+    .await?;
+    // Once the metadata file of a single commit is old enough to be an orphan, so are its files.
     let is_recent = |stat: Stat| stat.modified_micros >= cutoff.timestamp_micros();
     lineage
         .others
@@ -141,30 +166,30 @@ pub async fn plan(
         .retain(|file| file.stat.is_none_or(is_recent));
     let other_histories = lineage
         .others
-        .kept_paths(stores, |file| live.has_path_of(file))
+        .kept_paths(stores, |file| referenced.has_path_of(file))
         .await?;
     let flink_files =
-        pending::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
+        flink_checkpoints::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
 
-    // Reading all that can take long, and whatever has become reachable by now stays.
+    // The steps above can take a long time. Files that have become referenced meanwhile are kept.
     context.check_none_can_land(&identity).await?;
     newer = load_if_newer(handle, &first).await?;
     versions.newer = newer.as_ref().map(Table::from);
     versions
-        .walk_newer(&mut walker, &mut live.inserter())
+        .walk_newer(&mut walker, &mut referenced.inserter())
         .await?;
-    unlisted::account_for(
+    unlisted::check_and_resolve(
         stores,
         &versions,
         &scope,
-        &mut live,
+        &mut referenced,
         listing.has_links,
         spec.allow_missing_files,
     )
     .await?;
 
     let table = newer.unwrap_or(first);
-    let terms = Terms {
+    let findings = Findings {
         cutoff,
         nested,
         flink_files,
@@ -178,9 +203,10 @@ pub async fn plan(
         context,
         spec,
         scope,
-        live,
+        referenced,
         listing,
         unreferenced,
     };
-    scan.conclude(versions.into_latest(), terms, started).await
+    scan.into_plan(versions.into_latest(), findings, started)
+        .await
 }

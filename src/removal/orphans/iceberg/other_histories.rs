@@ -1,4 +1,5 @@
-//! The files that are kept for versions of the table which may be current in a catalog that we cannot see.
+//! Collects the files of those versions of the table that may be current in a catalog that we have
+//! no access to.
 
 use std::collections::HashSet;
 
@@ -10,46 +11,50 @@ use crate::iceberg::metadata::{Snapshot, TableMetadata};
 use crate::iceberg::reader::{CONCURRENT_READS, Found, Reader};
 use crate::iceberg::{FormatError, absolute, manifest};
 use crate::removal::orphans::KeptPaths;
-use crate::removal::orphans::strays::{self, ListedFile};
+use crate::removal::orphans::metadata_files::{self, ListedFile};
 use crate::storage::Stores;
 
+/// The versions with the table's UUID that are neither proven ancestors nor part of a proven fork.
 #[derive(Default)]
 pub struct OtherHistories {
     /// The last version of each chain behind a gap. All of its snapshots are kept.
     pub chain_tips: Vec<Location>,
     /// The earlier versions of those chains. Only the metadata files themselves are kept.
     pub chain_files: Vec<Location>,
-    /// Commits that have a snapshot which our table lacks. Most of them have failed, so only the current snapshots of
-    /// their branches and tags are kept, and only until the orphan scan moves the metadata file to the trash.
+    /// Single commits that have a snapshot which our table does not have. Most of them are failed
+    /// commits, so only the current snapshots of their branches and tags are kept, and only until
+    /// the orphan scan moves the metadata file to the trash.
     pub single_commits: Vec<ListedFile>,
 }
 
 impl OtherHistories {
-    /// Reads the manifests of these versions. It skips a manifest or a manifest list that `is_live` in our own table,
-    /// because everything that such a file references is live too.
+    /// Reads the manifests of these versions, and returns the files to keep.
+    ///
+    /// A manifest or a manifest list is skipped if `is_referenced` says that our own table
+    /// references it, because our table then references all of its files too.
     pub async fn kept_paths(
         &self,
         stores: &Stores,
-        is_live: impl Fn(&Location) -> bool + Send + Sync,
+        is_referenced: impl Fn(&Location) -> bool + Send + Sync,
     ) -> Result<KeptPaths, Error> {
-        let mut walk = Walk {
+        let mut collector = PathCollector {
             reader: Reader::new(stores),
-            is_live,
+            is_referenced,
             read: HashSet::new(),
             kept: KeptPaths::default(),
         };
         if let Some(tip) = self.chain_tips.first() {
             tracing::warn!(
-                "Some metadata files are missing, so nothing shows whether {tip} is an earlier version of this table. \
-                 Its history and its files are kept. If no other catalog uses it, add the table's own UUID to \
-                 ignoreTableUuids for one orphan scan."
+                "Some metadata files are missing, so nothing shows whether {tip} is an earlier \
+                 version of this table. Its history and its files are kept. If no other catalog \
+                 uses it, add the table's own UUID to ignoreTableUuids for one orphan scan."
             );
         }
         for file in self.chain_tips.iter().chain(&self.chain_files) {
-            walk.kept.insert(&file.to_string());
+            collector.kept.insert(&file.to_string());
         }
         for tip in &self.chain_tips {
-            let Some(metadata) = walk.read_metadata(tip).await? else {
+            let Some(metadata) = collector.read_metadata(tip).await? else {
                 continue;
             };
             for file in metadata
@@ -57,14 +62,14 @@ impl OtherHistories {
                 .iter()
                 .chain(&metadata.partition_statistics)
             {
-                walk.kept.insert(&file.statistics_path);
+                collector.kept.insert(&file.statistics_path);
             }
             for snapshot in &metadata.snapshots {
-                walk.keep_snapshot(snapshot, tip).await?;
+                collector.keep_snapshot(snapshot, tip).await?;
             }
         }
         for commit in &self.single_commits {
-            let Some(metadata) = walk.read_metadata(&commit.location).await? else {
+            let Some(metadata) = collector.read_metadata(&commit.location).await? else {
                 continue;
             };
             let heads = metadata.heads();
@@ -73,14 +78,15 @@ impl OtherHistories {
                 .iter()
                 .filter(|snapshot| heads.contains(&snapshot.snapshot_id))
             {
-                walk.keep_snapshot(snapshot, &commit.location).await?;
+                collector.keep_snapshot(snapshot, &commit.location).await?;
             }
         }
-        Ok(walk.kept)
+        Ok(collector.kept)
     }
 }
 
-/// An abandoned history has usually lost files. No reader gets past a missing or damaged one, so neither need we.
+/// Maps a missing or damaged file to `None`. An abandoned history has usually lost files. No reader
+/// can find the files that such a file referenced, so they need not be kept.
 fn if_readable<T>(found: Found<T>, file: &Location) -> Result<Option<T>, Error> {
     match found {
         None | Some((Err(FormatError::Damaged(_)), _)) => Ok(None),
@@ -88,45 +94,54 @@ fn if_readable<T>(found: Found<T>, file: &Location) -> Result<Option<T>, Error> 
     }
 }
 
-struct Walk<'a, F> {
+struct PathCollector<'a, F> {
     reader: Reader<'a>,
-    is_live: F,
-    /// The manifest lists and manifests that have been read, by their whole paths.
+    is_referenced: F,
+    /// The full paths of the manifest lists and manifests that have been read.
     read: HashSet<String>,
     kept: KeptPaths,
 }
 
-impl<F: Fn(&Location) -> bool + Send + Sync> Walk<'_, F> {
+impl<F: Fn(&Location) -> bool + Send + Sync> PathCollector<'_, F> {
     async fn read_metadata(&self, file: &Location) -> Result<Option<TableMetadata>, Error> {
         let found = self
             .reader
             .find(file, None, |bytes| {
-                TableMetadata::parse(&strays::json_of(bytes)?)
+                TableMetadata::parse(&metadata_files::json_of(bytes)?)
             })
             .await?;
         if_readable(found, file)
     }
 
-    /// Keeps a manifest or a manifest list, and returns its location if it has yet to be read.
-    fn keep_unread(&mut self, path: &str, holder: &Location) -> Result<Option<Location>, Error> {
-        let file = absolute(path, holder)?.to_location();
-        if (self.is_live)(&file) || !self.read.insert(path.to_owned()) {
+    /// Keeps a manifest or a manifest list and returns its location, unless it has already been
+    /// read or our own table references it.
+    fn keep_if_unread(
+        &mut self,
+        path: &str,
+        metadata_location: &Location,
+    ) -> Result<Option<Location>, Error> {
+        let file = absolute(path, metadata_location)?.to_location();
+        if (self.is_referenced)(&file) || !self.read.insert(path.to_owned()) {
             return Ok(None);
         }
         self.kept.insert(path);
         Ok(Some(file))
     }
 
-    async fn keep_snapshot(&mut self, snapshot: &Snapshot, holder: &Location) -> Result<(), Error> {
+    async fn keep_snapshot(
+        &mut self,
+        snapshot: &Snapshot,
+        metadata_location: &Location,
+    ) -> Result<(), Error> {
         if let Some(list) = &snapshot.manifest_list
-            && self.keep_unread(list, holder)?.is_none()
+            && self.keep_if_unread(list, metadata_location)?.is_none()
         {
             return Ok(());
         }
-        let listed = self.reader.list(snapshot, holder).await?;
+        let listed = self.reader.list(snapshot, metadata_location).await?;
         let mut unread = Vec::new();
         for manifest in if_readable(listed.found, &listed.file)?.unwrap_or_default() {
-            if let Some(file) = self.keep_unread(&manifest.path, holder)? {
+            if let Some(file) = self.keep_if_unread(&manifest.path, metadata_location)? {
                 unread.push((file, manifest.length));
             }
         }

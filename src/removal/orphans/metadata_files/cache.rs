@@ -1,13 +1,14 @@
-//! A record in the state location of what each stray metadata file holds, so that a file is read only once.
+//! Caches a summary of each metadata file in the state location, so that a file is read only once.
 //!
-//! It stores facts about files and no conclusions, so it stays right when the table's own history changes. It only
-//! saves time: a record that cannot be read or written never fails a task.
+//! The cache stores facts about files and no conclusions, so it stays valid when the table's
+//! history changes. It only saves time, so a cache that cannot be read or written never fails a
+//! task.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, ListedFile};
+use super::{ListedFile, MetadataContent};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::removal::guards;
@@ -15,7 +16,7 @@ use crate::removal::orphans::ScanContext;
 use crate::storage::Stat;
 use crate::storage::record::Format;
 
-/// About 15,000 files fit. Any others are read by every run.
+/// This is enough for about 15,000 files. Any further files are read by every run.
 const MAX_RECORD_BYTES: usize = 6 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -34,7 +35,7 @@ impl Format for Record {
 struct Cached {
     size: i64,
     modified_micros: i64,
-    content: Content,
+    content: MetadataContent,
 }
 
 pub struct Cache {
@@ -53,10 +54,10 @@ impl Cache {
             .stores()
             .read_record::<Record>(&location)
             .await
-            .unwrap_or_else(|failure| {
+            .unwrap_or_else(|error| {
                 tracing::debug!(
                     "The metadata files are read again. {}",
-                    connection.to_failure(&failure).message
+                    connection.to_failure(&error).message
                 );
                 None
             });
@@ -70,8 +71,9 @@ impl Cache {
         }
     }
 
-    /// Returns `None` if the file has changed since it was read.
-    pub fn get(&self, file: &ListedFile) -> Option<&Content> {
+    /// Returns the cached content, or `None` if there is none or if the file's size or modification
+    /// time has changed.
+    pub fn get(&self, file: &ListedFile) -> Option<&MetadataContent> {
         let key = file.location.to_string();
         let cached = self
             .used
@@ -86,8 +88,8 @@ impl Cache {
         is_unchanged.then_some(&cached.content)
     }
 
-    /// Puts the file into the next record, if there is room.
-    pub fn keep(&mut self, file: &ListedFile, content: &Content) {
+    /// Adds the file to the record that will be saved, if there is room.
+    pub fn insert(&mut self, file: &ListedFile, content: &MetadataContent) {
         let Some(Stat {
             size,
             modified_micros,
@@ -113,13 +115,13 @@ impl Cache {
         }
     }
 
-    /// A dry run writes nothing.
+    /// Writes the record if it has new entries, except in a dry run.
     pub async fn save(&self, context: &dyn ScanContext) {
         if !self.has_new_entries || context.is_dry_run() {
             return;
         }
-        if let Err(failure) = self.write(context).await {
-            let message = context.handle().connection.to_failure(&failure).message;
+        if let Err(error) = self.write(context).await {
+            let message = context.handle().connection.to_failure(&error).message;
             tracing::warn!("The next run has to read the same metadata files again. {message}");
         }
     }

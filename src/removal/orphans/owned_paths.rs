@@ -1,6 +1,7 @@
-//! The paths in a table's directory that its format writes to. A default scan deletes nothing elsewhere.
+//! The paths in a table's directory that its format writes to. By default, a scan deletes nothing
+//! elsewhere.
 //!
-//! This is an allow list, so it also protects the files of tools that we have never heard of.
+//! This is an allow list, so it also protects the files of tools that we do not know.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,10 +20,11 @@ const DATA_EXTENSIONS: [&str; 4] = [".parquet", ".orc", ".avro", ".puffin"];
 const METADATA_EXTENSIONS: [&str; 3] = [".avro", ".stats", ".puffin"];
 const DEFAULT_RANDOM_PREFIX_LENGTH: usize = 2;
 
-/// Tells from a file's key, which is relative to the table's location, whether the table may have written it.
+/// Decides from a file's path, relative to the table's location, whether the table's writers may
+/// have written it.
 #[derive(Clone)]
 pub enum OwnedPaths {
-    /// The task names a `location`, and with that declares everything beneath it the table's own.
+    /// The task sets `location`, which declares that everything below it belongs to the table.
     Everything,
     Iceberg(IcebergPaths),
     Delta(DeltaPaths),
@@ -80,8 +82,8 @@ impl PartitionNames {
         Self(names.map(str::to_lowercase).collect())
     }
 
-    /// Whether `folder` is `<field>=<value>`. Writers leave the field's name as it is, percent-encode it, or
-    /// form-encode it, which turns a space into `+`.
+    /// Returns true if `folder` is `<field>=<value>`. A writer may leave the field's name as it is,
+    /// percent-encode it, or form-encode it, which turns a space into `+`.
     fn matches(&self, folder: &str) -> bool {
         folder.match_indices('=').any(|(end, _)| {
             let name = &folder[..end];
@@ -103,9 +105,10 @@ pub struct IcebergPaths {
     folders: Vec<String>,
     /// The fields of every partition spec, former ones included.
     partitions: PartitionNames,
-    /// A write path that equals the table's location does not make the whole directory the table's own. It adds only
-    /// the kinds of file that a writer puts there.
+    /// Whether a data path equals the table's location. That does not make the table own the whole
+    /// directory, but only the kinds of file that a writer puts there.
     has_data_at_top: bool,
+    /// Whether a metadata path equals the table's location, with the same restriction.
     has_metadata_at_top: bool,
 }
 
@@ -125,24 +128,28 @@ impl IcebergPaths {
             || (is_data() && self.has_object_storage_layout(key))
     }
 
-    /// Whether `key` starts with the hash that `write.object-storage.enabled` puts below the data path.
+    /// Returns true if `key` starts with the hash folders that `write.object-storage.enabled`
+    /// creates below the data path.
     fn has_object_storage_layout(&self, key: &str) -> bool {
         let Some((path, name)) = key.rsplit_once('/') else {
             return false;
         };
         let folders: Vec<&str> = path.split('/').collect();
+        // Recent writers start with three folders of four binary digits each.
         let is_bits = |folder: &&str| {
             folder.len() == 4 && folder.bytes().all(|byte| matches!(byte, b'0' | b'1'))
         };
         if folders.len() >= 3 && folders[..3].iter().all(is_bits) {
             return true;
         }
-        // Older writers use one folder of eight hex digits or six base64 characters. A person could have chosen such
-        // a name too, so the rest of the key must also look like Iceberg's: `<hash>/<partitions>/00000-...`.
+        // Older writers use one folder of eight hex digits or six base64 characters. A person could
+        // have chosen such a name too, so the rest of the key must also match Iceberg's pattern,
+        // `<hash>/<partitions>/00000-...`.
         let Some((hash, partitions)) = folders.split_first() else {
             return false;
         };
         let is_hex = hash.len() == 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // Four bytes leave only these four values for the last base64 character.
         let is_base64 = hash.len() == 6 && hash.ends_with(['A', 'Q', 'g', 'w']);
         let is_numbered = name
             .split_once('-')
@@ -158,7 +165,7 @@ impl IcebergPaths {
 #[derive(Clone)]
 pub struct DeltaPaths {
     partitions: PartitionNames,
-    /// Set if writers put files into folders with random names of this length.
+    /// The length of the random folder names, if writers put files into such folders.
     random_prefix_length: Option<usize>,
 }
 
@@ -182,7 +189,7 @@ impl DeltaPaths {
 }
 
 fn random_prefix_length(properties: &BTreeMap<String, String>) -> Option<usize> {
-    // Spark accepts its own properties in any case.
+    // Spark ignores the case of its own property names.
     let property = |name: &str| {
         properties
             .iter()
@@ -200,7 +207,8 @@ fn random_prefix_length(properties: &BTreeMap<String, String>) -> Option<usize> 
     Some(length.unwrap_or(DEFAULT_RANDOM_PREFIX_LENGTH))
 }
 
-/// With column mapping, a partition folder has the physical name of its column.
+/// Returns the physical names of the partition columns. With column mapping, partition folders have
+/// those names.
 fn physical_partition_names(table: &DeltaTable) -> Option<Vec<String>> {
     let metadata = &table.head.metadata;
     let action = serde_json::to_value(metadata).ok()?;

@@ -1,4 +1,4 @@
-//! The live files of a scan, at ten bytes or so each.
+//! The set of files that the scanned table references. It takes about ten bytes for each file.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -11,26 +11,35 @@ use crate::common::location::{Location, LocationRef, below, normalise};
 use crate::common::references::{Role, Visit};
 use crate::storage::Entry;
 
-/// Some reference to the path has the scan's scheme and authority.
-const MATCHES: u8 = 1;
+/// At least one reference to the path has the scheme and authority of the scanned directory.
+const PREFIX_MATCHES: u8 = 1;
+/// A snapshot or a retained Delta version references the file.
 const IN_SNAPSHOT: u8 = 2;
+/// The current version, or the current snapshot of a branch or tag, references the file.
 const IN_HEAD: u8 = 4;
+/// The listing contains the file.
 const LISTED: u8 = 8;
 
-/// A large set outgrows the processor's caches. Keys that are looked up in a row wait for memory together.
-pub const KEYS_IN_A_ROW: usize = 256;
+/// The error for a prefix mismatch names at most this many prefixes.
+const MAX_OTHER_PREFIXES: usize = 5;
 
+/// Keys are inserted and looked up in batches of this size. A large set does not fit in the
+/// processor's caches, and consecutive lookups can overlap their cache misses.
+pub const LOOKUP_BATCH_KEYS: usize = 256;
+
+/// Whether the table references a listed file.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Liveness {
-    Live,
-    /// The path is live, but only under another scheme or authority.
+pub enum ReferenceStatus {
+    Referenced,
+    /// The table references the path, but only under another scheme or authority.
     PrefixMismatch,
-    Unreachable,
+    Unreferenced,
 }
 
-/// Spellings of a scheme, or of an authority, that name the listed one.
+/// The spellings of a scheme, or of an authority, that are equal to that of the scanned directory.
 struct Aliases {
     canonical: HashMap<String, String>,
+    /// The canonical spelling of the scanned directory's scheme or authority.
     listed: String,
 }
 
@@ -56,7 +65,8 @@ impl Aliases {
         }
     }
 
-    /// As in Iceberg, metadata that leaves the part out matches anything.
+    /// Returns true if a reference has this scheme or authority. As in Iceberg, a reference that
+    /// leaves it out matches any.
     fn matches(&self, referenced: &str) -> bool {
         referenced.is_empty()
             || self
@@ -67,18 +77,20 @@ impl Aliases {
     }
 }
 
-/// Turns the keys of one scan into what a [`LiveSet`] holds.
+/// Hashes the keys of one scan for its [`ReferencedSet`].
 #[derive(Clone)]
-pub struct Hasher {
+pub struct KeyHasher {
     root: Location,
     state: RandomState,
 }
 
-impl Hasher {
+impl KeyHasher {
     fn hash(&self, key: &str) -> [u8; 8] {
         self.state.hash_one(key).to_ne_bytes()
     }
 
+    /// Hashes the key of a listed entry. The key is normalised first, as the paths in the metadata
+    /// are.
     pub fn listed(&self, entry: &Entry) -> [u8; 8] {
         let key = entry.key.as_str();
         if !key.starts_with(['/', '.']) && matches!(normalise(key), Cow::Borrowed(_)) {
@@ -89,22 +101,25 @@ impl Hasher {
     }
 }
 
-/// Holds hashes of keys. A collision only adds flags, and no flag turns a kept file into an orphan; the seed changes
-/// with each run, so an orphan that one run keeps by chance goes in the next.
-pub struct LiveSet {
+/// The referenced files, as 64-bit hashes of their keys with a few flags each.
+///
+/// A hash collision is safe. It can make an orphan look referenced, but it only adds flags, so it
+/// never makes a referenced file look unreferenced. The seed changes with each run, so the next run
+/// deletes an orphan that was kept by chance.
+pub struct ReferencedSet {
     root: Location,
     schemes: Aliases,
     authorities: Aliases,
-    pub hasher: Hasher,
-    /// Bytes, because beside a `u64` the flags would be padded to eight.
+    pub hasher: KeyHasher,
+    /// The hash is a byte array, because a `u64` would pad each entry from 9 bytes to 16.
     flags: HashMap<[u8; 8], u8, FixedState>,
-    /// A few of the prefixes that did not match, for the refusal's message.
+    /// Some of the prefixes that did not match, for the error message.
     pub other_prefixes: BTreeSet<String>,
-    /// Whole paths, of the files outside the scan.
+    /// Hashes of the full paths of the referenced files outside the scanned directory.
     outside: HashSet<[u8; 8]>,
 }
 
-impl LiveSet {
+impl ReferencedSet {
     pub fn new(root: &Location, spec: &DeleteOrphanFilesSpec) -> Self {
         let scheme = if root.scheme().is_empty() {
             "file"
@@ -115,7 +130,7 @@ impl LiveSet {
             root: root.clone(),
             schemes: Aliases::new(&[("s3n,s3a", "s3")], &spec.equal_schemes, scheme),
             authorities: Aliases::new(&[], &spec.equal_authorities, root.authority()),
-            hasher: Hasher {
+            hasher: KeyHasher {
                 root: root.clone(),
                 state: RandomState::new(),
             },
@@ -129,7 +144,8 @@ impl LiveSet {
         self.hasher.hash(key)
     }
 
-    /// Whether `file` is in the store that is scanned. No setting can make two spellings of one store differ.
+    /// Returns true if `file` is in the scanned store. Two spellings of the same store always
+    /// match, whatever `equalSchemes` and `equalAuthorities` say.
     pub fn prefix_matches(&self, file: &LocationRef<'_>) -> bool {
         (self.schemes.matches(file.scheme) && self.authorities.matches(file.authority))
             || file.to_location().store_id() == self.root.store_id()
@@ -137,25 +153,26 @@ impl LiveSet {
 
     pub fn insert(&mut self, file: &LocationRef<'_>, role: Role) {
         Inserter {
-            live: self,
-            waiting: Vec::new(),
+            referenced: self,
+            pending: Vec::new(),
         }
         .push(file, role);
     }
 
-    /// Notes a file outside the scan or under another prefix, and returns what the set must hold for one inside.
-    fn classify(&mut self, file: &LocationRef<'_>, role: Role) -> Option<([u8; 8], u8)> {
+    /// Returns the hash and the flags to store for a path in the scanned directory. A path outside
+    /// it is recorded directly, and gives `None`.
+    fn prepare_entry(&mut self, file: &LocationRef<'_>, role: Role) -> Option<([u8; 8], u8)> {
         let Some(key) = below(self.root.path(), &file.path) else {
             self.outside.insert(self.hash(&file.path));
             return None;
         };
         let flags = match role {
             _ if !self.prefix_matches(file) => 0,
-            Role::Metadata => MATCHES,
-            Role::History => MATCHES | IN_SNAPSHOT,
-            Role::Head => MATCHES | IN_SNAPSHOT | IN_HEAD,
+            Role::Metadata => PREFIX_MATCHES,
+            Role::History => PREFIX_MATCHES | IN_SNAPSHOT,
+            Role::Head => PREFIX_MATCHES | IN_SNAPSHOT | IN_HEAD,
         };
-        if flags == 0 && self.other_prefixes.len() < 5 {
+        if flags == 0 && self.other_prefixes.len() < MAX_OTHER_PREFIXES {
             self.other_prefixes.insert(format!(
                 "{}://{}",
                 file.scheme,
@@ -165,10 +182,12 @@ impl LiveSet {
         Some((self.hash(key), flags))
     }
 
+    /// Returns a visitor that inserts files in batches. The last batch is inserted when the visitor
+    /// is dropped.
     pub fn inserter(&mut self) -> impl Visit {
         let mut inserter = Inserter {
-            live: self,
-            waiting: Vec::new(),
+            referenced: self,
+            pending: Vec::new(),
         };
         move |file: &LocationRef<'_>, role, _size| {
             inserter.push(file, role);
@@ -180,7 +199,8 @@ impl LiveSet {
         !self.outside.is_empty()
     }
 
-    /// Whether the table names a file at this path, in any store, and in the scan or not.
+    /// Returns true if the table references a file with this path, in any store, whether or not it
+    /// is in the scanned directory.
     pub fn has_path_of(&self, file: &Location) -> bool {
         match below(self.root.path(), file.path()) {
             Some(key) => self.flags.contains_key(&self.hash(key)),
@@ -188,19 +208,20 @@ impl LiveSet {
         }
     }
 
-    pub fn liveness(&self, entry: &Entry) -> Liveness {
+    pub fn status(&self, entry: &Entry) -> ReferenceStatus {
         match self.flags.get(&self.hasher.listed(entry)) {
-            None => Liveness::Unreachable,
-            Some(flags) if flags & MATCHES == 0 => Liveness::PrefixMismatch,
-            Some(_) => Liveness::Live,
+            None => ReferenceStatus::Unreferenced,
+            Some(flags) if flags & PREFIX_MATCHES == 0 => ReferenceStatus::PrefixMismatch,
+            Some(_) => ReferenceStatus::Referenced,
         }
     }
 
-    /// Notes that the listing holds this file, and says whether it is live.
+    /// Records that the listing contains this file. Returns true if the table references it under a
+    /// matching prefix.
     pub fn mark_listed(&mut self, hash: [u8; 8]) -> bool {
         self.flags.get_mut(&hash).is_some_and(|flags| {
             *flags |= LISTED;
-            *flags & MATCHES != 0
+            *flags & PREFIX_MATCHES != 0
         })
     }
 
@@ -210,42 +231,46 @@ impl LiveSet {
             .is_some_and(|flags| flags & LISTED != 0)
     }
 
-    /// Whether the listing holds any file whose path the table references.
+    /// Returns true if the listing contains any file whose path the table references.
     pub fn is_any_listed(&self) -> bool {
         self.flags.values().any(|flags| flags & LISTED != 0)
     }
 
-    /// Whether the listing lacks some file of a snapshot: of any, or with [`Role::Head`] of a current one.
-    pub fn lacks_any(&self, role: Role) -> bool {
-        let wanted = if role == Role::Head {
+    /// Returns true if a file of a snapshot is missing from the listing. With [`Role::Head`] only
+    /// the current snapshots count, and with any other role all of them do.
+    pub fn has_unlisted_files(&self, role: Role) -> bool {
+        let required_flag = if role == Role::Head {
             IN_HEAD
         } else {
             IN_SNAPSHOT
         };
         self.flags
             .values()
-            .any(|flags| flags & (wanted | LISTED) == wanted)
+            .any(|flags| flags & (required_flag | LISTED) == required_flag)
     }
 }
 
-/// It borrows the set until it is dropped, so nothing can be looked up while a key still waits.
+/// Inserts keys in batches. It borrows the set mutably until it is dropped, so no lookup can miss a
+/// key that is still pending.
 struct Inserter<'a> {
-    live: &'a mut LiveSet,
-    waiting: Vec<([u8; 8], u8)>,
+    referenced: &'a mut ReferencedSet,
+    pending: Vec<([u8; 8], u8)>,
 }
 
 impl Inserter<'_> {
     fn push(&mut self, file: &LocationRef<'_>, role: Role) {
-        self.waiting.extend(self.live.classify(file, role));
-        if self.waiting.len() == KEYS_IN_A_ROW {
+        if let Some(entry) = self.referenced.prepare_entry(file, role) {
+            self.pending.push(entry);
+        }
+        if self.pending.len() == LOOKUP_BATCH_KEYS {
             self.flush();
         }
     }
 
     fn flush(&mut self) {
-        self.waiting
-            .drain(..)
-            .for_each(|(hash, flags)| *self.live.flags.entry(hash).or_default() |= flags);
+        for (hash, flags) in self.pending.drain(..) {
+            *self.referenced.flags.entry(hash).or_default() |= flags;
+        }
     }
 }
 
@@ -260,15 +285,20 @@ mod tests {
     use super::*;
     use crate::storage::EntryKind;
 
-    fn liveness(root: &str, references: &[&str], key: &str, spec: serde_json::Value) -> Liveness {
-        let mut live = LiveSet::new(
+    fn status_of(
+        root: &str,
+        references: &[&str],
+        key: &str,
+        spec: serde_json::Value,
+    ) -> ReferenceStatus {
+        let mut referenced = ReferencedSet::new(
             &Location::parse(root).unwrap(),
             &serde_json::from_value(spec).unwrap(),
         );
-        references
-            .iter()
-            .for_each(|path| live.insert(&LocationRef::parse(path).unwrap(), Role::Head));
-        live.liveness(&Entry {
+        for path in references {
+            referenced.insert(&LocationRef::parse(path).unwrap(), Role::Head);
+        }
+        referenced.status(&Entry {
             key: key.to_owned(),
             kind: EntryKind::File,
             stat: None,
@@ -277,24 +307,27 @@ mod tests {
 
     #[test]
     fn prefixes_match_by_icebergs_rules() {
-        use Liveness::{Live, PrefixMismatch, Unreachable};
+        use ReferenceStatus::{PrefixMismatch, Referenced, Unreferenced};
         let none = serde_json::json!({});
-        let aliases = serde_json::json!({"equalSchemes": {"oss, cos": "s3"}, "equalAuthorities": {"old,b": "new"}});
+        let aliases = serde_json::json!({
+            "equalSchemes": {"oss, cos": "s3"},
+            "equalAuthorities": {"old,b": "new"},
+        });
         for (reference, spec, expected) in [
-            ("s3a://b/t/f", &none, Live),
-            ("S3://B/t/f", &none, Live),
-            ("s3:/t/f", &none, Live),
-            ("/t//f", &none, Live),
-            ("s3://b/t/F", &none, Unreachable),
-            ("s3://b/t_2/f", &none, Unreachable),
+            ("s3a://b/t/f", &none, Referenced),
+            ("S3://B/t/f", &none, Referenced),
+            ("s3:/t/f", &none, Referenced),
+            ("/t//f", &none, Referenced),
+            ("s3://b/t/F", &none, Unreferenced),
+            ("s3://b/t_2/f", &none, Unreferenced),
             ("s3://old/t/f", &none, PrefixMismatch),
             ("cos://b/t/f", &none, PrefixMismatch),
-            ("cos://old/t/f", &aliases, Live),
-            ("s3n://new/t/f", &aliases, Live),
+            ("cos://old/t/f", &aliases, Referenced),
+            ("s3n://new/t/f", &aliases, Referenced),
             ("s3://other/t/f", &aliases, PrefixMismatch),
         ] {
             assert_eq!(
-                liveness("s3://b/t", &[reference], "f", spec.clone()),
+                status_of("s3://b/t", &[reference], "f", spec.clone()),
                 expected,
                 "{reference}"
             );
@@ -302,33 +335,37 @@ mod tests {
     }
 
     #[test]
-    fn one_exact_reference_outweighs_any_mismatch() {
+    fn one_matching_reference_overrides_any_mismatch() {
         let references = ["s3://old/t/f", "s3://b/t/f", "gs://b/t/f"];
         assert_eq!(
-            liveness("s3://b/t", &references, "f", serde_json::json!({})),
-            Liveness::Live
+            status_of("s3://b/t", &references, "f", serde_json::json!({})),
+            ReferenceStatus::Referenced
         );
     }
 
     #[test]
-    fn every_key_of_a_walk_is_live_however_many_there_are() {
+    fn every_inserted_key_is_referenced_whatever_the_size_of_the_last_batch() {
         let root = Location::parse("s3://b/t").unwrap();
         for count in [
             1,
-            KEYS_IN_A_ROW - 1,
-            KEYS_IN_A_ROW,
-            KEYS_IN_A_ROW + 1,
-            3 * KEYS_IN_A_ROW + 7,
+            LOOKUP_BATCH_KEYS - 1,
+            LOOKUP_BATCH_KEYS,
+            LOOKUP_BATCH_KEYS + 1,
+            3 * LOOKUP_BATCH_KEYS + 7,
         ] {
-            let mut live = LiveSet::new(&root, &DeleteOrphanFilesSpec::default());
-            let mut insert = live.inserter();
-            (0..count).for_each(|key| {
-                insert(&root.join(&key.to_string()).as_ref(), Role::Head, 0).unwrap()
-            });
+            let mut referenced = ReferencedSet::new(&root, &DeleteOrphanFilesSpec::default());
+            let mut insert = referenced.inserter();
+            for key in 0..count {
+                insert(&root.join(&key.to_string()).as_ref(), Role::Head, 0).unwrap();
+            }
             drop(insert);
-            let hashes: Vec<_> = (0..=count).map(|key| live.hash(&key.to_string())).collect();
+            let hashes: Vec<_> = (0..=count)
+                .map(|key| referenced.hash(&key.to_string()))
+                .collect();
             assert_eq!(
-                hashes.into_iter().position(|hash| !live.mark_listed(hash)),
+                hashes
+                    .into_iter()
+                    .position(|hash| !referenced.mark_listed(hash)),
                 Some(count)
             );
         }
@@ -337,13 +374,13 @@ mod tests {
     #[test]
     fn a_listed_key_is_normalised_too() {
         assert_eq!(
-            liveness(
+            status_of(
                 "s3://b/t",
                 &["s3://b/t/d//f"],
                 "d//f",
                 serde_json::json!({})
             ),
-            Liveness::Live
+            ReferenceStatus::Referenced
         );
     }
 }

@@ -10,11 +10,12 @@ use crate::iceberg::flink::{CheckpointManifest, Committed};
 use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::reader::CONCURRENT_READS;
 use crate::iceberg::{FormatError, manifest};
+use crate::removal::orphans::metadata_files::ListedFile;
 use crate::removal::orphans::scope::Scope;
-use crate::removal::orphans::strays::ListedFile;
 use crate::storage::Stores;
 
-/// The keys of the manifests that Flink has not committed yet, and of the files that they name.
+/// Returns the keys of the manifests that Flink has not committed yet, and of the files that they
+/// reference. A job that is restored from its checkpoint commits those files, however old they are.
 pub async fn flink_files(
     stores: &Stores,
     metadata: &TableMetadata,
@@ -25,20 +26,21 @@ pub async fn flink_files(
     let is_pending = |file: &&Location| {
         CheckpointManifest::from_name(file.name()).is_some_and(|found| !committed.covers(&found))
     };
-    let mut manifests = stream::iter(
-        files
-            .iter()
-            .map(|file| &file.location)
-            .filter(is_pending)
-            .cloned()
-            .collect::<Vec<_>>(),
-    )
-    .map(|file| async move { Ok::<_, Error>((stores.read_if_present(&file).await?, file)) })
-    .buffer_unordered(CONCURRENT_READS);
+    let pending: Vec<Location> = files
+        .iter()
+        .map(|file| &file.location)
+        .filter(is_pending)
+        .cloned()
+        .collect();
+    let mut manifests = stream::iter(pending)
+        .map(|file| async move { Ok::<_, Error>((stores.read_if_present(&file).await?, file)) })
+        .buffer_unordered(CONCURRENT_READS);
     let mut keys = HashSet::new();
     while let Some((bytes, file)) = manifests.try_next().await? {
-        keys.extend(scope.key_of(&file).map(str::to_owned));
-        // One that was never written whole is in no checkpoint.
+        if let Some(key) = scope.key_of(&file) {
+            keys.insert(key.to_owned());
+        }
+        // A manifest that was never written completely cannot be part of a checkpoint.
         let paths = match bytes.map(|bytes| manifest::read_live_files(&bytes)) {
             None | Some(Err(FormatError::Damaged(_))) => Vec::new(),
             Some(read) => read.map_err(|error| error.in_file(&file))?,

@@ -1,4 +1,4 @@
-//! What a stray metadata file says about its owner and its history.
+//! Parses a metadata file of unknown origin into a summary of its table and its history.
 
 use std::borrow::Cow;
 use std::io;
@@ -11,16 +11,18 @@ use crate::iceberg::FormatError;
 use crate::iceberg::metadata::LenientMetadata;
 use crate::iceberg::metadata::{self, LogEntry, PATH_PROPERTIES};
 
-/// How `ignoreTableUuids` names a version 1 table that has no UUID.
+/// The value that stands for a format version 1 table without a UUID, as in `ignoreTableUuids`.
 pub const NO_UUID: &str = "none";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
+/// What a file with the name of a metadata file contains. The cache stores this type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Content {
-    /// The file is empty, cut short, or JSON that describes no table. No reader can be using it.
+pub enum MetadataContent {
+    /// The file is empty, truncated, or JSON that describes no table. No reader can be using it.
     Garbage,
-    /// The file may be the metadata of any table, for example in a codec that we do not know.
+    /// The file cannot be decoded, for example because its codec is unknown. It may be the valid
+    /// metadata of any table.
     Undecodable,
     Metadata(Summary),
 }
@@ -31,8 +33,10 @@ pub struct Summary {
     pub uuid: String,
     /// The table's location and write paths.
     pub directories: Vec<String>,
+    /// Whether UniForm generated the file from a Delta table.
     pub is_uniform: bool,
-    /// `None` if we cannot decode it, or if it is of no interest because the file is another table's.
+    /// It is `None` if it cannot be decoded, or if it is not needed because the file belongs to
+    /// another table.
     pub history: Option<History>,
 }
 
@@ -48,7 +52,8 @@ pub struct History {
     pub extent: LogExtent,
 }
 
-/// An entry of a metadata log. File names are unique within a table, however its location is spelled.
+/// An entry of a metadata log. It has only the file's name, which is unique within a table and does
+/// not depend on how the location is spelled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Version {
@@ -66,19 +71,21 @@ impl Version {
     }
 }
 
-/// How much of a file's metadata log a [`History`] holds. Whole logs of thousands of files would not fit in memory.
+/// How much of a file's metadata log a [`History`] holds. The complete logs of thousands of files
+/// would not fit in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum LogExtent {
     Whole,
-    /// The parent, and the newest entry that was known when the file was read.
+    /// The log has the parent, and the newest entry that was a known file when this one was read.
     UpToKnown,
-    /// Only the parent, because no entry was known.
+    /// The log has only the parent, because no entry was a known file.
     ParentOnly,
 }
 
 impl History {
-    /// Drops every log entry but the parent and the newest one that `is_known`.
+    /// Drops every log entry except the parent and the newest entry for which `is_known` returns
+    /// true.
     pub fn shorten(&mut self, is_known: impl Fn(&str) -> bool) {
         if self.extent != LogExtent::Whole || self.log.len() <= 1 {
             return;
@@ -109,7 +116,8 @@ fn history_of(metadata: &LenientMetadata) -> Option<History> {
     })
 }
 
-/// Decompresses by the file's first bytes, because its name may not say which codec it has.
+/// Returns the file's JSON. The codec is detected from the first bytes, because the file's name may
+/// not give it.
 pub fn json_of(file: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
     if file.starts_with(&GZIP_MAGIC) {
         metadata::json_of(".gz", file)
@@ -118,7 +126,7 @@ pub fn json_of(file: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
     }
 }
 
-fn is_cut_gzip(file: &[u8]) -> bool {
+fn is_truncated_gzip(file: &[u8]) -> bool {
     let inflated = io::copy(
         &mut flate2::read::MultiGzDecoder::new(file),
         &mut io::sink(),
@@ -126,9 +134,10 @@ fn is_cut_gzip(file: &[u8]) -> bool {
     inflated.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
 }
 
-fn is_cut_json(json: &[u8]) -> bool {
-    // After a crash, a local file system may fill the part that was never written with zeros. The parser
-    // reports a number that ends in a sign, a point or an exponent as invalid rather than cut, so they are dropped too.
+fn is_truncated_json(json: &[u8]) -> bool {
+    // After a crash, a local file system may fill the unwritten part with zeros, so those are
+    // ignored. So is a trailing sign, point or exponent, because the parser would report such a
+    // number as invalid rather than truncated.
     let written = json
         .iter()
         .rposition(|byte| !b"\0-+.eE".contains(byte))
@@ -136,26 +145,28 @@ fn is_cut_json(json: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(&json[..written]).is_err_and(|error| error.is_eof())
 }
 
-impl Content {
-    /// Fails only if the file is too large to decompress.
+impl MetadataContent {
+    /// Classifies a file. `Garbage` allows its deletion, so that is returned only if the file is
+    /// provably incomplete or describes no table. Fails only if the file is too large to
+    /// decompress.
     pub fn parse(file: &[u8]) -> Result<Self, FormatError> {
         if GZIP_MAGIC.starts_with(file) {
             return Ok(Self::Garbage);
         }
         let json = match json_of(file) {
-            Err(FormatError::Damaged(_)) if is_cut_gzip(file) => return Ok(Self::Garbage),
+            Err(FormatError::Damaged(_)) if is_truncated_gzip(file) => return Ok(Self::Garbage),
             Err(FormatError::Damaged(_)) => return Ok(Self::Undecodable),
             json => json?,
         };
-        let Some(owner) = LenientMetadata::parse(&json) else {
-            return Ok(if is_cut_json(&json) {
+        let Some(metadata_fields) = LenientMetadata::parse(&json) else {
+            return Ok(if is_truncated_json(&json) {
                 Self::Garbage
             } else {
                 Self::Undecodable
             });
         };
-        if owner.table_uuid.is_none() && owner.location.is_none() {
-            return Ok(if owner.format_version.is_some() {
+        if metadata_fields.table_uuid.is_none() && metadata_fields.location.is_none() {
+            return Ok(if metadata_fields.format_version.is_some() {
                 Self::Undecodable
             } else {
                 Self::Garbage
@@ -163,15 +174,17 @@ impl Content {
         }
         let write_paths = PATH_PROPERTIES
             .iter()
-            .filter_map(|key| owner.properties.get(*key)?.as_str());
+            .filter_map(|key| metadata_fields.properties.get(*key)?.as_str());
         Ok(Self::Metadata(Summary {
             directories: write_paths
-                .chain(owner.location.as_deref())
+                .chain(metadata_fields.location.as_deref())
                 .map(str::to_owned)
                 .collect(),
-            is_uniform: owner.properties.contains_key("delta-version"),
-            history: history_of(&owner),
-            uuid: owner.table_uuid.unwrap_or_else(|| NO_UUID.to_owned()),
+            is_uniform: metadata_fields.properties.contains_key("delta-version"),
+            history: history_of(&metadata_fields),
+            uuid: metadata_fields
+                .table_uuid
+                .unwrap_or_else(|| NO_UUID.to_owned()),
         }))
     }
 
@@ -187,17 +200,20 @@ impl Content {
 mod tests {
     use super::*;
 
-    const JSON: &str = r#"{"format-version":2,"table-uuid":"ü","last-updated-ms":-1,"x":[1.5e3,true,null,"\u00e9"]}"#;
+    const JSON: &str = concat!(
+        r#"{"format-version":2,"table-uuid":"ü","last-updated-ms":-1,"#,
+        r#""x":[1.5e3,true,null,"\u00e9"]}"#
+    );
 
     #[test]
-    fn a_file_that_is_cut_anywhere_is_garbage() {
+    fn a_file_that_is_truncated_anywhere_is_garbage() {
         let gzipped = metadata::file_of("v1.gz.metadata.json", JSON.into()).unwrap();
         for file in [JSON.as_bytes(), &gzipped] {
-            assert!(Content::parse(file).unwrap().history().is_some());
+            assert!(MetadataContent::parse(file).unwrap().history().is_some());
             for length in 0..file.len() {
                 assert_eq!(
-                    Content::parse(&file[..length]),
-                    Ok(Content::Garbage),
+                    MetadataContent::parse(&file[..length]),
+                    Ok(MetadataContent::Garbage),
                     "{length} bytes"
                 );
             }
@@ -205,7 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn a_whole_file_that_we_cannot_read_is_not_garbage() {
+    fn a_complete_file_that_cannot_be_decoded_is_not_garbage() {
         let zstd = zstd::encode_all(JSON.as_bytes(), 0).unwrap();
         let mut wrong_checksum = metadata::file_of("v1.gz.metadata.json", JSON.into()).unwrap();
         let checksum = wrong_checksum.len() - 8;
@@ -216,7 +232,10 @@ mod tests {
             br#"{"format-version":9}"#,
             br#"{"table-uuid":7}"#,
         ] {
-            assert_eq!(Content::parse(file), Ok(Content::Undecodable));
+            assert_eq!(
+                MetadataContent::parse(file),
+                Ok(MetadataContent::Undecodable)
+            );
         }
     }
 }

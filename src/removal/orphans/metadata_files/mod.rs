@@ -1,5 +1,5 @@
-//! Reads stray metadata files, which are those that the table's metadata log does not name. They are the only sign
-//! of a table in a catalog that we cannot see.
+//! Reads the Iceberg metadata files that are not in the table's metadata log. They are the only
+//! evidence of a table in a catalog that we have no access to.
 
 mod cache;
 mod content;
@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
 use self::cache::Cache;
-pub use self::content::{Content, History, LogExtent, NO_UUID, Version, json_of};
+pub use self::content::{History, LogExtent, MetadataContent, NO_UUID, Version, json_of};
 use super::ScanContext;
 use crate::common::Error;
 use crate::common::location::Location;
@@ -18,11 +18,14 @@ use crate::table::TableIdentity;
 
 /// Metadata files can be large, so fewer are read at once than manifests.
 const CONCURRENT_READS: usize = 8;
-/// Larger ones are read one at a time.
-const SMALL_BYTES: u64 = 8 << 20;
+/// Files that are larger than this are read one at a time, to bound memory.
+const MAX_SMALL_FILE_BYTES: u64 = 8 << 20;
+/// A compressed file is assumed to grow by this factor.
+const COMPRESSION_RATIO: u64 = 16;
 const CHECKSUM_AND_LOCK_EXTENSIONS: [&str; 5] = ["crc", "md5", "sha1", "sha256", "lock"];
 
-/// Whether a file may be Iceberg metadata. The name of a codec that we do not know may follow `.metadata.json`.
+/// Returns true if a file with this name may be Iceberg metadata. The extension of an unknown codec
+/// may follow `.metadata.json`.
 pub fn may_be_metadata(name: &str) -> bool {
     let has_codec = |(stem, extension): (&str, &str)| {
         stem.ends_with(".metadata.json") && !CHECKSUM_AND_LOCK_EXTENSIONS.contains(&extension)
@@ -33,12 +36,13 @@ pub fn may_be_metadata(name: &str) -> bool {
 #[derive(Clone)]
 pub struct ListedFile {
     pub location: Location,
-    /// `None` for a symbolic link, whose own size and time say nothing about its content.
+    /// It is `None` for a symbolic link, whose own size and time say nothing about its content.
     pub stat: Option<Stat>,
 }
 
 impl ListedFile {
-    /// Gives these entries of a listing of `directory` their sizes and times, and drops those that have vanished.
+    /// Adds sizes and modification times to entries from a listing of `directory`. Entries that
+    /// have been deleted since the listing are dropped.
     pub async fn describe(
         stores: &Stores,
         directory: &Location,
@@ -56,11 +60,11 @@ impl ListedFile {
         Ok(entries.into_iter().map(describe).collect())
     }
 
-    /// The files directly in `directory` whose names are `wanted`.
+    /// Lists the files directly in `directory` for whose names `is_wanted` returns true.
     pub async fn list(
         stores: &Stores,
         directory: &Location,
-        wanted: fn(&str) -> bool,
+        is_wanted: fn(&str) -> bool,
     ) -> Result<Vec<Self>, Error> {
         let mut pages = stores
             .holding(directory)
@@ -72,7 +76,7 @@ impl ListedFile {
             .await
             .map_err(|error| error.reading(directory))?
         {
-            page.retain(|entry| entry.kind != EntryKind::Directory && wanted(&entry.key));
+            page.retain(|entry| entry.kind != EntryKind::Directory && is_wanted(&entry.key));
             files.extend(Self::describe(stores, directory, page).await?);
         }
         Ok(files)
@@ -83,44 +87,44 @@ impl ListedFile {
     }
 }
 
-/// Returns `None` if the file has vanished.
+/// Reads and parses one file. Returns `None` if it has been deleted since it was listed.
 async fn read_file(
     stores: &Stores,
     file: &Location,
-    one_large: &Mutex<()>,
-) -> Result<Option<Content>, Error> {
+    large_file_lock: &Mutex<()>,
+) -> Result<Option<MetadataContent>, Error> {
     let store = stores.holding(file).await?;
     let is_compressed = file.name().contains(".gz");
-    let small = if is_compressed {
-        SMALL_BYTES / 16
+    let max_small_bytes = if is_compressed {
+        MAX_SMALL_FILE_BYTES / COMPRESSION_RATIO
     } else {
-        SMALL_BYTES
+        MAX_SMALL_FILE_BYTES
     };
-    let (read, _turn) = match store.read_if_small(file, small).await.transpose() {
+    let (read, _guard) = match store.read_if_small(file, max_small_bytes).await.transpose() {
         Some(read) => (read, None),
         None => {
-            let turn = one_large.lock().await;
-            (store.read(file).await, Some(turn))
+            let guard = large_file_lock.lock().await;
+            (store.read(file).await, Some(guard))
         }
     };
     if read == Err(StoreError::NotFound) {
         return Ok(None);
     }
     let bytes = read.map_err(|error| error.reading(file))?;
-    let content = blocking(move || Content::parse(&bytes))
+    let content = blocking(move || MetadataContent::parse(&bytes))
         .await
         .map_err(|error| error.reading(file))?;
     content.map(Some).map_err(|error| error.in_file(file))
 }
 
-/// Reads stray metadata files through the cache.
-pub struct StrayReader<'a> {
+/// Reads metadata files through the cache.
+pub struct MetadataFileReader<'a> {
     context: &'a dyn ScanContext,
     cache: Cache,
 }
 
-impl<'a> StrayReader<'a> {
-    /// For the files that may be versions of this table.
+impl<'a> MetadataFileReader<'a> {
+    /// Creates a reader for the files that may be versions of this table.
     pub async fn open(context: &'a dyn ScanContext, identity: &TableIdentity) -> Self {
         let state = StateLocation::of(&context.handle().connection, identity);
         Self::with_cache(context, state.own_metadata_cache()).await
@@ -133,40 +137,41 @@ impl<'a> StrayReader<'a> {
         }
     }
 
-    pub fn cached(&self, file: &ListedFile) -> Option<&Content> {
+    pub fn cached(&self, file: &ListedFile) -> Option<&MetadataContent> {
         self.cache.get(file)
     }
 
-    /// Passes the content of each file that still exists to `visit`, which may drop what the cache need not hold.
-    /// A file is read again if its cached content is not `sufficient`.
+    /// Passes the content of each file that still exists to `visit`, which may remove the parts
+    /// that need not be cached. A cached file is read again if `is_sufficient` returns false for
+    /// its content.
     pub async fn read(
         &mut self,
         files: &[&ListedFile],
-        sufficient: impl Fn(&Content) -> bool + Send,
-        mut visit: impl FnMut(&ListedFile, &mut Content) -> Result<(), Error> + Send,
+        is_sufficient: impl Fn(&MetadataContent) -> bool + Send,
+        mut visit: impl FnMut(&ListedFile, &mut MetadataContent) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
         let mut unread = Vec::new();
         for (index, file) in files.iter().enumerate() {
             match self
                 .cache
                 .get(file)
-                .filter(|content| sufficient(content))
+                .filter(|content| is_sufficient(content))
                 .cloned()
             {
                 Some(mut content) => {
                     visit(file, &mut content)?;
-                    self.cache.keep(file, &content);
+                    self.cache.insert(file, &content);
                 }
                 None => unread.push(index),
             }
         }
 
         let stores = self.context.handle().connection.stores();
-        let one_large = &Mutex::new(());
+        let large_file_lock = &Mutex::new(());
         let read = |index: usize| async move {
             Ok::<_, Error>((
                 index,
-                read_file(stores, &files[index].location, one_large).await?,
+                read_file(stores, &files[index].location, large_file_lock).await?,
             ))
         };
         let mut contents = stream::iter(unread)
@@ -176,7 +181,7 @@ impl<'a> StrayReader<'a> {
         while let Some((index, content)) = contents.try_next().await? {
             let Some(mut content) = content else { continue };
             visit(files[index], &mut content)?;
-            self.cache.keep(files[index], &content);
+            self.cache.insert(files[index], &content);
         }
         Ok(())
     }
@@ -186,21 +191,21 @@ impl<'a> StrayReader<'a> {
     }
 }
 
-/// Tells `visit` whose each of these files is. They lie where this table keeps no metadata of its
-/// own.
+/// Passes the content of each file to `visit`, without its history. This is for files outside the
+/// table's own metadata directories, which have a separate cache.
 pub async fn read_nested(
     context: &dyn ScanContext,
     identity: &TableIdentity,
     files: &[&ListedFile],
-    mut visit: impl FnMut(&Location, &Content) -> Result<(), Error> + Send,
+    mut visit: impl FnMut(&Location, &MetadataContent) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     if files.is_empty() {
         return Ok(());
     }
     let state = StateLocation::of(&context.handle().connection, identity);
-    let mut reader = StrayReader::with_cache(context, state.nested_metadata_cache()).await;
-    let without_history = |file: &ListedFile, content: &mut Content| {
-        if let Content::Metadata(summary) = content {
+    let mut reader = MetadataFileReader::with_cache(context, state.nested_metadata_cache()).await;
+    let without_history = |file: &ListedFile, content: &mut MetadataContent| {
+        if let MetadataContent::Metadata(summary) = content {
             summary.history = None;
         }
         visit(&file.location, content)

@@ -1,0 +1,49 @@
+//! The results of a scan's format-specific steps, on which the decision for each file is based.
+
+use std::collections::{BTreeSet, HashSet};
+
+use chrono::{DateTime, Utc};
+
+use super::kafka::PendingKafkaFiles;
+use super::kept_paths::KeptPaths;
+use crate::common::location::{Location, PlaceKey};
+use crate::common::safeguard;
+
+/// What the Iceberg or Delta steps have found out. A format leaves the fields of the other at their
+/// defaults.
+#[derive(Default)]
+pub struct Findings {
+    /// Only a file that was last modified before this time can be an orphan.
+    pub cutoff: DateTime<Utc>,
+    /// The directories of other tables, relative to the scanned directory.
+    pub nested: BTreeSet<String>,
+    /// The keys of the files that belong to uncommitted Flink checkpoints.
+    pub flink_files: HashSet<String>,
+    pub kafka_files: Option<PendingKafkaFiles>,
+    /// The files of versions that may be current in a catalog that we have no access to.
+    pub other_histories: KeptPaths,
+    /// The metadata files that are proven to be earlier versions of this table.
+    pub superseded: HashSet<PlaceKey>,
+    pub metadata_directories: Vec<Location>,
+    /// The files that a Delta log has removed and that no retained version needs. They are expected
+    /// garbage, and cannot be part of a write in progress.
+    pub released: HashSet<PlaceKey>,
+    /// The cutoff that applies to the released files instead of `cutoff`.
+    pub released_cutoff: DateTime<Utc>,
+    /// A description of the inconsistency in a Delta log, if it has one. Only the released files
+    /// are deleted in that case.
+    pub inconsistent_log: Option<String>,
+}
+
+impl Findings {
+    /// Returns true if the file may belong to the table although the log does not reference it. An
+    /// inconsistent log may have lost the action that added the file, so only an explicit removal
+    /// proves that the file is garbage.
+    pub fn may_be_missing_from_log(&self, file: &Location) -> bool {
+        safeguard!(
+            "a commit that has lost actions releases no file",
+            self.inconsistent_log.is_some(),
+            false
+        ) && !self.released.contains(&file.key())
+    }
+}
