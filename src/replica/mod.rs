@@ -1,4 +1,7 @@
-//! Finding a replica: from the task that makes it, or from its own records when nothing else is left.
+//! Replicas, which are tables that `copyTable` maintains.
+//!
+//! A replica can be found from the task that copies to it, or from its own records. The records are
+//! enough even after the source table and the replica's catalog entry have been lost.
 
 pub mod delta_log;
 mod records;
@@ -16,78 +19,103 @@ use crate::iceberg::version::Version;
 use crate::state::StateLocation;
 use crate::table::{Table, TableIdentity};
 
+/// A table that is or was a replica, as its records describe it.
 pub struct Replica {
     pub record: Record,
     pub identity: TableIdentity,
     pub is_promoted: bool,
-    /// Its entry in this catalog, which may not exist, or else its directory.
+    /// The replica's catalog entry, which may not exist, or else its directory.
     pub handle: TableHandle,
 }
 
-fn damaged(error: String) -> Error {
-    Error::new(
-        ErrorKind::ReadFailed,
-        format!("A replica record is damaged: {error}."),
-    )
+fn damaged_record_error(cause: String) -> Error {
+    Error::new(ErrorKind::ReadFailed, "A replica record is damaged.").with_source(cause)
+}
+
+/// A replica record that describes the table that is being looked for.
+struct MatchingRecord {
+    record: Record,
+    is_promoted: bool,
+}
+
+/// Reads every replica record that describes the table that `handle` names.
+///
+/// If the table could be loaded, `loaded` is its identity, and its record must have the same UUID.
+/// Otherwise the record is found by the table's directory or identifier.
+async fn find_matching_records(
+    handle: &TableHandle,
+    loaded: Option<&TableIdentity>,
+) -> Result<Vec<MatchingRecord>, Error> {
+    let connection = &handle.connection;
+    let state_locations = match (loaded, &handle.source) {
+        (Some(table), _) => vec![StateLocation::of(connection, table)],
+        (None, Source::Storage(directory)) => {
+            StateLocation::find_by_directory(connection, directory).await?
+        }
+        (None, Source::Catalog(_)) => StateLocation::list_shared(connection).await?,
+    };
+    let describes_table = |record: &Record| match loaded {
+        Some(table) => record.table_uuid == table.uuid,
+        None => handle
+            .identifier()
+            .is_none_or(|name| record.identifier == Some(name.to_string())),
+    };
+    let mut matches = Vec::new();
+    for state in state_locations {
+        let record = connection
+            .stores()
+            .read_record(&state.replica_record())
+            .await?;
+        if let Some(record) = record.filter(describes_table) {
+            let records = Records::at(connection, state, record.table_uuid.clone());
+            let is_promoted = records.is_promoted().await?;
+            matches.push(MatchingRecord {
+                record,
+                is_promoted,
+            });
+        }
+    }
+    Ok(matches)
 }
 
 impl Replica {
-    /// `table` is what `handle` loads, if it does.
+    /// Returns the replica that `handle` names, or `None` if no record describes it.
+    ///
+    /// `loaded` is the table's identity, if the table could be loaded.
     async fn find(
         handle: &TableHandle,
-        table: Option<&TableIdentity>,
+        loaded: Option<&TableIdentity>,
     ) -> Result<Option<Self>, Error> {
         let connection = &handle.connection;
-        let places = match (table, &handle.source) {
-            (Some(table), _) => vec![StateLocation::of(connection, table)],
-            (None, Source::Storage(directory)) => {
-                StateLocation::find_by_directory(connection, directory).await?
-            }
-            (None, Source::Catalog(_)) => StateLocation::list_shared(connection).await?,
-        };
-        let mut found = Vec::new();
-        for place in places {
-            let describes_table = |record: &Record| match table {
-                Some(table) => record.table_uuid == table.uuid,
-                None => handle
-                    .identifier()
-                    .is_none_or(|name| record.identifier == Some(name.to_string())),
-            };
-            let record = connection
-                .stores()
-                .read_record(&place.replica_record())
-                .await?;
-            if let Some(record) = record.filter(describes_table) {
-                let is_promoted = Records::at(connection, place, record.table_uuid.clone())
-                    .is_promoted()
-                    .await?;
-                found.push((record, is_promoted));
-            }
+        let mut matches = find_matching_records(handle, loaded).await?;
+        if matches.len() > 1 {
+            let message = format!(
+                "The Catalog's stateLocation records {} replicas as {}.",
+                matches.len(),
+                handle.name()
+            );
+            return Err(Error::new(ErrorKind::UnsupportedTable, message)
+                .with_hint("Remove the records of the replicas that have been dropped."));
         }
-        if found.len() > 1 {
-            return Err(Error::new(
-                ErrorKind::UnsupportedTable,
-                format!(
-                    "The Catalog's stateLocation records {} replicas as {}. Remove the records of those that are gone.",
-                    found.len(),
-                    handle.name()
-                ),
-            ));
-        }
-        let Some((record, is_promoted)) = found.pop() else {
+        let Some(MatchingRecord {
+            record,
+            is_promoted,
+        }) = matches.pop()
+        else {
             return Ok(None);
         };
         let identity = TableIdentity {
-            location: Location::parse(&record.location).map_err(damaged)?,
+            location: Location::parse(&record.location).map_err(damaged_record_error)?,
             uuid: record.table_uuid.clone(),
         };
         let source = match (&handle.source, &record.identifier) {
+            // Only the catalog knows the current version of the table in this directory.
             (Source::Storage(_), Some(name))
-                if table.is_none() && record.in_catalog && connection.has_entries() =>
+                if loaded.is_none() && record.in_catalog && connection.has_entries() =>
             {
-                Source::Catalog(Identifier::parse(name).map_err(damaged)?)
+                Source::Catalog(Identifier::parse(name).map_err(damaged_record_error)?)
             }
-            (own, _) => own.clone(),
+            (source, _) => source.clone(),
         };
         let handle = TableHandle {
             is_replica: !is_promoted,
@@ -101,55 +129,73 @@ impl Replica {
         }))
     }
 
-    /// The table that `handle` names, and the replica that it is. Its catalog need not have it, if its records do.
+    /// Loads the table that `handle` names, and looks for its replica record.
+    ///
+    /// A replica is returned even if its table cannot be loaded, for example because its catalog
+    /// entry is lost. The inner result then holds the error. If there is neither a table nor a
+    /// record, the call fails with the error from loading the table.
     pub async fn open(handle: &TableHandle) -> Result<(Result<Table, Error>, Option<Self>), Error> {
-        match Table::load_to_read(handle).await {
-            Ok(table) => Self::find(handle, Some(&table.identity()))
-                .await
-                .map(|replica| (Ok(table), replica)),
-            Err(failure) => match Self::find(handle, None).await {
-                Ok(Some(replica)) => {
-                    let own = Table::load_to_read(&replica.handle).await;
-                    let own =
-                        own.and_then(|table| replica.check_own(&table.identity()).map(|()| table));
-                    Ok((own, Some(replica)))
-                }
-                _ => Err(failure),
-            },
-        }
+        let load_error = match Table::load_to_read(handle).await {
+            Ok(table) => {
+                let replica = Self::find(handle, Some(&table.identity())).await?;
+                return Ok((Ok(table), replica));
+            }
+            Err(error) => error,
+        };
+        let Ok(Some(replica)) = Self::find(handle, None).await else {
+            return Err(load_error);
+        };
+        let loaded = Table::load_to_read(&replica.handle)
+            .await
+            .and_then(|table| {
+                replica.check_own(&table.identity())?;
+                Ok(table)
+            });
+        Ok((loaded, Some(replica)))
     }
 
+    /// Fails with `TargetDiverged` unless `table` is this replica.
     pub fn check_own(&self, table: &TableIdentity) -> Result<(), Error> {
         if table.is(&self.identity) {
             return Ok(());
         }
-        Err(Error::new(
-            ErrorKind::TargetDiverged,
-            format!(
-                "The catalog has another table, at {}, under the replica's name. Give promoteReplica an identifier.",
-                table.location
-            ),
-        ))
+        let message = format!(
+            "The catalog has another table, at {}, under the replica's name.",
+            table.location
+        );
+        Err(Error::new(ErrorKind::TargetDiverged, message)
+            .with_hint("Set promoteReplica.identifier to a name that is not in use."))
     }
 
-    /// What was last published. Once it is promoted, only its catalog knows what is current.
+    /// Reads the Iceberg version that a copy last published to this replica.
+    ///
+    /// Returns `None` if nothing has been published. It also returns `None` after a promotion,
+    /// because other writers may have committed since, and only the catalog knows the current
+    /// version.
     pub async fn recall(&self) -> Result<Option<Version>, Error> {
-        let Some(latest) = self.record.latest.as_ref().filter(|_| !self.is_promoted) else {
+        if self.is_promoted {
+            return Ok(None);
+        }
+        let Some(latest) = &self.record.latest else {
             return Ok(None);
         };
-        let file = Location::parse(&latest.metadata_location).map_err(damaged)?;
+        let file = Location::parse(&latest.metadata_location).map_err(damaged_record_error)?;
         Version::read(&file, self.handle.connection.stores())
             .await
             .map(Some)
     }
 }
 
-/// For reading only: the table, or else the version that was last published to it.
+/// Loads a table. For an Iceberg replica that cannot be loaded, returns its last published version.
+///
+/// That version may not be the current one, so the result must never be the base of a commit or a
+/// deletion.
 pub async fn load_or_recall(handle: &TableHandle) -> Result<Table, Error> {
     match Replica::open(handle).await? {
-        (Err(failure), Some(replica)) if handle.format == TableFormat::Iceberg => Ok(
-            Table::Iceberg(replica.recall().await?.ok_or(failure)?.table),
-        ),
+        (Err(load_error), Some(replica)) if handle.format == TableFormat::Iceberg => {
+            let last_published = replica.recall().await?.ok_or(load_error)?;
+            Ok(Table::Iceberg(last_published.table))
+        }
         (loaded, _) => loaded,
     }
 }

@@ -1,33 +1,38 @@
-//! A replica's records in its state location. `docs/reference/state-location.md` describes the
-//! layout, which may only grow.
+//! The records that a replica keeps in its state location.
+//!
+//! `docs/reference/state-location.md` describes their layout. It is a stored format, so it may only
+//! be extended.
 
 use serde::{Deserialize, Serialize};
 
 use crate::api::replica::time_of;
 use crate::api::{PrefixPair, ReplicaOrigin};
 use crate::catalog::Connection;
-use crate::common::Error;
 use crate::common::location::Location;
+use crate::common::{Error, host};
 use crate::state::StateLocation;
 use crate::storage::Stores;
 use crate::storage::record::Format;
 use crate::table::TableIdentity;
 
-/// Says that the table with this UUID, at this location, is a replica. It is written before any of the table's files.
+/// Marks the table with this UUID and location as a replica.
+///
+/// A copy writes this record before it writes any of the table's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub table_uuid: Option<String>,
     pub location: String,
     pub source_location: String,
-    /// The name that it has in its catalog, or would get in one.
+    /// The replica's name in its catalog, or the name that it would be registered under.
     pub identifier: Option<String>,
-    /// Otherwise it is a directory in Hadoop's layout.
+    /// Whether the replica has a catalog entry. If not, it is only a directory.
     pub in_catalog: bool,
     pub latest: Option<Publication>,
 }
 
 impl Record {
+    /// Returns whether this is a replica of the table at `location`.
     pub fn has_source_at(&self, location: &Location) -> bool {
         Location::parse(&self.source_location).is_ok_and(|source| source.same_place(location))
     }
@@ -44,27 +49,36 @@ pub struct Publication {
     pub time_travel_warning: Option<String>,
 }
 
-/// Written before a version is published, under its fingerprint: a table that shows it has been written by us alone.
-/// It is never removed: a source can return to an earlier state, and a late delete would then disown the replica.
+/// Records that a copy produced the version with a certain fingerprint, and with which prefixes.
+///
+/// A copy writes this record before it publishes the version. If a replica's current version has
+/// such a record, no other writer has changed the replica.
+///
+/// These records are never removed. A source can be rolled back, so that an old fingerprint becomes
+/// current again. A delayed delete of its record would then make the replica look diverged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
     pub prefixes: Vec<PrefixPair>,
 }
 
+/// Marks a replica as promoted, which makes it an independent table.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Promotion {
     promoted_at: String,
 }
 
-/// Written before a Delta replica that someone else has written is replaced. Their commits lie below this version, and
-/// none of the source's may come between them.
+/// The version at which a Delta replica's log starts to consist of the source's commits.
+///
+/// A copy writes this record before it replaces a replica that another writer has changed. That
+/// writer's commits have lower versions, and none of the source's commits may be copied between
+/// them.
 #[derive(Default, Serialize, Deserialize)]
-struct Floor {
+struct FirstSourceVersion {
     version: u64,
 }
 
-impl Format for Floor {
+impl Format for FirstSourceVersion {
     const NAME: &str = Record::NAME;
 }
 
@@ -80,8 +94,10 @@ impl Format for Promotion {
     const NAME: &str = Record::NAME;
 }
 
-/// The replica records of one table. They outlive `DROP TABLE ... PURGE`, so the folder may hold those of an earlier
-/// table in the same directory. Records that name another UUID count as absent.
+/// Reads and writes the replica records of one table.
+///
+/// The records survive `DROP TABLE ... PURGE`, so the state location may hold those of an earlier
+/// table in the same directory. Records that name another UUID are treated as absent.
 pub struct Records<'a> {
     pub stores: &'a Stores,
     pub state: StateLocation,
@@ -89,6 +105,7 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
+    /// Returns the records in the state location that `connection` uses for `table`.
     pub fn of(connection: &'a Connection, table: &TableIdentity) -> Self {
         Self::at(
             connection,
@@ -97,6 +114,7 @@ impl<'a> Records<'a> {
         )
     }
 
+    /// Returns the records in a state location that has already been found.
     pub fn at(
         connection: &'a Connection,
         state: StateLocation,
@@ -109,18 +127,19 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Whichever table it names.
+    /// Reads the replica record, even if it describes an earlier table.
     async fn stored_record(&self) -> Result<Option<Record>, Error> {
         self.stores.read_record(&self.state.replica_record()).await
     }
 
-    async fn belong_to_another_table(&self) -> Result<bool, Error> {
+    async fn describes_another_table(&self) -> Result<bool, Error> {
         Ok(self
             .stored_record()
             .await?
             .is_some_and(|record| record.table_uuid != self.table_uuid))
     }
 
+    /// Reads the replica record. Returns `None` if this table never was a replica.
     pub async fn record(&self) -> Result<Option<Record>, Error> {
         Ok(self
             .stored_record()
@@ -128,10 +147,14 @@ impl<'a> Records<'a> {
             .filter(|record| record.table_uuid == self.table_uuid))
     }
 
-    /// An earlier table's promotion and lists of prunable files name no UUID, and would pass for this table's once the
-    /// record does. So they are removed first.
+    /// Writes the replica record, after removing what an earlier table left in the state location.
+    ///
+    /// The promotion record and the lists of files to prune contain no UUID. Once the replica
+    /// record names this table, an earlier table's would be mistaken for its own, and pruning could
+    /// delete its live files. They are therefore deleted first, so that a crash in between does no
+    /// harm.
     pub async fn set_record(&self, record: &Record) -> Result<(), Error> {
-        if self.belong_to_another_table().await? {
+        if self.describes_another_table().await? {
             for folder in [self.state.retired_lists(), self.state.announced_lists()] {
                 for list in self.stores.children(&folder).await? {
                     self.stores.discard(&folder.join(&list.key)).await?;
@@ -152,42 +175,41 @@ impl<'a> Records<'a> {
             .read_record::<Promotion>(&self.state.replica_promotion())
             .await?
             .is_some();
-        Ok(has_promotion && !self.belong_to_another_table().await?)
+        Ok(has_promotion && !self.describes_another_table().await?)
     }
 
+    /// Records that the replica has been promoted.
     pub async fn promote(&self) -> Result<(), Error> {
+        let promotion = Promotion {
+            promoted_at: host::utc_now().to_rfc3339(),
+        };
         self.stores
-            .write_record(
-                &self.state.replica_promotion(),
-                &Promotion {
-                    promoted_at: crate::common::host::utc_now().to_rfc3339(),
-                },
-            )
+            .write_record(&self.state.replica_promotion(), &promotion)
             .await
     }
 
-    /// The first version of a Delta replica's history that is the source's.
+    /// Returns the version from which a Delta replica's log consists of the source's commits. It is
+    /// 0 unless a copy has replaced another writer's commits.
     pub async fn floor(&self) -> Result<u64, Error> {
-        Ok(self
-            .stores
-            .read_record::<Floor>(&self.state.replica_floor())
-            .await?
-            .unwrap_or_default()
-            .version)
+        let file = self.state.replica_floor();
+        let first: Option<FirstSourceVersion> = self.stores.read_record(&file).await?;
+        Ok(first.unwrap_or_default().version)
     }
 
     pub async fn set_floor(&self, version: u64) -> Result<(), Error> {
         self.stores
-            .write_record(&self.state.replica_floor(), &Floor { version })
+            .write_record(&self.state.replica_floor(), &FirstSourceVersion { version })
             .await
     }
 
+    /// Returns `None` unless a copy produced the version with this fingerprint.
     pub async fn signature(&self, fingerprint: &str) -> Result<Option<Signature>, Error> {
         self.stores
             .read_record(&self.state.replica_signature(fingerprint))
             .await
     }
 
+    /// Records that a copy produced the version with this fingerprint. Call it before publishing.
     pub async fn sign(&self, fingerprint: &str, prefixes: &[PrefixPair]) -> Result<(), Error> {
         self.stores
             .write_record(
@@ -199,26 +221,23 @@ impl<'a> Records<'a> {
             .await
     }
 
-    /// `None` for a table that never was a replica.
+    /// Returns the Table's `status.replicaOf`, or `None` if the table never was a replica.
     pub async fn origin(&self) -> Result<Option<ReplicaOrigin>, Error> {
-        let Some(Record {
-            source_location,
-            latest,
-            ..
-        }) = self.record().await?
-        else {
+        let Some(record) = self.record().await? else {
             return Ok(None);
         };
-        Ok(Some(ReplicaOrigin {
-            source_location,
-            source_update_time: latest
-                .as_ref()
-                .and_then(|latest| time_of(latest.source_updated_ms)),
-            time_travel_warning: latest
-                .as_ref()
-                .and_then(|latest| latest.time_travel_warning.clone()),
-            source_version: latest.map(|latest| latest.source_version),
+        let mut origin = ReplicaOrigin {
+            source_location: record.source_location,
+            source_version: None,
+            source_update_time: None,
+            time_travel_warning: None,
             promoted: self.is_promoted().await?,
-        }))
+        };
+        if let Some(latest) = record.latest {
+            origin.source_version = Some(latest.source_version);
+            origin.source_update_time = time_of(latest.source_updated_ms);
+            origin.time_travel_warning = latest.time_travel_warning;
+        }
+        Ok(Some(origin))
     }
 }

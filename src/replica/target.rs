@@ -1,4 +1,4 @@
-//! Works out where a copy puts a table, and under which name.
+//! Determines the location and the name of the replica that a copy writes.
 
 use super::relocation::Moved;
 use super::{Publication, Record};
@@ -14,23 +14,20 @@ use crate::table::TableIdentity;
 pub struct Target {
     pub handle: TableHandle,
     pub identity: TableIdentity,
-    /// The name that it has in its catalog, or would get in one.
+    /// The replica's name in its catalog, or the name that it would be registered under.
     pub identifier: Option<Identifier>,
 }
 
 impl Target {
+    /// Returns the target for the source `table`. `connection` is the replica's catalog.
     pub fn of(
         source: &TableHandle,
         table: &TableIdentity,
         spec: &ReplicaTarget,
         connection: &Connection,
     ) -> Result<Self, Error> {
-        let location = Moved::new(
-            &Prefixes::new(&spec.prefixes)?,
-            &table.location.to_string(),
-            &table.location,
-        )?
-        .to()?;
+        let prefixes = Prefixes::new(&spec.prefixes)?;
+        let location = Moved::new(&prefixes, &table.location.to_string(), &table.location)?.to()?;
         let (handle, identifier) = Self::find(source, Some(location.clone()), spec, connection)?;
         Ok(Self {
             handle,
@@ -42,6 +39,7 @@ impl Target {
         })
     }
 
+    /// Builds the replica record for a copy of the table at `source`.
     pub fn record(&self, source: &Location, latest: Option<Publication>) -> Record {
         Record {
             table_uuid: self.identity.uuid.clone(),
@@ -53,64 +51,66 @@ impl Target {
         }
     }
 
-    /// The replica and its name, from the source's name and, if it is known, where the prefixes lead.
+    /// Returns the replica's handle and identifier, without needing the source's metadata.
+    ///
+    /// `location` is the source's location after the prefixes have been applied, if it is known.
     pub fn find(
         source: &TableHandle,
         location: Option<Location>,
         spec: &ReplicaTarget,
         connection: &Connection,
     ) -> Result<(TableHandle, Option<Identifier>), Error> {
-        let chosen = spec
+        let target_identifier = spec
             .target_identifier
             .as_deref()
             .map(Identifier::parse)
-            .transpose();
-        let chosen = chosen.map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
-        let (identifier, format) = (
-            chosen.clone().or(source.identifier().cloned()),
-            source.format,
-        );
-        if format == TableFormat::Delta && chosen.is_some() && connection.has_entries() {
-            let advice = "a Delta replica is only a directory, which this catalog cannot name: leave the field out";
-            return Err(Error::new(
-                ErrorKind::InvalidSpec,
-                format!("copyTable.targetIdentifier: {advice}."),
-            ));
+            .transpose()
+            .map_err(|message| Error::new(ErrorKind::InvalidSpec, message))?;
+        let identifier = target_identifier.clone().or(source.identifier().cloned());
+        let is_delta = source.format == TableFormat::Delta;
+        if is_delta && target_identifier.is_some() && connection.has_entries() {
+            let message = "copyTable.targetIdentifier is set, but a Delta replica is only a \
+                           directory, and this catalog cannot give it a name.";
+            return Err(Error::new(ErrorKind::InvalidSpec, message).with_hint("Remove the field."));
         }
-        // In the source's own catalog its name is taken, so without another the replica is only a directory.
-        let is_directory = format == TableFormat::Delta
-            || !connection.has_entries()
-            || (spec.target_catalog_ref.is_none() && chosen.is_none());
-        let source = match (&identifier, location.filter(|_| is_directory)) {
-            (_, Some(location)) => {
-                Source::Storage(check_directory(&location, chosen.as_ref(), connection)?)
+
+        // In the source's own catalog, the source's name is in use. A replica that is given no
+        // other name can then only be a directory.
+        let has_no_free_name = spec.target_catalog_ref.is_none() && target_identifier.is_none();
+        let is_directory = is_delta || !connection.has_entries() || has_no_free_name;
+        let replica = match (&identifier, location) {
+            (_, Some(location)) if is_directory => {
+                if let Some(name) = &target_identifier {
+                    check_directory_matches_name(&location, name, connection)?;
+                }
+                Source::Storage(location)
             }
-            (Some(identifier), None) => Source::Catalog(identifier.clone()),
-            (None, None) => {
-                let advice = "the Table has no identifier to give the replica: name one, such as sales.orders";
-                return Err(Error::new(
-                    ErrorKind::InvalidSpec,
-                    format!("copyTable.targetIdentifier: {advice}."),
-                ));
+            (Some(identifier), _) => Source::Catalog(identifier.clone()),
+            (None, _) => {
+                let message = "The Table has no identifier that the replica could use.";
+                return Err(Error::new(ErrorKind::InvalidSpec, message)
+                    .with_hint("Set copyTable.targetIdentifier to a name such as sales.orders."));
             }
         };
-        Ok((connection.replica(source, format), identifier))
+        Ok((connection.replica(replica, source.format), identifier))
     }
 }
 
-fn check_directory(
+/// Fails if a filesystem catalog would look for `name` in a directory other than `location`.
+fn check_directory_matches_name(
     location: &Location,
-    name: Option<&Identifier>,
+    name: &Identifier,
     connection: &Connection,
-) -> Result<Location, Error> {
-    match name.and_then(|name| Some((name, connection.directory_of(name)?))) {
-        Some((name, directory)) if !directory.same_place(location) => Err(Error::new(
-            ErrorKind::InvalidPrefix,
-            format!(
-                "A filesystem catalog looks for {name} in {directory}, but the prefixes lead to {location}. Change them, or \
-             leave targetIdentifier out."
-            ),
-        )),
-        _ => Ok(location.clone()),
+) -> Result<(), Error> {
+    if let Some(directory) = connection.directory_of(name)
+        && !directory.same_place(location)
+    {
+        let message = format!(
+            "A filesystem catalog looks for {name} in {directory}, but the prefixes map the table \
+             to {location}."
+        );
+        return Err(Error::new(ErrorKind::InvalidPrefix, message)
+            .with_hint("Change the prefixes, or remove targetIdentifier."));
     }
+    Ok(())
 }

@@ -1,4 +1,5 @@
-//! What `rewriteTablePath` and `copyTable` share: which files a copy needs, and rewriting those that hold paths.
+//! Relocates an Iceberg table: finds the files that a copy needs, and rewrites those that contain
+//! paths. `rewriteTablePath` and `copyTable` share this code.
 
 mod plan;
 mod write;
@@ -17,7 +18,7 @@ use crate::iceberg::version::Version;
 use crate::iceberg::{FormatError, absolute};
 use crate::storage::Stores;
 
-/// One file, as the source's metadata spells it and as the target's does.
+/// The path of one file in the source's metadata, and its path in the target's metadata.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Moved {
     pub source: String,
@@ -25,46 +26,57 @@ pub struct Moved {
 }
 
 impl Moved {
-    pub fn new(prefixes: &Prefixes, path: &str, holder: &Location) -> Result<Self, Error> {
-        absolute(path, holder)?;
+    /// Applies the prefixes to `path`. Fails if the path is relative, or is under no source prefix.
+    ///
+    /// `referenced_by` is the file that contains the path. It is only used in error messages.
+    pub fn new(prefixes: &Prefixes, path: &str, referenced_by: &Location) -> Result<Self, Error> {
+        absolute(path, referenced_by)?;
         Ok(Self {
             source: path.to_owned(),
-            target: moved(prefixes, path).map_err(|error| error.in_file(holder))?,
+            target: moved(prefixes, path).map_err(|error| error.in_file(referenced_by))?,
         })
     }
 
     pub fn from(&self) -> Result<Location, Error> {
         Location::parse(&self.source)
-            .map_err(|error| Error::new(ErrorKind::UnsupportedTable, error))
+            .map_err(|message| Error::new(ErrorKind::UnsupportedTable, message))
     }
 
     pub fn to(&self) -> Result<Location, Error> {
-        Location::parse(&self.target).map_err(|error| Error::new(ErrorKind::InvalidPrefix, error))
+        Location::parse(&self.target)
+            .map_err(|message| Error::new(ErrorKind::InvalidPrefix, message))
     }
 }
 
-/// A file that is copied as it is.
+/// A file that contains no paths, and so is copied byte for byte.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Plain {
     pub file: Moved,
-    /// As the table records it.
+    /// The size that the table's metadata records for the file.
     pub size: Option<i64>,
 }
 
+/// Receives the rewritten files, and knows which files an earlier copy has provided.
 #[async_trait]
 pub trait Destination: Sync {
-    /// Whether an earlier copy has put the file in place.
+    /// Returns whether an earlier copy has already put the file at the target.
     fn holds(&self, file: &Moved) -> Result<bool, Error>;
 
-    /// The size there of a file that it holds. Where that cannot be had, the file is rewritten again to measure it.
+    /// Returns the size at the target of a file that is already there.
+    ///
+    /// If it returns `None`, the file is rewritten again in memory, only to measure it.
     async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Error>;
 
+    /// Returns the content at the target of a file that is already there.
+    ///
+    /// If it returns `None`, the file is rewritten again in memory.
     async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Error>;
 
+    /// Stores a rewritten file.
     async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Error>;
 }
 
-/// The version that `name` picks from the table's log, or else the current one.
+/// Reads the version that `name` selects from the metadata log, or else the current version.
 pub async fn end_version(
     table: &IcebergTable,
     name: Option<&str>,
@@ -74,15 +86,11 @@ pub async fn end_version(
         return Version::of(table, stores).await;
     };
     let file = table.versions()[table.find_version("endVersion", name)?];
-    let mut version = Version::read(
-        &absolute(file, &table.metadata_location)?.to_location(),
-        stores,
-    )
-    .await?;
+    let location = absolute(file, &table.metadata_location)?.to_location();
+    let mut version = Version::read(&location, stores).await?;
     version.table.pointer = file.to_owned();
-    if version.table.metadata.table_uuid != table.metadata.table_uuid
-        && version.table.metadata.table_uuid.is_some()
-    {
+    let uuid = &version.table.metadata.table_uuid;
+    if uuid.is_some() && *uuid != table.metadata.table_uuid {
         return Err(FormatError::damaged("it belongs to another table")
             .in_file(&version.table.metadata_location));
     }

@@ -1,4 +1,6 @@
-//! What the end version reaches, less what the destination holds. Which snapshot added a file plays no part.
+//! Plans a copy: every file that the end version references, except those already at the target.
+//!
+//! The plan does not depend on which snapshot added a file.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,37 +20,65 @@ use crate::iceberg::totals::Shortfalls;
 use crate::removal::Tally;
 use crate::storage::spool::Spool;
 
-/// A file that holds paths. One that the destination holds is only measured, for the file above it.
+/// A file that contains paths, and so has to be rewritten.
 pub struct Rewritten<T> {
     pub file: Moved,
-    pub is_held: bool,
-    pub about: T,
+    /// Whether the target has the file, or gets it under another spelling of its path. Such a file
+    /// is only measured, because the file that references it records its size.
+    pub is_at_target: bool,
+    pub details: T,
 }
 
+/// The files that a copy has to write.
 #[derive(Default)]
 pub struct Relocation {
-    pub(super) lists: Vec<Rewritten<()>>,
-    /// Each with its recorded length.
+    pub(super) manifest_lists: Vec<Rewritten<()>>,
+    /// The details are each manifest's length at the source.
     pub(super) manifests: Vec<Rewritten<Option<i64>>>,
-    pub(super) deletes: BTreeMap<String, Rewritten<DeleteFormat>>,
-    /// The lengths at the destination of the manifests that it holds, by their old paths.
-    pub(super) lengths: HashMap<String, i64>,
+    /// The delete files that contain paths, by their source paths.
+    pub(super) delete_files: BTreeMap<String, Rewritten<DeleteFormat>>,
+    /// The length at the target of each manifest that is already there, by its source path.
+    pub(super) existing_manifest_lengths: HashMap<String, i64>,
+    /// The files that are copied byte for byte. They are spooled, because there can be millions.
     pub plain: Spool<Plain>,
     pub plain_tally: Tally,
-    /// By their sizes at the source.
+    /// The number of files to rewrite, and their total size at the source.
     pub rewritten_tally: Tally,
-    /// The source of each target.
-    taken: HashMap<PlaceKey, PlaceKey>,
+    /// Detects two files that have the same target. It is emptied when the plan is complete.
+    source_by_target: HashMap<PlaceKey, PlaceKey>,
 }
 
-/// The distinct manifests of the snapshots that `wants`. It reads every list, since they vouch for one another.
+/// Whether a file has been added to the plan before, possibly under another spelling of its path.
+#[derive(PartialEq)]
+enum Occurrence {
+    First,
+    Repeated,
+}
+
+/// What the plan needs to know about one manifest.
+enum ExaminedManifest {
+    /// The target has the manifest, with this length, so the manifest was not read.
+    Measured { source_path: String, length: i64 },
+    Read {
+        file: Moved,
+        is_at_target: bool,
+        length: i64,
+        live_files: Vec<LiveFile>,
+    },
+}
+
+/// Returns the distinct manifests, by path, of the snapshots that `is_wanted` accepts.
+///
+/// `is_wanted` receives the path and the size of a snapshot's manifest list. The lists of all other
+/// snapshots are read too, because a truncated list is detected by comparing it with the others.
 pub async fn manifests_of(
     table: &IcebergTable,
     reader: &Reader<'_>,
-    mut wants: impl FnMut(Option<&str>, i64) -> Result<bool, Error> + Send,
+    mut is_wanted: impl FnMut(Option<&str>, i64) -> Result<bool, Error> + Send,
 ) -> Result<BTreeMap<String, ManifestFile>, Error> {
-    let (mut manifests, mut shortfalls) = (BTreeMap::new(), Shortfalls::default());
-    let mut lists = reader
+    let mut manifests = BTreeMap::new();
+    let mut shortfalls = Shortfalls::default();
+    let mut manifest_lists = reader
         .lists(
             table.metadata.snapshots.iter().collect(),
             &table.metadata_location,
@@ -58,16 +88,14 @@ pub async fn manifests_of(
         snapshot,
         file,
         found,
-    }) = lists.try_next().await?
+    }) = manifest_lists.try_next().await?
     {
-        let (named, size) = whole(found, &file)?;
-        shortfalls.note(snapshot, &named);
-        if wants(snapshot.manifest_list.as_deref(), size)? {
-            manifests.extend(
-                named
-                    .into_iter()
-                    .map(|manifest| (manifest.path.clone(), manifest)),
-            );
+        let (entries, size) = whole(found, &file)?;
+        shortfalls.note(snapshot, &entries);
+        if is_wanted(snapshot.manifest_list.as_deref(), size)? {
+            for manifest in entries {
+                manifests.insert(manifest.path.clone(), manifest);
+            }
         }
     }
     shortfalls.check(&table.metadata, &table.metadata_location)?;
@@ -75,7 +103,10 @@ pub async fn manifests_of(
 }
 
 impl Relocation {
-    /// Writes nothing, and refuses every path and format that it meets and could not rewrite.
+    /// Finds the files that the target needs for the version `end`. It writes nothing.
+    ///
+    /// Fails if it finds a path or a file format that cannot be rewritten, so that such a table is
+    /// refused before any file is copied.
     pub async fn plan(
         end: &IcebergTable,
         prefixes: &Prefixes,
@@ -83,167 +114,185 @@ impl Relocation {
         destination: &impl Destination,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let (mut plan, holder) = (Self::default(), &end.metadata_location);
-        for file in end
-            .metadata
+        let mut plan = Self::default();
+        let metadata = &end.metadata;
+        let metadata_file = &end.metadata_location;
+        for statistics in metadata
             .statistics
             .iter()
-            .chain(&end.metadata.partition_statistics)
+            .chain(&metadata.partition_statistics)
         {
-            let moved = Moved::new(prefixes, &file.statistics_path, holder)?;
-            plan.add_plain(moved, file.file_size_in_bytes, destination)?;
+            let file = Moved::new(prefixes, &statistics.statistics_path, metadata_file)?;
+            plan.add_verbatim_file(file, statistics.file_size_in_bytes, destination)?;
         }
+
         let manifests = manifests_of(end, reader, |list, size| {
+            // A snapshot of format version 1 may name its manifests without a manifest list.
             let Some(list) = list else { return Ok(true) };
-            let file = Moved::new(prefixes, list, holder)?;
-            let is_new = !destination.holds(&file)? && plan.take(&file)?;
+            let file = Moved::new(prefixes, list, metadata_file)?;
+            let is_new = !destination.holds(&file)? && plan.register(&file)? == Occurrence::First;
             if is_new {
                 plan.rewritten_tally.add(size);
-                plan.lists.push(Rewritten {
+                plan.manifest_lists.push(Rewritten {
                     file,
-                    is_held: false,
-                    about: (),
+                    is_at_target: false,
+                    details: (),
                 });
             }
             Ok(is_new)
-        });
-        let manifests = manifests.await?;
+        })
+        .await?;
 
         progress.manifests.add(manifests.len());
         let mut examined = stream::iter(manifests)
             .map(|(path, manifest)| async move {
-                let file = Moved::new(prefixes, &path, holder)?;
-                let is_held = destination.holds(&file)?;
-                if is_held && let Some(length) = destination.held_size(&file).await? {
-                    return Ok((
-                        Rewritten {
-                            file,
-                            is_held,
-                            about: length,
-                        },
-                        None,
-                    ));
+                let file = Moved::new(prefixes, &path, metadata_file)?;
+                let is_at_target = destination.holds(&file)?;
+                if is_at_target && let Some(length) = destination.held_size(&file).await? {
+                    return Ok(ExaminedManifest::Measured {
+                        source_path: file.source,
+                        length,
+                    });
                 }
-                let (files, about) = read_manifest(reader, &file, manifest, prefixes).await?;
-                Ok::<_, Error>((
-                    Rewritten {
-                        file,
-                        is_held,
-                        about,
-                    },
-                    Some(files),
-                ))
+                let (live_files, length) = read_manifest(reader, &file, manifest, prefixes).await?;
+                Ok::<_, Error>(ExaminedManifest::Read {
+                    file,
+                    is_at_target,
+                    length,
+                    live_files,
+                })
             })
             .buffered(CONCURRENT_READS);
-        while let Some((
-            Rewritten {
-                file,
-                is_held,
-                about: length,
-            },
-            files,
-        )) = examined.try_next().await?
-        {
+        while let Some(manifest) = examined.try_next().await? {
             progress.read_manifests.add(1);
-            let Some(files) = files else {
-                plan.lengths.insert(file.source, length);
-                continue;
-            };
-            let manifest = file.from()?;
-            for live in files {
-                plan.add_live(
-                    Moved::new(prefixes, &live.path, &manifest)?,
-                    &live,
-                    destination,
-                )?;
-            }
-            // Of two spellings of one manifest, the second is only measured.
-            let is_held = is_held || !plan.take(&file)?;
-            (!is_held).then(|| plan.rewritten_tally.add(length));
-            plan.manifests.push(Rewritten {
-                file,
-                is_held,
-                about: Some(length),
-            });
+            plan.add_manifest(manifest, prefixes, destination)?;
         }
-        plan.taken = HashMap::new();
+        plan.source_by_target = HashMap::new();
         Ok(plan)
     }
 
-    /// Says whether this is the first sight of the file.
-    fn take(&mut self, file: &Moved) -> Result<bool, Error> {
+    /// Adds a manifest, and the live files in it that the target lacks.
+    fn add_manifest(
+        &mut self,
+        manifest: ExaminedManifest,
+        prefixes: &Prefixes,
+        destination: &impl Destination,
+    ) -> Result<(), Error> {
+        match manifest {
+            ExaminedManifest::Measured {
+                source_path,
+                length,
+            } => {
+                self.existing_manifest_lengths.insert(source_path, length);
+            }
+            ExaminedManifest::Read {
+                file,
+                is_at_target,
+                length,
+                live_files,
+            } => {
+                let location = file.from()?;
+                for live in live_files {
+                    let live_file = Moved::new(prefixes, &live.path, &location)?;
+                    self.add_live_file(live_file, &live, destination)?;
+                }
+                // If a manifest's path has two spellings, it is written only under the first.
+                let is_at_target = is_at_target || self.register(&file)? == Occurrence::Repeated;
+                if !is_at_target {
+                    self.rewritten_tally.add(length);
+                }
+                self.manifests.push(Rewritten {
+                    file,
+                    is_at_target,
+                    details: Some(length),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the file's target. Fails if a different file has the same target.
+    fn register(&mut self, file: &Moved) -> Result<Occurrence, Error> {
         let source = file.from()?.key();
-        match self.taken.insert(file.to()?.key(), source) {
-            Some(other) if other != source => Err(Error::new(
-                ErrorKind::InvalidPrefix,
-                format!(
-                    "{} and another file would both become {}. Give their prefixes targets that are apart.",
+        match self.source_by_target.insert(file.to()?.key(), source) {
+            None => Ok(Occurrence::First),
+            Some(earlier) if earlier == source => Ok(Occurrence::Repeated),
+            Some(_) => {
+                let message = format!(
+                    "{} and another file would both become {}.",
                     file.source, file.target
-                ),
-            )),
-            known => Ok(known.is_none()),
+                );
+                Err(Error::new(ErrorKind::InvalidPrefix, message)
+                    .with_hint("Give their prefixes targets that do not overlap."))
+            }
         }
     }
 
-    fn add_plain(
+    fn add_verbatim_file(
         &mut self,
         file: Moved,
         size: Option<i64>,
         destination: &impl Destination,
     ) -> Result<(), Error> {
-        if self.take(&file)? && !destination.holds(&file)? {
+        if self.register(&file)? == Occurrence::First && !destination.holds(&file)? {
             self.plain_tally.add(size.unwrap_or(0));
             self.plain.push(&Plain { file, size })?;
         }
         Ok(())
     }
 
-    fn add_live(
+    fn add_live_file(
         &mut self,
         file: Moved,
         live: &LiveFile,
         destination: &impl Destination,
     ) -> Result<(), Error> {
         let Some(format) = live.deletes else {
-            return self.add_plain(file, Some(live.size), destination);
+            return self.add_verbatim_file(file, Some(live.size), destination);
         };
-        if !self.deletes.contains_key(&file.source) {
-            let is_held = !self.take(&file)? || destination.holds(&file)?;
-            (!is_held).then(|| self.rewritten_tally.add(live.size));
-            self.deletes.insert(
+        if !self.delete_files.contains_key(&file.source) {
+            let is_at_target =
+                self.register(&file)? == Occurrence::Repeated || destination.holds(&file)?;
+            if !is_at_target {
+                self.rewritten_tally.add(live.size);
+            }
+            self.delete_files.insert(
                 file.source.clone(),
                 Rewritten {
                     file,
-                    is_held,
-                    about: format,
+                    is_at_target,
+                    details: format,
                 },
             );
         }
         Ok(())
     }
 
-    /// The files that [`Relocation::write`] puts.
+    /// Returns the files that [`Relocation::write`] will store.
     pub fn rewritten(&self) -> impl Iterator<Item = &Moved> + Send {
-        fn new<T>(file: &Rewritten<T>) -> Option<&Moved> {
-            (!file.is_held).then_some(&file.file)
+        fn if_missing<T>(rewritten: &Rewritten<T>) -> Option<&Moved> {
+            (!rewritten.is_at_target).then_some(&rewritten.file)
         }
-        let deletes = self.deletes.values().filter_map(new);
-        deletes
-            .chain(self.manifests.iter().filter_map(new))
-            .chain(self.lists.iter().filter_map(new))
+        let delete_files = self.delete_files.values().filter_map(if_missing);
+        let manifests = self.manifests.iter().filter_map(if_missing);
+        let manifest_lists = self.manifest_lists.iter().filter_map(if_missing);
+        delete_files.chain(manifests).chain(manifest_lists)
     }
 }
 
+/// Returns the live files and the length of a source manifest. Fails if it is truncated.
 pub async fn read_manifest(
     reader: &Reader<'_>,
     file: &Moved,
     manifest: ManifestFile,
     prefixes: &Prefixes,
 ) -> Result<(Vec<LiveFile>, i64), Error> {
-    let (prefixes, length) = (prefixes.clone(), manifest.length);
+    let prefixes = prefixes.clone();
+    let length = manifest.length;
     let decode = move |bytes: &bytes::Bytes| {
         let files = live_files(bytes, &prefixes)?;
-        manifest.check_whole(bytes, files.len()).map(|()| files)
+        manifest.check_whole(bytes, files.len())?;
+        Ok(files)
     };
     reader.decode(&file.from()?, length, decode).await
 }

@@ -1,11 +1,11 @@
-//! Rewrites from the bottom up, so that each file records the real sizes of those below it.
+//! Rewrites the files of a plan with their new paths.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Destination;
 use super::plan::{Relocation, Rewritten};
@@ -18,65 +18,71 @@ use crate::iceberg::rewrite::deletes::DeleteFormat;
 use crate::iceberg::rewrite::manifest::{rewrite_list, rewrite_manifest};
 use crate::storage::blocking;
 
-/// Each is in memory twice.
+/// How many files are rewritten at once. Both versions of each file are held in memory.
 const CONCURRENT_FILES: usize = 8;
 
-/// The outcome of `work` on each file, by its old path.
-async fn each<'a, A: Send + Sync, T: Send>(
+/// Runs `work` on each file, and returns the results by the files' source paths.
+async fn map_concurrently<'a, A: Send + Sync, T: Send>(
     files: Vec<&'a Rewritten<A>>,
     work: impl Fn(&'a Rewritten<A>) -> BoxFuture<'a, Result<T, Error>> + Send,
 ) -> Result<HashMap<String, T>, Error> {
     let count = files.len();
-    let keyed = move |index: usize| {
+    let work_on_file = move |index: usize| {
         let source = files[index].file.source.clone();
-        work(files[index]).map(|outcome| outcome.map(|outcome| (source, outcome)))
+        work(files[index]).map_ok(|output| (source, output))
     };
     stream::iter(0..count)
-        .map(keyed)
+        .map(work_on_file)
         .buffer_unordered(CONCURRENT_FILES)
         .try_collect()
         .await
 }
 
-struct Writer<'a, D> {
+struct Rewriter<'a, D> {
     reader: &'a Reader<'a>,
     destination: &'a D,
     prefixes: Arc<Prefixes>,
 }
 
-impl<D: Destination> Writer<'_, D> {
+impl<D: Destination> Rewriter<'_, D> {
+    /// Reads and rewrites a source file, and stores the result unless the target has the file.
     async fn rewrite<A: Sync>(
         &self,
-        file: &Rewritten<A>,
+        entry: &Rewritten<A>,
         length: Option<i64>,
         rewrite: impl FnOnce(&Bytes, &Prefixes) -> Result<Vec<u8>, FormatError> + Send + 'static,
     ) -> Result<Bytes, Error> {
         let prefixes = self.prefixes.clone();
         let (content, _) = self
             .reader
-            .decode(&file.file.from()?, length, move |old| {
-                rewrite(old, &prefixes)
+            .decode(&entry.file.from()?, length, move |original| {
+                rewrite(original, &prefixes)
             })
             .await?;
         let content = Bytes::from(content);
-        if !file.is_held {
-            self.destination.put(&file.file, content.clone()).await?;
+        if !entry.is_at_target {
+            self.destination.put(&entry.file, content.clone()).await?;
         }
         Ok(content)
     }
 
-    async fn delete_file(&self, file: &Rewritten<DeleteFormat>) -> Result<DeleteFacts, Error> {
-        let (format, target) = (file.about, file.file.to()?);
-        let held = if file.is_held {
-            self.destination.held_content(&file.file).await?
+    /// Rewrites a delete file, and returns what its manifest entries must record about the result.
+    async fn rewrite_delete_file(
+        &self,
+        entry: &Rewritten<DeleteFormat>,
+    ) -> Result<DeleteFacts, Error> {
+        let format = entry.details;
+        let target = entry.file.to()?;
+        let existing = if entry.is_at_target {
+            self.destination.held_content(&entry.file).await?
         } else {
             None
         };
-        let content = match held {
+        let content = match existing {
             Some(content) => content,
             None => {
-                self.rewrite(file, None, move |old, prefixes| {
-                    format.rewrite(old, prefixes)
+                self.rewrite(entry, None, move |original, prefixes| {
+                    format.rewrite(original, prefixes)
                 })
                 .await?
             }
@@ -89,44 +95,47 @@ impl<D: Destination> Writer<'_, D> {
 }
 
 impl Relocation {
+    /// Rewrites the delete files, then the manifests, and then the manifest lists.
+    ///
+    /// New paths change the size of a file, and each level records the sizes of the files that it
+    /// references. This order makes those sizes known in time.
     pub async fn write(
         &self,
         prefixes: &Prefixes,
         reader: &Reader<'_>,
         destination: &impl Destination,
     ) -> Result<(), Error> {
-        let writer = &Writer {
+        let rewriter = &Rewriter {
             reader,
             destination,
             prefixes: Arc::new(prefixes.clone()),
         };
-        let deletes = &Arc::new(
-            each(self.deletes.values().collect(), |file| {
-                writer.delete_file(file).boxed()
-            })
-            .await?,
-        );
 
-        let manifests = each(self.manifests.iter().collect(), |file| {
-            let deletes = deletes.clone();
-            let written = writer.rewrite(file, file.about, move |old, prefixes| {
-                rewrite_manifest(old, prefixes, &deletes)
-            });
-            written
-                .map(|content| content.map(|content| content.len() as i64))
-                .boxed()
-        });
-        let mut lengths = manifests.await?;
-        lengths.extend(self.lengths.clone());
-        let lengths = &Arc::new(lengths);
+        let delete_facts = map_concurrently(self.delete_files.values().collect(), |entry| {
+            rewriter.rewrite_delete_file(entry).boxed()
+        })
+        .await?;
+        let delete_facts = &Arc::new(delete_facts);
 
-        let lists = each(self.lists.iter().collect(), |file| {
-            let lengths = lengths.clone();
-            let written = writer.rewrite(file, None, move |old, prefixes| {
-                rewrite_list(old, prefixes, &lengths)
+        let mut manifest_lengths = map_concurrently(self.manifests.iter().collect(), |entry| {
+            let delete_facts = delete_facts.clone();
+            let rewritten = rewriter.rewrite(entry, entry.details, move |original, prefixes| {
+                rewrite_manifest(original, prefixes, &delete_facts)
             });
-            written.map(|content| content.map(drop)).boxed()
-        });
-        lists.await.map(drop)
+            rewritten.map_ok(|content| content.len() as i64).boxed()
+        })
+        .await?;
+        manifest_lengths.extend(self.existing_manifest_lengths.clone());
+        let manifest_lengths = &Arc::new(manifest_lengths);
+
+        map_concurrently(self.manifest_lists.iter().collect(), |entry| {
+            let manifest_lengths = manifest_lengths.clone();
+            let rewritten = rewriter.rewrite(entry, None, move |original, prefixes| {
+                rewrite_list(original, prefixes, &manifest_lengths)
+            });
+            rewritten.map_ok(drop).boxed()
+        })
+        .await?;
+        Ok(())
     }
 }
