@@ -1,3 +1,5 @@
+//! The `Catalog` resource: a connection to a catalog and its storage.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -11,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Discovery, LocalRef, OwnershipCheck, OwnershipStatus, is_default};
 use crate::common::duration;
+
+const DEFAULT_SURVEY_INTERVAL: Duration = Duration::from_hours(1);
 
 /// The connection to the catalog, its credentials, and the settings of the pods that work on its
 /// tables. Set exactly one of `rest`, `sql`, `glue`, `hive` and `filesystem`.
@@ -49,7 +53,8 @@ use crate::common::duration;
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.rest), has(self.sql), has(self.glue), has(self.hive), has(self.filesystem)].exists_one(set, set)",
+    "rule": "[has(self.rest), has(self.sql), has(self.glue), has(self.hive), \
+        has(self.filesystem)].exists_one(set, set)",
     "message": "set exactly one of rest, sql, glue, hive and filesystem"
 }]))]
 #[non_exhaustive]
@@ -123,24 +128,27 @@ pub struct CatalogSpec {
 }
 
 impl CatalogSpec {
-    /// Returns a text that is the same for two Catalogs only if they reach the same catalog. It may hold a password.
+    /// Returns a string that identifies the underlying catalog. Two Catalogs have the same string
+    /// only if they connect to the same catalog. It may contain a password, so it must not be
+    /// shown.
     pub(crate) fn address(&self) -> String {
         let mut address =
             serde_json::json!([self.rest, self.sql, self.glue, self.hive, self.filesystem])
                 .to_string();
-        // Glue has no URI. Unless glue.id names the account, the credentials choose it.
+        // Glue has no URI. Unless `glue.id` names the AWS account, the credentials determine it.
         if self.glue.is_some() {
-            let chosen = ["glue.id", "glue.endpoint", "glue.region", "client.region"]
+            let glue_properties = ["glue.id", "glue.endpoint", "glue.region", "client.region"]
                 .map(|key| self.properties.get(key));
-            let account = self
+            let service_account = self
                 .worker
                 .as_ref()
                 .and_then(|worker| worker.service_account_name.as_ref());
-            let credentials =
-                chosen[0]
-                    .is_none()
-                    .then_some((&self.properties, &self.properties_from, account));
-            address += &serde_json::json!([chosen, credentials]).to_string();
+            let credentials = if self.properties.contains_key("glue.id") {
+                None
+            } else {
+                Some((&self.properties, &self.properties_from, service_account))
+            };
+            address += &serde_json::json!([glue_properties, credentials]).to_string();
         }
         address
     }
@@ -149,7 +157,7 @@ impl CatalogSpec {
         self.survey_interval
             .as_deref()
             .and_then(|text| duration::parse(text).ok())
-            .unwrap_or(Duration::from_hours(1))
+            .unwrap_or(DEFAULT_SURVEY_INTERVAL)
     }
 }
 

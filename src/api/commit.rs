@@ -1,3 +1,5 @@
+//! The state of a commit, and the record that a Table keeps while a commit's outcome is unknown.
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -5,26 +7,29 @@ use serde::{Deserialize, Serialize};
 use super::condition::Verdict;
 use super::{LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, TableFormat, is_default};
 
-/// Where a commit stands.
+/// What is known about the outcome of a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CommitState {
     Succeeded,
     Failed,
-    /// Unknown, and it can still land, so nothing may be deleted.
+    /// The outcome is unknown, and the commit may still be applied, so nothing may be deleted.
     Open,
-    /// Unknown for good: it can no longer land, but the history that would say whether it did is gone.
+    /// The commit cannot be applied any more, but the table history that would show whether it was
+    /// applied has been removed.
     Unprovable,
-    /// Unknown, and a person has written it off.
+    /// The outcome is unknown, and a user has listed the commit in `resolveCommits.abandon`.
     Abandoned,
 }
 
 impl CommitState {
+    /// Returns whether the commit can be removed from the Table's unsettled commits.
     pub fn is_settled(self) -> bool {
         !matches!(self, Self::Open | Self::Unprovable)
     }
 }
 
-/// What a worker learnt about the last commit of the run with this id: its own, or an earlier one's.
+/// The state that a worker determined for the last commit of the run with this id. That is either
+/// the worker's own run or an earlier one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CommitNews {
     pub id: String,
@@ -32,31 +37,29 @@ pub struct CommitNews {
 }
 
 impl CommitNews {
-    /// The `Committed` condition.
+    /// Returns the `Committed` condition for this state.
     pub fn verdict(&self) -> Verdict {
         let id = &self.id;
-        let unknown = |why: &str| {
-            Verdict::unknown(
-                Reason::CommitStateUnknown,
-                format!("The commit {id} {why}."),
-            )
-        };
+        let unknown = |message: String| Verdict::unknown(Reason::CommitStateUnknown, message);
         match self.state {
-            CommitState::Succeeded => {
-                Verdict::yes(Reason::CommitSucceeded, format!("The commit {id} landed."))
-            }
+            CommitState::Succeeded => Verdict::yes(
+                Reason::CommitSucceeded,
+                format!("The commit {id} was applied."),
+            ),
             CommitState::Failed => Verdict::no(
                 Reason::CommitFailed,
-                format!("The commit {id} did not land."),
+                format!("The commit {id} was not applied."),
             ),
-            CommitState::Open => unknown(
-                "may have landed, or may yet. Nothing is deleted from the table that it was sent to until resolveCommits has settled it",
-            ),
-            CommitState::Unprovable => unknown(
-                "can no longer land, but the history that would show whether it did is gone. It blocks nothing; \
-                 list it in resolveCommits.abandon to take it off the record",
-            ),
-            CommitState::Abandoned => unknown("was abandoned"),
+            CommitState::Open => unknown(format!(
+                "The commit {id} may have been applied, or may still be applied. Nothing is \
+                 deleted from the table that it was sent to until resolveCommits has settled it."
+            )),
+            CommitState::Unprovable => unknown(format!(
+                "The commit {id} can no longer be applied, but the table history that would show \
+                 whether it was applied has been removed. It does not block deletion. To remove \
+                 it from the status, list it in resolveCommits.abandon."
+            )),
+            CommitState::Abandoned => unknown(format!("The commit {id} was abandoned.")),
         }
     }
 }
@@ -111,7 +114,10 @@ pub struct CommitTable {
 }
 
 impl UnsettledCommit {
-    /// One that can still land, and that `run` made itself or told of.
+    /// Creates the record of a commit that may still be applied.
+    ///
+    /// `is_own` is true if `run` sent the commit, and false if it only reported an earlier run's
+    /// commit.
     pub(crate) fn of(
         id: &str,
         run: &MaintenanceRunSpec,
@@ -137,12 +143,15 @@ impl UnsettledCommit {
 }
 
 impl MaintenanceRunSpec {
-    /// The replicas that it may commit to, or learn of commits at.
+    /// Returns the replicas that the run may commit to, or in which it may resolve one of the
+    /// `unsettled` commits.
     pub(crate) fn replicas_in_reach(&self, unsettled: &[UnsettledCommit]) -> Vec<ReplicaTarget> {
         let mut replicas = self.replicas();
         if self.resolves_commits() {
             for replica in unsettled.iter().flat_map(|known| &known.replicas) {
-                replicas.extend((!replicas.contains(replica)).then(|| replica.clone()));
+                if !replicas.contains(replica) {
+                    replicas.push(replica.clone());
+                }
             }
         }
         replicas

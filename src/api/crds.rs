@@ -1,3 +1,5 @@
+//! Generates the CustomResourceDefinitions, and adds what the derive macros cannot express.
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
@@ -14,43 +16,43 @@ pub fn all() -> [CustomResourceDefinition; 5] {
         MaintenanceRun::crd(),
         TableClaimSet::crd(),
     ]
-    .map(refine)
+    .map(adjust_schema)
 }
 
-fn refine(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+fn adjust_schema(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let roots = crd
         .spec
         .versions
         .iter_mut()
         .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for (name, part) in roots.flat_map(|root| root.properties.iter_mut().flatten()) {
+    for (name, schema) in roots.flat_map(|root| root.properties.iter_mut().flatten()) {
         if name == "status" {
-            refine_status(part)
+            adjust_status_schema(schema)
         } else {
-            bound_integers(part)
+            bound_integers(schema)
         }
     }
     crd
 }
 
-/// The API server does not enforce `int32`, and would store a resource that the operator cannot read.
+/// Adds explicit bounds to every `int32` field. The API server does not enforce that format, and
+/// would store a resource that the operator cannot parse.
 fn bound_integers(schema: &mut JSONSchemaProps) {
     if schema.format.as_deref() == Some("int32") {
         schema.minimum.get_or_insert(i32::MIN.into());
         schema.maximum.get_or_insert(i32::MAX.into());
     }
-    schema
-        .properties
-        .iter_mut()
-        .flatten()
-        .for_each(|(_, field)| bound_integers(field));
+    for (_, field) in schema.properties.iter_mut().flatten() {
+        bound_integers(field);
+    }
     if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
         bound_integers(item);
     }
 }
 
-fn refine_status(status: &mut JSONSchemaProps) {
-    // Without a status, kstatus takes a resource that the operator has not yet seen for a healthy one.
+fn adjust_status_schema(status: &mut JSONSchemaProps) {
+    // Without a default status, kstatus would report a resource as healthy before the operator has
+    // seen it.
     status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
     if let Some(conditions) = status
         .properties

@@ -1,4 +1,5 @@
-//! Which of a catalog's tables get a Table without a manifest, and what that Table is.
+//! Discovery: which of a catalog's tables get a Table resource automatically, and what that
+//! resource contains.
 
 use std::collections::HashSet;
 
@@ -20,21 +21,18 @@ pub(crate) struct Listed {
 
 impl Listed {
     pub fn spec(&self, catalog: &str) -> TableSpec {
-        let (catalog_ref, identifier) = (
-            LocalRef {
+        TableSpec {
+            catalog_ref: LocalRef {
                 name: catalog.to_owned(),
             },
-            Some(self.identifier.clone()),
-        );
-        TableSpec {
-            catalog_ref,
-            identifier,
+            identifier: Some(self.identifier.clone()),
             location: None,
             format: self.format,
         }
     }
 
-    /// It inherits no label of its Catalog, so that no GitOps tool takes it for its own.
+    /// Returns the Table for this table. It inherits none of the Catalog's labels, because a GitOps
+    /// tool would then treat it as one of its own resources.
     pub fn table(&self, catalog: &Catalog) -> Table {
         let owner = catalog.name_any();
         let mut table = Table::new(
@@ -44,13 +42,9 @@ impl Listed {
         table.metadata.namespace = catalog.namespace();
         table.metadata.owner_references =
             catalog.controller_owner_ref(&()).map(|owner| vec![owner]);
-        table.labels_mut().extend(
-            catalog
-                .spec
-                .discovery
-                .iter()
-                .flat_map(|discovery| discovery.labels.clone()),
-        );
+        if let Some(discovery) = &catalog.spec.discovery {
+            table.labels_mut().extend(discovery.labels.clone());
+        }
         table.labels_mut().insert(
             names::DISCOVERED_BY_LABEL.to_owned(),
             names::label_value(&owner),
@@ -59,49 +53,52 @@ impl Listed {
     }
 }
 
+/// The compiled `include` and `exclude` globs of a Catalog.
 pub(crate) struct Scope {
     include: Option<GlobSet>,
-    /// What each of those globs starts with.
-    starts: Vec<String>,
+    /// The literal text before the first wildcard of each `include` glob.
+    include_prefixes: Vec<String>,
     exclude: GlobSet,
-    /// Those that also match whatever follows a match.
-    open_excludes: GlobSet,
+    /// The `exclude` globs that end in `*`, and so can exclude a whole namespace.
+    subtree_excludes: GlobSet,
 }
 
 impl Scope {
-    /// An error starts with the field that it is about.
+    /// Compiles a Catalog's `spec.discovery`. An error starts with the path of the invalid field.
     pub fn of(spec: &Discovery) -> Result<Self, String> {
+        Self::of_field("spec.discovery", spec)
+    }
+
+    /// Compiles the globs. An error starts with `field`, which is the path of `spec`.
+    pub(super) fn of_field(field: &str, spec: &Discovery) -> Result<Self, String> {
         if spec.include.as_ref().is_some_and(Vec::is_empty) {
-            return Err("spec.discovery.include: it is empty; give at least one glob, or for every table leave it out"
-                .to_owned());
+            return Err(format!(
+                "{field}.include: it is empty; give at least one glob, or to include every table, \
+                 remove the field"
+            ));
         }
-        let globs = |field, globs: &[String]| {
-            glob_set(globs).map_err(|error| format!("spec.discovery.{field}: {error}"))
+        let compile = |list: &str, globs: &[String]| {
+            glob_set(globs).map_err(|error| format!("{field}.{list}: {error}"))
         };
-        let start = |glob: &String| {
-            glob.split(['*', '?', '[', '{', '\\', '/'])
-                .next()
-                .unwrap_or_default()
-                .to_owned()
+        let literal_prefix = |glob: &String| {
+            let mut literals = glob.split(['*', '?', '[', '{', '\\', '/']);
+            literals.next().unwrap_or_default().to_owned()
         };
-        let open: Vec<String> = spec
-            .exclude
-            .iter()
-            .filter(|glob| glob.ends_with('*'))
-            .cloned()
-            .collect();
+        let include = match &spec.include {
+            Some(globs) => Some(compile("include", globs)?),
+            None => None,
+        };
+        let mut subtree_excludes = spec.exclude.clone();
+        subtree_excludes.retain(|glob| glob.ends_with('*'));
         Ok(Self {
-            include: spec
-                .include
-                .as_deref()
-                .map(|include| globs("include", include))
-                .transpose()?,
-            starts: spec.include.iter().flatten().map(start).collect(),
-            exclude: globs("exclude", &spec.exclude)?,
-            open_excludes: globs("exclude", &open)?,
+            include,
+            include_prefixes: spec.include.iter().flatten().map(literal_prefix).collect(),
+            exclude: compile("exclude", &spec.exclude)?,
+            subtree_excludes: compile("exclude", &subtree_excludes)?,
         })
     }
 
+    /// Returns whether the table with this identifier is included and not excluded.
     pub fn holds(&self, table: &str) -> bool {
         self.include
             .as_ref()
@@ -109,62 +106,77 @@ impl Scope {
             && !self.exclude.is_match(table)
     }
 
-    /// Whether a namespace is worth listing. One that is out of scope may well be closed to us.
+    /// Returns whether a namespace may contain an included table. Other namespaces are not listed,
+    /// because the credentials may not be allowed to list them.
     pub fn reaches_into(&self, namespace: &Identifier) -> bool {
         let inside = format!("{namespace}.");
-        let may_match = |start: &String| inside.starts_with(start) || start.starts_with(&inside);
-        (self.include.is_none() || self.starts.iter().any(may_match))
-            && !self.open_excludes.is_match(&inside)
+        let may_match = |prefix: &String| inside.starts_with(prefix) || prefix.starts_with(&inside);
+        (self.include.is_none() || self.include_prefixes.iter().any(may_match))
+            && !self.subtree_excludes.is_match(&inside)
     }
 }
 
-/// The tables that one Catalog's declared Tables stand for.
+/// The tables that a Catalog's declared Tables refer to. Discovery creates no Table for them.
 #[derive(Default)]
 pub(crate) struct Declared {
     identifiers: HashSet<String>,
-    /// For those that are declared by location, or in another case than the catalog's.
-    homes: HashSet<(Option<String>, String)>,
-    /// The identifiers and locations of those that have not been read. In doubt, a table is a twin.
+    /// Matches Tables that are declared by location, or with an identifier in a different case.
+    identities: HashSet<Identity>,
+    /// The normalised identifiers and locations of the Tables that no survey has read. They are
+    /// compared loosely, so that in case of doubt no duplicate is created.
     unread: HashSet<String>,
 }
 
-fn home(facts: &TableFacts) -> Option<(Option<String>, String)> {
-    Some((
-        facts.uuid.clone(),
-        facts.location.as_deref()?.trim_end_matches('/').to_owned(),
-    ))
+/// The UUID and the location that a survey read from a table.
+#[derive(PartialEq, Eq, Hash)]
+struct Identity {
+    uuid: Option<String>,
+    location: String,
 }
 
-fn loosely(name: &str) -> String {
-    let place = |location: Location| format!("{}{}", location.authority(), location.path());
-    Location::parse(name).map_or_else(|_| name.to_lowercase(), place)
+impl Identity {
+    fn of(facts: &TableFacts) -> Option<Self> {
+        Some(Self {
+            uuid: facts.uuid.clone(),
+            location: facts.location.as_deref()?.trim_end_matches('/').to_owned(),
+        })
+    }
+}
+
+/// Removes the scheme from a location, or converts an identifier to lower case.
+fn normalise_name(name: &str) -> String {
+    match Location::parse(name) {
+        Ok(location) => format!("{}{}", location.authority(), location.path()),
+        Err(_) => name.to_lowercase(),
+    }
 }
 
 impl Declared {
+    /// Adds a declared Table. `facts` is what the last survey read from it.
     pub fn add(&mut self, spec: &TableSpec, facts: Option<&TableFacts>) {
         let identifier = spec
             .identifier
             .as_deref()
             .and_then(|text| Identifier::parse(text).ok());
         let identifier = identifier.map(|identifier| identifier.to_string());
-        match facts.and_then(home) {
-            Some(home) => _ = self.homes.insert(home),
-            None => self.unread.extend(
-                identifier
-                    .iter()
-                    .chain(&spec.location)
-                    .map(|text| loosely(text)),
-            ),
+        if let Some(identity) = facts.and_then(Identity::of) {
+            self.identities.insert(identity);
+        } else {
+            for name in identifier.iter().chain(&spec.location) {
+                self.unread.insert(normalise_name(name));
+            }
         }
         self.identifiers.extend(identifier);
     }
 
+    /// Returns whether a declared Table already refers to this discovered table.
     pub fn has_twin(&self, identifier: &str, facts: Option<&TableFacts>) -> bool {
-        let home = facts.and_then(home);
+        let identity = facts.and_then(Identity::of);
         self.identifiers.contains(identifier)
-            || self.unread.contains(&loosely(identifier))
-            || home.is_some_and(|home| {
-                self.homes.contains(&home) || self.unread.contains(&loosely(&home.1))
+            || self.unread.contains(&normalise_name(identifier))
+            || identity.is_some_and(|identity| {
+                self.identities.contains(&identity)
+                    || self.unread.contains(&normalise_name(&identity.location))
             })
     }
 }
@@ -176,7 +188,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_declared_table_that_cannot_be_read_still_replaces_its_twin() {
+    fn a_declared_table_that_cannot_be_read_still_prevents_a_duplicate() {
         let mut declared = Declared::default();
         declared.add(
             &TableSpec {
@@ -205,13 +217,16 @@ mod tests {
 
     #[test]
     fn only_namespaces_that_may_hold_a_match_are_listed() {
-        let spec = json!({"include": ["sales.*", "ops.eu.t?", "hr.people"], "exclude": ["sales.secret.*", "*.tmp_*"]});
+        let spec = json!({
+            "include": ["sales.*", "ops.eu.t?", "hr.people"],
+            "exclude": ["sales.secret.*", "*.tmp_*"],
+        });
         let scope = Scope::of(&serde_json::from_value(spec).unwrap()).unwrap();
-        let reaches = |namespace| scope.reaches_into(&Identifier::parse(namespace).unwrap());
+        let is_listed = |namespace| scope.reaches_into(&Identifier::parse(namespace).unwrap());
         assert!(
             ["sales", "sales.eu", "ops", "ops.eu", "hr", "hr.people"]
                 .into_iter()
-                .all(reaches)
+                .all(is_listed)
         );
         assert!(
             ![
@@ -223,7 +238,7 @@ mod tests {
                 "hr.pay"
             ]
             .into_iter()
-            .any(reaches)
+            .any(is_listed)
         );
         assert!(
             scope.holds("sales.eu.orders")

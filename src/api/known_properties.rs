@@ -1,171 +1,197 @@
-//! Which of a Catalog's properties we honour, which make no difference here, and which we must not pass over.
-//! A name that ends in a dot stands for all that start with it.
+//! Classifies a Catalog's properties as supported, safe to ignore, or refused explanation ignoring them
+//! would be unsafe.
+//!
+//! In each list, a name that ends in a dot stands for all properties that start with it.
 
-/// The certificates of `caBundleRef`, which travel with the properties.
+use super::properties::name_without_value;
+
+/// A warning quotes at most this much of an unknown name.
+const MAX_SHOWN_NAME_CHARS: usize = 100;
+
+/// The property through which the certificates of `caBundleRef` reach the HTTP clients.
 pub const CA_BUNDLE: &str = "lakewarden.ca-bundle";
 
-const HONOURED: &str = "\
-    audience credential header. namespace-separator oauth2-server-uri prefix resource scope token warehouse \
-    rest.auth.type rest.sigv4-enabled rest.signing-name rest.signing-region \
-    rest.access-key-id rest.secret-access-key rest.session-token \
-    jdbc.password jdbc.user inventory.password inventory.user \
-    glue.endpoint glue.id glue.region glue.skip-archive glue.access-key-id glue.secret-access-key glue.session-token \
-    iceberg.engine.hive.lock-enabled iceberg.hive.lock-timeout-ms \
-    client.access-key-id client.secret-access-key client.session-token client.region sts.endpoint \
-    client.assume-role.arn client.assume-role.external-id client.assume-role.region client.assume-role.session-name \
-    client.assume-role.timeout-sec client.role-arn client.role-session-name s3.role-arn s3.role-session-name \
-    s3.access-key-id s3.secret-access-key s3.session-token s3.endpoint s3.region s3.path-style-access \
-    s3.force-virtual-addressing s3.retry.num-retries s3.sse.type s3.sse.key \
-    gcs.service.host gcs.oauth2.token gcs.no-auth gcs.user-project gcs.kms-key-name \
-    adls.account-name adls.account-key adls.auth.shared-key.account.name adls.auth.shared-key.account.key \
+/// The properties that Lakewarden reads.
+const SUPPORTED: &str = "\
+    audience credential header. namespace-separator oauth2-server-uri prefix resource scope \
+    token warehouse rest.auth.type rest.sigv4-enabled rest.signing-name rest.signing-region \
+    rest.access-key-id rest.secret-access-key rest.session-token jdbc.password jdbc.user \
+    inventory.password inventory.user glue.endpoint glue.id glue.region glue.skip-archive \
+    glue.access-key-id glue.secret-access-key glue.session-token \
+    iceberg.engine.hive.lock-enabled iceberg.hive.lock-timeout-ms client.access-key-id \
+    client.secret-access-key client.session-token client.region sts.endpoint \
+    client.assume-role.arn client.assume-role.external-id client.assume-role.region \
+    client.assume-role.session-name client.assume-role.timeout-sec client.role-arn \
+    client.role-session-name s3.role-arn s3.role-session-name s3.access-key-id \
+    s3.secret-access-key s3.session-token s3.endpoint s3.region s3.path-style-access \
+    s3.force-virtual-addressing s3.retry.num-retries s3.sse.type s3.sse.key gcs.service.host \
+    gcs.oauth2.token gcs.no-auth gcs.user-project gcs.kms-key-name adls.account-name \
+    adls.account-key adls.auth.shared-key.account.name adls.auth.shared-key.account.key \
     adls.sas-token adls.sas-token. adls.connection-string adls.connection-string. adls.token \
-    adls.client-id adls.client-secret adls.tenant-id adls.blob-storage-authority adls.blob-storage-scheme \
-    lakewarden.ca-bundle";
+    adls.client-id adls.client-secret adls.tenant-id adls.blob-storage-authority \
+    adls.blob-storage-scheme lakewarden.ca-bundle";
 
-/// They choose or tune an engine's own classes.
-const HARMLESS: &str = "\
-    type uri catalog-impl io-impl py-catalog-impl py-io-impl client.factory clients cache-enabled cache. client.pool. \
-    default-namespace table-default. table-override. http-client. rest.client. io.manifest. token-refresh-enabled \
-    token-exchange-enabled rest-metrics-reporting-enabled metrics-reporter-impl jdbc.schema-version init_catalog_tables \
-    hive.hive2-compatible glue.skip-name-validation s3.multipart. s3.staging-dir s3.checksum-enabled s3.delete.batch-size \
-    s3.delete.num-threads s3.retry.min-wait-ms s3.retry.max-wait-ms s3.connect-timeout s3.request-timeout \
-    gcs.project-id gcs.client-lib-token gcs.channel. gcs.delete.batch-size gcs.oauth2.token-expires-at \
-    gcs.default-bucket-location gcs.analytics-core.enabled adls.read. adls.write. adls.sas-token-expires-at-ms. \
-    adls.dfs-storage-authority adls.dfs-storage-scheme adls.refresh-credentials-enabled \
-    adls.refresh-credentials-endpoint gcs.oauth2.refresh-credentials-enabled gcs.oauth2.refresh-credentials-endpoint \
+/// The properties that only select or tune an engine's own classes. Ignoring them is safe.
+const IGNORED: &str = "\
+    type uri catalog-impl io-impl py-catalog-impl py-io-impl client.factory clients \
+    cache-enabled cache. client.pool. default-namespace table-default. table-override. \
+    http-client. rest.client. io.manifest. token-refresh-enabled token-exchange-enabled \
+    rest-metrics-reporting-enabled metrics-reporter-impl jdbc.schema-version init_catalog_tables \
+    hive.hive2-compatible glue.skip-name-validation s3.multipart. s3.staging-dir \
+    s3.checksum-enabled s3.delete.batch-size s3.delete.num-threads s3.retry.min-wait-ms \
+    s3.retry.max-wait-ms s3.connect-timeout s3.request-timeout gcs.project-id \
+    gcs.client-lib-token gcs.channel. gcs.delete.batch-size gcs.oauth2.token-expires-at \
+    gcs.default-bucket-location gcs.analytics-core.enabled adls.read. adls.write. \
+    adls.sas-token-expires-at-ms. adls.dfs-storage-authority adls.dfs-storage-scheme \
+    adls.refresh-credentials-enabled adls.refresh-credentials-endpoint \
+    gcs.oauth2.refresh-credentials-enabled gcs.oauth2.refresh-credentials-endpoint \
     gcs.consistency gcs.cache-timeout";
 
-struct Refused {
+/// Properties that ask for something that Lakewarden does not do, and that it must not ignore.
+struct RefusedProperties {
     names: &'static str,
-    /// The values, in lower case, that ask for nothing special.
-    unless: &'static [&'static str],
-    because: &'static str,
+    /// The values, in lower case, that match what Lakewarden does.
+    allowed_values: &'static [&'static str],
+    explanation: &'static str,
 }
 
-const REFUSED: [Refused; 16] = [
-    Refused {
+const REFUSED: [RefusedProperties; 16] = [
+    RefusedProperties {
         names: "gcs.encryption-key gcs.decryption-key",
-        unless: &[],
-        because: "our files would not have that key: use gcs.kms-key-name",
+        allowed_values: &[],
+        explanation: "Lakewarden would not encrypt its files with that key; use gcs.kms-key-name \
+                      instead",
     },
-    Refused {
+    RefusedProperties {
         names: "gcs.impersonate. adls.token-credential-provider adls.credential",
-        unless: &[],
-        because: "we would act as someone else: bind that identity to the Catalog's ServiceAccount",
+        allowed_values: &[],
+        explanation: "Lakewarden would use a different identity; bind the intended one to the \
+                      Catalog's ServiceAccount",
     },
-    Refused {
+    RefusedProperties {
         names: "adls.account-host",
-        unless: &[],
-        because: "we would call another host: use adls.blob-storage-authority",
+        allowed_values: &[],
+        explanation: "Lakewarden would connect to a different host; use \
+                      adls.blob-storage-authority instead",
     },
-    Refused {
+    RefusedProperties {
         names: "s3.delete-enabled",
-        unless: &["true"],
-        because: "we would delete all the same: use a trash, or dryRun",
+        allowed_values: &["true"],
+        explanation: "Lakewarden would still delete files; use a trash or dryRun instead",
     },
-    Refused {
+    RefusedProperties {
         names: "s3.delete.tags.",
-        unless: &[],
-        because: "we would delete without tagging: use a trash",
+        allowed_values: &[],
+        explanation: "Lakewarden would delete files without tagging them; use a trash instead",
     },
-    Refused {
+    RefusedProperties {
         names: "s3.acl",
-        unless: &["private"],
-        because: "our files would lack it: have the bucket's owner own all objects",
+        allowed_values: &["private"],
+        explanation: "Lakewarden would not set that ACL on its files; make the bucket's owner the \
+                      owner of all objects",
     },
-    Refused {
+    RefusedProperties {
         names: "s3.sse.type",
-        unless: &["none", "s3", "kms", "dsse-kms"],
-        because: "use none, s3, kms or dsse-kms",
+        allowed_values: &["none", "s3", "kms", "dsse-kms"],
+        explanation: "use none, s3, kms or dsse-kms",
     },
-    Refused {
+    RefusedProperties {
         names: "rest.auth.type",
-        unless: &["none", "oauth2", "sigv4"],
-        because: "use none, oauth2 or sigv4",
+        allowed_values: &["none", "oauth2", "sigv4"],
+        explanation: "use none, oauth2 or sigv4",
     },
-    Refused {
+    RefusedProperties {
         names: "lock-impl lock.table",
-        unless: &[],
-        because: "writers that rely on that lock could overwrite our commits: have them use Glue's own version check",
+        allowed_values: &[],
+        explanation: "writers that rely on that lock could overwrite Lakewarden's commits; \
+                      configure them to use Glue's own version check",
     },
-    Refused {
+    RefusedProperties {
         names: "client.credentials-provider client.assume-role.tags.",
-        unless: &[],
-        because: "we would act as someone else: use keys, a workload identity or client.assume-role.arn alone",
+        allowed_values: &[],
+        explanation: "Lakewarden would use a different identity; use access keys, a workload \
+                      identity or only client.assume-role.arn",
     },
-    Refused {
-        names: "client.profile-name s3.profile-name glue.profile-name s3.anonymous glue.lakeformation-enabled",
-        unless: &["false"],
-        because: "we would act as someone else: use keys, a workload identity or client.assume-role.arn instead",
+    RefusedProperties {
+        names: "client.profile-name s3.profile-name glue.profile-name s3.anonymous \
+                glue.lakeformation-enabled",
+        allowed_values: &["false"],
+        explanation: "Lakewarden would use a different identity; use access keys, a workload \
+                      identity or client.assume-role.arn instead",
     },
-    Refused {
+    RefusedProperties {
         names: "s3.access-points.",
-        unless: &[],
-        because: "we would call the bucket itself, which may not be the one behind the access point",
+        allowed_values: &[],
+        explanation: "Lakewarden would access the bucket directly, and it may not be the bucket \
+                      behind the access point",
     },
-    Refused {
+    RefusedProperties {
         names: "metastore.catalog.default",
-        unless: &["hive"],
-        because: "we would find the table of that name in the metastore's default catalog",
+        allowed_values: &["hive"],
+        explanation: "Lakewarden would use the table of the same name in the metastore's default \
+                      catalog",
     },
-    Refused {
+    RefusedProperties {
         names: "gc.enabled table-override.gc.enabled",
-        unless: &["true"],
-        because: "we would delete all the same: set gc.enabled=false on the tables, or leave them out of the policy",
+        allowed_values: &["true"],
+        explanation: "Lakewarden would still delete files; set gc.enabled=false on the tables, or \
+                      exclude them from the policy",
     },
-    Refused {
+    RefusedProperties {
         names: "hive.metastore.sasl.enabled hive.kerberos-authentication",
-        unless: &["false"],
-        because: "Kerberos is not supported: use an endpoint of the metastore without it",
+        allowed_values: &["false"],
+        explanation: "Kerberos is not supported; use a metastore endpoint that does not require \
+                      it",
     },
-    Refused {
+    RefusedProperties {
         names: "hive.metastore.use.SSL",
-        unless: &["false"],
-        because: "we would connect in the clear: put a TLS proxy beside the worker",
+        allowed_values: &["false"],
+        explanation: "Lakewarden would connect without TLS; run a TLS proxy next to the worker",
     },
 ];
 
-fn is_among(names: &str, key: &str) -> bool {
+fn is_listed(names: &str, key: &str) -> bool {
     names
         .split_whitespace()
         .any(|name| name == key || (name.ends_with('.') && key.starts_with(name)))
 }
 
-/// Why this property cannot be passed over. The value is left out, since it may come from a Secret.
+/// Returns why the property is refused, or `None` if it is accepted. The message omits the value,
+/// which may come from a Secret.
 pub fn refusal(key: &str, value: &str) -> Option<String> {
-    // Spark hands a catalog's `hadoop.*` to its metastore client.
+    // Spark passes a catalog's `hadoop.*` properties to its metastore client.
     let name = key.strip_prefix("hadoop.").unwrap_or(key);
-    let (refused, value) = (
-        REFUSED
-            .iter()
-            .find(|refused| is_among(refused.names, name))?,
-        value.trim().to_ascii_lowercase(),
-    );
-    (!value.is_empty() && !refused.unless.contains(&value.as_str())).then(|| {
-        format!(
-            "the property {key} cannot be honoured as it is set; {}",
-            refused.because
-        )
-    })
-}
-
-pub fn warning(key: &str) -> Option<String> {
-    if [HONOURED, HARMLESS]
-        .into_iter()
-        .chain(REFUSED.iter().map(|refused| refused.names))
-        .any(|names| is_among(names, key))
-    {
+    let refused = REFUSED
+        .iter()
+        .find(|refused| is_listed(refused.names, name))?;
+    let value = value.trim().to_ascii_lowercase();
+    if value.is_empty() || refused.allowed_values.contains(&value.as_str()) {
         return None;
     }
-    let start: String = super::properties::name_without_value(key)
-        .chars()
-        .take(100)
-        .collect();
-    let nearest = HONOURED
-        .split_whitespace()
-        .min_by_key(|name| strsim::damerau_levenshtein(name, &start))?;
     Some(format!(
-        "The property {start} is not known, and is ignored. The nearest that is known is {nearest}."
+        "the property {key} is not supported with this value: {}",
+        refused.explanation
+    ))
+}
+
+/// Returns a warning if the property is unknown. It suggests the most similar supported name.
+pub fn warning(key: &str) -> Option<String> {
+    let is_known = is_listed(SUPPORTED, key)
+        || is_listed(IGNORED, key)
+        || REFUSED.iter().any(|refused| is_listed(refused.names, key));
+    if is_known {
+        return None;
+    }
+    let shown_name: String = name_without_value(key)
+        .chars()
+        .take(MAX_SHOWN_NAME_CHARS)
+        .collect();
+    let most_similar = SUPPORTED
+        .split_whitespace()
+        .min_by_key(|name| strsim::damerau_levenshtein(name, &shown_name))?;
+    Some(format!(
+        "The property {shown_name} is not known, and is ignored. The most similar known property \
+         is {most_similar}."
     ))
 }
 
@@ -174,7 +200,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_property_that_counts_is_in_the_manual() {
+    fn every_supported_or_refused_property_is_in_the_manual() {
         let manual = [
             include_str!("../../docs/reference/resources.md"),
             include_str!("../../docs/reference/catalogs/sql.md"),
@@ -190,7 +216,7 @@ mod tests {
         let names = REFUSED
             .iter()
             .map(|refused| refused.names)
-            .chain([HONOURED])
+            .chain([SUPPORTED])
             .flat_map(str::split_whitespace);
         let missing: Vec<&str> = names
             .filter(|name| !manual.contains(&format!("`{name}")))

@@ -1,4 +1,4 @@
-//! The resources, their results and conditions, and what can be worked out from them without I/O.
+//! The custom resources, their results and conditions, and the logic on them that needs no I/O.
 
 mod catalog;
 pub(crate) mod commit;

@@ -1,4 +1,4 @@
-//! Names, labels and annotations of the objects that we make.
+//! The names, labels and annotations of the Kubernetes objects that Lakewarden creates.
 
 use crate::common::digest::sha256_of_parts;
 
@@ -8,28 +8,32 @@ pub const RUN_LABEL: &str = "lakewarden.io/run";
 pub const CATALOG_LABEL: &str = "lakewarden.io/catalog";
 pub const DISCOVERED_BY_LABEL: &str = "lakewarden.io/discovered-by";
 pub const REQUESTED_AT_ANNOTATION: &str = "lakewarden.io/requestedAt";
-/// On a run whose retention was extended by another policy. It says how, and by which.
+/// Set on a run whose retention another policy has extended. It names that policy and the change.
 pub const RETENTION_ANNOTATION: &str = "lakewarden.io/retention";
-/// In the operator's namespace. While it exists, nothing is deleted.
+/// Nothing is deleted while a ConfigMap of this name exists in the operator's namespace.
 pub const PAUSE_CONFIG_MAP: &str = "lakewarden-pause";
-/// On a worker's pod.
+/// Set on a worker's pod to tell a running worker that deletion is paused.
 pub const PAUSED_ANNOTATION: &str = "lakewarden.io/paused";
 
 const MAX_LABEL_BYTES: usize = 63;
+const MAX_SUBDOMAIN_BYTES: usize = 253;
+const MAX_COMMIT_ID_BYTES: usize = 64;
 const SHORT_HASH_CHARS: usize = 10;
 
-/// `stem` cut to fit a label's value, then a hash of `identity`.
+/// Returns `stem` followed by a hash of `identity`. The stem is shortened so that the result fits
+/// in a label value.
 pub fn hashed(stem: &str, identity: &[&str]) -> String {
-    let stem =
-        stem[..stem.floor_char_boundary(MAX_LABEL_BYTES - SHORT_HASH_CHARS - 1)].replace('.', "-");
+    let max_stem_bytes = MAX_LABEL_BYTES - SHORT_HASH_CHARS - "-".len();
+    let stem = stem[..stem.floor_char_boundary(max_stem_bytes)].replace('.', "-");
+    let hash = sha256_of_parts(identity);
     format!(
         "{}-{}",
         stem.trim_end_matches('-'),
-        &sha256_of_parts(identity)[..SHORT_HASH_CHARS]
+        &hash[..SHORT_HASH_CHARS]
     )
 }
 
-/// A resource's name, which may have 253 characters, as a label's value.
+/// Converts a resource name, which can have 253 characters, to a label value, which can have 63.
 pub fn label_value(name: &str) -> String {
     if name.len() <= MAX_LABEL_BYTES {
         name.to_owned()
@@ -38,7 +42,8 @@ pub fn label_value(name: &str) -> String {
     }
 }
 
-/// The same policy, table and round always give the same name, so that nothing starts twice.
+/// Returns the name of a policy's run. The same policy, table and round always give the same name,
+/// so a run cannot be created twice.
 pub fn run_name(policy: &str, table: &str, round: &str) -> String {
     hashed(
         &format!("{policy}-{table}-{round}"),
@@ -46,7 +51,8 @@ pub fn run_name(policy: &str, table: &str, round: &str) -> String {
     )
 }
 
-/// What can be kept of the identifier, and a hash that tells apart those which read the same.
+/// Returns the name of a discovered Table: the letters and digits of its identifier, and a hash
+/// that distinguishes identifiers which differ only in case or in other characters.
 pub fn discovered_name(catalog: &str, identifier: &str) -> String {
     let words = identifier
         .split(|letter: char| !letter.is_ascii_alphanumeric())
@@ -58,35 +64,40 @@ pub fn discovered_name(catalog: &str, identifier: &str) -> String {
     )
 }
 
-/// Kubernetes' rule for the names of custom resources.
+/// Returns whether `name` is a DNS subdomain, as Kubernetes requires of a custom resource's name.
 pub fn is_subdomain(name: &str) -> bool {
-    let is_label = |label: &str| {
-        let allowed = label
+    let is_dns_label = |label: &str| {
+        let has_valid_characters = label
             .bytes()
             .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-        allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+        has_valid_characters
+            && !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
     };
-    name.len() <= 253 && name.split('.').all(is_label)
+    name.len() <= MAX_SUBDOMAIN_BYTES && name.split('.').all(is_dns_label)
 }
 
-/// Kubernetes' rule for a label.
+/// Returns whether Kubernetes accepts this key and value as a label.
 pub fn is_label(key: &str, value: &str) -> bool {
-    let is_word = |word: &str| {
-        let inside = word.trim_matches(['-', '_', '.']);
-        let allowed = word
+    let is_segment = |segment: &str| {
+        let has_valid_characters = segment
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-        allowed && inside == word && word.len() <= MAX_LABEL_BYTES
+        let has_alphanumeric_ends = segment.trim_matches(['-', '_', '.']) == segment;
+        has_valid_characters && has_alphanumeric_ends && segment.len() <= MAX_LABEL_BYTES
     };
-    let (prefix, name) = key
-        .split_once('/')
-        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(is_subdomain) && !name.is_empty() && is_word(name) && is_word(value)
+    let name = match key.split_once('/') {
+        Some((prefix, _)) if !is_subdomain(prefix) => return false,
+        Some((_, name)) => name,
+        None => key,
+    };
+    !name.is_empty() && is_segment(name) && is_segment(value)
 }
 
 /// Returns whether `text` can be a commit id, which names files in the state location.
 pub fn is_commit_id(text: &str) -> bool {
-    (1..=64).contains(&text.len())
+    (1..=MAX_COMMIT_ID_BYTES).contains(&text.len())
         && text
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
@@ -97,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_identifier_has_a_valid_name_of_its_own() {
+    fn every_identifier_gets_a_valid_and_unique_name() {
         let long = "é-x".repeat(200);
         let identifiers = [
             "sales.orders",

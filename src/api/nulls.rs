@@ -1,7 +1,8 @@
-//! Keeps a null from being read as "no restriction".
+//! Prevents a null in a manifest from being read as "no restriction".
 //!
-//! A template that loops over an empty list prints `include:` with nothing after it. If that null were read as an
-//! absent field, the resource would select every table. It is read as an empty value instead, which validation rejects.
+//! A template that loops over an empty list prints `include:` with nothing after it. If that null
+//! were read as an absent field, the resource would select every table. It is read as an empty
+//! value instead, which validation rejects.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +12,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-/// `kubectl apply` removes nulls from the object that it sends, but keeps them in this copy of the manifest.
+/// `kubectl apply` removes nulls from the object that it sends, but keeps them in the copy of the
+/// manifest that it stores in this annotation.
 const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MATCH_LABELS: &str = "/tableSelector/matchLabels";
 
-/// The fields, as JSON pointers into a spec, whose absence selects or allows more.
+/// The fields whose absence selects or allows more, as JSON pointers into a spec.
 const RESTRICTING_FIELDS: [&str; 8] = [
     "/tableSelector",
     MATCH_LABELS,
@@ -27,7 +29,8 @@ const RESTRICTING_FIELDS: [&str; 8] = [
     "/allowedLocations",
 ];
 
-/// Reads a null as an empty value. Use it with `#[serde(default)]`, so that an absent field is still `None`.
+/// Reads a null as an empty value. Use it with `#[serde(default)]`, so that an absent field is
+/// still `None`.
 pub fn as_empty<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,
@@ -36,7 +39,8 @@ where
     Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
 }
 
-/// What `tableSelector: null` is read as. It differs from `{}`, which deliberately selects every Table.
+/// Returns the value of `tableSelector: null`. It differs from `{}`, which deliberately selects
+/// every Table.
 fn null_selector() -> LabelSelector {
     LabelSelector {
         match_labels: Some(BTreeMap::new()),
@@ -50,71 +54,77 @@ pub fn selector<'de, D: Deserializer<'de>>(
 ) -> Result<Option<LabelSelector>, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase", expecting = "a label selector")]
-    struct Written {
+    struct WrittenSelector {
         #[serde(default, deserialize_with = "as_empty")]
         match_labels: Option<BTreeMap<String, String>>,
         #[serde(default, deserialize_with = "as_empty")]
         match_expressions: Option<Vec<LabelSelectorRequirement>>,
     }
-    Ok(Some(match Option::deserialize(deserializer)? {
-        Some(Written {
-            match_labels,
-            match_expressions,
-        }) => LabelSelector {
-            match_labels,
-            match_expressions,
-        },
-        None => null_selector(),
+    let Some(written) = Option::<WrittenSelector>::deserialize(deserializer)? else {
+        return Ok(Some(null_selector()));
+    };
+    Ok(Some(LabelSelector {
+        match_labels: written.match_labels,
+        match_expressions: written.match_expressions,
     }))
 }
 
-/// Makes the API server store a null inside a label selector. By default it would drop the null, and leave `{}`.
+/// Makes the fields of a label selector nullable in the CRD. Otherwise the API server would drop a
+/// null field and store `{}`, which selects every Table.
 pub fn store_in_selector(schema: &mut schemars::Schema) {
-    let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
-    for field in fields
-        .into_iter()
-        .flat_map(|fields| fields.values_mut())
-        .filter_map(Value::as_object_mut)
-    {
+    let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) else {
+        return;
+    };
+    for field in fields.values_mut().filter_map(Value::as_object_mut) {
         field.insert("nullable".to_owned(), Value::Bool(true));
     }
 }
 
-/// Returns the spec with the nulls that `kubectl apply` removed from its restricting fields, or `None` if there were
-/// none. A field that has been given a value since, for example by `kubectl patch`, keeps that value.
-pub fn restore<S: Serialize + DeserializeOwned>(
-    metadata: &ObjectMeta,
-    spec: &S,
-) -> Result<Option<S>, String> {
+/// Returns the manifest that `kubectl apply` last applied, if it may contain a null.
+fn applied_manifest_with_nulls(metadata: &ObjectMeta) -> Option<Value> {
     let manifest = metadata
         .annotations
-        .as_ref()
-        .and_then(|annotations| annotations.get(LAST_APPLIED_ANNOTATION));
-    let manifest = manifest
-        .filter(|text| text.contains("null"))
-        .and_then(|text| serde_json::from_str(text).ok());
-    let Some::<Value>(manifest) = manifest else {
-        return Ok(None);
-    };
-    let applied = &manifest["spec"];
-    let mut stored = serde_json::to_value(spec).map_err(|error| format!("spec: {error}"))?;
+        .as_ref()?
+        .get(LAST_APPLIED_ANNOTATION)?;
+    if !manifest.contains("null") {
+        return None;
+    }
+    serde_json::from_str(manifest).ok()
+}
 
-    for (label, value) in applied
-        .pointer(MATCH_LABELS)
-        .and_then(Value::as_object)
-        .into_iter()
-        .flatten()
-    {
+/// Fails if kubectl has removed a label from the selector because the label's value was null.
+fn check_no_label_was_dropped(applied: &Value, stored: &Value) -> Result<(), String> {
+    let Some(applied_labels) = applied.pointer(MATCH_LABELS).and_then(Value::as_object) else {
+        return Ok(());
+    };
+    for (label, value) in applied_labels {
         let is_stored = stored
             .pointer(MATCH_LABELS)
             .is_some_and(|labels| labels.get(label).is_some());
         if value.is_null() && !is_stored {
             return Err(format!(
-                "spec.tableSelector.matchLabels[{label:?}]: the applied manifest gives it no value; give it one, or \
-                 remove it, and apply again"
+                "spec.tableSelector.matchLabels[{label:?}]: the applied manifest gives this label \
+                 no value; set a value or remove the label, and apply the manifest again"
             ));
         }
     }
+    Ok(())
+}
+
+/// Restores the nulls that `kubectl apply` removed from the spec's restricting fields.
+///
+/// Returns `None` if it removed none. A field that has since been given a value, for example by
+/// `kubectl patch`, keeps that value.
+pub fn restore<S: Serialize + DeserializeOwned>(
+    metadata: &ObjectMeta,
+    spec: &S,
+) -> Result<Option<S>, String> {
+    let Some(manifest) = applied_manifest_with_nulls(metadata) else {
+        return Ok(None);
+    };
+    let applied = &manifest["spec"];
+    let mut stored = serde_json::to_value(spec).map_err(|error| format!("spec: {error}"))?;
+    check_no_label_was_dropped(applied, &stored)?;
 
     let mut has_changed = false;
     for field in RESTRICTING_FIELDS {

@@ -1,6 +1,8 @@
-//! Makes a policy's runs, so that they respect the retention of the other policies that select the same table.
+//! Builds a policy's runs so that they respect the retention of the other policies that select the
+//! same table.
 //!
-//! The operator, `lakewarden run` and `kubectl lakewarden run` all make a policy's runs here.
+//! The operator, `lakewarden run` and `kubectl lakewarden run` all use this module to build a
+//! policy's runs.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
@@ -16,19 +18,20 @@ use crate::common::location::Location;
 /// One policy's view of the other policies in its namespace.
 pub struct OtherPolicies<'a> {
     policy: &'a MaintenancePolicy,
-    others: Vec<Other<'a>>,
-    /// Finds the duplicate Tables of a table. It is empty if there are no `others`.
+    others: Vec<OtherPolicy<'a>>,
+    /// An index for finding duplicate Tables. It is empty if there are no `others`.
     tables: HashMap<TableKey<'a>, Vec<&'a Table>>,
     now: SystemTime,
 }
 
-struct Other<'a> {
+struct OtherPolicy<'a> {
     policy: &'a MaintenancePolicy,
-    /// `None` if its selector is invalid. It then counts for every table, since we cannot tell which it protects.
+    /// `None` if the selector is invalid. The policy then applies to every table, because it is
+    /// unknown which tables it is meant to protect.
     selection: Option<Selection>,
 }
 
-impl Other<'_> {
+impl OtherPolicy<'_> {
     fn selects_any(&self, tables: &[&Table]) -> bool {
         self.selection
             .as_ref()
@@ -36,7 +39,7 @@ impl Other<'_> {
     }
 }
 
-/// Two policies that select one table, and differ in how much of it they keep.
+/// Another policy that selects the same table with a different retention.
 pub struct Conflict<'a> {
     /// The other policy.
     pub policy: &'a MaintenancePolicy,
@@ -44,7 +47,7 @@ pub struct Conflict<'a> {
     pub message: String,
 }
 
-/// Two Tables that have one of these in common stand for the same table, unless their UUIDs differ.
+/// Two Tables that share a key refer to the same table, unless their UUIDs differ.
 #[derive(PartialEq, Eq, Hash)]
 enum TableKey<'a> {
     /// The identifier is in lower case, because Hive and Glue ignore case.
@@ -52,7 +55,7 @@ enum TableKey<'a> {
         catalog: &'a str,
         identifier: String,
     },
-    /// The scheme is left out, because one store has several.
+    /// The scheme is omitted, because one store can have several, such as `s3` and `s3a`.
     Directory(String),
 }
 
@@ -90,9 +93,11 @@ fn tasks_of(policy: &MaintenancePolicy) -> PolicyTasks<'_> {
     )
 }
 
-/// Whether the retention of `other` applies to the runs of `policy` on a table that both select.
+/// Returns whether the retention of `other` applies to the runs of `policy` on a table that both
+/// select.
 ///
-/// A suspended policy counts, since suspending it is no decision to keep less. A dry-run policy is only an experiment.
+/// A suspended policy applies, because suspending it is not a decision to keep less. A dry-run
+/// policy does not, because it is only an experiment.
 pub fn constrains(other: &MaintenancePolicy, policy: &MaintenancePolicy) -> bool {
     !other.spec.dry_run
         && other.metadata.namespace == policy.metadata.namespace
@@ -101,8 +106,10 @@ pub fn constrains(other: &MaintenancePolicy, policy: &MaintenancePolicy) -> bool
 }
 
 impl<'a> OtherPolicies<'a> {
-    /// `policies` and `tables` must include all of the namespace, whether or not `policy` selects them. The tables are
-    /// read only if another policy [`constrains`] this one.
+    /// Finds the policies that constrain `policy`.
+    ///
+    /// `policies` and `tables` must cover the whole namespace, including Tables that `policy` does
+    /// not select. `tables` is iterated only if another policy [`constrains`] this one.
     pub fn of(
         policy: &'a MaintenancePolicy,
         policies: impl IntoIterator<Item = &'a MaintenancePolicy>,
@@ -113,7 +120,7 @@ impl<'a> OtherPolicies<'a> {
             .into_iter()
             .filter(|other| constrains(other, policy));
         let others: Vec<_> = others
-            .map(|policy| Other {
+            .map(|policy| OtherPolicy {
                 policy,
                 selection: Selection::of(policy).ok(),
             })
@@ -137,7 +144,7 @@ impl<'a> OtherPolicies<'a> {
         }
     }
 
-    /// Returns `table` and every other Table that stands for the same table.
+    /// Returns `table` and every other Table that refers to the same table.
     fn with_duplicates(&self, table: &'a Table) -> Vec<&'a Table> {
         let mut tables = vec![table];
         for key in keys_of(table) {
@@ -153,7 +160,8 @@ impl<'a> OtherPolicies<'a> {
         tables
     }
 
-    /// Returns the policy's run on `table`. If another policy keeps more, an annotation on the run says which.
+    /// Returns the policy's run for `table`. If another policy extends the retention, an annotation
+    /// on the run names that policy.
     pub fn run_for(&self, table: &'a Table, round: &str) -> MaintenanceRun {
         let mut run = run_for(self.policy, table, round);
         let tables = self.with_duplicates(table);
@@ -170,15 +178,15 @@ impl<'a> OtherPolicies<'a> {
         run
     }
 
-    /// Returns one conflict for each other policy that keeps more, or less, of one of the `selected` tables.
+    /// Returns one conflict for each other policy that has a different retention for one of the
+    /// `selected` tables.
     pub fn conflicts(&self, selected: impl IntoIterator<Item = &'a Table>) -> Vec<Conflict<'a>> {
         let mut candidates = Vec::new();
         for other in &self.others {
             for format in [TableFormat::Iceberg, TableFormat::Delta] {
-                candidates.extend(
-                    self.difference(other.policy, format)
-                        .map(|difference| (other, format, difference)),
-                );
+                if let Some(difference) = self.retention_difference(other.policy, format) {
+                    candidates.push((other, format, difference));
+                }
             }
         }
         let mut conflicts = Vec::new();
@@ -203,8 +211,13 @@ impl<'a> OtherPolicies<'a> {
         conflicts
     }
 
-    /// Describes how the runs of either policy change on a table that both select, or returns `None` if they do not.
-    fn difference(&self, other: &MaintenancePolicy, format: TableFormat) -> Option<String> {
+    /// Describes how the runs of either policy change on a table that both select. Returns `None`
+    /// if neither policy's runs change.
+    fn retention_difference(
+        &self,
+        other: &MaintenancePolicy,
+        format: TableFormat,
+    ) -> Option<String> {
         let mut sentences = Vec::new();
         for (changed, cause) in [(self.policy, other), (other, self.policy)] {
             let notes = retention::keep_most(
@@ -221,10 +234,13 @@ impl<'a> OtherPolicies<'a> {
                 ));
             }
         }
-        (!sentences.is_empty()).then(|| sentences.join(" "))
+        if sentences.is_empty() {
+            return None;
+        }
+        Some(sentences.join(" "))
     }
 
-    fn warning(&self, other: &Other<'_>, table: &Table, difference: &str) -> String {
+    fn warning(&self, other: &OtherPolicy<'_>, table: &Table, difference: &str) -> String {
         let own_name = self.policy.name_any();
         let other_name = other.policy.name_any();
         let table = table
@@ -234,12 +250,14 @@ impl<'a> OtherPolicies<'a> {
             .unwrap_or_else(|| table.name_any());
         match other.selection {
             Some(_) => format!(
-                "The policies {own_name} and {other_name} both select {table}, and the longer retention wins. \
-                 {difference} To end this warning, give them the same retention or exclude the table from one."
+                "The policies {own_name} and {other_name} both select {table}, and the longer \
+                 retention applies. {difference} To clear this warning, give them the same \
+                 retention or exclude the table from one of them."
             ),
             None => format!(
-                "The policy {other_name} has an invalid selector, so its retention applies to every table of the \
-                 policy {own_name}. {difference} Fix or delete the policy {other_name}."
+                "The policy {other_name} has an invalid selector, so its retention applies to \
+                 every table of the policy {own_name}. {difference} Fix or delete the policy \
+                 {other_name}."
             ),
         }
     }

@@ -1,3 +1,5 @@
+//! The `MaintenancePolicy` resource: which tasks run on which Tables, and when.
+
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
 use kube::CustomResource;
@@ -61,7 +63,8 @@ use crate::common::duration;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.tableSelector) || has(self.tables)",
-    "message": "set tableSelector or tables; for every Table in the namespace write tableSelector: {}"
+    "message": "set tableSelector or tables; to select every Table in the namespace, write \
+        tableSelector: {}"
 }]))]
 #[non_exhaustive]
 pub struct MaintenancePolicySpec {
@@ -76,7 +79,8 @@ pub struct MaintenancePolicySpec {
         "rule": "(!has(self.matchLabels) && !has(self.matchExpressions)) || \
             (has(self.matchLabels) && size(self.matchLabels) > 0) || \
             (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
-        "message": "give at least one label or expression; for every Table write tableSelector: {}"
+        "message": "give at least one label or expression; to select every Table, write \
+            tableSelector: {}"
     }]))]
     pub table_selector: Option<LabelSelector>,
     /// Selects Tables by globs on their identifier, or on their location if they have no
@@ -143,7 +147,8 @@ pub struct MaintenancePolicySpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.include) || (has(self.exclude) && size(self.exclude) > 0)",
-    "message": "give at least one glob in include or exclude; for every Table write tableSelector: {}"
+    "message": "give at least one glob in include or exclude; to select every Table, write \
+        tableSelector: {}"
 }]))]
 #[non_exhaustive]
 pub struct TableGlobs {

@@ -1,4 +1,4 @@
-//! Where each path of a table goes in a copy.
+//! Maps the paths of a source table to the paths of its copy.
 
 use std::borrow::Cow;
 
@@ -22,7 +22,7 @@ pub struct PrefixPair {
 }
 
 impl PrefixPair {
-    /// Both are absolute locations.
+    /// Creates a pair from two absolute locations.
     pub fn new(source: impl Into<String>, target: impl Into<String>) -> Self {
         Self {
             source: source.into(),
@@ -31,7 +31,7 @@ impl PrefixPair {
     }
 }
 
-/// Validates the `prefixes` field of a task. `parse_target` decides which stores a target may be in.
+/// Validates the `prefixes` field of a task. `parse_target` decides which stores a target may use.
 pub fn validate_pairs(
     pairs: &[PrefixPair],
     parse_target: fn(&str) -> Result<Location, String>,
@@ -53,58 +53,55 @@ pub fn validate_pairs(
         if let Some(source) = problems.parsed(&field, Some(&pair.source), Location::parse_supported)
         {
             let is_repeated = sources.iter().any(|other| other.same_place(&source));
-            problems.require(!is_repeated, &field, "it is given twice: keep one");
+            problems.require(
+                !is_repeated,
+                &field,
+                "this source is given twice; remove one of the pairs",
+            );
             sources.push(source);
         }
     }
 }
 
+/// A parsed [`PrefixPair`].
 #[derive(Clone, Debug)]
 pub struct Pair {
     pub source: Location,
     pub target: Location,
-    /// The target as its user spelled it, without a trailing slash: `file:/x` stays `file:/x`.
-    spelled: String,
-    /// Its place in the task's list.
+    /// The target as the user wrote it, without a trailing slash. For example, `file:/x` is not
+    /// normalised to `file:///x`.
+    target_text: String,
+    /// The pair's index in the task's `prefixes`.
     pub index: usize,
 }
 
-/// Longest source first.
+/// A task's prefix pairs, sorted so that the longest source matches first.
 #[derive(Clone, Debug)]
 pub struct Prefixes(Vec<Pair>);
 
 impl Prefixes {
-    /// Refuses a target that overlaps any source, since the copy could then overwrite what it copies.
+    /// Parses the pairs. Fails if a target overlaps any source, because the copy could then
+    /// overwrite the files that it copies.
     pub fn new(pairs: &[PrefixPair]) -> Result<Self, Failure> {
         let parse = |text: &str| {
-            Location::parse(text).map_err(|error| Failure::new(Reason::InvalidSpec, error))
+            Location::parse(text).map_err(|message| Failure::new(Reason::InvalidSpec, message))
         };
         let mut parsed = Vec::new();
         for (index, pair) in pairs.iter().enumerate() {
-            let (source, target) = (parse(&pair.source)?, parse(&pair.target)?);
-            let trimmed = pair.target.trim_end_matches('/');
-            let spelled = match LocationRef::parse(trimmed) {
-                Some(LocationRef {
-                    path: Cow::Borrowed(_),
-                    ..
-                }) => trimmed.to_owned(),
-                _ => target
-                    .to_string()
-                    .strip_suffix('/')
-                    .map_or_else(|| target.to_string(), str::to_owned),
-            };
+            let source = parse(&pair.source)?;
+            let target = parse(&pair.target)?;
+            let target_text = target_text(&pair.target, &target);
             parsed.push(Pair {
                 source,
                 target,
-                spelled,
+                target_text,
                 index,
             });
         }
-        for (one, other) in parsed
-            .iter()
-            .flat_map(|one| parsed.iter().map(move |other| (one, other)))
-        {
-            check_apart(&one.source, &other.target)?;
+        for pair in &parsed {
+            for other in &parsed {
+                check_apart(&pair.source, &other.target)?;
+            }
         }
         parsed.sort_by_key(|pair| std::cmp::Reverse(pair.source.path().len()));
         Ok(Self(parsed))
@@ -114,7 +111,7 @@ impl Prefixes {
         &self.0
     }
 
-    /// The pair that covers `path`, and the rest of the path.
+    /// Returns the pair whose source contains `path`, and the path relative to that source.
     pub fn split(&self, path: &str) -> Option<(&Pair, String)> {
         let file = LocationRef::parse(path)?;
         self.0
@@ -122,28 +119,44 @@ impl Prefixes {
             .find_map(|pair| Some((pair, pair.source.key_of(&file)?.to_owned())))
     }
 
-    /// `None` if no prefix covers it.
+    /// Returns the path in the copy, or `None` if `path` is under no source prefix.
     pub fn map(&self, path: &str) -> Option<String> {
-        let (pair, rest) = self.split(path)?;
-        // The local root is spelled as nothing.
-        Some(if rest.is_empty() && !pair.spelled.is_empty() {
-            pair.spelled.clone()
-        } else {
-            [&pair.spelled, "/", &rest].concat()
-        })
+        let (pair, relative) = self.split(path)?;
+        // The text of the local root is empty, so that target needs its slash in any case.
+        if relative.is_empty() && !pair.target_text.is_empty() {
+            return Some(pair.target_text.clone());
+        }
+        Some([&pair.target_text, "/", &relative].concat())
     }
 }
 
+/// Returns the text that starts the paths under `target`, without a trailing slash.
+///
+/// This is what the user wrote, unless its path had to be normalised.
+fn target_text(written: &str, target: &Location) -> String {
+    let trimmed = written.trim_end_matches('/');
+    let is_normalised = LocationRef::parse(trimmed)
+        .is_some_and(|location| matches!(location.path, Cow::Borrowed(_)));
+    if is_normalised {
+        return trimmed.to_owned();
+    }
+    let normalised = target.to_string();
+    normalised
+        .strip_suffix('/')
+        .unwrap_or(&normalised)
+        .to_owned()
+}
+
+/// Fails with `InvalidPrefix` if either location contains the other.
 pub fn check_apart(source: &Location, target: &Location) -> Result<(), Failure> {
     if !source.contains(target) && !target.contains(source) {
         return Ok(());
     }
-    Err(Failure::new(
-        Reason::InvalidPrefix,
-        format!(
-            "The target {target} overlaps the source {source}. Choose prefixes of which neither holds the other."
-        ),
-    ))
+    let message = format!(
+        "The target {target} overlaps the source {source}. Choose the prefixes so that neither \
+         contains the other."
+    );
+    Err(Failure::new(Reason::InvalidPrefix, message))
 }
 
 #[cfg(test)]
@@ -182,14 +195,14 @@ mod tests {
     }
 
     #[test]
-    fn a_prefix_itself_becomes_a_location_even_if_its_target_is_a_root() {
+    fn a_source_prefix_maps_to_a_valid_location_even_if_its_target_is_a_root() {
         for root in ["/", "//", "/.", "file:/", "file:///", "s3://c", "s3://c/"] {
-            let moved = prefixes(&[("s3://b/t", root)])
+            let mapped = prefixes(&[("s3://b/t", root)])
                 .unwrap()
                 .map("s3://b/t")
                 .unwrap();
             assert!(
-                Location::parse(&moved)
+                Location::parse(&mapped)
                     .unwrap()
                     .same_place(&Location::parse(root).unwrap()),
                 "{root}"
@@ -198,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn a_target_may_overlap_no_source() {
+    fn a_target_that_overlaps_any_source_is_rejected() {
         for pairs in [
             &[("s3://b/t", "s3a://b/t/")][..],
             &[("/w", "file:/w/copy")],

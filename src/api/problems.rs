@@ -26,10 +26,15 @@ impl Problems {
         }
     }
 
-    /// Records `advice` for `field` unless the condition holds.
-    pub fn require(&mut self, holds: bool, field: &str, advice: &str) {
-        if !holds {
-            self.0.push(format!("{field}: {advice}"));
+    /// Records a problem of `field`. The advice says what is wrong, or how to fix it.
+    pub fn add(&mut self, field: &str, advice: &str) {
+        self.0.push(format!("{field}: {advice}"));
+    }
+
+    /// Records `advice` as a problem of `field`, unless `is_valid` is true.
+    pub fn require(&mut self, is_valid: bool, field: &str, advice: &str) {
+        if !is_valid {
+            self.add(field, advice);
         }
     }
 
@@ -43,7 +48,7 @@ impl Problems {
         match parse(text?) {
             Ok(value) => Some(value),
             Err(advice) => {
-                self.require(false, field, &advice);
+                self.add(field, &advice);
                 None
             }
         }

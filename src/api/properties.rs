@@ -12,14 +12,16 @@ use super::{CatalogSpec, Failure, Reason};
 use crate::common::secrets::Secrets;
 use crate::common::urls;
 
-/// A query value of an HTTP URL that is this long is redacted whatever its name, since it may be a key.
+/// A query value of at least this length in an HTTP URL is redacted whatever its name is, because
+/// it may be a key.
 const MIN_OPAQUE_QUERY_BYTES: usize = 12;
 
 /// A Catalog's properties, with those of its Secrets merged in.
 #[derive(Clone, Default)]
 pub struct Properties {
     values: BTreeMap<String, String>,
-    /// Shared by all properties that derive from one Catalog's, so it also has what the server has vended.
+    /// The credentials to redact. All properties that derive from one Catalog share this set, so it
+    /// also contains the credentials that the server has vended.
     secrets: Secrets,
 }
 
@@ -29,7 +31,8 @@ impl PartialEq for Properties {
     }
 }
 
-/// Some writers and servers give an empty map, or a property without a value, as null.
+/// Deserialises a map of properties. Some writers and servers use null for an empty map, or for a
+/// property that has no value.
 pub fn without_nulls<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
@@ -41,7 +44,7 @@ pub fn without_nulls<'de, D: serde::Deserializer<'de>>(
         .collect())
 }
 
-/// Whether an HTTP header of this name carries a credential.
+/// Returns whether an HTTP header of this name carries a credential.
 pub fn is_credential_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let words = [
@@ -57,8 +60,10 @@ pub fn is_credential_header(name: &str) -> bool {
     words.iter().any(|word| name.contains(word)) && name != "idempotency-key"
 }
 
-/// Whether a property's value is a credential. This covers Hadoop's and delta-rs's spellings too: we ignore those
-/// properties, but people paste them in with the rest.
+/// Returns whether a property's value is a credential.
+///
+/// It also recognises the names that Hadoop and delta-rs use. Lakewarden ignores those properties,
+/// but people paste them in along with the others.
 fn is_credential(key: &str, value: &str) -> bool {
     if let Some(header) = key.strip_prefix("header.") {
         return is_credential_header(header);
@@ -100,8 +105,10 @@ fn is_credential(key: &str, value: &str) -> bool {
     (is_named || is_sas_token) && key != "gcs-client-lib-token"
 }
 
-/// A property's or a field's name, for a message. `{token:abc}` and `{token=abc}` are YAML for a key that holds its own
-/// value, so whatever follows such a separator is left out.
+/// Returns a property's or a field's name in a form that is safe to show in a message.
+///
+/// YAML reads the typos `{token:abc}` and `{token=abc}` as one key that includes the value, so
+/// everything after such a separator is redacted.
 pub fn name_without_value(name: &str) -> String {
     match name.find([':', '=', ' ']) {
         Some(separator) => format!("{}{}", &name[..=separator], urls::REDACTED),
@@ -110,7 +117,7 @@ pub fn name_without_value(name: &str) -> String {
 }
 
 impl Secrets {
-    /// Adds a credential, and those parts of it that are sent or quoted alone.
+    /// Adds a credential, and each part of it that may be sent or quoted separately.
     pub fn add_credential(&self, value: &str) {
         self.add(value);
         // The secret of `client:secret`, and the token of `Bearer token`.
@@ -131,23 +138,29 @@ impl Secrets {
         }
     }
 
+    /// Adds a value from a URL, both as it is written and in its decoded forms.
     fn add_encoded(&self, value: &str) {
         self.add(value);
         self.add(&percent_decode_str(value).decode_utf8_lossy());
         self.add(&percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy());
     }
 
+    /// Adds the credentials in `url`, and the query values that are long enough to be keys.
     fn add_from_url(&self, url: &str) {
-        urls::credentials_in(url)
-            .into_iter()
-            .for_each(|credential| self.add_encoded(credential));
-        if let Some((_, query)) = url.split_once('?').filter(|_| url.starts_with("http")) {
-            let values = query
-                .split('&')
-                .map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-            values
-                .filter(|value| value.len() >= MIN_OPAQUE_QUERY_BYTES)
-                .for_each(|value| self.add_encoded(value));
+        for credential in urls::credentials_in(url) {
+            self.add_encoded(credential);
+        }
+        if url.starts_with("http")
+            && let Some((_, query)) = url.split_once('?')
+        {
+            for parameter in query.split('&') {
+                let value = parameter
+                    .split_once('=')
+                    .map_or(parameter, |(_, value)| value);
+                if value.len() >= MIN_OPAQUE_QUERY_BYTES {
+                    self.add_encoded(value);
+                }
+            }
         }
     }
 
@@ -161,6 +174,7 @@ impl Secrets {
 }
 
 impl Properties {
+    /// Merges the spec's properties with those from its Secrets, which take precedence.
     pub fn new(spec: &CatalogSpec, from_secrets: BTreeMap<String, String>) -> Self {
         let secrets = Secrets::default();
         inline::for_each_text(spec, |_, text| secrets.add_from_url(text));
@@ -174,8 +188,11 @@ impl Properties {
         Self { values, secrets }
     }
 
-    /// With what a catalog's server says: its `defaults` yield to ours, and its `overrides` do not.
-    /// From then on, `self` redacts the credentials among them too.
+    /// Returns these properties merged with those that a catalog's server sent. These take
+    /// precedence over `defaults`, and `overrides` take precedence over these.
+    ///
+    /// The credentials among the new properties are added to the shared set, so `self` redacts them
+    /// too.
     pub fn between(
         &self,
         defaults: BTreeMap<String, String>,
@@ -195,7 +212,8 @@ impl Properties {
         }
     }
 
-    /// Only `values`, with the same set of secrets, to which their credentials are added.
+    /// Returns properties that consist only of `values`. Their credentials are added to the set
+    /// that is shared with `self`.
     pub fn replaced_by(&self, values: BTreeMap<String, String>) -> Self {
         Self {
             values: BTreeMap::new(),
@@ -204,7 +222,7 @@ impl Properties {
         .between(values, BTreeMap::new())
     }
 
-    /// Where to add a credential that is obtained later, so that [`Properties::redact`] hides it.
+    /// Returns the credentials to redact. Add any credential that is obtained later to this set.
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
     }
@@ -215,6 +233,7 @@ impl Properties {
             .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
+    /// Returns the value of a property. An empty value counts as absent.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.values
             .get(key)
@@ -222,11 +241,14 @@ impl Properties {
             .filter(|value| !value.is_empty())
     }
 
-    /// The value of the first of `keys` that is set: Java and PyIceberg spell some properties differently.
+    /// Returns the value of the first of `keys` that is set. Java and PyIceberg have different
+    /// names for some properties.
     pub fn first(&self, keys: &[&str]) -> Option<&str> {
         keys.iter().find_map(|key| self.get(key))
     }
 
+    /// Parses a property, ignoring case. `expected` describes the valid values for the error
+    /// message.
     pub fn parsed<T: std::str::FromStr>(
         &self,
         key: &str,
@@ -244,7 +266,8 @@ impl Properties {
         })
     }
 
-    /// Servers quote requests in their errors, so all that we pass on goes through here.
+    /// Hides all known credentials in `text`. Servers quote requests in their errors, so any text
+    /// from a server must be redacted before it is shown.
     pub fn redact(&self, text: &str) -> String {
         self.secrets.redact(text)
     }

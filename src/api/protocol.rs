@@ -1,4 +1,8 @@
-//! What the operator and a worker say to each other. A Job outlives an upgrade of the operator, so only add to it.
+//! The protocol between the operator and a worker: the work order that a worker receives, and the
+//! results that it returns.
+//!
+//! A Job can still be running after the operator has been upgraded, so the protocol may only be
+//! extended.
 
 use std::collections::BTreeMap;
 
@@ -18,16 +22,19 @@ use crate::common::text::shorten;
 
 pub const VERSION: u32 = 1;
 
-/// An order whose file name ends like this is compressed.
+/// A work order whose file name has this suffix is compressed.
 pub const GZIP_SUFFIX: &str = ".gz";
 
-/// The kubelet cuts a termination message at this size.
+/// The kubelet truncates a termination message at this size.
 const MAX_SUMMARY_BYTES: usize = 4096;
 /// A failure's message of at most this size is not shortened to fit a termination message.
 const MIN_MESSAGE_BYTES: usize = 120;
 
-/// Each Secret of the table's Catalog, or of the order's `target`th target Catalog, with what starts the names of the
-/// environment variables that carry its keys.
+/// Returns the name of each of a Catalog's Secrets, with the prefix of the environment variables
+/// that carry the Secret's keys.
+///
+/// `target` is `None` for the table's own Catalog, and otherwise the Catalog's index in
+/// [`RunOrder::targets`].
 pub fn secret_prefixes(
     catalog: &CatalogSpec,
     target: Option<usize>,
@@ -42,7 +49,8 @@ pub fn secret_prefixes(
         .map(move |(index, name)| (name, format!("LAKEWARDEN_{owner}SECRET_{index}_")))
 }
 
-/// Where the pod has the `caBundleRef` of the table's Catalog, or of the order's `target`th target Catalog.
+/// Returns the directory in which the pod mounts a Catalog's `caBundleRef`. `target` has the same
+/// meaning as in [`secret_prefixes`].
 pub fn ca_bundle_folder(target: Option<usize>) -> String {
     format!(
         "/etc/lakewarden-ca-{}",
@@ -52,6 +60,7 @@ pub fn ca_bundle_folder(target: Option<usize>) -> String {
 
 pub const CA_BUNDLE_FILE: &str = "bundle.pem";
 
+/// Everything that a worker needs to know, apart from credentials.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkOrder {
@@ -62,7 +71,8 @@ pub struct WorkOrder {
 
 impl WorkOrder {
     pub fn new(catalog: &CatalogSpec, work: Work) -> Self {
-        // The ServiceAccount can decide which account's Glue catalog this is. The worker needs no other pod setting.
+        // The ServiceAccount can determine which AWS account's Glue catalog is used. The worker
+        // needs none of the other pod settings.
         let service_account_name = catalog
             .worker
             .as_ref()
@@ -102,11 +112,11 @@ pub struct RunOrder {
     pub table: TableSpec,
     pub spec: MaintenanceRunSpec,
     pub deadline: Time,
-    /// Names the run's commits.
+    /// The id under which the run's commits are recorded.
     pub id: String,
-    /// The commits that the Table has as unsettled.
+    /// The Table's unsettled commits.
     pub unsettled: Vec<UnsettledCommit>,
-    /// The Catalogs that the run's replicas are in, by name.
+    /// The Catalogs of the run's replicas, by name.
     pub targets: BTreeMap<String, CatalogSpec>,
     pub stage: Stage,
     /// The claims that overlap the run's tables. Without them, the run deletes nothing. They are
@@ -114,21 +124,23 @@ pub struct RunOrder {
     pub ownership: Option<Neighbourhood>,
 }
 
-/// Which part of a run a worker does. `plan` is the digest of the sharded copy's plan.
+/// The part of a run that a worker executes. `plan` is the digest of the sharded task's plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
     #[default]
     Whole,
-    /// The tasks before the sharded copy, and its plan. If that has no work for shards, the whole run.
+    /// Runs the tasks before the sharded copy, and plans the copy. If the plan has no work for
+    /// shards, it finishes the whole run.
     Plan,
+    /// Copies the files of one shard.
     Copy {
         plan: String,
-        /// All shards have one order, and each pod learns its own number.
+        /// All shards share one work order, so each pod sets this from its own index.
         #[serde(skip)]
         shard: usize,
     },
-    /// The rest of the copy, and the tasks after it.
+    /// Finishes the copy, and runs the tasks after it.
     Publish { plan: String },
 }
 
@@ -164,59 +176,66 @@ pub struct DiscoveredTable {
 pub enum SurveyLine {
     Table(Box<SurveyedTable>),
     Discovered(Box<DiscoveredTable>),
-    /// Why the catalog may hold more tables than were discovered.
+    /// The listing was incomplete for this reason, so the catalog may have more tables.
     Gap(Failure),
     Claim(Box<ClaimUpdate>),
     ClaimsEnd(Box<SurveyEnd>),
-    /// The last line, which counts the others.
+    /// The last line. `tables` is the number of lines before it, of any kind.
     End {
         tables: usize,
     },
 }
 
+/// The results of one survey, as the operator reads them from the pod's log.
 #[derive(Debug, Default, PartialEq)]
 pub struct Findings {
     pub declared: Vec<SurveyedTable>,
     pub discovered: Vec<DiscoveredTable>,
+    /// Why the listing was incomplete, if it was.
     pub gap: Option<Failure>,
     pub claims: Vec<ClaimUpdate>,
     /// It is absent if the survey was started by a release that computed no claims.
     pub claims_end: Option<SurveyEnd>,
 }
 
-/// Picks the survey out of a pod's log. `None` when the log does not add up, as after a rotation.
+/// Extracts a survey's results from a pod's log. Returns `None` if any line is missing, for example
+/// because the log was rotated.
 pub fn read_survey(log: &str) -> Option<Findings> {
     let mut findings = Findings::default();
-    for (earlier, line) in log
+    let survey_lines = log
         .lines()
-        .filter_map(|line| serde_json::from_str(line).ok())
-        .enumerate()
-    {
+        .filter_map(|line| serde_json::from_str(line).ok());
+    for (lines_read, line) in survey_lines.enumerate() {
         match line {
             SurveyLine::Table(table) => findings.declared.push(*table),
             SurveyLine::Discovered(table) => findings.discovered.push(*table),
             SurveyLine::Gap(failure) => findings.gap = Some(failure),
             SurveyLine::Claim(update) => findings.claims.push(*update),
             SurveyLine::ClaimsEnd(end) => findings.claims_end = Some(*end),
-            SurveyLine::End { tables } => return (tables == earlier).then_some(findings),
+            SurveyLine::End {
+                tables: lines_written,
+            } => {
+                return (lines_written == lines_read).then_some(findings);
+            }
         }
     }
     None
 }
 
-/// A worker's last word.
+/// The result of a run. The worker writes it to its pod's termination message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub tasks: Vec<TaskResult>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// Oldest first, so the run's own commit is last.
+    /// The commit states that the run determined, oldest first. The run's own commit is last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<CommitNews>,
-    /// The digest of a plan that shards are to go on with.
+    /// The digest of the plan that the shards must execute next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_plan: Option<String>,
-    /// Why files were kept that no other table is known to reference. It becomes a Warning on the Table.
+    /// Why files were kept although no other table is known to reference them. The operator
+    /// publishes it as a Warning event on the Table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ownership_warning: Option<String>,
 }
@@ -231,7 +250,8 @@ impl From<Failure> for Summary {
 }
 
 impl Summary {
-    /// Returns the summary as JSON, with as much left out as is needed to fit a termination message.
+    /// Returns the summary as JSON, omitting as many details as necessary to fit a termination
+    /// message.
     pub fn to_termination_message(&self) -> Result<String, serde_json::Error> {
         let mut summary = self.clone();
         loop {
@@ -246,7 +266,7 @@ impl Summary {
         }
     }
 
-    /// Removes the least important piece of the summary. Returns `None` if all of the rest is needed.
+    /// Removes the least important detail. Returns `None` if nothing more can be removed.
     fn shortened(mut self) -> Option<Self> {
         if let Some(failure) = &mut self.failure
             && failure.message.len() > MIN_MESSAGE_BYTES
@@ -359,7 +379,7 @@ mod tests {
     }
 
     #[test]
-    fn a_survey_log_must_add_up() {
+    fn a_survey_log_with_missing_lines_is_rejected() {
         let table =
             r#"{"table":{"table":{"name":"t","uid":"u","generation":1},"found":{"Ok":{}}}}"#;
         let end = r#"{"end":{"tables":2}}"#;

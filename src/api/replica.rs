@@ -1,3 +1,5 @@
+//! The status of a table's replicas, and the `Replicated` condition that summarises it.
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
@@ -59,14 +61,18 @@ pub struct ReplicaStatus {
 }
 
 impl ReplicaStatus {
+    /// Sets `lag_seconds` from the time of the source's latest known commit.
     pub(crate) fn measure_lag(&mut self, source_updated: Option<&Time>) {
-        self.lag_seconds = (self.source_update_time.as_ref()).map(|held| {
-            source_updated.map_or(0, |source| {
-                (source.0.as_second() - held.0.as_second()).max(0)
-            })
-        });
+        self.lag_seconds = match (&self.source_update_time, source_updated) {
+            (None, _) => None,
+            (Some(_), None) => Some(0),
+            (Some(copied), Some(latest)) => {
+                Some((latest.0.as_second() - copied.0.as_second()).max(0))
+            }
+        };
     }
 
+    /// Returns a name for messages: the metadata location, or else the first target prefix.
     pub(crate) fn name(&self) -> &str {
         let prefix = self.target.prefixes.first().map(|pair| &pair.target);
         self.metadata_location
@@ -76,35 +82,38 @@ impl ReplicaStatus {
     }
 }
 
-/// A true `Replicated` condition. It repeats the first warning about a replica, since people read conditions first.
+/// Returns a `Replicated` condition with the status `True`. It includes the first replica's
+/// warning, if any replica has one, because people read the conditions first.
 pub(crate) fn published(message: &str, replicas: &[ReplicaStatus]) -> Verdict {
-    let warned = replicas
-        .iter()
-        .find_map(|replica| Some((replica.name(), replica.time_travel_warning.as_ref()?)));
-    let warning = warned
-        .map(|(name, warning)| format!(" {name}: {warning}"))
-        .unwrap_or_default();
-    Verdict::yes(Reason::ReplicaPublished, format!("{message}{warning}"))
+    for replica in replicas {
+        if let Some(warning) = &replica.time_travel_warning {
+            let message = format!("{message} {}: {warning}", replica.name());
+            return Verdict::yes(Reason::ReplicaPublished, message);
+        }
+    }
+    Verdict::yes(Reason::ReplicaPublished, message)
 }
 
-/// The `Replicated` condition: how the last copy to each replica went. `None` without replicas.
+/// Returns the `Replicated` condition, which reports whether the last copy to each replica
+/// succeeded. Returns `None` if there are no replicas.
 pub(crate) fn replicated(replicas: &[ReplicaStatus]) -> Option<Verdict> {
+    if replicas.is_empty() {
+        return None;
+    }
     let failed = replicas.iter().find_map(|replica| {
-        Some((
-            replica,
-            replica.last_run.as_ref().filter(|run| !run.succeeded)?,
-        ))
+        let failed_run = replica.last_run.as_ref().filter(|run| !run.succeeded)?;
+        Some((replica, failed_run))
     });
     let Some((replica, run)) = failed else {
         let message = format!(
             "The last copy to each of {} replicas succeeded.",
             replicas.len()
         );
-        return (!replicas.is_empty()).then(|| published(&message, replicas));
+        return Some(published(&message, replicas));
     };
     let reason = Reason::named(&run.reason).unwrap_or(Reason::WorkerFailed);
     let message = format!(
-        "The run {} did not bring {} up to date. Its conditions say why.",
+        "The run {} did not bring {} up to date. See the run's conditions for the cause.",
         run.name,
         replica.name()
     );
@@ -137,7 +146,8 @@ pub struct ReplicaOrigin {
     pub promoted: bool,
 }
 
-/// A timestamp, in the whole seconds that the API server stores.
+/// Converts milliseconds since the Unix epoch to the whole seconds that the API server stores.
+/// Returns `None` if the time is negative or out of range.
 pub(crate) fn time_of(millis: i64) -> Option<Time> {
     Timestamp::from_second(millis.div_euclid(1000))
         .ok()

@@ -1,4 +1,5 @@
-//! How much history a task keeps: which retentions will be refused, and how those of several policies combine.
+//! How much history a task keeps: which retentions are refused as too short, and how the retentions
+//! of several policies are combined.
 
 use std::time::{Duration, SystemTime};
 
@@ -96,8 +97,11 @@ pub type PolicyTasks<'a> = (&'a str, &'a [Task]);
 
 /// Changes `tasks` so that each keeps at least as much as every task of the same kind in `others`.
 ///
-/// Returns one sentence for each change, which names the policy that caused it. The tasks of one policy do not affect
-/// each other, and a policy that lacks a kind of task has no say in it.
+/// Without this, the policy with the shortest retention would delete what the others are meant to
+/// keep. The tasks of one policy do not affect each other, and a policy has no effect on a kind of
+/// task that it does not contain.
+///
+/// Returns one sentence for each change, which names the policy that caused it.
 pub fn keep_most(
     tasks: &mut [Task],
     others: &[PolicyTasks<'_>],
@@ -108,16 +112,11 @@ pub fn keep_most(
     for task in tasks {
         let mut changes = Vec::new();
         // Expiry skips a Delta table.
-        if let Some(spec) = task
-            .expire_snapshots
-            .as_mut()
-            .filter(|_| format == TableFormat::Iceberg)
+        if format == TableFormat::Iceberg
+            && let Some(spec) = &mut task.expire_snapshots
         {
-            changes.extend(extend_expiry(
-                spec,
-                &specs_of(others, |task| task.expire_snapshots.as_ref()),
-                now,
-            ));
+            let expiries = specs_of(others, |task| task.expire_snapshots.as_ref());
+            changes.extend(extend_expiry(spec, &expiries, now));
         }
         if let Some(spec) = &mut task.delete_orphan_files {
             let scans = specs_of(others, |task| task.delete_orphan_files.as_ref());
@@ -129,19 +128,21 @@ pub fn keep_most(
     notes
 }
 
+/// Returns the tasks of one kind in `others`, each with the name of its policy.
 fn specs_of<'a, S>(
     others: &[PolicyTasks<'a>],
-    spec: fn(&Task) -> Option<&S>,
+    select: fn(&Task) -> Option<&S>,
 ) -> Vec<(&'a str, &'a S)> {
-    let of_policy = |&(policy, tasks): &PolicyTasks<'a>| {
-        tasks
-            .iter()
-            .filter_map(spec)
-            .map(move |spec| (policy, spec))
-    };
-    others.iter().flat_map(of_policy).collect()
+    let mut specs = Vec::new();
+    for &(policy, tasks) in others {
+        for spec in tasks.iter().filter_map(select) {
+            specs.push((policy, spec));
+        }
+    }
+    specs
 }
 
+/// Makes `spec` keep every snapshot that `others` keep. Returns a note for each change.
 fn extend_expiry(
     spec: &mut ExpireSnapshotsSpec,
     others: &[(&str, &ExpireSnapshotsSpec)],
@@ -152,9 +153,8 @@ fn extend_expiry(
     let counts = others
         .iter()
         .filter_map(|(policy, other)| Some((other.retain_last?, policy)));
-    if let Some((count, policy)) = counts
-        .max()
-        .filter(|(count, _)| *count > spec.retain_last.unwrap_or(1))
+    if let Some((count, policy)) = counts.max()
+        && count > spec.retain_last.unwrap_or(1)
     {
         spec.retain_last = Some(count);
         notes.push(format!(
@@ -162,7 +162,8 @@ fn extend_expiry(
         ));
     }
 
-    // A task that omits retainLast relies on the table's property, even if it sets overrideTableRetention.
+    // A task that omits `retainLast` relies on the table's property, even if it sets
+    // `overrideTableRetention`.
     let sets_count = spec.retain_last.is_some();
     let relies_on_table = |other: &ExpireSnapshotsSpec| {
         !other.override_table_retention || (sets_count && other.retain_last.is_none())
@@ -171,9 +172,12 @@ fn extend_expiry(
         if let Some((policy, _)) = others.iter().find(|(_, other)| relies_on_table(other)) {
             spec.override_table_retention = false;
             notes.push(format!(
-                "expireSnapshots does not override the table's properties, because the policy {policy} relies on them."
+                "expireSnapshots does not override the table's properties, because the policy \
+                 {policy} relies on them."
             ));
         } else if omits_count && sets_count {
+            // This task relied on the table's property itself, so the count that it has taken from
+            // another policy must not override that property.
             spec.override_table_retention = false;
         }
     }
@@ -183,11 +187,12 @@ fn extend_expiry(
         .iter()
         .map(|(policy, other)| (*policy, Age::of_expiry(other)))
         .collect();
-    // Without the override, the table's property applies anyway, so only the built-in default can be longer.
+    // Without the override, the table's property applies in any case, so only the built-in default
+    // can be longer.
     let default = if spec.override_table_retention {
         DefaultAge::Unknown
     } else {
-        DefaultAge::Or(DEFAULT_SNAPSHOT_AGE)
+        DefaultAge::TablePropertyOr(DEFAULT_SNAPSHOT_AGE)
     };
     let age = own.extended("expireSnapshots", &ages, default, now, &mut notes);
     spec.older_than = age.older_than;
@@ -196,6 +201,7 @@ fn extend_expiry(
     notes
 }
 
+/// Makes `spec` keep every file that `others` keep for its age. Returns a note for each change.
 fn extend_orphan_scan(
     spec: &mut DeleteOrphanFilesSpec,
     others: &[(&str, &DeleteOrphanFilesSpec)],
@@ -219,12 +225,12 @@ fn extend_orphan_scan(
     notes
 }
 
-/// What is known, without reading the table, of the age that an omitted `olderThan` stands for.
+/// What is known about the default for `olderThan` without reading the table.
 #[derive(Clone, Copy)]
 enum DefaultAge {
     Exactly(Duration),
-    /// A table property that the task respects in any case, or else this age.
-    Or(Duration),
+    /// The default is a table property, which the task respects in any case, or else this age.
+    TablePropertyOr(Duration),
     Unknown,
 }
 
@@ -256,7 +262,8 @@ impl Age {
         self.older_than.is_none() || self.keeps_default
     }
 
-    /// Returns an age that keeps all that `self` and `others` keep, and adds a note for each change.
+    /// Returns an age that keeps everything that `self` and `others` keep, and adds a note for each
+    /// change.
     fn extended(
         mut self,
         task: &str,
@@ -265,72 +272,106 @@ impl Age {
         now: SystemTime,
         notes: &mut Vec<String>,
     ) -> Self {
-        // An invalid value is `None`, which sorts before every time and so wins. The run then fails as InvalidSpec,
-        // instead of deleting what the other policy was meant to keep.
-        let cutoff = |text: &str| duration::parse_cutoff(text, now).ok();
-        let written = || {
-            others
-                .iter()
-                .filter_map(|(policy, age)| Some((*policy, age.older_than.as_deref()?)))
-        };
-        let has_fixed_time = written()
-            .map(|(_, text)| text)
-            .chain(self.older_than.as_deref())
-            .any(is_fixed_time);
+        let has_fixed_time =
+            self.is_fixed_time() || others.iter().any(|(_, age)| age.is_fixed_time());
         let notes_before = notes.len();
-
-        if let Some((policy, text)) = written().min_by_key(|(policy, text)| (cutoff(text), *policy))
-        {
-            let keeps_more = match (self.older_than.as_deref(), default) {
-                (Some(own), _) => cutoff(text) < cutoff(own),
-                (None, DefaultAge::Exactly(age)) => cutoff(text) < Some(now - age),
-                (None, _) => true,
-            };
-            if keeps_more {
-                self.keeps_default = self.relies_on_default();
-                self.older_than = Some(text.to_owned());
-                let unless = if self.keeps_default {
-                    ", unless its own default keeps more"
-                } else {
-                    ""
-                };
-                notes.push(format!(
-                    "{task} uses olderThan: {text} from the policy {policy}{unless}."
-                ));
-            }
+        if let Some(note) = self.adopt_earliest_cutoff(task, others, default, now) {
+            notes.push(note);
+        }
+        if let Some(note) = self.adopt_default(task, others, default, now) {
+            notes.push(note);
         }
 
-        let chosen = self.older_than.as_deref().and_then(cutoff);
-        let default_may_keep_more = match default {
-            DefaultAge::Exactly(age) | DefaultAge::Or(age) => chosen > Some(now - age),
-            DefaultAge::Unknown => true,
-        };
-        if !self.relies_on_default()
-            && default_may_keep_more
-            && let Some((policy, _)) = others.iter().find(|(_, age)| age.relies_on_default())
-        {
-            self.keeps_default = true;
-            notes.push(format!(
-                "{task} keeps at least the default for olderThan, which the policy {policy} uses."
-            ));
-        }
-
-        // One policy's allowShortRetention must not approve another's mistake, such as 3m for three months.
-        if notes.len() > notes_before && others.iter().any(|(_, age)| !age.allows_short) {
+        // One policy's `allowShortRetention` must not approve another policy's mistake, such as
+        // writing `3m` for three months.
+        let has_changed = notes.len() > notes_before;
+        if has_changed && others.iter().any(|(_, age)| !age.allows_short) {
             self.allows_short = false;
         }
-        // An age's cutoff advances while the run waits, and could pass a fixed time that it is ahead of now.
+
+        // The cutoff of a duration advances while the run waits in the queue, and could pass the
+        // timestamp that another policy has set. It is therefore converted to a timestamp too.
         if has_fixed_time
-            && let Some(chosen) =
-                chosen.filter(|_| !self.older_than.as_deref().is_some_and(is_fixed_time))
+            && !self.is_fixed_time()
+            && let Some(cutoff) = self.cutoff(now)
         {
-            self.older_than =
-                Some(DateTime::<Utc>::from(chosen).to_rfc3339_opts(SecondsFormat::Secs, true));
+            let cutoff = DateTime::<Utc>::from(cutoff);
+            self.older_than = Some(cutoff.to_rfc3339_opts(SecondsFormat::Secs, true));
         }
         self
     }
-}
 
-fn is_fixed_time(text: &str) -> bool {
-    DateTime::parse_from_rfc3339(text).is_ok()
+    /// Takes the `olderThan` of `others` that keeps the most, if it keeps more than this one.
+    /// Returns a note if it does.
+    fn adopt_earliest_cutoff(
+        &mut self,
+        task: &str,
+        others: &[(&str, Self)],
+        default: DefaultAge,
+        now: SystemTime,
+    ) -> Option<String> {
+        // The cutoff of an invalid value is `None`, which sorts before every time, so that value is
+        // adopted. The run then fails with `InvalidSpec`, instead of deleting what the other policy
+        // was meant to keep.
+        let cutoff = |text: &str| duration::parse_cutoff(text, now).ok();
+        let (policy, text) = others
+            .iter()
+            .filter_map(|(policy, age)| Some((*policy, age.older_than.as_deref()?)))
+            .min_by_key(|(policy, text)| (cutoff(text), *policy))?;
+        let keeps_more = match (self.older_than.as_deref(), default) {
+            (Some(own), _) => cutoff(text) < cutoff(own),
+            (None, DefaultAge::Exactly(age)) => cutoff(text) < Some(now - age),
+            (None, _) => true,
+        };
+        if !keeps_more {
+            return None;
+        }
+        self.keeps_default = self.relies_on_default();
+        self.older_than = Some(text.to_owned());
+        let exception = if self.keeps_default {
+            ", unless its own default keeps more"
+        } else {
+            ""
+        };
+        Some(format!(
+            "{task} uses olderThan: {text} from the policy {policy}{exception}."
+        ))
+    }
+
+    /// Keeps at least the default age, if one of `others` relies on it and it may keep more.
+    /// Returns a note if that is a change.
+    fn adopt_default(
+        &mut self,
+        task: &str,
+        others: &[(&str, Self)],
+        default: DefaultAge,
+        now: SystemTime,
+    ) -> Option<String> {
+        let default_may_keep_more = match default {
+            DefaultAge::Exactly(age) | DefaultAge::TablePropertyOr(age) => {
+                self.cutoff(now) > Some(now - age)
+            }
+            DefaultAge::Unknown => true,
+        };
+        if self.relies_on_default() || !default_may_keep_more {
+            return None;
+        }
+        let (policy, _) = others.iter().find(|(_, age)| age.relies_on_default())?;
+        self.keeps_default = true;
+        Some(format!(
+            "{task} keeps at least the default for olderThan, which the policy {policy} uses."
+        ))
+    }
+
+    /// Returns `None` if `olderThan` is absent or invalid.
+    fn cutoff(&self, now: SystemTime) -> Option<SystemTime> {
+        duration::parse_cutoff(self.older_than.as_deref()?, now).ok()
+    }
+
+    /// Returns whether `olderThan` is a timestamp, and not a duration.
+    fn is_fixed_time(&self) -> bool {
+        self.older_than
+            .as_deref()
+            .is_some_and(|text| DateTime::parse_from_rfc3339(text).is_ok())
+    }
 }

@@ -1,3 +1,5 @@
+//! A Table's `status.rowTracking`, and the `RowTracking` condition that summarises it.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,24 +22,24 @@ pub struct RowTrackingStatus {
 }
 
 impl RowTrackingStatus {
+    /// Returns the `RowTracking` condition.
     pub(super) fn verdict(&self) -> Verdict {
-        let mark = self
-            .high_water_mark
-            .map_or("No id has been given".to_owned(), |id| {
-                format!("The highest id is {id}")
-            });
+        let high_water_mark = match self.high_water_mark {
+            Some(id) => format!("The highest id is {id}."),
+            None => "No id has been assigned yet.".to_owned(),
+        };
         if self.enabled {
-            Verdict::yes(
-                Reason::RowTrackingEnabled,
-                format!("Rows have ids. {mark}."),
-            )
+            let message = format!("Rows have ids. {high_water_mark}");
+            Verdict::yes(Reason::RowTrackingEnabled, message)
         } else if self.supported {
             let message = format!(
-                "New rows get ids, but older ones may lack them. {mark}. Run enableRowTracking."
+                "New rows get ids, but older rows may not have them. {high_water_mark} Run \
+                 enableRowTracking to assign the missing ids."
             );
             Verdict::no(Reason::RowTrackingNotEnabled, message)
         } else {
-            let message = "Rows have no ids. Delta gets them by enableRowTracking, and Iceberg with format version 3.";
+            let message = "Rows have no ids. To assign them, run enableRowTracking on a Delta \
+                           table, or upgrade an Iceberg table to format version 3.";
             Verdict::no(Reason::RowTrackingNotSupported, message)
         }
     }

@@ -1,3 +1,5 @@
+//! The `MaintenanceRun` resource: one execution of a list of tasks on one table.
+
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ResourceRequirements;
@@ -10,6 +12,8 @@ use super::condition::{self, SUCCEEDED, Verdict};
 use super::task::{Commits, Effects, MAX_TASKS, effects_of};
 use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, is_default, names};
 use crate::common::duration;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
 
 /// The tasks to run, and the table to run them on. The spec cannot be changed.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,7 +59,7 @@ use crate::common::duration;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "self == oldSelf",
-    "message": "a run's spec is immutable: create another run"
+    "message": "a run's spec is immutable; create a new run instead"
 }]))]
 #[non_exhaustive]
 pub struct MaintenanceRunSpec {
@@ -106,7 +110,7 @@ impl MaintenanceRunSpec {
         !self.dry_run && self.effects().any(commits)
     }
 
-    /// Returns whether a task looks at, and may resend, the unsettled commits of earlier runs.
+    /// Returns whether a task inspects, and may resend, the unsettled commits of earlier runs.
     pub(crate) fn resolves_commits(&self) -> bool {
         self.effects()
             .any(|effects| effects.commits == Commits::ResendsUnsettled)
@@ -121,7 +125,7 @@ impl MaintenanceRunSpec {
         self.timeout
             .as_deref()
             .and_then(|text| duration::parse(text).ok())
-            .unwrap_or(Duration::from_hours(2))
+            .unwrap_or(DEFAULT_TIMEOUT)
     }
 }
 
@@ -178,7 +182,7 @@ pub enum ShardStage {
 }
 
 impl MaintenanceRun {
-    /// Unfinished, and not yet let through to its Table.
+    /// Returns whether the run is still queued: it has neither started nor finished.
     pub(crate) fn is_waiting(&self) -> bool {
         self.succeeded().is_none()
             && self
@@ -187,17 +191,18 @@ impl MaintenanceRun {
                 .is_none_or(|status| status.start_time.is_none())
     }
 
-    /// Let through, and unfinished.
+    /// Returns whether the run has started, and has not finished.
     pub(crate) fn is_started(&self) -> bool {
         self.succeeded().is_none() && !self.is_waiting()
     }
 
-    /// `None` until the run has ended.
+    /// Returns whether the run succeeded, or `None` if it has not finished.
     pub(crate) fn succeeded(&self) -> Option<bool> {
         condition::holds(&self.status.as_ref()?.conditions, SUCCEEDED)
     }
 
-    /// Says which other policy made this run keep more than its own policy asked for, if one did.
+    /// Returns the note that names the other policy which extended this run's retention, if any
+    /// did.
     pub(crate) fn retention_note(&self) -> Option<&String> {
         self.annotations().get(names::RETENTION_ANNOTATION)
     }
@@ -205,7 +210,9 @@ impl MaintenanceRun {
     /// Adds the retention note to the message of a run that has ended.
     pub(crate) fn with_retention_note(&self, verdict: &Verdict) -> Verdict {
         let mut verdict = verdict.clone();
-        if let Some(note) = self.retention_note().filter(|_| verdict.holds.is_some()) {
+        if verdict.holds.is_some()
+            && let Some(note) = self.retention_note()
+        {
             let separator = if verdict.message.ends_with('.') {
                 " "
             } else {
@@ -216,10 +223,12 @@ impl MaintenanceRun {
         verdict
     }
 
+    /// Returns the run's `Succeeded` condition.
     pub(crate) fn summary(&self) -> Option<&Condition> {
         condition::find(&self.status.as_ref()?.conditions, SUCCEEDED)
     }
 
+    /// Returns the record that the Table keeps of this run, or `None` if the run has not finished.
     pub(crate) fn record(&self) -> Option<RunRecord> {
         Some(RunRecord {
             name: self.name_any(),

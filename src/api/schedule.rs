@@ -1,4 +1,4 @@
-//! Cron as a CronJob reads it.
+//! A policy's schedule, with the same meaning as the schedule of a Kubernetes CronJob.
 
 use std::time::Duration;
 
@@ -10,14 +10,17 @@ use croner::{Cron, Direction};
 use super::MaintenancePolicySpec;
 use crate::common::duration;
 
-/// No change of clocks reorders wall times that are further apart than this.
+/// An upper bound on how far a change of a time zone's offset, such as daylight saving time, moves
+/// the local time.
 const LONGEST_CLOCK_CHANGE: TimeDelta = TimeDelta::hours(3);
+/// The index of the day of the week among the five fields of a cron expression.
+const WEEKDAY_FIELD: usize = 4;
 
-/// All times are Unix seconds.
+/// A parsed schedule. All times are in seconds since the Unix epoch.
 #[derive(Debug)]
 pub enum Schedule {
     Cron(Box<Cron>, Tz),
-    /// `@every 1h`, counted from `origin`.
+    /// A fixed interval such as `@every 1h`, which is counted from `origin`.
     Every {
         seconds: i64,
         origin: i64,
@@ -25,7 +28,8 @@ pub enum Schedule {
 }
 
 impl Schedule {
-    /// `None` without a schedule. An error starts with the field that it is about.
+    /// Parses the policy's schedule, or returns `None` if it has none. An error starts with the
+    /// path of the invalid field.
     pub fn of(spec: &MaintenancePolicySpec, created: i64) -> Result<Option<Self>, String> {
         let zone = spec.time_zone.as_deref().unwrap_or("UTC");
         let zone: Tz = zone.parse().map_err(|_| {
@@ -39,7 +43,7 @@ impl Schedule {
         match schedule.next_after(created) {
             Some(_) => Ok(Some(schedule)),
             None => Err(format!(
-                "spec.schedule: {text:?} never comes: check its day and month"
+                "spec.schedule: {text:?} matches no date; check its day and month"
             )),
         }
     }
@@ -58,7 +62,7 @@ impl Schedule {
         let fields = text
             .split_whitespace()
             .enumerate()
-            .map(|(index, field)| for_croner(field, index == 4));
+            .map(|(index, field)| to_croner_syntax(field, index == WEEKDAY_FIELD));
         let parser = CronParser::builder()
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
@@ -71,31 +75,37 @@ impl Schedule {
         }
     }
 
+    /// Returns the first scheduled time after `time`.
     pub fn next_after(&self, time: i64) -> Option<i64> {
         match self {
             Self::Every { seconds, .. } => Some(self.latest_until(time)? + seconds),
-            Self::Cron(cron, zone) => nearest(cron, *zone, time + 1, Direction::Forward),
+            Self::Cron(cron, zone) => {
+                nearest_scheduled_time(cron, *zone, time + 1, Direction::Forward)
+            }
         }
     }
 
-    /// The latest tick at or before `time`.
+    /// Returns the last scheduled time at or before `time`.
     pub fn latest_until(&self, time: i64) -> Option<i64> {
         match self {
             Self::Every { seconds, origin } => Some(time - (time - origin).rem_euclid(*seconds)),
-            Self::Cron(cron, zone) => nearest(cron, *zone, time, Direction::Backward),
+            Self::Cron(cron, zone) => {
+                nearest_scheduled_time(cron, *zone, time, Direction::Backward)
+            }
         }
     }
 }
 
-/// Spells out what a CronJob means by a field, where croner would read it otherwise.
-fn for_croner(field: &str, is_weekday: bool) -> String {
+/// Rewrites a cron field so that the `croner` crate interprets it as a CronJob does.
+fn to_croner_syntax(field: &str, is_weekday: bool) -> String {
     let field = field.replace('?', "*");
-    // An unrestricted day field decides whether the two are joined by "and" or by "or".
+    // If both day fields are restricted, either may match. Otherwise both must. A CronJob counts
+    // these forms as unrestricted, but `croner` only counts a lone `*`.
     if field.split(',').any(|part| matches!(part, "*" | "*/1")) {
         return "*".to_owned();
     }
     let parts = field.split(',').map(|part| match part.split_once('/') {
-        // Its week ends with Saturday, not with a second Sunday.
+        // For a CronJob, an open range ends on Saturday (6). For `croner` it ends on Sunday (7).
         Some((start, step)) if is_weekday && !start.contains(['*', '-']) => {
             format!("{start}-6/{step}")
         }
@@ -104,22 +114,25 @@ fn for_croner(field: &str, is_weekday: bool) -> String {
     parts.collect::<Vec<_>>().join(",")
 }
 
-/// Searches wall times and maps them to instants itself, because a CronJob skips a time that a change of clocks
-/// removes and runs twice at one that it repeats, while croner runs both once.
-fn nearest(cron: &Cron, zone: Tz, from: i64, direction: Direction) -> Option<i64> {
+/// Returns the scheduled time that is nearest to `from` in the given direction, including `from`.
+///
+/// It searches local times, and converts them to instants itself. When the clocks change, a CronJob
+/// skips a local time that does not exist, and runs twice at one that is repeated. `croner` would
+/// run once in both cases.
+fn nearest_scheduled_time(cron: &Cron, zone: Tz, from: i64, direction: Direction) -> Option<i64> {
     let sign: i32 = if direction == Direction::Forward {
         1
     } else {
         -1
     };
-    let wall = DateTime::<Utc>::from_timestamp(from, 0)?
+    let local_time = DateTime::<Utc>::from_timestamp(from, 0)?
         .with_timezone(&zone)
         .naive_local()
         .and_utc();
-    let mut first_hit: Option<DateTime<Utc>> = None;
+    let mut first_match: Option<DateTime<Utc>> = None;
     let mut distances: Vec<i64> = Vec::new();
-    for candidate in cron.iter_from(wall - LONGEST_CLOCK_CHANGE * sign, direction) {
-        if first_hit.is_some_and(|hit| (candidate - hit).abs() > LONGEST_CLOCK_CHANGE) {
+    for candidate in cron.iter_from(local_time - LONGEST_CLOCK_CHANGE * sign, direction) {
+        if first_match.is_some_and(|first| (candidate - first).abs() > LONGEST_CLOCK_CHANGE) {
             break;
         }
         let instants = zone.from_local_datetime(&candidate.naive_utc());
@@ -129,7 +142,7 @@ fn nearest(cron: &Cron, zone: Tz, from: i64, direction: Direction) -> Option<i64
         {
             let distance = (instant.timestamp() - from) * i64::from(sign);
             if distance >= 0 {
-                first_hit.get_or_insert(candidate);
+                first_match.get_or_insert(candidate);
                 distances.push(distance);
             }
         }
@@ -160,8 +173,8 @@ mod tests {
     }
 
     #[test]
-    fn ticks_are_a_cron_jobs() {
-        for (text, zone, ticks) in [
+    fn scheduled_times_match_those_of_a_cron_job() {
+        for (text, zone, times) in [
             (
                 "0 3 * * *",
                 "Asia/Kolkata",
@@ -187,7 +200,8 @@ mod tests {
                 "UTC",
                 ["2026-01-01T00:25", "2026-01-01T00:45", "2026-01-01T01:05"],
             ),
-            // Two restricted day fields: either may match. `*/1` restricts nothing, `*/10` does.
+            // If both day fields are restricted, either may match. `*/1` is not a restriction, but
+            // `*/10` is.
             (
                 "0 0 13 * FRI",
                 "UTC",
@@ -218,7 +232,7 @@ mod tests {
                 "UTC",
                 ["2028-02-29T00:00", "2032-02-29T00:00", "2036-02-29T00:00"],
             ),
-            // 02:30 does not exist on 29 March, and comes twice on 25 October.
+            // 02:30 does not exist on 29 March, and occurs twice on 25 October.
             (
                 "30 2 * * *",
                 "Europe/Warsaw",
@@ -236,7 +250,7 @@ mod tests {
             ),
         ] {
             let schedule = schedule(text, zone).unwrap();
-            for pair in ticks.map(at).windows(2) {
+            for pair in times.map(at).windows(2) {
                 assert_eq!(schedule.next_after(pair[0]), Some(pair[1]), "{text}");
                 assert_eq!(schedule.latest_until(pair[1]), Some(pair[1]), "{text}");
                 assert_eq!(schedule.latest_until(pair[1] - 1), Some(pair[0]), "{text}");
@@ -245,7 +259,7 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_schedule_names_its_field() {
+    fn the_error_for_an_invalid_schedule_names_its_field() {
         for text in [
             "",
             "* * * *",

@@ -1,61 +1,42 @@
-//! From a policy to its runs, the same way for the operator and the command line.
+//! Selects a policy's Tables and builds its runs. The operator and the command line both use this
+//! code.
 
 use globset::GlobSet;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 
 use super::globs::glob_set;
 use super::{
     LocalRef, MaintenancePolicy, MaintenancePolicySpec, MaintenanceRun, MaintenanceRunSpec, Table,
-    names, nulls,
+    TableGlobs, names, nulls,
 };
 
-/// Rejects the forms that a template prints for a missing value, since they would select more than was meant.
+const SELECT_ALL_HINT: &str = "to select every Table, write tableSelector: {}";
+
+/// Rejects the empty selectors that a template prints when a value is missing. They would select
+/// more Tables than was intended.
 fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {
-    let for_all = "for every Table write tableSelector: {}";
     if spec.table_selector.is_none() && spec.tables.is_none() {
-        return Err(format!("spec: set tableSelector or tables; {for_all}"));
+        return Err(format!(
+            "spec: set tableSelector or tables; {SELECT_ALL_HINT}"
+        ));
     }
     if let Some(globs) = &spec.tables {
-        if globs.include.as_ref().is_some_and(Vec::is_empty) {
-            return Err(format!(
-                "spec.tables.include: it is empty; give at least one glob, or {for_all}"
-            ));
-        }
-        if globs.include.is_none() && globs.exclude.is_empty() {
-            return Err(format!(
-                "spec.tables: it is empty; give at least one glob in include or exclude, or {for_all}"
-            ));
-        }
+        reject_empty_globs(globs)?;
     }
-
     let Some(selector) = &spec.table_selector else {
         return Ok(());
     };
     let expressions = selector.match_expressions.as_deref().unwrap_or_default();
     for expression in expressions {
-        // Both of these would match every table, with NotIn or DoesNotExist.
-        if !names::is_label(&expression.key, "") {
-            return Err(format!(
-                "spec.tableSelector.matchExpressions: the key {:?} is not a label name",
-                expression.key
-            ));
-        }
-        if expression.operator.ends_with("In")
-            && expression.values.as_ref().is_none_or(Vec::is_empty)
-        {
-            return Err(
-                "spec.tableSelector.matchExpressions: In and NotIn need at least one value"
-                    .to_owned(),
-            );
-        }
+        reject_empty_expression(expression)?;
     }
-    if !expressions.is_empty()
-        || selector
-            .match_labels
-            .as_ref()
-            .is_some_and(|labels| !labels.is_empty())
-    {
+    let has_labels = selector
+        .match_labels
+        .as_ref()
+        .is_some_and(|labels| !labels.is_empty());
+    if has_labels || !expressions.is_empty() {
         return Ok(());
     }
     let has_include = spec
@@ -64,15 +45,48 @@ fn reject_empty_selectors(spec: &MaintenancePolicySpec) -> Result<(), String> {
         .is_some_and(|globs| globs.include.is_some());
     let field = match (&selector.match_labels, &selector.match_expressions) {
         (None, None) => return Ok(()),
-        // This is also how `tableSelector: null` is read. It means "not set" when the policy names its tables.
+        // `tableSelector: null` is also read like this. It means "not set" if the policy names its
+        // tables with globs.
         (Some(_), Some(_)) if has_include => return Ok(()),
         (Some(_), Some(_)) => "spec.tableSelector",
         (Some(_), None) => "spec.tableSelector.matchLabels",
         (None, Some(_)) => "spec.tableSelector.matchExpressions",
     };
     Err(format!(
-        "{field}: it is empty; give at least one label or expression, or {for_all}"
+        "{field}: it is empty; give at least one label or expression, or {SELECT_ALL_HINT}"
     ))
+}
+
+fn reject_empty_globs(globs: &TableGlobs) -> Result<(), String> {
+    if globs.include.as_ref().is_some_and(Vec::is_empty) {
+        return Err(format!(
+            "spec.tables.include: it is empty; give at least one glob, or {SELECT_ALL_HINT}"
+        ));
+    }
+    if globs.include.is_none() && globs.exclude.is_empty() {
+        return Err(format!(
+            "spec.tables: it is empty; give at least one glob in include or exclude, or \
+             {SELECT_ALL_HINT}"
+        ));
+    }
+    Ok(())
+}
+
+/// Rejects an invalid key or an empty list of values. With `NotIn` or `DoesNotExist`, such an
+/// expression would match every Table.
+fn reject_empty_expression(expression: &LabelSelectorRequirement) -> Result<(), String> {
+    let field = "spec.tableSelector.matchExpressions";
+    if !names::is_label(&expression.key, "") {
+        return Err(format!(
+            "{field}: the key {:?} is not a label name",
+            expression.key
+        ));
+    }
+    let needs_values = expression.operator.ends_with("In");
+    if needs_values && expression.values.as_ref().is_none_or(Vec::is_empty) {
+        return Err(format!("{field}: In and NotIn need at least one value"));
+    }
+    Ok(())
 }
 
 #[derive(Debug)]
@@ -84,7 +98,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// An error starts with the field that it is about.
+    /// Compiles the policy's selectors. An error starts with the path of the invalid field.
     pub fn of(policy: &MaintenancePolicy) -> Result<Self, String> {
         let spec = &policy.spec;
         let applied = nulls::restore(&policy.metadata, spec)?;
@@ -103,6 +117,8 @@ impl Selection {
         })
     }
 
+    /// Returns whether the policy selects `table`. A discovered Table that the last survey did not
+    /// find is never selected.
     pub fn selects(&self, table: &Table) -> bool {
         let name = table
             .spec
@@ -122,11 +138,14 @@ impl Selection {
     }
 }
 
-/// Returns the run with the policy's tasks as written. `OtherPolicies::run_for` adds the other policies' retention.
+/// Returns the run with the policy's tasks as they are written. `OtherPolicies::run_for` then
+/// applies the retention of other policies.
 ///
-/// The run inherits no label of its policy, so that no GitOps tool takes it for its own.
+/// The run inherits none of the policy's labels, because a GitOps tool would then treat it as one
+/// of its own resources.
 pub(super) fn run_for(policy: &MaintenancePolicy, table: &Table, round: &str) -> MaintenanceRun {
-    let (policy_name, table_name) = (policy.name_any(), table.name_any());
+    let policy_name = policy.name_any();
+    let table_name = table.name_any();
     let spec = MaintenanceRunSpec {
         table_ref: LocalRef {
             name: table_name.clone(),

@@ -1,3 +1,5 @@
+//! The `Table` resource: a reference to an existing Iceberg or Delta table.
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -189,17 +191,19 @@ pub struct PolicyRecord {
 }
 
 impl Table {
+    /// Returns whether this is a discovered Table that the last survey did not find in the catalog.
     pub(crate) fn is_missing(&self) -> bool {
         self.status
             .as_ref()
             .is_some_and(|status| status.missed_by_survey.is_some())
     }
 
+    /// Returns the unsettled commits that may still be applied.
     pub(crate) fn open_commits(&self) -> impl Iterator<Item = &UnsettledCommit> {
         self.status
             .iter()
             .flat_map(|status| &status.unsettled_commits)
-            .filter(|known| known.can_land)
+            .filter(|commit| commit.can_land)
     }
 
     pub(crate) fn policy_record(&self, policy: &str) -> Option<&PolicyRecord> {
@@ -212,7 +216,7 @@ impl Table {
 }
 
 impl TableStatus {
-    /// Sets the `RowTracking` condition from the facts, once there are any.
+    /// Sets the `RowTracking` condition, if a survey has read the table.
     pub(crate) fn show_row_tracking(&mut self, generation: Option<i64>, now: &Time) {
         if let Some(tracking) = &self.facts.row_tracking {
             condition::set(
@@ -227,6 +231,7 @@ impl TableStatus {
 }
 
 impl CommitTable {
+    /// Records which table the Table refers to at this moment.
     pub(crate) fn of(table: &Table) -> Self {
         let TableSpec {
             catalog_ref,
@@ -235,7 +240,7 @@ impl CommitTable {
             format,
             ..
         } = table.spec.clone();
-        // Until the edited spec has been surveyed, the status describes the table that the spec named before.
+        // After the spec is edited, the status describes the previous table until the next survey.
         let surveyed = table.status.as_ref().filter(|status| {
             condition::find(&status.conditions, condition::READY).is_some_and(|ready| {
                 ready.status == "True" && ready.observed_generation == table.metadata.generation
@@ -251,6 +256,7 @@ impl CommitTable {
         }
     }
 
+    /// Returns whether `spec` still refers to this table in the same way.
     pub(crate) fn is_named_by(&self, spec: &TableSpec) -> bool {
         self.catalog_ref == spec.catalog_ref
             && self.identifier == spec.identifier
@@ -274,6 +280,7 @@ impl CommitTable {
         }
     }
 
+    /// Returns the identifier, or else the location.
     pub(crate) fn name(&self) -> &str {
         self.identifier
             .as_ref()

@@ -9,11 +9,14 @@ use super::schedule::Schedule;
 use super::selection::Selection;
 use super::task::{MAX_TASKS, effects_of};
 use super::{
-    Catalog, CatalogSpec, MaintenancePolicy, MaintenanceRunSpec, SqlCatalog, TableSpec, Task,
-    condition, known_properties, names, nulls,
+    Catalog, CatalogSpec, Discovery, InventorySpec, MaintenancePolicy, MaintenanceRunSpec,
+    SqlCatalog, TableSpec, Task, condition, known_properties, names, nulls,
 };
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
+
+const DEFAULT_HIVE_PORT: u16 = 9083;
+const MAX_CATALOG_NAME_CHARS: usize = 253;
 
 pub fn catalog(spec: &CatalogSpec) -> Problems {
     let mut problems = Problems::default();
@@ -25,105 +28,113 @@ pub fn catalog(spec: &CatalogSpec) -> Problems {
         spec.filesystem.is_some(),
     ];
     problems.require(
-        kinds.iter().filter(|set| **set).count() == 1,
+        kinds.iter().filter(|is_set| **is_set).count() == 1,
         "spec",
         "set exactly one of rest, sql, glue, hive and filesystem",
     );
-    problems.parsed(
-        "spec.rest.uri",
-        spec.rest.as_ref().map(|rest| rest.uri.as_str()),
-        http_url,
-    );
-    if let Some(Err(error)) = spec.sql.as_ref().map(database) {
-        problems.require(false, "spec.sql.uri", &error);
+    if let Some(rest) = &spec.rest {
+        problems.parsed("spec.rest.uri", Some(&rest.uri), http_url);
+    }
+    if let Some(Err(advice)) = spec.sql.as_ref().map(database) {
+        problems.add("spec.sql.uri", &advice);
     }
     if let Some(inventory) = &spec.inventory {
+        validate_inventory(inventory, &mut problems);
+    }
+    if let Some(hive) = &spec.hive {
+        problems.parsed("spec.hive.uri", Some(&hive.uri), thrift_addresses);
+    }
+    if let Some(glue) = &spec.glue {
+        problems.parsed("spec.glue.region", glue.region.as_deref(), region);
+    }
+    for (key, value) in &spec.properties {
+        if let Some(problem) = known_properties::refusal(key, value) {
+            problems.0.push(problem);
+        }
+    }
+    if let Some(filesystem) = &spec.filesystem {
         problems.parsed(
-            "spec.inventory.uri",
-            Some(&inventory.uri),
-            inventory_database,
-        );
-        let is_name = |name: &String| {
-            (1..=253).contains(&name.chars().count()) && !name.contains(char::is_control)
-        };
-        let advice = "give 1 to 253 printable characters";
-        problems.require(
-            inventory.catalog_name.iter().all(is_name),
-            "spec.inventory.catalogName",
-            advice,
+            "spec.filesystem.warehouse",
+            Some(&filesystem.warehouse),
+            Location::parse_supported,
         );
     }
-    problems.parsed(
-        "spec.hive.uri",
-        spec.hive.as_ref().map(|hive| hive.uri.as_str()),
-        thrift_addresses,
-    );
-    problems.parsed(
-        "spec.glue.region",
-        spec.glue.as_ref().and_then(|glue| glue.region.as_deref()),
-        region,
-    );
-    problems.0.extend(
-        spec.properties
-            .iter()
-            .filter_map(|(key, value)| known_properties::refusal(key, value)),
-    );
-    let warehouse = spec
-        .filesystem
-        .as_ref()
-        .map(|filesystem| filesystem.warehouse.as_str());
-    problems.parsed(
-        "spec.filesystem.warehouse",
-        warehouse,
-        Location::parse_supported,
-    );
     problems.duration(
         "spec.surveyInterval",
         spec.survey_interval.as_deref(),
         Duration::from_secs(1),
     );
-    if let Some(check) = &spec.ownership_check {
-        let error = Scope::of(&check.as_discovery()).err();
-        problems
-            .0
-            .extend(error.map(|error| error.replacen("spec.discovery", "spec.ownershipCheck", 1)));
+    if let Some(check) = &spec.ownership_check
+        && let Err(problem) = Scope::of_field("spec.ownershipCheck", &check.as_discovery())
+    {
+        problems.0.push(problem);
     }
     if let Some(discovery) = &spec.discovery {
-        problems.0.extend(Scope::of(discovery).err());
-        for (key, value) in &discovery.labels {
-            let advice = "a label's name and value have up to 63 letters, digits, -, _ and ., with a letter or digit at each end";
-            problems.require(
-                names::is_label(key, value),
-                &format!("spec.discovery.labels[{key:?}]"),
-                advice,
-            );
-        }
+        validate_discovery(discovery, &mut problems);
     }
-    let state = problems.parsed(
+    validate_locations(spec, &mut problems);
+    problems
+}
+
+fn validate_inventory(inventory: &InventorySpec, problems: &mut Problems) {
+    problems.parsed(
+        "spec.inventory.uri",
+        Some(&inventory.uri),
+        inventory_database,
+    );
+    if let Some(name) = &inventory.catalog_name {
+        let has_valid_length = (1..=MAX_CATALOG_NAME_CHARS).contains(&name.chars().count());
+        problems.require(
+            has_valid_length && !name.contains(char::is_control),
+            "spec.inventory.catalogName",
+            &format!("give 1 to {MAX_CATALOG_NAME_CHARS} printable characters"),
+        );
+    }
+}
+
+fn validate_discovery(discovery: &Discovery, problems: &mut Problems) {
+    if let Err(problem) = Scope::of(discovery) {
+        problems.0.push(problem);
+    }
+    for (key, value) in &discovery.labels {
+        problems.require(
+            names::is_label(key, value),
+            &format!("spec.discovery.labels[{key:?}]"),
+            "a label's name and value may each have up to 63 letters, digits, dashes, \
+             underscores and dots, and must start and end with a letter or a digit",
+        );
+    }
+}
+
+/// Validates `stateLocation` and `allowedLocations`, and that the latter contains the former.
+fn validate_locations(spec: &CatalogSpec, problems: &mut Problems) {
+    let state_location = problems.parsed(
         "spec.stateLocation",
         spec.state_location.as_deref(),
         Location::parse_supported,
     );
-    if let Some(allowed) = &spec.allowed_locations {
-        let field = "spec.allowedLocations";
+    let Some(allowed) = &spec.allowed_locations else {
+        return;
+    };
+    let field = "spec.allowedLocations";
+    problems.require(
+        !allowed.is_empty(),
+        field,
+        "give at least one location, or remove the field",
+    );
+    let allowed: Vec<Location> = allowed
+        .iter()
+        .filter_map(|text| problems.parsed(field, Some(text), Location::parse_supported))
+        .collect();
+    if let Some(state_location) = state_location {
         problems.require(
-            !allowed.is_empty(),
-            field,
-            "give at least one location, or leave the field out",
-        );
-        let allowed: Vec<Location> = allowed
-            .iter()
-            .filter_map(|text| problems.parsed(field, Some(text), Location::parse_supported))
-            .collect();
-        let confined =
-            state.is_none_or(|state| allowed.iter().any(|allowed| allowed.contains(&state)));
-        problems.require(
-            confined,
+            allowed
+                .iter()
+                .any(|directory| directory.contains(&state_location)),
             "spec.stateLocation",
-            "it lies outside spec.allowedLocations: add it there",
+            "it is outside spec.allowedLocations; add it to that list",
         );
     }
-    problems
 }
 
 /// Finds the problems that kubectl hid by removing a null from a Catalog's manifest.
@@ -136,9 +147,9 @@ pub fn removed_nulls(resource: &Catalog) -> Problems {
 
 pub fn table(spec: &TableSpec) -> Problems {
     let mut problems = Problems::default();
-    let one_name = spec.identifier.is_some() != spec.location.is_some();
+    let has_one_name = spec.identifier.is_some() != spec.location.is_some();
     problems.require(
-        one_name,
+        has_one_name,
         "spec",
         "set exactly one of identifier and location",
     );
@@ -169,10 +180,12 @@ pub fn run(spec: &MaintenanceRunSpec) -> Problems {
 pub fn policy(policy: &MaintenancePolicy) -> Problems {
     let spec = &policy.spec;
     let mut problems = Problems::default();
-    problems.0.extend(Selection::of(policy).err());
-    problems
-        .0
-        .extend(Schedule::of(spec, condition::now().0.as_second()).err());
+    if let Err(problem) = Selection::of(policy) {
+        problems.0.push(problem);
+    }
+    if let Err(problem) = Schedule::of(spec, condition::now().0.as_second()) {
+        problems.0.push(problem);
+    }
     validate_tasks(&spec.tasks, &mut problems);
     problems.duration(
         "spec.timeout",
@@ -214,7 +227,7 @@ fn validate_tasks(tasks: &[Task], problems: &mut Problems) {
     problems.require(
         sharded.count() <= 1,
         "spec.tasks",
-        "only one task may have shards: use a second policy",
+        "only one task may have shards; move the others to separate policies",
     );
     for (index, task) in tasks.iter().enumerate().take(MAX_TASKS) {
         task.validate(&format!("spec.tasks[{index}]"), problems);
@@ -235,7 +248,7 @@ pub use {
     delete_orphan_files as promote_replica,
 };
 
-/// The error leaves the text out, since a URL may hold a password.
+/// Parses an HTTP or HTTPS URL. The error does not quote the text, which may contain a password.
 pub fn http_url(text: &str) -> Result<url::Url, String> {
     url::Url::parse(text)
         .ok()
@@ -245,18 +258,18 @@ pub fn http_url(text: &str) -> Result<url::Url, String> {
         .ok_or_else(|| "give a URL like https://host:port/path".to_owned())
 }
 
-/// It becomes part of a host name.
+/// Validates an AWS region. The characters are restricted because it becomes part of a host name.
 pub fn region(text: &str) -> Result<String, String> {
-    let is_plain = !text.is_empty()
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    is_plain
-        .then(|| text.to_owned())
-        .ok_or_else(|| format!("{text:?} is not a region, such as eu-west-1"))
+    let has_valid_characters = text
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if text.is_empty() || !has_valid_characters {
+        return Err(format!("{text:?} is not a region, such as eu-west-1"));
+    }
+    Ok(text.to_owned())
 }
 
-/// Each as `host:port`.
+/// Parses a comma-separated list of Hive Metastore URIs, and returns each as `host:port`.
 pub fn thrift_addresses(text: &str) -> Result<Vec<String>, String> {
     let address = |uri: &str| {
         let url = url::Url::parse(uri.trim())
@@ -265,21 +278,22 @@ pub fn thrift_addresses(text: &str) -> Result<Vec<String>, String> {
         Some(format!(
             "{}:{}",
             url.host_str()?,
-            url.port().unwrap_or(9083)
+            url.port().unwrap_or(DEFAULT_HIVE_PORT)
         ))
     };
     text.split(',')
         .map(address)
         .collect::<Option<_>>()
-        .ok_or_else(|| "write it like thrift://host:9083".to_owned())
+        .ok_or_else(|| "give a URI like thrift://host:9083".to_owned())
 }
 
+/// The address of a SQL catalog or of an inventory.
 pub enum Database {
     Sqlite(Location),
     Postgres(url::Url),
 }
 
-/// A bare path is a SQLite file.
+/// Parses the inventory's URI. An absolute path without a scheme is a SQLite file.
 pub fn inventory_database(uri: &str) -> Result<Database, String> {
     let uri = if uri.starts_with('/') {
         format!("sqlite://{uri}")
@@ -292,7 +306,8 @@ pub fn inventory_database(uri: &str) -> Result<Database, String> {
     })
 }
 
-/// Also takes the spellings of JDBC (`jdbc:postgresql:`) and SQLAlchemy (`postgresql+psycopg2:`, `sqlite:////`).
+/// Parses a SQL catalog's URI. It also accepts the forms of JDBC (`jdbc:postgresql:`) and of
+/// SQLAlchemy (`postgresql+psycopg2:`, `sqlite:////`).
 pub fn database(catalog: &SqlCatalog) -> Result<Database, String> {
     let (scheme, rest) = catalog
         .uri
@@ -311,6 +326,6 @@ pub fn database(catalog: &SqlCatalog) -> Result<Database, String> {
         _ => None,
     };
     database.ok_or_else(|| {
-        "write it like postgresql://user@host/database or sqlite:///absolute/path.db".to_owned()
+        "give a URI like postgresql://user@host/database or sqlite:///absolute/path.db".to_owned()
     })
 }

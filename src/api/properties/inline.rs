@@ -1,7 +1,7 @@
-//! Finds credentials that were typed into a resource's spec.
+//! Finds credentials that were written directly into a resource's spec.
 //!
-//! The operator copies specs into each Job's ConfigMap, which more people may read than a Secret, so it refuses them.
-//! The messages here name the fields, and never their values.
+//! The operator refuses such a resource, because it copies specs into each Job's ConfigMap, which
+//! more people can read than a Secret. The messages name the fields, and never quote their values.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -10,21 +10,22 @@ use super::{is_credential, name_without_value};
 use crate::api::{CatalogSpec, Failure, Reason};
 use crate::common::urls;
 
-/// Calls `visit` with the path and the value of every string in a spec, so that a new field needs no code here.
+/// Calls `visit` with the path and the value of every string in a spec. It works on the serialised
+/// spec, so new fields are covered automatically.
 pub(super) fn for_each_text(spec: &impl Serialize, mut visit: impl FnMut(&str, &str)) {
-    walk(
+    visit_strings(
         "spec",
         &serde_json::to_value(spec).unwrap_or_default(),
         &mut visit,
     );
 }
 
-fn walk(path: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
+fn visit_strings(path: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
     match value {
         Value::String(text) => visit(path, text),
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
-                walk(&format!("{path}[{index}]"), item, visit);
+                visit_strings(&format!("{path}[{index}]"), item, visit);
             }
         }
         Value::Object(fields) => {
@@ -34,7 +35,7 @@ fn walk(path: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
                 } else {
                     format!("{path}.{name}")
                 };
-                walk(&path, field, visit);
+                visit_strings(&path, field, visit);
             }
         }
         _ => {}
@@ -45,12 +46,13 @@ fn property_field(key: &str) -> String {
     format!("spec.properties[{}]", name_without_value(key))
 }
 
-/// Kubernetes replaces `$(NAME)` in a variable's value with another variable, which can come from a Secret.
+/// Returns whether an environment variable's value contains `$(NAME)`. Kubernetes replaces that
+/// with another variable, which can come from a Secret.
 fn refers_to_variable(value: &str) -> bool {
     value.contains("$(")
 }
 
-/// The fields that hold a URL or a location with a password or a token in it.
+/// Returns the fields that contain a URL or a location with a password or a token in it.
 fn urls_with_credentials(spec: &impl Serialize) -> Vec<String> {
     let mut fields = Vec::new();
     for_each_text(spec, |field, text| {
@@ -62,22 +64,18 @@ fn urls_with_credentials(spec: &impl Serialize) -> Vec<String> {
     fields
 }
 
-/// Says where a Catalog holds credentials, and where they belong. Returns `None` if it holds none.
-fn describe(spec: &CatalogSpec) -> Option<String> {
+/// Returns a message that names the fields with credentials, or `None` if there are none.
+fn describe_inline_credentials(spec: &CatalogSpec) -> Option<String> {
     let mut fields = urls_with_credentials(spec);
     for (key, value) in &spec.properties {
-        // A key may hold its own value, as in `{token=abc}`.
+        // A typo can put the value into the key, as in `{token=abc}`.
         let (name, value) = key.split_once([':', '=']).unwrap_or((key, value));
         if !value.is_empty() && is_credential(name, value) {
             fields.push(property_field(key));
         }
     }
-    for (index, variable) in spec
-        .worker
-        .iter()
-        .flat_map(|worker| &worker.env)
-        .enumerate()
-    {
+    let variables = spec.worker.iter().flat_map(|worker| &worker.env);
+    for (index, variable) in variables.enumerate() {
         let value = variable.value.as_deref().unwrap_or_default();
         if !value.is_empty() && !refers_to_variable(value) && is_credential(&variable.name, value) {
             fields.push(format!("spec.worker.env[{index}].value"));
@@ -87,24 +85,25 @@ fn describe(spec: &CatalogSpec) -> Option<String> {
         return None;
     }
     let mut message = format!(
-        "There are credentials in {}. Move them to a Secret, and name it in spec.propertiesFrom.",
+        "There are credentials in {}. Move them to a Secret, and list that Secret in \
+         spec.propertiesFrom.",
         fields.join(", ")
     );
-    for (start, remedy) in [
+    for (field_prefix, remedy) in [
         (
             "spec.sql.",
-            " The catalog database's password is the key jdbc.password.",
+            " Store the catalog database's password under the key jdbc.password.",
         ),
         (
             "spec.inventory.",
-            " The inventory's password is the key inventory.password.",
+            " Store the inventory's password under the key inventory.password.",
         ),
         (
             "spec.worker.env",
-            " A variable reads a Secret with valueFrom.secretKeyRef.",
+            " For an environment variable, use valueFrom.secretKeyRef.",
         ),
     ] {
-        if fields.iter().any(|field| field.starts_with(start)) {
+        if fields.iter().any(|field| field.starts_with(field_prefix)) {
             message.push_str(remedy);
         }
     }
@@ -113,9 +112,10 @@ fn describe(spec: &CatalogSpec) -> Option<String> {
 
 /// Fails with `InvalidSpec` if a Catalog holds credentials in its own spec.
 pub fn check_catalog(spec: &CatalogSpec) -> Result<(), Failure> {
-    describe(spec).map_or(Ok(()), |message| {
-        Err(Failure::new(Reason::InvalidSpec, message))
-    })
+    match describe_inline_credentials(spec) {
+        Some(message) => Err(Failure::new(Reason::InvalidSpec, message)),
+        None => Ok(()),
+    }
 }
 
 /// Fails with `InvalidSpec` if a location in the spec of a Table or a run holds credentials.
@@ -124,19 +124,17 @@ pub fn check_locations(kind: &str, spec: &impl Serialize) -> Result<(), Failure>
     if fields.is_empty() {
         return Ok(());
     }
-    Err(Failure::new(
-        Reason::InvalidSpec,
-        format!(
-            "There are credentials in the {kind}'s {}. Move them to a Secret, and name it in the Catalog's \
-         spec.propertiesFrom.",
-            fields.join(", ")
-        ),
-    ))
+    let message = format!(
+        "There are credentials in the {kind}'s {}. Move them to a Secret, and list that Secret in \
+         the Catalog's spec.propertiesFrom.",
+        fields.join(", ")
+    );
+    Err(Failure::new(Reason::InvalidSpec, message))
 }
 
-/// The command line's warning for a Catalog that [`check_catalog`] would refuse.
+/// Returns the command line's warning for a Catalog that [`check_catalog`] would refuse.
 pub fn warning(spec: &CatalogSpec) -> Option<String> {
-    describe(spec)
+    describe_inline_credentials(spec)
         .map(|message| format!("On a cluster this Catalog would be InvalidSpec. {message}"))
 }
 
@@ -149,10 +147,11 @@ mod tests {
     }
 
     #[test]
-    fn inline_credentials_are_refused_by_the_name_of_their_field() {
-        let keys = "token credential jdbc.password s3.secret-access-key s3.session-token gcs.oauth2.token \
-                    adls.sas-token.account adls.connection-string adls.account-key header.Authorization \
-                    header.X-Api-Key hadoop.fs.s3a.secret.key AWS_SECRET_ACCESS_KEY";
+    fn inline_credentials_are_refused_with_the_field_name_and_without_the_value() {
+        let keys = "token credential jdbc.password s3.secret-access-key s3.session-token \
+                    gcs.oauth2.token adls.sas-token.account adls.connection-string \
+                    adls.account-key header.Authorization header.X-Api-Key \
+                    hadoop.fs.s3a.secret.key AWS_SECRET_ACCESS_KEY";
         let properties = keys
             .split(' ')
             .map(|key| (format!("properties: {{{key}: hunter2}}"), key));
