@@ -1,4 +1,5 @@
-//! Claims say where each table of a Catalog keeps or references files.
+//! The `TableClaimSet` resource, and the claims in it. A claim says where one table keeps or
+//! references files.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -7,8 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Discovery, LocalRef, TableFormat, TableSpec, is_default, nulls};
 use crate::common::digest;
 
-/// The version of [`TableClaimSetSpec`] and of the command line's cache.
+/// The format version of [`TableClaimSetSpec`] and of the command line's cache of claims.
 pub const FORMAT_VERSION: i32 = 1;
+
+/// The number of hexadecimal digits in a claim's key.
+const KEY_LENGTH: usize = 16;
 
 /// Narrows the set of tables that are checked for files that they share with a maintained table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,7 +34,7 @@ pub struct OwnershipCheck {
 }
 
 impl OwnershipCheck {
-    /// Returns the same selection in the form that a catalog's listing takes.
+    /// Converts the globs to a [`Discovery`], which is what listing a catalog takes.
     pub(crate) fn as_discovery(&self) -> Discovery {
         Discovery {
             include: self.include.clone(),
@@ -142,7 +146,7 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// Returns a claim that names the table and says nothing else about it.
+    /// Returns a claim that has only the key, the name and the format of the table.
     pub fn empty(table: &TableSpec) -> Self {
         let name = table
             .identifier
@@ -151,7 +155,7 @@ impl Claim {
             .unwrap_or_default();
         let by_location = table.identifier.is_none();
         let kind = format!("{:?} {by_location}", table.format);
-        let key = digest::sha256_of_parts(&[&name, &kind])[..16].to_owned();
+        let key = digest::sha256_of_parts(&[&name, &kind])[..KEY_LENGTH].to_owned();
         Self {
             key,
             name,
@@ -161,32 +165,25 @@ impl Claim {
         }
     }
 
-    /// Returns the spec by which the table's own Catalog finds it.
+    /// Returns a spec that finds the table in its own Catalog. Its `catalogRef` is a placeholder.
     pub fn spec(&self) -> TableSpec {
-        let name = Some(self.name.clone());
-        let spec = TableSpec {
+        let mut spec = TableSpec {
+            catalog_ref: LocalRef {
+                name: "own".to_owned(),
+            },
             format: self.format,
             ..Default::default()
         };
-        let catalog_ref = LocalRef {
-            name: "own".to_owned(),
-        };
         if self.by_location {
-            TableSpec {
-                catalog_ref,
-                location: name,
-                ..spec
-            }
+            spec.location = Some(self.name.clone());
         } else {
-            TableSpec {
-                catalog_ref,
-                identifier: name,
-                ..spec
-            }
+            spec.identifier = Some(self.name.clone());
         }
+        spec
     }
 
-    /// Returns true if the table was never read and a later survey may read it. Until then it may use any file.
+    /// Returns true if the table has never been read, but a later survey may succeed in reading it.
+    /// Until then, the table might reference any file.
     pub fn blocks_deletion(&self) -> bool {
         self.retryable && self.cursor.is_none()
     }

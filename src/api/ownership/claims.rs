@@ -1,4 +1,5 @@
-//! The claims of one Catalog, and how a survey's results change them. The operator and the command line share this.
+//! The claims of one Catalog, and how the results of a survey update them. The operator and the
+//! command line both use this code.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,21 +13,23 @@ use crate::api::{Failure, OwnershipStatus, Reason, TableSpec};
 use crate::common::host;
 use crate::common::location::Location;
 
-/// Reading only new manifests can add prefixes, but cannot remove those that a table no longer uses. A claim that has
-/// prefixes is therefore computed from the start once it is this old.
+/// A claim that has prefixes is recomputed from all of the table's metadata once it is this old.
+/// Reading only new manifests can add prefixes, but cannot remove those that have become unused.
 const RECOMPUTE_AFTER: Duration = Duration::from_hours(7 * 24);
-/// How long the claims of a survey are fresh enough to delete files with. The operator measures
-/// this up to the creation of a run. The command line surveys again once it has passed.
+/// How long after a survey its claims may be used to delete files. The operator measures this up to
+/// the creation of a run. The command line surveys again once it has passed.
 pub const FRESH_FOR: Duration = Duration::from_mins(15);
-const NAMED_IN_STATUS: usize = 10;
+/// The Catalog's status lists at most this many unreadable tables, and as many namespaces.
+const MAX_NAMES_IN_STATUS: usize = 10;
 
-/// What a survey is told about the previous results.
+/// What a survey needs to know about the previous survey.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SurveyStart {
-    /// The cursor of each table that has a claim, by the claim's key. It is empty if the table must be read completely.
+    /// The cursor of each table that has a claim, by the claim's key. An empty cursor means that
+    /// all of the table's metadata must be read.
     pub cursors: BTreeMap<String, String>,
-    /// The previous survey ran out of time at this key.
+    /// The key at which the previous survey ran out of time, if it did.
     pub resume_at: Option<String>,
 }
 
@@ -36,33 +39,34 @@ pub struct SurveyStart {
 pub enum ClaimUpdate {
     /// The survey read all of the table, or found that it does not exist.
     Replace(Claim),
-    /// The survey read only what is new, or only a part. The earlier claim still holds too.
+    /// The survey read only new metadata, or failed partway. The earlier claim remains valid.
     Extend(Claim),
 }
 
+/// A namespace whose tables could not be listed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamespaceError {
-    /// It is empty for the catalog's top level.
+    /// The namespace's name, which is empty for the catalog's top level.
     pub namespace: String,
     pub error: String,
     /// Whether deletion has to wait for a listing that succeeds.
     pub blocks: bool,
 }
 
-/// The last result of a survey.
+/// What a survey reports after its last claim update.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SurveyEnd {
-    /// The number of tables that the survey was to cover.
+    /// The number of tables that the survey should have covered.
     pub tables: usize,
-    /// The keys of the claims whose tables are neither listed nor declared any more.
+    /// The keys of the claims whose tables are neither listed by the catalog nor declared.
     pub unlisted: Vec<String>,
     pub namespace_errors: Vec<NamespaceError>,
-    /// The key of the first table that the survey had no time for.
+    /// The key of the first table that the survey skipped because it ran out of time.
     pub resume_at: Option<String>,
 }
 
-/// By key.
+/// The claims of one Catalog, by their keys.
 #[derive(Default)]
 pub struct Claims(BTreeMap<String, Claim>);
 
@@ -77,34 +81,31 @@ impl FromIterator<Claim> for Claims {
     }
 }
 
-/// Returns the cursor from which the next survey reads the table, or nothing if it must read all of it.
-fn next_cursor(claim: &Claim) -> String {
-    let age = host::utc_now()
+/// Returns where the next survey continues, or `None` if it must read all of the metadata.
+fn next_cursor(claim: &Claim) -> Option<Cursor> {
+    let age_seconds = host::utc_now()
         .timestamp()
         .saturating_sub(claim.computed_at);
-    let is_due = !claim.prefixes.is_empty() && age > RECOMPUTE_AFTER.as_secs().cast_signed();
-    let Some(mut cursor) = claim
-        .cursor
-        .as_deref()
-        .and_then(Cursor::parse)
-        .filter(|_| !is_due)
-    else {
-        return String::new();
-    };
+    if !claim.prefixes.is_empty() && age_seconds > RECOMPUTE_AFTER.as_secs().cast_signed() {
+        return None;
+    }
+    let mut cursor = Cursor::parse(claim.cursor.as_deref()?)?;
     if claim.error.is_some() {
-        // An unchanged table is not reported, so its error would never be cleared.
+        // A survey does not report an unchanged table, so the error would never be cleared.
         cursor.version.clear();
     }
-    cursor.to_string()
+    Some(cursor)
 }
 
-fn extended(earlier: Claim, update: Claim) -> Claim {
+/// Merges the result of an incremental or failed read into the table's earlier claim.
+///
+/// The result covers every prefix of both, so no file that the table may reference loses its
+/// protection.
+fn merge_claims(earlier: Claim, update: Claim) -> Claim {
     let mut prefixes = PrefixSet::default();
-    earlier
-        .prefixes
-        .iter()
-        .chain(&update.prefixes)
-        .for_each(|prefix| prefixes.add(prefix));
+    for prefix in earlier.prefixes.iter().chain(&update.prefixes) {
+        prefixes.add(prefix);
+    }
     if update.error.is_none() {
         return Claim {
             prefixes: prefixes.into_sorted(),
@@ -112,7 +113,9 @@ fn extended(earlier: Claim, update: Claim) -> Claim {
             ..update
         };
     }
-    // The table could not be read, so it keeps its last claim and gains whatever the survey has learned.
+
+    // The table could not be read completely. It keeps its earlier claim and cursor, and any new
+    // directory that the survey did find is added as a prefix.
     let mut claim = Claim {
         error: update.error,
         retryable: update.retryable,
@@ -126,27 +129,24 @@ fn extended(earlier: Claim, update: Claim) -> Claim {
         (None, found) => claim.location = found,
         _ => {}
     }
-    for path in update
-        .write_paths
-        .iter()
-        .filter(|path| !claim.write_paths.contains(path))
-    {
-        prefixes.add(path);
+    for path in &update.write_paths {
+        if !claim.write_paths.contains(path) {
+            prefixes.add(path);
+        }
     }
-    Claim {
-        prefixes: prefixes.into_sorted(),
-        ..claim
-    }
+    claim.prefixes = prefixes.into_sorted();
+    claim
 }
 
 impl SurveyStart {
+    /// Returns the input for the survey that follows the one that computed `claims`.
     pub fn after<'a>(claims: impl Iterator<Item = &'a Claim>, resume_at: Option<String>) -> Self {
-        Self {
-            cursors: claims
-                .map(|claim| (claim.key.clone(), next_cursor(claim)))
-                .collect(),
-            resume_at,
+        let mut cursors = BTreeMap::new();
+        for claim in claims {
+            let cursor = next_cursor(claim).map(|cursor| cursor.to_string());
+            cursors.insert(claim.key.clone(), cursor.unwrap_or_default());
         }
+        Self { cursors, resume_at }
     }
 }
 
@@ -159,31 +159,34 @@ impl Claims {
         self.0.into_values().collect()
     }
 
-    /// Applying the same update again changes nothing.
+    /// Applies one result of a survey. Applying the same result twice changes nothing.
     pub fn apply(&mut self, update: ClaimUpdate) {
         let claim = match update {
             ClaimUpdate::Replace(claim) => claim,
             ClaimUpdate::Extend(update) => match self.0.remove(&update.key) {
-                Some(earlier) => extended(earlier, update),
+                Some(earlier) => merge_claims(earlier, update),
                 None if update.error.is_some() => update,
-                // The claim that this extends has been deleted meanwhile, so the next survey starts it again.
+                // The earlier claim has been deleted since the survey started. The update alone is
+                // incomplete, so the next survey has to read the table from the start.
                 None => return,
             },
         };
         self.0.insert(claim.key.clone(), claim);
     }
 
-    /// Drops the claims of tables that are gone. A table in a namespace that could not be listed keeps its last claim.
+    /// Removes the claims of tables that have been dropped.
+    ///
+    /// A table in a namespace that could not be listed may still exist, so it keeps its claim.
     pub fn drop_unlisted(&mut self, end: &SurveyEnd) {
         for key in &end.unlisted {
             let Some(mut claim) = self.0.remove(key) else {
                 continue;
             };
-            let hides_it = |failed: &NamespaceError| {
+            let may_hide_table = |failed: &NamespaceError| {
                 failed.namespace.is_empty()
                     || claim.name.starts_with(&format!("{}.", failed.namespace))
             };
-            if !claim.by_location && end.namespace_errors.iter().any(hides_it) {
+            if !claim.by_location && end.namespace_errors.iter().any(may_hide_table) {
                 claim.error = Some("Its namespace could not be listed.".to_owned());
                 claim.retryable = false;
                 self.0.insert(claim.key.clone(), claim);
@@ -191,22 +194,21 @@ impl Claims {
         }
     }
 
-    /// Returns true if every table that the survey was to cover has a claim.
+    /// Returns true if the survey finished, and every table that it should cover has a claim.
     pub fn cover(&self, end: &SurveyEnd) -> bool {
         end.resume_at.is_none() && self.0.len() >= end.tables
     }
 
-    /// Fails if some table may use files that no claim shows.
+    /// Fails with `OwnershipUnknown` if any table may reference files that no claim covers.
     pub fn check_known(&self, end: &SurveyEnd) -> Result<(), Failure> {
-        let remedy = "Repair that, or leave it out with the Catalog's spec.ownershipCheck if it shares no files";
         if let Some(failed) = end.namespace_errors.iter().find(|failed| failed.blocks) {
-            return Err(Failure::new(
-                Reason::OwnershipUnknown,
-                format!(
-                    "No file is deleted until the catalog's tables can be listed. {} {remedy}.",
-                    failed.error
-                ),
-            ));
+            let message = format!(
+                "No file is deleted until the catalog's tables can be listed. {} Fix that error. \
+                 If those tables share no files with others, you can instead exclude them in the \
+                 Catalog's spec.ownershipCheck.",
+                failed.error
+            );
+            return Err(Failure::new(Reason::OwnershipUnknown, message));
         }
         match self.iter().find(|claim| claim.blocks_deletion()) {
             Some(claim) => Err(Self::never_read(claim)),
@@ -214,18 +216,21 @@ impl Claims {
         }
     }
 
-    /// Fails if one of these Tables may use files that no claim shows.
+    /// Fails with `OwnershipUnknown` if one of `tables` may reference files that no claim covers.
     pub fn check_tables_known<'a>(
         &self,
         tables: impl Iterator<Item = &'a TableSpec>,
     ) -> Result<(), Failure> {
         let mut claims = tables.filter_map(|table| self.0.get(&Claim::empty(table).key));
-        claims
-            .find(|claim| claim.blocks_deletion())
-            .map_or(Ok(()), |claim| Err(Self::never_read(claim)))
+        match claims.find(|claim| claim.blocks_deletion()) {
+            Some(claim) => Err(Self::never_read(claim)),
+            None => Ok(()),
+        }
     }
 
-    /// Gives a Table that has no claim one for its known location, because its Catalog cannot be surveyed.
+    /// Claims the known location of a Table whose Catalog cannot be surveyed.
+    ///
+    /// It does nothing if an earlier survey has read the table, because that claim says more.
     pub fn add_unread(
         &mut self,
         table: &TableSpec,
@@ -233,11 +238,8 @@ impl Claims {
         failure: &Failure,
     ) {
         let claim = Claim::empty(table);
-        if self
-            .0
-            .get(&claim.key)
-            .is_some_and(|known| known.cursor.is_some())
-        {
+        let earlier = self.0.get(&claim.key);
+        if earlier.is_some_and(|earlier| earlier.cursor.is_some()) {
             return;
         }
         let location = known_location
@@ -256,18 +258,19 @@ impl Claims {
         }));
     }
 
+    /// Returns the failure that blocks deletion while the claim's table has never been read.
     pub fn never_read(claim: &Claim) -> Failure {
-        Failure::new(
-            Reason::OwnershipUnknown,
-            format!(
-                "No file is deleted until the table {} has been read, because it may use the same files. {} Repair that. If \
-             it shares no files, you can instead delete its Table and exclude it in the Catalog's spec.ownershipCheck.",
-                claim.name,
-                claim.error.as_deref().unwrap_or_default()
-            ),
-        )
+        let message = format!(
+            "No file is deleted until the table {} has been read, because it may use the same \
+             files. {} Fix that error. If the table shares no files, you can instead delete its \
+             Table and exclude it in the Catalog's spec.ownershipCheck.",
+            claim.name,
+            claim.error.as_deref().unwrap_or_default()
+        );
+        Failure::new(Reason::OwnershipUnknown, message)
     }
 
+    /// Returns the Catalog's `status.ownership`.
     pub fn status(&self, end: &SurveyEnd) -> OwnershipStatus {
         let unreadable = || {
             self.iter()
@@ -284,8 +287,8 @@ impl Claims {
         OwnershipStatus {
             tables: self.0.len() as i64,
             unreadable_table_count: unreadable().count() as i64,
-            unreadable_tables: tables.take(NAMED_IN_STATUS).collect(),
-            unlisted_namespaces: namespaces.take(NAMED_IN_STATUS).collect(),
+            unreadable_tables: tables.take(MAX_NAMES_IN_STATUS).collect(),
+            unlisted_namespaces: namespaces.take(MAX_NAMES_IN_STATUS).collect(),
             resume_at: end.resume_at.clone(),
         }
     }
@@ -295,7 +298,7 @@ impl Claims {
 mod tests {
     use super::*;
 
-    fn read(name: &str, prefixes: &[&str]) -> Claim {
+    fn complete_claim(name: &str, prefixes: &[&str]) -> Claim {
         Claim {
             key: name.to_owned(),
             name: name.to_owned(),
@@ -307,7 +310,7 @@ mod tests {
         }
     }
 
-    fn failed(name: &str) -> ClaimUpdate {
+    fn failed_update(name: &str) -> ClaimUpdate {
         let error = Some("It timed out.".to_owned());
         ClaimUpdate::Extend(Claim {
             key: name.into(),
@@ -319,9 +322,9 @@ mod tests {
     }
 
     #[test]
-    fn a_table_that_cannot_be_read_keeps_its_claim_and_blocks_only_if_it_never_was() {
-        let mut claims = Claims::from_iter([read("db.a", &["s3://b/x"])]);
-        claims.apply(failed("db.a"));
+    fn an_unreadable_table_keeps_its_claim_and_blocks_deletion_only_if_it_was_never_read() {
+        let mut claims = Claims::from_iter([complete_claim("db.a", &["s3://b/x"])]);
+        claims.apply(failed_update("db.a"));
         assert_eq!(claims.0["db.a"].prefixes, ["s3://b/x"]);
         assert_eq!(claims.0["db.a"].location.as_deref(), Some("s3://b/db.a"));
         assert_eq!(
@@ -330,7 +333,7 @@ mod tests {
         );
         assert!(claims.check_known(&SurveyEnd::default()).is_ok());
 
-        claims.apply(failed("db.b"));
+        claims.apply(failed_update("db.b"));
         assert_eq!(
             claims
                 .check_known(&SurveyEnd::default())
@@ -344,17 +347,17 @@ mod tests {
     fn new_manifests_add_prefixes_and_an_old_claim_is_computed_again() {
         let mut claims = Claims::from_iter([Claim {
             computed_at: 1,
-            ..read("db.a", &["s3://b/x"])
+            ..complete_claim("db.a", &["s3://b/x"])
         }]);
-        claims.apply(ClaimUpdate::Extend(read("db.a", &["s3://b/y"])));
+        claims.apply(ClaimUpdate::Extend(complete_claim("db.a", &["s3://b/y"])));
         assert_eq!(claims.0["db.a"].prefixes, ["s3://b/x", "s3://b/y"]);
         assert_eq!(SurveyStart::after(claims.iter(), None).cursors["db.a"], "");
     }
 
     #[test]
-    fn an_extension_of_a_deleted_claim_does_not_pass_for_a_whole_claim() {
+    fn an_incremental_update_of_a_deleted_claim_is_ignored() {
         let mut claims = Claims::default();
-        claims.apply(ClaimUpdate::Extend(read("db.a", &[])));
+        claims.apply(ClaimUpdate::Extend(complete_claim("db.a", &[])));
         assert!(!claims.cover(&SurveyEnd {
             tables: 1,
             ..Default::default()
@@ -363,7 +366,10 @@ mod tests {
 
     #[test]
     fn only_a_complete_listing_drops_a_claim() {
-        let mut claims = Claims::from_iter([read("open.a", &[]), read("closed.b", &[])]);
+        let mut claims = Claims::from_iter([
+            complete_claim("open.a", &[]),
+            complete_claim("closed.b", &[]),
+        ]);
         let closed = NamespaceError {
             namespace: "closed".into(),
             error: "Denied.".into(),

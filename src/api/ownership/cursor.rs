@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-/// It is short, because the cursors of all of a Catalog's tables travel in one ConfigMap.
+/// The version of a table that a survey read. Its text is kept short, because the cursors of all of
+/// a Catalog's tables must fit in one ConfigMap.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cursor {
-    /// A hash of the table's UUID, location and write paths. If it has changed, the earlier claim says nothing about the table.
+    /// A hash of the table's UUID, location and write paths. If it changes, the earlier claim is
+    /// invalid.
     pub identity: String,
-    /// A hash of the version. It is empty if the table must be reported again although it has not changed.
+    /// A hash of the version. It is empty if the survey must report the table even if it is
+    /// unchanged.
     pub version: String,
     /// Iceberg's highest sequence number, or Delta's version.
     pub position: i64,
@@ -16,7 +19,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Returns `None` for anything that is not a cursor, so that the table is read from the start.
+    /// Returns `None` if the text is not a cursor. The table is then read from the start.
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('.');
         Some(Self {

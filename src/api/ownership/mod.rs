@@ -1,5 +1,5 @@
-//! Claims, and all that can be worked out from them without I/O. `docs/concepts/ownership.md`
-//! explains how they are used.
+//! Claims, which record where each table keeps or references files, and the logic on them that
+//! needs no I/O. `docs/concepts/ownership.md` explains how claims protect shared files.
 
 mod claim;
 mod claims;

@@ -13,18 +13,19 @@ use crate::api::Failure;
 pub struct Neighbour {
     pub catalog: String,
     pub claim: Claim,
-    /// Whether the claim's metadata location is too old to stand for the table's current version.
+    /// Whether the claim's metadata location is too old to be used as the table's current version.
     pub is_stale: bool,
 }
 
-/// What a run knows about other tables.
+/// The claims that a run checks before it deletes files.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Neighbourhood {
-    /// The claims of the run's own tables are among these.
+    /// The claims, including those of the run's own tables.
     pub neighbours: Vec<Neighbour>,
-    /// For each Catalog through which nothing may be deleted now, the reason.
+    /// The Catalogs whose claims are incomplete, each with the cause. Nothing may be deleted from
+    /// their tables.
     pub unknown: BTreeMap<String, Failure>,
-    /// When set, `neighbours` holds only the claims that overlap the tables at these locations.
+    /// If this is set, only the claims that overlap the tables at these locations are included.
     pub locations: Option<Vec<String>>,
 }

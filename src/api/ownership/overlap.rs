@@ -1,11 +1,11 @@
-//! Finds the claims that overlap a table's own, without comparing it with every other table.
+//! Finds the claims that overlap a table's claim, without comparing it with every other claim.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::claim::Claim;
 use super::places::with_parents;
 
-/// The places of a table, by the role that each has.
+/// The canonical URLs that one or more tables use, grouped by their role.
 #[derive(Default)]
 pub struct Footprint {
     pub locations: Vec<String>,
@@ -21,50 +21,46 @@ impl Footprint {
     }
 }
 
-/// For each place, the positions of the claims that name it.
+/// Maps each canonical URL to the positions of the claims that contain it.
 #[derive(Default)]
-struct PlaceMap(BTreeMap<String, Vec<usize>>);
+struct UrlIndex(BTreeMap<String, Vec<usize>>);
 
-impl PlaceMap {
-    fn add<'a>(&mut self, places: impl IntoIterator<Item = &'a String>, position: usize) {
-        for place in places {
-            self.0.entry(place.clone()).or_default().push(position);
+impl UrlIndex {
+    fn add<'a>(&mut self, urls: impl IntoIterator<Item = &'a String>, position: usize) {
+        for url in urls {
+            self.0.entry(url.clone()).or_default().push(position);
         }
     }
 
-    /// Returns the claims that name this place or one of its parents.
-    fn containing<'a>(&'a self, place: &'a str) -> impl Iterator<Item = usize> {
-        with_parents(place)
+    /// Returns the claims that name this URL or one of its parents.
+    fn containing<'a>(&'a self, url: &'a str) -> impl Iterator<Item = usize> {
+        with_parents(url)
             .filter_map(|parent| self.0.get(parent))
             .flatten()
             .copied()
     }
 
-    /// Returns the claims that name this place or something below it.
-    fn within<'a>(&'a self, place: &'a str) -> impl Iterator<Item = usize> {
-        // The character "0" follows "/", so this range holds exactly the places below.
+    /// Returns the claims that name this URL or anything below it.
+    fn within<'a>(&'a self, url: &'a str) -> impl Iterator<Item = usize> {
+        // The character "0" sorts directly after "/", so this range holds exactly the URLs below.
         let below = self
             .0
-            .range(format!("{place}/")..format!("{place}0"))
+            .range(format!("{url}/")..format!("{url}0"))
             .map(|(_, positions)| positions);
-        self.0
-            .get(place)
-            .into_iter()
-            .chain(below)
-            .flatten()
-            .copied()
+        self.0.get(url).into_iter().chain(below).flatten().copied()
     }
 
-    fn touching<'a>(&'a self, place: &'a str) -> impl Iterator<Item = usize> {
-        self.containing(place).chain(self.within(place))
+    fn overlapping<'a>(&'a self, url: &'a str) -> impl Iterator<Item = usize> {
+        self.containing(url).chain(self.within(url))
     }
 }
 
+/// An index over a list of claims. It identifies each claim by its position in that list.
 #[derive(Default)]
 pub struct OverlapIndex {
-    locations: PlaceMap,
-    write_paths: PlaceMap,
-    prefixes: PlaceMap,
+    locations: UrlIndex,
+    write_paths: UrlIndex,
+    prefixes: UrlIndex,
 }
 
 impl OverlapIndex {
@@ -78,28 +74,29 @@ impl OverlapIndex {
         index
     }
 
-    /// Returns the position of each overlapping claim once.
+    /// Returns the position of each claim that overlaps `own`, without repeats.
     ///
-    /// Two places overlap when one contains the other, with one exception. A write path may be a bucket that all tables
-    /// share, and no default scan goes there. It therefore overlaps a location only by lying inside it, and it never
-    /// overlaps another write path.
+    /// Two URLs overlap if one contains the other. Write paths are an exception, because a write
+    /// path may be a bucket that all tables share, and an orphan scan does not list it by default.
+    /// A write path therefore overlaps a table location only if it is inside that location, and it
+    /// never overlaps another write path.
     pub fn overlapping<'a>(&'a self, own: &'a Footprint) -> impl Iterator<Item = usize> {
-        let of_locations = own.locations.iter().flat_map(|place| {
+        let of_locations = own.locations.iter().flat_map(|url| {
             self.locations
-                .touching(place)
-                .chain(self.write_paths.within(place))
-                .chain(self.prefixes.touching(place))
+                .overlapping(url)
+                .chain(self.write_paths.within(url))
+                .chain(self.prefixes.overlapping(url))
         });
-        let of_write_paths = own.write_paths.iter().flat_map(|place| {
+        let of_write_paths = own.write_paths.iter().flat_map(|url| {
             self.locations
-                .containing(place)
-                .chain(self.prefixes.touching(place))
+                .containing(url)
+                .chain(self.prefixes.overlapping(url))
         });
-        let of_prefixes = own.prefixes.iter().flat_map(|place| {
+        let of_prefixes = own.prefixes.iter().flat_map(|url| {
             self.locations
-                .touching(place)
-                .chain(self.write_paths.touching(place))
-                .chain(self.prefixes.touching(place))
+                .overlapping(url)
+                .chain(self.write_paths.overlapping(url))
+                .chain(self.prefixes.overlapping(url))
         });
         let mut seen = HashSet::new();
         of_locations
@@ -113,22 +110,19 @@ impl OverlapIndex {
 mod tests {
     use super::*;
 
-    /// The first place is the location. A write path starts with `w:`, and a prefix with `p:`.
-    fn claim(places: &str) -> Claim {
-        let with = |mark| {
-            places
-                .split(' ')
-                .filter_map(|place| Some(format!("s3://b/{}", place.strip_prefix(mark)?)))
+    /// Builds a claim from words. The first is the location, `w:` marks a write path, and `p:`
+    /// marks a prefix.
+    fn claim(urls: &str) -> Claim {
+        let marked_with = |mark| {
+            urls.split(' ')
+                .filter_map(|url| Some(format!("s3://b/{}", url.strip_prefix(mark)?)))
                 .collect()
         };
-        let location = places
-            .split(' ')
-            .next()
-            .map(|place| format!("s3://b/{place}"));
+        let location = urls.split(' ').next().map(|url| format!("s3://b/{url}"));
         Claim {
             location,
-            write_paths: with("w:"),
-            prefixes: with("p:"),
+            write_paths: marked_with("w:"),
+            prefixes: marked_with("p:"),
             ..Default::default()
         }
     }
@@ -143,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn overlap_follows_the_role_of_each_place_in_both_directions() {
+    fn overlap_is_symmetric_and_depends_on_the_role_of_each_url() {
         for (a, b, expected) in [
             ("db/a", "db/b", false),
             ("db/a", "db/a-2", false),

@@ -1,14 +1,15 @@
-//! A place is a directory or a file, written in one canonical way so that places can be compared as text.
+//! Canonical URLs. Claims write each directory or file in one way, so that they can be compared as
+//! text.
 
 use crate::api::TableFormat;
 use crate::common::location::{Location, StoreId, below};
 
-/// A claim holds at most this many prefixes.
+/// The maximum number of prefixes in a claim.
 const MAX_PREFIXES: usize = 16;
 /// A longer prefix is replaced by one of its parents, which bounds the size of a claim.
 const MAX_PREFIX_BYTES: usize = 160;
 
-/// Returns the place of a location, without looking at any storage.
+/// Returns the canonical URL of a location. It does not access storage or resolve links.
 pub fn of(location: &Location) -> String {
     let path = location.as_stored(location.path());
     match location.store_id() {
@@ -20,17 +21,18 @@ pub fn of(location: &Location) -> String {
     }
 }
 
-/// Returns true if `place` is `directory` or lies below it.
-pub fn contains(directory: &str, place: &str) -> bool {
-    below(directory, place).is_some()
+/// Returns true if `url` is `directory` or lies below it.
+pub fn contains(directory: &str, url: &str) -> bool {
+    below(directory, url).is_some()
 }
 
-/// Returns the place itself, and then each of its parents up to its scheme.
-pub fn with_parents(place: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(place), |place| Some(place.rsplit_once('/')?.0))
+/// Returns the URL itself, and then each of its parents up to its scheme.
+pub fn with_parents(url: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(url), |url| Some(url.rsplit_once('/')?.0))
 }
 
-/// Returns true if the format's writers put files at this path, which is relative to the table's location.
+/// Returns true if the format's writers normally put files at this path, which is relative to the
+/// table's location.
 pub fn is_usual_in_location(format: TableFormat, relative: &str) -> bool {
     let Some((folder, rest)) = relative.split_once('/') else {
         return format == TableFormat::Delta;
@@ -47,36 +49,41 @@ pub fn is_usual_in_location(format: TableFormat, relative: &str) -> bool {
     }
 }
 
-/// Returns true if Iceberg's writers put files at this path, which is relative to one of the table's write paths.
+/// Returns true if Iceberg's writers normally put files at this path, which is relative to one of
+/// the table's write paths.
 ///
-/// A write path can be a whole bucket that also holds other tables, so not every file below it is the table's own.
-/// The object storage layout writes `<hash>/<database>/<table>/…`, where recent versions split the hash into folders of
-/// binary digits and PyIceberg leaves out the two names.
+/// A write path can be a whole bucket that also holds other tables, so not every file below it
+/// belongs to this table. The object storage layout writes `<hash>/<database>/<table>/…`. Recent
+/// versions of Iceberg split the hash into folders of binary digits, and PyIceberg omits the two
+/// names.
 pub fn is_usual_in_write_path(table: &Location, relative: &str) -> bool {
     let Some((folder, rest)) = relative.split_once('/') else {
         return true;
     };
     let is_binary_hash =
         folder.len() == 4 && folder.bytes().all(|digit| matches!(digit, b'0' | b'1'));
-    let names_table = || {
+    let has_table_name = || {
         let database = table.parent();
         let rest = database.and_then(|database| below(database.name(), rest));
         rest.and_then(|rest| below(table.name(), rest)).is_some()
     };
-    folder.contains('=') || is_binary_hash || names_table()
+    folder.contains('=') || is_binary_hash || has_table_name()
 }
 
-/// A few prefixes that together cover every place that was added. None of them contains another.
+/// A bounded set of prefixes that together cover every URL that was added. No prefix contains
+/// another.
 #[derive(Default)]
 pub struct PrefixSet(Vec<String>);
 
 impl PrefixSet {
-    pub fn add(&mut self, place: &str) {
-        if self.0.iter().any(|prefix| contains(prefix, place)) {
+    /// Makes the set cover `url`. If the set becomes too large, prefixes are replaced by a common
+    /// parent. That can only cover more files, and so protect more of them.
+    pub fn add(&mut self, url: &str) {
+        if self.0.iter().any(|prefix| contains(prefix, url)) {
             return;
         }
-        let short_enough = with_parents(place).find(|parent| parent.len() <= MAX_PREFIX_BYTES);
-        self.insert(short_enough.unwrap_or(place).to_owned());
+        let short_enough = with_parents(url).find(|parent| parent.len() <= MAX_PREFIX_BYTES);
+        self.insert(short_enough.unwrap_or(url).to_owned());
         if self.0.len() > MAX_PREFIXES
             && let Some(parent) = self.deepest_common_parent()
         {
@@ -89,15 +96,18 @@ impl PrefixSet {
         self.0.push(prefix);
     }
 
-    /// Replacing two prefixes by this parent widens the set the least.
+    /// Returns the deepest parent that two prefixes share. Merging them widens the set the least.
     fn deepest_common_parent(&self) -> Option<String> {
-        let pairs = self
-            .0
-            .iter()
-            .enumerate()
-            .flat_map(|(index, a)| self.0[..index].iter().map(move |b| (a, b)));
-        let parents = pairs.filter_map(|(a, b)| with_parents(a).find(|parent| contains(parent, b)));
+        let mut parents = Vec::new();
+        for (index, prefix) in self.0.iter().enumerate() {
+            for other in &self.0[..index] {
+                if let Some(parent) = with_parents(prefix).find(|parent| contains(parent, other)) {
+                    parents.push(parent);
+                }
+            }
+        }
         parents
+            .into_iter()
             .max_by_key(|parent| parent.matches('/').count())
             .map(str::to_owned)
     }
@@ -120,32 +130,32 @@ mod tests {
     }
 
     #[test]
-    fn every_spelling_of_a_store_has_one_place() {
+    fn every_spelling_of_a_location_has_the_same_canonical_url() {
         assert_eq!(of(&at("s3a://b/t/")), of(&at("s3://b//t")));
         assert_eq!(of(&at("file:/w/t")), of(&at("/w/t")));
         assert_ne!(of(&at("s3://b/t")), of(&at("gs://b/t")));
     }
 
     #[test]
-    fn widening_never_uncovers_a_place() {
+    fn merging_prefixes_keeps_every_url_covered() {
         for seed in 0..200 {
-            let mut dice = StdRng::seed_from_u64(seed);
-            let mut random_place = || {
+            let mut rng = StdRng::seed_from_u64(seed);
+            let mut random_url = || {
                 let store =
-                    ["s3://a", "s3://b", "gs://a", "file://"][dice.random_range(0..4)].to_owned();
-                (0..dice.random_range(1..6)).fold(store, |place, _| {
-                    format!("{place}/{}", dice.random_range(0..12))
-                })
+                    ["s3://a", "s3://b", "gs://a", "file://"][rng.random_range(0..4)].to_owned();
+                (0..rng.random_range(1..6))
+                    .fold(store, |url, _| format!("{url}/{}", rng.random_range(0..12)))
             };
-            let places: Vec<String> = (0..seed).map(|_| random_place()).collect();
+            let urls: Vec<String> = (0..seed).map(|_| random_url()).collect();
             let mut set = PrefixSet::default();
-            places.iter().for_each(|place| set.add(place));
+            for url in &urls {
+                set.add(url);
+            }
             let prefixes = set.into_sorted();
             assert!(prefixes.len() <= MAX_PREFIXES, "seed {seed}");
             assert!(
-                places
-                    .iter()
-                    .all(|place| prefixes.iter().any(|prefix| contains(prefix, place))),
+                urls.iter()
+                    .all(|url| prefixes.iter().any(|prefix| contains(prefix, url))),
                 "seed {seed}"
             );
         }
@@ -155,7 +165,9 @@ mod tests {
     fn the_partitions_of_one_table_are_merged_before_other_tables_are() {
         let mut set = PrefixSet::default();
         set.add("s3://b/db/other/data");
-        (0..100).for_each(|day| set.add(&format!("s3://b/db/t/data/day={day}")));
+        for day in 0..100 {
+            set.add(&format!("s3://b/db/t/data/day={day}"));
+        }
         assert_eq!(
             set.into_sorted(),
             ["s3://b/db/other/data", "s3://b/db/t/data"]
@@ -163,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn another_table_below_a_write_path_is_not_taken_for_the_tables_own_files() {
+    fn the_files_of_another_table_below_a_write_path_are_not_usual() {
         let table = at("s3://b/db/t");
         for own in [
             "f",
