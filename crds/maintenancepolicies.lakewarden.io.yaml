@@ -162,7 +162,7 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: 'give at least one label or expression; for every Table write tableSelector: {}'
+                - message: 'give at least one label or expression; to select every Table, write tableSelector: {}'
                   rule: (!has(self.matchLabels) && !has(self.matchExpressions)) || (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
               tables:
                 description: Selects Tables by globs on their identifier (or their location), besides the labels.
@@ -182,7 +182,7 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-validations:
-                - message: 'give at least one glob in include or exclude; for every Table write tableSelector: {}'
+                - message: 'give at least one glob in include or exclude; to select every Table, write tableSelector: {}'
                   rule: has(self.include) || (has(self.exclude) && size(self.exclude) > 0)
               tasks:
                 description: The tasks of each run, in order. The first failure ends the run.
@@ -554,7 +554,7 @@ spec:
             - tasks
             type: object
             x-kubernetes-validations:
-            - message: 'set tableSelector or tables; for every Table in the namespace write tableSelector: {}'
+            - message: 'set tableSelector or tables; to select every Table in the namespace, write tableSelector: {}'
               rule: has(self.tableSelector) || has(self.tables)
           status:
             default:

@@ -1,4 +1,4 @@
-//! Classifies a Catalog's properties as supported, safe to ignore, or refused explanation ignoring them
+//! Classifies a Catalog's properties as supported, safe to ignore, or refused because ignoring them
 //! would be unsafe.
 //!
 //! In each list, a name that ends in a dot stands for all properties that start with it.

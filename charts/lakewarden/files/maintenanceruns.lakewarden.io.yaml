@@ -464,7 +464,7 @@ spec:
             - tasks
             type: object
             x-kubernetes-validations:
-            - message: 'a run''s spec is immutable: create another run'
+            - message: a run's spec is immutable; create a new run instead
               rule: self == oldSelf
           status:
             default:
