@@ -1,4 +1,7 @@
-//! The conditional REST request that turns one version of a replica into another.
+//! Builds the conditional REST request that turns one version of a replica into another.
+//!
+//! A REST catalog does not accept a metadata file. The difference between the two versions must be
+//! expressed as updates, in an order that passes the server's validation.
 
 use std::collections::BTreeMap;
 
@@ -12,31 +15,52 @@ use super::metadata::{Definitions, MetadataDetails, Snapshot, TableMetadata};
 /// The id of the sort order "unsorted" in every table.
 const UNSORTED_ORDER_ID: i64 = 0;
 
-/// The error says what the protocol cannot express.
+/// The reason why the REST protocol cannot express the difference between two versions.
+#[derive(Debug, thiserror::Error)]
+pub enum InexpressibleChange {
+    #[error("the target is a different table")]
+    DifferentTable,
+    #[error("the target has a higher format version")]
+    FormatVersionDowngrade,
+    #[error("the source's {kind} {id} cannot have the same id in the target")]
+    DefinitionId { kind: &'static str, id: i64 },
+    #[error("the target's snapshot {0} has a different manifest list")]
+    DifferentManifestList(i64),
+    #[error("the target's format version or next row id is too high to add the snapshot {0}")]
+    SnapshotTooOld(i64),
+    #[error("a part of the metadata cannot be decoded ({0})")]
+    Unreadable(#[from] FormatError),
+}
+
+/// Returns the request that turns `base` into `next` and sets the commit marker.
+///
+/// The request asserts the UUID, the refs and the current definitions of `base`, so the server
+/// rejects it if another writer has changed any of them.
 pub fn request(
     base: &MetadataDetails<'_>,
     next: &MetadataDetails<'_>,
     marker: &str,
-) -> Result<Value, String> {
+) -> Result<Value, InexpressibleChange> {
     let old = base.metadata;
     let new = next.metadata;
     if old.table_uuid != new.table_uuid || place(Some(&old.location)) != place(Some(&new.location))
     {
-        return Err("it is another table".to_owned());
+        return Err(InexpressibleChange::DifferentTable);
     }
     if old.format_version > new.format_version {
-        return Err("its format version is higher".to_owned());
+        return Err(InexpressibleChange::FormatVersionDowngrade);
     }
     let mut updates = Updates {
         base,
         next,
         list: Vec::new(),
-        stand_ins: Vec::new(),
+        placeholder_ids: Vec::new(),
     };
     updates.add_snapshots()?;
     updates.add_definitions()?;
-    updates.set_refs_and_statistics().map_err(unreadable)?;
-    updates.remove_the_rest();
+    updates.set_refs();
+    updates.set_statistics()?;
+    updates.remove_obsolete();
     let mut properties = json!(next.properties());
     properties[COMMIT_MARKER] = marker.into();
     updates
@@ -59,10 +83,12 @@ struct Updates<'a> {
     base: &'a MetadataDetails<'a>,
     next: &'a MetadataDetails<'a>,
     list: Vec<Value>,
-    stand_ins: Vec<i64>,
+    /// The snapshots that [`Updates::add_placeholder_snapshot`] has added.
+    placeholder_ids: Vec<i64>,
 }
 
-fn lacking<K: Ord + Clone, A, B>(all: &BTreeMap<K, A>, other: &BTreeMap<K, B>) -> Vec<K> {
+/// Returns the keys of `all` that are not in `other`.
+fn keys_missing_from<K: Ord + Clone, A, B>(all: &BTreeMap<K, A>, other: &BTreeMap<K, B>) -> Vec<K> {
     all.keys()
         .filter(|key| !other.contains_key(key))
         .cloned()
@@ -76,36 +102,27 @@ fn snapshots_by_id(metadata: &TableMetadata) -> BTreeMap<i64, &Snapshot> {
         .collect()
 }
 
-fn unreadable(error: impl Into<FormatError>) -> String {
-    format!(
-        "a part of the metadata cannot be decoded ({})",
-        error.into()
-    )
-}
-
-/// Returns the definitions that must be added to `held`. A server numbers them itself, from one
-/// above its highest id. The only exception is `fixed_id`, which it always gives to the same
-/// definition.
-fn new_members<'a>(
-    held: &Definitions,
+/// Returns the definitions that must be added to `existing`.
+///
+/// A server assigns their ids itself, counting on from its highest id. The only exception is
+/// `fixed_id`, which it always gives to the same definition. Fails if a definition would get a
+/// different id than it has in the source, because manifests refer to definitions by id.
+fn new_definitions<'a>(
+    existing: &Definitions,
     wanted: &'a Definitions,
-    noun: &str,
+    kind: &'static str,
     fixed_id: Option<i64>,
-) -> Result<Vec<&'a Value>, String> {
-    let mut highest = held.by_id.keys().copied().max().unwrap_or(0);
+) -> Result<Vec<&'a Value>, InexpressibleChange> {
+    let mut highest = existing.by_id.keys().copied().max().unwrap_or(0);
     let mut added = Vec::new();
-    for (&id, member) in &wanted.by_id {
-        match held.by_id.get(&id) {
-            Some(old) if essence(&old["fields"]) == essence(&member["fields"]) => {}
+    for (&id, definition) in &wanted.by_id {
+        match existing.by_id.get(&id) {
+            Some(old) if essence(&old["fields"]) == essence(&definition["fields"]) => {}
             None if Some(id) == highest.checked_add(1) || Some(id) == fixed_id => {
                 highest = highest.max(id);
-                added.push(member);
+                added.push(definition);
             }
-            _ => {
-                return Err(format!(
-                    "the source's {noun} {id} cannot have that number there"
-                ));
-            }
+            _ => return Err(InexpressibleChange::DefinitionId { kind, id }),
         }
     }
     Ok(added)
@@ -116,21 +133,43 @@ fn has_field(schema: &Value, id: &Value) -> bool {
     fields.any(|field| field["id"] == *id || has_field(&field["type"], id))
 }
 
+/// Returns true if the schema has the source column of every field of a spec or sort order.
+fn has_source_columns(schema: &Value, definition: &Value) -> bool {
+    let mut fields = definition["fields"].as_array().into_iter().flatten();
+    fields.all(|field| has_field(schema, &field["source-id"]))
+}
+
+/// Infers the format version in which a snapshot was written. Version 2 introduced sequence
+/// numbers, and version 3 row ids.
+fn format_version_of(snapshot: &Snapshot) -> i32 {
+    if snapshot.first_row_id.is_some() {
+        3
+    } else if snapshot.sequence_number.unwrap_or(0) > 0 {
+        2
+    } else {
+        1
+    }
+}
+
 impl Updates<'_> {
-    /// A server takes a snapshot only in the format version that it was written in, and counts sequence numbers and
-    /// row ids itself.
-    fn add_snapshots(&mut self) -> Result<(), String> {
-        let held = snapshots_by_id(self.base.metadata);
+    /// Adds the new snapshots, oldest first.
+    ///
+    /// A server accepts a snapshot only while the table has the format version in which the
+    /// snapshot was written, so upgrades are placed between the snapshots. A server also keeps its
+    /// own counters of sequence numbers and row ids, which placeholder snapshots bring to the
+    /// source's values.
+    fn add_snapshots(&mut self) -> Result<(), InexpressibleChange> {
+        let existing = snapshots_by_id(self.base.metadata);
         let wanted = snapshots_by_id(self.next.metadata);
-        let is_moved = |id: &i64| {
+        let has_other_list = |id: &i64| {
             wanted.get(id).is_some_and(|new| {
-                place(new.manifest_list.as_deref()) != place(held[id].manifest_list.as_deref())
+                place(new.manifest_list.as_deref()) != place(existing[id].manifest_list.as_deref())
             })
         };
-        if let Some(id) = held.keys().find(|id| is_moved(id)) {
-            return Err(format!("its snapshot {id} has another manifest list"));
+        if let Some(id) = existing.keys().find(|id| has_other_list(id)) {
+            return Err(InexpressibleChange::DifferentManifestList(*id));
         }
-        let mut added: Vec<&Snapshot> = lacking(&wanted, &held)
+        let mut added: Vec<&Snapshot> = keys_missing_from(&wanted, &existing)
             .iter()
             .map(|id| wanted[id])
             .collect();
@@ -140,46 +179,43 @@ impl Updates<'_> {
                 snapshot.timestamp_ms.unwrap_or(0),
             )
         });
-        let as_written = self.next.snapshots_as_written().map_err(unreadable)?;
+        let as_written = self.next.snapshots_as_written()?;
         let mut version = self.base.metadata.format_version;
         let mut sequence = self.base.last_sequence_number;
         let mut row_id = self.base.metadata.next_row_id.unwrap_or(0);
         for snapshot in added {
             let id = snapshot.snapshot_id;
-            let its_sequence = snapshot.sequence_number.unwrap_or(0);
+            let snapshot_sequence = snapshot.sequence_number.unwrap_or(0);
             let first_row = snapshot.first_row_id;
-            let its_version = if first_row.is_some() {
-                3
-            } else {
-                1 + i32::from(its_sequence > 0)
-            };
-            if its_version < version || first_row.is_some_and(|first| first < row_id) {
-                return Err(format!("it has gone past the snapshot {id}"));
+            let snapshot_version = format_version_of(snapshot);
+            if snapshot_version < version || first_row.is_some_and(|first| first < row_id) {
+                return Err(InexpressibleChange::SnapshotTooOld(id));
             }
-            self.upgrade(&mut version, its_version);
+            self.upgrade_format_version(&mut version, snapshot_version);
             let skipped_rows = first_row.map_or(0, |first| first.saturating_sub(row_id));
-            if skipped_rows > 0 || (version > 1 && its_sequence <= sequence) {
-                self.add_stand_in(version, its_sequence - 1, row_id, skipped_rows);
+            if skipped_rows > 0 || (version > 1 && snapshot_sequence <= sequence) {
+                self.add_placeholder_snapshot(version, snapshot_sequence - 1, row_id, skipped_rows);
             }
-            let whole = serde_json::to_value(as_written.get(&id)).map_err(unreadable)?;
+            let snapshot_json =
+                serde_json::to_value(as_written.get(&id)).map_err(FormatError::from)?;
             self.list
-                .push(json!({"action": "add-snapshot", "snapshot": whole}));
-            sequence = its_sequence;
+                .push(json!({"action": "add-snapshot", "snapshot": snapshot_json}));
+            sequence = snapshot_sequence;
             row_id = first_row.map_or(row_id, |first| {
                 first.saturating_add(snapshot.added_rows.unwrap_or(0))
             });
         }
-        self.upgrade(&mut version, self.next.metadata.format_version);
+        self.upgrade_format_version(&mut version, self.next.metadata.format_version);
         let last = self.next.last_sequence_number;
         let next_row_id = self.next.metadata.next_row_id.unwrap_or(0);
         let skipped_rows = next_row_id.saturating_sub(row_id).max(0);
         if sequence < last || skipped_rows > 0 {
-            self.add_stand_in(version, last.max(sequence), row_id, skipped_rows);
+            self.add_placeholder_snapshot(version, last.max(sequence), row_id, skipped_rows);
         }
         Ok(())
     }
 
-    fn upgrade(&mut self, version: &mut i32, wanted: i32) {
+    fn upgrade_format_version(&mut self, version: &mut i32, wanted: i32) {
         if *version < wanted {
             *version = wanted;
             self.list
@@ -187,9 +223,10 @@ impl Updates<'_> {
         }
     }
 
-    /// Sets the server's counters as a snapshot that expired before it was copied did. Otherwise a promoted replica
-    /// would give out the same row ids again. The same request removes it.
-    fn add_stand_in(&mut self, version: i32, sequence: i64, first_row: i64, rows: i64) {
+    /// Adds a snapshot that only advances the server's counters, in place of snapshots that expired
+    /// in the source before they were copied. Without it, a promoted replica would assign the same
+    /// row ids again. The same request removes the placeholder, so no reader sees it.
+    fn add_placeholder_snapshot(&mut self, version: i32, sequence: i64, first_row: i64, rows: i64) {
         let id = (crate::common::host::random() >> 1).cast_signed();
         let mut snapshot = json!({
             "snapshot-id": id,
@@ -199,111 +236,116 @@ impl Updates<'_> {
             "manifest-list": format!("{}/metadata/expired-{id}.avro", self.next.metadata.location),
         });
         if version >= 3 {
-            (snapshot["first-row-id"], snapshot["added-rows"]) = (first_row.into(), rows.into());
+            snapshot["first-row-id"] = first_row.into();
+            snapshot["added-rows"] = rows.into();
         }
-        self.stand_ins.push(id);
+        self.placeholder_ids.push(id);
         self.list
             .push(json!({"action": "add-snapshot", "snapshot": snapshot}));
     }
 
-    fn add_definitions(&mut self) -> Result<(), String> {
+    /// Adds the new schemas, partition specs and sort orders, and sets the current ones.
+    fn add_definitions(&mut self) -> Result<(), InexpressibleChange> {
         let base = self.base;
         let next = self.next;
         let last_column = next.last_column_id.max(base.last_column_id);
-        for schema in new_members(&base.schemas, &next.schemas, "schema", None)? {
+        for schema in new_definitions(&base.schemas, &next.schemas, "schema", None)? {
             self.list.push(
                 json!({"action": "add-schema", "schema": schema, "last-column-id": last_column}),
             );
         }
         let schemas = &next.schemas.by_id;
-        let specs = new_members(
+        let specs = new_definitions(
             &base.partition_specs,
             &next.partition_specs,
             "partition spec",
             None,
         )?;
-        let orders = new_members(
+        let orders = new_definitions(
             &base.sort_orders,
             &next.sort_orders,
             "sort order",
             Some(UNSORTED_ORDER_ID),
         )?;
-        for (members, action, key) in [
+        for (definitions, action, key) in [
             (specs, "add-spec", "spec"),
             (orders, "add-sort-order", "sort-order"),
         ] {
-            for member in members {
-                // It is checked against the current schema, which may since have dropped its columns.
-                let fits = |schema: &Value| {
-                    member["fields"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .all(|field| has_field(schema, &field["source-id"]))
-                };
-                let fitting = schemas.iter().rev().find(|(_, schema)| fits(schema));
-                self.list.extend(
-                    fitting.map(|(id, _)| json!({"action": "set-current-schema", "schema-id": id})),
-                );
-                self.list.push(json!({"action": action, key: member}));
+            for definition in definitions {
+                // A server validates the definition against the current schema, which may have
+                // dropped its columns. The newest schema that has them is made current first.
+                let mut newest_first = schemas.iter().rev();
+                let found = newest_first.find(|(_, schema)| has_source_columns(schema, definition));
+                if let Some((id, _)) = found {
+                    self.list
+                        .push(json!({"action": "set-current-schema", "schema-id": id}));
+                }
+                self.list.push(json!({"action": action, key: definition}));
             }
         }
+        let order_id = next.sort_orders.current_id;
         self.list.extend([
             json!({"action": "set-current-schema", "schema-id": next.schemas.current_id}),
             json!({"action": "set-default-spec", "spec-id": next.partition_specs.current_id}),
-            json!({"action": "set-default-sort-order", "sort-order-id": next.sort_orders.current_id}),
+            json!({"action": "set-default-sort-order", "sort-order-id": order_id}),
         ]);
         Ok(())
     }
 
-    fn set_refs_and_statistics(&mut self) -> Result<(), FormatError> {
-        let held = self.base.refs();
-        for (name, mut head) in self
-            .next
-            .refs()
-            .into_iter()
-            .filter(|(name, head)| held.get(name) != Some(head))
-        {
-            (head["action"], head["ref-name"]) = ("set-snapshot-ref".into(), name.into());
-            head.as_object_mut()
-                .into_iter()
-                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-            self.list.push(head);
+    /// Sets each branch and tag that is new or has changed.
+    fn set_refs(&mut self) {
+        let existing = self.base.refs();
+        for (name, mut update) in self.next.refs() {
+            if existing.get(&name) == Some(&update) {
+                continue;
+            }
+            update["action"] = "set-snapshot-ref".into();
+            update["ref-name"] = name.into();
+            if let Some(fields) = update.as_object_mut() {
+                fields.retain(|_, value| !value.is_null());
+            }
+            self.list.push(update);
         }
+    }
+
+    /// Sets the statistics files that are new or have changed, and removes the obsolete ones.
+    fn set_statistics(&mut self) -> Result<(), FormatError> {
+        let location_of = |file: &Value| place(file["statistics-path"].as_str());
         for list in ["statistics", "partition-statistics"] {
-            let held = self.base.statistics_as_written(list)?;
+            let existing = self.base.statistics_as_written(list)?;
             let wanted = self.next.statistics_as_written(list)?;
             for (id, file) in &wanted {
-                if held.get(id).is_none_or(|old| {
-                    place(old["statistics-path"].as_str())
-                        != place(file["statistics-path"].as_str())
-                }) {
-                    self.list.push(
-                        json!({"action": format!("set-{list}"), "snapshot-id": id, list: file}),
-                    );
+                if existing
+                    .get(id)
+                    .is_none_or(|old| location_of(old) != location_of(file))
+                {
+                    let action = format!("set-{list}");
+                    self.list
+                        .push(json!({"action": action, "snapshot-id": id, list: file}));
                 }
             }
-            let removed = lacking(&held, &wanted).into_iter();
-            self.list.extend(
-                removed.map(|id| json!({"action": format!("remove-{list}"), "snapshot-id": id})),
-            );
+            for id in keys_missing_from(&existing, &wanted) {
+                let action = format!("remove-{list}");
+                self.list.push(json!({"action": action, "snapshot-id": id}));
+            }
         }
         Ok(())
     }
 
-    fn remove_the_rest(&mut self) {
-        let (base, next) = (self.base, self.next);
-        for name in lacking(&base.refs(), &next.refs()) {
+    /// Removes the placeholder snapshots, and the refs, snapshots, partition specs, schemas and
+    /// properties that the next version does not have.
+    fn remove_obsolete(&mut self) {
+        let base = self.base;
+        let next = self.next;
+        for name in keys_missing_from(&base.refs(), &next.refs()) {
             self.list
                 .push(json!({"action": "remove-snapshot-ref", "ref-name": name}));
         }
-        for id in lacking(
+        let expired = keys_missing_from(
             &snapshots_by_id(base.metadata),
             &snapshots_by_id(next.metadata),
-        )
-        .iter()
-        .chain(&self.stand_ins)
-        {
+        );
+        for id in expired.iter().chain(&self.placeholder_ids) {
             self.list
                 .push(json!({"action": "remove-snapshots", "snapshot-ids": [id]}));
         }
@@ -311,7 +353,7 @@ impl Updates<'_> {
             (
                 "remove-partition-specs",
                 "spec-ids",
-                json!(lacking(
+                json!(keys_missing_from(
                     &base.partition_specs.by_id,
                     &next.partition_specs.by_id
                 )),
@@ -319,19 +361,18 @@ impl Updates<'_> {
             (
                 "remove-schemas",
                 "schema-ids",
-                json!(lacking(&base.schemas.by_id, &next.schemas.by_id)),
+                json!(keys_missing_from(&base.schemas.by_id, &next.schemas.by_id)),
             ),
             (
                 "remove-properties",
                 "removals",
-                json!(lacking(&base.properties(), &next.properties())),
+                json!(keys_missing_from(&base.properties(), &next.properties())),
             ),
         ];
-        for (action, key, removed) in removals
-            .into_iter()
-            .filter(|(.., removed)| *removed != json!([]))
-        {
-            self.list.push(json!({"action": action, key: removed}));
+        for (action, key, removed) in removals {
+            if removed != json!([]) {
+                self.list.push(json!({"action": action, key: removed}));
+            }
         }
     }
 }
