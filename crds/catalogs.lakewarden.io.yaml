@@ -31,29 +31,35 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A connection to a catalog and its storage. Creating one is as powerful as creating a Pod.
+        description: A Catalog is a connection to a catalog and its storage. Set exactly one of `rest`, `sql`, `glue`, `hive` and `filesystem` in its spec. Creating a Catalog is as powerful as creating a Pod.
         properties:
           spec:
-            description: The catalog, its credentials, and the pods that work on its tables.
+            description: |-
+              The connection to the catalog, its credentials, and the settings of the pods that work on its
+              tables. Set exactly one of `rest`, `sql`, `glue`, `hive` and `filesystem`.
             properties:
               allowedLocations:
-                description: When set, nothing is written or deleted outside these locations. It grants nothing.
+                description: |-
+                  If this is set, Lakewarden writes and deletes nothing outside these locations. This
+                  restricts access, and does not grant any. By default, every location is allowed.
                 items:
                   type: string
                 minItems: 1
                 nullable: true
                 type: array
               caBundleRef:
-                description: A ConfigMap's key with the certificates, in PEM, of private authorities that the catalog and the stores use.
+                description: |-
+                  The key of a ConfigMap that holds certificates in PEM format. Workers trust these
+                  authorities, in addition to the usual ones, when they connect to the catalog and the stores.
                 nullable: true
                 properties:
                   key:
-                    description: The key, such as ca.crt.
+                    description: The key within the ConfigMap, such as `ca.crt`.
                     maxLength: 253
                     minLength: 1
                     type: string
                   name:
-                    description: The ConfigMap's name.
+                    description: The name of the ConfigMap, which must be in the same namespace.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -63,20 +69,25 @@ spec:
                 type: object
               conditionalWriters:
                 description: |-
-                  Says that every writer of this catalog's directory tables commits with put-if-absent. Without it, a commit to
-                  one on an object store is refused.
+                  Set this if every writer of this catalog's Delta tables and Hadoop-layout tables commits
+                  with put-if-absent. Otherwise, Lakewarden refuses to commit to such a table on an object
+                  store. The default is false.
                 type: boolean
               discovery:
-                description: 'Makes a Table for each table in the catalog that matches. For all of them, write discovery: {}.'
+                description: |-
+                  If this is set, the operator creates a Table for each matching table in the catalog. To
+                  discover all tables, write `discovery: {}`.
                 nullable: true
                 properties:
                   exclude:
-                    description: An identifier that matches one of these is left out.
+                    description: A table is not discovered if its identifier matches one of these globs.
                     items:
                       type: string
                     type: array
                   include:
-                    description: When set, an identifier must match one of these globs, such as sales.*.
+                    description: |-
+                      If this is set, a table is discovered only if its whole identifier matches one of these
+                      globs, such as `sales.*`. By default, every table is discovered.
                     items:
                       type: string
                     minItems: 1
@@ -85,69 +96,85 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: Labels for the Tables, which policies select them by.
+                    description: |-
+                      The labels to put on each discovered Table, so that policies can select it. Each Table also
+                      gets the label `lakewarden.io/discovered-by`. The Catalog's own labels are not copied.
                     type: object
                 type: object
               filesystem:
-                description: Delta tables, and Iceberg ones in Hadoop's layout, a directory each.
+                description: Uses a warehouse directory that holds Delta tables, or Iceberg tables in Hadoop's layout.
                 nullable: true
                 properties:
                   warehouse:
-                    description: The directory that holds a folder for each namespace.
+                    description: |-
+                      The location of the directory that holds the tables. The table `db.t` is in the folder
+                      `db/t` beneath it.
                     type: string
                 required:
                 - warehouse
                 type: object
               glue:
-                description: The AWS Glue Data Catalog.
+                description: Connects to the AWS Glue Data Catalog.
                 nullable: true
                 properties:
                   region:
-                    description: The default is the property glue.region or client.region, and then the AWS environment's.
+                    description: |-
+                      The AWS region. The default is the property `glue.region`, or else `client.region`, or else
+                      the region from the AWS environment.
                     nullable: true
                     type: string
                 type: object
               hive:
-                description: A Hive Metastore.
+                description: Connects to a Hive Metastore.
                 nullable: true
                 properties:
                   uri:
-                    description: thrift://host:9083, or several with commas between them, which are tried in order.
+                    description: |-
+                      The metastore's address, as `thrift://host:9083`. You can give several addresses, separated
+                      by commas, and they are tried in order.
                     type: string
                 required:
                 - uri
                 type: object
               inventory:
-                description: The database in which updateInventory records this catalog's tables.
+                description: The database in which `updateInventory` records this catalog's tables.
                 nullable: true
                 properties:
                   catalogName:
-                    description: What the column storage_plugin says for this catalog's tables. The default is the Catalog's name.
+                    description: |-
+                      The value of the column `storage_plugin` for this catalog's tables. The default is the
+                      Catalog's name, so set this if several Catalogs with the same name share a database.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   uri:
                     description: |-
-                      postgresql://user@host/database, or a SQLite file as sqlite:///absolute/path or /absolute/path. Give the
-                      password as the property inventory.password.
+                      The database. For PostgreSQL, write `postgresql://user@host/database`, configure TLS with
+                      `sslmode`, and give the password as the property `inventory.password`. For a SQLite file on
+                      a local disk, write `sqlite:///absolute/path` or `/absolute/path`.
                     type: string
                 required:
                 - uri
                 type: object
               ownershipCheck:
                 description: |-
-                  Narrows the tables that are checked for shared files before anything is deleted. By default, every table that the
-                  credentials can list is checked. A table that has a Table resource always is.
+                  Narrows the set of tables that are checked for shared files before anything is deleted. By
+                  default, every table that the credentials can list is checked. A table that has a Table
+                  resource is always checked.
                 nullable: true
                 properties:
                   exclude:
-                    description: A table that has no Table resource is not checked if its identifier matches one of these globs.
+                    description: |-
+                      A table that has no Table resource is not checked if its identifier matches one of these
+                      globs.
                     items:
                       type: string
                     type: array
                   include:
-                    description: When set, a table that has no Table resource is checked only if its identifier matches one of these globs.
+                    description: |-
+                      If this is set, a table that has no Table resource is checked only if its identifier matches
+                      one of these globs.
                     items:
                       type: string
                     minItems: 1
@@ -157,18 +184,23 @@ spec:
               properties:
                 additionalProperties:
                   type: string
-                description: Catalog and storage properties under Iceberg's names, such as s3.endpoint. Keep credentials in propertiesFrom.
+                description: |-
+                  The properties of the catalog and its storage, under the names that Iceberg uses, such as
+                  `s3.endpoint`. On a cluster, quote numbers and booleans. Credentials are refused here, so
+                  put them in `propertiesFrom`.
                 type: object
               propertiesFrom:
-                description: Secrets whose keys are more properties. They override properties, and a later Secret an earlier one.
+                description: |-
+                  The Secrets whose keys are additional properties. They override `properties`, and a later
+                  Secret overrides an earlier one.
                 items:
-                  description: A source of properties.
+                  description: A source of catalog properties.
                   properties:
                     secretRef:
-                      description: A Secret with keys such as s3.access-key-id, credential or token.
+                      description: A Secret whose keys are properties, such as `s3.access-key-id`, `credential` or `token`.
                       properties:
                         name:
-                          description: The object's name, in the same namespace.
+                          description: The name of the object, which must be in the same namespace.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -180,48 +212,55 @@ spec:
                   type: object
                 type: array
               rest:
-                description: An Iceberg REST catalog.
+                description: Connects to an Iceberg REST catalog.
                 nullable: true
                 properties:
                   uri:
-                    description: The server's base URL, without /v1.
+                    description: The server's base URL, without `/v1`.
                     type: string
                   warehouse:
-                    description: The warehouse to ask the server for.
+                    description: The warehouse to request from the server.
                     nullable: true
                     type: string
                 required:
                 - uri
                 type: object
               sql:
-                description: Java's JDBC catalog or PyIceberg's SQL catalog.
+                description: Connects to Java's JDBC catalog or PyIceberg's SQL catalog, on PostgreSQL or SQLite.
                 nullable: true
                 properties:
                   catalogName:
-                    description: The catalog's name in the column catalog_name. The default is "default".
+                    description: |-
+                      The name that the tables' writers give the catalog, which is stored in the column
+                      `catalog_name`. The default is `default`.
                     nullable: true
                     type: string
                   uri:
-                    description: postgresql://user@host/database or sqlite:///absolute/path. Give the password as the property jdbc.password.
+                    description: |-
+                      The database, as `postgresql://user@host/database` or `sqlite:///absolute/path`. JDBC and
+                      SQLAlchemy URLs also work. Give the password as the property `jdbc.password`.
                     type: string
                 required:
                 - uri
                 type: object
               stateLocation:
-                description: Where reports and commit intents are kept, in a folder for each table. The default is _lakewarden inside it.
+                description: |-
+                  The directory in which Lakewarden stores reports, the trash, commit intents and replica
+                  records, in a folder for each table. By default, they are stored in `_lakewarden/` inside
+                  each table's directory.
                 nullable: true
                 type: string
               surveyInterval:
-                description: How often the catalog and its Tables are inspected. The default is 1h.
+                description: How often a survey inspects the catalog and its tables. The default is `1h`.
                 nullable: true
                 pattern: ^([0-9]+[wdhms])+$
                 type: string
               worker:
-                description: Settings for the pods of this catalog's Jobs.
+                description: The settings for the pods that run this Catalog's surveys and runs.
                 nullable: true
                 properties:
                   env:
-                    description: More environment variables.
+                    description: Additional environment variables for the worker.
                     items:
                       description: EnvVar represents an environment variable present in a Container.
                       properties:
@@ -302,20 +341,22 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: The labels that a node must have.
+                    description: The labels that a node must have to run the pods.
                     type: object
                   podAnnotations:
                     additionalProperties:
                       type: string
-                    description: Annotations for the pods.
+                    description: Additional annotations for the pods.
                     type: object
                   podLabels:
                     additionalProperties:
                       type: string
-                    description: More labels for the pods.
+                    description: Additional labels for the pods.
                     type: object
                   podSecurityContext:
-                    description: Merged over the default, which is non-root with the RuntimeDefault seccomp profile.
+                    description: |-
+                      The pods' security context. It is merged over the default, which runs as a non-root user
+                      with the `RuntimeDefault` seccomp profile.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -445,7 +486,9 @@ spec:
                         type: object
                     type: object
                   resources:
-                    description: CPU and memory, unless a run sets its own.
+                    description: |-
+                      The CPU and memory of each worker, unless its run sets its own. The default is the Helm
+                      value `worker.resources`.
                     nullable: true
                     properties:
                       claims:
@@ -482,7 +525,9 @@ spec:
                         type: object
                     type: object
                   serviceAccountName:
-                    description: The ServiceAccount of the pods. Its API token is not mounted.
+                    description: |-
+                      The ServiceAccount of the pods, which can give them a cloud identity. Its Kubernetes API
+                      token is not mounted.
                     nullable: true
                     type: string
                   tolerations:
@@ -509,7 +554,7 @@ spec:
                       type: object
                     type: array
                   volumeMounts:
-                    description: Where those volumes are mounted. One at /tmp replaces the default scratch volume.
+                    description: The mounts of those volumes. A mount at `/tmp` replaces the default scratch volume.
                     items:
                       description: VolumeMount describes a mounting of a Volume within a container.
                       properties:
@@ -549,7 +594,7 @@ spec:
                       type: object
                     type: array
                   volumes:
-                    description: More volumes.
+                    description: Additional volumes for the pods.
                     items:
                       description: Volume represents a named volume in a pod that may be accessed by any container in the pod.
                       properties:
@@ -1741,11 +1786,11 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the last survey found.
+            description: The results of the Catalog's surveys.
             nullable: true
             properties:
               conditions:
-                description: Ready, Discovered, OwnershipChecked, Reconciling and Stalled.
+                description: The conditions `Ready`, `Discovered`, `OwnershipChecked`, `Reconciling` and `Stalled`.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1781,32 +1826,38 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               discoveredTables:
-                description: How many tables the last whole listing found within spec.discovery, declared ones included.
+                description: |-
+                  The number of tables that matched `spec.discovery` in the last complete listing, including
+                  tables that have a declared Table.
                 format: int64
                 nullable: true
                 type: integer
               lastSuccessTime:
-                description: When a survey last reached the catalog.
+                description: The time when a survey last connected to the catalog.
                 format: date-time
                 nullable: true
                 type: string
               lastSurvey:
-                description: The last survey that ended.
+                description: The most recent survey that has ended.
                 nullable: true
                 properties:
                   completionTime:
-                    description: When it ended.
+                    description: The time when the survey ended.
                     format: date-time
                     type: string
                   consecutiveFailures:
-                    description: How many surveys in a row found trouble. The next one comes sooner, with backoff.
+                    description: |-
+                      The number of consecutive surveys that found a problem. It determines the delay before the
+                      next survey.
                     format: int32
                     type: integer
                   inputs:
-                    description: A hash of the Catalog's and its declared Tables' generations. A change starts a new survey.
+                    description: |-
+                      A hash of the generations of the Catalog and its declared Tables. When the hash changes, a
+                      new survey starts.
                     type: string
                   jobName:
-                    description: The name of its Job, which is deleted once read.
+                    description: The name of the survey's Job. The operator deletes the Job after it has read the results.
                     type: string
                 required:
                 - completionTime
@@ -1815,21 +1866,23 @@ spec:
                 - jobName
                 type: object
               observedGeneration:
-                description: The generation that this status describes.
+                description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               ownership:
-                description: The state of the claims, which show the tables that share files.
+                description: The state of the check for tables that share files.
                 nullable: true
                 properties:
                   resumeAt:
-                    description: Set if the last survey ran out of time. The next survey continues at the table with this key.
+                    description: |-
+                      This is set if the last survey ran out of time. The next survey continues at the table with
+                      this key.
                     nullable: true
                     type: string
                   tables:
                     default: 0
-                    description: The number of tables that have a claim.
+                    description: The number of tables that have a claim, which records where a table's files are.
                     format: int64
                     type: integer
                   unlistedNamespaces:
@@ -1843,7 +1896,7 @@ spec:
                     format: int64
                     type: integer
                   unreadableTables:
-                    description: The first ten of those tables, each with the cause.
+                    description: The first ten tables that could not be read completely, each with the cause.
                     items:
                       type: string
                     type: array

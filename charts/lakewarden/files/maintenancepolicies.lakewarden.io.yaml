@@ -44,35 +44,39 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Makes a MaintenanceRun for each Table that it selects, on a schedule or on request.
+        description: A MaintenancePolicy creates a MaintenanceRun for each Table that it selects, on a schedule or on request.
         properties:
           spec:
-            description: Which tasks run on which Tables, and when.
+            description: The tasks to run, the Tables to run them on, and the schedule.
             properties:
               dryRun:
-                description: Makes every run a dry run.
+                description: If this is true, every run of the policy is a dry run. The default is false.
                 type: boolean
               failedRunsHistoryLimit:
-                description: How many failed runs are kept for each table. The default is 1.
+                description: The number of failed runs to keep for each table. The default is 1.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0
                 nullable: true
                 type: integer
               jitter:
-                description: Delays each table's scheduled run by a stable amount up to this.
+                description: |-
+                  Delays each table's scheduled run by up to this duration, but never past the next scheduled
+                  time. A table gets the same delay every time. By default, there is no delay.
                 nullable: true
                 pattern: ^([0-9]+[wdhms])+$
                 type: string
               maxConcurrentRuns:
-                description: How many of this policy's runs may be unfinished at once. The default is 4.
+                description: |-
+                  The maximum number of this policy's runs that may be unfinished at the same time. The
+                  default is 4.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               resources:
-                description: Each worker's CPU and memory, instead of the Catalog's.
+                description: The CPU and memory of each run's worker. This replaces the Catalog's `worker.resources`.
                 nullable: true
                 properties:
                   claims:
@@ -109,27 +113,37 @@ spec:
                     type: object
                 type: object
               schedule:
-                description: A cron schedule, as a CronJob reads it. Without one the policy runs only on request.
+                description: |-
+                  A cron schedule in the syntax of a CronJob, which includes `@daily` and `@every 6h`. Without
+                  a schedule, the policy runs only on request.
                 nullable: true
                 type: string
               startingDeadlineSeconds:
-                description: A tick that the operator finds later than this is skipped. Without it the latest missed tick runs.
+                description: |-
+                  If the operator notices a scheduled time more than this many seconds late, it skips that
+                  time and records the Warning Event `MissedSchedule`. By default, it always acts on the
+                  latest missed time.
                 format: int64
                 minimum: 0.0
                 nullable: true
                 type: integer
               successfulRunsHistoryLimit:
-                description: How many successful runs are kept for each table. The default is 3.
+                description: The number of successful runs to keep for each table. The default is 3.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0
                 nullable: true
                 type: integer
               suspend:
-                description: Starts no new run, scheduled or requested. Runs that exist go on.
+                description: |-
+                  If this is true, the policy creates no new runs, whether scheduled or requested. Existing
+                  runs continue. When you resume the policy, it acts on the latest missed scheduled time and
+                  on any new request. The default is false.
                 type: boolean
               tableSelector:
-                description: Selects Tables in this namespace by their labels. To select all of them, write {}.
+                description: |-
+                  Selects Tables in this namespace by their labels. Write `{}` to select all of them. Set this
+                  field, `tables` or both. A null or an empty list in the selector is an error.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -165,16 +179,20 @@ spec:
                 - message: 'give at least one label or expression; to select every Table, write tableSelector: {}'
                   rule: (!has(self.matchLabels) && !has(self.matchExpressions)) || (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
               tables:
-                description: Selects Tables by globs on their identifier (or their location), besides the labels.
+                description: |-
+                  Selects Tables by globs on their identifier, or on their location if they have no
+                  identifier. If `tableSelector` is also set, a Table must match both.
                 nullable: true
                 properties:
                   exclude:
-                    description: A table that matches one of these is left out.
+                    description: A table is not selected if it matches one of these globs.
                     items:
                       type: string
                     type: array
                   include:
-                    description: When set, a table must match one of these, such as sales.*.
+                    description: |-
+                      If this is set, a table is selected only if it matches one of these globs, such as
+                      `sales.*`.
                     items:
                       type: string
                     minItems: 1
@@ -185,44 +203,53 @@ spec:
                 - message: 'give at least one glob in include or exclude; to select every Table, write tableSelector: {}'
                   rule: has(self.include) || (has(self.exclude) && size(self.exclude) > 0)
               tasks:
-                description: The tasks of each run, in order. The first failure ends the run.
+                description: |-
+                  The tasks that each run executes, in order. Each entry names exactly one task. The first
+                  task that fails ends the run.
                 items:
                   description: One task. Exactly one field is set.
                   properties:
                     copyTable:
-                      description: Copies what a replica lacks, verifies it, and publishes it.
+                      description: Copies the files that a replica lacks, verifies the replica, and publishes it.
                       nullable: true
                       properties:
                         adoptExistingFiles:
                           description: |-
-                            Takes over a target that another tool has seeded with the source's files. Each data file that is already there
-                            is compared with the source's, and the copy is refused if one differs.
+                            If this is true, the task accepts a target that another tool has seeded with the source's
+                            files. It compares each data file that is already there with the source's, and refuses the
+                            copy if one differs. The default is false.
                           type: boolean
                         allowOutsideTable:
-                          description: Lets prune also delete files that were copied to places outside the replica's locations and write paths.
+                          description: |-
+                            If this is true, `prune` also deletes files that were copied to places outside the replica's
+                            locations and write paths. By default such files are kept as `OutsideTable`, because another
+                            replica may share them.
                           type: boolean
                         endVersion:
-                          description: The name of the metadata file to copy, or the number of a Delta version. The default is the current one.
+                          description: |-
+                            The version to copy. For Iceberg, give the name of a metadata file in the table's metadata
+                            log. For Delta, give the version number as a string. The default is the current version.
                           nullable: true
                           type: string
                         onDiverged:
                           description: |-
-                            What to do with a target that someone else has written: Refuse (the default), or Replace its state with the
-                            source's. A promoted replica, or a table with another UUID, is never replaced.
+                            What to do if someone else has written to the replica. `Refuse` fails the run, and `Replace`
+                            overwrites those changes with the source's state. A promoted replica, or a table with
+                            another UUID, is never replaced. The default is `Refuse`.
                           enum:
                           - Refuse
                           - Replace
                           type: string
                         prefixes:
-                          description: Where each path goes. The longest source that matches wins.
+                          description: The pairs of directories that map each path at the source to its path at the target.
                           items:
-                            description: Paths under the source go under the target.
+                            description: Maps the paths under a source directory to the same paths under a target directory.
                             properties:
                               source:
-                                description: A directory of the source. It matches literally, at a /.
+                                description: The location of a directory at the source. It matches a path literally, and only at a `/`.
                                 type: string
                               target:
-                                description: The directory that takes its place.
+                                description: The location of the directory that replaces it at the target.
                                 type: string
                             required:
                             - source
@@ -232,21 +259,28 @@ spec:
                           minItems: 1
                           type: array
                         prune:
-                          description: Deletes the files that the replica no longer reaches.
+                          description: |-
+                            If this is true, the task deletes the replica's files that the replica no longer references.
+                            The default is false.
                           type: boolean
                         shards:
-                          description: On a cluster, how many pods share the data files. The default is 1. One task of a run may have more.
+                          description: |-
+                            The number of pods that share the copying of data files on a cluster. Only one task in a run
+                            may have more than one shard. The default is 1.
                           format: int32
                           maximum: 100.0
                           minimum: 1.0
                           nullable: true
                           type: integer
                         targetCatalogRef:
-                          description: The Catalog that holds the replica and its credentials. The default is the Table's own.
+                          description: |-
+                            The Catalog that holds the replica, and whose properties and Secrets give access to the
+                            target. The default is the Table's own Catalog. The pod always uses the `worker` settings of
+                            the source's Catalog.
                           nullable: true
                           properties:
                             name:
-                              description: The object's name, in the same namespace.
+                              description: The name of the object, which must be in the same namespace.
                               maxLength: 253
                               minLength: 1
                               type: string
@@ -254,13 +288,17 @@ spec:
                           - name
                           type: object
                         targetIdentifier:
-                          description: The replica's name in that catalog. The default is the source's.
+                          description: |-
+                            The replica's identifier in the target catalog. The default is the source's identifier. If
+                            neither this field nor `targetCatalogRef` is set, or if the target is a `filesystem`
+                            Catalog, an Iceberg replica is a directory in Hadoop's layout.
                           nullable: true
                           type: string
                         verify:
                           description: |-
-                            How new files are checked before they are published: by Size (the default), or by Content too, which reads
-                            both copies.
+                            How new files are checked before they are published. `Size` checks that each file exists and
+                            has the right size. `Content` also reads each file back and compares it with the source. The
+                            default is `Size`.
                           enum:
                           - Size
                           - Content
@@ -269,51 +307,73 @@ spec:
                       - prefixes
                       type: object
                     deleteOrphanFiles:
-                      description: Deletes old files that no snapshot reaches. For Delta, it is a full VACUUM.
+                      description: Deletes old files that no snapshot references. On a Delta table, this is a full VACUUM.
                       nullable: true
                       properties:
                         allowMissingFiles:
-                          description: Goes on although files of a current snapshot are missing.
+                          description: |-
+                            If this is true, the task continues even though files of a current snapshot or version are
+                            missing. By default such a run is refused with `LiveFilesMissing`.
                           type: boolean
                         allowOutsideTable:
-                          description: Allows a location outside the table's own, though never inside another table.
+                          description: |-
+                            If this is true, `location` may be outside the table's own location, but still not inside
+                            another table. By default such a run is refused with `LocationNotAllowed`.
                           type: boolean
                         allowShortRetention:
                           description: |-
-                            Allows a cutoff under 24 hours old, or inside a Delta table's retention, which can delete the files of a write
-                            or a query in progress.
+                            If this is true, the cutoff may be less than 24 hours ago, or within a Delta table's
+                            retention. That can delete the files of a running write or query. By default such a run is
+                            refused with `RetentionTooShort`.
                           type: boolean
                         equalAuthorities:
                           additionalProperties:
                             type: string
-                          description: Authorities (buckets or hosts) that name the same store. A key may be a comma-separated list.
+                          description: |-
+                            A map from authorities, such as buckets or hosts, to the authority that they are equivalent
+                            to. A key may be a comma-separated list.
                           type: object
                         equalSchemes:
                           additionalProperties:
                             type: string
-                          description: Schemes that name the same store. A key may be a comma-separated list. s3a and s3n map to s3 by default.
+                          description: |-
+                            A map from schemes to the scheme that they are equivalent to. A key may be a comma-separated
+                            list. By default, `s3a` and `s3n` map to `s3`.
                           type: object
                         exclude:
-                          description: Globs of files and directories to keep, relative to the table's location or the scanned one. * also matches /.
+                          description: |-
+                            Globs of files and directories to keep. A glob can be a path relative to the table's
+                            location or to the scanned directory, a bare file name, or a whole location. `*` also
+                            matches `/`.
                           items:
                             type: string
                           type: array
                         ignoreTableUuids:
-                          description: The UUIDs of dropped tables whose files share the directory and may go.
+                          description: |-
+                            The UUIDs of dropped tables that left files in this table's directory. The task may delete
+                            those files, instead of being refused with `SharedLocation`. Listing the table's own UUID
+                            gives up its forks.
                           items:
                             type: string
                           type: array
                         keepDefaultRetention:
                           description: |-
-                            Keeps at least what the task would keep without olderThan. A run gets this when another policy that selects the
-                            table omits olderThan.
+                            If this is true, the task keeps at least what it would keep without `olderThan`. Lakewarden
+                            sets this on a run when another policy that selects the table omits `olderThan`. The default
+                            is false.
                           type: boolean
                         location:
-                          description: The directory to scan. The default is the table's location.
+                          description: |-
+                            The directory to scan. If you set this, every file beneath it can be deleted. By default,
+                            the task scans the table's location, and deletes only in the folders that the table's format
+                            writes to. A `write.data.path` outside the table needs a task of its own, with
+                            `allowOutsideTable`.
                           nullable: true
                           type: string
                         maxConcurrentDeletes:
-                          description: How many delete requests may be in flight. One request to S3 holds up to 1,000 files. The default is 8.
+                          description: |-
+                            The maximum number of delete requests in flight. One request to S3 deletes up to 1,000
+                            files. The default is 8.
                           format: int32
                           maximum: 1024.0
                           minimum: 1.0
@@ -321,8 +381,8 @@ spec:
                           type: integer
                         maxDeletePercent:
                           description: |-
-                            The run is refused when orphans, metadata apart, exceed 1,000 files and this share of all listed. The default
-                            is 50.
+                            The run is refused with `TooManyOrphans` if there are more than 1,000 orphans, not counting
+                            metadata, and they are more than this percentage of the listed files. The default is 50.
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
@@ -330,14 +390,17 @@ spec:
                           type: integer
                         olderThan:
                           description: |-
-                            Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d, or
-                            a Delta table's own retention.
+                            The cutoff, as an age such as `72h` or as an RFC 3339 time. Only files that were last
+                            modified before the cutoff are deleted, so the age must be longer than your longest write.
+                            For Iceberg, the default is `3d`. For Delta, it is the table property
+                            `delta.deletedFileRetentionDuration`, or else one week.
                           nullable: true
                           type: string
                         prefixMismatchMode:
                           description: |-
-                            What to do with a file that matches a live one but for its scheme or authority: Error (the default) refuses
-                            the run, Ignore keeps the file, Delete deletes it.
+                            What to do with a file that has the same path as a live file, but another scheme or
+                            authority. `Error` refuses the run, `Ignore` keeps the file, and `Delete` deletes it. The
+                            default is `Error`.
                           enum:
                           - Error
                           - Ignore
@@ -348,15 +411,16 @@ spec:
                           type: string
                         trash:
                           description: |-
-                            Orphans are moved to the table's state location, from where restoreFiles can bring them back. By default they
-                            stay for 7d, and superseded metadata files and the files that a Delta log has removed are deleted directly. If
-                            this is set, those are moved too.
+                            How long deleted files stay in the trash, from which `restoreFiles` can restore them. By
+                            default, orphans stay there for `7d`, while superseded metadata files and the files that a
+                            Delta log has removed are deleted at once. If you set this field, it applies to all of these
+                            files.
                           nullable: true
                           properties:
                             keepFor:
                               description: |-
-                                The first orphan scan or expiry after this time, such as 7d, deletes them permanently. With 0s, they are deleted
-                                at once.
+                                How long the files stay in the trash, such as `7d`. After that, the next orphan scan or
+                                expiry deletes them permanently. With `0s`, they are deleted at once.
                               pattern: ^([0-9]+[wdhms])+$
                               type: string
                           required:
@@ -364,11 +428,11 @@ spec:
                           type: object
                       type: object
                     enableRowTracking:
-                      description: Gives each row of a Delta table an id, without rewriting a data file.
+                      description: Gives each row of a Delta table an id, without rewriting any data file.
                       nullable: true
                       properties:
                         maxFilesPerCommit:
-                          description: How many files one commit of the backfill gives ids to. The default is 10000.
+                          description: The maximum number of files that get ids in one commit. The default is 10,000.
                           format: int32
                           maximum: 100000.0
                           minimum: 1.0
@@ -376,56 +440,78 @@ spec:
                           type: integer
                       type: object
                     expireSnapshots:
-                      description: Removes old snapshots, and then the files that only they reached.
+                      description: Removes old snapshots of an Iceberg table, and deletes the files that only they referenced.
                       nullable: true
                       properties:
                         allowMissingFiles:
-                          description: Expires snapshots although files of a current snapshot are missing, which gives up rolling back to them.
+                          description: |-
+                            If this is true, snapshots expire even though files that replaced their data are missing.
+                            You can then no longer roll back to those snapshots. By default such a run is refused with
+                            `LiveFilesMissing`.
                           type: boolean
                         allowOutsideTable:
-                          description: Also deletes expired files outside the table's locations and write paths, such as those imported by add_files.
+                          description: |-
+                            If this is true, the task also deletes expired files outside the table's locations and write
+                            paths, such as files that `add_files` imported. By default such files are kept as
+                            `OutsideTable`.
                           type: boolean
                         allowShortRetention:
-                          description: Allows a cutoff under one hour old, which can delete the files of a query in progress.
+                          description: |-
+                            If this is true, the cutoff may be less than one hour ago, which can delete the files of a
+                            running query. By default such a run is refused with `RetentionTooShort`, because `3m` means
+                            three minutes and is easily mistaken for three months.
                           type: boolean
                         ignoreFlinkCheckpoints:
-                          description: Stops keeping the history since Flink's commits. Set it once those jobs will never be restored.
+                          description: |-
+                            If this is true, the task keeps no snapshots for Flink. Set it only when the Flink jobs that
+                            wrote the table will never be restored. The default is false.
                           type: boolean
                         ignoreTableUuids:
-                          description: The UUIDs of tables whose metadata files in this table's directory must not stop the expiry.
+                          description: |-
+                            The UUIDs of tables whose metadata files in this table's directory are abandoned, and must
+                            not stop the expiry. Listing the table's own UUID gives up its forks.
                           items:
                             type: string
                           type: array
                         keepDefaultRetention:
                           description: |-
-                            Keeps at least what the task would keep without olderThan. A run gets this when another policy that selects the
-                            table omits olderThan.
+                            If this is true, the task keeps at least what it would keep without `olderThan`. Lakewarden
+                            sets this on a run when another policy that selects the table omits `olderThan`. The default
+                            is false.
                           type: boolean
                         keepStagedSnapshotsFor:
-                          description: How long a write-audit-publish snapshot that was never published is kept. The default is 30d.
+                          description: |-
+                            How long the task keeps a write-audit-publish snapshot that has not been published. The
+                            default is `30d`.
                           nullable: true
                           pattern: ^([0-9]+[wdhms])+$
                           type: string
                         keepWriterMarkersFor:
                           description: |-
-                            How long each streaming writer's latest commit, and every later snapshot on its branch, is kept so that the
-                            writer can restart without writing rows twice. The default is 7d.
+                            How long a streaming writer can be stopped and still restart without writing rows twice. The
+                            task keeps each writer's latest commit, and every later snapshot on its branch, for this
+                            duration. The default is `7d`.
                           nullable: true
                           pattern: ^([0-9]+[wdhms])+$
                           type: string
                         olderThan:
                           description: |-
-                            Snapshots that stopped being current before this may expire: an age such as 7d, or an RFC 3339 time. The
-                            default is the table's history.expire.max-snapshot-age-ms, or 5d.
+                            The cutoff, as an age such as `7d` or as an RFC 3339 time. Snapshots that stopped being
+                            current before the cutoff may expire. Time travel to any later moment keeps working, and so
+                            does any query that started later. The default is the table property
+                            `history.expire.max-snapshot-age-ms`, or else `5d`.
                           nullable: true
                           type: string
                         overrideTableRetention:
-                          description: Lets olderThan and retainLast keep less than the table's properties ask for. A branch's own settings still win.
+                          description: |-
+                            If this is true, `olderThan` and `retainLast` apply even if the table's properties ask to
+                            keep more. By default, whichever keeps more applies. A branch's own settings take precedence
+                            in both cases.
                           type: boolean
                         retainLast:
                           description: |-
-                            How many snapshots each branch keeps, however old. The default is the table's
-                            history.expire.min-snapshots-to-keep, or 1.
+                            The number of snapshots that each branch keeps, however old they are. The default is the
+                            table property `history.expire.min-snapshots-to-keep`, or else 1.
                           format: int32
                           maximum: 2147483647.0
                           minimum: 1.0
@@ -433,14 +519,15 @@ spec:
                           type: integer
                         trash:
                           description: |-
-                            Moves the expired files, and a copy of the earlier metadata file, to the table's state location, from where
-                            restoreFiles can bring them back. By default they are deleted at once.
+                            If this is set, the task moves the expired files and a copy of the earlier metadata file to
+                            the trash, from which `restoreFiles` can restore them. By default, expired files are deleted
+                            at once.
                           nullable: true
                           properties:
                             keepFor:
                               description: |-
-                                The first orphan scan or expiry after this time, such as 7d, deletes them permanently. With 0s, they are deleted
-                                at once.
+                                How long the files stay in the trash, such as `7d`. After that, the next orphan scan or
+                                expiry deletes them permanently. With `0s`, they are deleted at once.
                               pattern: ^([0-9]+[wdhms])+$
                               type: string
                           required:
@@ -448,53 +535,62 @@ spec:
                           type: object
                       type: object
                     promoteReplica:
-                      description: Makes a replica a table of its own.
+                      description: Turns a replica into an independent table.
                       nullable: true
                       properties:
                         identifier:
-                          description: The name to register the replica under, if the catalog lacks it. The default is the one it was copied to.
+                          description: |-
+                            The identifier under which to register the replica, if its catalog has no entry for it. The
+                            default is the identifier that it was copied to.
                           nullable: true
                           type: string
                       type: object
                     resolveCommits:
-                      description: Settles commits whose state is unknown. The operator starts this by itself.
+                      description: |-
+                        Finds the outcome of commits whose status is unknown. The operator runs this task
+                        automatically.
                       nullable: true
                       properties:
                         abandon:
-                          description: 'The ids of commits to write off if they are still unknown: a last resort, since they then block nothing.'
+                          description: |-
+                            The ids of commits to give up on if their outcome is still unknown. This is a last resort,
+                            because an abandoned commit no longer blocks deletion.
                           items:
                             type: string
                           type: array
                       type: object
                     restoreFiles:
-                      description: Brings files back from the trash. It never overwrites.
+                      description: Restores files from the trash. It never overwrites a file.
                       nullable: true
                       properties:
                         trashLocation:
                           description: |-
-                            One run's trash, as its result names it. Without it, whatever the table reaches and lacks comes back, from any
-                            of its trashes.
+                            The `trashLocation` from the result of one run. The task restores every file that this run
+                            moved to the trash, even if the table cannot be loaded. By default, it restores every file
+                            that the table references but that is missing from storage, whichever run moved it.
                           nullable: true
                           type: string
                       type: object
                     rewriteTablePath:
-                      description: Stages the metadata for other prefixes, and lists the files to copy there.
+                      description: |-
+                        Stages an Iceberg table's metadata with rewritten paths, and lists the files that another
+                        tool must copy.
                       nullable: true
                       properties:
                         endVersion:
-                          description: The name of the last metadata file to rewrite. The default is the current one.
+                          description: The name of the last metadata file to rewrite. The default is the current metadata file.
                           nullable: true
                           type: string
                         prefixes:
-                          description: Where each path goes. The longest source that matches wins.
+                          description: The pairs of directories that map each path at the source to its path at the target.
                           items:
-                            description: Paths under the source go under the target.
+                            description: Maps the paths under a source directory to the same paths under a target directory.
                             properties:
                               source:
-                                description: A directory of the source. It matches literally, at a /.
+                                description: The location of a directory at the source. It matches a path literally, and only at a `/`.
                                 type: string
                               target:
-                                description: The directory that takes its place.
+                                description: The location of the directory that replaces it at the target.
                                 type: string
                             required:
                             - source
@@ -504,11 +600,16 @@ spec:
                           minItems: 1
                           type: array
                         stagingLocation:
-                          description: Where the rewritten files and the file list go. The default is a new folder in the metadata directory.
+                          description: |-
+                            The directory to which the task writes the rewritten files and the file list. It overwrites
+                            nothing there except the file list. The default is a new folder in the table's metadata
+                            directory.
                           nullable: true
                           type: string
                         startVersion:
-                          description: The name of the last metadata file that the target already has. Without it, the whole table is listed.
+                          description: |-
+                            The name of the last metadata file that the target already has. That version and its files
+                            are omitted. By default, the whole table is staged and listed.
                           nullable: true
                           type: string
                       required:
@@ -520,18 +621,23 @@ spec:
                       properties:
                         columnBounds:
                           description: |-
-                            Also stores each column's minimum and maximum, which are values from the table's rows. They are never stored
-                            for a column whose metrics the table has turned off.
+                            If this is true, the task also stores each column's minimum and maximum, which are values
+                            from the table's rows. They are never stored for a column whose metrics the table has turned
+                            off. The default is false.
                           type: boolean
                         level:
-                          description: How deep to record. The default is File; RowGroup also reads the footer of each Parquet file.
+                          description: |-
+                            How much detail to record. `File` reads the manifests or the log, which give sizes, row
+                            counts, partitions and column statistics. `RowGroup` also reads the footer of each Parquet
+                            file in a changed segment, with two requests for each file, and fails if a footer cannot be
+                            read. The default is `File`.
                           enum:
                           - File
                           - RowGroup
                           type: string
                       type: object
                     verifyTable:
-                      description: Checks that everything the table reaches is there at its recorded size.
+                      description: Checks that every file that the table references exists and has its recorded size.
                       nullable: true
                       type: object
                   type: object
@@ -542,11 +648,11 @@ spec:
                 minItems: 1
                 type: array
               timeZone:
-                description: The schedule's IANA time zone, such as Europe/Warsaw. The default is UTC.
+                description: The IANA time zone of the schedule, such as `Europe/Warsaw`. The default is UTC.
                 nullable: true
                 type: string
               timeout:
-                description: How long each run may take, a pod that never starts included. The default is 2h.
+                description: The `timeout` of each run. The default is `2h`.
                 nullable: true
                 pattern: ^([0-9]+[wdhms])+$
                 type: string
@@ -559,16 +665,16 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the policy has started, and how that went.
+            description: The state of the policy's schedule, and the outcome of its runs.
             nullable: true
             properties:
               activeRuns:
                 default: 0
-                description: How many of the policy's runs are unfinished.
+                description: The number of the policy's runs that are unfinished.
                 format: int64
                 type: integer
               conditions:
-                description: Ready, Degraded, Reconciling and Stalled.
+                description: The conditions `Ready`, `Degraded`, `Reconciling` and `Stalled`.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -605,45 +711,47 @@ spec:
                 x-kubernetes-list-type: map
               failingTables:
                 default: 0
-                description: How many of them failed their last run.
+                description: The number of selected Tables whose last run failed.
                 format: int64
                 type: integer
               lastHandledRequestedAt:
-                description: The value of the annotation lakewarden.io/requestedAt that was acted on last.
+                description: The last value of the annotation `lakewarden.io/requestedAt` that the operator acted on.
                 nullable: true
                 type: string
               lastScheduleTime:
-                description: The latest tick that was acted on or skipped.
+                description: The latest scheduled time that the operator acted on or skipped.
                 format: date-time
                 nullable: true
                 type: string
               lastSuccessTime:
-                description: When one of the policy's runs last succeeded.
+                description: The time when one of the policy's runs last succeeded.
                 format: date-time
                 nullable: true
                 type: string
               nextScheduleTime:
-                description: The next tick.
+                description: The next scheduled time.
                 format: date-time
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation that this status describes.
+                description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               round:
-                description: The tick or request for which some Tables may still lack a run.
+                description: |-
+                  The current round, which is the scheduled time or request for which some Tables may still
+                  need a run.
                 nullable: true
                 properties:
                   id:
-                    description: Part of each run's name.
+                    description: The round's id, which is part of the name of each of its runs.
                     type: string
                   requested:
-                    description: Whether a request began it. Jitter does not delay a request.
+                    description: Whether a request started the round. `jitter` does not delay such a round.
                     type: boolean
                   time:
-                    description: The tick, or when the request was seen.
+                    description: The scheduled time, or the time when the operator saw the request.
                     format: date-time
                     type: string
                 required:
@@ -653,17 +761,17 @@ spec:
                 type: object
               selectedTables:
                 default: 0
-                description: How many Tables the policy selects.
+                description: The number of Tables that the policy selects.
                 format: int64
                 type: integer
               staleTables:
                 default: 0
-                description: How many selected Tables have gone three ticks of the schedule without a run that succeeded.
+                description: The number of selected Tables that have had no successful run for three scheduled times.
                 format: int64
                 type: integer
               waitingTables:
                 default: 0
-                description: How many selected Tables are still to get their run in the open round.
+                description: The number of selected Tables that still need a run in the current round.
                 format: int64
                 type: integer
             type: object

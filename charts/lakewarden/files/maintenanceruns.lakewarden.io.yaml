@@ -41,16 +41,18 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: One run of tasks on one Table, made by a policy or by hand. Deleting it cancels it.
+        description: A MaintenanceRun executes a list of tasks once, on one Table. Its spec cannot be changed, and deleting the run cancels it.
         properties:
           spec:
-            description: What to do, and to which table. It cannot be changed.
+            description: The tasks to run, and the table to run them on. The spec cannot be changed.
             properties:
               dryRun:
-                description: Reports what would happen, and writes nothing but that report.
+                description: |-
+                  If this is true, the run only reports what it would do. It changes nothing, and writes
+                  nothing into the table's directory. The default is false.
                 type: boolean
               resources:
-                description: The worker's CPU and memory, instead of the Catalog's.
+                description: The CPU and memory of the worker. This replaces the Catalog's `worker.resources`.
                 nullable: true
                 properties:
                   claims:
@@ -87,10 +89,10 @@ spec:
                     type: object
                 type: object
               tableRef:
-                description: The Table to work on.
+                description: The Table on which the tasks run.
                 properties:
                   name:
-                    description: The object's name, in the same namespace.
+                    description: The name of the object, which must be in the same namespace.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -98,44 +100,53 @@ spec:
                 - name
                 type: object
               tasks:
-                description: The tasks, in order. The first failure ends the run.
+                description: |-
+                  The tasks to execute, in order. Each entry names exactly one task. The first task that fails
+                  ends the run.
                 items:
                   description: One task. Exactly one field is set.
                   properties:
                     copyTable:
-                      description: Copies what a replica lacks, verifies it, and publishes it.
+                      description: Copies the files that a replica lacks, verifies the replica, and publishes it.
                       nullable: true
                       properties:
                         adoptExistingFiles:
                           description: |-
-                            Takes over a target that another tool has seeded with the source's files. Each data file that is already there
-                            is compared with the source's, and the copy is refused if one differs.
+                            If this is true, the task accepts a target that another tool has seeded with the source's
+                            files. It compares each data file that is already there with the source's, and refuses the
+                            copy if one differs. The default is false.
                           type: boolean
                         allowOutsideTable:
-                          description: Lets prune also delete files that were copied to places outside the replica's locations and write paths.
+                          description: |-
+                            If this is true, `prune` also deletes files that were copied to places outside the replica's
+                            locations and write paths. By default such files are kept as `OutsideTable`, because another
+                            replica may share them.
                           type: boolean
                         endVersion:
-                          description: The name of the metadata file to copy, or the number of a Delta version. The default is the current one.
+                          description: |-
+                            The version to copy. For Iceberg, give the name of a metadata file in the table's metadata
+                            log. For Delta, give the version number as a string. The default is the current version.
                           nullable: true
                           type: string
                         onDiverged:
                           description: |-
-                            What to do with a target that someone else has written: Refuse (the default), or Replace its state with the
-                            source's. A promoted replica, or a table with another UUID, is never replaced.
+                            What to do if someone else has written to the replica. `Refuse` fails the run, and `Replace`
+                            overwrites those changes with the source's state. A promoted replica, or a table with
+                            another UUID, is never replaced. The default is `Refuse`.
                           enum:
                           - Refuse
                           - Replace
                           type: string
                         prefixes:
-                          description: Where each path goes. The longest source that matches wins.
+                          description: The pairs of directories that map each path at the source to its path at the target.
                           items:
-                            description: Paths under the source go under the target.
+                            description: Maps the paths under a source directory to the same paths under a target directory.
                             properties:
                               source:
-                                description: A directory of the source. It matches literally, at a /.
+                                description: The location of a directory at the source. It matches a path literally, and only at a `/`.
                                 type: string
                               target:
-                                description: The directory that takes its place.
+                                description: The location of the directory that replaces it at the target.
                                 type: string
                             required:
                             - source
@@ -145,21 +156,28 @@ spec:
                           minItems: 1
                           type: array
                         prune:
-                          description: Deletes the files that the replica no longer reaches.
+                          description: |-
+                            If this is true, the task deletes the replica's files that the replica no longer references.
+                            The default is false.
                           type: boolean
                         shards:
-                          description: On a cluster, how many pods share the data files. The default is 1. One task of a run may have more.
+                          description: |-
+                            The number of pods that share the copying of data files on a cluster. Only one task in a run
+                            may have more than one shard. The default is 1.
                           format: int32
                           maximum: 100.0
                           minimum: 1.0
                           nullable: true
                           type: integer
                         targetCatalogRef:
-                          description: The Catalog that holds the replica and its credentials. The default is the Table's own.
+                          description: |-
+                            The Catalog that holds the replica, and whose properties and Secrets give access to the
+                            target. The default is the Table's own Catalog. The pod always uses the `worker` settings of
+                            the source's Catalog.
                           nullable: true
                           properties:
                             name:
-                              description: The object's name, in the same namespace.
+                              description: The name of the object, which must be in the same namespace.
                               maxLength: 253
                               minLength: 1
                               type: string
@@ -167,13 +185,17 @@ spec:
                           - name
                           type: object
                         targetIdentifier:
-                          description: The replica's name in that catalog. The default is the source's.
+                          description: |-
+                            The replica's identifier in the target catalog. The default is the source's identifier. If
+                            neither this field nor `targetCatalogRef` is set, or if the target is a `filesystem`
+                            Catalog, an Iceberg replica is a directory in Hadoop's layout.
                           nullable: true
                           type: string
                         verify:
                           description: |-
-                            How new files are checked before they are published: by Size (the default), or by Content too, which reads
-                            both copies.
+                            How new files are checked before they are published. `Size` checks that each file exists and
+                            has the right size. `Content` also reads each file back and compares it with the source. The
+                            default is `Size`.
                           enum:
                           - Size
                           - Content
@@ -182,51 +204,73 @@ spec:
                       - prefixes
                       type: object
                     deleteOrphanFiles:
-                      description: Deletes old files that no snapshot reaches. For Delta, it is a full VACUUM.
+                      description: Deletes old files that no snapshot references. On a Delta table, this is a full VACUUM.
                       nullable: true
                       properties:
                         allowMissingFiles:
-                          description: Goes on although files of a current snapshot are missing.
+                          description: |-
+                            If this is true, the task continues even though files of a current snapshot or version are
+                            missing. By default such a run is refused with `LiveFilesMissing`.
                           type: boolean
                         allowOutsideTable:
-                          description: Allows a location outside the table's own, though never inside another table.
+                          description: |-
+                            If this is true, `location` may be outside the table's own location, but still not inside
+                            another table. By default such a run is refused with `LocationNotAllowed`.
                           type: boolean
                         allowShortRetention:
                           description: |-
-                            Allows a cutoff under 24 hours old, or inside a Delta table's retention, which can delete the files of a write
-                            or a query in progress.
+                            If this is true, the cutoff may be less than 24 hours ago, or within a Delta table's
+                            retention. That can delete the files of a running write or query. By default such a run is
+                            refused with `RetentionTooShort`.
                           type: boolean
                         equalAuthorities:
                           additionalProperties:
                             type: string
-                          description: Authorities (buckets or hosts) that name the same store. A key may be a comma-separated list.
+                          description: |-
+                            A map from authorities, such as buckets or hosts, to the authority that they are equivalent
+                            to. A key may be a comma-separated list.
                           type: object
                         equalSchemes:
                           additionalProperties:
                             type: string
-                          description: Schemes that name the same store. A key may be a comma-separated list. s3a and s3n map to s3 by default.
+                          description: |-
+                            A map from schemes to the scheme that they are equivalent to. A key may be a comma-separated
+                            list. By default, `s3a` and `s3n` map to `s3`.
                           type: object
                         exclude:
-                          description: Globs of files and directories to keep, relative to the table's location or the scanned one. * also matches /.
+                          description: |-
+                            Globs of files and directories to keep. A glob can be a path relative to the table's
+                            location or to the scanned directory, a bare file name, or a whole location. `*` also
+                            matches `/`.
                           items:
                             type: string
                           type: array
                         ignoreTableUuids:
-                          description: The UUIDs of dropped tables whose files share the directory and may go.
+                          description: |-
+                            The UUIDs of dropped tables that left files in this table's directory. The task may delete
+                            those files, instead of being refused with `SharedLocation`. Listing the table's own UUID
+                            gives up its forks.
                           items:
                             type: string
                           type: array
                         keepDefaultRetention:
                           description: |-
-                            Keeps at least what the task would keep without olderThan. A run gets this when another policy that selects the
-                            table omits olderThan.
+                            If this is true, the task keeps at least what it would keep without `olderThan`. Lakewarden
+                            sets this on a run when another policy that selects the table omits `olderThan`. The default
+                            is false.
                           type: boolean
                         location:
-                          description: The directory to scan. The default is the table's location.
+                          description: |-
+                            The directory to scan. If you set this, every file beneath it can be deleted. By default,
+                            the task scans the table's location, and deletes only in the folders that the table's format
+                            writes to. A `write.data.path` outside the table needs a task of its own, with
+                            `allowOutsideTable`.
                           nullable: true
                           type: string
                         maxConcurrentDeletes:
-                          description: How many delete requests may be in flight. One request to S3 holds up to 1,000 files. The default is 8.
+                          description: |-
+                            The maximum number of delete requests in flight. One request to S3 deletes up to 1,000
+                            files. The default is 8.
                           format: int32
                           maximum: 1024.0
                           minimum: 1.0
@@ -234,8 +278,8 @@ spec:
                           type: integer
                         maxDeletePercent:
                           description: |-
-                            The run is refused when orphans, metadata apart, exceed 1,000 files and this share of all listed. The default
-                            is 50.
+                            The run is refused with `TooManyOrphans` if there are more than 1,000 orphans, not counting
+                            metadata, and they are more than this percentage of the listed files. The default is 50.
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
@@ -243,14 +287,17 @@ spec:
                           type: integer
                         olderThan:
                           description: |-
-                            Only files last modified before this go: an age such as 72h, or an RFC 3339 time. The default is 3d, or
-                            a Delta table's own retention.
+                            The cutoff, as an age such as `72h` or as an RFC 3339 time. Only files that were last
+                            modified before the cutoff are deleted, so the age must be longer than your longest write.
+                            For Iceberg, the default is `3d`. For Delta, it is the table property
+                            `delta.deletedFileRetentionDuration`, or else one week.
                           nullable: true
                           type: string
                         prefixMismatchMode:
                           description: |-
-                            What to do with a file that matches a live one but for its scheme or authority: Error (the default) refuses
-                            the run, Ignore keeps the file, Delete deletes it.
+                            What to do with a file that has the same path as a live file, but another scheme or
+                            authority. `Error` refuses the run, `Ignore` keeps the file, and `Delete` deletes it. The
+                            default is `Error`.
                           enum:
                           - Error
                           - Ignore
@@ -261,15 +308,16 @@ spec:
                           type: string
                         trash:
                           description: |-
-                            Orphans are moved to the table's state location, from where restoreFiles can bring them back. By default they
-                            stay for 7d, and superseded metadata files and the files that a Delta log has removed are deleted directly. If
-                            this is set, those are moved too.
+                            How long deleted files stay in the trash, from which `restoreFiles` can restore them. By
+                            default, orphans stay there for `7d`, while superseded metadata files and the files that a
+                            Delta log has removed are deleted at once. If you set this field, it applies to all of these
+                            files.
                           nullable: true
                           properties:
                             keepFor:
                               description: |-
-                                The first orphan scan or expiry after this time, such as 7d, deletes them permanently. With 0s, they are deleted
-                                at once.
+                                How long the files stay in the trash, such as `7d`. After that, the next orphan scan or
+                                expiry deletes them permanently. With `0s`, they are deleted at once.
                               pattern: ^([0-9]+[wdhms])+$
                               type: string
                           required:
@@ -277,11 +325,11 @@ spec:
                           type: object
                       type: object
                     enableRowTracking:
-                      description: Gives each row of a Delta table an id, without rewriting a data file.
+                      description: Gives each row of a Delta table an id, without rewriting any data file.
                       nullable: true
                       properties:
                         maxFilesPerCommit:
-                          description: How many files one commit of the backfill gives ids to. The default is 10000.
+                          description: The maximum number of files that get ids in one commit. The default is 10,000.
                           format: int32
                           maximum: 100000.0
                           minimum: 1.0
@@ -289,56 +337,78 @@ spec:
                           type: integer
                       type: object
                     expireSnapshots:
-                      description: Removes old snapshots, and then the files that only they reached.
+                      description: Removes old snapshots of an Iceberg table, and deletes the files that only they referenced.
                       nullable: true
                       properties:
                         allowMissingFiles:
-                          description: Expires snapshots although files of a current snapshot are missing, which gives up rolling back to them.
+                          description: |-
+                            If this is true, snapshots expire even though files that replaced their data are missing.
+                            You can then no longer roll back to those snapshots. By default such a run is refused with
+                            `LiveFilesMissing`.
                           type: boolean
                         allowOutsideTable:
-                          description: Also deletes expired files outside the table's locations and write paths, such as those imported by add_files.
+                          description: |-
+                            If this is true, the task also deletes expired files outside the table's locations and write
+                            paths, such as files that `add_files` imported. By default such files are kept as
+                            `OutsideTable`.
                           type: boolean
                         allowShortRetention:
-                          description: Allows a cutoff under one hour old, which can delete the files of a query in progress.
+                          description: |-
+                            If this is true, the cutoff may be less than one hour ago, which can delete the files of a
+                            running query. By default such a run is refused with `RetentionTooShort`, because `3m` means
+                            three minutes and is easily mistaken for three months.
                           type: boolean
                         ignoreFlinkCheckpoints:
-                          description: Stops keeping the history since Flink's commits. Set it once those jobs will never be restored.
+                          description: |-
+                            If this is true, the task keeps no snapshots for Flink. Set it only when the Flink jobs that
+                            wrote the table will never be restored. The default is false.
                           type: boolean
                         ignoreTableUuids:
-                          description: The UUIDs of tables whose metadata files in this table's directory must not stop the expiry.
+                          description: |-
+                            The UUIDs of tables whose metadata files in this table's directory are abandoned, and must
+                            not stop the expiry. Listing the table's own UUID gives up its forks.
                           items:
                             type: string
                           type: array
                         keepDefaultRetention:
                           description: |-
-                            Keeps at least what the task would keep without olderThan. A run gets this when another policy that selects the
-                            table omits olderThan.
+                            If this is true, the task keeps at least what it would keep without `olderThan`. Lakewarden
+                            sets this on a run when another policy that selects the table omits `olderThan`. The default
+                            is false.
                           type: boolean
                         keepStagedSnapshotsFor:
-                          description: How long a write-audit-publish snapshot that was never published is kept. The default is 30d.
+                          description: |-
+                            How long the task keeps a write-audit-publish snapshot that has not been published. The
+                            default is `30d`.
                           nullable: true
                           pattern: ^([0-9]+[wdhms])+$
                           type: string
                         keepWriterMarkersFor:
                           description: |-
-                            How long each streaming writer's latest commit, and every later snapshot on its branch, is kept so that the
-                            writer can restart without writing rows twice. The default is 7d.
+                            How long a streaming writer can be stopped and still restart without writing rows twice. The
+                            task keeps each writer's latest commit, and every later snapshot on its branch, for this
+                            duration. The default is `7d`.
                           nullable: true
                           pattern: ^([0-9]+[wdhms])+$
                           type: string
                         olderThan:
                           description: |-
-                            Snapshots that stopped being current before this may expire: an age such as 7d, or an RFC 3339 time. The
-                            default is the table's history.expire.max-snapshot-age-ms, or 5d.
+                            The cutoff, as an age such as `7d` or as an RFC 3339 time. Snapshots that stopped being
+                            current before the cutoff may expire. Time travel to any later moment keeps working, and so
+                            does any query that started later. The default is the table property
+                            `history.expire.max-snapshot-age-ms`, or else `5d`.
                           nullable: true
                           type: string
                         overrideTableRetention:
-                          description: Lets olderThan and retainLast keep less than the table's properties ask for. A branch's own settings still win.
+                          description: |-
+                            If this is true, `olderThan` and `retainLast` apply even if the table's properties ask to
+                            keep more. By default, whichever keeps more applies. A branch's own settings take precedence
+                            in both cases.
                           type: boolean
                         retainLast:
                           description: |-
-                            How many snapshots each branch keeps, however old. The default is the table's
-                            history.expire.min-snapshots-to-keep, or 1.
+                            The number of snapshots that each branch keeps, however old they are. The default is the
+                            table property `history.expire.min-snapshots-to-keep`, or else 1.
                           format: int32
                           maximum: 2147483647.0
                           minimum: 1.0
@@ -346,14 +416,15 @@ spec:
                           type: integer
                         trash:
                           description: |-
-                            Moves the expired files, and a copy of the earlier metadata file, to the table's state location, from where
-                            restoreFiles can bring them back. By default they are deleted at once.
+                            If this is set, the task moves the expired files and a copy of the earlier metadata file to
+                            the trash, from which `restoreFiles` can restore them. By default, expired files are deleted
+                            at once.
                           nullable: true
                           properties:
                             keepFor:
                               description: |-
-                                The first orphan scan or expiry after this time, such as 7d, deletes them permanently. With 0s, they are deleted
-                                at once.
+                                How long the files stay in the trash, such as `7d`. After that, the next orphan scan or
+                                expiry deletes them permanently. With `0s`, they are deleted at once.
                               pattern: ^([0-9]+[wdhms])+$
                               type: string
                           required:
@@ -361,53 +432,62 @@ spec:
                           type: object
                       type: object
                     promoteReplica:
-                      description: Makes a replica a table of its own.
+                      description: Turns a replica into an independent table.
                       nullable: true
                       properties:
                         identifier:
-                          description: The name to register the replica under, if the catalog lacks it. The default is the one it was copied to.
+                          description: |-
+                            The identifier under which to register the replica, if its catalog has no entry for it. The
+                            default is the identifier that it was copied to.
                           nullable: true
                           type: string
                       type: object
                     resolveCommits:
-                      description: Settles commits whose state is unknown. The operator starts this by itself.
+                      description: |-
+                        Finds the outcome of commits whose status is unknown. The operator runs this task
+                        automatically.
                       nullable: true
                       properties:
                         abandon:
-                          description: 'The ids of commits to write off if they are still unknown: a last resort, since they then block nothing.'
+                          description: |-
+                            The ids of commits to give up on if their outcome is still unknown. This is a last resort,
+                            because an abandoned commit no longer blocks deletion.
                           items:
                             type: string
                           type: array
                       type: object
                     restoreFiles:
-                      description: Brings files back from the trash. It never overwrites.
+                      description: Restores files from the trash. It never overwrites a file.
                       nullable: true
                       properties:
                         trashLocation:
                           description: |-
-                            One run's trash, as its result names it. Without it, whatever the table reaches and lacks comes back, from any
-                            of its trashes.
+                            The `trashLocation` from the result of one run. The task restores every file that this run
+                            moved to the trash, even if the table cannot be loaded. By default, it restores every file
+                            that the table references but that is missing from storage, whichever run moved it.
                           nullable: true
                           type: string
                       type: object
                     rewriteTablePath:
-                      description: Stages the metadata for other prefixes, and lists the files to copy there.
+                      description: |-
+                        Stages an Iceberg table's metadata with rewritten paths, and lists the files that another
+                        tool must copy.
                       nullable: true
                       properties:
                         endVersion:
-                          description: The name of the last metadata file to rewrite. The default is the current one.
+                          description: The name of the last metadata file to rewrite. The default is the current metadata file.
                           nullable: true
                           type: string
                         prefixes:
-                          description: Where each path goes. The longest source that matches wins.
+                          description: The pairs of directories that map each path at the source to its path at the target.
                           items:
-                            description: Paths under the source go under the target.
+                            description: Maps the paths under a source directory to the same paths under a target directory.
                             properties:
                               source:
-                                description: A directory of the source. It matches literally, at a /.
+                                description: The location of a directory at the source. It matches a path literally, and only at a `/`.
                                 type: string
                               target:
-                                description: The directory that takes its place.
+                                description: The location of the directory that replaces it at the target.
                                 type: string
                             required:
                             - source
@@ -417,11 +497,16 @@ spec:
                           minItems: 1
                           type: array
                         stagingLocation:
-                          description: Where the rewritten files and the file list go. The default is a new folder in the metadata directory.
+                          description: |-
+                            The directory to which the task writes the rewritten files and the file list. It overwrites
+                            nothing there except the file list. The default is a new folder in the table's metadata
+                            directory.
                           nullable: true
                           type: string
                         startVersion:
-                          description: The name of the last metadata file that the target already has. Without it, the whole table is listed.
+                          description: |-
+                            The name of the last metadata file that the target already has. That version and its files
+                            are omitted. By default, the whole table is staged and listed.
                           nullable: true
                           type: string
                       required:
@@ -433,18 +518,23 @@ spec:
                       properties:
                         columnBounds:
                           description: |-
-                            Also stores each column's minimum and maximum, which are values from the table's rows. They are never stored
-                            for a column whose metrics the table has turned off.
+                            If this is true, the task also stores each column's minimum and maximum, which are values
+                            from the table's rows. They are never stored for a column whose metrics the table has turned
+                            off. The default is false.
                           type: boolean
                         level:
-                          description: How deep to record. The default is File; RowGroup also reads the footer of each Parquet file.
+                          description: |-
+                            How much detail to record. `File` reads the manifests or the log, which give sizes, row
+                            counts, partitions and column statistics. `RowGroup` also reads the footer of each Parquet
+                            file in a changed segment, with two requests for each file, and fails if a footer cannot be
+                            read. The default is `File`.
                           enum:
                           - File
                           - RowGroup
                           type: string
                       type: object
                     verifyTable:
-                      description: Checks that everything the table reaches is there at its recorded size.
+                      description: Checks that every file that the table references exists and has its recorded size.
                       nullable: true
                       type: object
                   type: object
@@ -455,7 +545,10 @@ spec:
                 minItems: 1
                 type: array
               timeout:
-                description: How long the run may take, a pod that never starts included. The default is 2h.
+                description: |-
+                  How long the run may take, counted from `status.startTime`. This includes the time that it
+                  waits for a pod that does not start. Before it starts, the run waits up to this long for a
+                  missing Table or Catalog, or for a survey. The default is `2h`.
                 nullable: true
                 pattern: ^([0-9]+[wdhms])+$
                 type: string
@@ -469,16 +562,16 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: How far the run has come, and what it did.
+            description: The run's progress and its results.
             nullable: true
             properties:
               completionTime:
-                description: When the run ended.
+                description: The time when the run ended.
                 format: date-time
                 nullable: true
                 type: string
               conditions:
-                description: Succeeded, Committed, Reconciling and Stalled.
+                description: The conditions `Succeeded`, `Committed`, `Reconciling` and `Stalled`.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -514,27 +607,29 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               jobName:
-                description: The run's Job, once it exists. It is never made a second time.
+                description: |-
+                  The name of the run's Job, once it exists. The operator never creates that Job a second
+                  time.
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation that this status describes.
+                description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               sharding:
-                description: Set once a copy with shards has been planned.
+                description: The progress of a copy that has `shards`. It is set once the copy has been planned.
                 nullable: true
                 properties:
                   completedShards:
-                    description: How many shards are done.
+                    description: The number of shards that have finished.
                     format: int32
                     type: integer
                   handover:
-                    description: What the plan's Job reported, for the operator's own use.
+                    description: The result of the plan Job. It is for the operator's internal use.
                     type: string
                   stage:
-                    description: 'The Job that follows the plan''s: Copy, and then Publish.'
+                    description: The current stage after planning, which is `Copy` and then `Publish`.
                     enum:
                     - Copy
                     - Publish
@@ -545,27 +640,27 @@ spec:
                 - stage
                 type: object
               startTime:
-                description: When the run got its turn on the Table. The timeout counts from here.
+                description: The time when the run left the queue. The timeout counts from this time.
                 format: date-time
                 nullable: true
                 type: string
               tasks:
-                description: The result of each task that got past its checks, in order.
+                description: The result of each task that passed its safety checks, in order.
                 items:
                   description: What one task did. Exactly one field is set.
                   properties:
                     copyTable:
-                      description: The result of copyTable.
+                      description: The result of `copyTable`.
                       nullable: true
                       properties:
                         copiedBytes:
                           default: 0
-                          description: The size of those files.
+                          description: The total size of the copied files.
                           format: int64
                           type: integer
                         copiedFiles:
                           default: 0
-                          description: Files that were copied or rewritten to the target.
+                          description: The number of files that were copied or rewritten to the target.
                           format: int64
                           type: integer
                         keptByReason:
@@ -574,76 +669,84 @@ spec:
                             properties:
                               bytes:
                                 default: 0
-                                description: Their total size.
+                                description: The total size of the files that were kept for this reason.
                                 format: int64
                                 type: integer
                               files:
                                 default: 0
-                                description: The number of files.
+                                description: The number of files that were kept for this reason.
                                 format: int64
                                 type: integer
                             type: object
-                          description: The files that prune kept and their size, by the reason for keeping them.
+                          description: The number and size of the files that `prune` kept, for each reason.
                           type: object
                         metadataLocation:
-                          description: The replica's metadata file, once it holds the version that was copied.
+                          description: The metadata file of an Iceberg replica, once the replica holds the copied version.
                           nullable: true
                           type: string
                         prunedFiles:
                           default: 0
-                          description: Files that prune deleted.
+                          description: The number of files that `prune` deleted.
                           format: int64
                           type: integer
                         reportLocation:
-                          description: The JSON-lines report of prune.
+                          description: The location of the report that `prune` wrote.
                           nullable: true
                           type: string
                         sourceUpdateTime:
-                          description: When the source committed that version.
+                          description: The time when the source committed the copied version.
                           format: date-time
                           nullable: true
                           type: string
                         sourceVersion:
-                          description: The name of the source's metadata file, or the number of its Delta version, that was copied.
+                          description: |-
+                            The source version that was copied, as the name of a metadata file or the number of a Delta
+                            version.
                           nullable: true
                           type: string
                         timeTravelWarning:
-                          description: Set if time travel by timestamp in a Delta replica can give other rows than in the source. It names the remedy.
+                          description: |-
+                            This is set if time travel by timestamp in a Delta replica can return different rows than in
+                            the source. The text gives the remedy.
                           nullable: true
                           type: string
                         version:
-                          description: A Delta replica's version, once it holds the one that was copied.
+                          description: The version of a Delta replica, once the replica holds the copied version.
                           format: int64
                           nullable: true
                           type: integer
                       type: object
                     deleteOrphanFiles:
-                      description: The result of deleteOrphanFiles.
+                      description: The result of `deleteOrphanFiles`.
                       nullable: true
                       properties:
                         changeDataFiles:
-                          description: In a Delta table, those of them that hold change data. The change feed of their versions goes with them.
+                          description: |-
+                            The number of files among `orphanFiles` that hold the change data of a Delta table. Deleting
+                            them removes the change feed of their versions.
                           format: int64
                           nullable: true
                           type: integer
                         deletedBytes:
                           default: 0
-                          description: The size of the deleted files.
+                          description: The total size of the files that were deleted or moved to the trash.
                           format: int64
                           type: integer
                         deletedFiles:
                           default: 0
-                          description: Orphans that the store confirmed as deleted, or that went to the trash.
+                          description: The number of files that were deleted or moved to the trash.
                           format: int64
                           type: integer
                         emptiedFiles:
                           default: 0
-                          description: Files that had been in the trash long enough and were deleted for good, or in a dry run would be.
+                          description: |-
+                            The number of files from earlier runs that were permanently deleted from the trash, or that
+                            would be if this were not a dry run.
                           format: int64
                           type: integer
                         failedFiles:
                           default: 0
-                          description: Orphans whose deletion failed.
+                          description: The number of files that could not be deleted.
                           format: int64
                           type: integer
                         keptByReason:
@@ -652,131 +755,143 @@ spec:
                             properties:
                               bytes:
                                 default: 0
-                                description: Their total size.
+                                description: The total size of the files that were kept for this reason.
                                 format: int64
                                 type: integer
                               files:
                                 default: 0
-                                description: The number of files.
+                                description: The number of files that were kept for this reason.
                                 format: int64
                                 type: integer
                             type: object
-                          description: The kept files and their size, by the reason for keeping them.
+                          description: The number and size of the kept files, for each reason.
                           type: object
                         keptFiles:
                           default: 0
-                          description: Unreachable files that were kept. The report says why.
+                          description: The number of unreferenced files that were kept. The report gives the reason for each.
                           format: int64
                           type: integer
                         listedFiles:
                           default: 0
-                          description: Files in the scan, hidden ones apart.
+                          description: The number of files that the scan listed, not counting hidden files.
                           format: int64
                           type: integer
                         orphanBytes:
                           default: 0
-                          description: The size of those files.
+                          description: The total size of the files to delete.
                           format: int64
                           type: integer
                         orphanFiles:
                           default: 0
-                          description: Files that are unreachable, old enough and protected by nothing.
+                          description: |-
+                            The number of files to delete. These are unreferenced, older than the cutoff, and not kept
+                            for any other reason.
                           format: int64
                           type: integer
                         reportLocation:
-                          description: The JSON-lines report, which has a line for each unreachable file.
+                          description: The location of the report, which has a line for each unreferenced file.
                           nullable: true
                           type: string
                         skipped:
-                          description: Why the task did not apply to this table.
+                          description: The reason why the task was skipped, if it was.
                           nullable: true
                           type: string
                         trashDueTime:
-                          description: The first orphan scan or expiry after this time deletes those files permanently.
+                          description: |-
+                            The time when the trashed files are due. The first orphan scan or expiry after this time
+                            deletes them permanently.
                           format: date-time
                           nullable: true
                           type: string
                         trashLocation:
-                          description: Where this run put its orphans, as restoreFiles takes it.
+                          description: The trash folder that holds this run's files. `restoreFiles` takes this value.
                           nullable: true
                           type: string
                         trashReportLocation:
-                          description: The report of emptying the trash, if some was due.
+                          description: The location of the report on emptying the trash, if any files in it were due.
                           nullable: true
                           type: string
                         trashedBytes:
-                          description: The size of those files. This space is not freed until the trash is emptied.
+                          description: |-
+                            The total size of the files that were moved to the trash. This space is not freed until the
+                            trash is emptied.
                           format: int64
                           type: integer
                         trashedFiles:
-                          description: The deleted files that were moved to the trash.
+                          description: The number of files among `deletedFiles` that were moved to the trash.
                           format: int64
                           type: integer
                       type: object
                     enableRowTracking:
-                      description: The result of enableRowTracking.
+                      description: The result of `enableRowTracking`.
                       nullable: true
                       properties:
                         backfilledFiles:
                           default: 0
-                          description: Files that were given ids.
+                          description: The number of files that were given ids.
                           format: int64
                           type: integer
                         protocol:
-                          description: The protocol that the table moved to, if it had to. Writers that do not know all of it are locked out.
+                          description: |-
+                            The protocol to which the table was upgraded, if it had to be. A writer that does not
+                            support all of it can no longer write to the table.
                           nullable: true
                           type: string
                         rowIdHighWaterMark:
                           default: 0
-                          description: The highest id that the table has given, or -1 if it has given none.
+                          description: The highest id that the table has assigned, or -1 if it has assigned none.
                           format: int64
                           type: integer
                         skipped:
-                          description: Why the task did not apply to this table.
+                          description: The reason why the task was skipped, if it was.
                           nullable: true
                           type: string
                         version:
-                          description: The table's version, once row tracking is enabled in it.
+                          description: The table's version, once row tracking is enabled.
                           format: int64
                           nullable: true
                           type: integer
                       type: object
                     expireSnapshots:
-                      description: The result of expireSnapshots.
+                      description: The result of `expireSnapshots`.
                       nullable: true
                       properties:
                         deletedBytes:
                           default: 0
-                          description: The size of the deleted files.
+                          description: The total size of the files that were deleted or moved to the trash.
                           format: int64
                           type: integer
                         deletedFiles:
                           default: 0
-                          description: Files that the store confirmed as deleted.
+                          description: The number of files that were deleted or moved to the trash.
                           format: int64
                           type: integer
                         emptiedFiles:
-                          description: Files that had been in the trash long enough and were deleted permanently, or in a dry run would be.
+                          description: |-
+                            The number of files from earlier runs that were permanently deleted from the trash, or that
+                            would be if this were not a dry run.
                           format: int64
                           type: integer
                         expiredBytes:
                           default: 0
-                          description: The size of those files, as the table recorded it.
+                          description: The total size of the files to delete, as the table recorded it.
                           format: int64
                           type: integer
                         expiredFiles:
                           default: 0
-                          description: Files that only the expired snapshots referenced, less those that were kept.
+                          description: |-
+                            The number of files to delete. These are the files that only the expired snapshots
+                            referenced, except for the kept files.
                           format: int64
                           type: integer
                         expiredSnapshots:
                           default: 0
-                          description: Snapshots that were removed from the table.
+                          description: The number of snapshots that were removed from the table.
                           format: int64
                           type: integer
                         failedFiles:
                           default: 0
-                          description: Files whose deletion failed.
+                          description: The number of files that could not be deleted.
                           format: int64
                           type: integer
                         keptByReason:
@@ -785,217 +900,239 @@ spec:
                             properties:
                               bytes:
                                 default: 0
-                                description: Their total size.
+                                description: The total size of the files that were kept for this reason.
                                 format: int64
                                 type: integer
                               files:
                                 default: 0
-                                description: The number of files.
+                                description: The number of files that were kept for this reason.
                                 format: int64
                                 type: integer
                             type: object
-                          description: The kept files and their size, by the reason for keeping them.
+                          description: The number and size of the kept files, for each reason.
                           type: object
                         keptFiles:
                           default: 0
-                          description: Unreachable files that were kept. The report says why.
+                          description: |-
+                            The number of files that the table no longer references, but that were kept. The report
+                            gives the reason for each.
                           format: int64
                           type: integer
                         removedRefs:
                           default: 0
-                          description: Branches and tags that were past their age.
+                          description: The number of branches and tags that were removed because they exceeded their maximum age.
                           format: int64
                           type: integer
                         reportLocation:
-                          description: The JSON-lines report, which names the snapshots and has a line for each file.
+                          description: The location of the report, which names the expired snapshots and has a line for each file.
                           nullable: true
                           type: string
                         retentionExtendedBy:
-                          description: The table properties and branch settings that keep more than olderThan or retainLast asks for.
+                          description: |-
+                            The table properties and branch settings that keep more than `olderThan` or `retainLast`
+                            asks for.
                           items:
                             type: string
                           type: array
                         skipped:
-                          description: Why the task did not apply to this table.
+                          description: The reason why the task was skipped, if it was.
                           nullable: true
                           type: string
                         snapshotsKeptForPublishing:
-                          description: Snapshots that were due, but that are staged for write-audit-publish or are needed to publish one that is.
+                          description: |-
+                            The number of snapshots that were old enough to expire, but that are staged for
+                            write-audit-publish or are needed to publish a staged snapshot.
                           format: int64
                           type: integer
                         snapshotsKeptForWriters:
-                          description: Snapshots that were due, but that a streaming writer needs to find its latest commit.
+                          description: |-
+                            The number of snapshots that were old enough to expire, but that a streaming writer needs to
+                            find its latest commit.
                           format: int64
                           type: integer
                         trashDueTime:
-                          description: The first orphan scan or expiry after this time deletes those files permanently.
+                          description: |-
+                            The time when the trashed files are due. The first orphan scan or expiry after this time
+                            deletes them permanently.
                           format: date-time
                           nullable: true
                           type: string
                         trashLocation:
-                          description: Where this run put the expired files and the earlier metadata file, as restoreFiles takes it.
+                          description: |-
+                            The trash folder that holds this run's expired files and the earlier metadata file.
+                            `restoreFiles` takes this value.
                           nullable: true
                           type: string
                         trashReportLocation:
-                          description: The report of emptying the trash, if some was due.
+                          description: The location of the report on emptying the trash, if any files in it were due.
                           nullable: true
                           type: string
                         trashedBytes:
-                          description: The size of those files. This space is not freed until the trash is emptied.
+                          description: |-
+                            The total size of the files that were moved to the trash. This space is not freed until the
+                            trash is emptied.
                           format: int64
                           type: integer
                         trashedFiles:
-                          description: The deleted files that were moved to the trash.
+                          description: The number of files among `deletedFiles` that were moved to the trash.
                           format: int64
                           type: integer
                         unreadableManifests:
                           description: |-
-                            Manifest lists and manifests of the expired snapshots that were missing or damaged. The files that only they
-                            named are left to the orphan scan.
+                            The number of manifest lists and manifests of the expired snapshots that were missing or
+                            damaged.
                           format: int64
                           type: integer
                       type: object
                     promoteReplica:
-                      description: The result of promoteReplica.
+                      description: The result of `promoteReplica`.
                       nullable: true
                       properties:
                         checkedFiles:
                           default: 0
-                          description: Files that were verified.
+                          description: The number of files that were verified.
                           format: int64
                           type: integer
                         metadataLocation:
-                          description: The table's current metadata file.
+                          description: The current metadata file of an Iceberg table.
                           nullable: true
                           type: string
                         registered:
                           default: false
-                          description: Whether the catalog lacked the table until now.
+                          description: Whether the catalog had no entry for the table, so that the task had to register it.
                           type: boolean
                         version:
-                          description: A Delta table's current version.
+                          description: The current version of a Delta table.
                           format: int64
                           nullable: true
                           type: integer
                       type: object
                     resolveCommits:
-                      description: The result of resolveCommits.
+                      description: The result of `resolveCommits`.
                       nullable: true
                       properties:
                         abandoned:
                           default: 0
-                          description: Commits that were written off.
+                          description: The number of commits that were abandoned.
                           format: int64
                           type: integer
                         failed:
                           default: 0
-                          description: Commits that did not land, and never will.
+                          description: The number of commits that were not applied, and never will be.
                           format: int64
                           type: integer
                         succeeded:
                           default: 0
-                          description: Commits that landed.
+                          description: The number of commits that were applied.
                           format: int64
                           type: integer
                         unknown:
                           default: 0
-                          description: Commits that are still unknown.
+                          description: The number of commits whose outcome is still unknown.
                           format: int64
                           type: integer
                       type: object
                     restoreFiles:
-                      description: The result of restoreFiles.
+                      description: The result of `restoreFiles`.
                       nullable: true
                       properties:
                         failedFiles:
                           default: 0
-                          description: Files that could not be copied back.
+                          description: The number of files that could not be copied back.
                           format: int64
                           type: integer
                         missingFiles:
                           default: 0
-                          description: Files that are wanted, and are neither in their place nor in the trash.
+                          description: |-
+                            The number of files that should be restored, but that are neither at their path nor in the
+                            trash.
                           format: int64
                           type: integer
                         presentFiles:
                           default: 0
-                          description: Files of the named trash whose place was taken. What is there stays as it is.
+                          description: |-
+                            The number of files in `trashLocation` that were not restored, because a file already exists
+                            at their original path.
                           format: int64
                           type: integer
                         restoredBytes:
                           default: 0
-                          description: The size of those files.
+                          description: The total size of the restored files.
                           format: int64
                           type: integer
                         restoredFiles:
                           default: 0
-                          description: Files that came back, or in a dry run would.
+                          description: The number of files that were restored, or that would be if this were not a dry run.
                           format: int64
                           type: integer
                       type: object
                     rewriteTablePath:
-                      description: The result of rewriteTablePath.
+                      description: The result of `rewriteTablePath`.
                       nullable: true
                       properties:
                         fileListLocation:
-                          description: The CSV file with a source,target line for each file to copy.
+                          description: The location of the CSV file that has a `source,target` line for each file to copy.
                           nullable: true
                           type: string
                         latestVersion:
-                          description: The name of the metadata file to register once the list has been copied, and the next run's startVersion.
+                          description: |-
+                            The name of the metadata file to register once the files have been copied. Use it as the
+                            `startVersion` of the next run.
                           nullable: true
                           type: string
                         listedFiles:
                           default: 0
-                          description: The lines of that list.
+                          description: The number of files in the list.
                           format: int64
                           type: integer
                         skipped:
-                          description: Why the task did not apply to this table.
+                          description: The reason why the task was skipped, if it was.
                           nullable: true
                           type: string
                         stagedFiles:
                           default: 0
-                          description: Those of them that are rewritten files.
+                          description: The number of files in the list that were rewritten.
                           format: int64
                           type: integer
                         stagingLocation:
-                          description: Where the rewritten files are.
+                          description: The directory that holds the rewritten files.
                           nullable: true
                           type: string
                       type: object
                     updateInventory:
-                      description: The result of updateInventory.
+                      description: The result of `updateInventory`.
                       nullable: true
                       properties:
                         deletedUnits:
                           default: 0
-                          description: The units of the segments that the table no longer has.
+                          description: The number of inventory rows that were deleted, because their segments no longer exist.
                           format: int64
                           type: integer
                         overwrittenUnits:
                           default: 0
-                          description: 'The units written: the table''s own, and all those of its new and changed segments.'
+                          description: |-
+                            The number of inventory rows that were written. These are the table's own row, and all rows
+                            of its new and changed segments.
                           format: int64
                           type: integer
                       type: object
                     verifyTable:
-                      description: The result of verifyTable.
+                      description: The result of `verifyTable`.
                       nullable: true
                       properties:
                         checkedFiles:
                           default: 0
-                          description: Files that the table reaches, its older metadata files apart.
+                          description: The number of files that the table references, not counting its older metadata files.
                           format: int64
                           type: integer
                         missingFiles:
                           default: 0
-                          description: Those that are not in the store.
+                          description: The number of referenced files that are missing from the store.
                           format: int64
                           type: integer
                         wrongSizeFiles:
                           default: 0
-                          description: Those whose size is not the recorded one, or that are cut short.
+                          description: The number of referenced files that do not have their recorded size, or that are truncated.
                           format: int64
                           type: integer
                       type: object

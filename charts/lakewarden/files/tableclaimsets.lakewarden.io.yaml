@@ -21,7 +21,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Where some of a Catalog's tables keep and reference files. Only the operator writes this resource.
+        description: A TableClaimSet records where some of a Catalog's tables store and reference files. Only the operator writes this resource.
         properties:
           spec:
             description: One shard of the claims of a Catalog's tables.
@@ -30,7 +30,7 @@ spec:
                 description: The Catalog whose survey computed the claims.
                 properties:
                   name:
-                    description: The object's name, in the same namespace.
+                    description: The name of the object, which must be in the same namespace.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -40,13 +40,17 @@ spec:
               claims:
                 description: The claims, in the order of their keys.
                 items:
-                  description: The places in which one table keeps or references files. Each place is a URL in one canonical spelling.
+                  description: |-
+                    The places in which one table stores or references files. Each place is a URL in its canonical
+                    form.
                   properties:
                     byLocation:
                       description: Whether the name is a location.
                       type: boolean
                     computedAt:
-                      description: When the prefixes were last computed from all of the table's metadata, in seconds since 1970.
+                      description: |-
+                        When the prefixes were last computed from all of the table's metadata, in seconds since
+                        1970.
                       format: int64
                       type: integer
                     cursor:
@@ -54,7 +58,9 @@ spec:
                       nullable: true
                       type: string
                     entry:
-                      description: A hash that is the same for every name and Catalog that leads to this catalog entry or directory.
+                      description: |-
+                        A hash that is the same for every name and Catalog that leads to this catalog entry or
+                        directory.
                       type: string
                     error:
                       description: Why the last survey could not read the table completely.
@@ -74,7 +80,9 @@ spec:
                       nullable: true
                       type: string
                     metadataLocation:
-                      description: The metadata file that the catalog named at the last survey. It is absent for a table that is a directory.
+                      description: |-
+                        The metadata file that the catalog named at the last survey. It is absent for a table that
+                        is a directory.
                       nullable: true
                       type: string
                     name:
@@ -82,15 +90,17 @@ spec:
                       description: The table's identifier, or the location by which a Table declares it.
                       type: string
                     prefixes:
-                      description: Up to 16 prefixes that cover the referenced files which the table's writers did not put in their usual places.
+                      description: |-
+                        Up to 16 prefixes that cover the referenced files which are outside the folders that the
+                        table's writers use.
                       items:
                         type: string
                       type: array
                     retryable:
-                      description: Whether that error may pass without anybody's action.
+                      description: Whether that error is temporary, and may clear without anyone's action.
                       type: boolean
                     writePaths:
-                      description: The directories that the table's properties send new files to.
+                      description: The directories in which the table's properties tell writers to put new files.
                       items:
                         type: string
                       type: array

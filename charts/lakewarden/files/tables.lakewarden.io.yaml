@@ -47,16 +47,16 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: An existing table that policies select by its labels. Deleting this resource deletes no data.
+        description: A Table names an existing table, so that runs and policies can work on it. Deleting this resource deletes no data.
         properties:
           spec:
-            description: Which table this is.
+            description: The table that this resource names. Set either `identifier` or `location`.
             properties:
               catalogRef:
-                description: The Catalog that knows the table and holds its credentials.
+                description: The Catalog through which Lakewarden finds the table and gets its credentials.
                 properties:
                   name:
-                    description: The object's name, in the same namespace.
+                    description: The name of the object, which must be in the same namespace.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -64,17 +64,23 @@ spec:
                 - name
                 type: object
               format:
-                description: The table's format. The default is Iceberg.
+                description: The table's format. The default is `Iceberg`.
                 enum:
                 - Iceberg
                 - Delta
                 type: string
               identifier:
-                description: The table's name in the catalog, such as sales.orders.
+                description: |-
+                  The table's name in the catalog, such as `sales.orders`. Put a part that contains a dot in
+                  backticks. Set either this field or `location`.
                 nullable: true
                 type: string
               location:
-                description: The directory of a Delta table or of one in Hadoop's layout, or one *.metadata.json file, which is only read.
+                description: |-
+                  The directory of a Delta table, or of an Iceberg table in Hadoop's layout. It can be
+                  anywhere that the Catalog's credentials can access. It can also be a single
+                  `*.metadata.json` file, but such a table can only be read, and not cleaned. Set either this
+                  field or `identifier`.
                 nullable: true
                 type: string
             required:
@@ -86,37 +92,43 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What surveys and runs found.
+            description: The results of the table's surveys and runs.
             nullable: true
             properties:
               committingRun:
-                description: The running run that may commit. If it ends without a word, it becomes an unsettled commit.
+                description: |-
+                  The run that is in progress, if it may commit. If its worker ends without reporting a
+                  result, this entry moves to `unsettledCommits`.
                 nullable: true
                 properties:
                   canLand:
-                    description: Whether it can still land. While it can, nothing is deleted from the table.
+                    description: Whether the commit can still be applied. While it can, nothing is deleted from the table.
                     type: boolean
                   id:
-                    description: 'Its id, as resolveCommits.abandon takes it: the UID of the run that made it.'
+                    description: |-
+                      The commit's id, which is the UID of the run that made it. `resolveCommits` takes this id in
+                      `abandon`.
                     type: string
                   onlyReplicas:
-                    description: Whether it was sent to nothing but those, and so blocks nothing in this table.
+                    description: |-
+                      Whether the commit was sent only to those replicas. In that case it does not block deletion
+                      from this table.
                     type: boolean
                   replicas:
-                    description: The replicas that it may have been sent to.
+                    description: The replicas to which the commit may have been sent.
                     items:
-                      description: The fields of a copyTable task that say where it copies to.
+                      description: The fields of a `copyTable` task that identify its replica.
                       properties:
                         prefixes:
-                          description: Where each path goes.
+                          description: The prefixes of the `copyTable` task.
                           items:
-                            description: Paths under the source go under the target.
+                            description: Maps the paths under a source directory to the same paths under a target directory.
                             properties:
                               source:
-                                description: A directory of the source. It matches literally, at a /.
+                                description: The location of a directory at the source. It matches a path literally, and only at a `/`.
                                 type: string
                               target:
-                                description: The directory that takes its place.
+                                description: The location of the directory that replaces it at the target.
                                 type: string
                             required:
                             - source
@@ -124,11 +136,11 @@ spec:
                             type: object
                           type: array
                         targetCatalogRef:
-                          description: The replica's Catalog, if not the Table's own.
+                          description: The replica's Catalog, if it is not the Table's own.
                           nullable: true
                           properties:
                             name:
-                              description: The object's name, in the same namespace.
+                              description: The name of the object, which must be in the same namespace.
                               maxLength: 253
                               minLength: 1
                               type: string
@@ -136,7 +148,7 @@ spec:
                           - name
                           type: object
                         targetIdentifier:
-                          description: The replica's name there, if not the source's.
+                          description: The replica's identifier, if it differs from the source's.
                           nullable: true
                           type: string
                       required:
@@ -144,23 +156,25 @@ spec:
                       type: object
                     type: array
                   runName:
-                    description: The name of that run, if it is one of this Table's.
+                    description: The name of that run, if it belongs to this Table.
                     nullable: true
                     type: string
                   since:
-                    description: When it was first noted.
+                    description: The time when the operator first recorded the commit.
                     format: date-time
                     type: string
                   tables:
-                    description: What the Table named while the run worked. The commit is looked for there, even after the Table is edited.
+                    description: |-
+                      The tables that the Table's spec named while the run was working. Lakewarden looks for the
+                      commit there, even if the Table has been edited since.
                     items:
                       description: The table that a Table's spec named when a run was started.
                       properties:
                         catalogRef:
-                          description: The Table's Catalog.
+                          description: The Catalog that the Table named.
                           properties:
                             name:
-                              description: The object's name, in the same namespace.
+                              description: The name of the object, which must be in the same namespace.
                               maxLength: 253
                               minLength: 1
                               type: string
@@ -168,17 +182,17 @@ spec:
                           - name
                           type: object
                         format:
-                          description: The Table's format.
+                          description: The format that the Table had.
                           enum:
                           - Iceberg
                           - Delta
                           type: string
                         identifier:
-                          description: The Table's identifier.
+                          description: The identifier that the Table had.
                           nullable: true
                           type: string
                         location:
-                          description: The Table's location.
+                          description: The location that the Table had.
                           nullable: true
                           type: string
                         uuid:
@@ -195,7 +209,9 @@ spec:
                 - since
                 type: object
               conditions:
-                description: Ready, Committed, Replicated, RowTracking, Reconciling and Stalled.
+                description: |-
+                  The conditions `Ready`, `Committed`, `Replicated`, `RowTracking`, `Reconciling` and
+                  `Stalled`.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -231,30 +247,30 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               currentSnapshotId:
-                description: The current snapshot at the last survey.
+                description: The id of an Iceberg table's current snapshot, as of the last survey.
                 nullable: true
                 type: string
               formatVersion:
-                description: An Iceberg table's format version.
+                description: The format version of an Iceberg table, as of the last survey.
                 format: int32
                 nullable: true
                 type: integer
               lastRun:
-                description: The run that ended last.
+                description: The run on this Table that ended most recently.
                 nullable: true
                 properties:
                   completionTime:
-                    description: When it ended.
+                    description: The time when the run ended.
                     format: date-time
                     type: string
                   name:
-                    description: The MaintenanceRun's name.
+                    description: The name of the MaintenanceRun.
                     type: string
                   reason:
-                    description: The reason of its Succeeded condition.
+                    description: The reason of the run's `Succeeded` condition.
                     type: string
                   succeeded:
-                    description: Whether it succeeded.
+                    description: Whether the run succeeded.
                     type: boolean
                 required:
                 - completionTime
@@ -263,49 +279,53 @@ spec:
                 - succeeded
                 type: object
               lastSuccessTime:
-                description: When a run that was not a dry run last succeeded.
+                description: The time when a run on this Table last succeeded, not counting dry runs.
                 format: date-time
                 nullable: true
                 type: string
               lastUpdateTime:
-                description: When the table had last been committed to, at the last survey.
+                description: The time of the table's latest commit, as of the last survey.
                 format: date-time
                 nullable: true
                 type: string
               location:
-                description: The table's base location.
+                description: The table's location, as of the last survey.
                 nullable: true
                 type: string
               missedBySurvey:
-                description: The survey that first missed this discovered table. It gets no runs, and goes if another survey misses it.
+                description: |-
+                  The name of the first survey that did not find this discovered table. The Table gets no more
+                  runs, and is removed if another survey does not find the table either.
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation that this status describes.
+                description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               policies:
-                description: Each policy's latest run here. It outlives the runs themselves.
+                description: |-
+                  The latest runs of each policy on this Table. These records remain after the runs have been
+                  deleted.
                 items:
-                  description: One policy's work on a table.
+                  description: The latest runs of one policy on one table.
                   properties:
                     lastRun:
-                      description: Its run that ended last.
+                      description: The policy's run on this Table that ended most recently.
                       nullable: true
                       properties:
                         completionTime:
-                          description: When it ended.
+                          description: The time when the run ended.
                           format: date-time
                           type: string
                         name:
-                          description: The MaintenanceRun's name.
+                          description: The name of the MaintenanceRun.
                           type: string
                         reason:
-                          description: The reason of its Succeeded condition.
+                          description: The reason of the run's `Succeeded` condition.
                           type: string
                         succeeded:
-                          description: Whether it succeeded.
+                          description: Whether the run succeeded.
                           type: boolean
                       required:
                       - completionTime
@@ -314,19 +334,21 @@ spec:
                       - succeeded
                       type: object
                     lastSuccessTime:
-                      description: When one of its runs last succeeded.
+                      description: The time when one of the policy's runs on this Table last succeeded.
                       format: date-time
                       nullable: true
                       type: string
                     latestRunName:
-                      description: The run that it made last. Deleting that run does not make it again.
+                      description: |-
+                        The name of the last run that the policy created for this Table. If you delete that run, the
+                        operator does not create it again.
                       type: string
                     latestRunTime:
-                      description: When it made that run.
+                      description: The time when the policy created that run.
                       format: date-time
                       type: string
                     name:
-                      description: The MaintenancePolicy's name.
+                      description: The name of the MaintenancePolicy.
                       type: string
                   required:
                   - latestRunName
@@ -335,26 +357,30 @@ spec:
                   type: object
                 type: array
               replicaOf:
-                description: Set if this table is, or was, a replica.
+                description: The source of this table, if it is or was a replica.
                 nullable: true
                 properties:
                   promoted:
-                    description: Whether promoteReplica has made it a table of its own.
+                    description: Whether `promoteReplica` has turned the replica into an independent table.
                     type: boolean
                   sourceLocation:
-                    description: The source table's location.
+                    description: The location of the source table.
                     type: string
                   sourceUpdateTime:
-                    description: When the source committed that version.
+                    description: The time when the source committed that version.
                     format: date-time
                     nullable: true
                     type: string
                   sourceVersion:
-                    description: The name of the source's metadata file, or the number of its Delta version, that was last published here.
+                    description: |-
+                      The source version that was last published here, as the name of a metadata file or the
+                      number of a Delta version.
                     nullable: true
                     type: string
                   timeTravelWarning:
-                    description: Set if time travel by timestamp in this Delta replica can give other rows than in the source. It names the remedy.
+                    description: |-
+                      This is set if time travel by timestamp in this Delta replica can return different rows than
+                      in the source. The text gives the remedy.
                     nullable: true
                     type: string
                 required:
@@ -362,31 +388,35 @@ spec:
                 - sourceLocation
                 type: object
               replicas:
-                description: The replicas that copyTable keeps of this table.
+                description: |-
+                  Up to 16 replicas of this table. A replica is listed while a policy, or a run that you
+                  applied, still names it in a `copyTable` task.
                 items:
                   description: One replica of a table.
                   properties:
                     lagSeconds:
-                      description: How much later the source's latest known commit is. 0 while the replica is current.
+                      description: |-
+                        The number of seconds between `sourceUpdateTime` and the source's latest commit, as of the
+                        last survey or copy. It is 0 while the replica is up to date.
                       format: int64
                       nullable: true
                       type: integer
                     lastRun:
-                      description: The last run that was to copy to it, and whether that copy succeeded.
+                      description: The last run that was meant to copy to this replica, and whether that copy succeeded.
                       nullable: true
                       properties:
                         completionTime:
-                          description: When it ended.
+                          description: The time when the run ended.
                           format: date-time
                           type: string
                         name:
-                          description: The MaintenanceRun's name.
+                          description: The name of the MaintenanceRun.
                           type: string
                         reason:
-                          description: The reason of its Succeeded condition.
+                          description: The reason of the run's `Succeeded` condition.
                           type: string
                         succeeded:
-                          description: Whether it succeeded.
+                          description: Whether the run succeeded.
                           type: boolean
                       required:
                       - completionTime
@@ -395,24 +425,24 @@ spec:
                       - succeeded
                       type: object
                     lastSuccessTime:
-                      description: When a copy last succeeded.
+                      description: The time when a copy to this replica last succeeded.
                       format: date-time
                       nullable: true
                       type: string
                     metadataLocation:
-                      description: Its metadata file.
+                      description: The current metadata file of an Iceberg replica.
                       nullable: true
                       type: string
                     prefixes:
-                      description: Where each path goes.
+                      description: The prefixes of the `copyTable` task.
                       items:
-                        description: Paths under the source go under the target.
+                        description: Maps the paths under a source directory to the same paths under a target directory.
                         properties:
                           source:
-                            description: A directory of the source. It matches literally, at a /.
+                            description: The location of a directory at the source. It matches a path literally, and only at a `/`.
                             type: string
                           target:
-                            description: The directory that takes its place.
+                            description: The location of the directory that replaces it at the target.
                             type: string
                         required:
                         - source
@@ -420,20 +450,22 @@ spec:
                         type: object
                       type: array
                     sourceUpdateTime:
-                      description: When the source committed that version.
+                      description: The time when the source committed the version that the replica holds.
                       format: date-time
                       nullable: true
                       type: string
                     sourceVersion:
-                      description: The name of the source's metadata file, or the number of its Delta version, that it holds.
+                      description: |-
+                        The source version that the replica holds, as the name of a metadata file or the number of a
+                        Delta version.
                       nullable: true
                       type: string
                     targetCatalogRef:
-                      description: The replica's Catalog, if not the Table's own.
+                      description: The replica's Catalog, if it is not the Table's own.
                       nullable: true
                       properties:
                         name:
-                          description: The object's name, in the same namespace.
+                          description: The name of the object, which must be in the same namespace.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -441,15 +473,17 @@ spec:
                       - name
                       type: object
                     targetIdentifier:
-                      description: The replica's name there, if not the source's.
+                      description: The replica's identifier, if it differs from the source's.
                       nullable: true
                       type: string
                     timeTravelWarning:
-                      description: Set if time travel by timestamp in this Delta replica can give other rows than in the source. It names the remedy.
+                      description: |-
+                        This is set if time travel by timestamp in this Delta replica can return different rows than
+                        in the source. The text gives the remedy.
                       nullable: true
                       type: string
                     version:
-                      description: Its version, if it is a Delta table.
+                      description: The current version of a Delta replica.
                       format: int64
                       nullable: true
                       type: integer
@@ -458,63 +492,71 @@ spec:
                   type: object
                 type: array
               rowTracking:
-                description: Whether its rows have ids.
+                description: The state of the table's row ids, as of the last survey.
                 nullable: true
                 properties:
                   enabled:
-                    description: Whether readers may rely on those ids.
+                    description: Whether every row has an id, so that readers may rely on the ids.
                     type: boolean
                   highWaterMark:
-                    description: The highest id that has been given, if any has.
+                    description: |-
+                      The highest id that has been assigned, if any has. For an Iceberg table, it is `next-row-id`
+                      minus one.
                     format: int64
                     nullable: true
                     type: integer
                   supported:
-                    description: Whether writers give ids to the rows that they add.
+                    description: Whether writers assign ids to the rows that they add.
                     type: boolean
                 required:
                 - enabled
                 - supported
                 type: object
               sharedWith:
-                description: Up to 20 tables that keep or reference files in the same places as this one. Their files are never deleted.
+                description: |-
+                  Up to 20 other tables that store or reference files in the same places as this table. No
+                  task deletes a file that one of them references.
                 items:
                   type: string
                 type: array
               snapshots:
-                description: The number of snapshots at the last survey.
+                description: The number of snapshots in an Iceberg table, as of the last survey.
                 format: int64
                 nullable: true
                 type: integer
               unsettledCommits:
-                description: The commits whose outcome is not known.
+                description: The commits whose outcome is unknown.
                 items:
-                  description: A commit whose outcome is not known.
+                  description: A commit whose outcome is unknown.
                   properties:
                     canLand:
-                      description: Whether it can still land. While it can, nothing is deleted from the table.
+                      description: Whether the commit can still be applied. While it can, nothing is deleted from the table.
                       type: boolean
                     id:
-                      description: 'Its id, as resolveCommits.abandon takes it: the UID of the run that made it.'
+                      description: |-
+                        The commit's id, which is the UID of the run that made it. `resolveCommits` takes this id in
+                        `abandon`.
                       type: string
                     onlyReplicas:
-                      description: Whether it was sent to nothing but those, and so blocks nothing in this table.
+                      description: |-
+                        Whether the commit was sent only to those replicas. In that case it does not block deletion
+                        from this table.
                       type: boolean
                     replicas:
-                      description: The replicas that it may have been sent to.
+                      description: The replicas to which the commit may have been sent.
                       items:
-                        description: The fields of a copyTable task that say where it copies to.
+                        description: The fields of a `copyTable` task that identify its replica.
                         properties:
                           prefixes:
-                            description: Where each path goes.
+                            description: The prefixes of the `copyTable` task.
                             items:
-                              description: Paths under the source go under the target.
+                              description: Maps the paths under a source directory to the same paths under a target directory.
                               properties:
                                 source:
-                                  description: A directory of the source. It matches literally, at a /.
+                                  description: The location of a directory at the source. It matches a path literally, and only at a `/`.
                                   type: string
                                 target:
-                                  description: The directory that takes its place.
+                                  description: The location of the directory that replaces it at the target.
                                   type: string
                               required:
                               - source
@@ -522,11 +564,11 @@ spec:
                               type: object
                             type: array
                           targetCatalogRef:
-                            description: The replica's Catalog, if not the Table's own.
+                            description: The replica's Catalog, if it is not the Table's own.
                             nullable: true
                             properties:
                               name:
-                                description: The object's name, in the same namespace.
+                                description: The name of the object, which must be in the same namespace.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -534,7 +576,7 @@ spec:
                             - name
                             type: object
                           targetIdentifier:
-                            description: The replica's name there, if not the source's.
+                            description: The replica's identifier, if it differs from the source's.
                             nullable: true
                             type: string
                         required:
@@ -542,23 +584,25 @@ spec:
                         type: object
                       type: array
                     runName:
-                      description: The name of that run, if it is one of this Table's.
+                      description: The name of that run, if it belongs to this Table.
                       nullable: true
                       type: string
                     since:
-                      description: When it was first noted.
+                      description: The time when the operator first recorded the commit.
                       format: date-time
                       type: string
                     tables:
-                      description: What the Table named while the run worked. The commit is looked for there, even after the Table is edited.
+                      description: |-
+                        The tables that the Table's spec named while the run was working. Lakewarden looks for the
+                        commit there, even if the Table has been edited since.
                       items:
                         description: The table that a Table's spec named when a run was started.
                         properties:
                           catalogRef:
-                            description: The Table's Catalog.
+                            description: The Catalog that the Table named.
                             properties:
                               name:
-                                description: The object's name, in the same namespace.
+                                description: The name of the object, which must be in the same namespace.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -566,17 +610,17 @@ spec:
                             - name
                             type: object
                           format:
-                            description: The Table's format.
+                            description: The format that the Table had.
                             enum:
                             - Iceberg
                             - Delta
                             type: string
                           identifier:
-                            description: The Table's identifier.
+                            description: The identifier that the Table had.
                             nullable: true
                             type: string
                           location:
-                            description: The Table's location.
+                            description: The location that the Table had.
                             nullable: true
                             type: string
                           uuid:
@@ -594,11 +638,11 @@ spec:
                   type: object
                 type: array
               uuid:
-                description: The table's UUID.
+                description: The table's UUID, as of the last survey.
                 nullable: true
                 type: string
               version:
-                description: A Delta table's version.
+                description: The version of a Delta table, as of the last survey.
                 format: int64
                 nullable: true
                 type: integer
