@@ -1,4 +1,8 @@
-//! Catalogs that swap a pointer, as SQL does, or apply updates, as REST does. Hadoop's layout is the product's own.
+//! Simulated catalog servers.
+//!
+//! A server either swaps a metadata pointer, as an SQL catalog does, or applies updates, as a REST
+//! catalog does. A filesystem catalog has no server, so the product's own implementation runs on
+//! the simulated store.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +10,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::neighbours::{OTHER_CATALOG, Visibility};
-use super::network::{Call, Link};
-use super::oracle::items;
+use super::network::{Link, RequestKind};
+use super::oracle::array_field;
 use super::world::{Actor, Side, World};
 use super::{metadata, store};
 use crate::api::TableFormat;
@@ -23,103 +27,142 @@ use crate::iceberg::change::COMMIT_MARKER;
 use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
-struct Server {
+struct SimulatedCatalog {
     link: Link,
     side: Side,
     protocol: Protocol,
-    /// Which neighbours it holds. The catalog of the listed ones holds the maintained table too.
-    neighbours: Visibility,
+    /// The catalog contains the neighbours with this visibility. With
+    /// [`Visibility::SameCatalog`], it also contains the maintained table of its side.
+    visibility: Visibility,
 }
 
+/// Connects to the catalog of the source or the replica.
 pub fn connect(link: &Link, side: Side) -> Connection {
     let protocol = link.world.with(|world| world.table(side).protocol);
-    let server: Box<dyn Catalog> = Box::new(Server {
-        link: link.clone(),
-        side,
-        protocol,
-        neighbours: Visibility::Listed,
-    });
+    let server: Option<Box<dyn Catalog>> = if protocol == Protocol::NextVersion {
+        None
+    } else {
+        Some(Box::new(SimulatedCatalog {
+            link: link.clone(),
+            side,
+            protocol,
+            visibility: Visibility::SameCatalog,
+        }))
+    };
     let warehouse = Location::parse(side.bucket()).unwrap();
-    Connection::simulated(
-        (protocol != Protocol::NextVersion).then_some(server),
-        warehouse,
-        store::stores(link, side),
-    )
+    Connection::simulated(server, warehouse, store::open_stores(link, side))
 }
 
-/// The catalog of the neighbours that are declared as Tables.
-pub fn connect_other(link: &Link) -> Connection {
+/// Connects to the catalog of the neighbours with [`Visibility::OtherCatalog`].
+pub fn connect_to_other_catalog(link: &Link) -> Connection {
     let side = Side::Source;
-    let server = Server {
+    let server = SimulatedCatalog {
         link: link.clone(),
         side,
         protocol: Protocol::Swap,
-        neighbours: Visibility::Declared,
+        visibility: Visibility::OtherCatalog,
     };
     let warehouse = Location::parse(side.bucket()).unwrap().join(OTHER_CATALOG);
-    Connection::simulated(Some(Box::new(server)), warehouse, store::stores(link, side))
+    let stores = store::open_stores(link, side);
+    Connection::simulated(Some(Box::new(server)), warehouse, stores)
 }
 
-impl Server {
-    /// The current metadata file of each table in the namespace `db`.
-    async fn entries(&self) -> Result<BTreeMap<String, String>, Error> {
+impl SimulatedCatalog {
+    /// Requests the current metadata file of each table in the namespace `db`, by table name.
+    async fn fetch_entries(&self) -> Result<BTreeMap<String, String>, Error> {
         let side = self.side;
-        let neighbours = self.neighbours;
-        let read = move |world: &mut World| {
-            let mut entries = world.neighbours.entries(side, neighbours);
-            let maintained = world
-                .current(side)
-                .filter(|_| neighbours == Visibility::Listed);
-            entries.extend(maintained.map(|file| ("t".to_owned(), file.to_owned())));
+        let visibility = self.visibility;
+        let handler = move |world: &mut World| {
+            let mut entries = world.neighbours.catalog_entries(side, visibility);
+            if visibility == Visibility::SameCatalog
+                && let Some(file) = world.current_version_file(side)
+            {
+                entries.insert("t".to_owned(), file.to_owned());
+            }
             entries
         };
-        self.link
-            .call(Call::Read, read)
-            .await
-            .ok_or_else(|| Error::new(ErrorKind::CatalogUnavailable, "No answer."))
+        let response = self.link.send(RequestKind::Read, handler).await;
+        response.ok_or_else(|| Error::new(ErrorKind::CatalogUnavailable, "No answer."))
+    }
+
+    /// Sends a commit request. The catalog may reject it, and the network may inject a fault.
+    async fn send_commit(
+        &self,
+        handler: impl Fn(&mut World) -> CatalogResponse + Send + 'static,
+    ) -> CatalogResponse {
+        let world = &self.link.world;
+        if world.with(|world| world.should_inject_fault("the catalog rejects a commit", 0.03)) {
+            // The rejection takes a round trip, but changes nothing.
+            self.link.send(RequestKind::Read, |_| ()).await;
+            return CatalogResponse::Rejected("403".into());
+        }
+        let response = self.link.send(RequestKind::Commit, handler).await;
+        response.unwrap_or_else(|| CatalogResponse::Inconclusive("no answer".into()))
+    }
+
+    /// Points the table at `file` if it is at `base`. Without a base, the table must not exist.
+    async fn move_pointer(&self, base: Option<&str>, file: &str) -> CatalogResponse {
+        let side = self.side;
+        let base = base.map(str::to_owned);
+        let file = file.to_owned();
+        let handler = move |world: &mut World| {
+            if world.current_version_file(side) != base.as_deref() {
+                return CatalogResponse::Conflict("the table has changed".into());
+            }
+            world.commit(side, &file, Actor::Maintainer);
+            CatalogResponse::Accepted
+        };
+        self.send_commit(handler).await
     }
 }
 
-fn update(world: &mut World, side: Side, base: &str, body: &Value) -> CatalogResponse {
-    let holds = |version: &Value| {
-        items(body, "requirements")
+/// Handles the commit request of a REST catalog.
+///
+/// `base` is the metadata file from which the request was planned. A real server does not know it,
+/// and only the oracle's checks use it here.
+fn handle_rest_commit(world: &mut World, side: Side, base: &str, body: &Value) -> CatalogResponse {
+    let meets_requirements = |metadata: &Value| {
+        array_field(body, "requirements")
             .iter()
-            .all(|asked| metadata::holds(asked, version))
+            .all(|requirement| metadata::meets_requirement(metadata, requirement))
     };
     let table = world.table(side);
-    if !holds(&table.metadata) {
+    if !meets_requirements(&table.metadata) {
         return CatalogResponse::Conflict("a requirement failed".into());
     }
-    let mut since = table
-        .versions
+    // The requirements hold now. If a version since the base did not meet them, then the refs have
+    // moved and moved back. The product may have seen that version and reported the request as
+    // failed. `docs/concepts/safety.md` lists this among the limitations of REST catalogs.
+    let refs_moved_back = table
+        .version_files
         .iter()
-        .zip(&table.history)
-        .skip_while(|(file, _)| *file != base);
-    let refs_came_back = since.any(|(_, version)| !holds(version));
-    let mut next = table.metadata.clone();
-    if let Err(refusal) = items(body, "updates")
-        .iter()
-        .try_for_each(|update| metadata::apply(update, &mut next))
-    {
-        return CatalogResponse::Rejected(refusal.into());
+        .zip(&table.metadata_history)
+        .skip_while(|(file, _)| *file != base)
+        .any(|(_, metadata)| !meets_requirements(metadata));
+
+    let mut updated = table.metadata.clone();
+    for update in array_field(body, "updates") {
+        if let Err(message) = metadata::apply_update(&mut updated, update) {
+            return CatalogResponse::Rejected(message.into());
+        }
     }
-    // The one false status that docs/concepts/safety.md admits to.
-    if refs_came_back
-        && world
-            .commits
-            .excuse(side, next["properties"][COMMIT_MARKER].as_str().unwrap())
-    {
-        world.count("excused: a REST request landed first after every ref had moved and come back");
+
+    // A commit id has the form `<run id>.<attempt>`.
+    let commit_id = updated["properties"][COMMIT_MARKER].as_str();
+    if refs_moved_back {
+        let commit_id = commit_id.unwrap();
+        if !world.commits.has_landed(side, commit_id) {
+            world.commits.exempt(side, commit_id);
+            world.count("exempt REST commits: the refs had moved and moved back");
+        }
+    } else if side == Side::Source {
+        let run_id = commit_id.and_then(|id| id.split('.').next());
+        world.record_check(world.check_retention(run_id, &world.table(side).metadata, &updated));
     }
-    if side == Side::Source && !refs_came_back {
-        let run = next["properties"][COMMIT_MARKER]
-            .as_str()
-            .and_then(|marker| marker.split('.').next());
-        world.require(world.check_retention(run, &world.table(side).metadata, &next));
-    }
-    // Java writes no version for a commit that changes nothing.
-    if next != world.table(side).metadata {
-        let (file, content) = world.next_version(side, next, world.clock.millis());
+
+    // Java writes no new version for a commit that changes nothing.
+    if updated != world.table(side).metadata {
+        let (file, content) = world.prepare_metadata_file(side, updated, world.clock.millis());
         world.put(&file, content, Actor::Maintainer);
         world.commit(side, &file, Actor::Maintainer);
     }
@@ -127,13 +170,13 @@ fn update(world: &mut World, side: Side, base: &str, body: &Value) -> CatalogRes
 }
 
 #[async_trait]
-impl Catalog for Server {
+impl Catalog for SimulatedCatalog {
     async fn check(&self, _stores: &Stores) -> Result<(), Error> {
         Ok(())
     }
 
     async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
-        let names = self.entries().await?.into_keys();
+        let names = self.fetch_entries().await?.into_keys();
         let tables = names.map(|name| (vec!["db".to_owned(), name], TableFormat::Iceberg));
         Ok(Contents {
             tables: tables.collect(),
@@ -142,7 +185,8 @@ impl Catalog for Server {
     }
 
     async fn load(&self, table: &Identifier, stores: &Stores) -> Result<IcebergTable, Error> {
-        let file = self.entries().await?.remove(table.levels().last().unwrap());
+        let mut entries = self.fetch_entries().await?;
+        let file = entries.remove(table.levels().last().unwrap());
         let file = file.ok_or_else(|| Error::new(ErrorKind::TableNotFound, "No table."))?;
         IcebergTable::read(Location::parse(&file).unwrap(), stores).await
     }
@@ -159,40 +203,8 @@ impl Catalog for Server {
     }
 }
 
-impl Server {
-    /// Sends a commit request, which the catalog may reject and the network may disturb.
-    async fn send_commit(
-        &self,
-        handler: impl Fn(&mut World) -> CatalogResponse + Send + 'static,
-    ) -> CatalogResponse {
-        let world = &self.link.world;
-        if world.with(|world| world.strikes("a commit is turned down", 0.03)) {
-            // The rejection takes a round trip, but changes nothing.
-            self.link.call(Call::Read, |_| ()).await;
-            return CatalogResponse::Rejected("403".into());
-        }
-        let response = self.link.call(Call::Commit, handler).await;
-        response.unwrap_or_else(|| CatalogResponse::Inconclusive("no answer".into()))
-    }
-
-    /// Points the table at `file` if it is at `base`. Without a base, the table must not exist.
-    async fn move_pointer(&self, base: Option<&str>, file: &str) -> CatalogResponse {
-        let side = self.side;
-        let base = base.map(str::to_owned);
-        let file = file.to_owned();
-        let handler = move |world: &mut World| {
-            if world.current(side) != base.as_deref() {
-                return CatalogResponse::Conflict("the table has changed".into());
-            }
-            world.commit(side, &file, Actor::Maintainer);
-            CatalogResponse::Accepted
-        };
-        self.send_commit(handler).await
-    }
-}
-
 #[async_trait]
-impl PointerCatalog for Server {
+impl PointerCatalog for SimulatedCatalog {
     async fn swap(&self, _table: &Identifier, base: &str, file: &str) -> CatalogResponse {
         self.move_pointer(Some(base), file).await
     }
@@ -203,7 +215,7 @@ impl PointerCatalog for Server {
 }
 
 #[async_trait]
-impl UpdateCatalog for Server {
+impl UpdateCatalog for SimulatedCatalog {
     async fn update(
         &self,
         _table: &Identifier,
@@ -211,14 +223,14 @@ impl UpdateCatalog for Server {
         _seed: &IdempotencySeed,
     ) -> CatalogResponse {
         let side = self.side;
-        let marker = items(body, "updates")
+        let commit_id = array_field(body, "updates")
             .iter()
             .find_map(|update| update["updates"][COMMIT_MARKER].as_str())
             .unwrap();
         let world = &self.link.world;
-        let base = world.with(|world| world.commits.base_of(side, marker).to_owned());
+        let base = world.with(|world| world.commits.base_of(side, commit_id).to_owned());
         let body = body.clone();
-        let handler = move |world: &mut World| update(world, side, &base, &body);
+        let handler = move |world: &mut World| handle_rest_commit(world, side, &base, &body);
         self.send_commit(handler).await
     }
 

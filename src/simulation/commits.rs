@@ -1,68 +1,101 @@
-//! The promise about commit status: what a run reports, or stores in an intent, is true and stays true.
+//! The invariant for commit status: if the product says that a commit has succeeded or failed,
+//! that is true and stays true.
+//!
+//! The tracker learns which requests a run has made from the intents that the run stores. It
+//! learns their statuses from those intents and from the runs' summaries. It compares each status
+//! with the commits that have really landed, and does so again after every later commit, because a
+//! request that was reported as failed must not land afterwards.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::world::{Side, World};
+use super::world::{CheckResult, Side, World};
 use crate::api::UnsettledCommit;
 use crate::api::commit::{CommitNews, CommitState};
 use crate::common::digest;
 use crate::iceberg::change::COMMIT_MARKER;
 
-/// One request, as its intent describes it.
-struct Sent {
-    /// What a version that it made is known by.
-    sign: String,
+/// One commit request, as its intent describes it.
+struct CommitRequest {
+    /// Identifies the version that the request creates. Depending on the protocol, it is the
+    /// location of the new file, the SHA-256 of that file, or the commit id in the properties.
+    fingerprint: String,
+    /// The file of the version that the request is based on. It is empty for a new table.
     base: String,
     side: Side,
 }
 
+/// Selects one of a run's requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Which {
+enum RequestSelector {
+    /// The request with this sequence number.
     Sequence(u64),
-    /// Of those to the source, and to the replica, as far as each is included.
-    Last([bool; 2]),
+    /// The run's last request to any of the included tables.
+    Last {
+        includes_source: bool,
+        includes_replica: bool,
+    },
 }
 
-fn intent(file: &str, content: &[u8]) -> Option<Value> {
-    let is_intent = file.contains("/_lakewarden/commits/") && file.ends_with(".json");
-    is_intent
-        .then(|| serde_json::from_slice::<Value>(content).unwrap())
-        .filter(|intent| !intent["request"].is_null())
+/// The product's statement that a request has succeeded or failed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ReportedStatus {
+    run_id: String,
+    selector: RequestSelector,
+    has_succeeded: bool,
+}
+
+/// Parses a file if it is an intent with a request. An intent without one only fences a run.
+fn parse_intent(file: &str, content: &[u8]) -> Option<Value> {
+    if !file.contains("/_lakewarden/commits/") || !file.ends_with(".json") {
+        return None;
+    }
+    let intent: Value = serde_json::from_slice(content).unwrap();
+    if intent["request"].is_null() {
+        return None;
+    }
+    Some(intent)
 }
 
 #[derive(Default)]
-pub struct Commits {
-    /// By run, and then by sequence.
-    runs: BTreeMap<String, BTreeMap<u64, Sent>>,
-    /// For each side, since a run numbers its attempts on each from 1.
+pub struct CommitTracker {
+    /// The requests of the stored intents, by run id and then by sequence number.
+    requests: BTreeMap<String, BTreeMap<u64, CommitRequest>>,
+    /// The fingerprints of all committed versions. They are indexed by [`Side`], because a run
+    /// numbers its attempts on each table from 1, and so may use one commit id on both.
     landed: [HashSet<String>; 2],
-    excused: [HashSet<String>; 2],
-    /// The sequence of each run's latest intent, whether or not that reached the store.
-    attempted: BTreeMap<String, u64>,
-    /// A run, one of its requests, and whether that is said to have landed.
-    claims: BTreeSet<(String, Which, bool)>,
+    /// The fingerprints that may land although their requests were reported as failed.
+    exempt: [HashSet<String>; 2],
+    /// The highest sequence number of any intent that each run has tried to store.
+    latest_sequences: BTreeMap<String, u64>,
+    reported_statuses: BTreeSet<ReportedStatus>,
 }
 
-impl Commits {
-    pub fn observe_attempt(&mut self, file: &str, content: &[u8]) {
-        if let Some(intent) = intent(file, content) {
-            let latest = self
-                .attempted
-                .entry(intent["id"].as_str().unwrap().to_owned())
-                .or_default();
-            *latest = intent["sequence"].as_u64().unwrap().max(*latest);
-        }
-    }
-
-    pub fn observe(&mut self, file: &str, content: &[u8]) {
-        let Some(intent) = intent(file, content) else {
+impl CommitTracker {
+    /// Records that a worker has sent an intent to the store, whether or not it will arrive. Other
+    /// files are ignored.
+    pub fn record_sent_intent(&mut self, file: &str, content: &[u8]) {
+        let Some(intent) = parse_intent(file, content) else {
             return;
         };
-        let (id, request) = (intent["id"].as_str().unwrap(), &intent["request"]);
-        let sign = match request["type"].as_str() {
-            Some("update") => format!("{id}.{}", intent["attempt"]),
+        let run_id = intent["id"].as_str().unwrap();
+        let sequence = intent["sequence"].as_u64().unwrap();
+        let latest = self.latest_sequences.entry(run_id.to_owned()).or_default();
+        *latest = sequence.max(*latest);
+    }
+
+    /// Records the request and the status of an intent that the store has written. Other files are
+    /// ignored.
+    pub fn record_stored_intent(&mut self, file: &str, content: &[u8]) {
+        let Some(intent) = parse_intent(file, content) else {
+            return;
+        };
+        let run_id = intent["id"].as_str().unwrap();
+        let sequence = intent["sequence"].as_u64().unwrap();
+        let request = &intent["request"];
+        let fingerprint = match request["type"].as_str() {
+            Some("update") => format!("{run_id}.{}", intent["attempt"]),
             Some("nextVersion") => request["sha256"].as_str().unwrap().to_owned(),
             Some("deltaVersion") => request["file"]["sha256"].as_str().unwrap().to_owned(),
             _ => request["file"].as_str().unwrap().to_owned(),
@@ -72,88 +105,131 @@ impl Commits {
         } else {
             Side::Replica
         };
-        let (sequence, base) = (
-            intent["sequence"].as_u64().unwrap(),
-            intent["base"].as_str().unwrap().to_owned(),
-        );
-        self.runs
-            .entry(id.to_owned())
-            .or_default()
-            .insert(sequence, Sent { sign, base, side });
-        self.claim(
-            id,
-            Which::Sequence(sequence),
-            serde_json::from_value(intent["state"].clone()).unwrap(),
-        );
+        let request = CommitRequest {
+            fingerprint,
+            base: intent["base"].as_str().unwrap().to_owned(),
+            side,
+        };
+        let requests = self.requests.entry(run_id.to_owned()).or_default();
+        requests.insert(sequence, request);
+        let state = serde_json::from_value(intent["state"].clone()).unwrap();
+        self.record_status(run_id, RequestSelector::Sequence(sequence), state);
     }
 
-    pub fn landed(&mut self, side: Side, file: &str, content: &[u8], metadata: &Value) {
-        self.landed[side as usize].extend([file.to_owned(), digest::sha256(content)]);
-        self.landed[side as usize].extend(
-            metadata["properties"][COMMIT_MARKER]
-                .as_str()
-                .map(str::to_owned),
-        );
-    }
-
-    /// Returns the base of the REST request with this commit marker. Its intent must be stored.
-    pub fn base_of(&self, side: Side, marker: &str) -> &str {
-        let mut requests = self.runs.values().flat_map(BTreeMap::values);
-        let request = requests.find(|request| request.side == side && request.sign == marker);
-        &request.unwrap().base
-    }
-
-    /// The run whose request wrote this metadata file of the source. If two wrote the same bytes, it is either.
-    pub fn author(&self, file: &str, content: &[u8]) -> Option<&str> {
-        let signs = [file.to_owned(), digest::sha256(content)];
-        let has_written = |sent: &Sent| sent.side == Side::Source && signs.contains(&sent.sign);
-        self.runs
-            .iter()
-            .find(|(_, requests)| requests.values().any(has_written))
-            .map(|(id, _)| id.as_str())
-    }
-
-    /// Lets a request land that may have been reported as failed. Says whether it had not landed before.
-    pub fn excuse(&mut self, side: Side, sign: &str) -> bool {
-        !self.landed[side as usize].contains(sign)
-            && self.excused[side as usize].insert(sign.to_owned())
-    }
-
-    fn claim(&mut self, id: &str, which: Which, state: CommitState) {
-        if matches!(state, CommitState::Succeeded | CommitState::Failed) {
-            self.claims
-                .insert((id.to_owned(), which, state == CommitState::Succeeded));
+    /// Records a committed version under every fingerprint that a request could use for it.
+    pub fn record_landed(&mut self, side: Side, file: &str, content: &[u8], metadata: &Value) {
+        let landed = &mut self.landed[side as usize];
+        landed.insert(file.to_owned());
+        landed.insert(digest::sha256(content));
+        if let Some(commit_id) = metadata["properties"][COMMIT_MARKER].as_str() {
+            landed.insert(commit_id.to_owned());
         }
     }
 
-    fn sent_by(&self, id: &str) -> impl DoubleEndedIterator<Item = (&u64, &Sent)> {
-        self.runs.get(id).into_iter().flatten()
+    pub fn has_landed(&self, side: Side, fingerprint: &str) -> bool {
+        self.landed[side as usize].contains(fingerprint)
     }
 
-    pub fn check(&self) -> Result<(), String> {
-        for (id, which, is_said_to_have_landed) in &self.claims {
-            let sent = self.sent_by(id).rfind(|(sequence, sent)| match which {
-                Which::Sequence(wanted) => wanted == *sequence,
-                Which::Last(sides) => sides[sent.side as usize],
+    /// Returns the base of the REST request with this commit id. Its intent must have been stored.
+    pub fn base_of(&self, side: Side, commit_id: &str) -> &str {
+        let mut requests = self.requests.values().flat_map(BTreeMap::values);
+        let request =
+            requests.find(|request| request.side == side && request.fingerprint == commit_id);
+        &request.unwrap().base
+    }
+
+    /// Returns the id of the run whose request wrote this metadata file of the source. If several
+    /// runs wrote identical files, it returns any one of them.
+    pub fn run_that_wrote(&self, file: &str, content: &[u8]) -> Option<&str> {
+        let fingerprints = [file.to_owned(), digest::sha256(content)];
+        let wrote_file = |request: &CommitRequest| {
+            request.side == Side::Source && fingerprints.contains(&request.fingerprint)
+        };
+        self.requests
+            .iter()
+            .find(|(_, requests)| requests.values().any(wrote_file))
+            .map(|(run_id, _)| run_id.as_str())
+    }
+
+    /// Allows a version to land even if its request is reported as failed. A version that has
+    /// already landed is not exempted.
+    pub fn exempt(&mut self, side: Side, fingerprint: &str) {
+        if !self.has_landed(side, fingerprint) {
+            self.exempt[side as usize].insert(fingerprint.to_owned());
+        }
+    }
+
+    /// Records a status if it is definite. An unknown status cannot be false.
+    fn record_status(&mut self, run_id: &str, selector: RequestSelector, state: CommitState) {
+        if matches!(state, CommitState::Succeeded | CommitState::Failed) {
+            self.reported_statuses.insert(ReportedStatus {
+                run_id: run_id.to_owned(),
+                selector,
+                has_succeeded: state == CommitState::Succeeded,
             });
-            let has_landed =
-                sent.is_some_and(|(_, sent)| self.landed[sent.side as usize].contains(&sent.sign));
-            // Two copies of one version write the same bytes, and then nothing tells whose request it was.
-            let has_twin = || {
-                let all = self.runs.values().flat_map(BTreeMap::values);
-                all.filter(|other| {
-                    sent.is_some_and(|(_, sent)| sent.sign == other.sign && sent.side == other.side)
-                })
-                .count()
-                    > 1
-            };
-            let is_excused =
-                sent.is_some_and(|(_, sent)| self.excused[sent.side as usize].contains(&sent.sign));
-            if has_landed != *is_said_to_have_landed && !(has_landed && (is_excused || has_twin()))
-            {
-                return Err(format!(
-                    "the status of {id} ({which:?}) is false: landed is {has_landed}"
-                ));
+        }
+    }
+
+    fn requests_of(&self, run_id: &str) -> impl DoubleEndedIterator<Item = &CommitRequest> {
+        let requests = self.requests.get(run_id);
+        requests.into_iter().flat_map(BTreeMap::values)
+    }
+
+    fn find_request(&self, run_id: &str, selector: RequestSelector) -> Option<&CommitRequest> {
+        match selector {
+            RequestSelector::Sequence(sequence) => self.requests.get(run_id)?.get(&sequence),
+            RequestSelector::Last {
+                includes_source,
+                includes_replica,
+            } => self
+                .requests_of(run_id)
+                .rfind(|request| match request.side {
+                    Side::Source => includes_source,
+                    Side::Replica => includes_replica,
+                }),
+        }
+    }
+
+    /// Returns whether a request may be reported as failed although its version has landed.
+    ///
+    /// Apart from the exempt versions, that is so if another request has the same fingerprint. Two
+    /// copies of one source version write identical files, so either of them may have landed.
+    fn may_be_reported_as_failed(&self, request: &CommitRequest) -> bool {
+        if self.exempt[request.side as usize].contains(&request.fingerprint) {
+            return true;
+        }
+        let identical_requests = self
+            .requests
+            .values()
+            .flat_map(BTreeMap::values)
+            .filter(|other| other.fingerprint == request.fingerprint && other.side == request.side);
+        identical_requests.count() > 1
+    }
+
+    /// Checks every status that has been reported so far against the versions that have landed.
+    pub fn check_reported_statuses(&self) -> CheckResult {
+        for status in &self.reported_statuses {
+            let run_id = &status.run_id;
+            let selector = status.selector;
+            let landed_request = self
+                .find_request(run_id, selector)
+                .filter(|request| self.has_landed(request.side, &request.fingerprint));
+            match landed_request {
+                None if status.has_succeeded => {
+                    return Err(format!(
+                        "The commit of the run {run_id} ({selector:?}) was reported as \
+                         succeeded, but it has not landed."
+                    ));
+                }
+                Some(request)
+                    if !status.has_succeeded && !self.may_be_reported_as_failed(request) =>
+                {
+                    return Err(format!(
+                        "The commit of the run {run_id} ({selector:?}) was reported as failed, \
+                         but it has landed."
+                    ));
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -161,38 +237,52 @@ impl Commits {
 }
 
 impl World {
-    /// News of a run that was neither `teller` nor `asked` about concerns the intent that was found, and is stored there.
-    pub fn check_news(&mut self, news: &CommitNews, teller: &str, asked: Option<&UnsettledCommit>) {
-        self.count(&format!("status: {:?}", news.state));
-        if news.id == teller {
-            self.commits.claim(
-                teller,
-                Which::Sequence(self.commits.attempted[teller]),
-                news.state,
-            );
-        } else if let Some(asked) = asked {
-            self.commits.claim(
-                &news.id,
-                Which::Last([!asked.only_replicas, !asked.replicas.is_empty()]),
-                news.state,
-            );
+    /// Records and checks a commit status from the summary of the run `reporting_run_id`.
+    ///
+    /// The status can be that of the run's own commit, or that of an `unsettled` commit which the
+    /// run was given. It can also be that of a commit whose intent the run has found in the store.
+    /// The run then writes the status into that intent, so it is recorded from there.
+    pub fn check_commit_status(
+        &mut self,
+        status: &CommitNews,
+        reporting_run_id: &str,
+        unsettled: Option<&UnsettledCommit>,
+    ) {
+        let run_id = status.id.as_str();
+        self.count(&format!("commit status: {:?}", status.state));
+        if run_id == reporting_run_id {
+            let selector = RequestSelector::Sequence(self.commits.latest_sequences[run_id]);
+            self.commits.record_status(run_id, selector, status.state);
+        } else if let Some(unsettled) = unsettled {
+            let selector = RequestSelector::Last {
+                includes_source: !unsettled.only_replicas,
+                includes_replica: !unsettled.replicas.is_empty(),
+            };
+            self.commits.record_status(run_id, selector, status.state);
         }
-        self.require(self.commits.check());
-        let has_lost_history = |(_, sent): (_, &Sent)| {
-            let mut since = self
-                .table(sent.side)
-                .versions
+        self.record_check(self.commits.check_reported_statuses());
+        if status.state == CommitState::Unprovable {
+            self.record_check(self.check_commit_is_unprovable(run_id));
+        }
+    }
+
+    /// Checks that the evidence for one of the run's requests is really incomplete: either the
+    /// request has no base version, or the file of its base or of a later version is deleted.
+    fn check_commit_is_unprovable(&self, run_id: &str) -> CheckResult {
+        let has_incomplete_history = |request: &CommitRequest| {
+            let mut files_since_base = self
+                .table(request.side)
+                .version_files
                 .iter()
-                .skip_while(|file| **file != sent.base);
-            sent.base.is_empty() || since.any(|file| !self.objects.contains_key(file))
+                .skip_while(|file| **file != request.base);
+            request.base.is_empty() || files_since_base.any(|file| !self.exists(file))
         };
-        if news.state == CommitState::Unprovable
-            && !self.commits.sent_by(&news.id).any(has_lost_history)
-        {
-            self.require(Err(format!(
-                "{} is said to be unprovable, but the history is whole",
-                news.id
-            )));
+        if self.commits.requests_of(run_id).any(has_incomplete_history) {
+            return Ok(());
         }
+        Err(format!(
+            "The commit of the run {run_id} was reported as unprovable, but the table's history \
+             is complete."
+        ))
     }
 }

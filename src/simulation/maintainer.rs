@@ -1,4 +1,8 @@
-//! Starts runs one after another and keeps their unsettled commits, as the operator does for one Table.
+//! A stand-in for the operator, which maintains one Table.
+//!
+//! A maintainer starts one run at a time, and passes the unsettled commits of earlier runs to the
+//! next one. Each run executes the product's worker code. A seed has two maintainers that do not
+//! know of each other, like two Tables that name the same table.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,12 +15,12 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::catalog::{connect, connect_other};
+use super::catalog::{connect, connect_to_other_catalog};
 use super::machine::{Clock, Machine};
 use super::neighbours::OTHER_CATALOG;
 use super::network::Link;
 use super::retention::Expiry;
-use super::world::{Shared, Side};
+use super::world::{SharedWorld, Side, World};
 use crate::api::commit::CommitState;
 use crate::api::protocol::Summary;
 use crate::api::{MaintenanceRunSpec, TableSpec, UnsettledCommit, condition};
@@ -26,49 +30,96 @@ use crate::common::duration;
 use crate::removal::ownership::{LocalCatalog, LocalSurvey, Ownership};
 use crate::worker::run::Run;
 
-const TIMEOUT: Duration = Duration::from_hours(4);
+const RUN_TIMEOUT: Duration = Duration::from_hours(4);
 
+// The names of the Catalog resources.
+const SOURCE_CATALOG: &str = "lake";
+const REPLICA_CATALOG: &str = "standby";
+
+/// Returns the task that copies the source to the replica and prunes the replica.
 pub fn copy_task() -> Value {
-    let prefixes = json!([{"source": Side::Source.bucket(), "target": Side::Replica.bucket()}]);
-    json!({"copyTable": {"prefixes": prefixes, "targetCatalogRef": {"name": "standby"}, "prune": true}})
+    json!({
+        "copyTable": {
+            "prefixes": [{"source": Side::Source.bucket(), "target": Side::Replica.bucket()}],
+            "targetCatalogRef": {"name": REPLICA_CATALOG},
+            "prune": true,
+        },
+    })
 }
 
 pub struct Maintainer {
-    world: Shared,
+    world: SharedWorld,
     clock: Clock,
+    /// The first character of the ids of its runs.
     name: char,
-    runs: u32,
-    /// Where its surveys keep their claims, if they do not start from nothing each time.
-    claims: Option<TempDir>,
+    run_count: u32,
+    /// The directory in which surveys cache their claims. Without one, each survey starts afresh.
+    claim_cache: Option<TempDir>,
+    /// The equivalent of a Table's `status.unsettledCommits`.
     pub unsettled: Vec<UnsettledCommit>,
-    /// Of its own runs.
-    pub trashes: Vec<String>,
+    /// The trash locations that its orphan scans have reported.
+    pub trash_locations: Vec<String>,
 }
 
 impl Maintainer {
-    pub fn new(world: &Shared, name: char) -> Self {
-        let clock = world.with(|world| world.clock.skewed(&mut world.dice));
-        // A table that cannot be read keeps its last claim, which need not cover the partitions that it has used since.
-        // An Iceberg table here has no partitions.
-        let keeps_claims = world.with(|world| world.delta.is_none() && world.chance(0.6));
-        let claims = keeps_claims.then(|| TempDir::new().unwrap());
+    pub fn new(world: &SharedWorld, name: char) -> Self {
+        let clock = world.with(|world| world.clock.with_random_skew(&mut world.rng));
+        // If a survey cannot read a table, it uses the table's cached claim. That claim may not
+        // cover the partitions that the table has started to use since. Only Iceberg seeds use the
+        // cache, because their tables are unpartitioned.
+        let caches_claims = world.with(|world| !world.is_delta() && world.random_bool(0.6));
+        let claim_cache = if caches_claims {
+            Some(TempDir::new().unwrap())
+        } else {
+            None
+        };
         Self {
             world: world.clone(),
             clock,
             name,
-            runs: 0,
-            claims,
+            run_count: 0,
+            claim_cache,
             unsettled: Vec::new(),
-            trashes: Vec::new(),
+            trash_locations: Vec::new(),
         }
     }
 
-    /// `None` if the worker fell silent.
+    /// Returns an unsettled commit that can still land, if there is one.
+    pub fn open_commit(&self) -> Option<&UnsettledCommit> {
+        self.unsettled.iter().find(|commit| commit.can_land)
+    }
+
+    /// Executes a run with these tasks. Returns `None` if the worker was killed or frozen, and so
+    /// reported no summary.
     pub async fn run(&mut self, tasks: Value) -> Option<Summary> {
-        self.runs += 1;
-        let id = format!("{}{}", self.name, self.runs);
+        self.run_count += 1;
+        let run_id = format!("{}{}", self.name, self.run_count);
         self.world
-            .with(|world| world.note(format!("{id} starts {tasks}")));
+            .with(|world| world.log(format!("the run {run_id} starts: {tasks}")));
+        self.register_expiry(&run_id, &tasks);
+
+        let spec: MaintenanceRunSpec =
+            serde_json::from_value(json!({"tableRef": {"name": "t"}, "tasks": tasks})).unwrap();
+        let link = Link::new(&self.world);
+        let stop = CancellationToken::new();
+        let worker = self.start_worker(&run_id, spec.clone(), &link, &stop);
+        let summary = self.wait_for_worker(worker, &link, &stop).await;
+        self.world
+            .with(|world| log_outcome(world, &run_id, summary.as_ref()));
+
+        if let Some(summary) = &summary {
+            self.record_commit_statuses(&run_id, &spec, summary);
+            self.record_task_results(summary);
+        } else if spec.may_commit() {
+            let commit =
+                UnsettledCommit::of(&run_id, &spec, true, spec.replicas(), condition::now());
+            self.record_unsettled(commit);
+        }
+        summary
+    }
+
+    /// Tells the oracle about the run's expiry, if it has one, so that its commit can be checked.
+    fn register_expiry(&self, run_id: &str, tasks: &Value) {
         let older_than = tasks
             .as_array()
             .unwrap()
@@ -80,206 +131,199 @@ impl Maintainer {
                 older_than: duration::parse(older_than).unwrap(),
             };
             self.world
-                .with(|world| world.oracle.expiries.insert(id.clone(), expiry));
+                .with(|world| world.oracle.expiries.insert(run_id.to_owned(), expiry));
         }
-        let spec: MaintenanceRunSpec =
-            serde_json::from_value(json!({"tableRef": {"name": "t"}, "tasks": tasks})).unwrap();
-        let (link, stop) = (Link::new(&self.world), CancellationToken::new());
-        let worker = self.start(&id, spec.clone(), &link, &stop);
-        let summary = self.disturb(worker, &link, &stop).await;
-        self.world.with(|world| {
-            let failure = summary.as_ref().map(|summary| summary.failure.as_ref());
-            let ending = failure.map_or("silent".into(), |failure| {
-                failure.map_or("ok".into(), |failure| failure.reason.to_string())
-            });
-            world.count(&format!("run: {ending}"));
-            world.note(format!(
-                "{id} ends: {failure:?} {:?}",
-                summary.as_ref().map(|summary| &summary.commits)
-            ));
-        });
-        match &summary {
-            Some(summary) => self.take_in(&id, &spec, summary),
-            None if spec.may_commit() => self.remember(UnsettledCommit::of(
-                &id,
-                &spec,
-                true,
-                spec.replicas(),
-                condition::now(),
-            )),
-            None => {}
-        }
-        summary
     }
 
-    fn start(
+    /// Spawns a task that executes the run on a new simulated machine.
+    fn start_worker(
         &self,
-        id: &str,
+        run_id: &str,
         spec: MaintenanceRunSpec,
         link: &Link,
         stop: &CancellationToken,
     ) -> JoinHandle<Summary> {
-        let (ledger, link, stop) = (
-            Arc::new(Ledger::new(id.to_owned(), self.unsettled.clone())),
-            link.clone(),
-            stop.clone(),
-        );
-        let running = self.world.with(|world| world.workers.clone());
-        let claims = self.claims.as_ref().map(|folder| folder.path().to_owned());
+        let ledger = Arc::new(Ledger::new(run_id.to_owned(), self.unsettled.clone()));
+        let link = link.clone();
+        let stop = stop.clone();
+        let worker_token = self.world.with(|world| world.worker_token.clone());
+        let claim_cache = self.claim_cache.as_ref();
+        let claim_cache = claim_cache.map(|directory| directory.path().to_owned());
         let work = async move {
-            let _running = running;
-            let format = if link.world.is_delta() {
-                "Delta"
-            } else {
-                "Iceberg"
-            };
-            let table =
-                json!({"catalogRef": {"name": "lake"}, "identifier": "db.t", "format": format});
-            let table: TableSpec = serde_json::from_value(table).unwrap();
+            let _worker_token = worker_token;
+            let table = source_table_spec(&link.world);
             let source = connect(&link, Side::Source);
-            let standby = connect(&link, Side::Replica);
-            let local = |name: &str, connection: &Connection, tables| {
-                let cache_file = claims.as_ref().map(|folder| folder.join(name));
-                (
-                    name.to_owned(),
-                    LocalCatalog {
-                        connection: Ok(connection.clone()),
-                        tables,
-                        cache_file,
-                    },
-                )
+            let replica = connect(&link, Side::Replica);
+
+            let mut surveyed_catalogs = BTreeMap::new();
+            let mut add_to_survey = |name: &str, connection: &Connection, tables| {
+                let catalog = LocalCatalog {
+                    connection: Ok(connection.clone()),
+                    tables,
+                    cache_file: claim_cache.as_ref().map(|directory| directory.join(name)),
+                };
+                surveyed_catalogs.insert(name.to_owned(), catalog);
             };
-            let mut surveyed = BTreeMap::from([
-                local("lake", &source, vec![table.clone()]),
-                local("standby", &standby, Vec::new()),
-            ]);
-            let declared = link.world.with(|world| world.neighbours.declared());
-            if !declared.is_empty() {
-                surveyed.extend([local(OTHER_CATALOG, &connect_other(&link), declared)]);
+            add_to_survey(SOURCE_CATALOG, &source, vec![table.clone()]);
+            add_to_survey(REPLICA_CATALOG, &replica, Vec::new());
+            let other_tables = link
+                .world
+                .with(|world| world.neighbours.other_catalog_tables());
+            if !other_tables.is_empty() {
+                let connection = connect_to_other_catalog(&link);
+                add_to_survey(OTHER_CATALOG, &connection, other_tables);
             }
-            let survey = LocalSurvey::new(surveyed);
+            let survey = LocalSurvey::new(surveyed_catalogs);
+
             let run = Run {
                 stage: Default::default(),
                 name: &ledger.id,
                 spec: &spec,
                 table: &table,
                 connection: &source,
-                catalogs: Arc::new([("standby".to_owned(), standby)].into()),
+                catalogs: Arc::new([(REPLICA_CATALOG.to_owned(), replica)].into()),
                 ownership: Arc::new(Ownership::local(Arc::new(survey))),
                 report_directory: None,
                 progress: &Arc::default(),
                 ledger: ledger.clone(),
                 pause: link.pause.clone(),
             };
-            run.execute(TIMEOUT, &stop).await
+            run.execute(RUN_TIMEOUT, &stop).await
         };
-        spawn_local(Machine::run(
-            self.clock,
-            self.world.with(|world| world.dice.random()),
-            work,
-        ))
+        let machine_seed = self.world.with(|world| world.rng.random());
+        spawn_local(Machine::run(self.clock, machine_seed, work))
     }
 
-    async fn disturb(
+    /// Waits for the worker's summary. If the worker is still running after a random time, it may
+    /// be killed, frozen or told to stop, or deletion may be paused.
+    async fn wait_for_worker(
         &self,
         mut worker: JoinHandle<Summary>,
         link: &Link,
         stop: &CancellationToken,
     ) -> Option<Summary> {
-        if let Ok(summary) =
-            timeout(self.world.with(|world| world.minutes(0..50)), &mut worker).await
-        {
+        let world = &self.world;
+        let time_until_fault = world.with(|world| world.random_minutes(0..50));
+        if let Ok(summary) = timeout(time_until_fault, &mut worker).await {
             return Some(summary.unwrap());
         }
-        let strikes = |fault| self.world.with(|world| world.strikes(fault, 0.12));
-        if strikes("a worker is killed") {
+        let should_inject = |name| world.with(|world| world.should_inject_fault(name, 0.12));
+        if should_inject("a worker is killed") {
             worker.abort();
             return None;
-        } else if strikes("a worker is cut off, and wakes up later") {
-            link.frozen_until
-                .set(Instant::now() + self.world.with(|world| world.minutes(10..200)))
-                .unwrap();
+        } else if should_inject("a worker is frozen and resumes later") {
+            // The maintainer treats the worker as lost, so it will overlap with later runs.
+            let resume_time = Instant::now() + world.with(|world| world.random_minutes(10..200));
+            link.frozen_until.set(resume_time).unwrap();
             return None;
-        } else if strikes("a worker is stopped") {
+        } else if should_inject("a worker is told to stop") {
             stop.cancel();
-        } else if strikes("deletion is paused") {
+        } else if should_inject("deletion is paused") {
             link.pause.turn_on();
         }
         Some(worker.await.unwrap())
     }
 
-    fn take_in(&mut self, id: &str, spec: &MaintenanceRunSpec, summary: &Summary) {
-        let asked = self.unsettled.clone();
-        for news in &summary.commits {
-            self.world.with(|world| {
-                world.check_news(news, id, asked.iter().find(|known| known.id == news.id))
-            });
-            match news.state.is_settled() {
-                true => self.unsettled.retain(|known| known.id != news.id),
-                false => self.remember(UnsettledCommit {
-                    can_land: news.state == CommitState::Open,
-                    ..UnsettledCommit::of(
-                        &news.id,
-                        spec,
-                        news.id == id,
-                        spec.replicas_in_reach(&asked),
-                        condition::now(),
-                    )
-                }),
-            }
-        }
-        for result in &summary.tasks {
-            self.trashes.extend(
-                result
-                    .delete_orphan_files
-                    .as_ref()
-                    .and_then(|scan| scan.trash_location.clone()),
-            );
-            let kept_by_scan = result
-                .delete_orphan_files
+    /// Has the oracle check each commit status in a summary, and updates the unsettled commits.
+    fn record_commit_statuses(
+        &mut self,
+        run_id: &str,
+        spec: &MaintenanceRunSpec,
+        summary: &Summary,
+    ) {
+        let unsettled_before = self.unsettled.clone();
+        for status in &summary.commits {
+            let unsettled = unsettled_before
                 .iter()
-                .flat_map(|scan| scan.kept_by_reason.keys());
-            let kept_by_expiry = result
-                .expire_snapshots
-                .iter()
-                .flat_map(|expiry| expiry.kept_by_reason.keys());
-            for reason in kept_by_scan.chain(kept_by_expiry) {
-                self.world
-                    .with(|world| world.count(&format!("files kept: {reason}")));
-            }
-            if result
-                .restore_files
-                .as_ref()
-                .is_some_and(|restore| restore.restored_files > 0)
-            {
-                self.world
-                    .with(|world| world.count("restores that brought files back"));
-            }
-            if result
-                .enable_row_tracking
-                .as_ref()
-                .is_some_and(|enabled| enabled.backfilled_files > 0)
-            {
-                self.world.with(|world| world.count("backfills"));
-            }
-            if result
-                .copy_table
-                .as_ref()
-                .is_some_and(|copy| copy.pruned_files > 0)
-            {
-                self.world.with(|world| world.count("copies that pruned"));
+                .find(|commit| commit.id == status.id);
+            self.world
+                .with(|world| world.check_commit_status(status, run_id, unsettled));
+            if status.state.is_settled() {
+                self.unsettled.retain(|commit| commit.id != status.id);
+            } else {
+                let is_own = status.id == run_id;
+                let replicas = spec.replicas_in_reach(&unsettled_before);
+                self.record_unsettled(UnsettledCommit {
+                    can_land: status.state == CommitState::Open,
+                    ..UnsettledCommit::of(&status.id, spec, is_own, replicas, condition::now())
+                });
             }
         }
     }
 
-    fn remember(&mut self, commit: UnsettledCommit) {
-        match self
+    fn record_unsettled(&mut self, commit: UnsettledCommit) {
+        let known = self
             .unsettled
             .iter_mut()
-            .find(|known| known.id == commit.id)
-        {
+            .find(|known| known.id == commit.id);
+        match known {
             Some(known) => known.can_land = commit.can_land,
             None => self.unsettled.push(commit),
         }
     }
+
+    /// Remembers new trash locations, and counts what the tasks have done.
+    fn record_task_results(&mut self, summary: &Summary) {
+        let count = |name: &str| self.world.with(|world| world.count(name));
+        for result in &summary.tasks {
+            if let Some(scan) = &result.delete_orphan_files {
+                if let Some(location) = &scan.trash_location {
+                    self.trash_locations.push(location.clone());
+                }
+                for reason in scan.kept_by_reason.keys() {
+                    count(&format!("files kept: {reason}"));
+                }
+            }
+            if let Some(expiry) = &result.expire_snapshots {
+                for reason in expiry.kept_by_reason.keys() {
+                    count(&format!("files kept: {reason}"));
+                }
+            }
+            if let Some(restore) = &result.restore_files
+                && restore.restored_files > 0
+            {
+                count("restores that recovered files");
+            }
+            if let Some(row_tracking) = &result.enable_row_tracking
+                && row_tracking.backfilled_files > 0
+            {
+                count("row id backfills");
+            }
+            if let Some(copy) = &result.copy_table
+                && copy.pruned_files > 0
+            {
+                count("copies that pruned files");
+            }
+        }
+    }
+}
+
+fn source_table_spec(world: &SharedWorld) -> TableSpec {
+    let format = if world.is_delta() { "Delta" } else { "Iceberg" };
+    let spec = json!({
+        "catalogRef": {"name": SOURCE_CATALOG},
+        "identifier": "db.t",
+        "format": format,
+    });
+    serde_json::from_value(spec).unwrap()
+}
+
+fn log_outcome(world: &mut World, run_id: &str, summary: Option<&Summary>) {
+    let Some(summary) = summary else {
+        world.count("run: lost");
+        world.log(format!("the run {run_id} is lost"));
+        return;
+    };
+    let outcome = match &summary.failure {
+        Some(failure) => {
+            world.count(&format!("run: {}", failure.reason));
+            format!("fails with {failure:?}")
+        }
+        None => {
+            world.count("run: succeeded");
+            "succeeds".to_owned()
+        }
+    };
+    let commits = &summary.commits;
+    world.log(format!("the run {run_id} {outcome}, commits: {commits:?}"));
 }

@@ -1,5 +1,45 @@
-//! The real tasks, over a store and catalogs that inject faults, with all time and chance drawn from one seed.
-//! `docs/concepts/safety.md` says what it checks, and how to replay a seed.
+//! A deterministic simulation that runs the real tasks against a simulated object store and
+//! simulated catalogs, injects faults, and checks that no table is ever damaged.
+//!
+//! # How it works
+//!
+//! Each seed builds one [`World`](world::World), which holds a source table, its replica and every
+//! stored file. Three kinds of process then work on it concurrently:
+//!
+//! - *Writers* stand in for engines such as Spark. They commit to the source table.
+//! - *Maintainers* stand in for the operator. They start runs, which execute the product's code.
+//! - *Neighbours* are other tables that share the files or the directory of the source or replica.
+//!
+//! Writers and neighbours change the world directly. A run can access it only through a simulated
+//! network, which delays, drops and duplicates requests and loses responses.
+//!
+//! A seed has two phases. During the *fault phase*, all processes run and faults are injected.
+//! During the *recovery phase*, there are no faults, and the maintainers must resolve every commit,
+//! delete all garbage and bring the replica up to date.
+//!
+//! After every change to the world, the *oracle* checks the safety invariants that
+//! `docs/concepts/safety.md` lists. It reads the tables with its own code, so that a bug in the
+//! product's readers cannot hide the damage that it causes. The first violation fails the seed.
+//!
+//! # Determinism
+//!
+//! A seed runs on one thread with Tokio's clock paused, so simulated days pass in moments. Every
+//! random choice comes from the seed, including the product's own (see [`Machine`]). A seed
+//! therefore always produces the same steps, and `make soak SEEDS=7` prints those of seed 7.
+//! Adding, removing or reordering a random draw, a sleep or a spawned task changes what every seed
+//! does.
+//!
+//! # Where to start reading
+//!
+//! Read `scenario` first, which describes one seed from start to end, and then `world`.
+//!
+//! | Modules | Responsibility |
+//! |---|---|
+//! | `writer`, `maintainer`, `neighbours` | The simulated processes |
+//! | `machine`, `network`, `store`, `catalog` | The environment of a run, and its faults |
+//! | `oracle`, `retention`, `commits` | The invariants for files, expiry and commit status |
+//! | `metadata`, `avro` | An independent implementation of the Iceberg format |
+//! | `delta` | The writer, the model and the invariants for Delta tables |
 
 mod avro;
 mod catalog;
@@ -22,122 +62,172 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 pub use self::machine::Machine;
-use self::world::Shared;
+use self::world::SharedWorld;
 
-/// Four for each pair of a source's and a replica's kind of catalog, and twelve for Delta.
-const QUICK_SEEDS: Range<u64> = 0..48;
+/// The seeds that run unless `SEEDS` is set. They include four Iceberg seeds for each of the nine
+/// combinations of source and replica catalog, and twelve Delta seeds.
+const DEFAULT_SEEDS: Range<u64> = 0..48;
 
-fn play(seed: u64) -> Shared {
+/// The number of failed seeds after which the test stops even though `KEEP_GOING` is set.
+const KEEP_GOING_MAX_FAILURES: usize = 1000;
+
+/// Events that a range of seeds must produce at least once. They show that the simulation still
+/// exercises these paths, since the invariants would also hold if the tasks did nothing.
+const REQUIRED_COUNTERS: [&str; 10] = [
+    "copies that pruned files",
+    "restores that recovered files",
+    "commit status: Open",
+    "row id backfills",
+    "checkpoints written by maintainers",
+    "write: OverdueAppend",
+    "write: Import",
+    "commits by neighbours",
+    "files kept: UsedByOtherTable",
+    "files kept: UnrecognizedPath",
+];
+
+/// What happened in one seed.
+#[derive(Default)]
+struct SeedResult {
+    trace: Vec<String>,
+    counters: BTreeMap<String, u64>,
+    violation: Option<String>,
+}
+
+/// The combined results of the seeds that have finished.
+#[derive(Default)]
+struct Totals {
+    counters: BTreeMap<String, u64>,
+    failures: Vec<String>,
+}
+
+impl Totals {
+    fn add(&mut self, seed: u64, result: SeedResult) {
+        for (name, count) in result.counters {
+            *self.counters.entry(name).or_default() += count;
+        }
+        if let Some(violation) = result.violation {
+            println!("The seed {seed} fails: {violation}");
+            // `hack/mutate.py` searches the output for this text.
+            let failure = format!("make soak SEEDS={seed} replays this: {violation}");
+            self.failures.push(failure);
+        }
+    }
+}
+
+fn run_seed(seed: u64) -> SeedResult {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)
         .build()
         .unwrap();
-    tokio::task::LocalSet::new().block_on(&runtime, async {
-        let world = Shared::new(seed);
-        scenario::play(&world).await;
+    let world = tokio::task::LocalSet::new().block_on(&runtime, async {
+        let world = SharedWorld::new(seed);
+        scenario::run(&world).await;
         world
+    });
+    world.with(|world| SeedResult {
+        trace: std::mem::take(&mut world.trace),
+        counters: std::mem::take(&mut world.counters),
+        violation: world.violation.take(),
     })
 }
 
-/// `SEEDS` is one seed, whose steps are then printed, or a range such as `0..10000`. `ONLY=delta` or
-/// `ONLY=iceberg` leaves out the other format's.
-fn chosen_seeds() -> Range<u64> {
-    let Ok(seeds) = std::env::var("SEEDS") else {
-        return QUICK_SEEDS;
-    };
-    let number = |text: &str| text.parse::<u64>().expect("SEEDS must be like 7 or 0..100");
-    seeds.split_once("..").map_or_else(
-        || number(&seeds)..number(&seeds) + 1,
-        |(from, to)| number(from)..number(to),
-    )
+/// Runs a seed, and reports a panic as a violation so that the output names the seed.
+fn run_seed_catching_panics(seed: u64) -> SeedResult {
+    std::panic::catch_unwind(|| run_seed(seed)).unwrap_or_else(|_| SeedResult {
+        violation: Some("The simulation panicked.".to_owned()),
+        ..SeedResult::default()
+    })
 }
 
+/// Parses `SEEDS`, which is either one seed or a range such as `0..10000`.
+fn seeds_from_environment() -> Range<u64> {
+    let Ok(seeds) = std::env::var("SEEDS") else {
+        return DEFAULT_SEEDS;
+    };
+    let parse = |text: &str| {
+        text.parse::<u64>()
+            .expect("SEEDS must be a number such as 7, or a range such as 0..100")
+    };
+    match seeds.split_once("..") {
+        Some((start, end)) => parse(start)..parse(end),
+        None => {
+            let seed = parse(&seeds);
+            seed..seed + 1
+        }
+    }
+}
+
+/// Runs seeds on all cores, and fails if any of them violates an invariant.
+///
+/// These environment variables control it:
+///
+/// - `SEEDS` selects a range of seeds, or a single seed whose trace is then printed.
+/// - `ONLY=delta` or `ONLY=iceberg` skips the seeds of the other table format.
+/// - `KEEP_GOING` continues after a seed has failed.
 #[test]
 fn every_promise_holds() {
-    let seeds = chosen_seeds();
-    let only = std::env::var("ONLY").ok();
-    let is_chosen = |seed: &u64| {
-        only.as_ref()
-            .is_none_or(|only| (only == "delta") == world::is_delta(*seed))
+    let seeds = seeds_from_environment();
+    let seed_count = seeds.end - seeds.start;
+    let only_format = std::env::var("ONLY").ok();
+    let has_selected_format = |seed: &u64| match &only_format {
+        Some(format) => (format == "delta") == world::is_delta_seed(*seed),
+        None => true,
     };
-    let (waiting, counts) = (
-        Mutex::new(seeds.clone().filter(is_chosen)),
-        Mutex::new(BTreeMap::<String, u64>::new()),
-    );
-    let (failures, most_failures) = (
-        Mutex::new(Vec::new()),
-        if std::env::var("KEEP_GOING").is_ok() {
-            1000
-        } else {
-            1
-        },
-    );
-    let work = || {
-        while let Some(seed) = { waiting.lock().unwrap().next() } {
-            let played = std::panic::catch_unwind(|| play(seed)).map(|world| {
-                world.with(|world| {
-                    if seeds.end - seeds.start == 1 {
-                        println!("{}", world.steps.join("\n"));
-                    }
-                    let mut counts = counts.lock().unwrap();
-                    world.counts.iter().for_each(|(what, count)| {
-                        *counts.entry(what.clone()).or_default() += count
-                    });
-                    world.violation.take()
-                })
-            });
-            let mut failures = failures.lock().unwrap();
-            let violation = played.unwrap_or(Some("it panicked".to_owned()));
-            if let Some(violation) = violation {
-                println!("The seed {seed} fails: {violation}");
-                failures.push(format!("make soak SEEDS={seed} replays this: {violation}"));
+    let max_failures = if std::env::var("KEEP_GOING").is_ok() {
+        KEEP_GOING_MAX_FAILURES
+    } else {
+        1
+    };
+
+    let pending_seeds = Mutex::new(seeds.filter(has_selected_format));
+    let totals = Mutex::new(Totals::default());
+    let next_seed = || {
+        if totals.lock().unwrap().failures.len() >= max_failures {
+            return None;
+        }
+        pending_seeds.lock().unwrap().next()
+    };
+    let run_pending_seeds = || {
+        while let Some(seed) = next_seed() {
+            let result = run_seed_catching_panics(seed);
+            if seed_count == 1 {
+                println!("{}", result.trace.join("\n"));
             }
-            if failures.len() >= most_failures {
-                // The other threads stop too.
-                waiting.lock().unwrap().by_ref().for_each(drop);
-            }
+            totals.lock().unwrap().add(seed, result);
         }
     };
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(run_pending_seeds);
+        }
     });
-    let (counts, failures) = (counts.into_inner().unwrap(), failures.into_inner().unwrap());
-    counts
-        .iter()
-        .for_each(|(what, count)| println!("{count:>10} {what}"));
+
+    let Totals { counters, failures } = totals.into_inner().unwrap();
+    for (name, count) in &counters {
+        println!("{count:>10} {name}");
+    }
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
-    if seeds.end - seeds.start >= QUICK_SEEDS.end && only.is_none() {
-        for needed in [
-            "copies that pruned",
-            "restores that brought files back",
-            "status: Open",
-            "backfills",
-            "checkpoints of our own",
-            "write: OverdueAppend",
-            "write: Import",
-            "commits by neighbours",
-            "files kept: UsedByOtherTable",
-            "files kept: UnrecognizedPath",
-        ] {
-            assert!(counts.contains_key(needed), "no seed had any of: {needed}");
+    if seed_count >= DEFAULT_SEEDS.end && only_format.is_none() {
+        for name in REQUIRED_COUNTERS {
+            assert!(
+                counters.contains_key(name),
+                "No seed produced the event {name:?}."
+            );
         }
     }
 }
 
 #[test]
-fn a_seed_replays_step_for_step() {
+fn a_seed_always_produces_the_same_trace() {
     for seed in [0, 3, 5, 10] {
-        let [first, second] =
-            [(); 2].map(|()| play(seed).with(|world| std::mem::take(&mut world.steps)));
-        assert!(first.len() > 100);
-        assert_eq!(
-            first
-                .iter()
-                .zip(&second)
-                .find(|(first, second)| first != second),
-            None
-        );
-        assert_eq!(first.len(), second.len());
+        let first_trace = run_seed(seed).trace;
+        let second_trace = run_seed(seed).trace;
+        assert!(first_trace.len() > 100);
+        for (first_step, second_step) in first_trace.iter().zip(&second_trace) {
+            assert_eq!(first_step, second_step);
+        }
+        assert_eq!(first_trace.len(), second_trace.len());
     }
 }

@@ -1,297 +1,378 @@
-//! The promises about files, checked after every step that could break one.
+//! The invariants for the files of the source and the replica.
+//!
+//! Every file that a table references must exist and have the right content. That is checked after
+//! each step that could violate it. At the end of a seed, no garbage may remain either.
+//!
+//! The content of a simulated data file is its own file name. The oracle can therefore detect a
+//! corrupt or misplaced copy, and can recognise a file in the trash, where it has another name.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::avro::{self, DELETED, Entry, Manifest, POSITION_DELETES, PositionDelete};
+use super::avro::{
+    self, CONTENT_POSITION_DELETES, Manifest, ManifestEntry, PositionDelete, STATUS_DELETED,
+};
 use super::retention::Expiry;
-use super::world::{Side, World};
+use super::world::{CheckResult, Side, World};
 use crate::catalog::request::Protocol;
 
-/// Marks the name of a file whose writer took longer than `olderThan`. Such a file may be in the trash instead.
+/// This is part of the name of each file whose writer commits later than `olderThan` allows. An
+/// orphan scan cannot know that such a file will be committed, so it may move it to the trash.
 pub const OVERDUE: &str = "overdue";
 
-/// The folder, outside any table, from which the source imports files.
+/// The folder from which the source imports files. It is outside every table's directory.
 pub const IMPORTS: &str = "_imports";
 
+/// The folders of the state location that hold unfinished work, and so must end up empty.
+const TEMPORARY_STATE_FOLDERS: [&str; 4] = [
+    "trash/",
+    "unsettled/",
+    "replica/retired/",
+    "replica/announced/",
+];
+
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+enum FileKind {
     Metadata,
-    List,
+    ManifestList,
     Manifest,
-    Deletes,
+    PositionDeletes,
+    /// A data file or a statistics file. Its content is its own file name.
     Data,
 }
 
-/// A path, what it is, and its recorded size.
-type Reference = (String, Kind, Option<i64>);
+/// A reference from one Iceberg file to another.
+#[derive(Clone)]
+struct Reference {
+    file: String,
+    kind: FileKind,
+    /// The size that the referring file records, if it records one.
+    size: Option<i64>,
+}
+
+/// The references in a file, which stay valid as long as the file has this content.
+struct ParsedFile {
+    content: Bytes,
+    references: Vec<Reference>,
+}
 
 #[derive(Default)]
 pub struct Oracle {
-    /// What each side's current version reaches.
-    reach: [BTreeSet<String>; 2],
-    decoded: HashMap<String, (Bytes, Arc<Vec<Reference>>)>,
-    /// No expiry in this world has a shorter `olderThan`.
+    /// The files that the current version of each Iceberg table references, indexed by [`Side`].
+    referenced_files: [BTreeSet<String>; 2],
+    /// A cache by location, so that a file is not parsed again for every check.
+    parsed_files: HashMap<String, ParsedFile>,
+    /// No expiry in this seed uses a shorter `olderThan`.
     pub shortest_retention: Duration,
-    /// Whether a second registration or a restore may have left metadata files that no scan can prove to be abandoned.
-    pub has_other_history: bool,
-    /// By the name of the run.
+    /// Whether the source's directory may hold metadata files that a scan cannot connect to the
+    /// table's history. A second registration or a restore of old metadata files can leave those.
+    pub has_disconnected_history: bool,
+    /// The expiry task of each run that has one, by run id.
     pub expiries: BTreeMap<String, Expiry>,
 }
 
-pub fn name(file: &str) -> &str {
+pub fn file_name(file: &str) -> &str {
     file.rsplit('/').next().unwrap()
 }
 
-pub fn items<'a>(metadata: &'a Value, list: &str) -> &'a [Value] {
-    metadata[list].as_array().map_or(&[], Vec::as_slice)
+/// Returns the content that a simulated data file at this location must have.
+pub fn data_file_content(file: &str) -> Bytes {
+    file_name(file).to_owned().into()
 }
 
-/// Whether the file is in the table's directory, or is one that it has imported.
-fn is_of_table(side: Side, file: &str) -> bool {
-    side.holds(file) || file.starts_with(&format!("{}/{IMPORTS}/", side.bucket()))
+/// Returns the elements of an array in a JSON object. A missing array counts as empty.
+pub fn array_field<'a>(object: &'a Value, field: &str) -> &'a [Value] {
+    object[field].as_array().map_or(&[], Vec::as_slice)
 }
 
-fn references(kind: Kind, content: &[u8], side: Side) -> Result<Vec<Reference>, String> {
-    let unreadable = |error: apache_avro::Error| error.to_string();
-    Ok(match kind {
-        Kind::List => (avro::read::<Manifest>(content)
-            .map_err(unreadable)?
-            .into_iter())
-        .map(|manifest| {
-            (
-                manifest.manifest_path,
-                Kind::Manifest,
-                Some(manifest.manifest_length),
-            )
-        })
-        .collect(),
-        Kind::Manifest => (avro::read::<Entry>(content)
-            .map_err(unreadable)?
-            .into_iter())
-        .filter(|entry| entry.status != DELETED)
-        .map(
-            |Entry {
-                 data_file: file, ..
-             }| {
-                let kind = if file.content == POSITION_DELETES {
-                    Kind::Deletes
-                } else {
-                    Kind::Data
-                };
-                (file.file_path, kind, Some(file.file_size_in_bytes))
-            },
-        )
-        .collect(),
-        Kind::Deletes => {
-            let rows = avro::read::<PositionDelete>(content).map_err(unreadable)?;
-            if rows.is_empty() || rows.iter().any(|row| !is_of_table(side, &row.file_path)) {
-                return Err("it deletes no row of this table".to_owned());
-            }
-            Vec::new()
+fn is_in_imports_folder(side: Side, file: &str) -> bool {
+    file.starts_with(&format!("{}/{IMPORTS}/", side.bucket()))
+}
+
+/// Returns whether the file is in one of the two places where the table may have files.
+fn is_allowed_location(side: Side, file: &str) -> bool {
+    side.directory_contains(file) || is_in_imports_folder(side, file)
+}
+
+/// Returns the references to a metadata file itself and to the files that it names.
+fn metadata_references(metadata_file: Option<String>, metadata: &Value) -> Vec<Reference> {
+    let mut references = Vec::new();
+    if let Some(file) = metadata_file {
+        references.push(Reference {
+            file,
+            kind: FileKind::Metadata,
+            size: None,
+        });
+    }
+    for (array, field, kind) in [
+        ("snapshots", "manifest-list", FileKind::ManifestList),
+        ("statistics", "statistics-path", FileKind::Data),
+        ("metadata-log", "metadata-file", FileKind::Metadata),
+    ] {
+        for item in array_field(metadata, array) {
+            references.push(Reference {
+                file: item[field].as_str().unwrap().to_owned(),
+                kind,
+                size: None,
+            });
         }
-        Kind::Metadata | Kind::Data => Vec::new(),
-    })
+    }
+    references
+}
+
+/// Parses a file, and returns its references to the files that must also exist.
+fn parse_references(kind: FileKind, content: &[u8], side: Side) -> Result<Vec<Reference>, String> {
+    let describe = |error: apache_avro::Error| format!("it cannot be parsed: {error}");
+    let mut references = Vec::new();
+    match kind {
+        FileKind::ManifestList => {
+            for manifest in avro::read::<Manifest>(content).map_err(describe)? {
+                references.push(Reference {
+                    file: manifest.manifest_path,
+                    kind: FileKind::Manifest,
+                    size: Some(manifest.manifest_length),
+                });
+            }
+        }
+        FileKind::Manifest => {
+            for entry in avro::read::<ManifestEntry>(content).map_err(describe)? {
+                if entry.status == STATUS_DELETED {
+                    continue;
+                }
+                let kind = if entry.data_file.content == CONTENT_POSITION_DELETES {
+                    FileKind::PositionDeletes
+                } else {
+                    FileKind::Data
+                };
+                references.push(Reference {
+                    file: entry.data_file.file_path,
+                    kind,
+                    size: Some(entry.data_file.file_size_in_bytes),
+                });
+            }
+        }
+        // The data files that a delete file names need not exist, but a copy must have rewritten
+        // their paths.
+        FileKind::PositionDeletes => {
+            let rows = avro::read::<PositionDelete>(content).map_err(describe)?;
+            let is_outside_table =
+                |row: &PositionDelete| !is_allowed_location(side, &row.file_path);
+            if rows.is_empty() || rows.iter().any(is_outside_table) {
+                return Err("it is empty or names a data file outside the table".to_owned());
+            }
+        }
+        FileKind::Metadata | FileKind::Data => {}
+    }
+    Ok(references)
+}
+
+/// The parts of an Iceberg table that are equal in the source and in an up-to-date replica.
+#[derive(Debug, PartialEq)]
+struct ReplicatedState<'a> {
+    manifest_list_names: BTreeSet<&'a str>,
+    snapshot_ids_by_ref: BTreeMap<&'a String, &'a Value>,
+}
+
+impl<'a> ReplicatedState<'a> {
+    fn from_metadata(metadata: &'a Value) -> Self {
+        let snapshots = array_field(metadata, "snapshots").iter();
+        let refs = metadata["refs"].as_object().into_iter().flatten();
+        Self {
+            manifest_list_names: snapshots
+                .map(|snapshot| file_name(snapshot["manifest-list"].as_str().unwrap()))
+                .collect(),
+            snapshot_ids_by_ref: refs
+                .map(|(name, head)| (name, &head["snapshot-id"]))
+                .collect(),
+        }
+    }
 }
 
 impl World {
-    /// A data file holds its own name.
-    pub fn copy_in_trash(&self, file: &str) -> Option<&String> {
-        let trash = format!("{}/_lakewarden/trash", Side::Source.root());
+    /// Returns the location of a data file's copy in the source's trash.
+    pub fn find_in_trash(&self, file: &str) -> Option<&String> {
+        let trash = format!("{}/_lakewarden/trash", Side::Source.table_location());
         self.files_under(&trash)
-            .find(|copy| self.objects[*copy].content == name(file))
+            .find(|copy| self.objects[*copy].content == file_name(file))
     }
 
-    pub fn is_in_trash(&self, file: &str) -> bool {
-        self.copy_in_trash(file).is_some()
+    /// Returns whether an overdue writer wrote this file and it can be restored from the trash.
+    /// That is the only case in which a referenced file may be missing.
+    pub fn is_overdue_and_in_trash(&self, file: &str) -> bool {
+        file.contains(OVERDUE) && self.find_in_trash(file).is_some()
     }
 
-    /// Reads a table in the bucket of `side` as an engine would. `metadata` is the content of the file `current`.
-    pub fn walk(
+    /// Reads an Iceberg table as an engine would, and returns every file that it references.
+    ///
+    /// It fails if one of those files is missing, is corrupt, or is outside the bucket of `side`.
+    /// `metadata` is the content of `metadata_file`, and `subject` names the table in violations.
+    pub fn read_referenced_files(
         &mut self,
-        table: &str,
+        subject: &str,
         side: Side,
-        current: Option<String>,
+        metadata_file: Option<String>,
         metadata: &Value,
     ) -> Result<BTreeSet<String>, String> {
-        let mut pending: Vec<Reference> =
-            Vec::from_iter(current.map(|file| (file, Kind::Metadata, None)));
-        for (list, field, kind) in [
-            ("snapshots", "manifest-list", Kind::List),
-            ("statistics", "statistics-path", Kind::Data),
-            ("metadata-log", "metadata-file", Kind::Metadata),
-        ] {
-            pending.extend(
-                items(metadata, list)
-                    .iter()
-                    .map(|item| (item[field].as_str().unwrap().into(), kind, None)),
-            );
-        }
-        let mut reach = BTreeSet::new();
-        while let Some((file, kind, size)) = pending.pop() {
-            if !reach.insert(file.clone()) {
+        let mut pending = metadata_references(metadata_file, metadata);
+        let mut referenced = BTreeSet::new();
+        while let Some(Reference { file, kind, size }) = pending.pop() {
+            if !referenced.insert(file.clone()) {
                 continue;
             }
-            let broken =
-                |problem: &str| format!("{table} reaches the {kind:?} file {file}, but {problem}");
-            let content = match self
-                .content(&file)
-                .filter(|_| file.starts_with(side.bucket()))
-            {
-                Some(content) => content,
-                None if side == Side::Source
-                    && file.contains(OVERDUE)
-                    && self.is_in_trash(&file) =>
-                {
-                    continue;
-                }
-                None => return Err(broken("it is not there")),
+            let violation = |problem: &str| {
+                format!("{subject} references the {kind:?} file {file}, but {problem}.")
             };
-            if size.is_some_and(|size| size != content.len() as i64)
-                || (matches!(kind, Kind::Data) && content != name(&file))
-            {
-                return Err(broken("its content is wrong"));
+            let content = match self.content(&file) {
+                Some(content) if file.starts_with(side.bucket()) => content,
+                _ if side == Side::Source && self.is_overdue_and_in_trash(&file) => continue,
+                _ => return Err(violation("it is missing from the table's bucket")),
+            };
+            let has_wrong_size = size.is_some_and(|size| size != content.len() as i64);
+            let has_wrong_data = matches!(kind, FileKind::Data) && content != file_name(&file);
+            if has_wrong_size || has_wrong_data {
+                return Err(violation("its content is wrong"));
             }
-            if self
-                .oracle
-                .decoded
+            let cache = &mut self.oracle.parsed_files;
+            let is_cached = cache
                 .get(&file)
-                .is_none_or(|(known, _)| *known != content)
-            {
-                let found = references(kind, &content, side).map_err(|problem| broken(&problem))?;
-                self.oracle
-                    .decoded
-                    .insert(file.clone(), (content, Arc::new(found)));
+                .is_some_and(|parsed| parsed.content == content);
+            if !is_cached {
+                let references = parse_references(kind, &content, side)
+                    .map_err(|problem| violation(&problem))?;
+                let parsed = ParsedFile {
+                    content,
+                    references,
+                };
+                cache.insert(file.clone(), parsed);
             }
-            pending.extend(self.oracle.decoded[&file].1.iter().cloned());
+            pending.extend(cache[&file].references.iter().cloned());
         }
-        Ok(reach)
+        Ok(referenced)
     }
 
-    pub fn check_commit(&mut self, side: Side) {
-        let current = self.current(side).map(str::to_owned);
+    /// Checks all files that the table's current version references, and remembers them.
+    pub fn check_iceberg_table(&mut self, side: Side) {
+        let subject = format!("The {side:?}");
+        let metadata_file = self.current_version_file(side).map(str::to_owned);
         let metadata = self.table(side).metadata.clone();
-        let reach = self.walk(&format!("the {side:?}"), side, current, &metadata);
-        let walked = reach.and_then(|reach| {
-            if let Some(file) = reach.iter().find(|file| !is_of_table(side, file)) {
-                return Err(format!("the {side:?} reaches {file}, which is outside it"));
-            }
-            self.oracle.reach[side as usize] = reach;
-            Ok(())
-        });
-        self.require(walked);
-    }
-
-    pub fn check_change_of(&mut self, file: &str) {
-        self.count("steps checked");
-        self.require(self.check_neighbours_after_change_of(file));
-        let may_stand_in = file.contains("/trash/") && !self.objects.contains_key(file);
-        for side in Side::BOTH {
-            if self.delta.is_some() {
-                let may_matter =
-                    side.holds(file) && (may_stand_in || !file.contains("/_lakewarden/"));
-                self.require(if may_matter {
-                    self.check_delta_change_of(side, file)
-                } else {
-                    Ok(())
-                });
-            } else if self.oracle.reach[side as usize].contains(file)
-                || (may_stand_in && side == Side::Source)
-            {
-                self.check_commit(side);
-            }
-        }
-    }
-
-    /// No ref has an age here, so an expiry moves none. REST has no way to assert that there is no new one.
-    pub fn check_refs_survive(&self, before: &Value) -> Result<(), String> {
-        let table = self.table(Side::Source);
-        let is_guarded = |name: &str| table.protocol != Protocol::Update || name == "main";
-        let mut refs = before["refs"].as_object().into_iter().flatten();
-        match refs.find(|(name, head)| is_guarded(name) && table.metadata["refs"][name] != **head) {
-            Some((name, _)) => Err(format!("an expiry lost or moved the ref {name}")),
-            None => Ok(()),
-        }
-    }
-
-    /// Whether this record of a replica names a file that is only there for a neighbour, and is to be pruned later.
-    fn lists_a_shared_file(&self, record: &str) -> bool {
-        let is_shared = |file: &str| {
-            self.neighbours.accounts_for(file, self.clock.millis())
-                && !self.oracle.reach[Side::Replica as usize].contains(file)
+        let files = match self.read_referenced_files(&subject, side, metadata_file, &metadata) {
+            Ok(files) => files,
+            Err(violation) => return self.record_violation(violation),
         };
-        String::from_utf8_lossy(&self.objects[record].content)
-            .split('"')
-            .any(is_shared)
+        match files.iter().find(|file| !is_allowed_location(side, file)) {
+            Some(file) => self.record_violation(format!(
+                "{subject} references {file}, which is outside the table."
+            )),
+            None => self.oracle.referenced_files[side as usize] = files,
+        }
     }
 
-    /// For when the faults have stopped, and the maintainers have had days to themselves.
-    pub fn check_nothing_is_left(&self) -> Result<(), String> {
-        if let Some((neighbour, file)) = self.lacked_by_neighbours().first() {
+    /// Checks every table that the creation, replacement or deletion of this file could damage.
+    pub fn check_after_file_change(&mut self, file: &str) {
+        self.count("file changes checked");
+        self.record_check(self.check_neighbours_after_file_change(file));
+        // A file in the trash may have been the only copy of an overdue writer's file.
+        let was_deleted_from_trash = file.contains("/trash/") && !self.exists(file);
+        for side in Side::BOTH {
+            if self.is_delta() {
+                let is_state_file = file.contains("/_lakewarden/");
+                if side.directory_contains(file) && (was_deleted_from_trash || !is_state_file) {
+                    self.record_check(self.check_delta_table(side, file));
+                }
+            } else if self.oracle.referenced_files[side as usize].contains(file)
+                || (was_deleted_from_trash && side == Side::Source)
+            {
+                self.check_iceberg_table(side);
+            }
+        }
+    }
+
+    /// Checks that an expiry has neither removed nor moved a ref. No simulated ref has a maximum
+    /// age, so none may expire.
+    ///
+    /// With a REST catalog, only `main` is checked. A REST commit cannot assert that no ref has
+    /// been created since it was planned, so it can remove a new ref along with its snapshot.
+    pub fn check_refs_unchanged(&self, before: &Value) -> CheckResult {
+        let table = self.table(Side::Source);
+        for (name, head) in before["refs"].as_object().into_iter().flatten() {
+            let is_checked = table.protocol != Protocol::Update || name == "main";
+            if is_checked && table.metadata["refs"][name] != *head {
+                return Err(format!("An expiry removed or moved the ref {name}."));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the state at the end of the recovery phase. No file may be missing, no garbage may
+    /// remain, and the replica must equal the source.
+    pub fn check_final_state(&self) -> CheckResult {
+        if let Some(missing) = self.missing_neighbour_files().first() {
             return Err(format!(
-                "{file} was never restored for the neighbour {neighbour}"
+                "The neighbour {} needs {}, but it was never restored.",
+                missing.neighbour, missing.file
             ));
         }
         for side in Side::BOTH {
-            let reach = if self.delta.is_some() {
-                self.delta_reach(side)
+            let referenced = if self.is_delta() {
+                self.delta_referenced_files(side)
             } else {
-                self.oracle.reach[side as usize].clone()
+                self.oracle.referenced_files[side as usize].clone()
             };
-            if let Some(file) = reach.iter().find(|file| !self.objects.contains_key(*file)) {
-                return Err(format!("{file} was never restored"));
+            if let Some(file) = referenced.iter().find(|file| !self.exists(file)) {
+                return Err(format!(
+                    "The {side:?} references {file}, but it was never restored."
+                ));
             }
-            let is_kept_for_good = |file: &str| match file.split_once("/_lakewarden/") {
-                Some((_, own)) if own.starts_with("replica/") && self.lists_a_shared_file(file) => {
-                    true
+            for file in self.files_under(side.bucket()) {
+                if !self.may_remain(side, file, &referenced) {
+                    return Err(format!("{file} is garbage, but it was never deleted."));
                 }
-                Some((_, own)) => ![
-                    "trash/",
-                    "unsettled/",
-                    "replica/retired/",
-                    "replica/announced/",
-                ]
-                .iter()
-                .any(|work| own.starts_with(work)),
-                None => {
-                    // Pruning leaves the copies of imported files, because they are outside the replica.
-                    let is_imported = is_of_table(side, file) && !side.holds(file);
-                    reach.contains(file)
-                        || name(file) == "version-hint.text"
-                        || is_imported
-                        || self.neighbours.accounts_for(file, self.clock.millis())
-                }
-            };
-            if let Some(file) = self
-                .files_under(side.bucket())
-                .find(|file| !is_kept_for_good(file))
-            {
-                return Err(format!("the garbage {file} never went"));
             }
         }
-        if self.delta.is_some() {
-            return self.check_delta_has_caught_up();
+        if self.is_delta() {
+            return self.check_delta_final_state();
         }
-        self.check_all_has_expired()?;
-        let shown = Side::BOTH.map(|side| {
-            let metadata = &self.table(side).metadata;
-            let lists = items(metadata, "snapshots")
+        self.check_old_snapshots_expired()?;
+        let source = ReplicatedState::from_metadata(&self.table(Side::Source).metadata);
+        let replica = ReplicatedState::from_metadata(&self.table(Side::Replica).metadata);
+        if source != replica {
+            return Err(format!(
+                "The replica has {replica:?}, but the source has {source:?}."
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns whether a file in the bucket of `side` may still exist at the end of a seed.
+    fn may_remain(&self, side: Side, file: &str, referenced: &BTreeSet<String>) -> bool {
+        if let Some((_, state_path)) = file.split_once("/_lakewarden/") {
+            let is_temporary = TEMPORARY_STATE_FOLDERS
                 .iter()
-                .map(|item| name(item["manifest-list"].as_str().unwrap()));
-            let refs = metadata["refs"].as_object().into_iter().flatten();
-            (
-                BTreeSet::from_iter(lists),
-                BTreeMap::from_iter(refs.map(|(name, head)| (name, &head["snapshot-id"]))),
-            )
-        });
-        if shown[0] == shown[1] {
-            Ok(())
-        } else {
-            Err(format!("the replica differs from its source: {shown:?}"))
+                .any(|folder| state_path.starts_with(folder));
+            return !is_temporary
+                || (state_path.starts_with("replica/")
+                    && self.lists_file_kept_for_neighbour(file));
         }
+        referenced.contains(file)
+            || file_name(file) == "version-hint.text"
+            // Pruning keeps the copies of imported files, because they are outside the replica.
+            || is_in_imports_folder(side, file)
+            || self.neighbours.owns_or_needs(file, self.clock.millis())
+    }
+
+    /// Returns whether a replica record lists a file that is kept only for a neighbour. The record
+    /// must then remain, so that a later copy can prune that file.
+    fn lists_file_kept_for_neighbour(&self, record: &str) -> bool {
+        let is_kept_for_neighbour = |file: &str| {
+            self.neighbours.owns_or_needs(file, self.clock.millis())
+                && !self.oracle.referenced_files[Side::Replica as usize].contains(file)
+        };
+        // Splitting at the quotes yields every JSON string, whatever the record's structure is.
+        String::from_utf8_lossy(&self.objects[record].content)
+            .split('"')
+            .any(is_kept_for_neighbour)
     }
 }

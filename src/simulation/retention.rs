@@ -1,161 +1,172 @@
-//! The source's `snapshot-log`, and the promises about the snapshots that an expiry keeps.
+//! The source's `snapshot-log`, and the invariants for the snapshots that an expiry must keep.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::machine::Clock;
-use super::metadata;
-use super::oracle::items;
-use super::world::{Side, World};
+use super::metadata::{branch_head, find_snapshot};
+use super::oracle::array_field;
+use super::world::{CheckResult, Side, World};
 
-/// The key in a snapshot's summary by which a Spark stream finds its last commit.
-pub const STREAM_MARKER: &str = "spark.sql.streaming.queryId";
-/// The key in the summary of a snapshot that is staged for write-audit-publish.
-pub const STAGED_MARKER: &str = "wap.id";
-const KEEP_MARKERS_FOR: Duration = Duration::from_hours(7 * 24);
-const KEEP_STAGED_FOR: Duration = Duration::from_hours(30 * 24);
+/// The snapshot summary key by which a Spark streaming query finds its last commit.
+pub const STREAMING_QUERY_ID: &str = "spark.sql.streaming.queryId";
 
-/// One run's expiry.
+/// The snapshot summary key that marks a snapshot as staged for write-audit-publish.
+pub const WAP_ID: &str = "wap.id";
+
+/// How long an expiry keeps the last commit of a streaming query by default.
+const STREAMING_COMMIT_RETENTION: Duration = Duration::from_hours(7 * 24);
+
+/// How long an expiry keeps an unpublished staged snapshot by default.
+const STAGED_SNAPSHOT_RETENTION: Duration = Duration::from_hours(30 * 24);
+
+/// What the oracle needs to know about a run's `expireSnapshots` task.
 #[derive(Clone, Copy)]
 pub struct Expiry {
+    /// The skewed clock of the run's worker.
     pub clock: Clock,
     pub older_than: Duration,
 }
 
 impl Expiry {
-    /// The expiry has started before now, so its own cutoff for this age is no later than this.
-    fn cutoff(self, age: Duration) -> i64 {
-        self.clock.millis() - age.as_millis() as i64
+    /// Returns an upper bound for the cutoff that the expiry has used for this retention period.
+    /// The expiry computed its cutoff from the same clock at an earlier time.
+    fn latest_cutoff_ms(self, retention: Duration) -> i64 {
+        self.clock.millis() - retention.as_millis() as i64
     }
 }
 
-/// Records that the current snapshot has changed, if it has.
-pub fn log_current_snapshot(metadata: &mut Value, now_ms: i64) {
-    let current = metadata["refs"]["main"]["snapshot-id"].clone();
-    let mut log = items(metadata, "snapshot-log").to_vec();
-    if !current.is_null()
-        && log
-            .last()
-            .is_none_or(|entry| entry["snapshot-id"] != current)
-    {
-        log.push(json!({"snapshot-id": current, "timestamp-ms": now_ms}));
+/// Appends the current snapshot to `snapshot-log`, unless it is already the last entry.
+pub fn update_snapshot_log(metadata: &mut Value, now_ms: i64) {
+    let current_id = metadata["refs"]["main"]["snapshot-id"].clone();
+    let mut log = array_field(metadata, "snapshot-log").to_vec();
+    let is_logged = log
+        .last()
+        .is_some_and(|entry| entry["snapshot-id"] == current_id);
+    if !current_id.is_null() && !is_logged {
+        log.push(json!({"snapshot-id": current_id, "timestamp-ms": now_ms}));
         metadata["snapshot-log"] = log.into();
     }
 }
 
-/// Like Java, removes every entry up to the last one whose snapshot is gone.
-pub fn trim_log(metadata: &mut Value) {
-    let log = items(metadata, "snapshot-log");
-    if let Some(gap) = log
+/// Removes the last entry of `snapshot-log` whose snapshot has expired, and all entries before it.
+/// Java does the same.
+pub fn trim_snapshot_log(metadata: &mut Value) {
+    let log = array_field(metadata, "snapshot-log");
+    let last_expired = log
         .iter()
-        .rposition(|entry| metadata::snapshot(metadata, &entry["snapshot-id"]).is_none())
-    {
-        metadata["snapshot-log"] = log[gap + 1..].to_vec().into();
+        .rposition(|entry| find_snapshot(metadata, &entry["snapshot-id"]).is_none());
+    if let Some(index) = last_expired {
+        metadata["snapshot-log"] = log[index + 1..].to_vec().into();
     }
 }
 
-/// The snapshot that an engine reads for a query as of `time`.
-fn as_of(metadata: &Value, time: i64) -> Option<&Value> {
-    let entry = items(metadata, "snapshot-log")
+/// Returns the id of the snapshot that an engine reads for a time travel query.
+fn snapshot_id_as_of(metadata: &Value, time_ms: i64) -> Option<&Value> {
+    let entry = array_field(metadata, "snapshot-log")
         .iter()
-        .rfind(|entry| entry["timestamp-ms"].as_i64() <= Some(time))?;
-    metadata::snapshot(metadata, &entry["snapshot-id"]).map(|snapshot| &snapshot["snapshot-id"])
+        .rfind(|entry| entry["timestamp-ms"].as_i64() <= Some(time_ms))?;
+    find_snapshot(metadata, &entry["snapshot-id"]).map(|snapshot| &snapshot["snapshot-id"])
 }
 
+/// Iterates over the head of `main` and its ancestors, up to the first one that has expired.
 fn ancestors_of_main(metadata: &Value) -> impl Iterator<Item = &Value> {
-    let head = metadata::snapshot(metadata, &metadata["refs"]["main"]["snapshot-id"]);
-    std::iter::successors(head, |snapshot| {
-        metadata::snapshot(metadata, &snapshot["parent-snapshot-id"])
+    std::iter::successors(branch_head(metadata, "main"), |snapshot| {
+        find_snapshot(metadata, &snapshot["parent-snapshot-id"])
     })
 }
 
-/// Every moment from the cutoff on must read the same snapshot as before.
-fn check_time_travel(cutoff: i64, before: &Value, after: &Value) -> Result<(), String> {
-    let changes = items(before, "snapshot-log")
+/// Checks that time travel to the cutoff, or to any later time, reads the same snapshot after the
+/// expiry as before it.
+fn check_time_travel(cutoff_ms: i64, before: &Value, after: &Value) -> CheckResult {
+    let later_change_times = array_field(before, "snapshot-log")
         .iter()
-        .filter_map(|entry| entry["timestamp-ms"].as_i64());
-    let mut moments = changes.filter(|time| *time > cutoff).chain([cutoff]);
-    match moments.find(|time| as_of(before, *time) != as_of(after, *time)) {
-        Some(time) => Err(format!(
-            "an expiry broke time travel to {time}, which is not before its cutoff"
-        )),
-        None => Ok(()),
+        .filter_map(|entry| entry["timestamp-ms"].as_i64())
+        .filter(|time_ms| *time_ms > cutoff_ms);
+    for time_ms in later_change_times.chain([cutoff_ms]) {
+        if snapshot_id_as_of(before, time_ms) != snapshot_id_as_of(after, time_ms) {
+            return Err(format!(
+                "An expiry broke time travel to {time_ms}, which is at or after its cutoff."
+            ));
+        }
     }
+    Ok(())
 }
 
-/// A stream that restarts follows the parents of `main` to its last commit, and writes rows twice if it finds none.
-fn check_stream_can_restart(cutoff: i64, before: &Value, after: &Value) -> Result<(), String> {
-    let is_marked = |snapshot: &&Value| snapshot["summary"][STREAM_MARKER].is_string();
-    let last_commit = ancestors_of_main(before).find(is_marked);
-    match last_commit.filter(|snapshot| snapshot["timestamp-ms"].as_i64() > Some(cutoff)) {
-        Some(snapshot) if ancestors_of_main(after).find(is_marked) != last_commit => Err(format!(
-            "an expiry hid {}, which is a stream's last commit",
-            snapshot["snapshot-id"]
-        )),
-        _ => Ok(()),
+/// Checks that a streaming query can still find its last commit, if that is newer than the cutoff.
+/// A query that restarts searches the ancestors of `main` for that commit, and writes duplicate
+/// rows if it does not find it.
+fn check_stream_can_restart(cutoff_ms: i64, before: &Value, after: &Value) -> CheckResult {
+    let is_streaming = |snapshot: &&Value| snapshot["summary"][STREAMING_QUERY_ID].is_string();
+    let Some(last_commit) = ancestors_of_main(before).find(is_streaming) else {
+        return Ok(());
+    };
+    let is_recent = last_commit["timestamp-ms"].as_i64() > Some(cutoff_ms);
+    if is_recent && ancestors_of_main(after).find(is_streaming) != Some(last_commit) {
+        return Err(format!(
+            "After an expiry, a streaming query cannot find its last commit, the snapshot {}.",
+            last_commit["snapshot-id"]
+        ));
     }
+    Ok(())
 }
 
 impl World {
-    /// Checks the change that this run's expiry has made to the source.
+    /// Checks that a run's commit to the source has kept every snapshot that an expiry must keep.
     pub fn check_retention(
         &self,
-        run: Option<&str>,
+        run_id: Option<&str>,
         before: &Value,
         after: &Value,
-    ) -> Result<(), String> {
-        let expiry = run.and_then(|run| self.oracle.expiries.get(run));
-        let expiry = expiry
-            .ok_or_else(|| format!("the run {run:?} changed the source, but has no expiry"))?;
-        check_time_travel(expiry.cutoff(expiry.older_than), before, after)?;
-        check_stream_can_restart(expiry.cutoff(KEEP_MARKERS_FOR), before, after)?;
-        self.check_staged_snapshots(expiry.cutoff(KEEP_STAGED_FOR), before, after)
+    ) -> CheckResult {
+        let Some(expiry) = run_id.and_then(|id| self.oracle.expiries.get(id)) else {
+            return Err(format!(
+                "The run {run_id:?} committed to the source, but it has no expiry task."
+            ));
+        };
+        check_time_travel(expiry.latest_cutoff_ms(expiry.older_than), before, after)?;
+        let streaming_cutoff_ms = expiry.latest_cutoff_ms(STREAMING_COMMIT_RETENTION);
+        check_stream_can_restart(streaming_cutoff_ms, before, after)?;
+        let staged_cutoff_ms = expiry.latest_cutoff_ms(STAGED_SNAPSHOT_RETENTION);
+        self.check_staged_snapshots(staged_cutoff_ms, before, after)
     }
 
-    fn check_staged_snapshots(
-        &self,
-        cutoff: i64,
-        before: &Value,
-        after: &Value,
-    ) -> Result<(), String> {
-        let is_lost = |snapshot: &&Value| {
-            let mut ever_on_main = self
-                .table(Side::Source)
-                .history
+    /// Checks that the expiry has kept each unpublished staged snapshot newer than the cutoff.
+    fn check_staged_snapshots(&self, cutoff_ms: i64, before: &Value, after: &Value) -> CheckResult {
+        let was_published = |snapshot: &Value| {
+            self.table(Side::Source)
+                .metadata_history
                 .iter()
-                .flat_map(ancestors_of_main);
-            snapshot["summary"][STAGED_MARKER].is_string()
-                && snapshot["timestamp-ms"].as_i64() > Some(cutoff)
-                && metadata::snapshot(after, &snapshot["snapshot-id"]).is_none()
-                && !ever_on_main.any(|published| published == *snapshot)
+                .flat_map(ancestors_of_main)
+                .any(|ancestor| ancestor == snapshot)
         };
-        match items(before, "snapshots").iter().find(is_lost) {
-            Some(snapshot) => Err(format!(
-                "an expiry removed {}, which waits to be published",
-                snapshot["snapshot-id"]
-            )),
-            None => Ok(()),
+        for snapshot in array_field(before, "snapshots") {
+            let id = &snapshot["snapshot-id"];
+            if snapshot["summary"][WAP_ID].is_string()
+                && snapshot["timestamp-ms"].as_i64() > Some(cutoff_ms)
+                && find_snapshot(after, id).is_none()
+                && !was_published(snapshot)
+            {
+                return Err(format!(
+                    "An expiry removed the staged snapshot {id}, which was not yet published."
+                ));
+            }
         }
+        Ok(())
     }
 
-    /// Once every retention has passed, only the snapshots that refs name may be left.
-    pub fn check_all_has_expired(&self) -> Result<(), String> {
+    /// Checks that a ref points to each remaining snapshot. This must hold once all retention
+    /// periods have passed.
+    pub fn check_old_snapshots_expired(&self) -> CheckResult {
         let metadata = &self.table(Side::Source).metadata;
-        let is_head = |id: &Value| {
-            metadata["refs"]
-                .as_object()
-                .unwrap()
-                .values()
-                .any(|head| head["snapshot-id"] == *id)
-        };
-        match items(metadata, "snapshots")
-            .iter()
-            .map(|snapshot| &snapshot["snapshot-id"])
-            .find(|id| !is_head(id))
-        {
-            Some(id) => Err(format!("the snapshot {id} never expired")),
-            None => Ok(()),
+        let refs = metadata["refs"].as_object().unwrap();
+        for snapshot in array_field(metadata, "snapshots") {
+            let id = &snapshot["snapshot-id"];
+            if !refs.values().any(|head| head["snapshot-id"] == *id) {
+                return Err(format!("The snapshot {id} never expired."));
+            }
         }
+        Ok(())
     }
 }

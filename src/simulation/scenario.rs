@@ -1,4 +1,4 @@
-//! One seed: days of writes, maintenance and faults, and then days of calm.
+//! The course of one seed: its random setup, the fault phase and the recovery phase.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,44 +9,187 @@ use serde_json::{Value, json};
 use super::delta::{self, damage};
 use super::maintainer::{Maintainer, copy_task};
 use super::neighbours;
-use super::world::{Shared, Side};
-use super::writer::{Write, Writer};
+use super::world::{CheckResult, SharedWorld, Side, World};
+use super::writer::{WriteKind, Writer};
 
-const STORM: Duration = Duration::from_hours(60);
-/// Longer than a writer is ever overdue.
-const KEEP_FOR: &str = "30h";
+const FAULT_PHASE_DURATION: Duration = Duration::from_hours(60);
+
+/// The `keepFor` of [`TrashMode::Short`]. An overdue writer always commits before the trash has
+/// held its file for this long.
+const SHORT_KEEP_FOR: &str = "30h";
+
+/// The values of `olderThan` that expiries use during the fault phase.
 const RETENTION_MINUTES: [u64; 3] = [1, 180, 720];
-/// The days after each round of calm. They outlast a staged snapshot, and then the default trash.
-const CALM_DAYS: [u64; 5] = [2, 31, 8, 8, 8];
-const DAY_MINUTES: u64 = 24 * 60;
 
+/// The number of days to wait after each round of the recovery phase. The 31 days let staged
+/// snapshots expire, and 8 days exceed the time for which the trash keeps files by default.
+const DAYS_AFTER_RECOVERY_ROUND: [u64; 5] = [2, 31, 8, 8, 8];
+
+/// The recovery round after which the neighbours' files are restored. By then, the product has had
+/// a chance to empty even a default trash, and must have kept those files in it.
+const NEIGHBOUR_RESTORE_ROUND: usize = 2;
+
+const MINUTES_PER_DAY: u64 = 24 * 60;
+
+/// How a seed's orphan scans configure the trash.
 #[derive(Clone, Copy, PartialEq)]
-enum Trash {
+enum TrashMode {
+    /// Orphans are deleted at once.
     Off,
+    /// The trash keeps files for [`SHORT_KEEP_FOR`].
     Short,
-    /// The task does not mention the trash.
+    /// The task leaves `trash` unset.
     Default,
 }
 
-pub fn storm_goes_on(world: &Shared) -> bool {
-    world.with(|world| world.violation.is_none() && world.clock.elapsed() < STORM)
+/// Runs one seed to its end. A violation is left in [`World::violation`].
+pub async fn run(world: &SharedWorld) {
+    let trash_modes = [
+        TrashMode::Off,
+        TrashMode::Off,
+        TrashMode::Short,
+        TrashMode::Short,
+        TrashMode::Default,
+    ];
+    let trash = world.with(|world| world.choose(&trash_modes).unwrap());
+    let has_trash = trash != TrashMode::Off;
+    let deletes_old_versions = world.with(|world| world.random_bool(0.3));
+    world.with(|world| {
+        let minutes = world.choose(&RETENTION_MINUTES).unwrap();
+        world.oracle.shortest_retention = Duration::from_mins(minutes);
+    });
+
+    let workload = world.with(choose_workload);
+    let new_writer = || Writer::new(world, deletes_old_versions);
+    let mut writers = vec![
+        (new_writer(), workload.as_slice()),
+        (new_writer(), workload.as_slice()),
+    ];
+    // Without a trash, an overdue write can lose its file for good, as `docs/concepts/safety.md`
+    // explains.
+    if has_trash {
+        writers.push((new_writer(), [WriteKind::OverdueAppend].as_slice()));
+    }
+    let (first_writer, _) = &writers[0];
+    let mut maintainers = ['a', 'b'].map(|name| Maintainer::new(world, name));
+    first_writer.create_table();
+
+    // The product keeps the files that neighbours use, which could mask a wrong decision to delete
+    // them. Half of the seeds therefore have no neighbours.
+    let neighbours = world.with(|world| {
+        if world.random_bool(0.5) {
+            neighbours::set_up(world, has_trash, deletes_old_versions)
+        } else {
+            Vec::new()
+        }
+    });
+
+    let writer_loops = writers
+        .iter()
+        .map(|(writer, workload)| run_writer(writer, workload));
+    let maintainer_loops = maintainers
+        .iter_mut()
+        .map(|maintainer| run_maintainer(maintainer, world, trash));
+    let neighbour_loops = neighbours.iter().map(|neighbour| neighbour.run(world));
+    tokio::join!(
+        join_all(writer_loops),
+        join_all(maintainer_loops),
+        join_all(neighbour_loops),
+    );
+    if !world.has_violation() {
+        run_recovery_phase(world, first_writer, &mut maintainers, trash).await;
+    }
 }
 
-fn clean_task(trash: Trash, is_delta: bool) -> Value {
-    let trash = match trash {
-        Trash::Off => json!({"keepFor": "0s"}),
-        Trash::Short => json!({"keepFor": KEEP_FOR}),
-        Trash::Default => Value::Null,
+/// Returns whether the fault phase continues. A violation ends it early.
+pub fn is_in_fault_phase(world: &SharedWorld) -> bool {
+    world.with(|world| world.violation.is_none() && world.clock.elapsed() < FAULT_PHASE_DURATION)
+}
+
+/// Returns the kinds of write from which this seed's ordinary writers choose.
+fn choose_workload(world: &mut World) -> Vec<WriteKind> {
+    if world.is_delta() {
+        return delta::writer::DELTA_WORKLOAD.to_vec();
+    }
+    let mut workload = WriteKind::ICEBERG_WORKLOAD.to_vec();
+    // A streaming commit protects many snapshots from expiry, so most seeds have none.
+    if world.random_bool(0.25) {
+        workload.push(WriteKind::StreamingAppend);
+    }
+    workload
+}
+
+/// Makes random writes until the fault phase ends.
+async fn run_writer(writer: &Writer, workload: &[WriteKind]) {
+    let world = &writer.world;
+    while is_in_fault_phase(world) {
+        let kind = world.with(|world| world.choose(workload).unwrap());
+        writer.write(kind).await;
+        // Some writes follow each other closely, and others are hours apart.
+        let max_minutes = world.with(|world| world.choose(&[1, 20, 500]).unwrap());
+        world.sleep_minutes(0..max_minutes).await;
+    }
+}
+
+/// Starts runs with random tasks until the fault phase ends.
+async fn run_maintainer(maintainer: &mut Maintainer, world: &SharedWorld, trash: TrashMode) {
+    while is_in_fault_phase(world) {
+        let tasks = world.with(|world| choose_tasks(world, maintainer, trash));
+        maintainer.run(tasks).await;
+        let max_minutes = world.with(|world| world.choose(&[1, 60, 500]).unwrap());
+        world.sleep_minutes(0..max_minutes).await;
+    }
+}
+
+/// Chooses the `tasks` of a maintainer's next run in the fault phase.
+fn choose_tasks(world: &mut World, maintainer: &Maintainer, trash: TrashMode) -> Value {
+    // An open commit is not always resolved first, so that other tasks encounter it too.
+    let should_resolve = maintainer.open_commit().is_some() && world.random_bool(0.6);
+
+    let shortest_minutes = world.oracle.shortest_retention.as_secs() / 60;
+    let chosen_minutes = world.choose(&RETENTION_MINUTES).unwrap();
+    let expiry = json!({
+        "olderThan": format!("{}m", chosen_minutes.max(shortest_minutes)),
+        "retainLast": world.choose(&[1, 1, 3]),
+        "allowShortRetention": true,
+    });
+    let trash_location = match world.choose(&maintainer.trash_locations) {
+        Some(location) if world.random_bool(0.3) => Some(location),
+        _ => None,
     };
-    json!({"deleteOrphanFiles": {"olderThan": (!is_delta).then_some("24h"), "trash": trash}})
+    if should_resolve {
+        return json!([{"resolveCommits": {}}]);
+    }
+
+    let commit = committing_task(expiry, world.is_delta());
+    let scan = orphan_scan_task(trash, world.is_delta());
+    let copy = copy_task();
+    let restore = json!({"restoreFiles": {"trashLocation": trash_location}});
+    let choices = [
+        json!([commit]),
+        json!([scan]),
+        json!([copy]),
+        json!([restore]),
+        json!([commit, copy]),
+        json!([commit, scan, copy]),
+    ];
+    world.choose(&choices).unwrap()
 }
 
-async fn wait_days(world: &Shared, days: u64) {
-    world.wait(days * DAY_MINUTES..days * DAY_MINUTES + 1).await;
+fn orphan_scan_task(trash: TrashMode, is_delta: bool) -> Value {
+    let trash = match trash {
+        TrashMode::Off => json!({"keepFor": "0s"}),
+        TrashMode::Short => json!({"keepFor": SHORT_KEEP_FOR}),
+        TrashMode::Default => Value::Null,
+    };
+    // For a Delta table, `olderThan` defaults to the table's own retention.
+    let older_than = if is_delta { None } else { Some("24h") };
+    json!({"deleteOrphanFiles": {"olderThan": older_than, "trash": trash}})
 }
 
-/// What changes the table itself.
-fn change_task(expiry: Value, is_delta: bool) -> Value {
+/// Returns the task that commits to the source: a row id backfill for a Delta table, or an expiry
+/// with the given options for an Iceberg table.
+fn committing_task(expiry: Value, is_delta: bool) -> Value {
     if is_delta {
         json!({"enableRowTracking": {"maxFilesPerCommit": 2}})
     } else {
@@ -54,196 +197,144 @@ fn change_task(expiry: Value, is_delta: bool) -> Value {
     }
 }
 
-async fn write(writer: &Writer, writes: &[Write]) {
-    while storm_goes_on(&writer.world) {
-        writer
-            .write(writer.world.with(|world| world.pick(writes).unwrap()))
-            .await;
-        // Some in quick succession, and some long apart.
-        let pause = writer
-            .world
-            .with(|world| world.pick(&[1, 20, 500]).unwrap());
-        writer.world.wait(0..pause).await;
-    }
+async fn sleep_days(world: &SharedWorld, days: u64) {
+    let minutes = days * MINUTES_PER_DAY;
+    world.sleep_minutes(minutes..minutes + 1).await;
 }
 
-async fn maintain(maintainer: &mut Maintainer, world: &Shared, trash: Trash) {
-    while storm_goes_on(world) {
-        let is_resolving = maintainer.unsettled.iter().any(|known| known.can_land)
-            && world.with(|world| world.chance(0.6));
-        let tasks = world.with(|world| {
-            let minutes = world.pick(&RETENTION_MINUTES).unwrap().max(world.oracle.shortest_retention.as_secs() / 60);
-            let expiry = json!({"olderThan": format!("{minutes}m"), "retainLast": world.pick(&[1, 1, 3]), "allowShortRetention": true});
-            let change = change_task(expiry, world.delta.is_some());
-            let restore = json!({"restoreFiles": {"trashLocation": world.pick(&maintainer.trashes).filter(|_| world.chance(0.3))}});
-            let (clean, copy) = (clean_task(trash, world.delta.is_some()), copy_task());
-            let choices =
-                [json!([change]), json!([clean]), json!([copy]), json!([restore]), json!([change, copy]), json!([change, clean, copy])];
-            if is_resolving { json!([{"resolveCommits": {}}]) } else { world.pick(&choices).unwrap() }
-        });
-        maintainer.run(tasks).await;
-        let pause = world.with(|world| world.pick(&[1, 60, 500]).unwrap());
-        world.wait(0..pause).await;
-    }
-}
-
-/// Nothing may fail now, once what can never be proved has been written off as a person would.
-async fn catch_up(maintainer: &mut Maintainer, trash: Trash, is_delta: bool) -> Result<(), String> {
-    maintainer.run(json!([{"resolveCommits": {}}])).await;
-    if let Some(open) = maintainer.unsettled.iter().find(|known| known.can_land) {
-        return Err(format!("the commit {} was never settled", open.id));
-    }
-    let abandon: Vec<&str> = maintainer
-        .unsettled
-        .iter()
-        .map(|known| known.id.as_str())
-        .collect();
-    let tasks = json!([
-        {"resolveCommits": {"abandon": abandon}},
-        {"restoreFiles": {}},
-        change_task(json!({"olderThan": "12h"}), is_delta),
-        clean_task(trash, is_delta),
-        copy_task(),
-    ]);
-    match maintainer.run(tasks).await.unwrap().failure {
-        Some(failure) => Err(format!("a run fails with no fault: {failure}")),
-        None => Ok(()),
-    }
-}
-
-/// Restores what a neighbour lacks as a person would, by naming the trash that holds it.
-async fn restore_for_neighbours(maintainer: &mut Maintainer, world: &Shared) {
-    let trashes: BTreeSet<String> = world.with(|world| {
-        let copies = world
-            .lacked_by_neighbours()
-            .into_iter()
-            .filter_map(|(_, file)| world.copy_in_trash(file));
-        // A copy is at `<the run's trash>/<batch>/<number>`.
-        copies
-            .map(|copy| copy.rsplitn(3, '/').last().unwrap().to_owned())
-            .collect()
-    });
-    for trash in trashes {
-        maintainer
-            .run(json!([{"restoreFiles": {"trashLocation": trash}}]))
-            .await;
-    }
-}
-
-/// Nothing shows a scan that a fork, or a history behind a gap, is abandoned. A person says so, as the run advises.
-async fn give_up_other_histories(maintainer: &mut Maintainer, world: &Shared, trash: Trash) {
-    wait_days(world, 2).await;
-    let mut clean = clean_task(trash, false);
-    let uuid = world.with(|world| world.table(Side::Source).metadata["table-uuid"].clone());
-    clean["deleteOrphanFiles"]["ignoreTableUuids"] = json!([uuid]);
-    maintainer.run(json!([{"resolveCommits": {}}, clean])).await;
-}
-
-/// Vacuums while the log has lost a live file, and then repairs the log.
-async fn vacuum_damaged_log(maintainer: &mut Maintainer, writer: &Writer, trash: Trash) {
-    let world = &writer.world;
-    let Some(damage) = world.with(|world| damage::lose_a_file(world, writer)) else {
-        return;
-    };
-    wait_days(world, 2).await;
-    maintainer.run(json!([clean_task(trash, true)])).await;
-    world.with(|world| damage.repair(world));
-}
-
-async fn calm(world: &Shared, writer: &Writer, maintainers: &mut [Maintainer; 2], trash: Trash) {
+/// Stops the faults, runs all tasks several times over some weeks, and then checks that no garbage
+/// and no missing file remains.
+async fn run_recovery_phase(
+    world: &SharedWorld,
+    writer: &Writer,
+    maintainers: &mut [Maintainer; 2],
+    trash: TrashMode,
+) {
     world.with(|world| {
-        world.mischief = 0.0;
-        world.note("the faults stop".to_owned());
+        world.fault_rate = 0.0;
+        world.log("the recovery phase starts".to_owned());
     });
-    world.wait(600..601).await;
-    if trash != Trash::Off && world.with(|world| world.chance(0.5)) {
-        // Nobody restores until all of the trash is due.
-        wait_days(world, if trash == Trash::Default { 8 } else { 2 }).await;
+    // Late requests arrive and frozen workers finish during this time.
+    world.sleep_minutes(600..601).await;
+
+    if trash != TrashMode::Off && world.with(|world| world.random_bool(0.5)) {
+        // Let `keepFor` pass for the whole trash before anything is restored. The scan that then
+        // empties the trash must keep the files that the table references but is missing.
+        let days = if trash == TrashMode::Default { 8 } else { 2 };
+        sleep_days(world, days).await;
         let tasks = json!([
             {"expireSnapshots": {"olderThan": "12h", "allowMissingFiles": true}},
             {"deleteOrphanFiles": {"allowMissingFiles": true}},
         ]);
         maintainers[1].run(tasks).await;
     }
-    // A request that is unsafe to send again is settled by the table's next write.
-    writer.write(Write::Append).await;
-    maintainers[0]
-        .run(json!([{"restoreFiles": {}}, copy_task()]))
-        .await;
+
+    // Some open commits cannot safely be sent again. Only a later commit to the same table settles
+    // them, so commit to the source and to the replica.
+    writer.write(WriteKind::Append).await;
+    let tasks = json!([{"restoreFiles": {}}, copy_task()]);
+    maintainers[0].run(tasks).await;
+
     world.with(|world| world.drop_some_neighbours());
-    if world.with(|world| world.oracle.has_other_history) {
-        give_up_other_histories(&mut maintainers[0], world, trash).await;
+    if world.with(|world| world.oracle.has_disconnected_history) {
+        delete_disconnected_history(&mut maintainers[0], world, trash).await;
     }
-    if world.is_delta() && world.with(|world| world.chance(0.5)) {
-        vacuum_damaged_log(&mut maintainers[0], writer, trash).await;
+    if world.is_delta() && world.with(|world| world.random_bool(0.5)) {
+        vacuum_with_damaged_log(&mut maintainers[0], writer, trash).await;
     }
-    for (round, days) in CALM_DAYS.into_iter().enumerate() {
-        if world.with(|world| world.violation.is_some()) {
+
+    for (round, days) in DAYS_AFTER_RECOVERY_ROUND.into_iter().enumerate() {
+        if world.has_violation() {
             return;
         }
-        let caught_up = catch_up(&mut maintainers[round % 2], trash, world.is_delta()).await;
-        world.with(|world| world.require(caught_up));
-        // By now, even the default trash has been due.
-        if round == 2 {
-            restore_for_neighbours(&mut maintainers[0], world).await;
+        let maintainer = &mut maintainers[round % 2];
+        let result = run_recovery_round(maintainer, trash, world.is_delta()).await;
+        world.with(|world| world.record_check(result));
+        if round == NEIGHBOUR_RESTORE_ROUND {
+            restore_neighbour_files(&mut maintainers[0], world).await;
         }
-        wait_days(world, days).await;
+        sleep_days(world, days).await;
     }
-    world.with(|world| world.require(world.commits.check().and(world.check_nothing_is_left())));
+    world.with(|world| {
+        world.record_check(world.commits.check_reported_statuses());
+        world.record_check(world.check_final_state());
+    });
 }
 
-pub async fn play(world: &Shared) {
-    let trashes = [
-        Trash::Off,
-        Trash::Off,
-        Trash::Short,
-        Trash::Short,
-        Trash::Default,
-    ];
-    let trash = world.with(|world| world.pick(&trashes).unwrap());
-    let has_trash = trash != Trash::Off;
-    let deletes_old_versions = world.with(|world| world.chance(0.3));
-    world.with(|world| {
-        world.oracle.shortest_retention =
-            Duration::from_mins(world.pick(&RETENTION_MINUTES).unwrap())
+/// Resolves the maintainer's commits, and then runs every task. As an administrator would, it
+/// abandons the commits whose outcome can never be proved. There are no faults, so no commit may
+/// stay open and no task may fail.
+async fn run_recovery_round(
+    maintainer: &mut Maintainer,
+    trash: TrashMode,
+    is_delta: bool,
+) -> CheckResult {
+    maintainer.run(json!([{"resolveCommits": {}}])).await;
+    if let Some(commit) = maintainer.open_commit() {
+        return Err(format!("The commit {} was never settled.", commit.id));
+    }
+    let unprovable_ids: Vec<&str> = maintainer
+        .unsettled
+        .iter()
+        .map(|commit| commit.id.as_str())
+        .collect();
+    let tasks = json!([
+        {"resolveCommits": {"abandon": unprovable_ids}},
+        {"restoreFiles": {}},
+        committing_task(json!({"olderThan": "12h"}), is_delta),
+        orphan_scan_task(trash, is_delta),
+        copy_task(),
+    ]);
+    match maintainer.run(tasks).await.unwrap().failure {
+        Some(failure) => Err(format!("A run failed in the recovery phase. {failure}")),
+        None => Ok(()),
+    }
+}
+
+/// Restores the files that neighbours are missing. As an administrator would, it names each trash
+/// location that holds one of them.
+async fn restore_neighbour_files(maintainer: &mut Maintainer, world: &SharedWorld) {
+    let trash_locations: BTreeSet<String> = world.with(|world| {
+        let copies = world
+            .missing_neighbour_files()
+            .into_iter()
+            .filter_map(|missing| world.find_in_trash(missing.file));
+        // The location of a copy is `<trash location>/<batch>/<number>`.
+        copies
+            .map(|copy| copy.rsplitn(3, '/').last().unwrap().to_owned())
+            .collect()
     });
-    let writer = || Writer {
-        world: world.clone(),
-        deletes_old_versions,
-        clock: world.with(|world| world.clock.skewed(&mut world.dice)),
+    for location in trash_locations {
+        let tasks = json!([{"restoreFiles": {"trashLocation": location}}]);
+        maintainer.run(tasks).await;
+    }
+}
+
+/// Runs one orphan scan with `ignoreTableUuids`, which is the remedy that the product suggests.
+///
+/// A scan keeps the metadata files that it cannot connect to the table's history, because another
+/// catalog may be using them. Only an administrator can tell it that they are abandoned.
+async fn delete_disconnected_history(
+    maintainer: &mut Maintainer,
+    world: &SharedWorld,
+    trash: TrashMode,
+) {
+    sleep_days(world, 2).await;
+    let mut scan = orphan_scan_task(trash, world.is_delta());
+    let uuid = world.with(|world| world.table(Side::Source).metadata["table-uuid"].clone());
+    scan["deleteOrphanFiles"]["ignoreTableUuids"] = json!([uuid]);
+    maintainer.run(json!([{"resolveCommits": {}}, scan])).await;
+}
+
+/// Vacuums a Delta table while its log omits a live file, and then repairs the log. The oracle
+/// reports a violation if the vacuum deletes that file.
+async fn vacuum_with_damaged_log(maintainer: &mut Maintainer, writer: &Writer, trash: TrashMode) {
+    let world = &writer.world;
+    let Some(damaged_file) = world.with(|world| damage::drop_add_action(world, writer)) else {
+        return;
     };
-    let mut usual = if world.is_delta() {
-        delta::writer::USUAL
-    } else {
-        Write::USUAL
-    }
-    .to_vec();
-    // A stream holds up much of the expiry, so most seeds have none.
-    if !world.is_delta() && world.with(|world| world.chance(0.25)) {
-        usual.push(Write::Stream);
-    }
-    let mut writers = vec![(writer(), usual.as_slice()), (writer(), usual.as_slice())];
-    writers.extend(has_trash.then(|| (writer(), [Write::OverdueAppend].as_slice())));
-    let mut maintainers = ['a', 'b'].map(|name| Maintainer::new(world, name));
-    writers[0].0.create_table();
-    // Neighbours keep files that a wrong deletion would otherwise hit, so half of the seeds have none.
-    let neighbours = world.with(|world| {
-        if world.chance(0.5) {
-            neighbours::choose(world, has_trash, deletes_old_versions)
-        } else {
-            Vec::new()
-        }
-    });
-    tokio::join!(
-        join_all(writers.iter().map(|(writer, writes)| write(writer, writes))),
-        join_all(
-            maintainers
-                .iter_mut()
-                .map(|maintainer| maintain(maintainer, world, trash))
-        ),
-        join_all(neighbours.iter().map(|neighbour| neighbour.play(world))),
-    );
-    if world.with(|world| world.violation.is_none()) {
-        calm(world, &writers[0].0, &mut maintainers, trash).await;
-    }
+    sleep_days(world, 2).await;
+    let scan = orphan_scan_task(trash, world.is_delta());
+    maintainer.run(json!([scan])).await;
+    world.with(|world| damaged_file.repair(world));
 }

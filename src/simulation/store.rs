@@ -1,7 +1,10 @@
-//! A bucket, as one process sees it through its link.
+//! A simulated bucket of an object store, which a worker accesses through its [`Link`].
+//!
+//! In addition to the network's faults, the bucket can fail a listing midway, refuse one key of a
+//! bulk delete, and corrupt a copy.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -13,14 +16,19 @@ use object_store::{
     ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
 };
 
-use super::delta::log_entry;
-use super::network::{Call, Link};
-use super::world::{Actor, Side, World, version_number};
+use super::delta::LogFile;
+use super::network::{Link, RequestKind};
+use super::oracle::IMPORTS;
+use super::world::{Actor, Side, World, parse_metadata_version};
 use crate::common::location::Location;
 use crate::storage::{Depth, Entry, EntryKind, Stat, Store, StoreError, Stores};
 
-const PAGE_ENTRIES: usize = 12;
-const DELETE_BATCH: usize = 3;
+// These limits are tiny, so that even a small table needs several requests.
+const LIST_PAGE_SIZE: usize = 12;
+const DELETE_BATCH_SIZE: usize = 3;
+
+/// The bytes that are appended to a copy to corrupt it.
+const CORRUPTION_SUFFIX: &[u8] = b" torn";
 
 #[derive(Clone)]
 struct Bucket {
@@ -28,38 +36,40 @@ struct Bucket {
     side: Side,
 }
 
-pub fn stores(link: &Link, side: Side) -> Stores {
+/// Returns the stores of one side's catalog, which consist of that side's bucket.
+pub fn open_stores(link: &Link, side: Side) -> Stores {
     let bucket: Arc<dyn Store> = Arc::new(Bucket {
         link: link.clone(),
         side,
     });
-    Stores::opened([(Location::parse(&side.root()).unwrap().store_id(), bucket)].into())
+    let store_id = Location::parse(&side.table_location()).unwrap().store_id();
+    Stores::opened([(store_id, bucket)].into())
 }
 
-fn no_answer() -> StoreError {
+fn no_response() -> StoreError {
     StoreError::Other("no answer".to_owned())
 }
 
-fn failed() -> object_store::Error {
+fn no_object_store_response() -> object_store::Error {
     object_store::Error::Generic {
         store: "simulated",
-        source: no_answer().into(),
+        source: no_response().into(),
     }
 }
 
-fn page(world: &World, directory: &str, depth: &Depth, after: &str) -> Vec<Entry> {
-    let entries = world.files_under(directory).map(|file| {
-        let (key, object) = (&file[directory.len() + 1..], &world.objects[file]);
-        match key
-            .split_once('/')
-            .filter(|_| matches!(depth, Depth::Children))
-        {
-            Some((child, _)) => Entry {
+/// Returns the page of a listing that follows the key `start_after`.
+fn list_page(world: &World, directory: &str, depth: &Depth, start_after: &str) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for file in world.files_under(directory) {
+        let key = &file[directory.len() + 1..];
+        let entry = match key.split_once('/') {
+            Some((child, _)) if matches!(depth, Depth::Children) => Entry {
                 key: child.to_owned(),
                 kind: EntryKind::Directory,
                 stat: None,
             },
-            None => {
+            _ => {
+                let object = &world.objects[file];
                 let stat = Stat {
                     size: object.content.len() as i64,
                     modified_micros: object.modified_ms * 1000,
@@ -70,13 +80,54 @@ fn page(world: &World, directory: &str, depth: &Depth, after: &str) -> Vec<Entry
                     stat: Some(stat),
                 }
             }
+        };
+        if entry.key.as_str() > start_after {
+            entries.push(entry);
         }
-    });
-    let mut entries: Vec<Entry> = entries.filter(|entry| entry.key.as_str() > after).collect();
+    }
     entries.sort_by(|a, b| a.key.cmp(&b.key));
     entries.dedup();
-    entries.truncate(PAGE_ENTRIES);
+    entries.truncate(LIST_PAGE_SIZE);
     entries
+}
+
+/// Returns whether the file is one of the product's own records, which it may delete even during
+/// a pause. The copies in the trash are table data, and do not count as records.
+fn is_state_record(file: &str) -> bool {
+    file.contains("/_lakewarden/") && (file.ends_with(".json") || !file.contains("/trash/"))
+}
+
+/// Checks a bulk delete that a worker sends while deletion is paused.
+fn check_delete_during_pause(world: &mut World, files: &[String]) {
+    let Some(file) = files.iter().find(|file| !is_state_record(file)) else {
+        return;
+    };
+    // A worker may still discard a copy that has failed its verification.
+    let is_corrupt_copy = world
+        .content(file)
+        .is_some_and(|content| content.ends_with(CORRUPTION_SUFFIX));
+    if !is_corrupt_copy {
+        world.record_violation(format!("{file} was deleted while deletion was paused."));
+    }
+}
+
+/// Decides at random whether a put stores corrupt content.
+///
+/// Only a new copy in the replica or the trash can be corrupted, because the product verifies
+/// those after writing them. It cannot protect a file that is corrupted after its verification.
+fn should_corrupt(world: &mut World, file: &str) -> bool {
+    let is_replica_data = file.starts_with(Side::Replica.bucket())
+        && file.ends_with(".parquet")
+        && LogFile::parse(file).is_none();
+    let is_trash_copy = file.contains("/trash/") && !file.ends_with(".json");
+    if world.exists(file) || !(is_replica_data || is_trash_copy) {
+        return false;
+    }
+    // Imported files are spared. Their copies are outside the replica's directory, where the
+    // product cannot tell its own corrupt file from someone else's file. It then refuses to copy
+    // until an administrator deletes the file, as `docs/tasks/copy-table.md` describes.
+    world.should_inject_fault("a copy is corrupted", 0.02)
+        && !file.contains(&format!("/{IMPORTS}/"))
 }
 
 #[async_trait]
@@ -91,24 +142,30 @@ impl Store for Bucket {
         depth: Depth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let directory = directory.to_string().trim_end_matches('/').to_owned();
-        let next = move |after: Option<String>| {
-            let (link, directory, depth) = (self.link.clone(), directory.clone(), depth.clone());
+        // The stream's state is the key after which the next page starts, or `None` at the end.
+        let next_page = move |start_after: Option<String>| {
+            let link = self.link.clone();
+            let directory = directory.clone();
+            let depth = depth.clone();
             async move {
-                let Some(after) = after else { return Ok(None) };
-                let list = move |world: &mut World| {
-                    let breaks = !after.is_empty() && world.strikes("a listing breaks", 0.01);
-                    (!breaks).then(|| page(world, &directory, &depth, &after))
+                let Some(start_after) = start_after else {
+                    return Ok(None);
                 };
-                let entries = link
-                    .call(Call::Read, list)
-                    .await
-                    .flatten()
-                    .ok_or_else(no_answer)?;
-                let after = entries.get(PAGE_ENTRIES - 1).map(|last| last.key.clone());
-                Ok(Some((entries, after)))
+                let handler = move |world: &mut World| {
+                    let is_first_page = start_after.is_empty();
+                    if !is_first_page && world.should_inject_fault("a listing fails midway", 0.01) {
+                        return None;
+                    }
+                    Some(list_page(world, &directory, &depth, &start_after))
+                };
+                let response = link.send(RequestKind::Read, handler).await;
+                let entries = response.flatten().ok_or_else(no_response)?;
+                let last_of_full_page = entries.get(LIST_PAGE_SIZE - 1);
+                let start_after = last_of_full_page.map(|entry| entry.key.clone());
+                Ok(Some((entries, start_after)))
             }
         };
-        stream::try_unfold(Some(String::new()), next).boxed()
+        stream::try_unfold(Some(String::new()), next_page).boxed()
     }
 
     async fn fill_stats(
@@ -125,45 +182,36 @@ impl Store for Bucket {
 
     async fn resolve(&self, location: &Location) -> Result<Option<Location>, StoreError> {
         let file = location.to_string();
-        let exists = self
-            .link
-            .call(Call::Read, move |world| world.objects.contains_key(&file));
-        Ok(exists
-            .await
-            .ok_or_else(no_answer)?
-            .then(|| location.clone()))
+        let handler = move |world: &mut World| world.exists(&file);
+        let response = self.link.send(RequestKind::Read, handler).await;
+        let exists = response.ok_or_else(no_response)?;
+        Ok(exists.then(|| location.clone()))
     }
 
     fn max_delete_batch(&self) -> usize {
-        DELETE_BATCH
+        DELETE_BATCH_SIZE
     }
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
         let files: Vec<String> = keys.iter().map(|key| directory.spell(key)).collect();
-        let is_bookkeeping = |file: &&String| {
-            file.contains("/_lakewarden/") && (file.ends_with(".json") || !file.contains("/trash/"))
-        };
-        if let Some(file) = files.iter().find(|file| !is_bookkeeping(file)).filter(|_| self.link.pause.is_on())
-            // A copy in the trash that failed its check is discarded.
-            && !self.link.world.with(|world| world.content(file).is_some_and(|content| content.ends_with(TORN)))
-        {
-            self.link
-                .world
-                .with(|world| world.require(Err(format!("{file} was deleted during the pause"))));
+        if self.link.pause.is_on() {
+            let world = &self.link.world;
+            world.with(|world| check_delete_during_pause(world, &files));
         }
-        let delete = move |world: &mut World| {
-            let one = |file: &String| {
-                let is_refused = world.strikes("one key is refused", 0.01);
-                (!is_refused)
-                    .then(|| world.delete(file))
-                    .ok_or_else(|| StoreError::Other("slow down".to_owned()))
-            };
-            files.iter().map(one).collect()
+        let handler = move |world: &mut World| {
+            let mut results = Vec::new();
+            for file in &files {
+                if world.should_inject_fault("one key of a bulk delete is refused", 0.01) {
+                    results.push(Err(StoreError::Other("slow down".to_owned())));
+                } else {
+                    world.delete(file);
+                    results.push(Ok(()));
+                }
+            }
+            results
         };
-        self.link
-            .call(Call::Write, delete)
-            .await
-            .unwrap_or_else(|| vec![Err(no_answer()); keys.len()])
+        let response = self.link.send(RequestKind::Write, handler).await;
+        response.unwrap_or_else(|| vec![Err(no_response()); keys.len()])
     }
 
     async fn create_copy(
@@ -172,20 +220,8 @@ impl Store for Bucket {
         _target: &Location,
         _size: u64,
     ) -> Result<bool, StoreError> {
-        unreachable!("every file here is small enough to be put")
+        unreachable!("every simulated file is small enough for a single put")
     }
-}
-
-/// What is added to a copy that goes wrong.
-const TORN: &[u8] = b" torn";
-
-/// Only a copy that is yet to be verified: nothing protects a file that goes bad later.
-fn may_tear(world: &World, file: &str) -> bool {
-    let is_replica_data = file.starts_with(Side::Replica.bucket())
-        && file.ends_with(".parquet")
-        && log_entry(file).is_none();
-    !world.objects.contains_key(file)
-        && (is_replica_data || (file.contains("/trash/") && !file.ends_with(".json")))
 }
 
 impl fmt::Debug for Bucket {
@@ -208,66 +244,61 @@ impl ObjectStore for Bucket {
         payload: PutPayload,
         options: PutOptions,
     ) -> object_store::Result<PutResult> {
-        let (file, content) = (format!("{self}/{path}"), Bytes::from(payload));
-        let call = if version_number(&file).is_some() || log_entry(&file).is_some() {
-            Call::Commit
+        let file = format!("{}/{path}", self.side.bucket());
+        let content = Bytes::from(payload);
+        let kind = if parse_metadata_version(&file).is_some() || LogFile::parse(&file).is_some() {
+            RequestKind::Commit
         } else {
-            Call::Write
+            RequestKind::Write
         };
-        self.link
-            .world
-            .with(|world| world.commits.observe_attempt(&file, &content));
+        let world = &self.link.world;
+        world.with(|world| world.commits.record_sent_intent(&file, &content));
+
         let only_if_absent = options.mode == PutMode::Create;
-        let first_arrival = std::sync::Once::new();
-        let put = move |world: &mut World| {
-            if only_if_absent && world.objects.contains_key(&file) {
-                return false;
+        let first_write = Once::new();
+        let path = path.to_string();
+        let handler = move |world: &mut World| {
+            if only_if_absent && world.exists(&file) {
+                return Err(object_store::Error::AlreadyExists {
+                    path: path.clone(),
+                    source: "412".into(),
+                });
             }
-            let mut tears = false;
-            first_arrival.call_once(|| {
-                tears = may_tear(world, &file) && world.strikes("a copy is torn", 0.02)
-            });
-            // Outside the replica's directory, a copy cannot tell its own torn file from someone else's. It then refuses
-            // until a person deletes the file, as docs/tasks/copy-table.md says.
-            tears &= !file.contains("/_imports/");
-            world.put(
-                &file,
-                if tears {
-                    [&content, TORN].concat().into()
-                } else {
-                    content.clone()
-                },
-                Actor::Maintainer,
-            );
-            true
-        };
-        match self.link.call(call, put).await.ok_or_else(failed)? {
-            true => Ok(PutResult {
+            // A duplicate of the request is never corrupted, because it may arrive after the
+            // worker has verified the file.
+            let mut is_corrupt = false;
+            first_write.call_once(|| is_corrupt = should_corrupt(world, &file));
+            let stored_content = if is_corrupt {
+                [&content, CORRUPTION_SUFFIX].concat().into()
+            } else {
+                content.clone()
+            };
+            world.put(&file, stored_content, Actor::Maintainer);
+            Ok(PutResult {
                 e_tag: None,
                 version: None,
                 extensions: Default::default(),
-            }),
-            false => Err(object_store::Error::AlreadyExists {
-                path: path.to_string(),
-                source: "412".into(),
-            }),
-        }
+            })
+        };
+        let response = self.link.send(kind, handler).await;
+        response.ok_or_else(no_object_store_response)?
     }
 
     async fn get_opts(&self, path: &Path, _options: GetOptions) -> object_store::Result<GetResult> {
-        let file = format!("{self}/{path}");
-        let read =
-            move |world: &mut World| (!world.neighbour_fails(&file)).then(|| world.content(&file));
-        let content = self
-            .link
-            .call(Call::Read, read)
-            .await
-            .flatten()
-            .ok_or_else(failed)?;
-        let content = content.ok_or_else(|| object_store::Error::NotFound {
-            path: path.to_string(),
-            source: "404".into(),
-        })?;
+        let file = format!("{}/{path}", self.side.bucket());
+        let handler = move |world: &mut World| {
+            if world.should_fail_neighbour_read(&file) {
+                return None;
+            }
+            Some(world.content(&file))
+        };
+        let response = self.link.send(RequestKind::Read, handler).await;
+        let Some(content) = response.flatten().ok_or_else(no_object_store_response)? else {
+            return Err(object_store::Error::NotFound {
+                path: path.to_string(),
+                source: "404".into(),
+            });
+        };
         let size = content.len() as u64;
         Ok(GetResult {
             payload: GetResultPayload::Stream(stream::iter([Ok(content)]).boxed()),
@@ -289,25 +320,25 @@ impl ObjectStore for Bucket {
         _: &Path,
         _: PutMultipartOptions,
     ) -> object_store::Result<Box<dyn MultipartUpload>> {
-        unreachable!("every file here is small enough to be put")
+        unreachable!("every simulated file is small enough for a single put")
     }
 
     fn delete_stream(
         &self,
         _: BoxStream<'static, object_store::Result<Path>>,
     ) -> BoxStream<'static, object_store::Result<Path>> {
-        unreachable!("tasks delete through Store")
+        unreachable!("tasks delete through the Store trait")
     }
 
     fn list(&self, _: Option<&Path>) -> BoxStream<'static, object_store::Result<ObjectMeta>> {
-        unreachable!("tasks list through Store")
+        unreachable!("tasks list through the Store trait")
     }
 
     async fn list_with_delimiter(&self, _: Option<&Path>) -> object_store::Result<ListResult> {
-        unreachable!("tasks list through Store")
+        unreachable!("tasks list through the Store trait")
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> object_store::Result<()> {
-        unreachable!("tasks copy through Store")
+        unreachable!("tasks copy through the Store trait")
     }
 }

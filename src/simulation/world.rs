@@ -1,4 +1,7 @@
-//! The truth: what the store holds, and which version of each table is current.
+//! The true state of one seed: the files in the store, and the current version of each table.
+//!
+//! [`World::put`], [`World::delete`] and [`World::commit`] change that state, and check the
+//! invariants that the change could violate.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,13 +13,23 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
-use super::commits::Commits;
-use super::delta::History;
+use super::commits::CommitTracker;
+use super::delta::DeltaHistory;
 use super::machine::Clock;
 use super::neighbours::Neighbours;
 use super::oracle::Oracle;
 use crate::catalog::request::Protocol;
 
+/// Each seed starts with one of these values of [`World::fault_rate`].
+const FAULT_RATES: [f64; 3] = [0.2, 1.0, 2.0];
+
+/// The commit protocols of an SQL catalog, a filesystem catalog and a REST catalog.
+const PROTOCOLS: [Protocol; 3] = [Protocol::Swap, Protocol::NextVersion, Protocol::Update];
+
+/// The result of checking an invariant. The error describes the violation.
+pub type CheckResult = Result<(), String>;
+
+/// One of the two maintained tables. Each has its own bucket and its own catalog.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
     Source,
@@ -27,172 +40,230 @@ impl Side {
     pub const BOTH: [Self; 2] = [Self::Source, Self::Replica];
 
     pub fn bucket(self) -> &'static str {
-        ["s3://lake", "s3://standby"][self as usize]
+        match self {
+            Self::Source => "s3://lake",
+            Self::Replica => "s3://standby",
+        }
     }
 
-    pub fn root(self) -> String {
+    pub fn table_location(self) -> String {
         format!("{}/db/t", self.bucket())
     }
 
-    /// Whether the file is in the table's directory.
-    pub fn holds(self, file: &str) -> bool {
+    pub fn directory_contains(self, file: &str) -> bool {
         file.strip_prefix(self.bucket())
             .is_some_and(|key| key.starts_with("/db/t/"))
     }
 }
 
+/// Who makes a change.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Actor {
+    /// A simulated engine, which writes to the source or to a neighbour.
     Writer,
+    /// The product's code, including the requests that it sends to a catalog.
     Maintainer,
 }
 
+/// A file in the object store.
 pub struct Object {
     pub content: Bytes,
     pub modified_ms: i64,
 }
 
+/// The commit history of the source or the replica.
 pub struct Table {
     pub protocol: Protocol,
-    /// Every metadata file that has been current.
-    pub versions: Vec<String>,
-    /// The content of each.
-    pub history: Vec<Value>,
+    /// The metadata file or Delta log file of every version, oldest first.
+    pub version_files: Vec<String>,
+    /// The Iceberg metadata of every version, in the same order.
+    pub metadata_history: Vec<Value>,
+    /// The Iceberg metadata of the current version. It is null if there is none.
     pub metadata: Value,
 }
 
+impl Table {
+    fn new(protocol: Protocol) -> Self {
+        Self {
+            protocol,
+            version_files: Vec::new(),
+            metadata_history: Vec::new(),
+            metadata: Value::Null,
+        }
+    }
+}
+
 pub struct World {
-    pub dice: StdRng,
+    pub rng: StdRng,
+    /// The true time. Writers and maintainers have skewed copies of this clock.
     pub clock: Clock,
+    /// The files of both buckets, by their full location.
     pub objects: BTreeMap<String, Object>,
+    /// Indexed by [`Side`].
     tables: [Table; 2],
-    /// Set if they are Delta tables.
-    pub delta: Option<History>,
+    /// This is set if the source and the replica are Delta tables.
+    pub delta: Option<DeltaHistory>,
     pub neighbours: Neighbours,
-    /// Each worker holds a clone of this until it ends or is killed.
-    pub workers: Arc<()>,
-    /// Multiplies the chance of each fault.
-    pub mischief: f64,
+    /// Each worker holds a clone of this until it ends or is killed, so the reference count tells
+    /// how many are running.
+    pub worker_token: Arc<()>,
+    /// The probability of each fault is multiplied by this. It is zero in the recovery phase.
+    pub fault_rate: f64,
     pub oracle: Oracle,
-    pub commits: Commits,
-    pub steps: Vec<String>,
-    pub counts: BTreeMap<String, u64>,
+    pub commits: CommitTracker,
+    /// One line for each step, up to the first violation.
+    pub trace: Vec<String>,
+    /// How often each kind of event has happened.
+    pub counters: BTreeMap<String, u64>,
+    /// The first violation of an invariant.
     pub violation: Option<String>,
 }
 
+/// A handle to the world, which all simulated processes share.
 #[derive(Clone)]
-pub struct Shared(Arc<Mutex<World>>);
+pub struct SharedWorld(Arc<Mutex<World>>);
 
-pub fn is_delta(seed: u64) -> bool {
+/// Every fourth seed uses Delta tables. The others use Iceberg tables.
+pub fn is_delta_seed(seed: u64) -> bool {
     seed % 4 == 3
 }
 
-impl Shared {
+/// Returns the commit protocols of the source and the replica. Consecutive Iceberg seeds cycle
+/// through all combinations.
+fn protocols_for_seed(seed: u64) -> [Protocol; 2] {
+    if is_delta_seed(seed) {
+        return [Protocol::NextVersion; 2];
+    }
+    let source = PROTOCOLS[seed as usize % PROTOCOLS.len()];
+    let replica = PROTOCOLS[seed as usize / PROTOCOLS.len() % PROTOCOLS.len()];
+    [source, replica]
+}
+
+impl SharedWorld {
     pub fn new(seed: u64) -> Self {
-        let mut dice = StdRng::seed_from_u64(seed);
-        let table = |protocol: u64| Table {
-            protocol: [Protocol::Swap, Protocol::NextVersion, Protocol::Update]
-                [protocol as usize % 3],
-            versions: Vec::new(),
-            history: Vec::new(),
-            metadata: Value::Null,
-        };
+        let mut rng = StdRng::seed_from_u64(seed);
+        let fault_rate = FAULT_RATES[rng.random_range(0..FAULT_RATES.len())];
         Self(Arc::new(Mutex::new(World {
-            mischief: [0.2, 1.0, 2.0][dice.random_range(0..3)],
-            dice,
+            rng,
             clock: Clock::start(),
             objects: BTreeMap::new(),
-            tables: if is_delta(seed) {
-                [1, 1]
-            } else {
-                [seed, seed / 3]
-            }
-            .map(table),
-            delta: is_delta(seed).then(History::default),
+            tables: protocols_for_seed(seed).map(Table::new),
+            delta: is_delta_seed(seed).then(DeltaHistory::default),
             neighbours: Neighbours::default(),
-            workers: Arc::default(),
+            worker_token: Arc::default(),
+            fault_rate,
             oracle: Oracle::default(),
-            commits: Commits::default(),
-            steps: Vec::new(),
-            counts: BTreeMap::new(),
+            commits: CommitTracker::default(),
+            trace: Vec::new(),
+            counters: BTreeMap::new(),
             violation: None,
         })))
     }
 
-    pub fn with<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
-        act(&mut self.0.lock().unwrap())
+    /// Runs `action` as one atomic step. It must not call `with` again, which would deadlock.
+    pub fn with<T>(&self, action: impl FnOnce(&mut World) -> T) -> T {
+        action(&mut self.0.lock().unwrap())
     }
 
     pub fn is_delta(&self) -> bool {
-        self.with(|world| world.delta.is_some())
+        self.with(|world| world.is_delta())
     }
 
-    pub async fn wait(&self, minutes: Range<u64>) {
-        tokio::time::sleep(self.with(|world| world.minutes(minutes))).await;
+    pub fn has_violation(&self) -> bool {
+        self.with(|world| world.violation.is_some())
+    }
+
+    /// Sleeps for a random duration within this range of minutes.
+    pub async fn sleep_minutes(&self, minutes: Range<u64>) {
+        tokio::time::sleep(self.with(|world| world.random_minutes(minutes))).await;
     }
 }
 
-/// The 7 of `…/v7.metadata.json`.
-pub fn version_number(file: &str) -> Option<usize> {
-    file.rsplit_once("/metadata/v")?
-        .1
-        .strip_suffix(".metadata.json")?
-        .parse()
-        .ok()
+/// Parses the version in a filesystem catalog's file name, such as `metadata/v7.metadata.json`.
+pub fn parse_metadata_version(file: &str) -> Option<usize> {
+    let (_, name) = file.rsplit_once("/metadata/v")?;
+    name.strip_suffix(".metadata.json")?.parse().ok()
 }
 
 impl World {
+    pub fn is_delta(&self) -> bool {
+        self.delta.is_some()
+    }
+
     pub fn table(&self, side: Side) -> &Table {
         &self.tables[side as usize]
     }
 
-    pub fn current(&self, side: Side) -> Option<&str> {
-        self.table(side).versions.last().map(String::as_str)
+    pub fn current_version_file(&self, side: Side) -> Option<&str> {
+        self.table(side).version_files.last().map(String::as_str)
     }
 
     pub fn running_workers(&self) -> usize {
-        Arc::strong_count(&self.workers) - 1
+        Arc::strong_count(&self.worker_token) - 1
     }
 
-    pub fn minutes(&mut self, minutes: Range<u64>) -> Duration {
-        Duration::from_secs(self.dice.random_range(minutes.start * 60..minutes.end * 60))
+    /// Returns a random number of whole seconds within this range of minutes.
+    pub fn random_minutes(&mut self, minutes: Range<u64>) -> Duration {
+        Duration::from_secs(self.rng.random_range(minutes.start * 60..minutes.end * 60))
     }
 
-    pub fn chance(&mut self, chance: f64) -> bool {
-        self.dice.random::<f64>() < chance
+    pub fn random_bool(&mut self, probability: f64) -> bool {
+        self.rng.random::<f64>() < probability
     }
 
-    /// Says whether a fault with this chance happens now.
-    pub fn strikes(&mut self, fault: &str, chance: f64) -> bool {
-        let strikes = self.chance(chance * self.mischief);
-        strikes
-            .then(|| self.count(&format!("fault: {fault}")))
-            .is_some()
+    /// Returns a random element, or `None` if there are no choices.
+    pub fn choose<T: Clone>(&mut self, choices: &[T]) -> Option<T> {
+        if choices.is_empty() {
+            return None;
+        }
+        Some(choices[self.rng.random_range(0..choices.len())].clone())
     }
 
-    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> Option<T> {
-        (!choices.is_empty()).then(|| choices[self.dice.random_range(0..choices.len())].clone())
+    /// Decides at random whether the named fault happens now, and counts it if so.
+    pub fn should_inject_fault(&mut self, name: &str, probability: f64) -> bool {
+        let should_inject = self.random_bool(probability * self.fault_rate);
+        if should_inject {
+            self.count(&format!("fault: {name}"));
+        }
+        should_inject
     }
 
-    pub fn count(&mut self, what: &str) {
-        *self.counts.entry(what.to_owned()).or_default() += 1;
+    pub fn count(&mut self, name: &str) {
+        *self.counters.entry(name.to_owned()).or_default() += 1;
     }
 
-    pub fn note(&mut self, step: String) {
+    /// Adds a step to the trace. The trace ends at the first violation, so that its last step is
+    /// the one that revealed it.
+    pub fn log(&mut self, step: String) {
         if self.violation.is_none() {
-            self.steps
-                .push(format!("{:>7}s {step}", self.clock.elapsed().as_secs()));
+            let seconds = self.clock.elapsed().as_secs();
+            self.trace.push(format!("{seconds:>7}s {step}"));
         }
     }
 
-    pub fn require(&mut self, promise: Result<(), String>) {
-        self.violation = self.violation.take().or(promise.err());
+    /// Fails the seed. Only the first violation is kept, because later ones may be its effects.
+    pub fn record_violation(&mut self, violation: String) {
+        if self.violation.is_none() {
+            self.violation = Some(violation);
+        }
+    }
+
+    /// Fails the seed if the check has found a violation.
+    pub fn record_check(&mut self, result: CheckResult) {
+        if let Err(violation) = result {
+            self.record_violation(violation);
+        }
     }
 
     pub fn content(&self, file: &str) -> Option<Bytes> {
         self.objects.get(file).map(|object| object.content.clone())
     }
 
+    pub fn exists(&self, file: &str) -> bool {
+        self.objects.contains_key(file)
+    }
+
+    /// Lists the files at any depth below a directory, in lexicographic order.
     pub fn files_under<'a>(
         &'a self,
         directory: &str,
@@ -204,76 +275,83 @@ impl World {
             .take_while(move |file| file.starts_with(&prefix))
     }
 
-    /// In Hadoop's layout, writing the next version is the commit.
+    /// Creates or overwrites a file. For a Delta table or a table in a filesystem catalog, writing
+    /// the file of the next version also commits that version.
     pub fn put(&mut self, file: &str, content: Bytes, actor: Actor) {
-        self.note(format!("put {file}"));
-        self.commits.observe(file, &content);
-        let is_restored = !self.objects.contains_key(file)
-            && self
-                .table(Side::Source)
-                .versions
-                .iter()
-                .any(|old| old == file);
-        self.oracle.has_other_history |= is_restored && self.delta.is_none();
-        self.objects.insert(
-            file.to_owned(),
-            Object {
-                content,
-                modified_ms: self.clock.millis(),
-            },
-        );
-        for side in Side::BOTH.into_iter().filter(|side| side.holds(file)) {
+        self.log(format!("put {file}"));
+        self.commits.record_stored_intent(file, &content);
+        let source_versions = &self.table(Side::Source).version_files;
+        let restores_old_version =
+            !self.exists(file) && source_versions.iter().any(|old| old == file);
+        if restores_old_version && !self.is_delta() {
+            self.oracle.has_disconnected_history = true;
+        }
+        let object = Object {
+            content,
+            modified_ms: self.clock.millis(),
+        };
+        self.objects.insert(file.to_owned(), object);
+        for side in Side::BOTH {
+            if !side.directory_contains(file) {
+                continue;
+            }
             let table = self.table(side);
-            if self.delta.is_some() {
-                self.note_delta_put(side, file, actor);
+            if self.is_delta() {
+                self.record_delta_put(side, file, actor);
             } else if table.protocol == Protocol::NextVersion
-                && version_number(file) > Some(table.versions.len())
+                && parse_metadata_version(file) > Some(table.version_files.len())
             {
                 self.commit(side, file, actor);
             }
         }
-        self.check_change_of(file);
+        self.check_after_file_change(file);
     }
 
     pub fn delete(&mut self, file: &str) {
         if self.objects.remove(file).is_some() {
-            self.note(format!("delete {file}"));
+            self.log(format!("delete {file}"));
             self.count("files deleted");
-            self.check_change_of(file);
+            self.check_after_file_change(file);
         }
     }
 
-    pub fn note_version(&mut self, side: Side, file: &str, actor: Actor) {
-        self.note(format!("commit {file}"));
-        self.count(if actor == Actor::Writer {
-            "commits by writers"
-        } else {
-            "commits by maintainers"
+    /// Appends a version to the history of an Iceberg or Delta table.
+    pub fn record_version(&mut self, side: Side, file: &str, actor: Actor) {
+        self.log(format!("commit {file}"));
+        self.count(match actor {
+            Actor::Writer => "commits by writers",
+            Actor::Maintainer => "commits by maintainers",
         });
-        self.tables[side as usize].versions.push(file.to_owned());
+        let table = &mut self.tables[side as usize];
+        table.version_files.push(file.to_owned());
     }
 
+    /// Makes a metadata file the current version of an Iceberg table, and checks that version.
     pub fn commit(&mut self, side: Side, file: &str, actor: Actor) {
-        self.note_version(side, file, actor);
+        self.record_version(side, file, actor);
         let Some(content) = self.content(file) else {
-            return self.require(Err(format!("{file} was committed, and is not there")));
+            self.record_violation(format!("{file} was committed, but it does not exist."));
+            return;
         };
         let table = &mut self.tables[side as usize];
-        let before = std::mem::replace(
-            &mut table.metadata,
-            serde_json::from_slice(&content).unwrap(),
-        );
-        table.history.push(table.metadata.clone());
-        self.commits.landed(side, file, &content, &table.metadata);
-        self.require(self.commits.check());
+        let metadata = serde_json::from_slice(&content).unwrap();
+        let before = std::mem::replace(&mut table.metadata, metadata);
+        table.metadata_history.push(table.metadata.clone());
+        self.commits
+            .record_landed(side, file, &content, &table.metadata);
+        self.record_check(self.commits.check_reported_statuses());
+
+        // The only commit that a maintainer makes to an Iceberg source is an expiry.
         if side == Side::Source && actor == Actor::Maintainer {
-            self.require(self.check_refs_survive(&before));
-            // The REST catalog checks this itself, because it knows whether `main` had moved and come back.
+            self.record_check(self.check_refs_unchanged(&before));
+            // The simulated REST catalog checks retention itself. It must skip the check if the
+            // refs have moved and then moved back, which only it can tell.
             if self.table(side).protocol != Protocol::Update {
-                let run = self.commits.author(file, &content);
-                self.require(self.check_retention(run, &before, &self.table(side).metadata));
+                let run_id = self.commits.run_that_wrote(file, &content);
+                let after = &self.table(side).metadata;
+                self.record_check(self.check_retention(run_id, &before, after));
             }
         }
-        self.check_commit(side);
+        self.check_iceberg_table(side);
     }
 }

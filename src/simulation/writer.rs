@@ -1,380 +1,491 @@
-//! An engine that writes to the source. It keeps to Iceberg's rules, and leaves its failed attempts behind.
+//! A simulated engine that writes to the source.
+//!
+//! It follows Iceberg's commit protocol, but never cleans up after a failed attempt, and so leaves
+//! orphan files behind. Its methods for Delta tables are in [`super::delta::writer`].
 
 use bytes::Bytes;
 use rand::RngExt;
 use serde_json::{Value, json};
 
 use super::avro::{
-    self, ADDED, DELETED, EXISTING, Entry, File, Manifest, POSITION_DELETES, PositionDelete,
+    self, CONTENT_DATA, CONTENT_POSITION_DELETES, DataFile, Manifest, ManifestEntry,
+    PositionDelete, STATUS_ADDED, STATUS_DELETED, STATUS_EXISTING,
 };
 use super::machine::Clock;
 use super::metadata;
-use super::oracle::{IMPORTS, OVERDUE, items, name};
-use super::retention::{STAGED_MARKER, STREAM_MARKER};
-use super::world::{Actor, Shared, Side, World};
+use super::oracle::{IMPORTS, OVERDUE, array_field, data_file_content};
+use super::retention::{STREAMING_QUERY_ID, WAP_ID};
+use super::world::{Actor, SharedWorld, Side, World};
 use crate::catalog::request::Protocol;
 
-const ATTEMPTS: usize = 4;
+const MAX_COMMIT_ATTEMPTS: usize = 4;
+
+/// The only tag that writers create.
+const TAG: &str = "audit";
+
+/// The only branch that writers create besides `main`.
+const SIDE_BRANCH: &str = "work";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Write {
+pub enum WriteKind {
     Append,
-    /// Longer after writing its data than `olderThan` allows.
+    /// An append that commits more than `olderThan` after it has written its data file.
     OverdueAppend,
-    /// It dies before it commits.
-    Abandon,
-    /// A snapshot that no ref names. Half of them wait to be published.
+    /// An append whose writer crashes before it commits.
+    CrashedAppend,
+    /// Adds a snapshot that no ref points to. Half of these are marked for write-audit-publish.
     Stage,
-    /// An append by a stream, which marks its commits.
-    Stream,
-    /// Adds a file that lies outside the table, and that its owner still needs.
+    /// An append by a streaming query, which records its id in the snapshot summary.
+    StreamingAppend,
+    /// Adds a file that is outside the table's directory, and that its owner still needs.
     Import,
+    /// Removes one file from the table.
     DeleteFile,
+    /// Adds a position delete file or a deletion vector.
     DeleteRows,
+    /// Replaces live files with one new data file.
     Compact,
-    /// Adds an earlier snapshot's file again.
-    Revive,
+    /// Adds a file again that an earlier version contained.
+    ReAddFile,
+    /// Adds a statistics file to a random snapshot.
     Analyze,
+    /// Points the tag to a random snapshot.
     Tag,
+    /// Points the side branch to a random snapshot.
     Branch,
+    /// Removes the tag or the side branch.
     DropRef,
+    /// Points `main` to a random snapshot.
     RollBack,
-    /// Of a Delta table.
+    /// Writes a checkpoint of a Delta table.
     Checkpoint,
 }
 
-impl Write {
-    pub const USUAL: &[Self] = {
-        use Write::*;
-        &[
-            Append, Append, Abandon, Stage, DeleteFile, DeleteRows, Compact, Compact, Revive,
-            Analyze, Tag, Branch, DropRef, DropRef, RollBack, RollBack, Import,
-        ]
-    };
+impl WriteKind {
+    /// The writes to an Iceberg table. A kind that is listed twice is twice as likely.
+    pub const ICEBERG_WORKLOAD: &[Self] = &[
+        Self::Append,
+        Self::Append,
+        Self::CrashedAppend,
+        Self::Stage,
+        Self::DeleteFile,
+        Self::DeleteRows,
+        Self::Compact,
+        Self::Compact,
+        Self::ReAddFile,
+        Self::Analyze,
+        Self::Tag,
+        Self::Branch,
+        Self::DropRef,
+        Self::DropRef,
+        Self::RollBack,
+        Self::RollBack,
+        Self::Import,
+    ];
+
+    /// Returns the text by which the oracle recognises the data file of an overdue write.
+    pub fn file_name_marker(self) -> &'static str {
+        if self == Self::OverdueAppend {
+            OVERDUE
+        } else {
+            ""
+        }
+    }
 }
 
 pub struct Writer {
-    pub world: Shared,
+    pub world: SharedWorld,
     pub clock: Clock,
-    /// As with `write.metadata.delete-after-commit.enabled`, or a `delta.logRetentionDuration` of nothing.
+    /// Whether the writer deletes old metadata files or Delta log files. An engine does so with
+    /// `write.metadata.delete-after-commit.enabled`, or a `delta.logRetentionDuration` of zero.
     pub deletes_old_versions: bool,
 }
 
-/// Without content, a file holds its own name.
-fn create(world: &mut World, folder: &str, suffix: &str, content: Option<Bytes>) -> (String, i64) {
-    let file = format!(
-        "{}/{folder}/{:08x}{suffix}",
-        Side::Source.root(),
-        world.dice.random::<u32>()
-    );
-    let content = content.unwrap_or_else(|| name(&file).to_owned().into());
-    world.put(&file, content.clone(), Actor::Writer);
-    (file, content.len() as i64)
+/// A new version of the source that is ready to be committed.
+struct PreparedCommit {
+    /// The number of versions that the table had. The commit conflicts if that has changed.
+    base_version_count: usize,
+    metadata_file: String,
+    content: Bytes,
 }
 
-fn data_file(world: &mut World, mark: &str) -> File {
-    let (file_path, file_size_in_bytes) = create(world, "data", &format!("{mark}.parquet"), None);
-    File {
-        content: 0,
-        file_path,
-        file_format: "PARQUET".to_owned(),
-        file_size_in_bytes,
-    }
-}
-
-fn imported_file(world: &mut World) -> File {
-    let file_path = format!(
-        "{}/{IMPORTS}/{:08x}.parquet",
-        Side::Source.bucket(),
-        world.dice.random::<u32>()
-    );
-    let content = Bytes::from(name(&file_path).to_owned());
-    world.put_foreign(&file_path, content.clone());
-    File {
-        content: 0,
-        file_path,
-        file_format: "PARQUET".to_owned(),
-        file_size_in_bytes: content.len() as i64,
-    }
-}
-
-fn delete_file(world: &mut World, of: &File) -> File {
-    let rows = avro::write(
-        &avro::DELETES,
-        &[PositionDelete {
-            file_path: of.file_path.clone(),
-            pos: 0,
-        }],
-    );
-    let (file_path, file_size_in_bytes) = create(world, "data", "-deletes.avro", Some(rows));
-    File {
-        content: POSITION_DELETES,
-        file_path,
-        file_format: "AVRO".to_owned(),
-        file_size_in_bytes,
-    }
-}
-
-fn manifests(world: &World, snapshot: Option<&Value>) -> Vec<Manifest> {
-    let list = snapshot.and_then(|snapshot| world.content(snapshot["manifest-list"].as_str()?));
-    list.map(|list| avro::read(&list).unwrap())
-        .unwrap_or_default()
-}
-
-fn live_files(world: &World, manifests: &[Manifest]) -> Vec<File> {
-    let contents = manifests
-        .iter()
-        .filter_map(|manifest| world.content(&manifest.manifest_path));
-    let entries = contents.flat_map(|content| avro::read::<Entry>(&content).unwrap());
-    entries
-        .filter(|entry| entry.status != DELETED)
-        .map(|entry| entry.data_file)
-        .collect()
-}
-
-/// The data files of the snapshot that `main` names.
-pub fn current_data_files(world: &World, side: Side) -> Vec<String> {
-    let table = &world.table(side).metadata;
-    let head = metadata::snapshot(table, &table["refs"]["main"]["snapshot-id"]);
-    let files = live_files(world, &manifests(world, head)).into_iter();
-    files
-        .filter(|file| file.content == 0)
-        .map(|file| file.file_path)
-        .collect()
-}
-
-fn entries(status: i32, files: impl IntoIterator<Item = File>) -> impl Iterator<Item = Entry> {
-    files
-        .into_iter()
-        .map(move |data_file| Entry { status, data_file })
+/// The contents of a new snapshot.
+struct SnapshotContents {
+    /// The parent's manifests that the snapshot reuses.
+    kept_manifests: Vec<Manifest>,
+    /// The entries of the snapshot's one new manifest.
+    new_entries: Vec<ManifestEntry>,
 }
 
 impl Writer {
+    pub fn new(world: &SharedWorld, deletes_old_versions: bool) -> Self {
+        Self {
+            world: world.clone(),
+            clock: world.with(|world| world.clock.with_random_skew(&mut world.rng)),
+            deletes_old_versions,
+        }
+    }
+
     pub fn create_table(&self) {
         self.world.with(|world| {
-            if world.delta.is_some() {
+            if world.is_delta() {
                 return self.create_delta_table(world);
             }
-            let (log_length, now) = (world.pick(&[1, 3, 100]).unwrap(), self.clock.millis());
-            let (file, content) =
-                world.next_version(Side::Source, metadata::new_table(log_length, now), now);
+            let previous_versions_max = world.choose(&[1, 3, 100]).unwrap();
+            let now_ms = self.clock.millis();
+            let metadata = metadata::new_table(previous_versions_max, now_ms);
+            let (file, content) = world.prepare_metadata_file(Side::Source, metadata, now_ms);
             world.put(&file, content, Actor::Writer);
-            if world.current(Side::Source).is_none() {
+            // In a filesystem catalog, writing the file has already committed it.
+            if world.current_version_file(Side::Source).is_none() {
                 world.commit(Side::Source, &file, Actor::Writer);
             }
         });
     }
 
-    pub async fn write(&self, write: Write) {
+    /// Makes one write. Time passes between its steps, so other processes can act in between.
+    pub async fn write(&self, kind: WriteKind) {
         if self.world.is_delta() {
-            return self.write_delta(write).await;
+            return self.write_delta(kind).await;
         }
-        let mark = if write == Write::OverdueAppend {
-            OVERDUE
-        } else {
-            ""
-        };
-        let data = self.world.with(|world| match write {
-            Write::Append
-            | Write::OverdueAppend
-            | Write::Abandon
-            | Write::Stage
-            | Write::Stream
-            | Write::Compact => Some(data_file(world, mark)),
-            Write::Import => Some(imported_file(world)),
+        let new_file = self.world.with(|world| match kind {
+            WriteKind::Append
+            | WriteKind::OverdueAppend
+            | WriteKind::CrashedAppend
+            | WriteKind::Stage
+            | WriteKind::StreamingAppend
+            | WriteKind::Compact => Some(write_data_file(world, kind.file_name_marker())),
+            WriteKind::Import => Some(write_file_to_import(world)),
             _ => None,
         });
-        self.world
-            .wait(if write == Write::OverdueAppend {
-                1500..2400
-            } else {
-                0..40
-            })
-            .await;
-        for _ in 0..ATTEMPTS {
-            let Some((base, file, content)) = self
+        let minutes_until_commit = if kind == WriteKind::OverdueAppend {
+            1500..2400
+        } else {
+            0..40
+        };
+        self.world.sleep_minutes(minutes_until_commit).await;
+
+        for _ in 0..MAX_COMMIT_ATTEMPTS {
+            let prepared = self
                 .world
-                .with(|world| self.prepare(world, write, data.clone()))
-            else {
+                .with(|world| self.prepare_commit(world, kind, new_file.clone()));
+            let Some(prepared) = prepared else {
                 return;
             };
-            self.world.wait(0..3).await;
-            if write == Write::Abandon {
+            self.world.sleep_minutes(0..3).await;
+            if kind == WriteKind::CrashedAppend {
                 return;
             }
-            let commit = |world: &mut World| match world.table(Side::Source).protocol {
-                _ if world.table(Side::Source).versions.len() != base => false,
-                Protocol::NextVersion => (world.put(&file, content, Actor::Writer), true).1,
-                _ => (world.commit(Side::Source, &file, Actor::Writer), true).1,
-            };
-            if self.world.with(commit) {
-                self.world
-                    .with(|world| world.count(&format!("write: {write:?}")));
-                return self.tidy_up(base + 1).await;
+            // Nothing else can run between this check and the commit, as there is no `await`.
+            let version_count = self
+                .world
+                .with(|world| world.table(Side::Source).version_files.len());
+            if version_count != prepared.base_version_count {
+                continue;
             }
+            self.world.with(|world| {
+                if world.table(Side::Source).protocol == Protocol::NextVersion {
+                    world.put(&prepared.metadata_file, prepared.content, Actor::Writer);
+                } else {
+                    world.commit(Side::Source, &prepared.metadata_file, Actor::Writer);
+                }
+                world.count(&format!("write: {kind:?}"));
+            });
+            return self.finish_commit(version_count + 1).await;
         }
     }
 
-    async fn tidy_up(&self, version: usize) {
-        self.world.wait(0..5).await;
+    /// Does what an engine does after it has committed `version`, which counts from 1. It deletes
+    /// the metadata files that have dropped out of the log, and updates the version hint.
+    async fn finish_commit(&self, version: usize) {
+        self.world.sleep_minutes(0..5).await;
         self.world.with(|world| {
-            let table = world.table(Side::Source);
-            let logged = items(&table.history[version - 1], "metadata-log").len();
-            let unlogged = table.versions[..version - 1 - logged].to_vec();
-            unlogged
-                .iter()
-                .filter(|_| self.deletes_old_versions)
-                .for_each(|file| world.delete(file));
+            if self.deletes_old_versions {
+                let table = world.table(Side::Source);
+                let index = version - 1;
+                let log_length = array_field(&table.metadata_history[index], "metadata-log").len();
+                let old_files = table.version_files[..index - log_length].to_vec();
+                for file in &old_files {
+                    world.delete(file);
+                }
+            }
             if world.table(Side::Source).protocol == Protocol::NextVersion
-                && !world.strikes("a hint is stale", 0.1)
+                && !world.should_inject_fault("the version hint is not updated", 0.1)
             {
-                let hint = format!("{}/metadata/version-hint.text", Side::Source.root());
-                world.put(&hint, version.to_string().into(), Actor::Writer);
+                let location = Side::Source.table_location();
+                let hint_file = format!("{location}/metadata/version-hint.text");
+                world.put(&hint_file, version.to_string().into(), Actor::Writer);
             }
         });
     }
 
-    /// The number of versions so far, and the next one.
-    fn prepare(
+    /// Writes the files for one commit attempt. Returns `None` if the table has no snapshot or
+    /// file that this kind of write could apply to.
+    fn prepare_commit(
         &self,
         world: &mut World,
-        write: Write,
-        data: Option<File>,
-    ) -> Option<(usize, String, Bytes)> {
-        let mut next = world.table(Side::Source).metadata.clone();
-        for update in self.updates(world, &next, write, data)? {
-            metadata::apply(&update, &mut next).unwrap();
+        kind: WriteKind,
+        new_file: Option<DataFile>,
+    ) -> Option<PreparedCommit> {
+        let mut metadata = world.table(Side::Source).metadata.clone();
+        for update in self.plan_updates(world, &metadata, kind, new_file)? {
+            metadata::apply_update(&mut metadata, &update).unwrap();
         }
-        let (file, content) = world.next_version(Side::Source, next, self.clock.millis());
+        let (metadata_file, content) =
+            world.prepare_metadata_file(Side::Source, metadata, self.clock.millis());
+        // In a filesystem catalog, writing the metadata file is the commit, so it happens later.
         if world.table(Side::Source).protocol != Protocol::NextVersion {
-            world.put(&file, content.clone(), Actor::Writer);
+            world.put(&metadata_file, content.clone(), Actor::Writer);
         }
-        Some((world.table(Side::Source).versions.len(), file, content))
-    }
-
-    fn updates(
-        &self,
-        world: &mut World,
-        base: &Value,
-        write: Write,
-        data: Option<File>,
-    ) -> Option<Vec<Value>> {
-        let set_ref = |name: &str, kind: &str, id: &Value| json!({"action": "set-snapshot-ref", "ref-name": name, "type": kind, "snapshot-id": id});
-        let earlier = world.pick(items(base, "snapshots"));
-        let id = earlier.as_ref().map(|snapshot| &snapshot["snapshot-id"]);
-        Some(match write {
-            Write::Tag => vec![set_ref("audit", "tag", id?)],
-            Write::Branch => vec![set_ref("work", "branch", id?)],
-            Write::RollBack => vec![set_ref("main", "branch", id?)],
-            Write::DropRef => {
-                vec![
-                    json!({"action": "remove-snapshot-ref", "ref-name": world.pick(&["audit", "work"])}),
-                ]
-            }
-            Write::Analyze => {
-                let (id, (path, size)) = (id?, create(world, "metadata", ".stats", None));
-                let file =
-                    json!({"snapshot-id": id, "statistics-path": path, "file-size-in-bytes": size});
-                vec![json!({"action": "set-statistics", "snapshot-id": id, "statistics": file})]
-            }
-            _ => {
-                let branch = if base["refs"]["work"].is_object()
-                    && world.mischief > 0.0
-                    && world.chance(0.3)
-                {
-                    "work"
-                } else {
-                    "main"
-                };
-                let parent = metadata::snapshot(base, &base["refs"][branch]["snapshot-id"]);
-                let change = change(world, write, parent, earlier.as_ref(), data)?;
-                let mut snapshot = self.snapshot(world, base, parent, change);
-                if write == Write::Stream {
-                    snapshot["summary"] = json!({"operation": "append", STREAM_MARKER: "orders"});
-                } else if write == Write::Stage && world.chance(0.5) {
-                    let id = snapshot["snapshot-id"].to_string();
-                    snapshot["summary"] = json!({"operation": "append", STAGED_MARKER: id});
-                }
-                let head = (write != Write::Stage)
-                    .then(|| set_ref(branch, "branch", &snapshot["snapshot-id"]));
-                [json!({"action": "add-snapshot", "snapshot": snapshot})]
-                    .into_iter()
-                    .chain(head)
-                    .collect()
-            }
+        Some(PreparedCommit {
+            base_version_count: world.table(Side::Source).version_files.len(),
+            metadata_file,
+            content,
         })
     }
 
-    fn snapshot(
+    /// Expresses a write as REST updates to the metadata `base`.
+    fn plan_updates(
+        &self,
+        world: &mut World,
+        base: &Value,
+        kind: WriteKind,
+        new_file: Option<DataFile>,
+    ) -> Option<Vec<Value>> {
+        let random_snapshot = world.choose(array_field(base, "snapshots"));
+        let random_snapshot = random_snapshot.as_ref();
+        let random_id = random_snapshot.map(|snapshot| &snapshot["snapshot-id"]);
+        let update = match kind {
+            WriteKind::Tag => set_ref_update(TAG, "tag", random_id?),
+            WriteKind::Branch => set_ref_update(SIDE_BRANCH, "branch", random_id?),
+            WriteKind::RollBack => set_ref_update("main", "branch", random_id?),
+            WriteKind::DropRef => {
+                let name = world.choose(&[TAG, SIDE_BRANCH]);
+                json!({"action": "remove-snapshot-ref", "ref-name": name})
+            }
+            WriteKind::Analyze => write_statistics(world, random_id?),
+            _ => return self.plan_new_snapshot(world, base, kind, random_snapshot, new_file),
+        };
+        Some(vec![update])
+    }
+
+    /// Returns the updates for a kind of write that adds a snapshot.
+    fn plan_new_snapshot(
+        &self,
+        world: &mut World,
+        base: &Value,
+        kind: WriteKind,
+        random_snapshot: Option<&Value>,
+        new_file: Option<DataFile>,
+    ) -> Option<Vec<Value>> {
+        // The append in the recovery phase always goes to `main`.
+        let uses_side_branch = base["refs"][SIDE_BRANCH].is_object()
+            && world.fault_rate > 0.0
+            && world.random_bool(0.3);
+        let branch = if uses_side_branch {
+            SIDE_BRANCH
+        } else {
+            "main"
+        };
+        let parent = metadata::branch_head(base, branch);
+        let contents = plan_snapshot_contents(world, kind, parent, random_snapshot, new_file)?;
+        let mut snapshot = self.write_snapshot(world, base, parent, contents);
+        if kind == WriteKind::StreamingAppend {
+            snapshot["summary"] = json!({"operation": "append", STREAMING_QUERY_ID: "orders"});
+        } else if kind == WriteKind::Stage && world.random_bool(0.5) {
+            let id = snapshot["snapshot-id"].to_string();
+            snapshot["summary"] = json!({"operation": "append", WAP_ID: id});
+        }
+        let mut updates = vec![json!({"action": "add-snapshot", "snapshot": snapshot})];
+        if kind != WriteKind::Stage {
+            updates.push(set_ref_update(branch, "branch", &snapshot["snapshot-id"]));
+        }
+        Some(updates)
+    }
+
+    /// Writes a manifest and a manifest list, and returns the snapshot that references them.
+    fn write_snapshot(
         &self,
         world: &mut World,
         base: &Value,
         parent: Option<&Value>,
-        (mut list, entries): (Vec<Manifest>, Vec<Entry>),
+        contents: SnapshotContents,
     ) -> Value {
-        let count = |status| {
-            entries
-                .iter()
-                .filter(|entry| entry.status == status)
-                .count() as i32
+        let entries = contents.new_entries;
+        let count_with_status = |status| {
+            let matching = entries.iter().filter(|entry| entry.status == status);
+            matching.count() as i32
         };
-        let (manifest_path, manifest_length) = create(
-            world,
-            "metadata",
-            "-m0.avro",
-            Some(avro::write(&avro::MANIFEST, &entries)),
-        );
-        let (added_files_count, existing_files_count) = (count(ADDED), count(EXISTING));
-        list.push(Manifest {
+        let manifest = avro::write(&avro::MANIFEST_SCHEMA, &entries);
+        let manifest_path = random_location(world, "metadata", "-m0.avro");
+        world.put(&manifest_path, manifest.clone(), Actor::Writer);
+        let mut manifests = contents.kept_manifests;
+        manifests.push(Manifest {
             manifest_path,
-            manifest_length,
-            added_files_count,
-            existing_files_count,
+            manifest_length: manifest.len() as i64,
+            added_files_count: count_with_status(STATUS_ADDED),
+            existing_files_count: count_with_status(STATUS_EXISTING),
         });
+
+        let snapshot_id = world.rng.random_range(1..i64::MAX);
+        let manifest_list = avro::write(&avro::MANIFEST_LIST_SCHEMA, &manifests);
+        let manifest_list_path = random_location(world, "metadata", "-snap.avro");
+        world.put(&manifest_list_path, manifest_list, Actor::Writer);
         json!({
-            "snapshot-id": world.dice.random_range(1..i64::MAX),
+            "snapshot-id": snapshot_id,
             "parent-snapshot-id": parent.map(|parent| &parent["snapshot-id"]),
             "sequence-number": base["last-sequence-number"].as_i64().unwrap() + 1,
             "timestamp-ms": self.clock.millis(),
-            "manifest-list": create(world, "metadata", "-snap.avro", Some(avro::write(&avro::LIST, &list))).0,
+            "manifest-list": manifest_list_path,
         })
     }
 }
 
-/// The manifests that stay, and the entries of a new one.
-fn change(
-    world: &mut World,
-    write: Write,
-    parent: Option<&Value>,
-    earlier: Option<&Value>,
-    data: Option<File>,
-) -> Option<(Vec<Manifest>, Vec<Entry>)> {
-    let kept = manifests(world, parent);
-    let mut live = live_files(world, &kept);
-    Some(match write {
-        Write::Compact => (
-            Vec::new(),
-            entries(DELETED, live).chain(entries(ADDED, data)).collect(),
-        ),
-        Write::DeleteFile => {
-            let gone = live.pop()?;
-            (
-                Vec::new(),
-                entries(EXISTING, live)
-                    .chain(entries(DELETED, [gone]))
-                    .collect(),
-            )
-        }
-        Write::DeleteRows => {
-            live.retain(|file| file.content == 0);
-            let file = world.pick(&live)?;
-            (kept, entries(ADDED, [delete_file(world, &file)]).collect())
-        }
-        Write::Revive => {
-            let mut old = live_files(world, &manifests(world, earlier));
-            old.retain(|file| live.iter().all(|other| other.file_path != file.file_path));
-            (kept, entries(ADDED, [world.pick(&old)?]).collect())
-        }
-        _ => (kept, entries(ADDED, data).collect()),
+pub fn set_ref_update(name: &str, ref_type: &str, snapshot_id: &Value) -> Value {
+    json!({
+        "action": "set-snapshot-ref",
+        "ref-name": name,
+        "type": ref_type,
+        "snapshot-id": snapshot_id,
     })
+}
+
+/// Decides which files a new snapshot adds, keeps and deletes. Returns `None` if there is no file
+/// that this kind of write could apply to.
+fn plan_snapshot_contents(
+    world: &mut World,
+    kind: WriteKind,
+    parent: Option<&Value>,
+    random_snapshot: Option<&Value>,
+    new_file: Option<DataFile>,
+) -> Option<SnapshotContents> {
+    let mut kept_manifests = read_manifest_list(world, parent);
+    let mut live_files = read_live_files(world, &kept_manifests);
+    let mut new_entries = Vec::new();
+    match kind {
+        WriteKind::Compact => {
+            kept_manifests.clear();
+            new_entries.extend(entries_with_status(STATUS_DELETED, live_files));
+            new_entries.extend(entries_with_status(STATUS_ADDED, new_file));
+        }
+        WriteKind::DeleteFile => {
+            let deleted_file = live_files.pop()?;
+            kept_manifests.clear();
+            new_entries.extend(entries_with_status(STATUS_EXISTING, live_files));
+            new_entries.extend(entries_with_status(STATUS_DELETED, [deleted_file]));
+        }
+        WriteKind::DeleteRows => {
+            live_files.retain(|file| file.content == CONTENT_DATA);
+            let data_file = world.choose(&live_files)?;
+            let delete_file = write_position_delete_file(world, &data_file);
+            new_entries.extend(entries_with_status(STATUS_ADDED, [delete_file]));
+        }
+        WriteKind::ReAddFile => {
+            let mut old_files = read_live_files(world, &read_manifest_list(world, random_snapshot));
+            old_files.retain(|old| {
+                live_files
+                    .iter()
+                    .all(|live| live.file_path != old.file_path)
+            });
+            let old_file = world.choose(&old_files)?;
+            new_entries.extend(entries_with_status(STATUS_ADDED, [old_file]));
+        }
+        _ => new_entries.extend(entries_with_status(STATUS_ADDED, new_file)),
+    }
+    Some(SnapshotContents {
+        kept_manifests,
+        new_entries,
+    })
+}
+
+fn entries_with_status(
+    status: i32,
+    files: impl IntoIterator<Item = DataFile>,
+) -> impl Iterator<Item = ManifestEntry> {
+    files
+        .into_iter()
+        .map(move |data_file| ManifestEntry { status, data_file })
+}
+
+/// Returns a location with a random file name in one of the source's folders.
+fn random_location(world: &mut World, folder: &str, suffix: &str) -> String {
+    let table_location = Side::Source.table_location();
+    let name: u32 = world.rng.random();
+    format!("{table_location}/{folder}/{name:08x}{suffix}")
+}
+
+fn write_data_file(world: &mut World, name_marker: &str) -> DataFile {
+    let file = random_location(world, "data", &format!("{name_marker}.parquet"));
+    let content = data_file_content(&file);
+    world.put(&file, content.clone(), Actor::Writer);
+    DataFile::parquet(file, content.len())
+}
+
+fn write_file_to_import(world: &mut World) -> DataFile {
+    let name: u32 = world.rng.random();
+    let file = format!("{}/{IMPORTS}/{name:08x}.parquet", Side::Source.bucket());
+    let content = data_file_content(&file);
+    world.put_foreign_file(&file, content.clone());
+    DataFile::parquet(file, content.len())
+}
+
+/// Writes a file that deletes the first row of `data_file`.
+fn write_position_delete_file(world: &mut World, data_file: &DataFile) -> DataFile {
+    let row = PositionDelete {
+        file_path: data_file.file_path.clone(),
+        pos: 0,
+    };
+    let content = avro::write(&avro::POSITION_DELETE_SCHEMA, &[row]);
+    let file_path = random_location(world, "data", "-deletes.avro");
+    world.put(&file_path, content.clone(), Actor::Writer);
+    DataFile {
+        content: CONTENT_POSITION_DELETES,
+        file_path,
+        file_format: "AVRO".to_owned(),
+        file_size_in_bytes: content.len() as i64,
+    }
+}
+
+/// Writes a statistics file, and returns the update that attaches it to a snapshot.
+fn write_statistics(world: &mut World, snapshot_id: &Value) -> Value {
+    let file = random_location(world, "metadata", ".stats");
+    let content = data_file_content(&file);
+    world.put(&file, content.clone(), Actor::Writer);
+    json!({
+        "action": "set-statistics",
+        "snapshot-id": snapshot_id,
+        "statistics": {
+            "snapshot-id": snapshot_id,
+            "statistics-path": file,
+            "file-size-in-bytes": content.len(),
+        },
+    })
+}
+
+fn read_manifest_list(world: &World, snapshot: Option<&Value>) -> Vec<Manifest> {
+    let content = snapshot.and_then(|snapshot| world.content(snapshot["manifest-list"].as_str()?));
+    match content {
+        Some(content) => avro::read(&content).unwrap(),
+        None => Vec::new(),
+    }
+}
+
+fn read_live_files(world: &World, manifests: &[Manifest]) -> Vec<DataFile> {
+    manifests
+        .iter()
+        .filter_map(|manifest| world.content(&manifest.manifest_path))
+        .flat_map(|content| avro::read::<ManifestEntry>(&content).unwrap())
+        .filter(|entry| entry.status != STATUS_DELETED)
+        .map(|entry| entry.data_file)
+        .collect()
+}
+
+/// Returns the locations of the data files in an Iceberg table's current snapshot.
+pub fn current_data_files(world: &World, side: Side) -> Vec<String> {
+    let snapshot = metadata::branch_head(&world.table(side).metadata, "main");
+    read_live_files(world, &read_manifest_list(world, snapshot))
+        .into_iter()
+        .filter(|file| file.content == CONTENT_DATA)
+        .map(|file| file.file_path)
+        .collect()
 }

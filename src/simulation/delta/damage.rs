@@ -1,58 +1,66 @@
-//! Damage that leaves a Delta log readable, but makes a live file look like an orphan.
+//! Damages a Delta log so that it stays readable, but a live file looks like an orphan.
 
 use bytes::Bytes;
 use serde_json::json;
 
-use super::writer::{commit, data_file, put_lines};
-use super::{lines, log_entry, log_file};
+use super::writer::{DEFAULT_PARTITION, commit, put_actions, write_data_file};
+use super::{LogFile, LogFileKind, log_file_location, parse_actions};
 use crate::simulation::world::{Actor, Side, World};
 use crate::simulation::writer::Writer;
 
-pub struct Damage {
+pub struct DamagedLogFile {
     file: String,
-    original: Bytes,
+    original_content: Bytes,
 }
 
-/// Appends a file, and then takes its `add` out of the commit or out of a new checkpoint. Returns `None` if the writer
-/// cleans the log, because that erases the commits which would contradict the checkpoint.
-pub fn lose_a_file(world: &mut World, writer: &Writer) -> Option<Damage> {
-    let is_in_checkpoint = world.chance(0.5);
-    if is_in_checkpoint && writer.deletes_old_versions {
+/// Appends a data file, and then removes its `add` action from the commit or from a new checkpoint.
+///
+/// The product can detect the damage because the log contradicts itself. A damaged commit has fewer
+/// `add` actions than its metrics say, and a damaged checkpoint disagrees with the commits before
+/// it. A writer that cleans up the log would delete those commits. This function therefore does
+/// nothing and returns `None` if it has chosen the checkpoint and the writer is of that kind.
+pub fn drop_add_action(world: &mut World, writer: &Writer) -> Option<DamagedLogFile> {
+    let damages_checkpoint = world.random_bool(0.5);
+    if damages_checkpoint && writer.deletes_old_versions {
         return None;
     }
-    let latest = |world: &World| world.delta.as_ref().unwrap().states.last().unwrap().clone();
-    let add = data_file(world, "_k=1", "");
-    let info = json!({"engineInfo": "delta-rs:py-1.0.0", "operation": "WRITE", "operationMetrics": {"num_added_files": 1}});
-    let version = world.table(Side::Source).versions.len();
-    commit(
-        world,
-        &latest(world),
-        vec![json!({"commitInfo": info}), json!({"add": add})],
-    );
+    let add = write_data_file(world, DEFAULT_PARTITION, "");
+    let commit_info = json!({
+        "engineInfo": "delta-rs:py-1.0.0",
+        "operation": "WRITE",
+        "operationMetrics": {"num_added_files": 1},
+    });
+    let version = world.table(Side::Source).version_files.len();
+    let actions = vec![json!({"commitInfo": commit_info}), json!({"add": add})];
+    commit(world, &world.delta_source_state(), actions);
 
-    let mut file = log_file(Side::Source, version, "json");
-    if is_in_checkpoint {
-        writer.checkpoint(world, &latest(world));
-        let mut files = world.files_under(&Side::Source.root());
-        file = files
-            .find(|file| log_entry(file) == Some((version, false)))
+    let file = if damages_checkpoint {
+        writer.write_checkpoint(world, &world.delta_source_state());
+        let checkpoint = LogFile {
+            version,
+            kind: LogFileKind::Checkpoint,
+        };
+        world
+            .files_under(&Side::Source.table_location())
+            .find(|file| LogFile::parse(file) == Some(checkpoint))
             .unwrap()
-            .clone();
-    }
-    let original = world.content(&file).unwrap();
-    put_lines(
-        world,
-        &file,
-        lines(&original)
-            .into_iter()
-            .filter(|action| action["add"]["path"] != add["path"]),
-    );
-    world.count("damaged logs");
-    Some(Damage { file, original })
+            .clone()
+    } else {
+        log_file_location(Side::Source, version, "json")
+    };
+    let original_content = world.content(&file).unwrap();
+    let mut actions = parse_actions(&original_content);
+    actions.retain(|action| action["add"]["path"] != add["path"]);
+    put_actions(world, &file, &actions);
+    world.count("damaged Delta logs");
+    Some(DamagedLogFile {
+        file,
+        original_content,
+    })
 }
 
-impl Damage {
+impl DamagedLogFile {
     pub fn repair(self, world: &mut World) {
-        world.put(&self.file, self.original, Actor::Writer);
+        world.put(&self.file, self.original_content, Actor::Writer);
     }
 }

@@ -1,224 +1,245 @@
-//! The promises about a Delta table, its row ids and its replica.
+//! The invariants for a Delta table's files, its log, its row ids and its replica.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{History, PROMISED_MS, State, files_of, lines, log_entry, log_file};
-use crate::simulation::oracle::{OVERDUE, name};
-use crate::simulation::world::{Actor, Side, World};
+use super::{
+    DeltaHistory, GUARANTEED_RETENTION_MS, LogFile, LogFileKind, TableState, log_directory,
+    log_file_location, parse_actions, record_count, relative_paths,
+};
+use crate::common::digest;
+use crate::simulation::oracle::file_name;
+use crate::simulation::world::{Actor, CheckResult, Side, World};
 
-impl History {
-    fn head(&self, side: Side) -> Option<usize> {
-        if side == Side::Source {
-            self.states.len().checked_sub(1)
-        } else {
-            self.replica
+/// The locations of the files that a Delta table needs, apart from its log.
+#[derive(Default)]
+struct RequiredFiles {
+    /// The data files and deletion vectors of the current version.
+    live: BTreeSet<String>,
+    /// The removed files and change data files that are still within the retention period.
+    retained: BTreeSet<String>,
+}
+
+impl DeltaHistory {
+    /// Appends a commit to the source's history, and checks it.
+    fn record_source_commit(
+        &mut self,
+        version: usize,
+        content: &[u8],
+        actor: Actor,
+        now_ms: i64,
+    ) -> CheckResult {
+        if version > self.states.len() {
+            return Err(format!(
+                "The version {version} leaves a gap in the source's log."
+            ));
         }
+        let actions = parse_actions(content);
+        let before = self.states.last().cloned().unwrap_or_default();
+        let after = before.after_commit(&actions, now_ms);
+        // A maintainer only enables row tracking, which must not change the table's data.
+        let result = if actor == Actor::Maintainer && before.live_paths() != after.live_paths() {
+            Err(format!(
+                "A maintainer changed the source's live files in the version {version}."
+            ))
+        } else {
+            self.record_row_ids(&before, &after)
+        };
+        self.commits.push(actions);
+        self.states.push(after);
+        result
     }
 
-    fn check_ids(&mut self, before: &State, now: &State) -> Result<(), String> {
-        if now.mark < before.mark {
-            return Err("the high-water mark fell".to_owned());
+    /// Records a commit or a checkpoint of the replica. A commit must have the same actions as the
+    /// source's commit of that version, with the bucket replaced in absolute paths.
+    fn record_replica_log_file(&mut self, log_file: LogFile, content: &[u8]) -> CheckResult {
+        let version = log_file.version;
+        self.replica_version = self.replica_version.max(Some(version));
+        let expected = Value::from(self.commits[version].clone())
+            .to_string()
+            .replace(Side::Source.bucket(), Side::Replica.bucket());
+        let expected: Vec<Value> = serde_json::from_str(&expected).unwrap();
+        if log_file.kind == LogFileKind::Commit && parse_actions(content) != expected {
+            return Err(format!(
+                "The replica's commit of the version {version} differs from the source's."
+            ));
         }
-        for (path, add) in &now.live {
-            let Some(first) = add["baseRowId"]
-                .as_i64()
-                .filter(|_| add["defaultRowCommitVersion"].is_i64())
-            else {
-                if now.is_enabled() {
-                    return Err(format!("row tracking is enabled, and {path} has no ids"));
+        Ok(())
+    }
+
+    /// Records the row ids of the live files after a commit, and checks that they are unique,
+    /// unchanged and covered by the high-water mark.
+    fn record_row_ids(&mut self, before: &TableState, after: &TableState) -> CheckResult {
+        if after.row_id_high_water_mark < before.row_id_high_water_mark {
+            return Err("A commit lowered the row id high-water mark.".to_owned());
+        }
+        for (path, add) in &after.live_files {
+            let first_id = match add["baseRowId"].as_i64() {
+                Some(id) if add["defaultRowCommitVersion"].is_i64() => id,
+                _ if after.has_row_tracking_enabled() => {
+                    return Err(format!(
+                        "Row tracking is enabled, but {path} has no row ids."
+                    ));
                 }
-                continue;
+                _ => continue,
             };
-            let last = first
-                + lines(add["stats"].as_str().unwrap().as_bytes())[0]["numRecords"]
-                    .as_i64()
-                    .unwrap()
-                - 1;
-            let mut overlapping = self
-                .given
-                .iter()
-                .filter(|((from, to), _)| *from <= last && first <= *to);
-            let old = before
-                .live
-                .get(path)
-                .and_then(|old| old["baseRowId"].as_i64());
-            if Some(last) > now.mark
-                || overlapping.any(|(_, other)| other != path)
-                || old.is_some_and(|old| old != first)
-            {
-                return Err(format!(
-                    "the ids {first} to {last} of {path} are above the mark, given twice, or changed"
-                ));
+            let last_id = first_id + record_count(add) - 1;
+            let violation = |problem: &str| {
+                Err(format!(
+                    "The row ids {first_id} to {last_id} of {path} {problem}."
+                ))
+            };
+            if Some(last_id) > after.row_id_high_water_mark {
+                return violation("exceed the high-water mark");
             }
-            self.given.insert((first, last), path.clone());
+            for ((other_first_id, other_last_id), other_path) in &self.assigned_row_ids {
+                let overlaps = *other_first_id <= last_id && first_id <= *other_last_id;
+                if overlaps && other_path != path {
+                    return violation(&format!("overlap those of {other_path}"));
+                }
+            }
+            let previous_add = before.live_files.get(path);
+            let previous_first_id = previous_add.and_then(|add| add["baseRowId"].as_i64());
+            if previous_first_id.is_some_and(|id| id != first_id) {
+                return violation("differ from its row ids in the previous version");
+            }
+            self.assigned_row_ids
+                .insert((first_id, last_id), path.clone());
         }
         Ok(())
     }
 }
 
 impl World {
-    fn history(&self) -> &History {
-        self.delta.as_ref().unwrap()
-    }
-
-    pub fn note_delta_put(&mut self, side: Side, file: &str, actor: Actor) {
-        let Some((version, is_commit)) = log_entry(file) else {
+    /// Updates and checks the history after a file was written to a Delta table's directory.
+    pub fn record_delta_put(&mut self, side: Side, file: &str, actor: Actor) {
+        let Some(log_file) = LogFile::parse(file) else {
             return;
         };
-        let (content, history, now) = (
-            self.content(file).unwrap(),
-            self.delta.as_mut().unwrap(),
-            self.clock.millis(),
-        );
-        let is_new = Some(version) > history.head(side);
-        let outcome = match side {
-            // A late request can create a version that has been cleaned away, and is then no commit.
-            Side::Source if !is_new => return,
-            Side::Source if version > history.states.len() => {
-                Err(format!("{file} leaves a gap in the log"))
-            }
-            Side::Source => {
-                let (before, commit) = (
-                    history.states.last().cloned().unwrap_or_default(),
-                    lines(&content),
-                );
-                let state = before.after(&commit, now);
-                let rows = |state: &State| Vec::from_iter(state.live.values().flat_map(files_of));
-                let outcome = match actor == Actor::Maintainer && rows(&before) != rows(&state) {
-                    true => Err(format!("{file} changes the table's rows")),
-                    false => history.check_ids(&before, &state),
-                };
-                history.commits.push(commit);
-                history.states.push(state);
-                outcome
-            }
-            Side::Replica => {
-                history.replica = history.replica.max(Some(version));
-                let moved = Value::from(history.commits[version].clone())
-                    .to_string()
-                    .replace(Side::Source.bucket(), side.bucket());
-                let is_true =
-                    !is_commit || lines(moved.as_bytes())[0] == Value::from(lines(&content));
-                is_true
-                    .then_some(())
-                    .ok_or_else(|| format!("{file} is not the source's commit"))
-            }
+        let content = self.content(file).unwrap();
+        let now_ms = self.clock.millis();
+        let history = self.delta.as_mut().unwrap();
+        let is_new_version = Some(log_file.version) > history.current_version(side);
+        let result = match side {
+            // This is a checkpoint, or it rewrites an old version. For example, a late request can
+            // recreate a version that log cleanup has deleted. None of these is a commit.
+            Side::Source if !is_new_version => return,
+            Side::Source => history.record_source_commit(log_file.version, &content, actor, now_ms),
+            Side::Replica => history.record_replica_log_file(log_file, &content),
         };
-        self.require(outcome);
+        self.record_check(result);
+        // The simulated writers write their checkpoints as JSON, and the product uses Parquet.
         if file.ends_with(".parquet") {
-            self.count("checkpoints of our own");
+            self.count("checkpoints written by maintainers");
         }
-        if is_new {
-            self.note_version(side, file, actor);
-        } else if is_commit {
-            // Another copy has filled it in as history, which says nothing of the request that had the same bytes.
-            self.commits
-                .excuse(side, &crate::common::digest::sha256(&content));
+        if is_new_version {
+            self.record_version(side, file, actor);
+        } else if log_file.kind == LogFileKind::Commit {
+            // A copy has filled in an older version of the replica. An earlier request for the same
+            // bytes may correctly have been reported as failed.
+            self.commits.exempt(side, &digest::sha256(&content));
         }
-        self.commits.landed(side, file, &content, &Value::Null);
-        self.require(self.commits.check());
+        self.commits
+            .record_landed(side, file, &content, &Value::Null);
+        self.record_check(self.commits.check_reported_statuses());
     }
 
-    /// The files of the current version, and those that it has promised to keep.
-    fn needs(&self, side: Side) -> [BTreeSet<String>; 2] {
-        let Some(state) = self
-            .history()
-            .head(side)
-            .map(|head| &self.history().states[head])
-        else {
-            return Default::default();
+    fn required_delta_files(&self, side: Side) -> RequiredFiles {
+        let mut required = RequiredFiles::default();
+        let Some(state) = self.delta_history().current_state(side) else {
+            return required;
         };
-        let retained = state
-            .released
-            .iter()
-            .filter(|(_, time)| **time + PROMISED_MS > self.clock.millis());
-        let placed = |file: &str| format!("{}/{file}", side.root());
-        [
-            state
-                .live
-                .values()
-                .flat_map(files_of)
-                .map(|file| placed(&file))
-                .collect(),
-            retained.map(|(file, _)| placed(file)).collect(),
-        ]
+        let table_location = side.table_location();
+        for path in state.live_paths() {
+            required.live.insert(format!("{table_location}/{path}"));
+        }
+        for (path, start_ms) in &state.retention_start_ms {
+            if start_ms + GUARANTEED_RETENTION_MS > self.clock.millis() {
+                required.retained.insert(format!("{table_location}/{path}"));
+            }
+        }
+        required
     }
 
-    /// The data files of the current version, each with the file of its deletion vector.
+    /// Returns the location of each live data file, with the location of its deletion vector.
     pub fn live_delta_files(&self, side: Side) -> BTreeMap<String, Option<String>> {
-        let state = self
-            .history()
-            .head(side)
-            .map(|head| &self.history().states[head]);
-        let placed = |add: &Value| {
-            let mut files = files_of(add).map(|file| format!("{}/{file}", side.root()));
-            (files.next().unwrap(), files.next())
+        let mut files = BTreeMap::new();
+        let Some(state) = self.delta_history().current_state(side) else {
+            return files;
         };
-        state
-            .into_iter()
-            .flat_map(|state| state.live.values())
-            .map(placed)
-            .collect()
+        let table_location = side.table_location();
+        for add in state.live_files.values() {
+            let mut locations = relative_paths(add).map(|path| format!("{table_location}/{path}"));
+            let data_file = locations.next().unwrap();
+            let deletion_vector = locations.next();
+            files.insert(data_file, deletion_vector);
+        }
+        files
     }
 
-    fn check_log(&self, side: Side) -> Result<(), String> {
-        let Some(head) = self.history().head(side) else {
+    /// Checks that the log has every commit after its latest checkpoint.
+    fn check_log_is_complete(&self, side: Side) -> CheckResult {
+        let Some(current_version) = self.delta_history().current_version(side) else {
             return Ok(());
         };
-        let entries = self
-            .files_under(&format!("{}/_delta_log", side.root()))
-            .filter_map(|file| log_entry(file));
-        let start = entries
-            .filter(|(_, is_commit)| !is_commit)
-            .map(|(version, _)| version + 1)
+        let first_needed_version = self
+            .files_under(&log_directory(side))
+            .filter_map(|file| LogFile::parse(file))
+            .filter(|log_file| log_file.kind == LogFileKind::Checkpoint)
+            .map(|checkpoint| checkpoint.version + 1)
             .max()
             .unwrap_or(0);
-        let lacking = (start..=head)
-            .find(|version| !self.objects.contains_key(&log_file(side, *version, "json")));
-        lacking.map_or(Ok(()), |version| {
-            Err(format!(
-                "the log of the {side:?} lacks the version {version}"
-            ))
-        })
-    }
-
-    pub fn check_delta_change_of(&self, side: Side, changed: &str) -> Result<(), String> {
-        let [live, retained] = self.needs(side);
-        // A replica never had what its source had lost before the copy.
-        let retained = retained.iter().filter(|file| {
-            side == Side::Source || (*file == changed && !self.objects.contains_key(*file))
-        });
-        for file in live.iter().chain(retained) {
-            let is_whole = match self.content(file) {
-                Some(content) => content == name(file),
-                None => side == Side::Source && file.contains(OVERDUE) && self.is_in_trash(file),
-            };
-            if !is_whole {
+        for version in first_needed_version..=current_version {
+            if !self.exists(&log_file_location(side, version, "json")) {
                 return Err(format!(
-                    "the {side:?} needs {file}, but it is not there or is wrong"
+                    "The log of the {side:?} is missing the version {version}."
                 ));
             }
         }
-        self.check_log(side)
+        Ok(())
     }
 
-    pub fn delta_reach(&self, side: Side) -> BTreeSet<String> {
-        let log = self
-            .files_under(&format!("{}/_delta_log", side.root()))
-            .cloned();
-        self.needs(side).into_iter().flatten().chain(log).collect()
-    }
-
-    pub fn check_delta_has_caught_up(&self) -> Result<(), String> {
-        let history = self.history();
-        match history.states.last().unwrap() {
-            state if !state.is_enabled() => Err("row tracking was never enabled".to_owned()),
-            _ if history.replica != history.head(Side::Source) => {
-                Err("the replica differs from its source".to_owned())
+    /// Checks the table's files and its log after `changed_file` was written or deleted.
+    pub fn check_delta_table(&self, side: Side, changed_file: &str) -> CheckResult {
+        let required = self.required_delta_files(side);
+        // A replica need not have every retained file, since the source may have deleted some
+        // before they were copied. It only must not delete one that it has.
+        let retained = required.retained.iter().filter(|file| {
+            side == Side::Source || (*file == changed_file && !self.exists(changed_file))
+        });
+        for file in required.live.iter().chain(retained) {
+            let is_intact = match self.content(file) {
+                Some(content) => content == file_name(file),
+                None => side == Side::Source && self.is_overdue_and_in_trash(file),
+            };
+            if !is_intact {
+                return Err(format!(
+                    "The {side:?} needs {file}, but it is missing or corrupt."
+                ));
             }
-            _ => Ok(()),
         }
+        self.check_log_is_complete(side)
+    }
+
+    /// Returns the table's live files, its retained files and all files of its log.
+    pub fn delta_referenced_files(&self, side: Side) -> BTreeSet<String> {
+        let required = self.required_delta_files(side);
+        let mut files = required.live;
+        files.extend(required.retained);
+        files.extend(self.files_under(&log_directory(side)).cloned());
+        files
+    }
+
+    /// Checks that row tracking is enabled and that the replica is up to date.
+    pub fn check_delta_final_state(&self) -> CheckResult {
+        if !self.delta_source_state().has_row_tracking_enabled() {
+            return Err("Row tracking was never enabled.".to_owned());
+        }
+        let history = self.delta_history();
+        if history.current_version(Side::Replica) != history.current_version(Side::Source) {
+            return Err("The replica is not at the source's current version.".to_owned());
+        }
+        Ok(())
     }
 }

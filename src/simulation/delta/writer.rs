@@ -1,244 +1,305 @@
-//! An engine that writes to a Delta table. It keeps to the protocol, row tracking included, and cleans the log.
+//! The simulated engine's writes to a Delta table.
+//!
+//! The engine follows the Delta protocol, including row tracking. It also writes checkpoints, and
+//! may clean up the log afterwards.
 
 use rand::RngExt;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{HOUR_MS, PROMISED_MS, RETENTION_MS, State, files_of, log_entry, log_file};
-use crate::simulation::oracle::{OVERDUE, name};
-use crate::simulation::world::{Actor, Side, World};
-use crate::simulation::writer::{Write, Writer};
-
-pub const USUAL: &[Write] = {
-    use Write::*;
-    &[
-        Append, Append, Append, Append, Abandon, DeleteFile, DeleteRows, DeleteRows, Compact,
-        Revive, Checkpoint,
-    ]
+use super::{
+    GUARANTEED_RETENTION_MS, HOUR_MS, LogFile, RETENTION_MS, TableState, log_directory,
+    log_file_location, record_count, relative_paths,
 };
+use crate::simulation::oracle::{data_file_content, file_name};
+use crate::simulation::world::{Actor, Side, World};
+use crate::simulation::writer::{WriteKind, Writer};
 
-/// Returns the size of the file, which holds its own name.
-fn create(world: &mut World, file: &str) -> usize {
-    world.put(
-        &format!("{}/{file}", Side::Source.root()),
-        name(file).to_owned().into(),
-        Actor::Writer,
-    );
-    name(file).len()
+/// The writes to a Delta table. A kind that is listed twice is twice as likely.
+pub const DELTA_WORKLOAD: &[WriteKind] = &[
+    WriteKind::Append,
+    WriteKind::Append,
+    WriteKind::Append,
+    WriteKind::Append,
+    WriteKind::CrashedAppend,
+    WriteKind::DeleteFile,
+    WriteKind::DeleteRows,
+    WriteKind::DeleteRows,
+    WriteKind::Compact,
+    WriteKind::ReAddFile,
+    WriteKind::Checkpoint,
+];
+
+/// The partition folder of the table's first data files.
+pub const DEFAULT_PARTITION: &str = "_k=1";
+
+/// A partition folder whose name must be percent-encoded in the log.
+const PARTITION_THAT_NEEDS_ENCODING: &str = "_k=a b%3A";
+
+const INITIAL_DATA_FILES: usize = 6;
+const MAX_FILES_PER_COMPACTION: usize = 3;
+
+/// Percent-encodes the special characters that occur in simulated paths.
+pub fn encode_path(path: &str) -> String {
+    path.replace('%', "%25").replace(' ', "%20")
 }
 
-pub(super) fn data_file(world: &mut World, folder: &str, mark: &str) -> Value {
-    let file = format!("{folder}/{:08x}{mark}.parquet", world.dice.random::<u32>());
-    let (size, mut path) = (
-        create(world, &file),
-        file.replace('%', "%25").replace(' ', "%20"),
-    );
-    if world.chance(0.05) {
-        path = format!("{}/{path}", Side::Source.root());
+/// Writes a data file or a deletion vector at this path within the source.
+fn put_table_file(world: &mut World, path: &str) {
+    let file = format!("{}/{path}", Side::Source.table_location());
+    world.put(&file, data_file_content(&file), Actor::Writer);
+}
+
+/// Writes a data file, and returns the body of its `add` action. A few of these actions have an
+/// absolute path.
+pub(super) fn write_data_file(world: &mut World, folder: &str, name_marker: &str) -> Value {
+    let name: u32 = world.rng.random();
+    let path = format!("{folder}/{name:08x}{name_marker}.parquet");
+    put_table_file(world, &path);
+    let mut uri = encode_path(&path);
+    if world.random_bool(0.05) {
+        uri = format!("{}/{uri}", Side::Source.table_location());
     }
-    let stats = json!({"numRecords": world.dice.random_range(1..9)}).to_string();
-    json!({"path": path, "size": size, "stats": stats, "partitionValues": {}, "modificationTime": 0, "dataChange": true})
+    let stats = json!({"numRecords": world.rng.random_range(1..9)});
+    json!({
+        "path": uri,
+        "size": file_name(&path).len(),
+        "stats": stats.to_string(),
+        "partitionValues": {},
+        "modificationTime": 0,
+        "dataChange": true,
+    })
 }
 
-fn z85(id: Uuid) -> String {
+/// Encodes a UUID in Z85, as the descriptor of a deletion vector with a relative path does.
+fn encode_z85(id: Uuid) -> String {
     const DIGITS: &[u8] =
         b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
-    let words = id
-        .as_bytes()
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| u32::from_be_bytes(*word));
-    words
-        .flat_map(|word| {
-            (0..5)
-                .rev()
-                .map(move |place| DIGITS[(word / 85_u32.pow(place) % 85) as usize] as char)
-        })
-        .collect()
+    let mut encoded = String::new();
+    let (chunks, _) = id.as_bytes().as_chunks();
+    for chunk in chunks {
+        // Four bytes become five digits in base 85, with the most significant digit first.
+        let number = u32::from_be_bytes(*chunk);
+        for exponent in (0..5).rev() {
+            let digit = number / 85_u32.pow(exponent) % 85;
+            encoded.push(DIGITS[digit as usize] as char);
+        }
+    }
+    encoded
 }
 
-fn with_new_vector(world: &mut World, mut add: Value) -> Value {
-    let id = Uuid::from_u128(world.dice.random());
-    let file = format!("ab/deletion_vector_{id}.bin");
-    create(world, &file);
-    let (kind, text) = if world.chance(0.1) {
-        ("p", format!("{}/{file}", Side::Source.root()))
+/// Returns the descriptor of a deletion vector. The storage type is `p` for an absolute path, or
+/// `u` for a folder followed by an encoded UUID.
+pub fn deletion_vector_descriptor(storage_type: &str, path: &str) -> Value {
+    json!({
+        "storageType": storage_type,
+        "pathOrInlineDv": path,
+        "offset": 1,
+        "sizeInBytes": 1,
+        "cardinality": 1,
+    })
+}
+
+/// Writes a deletion vector, and returns the body of the `add` action with that vector.
+fn write_deletion_vector(world: &mut World, mut add: Value) -> Value {
+    let id = Uuid::from_u128(world.rng.random());
+    let path = format!("ab/deletion_vector_{id}.bin");
+    put_table_file(world, &path);
+    add["deletionVector"] = if world.random_bool(0.1) {
+        deletion_vector_descriptor("p", &format!("{}/{path}", Side::Source.table_location()))
     } else {
-        ("u", format!("ab{}", z85(id)))
+        deletion_vector_descriptor("u", &format!("ab{}", encode_z85(id)))
     };
-    add["deletionVector"] = json!({"storageType": kind, "pathOrInlineDv": text, "offset": 1, "sizeInBytes": 1, "cardinality": 1});
-    add["tags"] = json!({"vector": file});
+    // The oracle reads the vector's path from this tag.
+    add["tags"] = json!({"vector": path});
     add
 }
 
-fn mark_action(mark: i64) -> Value {
-    let configuration = json!({"rowIdHighWaterMark": mark}).to_string();
-    json!({"domainMetadata": {"domain": "delta.rowTracking", "configuration": configuration, "removed": false}})
+fn high_water_mark_action(high_water_mark: i64) -> Value {
+    let configuration = json!({"rowIdHighWaterMark": high_water_mark});
+    json!({
+        "domainMetadata": {
+            "domain": "delta.rowTracking",
+            "configuration": configuration.to_string(),
+            "removed": false,
+        },
+    })
 }
 
-pub fn put_lines(world: &mut World, file: &str, actions: impl IntoIterator<Item = Value>) {
-    world.put(
-        file,
-        actions
-            .into_iter()
-            .map(|action| format!("{action}\n"))
-            .collect::<String>()
-            .into(),
-        Actor::Writer,
-    );
+/// Writes a commit or a JSON checkpoint.
+pub fn put_actions(world: &mut World, file: &str, actions: &[Value]) {
+    let content: String = actions.iter().map(|action| format!("{action}\n")).collect();
+    world.put(file, content.into(), Actor::Writer);
 }
 
-pub(super) fn commit(world: &mut World, state: &State, mut actions: Vec<Value>) {
-    let (version, mut mark) = (world.table(Side::Source).versions.len(), state.mark);
-    for add in actions
-        .iter_mut()
-        .filter_map(|action| action.get_mut("add"))
-    {
-        if state.is_supported() && add["baseRowId"].is_null() {
-            let rows = serde_json::from_str::<Value>(add["stats"].as_str().unwrap()).unwrap()["numRecords"].as_i64();
-            (add["baseRowId"], add["defaultRowCommitVersion"]) =
-                ((mark.unwrap_or(-1) + 1).into(), version.into());
-            mark = Some(mark.unwrap_or(-1) + rows.unwrap());
+/// Commits the source's next version. If the table supports row tracking, each added file that has
+/// no row ids is assigned new ones.
+pub(super) fn commit(world: &mut World, state: &TableState, mut actions: Vec<Value>) {
+    let version = world.table(Side::Source).version_files.len();
+    let mut high_water_mark = state.row_id_high_water_mark;
+    for action in &mut actions {
+        if let Some(add) = action.get_mut("add")
+            && state.supports_row_tracking()
+            && add["baseRowId"].is_null()
+        {
+            let first_id = high_water_mark.map_or(0, |mark| mark + 1);
+            add["baseRowId"] = first_id.into();
+            add["defaultRowCommitVersion"] = version.into();
+            high_water_mark = Some(first_id + record_count(add) - 1);
         }
     }
-    actions.extend(mark.filter(|_| mark != state.mark).map(mark_action));
-    put_lines(world, &log_file(Side::Source, version, "json"), actions);
+    if high_water_mark != state.row_id_high_water_mark
+        && let Some(mark) = high_water_mark
+    {
+        actions.push(high_water_mark_action(mark));
+    }
+    let file = log_file_location(Side::Source, version, "json");
+    put_actions(world, &file, &actions);
 }
 
-/// The actions that create a table. Writers put deletion vectors into folders only with `randomizeFilePrefixes`.
-pub fn first_actions(id: &str, partition_columns: &[&str]) -> Vec<Value> {
+/// Returns the actions that create a table.
+pub fn create_table_actions(id: &str, partition_columns: &[&str]) -> Vec<Value> {
     let features = ["deletionVectors", "v2Checkpoint"];
-    let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features});
-    let configuration = json!({
-        "delta.deletedFileRetentionDuration": format!("interval {} hours", RETENTION_MS / HOUR_MS),
-        "delta.randomizeFilePrefixes": "true",
+    let protocol = json!({
+        "minReaderVersion": 3,
+        "minWriterVersion": 7,
+        "readerFeatures": features,
+        "writerFeatures": features,
     });
-    let metadata = json!({"id": id, "schemaString": "{}", "partitionColumns": partition_columns, "configuration": configuration});
+    let retention = format!("interval {} hours", RETENTION_MS / HOUR_MS);
+    let metadata = json!({
+        "id": id,
+        "schemaString": "{}",
+        "partitionColumns": partition_columns,
+        "configuration": {
+            "delta.deletedFileRetentionDuration": retention,
+            // Real engines put deletion vectors into a folder only if this property is set.
+            "delta.randomizeFilePrefixes": "true",
+        },
+    });
     vec![json!({"protocol": protocol}), json!({"metaData": metadata})]
 }
 
 impl Writer {
     pub fn create_delta_table(&self, world: &mut World) {
-        commit(world, &State::default(), first_actions("5e1f", &["_k"]));
-        for _ in 0..6 {
-            let add = json!({"add": data_file(world, "_k=1", "")});
-            commit(
-                world,
-                &world.delta.as_ref().unwrap().states.last().unwrap().clone(),
-                vec![add],
-            );
+        let actions = create_table_actions("5e1f", &["_k"]);
+        commit(world, &TableState::default(), actions);
+        for _ in 0..INITIAL_DATA_FILES {
+            let add = json!({"add": write_data_file(world, DEFAULT_PARTITION, "")});
+            commit(world, &world.delta_source_state(), vec![add]);
         }
     }
 
-    pub async fn write_delta(&self, write: Write) {
-        let mark = if write == Write::OverdueAppend {
-            OVERDUE
+    /// Makes one write. Time passes between writing the data file and committing, but the commit
+    /// is planned and written in one step, so it never conflicts.
+    pub async fn write_delta(&self, kind: WriteKind) {
+        let new_file = self.world.with(|world| match kind {
+            WriteKind::Append
+            | WriteKind::OverdueAppend
+            | WriteKind::CrashedAppend
+            | WriteKind::Compact => {
+                let folder = PARTITION_THAT_NEEDS_ENCODING;
+                Some(write_data_file(world, folder, kind.file_name_marker()))
+            }
+            _ => None,
+        });
+        let minutes_until_commit = if kind == WriteKind::OverdueAppend {
+            1900..2400
         } else {
-            ""
+            0..40
         };
-        let has_data = matches!(
-            write,
-            Write::Append | Write::OverdueAppend | Write::Abandon | Write::Compact
-        );
-        let data = has_data.then(|| self.world.with(|world| data_file(world, "_k=a b%3A", mark)));
-        self.world
-            .wait(if write == Write::OverdueAppend {
-                1900..2400
-            } else {
-                0..40
-            })
-            .await;
+        self.world.sleep_minutes(minutes_until_commit).await;
         self.world.with(|world| {
-            let state = world.delta.as_ref().unwrap().states.last().unwrap().clone();
-            if write == Write::Checkpoint {
-                self.checkpoint(world, &state);
-            } else if let Some(actions) = self.actions(world, &state, write, data) {
+            let state = world.delta_source_state();
+            if kind == WriteKind::Checkpoint {
+                self.write_checkpoint(world, &state);
+            } else if let Some(actions) = self.plan_actions(world, &state, kind, new_file) {
                 commit(world, &state, actions);
-                world.count(&format!("write: {write:?}"));
+                world.count(&format!("write: {kind:?}"));
             }
         });
     }
 
-    fn actions(
+    /// Returns the actions of a write, or `None` if the write commits nothing.
+    fn plan_actions(
         &self,
         world: &mut World,
-        state: &State,
-        write: Write,
-        data: Option<Value>,
+        state: &TableState,
+        kind: WriteKind,
+        new_file: Option<Value>,
     ) -> Option<Vec<Value>> {
-        let remove = |add: &Value| {
-            let mut remove = json!({"remove": add});
-            remove["remove"]["deletionTimestamp"] = self.clock.millis().into();
-            remove
+        let remove_action = |add: &Value| {
+            let mut action = json!({"remove": add});
+            action["remove"]["deletionTimestamp"] = self.clock.millis().into();
+            action
         };
-        let live: Vec<Value> = state.live.values().cloned().collect();
-        Some(match write {
-            Write::Abandon => return None,
-            Write::DeleteFile => vec![remove(&world.pick(&live)?)],
-            Write::DeleteRows => {
-                let old = world.pick(&live)?;
-                let changes = data_file(world, "_change_data", "");
-                vec![
-                    remove(&old),
-                    json!({"add": with_new_vector(world, old)}),
-                    json!({"cdc": changes}),
-                ]
+        let live_files: Vec<Value> = state.live_files.values().cloned().collect();
+        match kind {
+            WriteKind::CrashedAppend => None,
+            WriteKind::DeleteFile => Some(vec![remove_action(&world.choose(&live_files)?)]),
+            WriteKind::DeleteRows => {
+                let file = world.choose(&live_files)?;
+                let change_data = write_data_file(world, "_change_data", "");
+                Some(vec![
+                    remove_action(&file),
+                    json!({"add": write_deletion_vector(world, file)}),
+                    json!({"cdc": change_data}),
+                ])
             }
-            Write::Compact => live
-                .iter()
-                .take(3)
-                .map(remove)
-                .chain([json!({"add": data})])
-                .collect(),
-            Write::Revive => {
-                let mut old = world.pick(&state.tombstones)?;
-                let is_kept = files_of(&old)
-                    .all(|file| state.released[&file] + PROMISED_MS > world.clock.millis());
-                old.as_object_mut().unwrap().remove("deletionTimestamp");
-                (is_kept && !state.live.contains_key(old["path"].as_str()?))
-                    .then(|| vec![json!({"add": old})])?
+            WriteKind::Compact => {
+                let compacted_files = live_files.iter().take(MAX_FILES_PER_COMPACTION);
+                let mut actions: Vec<Value> = compacted_files.map(remove_action).collect();
+                actions.push(json!({"add": new_file}));
+                Some(actions)
             }
-            _ => vec![json!({"add": data})],
-        })
+            WriteKind::ReAddFile => {
+                let mut file = world.choose(&state.tombstones)?;
+                let is_within_retention = relative_paths(&file).all(|path| {
+                    state.retention_start_ms[&path] + GUARANTEED_RETENTION_MS > world.clock.millis()
+                });
+                if !is_within_retention || state.live_files.contains_key(file["path"].as_str()?) {
+                    return None;
+                }
+                file.as_object_mut().unwrap().remove("deletionTimestamp");
+                Some(vec![json!({"add": file})])
+            }
+            _ => Some(vec![json!({"add": new_file})]),
+        }
     }
 
-    pub(super) fn checkpoint(&self, world: &mut World, state: &State) {
-        let version = world.table(Side::Source).versions.len() - 1;
-        let is_unexpired = |remove: &&Value| {
-            remove["deletionTimestamp"].as_i64() > Some(self.clock.millis() - RETENTION_MS)
-        };
-        let actions = [
+    /// Writes a JSON checkpoint of the current version. A writer that cleans up the log then
+    /// deletes the log files of all earlier versions.
+    pub(super) fn write_checkpoint(&self, world: &mut World, state: &TableState) {
+        let version = world.table(Side::Source).version_files.len() - 1;
+        let mut actions = vec![
             json!({"protocol": state.protocol}),
             json!({"metaData": state.metadata}),
-        ]
-        .into_iter();
-        let actions = actions
-            .chain(state.mark.map(mark_action))
-            .chain(state.live.values().map(|add| json!({"add": add})))
-            .chain(
-                state
-                    .tombstones
-                    .iter()
-                    .filter(is_unexpired)
-                    .map(|remove| json!({"remove": remove})),
-            );
-        put_lines(
-            world,
-            &log_file(
-                Side::Source,
-                version,
-                &format!("checkpoint.{}.json", Uuid::nil()),
-            ),
-            actions,
-        );
+        ];
+        if let Some(mark) = state.row_id_high_water_mark {
+            actions.push(high_water_mark_action(mark));
+        }
+        for add in state.live_files.values() {
+            actions.push(json!({"add": add}));
+        }
+        let tombstone_cutoff_ms = self.clock.millis() - RETENTION_MS;
+        for remove in &state.tombstones {
+            if remove["deletionTimestamp"].as_i64() > Some(tombstone_cutoff_ms) {
+                actions.push(json!({"remove": remove}));
+            }
+        }
+        let suffix = format!("checkpoint.{}.json", Uuid::nil());
+        let file = log_file_location(Side::Source, version, &suffix);
+        put_actions(world, &file, &actions);
+
         if self.deletes_old_versions {
-            let log = world.files_under(&format!("{}/_delta_log", Side::Source.root()));
-            let old: Vec<String> = log
-                .filter(|file| log_entry(file).is_some_and(|(old, _)| old < version))
+            let old_files: Vec<String> = world
+                .files_under(&log_directory(Side::Source))
+                .filter(|file| LogFile::parse(file).is_some_and(|old| old.version < version))
                 .cloned()
                 .collect();
-            old.iter().for_each(|file| world.delete(file));
+            for file in &old_files {
+                world.delete(file);
+            }
         }
     }
 }

@@ -1,6 +1,10 @@
-//! Other tables and tools that use the maintained table's files or its directory, and the promise that they lose nothing.
+//! Neighbours and foreign files, and the invariant that maintenance never damages them.
+//!
+//! A *neighbour* is another table that uses the files or the directory of the source or the
+//! replica. A *foreign file* is one that no table owns, such as the checkpoint of a streaming query
+//! or the original of an imported file.
 
-mod life;
+mod lifecycle;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -8,68 +12,78 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-pub use self::life::choose;
-use self::tables::Files;
-use super::oracle::OVERDUE;
-use super::world::{Actor, Side, World};
+pub use self::lifecycle::set_up;
+use self::tables::LiveFiles;
+use super::world::{Actor, CheckResult, Side, World};
 use crate::api::{TableFormat, TableSpec};
 
-/// The name of the Catalog that holds the declared neighbours.
+/// The name of the Catalog that contains the neighbours with [`Visibility::OtherCatalog`].
 pub const OTHER_CATALOG: &str = "other";
 
+/// How a neighbour is related to the maintained table. A neighbour is named after its variant.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    /// A `snapshot` clone or a shallow clone, which starts with every file of the current version.
+pub enum NeighbourKind {
+    /// A table made by Iceberg's `snapshot` procedure or by a Delta shallow clone. It starts with
+    /// every file of the maintained table's current version.
     Clone,
-    /// A table that adds single files of the current version, as `add_files` does.
+    /// A table that adds individual files of the current version, as `add_files` does.
     Import,
-    /// An Iceberg table whose `write.data.path` is in our directory.
+    /// An Iceberg table whose `write.data.path` is in the maintained table's directory.
     SharedDirectory,
-    /// A second catalog entry for our metadata file, with at most one commit of its own.
+    /// A second catalog entry for the maintained table's metadata file. It makes at most one commit
+    /// of its own.
     SecondRegistration,
-    /// A second registration with two commits, in a catalog that no run can see.
+    /// A second registration with two commits of its own, in a catalog that no run can see.
     Fork,
 }
 
-/// How a survey finds a neighbour.
+/// How a survey can find a neighbour.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Visibility {
-    /// The catalog of the table whose files it uses lists it.
-    Listed,
-    /// It has a Table in another Catalog.
-    Declared,
+    /// The neighbour is listed by the catalog of the table whose files it uses.
+    SameCatalog,
+    /// The neighbour has a Table resource in another Catalog.
+    OtherCatalog,
+    /// No survey can find the neighbour.
     Hidden,
 }
 
-struct Need {
+/// A file that a neighbour needs.
+struct RequiredFile {
     content: Bytes,
-    until_ms: i64,
+    /// The end of the retention period, if a Delta neighbour has removed the file.
+    required_until_ms: Option<i64>,
+}
+
+/// A file that a neighbour needs, but that does not exist.
+pub struct MissingFile<'a> {
+    pub neighbour: &'a str,
+    pub file: &'a str,
 }
 
 pub struct Neighbour {
-    kind: Kind,
-    /// The table whose files it uses.
+    kind: NeighbourKind,
+    /// The maintained table whose files or directory it uses.
     side: Side,
     format: TableFormat,
     visibility: Visibility,
     location: String,
-    /// Whether reading it often fails while there are faults.
+    /// Whether reads from its directory often fail during the fault phase.
     is_unreliable: bool,
-    /// Its metadata files or commits, oldest first.
-    versions: Vec<String>,
-    /// The current metadata of an Iceberg table.
+    /// The metadata file or Delta commit of every version, oldest first.
+    version_files: Vec<String>,
+    /// The current Iceberg metadata. It is null for a Delta table.
     metadata: Value,
-    /// The content of its current version.
-    files: Files,
-    needs: BTreeMap<String, Need>,
+    live_files: LiveFiles,
+    required_files: BTreeMap<String, RequiredFile>,
 }
 
 #[derive(Default)]
 pub struct Neighbours {
-    /// By their names in the namespace `db`.
+    /// The neighbours that currently exist, by their names in the namespace `db`.
     tables: BTreeMap<String, Neighbour>,
-    /// Files that belong to no table, such as a stream's checkpoints and the originals of an import.
-    foreign: BTreeMap<String, Bytes>,
+    /// The content of each foreign file, by its location.
+    foreign_files: BTreeMap<String, Bytes>,
 }
 
 impl Neighbours {
@@ -83,51 +97,55 @@ impl Neighbours {
             .filter(move |(_, table)| table.side == side && table.visibility == visibility)
     }
 
-    /// The names and current metadata files of the Iceberg tables that a catalog server holds.
-    pub fn entries(&self, side: Side, visibility: Visibility) -> BTreeMap<String, String> {
-        let tables = self
-            .with_visibility(side, visibility)
-            .filter(|(_, table)| table.format == TableFormat::Iceberg);
-        tables
-            .map(|(name, table)| (name.clone(), table.versions.last().unwrap().clone()))
+    /// Returns the current metadata file of each Iceberg neighbour in one catalog, by table name.
+    pub fn catalog_entries(&self, side: Side, visibility: Visibility) -> BTreeMap<String, String> {
+        self.with_visibility(side, visibility)
+            .filter(|(_, table)| table.format == TableFormat::Iceberg)
+            .map(|(name, table)| (name.clone(), table.version_files.last().unwrap().clone()))
             .collect()
     }
 
-    /// The Tables of the other Catalog.
-    pub fn declared(&self) -> Vec<TableSpec> {
-        let spec = |(name, table): (&String, &Neighbour)| {
+    /// Returns the specs of the Table resources that refer to [`OTHER_CATALOG`].
+    pub fn other_catalog_tables(&self) -> Vec<TableSpec> {
+        let mut specs = Vec::new();
+        for (name, table) in self.with_visibility(Side::Source, Visibility::OtherCatalog) {
             let mut spec = json!({"catalogRef": {"name": OTHER_CATALOG}, "format": table.format});
             match table.format {
                 TableFormat::Iceberg => spec["identifier"] = format!("db.{name}").into(),
                 TableFormat::Delta => spec["location"] = table.location.as_str().into(),
             }
-            serde_json::from_value(spec).unwrap()
-        };
-        self.with_visibility(Side::Source, Visibility::Declared)
-            .map(spec)
-            .collect()
+            specs.push(serde_json::from_value(spec).unwrap());
+        }
+        specs
     }
 
-    /// Whether the file is needed by a neighbour, or lies in a neighbour's own directory.
-    pub fn accounts_for(&self, file: &str, now_ms: i64) -> bool {
-        self.foreign.contains_key(file)
-            || self
-                .tables
-                .values()
-                .any(|table| table.needs(file, now_ms).is_some() || table.holds(file))
+    /// Returns whether the file is foreign, is in a neighbour's own directory, or is needed by a
+    /// neighbour. Such a file is not garbage.
+    pub fn owns_or_needs(&self, file: &str, now_ms: i64) -> bool {
+        self.foreign_files.contains_key(file)
+            || self.tables.values().any(|table| {
+                table.required_file(file, now_ms).is_some() || table.own_directory_contains(file)
+            })
     }
 }
 
 impl Neighbour {
-    fn needs(&self, file: &str, now_ms: i64) -> Option<&Need> {
-        self.needs.get(file).filter(|need| need.until_ms > now_ms)
+    /// Returns `None` if the neighbour does not need the file at this time.
+    fn required_file(&self, file: &str, now_ms: i64) -> Option<&RequiredFile> {
+        let required = self.required_files.get(file)?;
+        match required.required_until_ms {
+            Some(until_ms) if until_ms <= now_ms => None,
+            _ => Some(required),
+        }
     }
 
+    /// A second registration or a fork has the same location as the maintained table. Every other
+    /// neighbour has its own.
     fn has_own_directory(&self) -> bool {
-        self.location != self.side.root()
+        self.location != self.side.table_location()
     }
 
-    fn holds(&self, file: &str) -> bool {
+    fn own_directory_contains(&self, file: &str) -> bool {
         self.has_own_directory()
             && file
                 .strip_prefix(&self.location)
@@ -136,94 +154,92 @@ impl Neighbour {
 }
 
 impl World {
-    /// Says whether reading this file fails now because it is an unreliable neighbour's.
-    pub fn neighbour_fails(&mut self, file: &str) -> bool {
-        self.neighbours
+    /// Decides at random whether a read fails because the file belongs to an unreliable neighbour.
+    pub fn should_fail_neighbour_read(&mut self, file: &str) -> bool {
+        let is_unreliable = self
+            .neighbours
             .tables
             .values()
-            .any(|table| table.is_unreliable && table.holds(file))
-            && self.strikes("a neighbour cannot be read", 0.1)
+            .any(|table| table.is_unreliable && table.own_directory_contains(file));
+        is_unreliable && self.should_inject_fault("a neighbour cannot be read", 0.1)
     }
 
-    pub fn put_foreign(&mut self, file: &str, content: Bytes) {
+    /// Writes a file that must never be deleted or changed.
+    pub fn put_foreign_file(&mut self, file: &str, content: Bytes) {
         self.neighbours
-            .foreign
+            .foreign_files
             .insert(file.to_owned(), content.clone());
         self.put(file, content, Actor::Writer);
     }
 
-    /// The files that a neighbour needs and that are not in their place, each with the neighbour's name.
-    pub fn lacked_by_neighbours(&self) -> Vec<(&str, &str)> {
-        let mut lacked = Vec::new();
-        for (name, table) in &self.neighbours.tables {
-            let files = table
-                .needs
-                .keys()
-                .filter(|file| table.needs(file, self.clock.millis()).is_some());
-            let missing = files.filter(|file| !self.objects.contains_key(*file));
-            lacked.extend(missing.map(|file| (name.as_str(), file.as_str())));
+    pub fn missing_neighbour_files(&self) -> Vec<MissingFile<'_>> {
+        let now_ms = self.clock.millis();
+        let mut missing = Vec::new();
+        for (neighbour, table) in &self.neighbours.tables {
+            for file in table.required_files.keys() {
+                if table.required_file(file, now_ms).is_some() && !self.exists(file) {
+                    missing.push(MissingFile { neighbour, file });
+                }
+            }
         }
-        lacked
+        missing
     }
 
-    /// Only a file whose writer was overdue may be missing, and then it must be in the trash.
-    pub fn check_neighbours_lack_nothing(&self) -> Result<(), String> {
-        let mut lacked = self.lacked_by_neighbours().into_iter();
-        match lacked.find(|(_, file)| !(file.contains(OVERDUE) && self.is_in_trash(file))) {
-            Some((name, file)) => Err(format!(
-                "the neighbour {name} needs {file}, but it is not there"
-            )),
-            None => Ok(()),
+    /// Checks that every file that a neighbour needs exists. An overdue writer's file may be in the
+    /// trash instead.
+    pub fn check_neighbour_files_exist(&self) -> CheckResult {
+        for MissingFile { neighbour, file } in self.missing_neighbour_files() {
+            if !self.is_overdue_and_in_trash(file) {
+                return Err(format!(
+                    "The neighbour {neighbour} needs {file}, but it is missing."
+                ));
+            }
         }
+        Ok(())
     }
 
-    pub fn check_neighbours_after_change_of(&self, file: &str) -> Result<(), String> {
-        let found = self.objects.get(file).map(|object| &object.content);
-        if self
-            .neighbours
-            .foreign
-            .get(file)
-            .is_some_and(|content| Some(content) != found)
+    /// Checks that writing or deleting this file has damaged no neighbour and no foreign file.
+    pub fn check_neighbours_after_file_change(&self, file: &str) -> CheckResult {
+        let content = self.objects.get(file).map(|object| &object.content);
+        if let Some(original_content) = self.neighbours.foreign_files.get(file)
+            && content != Some(original_content)
         {
-            return Err(format!(
-                "{file} belongs to no table, but was deleted or changed"
-            ));
+            return Err(format!("The foreign file {file} was deleted or changed."));
         }
-        let mut needs = self
+        let mut requirements = self
             .neighbours
             .tables
             .values()
-            .filter_map(|table| table.needs(file, self.clock.millis()));
-        match found {
-            Some(found) if needs.any(|need| need.content != found) => Err(format!(
-                "a neighbour needs {file}, but its content has changed"
-            )),
-            None if file.contains("/trash/") || needs.next().is_some() => {
-                self.check_neighbours_lack_nothing()
+            .filter_map(|table| table.required_file(file, self.clock.millis()));
+        match content {
+            Some(content) if requirements.any(|required| required.content != content) => Err(
+                format!("A neighbour needs {file}, but its content has changed."),
+            ),
+            // A file in the trash may have been the only copy of an overdue writer's file.
+            None if file.contains("/trash/") || requirements.next().is_some() => {
+                self.check_neighbour_files_exist()
             }
             _ => Ok(()),
         }
     }
 
-    /// Drops a table. It takes its own directory with it, and leaves its files in ours as garbage.
+    /// Drops a neighbour and deletes its own directory. Any files that it has written into the
+    /// maintained table's directory remain there as garbage.
     fn drop_neighbour(&mut self, name: &str) {
         let Some(table) = self.neighbours.tables.remove(name) else {
             return;
         };
-        self.note(format!("the neighbour {name} is dropped"));
-        self.objects.retain(|file, _| !table.holds(file));
+        self.log(format!("the neighbour {name} is dropped"));
+        self.objects
+            .retain(|file, _| !table.own_directory_contains(file));
     }
 
-    /// Drops every fork, since one stops all deletion, and some of the other tables.
+    /// Drops neighbours at random. A fork is always dropped, because it would block all deletion.
     pub fn drop_some_neighbours(&mut self) {
-        let tables = Vec::from_iter(
-            self.neighbours
-                .tables
-                .iter()
-                .map(|(name, table)| (name.clone(), table.kind)),
-        );
-        for (name, kind) in tables {
-            if kind == Kind::Fork || self.chance(0.4) {
+        let names: Vec<String> = self.neighbours.tables.keys().cloned().collect();
+        for name in names {
+            let is_fork = self.neighbours.tables[&name].kind == NeighbourKind::Fork;
+            if is_fork || self.random_bool(0.4) {
                 self.drop_neighbour(&name);
             }
         }
