@@ -29,6 +29,8 @@ pub struct Plan {
     oldest_recent_version: Option<Age>,
     /// Whether the ownership check has marked the files that other tables use as kept.
     pub is_checked_against_other_tables: bool,
+    /// Whether any candidate is a copy in the trash.
+    pub(super) has_trash_copies: bool,
 }
 
 impl Plan {
@@ -49,6 +51,7 @@ impl Plan {
             kept_by_reason: Reasons::default(),
             oldest_recent_version: None,
             is_checked_against_other_tables: false,
+            has_trash_copies: false,
         })
     }
 
@@ -69,6 +72,7 @@ impl Plan {
                     .map_or(age, |oldest| oldest.min(age)),
             );
         }
+        self.has_trash_copies |= candidate.original.is_some();
         self.candidates.push(candidate)
     }
 

@@ -1,9 +1,11 @@
 """No task deletes a file that another table references, and every task still deletes unreferenced files."""
 
+import hashlib
 import json
 import os
 import shutil
 import sqlite3
+import time
 from urllib.parse import unquote
 
 import pyarrow
@@ -309,6 +311,43 @@ def test_the_trash_keeps_a_missing_file_that_another_table_references(lake):
 
     lake.clean({"trashLocation": unchecked.result["trashLocation"]}, kind="restoreFiles")
     assert ids(importer) == [7]
+
+
+@pytest.mark.parametrize("kind", ["deleteOrphanFiles", "expireSnapshots"])
+def test_a_worker_empties_only_the_trash_that_its_claims_cover(tmp_path, lake, kind):
+    root = local(lake.create().location())
+    outside = root.parent / "outside"
+    scan_outside = {"location": str(outside), "allowOutsideTable": True, "maxDeletePercent": 100}
+    put_file(root / "data/orphan.parquet")
+    put_file(outside / "orphan.parquet")
+    put_file(outside / "young.parquet", modified=time.time())
+    trashes = [lake.clean(scan | {"trash": {"keepFor": "1d"}}).result["trashLocation"] for scan in ({}, scan_outside)]
+    for trash in trashes:
+        for record in local(trash).glob("*.json"):
+            edit_json(record, lambda content: content.update(dueAt="2024-01-01T00:00:00Z"))
+
+    def run_worker(task, directories):
+        claims = {"neighbours": [], "unknown": {}, "locations": [f"file://{root}"], "directories": directories}
+        run = product.BASIC_WORK_ORDER | {
+            "table": {"catalogRef": {"name": "lake"}, "identifier": "db.t"},
+            "spec": {"tableRef": {"name": "t"}, "tasks": [task]},
+            "ownership": claims,
+        }
+        work_order = json.dumps({"formatVersion": 1, "catalog": lake.spec, "work": {"run": run}})
+        (tmp_path / "order.json").write_text(work_order)
+        arguments = "--order", tmp_path / "order.json", "--sha256", hashlib.sha256(work_order.encode()).hexdigest()
+        product.lakewarden("worker", *arguments, "--termination-log", tmp_path / "summary.json")
+        summary = json.loads((tmp_path / "summary.json").read_text())
+        assert "failure" not in summary, summary
+        return summary
+
+    summary = run_worker({kind: {}}, [])
+    assert summary["tasks"][0][kind]["emptiedFiles"] == 1
+    assert f"{outside}/orphan.parquet" in summary["ownership_warning"]
+
+    summary = run_worker({"deleteOrphanFiles": scan_outside}, [f"file://{outside}"])
+    assert summary["tasks"][0]["deleteOrphanFiles"]["emptiedFiles"] == 1
+    assert "ownership_warning" not in summary
 
 
 def test_a_cached_claim_is_not_trusted_for_a_table_that_was_created_again(lake):

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Claim;
+use super::{Claim, places};
 use crate::api::Failure;
 
 /// A table's claim, and the Catalog whose survey computed it.
@@ -28,4 +28,20 @@ pub struct Neighbourhood {
     pub unknown: BTreeMap<String, Failure>,
     /// If this is set, only the claims that overlap the tables at these locations are included.
     pub locations: Option<Vec<String>>,
+    /// The write paths, prefixes and scanned directories whose overlapping claims were selected in
+    /// addition to those of `locations`.
+    #[serde(default)]
+    pub directories: Vec<String>,
+}
+
+impl Neighbourhood {
+    /// Returns false if `neighbours` may lack a table that references this file, because the claims
+    /// were selected for other directories. `file` must be in the canonical form of claims.
+    pub fn covers(&self, file: &str) -> bool {
+        let Some(locations) = &self.locations else {
+            return true;
+        };
+        let mut selected_for = locations.iter().chain(&self.directories);
+        selected_for.any(|directory| places::contains(directory, file))
+    }
 }

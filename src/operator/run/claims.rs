@@ -281,6 +281,7 @@ pub fn neighbourhood(
         neighbours,
         unknown: unknown_ownership(run, table, claims, blocked),
         locations: Some(footprint.locations),
+        directories: [footprint.write_paths, footprint.prefixes].concat(),
     }
 }
 

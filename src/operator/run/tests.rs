@@ -529,6 +529,13 @@ fn the_work_order_has_the_claims_that_overlap_where_the_run_deletes() {
         names.sort_unstable();
         assert_eq!(names, expected);
         assert!(ownership.unknown.contains_key("lake"));
+        for (name, file) in [
+            ("db.t", "s3://b/t/file"),
+            ("db.scanned", "s3://b/scanned/file"),
+            ("db.replica", "s3://dr/t/file"),
+        ] {
+            assert_eq!(ownership.covers(file), expected.contains(&name), "{file}");
+        }
     }
 }
 

@@ -156,6 +156,9 @@ impl Ownership {
             }
             let claims = self.claims_for(handle, table).await?;
             let mut resolver = LocationResolver::of(&handle.connection);
+            if plan.has_trash_copies && claims.known.locations.is_some() {
+                self.keep_uncovered_trash(&claims.known, table, &mut resolver, plan)?;
+            }
             let own_entry = entry_hash(handle);
             if claims
                 .known
@@ -175,6 +178,52 @@ impl Ownership {
                 .await
         }
         .boxed()
+    }
+
+    /// Keeps each copy in the trash whose original was outside the directories that a work order's
+    /// claims were selected for.
+    ///
+    /// An earlier run may have taken files from anywhere, with `allowOutsideTable` or before the
+    /// table was moved. This run knows none of the tables there, so it cannot tell whether one of
+    /// them references a file whose only copy is in the trash.
+    fn keep_uncovered_trash(
+        &self,
+        known: &Neighbourhood,
+        table: &Table,
+        resolver: &mut LocationResolver,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let own_location = table.identity().location;
+        let directory = plan.directory().clone();
+        let mut kept_files = 0;
+        let mut first_original = None;
+        let mut files = plan.take_candidates();
+        for batch in files.batches(BATCH_FILES)? {
+            for mut file in batch? {
+                if file.keep.is_none() && file.original.is_some() {
+                    let original = file.referenced_as(&directory);
+                    // Claims have resolved paths, but a scan's `location` is as the user wrote it.
+                    let is_covered = own_location.contains(&original)
+                        || known.covers(&places::of(&original))
+                        || known.covers(&resolver.file(&original.as_ref()));
+                    if !is_covered {
+                        file.keep = Some(Keep::UsedByOtherTable);
+                        kept_files += 1;
+                        first_original.get_or_insert(original);
+                    }
+                }
+                plan.push(&file)?;
+            }
+        }
+        if let Some(original) = first_original {
+            self.warn(format!(
+                "{kept_files} files were kept in the trash, because they came from outside the \
+                 table and this run does not know which tables use that directory. To delete \
+                 them, run the orphan scan with that location again, or run this task from the \
+                 command line. One of them was {original}."
+            ));
+        }
+        Ok(())
     }
 
     /// Marks the files that `others` reference, or may reference, as kept.
@@ -259,11 +308,14 @@ impl Ownership {
     }
 
     fn warn_about_unread_tables(&self, kept_files: i64, causes: &[String]) {
-        let mut warning = format!(
+        self.warn(format!(
             "{kept_files} files were kept because another table may use them. {} To free them, \
              repair or drop the other table, or exclude it in the Catalog's spec.ownershipCheck.",
             causes.join(" ")
-        );
+        ));
+    }
+
+    fn warn(&self, mut warning: String) {
         for connection in self.connections.values() {
             warning = connection.redact(&warning);
         }
