@@ -1,4 +1,4 @@
-"""Runs the commands of the guides in docs/guides/ exactly as they are written."""
+"""Runs the commands of the guides, and of the command line's tutorial, exactly as they are written."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from support.product import resource
 from support.tables import SCHEMA, Lake, append, data_files, ids
 
 
-def guide(name, folder, spark=None):
+def guide(page, folder, spark=None):
     """Returns a function for each numbered step of a guide. It runs the step's commands and returns their output."""
     path = {"PATH": f"{product.BINARY.parent}:{os.environ['PATH']}"}
 
@@ -29,12 +29,21 @@ def guide(name, folder, spark=None):
                 printed += done.stdout
         return printed
 
-    return [lambda text=text: step(text) for text in manual.numbered_steps(f"guides/{name}")]
+    return [lambda text=text: step(text) for text in manual.numbered_steps(page)]
 
 
 def describe(file, catalog, spec, secrets, table, **labels):
     named = resource("Table", table, {"catalogRef": {"name": catalog}, "identifier": "sales.orders"}, labels=labels)
     file.write_text(yaml.safe_dump_all([*product.catalog_with_secret(catalog, spec, secrets, catalog), named]))
+
+
+def test_the_tutorial_without_a_cluster_works(tmp_path):
+    create, preview, expire = guide("getting-started/without-a-cluster.md", tmp_path)
+    replaced = tmp_path / "demo/warehouse/sales/orders/data/first.parquet"
+
+    assert re.search(r"orders +table +True", create())
+    assert preview().count("wouldDelete") == 3 and replaced.exists()
+    assert "deletedFiles: 3" in expire() and not replaced.exists()
 
 
 def test_the_guide_to_moving_a_table_works(tmp_path, s3, rest, spark):
@@ -46,7 +55,7 @@ def test_the_guide_to_moving_a_table_works(tmp_path, s3, rest, spark):
     spec = {"rest": {"uri": rest}, "properties": s3.settings}
     describe(tmp_path / "lake.yaml", "lake", spec, s3.keys | {"token": "static-bearer"}, "orders")
     spark.sql(f"USE {servers.add_rest_catalog(spark, rest, s3)}")
-    copy, finish, swap, check = guide("moving-a-table.md", tmp_path, spark)
+    copy, finish, swap, check = guide("guides/moving-a-table.md", tmp_path, spark)
 
     copy()
     append(table, 2)
@@ -66,7 +75,7 @@ def test_the_recovery_drill_works(tmp_path, other_s3):
     for bucket in "lake-dr", "lake-drill":
         other_s3.client.create_bucket(Bucket=bucket)
     describe(tmp_path / "dr.yaml", "dr", second.spec, other_s3.keys, "orders-dr")
-    replicate, inspect, rehearse, fail_over = guide("recovery-drill.md", tmp_path)
+    replicate, inspect, rehearse, fail_over = guide("guides/recovery-drill.md", tmp_path)
 
     (tmp_path / "site").mkdir()
     with servers.minio(tmp_path / "site") as s3:

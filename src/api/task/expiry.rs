@@ -79,7 +79,8 @@ pub struct ExpireSnapshotsSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_outside_table: bool,
     /// The UUIDs of tables whose metadata files in this table's directory are abandoned, and must
-    /// not stop the expiry. Listing the table's own UUID gives up its forks.
+    /// not stop the expiry. If you list the table's own UUID, the task stops protecting the commits
+    /// that another catalog made to this table.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_table_uuids: Vec<String>,
 }

@@ -72,9 +72,9 @@ pub struct DeleteOrphanFilesSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
     /// How long deleted files stay in the trash, from which `restoreFiles` can restore them. By
-    /// default, orphans stay there for `7d`, while superseded metadata files and the files that a
-    /// Delta log has removed are deleted at once. If you set this field, it applies to all of these
-    /// files.
+    /// default, orphans stay there for `7d`, but two kinds of file are deleted at once: an Iceberg
+    /// table's old metadata files, and the files that a Delta log has removed. If you set this
+    /// field, it applies to all of these files.
     #[serde(skip_serializing_if = "is_default")]
     pub trash: Option<TrashSpec>,
     /// If this is true, the cutoff may be less than 24 hours ago, or within a Delta table's
@@ -91,8 +91,8 @@ pub struct DeleteOrphanFilesSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_outside_table: bool,
     /// The UUIDs of dropped tables that left files in this table's directory. The task may delete
-    /// those files, instead of being refused with `SharedLocation`. Listing the table's own UUID
-    /// gives up its forks.
+    /// those files, instead of being refused with `SharedLocation`. If you list the table's own
+    /// UUID, the task stops protecting the commits that another catalog made to this table.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_table_uuids: Vec<String>,
     /// The run is refused with `TooManyOrphans` if there are more than 1,000 orphans, not counting

@@ -18,8 +18,8 @@ pub struct RewriteTablePathSpec {
     /// The pairs of directories that map each path at the source to its path at the target.
     #[schemars(length(min = 1, max = MAX_PREFIXES))]
     pub prefixes: Vec<PrefixPair>,
-    /// The name of the last metadata file that the target already has. That version and its files
-    /// are omitted. By default, the whole table is staged and listed.
+    /// The name or location of the last metadata file that the target already has. That version and
+    /// its files are omitted. By default, the whole table is staged and listed.
     #[serde(skip_serializing_if = "is_default")]
     pub start_version: Option<String>,
     /// The name of the last metadata file to rewrite. The default is the current metadata file.
