@@ -426,6 +426,7 @@ def test_nothing_is_deleted_or_committed_while_a_table_that_was_never_read_has_a
 
     outcome = run()
     assert (outcome.reason, outcome.deleted, len(own.refresh().snapshots())) == ("OwnershipUnknown", set(), 2)
+    assert "OwnershipUnknown" not in outcome.message, "the message repeats the reason"
     assert "db.other" in outcome.message and "spec.ownershipCheck" in outcome.message
 
     s3_proxy.intercept = lambda request: s3_error(403, "AccessDenied") if "/other/" in request.path else None

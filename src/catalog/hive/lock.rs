@@ -149,9 +149,11 @@ impl<'a> Lock<'a> {
 
     pub async fn release(self) {
         if let Err(error) = self.call("unlock").await {
-            let error = error
-                .with_context("The lock could not be released, and may block the table's writers.")
-                .with_hint("Look for it with SHOW LOCKS.");
+            // This is not a hint, which would replace the remedy for the failed call.
+            let error = error.with_context(
+                "The lock could not be released, and may block the table's writers. Look for it \
+                 with SHOW LOCKS.",
+            );
             tracing::warn!("{}", error.to_failure([]).message);
         }
     }

@@ -112,7 +112,7 @@ impl Ownership {
                 None
             );
             if let Some(failure) = survey_failure {
-                return Err(Error::new(ErrorKind::OwnershipUnknown, failure.to_string()));
+                return Err(Error::new(ErrorKind::OwnershipUnknown, &failure.message));
             }
         }
         let location = table.identity().location;
