@@ -124,24 +124,30 @@ pub struct RunOrder {
     pub ownership: Option<Neighbourhood>,
 }
 
-/// The part of a run that a worker executes. `plan` is the digest of the sharded task's plan.
+/// The part of a run that a worker executes.
+///
+/// A run with a task that has shards takes three Jobs: `Plan`, `Work` and `Finish`. In the last
+/// two, `plan` is the text that the task returned when it fanned out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
+    /// All tasks, in one pod.
     #[default]
     Whole,
-    /// Runs the tasks before the sharded copy, and plans the copy. If the plan has no work for
-    /// shards, it finishes the whole run.
+    /// The tasks before the sharded task, and that task up to its fan-out. If it has no work for
+    /// shards, this is the whole run.
     Plan,
-    /// Copies the files of one shard.
-    Copy {
+    /// One shard's part of the sharded task.
+    #[serde(rename = "copy")]
+    Work {
         plan: String,
-        /// All shards share one work order, so each pod sets this from its own index.
+        /// All shards have the same order, so each pod sets this from its environment.
         #[serde(skip)]
         shard: usize,
     },
-    /// Finishes the copy, and runs the tasks after it.
-    Publish { plan: String },
+    /// The rest of the sharded task, and the tasks after it.
+    #[serde(rename = "publish")]
+    Finish { plan: String },
 }
 
 /// One generation of one Table.
@@ -231,7 +237,7 @@ pub struct Summary {
     /// The commit states that the run determined, oldest first. The run's own commit is last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<CommitNews>,
-    /// The digest of the plan that the shards must execute next.
+    /// Set if a task has fanned out. The operator passes it to the next two stages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_plan: Option<String>,
     /// Why files were kept although no other table is known to reference them. The operator

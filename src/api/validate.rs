@@ -234,20 +234,6 @@ fn validate_tasks(tasks: &[Task], problems: &mut Problems) {
     }
 }
 
-pub fn delete_orphan_files(field: &str, spec: &impl super::task::Spec) -> Problems {
-    let mut nested = Problems::default();
-    spec.parse(&mut nested);
-    let mut problems = Problems::default();
-    problems.add_nested(field, nested);
-    problems
-}
-pub use {
-    delete_orphan_files as restore_files, delete_orphan_files as expire_snapshots,
-    delete_orphan_files as enable_row_tracking, delete_orphan_files as resolve_commits,
-    delete_orphan_files as rewrite_table_path, delete_orphan_files as copy_table,
-    delete_orphan_files as promote_replica,
-};
-
 /// Parses an HTTP or HTTPS URL. The error does not quote the text, which may contain a password.
 pub fn http_url(text: &str) -> Result<url::Url, String> {
     url::Url::parse(text)

@@ -154,7 +154,7 @@ fn store_work_order(config_map: &mut ConfigMap, work_order: String) -> std::io::
 fn parallelism_and_retries(work: &Work) -> JobSpec {
     match work {
         // A shard can be retried, because it commits nothing and skips files that already exist.
-        Work::Run(run) if matches!(run.stage, Stage::Copy { .. }) => {
+        Work::Run(run) if matches!(run.stage, Stage::Work { .. }) => {
             let shards = run
                 .spec
                 .sharded_task()

@@ -1,8 +1,11 @@
-//! The maintenance tasks. Each makes a plan first, and then applies it.
+//! The maintenance tasks. Each has a builder here, whose `execute` runs it on one table.
+//!
+//! Every task makes a plan first, and then applies it. A dry run reports the plan instead.
 
+mod builder;
 mod context;
 mod copy;
-mod emptying;
+mod dispatch;
 mod expiry;
 mod inventory;
 mod orphans;
@@ -11,13 +14,15 @@ mod resolve;
 mod restore;
 mod rewrite;
 mod row_tracking;
-mod scan_context;
+mod runner;
+mod task;
 mod verify;
 
-pub(crate) use context::{TaskContext, temporary_report_directory};
+pub(crate) use context::{RunContext, temporary_report_directory};
 pub use copy::CopyTable;
 #[cfg(feature = "fuzzing")]
 pub(crate) use copy::FileList;
+pub(crate) use dispatch::run;
 pub use expiry::ExpireSnapshots;
 pub use inventory::UpdateInventory;
 pub use orphans::DeleteOrphanFiles;
@@ -26,17 +31,5 @@ pub use resolve::ResolveCommits;
 pub use restore::RestoreFiles;
 pub use rewrite::RewriteTablePath;
 pub use row_tracking::EnableRowTracking;
+pub use runner::TaskError;
 pub use verify::VerifyTable;
-
-use crate::common::Failure;
-
-/// A task's failure, with what it had done by then.
-#[derive(Debug, thiserror::Error)]
-#[error("{failure}")]
-#[non_exhaustive]
-pub struct TaskError<R> {
-    /// The cause and the way out.
-    pub failure: Failure,
-    /// `None` if the task ended before it had changed anything, as far as it knows.
-    pub result: Option<Box<R>>,
-}

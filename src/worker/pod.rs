@@ -204,7 +204,7 @@ fn connect_to_targets(order: &RunOrder) -> Result<BTreeMap<String, Connection>, 
 /// All shards share one order, so each pod adds its own index from the environment.
 fn stage_of_this_pod(order: &RunOrder) -> Result<Stage, Failure> {
     let mut stage = order.stage.clone();
-    if let Stage::Copy { shard, .. } = &mut stage {
+    if let Stage::Work { shard, .. } = &mut stage {
         let index = std::env::var(SHARD_VARIABLE)
             .ok()
             .and_then(|index| index.parse().ok());

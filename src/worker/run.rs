@@ -11,18 +11,14 @@ use tracing::Instrument;
 
 use super::log;
 use crate::api::protocol::{Stage, Summary};
-use crate::api::{MaintenanceRunSpec, TableSpec, Task, TaskResult};
+use crate::api::{MaintenanceRunSpec, TableSpec, Task};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::progress::Progress;
 use crate::common::{Failure, Reason};
 use crate::removal::Pause;
 use crate::removal::ownership::Ownership;
-use crate::tasks::{
-    CopyTable, DeleteOrphanFiles, EnableRowTracking, ExpireSnapshots, PromoteReplica,
-    ResolveCommits, RestoreFiles, RewriteTablePath, TaskContext, TaskError, UpdateInventory,
-    VerifyTable,
-};
+use crate::tasks::{self, RunContext};
 
 /// One run, in a Job or on the command line.
 pub struct Run<'a> {
@@ -47,7 +43,7 @@ impl Run<'_> {
     pub async fn execute(&self, timeout: Duration, stop: &CancellationToken) -> Summary {
         let stop = stop.child_token();
         let span = log::run_span(self.name, self.connection, self.table);
-        let mut tasks = pin!(self.tasks(&stop).instrument(span));
+        let mut tasks = pin!(self.run_tasks(&stop).instrument(span));
         if let Ok(summary) = tokio::time::timeout(timeout, &mut tasks).await {
             return summary;
         }
@@ -66,78 +62,43 @@ impl Run<'_> {
         summary
     }
 
-    fn own_tasks(&self) -> &[Task] {
-        match (&self.stage, self.spec.sharded_task()) {
-            (Stage::Copy { .. }, Some((index, _))) => &self.spec.tasks[index..=index],
-            (Stage::Publish { .. }, Some((index, _))) => &self.spec.tasks[index..],
-            _ => &self.spec.tasks,
+    /// Returns the tasks of this stage of the run.
+    fn tasks_of_stage(&self) -> &[Task] {
+        let tasks = &self.spec.tasks;
+        let Some((sharded, _)) = self.spec.sharded_task() else {
+            return tasks;
+        };
+        match self.stage {
+            Stage::Whole | Stage::Plan => tasks,
+            Stage::Work { .. } => &tasks[sharded..=sharded],
+            Stage::Finish { .. } => &tasks[sharded..],
         }
     }
 
-    async fn tasks(&self, stop: &CancellationToken) -> Summary {
+    async fn run_tasks(&self, stop: &CancellationToken) -> Summary {
         let table = match self.connection.find_table(self.table).await {
             Ok(table) => table,
             Err(failure) => return failure.into(),
         };
-        let context = TaskContext {
+        let context = RunContext {
             table,
             catalogs: self.catalogs.clone(),
             run_name: self.name.to_owned(),
             dry_run: self.spec.dry_run,
             report_directory: self.report_directory.map(Path::to_owned),
             fallback_report_directory: None,
+            delete_function: None,
             ownership: self.ownership.clone(),
             pause: self.pause.clone(),
             stop: stop.clone(),
             progress: self.progress.clone(),
             ledger: self.ledger.clone(),
             stage: self.stage.clone(),
-            shard_plan: Arc::default(),
         };
-        let mut summary = Summary::default();
-        for task in self.own_tasks() {
-            let mut result = TaskResult::default();
-            let failure = perform(task.clone(), context.clone(), &mut result)
-                .await
-                .err();
-            summary.shard_plan = context
-                .shard_plan
-                .get()
-                .filter(|_| failure.is_none())
-                .cloned();
-            if summary.shard_plan.is_some() {
-                break;
-            }
-            let is_paused = failure
-                .as_ref()
-                .is_some_and(|failure| failure.reason == Reason::DeletionPaused);
-            if is_paused && result == TaskResult::default() {
-                use crate::api::task::Output;
-                let reason = "Deletion is paused.";
-                result.delete_orphan_files = task
-                    .delete_orphan_files
-                    .as_ref()
-                    .map(|_| Output::skipped(reason));
-                result.expire_snapshots = task
-                    .expire_snapshots
-                    .as_ref()
-                    .map(|_| Output::skipped(reason));
-            }
-            summary
-                .tasks
-                .extend((result != TaskResult::default()).then_some(result));
-            match failure {
-                // The copies and restores that come after it go on.
-                Some(failure) if is_paused => _ = summary.failure.get_or_insert(failure),
-                Some(failure) => {
-                    summary.failure = Some(failure);
-                    break;
-                }
-                None => {}
-            }
-        }
+        let mut summary = run_in_order(self.tasks_of_stage(), &context).await;
         summary.ownership_warning = self.ownership.warning();
         summary.commits = self.ledger.news();
+        // The run's own commit goes last, where it is never dropped to fit a termination message.
         summary
             .commits
             .sort_by_key(|news| news.id == self.ledger.id);
@@ -145,93 +106,40 @@ impl Run<'_> {
     }
 }
 
-async fn perform(task: Task, context: TaskContext, result: &mut TaskResult) -> Result<(), Failure> {
-    match task {
-        Task {
-            delete_orphan_files: Some(spec),
-            ..
-        } => keep(
-            DeleteOrphanFiles::within(context, spec).execute().await,
-            &mut result.delete_orphan_files,
-        ),
-        Task {
-            expire_snapshots: Some(spec),
-            ..
-        } => keep(
-            ExpireSnapshots { context, spec }.execute().await,
-            &mut result.expire_snapshots,
-        ),
-        Task {
-            resolve_commits: Some(spec),
-            ..
-        } => keep(
-            ResolveCommits { context, spec }.execute().await,
-            &mut result.resolve_commits,
-        ),
-        Task {
-            rewrite_table_path: Some(spec),
-            ..
-        } => keep(
-            RewriteTablePath { context, spec }.execute().await,
-            &mut result.rewrite_table_path,
-        ),
-        Task {
-            copy_table: Some(spec),
-            ..
-        } => keep(
-            CopyTable { context, spec }.execute().await,
-            &mut result.copy_table,
-        ),
-        Task {
-            restore_files: Some(spec),
-            ..
-        } => keep(
-            RestoreFiles { context, spec }.execute().await,
-            &mut result.restore_files,
-        ),
-        Task {
-            enable_row_tracking: Some(spec),
-            ..
-        } => keep(
-            EnableRowTracking { context, spec }.execute().await,
-            &mut result.enable_row_tracking,
-        ),
-        Task {
-            update_inventory: Some(spec),
-            ..
-        } => keep(
-            UpdateInventory { context, spec }.execute().await,
-            &mut result.update_inventory,
-        ),
-        Task {
-            verify_table: Some(_),
-            ..
-        } => keep(
-            VerifyTable { context }.execute().await,
-            &mut result.verify_table,
-        ),
-        Task {
-            promote_replica: Some(spec),
-            ..
-        } => keep(
-            PromoteReplica { context, spec }.execute().await,
-            &mut result.promote_replica,
-        ),
-        _ => Err(Failure::new(
-            Reason::InvalidSpec,
-            "A task is not one that this version knows.",
-        )),
-    }
-}
-
-/// Keeps what a task did, whether or not it failed.
-fn keep<R>(outcome: Result<R, TaskError<R>>, slot: &mut Option<R>) -> Result<(), Failure> {
-    match outcome {
-        Ok(result) => *slot = Some(result),
-        Err(error) => {
-            *slot = error.result.map(|result| *result);
-            return Err(error.failure);
+/// Runs the tasks until one fails or fans out to shards.
+///
+/// A task that the pause stops fails the run, but the later tasks still run, so that copies and
+/// restores go on while deletion is paused.
+async fn run_in_order(tasks: &[Task], context: &RunContext) -> Summary {
+    let mut summary = Summary::default();
+    for task in tasks {
+        let Some(spec) = task.spec() else {
+            let message = "An entry of spec.tasks does not name exactly one task that this \
+                           version knows.";
+            summary.failure = Some(Failure::new(Reason::InvalidSpec, message));
+            break;
+        };
+        let outcome = tasks::run(spec, context).await;
+        if outcome.shard_plan.is_some() {
+            // The Job that finishes the task reports its result.
+            summary.shard_plan = outcome.shard_plan;
+            break;
         }
+        let error = match outcome.result {
+            Ok(output) => {
+                summary.tasks.push(output.into());
+                continue;
+            }
+            Err(error) => error,
+        };
+        if let Some(output) = error.result {
+            summary.tasks.push((*output).into());
+        }
+        if error.failure.reason != Reason::DeletionPaused {
+            summary.failure = Some(error.failure);
+            break;
+        }
+        summary.failure.get_or_insert(error.failure);
     }
-    Ok(())
+    summary
 }

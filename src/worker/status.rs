@@ -1,4 +1,5 @@
-//! A Table's status from storage and catalogs alone. Each part is read by itself, since any of them may be gone.
+//! Builds a Table's status from storage and catalogs alone, without a cluster. The table and each
+//! replica are read separately, because any of them may be gone.
 
 use tokio_util::sync::CancellationToken;
 
@@ -15,23 +16,25 @@ use crate::common::{Error, ErrorKind, Reason};
 use crate::replica::{Records, Target, load_or_recall};
 use crate::table::TableIdentity;
 
+/// Reads the status of the table `spec`, and of its `replicas`, each with its Catalog's connection.
 pub async fn read_status(
     connection: &Connection,
     spec: &TableSpec,
     replicas: &[(ReplicaTarget, Connection)],
 ) -> TableStatus {
-    let (mut status, mut table) = (TableStatus::default(), None);
-    let read = async {
+    let mut status = TableStatus::default();
+    let mut identity = None;
+    let read_table = async {
         let handle = connection.find_table(spec).await?;
-        let loaded = load_or_recall(&handle).await?;
-        let identity = table.insert(loaded.identity());
-        status.facts = facts(connection, &loaded).await?;
+        let table = load_or_recall(&handle).await?;
+        let identity = identity.insert(table.identity());
+        status.facts = facts(connection, &table).await?;
         status.show_row_tracking(None, &condition::now());
-        note_commits(&mut status, &handle, identity).await
+        add_unsettled_commits(&mut status, &handle, identity).await
     };
-    let ready = match read.await {
+    let ready = match read_table.await {
         Ok(()) => Verdict::yes(Reason::Surveyed, "The table's metadata can be read."),
-        Err(failure) => connection.to_failure(&failure).into(),
+        Err(error) => connection.to_failure(&error).into(),
     };
     condition::set(
         &mut status.conditions,
@@ -42,26 +45,27 @@ pub async fn read_status(
     );
 
     let mut problem: Option<Verdict> = None;
-    for (target, at) in replicas {
+    for (target, target_connection) in replicas {
         let mut replica = ReplicaStatus {
             target: target.clone(),
             ..Default::default()
         };
         let read = async {
+            let source = connection.find_table(spec).await?;
             read_replica(
                 &mut status,
                 &mut replica,
-                &connection.find_table(spec).await?,
-                table.as_ref(),
-                at,
+                &source,
+                identity.as_ref(),
+                target_connection,
             )
             .await
         };
-        if let Err(failure) = read.await {
-            problem = Some(at.to_failure(&failure).into());
+        if let Err(error) = read.await {
+            problem = Some(target_connection.to_failure(&error).into());
         }
-        // With the source gone, nothing says how far it had come.
-        if table.is_some() {
+        // If the source is gone, the time of its last commit is unknown.
+        if identity.is_some() {
             replica.measure_lag(status.facts.last_update_time.as_ref());
         }
         status.replicas.push(replica);
@@ -80,7 +84,8 @@ pub async fn read_status(
     status
 }
 
-async fn note_commits(
+/// Adds the table's commits whose outcome is unknown. It sends and records nothing.
+async fn add_unsettled_commits(
     status: &mut TableStatus,
     table: &TableHandle,
     identity: &TableIdentity,
@@ -114,63 +119,53 @@ async fn note_commits(
     Ok(())
 }
 
-/// Without the source's metadata, the replica is found by its name, or by where the source's directory would lie.
-fn find(
+/// Finds a replica of a source that cannot be loaded. It goes by the replica's name, or by where
+/// the prefixes map the source's directory.
+fn find_without_source(
     source: &TableHandle,
-    table: Option<&TableIdentity>,
     spec: &ReplicaTarget,
-    at: &Connection,
+    connection: &Connection,
 ) -> Result<TableHandle, Error> {
-    if let Some(table) = table {
-        return Ok(Target::of(source, table, spec, at)?.handle);
-    }
-    let directory = source
-        .identifier()
-        .map_or(Location::parse(&source.name()).ok(), |name| {
-            source.connection.directory_of(name)
-        });
+    let directory = match source.identifier() {
+        Some(name) => source.connection.directory_of(name),
+        None => Location::parse(&source.name()).ok(),
+    };
     let prefixes = Prefixes::new(&spec.prefixes)?;
     let mapped = directory
         .and_then(|directory| Location::parse(&prefixes.map(&directory.to_string())?).ok());
-    Target::find(source, mapped, spec, at).map(|(handle, _)| handle)
+    Target::find(source, mapped, spec, connection).map(|(handle, _)| handle)
 }
 
+/// Fills in `replica`, and adds its unsettled commits to `status`.
 async fn read_replica(
     status: &mut TableStatus,
     replica: &mut ReplicaStatus,
     source: &TableHandle,
-    table: Option<&TableIdentity>,
-    at: &Connection,
+    source_identity: Option<&TableIdentity>,
+    connection: &Connection,
 ) -> Result<(), Error> {
-    let handle = find(source, table, &replica.target, at)?;
-    if let Some(table) = table {
-        note_commits(
-            status,
-            &handle,
-            &Target::of(source, table, &replica.target, at)?.identity,
-        )
-        .await?;
-    }
-    let copy = load_or_recall(&handle).await?;
-    let origin = Records::of(at, &copy.identity()).origin().await?;
-    let origin = origin.ok_or_else(|| {
-        Error::new(
-            ErrorKind::NotAReplica,
-            format!("No copy has published {}.", handle.name()),
-        )
-    })?;
-    (replica.source_version, replica.source_update_time) =
-        (origin.source_version, origin.source_update_time);
-    (replica.metadata_location, replica.version) = (Some(copy.pointer()), copy.facts()?.version);
+    let handle = match source_identity {
+        Some(identity) => {
+            let target = Target::of(source, identity, &replica.target, connection)?;
+            add_unsettled_commits(status, &target.handle, &target.identity).await?;
+            target.handle
+        }
+        None => find_without_source(source, &replica.target, connection)?,
+    };
+    let table = load_or_recall(&handle).await?;
+    let Some(origin) = Records::of(connection, &table.identity()).origin().await? else {
+        let message = format!("No copy has published {}.", handle.name());
+        return Err(Error::new(ErrorKind::NotAReplica, message));
+    };
+    replica.source_version = origin.source_version;
+    replica.source_update_time = origin.source_update_time;
+    replica.version = table.facts()?.version;
+    replica.metadata_location = Some(table.pointer());
     replica.time_travel_warning = origin.time_travel_warning;
-    match origin.promoted {
-        true => Err(Error::new(
-            ErrorKind::TargetDiverged,
-            format!(
-                "The replica at {} has been promoted.",
-                copy.identity().location
-            ),
-        )),
-        false => Ok(()),
+    if origin.promoted {
+        let location = table.identity().location;
+        let message = format!("The replica at {location} has been promoted.");
+        return Err(Error::new(ErrorKind::TargetDiverged, message));
     }
+    Ok(())
 }

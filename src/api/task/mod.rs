@@ -4,7 +4,6 @@
 //! optional field for each task. This file converts them to the enums [`TaskSpec`] and
 //! [`TaskOutput`]. Every conversion and match here is exhaustive, so the compiler points out each
 //! place that a new task needs. Everything else about a task is in its own file.
-#![allow(dead_code, unused_imports)]
 
 mod copy;
 mod effects;
@@ -39,7 +38,7 @@ pub use self::rewrite::{RewriteTablePathResult, RewriteTablePathSettings, Rewrit
 pub use self::row_tracking::{
     EnableRowTrackingResult, EnableRowTrackingSettings, EnableRowTrackingSpec,
 };
-pub use self::traits::{Amounts, Detail, Output, Row, Spec, Tense};
+pub use self::traits::{Amounts, Detail, Output, Spec, Tense};
 pub use self::trash::TrashSpec;
 pub use self::verify::{VerifyTableResult, VerifyTableSpec};
 use super::is_default;

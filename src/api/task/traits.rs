@@ -5,13 +5,13 @@ use crate::api::Failure;
 use crate::api::problems::Problems;
 
 /// The options of one task, as a user writes them.
-pub trait Spec {
+pub trait Spec: Sync {
     /// The task's field name in a manifest, such as `expireSnapshots`.
     const NAME: &'static str;
 
     /// The options after parsing. A task works only with these, and never parses text itself.
-    type Settings;
-    type Output: Output + Default;
+    type Settings: Send;
+    type Output: Output + Default + Send;
 
     fn effects(&self) -> Effects;
 

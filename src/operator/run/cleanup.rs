@@ -33,7 +33,7 @@ fn ends_by_itself(run: &MaintenanceRun, leftover: &JobWithPods) -> bool {
     // Between two attempts of a shard, all pods of the Job have ended, but another one follows.
     let spec = leftover.job.spec.as_ref();
     let may_retry = spec.is_some_and(|spec| spec.backoff_limit_per_index.is_some())
-        && matches!(shards::stage(run), Stage::Copy { .. });
+        && matches!(shards::stage(run), Stage::Work { .. });
     !may_retry && !leftover.pods.is_empty() && leftover.pods.iter().all(is_ending)
 }
 

@@ -159,7 +159,7 @@ async fn read_worker(
     deadline: Time,
     context: &Context,
 ) -> kube::Result<Worker> {
-    if !matches!(shards::stage(run), Stage::Copy { .. }) {
+    if !matches!(shards::stage(run), Stage::Work { .. }) {
         let pod = workers::find_pod(context, job).await?;
         return Ok(Worker {
             state: workers::read_state(context, job, pod.as_deref()).await?,

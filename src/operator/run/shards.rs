@@ -1,7 +1,8 @@
 //! The sequence of a run's Jobs.
 //!
-//! Most runs have one Job. A run whose copy has shards has three: the first plans the copy, an
-//! Indexed Job copies the data files, and the last verifies and publishes the replica.
+//! Most runs have one Job. A run with a task that has shards has three: the first plans that task,
+//! an Indexed Job does its parallel work, and the last finishes it. The status and the Jobs' names
+//! call the last two stages `Copy` and `Publish`, whatever the task is.
 
 use std::collections::HashSet;
 
@@ -18,7 +19,7 @@ const INDEX_ANNOTATION: &str = "batch.kubernetes.io/job-completion-index";
 /// The host name of a shard's pod is the Job's name plus an index, so that name must be shorter.
 const MAX_INDEXED_STEM_BYTES: usize = 40;
 
-/// Returns the summary of the plan Job, which covers the tasks before the copy.
+/// Returns the summary of the plan Job, which covers the tasks before the sharded task.
 fn plan_summary(status: &MaintenanceRunStatus) -> Option<Summary> {
     serde_json::from_str(&status.sharding.as_ref()?.handover).ok()
 }
@@ -31,8 +32,8 @@ pub fn stage(run: &MaintenanceRun) -> Stage {
         let plan = plan_summary(status).and_then(|summary| summary.shard_plan);
         let plan = plan.unwrap_or_default();
         return match sharding.stage {
-            ShardStage::Copy => Stage::Copy { plan, shard: 0 },
-            ShardStage::Publish => Stage::Publish { plan },
+            ShardStage::Copy => Stage::Work { plan, shard: 0 },
+            ShardStage::Publish => Stage::Finish { plan },
         };
     }
     if run.spec.sharded_task().is_some() {
@@ -51,11 +52,11 @@ pub fn job_name(run: &MaintenanceRun) -> String {
     let uid = run.uid().unwrap_or_default();
     match stage(run) {
         Stage::Whole | Stage::Plan => names::hashed(&name, &[&uid]),
-        Stage::Copy { .. } => {
+        Stage::Work { .. } => {
             let stem = &name[..name.floor_char_boundary(MAX_INDEXED_STEM_BYTES)];
             names::hashed(&format!("{stem}-copy"), &[&uid, "copy"])
         }
-        Stage::Publish { .. } => names::hashed(&format!("{name}-publish"), &[&uid, "publish"]),
+        Stage::Finish { .. } => names::hashed(&format!("{name}-publish"), &[&uid, "publish"]),
     }
 }
 

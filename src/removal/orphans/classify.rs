@@ -5,8 +5,9 @@ use globset::GlobSet;
 use super::findings::Findings;
 use super::referenced::{ReferenceStatus, ReferencedSet};
 use super::scope::Scope;
+use crate::api::PrefixMismatchMode;
 use crate::api::ownership::places::with_parents;
-use crate::api::{DeleteOrphanFilesSpec, PrefixMismatchMode};
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::location::{Location, below};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::removal::{Age, Candidate, Keep, Plan, Provenance};
@@ -19,7 +20,7 @@ const BATCH_ENTRIES: usize = 4096;
 
 /// Everything that the decision for one file depends on.
 pub struct Classifier<'a> {
-    pub spec: &'a DeleteOrphanFilesSpec,
+    pub settings: &'a DeleteOrphanFilesSettings,
     /// The table's trash, or `None` if orphans are deleted directly.
     pub trash: Option<Location>,
     pub table_location: &'a Location,
@@ -152,7 +153,7 @@ impl Classifier<'_> {
         {
             Keep::IrregularName
         } else if status == ReferenceStatus::PrefixMismatch {
-            match self.spec.prefix_mismatch_mode {
+            match self.settings.prefix_mismatch_mode {
                 PrefixMismatchMode::Error => return Err(self.prefix_mismatch_error(entry)),
                 PrefixMismatchMode::Ignore => Keep::PrefixMismatch,
                 PrefixMismatchMode::Delete => return Ok(None),

@@ -15,9 +15,9 @@ use super::scan::{MAX_WRITE_DURATION, Planned, Scan, collect_unreferenced};
 use super::scope::{Layout, Scope};
 use super::versions::ScannedVersions;
 use super::{ScanContext, unlisted};
-use crate::api::DeleteOrphanFilesSpec;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::location::Location;
-use crate::common::{Error, ErrorKind, duration, safeguard};
+use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::delta::log::LOG_FOLDER;
 use crate::delta::table::DeltaTable;
@@ -30,20 +30,19 @@ const UNIFORM_FOLDER: &str = "metadata";
 
 /// Returns the time before which a removed or unreferenced file may be deleted. Fails if that is
 /// within the table's retention, unless the task sets `allowShortRetention`.
-fn cutoff(
-    spec: &DeleteOrphanFilesSpec,
+pub fn cutoff(
+    settings: &DeleteOrphanFilesSettings,
     table: &DeltaTable,
     now: SystemTime,
 ) -> Result<SystemTime, Error> {
-    let Some(older_than) = &spec.older_than else {
+    let Some(older_than) = &settings.older_than else {
         return Ok(now - table.retention()?);
     };
-    let cutoff = duration::parse_cutoff(older_than, now)
-        .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
-    if spec.keep_default_retention {
+    let cutoff = older_than.at(now);
+    if settings.keep_default_retention {
         return Ok(cutoff.min(now - table.retention()?));
     }
-    if !spec.allow_short_retention && cutoff > now - table.retention()? {
+    if !settings.allow_short_retention && cutoff > now - table.retention()? {
         let retention = humantime::format_duration(table.retention()?);
         let message = format!(
             "olderThan: {older_than} is inside the table's retention of {retention}, so versions \
@@ -72,7 +71,7 @@ fn has_uniform(table: &DeltaTable, format: &str) -> bool {
     })
 }
 
-fn layout(table: &DeltaTable) -> Layout {
+pub fn layout(table: &DeltaTable) -> Layout {
     let partitions = table
         .head
         .metadata
@@ -136,7 +135,7 @@ async fn nested_tables(
 /// it retains more than `first` did, because the scan so far relied on the old settings.
 async fn reload(
     stores: &Stores,
-    spec: &DeleteOrphanFilesSpec,
+    settings: &DeleteOrphanFilesSettings,
     first: &DeltaTable,
     started: SystemTime,
 ) -> Result<DeltaTable, Error> {
@@ -144,7 +143,7 @@ async fn reload(
     let latest = DeltaTable::load(stores, &location).await?;
     guards::check_same_table(&Table::from(first), &Table::from(&latest))?;
     latest.head.protocol.check_vacuum_allowed(&latest.root)?;
-    let retains_more = cutoff(spec, &latest, started)? < cutoff(spec, first, started)?
+    let retains_more = cutoff(settings, &latest, started)? < cutoff(settings, first, started)?
         || (has_uniform(&latest, "iceberg") && !has_uniform(first, "iceberg"));
     if retains_more || latest.head.version < first.head.version {
         let message = format!("The table at {location} changed what it keeps during the run.");
@@ -161,19 +160,15 @@ async fn reload(
 /// files of any age.
 pub async fn plan(
     context: &dyn ScanContext,
-    spec: &DeleteOrphanFilesSpec,
+    settings: &DeleteOrphanFilesSettings,
     first: DeltaTable,
+    scope: Scope,
+    cutoff_time: SystemTime,
     started: SystemTime,
 ) -> Result<Planned, Error> {
     let connection = &context.handle().connection;
-    let identity = first.identity();
-    guards::check_table(&Table::from(&first))?;
-    first.head.protocol.check_vacuum_allowed(&first.root)?;
     let stores = connection.stores();
-    let cutoff_time = cutoff(spec, &first, started)?;
-    let scope = Scope::new(connection, &identity, layout(&first), spec).await?;
-    context.check_none_can_land(&identity).await?;
-
+    let identity = first.identity();
     let cutoff_ms = DateTime::<Utc>::from(cutoff_time).timestamp_millis();
     let origin = context.log_origin(&first).await?;
     let mut versions = ScannedVersions {
@@ -182,7 +177,7 @@ pub async fn plan(
         log_rules: Some(LogRules { cutoff_ms, origin }),
     };
     let mut walker = versions.walker(stores, context.progress());
-    let mut referenced = ReferencedSet::new(&scope.root, spec);
+    let mut referenced = ReferencedSet::new(&scope.root, settings);
     let mut released = HashSet::new();
     let release = |file: Location| _ = released.insert(file.key());
     let list = Listing::of(&scope, referenced.hasher.clone(), context.progress());
@@ -204,14 +199,14 @@ pub async fn plan(
     let tables = NestedTables {
         table_location: &identity.location,
         scope: &scope,
-        ignored_uuids: &spec.ignore_table_uuids,
+        ignored_uuids: &settings.ignore_table_uuids,
         nested: BTreeSet::new(),
     };
     let nested = nested_tables(context, &first, evidence, tables).await?;
 
     // The steps above can take a long time. Files that have become referenced meanwhile are kept.
     context.check_none_can_land(&identity).await?;
-    let latest = reload(stores, spec, &first, started).await?;
+    let latest = reload(stores, settings, &first, started).await?;
     versions.newer = Some(Table::from(&latest));
     versions
         .walk_newer(&mut walker, &mut referenced.inserter())
@@ -222,13 +217,13 @@ pub async fn plan(
         &scope,
         &mut referenced,
         listing.has_links,
-        spec.allow_missing_files,
+        settings.allow_missing_files,
     )
     .await?;
 
     // A file that the log has never named may be part of a write in progress, however short the
     // table's retention is.
-    let unlogged_cutoff = if spec.allow_short_retention {
+    let unlogged_cutoff = if settings.allow_short_retention {
         cutoff_time
     } else {
         cutoff_time.min(started - MAX_WRITE_DURATION)
@@ -248,7 +243,7 @@ pub async fn plan(
     // The files that replaced the removed ones may be outside the scanned directory, where the
     // listing cannot show whether they exist.
     let must_check_outside =
-        !spec.allow_missing_files && !released.is_empty() && referenced.has_files_outside();
+        !settings.allow_missing_files && !released.is_empty() && referenced.has_files_outside();
     let scanned = scope.root.clone();
     let findings = Findings {
         cutoff: unlogged_cutoff.into(),
@@ -260,7 +255,7 @@ pub async fn plan(
     };
     let scan = Scan {
         context,
-        spec,
+        settings,
         scope,
         referenced,
         listing,

@@ -40,9 +40,10 @@ use futures::future::BoxFuture;
 pub use self::iceberg::check_other_histories;
 pub use self::kept_paths::KeptPaths;
 pub use self::scan::Planned;
+use self::scope::Scope;
 use super::ownership::Ownership;
-use crate::api::DeleteOrphanFilesSpec;
-use crate::catalog::TableHandle;
+use crate::api::task::DeleteOrphanFilesSettings;
+use crate::catalog::{Connection, TableHandle};
 use crate::common::Error;
 use crate::common::progress::Progress;
 use crate::delta::consistency::Origin;
@@ -70,18 +71,58 @@ pub trait ScanContext: Sync {
     async fn log_origin(&self, table: &DeltaTable) -> Result<Origin, Error>;
 }
 
-/// Plans the deletion of the table's orphan files, and of the files in its trash that are due.
+/// The directory and the cutoff of a scan, once both are known to be safe.
+pub struct ScanBounds {
+    scope: Scope,
+    cutoff: SystemTime,
+}
+
+/// Works out the bounds of a scan. It refuses a cutoff that is too recent, and a directory that
+/// must not be scanned, which includes one outside the Catalog's `allowedLocations`.
 ///
 /// `table` must have been loaded after `started`. Cutoffs count back from `started`, so a file that
 /// is written after the table was loaded is never old enough to be an orphan.
+pub async fn bounds(
+    connection: &Connection,
+    settings: &DeleteOrphanFilesSettings,
+    table: &Table,
+    started: SystemTime,
+) -> Result<ScanBounds, Error> {
+    let cutoff;
+    let layout;
+    match table {
+        Table::Iceberg(table) => {
+            cutoff = iceberg::cutoff(settings, started)?;
+            layout = iceberg::layout(table)?;
+        }
+        Table::Delta(table) => {
+            table.head.protocol.check_vacuum_allowed(&table.root)?;
+            cutoff = delta::cutoff(settings, table, started)?;
+            layout = delta::layout(table);
+        }
+    }
+    let scope = Scope::new(connection, &table.identity(), layout, settings).await?;
+    Ok(ScanBounds { scope, cutoff })
+}
+
+/// Plans the deletion of the table's orphan files, and of the files in its trash that are due.
+///
+/// The caller must have checked that the table allows deletion, and that no commit to it can still
+/// land. The scan repeats both checks after its listing.
 pub fn plan<'a>(
     context: &'a dyn ScanContext,
-    spec: &'a DeleteOrphanFilesSpec,
+    settings: &'a DeleteOrphanFilesSettings,
     table: Table,
+    bounds: ScanBounds,
     started: SystemTime,
 ) -> BoxFuture<'a, Result<Planned, Error>> {
+    let ScanBounds { scope, cutoff } = bounds;
     match table {
-        Table::Iceberg(table) => iceberg::plan(context, spec, table, started).boxed(),
-        Table::Delta(table) => delta::plan(context, spec, table, started).boxed(),
+        Table::Iceberg(table) => {
+            iceberg::plan(context, settings, table, scope, cutoff.into(), started).boxed()
+        }
+        Table::Delta(table) => {
+            delta::plan(context, settings, table, scope, cutoff, started).boxed()
+        }
     }
 }

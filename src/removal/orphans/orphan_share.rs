@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::findings::Findings;
 use super::scope::Scope;
-use crate::api::DeleteOrphanFilesSpec;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::{Error, ErrorKind};
 use crate::removal::{Keep, Plan};
 
@@ -23,10 +23,10 @@ pub fn check_orphan_share(
     plan: &mut Plan,
     scope: &Scope,
     findings: &Findings,
-    spec: &DeleteOrphanFilesSpec,
+    settings: &DeleteOrphanFilesSettings,
     listed_files: i64,
 ) -> Result<(), Error> {
-    let percent = spec
+    let percent = settings
         .max_delete_percent
         .unwrap_or(DEFAULT_MAX_DELETE_PERCENT);
     let is_too_many = |orphans: i64, total: i64| {

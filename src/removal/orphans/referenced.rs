@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use foldhash::fast::FixedState;
 
-use crate::api::DeleteOrphanFilesSpec;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::location::{Location, LocationRef, below, normalise};
 use crate::common::references::{Role, Visit};
 use crate::storage::Entry;
@@ -120,7 +120,7 @@ pub struct ReferencedSet {
 }
 
 impl ReferencedSet {
-    pub fn new(root: &Location, spec: &DeleteOrphanFilesSpec) -> Self {
+    pub fn new(root: &Location, settings: &DeleteOrphanFilesSettings) -> Self {
         let scheme = if root.scheme().is_empty() {
             "file"
         } else {
@@ -128,8 +128,8 @@ impl ReferencedSet {
         };
         Self {
             root: root.clone(),
-            schemes: Aliases::new(&[("s3n,s3a", "s3")], &spec.equal_schemes, scheme),
-            authorities: Aliases::new(&[], &spec.equal_authorities, root.authority()),
+            schemes: Aliases::new(&[("s3n,s3a", "s3")], &settings.equal_schemes, scheme),
+            authorities: Aliases::new(&[], &settings.equal_authorities, root.authority()),
             hasher: KeyHasher {
                 root: root.clone(),
                 state: RandomState::new(),
@@ -283,6 +283,8 @@ impl Drop for Inserter<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::DeleteOrphanFilesSpec;
+    use crate::api::task::Spec;
     use crate::storage::EntryKind;
 
     fn status_of(
@@ -291,10 +293,9 @@ mod tests {
         key: &str,
         spec: serde_json::Value,
     ) -> ReferenceStatus {
-        let mut referenced = ReferencedSet::new(
-            &Location::parse(root).unwrap(),
-            &serde_json::from_value(spec).unwrap(),
-        );
+        let spec: DeleteOrphanFilesSpec = serde_json::from_value(spec).unwrap();
+        let mut referenced =
+            ReferencedSet::new(&Location::parse(root).unwrap(), &spec.settings().unwrap());
         for path in references {
             referenced.insert(&LocationRef::parse(path).unwrap(), Role::Head);
         }
@@ -313,7 +314,7 @@ mod tests {
             "equalSchemes": {"oss, cos": "s3"},
             "equalAuthorities": {"old,b": "new"},
         });
-        for (reference, spec, expected) in [
+        for (reference, settings, expected) in [
             ("s3a://b/t/f", &none, Referenced),
             ("S3://B/t/f", &none, Referenced),
             ("s3:/t/f", &none, Referenced),
@@ -327,7 +328,7 @@ mod tests {
             ("s3://other/t/f", &aliases, PrefixMismatch),
         ] {
             assert_eq!(
-                status_of("s3://b/t", &[reference], "f", spec.clone()),
+                status_of("s3://b/t", &[reference], "f", settings.clone()),
                 expected,
                 "{reference}"
             );
@@ -353,7 +354,7 @@ mod tests {
             LOOKUP_BATCH_KEYS + 1,
             3 * LOOKUP_BATCH_KEYS + 7,
         ] {
-            let mut referenced = ReferencedSet::new(&root, &DeleteOrphanFilesSpec::default());
+            let mut referenced = ReferencedSet::new(&root, &DeleteOrphanFilesSettings::default());
             let mut insert = referenced.inserter();
             for key in 0..count {
                 insert(&root.join(&key.to_string()).as_ref(), Role::Head, 0).unwrap();

@@ -13,11 +13,9 @@ use super::orphan_share::check_orphan_share;
 use super::referenced::{LOOKUP_BATCH_KEYS, ReferencedSet};
 use super::scope::Scope;
 use super::unlisted::check_listing_shows_table;
-use crate::api::DeleteOrphanFilesSpec;
-use crate::api::globs::glob_set;
-use crate::api::task::Spec;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::location::Location;
-use crate::common::{Error, ErrorKind, safeguard};
+use crate::common::{Error, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::removal::trash::{Due, DueBatches};
 use crate::removal::{Candidate, Plan};
@@ -48,7 +46,7 @@ pub struct Planned {
 /// The state of a scan after the format-specific steps.
 pub struct Scan<'a> {
     pub context: &'a dyn ScanContext,
-    pub spec: &'a DeleteOrphanFilesSpec,
+    pub settings: &'a DeleteOrphanFilesSettings,
     pub scope: Scope,
     pub referenced: ReferencedSet,
     pub listing: Listing,
@@ -94,7 +92,7 @@ impl Scan<'_> {
     ) -> Result<Planned, Error> {
         let Self {
             context,
-            spec,
+            settings,
             scope,
             referenced,
             listing,
@@ -102,17 +100,16 @@ impl Scan<'_> {
         } = self;
         let connection = &context.handle().connection;
         let listed_files = listing.files;
-        check_listing_shows_table(&table, &scope, &referenced, &listing, spec)?;
+        check_listing_shows_table(&table, &scope, &referenced, &listing, settings)?;
         let identity = table.identity();
-        let exclude =
-            glob_set(&spec.exclude).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
-        let trash = if spec.settings()?.keep_in_trash().is_zero() {
+        let exclude = settings.exclude.clone();
+        let trash = if settings.keep_in_trash().is_zero() {
             None
         } else {
             Some(StateLocation::of(connection, &identity).trash())
         };
         let classifier = Classifier {
-            spec,
+            settings,
             trash,
             table_location: &identity.location,
             scope: &scope,
@@ -134,7 +131,7 @@ impl Scan<'_> {
         );
 
         // The plan is complete here. Any step that keeps more files must come before this check.
-        check_orphan_share(&mut plan, &scope, &findings, spec, listed_files)?;
+        check_orphan_share(&mut plan, &scope, &findings, settings, listed_files)?;
         let change_data_files = match &table {
             Table::Iceberg(_) => None,
             Table::Delta(table) => Some(count_change_data(&mut plan, &table.root)?),
@@ -145,7 +142,8 @@ impl Scan<'_> {
                 || findings.may_be_missing_from_log(file)
                 || findings.other_histories.contains(file)
         };
-        let due = DueBatches::find(connection, &table, &spec.ignore_table_uuids, started).await?;
+        let due =
+            DueBatches::find(connection, &table, &settings.ignore_table_uuids, started).await?;
         let mut due = due.into_due(connection, &table, is_needed).await?;
         if let Some(copies) = &mut due.plan {
             context

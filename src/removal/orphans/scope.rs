@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::owned_paths::OwnedPaths;
-use crate::api::DeleteOrphanFilesSpec;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::catalog::Connection;
 use crate::common::location::{Location, below};
 use crate::common::{Error, ErrorKind};
@@ -52,12 +52,11 @@ impl Scope {
         connection: &Connection,
         table: &TableIdentity,
         layout: Layout,
-        spec: &DeleteOrphanFilesSpec,
+        settings: &DeleteOrphanFilesSettings,
     ) -> Result<Self, Error> {
         let table_location = &table.location;
-        let root = match &spec.location {
-            Some(location) => Location::parse(location)
-                .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
+        let root = match &settings.location {
+            Some(location) => location.clone(),
             None => table_location.clone(),
         };
         let store = connection.stores().holding(&root).await?;
@@ -76,7 +75,7 @@ impl Scope {
                     format!("Name its target, {real_root}, with allowOutsideTable: true."),
                 ));
             }
-        } else if !spec.allow_outside_table {
+        } else if !settings.allow_outside_table {
             return Err(not_allowed(
                 format!("{root} is outside the table's location, {table_location}."),
                 "If only this table writes there, set allowOutsideTable: true.",
@@ -116,7 +115,7 @@ impl Scope {
             }
             reserved.extend(below(real_root.path(), real.path()).map(str::to_owned));
         }
-        let owned = if spec.location.is_some() {
+        let owned = if settings.location.is_some() {
             OwnedPaths::Everything
         } else {
             layout.owned

@@ -7,7 +7,7 @@ use super::listing::Listing;
 use super::referenced::ReferencedSet;
 use super::scope::Scope;
 use super::versions::ScannedVersions;
-use crate::api::DeleteOrphanFilesSpec;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::location::{Location, LocationRef, below};
 use crate::common::references::Role;
 use crate::common::{Error, ErrorKind};
@@ -27,7 +27,7 @@ pub fn check_listing_shows_table(
     scope: &Scope,
     referenced: &ReferencedSet,
     listing: &Listing,
-    spec: &DeleteOrphanFilesSpec,
+    settings: &DeleteOrphanFilesSettings,
 ) -> Result<(), Error> {
     let version_file = table.version_file();
     let version_key = scope.key_of(&version_file);
@@ -39,9 +39,9 @@ pub fn check_listing_shows_table(
         return Ok(());
     }
     let root = &scope.root;
-    let override_hint = if spec.location.is_some() {
+    let override_hint = if settings.location.is_some() {
         // A directory that the task names, such as a former write path, may contain only garbage.
-        if spec.allow_missing_files || !referenced.has_unlisted_files(Role::Head) {
+        if settings.allow_missing_files || !referenced.has_unlisted_files(Role::Head) {
             return Ok(());
         }
         "If the table's files there are lost, set allowMissingFiles: true".to_owned()

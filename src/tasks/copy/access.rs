@@ -5,7 +5,7 @@ use crate::removal::guards;
 use crate::replica::{Records, Target};
 use crate::state::StateLocation;
 use crate::table::TableIdentity;
-use crate::tasks::TaskContext;
+use crate::tasks::context::Access;
 
 pub fn diverged(target: &Target, problem: &str) -> Error {
     Error::new(
@@ -38,7 +38,7 @@ pub async fn check_not_promoted(
 
 /// Refuses a target that we may not write, and settles what earlier copies have left open there.
 pub async fn clear_to_write<'a>(
-    context: &TaskContext,
+    context: Access<'_>,
     target: &'a Target,
 ) -> Result<Records<'a>, Error> {
     let (handle, connection) = (&target.handle, &target.handle.connection);
@@ -48,12 +48,11 @@ pub async fn clear_to_write<'a>(
     }
     let records = Records::of(connection, &target.identity);
     check_not_promoted(&records, &target.identity).await?;
-    if !context.dry_run && handle.identifier().is_some() {
+    if let Access::Real(_) = context
+        && handle.identifier().is_some()
+    {
         connection.create_if_missing().await?;
     }
-    context
-        .committer_of(handle)
-        .settle_all(&target.identity)
-        .await?;
+    context.settle_commits(handle, &target.identity).await?;
     Ok(records)
 }

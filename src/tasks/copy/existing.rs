@@ -4,7 +4,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::files::{BATCH_FILES, CONCURRENT_FILES, source_size};
-use crate::api::CopyTableSpec;
+use crate::api::task::CopyTableSettings;
 use crate::common::{Error, ErrorKind};
 use crate::replica::relocation::Plain;
 use crate::replica::{Record, Target};
@@ -12,7 +12,7 @@ use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::Transfer;
 use crate::table::ReferencedFiles;
-use crate::tasks::TaskContext;
+use crate::tasks::context::ReadContext;
 
 /// Where a file that the replica does not reference may be someone else's.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,8 +23,8 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub fn of(record: Option<&Record>, spec: &CopyTableSpec) -> Self {
-        if record.is_none() || spec.adopt_existing_files {
+    pub fn of(record: Option<&Record>, settings: &CopyTableSettings) -> Self {
+        if record.is_none() || settings.adopt_existing_files {
             Self::Everywhere
         } else {
             Self::OutsideReplica
@@ -33,7 +33,7 @@ impl Scope {
 }
 
 pub struct ExistingFiles<'a> {
-    pub context: &'a TaskContext,
+    pub context: &'a ReadContext,
     pub target: &'a Target,
     pub scope: Scope,
     /// The files that a damaged replica references. They are its own, so the copy may repair them.

@@ -18,7 +18,7 @@ use crate::storage::spool::Spool;
 use crate::storage::transfer::{Transfer, copy_failure};
 use crate::storage::{RealPaths, StoreError, Stores};
 use crate::table::ReferencedFiles;
-use crate::tasks::TaskContext;
+use crate::tasks::context::{Access, ReadContext};
 
 pub const CONCURRENT_FILES: usize = 32;
 pub const BATCH_FILES: usize = 4096;
@@ -61,7 +61,7 @@ pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Res
     Ok(())
 }
 
-pub async fn source_size(context: &TaskContext, plain: &Plain) -> Result<i64, Error> {
+pub async fn source_size(context: &ReadContext, plain: &Plain) -> Result<i64, Error> {
     if let Some(size) = plain.size.filter(|size| *size >= 0) {
         return Ok(size);
     }
@@ -74,7 +74,7 @@ pub async fn source_size(context: &TaskContext, plain: &Plain) -> Result<i64, Er
 }
 
 pub struct Copier<'a> {
-    context: &'a TaskContext,
+    context: Access<'a>,
     target: &'a Target,
     held: &'a ReferencedFiles,
     verification: Verification,
@@ -86,14 +86,14 @@ pub struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub fn new(
-        context: &'a TaskContext,
+        context: Access<'a>,
         target: &'a Target,
         held: &'a ReferencedFiles,
         verification: Verification,
         copied: &'a Copied,
     ) -> Self {
         let transfer = Transfer::new(
-            context.table.connection.stores(),
+            context.read().table.connection.stores(),
             target.handle.connection.stores(),
         );
         Self {
@@ -178,9 +178,9 @@ impl<'a> Copier<'a> {
     /// Files appear whole, so one of the right size is what a run that was killed had copied.
     pub async fn ensure(&self, plain: Plain, holdings: &Holdings<'_>) -> Result<(), Error> {
         let (source, target) = (plain.file.from()?, plain.file.to()?);
-        let size = source_size(self.context, &plain).await?;
+        let size = source_size(&self.context, &plain).await?;
         let is_sound = async || match self.verification {
-            Verification::Content if !self.context.dry_run => {
+            Verification::Content if !self.context.is_dry_run() => {
                 self.transfer
                     .are_equal(&source, &target, size.cast_unsigned())
                     .await
@@ -192,7 +192,7 @@ impl<'a> Copier<'a> {
         {
             return Ok(());
         }
-        if !self.context.dry_run {
+        if let Access::Real(_) = self.context {
             self.transfer
                 .copy(&source, &target, size.cast_unsigned())
                 .await?;

@@ -1,4 +1,5 @@
-//! `copyTable`: copy what the target lacks, verify it, and only then publish.
+//! `copyTable`: copies the files that a replica lacks, verifies them, and only then publishes the
+//! new version.
 
 mod access;
 mod delta;
@@ -11,6 +12,7 @@ mod vacancy;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::FutureExt;
 
 use self::delta::DeltaCopy;
@@ -18,118 +20,196 @@ use self::files::Copied;
 use self::iceberg::IcebergCopy;
 #[cfg(feature = "fuzzing")]
 pub(crate) use self::iceberg::lists::FileList;
-use super::TaskError;
-use super::context::{Progressed, TaskContext};
+use self::shards::Pin;
+use super::builder::builder;
+use super::context::{Access, ReadContext, WriteContext};
+use super::task::{Checked, NotLoaded, Step, Task};
 use crate::api::prefixes::Prefixes;
-use crate::api::protocol::Stage;
-use crate::api::{CopyTableResult, CopyTableSpec, LocalRef, TableFormat, validate};
-use crate::catalog::{Connection, TableHandle};
+use crate::api::task::CopyTableSettings;
+use crate::api::{CopyTableResult, CopyTableSpec, LocalRef, TableFormat};
+use crate::catalog::Connection;
 use crate::common::Error;
 use crate::removal::ownership::Ownership;
 
-/// How often a copy starts over because the source expired a file under it.
+/// How often a copy may start over because an expiry at the source deleted a file that it needed.
 const REPLANS: usize = 3;
 
-/// Copies a table to other prefixes, and keeps that replica current each time it is run again.
-///
-/// ```no_run
-/// # use lakewarden::{api::{CopyTableSpec, PrefixPair}, catalog::{Connection, TableHandle}, tasks::CopyTable};
-/// # async fn example(table: TableHandle, dr: Connection) -> Result<(), Box<dyn std::error::Error>> {
-/// let mut spec = CopyTableSpec::default();
-/// spec.prefixes = vec![PrefixPair::new("s3://lake", "s3://lake-dr")];
-/// let result = CopyTable::new(&table, spec).target_catalog(&dr).execute().await?;
-/// println!("copied {} files, and published {:?}", result.copied_files, result.metadata_location);
-/// # Ok(()) }
-/// ```
-#[must_use]
-pub struct CopyTable {
-    pub(crate) context: TaskContext,
-    pub(crate) spec: CopyTableSpec,
+builder! {
+    /// Copies a table to other prefixes. Each later run brings that replica up to date.
+    ///
+    /// ```no_run
+    /// # use lakewarden::api::{CopyTableSpec, PrefixPair};
+    /// # use lakewarden::{catalog::{Connection, TableHandle}, tasks::CopyTable};
+    /// # async fn example(table: TableHandle, dr: Connection)
+    /// # -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut spec = CopyTableSpec::default();
+    /// spec.prefixes = vec![PrefixPair::new("s3://lake", "s3://lake-dr")];
+    /// let result = CopyTable::new(&table, spec).target_catalog(&dr).execute().await?;
+    /// println!("copied {} files", result.copied_files);
+    /// println!("published {:?}", result.metadata_location);
+    /// # Ok(()) }
+    /// ```
+    pub struct CopyTable(CopyTableSpec) -> CopyTableResult = TableCopy;
+    /// Counts the files that would be copied, and writes nothing.
+    pub fn dry_run;
+    /// Copies and commits only if the source has changed. If it fails or is killed, run it again to
+    /// resume.
+    pub fn execute;
 }
 
 impl CopyTable {
-    /// A real run.
-    pub fn new(table: &TableHandle, spec: CopyTableSpec) -> Self {
-        Self {
-            context: TaskContext::alone(table),
-            spec,
-        }
-    }
-
-    /// The replica's catalog and credentials, in place of what `target_catalog_ref` names.
+    /// Sets the replica's catalog and credentials, in place of what `target_catalog_ref` names.
     pub fn target_catalog(mut self, connection: &Connection) -> Self {
-        let name = &self
-            .spec
-            .target_catalog_ref
-            .get_or_insert(LocalRef {
-                name: "target".to_owned(),
-            })
-            .name;
-        self.context.catalogs = Arc::new([(name.clone(), connection.clone())].into());
+        let reference = self.spec.target_catalog_ref.get_or_insert(LocalRef {
+            name: "target".to_owned(),
+        });
+        self.context.catalogs = Arc::new([(reference.name.clone(), connection.clone())].into());
         self.context.ownership =
             Arc::new(Ownership::of_table(&self.context.table, Some(connection)));
         self
     }
+}
 
-    /// Counts what would be copied, and writes nothing.
-    pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.context.dry_run = dry_run;
-        self
+pub(super) struct TableCopy {
+    settings: CopyTableSettings,
+    prefixes: Prefixes,
+}
+
+#[async_trait]
+impl Task for TableCopy {
+    type Spec = CopyTableSpec;
+    /// Each attempt loads the source and the target itself, in an order that keeps two concurrent
+    /// copies from publishing an older version over a newer one.
+    type Table = NotLoaded;
+    type Findings = ();
+    /// Nothing can be planned without writing. What the replica lacks is known only after the last
+    /// copy's commit has been settled, and it has to be worked out again after each conflict.
+    type Plan<'a> = ();
+
+    fn new(settings: CopyTableSettings) -> Result<Self, Error> {
+        let prefixes = settings.prefix_map.clone()?;
+        Ok(Self { settings, prefixes })
     }
 
-    /// With nothing new, it copies and commits nothing. After a failure or a kill, run it again to resume.
-    pub async fn execute(self) -> Result<CopyTableResult, TaskError<CopyTableResult>> {
-        let (copied, mut result) = (Copied::default(), CopyTableResult::default());
-        let failure = self.copy(&copied, &mut result).boxed().await.err();
-        (result.copied_files, result.copied_bytes) = (
-            copied.files.get().cast_signed(),
-            copied.bytes.get().cast_signed(),
-        );
-        let outcome: Progressed<_> = match failure {
-            Some(failure) if result.copied_files == 0 && !result.is_published() => Err(failure),
-            failure => Ok((result, failure)),
-        };
-        self.context.conclude(outcome)
+    async fn check(&self, _: &Self::Table, _: &ReadContext) -> Result<Checked<()>, Error> {
+        Ok(Checked::default())
     }
 
-    async fn copy(&self, copied: &Copied, result: &mut CopyTableResult) -> Result<(), Error> {
-        validate::copy_table("copyTable", &self.spec).into_result()?;
-        let (context, prefixes) = (&self.context, Prefixes::new(&self.spec.prefixes)?);
-        // Only the first attempt has it. A second starts from the source's current version, as in one pod.
-        let pin = match (&context.stage, self.spec.shard_count()) {
-            (Stage::Copy { plan, shard }, Some(_)) => {
-                let share = shards::copy_share(context, &self.spec, (plan, *shard), copied);
-                return context.unless_stopped(share.boxed()).await;
-            }
-            (Stage::Publish { plan }, Some(_)) => {
-                context
-                    .unless_stopped(shards::gather(context, &self.spec, plan, copied).boxed())
-                    .await?
-            }
-            _ => None,
-        };
-        let spec = &self.spec;
-        match context.table.format {
+    async fn plan<'a>(
+        &'a self,
+        _: NotLoaded,
+        _: (),
+        _: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        Ok(())
+    }
+
+    async fn preview(
+        &self,
+        _: Self::Plan<'_>,
+        context: &ReadContext,
+        output: &mut Option<CopyTableResult>,
+    ) -> Result<(), Error> {
+        let copied = Copied::default();
+        self.copy(None, &copied, Access::DryRun(context), output)
+            .await
+            .map(drop)
+    }
+
+    async fn apply(
+        &self,
+        _: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<CopyTableResult>,
+    ) -> Result<Step, Error> {
+        self.copy(None, &Copied::default(), context.access(), output)
+            .await
+    }
+
+    async fn work(
+        &self,
+        plan: &str,
+        shard: usize,
+        context: &WriteContext,
+        output: &mut Option<CopyTableResult>,
+    ) -> Result<(), Error> {
+        let copied = Copied::default();
+        let copying = shards::copy_share(context, &self.settings, plan, shard, &copied);
+        let ended = context.unless_stopped(copying.boxed()).await;
+        record(ended, CopyTableResult::default(), &copied, output)
+    }
+
+    /// Runs an ordinary copy of the version that the shards copied, which finds their files in
+    /// place. Its own verification decides whether that version is published.
+    async fn finish(
+        &self,
+        plan: &str,
+        context: &WriteContext,
+        output: &mut Option<CopyTableResult>,
+    ) -> Result<(), Error> {
+        let copied = Copied::default();
+        let gathering = shards::gather(context, &self.settings, plan, &copied);
+        match context.unless_stopped(gathering.boxed()).await {
+            Ok(pin) => self
+                .copy(pin, &copied, context.access(), output)
+                .await
+                .map(drop),
+            Err(error) => record(Err(error), CopyTableResult::default(), &copied, output),
+        }
+    }
+}
+
+impl TableCopy {
+    /// `pin` is the version whose data files the shards have copied. Only the first attempt uses
+    /// it, and a later one starts from the source's current version.
+    async fn copy(
+        &self,
+        pin: Option<Pin>,
+        copied: &Copied,
+        context: Access<'_>,
+        output: &mut Option<CopyTableResult>,
+    ) -> Result<Step, Error> {
+        let settings = &self.settings;
+        let prefixes = &self.prefixes;
+        let mut result = CopyTableResult::default();
+        let ended = match context.table.format {
             TableFormat::Iceberg => {
                 let copy = IcebergCopy {
                     context,
-                    spec,
+                    settings,
                     prefixes,
                     copied,
                 };
-                copy.run(pin, result).await
+                copy.run(pin, &mut result).boxed().await
             }
             TableFormat::Delta => {
                 let root = context.table.delta_directory()?;
                 let copy = DeltaCopy {
                     context,
-                    spec,
+                    settings,
                     root,
                     prefixes,
                     copied,
                 };
-                copy.run(pin, result).await
+                copy.run(pin, &mut result).boxed().await
             }
-        }
+        };
+        record(ended, result, copied, output)
     }
+}
+
+/// Stores `result` with the counts of copied files, and passes `ended` on. A copy that has failed
+/// before it copied or published anything has no result.
+fn record<T>(
+    ended: Result<T, Error>,
+    mut result: CopyTableResult,
+    copied: &Copied,
+    output: &mut Option<CopyTableResult>,
+) -> Result<T, Error> {
+    result.copied_files = copied.files.get().cast_signed();
+    result.copied_bytes = copied.bytes.get().cast_signed();
+    if ended.is_ok() || result.copied_files > 0 || result.is_published() {
+        *output = Some(result);
+    }
+    ended
 }

@@ -4,7 +4,8 @@ use futures::TryStreamExt;
 
 use super::access::diverged;
 use super::identity::are_in_history;
-use crate::api::{CopyTableSpec, OnDiverged};
+use crate::api::OnDiverged;
+use crate::api::task::CopyTableSettings;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::LOG_FOLDER;
@@ -25,11 +26,11 @@ const FOLDER_MARKER_SUFFIX: &str = "_$folder$";
 pub async fn check_vacant(
     target: &Target,
     record: Option<&Record>,
-    spec: &CopyTableSpec,
+    settings: &CopyTableSettings,
     source: Option<&TableMetadata>,
 ) -> Result<(), Error> {
     let records = Records::of(&target.handle.connection, &target.identity);
-    let Some(refusal) = find_obstacle(target, record, spec, source).await? else {
+    let Some(refusal) = find_obstacle(target, record, settings, source).await? else {
         return Ok(());
     };
     // Another copy of this table may have started since `record` was read. It writes its record before any file.
@@ -42,12 +43,12 @@ pub async fn check_vacant(
 async fn find_obstacle(
     target: &Target,
     record: Option<&Record>,
-    spec: &CopyTableSpec,
+    settings: &CopyTableSettings,
     source: Option<&TableMetadata>,
 ) -> Result<Option<Error>, Error> {
     let stores = target.handle.connection.stores();
     let directory = &target.identity.location;
-    let may_replace = spec.on_diverged == OnDiverged::Replace;
+    let may_replace = settings.on_diverged == OnDiverged::Replace;
     let another_table = |sign: &Location| {
         Error::new(
             ErrorKind::TargetDiverged,
@@ -91,7 +92,7 @@ async fn find_obstacle(
             return Ok(Some(diverged(target, &problem)));
         }
     }
-    if spec.adopt_existing_files {
+    if settings.adopt_existing_files {
         return Ok(None);
     }
     Ok(find_file(target).await?.map(|file| {

@@ -5,15 +5,13 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
 
-use crate::api::ExpireSnapshotsSpec;
 use crate::api::retention::DEFAULT_SNAPSHOT_AGE;
-use crate::common::{Error, ErrorKind, duration};
+use crate::api::task::ExpireSnapshotsSettings;
+use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{SnapshotRef, TableMetadata};
 
 const HOUR_MS: i64 = 3600 * 1000;
 const SHORTEST_SAFE_AGE_MS: i64 = HOUR_MS;
-const DEFAULT_KEEP_WRITER_MARKERS_FOR: &str = "7d";
-const DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR: &str = "30d";
 
 const MAX_SNAPSHOT_AGE: &str = "history.expire.max-snapshot-age-ms";
 const MIN_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
@@ -38,12 +36,6 @@ fn millis(time: SystemTime) -> i64 {
     DateTime::<Utc>::from(time).timestamp_millis()
 }
 
-fn parse_cutoff(text: &str, now: SystemTime) -> Result<i64, Error> {
-    duration::parse_cutoff(text, now)
-        .map(millis)
-        .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))
-}
-
 fn property(table: &TableMetadata, key: &str) -> Result<Option<i64>, Error> {
     let parse = |value: &String| {
         value
@@ -60,8 +52,8 @@ fn property(table: &TableMetadata, key: &str) -> Result<Option<i64>, Error> {
     table.properties.get(key).map(parse).transpose()
 }
 
-fn too_short(spec: &ExpireSnapshotsSpec) -> Error {
-    let problem = match &spec.older_than {
+fn too_short(settings: &ExpireSnapshotsSettings) -> Error {
+    let problem = match &settings.older_than {
         Some(older_than) => {
             format!("olderThan: {older_than} is less than one hour ago (m means minutes)")
         }
@@ -80,39 +72,38 @@ impl Limits {
     /// Where both the task and the table set a limit, the one that keeps more wins, unless the task overrides.
     pub fn new(
         table: &TableMetadata,
-        spec: &ExpireSnapshotsSpec,
+        settings: &ExpireSnapshotsSettings,
         started: SystemTime,
     ) -> Result<Self, Error> {
         let now = millis(started);
-        let task_cutoff = spec
+        let task_cutoff = settings
             .older_than
-            .as_deref()
-            .map(|text| parse_cutoff(text, started))
-            .transpose()?;
+            .as_ref()
+            .map(|cutoff| millis(cutoff.at(started)));
         let table_cutoff = property(table, MAX_SNAPSHOT_AGE)?.map(|age| now.saturating_sub(age));
-        let task_count = spec.retain_last.map(i64::from);
+        let task_count = settings.retain_last.map(i64::from);
         let table_count = property(table, MIN_SNAPSHOTS)?;
 
         let default_cutoff = table_cutoff.unwrap_or(millis(started - DEFAULT_SNAPSHOT_AGE));
         let mut cutoff = task_cutoff.unwrap_or(default_cutoff);
         let mut extended_by = BTreeSet::new();
-        if spec.keep_default_retention && default_cutoff < cutoff {
+        if settings.keep_default_retention && default_cutoff < cutoff {
             cutoff = default_cutoff;
             extended_by.extend(table_cutoff.map(|_| MAX_SNAPSHOT_AGE.to_owned()));
         }
         let mut min_snapshots = task_count.or(table_count).unwrap_or(1);
         // Even with a short retention, a snapshot that is replaced while we run is never old.
-        let latest_cutoff = if spec.allow_short_retention {
+        let latest_cutoff = if settings.allow_short_retention {
             now
         } else {
             now - SHORTEST_SAFE_AGE_MS
         };
         // A longer retention on the table does not excuse this: whoever meant months by 3m expects more than that too.
-        if cutoff > latest_cutoff && !spec.allow_short_retention {
-            return Err(too_short(spec));
+        if cutoff > latest_cutoff && !settings.allow_short_retention {
+            return Err(too_short(settings));
         }
 
-        if !spec.override_table_retention {
+        if !settings.override_table_retention {
             if let Some(earlier) = table_cutoff.filter(|on_table| *on_table < cutoff) {
                 cutoff = earlier;
                 extended_by.insert(MAX_SNAPSHOT_AGE.to_owned());
@@ -122,22 +113,14 @@ impl Limits {
                 extended_by.insert(MIN_SNAPSHOTS.to_owned());
             }
         }
-        let keep_markers_for = spec
-            .keep_writer_markers_for
-            .as_deref()
-            .unwrap_or(DEFAULT_KEEP_WRITER_MARKERS_FOR);
-        let keep_staged_for = spec
-            .keep_staged_snapshots_for
-            .as_deref()
-            .unwrap_or(DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR);
         Ok(Self {
             now,
             latest_cutoff,
             max_ref_age: property(table, MAX_REF_AGE)?,
             cutoff: cutoff.min(latest_cutoff),
             min_snapshots,
-            writer_marker_cutoff: parse_cutoff(keep_markers_for, started)?,
-            staged_snapshot_cutoff: parse_cutoff(keep_staged_for, started)?,
+            writer_marker_cutoff: millis(started - settings.keep_writer_markers_for),
+            staged_snapshot_cutoff: millis(started - settings.keep_staged_snapshots_for),
             extended_by,
         })
     }

@@ -1,4 +1,5 @@
-//! `expireSnapshots`: commit first, and delete only what a reload shows to be unreachable.
+//! `expireSnapshots`: removes old snapshots in one commit, and then deletes the files that the
+//! reloaded table does not reference.
 
 mod garbage;
 mod history;
@@ -9,20 +10,21 @@ mod retention;
 mod writers;
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 
+use async_trait::async_trait;
 use futures::FutureExt;
 
 use self::garbage::Garbage;
 use self::operation::RemoveSnapshots;
 use self::replacements::Replacements;
 use self::retention::Selection;
-use super::TaskError;
-use super::context::{Deletion, Progressed, TaskContext};
-use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec, TableFormat, validate};
-use crate::catalog::TableHandle;
+use super::builder::builder;
+use super::context::{Access, Deletion, ReadContext, WriteContext};
+use super::task::{Checked, Step, Task};
+use crate::api::task::{ExpireSnapshotsSettings, Spec};
+use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec};
 use crate::commit::{RetryLoop, metadata_directory};
-use crate::common::{Error, ErrorKind, duration, host, safeguard};
+use crate::common::{Error, safeguard};
 use crate::iceberg::change::Change;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::orphans::check_other_histories;
@@ -30,276 +32,263 @@ use crate::removal::{OwnedPlaces, Plan, Removed, guards};
 use crate::state::StateLocation;
 use crate::table::Table;
 
-const TASK: &str = "expireSnapshots";
-
-/// Removes old snapshots from a table, and then the files that only they reached.
-///
-/// If the commit's outcome stays unknown, it fails with [`Reason::CommitStateUnknown`](crate::common::ErrorKind) and deletes
-/// nothing. [`ResolveCommits`](super::ResolveCommits) settles that.
-#[must_use]
-pub struct ExpireSnapshots {
-    pub(crate) context: TaskContext,
-    pub(crate) spec: ExpireSnapshotsSpec,
+builder! {
+    /// Removes old snapshots from a table, and then deletes the files that only they referenced.
+    /// The report is written to the table's state location.
+    ///
+    /// If the outcome of the commit remains unknown, the task fails with
+    /// [`CommitStateUnknown`](crate::api::Reason::CommitStateUnknown) and deletes nothing.
+    /// [`ResolveCommits`](super::ResolveCommits) settles such a commit.
+    pub struct ExpireSnapshots(ExpireSnapshotsSpec) -> ExpireSnapshotsResult = Expiry;
+    /// Reports the snapshots, files and bytes that would be removed, and commits nothing. Every
+    /// guard still applies.
+    pub fn dry_run;
+    /// Commits only if there is something to expire. It also empties the trash that is due.
+    pub fn execute;
 }
 
 impl ExpireSnapshots {
-    /// A real run, with its report in the table's state location.
-    pub fn new(table: &TableHandle, spec: ExpireSnapshotsSpec) -> Self {
-        Self {
-            context: TaskContext::alone(table),
-            spec,
-        }
-    }
-
-    /// Reports the snapshots, files and bytes that would go, and commits nothing. Every guard still applies.
-    pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.context.dry_run = dry_run;
-        self
-    }
-
-    /// Writes the report to this local directory instead.
+    /// Writes the report to this local directory instead of the state location.
     pub fn report_directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.context.report_directory = Some(directory.into());
         self
     }
+}
 
-    /// With nothing to expire, it commits nothing. It also deletes the trash that is due.
-    pub async fn execute(self) -> Result<ExpireSnapshotsResult, TaskError<ExpireSnapshotsResult>> {
-        self.context.conclude(self.expire().boxed().await)
+pub(super) struct Expiry {
+    settings: ExpireSnapshotsSettings,
+}
+
+pub(super) struct PlannedExpiry<'a> {
+    /// The version on which the plan was made.
+    table: IcebergTable,
+    selection: Selection,
+    /// The files that only the selected snapshots reference. `None` if nothing expires.
+    garbage: Option<Garbage<'a>>,
+}
+
+#[async_trait]
+impl Task for Expiry {
+    type Spec = ExpireSnapshotsSpec;
+    type Table = IcebergTable;
+    type Findings = ();
+    type Plan<'a> = PlannedExpiry<'a>;
+
+    fn new(settings: ExpireSnapshotsSettings) -> Result<Self, Error> {
+        Ok(Self { settings })
     }
 
-    async fn expire(&self) -> Progressed<ExpireSnapshotsResult> {
-        validate::expire_snapshots(TASK, &self.spec).into_result()?;
-        let context = &self.context;
-        let now = host::now();
-        if context.table.format == TableFormat::Delta {
-            let skipped = Some("It is a Delta table, whose writers clean its log.".to_owned());
-            return Ok((
-                ExpireSnapshotsResult {
-                    skipped,
-                    ..Default::default()
-                },
-                None,
-            ));
-        }
-        context.check_not_paused()?;
-        let first = context
-            .unless_stopped(context.table.load_iceberg().boxed())
-            .await?;
-        let skipped = context.replica_skip_reason(&first.identity()).await?;
-        if skipped.is_some() {
-            return Ok((
-                ExpireSnapshotsResult {
-                    skipped,
-                    ..Default::default()
-                },
-                None,
-            ));
-        }
-        let (mut result, failure) = self.expire_from(&first, now).boxed().await?;
-        if failure.is_some() {
-            return Ok((result, failure));
-        }
-        // A policy may have no orphan scan, so an expiry empties the trash too, even if nothing expired.
-        let emptied = context
-            .empty_trash_of(TASK, &first, &self.spec.ignore_table_uuids, now)
-            .boxed()
-            .await;
-        let emptied = emptied.unwrap_or_else(|failure| Removed {
-            failure: Some(failure),
-            ..Default::default()
-        });
-        result.emptied_files = emptied.deleted.files;
-        result.trash_report_location = emptied.report_location;
-        Ok((result, emptied.failure))
-    }
-
-    async fn expire_from(
-        &self,
-        first: &IcebergTable,
-        now: SystemTime,
-    ) -> Progressed<ExpireSnapshotsResult> {
-        let context = &self.context;
-        let (planned, garbage) = context
-            .unless_stopped(self.check_and_plan(first, now).boxed())
-            .await?;
-        let Some(garbage) = garbage else {
-            return Ok((counted(&planned), None));
-        };
-        let unreadable_manifests = garbage.unreadable.files;
-        if context.dry_run {
-            let plan = garbage.into_plan(&context.table.connection, first).await?;
-            let result = ExpireSnapshotsResult {
-                unreadable_manifests,
-                ..counted(&planned)
-            };
-            return self
-                .remove(first, first, &planned.change, plan, result)
-                .await;
-        }
-
-        let mut operation = RemoveSnapshots {
-            context,
-            spec: &self.spec,
-            now,
-            planned_on: first,
-            planned: &planned.change,
-            change: Change::default(),
-        };
-        let base = RetryLoop::default().run(&mut operation).await?;
-        let change = operation.change;
-        let committed = Selection { change, ..planned };
-        if committed.change.is_empty() {
-            return Ok((counted(&committed), None));
-        }
-        let result = ExpireSnapshotsResult {
-            unreadable_manifests,
-            ..counted(&committed)
-        };
-        let removed = async {
-            let (table, plan) = context
-                .unless_stopped(self.plan_after_commit(&base, garbage).boxed())
-                .await?;
-            self.remove(&base, &table, &committed.change, plan, result.clone())
-                .await
-        };
-        removed.await.or_else(|failure| Ok((result, Some(failure))))
-    }
-
-    /// Every refusal comes here, before the commit. There is no garbage if nothing expires.
-    async fn check_and_plan(
+    async fn check(
         &self,
         table: &IcebergTable,
-        now: SystemTime,
-    ) -> Result<(Selection, Option<Garbage<'_>>), Error> {
-        let context = &self.context;
-        let connection = &context.table.connection;
-        guards::check_table(&Table::from(table))?;
-        let mut places = vec![
+        context: &ReadContext,
+    ) -> Result<Checked<()>, Error> {
+        let mut written_locations = vec![
             table.location.clone(),
             metadata_directory(&context.table, table)?,
         ];
-        if !context.dry_run {
-            places.push(
-                StateLocation::of(connection, &table.identity())
-                    .root()
-                    .clone(),
-            );
+        if !context.is_dry_run() {
+            let state = StateLocation::of(&context.table.connection, &table.identity());
+            written_locations.push(state.root().clone());
         }
-        for place in &places {
-            guards::check_allowed(connection, place).await?;
-        }
-        context
-            .committer()
-            .check_none_can_land(&table.identity())
-            .await?;
-        let selection = retention::select(&table.metadata, &self.spec, now)?;
+        Ok(Checked {
+            findings: (),
+            written_locations,
+        })
+    }
+
+    /// Selects the snapshots and finds their files. Every refusal comes here, because a commit that
+    /// has removed snapshots cannot be undone.
+    async fn plan<'a>(
+        &'a self,
+        table: IcebergTable,
+        _: (),
+        context: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        let settings = &self.settings;
+        let connection = &context.table.connection;
+        let selection = retention::select(&table.metadata, settings, context.started)?;
         if selection.change.is_empty() {
-            return Ok((selection, None));
+            return Ok(PlannedExpiry {
+                table,
+                selection,
+                garbage: None,
+            });
         }
-        guards::check_no_other_format(connection, table).await?;
-        let others = check_other_histories(context, table, &self.spec.ignore_table_uuids)
+        guards::check_no_other_format(connection, &table).await?;
+        let others = check_other_histories(context, &table, &settings.ignore_table_uuids)
             .boxed()
             .await?;
         context
             .ownership
-            .check_known(&context.table, &Table::from(table))
+            .check_known(&context.table, &Table::from(&table))
             .await?;
-        let owned = OwnedPlaces::of(table, self.spec.allow_outside_table);
+        let owned = OwnedPlaces::of(&table, settings.allow_outside_table);
         let garbage = Garbage::find(
             connection,
             &context.progress,
-            table,
+            &table,
             &selection.change,
             owned,
             others,
         )
         .await?;
-        if garbage.has_data_files && !self.spec.allow_missing_files {
+        if garbage.has_data_files && !settings.allow_missing_files {
             let replacements = Replacements {
                 stores: connection.stores(),
                 progress: &context.progress,
-                table,
+                table: &table,
                 expiring: &selection.change.snapshots,
                 table_files: garbage.retained_files(),
             };
             replacements.check().boxed().await?;
         }
-        Ok((selection, Some(garbage)))
+        Ok(PlannedExpiry {
+            table,
+            selection,
+            garbage: Some(garbage),
+        })
     }
 
-    /// Reloads the table, and keeps whatever it references now. That includes each snapshot that was planned to expire
-    /// but that a concurrent commit has made the table retain.
-    async fn plan_after_commit(
+    async fn preview(
         &self,
-        base: &IcebergTable,
-        mut garbage: Garbage<'_>,
-    ) -> Result<(IcebergTable, Plan), Error> {
-        let context = &self.context;
-        context
-            .committer()
-            .check_none_can_land(&base.identity())
-            .await?;
-        let table = context.table.load_iceberg().await?;
-        guards::check_same_table(&Table::from(base), &Table::from(&table))?;
-        safeguard!(
-            "expiry looks again after its commit",
-            garbage.spare(&table).await?,
-            ()
-        );
-        let plan = garbage.into_plan(&context.table.connection, &table).await?;
-        Ok((table, plan))
+        plan: Self::Plan<'_>,
+        context: &ReadContext,
+        output: &mut Option<ExpireSnapshotsResult>,
+    ) -> Result<(), Error> {
+        let PlannedExpiry {
+            table,
+            selection,
+            garbage,
+        } = plan;
+        let access = Access::DryRun(context);
+        let mut result = snapshot_counts(&selection);
+        let mut report_error = None;
+        if let Some(garbage) = garbage {
+            result.unreadable_manifests = garbage.unreadable.files;
+            let files = garbage.into_plan(&context.table.connection, &table).await?;
+            let deletion = self.deletion(&table, &selection.change);
+            let removed = access.remove(&Table::from(&table), files, deletion).await?;
+            report_error = record_removal(removed, &mut result).err();
+        }
+        let result = output.insert(result);
+        report_error.map_or(Ok(()), Err)?;
+        self.empty_trash(&table, access, result).boxed().await
     }
 
-    /// `base` is the version before the commit. Its metadata file is the way back to the files in the trash.
-    async fn remove(
+    async fn apply(
         &self,
-        base: &IcebergTable,
-        table: &IcebergTable,
-        change: &Change,
-        plan: Plan,
-        result: ExpireSnapshotsResult,
-    ) -> Progressed<ExpireSnapshotsResult> {
-        let snapshots: Vec<String> = change.snapshots.iter().map(i64::to_string).collect();
-        let keep_in_trash = self
-            .spec
-            .trash
-            .as_ref()
-            .map(|trash| duration::parse(&trash.keep_for))
-            .transpose();
-        let deletion = Deletion {
-            task: TASK,
-            details: serde_json::json!({"expiredSnapshots": snapshots, "removedRefs": change.refs}),
-            keep_in_trash: keep_in_trash
-                .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
-            earlier_metadata: Some(base.metadata_location.clone()),
-            ..Default::default()
+        plan: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<ExpireSnapshotsResult>,
+    ) -> Result<Step, Error> {
+        let PlannedExpiry {
+            table,
+            mut selection,
+            garbage,
+        } = plan;
+        let result = match garbage {
+            None => output.insert(snapshot_counts(&selection)),
+            Some(garbage) => {
+                let mut operation = RemoveSnapshots {
+                    context,
+                    settings: &self.settings,
+                    planned_on: &table,
+                    planned: &selection.change,
+                    change: Change::default(),
+                };
+                let base = RetryLoop::default().run(&mut operation).await?;
+                selection.change = operation.change;
+                let result = output.insert(snapshot_counts(&selection));
+                if !selection.change.is_empty() {
+                    self.delete_files(&base, &selection.change, garbage, context, result)
+                        .boxed()
+                        .await?;
+                }
+                result
+            }
         };
-        let removed = self
-            .context
-            .remove(&Table::from(table), plan, deletion)
+        self.empty_trash(&table, context.access(), result)
+            .boxed()
             .await?;
-        let result = ExpireSnapshotsResult {
-            expired_files: removed.doomed.files,
-            expired_bytes: removed.doomed.bytes,
-            deleted_files: removed.deleted.files,
-            deleted_bytes: removed.deleted.bytes,
-            failed_files: removed.failed.files,
-            kept_files: removed.kept.files,
-            kept_by_reason: removed.kept_by_reason.to_result(),
-            trashed_files: removed.trashed.files,
-            trashed_bytes: removed.trashed.bytes,
-            trash_due_time: removed.trash_due_time,
-            trash_location: removed.trash_location,
-            report_location: removed.report_location,
-            ..result
-        };
-        Ok((result, removed.failure))
+        Ok(Step::Done)
     }
 }
 
-/// The part of the result that is known before any file is deleted.
-fn counted(selection: &Selection) -> ExpireSnapshotsResult {
+impl Expiry {
+    /// Deletes the files of the snapshots that `change` has removed from the version `base`.
+    async fn delete_files(
+        &self,
+        base: &IcebergTable,
+        change: &Change,
+        garbage: Garbage<'_>,
+        context: &WriteContext,
+        result: &mut ExpireSnapshotsResult,
+    ) -> Result<(), Error> {
+        result.unreadable_manifests = garbage.unreadable.files;
+        let planning = plan_after_commit(base, garbage, context).boxed();
+        let (table, files) = context.unless_stopped(planning).await?;
+        let deletion = self.deletion(base, change);
+        let removed = context.access().remove(&table, files, deletion).await?;
+        record_removal(removed, result)
+    }
+
+    /// `base` is the version before the commit. Its metadata file goes into the trash, because it
+    /// is needed to make use of the other files there.
+    fn deletion(&self, base: &IcebergTable, change: &Change) -> Deletion {
+        let snapshots: Vec<String> = change.snapshots.iter().map(i64::to_string).collect();
+        Deletion {
+            task: ExpireSnapshotsSpec::NAME,
+            details: serde_json::json!({"expiredSnapshots": snapshots, "removedRefs": change.refs}),
+            keep_in_trash: self.settings.trash_keep_for,
+            earlier_metadata: Some(base.metadata_location.clone()),
+            ..Default::default()
+        }
+    }
+
+    /// An expiry empties the trash even if nothing has expired, because a policy may have no orphan
+    /// scan that would do it.
+    async fn empty_trash(
+        &self,
+        table: &IcebergTable,
+        access: Access<'_>,
+        result: &mut ExpireSnapshotsResult,
+    ) -> Result<(), Error> {
+        let finding = access.find_due_trash(table, &self.settings.ignore_table_uuids);
+        let due = access.unless_stopped(finding.boxed()).await?;
+        let emptied = access
+            .empty_trash(ExpireSnapshotsSpec::NAME, &Table::from(table), due, None)
+            .await?;
+        result.emptied_files = emptied.deleted.files;
+        result.trash_report_location = emptied.report_location;
+        emptied.failure.map_or(Ok(()), Err)
+    }
+}
+
+/// Loads the table again, and plans the deletion of the garbage that it does not reference.
+///
+/// The garbage was found before the commit. Since then, another writer may have made the table
+/// retain a snapshot that was planned to expire, or may have reused one of its files. An unsettled
+/// commit of ours could do the same later, so the check for those is repeated first.
+async fn plan_after_commit(
+    base: &IcebergTable,
+    mut garbage: Garbage<'_>,
+    context: &ReadContext,
+) -> Result<(Table, Plan), Error> {
+    context.check_none_can_land(&base.identity()).await?;
+    let table = context.table.load_iceberg().await?;
+    guards::check_same_table(&Table::from(base), &Table::from(&table))?;
+    safeguard!(
+        "expiry looks again after its commit",
+        garbage.spare(&table).await?,
+        ()
+    );
+    let plan = garbage.into_plan(&context.table.connection, &table).await?;
+    Ok((Table::Iceberg(table), plan))
+}
+
+/// Returns the part of the result that is known before any file is deleted.
+fn snapshot_counts(selection: &Selection) -> ExpireSnapshotsResult {
     ExpireSnapshotsResult {
         expired_snapshots: selection.change.snapshots.len() as i64,
         removed_refs: selection.change.refs.len() as i64,
@@ -308,4 +297,21 @@ fn counted(selection: &Selection) -> ExpireSnapshotsResult {
         snapshots_kept_for_publishing: selection.kept_for_publishing as i64,
         ..Default::default()
     }
+}
+
+/// Adds the counts of files to `result`, and returns the error that ended the removal, if any.
+fn record_removal(removed: Removed, result: &mut ExpireSnapshotsResult) -> Result<(), Error> {
+    result.expired_files = removed.doomed.files;
+    result.expired_bytes = removed.doomed.bytes;
+    result.deleted_files = removed.deleted.files;
+    result.deleted_bytes = removed.deleted.bytes;
+    result.failed_files = removed.failed.files;
+    result.kept_files = removed.kept.files;
+    result.kept_by_reason = removed.kept_by_reason.to_result();
+    result.trashed_files = removed.trashed.files;
+    result.trashed_bytes = removed.trashed.bytes;
+    result.trash_due_time = removed.trash_due_time;
+    result.trash_location = removed.trash_location;
+    result.report_location = removed.report_location;
+    removed.failure.map_or(Ok(()), Err)
 }

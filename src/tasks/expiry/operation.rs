@@ -1,24 +1,21 @@
 //! The commit that removes the expired snapshots and refs.
 
-use std::time::SystemTime;
-
 use async_trait::async_trait;
 
 use super::retention;
-use crate::api::ExpireSnapshotsSpec;
+use crate::api::task::ExpireSnapshotsSettings;
 use crate::commit::{Commit, Operation, Prepared, Proposal, ResendRule};
 use crate::common::Error;
 use crate::iceberg::change::Change;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
 use crate::table::Table;
-use crate::tasks::TaskContext;
+use crate::tasks::context::WriteContext;
 
 /// Removes those snapshots of a checked plan that the table's latest version still lets expire.
 pub struct RemoveSnapshots<'a> {
-    pub context: &'a TaskContext,
-    pub spec: &'a ExpireSnapshotsSpec,
-    pub now: SystemTime,
+    pub context: &'a WriteContext,
+    pub settings: &'a ExpireSnapshotsSettings,
     /// The version that the plan was made on.
     pub planned_on: &'a IcebergTable,
     /// The change whose files have been found and checked.
@@ -42,7 +39,8 @@ impl Operation for RemoveSnapshots<'_> {
     async fn prepare<'a>(&'a mut self, base: &'a IcebergTable) -> Result<Prepared<'a>, Error> {
         self.context.check_not_paused()?;
         guards::check_same_table(&Table::from(self.planned_on), &Table::from(base))?;
-        self.change = retention::select(&base.metadata, self.spec, self.now)?.change;
+        self.change =
+            retention::select(&base.metadata, self.settings, self.context.started)?.change;
         let checked = &self.planned.snapshots;
         self.change.snapshots.retain(|id| checked.contains(id));
         if self.change.is_empty() {

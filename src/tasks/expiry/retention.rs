@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::history::{self, History};
 use super::limits::Limits;
 use super::writers;
-use crate::api::ExpireSnapshotsSpec;
+use crate::api::task::ExpireSnapshotsSettings;
 use crate::common::{Error, safeguard};
 use crate::iceberg::change::Change;
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
@@ -44,10 +44,10 @@ fn keep_also(kept: &mut HashSet<i64>, ids: impl IntoIterator<Item = i64>) -> usi
 
 pub fn select(
     table: &TableMetadata,
-    spec: &ExpireSnapshotsSpec,
+    settings: &ExpireSnapshotsSettings,
     now: SystemTime,
 ) -> Result<Selection, Error> {
-    let limits = Limits::new(table, spec, now)?;
+    let limits = Limits::new(table, settings, now)?;
     let history = History::of(table);
     let refs = table.refs();
     let main_cutoff = refs
@@ -64,7 +64,7 @@ pub fn select(
         ..Default::default()
     };
     let mut kept: HashSet<i64> = table.current_snapshot_id().into_iter().collect();
-    let mut for_writers: HashSet<i64> = writers::newest_flink_marker(table, spec)
+    let mut for_writers: HashSet<i64> = writers::newest_flink_marker(table, settings)
         .into_iter()
         .collect();
     let mut in_ancestry = HashSet::new();
@@ -90,7 +90,7 @@ pub fn select(
         kept.extend(first_ids(&ancestors, retained));
         let to_markers = safeguard!(
             "an expiry keeps a stream's last commit",
-            writers::count_to_markers(&ancestors, spec, limits.writer_marker_cutoff),
+            writers::count_to_markers(&ancestors, settings, limits.writer_marker_cutoff),
             0
         );
         for_writers.extend(first_ids(&ancestors, to_markers));

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::api::ExpireSnapshotsSpec;
+use crate::api::task::ExpireSnapshotsSettings;
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
 use crate::iceberg::summary::StreamingWriter;
 
-fn has_flink_marker(snapshot: &Snapshot, spec: &ExpireSnapshotsSpec) -> bool {
-    snapshot.summary.flink_checkpoint.is_some() && !spec.ignore_flink_checkpoints
+fn has_flink_marker(snapshot: &Snapshot, settings: &ExpireSnapshotsSettings) -> bool {
+    snapshot.summary.flink_checkpoint.is_some() && !settings.ignore_flink_checkpoints
 }
 
 /// How many of a branch's `ancestors`, from its head on, its streaming writers need.
@@ -16,16 +16,20 @@ fn has_flink_marker(snapshot: &Snapshot, spec: &ExpireSnapshotsSpec) -> bool {
 /// if it finds none. A gap hides the marker, so every later snapshot is needed too. Each writer's latest marker counts
 /// until it is older than `cutoff`. The branch's newest Flink marker counts at any age, because a job can be restored
 /// from a savepoint at any time.
-pub fn count_to_markers(ancestors: &[&Snapshot], spec: &ExpireSnapshotsSpec, cutoff: i64) -> usize {
+pub fn count_to_markers(
+    ancestors: &[&Snapshot],
+    settings: &ExpireSnapshotsSettings,
+    cutoff: i64,
+) -> usize {
     let newest_flink = ancestors
         .iter()
-        .position(|snapshot| has_flink_marker(snapshot, spec));
+        .position(|snapshot| has_flink_marker(snapshot, settings));
     let mut needed = newest_flink.map_or(0, |index| index + 1);
     let mut seen = HashSet::new();
     for (index, snapshot) in ancestors.iter().enumerate() {
         for writer in snapshot.summary.streaming_writers() {
-            let is_ignored =
-                spec.ignore_flink_checkpoints && matches!(writer, StreamingWriter::Flink { .. });
+            let is_ignored = settings.ignore_flink_checkpoints
+                && matches!(writer, StreamingWriter::Flink { .. });
             if seen.insert(writer) && !is_ignored && snapshot.time() > cutoff {
                 needed = needed.max(index + 1);
             }
@@ -35,11 +39,14 @@ pub fn count_to_markers(ancestors: &[&Snapshot], spec: &ExpireSnapshotsSpec, cut
 }
 
 /// The table's newest Flink marker, even if no branch leads to it. It tells the orphan scan which checkpoints are done.
-pub fn newest_flink_marker(table: &TableMetadata, spec: &ExpireSnapshotsSpec) -> Option<i64> {
+pub fn newest_flink_marker(
+    table: &TableMetadata,
+    settings: &ExpireSnapshotsSettings,
+) -> Option<i64> {
     let markers = table
         .snapshots
         .iter()
-        .filter(|snapshot| has_flink_marker(snapshot, spec));
+        .filter(|snapshot| has_flink_marker(snapshot, settings));
     markers
         .max_by_key(|snapshot| snapshot.time())
         .map(|snapshot| snapshot.snapshot_id)

@@ -1,4 +1,5 @@
-//! `updateInventory`. All of the lake is read before the transaction begins, which is then short.
+//! `updateInventory`: records a table's files in the inventory. The table is read completely before
+//! the transaction begins, which keeps the transaction short.
 
 mod bounds;
 mod delta;
@@ -12,100 +13,161 @@ mod units;
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
 use self::bounds::BoundedColumns;
 use self::gathered::Gatherer;
 use self::plan::{Heading, Plan};
-use super::TaskError;
-use super::context::TaskContext;
+use super::builder::builder;
+use super::context::{ReadContext, WriteContext};
+use super::task::{Checked, NotLoaded, Step, Task};
 use crate::api::{UpdateInventoryResult, UpdateInventorySpec};
-use crate::catalog::TableHandle;
 use crate::common::{Error, ErrorKind, host};
 use crate::inventory::recorded::Recorded;
 use crate::inventory::{Inventory, ROWS_PER_INSERT, TableKey, Transaction, Unit};
+use crate::storage::Stores;
 use crate::table::Table;
 
-const ATTEMPTS: usize = 5;
+const MAX_ATTEMPTS: usize = 5;
 
-/// Records a table's current snapshot or version in its Catalog's [inventory](crate::inventory). It writes nothing in
-/// the lake.
-#[must_use]
-pub struct UpdateInventory {
-    pub(crate) context: TaskContext,
-    pub(crate) spec: UpdateInventorySpec,
+builder! {
+    /// Records a table's current snapshot or version in its Catalog's
+    /// [inventory](crate::inventory). It writes nothing to the table's storage.
+    pub struct UpdateInventory(UpdateInventorySpec) -> UpdateInventoryResult = InventoryUpdate;
+    /// Only counts the units that would be written and deleted.
+    pub fn dry_run;
+    /// Replaces the units that have changed, in one transaction.
+    pub fn execute;
 }
 
-impl UpdateInventory {
-    /// A real run.
-    pub fn new(table: &TableHandle, spec: UpdateInventorySpec) -> Self {
-        Self {
-            context: TaskContext::alone(table),
-            spec,
+pub(super) struct InventoryUpdate {
+    settings: UpdateInventorySpec,
+}
+
+pub(super) struct PlannedUpdate {
+    /// The step that consumes the plan closes this.
+    inventory: Inventory,
+    /// `None` if the inventory is up to date.
+    changes: Option<Changes>,
+}
+
+struct Changes {
+    key: TableKey,
+    /// What the inventory held when the plan was made. The plan is valid only while that holds.
+    recorded: Recorded,
+    plan: Plan,
+}
+
+#[async_trait]
+impl Task for InventoryUpdate {
+    type Spec = UpdateInventorySpec;
+    /// The inventory must be read before the table is loaded.
+    type Table = NotLoaded;
+    type Findings = ();
+    type Plan<'a> = PlannedUpdate;
+
+    fn new(settings: UpdateInventorySpec) -> Result<Self, Error> {
+        Ok(Self { settings })
+    }
+
+    async fn check(&self, _: &Self::Table, _: &ReadContext) -> Result<Checked<()>, Error> {
+        Ok(Checked::default())
+    }
+
+    async fn plan<'a>(
+        &'a self,
+        _: NotLoaded,
+        _: (),
+        context: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        let inventory = Inventory::of(&context.table.connection)?;
+        match self.find_changes(&inventory, context).await {
+            Ok(changes) => Ok(PlannedUpdate { inventory, changes }),
+            Err(error) => {
+                inventory.close().await;
+                Err(error)
+            }
         }
     }
 
-    /// Only counts what it would write and delete.
-    pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.context.dry_run = dry_run;
-        self
+    async fn preview(
+        &self,
+        update: Self::Plan<'_>,
+        _: &ReadContext,
+        output: &mut Option<UpdateInventoryResult>,
+    ) -> Result<(), Error> {
+        update.inventory.close().await;
+        *output = update.changes.map(|changes| changes.plan.result);
+        Ok(())
     }
 
-    /// Replaces what has changed, in one transaction.
-    pub async fn execute(self) -> Result<UpdateInventoryResult, TaskError<UpdateInventoryResult>> {
-        let updated = self.context.unless_stopped(self.update().boxed()).await;
-        self.context.conclude(updated.map(|result| (result, None)))
+    async fn apply(
+        &self,
+        update: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<UpdateInventoryResult>,
+    ) -> Result<Step, Error> {
+        let step = match update.changes {
+            Some(changes) => replace(&update.inventory, changes, context, output).await,
+            None => Ok(Step::Done),
+        };
+        update.inventory.close().await;
+        step
     }
+}
 
-    async fn update(&self) -> Result<UpdateInventoryResult, Error> {
-        let inventory = Inventory::of(&self.context.table.connection)?;
-        let updated = self
-            .record(&inventory, &TableKey::of(&self.context.table)?)
-            .await;
-        inventory.close().await;
-        updated
+/// Writes the changes, unless another writer has changed the table's units since they were read.
+async fn replace(
+    inventory: &Inventory,
+    changes: Changes,
+    context: &WriteContext,
+    output: &mut Option<UpdateInventoryResult>,
+) -> Result<Step, Error> {
+    let Changes {
+        key,
+        recorded,
+        plan,
+    } = changes;
+    let segments = plan
+        .changed
+        .keys()
+        .chain(&plan.vanished)
+        .map(String::as_str)
+        .collect();
+    if let Some(transaction) = inventory.begin_replacing(&key, &recorded, segments).await? {
+        let result = plan.result.clone();
+        write(plan, transaction).await?;
+        *output = Some(result);
+        return Ok(Step::Done);
     }
+    if context.attempt < MAX_ATTEMPTS {
+        return Ok(Step::PlanAgain);
+    }
+    let message = format!(
+        "Other writers changed this table's units in the inventory {MAX_ATTEMPTS} times while the \
+         table was being read."
+    );
+    Err(Error::new(ErrorKind::WriteFailed, message).with_hint(
+        "Let only one policy record the table, and give Catalogs that share a name different \
+         values of inventory.catalogName.",
+    ))
+}
 
-    async fn record(
+impl InventoryUpdate {
+    /// Compares the table with the inventory. Returns `None` if nothing has changed.
+    async fn find_changes(
         &self,
         inventory: &Inventory,
-        key: &TableKey,
-    ) -> Result<UpdateInventoryResult, Error> {
-        for _ in 0..ATTEMPTS {
-            // Before the table is loaded, so that an older version can never replace a newer one.
-            let recorded = inventory.recorded(key).await?;
-            let Some(plan) = self.plan(key, &recorded).await? else {
-                return Ok(UpdateInventoryResult::default());
-            };
-            let result = plan.result.clone();
-            if self.context.dry_run {
-                return Ok(result);
-            }
-            let segments = plan
-                .changed
-                .keys()
-                .chain(&plan.vanished)
-                .map(String::as_str)
-                .collect();
-            if let Some(transaction) = inventory.begin_replacing(key, &recorded, segments).await? {
-                return write(plan, transaction).await.map(|()| result);
-            }
-        }
-        Err(Error::new(
-            ErrorKind::WriteFailed,
-            format!(
-                "Others changed this table's units in the inventory {ATTEMPTS} times while it was read. Let one policy record \
-             it, and give Catalogs of one name different inventory.catalogNames."
-            ),
-        ))
-    }
-
-    /// `None` if nothing has changed.
-    async fn plan(&self, key: &TableKey, recorded: &Recorded) -> Result<Option<Plan>, Error> {
-        let stores = self.context.table.connection.stores();
-        let table = Table::load_to_read(&self.context.table).await?;
-        let heading = self.heading(&table, key).await?;
+        context: &ReadContext,
+    ) -> Result<Option<Changes>, Error> {
+        let key = TableKey::of(&context.table)?;
+        // This is read before the table, so that an older version never replaces a newer one.
+        let recorded = inventory.recorded(&key).await?;
+        let stores = context.table.connection.stores();
+        let table = Table::load_to_read(&context.table).await?;
+        let heading = self.heading(&table, &key, stores).await?;
         if heading.source.is_recorded_as(&recorded.table) {
             return Ok(None);
         }
@@ -114,20 +176,29 @@ impl UpdateInventory {
         let gather = gatherer.visitor(schema.clone());
         let projection = heading.bounded.projection();
         table
-            .live_files(stores, &self.context.progress, projection, gather)
+            .live_files(stores, &context.progress, projection, gather)
             .boxed()
             .await?;
-        let plan = Plan::new(heading, gatherer.finish(), recorded, stores, &schema).await?;
-        Ok(Some(plan))
+        let plan = Plan::new(heading, gatherer.finish(), &recorded, stores, &schema).await?;
+        Ok(Some(Changes {
+            key,
+            recorded,
+            plan,
+        }))
     }
 
-    /// Describes the table without reading its files. While this stays the same, so do the files.
-    async fn heading(&self, table: &Table, key: &TableKey) -> Result<Heading, Error> {
+    /// Describes the table without reading its files. If this is unchanged, so are the files.
+    async fn heading(
+        &self,
+        table: &Table,
+        key: &TableKey,
+        stores: &Stores,
+    ) -> Result<Heading, Error> {
         let unit;
         let mut bounded;
         match table {
             Table::Iceberg(table) => {
-                let schema = table.schema(self.context.table.connection.stores()).await?;
+                let schema = table.schema(stores).await?;
                 unit = iceberg::describe(table, &schema, Unit::table(key));
                 bounded = iceberg::bounded_columns(table, &schema);
             }
@@ -136,14 +207,14 @@ impl UpdateInventory {
                 bounded = delta::bounded_columns(table, &table.schema()?);
             }
         }
-        if !self.spec.column_bounds {
+        if !self.settings.column_bounds {
             bounded = BoundedColumns::default();
         }
-        Ok(Heading::new(unit, bounded, self.spec.level))
+        Ok(Heading::new(unit, bounded, self.settings.level))
     }
 }
 
-/// One thread makes units while the database takes them.
+/// Inserts the units of the plan. Another thread builds them while the database receives them.
 async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
     let (sender, mut batches) = mpsc::channel(2);
     let making = host::off_thread(move || {
@@ -152,7 +223,7 @@ async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
                 .blocking_send(batch)
                 .map_err(|_| Error::new(ErrorKind::Interrupted, "The write has ended."))
         };
-        // By kind and of one size, so that a prepared statement serves many.
+        // Batches have one kind of unit and one size, so that they can share a prepared statement.
         let mut open: BTreeMap<_, Vec<Unit>> = BTreeMap::new();
         units::describe(plan, |unit| {
             let batch = open.entry(unit.metadata_type).or_default();
@@ -166,7 +237,10 @@ async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
         open.into_values().try_for_each(send)
     });
     let making = making.map(|made| {
-        made.unwrap_or_else(|error| Err(Error::new(ErrorKind::WriteFailed, error.to_string())))
+        made.unwrap_or_else(|error| {
+            let message = "The units for the inventory could not be built.";
+            Err(Error::new(ErrorKind::WriteFailed, message).with_source(error))
+        })
     });
     let inserting = async {
         while let Some(batch) = batches.recv().await {

@@ -1,79 +1,68 @@
-//! `deleteOrphanFiles`: listed, older than the cutoff, and reached by no snapshot.
+//! `deleteOrphanFiles`: deletes the files in a table's directory that are older than a cutoff and
+//! that no snapshot references. The scan itself is in `removal::orphans`.
 
-use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::{FutureExt, TryFutureExt};
 
-use super::TaskError;
-use super::context::{Deletion, Progressed, TaskContext};
-use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, TrashSpec, validate};
-use crate::catalog::TableHandle;
-use crate::common::host;
+use super::builder::builder;
+use super::context::{Access, Deletion, ReadContext, WriteContext};
+use super::task::{Checked, Step, Task};
+use crate::api::task::{DeleteOrphanFilesSettings, Spec};
+use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, TrashSpec};
+use crate::common::Error;
+use crate::removal::DeleteFunction;
+use crate::removal::orphans::{self, Planned, ScanBounds};
 use crate::removal::trash::Takes;
-use crate::removal::{DeleteFunction, orphans};
 use crate::table::Table;
 
-const TASK: &str = "deleteOrphanFiles";
-
-/// Deletes the files under a table that no snapshot reaches. For Delta, that is a full VACUUM.
-///
-/// ```no_run
-/// # use lakewarden::{api::DeleteOrphanFilesSpec, catalog::TableHandle, tasks::DeleteOrphanFiles};
-/// # async fn example(table: TableHandle) -> Result<(), Box<dyn std::error::Error>> {
-/// let mut spec = DeleteOrphanFilesSpec::default();
-/// spec.older_than = Some("7d".to_owned());
-/// spec.max_concurrent_deletes = Some(16);
-/// let result = DeleteOrphanFiles::new(&table, spec)
-///     .delete_with(|path| async move { tokio::fs::remove_file(path).await })
-///     .execute()
-///     .await?;
-/// println!("deleted {} files", result.deleted_files);
-/// # Ok(()) }
-/// ```
-#[must_use]
-pub struct DeleteOrphanFiles {
-    context: TaskContext,
-    spec: DeleteOrphanFilesSpec,
-    delete_function: Option<DeleteFunction>,
+builder! {
+    /// Deletes the files under a table that no snapshot references. For Delta, that is a full
+    /// VACUUM. The report is written to the table's state location.
+    ///
+    /// ```no_run
+    /// # use lakewarden::{api::DeleteOrphanFilesSpec, catalog::TableHandle};
+    /// # use lakewarden::tasks::DeleteOrphanFiles;
+    /// # async fn example(table: TableHandle) -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut spec = DeleteOrphanFilesSpec::default();
+    /// spec.older_than = Some("7d".to_owned());
+    /// spec.max_concurrent_deletes = Some(16);
+    /// let result = DeleteOrphanFiles::new(&table, spec)
+    ///     .delete_with(|path| async move { tokio::fs::remove_file(path).await })
+    ///     .execute()
+    ///     .await?;
+    /// println!("deleted {} files", result.deleted_files);
+    /// # Ok(()) }
+    /// ```
+    pub struct DeleteOrphanFiles(DeleteOrphanFilesSpec) -> DeleteOrphanFilesResult = OrphanScan;
+    /// Reports what would be deleted, and deletes nothing. Every guard still applies. Unless the
+    /// Catalog has a `stateLocation`, the report is written to a new temporary folder, and not into
+    /// the table's directory.
+    pub fn dry_run;
+    /// Plans, checks every guard, and only then deletes. The task fails if a file cannot be
+    /// deleted.
+    pub fn execute;
 }
 
 impl DeleteOrphanFiles {
-    /// A real run, with its report in the table's state location.
-    pub fn new(table: &TableHandle, spec: DeleteOrphanFilesSpec) -> Self {
-        Self::within(TaskContext::alone(table), spec)
-    }
-
-    pub(crate) fn within(context: TaskContext, spec: DeleteOrphanFilesSpec) -> Self {
-        Self {
-            context,
-            spec,
-            delete_function: None,
-        }
-    }
-
-    /// Reports what would be deleted, and deletes nothing. Every guard still applies. Unless the Catalog has a
-    /// `stateLocation`, the report is written to a new temporary folder, and not into the table's directory.
-    pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.context.dry_run = dry_run;
-        self
-    }
-
-    /// Writes the report to this local directory instead.
+    /// Writes the report to this local directory instead of the state location.
     pub fn report_directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.context.report_directory = Some(directory.into());
         self
     }
 
     /// Calls `delete` with the location of each orphan, instead of asking the store. At most
-    /// `max_concurrent_deletes` calls are in flight. An error counts that file as failed, and the others go on.
+    /// `max_concurrent_deletes` calls are in flight. If a call returns an error, that file counts
+    /// as failed, and the other files are still deleted.
     ///
-    /// The function takes the place of the default trash. If the spec sets `trash`, each file is copied there first.
+    /// The function replaces the default trash. If the spec sets `trash`, each file is copied there
+    /// first.
     pub fn delete_with<F, E>(mut self, delete: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), E>> + Send + 'static,
-        E: Into<Box<dyn Error + Send + Sync>>,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
         let erased: DeleteFunction = Arc::new(move |path| {
             delete(path)
@@ -81,64 +70,99 @@ impl DeleteOrphanFiles {
                 .boxed()
         });
         self.spec.trash.get_or_insert_with(|| TrashSpec::new("0s"));
-        Self {
-            delete_function: Some(erased),
-            ..self
-        }
+        self.context.delete_function = Some(erased);
+        self
+    }
+}
+
+pub(super) struct OrphanScan {
+    settings: DeleteOrphanFilesSettings,
+}
+
+#[async_trait]
+impl Task for OrphanScan {
+    type Spec = DeleteOrphanFilesSpec;
+    type Table = Table;
+    type Findings = ScanBounds;
+    type Plan<'a> = Planned;
+
+    fn new(settings: DeleteOrphanFilesSettings) -> Result<Self, Error> {
+        Ok(Self { settings })
     }
 
-    /// Plans, checks every guard, and only then deletes. A file that cannot be deleted fails the task.
-    pub async fn execute(
-        self,
-    ) -> Result<DeleteOrphanFilesResult, TaskError<DeleteOrphanFilesResult>> {
-        self.context.conclude(self.plan_and_apply().await)
+    async fn check(
+        &self,
+        table: &Table,
+        context: &ReadContext,
+    ) -> Result<Checked<ScanBounds>, Error> {
+        let connection = &context.table.connection;
+        // This checks the scanned directory against allowedLocations. The report and the trash are
+        // checked when they are written.
+        let findings = orphans::bounds(connection, &self.settings, table, context.started).await?;
+        Ok(Checked {
+            findings,
+            written_locations: Vec::new(),
+        })
     }
 
-    async fn plan_and_apply(&self) -> Progressed<DeleteOrphanFilesResult> {
-        validate::delete_orphan_files(TASK, &self.spec).into_result()?;
-        let (context, started) = (&self.context, host::now());
-        context.check_not_paused()?;
-        let table = context
-            .unless_stopped(Table::load(&context.table).boxed())
-            .await?;
-        let skipped = context.replica_skip_reason(&table.identity()).await?;
-        if skipped.is_some() {
-            return Ok((
-                DeleteOrphanFilesResult {
-                    skipped,
-                    ..Default::default()
-                },
-                None,
-            ));
-        }
-        let planning = orphans::plan(context, &self.spec, table, started);
-        let planned = context.unless_stopped(planning).await?;
-        let emptied = context
-            .empty_trash(
-                TASK,
-                &planned.table,
-                planned.due,
-                self.spec.max_concurrent_deletes,
-            )
+    async fn plan<'a>(
+        &'a self,
+        table: Table,
+        bounds: ScanBounds,
+        context: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        orphans::plan(context, &self.settings, table, bounds, context.started).await
+    }
+
+    async fn preview(
+        &self,
+        plan: Self::Plan<'_>,
+        context: &ReadContext,
+        output: &mut Option<DeleteOrphanFilesResult>,
+    ) -> Result<(), Error> {
+        self.remove(plan, Access::DryRun(context), output).await
+    }
+
+    async fn apply(
+        &self,
+        plan: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<DeleteOrphanFilesResult>,
+    ) -> Result<Step, Error> {
+        self.remove(plan, context.access(), output).await?;
+        Ok(Step::Done)
+    }
+}
+
+impl OrphanScan {
+    /// Empties the trash that is due, and then deletes the orphans or moves them to the trash.
+    async fn remove(
+        &self,
+        planned: Planned,
+        access: Access<'_>,
+        output: &mut Option<DeleteOrphanFilesResult>,
+    ) -> Result<(), Error> {
+        let task = DeleteOrphanFilesSpec::NAME;
+        let max_concurrent = self.settings.max_concurrent_deletes;
+        let emptied = access
+            .empty_trash(task, &planned.table, planned.due, max_concurrent)
             .await?;
         let deletion = Deletion {
-            task: TASK,
-            keep_in_trash: Some(crate::api::task::Spec::settings(&self.spec)?.keep_in_trash()),
-            trash_takes: if self.spec.trash.is_some() {
-                Takes::Everything
-            } else {
-                Takes::UnknownFiles
-            },
+            task,
             details: planned.details,
-            max_concurrent: self.spec.max_concurrent_deletes,
-            function: self.delete_function.clone(),
-            ..Default::default()
+            max_concurrent,
+            uses_delete_function: true,
+            keep_in_trash: Some(self.settings.keep_in_trash()),
+            trash_takes: match self.settings.trash_keep_for {
+                Some(_) => Takes::Everything,
+                None => Takes::UnknownFiles,
+            },
+            earlier_metadata: None,
         };
-        let removed = self
-            .context
+        let removed = access
             .remove(&planned.table, planned.plan, deletion)
             .await?;
-        let result = DeleteOrphanFilesResult {
+        *output = Some(DeleteOrphanFilesResult {
             listed_files: planned.listed_files,
             orphan_files: removed.doomed.files,
             orphan_bytes: removed.doomed.bytes,
@@ -156,7 +180,7 @@ impl DeleteOrphanFiles {
             trash_report_location: emptied.report_location,
             report_location: removed.report_location,
             skipped: None,
-        };
-        Ok((result, removed.failure.or(emptied.failure)))
+        });
+        removed.failure.or(emptied.failure).map_or(Ok(()), Err)
     }
 }

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 
-use super::PromoteReplica;
+use super::verify;
 use crate::api::PromoteReplicaResult;
 use crate::catalog::{Source, TableHandle, lacks_usable_version};
 use crate::commit::{Commit, CommitOutcome, Proposal, ResendRule, metadata_directory};
@@ -13,142 +13,172 @@ use crate::iceberg::version::Version;
 use crate::removal::guards;
 use crate::replica::{Records, Replica};
 use crate::table::Table;
+use crate::tasks::context::{Access, WriteContext};
 
-impl PromoteReplica {
-    pub(super) async fn promote_iceberg(
-        &self,
-        replica: &Replica,
-    ) -> Result<PromoteReplicaResult, Error> {
-        let context = &self.context;
-        let connection = &context.table.connection;
-        let (handle, version, is_there) =
-            context.unless_stopped(self.find(replica).boxed()).await?;
-        let table = &version.table;
-        let mut result = PromoteReplicaResult {
-            metadata_location: Some(table.pointer.clone()),
-            registered: !is_there,
-            checked_files: context
-                .unless_stopped(self.verify(&Table::from(table)).boxed())
-                .await?,
-            version: None,
-        };
-        if context.dry_run || replica.is_promoted {
-            return Ok(result);
-        }
+/// The table that a replica becomes.
+struct Promoted {
+    /// Where the table is found from now on.
+    handle: TableHandle,
+    version: Version,
+    /// Whether `handle` already loads that version.
+    is_registered: bool,
+}
 
-        let records = Records::of(connection, &replica.identity);
-        if !is_there {
-            guards::check_allowed(connection, &metadata_directory(&handle, table)?).await?;
-            // First, so that resolveCommits knows where to look if the answer is lost.
-            let mut record = replica.record.clone();
-            record.in_catalog = handle.identifier().is_some();
-            record.identifier = handle
-                .identifier()
-                .map(Identifier::to_string)
-                .or(record.identifier);
-            records.set_record(&record).await?;
-            self.register(&handle, &version).await?;
-            result.metadata_location = Some(handle.load_iceberg().await?.pointer);
+/// `identifier` is the name that the spec asks for.
+pub async fn promote(
+    replica: &Replica,
+    identifier: Option<&Identifier>,
+    access: Access<'_>,
+) -> Result<PromoteReplicaResult, Error> {
+    let context = access.read();
+    let promoted = context
+        .unless_stopped(find(replica, identifier).boxed())
+        .await?;
+    let table = Table::from(&promoted.version.table);
+    let mut result = PromoteReplicaResult {
+        metadata_location: Some(table.pointer()),
+        registered: !promoted.is_registered,
+        checked_files: context
+            .unless_stopped(verify(&table, context).boxed())
+            .await?,
+        version: None,
+    };
+    if let Access::Real(context) = access
+        && !replica.is_promoted
+    {
+        let records = Records::of(&context.table.connection, &replica.identity);
+        if !promoted.is_registered {
+            register(replica, &promoted, &records, context).await?;
+            result.metadata_location = Some(promoted.handle.load_iceberg().await?.pointer);
         }
         records.promote().await?;
-        Ok(result)
     }
+    Ok(result)
+}
 
-    /// Creates the table at `version`. A conflict is not retried, because the name is then taken.
-    async fn register(&self, handle: &TableHandle, version: &Version) -> Result<(), Error> {
-        let commit = Commit::Iceberg {
-            proposal: Proposal::Publish {
-                base: None,
-                next: version,
-                file_id: host::unique_id(),
-                seeded_version: 0,
-            },
-            resend_rule: ResendRule::WhileRefsAndRetentionAreUnchanged,
-        };
-        match self.context.committer_of(handle).attempt(commit).await? {
-            CommitOutcome::Committed => Ok(()),
-            CommitOutcome::Conflict(explanation) => Err(Error::new(
-                ErrorKind::CommitFailed,
-                "Another writer took the replica's name first.",
-            )
-            .with_source(explanation)
-            .with_hint("Run again.")),
-            CommitOutcome::Rejected(error) | CommitOutcome::Unknown(error) => Err(error),
+/// Creates the table at the promoted version. A conflict is not retried, because it means that the
+/// name is taken.
+async fn register(
+    replica: &Replica,
+    promoted: &Promoted,
+    records: &Records<'_>,
+    context: &WriteContext,
+) -> Result<(), Error> {
+    let Promoted {
+        handle, version, ..
+    } = promoted;
+    guards::check_allowed(
+        &context.table.connection,
+        &metadata_directory(handle, &version.table)?,
+    )
+    .await?;
+    // The record is updated first, so that resolveCommits knows where to look if the catalog's
+    // response is lost.
+    let mut record = replica.record.clone();
+    record.in_catalog = handle.identifier().is_some();
+    record.identifier = handle
+        .identifier()
+        .map(Identifier::to_string)
+        .or(record.identifier);
+    records.set_record(&record).await?;
+    let commit = Commit::Iceberg {
+        proposal: Proposal::Publish {
+            base: None,
+            next: version,
+            file_id: host::unique_id(),
+            seeded_version: 0,
+        },
+        resend_rule: ResendRule::WhileRefsAndRetentionAreUnchanged,
+    };
+    match context.committer_of(handle).attempt(commit).await? {
+        CommitOutcome::Committed => Ok(()),
+        CommitOutcome::Conflict(explanation) => {
+            let message = "Another writer took the replica's name first.";
+            Err(Error::new(ErrorKind::CommitFailed, message)
+                .with_source(explanation)
+                .with_hint("Run again."))
         }
+        CommitOutcome::Rejected(error) | CommitOutcome::Unknown(error) => Err(error),
     }
+}
 
-    /// Where an Iceberg replica is to be found from now on, its version, and whether it is there already.
-    async fn find(&self, replica: &Replica) -> Result<(TableHandle, Version, bool), Error> {
-        let connection = &self.context.table.connection;
-        let check_own = |table: IcebergTable| replica.check_own(&table.identity()).map(|()| table);
-        let own = replica.handle.load_iceberg().await;
-        if replica.is_promoted {
-            return Ok((
-                replica.handle.clone(),
-                Version::of(&own?, connection.stores()).await?,
-                true,
-            ));
+/// Finds the version to promote, and the place where it is to be registered.
+async fn find(replica: &Replica, identifier: Option<&Identifier>) -> Result<Promoted, Error> {
+    let stores = replica.handle.connection.stores();
+    let check_own = |table: IcebergTable| replica.check_own(&table.identity()).map(|()| table);
+    let loaded = replica.handle.load_iceberg().await;
+    if replica.is_promoted {
+        return Ok(Promoted {
+            handle: replica.handle.clone(),
+            version: Version::of(&loaded?, stores).await?,
+            is_registered: true,
+        });
+    }
+    let loaded = loaded.and_then(check_own).ok();
+    let handle = destination(replica, identifier, loaded.is_some()).await?;
+    let registered = match handle.load_iceberg().await {
+        // A directory that holds a catalog's metadata files has no version in Hadoop's layout yet.
+        Err(error)
+            if lacks_usable_version(&error)
+                && handle.identifier().is_none()
+                && replica.record.in_catalog =>
+        {
+            None
         }
-        let own = own.and_then(check_own);
-        let handle = self.destination(replica, own.is_ok()).await?;
-        let registered = match handle.load_iceberg().await {
-            // A directory that holds a catalog's metadata files has no version of Hadoop's layout yet.
-            Err(error)
-                if lacks_usable_version(&error)
-                    && handle.identifier().is_none()
-                    && replica.record.in_catalog =>
-            {
-                None
-            }
-            Err(failure) if failure.kind == ErrorKind::TableNotFound => None,
-            loaded => Some(check_own(loaded?)?),
-        };
-        let is_there = registered.is_some();
-        let version = match registered.ok_or(()).or(own) {
-            Ok(table) => Version::of(&table, connection.stores()).await?,
-            Err(_) => replica.recall().await?.ok_or_else(|| {
-                Error::new(
-                    ErrorKind::NotAReplica,
-                    format!(
-                        "No copy to {} was ever finished. Run copyTable.",
-                        replica.identity.location
-                    ),
-                )
-            })?,
-        };
-        Ok((handle, version, is_there))
-    }
+        Err(error) if error.kind == ErrorKind::TableNotFound => None,
+        registered => Some(check_own(registered?)?),
+    };
+    let is_registered = registered.is_some();
+    let version = match registered.or(loaded) {
+        Some(table) => Version::of(&table, stores).await?,
+        None => replica.recall().await?.ok_or_else(|| {
+            let message = format!(
+                "No copy to {} was ever finished.",
+                replica.identity.location
+            );
+            Error::new(ErrorKind::NotAReplica, message).with_hint("Run copyTable.")
+        })?,
+    };
+    Ok(Promoted {
+        handle,
+        version,
+        is_registered,
+    })
+}
 
-    async fn destination(
-        &self,
-        replica: &Replica,
-        is_readable: bool,
-    ) -> Result<TableHandle, Error> {
-        let connection = &replica.handle.connection;
-        let name = self
-            .spec
-            .identifier
-            .as_ref()
-            .or(replica.record.identifier.as_ref());
-        let name = name
-            .filter(|_| connection.has_entries())
-            .map(|name| Identifier::parse(name))
-            .transpose();
-        let Some(name) = name.map_err(|error| Error::new(ErrorKind::InvalidSpec, error))? else {
-            return Ok(connection.replica(
-                Source::Storage(replica.identity.location.clone()),
-                replica.handle.format,
-            ));
-        };
-        let named = connection.replica(Source::Catalog(name), replica.handle.format);
-        // One that has an entry keeps it, and a directory whose name the source still has stays a directory.
-        let stays = is_readable
-            && (replica.handle.identifier().is_some()
-                || (self.spec.identifier.is_none()
-                    && named
-                        .load_iceberg_if_present()
-                        .await?
-                        .is_some_and(|other| !other.identity().is(&replica.identity))));
-        Ok(if stays { replica.handle.clone() } else { named })
+/// Decides whether the promoted table is a catalog entry or only a directory.
+async fn destination(
+    replica: &Replica,
+    chosen: Option<&Identifier>,
+    is_readable: bool,
+) -> Result<TableHandle, Error> {
+    let connection = &replica.handle.connection;
+    let format = replica.handle.format;
+    let directory =
+        || connection.replica(Source::Storage(replica.identity.location.clone()), format);
+    if !connection.has_entries() {
+        return Ok(directory());
     }
+    let name = match (chosen, &replica.record.identifier) {
+        (Some(chosen), _) => chosen.clone(),
+        (None, Some(recorded)) => Identifier::parse(recorded)
+            .map_err(|problem| Error::new(ErrorKind::InvalidSpec, problem))?,
+        (None, None) => return Ok(directory()),
+    };
+    let named = connection.replica(Source::Catalog(name), format);
+    if !is_readable {
+        return Ok(named);
+    }
+    // A replica that has a catalog entry keeps it.
+    if replica.handle.identifier().is_some() {
+        return Ok(replica.handle.clone());
+    }
+    // A directory remains one if another table, usually its source, still has the recorded name.
+    if chosen.is_none()
+        && let Some(other) = named.load_iceberg_if_present().await?
+        && !other.identity().is(&replica.identity)
+    {
+        return Ok(replica.handle.clone());
+    }
+    Ok(named)
 }

@@ -1,108 +1,150 @@
-//! `promoteReplica`: verifies a replica, and makes it a table of its own.
+//! `promoteReplica`: verifies a replica, and makes it an independent table.
 
 mod delta;
 mod iceberg;
 
+use async_trait::async_trait;
 use futures::FutureExt;
 
-use super::TaskError;
-use super::context::{Progressed, TaskContext};
-use crate::api::{PromoteReplicaResult, PromoteReplicaSpec, TableFormat, validate};
-use crate::catalog::TableHandle;
+use super::builder::builder;
+use super::context::{Access, ReadContext, WriteContext};
+use super::task::{Checked, NotLoaded, Step, Task};
+use crate::api::task::PromoteReplicaSettings;
+use crate::api::{PromoteReplicaResult, PromoteReplicaSpec, TableFormat};
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::replica::Replica;
 use crate::state::StateLocation;
 use crate::table::Table;
 
-/// Makes a replica a table of its own. It needs only the replica's storage and catalog.
-#[must_use]
-pub struct PromoteReplica {
-    pub(crate) context: TaskContext,
-    pub(crate) spec: PromoteReplicaSpec,
+builder! {
+    /// Makes a replica an independent table. It needs only the replica's storage and catalog.
+    ///
+    /// Name the replica by its identifier, or by its directory if its catalog is lost.
+    pub struct PromoteReplica(PromoteReplicaSpec) -> PromoteReplicaResult = Promotion;
+    /// Only verifies the replica.
+    pub fn dry_run;
+    /// Verifies the replica, registers it if its catalog lacks it, and records that no copy may
+    /// write to it again. It is safe to repeat.
+    pub fn execute;
 }
 
-impl PromoteReplica {
-    /// `table` is the replica, by its identifier or, where its catalog is lost, by its directory.
-    pub fn new(table: &TableHandle, spec: PromoteReplicaSpec) -> Self {
-        Self {
-            context: TaskContext::alone(table),
-            spec,
-        }
+pub(super) struct Promotion {
+    settings: PromoteReplicaSettings,
+}
+
+#[async_trait]
+impl Task for Promotion {
+    type Spec = PromoteReplicaSpec;
+    /// A replica is promoted after a disaster, when its catalog may be lost.
+    type Table = NotLoaded;
+    type Findings = ();
+    /// Nothing can be planned without writing. The version to promote is known only after the
+    /// catalog has been created and the last copy's commit has been settled.
+    type Plan<'a> = ();
+
+    fn new(settings: PromoteReplicaSettings) -> Result<Self, Error> {
+        Ok(Self { settings })
     }
 
-    /// Only verifies.
-    pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.context.dry_run = dry_run;
-        self
+    async fn check(&self, _: &Self::Table, _: &ReadContext) -> Result<Checked<()>, Error> {
+        Ok(Checked::default())
     }
 
-    /// Verifies the replica, registers it if its catalog lacks it, and makes later copies refuse. It can be repeated.
-    pub async fn execute(self) -> Result<PromoteReplicaResult, TaskError<PromoteReplicaResult>> {
-        self.context.conclude(self.promote().boxed().await)
+    async fn plan<'a>(
+        &'a self,
+        _: NotLoaded,
+        _: (),
+        _: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        Ok(())
     }
 
-    async fn promote(&self) -> Progressed<PromoteReplicaResult> {
-        validate::promote_replica("promoteReplica", &self.spec).into_result()?;
-        let context = &self.context;
-        let replica = context.unless_stopped(self.open().boxed()).await?;
+    async fn preview(
+        &self,
+        _: Self::Plan<'_>,
+        context: &ReadContext,
+        output: &mut Option<PromoteReplicaResult>,
+    ) -> Result<(), Error> {
+        *output = Some(self.promote(Access::DryRun(context)).await?);
+        Ok(())
+    }
 
-        let result = match context.table.format {
-            TableFormat::Iceberg => self.promote_iceberg(&replica).boxed().await?,
+    async fn apply(
+        &self,
+        _: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<PromoteReplicaResult>,
+    ) -> Result<Step, Error> {
+        *output = Some(self.promote(context.access()).await?);
+        Ok(Step::Done)
+    }
+}
+
+impl Promotion {
+    async fn promote(&self, access: Access<'_>) -> Result<PromoteReplicaResult, Error> {
+        let replica = access.unless_stopped(open_replica(access).boxed()).await?;
+        match access.table.format {
+            TableFormat::Iceberg => {
+                let identifier = self.settings.identifier.as_ref();
+                iceberg::promote(&replica, identifier, access).boxed().await
+            }
             TableFormat::Delta => {
-                context
-                    .unless_stopped(self.promote_delta(&replica).boxed())
-                    .await?
-            }
-        };
-        Ok((result, None))
-    }
-
-    /// Returns how many files it has checked.
-    async fn verify(&self, table: &Table) -> Result<i64, Error> {
-        let findings = table
-            .referenced_files(
-                self.context.table.connection.stores(),
-                &self.context.progress,
-            )
-            .await?
-            .findings;
-        let failure = findings
-            .failure("Nothing was promoted. Restore them, or run copyTable if the source lives.");
-        failure.map_or(Ok(findings.checked_files), Err)
-    }
-
-    /// The replica, once no commit to it is open.
-    async fn open(&self) -> Result<Replica, Error> {
-        let (context, connection) = (&self.context, &self.context.table.connection);
-        if !context.dry_run {
-            connection.create_if_missing().await?;
-        }
-        let (loaded, replica) = Replica::open(&context.table).await.map_err(|failure| match failure.kind {
-            ErrorKind::TableNotFound if context.table.identifier().is_some() => Error::new(failure.kind, format!(
-                "{} If the catalog has lost the replica, give the Table its directory as the location.",
-                failure
-            )),
-            _ => failure,
-        })?;
-        let replica = replica.ok_or_else(|| {
-            Error::new(ErrorKind::NotAReplica, format!(
-                "{} has no replica record. Name the target of a copyTable, with the stateLocation that its Catalog had.",
-                context.table.name()
-            ))
-        })?;
-        loaded.iter().try_for_each(guards::check_current)?;
-        let state = StateLocation::of(connection, &replica.identity);
-        guards::check_allowed(connection, state.root()).await?;
-        match replica.is_promoted {
-            true => _ = loaded?,
-            false => {
-                context
-                    .committer_of(&replica.handle)
-                    .settle_all(&replica.identity)
-                    .await?
+                access
+                    .unless_stopped(delta::promote(&replica, access).boxed())
+                    .await
             }
         }
-        Ok(replica)
     }
+}
+
+/// Finds the replica, and makes sure that no commit to it can still land.
+async fn open_replica(access: Access<'_>) -> Result<Replica, Error> {
+    let handle = &access.read().table;
+    let connection = &handle.connection;
+    if let Access::Real(_) = access {
+        connection.create_if_missing().await?;
+    }
+    let (loaded, replica) = match Replica::open(handle).await {
+        Err(error) if error.kind == ErrorKind::TableNotFound && handle.identifier().is_some() => {
+            return Err(error.with_hint(
+                "If the catalog has lost the replica, give the Table its directory as the \
+                 location.",
+            ));
+        }
+        opened => opened?,
+    };
+    let Some(replica) = replica else {
+        let message = format!("{} has no replica record.", handle.name());
+        return Err(Error::new(ErrorKind::NotAReplica, message).with_hint(
+            "Name the target of a copyTable, with the stateLocation that its Catalog had.",
+        ));
+    };
+    if let Ok(table) = &loaded {
+        guards::check_current(table)?;
+    }
+    let state = StateLocation::of(connection, &replica.identity);
+    guards::check_allowed(connection, state.root()).await?;
+    if replica.is_promoted {
+        // After a promotion, only the catalog knows the current version.
+        loaded?;
+    } else {
+        access
+            .settle_commits(&replica.handle, &replica.identity)
+            .await?;
+    }
+    Ok(replica)
+}
+
+/// Fails unless every file that the table references is intact. Returns the number of files.
+async fn verify(table: &Table, context: &ReadContext) -> Result<i64, Error> {
+    let stores = context.table.connection.stores();
+    let findings = table
+        .referenced_files(stores, &context.progress)
+        .await?
+        .findings;
+    let advice = "Nothing was promoted. Restore them, or run copyTable if the source still exists.";
+    findings
+        .failure(advice)
+        .map_or(Ok(findings.checked_files), Err)
 }

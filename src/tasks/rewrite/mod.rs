@@ -1,16 +1,18 @@
-//! `rewriteTablePath`: stages the files that hold paths, and lists all that has to be copied.
+//! `rewriteTablePath`: stages a rewritten copy of each file that contains paths, and lists every
+//! file that has to be copied.
 
 mod staging;
 
-use futures::FutureExt;
+use async_trait::async_trait;
 
 use self::staging::Staging;
-use super::TaskError;
-use super::context::{Progressed, TaskContext};
+use super::builder::builder;
+use super::context::{ReadContext, WriteContext};
+use super::task::{Checked, Step, Task};
 use crate::api::prefixes::Prefixes;
-use crate::api::{RewriteTablePathResult, RewriteTablePathSpec, TableFormat, validate};
-use crate::catalog::TableHandle;
-use crate::common::location::file_name;
+use crate::api::task::RewriteTablePathSettings;
+use crate::api::{RewriteTablePathResult, RewriteTablePathSpec};
+use crate::common::location::{Location, file_name};
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::absolute;
 use crate::iceberg::metadata::{file_of, json_of};
@@ -20,215 +22,240 @@ use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::replica::relocation::{Destination, Moved, Relocation, end_version};
+use crate::storage::Stores;
 use crate::storage::holdings::Holdings;
 use crate::table::{Findings, ReferencedFiles};
 
-/// Prepares a copy of a table for other prefixes. It copies and registers nothing: [`CopyTable`](super::CopyTable) does.
-///
-/// ```no_run
-/// # use lakewarden::{api::{PrefixPair, RewriteTablePathSpec}, catalog::TableHandle, tasks::RewriteTablePath};
-/// # async fn example(table: TableHandle) -> Result<(), Box<dyn std::error::Error>> {
-/// let mut spec = RewriteTablePathSpec::default();
-/// spec.prefixes = vec![PrefixPair::new("s3://lake", "s3://lake-dr")];
-/// let result = RewriteTablePath::new(&table, spec).execute().await?;
-/// println!("copy what {:?} lists, and register {:?}", result.file_list_location, result.latest_version);
-/// # Ok(()) }
-/// ```
-#[must_use]
-pub struct RewriteTablePath {
-    pub(crate) context: TaskContext,
-    pub(crate) spec: RewriteTablePathSpec,
+/// The number of files whose sizes are looked up at a time.
+const BATCH_FILES: usize = 4096;
+
+builder! {
+    /// Prepares a copy of a table for other prefixes. It does not copy or register anything;
+    /// [`CopyTable`](super::CopyTable) does that.
+    ///
+    /// ```no_run
+    /// # use lakewarden::api::{PrefixPair, RewriteTablePathSpec};
+    /// # use lakewarden::{catalog::TableHandle, tasks::RewriteTablePath};
+    /// # async fn example(table: TableHandle) -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut spec = RewriteTablePathSpec::default();
+    /// spec.prefixes = vec![PrefixPair::new("s3://lake", "s3://lake-dr")];
+    /// let result = RewriteTablePath::new(&table, spec).execute().await?;
+    /// println!("copy the files that {:?} lists", result.file_list_location);
+    /// println!("then register {:?}", result.latest_version);
+    /// # Ok(()) }
+    /// ```
+    pub struct RewriteTablePath(RewriteTablePathSpec) -> RewriteTablePathResult = PathRewrite;
+    /// Counts the files, and writes nothing.
+    pub fn dry_run;
+    /// Stages the files. The file list is written last, and only if every file on it exists.
+    pub fn execute;
 }
 
-impl RewriteTablePath {
-    /// A real run.
-    pub fn new(table: &TableHandle, spec: RewriteTablePathSpec) -> Self {
-        Self {
-            context: TaskContext::alone(table),
-            spec,
+pub(super) struct PathRewrite {
+    prefixes: Prefixes,
+    start_version: Option<String>,
+    end_version: Option<String>,
+    staging_location: Option<Location>,
+}
+
+pub(super) struct PlannedRewrite<'a> {
+    end: IcebergTable,
+    staging: Staging<'a>,
+    reader: Reader<'a>,
+    relocation: Relocation,
+    /// The metadata files to stage. Their contents are not kept, because they can be very large.
+    metadata_files: Vec<Moved>,
+}
+
+impl PlannedRewrite<'_> {
+    fn counts(&self) -> RewriteTablePathResult {
+        let staged_files = self.relocation.rewritten_tally.files + self.metadata_files.len() as i64;
+        RewriteTablePathResult {
+            latest_version: Some(self.end.metadata_location.name().to_owned()),
+            listed_files: self.relocation.plain_tally.files + staged_files,
+            staged_files,
+            ..Default::default()
         }
     }
+}
 
-    /// Counts the files, and writes nothing.
-    pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.context.dry_run = dry_run;
-        self
+#[async_trait]
+impl Task for PathRewrite {
+    type Spec = RewriteTablePathSpec;
+    type Table = IcebergTable;
+    type Findings = ();
+    type Plan<'a> = PlannedRewrite<'a>;
+
+    fn new(settings: RewriteTablePathSettings) -> Result<Self, Error> {
+        Ok(Self {
+            prefixes: settings.prefix_map?,
+            start_version: settings.start_version,
+            end_version: settings.end_version,
+            staging_location: settings.staging_location,
+        })
     }
 
-    /// The file list is written last, and only if every file on it exists.
-    pub async fn execute(
-        self,
-    ) -> Result<RewriteTablePathResult, TaskError<RewriteTablePathResult>> {
-        self.context
-            .conclude(self.context.unless_stopped(self.stage().boxed()).await)
+    async fn check(&self, _: &Self::Table, _: &ReadContext) -> Result<Checked<()>, Error> {
+        Ok(Checked::default())
     }
 
-    async fn stage(&self) -> Progressed<RewriteTablePathResult> {
-        validate::rewrite_table_path("rewriteTablePath", &self.spec).into_result()?;
-        let (context, stores) = (&self.context, self.context.table.connection.stores());
-        if context.table.format == TableFormat::Delta {
-            let skipped = Some("It is a Delta table, which copyTable moves.".to_owned());
-            return Ok((
-                RewriteTablePathResult {
-                    skipped,
-                    ..Default::default()
-                },
-                None,
-            ));
-        }
-        let (prefixes, table) = (
-            Prefixes::new(&self.spec.prefixes)?,
-            context.table.load_iceberg().await?,
-        );
-        let end = end_version(&table, self.spec.end_version.as_deref(), stores).await?;
-        let (start, versions) = self.range(&table, &end.table)?;
+    async fn plan<'a>(
+        &'a self,
+        table: IcebergTable,
+        _: (),
+        context: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        let connection = &context.table.connection;
+        let stores = connection.stores();
+        let end = end_version(&table, self.end_version.as_deref(), stores)
+            .await?
+            .table;
+        let (start, versions) = self.version_range(&table, &end)?;
         let at_start = match start {
             Some(start) => {
-                let start = Version::read(
-                    &absolute(start, &table.metadata_location)?.to_location(),
-                    stores,
-                )
-                .await?
-                .table;
-                // What has expired since is missing here, and whatever still needs its files lists them again.
+                let file = absolute(start, &table.metadata_location)?.to_location();
+                let start = Version::read(&file, stores).await?.table;
+                // This lacks the files of manifests that have expired since. If a later version
+                // still references such a file, it is simply listed again.
                 ReferencedFiles::of_iceberg(&start, stores, &context.progress).await?
             }
             None => ReferencedFiles::default(),
         };
-        let staging = Staging::new(
-            &context.table.connection,
-            &table,
-            &self.spec,
-            &prefixes,
-            at_start,
-        )
-        .await?;
+        let location = self.staging_location.as_ref();
+        let staging = Staging::new(connection, &table, location, &self.prefixes, at_start).await?;
 
-        let mut staged = Vec::new();
-        for file in &versions {
-            staged.extend(
-                self.rewritten_version(file, &end.table, &prefixes)
-                    .await?
-                    .map(|(file, _)| file),
-            );
+        let mut metadata_files = Vec::new();
+        for file in versions {
+            if let Some((file, _)) = self.rewrite_metadata_file(file, &end, stores).await? {
+                metadata_files.push(file);
+            }
         }
         let reader = Reader::new(stores);
-        let mut plan =
-            Relocation::plan(&end.table, &prefixes, &reader, &staging, &context.progress).await?;
-        self.check_sources(&mut plan, &table).await?;
-        let staged_files = plan.rewritten_tally.files + staged.len() as i64;
-        let mut result = RewriteTablePathResult {
-            latest_version: Some(end.table.metadata_location.name().to_owned()),
-            listed_files: plan.plain_tally.files + staged_files,
-            staged_files,
-            ..Default::default()
-        };
-        if context.dry_run {
-            return Ok((result, None));
-        }
+        let mut relocation =
+            Relocation::plan(&end, &self.prefixes, &reader, &staging, &context.progress).await?;
+        check_sources(&mut relocation, &table, context).await?;
+        Ok(PlannedRewrite {
+            end,
+            staging,
+            reader,
+            relocation,
+            metadata_files,
+        })
+    }
 
-        plan.write(&prefixes, &reader, &staging).await?;
-        // Each is read again, since together they can be too large to keep.
+    async fn preview(
+        &self,
+        plan: Self::Plan<'_>,
+        _: &ReadContext,
+        output: &mut Option<RewriteTablePathResult>,
+    ) -> Result<(), Error> {
+        *output = Some(plan.counts());
+        Ok(())
+    }
+
+    async fn apply(
+        &self,
+        mut plan: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<RewriteTablePathResult>,
+    ) -> Result<Step, Error> {
+        let stores = context.table.connection.stores();
+        let counts = plan.counts();
+        let staging = &plan.staging;
+        plan.relocation
+            .write(&self.prefixes, &plan.reader, staging)
+            .await?;
         let mut written = Vec::new();
-        for file in &staged {
-            if let Some((file, content)) = self
-                .rewritten_version(&file.source, &end.table, &prefixes)
-                .await?
-            {
+        for file in &plan.metadata_files {
+            let rewritten = self
+                .rewrite_metadata_file(&file.source, &plan.end, stores)
+                .await?;
+            if let Some((file, content)) = rewritten {
                 staging.put(&file, content.into()).await?;
                 written.push(file);
             }
         }
-        result.file_list_location =
-            Some(staging.write_list(&mut plan, &written).await?.to_string());
-        result.staging_location = Some(staging.location.to_string());
-        Ok((result, None))
+        let file_list = staging.write_list(&mut plan.relocation, &written).await?;
+        *output = Some(RewriteTablePathResult {
+            file_list_location: Some(file_list.to_string()),
+            staging_location: Some(staging.location.to_string()),
+            ..counts
+        });
+        Ok(Step::Done)
     }
+}
 
-    /// The start version, and the metadata files after it up to the end.
-    fn range<'t>(
+impl PathRewrite {
+    /// Returns the metadata file of the start version, and those after it up to the end version.
+    fn version_range<'t>(
         &self,
         table: &'t IcebergTable,
         end: &'t IcebergTable,
     ) -> Result<(Option<&'t str>, Vec<&'t str>), Error> {
-        let Some(start) = &self.spec.start_version else {
+        let Some(start) = &self.start_version else {
             return Ok((None, end.versions()));
         };
-        let (versions, end) = (table.versions(), end.metadata_location.name());
-        let (first, last) = (
-            table.find_version("startVersion", start)?,
-            table.find_version("endVersion", end)?,
-        );
+        let versions = table.versions();
+        let end = end.metadata_location.name();
+        let first = table.find_version("startVersion", start)?;
+        let last = table.find_version("endVersion", end)?;
         if first > last {
-            return Err(Error::new(
-                ErrorKind::InvalidSpec,
-                format!(
-                    "startVersion: {} comes after the end version, {end}. Swap them.",
-                    file_name(start)
-                ),
-            ));
+            let start = file_name(start);
+            let message = format!("startVersion: {start} comes after the end version, {end}.");
+            return Err(Error::new(ErrorKind::InvalidSpec, message).with_hint("Swap them."));
         }
         Ok((Some(versions[first]), versions[first + 1..=last].to_vec()))
     }
 
-    /// `None` for an older version that is gone, as a healthy table's may be.
-    async fn rewritten_version(
+    /// Reads a metadata file, and returns its content with the target's paths. Returns `None` for
+    /// an older file that has been deleted, which is normal in a healthy table.
+    async fn rewrite_metadata_file(
         &self,
         file: &str,
         end: &IcebergTable,
-        prefixes: &Prefixes,
+        stores: &Stores,
     ) -> Result<Option<(Moved, Vec<u8>)>, Error> {
-        let (file, stores) = (
-            Moved::new(prefixes, file, &end.metadata_location)?,
-            self.context.table.connection.stores(),
-        );
+        let file = Moved::new(&self.prefixes, file, &end.metadata_location)?;
         let location = file.from()?;
-        let old = match location.same_place(&end.metadata_location) {
-            true => Some(stores.read(&location).await?),
-            false => stores.read_if_present(&location).await?,
+        let original = if location.same_place(&end.metadata_location) {
+            stores.read(&location).await?
+        } else if let Some(original) = stores.read_if_present(&location).await? {
+            original
+        } else {
+            return Ok(None);
         };
-        let rewrite = |old: bytes::Bytes| {
-            let mut fields = RawObject::parse(&json_of(location.name(), &old)?)?;
-            rewrite_metadata(&mut fields, prefixes)?;
+        let rewrite = || {
+            let mut fields = RawObject::parse(&json_of(location.name(), &original)?)?;
+            rewrite_metadata(&mut fields, &self.prefixes)?;
             file_of(location.name(), fields.to_json()?)
         };
-        Ok(old
-            .map(rewrite)
-            .transpose()
-            .map_err(|error| error.in_file(&location))?
-            .map(|new| (file, new)))
+        let rewritten = rewrite().map_err(|error| error.in_file(&location))?;
+        Ok(Some((file, rewritten)))
     }
+}
 
-    async fn check_sources(
-        &self,
-        plan: &mut Relocation,
-        table: &IcebergTable,
-    ) -> Result<(), Error> {
-        let (stores, count) = (
-            self.context.table.connection.stores(),
-            plan.plain_tally.files,
-        );
-        let holdings = &Holdings::of(
-            stores,
-            &table.location,
-            count as usize,
-            &self.context.progress,
-        )
-        .await?;
-        let mut findings = Findings::default();
-        findings.checked_files = count;
-        for batch in plan.plain.batches(4096)? {
-            let batch = batch?;
-            let files = batch
-                .iter()
-                .map(|plain| plain.file.from())
-                .collect::<Result<Vec<_>, _>>()?;
-            for (plain, size) in batch.iter().zip(holdings.sizes(&files).await?) {
-                findings.compare(&plain.file.source, size, plain.size);
-            }
+/// Fails unless every file that is to be copied unchanged exists at its recorded size.
+async fn check_sources(
+    relocation: &mut Relocation,
+    table: &IcebergTable,
+    context: &ReadContext,
+) -> Result<(), Error> {
+    let stores = context.table.connection.stores();
+    let count = relocation.plain_tally.files;
+    let holdings = Holdings::of(stores, &table.location, count as usize, &context.progress).await?;
+    let mut findings = Findings::default();
+    findings.checked_files = count;
+    for batch in relocation.plain.batches(BATCH_FILES)? {
+        let batch = batch?;
+        let files = batch
+            .iter()
+            .map(|plain| plain.file.from())
+            .collect::<Result<Vec<_>, _>>()?;
+        for (plain, size) in batch.iter().zip(holdings.sizes(&files).await?) {
+            findings.compare(&plain.file.source, size, plain.size);
         }
-        findings
-            .failure("Restore them at the source, or pick a later endVersion.")
-            .map_or(Ok(()), Err)
     }
+    findings
+        .failure("Restore them at the source, or pick a later endVersion.")
+        .map_or(Ok(()), Err)
 }

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::api::RewriteTablePathSpec;
 use crate::api::prefixes::Prefixes;
 use crate::catalog::Connection;
 use crate::common::location::{Location, StoreId};
@@ -46,13 +45,12 @@ impl<'a> Staging<'a> {
     pub async fn new(
         connection: &'a Connection,
         table: &IcebergTable,
-        spec: &RewriteTablePathSpec,
+        chosen_location: Option<&Location>,
         prefixes: &'a Prefixes,
         at_start: ReferencedFiles,
     ) -> Result<Self, Error> {
-        let location = match &spec.staging_location {
-            Some(chosen) => Location::parse(chosen)
-                .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?,
+        let location = match chosen_location {
+            Some(chosen) => chosen.clone(),
             None => table
                 .metadata_location
                 .join(&format!("../copy-table-staging-{}", uuid::Uuid::new_v4())),

@@ -1,168 +1,214 @@
-//! `enableRowTracking`: add the feature, give ids to the files that have none, and only then set the property.
+//! `enableRowTracking`: adds the feature to a Delta table's protocol, assigns row ids to the files
+//! that have none, and only then sets the property that lets readers rely on them.
 
 mod operation;
 mod writer;
 
-use futures::FutureExt;
+use async_trait::async_trait;
 
-use self::operation::Transaction;
+use self::operation::{Transaction, backfill_actions};
 use self::writer::Writer;
-use super::TaskError;
-use super::context::{Progressed, TaskContext};
-use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec, TableFormat, validate};
-use crate::catalog::TableHandle;
+use super::builder::builder;
+use super::context::{ReadContext, WriteContext};
+use super::task::{Checked, Step, Task};
+use crate::api::task::EnableRowTrackingSettings;
+use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec};
 use crate::commit::{RetryLoop, check_writers_are_conditional};
-use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::row_id;
 use crate::delta::row_ranges::{Audit, with_row_counts};
-use crate::delta::table::DeltaTable;
-use crate::removal::guards;
+use crate::delta::table::{DeltaTable, Head};
 use crate::replica::delta_log;
 use crate::state::StateLocation;
 
-const DEFAULT_FILES_PER_COMMIT: i32 = 10_000;
-/// The second is for the files that came while the feature was being added. Only a faulty writer calls for more.
-const ROUNDS: usize = 4;
+/// A second round covers the files that were added while the feature was being added. More rounds
+/// are needed only if a writer ignores the feature.
+const MAX_ROUNDS: usize = 4;
+/// The number of files whose rows are counted at a time.
+const BATCH_FILES: usize = 1024;
 
-/// Gives each row of a Delta table an id, while other writers go on. It rewrites no data file.
-#[must_use]
-pub struct EnableRowTracking {
-    pub(crate) context: TaskContext,
-    pub(crate) spec: EnableRowTrackingSpec,
+builder! {
+    /// Gives each row of a Delta table an id, while other writers continue. It rewrites no data
+    /// file.
+    pub struct EnableRowTracking(EnableRowTrackingSpec) -> EnableRowTrackingResult = RowTracking;
+    /// Reports the protocol that the table would move to, and counts the files. It commits nothing.
+    pub fn dry_run;
+    /// Commits only what is left to do. If it fails or is killed, run it again to resume.
+    pub fn execute;
 }
 
-impl EnableRowTracking {
-    /// A real run.
-    pub fn new(table: &TableHandle, spec: EnableRowTrackingSpec) -> Self {
-        Self {
-            context: TaskContext::alone(table),
-            spec,
-        }
+pub(super) struct RowTracking {
+    settings: EnableRowTrackingSettings,
+}
+
+pub(super) struct PlannedBackfill {
+    table: DeltaTable,
+    /// Each of its files without row ids has a row count.
+    audit: Audit,
+}
+
+#[async_trait]
+impl Task for RowTracking {
+    type Spec = EnableRowTrackingSpec;
+    type Table = DeltaTable;
+    type Findings = Audit;
+    type Plan<'a> = PlannedBackfill;
+
+    fn new(settings: EnableRowTrackingSettings) -> Result<Self, Error> {
+        Ok(Self { settings })
     }
 
-    /// Says which protocol the table would move to, and counts the files. It commits nothing.
-    pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.context.dry_run = dry_run;
-        self
-    }
-
-    /// With nothing left to do, it commits nothing. After a failure or a kill, run it again to resume.
-    pub async fn execute(
-        self,
-    ) -> Result<EnableRowTrackingResult, TaskError<EnableRowTrackingResult>> {
-        let untouched = EnableRowTrackingResult {
-            row_id_high_water_mark: -1,
-            ..Default::default()
-        };
-        let mut result = untouched.clone();
-        let outcome: Progressed<_> = match self.enable(&mut result).boxed().await {
-            Err(failure) if result == untouched => Err(failure),
-            ended => Ok((result, ended.err())),
-        };
-        self.context.conclude(outcome)
-    }
-
-    async fn enable(&self, result: &mut EnableRowTrackingResult) -> Result<(), Error> {
-        validate::enable_row_tracking("enableRowTracking", &self.spec).into_result()?;
-        if self.context.table.format == TableFormat::Iceberg {
-            result.skipped = Some(
-                "It is an Iceberg table, which has row ids from format version 3 on.".to_owned(),
-            );
-            return Ok(());
-        }
-        let mut round = 0;
-        loop {
-            round += 1;
-            let load = self.context.table.load_delta();
-            let table = self.context.unless_stopped(load.boxed()).await?;
-            let skipped = self.context.replica_skip_reason(&table.identity()).await?;
-            if skipped.is_some() {
-                result.skipped = skipped;
-                return Ok(());
-            }
-            let mut audit = self
-                .context
-                .unless_stopped(self.check(&table.root, &table).boxed())
-                .await?;
-            let mut writer = Writer::new(&self.context, &table).await?;
-            let mut retry_loop = RetryLoop::default();
-
-            let mut upgrade = Transaction::add_feature(&mut writer, audit.files_without_ids);
-            retry_loop.run(&mut upgrade).await?;
-            if upgrade.is_committed {
-                result.protocol = Some(writer.head.protocol.to_string());
-            }
-
-            let limit = self
-                .spec
-                .max_files_per_commit
-                .unwrap_or(DEFAULT_FILES_PER_COMMIT) as usize;
-            for (number, batch) in audit.without_ids.batches(limit)?.enumerate() {
-                let mut backfill = Transaction::backfill(&mut writer, number, batch?).await?;
-                retry_loop.run(&mut backfill).await?;
-                result.backfilled_files += backfill.added_files() as i64;
-                result.row_id_high_water_mark = writer.head.high_water_mark()?.unwrap_or(-1);
-            }
-
-            let is_last_round = round == ROUNDS;
-            let mut set_property = Transaction::set_property(&mut writer, is_last_round).await?;
-            retry_loop.run(&mut set_property).await?;
-            if writer.new_files_without_ids == 0 || is_last_round {
-                result.row_id_high_water_mark = writer.head.high_water_mark()?.unwrap_or(-1);
-                result.version =
-                    (!self.context.dry_run).then_some(writer.head.version.cast_signed());
-                return Ok(());
-            }
-        }
-    }
-
-    /// Every refusal that the log shows comes here, before the first commit.
-    async fn check(&self, root: &Location, table: &DeltaTable) -> Result<Audit, Error> {
-        let (context, connection) = (&self.context, &self.context.table.connection);
+    /// Makes every refusal that the log shows, so that none comes after the first commit.
+    async fn check(
+        &self,
+        table: &DeltaTable,
+        context: &ReadContext,
+    ) -> Result<Checked<Audit>, Error> {
+        let connection = &context.table.connection;
         let is_enabled = row_id::is_enabled(&table.head.protocol, &table.head.metadata)?;
         if row_id::is_suspended(&table.head.metadata) {
             return Err(row_id::suspended().into());
         }
-        let mut audit = table.audit_row_ids(connection.stores()).await?;
+        let audit = table.audit_row_ids(connection.stores()).await?;
         if let Some(fault) = &audit.fault {
-            let advice = "Have the table's engine rewrite those files, and run again";
-            return Err(Error::new(
-                ErrorKind::VerificationFailed,
-                format!("Nothing was committed, since {fault}. {advice}."),
-            ));
+            let message = format!("Nothing was committed, since {fault}.");
+            return Err(Error::new(ErrorKind::VerificationFailed, message)
+                .with_hint("Have the table's engine rewrite those files, and run again."));
         }
         if let Some(path) = &audit.without_json_stats {
-            return Err(Error::new(
-                ErrorKind::UnsupportedTable,
-                format!(
-                    "The statistics of {path} are only in a checkpoint's columns, and a backfill would lose them. Set \
-                 delta.checkpoint.writeStatsAsJson to true, and have the table's engine write a checkpoint."
-                ),
+            let message = format!(
+                "The statistics of {path} are only in a checkpoint's columns, and a backfill \
+                 would lose them."
+            );
+            return Err(Error::new(ErrorKind::UnsupportedTable, message).with_hint(
+                "Set delta.checkpoint.writeStatsAsJson to true, and have the table's engine write \
+                 a checkpoint.",
             ));
         }
+        let mut written_locations = Vec::new();
         if !is_enabled || audit.files_without_ids > 0 {
-            table.head.protocol.check_writable(root)?;
+            table.head.protocol.check_writable(&table.root)?;
             delta_log::examine(connection, table)
                 .await?
                 .require_unambiguous("Nothing was committed.")?;
-            check_writers_are_conditional(&context.table, root)?;
+            check_writers_are_conditional(&context.table, &table.root)?;
             let state = StateLocation::of(connection, &table.identity());
-            for place in [root, state.root()] {
-                guards::check_allowed(connection, place).await?;
+            written_locations = vec![table.root.clone(), state.root().clone()];
+        }
+        Ok(Checked {
+            findings: audit,
+            written_locations,
+        })
+    }
+
+    /// Counts the rows of every file that needs ids. A file whose rows cannot be counted must be
+    /// found now, before the new protocol locks out older writers.
+    async fn plan<'a>(
+        &'a self,
+        table: DeltaTable,
+        mut audit: Audit,
+        context: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        let stores = context.table.connection.stores();
+        for batch in std::mem::take(&mut audit.without_ids).batches(BATCH_FILES)? {
+            for add in with_row_counts(stores, &table.root, batch?).await? {
+                audit.without_ids.push(&add)?;
             }
         }
-        context
-            .committer()
-            .check_none_can_land(&table.identity())
-            .await?;
-        // A file whose rows cannot be counted must not be found with older writers already locked out.
-        for batch in std::mem::take(&mut audit.without_ids).batches(1024)? {
-            let counted = with_row_counts(connection.stores(), root, batch?).await?;
-            counted
-                .iter()
-                .try_for_each(|add| audit.without_ids.push(add))?;
-        }
-        Ok(audit)
+        Ok(PlannedBackfill { table, audit })
     }
+
+    /// Works out the protocol and the high-water mark that the table would end up with, and applies
+    /// the same rules as the commits would.
+    async fn preview(
+        &self,
+        plan: Self::Plan<'_>,
+        _: &ReadContext,
+        output: &mut Option<EnableRowTrackingResult>,
+    ) -> Result<(), Error> {
+        let PlannedBackfill { table, mut audit } = plan;
+        let metadata = &table.head.metadata;
+        let mut expected = table.head.clone();
+        expected.protocol = row_id::supporting(&table.head.protocol);
+        if expected.protocol != table.head.protocol {
+            row_id::verify_metadata(
+                Some(metadata),
+                &expected.protocol,
+                metadata,
+                audit.files_without_ids,
+            )?;
+            result_in(output).protocol = Some(expected.protocol.to_string());
+        }
+        for batch in audit
+            .without_ids
+            .batches(self.settings.max_files_per_commit)?
+        {
+            let batch = batch?;
+            let files = batch.len() as i64;
+            let actions = backfill_actions(&expected, batch)?;
+            if let Some(domain) = actions.iter().rev().find_map(row_id::row_tracking_domain) {
+                expected.row_tracking = Some(domain.clone());
+            }
+            result_in(output).backfilled_files += files;
+        }
+        if !row_id::is_enabled(&expected.protocol, metadata)? {
+            let enabled = row_id::enabling(metadata);
+            row_id::verify_metadata(Some(metadata), &expected.protocol, &enabled, 0)?;
+        }
+        record_high_water_mark(&expected, output)
+    }
+
+    async fn apply(
+        &self,
+        plan: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<EnableRowTrackingResult>,
+    ) -> Result<Step, Error> {
+        let PlannedBackfill { table, mut audit } = plan;
+        let mut writer = Writer::new(context, &table).await?;
+        let mut retry_loop = RetryLoop::default();
+
+        let mut upgrade = Transaction::add_feature(&mut writer, audit.files_without_ids);
+        retry_loop.run(&mut upgrade).await?;
+        if upgrade.is_committed {
+            result_in(output).protocol = Some(writer.head.protocol.to_string());
+        }
+
+        let batches = audit
+            .without_ids
+            .batches(self.settings.max_files_per_commit)?;
+        for (number, batch) in batches.enumerate() {
+            let mut backfill = Transaction::backfill(&mut writer, number, batch?).await?;
+            retry_loop.run(&mut backfill).await?;
+            result_in(output).backfilled_files += backfill.added_files() as i64;
+            record_high_water_mark(&writer.head, output)?;
+        }
+
+        let is_last_round = context.attempt == MAX_ROUNDS;
+        let mut set_property = Transaction::set_property(&mut writer, is_last_round).await?;
+        retry_loop.run(&mut set_property).await?;
+        if writer.new_files_without_ids > 0 && !is_last_round {
+            return Ok(Step::PlanAgain);
+        }
+        record_high_water_mark(&writer.head, output)?;
+        result_in(output).version = Some(writer.head.version.cast_signed());
+        Ok(Step::Done)
+    }
+}
+
+/// Returns the result so far, which it creates if nothing has been recorded yet.
+fn result_in(output: &mut Option<EnableRowTrackingResult>) -> &mut EnableRowTrackingResult {
+    output.get_or_insert_with(|| EnableRowTrackingResult {
+        row_id_high_water_mark: EnableRowTrackingResult::NO_ROW_IDS,
+        ..Default::default()
+    })
+}
+
+fn record_high_water_mark(
+    head: &Head,
+    output: &mut Option<EnableRowTrackingResult>,
+) -> Result<(), Error> {
+    let mark = head.high_water_mark()?;
+    result_in(output).row_id_high_water_mark = mark.unwrap_or(EnableRowTrackingResult::NO_ROW_IDS);
+    Ok(())
 }

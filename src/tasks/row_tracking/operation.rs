@@ -38,6 +38,27 @@ impl Step {
     }
 }
 
+/// Returns the actions that add `files` again, with row ids that follow those of `head`.
+pub fn backfill_actions(head: &Head, files: Vec<FileAction>) -> Result<Vec<Action>, Error> {
+    let mut actions = Vec::new();
+    for mut add in files {
+        add.data_change = Some(false);
+        actions.push(Action {
+            add: Some(Box::new(add)),
+            ..Default::default()
+        });
+    }
+    row_id::check_stats_collected_if_row_tracking_supported(&head.protocol, &actions)?;
+    row_id::assign_fresh_row_ids(
+        &head.protocol,
+        &head.metadata,
+        head.high_water_mark()?,
+        head.version + 1,
+        &mut actions,
+    )?;
+    Ok(actions)
+}
+
 /// One commit of the task. After a conflict, it is moved past the other writers' commits.
 pub struct Transaction<'w, 'c> {
     writer: &'w mut Writer<'c>,
@@ -46,7 +67,7 @@ pub struct Transaction<'w, 'c> {
     /// The `commitInfo` action of the latest attempt. It is `None` before the first.
     commit_info: Option<Action>,
     retry_properties: BTreeMap<String, String>,
-    /// Whether the commit has landed, or in a dry run would have been made.
+    /// Whether the commit has landed.
     pub is_committed: bool,
 }
 
@@ -72,28 +93,11 @@ impl<'w, 'c> Transaction<'w, 'c> {
     pub async fn backfill(
         writer: &'w mut Writer<'c>,
         batch_number: usize,
-        batch: Vec<FileAction>,
+        mut batch: Vec<FileAction>,
     ) -> Result<Self, Error> {
         writer.catch_up(&mut Vec::new()).await?;
-        let mut actions = Vec::new();
-        for mut add in batch {
-            if !writer.is_touched(&add) {
-                add.data_change = Some(false);
-                actions.push(Action {
-                    add: Some(Box::new(add)),
-                    ..Default::default()
-                });
-            }
-        }
-        let head = &writer.head;
-        row_id::check_stats_collected_if_row_tracking_supported(&head.protocol, &actions)?;
-        row_id::assign_fresh_row_ids(
-            &head.protocol,
-            &head.metadata,
-            head.high_water_mark()?,
-            head.version + 1,
-            &mut actions,
-        )?;
+        batch.retain(|add| !writer.is_touched(add));
+        let actions = backfill_actions(&writer.head, batch)?;
         Ok(Self::new(writer, Step::Backfill { batch_number }, actions))
     }
 
@@ -183,11 +187,6 @@ impl Operation for Transaction<'_, '_> {
         let content = to_json_lines([&commit_info].into_iter().chain(&self.actions))?;
         self.commit_info = Some(commit_info);
         let context = self.writer.context;
-        if context.dry_run {
-            // The later steps are planned as if this commit had landed.
-            self.on_committed();
-            return Ok(Prepared::NothingToCommit);
-        }
         self.retry_properties = DEFAULT_RETRIES
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .into();

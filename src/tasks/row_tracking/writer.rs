@@ -9,10 +9,10 @@ use crate::common::{Error, ErrorKind, host, safeguard};
 use crate::delta::table::{DeltaTable, Head, read_commit};
 use crate::delta::{Action, FileAction, row_id};
 use crate::table::TableIdentity;
-use crate::tasks::TaskContext;
+use crate::tasks::context::WriteContext;
 
 pub struct Writer<'a> {
-    pub context: &'a TaskContext,
+    pub context: &'a WriteContext,
     pub table: TableIdentity,
     /// The latest version that the writer has read or committed.
     pub head: Head,
@@ -32,7 +32,7 @@ fn timestamp_of(commit: &[Action]) -> Option<i64> {
 }
 
 impl<'a> Writer<'a> {
-    pub async fn new(context: &'a TaskContext, table: &DeltaTable) -> Result<Self, Error> {
+    pub async fn new(context: &'a WriteContext, table: &DeltaTable) -> Result<Self, Error> {
         let latest = read_commit::<Action>(
             context.table.connection.stores(),
             &table.root,
@@ -69,10 +69,7 @@ impl<'a> Writer<'a> {
                 read_commit::<Action>(context.table.connection.stores(), &root, version).boxed(),
             )
         };
-        // A dry run's head includes commits that were never made, so the log does not continue it.
-        while !context.dry_run
-            && let Some(winner) = next(self.head.version + 1).await?
-        {
+        while let Some(winner) = next(self.head.version + 1).await? {
             let mut read_mark = self.head.high_water_mark()?;
             let was_supported = row_id::is_supported(&self.head.protocol);
             self.head.advance(&winner);

@@ -1,72 +1,125 @@
 //! `verifyTable`: checks that the files which a table references are in storage.
 
-use futures::FutureExt;
+use async_trait::async_trait;
 
-use super::TaskError;
-use super::context::{Progressed, TaskContext};
-use crate::api::VerifyTableResult;
+use super::context::{ReadContext, RunContext, WriteContext};
+use super::runner::{self, TaskError};
+use super::task::{Checked, NotLoaded, Step, Task};
+use crate::api::{VerifyTableResult, VerifyTableSpec};
 use crate::catalog::TableHandle;
 use crate::common::{Error, ErrorKind};
 use crate::replica;
+use crate::table::Table;
 
-/// Checks that everything a table reaches is there at its recorded size, and that no row id is given twice. It
-/// writes nothing.
+/// Checks that every file which a table references exists at its recorded size, and that no row id
+/// is assigned twice. It writes nothing.
 #[must_use]
 pub struct VerifyTable {
-    pub(crate) context: TaskContext,
+    context: RunContext,
 }
 
 impl VerifyTable {
-    /// Checks every snapshot of an Iceberg table, or the current version of a Delta one.
+    /// Checks every snapshot of an Iceberg table, or the current version of a Delta table.
     pub fn new(table: &TableHandle) -> Self {
         Self {
-            context: TaskContext::alone(table),
+            context: RunContext::standalone(table),
         }
     }
 
-    /// Fails with [`Reason::VerificationFailed`], and the counts, if anything is amiss.
+    /// Fails with [`VerificationFailed`](crate::api::Reason::VerificationFailed) if it finds a
+    /// problem. The error then holds the counts.
     pub async fn execute(self) -> Result<VerifyTableResult, TaskError<VerifyTableResult>> {
-        self.context
-            .conclude(self.context.unless_stopped(self.verify().boxed()).await)
+        let spec = VerifyTableSpec::default();
+        runner::run::<TableVerification>(&spec, &self.context)
+            .await
+            .result
+    }
+}
+
+pub(super) struct TableVerification;
+
+/// What the check of one version found.
+pub(super) struct Inspection {
+    counts: VerifyTableResult,
+    problem: Option<Error>,
+}
+
+#[async_trait]
+impl Task for TableVerification {
+    type Spec = VerifyTableSpec;
+    /// A replica can be verified from its records, even if its catalog is gone.
+    type Table = NotLoaded;
+    type Findings = ();
+    type Plan<'a> = Inspection;
+
+    fn new((): ()) -> Result<Self, Error> {
+        Ok(Self)
     }
 
-    async fn verify(&self) -> Progressed<VerifyTableResult> {
-        const ADVICE: &str = "Restore them; in a replica, the next copyTable does that.";
-        let (stores, mut previous) = (self.context.table.connection.stores(), None);
-        let mut table = replica::load_or_recall(&self.context.table).await?;
-        loop {
-            let findings = table
-                .referenced_files(stores, &self.context.progress)
-                .await?
-                .findings;
-            let failure = match findings.failure(ADVICE) {
-                Some(failure) => Some(failure),
-                None => table.row_id_fault(stores).await?.map(|fault| {
-                    Error::new(ErrorKind::VerificationFailed, format!(
-                        "The row ids cannot be trusted: {fault}. Stop the writer that gave them, and have the table's \
-                         engine rewrite those files."
-                    ))
-                }),
-            };
-            // Files that expired while we looked are not missing, so a table that has changed gets a second look.
-            if failure.is_some() && previous.is_none() {
-                previous = Some(std::mem::replace(
-                    &mut table,
-                    replica::load_or_recall(&self.context.table).await?,
-                ));
-                if previous
-                    .as_ref()
-                    .is_some_and(|previous| previous.pointer() != table.pointer())
-                {
-                    continue;
-                }
-            }
-            let result = VerifyTableResult {
-                checked_files: findings.checked_files,
-                missing_files: findings.missing_files,
-                wrong_size_files: findings.wrong_size_files,
-            };
-            return Ok((result, failure));
-        }
+    async fn check(&self, _: &Self::Table, _: &ReadContext) -> Result<Checked<()>, Error> {
+        Ok(Checked::default())
     }
+
+    async fn plan<'a>(
+        &'a self,
+        _: NotLoaded,
+        _: (),
+        context: &'a ReadContext,
+    ) -> Result<Self::Plan<'a>, Error> {
+        let first = replica::load_or_recall(&context.table).await?;
+        let inspection = inspect(&first, context).await?;
+        if inspection.problem.is_none() {
+            return Ok(inspection);
+        }
+        // Files that an expiry deleted during the check are not missing, so a table that has
+        // changed is checked once more.
+        let latest = replica::load_or_recall(&context.table).await?;
+        if latest.pointer() == first.pointer() {
+            return Ok(inspection);
+        }
+        inspect(&latest, context).await
+    }
+
+    async fn preview(
+        &self,
+        inspection: Self::Plan<'_>,
+        _: &ReadContext,
+        output: &mut Option<VerifyTableResult>,
+    ) -> Result<(), Error> {
+        *output = Some(inspection.counts);
+        inspection.problem.map_or(Ok(()), Err)
+    }
+
+    async fn apply(
+        &self,
+        inspection: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<VerifyTableResult>,
+    ) -> Result<Step, Error> {
+        self.preview(inspection, context, output).await?;
+        Ok(Step::Done)
+    }
+}
+
+async fn inspect(table: &Table, context: &ReadContext) -> Result<Inspection, Error> {
+    let stores = context.table.connection.stores();
+    let findings = table
+        .referenced_files(stores, &context.progress)
+        .await?
+        .findings;
+    let mut problem = findings.failure("Restore them. In a replica, the next copyTable does that.");
+    if problem.is_none()
+        && let Some(fault) = table.row_id_fault(stores).await?
+    {
+        let message = format!("The row ids cannot be trusted: {fault}.");
+        let hint = "Stop the writer that assigned them, and have the table's engine rewrite those \
+                    files.";
+        problem = Some(Error::new(ErrorKind::VerificationFailed, message).with_hint(hint));
+    }
+    let counts = VerifyTableResult {
+        checked_files: findings.checked_files,
+        missing_files: findings.missing_files,
+        wrong_size_files: findings.wrong_size_files,
+    };
+    Ok(Inspection { counts, problem })
 }

@@ -21,30 +21,28 @@ use super::scan::{MAX_WRITE_DURATION, Planned, Scan, collect_unreferenced};
 use super::scope::{Layout, Scope};
 use super::versions::ScannedVersions;
 use super::{ScanContext, unlisted};
-use crate::api::DeleteOrphanFilesSpec;
 use crate::api::retention::DEFAULT_ORPHAN_AGE;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::catalog::TableHandle;
-use crate::common::{Error, ErrorKind, duration, safeguard};
+use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::flink;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
 use crate::storage::Stat;
 use crate::table::Table;
 
-const DEFAULT_AGE: &str = "3d";
-
 /// Returns the time before which an unreferenced file may be deleted. Fails if that is less than 24
 /// hours ago, unless the task sets `allowShortRetention`.
-fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>, Error> {
-    let older_than = spec.older_than.as_deref().unwrap_or(DEFAULT_AGE);
-    let cutoff = duration::parse_cutoff(older_than, now)
-        .map_err(|error| Error::new(ErrorKind::InvalidSpec, error))?;
-    let cutoff = if spec.keep_default_retention {
-        cutoff.min(now - DEFAULT_ORPHAN_AGE)
-    } else {
-        cutoff
+pub fn cutoff(settings: &DeleteOrphanFilesSettings, now: SystemTime) -> Result<SystemTime, Error> {
+    let default_cutoff = now - DEFAULT_ORPHAN_AGE;
+    let Some(older_than) = &settings.older_than else {
+        return Ok(default_cutoff);
     };
-    if cutoff > now - MAX_WRITE_DURATION && !spec.allow_short_retention {
+    let mut cutoff = older_than.at(now);
+    if settings.keep_default_retention {
+        cutoff = cutoff.min(default_cutoff);
+    }
+    if cutoff > now - MAX_WRITE_DURATION && !settings.allow_short_retention {
         let message = format!(
             "olderThan: {older_than} is less than 24 hours ago, so the files of a write in \
              progress could be deleted."
@@ -54,7 +52,20 @@ fn cutoff(spec: &DeleteOrphanFilesSpec, now: SystemTime) -> Result<DateTime<Utc>
         ));
     }
     // A file that is written during the run must never count as an orphan.
-    Ok(cutoff.min(now).into())
+    Ok(cutoff.min(now))
+}
+
+pub fn layout(table: &IcebergTable) -> Result<Layout, Error> {
+    let partition_fields = table.metadata.partition_field_names();
+    Ok(Layout {
+        owned: safeguard!(
+            "an Iceberg scan deletes only where the table writes",
+            OwnedPaths::of_iceberg(table)?,
+            OwnedPaths::Everything
+        ),
+        visible_prefixes: partition_fields.map(|name| format!("{name}=")).collect(),
+        protected: Vec::new(),
+    })
 }
 
 /// Loads the table again, and returns `None` if it is still at the version `first`. Fails if it has
@@ -86,40 +97,24 @@ async fn load_if_newer(
 /// commit may reference files of any age.
 pub async fn plan(
     context: &dyn ScanContext,
-    spec: &DeleteOrphanFilesSpec,
+    settings: &DeleteOrphanFilesSettings,
     first: IcebergTable,
+    scope: Scope,
+    cutoff: DateTime<Utc>,
     started: SystemTime,
 ) -> Result<Planned, Error> {
     let handle = context.handle();
     let progress = context.progress();
+    let connection = &handle.connection;
+    let stores = connection.stores();
     let identity = first.identity();
-    let visible_prefixes = first
-        .metadata
-        .partition_field_names()
-        .map(|name| format!("{name}="))
-        .collect();
     let mut versions = ScannedVersions {
         first: Table::from(&first),
         newer: None,
         log_rules: None,
     };
-    guards::check_table(&versions.first)?;
-    let connection = &handle.connection;
-    let stores = connection.stores();
-    let cutoff = cutoff(spec, started)?;
-    let layout = Layout {
-        owned: safeguard!(
-            "an Iceberg scan deletes only where the table writes",
-            OwnedPaths::of_iceberg(&first)?,
-            OwnedPaths::Everything
-        ),
-        visible_prefixes,
-        protected: Vec::new(),
-    };
-    let scope = Scope::new(connection, &identity, layout, spec).await?;
-    context.check_none_can_land(&identity).await?;
 
-    let mut referenced = ReferencedSet::new(&scope.root, spec);
+    let mut referenced = ReferencedSet::new(&scope.root, settings);
     let mut walker = versions.walker(stores, progress);
     let list = Listing::of(&scope, referenced.hasher.clone(), progress);
     let walk = async {
@@ -155,7 +150,7 @@ pub async fn plan(
         table,
         &scope,
         &evidence,
-        &spec.ignore_table_uuids,
+        &settings.ignore_table_uuids,
     )
     .await?;
     // Once the metadata file of a single commit is old enough to be an orphan, so are its files.
@@ -184,7 +179,7 @@ pub async fn plan(
         &scope,
         &mut referenced,
         listing.has_links,
-        spec.allow_missing_files,
+        settings.allow_missing_files,
     )
     .await?;
 
@@ -201,7 +196,7 @@ pub async fn plan(
     };
     let scan = Scan {
         context,
-        spec,
+        settings,
         scope,
         referenced,
         listing,

@@ -83,7 +83,7 @@ impl<'a> LogCopier<'a> {
             return Ok(());
         }
         self.copy.copied.note(1, content.len() as i64);
-        match self.copy.spec.verify {
+        match self.copy.settings.verify {
             Verification::Content if stores.read(&file).await? != content => Err(differs(&file)),
             _ => Ok(()),
         }

@@ -16,74 +16,80 @@ use self::plan::Route;
 use self::sides::Sides;
 use super::existing::{ExistingFiles, Scope};
 use super::files::{Copied, Copier};
-use super::shards::{self, Pin};
+use super::shards::{self, Copying, Pin};
+use crate::api::CopyTableResult;
 use crate::api::prefixes::Prefixes;
-use crate::api::{CopyTableResult, CopyTableSpec};
+use crate::api::task::CopyTableSettings;
 use crate::commit::RetryLoop;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::delta::log::{LOG_FOLDER, commit_name};
 use crate::replica::Publication;
-use crate::tasks::TaskContext;
+use crate::tasks::context::{Access, WriteContext};
+use crate::tasks::task::Step;
 
 pub struct DeltaCopy<'a> {
-    pub context: &'a TaskContext,
-    pub spec: &'a CopyTableSpec,
+    pub context: Access<'a>,
+    pub settings: &'a CopyTableSettings,
     pub root: &'a Location,
-    pub prefixes: Prefixes,
+    pub prefixes: &'a Prefixes,
     pub copied: &'a Copied,
 }
 
 impl DeltaCopy<'_> {
-    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<(), Error> {
+    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<Step, Error> {
         let mut operation = PublishReplica::new(self, pin, result);
         let sides = RetryLoop::default().run(&mut operation).await?;
-        if self.publishes() {
-            return self.finish(&sides, result).await;
+        if let Some(plan) = operation.shard_plan {
+            return Ok(Step::FanOut { plan });
         }
-        if self.context.shard_plan.get().is_none() {
-            // This is a dry run, which also counts the files of the log.
-            LogCopier::new(self, &sides).count();
+        match self.context {
+            Access::Real(context) => self.finish(&sides, context, result).await?,
+            // A dry run also counts the files of the log.
+            Access::DryRun(_) => LogCopier::new(self, &sides).count(),
         }
-        Ok(())
-    }
-
-    /// Returns false in a dry run, and in a plan Job that has left the copying to shards.
-    fn publishes(&self) -> bool {
-        !self.context.dry_run && self.context.shard_plan.get().is_none()
+        Ok(Step::Done)
     }
 
     /// Brings the target the data that it lacks, and says how it is to reach the end version.
-    async fn copy_missing_files(&self, sides: &Sides) -> Result<Route, Error> {
+    async fn copy_missing_files(&self, sides: &Sides) -> Result<Copying<Route>, Error> {
         let (context, target) = (self.context, &sides.target);
         let mut plan = self.plan(sides).await?;
-        let mut copier = Copier::new(context, target, &sides.held, self.spec.verify, self.copied);
+        let mut copier = Copier::new(
+            context,
+            target,
+            &sides.held,
+            self.settings.verify,
+            self.copied,
+        );
         copier.follows_shards = sides.follows_shards;
         copier.check_plain_targets(&mut plan.files).await?;
         let count = plan.referenced.findings.checked_files as usize;
         if !sides.follows_shards {
-            let scope = Scope::of(sides.record.as_ref(), self.spec);
+            let scope = Scope::of(sides.record.as_ref(), self.settings);
             let existing = ExistingFiles {
-                context,
+                context: context.read(),
                 target,
                 scope,
                 repairable: sides.damaged.as_ref(),
             };
             existing.compare(&mut plan.files, count).await?;
         }
-        if !context.dry_run {
+        if let Access::Real(context) = context {
             self.write_records(sides).await?;
-        }
-        let pin = Pin::new(
-            &sides.end.head.version.to_string(),
-            sides.seen_at,
-            sides.record.as_ref(),
-        );
-        if shards::deal(context, self.spec, target, (&mut plan.files, count), pin).await? {
-            return Ok(plan.route);
+            let pin = Pin::new(
+                &sides.end.head.version.to_string(),
+                sides.seen_at,
+                sides.record.as_ref(),
+            );
+            let dealt =
+                shards::deal(context, self.settings, target, &mut plan.files, count, pin).await?;
+            if let Some(plan) = dealt {
+                return Ok(Copying::LeftToShards { plan });
+            }
         }
         copier.copy_plain(&mut plan.files, count).await?;
-        if !context.dry_run {
+        if !context.is_dry_run() {
             plan.referenced
                 .hold_to_sizes(
                     target.handle.connection.stores(),
@@ -96,7 +102,7 @@ impl DeltaCopy<'_> {
             .referenced
             .findings
             .failure("Nothing was published. Run verifyTable on the source, and copy again.");
-        failure.map_or(Ok(plan.route), Err)
+        failure.map_or(Ok(Copying::Done(plan.route)), Err)
     }
 
     /// Stores what must be known about the target before any file is written to it.
@@ -114,7 +120,12 @@ impl DeltaCopy<'_> {
         Ok(())
     }
 
-    async fn finish(&self, sides: &Sides, result: &mut CopyTableResult) -> Result<(), Error> {
+    async fn finish(
+        &self,
+        sides: &Sides,
+        context: &WriteContext,
+        result: &mut CopyTableResult,
+    ) -> Result<(), Error> {
         let (target, end) = (&sides.target, &sides.end);
         result.version = Some(end.head.version.cast_signed());
         let log = self
@@ -140,8 +151,8 @@ impl DeltaCopy<'_> {
         if is_latest && sides.record.as_ref() != Some(&record) {
             sides.records().set_record(&record).await?;
         }
-        if self.spec.prune {
-            prune::prune(self.context, sides, result).await
+        if self.settings.prune {
+            prune::prune(context, sides, result).await
         } else {
             Ok(())
         }

@@ -12,7 +12,8 @@ use crate::api::replica::time_of;
 use crate::commit::{AfterCommit, Commit, DeltaCommit, Operation, Prepared};
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
-use crate::tasks::copy::shards::Pin;
+use crate::tasks::context::Access;
+use crate::tasks::copy::shards::{Copying, Pin};
 use crate::tasks::copy::{REPLANS, access};
 
 /// Copies the data files that the target lacks, and then publishes the source's versions with one
@@ -23,6 +24,8 @@ pub struct PublishReplica<'a> {
     /// The version whose data files the shards have copied. Only the first attempt uses it.
     pin: Option<Pin>,
     replans: usize,
+    /// The digest of the shards' plan, if the copying has been left to them.
+    pub shard_plan: Option<String>,
     /// This is `None` until the data files have been copied for the current base.
     position: Option<Position>,
     /// The sizes of the files in the commit that was prepared last.
@@ -46,6 +49,7 @@ impl<'a> PublishReplica<'a> {
             result,
             pin,
             replans: 0,
+            shard_plan: None,
             position: None,
             prepared_sizes: Vec::new(),
         }
@@ -54,7 +58,7 @@ impl<'a> PublishReplica<'a> {
     /// Signs the version of an adopted target, and returns the position of the first commit.
     async fn start(&self, sides: &Sides, route: Route) -> Result<Position, Error> {
         if let Some(adopted) = &sides.adopted {
-            let prefixes = &self.copy.spec.prefixes;
+            let prefixes = &self.copy.settings.target.prefixes;
             sides.records().sign(adopted, prefixes).await?;
         }
         let next = if route == Route::Skip {
@@ -77,7 +81,7 @@ impl<'a> PublishReplica<'a> {
         position: Position,
     ) -> Result<DeltaCommit<'s>, Error> {
         let version = position.next;
-        let prefixes = &self.copy.spec.prefixes;
+        let prefixes = &self.copy.settings.target.prefixes;
         let records = sides.records();
         let log = LogCopier::new(self.copy, sides);
         // The replica may have been promoted while the files were copied, which can take hours.
@@ -129,24 +133,32 @@ impl Operation for PublishReplica<'_> {
     async fn prepare<'a>(&'a mut self, sides: &'a Sides) -> Result<Prepared<'a>, Error> {
         let copy = self.copy;
         let context = copy.context;
-        let position = match self.position {
-            Some(position) => position,
-            None => {
-                let copying = copy.copy_missing_files(sides).boxed();
-                let route = match context.unless_stopped(copying).await {
-                    // A vacuum deletes files without a commit, so nothing shows whether the source
-                    // has changed.
-                    Err(error) if error.kind == ErrorKind::ReadFailed && self.replans < REPLANS => {
-                        self.replans += 1;
-                        return Ok(Prepared::Replan);
-                    }
-                    route => route?,
-                };
-                if !copy.publishes() {
+        let route = match self.position {
+            Some(position) => position.route,
+            None => match context
+                .unless_stopped(copy.copy_missing_files(sides).boxed())
+                .await
+            {
+                Ok(Copying::Done(route)) => route,
+                Ok(Copying::LeftToShards { plan }) => {
+                    self.shard_plan = Some(plan);
                     return Ok(Prepared::NothingToCommit);
                 }
-                self.start(sides, route).await?
-            }
+                // A vacuum deletes files without a commit, so nothing shows whether the source has
+                // changed.
+                Err(error) if error.kind == ErrorKind::ReadFailed && self.replans < REPLANS => {
+                    self.replans += 1;
+                    return Ok(Prepared::Replan);
+                }
+                Err(error) => return Err(error),
+            },
+        };
+        let Access::Real(context) = context else {
+            return Ok(Prepared::NothingToCommit);
+        };
+        let position = match self.position {
+            Some(position) => position,
+            None => self.start(sides, route).await?,
         };
         self.position = Some(position);
         if position.next > sides.end.head.version {

@@ -1,21 +1,22 @@
 //! Pruning a Delta replica is its vacuum, by the table's own retention, and the cleaning of its log, as far as the source's.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures::FutureExt;
 
 use super::sides::Sides;
-use crate::api::{CopyTableResult, DeleteOrphanFilesSpec, TrashSpec};
+use crate::api::CopyTableResult;
+use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::Error;
 use crate::delta::checkpoint::Contents;
 use crate::delta::log::{LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER};
 use crate::delta::table::DeltaTable;
-use crate::removal::{Age, Candidate, Plan, Provenance, orphans};
+use crate::removal::{Age, Candidate, Plan, Provenance, guards, orphans};
 use crate::replica::delta_log;
 use crate::storage::Stores;
 use crate::table::Table;
-use crate::tasks::TaskContext;
-use crate::tasks::context::Deletion;
+use crate::tasks::context::{Deletion, WriteContext};
 use crate::tasks::copy::access::check_not_promoted;
 
 async fn sidecars_of(
@@ -103,28 +104,28 @@ async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &DeltaTable) -> Re
 }
 
 pub async fn prune(
-    context: &TaskContext,
+    context: &WriteContext,
     sides: &Sides,
     result: &mut CopyTableResult,
 ) -> Result<(), Error> {
-    let (context, identity) = (
-        TaskContext {
-            table: sides.target.handle.clone(),
-            ..context.clone()
-        },
-        &sides.target.identity,
-    );
+    let context = context.for_table(&sides.target.handle);
+    let identity = &sides.target.identity;
     context.check_not_paused()?;
     let plan = async {
         let replica = DeltaTable::load(sides.stores(), &identity.location).await?;
         // Nobody is there to raise the limit, and the log that would be wrong is the one that has just been verified.
-        let spec = DeleteOrphanFilesSpec {
+        let settings = DeleteOrphanFilesSettings {
             max_delete_percent: Some(100),
-            trash: Some(TrashSpec::new("0s")),
+            trash_keep_for: Some(Duration::ZERO),
             ..Default::default()
         };
-        let mut planned =
-            orphans::plan(&context, &spec, Table::from(&replica), sides.seen_at).await?;
+        // The runner has checked only the source, so the replica gets the same checks here.
+        let table = Table::from(&replica);
+        guards::check_table(&table)?;
+        let bounds =
+            orphans::bounds(&context.table.connection, &settings, &table, sides.seen_at).await?;
+        context.check_none_can_land(&table.identity()).await?;
+        let mut planned = orphans::plan(&*context, &settings, table, bounds, sides.seen_at).await?;
         add_old_log(&mut planned.plan, sides, &replica).await?;
         check_not_promoted(&sides.records(), identity).await?;
         Ok(planned)
@@ -139,6 +140,7 @@ pub async fn prune(
         ..Default::default()
     };
     let removed = context
+        .access()
         .remove(&planned.table, planned.plan, deletion)
         .await?;
     result.pruned_files = removed.deleted.files;

@@ -89,33 +89,33 @@ impl Sides {
 impl DeltaCopy<'_> {
     /// Every refusal that the two versions show comes here, before anything is written.
     pub(super) async fn load_source_and_target(&self, pin: Option<Pin>) -> Result<Sides, Error> {
-        let (context, spec, stores) = (
+        let (context, settings, stores) = (
             self.context,
-            self.spec,
+            self.settings,
             self.context.table.connection.stores(),
         );
         let (seen_at, mut source) = (host::now(), DeltaTable::load(stores, self.root).await?);
-        let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
+        let connection = context.catalog(settings.target.target_catalog_ref.as_ref())?;
         let target = Target::of(
             &context.table,
             &source.identity(),
-            &spec.target(),
+            &settings.target,
             connection,
         )?;
-        files::check_prefixes(&self.prefixes, &context.table.connection).await?;
+        files::check_prefixes(self.prefixes, &context.table.connection).await?;
         let records = access::clear_to_write(context, &target).await?;
         let replica =
             if_present(DeltaTable::load(connection.stores(), &target.identity.location).await)?;
         let (record, floor) = (records.record().await?, records.floor().await?);
         match &replica {
-            None => vacancy::check_vacant(&target, record.as_ref(), spec, None).await?,
+            None => vacancy::check_vacant(&target, record.as_ref(), settings, None).await?,
             // Another copy may have got further meanwhile.
             Some(replica) if replica.head.version > source.head.version => {
                 source = DeltaTable::load(stores, self.root).await?
             }
             Some(_) => {}
         }
-        if spec.prune {
+        if settings.prune {
             guards::check_table(&Table::from(&source))?;
         }
 
@@ -138,7 +138,7 @@ impl DeltaCopy<'_> {
                     .parse()
                     .is_ok_and(|version| reachable.contains(&version))
         });
-        let wanted = spec
+        let wanted = settings
             .end_version
             .as_ref()
             .or(pin.as_ref().map(|pin| &pin.version));
@@ -250,7 +250,7 @@ impl DeltaCopy<'_> {
                 .record
                 .as_ref()
                 .is_some_and(|record| record.latest.is_some());
-            if self.spec.adopt_existing_files
+            if self.settings.adopt_existing_files
                 && !was_published
                 && self.has_the_sources_log(sides, &replica).await?
             {
@@ -262,7 +262,7 @@ impl DeltaCopy<'_> {
                 sides.floor = 0;
                 return Ok(());
             }
-            if self.spec.on_diverged == OnDiverged::Refuse {
+            if self.settings.on_diverged == OnDiverged::Refuse {
                 return Err(diverged(
                     &sides.target,
                     &format!("is at version {version}, {problem}"),

@@ -15,9 +15,10 @@ use self::standing::Standing;
 use super::access;
 use super::existing::{ExistingFiles, Scope};
 use super::files::{self, Copied, Copier};
-use super::shards::{self, Pin};
+use super::shards::{self, Copying, Pin};
+use crate::api::CopyTableResult;
 use crate::api::prefixes::Prefixes;
-use crate::api::{CopyTableResult, CopyTableSpec};
+use crate::api::task::CopyTableSettings;
 use crate::commit::{Proposal, RetryLoop, metadata_directory};
 use crate::common::{Error, ErrorKind, host, safeguard};
 use crate::iceberg::raw_object::RawObject;
@@ -29,12 +30,13 @@ use crate::removal::{OwnedPlaces, guards};
 use crate::replica::relocation::{Relocation, end_version};
 use crate::replica::{Publication, Records, Target};
 use crate::table::{ReferencedFiles, Table};
-use crate::tasks::TaskContext;
+use crate::tasks::context::{Access, WriteContext};
+use crate::tasks::task::Step;
 
 pub struct IcebergCopy<'a> {
-    pub context: &'a TaskContext,
-    pub spec: &'a CopyTableSpec,
-    pub prefixes: Prefixes,
+    pub context: Access<'a>,
+    pub settings: &'a CopyTableSettings,
+    pub prefixes: &'a Prefixes,
     pub copied: &'a Copied,
 }
 
@@ -70,24 +72,22 @@ impl Sides {
 }
 
 impl IcebergCopy<'_> {
-    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<(), Error> {
+    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<Step, Error> {
         let mut operation = PublishReplica::new(self, pin, result);
         let sides = RetryLoop::default().run(&mut operation).await?;
-        let verified = operation.referenced;
-        if !self.publishes() {
-            return Ok(());
+        if let Some(plan) = operation.shard_plan {
+            return Ok(Step::FanOut { plan });
         }
-        let referenced = verified.as_ref().unwrap_or(&sides.standing.held);
-        self.finish(&sides, referenced, result).await
-    }
-
-    /// Returns false in a dry run, and in a plan Job that has left the copying to shards.
-    fn publishes(&self) -> bool {
-        !self.context.dry_run && self.context.shard_plan.get().is_none()
+        let verified = operation.referenced;
+        if let Access::Real(context) = self.context {
+            let referenced = verified.as_ref().unwrap_or(&sides.standing.held);
+            self.finish(&sides, referenced, context, result).await?;
+        }
+        Ok(Step::Done)
     }
 
     async fn source_has_moved(&self, sides: &Sides) -> bool {
-        self.spec.end_version.is_none()
+        self.settings.end_version.is_none()
             && self
                 .context
                 .table
@@ -98,22 +98,22 @@ impl IcebergCopy<'_> {
 
     /// Every refusal that the metadata shows comes here, before anything is written.
     async fn load_source_and_target(&self, pin: Option<Pin>) -> Result<Sides, Error> {
-        let prefixes = &self.prefixes;
-        let (context, spec, stores) = (
+        let prefixes = self.prefixes;
+        let (context, settings, stores) = (
             self.context,
-            self.spec,
+            self.settings,
             self.context.table.connection.stores(),
         );
         let (seen_at, first) = (host::now(), context.table.load_iceberg().await?);
-        let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
+        let connection = context.catalog(settings.target.target_catalog_ref.as_ref())?;
         let target = Target::of(
             &context.table,
             &first.identity(),
-            &spec.target(),
+            &settings.target,
             connection,
         )?;
         files::check_prefixes(prefixes, &context.table.connection).await?;
-        let standing = Standing::of(context, &target, &first, spec).await?;
+        let standing = Standing::of(context, &target, &first, settings).await?;
 
         // After the target, so that two copies at once never publish an older version over a newer one.
         let source = context.table.load_iceberg().await?;
@@ -125,7 +125,7 @@ impl IcebergCopy<'_> {
             .map(|pin| pin.version.as_str())
             .filter(|name| *name != source.metadata_location.name());
         let Version { table: end, json } =
-            end_version(&source, spec.end_version.as_deref().or(pinned), stores).await?;
+            end_version(&source, settings.end_version.as_deref().or(pinned), stores).await?;
         drop(source);
         let holder = &end.metadata_location;
         if !end.identity().is(&first.identity()) {
@@ -151,7 +151,7 @@ impl IcebergCopy<'_> {
             &metadata_directory(&target.handle, &next.table)?,
         )
         .await?;
-        if spec.prune {
+        if settings.prune {
             guards::check_table(&Table::from(&next.table))?;
         }
         let (fingerprint, file_id) = (next.details()?.fingerprint(), host::unique_id());
@@ -171,8 +171,11 @@ impl IcebergCopy<'_> {
     }
 
     /// Brings the target all that it lacks, and returns what the next version reaches there, if that is new.
-    async fn copy_missing_files(&self, sides: &Sides) -> Result<Option<ReferencedFiles>, Error> {
-        let prefixes = &self.prefixes;
+    async fn copy_missing_files(
+        &self,
+        sides: &Sides,
+    ) -> Result<Copying<Option<ReferencedFiles>>, Error> {
+        let prefixes = self.prefixes;
         let Sides {
             target,
             standing,
@@ -183,19 +186,19 @@ impl IcebergCopy<'_> {
         let (context, connection) = (self.context, &target.handle.connection);
         let reader = Reader::new(context.table.connection.stores());
         standing
-            .check_mapping(end, prefixes, self.spec, &reader)
+            .check_mapping(end, prefixes, self.settings, &reader)
             .await?;
         if standing.adopts_base && !sides.follows_shards {
             self.compare_adopted_files(sides, &reader).await?;
         }
         if standing.is_whole && standing.shows(&sides.fingerprint) {
-            return Ok(None);
+            return Ok(Copying::Done(None));
         }
         let mut copier = Copier::new(
             context,
             target,
             &standing.held,
-            self.spec.verify,
+            self.settings.verify,
             self.copied,
         );
         copier.follows_shards = sides.follows_shards;
@@ -203,26 +206,26 @@ impl IcebergCopy<'_> {
         copier.check_targets(&mut plan).await?;
         let count = plan.plain_tally.files as usize;
         if !standing.adopts_base && !sides.follows_shards {
-            let scope = Scope::of(standing.record.as_ref(), self.spec);
+            let scope = Scope::of(standing.record.as_ref(), self.settings);
             let existing = ExistingFiles {
-                context,
+                context: context.read(),
                 target,
                 scope,
                 repairable: standing.damaged.as_ref(),
             };
             existing.compare(&mut plan.plain, count).await?;
         }
-        if context.dry_run {
+        let Access::Real(context) = context else {
             copier.count(&mut plan).await?;
-            return Ok(None);
-        }
+            return Ok(Copying::Done(None));
+        };
         if standing.record.is_none() {
             Records::of(connection, &target.identity)
                 .set_record(&target.record(&end.location, None))
                 .await?;
         }
         // What an earlier version reaches, the current one may not, and another copy would prune it under this one.
-        if self.spec.end_version.is_none() {
+        if self.settings.end_version.is_none() {
             let new_file = sides.proposal().new_file_location(&target.handle)?;
             lists::announce(target, &mut plan, new_file).await?;
         }
@@ -231,8 +234,10 @@ impl IcebergCopy<'_> {
             sides.seen_at,
             standing.record.as_ref(),
         );
-        if shards::deal(context, self.spec, target, (&mut plan.plain, count), pin).await? {
-            return Ok(None);
+        let dealt =
+            shards::deal(context, self.settings, target, &mut plan.plain, count, pin).await?;
+        if let Some(plan) = dealt {
+            return Ok(Copying::LeftToShards { plan });
         }
         plan.write(prefixes, &reader, &copier).await?;
         copier.copy_plain(&mut plan.plain, count).await?;
@@ -250,12 +255,12 @@ impl IcebergCopy<'_> {
             return Err(failure);
         }
         lists::retire(target, standing, &referenced).await?;
-        Ok(Some(referenced))
+        Ok(Copying::Done(Some(referenced)))
     }
 
     /// An ordinary plan leaves out the files that the base references, so this one starts from an empty target.
     async fn compare_adopted_files(&self, sides: &Sides, reader: &Reader<'_>) -> Result<(), Error> {
-        let prefixes = &self.prefixes;
+        let prefixes = self.prefixes;
         let context = self.context;
         let nothing = ReferencedFiles::default();
         let uncounted = Copied::default();
@@ -263,13 +268,13 @@ impl IcebergCopy<'_> {
             context,
             &sides.target,
             &nothing,
-            self.spec.verify,
+            self.settings.verify,
             &uncounted,
         );
         let mut plan =
             Relocation::plan(&sides.end, prefixes, reader, &copier, &context.progress).await?;
         let existing = ExistingFiles {
-            context,
+            context: context.read(),
             target: &sides.target,
             scope: Scope::Everywhere,
             repairable: None,
@@ -283,6 +288,7 @@ impl IcebergCopy<'_> {
         &self,
         sides: &Sides,
         referenced: &ReferencedFiles,
+        context: &WriteContext,
         result: &mut CopyTableResult,
     ) -> Result<(), Error> {
         let Sides {
@@ -328,20 +334,11 @@ impl IcebergCopy<'_> {
             }
             records.set_record(&record).await?;
         }
-        if !self.spec.prune {
+        if !self.settings.prune {
             return Ok(());
         }
-        let lists = lists::due(target, sides.seen_at, self.spec.end_version.is_none()).await?;
-        let owned = OwnedPlaces::of(&table, self.spec.allow_outside_table);
-        prune::prune(
-            self.context,
-            target,
-            &table,
-            referenced,
-            &lists,
-            owned,
-            result,
-        )
-        .await
+        let lists = lists::due(target, sides.seen_at, self.settings.end_version.is_none()).await?;
+        let owned = OwnedPlaces::of(&table, self.settings.allow_outside_table);
+        prune::prune(context, target, &table, referenced, &lists, owned, result).await
     }
 }

@@ -10,7 +10,8 @@ use crate::commit::{Commit, Operation, Prepared, ResendRule};
 use crate::common::{Error, ErrorKind};
 use crate::replica::Records;
 use crate::table::ReferencedFiles;
-use crate::tasks::copy::shards::Pin;
+use crate::tasks::context::Access;
+use crate::tasks::copy::shards::{Copying, Pin};
 use crate::tasks::copy::{REPLANS, access};
 
 /// Copies the files that the target lacks, and publishes the source's version in one commit.
@@ -20,6 +21,8 @@ pub struct PublishReplica<'a> {
     /// The version whose data files the shards have copied. Only the first attempt uses it.
     pin: Option<Pin>,
     replans: usize,
+    /// The digest of the shards' plan, if the copying has been left to them.
+    pub shard_plan: Option<String>,
     /// The files that the published version references, if the latest attempt has verified them.
     pub referenced: Option<ReferencedFiles>,
 }
@@ -35,6 +38,7 @@ impl<'a> PublishReplica<'a> {
             result,
             pin,
             replans: 0,
+            shard_plan: None,
             referenced: None,
         }
     }
@@ -42,7 +46,7 @@ impl<'a> PublishReplica<'a> {
     /// Records that a copy has made the next version, so that later copies can tell it from a
     /// version that someone else has written.
     async fn sign(&self, sides: &Sides) -> Result<(), Error> {
-        let prefixes = &self.copy.spec.prefixes;
+        let prefixes = &self.copy.settings.target.prefixes;
         let is_signed = sides.standing.shows(&sides.fingerprint)
             && sides.standing.prefixes.as_ref() == Some(prefixes);
         if is_signed {
@@ -74,7 +78,12 @@ impl Operation for PublishReplica<'_> {
         let context = copy.context;
         let copying = copy.copy_missing_files(sides).boxed();
         self.referenced = match context.unless_stopped(copying).await {
-            Ok(referenced) => referenced,
+            Ok(Copying::Done(referenced)) => referenced,
+            Ok(Copying::LeftToShards { plan }) => {
+                self.shard_plan = Some(plan);
+                return Ok(Prepared::NothingToCommit);
+            }
+
             Err(error) => {
                 // An expiry at the source may have deleted a file of the version being copied.
                 let may_be_expired =
@@ -87,9 +96,9 @@ impl Operation for PublishReplica<'_> {
                 return Ok(Prepared::Replan);
             }
         };
-        if !copy.publishes() {
+        let Access::Real(context) = context else {
             return Ok(Prepared::NothingToCommit);
-        }
+        };
         self.sign(sides).await?;
         if sides.standing.shows(&sides.fingerprint) {
             return Ok(Prepared::NothingToCommit);

@@ -11,8 +11,7 @@ use crate::iceberg::table::IcebergTable;
 use crate::removal::{Keep, OwnedPlaces, Plan, guards};
 use crate::replica::{Records, Target};
 use crate::table::{ReferencedFiles, Table};
-use crate::tasks::TaskContext;
-use crate::tasks::context::Deletion;
+use crate::tasks::context::{Deletion, WriteContext};
 use crate::tasks::copy::access::check_not_promoted;
 
 const BATCH_FILES: usize = 1024;
@@ -42,7 +41,7 @@ fn lists_of_shared_files<'a>(
 
 /// `table` has been loaded since the commit, and `reached` holds the files that it references.
 pub async fn prune(
-    context: &TaskContext,
+    context: &WriteContext,
     target: &Target,
     table: &IcebergTable,
     reached: &ReferencedFiles,
@@ -50,10 +49,7 @@ pub async fn prune(
     mut owned: OwnedPlaces,
     result: &mut CopyTableResult,
 ) -> Result<(), Error> {
-    let context = TaskContext {
-        table: target.handle.clone(),
-        ..context.clone()
-    };
+    let context = context.for_table(&target.handle);
     let (connection, stores) = (&target.handle.connection, target.handle.connection.stores());
     let records = Records::of(connection, &target.identity);
     if lists.iter().all(|(_, stage)| *stage == Stage::Guarding) {
@@ -118,10 +114,7 @@ pub async fn prune(
             )
         })
     });
-    context
-        .committer()
-        .check_none_can_land(&target.identity)
-        .await?;
+    context.check_none_can_land(&target.identity).await?;
     check_not_promoted(&records, &target.identity).await?;
     if target.handle.load_iceberg().await?.pointer != table.pointer {
         tracing::info!("The replica has changed again, so pruning is left to the next copy.");
@@ -133,7 +126,7 @@ pub async fn prune(
             details: serde_json::json!({}),
             ..Default::default()
         };
-        let removed = context.remove(&replica, plan, deletion).await?;
+        let removed = context.access().remove(&replica, plan, deletion).await?;
         result.pruned_files = removed.deleted.files;
         result.kept_by_reason = removed.kept_by_reason.to_result();
         result.report_location = removed.report_location;

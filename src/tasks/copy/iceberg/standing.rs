@@ -1,7 +1,8 @@
 //! What the target holds before a copy, and whether we may write there.
 
 use crate::api::prefixes::Prefixes;
-use crate::api::{CopyTableSpec, OnDiverged, PrefixPair};
+use crate::api::task::CopyTableSettings;
+use crate::api::{OnDiverged, PrefixPair};
 use crate::catalog::lacks_usable_version;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
@@ -12,7 +13,7 @@ use crate::iceberg::version::Version;
 use crate::replica::relocation::{Moved, manifests_of, read_manifest};
 use crate::replica::{Record, Records, Signature, Target};
 use crate::table::{ReferencedFiles, Table};
-use crate::tasks::TaskContext;
+use crate::tasks::context::Access;
 use crate::tasks::copy::access::{check_not_promoted, clear_to_write, diverged};
 use crate::tasks::copy::identity::{another_table, are_in_history};
 use crate::tasks::copy::vacancy;
@@ -80,10 +81,10 @@ pub async fn signature_of(
 
 impl Standing {
     pub async fn of(
-        context: &TaskContext,
+        context: Access<'_>,
         target: &Target,
         source: &IcebergTable,
-        spec: &CopyTableSpec,
+        settings: &CopyTableSettings,
     ) -> Result<Self, Error> {
         let (handle, connection) = (&target.handle, &target.handle.connection);
         let records = clear_to_write(context, target).await?;
@@ -96,7 +97,7 @@ impl Standing {
             .record
             .as_ref()
             .is_some_and(|record| record.latest.is_some());
-        let may_adopt = spec.adopt_existing_files && !was_published;
+        let may_adopt = settings.adopt_existing_files && !was_published;
         // A catalog's entry may also be unusable: it may be no Iceberg table, or be in an
         // unsupported store.
         let holds_foreign_metadata = |error: &Error| {
@@ -127,7 +128,7 @@ impl Standing {
             vacancy::check_vacant(
                 target,
                 standing.record.as_ref(),
-                spec,
+                settings,
                 Some(&source.metadata),
             )
             .await?;
@@ -160,14 +161,14 @@ impl Standing {
             .await?;
             standing.adopts_base = may_adopt && loaded.identity().is(&target.identity);
         }
-        if spec.on_diverged == OnDiverged::Refuse {
+        if settings.on_diverged == OnDiverged::Refuse {
             standing.check_not_diverged(target, &loaded, source)?;
         }
         if !loaded.identity().is(&target.identity) {
             vacancy::check_vacant(
                 target,
                 standing.record.as_ref(),
-                spec,
+                settings,
                 Some(&source.metadata),
             )
             .await?;
@@ -243,10 +244,10 @@ impl Standing {
         &self,
         end: &IcebergTable,
         prefixes: &Prefixes,
-        spec: &CopyTableSpec,
+        settings: &CopyTableSettings,
         reader: &Reader<'_>,
     ) -> Result<(), Error> {
-        if !self.is_whole || self.prefixes.as_ref() == Some(&spec.prefixes) {
+        if !self.is_whole || self.prefixes.as_ref() == Some(&settings.target.prefixes) {
             return Ok(());
         }
         for (path, manifest) in manifests_of(end, reader, |_, _| Ok(true)).await? {

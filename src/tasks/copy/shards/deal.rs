@@ -6,14 +6,14 @@ use std::collections::BinaryHeap;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Assigned, Folder, List, Pin, Plan};
-use crate::api::protocol::Stage;
-use crate::api::{CopyTableSpec, Verification};
+use crate::api::Verification;
+use crate::api::task::CopyTableSettings;
 use crate::common::Error;
 use crate::replica::Target;
 use crate::replica::relocation::Plain;
 use crate::storage::holdings::Holdings;
 use crate::storage::spool::Spool;
-use crate::tasks::TaskContext;
+use crate::tasks::context::WriteContext;
 use crate::tasks::copy::files::{CONCURRENT_FILES, source_size};
 
 /// Each shard has a list of up to this many in memory.
@@ -59,16 +59,18 @@ impl Dealer<'_> {
     }
 }
 
-/// Says whether the shards are to go on from here. They are not outside a plan Job, nor when they would have no work.
+/// Assigns the files to shards, and returns the digest of the stored plan. Returns `None` unless
+/// this is the plan Job and there are files to copy.
 pub async fn deal(
-    context: &TaskContext,
-    spec: &CopyTableSpec,
+    context: &WriteContext,
+    settings: &CopyTableSettings,
     target: &Target,
-    (files, count): (&mut Spool<Plain>, usize),
+    files: &mut Spool<Plain>,
+    count: usize,
     pin: Pin,
-) -> Result<bool, Error> {
-    let Some(shards) = spec.shard_count().filter(|_| context.stage == Stage::Plan) else {
-        return Ok(false);
+) -> Result<Option<String>, Error> {
+    let Some(shards) = context.shards() else {
+        return Ok(None);
     };
     let folder = Folder::of(context, target);
     let holdings = &Holdings::of(
@@ -95,14 +97,14 @@ pub async fn deal(
             .await?;
         for file in batch
             .iter()
-            .filter(|file| file.is_lacking || spec.verify == Verification::Content)
+            .filter(|file| file.is_lacking || settings.verify == Verification::Content)
         {
             total = total.saturating_add(weight(file));
             work.push(file)?;
         }
     }
     if total == 0 {
-        return Ok(false);
+        return Ok(None);
     }
 
     // The largest first, so that the small ones can even out what those leave.
@@ -136,6 +138,5 @@ pub async fn deal(
         lists: dealer.lists,
         attempts: context.ledger.attempts(),
     };
-    _ = context.shard_plan.set(dealer.folder.store(&plan).await?);
-    Ok(true)
+    Ok(Some(dealer.folder.store(&plan).await?))
 }

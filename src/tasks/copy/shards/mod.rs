@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::deal::deal;
 use super::access::check_not_promoted;
 use super::files::{CONCURRENT_FILES, Copied, Copier};
-use crate::api::CopyTableSpec;
+use crate::api::task::CopyTableSettings;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, digest, host};
 use crate::replica::relocation::Plain;
@@ -21,10 +21,19 @@ use crate::storage::Entry;
 use crate::storage::holdings::Holdings;
 use crate::storage::record::{self, Format};
 use crate::table::{ReferencedFiles, Table};
-use crate::tasks::TaskContext;
+use crate::tasks::context::{ReadContext, WriteContext};
 
 /// After this, what another run has left in the folder is taken to be abandoned.
 const ABANDONED: Duration = Duration::from_hours(7 * 24);
+
+/// How far the copying of an attempt's files has got.
+pub enum Copying<T> {
+    Done(T),
+    /// The files have been assigned to shards, and this is the digest of their plan.
+    LeftToShards {
+        plan: String,
+    },
+}
 
 /// The version that the shards copied, and what the plan saw.
 #[derive(Serialize, Deserialize)]
@@ -104,7 +113,7 @@ struct Folder<'a> {
 }
 
 impl<'a> Folder<'a> {
-    fn of(context: &'a TaskContext, target: &'a Target) -> Self {
+    fn of(context: &'a ReadContext, target: &'a Target) -> Self {
         Self {
             records: Records::of(&target.handle.connection, &target.identity),
             run: &context.ledger.id,
@@ -139,13 +148,13 @@ impl<'a> Folder<'a> {
 }
 
 /// Loading both tables also fetches any credentials that their catalogs vend.
-async fn find_target(context: &TaskContext, spec: &CopyTableSpec) -> Result<Target, Error> {
+async fn find_target(context: &ReadContext, settings: &CopyTableSettings) -> Result<Target, Error> {
     let identity = Table::load(&context.table).await?.identity();
     let target = Target::of(
         &context.table,
         &identity,
-        &spec.target(),
-        context.catalog(spec.target_catalog_ref.as_ref())?,
+        &settings.target,
+        context.catalog(settings.target.target_catalog_ref.as_ref())?,
     )?;
     if target.handle.identifier().is_some() {
         target.handle.load_iceberg_if_present().await?;
@@ -155,13 +164,14 @@ async fn find_target(context: &TaskContext, spec: &CopyTableSpec) -> Result<Targ
 
 /// A second attempt skips what the first has copied, and counts it all the same.
 pub async fn copy_share(
-    context: &TaskContext,
-    spec: &CopyTableSpec,
-    (plan, shard): (&str, usize),
+    context: &WriteContext,
+    settings: &CopyTableSettings,
+    plan: &str,
+    shard: usize,
     copied: &Copied,
 ) -> Result<(), Error> {
     let (target, nothing, uncounted) = (
-        &find_target(context, spec).await?,
+        &find_target(context, settings).await?,
         ReferencedFiles::default(),
         Copied::default(),
     );
@@ -179,7 +189,7 @@ pub async fn copy_share(
         )
     })?;
     let [fetcher, mender] = [&uncounted, copied]
-        .map(|count| Copier::new(context, target, &nothing, spec.verify, count));
+        .map(|count| Copier::new(context.access(), target, &nothing, settings.verify, count));
     let holdings = Holdings::of(
         folder.records.stores,
         &target.identity.location,
@@ -236,12 +246,12 @@ pub async fn copy_share(
 
 /// Refuses unless every shard is done. `None` if the source no longer has the planned version whole.
 pub async fn gather(
-    context: &TaskContext,
-    spec: &CopyTableSpec,
+    context: &WriteContext,
+    settings: &CopyTableSettings,
     plan: &str,
     copied: &Copied,
 ) -> Result<Option<Pin>, Error> {
-    let target = find_target(context, spec).await?;
+    let target = find_target(context, settings).await?;
     let folder = Folder::of(context, &target);
     let (plan, mut is_whole) = (folder.load::<Plan>(plan).await?, true);
     for shard in 0..plan.lists.len() {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::context::TaskContext;
+use super::ReadContext;
 use crate::catalog::TableHandle;
 use crate::common::Error;
 use crate::common::progress::Progress;
@@ -14,7 +14,7 @@ use crate::replica::delta_log;
 use crate::table::TableIdentity;
 
 #[async_trait]
-impl ScanContext for TaskContext {
+impl ScanContext for ReadContext {
     fn handle(&self) -> &TableHandle {
         &self.table
     }
@@ -28,11 +28,11 @@ impl ScanContext for TaskContext {
     }
 
     fn is_dry_run(&self) -> bool {
-        self.dry_run
+        ReadContext::is_dry_run(self)
     }
 
     async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
-        self.committer().check_none_can_land(table).await
+        ReadContext::check_none_can_land(self, table).await
     }
 
     async fn log_origin(&self, table: &DeltaTable) -> Result<Origin, Error> {
