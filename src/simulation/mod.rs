@@ -36,6 +36,7 @@
 //! | Modules | Responsibility |
 //! |---|---|
 //! | `writer`, `maintainer`, `neighbours` | The simulated processes |
+//! | `focus` | The seeds that aim at rare hazards |
 //! | `machine`, `network`, `store`, `catalog` | The environment of a run, and its faults |
 //! | `oracle`, `retention`, `commits` | The invariants for files, expiry and commit status |
 //! | `metadata`, `avro` | An independent implementation of the Iceberg format |
@@ -45,6 +46,7 @@ mod avro;
 mod catalog;
 mod commits;
 mod delta;
+mod focus;
 mod machine;
 mod maintainer;
 mod metadata;

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::delta::{self, damage};
+use super::focus::Focus;
 use super::maintainer::{Maintainer, copy_task};
 use super::neighbours;
 use super::world::{CheckResult, SharedWorld, Side, World};
@@ -53,7 +54,8 @@ pub async fn run(world: &SharedWorld) {
     ];
     let trash = world.with(|world| world.choose(&trash_modes).unwrap());
     let has_trash = trash != TrashMode::Off;
-    let deletes_old_versions = world.with(|world| world.random_bool(0.3));
+    let deletes_old_versions =
+        world.with(|world| world.focus == Some(Focus::ShortHistory) || world.random_bool(0.3));
     world.with(|world| {
         let minutes = world.choose(&RETENTION_MINUTES).unwrap();
         world.oracle.shortest_retention = Duration::from_mins(minutes);
@@ -111,6 +113,11 @@ fn choose_workload(world: &mut World) -> Vec<WriteKind> {
     if world.is_delta() {
         return delta::writer::DELTA_WORKLOAD.to_vec();
     }
+    if world.focus == Some(Focus::ReplacedStatistics) {
+        let mut workload = vec![WriteKind::Analyze; 19];
+        workload.push(WriteKind::Append);
+        return workload;
+    }
     let mut workload = WriteKind::ICEBERG_WORKLOAD.to_vec();
     // A streaming commit protects many snapshots from expiry, so most seeds have none.
     if world.random_bool(0.25) {
@@ -164,6 +171,11 @@ fn choose_tasks(world: &mut World, maintainer: &Maintainer, trash: TrashMode) ->
     let commit = committing_task(expiry, world.is_delta());
     let scan = orphan_scan_task(trash, world.is_delta());
     let copy = copy_task();
+    match world.focus {
+        Some(Focus::ShortHistory) => return json!([commit]),
+        Some(Focus::ReplacedStatistics) => return json!([copy]),
+        None => {}
+    }
     let restore = json!({"restoreFiles": {"trashLocation": trash_location}});
     let choices = [
         json!([commit]),

@@ -15,13 +15,15 @@ use serde_json::Value;
 
 use super::commits::CommitTracker;
 use super::delta::DeltaHistory;
+use super::focus::Focus;
 use super::machine::Clock;
 use super::neighbours::Neighbours;
 use super::oracle::Oracle;
 use crate::catalog::request::Protocol;
 
 /// Each seed starts with one of these values of [`World::fault_rate`].
-const FAULT_RATES: [f64; 3] = [0.2, 1.0, 2.0];
+const FAULT_RATES: [f64; 3] = [0.2, 1.0, HIGHEST_FAULT_RATE];
+const HIGHEST_FAULT_RATE: f64 = 2.0;
 
 /// The commit protocols of an SQL catalog, a filesystem catalog and a REST catalog.
 const PROTOCOLS: [Protocol; 3] = [Protocol::Swap, Protocol::NextVersion, Protocol::Update];
@@ -109,6 +111,7 @@ pub struct World {
     pub worker_token: Arc<()>,
     /// The probability of each fault is multiplied by this. It is zero in the recovery phase.
     pub fault_rate: f64,
+    pub focus: Option<Focus>,
     pub oracle: Oracle,
     pub commits: CommitTracker,
     /// One line for each step, up to the first violation.
@@ -135,6 +138,9 @@ fn protocols_for_seed(seed: u64) -> [Protocol; 2] {
         return [Protocol::NextVersion; 2];
     }
     let source = PROTOCOLS[seed as usize % PROTOCOLS.len()];
+    if Focus::of_seed(seed) == Some(Focus::ReplacedStatistics) {
+        return [source, Protocol::Update];
+    }
     let replica = PROTOCOLS[seed as usize / PROTOCOLS.len() % PROTOCOLS.len()];
     [source, replica]
 }
@@ -142,7 +148,11 @@ fn protocols_for_seed(seed: u64) -> [Protocol; 2] {
 impl SharedWorld {
     pub fn new(seed: u64) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
-        let fault_rate = FAULT_RATES[rng.random_range(0..FAULT_RATES.len())];
+        let focus = Focus::of_seed(seed);
+        let fault_rate = match focus {
+            Some(_) => HIGHEST_FAULT_RATE,
+            None => FAULT_RATES[rng.random_range(0..FAULT_RATES.len())],
+        };
         Self(Arc::new(Mutex::new(World {
             rng,
             clock: Clock::start(),
@@ -152,6 +162,7 @@ impl SharedWorld {
             neighbours: Neighbours::default(),
             worker_token: Arc::default(),
             fault_rate,
+            focus,
             oracle: Oracle::default(),
             commits: CommitTracker::default(),
             trace: Vec::new(),

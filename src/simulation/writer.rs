@@ -11,6 +11,7 @@ use super::avro::{
     self, CONTENT_DATA, CONTENT_POSITION_DELETES, DataFile, Manifest, ManifestEntry,
     PositionDelete, STATUS_ADDED, STATUS_DELETED, STATUS_EXISTING,
 };
+use super::focus::Focus;
 use super::machine::Clock;
 use super::metadata;
 use super::oracle::{IMPORTS, OVERDUE, array_field, data_file_content};
@@ -131,7 +132,10 @@ impl Writer {
             if world.is_delta() {
                 return self.create_delta_table(world);
             }
-            let previous_versions_max = world.choose(&[1, 3, 100]).unwrap();
+            let previous_versions_max = match world.focus {
+                Some(Focus::ShortHistory) => 1,
+                _ => world.choose(&[1, 3, 100]).unwrap(),
+            };
             let now_ms = self.clock.millis();
             let metadata = metadata::new_table(previous_versions_max, now_ms);
             let (file, content) = world.prepare_metadata_file(Side::Source, metadata, now_ms);
