@@ -11,18 +11,18 @@ use bytes::Bytes;
 use crate::api::PrefixPair;
 use crate::api::prefixes::Prefixes;
 use crate::api::protocol::{Summary, WorkOrder};
-use crate::api::replica::time_of;
+use crate::api::replica::time_from_millis;
 use crate::common::duration;
 use crate::common::location::Location;
 use crate::iceberg::change::{Change, requirements_hold};
-use crate::iceberg::metadata::{LenientMetadata, TableMetadata, Versioned};
+use crate::iceberg::metadata::{LenientMetadata, MetadataAndLocation, TableMetadata};
 use crate::iceberg::raw_object::RawObject;
-use crate::iceberg::rewrite::delete_facts::DeleteFacts;
+use crate::iceberg::rewrite::delete_file_stats::DeleteFileStats;
 use crate::iceberg::rewrite::deletes::DeleteFormat;
-use crate::iceberg::rewrite::manifest::{live_files, rewrite_list, rewrite_manifest};
+use crate::iceberg::rewrite::manifest::{live_files, rewrite_manifest, rewrite_manifest_list};
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::{manifest, updates};
-use crate::storage::record::{self, Format};
+use crate::storage::record::{self, RecordFormat};
 use crate::{commit, removal, replica, tasks};
 
 fn prefixes(source: &str, target: &str) -> Option<Prefixes> {
@@ -41,19 +41,19 @@ pub fn avro(file: &[u8]) {
 }
 
 fn check_manifest_list(file: &[u8], prefixes: &Prefixes) {
-    let Ok(list) = manifest::read_list(file) else {
+    let Ok(list) = manifest::read_manifest_list(file) else {
         return;
     };
     // Each rewritten manifest is given this arbitrary length, which the new list must record.
     let new_length = 7;
     let lengths = list.iter().map(|item| (item.path.clone(), new_length));
-    let Ok(rewritten) = rewrite_list(file, prefixes, &lengths.collect()) else {
+    let Ok(rewritten) = rewrite_manifest_list(file, prefixes, &lengths.collect()) else {
         return;
     };
     let expected = list
         .iter()
         .map(|item| (prefixes.map(&item.path), item.length.map(|_| new_length)));
-    let found = manifest::read_list(&rewritten)
+    let found = manifest::read_manifest_list(&rewritten)
         .unwrap_or_default()
         .into_iter()
         .map(|item| (Some(item.path), item.length));
@@ -66,7 +66,7 @@ fn check_manifest(file: &[u8], prefixes: &Prefixes) {
     let (Ok(original), Ok(files)) = (original, files) else {
         return;
     };
-    let facts = || DeleteFacts {
+    let facts = || DeleteFileStats {
         rows: Some(i64::MAX),
         path_bounds: Some([vec![1], vec![2]]),
         ..Default::default()
@@ -123,7 +123,9 @@ pub fn locations(input: &[u8]) {
     let Ok(location) = Location::parse(path) else {
         return;
     };
-    assert!(Location::parse(&location.to_string()).is_ok_and(|again| again.same_place(&location)));
+    assert!(
+        Location::parse(&location.to_string()).is_ok_and(|again| again.is_same_location(&location))
+    );
     assert!(
         location
             .path()
@@ -134,7 +136,7 @@ pub fn locations(input: &[u8]) {
     assert!(
         location
             .parent()
-            .is_none_or(|parent| parent.join(location.name()).same_place(&location))
+            .is_none_or(|parent| parent.join(location.name()).is_same_location(&location))
     );
     if let Some(moved) = prefixes(source, target).and_then(|prefixes| prefixes.map(path)) {
         let is_under = |prefix| {
@@ -147,7 +149,7 @@ pub fn locations(input: &[u8]) {
 }
 
 /// Checks that a record that can be decoded can be decoded again after it has been encoded.
-fn check_round_trip<T: Format>(json: &[u8]) -> Option<T> {
+fn check_round_trip<T: RecordFormat>(json: &[u8]) -> Option<T> {
     let stored = record::encode(&record::decode::<T>(json)?).ok()?;
     let again = record::decode::<T>(&stored);
     assert!(again.is_some());
@@ -160,14 +162,14 @@ pub fn records(json: &[u8]) {
     check_round_trip::<commit::Intent>(json);
     check_round_trip::<removal::trash::Record>(json);
     check_round_trip::<tasks::FileList>(json);
-    check_round_trip::<replica::Signature>(json);
-    check_round_trip::<replica::Record>(json)
-        .and_then(|record| time_of(record.latest?.source_updated_ms));
+    check_round_trip::<replica::FingerprintRecord>(json);
+    check_round_trip::<replica::ReplicaRecord>(json)
+        .and_then(|record| time_from_millis(record.latest?.source_updated_ms));
     _ = serde_json::from_slice::<WorkOrder>(json);
     _ = serde_json::from_slice::<Summary>(json);
 
     if let Some(found) = LenientMetadata::parse(json) {
-        _ = found.heads();
+        _ = found.ref_snapshot_ids();
         _ = found.metadata_log();
     }
     let Ok(metadata) = &TableMetadata::parse(json) else {
@@ -179,7 +181,7 @@ pub fn records(json: &[u8]) {
     let Some(prefixes) = prefixes("/", "s3://moved") else {
         return;
     };
-    let heads = metadata.heads();
+    let heads = metadata.ref_snapshot_ids();
     let snapshots = metadata
         .snapshot_ids()
         .into_iter()
@@ -195,7 +197,7 @@ pub fn records(json: &[u8]) {
     ));
     if let Ok(next_json) = change
         .apply(
-            &Versioned {
+            &MetadataAndLocation {
                 metadata,
                 file: "/base",
             },

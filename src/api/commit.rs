@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Verdict;
+use super::condition::ConditionState;
 use super::{LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, TableFormat, is_default};
 
 /// What is known about the outcome of a commit.
@@ -31,22 +31,23 @@ impl CommitState {
 /// The state that a worker determined for the last commit of the run with this id. That is either
 /// the worker's own run or an earlier one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CommitNews {
+pub struct CommitUpdate {
     pub id: String,
     pub state: CommitState,
 }
 
-impl CommitNews {
+impl CommitUpdate {
     /// Returns the `Committed` condition for this state.
-    pub fn verdict(&self) -> Verdict {
+    pub fn to_condition(&self) -> ConditionState {
         let id = &self.id;
-        let unknown = |message: String| Verdict::unknown(Reason::CommitStateUnknown, message);
+        let unknown =
+            |message: String| ConditionState::unknown(Reason::CommitStateUnknown, message);
         match self.state {
-            CommitState::Succeeded => Verdict::yes(
+            CommitState::Succeeded => ConditionState::yes(
                 Reason::CommitSucceeded,
                 format!("The commit {id} was applied."),
             ),
-            CommitState::Failed => Verdict::no(
+            CommitState::Failed => ConditionState::no(
                 Reason::CommitFailed,
                 format!("The commit {id} was not applied."),
             ),
@@ -145,7 +146,7 @@ impl UnsettledCommit {
 impl MaintenanceRunSpec {
     /// Returns the replicas that the run may commit to, or in which it may resolve one of the
     /// `unsettled` commits.
-    pub(crate) fn replicas_in_reach(&self, unsettled: &[UnsettledCommit]) -> Vec<ReplicaTarget> {
+    pub(crate) fn reachable_replicas(&self, unsettled: &[UnsettledCommit]) -> Vec<ReplicaTarget> {
         let mut replicas = self.replicas();
         if self.resolves_commits() {
             for replica in unsettled.iter().flat_map(|known| &known.replicas) {

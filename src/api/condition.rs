@@ -21,7 +21,7 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// The status, reason and message that a condition should have.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct ConditionState {
     /// The condition's status. `None` stands for `Unknown`.
     pub holds: Option<bool>,
     pub reason: Reason,
@@ -30,7 +30,7 @@ pub struct Verdict {
     pub is_retryable: bool,
 }
 
-impl Verdict {
+impl ConditionState {
     pub fn new(holds: Option<bool>, reason: Reason, message: impl Into<String>) -> Self {
         Self {
             holds,
@@ -58,7 +58,7 @@ impl Verdict {
     }
 }
 
-impl From<Failure> for Verdict {
+impl From<Failure> for ConditionState {
     fn from(failure: Failure) -> Self {
         Self::no(failure.reason, failure.message).with_retryable(failure.is_retryable)
     }
@@ -92,7 +92,7 @@ pub fn holds(conditions: &[Condition], kind: &str) -> Option<bool> {
 pub fn set(
     conditions: &mut Vec<Condition>,
     kind: &str,
-    verdict: &Verdict,
+    verdict: &ConditionState,
     generation: Option<i64>,
     now: &Time,
 ) {
@@ -125,7 +125,7 @@ pub fn set(
 /// Only a failure that needs somebody's action sets `Stalled`.
 pub fn set_ready(
     conditions: &mut Vec<Condition>,
-    verdict: &Verdict,
+    verdict: &ConditionState,
     generation: Option<i64>,
     now: &Time,
 ) {
@@ -139,7 +139,7 @@ pub fn set_ready(
 /// A run is never retried, so every failure sets `Stalled`.
 pub fn set_succeeded(
     conditions: &mut Vec<Condition>,
-    verdict: &Verdict,
+    verdict: &ConditionState,
     generation: Option<i64>,
     now: &Time,
 ) {
@@ -150,7 +150,7 @@ pub fn set_succeeded(
 
 fn set_kstatus(
     conditions: &mut Vec<Condition>,
-    summary: &Verdict,
+    summary: &ConditionState,
     is_stalled: bool,
     generation: Option<i64>,
     now: &Time,
@@ -158,7 +158,7 @@ fn set_kstatus(
     let is_reconciling = summary.holds != Some(true) && !is_stalled;
     for (kind, holds) in [(RECONCILING, is_reconciling), (STALLED, is_stalled)] {
         let message = if holds { summary.message.as_str() } else { "" };
-        let verdict = Verdict::new(Some(holds), summary.reason, message);
+        let verdict = ConditionState::new(Some(holds), summary.reason, message);
         set(conditions, kind, &verdict, generation, now);
     }
 }
@@ -175,9 +175,9 @@ mod tests {
     fn the_transition_time_changes_only_with_the_status() {
         let mut conditions = Vec::new();
         for (now, verdict, expected) in [
-            (1, Verdict::no(Reason::ReadFailed, "a"), 1),
-            (2, Verdict::no(Reason::AccessDenied, "b"), 1),
-            (3, Verdict::yes(Reason::Surveyed, "c"), 3),
+            (1, ConditionState::no(Reason::ReadFailed, "a"), 1),
+            (2, ConditionState::no(Reason::AccessDenied, "b"), 1),
+            (3, ConditionState::yes(Reason::Surveyed, "c"), 3),
         ] {
             set(&mut conditions, READY, &verdict, Some(now), &time(now));
             assert_eq!(conditions[0].last_transition_time, time(expected));
@@ -194,9 +194,9 @@ mod tests {
         let denied = Failure::new(Reason::AccessDenied, "");
         let unavailable = Failure::new(Reason::CatalogUnavailable, "");
         for (verdict, when_ready, when_succeeded) in [
-            (Verdict::yes(Reason::Completed, ""), "", ""),
+            (ConditionState::yes(Reason::Completed, ""), "", ""),
             (
-                Verdict::unknown(Reason::Running, ""),
+                ConditionState::unknown(Reason::Running, ""),
                 RECONCILING,
                 RECONCILING,
             ),

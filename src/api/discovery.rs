@@ -14,12 +14,12 @@ use crate::common::location::Location;
 
 /// A table that a catalog lists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Listed {
+pub(crate) struct ListedTable {
     pub identifier: String,
     pub format: TableFormat,
 }
 
-impl Listed {
+impl ListedTable {
     pub fn spec(&self, catalog: &str) -> TableSpec {
         TableSpec {
             catalog_ref: LocalRef {
@@ -54,7 +54,7 @@ impl Listed {
 }
 
 /// The compiled `include` and `exclude` globs of a Catalog.
-pub(crate) struct Scope {
+pub(crate) struct DiscoveryFilter {
     include: Option<GlobSet>,
     /// The literal text before the first wildcard of each `include` glob.
     include_prefixes: Vec<String>,
@@ -63,7 +63,7 @@ pub(crate) struct Scope {
     subtree_excludes: GlobSet,
 }
 
-impl Scope {
+impl DiscoveryFilter {
     /// Compiles a Catalog's `spec.discovery`. An error starts with the path of the invalid field.
     pub fn of(spec: &Discovery) -> Result<Self, String> {
         Self::of_field("spec.discovery", spec)
@@ -99,7 +99,7 @@ impl Scope {
     }
 
     /// Returns whether the table with this identifier is included and not excluded.
-    pub fn holds(&self, table: &str) -> bool {
+    pub fn includes(&self, table: &str) -> bool {
         self.include
             .as_ref()
             .is_none_or(|include| include.is_match(table))
@@ -108,7 +108,7 @@ impl Scope {
 
     /// Returns whether a namespace may contain an included table. Other namespaces are not listed,
     /// because the credentials may not be allowed to list them.
-    pub fn reaches_into(&self, namespace: &Identifier) -> bool {
+    pub fn may_include_tables_in(&self, namespace: &Identifier) -> bool {
         let inside = format!("{namespace}.");
         let may_match = |prefix: &String| inside.starts_with(prefix) || prefix.starts_with(&inside);
         (self.include.is_none() || self.include_prefixes.iter().any(may_match))
@@ -118,7 +118,7 @@ impl Scope {
 
 /// The tables that a Catalog's declared Tables refer to. Discovery creates no Table for them.
 #[derive(Default)]
-pub(crate) struct Declared {
+pub(crate) struct DeclaredTables {
     identifiers: HashSet<String>,
     /// Matches Tables that are declared by location, or with an identifier in a different case.
     identities: HashSet<Identity>,
@@ -151,7 +151,7 @@ fn normalise_name(name: &str) -> String {
     }
 }
 
-impl Declared {
+impl DeclaredTables {
     /// Adds a declared Table. `facts` is what the last survey read from it.
     pub fn add(&mut self, spec: &TableSpec, facts: Option<&TableFacts>) {
         let identifier = spec
@@ -170,7 +170,7 @@ impl Declared {
     }
 
     /// Returns whether a declared Table already refers to this discovered table.
-    pub fn has_twin(&self, identifier: &str, facts: Option<&TableFacts>) -> bool {
+    pub fn contains(&self, identifier: &str, facts: Option<&TableFacts>) -> bool {
         let identity = facts.and_then(Identity::of);
         self.identifiers.contains(identifier)
             || self.unread.contains(&normalise_name(identifier))
@@ -189,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_declared_table_that_cannot_be_read_still_prevents_a_duplicate() {
-        let mut declared = Declared::default();
+        let mut declared = DeclaredTables::default();
         declared.add(
             &TableSpec {
                 identifier: Some("Sales.Ledger".into()),
@@ -209,10 +209,10 @@ mod tests {
             ..Default::default()
         };
         assert!(
-            declared.has_twin("sales.ledger", None)
-                && declared.has_twin("db.t", Some(&at("s3://lake/t")))
+            declared.contains("sales.ledger", None)
+                && declared.contains("db.t", Some(&at("s3://lake/t")))
         );
-        assert!(!declared.has_twin("db.t2", Some(&at("s3://lake/t2"))));
+        assert!(!declared.contains("db.t2", Some(&at("s3://lake/t2"))));
     }
 
     #[test]
@@ -221,8 +221,9 @@ mod tests {
             "include": ["sales.*", "ops.eu.t?", "hr.people"],
             "exclude": ["sales.secret.*", "*.tmp_*"],
         });
-        let scope = Scope::of(&serde_json::from_value(spec).unwrap()).unwrap();
-        let is_listed = |namespace| scope.reaches_into(&Identifier::parse(namespace).unwrap());
+        let scope = DiscoveryFilter::of(&serde_json::from_value(spec).unwrap()).unwrap();
+        let is_listed =
+            |namespace| scope.may_include_tables_in(&Identifier::parse(namespace).unwrap());
         assert!(
             ["sales", "sales.eu", "ops", "ops.eu", "hr", "hr.people"]
                 .into_iter()
@@ -241,9 +242,9 @@ mod tests {
             .any(is_listed)
         );
         assert!(
-            scope.holds("sales.eu.orders")
-                && !scope.holds("sales.tmp_1")
-                && !scope.holds("hr.people2")
+            scope.includes("sales.eu.orders")
+                && !scope.includes("sales.tmp_1")
+                && !scope.includes("hr.people2")
         );
     }
 }

@@ -22,7 +22,7 @@ const SHORT_HASH_CHARS: usize = 10;
 
 /// Returns `stem` followed by a hash of `identity`. The stem is shortened so that the result fits
 /// in a label value.
-pub fn hashed(stem: &str, identity: &[&str]) -> String {
+pub fn with_hash_suffix(stem: &str, identity: &[&str]) -> String {
     let max_stem_bytes = MAX_LABEL_BYTES - SHORT_HASH_CHARS - "-".len();
     let stem = stem[..stem.floor_char_boundary(max_stem_bytes)].replace('.', "-");
     let hash = sha256_of_parts(identity);
@@ -38,14 +38,14 @@ pub fn label_value(name: &str) -> String {
     if name.len() <= MAX_LABEL_BYTES {
         name.to_owned()
     } else {
-        hashed(name, &[name])
+        with_hash_suffix(name, &[name])
     }
 }
 
 /// Returns the name of a policy's run. The same policy, table and round always give the same name,
 /// so a run cannot be created twice.
 pub fn run_name(policy: &str, table: &str, round: &str) -> String {
-    hashed(
+    with_hash_suffix(
         &format!("{policy}-{table}-{round}"),
         &[policy, table, round],
     )
@@ -58,7 +58,7 @@ pub fn discovered_name(catalog: &str, identifier: &str) -> String {
         .split(|letter: char| !letter.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty());
     let stem = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    hashed(
+    with_hash_suffix(
         if stem.is_empty() { "table" } else { &stem },
         &[catalog, identifier],
     )

@@ -71,7 +71,7 @@ pub fn selector<'de, D: Deserializer<'de>>(
 
 /// Makes the fields of a label selector nullable in the CRD. Otherwise the API server would drop a
 /// null field and store `{}`, which selects every Table.
-pub fn store_in_selector(schema: &mut schemars::Schema) {
+pub fn make_selector_fields_nullable(schema: &mut schemars::Schema) {
     let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) else {
         return;
     };

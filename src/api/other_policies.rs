@@ -102,7 +102,7 @@ pub fn constrains(other: &MaintenancePolicy, policy: &MaintenancePolicy) -> bool
     !other.spec.dry_run
         && other.metadata.namespace == policy.metadata.namespace
         && other.metadata.name != policy.metadata.name
-        && retention::is_shared(&other.spec.tasks, &policy.spec.tasks)
+        && retention::have_common_retention_task(&other.spec.tasks, &policy.spec.tasks)
 }
 
 impl<'a> OtherPolicies<'a> {
@@ -170,7 +170,8 @@ impl<'a> OtherPolicies<'a> {
             .iter()
             .filter(|other| other.selects_any(&tables));
         let others: Vec<_> = others.map(|other| tasks_of(other.policy)).collect();
-        let notes = retention::keep_most(&mut run.spec.tasks, &others, table.spec.format, self.now);
+        let notes =
+            retention::extend_retention(&mut run.spec.tasks, &others, table.spec.format, self.now);
         if !notes.is_empty() {
             run.annotations_mut()
                 .insert(names::RETENTION_ANNOTATION.to_owned(), notes.join(" "));
@@ -220,7 +221,7 @@ impl<'a> OtherPolicies<'a> {
     ) -> Option<String> {
         let mut sentences = Vec::new();
         for (changed, cause) in [(self.policy, other), (other, self.policy)] {
-            let notes = retention::keep_most(
+            let notes = retention::extend_retention(
                 &mut changed.spec.tasks.clone(),
                 &[tasks_of(cause)],
                 format,

@@ -75,7 +75,7 @@ pub struct MaintenancePolicySpec {
         deserialize_with = "nulls::selector",
         skip_serializing_if = "is_default"
     )]
-    #[schemars(transform = nulls::store_in_selector, extend("x-kubernetes-validations" = [{
+    #[schemars(transform = nulls::make_selector_fields_nullable, extend("x-kubernetes-validations" = [{
         "rule": "(!has(self.matchLabels) && !has(self.matchExpressions)) || \
             (has(self.matchLabels) && size(self.matchLabels) > 0) || \
             (has(self.matchExpressions) && size(self.matchExpressions) > 0)",

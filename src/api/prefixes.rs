@@ -52,7 +52,7 @@ pub fn validate_pairs(
         let field = format!("prefixes[{index}].source");
         if let Some(source) = problems.parsed(&field, Some(&pair.source), Location::parse_supported)
         {
-            let is_repeated = sources.iter().any(|other| other.same_place(&source));
+            let is_repeated = sources.iter().any(|other| other.is_same_location(&source));
             problems.require(
                 !is_repeated,
                 &field,
@@ -65,7 +65,7 @@ pub fn validate_pairs(
 
 /// A parsed [`PrefixPair`].
 #[derive(Clone, Debug)]
-pub struct Pair {
+pub struct ParsedPair {
     pub source: Location,
     pub target: Location,
     /// The target as the user wrote it, without a trailing slash. For example, `file:/x` is not
@@ -77,7 +77,7 @@ pub struct Pair {
 
 /// A task's prefix pairs, sorted so that the longest source matches first.
 #[derive(Clone, Debug)]
-pub struct Prefixes(Vec<Pair>);
+pub struct Prefixes(Vec<ParsedPair>);
 
 impl Prefixes {
     /// Parses the pairs. Fails if a target overlaps any source, because the copy could then
@@ -91,7 +91,7 @@ impl Prefixes {
             let source = parse(&pair.source)?;
             let target = parse(&pair.target)?;
             let target_text = target_text(&pair.target, &target);
-            parsed.push(Pair {
+            parsed.push(ParsedPair {
                 source,
                 target,
                 target_text,
@@ -100,23 +100,23 @@ impl Prefixes {
         }
         for pair in &parsed {
             for other in &parsed {
-                check_apart(&pair.source, &other.target)?;
+                check_no_overlap(&pair.source, &other.target)?;
             }
         }
         parsed.sort_by_key(|pair| std::cmp::Reverse(pair.source.path().len()));
         Ok(Self(parsed))
     }
 
-    pub fn pairs(&self) -> &[Pair] {
+    pub fn pairs(&self) -> &[ParsedPair] {
         &self.0
     }
 
     /// Returns the pair whose source contains `path`, and the path relative to that source.
-    pub fn split(&self, path: &str) -> Option<(&Pair, String)> {
+    pub fn split(&self, path: &str) -> Option<(&ParsedPair, String)> {
         let file = LocationRef::parse(path)?;
         self.0
             .iter()
-            .find_map(|pair| Some((pair, pair.source.key_of(&file)?.to_owned())))
+            .find_map(|pair| Some((pair, pair.source.relative_path_of(&file)?.to_owned())))
     }
 
     /// Returns the path in the copy, or `None` if `path` is under no source prefix.
@@ -148,7 +148,7 @@ fn target_text(written: &str, target: &Location) -> String {
 }
 
 /// Fails with `InvalidPrefix` if either location contains the other.
-pub fn check_apart(source: &Location, target: &Location) -> Result<(), Failure> {
+pub fn check_no_overlap(source: &Location, target: &Location) -> Result<(), Failure> {
     if !source.contains(target) && !target.contains(source) {
         return Ok(());
     }
@@ -204,7 +204,7 @@ mod tests {
             assert!(
                 Location::parse(&mapped)
                     .unwrap()
-                    .same_place(&Location::parse(root).unwrap()),
+                    .is_same_location(&Location::parse(root).unwrap()),
                 "{root}"
             );
         }

@@ -193,7 +193,7 @@ impl Properties {
     ///
     /// The credentials among the new properties are added to the shared set, so `self` redacts them
     /// too.
-    pub fn between(
+    pub fn with_defaults_and_overrides(
         &self,
         defaults: BTreeMap<String, String>,
         overrides: BTreeMap<String, String>,
@@ -219,7 +219,7 @@ impl Properties {
             values: BTreeMap::new(),
             secrets: self.secrets.clone(),
         }
-        .between(values, BTreeMap::new())
+        .with_defaults_and_overrides(values, BTreeMap::new())
     }
 
     /// Returns the credentials to redact. Add any credential that is obtained later to this set.

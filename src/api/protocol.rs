@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
-use super::commit::CommitNews;
-use super::condition::Verdict;
-use super::discovery::Listed;
-use super::ownership::{ClaimUpdate, Neighbourhood, SurveyEnd, SurveyStart};
+use super::commit::CommitUpdate;
+use super::condition::ConditionState;
+use super::discovery::ListedTable;
+use super::ownership::{ClaimUpdate, RunClaims, SurveyEnd, SurveyStart};
 use super::task::{Detail, Tense};
 use super::{
     CatalogSpec, Failure, MaintenanceRunSpec, Reason, TableFacts, TableSpec, TaskResult,
@@ -121,7 +121,7 @@ pub struct RunOrder {
     pub stage: Stage,
     /// The claims that overlap the run's tables. Without them, the run deletes nothing. They are
     /// absent for a run that does not delete, and in a work order from a release without claims.
-    pub ownership: Option<Neighbourhood>,
+    pub ownership: Option<RunClaims>,
 }
 
 /// The part of a run that a worker executes.
@@ -152,7 +152,7 @@ pub enum Stage {
 
 /// One generation of one Table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TableVersion {
+pub struct TableGeneration {
     pub name: String,
     pub uid: Option<String>,
     pub generation: Option<i64>,
@@ -160,19 +160,19 @@ pub struct TableVersion {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SurveyTarget {
-    pub table: TableVersion,
+    pub table: TableGeneration,
     pub spec: TableSpec,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SurveyedTable {
-    pub table: TableVersion,
+    pub table: TableGeneration,
     pub found: Result<TableFacts, Failure>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DiscoveredTable {
-    pub table: Listed,
+    pub table: ListedTable,
     pub found: Result<TableFacts, Failure>,
 }
 
@@ -194,11 +194,11 @@ pub enum SurveyLine {
 
 /// The results of one survey, as the operator reads them from the pod's log.
 #[derive(Debug, Default, PartialEq)]
-pub struct Findings {
+pub struct SurveyOutput {
     pub declared: Vec<SurveyedTable>,
     pub discovered: Vec<DiscoveredTable>,
     /// Why the listing was incomplete, if it was.
-    pub gap: Option<Failure>,
+    pub listing_failure: Option<Failure>,
     pub claims: Vec<ClaimUpdate>,
     /// It is absent if the survey was started by a release that computed no claims.
     pub claims_end: Option<SurveyEnd>,
@@ -206,8 +206,8 @@ pub struct Findings {
 
 /// Extracts a survey's results from a pod's log. Returns `None` if any line is missing, for example
 /// because the log was rotated.
-pub fn read_survey(log: &str) -> Option<Findings> {
-    let mut findings = Findings::default();
+pub fn read_survey(log: &str) -> Option<SurveyOutput> {
+    let mut findings = SurveyOutput::default();
     let survey_lines = log
         .lines()
         .filter_map(|line| serde_json::from_str(line).ok());
@@ -215,7 +215,7 @@ pub fn read_survey(log: &str) -> Option<Findings> {
         match line {
             SurveyLine::Table(table) => findings.declared.push(*table),
             SurveyLine::Discovered(table) => findings.discovered.push(*table),
-            SurveyLine::Gap(failure) => findings.gap = Some(failure),
+            SurveyLine::Gap(failure) => findings.listing_failure = Some(failure),
             SurveyLine::Claim(update) => findings.claims.push(*update),
             SurveyLine::ClaimsEnd(end) => findings.claims_end = Some(*end),
             SurveyLine::End {
@@ -236,7 +236,7 @@ pub struct Summary {
     pub failure: Option<Failure>,
     /// The commit states that the run determined, oldest first. The run's own commit is last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub commits: Vec<CommitNews>,
+    pub commits: Vec<CommitUpdate>,
     /// Set if a task has fanned out. The operator passes it to the next two stages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_plan: Option<String>,
@@ -308,7 +308,7 @@ impl Summary {
     }
 
     /// Returns the run's `Succeeded` condition.
-    pub fn verdict(&self, dry_run: bool) -> Verdict {
+    pub fn to_condition(&self, dry_run: bool) -> ConditionState {
         if let Some(failure) = &self.failure {
             return failure.clone().into();
         }
@@ -318,7 +318,7 @@ impl Summary {
             .iter()
             .filter_map(|result| result.sentence(tense))
             .collect();
-        Verdict::yes(Reason::Completed, sentences.join(" "))
+        ConditionState::yes(Reason::Completed, sentences.join(" "))
     }
 }
 
@@ -361,7 +361,7 @@ mod tests {
                 tasks: vec![serde_json::from_value(result).unwrap(); MAX_TASKS],
                 failure: Some(Failure::new(Reason::DeleteFailed, "\u{1}".repeat(9000))),
                 commits: vec![
-                    CommitNews {
+                    CommitUpdate {
                         id: "i".repeat(64),
                         state: CommitState::Unprovable
                     };

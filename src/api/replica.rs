@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Verdict;
+use super::condition::ConditionState;
 use super::{LocalRef, PrefixPair, Reason, RunRecord, is_default};
 
 /// The fields of a `copyTable` task that identify its replica.
@@ -62,7 +62,7 @@ pub struct ReplicaStatus {
 
 impl ReplicaStatus {
     /// Sets `lag_seconds` from the time of the source's latest known commit.
-    pub(crate) fn measure_lag(&mut self, source_updated: Option<&Time>) {
+    pub(crate) fn update_lag(&mut self, source_updated: Option<&Time>) {
         self.lag_seconds = match (&self.source_update_time, source_updated) {
             (None, _) => None,
             (Some(_), None) => Some(0),
@@ -84,19 +84,19 @@ impl ReplicaStatus {
 
 /// Returns a `Replicated` condition with the status `True`. It includes the first replica's
 /// warning, if any replica has one, because people read the conditions first.
-pub(crate) fn published(message: &str, replicas: &[ReplicaStatus]) -> Verdict {
+pub(crate) fn published_condition(message: &str, replicas: &[ReplicaStatus]) -> ConditionState {
     for replica in replicas {
         if let Some(warning) = &replica.time_travel_warning {
             let message = format!("{message} {}: {warning}", replica.name());
-            return Verdict::yes(Reason::ReplicaPublished, message);
+            return ConditionState::yes(Reason::ReplicaPublished, message);
         }
     }
-    Verdict::yes(Reason::ReplicaPublished, message)
+    ConditionState::yes(Reason::ReplicaPublished, message)
 }
 
 /// Returns the `Replicated` condition, which reports whether the last copy to each replica
 /// succeeded. Returns `None` if there are no replicas.
-pub(crate) fn replicated(replicas: &[ReplicaStatus]) -> Option<Verdict> {
+pub(crate) fn replicated_condition(replicas: &[ReplicaStatus]) -> Option<ConditionState> {
     if replicas.is_empty() {
         return None;
     }
@@ -109,18 +109,18 @@ pub(crate) fn replicated(replicas: &[ReplicaStatus]) -> Option<Verdict> {
             "The last copy to each of {} replicas succeeded.",
             replicas.len()
         );
-        return Some(published(&message, replicas));
+        return Some(published_condition(&message, replicas));
     };
-    let reason = Reason::named(&run.reason).unwrap_or(Reason::WorkerFailed);
+    let reason = Reason::from_name(&run.reason).unwrap_or(Reason::WorkerFailed);
     let message = format!(
         "The run {} did not bring {} up to date. See the run's conditions for the cause.",
         run.name,
         replica.name()
     );
     if reason == Reason::CommitStateUnknown {
-        Some(Verdict::unknown(reason, message))
+        Some(ConditionState::unknown(reason, message))
     } else {
-        Some(Verdict::no(reason, message))
+        Some(ConditionState::no(reason, message))
     }
 }
 
@@ -148,7 +148,7 @@ pub struct ReplicaOrigin {
 
 /// Converts milliseconds since the Unix epoch to the whole seconds that the API server stores.
 /// Returns `None` if the time is negative or out of range.
-pub(crate) fn time_of(millis: i64) -> Option<Time> {
+pub(crate) fn time_from_millis(millis: i64) -> Option<Time> {
     Timestamp::from_second(millis.div_euclid(1000))
         .ok()
         .filter(|time| time.as_second() >= 0)

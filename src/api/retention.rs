@@ -87,7 +87,7 @@ pub fn refusal_warnings(tasks: &[Task], now: SystemTime) -> Vec<String> {
 }
 
 /// Returns whether both lists contain the same kind of task, and that kind has a retention.
-pub fn is_shared(tasks: &[Task], others: &[Task]) -> bool {
+pub fn have_common_retention_task(tasks: &[Task], others: &[Task]) -> bool {
     Retention::of_all(tasks)
         .any(|own| Retention::of_all(others).any(|other| other.task == own.task))
 }
@@ -102,7 +102,7 @@ pub type PolicyTasks<'a> = (&'a str, &'a [Task]);
 /// task that it does not contain.
 ///
 /// Returns one sentence for each change, which names the policy that caused it.
-pub fn keep_most(
+pub fn extend_retention(
     tasks: &mut [Task],
     others: &[PolicyTasks<'_>],
     format: TableFormat,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Verdict;
+use super::condition::ConditionState;
 use super::{Reason, is_default};
 
 /// The state of a table's row ids.
@@ -23,24 +23,24 @@ pub struct RowTrackingStatus {
 
 impl RowTrackingStatus {
     /// Returns the `RowTracking` condition.
-    pub(super) fn verdict(&self) -> Verdict {
+    pub(super) fn to_condition(&self) -> ConditionState {
         let high_water_mark = match self.high_water_mark {
             Some(id) => format!("The highest id is {id}."),
             None => "No id has been assigned yet.".to_owned(),
         };
         if self.enabled {
             let message = format!("Rows have ids. {high_water_mark}");
-            Verdict::yes(Reason::RowTrackingEnabled, message)
+            ConditionState::yes(Reason::RowTrackingEnabled, message)
         } else if self.supported {
             let message = format!(
                 "New rows get ids, but older rows may not have them. {high_water_mark} Run \
                  enableRowTracking to assign the missing ids."
             );
-            Verdict::no(Reason::RowTrackingNotEnabled, message)
+            ConditionState::no(Reason::RowTrackingNotEnabled, message)
         } else {
             let message = "Rows have no ids. To assign them, run enableRowTracking on a Delta \
                            table, or upgrade an Iceberg table to format version 3.";
-            Verdict::no(Reason::RowTrackingNotSupported, message)
+            ConditionState::no(Reason::RowTrackingNotSupported, message)
         }
     }
 }

@@ -8,7 +8,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{self, SUCCEEDED, Verdict};
+use super::condition::{self, ConditionState, SUCCEEDED};
 use super::task::{Commits, Effects, MAX_TASKS, effects_of};
 use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, is_default, names};
 use crate::common::duration;
@@ -208,7 +208,7 @@ impl MaintenanceRun {
     }
 
     /// Adds the retention note to the message of a run that has ended.
-    pub(crate) fn with_retention_note(&self, verdict: &Verdict) -> Verdict {
+    pub(crate) fn with_retention_note(&self, verdict: &ConditionState) -> ConditionState {
         let mut verdict = verdict.clone();
         if verdict.holds.is_some()
             && let Some(note) = self.retention_note()
@@ -224,7 +224,7 @@ impl MaintenanceRun {
     }
 
     /// Returns the run's `Succeeded` condition.
-    pub(crate) fn summary(&self) -> Option<&Condition> {
+    pub(crate) fn succeeded_condition(&self) -> Option<&Condition> {
         condition::find(&self.status.as_ref()?.conditions, SUCCEEDED)
     }
 
@@ -233,7 +233,7 @@ impl MaintenanceRun {
         Some(RunRecord {
             name: self.name_any(),
             succeeded: self.succeeded()?,
-            reason: self.summary()?.reason.clone(),
+            reason: self.succeeded_condition()?.reason.clone(),
             completion_time: self.status.as_ref()?.completion_time.clone()?,
         })
     }

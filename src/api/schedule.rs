@@ -78,7 +78,7 @@ impl Schedule {
     /// Returns the first scheduled time after `time`.
     pub fn next_after(&self, time: i64) -> Option<i64> {
         match self {
-            Self::Every { seconds, .. } => Some(self.latest_until(time)? + seconds),
+            Self::Every { seconds, .. } => Some(self.latest_at_or_before(time)? + seconds),
             Self::Cron(cron, zone) => {
                 nearest_scheduled_time(cron, *zone, time + 1, Direction::Forward)
             }
@@ -86,7 +86,7 @@ impl Schedule {
     }
 
     /// Returns the last scheduled time at or before `time`.
-    pub fn latest_until(&self, time: i64) -> Option<i64> {
+    pub fn latest_at_or_before(&self, time: i64) -> Option<i64> {
         match self {
             Self::Every { seconds, origin } => Some(time - (time - origin).rem_euclid(*seconds)),
             Self::Cron(cron, zone) => {
@@ -252,8 +252,16 @@ mod tests {
             let schedule = schedule(text, zone).unwrap();
             for pair in times.map(at).windows(2) {
                 assert_eq!(schedule.next_after(pair[0]), Some(pair[1]), "{text}");
-                assert_eq!(schedule.latest_until(pair[1]), Some(pair[1]), "{text}");
-                assert_eq!(schedule.latest_until(pair[1] - 1), Some(pair[0]), "{text}");
+                assert_eq!(
+                    schedule.latest_at_or_before(pair[1]),
+                    Some(pair[1]),
+                    "{text}"
+                );
+                assert_eq!(
+                    schedule.latest_at_or_before(pair[1] - 1),
+                    Some(pair[0]),
+                    "{text}"
+                );
             }
         }
     }

@@ -217,12 +217,12 @@ impl Table {
 
 impl TableStatus {
     /// Sets the `RowTracking` condition, if a survey has read the table.
-    pub(crate) fn show_row_tracking(&mut self, generation: Option<i64>, now: &Time) {
+    pub(crate) fn set_row_tracking_condition(&mut self, generation: Option<i64>, now: &Time) {
         if let Some(tracking) = &self.facts.row_tracking {
             condition::set(
                 &mut self.conditions,
                 ROW_TRACKING,
-                &tracking.verdict(),
+                &tracking.to_condition(),
                 generation,
                 now,
             );

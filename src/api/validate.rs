@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::discovery::Scope;
+use super::discovery::DiscoveryFilter;
 use super::problems::Problems;
 use super::schedule::Schedule;
 use super::selection::Selection;
@@ -65,7 +65,8 @@ pub fn catalog(spec: &CatalogSpec) -> Problems {
         Duration::from_secs(1),
     );
     if let Some(check) = &spec.ownership_check
-        && let Err(problem) = Scope::of_field("spec.ownershipCheck", &check.as_discovery())
+        && let Err(problem) =
+            DiscoveryFilter::of_field("spec.ownershipCheck", &check.as_discovery())
     {
         problems.0.push(problem);
     }
@@ -93,7 +94,7 @@ fn validate_inventory(inventory: &InventorySpec, problems: &mut Problems) {
 }
 
 fn validate_discovery(discovery: &Discovery, problems: &mut Problems) {
-    if let Err(problem) = Scope::of(discovery) {
+    if let Err(problem) = DiscoveryFilter::of(discovery) {
         problems.0.push(problem);
     }
     for (key, value) in &discovery.labels {

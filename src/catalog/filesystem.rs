@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 
 use super::Catalog;
-use super::listing::Contents;
+use super::listing::NamespaceContents;
 use super::request::CommitApi;
 use crate::api::TableFormat;
 use crate::common::identifier::Identifier;
@@ -19,7 +19,7 @@ use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::metadata::{hadoop_version, is_metadata_file};
 use crate::iceberg::table::{IcebergTable, VERSION_HINT};
 use crate::storage::leftovers::is_leftover;
-use crate::storage::{Depth, EntryKind, StoreError, Stores};
+use crate::storage::{EntryKind, ListDepth, StoreError, Stores};
 
 const METADATA_FOLDER: &str = "metadata";
 
@@ -39,9 +39,9 @@ impl FilesystemCatalog {
 impl Catalog for FilesystemCatalog {
     async fn check(&self, stores: &Stores) -> Result<(), Error> {
         let warehouse = &self.warehouse;
-        let store = stores.holding(warehouse).await?;
-        let unreadable = |error: StoreError| error.reading(warehouse);
-        if store.has_aliases() {
+        let store = stores.store_for(warehouse).await?;
+        let unreadable = |error: StoreError| error.to_read_error(warehouse);
+        if store.has_symbolic_links() {
             store
                 .resolve(warehouse)
                 .await
@@ -49,7 +49,7 @@ impl Catalog for FilesystemCatalog {
                 .map_err(unreadable)?;
         }
         store
-            .list(warehouse, Depth::Children)
+            .list(warehouse, ListDepth::Children)
             .try_next()
             .await
             .map(drop)
@@ -72,7 +72,11 @@ impl Catalog for FilesystemCatalog {
 
     /// Only the listing of a folder shows whether it is a namespace or a table. So `namespace` may
     /// turn out to be a table, and is then the only result.
-    async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Error> {
+    async fn list(
+        &self,
+        namespace: &[String],
+        stores: &Stores,
+    ) -> Result<NamespaceContents, Error> {
         let directory = namespace
             .iter()
             .fold(self.warehouse.clone(), |parent, level| parent.join(level));
@@ -84,7 +88,7 @@ impl Catalog for FilesystemCatalog {
         // The warehouse itself is never a table.
         let has_table_folder =
             |name: &str| !namespace.is_empty() && folders.iter().any(|folder| folder == name);
-        let single_table = |format| Contents {
+        let single_table = |format| NamespaceContents {
             tables: vec![(namespace.to_vec(), format)],
             ..Default::default()
         };
@@ -107,14 +111,14 @@ impl Catalog for FilesystemCatalog {
             .iter()
             .any(|file| is_metadata_file(&file.key))
         {
-            return Ok(Contents::default());
+            return Ok(NamespaceContents::default());
         }
         // Neither hidden folders nor partitions are namespaces.
         let namespaces = folders
             .into_iter()
             .filter(|name| !name.starts_with(['_', '.']) && !name.contains('='))
             .map(|name| [namespace, &[name]].concat());
-        Ok(Contents {
+        Ok(NamespaceContents {
             namespaces: namespaces.collect(),
             ..Default::default()
         })
@@ -183,13 +187,13 @@ impl MetadataListing {
         let folder = directory.join(METADATA_FOLDER);
         let mut listing = Self::default();
         let mut pages = stores
-            .holding(directory)
+            .store_for(directory)
             .await?
-            .list(&folder, Depth::Children);
+            .list(&folder, ListDepth::Children);
         while let Some(page) = pages
             .try_next()
             .await
-            .map_err(|error| error.reading(&folder))?
+            .map_err(|error| error.to_read_error(&folder))?
         {
             for entry in page {
                 let name = entry.key;
@@ -306,12 +310,12 @@ pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<Ice
     let start = listing.search_start(directory, hinted, latest)?;
 
     let mut table = IcebergTable::read(file, stores).await?;
-    let store = stores.holding(directory).await?;
+    let store = stores.store_for(directory).await?;
     let describes_this_directory = table.location.store_id() == directory.store_id()
         && store
-            .real_location(&table.location)
+            .canonical_location(&table.location)
             .await?
-            .same_place(&store.real_location(directory).await?);
+            .is_same_location(&store.canonical_location(directory).await?);
     if !describes_this_directory {
         return Err(no_current_version(
             directory,
@@ -327,9 +331,9 @@ pub async fn load_directory(directory: &Location, stores: &Stores) -> Result<Ice
     // own spelling of its location, which may differ from that of `directory`.
     let folder = table.location.join(METADATA_FOLDER);
     for file in listing.versions.split_off(&start).into_values().flatten() {
-        table.signposts.push(folder.join(file.name()));
+        table.entry_point_files.push(folder.join(file.name()));
     }
-    table.pointer = folder.spell(table.metadata_location.name());
+    table.pointer = folder.join_verbatim(table.metadata_location.name());
     Ok(table)
 }
 

@@ -8,7 +8,7 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use super::Catalog;
-use super::listing::{Contents, PageTokens};
+use super::listing::{NamespaceContents, PageTokens};
 use super::metastore::{Entry, QualifiedName, table_not_found};
 use super::request::{CatalogResponse, CommitApi, Explanation, PointerCatalog};
 use crate::api;
@@ -135,7 +135,8 @@ impl GlueCatalog {
             .region
             .iter()
             .map(|region| ("glue.region".to_owned(), region.clone()));
-        let properties = &properties.between(Default::default(), overrides.collect());
+        let properties =
+            &properties.with_defaults_and_overrides(Default::default(), overrides.collect());
         let region = aws::region(properties, "glue")?;
         Ok(Self {
             client: http::client(properties)?,
@@ -369,7 +370,11 @@ impl Catalog for GlueCatalog {
         entry_of(&self.get_table(table).await?).delta_directory(table)
     }
 
-    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
+    async fn list(
+        &self,
+        namespace: &[String],
+        _stores: &Stores,
+    ) -> Result<NamespaceContents, Error> {
         let (action, resource, mut input) = match namespace.first() {
             Some(database) => (
                 "GetTables",
@@ -378,7 +383,7 @@ impl Catalog for GlueCatalog {
             ),
             None => ("GetDatabases", "the catalog", json!({})),
         };
-        let mut contents = Contents::default();
+        let mut contents = NamespaceContents::default();
         let mut tokens = PageTokens::default();
         // Under Lake Formation, an empty page need not be the last one.
         loop {

@@ -47,7 +47,7 @@ impl Connection {
     }
 
     /// Returns a handle for a replica in this catalog.
-    pub(crate) fn replica(&self, source: Source, format: TableFormat) -> TableHandle {
+    pub(crate) fn replica_handle(&self, source: Source, format: TableFormat) -> TableHandle {
         // A Delta replica is only a directory, so a replica with a catalog entry is Iceberg.
         let format = match source {
             Source::Catalog(_) => TableFormat::Iceberg,
@@ -156,7 +156,7 @@ mod tests {
         let file = Location::parse("s3://b/t/metadata/v1.metadata.json").unwrap();
         let unsupported = FormatError::Unsupported("the format version 9".to_owned());
         assert!(lacks_usable_version(&unsupported.in_file(&file)));
-        assert!(lacks_usable_version(&limits::FILE_BYTES.refusal(&file)));
+        assert!(lacks_usable_version(&limits::FILE_BYTES.to_error(&file)));
         let damaged = FormatError::damaged("it is truncated");
         assert!(!lacks_usable_version(&damaged.in_file(&file)));
     }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use crate::common::Error;
 use crate::common::location::file_name;
-use crate::iceberg::absolute;
 use crate::iceberg::metadata::{LogEntry, TableMetadata};
+use crate::iceberg::parse_absolute;
 use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
@@ -26,7 +26,7 @@ pub async fn read_version(
     table: &IcebergTable,
     stores: &Stores,
 ) -> Result<Option<TableMetadata>, Error> {
-    let file = absolute(file, &table.metadata_location)?.to_location();
+    let file = parse_absolute(file, &table.metadata_location)?.to_location();
     let content = stores.read_if_present(&file).await?;
     content
         .map(|content| TableMetadata::parse_file(&file, &content))

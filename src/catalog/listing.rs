@@ -6,7 +6,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::Connection;
-use crate::api::discovery::{Listed, Scope};
+use crate::api::discovery::{DiscoveryFilter, ListedTable};
 use crate::api::{Discovery, TableFormat};
 use crate::common::identifier::Identifier;
 use crate::common::{Error, ErrorKind, Failure};
@@ -45,7 +45,7 @@ pub(crate) type ListedName = (Vec<String>, TableFormat);
 
 /// The namespaces and tables in one namespace. Each name includes all of its levels.
 #[derive(Default)]
-pub(crate) struct Contents {
+pub(crate) struct NamespaceContents {
     pub namespaces: Vec<Vec<String>>,
     pub tables: Vec<ListedName>,
 }
@@ -53,67 +53,74 @@ pub(crate) struct Contents {
 #[derive(Default)]
 pub(crate) struct Listing {
     /// The tables that were found, sorted by identifier.
-    pub tables: Vec<Listed>,
+    pub tables: Vec<ListedTable>,
     /// The namespaces that could not be listed, and so may hold more tables.
-    pub gaps: Vec<Gap>,
+    pub unlisted_namespaces: Vec<UnlistedNamespace>,
     /// Whether the listing failed as a whole. Its only gap then gives the reason.
-    pub is_refused: bool,
+    pub has_failed: bool,
 }
 
 /// A namespace that could not be listed.
 #[derive(Clone)]
-pub(crate) struct Gap {
+pub(crate) struct UnlistedNamespace {
     /// This is `None` for the catalog's top level.
     pub namespace: Option<Identifier>,
     pub failure: Failure,
 }
 
 impl Listing {
-    pub fn refused(failure: Failure) -> Self {
+    pub fn failed(failure: Failure) -> Self {
         Self {
             tables: Vec::new(),
-            gaps: vec![Gap {
+            unlisted_namespaces: vec![UnlistedNamespace {
                 namespace: None,
                 failure,
             }],
-            is_refused: true,
+            has_failed: true,
         }
     }
 
-    pub fn first_gap(&self) -> Option<Failure> {
-        self.gaps.first().map(|gap| gap.failure.clone())
+    pub fn first_failure(&self) -> Option<Failure> {
+        self.unlisted_namespaces
+            .first()
+            .map(|gap| gap.failure.clone())
     }
 
     /// Returns the part of a listing of the whole catalog that `discovery` selects.
     pub fn narrowed_to(&self, discovery: &Discovery) -> Self {
         self.select(discovery)
-            .unwrap_or_else(|error| Self::refused(error.to_failure([])))
+            .unwrap_or_else(|error| Self::failed(error.to_failure([])))
     }
 
     fn select(&self, discovery: &Discovery) -> Result<Self, Error> {
         let scope = scope_of(discovery)?;
-        let tables: Vec<Listed> = self
+        let tables: Vec<ListedTable> = self
             .tables
             .iter()
-            .filter(|table| scope.holds(&table.identifier))
+            .filter(|table| scope.includes(&table.identifier))
             .cloned()
             .collect();
         DISCOVERY_LIMIT.check(tables.len())?;
-        let is_in_scope = |gap: &&Gap| {
+        let is_in_scope = |gap: &&UnlistedNamespace| {
             gap.namespace
                 .as_ref()
-                .is_none_or(|name| scope.reaches_into(name))
+                .is_none_or(|name| scope.may_include_tables_in(name))
         };
         Ok(Self {
             tables,
-            gaps: self.gaps.iter().filter(is_in_scope).cloned().collect(),
-            is_refused: false,
+            unlisted_namespaces: self
+                .unlisted_namespaces
+                .iter()
+                .filter(is_in_scope)
+                .cloned()
+                .collect(),
+            has_failed: false,
         })
     }
 }
 
-fn scope_of(discovery: &Discovery) -> Result<Scope, Error> {
-    Scope::of(discovery).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))
+fn scope_of(discovery: &Discovery) -> Result<DiscoveryFilter, Error> {
+    DiscoveryFilter::of(discovery).map_err(|error| Error::new(ErrorKind::InvalidSpec, error))
 }
 
 /// The page tokens that a server has returned during one listing.
@@ -141,7 +148,7 @@ impl PageTokens {
 
 /// Returns `None`, and logs a warning, if the levels are not a valid identifier.
 fn valid_identifier(levels: Vec<String>) -> Option<Identifier> {
-    let identifier = Identifier::of(levels.clone());
+    let identifier = Identifier::from_levels(levels.clone());
     if identifier.is_none() {
         tracing::warn!(
             "The listing leaves out {levels:?}, because a level is empty, is . or .., or contains \
@@ -154,7 +161,7 @@ fn valid_identifier(levels: Vec<String>) -> Option<Identifier> {
 impl Connection {
     /// Lists the tables that `discovery` selects.
     ///
-    /// A namespace that cannot be listed becomes a [`Gap`]. The other namespaces are still listed.
+    /// A namespace that cannot be listed becomes a [`UnlistedNamespace`]. The other namespaces are still listed.
     pub(crate) async fn list(&self, discovery: &Discovery) -> Listing {
         self.list_up_to(discovery, DISCOVERY_LIMIT).await
     }
@@ -163,7 +170,7 @@ impl Connection {
     pub(crate) async fn list_up_to(&self, selection: &Discovery, limit: TableLimit) -> Listing {
         self.walk_namespaces(selection, limit)
             .await
-            .unwrap_or_else(|error| Listing::refused(self.to_failure(&error)))
+            .unwrap_or_else(|error| Listing::failed(self.to_failure(&error)))
     }
 
     async fn walk_namespaces(
@@ -187,8 +194,8 @@ impl Connection {
             let contents = match running.next().await {
                 Some((Ok(contents), _)) => contents,
                 Some((Err(error), namespace)) => {
-                    gaps.push(Gap {
-                        namespace: Identifier::of(namespace),
+                    gaps.push(UnlistedNamespace {
+                        namespace: Identifier::from_levels(namespace),
                         failure: self.to_failure(&error),
                     });
                     continue;
@@ -197,14 +204,14 @@ impl Connection {
             };
             for (levels, format) in contents.tables {
                 if let Some(name) = valid_identifier(levels).map(|table| table.to_string())
-                    && scope.holds(&name)
+                    && scope.includes(&name)
                 {
                     tables.insert(name, format);
                 }
             }
             limit.check(tables.len())?;
             for namespace in contents.namespaces.into_iter().filter_map(valid_identifier) {
-                if scope.reaches_into(&namespace)
+                if scope.may_include_tables_in(&namespace)
                     && !self.is_reserved(&namespace)
                     && seen.insert(namespace.to_string())
                 {
@@ -215,10 +222,10 @@ impl Connection {
         Ok(Listing {
             tables: tables
                 .into_iter()
-                .map(|(identifier, format)| Listed { identifier, format })
+                .map(|(identifier, format)| ListedTable { identifier, format })
                 .collect(),
-            gaps,
-            is_refused: false,
+            unlisted_namespaces: gaps,
+            has_failed: false,
         })
     }
 
@@ -230,7 +237,7 @@ impl Connection {
         })
     }
 
-    async fn list_namespace(&self, namespace: &[String]) -> Result<Contents, Error> {
+    async fn list_namespace(&self, namespace: &[String]) -> Result<NamespaceContents, Error> {
         if namespace.len() > MAX_NAMESPACE_DEPTH {
             let message = format!(
                 "The namespace {} is more than {MAX_NAMESPACE_DEPTH} levels deep.",

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 pub(crate) use self::filesystem::read_version_hint;
 pub use self::handle::TableHandle;
 pub(crate) use self::handle::{CatalogEntry, Source, if_present, lacks_usable_version};
-use self::listing::Contents;
+use self::listing::NamespaceContents;
 use self::request::CommitApi;
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
@@ -47,7 +47,8 @@ pub(crate) trait Catalog: Send + Sync {
     /// Lists a namespace, or the top level if `namespace` is empty.
     ///
     /// Views, and tables that are neither Iceberg nor Delta, are left out.
-    async fn list(&self, namespace: &[String], stores: &Stores) -> Result<Contents, Error>;
+    async fn list(&self, namespace: &[String], stores: &Stores)
+    -> Result<NamespaceContents, Error>;
 
     /// Returns the commit requests that the catalog takes, or `None` if it has no entries.
     fn commit_api(&self) -> Option<CommitApi<'_>>;
@@ -295,7 +296,7 @@ impl Connection {
     }
 
     /// Returns true if the two are clones of one connection.
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_connection(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 

@@ -9,7 +9,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, PgPool, Row, SqlitePool};
 
-use super::listing::Contents;
+use super::listing::NamespaceContents;
 use super::request::{CatalogResponse, CommitApi, PointerCatalog};
 use super::{Catalog, load_from_pointer};
 use crate::api::TableFormat;
@@ -228,8 +228,8 @@ impl SqlCatalog {
         names.map_err(|error| self.read_error(error))
     }
 
-    async fn all_tables(&self) -> Result<Contents, sqlx::Error> {
-        let mut contents = Contents::default();
+    async fn all_tables(&self) -> Result<NamespaceContents, sqlx::Error> {
+        let mut contents = NamespaceContents::default();
         on_pool!(&self.pool, |pool| {
             let query = sqlx::query(ALL_TABLES).bind(&self.name);
             for row in query.fetch_all(pool).await? {
@@ -351,7 +351,11 @@ impl Catalog for SqlCatalog {
     }
 
     /// Returns all tables at once, because a namespace is only a column.
-    async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
+    async fn list(
+        &self,
+        _namespace: &[String],
+        _stores: &Stores,
+    ) -> Result<NamespaceContents, Error> {
         let contents = self.all_tables().await;
         contents.map_err(|error| self.read_error(error))
     }

@@ -2,10 +2,10 @@
 
 use futures::{StreamExt, stream};
 
-use super::Exit;
+use super::CommandError;
 use super::connections::Connections;
 use super::manifests::{Manifests, ObjectKey, Sourced};
-use crate::api::discovery::{Declared, Listed};
+use crate::api::discovery::{DeclaredTables, ListedTable};
 use crate::api::{Catalog, Table, TableSpec};
 use crate::catalog::Connection;
 use crate::catalog::listing::Listing;
@@ -24,10 +24,10 @@ pub enum Completeness {
 impl Completeness {
     /// Fails if the listing was incomplete. A command calls this last, so that it still processes
     /// the tables that were found.
-    pub fn check(self) -> Result<(), Exit> {
+    pub fn check(self) -> Result<(), CommandError> {
         match self {
             Self::Complete => Ok(()),
-            Self::Incomplete => Err(Exit::Failed(
+            Self::Incomplete => Err(CommandError::Failed(
                 "some tables may have been skipped, because a listing failed. See the errors \
                  above."
                     .to_owned(),
@@ -37,7 +37,7 @@ impl Completeness {
 }
 
 /// Adds a Table to the manifests for each discovered table that is not already declared.
-pub async fn add_tables(manifests: &mut Manifests) -> Result<Completeness, Exit> {
+pub async fn add_tables(manifests: &mut Manifests) -> Result<Completeness, CommandError> {
     let mut discovered = Vec::new();
     let mut completeness = Completeness::Complete;
     for (catalog_key, catalog) in &manifests.catalogs {
@@ -46,13 +46,13 @@ pub async fn add_tables(manifests: &mut Manifests) -> Result<Completeness, Exit>
         };
         let connection = Connections::default()
             .for_catalog(manifests, catalog)
-            .map_err(Exit::invalid)?;
+            .map_err(CommandError::invalid)?;
         // The check comes first, because a warehouse that does not exist would be listed as empty.
         let listing = match connection.check().await {
             Ok(()) => connection.list(discovery).await,
-            Err(failure) => Listing::refused(connection.to_failure(&failure)),
+            Err(failure) => Listing::failed(connection.to_failure(&failure)),
         };
-        if let Some(gap) = listing.first_gap() {
+        if let Some(gap) = listing.first_failure() {
             tracing::error!("{}: not every table could be listed: {gap}", catalog.source);
             completeness = Completeness::Incomplete;
         }
@@ -86,10 +86,10 @@ pub async fn add_tables(manifests: &mut Manifests) -> Result<Completeness, Exit>
 async fn undeclared_tables(
     connection: &Connection,
     catalog: &Catalog,
-    listed: &[Listed],
+    listed: &[ListedTable],
     specs: &[&TableSpec],
 ) -> Vec<Table> {
-    let mut declared = Declared::default();
+    let mut declared = DeclaredTables::default();
     let mut may_have_aliases = false;
     for spec in specs {
         let is_listed = listed
@@ -103,14 +103,14 @@ async fn undeclared_tables(
         may_have_aliases |= !is_listed;
         declared.add(spec, facts.as_ref());
     }
-    let if_undeclared = async |listed: &Listed| {
+    let if_undeclared = async |listed: &ListedTable| {
         let table = listed.table(catalog);
         let facts = if may_have_aliases {
             inspect(connection, &table.spec).await.ok()
         } else {
             None
         };
-        (!declared.has_twin(&listed.identifier, facts.as_ref())).then_some(table)
+        (!declared.contains(&listed.identifier, facts.as_ref())).then_some(table)
     };
     stream::iter(listed)
         .map(&if_undeclared)

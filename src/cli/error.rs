@@ -10,7 +10,7 @@ use crate::common::urls::hide_credentials_in_text;
 
 /// The reason why a command exits with a code other than 0.
 #[derive(Debug)]
-pub enum Exit {
+pub enum CommandError {
     /// A run failed or was refused. The command has already printed the cause.
     RunFailed,
     /// It is unknown whether a commit was applied. The command has already printed the details.
@@ -21,7 +21,7 @@ pub enum Exit {
     Invalid(Vec<String>),
 }
 
-impl Exit {
+impl CommandError {
     /// Returns the error for a single problem in the manifests or the arguments.
     pub fn invalid(problem: impl Into<String>) -> Self {
         Self::Invalid(vec![problem.into()])
@@ -56,22 +56,22 @@ fn print_error(message: &str) {
 }
 
 /// Succeeds if every run succeeded. An unknown commit state takes precedence over other failures.
-pub fn check_runs_succeeded(runs: &[MaintenanceRun]) -> Result<(), Exit> {
+pub fn check_runs_succeeded(runs: &[MaintenanceRun]) -> Result<(), CommandError> {
     let mut conditions = runs
         .iter()
         .flat_map(|run| &run.status)
         .flat_map(|status| &status.conditions);
     if conditions.any(|condition| condition.reason == Reason::CommitStateUnknown.to_string()) {
-        return Err(Exit::CommitUnknown);
+        return Err(CommandError::CommitUnknown);
     }
     if runs.iter().all(|run| run.succeeded() == Some(true)) {
         Ok(())
     } else {
-        Err(Exit::RunFailed)
+        Err(CommandError::RunFailed)
     }
 }
 
-impl fmt::Display for Exit {
+impl fmt::Display for CommandError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::RunFailed => formatter.write_str("a run failed"),
@@ -82,7 +82,7 @@ impl fmt::Display for Exit {
     }
 }
 
-impl<E: std::error::Error> From<E> for Exit {
+impl<E: std::error::Error> From<E> for CommandError {
     fn from(error: E) -> Self {
         Self::Failed(error.to_string())
     }

@@ -27,7 +27,7 @@ use tracing_subscriber::EnvFilter;
 
 use self::arguments::{CrdsArguments, OperatorArguments, ValidateArguments, WorkerArguments};
 use self::command::Command;
-use self::error::Exit;
+use self::error::CommandError;
 use self::manifests::Manifests;
 use crate::api::crds;
 use crate::common::terminal;
@@ -53,7 +53,7 @@ pub fn main() -> ExitCode {
     run_to_completion(dispatch(command))
 }
 
-fn run_to_completion(command: impl Future<Output = Result<(), Exit>>) -> ExitCode {
+fn run_to_completion(command: impl Future<Output = Result<(), CommandError>>) -> ExitCode {
     match block_on(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -63,7 +63,7 @@ fn run_to_completion(command: impl Future<Output = Result<(), Exit>>) -> ExitCod
     }
 }
 
-fn block_on(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {
+fn block_on(command: impl Future<Output = Result<(), CommandError>>) -> Result<(), CommandError> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(command);
     // Do not wait for blocking threads. A cancelled run may have left one stuck in a read from an
@@ -92,7 +92,7 @@ fn start_logging(default_filter: &str, format: LogFormat) {
 
 /// Writes to standard output, with control characters escaped.
 /// A broken pipe is not an error, because a reader such as `head` may exit early.
-fn print(text: &str) -> Result<(), Exit> {
+fn print(text: &str) -> Result<(), CommandError> {
     let escaped = terminal::escape_lines(text);
     match std::io::stdout().lock().write_all(escaped.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -100,7 +100,7 @@ fn print(text: &str) -> Result<(), Exit> {
     }
 }
 
-async fn dispatch(command: Command) -> Result<(), Exit> {
+async fn dispatch(command: Command) -> Result<(), CommandError> {
     match command {
         Command::Run(arguments) => run::run(&arguments).await,
         Command::Validate(arguments) => validate(&arguments),
@@ -113,7 +113,7 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
     }
 }
 
-fn validate(arguments: &ValidateArguments) -> Result<(), Exit> {
+fn validate(arguments: &ValidateArguments) -> Result<(), CommandError> {
     let manifests = Manifests::read(&arguments.files)?;
     // These are only warnings, because on a cluster the missing resources may be applied
     // separately.
@@ -130,7 +130,7 @@ fn validate(arguments: &ValidateArguments) -> Result<(), Exit> {
     ))
 }
 
-fn write_crds(arguments: &CrdsArguments) -> Result<(), Exit> {
+fn write_crds(arguments: &CrdsArguments) -> Result<(), CommandError> {
     for crd in crds::all() {
         let yaml = format!("---\n{}", serde_yaml::to_string(&crd)?);
         match &arguments.dir {
@@ -138,7 +138,9 @@ fn write_crds(arguments: &CrdsArguments) -> Result<(), Exit> {
                 let file = directory.join(format!("{}.yaml", crd.name_any()));
                 let written =
                     std::fs::create_dir_all(directory).and_then(|()| std::fs::write(&file, yaml));
-                written.map_err(|error| Exit::Failed(format!("{}: {error}", file.display())))?;
+                written.map_err(|error| {
+                    CommandError::Failed(format!("{}: {error}", file.display()))
+                })?;
             }
             None => print(&yaml)?,
         }
@@ -146,7 +148,7 @@ fn write_crds(arguments: &CrdsArguments) -> Result<(), Exit> {
     Ok(())
 }
 
-async fn run_operator(arguments: OperatorArguments) -> Result<(), Exit> {
+async fn run_operator(arguments: OperatorArguments) -> Result<(), CommandError> {
     let options = operator::Options {
         namespace: arguments.watch_namespace,
         lease_name: arguments.lease_name,
@@ -170,11 +172,11 @@ async fn run_operator(arguments: OperatorArguments) -> Result<(), Exit> {
     Ok(operator::run(options, worker::stop_on_signal()?).await?)
 }
 
-async fn run_worker(arguments: &WorkerArguments) -> Result<(), Exit> {
+async fn run_worker(arguments: &WorkerArguments) -> Result<(), CommandError> {
     let pause = arguments
         .pause_file
         .clone()
-        .map(Pause::following)
+        .map(Pause::from_file)
         .unwrap_or_default();
     let summary = worker::pod::work(
         &arguments.order,
@@ -185,9 +187,9 @@ async fn run_worker(arguments: &WorkerArguments) -> Result<(), Exit> {
     .await;
     let file = &arguments.termination_log;
     std::fs::write(file, summary.to_termination_message()?)
-        .map_err(|error| Exit::Failed(format!("{}: {error}", file.display())))?;
+        .map_err(|error| CommandError::Failed(format!("{}: {error}", file.display())))?;
     match summary.failure {
         None => Ok(()),
-        Some(_) => Err(Exit::RunFailed),
+        Some(_) => Err(CommandError::RunFailed),
     }
 }

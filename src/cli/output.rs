@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanBytes;
 
-use super::Exit;
+use super::CommandError;
 use super::arguments::Format;
 use crate::api::task::TaskOutput;
 use crate::api::{MaintenanceRun, TaskResult};
@@ -14,7 +14,7 @@ pub fn list<T: serde::Serialize>(
     items: &[T],
     format: Format,
     as_table: fn(&[T]) -> String,
-) -> Result<String, Exit> {
+) -> Result<String, CommandError> {
     document(
         &serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}),
         format,
@@ -26,7 +26,7 @@ pub fn document(
     value: &impl serde::Serialize,
     format: Format,
     as_table: impl Fn() -> String,
-) -> Result<String, Exit> {
+) -> Result<String, CommandError> {
     Ok(match format {
         Format::Json => serde_json::to_string_pretty(value)? + "\n",
         Format::Yaml => serde_yaml::to_string(value)?,
@@ -34,7 +34,7 @@ pub fn document(
     })
 }
 
-pub fn render(runs: &[MaintenanceRun], format: Format) -> Result<String, Exit> {
+pub fn render(runs: &[MaintenanceRun], format: Format) -> Result<String, CommandError> {
     list(runs, format, table_of_runs)
 }
 
@@ -99,7 +99,7 @@ fn table_of_runs(runs: &[MaintenanceRun]) -> String {
     let mut rows = Vec::new();
     let mut notes = String::new();
     for run in runs {
-        let Some(condition) = run.summary() else {
+        let Some(condition) = run.succeeded_condition() else {
             continue;
         };
         let table = &run.spec.table_ref.name;

@@ -42,9 +42,17 @@ impl Bars {
                 listed.set_position(progress.listed_files.get());
                 listed.tick();
                 for (bar, done, total) in [
-                    (&manifests, &progress.read_manifests, &progress.manifests),
-                    (&copies, &progress.finished_copies, &progress.copies),
-                    (&deletes, &progress.finished_deletes, &progress.deletes),
+                    (
+                        &manifests,
+                        &progress.read_manifests,
+                        &progress.total_manifests,
+                    ),
+                    (&copies, &progress.finished_copies, &progress.total_copies),
+                    (
+                        &deletes,
+                        &progress.finished_deletes,
+                        &progress.total_deletes,
+                    ),
                 ] {
                     if total.get() > 0 {
                         bar.set_length(total.get());

@@ -9,18 +9,18 @@ use super::arguments::RunArguments;
 use super::error::check_runs_succeeded;
 use super::manifests::Manifests;
 use super::workload::{self, Workload};
-use super::{Exit, discovery, duplicates, output, print, progress};
+use super::{CommandError, discovery, duplicates, output, print, progress};
 use crate::api::condition::{self, COMMITTED};
 use crate::api::{MaintenanceRun, MaintenanceRunStatus};
 use crate::removal::Pause;
-use crate::removal::ownership::Ownership;
+use crate::removal::ownership::OwnershipChecker;
 use crate::worker::{self, run::Run};
 
 /// The temporary directory that holds the reports of all dry runs of this command.
 static DRY_RUN_REPORTS: std::sync::LazyLock<std::path::PathBuf> =
     std::sync::LazyLock::new(crate::tasks::temporary_report_directory);
 
-pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
+pub async fn run(arguments: &RunArguments) -> Result<(), CommandError> {
     run_and_print(arguments, &worker::stop_on_signal()?).await?;
     Ok(())
 }
@@ -32,13 +32,13 @@ pub async fn run(arguments: &RunArguments) -> Result<(), Exit> {
 pub async fn run_and_print(
     arguments: &RunArguments,
     stop: &CancellationToken,
-) -> Result<Vec<MaintenanceRun>, Exit> {
+) -> Result<Vec<MaintenanceRun>, CommandError> {
     let mut manifests = Manifests::read(&arguments.files)?;
     let Some(discovered) = stop
         .run_until_cancelled(discovery::add_tables(&mut manifests))
         .await
     else {
-        return Err(Exit::Failed(
+        return Err(CommandError::Failed(
             "the command was stopped before any run started".to_owned(),
         ));
     };
@@ -88,7 +88,7 @@ async fn execute(
         report_directory: arguments.report_dir.as_deref().or(dry_run_reports),
         progress: &counters,
         ledger: Arc::default(),
-        ownership: Arc::new(Ownership::local(survey)),
+        ownership: Arc::new(OwnershipChecker::local(survey)),
         pause,
     };
     let bars = progress::Bars::show(&table.name_any(), counters.clone());
@@ -104,7 +104,7 @@ async fn execute(
     let completion_time = condition::now();
     condition::set_succeeded(
         &mut conditions,
-        &run.with_retention_note(&summary.verdict(run.spec.dry_run)),
+        &run.with_retention_note(&summary.to_condition(run.spec.dry_run)),
         Some(generation),
         &completion_time,
     );
@@ -112,7 +112,7 @@ async fn execute(
         condition::set(
             &mut conditions,
             COMMITTED,
-            &commit.verdict(),
+            &commit.to_condition(),
             Some(generation),
             &completion_time,
         );

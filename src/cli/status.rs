@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use super::arguments::StatusArguments;
 use super::connections::Connections;
 use super::manifests::{Manifests, ObjectKey, Sourced};
-use super::{Exit, discovery, output, print, workload};
+use super::{CommandError, discovery, output, print, workload};
 use crate::api::condition::{self, COMMITTED, READY, REPLICATED};
 use crate::api::selection::Selection;
 use crate::api::{ReplicaTarget, Table, TableStatus};
@@ -20,7 +20,7 @@ use crate::worker::status::read_status;
 
 const CONCURRENT_TABLES: usize = 8;
 
-pub async fn status(arguments: &StatusArguments) -> Result<(), Exit> {
+pub async fn status(arguments: &StatusArguments) -> Result<(), CommandError> {
     let mut manifests = Manifests::read(&arguments.files)?;
     let listing = discovery::add_tables(&mut manifests).await?;
     workload::check_table_names(&manifests, &arguments.tables)?;
@@ -30,9 +30,9 @@ pub async fn status(arguments: &StatusArguments) -> Result<(), Exit> {
         if arguments.tables.is_empty() || arguments.tables.contains(&key.name) {
             let connection = connections
                 .for_table(&manifests, table)
-                .map_err(Exit::invalid)?;
+                .map_err(CommandError::invalid)?;
             let replicas = replicas_of(&manifests, table, &connection, &mut connections)
-                .map_err(Exit::invalid)?;
+                .map_err(CommandError::invalid)?;
             wanted.push((table.object.clone(), connection, replicas));
         }
     }

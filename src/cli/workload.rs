@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use kube::ResourceExt;
 
-use super::Exit;
+use super::CommandError;
 use super::connections::Connections;
 use super::manifests::{Manifests, Sourced};
 use super::ownership::survey_of;
@@ -37,10 +37,10 @@ struct RequestedRun<'a> {
 }
 
 /// Fails if one of the names that were given with `--table` is not the name of a Table.
-pub fn check_table_names(manifests: &Manifests, names: &[String]) -> Result<(), Exit> {
+pub fn check_table_names(manifests: &Manifests, names: &[String]) -> Result<(), CommandError> {
     for name in names {
         if !manifests.tables.keys().any(|key| key.name == *name) {
-            return Err(Exit::invalid(format!(
+            return Err(CommandError::invalid(format!(
                 "--table: the manifests contain no Table whose metadata.name is {name}"
             )));
         }
@@ -85,10 +85,10 @@ pub fn warn_of_conflicts(manifests: &Manifests) {
 /// are left out.
 ///
 /// All references are resolved here, so that a mistake in one run prevents every run from starting.
-pub fn plan(manifests: &Manifests, only_tables: &[String]) -> Result<Vec<Workload>, Exit> {
+pub fn plan(manifests: &Manifests, only_tables: &[String]) -> Result<Vec<Workload>, CommandError> {
     check_table_names(manifests, only_tables)?;
-    let requested = requested_runs(manifests, only_tables).map_err(Exit::invalid)?;
-    connect(manifests, requested).map_err(Exit::invalid)
+    let requested = requested_runs(manifests, only_tables).map_err(CommandError::invalid)?;
+    connect(manifests, requested).map_err(CommandError::invalid)
 }
 
 /// Returns the MaintenanceRuns in the order of the manifests, followed by one run for each policy

@@ -8,7 +8,7 @@ use super::iceberg::Proposal;
 use super::intent::{Intent, IntentStore};
 use super::protocol::{DeltaCommit, Evidence, NewRequest, Request, ResendRule};
 use super::status::retry_status_check;
-use crate::api::commit::{CommitNews, CommitState};
+use crate::api::commit::{CommitState, CommitUpdate};
 use crate::catalog::request::{CatalogResponse, Explanation};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::table::TableIdentity;
@@ -117,7 +117,7 @@ impl Committer<'_> {
         intent.request = Some(request.clone());
         // The commit counts as open from here on. Even a write that fails may store the intent, and
         // `resolveCommits` sends the request of any intent that it finds.
-        self.ledger.note(&intent.id, CommitState::Open);
+        self.ledger.record(&intent.id, CommitState::Open);
         let is_stored = match store.create(&intent).await {
             Ok(is_stored) => is_stored,
             Err(error) => {
@@ -126,7 +126,7 @@ impl Committer<'_> {
             }
         };
         if !is_stored {
-            self.ledger.note(&intent.id, CommitState::Failed);
+            self.ledger.record(&intent.id, CommitState::Failed);
             let error = Error::new(
                 ErrorKind::CommitFailed,
                 "The operator marked this run as lost and blocked its commit.",
@@ -145,7 +145,7 @@ impl Committer<'_> {
             }
         );
         self.store_state(store, &mut intent, state).await;
-        let news = self.ledger.note(&intent.id, state);
+        let news = self.ledger.record(&intent.id, state);
         Ok(self.outcome(&news, response))
     }
 
@@ -163,7 +163,7 @@ impl Committer<'_> {
             }
         }
         if is_withdrawn || matches!(store.read_last(&intent.id).await, Ok(None)) {
-            self.ledger.note(&intent.id, CommitState::Failed);
+            self.ledger.record(&intent.id, CommitState::Failed);
         }
     }
 
@@ -228,7 +228,7 @@ impl Committer<'_> {
         self.stop.run_until_cancelled(check).await.flatten()
     }
 
-    fn outcome(&self, news: &CommitNews, response: CatalogResponse) -> CommitOutcome {
+    fn outcome(&self, news: &CommitUpdate, response: CatalogResponse) -> CommitOutcome {
         use CatalogResponse::{NotSent, Rejected, StaleBase};
         match (news.state, response) {
             (CommitState::Succeeded, _) => CommitOutcome::Committed,
@@ -252,7 +252,7 @@ impl Committer<'_> {
                 let message = "The result of its request does not show whether it landed.";
                 CommitOutcome::Unknown(
                     Error::new(ErrorKind::CommitStateUnknown, message)
-                        .with_context(news.verdict().message)
+                        .with_context(news.to_condition().message)
                         .with_source(response.into_explanation()),
                 )
             }

@@ -207,8 +207,10 @@ impl<'a> Proposal<'a> {
         let subject = self.subject();
         let (fields, earliest_ms) = match self {
             Self::Change { base, change } => {
-                let json = Version::of(base, table.connection.stores()).await?.json;
-                let fields = change.apply(&base.versioned(), &json);
+                let json = Version::read_for_table(base, table.connection.stores())
+                    .await?
+                    .json;
+                let fields = change.apply(&base.metadata_and_location(), &json);
                 (fields, host::utc_now().timestamp_millis())
             }
             Self::Publish { base, next, .. } => (
@@ -254,7 +256,7 @@ fn encode_metadata(
     let json = fields.to_json()?;
     // Metadata that Lakewarden could not read back must never be committed.
     TableMetadata::parse(&json)?;
-    metadata::file_of(file_name, json)
+    metadata::encode_metadata_file(file_name, json)
 }
 
 /// Returns the metadata of `next` with the metadata log that the replica must have.
@@ -262,7 +264,7 @@ fn encode_metadata(
 /// That log lists the replica's own earlier versions. It lists neither the source's versions, nor
 /// those of another table that the replica replaces.
 fn published_metadata(base: Option<&Version>, next: &Version) -> Result<RawObject, FormatError> {
-    let base = base.filter(|base| base.table.identity().is(&next.table.identity()));
+    let base = base.filter(|base| base.table.identity().is_same_table(&next.table.identity()));
     let earlier_log = match base {
         Some(base) => RawObject::parse(&base.json)?.0.remove_entry("metadata-log"),
         None => None,
@@ -277,8 +279,8 @@ fn published_metadata(base: Option<&Version>, next: &Version) -> Result<RawObjec
         Ok(())
     })?;
     if let Some(base) = base {
-        let max_length = next.table.metadata.log_length();
-        append_to_metadata_log(&mut fields, &base.table.versioned(), max_length)?;
+        let max_length = next.table.metadata.max_previous_versions();
+        append_to_metadata_log(&mut fields, &base.table.metadata_and_location(), max_length)?;
     }
     Ok(fields)
 }

@@ -6,15 +6,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::protocol::{Request, RequestContext};
-use crate::api::commit::{CommitNews, CommitState};
+use crate::api::commit::{CommitState, CommitUpdate};
 use crate::api::names::is_commit_id;
 use crate::catalog::{Connection, TableHandle};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::state::StateLocation;
 use crate::state::commits::{attempt_of_intent, parse_unsettled_flag};
-use crate::storage::record::{self, Format};
-use crate::storage::{Put, Stores, write_failure};
+use crate::storage::record::{self, RecordFormat};
+use crate::storage::{Stores, WriteMode, write_error};
 use crate::table::TableIdentity;
 
 /// The record of one attempt to commit.
@@ -43,7 +43,7 @@ pub struct Intent {
     pub state: CommitState,
 }
 
-impl Format for Intent {
+impl RecordFormat for Intent {
     const NAME: &str = "intent";
 }
 
@@ -105,8 +105,8 @@ impl Intent {
         format!("{}.{}", self.id, self.attempt)
     }
 
-    pub(super) fn news(&self) -> CommitNews {
-        CommitNews {
+    pub(super) fn news(&self) -> CommitUpdate {
+        CommitUpdate {
             id: self.id.clone(),
             state: self.state,
         }
@@ -136,7 +136,7 @@ pub enum Fate {
     SentAgain,
 }
 
-impl Format for Fate {
+impl RecordFormat for Fate {
     const NAME: &str = "fate of an intent";
 }
 
@@ -169,7 +169,7 @@ impl<'a> IntentStore<'a> {
 
     /// Stores the fate of the intent's request. Returns false if it already has the other fate.
     pub async fn decide_fate(&self, intent: &Intent, fate: Fate) -> Result<bool, Error> {
-        let file = self.state.intent_fate(&intent.id, intent.attempt);
+        let file = self.state.intent_decision(&intent.id, intent.attempt);
         self.put_if_absent(&file, record::encode(&fate)?).await
     }
 
@@ -184,11 +184,11 @@ impl<'a> IntentStore<'a> {
     /// A file that already exists is compared, because the store's client may have retried the
     /// write after its own first try had succeeded.
     async fn put_if_absent(&self, file: &Location, content: Vec<u8>) -> Result<bool, Error> {
-        let store = self.stores.holding(file).await?;
+        let store = self.stores.store_for(file).await?;
         let is_created = store
-            .put(file, content.clone().into(), Put::IfAbsent)
+            .put(file, content.clone().into(), WriteMode::IfAbsent)
             .await
-            .map_err(|error| write_failure(file, &error))?;
+            .map_err(|error| write_error(file, &error))?;
         Ok(is_created || self.stores.read(file).await? == content)
     }
 
@@ -200,11 +200,11 @@ impl<'a> IntentStore<'a> {
             return Ok(());
         }
         let flag = self.state.unsettled_flag(&intent.id, intent.attempt);
-        self.stores.discard(&flag).await?;
+        self.stores.delete_own_file(&flag).await?;
         if let Some(request) = &intent.request {
             for staged in request.protocol().staged_files() {
                 let staged = self.state.staged_file_named(staged);
-                self.stores.discard(&staged).await?;
+                self.stores.delete_own_file(&staged).await?;
             }
         }
         Ok(())

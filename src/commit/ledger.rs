@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::api::commit::{CommitNews, CommitState, UnsettledCommit};
+use crate::api::commit::{CommitState, CommitUpdate, UnsettledCommit};
 use crate::common::host;
 use crate::common::location::Location;
 
@@ -12,10 +12,10 @@ pub struct Ledger {
     /// The run's commit id.
     pub id: String,
     /// The commits that the operator has asked this run to resolve.
-    pub asked: Vec<UnsettledCommit>,
+    pub commits_to_resolve: Vec<UnsettledCommit>,
     /// For each attempt so far, the state location of its table.
     attempts: Mutex<Vec<Location>>,
-    news: Mutex<Vec<CommitNews>>,
+    news: Mutex<Vec<CommitUpdate>>,
 }
 
 /// The numbers of an attempt. Both start at 1.
@@ -40,7 +40,7 @@ impl Ledger {
     pub fn new(id: String, asked: Vec<UnsettledCommit>) -> Self {
         Self {
             id,
-            asked,
+            commits_to_resolve: asked,
             attempts: Mutex::default(),
             news: Mutex::default(),
         }
@@ -52,7 +52,7 @@ impl Ledger {
         attempts.push(state_location.clone());
         let on_table = attempts
             .iter()
-            .filter(|attempt| attempt.same_place(state_location));
+            .filter(|attempt| attempt.is_same_location(state_location));
         AttemptNumber {
             on_table: on_table.count() as u32,
             in_run: attempts.len() as u32,
@@ -74,8 +74,8 @@ impl Ledger {
     }
 
     /// Records the latest state of the commit with this id, in place of any earlier one.
-    pub fn note(&self, id: &str, state: CommitState) -> CommitNews {
-        let latest = CommitNews {
+    pub fn record(&self, id: &str, state: CommitState) -> CommitUpdate {
+        let latest = CommitUpdate {
             id: id.to_owned(),
             state,
         };
@@ -86,7 +86,7 @@ impl Ledger {
     }
 
     /// Returns true if this is another run's commit, and it can still land.
-    pub(super) fn is_open_foreign_commit(&self, news: &CommitNews) -> bool {
+    pub(super) fn is_open_foreign_commit(&self, news: &CommitUpdate) -> bool {
         news.id != self.id && news.state == CommitState::Open
     }
 
@@ -94,15 +94,18 @@ impl Ledger {
     ///
     /// If the operator has asked about that run, the state is recorded only if it is open. The run
     /// may have made later commits, and only `resolveCommits` looks for those.
-    pub(super) fn record_foreign_commit(&self, news: &CommitNews) {
-        let is_asked_about = self.asked.iter().any(|asked| asked.id == news.id);
+    pub(super) fn record_foreign_commit(&self, news: &CommitUpdate) {
+        let is_asked_about = self
+            .commits_to_resolve
+            .iter()
+            .any(|asked| asked.id == news.id);
         if news.id != self.id && (news.state == CommitState::Open || !is_asked_about) {
-            self.note(&news.id, news.state);
+            self.record(&news.id, news.state);
         }
     }
 
     /// Returns the latest state of each commit, with the one that was recorded last at the end.
-    pub fn news(&self) -> Vec<CommitNews> {
+    pub fn news(&self) -> Vec<CommitUpdate> {
         lock(&self.news).clone()
     }
 }

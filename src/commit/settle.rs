@@ -3,7 +3,7 @@
 use super::Committer;
 use super::intent::{Fate, Intent, IntentStore};
 use super::protocol::{CommitProtocol, Resend};
-use crate::api::commit::{CommitNews, CommitState};
+use crate::api::commit::{CommitState, CommitUpdate};
 use crate::catalog::request::CatalogResponse;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::table::TableIdentity;
@@ -13,7 +13,7 @@ use crate::table::TableIdentity;
 /// A run may have committed to several tables. The caller needs `sequence` to choose the attempt
 /// whose state stands for the whole run.
 pub struct LastAttempt {
-    pub news: CommitNews,
+    pub news: CommitUpdate,
     /// The attempt's [`Intent::sequence`].
     pub sequence: u32,
     /// Whether only the table's next write can settle the commit. That is so if its request is not
@@ -25,7 +25,7 @@ impl LastAttempt {
     /// Stands in for an attempt whose intent cannot be looked for.
     pub fn without_intent(id: &str, state: CommitState) -> Self {
         Self {
-            news: CommitNews {
+            news: CommitUpdate {
                 id: id.to_owned(),
                 state,
             },
@@ -47,8 +47,8 @@ enum AfterResend {
     OpenUntilNextWrite,
 }
 
-fn still_open(news: &CommitNews) -> Error {
-    Error::new(ErrorKind::CommitStateUnknown, news.verdict().message)
+fn still_open(news: &CommitUpdate) -> Error {
+    Error::new(ErrorKind::CommitStateUnknown, news.to_condition().message)
 }
 
 impl Committer<'_> {
@@ -56,7 +56,7 @@ impl Committer<'_> {
     ///
     /// Fails if one stays open, unless only the next write can settle it. Nobody else writes to a
     /// replica, so this run must go on and make that write.
-    pub async fn settle_all(&self, table: &TableIdentity) -> Result<(), Error> {
+    pub async fn settle_replica_commits(&self, table: &TableIdentity) -> Result<(), Error> {
         for attempt in self.resolve(table, &[], &[]).await? {
             self.ledger.record_foreign_commit(&attempt.news);
             if self.ledger.is_open_foreign_commit(&attempt.news) && !attempt.awaits_next_write {
@@ -70,7 +70,7 @@ impl Committer<'_> {
     ///
     /// Tasks call this before they delete files, because such a commit could reference files that
     /// look unused. It sends no request, but stores each state that history has decided.
-    pub async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
+    pub async fn check_no_commit_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
         let store = IntentStore::of(&self.table.connection, table);
         for mut intent in self.unsettled_intents(&store).await? {
             let state = self.current_state(&intent).await?;

@@ -9,7 +9,7 @@ use chrono::DateTime;
 pub const PATTERN: &str = "^([0-9]+[wdhms])+$";
 
 /// The longest accepted duration, about 100 years. It prevents overflow in arithmetic on times.
-pub const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
+pub const MAX_DURATION: Duration = Duration::from_hours(100 * 366 * 24);
 
 /// The suffixes for weeks, days, hours, minutes and seconds.
 const UNITS: [char; 5] = ['w', 'd', 'h', 'm', 's'];
@@ -22,7 +22,7 @@ pub fn parse(text: &str) -> Result<Duration, String> {
         .split_inclusive(UNITS)
         .all(|part| part.strip_suffix(UNITS).is_some_and(is_number));
     match humantime::parse_duration(text) {
-        Ok(duration) if matches_grammar && duration <= LONGEST => Ok(duration),
+        Ok(duration) if matches_grammar && duration <= MAX_DURATION => Ok(duration),
         _ => Err(format!(
             "{text:?} is not a duration of at most 100 years: write it like 30s, 72h, 3d, 2w or \
              1h30m"

@@ -123,7 +123,7 @@ pub enum Reason {
 
 impl Reason {
     /// Parses the `reason` of a condition. Returns `None` if this version does not know it.
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         serde_json::from_value(name.into()).ok()
     }
 }

@@ -36,7 +36,7 @@ pub fn random() -> u64 {
 
 /// Runs blocking or CPU-bound work on tokio's blocking threads. The simulation runs it inline, to
 /// keep the order of events deterministic.
-pub async fn off_thread<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, tokio::task::JoinError> {
     #[cfg(test)]

@@ -16,7 +16,7 @@ impl IdRanges {
     /// Returns `None` if the ranges are valid.
     ///
     /// `field` is the format's name for the first id of a range, and is used in the description.
-    pub fn fault(mut self, field: &str, high_water_mark: Option<i64>) -> Option<String> {
+    pub fn find_violation(mut self, field: &str, high_water_mark: Option<i64>) -> Option<String> {
         self.0.sort_unstable();
         for [(first, last), (next, _)] in self.0.array_windows() {
             if next <= last {

@@ -47,17 +47,19 @@ fn split_levels(text: &str) -> Option<Vec<String>> {
 
 impl Identifier {
     pub fn parse(text: &str) -> Result<Self, String> {
-        split_levels(text).and_then(Self::of).ok_or_else(|| {
-            format!(
-                "{text:?} is not a table identifier: write it like sales.orders or sales.`v1.0`"
-            )
-        })
+        split_levels(text)
+            .and_then(Self::from_levels)
+            .ok_or_else(|| {
+                format!(
+                    "{text:?} is not a table identifier: write it like sales.orders or sales.`v1.0`"
+                )
+            })
     }
 
     /// Builds an identifier from the levels of a namespace, followed by the table's name.
     ///
     /// Returns `None` if there are no levels, or if a level is unsafe to use in a path or a URL.
-    pub fn of(mut levels: Vec<String>) -> Option<Self> {
+    pub fn from_levels(mut levels: Vec<String>) -> Option<Self> {
         let is_safe = |level: &String| {
             !matches!(level.as_str(), "" | "." | "..") && !level.contains(char::is_control)
         };
@@ -104,7 +106,8 @@ mod tests {
         let levels = ["a", "a.b", "`", "`a`", "a`", ".`.", "``", "ż ó", "..."];
         for first in levels {
             for second in levels {
-                let identifier = Identifier::of(vec![first.into(), second.into()]).unwrap();
+                let identifier =
+                    Identifier::from_levels(vec![first.into(), second.into()]).unwrap();
                 assert_eq!(Identifier::parse(&identifier.to_string()), Ok(identifier));
             }
         }

@@ -11,7 +11,7 @@ use super::{Error, ErrorKind};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limit {
     /// The largest allowed value. Sizes are in bytes.
-    pub most: u64,
+    pub max: u64,
     /// The unit in which messages show the value.
     unit: &'static str,
     /// The phrase that follows the unit in a message, such as "in a manifest".
@@ -22,7 +22,7 @@ const MIB: u64 = 1 << 20;
 
 const fn mib(mebibytes: u64, scope: &'static str) -> Limit {
     Limit {
-        most: mebibytes * MIB,
+        max: mebibytes * MIB,
         unit: "MiB",
         scope,
     }
@@ -33,7 +33,7 @@ pub const FILE_BYTES: Limit = mib(
     "for metadata, a manifest, a position delete file or a file of a Delta log",
 );
 pub const JSON_DEPTH: Limit = Limit {
-    most: 127,
+    max: 127,
     unit: "levels",
     scope: "of nesting in JSON",
 };
@@ -43,27 +43,27 @@ pub const AVRO_FILE_BYTES: Limit = mib(4096, "for an inflated Avro file");
 /// For comparison, the schema of a typical manifest has 4 KB, 5 levels and about 100 types.
 pub const AVRO_SCHEMA_BYTES: Limit = mib(4, "for an Avro schema");
 pub const AVRO_DEPTH: Limit = Limit {
-    most: 64,
+    max: 64,
     unit: "levels",
     scope: "of nesting in an Avro schema",
 };
 pub const AVRO_TYPES: Limit = Limit {
-    most: 50_000,
+    max: 50_000,
     unit: "types",
     scope: "in an Avro schema",
 };
 pub const MANIFESTS: Limit = Limit {
-    most: 1_000_000,
+    max: 1_000_000,
     unit: "manifests",
     scope: "in a manifest list",
 };
 pub const MANIFEST_ENTRIES: Limit = Limit {
-    most: 4_000_000,
+    max: 4_000_000,
     unit: "entries",
     scope: "in a manifest",
 };
 pub const DELETE_ROWS: Limit = Limit {
-    most: 100_000_000,
+    max: 100_000_000,
     unit: "rows",
     scope: "in an Avro position delete file",
 };
@@ -73,11 +73,11 @@ pub const PARQUET_FOOTER_BYTES: Limit = mib(64, "for a Parquet footer");
 impl Limit {
     /// Returns this limit as the error if `value` exceeds it.
     pub fn check(self, value: u64) -> Result<(), Self> {
-        if value > self.most { Err(self) } else { Ok(()) }
+        if value > self.max { Err(self) } else { Ok(()) }
     }
 
     /// Returns the error that reports that `file` exceeds this limit.
-    pub fn refusal(self, file: &dyn fmt::Display) -> Error {
+    pub fn to_error(self, file: &dyn fmt::Display) -> Error {
         Error::new(ErrorKind::LimitExceeded, format!("{file} exceeds {self}.")).with_hint(
             "If the file is not corrupt, use the table's engine to expire snapshots or to rewrite \
              the file.",
@@ -88,9 +88,9 @@ impl Limit {
 impl fmt::Display for Limit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let amount = if self.unit == "MiB" {
-            self.most / MIB
+            self.max / MIB
         } else {
-            self.most
+            self.max
         };
         write!(
             formatter,

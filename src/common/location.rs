@@ -80,7 +80,7 @@ pub fn normalise(path: &str) -> Cow<'_, str> {
 ///
 /// Only whole segments match, so `/t_2` is not in `/t`. The result is empty if the two are equal.
 /// Both must be normalised.
-pub fn below<'a>(directory: &str, path: &'a str) -> Option<&'a str> {
+pub fn relative_path<'a>(directory: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(directory)?;
     if rest.is_empty() {
         Some(rest)
@@ -139,7 +139,7 @@ const AZURE_DOMAINS: [&str; 4] = [
 /// Returns true if Azure would store this path under a different name.
 ///
 /// Azure treats a backslash in a URL as a slash, and removes the dots at the end of a segment.
-pub fn is_respelled_by_azure(path: &str) -> bool {
+pub fn is_renamed_by_azure(path: &str) -> bool {
     path.contains('\\') || path.contains("./") || path.ends_with('.')
 }
 
@@ -187,11 +187,11 @@ static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
 ///
 /// It has 128 bits, so collisions are negligible for any realistic number of files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PlaceKey([u64; 2]);
+pub struct LocationHash([u64; 2]);
 
 /// Hashes the exact text of a path, without normalising it. The hash is valid only within this
 /// process.
-pub fn text_key(text: &str) -> u64 {
+pub fn hash_path_text(text: &str) -> u64 {
     HASHERS[0].hash_one(text)
 }
 
@@ -224,7 +224,7 @@ impl Location {
     pub fn parse_supported(text: &str) -> Result<Self, String> {
         let location = Self::parse(text)?;
         match location.store_id() {
-            StoreId::Unsupported { prefix } => Err(unsupported_store(&prefix)),
+            StoreId::Unsupported { prefix } => Err(unsupported_store_message(&prefix)),
             _ => Ok(location),
         }
     }
@@ -286,7 +286,7 @@ impl Location {
     /// Returns the authority in a form that is the same for Azure's `dfs` and `blob` hosts.
     ///
     /// Stored names are derived from it, so its definition must never change.
-    pub fn usual_authority(&self) -> String {
+    pub fn canonical_authority(&self) -> String {
         match self.store_id() {
             StoreId::Azure {
                 container,
@@ -300,8 +300,8 @@ impl Location {
 
     /// Returns the name under which this location's store saves and lists a file that is written to
     /// `path`. It differs from `path` only on Azure.
-    pub fn as_stored<'a>(&self, path: &'a str) -> Cow<'a, str> {
-        if !is_respelled_by_azure(path) || !matches!(self.store_id(), StoreId::Azure { .. }) {
+    pub fn stored_path<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        if !is_renamed_by_azure(path) || !matches!(self.store_id(), StoreId::Azure { .. }) {
             return Cow::Borrowed(path);
         }
         let segments: Vec<&str> = path
@@ -312,9 +312,9 @@ impl Location {
     }
 
     /// Returns a hash that is equal for all locations that refer to the same stored file.
-    pub fn key(&self) -> PlaceKey {
-        let store_and_path = (self.store_id(), self.as_stored(&self.path));
-        PlaceKey(
+    pub fn location_hash(&self) -> LocationHash {
+        let store_and_path = (self.store_id(), self.stored_path(&self.path));
+        LocationHash(
             HASHERS
                 .each_ref()
                 .map(|hasher| hasher.hash_one(&store_and_path)),
@@ -343,20 +343,20 @@ impl Location {
 
     /// Returns true if `other` is this location or is inside it, at any depth.
     pub fn contains(&self, other: &Self) -> bool {
-        self.key_of(&other.as_ref()).is_some()
+        self.relative_path_of(&other.as_ref()).is_some()
     }
 
     /// Returns the path of `file` relative to this location, or `None` if it is outside.
-    pub fn key_of<'a>(&self, file: &'a LocationRef<'_>) -> Option<&'a str> {
+    pub fn relative_path_of<'a>(&self, file: &'a LocationRef<'_>) -> Option<&'a str> {
         let has_same_scheme_and_authority =
             self.scheme == file.scheme && self.authority == file.authority;
-        below(&self.path, &file.path).filter(|_| {
+        relative_path(&self.path, &file.path).filter(|_| {
             has_same_scheme_and_authority || self.store_id() == file.to_location().store_id()
         })
     }
 
     /// Returns true if both locations have the same store and the same path.
-    pub fn same_place(&self, other: &Self) -> bool {
+    pub fn is_same_location(&self, other: &Self) -> bool {
         self.path == other.path && self.store_id() == other.store_id()
     }
 
@@ -364,13 +364,13 @@ impl Location {
     ///
     /// Unlike [`Location::join`], this does not normalise, because an object's key may contain `//`
     /// or `..`.
-    pub fn spell(&self, key: &str) -> String {
+    pub fn join_verbatim(&self, key: &str) -> String {
         format!("{}/{key}", self.to_string().trim_end_matches('/'))
     }
 }
 
 /// Returns the message for a location whose store is not supported.
-pub fn unsupported_store(prefix: &str) -> String {
+pub fn unsupported_store_message(prefix: &str) -> String {
     format!(
         "{prefix} is not a supported store: use s3://bucket/path, gs://bucket/path, \
          abfss://container@account.dfs.core.windows.net/path or /path"
@@ -456,8 +456,8 @@ mod tests {
     fn only_azure_ignores_trailing_dots_and_treats_backslashes_as_slashes() {
         for (store, is_same_file) in [("abfss://c", true), ("gs://c", false)] {
             assert_eq!(
-                location(&format!("{store}/k=Inc../a\\f.")).key()
-                    == location(&format!("{store}/k=Inc/a/f")).key(),
+                location(&format!("{store}/k=Inc../a\\f.")).location_hash()
+                    == location(&format!("{store}/k=Inc/a/f")).location_hash(),
                 is_same_file
             );
         }

@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub struct Progress {
     pub listed_files: Counter,
     /// The number of manifests to read, including those that have been read.
-    pub manifests: Counter,
+    pub total_manifests: Counter,
     pub read_manifests: Counter,
     /// The number of files to delete, including those that are finished.
-    pub deletes: Counter,
+    pub total_deletes: Counter,
     pub finished_deletes: Counter,
     /// The number of files to copy, including those that are finished.
-    pub copies: Counter,
+    pub total_copies: Counter,
     pub finished_copies: Counter,
 }
 

@@ -26,7 +26,7 @@ const DATE_AND_HOUR_LENGTH: usize = "2026-01-31T23".len();
 pub struct Scalar<R = Box<RawValue>>(R);
 
 impl Scalar {
-    pub fn of(value: &(impl Serialize + ?Sized)) -> Option<Self> {
+    pub fn from_value(value: &(impl Serialize + ?Sized)) -> Option<Self> {
         to_raw_value(value).ok().map(Self)
     }
 }
@@ -81,7 +81,7 @@ fn parse_decimal(number: &str) -> Option<(i128, usize)> {
 
 /// The logical type of a stored integer or byte string.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ValueType {
     Boolean,
     Integer,
     Unsigned,
@@ -129,21 +129,22 @@ fn decimal_scalar(unscaled: i128, scale: u8) -> Option<Scalar> {
 /// Infinities and NaN become strings, because JSON has no numbers for them.
 fn float_scalar(number: impl Serialize + Into<f64> + Copy) -> Option<Scalar> {
     if number.into().is_finite() {
-        Scalar::of(&number)
+        Scalar::from_value(&number)
     } else {
-        Scalar::of(&number.into().to_string())
+        Scalar::from_value(&number.into().to_string())
     }
 }
 
-impl Kind {
+impl ValueType {
     /// Converts a stored integer. A date or a time that cannot be formatted stays a number.
-    pub fn of_integer(self, number: i64) -> Option<Scalar> {
+    pub fn decode_integer(self, number: i64) -> Option<Scalar> {
         match self {
             Self::Decimal { scale } => decimal_scalar(number.into(), scale),
-            Self::Unsigned => Scalar::of(&number.cast_unsigned()),
-            _ => self
-                .format_time(number)
-                .map_or_else(|| Scalar::of(&number), |time| Scalar::of(&time)),
+            Self::Unsigned => Scalar::from_value(&number.cast_unsigned()),
+            _ => self.format_time(number).map_or_else(
+                || Scalar::from_value(&number),
+                |time| Scalar::from_value(&time),
+            ),
         }
     }
 
@@ -188,23 +189,23 @@ impl Kind {
     ///
     /// The column's type may have been promoted since the value was written, so the number of bytes
     /// determines the stored type.
-    pub fn of_bytes(self, bytes: &[u8]) -> Option<Scalar> {
+    pub fn decode_bytes(self, bytes: &[u8]) -> Option<Scalar> {
         let four_bytes = <[u8; 4]>::try_from(bytes);
         let eight_bytes = <[u8; 8]>::try_from(bytes);
         match (self, four_bytes) {
-            (Self::Boolean, _) => Scalar::of(&(*bytes.first()? != 0)),
-            (Self::Text, _) => Scalar::of(str::from_utf8(bytes).ok()?),
+            (Self::Boolean, _) => Scalar::from_value(&(*bytes.first()? != 0)),
+            (Self::Text, _) => Scalar::from_value(str::from_utf8(bytes).ok()?),
             (Self::Uuid, _) => {
                 let uuid =
                     uuid::Uuid::from_slice(bytes).or_else(|_| uuid::Uuid::try_parse_ascii(bytes));
-                Scalar::of(&uuid.ok()?.to_string())
+                Scalar::from_value(&uuid.ok()?.to_string())
             }
             (Self::Binary, _) => {
                 let mut hex = String::new();
                 for byte in bytes {
                     write!(hex, "{byte:02x}").ok()?;
                 }
-                Scalar::of(&hex)
+                Scalar::from_value(&hex)
             }
             (Self::Decimal { scale }, _) => {
                 if bytes.len() > size_of::<i128>() {
@@ -220,13 +221,14 @@ impl Kind {
             (Self::Float, Ok(four_bytes)) => float_scalar(f32::from_le_bytes(four_bytes)),
             (Self::Float, _) => float_scalar(f64::from_le_bytes(eight_bytes.ok()?)),
             (Self::Unsigned, Ok(four_bytes)) => {
-                self.of_integer(u32::from_le_bytes(four_bytes).into())
+                self.decode_integer(u32::from_le_bytes(four_bytes).into())
             }
             // The column was promoted from a date to a timestamp.
-            (Self::Timestamp { parts, .. }, Ok(days)) => self
-                .of_integer(i64::from(i32::from_le_bytes(days)).checked_mul(DAY_SECONDS * parts)?),
-            (_, Ok(four_bytes)) => self.of_integer(i32::from_le_bytes(four_bytes).into()),
-            _ => self.of_integer(i64::from_le_bytes(eight_bytes.ok()?)),
+            (Self::Timestamp { parts, .. }, Ok(days)) => self.decode_integer(
+                i64::from(i32::from_le_bytes(days)).checked_mul(DAY_SECONDS * parts)?,
+            ),
+            (_, Ok(four_bytes)) => self.decode_integer(i32::from_le_bytes(four_bytes).into()),
+            _ => self.decode_integer(i64::from_le_bytes(eight_bytes.ok()?)),
         }
     }
 }
@@ -235,7 +237,7 @@ impl Kind {
 mod tests {
     use super::*;
 
-    const LOCAL: Kind = Kind::Timestamp {
+    const LOCAL: ValueType = ValueType::Timestamp {
         parts: MICROS,
         is_utc: false,
     };
@@ -243,21 +245,21 @@ mod tests {
     #[test]
     fn extreme_values_are_decoded_and_invalid_ones_are_left_out() {
         for (kind, bytes, expected) in [
-            (Kind::Decimal { scale: 3 }, &[0xff][..], Some("-0.001")),
-            (Kind::Decimal { scale: 0 }, &[0x00, 0x80], Some("128")),
-            (Kind::Decimal { scale: 0 }, &[1; 17], None),
-            (Kind::Decimal { scale: 0 }, &[], None),
+            (ValueType::Decimal { scale: 3 }, &[0xff][..], Some("-0.001")),
+            (ValueType::Decimal { scale: 0 }, &[0x00, 0x80], Some("128")),
+            (ValueType::Decimal { scale: 0 }, &[1; 17], None),
+            (ValueType::Decimal { scale: 0 }, &[], None),
             (
-                Kind::Float,
+                ValueType::Float,
                 &f32::NEG_INFINITY.to_le_bytes(),
                 Some(r#""-inf""#),
             ),
-            (Kind::Unsigned, &[0xff; 4], Some("4294967295")),
-            (Kind::Integer, &[0xff; 3], None),
-            (Kind::Text, &[0xc5], None),
-            (Kind::Month, &[0xff; 4], Some(r#""1969-12""#)),
-            (Kind::Hour, &[0xff; 4], Some(r#""1969-12-31-23""#)),
-            (Kind::Date, &i32::MAX.to_le_bytes(), Some("2147483647")),
+            (ValueType::Unsigned, &[0xff; 4], Some("4294967295")),
+            (ValueType::Integer, &[0xff; 3], None),
+            (ValueType::Text, &[0xc5], None),
+            (ValueType::Month, &[0xff; 4], Some(r#""1969-12""#)),
+            (ValueType::Hour, &[0xff; 4], Some(r#""1969-12-31-23""#)),
+            (ValueType::Date, &i32::MAX.to_le_bytes(), Some("2147483647")),
             (LOCAL, &[0xff; 8], Some(r#""1969-12-31T23:59:59.999999""#)),
             (
                 LOCAL,
@@ -265,7 +267,7 @@ mod tests {
                 Some(r#""1970-01-02T00:00:00.000000""#),
             ),
             (
-                Kind::Timestamp {
+                ValueType::Timestamp {
                     parts: NANOS,
                     is_utc: true,
                 },
@@ -274,7 +276,7 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                kind.of_bytes(bytes).as_ref().map(Scalar::json),
+                kind.decode_bytes(bytes).as_ref().map(Scalar::json),
                 expected,
                 "{bytes:?}"
             );

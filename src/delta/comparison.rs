@@ -12,7 +12,7 @@ use super::history::{CommitLine, DisputedFiles, FileKey};
 use super::kernel::read_actions;
 use super::log::Log;
 use super::table::DeltaTable;
-use super::{Action, Detail, FileAction};
+use super::{Action, ActionProjection, FileAction};
 use crate::common::Error;
 use crate::storage::Stores;
 
@@ -47,7 +47,7 @@ impl Comparison {
     /// such checkpoint. Commits and checkpoints before `first_version` are ignored.
     pub fn new(log: &Log, version: u64, first_version: u64) -> Option<Self> {
         let checkpoint = *log.checkpoints.range(..=version).next_back()?.0;
-        let oldest = first_version.max(log.start());
+        let oldest = first_version.max(log.earliest_version());
         let contiguous = (oldest..=checkpoint)
             .rev()
             .take_while(|version| log.commit(*version).is_some());
@@ -154,7 +154,7 @@ impl DeltaTable {
             &self.log.folder,
             segment,
             &["add"],
-            Detail::Paths,
+            ActionProjection::Paths,
             visit_add,
         )
         .await

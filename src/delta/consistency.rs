@@ -8,9 +8,9 @@ use futures::TryStreamExt;
 
 use super::comparison::{Comparison, Differences};
 use super::history::{CommitLine, DisputedFiles, FileKey, History};
-use super::log::{CHECKPOINT_HINT, commit_name};
-use super::paths::Named;
-use super::reach::Need;
+use super::log::{LAST_CHECKPOINT, commit_name};
+use super::paths::ResolvedFile;
+use super::references::FileStatus;
 use super::table::DeltaTable;
 use super::{Action, FileAction};
 use crate::common::{Error, ErrorKind, safeguard};
@@ -25,7 +25,7 @@ const ACCEPT_STATE: &str = "To accept the table as it reads now, have its engine
 
 /// Says who wrote a log, which decides what counts as an inconsistency.
 #[derive(Clone, Copy)]
-pub enum Origin {
+pub enum LogOrigin {
     /// Only ordinary Delta writers have written to the log.
     Writers,
     /// The table is or was a replica. A copy writes the parts of a checkpoint before it writes that
@@ -36,14 +36,14 @@ pub enum Origin {
 
 /// The result of checking a log. Each message is a few sentences that end with a remedy.
 #[derive(Default)]
-pub struct Verdict {
+pub struct LogCheck {
     /// Describes how the log contradicts itself.
     pub inconsistency: Option<String>,
     /// Describes a file that some readers of the current version consider live and others do not.
     pub dispute: Option<String>,
 }
 
-impl Verdict {
+impl LogCheck {
     /// Fails if the log is inconsistent. A task calls this before work that would erase the
     /// evidence. `consequence` is a sentence that says what was not done.
     pub fn require_consistent(&self, consequence: &str) -> Result<(), Error> {
@@ -69,9 +69,11 @@ fn fail_on_problem(problem: Option<&str>, consequence: &str) -> Result<(), Error
 
 impl DeltaTable {
     /// Reads the whole log, and checks it for inconsistencies and disputed files.
-    pub async fn examine_log(&self, stores: &Stores, origin: Origin) -> Result<Verdict, Error> {
-        self.walk_and_examine(stores, 0, origin, &mut |_: Named, _: Need| Ok(()))
-            .await
+    pub async fn check_log(&self, stores: &Stores, origin: LogOrigin) -> Result<LogCheck, Error> {
+        self.walk_and_check_log(stores, 0, origin, &mut |_: ResolvedFile, _: FileStatus| {
+            Ok(())
+        })
+        .await
     }
 
     /// Does what [`DeltaTable::walk_state`] and [`DeltaTable::walk_history`] do, and checks the log
@@ -80,20 +82,20 @@ impl DeltaTable {
     /// If the log is inconsistent, each file whose removal is in doubt is also visited as retained.
     /// The caller must then keep every file that was not visited at all, because a lost action may
     /// have added it.
-    pub async fn walk_and_examine(
+    pub async fn walk_and_check_log(
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        origin: Origin,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
-    ) -> Result<Verdict, Error> {
+        origin: LogOrigin,
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
+    ) -> Result<LogCheck, Error> {
         let first_version = match origin {
-            Origin::Writers => 0,
-            Origin::Copies { first_version } => first_version,
+            LogOrigin::Writers => 0,
+            LogOrigin::Copies { first_version } => first_version,
         };
         let mut comparison = safeguard!(
             "a checkpoint is compared with its commits",
-            Comparison::new(&self.log, self.head.version, first_version),
+            Comparison::new(&self.log, self.snapshot.version, first_version),
             None
         );
         let mut in_checkpoint = Vec::new();
@@ -101,7 +103,7 @@ impl DeltaTable {
 
         // The state and the history are read concurrently, and share the visitor.
         let visit = Mutex::new(visit);
-        let mut shared_visit = |file: Named, status: Need| {
+        let mut shared_visit = |file: ResolvedFile, status: FileStatus| {
             visit.lock().unwrap_or_else(PoisonError::into_inner)(file, status)
         };
         let mut visit_state = shared_visit;
@@ -144,7 +146,7 @@ impl DeltaTable {
             problem = problem
                 .or_else(|| self.checkpoint_problem(version, &differences, in_checkpoint.len()));
         }
-        if let Origin::Writers = origin {
+        if let LogOrigin::Writers = origin {
             problem = problem.or_else(|| self.later_checkpoint_problem());
         }
         let unverified = base_error.map(|error| {
@@ -161,7 +163,7 @@ impl DeltaTable {
                 self.log.folder
             )
         });
-        Ok(Verdict {
+        Ok(LogCheck {
             inconsistency: inconsistency.or(unverified),
             dispute: self.dispute_after(checkpoint, &history),
         })
@@ -178,7 +180,7 @@ impl DeltaTable {
         let recorded = self
             .log
             .last_checkpoint_add_files
-            .filter(|_| self.log.hint == Some(version));
+            .filter(|_| self.log.last_checkpoint_version == Some(version));
         let problem = if !differences.omitted.is_empty() {
             format!(
                 "lacks {} files that no commit has removed",
@@ -191,7 +193,7 @@ impl DeltaTable {
             )
         } else {
             let recorded = recorded.filter(|recorded| *recorded != found as u64)?;
-            format!("holds {found} files, but {CHECKPOINT_HINT} counts {recorded}")
+            format!("holds {found} files, but {LAST_CHECKPOINT} counts {recorded}")
         };
         Some(format!(
             "the checkpoint of version {version} {problem}. {REPLACE_CHECKPOINT}"
@@ -201,7 +203,7 @@ impl DeltaTable {
     /// Describes a checkpoint file that is newer than the latest version. A writer starts a
     /// checkpoint only after its commit, so even an incomplete one shows that commits are missing.
     fn later_checkpoint_problem(&self) -> Option<String> {
-        let latest = self.log.latest()?;
+        let latest = self.log.latest_version()?;
         let part = self
             .log
             .files
@@ -236,14 +238,14 @@ impl DeltaTable {
         stores: &Stores,
         base: Option<u64>,
         omitted: &HashSet<FileKey>,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         if omitted.is_empty() {
             return Ok(());
         }
         let mut retain = |add: &FileAction| {
             if omitted.contains(&FileKey::of(add)) {
-                self.visit_files(add, Need::Retained, visit)
+                self.visit_files(add, FileStatus::Retained, visit)
             } else {
                 Ok(())
             }
@@ -256,7 +258,7 @@ impl DeltaTable {
             self.log.commits().map(|file| file.version).collect(),
         );
         while let Some((version, actions)) = commits.try_next().await? {
-            for action in actions.ok_or_else(|| self.lost_commit(version))? {
+            for action in actions.ok_or_else(|| self.missing_commit_error(version))? {
                 if let Some(add) = &action.add {
                     retain(add)?;
                 }

@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use super::action::DeletionVector;
 use super::commit_metrics::{ActionCounts, find_shortage};
-use super::paths::{Named, path_key};
-use super::reach::{Need, status_at};
+use super::paths::{ResolvedFile, path_key};
+use super::references::{FileStatus, status_at};
 use super::table::{DeltaTable, read_commit};
 use super::{Action, FileAction};
 use crate::common::{Error, safeguard};
@@ -181,7 +181,7 @@ impl DeltaTable {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
         mut observe: impl FnMut(u64, Option<&[CommitLine]>, &DisputedFiles) + Send,
     ) -> Result<History, Error> {
         let mut history = History::default();
@@ -192,7 +192,7 @@ impl DeltaTable {
             .filter(|version| {
                 safeguard!(
                     "a vacuum keeps recent change data",
-                    *version <= self.head.version,
+                    *version <= self.snapshot.version,
                     false
                 )
             });
@@ -226,7 +226,7 @@ impl DeltaTable {
             {
                 let status = match shortage {
                     // A lost line may have added the same file again with another deletion vector.
-                    Some(_) => Need::Retained,
+                    Some(_) => FileStatus::Retained,
                     None => status_at(cutoff_ms, file.deletion_timestamp.unwrap_or(committed_ms)),
                 };
                 self.visit_files(file, status, visit)?;
@@ -239,7 +239,7 @@ impl DeltaTable {
             }
         }
         for (_, file) in history.disputed.0.values() {
-            self.visit_files(file, Need::Retained, visit)?;
+            self.visit_files(file, FileStatus::Retained, visit)?;
         }
         Ok(history)
     }

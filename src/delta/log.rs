@@ -17,7 +17,7 @@ use crate::storage::{Entry, EntryKind, Stores};
 
 pub const LOG_FOLDER: &str = "_delta_log";
 pub const SIDECAR_FOLDER: &str = "_sidecars";
-pub const CHECKPOINT_HINT: &str = "_last_checkpoint";
+pub const LAST_CHECKPOINT: &str = "_last_checkpoint";
 const VERSION_DIGITS: usize = 20;
 
 /// The URL under which every log is presented to `delta_kernel`. The kernel requires URLs, and a
@@ -49,7 +49,7 @@ pub struct Log {
     /// The parts of one complete checkpoint, for each version that has any.
     pub checkpoints: BTreeMap<u64, Vec<LogFile>>,
     /// The version that `_last_checkpoint` names.
-    pub hint: Option<u64>,
+    pub last_checkpoint_version: Option<u64>,
     /// How many `add` actions `_last_checkpoint` counts in that version's checkpoint.
     pub last_checkpoint_add_files: Option<u64>,
     /// The version and name of the newest file that is numbered like a log file but is of an
@@ -115,14 +115,14 @@ impl Log {
         // A writer updates `_last_checkpoint` after it has written the checkpoint. Reading it
         // before the listing therefore guarantees that the listing includes its version.
         let hint = stores
-            .read_if_present(&folder.join(CHECKPOINT_HINT))
+            .read_if_present(&folder.join(LAST_CHECKPOINT))
             .await?;
         let hint: serde_json::Value = hint
             .and_then(|json| serde_json::from_slice(&json).ok())
             .unwrap_or_default();
         let mut files = Vec::new();
         let mut newest_unknown = None;
-        for entry in &stores.described_children(&folder).await? {
+        for entry in &stores.children_with_stats(&folder).await? {
             match parse_log_file(entry) {
                 Some(file) => files.push(file),
                 None => newest_unknown = newest_unknown.max(unknown_version(entry)),
@@ -138,7 +138,7 @@ impl Log {
             folder,
             files,
             checkpoints,
-            hint: hint["version"].as_u64(),
+            last_checkpoint_version: hint["version"].as_u64(),
             last_checkpoint_add_files,
             newest_unknown,
         })
@@ -148,7 +148,7 @@ impl Log {
     /// otherwise be mistaken for the current one, and the newer files would look like orphans.
     pub fn check_no_unknown_version(&self) -> Result<(), Error> {
         match &self.newest_unknown {
-            Some((version, name)) if Some(*version) > self.latest() => Err(Error::new(
+            Some((version, name)) if Some(*version) > self.latest_version() => Err(Error::new(
                 ErrorKind::UnsupportedTable,
                 format!(
                     "{} may hold version {version} of the table, in a form that this version of \
@@ -186,7 +186,7 @@ impl Log {
     /// Returns the highest version that a commit, a checksum, a log compaction file, a complete
     /// checkpoint or `_last_checkpoint` shows to exist. If that version's commit is lost, loading
     /// fails instead of mistaking an earlier version for the current one.
-    pub fn latest(&self) -> Option<u64> {
+    pub fn latest_version(&self) -> Option<u64> {
         let versions = self
             .files
             .iter()
@@ -194,14 +194,14 @@ impl Log {
             .map(last_version);
         versions
             .chain(self.checkpoints.keys().copied())
-            .chain(self.hint)
+            .chain(self.last_checkpoint_version)
             .max()
     }
 
     /// Returns the earliest version that can be read: 0 if its commit exists, and otherwise that of
     /// the oldest checkpoint. An earlier commit cannot be trusted, because a delayed request may
     /// have created it after log cleanup deleted the real one.
-    pub fn start(&self) -> u64 {
+    pub fn earliest_version(&self) -> u64 {
         if self.commit(0).is_some() {
             return 0;
         }
@@ -209,7 +209,7 @@ impl Log {
     }
 
     /// Returns the version's commit, or else the last part of its checkpoint.
-    pub fn file_of(&self, version: u64) -> Option<&LogFile> {
+    pub fn version_file(&self, version: u64) -> Option<&LogFile> {
         self.commit(version)
             .or_else(|| self.checkpoints.get(&version)?.last())
     }

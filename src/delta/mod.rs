@@ -6,13 +6,13 @@ pub(crate) mod checkpoint;
 mod commit_metrics;
 mod comparison;
 pub(crate) mod consistency;
-mod detail;
 mod history;
 mod kernel;
 pub(crate) mod log;
 pub(crate) mod paths;
+mod projection;
 mod protocol;
-pub(crate) mod reach;
+pub(crate) mod references;
 mod replacements;
 mod replay;
 mod retention;
@@ -25,7 +25,7 @@ use std::fmt::Display;
 
 pub use self::action::{Action, DomainMetadata, FileAction, Metadata};
 pub(crate) use self::action::{parse_actions, to_json_lines};
-pub(crate) use self::detail::Detail;
+pub(crate) use self::projection::ActionProjection;
 pub use self::protocol::Protocol;
 use crate::common::{Error, ErrorKind};
 

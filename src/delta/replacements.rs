@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::history::{CommitLine, FileKey};
 use super::table::DeltaTable;
-use super::{Action, Detail};
+use super::{Action, ActionProjection};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::storage::Stores;
@@ -51,14 +51,18 @@ impl DeltaTable {
         let collect_required = |action: Action| {
             let Some(add) = action.add else { return Ok(()) };
             let is_replacement = replacements.contains(&FileKey::of(&add));
-            for file in add.named(&self.root)?.map(|resolved| resolved.location) {
+            for file in add
+                .referenced_files(&self.root)?
+                .map(|resolved| resolved.location)
+            {
                 if !scanned.contains(&file) && (is_replacement || self.root.contains(&file)) {
                     required.push(&file.to_string())?;
                 }
             }
             Ok(())
         };
-        self.replay(stores, Detail::Paths, collect_required).await?;
+        self.replay(stores, ActionProjection::Paths, collect_required)
+            .await?;
         for batch in required.batches(BATCH_FILES)? {
             let check = |file: String| async move { self.check_exists(stores, &file).await };
             stream::iter(batch?)

@@ -9,7 +9,7 @@ use super::kernel::{ActionSource, read_actions};
 use super::log::checksum_name;
 use super::paths::LogicalFileId;
 use super::table::DeltaTable;
-use super::{Action, Detail, FileAction, damaged};
+use super::{Action, ActionProjection, FileAction, damaged};
 use crate::common::Error;
 use crate::storage::Stores;
 
@@ -70,7 +70,7 @@ impl DeltaTable {
     pub async fn replay(
         &self,
         stores: &Stores,
-        detail: Detail,
+        detail: ActionProjection,
         visit: impl FnMut(Action) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
         self.replay_and_observe(stores, detail, visit, |_| {}).await
@@ -81,7 +81,7 @@ impl DeltaTable {
     pub(super) async fn replay_and_observe(
         &self,
         stores: &Stores,
-        detail: Detail,
+        detail: ActionProjection,
         mut visit: impl FnMut(Action) -> Result<(), Error> + Send,
         mut observe: impl FnMut(&FileAction) + Send,
     ) -> Result<(), Error> {
@@ -103,7 +103,7 @@ impl DeltaTable {
             }
             visit(action).map(Continue)
         };
-        let segment = self.log.segment(self.head.version)?;
+        let segment = self.log.segment(self.snapshot.version)?;
         read_actions(
             stores,
             &self.log.folder,
@@ -120,7 +120,7 @@ impl DeltaTable {
     /// A commit that is truncated between two lines is still valid JSON, so parsing does not
     /// detect it.
     async fn check_totals(&self, stores: &Stores, found: &Totals) -> Result<(), Error> {
-        let Some(file) = self.log.find(&checksum_name(self.head.version)) else {
+        let Some(file) = self.log.find(&checksum_name(self.snapshot.version)) else {
             return Ok(());
         };
         let file = self.log.location_of(file);

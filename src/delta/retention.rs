@@ -50,7 +50,7 @@ impl DeltaTable {
     pub fn retention(&self) -> Result<Duration, Error> {
         // Spark matches the names of Delta's properties case-insensitively.
         let property = self
-            .head
+            .snapshot
             .metadata
             .configuration
             .iter()
@@ -68,7 +68,7 @@ impl DeltaTable {
                  \"interval 7 days\".",
             )
         })?;
-        Ok(retention.min(duration::LONGEST))
+        Ok(retention.min(duration::MAX_DURATION))
     }
 }
 

@@ -267,7 +267,7 @@ pub fn verify_metadata(
         return Ok(());
     }
     if is_suspended(metadata) {
-        return Err(suspended());
+        return Err(suspended_failure());
     }
     if let Some((property, _)) = MATERIALIZED_COLUMNS
         .iter()
@@ -290,7 +290,7 @@ pub fn verify_metadata(
 }
 
 /// Returns the failure for an attempt to enable row tracking while it is suspended.
-pub(crate) fn suspended() -> Failure {
+pub(crate) fn suspended_failure() -> Failure {
     unsupported(format!(
         "The table sets {SUSPENDED}, which engines do while they drop the feature. Unset it to \
          enable row tracking."
@@ -298,12 +298,12 @@ pub(crate) fn suspended() -> Failure {
 }
 
 /// Returns the protocol with the features that row tracking needs.
-pub(crate) fn supporting(protocol: &Protocol) -> Protocol {
+pub(crate) fn protocol_with_row_tracking(protocol: &Protocol) -> Protocol {
     protocol.with_writer_features(&["domainMetadata", FEATURE])
 }
 
 /// Returns the metadata with row tracking enabled and with names for the materialised columns.
-pub(crate) fn enabling(metadata: &Metadata) -> Metadata {
+pub(crate) fn metadata_with_row_tracking(metadata: &Metadata) -> Metadata {
     let mut metadata = metadata.clone();
     metadata
         .configuration

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::table::DeltaTable;
-use super::{Detail, FileAction, row_id};
+use super::{ActionProjection, FileAction, row_id};
 use crate::common::Error;
 use crate::common::id_ranges::IdRanges;
 use crate::common::location::Location;
@@ -15,9 +15,9 @@ const BATCH_FILES: usize = 1024;
 
 /// The result of checking the row ids of the live files.
 #[derive(Default)]
-pub struct Audit {
+pub struct RowIdCheck {
     /// Describes the first range that overlaps another one or exceeds the high-water mark.
-    pub fault: Option<String>,
+    pub problem: Option<String>,
     /// The `add` actions that have no row ids.
     pub without_ids: Spool<FileAction>,
     pub files_without_ids: u64,
@@ -54,11 +54,11 @@ pub async fn with_row_counts(
 }
 
 impl DeltaTable {
-    pub async fn audit_row_ids(&self, stores: &Stores) -> Result<Audit, Error> {
-        let mut audit = Audit::default();
+    pub async fn check_row_ids(&self, stores: &Stores) -> Result<RowIdCheck, Error> {
+        let mut audit = RowIdCheck::default();
         let mut ranges = IdRanges::default();
         let mut uncounted = Spool::default();
-        self.replay(stores, Detail::Whole, |action| {
+        self.replay(stores, ActionProjection::AllFields, |action| {
             let Some(add) = action.add else { return Ok(()) };
             match (add.base_row_id, add.num_records()) {
                 (Some(first), Some(rows)) => ranges.push(first, rows),
@@ -83,24 +83,26 @@ impl DeltaTable {
                 ranges.push(add.base_row_id.unwrap_or(0), add.num_records().unwrap_or(0));
             }
         }
-        audit.fault = ranges.fault("baseRowId", self.head.high_water_mark()?);
+        audit.problem = ranges.find_violation("baseRowId", self.snapshot.high_water_mark()?);
         Ok(audit)
     }
 
     /// Describes the first violation of the row tracking rules, if the table supports that feature.
     /// Files without ids are a violation only if row tracking is also enabled.
-    pub async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Error> {
-        let is_enabled = row_id::is_enabled(&self.head.protocol, &self.head.metadata)?;
-        if !row_id::is_supported(&self.head.protocol) || row_id::is_suspended(&self.head.metadata) {
+    pub async fn row_id_problem(&self, stores: &Stores) -> Result<Option<String>, Error> {
+        let is_enabled = row_id::is_enabled(&self.snapshot.protocol, &self.snapshot.metadata)?;
+        if !row_id::is_supported(&self.snapshot.protocol)
+            || row_id::is_suspended(&self.snapshot.metadata)
+        {
             return Ok(None);
         }
-        let audit = self.audit_row_ids(stores).await?;
-        if audit.fault.is_none() && is_enabled && audit.files_without_ids > 0 {
+        let audit = self.check_row_ids(stores).await?;
+        if audit.problem.is_none() && is_enabled && audit.files_without_ids > 0 {
             return Ok(Some(format!(
                 "row tracking is enabled, but {} live files have no ids",
                 audit.files_without_ids
             )));
         }
-        Ok(audit.fault)
+        Ok(audit.problem)
     }
 }

@@ -11,7 +11,7 @@ use super::table::DeltaTable;
 use super::{FileAction, damaged};
 use crate::common::Error;
 use crate::common::column_metrics::ColumnMetrics;
-use crate::common::scalar::{Kind, MICROS, Scalar};
+use crate::common::scalar::{MICROS, Scalar, ValueType};
 
 /// A leaf of the schema. Lists and maps count as leaves.
 #[derive(Clone)]
@@ -83,11 +83,11 @@ impl Column {
         let text = value.text()?.replace(' ', "T");
         let time = DateTime::parse_from_rfc3339(&text).map(|time| time.naive_utc());
         let time = time.or_else(|_| text.parse::<NaiveDateTime>()).ok()?;
-        Kind::Timestamp {
+        ValueType::Timestamp {
             parts: MICROS,
             is_utc,
         }
-        .of_integer(time.and_utc().timestamp_micros())
+        .decode_integer(time.and_utc().timestamp_micros())
     }
 
     /// Parses a partition value. The log stores each as a string, and an empty string means null.
@@ -101,7 +101,7 @@ impl Column {
             .filter(|_| is_json_literal)
             .flatten();
         literal
-            .or_else(|| Scalar::of(text))
+            .or_else(|| Scalar::from_value(text))
             .filter(|_| !text.is_empty())
     }
 }
@@ -109,7 +109,7 @@ impl Column {
 impl DeltaTable {
     /// Decodes the table's `schemaString`.
     pub fn schema(&self) -> Result<Schema, Error> {
-        let metadata = &self.head.metadata;
+        let metadata = &self.snapshot.metadata;
         let log = &self.log.folder;
         let json = serde_json::from_str(metadata.schema_string().unwrap_or_default())
             .map_err(|error| damaged(log, format!("its schemaString is not JSON ({error})")))?;

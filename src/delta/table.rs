@@ -9,10 +9,12 @@ use serde::de::DeserializeOwned;
 
 use super::kernel::read_actions;
 use super::log::{LOG_FOLDER, Log, commit_name};
-use super::{Action, Detail, DomainMetadata, Metadata, Protocol, damaged, parse_actions, row_id};
+use super::{
+    Action, ActionProjection, DomainMetadata, Metadata, Protocol, damaged, parse_actions, row_id,
+};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
-use crate::storage::{StoreError, Stores, blocking};
+use crate::storage::{StoreError, Stores, run_blocking_io};
 
 const CONCURRENT_COMMITS: usize = 16;
 /// How often the log is listed before loading fails. A listing can miss a commit and include the
@@ -24,14 +26,14 @@ pub type Commit<A> = (u64, Option<Vec<A>>);
 
 /// The state of one version, without its files.
 #[derive(Clone)]
-pub struct Head {
+pub struct DeltaSnapshot {
     pub version: u64,
     pub protocol: Protocol,
     pub metadata: Metadata,
     pub row_tracking: Option<DomainMetadata>,
 }
 
-impl Head {
+impl DeltaSnapshot {
     /// Applies the commit of the next version.
     pub fn advance(&mut self, commit: &[Action]) {
         self.version += 1;
@@ -61,7 +63,7 @@ impl Head {
 pub struct DeltaTable {
     pub root: Location,
     pub log: Arc<Log>,
-    pub head: Head,
+    pub snapshot: DeltaSnapshot,
 }
 
 /// Reads the actions of one commit. Returns `None` if the commit file does not exist.
@@ -74,10 +76,10 @@ pub async fn read_commit<A: DeserializeOwned + Send + 'static>(
     let Some(json) = stores.read_if_present(&file).await? else {
         return Ok(None);
     };
-    let actions = blocking(move || parse_actions(&file, &json).collect::<Result<_, _>>());
+    let actions = run_blocking_io(move || parse_actions(&file, &json).collect::<Result<_, _>>());
     actions
         .await
-        .map_err(|error| error.reading(root))?
+        .map_err(|error| error.to_read_error(root))?
         .map(Some)
 }
 
@@ -86,7 +88,7 @@ impl DeltaTable {
     /// table feature.
     pub async fn load(stores: &Stores, root: &Location) -> Result<Self, Error> {
         let table = Self::load_to_read(stores, root).await?;
-        table.head.protocol.check_known(root)?;
+        table.snapshot.protocol.check_known(root)?;
         Ok(table)
     }
 
@@ -96,7 +98,7 @@ impl DeltaTable {
         let mut listings = 1;
         loop {
             log.check_no_unknown_version()?;
-            let version = log.latest().ok_or_else(|| {
+            let version = log.latest_version().ok_or_else(|| {
                 Error::new(
                     ErrorKind::TableNotFound,
                     format!("{} holds no commit.", log.folder),
@@ -123,14 +125,14 @@ impl DeltaTable {
     }
 
     /// Does what [`DeltaTable::load`] does, for any version in `log`.
-    pub async fn at(
+    pub async fn load_version(
         stores: &Stores,
         root: &Location,
         log: Arc<Log>,
         version: u64,
     ) -> Result<Self, Error> {
         let table = Self::read_version(stores, root, log, version).await?;
-        table.head.protocol.check_known(root)?;
+        table.snapshot.protocol.check_known(root)?;
         Ok(table)
     }
 
@@ -164,14 +166,22 @@ impl DeltaTable {
         };
         let segment = log.segment(version)?;
         let kinds = &["protocol", "metaData", "domainMetadata"];
-        read_actions(stores, &log.folder, segment, kinds, Detail::Whole, visit).await?;
+        read_actions(
+            stores,
+            &log.folder,
+            segment,
+            kinds,
+            ActionProjection::AllFields,
+            visit,
+        )
+        .await?;
         let protocol = protocol.ok_or_else(|| damaged(&log.folder, "it has no protocol"))?;
         protocol.check_readable(root)?;
         let metadata = *metadata.ok_or_else(|| damaged(&log.folder, "it has no metaData"))?;
         Ok(Self {
             root: root.clone(),
             log,
-            head: Head {
+            snapshot: DeltaSnapshot {
                 version,
                 protocol,
                 metadata,
@@ -181,12 +191,12 @@ impl DeltaTable {
     }
 
     pub fn properties(&self) -> &BTreeMap<String, String> {
-        &self.head.metadata.configuration
+        &self.snapshot.metadata.configuration
     }
 
     /// Returns this version's commit file, or else the last part of its checkpoint.
-    pub fn file(&self) -> Location {
-        self.log.file_of(self.head.version).map_or_else(
+    pub fn version_file(&self) -> Location {
+        self.log.version_file(self.snapshot.version).map_or_else(
             || self.log.folder.clone(),
             |file| self.log.location_of(file),
         )
@@ -195,7 +205,7 @@ impl DeltaTable {
     /// Returns the modification time of that file, in milliseconds since 1970.
     pub fn updated_ms(&self) -> i64 {
         self.log
-            .file_of(self.head.version)
+            .version_file(self.snapshot.version)
             .map_or(0, |file| file.location.last_modified)
     }
 
@@ -216,7 +226,7 @@ impl DeltaTable {
     }
 
     /// Returns the error for a commit that was listed but has been deleted since.
-    pub fn lost_commit(&self, version: u64) -> Error {
-        StoreError::NotFound.reading(&self.log.folder.join(&commit_name(version)))
+    pub fn missing_commit_error(&self, version: u64) -> Error {
+        StoreError::NotFound.to_read_error(&self.log.folder.join(&commit_name(version)))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::FormatError;
-use super::metadata::{TableMetadata, Versioned};
+use super::metadata::{MetadataAndLocation, TableMetadata};
 use super::raw_object::RawObject;
 use crate::common::safeguard;
 
@@ -46,7 +46,7 @@ fn edit_list_by_snapshot(
 /// Appends `base` to the metadata log in `fields`, and keeps the last `max_length` entries.
 pub fn append_to_metadata_log(
     fields: &mut RawObject,
-    base: &Versioned<'_>,
+    base: &MetadataAndLocation<'_>,
     max_length: usize,
 ) -> Result<(), FormatError> {
     let mut log: Vec<Box<RawValue>> = fields.get("metadata-log")?.unwrap_or_default();
@@ -87,7 +87,11 @@ impl Change {
     }
 
     /// Applies the change to `json`, the metadata of `base`. The caller sets `last-updated-ms`.
-    pub fn apply(&self, base: &Versioned<'_>, json: &[u8]) -> Result<RawObject, FormatError> {
+    pub fn apply(
+        &self,
+        base: &MetadataAndLocation<'_>,
+        json: &[u8],
+    ) -> Result<RawObject, FormatError> {
         let mut fields = RawObject::parse(json)?;
         for name in ["snapshots", "statistics", "partition-statistics"] {
             edit_list_by_snapshot(&mut fields, name, |items| {
@@ -116,7 +120,7 @@ impl Change {
             refs.0.retain(|name, _| !self.refs.contains(name));
             Ok(())
         })?;
-        append_to_metadata_log(&mut fields, base, base.metadata.log_length())?;
+        append_to_metadata_log(&mut fields, base, base.metadata.max_previous_versions())?;
         Ok(fields)
     }
 

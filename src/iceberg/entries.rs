@@ -12,7 +12,7 @@ use super::manifest::{self, ManifestFile, content, integer, text};
 use super::schema::Schema;
 use crate::common::column_metrics::{ColumnMetrics, Projection};
 use crate::common::limits;
-use crate::common::scalar::{Kind, Scalar};
+use crate::common::scalar::{Scalar, ValueType};
 
 /// The fields that are read from every entry.
 const ENTRY_FIELDS: [&[i64]; 9] = [
@@ -37,7 +37,7 @@ const METRIC_FIELDS: [&[i64]; 6] = [
     &[DATA_FILE, data_file::UPPER_BOUNDS],
 ];
 
-const METRIC_SETTERS: [fn(&mut ColumnMetrics, Value<'_>, Option<Kind>); 6] = [
+const METRIC_SETTERS: [fn(&mut ColumnMetrics, Value<'_>, Option<ValueType>); 6] = [
     |column, value, _| column.size_bytes = integer(value),
     |column, value, _| column.value_count = integer(value),
     |column, value, _| column.null_count = integer(value),
@@ -72,10 +72,10 @@ pub struct ManifestEntry<'a> {
     pub column_metrics: Vec<(&'a str, ColumnMetrics)>,
 }
 
-fn scalar(value: Value<'_>, kind: Kind) -> Option<Scalar> {
+fn scalar(value: Value<'_>, kind: ValueType) -> Option<Scalar> {
     match value {
-        Value::Integer(number) => kind.of_integer(number),
-        Value::Bytes(bytes) => kind.of_bytes(bytes),
+        Value::Integer(number) => kind.decode_integer(number),
+        Value::Bytes(bytes) => kind.decode_bytes(bytes),
         Value::Absent | Value::Items(_) => None,
     }
 }
@@ -158,7 +158,7 @@ impl ManifestFile {
             }
             live_entries += 1;
             let partition = spec.iter().zip(partition).map(|(field, value)| {
-                scalar(*value, field.kind).or_else(|| scalar(*value, Kind::Binary))
+                scalar(*value, field.kind).or_else(|| scalar(*value, ValueType::Binary))
             });
             visit(ManifestEntry {
                 snapshot_id: integer(snapshot).or(self.added_snapshot_id),
@@ -179,6 +179,6 @@ impl ManifestFile {
             });
             Ok(())
         })?;
-        self.check_whole(bytes, live_entries)
+        self.check_not_truncated(bytes, live_entries)
     }
 }

@@ -11,7 +11,7 @@ use crate::common::location::Location;
 
 /// Reduces a schema, partition spec or sort order to the fields that define it. Fields that writers
 /// may omit are dropped, and the spaces in a type such as `decimal(9, 2)` are removed.
-pub fn essence(definition: &Value) -> Value {
+pub fn defining_fields(definition: &Value) -> Value {
     const DEFINING_FIELDS: [&str; 12] = [
         "direction",
         "element",
@@ -27,10 +27,10 @@ pub fn essence(definition: &Value) -> Value {
         "value",
     ];
     match definition {
-        Value::Array(items) => items.iter().map(essence).collect(),
+        Value::Array(items) => items.iter().map(defining_fields).collect(),
         Value::Object(_) => DEFINING_FIELDS
             .iter()
-            .map(|key| essence(&definition[key]))
+            .map(|key| defining_fields(&definition[key]))
             .collect(),
         Value::String(text) => text.replace(", ", ",").into(),
         other => other.clone(),
@@ -39,22 +39,24 @@ pub fn essence(definition: &Value) -> Value {
 
 /// Returns the canonical authority and the path of a location, which are the same for equivalent
 /// schemes such as `s3` and `s3a`. Returns `None` if there is no valid location.
-pub fn place(path: Option<&str>) -> Option<(String, String)> {
+pub fn canonical_location(path: Option<&str>) -> Option<(String, String)> {
     let path = Location::parse(path?).ok()?;
-    Some((path.usual_authority(), path.path().to_owned()))
+    Some((path.canonical_authority(), path.path().to_owned()))
 }
 
 fn describe_definitions(definitions: &Definitions) -> Value {
     let mut members = Vec::new();
     for (id, member) in &definitions.by_id {
-        members.push((id, essence(&member["fields"])));
+        members.push((id, defining_fields(&member["fields"])));
     }
     json!([definitions.current_id, members])
 }
 
 /// Takes a path for each snapshot id, and lists them in the order of the ids.
 fn describe_files<'a>(files: impl Iterator<Item = (i64, Option<&'a str>)>) -> Value {
-    let paths: BTreeMap<_, _> = files.map(|(id, path)| (id, place(path))).collect();
+    let paths: BTreeMap<_, _> = files
+        .map(|(id, path)| (id, canonical_location(path)))
+        .collect();
     json!(Vec::from_iter(paths))
 }
 
@@ -103,7 +105,7 @@ impl MetadataDetails<'_> {
         let identity = json!([
             metadata.format_version,
             metadata.table_uuid,
-            place(Some(&metadata.location))
+            canonical_location(Some(&metadata.location))
         ]);
         let definitions =
             [&self.schemas, &self.partition_specs, &self.sort_orders].map(describe_definitions);

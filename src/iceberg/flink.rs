@@ -38,10 +38,10 @@ impl<'a> CheckpointManifest<'a> {
 }
 
 /// The latest committed checkpoint of each job and operator, according to the snapshot summaries.
-pub struct Committed<'a>(HashMap<(&'a str, Option<&'a str>), i64>);
+pub struct CommittedCheckpoints<'a>(HashMap<(&'a str, Option<&'a str>), i64>);
 
-impl<'a> Committed<'a> {
-    pub fn of(metadata: &'a TableMetadata) -> Self {
+impl<'a> CommittedCheckpoints<'a> {
+    pub fn from_metadata(metadata: &'a TableMetadata) -> Self {
         let mut latest = HashMap::new();
         for summary in metadata.snapshots.iter().map(|snapshot| &snapshot.summary) {
             let checkpoint = summary
@@ -59,7 +59,7 @@ impl<'a> Committed<'a> {
     }
 
     /// Returns true if the manifest's checkpoint, or a later one of the same sink, is committed.
-    pub fn covers(&self, manifest: &CheckpointManifest<'_>) -> bool {
+    pub fn is_committed(&self, manifest: &CheckpointManifest<'_>) -> bool {
         let latest = [manifest.operator, None]
             .into_iter()
             .find_map(|operator| self.0.get(&(manifest.job, operator)));

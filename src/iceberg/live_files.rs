@@ -5,12 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::absolute;
 use super::entries::ManifestEntry;
 use super::manifest::ManifestFile;
-use super::reader::{CONCURRENT_READS, Reader, whole};
+use super::parse_absolute;
+use super::reader::{CONCURRENT_READS, Reader, require_decoded};
 use super::table::IcebergTable;
-use super::totals::Shortfalls;
+use super::totals::FileCountCheck;
 use crate::common::Error;
 use crate::common::column_metrics::Projection;
 use crate::common::progress::Progress;
@@ -31,9 +31,9 @@ impl IcebergTable {
         let visit = &Arc::new(visit);
         let reader = &Reader::new(stores);
         let manifests = self.current_manifests(reader).await?;
-        progress.manifests.add(manifests.len());
+        progress.total_manifests.add(manifests.len());
         let read = |manifest: ManifestFile| async move {
-            let file = absolute(&manifest.path, &self.metadata_location)?.to_location();
+            let file = parse_absolute(&manifest.path, &self.metadata_location)?.to_location();
             let length = manifest.length;
             let schema = Arc::clone(schema);
             let projection = Arc::clone(projection);
@@ -47,7 +47,7 @@ impl IcebergTable {
                 })?;
                 Ok(outcome)
             };
-            let (outcome, _size) = reader.decode(&file, length, decode).await?;
+            let (outcome, _size) = reader.read(&file, length, decode).await?;
             outcome?;
             progress.read_manifests.add(1);
             Ok::<_, Error>(())
@@ -66,18 +66,18 @@ impl IcebergTable {
         let Some(current) = metadata.current_snapshot() else {
             return Ok(Vec::new());
         };
-        let mut shortfalls = Shortfalls::default();
-        let list = reader.list(current, metadata_file).await?;
-        let (manifests, _) = whole(list.found, &list.file)?;
-        shortfalls.note(current, &manifests);
+        let mut shortfalls = FileCountCheck::default();
+        let list = reader.read_manifest_list(current, metadata_file).await?;
+        let (manifests, _) = require_decoded(list.outcome, &list.file)?;
+        shortfalls.record(current, &manifests);
         // A shortfall that the parent also has means a wrong summary, and not a truncated list.
         if shortfalls.check(metadata, metadata_file).is_err()
             && let Some(parent) = current
                 .parent_snapshot_id
                 .and_then(|id| metadata.snapshot(id))
         {
-            let list = reader.list(parent, metadata_file).await?;
-            shortfalls.note(parent, &whole(list.found, &list.file)?.0);
+            let list = reader.read_manifest_list(parent, metadata_file).await?;
+            shortfalls.record(parent, &require_decoded(list.outcome, &list.file)?.0);
         }
         shortfalls.check(metadata, metadata_file)?;
         Ok(manifests)

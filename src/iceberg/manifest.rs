@@ -63,7 +63,7 @@ fn check_content(content: Value<'_>, highest_known: i64) -> Result<(), FormatErr
 }
 
 /// Decodes a manifest list.
-pub fn read_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
+pub fn read_manifest_list(file: &[u8]) -> Result<Vec<ManifestFile>, FormatError> {
     avro::check_records(file, limits::MANIFESTS)?;
     let mut manifests = Vec::new();
     let fields: [&[i64]; 8] = [
@@ -147,9 +147,9 @@ pub fn read_live_files(file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
 impl ManifestFile {
     /// Returns the path and size of each live file in this manifest, whose content is `file`. Fails
     /// if the manifest is truncated.
-    pub fn read_whole(&self, file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
+    pub fn read_complete(&self, file: &[u8]) -> Result<Vec<(String, i64)>, FormatError> {
         let paths = read_live_files(file)?;
-        self.check_whole(file, paths.len())?;
+        self.check_not_truncated(file, paths.len())?;
         Ok(paths)
     }
 
@@ -159,7 +159,7 @@ impl ManifestFile {
     /// entries would look like orphans. A matching length or a matching entry count is enough to
     /// accept the manifest. Requiring both would reject healthy tables: some writers overstate the
     /// counts, and Spark's `rewrite_table_path` does not update the lengths.
-    pub fn check_whole(&self, file: &[u8], live_entries: usize) -> Result<(), FormatError> {
+    pub fn check_not_truncated(&self, file: &[u8], live_entries: usize) -> Result<(), FormatError> {
         if self.length == Some(file.len() as i64) {
             return Ok(());
         }

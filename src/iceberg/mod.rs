@@ -11,8 +11,8 @@ mod live_files;
 pub mod manifest;
 pub mod metadata;
 pub mod raw_object;
-pub mod reach;
 pub mod reader;
+pub mod references;
 pub mod rewrite;
 pub mod schema;
 pub mod summary;
@@ -52,7 +52,7 @@ impl From<Limit> for FormatError {
 /// Decompresses a stream in two passes. The first pass only measures it, so a stream that exceeds
 /// the limit is rejected without being held in memory.
 fn inflate_within<R: Read>(limit: Limit, decoder: impl Fn() -> R) -> Result<Vec<u8>, FormatError> {
-    let size = io::copy(&mut decoder().take(limit.most + 1), &mut io::sink())
+    let size = io::copy(&mut decoder().take(limit.max + 1), &mut io::sink())
         .map_err(FormatError::damaged)?;
     limit.check(size)?;
     let mut inflated = Vec::with_capacity(size as usize);
@@ -83,7 +83,7 @@ impl FormatError {
                 format!("{file} has {feature}, which this version of Lakewarden does not support."),
             )
             .with_hint("Maintain this table with its own engine."),
-            Self::TooLarge(limit) => limit.refusal(file),
+            Self::TooLarge(limit) => limit.to_error(file),
             Self::PathOutsidePrefix(path) => Error::new(
                 ErrorKind::PathOutsidePrefix,
                 format!("{file} references {path}, which is not under any source prefix."),
@@ -97,7 +97,10 @@ impl FormatError {
 /// Parses a path that was read from the file `referenced_by`.
 ///
 /// A relative path is an error. It could mean any file, so no file could be proved unreferenced.
-pub fn absolute<'a>(path: &'a str, referenced_by: &Location) -> Result<LocationRef<'a>, Error> {
+pub fn parse_absolute<'a>(
+    path: &'a str,
+    referenced_by: &Location,
+) -> Result<LocationRef<'a>, Error> {
     LocationRef::parse(path).ok_or_else(|| {
         FormatError::Unsupported(format!("the relative path {path:?}")).in_file(referenced_by)
     })

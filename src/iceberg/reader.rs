@@ -8,17 +8,17 @@ use tokio::sync::Semaphore;
 
 use super::manifest::{self, ManifestFile};
 use super::metadata::Snapshot;
-use super::{FormatError, absolute};
+use super::{FormatError, parse_absolute};
 use crate::common::Error;
 use crate::common::location::Location;
-use crate::storage::{StoreError, Stores, blocking};
+use crate::storage::{StoreError, Stores, run_blocking_io};
 
 pub const CONCURRENT_READS: usize = 32;
 /// The limit on the total recorded length of the files that are being fetched or decoded.
 const READ_AHEAD_BYTES: u32 = 16 << 20;
 
 /// The result of decoding a file, and the file's size. It is `None` if the file does not exist.
-pub type Found<T> = Option<(Result<T, FormatError>, i64)>;
+pub type ReadOutcome<T> = Option<(Result<T, FormatError>, i64)>;
 
 pub struct Reader<'a> {
     pub stores: &'a Stores,
@@ -27,17 +27,17 @@ pub struct Reader<'a> {
 }
 
 /// Returns the decoded content and the size. Fails if the file is missing or cannot be decoded.
-pub fn whole<T>(found: Found<T>, file: &Location) -> Result<(T, i64), Error> {
-    let (decoded, size) = found.ok_or_else(|| StoreError::NotFound.reading(file))?;
+pub fn require_decoded<T>(found: ReadOutcome<T>, file: &Location) -> Result<(T, i64), Error> {
+    let (decoded, size) = found.ok_or_else(|| StoreError::NotFound.to_read_error(file))?;
     Ok((decoded.map_err(|error| error.in_file(file))?, size))
 }
 
 /// The result of reading a snapshot's list of manifests.
-pub struct Listed<'s> {
+pub struct SnapshotManifests<'s> {
     pub snapshot: &'s Snapshot,
     /// The manifest list, or the metadata file if a version 1 snapshot lists its manifests there.
     pub file: Location,
-    pub found: Found<Vec<ManifestFile>>,
+    pub outcome: ReadOutcome<Vec<ManifestFile>>,
 }
 
 impl<'a> Reader<'a> {
@@ -52,14 +52,14 @@ impl<'a> Reader<'a> {
 
     /// Fetches a file and decodes it on a blocking thread. `length` is its recorded size.
     ///
-    /// A missing or corrupt file is reported in the [`Found`] value, so the caller decides whether
+    /// A missing or corrupt file is reported in the [`ReadOutcome`] value, so the caller decides whether
     /// to go on. Only a failure of the store is an error.
-    pub async fn find<T: Send + 'static>(
+    pub async fn try_read<T: Send + 'static>(
         &self,
         file: &Location,
         length: Option<i64>,
         decode: impl FnOnce(&Bytes) -> Result<T, FormatError> + Send + 'static,
-    ) -> Result<Found<T>, Error> {
+    ) -> Result<ReadOutcome<T>, Error> {
         // A file takes at most a quarter of the budget, so large files are still read in parallel.
         let reserved_bytes = length.unwrap_or(0).clamp(0, (READ_AHEAD_BYTES / 4).into());
         let _memory = self.read_ahead.acquire_many(reserved_bytes as u32).await;
@@ -68,62 +68,62 @@ impl<'a> Reader<'a> {
         };
         let size = content.len() as i64;
         let _core = self.cores.acquire().await;
-        let decoded = blocking(move || decode(&content))
+        let decoded = run_blocking_io(move || decode(&content))
             .await
-            .map_err(|error| error.reading(file))?;
+            .map_err(|error| error.to_read_error(file))?;
         Ok(Some((decoded, size)))
     }
 
-    /// Does what [`Reader::find`] does, but fails if the file is missing or cannot be decoded.
-    pub async fn decode<T: Send + 'static>(
+    /// Does what [`Reader::try_read`] does, but fails if the file is missing or cannot be decoded.
+    pub async fn read<T: Send + 'static>(
         &self,
         file: &Location,
         length: Option<i64>,
         decode: impl FnOnce(&Bytes) -> Result<T, FormatError> + Send + 'static,
     ) -> Result<(T, i64), Error> {
-        whole(self.find(file, length, decode).await?, file)
+        require_decoded(self.try_read(file, length, decode).await?, file)
     }
 
     /// Reads the manifest lists of these snapshots concurrently, and yields them in any order.
     ///
     /// The caller should drop each list once it has used it. The total size of the lists can be
     /// quadratic in the number of snapshots.
-    pub fn lists<'s>(
+    pub fn read_manifest_lists<'s>(
         &'s self,
         snapshots: Vec<&'s Snapshot>,
         metadata_file: &'s Location,
-    ) -> impl Stream<Item = Result<Listed<'s>, Error>> + Send + 's {
+    ) -> impl Stream<Item = Result<SnapshotManifests<'s>, Error>> + Send + 's {
         stream::iter(0..snapshots.len())
-            .map(move |index| self.list(snapshots[index], metadata_file))
+            .map(move |index| self.read_manifest_list(snapshots[index], metadata_file))
             .buffer_unordered(CONCURRENT_READS)
     }
 
     /// Reads one snapshot's list of manifests. `metadata_file` is the file that holds the snapshot.
-    pub async fn list<'s>(
+    pub async fn read_manifest_list<'s>(
         &self,
         snapshot: &'s Snapshot,
         metadata_file: &Location,
-    ) -> Result<Listed<'s>, Error> {
+    ) -> Result<SnapshotManifests<'s>, Error> {
         let inline = |path: &String| ManifestFile {
             path: path.clone(),
             ..Default::default()
         };
         match (&snapshot.manifest_list, &snapshot.manifests) {
             (Some(list), _) => {
-                let file = absolute(list, metadata_file)?.to_location();
+                let file = parse_absolute(list, metadata_file)?.to_location();
                 let found = self
-                    .find(&file, None, |bytes| manifest::read_list(bytes))
+                    .try_read(&file, None, |bytes| manifest::read_manifest_list(bytes))
                     .await?;
-                Ok(Listed {
+                Ok(SnapshotManifests {
                     snapshot,
                     file,
-                    found,
+                    outcome: found,
                 })
             }
-            (None, Some(paths)) => Ok(Listed {
+            (None, Some(paths)) => Ok(SnapshotManifests {
                 snapshot,
                 file: metadata_file.clone(),
-                found: Some((Ok(paths.iter().map(inline).collect()), 0)),
+                outcome: Some((Ok(paths.iter().map(inline).collect()), 0)),
             }),
             (None, None) => Err(FormatError::Unsupported(
                 "a snapshot without manifests".to_owned(),

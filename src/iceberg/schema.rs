@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::FormatError;
 use super::metadata::MetadataDetails;
-use crate::common::scalar::{Kind, MICROS, NANOS};
+use crate::common::scalar::{MICROS, NANOS, ValueType};
 
 /// Format version 1 may omit the ids of partition fields, which are then numbered from this value.
 const FIRST_PARTITION_FIELD_ID: i64 = 1000;
@@ -14,13 +14,13 @@ const FIRST_PARTITION_FIELD_ID: i64 = 1000;
 pub struct Column {
     pub name: String,
     /// It is `None` for a type whose bounds are not scalar values, such as a geometry.
-    pub kind: Option<Kind>,
+    pub kind: Option<ValueType>,
 }
 
 pub struct PartitionField {
     pub id: i64,
     pub name: String,
-    pub kind: Kind,
+    pub kind: ValueType,
 }
 
 pub struct Schema {
@@ -33,30 +33,30 @@ pub struct Schema {
     pub default_spec_id: i64,
 }
 
-fn parse_primitive_type(name: &str) -> Option<Kind> {
+fn parse_primitive_type(name: &str) -> Option<ValueType> {
     Some(match name {
-        "boolean" => Kind::Boolean,
-        "int" | "long" => Kind::Integer,
-        "float" | "double" => Kind::Float,
-        "date" => Kind::Date,
-        "time" => Kind::Time(MICROS),
-        "timestamp" | "timestamptz" => Kind::Timestamp {
+        "boolean" => ValueType::Boolean,
+        "int" | "long" => ValueType::Integer,
+        "float" | "double" => ValueType::Float,
+        "date" => ValueType::Date,
+        "time" => ValueType::Time(MICROS),
+        "timestamp" | "timestamptz" => ValueType::Timestamp {
             parts: MICROS,
             is_utc: name.contains("tz"),
         },
-        "timestamp_ns" | "timestamptz_ns" => Kind::Timestamp {
+        "timestamp_ns" | "timestamptz_ns" => ValueType::Timestamp {
             parts: NANOS,
             is_utc: name.contains("tz"),
         },
-        "string" => Kind::Text,
-        "uuid" => Kind::Uuid,
-        _ if name == "binary" || name.starts_with("fixed") => Kind::Binary,
+        "string" => ValueType::Text,
+        "uuid" => ValueType::Uuid,
+        _ if name == "binary" || name.starts_with("fixed") => ValueType::Binary,
         _ => {
             let (_precision, scale) = name
                 .strip_prefix("decimal(")?
                 .strip_suffix(')')?
                 .split_once(',')?;
-            Kind::Decimal {
+            ValueType::Decimal {
                 scale: scale.trim().parse().ok()?,
             }
         }
@@ -101,13 +101,13 @@ fn partition_fields(fields: &Json, sources: &HashMap<i64, Column>) -> Vec<Partit
         let source = || sources.get(&field["source-id"].as_i64()?)?.kind;
         let kind = match field["transform"].as_str()?.split('[').next()? {
             "void" => return None,
-            "identity" | "truncate" => source().unwrap_or(Kind::Binary),
-            "year" => Kind::Year,
-            "month" => Kind::Month,
-            "day" => Kind::Date,
-            "hour" => Kind::Hour,
+            "identity" | "truncate" => source().unwrap_or(ValueType::Binary),
+            "year" => ValueType::Year,
+            "month" => ValueType::Month,
+            "day" => ValueType::Date,
+            "hour" => ValueType::Hour,
             // This covers `bucket` and unknown transforms. `Binary` shows an integer as an integer.
-            _ => Kind::Binary,
+            _ => ValueType::Binary,
         };
         Some(PartitionField {
             id: field["field-id"].as_i64().unwrap_or(default_id),

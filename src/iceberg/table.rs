@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::absolute;
-use super::metadata::{METADATA_PATH, TableMetadata, Versioned};
+use super::metadata::{METADATA_PATH, MetadataAndLocation, TableMetadata};
+use super::parse_absolute;
 use super::schema::Schema;
 use crate::common::location::{Location, file_name};
 use crate::common::{Error, ErrorKind};
@@ -25,7 +25,7 @@ pub struct IcebergTable {
     pub location: Location,
     /// The files that a reader needs in order to find this version, such as the metadata file and
     /// the version hint. The metadata does not reference them, but they must not be deleted.
-    pub signposts: Vec<Location>,
+    pub entry_point_files: Vec<Location>,
     /// False if the user named the metadata file, because a newer version may then exist.
     pub is_current: bool,
     /// The storage property by which the catalog's server forbids deleting the table's files.
@@ -36,14 +36,14 @@ pub struct IcebergTable {
 
 impl IcebergTable {
     pub fn new(metadata_location: Location, metadata: TableMetadata) -> Result<Self, Error> {
-        let location = absolute(&metadata.location, &metadata_location)?.to_location();
+        let location = parse_absolute(&metadata.location, &metadata_location)?.to_location();
         let signposts = vec![metadata_location.clone(), location.join(VERSION_HINT)];
         Ok(Self {
             metadata: Arc::new(metadata),
             pointer: metadata_location.to_string(),
             metadata_location,
             location,
-            signposts,
+            entry_point_files: signposts,
             is_current: true,
             deletion_ban: None,
             schema: OnceCell::new(),
@@ -56,8 +56,8 @@ impl IcebergTable {
         Self::new(metadata_location, metadata)
     }
 
-    pub fn versioned(&self) -> Versioned<'_> {
-        Versioned {
+    pub fn metadata_and_location(&self) -> MetadataAndLocation<'_> {
+        MetadataAndLocation {
             metadata: &self.metadata,
             file: &self.pointer,
         }
@@ -76,7 +76,7 @@ impl IcebergTable {
 
     /// Returns the files in the metadata log, oldest first, and then the current metadata file.
     /// Each file name appears once.
-    pub fn versions(&self) -> Vec<&str> {
+    pub fn metadata_files(&self) -> Vec<&str> {
         let mut seen = HashSet::new();
         let logged = self
             .metadata
@@ -89,10 +89,10 @@ impl IcebergTable {
             .collect()
     }
 
-    /// Returns the index in [`IcebergTable::versions`] of the metadata file `name`. `field` is the
+    /// Returns the index in [`IcebergTable::metadata_files`] of the metadata file `name`. `field` is the
     /// task's field that gave the name, and is only used in the error.
     pub fn find_version(&self, field: &str, name: &str) -> Result<usize, Error> {
-        let versions = self.versions();
+        let versions = self.metadata_files();
         let index = versions
             .iter()
             .position(|file| file_name(file) == file_name(name));

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::manifest::ManifestFile;
 use super::metadata::{Snapshot, TableMetadata};
-use super::{FormatError, absolute};
+use super::{FormatError, parse_absolute};
 use crate::common::Error;
 use crate::common::location::Location;
 
@@ -38,11 +38,11 @@ fn ignored_snapshots(metadata: &TableMetadata) -> HashSet<i64> {
 
 /// For each snapshot id, how many more files the summary counts than the manifest list does.
 #[derive(Default)]
-pub struct Shortfalls(HashMap<i64, i64>);
+pub struct FileCountCheck(HashMap<i64, i64>);
 
-impl Shortfalls {
+impl FileCountCheck {
     /// Records a snapshot's shortfall, if both its summary and its manifest list have file counts.
-    pub fn note(&mut self, snapshot: &Snapshot, manifests: &[ManifestFile]) {
+    pub fn record(&mut self, snapshot: &Snapshot, manifests: &[ManifestFile]) {
         let listed = manifests
             .iter()
             .try_fold(0_i64, |sum, manifest| sum.checked_add(manifest.live_files?));
@@ -87,7 +87,7 @@ impl Shortfalls {
     pub fn check(&self, metadata: &TableMetadata, metadata_file: &Location) -> Result<(), Error> {
         match self.truncated_lists(metadata).into_iter().next() {
             Some((list, problem)) => Err(FormatError::Damaged(problem)
-                .in_file(&absolute(list, metadata_file)?.to_location())),
+                .in_file(&parse_absolute(list, metadata_file)?.to_location())),
             None => Ok(()),
         }
     }

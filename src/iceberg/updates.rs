@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::FormatError;
 use super::change::{COMMIT_MARKER, ref_requirements};
-use super::fingerprint::{essence, place};
+use super::fingerprint::{canonical_location, defining_fields};
 use super::metadata::{Definitions, MetadataDetails, Snapshot, TableMetadata};
 
 /// The id of the sort order "unsorted" in every table.
@@ -43,7 +43,8 @@ pub fn request(
 ) -> Result<Value, InexpressibleChange> {
     let old = base.metadata;
     let new = next.metadata;
-    if old.table_uuid != new.table_uuid || place(Some(&old.location)) != place(Some(&new.location))
+    if old.table_uuid != new.table_uuid
+        || canonical_location(Some(&old.location)) != canonical_location(Some(&new.location))
     {
         return Err(InexpressibleChange::DifferentTable);
     }
@@ -117,7 +118,8 @@ fn new_definitions<'a>(
     let mut added = Vec::new();
     for (&id, definition) in &wanted.by_id {
         match existing.by_id.get(&id) {
-            Some(old) if essence(&old["fields"]) == essence(&definition["fields"]) => {}
+            Some(old)
+                if defining_fields(&old["fields"]) == defining_fields(&definition["fields"]) => {}
             None if Some(id) == highest.checked_add(1) || Some(id) == fixed_id => {
                 highest = highest.max(id);
                 added.push(definition);
@@ -163,7 +165,8 @@ impl Updates<'_> {
         let wanted = snapshots_by_id(self.next.metadata);
         let has_other_list = |id: &i64| {
             wanted.get(id).is_some_and(|new| {
-                place(new.manifest_list.as_deref()) != place(existing[id].manifest_list.as_deref())
+                canonical_location(new.manifest_list.as_deref())
+                    != canonical_location(existing[id].manifest_list.as_deref())
             })
         };
         if let Some(id) = existing.keys().find(|id| has_other_list(id)) {
@@ -310,7 +313,7 @@ impl Updates<'_> {
 
     /// Sets the statistics files that are new or have changed, and removes the obsolete ones.
     fn set_statistics(&mut self) -> Result<(), FormatError> {
-        let location_of = |file: &Value| place(file["statistics-path"].as_str());
+        let location_of = |file: &Value| canonical_location(file["statistics-path"].as_str());
         for list in ["statistics", "partition-statistics"] {
             let existing = self.base.statistics_as_written(list)?;
             let wanted = self.next.statistics_as_written(list)?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::metadata::{MetadataDetails, TableMetadata, json_of};
+use super::metadata::{MetadataDetails, TableMetadata, decode_metadata_file};
 use super::schema::Schema;
 use super::table::IcebergTable;
 use crate::common::Error;
@@ -27,7 +27,9 @@ impl Version {
 
     pub async fn read(file: &Location, stores: &Stores) -> Result<Self, Error> {
         let content = stores.read(file).await?;
-        let json = match json_of(file.name(), &content).map_err(|error| error.in_file(file))? {
+        let json = match decode_metadata_file(file.name(), &content)
+            .map_err(|error| error.in_file(file))?
+        {
             Cow::Owned(inflated) => inflated,
             Cow::Borrowed(_) => content.into(),
         };
@@ -36,7 +38,7 @@ impl Version {
 
     /// Reads the table's metadata file from storage. A catalog's server may have returned the
     /// metadata with fields missing or changed, so the loaded table cannot be used instead.
-    pub async fn of(table: &IcebergTable, stores: &Stores) -> Result<Self, Error> {
+    pub async fn read_for_table(table: &IcebergTable, stores: &Stores) -> Result<Self, Error> {
         let mut version = Self::read(&table.metadata_location, stores).await?;
         version.table.pointer = table.pointer.clone();
         Ok(version)
@@ -53,7 +55,7 @@ impl IcebergTable {
     /// again, because loading a table does not keep its schemas in memory.
     pub async fn schema(&self, stores: &Stores) -> Result<Arc<Schema>, Error> {
         let read = || async {
-            let version = Version::of(self, stores).await?;
+            let version = Version::read_for_table(self, stores).await?;
             let schema = Schema::new(&version.details()?);
             schema
                 .map(Arc::new)

@@ -11,7 +11,7 @@ use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions};
 use sqlx::{AssertSqlSafe, ColumnIndex, Decode, Postgres, Row, Sqlite, Type};
 
 use super::statement::{Dialect, Parameter, Statement};
-use super::{Shape, TableKey, Value};
+use super::{ColumnType, TableKey, Value};
 use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
 use crate::api::{CatalogSpec, InventorySpec};
@@ -226,7 +226,7 @@ impl Inventory {
         if transaction.is_migrated().await? {
             return Ok(transaction);
         }
-        transaction.end().await?;
+        transaction.commit().await?;
         self.begin_locked(&Lock::Inventory).await?.migrate().await?;
         if let Pool::Sqlite(pool) = &self.0.pool {
             // With a write-ahead log, readers do not wait for a writer. Switching to it can fail
@@ -324,7 +324,7 @@ macro_rules! with_driver {
 }
 
 /// Decodes a row whose columns have these types.
-fn decode_row<R>(row: R, types: &[Shape]) -> Result<Vec<Option<Value>>, sqlx::Error>
+fn decode_row<R>(row: R, types: &[ColumnType]) -> Result<Vec<Option<Value>>, sqlx::Error>
 where
     R: Row,
     usize: ColumnIndex<R>,
@@ -334,8 +334,10 @@ where
     let mut values = Vec::with_capacity(types.len());
     for (index, column_type) in types.iter().enumerate() {
         values.push(match column_type {
-            Shape::Integer => row.try_get::<Option<i64>, _>(index)?.map(Value::Integer),
-            Shape::Text | Shape::Json => row.try_get::<Option<String>, _>(index)?.map(Value::Text),
+            ColumnType::Integer => row.try_get::<Option<i64>, _>(index)?.map(Value::Integer),
+            ColumnType::Text | ColumnType::Json => {
+                row.try_get::<Option<String>, _>(index)?.map(Value::Text)
+            }
         });
     }
     Ok(values)
@@ -372,7 +374,7 @@ impl Transaction {
     /// the keyword `SELECT`.
     pub(super) async fn select(
         &mut self,
-        types: &[Shape],
+        types: &[ColumnType],
         build: impl FnOnce(&mut Statement) -> &mut Statement,
     ) -> Result<Vec<Vec<Option<Value>>>, Failure> {
         let mut statement = Statement::new(self.dialect(), "SELECT");
@@ -397,7 +399,7 @@ impl Transaction {
     }
 
     /// Commits the transaction and releases its locks.
-    pub(crate) async fn end(self) -> Result<(), Failure> {
+    pub(crate) async fn commit(self) -> Result<(), Failure> {
         let result = match self.driver {
             DriverTransaction::Sqlite(driver) => driver.commit().await,
             DriverTransaction::Postgres(driver) => driver.commit().await,

@@ -25,7 +25,7 @@ pub enum Comparison {
 
 impl Comparison {
     /// Returns the operator as it is written in SQL and on the command line.
-    pub(crate) fn sign(self) -> &'static str {
+    pub(crate) fn symbol(self) -> &'static str {
         match self {
             Self::Equal => "=",
             Self::NotEqual => "!=",

@@ -39,5 +39,5 @@ pub use self::filter::{Comparison, Filter};
 pub(crate) use self::modify::ROWS_PER_INSERT;
 pub use self::modify::{Changes, Modify};
 pub(crate) use self::summary::TableSummary;
-pub(crate) use self::unit::Shape;
+pub(crate) use self::unit::ColumnType;
 pub use self::unit::{Column, DEFAULT_SEGMENT, GENERAL_INFO, MetadataType, TableKey, Unit, Value};

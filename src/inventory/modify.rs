@@ -107,7 +107,7 @@ impl Modify {
                 }
             }
         }
-        transaction.end().await?;
+        transaction.commit().await?;
         Ok(changes)
     }
 

@@ -29,7 +29,7 @@ impl TableKey {
     pub(crate) fn of_identifier(catalog: &str, identifier: &str) -> Result<Self, Failure> {
         let Identifier { namespace, name } = Identifier::parse(identifier).map_err(invalid_spec)?;
         // The namespace is formatted as an identifier, which quotes any level that needs it.
-        let namespace = Identifier::of(namespace).map(|levels| levels.to_string());
+        let namespace = Identifier::from_levels(namespace).map(|levels| levels.to_string());
         Ok(Self::new(catalog, &namespace.unwrap_or_default(), &name))
     }
 

@@ -1,7 +1,7 @@
 //! Reads the units that match a filter.
 
 use super::modify::validate_selection;
-use super::{Column, Filter, Inventory, MetadataType, Shape, Transaction, Unit};
+use super::{Column, ColumnType, Filter, Inventory, MetadataType, Transaction, Unit};
 use crate::common::Failure;
 
 pub const TABLE_KEY_COLUMNS: [Column; 3] =
@@ -33,7 +33,7 @@ impl Inventory {
         for kind in MetadataType::ALL.iter().filter(|kind| kinds.contains(kind)) {
             units.extend(transaction.read(*kind, filter, limit - units.len()).await?);
         }
-        transaction.end().await?;
+        transaction.commit().await?;
         Ok(units)
     }
 }
@@ -46,7 +46,7 @@ impl Transaction {
         filter: &Filter,
         limit: usize,
     ) -> Result<Vec<Unit>, Failure> {
-        let types: Vec<Shape> = kind.columns().map(Column::shape).collect();
+        let types: Vec<ColumnType> = kind.columns().map(Column::column_type).collect();
         let key_columns = TABLE_KEY_COLUMNS
             .into_iter()
             .chain([Column::MetadataKey, Column::MetadataIdentifier])

@@ -11,7 +11,7 @@ use crate::common::Failure;
 
 /// What the inventory has recorded for one table or one segment.
 #[derive(Default, PartialEq)]
-pub struct Group {
+pub struct RecordedGroup {
     /// The fingerprint in the unit of the table or segment. It is empty if that unit is missing.
     pub fingerprint: String,
     /// The number of units of all metadata types, including that of the table or segment itself.
@@ -20,20 +20,20 @@ pub struct Group {
 
 /// What the inventory has recorded for a table and for each of its segments.
 #[derive(Default, PartialEq)]
-pub struct Recorded {
-    pub table: Group,
+pub struct RecordedTable {
+    pub table: RecordedGroup,
     /// The segments, keyed by `metadata_key`.
-    pub segments: HashMap<String, Group>,
+    pub segments: HashMap<String, RecordedGroup>,
 }
 
 impl Inventory {
     /// Returns what is recorded for a table. The result is empty for an unknown table.
-    pub(crate) async fn recorded(&self, table: &TableKey) -> Result<Recorded, Failure> {
+    pub(crate) async fn recorded(&self, table: &TableKey) -> Result<RecordedTable, Failure> {
         let Some(mut transaction) = self.begin_reading().await? else {
-            return Ok(Recorded::default());
+            return Ok(RecordedTable::default());
         };
         let recorded = transaction.recorded(table).await?;
-        transaction.end().await?;
+        transaction.commit().await?;
         Ok(recorded)
     }
 
@@ -45,12 +45,12 @@ impl Inventory {
     pub(crate) async fn begin_replacing(
         &self,
         table: &TableKey,
-        expected: &Recorded,
+        expected: &RecordedTable,
         segments: Vec<&str>,
     ) -> Result<Option<Transaction>, Failure> {
         let mut transaction = self.begin_writing(Lock::Table(table)).await?;
         if transaction.recorded(table).await? != *expected {
-            transaction.end().await?;
+            transaction.commit().await?;
             return Ok(None);
         }
         transaction
@@ -64,14 +64,14 @@ impl Inventory {
 }
 
 impl Transaction {
-    async fn recorded(&mut self, table: &TableKey) -> Result<Recorded, Failure> {
+    async fn recorded(&mut self, table: &TableKey) -> Result<RecordedTable, Failure> {
         let filter = table.filter();
-        let mut recorded = Recorded::default();
+        let mut recorded = RecordedTable::default();
         for ([fingerprint], units) in self
             .count_by([Column::Fingerprint], MetadataType::Table, &filter)
             .await?
         {
-            recorded.table = Group { fingerprint, units };
+            recorded.table = RecordedGroup { fingerprint, units };
         }
         let columns = [Column::MetadataKey, Column::Fingerprint];
         for ([segment, fingerprint], _) in self
@@ -80,7 +80,7 @@ impl Transaction {
         {
             recorded.segments.insert(
                 segment,
-                Group {
+                RecordedGroup {
                     fingerprint,
                     units: 0,
                 },

@@ -6,7 +6,7 @@
 use std::fmt::Write;
 
 use super::unit::ColumnValue;
-use super::{Column, Comparison, Filter, MetadataType, Shape, Unit, Value};
+use super::{Column, ColumnType, Comparison, Filter, MetadataType, Unit, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -24,16 +24,18 @@ pub enum Parameter {
 
 impl Parameter {
     fn scalar(column: Column, value: Option<Value>) -> Self {
-        match column.shape() {
-            Shape::Integer => Self::Integer(ColumnValue::from_value(value)),
-            Shape::Text | Shape::Json => Self::Text(ColumnValue::from_value(value)),
+        match column.column_type() {
+            ColumnType::Integer => Self::Integer(ColumnValue::from_value(value)),
+            ColumnType::Text | ColumnType::Json => Self::Text(ColumnValue::from_value(value)),
         }
     }
 
     fn array(column: Column, values: impl Iterator<Item = Option<Value>>) -> Self {
-        match column.shape() {
-            Shape::Integer => Self::IntegerArray(values.map(ColumnValue::from_value).collect()),
-            Shape::Text | Shape::Json => {
+        match column.column_type() {
+            ColumnType::Integer => {
+                Self::IntegerArray(values.map(ColumnValue::from_value).collect())
+            }
+            ColumnType::Text | ColumnType::Json => {
                 Self::TextArray(values.map(ColumnValue::from_value).collect())
             }
         }
@@ -132,7 +134,7 @@ impl Statement {
             Filter::All => self.push("TRUE"),
             Filter::Compare(column, comparison, value) => self
                 .push_columns([*column])
-                .push(comparison.sign())
+                .push(comparison.symbol())
                 .push_value(value.clone()),
             Filter::In(column, values) => self.push_in(*column, values),
             Filter::NotIn(column, values) => self.push("NOT (").push_in(*column, values).push(")"),

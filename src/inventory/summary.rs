@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::read::TABLE_KEY_COLUMNS;
 use super::unit::ColumnValue;
-use super::{Column, Comparison, Filter, Inventory, MetadataType, Shape, Transaction, Unit};
+use super::{Column, ColumnType, Comparison, Filter, Inventory, MetadataType, Transaction, Unit};
 use crate::common::Failure;
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ impl Inventory {
         let Some(transaction) = self.begin_reading().await? else {
             return Ok(false);
         };
-        transaction.end().await?;
+        transaction.commit().await?;
         Ok(true)
     }
 
@@ -50,7 +50,7 @@ impl Inventory {
         let tables = transaction
             .read(MetadataType::Table, &Filter::All, usize::MAX)
             .await?;
-        transaction.end().await?;
+        transaction.commit().await?;
         let to_summary = |table: Unit| {
             let key = TABLE_KEY_COLUMNS.map(|column| String::from_value(table.get(column)));
             TableSummary {
@@ -78,10 +78,10 @@ impl Transaction {
         kind: MetadataType,
         filter: &Filter,
     ) -> Result<Vec<([String; N], i64)>, Failure> {
-        let types: Vec<Shape> = columns
+        let types: Vec<ColumnType> = columns
             .into_iter()
-            .map(Column::shape)
-            .chain([Shape::Integer])
+            .map(Column::column_type)
+            .chain([ColumnType::Integer])
             .collect();
         let query = self.select(&types, |sql| {
             sql.push_columns(columns)

@@ -124,7 +124,7 @@ impl From<i64> for Value {
 
 /// The data type of a column. JSON is stored as text.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+pub enum ColumnType {
     Text,
     Json,
     Integer,
@@ -193,7 +193,7 @@ impl ColumnValue for MetadataType {
 ///
 /// Each entry has the form `field: RustType = ColumnVariant, DataType, metadata_types;`.
 macro_rules! columns {
-    ($($(#[$doc:meta])+ $field:ident: $type:ty = $column:ident, $shape:ident, $kinds:expr;)+) => {
+    ($($(#[$doc:meta])+ $field:ident: $type:ty = $column:ident, $column_type:ident, $kinds:expr;)+) => {
         /// One row of the inventory. A field must be `None` if the unit's metadata type does not
         /// have that column.
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -223,8 +223,8 @@ macro_rules! columns {
                 match self { $(Self::$column => $kinds.contains(&kind),)+ }
             }
 
-            pub(crate) fn shape(self) -> Shape {
-                match self { $(Self::$column => Shape::$shape,)+ }
+            pub(crate) fn column_type(self) -> ColumnType {
+                match self { $(Self::$column => ColumnType::$column_type,)+ }
             }
         }
 
@@ -321,9 +321,11 @@ impl Column {
     /// Fails if `value` has the wrong type or contains a NUL character. PostgreSQL rejects such
     /// values and SQLite does not, so this check makes both behave alike.
     pub(super) fn validate_value(self, value: &Value) -> Result<(), Failure> {
-        match (self.shape(), value) {
-            (Shape::Integer, Value::Integer(_)) => Ok(()),
-            (Shape::Integer, _) => Err(self.invalid_value("holds integers, but the value is text")),
+        match (self.column_type(), value) {
+            (ColumnType::Integer, Value::Integer(_)) => Ok(()),
+            (ColumnType::Integer, _) => {
+                Err(self.invalid_value("holds integers, but the value is text"))
+            }
             (_, Value::Integer(_)) => {
                 Err(self.invalid_value("holds text, but the value is an integer"))
             }
@@ -390,7 +392,7 @@ impl Unit {
                 let problem = format!("is not in the SQL table {sql_table}. Leave it unset");
                 return Err(column.invalid_value(&problem));
             }
-            if column.shape() == Shape::Json
+            if column.column_type() == ColumnType::Json
                 && let Value::Text(json) = &value
                 && let Err(error) = serde_json::from_str::<IgnoredAny>(json)
             {

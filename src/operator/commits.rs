@@ -8,15 +8,15 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use crate::api::commit::{CommitNews, CommitState};
+use crate::api::commit::{CommitState, CommitUpdate};
 use crate::api::condition::{self, COMMITTED};
 use crate::api::{
     CommitTable, LocalRef, MaintenanceRun, ReplicaTarget, Table, TableStatus, UnsettledCommit,
 };
 
 /// Returns the news that the commit with this id may have landed, or may still land.
-pub fn may_have_been_sent(id: &str) -> CommitNews {
-    CommitNews {
+pub fn may_have_been_sent(id: &str) -> CommitUpdate {
+    CommitUpdate {
         id: id.to_owned(),
         state: CommitState::Open,
     }
@@ -29,7 +29,7 @@ pub fn unsettled_commits(table: &Table) -> &[UnsettledCommit] {
 
 /// Returns the replicas that the run may commit to, or whose commits it may resolve.
 fn affected_replicas(run: &MaintenanceRun, table: &Table) -> Vec<ReplicaTarget> {
-    run.spec.replicas_in_reach(unsettled_commits(table))
+    run.spec.reachable_replicas(unsettled_commits(table))
 }
 
 /// Returns the Catalogs that the run needs in addition to the Table's own.
@@ -95,7 +95,7 @@ pub fn mark_committing_run_as_lost(status: &mut TableStatus, table: &Table, now:
 pub fn record_run_outcome(
     run: &MaintenanceRun,
     table: &Table,
-    all_news: &[CommitNews],
+    all_news: &[CommitUpdate],
     now: &Time,
 ) -> TableStatus {
     let id = run.uid().unwrap_or_default();
@@ -134,7 +134,7 @@ fn new_unsettled_commit(
 fn apply_news(
     status: &mut TableStatus,
     table: &Table,
-    news: &CommitNews,
+    news: &CommitUpdate,
     entry_if_new: UnsettledCommit,
     now: &Time,
 ) {
@@ -156,8 +156,8 @@ fn apply_news(
     }
     // The condition shows the latest news, unless some commit can still land.
     let verdict = match commits.iter().find(|commit| commit.can_land) {
-        Some(open) => may_have_been_sent(&open.id).verdict(),
-        None => news.verdict(),
+        Some(open) => may_have_been_sent(&open.id).to_condition(),
+        None => news.to_condition(),
     };
     let generation = table.metadata.generation;
     condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);

@@ -133,9 +133,9 @@ pub struct Gate {
 
 /// Returns true if a problem in the run's own namespace keeps its pod from starting.
 fn is_stuck(run: &MaintenanceRun) -> bool {
-    let summary = run.summary();
+    let summary = run.succeeded_condition();
     matches!(
-        summary.and_then(|summary| Reason::named(&summary.reason)),
+        summary.and_then(|summary| Reason::from_name(&summary.reason)),
         Some(
             Reason::SecretNotFound
                 | Reason::QuotaExceeded

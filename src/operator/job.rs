@@ -83,7 +83,7 @@ pub fn build(
     let digest = digest::sha256_of_parts(&[&work_order]);
     // The name depends on the content. A ConfigMap that an earlier attempt left behind is therefore
     // either identical, or has another name.
-    let config_map_name = names::hashed(&request.name, &[&request.name, &digest]);
+    let config_map_name = names::with_hash_suffix(&request.name, &[&request.name, &digest]);
     let mut labels = request.labels.clone();
     labels.insert(MANAGED_BY_LABEL.to_owned(), MANAGED_BY_VALUE.to_owned());
     let metadata = |name: &str| ObjectMeta {

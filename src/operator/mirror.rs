@@ -34,7 +34,7 @@ pub trait Watched:
     + Sync
     + 'static
 {
-    /// Returns the groups that the object belongs to, other than [`Group::All`].
+    /// Returns the groups that the object belongs to, other than [`RecordedGroup::All`].
     fn groups(&self) -> Vec<Group> {
         Vec::new()
     }

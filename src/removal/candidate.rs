@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::version_order::Age;
+use super::version_order::VersionOrder;
 use crate::common::location::Location;
 use crate::iceberg::metadata::is_metadata_file;
 
 /// The reason why an unreferenced file is kept. Reports and results contain the names of the
 /// variants, so those must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Keep {
+pub enum KeepReason {
     /// The file is not older than the cutoff, or its size has changed since it was listed. A
     /// metadata file also has this reason if an earlier version is too recent.
     TooRecent,
@@ -60,7 +60,7 @@ pub enum Provenance {
     Released,
     /// The file is an earlier version of the table's metadata. It is treated like a released file,
     /// but is deleted only after all older versions.
-    Superseded(Age),
+    Superseded(VersionOrder),
 }
 
 impl Provenance {
@@ -70,7 +70,7 @@ impl Provenance {
 
     /// Returns the position of a superseded metadata file in the order of deletion, and `None` for
     /// a file that may be deleted in any order.
-    pub(super) fn age(&self) -> Option<Age> {
+    pub(super) fn version_order(&self) -> Option<VersionOrder> {
         match self {
             Self::Superseded(age) => Some(*age),
             Self::Unknown | Self::Released => None,
@@ -80,7 +80,7 @@ impl Provenance {
     /// Returns the provenance of a file that the table's metadata once referenced.
     pub(super) fn of_file_from_metadata(file: &Location) -> Self {
         if is_metadata_file(file.name()) {
-            Self::Superseded(Age::of(file.name(), 0))
+            Self::Superseded(VersionOrder::from_file_name(file.name(), 0))
         } else {
             Self::Released
         }
@@ -97,7 +97,7 @@ pub struct Candidate {
     pub key: String,
     pub size: i64,
     /// The reason to keep the file. `None` means that it is to be deleted.
-    pub keep: Option<Keep>,
+    pub keep: Option<KeepReason>,
     #[serde(default, skip_serializing_if = "Provenance::is_unknown")]
     pub provenance: Provenance,
     /// For a copy in the trash, the location that it would be restored to. Tables reference that
@@ -125,6 +125,6 @@ impl Candidate {
 
     /// Returns the file's location as text, without normalising the key.
     pub(super) fn location(&self, plan_directory: &Location) -> String {
-        self.directory(plan_directory).spell(&self.key)
+        self.directory(plan_directory).join_verbatim(&self.key)
     }
 }

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::candidate::Keep;
+use super::candidate::KeepReason;
 use crate::api::{KeptByReason, KeptFiles};
 
 /// A number of files and their total size.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct FileCount {
     pub files: i64,
     pub bytes: i64,
 }
 
-impl Tally {
+impl FileCount {
     pub fn add(&mut self, size: i64) {
         self.files += 1;
         self.bytes = self.bytes.saturating_add(size);
@@ -21,14 +21,14 @@ impl Tally {
 
 /// Counts of kept files, by reason.
 #[derive(Clone, Debug, Default)]
-pub struct Reasons(BTreeMap<Keep, Tally>);
+pub struct KeptCounts(BTreeMap<KeepReason, FileCount>);
 
-impl Reasons {
-    pub fn add(&mut self, reason: Keep, size: i64) {
+impl KeptCounts {
+    pub fn add(&mut self, reason: KeepReason, size: i64) {
         self.0.entry(reason).or_default().add(size);
     }
 
-    pub fn files(&self, reason: Keep) -> i64 {
+    pub fn files(&self, reason: KeepReason) -> i64 {
         self.0.get(&reason).map_or(0, |tally| tally.files)
     }
 

@@ -5,9 +5,9 @@ use tokio::sync::Semaphore;
 
 use super::plan::CANDIDATES_PER_BATCH;
 use super::report::{Outcome, Report};
-use super::trash::{CopyOutcome, FileToCopy, Takes, TrashWriter};
-use super::{Candidate, Keep, Pause, Plan, Provenance, Removal, Removed};
-use crate::api::replica::time_of;
+use super::trash::{CopyOutcome, FileToCopy, TrashScope, TrashWriter};
+use super::{Candidate, KeepReason, Pause, Plan, Provenance, Removal, Removed};
+use crate::api::replica::time_from_millis;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
@@ -48,7 +48,7 @@ impl<'a> Deleter<'a> {
         let files_per_request = if removal.delete_function.is_some() {
             1
         } else {
-            stores.holding(&directory).await?.max_delete_batch()
+            stores.store_for(&directory).await?.max_delete_batch()
         };
         let trash_writer = removal
             .trash
@@ -85,11 +85,11 @@ impl<'a> Deleter<'a> {
                 }
             }
         }
-        superseded.sort_by_key(|file| file.provenance.age());
+        superseded.sort_by_key(|file| file.provenance.version_order());
         self.removal
             .progress
-            .deletes
-            .add(plan.doomed.files as usize);
+            .total_deletes
+            .add(plan.to_delete.files as usize);
 
         self.copy_earlier_metadata().await?;
         self.delete_in_any_order(plan, &mut outcomes).await?;
@@ -142,7 +142,7 @@ impl<'a> Deleter<'a> {
             .map_ok(|batch| stream::iter(batch).map(Ok))
             .try_flatten()
             .try_filter(|file| {
-                future::ready(file.keep.is_none() && file.provenance.age().is_none())
+                future::ready(file.keep.is_none() && file.provenance.version_order().is_none())
             })
             .try_chunks(batch_size)
             .map_err(|error| error.1)
@@ -229,7 +229,7 @@ impl<'a> Deleter<'a> {
             return batch.iter().map(|_| NextStep::Delete(None)).collect();
         };
         let needs_copy = |file: &Candidate| {
-            trash_writer.takes() == Takes::Everything || file.provenance.is_unknown()
+            trash_writer.scope() == TrashScope::Everything || file.provenance.is_unknown()
         };
         let mut originals = Vec::new();
         for file in batch.iter().filter(|file| needs_copy(file)) {
@@ -285,10 +285,10 @@ impl<'a> Deleter<'a> {
             let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
             if let Some(delete) = &self.removal.delete_function {
                 for key in keys {
-                    results.push(delete(directory.spell(&key)).await);
+                    results.push(delete(directory.join_verbatim(&key)).await);
                 }
             } else {
-                let store = connection.stores().holding(&directory).await?;
+                let store = connection.stores().store_for(&directory).await?;
                 for result in store.delete(&directory, keys).await {
                     results.push(result.map_err(|error| error.to_string()));
                 }
@@ -345,18 +345,18 @@ impl<'a> Deleter<'a> {
                 .as_ref()
                 .map(|trash| trash.location.to_string());
             // The result holds whole seconds, so the time is rounded up.
-            removed.trash_due_time = time_of(due_at.timestamp_millis() + 1000);
+            removed.trash_due_time = time_from_millis(due_at.timestamp_millis() + 1000);
         }
         let written = match &removal.report {
             Some(file) => report.write(removal.connection, file).await,
             None => Ok(()),
         };
-        let planned = removed.doomed.files;
+        let planned = removed.to_delete.files;
         let deleted = removed.deleted.files;
         let failed = removed.failed.files;
         if deleted + failed < planned && removal.pause.is_on() {
             let progress = format!("The run had already deleted {deleted} of {planned} files.");
-            return Err(Pause::failure(&progress));
+            return Err(Pause::error(&progress));
         }
         if let Some(first_error) = first_error {
             let message = format!(
@@ -377,9 +377,9 @@ impl<'a> Deleter<'a> {
 
 impl Removed {
     /// Counts a file that the plan was to delete as kept instead.
-    fn count_as_kept(&mut self, reason: Keep, size: i64) {
-        self.doomed.files -= 1;
-        self.doomed.bytes = self.doomed.bytes.saturating_sub(size);
+    fn count_as_kept(&mut self, reason: KeepReason, size: i64) {
+        self.to_delete.files -= 1;
+        self.to_delete.bytes = self.to_delete.bytes.saturating_sub(size);
         self.kept.add(size);
         self.kept_by_reason.add(reason, size);
     }

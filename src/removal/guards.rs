@@ -7,7 +7,7 @@ use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES, is_metadata_file};
 use crate::iceberg::table::IcebergTable;
-use crate::storage::{Depth, StoreError};
+use crate::storage::{ListDepth, StoreError};
 use crate::table::Table;
 
 /// The folders that mark the root of a Delta or a Hudi table.
@@ -136,8 +136,10 @@ pub async fn check_no_other_format(
         else {
             continue;
         };
-        let is_reachable = connection.stores().reaches(location, &path.store_id());
-        if is_reachable && !roots.iter().any(|root| root.same_place(&path)) {
+        let is_reachable = connection
+            .stores()
+            .has_identity_for(location, &path.store_id());
+        if is_reachable && !roots.iter().any(|root| root.is_same_location(&path)) {
             roots.push(path);
         }
     }
@@ -187,9 +189,9 @@ async fn has_child(
 ) -> Result<bool, Error> {
     let mut pages = connection
         .stores()
-        .holding(folder)
+        .store_for(folder)
         .await?
-        .list(folder, Depth::Children);
+        .list(folder, ListDepth::Children);
     loop {
         match pages.try_next().await {
             Ok(Some(page)) if page.iter().any(|entry| matches(&entry.key)) => return Ok(true),
@@ -198,7 +200,7 @@ async fn has_child(
             // A write path may be a shared bucket, in which the credentials may list only this
             // table's prefix.
             Err(StoreError::Denied(_)) if !table.contains(folder) => return Ok(false),
-            Err(error) => return Err(error.reading(folder)),
+            Err(error) => return Err(error.to_read_error(folder)),
         }
     }
 }
@@ -206,7 +208,7 @@ async fn has_child(
 /// Checks a table that has been loaded again. Fails if it is a different table, if it has moved, or
 /// if it does not pass [`check_table`] any more.
 pub fn check_same_table(first: &Table, reloaded: &Table) -> Result<(), Error> {
-    if !reloaded.identity().is(&first.identity()) {
+    if !reloaded.identity().is_same_table(&first.identity()) {
         let message = format!(
             "The table at {} was replaced or moved during the run.",
             first.identity().location
@@ -222,13 +224,13 @@ pub async fn is_allowed(connection: &Connection, location: &Location) -> Result<
     let Some(allowed) = connection.allowed_locations() else {
         return Ok(true);
     };
-    let store = connection.stores().holding(location).await?;
-    let real = store.real_location(location).await?;
+    let store = connection.stores().store_for(location).await?;
+    let real = store.canonical_location(location).await?;
     for allowed in allowed
         .iter()
         .filter(|allowed| allowed.store_id() == location.store_id())
     {
-        if store.real_location(allowed).await?.contains(&real) {
+        if store.canonical_location(allowed).await?.contains(&real) {
             return Ok(true);
         }
     }

@@ -24,17 +24,17 @@ use futures::future::BoxFuture;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tokio_util::sync::CancellationToken;
 
-pub use self::candidate::{Candidate, Keep, Provenance};
-pub use self::counts::{Reasons, Tally};
+pub use self::candidate::{Candidate, KeepReason, Provenance};
+pub use self::counts::{FileCount, KeptCounts};
 use self::deleter::Deleter;
-pub use self::owned_locations::OwnedPlaces;
+pub use self::owned_locations::OwnedLocations;
 pub use self::pause::Pause;
 use self::plan::CANDIDATES_PER_BATCH;
 pub use self::plan::Plan;
-pub use self::report::Header;
+pub use self::report::ReportHeader;
 use self::report::{Outcome, Report};
 use self::trash::Trash;
-pub use self::version_order::Age;
+pub use self::version_order::VersionOrder;
 use crate::catalog::Connection;
 use crate::common::location::Location;
 use crate::common::progress::Progress;
@@ -50,7 +50,7 @@ pub type DeleteFunction =
 /// Everything that is needed to apply or preview one plan.
 pub struct Removal<'a> {
     pub connection: &'a Connection,
-    pub header: Header,
+    pub header: ReportHeader,
     /// Where the report is written. It is `None` for a dry run that has nowhere to write outside
     /// the table's directory.
     pub report: Option<Location>,
@@ -70,15 +70,15 @@ pub struct Removal<'a> {
 pub struct Removed {
     /// The files that the plan was to delete, without those that had to be kept during the
     /// deletion.
-    pub doomed: Tally,
-    pub kept: Tally,
-    pub kept_by_reason: Reasons,
+    pub to_delete: FileCount,
+    pub kept: FileCount,
+    pub kept_by_reason: KeptCounts,
     /// The files that have left the table, including those in `trashed`.
-    pub deleted: Tally,
-    pub trashed: Tally,
+    pub deleted: FileCount,
+    pub trashed: FileCount,
     /// The time from which all files in `trashed` may be deleted permanently.
     pub trash_due_time: Option<Time>,
-    pub failed: Tally,
+    pub failed: FileCount,
     pub report_location: Option<String>,
     pub trash_location: Option<String>,
     pub failure: Option<Error>,
@@ -88,7 +88,7 @@ impl Removed {
     /// Returns the counts as they are before anything is deleted.
     fn planned(plan: &Plan) -> Self {
         Self {
-            doomed: plan.doomed,
+            to_delete: plan.to_delete,
             kept: plan.kept,
             kept_by_reason: plan.kept_by_reason.clone(),
             ..Default::default()
@@ -130,7 +130,7 @@ impl Removal<'_> {
     async fn report_and_delete(&self, plan: &mut Plan, removed: &mut Removed) -> Result<(), Error> {
         self.write_plan_report(plan, Outcome::Pending).await?;
         removed.report_location = self.report.as_ref().map(Location::to_string);
-        let has_files_to_delete = plan.doomed.files > 0;
+        let has_files_to_delete = plan.to_delete.files > 0;
         // The earlier metadata file is copied to the trash even if no file is deleted.
         if let Some(trash) = &self.trash
             && (has_files_to_delete || trash.earlier_metadata.is_some())
@@ -185,7 +185,7 @@ impl Removal<'_> {
                 }
             }
         }
-        let total = plan.doomed.files + plan.kept.files;
+        let total = plan.to_delete.files + plan.kept.files;
         if total > MAX_LOGGED_FILES as i64 {
             tracing::info!(
                 "The log lists only {MAX_LOGGED_FILES} of {total} files. For a full report, give \

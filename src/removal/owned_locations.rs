@@ -7,28 +7,28 @@
 
 use std::collections::HashSet;
 
-use crate::common::location::{Location, LocationRef, PlaceKey};
+use crate::common::location::{Location, LocationHash, LocationRef};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES};
 use crate::iceberg::table::IcebergTable;
-use crate::storage::RealPaths;
+use crate::storage::CanonicalPaths;
 
 const DATA_FOLDER: &str = "data";
 const METADATA_FOLDER: &str = "metadata";
 
 #[derive(Default)]
-pub struct OwnedPlaces {
+pub struct OwnedLocations {
     /// Whether the task sets `allowOutsideTable`, in which case every file counts as owned.
     allows_outside: bool,
     /// The directories that the table owns recursively. Each is stored both as it is written and
     /// with its symbolic links resolved.
-    directory_trees: HashSet<PlaceKey>,
+    directory_trees: HashSet<LocationHash>,
     /// The directories to which the table has written metadata. The table owns the files directly
     /// in them, but not their subdirectories.
-    metadata_directories: HashSet<PlaceKey>,
-    real_paths: RealPaths,
+    metadata_directories: HashSet<LocationHash>,
+    real_paths: CanonicalPaths,
 }
 
-impl OwnedPlaces {
+impl OwnedLocations {
     /// Collects the table's location, its write paths, and the former locations that appear in its
     /// metadata log and in the paths of its manifest lists.
     pub fn of(table: &IcebergTable, allows_outside: bool) -> Self {
@@ -61,10 +61,10 @@ impl OwnedPlaces {
             .filter_map(|file| file.parent())
         {
             let real = owned.real_directory(&directory);
-            let is_new = owned.metadata_directories.insert(real.key());
+            let is_new = owned.metadata_directories.insert(real.location_hash());
             let is_write_path = metadata_path
                 .as_ref()
-                .is_some_and(|path| path.same_place(&directory));
+                .is_some_and(|path| path.is_same_location(&directory));
             if is_new && !is_write_path && directory.name() == METADATA_FOLDER {
                 owned.add_former_location(&directory.join(".."), &table.location);
             }
@@ -95,7 +95,8 @@ impl OwnedPlaces {
         let real = self.real_directory(directory);
         // The unresolved path is needed if the directory has been deleted, because the files that
         // were in it cannot be resolved either.
-        self.directory_trees.extend([real.key(), directory.key()]);
+        self.directory_trees
+            .extend([real.location_hash(), directory.location_hash()]);
     }
 
     fn real_directory(&mut self, directory: &Location) -> Location {
@@ -104,7 +105,7 @@ impl OwnedPlaces {
             path: format!("{}/", directory.path()).into(),
             ..directory.as_ref()
         };
-        directory.with_path(&self.real_paths.of(&inside))
+        directory.with_path(&self.real_paths.resolve(&inside))
     }
 
     /// Returns true if the file is in a directory that the table owns.
@@ -116,8 +117,9 @@ impl OwnedPlaces {
             return false;
         };
         let directory = self.real_directory(&directory);
-        self.metadata_directories.contains(&directory.key())
+        self.metadata_directories
+            .contains(&directory.location_hash())
             || std::iter::successors(Some(directory), Location::parent)
-                .any(|ancestor| self.directory_trees.contains(&ancestor.key()))
+                .any(|ancestor| self.directory_trees.contains(&ancestor.location_hash()))
     }
 }

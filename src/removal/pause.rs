@@ -17,7 +17,7 @@ pub struct Pause {
 
 impl Pause {
     /// Creates a switch that turns on when `file` is not empty.
-    pub fn following(file: PathBuf) -> Self {
+    pub fn from_file(file: PathBuf) -> Self {
         Self {
             file: Some(file),
             ..Default::default()
@@ -42,7 +42,7 @@ impl Pause {
 
     /// Returns the error of a paused run. `progress` is a sentence that says how many files the run
     /// had already deleted.
-    pub fn failure(progress: &str) -> Error {
+    pub fn error(progress: &str) -> Error {
         Error::new(
             ErrorKind::DeletionPaused,
             format!("The ConfigMap {PAUSE_CONFIG_MAP} stops all deletion. {progress}"),
@@ -53,7 +53,7 @@ impl Pause {
     /// Fails if deletion is paused.
     pub fn check(&self) -> Result<(), Error> {
         if self.is_on() {
-            return Err(Self::failure(
+            return Err(Self::error(
                 "The run's results count any files that it deleted before the pause.",
             ));
         }

@@ -1,12 +1,12 @@
 //! The list of files that a task will delete or keep.
 
-use super::candidate::{Candidate, Keep, Provenance};
-use super::counts::{Reasons, Tally};
+use super::candidate::{Candidate, KeepReason, Provenance};
+use super::counts::{FileCount, KeptCounts};
 use super::guards;
-use super::owned_locations::OwnedPlaces;
-use super::version_order::Age;
+use super::owned_locations::OwnedLocations;
+use super::version_order::VersionOrder;
 use crate::catalog::Connection;
-use crate::common::location::{Location, StoreId, below};
+use crate::common::location::{Location, StoreId, relative_path};
 use crate::common::{Error, safeguard};
 use crate::storage::spool::Spool;
 use crate::table::Table;
@@ -22,11 +22,11 @@ pub struct Plan {
     pub(super) directory: Location,
     pub(super) candidates: Spool<Candidate>,
     /// The files that are to be deleted.
-    pub doomed: Tally,
-    pub kept: Tally,
-    pub kept_by_reason: Reasons,
+    pub to_delete: FileCount,
+    pub kept: FileCount,
+    pub kept_by_reason: KeptCounts,
     /// The oldest superseded metadata file that is too recent to delete.
-    oldest_recent_version: Option<Age>,
+    oldest_recent_version: Option<VersionOrder>,
     /// Whether the ownership check has marked the files that other tables use as kept.
     pub is_checked_against_other_tables: bool,
     /// Whether any candidate is a copy in the trash.
@@ -46,9 +46,9 @@ impl Plan {
         Ok(Self {
             directory,
             candidates: Spool::default(),
-            doomed: Tally::default(),
-            kept: Tally::default(),
-            kept_by_reason: Reasons::default(),
+            to_delete: FileCount::default(),
+            kept: FileCount::default(),
+            kept_by_reason: KeptCounts::default(),
             oldest_recent_version: None,
             is_checked_against_other_tables: false,
             has_trash_copies: false,
@@ -64,9 +64,11 @@ impl Plan {
             self.kept.add(candidate.size);
             self.kept_by_reason.add(reason, candidate.size);
         } else {
-            self.doomed.add(candidate.size);
+            self.to_delete.add(candidate.size);
         }
-        if let (Some(Keep::TooRecent), Some(age)) = (candidate.keep, candidate.provenance.age()) {
+        if let (Some(KeepReason::TooRecent), Some(age)) =
+            (candidate.keep, candidate.provenance.version_order())
+        {
             self.oldest_recent_version = Some(
                 self.oldest_recent_version
                     .map_or(age, |oldest| oldest.min(age)),
@@ -87,8 +89,12 @@ impl Plan {
         };
         for batch in self.take_candidates().batches(CANDIDATES_PER_BATCH)? {
             for mut file in batch? {
-                if file.provenance.age().is_some_and(|age| age > oldest) {
-                    file.keep.get_or_insert(Keep::TooRecent);
+                if file
+                    .provenance
+                    .version_order()
+                    .is_some_and(|age| age > oldest)
+                {
+                    file.keep.get_or_insert(KeepReason::TooRecent);
                 }
                 self.push(&file)?;
             }
@@ -99,9 +105,9 @@ impl Plan {
     /// Removes all candidates and resets the counts, so that the caller can push each one back with
     /// a new decision.
     pub fn take_candidates(&mut self) -> Spool<Candidate> {
-        self.doomed = Tally::default();
-        self.kept = Tally::default();
-        self.kept_by_reason = Reasons::default();
+        self.to_delete = FileCount::default();
+        self.kept = FileCount::default();
+        self.kept_by_reason = KeptCounts::default();
         std::mem::take(&mut self.candidates)
     }
 
@@ -109,7 +115,7 @@ impl Plan {
     /// for it.
     pub fn keep_if(
         &mut self,
-        reason: Keep,
+        reason: KeepReason,
         is_needed: impl Fn(&Location) -> bool,
     ) -> Result<(), Error> {
         for batch in self.take_candidates().batches(CANDIDATES_PER_BATCH)? {
@@ -146,10 +152,10 @@ impl Plan {
     ///   metadata had the path in its normal form.
     /// - It is below the plan's directory or within the Catalog's `allowedLocations`.
     /// - It is in a directory that the table owns.
-    pub async fn push_recorded(
+    pub async fn push_from_metadata(
         &mut self,
         connection: &Connection,
-        owned: &mut OwnedPlaces,
+        owned: &mut OwnedLocations,
         path: &str,
         size: i64,
         was_normalised: bool,
@@ -160,20 +166,20 @@ impl Plan {
         let root = &self.directory;
         let store = file.store_id();
         // If a table on S3 has a path without a scheme, that path does not mean the worker's disk.
-        let is_accessible =
-            matches!(store, StoreId::S3 { .. }) || connection.stores().reaches(root, &store);
+        let is_accessible = matches!(store, StoreId::S3 { .. })
+            || connection.stores().has_identity_for(root, &store);
         let mut keep = if !is_accessible {
-            Some(Keep::UnsupportedStore)
+            Some(KeepReason::UnsupportedStore)
         } else if store != StoreId::Local && (!was_normalised || path.contains(char::is_control)) {
-            Some(Keep::IrregularName)
+            Some(KeepReason::IrregularName)
         } else if !root.contains(&file) && !guards::is_allowed(connection, &file).await? {
-            Some(Keep::LocationNotAllowed)
+            Some(KeepReason::LocationNotAllowed)
         } else if safeguard!(
             "an expiry keeps imported files",
             !owned.contains(&file),
             false
         ) {
-            Some(Keep::OutsideTable)
+            Some(KeepReason::OutsideTable)
         } else {
             None
         };
@@ -184,12 +190,12 @@ impl Plan {
             StoreId::Local => file.parent(),
             _ => Some(file.with_path("")),
         };
-        let key = below(directory.as_ref().unwrap_or(root).path(), file.path())
+        let key = relative_path(directory.as_ref().unwrap_or(root).path(), file.path())
             .unwrap_or_default()
             .to_owned();
         // An empty key would name the directory itself.
         if key.is_empty() {
-            keep.get_or_insert(Keep::IrregularName);
+            keep.get_or_insert(KeepReason::IrregularName);
         }
         self.push(&Candidate {
             directory: directory.map(|directory| directory.to_string()),

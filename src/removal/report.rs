@@ -3,12 +3,12 @@
 
 use serde::Serialize;
 
-use super::candidate::{Candidate, Keep};
+use super::candidate::{Candidate, KeepReason};
 use crate::catalog::Connection;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::storage::spool::Spool;
-use crate::storage::write_failure;
+use crate::storage::write_error;
 use crate::table::Table;
 
 const FORMAT_VERSION: u32 = 1;
@@ -16,7 +16,7 @@ const FORMAT_VERSION: u32 = 1;
 /// The first line of a report.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Header {
+pub struct ReportHeader {
     format_version: u32,
     task: &'static str,
     dry_run: bool,
@@ -26,7 +26,7 @@ pub struct Header {
     details: serde_json::Value,
 }
 
-impl Header {
+impl ReportHeader {
     /// Creates a header. `details` is a JSON object with the fields that are specific to the task.
     pub fn new(
         task: &'static str,
@@ -58,7 +58,7 @@ pub enum Outcome {
         error: String,
     },
     Kept {
-        reason: Keep,
+        reason: KeepReason,
     },
     WouldDelete,
     /// The report that is written before the first deletion has this outcome. If the run crashes,
@@ -71,7 +71,7 @@ pub enum Outcome {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Line {
-    Header(Header),
+    Header(ReportHeader),
     File {
         path: String,
         size: i64,
@@ -87,7 +87,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(header: &Header, directory: &Location) -> Result<Self, Error> {
+    pub fn new(header: &ReportHeader, directory: &Location) -> Result<Self, Error> {
         let mut lines = Spool::default();
         lines.push(&Line::Header(header.clone()))?;
         Ok(Self {
@@ -109,10 +109,10 @@ impl Report {
     pub async fn write(mut self, connection: &Connection, file: &Location) -> Result<(), Error> {
         let written = connection
             .stores()
-            .holding(file)
+            .store_for(file)
             .await?
             .write(file, self.lines.bytes()?)
             .await;
-        written.map_err(|error| write_failure(file, &error))
+        written.map_err(|error| write_error(file, &error))
     }
 }

@@ -10,7 +10,7 @@ use crate::iceberg::metadata::hadoop_version;
 /// a table changes the times. When a catalog takes over a table whose files follow another naming
 /// scheme, it starts again at `00000-`. The other schemes therefore sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Age {
+pub struct VersionOrder {
     naming: Naming,
     version: u64,
     modified_micros: i64,
@@ -26,10 +26,10 @@ enum Naming {
     Numbered,
 }
 
-impl Age {
+impl VersionOrder {
     /// Returns the sort key of a metadata file. `name` is the last segment of its path. Pass 0 as
     /// the modification time to compare files by their names alone.
-    pub fn of(name: &str, modified_micros: i64) -> Self {
+    pub fn from_file_name(name: &str, modified_micros: i64) -> Self {
         let leading_number = || name.split(['-', '.']).next()?.parse().ok();
         let (naming, version) = if let Some(version) = hadoop_version(name) {
             (Naming::Hadoop, version)

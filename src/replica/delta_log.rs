@@ -2,24 +2,27 @@
 
 use crate::catalog::Connection;
 use crate::common::Error;
-use crate::delta::consistency::{Origin, Verdict};
+use crate::delta::consistency::{LogCheck, LogOrigin};
 use crate::delta::table::DeltaTable;
-use crate::replica::Records;
+use crate::replica::ReplicaRecords;
 
 /// Returns whether the table's log was written by ordinary writers or by copies.
-pub async fn origin(connection: &Connection, table: &DeltaTable) -> Result<Origin, Error> {
-    let records = Records::of(connection, &table.identity());
+pub async fn origin(connection: &Connection, table: &DeltaTable) -> Result<LogOrigin, Error> {
+    let records = ReplicaRecords::of(connection, &table.identity());
     if records.record().await?.is_none() {
-        return Ok(Origin::Writers);
+        return Ok(LogOrigin::Writers);
     }
-    Ok(Origin::Copies {
-        first_version: records.floor().await?,
+    Ok(LogOrigin::Copies {
+        first_version: records.first_source_version().await?,
     })
 }
 
 /// Checks the table's log by the rules that apply to its origin.
-pub async fn examine(connection: &Connection, table: &DeltaTable) -> Result<Verdict, Error> {
+pub async fn check_consistency(
+    connection: &Connection,
+    table: &DeltaTable,
+) -> Result<LogCheck, Error> {
     table
-        .examine_log(connection.stores(), origin(connection, table).await?)
+        .check_log(connection.stores(), origin(connection, table).await?)
         .await
 }

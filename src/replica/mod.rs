@@ -8,7 +8,7 @@ mod records;
 pub mod relocation;
 mod target;
 
-pub use self::records::{Publication, Record, Records, Signature};
+pub use self::records::{FingerprintRecord, Publication, ReplicaRecord, ReplicaRecords};
 pub use self::target::Target;
 use crate::api::TableFormat;
 use crate::catalog::{Source, TableHandle};
@@ -21,7 +21,7 @@ use crate::table::{Table, TableIdentity};
 
 /// A table that is or was a replica, as its records describe it.
 pub struct Replica {
-    pub record: Record,
+    pub record: ReplicaRecord,
     pub identity: TableIdentity,
     pub is_promoted: bool,
     /// The replica's catalog entry, which may not exist, or else its directory.
@@ -34,7 +34,7 @@ fn damaged_record_error(cause: String) -> Error {
 
 /// A replica record that describes the table that is being looked for.
 struct MatchingRecord {
-    record: Record,
+    record: ReplicaRecord,
     is_promoted: bool,
 }
 
@@ -54,7 +54,7 @@ async fn find_matching_records(
         }
         (None, Source::Catalog(_)) => StateLocation::list_shared(connection).await?,
     };
-    let describes_table = |record: &Record| match loaded {
+    let describes_table = |record: &ReplicaRecord| match loaded {
         Some(table) => record.table_uuid == table.uuid,
         None => handle
             .identifier()
@@ -67,7 +67,7 @@ async fn find_matching_records(
             .read_record(&state.replica_record())
             .await?;
         if let Some(record) = record.filter(describes_table) {
-            let records = Records::at(connection, state, record.table_uuid.clone());
+            let records = ReplicaRecords::at(connection, state, record.table_uuid.clone());
             let is_promoted = records.is_promoted().await?;
             matches.push(MatchingRecord {
                 record,
@@ -119,7 +119,7 @@ impl Replica {
         };
         let handle = TableHandle {
             is_replica: !is_promoted,
-            ..connection.replica(source, handle.format)
+            ..connection.replica_handle(source, handle.format)
         };
         Ok(Some(Self {
             record,
@@ -148,15 +148,15 @@ impl Replica {
         let loaded = Table::load_to_read(&replica.handle)
             .await
             .and_then(|table| {
-                replica.check_own(&table.identity())?;
+                replica.check_is_same_table(&table.identity())?;
                 Ok(table)
             });
         Ok((loaded, Some(replica)))
     }
 
     /// Fails with `TargetDiverged` unless `table` is this replica.
-    pub fn check_own(&self, table: &TableIdentity) -> Result<(), Error> {
-        if table.is(&self.identity) {
+    pub fn check_is_same_table(&self, table: &TableIdentity) -> Result<(), Error> {
+        if table.is_same_table(&self.identity) {
             return Ok(());
         }
         let message = format!(
@@ -172,7 +172,7 @@ impl Replica {
     /// Returns `None` if nothing has been published. It also returns `None` after a promotion,
     /// because other writers may have committed since, and only the catalog knows the current
     /// version.
-    pub async fn recall(&self) -> Result<Option<Version>, Error> {
+    pub async fn read_last_published(&self) -> Result<Option<Version>, Error> {
         if self.is_promoted {
             return Ok(None);
         }
@@ -190,10 +190,10 @@ impl Replica {
 ///
 /// That version may not be the current one, so the result must never be the base of a commit or a
 /// deletion.
-pub async fn load_or_recall(handle: &TableHandle) -> Result<Table, Error> {
+pub async fn load_current_or_last_published(handle: &TableHandle) -> Result<Table, Error> {
     match Replica::open(handle).await? {
         (Err(load_error), Some(replica)) if handle.format == TableFormat::Iceberg => {
-            let last_published = replica.recall().await?.ok_or(load_error)?;
+            let last_published = replica.read_last_published().await?.ok_or(load_error)?;
             Ok(Table::Iceberg(last_published.table))
         }
         (loaded, _) => loaded,

@@ -5,14 +5,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::replica::time_of;
+use crate::api::replica::time_from_millis;
 use crate::api::{PrefixPair, ReplicaOrigin};
 use crate::catalog::Connection;
 use crate::common::location::Location;
 use crate::common::{Error, host};
 use crate::state::StateLocation;
 use crate::storage::Stores;
-use crate::storage::record::Format;
+use crate::storage::record::RecordFormat;
 use crate::table::TableIdentity;
 
 /// Marks the table with this UUID and location as a replica.
@@ -20,7 +20,7 @@ use crate::table::TableIdentity;
 /// A copy writes this record before it writes any of the table's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct ReplicaRecord {
     pub table_uuid: Option<String>,
     pub location: String,
     pub source_location: String,
@@ -31,10 +31,10 @@ pub struct Record {
     pub latest: Option<Publication>,
 }
 
-impl Record {
+impl ReplicaRecord {
     /// Returns whether this is a replica of the table at `location`.
     pub fn has_source_at(&self, location: &Location) -> bool {
-        Location::parse(&self.source_location).is_ok_and(|source| source.same_place(location))
+        Location::parse(&self.source_location).is_ok_and(|source| source.is_same_location(location))
     }
 }
 
@@ -57,7 +57,7 @@ pub struct Publication {
 /// These records are never removed. A source can be rolled back, so that an old fingerprint becomes
 /// current again. A delayed delete of its record would then make the replica look diverged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Signature {
+pub struct FingerprintRecord {
     pub prefixes: Vec<PrefixPair>,
 }
 
@@ -78,33 +78,33 @@ struct FirstSourceVersion {
     version: u64,
 }
 
-impl Format for FirstSourceVersion {
-    const NAME: &str = Record::NAME;
+impl RecordFormat for FirstSourceVersion {
+    const NAME: &str = ReplicaRecord::NAME;
 }
 
-impl Format for Record {
+impl RecordFormat for ReplicaRecord {
     const NAME: &str = "replica record";
 }
 
-impl Format for Signature {
-    const NAME: &str = Record::NAME;
+impl RecordFormat for FingerprintRecord {
+    const NAME: &str = ReplicaRecord::NAME;
 }
 
-impl Format for Promotion {
-    const NAME: &str = Record::NAME;
+impl RecordFormat for Promotion {
+    const NAME: &str = ReplicaRecord::NAME;
 }
 
 /// Reads and writes the replica records of one table.
 ///
 /// The records survive `DROP TABLE ... PURGE`, so the state location may hold those of an earlier
 /// table in the same directory. Records that name another UUID are treated as absent.
-pub struct Records<'a> {
+pub struct ReplicaRecords<'a> {
     pub stores: &'a Stores,
     pub state: StateLocation,
     table_uuid: Option<String>,
 }
 
-impl<'a> Records<'a> {
+impl<'a> ReplicaRecords<'a> {
     /// Returns the records in the state location that `connection` uses for `table`.
     pub fn of(connection: &'a Connection, table: &TableIdentity) -> Self {
         Self::at(
@@ -128,7 +128,7 @@ impl<'a> Records<'a> {
     }
 
     /// Reads the replica record, even if it describes an earlier table.
-    async fn stored_record(&self) -> Result<Option<Record>, Error> {
+    async fn stored_record(&self) -> Result<Option<ReplicaRecord>, Error> {
         self.stores.read_record(&self.state.replica_record()).await
     }
 
@@ -140,7 +140,7 @@ impl<'a> Records<'a> {
     }
 
     /// Reads the replica record. Returns `None` if this table never was a replica.
-    pub async fn record(&self) -> Result<Option<Record>, Error> {
+    pub async fn record(&self) -> Result<Option<ReplicaRecord>, Error> {
         Ok(self
             .stored_record()
             .await?
@@ -153,15 +153,17 @@ impl<'a> Records<'a> {
     /// record names this table, an earlier table's would be mistaken for its own, and pruning could
     /// delete its live files. They are therefore deleted first, so that a crash in between does no
     /// harm.
-    pub async fn set_record(&self, record: &Record) -> Result<(), Error> {
+    pub async fn set_record(&self, record: &ReplicaRecord) -> Result<(), Error> {
         if self.describes_another_table().await? {
             for folder in [self.state.retired_lists(), self.state.announced_lists()] {
                 for list in self.stores.children(&folder).await? {
-                    self.stores.discard(&folder.join(&list.key)).await?;
+                    self.stores.delete_own_file(&folder.join(&list.key)).await?;
                 }
             }
             if self.stores.exists(&self.state.replica_promotion()).await? {
-                self.stores.discard(&self.state.replica_promotion()).await?;
+                self.stores
+                    .delete_own_file(&self.state.replica_promotion())
+                    .await?;
             }
         }
         self.stores
@@ -179,7 +181,7 @@ impl<'a> Records<'a> {
     }
 
     /// Records that the replica has been promoted.
-    pub async fn promote(&self) -> Result<(), Error> {
+    pub async fn mark_promoted(&self) -> Result<(), Error> {
         let promotion = Promotion {
             promoted_at: host::utc_now().to_rfc3339(),
         };
@@ -190,31 +192,38 @@ impl<'a> Records<'a> {
 
     /// Returns the version from which a Delta replica's log consists of the source's commits. It is
     /// 0 unless a copy has replaced another writer's commits.
-    pub async fn floor(&self) -> Result<u64, Error> {
+    pub async fn first_source_version(&self) -> Result<u64, Error> {
         let file = self.state.replica_floor();
         let first: Option<FirstSourceVersion> = self.stores.read_record(&file).await?;
         Ok(first.unwrap_or_default().version)
     }
 
-    pub async fn set_floor(&self, version: u64) -> Result<(), Error> {
+    pub async fn set_first_source_version(&self, version: u64) -> Result<(), Error> {
         self.stores
             .write_record(&self.state.replica_floor(), &FirstSourceVersion { version })
             .await
     }
 
     /// Returns `None` unless a copy produced the version with this fingerprint.
-    pub async fn signature(&self, fingerprint: &str) -> Result<Option<Signature>, Error> {
+    pub async fn read_fingerprint_record(
+        &self,
+        fingerprint: &str,
+    ) -> Result<Option<FingerprintRecord>, Error> {
         self.stores
             .read_record(&self.state.replica_signature(fingerprint))
             .await
     }
 
     /// Records that a copy produced the version with this fingerprint. Call it before publishing.
-    pub async fn sign(&self, fingerprint: &str, prefixes: &[PrefixPair]) -> Result<(), Error> {
+    pub async fn record_fingerprint(
+        &self,
+        fingerprint: &str,
+        prefixes: &[PrefixPair],
+    ) -> Result<(), Error> {
         self.stores
             .write_record(
                 &self.state.replica_signature(fingerprint),
-                &Signature {
+                &FingerprintRecord {
                     prefixes: prefixes.to_vec(),
                 },
             )
@@ -235,7 +244,7 @@ impl<'a> Records<'a> {
         };
         if let Some(latest) = record.latest {
             origin.source_version = Some(latest.source_version);
-            origin.source_update_time = time_of(latest.source_updated_ms);
+            origin.source_update_time = time_from_millis(latest.source_updated_ms);
             origin.time_travel_warning = latest.time_travel_warning;
         }
         Ok(Some(origin))

@@ -1,7 +1,7 @@
 //! Determines the location and the name of the replica that a copy writes.
 
-use super::relocation::Moved;
-use super::{Publication, Record};
+use super::relocation::RelocatedFile;
+use super::{Publication, ReplicaRecord};
 use crate::api::prefixes::Prefixes;
 use crate::api::{ReplicaTarget, TableFormat};
 use crate::catalog::{Connection, Source, TableHandle};
@@ -27,7 +27,8 @@ impl Target {
         connection: &Connection,
     ) -> Result<Self, Error> {
         let prefixes = Prefixes::new(&spec.prefixes)?;
-        let location = Moved::new(&prefixes, &table.location.to_string(), &table.location)?.to()?;
+        let location = RelocatedFile::new(&prefixes, &table.location.to_string(), &table.location)?
+            .target_location()?;
         let (handle, identifier) = Self::find(source, Some(location.clone()), spec, connection)?;
         Ok(Self {
             handle,
@@ -40,8 +41,8 @@ impl Target {
     }
 
     /// Builds the replica record for a copy of the table at `source`.
-    pub fn record(&self, source: &Location, latest: Option<Publication>) -> Record {
-        Record {
+    pub fn record(&self, source: &Location, latest: Option<Publication>) -> ReplicaRecord {
+        ReplicaRecord {
             table_uuid: self.identity.uuid.clone(),
             location: self.identity.location.to_string(),
             source_location: source.to_string(),
@@ -92,7 +93,10 @@ impl Target {
                     .with_hint("Set copyTable.targetIdentifier to a name such as sales.orders."));
             }
         };
-        Ok((connection.replica(replica, source.format), identifier))
+        Ok((
+            connection.replica_handle(replica, source.format),
+            identifier,
+        ))
     }
 }
 
@@ -103,7 +107,7 @@ fn check_directory_matches_name(
     connection: &Connection,
 ) -> Result<(), Error> {
     if let Some(directory) = connection.directory_of(name)
-        && !directory.same_place(location)
+        && !directory.is_same_location(location)
     {
         let message = format!(
             "A filesystem catalog looks for {name} in {directory}, but the prefixes map the table \

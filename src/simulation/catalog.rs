@@ -15,7 +15,7 @@ use super::oracle::array_field;
 use super::world::{Actor, Side, World};
 use super::{metadata, store};
 use crate::api::TableFormat;
-use crate::catalog::listing::Contents;
+use crate::catalog::listing::NamespaceContents;
 use crate::catalog::request::{
     CatalogResponse, CommitApi, IdempotencySeed, PointerCatalog, Protocol, UpdateCatalog,
 };
@@ -175,10 +175,14 @@ impl Catalog for SimulatedCatalog {
         Ok(())
     }
 
-    async fn list(&self, _namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
+    async fn list(
+        &self,
+        _namespace: &[String],
+        _stores: &Stores,
+    ) -> Result<NamespaceContents, Error> {
         let names = self.fetch_entries().await?.into_keys();
         let tables = names.map(|name| (vec!["db".to_owned(), name], TableFormat::Iceberg));
-        Ok(Contents {
+        Ok(NamespaceContents {
             tables: tables.collect(),
             ..Default::default()
         })

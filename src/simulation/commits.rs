@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::world::{CheckResult, Side, World};
 use crate::api::UnsettledCommit;
-use crate::api::commit::{CommitNews, CommitState};
+use crate::api::commit::{CommitState, CommitUpdate};
 use crate::common::digest;
 use crate::iceberg::change::COMMIT_MARKER;
 
@@ -244,7 +244,7 @@ impl World {
     /// The run then writes the status into that intent, so it is recorded from there.
     pub fn check_commit_status(
         &mut self,
-        status: &CommitNews,
+        status: &CommitUpdate,
         reporting_run_id: &str,
         unsettled: Option<&UnsettledCommit>,
     ) {

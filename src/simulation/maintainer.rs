@@ -27,7 +27,7 @@ use crate::api::{MaintenanceRunSpec, TableSpec, UnsettledCommit, condition};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::duration;
-use crate::removal::ownership::{LocalCatalog, LocalSurvey, Ownership};
+use crate::removal::ownership::{LocalCatalog, LocalSurvey, OwnershipChecker};
 use crate::worker::run::Run;
 
 const RUN_TIMEOUT: Duration = Duration::from_hours(4);
@@ -182,7 +182,7 @@ impl Maintainer {
                 table: &table,
                 connection: &source,
                 catalogs: Arc::new([(REPLICA_CATALOG.to_owned(), replica)].into()),
-                ownership: Arc::new(Ownership::local(Arc::new(survey))),
+                ownership: Arc::new(OwnershipChecker::local(Arc::new(survey))),
                 report_directory: None,
                 progress: &Arc::default(),
                 ledger: ledger.clone(),
@@ -242,7 +242,7 @@ impl Maintainer {
                 self.unsettled.retain(|commit| commit.id != status.id);
             } else {
                 let is_own = status.id == run_id;
-                let replicas = spec.replicas_in_reach(&unsettled_before);
+                let replicas = spec.reachable_replicas(&unsettled_before);
                 self.record_unsettled(UnsettledCommit {
                     can_land: status.state == CommitState::Open,
                     ..UnsettledCommit::of(&status.id, spec, is_own, replicas, condition::now())

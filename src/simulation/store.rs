@@ -21,7 +21,7 @@ use super::network::{Link, RequestKind};
 use super::oracle::IMPORTS;
 use super::world::{Actor, Side, World, parse_metadata_version};
 use crate::common::location::Location;
-use crate::storage::{Depth, Entry, EntryKind, Stat, Store, StoreError, Stores};
+use crate::storage::{Entry, EntryKind, FileStat, ListDepth, Store, StoreError, Stores};
 
 // These limits are tiny, so that even a small table needs several requests.
 const LIST_PAGE_SIZE: usize = 12;
@@ -58,19 +58,19 @@ fn no_object_store_response() -> object_store::Error {
 }
 
 /// Returns the page of a listing that follows the key `start_after`.
-fn list_page(world: &World, directory: &str, depth: &Depth, start_after: &str) -> Vec<Entry> {
+fn list_page(world: &World, directory: &str, depth: &ListDepth, start_after: &str) -> Vec<Entry> {
     let mut entries = Vec::new();
     for file in world.files_under(directory) {
         let key = &file[directory.len() + 1..];
         let entry = match key.split_once('/') {
-            Some((child, _)) if matches!(depth, Depth::Children) => Entry {
+            Some((child, _)) if matches!(depth, ListDepth::Children) => Entry {
                 key: child.to_owned(),
                 kind: EntryKind::Directory,
                 stat: None,
             },
             _ => {
                 let object = &world.objects[file];
-                let stat = Stat {
+                let stat = FileStat {
                     size: object.content.len() as i64,
                     modified_micros: object.modified_ms * 1000,
                 };
@@ -139,7 +139,7 @@ impl Store for Bucket {
     fn list(
         self: Arc<Self>,
         directory: &Location,
-        depth: Depth,
+        depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let directory = directory.to_string().trim_end_matches('/').to_owned();
         // The stream's state is the key after which the next page starts, or `None` at the end.
@@ -176,7 +176,7 @@ impl Store for Bucket {
         Ok(entries)
     }
 
-    fn has_aliases(&self) -> bool {
+    fn has_symbolic_links(&self) -> bool {
         false
     }
 
@@ -193,7 +193,10 @@ impl Store for Bucket {
     }
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
-        let files: Vec<String> = keys.iter().map(|key| directory.spell(key)).collect();
+        let files: Vec<String> = keys
+            .iter()
+            .map(|key| directory.join_verbatim(key))
+            .collect();
         if self.link.pause.is_on() {
             let world = &self.link.world;
             world.with(|world| check_delete_during_pause(world, &files));
@@ -214,7 +217,7 @@ impl Store for Bucket {
         response.unwrap_or_else(|| vec![Err(no_response()); keys.len()])
     }
 
-    async fn create_copy(
+    async fn copy_if_absent(
         &self,
         _source: &Location,
         _target: &Location,

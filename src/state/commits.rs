@@ -17,7 +17,7 @@ impl StateLocation {
     }
 
     /// Returns the file that says whether the attempt's request was withdrawn or sent again.
-    pub fn intent_fate(&self, id: &str, attempt: u32) -> Location {
+    pub fn intent_decision(&self, id: &str, attempt: u32) -> Location {
         self.intents(id).join(&format!("{attempt}.fate"))
     }
 

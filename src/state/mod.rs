@@ -32,7 +32,7 @@ pub struct StateLocation(Location);
 /// Returns the end of the name of a table's folder in a shared `stateLocation`. Copies of a table
 /// have the same UUID, so the suffix is a hash of the table's location.
 fn location_suffix(table: &Location) -> String {
-    let hash = digest::sha256_of_parts(&[&table.usual_authority(), table.path()]);
+    let hash = digest::sha256_of_parts(&[&table.canonical_authority(), table.path()]);
     format!("-{}", &hash[..16])
 }
 
@@ -152,7 +152,7 @@ mod tests {
                 "trash/inherited.json",
             ),
             (state.intent("id", 2), "commits/id/2.json"),
-            (state.intent_fate("id", 2), "commits/id/2.fate"),
+            (state.intent_decision("id", 2), "commits/id/2.fate"),
             (state.unsettled_flag("id", 2), "unsettled/id.2"),
             (state.staged_file("id", 2), "staged/id.2"),
             (state.staged_checkpoint("id", 2), "staged/id.2.checkpoint"),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
 
 use super::Stores;
-use super::transfer::read_part;
+use super::transfer::read_range;
 use crate::common::location::Location;
 use crate::common::parquet_panics::decode_parquet;
 use crate::common::{Error, ErrorKind, limits};
@@ -25,7 +25,7 @@ fn damaged(file: &Location, problem: impl Display) -> Error {
 /// `size` is the file size that the table's metadata records. Fails if the file has another size,
 /// or if its footer is damaged or encrypted.
 pub async fn read(stores: &Stores, file: &Location, size: u64) -> Result<ParquetMetaData, Error> {
-    let store = stores.holding(file).await?;
+    let store = stores.store_for(file).await?;
     let invalid_footer = || {
         damaged(
             file,
@@ -33,7 +33,7 @@ pub async fn read(stores: &Stores, file: &Location, size: u64) -> Result<Parquet
         )
     };
     let footer_end = size.checked_sub(TAIL_BYTES).ok_or_else(invalid_footer)?;
-    let tail = read_part(store.as_ref(), file, footer_end..size, size).await?;
+    let tail = read_range(store.as_ref(), file, footer_end..size, size).await?;
     let tail = FooterTail::try_from(tail.as_ref())
         .ok()
         .filter(|tail| !tail.is_encrypted_footer())
@@ -41,9 +41,9 @@ pub async fn read(stores: &Stores, file: &Location, size: u64) -> Result<Parquet
     let length = tail.metadata_length() as u64;
     limits::PARQUET_FOOTER_BYTES
         .check(length)
-        .map_err(|limit| limit.refusal(file))?;
+        .map_err(|limit| limit.to_error(file))?;
     let footer_start = footer_end.checked_sub(length).ok_or_else(invalid_footer)?;
-    let footer = read_part(store.as_ref(), file, footer_start..footer_end, size).await?;
+    let footer = read_range(store.as_ref(), file, footer_start..footer_end, size).await?;
     let metadata = decode_parquet(|| ParquetMetaDataReader::decode_metadata(&footer))
         .map_err(|error| damaged(file, error))?;
     if metadata.file_metadata().num_rows() < 0 {

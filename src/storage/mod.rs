@@ -5,21 +5,21 @@
 //! follow symbolic links, report the key `a/` as `a`, and fail entirely on one unusual key. Its
 //! bulk delete does not report the outcome for each file.
 
+mod api_client;
 pub mod aws;
 mod azure;
+pub mod file_sizes;
 pub mod footer;
 mod gcs;
-pub mod holdings;
 pub mod http;
 pub mod leftovers;
 mod local;
 mod parts;
 pub mod record;
 mod redacting;
-mod remote;
 mod renewing;
 mod s3;
-pub mod shelf;
+pub mod scratch_strings;
 pub mod spool;
 mod stores;
 pub mod transfer;
@@ -35,9 +35,9 @@ use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
 use serde::{Deserialize, Serialize};
 
-pub use self::local::RealPaths;
+pub use self::local::CanonicalPaths;
 use self::parts::PART_BYTES;
-pub use self::renewing::Vended;
+pub use self::renewing::VendedProperties;
 pub use self::stores::{Stores, has_identity};
 use crate::common::limits::{self, Limit};
 use crate::common::location::Location;
@@ -68,9 +68,9 @@ pub enum StoreError {
 
 impl StoreError {
     /// Converts this into the error for a failed read or listing of `location`.
-    pub fn reading(&self, location: &Location) -> Error {
+    pub fn to_read_error(&self, location: &Location) -> Error {
         let error = match self {
-            Self::TooLarge(limit) => limit.refusal(location),
+            Self::TooLarge(limit) => limit.to_error(location),
             _ => Error::new(ErrorKind::ReadFailed, format!("Cannot read {location}."))
                 .with_source(self.clone()),
         };
@@ -93,7 +93,7 @@ impl From<std::io::Error> for StoreError {
 impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let text = remote::extract_error_message(&error.to_string());
+        let text = api_client::extract_error_message(&error.to_string());
         let causes =
             std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
         // A local path such as `a/b` cannot exist if `a` is a regular file.
@@ -119,7 +119,7 @@ pub struct Entry {
     pub kind: EntryKind,
     /// The size and modification time. A local listing omits them, because they cost a system call
     /// for each file. [`Store::fill_stats`] adds them.
-    pub stat: Option<Stat>,
+    pub stat: Option<FileStat>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,7 +133,7 @@ pub enum EntryKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stat {
+pub struct FileStat {
     pub size: i64,
     pub modified_micros: i64,
 }
@@ -151,7 +151,7 @@ pub type DirectoryFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// How much of a directory a listing covers.
 #[derive(Clone)]
-pub enum Depth {
+pub enum ListDepth {
     /// Lists only the direct children.
     Children,
     /// Lists recursively. An object store ignores the filter, and returns every file.
@@ -160,7 +160,7 @@ pub enum Depth {
 
 /// Whether a write may replace an existing file, and whether it may be retried.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Put {
+pub enum WriteMode {
     Replace,
     IfAbsent,
     /// Like `IfAbsent`, but the request is never retried. Commits use this, because a retry could
@@ -176,7 +176,7 @@ pub trait Store: Send + Sync {
     /// Returns the `object_store` client, which retries failed requests.
     fn objects(&self) -> Arc<dyn ObjectStore>;
 
-    /// Returns the client for [`Put::IfAbsentOnce`]. A store whose usual client retries must
+    /// Returns the client for [`WriteMode::IfAbsentOnce`]. A store whose usual client retries must
     /// override either this or [`Store::put`].
     fn objects_without_retry(&self) -> Arc<dyn ObjectStore> {
         self.objects()
@@ -185,15 +185,20 @@ pub trait Store: Send + Sync {
     /// Writes a whole file atomically, and returns `true`.
     ///
     /// Returns `false` if `mode` requires the file to be absent and it exists. With
-    /// [`Put::IfAbsent`], the existing file may be from an earlier attempt of this same call.
-    async fn put(&self, file: &Location, content: Bytes, mode: Put) -> Result<bool, StoreError> {
+    /// [`WriteMode::IfAbsent`], the existing file may be from an earlier attempt of this same call.
+    async fn put(
+        &self,
+        file: &Location,
+        content: Bytes,
+        mode: WriteMode,
+    ) -> Result<bool, StoreError> {
         let objects = match mode {
-            Put::Replace | Put::IfAbsent => self.objects(),
-            Put::IfAbsentOnce => self.objects_without_retry(),
+            WriteMode::Replace | WriteMode::IfAbsent => self.objects(),
+            WriteMode::IfAbsentOnce => self.objects_without_retry(),
         };
         let put_mode = match mode {
-            Put::Replace => PutMode::Overwrite,
-            Put::IfAbsent | Put::IfAbsentOnce => PutMode::Create,
+            WriteMode::Replace => PutMode::Overwrite,
+            WriteMode::IfAbsent | WriteMode::IfAbsentOnce => PutMode::Create,
         };
         let path = object_path(file)?;
         match objects
@@ -201,8 +206,10 @@ pub trait Store: Send + Sync {
             .await
         {
             Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) if mode != Put::Replace => Ok(false),
-            Err(error) if mode == Put::IfAbsentOnce && is_failure_to_connect(&error) => {
+            Err(object_store::Error::AlreadyExists { .. }) if mode != WriteMode::Replace => {
+                Ok(false)
+            }
+            Err(error) if mode == WriteMode::IfAbsentOnce && is_failure_to_connect(&error) => {
                 Err(StoreError::NotSent(StoreError::from(error).to_string()))
             }
             Err(error) => Err(error.into()),
@@ -221,7 +228,7 @@ pub trait Store: Send + Sync {
     fn list(
         self: Arc<Self>,
         directory: &Location,
-        depth: Depth,
+        depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>>;
 
     /// Sets `stat` in entries whose listing omitted it, and drops the entries of files that turn
@@ -243,7 +250,7 @@ pub trait Store: Send + Sync {
     }
 
     /// Returns whether one file can have several paths, for example through symbolic links.
-    fn has_aliases(&self) -> bool {
+    fn has_symbolic_links(&self) -> bool {
         false
     }
 
@@ -252,7 +259,7 @@ pub trait Store: Send + Sync {
         let head = self.objects().head(&object_path(location)?).await;
         match head.map_err(StoreError::from) {
             Ok(_) => Ok(Some(
-                location.with_path(&location.as_stored(location.path())),
+                location.with_path(&location.stored_path(location.path())),
             )),
             Err(StoreError::NotFound) => Ok(None),
             Err(error) => Err(error),
@@ -330,14 +337,14 @@ pub trait Store: Send + Sync {
     /// store, or in one with the same [`Store::server`].
     ///
     /// Returns `false` if `target` exists. It may be from an earlier attempt of this same call.
-    async fn create_copy(
+    async fn copy_if_absent(
         &self,
         source: &Location,
         target: &Location,
         size: u64,
     ) -> Result<bool, StoreError>;
 
-    /// Sets the modification time of a file from [`Store::create_copy`] to the current time, and
+    /// Sets the modification time of a file from [`Store::copy_if_absent`] to the current time, and
     /// ignores any failure. Only a local copy needs this, because a hard link keeps the old time.
     async fn touch(&self, _file: &Location) {}
 
@@ -411,7 +418,7 @@ impl dyn Store {
         };
         let mut part = read_next_part()?;
         if (part.len() as u64) < PART_BYTES {
-            self.put(location, part, Put::Replace).await?;
+            self.put(location, part, WriteMode::Replace).await?;
             return Ok(());
         }
         let upload = self.start_upload(location).await?;
@@ -428,13 +435,13 @@ impl dyn Store {
 
     /// Lists the direct children of a directory. A directory that does not exist has none.
     pub async fn children(self: Arc<Self>, directory: &Location) -> Result<Vec<Entry>, StoreError> {
-        self.list(directory, Depth::Children).try_concat().await
+        self.list(directory, ListDepth::Children).try_concat().await
     }
 
     /// Resolves the symbolic links in `location`, which need not exist. Its longest existing
     /// ancestor is made canonical, and the rest of the path is appended unchanged.
-    pub async fn real_location(&self, location: &Location) -> Result<Location, Error> {
-        if !self.has_aliases() {
+    pub async fn canonical_location(&self, location: &Location) -> Result<Location, Error> {
+        if !self.has_symbolic_links() {
             return Ok(location.clone());
         }
         let mut next_ancestor = Some(location.clone());
@@ -442,7 +449,7 @@ impl dyn Store {
             let canonical = self
                 .resolve(&ancestor)
                 .await
-                .map_err(|error| error.reading(&ancestor))?;
+                .map_err(|error| error.to_read_error(&ancestor))?;
             if let Some(canonical) = canonical {
                 return Ok(canonical.join(&location.path()[ancestor.path().len()..]));
             }
@@ -453,7 +460,7 @@ impl dyn Store {
 }
 
 /// Returns the error for a failure to write or delete one of Lakewarden's own files.
-pub fn write_failure(file: &Location, error: &StoreError) -> Error {
+pub fn write_error(file: &Location, error: &StoreError) -> Error {
     Error::new(ErrorKind::WriteFailed, format!("Cannot write {file}."))
         .with_source(error.clone())
         .with_hint(
@@ -463,10 +470,10 @@ pub fn write_failure(file: &Location, error: &StoreError) -> Error {
 }
 
 /// Runs blocking work without stalling the async runtime. Fails if the work panics.
-pub async fn blocking<T: Send + 'static>(
+pub async fn run_blocking_io<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, StoreError> {
-    crate::common::host::off_thread(work)
+    crate::common::host::run_blocking(work)
         .await
         .map_err(|error| StoreError::Other(error.to_string()))
 }

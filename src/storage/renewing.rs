@@ -119,7 +119,7 @@ pub fn renewing_provider<T: Send + Sync + 'static>(
 }
 
 /// The storage properties that a REST catalog returned with a table. They may contain credentials.
-pub struct Vended {
+pub struct VendedProperties {
     pub properties: Properties,
     /// Asks the catalog for the same properties again.
     pub renew: Box<Fetch<Properties>>,
@@ -128,7 +128,7 @@ pub struct Vended {
 /// Returns a provider for the credentials that a catalog has vended, which renews them through the
 /// catalog. Returns `None` if `extract` finds no credential in the vended properties.
 pub fn vended_provider<T, F>(
-    vended: Option<Vended>,
+    vended: Option<VendedProperties>,
     extract: F,
 ) -> Result<Option<Provider<T>>, Error>
 where
@@ -136,7 +136,7 @@ where
     F: Fn(&Properties) -> Result<Option<ExpiringCredential<T>>, Error>,
     F: Clone + Send + Sync + 'static,
 {
-    let Some(Vended { properties, renew }) = vended else {
+    let Some(VendedProperties { properties, renew }) = vended else {
         return Ok(None);
     };
     let Some(initial) = extract(&properties)? else {

@@ -32,7 +32,7 @@ impl<T> Default for Spool<T> {
 }
 
 /// Returns the error for a failure to write or read scratch space.
-pub fn scratch_failure(error: impl Into<io::Error>) -> Error {
+pub fn scratch_error(error: impl Into<io::Error>) -> Error {
     let directory = std::env::temp_dir();
     let message = format!("Cannot use scratch space in {}.", directory.display());
     let error: io::Error = error.into();
@@ -43,18 +43,18 @@ pub fn scratch_failure(error: impl Into<io::Error>) -> Error {
 
 impl<T: Serialize> Spool<T> {
     pub fn push(&mut self, item: &T) -> Result<(), Error> {
-        serde_json::to_writer(&mut self.file, item).map_err(scratch_failure)?;
-        self.file.write_all(b"\n").map_err(scratch_failure)
+        serde_json::to_writer(&mut self.file, item).map_err(scratch_error)?;
+        self.file.write_all(b"\n").map_err(scratch_error)
     }
 
     /// Appends a line that need not be JSON. Such a list can only be read with [`Spool::bytes`].
     pub fn push_line(&mut self, line: &str) -> Result<(), Error> {
-        writeln!(self.file, "{line}").map_err(scratch_failure)
+        writeln!(self.file, "{line}").map_err(scratch_error)
     }
 
     /// Returns a reader for the stored lines, starting at the first.
     pub fn bytes(&mut self) -> Result<impl BufRead + Send, Error> {
-        self.file.rewind().map_err(scratch_failure)?;
+        self.file.rewind().map_err(scratch_error)?;
         Ok(BufReader::with_capacity(BUFFER_BYTES, self.file.get_mut()))
     }
 }
@@ -75,7 +75,7 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
             match batch {
                 Ok(batch) if batch.is_empty() => None,
                 Ok(batch) => Some(Ok(batch)),
-                Err(error) => Some(Err(scratch_failure(error))),
+                Err(error) => Some(Err(scratch_error(error))),
             }
         }))
     }
@@ -93,7 +93,7 @@ impl<T> Default for TaggedSpool<T> {
 
 impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
     pub fn push(&mut self, tag: [u8; 8], item: &T) -> Result<(), Error> {
-        self.0.file.write_all(&tag).map_err(scratch_failure)?;
+        self.0.file.write_all(&tag).map_err(scratch_error)?;
         self.0.push(item)
     }
 
@@ -101,7 +101,7 @@ impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
     ///
     /// `is_wanted` is called for `batch_size` tags at a time, with no other work in between. That
     /// lets the CPU overlap the cache misses of lookups in a large set.
-    pub fn each_wanted(
+    pub fn for_each_wanted(
         mut self,
         batch_size: usize,
         mut is_wanted: impl FnMut([u8; 8]) -> bool,
@@ -116,15 +116,15 @@ impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
             while batch.len() < batch_size && has_more(&mut reader)? {
                 let mut tag = [0; 8];
                 let start = lines.len();
-                reader.read_exact(&mut tag).map_err(scratch_failure)?;
+                reader.read_exact(&mut tag).map_err(scratch_error)?;
                 reader
                     .read_until(b'\n', &mut lines)
-                    .map_err(scratch_failure)?;
+                    .map_err(scratch_error)?;
                 batch.push((tag, start..lines.len()));
             }
             batch.retain(|(tag, _)| is_wanted(*tag));
             for (_, range) in batch.drain(..) {
-                visit(serde_json::from_slice(&lines[range]).map_err(scratch_failure)?)?;
+                visit(serde_json::from_slice(&lines[range]).map_err(scratch_error)?)?;
             }
         }
         Ok(())
@@ -132,7 +132,7 @@ impl<T: Serialize + DeserializeOwned> TaggedSpool<T> {
 }
 
 fn has_more(reader: &mut impl BufRead) -> Result<bool, Error> {
-    Ok(!reader.fill_buf().map_err(scratch_failure)?.is_empty())
+    Ok(!reader.fill_buf().map_err(scratch_error)?.is_empty())
 }
 
 #[cfg(test)]
@@ -172,7 +172,7 @@ mod tests {
             Ok(())
         };
         spool
-            .each_wanted(7, |tag| u64::from_le_bytes(tag) % 3 == 0, visit)
+            .for_each_wanted(7, |tag| u64::from_le_bytes(tag) % 3 == 0, visit)
             .unwrap();
         assert!(found.into_iter().eq((0..1000).step_by(3)));
     }

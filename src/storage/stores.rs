@@ -6,10 +6,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::{Mutex, RwLock};
 
-use super::renewing::Vended;
-use super::{Entry, Store, StoreError, aws, azure, gcs, local, s3, write_failure};
+use super::renewing::VendedProperties;
+use super::{Entry, Store, StoreError, aws, azure, gcs, local, s3, write_error};
 use crate::api::properties::Properties;
-use crate::common::location::{Location, PlaceKey, StoreId, unsupported_store};
+use crate::common::location::{Location, LocationHash, StoreId, unsupported_store_message};
 use crate::common::{Error, ErrorKind};
 
 /// Returns whether the properties specify an identity for any object store. If they do not, the
@@ -23,7 +23,7 @@ pub fn has_identity(properties: &Properties) -> bool {
 fn open_store(
     id: &StoreId,
     properties: &Properties,
-    vended: Option<Vended>,
+    vended: Option<VendedProperties>,
 ) -> Result<Arc<dyn Store>, Error> {
     Ok(match id {
         StoreId::Local => Arc::new(local::LocalStore::default()),
@@ -38,7 +38,7 @@ fn open_store(
         StoreId::Unsupported { prefix } => {
             return Err(Error::new(
                 ErrorKind::UnsupportedTable,
-                unsupported_store(prefix),
+                unsupported_store_message(prefix),
             ));
         }
     })
@@ -50,7 +50,7 @@ pub struct Stores {
     opened: Mutex<HashMap<StoreId, Arc<dyn Store>>>,
     /// The stores that use settings or credentials from a REST catalog, keyed by the directory for
     /// which the catalog returned them.
-    by_directory: RwLock<HashMap<PlaceKey, Arc<dyn Store>>>,
+    by_directory: RwLock<HashMap<LocationHash, Arc<dyn Store>>>,
 }
 
 impl Stores {
@@ -73,7 +73,7 @@ impl Stores {
     /// Returns whether this Catalog's identity applies to the store `other`. It does if `other` is
     /// the same kind of store as `table_location`, or if the properties configure that kind of
     /// store. For any other store, requests would use whichever identity the environment has.
-    pub fn reaches(&self, table_location: &Location, other: &StoreId) -> bool {
+    pub fn has_identity_for(&self, table_location: &Location, other: &StoreId) -> bool {
         let is_configured = match other {
             StoreId::Local => false,
             StoreId::S3 { .. } => {
@@ -100,16 +100,19 @@ impl Stores {
     ///
     /// This does nothing for a local directory. It also does nothing for a directory that is
     /// already registered, because vended credentials renew themselves.
-    pub async fn lend(
+    pub async fn register_vended_credentials(
         &self,
         directory: &Location,
         properties: &Properties,
-        vended: Option<Vended>,
+        vended: Option<VendedProperties>,
     ) -> Result<(), Error> {
         let id = directory.store_id();
         if id.is_cloud()
-            && let hash_map::Entry::Vacant(slot) =
-                self.by_directory.write().await.entry(directory.key())
+            && let hash_map::Entry::Vacant(slot) = self
+                .by_directory
+                .write()
+                .await
+                .entry(directory.location_hash())
         {
             slot.insert(open_store(&id, properties, vended)?);
         }
@@ -123,12 +126,12 @@ impl Stores {
             return None;
         }
         std::iter::successors(Some(location.clone()), Location::parent)
-            .find_map(|directory| by_directory.get(&directory.key()).cloned())
+            .find_map(|directory| by_directory.get(&directory.location_hash()).cloned())
     }
 
     /// Returns the store for `location`, and opens it if necessary. A store that is registered for
     /// one of the location's directories takes precedence.
-    pub async fn holding(&self, location: &Location) -> Result<Arc<dyn Store>, Error> {
+    pub async fn store_for(&self, location: &Location) -> Result<Arc<dyn Store>, Error> {
         if let Some(store) = self.registered_store(location).await {
             return Ok(store);
         }
@@ -143,67 +146,67 @@ impl Stores {
     }
 
     pub async fn exists(&self, file: &Location) -> Result<bool, Error> {
-        let store = self.holding(file).await?;
+        let store = self.store_for(file).await?;
         let resolved = store
             .resolve(file)
             .await
-            .map_err(|error| error.reading(file))?;
+            .map_err(|error| error.to_read_error(file))?;
         Ok(resolved.is_some())
     }
 
     /// Reads a whole file, or returns `None` if it does not exist.
     pub async fn read_if_present(&self, location: &Location) -> Result<Option<Bytes>, Error> {
-        match self.holding(location).await?.read(location).await {
+        match self.store_for(location).await?.read(location).await {
             Ok(content) => Ok(Some(content)),
             Err(StoreError::NotFound) => Ok(None),
-            Err(error) => Err(error.reading(location)),
+            Err(error) => Err(error.to_read_error(location)),
         }
     }
 
     pub async fn read(&self, location: &Location) -> Result<Bytes, Error> {
-        self.holding(location)
+        self.store_for(location)
             .await?
             .read(location)
             .await
-            .map_err(|error| error.reading(location))
+            .map_err(|error| error.to_read_error(location))
     }
 
     /// Creates or replaces a file atomically.
     pub async fn write(&self, location: &Location, content: &[u8]) -> Result<(), Error> {
-        self.holding(location)
+        self.store_for(location)
             .await?
             .write(location, content)
             .await
-            .map_err(|error| write_failure(location, &error))
+            .map_err(|error| write_error(location, &error))
     }
 
     /// Deletes one of Lakewarden's own files, without any safety check. A table's files must be
     /// deleted through `removal` instead.
-    pub async fn discard(&self, file: &Location) -> Result<(), Error> {
-        let store = self.holding(file).await?;
+    pub async fn delete_own_file(&self, file: &Location) -> Result<(), Error> {
+        let store = self.store_for(file).await?;
         let directory = file.parent().unwrap_or_else(|| file.clone());
         for result in store.delete(&directory, vec![file.name().to_owned()]).await {
-            result.map_err(|error| write_failure(file, &error))?;
+            result.map_err(|error| write_error(file, &error))?;
         }
         Ok(())
     }
 
     /// Lists the direct children of a directory. A directory that does not exist has none.
     pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
-        self.holding(directory)
+        self.store_for(directory)
             .await?
             .children(directory)
             .await
-            .map_err(|error| error.reading(directory))
+            .map_err(|error| error.to_read_error(directory))
     }
 
     /// Like [`Stores::children`], but includes each file's size and modification time.
-    pub async fn described_children(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
-        let store = self.holding(directory).await?;
+    pub async fn children_with_stats(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
+        let store = self.store_for(directory).await?;
         let entries = self.children(directory).await?;
         store
             .fill_stats(directory, entries)
             .await
-            .map_err(|error| error.reading(directory))
+            .map_err(|error| error.to_read_error(directory))
     }
 }

@@ -1,7 +1,7 @@
 //! Describes a table for the status of its Table resource.
 
 use super::Table;
-use crate::api::replica::time_of;
+use crate::api::replica::time_from_millis;
 use crate::api::{RowTrackingStatus, TableFacts};
 use crate::common::Error;
 use crate::common::location::StoreId;
@@ -41,14 +41,14 @@ fn iceberg_facts(metadata: &TableMetadata) -> TableFacts {
         format_version: Some(metadata.format_version),
         current_snapshot_id: metadata.current_snapshot_id().map(|id| id.to_string()),
         snapshots: Some(metadata.snapshot_ids().len() as i64),
-        last_update_time: time_of(metadata.last_updated_ms),
+        last_update_time: time_from_millis(metadata.last_updated_ms),
         row_tracking: Some(row_tracking),
         ..Default::default()
     }
 }
 
 fn delta_facts(table: &DeltaTable) -> Result<TableFacts, Error> {
-    let head = &table.head;
+    let head = &table.snapshot;
     let row_tracking = RowTrackingStatus {
         supported: row_id::is_supported(&head.protocol),
         enabled: row_id::is_enabled(&head.protocol, &head.metadata)?,
@@ -56,7 +56,7 @@ fn delta_facts(table: &DeltaTable) -> Result<TableFacts, Error> {
     };
     Ok(TableFacts {
         version: Some(head.version.cast_signed()),
-        last_update_time: time_of(table.updated_ms()),
+        last_update_time: time_from_millis(table.updated_ms()),
         row_tracking: Some(row_tracking),
         ..Default::default()
     })

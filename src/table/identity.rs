@@ -14,8 +14,8 @@ pub struct TableIdentity {
 
 impl TableIdentity {
     /// Returns true if both have the same UUID and equivalent locations.
-    pub fn is(&self, other: &Self) -> bool {
-        self.uuid == other.uuid && self.location.same_place(&other.location)
+    pub fn is_same_table(&self, other: &Self) -> bool {
+        self.uuid == other.uuid && self.location.is_same_location(&other.location)
     }
 }
 
@@ -32,7 +32,7 @@ impl DeltaTable {
     pub fn identity(&self) -> TableIdentity {
         TableIdentity {
             location: self.root.clone(),
-            uuid: Some(self.head.metadata.id.clone()),
+            uuid: Some(self.snapshot.metadata.id.clone()),
         }
     }
 }

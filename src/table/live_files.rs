@@ -9,7 +9,7 @@ use crate::common::progress::Progress;
 use crate::common::scalar::Scalar;
 use crate::delta::schema::Schema as DeltaSchema;
 use crate::delta::table::DeltaTable;
-use crate::delta::{Action, Detail, FileAction};
+use crate::delta::{Action, ActionProjection, FileAction};
 use crate::iceberg::entries::ManifestEntry;
 use crate::storage::Stores;
 
@@ -77,7 +77,9 @@ impl Table {
                     Some(add) => visit(delta_file(&add, table, &schema, &projection)?),
                     None => Ok(()),
                 };
-                table.replay(stores, Detail::Whole, visit_action).await
+                table
+                    .replay(stores, ActionProjection::AllFields, visit_action)
+                    .await
             }
         }
     }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 pub use self::identity::TableIdentity;
 pub use self::live_files::{DataFile, DeletionVector};
-pub use self::referenced_files::{Findings, ReferencedFiles};
+pub use self::referenced_files::{FileCheck, ReferencedFiles};
 pub use self::schema::Schema;
 pub use self::walker::{LogRules, ReferenceWalker};
 use crate::api::TableFormat;
@@ -87,7 +87,7 @@ impl Table {
     pub fn version_file(&self) -> Location {
         match self {
             Self::Iceberg(table) => table.metadata_location.clone(),
-            Self::Delta(table) => table.file(),
+            Self::Delta(table) => table.version_file(),
         }
     }
 
@@ -95,7 +95,7 @@ impl Table {
     pub fn pointer(&self) -> String {
         match self {
             Self::Iceberg(table) => table.pointer.clone(),
-            Self::Delta(table) => table.file().to_string(),
+            Self::Delta(table) => table.version_file().to_string(),
         }
     }
 
@@ -118,10 +118,10 @@ impl Table {
     }
 
     /// Describes the first problem with the table's row ids, such as two ranges that overlap.
-    pub async fn row_id_fault(&self, stores: &Stores) -> Result<Option<String>, Error> {
+    pub async fn row_id_problem(&self, stores: &Stores) -> Result<Option<String>, Error> {
         match self {
-            Self::Iceberg(table) => Ok(table.metadata.row_id_fault()),
-            Self::Delta(table) => Box::pin(table.row_id_fault(stores)).await,
+            Self::Iceberg(table) => Ok(table.metadata.row_id_problem()),
+            Self::Delta(table) => Box::pin(table.row_id_problem(stores)).await,
         }
     }
 }

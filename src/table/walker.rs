@@ -5,11 +5,11 @@ use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::progress::Progress;
 use crate::common::references::{Role, Visit};
-use crate::delta::consistency::{Origin, Verdict};
-use crate::delta::paths::Named;
-use crate::delta::reach::Need;
+use crate::delta::consistency::{LogCheck, LogOrigin};
+use crate::delta::paths::ResolvedFile;
+use crate::delta::references::FileStatus;
 use crate::delta::table::DeltaTable;
-use crate::iceberg::reach::Walker;
+use crate::iceberg::references::ManifestWalker;
 use crate::iceberg::table::IcebergTable;
 use crate::storage::Stores;
 
@@ -18,7 +18,7 @@ use crate::storage::Stores;
 pub struct LogRules {
     /// A file that was removed before this time does not count as referenced.
     pub cutoff_ms: i64,
-    pub origin: Origin,
+    pub origin: LogOrigin,
 }
 
 /// Walks one table, and then any later versions of that same table.
@@ -32,7 +32,7 @@ pub struct LogRules {
 /// and must not be used to find files to delete.
 pub struct ReferenceWalker<'a> {
     stores: &'a Stores,
-    manifests: Walker<'a>,
+    manifests: ManifestWalker<'a>,
     log_rules: Option<LogRules>,
     walked_delta_version: Option<u64>,
 }
@@ -43,7 +43,7 @@ impl<'a> ReferenceWalker<'a> {
     pub fn new(stores: &'a Stores, progress: &'a Progress, log_rules: Option<LogRules>) -> Self {
         Self {
             stores,
-            manifests: Walker::new(stores, progress),
+            manifests: ManifestWalker::new(stores, progress),
             log_rules,
             walked_delta_version: None,
         }
@@ -54,23 +54,23 @@ impl<'a> ReferenceWalker<'a> {
     /// The first walk of a Delta table also checks its log. If the result says that the log is
     /// inconsistent, the table may need files that were not visited. Every other walk returns an
     /// empty result.
-    pub async fn walk(&mut self, table: &Table, visit: &mut impl Visit) -> Result<Verdict, Error> {
-        self.walk_and_release(table, visit, drop).await
+    pub async fn walk(&mut self, table: &Table, visit: &mut impl Visit) -> Result<LogCheck, Error> {
+        self.walk_and_report_expired(table, visit, drop).await
     }
 
     /// Does what [`ReferenceWalker::walk`] does, and also calls `on_expired` with each file that a
     /// Delta log removed before the cutoff. If such a file is also visited, it is still referenced
     /// and must be kept.
-    pub async fn walk_and_release(
+    pub async fn walk_and_report_expired(
         &mut self,
         table: &Table,
         visit: &mut impl Visit,
         on_expired: impl FnMut(Location) + Send,
-    ) -> Result<Verdict, Error> {
+    ) -> Result<LogCheck, Error> {
         match table {
             Table::Iceberg(table) => {
                 Box::pin(self.walk_iceberg(table, visit)).await?;
-                Ok(Verdict::default())
+                Ok(LogCheck::default())
             }
             Table::Delta(table) => Box::pin(self.walk_delta(table, visit, on_expired)).await,
         }
@@ -81,7 +81,7 @@ impl<'a> ReferenceWalker<'a> {
         table: &IcebergTable,
         visit: &mut impl Visit,
     ) -> Result<(), Error> {
-        for file in &table.signposts {
+        for file in &table.entry_point_files {
             visit(&file.as_ref(), Role::Metadata, 0)?;
         }
         self.manifests
@@ -94,13 +94,13 @@ impl<'a> ReferenceWalker<'a> {
         table: &DeltaTable,
         visit: &mut impl Visit,
         mut on_expired: impl FnMut(Location) + Send,
-    ) -> Result<Verdict, Error> {
-        let mut visit_file = |file: Named, status: Need| {
+    ) -> Result<LogCheck, Error> {
+        let mut visit_file = |file: ResolvedFile, status: FileStatus| {
             let size = file.size.unwrap_or(0);
             match status {
-                Need::Live => visit(&file.location.as_ref(), Role::Head, size),
-                Need::Retained => visit(&file.location.as_ref(), Role::History, size),
-                Need::Released => {
+                FileStatus::Live => visit(&file.location.as_ref(), Role::Head, size),
+                FileStatus::Retained => visit(&file.location.as_ref(), Role::History, size),
+                FileStatus::Expired => {
                     on_expired(file.location);
                     Ok(())
                 }
@@ -111,19 +111,19 @@ impl<'a> ReferenceWalker<'a> {
                 table
                     .walk_since(self.stores, earlier, &mut visit_file)
                     .await?;
-                Verdict::default()
+                LogCheck::default()
             }
             None => {
                 let LogRules { cutoff_ms, origin } = self.log_rules.unwrap_or_else(|| LogRules {
                     cutoff_ms: table.retention_cutoff_ms(),
-                    origin: Origin::Writers,
+                    origin: LogOrigin::Writers,
                 });
                 table
-                    .walk_and_examine(self.stores, cutoff_ms, origin, &mut visit_file)
+                    .walk_and_check_log(self.stores, cutoff_ms, origin, &mut visit_file)
                     .await?
             }
         };
-        self.walked_delta_version = Some(table.head.version);
+        self.walked_delta_version = Some(table.snapshot.version);
         Ok(verdict)
     }
 }

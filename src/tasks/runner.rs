@@ -22,7 +22,7 @@ use crate::api::protocol::Stage;
 use crate::api::task::{Commits, Deletes, Effects, Output as _, Spec};
 use crate::common::{Error, ErrorKind, Failure, host};
 use crate::removal::guards;
-use crate::replica::Records;
+use crate::replica::ReplicaRecords;
 
 const PAUSED: &str = "Deletion is paused.";
 const IS_REPLICA: &str = "It is a replica, which only copyTable changes.";
@@ -203,7 +203,7 @@ async fn admit<T: Task>(
 
     if !effects.applies_to_replicas {
         let identity = table_to_check()?.identity();
-        let origin = Records::of(connection, &identity).origin().await?;
+        let origin = ReplicaRecords::of(connection, &identity).origin().await?;
         if origin.is_some_and(|origin| !origin.promoted) {
             return Ok(Admission::SkippedReplica);
         }

@@ -16,14 +16,14 @@ use super::run::Run;
 use super::survey::survey;
 use crate::api::CatalogSpec;
 use crate::api::known_properties::CA_BUNDLE;
-use crate::api::ownership::Neighbourhood;
+use crate::api::ownership::RunClaims;
 use crate::api::protocol::{self, RunOrder, Stage, Summary, Work, WorkOrder};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 use crate::removal::Pause;
-use crate::removal::ownership::Ownership;
+use crate::removal::ownership::OwnershipChecker;
 
 /// Kubernetes sets this variable in each pod of an Indexed Job.
 const SHARD_VARIABLE: &str = "JOB_COMPLETION_INDEX";
@@ -155,11 +155,11 @@ async fn execute_run(
         .entry(order.table.catalog_ref.name.clone())
         .or_insert_with(|| connection.clone())
         .clone();
-    let no_claims = || Neighbourhood {
+    let no_claims = || RunClaims {
         locations: Some(Vec::new()),
         ..Default::default()
     };
-    let ownership = Ownership::of_order(
+    let ownership = OwnershipChecker::from_work_order(
         order.ownership.clone().unwrap_or_else(no_claims),
         connections,
     );
@@ -222,11 +222,11 @@ async fn log_progress(progress: Arc<Progress>) {
         tracing::info!(
             listed_files = progress.listed_files.get(),
             read_manifests = progress.read_manifests.get(),
-            manifests = progress.manifests.get(),
+            manifests = progress.total_manifests.get(),
             finished_deletes = progress.finished_deletes.get(),
-            deletes = progress.deletes.get(),
+            deletes = progress.total_deletes.get(),
             finished_copies = progress.finished_copies.get(),
-            copies = progress.copies.get(),
+            copies = progress.total_copies.get(),
             "progress"
         );
     }

@@ -17,7 +17,7 @@ use crate::commit::Ledger;
 use crate::common::progress::Progress;
 use crate::common::{Failure, Reason};
 use crate::removal::Pause;
-use crate::removal::ownership::Ownership;
+use crate::removal::ownership::OwnershipChecker;
 use crate::tasks::{self, RunContext};
 
 /// One run, in a Job or on the command line.
@@ -31,7 +31,7 @@ pub struct Run<'a> {
     pub report_directory: Option<&'a Path>,
     pub progress: &'a Arc<Progress>,
     pub ledger: Arc<Ledger>,
-    pub ownership: Arc<Ownership>,
+    pub ownership: Arc<OwnershipChecker>,
     pub pause: Pause,
     pub stage: Stage,
 }

@@ -5,15 +5,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::survey::facts;
 use crate::api::commit::CommitState;
-use crate::api::condition::{self, COMMITTED, READY, REPLICATED, Verdict};
+use crate::api::condition::{self, COMMITTED, ConditionState, READY, REPLICATED};
 use crate::api::prefixes::Prefixes;
-use crate::api::replica::published;
+use crate::api::replica::published_condition;
 use crate::api::{ReplicaStatus, ReplicaTarget, TableSpec, TableStatus, UnsettledCommit};
 use crate::catalog::{Connection, TableHandle};
 use crate::commit::{Committer, LastAttempt};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, Reason};
-use crate::replica::{Records, Target, load_or_recall};
+use crate::replica::{ReplicaRecords, Target, load_current_or_last_published};
 use crate::table::TableIdentity;
 
 /// Reads the status of the table `spec`, and of its `replicas`, each with its Catalog's connection.
@@ -26,14 +26,14 @@ pub async fn read_status(
     let mut identity = None;
     let read_table = async {
         let handle = connection.find_table(spec).await?;
-        let table = load_or_recall(&handle).await?;
+        let table = load_current_or_last_published(&handle).await?;
         let identity = identity.insert(table.identity());
         status.facts = facts(connection, &table).await?;
-        status.show_row_tracking(None, &condition::now());
+        status.set_row_tracking_condition(None, &condition::now());
         add_unsettled_commits(&mut status, &handle, identity).await
     };
     let ready = match read_table.await {
-        Ok(()) => Verdict::yes(Reason::Surveyed, "The table's metadata can be read."),
+        Ok(()) => ConditionState::yes(Reason::Surveyed, "The table's metadata can be read."),
         Err(error) => connection.to_failure(&error).into(),
     };
     condition::set(
@@ -44,7 +44,7 @@ pub async fn read_status(
         &condition::now(),
     );
 
-    let mut problem: Option<Verdict> = None;
+    let mut problem: Option<ConditionState> = None;
     for (target, target_connection) in replicas {
         let mut replica = ReplicaStatus {
             target: target.clone(),
@@ -66,13 +66,13 @@ pub async fn read_status(
         }
         // If the source is gone, the time of its last commit is unknown.
         if identity.is_some() {
-            replica.measure_lag(status.facts.last_update_time.as_ref());
+            replica.update_lag(status.facts.last_update_time.as_ref());
         }
         status.replicas.push(replica);
     }
     if !replicas.is_empty() {
         let message = "Each replica holds a version that a copy published.";
-        let replicated = problem.unwrap_or_else(|| published(message, &status.replicas));
+        let replicated = problem.unwrap_or_else(|| published_condition(message, &status.replicas));
         condition::set(
             &mut status.conditions,
             REPLICATED,
@@ -101,7 +101,7 @@ async fn add_unsettled_commits(
             condition::set(
                 &mut status.conditions,
                 COMMITTED,
-                &news.verdict(),
+                &news.to_condition(),
                 None,
                 &condition::now(),
             );
@@ -152,8 +152,11 @@ async fn read_replica(
         }
         None => find_without_source(source, &replica.target, connection)?,
     };
-    let table = load_or_recall(&handle).await?;
-    let Some(origin) = Records::of(connection, &table.identity()).origin().await? else {
+    let table = load_current_or_last_published(&handle).await?;
+    let Some(origin) = ReplicaRecords::of(connection, &table.identity())
+        .origin()
+        .await?
+    else {
         let message = format!("No copy has published {}.", handle.name());
         return Err(Error::new(ErrorKind::NotAReplica, message));
     };

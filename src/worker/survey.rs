@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::log;
-use crate::api::discovery::Listed;
+use crate::api::discovery::ListedTable;
 use crate::api::ownership::Claim;
 use crate::api::protocol::{DiscoveredTable, SurveyLine, SurveyOrder, SurveyTarget, SurveyedTable};
 use crate::api::{Discovery, OwnershipCheck, TableFacts, TableSpec};
@@ -17,8 +17,8 @@ use crate::catalog::Connection;
 use crate::catalog::listing::Listing;
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, Failure};
-use crate::removal::ownership::{self, CONCURRENT_TABLES, Subject, SurveyPlan};
-use crate::replica::{Records, load_or_recall};
+use crate::removal::ownership::{self, CONCURRENT_TABLES, SurveyPlan, TableToSurvey};
+use crate::replica::{ReplicaRecords, load_current_or_last_published};
 use crate::table::Table;
 
 /// This is well below the survey's own timeout, so that one slow table cannot fail the survey.
@@ -37,7 +37,7 @@ const MIN_CLAIM_BYTES: usize = 512 << 10;
 /// A resource whose status needs the facts of a table.
 enum Recipient {
     Declared(SurveyTarget),
-    Discovered(Listed),
+    Discovered(ListedTable),
 }
 
 impl Recipient {
@@ -106,14 +106,14 @@ pub async fn survey(
         None => Listing::default(),
         Some(discovery)
             if *connection.ownership_check() == OwnershipCheck::default()
-                && !listing.is_refused =>
+                && !listing.has_failed =>
         {
             listing.narrowed_to(discovery)
         }
         Some(discovery) => connection.list(discovery).await,
     };
     let mut lines = 0;
-    if let Some(gap) = discovered.first_gap() {
+    if let Some(gap) = discovered.first_failure() {
         emit(&SurveyLine::Gap(gap));
         lines += 1;
     }
@@ -122,8 +122,10 @@ pub async fn survey(
     let all: Vec<Recipient> = declared
         .chain(discovered.tables.into_iter().map(Recipient::Discovered))
         .collect();
-    let SurveyPlan { subjects, mut end } =
-        SurveyPlan::new(&listing, all.iter().map(Recipient::spec), &order.claims);
+    let SurveyPlan {
+        tables: subjects,
+        mut end,
+    } = SurveyPlan::new(&listing, all.iter().map(Recipient::spec), &order.claims);
     let budget = Budget {
         deadline: Instant::now() + TIME_FOR_CLAIMS,
         committed_bytes: AtomicUsize::new(all.len() * BYTES_PER_TABLE_LINE),
@@ -139,7 +141,7 @@ pub async fn survey(
 
     // Tables are started in the order of their keys, so the next survey can continue with the
     // first one whose claim is not computed here.
-    let start = |subject: Subject| {
+    let start = |subject: TableToSurvey| {
         let computes_claim = subject.is_due && end.resume_at.is_none() && budget.allows_a_claim();
         if subject.is_due && !computes_claim {
             end.resume_at
@@ -165,7 +167,7 @@ pub async fn survey(
 
 async fn read_table(
     connection: &Connection,
-    subject: Subject,
+    subject: TableToSurvey,
     recipients: Vec<Recipient>,
     computes_claim: bool,
 ) -> Vec<SurveyLine> {
@@ -200,7 +202,7 @@ async fn facts_of_loaded(
 /// Loads one table, and returns the facts for its Table's status.
 pub async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableFacts, Failure> {
     let read = async {
-        let table = load_or_recall(&connection.find_table(spec).await?).await?;
+        let table = load_current_or_last_published(&connection.find_table(spec).await?).await?;
         facts(connection, &table).await
     };
     within_time_limit(connection, read).await
@@ -227,7 +229,9 @@ async fn within_time_limit(
 
 pub async fn facts(connection: &Connection, table: &Table) -> Result<TableFacts, Error> {
     Ok(TableFacts {
-        replica_of: Records::of(connection, &table.identity()).origin().await?,
+        replica_of: ReplicaRecords::of(connection, &table.identity())
+            .origin()
+            .await?,
         ..table.facts()?
     })
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::canonical_url::{self, PrefixSet};
 use super::claim::Claim;
 use super::cursor::Cursor;
-use super::places::{self, PrefixSet};
 use crate::api::{Failure, OwnershipStatus, Reason, TableSpec};
 use crate::common::host;
 use crate::common::location::Location;
@@ -18,7 +18,7 @@ use crate::common::location::Location;
 const RECOMPUTE_AFTER: Duration = Duration::from_hours(7 * 24);
 /// How long after a survey its claims may be used to delete files. The operator measures this up to
 /// the creation of a run. The command line surveys again once it has passed.
-pub const FRESH_FOR: Duration = Duration::from_mins(15);
+pub const MAX_CLAIM_AGE: Duration = Duration::from_mins(15);
 /// The Catalog's status lists at most this many unreadable tables, and as many namespaces.
 const MAX_NAMES_IN_STATUS: usize = 10;
 
@@ -195,7 +195,7 @@ impl Claims {
     }
 
     /// Returns true if the survey finished, and every table that it should cover has a claim.
-    pub fn cover(&self, end: &SurveyEnd) -> bool {
+    pub fn is_complete(&self, end: &SurveyEnd) -> bool {
         end.resume_at.is_none() && self.0.len() >= end.tables
     }
 
@@ -211,7 +211,7 @@ impl Claims {
             return Err(Failure::new(Reason::OwnershipUnknown, message));
         }
         match self.iter().find(|claim| claim.blocks_deletion()) {
-            Some(claim) => Err(Self::never_read(claim)),
+            Some(claim) => Err(Self::never_read_failure(claim)),
             None => Ok(()),
         }
     }
@@ -223,7 +223,7 @@ impl Claims {
     ) -> Result<(), Failure> {
         let mut claims = tables.filter_map(|table| self.0.get(&Claim::empty(table).key));
         match claims.find(|claim| claim.blocks_deletion()) {
-            Some(claim) => Err(Self::never_read(claim)),
+            Some(claim) => Err(Self::never_read_failure(claim)),
             None => Ok(()),
         }
     }
@@ -245,7 +245,7 @@ impl Claims {
         let location = known_location
             .or(table.location.as_deref())
             .and_then(|text| Location::parse(text).ok());
-        let location = location.as_ref().map(places::of);
+        let location = location.as_ref().map(canonical_url::from_location);
         let error = Some(format!(
             "Its Catalog cannot be surveyed: {}.",
             failure.reason
@@ -259,7 +259,7 @@ impl Claims {
     }
 
     /// Returns the failure that blocks deletion while the claim's table has never been read.
-    pub fn never_read(claim: &Claim) -> Failure {
+    pub fn never_read_failure(claim: &Claim) -> Failure {
         let message = format!(
             "No file is deleted until the table {} has been read, because it may use the same \
              files. {} Fix that error. If the table shares no files, you can instead delete its \
@@ -358,7 +358,7 @@ mod tests {
     fn an_incremental_update_of_a_deleted_claim_is_ignored() {
         let mut claims = Claims::default();
         claims.apply(ClaimUpdate::Extend(complete_claim("db.a", &[])));
-        assert!(!claims.cover(&SurveyEnd {
+        assert!(!claims.is_complete(&SurveyEnd {
             tables: 1,
             ..Default::default()
         }));

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::canonical_url::with_parents;
 use super::claim::Claim;
-use super::places::with_parents;
 
 /// The canonical URLs that one or more tables use, grouped by their role.
 #[derive(Default)]

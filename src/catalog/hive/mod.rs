@@ -21,7 +21,7 @@ use self::ids::{
 use self::lock::Lock;
 use self::thrift::Value;
 use super::Catalog;
-use super::listing::Contents;
+use super::listing::NamespaceContents;
 use super::metastore::{Entry, METADATA_LOCATION, QualifiedName, table_not_found};
 use super::request::{CatalogResponse, CommitApi, LockingCatalog, PointerCatalog};
 use crate::api::properties::Properties;
@@ -288,7 +288,7 @@ impl HiveCatalog {
         }
     }
 
-    async fn list_databases(&self) -> Result<Contents, Error> {
+    async fn list_databases(&self) -> Result<NamespaceContents, Error> {
         let names = self
             .client
             .call("get_all_databases", "the catalog", Value::structure([]))
@@ -297,18 +297,18 @@ impl HiveCatalog {
             .items()
             .iter()
             .filter_map(|name| Some(vec![name.text()?]));
-        Ok(Contents {
+        Ok(NamespaceContents {
             namespaces: namespaces.collect(),
             ..Default::default()
         })
     }
 
-    async fn list_tables(&self, database: &str) -> Result<Contents, Error> {
+    async fn list_tables(&self, database: &str) -> Result<NamespaceContents, Error> {
         let names = self
             .client
             .call("get_all_tables", database, only_argument(database.into()))
             .await?;
-        let mut contents = Contents::default();
+        let mut contents = NamespaceContents::default();
         for batch in names.items().chunks(TABLES_PER_CALL) {
             // Hive 3 refuses the whole call if it names an insert-only table, unless the client
             // claims to support such tables.
@@ -353,7 +353,11 @@ impl Catalog for HiveCatalog {
         entry_of(&self.get_table(table).await?).delta_directory(table)
     }
 
-    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
+    async fn list(
+        &self,
+        namespace: &[String],
+        _stores: &Stores,
+    ) -> Result<NamespaceContents, Error> {
         match namespace.first() {
             Some(database) => self.list_tables(database).await,
             None => self.list_databases().await,

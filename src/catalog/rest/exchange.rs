@@ -98,7 +98,7 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
     })?;
     let mut body = Vec::new();
     let mut size = response.content_length().unwrap_or(0);
-    while size <= limits::FILE_BYTES.most
+    while size <= limits::FILE_BYTES.max
         && let Some(chunk) = response
             .chunk()
             .await
@@ -110,7 +110,7 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
     if let Err(limit) = limits::FILE_BYTES.check(size) {
         return Err(SendError {
             delivery: Delivery::Unknown,
-            error: limit.refusal(&url),
+            error: limit.to_error(&url),
         });
     }
     Ok(Reply {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::session::Session;
 use crate::api::TableFormat;
-use crate::catalog::listing::{Contents, PageTokens};
+use crate::catalog::listing::{NamespaceContents, PageTokens};
 use crate::common::Error;
 
 /// The statuses with which a server that has no nested namespaces may refuse to list them.
@@ -30,8 +30,11 @@ struct TableName {
     name: String,
 }
 
-pub async fn list_namespace(session: &Session, namespace: &[String]) -> Result<Contents, Error> {
-    let mut contents = Contents::default();
+pub async fn list_namespace(
+    session: &Session,
+    namespace: &[String],
+) -> Result<NamespaceContents, Error> {
+    let mut contents = NamespaceContents::default();
     let namespaces_url = session.namespaces_url().await?;
     if namespace.is_empty() {
         read_pages(session, &namespaces_url, &[], &mut contents).await?;
@@ -52,7 +55,7 @@ async fn read_pages(
     session: &Session,
     url: &str,
     empty_statuses: &[StatusCode],
-    contents: &mut Contents,
+    contents: &mut NamespaceContents,
 ) -> Result<(), Error> {
     let mut tokens = PageTokens::default();
     let mut token: Option<String> = None;

@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use self::exchange::{AUTHENTICATION_TIMEOUT, Delivery, Reply, SendError};
 use self::session::{Session, Settings};
 use self::vending::{Snapshots, StorageAccess};
-use super::listing::Contents;
+use super::listing::NamespaceContents;
 use super::request::{CatalogResponse, CommitApi, IdempotencySeed, UpdateCatalog};
 use super::{Catalog, parse_pointer};
 use crate::api;
@@ -195,13 +195,17 @@ impl Catalog for RestCatalog {
         // A server encodes the metadata anew, and drops what it does not know, such as partition
         // statistics. So the file is read too.
         let stored_metadata = TableMetadata::parse_file(&file, &stores.read(&file).await?)?;
-        metadata.unite(stored_metadata);
+        metadata.merge_references(stored_metadata);
         let mut loaded = IcebergTable::new(file, metadata)?;
         loaded.deletion_ban = deletion_ban;
         Ok(loaded)
     }
 
-    async fn list(&self, namespace: &[String], _stores: &Stores) -> Result<Contents, Error> {
+    async fn list(
+        &self,
+        namespace: &[String],
+        _stores: &Stores,
+    ) -> Result<NamespaceContents, Error> {
         listing::list_namespace(&self.session, namespace).await
     }
 

@@ -307,7 +307,9 @@ impl Session {
             .filter(|uri| validate::http_url(uri).is_ok())
             .unwrap_or(&self.uri)
             .clone();
-        let properties = self.properties.between(defaults, overrides);
+        let properties = self
+            .properties
+            .with_defaults_and_overrides(defaults, overrides);
         let prefix = properties.get("prefix").unwrap_or_default();
         let base_url = format!(
             "{}/v1/{}",

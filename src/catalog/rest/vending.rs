@@ -11,7 +11,7 @@ use crate::api::known_properties;
 use crate::api::properties::{Properties, without_nulls};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
-use crate::storage::{self, Stores, Vended};
+use crate::storage::{self, Stores, VendedProperties};
 
 const DELEGATION_HEADER: &str = "X-Iceberg-Access-Delegation";
 const VENDED_CREDENTIALS: &str = "vended-credentials";
@@ -93,7 +93,9 @@ fn merge_table_settings(mut settings: Settings, session: &Session, config: &Conf
     if let Some(region) = settings.get("client.region").cloned() {
         settings.entry("s3.region".to_owned()).or_insert(region);
     }
-    config.properties.between(Settings::new(), settings)
+    config
+        .properties
+        .with_defaults_and_overrides(Settings::new(), settings)
 }
 
 /// Returns the name of a property with one of the `prefixes` that applies to the store of
@@ -216,7 +218,9 @@ impl StorageAccess {
             deletion_ban = deletion_ban.or(unsupported(DELETION_SETTINGS.as_slice()));
             let credentials = self.renewable_credentials(session, table_url, &directory);
             let vended = wants_vended_credentials(config).then_some(credentials);
-            stores.lend(&directory, &properties, vended).await?;
+            stores
+                .register_vended_credentials(&directory, &properties, vended)
+                .await?;
         }
         Ok(deletion_ban)
     }
@@ -227,7 +231,7 @@ impl StorageAccess {
         session: &Arc<Session>,
         table_url: &str,
         directory: &Location,
-    ) -> Vended {
+    ) -> VendedProperties {
         let properties = self.vended_properties(directory, session);
         let session = session.clone();
         let table_url = table_url.to_owned();
@@ -235,7 +239,7 @@ impl StorageAccess {
         let renew = Box::new(move || {
             renew_credentials(session.clone(), table_url.clone(), directory.clone()).boxed()
         });
-        Vended { properties, renew }
+        VendedProperties { properties, renew }
     }
 }
 

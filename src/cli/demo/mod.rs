@@ -9,17 +9,17 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::arguments::{DemoArguments, Format, RunArguments};
-use super::{Exit, output, print, run};
+use super::{CommandError, output, print, run};
 use crate::worker;
 
-pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
+pub async fn demo(arguments: &DemoArguments) -> Result<(), CommandError> {
     let temporary = tempfile::Builder::new()
         .prefix("lakewarden-demo-")
         .tempdir()?;
     let directory = arguments.keep.as_deref().unwrap_or(temporary.path());
     if arguments.keep.is_some() {
         std::fs::create_dir(directory).map_err(|error| {
-            Exit::invalid(format!(
+            CommandError::invalid(format!(
                 "--keep: cannot create {}: {error}. Specify a directory that does not exist yet.",
                 directory.display()
             ))
@@ -73,7 +73,7 @@ pub async fn demo(arguments: &DemoArguments) -> Result<(), Exit> {
 }
 
 /// Reads a report, and returns the reason why each kept file was kept, by the file's path.
-fn read_keep_reasons(report: &Path) -> Result<HashMap<String, String>, Exit> {
+fn read_keep_reasons(report: &Path) -> Result<HashMap<String, String>, CommandError> {
     let mut reasons = HashMap::new();
     for line in std::fs::read_to_string(report)?.lines() {
         let entry: Value = serde_json::from_str(line)?;

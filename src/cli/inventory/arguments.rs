@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
 use crate::cli::arguments::Format;
-use crate::inventory::{Column, Comparison, Filter, MetadataType, Shape, Value};
+use crate::inventory::{Column, ColumnType, Comparison, Filter, MetadataType, Value};
 
 const DEFAULT_SMALL_FILE_BYTES: i64 = 32 << 20;
 
@@ -138,7 +138,7 @@ fn parse_comparison(column: Column, text: &str) -> Result<Filter, String> {
     use Comparison::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
     // The longer operators come first, so that `<=` is not read as `<`.
     for comparison in [NotEqual, LessOrEqual, GreaterOrEqual, Equal, Less, Greater] {
-        if let Some(value) = text.strip_prefix(comparison.sign()) {
+        if let Some(value) = text.strip_prefix(comparison.symbol()) {
             let value = parse_value(column, value.trim())?;
             return Ok(Filter::Compare(column, comparison, value));
         }
@@ -152,7 +152,7 @@ fn parse_comparison(column: Column, text: &str) -> Result<Filter, String> {
 
 /// Parses a value of the column's type. Text may be enclosed in single quotes.
 fn parse_value(column: Column, text: &str) -> Result<Value, String> {
-    if matches!(column.shape(), Shape::Integer) {
+    if matches!(column.column_type(), ColumnType::Integer) {
         let name = column.name();
         let number = text
             .parse()

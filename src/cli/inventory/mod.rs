@@ -11,21 +11,21 @@ pub use self::arguments::Action;
 use self::arguments::{CommonArguments, FilterArguments};
 use super::connections::Connections;
 use super::manifests::Manifests;
-use super::{Exit, print};
+use super::{CommandError, print};
 use crate::api::{Failure, Reason};
 use crate::inventory::{Column, Comparison, Filter, Inventory, MetadataType, TableKey};
 
 /// Converts a failure, so that an invalid argument gives the exit code for invalid input.
-fn to_command_error(failure: Failure) -> Exit {
+fn to_command_error(failure: Failure) -> CommandError {
     if failure.reason == Reason::InvalidSpec {
-        Exit::invalid(failure.message)
+        CommandError::invalid(failure.message)
     } else {
         failure.into()
     }
 }
 
 /// Opens the inventory at `--uri`, or else the only inventory that the manifests configure.
-fn open(common: &CommonArguments) -> Result<Inventory, Exit> {
+fn open(common: &CommonArguments) -> Result<Inventory, CommandError> {
     if let Some(uri) = &common.uri {
         let uri = if uri.contains(':') {
             uri.clone()
@@ -44,16 +44,16 @@ fn open(common: &CommonArguments) -> Result<Inventory, Exit> {
     }
     let catalogs: Vec<_> = catalogs_by_uri.into_values().collect();
     match catalogs[..] {
-        [] => Err(Exit::invalid(
+        [] => Err(CommandError::invalid(
             "no Catalog in these manifests has spec.inventory. Set that field, or use --uri.",
         )),
         [catalog] => {
             let connection = Connections::default()
                 .for_catalog(&manifests, catalog)
-                .map_err(Exit::invalid)?;
+                .map_err(CommandError::invalid)?;
             Inventory::of(&connection).map_err(to_command_error)
         }
-        [first, second, ..] => Err(Exit::invalid(format!(
+        [first, second, ..] => Err(CommandError::invalid(format!(
             "{} and {} have different inventories. Pass only one of them.",
             first.source, second.source
         ))),
@@ -62,7 +62,10 @@ fn open(common: &CommonArguments) -> Result<Inventory, Exit> {
 
 /// Combines `--where` and `--table` into one filter. Fails if a condition tests a column that one
 /// of `kinds` does not have.
-fn build_filter(arguments: &FilterArguments, kinds: &[MetadataType]) -> Result<Filter, Exit> {
+fn build_filter(
+    arguments: &FilterArguments,
+    kinds: &[MetadataType],
+) -> Result<Filter, CommandError> {
     let mut filters = Vec::new();
     for (column, filter) in &arguments.conditions {
         // On a kind without the column, `!=` would match every unit, and `delete` would remove them
@@ -70,7 +73,7 @@ fn build_filter(arguments: &FilterArguments, kinds: &[MetadataType]) -> Result<F
         if let Some(kind) = kinds.iter().find(|kind| !column.is_in(**kind)) {
             let kind = kind.table();
             let column = column.name();
-            return Err(Exit::invalid(format!(
+            return Err(CommandError::invalid(format!(
                 "--where: {kind} has no column {column}. Select another kind with --type."
             )));
         }
@@ -82,7 +85,8 @@ fn build_filter(arguments: &FilterArguments, kinds: &[MetadataType]) -> Result<F
         } else {
             TableKey::of_identifier("", table)
         };
-        let key = key.map_err(|failure| Exit::invalid(format!("--table: {}", failure.message)))?;
+        let key =
+            key.map_err(|failure| CommandError::invalid(format!("--table: {}", failure.message)))?;
         filters.push(Filter::compare(
             Column::Workspace,
             Comparison::Equal,
@@ -97,13 +101,13 @@ fn build_filter(arguments: &FilterArguments, kinds: &[MetadataType]) -> Result<F
     Ok(Filter::And(filters))
 }
 
-fn confirm_purge(inventory: &Inventory) -> Result<(), Exit> {
+fn confirm_purge(inventory: &Inventory) -> Result<(), CommandError> {
     let contents = format!(
         "the entire contents of the inventory at {}, for all catalogs",
         inventory.address()
     );
     if !std::io::stdin().is_terminal() {
-        return Err(Exit::invalid(format!(
+        return Err(CommandError::invalid(format!(
             "purge deletes {contents}, and cannot ask for confirmation without a terminal. Pass \
              --yes to confirm."
         )));
@@ -115,12 +119,12 @@ fn confirm_purge(inventory: &Inventory) -> Result<(), Exit> {
     if is_confirmed {
         Ok(())
     } else {
-        Err(Exit::Failed("nothing was deleted".to_owned()))
+        Err(CommandError::Failed("nothing was deleted".to_owned()))
     }
 }
 
 /// Executes the subcommand, and returns the text to print.
-async fn execute(action: &Action, inventory: &Inventory) -> Result<String, Exit> {
+async fn execute(action: &Action, inventory: &Inventory) -> Result<String, CommandError> {
     match action {
         Action::Summary {
             common,
@@ -177,7 +181,7 @@ async fn execute(action: &Action, inventory: &Inventory) -> Result<String, Exit>
     }
 }
 
-pub async fn inventory(action: &Action) -> Result<(), Exit> {
+pub async fn inventory(action: &Action) -> Result<(), CommandError> {
     let (Action::Summary { common, .. }
     | Action::List { common, .. }
     | Action::Delete { common, .. }
@@ -185,7 +189,7 @@ pub async fn inventory(action: &Action) -> Result<(), Exit> {
     let inventory = open(common)?;
     let result = match inventory.exists().await.map_err(to_command_error) {
         Ok(true) => execute(action, &inventory).await,
-        Ok(false) => Err(Exit::Failed(format!(
+        Ok(false) => Err(CommandError::Failed(format!(
             "there is no inventory at {}. Check the address, or run the updateInventory task \
              first.",
             inventory.address()

@@ -9,10 +9,10 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::cli::Exit;
+use crate::cli::CommandError;
 use crate::cli::arguments::Format;
 use crate::cli::output::{columns, document};
-use crate::inventory::{Changes, Column, MetadataType, Shape, TableSummary, Unit, Value};
+use crate::inventory::{Changes, Column, ColumnType, MetadataType, TableSummary, Unit, Value};
 
 /// The content of a cell whose value is null.
 const NULL_CELL: &str = "-";
@@ -77,7 +77,7 @@ pub fn render_summary(
     top: usize,
     small_bytes: i64,
     format: Format,
-) -> Result<String, Exit> {
+) -> Result<String, CommandError> {
     let rank = |metric: fn(&TableSummary) -> Option<i64>| {
         let mut ranked: Vec<_> = tables.iter().collect();
         ranked.sort_by_key(|table| Reverse(metric(table)));
@@ -128,8 +128,9 @@ enum Cell {
 
 impl Serialize for Row<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let cell = |column: Column| match (self.unit.get(column), column.shape(), self.format) {
-            (Some(Value::Text(text)), Shape::Json, Format::Json) => {
+        let cell = |column: Column| match (self.unit.get(column), column.column_type(), self.format)
+        {
+            (Some(Value::Text(text)), ColumnType::Json, Format::Json) => {
                 serde_json::from_str(&text).map_or(Cell::Plain(Some(Value::Text(text))), Cell::Json)
             }
             (value, ..) => Cell::Plain(value),
@@ -148,7 +149,11 @@ struct Listing<'a> {
     items: Vec<Row<'a>>,
 }
 
-pub fn render_units(units: &[Unit], kind: MetadataType, format: Format) -> Result<String, Exit> {
+pub fn render_units(
+    units: &[Unit],
+    kind: MetadataType,
+    format: Format,
+) -> Result<String, CommandError> {
     let (detail_heading, detail_column) = match kind {
         MetadataType::Table | MetadataType::Segment | MetadataType::Partition => {
             ("FILES", Column::FileCount)
@@ -195,7 +200,7 @@ pub fn render_units(units: &[Unit], kind: MetadataType, format: Format) -> Resul
     })
 }
 
-pub fn render_deleted_count(changes: Changes, format: Format) -> Result<String, Exit> {
+pub fn render_deleted_count(changes: Changes, format: Format) -> Result<String, CommandError> {
     let units = changes.deleted_units;
     document(&json!({"deleted_units": units}), format, || {
         format!("Deleted {units} units.\n")

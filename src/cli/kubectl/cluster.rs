@@ -10,7 +10,7 @@ use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 
 use super::arguments::ConnectionArguments;
-use crate::cli::Exit;
+use crate::cli::CommandError;
 
 const PAGE_SIZE: u32 = 500;
 
@@ -42,7 +42,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn connect(arguments: &ConnectionArguments) -> Result<Self, Exit> {
+    pub async fn connect(arguments: &ConnectionArguments) -> Result<Self, CommandError> {
         let mut config = load_config(arguments)
             .await
             .map_err(explain_kubeconfig_error)?;
@@ -52,7 +52,7 @@ impl Cluster {
             .or(config.auth_info.impersonate);
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).map_err(|error| {
-            Exit::Failed(format!(
+            CommandError::Failed(format!(
                 "cannot connect to {server}: {error}. Check the kubeconfig."
             ))
         })?;
@@ -82,7 +82,7 @@ impl Cluster {
         }
     }
 
-    pub async fn get<K: Kind>(&self, name: &str) -> Result<K, Exit> {
+    pub async fn get<K: Kind>(&self, name: &str) -> Result<K, CommandError> {
         self.api()
             .get(name)
             .await
@@ -97,7 +97,7 @@ impl Cluster {
         namespace: Option<&str>,
         labels: Option<&str>,
         mut keep: impl FnMut(K) -> Option<T>,
-    ) -> Result<Vec<T>, Exit> {
+    ) -> Result<Vec<T>, CommandError> {
         let mut request = ListParams {
             label_selector: labels.map(str::to_owned),
             ..Default::default()
@@ -119,19 +119,19 @@ impl Cluster {
     }
 
     /// Converts an error of the Kubernetes client into a message with a remedy.
-    pub fn explain_error(&self, error: kube::Error) -> Exit {
+    pub fn explain_error(&self, error: kube::Error) -> CommandError {
         let server = &self.server;
         let status = match error {
             kube::Error::Api(status) => status,
             kube::Error::SerdeError(error) => {
-                return Exit::Failed(format!(
+                return CommandError::Failed(format!(
                     "cannot parse the response of {server}: {error}. Use a plugin of the same \
                      version as the operator."
                 ));
             }
             error => {
                 let cause = root_cause(&error);
-                return Exit::Failed(format!(
+                return CommandError::Failed(format!(
                     "cannot reach {server}: {cause}. Check --context and --kubeconfig."
                 ));
             }
@@ -144,38 +144,40 @@ impl Cluster {
             .as_ref()
             .filter(|details| !details.name.is_empty());
         match (status.code, named_object) {
-            (BAD_REQUEST | UNPROCESSABLE_CONTENT, _) => Exit::invalid(message),
-            (UNAUTHORIZED, _) => Exit::Failed(format!(
+            (BAD_REQUEST | UNPROCESSABLE_CONTENT, _) => CommandError::invalid(message),
+            (UNAUTHORIZED, _) => CommandError::Failed(format!(
                 "{server} does not accept your credentials. Log in again."
             )),
-            (FORBIDDEN, _) if message.contains("at the cluster scope") => Exit::Failed(format!(
-                "{message}. Select one namespace with -n, or ask an administrator for that \
+            (FORBIDDEN, _) if message.contains("at the cluster scope") => {
+                CommandError::Failed(format!(
+                    "{message}. Select one namespace with -n, or ask an administrator for that \
                  permission."
-            )),
-            (FORBIDDEN, _) if message.contains(" cannot ") => Exit::Failed(format!(
+                ))
+            }
+            (FORBIDDEN, _) if message.contains(" cannot ") => CommandError::Failed(format!(
                 "{message}. Check -n, or ask an administrator for that permission."
             )),
-            (NOT_FOUND, Some(details)) => Exit::invalid(format!(
+            (NOT_FOUND, Some(details)) => CommandError::invalid(format!(
                 "{message} in the namespace {namespace}. `kubectl get {} -A` lists the existing \
                  ones.",
                 format!("{}.{}", details.kind, details.group).trim_end_matches('.')
             )),
-            (NOT_FOUND, None) => Exit::Failed(format!(
+            (NOT_FOUND, None) => CommandError::Failed(format!(
                 "{server} does not have Lakewarden's CRDs. Check --context, or install the Helm \
                  chart."
             )),
-            _ => Exit::Failed(format!("{server}: {message}")),
+            _ => CommandError::Failed(format!("{server}: {message}")),
         }
     }
 }
 
-fn explain_kubeconfig_error(error: KubeconfigError) -> Exit {
+fn explain_kubeconfig_error(error: KubeconfigError) -> CommandError {
     let cause = match error {
         // The parser's own message would quote the file, including its tokens.
         KubeconfigError::Parse(_) => "it is malformed".to_owned(),
         other => other.to_string(),
     };
-    Exit::invalid(format!(
+    CommandError::invalid(format!(
         "cannot use the kubeconfig: {cause}. Check --kubeconfig and --context. `kubectl config \
          get-contexts` lists the contexts."
     ))

@@ -13,7 +13,7 @@ use super::operators::{self, Operator};
 use crate::api::condition::{self, COMMITTED, DISCOVERED, READY, REPLICATED};
 use crate::api::selection::Selection;
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Reason, Table};
-use crate::cli::Exit;
+use crate::cli::CommandError;
 
 /// If a policy's scheduled time is this far in the past, the operator is probably not running.
 const OVERDUE_SECONDS: i64 = 600;
@@ -91,7 +91,7 @@ impl Problem {
     fn priority(&self) -> (bool, Option<usize>) {
         let kinds = ["Catalog", "MaintenancePolicy", "MaintenanceRun", "Table"];
         (
-            Reason::named(&self.reason) != Some(Reason::CommitStateUnknown),
+            Reason::from_name(&self.reason) != Some(Reason::CommitStateUnknown),
             kinds.iter().position(|kind| *kind == self.kind),
         )
     }
@@ -106,7 +106,7 @@ impl Fleet {
         cluster: &Cluster,
         namespace: Option<&str>,
         labels: Option<&str>,
-    ) -> Result<Self, Exit> {
+    ) -> Result<Self, CommandError> {
         let mut fleet = Self::default();
         let mut listed_tables = HashSet::new();
         let policies: Vec<MaintenancePolicy> = cluster.list(namespace, None, Some).await?;
@@ -190,11 +190,11 @@ impl Fleet {
             .namespaces
             .entry(run.namespace().unwrap_or_default())
             .or_default();
-        let Some(summary) = run.summary() else {
+        let Some(summary) = run.succeeded_condition() else {
             counts.queued += 1;
             return;
         };
-        match Reason::named(&summary.reason) {
+        match Reason::from_name(&summary.reason) {
             Some(Reason::Queued) => counts.queued += 1,
             Some(Reason::Starting | Reason::Running) => counts.running += 1,
             _ => self.problems.push(Problem::from_condition(run, summary)),
@@ -203,7 +203,10 @@ impl Fleet {
 }
 
 /// Returns the operators that watch the namespace `served`, or all operators, with their pauses.
-async fn read_operators(cluster: &Cluster, served: Option<&str>) -> Result<Vec<Operator>, Exit> {
+async fn read_operators(
+    cluster: &Cluster,
+    served: Option<&str>,
+) -> Result<Vec<Operator>, CommandError> {
     let mut operators = operators::find(cluster, None).await?;
     operators.retain(|operator| served.is_none_or(|namespace| operator.watches(namespace)));
     for operator in &mut operators {

@@ -12,19 +12,19 @@ use super::arguments::{LogsArguments, Target};
 use super::cluster::Cluster;
 use super::print_note;
 use crate::api::{MaintenanceRun, Table};
-use crate::cli::{Exit, output};
+use crate::cli::{CommandError, output};
 use crate::common::terminal::{escape, escape_lines};
 
 const WORKER_CONTAINER: &str = "worker";
 const JOB_LABEL: &str = "batch.kubernetes.io/job-name";
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), Exit> {
+pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), CommandError> {
     let name = match &arguments.target {
         Target::Run(name) => name.clone(),
         Target::Table(table) => find_latest_run(cluster, table).await?,
         Target::Policy(_) => {
-            return Err(Exit::invalid(
+            return Err(CommandError::invalid(
                 "a policy has a separate run for each Table. Specify table/NAME or run/NAME.",
             ));
         }
@@ -44,7 +44,7 @@ pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), Ex
     let mut log = std::pin::pin!(log);
     let mut line = Vec::new();
     let stream_error = |error| {
-        Exit::Failed(format!(
+        CommandError::Failed(format!(
             "the log of the pod {pod} was interrupted: {error}. Run the command again."
         ))
     };
@@ -66,7 +66,7 @@ pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), Ex
 
 /// Returns the name of the Table's latest run. Unfinished runs take precedence over finished ones,
 /// and a run that has started takes precedence over those that are queued behind it.
-async fn find_latest_run(cluster: &Cluster, table: &str) -> Result<String, Exit> {
+async fn find_latest_run(cluster: &Cluster, table: &str) -> Result<String, CommandError> {
     // All runs are listed, because a run that a user has applied has no label for its Table.
     let runs = cluster.list(Some(cluster.namespace()), None, |run: MaintenanceRun| {
         let start = run
@@ -85,7 +85,7 @@ async fn find_latest_run(cluster: &Cluster, table: &str) -> Result<String, Exit>
     let Some((.., name)) = runs.await?.into_iter().max() else {
         // If the Table itself does not exist, that is the more useful error.
         cluster.get::<Table>(table).await?;
-        return Err(Exit::Failed(format!(
+        return Err(CommandError::Failed(format!(
             "the Table {table} has no run, or its policy has pruned all of its runs. Start one \
              with `kubectl lakewarden run`."
         )));
@@ -98,7 +98,11 @@ async fn find_latest_run(cluster: &Cluster, table: &str) -> Result<String, Exit>
 ///
 /// Fails if the run has finished and has no such pod. If the worker has yet to start, this waits
 /// when `follow` is set, and fails otherwise.
-async fn find_started_pod(cluster: &Cluster, name: &str, follow: bool) -> Result<String, Exit> {
+async fn find_started_pod(
+    cluster: &Cluster,
+    name: &str,
+    follow: bool,
+) -> Result<String, CommandError> {
     let mut printed_state = None;
     loop {
         let run: MaintenanceRun = cluster.get(name).await?;
@@ -117,13 +121,13 @@ async fn find_started_pod(cluster: &Cluster, name: &str, follow: bool) -> Result
                 return Ok(pod);
             }
         }
-        let state = run.summary().map_or(
+        let state = run.succeeded_condition().map_or(
             "The operator has not processed the run yet.".to_owned(),
             |summary| format!("{}: {}", summary.reason, escape(&summary.message)),
         );
         if run.succeeded().is_some() {
             let reports = output::results(&run).filter_map(|result| result.report_location());
-            return Err(Exit::Failed(format!(
+            return Err(CommandError::Failed(format!(
                 "the pod of the run {name} is gone, or never started, so there is no log. \
                  `kubectl -n {} get lwrun {name} -o yaml` shows the run's results.\n{state}{}",
                 cluster.namespace(),
@@ -133,7 +137,7 @@ async fn find_started_pod(cluster: &Cluster, name: &str, follow: bool) -> Result
             )));
         }
         if !follow {
-            return Err(Exit::Failed(format!(
+            return Err(CommandError::Failed(format!(
                 "the run {name} has no worker yet. Use -f to wait for it. {state}"
             )));
         }

@@ -18,7 +18,7 @@ use std::path::Path;
 pub use self::arguments::Arguments;
 use self::arguments::Command;
 use self::cluster::Cluster;
-use super::Exit;
+use super::CommandError;
 use crate::common::terminal::escape;
 
 const PROGRAM: &str = "kubectl-lakewarden";
@@ -35,7 +35,7 @@ pub fn is_invoked_as_plugin() -> bool {
     })
 }
 
-pub async fn dispatch(arguments: Arguments) -> Result<(), Exit> {
+pub async fn dispatch(arguments: Arguments) -> Result<(), CommandError> {
     let cluster = Cluster::connect(&arguments.connection).await?;
     match &arguments.command {
         Command::Status(arguments) => status::status(&cluster, arguments).await,

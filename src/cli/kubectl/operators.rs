@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::cluster::Cluster;
 use crate::api::names::PAUSE_CONFIG_MAP;
-use crate::cli::Exit;
+use crate::cli::CommandError;
 
 /// The label that the Helm chart puts on the operator's Deployment.
 pub const LABEL: &str = "app.kubernetes.io/name=lakewarden";
@@ -86,7 +86,7 @@ impl Operator {
     }
 
     /// Sets `self.pause` from the pause ConfigMap in the operator's namespace.
-    pub async fn read_pause(&mut self, cluster: &Cluster) -> Result<(), Exit> {
+    pub async fn read_pause(&mut self, cluster: &Cluster) -> Result<(), CommandError> {
         let found = cluster
             .api_in::<ConfigMap>(Some(&self.namespace))
             .get_opt(PAUSE_CONFIG_MAP)
@@ -100,7 +100,10 @@ impl Operator {
 
 /// Lists the operators in one namespace, or in all. Call [`Operator::read_pause`] to learn whether
 /// one is paused.
-pub async fn find(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Operator>, Exit> {
+pub async fn find(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> Result<Vec<Operator>, CommandError> {
     cluster
         .list(namespace, Some(LABEL), Operator::from_deployment)
         .await

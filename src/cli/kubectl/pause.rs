@@ -16,7 +16,7 @@ use super::cluster::Cluster;
 use super::operators::{self, Operator, REASON_KEY};
 use super::{join_first_names, pluralise, print_note};
 use crate::api::names::{PAUSE_CONFIG_MAP, PAUSED_ANNOTATION, RUN_LABEL};
-use crate::cli::{Exit, output, print};
+use crate::cli::{CommandError, output, print};
 
 /// How long the operator may take to annotate its workers. This is long enough for a standby
 /// replica to take over from a leader that has just died.
@@ -24,7 +24,7 @@ const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(20);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Pauses each selected operator, and waits until it has passed the pause on to its workers.
-pub async fn pause(cluster: &Cluster, arguments: &PauseArguments) -> Result<(), Exit> {
+pub async fn pause(cluster: &Cluster, arguments: &PauseArguments) -> Result<(), CommandError> {
     let mut failures = Vec::new();
 
     // All ConfigMaps are created before any waiting, and a failure does not stop the others.
@@ -60,7 +60,7 @@ pub async fn pause(cluster: &Cluster, arguments: &PauseArguments) -> Result<(), 
     if failures.is_empty() {
         Ok(())
     } else {
-        Err(Exit::Failed(failures.join("\nerror: ")))
+        Err(CommandError::Failed(failures.join("\nerror: ")))
     }
 }
 
@@ -78,7 +78,7 @@ fn describe_unconfirmed_pause(operator: &Operator, cause: &str) -> String {
 }
 
 /// Deletes the pause ConfigMap. If operators in several namespaces are paused, this requires `-A`.
-pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<(), Exit> {
+pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<(), CommandError> {
     let mut operators = find_operators(cluster, arguments.all_namespaces).await?;
     let mut paused_namespaces = BTreeSet::new();
     for operator in &mut operators {
@@ -89,7 +89,7 @@ pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<()
         }
     }
     if paused_namespaces.len() > 1 && !arguments.all_namespaces {
-        return Err(Exit::invalid(format!(
+        return Err(CommandError::invalid(format!(
             "the operators in {} are paused. Select one with -n, or all with -A.",
             join_first_names(&paused_namespaces)
         )));
@@ -128,14 +128,17 @@ pub async fn resume(cluster: &Cluster, arguments: &ResumeArguments) -> Result<()
 ///
 /// The namespace of the kubeconfig's context is ignored, because it is usually a team's namespace
 /// and not the operator's.
-async fn find_operators(cluster: &Cluster, all_namespaces: bool) -> Result<Vec<Operator>, Exit> {
+async fn find_operators(
+    cluster: &Cluster,
+    all_namespaces: bool,
+) -> Result<Vec<Operator>, CommandError> {
     let namespace = cluster
         .given_namespace
         .as_deref()
         .filter(|_| !all_namespaces);
     let found = operators::find(cluster, namespace).await;
     let found = found.map_err(|error| {
-        Exit::Failed(format!(
+        CommandError::Failed(format!(
             "nothing was changed, because the search for the operator failed: {error}"
         ))
     })?;
@@ -143,12 +146,12 @@ async fn find_operators(cluster: &Cluster, all_namespaces: bool) -> Result<Vec<O
         return Ok(found);
     }
     match namespace {
-        Some(namespace) => Err(Exit::invalid(format!(
+        Some(namespace) => Err(CommandError::invalid(format!(
             "nothing was changed, because no operator runs in the namespace {namespace}. A pause \
              applies to a whole operator. Omit -n, or specify the namespace in which the operator \
              runs."
         ))),
-        None => Err(Exit::Failed(format!(
+        None => Err(CommandError::Failed(format!(
             "nothing was changed, because no operator's Deployment has the label {}. Check \
              --context. If the operator was not installed with the Helm chart, create or delete \
              the ConfigMap {PAUSE_CONFIG_MAP} in its namespace yourself.",
@@ -162,7 +165,7 @@ async fn create_config_map(
     cluster: &Cluster,
     operator: &mut Operator,
     reason: Option<&str>,
-) -> Result<(), Exit> {
+) -> Result<(), CommandError> {
     let config_map = ConfigMap {
         metadata: ObjectMeta {
             name: Some(PAUSE_CONFIG_MAP.to_owned()),

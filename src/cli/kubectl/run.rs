@@ -23,12 +23,12 @@ use crate::api::selection::Selection;
 use crate::api::{
     LocalRef, MaintenancePolicy, MaintenanceRun, MaintenanceRunSpec, Table, Task, validate,
 };
-use crate::cli::{Exit, output, print};
+use crate::cli::{CommandError, output, print};
 
 /// This label has the same value on all runs that one command creates.
 const REQUEST_LABEL: &str = "lakewarden.io/request";
 
-pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit> {
+pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), CommandError> {
     let drafts = match (
         &arguments.target,
         &arguments.policy,
@@ -47,10 +47,10 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit
             let table = cluster.get(name).await?;
             let policy = read_policy(cluster, policy, arguments.dry_run).await?;
             if !Selection::of(&policy)
-                .map_err(Exit::invalid)?
+                .map_err(CommandError::invalid)?
                 .selects(&table)
             {
-                return Err(Exit::invalid(format!(
+                return Err(CommandError::invalid(format!(
                     "the policy {} does not select the Table {name}. Change the policy, or \
                      specify the tasks with --task.",
                     policy.name_any()
@@ -63,7 +63,7 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit
                 .iter()
                 .map(|text| parse_task(text))
                 .collect::<Result<_, _>>()
-                .map_err(Exit::invalid)?;
+                .map_err(CommandError::invalid)?;
             let spec = MaintenanceRunSpec {
                 table_ref: LocalRef { name: name.clone() },
                 tasks,
@@ -71,23 +71,23 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Exit
             };
             validate::run(&spec)
                 .into_result()
-                .map_err(|failure| Exit::invalid(format!("--task: {}", failure.message)))?;
+                .map_err(|failure| CommandError::invalid(format!("--task: {}", failure.message)))?;
             cluster.get::<Table>(name).await?;
             vec![MaintenanceRun::new("", spec)]
         }
         (Target::Table(_), ..) => {
-            return Err(Exit::invalid(
+            return Err(CommandError::invalid(
                 "specify what to run on the Table with --policy or --task",
             ));
         }
         (Target::Policy(_), ..) => {
-            return Err(Exit::invalid(
+            return Err(CommandError::invalid(
                 "--policy and --task can only be used with table/NAME, because a policy has its \
                  own tasks",
             ));
         }
         (Target::Run(_), ..) => {
-            return Err(Exit::invalid(
+            return Err(CommandError::invalid(
                 "a run cannot be started again. Specify policy/NAME or table/NAME.",
             ));
         }
@@ -130,7 +130,7 @@ async fn read_policy(
     cluster: &Cluster,
     name: &str,
     dry_run: bool,
-) -> Result<MaintenancePolicy, Exit> {
+) -> Result<MaintenancePolicy, CommandError> {
     let kind = ApiResource::erase::<MaintenancePolicy>(&());
     let api =
         Api::<DynamicObject>::namespaced_with(cluster.client.clone(), cluster.namespace(), &kind);
@@ -144,7 +144,7 @@ async fn read_policy(
         .map(Value::take)
         .unwrap_or_default();
     let spec = deserialize_strictly(raw_spec).map_err(|error| {
-        Exit::invalid(format!(
+        CommandError::invalid(format!(
             "the policy {name}: {error}. Use a plugin of the same version as the operator."
         ))
     })?;
@@ -153,13 +153,13 @@ async fn read_policy(
         spec,
         status: None,
     };
-    validate::policy(&policy)
-        .into_result()
-        .map_err(|failure| Exit::invalid(format!("the policy {name}: {}", failure.message)))?;
+    validate::policy(&policy).into_result().map_err(|failure| {
+        CommandError::invalid(format!("the policy {name}: {}", failure.message))
+    })?;
     // The annotation would stay on a suspended policy, and start runs unexpectedly when the policy
     // is resumed.
     if policy.spec.suspend && !dry_run {
-        return Err(Exit::Failed(format!(
+        return Err(CommandError::Failed(format!(
             "the policy {name} is suspended. Set its spec.suspend to false, or use --dry-run."
         )));
     }
@@ -171,8 +171,8 @@ async fn selected_tables(
     cluster: &Cluster,
     policy: &MaintenancePolicy,
     labels: Option<&str>,
-) -> Result<Vec<Table>, Exit> {
-    let selection = Selection::of(policy).map_err(Exit::invalid)?;
+) -> Result<Vec<Table>, CommandError> {
+    let selection = Selection::of(policy).map_err(CommandError::invalid)?;
     let if_selected = |table: Table| selection.selects(&table).then_some(table);
     let tables = cluster
         .list(Some(cluster.namespace()), labels, if_selected)
@@ -184,7 +184,7 @@ async fn selected_tables(
         } else {
             ""
         };
-        return Err(Exit::Failed(format!(
+        return Err(CommandError::Failed(format!(
             "the policy {name} selects no Table. Check its spec.tableSelector and \
              spec.tables{also}."
         )));
@@ -198,7 +198,7 @@ async fn draft_runs(
     cluster: &Cluster,
     policy: &MaintenancePolicy,
     tables: &[Table],
-) -> Result<Vec<MaintenanceRun>, Exit> {
+) -> Result<Vec<MaintenanceRun>, CommandError> {
     let namespace = Some(cluster.namespace());
     let if_constraining = |other: MaintenancePolicy| constrains(&other, policy).then_some(other);
     let policies = cluster.list(namespace, None, if_constraining).await?;
@@ -223,7 +223,7 @@ async fn request_policy_run(
     name: &str,
     tables: BTreeSet<String>,
     arguments: &RunArguments,
-) -> Result<(), Exit> {
+) -> Result<(), CommandError> {
     let labels = format!("{POLICY_LABEL}={}", names::label_value(name));
     let watch = if arguments.wait {
         Some(RunWatcher::start(cluster, labels).await?)
@@ -262,7 +262,7 @@ async fn create_runs(
     cluster: &Cluster,
     drafts: Vec<MaintenanceRun>,
     arguments: &RunArguments,
-) -> Result<(), Exit> {
+) -> Result<(), CommandError> {
     let id = format!("{:08x}", uuid::Uuid::new_v4().as_fields().0);
     let labels = format!("{REQUEST_LABEL}={id}");
     let watch = if arguments.wait {
@@ -276,7 +276,7 @@ async fn create_runs(
         let mut spec = draft.spec;
         spec.dry_run |= arguments.dry_run;
         let table = spec.table_ref.name.clone();
-        let mut run = MaintenanceRun::new(&names::hashed(&table, &[&table, &id]), spec);
+        let mut run = MaintenanceRun::new(&names::with_hash_suffix(&table, &[&table, &id]), spec);
         run.metadata.annotations = draft.metadata.annotations;
         run.labels_mut().extend([
             (REQUEST_LABEL.into(), id.clone()),

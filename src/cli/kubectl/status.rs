@@ -11,7 +11,7 @@ use super::fleet::{Counts, Fleet, Problem};
 use super::operators::Operator;
 use super::pluralise;
 use crate::api::condition;
-use crate::cli::{Exit, output, print};
+use crate::cli::{CommandError, output, print};
 use crate::common::terminal::escape;
 use crate::common::text::shorten;
 
@@ -22,7 +22,7 @@ const MAX_NAMESPACE_ROWS: usize = 10;
 /// Without `--all`, messages are shortened to this length.
 const MAX_MESSAGE_BYTES: usize = 100;
 
-pub async fn status(cluster: &Cluster, arguments: &StatusArguments) -> Result<(), Exit> {
+pub async fn status(cluster: &Cluster, arguments: &StatusArguments) -> Result<(), CommandError> {
     let namespace = if arguments.all_namespaces {
         None
     } else {

@@ -19,7 +19,7 @@ use crate::api::condition::{self, READY};
 use crate::api::names::REQUESTED_AT_ANNOTATION;
 use crate::api::{MaintenancePolicy, MaintenanceRun};
 use crate::cli::error::check_runs_succeeded;
-use crate::cli::{Exit, output, print};
+use crate::cli::{CommandError, output, print};
 
 const POLICY_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -50,7 +50,7 @@ pub struct RunWatcher<'a> {
 impl<'a> RunWatcher<'a> {
     /// Starts to watch the runs with these labels. Call it before requesting the runs, so that none
     /// is missed.
-    pub async fn start(cluster: &'a Cluster, labels: String) -> Result<Self, Exit> {
+    pub async fn start(cluster: &'a Cluster, labels: String) -> Result<Self, CommandError> {
         let config = watcher::Config::default().labels(&labels);
         let mut events = watcher::watcher(cluster.api::<MaintenanceRun>(), config)
             .default_backoff()
@@ -82,7 +82,7 @@ impl<'a> RunWatcher<'a> {
         mut self,
         runs: Vec<MaintenanceRun>,
         arguments: &RunArguments,
-    ) -> Result<(), Exit> {
+    ) -> Result<(), CommandError> {
         self.runs = runs
             .into_iter()
             .map(|run| (run.spec.table_ref.name.clone(), run))
@@ -97,7 +97,7 @@ impl<'a> RunWatcher<'a> {
         policy: &str,
         tables: BTreeSet<String>,
         arguments: &RunArguments,
-    ) -> Result<(), Exit> {
+    ) -> Result<(), CommandError> {
         self.pending_tables = tables;
         self.wait_and_print(Some(policy), arguments).await
     }
@@ -106,7 +106,7 @@ impl<'a> RunWatcher<'a> {
         mut self,
         policy: Option<&str>,
         arguments: &RunArguments,
-    ) -> Result<(), Exit> {
+    ) -> Result<(), CommandError> {
         let outcome = tokio::time::timeout(
             arguments.timeout.unwrap_or(Duration::MAX),
             self.follow(policy),
@@ -134,17 +134,17 @@ impl<'a> RunWatcher<'a> {
                 join_first_names(&self.pending_tables)
             ),
         };
-        if let Err(Exit::CommitUnknown) = check_runs_succeeded(&finished) {
+        if let Err(CommandError::CommitUnknown) = check_runs_succeeded(&finished) {
             print_note(&format!("error: {problem}"));
-            return Err(Exit::CommitUnknown);
+            return Err(CommandError::CommitUnknown);
         }
-        Err(Exit::Failed(problem))
+        Err(CommandError::Failed(problem))
     }
 
     /// Processes events until no Table is pending.
     ///
     /// If a policy creates the runs, it is polled too, to notice when it stops creating them.
-    async fn follow(&mut self, mut policy: Option<&str>) -> Result<(), Exit> {
+    async fn follow(&mut self, mut policy: Option<&str>) -> Result<(), CommandError> {
         let mut polls = tokio::time::interval(POLICY_POLL_INTERVAL);
         while !self.pending_tables.is_empty() {
             tokio::select! {
@@ -167,7 +167,7 @@ impl<'a> RunWatcher<'a> {
     async fn handle_event(
         &mut self,
         event: watcher::Result<Event<MaintenanceRun>>,
-    ) -> Result<(), Exit> {
+    ) -> Result<(), CommandError> {
         match event {
             Ok(Event::Init | Event::InitApply(_)) => {}
             Ok(Event::InitDone) => self.drop_missing(Missing::Deleted).await?,
@@ -203,9 +203,9 @@ impl<'a> RunWatcher<'a> {
             return None;
         }
         let previous_reason = previous
-            .and_then(MaintenanceRun::summary)
+            .and_then(MaintenanceRun::succeeded_condition)
             .map(|summary| &summary.reason);
-        if let Some(summary) = run.summary()
+        if let Some(summary) = run.succeeded_condition()
             && Some(&summary.reason) != previous_reason
         {
             print_note(&format!("{name}: {}: {}", summary.reason, summary.message));
@@ -225,7 +225,7 @@ impl<'a> RunWatcher<'a> {
     }
 
     /// Lists the runs, and stops waiting for the Tables whose run is missing in the given way.
-    async fn drop_missing(&mut self, missing: Missing) -> Result<(), Exit> {
+    async fn drop_missing(&mut self, missing: Missing) -> Result<(), CommandError> {
         let cluster = self.cluster;
         let labels = self.labels.clone();
         let unfinished = cluster

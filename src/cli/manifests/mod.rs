@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use super::Exit;
+use super::CommandError;
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
 
 /// Identifies an object among those of its kind.
@@ -67,8 +67,8 @@ impl Manifests {
     /// standard input.
     ///
     /// The error lists every problem that was found, and not only the first.
-    pub fn read(paths: &[PathBuf]) -> Result<Self, Exit> {
-        reader::read(paths).map_err(Exit::Invalid)
+    pub fn read(paths: &[PathBuf]) -> Result<Self, CommandError> {
+        reader::read(paths).map_err(CommandError::Invalid)
     }
 
     /// Returns the Tables whose `catalogRef` refers to this Catalog.

@@ -44,7 +44,7 @@ impl DeltaCommit<'_> {
     /// Returns the commit file of the base version.
     pub(in crate::commit) fn base_file(&self) -> Option<String> {
         let log = self.table.location.join(LOG_FOLDER);
-        self.base.map(|base| log.spell(&commit_name(base)))
+        self.base.map(|base| log.join_verbatim(&commit_name(base)))
     }
 
     /// Stages the commit's files at the given locations, and builds the request that creates them.
@@ -82,7 +82,7 @@ async fn stage(
     // A larger file could not be read back, neither to send it nor to recognise it.
     limits::FILE_BYTES
         .check(content.len() as u64)
-        .map_err(|limit| limit.refusal(&location))?;
+        .map_err(|limit| limit.to_error(&location))?;
     StagedFile::stage(&location, &content, staged, stores).await
 }
 
@@ -159,12 +159,12 @@ impl DeltaVersion {
         let Some(table) = if_present(DeltaTable::load(context.stores(), &root).await)? else {
             return Ok(context.base.is_none());
         };
-        let next_version = table.head.version + 1;
+        let next_version = table.snapshot.version + 1;
         if context.table.is_replica {
             // If another copy has skipped past the version, it still belongs in the replica's log.
             return Ok(self.checkpoint.is_some() || self.version <= next_version);
         }
-        let is_same_table = context.table_uuid == Some(table.head.metadata.id.as_str());
+        let is_same_table = context.table_uuid == Some(table.snapshot.metadata.id.as_str());
         Ok(is_same_table && self.version == next_version)
     }
 }

@@ -16,8 +16,8 @@ use crate::catalog::request::parse_request_location;
 use crate::catalog::{TableHandle, lacks_usable_version, read_version_hint};
 use crate::common::location::Location;
 use crate::common::{Error, digest};
-use crate::iceberg::absolute;
 use crate::iceberg::metadata::hadoop_version;
+use crate::iceberg::parse_absolute;
 use crate::iceberg::table::{IcebergTable, VERSION_HINT};
 use crate::storage::Stores;
 
@@ -102,7 +102,7 @@ impl CommitProtocol for NextVersion {
         if context.is_at_base(&table) {
             return Ok(CommitState::Open.into());
         }
-        let location = absolute(&self.file, &table.metadata_location)?.to_location();
+        let location = parse_absolute(&self.file, &table.metadata_location)?.to_location();
         let content = context.stores().read_if_present(&location).await?;
         let bytes_match = content.map(|content| digest::sha256(&content) == self.sha256);
         // The bytes alone are no proof. Once another writer's version of this number has been
@@ -154,9 +154,9 @@ async fn advance_version_hint(file: &str, stores: &Stores) -> Result<(), Error> 
     let content = version.to_string();
     stores.write(&hint_file, content.as_bytes()).await?;
     // Hadoop's local file system would check the new hint against the old one's checksum.
-    if stores.holding(&hint_file).await?.has_aliases() {
+    if stores.store_for(&hint_file).await?.has_symbolic_links() {
         let checksum = hint_file.join("../.version-hint.text.crc");
-        stores.discard(&checksum).await?;
+        stores.delete_own_file(&checksum).await?;
     }
     Ok(())
 }

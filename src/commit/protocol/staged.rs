@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::request::{CatalogResponse, parse_request_location};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, digest};
-use crate::storage::{Put, StoreError, Stores};
+use crate::storage::{StoreError, Stores, WriteMode};
 
 /// A file that is to be created at `location` as a copy of `staged`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ impl StagedFile {
         let prepared = async {
             let location = parse_request_location(&self.location)?;
             let content = self.read_staged_copy(stores).await?;
-            let store = stores.holding(&location).await?;
+            let store = stores.store_for(&location).await?;
             Ok::<_, Error>((store, location, content))
         };
         let (store, location, content) = match prepared.await {
@@ -51,7 +51,7 @@ impl StagedFile {
             Err(error) => return CatalogResponse::not_sent(error),
         };
         let file = &self.location;
-        let error = match store.put(&location, content, Put::IfAbsentOnce).await {
+        let error = match store.put(&location, content, WriteMode::IfAbsentOnce).await {
             Ok(true) => return CatalogResponse::Inconclusive(format!("{file} was created").into()),
             Ok(false) => {
                 let explanation = format!("{file} exists, or is being written");

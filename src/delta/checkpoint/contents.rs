@@ -3,12 +3,12 @@
 use super::Reader;
 use crate::common::Error;
 use crate::common::location::{Location, LocationRef, file_name};
-use crate::delta::{Action, Detail, parse_actions};
-use crate::storage::{Stores, blocking};
+use crate::delta::{Action, ActionProjection, parse_actions};
+use crate::storage::{Stores, run_blocking_io};
 
 /// What a copy needs to know about one file of a checkpoint, which may be JSON or Parquet.
 #[derive(Default)]
-pub struct Contents {
+pub struct CheckpointSummary {
     /// Whether a data file or a deletion vector has an absolute path, or a sidecar's path is more
     /// than a plain file name. Such a checkpoint cannot be copied unchanged.
     pub has_absolute_path: bool,
@@ -16,7 +16,7 @@ pub struct Contents {
     pub actions: u64,
 }
 
-impl Contents {
+impl CheckpointSummary {
     pub async fn read(stores: &Stores, file: Location) -> Result<Self, Error> {
         let content = stores.read(&file).await?;
         let location = file.clone();
@@ -25,11 +25,11 @@ impl Contents {
                 return Self::from_actions(parse_actions(&file, &content));
             }
             let reader = Reader::open(file, content)?;
-            Self::from_actions(reader.actions(|kind| kind != "commitInfo", Detail::Paths))
+            Self::from_actions(reader.actions(|kind| kind != "commitInfo", ActionProjection::Paths))
         };
-        blocking(summarise)
+        run_blocking_io(summarise)
             .await
-            .map_err(|error| error.reading(&location))?
+            .map_err(|error| error.to_read_error(&location))?
     }
 
     fn from_actions(actions: impl Iterator<Item = Result<Action, Error>>) -> Result<Self, Error> {

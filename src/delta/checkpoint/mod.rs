@@ -5,7 +5,7 @@ mod read;
 mod row_range;
 mod write;
 
-pub use self::contents::Contents;
+pub use self::contents::CheckpointSummary;
 pub use self::read::Reader;
 pub use self::write::Writer;
 

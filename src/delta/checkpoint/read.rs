@@ -11,7 +11,7 @@ use super::row_range::read_rows_of_kind;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::parquet_panics::decode_parquet;
-use crate::delta::{Action, Detail, damaged};
+use crate::delta::{Action, ActionProjection, damaged};
 
 const PATH_FIELDS: [&str; 4] = ["path", "size", "deletionTimestamp", "deletionVector"];
 
@@ -39,8 +39,9 @@ fn project_group(group: &Type, keep: impl Fn(&TypePtr) -> Option<TypePtr>) -> Op
 
 /// Returns the columns to read for one kind of action. Columns whose types depend on the table's
 /// schema are always left out.
-fn project_action(action: &Type, detail: Detail) -> Option<Type> {
-    let is_paths_only = detail == Detail::Paths && matches!(action.name(), "add" | "remove");
+fn project_action(action: &Type, detail: ActionProjection) -> Option<Type> {
+    let is_paths_only =
+        detail == ActionProjection::Paths && matches!(action.name(), "add" | "remove");
     project_group(action, |field| match field.name() {
         name if is_paths_only && !PATH_FIELDS.contains(&name) => None,
         "partitionValues_parsed" => None,
@@ -70,7 +71,7 @@ impl Reader {
 
     /// Returns the actions of the wanted kinds. They are ordered by row group and then by kind, and
     /// not by row.
-    pub fn actions(self, is_wanted: impl Fn(&str) -> bool, detail: Detail) -> Actions {
+    pub fn actions(self, is_wanted: impl Fn(&str) -> bool, detail: ActionProjection) -> Actions {
         let kinds = self
             .schema()
             .get_fields()

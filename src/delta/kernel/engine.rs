@@ -17,7 +17,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::rows::Rows;
-use super::{Detail, Message, not_needed};
+use super::{ActionProjection, Message, not_needed};
 use crate::common::Error;
 use crate::common::location::{Location, file_name};
 use crate::delta::log::{KERNEL_LOG_URL, SIDECAR_FOLDER};
@@ -31,7 +31,7 @@ const BATCH_ROWS: usize = 1024;
 #[derive(Clone)]
 pub struct LogEngine {
     pub folder: Location,
-    pub detail: Detail,
+    pub detail: ActionProjection,
     pub(super) messages: SyncSender<Message>,
     /// The latest checkpoint file. It is cached because the kernel opens a checkpoint up to three
     /// times: for its footer, its sidecars and its actions.

@@ -16,10 +16,10 @@ use futures::future::try_join_all;
 
 use self::engine::{LogEngine, schema_of_kinds};
 use self::rows::Rows;
-use super::{Action, Detail, damaged};
+use super::{Action, ActionProjection, damaged};
 use crate::common::Error;
 use crate::common::location::Location;
-use crate::storage::{Stores, blocking};
+use crate::storage::{Stores, run_blocking_io};
 
 /// The kind of log file that an action was read from.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +77,7 @@ pub async fn read_actions(
     folder: &Location,
     segment: LogSegment,
     kinds: &'static [&'static str],
-    detail: Detail,
+    detail: ActionProjection,
     mut visit: impl FnMut(Action, ActionSource) -> Result<ControlFlow<()>, Error> + Send,
 ) -> Result<(), Error> {
     let (messages, mut inbox): (_, Receiver<Message>) = sync_channel(2);
@@ -97,9 +97,9 @@ pub async fn read_actions(
         .map_err(|error| damaged(folder, error))?;
     loop {
         let message;
-        (message, inbox) = blocking(move || (inbox.recv(), inbox))
+        (message, inbox) = run_blocking_io(move || (inbox.recv(), inbox))
             .await
-            .map_err(|error| error.reading(folder))?;
+            .map_err(|error| error.to_read_error(folder))?;
         match message.map_err(|_| damaged(folder, "a checkpoint in it cannot be decoded"))? {
             Message::Fetch(files, reply) => {
                 let contents = try_join_all(files.iter().map(|file| stores.read(file))).await?;

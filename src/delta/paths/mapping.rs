@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Named, resolve};
+use super::{ResolvedFile, resolve};
 use crate::api::prefixes::Prefixes;
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
@@ -22,17 +22,17 @@ const ENCODED_CHARACTERS: &AsciiSet = &NON_ALPHANUMERIC
 /// A relative path stays unchanged in the log, and its file is copied into the target's directory.
 /// An absolute path is mapped by the prefixes.
 #[derive(Clone)]
-pub struct Mapping {
+pub struct PathMapping {
     pub source: Location,
     pub target: Location,
     pub prefixes: Prefixes,
     /// The prefixes with which earlier copies wrote the replica's log.
-    pub earlier: Option<Prefixes>,
+    pub earlier_prefixes: Option<Prefixes>,
 }
 
-impl Mapping {
+impl PathMapping {
     /// Returns the location of the file's copy.
-    pub fn target_of(&self, file: &Named) -> Result<Location, Error> {
+    pub fn target_of(&self, file: &ResolvedFile) -> Result<Location, Error> {
         if file.is_absolute {
             self.target_of_absolute(&file.location)
         } else {
@@ -69,7 +69,7 @@ impl Mapping {
         })?;
         // Readers match a `remove` to its `add` by the text of the path. If that text changed
         // between two copies, the removed rows would stay in the replica.
-        if let Some(earlier) = self.earlier.as_ref().and_then(map)
+        if let Some(earlier) = self.earlier_prefixes.as_ref().and_then(map)
             && earlier != target
         {
             return Err(Error::new(
@@ -172,11 +172,11 @@ mod tests {
     #[test]
     fn only_lines_with_an_absolute_path_change_and_unknown_fields_are_kept() {
         let location = |text| Location::parse(text).unwrap();
-        let mapping = Mapping {
+        let mapping = PathMapping {
             source: location("s3://b/t"),
             target: location("/dr 1/t"),
             prefixes: Prefixes::new(&[PrefixPair::new("s3://b", "/dr 1")]).unwrap(),
-            earlier: None,
+            earlier_prefixes: None,
         };
         let lines = |path| {
             format!(

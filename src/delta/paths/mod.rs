@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use delta_kernel::actions::deletion_vector::{DeletionVectorDescriptor, DeletionVectorStorageType};
 use percent_encoding::percent_decode_str;
 
-pub use self::mapping::Mapping;
+pub use self::mapping::PathMapping;
 use super::action::DeletionVector;
 use super::log::KERNEL_LOG_URL;
 use super::{FileAction, damaged};
@@ -23,7 +23,7 @@ const VECTOR_ID_BYTES: usize = 20;
 pub type LogicalFileId = (String, Option<(String, Option<i64>)>);
 
 /// A file that an action references.
-pub struct Named {
+pub struct ResolvedFile {
     pub location: Location,
     /// Whether the log references the file by an absolute path.
     pub is_absolute: bool,
@@ -39,7 +39,7 @@ fn unsupported(root: &Location, what: String) -> Error {
     .with_hint("Maintain this table with its own engine.")
 }
 
-fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<Named, Error> {
+fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<ResolvedFile, Error> {
     let decode = |text| {
         let not_utf8 = |_| unsupported(root, format!("the path {uri:?}, which is not UTF-8"));
         percent_decode_str(text).decode_utf8().map_err(not_utf8)
@@ -50,7 +50,7 @@ fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<Named, Error
         Some(LocationRef { scheme: "", .. }) => root.with_path(&decode(uri)?),
         Some(parsed) => parsed.to_location().with_path(&decode(&parsed.path)?),
     };
-    Ok(Named {
+    Ok(ResolvedFile {
         location,
         is_absolute: absolute.is_some(),
         size,
@@ -75,7 +75,7 @@ fn relative_vector_location(root: &Location, text: &str) -> Option<Location> {
 }
 
 /// Returns the file that holds a deletion vector, or `None` if the vector is inline.
-fn resolve_vector(root: &Location, vector: &DeletionVector) -> Result<Option<Named>, Error> {
+fn resolve_vector(root: &Location, vector: &DeletionVector) -> Result<Option<ResolvedFile>, Error> {
     let text = vector.path_or_inline_dv.as_str();
     match vector.storage_type.as_str() {
         DeletionVector::INLINE => Ok(None),
@@ -87,7 +87,7 @@ fn resolve_vector(root: &Location, vector: &DeletionVector) -> Result<Option<Nam
                     format!("{text:?} is not a valid path of a deletion vector"),
                 )
             })?;
-            Ok(Some(Named {
+            Ok(Some(ResolvedFile {
                 location,
                 is_absolute: false,
                 size: None,
@@ -114,15 +114,15 @@ pub(super) fn path_key(uri: &str) -> Cow<'_, str> {
 }
 
 impl FileAction {
-    pub(crate) fn data_file(&self, root: &Location) -> Result<Named, Error> {
+    pub(crate) fn data_file(&self, root: &Location) -> Result<ResolvedFile, Error> {
         resolve(root, &self.path, self.size)
     }
 
     /// Returns the data file, and then the file of its deletion vector if that is not inline.
-    pub(crate) fn named(
+    pub(crate) fn referenced_files(
         &self,
         root: &Location,
-    ) -> Result<impl Iterator<Item = Named> + use<>, Error> {
+    ) -> Result<impl Iterator<Item = ResolvedFile> + use<>, Error> {
         let vector = match &self.deletion_vector {
             Some(vector) => resolve_vector(root, vector)?,
             None => None,
@@ -156,7 +156,7 @@ mod tests {
 
     fn files_of(add: serde_json::Value) -> Vec<String> {
         let add: FileAction = serde_json::from_value(add).unwrap();
-        add.named(&Location::parse("s3://b/t%20x").unwrap())
+        add.referenced_files(&Location::parse("s3://b/t%20x").unwrap())
             .unwrap()
             .map(|file| file.location.to_string())
             .collect()

@@ -8,7 +8,7 @@ use super::cursor::Cursor;
 use crate::common::limits;
 use crate::iceberg::FormatError;
 
-const MAX_BLOCK_BYTES: usize = limits::AVRO_BLOCK_BYTES.most as usize;
+const MAX_BLOCK_BYTES: usize = limits::AVRO_BLOCK_BYTES.max as usize;
 const SYNC_BYTES: usize = 16;
 
 pub enum Codec {

@@ -29,7 +29,7 @@ fn is_gzipped(name: &str) -> bool {
 }
 
 /// Returns the bytes to store under `name`. The JSON is gzipped if the name says so.
-pub fn file_of(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
+pub fn encode_metadata_file(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
     if !is_gzipped(name) {
         return Ok(json);
     }
@@ -41,7 +41,7 @@ pub fn file_of(name: &str, json: Vec<u8>) -> Result<Vec<u8>, FormatError> {
 
 /// Returns the JSON in a metadata file. The content is decompressed if `name` says that it is
 /// gzipped.
-pub fn json_of<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatError> {
+pub fn decode_metadata_file<'a>(name: &str, file: &'a [u8]) -> Result<Cow<'a, [u8]>, FormatError> {
     if !is_gzipped(name) {
         return Ok(file.into());
     }

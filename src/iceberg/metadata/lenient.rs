@@ -59,7 +59,7 @@ impl LenientMetadata {
 
     /// Returns the id of the current snapshot of each branch and tag, sorted and without
     /// duplicates.
-    pub fn heads(&self) -> Result<Vec<i64>, FormatError> {
+    pub fn ref_snapshot_ids(&self) -> Result<Vec<i64>, FormatError> {
         let refs: Option<BTreeMap<String, Value>> = decode(self.refs.as_deref())?;
         let mut heads = Vec::from_iter(self.current_snapshot_id()?);
         for reference in refs.unwrap_or_default().values() {
@@ -87,7 +87,7 @@ mod tests {
         let metadata = LenientMetadata::parse(json).unwrap();
         assert_eq!(metadata.table_uuid.as_deref(), Some("u"));
         assert!(!metadata.has_known_format_version());
-        assert!(metadata.heads().is_err());
+        assert!(metadata.ref_snapshot_ids().is_err());
         assert!(metadata.metadata_log().is_err());
     }
 }

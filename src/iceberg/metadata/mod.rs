@@ -18,10 +18,12 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::details::{Definitions, MetadataDetails};
-pub use self::file::{file_of, hadoop_version, is_metadata_file, json_of};
+pub use self::file::{
+    decode_metadata_file, encode_metadata_file, hadoop_version, is_metadata_file,
+};
 pub use self::lenient::LenientMetadata;
 use super::summary::SnapshotSummary;
-use super::{FormatError, absolute};
+use super::{FormatError, parse_absolute};
 use crate::common::Error;
 use crate::common::id_ranges::IdRanges;
 use crate::common::location::Location;
@@ -103,7 +105,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Returns the snapshot's time in milliseconds. A snapshot without a timestamp gets the latest
     /// possible time, so it never expires because of its age.
-    pub fn time(&self) -> i64 {
+    pub fn time_ms(&self) -> i64 {
         self.timestamp_ms.unwrap_or(i64::MAX)
     }
 }
@@ -153,7 +155,7 @@ pub struct StatisticsFile {
 }
 
 /// A table's metadata, and the location of its file exactly as the catalog stores it.
-pub struct Versioned<'a> {
+pub struct MetadataAndLocation<'a> {
     pub metadata: &'a TableMetadata,
     pub file: &'a str,
 }
@@ -197,7 +199,7 @@ impl TableMetadata {
             return Err(FormatError::Unsupported("encryption".to_owned()));
         }
         let snapshot_ids = metadata.snapshot_ids();
-        for head in metadata.heads() {
+        for head in metadata.ref_snapshot_ids() {
             if !snapshot_ids.contains(&head) {
                 return Err(FormatError::damaged(format!(
                     "a ref names the snapshot {head}, which is not in the list of snapshots"
@@ -208,7 +210,7 @@ impl TableMetadata {
     }
 
     pub fn parse_file(location: &Location, file: &[u8]) -> Result<Self, Error> {
-        json_of(location.name(), file)
+        decode_metadata_file(location.name(), file)
             .and_then(|json| Self::parse(&json))
             .map_err(|error| error.in_file(location))
     }
@@ -225,7 +227,7 @@ impl TableMetadata {
     }
 
     /// Returns the id of the current snapshot of each branch and tag.
-    pub fn heads(&self) -> HashSet<i64> {
+    pub fn ref_snapshot_ids(&self) -> HashSet<i64> {
         self.refs
             .values()
             .map(|head| head.snapshot_id)
@@ -248,7 +250,7 @@ impl TableMetadata {
 
     /// Returns two copies of the metadata. The first has neither these snapshots nor their
     /// statistics files, and the second has only those.
-    pub fn split(&self, snapshots: &BTreeSet<i64>) -> (Self, Self) {
+    pub fn split_by_snapshots(&self, snapshots: &BTreeSet<i64>) -> (Self, Self) {
         let part = |is_selected: bool| {
             let belongs =
                 |id: Option<i64>| id.is_some_and(|id| snapshots.contains(&id)) == is_selected;
@@ -276,7 +278,7 @@ impl TableMetadata {
     }
 
     /// Returns how many earlier versions the metadata log keeps.
-    pub fn log_length(&self) -> usize {
+    pub fn max_previous_versions(&self) -> usize {
         let length = self.properties.get("write.metadata.previous-versions-max");
         length
             .and_then(|length| length.parse().ok())
@@ -310,7 +312,7 @@ impl TableMetadata {
     /// Describes the first problem with the row id ranges, if there is one. Each snapshot reserves
     /// a range for the files that it adds. The ranges must not overlap or extend past
     /// `next-row-id`.
-    pub fn row_id_fault(&self) -> Option<String> {
+    pub fn row_id_problem(&self) -> Option<String> {
         if !self.has_row_lineage() {
             return None;
         }
@@ -320,7 +322,7 @@ impl TableMetadata {
                 ranges.push(first, rows);
             }
         }
-        ranges.fault("first-row-id", self.highest_row_id())
+        ranges.find_violation("first-row-id", self.highest_row_id())
     }
 
     /// Returns the location in a table property, or `None` if the property is unset or empty.
@@ -331,13 +333,13 @@ impl TableMetadata {
         metadata_file: &Location,
     ) -> Result<Option<Location>, Error> {
         let path = self.properties.get(key).filter(|path| !path.is_empty());
-        path.map(|path| Ok(absolute(path, metadata_file)?.to_location()))
+        path.map(|path| Ok(parse_absolute(path, metadata_file)?.to_location()))
             .transpose()
     }
 
     /// Adds the snapshots, log entries and statistics files of `other`, which must describe the
     /// same version. The result references every file that either of the two references.
-    pub fn unite(&mut self, other: Self) {
+    pub fn merge_references(&mut self, other: Self) {
         let known = self.snapshot_ids();
         self.snapshots.extend(
             other

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::delete_facts::DeleteFacts;
+use super::delete_file_stats::DeleteFileStats;
 use super::order::PathRuns;
 use super::{map_path_value, parquet, puffin};
 use crate::api::prefixes::Prefixes;
@@ -58,15 +58,15 @@ impl DeleteFormat {
     }
 
     /// Reads the values that a manifest entry must record for this delete file.
-    pub fn describe(self, file: &Bytes) -> Result<DeleteFacts, FormatError> {
+    pub fn describe(self, file: &Bytes) -> Result<DeleteFileStats, FormatError> {
         let (paths, stats) = match self {
             Self::Parquet => decode_parquet(|| parquet::describe(file))
                 .map(|(paths, stats)| (Some(paths), stats))?,
-            Self::Avro => (Some(avro_paths(file)?), DeleteFacts::default()),
-            Self::Puffin => (None, DeleteFacts::default()),
+            Self::Avro => (Some(avro_paths(file)?), DeleteFileStats::default()),
+            Self::Puffin => (None, DeleteFileStats::default()),
         };
         let rows = paths.as_ref().map(|paths| paths.rows as i64);
-        Ok(DeleteFacts {
+        Ok(DeleteFileStats {
             size: file.len() as i64,
             rows,
             path_bounds: paths.and_then(|paths| paths.bounds),

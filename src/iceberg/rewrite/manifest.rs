@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::delete_facts::DeleteFacts;
+use super::delete_file_stats::DeleteFileStats;
 use super::deletes::DeleteFormat;
-use super::{map_path_value, moved};
+use super::{map_path_value, target_path};
 use crate::api::prefixes::Prefixes;
 use crate::common::limits;
 use crate::iceberg::FormatError;
@@ -22,7 +22,7 @@ pub struct LiveFile {
     pub size: i64,
     /// The format of a position delete file or deletion vector. Such a file contains paths, so it
     /// must be rewritten instead of copied.
-    pub deletes: Option<DeleteFormat>,
+    pub delete_format: Option<DeleteFormat>,
 }
 
 /// Returns the live files of a manifest. It also checks that the path of every entry can be mapped,
@@ -55,7 +55,7 @@ pub fn live_files(file: &[u8], prefixes: &Prefixes) -> Result<Vec<LiveFile>, For
                 files.push(LiveFile {
                     path: text(path)?.to_owned(),
                     size: integer(size).unwrap_or(0),
-                    deletes,
+                    delete_format: deletes,
                 });
             }
             Ok(())
@@ -109,7 +109,7 @@ fn set_path_bound(
 /// a Puffin file has no such column. The old bounds are then mapped if they are equal, because they
 /// are one complete path. Other bounds are dropped: wrong ones would make readers skip deletes.
 fn new_path_bounds(
-    stats: Option<&DeleteFacts>,
+    stats: Option<&DeleteFileStats>,
     lower: Value<'_>,
     upper: Value<'_>,
     prefixes: &Prefixes,
@@ -136,7 +136,7 @@ fn new_path_bounds(
 pub fn rewrite_manifest(
     file: &[u8],
     prefixes: &Prefixes,
-    deletes: &HashMap<String, DeleteFacts>,
+    deletes: &HashMap<String, DeleteFileStats>,
 ) -> Result<Vec<u8>, FormatError> {
     let fields: [&[i64]; 10] = [
         &[STATUS],
@@ -232,7 +232,7 @@ pub fn rewrite_manifest(
 
 /// Returns the manifest list with its paths mapped to the target. `lengths` must hold the length of
 /// each rewritten manifest, by its source path.
-pub fn rewrite_list(
+pub fn rewrite_manifest_list(
     file: &[u8],
     prefixes: &Prefixes,
     lengths: &HashMap<String, i64>,
@@ -246,7 +246,7 @@ pub fn rewrite_list(
         &[],
         |[path, _length], [new_path, new_length]| {
             let path = text(path)?;
-            encode::bytes(new_path, moved(prefixes, path)?.as_bytes());
+            encode::bytes(new_path, target_path(prefixes, path)?.as_bytes());
             encode::integer(
                 new_length,
                 *lengths.get(path).ok_or_else(|| not_in_plan(path))?,

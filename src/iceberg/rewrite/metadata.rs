@@ -1,13 +1,13 @@
 //! Rewrites the paths in `metadata.json`.
 
-use super::moved;
+use super::target_path;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;
 use crate::iceberg::metadata::PATH_PROPERTIES;
 use crate::iceberg::raw_object::RawObject;
 
 pub fn rewrite_metadata(metadata: &mut RawObject, prefixes: &Prefixes) -> Result<(), FormatError> {
-    let map = |path: &str| moved(prefixes, path);
+    let map = |path: &str| target_path(prefixes, path);
     metadata.map_text("location", map)?;
     metadata.edit("properties", |properties: &mut RawObject| {
         for key in PATH_PROPERTIES {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::moved;
+use super::target_path;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;
 
@@ -55,7 +55,7 @@ impl PathRuns {
         let mut runs = Vec::new();
         for (path, rows) in &self.runs {
             let path = str::from_utf8(path).map_err(FormatError::damaged)?;
-            runs.push((moved(prefixes, path)?, rows.clone()));
+            runs.push((target_path(prefixes, path)?, rows.clone()));
         }
         runs.sort_by(|a, b| a.0.cmp(&b.0));
         let mut order: Vec<Range<usize>> = Vec::new();

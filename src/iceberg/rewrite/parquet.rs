@@ -17,9 +17,9 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::delete_facts::DeleteFacts;
-use super::moved;
+use super::delete_file_stats::DeleteFileStats;
 use super::order::PathRuns;
+use super::target_path;
 use crate::api::prefixes::Prefixes;
 use crate::iceberg::FormatError;
 use crate::iceberg::field_ids::position_delete::FILE_PATH;
@@ -117,9 +117,9 @@ fn paths(reader: &Reader) -> Result<PathRuns, FormatError> {
 }
 
 /// Returns the file's paths, and its split offsets and column sizes.
-pub fn describe(file: &Bytes) -> Result<(PathRuns, DeleteFacts), FormatError> {
+pub fn describe(file: &Bytes) -> Result<(PathRuns, DeleteFileStats), FormatError> {
     let reader = Reader::new(file.clone())?;
-    let mut stats = DeleteFacts::default();
+    let mut stats = DeleteFileStats::default();
     for group in reader.metadata().row_groups() {
         if let Some(first) = group.columns().first() {
             let offset = first
@@ -205,7 +205,7 @@ pub fn rewrite(file: &Bytes, prefixes: &Prefixes) -> Result<Vec<u8>, FormatError
         let (source, target) = match cached.take().filter(|(source, _)| source == path) {
             Some(pair) => pair,
             None => {
-                let target = moved(prefixes, path.as_utf8()?)?;
+                let target = target_path(prefixes, path.as_utf8()?)?;
                 (path.clone(), ByteArray::from(target.into_bytes()))
             }
         };

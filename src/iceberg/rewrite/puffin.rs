@@ -5,7 +5,7 @@
 
 use lz4_flex::frame::FrameDecoder;
 
-use super::moved;
+use super::target_path;
 use crate::api::prefixes::Prefixes;
 use crate::common::limits;
 use crate::iceberg::raw_object::RawObject;
@@ -47,7 +47,7 @@ pub fn rewrite(file: &[u8], prefixes: &Prefixes) -> Result<Vec<u8>, FormatError>
     };
     footer.edit_each("blobs", |blob| {
         blob.edit("properties", |properties: &mut RawObject| {
-            properties.map_text("referenced-data-file", |path| moved(prefixes, path))
+            properties.map_text("referenced-data-file", |path| target_path(prefixes, path))
         })
     })?;
     let payload = footer.to_json()?;

@@ -5,7 +5,7 @@
 
 use super::statement::Dialect;
 use super::unit::ColumnValue;
-use super::{Shape, Transaction};
+use super::{ColumnType, Transaction};
 use crate::common::{Failure, Reason};
 
 /// The script at index `n` migrates the schema from version `n` to version `n + 1`.
@@ -15,7 +15,7 @@ impl Transaction {
     /// Runs `SELECT <query>`, which must return one integer. A null is returned as 0.
     async fn select_integer(&mut self, query: &'static str) -> Result<i64, Failure> {
         let rows = self
-            .select(&[Shape::Integer], |sql| sql.push(query))
+            .select(&[ColumnType::Integer], |sql| sql.push(query))
             .await?;
         let first_value = rows.into_iter().flatten().next().flatten();
         Ok(Option::<i64>::from_value(first_value).unwrap_or(0))
@@ -72,6 +72,6 @@ impl Transaction {
             })
             .await?;
         }
-        self.end().await
+        self.commit().await
     }
 }

@@ -16,7 +16,7 @@ use super::Action;
 use super::claims::{self, Shard, ShardWrite};
 use super::discovery::{self, FoundTable, MissingTable};
 use super::schedule::version_of;
-use crate::api::discovery::Declared;
+use crate::api::discovery::DeclaredTables;
 use crate::api::ownership::TableClaimSet;
 use crate::api::protocol::{DiscoveredTable, SurveyedTable};
 use crate::api::{Catalog, Failure, Table, TableFacts, TableStatus, condition};
@@ -193,7 +193,7 @@ pub async fn create_discovered_tables(
 
 async fn create_discovered_table(
     catalog: &Catalog,
-    declared: &Declared,
+    declared: &DeclaredTables,
     line: &DiscoveredTable,
     context: &Context,
 ) -> kube::Result<Option<Failure>> {

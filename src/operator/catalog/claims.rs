@@ -7,7 +7,7 @@ use kube::{Resource, ResourceExt};
 
 use super::draft::Draft;
 use super::{Action, FailedSurvey};
-use crate::api::condition::{self, OWNERSHIP_CHECKED, Verdict};
+use crate::api::condition::{self, ConditionState, OWNERSHIP_CHECKED};
 use crate::api::ownership::{
     Claim, ClaimUpdate, Claims, FORMAT_VERSION, SurveyEnd, TableClaimSet, TableClaimSetSpec,
 };
@@ -44,7 +44,7 @@ pub fn record_survey(
 
     let summary = claims.status(end);
     let check = claims.check_known(end);
-    let is_complete = claims.cover(end);
+    let is_complete = claims.is_complete(end);
     // A survey that only ran out of time has not failed. The next one continues at once.
     let needs_retry = check.is_err() || (!is_complete && end.resume_at.is_none());
     let verdict = if !is_complete {
@@ -52,7 +52,7 @@ pub fn record_survey(
             "{} of {} tables have a claim. The next survey continues with the others.",
             summary.tables, end.tables
         );
-        Verdict::unknown(Reason::SurveyPending, message)
+        ConditionState::unknown(Reason::SurveyPending, message)
     } else if let Err(failure) = check {
         failure.into()
     } else {
@@ -63,7 +63,7 @@ pub fn record_survey(
             summary.unreadable_table_count,
             end.namespace_errors.len()
         );
-        Verdict::yes(Reason::Surveyed, message)
+        ConditionState::yes(Reason::Surveyed, message)
     };
     draft.status.ownership = Some(summary);
     draft.set_condition(OWNERSHIP_CHECKED, &verdict);
@@ -91,7 +91,7 @@ pub fn decide_on_failure(
         "No file is deleted until the Catalog can be surveyed. {}",
         failure.message
     );
-    let verdict = Verdict::no(Reason::OwnershipUnknown, message);
+    let verdict = ConditionState::no(Reason::OwnershipUnknown, message);
     draft.set_condition(OWNERSHIP_CHECKED, &verdict);
     draft.set_ready(&failure.clone().into());
 
@@ -173,7 +173,7 @@ pub fn split_into_shards(catalog: &Catalog, claims: Vec<Claim>) -> Vec<Shard> {
         let first_byte = u8::from_str_radix(digits, 16).unwrap_or_default();
         shards.entry(first_byte % SHARDS).or_default().push(claim);
     }
-    let stem = names::hashed(&catalog.name_any(), &[&catalog.uid().unwrap_or_default()]);
+    let stem = names::with_hash_suffix(&catalog.name_any(), &[&catalog.uid().unwrap_or_default()]);
     shards
         .into_iter()
         .map(|(number, claims)| Shard {

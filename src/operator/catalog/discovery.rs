@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 
-use crate::api::discovery::Declared;
+use crate::api::discovery::DeclaredTables;
 use crate::api::protocol::DiscoveredTable;
 use crate::api::{Catalog, Failure, MaintenanceRun, Reason, Table, TableFacts, names};
 use crate::common::digest;
@@ -45,8 +45,8 @@ fn identifier_of(table: &Table) -> &str {
 }
 
 /// Returns the tables that the Catalog's declared Tables refer to.
-pub fn declared_tables(catalog: &Catalog, tables: &[Arc<Table>]) -> Declared {
-    let mut declared = Declared::default();
+pub fn declared_tables(catalog: &Catalog, tables: &[Arc<Table>]) -> DeclaredTables {
+    let mut declared = DeclaredTables::default();
     for table in tables {
         if !is_owned_by(table.as_ref(), catalog) {
             declared.add(&table.spec, facts_of(table));
@@ -61,7 +61,7 @@ pub fn duplicates(catalog: &Catalog, tables: &[Arc<Table>]) -> Vec<Arc<Table>> {
     tables
         .iter()
         .filter(|table| is_owned_by(table.as_ref(), catalog))
-        .filter(|table| declared.has_twin(identifier_of(table), facts_of(table)))
+        .filter(|table| declared.contains(identifier_of(table), facts_of(table)))
         .cloned()
         .collect()
 }
@@ -81,11 +81,11 @@ pub fn table_name(catalog: &Catalog, line: &DiscoveredTable) -> String {
 /// `existing` is the Table that has the name [`table_name`], if there is one.
 pub fn decide_on_found_table(
     catalog: &Catalog,
-    declared: &Declared,
+    declared: &DeclaredTables,
     line: &DiscoveredTable,
     existing: Option<Arc<Table>>,
 ) -> FoundTable {
-    if declared.has_twin(&line.table.identifier, line.found.as_ref().ok()) {
+    if declared.contains(&line.table.identifier, line.found.as_ref().ok()) {
         return FoundTable::Declared;
     }
     let mut wanted = line.table.table(catalog);

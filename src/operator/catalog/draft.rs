@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Action, FailedSurvey, Step, WithStatus};
-use crate::api::condition::{self, OWNERSHIP_CHECKED, READY, Verdict};
+use crate::api::condition::{self, ConditionState, OWNERSHIP_CHECKED, READY};
 use crate::api::{Catalog, CatalogStatus, Failure, Reason, known_properties};
 use crate::operator::events::Warning;
 use crate::operator::reconciler::Decision;
@@ -25,20 +25,20 @@ impl Draft<'_> {
         self.status.observed_generation != self.catalog.metadata.generation
     }
 
-    pub fn set_condition(&mut self, kind: &str, verdict: &Verdict) {
+    pub fn set_condition(&mut self, kind: &str, verdict: &ConditionState) {
         let generation = self.catalog.metadata.generation;
         let conditions = &mut self.status.conditions;
         condition::set(conditions, kind, verdict, generation, self.now);
     }
 
-    pub fn set_ready(&mut self, verdict: &Verdict) {
+    pub fn set_ready(&mut self, verdict: &ConditionState) {
         let generation = self.catalog.metadata.generation;
         condition::set_ready(&mut self.status.conditions, verdict, generation, self.now);
     }
 
     /// Sets `OwnershipChecked` to `Unknown`. Runs that delete then wait, and show this reason.
     pub fn set_claims_pending(&mut self, reason: Reason, message: &str) {
-        self.set_condition(OWNERSHIP_CHECKED, &Verdict::unknown(reason, message));
+        self.set_condition(OWNERSHIP_CHECKED, &ConditionState::unknown(reason, message));
     }
 
     pub fn continue_with(self, step: Step) -> Decision<Catalog> {
@@ -90,7 +90,7 @@ impl Draft<'_> {
         }
         self.set_claims_pending(failure.reason, &failure.message);
         if condition::holds(&self.status.conditions, READY).is_none() {
-            self.set_ready(&Verdict::unknown(failure.reason, failure.message));
+            self.set_ready(&ConditionState::unknown(failure.reason, failure.message));
         }
         self.finish(requeue_after)
     }

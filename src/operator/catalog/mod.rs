@@ -33,7 +33,7 @@ use super::events::Warning;
 use super::launch::Creation;
 use super::reconciler::{Decision, Reconciler};
 use crate::api::ownership::{Claim, TableClaimSet};
-use crate::api::protocol::{Findings, SurveyedTable};
+use crate::api::protocol::{SurveyOutput, SurveyedTable};
 use crate::api::{Catalog, CatalogStatus, Failure, Table};
 
 /// A step or an observation, together with the status that earlier steps have decided on.
@@ -84,7 +84,7 @@ pub enum Observed {
     },
     Log {
         job: Arc<Job>,
-        findings: Result<Findings, Failure>,
+        findings: Result<SurveyOutput, Failure>,
         claim_sets: Vec<Arc<TableClaimSet>>,
     },
     TablesCreated {

@@ -7,7 +7,7 @@ use kube::api::LogParams;
 use super::schedule::PlannedSurvey;
 use super::{Observed, Step, apply, claims};
 use crate::api::ownership::SurveyStart;
-use crate::api::protocol::{self, Findings};
+use crate::api::protocol::{self, SurveyOutput};
 use crate::api::{Catalog, Failure, Reason};
 use crate::common::{Error, ErrorKind};
 use crate::operator::context::Context;
@@ -86,7 +86,7 @@ async fn read_log(
     catalog: &Catalog,
     pod: Option<&Pod>,
     context: &Context,
-) -> Result<Findings, Failure> {
+) -> Result<SurveyOutput, Failure> {
     let name = pod.map(Pod::name_any).unwrap_or_default();
     let parameters = LogParams {
         container: Some(WORKER_CONTAINER.to_owned()),

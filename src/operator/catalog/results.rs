@@ -10,9 +10,9 @@ use kube::ResourceExt;
 use super::draft::Draft;
 use super::schedule::{INPUTS_ANNOTATION, SURVEY_TIMEOUT};
 use super::{Action, Step, claims, discovery};
-use crate::api::condition::{self, DISCOVERED, READY, Verdict};
+use crate::api::condition::{self, ConditionState, DISCOVERED, READY};
 use crate::api::ownership::TableClaimSet;
-use crate::api::protocol::{DiscoveredTable, Findings};
+use crate::api::protocol::{DiscoveredTable, SurveyOutput};
 use crate::api::{Catalog, Failure, Reason, SurveyRecord, Table};
 use crate::operator::diagnosis::WorkerState;
 use crate::operator::events::Warning;
@@ -27,7 +27,7 @@ pub struct SurveyResults {
     pub discovered: Vec<DiscoveredTable>,
     /// Why the catalog may contain more tables than the survey listed.
     listing_failure: Option<Failure>,
-    ready: Verdict,
+    ready: ConditionState,
     /// Whether the claims or a declared Table had a problem, so that the next survey comes sooner.
     needs_retry: bool,
 }
@@ -82,7 +82,7 @@ fn log_is_unusable(mut draft: Draft<'_>, job: &Job, cause: &str) -> Decision<Cat
 pub fn decide_on_log(
     mut draft: Draft<'_>,
     job: Arc<Job>,
-    findings: Result<Findings, Failure>,
+    findings: Result<SurveyOutput, Failure>,
     claim_sets: &[Arc<TableClaimSet>],
 ) -> Decision<Catalog> {
     let findings = match findings {
@@ -95,7 +95,7 @@ pub fn decide_on_log(
         "The catalog is reachable, and {readable} of its {} declared Tables can be read.",
         declared.len()
     );
-    let ready = Verdict::yes(Reason::Surveyed, message);
+    let ready = ConditionState::yes(Reason::Surveyed, message);
     // While the Catalog is stored as unready, its Tables would overwrite the survey's results with
     // `CatalogNotReady`. It is made ready first, and the next reconcile reads the log again.
     if condition::holds(&draft.status.conditions, READY) == Some(false) {
@@ -118,7 +118,7 @@ pub fn decide_on_log(
     let results = SurveyResults {
         job,
         discovered: findings.discovered,
-        listing_failure: findings.gap,
+        listing_failure: findings.listing_failure,
         ready,
         needs_retry,
     };
@@ -158,12 +158,12 @@ pub fn decide_on_discovery(
             "The listing is incomplete, so no Table was removed. {}",
             failure.message
         );
-        Verdict::no(failure.reason, message)
+        ConditionState::no(failure.reason, message)
     } else if let Some(failure) = rejection {
         failure.into()
     } else {
         let message = format!("Found {count} tables, of which {readable} can be read.");
-        Verdict::yes(Reason::Surveyed, message)
+        ConditionState::yes(Reason::Surveyed, message)
     };
     if has_discovery {
         draft.set_condition(DISCOVERED, &verdict);

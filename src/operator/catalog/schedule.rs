@@ -8,10 +8,10 @@ use kube::ResourceExt;
 
 use super::draft::Draft;
 use super::{Action, Step, discovery};
-use crate::api::condition::{self, DISCOVERED, OWNERSHIP_CHECKED, Verdict};
+use crate::api::condition::{self, ConditionState, DISCOVERED, OWNERSHIP_CHECKED};
 use crate::api::ownership::SurveyStart;
 use crate::api::properties::inline;
-use crate::api::protocol::{SurveyOrder, SurveyTarget, TableVersion, Work};
+use crate::api::protocol::{SurveyOrder, SurveyTarget, TableGeneration, Work};
 use crate::api::{Catalog, Reason, SurveyRecord, Table, names, validate};
 use crate::common::digest;
 use crate::operator::job::JobRequest;
@@ -66,8 +66,8 @@ fn generation_text(catalog: &Catalog) -> String {
     catalog.metadata.generation.unwrap_or_default().to_string()
 }
 
-pub fn version_of(table: &Table) -> TableVersion {
-    TableVersion {
+pub fn version_of(table: &Table) -> TableGeneration {
+    TableGeneration {
         name: table.name_any(),
         uid: table.uid(),
         generation: table.metadata.generation,
@@ -83,7 +83,7 @@ pub fn decide_on_jobs(
     let catalog = draft.catalog;
     if draft.is_new_generation() {
         let message = "Waiting for a survey of this generation.";
-        draft.set_ready(&Verdict::unknown(Reason::SurveyPending, message));
+        draft.set_ready(&ConditionState::unknown(Reason::SurveyPending, message));
         let conditions = &mut draft.status.conditions;
         conditions.retain(|condition| condition.type_ != DISCOVERED);
     }
@@ -142,7 +142,7 @@ pub fn decide_on_next_survey(
     let previous_job = last.map(|last| last.job_name).unwrap_or_default();
     let stem = format!("{}-survey", catalog.name_any());
     draft.continue_with(Step::LaunchSurvey(PlannedSurvey {
-        job_name: names::hashed(&stem, &[&uid, &inputs, &previous_job]),
+        job_name: names::with_hash_suffix(&stem, &[&uid, &inputs, &previous_job]),
         inputs,
         targets,
     }))

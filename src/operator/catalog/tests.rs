@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::schedule::GENERATION_ANNOTATION;
 use super::*;
 use crate::api::condition::{DISCOVERED, OWNERSHIP_CHECKED};
-use crate::api::discovery::Listed;
+use crate::api::discovery::ListedTable;
 use crate::api::ownership::{ClaimUpdate, SurveyEnd};
 use crate::api::protocol::{DiscoveredTable, Summary};
 use crate::api::{Reason, TableFacts, TableFormat};
@@ -53,7 +53,7 @@ fn discovered(name: &str, fields: Value) -> Arc<Table> {
 }
 
 fn line(name: &str, found: Result<TableFacts, Failure>) -> DiscoveredTable {
-    let table = Listed {
+    let table = ListedTable {
         identifier: format!("db.{name}"),
         format: TableFormat::Iceberg,
     };
@@ -394,7 +394,7 @@ fn a_repeated_failure_saves_the_claims_only_if_something_has_changed() {
     }
 }
 
-fn decide_on_log(catalog: &Catalog, findings: Result<Findings, Failure>) -> Decision<Catalog> {
+fn decide_on_log(catalog: &Catalog, findings: Result<SurveyOutput, Failure>) -> Decision<Catalog> {
     let observed = Observed::Log {
         job: survey_job("next", "1", 1),
         findings,
@@ -406,7 +406,7 @@ fn decide_on_log(catalog: &Catalog, findings: Result<Findings, Failure>) -> Deci
 /// Decides on the findings through to the last step.
 fn decide_on_findings(
     catalog: &Catalog,
-    findings: Findings,
+    findings: SurveyOutput,
     rejection: Option<Failure>,
     tables: Vec<Arc<Table>>,
 ) -> Decision<Catalog> {
@@ -422,8 +422,8 @@ fn decide_on_findings(
     catalog.decide(WithStatus { status, value }, &now())
 }
 
-fn complete_findings() -> Findings {
-    Findings {
+fn complete_findings() -> SurveyOutput {
+    SurveyOutput {
         claims_end: Some(SurveyEnd::default()),
         ..Default::default()
     }
@@ -437,7 +437,7 @@ fn results_are_applied_only_from_a_complete_log_and_once_the_catalog_is_ready() 
         (json!({}), Ok(complete_findings()), applied, "last"),
         (
             json!({}),
-            Ok(Findings::default()),
+            Ok(SurveyOutput::default()),
             "UpdateDeclaredTables, CreateDiscoveredTables",
             "last",
         ),
@@ -477,7 +477,7 @@ fn ownership_is_checked_only_when_every_table_has_a_usable_claim() {
         (&read, 2, None, "Unknown SurveyPending", 1),
         (&unread, 1, None, "False OwnershipUnknown", 1),
     ] {
-        let findings = Findings {
+        let findings = SurveyOutput {
             claims: vec![ClaimUpdate::Replace(claim.clone())],
             claims_end: Some(SurveyEnd {
                 tables,
@@ -528,9 +528,9 @@ fn a_table_is_deleted_only_after_two_complete_listings_have_missed_it() {
         ),
         (table("t", json!({})), vec![], None, None, ("", fine, 0)),
     ] {
-        let findings = Findings {
+        let findings = SurveyOutput {
             discovered: lines,
-            gap,
+            listing_failure: gap,
             ..complete_findings()
         };
         let catalog = surveyed(json!({"spec": {"discovery": {}}}));

@@ -65,7 +65,7 @@ fn open_scheduled_round(
         Some(last) => last.0.as_second(),
         None => creation_time(policy),
     };
-    let scheduled = schedule.latest_until(now)?;
+    let scheduled = schedule.latest_at_or_before(now)?;
     if scheduled <= last_handled {
         return None;
     }
@@ -140,8 +140,8 @@ pub fn count_stale(
     let Some(schedule) = schedule.filter(|_| !policy.spec.suspend) else {
         return 0;
     };
-    let mut past_rounds = std::iter::successors(schedule.latest_until(now), |scheduled| {
-        schedule.latest_until(scheduled - 1)
+    let mut past_rounds = std::iter::successors(schedule.latest_at_or_before(now), |scheduled| {
+        schedule.latest_at_or_before(scheduled - 1)
     });
     let cutoff = past_rounds.nth(ROUNDS_UNTIL_STALE - 1);
     let Some(cutoff) = cutoff.filter(|cutoff| *cutoff > creation_time(policy)) else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use crate::api::condition::{self, DEGRADED, Verdict};
+use crate::api::condition::{self, ConditionState, DEGRADED};
 use crate::api::{MaintenancePolicy, MaintenancePolicyStatus, MaintenanceRun, Reason, Table};
 
 const MAX_NAMED_FAILURES: usize = 10;
@@ -53,13 +53,13 @@ fn failing_tables(policy: &MaintenancePolicy, selected: &[Arc<Table>]) -> Vec<St
     failures
 }
 
-fn ready(policy: &MaintenancePolicy, selected_count: usize) -> Verdict {
+fn ready(policy: &MaintenancePolicy, selected_count: usize) -> ConditionState {
     if policy.spec.suspend {
         let message = "No new run starts while spec.suspend is true.";
-        Verdict::yes(Reason::Suspended, message)
+        ConditionState::yes(Reason::Suspended, message)
     } else if selected_count == 0 {
         let message = "No Table in this namespace matches tableSelector and tables.";
-        Verdict::yes(Reason::Active, message)
+        ConditionState::yes(Reason::Active, message)
     } else {
         let noun = if selected_count == 1 {
             "Table"
@@ -67,14 +67,14 @@ fn ready(policy: &MaintenancePolicy, selected_count: usize) -> Verdict {
             "Tables"
         };
         let message = format!("The policy selects {selected_count} {noun}.");
-        Verdict::yes(Reason::Active, message)
+        ConditionState::yes(Reason::Active, message)
     }
 }
 
-fn degraded(failures: &[String], selected_count: usize) -> Verdict {
+fn degraded(failures: &[String], selected_count: usize) -> ConditionState {
     if failures.is_empty() {
         let message = "No selected Table failed its last run.";
-        return Verdict::no(Reason::NoFailedRuns, message);
+        return ConditionState::no(Reason::NoFailedRuns, message);
     }
     let count = failures.len();
     let mut list = failures[..count.min(MAX_NAMED_FAILURES)].join(", ");
@@ -82,5 +82,5 @@ fn degraded(failures: &[String], selected_count: usize) -> Verdict {
         list.push_str(", and more");
     }
     let message = format!("{count} of {selected_count} Tables failed their last run: {list}.");
-    Verdict::yes(Reason::RunsFailed, message)
+    ConditionState::yes(Reason::RunsFailed, message)
 }

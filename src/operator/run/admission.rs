@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use super::claims::{self, BlockedTables, NamespaceClaims, SurveyCheck};
 use super::target::Target;
 use super::{Action, Step, outcome};
-use crate::api::condition::Verdict;
+use crate::api::condition::ConditionState;
 use crate::api::{Failure, MaintenanceRun, Reason, Table, names, validate};
 use crate::operator::diagnosis;
 use crate::operator::gate::Slot;
@@ -58,7 +58,7 @@ pub fn decide_on_table(
         }
     };
     if let Some(message) = describe_user_ahead(run, users, now) {
-        return do_not_start(run, Verdict::unknown(Reason::Queued, message), now);
+        return do_not_start(run, ConditionState::unknown(Reason::Queued, message), now);
     }
     if claims::deletes_files(run, table) {
         Decision::continue_with(Step::CheckSurveys(table.clone()))
@@ -68,7 +68,11 @@ pub fn decide_on_table(
 }
 
 /// Keeps the run waiting or fails it, and frees any slot that it has been granted in the meantime.
-fn do_not_start(run: &MaintenanceRun, verdict: Verdict, now: &Time) -> Decision<MaintenanceRun> {
+fn do_not_start(
+    run: &MaintenanceRun,
+    verdict: ConditionState,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
     outcome::report(run, verdict, now).preceded_by([Action::ReleaseSlot])
 }
 
@@ -161,7 +165,7 @@ pub fn decide_on_slot(run: &MaintenanceRun, slot: Slot, now: &Time) -> Decision<
                  namespace. The chart's limits set these numbers.",
                 limits.running_jobs, limits.running_jobs_per_namespace
             );
-            let verdict = Verdict::unknown(Reason::Queued, message);
+            let verdict = ConditionState::unknown(Reason::Queued, message);
             outcome::keep_going(run, status, &verdict, QUEUED_POLL, now)
         }
     }

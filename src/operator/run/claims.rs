@@ -11,7 +11,9 @@ use kube::runtime::reflector::ObjectRef;
 
 use super::Action;
 use crate::api::condition::{self, OWNERSHIP_CHECKED, READY};
-use crate::api::ownership::{Claims, FRESH_FOR, Footprint, Neighbour, Neighbourhood, places};
+use crate::api::ownership::{
+    CatalogClaim, Claims, Footprint, MAX_CLAIM_AGE, RunClaims, canonical_url,
+};
 use crate::api::prefixes::Prefixes;
 use crate::api::task::Deletes;
 use crate::api::{Catalog, Failure, MaintenanceRun, Reason, ReplicaTarget, Table};
@@ -141,7 +143,7 @@ pub fn check_surveys(
         let not_before = if needs_new_survey {
             created.clone()
         } else {
-            Time(created.0 - FRESH_FOR)
+            Time(created.0 - MAX_CLAIM_AGE)
         };
         let request = survey_to_request(entry, not_before, now);
         let ownership = current_ownership_condition(catalog);
@@ -163,7 +165,7 @@ fn configuration_failure(catalog: &Catalog) -> Option<Failure> {
     // Without a current `OwnershipChecked`, the failure may describe an earlier generation.
     current_ownership_condition(catalog)?;
     let ready = condition::find_false(catalog.conditions(), READY)?;
-    match Reason::named(&ready.reason)? {
+    match Reason::from_name(&ready.reason)? {
         reason @ (Reason::InvalidSpec | Reason::SecretNotFound | Reason::PodRejected) => {
             let name = catalog.name_any();
             let message = format!("The Catalog {name} is not ready. {}", ready.message);
@@ -196,7 +198,7 @@ fn waiting_for_survey(catalog: &Catalog) -> Failure {
     match current_ownership_condition(catalog) {
         // A survey whose pod cannot start has its own reason, such as an exhausted quota.
         Some(condition) if condition.status == "Unknown" => {
-            let reason = Reason::named(&condition.reason).unwrap_or(Reason::SurveyPending);
+            let reason = Reason::from_name(&condition.reason).unwrap_or(Reason::SurveyPending);
             Failure::new(reason, format!("{message} {}", condition.message))
         }
         _ => Failure::new(Reason::SurveyPending, message),
@@ -239,7 +241,7 @@ pub fn unknown_ownership(
         let mut table_claims = tables.filter_map(|table| claims.index.claim_of(table));
         if let Some(claim) = table_claims.find(|claim| claim.blocks_deletion()) {
             for catalog in &deleting {
-                unknown.insert(catalog.clone(), Claims::never_read(claim));
+                unknown.insert(catalog.clone(), Claims::never_read_failure(claim));
             }
         }
         if deleting.contains(&name) {
@@ -257,7 +259,7 @@ pub fn neighbourhood(
     claims: &NamespaceClaims,
     blocked: &BlockedTables,
     now: &Time,
-) -> Neighbourhood {
+) -> RunClaims {
     let oldest_usable = Time(now.0 - MAX_METADATA_LOCATION_AGE);
     let mut recently_surveyed = HashSet::new();
     for entry in &claims.catalogs {
@@ -271,13 +273,13 @@ pub fn neighbourhood(
     let neighbours = claims
         .index
         .overlapping(&footprint)
-        .map(|(catalog, claim)| Neighbour {
+        .map(|(catalog, claim)| CatalogClaim {
             catalog: catalog.to_owned(),
             claim: claim.clone(),
             is_stale: !recently_surveyed.contains(catalog),
         })
         .collect();
-    Neighbourhood {
+    RunClaims {
         neighbours,
         unknown: unknown_ownership(run, table, claims, blocked),
         locations: Some(footprint.locations),
@@ -288,7 +290,12 @@ pub fn neighbourhood(
 /// Returns the locations of the run's table, of the replicas that it prunes, and of the directories
 /// that it scans.
 fn footprint_of(run: &MaintenanceRun, table: &Table, index: &ClaimIndex) -> Footprint {
-    let canonical = |text: &str| Location::parse(text).ok().as_ref().map(places::of);
+    let canonical = |text: &str| {
+        Location::parse(text)
+            .ok()
+            .as_ref()
+            .map(canonical_url::from_location)
+    };
     let mut footprint = Footprint::default();
     if let Some(own) = index.claim_of(table) {
         footprint.add(own);

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use super::outcome::{self, WorkerCommits};
 use super::shards::{self, Progress};
 use super::{Action, Step};
-use crate::api::condition::Verdict;
+use crate::api::condition::ConditionState;
 use crate::api::names::PAUSED_ANNOTATION;
 use crate::api::protocol::{Stage, Summary};
 use crate::api::{MaintenanceRun, MaintenanceRunStatus, Reason};
@@ -75,21 +75,21 @@ pub fn decide_on_worker(
         WorkerState::Starting => outcome::wait_unless_late(run, outcome::starting(run), is_late),
         // The worker enforces the deadline itself, and gets some time to report what it has done.
         WorkerState::Running if now.0 < worker.deadline.0 + STOP_GRACE => {
-            Verdict::unknown(Reason::Running, format!("The Job {job_name} is running."))
+            ConditionState::unknown(Reason::Running, format!("The Job {job_name} is running."))
         }
         WorkerState::Running => {
             let message = "The worker did not stop at its timeout. Raise the timeout.";
-            Verdict::no(Reason::TimedOut, message)
+            ConditionState::no(Reason::TimedOut, message)
         }
         WorkerState::SucceededWithoutSummary if shards::stage(run) == Stage::Plan => {
             let message = "The pod that planned the copy was deleted before the operator could \
                            read the plan. Start another run.";
-            Verdict::no(Reason::Interrupted, message)
+            ConditionState::no(Reason::Interrupted, message)
         }
         WorkerState::SucceededWithoutSummary => {
             let message = "The Job succeeded, but its pod was deleted before the operator could \
                            read the counts. The report contains them.";
-            Verdict::yes(Reason::Completed, message)
+            ConditionState::yes(Reason::Completed, message)
         }
         WorkerState::Died(failure) => match outcome::last_blocker(run) {
             // At its deadline, the Job deletes a pod that never started, and with it the cause.
@@ -111,11 +111,11 @@ fn decide_on_summary(
         Progress::AnotherJobFollows => {
             let job_name = shards::job_name(run);
             let message = format!("The Job {job_name} has finished, and the next Job is starting.");
-            let verdict = Verdict::unknown(Reason::Running, message);
+            let verdict = ConditionState::unknown(Reason::Running, message);
             return outcome::report_with_status(run, status, verdict, now);
         }
     };
-    let verdict = summary.verdict(run.spec.dry_run);
+    let verdict = summary.to_condition(run.spec.dry_run);
     status.tasks = summary.tasks;
     let commits = WorkerCommits::Known(summary.commits);
     let warning = summary

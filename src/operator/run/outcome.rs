@@ -8,8 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use super::{Action, Step, shards};
-use crate::api::commit::CommitNews;
-use crate::api::condition::{self, COMMITTED, Verdict};
+use crate::api::commit::CommitUpdate;
+use crate::api::condition::{self, COMMITTED, ConditionState};
 use crate::api::protocol::Stage;
 use crate::api::{Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table};
 use crate::operator::commits;
@@ -22,7 +22,7 @@ const RUNNING_POLL: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub enum WorkerCommits {
     /// These are all of its commits.
-    Known(Vec<CommitNews>),
+    Known(Vec<CommitUpdate>),
     /// The worker has not reported. If it was started, it may have sent anything.
     Unreported,
 }
@@ -31,7 +31,7 @@ pub enum WorkerCommits {
 #[derive(Debug)]
 pub struct Ending {
     pub status: MaintenanceRunStatus,
-    pub verdict: Verdict,
+    pub verdict: ConditionState,
     pub commits: WorkerCommits,
 }
 
@@ -45,28 +45,28 @@ pub struct CommitRecords {
 }
 
 /// The verdict on a run whose pod is not running yet, for no particular reason.
-pub fn starting(run: &MaintenanceRun) -> Verdict {
+pub fn starting(run: &MaintenanceRun) -> ConditionState {
     let job = shards::job_name(run);
     let message = format!("The pod of the Job {job} is not running yet.");
-    Verdict::unknown(Reason::Starting, message)
+    ConditionState::unknown(Reason::Starting, message)
 }
 
 /// The verdict on a run that waits for a problem to clear.
-pub fn blocked_by(failure: Failure) -> Verdict {
-    Verdict::unknown(failure.reason, failure.message)
+pub fn blocked_by(failure: Failure) -> ConditionState {
+    ConditionState::unknown(failure.reason, failure.message)
 }
 
 /// Returns the problem that the run was waiting on when its status was last written.
-pub fn last_blocker(run: &MaintenanceRun) -> Option<Verdict> {
-    let summary = run.summary()?;
-    match Reason::named(&summary.reason)? {
+pub fn last_blocker(run: &MaintenanceRun) -> Option<ConditionState> {
+    let summary = run.succeeded_condition()?;
+    match Reason::from_name(&summary.reason)? {
         Reason::Starting | Reason::Running => None,
-        reason => Some(Verdict::unknown(reason, &summary.message)),
+        reason => Some(ConditionState::unknown(reason, &summary.message)),
     }
 }
 
 /// Fails a run that has waited for too long. What it was waiting for becomes the reason.
-pub fn time_out(run: &MaintenanceRun, waiting: Verdict) -> Verdict {
+pub fn time_out(run: &MaintenanceRun, waiting: ConditionState) -> ConditionState {
     let reason = match waiting.reason {
         Reason::Starting => Reason::TimedOut,
         reason => reason,
@@ -76,10 +76,14 @@ pub fn time_out(run: &MaintenanceRun, waiting: Verdict) -> Verdict {
         humantime::format_duration(run.spec.timeout()),
         waiting.message
     );
-    Verdict::no(reason, message)
+    ConditionState::no(reason, message)
 }
 
-pub fn wait_unless_late(run: &MaintenanceRun, waiting: Verdict, is_late: bool) -> Verdict {
+pub fn wait_unless_late(
+    run: &MaintenanceRun,
+    waiting: ConditionState,
+    is_late: bool,
+) -> ConditionState {
     if is_late {
         time_out(run, waiting)
     } else {
@@ -88,14 +92,18 @@ pub fn wait_unless_late(run: &MaintenanceRun, waiting: Verdict, is_late: bool) -
 }
 
 /// Reports a verdict that changes nothing else in the status.
-pub fn report(run: &MaintenanceRun, verdict: Verdict, now: &Time) -> Decision<MaintenanceRun> {
+pub fn report(
+    run: &MaintenanceRun,
+    verdict: ConditionState,
+    now: &Time,
+) -> Decision<MaintenanceRun> {
     report_with_status(run, run.status.clone().unwrap_or_default(), verdict, now)
 }
 
 pub fn report_with_status(
     run: &MaintenanceRun,
     status: MaintenanceRunStatus,
-    verdict: Verdict,
+    verdict: ConditionState,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
     report_with_commits(run, status, verdict, WorkerCommits::Unreported, now)
@@ -105,7 +113,7 @@ pub fn report_with_status(
 pub fn report_with_commits(
     run: &MaintenanceRun,
     status: MaintenanceRunStatus,
-    verdict: Verdict,
+    verdict: ConditionState,
     commits: WorkerCommits,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
@@ -128,7 +136,7 @@ pub fn report_with_commits(
 pub fn keep_going(
     run: &MaintenanceRun,
     mut status: MaintenanceRunStatus,
-    verdict: &Verdict,
+    verdict: &ConditionState,
     poll: Duration,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
@@ -166,7 +174,7 @@ pub fn decide_on_ending(
 
     status.completion_time = Some(now.clone());
     if let Some(own) = all_news.iter().find(|news| news.id == id) {
-        let verdict = own.verdict();
+        let verdict = own.to_condition();
         condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);
     }
     let verdict = run.with_retention_note(&ending.verdict);
@@ -190,7 +198,7 @@ fn may_have_committed(run: &MaintenanceRun, status: &MaintenanceRunStatus) -> bo
 
 fn record_news(
     run: &MaintenanceRun,
-    all_news: &[CommitNews],
+    all_news: &[CommitUpdate],
     mut records: CommitRecords,
     now: &Time,
 ) -> Vec<Action> {
@@ -203,7 +211,7 @@ fn record_news(
     for news in all_news.iter().rev() {
         if let Some(earlier) = records.runs.remove(&news.id) {
             let generation = earlier.metadata.generation;
-            let verdict = news.verdict();
+            let verdict = news.to_condition();
             let mut status = earlier.status.clone().unwrap_or_default();
             condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);
             actions.push(Action::WriteEarlierRunStatus(earlier, Box::new(status)));

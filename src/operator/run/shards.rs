@@ -10,7 +10,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use crate::api::commit::CommitNews;
+use crate::api::commit::CommitUpdate;
 use crate::api::protocol::{Stage, Summary};
 use crate::api::{Failure, MaintenanceRun, MaintenanceRunStatus, ShardStage, Sharding, names};
 use crate::operator::diagnosis::{self, WorkerState};
@@ -51,12 +51,14 @@ pub fn job_name(run: &MaintenanceRun) -> String {
     let name = run.name_any();
     let uid = run.uid().unwrap_or_default();
     match stage(run) {
-        Stage::Whole | Stage::Plan => names::hashed(&name, &[&uid]),
+        Stage::Whole | Stage::Plan => names::with_hash_suffix(&name, &[&uid]),
         Stage::Work { .. } => {
             let stem = &name[..name.floor_char_boundary(MAX_INDEXED_STEM_BYTES)];
-            names::hashed(&format!("{stem}-copy"), &[&uid, "copy"])
+            names::with_hash_suffix(&format!("{stem}-copy"), &[&uid, "copy"])
         }
-        Stage::Finish { .. } => names::hashed(&format!("{name}-publish"), &[&uid, "publish"]),
+        Stage::Finish { .. } => {
+            names::with_hash_suffix(&format!("{name}-publish"), &[&uid, "publish"])
+        }
     }
 }
 
@@ -96,8 +98,8 @@ pub fn advance(status: &mut MaintenanceRunStatus, summary: Summary) -> Progress 
 /// Puts the plan Job's news of commits in front of `latest`, except where `latest` replaces it.
 pub fn add_news_of_plan_job(
     status: &MaintenanceRunStatus,
-    latest: Vec<CommitNews>,
-) -> Vec<CommitNews> {
+    latest: Vec<CommitUpdate>,
+) -> Vec<CommitUpdate> {
     let mut all_news = plan_summary(status).unwrap_or_default().commits;
     all_news.retain(|old| latest.iter().all(|new| new.id != old.id));
     all_news.extend(latest);

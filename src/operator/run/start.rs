@@ -9,7 +9,7 @@ use super::claims::{self, BlockedTables, NamespaceClaims};
 use super::phase::RunPhase;
 use super::target::Target;
 use super::{Action, Step, outcome, shards};
-use crate::api::condition::Verdict;
+use crate::api::condition::ConditionState;
 use crate::api::protocol::{RunOrder, Work};
 use crate::api::{CatalogSpec, MaintenanceRun, Reason, Table, names};
 use crate::operator::commits;
@@ -64,7 +64,7 @@ pub fn decide_without_job(
             "The Job {} was deleted before the operator could read its result. Start another run.",
             shards::job_name(run)
         );
-        return outcome::report(run, Verdict::no(Reason::Interrupted, message), now);
+        return outcome::report(run, ConditionState::no(Reason::Interrupted, message), now);
     }
     if *now >= deadline {
         let waiting = outcome::last_blocker(run).unwrap_or_else(|| outcome::starting(run));

@@ -11,8 +11,8 @@ use super::claims::{BlockedTables, CatalogClaims, NamespaceClaims};
 use super::outcome::WorkerCommits;
 use super::shards::ShardsState;
 use super::*;
-use crate::api::commit::{CommitNews, CommitState};
-use crate::api::condition::{self, COMMITTED, STALLED, SUCCEEDED, Verdict};
+use crate::api::commit::{CommitState, CommitUpdate};
+use crate::api::condition::{self, COMMITTED, ConditionState, STALLED, SUCCEEDED};
 use crate::api::ownership::Claim;
 use crate::api::protocol::Summary;
 use crate::api::{Failure, Reason, names};
@@ -63,15 +63,15 @@ fn running(reason: &str) -> Value {
 }
 
 /// Returns the fields of a run whose copy has shards, and whose plan Job reported `commits`.
-fn sharded(stage: &str, commits: &[CommitNews]) -> Value {
+fn sharded(stage: &str, commits: &[CommitUpdate]) -> Value {
     let handover = json!({"tasks": [], "shard_plan": "plan", "commits": commits}).to_string();
     let sharding = json!({"stage": stage, "completedShards": 0, "handover": handover});
     let fields = merged(running("Running"), copy_with(json!({"shards": 2})));
     merged(fields, json!({"status": {"sharding": sharding}}))
 }
 
-fn news(id: &str, state: CommitState) -> CommitNews {
-    CommitNews {
+fn news(id: &str, state: CommitState) -> CommitUpdate {
+    CommitUpdate {
         id: id.to_owned(),
         state,
     }
@@ -847,7 +847,7 @@ fn a_resolved_commit_is_written_to_its_run_and_the_table_before_the_resolvers_ow
         let spec = json!({"dryRun": dry_run, "tasks": [{"resolveCommits": {}}]});
         let ending = Box::new(Ending {
             status: Default::default(),
-            verdict: Verdict::yes(Reason::Completed, ""),
+            verdict: ConditionState::yes(Reason::Completed, ""),
             commits: WorkerCommits::Known(vec![news("c", CommitState::Failed)]),
         });
         let resolver = run("r", json!({"spec": spec}));

@@ -5,7 +5,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::api::condition::{self, READY, RECONCILING, Verdict};
+use crate::api::condition::{self, ConditionState, READY, RECONCILING};
 use crate::api::properties::inline;
 use crate::api::{Catalog, Failure, Reason, Table, TableFacts, TableStatus, validate};
 use crate::operator::managed::Managed;
@@ -21,14 +21,14 @@ pub fn record_survey_result(
     let verdict = match result {
         Ok(facts) => {
             status.facts = facts.clone();
-            Verdict::yes(Reason::Surveyed, "The table's metadata can be read.")
+            ConditionState::yes(Reason::Surveyed, "The table's metadata can be read.")
         }
         Err(failure) => failure.clone().into(),
     };
     let generation = table.metadata.generation;
     status.missed_by_survey = None;
     condition::set_ready(&mut status.conditions, &verdict, generation, now);
-    status.show_row_tracking(generation, now);
+    status.set_row_tracking_condition(generation, now);
 }
 
 /// Marks a discovered Table that the survey with this Job name did not find.
@@ -39,14 +39,14 @@ pub fn record_missing(status: &mut TableStatus, table: &Table, survey: &str, now
 }
 
 /// This is retryable, because the next survey either finds the table or deletes its Table.
-fn missing() -> Verdict {
+fn missing() -> ConditionState {
     let message = "The Catalog no longer discovers this table, so it gets no runs. This Table is \
                    deleted if the next survey does not find it either.";
-    Verdict::no(Reason::TableNotFound, message).with_retryable(true)
+    ConditionState::no(Reason::TableNotFound, message).with_retryable(true)
 }
 
 /// Returns the `Ready` condition, or `None` if the result of the last survey still applies.
-pub fn override_survey(table: &Table, catalog: Option<&Catalog>) -> Option<Verdict> {
+pub fn override_survey(table: &Table, catalog: Option<&Catalog>) -> Option<ConditionState> {
     let catalog_name = &table.spec.catalog_ref.name;
     let checked_catalog = validate::table(&table.spec)
         .into_result()
@@ -63,7 +63,9 @@ pub fn override_survey(table: &Table, catalog: Option<&Catalog>) -> Option<Verdi
         );
         // The Table is stalled only if its Catalog is.
         let is_retryable = condition::holds(catalog.conditions(), RECONCILING) == Some(true);
-        return Some(Verdict::no(Reason::CatalogNotReady, message).with_retryable(is_retryable));
+        return Some(
+            ConditionState::no(Reason::CatalogNotReady, message).with_retryable(is_retryable),
+        );
     }
     if table.is_missing() {
         return Some(missing());
@@ -72,7 +74,7 @@ pub fn override_survey(table: &Table, catalog: Option<&Catalog>) -> Option<Verdi
         return None;
     }
     let message = "Waiting for the Catalog's next survey.";
-    Some(Verdict::unknown(Reason::SurveyPending, message))
+    Some(ConditionState::unknown(Reason::SurveyPending, message))
 }
 
 /// Returns false if the condition describes an earlier generation, or a problem with the Catalog.
@@ -81,7 +83,7 @@ fn is_ready_condition_current(table: &Table) -> bool {
         return false;
     };
     let is_about_catalog = matches!(
-        Reason::named(&ready.reason),
+        Reason::from_name(&ready.reason),
         Some(Reason::CatalogNotFound | Reason::CatalogNotReady)
     );
     ready.observed_generation == table.metadata.generation && !is_about_catalog

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::api::condition::{self, REPLICATED};
-use crate::api::replica::replicated;
+use crate::api::replica::replicated_condition;
 use crate::api::selection::Selection;
 use crate::api::{
     CopyTableResult, MaintenancePolicy, MaintenanceRun, Reason, ReplicaStatus, ReplicaTarget,
@@ -45,12 +45,12 @@ pub fn update(
         .max();
     let latest_commit = latest_copied.max(status.facts.last_update_time.clone());
     for replica in replicas.iter_mut() {
-        replica.measure_lag(latest_commit.as_ref());
+        replica.update_lag(latest_commit.as_ref());
     }
 
     let conditions = &mut status.conditions;
     let generation = table.metadata.generation;
-    match replicated(replicas) {
+    match replicated_condition(replicas) {
         Some(verdict) => condition::set(conditions, REPLICATED, &verdict, generation, now),
         None => conditions.retain(|condition| condition.type_ != REPLICATED),
     }

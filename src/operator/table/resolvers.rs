@@ -60,7 +60,7 @@ fn new_resolver(
     let table_name = table.name_any();
     let previous_name = previous.map(|run| run.name_any()).unwrap_or_default();
     let stem = format!("{table_name}-resolve");
-    let name = names::hashed(&stem, &[&commit.id, &previous_name]);
+    let name = names::with_hash_suffix(&stem, &[&commit.id, &previous_name]);
     let spec = MaintenanceRunSpec {
         table_ref: LocalRef {
             name: table_name.clone(),

@@ -49,7 +49,7 @@ pub fn decide(table: &Table, mut related: Related, now: &Time) -> Decision<Table
     for run in runs.iter() {
         history::record_run(&mut status, run);
     }
-    status.show_row_tracking(generation, now);
+    status.set_row_tracking_condition(generation, now);
     status.policies.retain(|record| {
         let mut policies = related.policies.iter();
         policies.any(|policy| policy.metadata.name.as_ref() == Some(&record.name))

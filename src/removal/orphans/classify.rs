@@ -6,11 +6,11 @@ use super::findings::Findings;
 use super::referenced::{ReferenceStatus, ReferencedSet};
 use super::scope::Scope;
 use crate::api::PrefixMismatchMode;
-use crate::api::ownership::places::with_parents;
+use crate::api::ownership::canonical_url::with_parents;
 use crate::api::task::DeleteOrphanFilesSettings;
-use crate::common::location::{Location, below};
+use crate::common::location::{Location, relative_path};
 use crate::common::{Error, ErrorKind, safeguard};
-use crate::removal::{Age, Candidate, Keep, Plan, Provenance};
+use crate::removal::{Candidate, KeepReason, Plan, Provenance, VersionOrder};
 use crate::storage::spool::Spool;
 use crate::storage::transfer::can_copy;
 use crate::storage::{Entry, EntryKind};
@@ -45,7 +45,7 @@ impl Classifier<'_> {
                 .store
                 .fill_stats(root, batch?)
                 .await
-                .map_err(|error| error.reading(root))?;
+                .map_err(|error| error.to_read_error(root))?;
             for entry in entries {
                 // A commit during the scan, or a symbolic link, may have added a reference.
                 let status = self.referenced.status(&entry);
@@ -63,7 +63,7 @@ impl Classifier<'_> {
         let is_released = provenance == Provenance::Released;
         let mut keep = self.reason_to_keep(&entry, &file, status, is_released)?;
         if self.findings.may_be_missing_from_log(&file) {
-            keep.get_or_insert(Keep::InconsistentLog);
+            keep.get_or_insert(KeepReason::InconsistentLog);
         }
         Ok(Candidate {
             directory: None,
@@ -79,11 +79,11 @@ impl Classifier<'_> {
         let released = &self.findings.released;
         let superseded = &self.findings.superseded;
         // The sets are often empty, and the location then need not be hashed.
-        if !released.is_empty() && released.contains(&file.key()) {
+        if !released.is_empty() && released.contains(&file.location_hash()) {
             Provenance::Released
-        } else if !superseded.is_empty() && superseded.contains(&file.key()) {
+        } else if !superseded.is_empty() && superseded.contains(&file.location_hash()) {
             let modified_micros = entry.stat.map_or(0, |stat| stat.modified_micros);
-            Provenance::Superseded(Age::of(file.name(), modified_micros))
+            Provenance::Superseded(VersionOrder::from_file_name(file.name(), modified_micros))
         } else {
             Provenance::Unknown
         }
@@ -114,7 +114,7 @@ impl Classifier<'_> {
         file: &Location,
         status: ReferenceStatus,
         is_released: bool,
-    ) -> Result<Option<Keep>, Error> {
+    ) -> Result<Option<KeepReason>, Error> {
         let findings = self.findings;
         let cutoff = if is_released {
             findings.released_cutoff
@@ -129,33 +129,33 @@ impl Classifier<'_> {
             .is_some_and(|stat| stat.modified_micros < cutoff.timestamp_micros());
 
         let reason = if with_parents(&entry.key).any(|key| findings.nested.contains(key)) {
-            Keep::NestedTable
+            KeepReason::NestedTable
         } else if entry.kind == EntryKind::SymbolicLink {
-            Keep::SymbolicLink
+            KeepReason::SymbolicLink
         } else if entry.kind != EntryKind::File {
-            Keep::IrregularName
+            KeepReason::IrregularName
         } else if self.is_excluded(&entry.key) {
-            Keep::Excluded
+            KeepReason::Excluded
         } else if !is_owned {
-            Keep::UnrecognizedPath
+            KeepReason::UnrecognizedPath
         } else if safeguard!("a young file is no orphan", !is_old, false) {
-            Keep::TooRecent
+            KeepReason::TooRecent
         } else if findings.flink_files.contains(&entry.key) {
-            Keep::PendingFlinkCheckpoint
+            KeepReason::PendingFlinkCheckpoint
         } else if let Some(kafka_files) = &findings.kafka_files
             && kafka_files.contains(entry)
         {
-            Keep::PendingKafkaConnectCommit
+            KeepReason::PendingKafkaConnectCommit
         } else if findings.other_histories.contains(file) {
-            Keep::UsedByOtherTable
+            KeepReason::UsedByOtherTable
         } else if let Some(trash) = &self.trash
             && !can_copy(file, trash)
         {
-            Keep::IrregularName
+            KeepReason::IrregularName
         } else if status == ReferenceStatus::PrefixMismatch {
             match self.settings.prefix_mismatch_mode {
                 PrefixMismatchMode::Error => return Err(self.prefix_mismatch_error(entry)),
-                PrefixMismatchMode::Ignore => Keep::PrefixMismatch,
+                PrefixMismatchMode::Ignore => KeepReason::PrefixMismatch,
                 PrefixMismatchMode::Delete => return Ok(None),
             }
         } else {
@@ -176,7 +176,7 @@ impl Classifier<'_> {
         let whole_location = file.to_string();
         let paths = [
             Some(key),
-            below(self.table_location.path(), file.path()),
+            relative_path(self.table_location.path(), file.path()),
             Some(file.path()),
             Some(&whole_location),
         ];
@@ -197,7 +197,7 @@ impl Classifier<'_> {
             .collect();
         let message = format!(
             "{} has the same path as a file that the table references under {}.",
-            self.scope.root.spell(&entry.key),
+            self.scope.root.join_verbatim(&entry.key),
             prefixes.join(", ")
         );
         Error::new(ErrorKind::PrefixMismatch, message).with_hint(

@@ -11,7 +11,7 @@ use super::metadata_files::{self, ListedFile, MetadataContent};
 use super::other_tables::{NestedTables, TableEvidence};
 use super::owned_paths::OwnedPaths;
 use super::referenced::ReferencedSet;
-use super::scan::{MAX_WRITE_DURATION, Planned, Scan, collect_unreferenced};
+use super::scan::{MAX_WRITE_DURATION, Scan, ScanResult, collect_unreferenced};
 use super::scope::{Layout, Scope};
 use super::versions::ScannedVersions;
 use super::{ScanContext, unlisted};
@@ -60,7 +60,7 @@ pub fn cutoff(
 /// Returns true if UniForm generates metadata in `format` for this table.
 fn has_uniform(table: &DeltaTable, format: &str) -> bool {
     let formats = table
-        .head
+        .snapshot
         .metadata
         .configuration
         .get("delta.universalFormat.enabledFormats");
@@ -73,7 +73,7 @@ fn has_uniform(table: &DeltaTable, format: &str) -> bool {
 
 pub fn layout(table: &DeltaTable) -> Layout {
     let partitions = table
-        .head
+        .snapshot
         .metadata
         .partition_columns
         .iter()
@@ -108,7 +108,7 @@ async fn nested_tables(
     for marker in evidence
         .markers
         .iter()
-        .filter(|marker| !own_markers.iter().any(|own| own.same_place(marker)))
+        .filter(|marker| !own_markers.iter().any(|own| own.is_same_location(marker)))
     {
         tables.add_marker(marker)?;
     }
@@ -142,10 +142,13 @@ async fn reload(
     let location = first.identity().location;
     let latest = DeltaTable::load(stores, &location).await?;
     guards::check_same_table(&Table::from(first), &Table::from(&latest))?;
-    latest.head.protocol.check_vacuum_allowed(&latest.root)?;
+    latest
+        .snapshot
+        .protocol
+        .check_vacuum_allowed(&latest.root)?;
     let retains_more = cutoff(settings, &latest, started)? < cutoff(settings, first, started)?
         || (has_uniform(&latest, "iceberg") && !has_uniform(first, "iceberg"));
-    if retains_more || latest.head.version < first.head.version {
+    if retains_more || latest.snapshot.version < first.snapshot.version {
         let message = format!("The table at {location} changed what it keeps during the run.");
         return Err(Error::new(ErrorKind::ReadFailed, message).with_hint("Run again."));
     }
@@ -165,7 +168,7 @@ pub async fn plan(
     scope: Scope,
     cutoff_time: SystemTime,
     started: SystemTime,
-) -> Result<Planned, Error> {
+) -> Result<ScanResult, Error> {
     let connection = &context.handle().connection;
     let stores = connection.stores();
     let identity = first.identity();
@@ -179,11 +182,11 @@ pub async fn plan(
     let mut walker = versions.walker(stores, context.progress());
     let mut referenced = ReferencedSet::new(&scope.root, settings);
     let mut released = HashSet::new();
-    let release = |file: Location| _ = released.insert(file.key());
+    let release = |file: Location| _ = released.insert(file.location_hash());
     let list = Listing::of(&scope, referenced.hasher.clone(), context.progress());
     let walk = async {
         walker
-            .walk_and_release(&versions.first, &mut referenced.inserter(), release)
+            .walk_and_report_expired(&versions.first, &mut referenced.inserter(), release)
             .await
     };
     let (mut listing, consistency) = tokio::try_join!(list, walk)?;
@@ -264,7 +267,7 @@ pub async fn plan(
     let planned = scan
         .into_plan(versions.into_latest(), findings, started)
         .await?;
-    if must_check_outside && planned.plan.doomed.files > 0 {
+    if must_check_outside && planned.plan.to_delete.files > 0 {
         latest.check_replacements_outside(stores, &scanned).await?;
     }
     Ok(planned)

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::kafka::PendingKafkaFiles;
 use super::kept_paths::KeptPaths;
-use crate::common::location::{Location, PlaceKey};
+use crate::common::location::{Location, LocationHash};
 use crate::common::safeguard;
 
 /// What the Iceberg or Delta steps have found out. A format leaves the fields of the other at their
@@ -23,11 +23,11 @@ pub struct Findings {
     /// The files of versions that may be current in a catalog that we have no access to.
     pub other_histories: KeptPaths,
     /// The metadata files that are proven to be earlier versions of this table.
-    pub superseded: HashSet<PlaceKey>,
+    pub superseded: HashSet<LocationHash>,
     pub metadata_directories: Vec<Location>,
     /// The files that a Delta log has removed and that no retained version needs. They are expected
     /// garbage, and cannot be part of a write in progress.
-    pub released: HashSet<PlaceKey>,
+    pub released: HashSet<LocationHash>,
     /// The cutoff that applies to the released files instead of `cutoff`.
     pub released_cutoff: DateTime<Utc>,
     /// A description of the inconsistency in a Delta log, if it has one. Only the released files
@@ -44,6 +44,6 @@ impl Findings {
             "a commit that has lost actions releases no file",
             self.inconsistent_log.is_some(),
             false
-        ) && !self.released.contains(&file.key())
+        ) && !self.released.contains(&file.location_hash())
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 
 use crate::common::Error;
-use crate::common::location::{Location, LocationRef, text_key};
-use crate::removal::{Keep, Plan};
+use crate::common::location::{Location, LocationRef, hash_path_text};
+use crate::removal::{KeepReason, Plan};
 
 /// Hashes of paths, without their scheme and authority. A collision can only cause a file to be
 /// kept.
@@ -15,12 +15,12 @@ pub struct KeptPaths(HashSet<u64>);
 impl KeptPaths {
     pub(super) fn insert(&mut self, path: &str) {
         if let Some(file) = LocationRef::parse(path) {
-            self.0.insert(text_key(&file.path));
+            self.0.insert(hash_path_text(&file.path));
         }
     }
 
     pub fn contains(&self, file: &Location) -> bool {
-        !self.0.is_empty() && self.0.contains(&text_key(file.path()))
+        !self.0.is_empty() && self.0.contains(&hash_path_text(file.path()))
     }
 
     /// Marks these files as `UsedByOtherTable` in a plan that would delete them.
@@ -28,7 +28,7 @@ impl KeptPaths {
         if self.0.is_empty() {
             Ok(())
         } else {
-            plan.keep_if(Keep::UsedByOtherTable, |file| self.contains(file))
+            plan.keep_if(KeepReason::UsedByOtherTable, |file| self.contains(file))
         }
     }
 }

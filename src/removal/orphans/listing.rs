@@ -13,7 +13,7 @@ use crate::common::progress::Progress;
 use crate::iceberg::flink::CheckpointManifest;
 use crate::removal::guards::OTHER_FORMAT_MARKERS;
 use crate::storage::spool::{Spool, TaggedSpool};
-use crate::storage::{Depth, Entry, EntryKind};
+use crate::storage::{Entry, EntryKind, ListDepth};
 
 /// A complete listing of the scanned directory. It is held in scratch space, so that it can be made
 /// while the manifests are still being read.
@@ -55,13 +55,13 @@ impl Listing {
         let filter = scope.clone();
         let mut pages = scope.store.clone().list(
             &scope.root,
-            Depth::Tree(Arc::new(move |key| !filter.is_hidden(key))),
+            ListDepth::Tree(Arc::new(move |key| !filter.is_hidden(key))),
         );
         let mut listing = Self::default();
         while let Some(page) = pages
             .try_next()
             .await
-            .map_err(|error| error.reading(&scope.root))?
+            .map_err(|error| error.to_read_error(&scope.root))?
         {
             let before = listing.files;
             for entry in page {

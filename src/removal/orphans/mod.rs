@@ -39,14 +39,14 @@ use futures::future::BoxFuture;
 
 pub use self::iceberg::check_other_histories;
 pub use self::kept_paths::KeptPaths;
-pub use self::scan::Planned;
+pub use self::scan::ScanResult;
 use self::scope::Scope;
-use super::ownership::Ownership;
+use super::ownership::OwnershipChecker;
 use crate::api::task::DeleteOrphanFilesSettings;
 use crate::catalog::{Connection, TableHandle};
 use crate::common::Error;
 use crate::common::progress::Progress;
-use crate::delta::consistency::Origin;
+use crate::delta::consistency::LogOrigin;
 use crate::delta::table::DeltaTable;
 use crate::table::{Table, TableIdentity};
 
@@ -57,7 +57,7 @@ pub trait ScanContext: Sync {
     /// Returns the table that is scanned, so that it can be loaded again.
     fn handle(&self) -> &TableHandle;
 
-    fn ownership(&self) -> &Ownership;
+    fn ownership(&self) -> &OwnershipChecker;
 
     fn progress(&self) -> &Progress;
 
@@ -68,7 +68,7 @@ pub trait ScanContext: Sync {
     async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error>;
 
     /// Says whether the table's log was written by ordinary writers or by copies.
-    async fn log_origin(&self, table: &DeltaTable) -> Result<Origin, Error>;
+    async fn log_origin(&self, table: &DeltaTable) -> Result<LogOrigin, Error>;
 }
 
 /// The directory and the cutoff of a scan, once both are known to be safe.
@@ -96,7 +96,7 @@ pub async fn bounds(
             layout = iceberg::layout(table)?;
         }
         Table::Delta(table) => {
-            table.head.protocol.check_vacuum_allowed(&table.root)?;
+            table.snapshot.protocol.check_vacuum_allowed(&table.root)?;
             cutoff = delta::cutoff(settings, table, started)?;
             layout = delta::layout(table);
         }
@@ -115,7 +115,7 @@ pub fn plan<'a>(
     table: Table,
     bounds: ScanBounds,
     started: SystemTime,
-) -> BoxFuture<'a, Result<Planned, Error>> {
+) -> BoxFuture<'a, Result<ScanResult, Error>> {
     let ScanBounds { scope, cutoff } = bounds;
     match table {
         Table::Iceberg(table) => {

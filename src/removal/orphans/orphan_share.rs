@@ -7,7 +7,7 @@ use super::findings::Findings;
 use super::scope::Scope;
 use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::{Error, ErrorKind};
-use crate::removal::{Keep, Plan};
+use crate::removal::{KeepReason, Plan};
 
 const DEFAULT_MAX_DELETE_PERCENT: i32 = 50;
 /// The check passes for up to this many orphans, whatever their share.
@@ -33,7 +33,7 @@ pub fn check_orphan_share(
         orphans > ALWAYS_ALLOWED_ORPHANS && orphans * 100 > total * i64::from(percent)
     };
     // The plan's counts give an upper bound for the share, so most scans need not read the plan.
-    if !is_too_many(plan.doomed.files, listed_files - plan.kept.files) {
+    if !is_too_many(plan.to_delete.files, listed_files - plan.kept.files) {
         return Ok(());
     }
 
@@ -48,13 +48,17 @@ pub fn check_orphan_share(
     for batch in plan.batches(BATCH_ENTRIES)? {
         for file in batch? {
             match file.keep {
-                Some(Keep::NestedTable | Keep::UnrecognizedPath | Keep::UsedByOtherTable) => {
-                    total -= 1
-                }
+                Some(
+                    KeepReason::NestedTable
+                    | KeepReason::UnrecognizedPath
+                    | KeepReason::UsedByOtherTable,
+                ) => total -= 1,
                 Some(_) => {}
                 None => {
                     let parent = file.key.rsplit_once('/').map_or("", |(parent, _)| parent);
-                    let is_released = findings.released.contains(&root.join(&file.key).key());
+                    let is_released = findings
+                        .released
+                        .contains(&root.join(&file.key).location_hash());
                     if !is_released && !metadata_keys.contains(parent) {
                         orphans += 1;
                     }

@@ -12,7 +12,7 @@ use crate::catalog::Connection;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards::{self, OTHER_FORMAT_MARKERS};
-use crate::storage::{Depth, StoreError};
+use crate::storage::{ListDepth, StoreError};
 
 /// The files and folders in and above the scanned directory that show which tables use it.
 pub struct TableEvidence {
@@ -43,7 +43,7 @@ impl TableEvidence {
 
         // A directory other than the table's location may be inside another table, whose metadata
         // is then above it and not in the listing.
-        let real_root = scope.store.real_location(&scope.root).await?;
+        let real_root = scope.store.canonical_location(&scope.root).await?;
         let mut ancestor = if table_location.contains(&scope.root) {
             scope.root.clone()
         } else {
@@ -51,7 +51,7 @@ impl TableEvidence {
         };
         while let Some(parent) = ancestor
             .parent()
-            .filter(|_| !ancestor.same_place(table_location))
+            .filter(|_| !ancestor.is_same_location(table_location))
         {
             ancestor = parent;
             // The credentials may be restricted to `allowedLocations`, in which case they cannot
@@ -63,7 +63,7 @@ impl TableEvidence {
                 match scope
                     .store
                     .clone()
-                    .list(&folder, Depth::Children)
+                    .list(&folder, ListDepth::Children)
                     .try_next()
                     .await
                 {
@@ -73,7 +73,7 @@ impl TableEvidence {
                     Ok(Some(_)) if name == "metadata" => directories.push(folder),
                     Ok(_) => {}
                     Err(StoreError::Denied(_)) if may_be_denied => {}
-                    Err(error) => return Err(error.reading(&folder)),
+                    Err(error) => return Err(error.to_read_error(&folder)),
                 }
             }
         }
@@ -187,7 +187,7 @@ impl NestedTables<'_> {
         let table_location = self.table_location;
         let root = &self.scope.root;
         let overlaps_scan = directory.contains(root) || root.contains(directory);
-        let covers_table = directory.same_place(table_location)
+        let covers_table = directory.is_same_location(table_location)
             || (directory.contains(table_location) && table_location.contains(root));
         if overlaps_scan && covers_table {
             let message = format!("{table_location} is shared with {other_table}.");

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::common::Error;
-use crate::common::location::below;
+use crate::common::location::relative_path;
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::delta::table::DeltaTable;
 use crate::iceberg::flink;
@@ -44,7 +44,7 @@ impl OwnedPaths {
                 continue;
             };
             let holds_metadata = property == METADATA_PATH || property == flink::MANIFESTS_PATH;
-            match table.location.key_of(&path.as_ref()) {
+            match table.location.relative_path_of(&path.as_ref()) {
                 None => {}
                 Some("") if holds_metadata => paths.has_metadata_at_top = true,
                 Some("") => paths.has_data_at_top = true,
@@ -55,7 +55,7 @@ impl OwnedPaths {
     }
 
     pub fn of_delta(table: &DeltaTable) -> Self {
-        let metadata = &table.head.metadata;
+        let metadata = &table.snapshot.metadata;
         let physical_names = physical_partition_names(table).unwrap_or_default();
         let names = metadata.partition_columns.iter().chain(&physical_names);
         Self::Delta(DeltaPaths {
@@ -123,7 +123,7 @@ impl IcebergPaths {
         };
         self.folders
             .iter()
-            .any(|folder| below(folder, key).is_some())
+            .any(|folder| relative_path(folder, key).is_some())
             || self.partitions.matches(top_folder)
             || (is_data() && self.has_object_storage_layout(key))
     }
@@ -210,7 +210,7 @@ fn random_prefix_length(properties: &BTreeMap<String, String>) -> Option<usize> 
 /// Returns the physical names of the partition columns. With column mapping, partition folders have
 /// those names.
 fn physical_partition_names(table: &DeltaTable) -> Option<Vec<String>> {
-    let metadata = &table.head.metadata;
+    let metadata = &table.snapshot.metadata;
     let action = serde_json::to_value(metadata).ok()?;
     let schema: Value = serde_json::from_str(action.get("schemaString")?.as_str()?).ok()?;
     let physical_name = |field: &Value| {

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use foldhash::fast::FixedState;
 
 use crate::api::task::DeleteOrphanFilesSettings;
-use crate::common::location::{Location, LocationRef, below, normalise};
+use crate::common::location::{Location, LocationRef, normalise, relative_path};
 use crate::common::references::{Role, Visit};
 use crate::storage::Entry;
 
@@ -97,7 +97,7 @@ impl KeyHasher {
             return self.hash(key);
         }
         let path = format!("{}/{key}", self.root.path());
-        self.hash(below(self.root.path(), &normalise(&path)).unwrap_or(key))
+        self.hash(relative_path(self.root.path(), &normalise(&path)).unwrap_or(key))
     }
 }
 
@@ -162,7 +162,7 @@ impl ReferencedSet {
     /// Returns the hash and the flags to store for a path in the scanned directory. A path outside
     /// it is recorded directly, and gives `None`.
     fn prepare_entry(&mut self, file: &LocationRef<'_>, role: Role) -> Option<([u8; 8], u8)> {
-        let Some(key) = below(self.root.path(), &file.path) else {
+        let Some(key) = relative_path(self.root.path(), &file.path) else {
             self.outside.insert(self.hash(&file.path));
             return None;
         };
@@ -202,7 +202,7 @@ impl ReferencedSet {
     /// Returns true if the table references a file with this path, in any store, whether or not it
     /// is in the scanned directory.
     pub fn has_path_of(&self, file: &Location) -> bool {
-        match below(self.root.path(), file.path()) {
+        match relative_path(self.root.path(), file.path()) {
             Some(key) => self.flags.contains_key(&self.hash(key)),
             None => self.outside.contains(&self.hash(file.path())),
         }

@@ -17,7 +17,7 @@ use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::location::Location;
 use crate::common::{Error, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
-use crate::removal::trash::{Due, DueBatches};
+use crate::removal::trash::{DueBatches, EmptyingPlan};
 use crate::removal::{Candidate, Plan};
 use crate::state::StateLocation;
 use crate::storage::Entry;
@@ -30,12 +30,12 @@ pub const MAX_WRITE_DURATION: Duration = Duration::from_hours(24);
 const BATCH_ENTRIES: usize = 4096;
 
 /// The result of a scan.
-pub struct Planned {
+pub struct ScanResult {
     /// The latest version of the table that the scan has loaded.
     pub table: Table,
     pub plan: Plan,
     /// The plan for the files in the trash that are due.
-    pub due: Due,
+    pub emptying: EmptyingPlan,
     pub listed_files: i64,
     /// It is `None` for an Iceberg table, which has no change data files.
     pub change_data_files: Option<i64>,
@@ -70,7 +70,7 @@ pub fn collect_unreferenced(
             unreferenced.push(&entry)
         }
     };
-    std::mem::take(&mut listing.entries).each_wanted(
+    std::mem::take(&mut listing.entries).for_each_wanted(
         LOOKUP_BATCH_KEYS,
         |hash| !referenced.mark_listed(hash),
         collect,
@@ -89,7 +89,7 @@ impl Scan<'_> {
         table: Table,
         findings: Findings,
         started: SystemTime,
-    ) -> Result<Planned, Error> {
+    ) -> Result<ScanResult, Error> {
         let Self {
             context,
             settings,
@@ -125,7 +125,7 @@ impl Scan<'_> {
             "a scan keeps what other tables use",
             context
                 .ownership()
-                .protect(context.handle(), &table, Some(&scope.root), &mut plan)
+                .keep_files_of_other_tables(context.handle(), &table, Some(&scope.root), &mut plan)
                 .await?,
             plan.is_checked_against_other_tables = true
         );
@@ -144,18 +144,18 @@ impl Scan<'_> {
         };
         let due =
             DueBatches::find(connection, &table, &settings.ignore_table_uuids, started).await?;
-        let mut due = due.into_due(connection, &table, is_needed).await?;
+        let mut due = due.into_plan(connection, &table, is_needed).await?;
         if let Some(copies) = &mut due.plan {
             context
                 .ownership()
-                .protect(context.handle(), &table, Some(&scope.root), copies)
+                .keep_files_of_other_tables(context.handle(), &table, Some(&scope.root), copies)
                 .await?;
         }
 
         let nested_tables: Vec<String> = findings
             .nested
             .iter()
-            .map(|key| scope.root.spell(key))
+            .map(|key| scope.root.join_verbatim(key))
             .collect();
         let mut details = serde_json::json!({
             "location": scope.root.to_string(),
@@ -165,10 +165,10 @@ impl Scan<'_> {
         if let Some(problem) = &findings.inconsistent_log {
             details["inconsistentLog"] = problem.as_str().into();
         }
-        Ok(Planned {
+        Ok(ScanResult {
             table,
             plan,
-            due,
+            emptying: due,
             listed_files,
             change_data_files,
             details,

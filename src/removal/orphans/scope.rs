@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::owned_paths::OwnedPaths;
 use crate::api::task::DeleteOrphanFilesSettings;
 use crate::catalog::Connection;
-use crate::common::location::{Location, below};
+use crate::common::location::{Location, relative_path};
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::state::{StateLocation, is_in_default_folder};
@@ -59,15 +59,15 @@ impl Scope {
             Some(location) => location.clone(),
             None => table_location.clone(),
         };
-        let store = connection.stores().holding(&root).await?;
+        let store = connection.stores().store_for(&root).await?;
         guards::check_allowed(connection, &root).await?;
 
-        let real_root = store.real_location(&root).await?;
-        let path_in_table =
-            below(table_location.path(), root.path()).filter(|_| table_location.contains(&root));
+        let real_root = store.canonical_location(&root).await?;
+        let path_in_table = relative_path(table_location.path(), root.path())
+            .filter(|_| table_location.contains(&root));
         if let Some(relative) = path_in_table {
-            let real_table = store.real_location(table_location).await?;
-            if !real_table.join(relative).same_place(&real_root) {
+            let real_table = store.canonical_location(table_location).await?;
+            if !real_table.join(relative).is_same_location(&real_root) {
                 return Err(not_allowed(
                     format!(
                         "{root} leads through a symbolic link, and nothing is deleted through one."
@@ -87,8 +87,8 @@ impl Scope {
             .reserved_locations()
             .filter(|location| location.store_id() == root.store_id())
         {
-            let location = store.real_location(&location).await?;
-            reserved.extend(below(real_root.path(), location.path()).map(str::to_owned));
+            let location = store.canonical_location(&location).await?;
+            reserved.extend(relative_path(real_root.path(), location.path()).map(str::to_owned));
         }
         let state = StateLocation::of(connection, table);
         // An empty key means that the scanned directory is itself reserved.
@@ -106,14 +106,14 @@ impl Scope {
             .iter()
             .filter(|folder| folder.store_id() == root.store_id())
         {
-            let real = store.real_location(folder).await?;
+            let real = store.canonical_location(folder).await?;
             if real.contains(&real_root) {
                 return Err(not_allowed(
                     format!("{folder} holds the table's own metadata."),
                     "Choose another location.",
                 ));
             }
-            reserved.extend(below(real_root.path(), real.path()).map(str::to_owned));
+            reserved.extend(relative_path(real_root.path(), real.path()).map(str::to_owned));
         }
         let owned = if settings.location.is_some() {
             OwnedPaths::Everything
@@ -145,11 +145,11 @@ impl Scope {
             || self
                 .reserved
                 .iter()
-                .any(|reserved| below(reserved, key).is_some())
+                .any(|reserved| relative_path(reserved, key).is_some())
     }
 
     /// Returns the key of `location`, or `None` if it is outside the scanned directory.
     pub fn key_of<'a>(&self, location: &'a Location) -> Option<&'a str> {
-        below(self.root.path(), location.path()).filter(|_| self.root.contains(location))
+        relative_path(self.root.path(), location.path()).filter(|_| self.root.contains(location))
     }
 }

@@ -8,7 +8,7 @@ use super::referenced::ReferencedSet;
 use super::scope::Scope;
 use super::versions::ScannedVersions;
 use crate::api::task::DeleteOrphanFilesSettings;
-use crate::common::location::{Location, LocationRef, below};
+use crate::common::location::{Location, LocationRef, relative_path};
 use crate::common::references::Role;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{METADATA_PATH, PATH_PROPERTIES};
@@ -32,8 +32,12 @@ pub fn check_listing_shows_table(
     let version_file = table.version_file();
     let version_key = scope.key_of(&version_file);
     // A Delta log is hidden, so the listing records only its folder.
-    let shows_log =
-        version_key.is_some_and(|key| listing.markers.iter().any(|log| below(log, key).is_some()));
+    let shows_log = version_key.is_some_and(|key| {
+        listing
+            .markers
+            .iter()
+            .any(|log| relative_path(log, key).is_some())
+    });
     // A symbolic link is never marked as listed, but `check_and_resolve` has followed each one.
     if referenced.is_any_listed() || shows_log || listing.has_links {
         return Ok(());
@@ -100,7 +104,7 @@ pub async fn check_and_resolve(
     has_links: bool,
     allow_missing: bool,
 ) -> Result<(), Error> {
-    let may_have_aliases = scope.store.has_aliases()
+    let may_have_aliases = scope.store.has_symbolic_links()
         && (has_links
             || referenced.has_files_outside()
             || referenced.has_unlisted_files(Role::History));
@@ -111,7 +115,7 @@ pub async fn check_and_resolve(
     // Each item is a path, and whether the scan fails if that file does not exist.
     let mut unlisted = Spool::<(String, bool)>::default();
     let mut collect = |file: &LocationRef<'_>, role: Role, _size| {
-        let key = below(scope.root.path(), &file.path);
+        let key = relative_path(scope.root.path(), &file.path);
         let is_required = key.is_some() && role == Role::Head && !allow_missing;
         if (is_required || may_have_aliases)
             && !key.is_some_and(|key| referenced.was_listed(key))
@@ -123,7 +127,7 @@ pub async fn check_and_resolve(
     };
     versions.walk_again(stores, &mut collect).await?;
 
-    let real_root = scope.store.real_location(&scope.root).await?;
+    let real_root = scope.store.canonical_location(&scope.root).await?;
     for batch in unlisted.batches(PATHS_PER_BATCH)? {
         let mut resolved = stream::iter(batch?)
             .map(|(path, is_required)| async move {
@@ -132,7 +136,7 @@ pub async fn check_and_resolve(
                     .store
                     .resolve(&file)
                     .await
-                    .map_err(|error| error.reading(&file))?;
+                    .map_err(|error| error.to_read_error(&file))?;
                 Ok::<_, Error>((file, real, is_required))
             })
             .buffered(CONCURRENT_READS);
@@ -150,9 +154,9 @@ pub async fn check_and_resolve(
             // A missing file may be in the trash under its real path, and that copy must be kept.
             let real = match real {
                 Some(real) => real,
-                None => scope.store.real_location(&file).await?,
+                None => scope.store.canonical_location(&file).await?,
             };
-            if let Some(key) = below(real_root.path(), real.path()) {
+            if let Some(key) = relative_path(real_root.path(), real.path()) {
                 referenced.insert(&scope.root.join(key).as_ref(), Role::Metadata);
             }
         }

@@ -6,18 +6,18 @@ use futures::{StreamExt, stream};
 
 use super::resolver::LocationResolver;
 use crate::api::TableFormat;
-use crate::api::ownership::places::{self, PrefixSet};
+use crate::api::ownership::canonical_url::{self, PrefixSet};
 use crate::api::ownership::{Claim, ClaimUpdate, Cursor};
 use crate::catalog::{Connection, Source, TableHandle};
 use crate::common::location::{Location, LocationRef, StoreId};
 use crate::common::text::shorten;
 use crate::common::{Error, digest, host, safeguard};
-use crate::delta::paths::Named;
-use crate::delta::reach::Need;
+use crate::delta::paths::ResolvedFile;
+use crate::delta::references::FileStatus;
 use crate::delta::table::DeltaTable;
 use crate::iceberg::manifest::{self, ManifestFile};
 use crate::iceberg::metadata::{self, PATH_PROPERTIES, Snapshot, is_metadata_file};
-use crate::iceberg::reader::{Reader, whole};
+use crate::iceberg::reader::{Reader, require_decoded};
 use crate::iceberg::table::IcebergTable;
 use crate::table::Table;
 
@@ -79,11 +79,15 @@ struct PrefixCollector {
 
 impl PrefixCollector {
     fn add(&mut self, file: &LocationRef<'_>) {
-        let is_usual = match self.location.key_of(file) {
-            Some(relative) if places::is_usual_in_location(self.format, relative) => true,
+        let is_usual = match self.location.relative_path_of(file) {
+            Some(relative) if canonical_url::is_usual_in_location(self.format, relative) => true,
             _ => {
-                let mut relatives = self.write_paths.iter().filter_map(|path| path.key_of(file));
-                relatives.any(|relative| places::is_usual_in_write_path(&self.location, relative))
+                let mut relatives = self
+                    .write_paths
+                    .iter()
+                    .filter_map(|path| path.relative_path_of(file));
+                relatives
+                    .any(|relative| canonical_url::is_usual_in_write_path(&self.location, relative))
             }
         };
         // No task deletes files in an unsupported store, so those files need no claim.
@@ -141,7 +145,7 @@ fn set_locations(
     let folders = ["data", "metadata"].map(|folder| resolver.directory(&location.join(folder)));
     claim.write_paths = folders
         .into_iter()
-        .filter(|folder| !places::contains(&own, folder))
+        .filter(|folder| !canonical_url::contains(&own, folder))
         .collect();
     safeguard!(
         "a claim has write paths",
@@ -194,7 +198,7 @@ pub async fn update_for_unloadable_table(
             connection.stores().read(file).await.ok()
         };
         let lenient = content.and_then(|content| {
-            let json = metadata::json_of(file.name(), &content).ok()?;
+            let json = metadata::decode_metadata_file(file.name(), &content).ok()?;
             metadata::LenientMetadata::parse(&json)
         });
         if let Some(lenient) = &lenient {
@@ -242,10 +246,10 @@ fn cursor_of(table: &Table, entry: &str) -> Cursor {
             identity,
             version: version_hash(&format!(
                 "{entry} {} {}",
-                table.head.version,
+                table.snapshot.version,
                 table.updated_ms()
             )),
-            position: table.head.version.cast_signed(),
+            position: table.snapshot.version.cast_signed(),
             committed_at: table.updated_ms() / 1000,
         },
     }
@@ -349,7 +353,7 @@ pub async fn update_for_loaded_table(
 fn is_new(snapshot: &Snapshot, previous: &Cursor) -> bool {
     match snapshot.sequence_number {
         Some(number) if number > 0 => number > previous.position,
-        _ => snapshot.time() / 1000 >= previous.committed_at - CLOCK_SKEW_SECONDS,
+        _ => snapshot.time_ms() / 1000 >= previous.committed_at - CLOCK_SKEW_SECONDS,
     }
 }
 
@@ -389,21 +393,21 @@ async fn collect_iceberg(
     let mut covered = HashSet::new();
     if let Some(last_old) = old
         .iter()
-        .max_by_key(|snapshot| (snapshot.sequence_number, snapshot.time()))
-        && let Ok(listed) = reader.list(last_old, metadata_location).await
-        && let Ok((manifests, _)) = whole(listed.found, &listed.file)
+        .max_by_key(|snapshot| (snapshot.sequence_number, snapshot.time_ms()))
+        && let Ok(listed) = reader.read_manifest_list(last_old, metadata_location).await
+        && let Ok((manifests, _)) = require_decoded(listed.outcome, &listed.file)
     {
         covered.extend(manifests.into_iter().map(|manifest| manifest.path));
     }
 
     let mut unread: BTreeMap<String, ManifestFile> = BTreeMap::new();
-    let mut lists = reader.lists(new, metadata_location).boxed();
+    let mut lists = reader.read_manifest_lists(new, metadata_location).boxed();
     while !collector.should_stop()
         && let Some(listed) = lists.next().await
     {
         let manifests = listed.and_then(|listed| {
             collector.add(&listed.file.as_ref());
-            whole(listed.found, &listed.file)
+            require_decoded(listed.outcome, &listed.file)
         });
         match manifests {
             Ok((manifests, _)) => {
@@ -431,9 +435,9 @@ async fn collect_manifests(
         collector.add_path(path);
     }
     let read = |manifest: ManifestFile| async move {
-        let file = crate::iceberg::absolute(&manifest.path, metadata_location)?.to_location();
+        let file = crate::iceberg::parse_absolute(&manifest.path, metadata_location)?.to_location();
         let (files, _) = reader
-            .decode(&file, manifest.length, |bytes| {
+            .read(&file, manifest.length, |bytes| {
                 manifest::read_live_files(bytes)
             })
             .await?;
@@ -466,8 +470,8 @@ async fn collect_delta(
     collector: &mut PrefixCollector,
 ) -> Result<(), Error> {
     let stores = connection.stores();
-    let mut visit = |file: Named, need: Need| {
-        if need != Need::Released {
+    let mut visit = |file: ResolvedFile, need: FileStatus| {
+        if need != FileStatus::Expired {
             collector.add(&file.location.as_ref());
         }
         Ok(())

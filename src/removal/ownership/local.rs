@@ -13,12 +13,12 @@ use tokio::sync::Mutex;
 
 use super::claim_index::ClaimIndex;
 use super::compute::entry_hash;
-use super::survey::{CONCURRENT_TABLES, Subject, SurveyPlan, list_tables};
+use super::survey::{CONCURRENT_TABLES, SurveyPlan, TableToSurvey, list_tables};
 use crate::api::TableSpec;
-use crate::api::ownership::{Claim, Claims, FRESH_FOR, Neighbour, Neighbourhood, SurveyStart};
+use crate::api::ownership::{CatalogClaim, Claim, Claims, MAX_CLAIM_AGE, RunClaims, SurveyStart};
 use crate::catalog::{Connection, TableHandle};
 use crate::common::{Failure, Reason, host, safeguard};
-use crate::storage::record::{self, Format};
+use crate::storage::record::{self, RecordFormat};
 
 /// A Catalog and its Tables, as the manifests or a library caller declare them.
 pub struct LocalCatalog {
@@ -35,7 +35,7 @@ struct Cache {
     claims: Vec<Claim>,
 }
 
-impl Format for Cache {
+impl RecordFormat for Cache {
     const NAME: &str = "cache of claims";
 }
 
@@ -102,9 +102,11 @@ impl LocalCatalog {
             self.tables.iter().cloned(),
             &start,
         );
-        if let Some(table) = skipped_table.filter(|table| table.connection.is(connection)) {
+        if let Some(table) =
+            skipped_table.filter(|table| table.connection.is_same_connection(connection))
+        {
             let key = Claim::empty(&table.spec).key;
-            plan.subjects.retain(|subject| subject.claim.key != key);
+            plan.tables.retain(|subject| subject.claim.key != key);
             // The skipped table has just been loaded, so a retryable error that an earlier command
             // cached for it is out of date.
             claims = claims
@@ -113,12 +115,12 @@ impl LocalCatalog {
                 .filter(|claim| claim.key != key || !claim.retryable)
                 .collect();
         }
-        let read = |subject: Subject| async move {
+        let read = |subject: TableToSurvey| async move {
             subject
                 .update(connection, &subject.load(connection).await)
                 .await
         };
-        let mut updates = stream::iter(plan.subjects)
+        let mut updates = stream::iter(plan.tables)
             .map(read)
             .buffer_unordered(CONCURRENT_TABLES)
             .boxed();
@@ -181,7 +183,7 @@ impl LocalSurvey {
             let entry = entry_hash(table);
             let mut result = self.result.lock().await;
             if let Some(last) = result.as_ref()
-                && host::now() < last.time + FRESH_FOR
+                && host::now() < last.time + MAX_CLAIM_AGE
                 && last
                     .skipped_entry
                     .as_ref()
@@ -205,8 +207,8 @@ impl LocalSurvey {
         .boxed()
     }
 
-    async fn survey(&self, skipped_table: Option<&TableHandle>) -> Neighbourhood {
-        let mut all_claims = Neighbourhood::default();
+    async fn survey(&self, skipped_table: Option<&TableHandle>) -> RunClaims {
+        let mut all_claims = RunClaims::default();
         let mut unknown_table_failure = None;
         for (name, catalog) in &self.catalogs {
             let (claims, is_known) = catalog.survey(skipped_table).await;
@@ -218,7 +220,7 @@ impl LocalSurvey {
                 claims.check_tables_known(catalog.tables.iter()).err(),
                 None
             ));
-            let neighbour = |claim| Neighbour {
+            let neighbour = |claim| CatalogClaim {
                 catalog: name.clone(),
                 claim,
                 is_stale: false,

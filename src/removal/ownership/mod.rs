@@ -15,5 +15,5 @@ mod survey;
 mod unread_claims;
 
 pub use self::local::{LocalCatalog, LocalSurvey};
-pub use self::protect::Ownership;
-pub use self::survey::{CONCURRENT_TABLES, Subject, SurveyPlan, list_tables};
+pub use self::protect::OwnershipChecker;
+pub use self::survey::{CONCURRENT_TABLES, SurveyPlan, TableToSurvey, list_tables};

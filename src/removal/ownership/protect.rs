@@ -13,13 +13,13 @@ use super::references::CandidateSet;
 use super::resolver::LocationResolver;
 use super::unread_claims::UnreadClaims;
 use crate::api::TableSpec;
-use crate::api::ownership::places::{self, PrefixSet, contains};
-use crate::api::ownership::{Cursor, Footprint, Neighbour, Neighbourhood};
+use crate::api::ownership::canonical_url::{self, PrefixSet, contains};
+use crate::api::ownership::{CatalogClaim, Cursor, Footprint, RunClaims};
 use crate::catalog::{Connection, TableHandle};
 use crate::common::location::Location;
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, safeguard};
-use crate::removal::{Keep, Plan};
+use crate::removal::{KeepReason, Plan};
 use crate::table::Table;
 
 /// If more tables than this overlap, none is loaded, and every file that they may reference is
@@ -34,16 +34,16 @@ enum ClaimSource {
 }
 
 /// The ownership check of one run.
-pub struct Ownership {
+pub struct OwnershipChecker {
     source: ClaimSource,
     /// The Catalogs whose credentials the run has, by name.
     connections: BTreeMap<String, Connection>,
     warning: OnceLock<String>,
 }
 
-impl Ownership {
+impl OwnershipChecker {
     /// Creates the check for a worker, whose work order contains the claims.
-    pub fn of_order(known: Neighbourhood, connections: BTreeMap<String, Connection>) -> Self {
+    pub fn from_work_order(known: RunClaims, connections: BTreeMap<String, Connection>) -> Self {
         Self {
             source: ClaimSource::WorkOrder(Arc::new(ClaimIndex::new(known))),
             connections,
@@ -62,7 +62,7 @@ impl Ownership {
 
     /// Creates the check for a library caller. It covers the tables that the table's own catalog
     /// lists, and those of a copy's target catalog.
-    pub fn of_table(table: &TableHandle, target: Option<&Connection>) -> Self {
+    pub fn for_table(table: &TableHandle, target: Option<&Connection>) -> Self {
         let local = |connection: &Connection, tables| LocalCatalog {
             connection: Ok(connection.clone()),
             tables,
@@ -103,7 +103,7 @@ impl Ownership {
             ClaimSource::Local(survey) => survey.claims_for(handle).await,
         };
         for (name, connection) in &self.connections {
-            if !connection.is(&handle.connection) {
+            if !connection.is_same_connection(&handle.connection) {
                 continue;
             }
             let survey_failure = safeguard!(
@@ -117,7 +117,7 @@ impl Ownership {
         }
         let location = table.identity().location;
         let spellings = [
-            places::of(&location),
+            canonical_url::from_location(&location),
             LocationResolver::of(&handle.connection).directory(&location),
         ];
         if let Some(surveyed) = &claims.known.locations
@@ -142,7 +142,7 @@ impl Ownership {
     ///
     /// `scanned` is the directory of an orphan scan, which may be outside the table. A copy in the
     /// trash is kept if another table references its original and the original is missing.
-    pub fn protect<'a>(
+    pub fn keep_files_of_other_tables<'a>(
         &'a self,
         handle: &'a TableHandle,
         table: &'a Table,
@@ -151,7 +151,7 @@ impl Ownership {
     ) -> BoxFuture<'a, Result<(), Error>> {
         async move {
             let was_checked = std::mem::replace(&mut plan.is_checked_against_other_tables, true);
-            if was_checked || plan.doomed.files == 0 {
+            if was_checked || plan.to_delete.files == 0 {
                 return Ok(());
             }
             let claims = self.claims_for(handle, table).await?;
@@ -188,7 +188,7 @@ impl Ownership {
     /// them references a file whose only copy is in the trash.
     fn keep_uncovered_trash(
         &self,
-        known: &Neighbourhood,
+        known: &RunClaims,
         table: &Table,
         resolver: &mut LocationResolver,
         plan: &mut Plan,
@@ -204,10 +204,10 @@ impl Ownership {
                     let original = file.referenced_as(&directory);
                     // Claims have resolved paths, but a scan's `location` is as the user wrote it.
                     let is_covered = own_location.contains(&original)
-                        || known.covers(&places::of(&original))
+                        || known.covers(&canonical_url::from_location(&original))
                         || known.covers(&resolver.file(&original.as_ref()));
                     if !is_covered {
-                        file.keep = Some(Keep::UsedByOtherTable);
+                        file.keep = Some(KeepReason::UsedByOtherTable);
                         kept_files += 1;
                         first_original.get_or_insert(original);
                     }
@@ -229,7 +229,7 @@ impl Ownership {
     /// Marks the files that `others` reference, or may reference, as kept.
     async fn keep_files_of(
         &self,
-        others: &[&Neighbour],
+        others: &[&CatalogClaim],
         connection: &Connection,
         own_location: &str,
         plan: &mut Plan,
@@ -293,7 +293,7 @@ impl Ownership {
                             false
                         ))
                 {
-                    file.keep = Some(Keep::UsedByOtherTable);
+                    file.keep = Some(KeepReason::UsedByOtherTable);
                     if may_be_referenced {
                         unconfirmed_files += 1;
                     }
@@ -329,7 +329,7 @@ impl Ownership {
     /// references have been read. `own` is the connection through which the task deletes.
     async fn mark_references(
         &self,
-        other: &Neighbour,
+        other: &CatalogClaim,
         own: &Connection,
         own_location: &str,
         candidates: &mut CandidateSet,
@@ -395,9 +395,9 @@ fn overlapping<'a>(
     claims: &'a ClaimIndex,
     own_entry: &str,
     footprint: &Footprint,
-) -> Vec<&'a Neighbour> {
+) -> Vec<&'a CatalogClaim> {
     let all = &claims.known.neighbours;
-    let mut others: Vec<&Neighbour> = claims
+    let mut others: Vec<&CatalogClaim> = claims
         .index
         .overlapping(footprint)
         .map(|position| &all[position])
@@ -415,7 +415,7 @@ fn overlapping<'a>(
 ///
 /// Fails if the survey could not read the table, or if the metadata file may be out of date.
 fn spec_by_location(
-    other: &Neighbour,
+    other: &CatalogClaim,
     own: &Connection,
     own_location: &str,
 ) -> Result<TableSpec, Error> {
@@ -430,7 +430,7 @@ fn spec_by_location(
     let location = path.and_then(|path| Location::parse(path).ok());
     let is_accessible = |location: &Location| {
         Location::parse(own_location)
-            .is_ok_and(|table| own.stores().reaches(&table, &location.store_id()))
+            .is_ok_and(|table| own.stores().has_identity_for(&table, &location.store_id()))
     };
     let Some(location) = location.filter(is_accessible) else {
         let message =

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use crate::common::location::{LocationRef, is_respelled_by_azure};
+use crate::common::location::{LocationRef, is_renamed_by_azure};
 use crate::common::progress::Progress;
 use crate::common::references::Role;
 use crate::common::{Error, safeguard};
-use crate::storage::{RealPaths, Stores};
+use crate::storage::{CanonicalPaths, Stores};
 use crate::table::{ReferenceWalker, Table};
 
 /// The files that a task wants to delete, each with a flag that says whether another table
@@ -19,19 +19,19 @@ use crate::table::{ReferenceWalker, Table};
 #[derive(Default)]
 pub struct CandidateSet {
     hasher: RandomState,
-    real_paths: RealPaths,
+    real_paths: CanonicalPaths,
     is_referenced: HashMap<[u8; 8], bool>,
 }
 
 impl CandidateSet {
     fn hash(&mut self, file: &LocationRef<'_>) -> [u8; 8] {
-        let path = self.real_paths.of(file);
+        let path = self.real_paths.resolve(file);
         // Only Azure stores a file under a different name than its path. The check avoids
         // allocating a location for each file in every other store.
-        if is_respelled_by_azure(&path) {
+        if is_renamed_by_azure(&path) {
             return self
                 .hasher
-                .hash_one(file.to_location().as_stored(&path))
+                .hash_one(file.to_location().stored_path(&path))
                 .to_ne_bytes();
         }
         self.hasher.hash_one(path).to_ne_bytes()
@@ -63,7 +63,7 @@ impl CandidateSet {
     pub async fn mark_references(&mut self, table: &Table, stores: &Stores) -> Result<(), Error> {
         if let Table::Delta(table) = table {
             // An unknown table feature may reference files in a way that we would not see.
-            table.head.protocol.check_known(&table.root)?;
+            table.snapshot.protocol.check_known(&table.root)?;
         }
         let mut visit = |file: &LocationRef<'_>, role: Role, _size: i64| {
             let is_needed = match (table, role) {

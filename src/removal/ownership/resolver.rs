@@ -1,28 +1,28 @@
 //! Converts locations into the canonical form in which claims are stored and compared.
 
-use crate::api::ownership::places;
+use crate::api::ownership::canonical_url;
 use crate::catalog::Connection;
 use crate::common::location::{Location, LocationRef, StoreId};
-use crate::storage::RealPaths;
+use crate::storage::CanonicalPaths;
 
 /// Converts locations into their canonical form, so that two spellings of one location are equal.
 /// It resolves symbolic links, and adds the Catalog's account to an Azure location that has none.
 pub struct LocationResolver {
-    real_paths: RealPaths,
+    real_paths: CanonicalPaths,
     azure_account: Option<String>,
 }
 
 impl LocationResolver {
     pub fn of(connection: &Connection) -> Self {
         Self {
-            real_paths: RealPaths::default(),
+            real_paths: CanonicalPaths::default(),
             azure_account: connection.stores().azure_account(),
         }
     }
 
     /// Returns the canonical form of a file's location.
     pub fn file(&mut self, file: &LocationRef<'_>) -> String {
-        let real = file.to_location().with_path(&self.real_paths.of(file));
+        let real = file.to_location().with_path(&self.real_paths.resolve(file));
         match (real.store_id(), &self.azure_account) {
             (
                 StoreId::Azure {
@@ -33,10 +33,10 @@ impl LocationResolver {
             ) => {
                 format!(
                     "abfss://{container}@{account}.dfs.core.windows.net{}",
-                    real.as_stored(real.path())
+                    real.stored_path(real.path())
                 )
             }
-            _ => places::of(&real),
+            _ => canonical_url::from_location(&real),
         }
     }
 
@@ -61,13 +61,13 @@ mod tests {
     #[test]
     fn an_azure_location_without_an_account_gets_the_account_of_the_catalog() {
         let mut resolver = LocationResolver {
-            real_paths: RealPaths::default(),
+            real_paths: CanonicalPaths::default(),
             azure_account: Some("a".into()),
         };
         let with_account = Location::parse("wasbs://c@a.blob.core.windows.net/t").unwrap();
         assert_eq!(
             resolver.directory(&Location::parse("abfs://c/t").unwrap()),
-            places::of(&with_account)
+            canonical_url::from_location(&with_account)
         );
     }
 }

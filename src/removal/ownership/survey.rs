@@ -35,7 +35,7 @@ pub async fn list_tables(connection: &Connection) -> Listing {
     )
     .await
     .unwrap_or_else(|_| {
-        Listing::refused(Failure::new(
+        Listing::failed(Failure::new(
             Reason::TimedOut,
             "Listing the catalog's tables took over 5 minutes.",
         ))
@@ -43,7 +43,7 @@ pub async fn list_tables(connection: &Connection) -> Listing {
 }
 
 /// One table that a survey covers.
-pub struct Subject {
+pub struct TableToSurvey {
     /// An empty claim, which only identifies the table.
     pub claim: Claim,
     /// Whether this survey should compute the claim. It is false if this survey resumes one that
@@ -58,7 +58,7 @@ pub struct Subject {
 /// The tables that one survey covers.
 pub struct SurveyPlan {
     /// The tables, sorted by the keys of their claims.
-    pub subjects: Vec<Subject>,
+    pub tables: Vec<TableToSurvey>,
     /// What the survey reports if it has time for all of them.
     pub end: SurveyEnd,
 }
@@ -81,22 +81,25 @@ impl SurveyPlan {
                     .as_ref()
                     .is_none_or(|first| claim.key >= *first);
             let cursor = stored_cursor.and_then(|text| Cursor::parse(text));
-            subjects.entry(claim.key.clone()).or_insert(Subject {
+            subjects.entry(claim.key.clone()).or_insert(TableToSurvey {
                 claim,
                 is_due,
                 cursor,
                 is_listed,
             });
         }
-        let namespace_errors = listing.gaps.iter().map(|gap| NamespaceError {
-            namespace: gap
-                .namespace
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-            error: shorten(&gap.failure.message, MAX_ERROR_BYTES),
-            blocks: gap.failure.is_retryable || listing.is_refused,
-        });
+        let namespace_errors = listing
+            .unlisted_namespaces
+            .iter()
+            .map(|gap| NamespaceError {
+                namespace: gap
+                    .namespace
+                    .as_ref()
+                    .map(ToString::to_string)
+                    .unwrap_or_default(),
+                error: shorten(&gap.failure.message, MAX_ERROR_BYTES),
+                blocks: gap.failure.is_retryable || listing.has_failed,
+            });
         let end = SurveyEnd {
             tables: subjects.len(),
             unlisted: start
@@ -109,7 +112,7 @@ impl SurveyPlan {
             resume_at: None,
         };
         Self {
-            subjects: subjects.into_values().collect(),
+            tables: subjects.into_values().collect(),
             end,
         }
     }
@@ -122,7 +125,7 @@ pub struct LoadedTable {
     pub table: Result<Table, Error>,
 }
 
-impl Subject {
+impl TableToSurvey {
     /// Loads the table's current metadata. A table that has not changed needs no other request.
     pub async fn load(&self, connection: &Connection) -> LoadedTable {
         let mut handle = None;

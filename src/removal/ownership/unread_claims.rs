@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use crate::api::TableFormat;
 use crate::api::ownership::Claim;
-use crate::api::ownership::places::{self, contains};
-use crate::common::location::below;
+use crate::api::ownership::canonical_url::{self, contains};
+use crate::common::location::relative_path;
 
 /// The locations in which overlapping tables that could not be read may reference files.
 ///
@@ -51,12 +51,12 @@ impl<'a> UnreadClaims<'a> {
     /// Returns true if one of the tables may reference `file`. Both arguments must be in canonical
     /// form.
     pub fn may_reference(&self, file: &str, own_location: &str) -> bool {
-        places::with_parents(file).any(|parent| {
+        canonical_url::with_parents(file).any(|parent| {
             let mut formats = self.surrounding_locations.get(parent).into_iter().flatten();
-            let relative = below(parent, file).unwrap_or_default();
+            let relative = relative_path(parent, file).unwrap_or_default();
             self.kept_trees.contains(parent)
                 || (self.surrounding_write_paths.contains(parent) && !contains(own_location, file))
-                || formats.any(|format| places::is_usual_in_location(*format, relative))
+                || formats.any(|format| canonical_url::is_usual_in_location(*format, relative))
         })
     }
 }

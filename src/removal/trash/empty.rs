@@ -5,12 +5,12 @@ use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Batch, Runs};
+use super::{Batch, TrashRuns};
 use crate::catalog::Connection;
-use crate::common::location::{Location, below};
+use crate::common::location::{Location, relative_path};
 use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::is_metadata_file;
-use crate::removal::{Age, Candidate, Keep, Plan, Provenance, guards};
+use crate::removal::{Candidate, KeepReason, Plan, Provenance, VersionOrder, guards};
 use crate::state::StateLocation;
 use crate::state::trash::{copy_index, run_of_batch, trash_of_batch};
 use crate::storage::Stores;
@@ -21,7 +21,7 @@ const CONCURRENT_BATCHES: usize = 16;
 /// The batches that may be due. They are found without reading any manifest, so a task can skip
 /// collecting the referenced files if there are none.
 pub struct DueBatches {
-    runs: Runs,
+    runs: TrashRuns,
     /// The batches of the oldest run come first.
     batches: Vec<Batch>,
     now: SystemTime,
@@ -36,7 +36,7 @@ impl DueBatches {
         dropped_uuids: &[String],
         now: SystemTime,
     ) -> Result<Self, Error> {
-        let runs = Runs::find(connection, table, BTreeSet::new(), dropped_uuids).await?;
+        let runs = TrashRuns::find(connection, table, BTreeSet::new(), dropped_uuids).await?;
         let due = runs.own.iter().rev().filter(|run| {
             run.first_due_at
                 .is_none_or(|due_at| SystemTime::from(due_at) <= now)
@@ -54,18 +54,18 @@ impl DueBatches {
     ///
     /// `is_referenced` must return true for every file that the table references. It may also
     /// return true for other files, which at worst keeps a copy.
-    pub async fn into_due(
+    pub async fn into_plan(
         self,
         connection: &Connection,
         table: &Table,
         is_referenced: impl Fn(&Location) -> bool + Sync,
-    ) -> Result<Due, Error> {
+    ) -> Result<EmptyingPlan, Error> {
         let Self { runs, batches, now } = self;
         let root = &StateLocation::of(connection, &table.identity()).trash();
         let is_referenced = &is_referenced;
-        let mut due = Due {
+        let mut due = EmptyingPlan {
             plan: None,
-            trouble: None,
+            first_error: None,
             batches: Vec::new(),
             runs,
         };
@@ -85,7 +85,7 @@ impl DueBatches {
         while let Some(state) = states.try_next().await? {
             match state {
                 BatchState::NotDue => {}
-                BatchState::Unreadable(error) => due.trouble = due.trouble.or(Some(error)),
+                BatchState::Unreadable(error) => due.first_error = due.first_error.or(Some(error)),
                 BatchState::Due(batch, candidates) => {
                     let plan = match &mut due.plan {
                         Some(plan) => plan,
@@ -122,8 +122,8 @@ async fn plan_batch(
     let stores = connection.stores();
     // The batch may be in the trash of a former location.
     let trash = trash_of_batch(&batch.folder);
-    let folder = below(trash.path(), batch.folder.path()).unwrap_or_default();
-    let directory = (!trash.same_place(root)).then(|| trash.to_string());
+    let folder = relative_path(trash.path(), batch.folder.path()).unwrap_or_default();
+    let directory = (!trash.is_same_location(root)).then(|| trash.to_string());
     let is_allowed = directory.is_none() || guards::is_allowed(connection, &trash).await?;
     let mut candidates = Vec::new();
     for (name, size) in BTreeMap::from_iter(batch.contents(stores).await?) {
@@ -137,16 +137,16 @@ async fn plan_batch(
             None => false,
         };
         let keep = if !is_allowed {
-            Some(Keep::LocationNotAllowed)
+            Some(KeepReason::LocationNotAllowed)
         } else if is_needed {
-            Some(Keep::NeededByTable)
+            Some(KeepReason::NeededByTable)
         } else {
             None
         };
         // If the run is interrupted, the remaining copies can still be restored. Metadata files are
         // therefore deleted oldest first here too, so that a restored history has no gap.
         let provenance = match origin.filter(|origin| is_metadata_file(origin.name())) {
-            Some(origin) => Provenance::Superseded(Age::of(origin.name(), 0)),
+            Some(origin) => Provenance::Superseded(VersionOrder::from_file_name(origin.name(), 0)),
             None => Provenance::Unknown,
         };
         let original = origin.map(Location::to_string);
@@ -163,16 +163,16 @@ async fn plan_batch(
 }
 
 /// The plan for emptying a table's trash.
-pub struct Due {
+pub struct EmptyingPlan {
     /// It is `None` if nothing is due.
     pub plan: Option<Plan>,
     /// The error for the first batch whose record could not be read. That batch is kept.
-    pub trouble: Option<Error>,
-    pub runs: Runs,
+    pub first_error: Option<Error>,
+    pub runs: TrashRuns,
     batches: Vec<Batch>,
 }
 
-impl Due {
+impl EmptyingPlan {
     /// Deletes the records of the batches that have no copies left. If the run crashes before this,
     /// the next run deletes them.
     pub async fn discard_records(&self, connection: &Connection) -> Result<(), Error> {
@@ -194,9 +194,9 @@ impl Due {
 
 async fn discard_if_empty(stores: &Stores, batch: &Batch) -> Result<(), Error> {
     if batch.contents(stores).await?.is_empty() {
-        let store = stores.holding(&batch.folder).await?;
+        let store = stores.store_for(&batch.folder).await?;
         store.remove_if_empty(&batch.folder).await;
-        stores.discard(&batch.record_file()).await?;
+        stores.delete_own_file(&batch.record_file()).await?;
         store.remove_if_empty(&run_of_batch(&batch.folder)).await;
     }
     Ok(())

@@ -6,7 +6,7 @@ use super::Record;
 use crate::common::location::{Location, file_name};
 use crate::iceberg::metadata::METADATA_PATH;
 use crate::iceberg::table::IcebergTable;
-use crate::removal::Age;
+use crate::removal::VersionOrder;
 use crate::storage::Stores;
 
 /// Each location costs a listing, and the paths of imported files can suggest any number of them.
@@ -14,7 +14,7 @@ const MAX_LOCATIONS: usize = 64;
 
 /// Adds the table locations that a file's path suggests, which are the parts before `/data/` and
 /// before `/metadata/`.
-pub fn locations_in_paths(locations: &mut BTreeSet<String>, path: &str) {
+pub fn add_locations_from_path(locations: &mut BTreeSet<String>, path: &str) {
     for folder in ["/data/", "/metadata/"] {
         if let Some((location, _)) = path.rsplit_once(folder)
             && locations.len() < MAX_LOCATIONS
@@ -28,7 +28,7 @@ pub fn locations_in_paths(locations: &mut BTreeSet<String>, path: &str) {
 /// Returns the table locations that the paths of the table's metadata files and manifest lists
 /// suggest. The current location may be among them.
 pub async fn locations_of(table: &IcebergTable, stores: &Stores) -> BTreeSet<String> {
-    let versions = table.versions();
+    let versions = table.metadata_files();
     let manifest_lists = table
         .metadata
         .snapshots
@@ -36,7 +36,7 @@ pub async fn locations_of(table: &IcebergTable, stores: &Stores) -> BTreeSet<Str
         .filter_map(|snapshot| snapshot.manifest_list.as_deref());
     let mut locations = BTreeSet::new();
     for path in versions.iter().copied().chain(manifest_lists) {
-        locations_in_paths(&mut locations, path);
+        add_locations_from_path(&mut locations, path);
     }
     // If the table sets `write.metadata.path`, those paths do not contain its location. The oldest
     // logged version is read for its location instead.
@@ -60,9 +60,9 @@ pub fn is_of_a_fork(record: &Record, table: &IcebergTable) -> bool {
     let Some(name) = record.metadata_location.as_deref().map(file_name) else {
         return false;
     };
-    let versions: Vec<&str> = table.versions().into_iter().map(file_name).collect();
-    let is_newer_than_oldest_logged = versions
-        .first()
-        .is_some_and(|oldest| Age::of(name, 0) > Age::of(oldest, 0));
+    let versions: Vec<&str> = table.metadata_files().into_iter().map(file_name).collect();
+    let is_newer_than_oldest_logged = versions.first().is_some_and(|oldest| {
+        VersionOrder::from_file_name(name, 0) > VersionOrder::from_file_name(oldest, 0)
+    });
     is_newer_than_oldest_logged && !versions.contains(&name)
 }

@@ -13,14 +13,14 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::empty::{Due, DueBatches};
-pub use self::former_locations::locations_in_paths;
-pub use self::runs::Runs;
-pub use self::writer::{CopyOutcome, FileToCopy, Takes, Trash, TrashWriter};
+pub use self::empty::{DueBatches, EmptyingPlan};
+pub use self::former_locations::add_locations_from_path;
+pub use self::runs::TrashRuns;
+pub use self::writer::{CopyOutcome, FileToCopy, Trash, TrashScope, TrashWriter};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::state::trash::{batch_folder, batch_number, batch_record, copy_name};
-use crate::storage::record::{Format, unusable};
+use crate::storage::record::{RecordFormat, undecodable_record_error};
 use crate::storage::{Entry, EntryKind, Stores};
 
 /// The record of one batch. It is written before the files are copied, so a file that it lists may
@@ -40,9 +40,9 @@ pub struct Record {
     pub files: Vec<Origin>,
 }
 
-impl Format for Record {
+impl RecordFormat for Record {
     const NAME: &str = "trash record";
-    const WAY_OUT: &str = "remove it and the folder of the same name, whose files are kept until \
+    const REMEDY: &str = "remove it and the folder of the same name, whose files are kept until \
                            then";
 }
 
@@ -91,7 +91,7 @@ impl Batch {
     }
 
     /// Returns the location of the copy of the file at `index` in the record.
-    pub fn copy(&self, index: usize) -> Location {
+    pub fn copy_location(&self, index: usize) -> Location {
         self.folder.join(&copy_name(index))
     }
 
@@ -107,14 +107,14 @@ impl Batch {
             .map(|file| Location::parse(&file.path).ok().filter(|_| file.size >= 0));
         let mut origins: Vec<Location> = origins
             .collect::<Option<_>>()
-            .ok_or_else(|| unusable::<Record>(&self.record_file()))?;
+            .ok_or_else(|| undecodable_record_error::<Record>(&self.record_file()))?;
         if let Some(current) = &self.moved_to
             && let Ok(recorded) = Location::parse(&record.table_location)
-            && !current.same_place(&recorded)
+            && !current.is_same_location(&recorded)
         {
             for origin in &mut origins {
                 if let Some(moved) = recorded
-                    .key_of(&origin.as_ref())
+                    .relative_path_of(&origin.as_ref())
                     .map(|key| current.join(key))
                 {
                     *origin = moved;
@@ -126,7 +126,7 @@ impl Batch {
 
     /// Lists the batch's folder, and returns the size of each file by its name.
     pub async fn contents(&self, stores: &Stores) -> Result<HashMap<String, i64>, Error> {
-        let listed = stores.described_children(&self.folder).await?;
+        let listed = stores.children_with_stats(&self.folder).await?;
         let files = listed
             .into_iter()
             .filter(|entry| entry.kind == EntryKind::File);

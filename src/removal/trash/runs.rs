@@ -13,7 +13,7 @@ use crate::delta::log::LOG_FOLDER;
 use crate::removal::guards;
 use crate::state::StateLocation;
 use crate::state::trash::{inherited_runs, is_inherited_runs};
-use crate::storage::record::Format;
+use crate::storage::record::RecordFormat;
 use crate::storage::{EntryKind, Stores};
 use crate::table::{Table, TableIdentity};
 
@@ -28,9 +28,9 @@ struct InheritedRuns {
     runs: BTreeSet<String>,
 }
 
-impl Format for InheritedRuns {
+impl RecordFormat for InheritedRuns {
     const NAME: &str = "list of inherited trash";
-    const WAY_OUT: &str = "remove it";
+    const REMEDY: &str = "remove it";
 }
 
 /// The trash of one run.
@@ -63,7 +63,7 @@ enum RunOwner {
 }
 
 /// All of one table's trash.
-pub struct Runs {
+pub struct TrashRuns {
     /// The table's runs, the latest first.
     pub own: Vec<Run>,
     /// The trash at the table's current location.
@@ -74,7 +74,7 @@ pub struct Runs {
     inherited: InheritedRuns,
 }
 
-impl Runs {
+impl TrashRuns {
     /// Finds the table's runs at its current location, at the former locations that its metadata
     /// shows, and at `other_locations`.
     ///
@@ -143,14 +143,14 @@ impl Runs {
     }
 
     /// Stores the list of the runs that are at former locations, if it has changed.
-    pub async fn remember(&self, connection: &Connection) -> Result<(), Error> {
+    pub async fn save_inherited(&self, connection: &Connection) -> Result<(), Error> {
         if self.inherited.runs == self.stored_inherited.runs {
             return Ok(());
         }
         let file = inherited_runs(&self.root);
         guards::check_allowed(connection, &file).await?;
         if self.inherited.runs.is_empty() {
-            return connection.stores().discard(&file).await;
+            return connection.stores().delete_own_file(&file).await;
         }
         connection
             .stores()
@@ -236,7 +236,10 @@ impl RunFinder<'_> {
             .connection
             .shared_state_location()
             .is_some_and(|state| state.store_id() == store);
-        in_state_store || self.stores().reaches(&self.identity.location, &store)
+        in_state_store
+            || self
+                .stores()
+                .has_identity_for(&self.identity.location, &store)
     }
 
     /// Returns the run folders in one trash, and its list of inherited runs if that list belongs to
@@ -290,10 +293,13 @@ impl RunFinder<'_> {
             let states = StateLocation::find_by_uuid(self.connection, uuid).await?;
             roots.extend(states.iter().map(StateLocation::trash));
         }
-        let mut seen = std::collections::HashSet::from([self.resolve_links(current).await.key()]);
+        let mut seen =
+            std::collections::HashSet::from([self.resolve_links(current).await.location_hash()]);
         let mut former_roots = Vec::new();
         for root in roots {
-            if self.can_access(&root) && seen.insert(self.resolve_links(&root).await.key()) {
+            if self.can_access(&root)
+                && seen.insert(self.resolve_links(&root).await.location_hash())
+            {
                 former_roots.push(root);
             }
         }
@@ -307,9 +313,9 @@ impl RunFinder<'_> {
         }
         let resolved = async {
             self.stores()
-                .holding(location)
+                .store_for(location)
                 .await?
-                .real_location(location)
+                .canonical_location(location)
                 .await
         };
         resolved.await.unwrap_or_else(|_| location.clone())

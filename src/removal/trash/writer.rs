@@ -11,9 +11,9 @@ use tokio::sync::Semaphore;
 use super::{Batch, Origin, Record};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, host, safeguard};
-use crate::removal::Keep;
+use crate::removal::KeepReason;
 use crate::state::trash::{batch_folder, copy_name};
-use crate::storage::transfer::{Transfer, read_part};
+use crate::storage::transfer::{Transfer, read_range};
 use crate::storage::{Fingerprint, StoreError, Stores};
 use crate::table::TableIdentity;
 
@@ -26,7 +26,7 @@ pub struct Trash {
     /// The metadata file or Delta commit of the version that the run's plan is based on.
     pub version_file: Location,
     pub keep_for: Duration,
-    pub takes: Takes,
+    pub scope: TrashScope,
     /// A metadata file that is copied to the trash before any file is deleted. The file itself is
     /// not deleted.
     pub earlier_metadata: Option<Location>,
@@ -34,7 +34,7 @@ pub struct Trash {
 
 /// Which files are moved to the trash. The others are deleted directly.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Takes {
+pub enum TrashScope {
     #[default]
     Everything,
     /// Only the files for which there is no evidence that the table ever referenced them.
@@ -56,7 +56,7 @@ pub enum CopyOutcome {
     /// Another process has deleted the original.
     AlreadyDeleted,
     /// The original cannot be copied, or has changed. It is kept, and the run does not fail.
-    Kept(Keep),
+    Kept(KeepReason),
     /// The copy failed. The original is kept, and the run fails.
     Failed(Error),
     /// The run was cancelled or paused before the file was copied.
@@ -85,8 +85,8 @@ impl<'a> TrashWriter<'a> {
         }
     }
 
-    pub fn takes(&self) -> Takes {
-        self.trash.takes
+    pub fn scope(&self) -> TrashScope {
+        self.trash.scope
     }
 
     /// Returns the time at which the last of the copies is due for deletion, or `None` if nothing
@@ -143,7 +143,7 @@ impl<'a> TrashWriter<'a> {
         if let Some(local) = locations
             .iter()
             .find(|file| file.store_id() == StoreId::Local)
-            && let Ok(disk) = self.stores.holding(local).await
+            && let Ok(disk) = self.stores.store_for(local).await
         {
             known_sizes = disk.known_sizes(&locations).await;
         }
@@ -161,7 +161,7 @@ impl<'a> TrashWriter<'a> {
                 _ => self.request_fingerprint(location, should_stop).await?,
             };
             if listed_size.is_some_and(|listed| listed.cast_unsigned() != fingerprint.size) {
-                return Err(CopyOutcome::Kept(Keep::TooRecent));
+                return Err(CopyOutcome::Kept(KeepReason::TooRecent));
             }
             Ok(fingerprint)
         };
@@ -183,14 +183,14 @@ impl<'a> TrashWriter<'a> {
         }
         let store = self
             .stores
-            .holding(file)
+            .store_for(file)
             .await
             .map_err(CopyOutcome::Failed)?;
         match store.fingerprint(file).await {
             Ok(fingerprint) => Ok(fingerprint),
             Err(StoreError::NotFound) => Err(CopyOutcome::AlreadyDeleted),
-            Err(StoreError::Denied(_)) => Err(CopyOutcome::Kept(Keep::CannotBeCopied)),
-            Err(error) => Err(CopyOutcome::Failed(error.reading(file))),
+            Err(StoreError::Denied(_)) => Err(CopyOutcome::Kept(KeepReason::CannotBeCopied)),
+            Err(error) => Err(CopyOutcome::Failed(error.to_read_error(file))),
         }
     }
 
@@ -214,7 +214,7 @@ impl<'a> TrashWriter<'a> {
             self.stores
                 .write_record(&batch.record_file(), &record)
                 .await?;
-            self.stores.holding(&batch.folder).await
+            self.stores.store_for(&batch.folder).await
         };
         let store = match written.await {
             Ok(store) => store,
@@ -233,14 +233,14 @@ impl<'a> TrashWriter<'a> {
         let linked = &store.link_into(&batch.folder, links).await;
         let copy = |index: usize| async move {
             if linked.get(index) == Some(&true) {
-                return (index, CopyOutcome::Copied(batch.copy(index)));
+                return (index, CopyOutcome::Copied(batch.copy_location(index)));
             }
             let _permit = self.requests.acquire().await;
             if should_stop() {
                 return (index, CopyOutcome::Stopped);
             }
             let (file, fingerprint) = &sources[index];
-            let outcome = Box::pin(self.copy(file, fingerprint, batch.copy(index))).await;
+            let outcome = Box::pin(self.copy(file, fingerprint, batch.copy_location(index))).await;
             (index, outcome)
         };
         // The copies finish in any order, so that one large file does not delay the others.
@@ -305,12 +305,12 @@ impl<'a> TrashWriter<'a> {
         if matches!(self.stores.exists(file).await, Ok(false)) {
             return CopyOutcome::AlreadyDeleted;
         }
-        let Ok(store) = self.stores.holding(file).await else {
+        let Ok(store) = self.stores.store_for(file).await else {
             return CopyOutcome::Failed(error);
         };
-        match read_part(store.as_ref(), file, 0..size.min(1), size).await {
+        match read_range(store.as_ref(), file, 0..size.min(1), size).await {
             Ok(_) => CopyOutcome::Failed(error),
-            Err(_) => CopyOutcome::Kept(Keep::CannotBeCopied),
+            Err(_) => CopyOutcome::Kept(KeepReason::CannotBeCopied),
         }
     }
 }

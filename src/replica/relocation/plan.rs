@@ -6,23 +6,23 @@ use std::collections::{BTreeMap, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Destination, Moved, Plain};
+use super::{Destination, RelocatedFile, VerbatimFile};
 use crate::api::prefixes::Prefixes;
-use crate::common::location::PlaceKey;
+use crate::common::location::LocationHash;
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::manifest::ManifestFile;
-use crate::iceberg::reader::{CONCURRENT_READS, Listed, Reader, whole};
+use crate::iceberg::reader::{CONCURRENT_READS, Reader, SnapshotManifests, require_decoded};
 use crate::iceberg::rewrite::deletes::DeleteFormat;
 use crate::iceberg::rewrite::manifest::{LiveFile, live_files};
 use crate::iceberg::table::IcebergTable;
-use crate::iceberg::totals::Shortfalls;
-use crate::removal::Tally;
+use crate::iceberg::totals::FileCountCheck;
+use crate::removal::FileCount;
 use crate::storage::spool::Spool;
 
 /// A file that contains paths, and so has to be rewritten.
 pub struct Rewritten<T> {
-    pub file: Moved,
+    pub file: RelocatedFile,
     /// Whether the target has the file, or gets it under another spelling of its path. Such a file
     /// is only measured, because the file that references it records its size.
     pub is_at_target: bool,
@@ -31,7 +31,7 @@ pub struct Rewritten<T> {
 
 /// The files that a copy has to write.
 #[derive(Default)]
-pub struct Relocation {
+pub struct RelocationPlan {
     pub(super) manifest_lists: Vec<Rewritten<()>>,
     /// The details are each manifest's length at the source.
     pub(super) manifests: Vec<Rewritten<Option<i64>>>,
@@ -40,12 +40,12 @@ pub struct Relocation {
     /// The length at the target of each manifest that is already there, by its source path.
     pub(super) existing_manifest_lengths: HashMap<String, i64>,
     /// The files that are copied byte for byte. They are spooled, because there can be millions.
-    pub plain: Spool<Plain>,
-    pub plain_tally: Tally,
+    pub verbatim_files: Spool<VerbatimFile>,
+    pub verbatim_tally: FileCount,
     /// The number of files to rewrite, and their total size at the source.
-    pub rewritten_tally: Tally,
+    pub rewritten_tally: FileCount,
     /// Detects two files that have the same target. It is emptied when the plan is complete.
-    source_by_target: HashMap<PlaceKey, PlaceKey>,
+    source_by_target: HashMap<LocationHash, LocationHash>,
 }
 
 /// Whether a file has been added to the plan before, possibly under another spelling of its path.
@@ -60,7 +60,7 @@ enum ExaminedManifest {
     /// The target has the manifest, with this length, so the manifest was not read.
     Measured { source_path: String, length: i64 },
     Read {
-        file: Moved,
+        file: RelocatedFile,
         is_at_target: bool,
         length: i64,
         live_files: Vec<LiveFile>,
@@ -71,27 +71,27 @@ enum ExaminedManifest {
 ///
 /// `is_wanted` receives the path and the size of a snapshot's manifest list. The lists of all other
 /// snapshots are read too, because a truncated list is detected by comparing it with the others.
-pub async fn manifests_of(
+pub async fn read_manifest_lists(
     table: &IcebergTable,
     reader: &Reader<'_>,
     mut is_wanted: impl FnMut(Option<&str>, i64) -> Result<bool, Error> + Send,
 ) -> Result<BTreeMap<String, ManifestFile>, Error> {
     let mut manifests = BTreeMap::new();
-    let mut shortfalls = Shortfalls::default();
+    let mut shortfalls = FileCountCheck::default();
     let mut manifest_lists = reader
-        .lists(
+        .read_manifest_lists(
             table.metadata.snapshots.iter().collect(),
             &table.metadata_location,
         )
         .boxed();
-    while let Some(Listed {
+    while let Some(SnapshotManifests {
         snapshot,
         file,
-        found,
+        outcome: found,
     }) = manifest_lists.try_next().await?
     {
-        let (entries, size) = whole(found, &file)?;
-        shortfalls.note(snapshot, &entries);
+        let (entries, size) = require_decoded(found, &file)?;
+        shortfalls.record(snapshot, &entries);
         if is_wanted(snapshot.manifest_list.as_deref(), size)? {
             for manifest in entries {
                 manifests.insert(manifest.path.clone(), manifest);
@@ -102,12 +102,12 @@ pub async fn manifests_of(
     Ok(manifests)
 }
 
-impl Relocation {
+impl RelocationPlan {
     /// Finds the files that the target needs for the version `end`. It writes nothing.
     ///
     /// Fails if it finds a path or a file format that cannot be rewritten, so that such a table is
     /// refused before any file is copied.
-    pub async fn plan(
+    pub async fn build(
         end: &IcebergTable,
         prefixes: &Prefixes,
         reader: &Reader<'_>,
@@ -122,15 +122,16 @@ impl Relocation {
             .iter()
             .chain(&metadata.partition_statistics)
         {
-            let file = Moved::new(prefixes, &statistics.statistics_path, metadata_file)?;
+            let file = RelocatedFile::new(prefixes, &statistics.statistics_path, metadata_file)?;
             plan.add_verbatim_file(file, statistics.file_size_in_bytes, destination)?;
         }
 
-        let manifests = manifests_of(end, reader, |list, size| {
+        let manifests = read_manifest_lists(end, reader, |list, size| {
             // A snapshot of format version 1 may name its manifests without a manifest list.
             let Some(list) = list else { return Ok(true) };
-            let file = Moved::new(prefixes, list, metadata_file)?;
-            let is_new = !destination.holds(&file)? && plan.register(&file)? == Occurrence::First;
+            let file = RelocatedFile::new(prefixes, list, metadata_file)?;
+            let is_new =
+                !destination.has_file(&file)? && plan.register(&file)? == Occurrence::First;
             if is_new {
                 plan.rewritten_tally.add(size);
                 plan.manifest_lists.push(Rewritten {
@@ -143,12 +144,12 @@ impl Relocation {
         })
         .await?;
 
-        progress.manifests.add(manifests.len());
+        progress.total_manifests.add(manifests.len());
         let mut examined = stream::iter(manifests)
             .map(|(path, manifest)| async move {
-                let file = Moved::new(prefixes, &path, metadata_file)?;
-                let is_at_target = destination.holds(&file)?;
-                if is_at_target && let Some(length) = destination.held_size(&file).await? {
+                let file = RelocatedFile::new(prefixes, &path, metadata_file)?;
+                let is_at_target = destination.has_file(&file)?;
+                if is_at_target && let Some(length) = destination.existing_size(&file).await? {
                     return Ok(ExaminedManifest::Measured {
                         source_path: file.source,
                         length,
@@ -191,9 +192,9 @@ impl Relocation {
                 length,
                 live_files,
             } => {
-                let location = file.from()?;
+                let location = file.source_location()?;
                 for live in live_files {
-                    let live_file = Moved::new(prefixes, &live.path, &location)?;
+                    let live_file = RelocatedFile::new(prefixes, &live.path, &location)?;
                     self.add_live_file(live_file, &live, destination)?;
                 }
                 // If a manifest's path has two spellings, it is written only under the first.
@@ -212,9 +213,12 @@ impl Relocation {
     }
 
     /// Records the file's target. Fails if a different file has the same target.
-    fn register(&mut self, file: &Moved) -> Result<Occurrence, Error> {
-        let source = file.from()?.key();
-        match self.source_by_target.insert(file.to()?.key(), source) {
+    fn register(&mut self, file: &RelocatedFile) -> Result<Occurrence, Error> {
+        let source = file.source_location()?.location_hash();
+        match self
+            .source_by_target
+            .insert(file.target_location()?.location_hash(), source)
+        {
             None => Ok(Occurrence::First),
             Some(earlier) if earlier == source => Ok(Occurrence::Repeated),
             Some(_) => {
@@ -230,29 +234,29 @@ impl Relocation {
 
     fn add_verbatim_file(
         &mut self,
-        file: Moved,
+        file: RelocatedFile,
         size: Option<i64>,
         destination: &impl Destination,
     ) -> Result<(), Error> {
-        if self.register(&file)? == Occurrence::First && !destination.holds(&file)? {
-            self.plain_tally.add(size.unwrap_or(0));
-            self.plain.push(&Plain { file, size })?;
+        if self.register(&file)? == Occurrence::First && !destination.has_file(&file)? {
+            self.verbatim_tally.add(size.unwrap_or(0));
+            self.verbatim_files.push(&VerbatimFile { file, size })?;
         }
         Ok(())
     }
 
     fn add_live_file(
         &mut self,
-        file: Moved,
+        file: RelocatedFile,
         live: &LiveFile,
         destination: &impl Destination,
     ) -> Result<(), Error> {
-        let Some(format) = live.deletes else {
+        let Some(format) = live.delete_format else {
             return self.add_verbatim_file(file, Some(live.size), destination);
         };
         if !self.delete_files.contains_key(&file.source) {
             let is_at_target =
-                self.register(&file)? == Occurrence::Repeated || destination.holds(&file)?;
+                self.register(&file)? == Occurrence::Repeated || destination.has_file(&file)?;
             if !is_at_target {
                 self.rewritten_tally.add(live.size);
             }
@@ -268,9 +272,9 @@ impl Relocation {
         Ok(())
     }
 
-    /// Returns the files that [`Relocation::write`] will store.
-    pub fn rewritten(&self) -> impl Iterator<Item = &Moved> + Send {
-        fn if_missing<T>(rewritten: &Rewritten<T>) -> Option<&Moved> {
+    /// Returns the files that [`RelocationPlan::write`] will store.
+    pub fn files_to_rewrite(&self) -> impl Iterator<Item = &RelocatedFile> + Send {
+        fn if_missing<T>(rewritten: &Rewritten<T>) -> Option<&RelocatedFile> {
             (!rewritten.is_at_target).then_some(&rewritten.file)
         }
         let delete_files = self.delete_files.values().filter_map(if_missing);
@@ -283,7 +287,7 @@ impl Relocation {
 /// Returns the live files and the length of a source manifest. Fails if it is truncated.
 pub async fn read_manifest(
     reader: &Reader<'_>,
-    file: &Moved,
+    file: &RelocatedFile,
     manifest: ManifestFile,
     prefixes: &Prefixes,
 ) -> Result<(Vec<LiveFile>, i64), Error> {
@@ -291,8 +295,8 @@ pub async fn read_manifest(
     let length = manifest.length;
     let decode = move |bytes: &bytes::Bytes| {
         let files = live_files(bytes, &prefixes)?;
-        manifest.check_whole(bytes, files.len())?;
+        manifest.check_not_truncated(bytes, files.len())?;
         Ok(files)
     };
-    reader.decode(&file.from()?, length, decode).await
+    reader.read(&file.source_location()?, length, decode).await
 }

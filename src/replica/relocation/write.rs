@@ -8,15 +8,15 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Destination;
-use super::plan::{Relocation, Rewritten};
+use super::plan::{RelocationPlan, Rewritten};
 use crate::api::prefixes::Prefixes;
 use crate::common::Error;
 use crate::iceberg::FormatError;
 use crate::iceberg::reader::Reader;
-use crate::iceberg::rewrite::delete_facts::DeleteFacts;
+use crate::iceberg::rewrite::delete_file_stats::DeleteFileStats;
 use crate::iceberg::rewrite::deletes::DeleteFormat;
-use crate::iceberg::rewrite::manifest::{rewrite_list, rewrite_manifest};
-use crate::storage::blocking;
+use crate::iceberg::rewrite::manifest::{rewrite_manifest, rewrite_manifest_list};
+use crate::storage::run_blocking_io;
 
 /// How many files are rewritten at once. Both versions of each file are held in memory.
 const CONCURRENT_FILES: usize = 8;
@@ -55,7 +55,7 @@ impl<D: Destination> Rewriter<'_, D> {
         let prefixes = self.prefixes.clone();
         let (content, _) = self
             .reader
-            .decode(&entry.file.from()?, length, move |original| {
+            .read(&entry.file.source_location()?, length, move |original| {
                 rewrite(original, &prefixes)
             })
             .await?;
@@ -70,11 +70,11 @@ impl<D: Destination> Rewriter<'_, D> {
     async fn rewrite_delete_file(
         &self,
         entry: &Rewritten<DeleteFormat>,
-    ) -> Result<DeleteFacts, Error> {
+    ) -> Result<DeleteFileStats, Error> {
         let format = entry.details;
-        let target = entry.file.to()?;
+        let target = entry.file.target_location()?;
         let existing = if entry.is_at_target {
-            self.destination.held_content(&entry.file).await?
+            self.destination.existing_content(&entry.file).await?
         } else {
             None
         };
@@ -87,14 +87,14 @@ impl<D: Destination> Rewriter<'_, D> {
                 .await?
             }
         };
-        let facts = blocking(move || format.describe(&content))
+        let facts = run_blocking_io(move || format.describe(&content))
             .await
-            .map_err(|error| error.reading(&target))?;
+            .map_err(|error| error.to_read_error(&target))?;
         facts.map_err(|error| error.in_file(&target))
     }
 }
 
-impl Relocation {
+impl RelocationPlan {
     /// Rewrites the delete files, then the manifests, and then the manifest lists.
     ///
     /// New paths change the size of a file, and each level records the sizes of the files that it
@@ -131,7 +131,7 @@ impl Relocation {
         map_concurrently(self.manifest_lists.iter().collect(), |entry| {
             let manifest_lengths = manifest_lengths.clone();
             let rewritten = rewriter.rewrite(entry, None, move |original, prefixes| {
-                rewrite_list(original, prefixes, &manifest_lengths)
+                rewrite_manifest_list(original, prefixes, &manifest_lengths)
             });
             rewritten.map_ok(drop).boxed()
         })

@@ -10,7 +10,7 @@ pub use object_store::aws::{AwsCredential, AwsCredentialProvider as Credentials}
 use object_store::client::HttpRequestBody;
 
 use super::redacting::with_redaction;
-use super::renewing::{self, ExpiringCredential, Vended, check_header_value};
+use super::renewing::{self, ExpiringCredential, VendedProperties, check_header_value};
 use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::{Error, ErrorKind};
@@ -151,7 +151,7 @@ fn base_credentials(properties: &Properties, service: &str) -> Result<Credential
 /// Returns the S3 credentials that a catalog has vended, or else the configured ones.
 pub fn s3_credentials(
     properties: &Properties,
-    vended: Option<Vended>,
+    vended: Option<VendedProperties>,
 ) -> Result<Credentials, Error> {
     let vended_provider = renewing::vended_provider(vended, |vended| {
         let expiry = vended.get("s3.session-token-expires-at-ms");

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::api::properties::Properties;
 use crate::common::{Error, ErrorKind};
+use crate::storage::api_client::extract_error_message;
 use crate::storage::http;
-use crate::storage::remote::extract_error_message;
 use crate::storage::renewing::{ExpiringCredential, renewing_provider};
 
 const MAX_RETRIES: usize = 4;

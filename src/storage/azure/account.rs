@@ -12,7 +12,7 @@ use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::location::AzureHost;
 use crate::common::{Error, ErrorKind};
-use crate::storage::renewing::{self, ExpiringCredential, Vended, check_header_value};
+use crate::storage::renewing::{self, ExpiringCredential, VendedProperties, check_header_value};
 
 const ACCOUNT_NAME: [&str; 2] = ["adls.auth.shared-key.account.name", "adls.account-name"];
 const ACCOUNT_KEY: [&str; 2] = ["adls.auth.shared-key.account.key", "adls.account-key"];
@@ -204,7 +204,7 @@ impl Account {
     pub fn builder_with_credentials(
         &self,
         properties: &Properties,
-        vended: Option<Vended>,
+        vended: Option<VendedProperties>,
     ) -> Result<MicrosoftAzureBuilder, Error> {
         let account = self.clone();
         let vended_provider = renewing::vended_provider(vended, move |vended| {
@@ -277,7 +277,8 @@ mod tests {
             domain: "core.windows.net".into(),
         };
         let properties_with = |key: &str, value: &str| {
-            Properties::default().between([(key.into(), value.into())].into(), [].into())
+            Properties::default()
+                .with_defaults_and_overrides([(key.into(), value.into())].into(), [].into())
         };
         for (key, value, url) in [
             (

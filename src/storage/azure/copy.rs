@@ -8,8 +8,8 @@ use object_store::azure::AzureCredential;
 use super::AzureStore;
 use crate::common::location::{Location, StoreId};
 use crate::storage::StoreError;
+use crate::storage::api_client::{ApiRequest, encode_path, object_key};
 use crate::storage::http::encode;
-use crate::storage::remote::{ApiRequest, encode_path, object_key};
 
 const FIRST_POLL_DELAY: Duration = Duration::from_millis(100);
 const MAX_POLL_DELAY: Duration = Duration::from_secs(5);

@@ -18,17 +18,17 @@ use object_store::client::HttpRequest;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use self::account::{Account, has_identity};
-use super::http::encode;
-use super::parts::{PART_BYTES, parts};
-use super::redacting::with_redaction;
-use super::remote::{
+use super::api_client::{
     self, ApiClient, ApiRequest, Authorizer, DELIMITER_PARAMETER, NOT_FOUND, encode_path,
     key_prefix, object_key,
 };
-use super::renewing::{Provider, Vended};
-use super::{Depth, Entry, Store, StoreError, object_path};
+use super::http::encode;
+use super::parts::{PART_BYTES, parts};
+use super::redacting::with_redaction;
+use super::renewing::{Provider, VendedProperties};
+use super::{Entry, ListDepth, Store, StoreError, object_path};
 use crate::api::properties::Properties;
-use crate::common::location::{AzureHost, Location, is_respelled_by_azure};
+use crate::common::location::{AzureHost, Location, is_renamed_by_azure};
 use crate::common::{Error, ErrorKind};
 
 pub struct AzureStore {
@@ -62,7 +62,7 @@ impl AzureStore {
         container: &str,
         host: Option<&AzureHost>,
         properties: &Properties,
-        vended: Option<Vended>,
+        vended: Option<VendedProperties>,
     ) -> Result<Self, Error> {
         let account = Account::resolve(host, properties)?;
         let account_url = account.url(properties)?;
@@ -72,10 +72,10 @@ impl AzureStore {
             .with_container_name(container)
             .with_endpoint(account_url.clone())
             .with_use_emulator(false)
-            .with_client_options(remote::client_options(properties, &account_url)?);
+            .with_client_options(api_client::client_options(properties, &account_url)?);
         let build_client = |builder: MicrosoftAzureBuilder, max_retries| {
             builder
-                .with_retry(remote::retry_config(max_retries))
+                .with_retry(api_client::retry_config(max_retries))
                 .build()
                 .map(Arc::new)
                 .map_err(|error| {
@@ -93,9 +93,9 @@ impl AzureStore {
             account: account.name,
         };
         Ok(Self {
-            objects: build_client(builder.clone(), remote::DEFAULT_RETRIES)?,
+            objects: build_client(builder.clone(), api_client::DEFAULT_RETRIES)?,
             objects_without_retry: build_client(builder, 0)?,
-            client: ApiClient::new(properties, signer, remote::DEFAULT_RETRIES)?,
+            client: ApiClient::new(properties, signer, api_client::DEFAULT_RETRIES)?,
             container_url: format!("{account_url}/{container}"),
         })
     }
@@ -109,7 +109,7 @@ impl AzureStore {
     ///
     /// A key that Azure would normalize is refused, because the request would delete another blob.
     async fn delete_blob(&self, key: String) -> Result<(), StoreError> {
-        if is_respelled_by_azure(&key) {
+        if is_renamed_by_azure(&key) {
             return Err(StoreError::Other(
                 "Azure would normalize this name and could delete a different file".to_owned(),
             ));
@@ -170,7 +170,7 @@ impl Store for AzureStore {
     fn list(
         self: Arc<Self>,
         directory: &Location,
-        depth: Depth,
+        depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let prefix = key_prefix(directory);
         let container_url = &self.container_url;
@@ -178,7 +178,7 @@ impl Store for AzureStore {
         if !prefix.is_empty() {
             list_url += &format!("&prefix={}", encode(&prefix));
         }
-        if matches!(depth, Depth::Children) {
+        if matches!(depth, ListDepth::Children) {
             list_url += DELIMITER_PARAMETER;
         }
         let build_request = move |marker: Option<&str>| {
@@ -194,7 +194,7 @@ impl Store for AzureStore {
     }
 
     fn max_delete_batch(&self) -> usize {
-        remote::CONCURRENT_SINGLE_DELETES
+        api_client::CONCURRENT_SINGLE_DELETES
     }
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
@@ -217,7 +217,7 @@ impl Store for AzureStore {
         Some(self.copy_blob(source_url, target).await)
     }
 
-    async fn create_copy(
+    async fn copy_if_absent(
         &self,
         source: &Location,
         target: &Location,

@@ -4,8 +4,8 @@ use chrono::DateTime;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use crate::common::location::is_respelled_by_azure;
-use crate::storage::remote::{self, Page, malformed_response};
+use crate::common::location::is_renamed_by_azure;
+use crate::storage::api_client::{self, Page, malformed_response};
 use crate::storage::{EntryKind, StoreError};
 
 /// Both fields are required, so that an unrelated document, such as a proxy's error page, is never
@@ -89,7 +89,7 @@ pub fn parse_listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> 
     for item in page.blobs.items {
         match item {
             Item::BlobPrefix { name } => {
-                entries.push(remote::directory_entry(prefix, &name.decode()?)?);
+                entries.push(api_client::directory_entry(prefix, &name.decode()?)?);
             }
             Item::Blob {
                 name,
@@ -102,9 +102,10 @@ pub fn parse_listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> 
                 let modified = DateTime::parse_from_rfc2822(&properties.modified)
                     .map_err(malformed_response)?
                     .to_utc();
-                let entry = remote::file_entry(prefix, &name.decode()?, properties.size, modified)?;
+                let entry =
+                    api_client::file_entry(prefix, &name.decode()?, properties.size, modified)?;
                 if let Some(mut entry) = entry {
-                    if is_respelled_by_azure(&entry.key) {
+                    if is_renamed_by_azure(&entry.key) {
                         entry.kind = EntryKind::Irregular;
                     }
                     entries.push(entry);

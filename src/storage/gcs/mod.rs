@@ -16,14 +16,14 @@ use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBui
 use object_store::{MultipartUpload, ObjectStore, StaticCredentialProvider};
 use serde::Deserialize;
 
-use super::http::encode;
-use super::redacting::with_redaction;
-use super::remote::{
+use super::api_client::{
     self, ApiClient, ApiRequest, Authorizer, DELIMITER_PARAMETER, NOT_FOUND, Page, key_prefix,
     malformed_response, object_key,
 };
-use super::renewing::{self, ExpiringCredential, Provider, Vended, check_header_value};
-use super::{Depth, Entry, Fingerprint, Put, Store, StoreError};
+use super::http::encode;
+use super::redacting::with_redaction;
+use super::renewing::{self, ExpiringCredential, Provider, VendedProperties, check_header_value};
+use super::{Entry, Fingerprint, ListDepth, Store, StoreError, WriteMode};
 use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::location::Location;
@@ -121,12 +121,12 @@ fn parse_listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> {
     let mut entries = Vec::new();
     for object in page.items.unwrap_or_default() {
         let size = object.size.parse().map_err(malformed_response)?;
-        if let Some(entry) = remote::file_entry(prefix, &object.name, size, object.updated)? {
+        if let Some(entry) = api_client::file_entry(prefix, &object.name, size, object.updated)? {
             entries.push(entry);
         }
     }
     for directory in page.prefixes.unwrap_or_default() {
-        entries.push(remote::directory_entry(prefix, &directory)?);
+        entries.push(api_client::directory_entry(prefix, &directory)?);
     }
     Ok(Page {
         entries,
@@ -140,7 +140,7 @@ impl GcsStore {
     pub fn open(
         bucket: &str,
         properties: &Properties,
-        vended: Option<Vended>,
+        vended: Option<VendedProperties>,
     ) -> Result<Self, Error> {
         let host = properties.get("gcs.service.host").unwrap_or(DEFAULT_HOST);
         let host = validate::http_url(host)
@@ -168,7 +168,7 @@ impl GcsStore {
                 bearer: String::new(),
             });
         }
-        let options = remote::client_options(properties, &host)?
+        let options = api_client::client_options(properties, &host)?
             .with_default_headers(billing_headers.clone());
         let build_client = |builder: GoogleCloudStorageBuilder| {
             builder
@@ -176,7 +176,7 @@ impl GcsStore {
                 .with_base_url(&host)
                 .with_skip_signature(is_anonymous)
                 .with_client_options(options.clone())
-                .with_retry(remote::retry_config(remote::DEFAULT_RETRIES))
+                .with_retry(api_client::retry_config(api_client::DEFAULT_RETRIES))
                 .build()
                 .map_err(|error| {
                     invalid_spec(format!(
@@ -205,7 +205,7 @@ impl GcsStore {
         };
         Ok(Self {
             objects: Arc::new(objects),
-            client: ApiClient::new(properties, authorizer, remote::DEFAULT_RETRIES)?,
+            client: ApiClient::new(properties, authorizer, api_client::DEFAULT_RETRIES)?,
             host,
             bucket: bucket.to_owned(),
             kms_key: properties.get("gcs.kms-key-name").map(encode),
@@ -293,14 +293,19 @@ impl Store for GcsStore {
         self.objects.clone()
     }
 
-    async fn put(&self, file: &Location, content: Bytes, mode: Put) -> Result<bool, StoreError> {
+    async fn put(
+        &self,
+        file: &Location,
+        content: Bytes,
+        mode: WriteMode,
+    ) -> Result<bool, StoreError> {
         let mut request = match mode {
-            Put::Replace => self.upload_request(file, "media", UNCONDITIONAL),
-            Put::IfAbsent | Put::IfAbsentOnce => self
+            WriteMode::Replace => self.upload_request(file, "media", UNCONDITIONAL),
+            WriteMode::IfAbsent | WriteMode::IfAbsentOnce => self
                 .upload_request(file, "media", IF_ABSENT)
                 .accepting(&[PRECONDITION_FAILED]),
         };
-        if mode == Put::IfAbsentOnce {
+        if mode == WriteMode::IfAbsentOnce {
             request = request.without_retry();
         }
         let request = request
@@ -324,7 +329,7 @@ impl Store for GcsStore {
     fn list(
         self: Arc<Self>,
         directory: &Location,
-        depth: Depth,
+        depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let prefix = key_prefix(directory);
         let fields = encode("kind,nextPageToken,prefixes,items(name,size,updated)");
@@ -334,7 +339,7 @@ impl Store for GcsStore {
             self.bucket,
             encode(&prefix)
         );
-        if matches!(depth, Depth::Children) {
+        if matches!(depth, ListDepth::Children) {
             list_url += DELIMITER_PARAMETER;
         }
         let build_request = move |token: Option<&str>| {
@@ -349,7 +354,7 @@ impl Store for GcsStore {
     }
 
     fn max_delete_batch(&self) -> usize {
-        remote::CONCURRENT_SINGLE_DELETES
+        api_client::CONCURRENT_SINGLE_DELETES
     }
 
     async fn delete(&self, directory: &Location, keys: Vec<String>) -> Vec<Result<(), StoreError>> {
@@ -410,7 +415,7 @@ impl Store for GcsStore {
         })
     }
 
-    async fn create_copy(
+    async fn copy_if_absent(
         &self,
         source: &Location,
         target: &Location,

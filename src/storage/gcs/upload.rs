@@ -14,7 +14,7 @@ use object_store::{MultipartUpload, PutPayload, PutResult, UploadPart};
 
 use super::CREATE_PERMISSION;
 use crate::storage::StoreError;
-use crate::storage::remote::{ApiClient, ApiRequest, malformed_response};
+use crate::storage::api_client::{ApiClient, ApiRequest, malformed_response};
 
 /// The status with which GCS says that it expects more data.
 const RESUME_INCOMPLETE: u16 = 308;

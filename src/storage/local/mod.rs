@@ -19,7 +19,7 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
 
-use super::{Depth, Entry, EntryKind, Stat, Store, StoreError, blocking};
+use super::{Entry, EntryKind, FileStat, ListDepth, Store, StoreError, run_blocking_io};
 use crate::common::location::{Location, LocationRef, StoreId};
 
 const PAGE_ENTRIES: usize = 4096;
@@ -39,16 +39,16 @@ impl Default for LocalStore {
 /// Resolves the symbolic links in the directories of local files, so that different paths to the
 /// same file compare as equal.
 #[derive(Default)]
-pub struct RealPaths {
+pub struct CanonicalPaths {
     /// The canonical path of each directory that has been looked up. It is `None` if the directory
     /// is already canonical or cannot be resolved.
     directories: HashMap<String, Option<String>>,
 }
 
-impl RealPaths {
+impl CanonicalPaths {
     /// Returns the path of `file` with its directory made canonical. The file's own name is not
     /// resolved, and the path of a file in an object store is returned unchanged.
-    pub fn of<'a>(&mut self, file: &'a LocationRef<'_>) -> Cow<'a, str> {
+    pub fn resolve<'a>(&mut self, file: &'a LocationRef<'_>) -> Cow<'a, str> {
         if !matches!(file.scheme, "" | "file") {
             return Cow::Borrowed(&file.path);
         }
@@ -91,7 +91,7 @@ fn none_if_missing<T>(
 /// The state of a listing between two pages.
 struct DirectoryWalk {
     root: PathBuf,
-    depth: Depth,
+    depth: ListDepth,
     /// The key prefixes of the directories that have yet to be read. The root's prefix is empty,
     /// and all others end with a slash.
     pending: Vec<String>,
@@ -137,7 +137,7 @@ impl DirectoryWalk {
                 EntryKind::Irregular
             };
             if kind == EntryKind::Directory
-                && let Depth::Tree(should_enter) = &self.depth
+                && let ListDepth::Tree(should_enter) = &self.depth
                 && should_enter(&key)
             {
                 self.pending.push(key + "/");
@@ -153,8 +153,8 @@ impl DirectoryWalk {
     }
 }
 
-fn to_stat(metadata: fs::Metadata) -> Stat {
-    Stat {
+fn to_stat(metadata: fs::Metadata) -> FileStat {
+    FileStat {
         size: metadata.size().cast_signed(),
         modified_micros: metadata
             .mtime()
@@ -198,7 +198,7 @@ impl Store for LocalStore {
     fn list(
         self: Arc<Self>,
         directory: &Location,
-        depth: Depth,
+        depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         let walk = DirectoryWalk {
             root: disk_path(directory),
@@ -207,7 +207,7 @@ impl Store for LocalStore {
             current: None,
         };
         stream::try_unfold(walk, |mut walk| async move {
-            blocking(move || {
+            run_blocking_io(move || {
                 let page = walk.next_page()?;
                 if page.is_empty() {
                     return Ok(None);
@@ -225,7 +225,7 @@ impl Store for LocalStore {
         entries: Vec<Entry>,
     ) -> Result<Vec<Entry>, StoreError> {
         let root = disk_path(directory);
-        blocking(move || {
+        run_blocking_io(move || {
             let mut present = Vec::new();
             for mut entry in entries {
                 let path = root.join(&entry.key);
@@ -249,12 +249,12 @@ impl Store for LocalStore {
             let metadata = fs::metadata(path?).ok().filter(fs::Metadata::is_file)?;
             Some(metadata.size().cast_signed())
         };
-        blocking(move || paths.into_iter().map(size).collect())
+        run_blocking_io(move || paths.into_iter().map(size).collect())
             .await
             .unwrap_or_else(|_| vec![None; files.len()])
     }
 
-    fn has_aliases(&self) -> bool {
+    fn has_symbolic_links(&self) -> bool {
         true
     }
 
@@ -277,13 +277,13 @@ impl Store for LocalStore {
     ) -> Vec<bool> {
         let count = sources_and_names.len();
         let directory = disk_path(directory);
-        match blocking(move || link::link_into(&directory, &sources_and_names)).await {
+        match run_blocking_io(move || link::link_into(&directory, &sources_and_names)).await {
             Ok(Ok(is_linked)) => is_linked,
             _ => vec![false; count],
         }
     }
 
-    async fn create_copy(
+    async fn copy_if_absent(
         &self,
         source: &Location,
         target: &Location,
@@ -291,7 +291,7 @@ impl Store for LocalStore {
     ) -> Result<bool, StoreError> {
         let source = disk_path(source);
         let target = disk_path(target);
-        Ok(blocking(move || copy::create_copy(&source, &target, size)).await??)
+        Ok(run_blocking_io(move || copy::create_copy(&source, &target, size)).await??)
     }
 
     async fn touch(&self, file: &Location) {
@@ -301,7 +301,7 @@ impl Store for LocalStore {
             tv_sec: 0,
             tv_nsec: rustix::fs::UTIME_NOW,
         };
-        _ = blocking(move || set_times(&path, now)).await;
+        _ = run_blocking_io(move || set_times(&path, now)).await;
     }
 
     async fn set_modified(&self, file: &Location, millis: i64) -> Result<(), StoreError> {
@@ -321,7 +321,7 @@ impl Store for LocalStore {
             }
             Ok(())
         };
-        blocking(set_and_verify)
+        run_blocking_io(set_and_verify)
             .await?
             .map_err(|error| StoreError::Other(error.to_string()))
     }
@@ -344,7 +344,7 @@ impl Store for LocalStore {
             // A file that does not exist counts as deleted, as it does on S3.
             _ => Ok(()),
         };
-        blocking(move || keys.iter().map(unlink).collect())
+        run_blocking_io(move || keys.iter().map(unlink).collect())
             .await
             .unwrap_or_else(|error| vec![Err(error); count])
     }

@@ -8,8 +8,8 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::{Error, ErrorKind};
+use crate::storage::api_client;
 use crate::storage::aws::{self, Credentials};
-use crate::storage::remote;
 
 pub const ENCRYPTION_HEADER: &str = "x-amz-server-side-encryption";
 const KMS_KEY_HEADER: &str = "x-amz-server-side-encryption-aws-kms-key-id";
@@ -101,7 +101,7 @@ impl Bucket {
         let url = bucket_url(bucket, &region, endpoint, properties)?;
         let max_retries = properties
             .parsed("s3.retry.num-retries", "a whole number")?
-            .unwrap_or(remote::DEFAULT_RETRIES);
+            .unwrap_or(api_client::DEFAULT_RETRIES);
 
         let encryption_headers = encryption_headers(properties);
         // These are `object_store`'s names for the same settings, in the same order.
@@ -119,11 +119,11 @@ impl Bucket {
             // With this option, `object_store` uses the endpoint as the bucket's complete URL.
             .with_virtual_hosted_style_request(true)
             .with_config(Key::S3Endpoint, &url)
-            .with_client_options(remote::client_options(properties, &url)?);
+            .with_client_options(api_client::client_options(properties, &url)?);
         let build_client = |max_retries| {
             builder
                 .clone()
-                .with_retry(remote::retry_config(max_retries))
+                .with_retry(api_client::retry_config(max_retries))
                 .build()
                 .map(Arc::new)
                 .map_err(|error| {

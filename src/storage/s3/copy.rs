@@ -10,8 +10,8 @@ use object_store::multipart::MultipartStore;
 use super::config::ENCRYPTION_HEADER;
 use super::{S3Store, wire};
 use crate::common::location::Location;
+use crate::storage::api_client::{ApiRequest, NOT_FOUND, encode_path, malformed_response};
 use crate::storage::parts::parts;
-use crate::storage::remote::{ApiRequest, NOT_FOUND, encode_path, malformed_response};
 use crate::storage::{Fingerprint, StoreError, http, object_path};
 
 /// This is far below CopyObject's limit, so that each request ends well within the read timeout.

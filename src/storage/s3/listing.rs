@@ -9,8 +9,8 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream, FuturesUnordered, StreamExt};
 
 use super::{S3Store, wire};
-use crate::storage::remote::{ApiRequest, DELIMITER_PARAMETER, check_next_token};
-use crate::storage::{Depth, Entry, EntryKind, StoreError, http};
+use crate::storage::api_client::{ApiRequest, DELIMITER_PARAMETER, check_next_token};
+use crate::storage::{Entry, EntryKind, ListDepth, StoreError, http};
 
 const CONCURRENT_PAGES: usize = 16;
 /// Each subdirectory costs at least one request. If the subdirectories have fewer files than this
@@ -131,9 +131,9 @@ impl Listing {
 pub fn list(
     store: Arc<S3Store>,
     root_prefix: String,
-    depth: &Depth,
+    depth: &ListDepth,
 ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-    let is_tree = matches!(depth, Depth::Tree(_));
+    let is_tree = matches!(depth, ListDepth::Tree(_));
     let listing = Arc::new(Listing {
         store,
         root_prefix,

@@ -19,9 +19,9 @@ use object_store::client::HttpRequest;
 use self::config::Bucket;
 use self::copy::IfExists;
 use self::wire::KeyOutcome;
+use super::api_client::{ApiClient, ApiRequest, Authorizer, key_prefix};
 use super::aws::{self, Credentials};
-use super::remote::{ApiClient, ApiRequest, Authorizer, key_prefix};
-use super::{Depth, Entry, Fingerprint, Store, StoreError, Vended, http};
+use super::{Entry, Fingerprint, ListDepth, Store, StoreError, VendedProperties, http};
 use crate::api::properties::Properties;
 use crate::common::Error;
 use crate::common::location::Location;
@@ -56,7 +56,7 @@ impl S3Store {
     pub fn open(
         bucket: &str,
         properties: &Properties,
-        vended: Option<Vended>,
+        vended: Option<VendedProperties>,
     ) -> Result<Self, Error> {
         let credentials = aws::s3_credentials(properties, vended)?;
         let bucket = Bucket::configure(bucket, properties, credentials.clone())?;
@@ -99,7 +99,7 @@ impl Store for S3Store {
     fn list(
         self: Arc<Self>,
         directory: &Location,
-        depth: Depth,
+        depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
         listing::list(self, key_prefix(directory), &depth)
     }
@@ -121,7 +121,7 @@ impl Store for S3Store {
         self.head_object(file).await
     }
 
-    async fn create_copy(
+    async fn copy_if_absent(
         &self,
         source: &Location,
         target: &Location,

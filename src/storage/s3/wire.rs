@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use crate::storage::StoreError;
-use crate::storage::remote::{self, Page, extract_error_message, malformed_response};
+use crate::storage::api_client::{self, Page, extract_error_message, malformed_response};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -58,13 +58,15 @@ pub fn parse_listing_page(body: &str, prefix: &str) -> Result<Page, StoreError> 
     let mut entries = Vec::with_capacity(page.contents.len());
     for object in &page.contents {
         let key = decode_key(&object.key)?;
-        if let Some(entry) = remote::file_entry(prefix, &key, object.size, object.last_modified)? {
+        if let Some(entry) =
+            api_client::file_entry(prefix, &key, object.size, object.last_modified)?
+        {
             entries.push(entry);
         }
     }
     for directory in &page.common_prefixes {
         let key = decode_key(&directory.prefix)?;
-        entries.push(remote::directory_entry(prefix, &key)?);
+        entries.push(api_client::directory_entry(prefix, &key)?);
     }
     Ok(Page {
         entries,

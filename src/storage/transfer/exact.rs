@@ -3,11 +3,11 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{Transfer, are_on_same_server, check_size, copy_failure, read_part};
+use super::{Transfer, are_on_same_server, check_size, copy_error, read_range};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind, host};
 use crate::storage::parts::PART_BYTES;
-use crate::storage::{Fingerprint, Put, StoreError, object_path};
+use crate::storage::{Fingerprint, StoreError, WriteMode, object_path};
 
 fn are_local(source: &Location, target: &Location) -> bool {
     source.store_id() == StoreId::Local && target.store_id() == StoreId::Local
@@ -59,8 +59,8 @@ impl Transfer<'_> {
                 format!("The file cannot be copied, because {target} already exists."),
             ));
         }
-        let source_store = self.source_stores.holding(source).await?;
-        let target_store = self.target_stores.holding(target).await?;
+        let source_store = self.source_stores.store_for(source).await?;
+        let target_store = self.target_stores.store_for(target).await?;
         let mut server_result = None;
         if !self.must_stream.load(Ordering::Relaxed) {
             server_result = target_store
@@ -80,7 +80,7 @@ impl Transfer<'_> {
         let copy = target_store
             .fingerprint(target)
             .await
-            .map_err(|error| error.reading(target))?;
+            .map_err(|error| error.to_read_error(target))?;
         let is_confirmed = match (&original.digest, &copy.digest) {
             (Some(original_digest), Some(copy_digest)) => original_digest == copy_digest,
             _ => was_copied_on_server,
@@ -88,7 +88,7 @@ impl Transfer<'_> {
         if copy.size == size && (is_confirmed || self.are_equal(source, target, size).await?) {
             return Ok(());
         }
-        self.target_stores.discard(target).await?;
+        self.target_stores.delete_own_file(target).await?;
         Err(Error::new(
             ErrorKind::VerificationFailed,
             format!("The copy at {target} differs from the original."),
@@ -104,26 +104,26 @@ impl Transfer<'_> {
         target: &Location,
         size: u64,
     ) -> Result<bool, Error> {
-        let source_store = self.source_stores.holding(source).await?;
-        let target_store = self.target_stores.holding(target).await?;
+        let source_store = self.source_stores.store_for(source).await?;
+        let target_store = self.target_stores.store_for(target).await?;
         let result = if are_local(source, target) {
-            target_store.create_copy(source, target, size).await
+            target_store.copy_if_absent(source, target, size).await
         } else if size <= PART_BYTES && can_copy(target, source) {
             let _memory = self.reserve_memory(size).await;
-            let content = read_part(&*source_store, source, 0..size, size).await?;
-            target_store.put(target, content, Put::IfAbsent).await
+            let content = read_range(&*source_store, source, 0..size, size).await?;
+            target_store.put(target, content, WriteMode::IfAbsent).await
         } else if are_on_same_server(&*source_store, &*target_store) {
             check_size(&*source_store, source, size).await?;
-            target_store.create_copy(source, target, size).await
+            target_store.copy_if_absent(source, target, size).await
         } else {
             // A streamed upload cannot be conditional, so the content is staged next to the target.
             // If the process is killed, the staged file is left behind as an ordinary orphan.
             let staged = target.join(&format!("../lakewarden-restoring-{}", host::unique_id()));
             self.copy(source, &staged, size).await?;
-            let result = target_store.create_copy(&staged, target, size).await;
-            self.target_stores.discard(&staged).await?;
+            let result = target_store.copy_if_absent(&staged, target, size).await;
+            self.target_stores.delete_own_file(&staged).await?;
             result
         };
-        result.map_err(|error| copy_failure(target, &error))
+        result.map_err(|error| copy_error(target, &error))
     }
 }

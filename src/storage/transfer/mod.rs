@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 pub use self::exact::can_copy;
 use super::parts::{MIB, PART_BYTES, parts};
-use super::{Put, Store, StoreError, Stores, object_path};
+use super::{Store, StoreError, Stores, WriteMode, object_path};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 
@@ -32,7 +32,7 @@ pub struct Transfer<'a> {
 }
 
 /// Returns the error for a failure to write the target of a copy.
-pub fn copy_failure(file: &Location, error: &StoreError) -> Error {
+pub fn copy_error(file: &Location, error: &StoreError) -> Error {
     Error::new(ErrorKind::WriteFailed, format!("Cannot write {file}."))
         .with_source(error.clone())
         .with_hint("Fix the cause, and run the task again.")
@@ -40,7 +40,7 @@ pub fn copy_failure(file: &Location, error: &StoreError) -> Error {
 
 /// Reads a range of a file. Fails unless the whole file has `expected_size` bytes, which is the
 /// size that the table's metadata records.
-pub async fn read_part(
+pub async fn read_range(
     store: &dyn Store,
     file: &Location,
     range: Range<u64>,
@@ -63,7 +63,7 @@ pub async fn read_part(
         }
         Ok(object.bytes().await?)
     };
-    read.await.map_err(|error| error.reading(file))
+    read.await.map_err(|error| error.to_read_error(file))
 }
 
 /// Fails unless the file has `expected_size` bytes. It reads the first byte to find out.
@@ -71,7 +71,7 @@ pub async fn read_part(
 /// A server-side copy in parts needs this check first. It would truncate a longer source to the
 /// expected size, and the result would look like a complete copy.
 async fn check_size(store: &dyn Store, file: &Location, expected_size: u64) -> Result<(), Error> {
-    read_part(store, file, 0..1, expected_size).await?;
+    read_range(store, file, 0..1, expected_size).await?;
     Ok(())
 }
 
@@ -105,8 +105,8 @@ impl<'a> Transfer<'a> {
     /// Copies `source`, which is expected to have `size` bytes, and replaces `target` if it exists.
     /// The target appears atomically.
     pub async fn copy(&self, source: &Location, target: &Location, size: u64) -> Result<(), Error> {
-        let source_store = self.source_stores.holding(source).await?;
-        let target_store = self.target_stores.holding(target).await?;
+        let source_store = self.source_stores.store_for(source).await?;
+        let target_store = self.target_stores.store_for(target).await?;
         if are_on_same_server(&*source_store, &*target_store)
             && !self.must_stream.load(Ordering::Relaxed)
         {
@@ -135,12 +135,12 @@ impl<'a> Transfer<'a> {
         size: u64,
     ) -> Result<(), Error> {
         let _memory = self.reserve_memory(size).await;
-        let target_error = |error: StoreError| copy_failure(target, &error);
+        let target_error = |error: StoreError| copy_error(target, &error);
         let upload_error = |error: object_store::Error| target_error(error.into());
         if size <= PART_BYTES {
-            let content = read_part(source_store, source, 0..size, size).await?;
+            let content = read_range(source_store, source, 0..size, size).await?;
             target_store
-                .put(target, content, Put::Replace)
+                .put(target, content, WriteMode::Replace)
                 .await
                 .map_err(target_error)?;
             return Ok(());
@@ -153,7 +153,7 @@ impl<'a> Transfer<'a> {
         let mut upload = WriteMultipart::new_with_chunk_size(upload, part_bytes);
         let upload_parts = async {
             for range in parts(size, PART_BYTES) {
-                let content = read_part(source_store, source, range, size).await?;
+                let content = read_range(source_store, source, range, size).await?;
                 upload
                     .wait_for_capacity(PARTS_IN_FLIGHT as usize - 1)
                     .await
@@ -177,13 +177,13 @@ impl<'a> Transfer<'a> {
         target: &Location,
         size: u64,
     ) -> Result<bool, Error> {
-        let source_store = self.source_stores.holding(source).await?;
-        let target_store = self.target_stores.holding(target).await?;
+        let source_store = self.source_stores.store_for(source).await?;
+        let target_store = self.target_stores.store_for(target).await?;
         let _memory = self.reserve_memory(size.saturating_mul(2)).await;
         for range in parts(size, PART_BYTES) {
             let (original, copy) = tokio::try_join!(
-                read_part(&*source_store, source, range.clone(), size),
-                read_part(&*target_store, target, range, size)
+                read_range(&*source_store, source, range.clone(), size),
+                read_range(&*target_store, target, range, size)
             )?;
             if original != copy {
                 return Ok(false);

@@ -4,8 +4,8 @@ use chrono::{DateTime, Utc};
 
 use super::ReferencedFiles;
 use crate::common::{Error, host};
-use crate::delta::paths::Named;
-use crate::delta::reach::Need;
+use crate::delta::paths::ResolvedFile;
+use crate::delta::references::FileStatus;
 use crate::delta::table::DeltaTable;
 use crate::storage::Stores;
 
@@ -13,9 +13,11 @@ impl ReferencedFiles {
     /// Collects the live files and their deletion vectors.
     pub(super) async fn of_delta(table: &DeltaTable, stores: &Stores) -> Result<Self, Error> {
         let mut files = Self::default();
-        let mut add = |file: Named, status: Need| match status {
-            Need::Live => files.add(&file.location, &file.location.to_string(), file.size, false),
-            Need::Retained | Need::Released => Ok(()),
+        let mut add = |file: ResolvedFile, status: FileStatus| match status {
+            FileStatus::Live => {
+                files.add(&file.location, &file.location.to_string(), file.size, false)
+            }
+            FileStatus::Retained | FileStatus::Expired => Ok(()),
         };
         table.walk_state(stores, 0, &mut add).await?;
         Ok(files)
@@ -28,8 +30,8 @@ impl ReferencedFiles {
         stores: &Stores,
     ) -> Result<(), Error> {
         let cutoff_ms = DateTime::<Utc>::from(host::now() - table.retention()?).timestamp_millis();
-        let mut add = |file: Named, status: Need| {
-            if status == Need::Retained {
+        let mut add = |file: ResolvedFile, status: FileStatus| {
+            if status == FileStatus::Retained {
                 self.add_optional(&file.location);
             }
             Ok(())

@@ -5,7 +5,7 @@ use crate::common::{Error, ErrorKind};
 const MAX_DESCRIBED_PROBLEMS: usize = 5;
 
 #[derive(Default)]
-pub struct Findings {
+pub struct FileCheck {
     pub checked_files: i64,
     pub missing_files: i64,
     /// This includes manifests and manifest lists that are damaged.
@@ -13,7 +13,7 @@ pub struct Findings {
     first_problems: Vec<String>,
 }
 
-impl Findings {
+impl FileCheck {
     pub(super) fn record_missing(&mut self, file: &str) {
         self.missing_files += 1;
         self.describe(file, "it is missing");
@@ -34,7 +34,7 @@ impl Findings {
 
     /// Returns true if the file exists and has its recorded size, and otherwise records the
     /// problem. `found` is the size in storage, or `None` if the file is missing.
-    pub fn compare(&mut self, file: &str, found: Option<i64>, recorded: Option<i64>) -> bool {
+    pub fn check_size(&mut self, file: &str, found: Option<i64>, recorded: Option<i64>) -> bool {
         match (found, recorded) {
             (None, _) => self.record_missing(file),
             (Some(found), Some(recorded)) if found != recorded => {
@@ -47,7 +47,7 @@ impl Findings {
     }
 
     /// Returns an error that describes the problems, or `None` if there are none.
-    pub fn failure(&self, hint: &str) -> Option<Error> {
+    pub fn to_error(&self, hint: &str) -> Option<Error> {
         let Self {
             checked_files,
             missing_files,

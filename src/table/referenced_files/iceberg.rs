@@ -4,27 +4,27 @@ use std::collections::{BTreeMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Findings, ReferencedFiles};
+use super::{FileCheck, ReferencedFiles};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::progress::Progress;
 use crate::iceberg::manifest::ManifestFile;
-use crate::iceberg::reader::{CONCURRENT_READS, Found, Reader};
+use crate::iceberg::reader::{CONCURRENT_READS, ReadOutcome, Reader};
 use crate::iceberg::table::IcebergTable;
-use crate::iceberg::totals::Shortfalls;
-use crate::iceberg::{FormatError, absolute};
+use crate::iceberg::totals::FileCountCheck;
+use crate::iceberg::{FormatError, parse_absolute};
 use crate::storage::Stores;
 
 /// A manifest, and every length that the manifest lists record for it. They may disagree.
 type ListedManifest = (ManifestFile, HashSet<i64>);
 
-impl Findings {
+impl FileCheck {
     /// Returns the decoded content and the size of a file. If the file is missing or damaged, it
     /// records that and returns `None`.
     fn record_unless_readable<T>(
         &mut self,
         file: &Location,
-        found: Found<T>,
+        found: ReadOutcome<T>,
     ) -> Result<Option<(T, i64)>, Error> {
         match found {
             Some((Ok(content), size)) => return Ok(Some((content, size))),
@@ -61,7 +61,7 @@ impl ReferencedFiles {
             referenced.add_path(&file.statistics_path, size, false, metadata_file)?;
         }
         let manifests = referenced.add_manifest_lists(table, &reader).await?;
-        progress.manifests.add(manifests.len());
+        progress.total_manifests.add(manifests.len());
         referenced
             .add_manifests(manifests, metadata_file, &reader, progress)
             .await?;
@@ -76,15 +76,15 @@ impl ReferencedFiles {
     ) -> Result<BTreeMap<String, ListedManifest>, Error> {
         let metadata = &table.metadata;
         let metadata_file = &table.metadata_location;
-        let mut shortfalls = Shortfalls::default();
+        let mut shortfalls = FileCountCheck::default();
         let mut manifests: BTreeMap<String, ListedManifest> = BTreeMap::new();
         let mut lists = reader
-            .lists(metadata.snapshots.iter().collect(), metadata_file)
+            .read_manifest_lists(metadata.snapshots.iter().collect(), metadata_file)
             .boxed();
         while let Some(list) = lists.try_next().await? {
             let content = self
                 .findings
-                .record_unless_readable(&list.file, list.found)?;
+                .record_unless_readable(&list.file, list.outcome)?;
             if let Some(path) = &list.snapshot.manifest_list {
                 let size = content.as_ref().map(|(_, size)| *size);
                 self.add_path(path, size, true, metadata_file)?;
@@ -92,7 +92,7 @@ impl ReferencedFiles {
             let Some((listed_manifests, _)) = content else {
                 continue;
             };
-            shortfalls.note(list.snapshot, &listed_manifests);
+            shortfalls.record(list.snapshot, &listed_manifests);
             for manifest in listed_manifests {
                 let length = manifest.length;
                 let (_, lengths) = manifests
@@ -117,10 +117,10 @@ impl ReferencedFiles {
     ) -> Result<(), Error> {
         let mut reads = stream::iter(manifests)
             .map(|(path, (manifest, lengths))| async move {
-                let file = absolute(&path, metadata_file)?.to_location();
+                let file = parse_absolute(&path, metadata_file)?.to_location();
                 let found = reader
-                    .find(&file, manifest.length, move |bytes| {
-                        manifest.read_whole(bytes)
+                    .try_read(&file, manifest.length, move |bytes| {
+                        manifest.read_complete(bytes)
                     })
                     .await?;
                 Ok::<_, Error>((path, file, lengths, found))
@@ -135,7 +135,7 @@ impl ReferencedFiles {
                 continue;
             };
             let wrong_length = lengths.into_iter().find(|length| *length != size);
-            self.findings.compare(&path, Some(size), wrong_length);
+            self.findings.check_size(&path, Some(size), wrong_length);
             for (path, size) in &live_files {
                 self.add_path(path, Some(*size), false, &file)?;
             }
@@ -145,7 +145,7 @@ impl ReferencedFiles {
 
     /// Adds the table's metadata file and those in its metadata log.
     pub(super) fn add_metadata_files(&mut self, table: &IcebergTable) {
-        for file in table.versions().into_iter().flat_map(Location::parse) {
+        for file in table.metadata_files().into_iter().flat_map(Location::parse) {
             self.add_optional(&file);
         }
     }
@@ -158,7 +158,7 @@ impl ReferencedFiles {
         referenced_by: &Location,
     ) -> Result<(), Error> {
         self.add(
-            &absolute(path, referenced_by)?.to_location(),
+            &parse_absolute(path, referenced_by)?.to_location(),
             path,
             size,
             was_read,

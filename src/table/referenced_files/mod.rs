@@ -12,13 +12,13 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::findings::Findings;
+pub use self::findings::FileCheck;
 use super::Table;
-use crate::common::location::{Location, PlaceKey, text_key};
+use crate::common::location::{Location, LocationHash, hash_path_text};
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind};
 use crate::storage::Stores;
-use crate::storage::holdings::Holdings;
+use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 
 const BATCH_FILES: usize = 4096;
@@ -41,9 +41,9 @@ struct IndexEntry {
 /// Only hashes and sizes are held in memory. The paths are spooled to scratch space.
 #[derive(Default)]
 pub struct ReferencedFiles {
-    index: HashMap<PlaceKey, IndexEntry>,
+    index: HashMap<LocationHash, IndexEntry>,
     files: Mutex<Spool<ReferencedFile>>,
-    pub findings: Findings,
+    pub findings: FileCheck,
 }
 
 impl Table {
@@ -63,7 +63,7 @@ impl Table {
             Self::Delta(table) => Box::pin(ReferencedFiles::of_delta(table, stores)).await?,
         };
         let location = self.identity().location;
-        files.hold_to_sizes(stores, &location, progress).await?;
+        files.check_sizes(stores, &location, progress).await?;
         Ok(files)
     }
 
@@ -98,9 +98,9 @@ impl ReferencedFiles {
     ) -> Result<(), Error> {
         let entry = IndexEntry {
             size,
-            path_hash: text_key(path),
+            path_hash: hash_path_text(path),
         };
-        match self.index.insert(file.key(), entry) {
+        match self.index.insert(file.location_hash(), entry) {
             Some(known) if known.size == size => return Ok(()),
             Some(_) => {}
             None => self.findings.checked_files += 1,
@@ -115,18 +115,18 @@ impl ReferencedFiles {
 
     /// Adds a file that the table references, but that may be missing from a healthy table.
     fn add_optional(&mut self, file: &Location) {
-        self.index.entry(file.key()).or_default();
+        self.index.entry(file.location_hash()).or_default();
     }
 
     /// Looks up the size of each file that has not been read, and records those that are missing or
     /// have the wrong size. `root` is the directory that holds most of the files.
-    pub async fn hold_to_sizes(
+    pub async fn check_sizes(
         &mut self,
         stores: &Stores,
         root: &Location,
         progress: &Progress,
     ) -> Result<(), Error> {
-        let holdings = &Holdings::of(stores, root, self.index.len(), progress).await?;
+        let holdings = &FileSizes::prepare(stores, root, self.index.len(), progress).await?;
         let files = self.files.get_mut().unwrap_or_else(PoisonError::into_inner);
         for batch in files.batches(BATCH_FILES)? {
             let unread: Vec<ReferencedFile> =
@@ -138,14 +138,14 @@ impl ReferencedFiles {
             let locations =
                 locations.map_err(|error| Error::new(ErrorKind::UnsupportedTable, error))?;
             for (file, size) in unread.iter().zip(holdings.sizes(&locations).await?) {
-                self.findings.compare(&file.path, size, file.size);
+                self.findings.check_size(&file.path, size, file.size);
             }
         }
         Ok(())
     }
 
     /// Visits every file except the optional ones.
-    pub fn each_file(
+    pub fn for_each_file(
         &self,
         mut visit: impl FnMut(ReferencedFile) -> Result<(), Error>,
     ) -> Result<(), Error> {
@@ -162,19 +162,19 @@ impl ReferencedFiles {
         self.index.is_empty()
     }
 
-    pub fn reaches(&self, file: &Location) -> bool {
-        self.index.contains_key(&file.key())
+    pub fn contains(&self, file: &Location) -> bool {
+        self.index.contains_key(&file.location_hash())
     }
 
     pub fn size_of(&self, file: &Location) -> Option<i64> {
-        self.index.get(&file.key())?.size
+        self.index.get(&file.location_hash())?.size
     }
 
     /// Returns true if the table references the file by exactly this text.
-    pub fn spells(&self, path: &str) -> bool {
+    pub fn contains_exact_path(&self, path: &str) -> bool {
         let known = Location::parse(path)
             .ok()
-            .and_then(|file| self.index.get(&file.key()));
-        known.is_some_and(|entry| entry.path_hash == text_key(path))
+            .and_then(|file| self.index.get(&file.location_hash()));
+        known.is_some_and(|entry| entry.path_hash == hash_path_text(path))
     }
 }

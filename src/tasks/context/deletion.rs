@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::{Access, ReadContext};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, safeguard};
-use crate::removal::trash::{Takes, Trash};
-use crate::removal::{Header, Plan, Removal, Removed};
+use crate::removal::trash::{Trash, TrashScope};
+use crate::removal::{Plan, Removal, Removed, ReportHeader};
 use crate::state::{DeletionName, StateLocation};
 use crate::table::{Table, TableIdentity};
 
@@ -25,7 +25,7 @@ pub struct Deletion {
     pub uses_delete_function: bool,
     /// How long the files are kept in the trash. With `None` or zero, they are deleted at once.
     pub keep_in_trash: Option<Duration>,
-    pub trash_takes: Takes,
+    pub trash_takes: TrashScope,
     /// A metadata file that is copied into the trash before any file is moved there. The original
     /// is not deleted.
     pub earlier_metadata: Option<Location>,
@@ -55,11 +55,19 @@ impl Access<'_> {
         safeguard!(
             "an expiry keeps what other tables use",
             context
-                .unless_stopped(context.ownership.protect(handle, table, None, &mut plan))
+                .unless_stopped(
+                    context
+                        .ownership
+                        .keep_files_of_other_tables(handle, table, None, &mut plan)
+                )
                 .await?,
             if deletion.task != "expireSnapshots" {
                 context
-                    .unless_stopped(context.ownership.protect(handle, table, None, &mut plan))
+                    .unless_stopped(
+                        context
+                            .ownership
+                            .keep_files_of_other_tables(handle, table, None, &mut plan),
+                    )
                     .await?
             }
         );
@@ -83,12 +91,12 @@ impl Access<'_> {
                 table: table.identity(),
                 version_file: table.version_file(),
                 keep_for,
-                takes: deletion.trash_takes,
+                scope: deletion.trash_takes,
                 earlier_metadata: deletion.earlier_metadata,
             });
         let removal = Removal {
             connection,
-            header: Header::new(deletion.task, table, run.dry_run, deletion.details),
+            header: ReportHeader::new(deletion.task, table, run.dry_run, deletion.details),
             report: reports.map(|reports| name.report_in(&reports)),
             report_is_exempt,
             max_concurrent_deletes: deletion

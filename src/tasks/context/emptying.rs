@@ -6,12 +6,12 @@ use futures::FutureExt;
 
 use super::deletion::Deletion;
 use super::{Access, ReadContext};
-use crate::common::location::{Location, LocationRef, text_key};
+use crate::common::location::{Location, LocationRef, hash_path_text};
 use crate::common::{Error, safeguard};
 use crate::iceberg::table::IcebergTable;
 use crate::removal::orphans::check_other_histories;
-use crate::removal::trash::{Due, DueBatches};
-use crate::removal::{Keep, Removed, guards};
+use crate::removal::trash::{DueBatches, EmptyingPlan};
+use crate::removal::{KeepReason, Removed, guards};
 use crate::table::{ReferenceWalker, Table};
 
 impl Access<'_> {
@@ -21,21 +21,21 @@ impl Access<'_> {
         self,
         task: &'static str,
         table: &Table,
-        mut due: Due,
+        mut due: EmptyingPlan,
         max_concurrent: Option<i32>,
     ) -> Result<Removed, Error> {
         let connection = &self.read().table.connection;
         if let Self::Real(_) = self {
-            let remembered = due.runs.remember(connection).await;
-            due.trouble = due.trouble.or(remembered.err());
+            let remembered = due.runs.save_inherited(connection).await;
+            due.first_error = due.first_error.or(remembered.err());
         }
         let Some(plan) = due.plan.take() else {
             return Ok(Removed {
-                failure: due.trouble,
+                failure: due.first_error,
                 ..Default::default()
             });
         };
-        let needed = plan.kept_by_reason.files(Keep::NeededByTable);
+        let needed = plan.kept_by_reason.files(KeepReason::NeededByTable);
         if needed > 0 {
             tracing::warn!(
                 "{needed} files in the trash are kept, because a table needs them. Run \
@@ -50,14 +50,14 @@ impl Access<'_> {
         };
         let mut emptied = self.remove(table, plan, deletion).await?;
         match self {
-            Self::DryRun(_) => emptied.deleted = emptied.doomed,
+            Self::DryRun(_) => emptied.deleted = emptied.to_delete,
             Self::Real(_) if emptied.failure.is_none() => {
                 emptied.failure = due.discard_records(connection).await.err();
             }
             Self::Real(_) => {}
         }
         Ok(Removed {
-            failure: emptied.failure.or(due.trouble),
+            failure: emptied.failure.or(due.first_error),
             ..emptied
         })
     }
@@ -73,12 +73,12 @@ impl ReadContext {
         &self,
         iceberg: &IcebergTable,
         dropped_uuids: &[String],
-    ) -> Result<Due, Error> {
+    ) -> Result<EmptyingPlan, Error> {
         let connection = &self.table.connection;
         let table = &Table::from(iceberg);
         let batches = DueBatches::find(connection, table, dropped_uuids, self.started).await?;
         if batches.is_empty() {
-            return batches.into_due(connection, table, |_| true).await;
+            return batches.into_plan(connection, table, |_| true).await;
         }
         guards::check_no_other_format(connection, iceberg).await?;
         let others = check_other_histories(self, iceberg, dropped_uuids)
@@ -88,11 +88,11 @@ impl ReadContext {
         let is_referenced = |file: &Location| {
             safeguard!(
                 "an expiry leaves in the trash what the table lacks",
-                referenced.contains(&text_key(file.path())),
+                referenced.contains(&hash_path_text(file.path())),
                 false
             ) || others.contains(file)
         };
-        batches.into_due(connection, table, is_referenced).await
+        batches.into_plan(connection, table, is_referenced).await
     }
 
     /// Returns hashes of the paths that the table's latest version references.
@@ -105,7 +105,7 @@ impl ReadContext {
         guards::check_same_table(first, &table)?;
         let mut paths = HashSet::new();
         let mut note = |file: &LocationRef<'_>, _, _| {
-            paths.insert(text_key(&file.path));
+            paths.insert(hash_path_text(&file.path));
             Ok(())
         };
         let stores = self.table.connection.stores();

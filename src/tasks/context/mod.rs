@@ -21,7 +21,7 @@ use crate::catalog::{Connection, TableHandle};
 use crate::commit::{Committer, LastAttempt, Ledger};
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind, Failure, host};
-use crate::removal::ownership::Ownership;
+use crate::removal::ownership::OwnershipChecker;
 use crate::removal::{DeleteFunction, Pause};
 use crate::table::TableIdentity;
 
@@ -40,7 +40,7 @@ pub struct RunContext {
     pub fallback_report_directory: Option<PathBuf>,
     /// A library caller's own way to delete an orphan.
     pub delete_function: Option<DeleteFunction>,
-    pub ownership: Arc<Ownership>,
+    pub ownership: Arc<OwnershipChecker>,
     pub pause: Pause,
     pub stop: CancellationToken,
     pub progress: Arc<Progress>,
@@ -59,7 +59,7 @@ impl RunContext {
             report_directory: None,
             fallback_report_directory: Some(temporary_report_directory()),
             delete_function: None,
-            ownership: Arc::new(Ownership::of_table(table, None)),
+            ownership: Arc::new(OwnershipChecker::for_table(table, None)),
             pause: Pause::default(),
             stop: CancellationToken::new(),
             progress: Arc::default(),
@@ -120,7 +120,7 @@ impl TaskContext {
 #[derive(Clone)]
 pub struct ReadContext {
     pub table: TableHandle,
-    pub ownership: Arc<Ownership>,
+    pub ownership: Arc<OwnershipChecker>,
     pub progress: Arc<Progress>,
     pub ledger: Arc<Ledger>,
     /// When the task started. The table was loaded after this time.
@@ -161,7 +161,7 @@ impl ReadContext {
     /// reference files that look unused now.
     pub async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
         self.committer_of(&self.table)
-            .check_none_can_land(table)
+            .check_no_commit_can_land(table)
             .await
     }
 
@@ -258,7 +258,9 @@ impl<'a> Access<'a> {
         replica: &'a TableHandle,
         identity: &TableIdentity,
     ) -> Result<(), Error> {
-        self.settler_of(replica).settle_all(identity).await
+        self.settler_of(replica)
+            .settle_replica_commits(identity)
+            .await
     }
 
     /// Settles the earlier commits to a table as far as possible, and returns the state of each.

@@ -6,10 +6,10 @@ use super::ReadContext;
 use crate::catalog::TableHandle;
 use crate::common::Error;
 use crate::common::progress::Progress;
-use crate::delta::consistency::Origin;
+use crate::delta::consistency::LogOrigin;
 use crate::delta::table::DeltaTable;
 use crate::removal::orphans::ScanContext;
-use crate::removal::ownership::Ownership;
+use crate::removal::ownership::OwnershipChecker;
 use crate::replica::delta_log;
 use crate::table::TableIdentity;
 
@@ -19,7 +19,7 @@ impl ScanContext for ReadContext {
         &self.table
     }
 
-    fn ownership(&self) -> &Ownership {
+    fn ownership(&self) -> &OwnershipChecker {
         &self.ownership
     }
 
@@ -35,7 +35,7 @@ impl ScanContext for ReadContext {
         ReadContext::check_none_can_land(self, table).await
     }
 
-    async fn log_origin(&self, table: &DeltaTable) -> Result<Origin, Error> {
+    async fn log_origin(&self, table: &DeltaTable) -> Result<LogOrigin, Error> {
         delta_log::origin(&self.table.connection, table).await
     }
 }

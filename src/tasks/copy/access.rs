@@ -2,7 +2,7 @@
 
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
-use crate::replica::{Records, Target};
+use crate::replica::{ReplicaRecords, Target};
 use crate::state::StateLocation;
 use crate::table::TableIdentity;
 use crate::tasks::context::Access;
@@ -19,7 +19,7 @@ pub fn diverged(target: &Target, problem: &str) -> Error {
 }
 
 pub async fn check_not_promoted(
-    records: &Records<'_>,
+    records: &ReplicaRecords<'_>,
     identity: &TableIdentity,
 ) -> Result<(), Error> {
     if !records.is_promoted().await? {
@@ -40,13 +40,13 @@ pub async fn check_not_promoted(
 pub async fn clear_to_write<'a>(
     context: Access<'_>,
     target: &'a Target,
-) -> Result<Records<'a>, Error> {
+) -> Result<ReplicaRecords<'a>, Error> {
     let (handle, connection) = (&target.handle, &target.handle.connection);
     let state = StateLocation::of(connection, &target.identity);
     for place in [&target.identity.location, state.root()] {
         guards::check_allowed(connection, place).await?;
     }
-    let records = Records::of(connection, &target.identity);
+    let records = ReplicaRecords::of(connection, &target.identity);
     check_not_promoted(&records, &target.identity).await?;
     if let Access::Real(_) = context
         && handle.identifier().is_some()

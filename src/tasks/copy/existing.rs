@@ -6,9 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::files::{BATCH_FILES, CONCURRENT_FILES, source_size};
 use crate::api::task::CopyTableSettings;
 use crate::common::{Error, ErrorKind};
-use crate::replica::relocation::Plain;
-use crate::replica::{Record, Target};
-use crate::storage::holdings::Holdings;
+use crate::replica::relocation::VerbatimFile;
+use crate::replica::{ReplicaRecord, Target};
+use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::Transfer;
 use crate::table::ReferencedFiles;
@@ -23,7 +23,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub fn of(record: Option<&Record>, settings: &CopyTableSettings) -> Self {
+    pub fn of(record: Option<&ReplicaRecord>, settings: &CopyTableSettings) -> Self {
         if record.is_none() || settings.adopt_existing_files {
             Self::Everywhere
         } else {
@@ -42,14 +42,18 @@ pub struct ExistingFiles<'a> {
 
 impl ExistingFiles<'_> {
     /// Fails if one of the `count` planned files exists at the target with other content. It writes nothing.
-    pub async fn compare(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Error> {
+    pub async fn compare(
+        &self,
+        files: &mut Spool<VerbatimFile>,
+        count: usize,
+    ) -> Result<(), Error> {
         let stores = self.target.handle.connection.stores();
         let expected = if self.scope == Scope::Everywhere {
             count
         } else {
             0
         };
-        let holdings = Holdings::of(
+        let holdings = FileSizes::prepare(
             stores,
             &self.target.identity.location,
             expected,
@@ -69,24 +73,24 @@ impl ExistingFiles<'_> {
 
     async fn compare_file(
         &self,
-        plain: Plain,
-        holdings: &Holdings<'_>,
+        plain: VerbatimFile,
+        holdings: &FileSizes<'_>,
         transfer: &Transfer<'_>,
     ) -> Result<(), Error> {
-        let file = plain.file.to()?;
+        let file = plain.file.target_location()?;
         let is_trusted =
             self.scope == Scope::OutsideReplica && self.target.identity.location.contains(&file);
         if is_trusted
             || self
                 .repairable
-                .is_some_and(|referenced| referenced.reaches(&file))
+                .is_some_and(|referenced| referenced.contains(&file))
         {
             return Ok(());
         }
         let Some(found) = holdings.size(&file).await? else {
             return Ok(());
         };
-        let source = plain.file.from()?;
+        let source = plain.file.source_location()?;
         let size = source_size(self.context, &plain).await?;
         if found == size
             && transfer

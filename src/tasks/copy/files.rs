@@ -5,18 +5,18 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::api::Verification;
-use crate::api::prefixes::{Prefixes, check_apart};
+use crate::api::prefixes::{Prefixes, check_no_overlap};
 use crate::catalog::Connection;
 use crate::common::location::{Location, StoreId};
 use crate::common::progress::Counter;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::replica::Target;
-use crate::replica::relocation::{Destination, Moved, Plain, Relocation};
-use crate::storage::holdings::Holdings;
+use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan, VerbatimFile};
+use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
-use crate::storage::transfer::{Transfer, copy_failure};
-use crate::storage::{RealPaths, StoreError, Stores};
+use crate::storage::transfer::{Transfer, copy_error};
+use crate::storage::{CanonicalPaths, StoreError, Stores};
 use crate::table::ReferencedFiles;
 use crate::tasks::context::{Access, ReadContext};
 
@@ -45,9 +45,9 @@ pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Res
                 real.push(
                     connection
                         .stores()
-                        .holding(place)
+                        .store_for(place)
                         .await?
-                        .real_location(place)
+                        .canonical_location(place)
                         .await?,
                 );
             }
@@ -55,22 +55,22 @@ pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Res
     }
     for source in &sources {
         for target in &targets {
-            check_apart(source, target)?;
+            check_no_overlap(source, target)?;
         }
     }
     Ok(())
 }
 
-pub async fn source_size(context: &ReadContext, plain: &Plain) -> Result<i64, Error> {
+pub async fn source_size(context: &ReadContext, plain: &VerbatimFile) -> Result<i64, Error> {
     if let Some(size) = plain.size.filter(|size| *size >= 0) {
         return Ok(size);
     }
-    let source = plain.file.from()?;
-    let store = context.table.connection.stores().holding(&source).await?;
+    let source = plain.file.source_location()?;
+    let store = context.table.connection.stores().store_for(&source).await?;
     store
         .size(&source)
         .await
-        .map_err(|error| error.reading(&source))
+        .map_err(|error| error.to_read_error(&source))
 }
 
 pub struct Copier<'a> {
@@ -112,16 +112,16 @@ impl<'a> Copier<'a> {
     }
 
     /// Refuses, before anything is written, a file that would land where it must not.
-    pub async fn check_targets(&self, plan: &mut Relocation) -> Result<(), Error> {
-        let mut real = RealPaths::default();
-        for file in plan.rewritten().collect::<Vec<_>>() {
+    pub async fn check_targets(&self, plan: &mut RelocationPlan) -> Result<(), Error> {
+        let mut real = CanonicalPaths::default();
+        for file in plan.files_to_rewrite().collect::<Vec<_>>() {
             self.check_target(file, &mut real).await?;
         }
-        self.check_plain_targets(&mut plan.plain).await
+        self.check_plain_targets(&mut plan.verbatim_files).await
     }
 
-    pub async fn check_plain_targets(&self, files: &mut Spool<Plain>) -> Result<(), Error> {
-        let mut real = RealPaths::default();
+    pub async fn check_plain_targets(&self, files: &mut Spool<VerbatimFile>) -> Result<(), Error> {
+        let mut real = CanonicalPaths::default();
         for batch in files.batches(BATCH_FILES)? {
             for plain in batch? {
                 self.check_target(&plain.file, &mut real).await?;
@@ -130,12 +130,16 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    async fn check_target(&self, file: &Moved, real: &mut RealPaths) -> Result<(), Error> {
-        let (source, target) = (file.from()?, file.to()?);
+    async fn check_target(
+        &self,
+        file: &RelocatedFile,
+        real: &mut CanonicalPaths,
+    ) -> Result<(), Error> {
+        let (source, target) = (file.source_location()?, file.target_location()?);
         if source.store_id() == StoreId::Local && target.store_id() == StoreId::Local {
             let [source, target] =
-                [&source, &target].map(|file| file.with_path(&real.of(&file.as_ref())));
-            check_apart(&source, &target)?;
+                [&source, &target].map(|file| file.with_path(&real.resolve(&file.as_ref())));
+            check_no_overlap(&source, &target)?;
         }
         if !self.target.identity.location.contains(&target) {
             guards::check_allowed(&self.target.handle.connection, &target).await?;
@@ -144,26 +148,30 @@ impl<'a> Copier<'a> {
     }
 
     /// For a dry run.
-    pub async fn count(&self, plan: &mut Relocation) -> Result<(), Error> {
+    pub async fn count(&self, plan: &mut RelocationPlan) -> Result<(), Error> {
         self.copied
             .note(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
-        self.copy_plain(&mut plan.plain, plan.plain_tally.files as usize)
+        self.copy_plain(&mut plan.verbatim_files, plan.verbatim_tally.files as usize)
             .await
     }
 
-    pub async fn copy_plain(&self, files: &mut Spool<Plain>, count: usize) -> Result<(), Error> {
+    pub async fn copy_plain(
+        &self,
+        files: &mut Spool<VerbatimFile>,
+        count: usize,
+    ) -> Result<(), Error> {
         let progress = &self.context.progress;
-        let holdings = &Holdings::of(
+        let holdings = &FileSizes::prepare(
             self.stores(),
             &self.target.identity.location,
             count,
             progress,
         )
         .await?;
-        progress.copies.add(count);
+        progress.total_copies.add(count);
         let files =
             stream::iter(files.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
-        let copy = |plain: Plain| async move {
+        let copy = |plain: VerbatimFile| async move {
             self.ensure(plain, holdings)
                 .await
                 .map(|()| progress.finished_copies.add(1))
@@ -176,8 +184,8 @@ impl<'a> Copier<'a> {
     }
 
     /// Files appear whole, so one of the right size is what a run that was killed had copied.
-    pub async fn ensure(&self, plain: Plain, holdings: &Holdings<'_>) -> Result<(), Error> {
-        let (source, target) = (plain.file.from()?, plain.file.to()?);
+    pub async fn ensure(&self, plain: VerbatimFile, holdings: &FileSizes<'_>) -> Result<(), Error> {
+        let (source, target) = (plain.file.source_location()?, plain.file.target_location()?);
         let size = source_size(&self.context, &plain).await?;
         let is_sound = async || match self.verification {
             Verification::Content if !self.context.is_dry_run() => {
@@ -211,7 +219,7 @@ impl<'a> Copier<'a> {
         match file.store_id() {
             StoreId::Local => {
                 self.stores()
-                    .discard(&file.join(&format!("../.{}.crc", file.name())))
+                    .delete_own_file(&file.join(&format!("../.{}.crc", file.name())))
                     .await
             }
             _ => Ok(()),
@@ -230,23 +238,25 @@ pub fn differs(file: &Location) -> Error {
 
 #[async_trait]
 impl Destination for Copier<'_> {
-    fn holds(&self, file: &Moved) -> Result<bool, Error> {
-        Ok(self.held.reaches(&file.to()?))
+    fn has_file(&self, file: &RelocatedFile) -> Result<bool, Error> {
+        Ok(self.held.contains(&file.target_location()?))
     }
 
-    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Error> {
-        Ok(self.held.size_of(&file.to()?))
+    async fn existing_size(&self, file: &RelocatedFile) -> Result<Option<i64>, Error> {
+        Ok(self.held.size_of(&file.target_location()?))
     }
 
-    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Error> {
-        self.stores().read_if_present(&file.to()?).await
-    }
-
-    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Error> {
-        let target = file.to()?;
-        let unwritten = |error: StoreError| copy_failure(&target, &error);
+    async fn existing_content(&self, file: &RelocatedFile) -> Result<Option<Bytes>, Error> {
         self.stores()
-            .holding(&target)
+            .read_if_present(&file.target_location()?)
+            .await
+    }
+
+    async fn put(&self, file: &RelocatedFile, content: Bytes) -> Result<(), Error> {
+        let target = file.target_location()?;
+        let unwritten = |error: StoreError| copy_error(&target, &error);
+        self.stores()
+            .store_for(&target)
             .await?
             .write(&target, content.as_ref())
             .await

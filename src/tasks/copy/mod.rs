@@ -29,7 +29,7 @@ use crate::api::task::CopyTableSettings;
 use crate::api::{CopyTableResult, CopyTableSpec, LocalRef, TableFormat};
 use crate::catalog::Connection;
 use crate::common::Error;
-use crate::removal::ownership::Ownership;
+use crate::removal::ownership::OwnershipChecker;
 
 /// How often a copy may start over because an expiry at the source deleted a file that it needed.
 const REPLANS: usize = 3;
@@ -64,8 +64,10 @@ impl CopyTable {
             name: "target".to_owned(),
         });
         self.context.catalogs = Arc::new([(reference.name.clone(), connection.clone())].into());
-        self.context.ownership =
-            Arc::new(Ownership::of_table(&self.context.table, Some(connection)));
+        self.context.ownership = Arc::new(OwnershipChecker::for_table(
+            &self.context.table,
+            Some(connection),
+        ));
         self
     }
 }

@@ -10,9 +10,9 @@ use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::metadata::{TableMetadata, hadoop_version, is_metadata_file};
-use crate::replica::{Record, Records, Target};
+use crate::replica::{ReplicaRecord, ReplicaRecords, Target};
 use crate::state::StateLocation;
-use crate::storage::{Depth, Entry, EntryKind, Stores};
+use crate::storage::{Entry, EntryKind, ListDepth, Stores};
 
 const METADATA_FOLDER: &str = "metadata";
 const HUDI_FOLDER: &str = ".hoodie";
@@ -25,11 +25,11 @@ const FOLDER_MARKER_SUFFIX: &str = "_$folder$";
 /// `record` is this table's replica record. `source` is `None` for a Delta table.
 pub async fn check_vacant(
     target: &Target,
-    record: Option<&Record>,
+    record: Option<&ReplicaRecord>,
     settings: &CopyTableSettings,
     source: Option<&TableMetadata>,
 ) -> Result<(), Error> {
-    let records = Records::of(&target.handle.connection, &target.identity);
+    let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
     let Some(refusal) = find_obstacle(target, record, settings, source).await? else {
         return Ok(());
     };
@@ -42,7 +42,7 @@ pub async fn check_vacant(
 
 async fn find_obstacle(
     target: &Target,
-    record: Option<&Record>,
+    record: Option<&ReplicaRecord>,
     settings: &CopyTableSettings,
     source: Option<&TableMetadata>,
 ) -> Result<Option<Error>, Error> {
@@ -83,9 +83,9 @@ async fn find_obstacle(
             return Ok(None);
         }
         // Metadata that was copied byte for byte still names the source's location, so nobody can have written to it.
-        let is_usable =
-            Location::parse(&seeded.location).is_ok_and(|location| location.same_place(directory));
-        if is_usable && !are_in_history(seeded.heads(), source) {
+        let is_usable = Location::parse(&seeded.location)
+            .is_ok_and(|location| location.is_same_location(directory));
+        if is_usable && !are_in_history(seeded.ref_snapshot_ids(), source) {
             let problem = format!(
                 "would lie in {directory}, which holds a table with snapshots that the source lacks"
             );
@@ -122,11 +122,11 @@ async fn newest_metadata_file(
     let mut files = stores.children(&folder).await?;
     files.retain(|file| is_metadata_file(&file.key));
     let described = stores
-        .holding(&folder)
+        .store_for(&folder)
         .await?
         .fill_stats(&folder, files)
         .await;
-    let described = described.map_err(|error| error.reading(&folder))?;
+    let described = described.map_err(|error| error.to_read_error(&folder))?;
     let age = |file: &Entry| {
         (
             file.stat.map(|stat| stat.modified_micros),
@@ -151,26 +151,26 @@ async fn find_file(target: &Target) -> Result<Option<Location>, Error> {
 
     let mut pending = vec![root.clone()];
     while let Some(folder) = pending.pop() {
-        if !folder.same_place(root) && is_table(stores, &folder).await? {
+        if !folder.is_same_location(root) && is_table(stores, &folder).await? {
             continue;
         }
         let mut pages = stores
-            .holding(&folder)
+            .store_for(&folder)
             .await?
-            .list(&folder, Depth::Children);
+            .list(&folder, ListDepth::Children);
         while let Some(page) = pages
             .try_next()
             .await
-            .map_err(|error| error.reading(&folder))?
+            .map_err(|error| error.to_read_error(&folder))?
         {
             for entry in page {
                 let child = folder.join(&entry.key);
-                let is_ignored = ignored.iter().any(|place| place.same_place(&child));
+                let is_ignored = ignored.iter().any(|place| place.is_same_location(&child));
                 if is_ignored || entry.key.ends_with(FOLDER_MARKER_SUFFIX) {
                     continue;
                 }
                 // A key such as `a//b` lists as a folder without a name, which cannot be entered.
-                let can_enter = folder.contains(&child) && !folder.same_place(&child);
+                let can_enter = folder.contains(&child) && !folder.is_same_location(&child);
                 if entry.kind != EntryKind::Directory || !can_enter {
                     return Ok(Some(child));
                 }
@@ -198,11 +198,14 @@ async fn has_child(
     folder: &Location,
     matches: fn(&str) -> bool,
 ) -> Result<bool, Error> {
-    let mut pages = stores.holding(folder).await?.list(folder, Depth::Children);
+    let mut pages = stores
+        .store_for(folder)
+        .await?
+        .list(folder, ListDepth::Children);
     while let Some(page) = pages
         .try_next()
         .await
-        .map_err(|error| error.reading(folder))?
+        .map_err(|error| error.to_read_error(folder))?
     {
         if page.iter().any(|entry| matches(&entry.key)) {
             return Ok(true);

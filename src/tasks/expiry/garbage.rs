@@ -10,11 +10,11 @@ use crate::common::location::LocationRef;
 use crate::common::progress::Progress;
 use crate::common::references::Role;
 use crate::iceberg::change::Change;
-use crate::iceberg::reach::{Layer, Unreadable, Walker};
+use crate::iceberg::references::{FileLayer, ManifestWalker, UnreadableFiles};
 use crate::iceberg::table::IcebergTable;
 use crate::removal::orphans::KeptPaths;
-use crate::removal::{OwnedPlaces, Plan};
-use crate::storage::RealPaths;
+use crate::removal::{OwnedLocations, Plan};
+use crate::storage::CanonicalPaths;
 use crate::storage::spool::Spool;
 use crate::table::Table;
 
@@ -22,13 +22,13 @@ use crate::table::Table;
 #[derive(Default)]
 struct Paths {
     hasher: RandomState,
-    real: RealPaths,
+    real: CanonicalPaths,
     live: HashSet<u64>,
 }
 
 impl Paths {
     fn hash(&mut self, file: &LocationRef<'_>) -> u64 {
-        self.hasher.hash_one(self.real.of(file))
+        self.hasher.hash_one(self.real.resolve(file))
     }
 
     fn keep(&mut self) -> impl FnMut(&LocationRef<'_>, Role, i64) -> Result<(), Error> + Send {
@@ -47,15 +47,15 @@ impl Paths {
 
 pub struct Garbage<'a> {
     /// Remembers only what is retained, so that a later commit which reuses an expired manifest is seen.
-    walker: Walker<'a>,
+    walker: ManifestWalker<'a>,
     paths: Paths,
     /// Each file's location and size, and whether its path was in normal form.
     files: Spool<(String, i64, bool)>,
     /// Taken before the commit, while the expiring snapshots still show the table's former locations.
-    owned: OwnedPlaces,
+    owned: OwnedLocations,
     /// Whether the expiry would remove the last reference to a data or delete file.
     pub has_data_files: bool,
-    pub unreadable: Unreadable,
+    pub unreadable: UnreadableFiles,
     /// The files of versions that may be current in a catalog that we cannot see.
     other_histories: KeptPaths,
 }
@@ -70,25 +70,25 @@ impl<'a> Garbage<'a> {
         progress: &'a Progress,
         base: &IcebergTable,
         change: &Change,
-        owned: OwnedPlaces,
+        owned: OwnedLocations,
         other_histories: KeptPaths,
     ) -> Result<Self, Error> {
         let holder = &base.metadata_location;
-        let mut walker = Walker::new(connection.stores(), progress);
+        let mut walker = ManifestWalker::new(connection.stores(), progress);
         let mut paths = Paths::default();
-        let (retained, expired) = base.metadata.split(&change.snapshots);
+        let (retained, expired) = base.metadata.split_by_snapshots(&change.snapshots);
         walker
-            .walk_part(&retained, holder, &mut paths.keep())
+            .walk_some_snapshots(&retained, holder, &mut paths.keep())
             .await?;
 
         let mut files = Spool::default();
         let mut noted = HashSet::new();
         let mut has_data_files = false;
-        let mut note = |file: &LocationRef<'_>, layer: Layer, size: i64| {
+        let mut note = |file: &LocationRef<'_>, layer: FileLayer, size: i64| {
             if paths.is_live(file) || !noted.insert(paths.hash(file)) {
                 return Ok(());
             }
-            has_data_files |= layer == Layer::Data;
+            has_data_files |= layer == FileLayer::Data;
             files.push(&(
                 file.to_location().to_string(),
                 size,
@@ -98,10 +98,10 @@ impl<'a> Garbage<'a> {
         let unreadable = walker.walk_expiring(&expired, holder, &mut note).await?;
         // Only a retained list must be whole, but an expiring child can be the witness that its totals are merely wrong.
         if walker
-            .check_lists_are_whole(&base.metadata, holder)
+            .check_no_truncated_lists(&base.metadata, holder)
             .is_err()
         {
-            walker.check_lists_are_whole(&retained, holder)?;
+            walker.check_no_truncated_lists(&retained, holder)?;
         }
         Ok(Self {
             walker,
@@ -139,7 +139,7 @@ impl<'a> Garbage<'a> {
         for batch in self.files.batches(1024)? {
             for (text, size, was_normal) in batch? {
                 if LocationRef::parse(&text).is_some_and(|file| !self.paths.is_live(&file)) {
-                    plan.push_recorded(connection, &mut self.owned, &text, size, was_normal)
+                    plan.push_from_metadata(connection, &mut self.owned, &text, size, was_normal)
                         .await?;
                 }
             }

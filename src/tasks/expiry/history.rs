@@ -21,8 +21,8 @@ impl<'a> History<'a> {
         let mut child_times = HashMap::new();
         for snapshot in &table.snapshots {
             if let Some(parent) = snapshot.parent_snapshot_id {
-                let latest = child_times.entry(parent).or_insert(snapshot.time());
-                *latest = snapshot.time().max(*latest);
+                let latest = child_times.entry(parent).or_insert(snapshot.time_ms());
+                *latest = snapshot.time_ms().max(*latest);
             }
         }
         Self {
@@ -84,13 +84,13 @@ impl<'a> History<'a> {
                 .snapshot(current)
                 .and_then(|head| self.ancestors(head).pop()),
             (None, None) if self.table.last_updated_ms > cutoff => {
-                let newest = former_heads.max_by_key(|snapshot| snapshot.time());
+                let newest = former_heads.max_by_key(|snapshot| snapshot.time_ms());
                 return newest.iter().map(|snapshot| snapshot.snapshot_id).collect();
             }
             (None, None) => None,
         };
         match first_known {
-            Some(first) if first.parent_snapshot_id.is_none() && first.time() > cutoff => {
+            Some(first) if first.parent_snapshot_id.is_none() && first.time_ms() > cutoff => {
                 former_heads.map(|snapshot| snapshot.snapshot_id).collect()
             }
             _ => Vec::new(),
@@ -99,7 +99,7 @@ impl<'a> History<'a> {
 
     /// Whether a snapshot that no branch or tag leads to was created, or followed by a child, after `cutoff`.
     pub fn is_recent(&self, snapshot: &Snapshot, cutoff: i64) -> bool {
-        snapshot.time() >= cutoff
+        snapshot.time_ms() >= cutoff
             || self
                 .child_times
                 .get(&snapshot.snapshot_id)
@@ -111,7 +111,7 @@ impl<'a> History<'a> {
 pub fn count_retained(ancestors: &[&Snapshot], cutoff: i64, min_snapshots: i64) -> usize {
     let is_retained = |(newer, pair): &(i64, &[&Snapshot])| match pair {
         [next, snapshot] => {
-            *newer < min_snapshots || snapshot.time() >= cutoff || next.time() > cutoff
+            *newer < min_snapshots || snapshot.time_ms() >= cutoff || next.time_ms() > cutoff
         }
         _ => false,
     };

@@ -28,7 +28,7 @@ use crate::common::{Error, safeguard};
 use crate::iceberg::change::Change;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::orphans::check_other_histories;
-use crate::removal::{OwnedPlaces, Plan, Removed, guards};
+use crate::removal::{OwnedLocations, Plan, Removed, guards};
 use crate::state::StateLocation;
 use crate::table::Table;
 
@@ -123,7 +123,7 @@ impl Task for Expiry {
             .ownership
             .check_known(&context.table, &Table::from(&table))
             .await?;
-        let owned = OwnedPlaces::of(&table, settings.allow_outside_table);
+        let owned = OwnedLocations::of(&table, settings.allow_outside_table);
         let garbage = Garbage::find(
             connection,
             &context.progress,
@@ -301,8 +301,8 @@ fn snapshot_counts(selection: &Selection) -> ExpireSnapshotsResult {
 
 /// Adds the counts of files to `result`, and returns the error that ended the removal, if any.
 fn record_removal(removed: Removed, result: &mut ExpireSnapshotsResult) -> Result<(), Error> {
-    result.expired_files = removed.doomed.files;
-    result.expired_bytes = removed.doomed.bytes;
+    result.expired_files = removed.to_delete.files;
+    result.expired_bytes = removed.to_delete.bytes;
     result.deleted_files = removed.deleted.files;
     result.deleted_bytes = removed.deleted.bytes;
     result.failed_files = removed.failed.files;

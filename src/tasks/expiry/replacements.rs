@@ -9,17 +9,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::common::location::{Location, text_key};
+use crate::common::location::{Location, hash_path_text};
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind};
-use crate::iceberg::absolute;
 use crate::iceberg::manifest::ManifestFile;
 use crate::iceberg::metadata::Snapshot;
-use crate::iceberg::reader::{CONCURRENT_READS, Reader, whole};
+use crate::iceberg::parse_absolute;
+use crate::iceberg::reader::{CONCURRENT_READS, Reader, require_decoded};
 use crate::iceberg::table::IcebergTable;
-use crate::removal::OwnedPlaces;
+use crate::removal::OwnedLocations;
 use crate::storage::Stores;
-use crate::storage::holdings::Holdings;
+use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 
 /// Where the expiring history begins in more places than this, comparing them costs more than it saves.
@@ -57,7 +57,7 @@ impl Replacements<'_> {
         for start in starts {
             let mut in_every_start = HashSet::new();
             self.each_file(&reader, start, |path| {
-                let key = text_key(&path);
+                let key = hash_path_text(&path);
                 if old_files.as_ref().is_none_or(|known| known.contains(&key)) {
                     in_every_start.insert(key);
                 }
@@ -71,7 +71,7 @@ impl Replacements<'_> {
         let mut gained = Spool::default();
         let mut count = 0;
         self.each_file(&reader, current, |path| {
-            if skipped.insert(text_key(&path)) {
+            if skipped.insert(hash_path_text(&path)) {
                 count += 1;
                 gained.push(&path)?;
             }
@@ -98,10 +98,10 @@ impl Replacements<'_> {
             .filter(|snapshot| heads.contains(&snapshot.snapshot_id));
         let mut manifests = Manifests::new();
         let mut lists = reader
-            .lists(heads.collect(), &self.table.metadata_location)
+            .read_manifest_lists(heads.collect(), &self.table.metadata_location)
             .boxed();
         while let Some(listed) = lists.try_next().await? {
-            let (named, _) = whole(listed.found, &listed.file)?;
+            let (named, _) = require_decoded(listed.outcome, &listed.file)?;
             manifests.extend(by_path(named));
         }
         Ok(manifests)
@@ -125,10 +125,12 @@ impl Replacements<'_> {
         let mut manifests = Vec::new();
         if starts.len() <= MAX_STARTS {
             for snapshot in starts {
-                let listed = reader.list(snapshot, &self.table.metadata_location).await?;
+                let listed = reader
+                    .read_manifest_list(snapshot, &self.table.metadata_location)
+                    .await?;
                 manifests.push(by_path(
                     listed
-                        .found
+                        .outcome
                         .and_then(|(named, _)| named.ok())
                         .unwrap_or_default(),
                 ));
@@ -147,10 +149,11 @@ impl Replacements<'_> {
     ) -> Result<(), Error> {
         let mut read = stream::iter(manifests.into_values())
             .map(|manifest| async move {
-                let file = absolute(&manifest.path, &self.table.metadata_location)?.to_location();
+                let file =
+                    parse_absolute(&manifest.path, &self.table.metadata_location)?.to_location();
                 reader
-                    .find(&file, manifest.length, move |bytes| {
-                        manifest.read_whole(bytes)
+                    .try_read(&file, manifest.length, move |bytes| {
+                        manifest.read_complete(bytes)
                     })
                     .await
             })
@@ -170,14 +173,15 @@ impl Replacements<'_> {
         } else {
             0
         };
-        let holdings = Holdings::of(self.stores, root, worth_listing, self.progress).await?;
-        let mut owned = OwnedPlaces::of(self.table, false);
+        let holdings = FileSizes::prepare(self.stores, root, worth_listing, self.progress).await?;
+        let mut owned = OwnedLocations::of(self.table, false);
         for batch in paths.batches(4096)? {
             let files = batch?
                 .into_iter()
                 .filter_map(|path| Location::parse(&path).ok());
-            let reachable = files
-                .filter(|file| root.contains(file) || self.stores.reaches(root, &file.store_id()));
+            let reachable = files.filter(|file| {
+                root.contains(file) || self.stores.has_identity_for(root, &file.store_id())
+            });
             let (own, imported): (Vec<Location>, Vec<Location>) =
                 reachable.partition(|file| owned.contains(file));
             check_found(&own, &holdings.sizes(&own).await?)?;

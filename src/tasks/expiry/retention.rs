@@ -73,7 +73,7 @@ pub fn select(
         let Some(head) = history.snapshot(reference.snapshot_id) else {
             continue;
         };
-        if name != MAIN && limits.is_ref_due(&reference, head.time()) {
+        if name != MAIN && limits.is_ref_due(&reference, head.time_ms()) {
             selection.change.refs.insert(name);
             continue;
         }

@@ -30,7 +30,7 @@ pub fn count_to_markers(
         for writer in snapshot.summary.streaming_writers() {
             let is_ignored = settings.ignore_flink_checkpoints
                 && matches!(writer, StreamingWriter::Flink { .. });
-            if seen.insert(writer) && !is_ignored && snapshot.time() > cutoff {
+            if seen.insert(writer) && !is_ignored && snapshot.time_ms() > cutoff {
                 needed = needed.max(index + 1);
             }
         }
@@ -48,7 +48,7 @@ pub fn newest_flink_marker(
         .iter()
         .filter(|snapshot| has_flink_marker(snapshot, settings));
     markers
-        .max_by_key(|snapshot| snapshot.time())
+        .max_by_key(|snapshot| snapshot.time_ms())
         .map(|snapshot| snapshot.snapshot_id)
 }
 
@@ -77,7 +77,7 @@ pub fn unpublished<'a>(
             .as_deref()
             .is_some_and(|id| !published_wap_ids.contains(id))
             && !published.contains(&snapshot.snapshot_id)
-            && snapshot.time() > cutoff
+            && snapshot.time_ms() > cutoff
     };
     table.snapshots.iter().filter(is_waiting).collect()
 }

@@ -9,12 +9,12 @@ use crate::inventory::Unit;
 
 /// Fills in the table's own unit.
 pub fn describe(table: &DeltaTable, unit: Unit) -> Unit {
-    let metadata = &table.head.metadata;
+    let metadata = &table.snapshot.metadata;
     Unit {
         location: Some(table.root.to_string()),
         table_type: Some("Delta".to_owned()),
         table_uuid: Some(metadata.id.clone()),
-        version: Some(table.head.version.to_string()),
+        version: Some(table.snapshot.version.to_string()),
         last_modified_time: Some(table.updated_ms()),
         owner: metadata.configuration.get("owner").cloned(),
         partition_keys: Some(json!(metadata.partition_columns).to_string()),
@@ -25,7 +25,7 @@ pub fn describe(table: &DeltaTable, unit: Unit) -> Unit {
 
 /// Returns the columns for which the table's properties allow bounds.
 pub fn bounded_columns(table: &DeltaTable, schema: &Schema) -> BoundedColumns {
-    let partition_columns = &table.head.metadata.partition_columns;
+    let partition_columns = &table.snapshot.metadata.partition_columns;
     let is_data = |name: &&str| {
         !partition_columns
             .iter()

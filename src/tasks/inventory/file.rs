@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::common::Error;
-use crate::storage::spool::scratch_failure;
+use crate::storage::spool::scratch_error;
 use crate::table::FileContent;
 
 /// The stored fingerprint of a segment covers the JSON of its files, so that JSON must not change.
@@ -32,7 +32,7 @@ impl File {
             .modified
             .map(|time| time.to_string())
             .unwrap_or_default();
-        let json = serde_json::to_string(self).map_err(scratch_failure)?;
+        let json = serde_json::to_string(self).map_err(scratch_error)?;
         Ok([
             &modified,
             &json,
@@ -47,7 +47,7 @@ impl File {
         Ok(Self {
             modified: modified.parse().ok(),
             statistics: (!statistics.is_empty()).then(|| statistics.to_owned()),
-            ..serde_json::from_str(json).map_err(scratch_failure)?
+            ..serde_json::from_str(json).map_err(scratch_error)?
         })
     }
 

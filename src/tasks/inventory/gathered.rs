@@ -8,11 +8,11 @@ use sha2::{Digest, Sha256};
 
 use super::file::File;
 use super::statistics::{self, ColumnStatistics};
-use crate::common::location::{below, text_key};
+use crate::common::location::{hash_path_text, relative_path};
 use crate::common::scalar::Scalar;
 use crate::common::{Error, digest};
 use crate::inventory::DEFAULT_SEGMENT;
-use crate::storage::shelf::{Place, Shelf};
+use crate::storage::scratch_strings::{ScratchStrings, StringPosition};
 use crate::table::{DataFile, DeletionVector, FileContent, Schema};
 
 /// A unit's whole key must fit in a row of PostgreSQL's index, which holds about 2,700 bytes.
@@ -74,7 +74,7 @@ fn key_of(parts: &[Part<'_>]) -> String {
 
 pub struct Partition {
     pub label: Label,
-    pub files: Vec<Place>,
+    pub files: Vec<StringPosition>,
 }
 
 pub struct Segment {
@@ -97,7 +97,7 @@ impl Segment {
 #[derive(Default)]
 pub struct Gathered {
     pub segments: BTreeMap<String, Segment>,
-    pub shelf: Shelf,
+    pub shelf: ScratchStrings,
 }
 
 fn to_inventory_file(file: DataFile<'_>) -> File {
@@ -197,14 +197,14 @@ impl Gatherer {
 
 /// Reads files back, a segment after another, and tells those of one segment apart.
 pub struct FileReader<'a> {
-    shelf: &'a mut Shelf,
+    shelf: &'a mut ScratchStrings,
     root: &'a str,
     segment: &'a str,
     seen: HashMap<u64, u32>,
 }
 
 impl<'a> FileReader<'a> {
-    pub fn new(shelf: &'a mut Shelf, root: &'a str) -> Self {
+    pub fn new(shelf: &'a mut ScratchStrings, root: &'a str) -> Self {
         Self {
             shelf,
             root,
@@ -214,16 +214,20 @@ impl<'a> FileReader<'a> {
     }
 
     /// The file and its identifier. An Iceberg snapshot can name one file twice, and is then read so.
-    pub fn read(&mut self, segment: &'a str, place: Place) -> Result<(File, String), Error> {
+    pub fn read(
+        &mut self,
+        segment: &'a str,
+        place: StringPosition,
+    ) -> Result<(File, String), Error> {
         if std::mem::replace(&mut self.segment, segment) != segment {
             self.seen = HashMap::new();
         }
         let file = File::from_record(&self.shelf.get(place)?)?;
-        let name = below(self.root, &file.path).unwrap_or(&file.path);
+        let name = relative_path(self.root, &file.path).unwrap_or(&file.path);
         let mut identifier = file
             .offset
             .map_or_else(|| name.to_owned(), |offset| format!("{name}@{offset}"));
-        let times = self.seen.entry(text_key(&identifier)).or_default();
+        let times = self.seen.entry(hash_path_text(&identifier)).or_default();
         *times += 1;
         if *times > 1 {
             identifier = format!("{identifier}#{times}");

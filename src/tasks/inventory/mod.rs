@@ -25,7 +25,7 @@ use super::context::{ReadContext, WriteContext};
 use super::task::{Checked, NotLoaded, Step, Task};
 use crate::api::{UpdateInventoryResult, UpdateInventorySpec};
 use crate::common::{Error, ErrorKind, host};
-use crate::inventory::recorded::Recorded;
+use crate::inventory::recorded::RecordedTable;
 use crate::inventory::{Inventory, ROWS_PER_INSERT, TableKey, Transaction, Unit};
 use crate::storage::Stores;
 use crate::table::Table;
@@ -56,7 +56,7 @@ pub(super) struct PlannedUpdate {
 struct Changes {
     key: TableKey,
     /// What the inventory held when the plan was made. The plan is valid only while that holds.
-    recorded: Recorded,
+    recorded: RecordedTable,
     plan: Plan,
 }
 
@@ -217,7 +217,7 @@ impl InventoryUpdate {
 /// Inserts the units of the plan. Another thread builds them while the database receives them.
 async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
     let (sender, mut batches) = mpsc::channel(2);
-    let making = host::off_thread(move || {
+    let making = host::run_blocking(move || {
         let send = |batch| {
             sender
                 .blocking_send(batch)
@@ -249,5 +249,5 @@ async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
         Ok(())
     };
     tokio::try_join!(inserting, making)?;
-    Ok(transaction.end().await?)
+    Ok(transaction.commit().await?)
 }

@@ -14,7 +14,7 @@ use super::gathered::{FileReader, Gathered, Segment};
 use super::row_groups::{self, RowGroup};
 use crate::api::{InventoryLevel, UpdateInventoryResult};
 use crate::common::{Error, digest};
-use crate::inventory::recorded::{Group, Recorded};
+use crate::inventory::recorded::{RecordedGroup, RecordedTable};
 use crate::inventory::{Column, Unit};
 use crate::storage::Stores;
 use crate::storage::spool::Spool;
@@ -41,7 +41,7 @@ impl Source {
         format!("{}-{units}", &self.0[..32])
     }
 
-    pub fn is_recorded_as(&self, group: &Group) -> bool {
+    pub fn is_recorded_as(&self, group: &RecordedGroup) -> bool {
         self.fingerprint(group.units) == group.fingerprint
     }
 }
@@ -101,7 +101,7 @@ impl Plan {
     pub async fn new(
         heading: Heading,
         mut gathered: Gathered,
-        recorded: &Recorded,
+        recorded: &RecordedTable,
         stores: &Stores,
         schema: &Schema,
     ) -> Result<Self, Error> {

@@ -9,7 +9,7 @@ use super::bounds::BoundedColumns;
 use super::file::File;
 use super::statistics::{self, ColumnStatistics};
 use crate::common::location::Location;
-use crate::common::scalar::{Kind, MICROS, MILLIS, NANOS};
+use crate::common::scalar::{MICROS, MILLIS, NANOS, ValueType};
 use crate::common::{Error, ErrorKind};
 use crate::storage::{Stores, footer};
 use crate::table::Schema;
@@ -35,7 +35,7 @@ fn parts_of(unit: &TimeUnit) -> i64 {
 }
 
 /// `None` if its bounds mean nothing that we could spell.
-fn kind_of(column: &ColumnDescriptor) -> Option<Kind> {
+fn kind_of(column: &ColumnDescriptor) -> Option<ValueType> {
     use ConvertedType::{
         DATE, DECIMAL, ENUM, JSON, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32, UINT_64, UTF8,
     };
@@ -47,30 +47,30 @@ fn kind_of(column: &ColumnDescriptor) -> Option<Kind> {
         ) {
             _ if column.sort_order() == SortOrder::UNDEFINED => return None,
             (Some(LogicalType::Float16), ..) | (_, _, Physical::INT96) => return None,
-            (Some(LogicalType::Timestamp(time)), ..) => Kind::Timestamp {
+            (Some(LogicalType::Timestamp(time)), ..) => ValueType::Timestamp {
                 parts: parts_of(&time.unit),
                 is_utc: time.is_adjusted_to_u_t_c,
             },
-            (Some(LogicalType::Time(time)), ..) => Kind::Time(parts_of(&time.unit)),
-            (Some(LogicalType::Uuid), ..) => Kind::Uuid,
-            (_, TIMESTAMP_MILLIS, _) => Kind::Timestamp {
+            (Some(LogicalType::Time(time)), ..) => ValueType::Time(parts_of(&time.unit)),
+            (Some(LogicalType::Uuid), ..) => ValueType::Uuid,
+            (_, TIMESTAMP_MILLIS, _) => ValueType::Timestamp {
                 parts: MILLIS,
                 is_utc: true,
             },
-            (_, TIMESTAMP_MICROS, _) => Kind::Timestamp {
+            (_, TIMESTAMP_MICROS, _) => ValueType::Timestamp {
                 parts: MICROS,
                 is_utc: true,
             },
-            (_, DECIMAL, _) => Kind::Decimal {
+            (_, DECIMAL, _) => ValueType::Decimal {
                 scale: column.type_scale().try_into().ok()?,
             },
-            (_, DATE, _) => Kind::Date,
-            (_, UTF8 | ENUM | JSON, _) => Kind::Text,
-            (_, UINT_32 | UINT_64, _) => Kind::Unsigned,
-            (_, _, Physical::BOOLEAN) => Kind::Boolean,
-            (_, _, Physical::INT32 | Physical::INT64) => Kind::Integer,
-            (_, _, Physical::FLOAT | Physical::DOUBLE) => Kind::Float,
-            (_, _, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => Kind::Binary,
+            (_, DATE, _) => ValueType::Date,
+            (_, UTF8 | ENUM | JSON, _) => ValueType::Text,
+            (_, UINT_32 | UINT_64, _) => ValueType::Unsigned,
+            (_, _, Physical::BOOLEAN) => ValueType::Boolean,
+            (_, _, Physical::INT32 | Physical::INT64) => ValueType::Integer,
+            (_, _, Physical::FLOAT | Physical::DOUBLE) => ValueType::Float,
+            (_, _, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => ValueType::Binary,
         },
     )
 }
@@ -88,13 +88,13 @@ fn statistics_of(chunk: &ColumnChunkMetaData, has_bounds: bool) -> ColumnStatist
         Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY
     );
     // Old writers compared all bytes and integers as signed.
-    let is_wrong =
-        statistics.is_min_max_deprecated() && (is_bytes || kind_of(column) == Some(Kind::Unsigned));
+    let is_wrong = statistics.is_min_max_deprecated()
+        && (is_bytes || kind_of(column) == Some(ValueType::Unsigned));
     let bound = |bytes: Option<&[u8]>| match (kind_of(column).filter(|_| !is_wrong)?, bytes?) {
-        (kind @ Kind::Decimal { .. }, bytes) if is_integer => {
-            kind.of_bytes(&Vec::from_iter(bytes.iter().rev().copied()))
+        (kind @ ValueType::Decimal { .. }, bytes) if is_integer => {
+            kind.decode_bytes(&Vec::from_iter(bytes.iter().rev().copied()))
         }
-        (kind, bytes) => kind.of_bytes(bytes),
+        (kind, bytes) => kind.decode_bytes(bytes),
     };
     if has_bounds {
         known.min = bound(statistics.min_bytes_opt());

@@ -14,8 +14,8 @@ use crate::api::task::{DeleteOrphanFilesSettings, Spec};
 use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, TrashSpec};
 use crate::common::Error;
 use crate::removal::DeleteFunction;
-use crate::removal::orphans::{self, Planned, ScanBounds};
-use crate::removal::trash::Takes;
+use crate::removal::orphans::{self, ScanBounds, ScanResult};
+use crate::removal::trash::TrashScope;
 use crate::table::Table;
 
 builder! {
@@ -84,7 +84,7 @@ impl Task for OrphanScan {
     type Spec = DeleteOrphanFilesSpec;
     type Table = Table;
     type Findings = ScanBounds;
-    type Plan<'a> = Planned;
+    type Plan<'a> = ScanResult;
 
     fn new(settings: DeleteOrphanFilesSettings) -> Result<Self, Error> {
         Ok(Self { settings })
@@ -138,14 +138,14 @@ impl OrphanScan {
     /// Empties the trash that is due, and then deletes the orphans or moves them to the trash.
     async fn remove(
         &self,
-        planned: Planned,
+        planned: ScanResult,
         access: Access<'_>,
         output: &mut Option<DeleteOrphanFilesResult>,
     ) -> Result<(), Error> {
         let task = DeleteOrphanFilesSpec::NAME;
         let max_concurrent = self.settings.max_concurrent_deletes;
         let emptied = access
-            .empty_trash(task, &planned.table, planned.due, max_concurrent)
+            .empty_trash(task, &planned.table, planned.emptying, max_concurrent)
             .await?;
         let deletion = Deletion {
             task,
@@ -154,8 +154,8 @@ impl OrphanScan {
             uses_delete_function: true,
             keep_in_trash: Some(self.settings.keep_in_trash()),
             trash_takes: match self.settings.trash_keep_for {
-                Some(_) => Takes::Everything,
-                None => Takes::UnknownFiles,
+                Some(_) => TrashScope::Everything,
+                None => TrashScope::UnknownFiles,
             },
             earlier_metadata: None,
         };
@@ -164,8 +164,8 @@ impl OrphanScan {
             .await?;
         *output = Some(DeleteOrphanFilesResult {
             listed_files: planned.listed_files,
-            orphan_files: removed.doomed.files,
-            orphan_bytes: removed.doomed.bytes,
+            orphan_files: removed.to_delete.files,
+            orphan_bytes: removed.to_delete.bytes,
             change_data_files: planned.change_data_files,
             deleted_files: removed.deleted.files,
             deleted_bytes: removed.deleted.bytes,

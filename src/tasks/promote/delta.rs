@@ -3,7 +3,7 @@
 use super::verify;
 use crate::api::PromoteReplicaResult;
 use crate::common::Error;
-use crate::replica::{Records, Replica};
+use crate::replica::{Replica, ReplicaRecords};
 use crate::table::Table;
 use crate::tasks::context::Access;
 
@@ -14,12 +14,12 @@ pub async fn promote(replica: &Replica, access: Access<'_>) -> Result<PromoteRep
     if let Access::Real(context) = access
         && !replica.is_promoted
     {
-        Records::of(&context.table.connection, &replica.identity)
-            .promote()
+        ReplicaRecords::of(&context.table.connection, &replica.identity)
+            .mark_promoted()
             .await?;
     }
     Ok(PromoteReplicaResult {
-        version: Some(table.head.version.cast_signed()),
+        version: Some(table.snapshot.version.cast_signed()),
         checked_files,
         ..Default::default()
     })

@@ -11,7 +11,7 @@ use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::removal::guards;
-use crate::replica::{Records, Replica};
+use crate::replica::{Replica, ReplicaRecords};
 use crate::table::Table;
 use crate::tasks::context::{Access, WriteContext};
 
@@ -46,12 +46,12 @@ pub async fn promote(
     if let Access::Real(context) = access
         && !replica.is_promoted
     {
-        let records = Records::of(&context.table.connection, &replica.identity);
+        let records = ReplicaRecords::of(&context.table.connection, &replica.identity);
         if !promoted.is_registered {
             register(replica, &promoted, &records, context).await?;
             result.metadata_location = Some(promoted.handle.load_iceberg().await?.pointer);
         }
-        records.promote().await?;
+        records.mark_promoted().await?;
     }
     Ok(result)
 }
@@ -61,7 +61,7 @@ pub async fn promote(
 async fn register(
     replica: &Replica,
     promoted: &Promoted,
-    records: &Records<'_>,
+    records: &ReplicaRecords<'_>,
     context: &WriteContext,
 ) -> Result<(), Error> {
     let Promoted {
@@ -105,12 +105,16 @@ async fn register(
 /// Finds the version to promote, and the place where it is to be registered.
 async fn find(replica: &Replica, identifier: Option<&Identifier>) -> Result<Promoted, Error> {
     let stores = replica.handle.connection.stores();
-    let check_own = |table: IcebergTable| replica.check_own(&table.identity()).map(|()| table);
+    let check_own = |table: IcebergTable| {
+        replica
+            .check_is_same_table(&table.identity())
+            .map(|()| table)
+    };
     let loaded = replica.handle.load_iceberg().await;
     if replica.is_promoted {
         return Ok(Promoted {
             handle: replica.handle.clone(),
-            version: Version::of(&loaded?, stores).await?,
+            version: Version::read_for_table(&loaded?, stores).await?,
             is_registered: true,
         });
     }
@@ -130,8 +134,8 @@ async fn find(replica: &Replica, identifier: Option<&Identifier>) -> Result<Prom
     };
     let is_registered = registered.is_some();
     let version = match registered.or(loaded) {
-        Some(table) => Version::of(&table, stores).await?,
-        None => replica.recall().await?.ok_or_else(|| {
+        Some(table) => Version::read_for_table(&table, stores).await?,
+        None => replica.read_last_published().await?.ok_or_else(|| {
             let message = format!(
                 "No copy to {} was ever finished.",
                 replica.identity.location
@@ -155,7 +159,7 @@ async fn destination(
     let connection = &replica.handle.connection;
     let format = replica.handle.format;
     let directory =
-        || connection.replica(Source::Storage(replica.identity.location.clone()), format);
+        || connection.replica_handle(Source::Storage(replica.identity.location.clone()), format);
     if !connection.has_entries() {
         return Ok(directory());
     }
@@ -165,7 +169,7 @@ async fn destination(
             .map_err(|problem| Error::new(ErrorKind::InvalidSpec, problem))?,
         (None, None) => return Ok(directory()),
     };
-    let named = connection.replica(Source::Catalog(name), format);
+    let named = connection.replica_handle(Source::Catalog(name), format);
     if !is_readable {
         return Ok(named);
     }
@@ -176,7 +180,7 @@ async fn destination(
     // A directory remains one if another table, usually its source, still has the recorded name.
     if chosen.is_none()
         && let Some(other) = named.load_iceberg_if_present().await?
-        && !other.identity().is(&replica.identity)
+        && !other.identity().is_same_table(&replica.identity)
     {
         return Ok(replica.handle.clone());
     }

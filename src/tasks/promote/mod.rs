@@ -145,6 +145,6 @@ async fn verify(table: &Table, context: &ReadContext) -> Result<i64, Error> {
         .findings;
     let advice = "Nothing was promoted. Restore them, or run copyTable if the source still exists.";
     findings
-        .failure(advice)
+        .to_error(advice)
         .map_or(Ok(findings.checked_files), Err)
 }

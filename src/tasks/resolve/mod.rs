@@ -8,7 +8,7 @@ use self::resolver::{OpenTable, Resolver};
 use super::builder::builder;
 use super::context::{Access, ReadContext, WriteContext};
 use super::task::{Checked, NotLoaded, Step, Task};
-use crate::api::commit::{CommitNews, CommitState};
+use crate::api::commit::{CommitState, CommitUpdate};
 use crate::api::{ResolveCommitsResult, ResolveCommitsSpec};
 use crate::commit::LastAttempt;
 use crate::common::{Error, ErrorKind};
@@ -99,10 +99,10 @@ impl Resolution {
                 found.sequence,
             )
         });
-        let mut commits: Vec<CommitNews> = Vec::new();
+        let mut commits: Vec<CommitUpdate> = Vec::new();
         for LastAttempt { news, .. } in findings {
             commits.retain(|earlier| earlier.id != news.id);
-            commits.push(access.ledger.note(&news.id, news.state));
+            commits.push(access.ledger.record(&news.id, news.state));
         }
         let count = |state| commits.iter().filter(|news| news.state == state).count() as i64;
         *output = Some(ResolveCommitsResult {
@@ -118,7 +118,7 @@ impl Resolution {
         match most_urgent {
             Some(news) => Err(Error::new(
                 ErrorKind::CommitStateUnknown,
-                news.verdict().message,
+                news.to_condition().message,
             )),
             None => Ok(()),
         }

@@ -61,7 +61,7 @@ pub struct Resolver<'a> {
 impl Resolver<'_> {
     /// Returns the commits that the Table's status lists as unsettled.
     fn unsettled(&self) -> &[UnsettledCommit] {
-        &self.access.read().ledger.asked
+        &self.access.read().ledger.commits_to_resolve
     }
 
     /// Resolves the commits in the tables that the Table used to name, and then in `current`.

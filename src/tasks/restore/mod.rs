@@ -14,7 +14,7 @@ use crate::api::task::RestoreFilesSettings;
 use crate::api::{RestoreFilesResult, RestoreFilesSpec};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
-use crate::removal::trash::{Batch, Runs};
+use crate::removal::trash::{Batch, TrashRuns};
 use crate::table::Table;
 
 builder! {
@@ -98,11 +98,11 @@ async fn open_trash(trash: &Location, context: &ReadContext) -> Result<Source, E
     let table = Table::load_to_read(&context.table).await.ok();
     // Batches that are found through the table account for a move of the table's directory.
     if let Some(table) = &table
-        && let Ok(runs) = Runs::find(connection, table, BTreeSet::new(), &[]).await
+        && let Ok(runs) = TrashRuns::find(connection, table, BTreeSet::new(), &[]).await
         && let Some(run) = runs
             .own
             .into_iter()
-            .find(|run| run.folder.same_place(trash))
+            .find(|run| run.folder.is_same_location(trash))
     {
         batches = run.batches;
     }

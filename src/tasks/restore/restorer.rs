@@ -8,7 +8,7 @@ use crate::api::RestoreFilesResult;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
-use crate::removal::trash::{self, Batch, Record, Runs};
+use crate::removal::trash::{self, Batch, Record, TrashRuns};
 use crate::state::trash::copy_name;
 use crate::storage::transfer::Transfer;
 use crate::table::Table;
@@ -134,11 +134,11 @@ impl Restorer<'_> {
             let mut referenced = table.referenced_files(stores, &context.progress).await?;
             table.add_optional_files(stores, &mut referenced).await?;
             let mut locations = BTreeSet::new();
-            referenced.each_file(|file| {
-                trash::locations_in_paths(&mut locations, &file.path);
+            referenced.for_each_file(|file| {
+                trash::add_locations_from_path(&mut locations, &file.path);
                 Ok(())
             })?;
-            let runs = Runs::find(connection, table, locations, &[]).await?;
+            let runs = TrashRuns::find(connection, table, locations, &[]).await?;
             let batches: Vec<Batch> = runs.own.into_iter().flat_map(|run| run.batches).collect();
             let mut has_restored = false;
             for batch in &batches {
@@ -148,18 +148,18 @@ impl Restorer<'_> {
                 let is_wanted = |index: &usize| {
                     let file = &origins[*index];
                     let size = record.files[*index].size;
-                    referenced.reaches(file)
+                    referenced.contains(file)
                         && referenced
                             .size_of(file)
                             .is_none_or(|recorded| recorded == size)
-                        && !handled.contains(&file.key())
+                        && !handled.contains(&file.location_hash())
                 };
                 let wanted = (0..origins.len()).filter(is_wanted).collect();
                 for (index, outcome) in self.restore_batch(batch, &record, &origins, wanted).await?
                 {
                     has_restored |= outcome == FileOutcome::Restored;
                     if outcome != FileOutcome::Missing {
-                        handled.insert(origins[index].key());
+                        handled.insert(origins[index].location_hash());
                     }
                 }
             }
@@ -173,7 +173,7 @@ impl Restorer<'_> {
                 }
                 let advice = "No trash of this table holds them. Name another trash as \
                               trashLocation, or restore them from a replica or a backup.";
-                return findings.failure(advice).map_or(Ok(()), Err);
+                return findings.to_error(advice).map_or(Ok(()), Err);
             }
         }
     }
@@ -209,7 +209,7 @@ impl Restorer<'_> {
         let stores = context.table.connection.stores();
         let transfer = &Transfer::new(stores, stores);
         let contents = &batch.contents(stores).await?;
-        context.progress.copies.add(wanted.len());
+        context.progress.total_copies.add(wanted.len());
         let restore = |index: usize| async move {
             let origin = &origins[index];
             let size = record.files[index].size;
@@ -221,14 +221,14 @@ impl Restorer<'_> {
             }
             guards::check_allowed(&context.table.connection, origin).await?;
             if let Access::Real(_) = access {
-                let copy = batch.copy(index);
+                let copy = batch.copy_location(index);
                 let is_created = transfer
                     .copy_if_absent(&copy, origin, size.cast_unsigned())
                     .await?;
                 if !is_created {
                     return Ok(FileOutcome::Present);
                 }
-                stores.holding(origin).await?.touch(origin).await;
+                stores.store_for(origin).await?.touch(origin).await;
             }
             Ok::<_, Error>(FileOutcome::Restored)
         };
@@ -259,7 +259,7 @@ impl Restorer<'_> {
 fn check_owner(record: &Record, table: &Table, trash: &Location) -> Result<(), Error> {
     let table = table.identity();
     let has_same_location = Location::parse(&record.table_location)
-        .is_ok_and(|location| location.same_place(&table.location));
+        .is_ok_and(|location| location.is_same_location(&table.location));
     let has_same_uuid = record.table_uuid.is_some() && record.table_uuid == table.uuid;
     if has_same_location || has_same_uuid {
         return Ok(());

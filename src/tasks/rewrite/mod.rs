@@ -14,17 +14,17 @@ use crate::api::task::RewriteTablePathSettings;
 use crate::api::{RewriteTablePathResult, RewriteTablePathSpec};
 use crate::common::location::{Location, file_name};
 use crate::common::{Error, ErrorKind};
-use crate::iceberg::absolute;
-use crate::iceberg::metadata::{file_of, json_of};
+use crate::iceberg::metadata::{decode_metadata_file, encode_metadata_file};
+use crate::iceberg::parse_absolute;
 use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::replica::relocation::{Destination, Moved, Relocation, end_version};
+use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan, read_end_version};
 use crate::storage::Stores;
-use crate::storage::holdings::Holdings;
-use crate::table::{Findings, ReferencedFiles};
+use crate::storage::file_sizes::FileSizes;
+use crate::table::{FileCheck, ReferencedFiles};
 
 /// The number of files whose sizes are looked up at a time.
 const BATCH_FILES: usize = 4096;
@@ -62,9 +62,9 @@ pub(super) struct PlannedRewrite<'a> {
     end: IcebergTable,
     staging: Staging<'a>,
     reader: Reader<'a>,
-    relocation: Relocation,
+    relocation: RelocationPlan,
     /// The metadata files to stage. Their contents are not kept, because they can be very large.
-    metadata_files: Vec<Moved>,
+    metadata_files: Vec<RelocatedFile>,
 }
 
 impl PlannedRewrite<'_> {
@@ -72,7 +72,7 @@ impl PlannedRewrite<'_> {
         let staged_files = self.relocation.rewritten_tally.files + self.metadata_files.len() as i64;
         RewriteTablePathResult {
             latest_version: Some(self.end.metadata_location.name().to_owned()),
-            listed_files: self.relocation.plain_tally.files + staged_files,
+            listed_files: self.relocation.verbatim_tally.files + staged_files,
             staged_files,
             ..Default::default()
         }
@@ -107,13 +107,13 @@ impl Task for PathRewrite {
     ) -> Result<Self::Plan<'a>, Error> {
         let connection = &context.table.connection;
         let stores = connection.stores();
-        let end = end_version(&table, self.end_version.as_deref(), stores)
+        let end = read_end_version(&table, self.end_version.as_deref(), stores)
             .await?
             .table;
         let (start, versions) = self.version_range(&table, &end)?;
         let at_start = match start {
             Some(start) => {
-                let file = absolute(start, &table.metadata_location)?.to_location();
+                let file = parse_absolute(start, &table.metadata_location)?.to_location();
                 let start = Version::read(&file, stores).await?.table;
                 // This lacks the files of manifests that have expired since. If a later version
                 // still references such a file, it is simply listed again.
@@ -132,7 +132,8 @@ impl Task for PathRewrite {
         }
         let reader = Reader::new(stores);
         let mut relocation =
-            Relocation::plan(&end, &self.prefixes, &reader, &staging, &context.progress).await?;
+            RelocationPlan::build(&end, &self.prefixes, &reader, &staging, &context.progress)
+                .await?;
         check_sources(&mut relocation, &table, context).await?;
         Ok(PlannedRewrite {
             end,
@@ -193,9 +194,9 @@ impl PathRewrite {
         end: &'t IcebergTable,
     ) -> Result<(Option<&'t str>, Vec<&'t str>), Error> {
         let Some(start) = &self.start_version else {
-            return Ok((None, end.versions()));
+            return Ok((None, end.metadata_files()));
         };
-        let versions = table.versions();
+        let versions = table.metadata_files();
         let end = end.metadata_location.name();
         let first = table.find_version("startVersion", start)?;
         let last = table.find_version("endVersion", end)?;
@@ -214,10 +215,10 @@ impl PathRewrite {
         file: &str,
         end: &IcebergTable,
         stores: &Stores,
-    ) -> Result<Option<(Moved, Vec<u8>)>, Error> {
-        let file = Moved::new(&self.prefixes, file, &end.metadata_location)?;
-        let location = file.from()?;
-        let original = if location.same_place(&end.metadata_location) {
+    ) -> Result<Option<(RelocatedFile, Vec<u8>)>, Error> {
+        let file = RelocatedFile::new(&self.prefixes, file, &end.metadata_location)?;
+        let location = file.source_location()?;
+        let original = if location.is_same_location(&end.metadata_location) {
             stores.read(&location).await?
         } else if let Some(original) = stores.read_if_present(&location).await? {
             original
@@ -225,9 +226,9 @@ impl PathRewrite {
             return Ok(None);
         };
         let rewrite = || {
-            let mut fields = RawObject::parse(&json_of(location.name(), &original)?)?;
+            let mut fields = RawObject::parse(&decode_metadata_file(location.name(), &original)?)?;
             rewrite_metadata(&mut fields, &self.prefixes)?;
-            file_of(location.name(), fields.to_json()?)
+            encode_metadata_file(location.name(), fields.to_json()?)
         };
         let rewritten = rewrite().map_err(|error| error.in_file(&location))?;
         Ok(Some((file, rewritten)))
@@ -236,26 +237,27 @@ impl PathRewrite {
 
 /// Fails unless every file that is to be copied unchanged exists at its recorded size.
 async fn check_sources(
-    relocation: &mut Relocation,
+    relocation: &mut RelocationPlan,
     table: &IcebergTable,
     context: &ReadContext,
 ) -> Result<(), Error> {
     let stores = context.table.connection.stores();
-    let count = relocation.plain_tally.files;
-    let holdings = Holdings::of(stores, &table.location, count as usize, &context.progress).await?;
-    let mut findings = Findings::default();
+    let count = relocation.verbatim_tally.files;
+    let holdings =
+        FileSizes::prepare(stores, &table.location, count as usize, &context.progress).await?;
+    let mut findings = FileCheck::default();
     findings.checked_files = count;
-    for batch in relocation.plain.batches(BATCH_FILES)? {
+    for batch in relocation.verbatim_files.batches(BATCH_FILES)? {
         let batch = batch?;
         let files = batch
             .iter()
-            .map(|plain| plain.file.from())
+            .map(|plain| plain.file.source_location())
             .collect::<Result<Vec<_>, _>>()?;
         for (plain, size) in batch.iter().zip(holdings.sizes(&files).await?) {
-            findings.compare(&plain.file.source, size, plain.size);
+            findings.check_size(&plain.file.source, size, plain.size);
         }
     }
     findings
-        .failure("Restore them at the source, or pick a later endVersion.")
+        .to_error("Restore them at the source, or pick a later endVersion.")
         .map_or(Ok(()), Err)
 }

@@ -13,10 +13,10 @@ use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
-use crate::replica::relocation::{Destination, Moved, Relocation};
+use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan};
 use crate::storage::spool::Spool;
-use crate::storage::transfer::copy_failure;
-use crate::storage::{Put, Store, StoreError, Stores};
+use crate::storage::transfer::copy_error;
+use crate::storage::{Store, StoreError, Stores, WriteMode};
 use crate::table::ReferencedFiles;
 
 pub struct Staging<'a> {
@@ -69,7 +69,7 @@ impl<'a> Staging<'a> {
     }
 
     /// Mirrors the path below its prefix, and with several prefixes has a numbered folder for each.
-    fn staged(&self, file: &Moved) -> Location {
+    fn staged(&self, file: &RelocatedFile) -> Location {
         let (index, rest) = self
             .prefixes
             .split(&file.source)
@@ -84,52 +84,55 @@ impl<'a> Staging<'a> {
 
     pub async fn write_list(
         &self,
-        plan: &mut Relocation,
-        versions: &[Moved],
+        plan: &mut RelocationPlan,
+        versions: &[RelocatedFile],
     ) -> Result<Location, Error> {
         let mut list = Spool::<()>::default();
         let mut line = |source: &str, target: &str| {
             list.push_line(&format!("{},{}", csv_field(source), csv_field(target)))
         };
-        for batch in plan.plain.batches(4096)? {
+        for batch in plan.verbatim_files.batches(4096)? {
             batch?
                 .iter()
                 .try_for_each(|plain| line(&plain.file.source, &plain.file.target))?;
         }
         // Last, so that copying in order shows no version before its files.
-        plan.rewritten()
+        plan.files_to_rewrite()
             .chain(versions)
             .try_for_each(|file| line(&self.staged(file).to_string(), &file.target))?;
         let file = self.location.join("file-list");
         let written = self
             .stores
-            .holding(&file)
+            .store_for(&file)
             .await?
             .write(&file, list.bytes()?)
             .await;
         written
             .map(|()| file.clone())
-            .map_err(|error| copy_failure(&file, &error))
+            .map_err(|error| copy_error(&file, &error))
     }
 
     /// The earlier copy may have come from another program, so only the target knows its sizes for certain.
-    async fn open_target(&self, file: &Moved) -> Result<Option<(Arc<dyn Store>, Location)>, Error> {
-        let target = file.to()?;
+    async fn open_target(
+        &self,
+        file: &RelocatedFile,
+    ) -> Result<Option<(Arc<dyn Store>, Location)>, Error> {
+        let target = file.target_location()?;
         let is_open = match target.store_id() {
             StoreId::Local => true,
             other => {
-                self.stores.reaches(&self.table_location, &other)
+                self.stores.has_identity_for(&self.table_location, &other)
                     && !self.target_is_closed.load(Ordering::Relaxed)
             }
         };
         Ok(if is_open {
-            Some((self.stores.holding(&target).await?, target))
+            Some((self.stores.store_for(&target).await?, target))
         } else {
             None
         })
     }
 
-    fn answer<T>(&self, file: &Moved, answer: Result<T, StoreError>) -> Option<T> {
+    fn answer<T>(&self, file: &RelocatedFile, answer: Result<T, StoreError>) -> Option<T> {
         let error = match answer {
             Ok(answer) => return Some(answer),
             Err(StoreError::NotFound) => return None,
@@ -152,18 +155,18 @@ impl<'a> Staging<'a> {
 
 #[async_trait]
 impl Destination for Staging<'_> {
-    fn holds(&self, file: &Moved) -> Result<bool, Error> {
-        Ok(!self.at_start.is_empty() && self.at_start.reaches(&file.from()?))
+    fn has_file(&self, file: &RelocatedFile) -> Result<bool, Error> {
+        Ok(!self.at_start.is_empty() && self.at_start.contains(&file.source_location()?))
     }
 
-    async fn held_size(&self, file: &Moved) -> Result<Option<i64>, Error> {
+    async fn existing_size(&self, file: &RelocatedFile) -> Result<Option<i64>, Error> {
         let Some((store, target)) = self.open_target(file).await? else {
             return Ok(None);
         };
         Ok(self.answer(file, store.size(&target).await))
     }
 
-    async fn held_content(&self, file: &Moved) -> Result<Option<Bytes>, Error> {
+    async fn existing_content(&self, file: &RelocatedFile) -> Result<Option<Bytes>, Error> {
         let Some((store, target)) = self.open_target(file).await? else {
             return Ok(None);
         };
@@ -171,15 +174,15 @@ impl Destination for Staging<'_> {
     }
 
     /// Never overwrites: a staging location at the source's own prefix would otherwise destroy the table.
-    async fn put(&self, file: &Moved, content: Bytes) -> Result<(), Error> {
+    async fn put(&self, file: &RelocatedFile, content: Bytes) -> Result<(), Error> {
         let staged = self.staged(file);
         let created = self
             .stores
-            .holding(&staged)
+            .store_for(&staged)
             .await?
-            .put(&staged, content.clone(), Put::IfAbsent)
+            .put(&staged, content.clone(), WriteMode::IfAbsent)
             .await;
-        if created.map_err(|error| copy_failure(&staged, &error))?
+        if created.map_err(|error| copy_error(&staged, &error))?
             || self.stores.read(&staged).await? == content
         {
             return Ok(());

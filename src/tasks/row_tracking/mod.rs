@@ -16,8 +16,8 @@ use crate::api::{EnableRowTrackingResult, EnableRowTrackingSpec};
 use crate::commit::{RetryLoop, check_writers_are_conditional};
 use crate::common::{Error, ErrorKind};
 use crate::delta::row_id;
-use crate::delta::row_ranges::{Audit, with_row_counts};
-use crate::delta::table::{DeltaTable, Head};
+use crate::delta::row_ranges::{RowIdCheck, with_row_counts};
+use crate::delta::table::{DeltaSnapshot, DeltaTable};
 use crate::replica::delta_log;
 use crate::state::StateLocation;
 
@@ -44,14 +44,14 @@ pub(super) struct RowTracking {
 pub(super) struct PlannedBackfill {
     table: DeltaTable,
     /// Each of its files without row ids has a row count.
-    audit: Audit,
+    audit: RowIdCheck,
 }
 
 #[async_trait]
 impl Task for RowTracking {
     type Spec = EnableRowTrackingSpec;
     type Table = DeltaTable;
-    type Findings = Audit;
+    type Findings = RowIdCheck;
     type Plan<'a> = PlannedBackfill;
 
     fn new(settings: EnableRowTrackingSettings) -> Result<Self, Error> {
@@ -63,14 +63,14 @@ impl Task for RowTracking {
         &self,
         table: &DeltaTable,
         context: &ReadContext,
-    ) -> Result<Checked<Audit>, Error> {
+    ) -> Result<Checked<RowIdCheck>, Error> {
         let connection = &context.table.connection;
-        let is_enabled = row_id::is_enabled(&table.head.protocol, &table.head.metadata)?;
-        if row_id::is_suspended(&table.head.metadata) {
-            return Err(row_id::suspended().into());
+        let is_enabled = row_id::is_enabled(&table.snapshot.protocol, &table.snapshot.metadata)?;
+        if row_id::is_suspended(&table.snapshot.metadata) {
+            return Err(row_id::suspended_failure().into());
         }
-        let audit = table.audit_row_ids(connection.stores()).await?;
-        if let Some(fault) = &audit.fault {
+        let audit = table.check_row_ids(connection.stores()).await?;
+        if let Some(fault) = &audit.problem {
             let message = format!("Nothing was committed, since {fault}.");
             return Err(Error::new(ErrorKind::VerificationFailed, message)
                 .with_hint("Have the table's engine rewrite those files, and run again."));
@@ -87,8 +87,8 @@ impl Task for RowTracking {
         }
         let mut written_locations = Vec::new();
         if !is_enabled || audit.files_without_ids > 0 {
-            table.head.protocol.check_writable(&table.root)?;
-            delta_log::examine(connection, table)
+            table.snapshot.protocol.check_writable(&table.root)?;
+            delta_log::check_consistency(connection, table)
                 .await?
                 .require_unambiguous("Nothing was committed.")?;
             check_writers_are_conditional(&context.table, &table.root)?;
@@ -106,7 +106,7 @@ impl Task for RowTracking {
     async fn plan<'a>(
         &'a self,
         table: DeltaTable,
-        mut audit: Audit,
+        mut audit: RowIdCheck,
         context: &'a ReadContext,
     ) -> Result<Self::Plan<'a>, Error> {
         let stores = context.table.connection.stores();
@@ -127,10 +127,10 @@ impl Task for RowTracking {
         output: &mut Option<EnableRowTrackingResult>,
     ) -> Result<(), Error> {
         let PlannedBackfill { table, mut audit } = plan;
-        let metadata = &table.head.metadata;
-        let mut expected = table.head.clone();
-        expected.protocol = row_id::supporting(&table.head.protocol);
-        if expected.protocol != table.head.protocol {
+        let metadata = &table.snapshot.metadata;
+        let mut expected = table.snapshot.clone();
+        expected.protocol = row_id::protocol_with_row_tracking(&table.snapshot.protocol);
+        if expected.protocol != table.snapshot.protocol {
             row_id::verify_metadata(
                 Some(metadata),
                 &expected.protocol,
@@ -152,7 +152,7 @@ impl Task for RowTracking {
             result_in(output).backfilled_files += files;
         }
         if !row_id::is_enabled(&expected.protocol, metadata)? {
-            let enabled = row_id::enabling(metadata);
+            let enabled = row_id::metadata_with_row_tracking(metadata);
             row_id::verify_metadata(Some(metadata), &expected.protocol, &enabled, 0)?;
         }
         record_high_water_mark(&expected, output)
@@ -205,7 +205,7 @@ fn result_in(output: &mut Option<EnableRowTrackingResult>) -> &mut EnableRowTrac
 }
 
 fn record_high_water_mark(
-    head: &Head,
+    head: &DeltaSnapshot,
     output: &mut Option<EnableRowTrackingResult>,
 ) -> Result<(), Error> {
     let mark = head.high_water_mark()?;

@@ -9,7 +9,7 @@ use super::writer::Writer;
 use crate::commit::{AfterCommit, Commit, DeltaCommit, Operation, Prepared};
 use crate::common::Error;
 use crate::delta::log::commit_name;
-use crate::delta::table::Head;
+use crate::delta::table::DeltaSnapshot;
 use crate::delta::{Action, FileAction, row_id, to_json_lines};
 
 /// A conflict costs little here, and a busy table has many. The table's properties override these.
@@ -39,7 +39,10 @@ impl Step {
 }
 
 /// Returns the actions that add `files` again, with row ids that follow those of `head`.
-pub fn backfill_actions(head: &Head, files: Vec<FileAction>) -> Result<Vec<Action>, Error> {
+pub fn backfill_actions(
+    head: &DeltaSnapshot,
+    files: Vec<FileAction>,
+) -> Result<Vec<Action>, Error> {
     let mut actions = Vec::new();
     for mut add in files {
         add.data_change = Some(false);
@@ -119,10 +122,10 @@ impl<'w, 'c> Transaction<'w, 'c> {
     /// Validates the step on `head`, sets its actions, and returns its `operationParameters`.
     ///
     /// Returns `None` if there is nothing to commit.
-    fn plan(&mut self, head: &Head) -> Result<Option<Value>, Error> {
+    fn plan(&mut self, head: &DeltaSnapshot) -> Result<Option<Value>, Error> {
         match self.step {
             Step::AddFeature { files_without_ids } => {
-                let protocol = row_id::supporting(&head.protocol);
+                let protocol = row_id::protocol_with_row_tracking(&head.protocol);
                 if protocol == head.protocol {
                     return Ok(None);
                 }
@@ -147,7 +150,7 @@ impl<'w, 'c> Transaction<'w, 'c> {
                 if needs_another_round || row_id::is_enabled(&head.protocol, &head.metadata)? {
                     return Ok(None);
                 }
-                let metadata = row_id::enabling(&head.metadata);
+                let metadata = row_id::metadata_with_row_tracking(&head.metadata);
                 row_id::verify_metadata(
                     Some(&head.metadata),
                     &head.protocol,
@@ -167,9 +170,9 @@ impl<'w, 'c> Transaction<'w, 'c> {
 
 #[async_trait]
 impl Operation for Transaction<'_, '_> {
-    type Base = Head;
+    type Base = DeltaSnapshot;
 
-    async fn load_base(&mut self) -> Result<Head, Error> {
+    async fn load_base(&mut self) -> Result<DeltaSnapshot, Error> {
         let follows_conflict = self.commit_info.is_some();
         if follows_conflict {
             self.writer.catch_up(&mut self.actions).await?;
@@ -177,7 +180,7 @@ impl Operation for Transaction<'_, '_> {
         Ok(self.writer.head.clone())
     }
 
-    async fn prepare<'a>(&'a mut self, head: &'a Head) -> Result<Prepared<'a>, Error> {
+    async fn prepare<'a>(&'a mut self, head: &'a DeltaSnapshot) -> Result<Prepared<'a>, Error> {
         let Some(parameters) = self.plan(head)? else {
             return Ok(Prepared::NothingToCommit);
         };

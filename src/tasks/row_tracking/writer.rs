@@ -6,7 +6,7 @@ use futures::FutureExt;
 use serde_json::{Value, json};
 
 use crate::common::{Error, ErrorKind, host, safeguard};
-use crate::delta::table::{DeltaTable, Head, read_commit};
+use crate::delta::table::{DeltaSnapshot, DeltaTable, read_commit};
 use crate::delta::{Action, FileAction, row_id};
 use crate::table::TableIdentity;
 use crate::tasks::context::WriteContext;
@@ -15,7 +15,7 @@ pub struct Writer<'a> {
     pub context: &'a WriteContext,
     pub table: TableIdentity,
     /// The latest version that the writer has read or committed.
-    pub head: Head,
+    pub head: DeltaSnapshot,
     /// The in-commit timestamp of the head's version.
     timestamp: Option<i64>,
     /// The data files that other writers have added or removed since the table was loaded. Adding
@@ -36,13 +36,13 @@ impl<'a> Writer<'a> {
         let latest = read_commit::<Action>(
             context.table.connection.stores(),
             &table.root,
-            table.head.version,
+            table.snapshot.version,
         )
         .await?;
         Ok(Self {
             context,
             table: table.identity(),
-            head: table.head.clone(),
+            head: table.snapshot.clone(),
             timestamp: latest.as_deref().and_then(timestamp_of),
             touched: HashSet::new(),
             new_files_without_ids: 0,
@@ -74,7 +74,7 @@ impl<'a> Writer<'a> {
             let was_supported = row_id::is_supported(&self.head.protocol);
             self.head.advance(&winner);
             self.timestamp = timestamp_of(&winner);
-            let Head {
+            let DeltaSnapshot {
                 protocol,
                 metadata,
                 version,

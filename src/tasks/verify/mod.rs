@@ -66,14 +66,14 @@ impl Task for TableVerification {
         _: (),
         context: &'a ReadContext,
     ) -> Result<Self::Plan<'a>, Error> {
-        let first = replica::load_or_recall(&context.table).await?;
+        let first = replica::load_current_or_last_published(&context.table).await?;
         let inspection = inspect(&first, context).await?;
         if inspection.problem.is_none() {
             return Ok(inspection);
         }
         // Files that an expiry deleted during the check are not missing, so a table that has
         // changed is checked once more.
-        let latest = replica::load_or_recall(&context.table).await?;
+        let latest = replica::load_current_or_last_published(&context.table).await?;
         if latest.pointer() == first.pointer() {
             return Ok(inspection);
         }
@@ -107,9 +107,10 @@ async fn inspect(table: &Table, context: &ReadContext) -> Result<Inspection, Err
         .referenced_files(stores, &context.progress)
         .await?
         .findings;
-    let mut problem = findings.failure("Restore them. In a replica, the next copyTable does that.");
+    let mut problem =
+        findings.to_error("Restore them. In a replica, the next copyTable does that.");
     if problem.is_none()
-        && let Some(fault) = table.row_id_fault(stores).await?
+        && let Some(fault) = table.row_id_problem(stores).await?
     {
         let message = format!("The row ids cannot be trusted: {fault}.");
         let hint = "Stop the writer that assigned them, and have the table's engine rewrite those \

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::common::Error;
-use crate::common::location::{Location, LocationRef, below};
-use crate::iceberg::flink::{CheckpointManifest, Committed};
+use crate::common::location::{Location, LocationRef, relative_path};
+use crate::iceberg::flink::{CheckpointManifest, CommittedCheckpoints};
 use crate::iceberg::metadata::TableMetadata;
 use crate::iceberg::reader::CONCURRENT_READS;
 use crate::iceberg::{FormatError, manifest};
@@ -22,9 +22,10 @@ pub async fn flink_files(
     scope: &Scope,
     files: &[ListedFile],
 ) -> Result<HashSet<String>, Error> {
-    let committed = Committed::of(metadata);
+    let committed = CommittedCheckpoints::from_metadata(metadata);
     let is_pending = |file: &&Location| {
-        CheckpointManifest::from_name(file.name()).is_some_and(|found| !committed.covers(&found))
+        CheckpointManifest::from_name(file.name())
+            .is_some_and(|found| !committed.is_committed(&found))
     };
     let pending: Vec<Location> = files
         .iter()
@@ -46,7 +47,7 @@ pub async fn flink_files(
             Some(read) => read.map_err(|error| error.in_file(&file))?,
         };
         let in_scan = |(path, _size): &(String, i64)| {
-            Some(below(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned())
+            Some(relative_path(scope.root.path(), &LocationRef::parse(path)?.path)?.to_owned())
         };
         keys.extend(paths.iter().filter_map(in_scan));
     }

@@ -16,11 +16,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::ancestry::Ancestry;
 use super::other_histories::OtherHistories;
-use crate::common::location::{Location, PlaceKey};
+use crate::common::location::{Location, LocationHash};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
-use crate::removal::Age;
+use crate::removal::VersionOrder;
 use crate::removal::orphans::ScanContext;
 use crate::removal::orphans::metadata_files::{
     History, ListedFile, LogExtent, MetadataContent, MetadataFileReader, Version,
@@ -30,7 +30,7 @@ use crate::removal::orphans::metadata_files::{
 #[derive(Default)]
 pub struct Lineage {
     /// The listed files that are proven to be earlier versions of this table.
-    pub superseded: HashSet<PlaceKey>,
+    pub superseded: HashSet<LocationHash>,
     pub others: OtherHistories,
 }
 
@@ -43,14 +43,14 @@ impl OwnDirectories {
         let log = table.metadata.metadata_log.iter();
         directories
             .extend(log.filter_map(|entry| Location::parse(&entry.metadata_file).ok()?.parent()));
-        directories.dedup_by(|a, b| a.same_place(b));
+        directories.dedup_by(|a, b| a.is_same_location(b));
         Ok(Self(directories))
     }
 
     /// Returns true if `file` is directly in one of the directories.
     pub fn contains(&self, file: &Location) -> bool {
         file.parent()
-            .is_some_and(|parent| self.0.iter().any(|own| own.same_place(&parent)))
+            .is_some_and(|parent| self.0.iter().any(|own| own.is_same_location(&parent)))
     }
 }
 
@@ -98,7 +98,7 @@ pub async fn classify_metadata_files(
         .partition(|file| is_ancestor(&ancestry, file));
     lineage
         .superseded
-        .extend(ancestors.iter().map(|file| file.location.key()));
+        .extend(ancestors.iter().map(|file| file.location.location_hash()));
 
     let graph = VersionGraph {
         table,
@@ -124,7 +124,7 @@ pub async fn classify_metadata_files(
         }
         if ancestry.includes(file.name()) {
             if directories.contains(&file.location) {
-                lineage.superseded.insert(file.location.key());
+                lineage.superseded.insert(file.location.location_hash());
             }
         } else if !ignored_uuids
             .iter()
@@ -258,7 +258,8 @@ impl VersionGraph<'_> {
     /// differ, so a lower version number also counts as older.
     fn may_be_ancestor_behind_gap(&self, version: &Version) -> bool {
         self.ancestry.oldest().is_none_or(|oldest| {
-            let has_lower_number = Age::of(&version.name, 0) < Age::of(&oldest.name, 0);
+            let has_lower_number = VersionOrder::from_file_name(&version.name, 0)
+                < VersionOrder::from_file_name(&oldest.name, 0);
             version.time_ms <= oldest.time_ms
                 || (has_lower_number && version.time_ms <= self.table.metadata.last_updated_ms)
         })

@@ -17,7 +17,7 @@ use super::listing::Listing;
 use super::other_tables::TableEvidence;
 use super::owned_paths::OwnedPaths;
 use super::referenced::ReferencedSet;
-use super::scan::{MAX_WRITE_DURATION, Planned, Scan, collect_unreferenced};
+use super::scan::{MAX_WRITE_DURATION, Scan, ScanResult, collect_unreferenced};
 use super::scope::{Layout, Scope};
 use super::versions::ScannedVersions;
 use super::{ScanContext, unlisted};
@@ -28,7 +28,7 @@ use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::flink;
 use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
-use crate::storage::Stat;
+use crate::storage::FileStat;
 use crate::table::Table;
 
 /// Returns the time before which an unreferenced file may be deleted. Fails if that is less than 24
@@ -78,7 +78,7 @@ async fn load_if_newer(
     guards::check_same_table(&Table::from(first), &Table::from(&latest))?;
     if latest
         .metadata_location
-        .same_place(&first.metadata_location)
+        .is_same_location(&first.metadata_location)
     {
         return Ok(None);
     }
@@ -102,7 +102,7 @@ pub async fn plan(
     scope: Scope,
     cutoff: DateTime<Utc>,
     started: SystemTime,
-) -> Result<Planned, Error> {
+) -> Result<ScanResult, Error> {
     let handle = context.handle();
     let progress = context.progress();
     let connection = &handle.connection;
@@ -154,7 +154,7 @@ pub async fn plan(
     )
     .await?;
     // Once the metadata file of a single commit is old enough to be an orphan, so are its files.
-    let is_recent = |stat: Stat| stat.modified_micros >= cutoff.timestamp_micros();
+    let is_recent = |stat: FileStat| stat.modified_micros >= cutoff.timestamp_micros();
     lineage
         .others
         .single_commits

@@ -8,8 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
-use crate::iceberg::reader::{CONCURRENT_READS, Found, Reader};
-use crate::iceberg::{FormatError, absolute, manifest};
+use crate::iceberg::reader::{CONCURRENT_READS, ReadOutcome, Reader};
+use crate::iceberg::{FormatError, manifest, parse_absolute};
 use crate::removal::orphans::KeptPaths;
 use crate::removal::orphans::metadata_files::{self, ListedFile};
 use crate::storage::Stores;
@@ -72,7 +72,7 @@ impl OtherHistories {
             let Some(metadata) = collector.read_metadata(&commit.location).await? else {
                 continue;
             };
-            let heads = metadata.heads();
+            let heads = metadata.ref_snapshot_ids();
             for snapshot in metadata
                 .snapshots
                 .iter()
@@ -87,7 +87,7 @@ impl OtherHistories {
 
 /// Maps a missing or damaged file to `None`. An abandoned history has usually lost files. No reader
 /// can find the files that such a file referenced, so they need not be kept.
-fn if_readable<T>(found: Found<T>, file: &Location) -> Result<Option<T>, Error> {
+fn if_readable<T>(found: ReadOutcome<T>, file: &Location) -> Result<Option<T>, Error> {
     match found {
         None | Some((Err(FormatError::Damaged(_)), _)) => Ok(None),
         Some((decoded, _)) => decoded.map(Some).map_err(|error| error.in_file(file)),
@@ -106,7 +106,7 @@ impl<F: Fn(&Location) -> bool + Send + Sync> PathCollector<'_, F> {
     async fn read_metadata(&self, file: &Location) -> Result<Option<TableMetadata>, Error> {
         let found = self
             .reader
-            .find(file, None, |bytes| {
+            .try_read(file, None, |bytes| {
                 TableMetadata::parse(&metadata_files::json_of(bytes)?)
             })
             .await?;
@@ -120,7 +120,7 @@ impl<F: Fn(&Location) -> bool + Send + Sync> PathCollector<'_, F> {
         path: &str,
         metadata_location: &Location,
     ) -> Result<Option<Location>, Error> {
-        let file = absolute(path, metadata_location)?.to_location();
+        let file = parse_absolute(path, metadata_location)?.to_location();
         if (self.is_referenced)(&file) || !self.read.insert(path.to_owned()) {
             return Ok(None);
         }
@@ -138,9 +138,12 @@ impl<F: Fn(&Location) -> bool + Send + Sync> PathCollector<'_, F> {
         {
             return Ok(());
         }
-        let listed = self.reader.list(snapshot, metadata_location).await?;
+        let listed = self
+            .reader
+            .read_manifest_list(snapshot, metadata_location)
+            .await?;
         let mut unread = Vec::new();
-        for manifest in if_readable(listed.found, &listed.file)?.unwrap_or_default() {
+        for manifest in if_readable(listed.outcome, &listed.file)?.unwrap_or_default() {
             if let Some(file) = self.keep_if_unread(&manifest.path, metadata_location)? {
                 unread.push((file, manifest.length));
             }
@@ -150,7 +153,7 @@ impl<F: Fn(&Location) -> bool + Send + Sync> PathCollector<'_, F> {
             .map(|(file, length)| async move {
                 if_readable(
                     reader
-                        .find(&file, length, |bytes| manifest::read_live_files(bytes))
+                        .try_read(&file, length, |bytes| manifest::read_live_files(bytes))
                         .await?,
                     &file,
                 )

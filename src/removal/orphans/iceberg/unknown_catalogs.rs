@@ -81,7 +81,10 @@ pub async fn check_other_histories(
     let mut listed: Vec<Location> = Vec::new();
     let mut files = Vec::new();
     for directory in table.metadata_directories()? {
-        if !listed.iter().any(|earlier| earlier.same_place(&directory)) {
+        if !listed
+            .iter()
+            .any(|earlier| earlier.is_same_location(&directory))
+        {
             files.extend(ListedFile::list(stores, &directory, is_visible_metadata).await?);
             listed.push(directory);
         }

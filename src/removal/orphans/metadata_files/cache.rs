@@ -13,8 +13,8 @@ use crate::common::Error;
 use crate::common::location::Location;
 use crate::removal::guards;
 use crate::removal::orphans::ScanContext;
-use crate::storage::Stat;
-use crate::storage::record::Format;
+use crate::storage::FileStat;
+use crate::storage::record::RecordFormat;
 
 /// This is enough for about 15,000 files. Any further files are read by every run.
 const MAX_RECORD_BYTES: usize = 6 << 20;
@@ -25,9 +25,9 @@ struct Record {
     files: BTreeMap<String, Cached>,
 }
 
-impl Format for Record {
+impl RecordFormat for Record {
     const NAME: &str = "cache of metadata files";
-    const WAY_OUT: &str = "delete it";
+    const REMEDY: &str = "delete it";
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl Cache {
             .get(&key)
             .or_else(|| self.unused.files.get(&key))?;
         let is_unchanged = file.stat
-            == Some(Stat {
+            == Some(FileStat {
                 size: cached.size,
                 modified_micros: cached.modified_micros,
             });
@@ -90,7 +90,7 @@ impl Cache {
 
     /// Adds the file to the record that will be saved, if there is room.
     pub fn insert(&mut self, file: &ListedFile, content: &MetadataContent) {
-        let Some(Stat {
+        let Some(FileStat {
             size,
             modified_micros,
         }) = file.stat

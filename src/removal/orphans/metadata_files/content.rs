@@ -110,7 +110,7 @@ fn history_of(metadata: &LenientMetadata) -> Option<History> {
     Some(History {
         updated_ms: metadata.last_updated_ms().ok()?,
         current_snapshot_id: metadata.current_snapshot_id().ok()?,
-        heads: metadata.heads().ok()?,
+        heads: metadata.ref_snapshot_ids().ok()?,
         log: Version::newest_first(&metadata.metadata_log().ok()?),
         extent: LogExtent::Whole,
     })
@@ -120,7 +120,7 @@ fn history_of(metadata: &LenientMetadata) -> Option<History> {
 /// not give it.
 pub fn json_of(file: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
     if file.starts_with(&GZIP_MAGIC) {
-        metadata::json_of(".gz", file)
+        metadata::decode_metadata_file(".gz", file)
     } else {
         Ok(file.into())
     }
@@ -207,7 +207,7 @@ mod tests {
 
     #[test]
     fn a_file_that_is_truncated_anywhere_is_garbage() {
-        let gzipped = metadata::file_of("v1.gz.metadata.json", JSON.into()).unwrap();
+        let gzipped = metadata::encode_metadata_file("v1.gz.metadata.json", JSON.into()).unwrap();
         for file in [JSON.as_bytes(), &gzipped] {
             assert!(MetadataContent::parse(file).unwrap().history().is_some());
             for length in 0..file.len() {
@@ -223,7 +223,8 @@ mod tests {
     #[test]
     fn a_complete_file_that_cannot_be_decoded_is_not_garbage() {
         let zstd = zstd::encode_all(JSON.as_bytes(), 0).unwrap();
-        let mut wrong_checksum = metadata::file_of("v1.gz.metadata.json", JSON.into()).unwrap();
+        let mut wrong_checksum =
+            metadata::encode_metadata_file("v1.gz.metadata.json", JSON.into()).unwrap();
         let checksum = wrong_checksum.len() - 8;
         wrong_checksum[checksum] ^= 1;
         for file in [

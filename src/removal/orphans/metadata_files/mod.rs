@@ -13,7 +13,7 @@ use super::ScanContext;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::state::StateLocation;
-use crate::storage::{Depth, Entry, EntryKind, Stat, StoreError, Stores, blocking};
+use crate::storage::{Entry, EntryKind, FileStat, ListDepth, StoreError, Stores, run_blocking_io};
 use crate::table::TableIdentity;
 
 /// Metadata files can be large, so fewer are read at once than manifests.
@@ -37,7 +37,7 @@ pub fn may_be_metadata(name: &str) -> bool {
 pub struct ListedFile {
     pub location: Location,
     /// It is `None` for a symbolic link, whose own size and time say nothing about its content.
-    pub stat: Option<Stat>,
+    pub stat: Option<FileStat>,
 }
 
 impl ListedFile {
@@ -48,11 +48,11 @@ impl ListedFile {
         directory: &Location,
         entries: Vec<Entry>,
     ) -> Result<Vec<Self>, Error> {
-        let store = stores.holding(directory).await?;
+        let store = stores.store_for(directory).await?;
         let entries = store
             .fill_stats(directory, entries)
             .await
-            .map_err(|error| error.reading(directory))?;
+            .map_err(|error| error.to_read_error(directory))?;
         let describe = |entry: Entry| Self {
             location: directory.join(&entry.key),
             stat: entry.stat.filter(|_| entry.kind == EntryKind::File),
@@ -67,14 +67,14 @@ impl ListedFile {
         is_wanted: fn(&str) -> bool,
     ) -> Result<Vec<Self>, Error> {
         let mut pages = stores
-            .holding(directory)
+            .store_for(directory)
             .await?
-            .list(directory, Depth::Children);
+            .list(directory, ListDepth::Children);
         let mut files = Vec::new();
         while let Some(mut page) = pages
             .try_next()
             .await
-            .map_err(|error| error.reading(directory))?
+            .map_err(|error| error.to_read_error(directory))?
         {
             page.retain(|entry| entry.kind != EntryKind::Directory && is_wanted(&entry.key));
             files.extend(Self::describe(stores, directory, page).await?);
@@ -93,7 +93,7 @@ async fn read_file(
     file: &Location,
     large_file_lock: &Mutex<()>,
 ) -> Result<Option<MetadataContent>, Error> {
-    let store = stores.holding(file).await?;
+    let store = stores.store_for(file).await?;
     let is_compressed = file.name().contains(".gz");
     let max_small_bytes = if is_compressed {
         MAX_SMALL_FILE_BYTES / COMPRESSION_RATIO
@@ -110,10 +110,10 @@ async fn read_file(
     if read == Err(StoreError::NotFound) {
         return Ok(None);
     }
-    let bytes = read.map_err(|error| error.reading(file))?;
-    let content = blocking(move || MetadataContent::parse(&bytes))
+    let bytes = read.map_err(|error| error.to_read_error(file))?;
+    let content = run_blocking_io(move || MetadataContent::parse(&bytes))
         .await
-        .map_err(|error| error.reading(file))?;
+        .map_err(|error| error.to_read_error(file))?;
     content.map(Some).map_err(|error| error.in_file(file))
 }
 

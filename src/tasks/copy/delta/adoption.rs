@@ -7,7 +7,7 @@ use super::log::{CONCURRENT_FILES, LogCopier};
 use super::sides::Sides;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
-use crate::delta::paths::Named;
+use crate::delta::paths::ResolvedFile;
 use crate::delta::table::DeltaTable;
 
 impl DeltaCopy<'_> {
@@ -18,7 +18,7 @@ impl DeltaCopy<'_> {
         sides: &Sides,
         seeded: &DeltaTable,
     ) -> Result<bool, Error> {
-        let latest = seeded.head.version;
+        let latest = seeded.snapshot.version;
         if seeded.log.commit(latest).is_none() || sides.end.log.commit(latest).is_none() {
             return Ok(false);
         }
@@ -49,7 +49,7 @@ impl DeltaCopy<'_> {
         sides: &Sides,
         seeded: &DeltaTable,
     ) -> Result<(), Error> {
-        let mut check = |file: Named, _| {
+        let mut check = |file: ResolvedFile, _| {
             if !file.is_absolute || self.prefixes.map(&file.location.to_string()).is_none() {
                 return Ok(());
             }

@@ -9,16 +9,16 @@ use crate::api::Verification;
 use crate::commit::NewFile;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
-use crate::delta::Detail;
-use crate::delta::checkpoint::{self, Contents, Writer};
-use crate::delta::consistency::Verdict;
+use crate::delta::ActionProjection;
+use crate::delta::checkpoint::{self, CheckpointSummary, Writer};
+use crate::delta::consistency::LogCheck;
 use crate::delta::log::{
-    CHECKPOINT_HINT, Kind, LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER, commit_name, last_version,
+    Kind, LAST_CHECKPOINT, LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER, commit_name, last_version,
 };
 use crate::delta::table::DeltaTable;
 use crate::replica::delta_log;
-use crate::storage::transfer::copy_failure;
-use crate::storage::{Put, Stores};
+use crate::storage::transfer::copy_error;
+use crate::storage::{Stores, WriteMode};
 use crate::tasks::copy::files::differs;
 
 pub const CONCURRENT_FILES: usize = 16;
@@ -29,7 +29,7 @@ pub struct LogCopier<'a> {
     source: &'a Stores,
     folder: Location,
     /// The source's log is examined once, before the first checkpoint that we write ourselves.
-    verdict: OnceCell<Verdict>,
+    verdict: OnceCell<LogCheck>,
 }
 
 impl<'a> LogCopier<'a> {
@@ -75,11 +75,11 @@ impl<'a> LogCopier<'a> {
             bytes::Bytes::from(content),
         );
         let created = stores
-            .holding(&file)
+            .store_for(&file)
             .await?
-            .put(&file, content.clone(), Put::IfAbsent)
+            .put(&file, content.clone(), WriteMode::IfAbsent)
             .await;
-        if !created.map_err(|error| copy_failure(&file, &error))? {
+        if !created.map_err(|error| copy_error(&file, &error))? {
             return Ok(());
         }
         self.copy.copied.note(1, content.len() as i64);
@@ -97,7 +97,7 @@ impl<'a> LogCopier<'a> {
         };
         let mut names = Vec::new();
         for part in parts {
-            let contents = Contents::read(self.source, log.location_of(part)).await?;
+            let contents = CheckpointSummary::read(self.source, log.location_of(part)).await?;
             let mut is_portable = !contents.has_absolute_path;
             for sidecar in contents
                 .sidecars
@@ -105,7 +105,7 @@ impl<'a> LogCopier<'a> {
                 .map(|name| format!("{SIDECAR_FOLDER}/{name}"))
             {
                 is_portable = is_portable
-                    && !Contents::read(self.source, log.folder.join(&sidecar))
+                    && !CheckpointSummary::read(self.source, log.folder.join(&sidecar))
                         .await?
                         .has_absolute_path;
                 names.push(sidecar);
@@ -130,11 +130,12 @@ impl<'a> LogCopier<'a> {
 
     async fn own_checkpoint(&self, version: u64) -> Result<NewFile, Error> {
         let (end, name) = (&self.sides.end, checkpoint::classic_name(version));
-        let examine = || delta_log::examine(&self.copy.context.table.connection, end);
+        let examine = || delta_log::check_consistency(&self.copy.context.table.connection, end);
         let verdict = self.verdict.get_or_try_init(examine).await?;
         verdict
             .require_unambiguous("The replica needs a new checkpoint, which was not written.")?;
-        let table = DeltaTable::at(self.source, &end.root, end.log.clone(), version).await?;
+        let table =
+            DeltaTable::load_version(self.source, &end.root, end.log.clone(), version).await?;
         let unwritable = |error| {
             Error::new(
                 ErrorKind::UnsupportedTable,
@@ -151,7 +152,9 @@ impl<'a> LogCopier<'a> {
                 .map_action(&mut action)
                 .and_then(|_| writer.push(action).map_err(unwritable))
         };
-        table.replay(self.source, Detail::Whole, write).await?;
+        table
+            .replay(self.source, ActionProjection::AllFields, write)
+            .await?;
         Ok((name, writer.finish().map_err(unwritable)?))
     }
 
@@ -234,20 +237,20 @@ impl<'a> LogCopier<'a> {
         let latest = held
             .checkpoints
             .last_key_value()
-            .filter(|(version, _)| held.hint < Some(**version));
+            .filter(|(version, _)| held.last_checkpoint_version < Some(**version));
         let Some((version, parts)) = latest else {
             return Ok(());
         };
         let (stores, mut actions) = (self.sides.stores(), 0);
         for part in parts {
-            actions += Contents::read(stores, held.location_of(part))
+            actions += CheckpointSummary::read(stores, held.location_of(part))
                 .await?
                 .actions;
         }
         let hint = serde_json::json!({"version": version, "size": actions, "parts": (parts.len() > 1).then_some(parts.len())});
         stores
             .write(
-                &self.folder.join(CHECKPOINT_HINT),
+                &self.folder.join(LAST_CHECKPOINT),
                 hint.to_string().as_bytes(),
             )
             .await

@@ -78,7 +78,7 @@ impl DeltaCopy<'_> {
         if let Access::Real(context) = context {
             self.write_records(sides).await?;
             let pin = Pin::new(
-                &sides.end.head.version.to_string(),
+                &sides.end.snapshot.version.to_string(),
                 sides.seen_at,
                 sides.record.as_ref(),
             );
@@ -91,7 +91,7 @@ impl DeltaCopy<'_> {
         copier.copy_plain(&mut plan.files, count).await?;
         if !context.is_dry_run() {
             plan.referenced
-                .hold_to_sizes(
+                .check_sizes(
                     target.handle.connection.stores(),
                     &target.identity.location,
                     &context.progress,
@@ -101,7 +101,7 @@ impl DeltaCopy<'_> {
         let failure = plan
             .referenced
             .findings
-            .failure("Nothing was published. Run verifyTable on the source, and copy again.");
+            .to_error("Nothing was published. Run verifyTable on the source, and copy again.");
         failure.map_or(Ok(Copying::Done(plan.route)), Err)
     }
 
@@ -114,8 +114,10 @@ impl DeltaCopy<'_> {
                 .await?;
         }
         // A floor that an earlier log in this directory left would hide the start of the new one.
-        if (sides.replica.is_none() || sides.adopted.is_some()) && records.floor().await? > 0 {
-            records.set_floor(0).await?;
+        if (sides.replica.is_none() || sides.adopted.is_some())
+            && records.first_source_version().await? > 0
+        {
+            records.set_first_source_version(0).await?;
         }
         Ok(())
     }
@@ -127,12 +129,12 @@ impl DeltaCopy<'_> {
         result: &mut CopyTableResult,
     ) -> Result<(), Error> {
         let (target, end) = (&sides.target, &sides.end);
-        result.version = Some(end.head.version.cast_signed());
+        result.version = Some(end.snapshot.version.cast_signed());
         let log = self
             .context
             .unless_stopped(LogCopier::new(self, sides).fill_history().boxed())
             .await?;
-        let is_latest = log.latest() == Some(end.head.version);
+        let is_latest = log.latest_version() == Some(end.snapshot.version);
         result.time_travel_warning = self
             .context
             .unless_stopped(times::copy_commit_times(sides, &log).boxed())
@@ -142,8 +144,8 @@ impl DeltaCopy<'_> {
                 .identity
                 .location
                 .join(LOG_FOLDER)
-                .spell(&commit_name(end.head.version)),
-            source_version: end.head.version.to_string(),
+                .join_verbatim(&commit_name(end.snapshot.version)),
+            source_version: end.snapshot.version.to_string(),
             source_updated_ms: end.updated_ms(),
             time_travel_warning: result.time_travel_warning.clone(),
         };

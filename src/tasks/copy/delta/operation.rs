@@ -8,7 +8,7 @@ use super::log::LogCopier;
 use super::plan::Route;
 use super::sides::{Sides, fingerprint};
 use crate::api::CopyTableResult;
-use crate::api::replica::time_of;
+use crate::api::replica::time_from_millis;
 use crate::commit::{AfterCommit, Commit, DeltaCommit, Operation, Prepared};
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
@@ -59,16 +59,22 @@ impl<'a> PublishReplica<'a> {
     async fn start(&self, sides: &Sides, route: Route) -> Result<Position, Error> {
         if let Some(adopted) = &sides.adopted {
             let prefixes = &self.copy.settings.target.prefixes;
-            sides.records().sign(adopted, prefixes).await?;
+            sides
+                .records()
+                .record_fingerprint(adopted, prefixes)
+                .await?;
         }
         let next = if route == Route::Skip {
-            sides.end.head.version
+            sides.end.snapshot.version
         } else {
             sides.next_version()
         };
         Ok(Position {
             route,
-            current: sides.replica.as_ref().map(|replica| replica.head.version),
+            current: sides
+                .replica
+                .as_ref()
+                .map(|replica| replica.snapshot.version),
             next,
         })
     }
@@ -88,23 +94,25 @@ impl<'a> PublishReplica<'a> {
         access::check_not_promoted(&records, &sides.target.identity).await?;
         let content = log.commit(version).await?;
         records
-            .sign(&fingerprint(version, content.as_deref()), prefixes)
+            .record_fingerprint(&fingerprint(version, content.as_deref()), prefixes)
             .await?;
         let mut checkpoint = None;
         if position.route == Route::Skip {
             let last_part = log.all_but_last_of_checkpoint(version).boxed();
             checkpoint = Some(self.copy.context.unless_stopped(last_part).await?);
             // The checkpoint alone makes the version visible, so that state is signed too.
-            records.sign(&fingerprint(version, None), prefixes).await?;
+            records
+                .record_fingerprint(&fingerprint(version, None), prefixes)
+                .await?;
             if sides.floor == version {
-                records.set_floor(version).await?;
+                records.set_first_source_version(version).await?;
             }
         }
         let file = match content {
             Some(content) => (commit_name(version), content),
             None => checkpoint
                 .take()
-                .ok_or_else(|| sides.end.lost_commit(version))?,
+                .ok_or_else(|| sides.end.missing_commit_error(version))?,
         };
         Ok(DeltaCommit {
             table: &sides.target.identity,
@@ -125,8 +133,8 @@ impl Operation for PublishReplica<'_> {
         self.position = None;
         let load = self.copy.load_source_and_target(self.pin.take());
         let sides = self.copy.context.unless_stopped(load.boxed()).await?;
-        self.result.source_version = Some(sides.end.head.version.to_string());
-        self.result.source_update_time = time_of(sides.end.updated_ms());
+        self.result.source_version = Some(sides.end.snapshot.version.to_string());
+        self.result.source_update_time = time_from_millis(sides.end.updated_ms());
         Ok(sides)
     }
 
@@ -161,7 +169,7 @@ impl Operation for PublishReplica<'_> {
             None => self.start(sides, route).await?,
         };
         self.position = Some(position);
-        if position.next > sides.end.head.version {
+        if position.next > sides.end.snapshot.version {
             return Ok(Prepared::NothingToCommit);
         }
         let commit = self.sign_and_build(sides, position).await?;

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::DeltaCopy;
 use super::sides::Sides;
-use crate::common::location::PlaceKey;
+use crate::common::location::LocationHash;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::Action;
-use crate::delta::paths::Named;
-use crate::delta::reach::Need;
-use crate::replica::relocation::{Moved, Plain};
+use crate::delta::paths::ResolvedFile;
+use crate::delta::references::FileStatus;
+use crate::replica::relocation::{RelocatedFile, VerbatimFile};
 use crate::storage::StoreError;
-use crate::storage::holdings::Holdings;
+use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 use crate::table::ReferencedFiles;
 
@@ -32,14 +32,14 @@ pub enum Route {
 
 pub struct Plan {
     pub route: Route,
-    pub files: Spool<Plain>,
+    pub files: Spool<VerbatimFile>,
     /// The same files at the target, yet to be held to their sizes.
     pub referenced: ReferencedFiles,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Wanted {
-    file: Plain,
+    file: VerbatimFile,
     /// Otherwise the source may have vacuumed it.
     is_live: bool,
 }
@@ -51,29 +51,32 @@ struct Wants<'a> {
     /// How many of them the source must be asked about.
     unmeasured: usize,
     /// The source of each target.
-    taken: HashMap<PlaceKey, PlaceKey>,
+    taken: HashMap<LocationHash, LocationHash>,
 }
 
 impl Wants<'_> {
     /// The live ones must come first.
-    fn add(&mut self, named: Named, is_live: bool) -> Result<(), Error> {
+    fn add(&mut self, named: ResolvedFile, is_live: bool) -> Result<(), Error> {
         let (source, target) = (&named.location, self.sides.mapping.target_of(&named)?);
-        match self.taken.insert(target.key(), source.key()) {
-            Some(other) if other != source.key() => Err(Error::new(
+        match self
+            .taken
+            .insert(target.location_hash(), source.location_hash())
+        {
+            Some(other) if other != source.location_hash() => Err(Error::new(
                 ErrorKind::InvalidPrefix,
                 format!(
                     "The prefixes make both {source} and another file into {target}. Give each source its own target."
                 ),
             )),
-            None if !self.sides.held.reaches(&target) => {
-                let file = Moved {
+            None if !self.sides.held.contains(&target) => {
+                let file = RelocatedFile {
                     source: source.to_string(),
                     target: target.to_string(),
                 };
                 let size = named.size.filter(|_| is_live);
                 self.unmeasured += usize::from(size.is_none());
                 self.files.push(&Wanted {
-                    file: Plain { file, size },
+                    file: VerbatimFile { file, size },
                     is_live,
                 })
             }
@@ -91,9 +94,9 @@ impl DeltaCopy<'_> {
             sides.next_version(),
         );
         let can_step = sides.versions().contains(&next)
-            && end.head.version < next + MOST_STEPS
-            && (next..=end.head.version).all(|version| end.log.commit(version).is_some());
-        let route = if can_step || next > end.head.version {
+            && end.snapshot.version < next + MOST_STEPS
+            && (next..=end.snapshot.version).all(|version| end.log.commit(version).is_some());
+        let route = if can_step || next > end.snapshot.version {
             Route::Steps
         } else {
             Route::Skip
@@ -128,7 +131,7 @@ impl DeltaCopy<'_> {
             taken: HashMap::new(),
         };
         let mut live = |file, need| {
-            if need == Need::Live {
+            if need == FileStatus::Live {
                 wants.add(file, true)
             } else {
                 Ok(())
@@ -144,12 +147,13 @@ impl DeltaCopy<'_> {
             let is_step = route == Route::Steps && version >= next;
             let actions = actions
                 .or((!is_step).then(Vec::new))
-                .ok_or_else(|| end.lost_commit(version))?;
+                .ok_or_else(|| end.missing_commit_error(version))?;
             for action in &actions {
                 for file in action.files() {
-                    for named in file.named(&end.root)? {
+                    for named in file.referenced_files(&end.root)? {
                         on_the_way.extend(
-                            (is_step && action.add.is_some()).then(|| named.location.key()),
+                            (is_step && action.add.is_some())
+                                .then(|| named.location.location_hash()),
                         );
                         wants.add(named, false)?;
                     }
@@ -158,11 +162,12 @@ impl DeltaCopy<'_> {
         }
 
         let holdings =
-            &Holdings::of(stores, &end.root, wants.unmeasured, &self.context.progress).await?;
+            &FileSizes::prepare(stores, &end.root, wants.unmeasured, &self.context.progress)
+                .await?;
         for batch in wants.files.batches(4096)? {
             let measure = |mut wanted: Wanted| async move {
                 if wanted.file.size.is_none() {
-                    wanted.file.size = holdings.size(&wanted.file.file.from()?).await?;
+                    wanted.file.size = holdings.size(&wanted.file.file.source_location()?).await?;
                 }
                 Ok::<_, Error>(wanted)
             };
@@ -174,17 +179,17 @@ impl DeltaCopy<'_> {
             {
                 if plain.size.is_some() {
                     plan.referenced.add(
-                        &plain.file.to()?,
+                        &plain.file.target_location()?,
                         &plain.file.target,
                         plain.size,
                         false,
                     )?;
                     plan.files.push(&plain)?;
                 } else if is_live {
-                    return Err(StoreError::NotFound.reading(&plain.file.from()?));
+                    return Err(StoreError::NotFound.to_read_error(&plain.file.source_location()?));
                 } else if safeguard!(
                     "a replica skips versions that are not whole",
-                    on_the_way.contains(&plain.file.from()?.key()),
+                    on_the_way.contains(&plain.file.source_location()?.location_hash()),
                     false
                 ) {
                     plan.route = Route::Skip;

@@ -9,10 +9,10 @@ use super::sides::Sides;
 use crate::api::CopyTableResult;
 use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::Error;
-use crate::delta::checkpoint::Contents;
+use crate::delta::checkpoint::CheckpointSummary;
 use crate::delta::log::{LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER};
 use crate::delta::table::DeltaTable;
-use crate::removal::{Age, Candidate, Plan, Provenance, guards, orphans};
+use crate::removal::{Candidate, Plan, Provenance, VersionOrder, guards, orphans};
 use crate::replica::delta_log;
 use crate::storage::Stores;
 use crate::table::Table;
@@ -27,7 +27,7 @@ async fn sidecars_of(
     let mut names = BTreeSet::new();
     for part in parts {
         names.extend(
-            Contents::read(stores, log.location_of(part))
+            CheckpointSummary::read(stores, log.location_of(part))
                 .await?
                 .sidecars,
         );
@@ -38,7 +38,11 @@ async fn sidecars_of(
 /// Adds what comes before the replica's last checkpoint that is no later than the start of the source's log.
 async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &DeltaTable) -> Result<(), Error> {
     let log = replica.log.as_ref();
-    let Some((start, _)) = log.checkpoints.range(..=sides.end.log.start()).next_back() else {
+    let Some((start, _)) = log
+        .checkpoints
+        .range(..=sides.end.log.earliest_version())
+        .next_back()
+    else {
         return Ok(());
     };
     let mut old: Vec<_> = log
@@ -49,17 +53,18 @@ async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &DeltaTable) -> Re
             (
                 file.filename.clone(),
                 file.location.size,
-                Age::of(&file.filename, 0),
+                VersionOrder::from_file_name(&file.filename, 0),
             )
         })
         .collect();
     if !old.is_empty() {
-        let verdict = delta_log::examine(&sides.target.handle.connection, replica).await?;
+        let verdict =
+            delta_log::check_consistency(&sides.target.handle.connection, replica).await?;
         verdict.require_consistent("The version was published, but the replica was not pruned.")?;
     }
 
     let (stores, folder) = (sides.stores(), log.folder.join(SIDECAR_FOLDER));
-    let listed = stores.described_children(&folder).await?;
+    let listed = stores.children_with_stats(&folder).await?;
     if !listed.is_empty() && log.checkpoints.range(..start).next().is_some() {
         // One that no checkpoint names may be waiting for its own.
         let spent = sidecars_of(
@@ -80,7 +85,7 @@ async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &DeltaTable) -> Re
                 .collect(),
         )
         .await?;
-        let after_checkpoints = Age::of(&start.to_string(), 0);
+        let after_checkpoints = VersionOrder::from_file_name(&start.to_string(), 0);
         let unneeded = listed
             .iter()
             .filter(|entry| spent.contains(&entry.key) && !needed.contains(&entry.key));
@@ -131,7 +136,7 @@ pub async fn prune(
         Ok(planned)
     };
     let planned = context.unless_stopped(plan.boxed()).await?;
-    if planned.plan.doomed.files == 0 {
+    if planned.plan.to_delete.files == 0 {
         return Ok(());
     }
     let deletion = Deletion {

@@ -9,10 +9,10 @@ use crate::api::prefixes::Prefixes;
 use crate::catalog::if_present;
 use crate::common::{Error, ErrorKind, digest, host};
 use crate::delta::log::commit_name;
-use crate::delta::paths::Mapping;
+use crate::delta::paths::PathMapping;
 use crate::delta::table::DeltaTable;
 use crate::removal::guards;
-use crate::replica::{Record, Records, Target};
+use crate::replica::{ReplicaRecord, ReplicaRecords, Target};
 use crate::storage::Stores;
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::copy::access::diverged;
@@ -26,8 +26,8 @@ pub struct Sides {
     pub end: DeltaTable,
     pub target: Target,
     pub replica: Option<DeltaTable>,
-    pub record: Option<Record>,
-    pub mapping: Mapping,
+    pub record: Option<ReplicaRecord>,
+    pub mapping: PathMapping,
     /// The replica's live files, if they are all there. In a damaged one nothing is trusted, and the copy mends it.
     pub held: ReferencedFiles,
     pub is_whole: bool,
@@ -59,8 +59,8 @@ fn past_end_version(version: u64, end: u64) -> Error {
 }
 
 impl Sides {
-    pub fn records(&self) -> Records<'_> {
-        Records::of(&self.target.handle.connection, &self.target.identity)
+    pub fn records(&self) -> ReplicaRecords<'_> {
+        ReplicaRecords::of(&self.target.handle.connection, &self.target.identity)
     }
 
     pub fn stores(&self) -> &Stores {
@@ -69,7 +69,7 @@ impl Sides {
 
     /// The versions that the replica may take from the source.
     pub fn versions(&self) -> RangeInclusive<u64> {
-        self.floor.max(self.end.log.start())..=self.end.head.version
+        self.floor.max(self.end.log.earliest_version())..=self.end.snapshot.version
     }
 
     /// Whether a commit that the replica has yet to get gives the table a new id, as `CREATE OR REPLACE` can.
@@ -82,7 +82,7 @@ impl Sides {
     pub fn next_version(&self) -> u64 {
         self.replica
             .as_ref()
-            .map_or(0, |replica| replica.head.version + 1)
+            .map_or(0, |replica| replica.snapshot.version + 1)
     }
 }
 
@@ -106,11 +106,14 @@ impl DeltaCopy<'_> {
         let records = access::clear_to_write(context, &target).await?;
         let replica =
             if_present(DeltaTable::load(connection.stores(), &target.identity.location).await)?;
-        let (record, floor) = (records.record().await?, records.floor().await?);
+        let (record, floor) = (
+            records.record().await?,
+            records.first_source_version().await?,
+        );
         match &replica {
             None => vacancy::check_vacant(&target, record.as_ref(), settings, None).await?,
             // Another copy may have got further meanwhile.
-            Some(replica) if replica.head.version > source.head.version => {
+            Some(replica) if replica.snapshot.version > source.snapshot.version => {
                 source = DeltaTable::load(stores, self.root).await?
             }
             Some(_) => {}
@@ -120,17 +123,17 @@ impl DeltaCopy<'_> {
         }
 
         let (from, to) = (self.root.clone(), target.identity.location.clone());
-        let mapping = Mapping {
+        let mapping = PathMapping {
             source: from,
             target: to,
             prefixes: self.prefixes.clone(),
-            earlier: None,
+            earlier_prefixes: None,
         };
-        let reachable = source
-            .log
-            .start()
-            .max(replica.as_ref().map_or(0, |replica| replica.head.version))
-            ..=source.head.version;
+        let reachable = source.log.earliest_version().max(
+            replica
+                .as_ref()
+                .map_or(0, |replica| replica.snapshot.version),
+        )..=source.snapshot.version;
         let pin = pin.filter(|pin| {
             pin.holds(record.as_ref())
                 && pin
@@ -174,13 +177,17 @@ impl DeltaCopy<'_> {
         let Some(text) = wanted else {
             return Ok(source.clone());
         };
-        let (log, first, latest) = (&source.log, source.log.start(), source.head.version);
+        let (log, first, latest) = (
+            &source.log,
+            source.log.earliest_version(),
+            source.snapshot.version,
+        );
         let version = text.parse().ok().filter(|version| (first..=latest).contains(version)).ok_or_else(|| {
             Error::new(ErrorKind::InvalidSpec, format!(
                 "endVersion: {text} is not in the table's log. Give a number from {first} to {latest}."
             ))
         })?;
-        DeltaTable::at(
+        DeltaTable::load_version(
             self.context.table.connection.stores(),
             self.root,
             log.clone(),
@@ -193,25 +200,27 @@ impl DeltaCopy<'_> {
         let Some(replica) = sides.replica.clone() else {
             return Ok(());
         };
-        let (version, end) = (replica.head.version, sides.end.head.version);
+        let (version, end) = (replica.snapshot.version, sides.end.snapshot.version);
         let own = sides
             .stores()
             .read_if_present(&replica.log.folder.join(&commit_name(version)))
             .await?;
         let own_fingerprint = fingerprint(version, own.as_deref());
-        let own_records = Records::of(&sides.target.handle.connection, &replica.identity());
+        let own_records = ReplicaRecords::of(&sides.target.handle.connection, &replica.identity());
         access::check_not_promoted(&own_records, &replica.identity()).await?;
-        let signature = own_records.signature(&own_fingerprint).await?;
-        sides.mapping.earlier = signature
+        let signature = own_records
+            .read_fingerprint_record(&own_fingerprint)
+            .await?;
+        sides.mapping.earlier_prefixes = signature
             .map(|signature| Prefixes::new(&signature.prefixes))
             .transpose()?;
 
-        let problem = match &sides.mapping.earlier {
+        let problem = match &sides.mapping.earlier_prefixes {
             None => Some("a version that no copy published"),
             Some(earlier) => {
-                let as_then = Mapping {
+                let as_then = PathMapping {
                     prefixes: earlier.clone(),
-                    earlier: None,
+                    earlier_prefixes: None,
                     ..sides.mapping.clone()
                 };
                 let file = source.log.folder.join(&commit_name(version));
@@ -222,14 +231,17 @@ impl DeltaCopy<'_> {
                     .stores()
                     .read_if_present(&file)
                     .await?;
-                let is_shared = match original.zip(own).filter(|_| version >= source.log.start()) {
+                let is_shared = match original
+                    .zip(own)
+                    .filter(|_| version >= source.log.earliest_version())
+                {
                     Some((original, own)) => as_then
                         .map_lines(&file, &original)
                         .is_ok_and(|mapped| mapped == own),
                     // No commit is left to compare. Copies of a table share its id, so the location must agree too.
                     None => {
-                        version <= source.head.version
-                            && replica.head.metadata.id == source.head.metadata.id
+                        version <= source.snapshot.version
+                            && replica.snapshot.metadata.id == source.snapshot.metadata.id
                             && sides
                                 .record
                                 .as_ref()
@@ -243,7 +255,7 @@ impl DeltaCopy<'_> {
             if sides.continues_earlier_id() {
                 return Err(another_table(
                     &sides.target,
-                    Some(&replica.head.metadata.id),
+                    Some(&replica.snapshot.metadata.id),
                 ));
             }
             let was_published = sides
@@ -278,7 +290,7 @@ impl DeltaCopy<'_> {
                     ),
                 ));
             }
-            (sides.floor, sides.mapping.earlier) = (end, None);
+            (sides.floor, sides.mapping.earlier_prefixes) = (end, None);
             return Ok(());
         }
         if version > end {
@@ -289,7 +301,7 @@ impl DeltaCopy<'_> {
             .await?;
         match referenced
             .findings
-            .failure("The copy mends what the source still has.")
+            .to_error("The copy mends what the source still has.")
         {
             Some(damage) => {
                 tracing::warn!("The replica is damaged. {}", damage);

@@ -12,10 +12,10 @@ const ENABLEMENT_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
 /// Gives each commit in the replica's log, `held`, the time that it has at the source. That also corrects the commits
 /// of an interrupted copy and of an adopted table. Returns a warning if time travel by timestamp stays wrong.
 pub async fn copy_commit_times(sides: &Sides, held: &Log) -> Result<Option<String>, Error> {
-    let store = sides.stores().holding(&held.folder).await?;
+    let store = sides.stores().store_for(&held.folder).await?;
     let commits: Vec<&LogFile> = held
         .commits()
-        .filter(|file| file.version <= sides.end.head.version)
+        .filter(|file| file.version <= sides.end.snapshot.version)
         .collect();
     let mut next_ms = i64::MAX;
     for commit in commits.into_iter().rev() {

@@ -11,10 +11,10 @@ use crate::common::location::Location;
 use crate::common::{Error, safeguard};
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
-use crate::replica::relocation::Relocation;
-use crate::replica::{Records, Target};
+use crate::replica::relocation::RelocationPlan;
+use crate::replica::{ReplicaRecords, Target};
 use crate::state::replica::{is_file_list, new_file_list};
-use crate::storage::record::Format;
+use crate::storage::record::RecordFormat;
 use crate::storage::spool::Spool;
 use crate::table::ReferencedFiles;
 
@@ -29,13 +29,13 @@ pub struct FileList {
     pub files: Vec<(String, i64)>,
 }
 
-impl Format for FileList {
+impl RecordFormat for FileList {
     const NAME: &str = "list of a replica's files";
-    const WAY_OUT: &str = "remove it to keep its files";
+    const REMEDY: &str = "remove it to keep its files";
 }
 
 async fn write(
-    records: &Records<'_>,
+    records: &ReplicaRecords<'_>,
     folder: Location,
     mut files: Spool<(String, i64)>,
 ) -> Result<(), Error> {
@@ -52,7 +52,7 @@ async fn write(
 /// Notes what a copy is about to write, in case it is never published.
 pub async fn announce(
     target: &Target,
-    plan: &mut Relocation,
+    plan: &mut RelocationPlan,
     metadata: Location,
 ) -> Result<(), Error> {
     let mut announced = Spool::default();
@@ -69,13 +69,14 @@ pub async fn announce(
     if hadoop_version(metadata.name()).is_none() {
         note(metadata, 0)?;
     }
-    plan.rewritten().try_for_each(|file| note(file.to()?, 0))?;
-    for batch in plan.plain.batches(LIST_FILES)? {
+    plan.files_to_rewrite()
+        .try_for_each(|file| note(file.target_location()?, 0))?;
+    for batch in plan.verbatim_files.batches(LIST_FILES)? {
         batch?
             .iter()
-            .try_for_each(|plain| note(plain.file.to()?, plain.size.unwrap_or(0)))?;
+            .try_for_each(|plain| note(plain.file.target_location()?, plain.size.unwrap_or(0)))?;
     }
-    let records = Records::of(&target.handle.connection, &target.identity);
+    let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
     write(&records, records.state.announced_lists(), announced).await
 }
 
@@ -96,20 +97,20 @@ pub async fn retire(
     // request would write a pruned version of Hadoop's layout again.
     let (mut versions, mut retired) = (Spool::default(), Spool::default());
     base.table
-        .versions()
+        .metadata_files()
         .iter()
         .try_for_each(|file| versions.push(&((*file).to_owned(), 0)))?;
     standing
         .damaged
         .as_ref()
         .unwrap_or(&standing.held)
-        .each_file(|file| {
-            match Location::parse(&file.path).is_ok_and(|path| !reached.reaches(&path)) {
+        .for_each_file(|file| {
+            match Location::parse(&file.path).is_ok_and(|path| !reached.contains(&path)) {
                 true => retired.push(&(file.path, file.size.unwrap_or(0))),
                 false => Ok(()),
             }
         })?;
-    let records = Records::of(&target.handle.connection, &target.identity);
+    let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
     write(&records, records.state.announced_lists(), versions).await?;
     write(&records, records.state.retired_lists(), retired).await
 }
@@ -117,7 +118,7 @@ pub async fn retire(
 /// Notes the versions between the last `recorded` one and `table`, which commits that were not planned on them have
 /// pushed out of a short log.
 pub async fn retire_between(
-    records: &Records<'_>,
+    records: &ReplicaRecords<'_>,
     recorded: &str,
     table: &IcebergTable,
 ) -> Result<(), Error> {
@@ -151,7 +152,7 @@ pub async fn due(
     seen_at: SystemTime,
     is_latest: bool,
 ) -> Result<Vec<(Location, Stage)>, Error> {
-    let records = Records::of(&target.handle.connection, &target.identity);
+    let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
     let written_by = chrono::DateTime::<chrono::Utc>::from(seen_at - GRACE).timestamp_micros();
     // A REST request cannot assert its whole base, so a late copy of one can add a snapshot or statistics again.
     let can_land_twice = safeguard!(
@@ -164,7 +165,7 @@ pub async fn due(
         (records.state.retired_lists(), true),
         (records.state.announced_lists(), false),
     ] {
-        let listed = records.stores.described_children(&folder).await?;
+        let listed = records.stores.children_with_stats(&folder).await?;
         for entry in listed.iter().filter(|entry| is_file_list(&entry.key)) {
             let stage = match entry
                 .stat

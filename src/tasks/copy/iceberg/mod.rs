@@ -26,9 +26,9 @@ use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::removal::{OwnedPlaces, guards};
-use crate::replica::relocation::{Relocation, end_version};
-use crate::replica::{Publication, Records, Target};
+use crate::removal::{OwnedLocations, guards};
+use crate::replica::relocation::{RelocationPlan, read_end_version};
+use crate::replica::{Publication, ReplicaRecords, Target};
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::context::{Access, WriteContext};
 use crate::tasks::task::Step;
@@ -125,10 +125,10 @@ impl IcebergCopy<'_> {
             .map(|pin| pin.version.as_str())
             .filter(|name| *name != source.metadata_location.name());
         let Version { table: end, json } =
-            end_version(&source, settings.end_version.as_deref().or(pinned), stores).await?;
+            read_end_version(&source, settings.end_version.as_deref().or(pinned), stores).await?;
         drop(source);
         let holder = &end.metadata_location;
-        if !end.identity().is(&first.identity()) {
+        if !end.identity().is_same_table(&first.identity()) {
             let message = format!(
                 "{holder} puts the table at another location or UUID. Pick another endVersion, or run again."
             );
@@ -202,9 +202,10 @@ impl IcebergCopy<'_> {
             self.copied,
         );
         copier.follows_shards = sides.follows_shards;
-        let mut plan = Relocation::plan(end, prefixes, &reader, &copier, &context.progress).await?;
+        let mut plan =
+            RelocationPlan::build(end, prefixes, &reader, &copier, &context.progress).await?;
         copier.check_targets(&mut plan).await?;
-        let count = plan.plain_tally.files as usize;
+        let count = plan.verbatim_tally.files as usize;
         if !standing.adopts_base && !sides.follows_shards {
             let scope = Scope::of(standing.record.as_ref(), self.settings);
             let existing = ExistingFiles {
@@ -213,14 +214,14 @@ impl IcebergCopy<'_> {
                 scope,
                 repairable: standing.damaged.as_ref(),
             };
-            existing.compare(&mut plan.plain, count).await?;
+            existing.compare(&mut plan.verbatim_files, count).await?;
         }
         let Access::Real(context) = context else {
             copier.count(&mut plan).await?;
             return Ok(Copying::Done(None));
         };
         if standing.record.is_none() {
-            Records::of(connection, &target.identity)
+            ReplicaRecords::of(connection, &target.identity)
                 .set_record(&target.record(&end.location, None))
                 .await?;
         }
@@ -234,13 +235,20 @@ impl IcebergCopy<'_> {
             sides.seen_at,
             standing.record.as_ref(),
         );
-        let dealt =
-            shards::deal(context, self.settings, target, &mut plan.plain, count, pin).await?;
+        let dealt = shards::deal(
+            context,
+            self.settings,
+            target,
+            &mut plan.verbatim_files,
+            count,
+            pin,
+        )
+        .await?;
         if let Some(plan) = dealt {
             return Ok(Copying::LeftToShards { plan });
         }
         plan.write(prefixes, &reader, &copier).await?;
-        copier.copy_plain(&mut plan.plain, count).await?;
+        copier.copy_plain(&mut plan.verbatim_files, count).await?;
 
         let referenced = Table::from(&next.table)
             .referenced_files(connection.stores(), &context.progress)
@@ -249,7 +257,7 @@ impl IcebergCopy<'_> {
             "a copy is verified before it is published",
             referenced
                 .findings
-                .failure("Nothing was published. Run verifyTable on the source, and copy again."),
+                .to_error("Nothing was published. Run verifyTable on the source, and copy again."),
             None
         ) {
             return Err(failure);
@@ -272,7 +280,7 @@ impl IcebergCopy<'_> {
             &uncounted,
         );
         let mut plan =
-            Relocation::plan(&sides.end, prefixes, reader, &copier, &context.progress).await?;
+            RelocationPlan::build(&sides.end, prefixes, reader, &copier, &context.progress).await?;
         let existing = ExistingFiles {
             context: context.read(),
             target: &sides.target,
@@ -280,7 +288,7 @@ impl IcebergCopy<'_> {
             repairable: None,
         };
         existing
-            .compare(&mut plan.plain, plan.plain_tally.files as usize)
+            .compare(&mut plan.verbatim_files, plan.verbatim_tally.files as usize)
             .await
     }
 
@@ -302,8 +310,8 @@ impl IcebergCopy<'_> {
             &target.handle.connection,
             target.handle.load_iceberg().await?,
         );
-        let records = Records::of(connection, &target.identity);
-        let shown = Version::of(&table, connection.stores())
+        let records = ReplicaRecords::of(connection, &target.identity);
+        let shown = Version::read_for_table(&table, connection.stores())
             .await?
             .details()?
             .fingerprint();
@@ -338,7 +346,7 @@ impl IcebergCopy<'_> {
             return Ok(());
         }
         let lists = lists::due(target, sides.seen_at, self.settings.end_version.is_none()).await?;
-        let owned = OwnedPlaces::of(&table, self.settings.allow_outside_table);
+        let owned = OwnedLocations::of(&table, self.settings.allow_outside_table);
         prune::prune(context, target, &table, referenced, &lists, owned, result).await
     }
 }

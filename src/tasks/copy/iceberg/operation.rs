@@ -5,10 +5,10 @@ use futures::FutureExt;
 
 use super::{IcebergCopy, Sides};
 use crate::api::CopyTableResult;
-use crate::api::replica::time_of;
+use crate::api::replica::time_from_millis;
 use crate::commit::{Commit, Operation, Prepared, ResendRule};
 use crate::common::{Error, ErrorKind};
-use crate::replica::Records;
+use crate::replica::ReplicaRecords;
 use crate::table::ReferencedFiles;
 use crate::tasks::context::Access;
 use crate::tasks::copy::shards::{Copying, Pin};
@@ -53,10 +53,12 @@ impl<'a> PublishReplica<'a> {
             return Ok(());
         }
         let target = &sides.target;
-        let records = Records::of(&target.handle.connection, &target.identity);
+        let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
         // The replica may have been promoted while the files were copied, which can take hours.
         access::check_not_promoted(&records, &target.identity).await?;
-        records.sign(&sides.fingerprint, prefixes).await
+        records
+            .record_fingerprint(&sides.fingerprint, prefixes)
+            .await
     }
 }
 
@@ -69,7 +71,7 @@ impl Operation for PublishReplica<'_> {
         let load = self.copy.load_source_and_target(self.pin.take());
         let sides = self.copy.context.unless_stopped(load.boxed()).await?;
         self.result.source_version = Some(sides.end.metadata_location.name().to_owned());
-        self.result.source_update_time = time_of(sides.end.metadata.last_updated_ms);
+        self.result.source_update_time = time_from_millis(sides.end.metadata.last_updated_ms);
         Ok(sides)
     }
 

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::lists::{FileList, Stage};
 use crate::api::CopyTableResult;
-use crate::common::location::{Location, PlaceKey};
+use crate::common::location::{Location, LocationHash};
 use crate::common::{Error, safeguard};
 use crate::iceberg::table::IcebergTable;
-use crate::removal::{Keep, OwnedPlaces, Plan, guards};
-use crate::replica::{Records, Target};
+use crate::removal::{KeepReason, OwnedLocations, Plan, guards};
+use crate::replica::{ReplicaRecords, Target};
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::context::{Deletion, WriteContext};
 use crate::tasks::copy::access::check_not_promoted;
@@ -19,22 +19,22 @@ const BATCH_FILES: usize = 1024;
 /// Returns the lists that name a file which the plan keeps for another table.
 fn lists_of_shared_files<'a>(
     plan: &mut Plan,
-    listed_in: &HashMap<PlaceKey, &'a Location>,
+    listed_in: &HashMap<LocationHash, &'a Location>,
 ) -> Result<Vec<&'a Location>, Error> {
     let directory = plan.directory().clone();
     let mut lists = Vec::new();
     for batch in plan.batches(BATCH_FILES)? {
         for file in batch?
             .iter()
-            .filter(|file| file.keep == Some(Keep::UsedByOtherTable))
+            .filter(|file| file.keep == Some(KeepReason::UsedByOtherTable))
         {
             lists.extend(
                 listed_in
-                    .get(&file.referenced_as(&directory).key())
+                    .get(&file.referenced_as(&directory).location_hash())
                     .copied(),
             );
         }
-        lists.dedup_by_key(|list| list.key());
+        lists.dedup_by_key(|list| list.location_hash());
     }
     Ok(lists)
 }
@@ -46,21 +46,21 @@ pub async fn prune(
     table: &IcebergTable,
     reached: &ReferencedFiles,
     lists: &[(Location, Stage)],
-    mut owned: OwnedPlaces,
+    mut owned: OwnedLocations,
     result: &mut CopyTableResult,
 ) -> Result<(), Error> {
     let context = context.for_table(&target.handle);
     let (connection, stores) = (&target.handle.connection, target.handle.connection.stores());
-    let records = Records::of(connection, &target.identity);
+    let records = ReplicaRecords::of(connection, &target.identity);
     if lists.iter().all(|(_, stage)| *stage == Stage::Guarding) {
         return Ok(());
     }
     let replica = Table::from(table);
     let mut plan = Plan::new(connection, &replica, table.location.clone()).await?;
     let mut spared: HashSet<_> = table
-        .versions()
+        .metadata_files()
         .iter()
-        .filter_map(|file| Some(Location::parse(file).ok()?.key()))
+        .filter_map(|file| Some(Location::parse(file).ok()?.location_hash()))
         .collect();
     let mut spent = Vec::new();
     let mut listed_in = HashMap::new();
@@ -77,30 +77,31 @@ pub async fn prune(
             };
             if safeguard!(
                 "pruning spares what the replica reaches",
-                reached.reaches(&file),
+                reached.contains(&file),
                 false
             ) {
                 must_stay = *stage != Stage::PastGrace;
-            } else if spared.insert(file.key()) && *stage != Stage::Guarding {
-                plan.push_recorded(connection, &mut owned, &path, size, true)
+            } else if spared.insert(file.location_hash()) && *stage != Stage::Guarding {
+                plan.push_from_metadata(connection, &mut owned, &path, size, true)
                     .await?;
-                listed_in.insert(file.key(), list);
+                listed_in.insert(file.location_hash(), list);
             }
         }
         spent.extend((!must_stay).then_some(list));
     }
-    if plan.doomed.files > 0 {
+    if plan.to_delete.files > 0 {
         guards::check_no_other_format(connection, table).await?;
     }
     // No scan visits a replica, so only its list lets a later copy delete a file that another table uses today.
     safeguard!(
         "pruning keeps what other tables use",
         context
-            .unless_stopped(
-                context
-                    .ownership
-                    .protect(&context.table, &replica, None, &mut plan)
-            )
+            .unless_stopped(context.ownership.keep_files_of_other_tables(
+                &context.table,
+                &replica,
+                None,
+                &mut plan
+            ))
             .await?,
         plan.is_checked_against_other_tables = true
     );
@@ -109,7 +110,7 @@ pub async fn prune(
         !still_needed.iter().any(|needed| {
             safeguard!(
                 "pruning returns to what it kept for other tables",
-                needed.same_place(list),
+                needed.is_same_location(list),
                 false
             )
         })
@@ -120,7 +121,7 @@ pub async fn prune(
         tracing::info!("The replica has changed again, so pruning is left to the next copy.");
         return Ok(());
     }
-    if plan.doomed.files + plan.kept.files > 0 {
+    if plan.to_delete.files + plan.kept.files > 0 {
         let deletion = Deletion {
             task: "copyTable",
             details: serde_json::json!({}),
@@ -133,7 +134,7 @@ pub async fn prune(
         removed.failure.map_or(Ok(()), Err)?;
     }
     for list in spent {
-        stores.discard(list).await?;
+        stores.delete_own_file(list).await?;
     }
     Ok(())
 }

@@ -10,8 +10,8 @@ use crate::iceberg::change::COMMIT_MARKER;
 use crate::iceberg::reader::Reader;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::replica::relocation::{Moved, manifests_of, read_manifest};
-use crate::replica::{Record, Records, Signature, Target};
+use crate::replica::relocation::{RelocatedFile, read_manifest, read_manifest_lists};
+use crate::replica::{FingerprintRecord, ReplicaRecord, ReplicaRecords, Target};
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::context::Access;
 use crate::tasks::copy::access::{check_not_promoted, clear_to_write, diverged};
@@ -22,7 +22,7 @@ const MOST_UNSIGNED_VERSIONS: usize = 16;
 
 #[derive(Default)]
 pub struct Standing {
-    pub record: Option<Record>,
+    pub record: Option<ReplicaRecord>,
     /// What the catalog has under the replica's name.
     pub base: Option<Version>,
     pub fingerprint: Option<String>,
@@ -42,10 +42,10 @@ pub struct Standing {
 /// `None` unless we alone have written the table. Under REST, two commits of ours can combine into a version that
 /// neither signed; but each of ours changes the marker, and nobody else's does.
 pub async fn signature_of(
-    records: &Records<'_>,
+    records: &ReplicaRecords<'_>,
     table: &IcebergTable,
     mut fingerprint: String,
-) -> Result<Option<Signature>, Error> {
+) -> Result<Option<FingerprintRecord>, Error> {
     let step = |version: &IcebergTable| {
         let previous = version
             .metadata
@@ -59,7 +59,7 @@ pub async fn signature_of(
     };
     let (mut marker, mut previous) = step(table);
     for _ in 0..MOST_UNSIGNED_VERSIONS {
-        if let Some(signature) = records.signature(&fingerprint).await? {
+        if let Some(signature) = records.read_fingerprint_record(&fingerprint).await? {
             return Ok(Some(signature));
         }
         let Some(file) = previous.filter(|_| marker.is_some()) else {
@@ -148,23 +148,23 @@ impl Standing {
         if loaded.metadata.table_uuid != target.identity.uuid {
             return Err(another_table(target, loaded.metadata.table_uuid.as_deref()));
         }
-        let base = Version::of(&loaded, connection.stores()).await?;
+        let base = Version::read_for_table(&loaded, connection.stores()).await?;
         let fingerprint = base.details()?.fingerprint();
         standing.prefixes = signature_of(&records, &loaded, fingerprint.clone())
             .await?
             .map(|signature| signature.prefixes);
         if standing.prefixes.is_none() {
             check_not_promoted(
-                &Records::of(connection, &loaded.identity()),
+                &ReplicaRecords::of(connection, &loaded.identity()),
                 &loaded.identity(),
             )
             .await?;
-            standing.adopts_base = may_adopt && loaded.identity().is(&target.identity);
+            standing.adopts_base = may_adopt && loaded.identity().is_same_table(&target.identity);
         }
         if settings.on_diverged == OnDiverged::Refuse {
             standing.check_not_diverged(target, &loaded, source)?;
         }
-        if !loaded.identity().is(&target.identity) {
+        if !loaded.identity().is_same_table(&target.identity) {
             vacancy::check_vacant(
                 target,
                 standing.record.as_ref(),
@@ -178,7 +178,7 @@ impl Standing {
                 .await?;
             match referenced
                 .findings
-                .failure("The copy mends what the source still has.")
+                .to_error("The copy mends what the source still has.")
             {
                 Some(damage) => {
                     tracing::warn!("The replica is damaged. {}", damage);
@@ -202,7 +202,9 @@ impl Standing {
         source: &IcebergTable,
     ) -> Result<(), Error> {
         if self.prefixes.is_none() {
-            if self.adopts_base && are_in_history(found.metadata.heads(), &source.metadata) {
+            if self.adopts_base
+                && are_in_history(found.metadata.ref_snapshot_ids(), &source.metadata)
+            {
                 return Ok(());
             }
             return Err(diverged(
@@ -250,12 +252,14 @@ impl Standing {
         if !self.is_whole || self.prefixes.as_ref() == Some(&settings.target.prefixes) {
             return Ok(());
         }
-        for (path, manifest) in manifests_of(end, reader, |_, _| Ok(true)).await? {
-            let file = Moved::new(prefixes, &path, &end.metadata_location)?;
-            let is_held = self.held.reaches(&file.to()?);
+        for (path, manifest) in read_manifest_lists(end, reader, |_, _| Ok(true)).await? {
+            let file = RelocatedFile::new(prefixes, &path, &end.metadata_location)?;
+            let is_held = self.held.contains(&file.target_location()?);
             for live in read_manifest(reader, &file, manifest, prefixes).await?.0 {
-                let live = Moved::new(prefixes, &live.path, &end.metadata_location)?;
-                if (is_held || self.held.reaches(&live.to()?)) && !self.held.spells(&live.target) {
+                let live = RelocatedFile::new(prefixes, &live.path, &end.metadata_location)?;
+                if (is_held || self.held.contains(&live.target_location()?))
+                    && !self.held.contains_exact_path(&live.target)
+                {
                     return Err(Error::new(
                         ErrorKind::InvalidPrefix,
                         format!(

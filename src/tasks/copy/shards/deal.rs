@@ -10,8 +10,8 @@ use crate::api::Verification;
 use crate::api::task::CopyTableSettings;
 use crate::common::Error;
 use crate::replica::Target;
-use crate::replica::relocation::Plain;
-use crate::storage::holdings::Holdings;
+use crate::replica::relocation::VerbatimFile;
+use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 use crate::tasks::context::WriteContext;
 use crate::tasks::copy::files::{CONCURRENT_FILES, source_size};
@@ -65,7 +65,7 @@ pub async fn deal(
     context: &WriteContext,
     settings: &CopyTableSettings,
     target: &Target,
-    files: &mut Spool<Plain>,
+    files: &mut Spool<VerbatimFile>,
     count: usize,
     pin: Pin,
 ) -> Result<Option<String>, Error> {
@@ -73,18 +73,18 @@ pub async fn deal(
         return Ok(None);
     };
     let folder = Folder::of(context, target);
-    let holdings = &Holdings::of(
+    let holdings = &FileSizes::prepare(
         folder.records.stores,
         &target.identity.location,
         count,
         &context.progress,
     )
     .await?;
-    let examine = |plain: Plain| async move {
+    let examine = |plain: VerbatimFile| async move {
         let size = Some(source_size(context, &plain).await?);
-        let is_lacking = holdings.size(&plain.file.to()?).await? != size;
+        let is_lacking = holdings.size(&plain.file.target_location()?).await? != size;
         Ok::<_, Error>(Assigned {
-            plain: Plain { size, ..plain },
+            plain: VerbatimFile { size, ..plain },
             is_lacking,
         })
     };

@@ -14,12 +14,12 @@ use super::files::{CONCURRENT_FILES, Copied, Copier};
 use crate::api::task::CopyTableSettings;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, digest, host};
-use crate::replica::relocation::Plain;
-use crate::replica::{Publication, Record, Records, Target};
+use crate::replica::relocation::VerbatimFile;
+use crate::replica::{Publication, ReplicaRecord, ReplicaRecords, Target};
 use crate::state::replica::is_shard_file_of;
 use crate::storage::Entry;
-use crate::storage::holdings::Holdings;
-use crate::storage::record::{self, Format};
+use crate::storage::file_sizes::FileSizes;
+use crate::storage::record::{self, RecordFormat};
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::context::{ReadContext, WriteContext};
 
@@ -45,7 +45,7 @@ pub struct Pin {
 }
 
 impl Pin {
-    pub fn new(version: &str, seen_at: SystemTime, record: Option<&Record>) -> Self {
+    pub fn new(version: &str, seen_at: SystemTime, record: Option<&ReplicaRecord>) -> Self {
         Self {
             version: version.to_owned(),
             seen_at,
@@ -54,7 +54,7 @@ impl Pin {
     }
 
     /// Once another copy has published, ours could be a step back.
-    pub fn holds(&self, record: Option<&Record>) -> bool {
+    pub fn holds(&self, record: Option<&ReplicaRecord>) -> bool {
         self.published.as_ref() == record.and_then(|record| record.latest.as_ref())
     }
 }
@@ -72,7 +72,7 @@ struct Plan {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Assigned {
-    plain: Plain,
+    plain: VerbatimFile,
     /// Otherwise it is only compared.
     is_lacking: bool,
 }
@@ -90,32 +90,32 @@ struct Receipt {
     vanished: u64,
 }
 
-impl Format for Plan {
+impl RecordFormat for Plan {
     const NAME: &str = "record of a sharded copy";
-    const WAY_OUT: &str = "run again";
+    const REMEDY: &str = "run again";
 }
 
-impl Format for List {
+impl RecordFormat for List {
     const NAME: &str = Plan::NAME;
-    const WAY_OUT: &str = Plan::WAY_OUT;
+    const REMEDY: &str = Plan::REMEDY;
 }
 
-impl Format for Receipt {
+impl RecordFormat for Receipt {
     const NAME: &str = Plan::NAME;
-    const WAY_OUT: &str = Plan::WAY_OUT;
+    const REMEDY: &str = Plan::REMEDY;
 }
 
 /// One run's files in the replica's state location. Plans and lists are named by their digests, and the plan's comes
 /// from the operator: the right to write at the target must not steer the source's credentials.
 struct Folder<'a> {
-    records: Records<'a>,
+    records: ReplicaRecords<'a>,
     run: &'a str,
 }
 
 impl<'a> Folder<'a> {
     fn of(context: &'a ReadContext, target: &'a Target) -> Self {
         Self {
-            records: Records::of(&target.handle.connection, &target.identity),
+            records: ReplicaRecords::of(&target.handle.connection, &target.identity),
             run: &context.ledger.id,
         }
     }
@@ -128,7 +128,7 @@ impl<'a> Folder<'a> {
         self.records.state.shard_receipt(self.run, shard)
     }
 
-    async fn store(&self, content: &impl Format) -> Result<String, Error> {
+    async fn store(&self, content: &impl RecordFormat) -> Result<String, Error> {
         let json = record::encode(content)?;
         let digest = digest::sha256(&json);
         self.records
@@ -138,12 +138,12 @@ impl<'a> Folder<'a> {
             .map(|()| digest)
     }
 
-    async fn load<T: Format>(&self, digest: &str) -> Result<T, Error> {
+    async fn load<T: RecordFormat>(&self, digest: &str) -> Result<T, Error> {
         let file = self.file(digest);
         let json = Some(self.records.stores.read(&file).await?)
             .filter(|json| digest::sha256(json) == digest);
         json.and_then(|json| record::decode(&json))
-            .ok_or_else(|| record::unusable::<T>(&file))
+            .ok_or_else(|| record::undecodable_record_error::<T>(&file))
     }
 }
 
@@ -190,7 +190,7 @@ pub async fn copy_share(
     })?;
     let [fetcher, mender] = [&uncounted, copied]
         .map(|count| Copier::new(context.access(), target, &nothing, settings.verify, count));
-    let holdings = Holdings::of(
+    let holdings = FileSizes::prepare(
         folder.records.stores,
         &target.identity.location,
         0,
@@ -199,7 +199,10 @@ pub async fn copy_share(
     .await?;
     let (fetcher, mender, holdings) = (&fetcher, &mender, &holdings);
     let copy = |Assigned { plain, is_lacking }| async move {
-        let (source, size) = (plain.file.from()?, plain.size.unwrap_or_default());
+        let (source, size) = (
+            plain.file.source_location()?,
+            plain.size.unwrap_or_default(),
+        );
         match if is_lacking { fetcher } else { mender }
             .ensure(plain, holdings)
             .await
@@ -224,7 +227,7 @@ pub async fn copy_share(
     for digest in lists {
         check_not_promoted(&folder.records, &target.identity).await?;
         let files = folder.load::<List>(&digest).await?.files;
-        progress.copies.add(files.len());
+        progress.total_copies.add(files.len());
         let outcomes: Vec<u64> = stream::iter(files)
             .map(copy)
             .buffer_unordered(CONCURRENT_FILES)
@@ -283,14 +286,14 @@ async fn tidy(folder: &Folder<'_>) -> Result<(), Error> {
     let (stores, place) = (folder.records.stores, &folder.records.state.shards());
     let abandoned =
         chrono::DateTime::<chrono::Utc>::from(host::now() - ABANDONED).timestamp_micros();
-    let mut files = stores.described_children(place).await?;
+    let mut files = stores.children_with_stats(place).await?;
     files.retain(|file| {
         is_shard_file_of(&file.key, folder.run)
             || file
                 .stat
                 .is_some_and(|stat| stat.modified_micros < abandoned)
     });
-    let discard = |file: Entry| async move { stores.discard(&place.join(&file.key)).await };
+    let discard = |file: Entry| async move { stores.delete_own_file(&place.join(&file.key)).await };
     stream::iter(files)
         .map(Ok)
         .try_for_each_concurrent(CONCURRENT_FILES, discard)

@@ -14,7 +14,7 @@ use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
 use serde::Deserialize;
 
 use super::http::{self as web, CONNECT_TIMEOUT, FIRST_RETRY_DELAY, READ_TIMEOUT};
-use super::{Entry, EntryKind, Stat, StoreError, is_failure_to_connect};
+use super::{Entry, EntryKind, FileStat, StoreError, is_failure_to_connect};
 use crate::api::properties::Properties;
 use crate::common::Error;
 use crate::common::location::Location;
@@ -376,7 +376,7 @@ pub fn file_entry(
     Ok(Some(Entry {
         key: key.to_owned(),
         kind,
-        stat: Some(Stat {
+        stat: Some(FileStat {
             size,
             modified_micros: modified.timestamp_micros(),
         }),

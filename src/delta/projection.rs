@@ -2,9 +2,9 @@
 
 /// Says which fields of a checkpoint's `add` and `remove` actions are decoded.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum ActionProjection {
     /// Only the path, the size, the deletion timestamp and the deletion vector.
     Paths,
     /// All fields, except for parsed partition values and parsed column statistics.
-    Whole,
+    AllFields,
 }

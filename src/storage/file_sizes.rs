@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Depth, EntryKind, Store, StoreError, Stores};
+use super::{EntryKind, ListDepth, Store, StoreError, Stores};
 use crate::common::Error;
-use crate::common::location::{Location, PlaceKey};
+use crate::common::location::{Location, LocationHash};
 use crate::common::progress::Progress;
 
 /// Up to this many files are looked up individually, which is cheaper than listing a large table.
@@ -16,7 +16,7 @@ const CONCURRENT_LOOKUPS: usize = 32;
 const FILES_PER_THREAD: usize = 512;
 
 /// Looks up the sizes of files, either in a listing that is made once or with a request for each.
-pub struct Holdings<'a> {
+pub struct FileSizes<'a> {
     stores: &'a Stores,
     root_store: Arc<dyn Store>,
     listing: Option<Listing>,
@@ -25,22 +25,22 @@ pub struct Holdings<'a> {
 /// The sizes of all files under `root`.
 struct Listing {
     root: Location,
-    sizes: HashMap<PlaceKey, i64>,
+    sizes: HashMap<LocationHash, i64>,
 }
 
-impl<'a> Holdings<'a> {
+impl<'a> FileSizes<'a> {
     /// Prepares to look up about `expected_files` files, most of which are under `root`.
     ///
     /// If there are many and `root` is in an object store, this lists `root`. Lookups under `root`
     /// then do not see later changes.
-    pub async fn of(
+    pub async fn prepare(
         stores: &'a Stores,
         root: &Location,
         expected_files: usize,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let root_store = stores.holding(root).await?;
-        if expected_files <= MAX_FILES_WITHOUT_LISTING || root_store.has_aliases() {
+        let root_store = stores.store_for(root).await?;
+        if expected_files <= MAX_FILES_WITHOUT_LISTING || root_store.has_symbolic_links() {
             return Ok(Self {
                 stores,
                 root_store,
@@ -50,18 +50,18 @@ impl<'a> Holdings<'a> {
         let mut sizes = HashMap::new();
         let mut pages = root_store
             .clone()
-            .list(root, Depth::Tree(Arc::new(|_| true)));
+            .list(root, ListDepth::Tree(Arc::new(|_| true)));
         while let Some(page) = pages
             .try_next()
             .await
-            .map_err(|error| error.reading(root))?
+            .map_err(|error| error.to_read_error(root))?
         {
             progress.listed_files.add(page.len());
             for entry in page {
                 if entry.kind == EntryKind::File
                     && let Some(stat) = entry.stat
                 {
-                    sizes.insert(root.join(&entry.key).key(), stat.size);
+                    sizes.insert(root.join(&entry.key).location_hash(), stat.size);
                 }
             }
         }
@@ -100,12 +100,12 @@ impl<'a> Holdings<'a> {
         if let Some(listing) = &self.listing
             && listing.root.contains(file)
         {
-            return Ok(listing.sizes.get(&file.key()).copied());
+            return Ok(listing.sizes.get(&file.location_hash()).copied());
         }
-        match self.stores.holding(file).await?.size(file).await {
+        match self.stores.store_for(file).await?.size(file).await {
             Ok(size) => Ok(Some(size)),
             Err(StoreError::NotFound) => Ok(None),
-            Err(error) => Err(error.reading(file)),
+            Err(error) => Err(error.to_read_error(file)),
         }
     }
 }

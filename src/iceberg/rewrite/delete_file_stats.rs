@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 /// The fields of a manifest entry that depend on the content of its delete file.
 #[derive(Debug, Default)]
-pub struct DeleteFacts {
+pub struct DeleteFileStats {
     pub size: i64,
     /// It is `None` for a Puffin file, whose manifest entries each count the rows of one blob.
     pub rows: Option<i64>,

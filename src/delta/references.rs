@@ -2,9 +2,9 @@
 
 use futures::TryStreamExt;
 
-use super::paths::Named;
+use super::paths::ResolvedFile;
 use super::table::DeltaTable;
-use super::{Action, Detail, FileAction};
+use super::{Action, ActionProjection, FileAction};
 use crate::common::{Error, safeguard};
 use crate::storage::Stores;
 
@@ -14,26 +14,26 @@ use crate::storage::Stores;
 /// The status that comes first in this list applies, so a file may be deleted only if it is never
 /// visited as live or retained.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Need {
+pub enum FileStatus {
     /// The file belongs to the current version.
     Live,
     /// The file was removed, or was written as change data, at or after the cutoff. A file whose
     /// removal is in doubt is also retained.
     Retained,
     /// The file was removed, or was written as change data, before the cutoff.
-    Released,
+    Expired,
 }
 
 /// Returns the status of a file that was removed, or was written as change data, at `time_ms`.
-pub(super) fn status_at(cutoff_ms: i64, time_ms: i64) -> Need {
+pub(super) fn status_at(cutoff_ms: i64, time_ms: i64) -> FileStatus {
     if safeguard!(
         "a recent tombstone keeps its file",
         time_ms >= cutoff_ms,
         false
     ) {
-        Need::Retained
+        FileStatus::Retained
     } else {
-        Need::Released
+        FileStatus::Expired
     }
 }
 
@@ -42,10 +42,10 @@ impl DeltaTable {
     pub(super) fn visit_files(
         &self,
         file: &FileAction,
-        status: Need,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
+        status: FileStatus,
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
-        for resolved in file.named(&self.root)? {
+        for resolved in file.referenced_files(&self.root)? {
             visit(resolved, status)?;
         }
         Ok(())
@@ -59,7 +59,7 @@ impl DeltaTable {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         self.walk_state_and_checkpoint(stores, cutoff_ms, visit, |_| {})
             .await
@@ -71,12 +71,12 @@ impl DeltaTable {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
         observe: impl FnMut(&FileAction) + Send,
     ) -> Result<(), Error> {
         let visit_action = |action: Action| {
             if let Some(add) = &action.add {
-                self.visit_files(add, Need::Live, visit)?;
+                self.visit_files(add, FileStatus::Live, visit)?;
             }
             if let Some(remove) = &action.remove {
                 let status = status_at(cutoff_ms, remove.deletion_timestamp.unwrap_or(0));
@@ -84,7 +84,7 @@ impl DeltaTable {
             }
             Ok(())
         };
-        self.replay_and_observe(stores, Detail::Paths, visit_action, observe)
+        self.replay_and_observe(stores, ActionProjection::Paths, visit_action, observe)
             .await
     }
 
@@ -95,7 +95,7 @@ impl DeltaTable {
         &self,
         stores: &Stores,
         cutoff_ms: i64,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
         self.read_history(stores, cutoff_ms, visit, |_, _, _| {})
             .await
@@ -108,24 +108,24 @@ impl DeltaTable {
         &self,
         stores: &Stores,
         earlier: u64,
-        visit: &mut (impl FnMut(Named, Need) -> Result<(), Error> + Send),
+        visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
-        if let Some(missing_version) =
-            (earlier + 1..=self.head.version).find(|version| self.log.commit(*version).is_none())
+        if let Some(missing_version) = (earlier + 1..=self.snapshot.version)
+            .find(|version| self.log.commit(*version).is_none())
         {
             tracing::debug!(
                 "The commit {missing_version} is not in the log, so the whole log is read again."
             );
-            let mut retain = |file, _| visit(file, Need::Retained);
+            let mut retain = |file, _| visit(file, FileStatus::Retained);
             self.walk_state(stores, 0, &mut retain).await?;
             return self.walk_history(stores, 0, &mut retain).await;
         }
         let mut commits =
-            self.commits::<Action>(stores, (earlier + 1..=self.head.version).collect());
+            self.commits::<Action>(stores, (earlier + 1..=self.snapshot.version).collect());
         while let Some((version, actions)) = commits.try_next().await? {
-            for action in actions.ok_or_else(|| self.lost_commit(version))? {
+            for action in actions.ok_or_else(|| self.missing_commit_error(version))? {
                 for file in action.files() {
-                    self.visit_files(file, Need::Retained, visit)?;
+                    self.visit_files(file, FileStatus::Retained, visit)?;
                 }
             }
         }

@@ -2,7 +2,7 @@
 //! text.
 
 use crate::api::TableFormat;
-use crate::common::location::{Location, StoreId, below};
+use crate::common::location::{Location, StoreId, relative_path};
 
 /// The maximum number of prefixes in a claim.
 const MAX_PREFIXES: usize = 16;
@@ -10,20 +10,20 @@ const MAX_PREFIXES: usize = 16;
 const MAX_PREFIX_BYTES: usize = 160;
 
 /// Returns the canonical URL of a location. It does not access storage or resolve links.
-pub fn of(location: &Location) -> String {
-    let path = location.as_stored(location.path());
+pub fn from_location(location: &Location) -> String {
+    let path = location.stored_path(location.path());
     match location.store_id() {
         StoreId::Local => format!("file://{path}"),
         StoreId::S3 { bucket } => format!("s3://{bucket}{path}"),
         StoreId::Gcs { bucket } => format!("gs://{bucket}{path}"),
-        StoreId::Azure { .. } => format!("abfss://{}{path}", location.usual_authority()),
+        StoreId::Azure { .. } => format!("abfss://{}{path}", location.canonical_authority()),
         StoreId::Unsupported { prefix } => format!("{prefix}{path}"),
     }
 }
 
 /// Returns true if `url` is `directory` or lies below it.
 pub fn contains(directory: &str, url: &str) -> bool {
-    below(directory, url).is_some()
+    relative_path(directory, url).is_some()
 }
 
 /// Returns the URL itself, and then each of its parents up to its scheme.
@@ -64,8 +64,9 @@ pub fn is_usual_in_write_path(table: &Location, relative: &str) -> bool {
         folder.len() == 4 && folder.bytes().all(|digit| matches!(digit, b'0' | b'1'));
     let has_table_name = || {
         let database = table.parent();
-        let rest = database.and_then(|database| below(database.name(), rest));
-        rest.and_then(|rest| below(table.name(), rest)).is_some()
+        let rest = database.and_then(|database| relative_path(database.name(), rest));
+        rest.and_then(|rest| relative_path(table.name(), rest))
+            .is_some()
     };
     folder.contains('=') || is_binary_hash || has_table_name()
 }
@@ -131,9 +132,15 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_location_has_the_same_canonical_url() {
-        assert_eq!(of(&at("s3a://b/t/")), of(&at("s3://b//t")));
-        assert_eq!(of(&at("file:/w/t")), of(&at("/w/t")));
-        assert_ne!(of(&at("s3://b/t")), of(&at("gs://b/t")));
+        assert_eq!(
+            from_location(&at("s3a://b/t/")),
+            from_location(&at("s3://b//t"))
+        );
+        assert_eq!(from_location(&at("file:/w/t")), from_location(&at("/w/t")));
+        assert_ne!(
+            from_location(&at("s3://b/t")),
+            from_location(&at("gs://b/t"))
+        );
     }
 
     #[test]

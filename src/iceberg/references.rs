@@ -7,9 +7,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::manifest::ManifestFile;
 use super::metadata::{Snapshot, TableMetadata};
-use super::reader::{CONCURRENT_READS, Found, Listed, Reader, whole};
-use super::totals::Shortfalls;
-use super::{FormatError, absolute};
+use super::reader::{CONCURRENT_READS, ReadOutcome, Reader, SnapshotManifests, require_decoded};
+use super::totals::FileCountCheck;
+use super::{FormatError, parse_absolute};
 use crate::common::Error;
 use crate::common::location::{Location, LocationRef};
 use crate::common::progress::Progress;
@@ -18,7 +18,7 @@ use crate::storage::Stores;
 
 /// Says whether a file is part of a table's metadata or of its data.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Layer {
+pub enum FileLayer {
     /// A manifest list, a manifest or a statistics file.
     Metadata,
     /// A data file, a delete file or a file of deletion vectors.
@@ -27,14 +27,18 @@ pub enum Layer {
 
 /// Counts the manifest lists and manifests of expiring snapshots that are missing or damaged.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Unreadable {
+pub struct UnreadableFiles {
     pub files: i64,
 }
 
-impl Unreadable {
+impl UnreadableFiles {
     /// Returns the decoded content, or counts the file and returns `None` if it is missing or
     /// damaged. An unsupported feature or an exceeded limit is still an error.
-    fn skip_if_damaged<T>(&mut self, found: Found<T>, file: &Location) -> Result<Option<T>, Error> {
+    fn skip_if_damaged<T>(
+        &mut self,
+        found: ReadOutcome<T>,
+        file: &Location,
+    ) -> Result<Option<T>, Error> {
         match found {
             Some((Ok(decoded), _)) => Ok(Some(decoded)),
             None | Some((Err(FormatError::Damaged(_)), _)) => {
@@ -53,24 +57,24 @@ impl Unreadable {
 ///
 /// It remembers which manifest lists and manifests it has read. Those files are immutable, so a
 /// walk of a newer version of the table reads only the new ones.
-pub struct Walker<'a> {
+pub struct ManifestWalker<'a> {
     reader: Reader<'a>,
     progress: &'a Progress,
     // These sets hold full paths and not hashes. A collision would skip a manifest, and the files
     // in that manifest would then look like orphans.
     walked_lists: HashSet<String>,
     walked_manifests: HashSet<String>,
-    shortfalls: Shortfalls,
+    shortfalls: FileCountCheck,
 }
 
-impl<'a> Walker<'a> {
+impl<'a> ManifestWalker<'a> {
     pub fn new(stores: &'a Stores, progress: &'a Progress) -> Self {
         Self {
             reader: Reader::new(stores),
             progress,
             walked_lists: HashSet::new(),
             walked_manifests: HashSet::new(),
-            shortfalls: Shortfalls::default(),
+            shortfalls: FileCountCheck::default(),
         }
     }
 
@@ -85,8 +89,9 @@ impl<'a> Walker<'a> {
         metadata_file: &Location,
         visit: &mut impl Visit,
     ) -> Result<(), Error> {
-        self.walk_part(metadata, metadata_file, visit).await?;
-        self.check_lists_are_whole(metadata, metadata_file)
+        self.walk_some_snapshots(metadata, metadata_file, visit)
+            .await?;
+        self.check_no_truncated_lists(metadata, metadata_file)
     }
 
     /// Visits the files that the snapshots in `expiring` reference, except through a manifest list
@@ -100,32 +105,32 @@ impl<'a> Walker<'a> {
         &mut self,
         expiring: &TableMetadata,
         metadata_file: &Location,
-        visit: &mut (impl FnMut(&LocationRef<'_>, Layer, i64) -> Result<(), Error> + Send),
-    ) -> Result<Unreadable, Error> {
+        visit: &mut (impl FnMut(&LocationRef<'_>, FileLayer, i64) -> Result<(), Error> + Send),
+    ) -> Result<UnreadableFiles, Error> {
         for file in expiring
             .statistics
             .iter()
             .chain(&expiring.partition_statistics)
         {
             visit(
-                &absolute(&file.statistics_path, metadata_file)?,
-                Layer::Metadata,
+                &parse_absolute(&file.statistics_path, metadata_file)?,
+                FileLayer::Metadata,
                 file.file_size_in_bytes.unwrap_or(0),
             )?;
         }
-        let mut unreadable = Unreadable::default();
+        let mut unreadable = UnreadableFiles::default();
         let manifests = self
             .find_expiring_manifests(expiring, metadata_file, &mut unreadable, visit)
             .await?;
-        self.progress.manifests.add(manifests.len());
+        self.progress.total_manifests.add(manifests.len());
 
         let reader = &self.reader;
         let mut read = stream::iter(manifests.into_values())
             .map(|manifest| async move {
-                let file = absolute(&manifest.path, metadata_file)?.to_location();
+                let file = parse_absolute(&manifest.path, metadata_file)?.to_location();
                 let found = reader
-                    .find(&file, manifest.length, move |bytes| {
-                        manifest.read_whole(bytes)
+                    .try_read(&file, manifest.length, move |bytes| {
+                        manifest.read_complete(bytes)
                     })
                     .await?;
                 Ok::<_, Error>((file, found))
@@ -133,11 +138,11 @@ impl<'a> Walker<'a> {
             .buffer_unordered(CONCURRENT_READS);
         while let Some((manifest, found)) = read.try_next().await? {
             if let Some((_, size)) = &found {
-                visit(&manifest.as_ref(), Layer::Metadata, *size)?;
+                visit(&manifest.as_ref(), FileLayer::Metadata, *size)?;
             }
             let files = unreadable.skip_if_damaged(found, &manifest)?;
             for (path, size) in files.unwrap_or_default() {
-                visit(&absolute(&path, &manifest)?, Layer::Data, size)?;
+                visit(&parse_absolute(&path, &manifest)?, FileLayer::Data, size)?;
             }
             self.progress.read_manifests.add(1);
         }
@@ -150,8 +155,8 @@ impl<'a> Walker<'a> {
         &mut self,
         expiring: &TableMetadata,
         metadata_file: &Location,
-        unreadable: &mut Unreadable,
-        visit: &mut (impl FnMut(&LocationRef<'_>, Layer, i64) -> Result<(), Error> + Send),
+        unreadable: &mut UnreadableFiles,
+        visit: &mut (impl FnMut(&LocationRef<'_>, FileLayer, i64) -> Result<(), Error> + Send),
     ) -> Result<BTreeMap<String, ManifestFile>, Error> {
         let is_unread = |snapshot: &&Snapshot| {
             snapshot
@@ -161,20 +166,27 @@ impl<'a> Walker<'a> {
         };
         let unread = expiring.snapshots.iter().filter(is_unread).collect();
         let mut new_manifests: BTreeMap<String, ManifestFile> = BTreeMap::new();
-        let mut lists = self.reader.lists(unread, metadata_file).boxed();
-        while let Some(Listed {
+        let mut lists = self
+            .reader
+            .read_manifest_lists(unread, metadata_file)
+            .boxed();
+        while let Some(SnapshotManifests {
             snapshot,
             file,
-            found,
+            outcome: found,
         }) = lists.try_next().await?
         {
             if let (Some(list), Some((_, size))) = (&snapshot.manifest_list, &found) {
-                visit(&absolute(list, metadata_file)?, Layer::Metadata, *size)?;
+                visit(
+                    &parse_absolute(list, metadata_file)?,
+                    FileLayer::Metadata,
+                    *size,
+                )?;
             }
             let Some(manifests) = unreadable.skip_if_damaged(found, &file)? else {
                 continue;
             };
-            self.shortfalls.note(snapshot, &manifests);
+            self.shortfalls.record(snapshot, &manifests);
             for manifest in manifests {
                 if !self.walked_manifests.contains(&manifest.path)
                     && !new_manifests.contains_key(&manifest.path)
@@ -186,11 +198,11 @@ impl<'a> Walker<'a> {
         Ok(new_manifests)
     }
 
-    /// Does what [`Walker::walk`] does for metadata that holds only some of a table's snapshots.
+    /// Does what [`ManifestWalker::walk`] does for metadata that holds only some of a table's snapshots.
     ///
     /// It cannot detect a truncated manifest list, because that check compares a snapshot with its
-    /// parent. Call [`Walker::check_lists_are_whole`] once all snapshots have been walked.
-    pub async fn walk_part(
+    /// parent. Call [`ManifestWalker::check_no_truncated_lists`] once all snapshots have been walked.
+    pub async fn walk_some_snapshots(
         &mut self,
         metadata: &TableMetadata,
         metadata_file: &Location,
@@ -198,7 +210,7 @@ impl<'a> Walker<'a> {
     ) -> Result<(), Error> {
         for entry in &metadata.metadata_log {
             visit(
-                &absolute(&entry.metadata_file, metadata_file)?,
+                &parse_absolute(&entry.metadata_file, metadata_file)?,
                 Role::Metadata,
                 0,
             )?;
@@ -209,7 +221,7 @@ impl<'a> Walker<'a> {
             .chain(&metadata.partition_statistics)
         {
             visit(
-                &absolute(&file.statistics_path, metadata_file)?,
+                &parse_absolute(&file.statistics_path, metadata_file)?,
                 Role::Metadata,
                 file.file_size_in_bytes.unwrap_or(0),
             )?;
@@ -217,15 +229,15 @@ impl<'a> Walker<'a> {
         let manifests = self
             .find_new_manifests(metadata, metadata_file, visit)
             .await?;
-        self.progress.manifests.add(manifests.len());
+        self.progress.total_manifests.add(manifests.len());
 
         let reader = &self.reader;
         let mut read = stream::iter(manifests)
             .map(|(manifest, role)| async move {
-                let file = absolute(&manifest.path, metadata_file)?.to_location();
+                let file = parse_absolute(&manifest.path, metadata_file)?.to_location();
                 let read = reader
-                    .decode(&file, manifest.length, move |bytes| {
-                        manifest.read_whole(bytes)
+                    .read(&file, manifest.length, move |bytes| {
+                        manifest.read_complete(bytes)
                     })
                     .await?;
                 Ok::<_, Error>((file, read, role))
@@ -234,7 +246,7 @@ impl<'a> Walker<'a> {
         while let Some((manifest, (files, size), role)) = read.try_next().await? {
             visit(&manifest.as_ref(), role, size)?;
             for (path, size) in &files {
-                visit(&absolute(path, &manifest)?, role, *size)?;
+                visit(&parse_absolute(path, &manifest)?, role, *size)?;
             }
             self.progress.read_manifests.add(1);
         }
@@ -249,7 +261,7 @@ impl<'a> Walker<'a> {
         metadata_file: &Location,
         visit: &mut impl Visit,
     ) -> Result<Vec<(ManifestFile, Role)>, Error> {
-        let heads = metadata.heads();
+        let heads = metadata.ref_snapshot_ids();
         let mut unread: Vec<&Snapshot> = metadata.snapshots.iter().collect();
         // The heads come first, so a list that a head shares with an older snapshot gets the role
         // `Head`.
@@ -262,23 +274,26 @@ impl<'a> Walker<'a> {
         });
 
         let mut new_manifests: BTreeMap<String, (ManifestFile, Role)> = BTreeMap::new();
-        let mut lists = self.reader.lists(unread, metadata_file).boxed();
-        while let Some(Listed {
+        let mut lists = self
+            .reader
+            .read_manifest_lists(unread, metadata_file)
+            .boxed();
+        while let Some(SnapshotManifests {
             snapshot,
             file,
-            found,
+            outcome: found,
         }) = lists.try_next().await?
         {
-            let (manifests, size) = whole(found, &file)?;
+            let (manifests, size) = require_decoded(found, &file)?;
             let role = if heads.contains(&snapshot.snapshot_id) {
                 Role::Head
             } else {
                 Role::History
             };
             if let Some(list) = &snapshot.manifest_list {
-                visit(&absolute(list, metadata_file)?, role, size)?;
+                visit(&parse_absolute(list, metadata_file)?, role, size)?;
             }
-            self.shortfalls.note(snapshot, &manifests);
+            self.shortfalls.record(snapshot, &manifests);
             for manifest in manifests {
                 if self.walked_manifests.contains(&manifest.path) {
                     continue;
@@ -298,8 +313,8 @@ impl<'a> Walker<'a> {
     }
 
     /// Fails if a manifest list that has been read has fewer files than its snapshot's summary
-    /// counts. See [`Shortfalls`].
-    pub fn check_lists_are_whole(
+    /// counts. See [`FileCountCheck`].
+    pub fn check_no_truncated_lists(
         &self,
         metadata: &TableMetadata,
         metadata_file: &Location,

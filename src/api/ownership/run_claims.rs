@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, places};
+use super::{Claim, canonical_url};
 use crate::api::Failure;
 
 /// A table's claim, and the Catalog whose survey computed it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Neighbour {
+pub struct CatalogClaim {
     pub catalog: String,
     pub claim: Claim,
     /// Whether the claim's metadata location is too old to be used as the table's current version.
@@ -20,9 +20,9 @@ pub struct Neighbour {
 /// The claims that a run checks before it deletes files.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Neighbourhood {
+pub struct RunClaims {
     /// The claims, including those of the run's own tables.
-    pub neighbours: Vec<Neighbour>,
+    pub neighbours: Vec<CatalogClaim>,
     /// The Catalogs whose claims are incomplete, each with the cause. Nothing may be deleted from
     /// their tables.
     pub unknown: BTreeMap<String, Failure>,
@@ -34,7 +34,7 @@ pub struct Neighbourhood {
     pub directories: Vec<String>,
 }
 
-impl Neighbourhood {
+impl RunClaims {
     /// Returns false if `neighbours` may lack a table that references this file, because the claims
     /// were selected for other directories. `file` must be in the canonical form of claims.
     pub fn covers(&self, file: &str) -> bool {
@@ -42,6 +42,6 @@ impl Neighbourhood {
             return true;
         };
         let mut selected_for = locations.iter().chain(&self.directories);
-        selected_for.any(|directory| places::contains(directory, file))
+        selected_for.any(|directory| canonical_url::contains(directory, file))
     }
 }

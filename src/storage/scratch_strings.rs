@@ -4,25 +4,25 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 
 use tempfile::SpooledTempFile;
 
-use super::spool::{BUFFER_BYTES, MEMORY_BYTES, scratch_failure};
+use super::spool::{BUFFER_BYTES, MEMORY_BYTES, scratch_error};
 use crate::common::Error;
 
 /// Stores strings in bounded memory, as a spool does, but returns them in any order.
 ///
 /// All strings must be stored before the first one is read.
-pub struct Shelf {
+pub struct ScratchStrings {
     file: BufWriter<SpooledTempFile>,
     total_bytes: u64,
 }
 
 /// The position of one stored string.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct StringPosition {
     start: u64,
     length: usize,
 }
 
-impl Default for Shelf {
+impl Default for ScratchStrings {
     fn default() -> Self {
         Self {
             file: BufWriter::with_capacity(BUFFER_BYTES, SpooledTempFile::new(MEMORY_BYTES)),
@@ -31,12 +31,12 @@ impl Default for Shelf {
     }
 }
 
-impl Shelf {
-    pub fn put(&mut self, text: &str) -> Result<Place, Error> {
+impl ScratchStrings {
+    pub fn put(&mut self, text: &str) -> Result<StringPosition, Error> {
         self.file
             .write_all(text.as_bytes())
-            .map_err(scratch_failure)?;
-        let position = Place {
+            .map_err(scratch_error)?;
+        let position = StringPosition {
             start: self.total_bytes,
             length: text.len(),
         };
@@ -44,15 +44,15 @@ impl Shelf {
         Ok(position)
     }
 
-    pub fn get(&mut self, position: Place) -> Result<String, Error> {
+    pub fn get(&mut self, position: StringPosition) -> Result<String, Error> {
         let mut bytes = vec![0; position.length];
         self.file
             .seek(SeekFrom::Start(position.start))
-            .map_err(scratch_failure)?;
+            .map_err(scratch_error)?;
         self.file
             .get_mut()
             .read_exact(&mut bytes)
-            .map_err(scratch_failure)?;
-        String::from_utf8(bytes).map_err(|error| scratch_failure(io::Error::other(error)))
+            .map_err(scratch_error)?;
+        String::from_utf8(bytes).map_err(|error| scratch_error(io::Error::other(error)))
     }
 }
