@@ -141,6 +141,16 @@ impl Error {
         self
     }
 
+    /// Adds a remedy after the existing one. A caller uses this if the error can have many causes,
+    /// so that it cannot know whether its own remedy is the better one.
+    pub fn with_further_hint(mut self, hint: &str) -> Self {
+        self.details.hint = Some(match self.details.hint.take() {
+            Some(earlier) => format!("{earlier} {hint}"),
+            None => hint.to_owned(),
+        });
+        self
+    }
+
     /// Records the file that could not be read.
     pub fn with_file(mut self, file: &Location) -> Self {
         self.details.file = Some(file.clone());
@@ -228,6 +238,17 @@ mod tests {
         );
         let source = std::error::Error::source(&error).unwrap();
         assert!(source.is::<std::io::Error>());
+    }
+
+    #[test]
+    fn a_further_hint_keeps_the_earlier_one() {
+        let error = Error::new(ErrorKind::ReadFailed, "Cannot read a.avro.")
+            .with_further_hint("Check the keys.")
+            .with_further_hint("Look in the trash.");
+        assert_eq!(
+            error.to_string(),
+            "Cannot read a.avro. Check the keys. Look in the trash."
+        );
     }
 
     #[test]

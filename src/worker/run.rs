@@ -78,7 +78,8 @@ impl Run<'_> {
     async fn run_tasks(&self, stop: &CancellationToken) -> Summary {
         let table = match self.connection.find_table(self.table).await {
             Ok(table) => table,
-            Err(failure) => return failure.into(),
+            // A validation message can quote the Table's spec, which may contain a secret.
+            Err(failure) => return self.connection.to_failure(&failure.into()).into(),
         };
         let context = RunContext {
             table,

@@ -130,7 +130,7 @@ impl Resolver<'_> {
                     named.name(),
                     named.catalog_ref.name,
                 ))
-                .with_hint(
+                .with_further_hint(
                     "If that table is gone for good, list the commit in resolveCommits.abandon.",
                 )),
         }

@@ -60,7 +60,8 @@ impl Task for Restoration {
         match Table::load_to_read(&context.table).await {
             Ok(table) => Ok(Source::AnyTrash(table)),
             Err(error) if error.kind == ErrorKind::ReadFailed => {
-                Err(error.with_hint("If the file is in a trash, name that as trashLocation."))
+                let hint = "If the file is in a trash, name that as trashLocation.";
+                Err(error.with_further_hint(hint))
             }
             Err(error) => Err(error),
         }
