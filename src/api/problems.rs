@@ -57,7 +57,7 @@ impl Problems {
     /// Checks that an optional field is a duration of at least `shortest`.
     pub fn duration(&mut self, field: &str, text: Option<&str>, shortest: Duration) {
         if let Some(duration) = self.parsed(field, text, duration::parse) {
-            let advice = format!("give at least {}", humantime::format_duration(shortest));
+            let advice = format!("give at least {}", duration::format(shortest));
             self.require(duration >= shortest, field, &advice);
         }
     }

@@ -257,7 +257,10 @@ impl MetadataListing {
                     directory.join(METADATA_FOLDER)
                 ),
             )
-            .with_hint("Check the Table's identifier or location, and the Catalog's warehouse.")),
+            .with_hint(
+                "Check the Table's identifier or location, and the Catalog's warehouse. If this is \
+                 a Delta table, set format: Delta in its Table.",
+            )),
         }
     }
 

@@ -31,6 +31,7 @@ use self::error::CommandError;
 use self::manifests::Manifests;
 use crate::api::crds;
 use crate::common::terminal;
+use crate::common::text::counted;
 
 use crate::removal::Pause;
 use crate::{operator, worker};
@@ -122,11 +123,11 @@ fn validate(arguments: &ValidateArguments) -> Result<(), CommandError> {
     }
     workload::warn_of_conflicts(&manifests);
     print(&format!(
-        "Valid: {} Catalog, {} Table, {} MaintenancePolicy, {} MaintenanceRun.\n",
-        manifests.catalogs.len(),
-        manifests.tables.len(),
-        manifests.policies.len(),
-        manifests.runs.len()
+        "Valid: {}, {}, {}, {}.\n",
+        counted(manifests.catalogs.len(), "Catalog"),
+        counted(manifests.tables.len(), "Table"),
+        counted(manifests.policies.len(), "MaintenancePolicy"),
+        counted(manifests.runs.len(), "MaintenanceRun")
     ))
 }
 

@@ -5,7 +5,7 @@ use indicatif::HumanBytes;
 
 use super::CommandError;
 use super::arguments::Format;
-use crate::api::task::TaskOutput;
+use crate::api::task::{TaskOutput, Tense};
 use crate::api::{MaintenanceRun, TaskResult};
 use crate::common::terminal::escape;
 
@@ -64,8 +64,8 @@ pub fn results(run: &MaintenanceRun) -> impl Iterator<Item = &TaskResult> {
 }
 
 /// Returns the cells of one result, from the column TASK on.
-fn cells(output: &TaskOutput) -> Vec<String> {
-    let row = output.as_output().row();
+fn cells(output: &TaskOutput, tense: Tense) -> Vec<String> {
+    let row = output.as_output().row(tense);
     let size = row
         .bytes
         .map(|bytes| HumanBytes(bytes.unsigned_abs()).to_string());
@@ -103,11 +103,15 @@ fn table_of_runs(runs: &[MaintenanceRun]) -> String {
             continue;
         };
         let table = &run.spec.table_ref.name;
-        let suffix = if run.spec.dry_run { " (dry run)" } else { "" };
+        let (tense, suffix) = if run.spec.dry_run {
+            (Tense::DryRun, " (dry run)")
+        } else {
+            (Tense::Done, "")
+        };
         let first_cells = vec![table.clone(), format!("{}{suffix}", condition.reason)];
         let outputs: Vec<TaskOutput> = results(run).filter_map(TaskResult::output).collect();
         for output in &outputs {
-            rows.push([first_cells.clone(), cells(output)].concat());
+            rows.push([first_cells.clone(), cells(output, tense)].concat());
             for remark in remarks(output) {
                 notes += &format!("{table}: {}\n", escape(&remark));
             }

@@ -1,4 +1,4 @@
-//! Parses the durations and cutoff times that manifests and flags contain.
+//! Parses and formats the durations and cutoff times that manifests and flags contain.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};
@@ -28,6 +28,23 @@ pub fn parse(text: &str) -> Result<Duration, String> {
              1h30m"
         )),
     }
+}
+
+/// Formats a duration as a manifest would contain it, such as `7d` or `1h30m`. It drops fractions
+/// of a second.
+pub fn format(duration: Duration) -> String {
+    let mut text = String::new();
+    let mut seconds = duration.as_secs();
+    for (unit, unit_seconds) in [('d', 24 * 3600), ('h', 3600), ('m', 60)] {
+        if seconds >= unit_seconds {
+            text += &format!("{}{unit}", seconds / unit_seconds);
+            seconds %= unit_seconds;
+        }
+    }
+    if seconds > 0 || text.is_empty() {
+        text += &format!("{seconds}s");
+    }
+    text
 }
 
 /// The value of an `olderThan` field. It is displayed as the user wrote it.
@@ -81,6 +98,13 @@ pub fn parse_cutoff(text: &str, now: SystemTime) -> Result<SystemTime, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_duration_is_formatted_as_it_is_parsed() {
+        for text in ["0s", "45s", "1h30m", "7d", "400d1s"] {
+            assert_eq!(format(parse(text).unwrap()), text);
+        }
+    }
 
     #[test]
     fn only_the_documented_forms_are_accepted() {

@@ -1,4 +1,19 @@
-//! Shortens messages to the size limits of conditions, logs and termination messages.
+//! Helpers for the text of messages: counts with their nouns, and size limits.
+
+use std::fmt::Display;
+
+/// Returns a count with its noun, such as "1 file" or "2 files". The noun is given in the singular,
+/// and must have a regular plural.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    if count == "1" {
+        return format!("1 {noun}");
+    }
+    match noun.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{count} {stem}ies"),
+        _ => format!("{count} {noun}s"),
+    }
+}
 
 /// Shortens a text to `max_bytes` by replacing its middle with an ellipsis.
 ///
@@ -18,6 +33,14 @@ pub fn shorten(text: &str, max_bytes: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_count_of_one_takes_the_singular() {
+        assert_eq!(counted(0, "file"), "0 files");
+        assert_eq!(counted(1, "file"), "1 file");
+        assert_eq!(counted(21, "day"), "21 days");
+        assert_eq!(counted(2, "policy"), "2 policies");
+    }
 
     #[test]
     fn shortening_keeps_both_ends_and_whole_characters() {

@@ -15,7 +15,7 @@ use crate::api::{MaintenanceRunSpec, TableSpec, Task};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::progress::Progress;
-use crate::common::{Failure, Reason};
+use crate::common::{Failure, Reason, duration};
 use crate::removal::Pause;
 use crate::removal::ownership::OwnershipChecker;
 use crate::tasks::{self, RunContext};
@@ -52,7 +52,7 @@ impl Run<'_> {
         if let Some(failure) = &mut summary.failure
             && failure.reason == Reason::Interrupted
         {
-            let limit = humantime::format_duration(self.spec.timeout());
+            let limit = duration::format(self.spec.timeout());
             let message = format!(
                 "The timeout of {limit} passed. {} Raise timeout.",
                 failure.message

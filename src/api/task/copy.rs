@@ -12,6 +12,7 @@ use crate::api::problems::Problems;
 use crate::api::{Failure, LocalRef, ReplicaTarget, is_default};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
+use crate::common::text::counted;
 
 const MAX_SHARDS: i32 = 100;
 
@@ -221,14 +222,15 @@ impl Output for CopyTableResult {
     fn sentence(&self, tense: Tense) -> String {
         let copied = tense.verb("Copied", "copy");
         format!(
-            "{copied} {} files ({} bytes).",
-            self.copied_files, self.copied_bytes
+            "{copied} {} ({}).",
+            counted(self.copied_files, "file"),
+            counted(self.copied_bytes, "byte")
         )
     }
 
-    fn row(&self) -> Row {
+    fn row(&self, _tense: Tense) -> Row {
         Row {
-            found: Some(format!("{} new files", self.copied_files)),
+            found: Some(counted(self.copied_files, "new file")),
             bytes: Some(self.copied_bytes),
             deleted_files: Some(self.pruned_files),
             ..Row::default()

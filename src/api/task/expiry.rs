@@ -13,6 +13,7 @@ use super::trash::{self, TrashSpec};
 use crate::api::problems::Problems;
 use crate::api::{TableFormat, is_default};
 use crate::common::duration::{self, Cutoff};
+use crate::common::text::counted;
 
 const DEFAULT_KEEP_WRITER_MARKERS_FOR: Duration = Duration::from_hours(7 * 24);
 const DEFAULT_KEEP_STAGED_SNAPSHOTS_FOR: Duration = Duration::from_hours(30 * 24);
@@ -247,8 +248,10 @@ impl Output for ExpireSnapshotsResult {
     fn sentence(&self, tense: Tense) -> String {
         let expired = tense.verb("Expired", "expire");
         let mut sentences = vec![format!(
-            "{expired} {} snapshots, with {} files ({} bytes).",
-            self.expired_snapshots, self.expired_files, self.expired_bytes
+            "{expired} {}, with {} ({}).",
+            counted(self.expired_snapshots, "snapshot"),
+            counted(self.expired_files, "file"),
+            counted(self.expired_bytes, "byte")
         )];
         sentences.extend(trash::trashed_sentence(
             self.trashed_bytes,
@@ -258,11 +261,12 @@ impl Output for ExpireSnapshotsResult {
         sentences.join(" ")
     }
 
-    fn row(&self) -> Row {
+    fn row(&self, _tense: Tense) -> Row {
         Row {
             found: Some(format!(
-                "{} snapshots, {} files",
-                self.expired_snapshots, self.expired_files
+                "{}, {}",
+                counted(self.expired_snapshots, "snapshot"),
+                counted(self.expired_files, "file")
             )),
             bytes: Some(self.expired_bytes),
             deleted_files: Some(self.deleted_files),

@@ -7,6 +7,7 @@ use super::effects::{Commits, Deletes, Effects};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
 use crate::api::problems::Problems;
+use crate::common::text::counted;
 
 /// The options of `updateInventory`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,16 +79,19 @@ impl Output for UpdateInventoryResult {
             Tense::DryRun => "delete",
         };
         format!(
-            "{wrote} {} units of the inventory, and {deleted} {}.",
-            self.overwritten_units, self.deleted_units
+            "{wrote} {} of the inventory, and {deleted} {}.",
+            counted(self.overwritten_units, "unit"),
+            self.deleted_units
         )
     }
 
-    fn row(&self) -> Row {
-        Row::found(format!(
-            "{} units to write, {} to delete",
-            self.overwritten_units, self.deleted_units
-        ))
+    fn row(&self, tense: Tense) -> Row {
+        let written = counted(self.overwritten_units, "unit");
+        let deleted = self.deleted_units;
+        Row::found(match tense {
+            Tense::Done => format!("{written} written, {deleted} deleted"),
+            Tense::DryRun => format!("{written} to write, {deleted} to delete"),
+        })
     }
 
     fn remarks(&self) -> Vec<String> {

@@ -18,6 +18,7 @@ use crate::api::problems::Problems;
 use crate::common::duration::Cutoff;
 use crate::common::location::Location;
 use crate::common::safeguard;
+use crate::common::text::counted;
 
 const DEFAULT_KEEP_FOR: Duration = Duration::from_hours(7 * 24);
 
@@ -279,11 +280,16 @@ impl Output for DeleteOrphanFilesResult {
         let is_all_trashed = self.trashed_files > 0 && self.trashed_files == self.deleted_files;
         let deleted = tense.verb(if is_all_trashed { "Trashed" } else { "Deleted" }, "delete");
         let mut sentences = vec![format!(
-            "{deleted} {} of {} files ({} bytes).",
-            self.orphan_files, self.listed_files, self.orphan_bytes
+            "{deleted} {} of {} ({}).",
+            self.orphan_files,
+            counted(self.listed_files, "file"),
+            counted(self.orphan_bytes, "byte")
         )];
         if let Some(files) = self.change_data_files.filter(|files| *files > 0) {
-            sentences.push(format!("{files} of them hold change data."));
+            sentences.push(format!(
+                "That includes {} of change data.",
+                counted(files, "file")
+            ));
         }
         sentences.extend(trash::trashed_sentence(
             self.trashed_bytes,
@@ -293,11 +299,12 @@ impl Output for DeleteOrphanFilesResult {
         sentences.join(" ")
     }
 
-    fn row(&self) -> Row {
+    fn row(&self, _tense: Tense) -> Row {
         Row {
             found: Some(format!(
-                "{} of {} files",
-                self.orphan_files, self.listed_files
+                "{} of {}",
+                self.orphan_files,
+                counted(self.listed_files, "file")
             )),
             bytes: Some(self.orphan_bytes),
             deleted_files: Some(self.deleted_files),

@@ -8,6 +8,7 @@ use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, labelled};
 use crate::api::is_default;
 use crate::api::problems::Problems;
 use crate::common::identifier::Identifier;
+use crate::common::text::counted;
 
 /// The options of `promoteReplica`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,13 +74,13 @@ impl Output for PromoteReplicaResult {
     fn sentence(&self, tense: Tense) -> String {
         let promoted = tense.verb("Promoted", "promote");
         format!(
-            "{promoted} the replica. Its {} files were verified.",
-            self.checked_files
+            "{promoted} the replica, after verifying {}.",
+            counted(self.checked_files, "file")
         )
     }
 
-    fn row(&self) -> Row {
-        Row::found(format!("{} files", self.checked_files))
+    fn row(&self, _tense: Tense) -> Row {
+        Row::found(counted(self.checked_files, "file"))
     }
 
     fn remarks(&self) -> Vec<String> {

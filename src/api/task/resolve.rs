@@ -69,7 +69,7 @@ impl Output for ResolveCommitsResult {
         )
     }
 
-    fn row(&self) -> Row {
+    fn row(&self, _tense: Tense) -> Row {
         Row::default()
     }
 

@@ -8,6 +8,7 @@ use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
 use crate::api::problems::Problems;
 use crate::common::location::Location;
+use crate::common::text::counted;
 
 /// The options of `restoreFiles`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -76,14 +77,15 @@ impl Output for RestoreFilesResult {
     fn sentence(&self, tense: Tense) -> String {
         let restored = tense.verb("Restored", "restore");
         format!(
-            "{restored} {} files ({} bytes).",
-            self.restored_files, self.restored_bytes
+            "{restored} {} ({}).",
+            counted(self.restored_files, "file"),
+            counted(self.restored_bytes, "byte")
         )
     }
 
-    fn row(&self) -> Row {
+    fn row(&self, _tense: Tense) -> Row {
         Row {
-            found: Some(format!("{} files", self.restored_files)),
+            found: Some(counted(self.restored_files, "file")),
             bytes: Some(self.restored_bytes),
             deleted_files: Some(0),
             failed_files: Some(self.failed_files),

@@ -9,6 +9,7 @@ use crate::api::prefixes::{self, MAX_PREFIXES, PrefixPair, Prefixes};
 use crate::api::problems::Problems;
 use crate::api::{Failure, TableFormat, is_default};
 use crate::common::location::Location;
+use crate::common::text::counted;
 
 /// The options of `rewriteTablePath`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,7 +92,6 @@ impl Spec for RewriteTablePathSpec {
             prefix_map: Prefixes::new(&self.prefixes),
             start_version: self.start_version.clone(),
             end_version: self.end_version.clone(),
-
             staging_location: problems.parsed(
                 "stagingLocation",
                 self.staging_location.as_deref(),
@@ -116,13 +116,14 @@ impl Output for RewriteTablePathResult {
     fn sentence(&self, tense: Tense) -> String {
         let staged = tense.verb("Staged", "stage");
         format!(
-            "{staged} {} of {} files to copy.",
-            self.staged_files, self.listed_files
+            "{staged} {} of {} to copy.",
+            self.staged_files,
+            counted(self.listed_files, "file")
         )
     }
 
-    fn row(&self) -> Row {
-        Row::found(format!("{} files to copy", self.listed_files))
+    fn row(&self, _tense: Tense) -> Row {
+        Row::found(format!("{} to copy", counted(self.listed_files, "file")))
     }
 
     fn remarks(&self) -> Vec<String> {

@@ -7,6 +7,7 @@ use super::effects::{Commits, Deletes, Effects, SkippedFormat};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, labelled};
 use crate::api::problems::Problems;
 use crate::api::{TableFormat, is_default};
+use crate::common::text::counted;
 
 const DEFAULT_FILES_PER_COMMIT: i32 = 10_000;
 
@@ -98,8 +99,8 @@ impl Output for EnableRowTrackingResult {
     fn sentence(&self, tense: Tense) -> String {
         let gave = tense.verb("Gave", "give");
         let mut sentences = vec![format!(
-            "{gave} row ids to {} files.",
-            self.backfilled_files
+            "{gave} row ids to {}.",
+            counted(self.backfilled_files, "file")
         )];
         if let Some(protocol) = &self.protocol {
             let moved = tense.verb("Moved", "move");
@@ -110,8 +111,12 @@ impl Output for EnableRowTrackingResult {
         sentences.join(" ")
     }
 
-    fn row(&self) -> Row {
-        Row::found(format!("{} files without ids", self.backfilled_files))
+    fn row(&self, tense: Tense) -> Row {
+        let files = counted(self.backfilled_files, "file");
+        Row::found(match tense {
+            Tense::Done => format!("{files} given ids"),
+            Tense::DryRun => format!("{files} without ids"),
+        })
     }
 
     fn remarks(&self) -> Vec<String> {

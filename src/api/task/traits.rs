@@ -57,7 +57,7 @@ pub trait Output {
     fn sentence(&self, tense: Tense) -> String;
 
     /// Returns the task's cells in the table that the command line prints.
-    fn row(&self) -> Row;
+    fn row(&self, tense: Tense) -> Row;
 
     /// Returns the lines that the command line prints below that table.
     fn remarks(&self) -> Vec<String>;
@@ -69,7 +69,7 @@ pub trait Output {
     fn drop_detail(&mut self, detail: Detail);
 }
 
-/// Whether a sentence reports what was done, or what a dry run would do.
+/// Whether a text reports what was done, or what a dry run would do.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tense {
     Done,

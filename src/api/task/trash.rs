@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::traits::Tense;
 use crate::api::problems::Problems;
 use crate::common::duration;
+use crate::common::text::counted;
 
 /// The settings of the trash, from which deleted files can be restored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,7 +39,10 @@ pub fn parse_keep_for(trash: Option<&TrashSpec>, problems: &mut Problems) -> Opt
 /// Says how long the trash keeps the files, if the task moved any there.
 pub fn trashed_sentence(bytes: i64, due_time: Option<&Time>) -> Option<String> {
     let Time(due) = due_time?;
-    Some(format!("The trash keeps {bytes} bytes until {due}."))
+    Some(format!(
+        "The trash keeps {} until {due}.",
+        counted(bytes, "byte")
+    ))
 }
 
 /// Says how many files were deleted permanently from the trash, if there were any.
@@ -47,5 +51,8 @@ pub fn emptied_sentence(files: i64, tense: Tense) -> Option<String> {
         return None;
     }
     let emptied = tense.verb("Emptied", "empty");
-    Some(format!("{emptied} {files} files from the trash."))
+    Some(format!(
+        "{emptied} {} from the trash.",
+        counted(files, "file")
+    ))
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::effects::{Commits, Deletes, Effects};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::problems::Problems;
+use crate::common::text::counted;
 
 /// `verifyTable` has no options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,14 +48,14 @@ impl Spec for VerifyTableSpec {
 
 impl Output for VerifyTableResult {
     fn sentence(&self, _tense: Tense) -> String {
-        format!("Checked {} files.", self.checked_files)
+        format!("Checked {}.", counted(self.checked_files, "file"))
     }
 
-    fn row(&self) -> Row {
+    fn row(&self, _tense: Tense) -> Row {
         let faulty_files = self.missing_files + self.wrong_size_files;
         Row::found(format!(
-            "{faulty_files} of {} files missing or damaged",
-            self.checked_files
+            "{faulty_files} of {} missing or damaged",
+            counted(self.checked_files, "file")
         ))
     }
 

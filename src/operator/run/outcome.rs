@@ -12,6 +12,7 @@ use crate::api::commit::CommitUpdate;
 use crate::api::condition::{self, COMMITTED, ConditionState};
 use crate::api::protocol::Stage;
 use crate::api::{Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table};
+use crate::common::duration;
 use crate::operator::commits;
 use crate::operator::launch::STARTING_POLL;
 use crate::operator::reconciler::Decision;
@@ -73,7 +74,7 @@ pub fn time_out(run: &MaintenanceRun, waiting: ConditionState) -> ConditionState
     };
     let message = format!(
         "The worker did not start within the timeout of {}. {}",
-        humantime::format_duration(run.spec.timeout()),
+        duration::format(run.spec.timeout()),
         waiting.message
     );
     ConditionState::no(reason, message)

@@ -17,7 +17,7 @@ use super::versions::ScannedVersions;
 use super::{ScanContext, unlisted};
 use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::location::Location;
-use crate::common::{Error, ErrorKind, safeguard};
+use crate::common::{Error, ErrorKind, duration, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
 use crate::delta::log::LOG_FOLDER;
 use crate::delta::table::DeltaTable;
@@ -43,7 +43,7 @@ pub fn cutoff(
         return Ok(cutoff.min(now - table.retention()?));
     }
     if !settings.allow_short_retention && cutoff > now - table.retention()? {
-        let retention = humantime::format_duration(table.retention()?);
+        let retention = duration::format(table.retention()?);
         let message = format!(
             "olderThan: {older_than} is inside the table's retention of {retention}, so versions \
              that readers rely on would lose their files."

@@ -1,5 +1,6 @@
 //! Counts the referenced files that are missing or have the wrong size.
 
+use crate::common::text::counted;
 use crate::common::{Error, ErrorKind};
 
 const MAX_DESCRIBED_PROBLEMS: usize = 5;
@@ -58,8 +59,9 @@ impl FileCheck {
             return None;
         }
         let message = format!(
-            "Of {checked_files} files, {missing_files} are missing and {wrong_size_files} have the \
-             wrong size: {}.",
+            "The check of {} found {missing_files} missing and {wrong_size_files} with the wrong \
+             size: {}.",
+            counted(checked_files, "file"),
             self.first_problems.join("; ")
         );
         Some(Error::new(ErrorKind::VerificationFailed, message).with_hint(hint))

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use super::deletion::Deletion;
 use super::{Access, ReadContext};
 use crate::common::location::{Location, LocationRef, hash_path_text};
+use crate::common::text::counted;
 use crate::common::{Error, safeguard};
 use crate::iceberg::table::IcebergTable;
 use crate::removal::orphans::check_other_histories;
@@ -38,8 +39,8 @@ impl Access<'_> {
         let needed = plan.kept_by_reason.files(KeepReason::NeededByTable);
         if needed > 0 {
             tracing::warn!(
-                "{needed} files in the trash are kept, because a table needs them. Run \
-                 restoreFiles."
+                "The trash keeps {} that a table needs. Run restoreFiles.",
+                counted(needed, "file")
             );
         }
         let deletion = Deletion {

@@ -85,8 +85,10 @@ impl Resolution {
         let mut findings = Resolver { access, abandon }.resolve_all(table).await?;
         for id in abandon {
             if !findings.iter().any(|found| found.news.id == *id) {
-                let message = format!("resolveCommits.abandon: this table has no commit {id}.");
-                return Err(Error::new(ErrorKind::InvalidSpec, message));
+                let message = format!("resolveCommits.abandon: this table has no commit {id:?}.");
+                let hint =
+                    "Give an id as status.unsettledCommits or the refusal's message shows it.";
+                return Err(Error::new(ErrorKind::InvalidSpec, message).with_hint(hint));
             }
         }
 

@@ -6,6 +6,7 @@ use futures::{FutureExt, StreamExt, stream};
 
 use crate::api::RestoreFilesResult;
 use crate::common::location::Location;
+use crate::common::text::counted;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
 use crate::removal::trash::{self, Batch, Record, TrashRuns};
@@ -111,16 +112,13 @@ impl Restorer<'_> {
             return Ok(());
         };
         let message = format!(
-            "{} files are neither at their original location nor in this trash. The first is \
+            "{} could be found neither at the original location nor in this trash. The first is \
              {file}.",
-            self.counts().missing_files
+            counted(self.counts().missing_files, "file")
         );
-        Err(
-            Error::new(ErrorKind::VerificationFailed, message).with_hint(
-                "Either they were deleted when the trash was emptied, or another run moved them \
-             first. Look in that run's trash.",
-            ),
-        )
+        let hint = "Such a file was deleted when the trash was emptied, or another run moved it \
+                    first. Look in that run's trash.";
+        Err(Error::new(ErrorKind::VerificationFailed, message).with_hint(hint))
     }
 
     /// Works in passes until one restores nothing. A restored manifest list reveals manifests that
