@@ -119,8 +119,8 @@ async fn add_unsettled_commits(
     Ok(())
 }
 
-/// Finds a replica of a source that cannot be loaded. It goes by the replica's name, or by where
-/// the prefixes map the source's directory.
+/// Finds a replica of a source that cannot be loaded. It uses the replica's name, or else the
+/// directory to which the prefixes map the source's directory.
 fn find_without_source(
     source: &TableHandle,
     spec: &ReplicaTarget,

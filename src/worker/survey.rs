@@ -122,10 +122,8 @@ pub async fn survey(
     let all: Vec<Recipient> = declared
         .chain(discovered.tables.into_iter().map(Recipient::Discovered))
         .collect();
-    let SurveyPlan {
-        tables: subjects,
-        mut end,
-    } = SurveyPlan::new(&listing, all.iter().map(Recipient::spec), &order.claims);
+    let SurveyPlan { tables, mut end } =
+        SurveyPlan::new(&listing, all.iter().map(Recipient::spec), &order.claims);
     let budget = Budget {
         deadline: Instant::now() + TIME_FOR_CLAIMS,
         committed_bytes: AtomicUsize::new(all.len() * BYTES_PER_TABLE_LINE),
@@ -141,17 +139,16 @@ pub async fn survey(
 
     // Tables are started in the order of their keys, so the next survey can continue with the
     // first one whose claim is not computed here.
-    let start = |subject: TableToSurvey| {
-        let computes_claim = subject.is_due && end.resume_at.is_none() && budget.allows_a_claim();
-        if subject.is_due && !computes_claim {
-            end.resume_at
-                .get_or_insert_with(|| subject.claim.key.clone());
+    let start = |table: TableToSurvey| {
+        let computes_claim = table.is_due && end.resume_at.is_none() && budget.allows_a_claim();
+        if table.is_due && !computes_claim {
+            end.resume_at.get_or_insert_with(|| table.claim.key.clone());
         }
-        let recipients = recipients.remove(&subject.claim.key).unwrap_or_default();
-        let span = log::survey_span(connection, &subject.claim.spec());
-        read_table(connection, subject, recipients, computes_claim).instrument(span)
+        let recipients = recipients.remove(&table.claim.key).unwrap_or_default();
+        let span = log::survey_span(connection, &table.claim.spec());
+        read_table(connection, table, recipients, computes_claim).instrument(span)
     };
-    let mut results = stream::iter(subjects)
+    let mut results = stream::iter(tables)
         .map(start)
         .buffer_unordered(CONCURRENT_TABLES)
         .flat_map(stream::iter);
@@ -165,9 +162,11 @@ pub async fn survey(
     Ok(())
 }
 
+/// Loads one table, and returns a line for each recipient, and one for its claim if that is to be
+/// computed.
 async fn read_table(
     connection: &Connection,
-    subject: TableToSurvey,
+    table: TableToSurvey,
     recipients: Vec<Recipient>,
     computes_claim: bool,
 ) -> Vec<SurveyLine> {
@@ -175,12 +174,12 @@ async fn read_table(
     if recipients.is_empty() && !computes_claim {
         return lines;
     }
-    let loaded = subject.load(connection).await;
+    let loaded = table.load(connection).await;
     for recipient in recipients {
         let found = facts_of_loaded(connection, &recipient.spec(), &loaded.table).await;
         lines.push(recipient.line(found));
     }
-    if computes_claim && let Some(update) = subject.update(connection, &loaded).await {
+    if computes_claim && let Some(update) = table.update(connection, &loaded).await {
         lines.push(SurveyLine::Claim(Box::new(update)));
     }
     lines
@@ -227,6 +226,7 @@ async fn within_time_limit(
     })
 }
 
+/// Returns the facts for a Table's status, including the source if the table is a replica.
 pub async fn facts(connection: &Connection, table: &Table) -> Result<TableFacts, Error> {
     Ok(TableFacts {
         replica_of: ReplicaRecords::of(connection, &table.identity())

@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use crate::cli::CommandError;
 use crate::cli::arguments::Format;
 use crate::cli::output::{columns, document};
+use crate::common::text::counted;
 use crate::inventory::{Changes, Column, ColumnType, MetadataType, TableSummary, Unit, Value};
 
 /// The content of a cell whose value is null.
@@ -203,6 +204,6 @@ pub fn render_units(
 pub fn render_deleted_count(changes: Changes, format: Format) -> Result<String, CommandError> {
     let units = changes.deleted_units;
     document(&json!({"deleted_units": units}), format, || {
-        format!("Deleted {units} units.\n")
+        format!("Deleted {}.\n", counted(units, "unit"))
     })
 }

@@ -25,7 +25,7 @@ pub struct Deletion {
     pub uses_delete_function: bool,
     /// How long the files are kept in the trash. With `None` or zero, they are deleted at once.
     pub keep_in_trash: Option<Duration>,
-    pub trash_takes: TrashScope,
+    pub trash_scope: TrashScope,
     /// A metadata file that is copied into the trash before any file is moved there. The original
     /// is not deleted.
     pub earlier_metadata: Option<Location>,
@@ -52,25 +52,17 @@ impl Access<'_> {
         let context = self.read();
         let run = &context.run;
         let handle = &context.table;
-        safeguard!(
+        let checks_other_tables = safeguard!(
             "an expiry keeps what other tables use",
-            context
-                .unless_stopped(
-                    context
-                        .ownership
-                        .keep_files_of_other_tables(handle, table, None, &mut plan)
-                )
-                .await?,
-            if deletion.task != "expireSnapshots" {
-                context
-                    .unless_stopped(
-                        context
-                            .ownership
-                            .keep_files_of_other_tables(handle, table, None, &mut plan),
-                    )
-                    .await?
-            }
+            true,
+            deletion.task != "expireSnapshots"
         );
+        if checks_other_tables {
+            let keeping = context
+                .ownership
+                .keep_files_of_other_tables(handle, table, None, &mut plan);
+            context.unless_stopped(keeping).await?;
+        }
         plan.keep_versions_after_a_recent_one()?;
 
         let connection = &handle.connection;
@@ -91,7 +83,7 @@ impl Access<'_> {
                 table: table.identity(),
                 version_file: table.version_file(),
                 keep_for,
-                scope: deletion.trash_takes,
+                scope: deletion.trash_scope,
                 earlier_metadata: deletion.earlier_metadata,
             });
         let removal = Removal {

@@ -105,13 +105,13 @@ impl ReadContext {
         let table = Table::load(&self.table).await?;
         guards::check_same_table(first, &table)?;
         let mut paths = HashSet::new();
-        let mut note = |file: &LocationRef<'_>, _, _| {
+        let mut add_path = |file: &LocationRef<'_>, _, _| {
             paths.insert(hash_path_text(&file.path));
             Ok(())
         };
         let stores = self.table.connection.stores();
         let mut walker = ReferenceWalker::new(stores, &self.progress, None);
-        walker.walk(&table, &mut note).await?;
+        walker.walk(&table, &mut add_path).await?;
         Ok(paths)
     }
 }

@@ -1,13 +1,18 @@
-//! Which snapshots were current at some moment after a cutoff.
+//! Works out which snapshots were current at some moment after a cutoff.
+//!
+//! A snapshot's age counts from the moment when it stopped being current, and not from its
+//! creation. A query that started just before that moment may still be reading it. All times are in
+//! milliseconds since the Unix epoch.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
 
+/// An index over a table's snapshots and their parents.
 pub struct History<'a> {
     table: &'a TableMetadata,
     by_id: HashMap<i64, &'a Snapshot>,
-    /// The time of each snapshot's latest child.
+    /// The creation time of each snapshot's latest child.
     child_times: HashMap<i64, i64>,
 }
 
@@ -36,7 +41,8 @@ impl<'a> History<'a> {
         self.by_id.get(&id).copied()
     }
 
-    /// `head` and its ancestors, newest first. The length is bounded, in case the parents form a cycle.
+    /// Returns `head` and its ancestors, newest first. The length is bounded, in case the parents
+    /// form a cycle.
     pub fn ancestors(&self, head: &'a Snapshot) -> Vec<&'a Snapshot> {
         let ancestors = std::iter::successors(Some(head), |snapshot| {
             self.snapshot(snapshot.parent_snapshot_id?)
@@ -44,14 +50,17 @@ impl<'a> History<'a> {
         ancestors.take(self.by_id.len()).collect()
     }
 
-    /// The snapshots that were current on `main` at `cutoff` or later, whether or not they are still its ancestors.
+    /// Returns the snapshots that were current on `main` at `cutoff` or later, whether or not they
+    /// are still its ancestors.
     ///
-    /// Engines answer a query for a past time with the last entry of `snapshot-log` that is not later than that time.
-    /// Removing a snapshot also removes every entry before its own from the log, here and in a REST server. So the
-    /// entry that answers for the cutoff must be kept together with all that follow it, with no exception in between.
+    /// Engines answer a query for a past time with the last entry of `snapshot-log` that is not
+    /// later than that time. Removing a snapshot also removes every entry before its own from the
+    /// log, both here and in a REST server. The entry that applies at the cutoff must therefore be
+    /// kept, together with every entry that follows it.
     pub fn current_on_main_since(&self, cutoff: i64) -> HashSet<i64> {
         let log = &self.table.snapshot_log;
-        // A table that was replaced by an empty one has no entry for that moment, only the time of its last update.
+        // When a table is replaced by an empty one, the log gets no entry. Only the time of the
+        // last update shows when that happened.
         if self.table.current_snapshot_id().is_none() && self.table.last_updated_ms <= cutoff {
             return HashSet::new();
         }
@@ -65,11 +74,13 @@ impl<'a> History<'a> {
             .collect()
     }
 
-    /// The snapshots that may have been current on `main` after `cutoff` although `snapshot-log` does not show it.
+    /// Returns the snapshots that may have been current on `main` after `cutoff`, although
+    /// `snapshot-log` does not show it.
     ///
-    /// Some writers and REST servers clear the log on `CREATE OR REPLACE`. The replaced head is then a snapshot without
-    /// children that is older than the parentless snapshot with which the log begins. `in_ancestry` holds the snapshots
-    /// that a branch or tag leads to, which have rules of their own.
+    /// Some writers and REST servers clear the log on `CREATE OR REPLACE`. The log then begins with
+    /// a snapshot that has no parent, and the replaced head is a snapshot that has no children.
+    /// `in_ancestry` holds the snapshots of branches and tags and the branches' ancestors. They are
+    /// left out, because other rules apply to them.
     pub fn replaced_without_log_since(&self, cutoff: i64, in_ancestry: &HashSet<i64>) -> Vec<i64> {
         let former_heads = self.table.snapshots.iter().filter(|snapshot| {
             !in_ancestry.contains(&snapshot.snapshot_id)
@@ -97,7 +108,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// Whether a snapshot that no branch or tag leads to was created, or followed by a child, after `cutoff`.
+    /// Returns whether a snapshot was created, or got a child, after `cutoff`. This applies to
+    /// the snapshots that belong to no branch or tag.
     pub fn is_recent(&self, snapshot: &Snapshot, cutoff: i64) -> bool {
         snapshot.time_ms() >= cutoff
             || self
@@ -107,16 +119,20 @@ impl<'a> History<'a> {
     }
 }
 
-/// How many of a branch's `ancestors`, from its head on, were its head at `cutoff` or later or are within the count.
+/// Returns how many of a branch's `ancestors` are retained, counted from its head.
+///
+/// The head is always retained. An older snapshot is retained if it is among the newest
+/// `min_snapshots`, or if it was the head at `cutoff` or later. The first snapshot that is neither
+/// ends the count.
 pub fn count_retained(ancestors: &[&Snapshot], cutoff: i64, min_snapshots: i64) -> usize {
-    let is_retained = |(newer, pair): &(i64, &[&Snapshot])| match pair {
-        [next, snapshot] => {
-            *newer < min_snapshots || snapshot.time_ms() >= cutoff || next.time_ms() > cutoff
+    let mut retained = 1;
+    for (child, snapshot) in ancestors.iter().zip(ancestors.iter().skip(1)) {
+        let is_within_count = (retained as i64) < min_snapshots;
+        let was_recently_head = snapshot.time_ms() >= cutoff || child.time_ms() > cutoff;
+        if !is_within_count && !was_recently_head {
+            break;
         }
-        _ => false,
-    };
-    1 + (1..)
-        .zip(ancestors.windows(2))
-        .take_while(is_retained)
-        .count()
+        retained += 1;
+    }
+    retained
 }

@@ -1,4 +1,5 @@
-//! The cutoffs and counts that an expiry applies, from the task, the table's properties and each branch's settings.
+//! Combines the task's options, the table's properties and each branch's settings into the cutoffs
+//! and counts that an expiry applies.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -10,14 +11,14 @@ use crate::api::task::ExpireSnapshotsSettings;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::{SnapshotRef, TableMetadata};
 
-const HOUR_MS: i64 = 3600 * 1000;
-const SHORTEST_SAFE_AGE_MS: i64 = HOUR_MS;
+/// A cutoff that is less than one hour ago needs `allowShortRetention`.
+const SHORTEST_SAFE_AGE_MS: i64 = 3600 * 1000;
 
 const MAX_SNAPSHOT_AGE: &str = "history.expire.max-snapshot-age-ms";
 const MIN_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
 const MAX_REF_AGE: &str = "history.expire.max-ref-age-ms";
 
-/// Every time is in milliseconds since 1970.
+/// The retention limits of one expiry. Every time is in milliseconds since the Unix epoch.
 pub struct Limits {
     now: i64,
     /// No cutoff is later than this.
@@ -26,7 +27,9 @@ pub struct Limits {
     /// Time travel to this moment, and to every later one, must keep working.
     pub cutoff: i64,
     min_snapshots: i64,
+    /// A streaming writer's latest commit is kept if it is newer than this.
     pub writer_marker_cutoff: i64,
+    /// A staged snapshot that has not been published is kept if it is newer than this.
     pub staged_snapshot_cutoff: i64,
     /// The table properties that keep more than the task asked for.
     pub extended_by: BTreeSet<String>,
@@ -36,40 +39,42 @@ fn millis(time: SystemTime) -> i64 {
     DateTime::<Utc>::from(time).timestamp_millis()
 }
 
-fn property(table: &TableMetadata, key: &str) -> Result<Option<i64>, Error> {
-    let parse = |value: &String| {
-        value
-            .parse()
-            .ok()
-            .filter(|number| *number >= 0)
-            .ok_or_else(|| {
-                Error::new(
-                    ErrorKind::UnsupportedTable,
-                    format!("The table's {key} is {value:?}. Set it to a whole number."),
-                )
-            })
+/// Parses a table property that must be a whole number, if the table sets it.
+fn numeric_property(table: &TableMetadata, key: &str) -> Result<Option<i64>, Error> {
+    let Some(value) = table.properties.get(key) else {
+        return Ok(None);
     };
-    table.properties.get(key).map(parse).transpose()
+    match value.parse::<i64>() {
+        Ok(number) if number >= 0 => Ok(Some(number)),
+        _ => {
+            let message = format!("The table's {key} is {value:?}.");
+            Err(Error::new(ErrorKind::UnsupportedTable, message)
+                .with_hint("Set it to a whole number."))
+        }
+    }
 }
 
-fn too_short(settings: &ExpireSnapshotsSettings) -> Error {
+fn retention_too_short(settings: &ExpireSnapshotsSettings) -> Error {
     let problem = match &settings.older_than {
         Some(older_than) => {
             format!("olderThan: {older_than} is less than one hour ago (m means minutes)")
         }
         None => format!("The table's {MAX_SNAPSHOT_AGE} is less than one hour"),
     };
-    Error::new(
-        ErrorKind::RetentionTooShort,
-        format!(
-            "{problem}, so a query in progress could lose its files and no history would be left to roll back to. \
-         Set olderThan to 1h or more, or set allowShortRetention: true."
-        ),
-    )
+    let message = format!(
+        "{problem}, so a query in progress could lose its files and no history would be left to \
+         roll back to."
+    );
+    Error::new(ErrorKind::RetentionTooShort, message)
+        .with_hint("Set olderThan to 1h or more, or set allowShortRetention: true.")
 }
 
 impl Limits {
-    /// Where both the task and the table set a limit, the one that keeps more wins, unless the task overrides.
+    /// Works out the limits, counting back from `started`.
+    ///
+    /// If both the task and the table set a limit, the one that keeps more applies, unless the task
+    /// sets `overrideTableRetention`. Fails with `RetentionTooShort` if the requested cutoff is
+    /// less than one hour ago and the task does not allow that.
     pub fn new(
         table: &TableMetadata,
         settings: &ExpireSnapshotsSettings,
@@ -80,27 +85,32 @@ impl Limits {
             .older_than
             .as_ref()
             .map(|cutoff| millis(cutoff.at(started)));
-        let table_cutoff = property(table, MAX_SNAPSHOT_AGE)?.map(|age| now.saturating_sub(age));
+        let table_cutoff =
+            numeric_property(table, MAX_SNAPSHOT_AGE)?.map(|age| now.saturating_sub(age));
         let task_count = settings.retain_last.map(i64::from);
-        let table_count = property(table, MIN_SNAPSHOTS)?;
+        let table_count = numeric_property(table, MIN_SNAPSHOTS)?;
 
         let default_cutoff = table_cutoff.unwrap_or(millis(started - DEFAULT_SNAPSHOT_AGE));
         let mut cutoff = task_cutoff.unwrap_or(default_cutoff);
         let mut extended_by = BTreeSet::new();
         if settings.keep_default_retention && default_cutoff < cutoff {
             cutoff = default_cutoff;
-            extended_by.extend(table_cutoff.map(|_| MAX_SNAPSHOT_AGE.to_owned()));
+            if table_cutoff.is_some() {
+                extended_by.insert(MAX_SNAPSHOT_AGE.to_owned());
+            }
         }
         let mut min_snapshots = task_count.or(table_count).unwrap_or(1);
-        // Even with a short retention, a snapshot that is replaced while we run is never old.
+        // Even with a short retention, a snapshot that stops being current during the run must not
+        // expire.
         let latest_cutoff = if settings.allow_short_retention {
             now
         } else {
             now - SHORTEST_SAFE_AGE_MS
         };
-        // A longer retention on the table does not excuse this: whoever meant months by 3m expects more than that too.
+        // This is checked before the table's longer retention is applied. A user who meant three
+        // months by `3m` probably expects more history than the table's retention keeps.
         if cutoff > latest_cutoff && !settings.allow_short_retention {
-            return Err(too_short(settings));
+            return Err(retention_too_short(settings));
         }
 
         if !settings.override_table_retention {
@@ -116,7 +126,7 @@ impl Limits {
         Ok(Self {
             now,
             latest_cutoff,
-            max_ref_age: property(table, MAX_REF_AGE)?,
+            max_ref_age: numeric_property(table, MAX_REF_AGE)?,
             cutoff: cutoff.min(latest_cutoff),
             min_snapshots,
             writer_marker_cutoff: millis(started - settings.keep_writer_markers_for),
@@ -125,7 +135,10 @@ impl Limits {
         })
     }
 
-    /// A branch's own age wins. One under an hour is raised instead of refused, since no olderThan could correct it.
+    /// Returns the cutoff for a branch. The branch's own maximum age takes precedence.
+    ///
+    /// An age of less than one hour is raised to one hour instead of being refused, because no
+    /// value of `olderThan` could correct it.
     pub fn cutoff_of(&self, branch: &SnapshotRef) -> i64 {
         branch.max_snapshot_age_ms.map_or(self.cutoff, |age| {
             self.now.saturating_sub(age).min(self.latest_cutoff)
@@ -136,7 +149,8 @@ impl Limits {
         branch.min_snapshots_to_keep.unwrap_or(self.min_snapshots)
     }
 
-    /// Names the settings of a branch that keep more than the task and the table ask for.
+    /// Returns the names of those settings of a branch that keep more than the task and the table
+    /// ask for.
     pub fn extensions_of(&self, name: &str, branch: &SnapshotRef) -> Vec<String> {
         let mut settings = Vec::new();
         if self.cutoff_of(branch) < self.cutoff {
@@ -148,7 +162,8 @@ impl Limits {
         settings
     }
 
-    /// Whether a branch or tag whose snapshot was created at `created` has passed its maximum age.
+    /// Returns whether a branch or tag, whose snapshot was created at `created`, has passed its
+    /// maximum age.
     pub fn is_ref_due(&self, reference: &SnapshotRef, created: i64) -> bool {
         reference
             .max_ref_age_ms

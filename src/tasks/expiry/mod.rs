@@ -1,7 +1,7 @@
 //! `expireSnapshots`: removes old snapshots in one commit, and then deletes the files that the
 //! reloaded table does not reference.
 
-mod garbage;
+mod expired_files;
 mod history;
 mod limits;
 mod operation;
@@ -14,9 +14,9 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use futures::FutureExt;
 
-use self::garbage::Garbage;
+use self::expired_files::ExpiredFiles;
 use self::operation::RemoveSnapshots;
-use self::replacements::Replacements;
+use self::replacements::ReplacementCheck;
 use self::retention::Selection;
 use super::builder::builder;
 use super::context::{Access, Deletion, ReadContext, WriteContext};
@@ -64,7 +64,7 @@ pub(super) struct PlannedExpiry<'a> {
     table: IcebergTable,
     selection: Selection,
     /// The files that only the selected snapshots reference. `None` if nothing expires.
-    garbage: Option<Garbage<'a>>,
+    expired_files: Option<ExpiredFiles<'a>>,
 }
 
 #[async_trait]
@@ -112,7 +112,7 @@ impl Task for Expiry {
             return Ok(PlannedExpiry {
                 table,
                 selection,
-                garbage: None,
+                expired_files: None,
             });
         }
         guards::check_no_other_format(connection, &table).await?;
@@ -124,7 +124,7 @@ impl Task for Expiry {
             .check_known(&context.table, &Table::from(&table))
             .await?;
         let owned = OwnedLocations::of(&table, settings.allow_outside_table);
-        let garbage = Garbage::find(
+        let expired_files = ExpiredFiles::find(
             connection,
             &context.progress,
             &table,
@@ -133,20 +133,20 @@ impl Task for Expiry {
             others,
         )
         .await?;
-        if garbage.has_data_files && !settings.allow_missing_files {
-            let replacements = Replacements {
+        if expired_files.has_data_files && !settings.allow_missing_files {
+            let replacements = ReplacementCheck {
                 stores: connection.stores(),
                 progress: &context.progress,
                 table: &table,
                 expiring: &selection.change.snapshots,
-                table_files: garbage.retained_files(),
+                table_file_count: expired_files.retained_file_count(),
             };
             replacements.check().boxed().await?;
         }
         Ok(PlannedExpiry {
             table,
             selection,
-            garbage: Some(garbage),
+            expired_files: Some(expired_files),
         })
     }
 
@@ -159,20 +159,22 @@ impl Task for Expiry {
         let PlannedExpiry {
             table,
             selection,
-            garbage,
+            expired_files,
         } = plan;
         let access = Access::DryRun(context);
         let mut result = snapshot_counts(&selection);
-        let mut report_error = None;
-        if let Some(garbage) = garbage {
-            result.unreadable_manifests = garbage.unreadable.files;
-            let files = garbage.into_plan(&context.table.connection, &table).await?;
+        let mut reported = Ok(());
+        if let Some(expired_files) = expired_files {
+            result.unreadable_manifests = expired_files.unreadable.files;
+            let files = expired_files
+                .into_plan(&context.table.connection, &table)
+                .await?;
             let deletion = self.deletion(&table, &selection.change);
             let removed = access.remove(&Table::from(&table), files, deletion).await?;
-            report_error = record_removal(removed, &mut result).err();
+            reported = record_removal(removed, &mut result);
         }
         let result = output.insert(result);
-        report_error.map_or(Ok(()), Err)?;
+        reported?;
         self.empty_trash(&table, access, result).boxed().await
     }
 
@@ -185,11 +187,11 @@ impl Task for Expiry {
         let PlannedExpiry {
             table,
             mut selection,
-            garbage,
+            expired_files,
         } = plan;
-        let result = match garbage {
+        let result = match expired_files {
             None => output.insert(snapshot_counts(&selection)),
-            Some(garbage) => {
+            Some(expired_files) => {
                 let mut operation = RemoveSnapshots {
                     context,
                     settings: &self.settings,
@@ -201,7 +203,7 @@ impl Task for Expiry {
                 selection.change = operation.change;
                 let result = output.insert(snapshot_counts(&selection));
                 if !selection.change.is_empty() {
-                    self.delete_files(&base, &selection.change, garbage, context, result)
+                    self.delete_files(&base, &selection.change, expired_files, context, result)
                         .boxed()
                         .await?;
                 }
@@ -221,12 +223,12 @@ impl Expiry {
         &self,
         base: &IcebergTable,
         change: &Change,
-        garbage: Garbage<'_>,
+        expired_files: ExpiredFiles<'_>,
         context: &WriteContext,
         result: &mut ExpireSnapshotsResult,
     ) -> Result<(), Error> {
-        result.unreadable_manifests = garbage.unreadable.files;
-        let planning = plan_after_commit(base, garbage, context).boxed();
+        result.unreadable_manifests = expired_files.unreadable.files;
+        let planning = plan_after_commit(base, expired_files, context).boxed();
         let (table, files) = context.unless_stopped(planning).await?;
         let deletion = self.deletion(base, change);
         let removed = context.access().remove(&table, files, deletion).await?;
@@ -265,14 +267,14 @@ impl Expiry {
     }
 }
 
-/// Loads the table again, and plans the deletion of the garbage that it does not reference.
+/// Loads the table again, and plans the deletion of the expired files that it does not reference.
 ///
-/// The garbage was found before the commit. Since then, another writer may have made the table
+/// Those files were found before the commit. Since then, another writer may have made the table
 /// retain a snapshot that was planned to expire, or may have reused one of its files. An unsettled
 /// commit of ours could do the same later, so the check for those is repeated first.
 async fn plan_after_commit(
     base: &IcebergTable,
-    mut garbage: Garbage<'_>,
+    mut expired_files: ExpiredFiles<'_>,
     context: &ReadContext,
 ) -> Result<(Table, Plan), Error> {
     context.check_none_can_land(&base.identity()).await?;
@@ -280,10 +282,12 @@ async fn plan_after_commit(
     guards::check_same_table(&Table::from(base), &Table::from(&table))?;
     safeguard!(
         "expiry looks again after its commit",
-        garbage.spare(&table).await?,
+        expired_files.keep_files_of(&table).await?,
         ()
     );
-    let plan = garbage.into_plan(&context.table.connection, &table).await?;
+    let plan = expired_files
+        .into_plan(&context.table.connection, &table)
+        .await?;
     Ok((Table::Iceberg(table), plan))
 }
 

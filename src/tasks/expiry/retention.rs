@@ -1,4 +1,5 @@
-//! Which snapshots and refs expire. `docs/tasks/expire-snapshots.md` lists the rules, and how they differ from Java's.
+//! Selects the snapshots and refs that expire. `docs/tasks/expire-snapshots.md` lists the rules,
+//! and says how they differ from those of Iceberg's Java library.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::SystemTime;
@@ -12,7 +13,8 @@ use crate::iceberg::change::Change;
 use crate::iceberg::metadata::{Snapshot, TableMetadata};
 
 const MAIN: &str = "main";
-/// The result is stored in a run's status, which must stay small however many branches the table has.
+/// Limits [`Selection::extended_by`]. It is stored in a run's status, which must stay small however
+/// many branches the table has.
 const MAX_NAMED_SETTINGS: usize = 10;
 
 /// What expires, and why more is kept than the task's own `olderThan` and `retainLast` would keep.
@@ -27,6 +29,7 @@ pub struct Selection {
     pub kept_for_publishing: usize,
 }
 
+/// Returns the ids of the first `count` snapshots.
 fn first_ids(snapshots: &[&Snapshot], count: usize) -> Vec<i64> {
     snapshots
         .iter()
@@ -35,13 +38,24 @@ fn first_ids(snapshots: &[&Snapshot], count: usize) -> Vec<i64> {
         .collect()
 }
 
-/// Adds `ids` to `kept`, and returns how many of them are new there.
+/// Adds `ids` to `kept`, and returns how many of them it did not contain before.
 fn keep_also(kept: &mut HashSet<i64>, ids: impl IntoIterator<Item = i64>) -> usize {
     let before = kept.len();
     kept.extend(ids);
     kept.len() - before
 }
 
+/// Selects the snapshots and refs of `table` that expire at `now`. It reads no file.
+///
+/// A ref other than `main` is removed once it has passed its maximum age. A snapshot expires only
+/// if none of these rules keeps it. Each rule can only add to the kept snapshots:
+///
+/// 1. It is the current snapshot, or the head of a remaining branch or tag.
+/// 2. It is an ancestor of a branch, and is within that branch's age or count.
+/// 3. It was current on `main` after the cutoff, or follows such a snapshot on `main`.
+/// 4. It belongs to no branch or tag, but was created or got a child after the cutoff.
+/// 5. A streaming writer needs it to find its latest commit.
+/// 6. It is staged for write-audit-publish, or is needed to publish such a snapshot.
 pub fn select(
     table: &TableMetadata,
     settings: &ExpireSnapshotsSettings,
@@ -68,7 +82,7 @@ pub fn select(
         .into_iter()
         .collect();
     let mut in_ancestry = HashSet::new();
-    let mut main = Vec::new();
+    let mut main_ancestors = Vec::new();
     for (name, reference) in refs {
         let Some(head) = history.snapshot(reference.snapshot_id) else {
             continue;
@@ -88,12 +102,12 @@ pub fn select(
             limits.min_snapshots_of(&reference),
         );
         kept.extend(first_ids(&ancestors, retained));
-        let to_markers = safeguard!(
+        let needed_by_writers = safeguard!(
             "an expiry keeps a stream's last commit",
-            writers::count_to_markers(&ancestors, settings, limits.writer_marker_cutoff),
+            writers::count_needed_by_writers(&ancestors, settings, limits.writer_marker_cutoff),
             0
         );
-        for_writers.extend(first_ids(&ancestors, to_markers));
+        for_writers.extend(first_ids(&ancestors, needed_by_writers));
         in_ancestry.extend(first_ids(&ancestors, ancestors.len()));
         if selection.extended_by.len() < MAX_NAMED_SETTINGS {
             selection
@@ -101,15 +115,16 @@ pub fn select(
                 .extend(limits.extensions_of(&name, &reference));
         }
         if name == MAIN {
-            main = ancestors;
+            main_ancestors = ancestors;
         }
     }
 
-    // An incremental reader at an earlier head needs the commits that follow it, such as those of a fast-forward.
-    let oldest_current = main
+    // An incremental reader that is at an earlier head needs all commits that follow it. After a
+    // fast-forward, some of those were never current themselves.
+    let oldest_current = main_ancestors
         .iter()
         .rposition(|snapshot| recently_current.contains(&snapshot.snapshot_id));
-    kept.extend(first_ids(&main, oldest_current.unwrap_or(0)));
+    kept.extend(first_ids(&main_ancestors, oldest_current.unwrap_or(0)));
     kept.extend(recently_current);
     kept.extend(history.replaced_without_log_since(main_cutoff, &in_ancestry));
     for snapshot in &table.snapshots {
@@ -123,10 +138,13 @@ pub fn select(
     selection.kept_for_writers = keep_also(&mut kept, for_writers);
     let staged = safeguard!(
         "an expiry keeps staged snapshots",
-        writers::unpublished(table, &main, limits.staged_snapshot_cutoff),
+        writers::unpublished(table, &main_ancestors, limits.staged_snapshot_cutoff),
         Vec::new()
     );
-    let mut for_publishing = first_ids(&main, writers::count_to_publish(&main, &staged));
+    let mut for_publishing = first_ids(
+        &main_ancestors,
+        writers::count_needed_to_publish(&main_ancestors, &staged),
+    );
     for_publishing.extend(staged.iter().map(|snapshot| snapshot.snapshot_id));
     selection.kept_for_publishing = keep_also(&mut kept, for_publishing);
 

@@ -1,4 +1,8 @@
-//! The snapshots that writers still need: streaming commit markers, and staged write-audit-publish snapshots.
+//! Finds the snapshots that writers still need: the latest commits of streaming writers, and staged
+//! write-audit-publish snapshots.
+//!
+//! A marker is the property with which a streaming writer records its progress in a snapshot's
+//! summary.
 
 use std::collections::HashSet;
 
@@ -10,13 +14,15 @@ fn has_flink_marker(snapshot: &Snapshot, settings: &ExpireSnapshotsSettings) -> 
     snapshot.summary.flink_checkpoint.is_some() && !settings.ignore_flink_checkpoints
 }
 
-/// How many of a branch's `ancestors`, from its head on, its streaming writers need.
+/// Returns how many of a branch's `ancestors` its streaming writers need, counted from its head.
 ///
-/// A restarting writer follows parents from the head until it finds its own marker, and commits its last batch again
-/// if it finds none. A gap hides the marker, so every later snapshot is needed too. Each writer's latest marker counts
-/// until it is older than `cutoff`. The branch's newest Flink marker counts at any age, because a job can be restored
-/// from a savepoint at any time.
-pub fn count_to_markers(
+/// A writer that restarts follows the parents from the head until it finds its own marker. If it
+/// finds none, it commits its last batch again, which duplicates rows. A gap in the ancestry would
+/// hide the marker, so every later snapshot is needed too.
+///
+/// Each writer's latest marker is needed until it is older than `cutoff`. The branch's newest Flink
+/// marker is needed at any age, because a job can be restored from a savepoint at any time.
+pub fn count_needed_by_writers(
     ancestors: &[&Snapshot],
     settings: &ExpireSnapshotsSettings,
     cutoff: i64,
@@ -38,7 +44,8 @@ pub fn count_to_markers(
     needed
 }
 
-/// The table's newest Flink marker, even if no branch leads to it. It tells the orphan scan which checkpoints are done.
+/// Returns the table's newest snapshot with a Flink marker, even if it is on no branch. The orphan
+/// scan needs it to tell which checkpoints have been committed.
 pub fn newest_flink_marker(
     table: &TableMetadata,
     settings: &ExpireSnapshotsSettings,
@@ -52,22 +59,29 @@ pub fn newest_flink_marker(
         .map(|snapshot| snapshot.snapshot_id)
 }
 
-/// The write-audit-publish snapshots that were staged after `cutoff` and have never been published.
+/// Returns the write-audit-publish snapshots that were staged after `cutoff` and have never been
+/// published.
 ///
-/// Publishing either makes the snapshot current on `main`, or cherry-picks it into a new snapshot that names its source.
+/// Publishing either makes the snapshot current on `main`, or cherry-picks it into a new snapshot
+/// that names its source.
 pub fn unpublished<'a>(
     table: &'a TableMetadata,
-    main: &[&Snapshot],
+    main_ancestors: &[&Snapshot],
     cutoff: i64,
 ) -> Vec<&'a Snapshot> {
-    let mut published: HashSet<i64> = main.iter().map(|snapshot| snapshot.snapshot_id).collect();
+    let mut published: HashSet<i64> = main_ancestors
+        .iter()
+        .map(|snapshot| snapshot.snapshot_id)
+        .collect();
     published.extend(table.snapshot_log.iter().map(|entry| entry.snapshot_id));
     let mut published_wap_ids = HashSet::new();
     for summary in table.snapshots.iter().map(|snapshot| &snapshot.summary) {
-        // Several snapshots can share one id, and a cherry-pick publishes only the one that it names.
-        match summary.source_snapshot_id {
-            Some(source) => published.extend([source]),
-            None => published_wap_ids.extend(summary.published_wap_id.as_deref()),
+        // Several snapshots can share one `wap.id`, but a cherry-pick publishes only the snapshot
+        // that it names.
+        if let Some(source) = summary.source_snapshot_id {
+            published.insert(source);
+        } else if let Some(wap_id) = summary.published_wap_id.as_deref() {
+            published_wap_ids.insert(wap_id);
         }
     }
     let is_waiting = |snapshot: &&Snapshot| {
@@ -82,17 +96,20 @@ pub fn unpublished<'a>(
     table.snapshots.iter().filter(is_waiting).collect()
 }
 
-/// How many of the ancestors of `main`, from its head on, are needed to publish the `staged` snapshots.
+/// Returns how many of the ancestors of `main` are needed to publish the `staged` snapshots,
+/// counted from its head.
 ///
-/// An engine publishes a dynamic partition overwrite only if it can check every commit since that snapshot's parent.
-pub fn count_to_publish(main: &[&Snapshot], staged: &[&Snapshot]) -> usize {
+/// An engine publishes a dynamic partition overwrite only if it can check every commit since that
+/// snapshot's parent.
+pub fn count_needed_to_publish(main_ancestors: &[&Snapshot], staged: &[&Snapshot]) -> usize {
     let overwrites = staged
         .iter()
         .filter(|snapshot| snapshot.summary.replaces_partitions);
     let parents: HashSet<i64> = overwrites
         .filter_map(|snapshot| snapshot.parent_snapshot_id)
         .collect();
-    main.iter()
+    main_ancestors
+        .iter()
         .rposition(|snapshot| parents.contains(&snapshot.snapshot_id))
         .map_or(0, |index| index + 1)
 }

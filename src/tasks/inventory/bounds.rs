@@ -1,7 +1,8 @@
 //! Decides which columns may have their bounds stored.
 //!
-//! A bound is a value from a row. A Parquet footer has bounds even for a column whose metrics the table has turned off,
-//! and so do the manifests and commits from before it did, so the table's current properties decide.
+//! A bound is a value from a row, so it may be sensitive. A Parquet footer has bounds even for a
+//! column whose metrics the table has turned off, and so do the manifests and commits that were
+//! written before that. The table's current properties therefore decide.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +18,7 @@ const DELTA_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 const DELTA_COLUMN_LIMIT: &str = "delta.dataSkippingNumIndexedCols";
 const DELTA_DEFAULT_COLUMN_LIMIT: usize = 32;
 
-/// The names of the columns whose bounds may be stored. The default has none.
+/// The names of the columns whose bounds may be stored. By default there are none.
 #[derive(Clone, Default, Serialize)]
 pub struct BoundedColumns(BTreeSet<String>);
 
@@ -34,6 +35,8 @@ impl BoundedColumns {
         }
     }
 
+    /// Returns the columns whose Iceberg metrics mode includes bounds.
+    ///
     /// `leaves` has each leaf column's name, and the position of its top-level field in the schema.
     pub fn of_iceberg<'a>(
         leaves: &[(String, usize)],
@@ -42,12 +45,12 @@ impl BoundedColumns {
         let limit = property(ICEBERG_COLUMN_LIMIT).and_then(|limit| limit.trim().parse().ok());
         let limit = limit.unwrap_or(ICEBERG_DEFAULT_COLUMN_LIMIT);
         let has_bounds = |(name, position): &&(String, usize)| {
-            let own = with_parents(name)
+            let column_mode = with_parents(name)
                 .find_map(|name| property(&format!("{ICEBERG_COLUMN_MODE}{name}")));
-            let Some(mode) = own.or(property(ICEBERG_DEFAULT_MODE)) else {
+            let Some(mode) = column_mode.or(property(ICEBERG_DEFAULT_MODE)) else {
                 return *position < limit;
             };
-            // The other modes are none and counts.
+            // The remaining modes, `none` and `counts`, have no bounds.
             let mode = mode.trim().to_ascii_lowercase();
             mode == "full" || mode.starts_with("truncate(")
         };
@@ -60,6 +63,8 @@ impl BoundedColumns {
         )
     }
 
+    /// Returns the columns for which Delta's data skipping properties ask for statistics.
+    ///
     /// `leaves` has the leaf columns' names in the schema's order, without the partition columns.
     pub fn of_delta<'a>(leaves: &[&str], property: impl Fn(&str) -> Option<&'a String>) -> Self {
         let names = leaves.iter().map(|name| (*name).to_owned());
@@ -79,14 +84,15 @@ impl BoundedColumns {
     }
 }
 
-/// A column's name, and then the names of the structs that hold it, from the innermost.
+/// Returns a column's name, and then the names of the structs that contain it, innermost first.
 fn with_parents(name: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(name), |name| {
         name.rsplit_once('.').map(|(parent, _)| parent)
     })
 }
 
-/// Splits Delta's list of columns at its commas. Backticks quote a name, and two of them inside it stand for one.
+/// Splits Delta's list of columns at its commas. Backticks quote a name, and two backticks inside a
+/// quoted name stand for one.
 fn parse_column_list(list: &str) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     let mut name = String::new();
@@ -96,7 +102,10 @@ fn parse_column_list(list: &str) -> BTreeSet<String> {
         match character {
             '`' if is_quoted && characters.next_if_eq(&'`').is_some() => name.push('`'),
             '`' => is_quoted = !is_quoted,
-            ',' if !is_quoted => _ = names.insert(std::mem::take(&mut name).trim().to_owned()),
+            ',' if !is_quoted => {
+                names.insert(name.trim().to_owned());
+                name.clear();
+            }
             _ => name.push(character),
         }
     }

@@ -1,4 +1,4 @@
-//! What the inventory records about a Delta table, apart from its files.
+//! Describes a Delta table for the inventory, without reading its files.
 
 use serde_json::json;
 

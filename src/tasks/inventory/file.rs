@@ -6,27 +6,32 @@ use crate::common::Error;
 use crate::storage::spool::scratch_error;
 use crate::table::FileContent;
 
-/// The stored fingerprint of a segment covers the JSON of its files, so that JSON must not change.
+/// A data file or a delete file.
+///
+/// A segment's stored fingerprint covers the JSON of its files, so the serialised form must not
+/// change.
 #[derive(Serialize, Deserialize)]
 pub struct File {
     pub path: String,
-    /// Where a deletion vector starts in a file that may hold several.
+    /// The offset of a deletion vector within a file that may hold several.
     pub offset: Option<i64>,
     pub content: FileContent,
     pub format: String,
     pub size_bytes: Option<i64>,
     pub row_count: Option<i64>,
     pub deleted_row_count: Option<i64>,
-    /// No part of a fingerprint, since expiry makes it unknown.
+    /// The time when the file was added. It is not part of a fingerprint, because it becomes
+    /// unknown when the snapshot that added the file expires.
     #[serde(skip)]
     pub modified: Option<i64>,
-    /// As JSON, which is shelved as it is.
+    /// The column statistics as JSON. They are skipped here so that they are not encoded twice.
     #[serde(skip)]
     pub statistics: Option<String>,
 }
 
 impl File {
-    /// Three lines, of which the first is the time.
+    /// Returns the form for scratch space. It has three lines: the time, the JSON of the file, and
+    /// the statistics.
     pub fn to_record(&self) -> Result<String, Error> {
         let modified = self
             .modified
@@ -41,12 +46,15 @@ impl File {
         .join("\n"))
     }
 
+    /// Parses the result of [`File::to_record`].
     pub fn from_record(record: &str) -> Result<Self, Error> {
         let mut lines = record.splitn(3, '\n');
-        let [modified, json, statistics] = [(); 3].map(|()| lines.next().unwrap_or_default());
+        let modified = lines.next().unwrap_or_default();
+        let json = lines.next().unwrap_or_default();
+        let statistics = lines.next().filter(|line| !line.is_empty());
         Ok(Self {
             modified: modified.parse().ok(),
-            statistics: (!statistics.is_empty()).then(|| statistics.to_owned()),
+            statistics: statistics.map(str::to_owned),
             ..serde_json::from_str(json).map_err(scratch_error)?
         })
     }

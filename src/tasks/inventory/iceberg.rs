@@ -1,4 +1,4 @@
-//! What the inventory records about an Iceberg table, apart from its files.
+//! Describes an Iceberg table for the inventory, without reading its files.
 
 use serde_json::json;
 

@@ -4,10 +4,10 @@
 mod bounds;
 mod delta;
 mod file;
-mod gathered;
 mod iceberg;
 mod plan;
 mod row_groups;
+mod segments;
 mod statistics;
 mod units;
 
@@ -18,8 +18,8 @@ use futures::FutureExt;
 use tokio::sync::mpsc;
 
 use self::bounds::BoundedColumns;
-use self::gathered::Gatherer;
-use self::plan::{Heading, Plan};
+use self::plan::{Plan, TableDescription};
+use self::segments::FileCollector;
 use super::builder::builder;
 use super::context::{ReadContext, WriteContext};
 use super::task::{Checked, NotLoaded, Step, Task};
@@ -47,7 +47,7 @@ pub(super) struct InventoryUpdate {
 }
 
 pub(super) struct PlannedUpdate {
-    /// The step that consumes the plan closes this.
+    /// The step that consumes the plan must close this connection.
     inventory: Inventory,
     /// `None` if the inventory is up to date.
     changes: Option<Changes>,
@@ -55,7 +55,8 @@ pub(super) struct PlannedUpdate {
 
 struct Changes {
     key: TableKey,
-    /// What the inventory held when the plan was made. The plan is valid only while that holds.
+    /// What the inventory held when the plan was made. The plan is valid only as long as this is
+    /// unchanged.
     recorded: RecordedTable,
     plan: Plan,
 }
@@ -131,9 +132,9 @@ async fn replace(
         plan,
     } = changes;
     let segments = plan
-        .changed
+        .changed_segments
         .keys()
-        .chain(&plan.vanished)
+        .chain(&plan.removed_segments)
         .map(String::as_str)
         .collect();
     if let Some(transaction) = inventory.begin_replacing(&key, &recorded, segments).await? {
@@ -167,19 +168,19 @@ impl InventoryUpdate {
         let recorded = inventory.recorded(&key).await?;
         let stores = context.table.connection.stores();
         let table = Table::load_to_read(&context.table).await?;
-        let heading = self.heading(&table, &key, stores).await?;
-        if heading.source.is_recorded_as(&recorded.table) {
+        let description = self.describe(&table, &key, stores).await?;
+        if description.digest.is_recorded_as(&recorded.table) {
             return Ok(None);
         }
         let schema = table.schema(stores).await?;
-        let gatherer = Gatherer::default();
-        let gather = gatherer.visitor(schema.clone());
-        let projection = heading.bounded.projection();
+        let collector = FileCollector::default();
+        let collect = collector.visitor(schema.clone());
+        let projection = description.bounded_columns.projection();
         table
-            .live_files(stores, &context.progress, projection, gather)
+            .live_files(stores, &context.progress, projection, collect)
             .boxed()
             .await?;
-        let plan = Plan::new(heading, gatherer.finish(), &recorded, stores, &schema).await?;
+        let plan = Plan::new(description, collector.finish(), &recorded, stores, &schema).await?;
         Ok(Some(Changes {
             key,
             recorded,
@@ -188,12 +189,12 @@ impl InventoryUpdate {
     }
 
     /// Describes the table without reading its files. If this is unchanged, so are the files.
-    async fn heading(
+    async fn describe(
         &self,
         table: &Table,
         key: &TableKey,
         stores: &Stores,
-    ) -> Result<Heading, Error> {
+    ) -> Result<TableDescription, Error> {
         let unit;
         let mut bounded;
         match table {
@@ -210,34 +211,39 @@ impl InventoryUpdate {
         if !self.settings.column_bounds {
             bounded = BoundedColumns::default();
         }
-        Ok(Heading::new(unit, bounded, self.settings.level))
+        Ok(TableDescription::new(unit, bounded, self.settings.level))
     }
 }
 
 /// Inserts the units of the plan. Another thread builds them while the database receives them.
 async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
     let (sender, mut batches) = mpsc::channel(2);
-    let making = host::run_blocking(move || {
+    let building = host::run_blocking(move || {
         let send = |batch| {
-            sender
-                .blocking_send(batch)
-                .map_err(|_| Error::new(ErrorKind::Interrupted, "The write has ended."))
+            sender.blocking_send(batch).map_err(|_| {
+                Error::new(
+                    ErrorKind::Interrupted,
+                    "The inventory stopped accepting units.",
+                )
+            })
         };
         // Batches have one kind of unit and one size, so that they can share a prepared statement.
-        let mut open: BTreeMap<_, Vec<Unit>> = BTreeMap::new();
-        units::describe(plan, |unit| {
-            let batch = open.entry(unit.metadata_type).or_default();
+        let mut unsent: BTreeMap<_, Vec<Unit>> = BTreeMap::new();
+        units::build(plan, |unit| {
+            let batch = unsent.entry(unit.metadata_type).or_default();
             batch.push(unit);
-            if batch.len() < ROWS_PER_INSERT {
-                Ok(())
-            } else {
-                send(std::mem::take(batch))
+            if batch.len() >= ROWS_PER_INSERT {
+                send(std::mem::take(batch))?;
             }
+            Ok(())
         })?;
-        open.into_values().try_for_each(send)
+        for batch in unsent.into_values() {
+            send(batch)?;
+        }
+        Ok(())
     });
-    let making = making.map(|made| {
-        made.unwrap_or_else(|error| {
+    let building = building.map(|built| {
+        built.unwrap_or_else(|error| {
             let message = "The units for the inventory could not be built.";
             Err(Error::new(ErrorKind::WriteFailed, message).with_source(error))
         })
@@ -248,6 +254,6 @@ async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
         }
         Ok(())
     };
-    tokio::try_join!(inserting, making)?;
+    tokio::try_join!(inserting, building)?;
     Ok(transaction.commit().await?)
 }

@@ -1,7 +1,8 @@
-//! Which segments to write and to delete.
+//! Decides which segments to write and which to delete, by comparing fingerprints.
 //!
-//! A fingerprint covers what its units were made from, and how many they were. So what someone has deleted from the
-//! inventory counts as a change too.
+//! A fingerprint consists of a digest of the data from which the units were built, and the number
+//! of those units. If someone deletes units from the inventory, the number differs, and they are
+//! written again.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +10,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::bounds::BoundedColumns;
-use super::file::File;
-use super::gathered::{FileReader, Gathered, Segment};
-use super::row_groups::{self, RowGroup};
+
+use super::row_groups::{self, RowGroup, SegmentFile};
+use super::segments::{FileReader, Segment, SegmentedFiles};
 use crate::api::{InventoryLevel, UpdateInventoryResult};
 use crate::common::{Error, digest};
 use crate::inventory::recorded::{RecordedGroup, RecordedTable};
@@ -20,14 +21,16 @@ use crate::storage::Stores;
 use crate::storage::spool::Spool;
 use crate::table::Schema;
 
-/// Raising it has every table recorded again.
+/// This is part of every fingerprint. Raise it to have every table recorded again.
 const RECORDING_VERSION: u32 = 2;
 const CONCURRENT_FOOTERS: usize = 16;
+/// The number of hexadecimal digits of the digest that a fingerprint holds.
+const FINGERPRINT_DIGITS: usize = 32;
 
-/// A digest of all that a table's or a segment's units are made from.
-pub struct Source(String);
+/// A digest of all data from which the units of a table or of a segment are built.
+pub struct SourceDigest(String);
 
-impl Source {
+impl SourceDigest {
     fn of(level: InventoryLevel, content: &serde_json::Value) -> Self {
         Self(digest::sha256_of_parts(&[&json!([
             RECORDING_VERSION,
@@ -38,31 +41,32 @@ impl Source {
     }
 
     pub fn fingerprint(&self, units: i64) -> String {
-        format!("{}-{units}", &self.0[..32])
+        format!("{}-{units}", &self.0[..FINGERPRINT_DIGITS])
     }
 
+    /// Returns whether `group` was built from the same data, and still has all of its units.
     pub fn is_recorded_as(&self, group: &RecordedGroup) -> bool {
         self.fingerprint(group.units) == group.fingerprint
     }
 }
 
-/// A table before its files are read.
-pub struct Heading {
+/// What is known about a table before its files are read.
+pub struct TableDescription {
     pub unit: Unit,
-    pub source: Source,
+    pub digest: SourceDigest,
     level: InventoryLevel,
-    pub bounded: BoundedColumns,
+    pub bounded_columns: BoundedColumns,
 }
 
-impl Heading {
-    pub fn new(unit: Unit, bounded: BoundedColumns, level: InventoryLevel) -> Self {
+impl TableDescription {
+    pub fn new(unit: Unit, bounded_columns: BoundedColumns, level: InventoryLevel) -> Self {
         let cells: Vec<_> = Column::ALL.iter().map(|column| unit.get(*column)).collect();
 
         Self {
-            source: Source::of(level, &json!([cells, bounded])),
+            digest: SourceDigest::of(level, &json!([cells, bounded_columns])),
             unit,
             level,
-            bounded,
+            bounded_columns,
         }
     }
 
@@ -70,118 +74,142 @@ impl Heading {
         self.unit.location.as_deref().unwrap_or_default()
     }
 
-    /// A row group's statistics go by the schema's names, and an identifier by the table's location.
-    fn source_of(&self, segment: &Segment) -> Source {
+    /// Returns the digest of a segment. It covers the table's location, to which the identifiers of
+    /// files are relative. With row groups it also covers the schema, which names the columns in
+    /// their statistics.
+    fn digest_of(&self, segment: &Segment) -> SourceDigest {
         let schema = self
             .unit
             .schema
             .as_ref()
             .filter(|_| self.level == InventoryLevel::RowGroup);
-        Source::of(
+        SourceDigest::of(
             self.level,
-            &json!([segment.hash.to_string(), self.root(), schema, self.bounded]),
+            &json!([
+                segment.hash.to_string(),
+                self.root(),
+                schema,
+                self.bounded_columns
+            ]),
         )
     }
 }
 
+/// The changes that bring the inventory up to date for one table.
 pub struct Plan {
-    pub heading: Heading,
-    pub gathered: Gathered,
-    /// The fingerprints of the segments to write.
-    pub changed: BTreeMap<String, String>,
-    pub vanished: Vec<String>,
-    /// Of the changed segments.
+    pub description: TableDescription,
+    pub files: SegmentedFiles,
+    /// The new fingerprint of each segment that must be written, by its key.
+    pub changed_segments: BTreeMap<String, String>,
+    /// The keys of the recorded segments that have no files any more.
+    pub removed_segments: Vec<String>,
+    /// The row groups of the changed segments.
     pub row_groups: Spool<RowGroup>,
-    /// How many the table will have in all.
+    /// The total number of units that the table will have.
     pub units: i64,
     pub result: UpdateInventoryResult,
 }
 
+/// A segment that must be written.
+struct ChangedSegment {
+    digest: SourceDigest,
+    units: i64,
+}
+
 impl Plan {
+    /// Compares the table's segments with the recorded ones. At the level `RowGroup`, it also reads
+    /// the footers of the files in the changed segments.
     pub async fn new(
-        heading: Heading,
-        mut gathered: Gathered,
+        description: TableDescription,
+        mut files: SegmentedFiles,
         recorded: &RecordedTable,
         stores: &Stores,
         schema: &Schema,
     ) -> Result<Self, Error> {
-        let (mut changed, mut spool) = (BTreeMap::new(), Spool::default());
+        let mut changed = BTreeMap::new();
         let mut kept_units = 0;
-        for (key, segment) in &gathered.segments {
-            let source = heading.source_of(segment);
-            if let Some(group) = recorded
-                .segments
-                .get(key)
-                .filter(|group| source.is_recorded_as(group))
-            {
-                kept_units += group.units;
-            } else {
-                changed.insert(key.clone(), (source, segment.units()));
+        for (key, segment) in &files.segments {
+            let digest = description.digest_of(segment);
+            match recorded.segments.get(key) {
+                Some(group) if digest.is_recorded_as(group) => kept_units += group.units,
+                _ => {
+                    let units = segment.unit_count();
+                    changed.insert(key.clone(), ChangedSegment { digest, units });
+                }
             }
         }
-        if heading.level == InventoryLevel::RowGroup {
+
+        let mut spool = Spool::default();
+        if description.level == InventoryLevel::RowGroup {
             let keys = changed.keys().cloned().collect();
-            let bounded = &heading.bounded;
-            let mut footers = stream::iter(files_of(&mut gathered, keys, heading.root()))
+            let bounded = &description.bounded_columns;
+            let mut footers = stream::iter(files_of(&mut files, keys, description.root()))
                 .map(|file| async move { row_groups::read(stores, schema, bounded, file?).await })
                 .buffered(CONCURRENT_FOOTERS)
                 .boxed();
             while let Some(groups) = footers.try_next().await? {
                 for group in groups {
-                    changed
-                        .get_mut(&group.segment)
-                        .into_iter()
-                        .for_each(|(_, units)| *units += 1);
+                    if let Some(segment) = changed.get_mut(&group.segment) {
+                        segment.units += 1;
+                    }
                     spool.push(&group)?;
                 }
             }
         }
-        let vanished = recorded
-            .segments
-            .iter()
-            .filter(|(key, _)| !gathered.segments.contains_key(*key));
-        let overwritten_units = 1 + changed.values().map(|(_, units)| units).sum::<i64>();
+
+        // The table's own unit is always written.
+        let mut result = UpdateInventoryResult {
+            overwritten_units: 1,
+            deleted_units: 0,
+        };
+        let mut changed_segments = BTreeMap::new();
+        for (key, segment) in changed {
+            result.overwritten_units += segment.units;
+            changed_segments.insert(key, segment.digest.fingerprint(segment.units));
+        }
+        let mut removed_segments = Vec::new();
+        for (key, group) in &recorded.segments {
+            if !files.segments.contains_key(key) {
+                result.deleted_units += group.units;
+                removed_segments.push(key.clone());
+            }
+        }
         Ok(Self {
-            result: UpdateInventoryResult {
-                overwritten_units,
-                deleted_units: vanished.clone().map(|(_, group)| group.units).sum(),
-            },
-            vanished: vanished.map(|(key, _)| key.clone()).collect(),
-            changed: changed
-                .into_iter()
-                .map(|(key, (source, units))| (key, source.fingerprint(units)))
-                .collect(),
+            description,
+            files,
+            changed_segments,
+            removed_segments,
             row_groups: spool,
-            units: kept_units + overwritten_units,
-            heading,
-            gathered,
+            units: kept_units + result.overwritten_units,
+            result,
         })
     }
 }
 
-/// Each with its segment and its identifier.
+/// Reads the files of the segments with these `keys` from scratch space.
 fn files_of<'a>(
-    gathered: &'a mut Gathered,
-    segments: Vec<String>,
+    files: &'a mut SegmentedFiles,
+    keys: Vec<String>,
     root: &'a str,
-) -> Box<dyn Iterator<Item = Result<(String, File, String), Error>> + Send + 'a> {
-    let (all, mut reader) = (
-        &gathered.segments,
-        FileReader::new(&mut gathered.shelf, root),
-    );
-    let places = segments
+) -> Box<dyn Iterator<Item = Result<SegmentFile, Error>> + Send + 'a> {
+    let segments = &files.segments;
+    let mut reader = FileReader::new(&mut files.scratch, root);
+    let positions = keys
         .into_iter()
-        .filter_map(|key| all.get_key_value(&key))
+        .filter_map(|key| segments.get_key_value(&key))
         .flat_map(|(key, segment)| {
             segment
                 .partitions
                 .values()
                 .flat_map(|partition| &partition.files)
-                .map(move |place| (key, *place))
+                .map(move |position| (key, *position))
         });
-    Box::new(places.map(move |(key, place)| {
-        reader
-            .read(key, place)
-            .map(|(file, name)| (key.clone(), file, name))
+    Box::new(positions.map(move |(key, position)| {
+        let (file, identifier) = reader.read(key, position)?;
+        Ok(SegmentFile {
+            segment: key.clone(),
+            identifier,
+            file,
+        })
     }))
 }

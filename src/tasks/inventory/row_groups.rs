@@ -1,4 +1,4 @@
-//! What Parquet footers say.
+//! Reads the row groups of a Parquet file, and their column statistics, from its footer.
 
 use parquet::basic::{ConvertedType, LogicalType, SortOrder, TimeUnit, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
@@ -14,6 +14,15 @@ use crate::common::{Error, ErrorKind};
 use crate::storage::{Stores, footer};
 use crate::table::Schema;
 
+/// A file whose footer is to be read.
+pub struct SegmentFile {
+    /// The key of the file's segment.
+    pub segment: String,
+    pub identifier: String,
+    pub file: File,
+}
+
+/// One row group, as the inventory records it.
 #[derive(Serialize, Deserialize)]
 pub struct RowGroup {
     pub segment: String,
@@ -26,7 +35,7 @@ pub struct RowGroup {
     pub statistics: Option<String>,
 }
 
-fn parts_of(unit: &TimeUnit) -> i64 {
+fn parts_per_second(unit: &TimeUnit) -> i64 {
     match unit {
         TimeUnit::MILLIS => MILLIS,
         TimeUnit::MICROS => MICROS,
@@ -34,8 +43,9 @@ fn parts_of(unit: &TimeUnit) -> i64 {
     }
 }
 
-/// `None` if its bounds mean nothing that we could spell.
-fn kind_of(column: &ColumnDescriptor) -> Option<ValueType> {
+/// Returns the type of a column's bounds, or `None` if they have no defined order or cannot be
+/// represented.
+fn value_type(column: &ColumnDescriptor) -> Option<ValueType> {
     use ConvertedType::{
         DATE, DECIMAL, ENUM, JSON, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32, UINT_64, UTF8,
     };
@@ -48,10 +58,10 @@ fn kind_of(column: &ColumnDescriptor) -> Option<ValueType> {
             _ if column.sort_order() == SortOrder::UNDEFINED => return None,
             (Some(LogicalType::Float16), ..) | (_, _, Physical::INT96) => return None,
             (Some(LogicalType::Timestamp(time)), ..) => ValueType::Timestamp {
-                parts: parts_of(&time.unit),
+                parts: parts_per_second(&time.unit),
                 is_utc: time.is_adjusted_to_u_t_c,
             },
-            (Some(LogicalType::Time(time)), ..) => ValueType::Time(parts_of(&time.unit)),
+            (Some(LogicalType::Time(time)), ..) => ValueType::Time(parts_per_second(&time.unit)),
             (Some(LogicalType::Uuid), ..) => ValueType::Uuid,
             (_, TIMESTAMP_MILLIS, _) => ValueType::Timestamp {
                 parts: MILLIS,
@@ -76,68 +86,85 @@ fn kind_of(column: &ColumnDescriptor) -> Option<ValueType> {
 }
 
 fn statistics_of(chunk: &ColumnChunkMetaData, has_bounds: bool) -> ColumnStatistics {
-    let (column, mut known) = (chunk.column_descr(), ColumnStatistics::default());
-    (known.value_count, known.size_bytes) =
-        (Some(chunk.num_values()), Some(chunk.compressed_size()));
+    let column = chunk.column_descr();
+    let mut recorded = ColumnStatistics::default();
+    recorded.value_count = Some(chunk.num_values());
+    recorded.size_bytes = Some(chunk.compressed_size());
     let Some(statistics) = chunk.statistics() else {
-        return known;
+        return recorded;
     };
     let is_integer = matches!(column.physical_type(), Physical::INT32 | Physical::INT64);
     let is_bytes = matches!(
         column.physical_type(),
         Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY
     );
-    // Old writers compared all bytes and integers as signed.
-    let is_wrong = statistics.is_min_max_deprecated()
-        && (is_bytes || kind_of(column) == Some(ValueType::Unsigned));
-    let bound = |bytes: Option<&[u8]>| match (kind_of(column).filter(|_| !is_wrong)?, bytes?) {
-        (kind @ ValueType::Decimal { .. }, bytes) if is_integer => {
-            kind.decode_bytes(&Vec::from_iter(bytes.iter().rev().copied()))
-        }
-        (kind, bytes) => kind.decode_bytes(bytes),
-    };
+    // The writers that used the deprecated fields compared bytes and integers as signed values.
+    // Their bounds are therefore wrong for binary and unsigned columns.
+    let has_wrong_order = statistics.is_min_max_deprecated()
+        && (is_bytes || value_type(column) == Some(ValueType::Unsigned));
+    let bound =
+        |bytes: Option<&[u8]>| match (value_type(column).filter(|_| !has_wrong_order)?, bytes?) {
+            // Parquet stores an integer as little-endian, but a decimal is decoded as big-endian.
+            (kind @ ValueType::Decimal { .. }, bytes) if is_integer => {
+                kind.decode_bytes(&Vec::from_iter(bytes.iter().rev().copied()))
+            }
+            (kind, bytes) => kind.decode_bytes(bytes),
+        };
     if has_bounds {
-        known.min = bound(statistics.min_bytes_opt());
-        known.max = bound(statistics.max_bytes_opt());
+        recorded.min = bound(statistics.min_bytes_opt());
+        recorded.max = bound(statistics.max_bytes_opt());
     }
-    known.null_count = statistics
+    recorded.null_count = statistics
         .null_count_opt()
         .and_then(|count| count.try_into().ok());
-    known
+    recorded
 }
 
 /// Returns the statistics of the columns that the table still has, under their current names.
 fn group_statistics(
     group: &RowGroupMetaData,
     schema: &Schema,
-    bounded: &BoundedColumns,
+    bounded_columns: &BoundedColumns,
 ) -> Option<String> {
-    let named = |chunk: &ColumnChunkMetaData| {
+    let named_statistics = |chunk: &ColumnChunkMetaData| {
         let column = chunk.column_descr();
         let info = column.self_type().get_basic_info();
         let field_id = info.has_id().then(|| info.id().into());
         let name = schema.column_name(field_id, column.path().parts())?;
-        let known = statistics_of(chunk, bounded.contains(&name));
-        Some((name, known))
+        let recorded = statistics_of(chunk, bounded_columns.contains(&name));
+        Some((name, recorded))
     };
-    let columns: Vec<_> = group.columns().iter().filter_map(named).collect();
-    statistics::to_json(columns.iter().map(|(name, known)| (name.as_str(), known)))
+    let columns: Vec<_> = group
+        .columns()
+        .iter()
+        .filter_map(named_statistics)
+        .collect();
+    statistics::to_json(
+        columns
+            .iter()
+            .map(|(name, recorded)| (name.as_str(), recorded)),
+    )
 }
 
+/// Returns the row groups of a file. A file that is not in Parquet format has none.
 pub async fn read(
     stores: &Stores,
     schema: &Schema,
-    bounded: &BoundedColumns,
-    (segment, file, identifier): (String, File, String),
+    bounded_columns: &BoundedColumns,
+    segment_file: SegmentFile,
 ) -> Result<Vec<RowGroup>, Error> {
+    let SegmentFile {
+        segment,
+        identifier,
+        file,
+    } = segment_file;
     if file.format != "parquet" {
         return Ok(Vec::new());
     }
     let location = Location::parse(&file.path).map_err(|error| {
-        Error::new(
-            ErrorKind::UnsupportedTable,
-            format!("Cannot read a footer: {error}. Use level: File."),
-        )
+        Error::new(ErrorKind::UnsupportedTable, "Cannot read a footer.")
+            .with_source(error)
+            .with_hint("Use level: File.")
     })?;
     let footer = footer::read(
         stores,
@@ -145,18 +172,23 @@ pub async fn read(
         file.size_bytes.unwrap_or(0).cast_unsigned(),
     )
     .await?;
-    let row_group = |(group, index): (&RowGroupMetaData, i64)| RowGroup {
+    let row_group = |(index, group): (usize, &RowGroupMetaData)| RowGroup {
         segment: segment.clone(),
         identifier: format!("{identifier}/{index}"),
         path: file.path.clone(),
-        index,
+        index: index as i64,
         size_bytes: group
             .columns()
             .iter()
             .try_fold(0_i64, |sum, chunk| sum.checked_add(chunk.compressed_size())),
         row_count: group.num_rows(),
         modified: file.modified,
-        statistics: group_statistics(group, schema, bounded),
+        statistics: group_statistics(group, schema, bounded_columns),
     };
-    Ok(footer.row_groups().iter().zip(0..).map(row_group).collect())
+    Ok(footer
+        .row_groups()
+        .iter()
+        .enumerate()
+        .map(row_group)
+        .collect())
 }

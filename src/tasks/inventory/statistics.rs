@@ -1,4 +1,4 @@
-//! What is known of a file's columns, and the sums over many files.
+//! The statistics of a file's columns, and their totals over many files.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -14,12 +14,14 @@ use crate::common::scalar::Scalar;
 use crate::inventory::Unit;
 use crate::table::FileContent;
 
+/// The statistics of one column. A field is `None` if its value is unknown. `R` is the owned or
+/// borrowed JSON of a bound.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(bound(serialize = "R: Serialize + Deref<Target = RawValue>"))]
 pub struct ColumnStatistics<R = Box<RawValue>> {
-    #[serde(skip_serializing_if = "is_left_out")]
+    #[serde(skip_serializing_if = "is_omitted")]
     pub min: Option<Scalar<R>>,
-    #[serde(skip_serializing_if = "is_left_out")]
+    #[serde(skip_serializing_if = "is_omitted")]
     pub max: Option<Scalar<R>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub null_count: Option<i64>,
@@ -29,7 +31,8 @@ pub struct ColumnStatistics<R = Box<RawValue>> {
     pub value_count: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_bytes: Option<i64>,
-    /// Then it lacks bounds without making those of other files unknown.
+    /// Whether the column has only nulls and NaNs. It then has no bounds, but that does not make
+    /// the bounds of a total unknown.
     #[serde(skip)]
     has_no_values: bool,
 }
@@ -48,18 +51,22 @@ impl From<ColumnMetrics> for ColumnStatistics {
     }
 }
 
-/// With a NUL, PostgreSQL could not read the column as JSON.
-fn is_left_out(bound: &Option<Scalar<impl Deref<Target = RawValue>>>) -> bool {
+/// Returns whether a bound is left out of the JSON. A bound with a NUL character is, because
+/// PostgreSQL could not parse JSON that contains one.
+fn is_omitted(bound: &Option<Scalar<impl Deref<Target = RawValue>>>) -> bool {
     bound
         .as_ref()
         .is_none_or(|bound| bound.json().contains("\\u0000"))
 }
 
+/// Returns the sum, or `None` if either value is unknown or the sum overflows.
 fn sum(left: Option<i64>, right: Option<i64>) -> Option<i64> {
     left?.checked_add(right?)
 }
 
-fn outermost(
+/// Returns the smaller bound if `side` is `Less`, and the larger one if it is `Greater`. Returns
+/// `None` if either is unknown, or if they cannot be compared.
+fn outer_bound(
     left: Option<Scalar>,
     right: Option<&Scalar<impl Deref<Target = RawValue>>>,
     side: Ordering,
@@ -79,10 +86,10 @@ impl ColumnStatistics {
             self.value_count,
             self.size_bytes,
         ];
-        is_left_out(&self.min) && is_left_out(&self.max) && counts == [None; 4]
+        is_omitted(&self.min) && is_omitted(&self.max) && counts == [None; 4]
     }
 
-    /// What adding starts from.
+    /// Returns the statistics of a column without rows, from which a total starts.
     fn zero() -> Self {
         let zero = Some(0);
         Self {
@@ -96,12 +103,14 @@ impl ColumnStatistics {
     }
 
     fn add(&mut self, other: &ColumnStatistics<impl Deref<Target = RawValue>>) {
-        let (min, max) = (other.min.as_ref(), other.max.as_ref());
+        let min = other.min.as_ref();
+        let max = other.max.as_ref();
         if self.has_no_values {
-            (self.min, self.max) = (min.map(Scalar::owned), max.map(Scalar::owned));
+            self.min = min.map(Scalar::owned);
+            self.max = max.map(Scalar::owned);
         } else if !other.has_no_values {
-            self.min = outermost(self.min.take(), min, Ordering::Less);
-            self.max = outermost(self.max.take(), max, Ordering::Greater);
+            self.min = outer_bound(self.min.take(), min, Ordering::Less);
+            self.max = outer_bound(self.max.take(), max, Ordering::Greater);
         }
         self.has_no_values &= other.has_no_values;
         self.null_count = sum(self.null_count, other.null_count);
@@ -111,7 +120,7 @@ impl ColumnStatistics {
     }
 }
 
-/// As an object by column. `None` if nothing is known.
+/// Returns a JSON object with the statistics of each column, or `None` if nothing is known.
 pub fn to_json<'a>(
     columns: impl IntoIterator<Item = (&'a str, &'a ColumnStatistics)>,
 ) -> Option<String> {
@@ -124,34 +133,36 @@ pub fn to_json<'a>(
         .filter(|_| !known.is_empty())
 }
 
-/// Serde borrows a `Cow` only where it is a field.
+/// A column's name that borrows from the JSON text. It needs this wrapper, because serde borrows a
+/// `Cow` only if that is a field.
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+struct ColumnName<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// A figure is known only if every file's is.
+/// The totals over a set of files. A total is known only if the value is known for every file.
 pub struct Totals {
     files: i64,
     delete_files: i64,
     size_bytes: Option<i64>,
     rows: Option<i64>,
     deleted_rows: Option<i64>,
-    newest: Option<i64>,
-    /// `None` until a data file with rows has been added.
+    latest_modified: Option<i64>,
+    /// This is `None` until a data file with rows has been added.
     columns: Option<BTreeMap<String, ColumnStatistics>>,
 }
 
 impl Totals {
-    pub const NONE: Self = Self {
+    pub const EMPTY: Self = Self {
         files: 0,
         delete_files: 0,
         size_bytes: Some(0),
         rows: Some(0),
         deleted_rows: Some(0),
-        newest: None,
+        latest_modified: None,
         columns: None,
     };
 
-    /// It borrows the file's names and bounds, and copies only those that it keeps.
+    /// Adds one file. To save allocations, it borrows the names and bounds from the file's JSON,
+    /// and copies only those that it keeps.
     pub fn add_file(&mut self, file: &File) {
         let rows = if file.content == FileContent::Data {
             file.row_count
@@ -164,7 +175,7 @@ impl Totals {
             size_bytes: file.size_bytes,
             rows,
             deleted_rows: file.deleted_row_count,
-            newest: file.modified,
+            latest_modified: file.modified,
             columns: None,
         });
         if rows != Some(0) {
@@ -172,17 +183,17 @@ impl Totals {
                 .statistics
                 .as_deref()
                 .and_then(|json| serde_json::from_str(json).ok());
-            let mut columns: BTreeMap<Name<'_>, ColumnStatistics<&RawValue>> =
+            let mut columns: BTreeMap<ColumnName<'_>, ColumnStatistics<&RawValue>> =
                 columns.unwrap_or_default();
             for column in columns.values_mut() {
-                let without_order = sum(column.null_count, column.nan_count.or(Some(0)));
+                let nulls_and_nans = sum(column.null_count, column.nan_count.or(Some(0)));
                 column.has_no_values =
-                    without_order.is_some() && without_order == column.value_count.or(rows);
+                    nulls_and_nans.is_some() && nulls_and_nans == column.value_count.or(rows);
             }
             self.add_columns(
                 columns
                     .iter()
-                    .map(|(Name(name), column)| (name.as_ref(), column)),
+                    .map(|(ColumnName(name), column)| (name.as_ref(), column)),
             );
         }
     }
@@ -193,48 +204,52 @@ impl Totals {
         self.size_bytes = sum(self.size_bytes, other.size_bytes);
         self.rows = sum(self.rows, other.rows);
         self.deleted_rows = sum(self.deleted_rows, other.deleted_rows);
-        self.newest = self.newest.max(other.newest);
+        self.latest_modified = self.latest_modified.max(other.latest_modified);
         if let Some(columns) = &other.columns {
             self.add_columns(columns.iter().map(|(name, column)| (name.as_str(), column)));
         }
     }
 
-    /// `theirs` are in the order of their names. A column that either side lacks becomes unknown.
+    /// Adds the statistics of columns, which must be sorted by name. A column that only one side
+    /// has becomes unknown.
     fn add_columns<'a, R: Deref<Target = RawValue> + 'a>(
         &mut self,
-        theirs: impl Iterator<Item = (&'a str, &'a ColumnStatistics<R>)> + Clone,
+        added: impl Iterator<Item = (&'a str, &'a ColumnStatistics<R>)> + Clone,
     ) {
-        let names = || theirs.clone().map(|(name, _)| name);
-        let ours = self.columns.get_or_insert_with(|| {
+        let names = || added.clone().map(|(name, _)| name);
+        let totals = self.columns.get_or_insert_with(|| {
             names()
                 .map(|name| (name.to_owned(), ColumnStatistics::zero()))
                 .collect()
         });
-        if !ours.keys().eq(names()) {
-            names().for_each(|name| _ = ours.entry(name.to_owned()).or_default());
+        if !totals.keys().eq(names()) {
+            for name in names() {
+                totals.entry(name.to_owned()).or_default();
+            }
         }
-        let mut theirs = theirs.peekable();
-        for (name, column) in ours {
-            match theirs.next_if(|(other, _)| other == name) {
+        let mut added = added.peekable();
+        for (name, column) in totals {
+            match added.next_if(|(other, _)| other == name) {
                 Some((_, other)) => column.add(other),
                 None => *column = ColumnStatistics::default(),
             }
         }
     }
 
-    /// Those that any file has statistics for.
+    /// Returns the names of the columns for which any file has statistics.
     pub fn column_names(&self) -> Vec<&String> {
         self.columns.iter().flat_map(BTreeMap::keys).collect()
     }
 
-    pub fn written_into(&self, unit: Unit) -> Unit {
+    /// Returns `unit` with these totals filled in.
+    pub fn apply_to(&self, unit: Unit) -> Unit {
         Unit {
             file_count: Some(self.files),
             delete_file_count: Some(self.delete_files),
             size_bytes: self.size_bytes,
             row_count: self.rows,
             deleted_row_count: self.deleted_rows,
-            last_modified_time: unit.last_modified_time.or(self.newest),
+            last_modified_time: unit.last_modified_time.or(self.latest_modified),
             columns_statistics: to_json(
                 self.columns
                     .iter()
@@ -251,7 +266,7 @@ mod tests {
     use super::*;
 
     fn totals(files: &[&str]) -> Totals {
-        let mut totals = Totals::NONE;
+        let mut totals = Totals::EMPTY;
         for statistics in files {
             let file = r#"{"path": "f", "content": "Data", "format": "parquet", "row_count": 2}"#;
             totals.add_file(&File {
@@ -266,17 +281,16 @@ mod tests {
     fn a_column_is_summed_only_if_every_file_has_it_however_the_files_are_grouped() {
         let files = [
             r#"{"a\"": {"null_count": 2}, "b": {"min": 1}, "d": {"min": "x", "max": "y"}}"#,
-            r#"{"a\"": {"min": 9, "max": 10, "null_count": 0}, "c": {"min": 1}, "d": {"min": "w", "max": "x"}}"#,
-            r#"{"a\"": {"min": 10, "max": 11, "null_count": 1}, "b": {"min": 1}, "c": {"min": 1}, "d": {"min": "z"}}"#,
+            r#"{"a\"": {"min": 9, "max": 10, "null_count": 0}, "c": {"min": 1},
+                "d": {"min": "w", "max": "x"}}"#,
+            r#"{"a\"": {"min": 10, "max": 11, "null_count": 1}, "b": {"min": 1}, "c": {"min": 1},
+                "d": {"min": "z"}}"#,
         ];
         for split in 0..=files.len() {
             let mut all = totals(&files[..split]);
             all.add(totals(&files[split..]));
             assert_eq!(all.column_names(), ["a\"", "b", "c", "d"]);
-            let summed = all
-                .written_into(Unit::default())
-                .columns_statistics
-                .unwrap();
+            let summed = all.apply_to(Unit::default()).columns_statistics.unwrap();
             assert_eq!(
                 summed,
                 r#"{"a\"":{"min":9,"max":11,"null_count":3},"d":{"min":"w"}}"#

@@ -1,16 +1,17 @@
-//! From a plan to the units that it writes.
+//! Builds the units that a plan writes to the inventory.
 
 use serde_json::json;
 
 use super::file::File;
-use super::gathered::{FileReader, Label};
 use super::plan::Plan;
 use super::row_groups::RowGroup;
+use super::segments::{FileReader, PartitionLabel};
 use super::statistics::Totals;
 use crate::common::Error;
 use crate::inventory::{MetadataType, ROWS_PER_INSERT, Unit};
 
-fn in_file(path: String, unit: Unit) -> Unit {
+/// Sets the path of a unit, and its location to the directory of that path.
+fn with_path(path: String, unit: Unit) -> Unit {
     Unit {
         location: path
             .rsplit_once('/')
@@ -20,7 +21,7 @@ fn in_file(path: String, unit: Unit) -> Unit {
     }
 }
 
-fn of_file(file: File, partition: &Label, unit: Unit) -> Unit {
+fn file_unit(file: File, partition: &PartitionLabel, unit: Unit) -> Unit {
     Unit {
         size_bytes: file.size_bytes,
         row_count: file.row_count,
@@ -30,68 +31,76 @@ fn of_file(file: File, partition: &Label, unit: Unit) -> Unit {
         content: Some(file.content_name().to_owned()),
         file_format: Some(file.format),
         columns_statistics: file.statistics,
-        ..in_file(file.path, unit)
+        ..with_path(file.path, unit)
     }
 }
 
-fn of_row_group(group: RowGroup, unit: Unit) -> Unit {
+fn row_group_unit(group: RowGroup, unit: Unit) -> Unit {
     Unit {
         row_group_index: Some(group.index),
         size_bytes: group.size_bytes,
         row_count: Some(group.row_count),
         last_modified_time: group.modified,
         columns_statistics: group.statistics,
-        ..in_file(group.path, unit)
+        ..with_path(group.path, unit)
     }
 }
 
-fn labelled(label: &Label, totals: &Totals, unit: Unit) -> Unit {
+/// Fills in the unit of a segment or a partition.
+fn summary_unit(label: &PartitionLabel, totals: &Totals, unit: Unit) -> Unit {
     Unit {
         column: label.last_field.clone(),
         partition_values: label.values.clone(),
-        ..totals.written_into(unit)
+        ..totals.apply_to(unit)
     }
 }
 
-/// The files of unchanged segments are read too, for the table's totals.
-pub fn describe(
-    mut plan: Plan,
-    mut emit: impl FnMut(Unit) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let (table, mut of_table) = (plan.heading.unit.table_key(), Totals::NONE);
-    let mut reader = FileReader::new(&mut plan.gathered.shelf, plan.heading.root());
-    for (key, segment) in &plan.gathered.segments {
-        let (fingerprint, mut of_segment) = (plan.changed.remove(key), Totals::NONE);
-        let new = |kind, identifier: &str| Unit::new(kind, &table, key, identifier);
+/// Passes every unit of the changed segments to `emit`, and finally the table's own unit.
+///
+/// The files of the unchanged segments are read from scratch space too, because the table's totals
+/// include them.
+pub fn build(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Error>) -> Result<(), Error> {
+    let table = plan.description.unit.table_key();
+    let mut table_totals = Totals::EMPTY;
+    let mut reader = FileReader::new(&mut plan.files.scratch, plan.description.root());
+    for (key, segment) in &plan.files.segments {
+        let fingerprint = plan.changed_segments.remove(key);
+        let is_changed = fingerprint.is_some();
+        let mut segment_totals = Totals::EMPTY;
+        let new_unit = |kind, identifier: &str| Unit::new(kind, &table, key, identifier);
         for (name, partition) in &segment.partitions {
-            let mut of_partition = Totals::NONE;
-            for place in &partition.files {
-                let (file, identifier) = reader.read(key, *place)?;
-                of_partition.add_file(&file);
-                if fingerprint.is_some() {
-                    emit(of_file(
+            let mut partition_totals = Totals::EMPTY;
+            for position in &partition.files {
+                let (file, identifier) = reader.read(key, *position)?;
+                partition_totals.add_file(&file);
+                if is_changed {
+                    emit(file_unit(
                         file,
                         &partition.label,
-                        new(MetadataType::File, &identifier),
+                        new_unit(MetadataType::File, &identifier),
                     ))?;
                 }
             }
-            if fingerprint.is_some() && partition.label.values.is_some() {
-                emit(labelled(
+            if is_changed && partition.label.values.is_some() {
+                emit(summary_unit(
                     &partition.label,
-                    &of_partition,
-                    new(MetadataType::Partition, name),
+                    &partition_totals,
+                    new_unit(MetadataType::Partition, name),
                 ))?;
             }
-            of_segment.add(of_partition);
+            segment_totals.add(partition_totals);
         }
-        if fingerprint.is_some() {
+        if is_changed {
             emit(Unit {
                 fingerprint,
-                ..labelled(&segment.label, &of_segment, new(MetadataType::Segment, key))
+                ..summary_unit(
+                    &segment.label,
+                    &segment_totals,
+                    new_unit(MetadataType::Segment, key),
+                )
             })?;
         }
-        of_table.add(of_segment);
+        table_totals.add(segment_totals);
     }
     for groups in plan.row_groups.batches(ROWS_PER_INSERT)? {
         for group in groups? {
@@ -101,12 +110,12 @@ pub fn describe(
                 &group.segment,
                 &group.identifier,
             );
-            emit(of_row_group(group, unit))?;
+            emit(row_group_unit(group, unit))?;
         }
     }
     emit(Unit {
-        fingerprint: Some(plan.heading.source.fingerprint(plan.units)),
-        interesting_columns: Some(json!(of_table.column_names()).to_string()),
-        ..of_table.written_into(plan.heading.unit)
+        fingerprint: Some(plan.description.digest.fingerprint(plan.units)),
+        interesting_columns: Some(json!(table_totals.column_names()).to_string()),
+        ..table_totals.apply_to(plan.description.unit)
     })
 }

@@ -138,35 +138,33 @@ impl OrphanScan {
     /// Empties the trash that is due, and then deletes the orphans or moves them to the trash.
     async fn remove(
         &self,
-        planned: ScanResult,
+        scan: ScanResult,
         access: Access<'_>,
         output: &mut Option<DeleteOrphanFilesResult>,
     ) -> Result<(), Error> {
         let task = DeleteOrphanFilesSpec::NAME;
         let max_concurrent = self.settings.max_concurrent_deletes;
         let emptied = access
-            .empty_trash(task, &planned.table, planned.emptying, max_concurrent)
+            .empty_trash(task, &scan.table, scan.emptying, max_concurrent)
             .await?;
         let deletion = Deletion {
             task,
-            details: planned.details,
+            details: scan.details,
             max_concurrent,
             uses_delete_function: true,
             keep_in_trash: Some(self.settings.keep_in_trash()),
-            trash_takes: match self.settings.trash_keep_for {
+            trash_scope: match self.settings.trash_keep_for {
                 Some(_) => TrashScope::Everything,
                 None => TrashScope::UnknownFiles,
             },
             earlier_metadata: None,
         };
-        let removed = access
-            .remove(&planned.table, planned.plan, deletion)
-            .await?;
+        let removed = access.remove(&scan.table, scan.plan, deletion).await?;
         *output = Some(DeleteOrphanFilesResult {
-            listed_files: planned.listed_files,
+            listed_files: scan.listed_files,
             orphan_files: removed.to_delete.files,
             orphan_bytes: removed.to_delete.bytes,
-            change_data_files: planned.change_data_files,
+            change_data_files: scan.change_data_files,
             deleted_files: removed.deleted.files,
             deleted_bytes: removed.deleted.bytes,
             failed_files: removed.failed.files,

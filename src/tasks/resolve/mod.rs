@@ -33,7 +33,7 @@ impl Task for Resolution {
     /// The commits to a replica can be resolved even if its catalog does not have it.
     type Table = NotLoaded;
     type Findings = ();
-    /// Whether a commit can be resent is decided just before it is sent, so the plan is only the
+    /// Whether a commit can be resent is decided just before it is sent, so the plan holds only the
     /// table.
     type Plan<'a> = OpenTable;
 
@@ -82,9 +82,9 @@ impl Resolution {
         output: &mut Option<ResolveCommitsResult>,
     ) -> Result<(), Error> {
         let abandon = &self.settings.abandon;
-        let mut findings = Resolver { access, abandon }.resolve_all(table).await?;
+        let mut attempts = Resolver { access, abandon }.resolve_all(table).await?;
         for id in abandon {
-            if !findings.iter().any(|found| found.news.id == *id) {
+            if !attempts.iter().any(|attempt| attempt.news.id == *id) {
                 let message = format!("resolveCommits.abandon: this table has no commit {id:?}.");
                 let hint =
                     "Give an id as status.unsettledCommits or the refusal's message shows it.";
@@ -92,17 +92,18 @@ impl Resolution {
             }
         }
 
-        // A run may have committed to several tables, and gets one state for all of them. The last
-        // finding in this order wins: an open commit, then an unprovable one, then the latest.
-        findings.sort_by_key(|found| {
+        // A run may have committed to several tables, but gets one state for all of them. An open
+        // commit takes precedence, then an unprovable one, and then the latest. The attempts are
+        // sorted so that this one comes last and replaces the others.
+        attempts.sort_by_key(|attempt| {
             (
-                found.news.state == CommitState::Open,
-                !found.news.state.is_settled(),
-                found.sequence,
+                attempt.news.state == CommitState::Open,
+                !attempt.news.state.is_settled(),
+                attempt.sequence,
             )
         });
         let mut commits: Vec<CommitUpdate> = Vec::new();
-        for LastAttempt { news, .. } in findings {
+        for LastAttempt { news, .. } in attempts {
             commits.retain(|earlier| earlier.id != news.id);
             commits.push(access.ledger.record(&news.id, news.state));
         }

@@ -46,7 +46,7 @@ impl OpenTable {
 }
 
 /// What became of a table that the Table named before it was edited.
-enum Earlier {
+enum EarlierTable {
     Resolved(Vec<LastAttempt>),
     /// It is the current table under a new name, so its commits are recorded there.
     Renamed,
@@ -66,7 +66,7 @@ impl Resolver<'_> {
 
     /// Resolves the commits in the tables that the Table used to name, and then in `current`.
     pub async fn resolve_all(&self, current: &OpenTable) -> Result<Vec<LastAttempt>, Error> {
-        let mut findings = Vec::new();
+        let mut attempts = Vec::new();
         let mut names_of_current: Vec<&CommitTable> = Vec::new();
         let mut named_tables = Vec::new();
         for commit in self.unsettled() {
@@ -82,8 +82,8 @@ impl Resolver<'_> {
                 .boxed()
                 .await?
             {
-                Earlier::Resolved(found) => findings.extend(found),
-                Earlier::Renamed => names_of_current.push(named),
+                EarlierTable::Resolved(resolved) => attempts.extend(resolved),
+                EarlierTable::Renamed => names_of_current.push(named),
             }
         }
         let was_sent_to_current = |commit: &&UnsettledCommit| {
@@ -98,8 +98,8 @@ impl Resolver<'_> {
             .iter()
             .filter(was_sent_to_current)
             .collect();
-        findings.extend(self.resolve_table(current, &commits).boxed().await?);
-        Ok(findings)
+        attempts.extend(self.resolve_table(current, &commits).boxed().await?);
+        Ok(attempts)
     }
 
     /// Resolves the commits that were sent to a table which the Table no longer names.
@@ -109,7 +109,7 @@ impl Resolver<'_> {
         &self,
         named: &CommitTable,
         current: &TableIdentity,
-    ) -> Result<Earlier, Error> {
+    ) -> Result<EarlierTable, Error> {
         let commits: Vec<_> = self
             .unsettled()
             .iter()
@@ -120,9 +120,10 @@ impl Resolver<'_> {
             .await
         {
             Ok(earlier) => Ok(earlier),
-            Err(_) if self.abandons_all(&commits) => {
-                Ok(Earlier::Resolved(all_in(CommitState::Abandoned, &commits)))
-            }
+            Err(_) if self.abandons_all(&commits) => Ok(EarlierTable::Resolved(attempts_in_state(
+                CommitState::Abandoned,
+                &commits,
+            ))),
             Err(error) => Err(error
                 .with_context(format!(
                     "An unsettled commit was sent to {} in the Catalog {}, before the Table was \
@@ -141,7 +142,7 @@ impl Resolver<'_> {
         named: &CommitTable,
         current: &TableIdentity,
         commits: &[&UnsettledCommit],
-    ) -> Result<Earlier, Error> {
+    ) -> Result<EarlierTable, Error> {
         let has_current_uuid = named.uuid.is_some() && named.uuid == current.uuid;
         let connection = if named.catalog_ref == self.access.table.spec.catalog_ref {
             &self.access.table.connection
@@ -151,13 +152,14 @@ impl Resolver<'_> {
         let opened = async { OpenTable::open(&connection.find_table(&named.spec()).await?).await };
         match if_present(opened.await)? {
             Some(table) if !has_current_uuid || table.identity.uuid == named.uuid => {
-                let mut findings = self.resolve_table(&table, commits).await?;
+                let mut attempts = self.resolve_table(&table, commits).await?;
                 // Other commits to that table do not concern this Table.
-                findings.retain(|found| commits.iter().any(|commit| commit.id == found.news.id));
-                Ok(Earlier::Resolved(findings))
+                attempts
+                    .retain(|attempt| commits.iter().any(|commit| commit.id == attempt.news.id));
+                Ok(EarlierTable::Resolved(attempts))
             }
-            _ if has_current_uuid => Ok(Earlier::Renamed),
-            _ => Ok(Earlier::Resolved(
+            _ if has_current_uuid => Ok(EarlierTable::Renamed),
+            _ => Ok(EarlierTable::Resolved(
                 commits
                     .iter()
                     .map(|commit| self.unprovable(&commit.id))
@@ -178,7 +180,7 @@ impl Resolver<'_> {
             .copied()
             .filter(|commit| !commit.only_replicas)
             .collect();
-        let mut findings = self
+        let mut attempts = self
             .resolve_at(&table.handle, &table.identity, &own)
             .await?;
         let mut targets = Vec::new();
@@ -186,28 +188,35 @@ impl Resolver<'_> {
             add_distinct(&mut targets, &commit.replicas);
         }
         for target in targets {
-            let sent_there: Vec<_> = commits
+            let sent_to_replica: Vec<_> = commits
                 .iter()
                 .copied()
                 .filter(|commit| commit.replicas.contains(target))
                 .collect();
-            findings.extend(self.resolve_replica(table, target, &sent_there).await?);
+            attempts.extend(
+                self.resolve_replica(table, target, &sent_to_replica)
+                    .await?,
+            );
         }
         // If the name belongs to another table by now, the lack of an intent here does not prove
         // that no commit was sent.
         let is_replaced =
             |named: &CommitTable| named.uuid.is_some() && named.uuid != table.identity.uuid;
-        for found in findings.iter_mut().filter(|found| found.has_no_intent()) {
-            let commit = commits.iter().find(|commit| commit.id == found.news.id);
+        for attempt in attempts
+            .iter_mut()
+            .filter(|attempt| attempt.has_no_intent())
+        {
+            let commit = commits.iter().find(|commit| commit.id == attempt.news.id);
             if commit.is_some_and(|commit| {
                 !commit.tables.is_empty() && commit.tables.iter().all(is_replaced)
             }) {
-                *found = self.unprovable(&found.news.id);
+                *attempt = self.unprovable(&attempt.news.id);
             }
         }
-        Ok(findings)
+        Ok(attempts)
     }
 
+    /// Resolves `commits` in one table, and any other unsettled commit that is recorded there.
     async fn resolve_at(
         &self,
         table: &TableHandle,
@@ -226,6 +235,8 @@ impl Resolver<'_> {
             .await
     }
 
+    /// Resolves the `commits` that were sent to one replica of `table`. If that fails, they can
+    /// still be abandoned.
     async fn resolve_replica(
         &self,
         table: &OpenTable,
@@ -244,11 +255,13 @@ impl Resolver<'_> {
                         .await
                 }
                 // The copy was refused for the same reason, before it could send anything.
-                Err(_) => Ok(all_in(CommitState::Failed, commits)),
+                Err(_) => Ok(attempts_in_state(CommitState::Failed, commits)),
             }
         };
         match resolved.await {
-            Err(_) if self.abandons_all(commits) => Ok(all_in(CommitState::Abandoned, commits)),
+            Err(_) if self.abandons_all(commits) => {
+                Ok(attempts_in_state(CommitState::Abandoned, commits))
+            }
             resolved => resolved,
         }
     }
@@ -259,7 +272,7 @@ impl Resolver<'_> {
             .all(|commit| self.abandon.contains(&commit.id))
     }
 
-    /// Returns the finding for a commit whose table is gone.
+    /// Returns the state of a commit whose table is gone, so that its outcome cannot be proved.
     fn unprovable(&self, id: &str) -> LastAttempt {
         let state = if self.abandon.iter().any(|abandoned| abandoned == id) {
             CommitState::Abandoned
@@ -270,13 +283,15 @@ impl Resolver<'_> {
     }
 }
 
-fn all_in(state: CommitState, commits: &[&UnsettledCommit]) -> Vec<LastAttempt> {
+/// Gives each of `commits` this state, without looking for its intent.
+fn attempts_in_state(state: CommitState, commits: &[&UnsettledCommit]) -> Vec<LastAttempt> {
     commits
         .iter()
         .map(|commit| LastAttempt::without_intent(&commit.id, state))
         .collect()
 }
 
+/// Appends those of `items` that `distinct` does not contain yet.
 fn add_distinct<'a, T: PartialEq>(distinct: &mut Vec<&'a T>, items: &'a [T]) {
     for item in items {
         if !distinct.contains(&item) {

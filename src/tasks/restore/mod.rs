@@ -87,6 +87,7 @@ impl Task for Restoration {
     }
 }
 
+/// Finds the batches of one run's trash. This works even if the table cannot be loaded.
 async fn open_trash(trash: &Location, context: &ReadContext) -> Result<Source, Error> {
     let connection = &context.table.connection;
     let mut batches = Batch::of_run(connection.stores(), trash).await?;
@@ -97,7 +98,8 @@ async fn open_trash(trash: &Location, context: &ReadContext) -> Result<Source, E
         ));
     }
     let table = Table::load_to_read(&context.table).await.ok();
-    // Batches that are found through the table account for a move of the table's directory.
+    // If the table's directory has been moved, only the batches that are found through the table
+    // map their files to the new directory.
     if let Some(table) = &table
         && let Ok(runs) = TrashRuns::find(connection, table, BTreeSet::new(), &[]).await
         && let Some(run) = runs

@@ -82,6 +82,8 @@ impl Restorer<'_> {
         self.output.get_or_insert_default()
     }
 
+    /// Restores every file in the trash of one run. Fails if the trash belongs to another table, or
+    /// if a file is neither at its original location nor in the trash.
     async fn restore_trash(
         &mut self,
         trash: &Location,
@@ -90,19 +92,19 @@ impl Restorer<'_> {
     ) -> Result<(), Error> {
         let mut first_missing = None;
         for batch in batches {
-            let Some((record, origins)) = self.read_record(batch).await else {
+            let Some((record, originals)) = self.read_record(batch).await else {
                 continue;
             };
             if let Some(table) = table {
                 check_owner(&record, table, trash)?;
             }
-            let all = (0..origins.len()).collect();
-            for (index, outcome) in self.restore_batch(batch, &record, &origins, all).await? {
+            let all = (0..originals.len()).collect();
+            for (index, outcome) in self.restore_batch(batch, &record, &originals, all).await? {
                 match outcome {
                     FileOutcome::Present => self.counts().present_files += 1,
                     FileOutcome::Missing => {
                         self.counts().missing_files += 1;
-                        first_missing.get_or_insert_with(|| origins[index].clone());
+                        first_missing.get_or_insert_with(|| originals[index].clone());
                     }
                     FileOutcome::Restored | FileOutcome::Failed => {}
                 }
@@ -121,8 +123,11 @@ impl Restorer<'_> {
         Err(Error::new(ErrorKind::VerificationFailed, message).with_hint(hint))
     }
 
-    /// Works in passes until one restores nothing. A restored manifest list reveals manifests that
-    /// are missing, and those reveal further files.
+    /// Restores every file that the table references but that is missing from storage.
+    ///
+    /// It works in passes until one restores nothing, because a restored manifest list reveals
+    /// manifests that are missing, and those reveal further files. A copy whose size differs from
+    /// the one that the table records is not used.
     async fn restore_missing(&mut self, table: &Table) -> Result<(), Error> {
         let context = self.access.read();
         let connection = &context.table.connection;
@@ -140,11 +145,11 @@ impl Restorer<'_> {
             let batches: Vec<Batch> = runs.own.into_iter().flat_map(|run| run.batches).collect();
             let mut has_restored = false;
             for batch in &batches {
-                let Some((record, origins)) = self.read_record(batch).await else {
+                let Some((record, originals)) = self.read_record(batch).await else {
                     continue;
                 };
                 let is_wanted = |index: &usize| {
-                    let file = &origins[*index];
+                    let file = &originals[*index];
                     let size = record.files[*index].size;
                     referenced.contains(file)
                         && referenced
@@ -152,12 +157,14 @@ impl Restorer<'_> {
                             .is_none_or(|recorded| recorded == size)
                         && !handled.contains(&file.location_hash())
                 };
-                let wanted = (0..origins.len()).filter(is_wanted).collect();
-                for (index, outcome) in self.restore_batch(batch, &record, &origins, wanted).await?
+                let wanted = (0..originals.len()).filter(is_wanted).collect();
+                for (index, outcome) in self
+                    .restore_batch(batch, &record, &originals, wanted)
+                    .await?
                 {
                     has_restored |= outcome == FileOutcome::Restored;
                     if outcome != FileOutcome::Missing {
-                        handled.insert(origins[index].location_hash());
+                        handled.insert(originals[index].location_hash());
                     }
                 }
             }
@@ -169,9 +176,9 @@ impl Restorer<'_> {
                 if findings.missing_files > 0 {
                     self.counts().missing_files = findings.missing_files;
                 }
-                let advice = "No trash of this table holds them. Name another trash as \
+                let hint = "No trash of this table holds them. Name another trash as \
                               trashLocation, or restore them from a replica or a backup.";
-                return findings.to_error(advice).map_or(Ok(()), Err);
+                return findings.to_error(hint).map_or(Ok(()), Err);
             }
         }
     }
@@ -195,7 +202,7 @@ impl Restorer<'_> {
         &mut self,
         batch: &Batch,
         record: &Record,
-        origins: &[Location],
+        originals: &[Location],
         wanted: Vec<usize>,
     ) -> Result<Vec<(usize, FileOutcome)>, Error> {
         let mut outcomes = Vec::new();
@@ -209,24 +216,24 @@ impl Restorer<'_> {
         let contents = &batch.contents(stores).await?;
         context.progress.total_copies.add(wanted.len());
         let restore = |index: usize| async move {
-            let origin = &origins[index];
+            let original = &originals[index];
             let size = record.files[index].size;
-            if stores.exists(origin).await? {
+            if stores.exists(original).await? {
                 return Ok(FileOutcome::Present);
             }
             if contents.get(&copy_name(index)) != Some(&size) {
                 return Ok(FileOutcome::Missing);
             }
-            guards::check_allowed(&context.table.connection, origin).await?;
+            guards::check_allowed(&context.table.connection, original).await?;
             if let Access::Real(_) = access {
                 let copy = batch.copy_location(index);
                 let is_created = transfer
-                    .copy_if_absent(&copy, origin, size.cast_unsigned())
+                    .copy_if_absent(&copy, original, size.cast_unsigned())
                     .await?;
                 if !is_created {
                     return Ok(FileOutcome::Present);
                 }
-                stores.store_for(origin).await?.touch(origin).await;
+                stores.store_for(original).await?.touch(original).await;
             }
             Ok::<_, Error>(FileOutcome::Restored)
         };

@@ -43,8 +43,8 @@ pub(super) struct RowTracking {
 
 pub(super) struct PlannedBackfill {
     table: DeltaTable,
-    /// Each of its files without row ids has a row count.
-    audit: RowIdCheck,
+    /// The table's files without row ids. Each of them has a row count.
+    row_ids: RowIdCheck,
 }
 
 #[async_trait]
@@ -58,7 +58,8 @@ impl Task for RowTracking {
         Ok(Self { settings })
     }
 
-    /// Makes every refusal that the log shows, so that none comes after the first commit.
+    /// Refuses the table for any problem that its log shows, so that no such refusal comes after
+    /// the first commit.
     async fn check(
         &self,
         table: &DeltaTable,
@@ -69,13 +70,13 @@ impl Task for RowTracking {
         if row_id::is_suspended(&table.snapshot.metadata) {
             return Err(row_id::suspended_failure().into());
         }
-        let audit = table.check_row_ids(connection.stores()).await?;
-        if let Some(fault) = &audit.problem {
-            let message = format!("Nothing was committed, since {fault}.");
+        let row_ids = table.check_row_ids(connection.stores()).await?;
+        if let Some(problem) = &row_ids.problem {
+            let message = format!("Nothing was committed, because {problem}.");
             return Err(Error::new(ErrorKind::VerificationFailed, message)
                 .with_hint("Have the table's engine rewrite those files, and run again."));
         }
-        if let Some(path) = &audit.without_json_stats {
+        if let Some(path) = &row_ids.without_json_stats {
             let message = format!(
                 "The statistics of {path} are only in a checkpoint's columns, and a backfill \
                  would lose them."
@@ -86,7 +87,7 @@ impl Task for RowTracking {
             ));
         }
         let mut written_locations = Vec::new();
-        if !is_enabled || audit.files_without_ids > 0 {
+        if !is_enabled || row_ids.files_without_ids > 0 {
             table.snapshot.protocol.check_writable(&table.root)?;
             delta_log::check_consistency(connection, table)
                 .await?
@@ -96,7 +97,7 @@ impl Task for RowTracking {
             written_locations = vec![table.root.clone(), state.root().clone()];
         }
         Ok(Checked {
-            findings: audit,
+            findings: row_ids,
             written_locations,
         })
     }
@@ -106,16 +107,16 @@ impl Task for RowTracking {
     async fn plan<'a>(
         &'a self,
         table: DeltaTable,
-        mut audit: RowIdCheck,
+        mut row_ids: RowIdCheck,
         context: &'a ReadContext,
     ) -> Result<Self::Plan<'a>, Error> {
         let stores = context.table.connection.stores();
-        for batch in std::mem::take(&mut audit.without_ids).batches(BATCH_FILES)? {
+        for batch in std::mem::take(&mut row_ids.without_ids).batches(BATCH_FILES)? {
             for add in with_row_counts(stores, &table.root, batch?).await? {
-                audit.without_ids.push(&add)?;
+                row_ids.without_ids.push(&add)?;
             }
         }
-        Ok(PlannedBackfill { table, audit })
+        Ok(PlannedBackfill { table, row_ids })
     }
 
     /// Works out the protocol and the high-water mark that the table would end up with, and applies
@@ -126,7 +127,7 @@ impl Task for RowTracking {
         _: &ReadContext,
         output: &mut Option<EnableRowTrackingResult>,
     ) -> Result<(), Error> {
-        let PlannedBackfill { table, mut audit } = plan;
+        let PlannedBackfill { table, mut row_ids } = plan;
         let metadata = &table.snapshot.metadata;
         let mut expected = table.snapshot.clone();
         expected.protocol = row_id::protocol_with_row_tracking(&table.snapshot.protocol);
@@ -135,11 +136,11 @@ impl Task for RowTracking {
                 Some(metadata),
                 &expected.protocol,
                 metadata,
-                audit.files_without_ids,
+                row_ids.files_without_ids,
             )?;
             result_in(output).protocol = Some(expected.protocol.to_string());
         }
-        for batch in audit
+        for batch in row_ids
             .without_ids
             .batches(self.settings.max_files_per_commit)?
         {
@@ -164,17 +165,17 @@ impl Task for RowTracking {
         context: &WriteContext,
         output: &mut Option<EnableRowTrackingResult>,
     ) -> Result<Step, Error> {
-        let PlannedBackfill { table, mut audit } = plan;
+        let PlannedBackfill { table, mut row_ids } = plan;
         let mut writer = Writer::new(context, &table).await?;
         let mut retry_loop = RetryLoop::default();
 
-        let mut upgrade = Transaction::add_feature(&mut writer, audit.files_without_ids);
+        let mut upgrade = Transaction::add_feature(&mut writer, row_ids.files_without_ids);
         retry_loop.run(&mut upgrade).await?;
         if upgrade.is_committed {
             result_in(output).protocol = Some(writer.head.protocol.to_string());
         }
 
-        let batches = audit
+        let batches = row_ids
             .without_ids
             .batches(self.settings.max_files_per_commit)?;
         for (number, batch) in batches.enumerate() {

@@ -12,7 +12,8 @@ use crate::delta::log::commit_name;
 use crate::delta::table::DeltaSnapshot;
 use crate::delta::{Action, FileAction, row_id, to_json_lines};
 
-/// A conflict costs little here, and a busy table has many. The table's properties override these.
+/// A busy table causes many conflicts, and each retry is cheap. The table's own properties override
+/// these defaults.
 const DEFAULT_RETRIES: [(&str, &str); 3] = [
     ("commit.retry.num-retries", "100"),
     ("commit.retry.min-wait-ms", "10"),
@@ -31,7 +32,7 @@ impl Step {
     fn name(self) -> &'static str {
         match self {
             Self::AddFeature { .. } => "UPGRADE PROTOCOL",
-            // Spark knows by this name that it can commit over the backfill.
+            // Spark recognises a backfill by this name, and does not treat it as a conflict.
             Self::Backfill { .. } => "ROW TRACKING BACKFILL",
             Self::SetProperty { .. } => "SET TBLPROPERTIES",
         }
@@ -62,7 +63,7 @@ pub fn backfill_actions(
     Ok(actions)
 }
 
-/// One commit of the task. After a conflict, it is moved past the other writers' commits.
+/// One commit of the task. After a conflict, it is rebased on the other writers' commits.
 pub struct Transaction<'w, 'c> {
     writer: &'w mut Writer<'c>,
     step: Step,
@@ -99,7 +100,7 @@ impl<'w, 'c> Transaction<'w, 'c> {
         mut batch: Vec<FileAction>,
     ) -> Result<Self, Error> {
         writer.catch_up(&mut Vec::new()).await?;
-        batch.retain(|add| !writer.is_touched(add));
+        batch.retain(|add| !writer.is_changed_by_others(add));
         let actions = backfill_actions(&writer.head, batch)?;
         Ok(Self::new(writer, Step::Backfill { batch_number }, actions))
     }

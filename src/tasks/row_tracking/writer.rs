@@ -1,4 +1,4 @@
-//! Follows the commits of a Delta table's other writers, and moves pending actions past them.
+//! Follows the commits of a Delta table's other writers, and rebases pending actions on them.
 
 use std::collections::HashSet;
 
@@ -11,6 +11,7 @@ use crate::delta::{Action, FileAction, row_id};
 use crate::table::TableIdentity;
 use crate::tasks::context::WriteContext;
 
+/// The task's view of the table while it commits.
 pub struct Writer<'a> {
     pub context: &'a WriteContext,
     pub table: TableIdentity,
@@ -20,12 +21,12 @@ pub struct Writer<'a> {
     timestamp: Option<i64>,
     /// The data files that other writers have added or removed since the table was loaded. Adding
     /// such a file again could undo their change.
-    touched: HashSet<String>,
+    changed_by_others: HashSet<String>,
     /// How many files other writers have added without row ids since the table was loaded.
     pub new_files_without_ids: u64,
 }
 
-fn timestamp_of(commit: &[Action]) -> Option<i64> {
+fn in_commit_timestamp(commit: &[Action]) -> Option<i64> {
     commit
         .iter()
         .find_map(|action| action.commit_info.as_ref()?["inCommitTimestamp"].as_i64())
@@ -43,16 +44,16 @@ impl<'a> Writer<'a> {
             context,
             table: table.identity(),
             head: table.snapshot.clone(),
-            timestamp: latest.as_deref().and_then(timestamp_of),
-            touched: HashSet::new(),
+            timestamp: latest.as_deref().and_then(in_commit_timestamp),
+            changed_by_others: HashSet::new(),
             new_files_without_ids: 0,
         })
     }
 
-    pub fn is_touched(&self, file: &FileAction) -> bool {
+    pub fn is_changed_by_others(&self, file: &FileAction) -> bool {
         safeguard!(
             "a backfill leaves out what others have touched",
-            self.touched.contains(file.path_key().as_ref()),
+            self.changed_by_others.contains(file.path_key().as_ref()),
             false
         )
     }
@@ -64,16 +65,16 @@ impl<'a> Writer<'a> {
     pub async fn catch_up(&mut self, pending: &mut Vec<Action>) -> Result<(), Error> {
         let context = self.context;
         let root = self.table.location.clone();
-        let next = |version| {
+        let read_version = |version| {
             context.unless_stopped(
                 read_commit::<Action>(context.table.connection.stores(), &root, version).boxed(),
             )
         };
-        while let Some(winner) = next(self.head.version + 1).await? {
-            let mut read_mark = self.head.high_water_mark()?;
+        while let Some(other_commit) = read_version(self.head.version + 1).await? {
+            let mut high_water_mark_read = self.head.high_water_mark()?;
             let was_supported = row_id::is_supported(&self.head.protocol);
-            self.head.advance(&winner);
-            self.timestamp = timestamp_of(&winner);
+            self.head.advance(&other_commit);
+            self.timestamp = in_commit_timestamp(&other_commit);
             let DeltaSnapshot {
                 protocol,
                 metadata,
@@ -89,20 +90,25 @@ impl<'a> Writer<'a> {
                 )
                 .with_hint("Find out why that was committed, and then run again."));
             }
-            for action in &winner {
+            for action in &other_commit {
                 if action.add.as_ref().is_some_and(|add| !add.has_row_ids()) {
                     self.new_files_without_ids += 1;
                 }
                 for file in action.add.iter().chain(&action.remove) {
-                    self.touched.insert(file.path_key().into_owned());
+                    self.changed_by_others.insert(file.path_key().into_owned());
                 }
             }
-            pending.retain(|action| !action.add.as_ref().is_some_and(|add| self.is_touched(add)));
+            pending.retain(|action| {
+                !action
+                    .add
+                    .as_ref()
+                    .is_some_and(|add| self.is_changed_by_others(add))
+            });
             row_id::reassign_overlapping_row_ids(
                 protocol,
                 metadata,
-                &mut read_mark,
-                (*version, &winner),
+                &mut high_water_mark_read,
+                (*version, &other_commit),
                 pending,
             )?;
         }
@@ -144,6 +150,6 @@ impl<'a> Writer<'a> {
     /// Moves the head past a commit that this writer has made.
     pub fn advance(&mut self, commit_info: &[Action], actions: &[Action]) {
         self.head.advance(actions);
-        self.timestamp = timestamp_of(commit_info);
+        self.timestamp = in_commit_timestamp(commit_info);
     }
 }

@@ -60,6 +60,7 @@ impl Task for TableVerification {
         Ok(Checked::default())
     }
 
+    /// Does the whole check. The task changes nothing, so the later steps only report the result.
     async fn plan<'a>(
         &'a self,
         _: NotLoaded,
@@ -101,6 +102,7 @@ impl Task for TableVerification {
     }
 }
 
+/// Checks the files of one version. If they are all intact, it also checks the row ids.
 async fn inspect(table: &Table, context: &ReadContext) -> Result<Inspection, Error> {
     let stores = context.table.connection.stores();
     let findings = table
@@ -110,9 +112,9 @@ async fn inspect(table: &Table, context: &ReadContext) -> Result<Inspection, Err
     let mut problem =
         findings.to_error("Restore them. In a replica, the next copyTable does that.");
     if problem.is_none()
-        && let Some(fault) = table.row_id_problem(stores).await?
+        && let Some(row_id_problem) = table.row_id_problem(stores).await?
     {
-        let message = format!("The row ids cannot be trusted: {fault}.");
+        let message = format!("The row ids cannot be trusted: {row_id_problem}.");
         let hint = "Stop the writer that assigned them, and have the table's engine rewrite those \
                     files.";
         problem = Some(Error::new(ErrorKind::VerificationFailed, message).with_hint(hint));

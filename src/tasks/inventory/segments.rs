@@ -1,4 +1,7 @@
-//! A table's files by segment and partition. They wait in scratch space, so memory holds only their places.
+//! Groups a table's files by segment and by partition. A segment holds the files that have the same
+//! value in the first partition field.
+//!
+//! The files are kept in scratch space, and memory holds only their positions there.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,44 +20,54 @@ use crate::table::{DataFile, DeletionVector, FileContent, Schema};
 
 /// A unit's whole key must fit in a row of PostgreSQL's index, which holds about 2,700 bytes.
 const MAX_KEY_BYTES: usize = 512;
+/// The number of hexadecimal digits of the digest that ends a shortened key.
+const KEY_DIGEST_DIGITS: usize = 32;
+/// The characters that are percent-encoded in a key.
 const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'/').add(b'=');
 
 /// A partition field's name and value.
-type Part<'a> = (&'a str, Option<Scalar>);
+type PartitionValue<'a> = (&'a str, Option<Scalar>);
 
-/// What a segment or a partition stands for. Both are `None` for the files that lie in no partition.
-pub struct Label {
+/// The partition values of a segment or a partition. Both fields are `None` for files that are not
+/// partitioned.
+pub struct PartitionLabel {
+    /// The name of the innermost partition field.
     pub last_field: Option<String>,
-    /// As JSON.
+    /// A JSON object with the value of each field.
     pub values: Option<String>,
 }
 
-impl Label {
-    fn of(parts: &[Part<'_>]) -> Self {
-        let values: BTreeMap<_, _> = parts.iter().map(|(field, value)| (field, value)).collect();
+impl PartitionLabel {
+    fn of(fields: &[PartitionValue<'_>]) -> Self {
+        let values: BTreeMap<_, _> = fields.iter().map(|(field, value)| (field, value)).collect();
         Self {
-            last_field: parts.last().map(|(field, _)| (*field).to_owned()),
+            last_field: fields.last().map(|(field, _)| (*field).to_owned()),
             values: serde_json::to_string(&values)
                 .ok()
-                .filter(|_| !parts.is_empty()),
+                .filter(|_| !fields.is_empty()),
         }
     }
 }
 
-fn shortened(key: String) -> String {
+/// Shortens a key to [`MAX_KEY_BYTES`]. A digest replaces its end, so different keys stay
+/// different.
+fn shorten_key(key: String) -> String {
     if key.len() <= MAX_KEY_BYTES {
         return key;
     }
     format!(
         "{}~{}",
-        &key[..key.floor_char_boundary(MAX_KEY_BYTES - 33)],
-        &digest::sha256_of_parts(&[&key])[..32]
+        &key[..key.floor_char_boundary(MAX_KEY_BYTES - KEY_DIGEST_DIGITS - 1)],
+        &digest::sha256_of_parts(&[&key])[..KEY_DIGEST_DIGITS]
     )
 }
 
-/// Like a partition's directory, but no two partitions share one.
-fn key_of(parts: &[Part<'_>]) -> String {
-    let spell = |(field, value): &Part<'_>| {
+/// Returns a key such as `day=2026-01-31/region=eu`.
+///
+/// Unlike a partition's directory name, it is unique: the string "null" is escaped, so that it
+/// differs from a null value.
+fn partition_key(fields: &[PartitionValue<'_>]) -> String {
+    let encode = |(field, value): &PartitionValue<'_>| {
         let value = match value
             .as_ref()
             .map(|value| value.text().unwrap_or_else(|| value.json().into()))
@@ -65,39 +78,45 @@ fn key_of(parts: &[Part<'_>]) -> String {
         };
         format!("{}={value}", utf8_percent_encode(field, RESERVED))
     };
-    if parts.is_empty() {
+    if fields.is_empty() {
         DEFAULT_SEGMENT.to_owned()
     } else {
-        shortened(parts.iter().map(spell).collect::<Vec<_>>().join("/"))
+        shorten_key(fields.iter().map(encode).collect::<Vec<_>>().join("/"))
     }
 }
 
 pub struct Partition {
-    pub label: Label,
+    pub label: PartitionLabel,
     pub files: Vec<StringPosition>,
 }
 
 pub struct Segment {
-    pub label: Label,
+    pub label: PartitionLabel,
     pub partitions: BTreeMap<String, Partition>,
-    /// The sum of its files' hashes, which their order does not change.
+    /// The sum of the hashes of the segment's files. A sum does not depend on the order in which
+    /// the files were read.
     pub hash: u128,
 }
 
 impl Segment {
-    /// Its own, and those of its partitions and files.
-    pub fn units(&self) -> i64 {
-        let units = |partition: &Partition| {
-            usize::from(partition.label.values.is_some()) + partition.files.len()
-        };
-        1 + self.partitions.values().map(units).sum::<usize>() as i64
+    /// Returns the number of units for the segment itself, its partitions and its files.
+    pub fn unit_count(&self) -> i64 {
+        let mut units = 1;
+        for partition in self.partitions.values() {
+            if partition.label.values.is_some() {
+                units += 1;
+            }
+            units += partition.files.len() as i64;
+        }
+        units
     }
 }
 
+/// The live files of a table, by the keys of their segments.
 #[derive(Default)]
-pub struct Gathered {
+pub struct SegmentedFiles {
     pub segments: BTreeMap<String, Segment>,
-    pub shelf: ScratchStrings,
+    pub scratch: ScratchStrings,
 }
 
 fn to_inventory_file(file: DataFile<'_>) -> File {
@@ -137,48 +156,51 @@ fn to_inventory_file(file: DataFile<'_>) -> File {
     }
 }
 
-/// Takes files from any thread.
+/// Collects files into [`SegmentedFiles`]. Several threads may add files at once.
 #[derive(Clone, Default)]
-pub struct Gatherer(Arc<Mutex<Gathered>>);
+pub struct FileCollector(Arc<Mutex<SegmentedFiles>>);
 
-impl Gatherer {
-    fn lock(&self) -> MutexGuard<'_, Gathered> {
+impl FileCollector {
+    fn lock(&self) -> MutexGuard<'_, SegmentedFiles> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns a function that adds a live file of the table with this schema.
     pub fn visitor(&self, schema: Schema) -> impl Fn(DataFile<'_>) -> Result<(), Error> + use<> {
-        let gatherer = self.clone();
+        let collector = self.clone();
         move |mut file: DataFile<'_>| {
             let names = schema.partition_field_names(file.spec_id);
             let values = std::mem::take(&mut file.partition);
-            let parts: Vec<Part<'_>> = names.into_iter().zip(values).collect();
-            gatherer.add(&parts, &to_inventory_file(file))
+            let fields: Vec<PartitionValue<'_>> = names.into_iter().zip(values).collect();
+            collector.add(&fields, &to_inventory_file(file))
         }
     }
 
-    fn add(&self, parts: &[Part<'_>], file: &File) -> Result<(), Error> {
-        let (first, record) = (&parts[..parts.len().min(1)], file.to_record()?);
-        let (segment, partition) = (key_of(first), key_of(parts));
-        let timeless = record.trim_start_matches(|character| character != '\n');
+    fn add(&self, fields: &[PartitionValue<'_>], file: &File) -> Result<(), Error> {
+        let first_field = &fields[..fields.len().min(1)];
+        let record = file.to_record()?;
+        let segment = partition_key(first_field);
+        let partition = partition_key(fields);
+        // The first line of a record is the file's time, which is not part of a fingerprint.
+        let without_time = record.trim_start_matches(|character| character != '\n');
         let hash = Sha256::new()
             .chain_update(&partition)
-            .chain_update(timeless)
+            .chain_update(without_time)
             .finalize();
 
-        let mut gathered = self.lock();
-        let place = gathered.shelf.put(&record)?;
+        let mut files = self.lock();
+        let position = files.scratch.put(&record)?;
         let new_segment = || Segment {
-            label: Label::of(first),
+            label: PartitionLabel::of(first_field),
             partitions: BTreeMap::new(),
             hash: 0,
         };
-        let segment = gathered.segments.entry(segment).or_insert_with(new_segment);
+        let segment = files.segments.entry(segment).or_insert_with(new_segment);
         segment.hash = segment
             .hash
             .wrapping_add(u128::from_le_bytes(*hash.first_chunk().unwrap_or(&[0; 16])));
         let new_partition = || Partition {
-            label: Label::of(parts),
+            label: PartitionLabel::of(fields),
             files: Vec::new(),
         };
         segment
@@ -186,52 +208,59 @@ impl Gatherer {
             .entry(partition)
             .or_insert_with(new_partition)
             .files
-            .push(place);
+            .push(position);
         Ok(())
     }
 
-    pub fn finish(self) -> Gathered {
+    pub fn finish(self) -> SegmentedFiles {
         std::mem::take(&mut self.lock())
     }
 }
 
-/// Reads files back, a segment after another, and tells those of one segment apart.
+/// Reads files back from scratch space, and gives each an identifier that is unique within its
+/// segment. All files of one segment must be read before those of the next.
 pub struct FileReader<'a> {
-    shelf: &'a mut ScratchStrings,
+    scratch: &'a mut ScratchStrings,
     root: &'a str,
     segment: &'a str,
+    /// How often each identifier has occurred in the current segment, by its hash.
     seen: HashMap<u64, u32>,
 }
 
 impl<'a> FileReader<'a> {
-    pub fn new(shelf: &'a mut ScratchStrings, root: &'a str) -> Self {
+    pub fn new(scratch: &'a mut ScratchStrings, root: &'a str) -> Self {
         Self {
-            shelf,
+            scratch,
             root,
             segment: "",
             seen: HashMap::new(),
         }
     }
 
-    /// The file and its identifier. An Iceberg snapshot can name one file twice, and is then read so.
+    /// Returns the file and its identifier.
+    ///
+    /// An Iceberg snapshot can list one file twice, and engines then read its rows twice. Each
+    /// further occurrence therefore gets an identifier of its own, which ends in `#2`, `#3` and so
+    /// on.
     pub fn read(
         &mut self,
         segment: &'a str,
-        place: StringPosition,
+        position: StringPosition,
     ) -> Result<(File, String), Error> {
-        if std::mem::replace(&mut self.segment, segment) != segment {
+        if self.segment != segment {
+            self.segment = segment;
             self.seen = HashMap::new();
         }
-        let file = File::from_record(&self.shelf.get(place)?)?;
+        let file = File::from_record(&self.scratch.get(position)?)?;
         let name = relative_path(self.root, &file.path).unwrap_or(&file.path);
         let mut identifier = file
             .offset
             .map_or_else(|| name.to_owned(), |offset| format!("{name}@{offset}"));
-        let times = self.seen.entry(hash_path_text(&identifier)).or_default();
-        *times += 1;
-        if *times > 1 {
-            identifier = format!("{identifier}#{times}");
+        let occurrences = self.seen.entry(hash_path_text(&identifier)).or_default();
+        *occurrences += 1;
+        if *occurrences > 1 {
+            identifier = format!("{identifier}#{occurrences}");
         }
-        Ok((file, shortened(identifier)))
+        Ok((file, shorten_key(identifier)))
     }
 }
