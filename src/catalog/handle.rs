@@ -113,6 +113,26 @@ impl TableHandle {
         if_present(self.load_iceberg().await)
     }
 
+    /// Loads the table that a task is about to create or replace, or returns `None` if there is
+    /// none.
+    ///
+    /// A real run has created a missing catalog before it calls this. A dry run must not create it,
+    /// and therefore treats such a catalog as empty.
+    pub(crate) async fn load_iceberg_destination(
+        &self,
+        is_dry_run: bool,
+    ) -> Result<Option<IcebergTable>, Error> {
+        let loaded = self.load_iceberg_if_present().await;
+        if is_dry_run
+            && let Err(error) = &loaded
+            && error.kind == ErrorKind::CatalogUnavailable
+            && self.connection.0.catalog.can_be_created().await
+        {
+            return Ok(None);
+        }
+        loaded
+    }
+
     pub(crate) fn identifier(&self) -> Option<&Identifier> {
         match &self.source {
             Source::Catalog(identifier) => Some(identifier),

@@ -58,6 +58,11 @@ pub(crate) trait Catalog: Send + Sync {
         Ok(())
     }
 
+    /// Returns true if the catalog does not exist, and [`Self::create_if_missing`] would create it.
+    async fn can_be_created(&self) -> bool {
+        false
+    }
+
     /// Returns the directory that a table of this name must have, if the catalog prescribes one.
     fn directory_of(&self, _table: &Identifier) -> Option<Location> {
         None

@@ -1,6 +1,7 @@
 //! The SQL catalog: the table `iceberg_tables` of Java's JdbcCatalog and PyIceberg's SqlCatalog.
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -42,6 +43,7 @@ const CREATE_CATALOG: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables \
     table_name VARCHAR(255) NOT NULL, metadata_location VARCHAR(1000), \
     previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5), \
     PRIMARY KEY (catalog_name, table_namespace, table_name))";
+const FIND_IN_SQLITE_SCHEMA: &str = "SELECT 1 FROM sqlite_master WHERE name = 'iceberg_tables'";
 const CATALOG_NAMES: &str = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1 LIMIT 10";
 
 const POSTGRES_READ_ONLY_TRANSACTION: &str = "25006";
@@ -50,6 +52,7 @@ const POSTGRES_INVALID_PASSWORD: &str = "28P01";
 const POSTGRES_SERIALIZATION_FAILURE: &str = "40001";
 const POSTGRES_DEADLOCK: &str = "40P01";
 const POSTGRES_INSUFFICIENT_PRIVILEGE: &str = "42501";
+const POSTGRES_UNDEFINED_TABLE: &str = "42P01";
 const SQLITE_BUSY: &str = "5";
 const SQLITE_READ_ONLY: &str = "8";
 
@@ -387,6 +390,27 @@ impl Catalog for SqlCatalog {
             Ok(())
         } else {
             Err(read_error)
+        }
+    }
+
+    async fn can_be_created(&self) -> bool {
+        match &self.pool {
+            Pool::Sqlite(pool) => {
+                let options = pool.connect_options();
+                let file = options.get_filename();
+                if file.try_exists().is_ok_and(|exists| !exists) {
+                    // SQLite creates a missing file, but not its folder.
+                    return file.parent().is_some_and(Path::is_dir);
+                }
+                let query = sqlx::query(FIND_IN_SQLITE_SCHEMA);
+                let row = query.fetch_optional(pool).await;
+                row.is_ok_and(|row| row.is_none())
+            }
+            Pool::Postgres(pool) => {
+                let result = sqlx::query(CATALOG_NAMES).execute(pool).await;
+                let code = result.err().and_then(|error| error_code(&error));
+                code.as_deref() == Some(POSTGRES_UNDEFINED_TABLE)
+            }
         }
     }
 }

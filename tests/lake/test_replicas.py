@@ -33,6 +33,36 @@ def test_an_unchanged_source_causes_no_writes_and_a_dry_run_only_counts(pair, ta
     assert ids(pair.replica()) == [0, 1, 2]
 
 
+@pytest.mark.parametrize("file_exists", [False, True])
+def test_a_dry_run_treats_a_target_catalog_that_the_copy_would_create_as_empty(pair, file_exists):
+    pair.source.create()
+    database = pair.folder / "new.db"
+    if file_exists:
+        database.touch()
+    catalog = {"sql": {"uri": f"sqlite:///{database}"}}
+    before = pair.everything()
+    preview = pair.copy("--dry-run", catalog=catalog)
+    assert preview.reason == "Completed", preview.message
+    assert pair.everything() == before
+
+    outcome = pair.copy(catalog=catalog)
+    assert outcome.committed == "True", outcome.message
+    assert preview.result["copiedFiles"] == outcome.result["copiedFiles"]
+
+
+def test_a_dry_run_fails_if_the_source_catalog_is_missing_or_the_target_catalog_cannot_be_created(pair):
+    pair.source.create()
+    before = pair.everything()
+    in_missing_folder = {"sql": {"uri": f"sqlite:///{pair.folder}/missing/new.db"}}
+    assert pair.copy("--dry-run", catalog=in_missing_folder).reason == "CatalogUnavailable"
+    assert pair.everything() == before
+
+    (pair.source.folder / "default.db").unlink()
+    before = pair.everything()
+    assert pair.copy("--dry-run").reason == "CatalogUnavailable"
+    assert pair.everything() == before
+
+
 def test_a_target_that_overlaps_the_source_is_refused(pair):
     table = pair.source.create()
     source = pair.source.warehouse
@@ -274,6 +304,11 @@ def test_promotion_registers_a_replica_whose_catalog_is_lost_too(pair, named_by)
     table = "db.t" if state else pair.replica_root
     assert status(product.manifests(catalog, table))["replicaOf"]["promoted"] is False
     assert pair.on_replica("verifyTable", table=table, catalog=catalog).result["checkedFiles"] == 6
+
+    before = pair.everything()
+    preview = pair.on_replica("promoteReplica", None, "--dry-run", table=table, catalog=catalog)
+    assert preview.reason == "Completed", preview.message
+    assert preview.result["registered"] is True and pair.everything() == before
 
     outcome = pair.on_replica("promoteReplica", table=table, catalog=catalog)
     assert (outcome.committed, outcome.result["registered"]) == ("True", True), outcome.message
