@@ -1,5 +1,5 @@
-//! Compares the files that are already at the target with the source's, so that a copy neither overwrites someone
-//! else's file nor publishes it as the table's.
+//! Compares the files that are already at the target with the source's, so that a copy neither
+//! overwrites someone else's file nor publishes it as part of the table.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -14,16 +14,18 @@ use crate::storage::transfer::Transfer;
 use crate::table::ReferencedFiles;
 use crate::tasks::context::ReadContext;
 
-/// Where a file that the replica does not reference may be someone else's.
+/// Says where an existing file may belong to someone else, and must therefore be compared.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
+pub enum ComparisonScope {
     /// Only outside the replica's directory. A file inside it was left by an interrupted copy.
     OutsideReplica,
     Everywhere,
 }
 
-impl Scope {
-    pub fn of(record: Option<&ReplicaRecord>, settings: &CopyTableSettings) -> Self {
+impl ComparisonScope {
+    /// Trusts the replica's directory only if an earlier copy has claimed it with a record, and the
+    /// user has not said that another tool wrote there.
+    pub fn new(record: Option<&ReplicaRecord>, settings: &CopyTableSettings) -> Self {
         if record.is_none() || settings.adopt_existing_files {
             Self::Everywhere
         } else {
@@ -35,34 +37,31 @@ impl Scope {
 pub struct ExistingFiles<'a> {
     pub context: &'a ReadContext,
     pub target: &'a Target,
-    pub scope: Scope,
-    /// The files that a damaged replica references. They are its own, so the copy may repair them.
+    pub scope: ComparisonScope,
+    /// The files that a damaged replica references. They belong to it, so the copy may overwrite
+    /// them.
     pub repairable: Option<&'a ReferencedFiles>,
 }
 
 impl ExistingFiles<'_> {
-    /// Fails if one of the `count` planned files exists at the target with other content. It writes nothing.
+    /// Fails if one of the `count` planned files exists at the target with different content. It
+    /// writes nothing.
     pub async fn compare(
         &self,
         files: &mut Spool<VerbatimFile>,
         count: usize,
     ) -> Result<(), Error> {
         let stores = self.target.handle.connection.stores();
-        let expected = if self.scope == Scope::Everywhere {
-            count
-        } else {
-            0
+        let directory = &self.target.identity.location;
+        let lookups_in_directory = match self.scope {
+            ComparisonScope::Everywhere => count,
+            ComparisonScope::OutsideReplica => 0,
         };
-        let holdings = FileSizes::prepare(
-            stores,
-            &self.target.identity.location,
-            expected,
-            &self.context.progress,
-        )
-        .await?;
+        let progress = &self.context.progress;
+        let sizes = FileSizes::prepare(stores, directory, lookups_in_directory, progress).await?;
         let transfer = Transfer::new(self.context.table.connection.stores(), stores);
         for batch in files.batches(BATCH_FILES)? {
-            let compare = |plain| self.compare_file(plain, &holdings, &transfer);
+            let compare = |planned| self.compare_file(planned, &sizes, &transfer);
             stream::iter(batch?)
                 .map(Ok)
                 .try_for_each_concurrent(CONCURRENT_FILES, compare)
@@ -73,38 +72,33 @@ impl ExistingFiles<'_> {
 
     async fn compare_file(
         &self,
-        plain: VerbatimFile,
-        holdings: &FileSizes<'_>,
+        planned: VerbatimFile,
+        target_sizes: &FileSizes<'_>,
         transfer: &Transfer<'_>,
     ) -> Result<(), Error> {
-        let file = plain.file.target_location()?;
-        let is_trusted =
-            self.scope == Scope::OutsideReplica && self.target.identity.location.contains(&file);
-        if is_trusted
-            || self
-                .repairable
-                .is_some_and(|referenced| referenced.contains(&file))
-        {
+        let target = planned.file.target_location()?;
+        let is_trusted = self.scope == ComparisonScope::OutsideReplica
+            && self.target.identity.location.contains(&target);
+        if is_trusted || self.repairable.is_some_and(|files| files.contains(&target)) {
             return Ok(());
         }
-        let Some(found) = holdings.size(&file).await? else {
+        let Some(target_size) = target_sizes.size(&target).await? else {
             return Ok(());
         };
-        let source = plain.file.source_location()?;
-        let size = source_size(self.context, &plain).await?;
-        if found == size
+        let source = planned.file.source_location()?;
+        let size = source_size(self.context, &planned).await?;
+        if target_size == size
             && transfer
-                .are_equal(&source, &file, size.cast_unsigned())
+                .are_equal(&source, &target, size.cast_unsigned())
                 .await?
         {
             return Ok(());
         }
-        Err(Error::new(
-            ErrorKind::TargetDiverged,
-            format!(
-                "{file} already exists, and its content differs from that of {source}. Choose another target; or, if \
-             nothing needs that file, delete it and copy again."
-            ),
+        let message =
+            format!("{target} already exists, and its content differs from that of {source}.");
+        Err(Error::new(ErrorKind::TargetDiverged, message).with_hint(
+            "Choose another target. If nothing needs that file, you can instead delete it and copy \
+             again.",
         ))
     }
 }

@@ -1,12 +1,11 @@
-//! Puts a plan's files at the target.
+//! Writes the planned files to the target, and verifies them.
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::api::Verification;
-use crate::api::prefixes::{Prefixes, check_no_overlap};
-use crate::catalog::Connection;
+use crate::api::prefixes::check_no_overlap;
 use crate::common::location::{Location, StoreId};
 use crate::common::progress::Counter;
 use crate::common::{Error, ErrorKind};
@@ -16,56 +15,38 @@ use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan, Ver
 use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 use crate::storage::transfer::{Transfer, copy_error};
-use crate::storage::{CanonicalPaths, StoreError, Stores};
+use crate::storage::{CanonicalPaths, Stores};
 use crate::table::ReferencedFiles;
 use crate::tasks::context::{Access, ReadContext};
 
+/// The number of files that are copied or compared at the same time.
 pub const CONCURRENT_FILES: usize = 32;
+/// The number of planned files that are read into memory at a time.
 pub const BATCH_FILES: usize = 4096;
+/// The remedy for a new version whose files are not all at the target after the copying.
+pub const INCOMPLETE_COPY_REMEDY: &str =
+    "Nothing was published. Run verifyTable on the source, and copy again.";
 
+/// Counts what a copy has written, or what a dry run would write.
 #[derive(Default)]
-pub struct Copied {
+pub struct CopyCounts {
     pub files: Counter,
     pub bytes: Counter,
 }
 
-impl Copied {
-    pub fn note(&self, files: i64, bytes: i64) {
+impl CopyCounts {
+    pub fn add(&self, files: i64, bytes: i64) {
         self.files.add(files as usize);
         self.bytes.add(bytes.max(0) as usize);
     }
 }
 
-/// Symbolic links can make local prefixes overlap that look apart.
-pub async fn check_prefixes(prefixes: &Prefixes, connection: &Connection) -> Result<(), Error> {
-    let (mut sources, mut targets) = (Vec::new(), Vec::new());
-    for pair in prefixes.pairs() {
-        for (place, real) in [(&pair.source, &mut sources), (&pair.target, &mut targets)] {
-            if place.store_id() == StoreId::Local {
-                real.push(
-                    connection
-                        .stores()
-                        .store_for(place)
-                        .await?
-                        .canonical_location(place)
-                        .await?,
-                );
-            }
-        }
-    }
-    for source in &sources {
-        for target in &targets {
-            check_no_overlap(source, target)?;
-        }
-    }
-    Ok(())
-}
-
-pub async fn source_size(context: &ReadContext, plain: &VerbatimFile) -> Result<i64, Error> {
-    if let Some(size) = plain.size.filter(|size| *size >= 0) {
+/// Returns the size that the table's metadata records for a file, or else asks the source's store.
+pub async fn source_size(context: &ReadContext, planned: &VerbatimFile) -> Result<i64, Error> {
+    if let Some(size) = planned.size.filter(|size| *size >= 0) {
         return Ok(size);
     }
-    let source = plain.file.source_location()?;
+    let source = planned.file.source_location()?;
     let store = context.table.connection.stores().store_for(&source).await?;
     store
         .size(&source)
@@ -73,14 +54,22 @@ pub async fn source_size(context: &ReadContext, plain: &VerbatimFile) -> Result<
         .map_err(|error| error.to_read_error(&source))
 }
 
+pub fn read_back_error(file: &Location) -> Error {
+    let message =
+        format!("{file} was read back, and differs from what was written. Nothing was published.");
+    Error::new(ErrorKind::VerificationFailed, message).with_hint("Check the store, and copy again.")
+}
+
+/// Copies files to the target. In a dry run, it only counts them.
 pub struct Copier<'a> {
     context: Access<'a>,
     target: &'a Target,
-    held: &'a ReferencedFiles,
+    /// The files that are known to be intact at the target.
+    trusted: &'a ReferencedFiles,
     verification: Verification,
-    copied: &'a Copied,
+    copied: &'a CopyCounts,
     transfer: Transfer<'a>,
-    /// Shards have already compared the data files that are there.
+    /// Whether shards have already verified the data files that exist at the target.
     pub follows_shards: bool,
 }
 
@@ -88,9 +77,9 @@ impl<'a> Copier<'a> {
     pub fn new(
         context: Access<'a>,
         target: &'a Target,
-        held: &'a ReferencedFiles,
+        trusted: &'a ReferencedFiles,
         verification: Verification,
-        copied: &'a Copied,
+        copied: &'a CopyCounts,
     ) -> Self {
         let transfer = Transfer::new(
             context.read().table.connection.stores(),
@@ -99,7 +88,7 @@ impl<'a> Copier<'a> {
         Self {
             context,
             target,
-            held,
+            trusted,
             verification,
             copied,
             transfer,
@@ -107,24 +96,29 @@ impl<'a> Copier<'a> {
         }
     }
 
-    fn stores(&self) -> &'a Stores {
+    fn target_stores(&self) -> &'a Stores {
         self.target.handle.connection.stores()
     }
 
-    /// Refuses, before anything is written, a file that would land where it must not.
+    /// Fails if a planned file would overwrite its own source through a symbolic link, or would be
+    /// written outside `allowedLocations`. Call it before anything is written.
     pub async fn check_targets(&self, plan: &mut RelocationPlan) -> Result<(), Error> {
-        let mut real = CanonicalPaths::default();
+        let mut canonical = CanonicalPaths::default();
         for file in plan.files_to_rewrite().collect::<Vec<_>>() {
-            self.check_target(file, &mut real).await?;
+            self.check_target(file, &mut canonical).await?;
         }
-        self.check_plain_targets(&mut plan.verbatim_files).await
+        self.check_verbatim_targets(&mut plan.verbatim_files).await
     }
 
-    pub async fn check_plain_targets(&self, files: &mut Spool<VerbatimFile>) -> Result<(), Error> {
-        let mut real = CanonicalPaths::default();
+    /// Does the checks of [`Self::check_targets`] for files that are copied unchanged.
+    pub async fn check_verbatim_targets(
+        &self,
+        files: &mut Spool<VerbatimFile>,
+    ) -> Result<(), Error> {
+        let mut canonical = CanonicalPaths::default();
         for batch in files.batches(BATCH_FILES)? {
-            for plain in batch? {
-                self.check_target(&plain.file, &mut real).await?;
+            for planned in batch? {
+                self.check_target(&planned.file, &mut canonical).await?;
             }
         }
         Ok(())
@@ -133,48 +127,47 @@ impl<'a> Copier<'a> {
     async fn check_target(
         &self,
         file: &RelocatedFile,
-        real: &mut CanonicalPaths,
+        canonical: &mut CanonicalPaths,
     ) -> Result<(), Error> {
-        let (source, target) = (file.source_location()?, file.target_location()?);
+        let source = file.source_location()?;
+        let target = file.target_location()?;
         if source.store_id() == StoreId::Local && target.store_id() == StoreId::Local {
-            let [source, target] =
-                [&source, &target].map(|file| file.with_path(&real.resolve(&file.as_ref())));
-            check_no_overlap(&source, &target)?;
+            let resolved_source = source.with_path(&canonical.resolve(&source.as_ref()));
+            let resolved_target = target.with_path(&canonical.resolve(&target.as_ref()));
+            check_no_overlap(&resolved_source, &resolved_target)?;
         }
+        // The replica's directory has been checked as a whole.
         if !self.target.identity.location.contains(&target) {
             guards::check_allowed(&self.target.handle.connection, &target).await?;
         }
         Ok(())
     }
 
-    /// For a dry run.
-    pub async fn count(&self, plan: &mut RelocationPlan) -> Result<(), Error> {
+    /// Counts the files that a real run would write. Only a dry run may call this.
+    pub async fn count_for_dry_run(&self, plan: &mut RelocationPlan) -> Result<(), Error> {
         self.copied
-            .note(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
-        self.copy_plain(&mut plan.verbatim_files, plan.verbatim_tally.files as usize)
+            .add(plan.rewritten_tally.files, plan.rewritten_tally.bytes);
+        let count = plan.verbatim_tally.files as usize;
+        self.copy_verbatim_files(&mut plan.verbatim_files, count)
             .await
     }
 
-    pub async fn copy_plain(
+    /// Calls [`Self::copy_if_missing`] for each of the `count` files.
+    pub async fn copy_verbatim_files(
         &self,
         files: &mut Spool<VerbatimFile>,
         count: usize,
     ) -> Result<(), Error> {
         let progress = &self.context.progress;
-        let holdings = &FileSizes::prepare(
-            self.stores(),
-            &self.target.identity.location,
-            count,
-            progress,
-        )
-        .await?;
+        let directory = &self.target.identity.location;
+        let sizes = &FileSizes::prepare(self.target_stores(), directory, count, progress).await?;
         progress.total_copies.add(count);
         let files =
             stream::iter(files.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
-        let copy = |plain: VerbatimFile| async move {
-            self.ensure(plain, holdings)
-                .await
-                .map(|()| progress.finished_copies.add(1))
+        let copy = |planned: VerbatimFile| async move {
+            self.copy_if_missing(planned, sizes).await?;
+            progress.finished_copies.add(1);
+            Ok::<_, Error>(())
         };
         files
             .try_flatten()
@@ -183,11 +176,19 @@ impl<'a> Copier<'a> {
             .await
     }
 
-    /// Files appear whole, so one of the right size is what a run that was killed had copied.
-    pub async fn ensure(&self, plain: VerbatimFile, holdings: &FileSizes<'_>) -> Result<(), Error> {
-        let (source, target) = (plain.file.source_location()?, plain.file.target_location()?);
-        let size = source_size(&self.context, &plain).await?;
-        let is_sound = async || match self.verification {
+    /// Copies a file, unless the target already has it.
+    ///
+    /// Files are written atomically, so a file of the right size is a complete one from an
+    /// interrupted copy. With `verify: Content`, it is still replaced if its bytes differ.
+    pub async fn copy_if_missing(
+        &self,
+        planned: VerbatimFile,
+        target_sizes: &FileSizes<'_>,
+    ) -> Result<(), Error> {
+        let source = planned.file.source_location()?;
+        let target = planned.file.target_location()?;
+        let size = source_size(&self.context, &planned).await?;
+        let passes_verification = async || match self.verification {
             Verification::Content if !self.context.is_dry_run() => {
                 self.transfer
                     .are_equal(&source, &target, size.cast_unsigned())
@@ -195,8 +196,8 @@ impl<'a> Copier<'a> {
             }
             _ => Ok(true),
         };
-        if holdings.size(&target).await? == Some(size)
-            && (self.follows_shards || is_sound().await?)
+        if target_sizes.size(&target).await? == Some(size)
+            && (self.follows_shards || passes_verification().await?)
         {
             return Ok(());
         }
@@ -204,70 +205,54 @@ impl<'a> Copier<'a> {
             self.transfer
                 .copy(&source, &target, size.cast_unsigned())
                 .await?;
-            self.discard_checksum(&target).await?;
+            self.delete_hadoop_checksum(&target).await?;
         }
-        self.copied.note(1, size);
-        if is_sound().await? {
-            Ok(())
-        } else {
-            Err(differs(&target))
+        self.copied.add(1, size);
+        if !passes_verification().await? {
+            return Err(read_back_error(&target));
         }
+        Ok(())
     }
 
-    /// Hadoop's local file system would reject the new file by an old one's checksum.
-    async fn discard_checksum(&self, file: &Location) -> Result<(), Error> {
-        match file.store_id() {
-            StoreId::Local => {
-                self.stores()
-                    .delete_own_file(&file.join(&format!("../.{}.crc", file.name())))
-                    .await
-            }
-            _ => Ok(()),
+    /// Deletes the `.crc` file that an earlier file of the same name may have left. Hadoop's local
+    /// file system would otherwise reject the new file.
+    async fn delete_hadoop_checksum(&self, file: &Location) -> Result<(), Error> {
+        if file.store_id() != StoreId::Local {
+            return Ok(());
         }
+        let checksum = file.join(&format!("../.{}.crc", file.name()));
+        self.target_stores().delete_own_file(&checksum).await
     }
-}
-
-pub fn differs(file: &Location) -> Error {
-    Error::new(
-        ErrorKind::VerificationFailed,
-        format!(
-            "{file} does not read back as it was written. Nothing was published. Check the store, and copy again."
-        ),
-    )
 }
 
 #[async_trait]
 impl Destination for Copier<'_> {
     fn has_file(&self, file: &RelocatedFile) -> Result<bool, Error> {
-        Ok(self.held.contains(&file.target_location()?))
+        Ok(self.trusted.contains(&file.target_location()?))
     }
 
     async fn existing_size(&self, file: &RelocatedFile) -> Result<Option<i64>, Error> {
-        Ok(self.held.size_of(&file.target_location()?))
+        Ok(self.trusted.size_of(&file.target_location()?))
     }
 
     async fn existing_content(&self, file: &RelocatedFile) -> Result<Option<Bytes>, Error> {
-        self.stores()
-            .read_if_present(&file.target_location()?)
-            .await
+        let target = file.target_location()?;
+        self.target_stores().read_if_present(&target).await
     }
 
     async fn put(&self, file: &RelocatedFile, content: Bytes) -> Result<(), Error> {
+        let stores = self.target_stores();
         let target = file.target_location()?;
-        let unwritten = |error: StoreError| copy_error(&target, &error);
-        self.stores()
-            .store_for(&target)
-            .await?
+        let store = stores.store_for(&target).await?;
+        store
             .write(&target, content.as_ref())
             .await
-            .map_err(unwritten)?;
-        self.discard_checksum(&target).await?;
-        self.copied.note(1, content.len() as i64);
-        match self.verification {
-            Verification::Content if self.stores().read(&target).await? != content => {
-                Err(differs(&target))
-            }
-            _ => Ok(()),
+            .map_err(|error| copy_error(&target, &error))?;
+        self.delete_hadoop_checksum(&target).await?;
+        self.copied.add(1, content.len() as i64);
+        if self.verification == Verification::Content && stores.read(&target).await? != content {
+            return Err(read_back_error(&target));
         }
+        Ok(())
     }
 }

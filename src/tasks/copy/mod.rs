@@ -1,14 +1,15 @@
 //! `copyTable`: copies the files that a replica lacks, verifies them, and only then publishes the
 //! new version.
 
-mod access;
 mod delta;
 mod existing;
 mod files;
 mod iceberg;
 mod identity;
+mod replica_files;
 mod shards;
-mod vacancy;
+mod target_checks;
+mod target_directory;
 
 use std::sync::Arc;
 
@@ -16,11 +17,11 @@ use async_trait::async_trait;
 use futures::FutureExt;
 
 use self::delta::DeltaCopy;
-use self::files::Copied;
+use self::files::CopyCounts;
 use self::iceberg::IcebergCopy;
 #[cfg(feature = "fuzzing")]
-pub(crate) use self::iceberg::lists::FileList;
-use self::shards::Pin;
+pub(crate) use self::iceberg::prune_lists::FileList;
+use self::shards::PlannedVersion;
 use super::builder::builder;
 use super::context::{Access, ReadContext, WriteContext};
 use super::task::{Checked, NotLoaded, Step, Task};
@@ -32,7 +33,7 @@ use crate::common::Error;
 use crate::removal::ownership::OwnershipChecker;
 
 /// How often a copy may start over because an expiry at the source deleted a file that it needed.
-const REPLANS: usize = 3;
+const MAX_REPLANS: usize = 3;
 
 builder! {
     /// Copies a table to other prefixes. Each later run brings that replica up to date.
@@ -112,7 +113,7 @@ impl Task for TableCopy {
         context: &ReadContext,
         output: &mut Option<CopyTableResult>,
     ) -> Result<(), Error> {
-        let copied = Copied::default();
+        let copied = CopyCounts::default();
         self.copy(None, &copied, Access::DryRun(context), output)
             .await
             .map(drop)
@@ -124,7 +125,7 @@ impl Task for TableCopy {
         context: &WriteContext,
         output: &mut Option<CopyTableResult>,
     ) -> Result<Step, Error> {
-        self.copy(None, &Copied::default(), context.access(), output)
+        self.copy(None, &CopyCounts::default(), context.access(), output)
             .await
     }
 
@@ -135,10 +136,10 @@ impl Task for TableCopy {
         context: &WriteContext,
         output: &mut Option<CopyTableResult>,
     ) -> Result<(), Error> {
-        let copied = Copied::default();
-        let copying = shards::copy_share(context, &self.settings, plan, shard, &copied);
-        let ended = context.unless_stopped(copying.boxed()).await;
-        record(ended, CopyTableResult::default(), &copied, output)
+        let copied = CopyCounts::default();
+        let copying = shards::copy_assigned_files(context, &self.settings, plan, shard, &copied);
+        let outcome = context.unless_stopped(copying.boxed()).await;
+        store_result(outcome, CopyTableResult::default(), &copied, output)
     }
 
     /// Runs an ordinary copy of the version that the shards copied, which finds their files in
@@ -149,32 +150,32 @@ impl Task for TableCopy {
         context: &WriteContext,
         output: &mut Option<CopyTableResult>,
     ) -> Result<(), Error> {
-        let copied = Copied::default();
-        let gathering = shards::gather(context, &self.settings, plan, &copied);
-        match context.unless_stopped(gathering.boxed()).await {
-            Ok(pin) => self
-                .copy(pin, &copied, context.access(), output)
+        let copied = CopyCounts::default();
+        let collecting = shards::collect_receipts(context, &self.settings, plan, &copied);
+        match context.unless_stopped(collecting.boxed()).await {
+            Ok(planned) => self
+                .copy(planned, &copied, context.access(), output)
                 .await
                 .map(drop),
-            Err(error) => record(Err(error), CopyTableResult::default(), &copied, output),
+            Err(error) => store_result(Err(error), CopyTableResult::default(), &copied, output),
         }
     }
 }
 
 impl TableCopy {
-    /// `pin` is the version whose data files the shards have copied. Only the first attempt uses
-    /// it, and a later one starts from the source's current version.
+    /// `planned` is the version whose data files the shards have copied. Only the first attempt
+    /// uses it, and a later one starts from the source's current version.
     async fn copy(
         &self,
-        pin: Option<Pin>,
-        copied: &Copied,
+        planned: Option<PlannedVersion>,
+        copied: &CopyCounts,
         context: Access<'_>,
         output: &mut Option<CopyTableResult>,
     ) -> Result<Step, Error> {
         let settings = &self.settings;
         let prefixes = &self.prefixes;
         let mut result = CopyTableResult::default();
-        let ended = match context.table.format {
+        let outcome = match context.table.format {
             TableFormat::Iceberg => {
                 let copy = IcebergCopy {
                     context,
@@ -182,36 +183,36 @@ impl TableCopy {
                     prefixes,
                     copied,
                 };
-                copy.run(pin, &mut result).boxed().await
+                copy.run(planned, &mut result).boxed().await
             }
             TableFormat::Delta => {
-                let root = context.table.delta_directory()?;
+                let source_root = context.table.delta_directory()?;
                 let copy = DeltaCopy {
                     context,
                     settings,
-                    root,
+                    source_root,
                     prefixes,
                     copied,
                 };
-                copy.run(pin, &mut result).boxed().await
+                copy.run(planned, &mut result).boxed().await
             }
         };
-        record(ended, result, copied, output)
+        store_result(outcome, result, copied, output)
     }
 }
 
-/// Stores `result` with the counts of copied files, and passes `ended` on. A copy that has failed
-/// before it copied or published anything has no result.
-fn record<T>(
-    ended: Result<T, Error>,
+/// Stores `result` in `output` with the counts of copied files, and returns `outcome`. A copy that
+/// failed before it had copied or published anything has no result.
+fn store_result<T>(
+    outcome: Result<T, Error>,
     mut result: CopyTableResult,
-    copied: &Copied,
+    copied: &CopyCounts,
     output: &mut Option<CopyTableResult>,
 ) -> Result<T, Error> {
     result.copied_files = copied.files.get().cast_signed();
     result.copied_bytes = copied.bytes.get().cast_signed();
-    if ended.is_ok() || result.copied_files > 0 || result.is_published() {
+    if outcome.is_ok() || result.copied_files > 0 || result.is_published() {
         *output = Some(result);
     }
-    ended
+    outcome
 }

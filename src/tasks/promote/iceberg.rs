@@ -17,13 +17,16 @@ use crate::tasks::context::{Access, WriteContext};
 
 /// The table that a replica becomes.
 struct Promoted {
-    /// Where the table is found from now on.
+    /// The catalog entry or directory through which the table is loaded after the promotion.
     handle: TableHandle,
     version: Version,
     /// Whether `handle` already loads that version.
     is_registered: bool,
 }
 
+/// Verifies the replica, and in a real run registers it and marks it as promoted. The mark comes
+/// last, so that an interrupted promotion can be repeated.
+///
 /// `identifier` is the name that the spec asks for.
 pub async fn promote(
     replica: &Replica,
@@ -32,7 +35,7 @@ pub async fn promote(
 ) -> Result<PromoteReplicaResult, Error> {
     let context = access.read();
     let promoted = context
-        .unless_stopped(find(replica, identifier).boxed())
+        .unless_stopped(find_version(replica, identifier, context.is_dry_run()).boxed())
         .await?;
     let table = Table::from(&promoted.version.table);
     let mut result = PromoteReplicaResult {
@@ -102,10 +105,17 @@ async fn register(
     }
 }
 
-/// Finds the version to promote, and the place where it is to be registered.
-async fn find(replica: &Replica, identifier: Option<&Identifier>) -> Result<Promoted, Error> {
+/// Finds the version to promote, and where it is to be registered.
+///
+/// It prefers the version that is already registered there, then the replica's current version, and
+/// finally the last one that a copy has recorded.
+async fn find_version(
+    replica: &Replica,
+    identifier: Option<&Identifier>,
+    is_dry_run: bool,
+) -> Result<Promoted, Error> {
     let stores = replica.handle.connection.stores();
-    let check_own = |table: IcebergTable| {
+    let require_same_table = |table: IcebergTable| {
         replica
             .check_is_same_table(&table.identity())
             .map(|()| table)
@@ -118,19 +128,19 @@ async fn find(replica: &Replica, identifier: Option<&Identifier>) -> Result<Prom
             is_registered: true,
         });
     }
-    let loaded = loaded.and_then(check_own).ok();
-    let handle = destination(replica, identifier, loaded.is_some()).await?;
-    let registered = match handle.load_iceberg().await {
+    let loaded = loaded.and_then(require_same_table).ok();
+    let handle = choose_destination(replica, identifier, loaded.is_some(), is_dry_run).await?;
+    let registered = match handle.load_iceberg_destination(is_dry_run).await {
+        Ok(registered) => registered.map(require_same_table).transpose()?,
         // A directory that holds a catalog's metadata files has no version in Hadoop's layout yet.
         Err(error)
-            if lacks_usable_version(&error)
+            if (lacks_usable_version(&error) || error.kind == ErrorKind::UnsupportedTable)
                 && handle.identifier().is_none()
                 && replica.record.in_catalog =>
         {
             None
         }
-        Err(error) if error.kind == ErrorKind::TableNotFound => None,
-        registered => Some(check_own(registered?)?),
+        Err(error) => return Err(error),
     };
     let is_registered = registered.is_some();
     let version = match registered.or(loaded) {
@@ -151,10 +161,14 @@ async fn find(replica: &Replica, identifier: Option<&Identifier>) -> Result<Prom
 }
 
 /// Decides whether the promoted table is a catalog entry or only a directory.
-async fn destination(
+///
+/// `chosen` is the name that the spec asks for. `is_readable` says whether the replica can be
+/// loaded through its own handle.
+async fn choose_destination(
     replica: &Replica,
     chosen: Option<&Identifier>,
     is_readable: bool,
+    is_dry_run: bool,
 ) -> Result<TableHandle, Error> {
     let connection = &replica.handle.connection;
     let format = replica.handle.format;
@@ -177,9 +191,9 @@ async fn destination(
     if replica.handle.identifier().is_some() {
         return Ok(replica.handle.clone());
     }
-    // A directory remains one if another table, usually its source, still has the recorded name.
+    // The replica remains a directory if another table, usually its source, has the recorded name.
     if chosen.is_none()
-        && let Some(other) = named.load_iceberg_if_present().await?
+        && let Some(other) = named.load_iceberg_destination(is_dry_run).await?
         && !other.identity().is_same_table(&replica.identity)
     {
         return Ok(replica.handle.clone());

@@ -107,9 +107,10 @@ async fn open_replica(access: Access<'_>) -> Result<Replica, Error> {
     }
     let (loaded, replica) = match Replica::open(handle).await {
         Err(error) if error.kind == ErrorKind::TableNotFound && handle.identifier().is_some() => {
-            return Err(error.with_hint(
-                "If the catalog has lost the replica, give the Table its directory as the \
-                 location.",
+            // The catalog's error has a remedy of its own, which a hint would replace.
+            return Err(error.with_context(
+                "The replica was not found. If the catalog has lost it, set the Table's location \
+                 to the replica's directory.",
             ));
         }
         opened => opened?,
@@ -117,7 +118,8 @@ async fn open_replica(access: Access<'_>) -> Result<Replica, Error> {
     let Some(replica) = replica else {
         let message = format!("{} has no replica record.", handle.name());
         return Err(Error::new(ErrorKind::NotAReplica, message).with_hint(
-            "Name the target of a copyTable, with the stateLocation that its Catalog had.",
+            "Point the Table at the target of a copyTable task, and use the stateLocation that the \
+             target's Catalog had during the copy.",
         ));
     };
     if let Ok(table) = &loaded {
@@ -143,8 +145,10 @@ async fn verify(table: &Table, context: &ReadContext) -> Result<i64, Error> {
         .referenced_files(stores, &context.progress)
         .await?
         .findings;
-    let advice = "Nothing was promoted. Restore them, or run copyTable if the source still exists.";
-    findings
-        .to_error(advice)
-        .map_or(Ok(findings.checked_files), Err)
+    let remedy = "Nothing was promoted. Restore those files, or run copyTable if the source still \
+                  exists.";
+    if let Some(error) = findings.to_error(remedy) {
+        return Err(error);
+    }
+    Ok(findings.checked_files)
 }

@@ -5,7 +5,7 @@ mod staging;
 
 use async_trait::async_trait;
 
-use self::staging::Staging;
+use self::staging::{BATCH_FILES, Staging};
 use super::builder::builder;
 use super::context::{ReadContext, WriteContext};
 use super::task::{Checked, Step, Task};
@@ -25,9 +25,6 @@ use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan, rea
 use crate::storage::Stores;
 use crate::storage::file_sizes::FileSizes;
 use crate::table::{FileCheck, ReferencedFiles};
-
-/// The number of files whose sizes are looked up at a time.
-const BATCH_FILES: usize = 4096;
 
 builder! {
     /// Prepares a copy of a table for other prefixes. It does not copy or register anything;
@@ -111,7 +108,7 @@ impl Task for PathRewrite {
             .await?
             .table;
         let (start, versions) = self.version_range(&table, &end)?;
-        let at_start = match start {
+        let start_files = match start {
             Some(start) => {
                 let file = parse_absolute(start, &table.metadata_location)?.to_location();
                 let start = Version::read(&file, stores).await?.table;
@@ -122,7 +119,8 @@ impl Task for PathRewrite {
             None => ReferencedFiles::default(),
         };
         let location = self.staging_location.as_ref();
-        let staging = Staging::new(connection, &table, location, &self.prefixes, at_start).await?;
+        let staging =
+            Staging::new(connection, &table, location, &self.prefixes, start_files).await?;
 
         let mut metadata_files = Vec::new();
         for file in versions {
@@ -134,7 +132,7 @@ impl Task for PathRewrite {
         let mut relocation =
             RelocationPlan::build(&end, &self.prefixes, &reader, &staging, &context.progress)
                 .await?;
-        check_sources(&mut relocation, &table, context).await?;
+        check_source_files(&mut relocation, &table, context).await?;
         Ok(PlannedRewrite {
             end,
             staging,
@@ -176,7 +174,9 @@ impl Task for PathRewrite {
                 written.push(file);
             }
         }
-        let file_list = staging.write_list(&mut plan.relocation, &written).await?;
+        let file_list = staging
+            .write_file_list(&mut plan.relocation, &written)
+            .await?;
         *output = Some(RewriteTablePathResult {
             file_list_location: Some(file_list.to_string()),
             staging_location: Some(staging.location.to_string()),
@@ -236,14 +236,14 @@ impl PathRewrite {
 }
 
 /// Fails unless every file that is to be copied unchanged exists at its recorded size.
-async fn check_sources(
+async fn check_source_files(
     relocation: &mut RelocationPlan,
     table: &IcebergTable,
     context: &ReadContext,
 ) -> Result<(), Error> {
     let stores = context.table.connection.stores();
     let count = relocation.verbatim_tally.files;
-    let holdings =
+    let sizes =
         FileSizes::prepare(stores, &table.location, count as usize, &context.progress).await?;
     let mut findings = FileCheck::default();
     findings.checked_files = count;
@@ -251,13 +251,12 @@ async fn check_sources(
         let batch = batch?;
         let files = batch
             .iter()
-            .map(|plain| plain.file.source_location())
+            .map(|verbatim| verbatim.file.source_location())
             .collect::<Result<Vec<_>, _>>()?;
-        for (plain, size) in batch.iter().zip(holdings.sizes(&files).await?) {
-            findings.check_size(&plain.file.source, size, plain.size);
+        for (verbatim, size) in batch.iter().zip(sizes.sizes(&files).await?) {
+            findings.check_size(&verbatim.file.source, size, verbatim.size);
         }
     }
-    findings
-        .to_error("Restore them at the source, or pick a later endVersion.")
-        .map_or(Ok(()), Err)
+    let remedy = "Restore those files at the source, or choose a later endVersion.";
+    findings.to_error(remedy).map_or(Ok(()), Err)
 }

@@ -19,35 +19,44 @@ use crate::storage::transfer::copy_error;
 use crate::storage::{Store, StoreError, Stores, WriteMode};
 use crate::table::ReferencedFiles;
 
+/// The number of planned files that are read into memory at a time.
+pub const BATCH_FILES: usize = 4096;
+
 pub struct Staging<'a> {
     pub location: Location,
     stores: &'a Stores,
     prefixes: &'a Prefixes,
-    at_start: ReferencedFiles,
-    /// The table's location: this Catalog's settings are meant for its cloud, so a target there can be looked at.
+    /// The source files of the start version, which the target is assumed to have already.
+    start_files: ReferencedFiles,
+    /// The source table's location. The Catalog's credentials are meant for its store, so they are
+    /// used only for a target that they also apply to.
     table_location: Location,
-    target_is_closed: AtomicBool,
+    /// Set after the first failure to read the target, so that no more remote requests are sent.
+    is_target_unreadable: AtomicBool,
 }
 
-/// Quoted by RFC 4180 only where needed, as scripts for Spark's list expect no quotes.
+/// Quotes a field as RFC 4180 describes, but only if that is necessary. Scripts that were written
+/// for Spark's file list do not expect quotes.
 fn csv_field(text: &str) -> Cow<'_, str> {
-    let is_plain = b",\"\r\n"
+    let needs_quotes = b",\"\r\n"
         .iter()
-        .all(|special| !text.as_bytes().contains(special));
-    if is_plain {
-        Cow::Borrowed(text)
-    } else {
+        .any(|special| text.as_bytes().contains(special));
+    if needs_quotes {
         Cow::Owned(format!("\"{}\"", text.replace('"', "\"\"")))
+    } else {
+        Cow::Borrowed(text)
     }
 }
 
 impl<'a> Staging<'a> {
+    /// Uses the chosen location, or else a new folder beside the table's metadata file. Fails if it
+    /// is outside `allowedLocations`.
     pub async fn new(
         connection: &'a Connection,
         table: &IcebergTable,
         chosen_location: Option<&Location>,
         prefixes: &'a Prefixes,
-        at_start: ReferencedFiles,
+        start_files: ReferencedFiles,
     ) -> Result<Self, Error> {
         let location = match chosen_location {
             Some(chosen) => chosen.clone(),
@@ -56,96 +65,99 @@ impl<'a> Staging<'a> {
                 .join(&format!("../copy-table-staging-{}", uuid::Uuid::new_v4())),
         };
         guards::check_allowed(connection, &location).await?;
-        let stores = connection.stores();
-        let table_location = table.location.clone();
         Ok(Self {
             location,
-            stores,
+            stores: connection.stores(),
             prefixes,
-            at_start,
-            table_location,
-            target_is_closed: AtomicBool::new(false),
+            start_files,
+            table_location: table.location.clone(),
+            is_target_unreadable: AtomicBool::new(false),
         })
     }
 
-    /// Mirrors the path below its prefix, and with several prefixes has a numbered folder for each.
-    fn staged(&self, file: &RelocatedFile) -> Location {
-        let (index, rest) = self
+    /// Returns where a file is staged, which is at its path relative to its source prefix. If there
+    /// are several prefixes, each has a numbered folder.
+    fn staged_location(&self, file: &RelocatedFile) -> Location {
+        let (index, relative_path) = self
             .prefixes
             .split(&file.source)
-            .map(|(pair, rest)| (pair.index, rest))
+            .map(|(pair, relative_path)| (pair.index, relative_path))
             .unwrap_or_default();
-        self.location.join(&if self.prefixes.pairs().len() > 1 {
-            format!("{index}/{rest}")
+        if self.prefixes.pairs().len() > 1 {
+            self.location.join(&format!("{index}/{relative_path}"))
         } else {
-            rest
-        })
+            self.location.join(&relative_path)
+        }
     }
 
-    pub async fn write_list(
+    /// Writes the CSV file that lists the source and the target of each file, and returns its
+    /// location.
+    ///
+    /// The metadata files come last. A tool that copies in order thus never exposes a version
+    /// before the files that it references.
+    pub async fn write_file_list(
         &self,
         plan: &mut RelocationPlan,
-        versions: &[RelocatedFile],
+        metadata_files: &[RelocatedFile],
     ) -> Result<Location, Error> {
         let mut list = Spool::<()>::default();
-        let mut line = |source: &str, target: &str| {
+        let mut add_line = |source: &str, target: &str| {
             list.push_line(&format!("{},{}", csv_field(source), csv_field(target)))
         };
-        for batch in plan.verbatim_files.batches(4096)? {
-            batch?
-                .iter()
-                .try_for_each(|plain| line(&plain.file.source, &plain.file.target))?;
+        for batch in plan.verbatim_files.batches(BATCH_FILES)? {
+            for verbatim in batch? {
+                add_line(&verbatim.file.source, &verbatim.file.target)?;
+            }
         }
-        // Last, so that copying in order shows no version before its files.
-        plan.files_to_rewrite()
-            .chain(versions)
-            .try_for_each(|file| line(&self.staged(file).to_string(), &file.target))?;
+        for file in plan.files_to_rewrite().chain(metadata_files) {
+            add_line(&self.staged_location(file).to_string(), &file.target)?;
+        }
         let file = self.location.join("file-list");
-        let written = self
-            .stores
-            .store_for(&file)
-            .await?
+        let store = self.stores.store_for(&file).await?;
+        store
             .write(&file, list.bytes()?)
-            .await;
-        written
-            .map(|()| file.clone())
-            .map_err(|error| copy_error(&file, &error))
+            .await
+            .map_err(|error| copy_error(&file, &error))?;
+        Ok(file)
     }
 
-    /// The earlier copy may have come from another program, so only the target knows its sizes for certain.
+    /// Returns the store and the location of a file at the target, if the target can be read.
+    ///
+    /// The start version may have been rewritten by another program, whose files have other sizes
+    /// than ours. Only the target can tell which sizes the new manifests must record.
     async fn open_target(
         &self,
         file: &RelocatedFile,
     ) -> Result<Option<(Arc<dyn Store>, Location)>, Error> {
         let target = file.target_location()?;
-        let is_open = match target.store_id() {
+        let is_readable = match target.store_id() {
             StoreId::Local => true,
-            other => {
-                self.stores.has_identity_for(&self.table_location, &other)
-                    && !self.target_is_closed.load(Ordering::Relaxed)
+            remote => {
+                self.stores.has_identity_for(&self.table_location, &remote)
+                    && !self.is_target_unreadable.load(Ordering::Relaxed)
             }
         };
-        Ok(if is_open {
-            Some((self.stores.store_for(&target).await?, target))
-        } else {
-            None
-        })
+        if !is_readable {
+            return Ok(None);
+        }
+        let store = self.stores.store_for(&target).await?;
+        Ok(Some((store, target)))
     }
 
-    fn answer<T>(&self, file: &RelocatedFile, answer: Result<T, StoreError>) -> Option<T> {
-        let error = match answer {
-            Ok(answer) => return Some(answer),
+    /// Turns a failure to read the target into `None`, because this task does not require access to
+    /// the target. The first failure other than a missing file is logged.
+    fn ok_or_warn<T>(&self, file: &RelocatedFile, result: Result<T, StoreError>) -> Option<T> {
+        let cause = match result {
+            Ok(value) => return Some(value),
             Err(StoreError::NotFound) => return None,
-            Err(error) => error,
+            Err(StoreError::Denied(_)) => "access was denied",
+            Err(_) => "it cannot be read",
         };
-        if !self.target_is_closed.swap(true, Ordering::Relaxed) {
-            let cause = if matches!(error, StoreError::Denied(_)) {
-                "access was denied"
-            } else {
-                "it cannot be read"
-            };
+        let has_warned = self.is_target_unreadable.swap(true, Ordering::Relaxed);
+        if !has_warned {
             tracing::warn!(
-                "{}: {cause}, so it is taken to be what this version of Lakewarden would stage.",
+                "{}: {cause}, so it is assumed to equal the file that this version of Lakewarden \
+                 would stage.",
                 file.target
             );
         }
@@ -156,40 +168,37 @@ impl<'a> Staging<'a> {
 #[async_trait]
 impl Destination for Staging<'_> {
     fn has_file(&self, file: &RelocatedFile) -> Result<bool, Error> {
-        Ok(!self.at_start.is_empty() && self.at_start.contains(&file.source_location()?))
+        Ok(!self.start_files.is_empty() && self.start_files.contains(&file.source_location()?))
     }
 
     async fn existing_size(&self, file: &RelocatedFile) -> Result<Option<i64>, Error> {
         let Some((store, target)) = self.open_target(file).await? else {
             return Ok(None);
         };
-        Ok(self.answer(file, store.size(&target).await))
+        Ok(self.ok_or_warn(file, store.size(&target).await))
     }
 
     async fn existing_content(&self, file: &RelocatedFile) -> Result<Option<Bytes>, Error> {
         let Some((store, target)) = self.open_target(file).await? else {
             return Ok(None);
         };
-        Ok(self.answer(file, store.read(&target).await))
+        Ok(self.ok_or_warn(file, store.read(&target).await))
     }
 
-    /// Never overwrites: a staging location at the source's own prefix would otherwise destroy the table.
+    /// Stages a file, but never overwrites one. If the staging location were the source's own
+    /// prefix, overwriting would destroy the table.
     async fn put(&self, file: &RelocatedFile, content: Bytes) -> Result<(), Error> {
-        let staged = self.staged(file);
-        let created = self
-            .stores
-            .store_for(&staged)
-            .await?
+        let staged = self.staged_location(file);
+        let store = self.stores.store_for(&staged).await?;
+        let was_created = store
             .put(&staged, content.clone(), WriteMode::IfAbsent)
-            .await;
-        if created.map_err(|error| copy_error(&staged, &error))?
-            || self.stores.read(&staged).await? == content
-        {
+            .await
+            .map_err(|error| copy_error(&staged, &error))?;
+        if was_created || self.stores.read(&staged).await? == content {
             return Ok(());
         }
-        Err(Error::new(
-            ErrorKind::WriteFailed,
-            format!("{staged} exists with other content. Choose an empty stagingLocation."),
-        ))
+        let message = format!("{staged} already exists with different content.");
+        Err(Error::new(ErrorKind::WriteFailed, message)
+            .with_hint("Choose an empty stagingLocation."))
     }
 }

@@ -1,67 +1,70 @@
-//! Taking over a Delta table that another tool has copied to the target.
+//! The checks for adopting a Delta table that another tool has copied to the target.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::DeltaCopy;
-use super::log::{CONCURRENT_FILES, LogCopier};
-use super::sides::Sides;
+use super::log::{CONCURRENT_LOG_FILES, LogCopier};
+use super::source_and_target::SourceAndTarget;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
 use crate::delta::paths::ResolvedFile;
 use crate::delta::table::DeltaTable;
 
 impl DeltaCopy<'_> {
-    /// Whether `seeded` is an earlier or the same version of the source: the source still has its latest commit, and
-    /// each commit that both logs hold is what a copy would have written.
-    pub(super) async fn has_the_sources_log(
+    /// Returns whether `existing` is the end version of the source, or an earlier one.
+    ///
+    /// That is so if the source still has the latest commit of `existing`, and each commit that is
+    /// in both logs is exactly what a copy would have written.
+    pub(super) async fn log_matches_source(
         &self,
-        sides: &Sides,
-        seeded: &DeltaTable,
+        tables: &SourceAndTarget,
+        existing: &DeltaTable,
     ) -> Result<bool, Error> {
-        let latest = seeded.snapshot.version;
-        if seeded.log.commit(latest).is_none() || sides.end.log.commit(latest).is_none() {
+        let latest = existing.snapshot.version;
+        if existing.log.commit(latest).is_none() || tables.end.log.commit(latest).is_none() {
             return Ok(false);
         }
-        let log = &LogCopier::new(self, sides);
-        let matches = |version: u64| async move {
-            let Some(expected) = log.commit(version).await? else {
+        let log = &LogCopier::new(self, tables);
+        let commit_matches = |version: u64| async move {
+            let Some(expected) = log.read_mapped_commit(version).await? else {
                 return Ok(version != latest);
             };
-            let found = sides
-                .stores()
-                .read(&seeded.log.folder.join(&commit_name(version)))
-                .await?;
+            let file = existing.log.folder.join(&commit_name(version));
+            let found = tables.target_stores().read(&file).await?;
             Ok::<_, Error>(found == expected)
         };
-        let versions: Vec<u64> = seeded.log.commits().map(|file| file.version).collect();
-        let outcomes: Vec<bool> = stream::iter(versions)
-            .map(matches)
-            .buffered(CONCURRENT_FILES)
+        let versions: Vec<u64> = existing.log.commits().map(|file| file.version).collect();
+        let matches: Vec<bool> = stream::iter(versions)
+            .map(commit_matches)
+            .buffered(CONCURRENT_LOG_FILES)
             .try_collect()
             .await?;
-        Ok(!outcomes.contains(&false))
+        Ok(!matches.contains(&false))
     }
 
-    /// Refuses a seeded table that names the source's own files, as a copied checkpoint with absolute paths does.
-    /// Such a replica could not be read once the source is lost.
-    pub(super) async fn check_independent(
+    /// Refuses a table that references the source's own files, as a copied checkpoint with absolute
+    /// paths does. Such a replica could not be read once the source is lost.
+    pub(super) async fn check_references_no_source_file(
         &self,
-        sides: &Sides,
-        seeded: &DeltaTable,
+        tables: &SourceAndTarget,
+        existing: &DeltaTable,
     ) -> Result<(), Error> {
         let mut check = |file: ResolvedFile, _| {
             if !file.is_absolute || self.prefixes.map(&file.location.to_string()).is_none() {
                 return Ok(());
             }
-            Err(Error::new(
-                ErrorKind::TargetDiverged,
-                format!(
-                    "The log at the target names the source's file {}, so it cannot be adopted. Delete {} and copy again: \
-                 the data files are still adopted.",
-                    file.location, seeded.log.folder
-                ),
-            ))
+            let message = format!(
+                "The log at the target references the source's file {}, so it cannot be adopted.",
+                file.location
+            );
+            let hint = format!(
+                "Delete {} and copy again. The data files will still be adopted.",
+                existing.log.folder
+            );
+            Err(Error::new(ErrorKind::TargetDiverged, message).with_hint(hint))
         };
-        seeded.walk_state(sides.stores(), 0, &mut check).await
+        existing
+            .walk_state(tables.target_stores(), 0, &mut check)
+            .await
     }
 }

@@ -1,10 +1,11 @@
-//! The files of the log, as the replica gets them: byte for byte, unless they hold an absolute path.
+//! Copies the files of a Delta log. A file is copied byte for byte unless it has an absolute path.
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::DeltaCopy;
-use super::sides::Sides;
+use super::source_and_target::SourceAndTarget;
 use crate::api::Verification;
 use crate::commit::NewFile;
 use crate::common::location::Location;
@@ -19,240 +20,257 @@ use crate::delta::table::DeltaTable;
 use crate::replica::delta_log;
 use crate::storage::transfer::copy_error;
 use crate::storage::{Stores, WriteMode};
-use crate::tasks::copy::files::differs;
+use crate::tasks::copy::files::read_back_error;
 
-pub const CONCURRENT_FILES: usize = 16;
+pub const CONCURRENT_LOG_FILES: usize = 16;
 
 pub struct LogCopier<'a> {
     copy: &'a DeltaCopy<'a>,
-    sides: &'a Sides,
-    source: &'a Stores,
-    folder: Location,
-    /// The source's log is examined once, before the first checkpoint that we write ourselves.
-    verdict: OnceCell<LogCheck>,
+    tables: &'a SourceAndTarget,
+    source_stores: &'a Stores,
+    source_log: &'a Log,
+    target_folder: Location,
+    /// The source's log is checked once, before the first checkpoint is built from it.
+    source_log_check: OnceCell<LogCheck>,
+}
+
+/// The parts of the source's log, up to the end version, that the replica lacks.
+struct MissingHistory {
+    /// The files other than checkpoints.
+    files: Vec<LogFile>,
+    checkpoint_versions: Vec<u64>,
 }
 
 impl<'a> LogCopier<'a> {
-    pub fn new(copy: &'a DeltaCopy<'a>, sides: &'a Sides) -> Self {
-        let (source, folder) = (
-            copy.context.table.connection.stores(),
-            sides.target.identity.location.join(LOG_FOLDER),
-        );
+    pub fn new(copy: &'a DeltaCopy<'a>, tables: &'a SourceAndTarget) -> Self {
         Self {
             copy,
-            sides,
-            source,
-            folder,
-            verdict: OnceCell::new(),
+            tables,
+            source_stores: copy.source_stores(),
+            source_log: &tables.end.log,
+            target_folder: tables.target.identity.location.join(LOG_FOLDER),
+            source_log_check: OnceCell::new(),
         }
     }
 
-    /// `None` if the source's writers have cleaned it away.
-    pub async fn commit(&self, version: u64) -> Result<Option<Vec<u8>>, Error> {
-        self.mapped(&commit_name(version), &Kind::Commit).await
+    /// Reads a commit of the source, and maps its paths to the target. Returns `None` if the
+    /// source's log cleanup has deleted it.
+    pub async fn read_mapped_commit(&self, version: u64) -> Result<Option<Vec<u8>>, Error> {
+        self.read_mapped(&commit_name(version), &Kind::Commit).await
     }
 
-    async fn mapped(&self, name: &str, kind: &Kind) -> Result<Option<Vec<u8>>, Error> {
-        let (file, mapping) = (self.sides.end.log.folder.join(name), &self.sides.mapping);
-        let Some(json) = self.source.read_if_present(&file).await? else {
+    async fn read_mapped(&self, name: &str, kind: &Kind) -> Result<Option<Vec<u8>>, Error> {
+        let file = self.source_log.folder.join(name);
+        let mapping = &self.tables.mapping;
+        let Some(json) = self.source_stores.read_if_present(&file).await? else {
             return Ok(None);
         };
         match kind {
-            // Readers do without one that is damaged, and so does the replica.
+            // Readers ignore a damaged checksum file, so the replica does not need it.
             Kind::Crc => match mapping.map_checksum(&file, &json) {
-                Err(failure) if failure.kind == ErrorKind::ReadFailed => Ok(None),
+                Err(error) if error.kind == ErrorKind::ReadFailed => Ok(None),
                 mapped => mapped.map(Some),
             },
             _ => mapping.map_lines(&file, &json).map(Some),
         }
     }
 
-    /// For a file that makes no new version. One that is there already is another copy's, and as good.
-    async fn put(&self, (name, content): NewFile) -> Result<(), Error> {
-        let (file, stores, content) = (
-            self.folder.join(&name),
-            self.sides.stores(),
-            bytes::Bytes::from(content),
-        );
-        let created = stores
-            .store_for(&file)
-            .await?
-            .put(&file, content.clone(), WriteMode::IfAbsent)
-            .await;
-        if !created.map_err(|error| copy_error(&file, &error))? {
-            return Ok(());
-        }
-        self.copy.copied.note(1, content.len() as i64);
-        match self.copy.settings.verify {
-            Verification::Content if stores.read(&file).await? != content => Err(differs(&file)),
-            _ => Ok(()),
-        }
+    async fn read_verbatim(&self, name: &str) -> Result<Vec<u8>, Error> {
+        let file = self.source_log.folder.join(name);
+        Ok(self.source_stores.read(&file).await?.into())
     }
 
-    /// No reader uses a checkpoint until its last file is there, so that one is returned and the others are written.
-    pub async fn all_but_last_of_checkpoint(&self, version: u64) -> Result<NewFile, Error> {
-        let log = &self.sides.end.log;
+    /// Writes a log file that does not make a new version visible, and so needs no commit. If the
+    /// file exists, another copy has written an equivalent one, which is kept.
+    async fn write_if_absent(&self, name: &str, content: Vec<u8>) -> Result<(), Error> {
+        let file = self.target_folder.join(name);
+        let stores = self.tables.target_stores();
+        let content = Bytes::from(content);
+        let store = stores.store_for(&file).await?;
+        let was_created = store
+            .put(&file, content.clone(), WriteMode::IfAbsent)
+            .await
+            .map_err(|error| copy_error(&file, &error))?;
+        if !was_created {
+            return Ok(());
+        }
+        self.copy.copied.add(1, content.len() as i64);
+        let verifies_content = self.copy.settings.verify == Verification::Content;
+        if verifies_content && stores.read(&file).await? != content {
+            return Err(read_back_error(&file));
+        }
+        Ok(())
+    }
+
+    /// Writes all files of the checkpoint for `version` except the last, which it returns. Readers
+    /// ignore a checkpoint until its last file exists, so the caller decides when it takes effect.
+    ///
+    /// The source's checkpoint is used if there is one and it has no absolute path. Otherwise, a
+    /// new checkpoint is built.
+    pub async fn prepare_checkpoint(&self, version: u64) -> Result<NewFile, Error> {
+        let Some(mut names) = self.portable_checkpoint_files(version).await? else {
+            return self.build_checkpoint(version).await;
+        };
+        let last_name = names.pop().unwrap_or_default();
+        for name in names {
+            let content = self.read_verbatim(&name).await?;
+            self.write_if_absent(&name, content).await?;
+        }
+        let content = self.read_verbatim(&last_name).await?;
+        Ok((last_name, content))
+    }
+
+    /// Returns the names of the files of the source's checkpoint, with each part after its
+    /// sidecars. Returns `None` if there is no checkpoint, or if it has an absolute path.
+    async fn portable_checkpoint_files(&self, version: u64) -> Result<Option<Vec<String>>, Error> {
+        let log = self.source_log;
         let Some(parts) = log.checkpoints.get(&version) else {
-            return self.own_checkpoint(version).await;
+            return Ok(None);
         };
         let mut names = Vec::new();
         for part in parts {
-            let contents = CheckpointSummary::read(self.source, log.location_of(part)).await?;
-            let mut is_portable = !contents.has_absolute_path;
-            for sidecar in contents
-                .sidecars
-                .iter()
-                .map(|name| format!("{SIDECAR_FOLDER}/{name}"))
-            {
-                is_portable = is_portable
-                    && !CheckpointSummary::read(self.source, log.folder.join(&sidecar))
-                        .await?
-                        .has_absolute_path;
-                names.push(sidecar);
+            let summary =
+                CheckpointSummary::read(self.source_stores, log.location_of(part)).await?;
+            if summary.has_absolute_path {
+                return Ok(None);
             }
-            if !is_portable {
-                return self.own_checkpoint(version).await;
+            for sidecar in &summary.sidecars {
+                let name = format!("{SIDECAR_FOLDER}/{sidecar}");
+                let file = log.folder.join(&name);
+                let sidecar_summary = CheckpointSummary::read(self.source_stores, file).await?;
+                if sidecar_summary.has_absolute_path {
+                    return Ok(None);
+                }
+                names.push(name);
             }
             names.push(part.filename.clone());
         }
-        let read = async |name: String| {
-            Ok::<_, Error>((
-                name.clone(),
-                self.source.read(&log.folder.join(&name)).await?.into(),
-            ))
-        };
-        let last = names.pop().unwrap_or_default();
-        for name in names {
-            self.put(read(name).await?).await?;
-        }
-        read(last).await
+        Ok(Some(names))
     }
 
-    async fn own_checkpoint(&self, version: u64) -> Result<NewFile, Error> {
-        let (end, name) = (&self.sides.end, checkpoint::classic_name(version));
-        let examine = || delta_log::check_consistency(&self.copy.context.table.connection, end);
-        let verdict = self.verdict.get_or_try_init(examine).await?;
-        verdict
+    /// Builds a single-file checkpoint of the source's `version`, with the target's paths.
+    async fn build_checkpoint(&self, version: u64) -> Result<NewFile, Error> {
+        let end = &self.tables.end;
+        let check = || delta_log::check_consistency(&self.copy.context.table.connection, end);
+        let log_check = self.source_log_check.get_or_try_init(check).await?;
+        log_check
             .require_unambiguous("The replica needs a new checkpoint, which was not written.")?;
-        let table =
-            DeltaTable::load_version(self.source, &end.root, end.log.clone(), version).await?;
-        let unwritable = |error| {
-            Error::new(
-                ErrorKind::UnsupportedTable,
-                format!(
-                    "The version {version} of {} does not fit a checkpoint: {error}. Have the table's engine write one.",
-                    end.root
-                ),
-            )
+        let stores = self.source_stores;
+        let table = DeltaTable::load_version(stores, &end.root, end.log.clone(), version).await?;
+        let to_error = |error| {
+            let root = &end.root;
+            let message = format!("Version {version} of {root} cannot be written as a checkpoint.");
+            Error::new(ErrorKind::UnsupportedTable, message)
+                .with_source(error)
+                .with_hint("Have the table's engine write a checkpoint.")
         };
-        let mut writer = Writer::new().map_err(unwritable)?;
-        let write = |mut action| {
-            self.sides
-                .mapping
-                .map_action(&mut action)
-                .and_then(|_| writer.push(action).map_err(unwritable))
+        let mut writer = Writer::new().map_err(to_error)?;
+        let write_action = |mut action| {
+            self.tables.mapping.map_action(&mut action)?;
+            writer.push(action).map_err(to_error)
         };
         table
-            .replay(self.source, ActionProjection::AllFields, write)
+            .replay(stores, ActionProjection::AllFields, write_action)
             .await?;
-        Ok((name, writer.finish().map_err(unwritable)?))
+        let content = writer.finish().map_err(to_error)?;
+        Ok((checkpoint::classic_name(version), content))
     }
 
-    /// The source's files up to the end version that `held` lacks, and the versions that it lacks a checkpoint of.
-    fn lacking(&self, held: Option<&Log>) -> (Vec<LogFile>, Vec<u64>) {
-        let (log, versions) = (&self.sides.end.log, self.sides.versions());
-        let is_lacking = |file: &&LogFile| {
-            versions.contains(&file.version)
+    fn find_missing_history(&self, replica_log: Option<&Log>) -> MissingHistory {
+        let log = self.source_log;
+        let versions = self.tables.copyable_versions();
+        let files = log.files.iter().filter(|file| {
+            !file.is_checkpoint()
+                && file.location.size > 0
+                && versions.contains(&file.version)
                 && versions.contains(&last_version(file))
-                && held.is_none_or(|held| held.find(&file.filename).is_none())
-        };
-        let files = log
-            .files
-            .iter()
-            .filter(|file| !file.is_checkpoint() && file.location.size > 0)
-            .filter(is_lacking);
-        let checkpoints = log.checkpoints.keys().copied().filter(|version| {
-            versions.contains(version)
-                && held.is_none_or(|held| !held.checkpoints.contains_key(version))
+                && replica_log.is_none_or(|replica| replica.find(&file.filename).is_none())
         });
-        (files.cloned().collect(), checkpoints.collect())
+        let checkpoint_versions = log.checkpoints.keys().copied().filter(|version| {
+            versions.contains(version)
+                && replica_log.is_none_or(|replica| !replica.checkpoints.contains_key(version))
+        });
+        MissingHistory {
+            files: files.cloned().collect(),
+            checkpoint_versions: checkpoint_versions.collect(),
+        }
     }
 
-    /// For a dry run, by the sizes at the source and without sidecars.
-    pub fn count(&self) {
-        let (files, checkpoints) = self.lacking(
-            self.sides
-                .replica
-                .as_ref()
-                .map(|replica| replica.log.as_ref()),
-        );
-        let parts = checkpoints
+    /// Counts the log files that a real run would write. This is an estimate, because it uses their
+    /// sizes at the source and leaves out sidecars.
+    pub fn count_for_dry_run(&self) {
+        let replica = self.tables.replica.as_ref();
+        let missing = self.find_missing_history(replica.map(|replica| replica.log.as_ref()));
+        let checkpoint_parts = missing
+            .checkpoint_versions
             .iter()
-            .filter_map(|version| self.sides.end.log.checkpoints.get(version))
+            .filter_map(|version| self.source_log.checkpoints.get(version))
             .flatten();
-        files
-            .iter()
-            .chain(parts)
-            .for_each(|file| self.copy.copied.note(1, file.location.size.cast_signed()));
+        for file in missing.files.iter().chain(checkpoint_parts) {
+            self.copy.copied.add(1, file.location.size.cast_signed());
+        }
     }
 
-    /// Once the end version is published. Returns the replica's log as it is afterwards.
-    pub async fn fill_history(&self) -> Result<Log, Error> {
-        let held = Log::list(self.sides.stores(), &self.sides.target.identity.location).await?;
-        let (files, checkpoints) = self.lacking(Some(&held));
-        let is_complete = files.is_empty() && checkpoints.is_empty();
+    /// Copies the commits, checksums and checkpoints that the replica still lacks, and returns its
+    /// resulting log. The end version must have been published, so none of them is a new version.
+    pub async fn copy_history(&self) -> Result<Log, Error> {
+        let stores = self.tables.target_stores();
+        let root = &self.tables.target.identity.location;
+        let mut replica_log = Log::list(stores, root).await?;
+        let missing = self.find_missing_history(Some(&replica_log));
+        let was_complete = missing.files.is_empty() && missing.checkpoint_versions.is_empty();
         let copy = |file: LogFile| async move {
-            match self.mapped(&file.filename, &file.file_type).await? {
-                Some(content) => self.put((file.filename, content)).await,
+            match self.read_mapped(&file.filename, &file.file_type).await? {
+                Some(content) => self.write_if_absent(&file.filename, content).await,
                 None => Ok(()),
             }
         };
-        stream::iter(files)
+        stream::iter(missing.files)
             .map(Ok)
-            .try_for_each_concurrent(CONCURRENT_FILES, copy)
+            .try_for_each_concurrent(CONCURRENT_LOG_FILES, copy)
             .await?;
-        for version in checkpoints.iter().copied() {
-            let first_part = self.sides.end.log.checkpoints[&version][0].filename.clone();
-            match self.all_but_last_of_checkpoint(version).await {
-                Ok(last) => self.put(last).await?,
-                Err(_)
-                    if !self
-                        .source
-                        .exists(&self.sides.end.log.folder.join(&first_part))
-                        .await? => {}
-                Err(failure) => return Err(failure),
-            }
+        for version in missing.checkpoint_versions {
+            self.copy_checkpoint(version).await?;
         }
-        let held = if is_complete {
-            held
-        } else {
-            Log::list(self.sides.stores(), &self.sides.target.identity.location).await?
-        };
-        self.advance_hint(&held).await?;
-        Ok(held)
+        if !was_complete {
+            replica_log = Log::list(stores, root).await?;
+        }
+        self.update_last_checkpoint(&replica_log).await?;
+        Ok(replica_log)
     }
 
-    /// The source's hint may describe a checkpoint that the replica has in another form.
-    async fn advance_hint(&self, held: &Log) -> Result<(), Error> {
-        let latest = held
-            .checkpoints
-            .last_key_value()
-            .filter(|(version, _)| held.last_checkpoint_version < Some(**version));
-        let Some((version, parts)) = latest else {
+    /// Copies one of the source's checkpoints, unless its log cleanup has deleted it meanwhile.
+    async fn copy_checkpoint(&self, version: u64) -> Result<(), Error> {
+        let error = match self.prepare_checkpoint(version).await {
+            Ok((name, content)) => return self.write_if_absent(&name, content).await,
+            Err(error) => error,
+        };
+        let log = self.source_log;
+        let first_part = log.folder.join(&log.checkpoints[&version][0].filename);
+        if self.source_stores.exists(&first_part).await? {
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    /// Points `_last_checkpoint` at the replica's latest checkpoint. The source's file is not
+    /// copied, because the replica may have that checkpoint in another form.
+    async fn update_last_checkpoint(&self, replica_log: &Log) -> Result<(), Error> {
+        let Some((version, parts)) = replica_log.checkpoints.last_key_value() else {
             return Ok(());
         };
-        let (stores, mut actions) = (self.sides.stores(), 0);
-        for part in parts {
-            actions += CheckpointSummary::read(stores, held.location_of(part))
-                .await?
-                .actions;
+        if replica_log.last_checkpoint_version >= Some(*version) {
+            return Ok(());
         }
-        let hint = serde_json::json!({"version": version, "size": actions, "parts": (parts.len() > 1).then_some(parts.len())});
-        stores
-            .write(
-                &self.folder.join(LAST_CHECKPOINT),
-                hint.to_string().as_bytes(),
-            )
-            .await
+        let stores = self.tables.target_stores();
+        let mut actions = 0;
+        for part in parts {
+            let summary = CheckpointSummary::read(stores, replica_log.location_of(part)).await?;
+            actions += summary.actions;
+        }
+        let part_count = (parts.len() > 1).then_some(parts.len());
+        let content = serde_json::json!({"version": version, "size": actions, "parts": part_count});
+        let file = self.target_folder.join(LAST_CHECKPOINT);
+        stores.write(&file, content.to_string().as_bytes()).await
     }
 }

@@ -1,22 +1,24 @@
-//! `copyTable` for Delta: the data first, then the commits that publish it, and last the history that no reader waits for.
+//! `copyTable` for Delta: copies the data files, then makes the commits that publish them, and
+//! finally copies the rest of the log, which readers of the current version do not need.
 
 mod adoption;
+mod divergence;
 mod log;
 mod operation;
 mod plan;
 mod prune;
-mod sides;
+mod source_and_target;
 mod times;
 
 use futures::FutureExt;
 
 use self::log::LogCopier;
 use self::operation::PublishReplica;
-use self::plan::Route;
-use self::sides::Sides;
-use super::existing::{ExistingFiles, Scope};
-use super::files::{Copied, Copier};
-use super::shards::{self, Copying, Pin};
+use self::plan::Strategy;
+use self::source_and_target::SourceAndTarget;
+use super::existing::{ComparisonScope, ExistingFiles};
+use super::files::{Copier, CopyCounts, INCOMPLETE_COPY_REMEDY};
+use super::shards::{CopyOutcome, PlannedVersion, assign_to_shards};
 use crate::api::CopyTableResult;
 use crate::api::prefixes::Prefixes;
 use crate::api::task::CopyTableSettings;
@@ -25,138 +27,141 @@ use crate::common::Error;
 use crate::common::location::Location;
 use crate::delta::log::{LOG_FOLDER, commit_name};
 use crate::replica::Publication;
+use crate::storage::Stores;
 use crate::tasks::context::{Access, WriteContext};
 use crate::tasks::task::Step;
 
 pub struct DeltaCopy<'a> {
     pub context: Access<'a>,
     pub settings: &'a CopyTableSettings,
-    pub root: &'a Location,
+    pub source_root: &'a Location,
     pub prefixes: &'a Prefixes,
-    pub copied: &'a Copied,
+    pub copied: &'a CopyCounts,
 }
 
 impl DeltaCopy<'_> {
-    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<Step, Error> {
-        let mut operation = PublishReplica::new(self, pin, result);
-        let sides = RetryLoop::default().run(&mut operation).await?;
+    pub async fn run(
+        &self,
+        planned: Option<PlannedVersion>,
+        result: &mut CopyTableResult,
+    ) -> Result<Step, Error> {
+        let mut operation = PublishReplica::new(self, planned, result);
+        let tables = RetryLoop::default().run(&mut operation).await?;
         if let Some(plan) = operation.shard_plan {
             return Ok(Step::FanOut { plan });
         }
         match self.context {
-            Access::Real(context) => self.finish(&sides, context, result).await?,
-            // A dry run also counts the files of the log.
-            Access::DryRun(_) => LogCopier::new(self, &sides).count(),
+            Access::Real(context) => self.finish(&tables, context, result).await?,
+            Access::DryRun(_) => LogCopier::new(self, &tables).count_for_dry_run(),
         }
         Ok(Step::Done)
     }
 
-    /// Brings the target the data that it lacks, and says how it is to reach the end version.
-    async fn copy_missing_files(&self, sides: &Sides) -> Result<Copying<Route>, Error> {
-        let (context, target) = (self.context, &sides.target);
-        let mut plan = self.plan(sides).await?;
-        let mut copier = Copier::new(
-            context,
-            target,
-            &sides.held,
-            self.settings.verify,
-            self.copied,
-        );
-        copier.follows_shards = sides.follows_shards;
-        copier.check_plain_targets(&mut plan.files).await?;
+    fn source_stores(&self) -> &Stores {
+        self.context.table.connection.stores()
+    }
+
+    /// Copies and verifies the data files that the target lacks. Returns the strategy by which the
+    /// versions are to be published.
+    async fn copy_missing_files(
+        &self,
+        tables: &SourceAndTarget,
+    ) -> Result<CopyOutcome<Strategy>, Error> {
+        let context = self.context;
+        let settings = self.settings;
+        let target = &tables.target;
+        let mut plan = self.plan(tables).await?;
+        let files = &mut plan.files;
+        let trusted = &tables.replica_files.trusted;
+        let mut copier = Copier::new(context, target, trusted, settings.verify, self.copied);
+        copier.follows_shards = tables.follows_shards;
+        copier.check_verbatim_targets(files).await?;
         let count = plan.referenced.findings.checked_files as usize;
-        if !sides.follows_shards {
-            let scope = Scope::of(sides.record.as_ref(), self.settings);
+        if !tables.follows_shards {
             let existing = ExistingFiles {
                 context: context.read(),
                 target,
-                scope,
-                repairable: sides.damaged.as_ref(),
+                scope: ComparisonScope::new(tables.record.as_ref(), settings),
+                repairable: tables.replica_files.damaged.as_ref(),
             };
-            existing.compare(&mut plan.files, count).await?;
+            existing.compare(files, count).await?;
         }
         if let Access::Real(context) = context {
-            self.write_records(sides).await?;
-            let pin = Pin::new(
-                &sides.end.snapshot.version.to_string(),
-                sides.seen_at,
-                sides.record.as_ref(),
+            self.write_records(tables).await?;
+            let planned = PlannedVersion::new(
+                &tables.end.snapshot.version.to_string(),
+                tables.observed_at,
+                tables.record.as_ref(),
             );
-            let dealt =
-                shards::deal(context, self.settings, target, &mut plan.files, count, pin).await?;
-            if let Some(plan) = dealt {
-                return Ok(Copying::LeftToShards { plan });
+            let shard_plan =
+                assign_to_shards(context, settings, target, files, count, planned).await?;
+            if let Some(plan) = shard_plan {
+                return Ok(CopyOutcome::LeftToShards { plan });
             }
         }
-        copier.copy_plain(&mut plan.files, count).await?;
+        copier.copy_verbatim_files(files, count).await?;
         if !context.is_dry_run() {
+            let root = &target.identity.location;
             plan.referenced
-                .check_sizes(
-                    target.handle.connection.stores(),
-                    &target.identity.location,
-                    &context.progress,
-                )
+                .check_sizes(tables.target_stores(), root, &context.progress)
                 .await?;
         }
-        let failure = plan
-            .referenced
-            .findings
-            .to_error("Nothing was published. Run verifyTable on the source, and copy again.");
-        failure.map_or(Ok(Copying::Done(plan.route)), Err)
+        if let Some(error) = plan.referenced.findings.to_error(INCOMPLETE_COPY_REMEDY) {
+            return Err(error);
+        }
+        Ok(CopyOutcome::Done(plan.strategy))
     }
 
-    /// Stores what must be known about the target before any file is written to it.
-    async fn write_records(&self, sides: &Sides) -> Result<(), Error> {
-        let records = sides.records();
-        if sides.record.is_none() && !sides.continues_earlier_id() {
-            records
-                .set_record(&sides.target.record(self.root, None))
-                .await?;
+    /// Stores what later copies must know about the target, before any file is written to it.
+    async fn write_records(&self, tables: &SourceAndTarget) -> Result<(), Error> {
+        let records = tables.records();
+        // If the table's id is about to change, the record of the old id must remain until then.
+        if tables.record.is_none() && !tables.replica_has_other_id() {
+            let record = tables.target.record(self.source_root, None);
+            records.set_record(&record).await?;
         }
-        // A floor that an earlier log in this directory left would hide the start of the new one.
-        if (sides.replica.is_none() || sides.adopted.is_some())
-            && records.first_source_version().await? > 0
-        {
+        // A first source version that an earlier log in this directory has left would keep later
+        // copies from copying the start of the new log.
+        let starts_new_log = tables.replica.is_none() || tables.adopted_fingerprint.is_some();
+        if starts_new_log && records.first_source_version().await? > 0 {
             records.set_first_source_version(0).await?;
         }
         Ok(())
     }
 
+    /// Completes the replica's log after the end version has been published. It then records that
+    /// version, and prunes the replica.
     async fn finish(
         &self,
-        sides: &Sides,
+        tables: &SourceAndTarget,
         context: &WriteContext,
         result: &mut CopyTableResult,
     ) -> Result<(), Error> {
-        let (target, end) = (&sides.target, &sides.end);
-        result.version = Some(end.snapshot.version.cast_signed());
-        let log = self
-            .context
-            .unless_stopped(LogCopier::new(self, sides).fill_history().boxed())
+        let target = &tables.target;
+        let version = tables.end.snapshot.version;
+        result.version = Some(version.cast_signed());
+        let replica_log = context
+            .unless_stopped(LogCopier::new(self, tables).copy_history().boxed())
             .await?;
-        let is_latest = log.latest_version() == Some(end.snapshot.version);
-        result.time_travel_warning = self
-            .context
-            .unless_stopped(times::copy_commit_times(sides, &log).boxed())
+        result.time_travel_warning = context
+            .unless_stopped(times::copy_commit_times(tables, &replica_log).boxed())
             .await?;
-        let latest = Publication {
-            metadata_location: target
-                .identity
-                .location
-                .join(LOG_FOLDER)
-                .join_verbatim(&commit_name(end.snapshot.version)),
-            source_version: end.snapshot.version.to_string(),
-            source_updated_ms: end.updated_ms(),
+        let log_folder = target.identity.location.join(LOG_FOLDER);
+        let publication = Publication {
+            metadata_location: log_folder.join_verbatim(&commit_name(version)),
+            source_version: version.to_string(),
+            source_updated_ms: tables.end.updated_ms(),
             time_travel_warning: result.time_travel_warning.clone(),
         };
-        let record = target.record(self.root, Some(latest));
-        if is_latest && sides.record.as_ref() != Some(&record) {
-            sides.records().set_record(&record).await?;
+        let record = target.record(self.source_root, Some(publication));
+        // If another copy has published a later version, that copy writes the record.
+        let is_latest = replica_log.latest_version() == Some(version);
+        if is_latest && tables.record.as_ref() != Some(&record) {
+            tables.records().set_record(&record).await?;
         }
         if self.settings.prune {
-            prune::prune(context, sides, result).await
-        } else {
-            Ok(())
+            prune::prune(context, tables, result).await?;
         }
+        Ok(())
     }
 }

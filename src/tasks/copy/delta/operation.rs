@@ -5,16 +5,17 @@ use futures::FutureExt;
 
 use super::DeltaCopy;
 use super::log::LogCopier;
-use super::plan::Route;
-use super::sides::{Sides, fingerprint};
+use super::plan::Strategy;
+use super::source_and_target::{SourceAndTarget, fingerprint};
 use crate::api::CopyTableResult;
 use crate::api::replica::time_from_millis;
 use crate::commit::{AfterCommit, Commit, DeltaCommit, Operation, Prepared};
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
 use crate::tasks::context::Access;
-use crate::tasks::copy::shards::{Copying, Pin};
-use crate::tasks::copy::{REPLANS, access};
+use crate::tasks::copy::MAX_REPLANS;
+use crate::tasks::copy::shards::{CopyOutcome, PlannedVersion};
+use crate::tasks::copy::target_checks::check_not_promoted;
 
 /// Copies the data files that the target lacks, and then publishes the source's versions with one
 /// commit each.
@@ -22,7 +23,7 @@ pub struct PublishReplica<'a> {
     copy: &'a DeltaCopy<'a>,
     result: &'a mut CopyTableResult,
     /// The version whose data files the shards have copied. Only the first attempt uses it.
-    pin: Option<Pin>,
+    planned: Option<PlannedVersion>,
     replans: usize,
     /// The digest of the shards' plan, if the copying has been left to them.
     pub shard_plan: Option<String>,
@@ -32,10 +33,10 @@ pub struct PublishReplica<'a> {
     prepared_sizes: Vec<usize>,
 }
 
-/// How far the replica's log has got.
+/// The progress of publishing the versions.
 #[derive(Clone, Copy)]
 struct Position {
-    route: Route,
+    strategy: Strategy,
     /// The replica's version, if it has one.
     current: Option<u64>,
     /// The version to commit next.
@@ -43,11 +44,15 @@ struct Position {
 }
 
 impl<'a> PublishReplica<'a> {
-    pub fn new(copy: &'a DeltaCopy<'a>, pin: Option<Pin>, result: &'a mut CopyTableResult) -> Self {
+    pub fn new(
+        copy: &'a DeltaCopy<'a>,
+        planned: Option<PlannedVersion>,
+        result: &'a mut CopyTableResult,
+    ) -> Self {
         Self {
             copy,
             result,
-            pin,
+            planned,
             replans: 0,
             shard_plan: None,
             position: None,
@@ -55,68 +60,66 @@ impl<'a> PublishReplica<'a> {
         }
     }
 
-    /// Signs the version of an adopted target, and returns the position of the first commit.
-    async fn start(&self, sides: &Sides, route: Route) -> Result<Position, Error> {
-        if let Some(adopted) = &sides.adopted {
+    /// Records the fingerprint of an adopted version, and returns the position of the first commit.
+    async fn start(&self, tables: &SourceAndTarget, strategy: Strategy) -> Result<Position, Error> {
+        if let Some(adopted) = &tables.adopted_fingerprint {
             let prefixes = &self.copy.settings.target.prefixes;
-            sides
+            tables
                 .records()
                 .record_fingerprint(adopted, prefixes)
                 .await?;
         }
-        let next = if route == Route::Skip {
-            sides.end.snapshot.version
+        let next = if strategy == Strategy::JumpToEnd {
+            tables.end.snapshot.version
         } else {
-            sides.next_version()
+            tables.next_version()
         };
         Ok(Position {
-            route,
-            current: sides
-                .replica
-                .as_ref()
-                .map(|replica| replica.snapshot.version),
+            strategy,
+            current: tables.replica_version(),
             next,
         })
     }
 
-    /// Builds the next commit. It first signs that version, so that later copies can tell it from a
-    /// version that someone else has written.
-    async fn sign_and_build<'s>(
+    /// Builds the next commit. It first records that version's fingerprint, so that later copies
+    /// can tell it from a version that someone else has written.
+    async fn build_commit<'s>(
         &self,
-        sides: &'s Sides,
+        tables: &'s SourceAndTarget,
         position: Position,
     ) -> Result<DeltaCommit<'s>, Error> {
         let version = position.next;
         let prefixes = &self.copy.settings.target.prefixes;
-        let records = sides.records();
-        let log = LogCopier::new(self.copy, sides);
+        let records = tables.records();
+        let log = LogCopier::new(self.copy, tables);
         // The replica may have been promoted while the files were copied, which can take hours.
-        access::check_not_promoted(&records, &sides.target.identity).await?;
-        let content = log.commit(version).await?;
+        check_not_promoted(&records, &tables.target.identity).await?;
+        let content = log.read_mapped_commit(version).await?;
         records
             .record_fingerprint(&fingerprint(version, content.as_deref()), prefixes)
             .await?;
         let mut checkpoint = None;
-        if position.route == Route::Skip {
-            let last_part = log.all_but_last_of_checkpoint(version).boxed();
+        if position.strategy == Strategy::JumpToEnd {
+            let last_part = log.prepare_checkpoint(version).boxed();
             checkpoint = Some(self.copy.context.unless_stopped(last_part).await?);
-            // The checkpoint alone makes the version visible, so that state is signed too.
+            // The checkpoint alone makes the version visible, so that state is recorded too.
             records
                 .record_fingerprint(&fingerprint(version, None), prefixes)
                 .await?;
-            if sides.floor == version {
+            if tables.first_source_version == version {
                 records.set_first_source_version(version).await?;
             }
         }
+        // If the source has cleaned up the commit file, the checkpoint takes its place.
         let file = match content {
             Some(content) => (commit_name(version), content),
             None => checkpoint
                 .take()
-                .ok_or_else(|| sides.end.missing_commit_error(version))?,
+                .ok_or_else(|| tables.end.missing_commit_error(version))?,
         };
         Ok(DeltaCommit {
-            table: &sides.target.identity,
-            properties: sides.end.properties(),
+            table: &tables.target.identity,
+            properties: tables.end.properties(),
             base: position.current,
             version,
             file,
@@ -127,34 +130,34 @@ impl<'a> PublishReplica<'a> {
 
 #[async_trait]
 impl Operation for PublishReplica<'_> {
-    type Base = Sides;
+    type Base = SourceAndTarget;
 
-    async fn load_base(&mut self) -> Result<Sides, Error> {
+    async fn load_base(&mut self) -> Result<SourceAndTarget, Error> {
         self.position = None;
-        let load = self.copy.load_source_and_target(self.pin.take());
-        let sides = self.copy.context.unless_stopped(load.boxed()).await?;
-        self.result.source_version = Some(sides.end.snapshot.version.to_string());
-        self.result.source_update_time = time_from_millis(sides.end.updated_ms());
-        Ok(sides)
+        let load = self.copy.load_source_and_target(self.planned.take());
+        let tables = self.copy.context.unless_stopped(load.boxed()).await?;
+        self.result.source_version = Some(tables.end.snapshot.version.to_string());
+        self.result.source_update_time = time_from_millis(tables.end.updated_ms());
+        Ok(tables)
     }
 
-    async fn prepare<'a>(&'a mut self, sides: &'a Sides) -> Result<Prepared<'a>, Error> {
+    async fn prepare<'a>(&'a mut self, tables: &'a SourceAndTarget) -> Result<Prepared<'a>, Error> {
         let copy = self.copy;
         let context = copy.context;
-        let route = match self.position {
-            Some(position) => position.route,
+        let strategy = match self.position {
+            Some(position) => position.strategy,
             None => match context
-                .unless_stopped(copy.copy_missing_files(sides).boxed())
+                .unless_stopped(copy.copy_missing_files(tables).boxed())
                 .await
             {
-                Ok(Copying::Done(route)) => route,
-                Ok(Copying::LeftToShards { plan }) => {
+                Ok(CopyOutcome::Done(strategy)) => strategy,
+                Ok(CopyOutcome::LeftToShards { plan }) => {
                     self.shard_plan = Some(plan);
                     return Ok(Prepared::NothingToCommit);
                 }
                 // A vacuum deletes files without a commit, so nothing shows whether the source has
                 // changed.
-                Err(error) if error.kind == ErrorKind::ReadFailed && self.replans < REPLANS => {
+                Err(error) if error.kind == ErrorKind::ReadFailed && self.replans < MAX_REPLANS => {
                     self.replans += 1;
                     return Ok(Prepared::Replan);
                 }
@@ -166,22 +169,22 @@ impl Operation for PublishReplica<'_> {
         };
         let position = match self.position {
             Some(position) => position,
-            None => self.start(sides, route).await?,
+            None => self.start(tables, strategy).await?,
         };
         self.position = Some(position);
-        if position.next > sides.end.snapshot.version {
+        if position.next > tables.end.snapshot.version {
             return Ok(Prepared::NothingToCommit);
         }
-        let commit = self.sign_and_build(sides, position).await?;
+        let commit = self.build_commit(tables, position).await?;
         let files = commit.checkpoint.iter().chain([&commit.file]);
         self.prepared_sizes = files.map(|(_, content)| content.len()).collect();
-        let committer = context.committer_of(&sides.target.handle);
+        let committer = context.committer_of(&tables.target.handle);
         Ok(Prepared::Commit(committer, Commit::Delta(commit)))
     }
 
     fn on_committed(&mut self) -> AfterCommit {
         for size in &self.prepared_sizes {
-            self.copy.copied.note(1, *size as i64);
+            self.copy.copied.add(1, *size as i64);
         }
         if let Some(position) = &mut self.position {
             position.current = Some(position.next);

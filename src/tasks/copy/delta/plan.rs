@@ -1,4 +1,4 @@
-//! Which data files a copy needs, and whether the replica can pass through each version on its way.
+//! Decides which data files a Delta copy needs, and whether the replica gets each commit in turn.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::DeltaCopy;
-use super::sides::Sides;
+use super::source_and_target::SourceAndTarget;
 use crate::common::location::LocationHash;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::delta::Action;
@@ -17,185 +17,226 @@ use crate::storage::StoreError;
 use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 use crate::table::ReferencedFiles;
+use crate::tasks::copy::files::BATCH_FILES;
 
-/// Each step is a commit of ours, with its intent, and they go one after another.
-const MOST_STEPS: u64 = 100;
-const CONCURRENT_SIZES: usize = 32;
+/// The most versions that are published one by one. Each needs an intent and a commit of its own,
+/// and they cannot run in parallel.
+const MAX_SEQUENTIAL_COMMITS: u64 = 100;
+const CONCURRENT_SIZE_LOOKUPS: usize = 32;
 
+/// How the replica gets to the end version.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Route {
-    /// Each commit in turn.
-    Steps,
-    /// Straight to the end version, by a checkpoint: those between are too many, or not whole at the source.
-    Skip,
+pub enum Strategy {
+    /// Each of the source's commits is published in turn.
+    EachCommit,
+    /// The end version is published at once, with a checkpoint. This is used if there are too many
+    /// versions in between, or if the source has lost a commit or a data file of one of them.
+    JumpToEnd,
 }
 
-pub struct Plan {
-    pub route: Route,
+pub struct CopyPlan {
+    pub strategy: Strategy,
     pub files: Spool<VerbatimFile>,
-    /// The same files at the target, yet to be held to their sizes.
+    /// The same files with their target paths. Their sizes are checked after the copying.
     pub referenced: ReferencedFiles,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Wanted {
-    file: VerbatimFile,
-    /// Otherwise the source may have vacuumed it.
+struct Candidate {
+    planned: VerbatimFile,
+    /// Whether the end version needs the file. The source may have vacuumed any other file.
     is_live: bool,
 }
 
-/// The files that the replica is not known to hold, each once.
-struct Wants<'a> {
-    sides: &'a Sides,
-    files: Spool<Wanted>,
-    /// How many of them the source must be asked about.
-    unmeasured: usize,
-    /// The source of each target.
-    taken: HashMap<LocationHash, LocationHash>,
+/// Collects the files that the replica is not known to have, each of them once.
+struct Candidates<'a> {
+    tables: &'a SourceAndTarget,
+    files: Spool<Candidate>,
+    /// The number of files whose size must be looked up at the source.
+    unknown_sizes: usize,
+    source_of_target: HashMap<LocationHash, LocationHash>,
+    /// The source files that are added by a version which is to be published on its own.
+    added_by_published_commits: HashSet<LocationHash>,
 }
 
-impl Wants<'_> {
-    /// The live ones must come first.
-    fn add(&mut self, named: ResolvedFile, is_live: bool) -> Result<(), Error> {
-        let (source, target) = (&named.location, self.sides.mapping.target_of(&named)?);
-        match self
-            .taken
-            .insert(target.location_hash(), source.location_hash())
-        {
-            Some(other) if other != source.location_hash() => Err(Error::new(
-                ErrorKind::InvalidPrefix,
-                format!(
-                    "The prefixes make both {source} and another file into {target}. Give each source its own target."
-                ),
-            )),
-            None if !self.sides.held.contains(&target) => {
-                let file = RelocatedFile {
-                    source: source.to_string(),
-                    target: target.to_string(),
-                };
-                let size = named.size.filter(|_| is_live);
-                self.unmeasured += usize::from(size.is_none());
-                self.files.push(&Wanted {
-                    file: VerbatimFile { file, size },
-                    is_live,
-                })
-            }
-            _ => Ok(()),
+impl Candidates<'_> {
+    /// Adds a file, unless it has been added before. Live files must therefore be added first.
+    fn add(&mut self, file: ResolvedFile, is_live: bool) -> Result<(), Error> {
+        let source = &file.location;
+        let source_hash = source.location_hash();
+        let target = self.tables.mapping.target_of(&file)?;
+        let earlier_source = self
+            .source_of_target
+            .insert(target.location_hash(), source_hash);
+        if earlier_source.is_some_and(|earlier| earlier != source_hash) {
+            let message = format!("The prefixes map both {source} and another file to {target}.");
+            return Err(Error::new(ErrorKind::InvalidPrefix, message)
+                .with_hint("Give each source prefix its own target."));
         }
+        if earlier_source.is_some() || self.tables.replica_files.trusted.contains(&target) {
+            return Ok(());
+        }
+        // For a file that is not live, looking up the size also shows whether it still exists.
+        let size = file.size.filter(|_| is_live);
+        if size.is_none() {
+            self.unknown_sizes += 1;
+        }
+        let file = RelocatedFile {
+            source: source.to_string(),
+            target: target.to_string(),
+        };
+        self.files.push(&Candidate {
+            planned: VerbatimFile { file, size },
+            is_live,
+        })
     }
 }
 
+/// Chooses the strategy from the logs alone. Missing data files may change it later.
+fn initial_strategy(tables: &SourceAndTarget) -> Strategy {
+    let next = tables.next_version();
+    let end = tables.end.snapshot.version;
+    let can_publish_each = tables.copyable_versions().contains(&next)
+        && end < next + MAX_SEQUENTIAL_COMMITS
+        && (next..=end).all(|version| tables.end.log.commit(version).is_some());
+    if can_publish_each || next > end {
+        Strategy::EachCommit
+    } else {
+        Strategy::JumpToEnd
+    }
+}
+
+/// Returns the versions of the source's commits whose files the replica may lack.
+fn new_commit_versions(tables: &SourceAndTarget) -> Vec<u64> {
+    let replica = tables.replica.as_ref();
+    let is_new = |version: &u64| {
+        let is_missing = replica.is_none_or(|replica| replica.log.commit(*version).is_none());
+        // The files of an adopted commit have yet to be compared, and some may be missing.
+        let is_adopted = tables.adopted_fingerprint.is_some();
+        tables.copyable_versions().contains(version) && (is_missing || is_adopted)
+    };
+    let versions = tables.end.log.commits().map(|file| file.version);
+    versions.filter(is_new).collect()
+}
+
 impl DeltaCopy<'_> {
-    /// The end version's live files, and whatever the commits that are new to the replica name and the source still has.
-    pub(super) async fn plan(&self, sides: &Sides) -> Result<Plan, Error> {
-        let (stores, end, next) = (
-            self.context.table.connection.stores(),
-            &sides.end,
-            sides.next_version(),
-        );
-        let can_step = sides.versions().contains(&next)
-            && end.snapshot.version < next + MOST_STEPS
-            && (next..=end.snapshot.version).all(|version| end.log.commit(version).is_some());
-        let route = if can_step || next > end.snapshot.version {
-            Route::Steps
-        } else {
-            Route::Skip
-        };
-        let mut plan = Plan {
-            route,
+    /// Plans the copying of the end version's live files. For time travel, the plan also has the
+    /// other files that the new commits reference, as far as the source still has them.
+    pub(super) async fn plan(&self, tables: &SourceAndTarget) -> Result<CopyPlan, Error> {
+        let strategy = initial_strategy(tables);
+        let mut plan = CopyPlan {
+            strategy,
             files: Spool::default(),
             referenced: ReferencedFiles::default(),
         };
-        let is_new = |version: &u64| {
-            let is_lacking = sides
-                .replica
-                .as_ref()
-                .is_none_or(|replica| replica.log.commit(*version).is_none());
-            // The files of an adopted commit have yet to be compared, and may not all have been seeded.
-            sides.versions().contains(version) && (is_lacking || sides.adopted.is_some())
-        };
-        let new: Vec<u64> = end
-            .log
-            .commits()
-            .map(|file| file.version)
-            .filter(is_new)
-            .collect();
-        if sides.is_whole && new.is_empty() && route == Route::Steps {
-            return Ok(plan);
+        let new_versions = new_commit_versions(tables);
+        let is_up_to_date = new_versions.is_empty() && strategy == Strategy::EachCommit;
+        if !(tables.replica_files.is_intact && is_up_to_date) {
+            let candidates = self.find_candidates(tables, strategy, new_versions).await?;
+            self.add_existing_files(&mut plan, candidates).await?;
         }
+        Ok(plan)
+    }
 
-        let mut wants = Wants {
-            sides,
+    async fn find_candidates<'t>(
+        &self,
+        tables: &'t SourceAndTarget,
+        strategy: Strategy,
+        new_versions: Vec<u64>,
+    ) -> Result<Candidates<'t>, Error> {
+        let stores = self.source_stores();
+        let end = &tables.end;
+        let mut candidates = Candidates {
+            tables,
             files: Spool::default(),
-            unmeasured: 0,
-            taken: HashMap::new(),
+            unknown_sizes: 0,
+            source_of_target: HashMap::new(),
+            added_by_published_commits: HashSet::new(),
         };
-        let mut live = |file, need| {
-            if need == FileStatus::Live {
-                wants.add(file, true)
-            } else {
-                Ok(())
+        let mut add_if_live = |file, status| {
+            if status == FileStatus::Live {
+                candidates.add(file, true)?;
             }
+            Ok(())
         };
-        end.walk_state(stores, 0, &mut live).await?;
-        if route == Route::Skip {
-            end.walk_state(stores, 0, &mut |file, _| wants.add(file, false))
+        end.walk_state(stores, 0, &mut add_if_live).await?;
+        if strategy == Strategy::JumpToEnd {
+            // The checkpoint also has the tombstones.
+            end.walk_state(stores, 0, &mut |file, _| candidates.add(file, false))
                 .await?;
         }
-        let (mut commits, mut on_the_way) = (end.commits::<Action>(stores, new), HashSet::new());
+
+        let mut commits = end.commits::<Action>(stores, new_versions);
         while let Some((version, actions)) = commits.try_next().await? {
-            let is_step = route == Route::Steps && version >= next;
-            let actions = actions
-                .or((!is_step).then(Vec::new))
-                .ok_or_else(|| end.missing_commit_error(version))?;
+            let is_published = strategy == Strategy::EachCommit && version >= tables.next_version();
+            let actions = match actions {
+                Some(actions) => actions,
+                None if is_published => return Err(end.missing_commit_error(version)),
+                None => continue,
+            };
             for action in &actions {
-                for file in action.files() {
-                    for named in file.referenced_files(&end.root)? {
-                        on_the_way.extend(
-                            (is_step && action.add.is_some())
-                                .then(|| named.location.location_hash()),
-                        );
-                        wants.add(named, false)?;
+                for file_action in action.files() {
+                    for file in file_action.referenced_files(&end.root)? {
+                        if is_published && action.add.is_some() {
+                            let hash = file.location.location_hash();
+                            candidates.added_by_published_commits.insert(hash);
+                        }
+                        candidates.add(file, false)?;
                     }
                 }
             }
         }
+        Ok(candidates)
+    }
 
-        let holdings =
-            &FileSizes::prepare(stores, &end.root, wants.unmeasured, &self.context.progress)
-                .await?;
-        for batch in wants.files.batches(4096)? {
-            let measure = |mut wanted: Wanted| async move {
-                if wanted.file.size.is_none() {
-                    wanted.file.size = holdings.size(&wanted.file.file.source_location()?).await?;
+    /// Adds the candidates that exist at the source to the plan. Fails if a live file is missing.
+    ///
+    /// If an intermediate version has lost a file, the plan jumps to the end version, so that the
+    /// replica's current version is never one that cannot be read.
+    async fn add_existing_files(
+        &self,
+        plan: &mut CopyPlan,
+        mut candidates: Candidates<'_>,
+    ) -> Result<(), Error> {
+        let stores = self.source_stores();
+        let root = &candidates.tables.end.root;
+        let progress = &self.context.progress;
+        let sizes = &FileSizes::prepare(stores, root, candidates.unknown_sizes, progress).await?;
+        for batch in candidates.files.batches(BATCH_FILES)? {
+            let look_up_size = |mut candidate: Candidate| async move {
+                if candidate.planned.size.is_none() {
+                    let source = candidate.planned.file.source_location()?;
+                    candidate.planned.size = sizes.size(&source).await?;
                 }
-                Ok::<_, Error>(wanted)
+                Ok::<_, Error>(candidate)
             };
-            let mut measured = stream::iter(batch?).map(measure).buffered(CONCURRENT_SIZES);
-            while let Some(Wanted {
-                file: plain,
-                is_live,
-            }) = measured.try_next().await?
-            {
-                if plain.size.is_some() {
-                    plan.referenced.add(
-                        &plain.file.target_location()?,
-                        &plain.file.target,
-                        plain.size,
-                        false,
-                    )?;
-                    plan.files.push(&plain)?;
-                } else if is_live {
-                    return Err(StoreError::NotFound.to_read_error(&plain.file.source_location()?));
-                } else if safeguard!(
+            let mut with_sizes = stream::iter(batch?)
+                .map(look_up_size)
+                .buffered(CONCURRENT_SIZE_LOOKUPS);
+            while let Some(Candidate { planned, is_live }) = with_sizes.try_next().await? {
+                let file = &planned.file;
+                if planned.size.is_some() {
+                    let target = file.target_location()?;
+                    plan.referenced
+                        .add(&target, &file.target, planned.size, false)?;
+                    plan.files.push(&planned)?;
+                    continue;
+                }
+                let source = file.source_location()?;
+                if is_live {
+                    return Err(StoreError::NotFound.to_read_error(&source));
+                }
+                if safeguard!(
                     "a replica skips versions that are not whole",
-                    on_the_way.contains(&plain.file.source_location()?.location_hash()),
+                    candidates
+                        .added_by_published_commits
+                        .contains(&source.location_hash()),
                     false
                 ) {
-                    plan.route = Route::Skip;
+                    plan.strategy = Strategy::JumpToEnd;
                 }
             }
         }
-        Ok(plan)
+        Ok(())
     }
 }

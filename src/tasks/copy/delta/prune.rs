@@ -1,11 +1,13 @@
-//! Pruning a Delta replica is its vacuum, by the table's own retention, and the cleaning of its log, as far as the source's.
+//! Prunes a Delta replica: vacuums it by the table's own retention period, and cleans up its log as
+//! far as the source's log has been cleaned up.
 
 use std::collections::BTreeSet;
+use std::ops::RangeBounds;
 use std::time::Duration;
 
 use futures::FutureExt;
 
-use super::sides::Sides;
+use super::source_and_target::SourceAndTarget;
 use crate::api::CopyTableResult;
 use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::Error;
@@ -17,139 +19,145 @@ use crate::replica::delta_log;
 use crate::storage::Stores;
 use crate::table::Table;
 use crate::tasks::context::{Deletion, WriteContext};
-use crate::tasks::copy::access::check_not_promoted;
+use crate::tasks::copy::target_checks::check_not_promoted;
 
-async fn sidecars_of(
-    stores: &Stores,
-    log: &Log,
-    parts: Vec<&LogFile>,
-) -> Result<BTreeSet<String>, Error> {
-    let mut names = BTreeSet::new();
-    for part in parts {
-        names.extend(
-            CheckpointSummary::read(stores, log.location_of(part))
-                .await?
-                .sidecars,
-        );
-    }
-    Ok(names)
-}
-
-/// Adds what comes before the replica's last checkpoint that is no later than the start of the source's log.
-async fn add_old_log(plan: &mut Plan, sides: &Sides, replica: &DeltaTable) -> Result<(), Error> {
-    let log = replica.log.as_ref();
-    let Some((start, _)) = log
-        .checkpoints
-        .range(..=sides.end.log.earliest_version())
-        .next_back()
-    else {
-        return Ok(());
-    };
-    let mut old: Vec<_> = log
-        .files
-        .iter()
-        .take_while(|file| file.version < *start)
-        .map(|file| {
-            (
-                file.filename.clone(),
-                file.location.size,
-                VersionOrder::from_file_name(&file.filename, 0),
-            )
-        })
-        .collect();
-    if !old.is_empty() {
-        let verdict =
-            delta_log::check_consistency(&sides.target.handle.connection, replica).await?;
-        verdict.require_consistent("The version was published, but the replica was not pruned.")?;
-    }
-
-    let (stores, folder) = (sides.stores(), log.folder.join(SIDECAR_FOLDER));
-    let listed = stores.children_with_stats(&folder).await?;
-    if !listed.is_empty() && log.checkpoints.range(..start).next().is_some() {
-        // One that no checkpoint names may be waiting for its own.
-        let spent = sidecars_of(
-            stores,
-            log,
-            log.checkpoints
-                .range(..start)
-                .flat_map(|(_, parts)| parts)
-                .collect(),
-        )
-        .await?;
-        let needed = sidecars_of(
-            stores,
-            log,
-            log.checkpoints
-                .range(start..)
-                .flat_map(|(_, parts)| parts)
-                .collect(),
-        )
-        .await?;
-        let after_checkpoints = VersionOrder::from_file_name(&start.to_string(), 0);
-        let unneeded = listed
-            .iter()
-            .filter(|entry| spent.contains(&entry.key) && !needed.contains(&entry.key));
-        old.extend(unneeded.map(|entry| {
-            (
-                format!("{SIDECAR_FOLDER}/{}", entry.key),
-                entry.stat.map_or(0, |stat| stat.size.cast_unsigned()),
-                after_checkpoints,
-            )
-        }));
-    }
-    old.into_iter().try_for_each(|(name, size, age)| {
-        plan.push(&Candidate {
-            directory: None,
-            key: format!("{LOG_FOLDER}/{name}"),
-            size: size.cast_signed(),
-            provenance: Provenance::Superseded(age),
-            ..Default::default()
-        })
-    })
-}
-
+/// Deletes the replica's unreferenced data files and its old log files, without using the trash.
+///
+/// The data files are chosen by the orphan scan, with all of its guards except the limit on their
+/// share. The last step of the planning checks that the replica has not been promoted.
 pub async fn prune(
     context: &WriteContext,
-    sides: &Sides,
+    tables: &SourceAndTarget,
     result: &mut CopyTableResult,
 ) -> Result<(), Error> {
-    let context = context.for_table(&sides.target.handle);
-    let identity = &sides.target.identity;
+    let context = context.for_table(&tables.target.handle);
+    let identity = &tables.target.identity;
     context.check_not_paused()?;
-    let plan = async {
-        let replica = DeltaTable::load(sides.stores(), &identity.location).await?;
-        // Nobody is there to raise the limit, and the log that would be wrong is the one that has just been verified.
+    let planning = async {
+        let replica = DeltaTable::load(tables.target_stores(), &identity.location).await?;
+        // `maxDeletePercent` guards against an incomplete log, but this log has just been verified.
+        // A copy also has no field with which a user could raise the limit.
         let settings = DeleteOrphanFilesSettings {
             max_delete_percent: Some(100),
             trash_keep_for: Some(Duration::ZERO),
             ..Default::default()
         };
-        // The runner has checked only the source, so the replica gets the same checks here.
+        // The runner does not load the replica, so its checks before a deletion are made here.
         let table = Table::from(&replica);
         guards::check_table(&table)?;
-        let bounds =
-            orphans::bounds(&context.table.connection, &settings, &table, sides.seen_at).await?;
+        let started = tables.observed_at;
+        let bounds = orphans::bounds(&context.table.connection, &settings, &table, started).await?;
         context.check_none_can_land(&table.identity()).await?;
-        let mut planned = orphans::plan(&*context, &settings, table, bounds, sides.seen_at).await?;
-        add_old_log(&mut planned.plan, sides, &replica).await?;
-        check_not_promoted(&sides.records(), identity).await?;
-        Ok(planned)
+        let mut scan = orphans::plan(&*context, &settings, table, bounds, started).await?;
+        add_old_log_files(&mut scan.plan, tables, &replica).await?;
+        check_not_promoted(&tables.records(), identity).await?;
+        Ok(scan)
     };
-    let planned = context.unless_stopped(plan.boxed()).await?;
-    if planned.plan.to_delete.files == 0 {
+    let scan = context.unless_stopped(planning.boxed()).await?;
+    if scan.plan.to_delete.files == 0 {
         return Ok(());
     }
     let deletion = Deletion {
         task: "copyTable",
-        details: planned.details,
+        details: scan.details,
         ..Default::default()
     };
     let removed = context
         .access()
-        .remove(&planned.table, planned.plan, deletion)
+        .remove(&scan.table, scan.plan, deletion)
         .await?;
     result.pruned_files = removed.deleted.files;
     result.kept_by_reason = removed.kept_by_reason.to_result();
     result.report_location = removed.report_location;
     removed.failure.map_or(Ok(()), Err)
+}
+
+/// Adds the log files that the replica does not need for any version that the source still has.
+///
+/// The log is kept from the latest checkpoint at or before the source's earliest version, because
+/// readers can rebuild every later version from there. Without such a checkpoint, all of it is
+/// kept. The log is first checked for consistency, because a faulty checkpoint could not be
+/// repaired once the commits before it are deleted.
+async fn add_old_log_files(
+    plan: &mut Plan,
+    tables: &SourceAndTarget,
+    replica: &DeltaTable,
+) -> Result<(), Error> {
+    let log = replica.log.as_ref();
+    let source_start = tables.end.log.earliest_version();
+    let Some((&first_kept, _)) = log.checkpoints.range(..=source_start).next_back() else {
+        return Ok(());
+    };
+    let old_files: Vec<&LogFile> = log
+        .files
+        .iter()
+        .take_while(|file| file.version < first_kept)
+        .collect();
+    if !old_files.is_empty() {
+        let connection = &tables.target.handle.connection;
+        let check = delta_log::check_consistency(connection, replica).await?;
+        check.require_consistent("The version was published, but the replica was not pruned.")?;
+    }
+    for file in old_files {
+        let order = VersionOrder::from_file_name(&file.filename, 0);
+        let size = file.location.size.cast_signed();
+        plan.push(&log_candidate(&file.filename, size, order))?;
+    }
+    add_old_sidecars(plan, tables.target_stores(), log, first_kept).await
+}
+
+/// Adds the sidecars that only the checkpoints before `first_kept` reference.
+///
+/// A sidecar that no checkpoint references is kept, because its checkpoint may be about to be
+/// written.
+async fn add_old_sidecars(
+    plan: &mut Plan,
+    stores: &Stores,
+    log: &Log,
+    first_kept: u64,
+) -> Result<(), Error> {
+    let folder = log.folder.join(SIDECAR_FOLDER);
+    let listed = stores.children_with_stats(&folder).await?;
+    if listed.is_empty() || log.checkpoints.range(..first_kept).next().is_none() {
+        return Ok(());
+    }
+    let old = read_sidecar_names(stores, log, ..first_kept).await?;
+    let needed = read_sidecar_names(stores, log, first_kept..).await?;
+    // This order deletes the sidecars after the checkpoints that reference them.
+    let order = VersionOrder::from_file_name(&first_kept.to_string(), 0);
+    for entry in listed {
+        if old.contains(&entry.key) && !needed.contains(&entry.key) {
+            let name = format!("{SIDECAR_FOLDER}/{}", entry.key);
+            let size = entry.stat.map_or(0, |stat| stat.size);
+            plan.push(&log_candidate(&name, size, order))?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the names of the sidecars that the checkpoints of these versions reference.
+async fn read_sidecar_names(
+    stores: &Stores,
+    log: &Log,
+    versions: impl RangeBounds<u64>,
+) -> Result<BTreeSet<String>, Error> {
+    let mut names = BTreeSet::new();
+    for (_, parts) in log.checkpoints.range(versions) {
+        for part in parts {
+            let summary = CheckpointSummary::read(stores, log.location_of(part)).await?;
+            names.extend(summary.sidecars);
+        }
+    }
+    Ok(names)
+}
+
+/// Describes a file to delete. `name` is its path within the log's folder.
+fn log_candidate(name: &str, size: i64, order: VersionOrder) -> Candidate {
+    Candidate {
+        directory: None,
+        key: format!("{LOG_FOLDER}/{name}"),
+        size,
+        provenance: Provenance::Superseded(order),
+        ..Default::default()
+    }
 }

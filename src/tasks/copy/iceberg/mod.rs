@@ -1,34 +1,30 @@
-//! `copyTable` for Iceberg: copies the data, rewrites the files that hold paths, verifies the
+//! `copyTable` for Iceberg: copies the data, rewrites the files that contain paths, verifies the
 //! result, and then publishes it in one commit.
 
-pub(super) mod lists;
 mod operation;
 mod prune;
-mod standing;
-
-use std::time::SystemTime;
-
-use uuid::Uuid;
+pub(super) mod prune_lists;
+mod replica_state;
+mod source_and_target;
 
 use self::operation::PublishReplica;
-use self::standing::Standing;
-use super::access;
-use super::existing::{ExistingFiles, Scope};
-use super::files::{self, Copied, Copier};
-use super::shards::{self, Copying, Pin};
+use self::replica_state::find_fingerprint_record;
+use self::source_and_target::SourceAndTarget;
+use super::existing::{ComparisonScope, ExistingFiles};
+use super::files::{Copier, CopyCounts, INCOMPLETE_COPY_REMEDY};
+use super::shards::{CopyOutcome, PlannedVersion, assign_to_shards};
+use super::target_checks::diverged_error;
 use crate::api::CopyTableResult;
 use crate::api::prefixes::Prefixes;
 use crate::api::task::CopyTableSettings;
-use crate::commit::{Proposal, RetryLoop, metadata_directory};
-use crate::common::{Error, ErrorKind, host, safeguard};
-use crate::iceberg::raw_object::RawObject;
+use crate::commit::RetryLoop;
+use crate::common::{Error, safeguard};
 use crate::iceberg::reader::Reader;
-use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::removal::{OwnedLocations, guards};
-use crate::replica::relocation::{RelocationPlan, read_end_version};
-use crate::replica::{Publication, ReplicaRecords, Target};
+use crate::removal::OwnedLocations;
+use crate::replica::Publication;
+use crate::replica::relocation::RelocationPlan;
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::context::{Access, WriteContext};
 use crate::tasks::task::Step;
@@ -37,316 +33,235 @@ pub struct IcebergCopy<'a> {
     pub context: Access<'a>,
     pub settings: &'a CopyTableSettings,
     pub prefixes: &'a Prefixes,
-    pub copied: &'a Copied,
-}
-
-/// One attempt's view of both sides.
-pub struct Sides {
-    /// Before either was loaded.
-    seen_at: SystemTime,
-    target: Target,
-    standing: Standing,
-    end: IcebergTable,
-    /// The end version, with the target's paths.
-    next: Version,
-    fingerprint: String,
-    file_id: Uuid,
-    /// Shards have copied this version's data files.
-    follows_shards: bool,
-}
-
-impl Sides {
-    fn proposal(&self) -> Proposal<'_> {
-        let Standing {
-            base,
-            seeded_version,
-            ..
-        } = &self.standing;
-        Proposal::Publish {
-            base: base.as_ref(),
-            next: &self.next,
-            file_id: self.file_id,
-            seeded_version: *seeded_version,
-        }
-    }
+    pub copied: &'a CopyCounts,
 }
 
 impl IcebergCopy<'_> {
-    pub async fn run(&self, pin: Option<Pin>, result: &mut CopyTableResult) -> Result<Step, Error> {
-        let mut operation = PublishReplica::new(self, pin, result);
-        let sides = RetryLoop::default().run(&mut operation).await?;
+    pub async fn run(
+        &self,
+        planned: Option<PlannedVersion>,
+        result: &mut CopyTableResult,
+    ) -> Result<Step, Error> {
+        let mut operation = PublishReplica::new(self, planned, result);
+        let tables = RetryLoop::default().run(&mut operation).await?;
         if let Some(plan) = operation.shard_plan {
             return Ok(Step::FanOut { plan });
         }
         let verified = operation.referenced;
         if let Access::Real(context) = self.context {
-            let referenced = verified.as_ref().unwrap_or(&sides.standing.held);
-            self.finish(&sides, referenced, context, result).await?;
+            // A real run verifies no new version only if the replica is intact and up to date.
+            let referenced = verified.as_ref().unwrap_or(&tables.replica.files.trusted);
+            self.finish(&tables, referenced, context, result).await?;
         }
         Ok(Step::Done)
     }
 
-    async fn source_has_moved(&self, sides: &Sides) -> bool {
-        self.settings.end_version.is_none()
-            && self
-                .context
-                .table
-                .load_iceberg()
-                .await
-                .is_ok_and(|now| now.pointer != sides.end.pointer)
+    /// Returns whether planning again would choose another version of the source.
+    async fn source_has_changed(&self, tables: &SourceAndTarget) -> bool {
+        if self.settings.end_version.is_some() {
+            return false;
+        }
+        let current = self.context.table.load_iceberg().await;
+        current.is_ok_and(|current| current.pointer != tables.end.pointer)
     }
 
-    /// Every refusal that the metadata shows comes here, before anything is written.
-    async fn load_source_and_target(&self, pin: Option<Pin>) -> Result<Sides, Error> {
-        let prefixes = self.prefixes;
-        let (context, settings, stores) = (
-            self.context,
-            self.settings,
-            self.context.table.connection.stores(),
-        );
-        let (seen_at, first) = (host::now(), context.table.load_iceberg().await?);
-        let connection = context.catalog(settings.target.target_catalog_ref.as_ref())?;
-        let target = Target::of(
-            &context.table,
-            &first.identity(),
-            &settings.target,
-            connection,
-        )?;
-        files::check_prefixes(prefixes, &context.table.connection).await?;
-        let standing = Standing::of(context, &target, &first, settings).await?;
-
-        // After the target, so that two copies at once never publish an older version over a newer one.
-        let source = context.table.load_iceberg().await?;
-        let pin = pin.filter(|pin| {
-            pin.holds(standing.record.as_ref()) && source.find_version("", &pin.version).is_ok()
-        });
-        let pinned = pin
-            .as_ref()
-            .map(|pin| pin.version.as_str())
-            .filter(|name| *name != source.metadata_location.name());
-        let Version { table: end, json } =
-            read_end_version(&source, settings.end_version.as_deref().or(pinned), stores).await?;
-        drop(source);
-        let holder = &end.metadata_location;
-        if !end.identity().is_same_table(&first.identity()) {
-            let message = format!(
-                "{holder} puts the table at another location or UUID. Pick another endVersion, or run again."
-            );
-            return Err(Error::new(ErrorKind::ReadFailed, message));
-        }
-        let json = RawObject::parse(&json).and_then(|mut fields| {
-            drop(json);
-            fields.0.remove("metadata-log");
-            rewrite_metadata(&mut fields, prefixes)?;
-            fields.to_json()
-        });
-        let name = target
-            .identity
-            .location
-            .join("metadata")
-            .join(holder.name());
-        let next = Version::parse(name, json.map_err(|error| error.in_file(holder))?)?;
-        guards::check_allowed(
-            connection,
-            &metadata_directory(&target.handle, &next.table)?,
-        )
-        .await?;
-        if settings.prune {
-            guards::check_table(&Table::from(&next.table))?;
-        }
-        let (fingerprint, file_id) = (next.details()?.fingerprint(), host::unique_id());
-        let (follows_shards, seen_at) = (pin.is_some(), pin.map_or(seen_at, |pin| pin.seen_at));
-        let sides = Sides {
-            seen_at,
-            target,
-            standing,
-            end,
-            next,
-            fingerprint,
-            file_id,
-            follows_shards,
-        };
-        sides.proposal().check_can_be_sent(&sides.target.handle)?;
-        Ok(sides)
-    }
-
-    /// Brings the target all that it lacks, and returns what the next version reaches there, if that is new.
+    /// Writes every file that the next version needs and the target lacks.
+    ///
+    /// Returns the verified files of the next version. Returns `None` in a dry run, and if the
+    /// replica is already intact and up to date.
     async fn copy_missing_files(
         &self,
-        sides: &Sides,
-    ) -> Result<Copying<Option<ReferencedFiles>>, Error> {
+        tables: &SourceAndTarget,
+    ) -> Result<CopyOutcome<Option<ReferencedFiles>>, Error> {
+        let context = self.context;
+        let settings = self.settings;
         let prefixes = self.prefixes;
-        let Sides {
-            target,
-            standing,
-            end,
-            next,
-            ..
-        } = sides;
-        let (context, connection) = (self.context, &target.handle.connection);
+        let target = &tables.target;
+        let replica = &tables.replica;
+        let end = &tables.end;
         let reader = Reader::new(context.table.connection.stores());
-        standing
-            .check_mapping(end, prefixes, self.settings, &reader)
+        replica
+            .check_path_spelling(end, prefixes, settings, &reader)
             .await?;
-        if standing.adopts_base && !sides.follows_shards {
-            self.compare_adopted_files(sides, &reader).await?;
+        if replica.adopts_base && !tables.follows_shards {
+            self.compare_adopted_files(tables, &reader).await?;
         }
-        if standing.is_whole && standing.shows(&sides.fingerprint) {
-            return Ok(Copying::Done(None));
+        if replica.files.is_intact && tables.is_up_to_date() {
+            return Ok(CopyOutcome::Done(None));
         }
-        let mut copier = Copier::new(
-            context,
-            target,
-            &standing.held,
-            self.settings.verify,
-            self.copied,
-        );
-        copier.follows_shards = sides.follows_shards;
+
+        let trusted = &replica.files.trusted;
+        let mut copier = Copier::new(context, target, trusted, settings.verify, self.copied);
+        copier.follows_shards = tables.follows_shards;
         let mut plan =
             RelocationPlan::build(end, prefixes, &reader, &copier, &context.progress).await?;
         copier.check_targets(&mut plan).await?;
         let count = plan.verbatim_tally.files as usize;
-        if !standing.adopts_base && !sides.follows_shards {
-            let scope = Scope::of(standing.record.as_ref(), self.settings);
+        if !replica.adopts_base && !tables.follows_shards {
             let existing = ExistingFiles {
                 context: context.read(),
                 target,
-                scope,
-                repairable: standing.damaged.as_ref(),
+                scope: ComparisonScope::new(replica.record.as_ref(), settings),
+                repairable: replica.files.damaged.as_ref(),
             };
             existing.compare(&mut plan.verbatim_files, count).await?;
         }
         let Access::Real(context) = context else {
-            copier.count(&mut plan).await?;
-            return Ok(Copying::Done(None));
+            copier.count_for_dry_run(&mut plan).await?;
+            return Ok(CopyOutcome::Done(None));
         };
-        if standing.record.is_none() {
-            ReplicaRecords::of(connection, &target.identity)
-                .set_record(&target.record(&end.location, None))
-                .await?;
-        }
-        // What an earlier version reaches, the current one may not, and another copy would prune it under this one.
-        if self.settings.end_version.is_none() {
-            let new_file = sides.proposal().new_file_location(&target.handle)?;
-            lists::announce(target, &mut plan, new_file).await?;
-        }
-        let pin = Pin::new(
+
+        self.write_records(tables, &mut plan).await?;
+        let planned = PlannedVersion::new(
             end.metadata_location.name(),
-            sides.seen_at,
-            standing.record.as_ref(),
+            tables.observed_at,
+            replica.record.as_ref(),
         );
-        let dealt = shards::deal(
-            context,
-            self.settings,
-            target,
-            &mut plan.verbatim_files,
-            count,
-            pin,
-        )
-        .await?;
-        if let Some(plan) = dealt {
-            return Ok(Copying::LeftToShards { plan });
+        let files = &mut plan.verbatim_files;
+        let shard_plan = assign_to_shards(context, settings, target, files, count, planned).await?;
+        if let Some(plan) = shard_plan {
+            return Ok(CopyOutcome::LeftToShards { plan });
         }
         plan.write(prefixes, &reader, &copier).await?;
-        copier.copy_plain(&mut plan.verbatim_files, count).await?;
-
-        let referenced = Table::from(&next.table)
-            .referenced_files(connection.stores(), &context.progress)
+        copier
+            .copy_verbatim_files(&mut plan.verbatim_files, count)
             .await?;
-        if let Some(failure) = safeguard!(
+
+        let referenced = self.verify_next_version(tables).await?;
+        prune_lists::record_superseded_files(target, replica, &referenced).await?;
+        Ok(CopyOutcome::Done(Some(referenced)))
+    }
+
+    /// Stores what later copies must know about the target, before any file is written to it.
+    async fn write_records(
+        &self,
+        tables: &SourceAndTarget,
+        plan: &mut RelocationPlan,
+    ) -> Result<(), Error> {
+        let target = &tables.target;
+        if tables.replica.record.is_none() {
+            let record = target.record(&tables.end.location, None);
+            tables.records().set_record(&record).await?;
+        }
+        // The files of an older version are not listed. The current version may not reference them,
+        // so a concurrent copy of the current version could prune them while this copy needs them.
+        if self.settings.end_version.is_none() {
+            let metadata_file = tables.proposal().new_file_location(&target.handle)?;
+            prune_lists::record_planned_files(target, plan, metadata_file).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads the next version from the target as an engine would, and returns its files. Fails if
+    /// one of them is missing or has the wrong size.
+    async fn verify_next_version(
+        &self,
+        tables: &SourceAndTarget,
+    ) -> Result<ReferencedFiles, Error> {
+        let stores = tables.target.handle.connection.stores();
+        let referenced = Table::from(&tables.next.table)
+            .referenced_files(stores, &self.context.progress)
+            .await?;
+        if let Some(error) = safeguard!(
             "a copy is verified before it is published",
-            referenced
-                .findings
-                .to_error("Nothing was published. Run verifyTable on the source, and copy again."),
+            referenced.findings.to_error(INCOMPLETE_COPY_REMEDY),
             None
         ) {
-            return Err(failure);
+            return Err(error);
         }
-        lists::retire(target, standing, &referenced).await?;
-        Ok(Copying::Done(Some(referenced)))
+        Ok(referenced)
     }
 
-    /// An ordinary plan leaves out the files that the base references, so this one starts from an empty target.
-    async fn compare_adopted_files(&self, sides: &Sides, reader: &Reader<'_>) -> Result<(), Error> {
-        let prefixes = self.prefixes;
+    /// Compares every data file of an adopted table with the source's.
+    ///
+    /// An ordinary plan leaves out the files that the replica references, so this one is built as
+    /// if the target were empty.
+    async fn compare_adopted_files(
+        &self,
+        tables: &SourceAndTarget,
+        reader: &Reader<'_>,
+    ) -> Result<(), Error> {
         let context = self.context;
-        let nothing = ReferencedFiles::default();
-        let uncounted = Copied::default();
-        let copier = Copier::new(
-            context,
-            &sides.target,
-            &nothing,
-            self.settings.verify,
-            &uncounted,
-        );
+        let target = &tables.target;
+        let no_files = ReferencedFiles::default();
+        let ignored_counts = CopyCounts::default();
+        let verification = self.settings.verify;
+        let copier = Copier::new(context, target, &no_files, verification, &ignored_counts);
+        let progress = &context.progress;
         let mut plan =
-            RelocationPlan::build(&sides.end, prefixes, reader, &copier, &context.progress).await?;
+            RelocationPlan::build(&tables.end, self.prefixes, reader, &copier, progress).await?;
         let existing = ExistingFiles {
             context: context.read(),
-            target: &sides.target,
-            scope: Scope::Everywhere,
+            target,
+            scope: ComparisonScope::Everywhere,
             repairable: None,
         };
-        existing
-            .compare(&mut plan.verbatim_files, plan.verbatim_tally.files as usize)
-            .await
+        let count = plan.verbatim_tally.files as usize;
+        existing.compare(&mut plan.verbatim_files, count).await
     }
 
+    /// Checks that the catalog shows the published version, records it, and prunes the replica.
+    /// `referenced` holds the files of that version.
     async fn finish(
         &self,
-        sides: &Sides,
+        tables: &SourceAndTarget,
         referenced: &ReferencedFiles,
         context: &WriteContext,
         result: &mut CopyTableResult,
     ) -> Result<(), Error> {
-        let Sides {
-            target,
-            standing,
-            end,
-            fingerprint,
-            ..
-        } = sides;
-        let (connection, table) = (
-            &target.handle.connection,
-            target.handle.load_iceberg().await?,
-        );
-        let records = ReplicaRecords::of(connection, &target.identity);
-        let shown = Version::read_for_table(&table, connection.stores())
+        let target = &tables.target;
+        let stores = target.handle.connection.stores();
+        let table = target.handle.load_iceberg().await?;
+        let fingerprint = Version::read_for_table(&table, stores)
             .await?
             .details()?
             .fingerprint();
-        if shown != *fingerprint {
-            // Another commit of ours has come in between, and the next copy does the rest.
-            standing::signature_of(&records, &table, shown)
-                .await?
-                .ok_or_else(|| access::diverged(target, "differs from what was just published"))?;
+        if fingerprint != tables.next_fingerprint {
+            let record = find_fingerprint_record(&tables.records(), &table, fingerprint).await?;
+            if record.is_none() {
+                let problem = "differs from the version that was just published";
+                return Err(diverged_error(target, problem));
+            }
+            // Another copy has committed too. `referenced` may not describe the current version, so
+            // recording and pruning are left to the next copy.
             result.metadata_location = Some(table.pointer);
             return Ok(());
         }
         result.metadata_location = Some(table.pointer.clone());
-        let latest = Publication {
-            metadata_location: table.pointer.clone(),
-            source_version: end.metadata_location.name().to_owned(),
-            source_updated_ms: end.metadata.last_updated_ms,
-            time_travel_warning: None,
-        };
-        let record = target.record(&end.location, Some(latest));
-        if standing.record.as_ref() != Some(&record) {
-            if let Some(earlier) = standing
-                .record
-                .as_ref()
-                .and_then(|earlier| earlier.latest.as_ref())
-                && standing.prefixes.is_some()
-            {
-                lists::retire_between(&records, &earlier.metadata_location, &table).await?;
-            }
-            records.set_record(&record).await?;
-        }
+        record_publication(tables, &table).await?;
         if !self.settings.prune {
             return Ok(());
         }
-        let lists = lists::due(target, sides.seen_at, self.settings.end_version.is_none()).await?;
+        let is_latest = self.settings.end_version.is_none();
+        let lists = prune_lists::find_due_lists(target, tables.observed_at, is_latest).await?;
         let owned = OwnedLocations::of(&table, self.settings.allow_outside_table);
         prune::prune(context, target, &table, referenced, &lists, owned, result).await
     }
+}
+
+/// Stores `published` as the latest version in the replica record, unless it is there already.
+async fn record_publication(
+    tables: &SourceAndTarget,
+    published: &IcebergTable,
+) -> Result<(), Error> {
+    let end = &tables.end;
+    let publication = Publication {
+        metadata_location: published.pointer.clone(),
+        source_version: end.metadata_location.name().to_owned(),
+        source_updated_ms: end.metadata.last_updated_ms,
+        time_travel_warning: None,
+    };
+    let record = tables.target.record(&end.location, Some(publication));
+    let previous_record = tables.replica.record.as_ref();
+    if previous_record == Some(&record) {
+        return Ok(());
+    }
+    let records = tables.records();
+    if let Some(previous) = previous_record.and_then(|record| record.latest.as_ref())
+        && tables.replica.was_published_by_copy()
+    {
+        let last_recorded = &previous.metadata_location;
+        prune_lists::record_intermediate_versions(&records, last_recorded, published).await?;
+    }
+    records.set_record(&record).await
 }

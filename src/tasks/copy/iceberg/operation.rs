@@ -3,23 +3,24 @@
 use async_trait::async_trait;
 use futures::FutureExt;
 
-use super::{IcebergCopy, Sides};
+use super::IcebergCopy;
+use super::source_and_target::SourceAndTarget;
 use crate::api::CopyTableResult;
 use crate::api::replica::time_from_millis;
 use crate::commit::{Commit, Operation, Prepared, ResendRule};
 use crate::common::{Error, ErrorKind};
-use crate::replica::ReplicaRecords;
 use crate::table::ReferencedFiles;
 use crate::tasks::context::Access;
-use crate::tasks::copy::shards::{Copying, Pin};
-use crate::tasks::copy::{REPLANS, access};
+use crate::tasks::copy::MAX_REPLANS;
+use crate::tasks::copy::shards::{CopyOutcome, PlannedVersion};
+use crate::tasks::copy::target_checks::check_not_promoted;
 
 /// Copies the files that the target lacks, and publishes the source's version in one commit.
 pub struct PublishReplica<'a> {
     copy: &'a IcebergCopy<'a>,
     result: &'a mut CopyTableResult,
     /// The version whose data files the shards have copied. Only the first attempt uses it.
-    pin: Option<Pin>,
+    planned: Option<PlannedVersion>,
     replans: usize,
     /// The digest of the shards' plan, if the copying has been left to them.
     pub shard_plan: Option<String>,
@@ -30,13 +31,13 @@ pub struct PublishReplica<'a> {
 impl<'a> PublishReplica<'a> {
     pub fn new(
         copy: &'a IcebergCopy<'a>,
-        pin: Option<Pin>,
+        planned: Option<PlannedVersion>,
         result: &'a mut CopyTableResult,
     ) -> Self {
         Self {
             copy,
             result,
-            pin,
+            planned,
             replans: 0,
             shard_plan: None,
             referenced: None,
@@ -45,52 +46,49 @@ impl<'a> PublishReplica<'a> {
 
     /// Records that a copy has made the next version, so that later copies can tell it from a
     /// version that someone else has written.
-    async fn sign(&self, sides: &Sides) -> Result<(), Error> {
+    async fn record_fingerprint(&self, tables: &SourceAndTarget) -> Result<(), Error> {
         let prefixes = &self.copy.settings.target.prefixes;
-        let is_signed = sides.standing.shows(&sides.fingerprint)
-            && sides.standing.prefixes.as_ref() == Some(prefixes);
-        if is_signed {
+        let has_same_prefixes = tables.replica.published_prefixes.as_ref() == Some(prefixes);
+        if tables.is_up_to_date() && has_same_prefixes {
             return Ok(());
         }
-        let target = &sides.target;
-        let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
+        let records = tables.records();
         // The replica may have been promoted while the files were copied, which can take hours.
-        access::check_not_promoted(&records, &target.identity).await?;
+        check_not_promoted(&records, &tables.target.identity).await?;
         records
-            .record_fingerprint(&sides.fingerprint, prefixes)
+            .record_fingerprint(&tables.next_fingerprint, prefixes)
             .await
     }
 }
 
 #[async_trait]
 impl Operation for PublishReplica<'_> {
-    type Base = Sides;
+    type Base = SourceAndTarget;
 
-    async fn load_base(&mut self) -> Result<Sides, Error> {
+    async fn load_base(&mut self) -> Result<SourceAndTarget, Error> {
         self.referenced = None;
-        let load = self.copy.load_source_and_target(self.pin.take());
-        let sides = self.copy.context.unless_stopped(load.boxed()).await?;
-        self.result.source_version = Some(sides.end.metadata_location.name().to_owned());
-        self.result.source_update_time = time_from_millis(sides.end.metadata.last_updated_ms);
-        Ok(sides)
+        let load = self.copy.load_source_and_target(self.planned.take());
+        let tables = self.copy.context.unless_stopped(load.boxed()).await?;
+        self.result.source_version = Some(tables.end.metadata_location.name().to_owned());
+        self.result.source_update_time = time_from_millis(tables.end.metadata.last_updated_ms);
+        Ok(tables)
     }
 
-    async fn prepare<'a>(&'a mut self, sides: &'a Sides) -> Result<Prepared<'a>, Error> {
+    async fn prepare<'a>(&'a mut self, tables: &'a SourceAndTarget) -> Result<Prepared<'a>, Error> {
         let copy = self.copy;
         let context = copy.context;
-        let copying = copy.copy_missing_files(sides).boxed();
+        let copying = copy.copy_missing_files(tables).boxed();
         self.referenced = match context.unless_stopped(copying).await {
-            Ok(Copying::Done(referenced)) => referenced,
-            Ok(Copying::LeftToShards { plan }) => {
+            Ok(CopyOutcome::Done(referenced)) => referenced,
+            Ok(CopyOutcome::LeftToShards { plan }) => {
                 self.shard_plan = Some(plan);
                 return Ok(Prepared::NothingToCommit);
             }
-
             Err(error) => {
                 // An expiry at the source may have deleted a file of the version being copied.
                 let may_be_expired =
-                    error.kind == ErrorKind::ReadFailed && copy.source_has_moved(sides).await;
-                if !may_be_expired || self.replans == REPLANS {
+                    error.kind == ErrorKind::ReadFailed && copy.source_has_changed(tables).await;
+                if !may_be_expired || self.replans == MAX_REPLANS {
                     return Err(error);
                 }
                 self.replans += 1;
@@ -101,15 +99,15 @@ impl Operation for PublishReplica<'_> {
         let Access::Real(context) = context else {
             return Ok(Prepared::NothingToCommit);
         };
-        self.sign(sides).await?;
-        if sides.standing.shows(&sides.fingerprint) {
+        self.record_fingerprint(tables).await?;
+        if tables.is_up_to_date() {
             return Ok(Prepared::NothingToCommit);
         }
         let commit = Commit::Iceberg {
-            proposal: sides.proposal(),
+            proposal: tables.proposal(),
             resend_rule: ResendRule::WhileRefsAndRetentionAreUnchanged,
         };
-        let committer = context.committer_of(&sides.target.handle);
+        let committer = context.committer_of(&tables.target.handle);
         Ok(Prepared::Commit(committer, commit))
     }
 }

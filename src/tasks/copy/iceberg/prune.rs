@@ -1,9 +1,11 @@
-//! Only a file that a copy of ours has put on a list is ever pruned. The table's directory is not listed, so another
-//! table in it is out of reach.
+//! Deletes the files that an Iceberg replica has stopped referencing.
+//!
+//! Pruning never lists the table's directory. It considers only the files that a copy has put on a
+//! list, so it cannot come across the files of another table in that directory.
 
 use std::collections::{HashMap, HashSet};
 
-use super::lists::{FileList, Stage};
+use super::prune_lists::{FileList, ListState};
 use crate::api::CopyTableResult;
 use crate::common::location::{Location, LocationHash};
 use crate::common::{Error, safeguard};
@@ -12,91 +14,50 @@ use crate::removal::{KeepReason, OwnedLocations, Plan, guards};
 use crate::replica::{ReplicaRecords, Target};
 use crate::table::{ReferencedFiles, Table};
 use crate::tasks::context::{Deletion, WriteContext};
-use crate::tasks::copy::access::check_not_promoted;
+use crate::tasks::copy::target_checks::check_not_promoted;
 
 const BATCH_FILES: usize = 1024;
 
-/// Returns the lists that name a file which the plan keeps for another table.
-fn lists_of_shared_files<'a>(
-    plan: &mut Plan,
-    listed_in: &HashMap<LocationHash, &'a Location>,
-) -> Result<Vec<&'a Location>, Error> {
-    let directory = plan.directory().clone();
-    let mut lists = Vec::new();
-    for batch in plan.batches(BATCH_FILES)? {
-        for file in batch?
-            .iter()
-            .filter(|file| file.keep == Some(KeepReason::UsedByOtherTable))
-        {
-            lists.extend(
-                listed_in
-                    .get(&file.referenced_as(&directory).location_hash())
-                    .copied(),
-            );
-        }
-        lists.dedup_by_key(|list| list.location_hash());
-    }
-    Ok(lists)
-}
-
-/// `table` has been loaded since the commit, and `reached` holds the files that it references.
+/// Deletes the files on `lists` that the replica does not reference, and then the finished lists.
+///
+/// `table` must have been loaded after the commit, and `referenced` must hold the files that it
+/// references. A listed file is deleted only if all of these hold:
+///
+/// - Neither the replica's snapshots nor its metadata log reference it.
+/// - No protecting list names it.
+/// - It is in a location that the replica owns, and no other table may use it.
+/// - No commit to the replica can still land, and the replica has neither changed nor been promoted
+///   since `table` was loaded. These checks come last, because planning can take a long time.
+///
+/// A list is deleted only after its files, so the next copy finishes an interrupted prune.
 pub async fn prune(
     context: &WriteContext,
     target: &Target,
     table: &IcebergTable,
-    reached: &ReferencedFiles,
-    lists: &[(Location, Stage)],
-    mut owned: OwnedLocations,
+    referenced: &ReferencedFiles,
+    lists: &[(Location, ListState)],
+    owned: OwnedLocations,
     result: &mut CopyTableResult,
 ) -> Result<(), Error> {
-    let context = context.for_table(&target.handle);
-    let (connection, stores) = (&target.handle.connection, target.handle.connection.stores());
-    let records = ReplicaRecords::of(connection, &target.identity);
-    if lists.iter().all(|(_, stage)| *stage == Stage::Guarding) {
+    if lists
+        .iter()
+        .all(|(_, state)| *state == ListState::Protecting)
+    {
         return Ok(());
     }
+    let context = context.for_table(&target.handle);
+    let connection = &target.handle.connection;
     let replica = Table::from(table);
     let mut plan = Plan::new(connection, &replica, table.location.clone()).await?;
-    let mut spared: HashSet<_> = table
-        .metadata_files()
-        .iter()
-        .filter_map(|file| Some(Location::parse(file).ok()?.location_hash()))
-        .collect();
-    let mut spent = Vec::new();
-    let mut listed_in = HashMap::new();
-    for (list, stage) in lists {
-        let mut must_stay = *stage == Stage::Guarding;
-        for (path, size) in stores
-            .read_record::<FileList>(list)
-            .await?
-            .unwrap_or_default()
-            .files
-        {
-            let Ok(file) = Location::parse(&path) else {
-                continue;
-            };
-            if safeguard!(
-                "pruning spares what the replica reaches",
-                reached.contains(&file),
-                false
-            ) {
-                must_stay = *stage != Stage::PastGrace;
-            } else if spared.insert(file.location_hash()) && *stage != Stage::Guarding {
-                plan.push_from_metadata(connection, &mut owned, &path, size, true)
-                    .await?;
-                listed_in.insert(file.location_hash(), list);
-            }
-        }
-        spent.extend((!must_stay).then_some(list));
-    }
+    let mut usage = add_listed_files(&mut plan, target, table, referenced, lists, owned).await?;
     if plan.to_delete.files > 0 {
         guards::check_no_other_format(connection, table).await?;
     }
-    // No scan visits a replica, so only its list lets a later copy delete a file that another table uses today.
+    let ownership = &context.ownership;
     safeguard!(
         "pruning keeps what other tables use",
         context
-            .unless_stopped(context.ownership.keep_files_of_other_tables(
+            .unless_stopped(ownership.keep_files_of_other_tables(
                 &context.table,
                 &replica,
                 None,
@@ -105,17 +66,10 @@ pub async fn prune(
             .await?,
         plan.is_checked_against_other_tables = true
     );
-    let still_needed = lists_of_shared_files(&mut plan, &listed_in)?;
-    spent.retain(|list| {
-        !still_needed.iter().any(|needed| {
-            safeguard!(
-                "pruning returns to what it kept for other tables",
-                needed.is_same_location(list),
-                false
-            )
-        })
-    });
+    usage.keep_lists_of_shared_files(&mut plan)?;
+
     context.check_none_can_land(&target.identity).await?;
+    let records = ReplicaRecords::of(connection, &target.identity);
     check_not_promoted(&records, &target.identity).await?;
     if target.handle.load_iceberg().await?.pointer != table.pointer {
         tracing::info!("The replica has changed again, so pruning is left to the next copy.");
@@ -131,10 +85,99 @@ pub async fn prune(
         result.pruned_files = removed.deleted.files;
         result.kept_by_reason = removed.kept_by_reason.to_result();
         result.report_location = removed.report_location;
-        removed.failure.map_or(Ok(()), Err)?;
+        if let Some(error) = removed.failure {
+            return Err(error);
+        }
     }
-    for list in spent {
-        stores.delete_own_file(list).await?;
+    for list in usage.finished_lists {
+        connection.stores().delete_own_file(list).await?;
     }
     Ok(())
+}
+
+/// Tracks which lists are still needed after the plan has been applied.
+#[derive(Default)]
+struct ListUsage<'a> {
+    /// The lists that can be deleted once the plan has been applied.
+    finished_lists: Vec<&'a Location>,
+    /// For each file in the plan, the list that it came from.
+    list_of_file: HashMap<LocationHash, &'a Location>,
+}
+
+impl ListUsage<'_> {
+    /// Keeps each list that names a file which the plan keeps for another table.
+    ///
+    /// The orphan scan skips replicas. So once the other table has stopped using such a file, only
+    /// its list lets a later copy find and delete it.
+    fn keep_lists_of_shared_files(&mut self, plan: &mut Plan) -> Result<(), Error> {
+        let directory = plan.directory().clone();
+        let mut needed_lists = HashSet::new();
+        for batch in plan.batches(BATCH_FILES)? {
+            for file in batch? {
+                if file.keep != Some(KeepReason::UsedByOtherTable) {
+                    continue;
+                }
+                let hash = file.referenced_as(&directory).location_hash();
+                if let Some(list) = self.list_of_file.get(&hash) {
+                    needed_lists.insert(list.location_hash());
+                }
+            }
+        }
+        self.finished_lists.retain(|list| {
+            !safeguard!(
+                "pruning returns to what it kept for other tables",
+                needed_lists.contains(&list.location_hash()),
+                false
+            )
+        });
+        Ok(())
+    }
+}
+
+/// Adds the unreferenced files of `lists` to the plan. The protecting lists must come first.
+async fn add_listed_files<'a>(
+    plan: &mut Plan,
+    target: &Target,
+    table: &IcebergTable,
+    referenced: &ReferencedFiles,
+    lists: &'a [(Location, ListState)],
+    mut owned: OwnedLocations,
+) -> Result<ListUsage<'a>, Error> {
+    let connection = &target.handle.connection;
+    // The first mention of a file decides about it. The metadata log and the protecting lists come
+    // first, so no later list can add their files to the plan.
+    let mut decided: HashSet<LocationHash> = table
+        .metadata_files()
+        .iter()
+        .filter_map(|file| Some(Location::parse(file).ok()?.location_hash()))
+        .collect();
+    let mut usage = ListUsage::default();
+    for (list, state) in lists {
+        let is_protecting = *state == ListState::Protecting;
+        let mut must_keep_list = is_protecting;
+        let content = connection.stores().read_record::<FileList>(list).await?;
+        for (path, size) in content.unwrap_or_default().files {
+            let Ok(file) = Location::parse(&path) else {
+                continue;
+            };
+            if safeguard!(
+                "pruning spares what the replica reaches",
+                referenced.contains(&file),
+                false
+            ) {
+                must_keep_list = *state != ListState::PastGracePeriod;
+                continue;
+            }
+            let is_first_mention = decided.insert(file.location_hash());
+            if is_first_mention && !is_protecting {
+                plan.push_from_metadata(connection, &mut owned, &path, size, true)
+                    .await?;
+                usage.list_of_file.insert(file.location_hash(), list);
+            }
+        }
+        if !must_keep_list {
+            usage.finished_lists.push(list);
+        }
+    }
+    Ok(usage)
 }
