@@ -102,7 +102,7 @@ spec:
                 nullable: true
                 properties:
                   canLand:
-                    description: Whether the commit can still be applied. While it can, nothing is deleted from the table.
+                    description: Whether the commit can still land. While it can, nothing is deleted from the table.
                     type: boolean
                   id:
                     description: |-
@@ -530,7 +530,7 @@ spec:
                   description: A commit whose outcome is unknown.
                   properties:
                     canLand:
-                      description: Whether the commit can still be applied. While it can, nothing is deleted from the table.
+                      description: Whether the commit can still land. While it can, nothing is deleted from the table.
                       type: boolean
                     id:
                       description: |-

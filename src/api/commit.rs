@@ -12,10 +12,10 @@ use super::{LocalRef, MaintenanceRunSpec, Reason, ReplicaTarget, TableFormat, is
 pub enum CommitState {
     Succeeded,
     Failed,
-    /// The outcome is unknown, and the commit may still be applied, so nothing may be deleted.
+    /// The outcome is unknown, and the commit may still land, so nothing may be deleted.
     Open,
-    /// The commit cannot be applied any more, but the table history that would show whether it was
-    /// applied has been removed.
+    /// The commit cannot land any more, but the table history that would show whether it did
+    /// has been removed.
     Unprovable,
     /// The outcome is unknown, and a user has listed the commit in `resolveCommits.abandon`.
     Abandoned,
@@ -45,19 +45,19 @@ impl CommitUpdate {
         match self.state {
             CommitState::Succeeded => ConditionState::yes(
                 Reason::CommitSucceeded,
-                format!("The commit {id} was applied."),
+                format!("The commit {id} has landed."),
             ),
             CommitState::Failed => ConditionState::no(
                 Reason::CommitFailed,
-                format!("The commit {id} was not applied."),
+                format!("The commit {id} did not land."),
             ),
             CommitState::Open => unknown(format!(
-                "The commit {id} may have been applied, or may still be applied. Nothing is \
-                 deleted from the table that it was sent to until resolveCommits has settled it."
+                "The commit {id} may have landed, or may still land. Nothing is deleted from the \
+                 table that it was sent to until resolveCommits has settled it."
             )),
             CommitState::Unprovable => unknown(format!(
-                "The commit {id} can no longer be applied, but the table history that would show \
-                 whether it was applied has been removed. It does not block deletion. To remove \
+                "The commit {id} can no longer land, but the table history that would show \
+                 whether it did has been removed. It does not block deletion. To remove \
                  it from the status, list it in resolveCommits.abandon."
             )),
             CommitState::Abandoned => unknown(format!("The commit {id} was abandoned.")),
@@ -78,7 +78,7 @@ pub struct UnsettledCommit {
     pub run_name: Option<String>,
     /// The time when the operator first recorded the commit.
     pub since: Time,
-    /// Whether the commit can still be applied. While it can, nothing is deleted from the table.
+    /// Whether the commit can still land. While it can, nothing is deleted from the table.
     pub can_land: bool,
     /// The replicas to which the commit may have been sent.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -115,7 +115,7 @@ pub struct CommitTable {
 }
 
 impl UnsettledCommit {
-    /// Creates the record of a commit that may still be applied.
+    /// Creates the record of a commit that may still land.
     ///
     /// `is_own` is true if `run` sent the commit, and false if it only reported an earlier run's
     /// commit.

@@ -92,11 +92,11 @@ pub fn holds(conditions: &[Condition], kind: &str) -> Option<bool> {
 pub fn set(
     conditions: &mut Vec<Condition>,
     kind: &str,
-    verdict: &ConditionState,
+    condition_state: &ConditionState,
     generation: Option<i64>,
     now: &Time,
 ) {
-    let status = match verdict.holds {
+    let status = match condition_state.holds {
         Some(true) => "True",
         Some(false) => "False",
         None => "Unknown",
@@ -108,8 +108,8 @@ pub fn set(
     let condition = Condition {
         type_: kind.to_owned(),
         status: status.to_owned(),
-        reason: verdict.reason.to_string(),
-        message: shorten(&verdict.message, MAX_MESSAGE_BYTES),
+        reason: condition_state.reason.to_string(),
+        message: shorten(&condition_state.message, MAX_MESSAGE_BYTES),
         observed_generation: generation,
         last_transition_time,
     };
@@ -125,13 +125,13 @@ pub fn set(
 /// Only a failure that needs somebody's action sets `Stalled`.
 pub fn set_ready(
     conditions: &mut Vec<Condition>,
-    verdict: &ConditionState,
+    condition_state: &ConditionState,
     generation: Option<i64>,
     now: &Time,
 ) {
-    set(conditions, READY, verdict, generation, now);
-    let is_stalled = verdict.holds == Some(false) && !verdict.is_retryable;
-    set_kstatus(conditions, verdict, is_stalled, generation, now);
+    set(conditions, READY, condition_state, generation, now);
+    let is_stalled = condition_state.holds == Some(false) && !condition_state.is_retryable;
+    set_kstatus(conditions, condition_state, is_stalled, generation, now);
 }
 
 /// Sets `Succeeded`, `Reconciling` and `Stalled` on a run.
@@ -139,13 +139,13 @@ pub fn set_ready(
 /// A run is never retried, so every failure sets `Stalled`.
 pub fn set_succeeded(
     conditions: &mut Vec<Condition>,
-    verdict: &ConditionState,
+    condition_state: &ConditionState,
     generation: Option<i64>,
     now: &Time,
 ) {
-    set(conditions, SUCCEEDED, verdict, generation, now);
-    let is_stalled = verdict.holds == Some(false);
-    set_kstatus(conditions, verdict, is_stalled, generation, now);
+    set(conditions, SUCCEEDED, condition_state, generation, now);
+    let is_stalled = condition_state.holds == Some(false);
+    set_kstatus(conditions, condition_state, is_stalled, generation, now);
 }
 
 fn set_kstatus(
@@ -158,8 +158,8 @@ fn set_kstatus(
     let is_reconciling = summary.holds != Some(true) && !is_stalled;
     for (kind, holds) in [(RECONCILING, is_reconciling), (STALLED, is_stalled)] {
         let message = if holds { summary.message.as_str() } else { "" };
-        let verdict = ConditionState::new(Some(holds), summary.reason, message);
-        set(conditions, kind, &verdict, generation, now);
+        let condition_state = ConditionState::new(Some(holds), summary.reason, message);
+        set(conditions, kind, &condition_state, generation, now);
     }
 }
 
@@ -174,12 +174,18 @@ mod tests {
     #[test]
     fn the_transition_time_changes_only_with_the_status() {
         let mut conditions = Vec::new();
-        for (now, verdict, expected) in [
+        for (now, condition_state, expected) in [
             (1, ConditionState::no(Reason::ReadFailed, "a"), 1),
             (2, ConditionState::no(Reason::AccessDenied, "b"), 1),
             (3, ConditionState::yes(Reason::Surveyed, "c"), 3),
         ] {
-            set(&mut conditions, READY, &verdict, Some(now), &time(now));
+            set(
+                &mut conditions,
+                READY,
+                &condition_state,
+                Some(now),
+                &time(now),
+            );
             assert_eq!(conditions[0].last_transition_time, time(expected));
         }
     }
@@ -193,7 +199,7 @@ mod tests {
         };
         let denied = Failure::new(Reason::AccessDenied, "");
         let unavailable = Failure::new(Reason::CatalogUnavailable, "");
-        for (verdict, when_ready, when_succeeded) in [
+        for (condition_state, when_ready, when_succeeded) in [
             (ConditionState::yes(Reason::Completed, ""), "", ""),
             (
                 ConditionState::unknown(Reason::Running, ""),
@@ -204,12 +210,12 @@ mod tests {
             (unavailable.into(), RECONCILING, STALLED),
         ] {
             let mut conditions = Vec::new();
-            set_ready(&mut conditions, &verdict, None, &time(0));
-            assert_eq!(holds(&conditions, READY), verdict.holds);
+            set_ready(&mut conditions, &condition_state, None, &time(0));
+            assert_eq!(holds(&conditions, READY), condition_state.holds);
             assert_eq!(true_kstatus_conditions(&conditions), when_ready);
 
-            set_succeeded(&mut conditions, &verdict, None, &time(0));
-            assert_eq!(holds(&conditions, SUCCEEDED), verdict.holds);
+            set_succeeded(&mut conditions, &condition_state, None, &time(0));
+            assert_eq!(holds(&conditions, SUCCEEDED), condition_state.holds);
             assert_eq!(true_kstatus_conditions(&conditions), when_succeeded);
         }
     }

@@ -208,19 +208,19 @@ impl MaintenanceRun {
     }
 
     /// Adds the retention note to the message of a run that has ended.
-    pub(crate) fn with_retention_note(&self, verdict: &ConditionState) -> ConditionState {
-        let mut verdict = verdict.clone();
-        if verdict.holds.is_some()
+    pub(crate) fn with_retention_note(&self, condition_state: &ConditionState) -> ConditionState {
+        let mut condition_state = condition_state.clone();
+        if condition_state.holds.is_some()
             && let Some(note) = self.retention_note()
         {
-            let separator = if verdict.message.ends_with('.') {
+            let separator = if condition_state.message.ends_with('.') {
                 " "
             } else {
                 ". "
             };
-            verdict.message = format!("{}{separator}{note}", verdict.message);
+            condition_state.message = format!("{}{separator}{note}", condition_state.message);
         }
-        verdict
+        condition_state
     }
 
     /// Returns the run's `Succeeded` condition.

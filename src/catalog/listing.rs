@@ -161,7 +161,8 @@ fn valid_identifier(levels: Vec<String>) -> Option<Identifier> {
 impl Connection {
     /// Lists the tables that `discovery` selects.
     ///
-    /// A namespace that cannot be listed becomes a [`UnlistedNamespace`]. The other namespaces are still listed.
+    /// A namespace that cannot be listed becomes an [`UnlistedNamespace`]. The other namespaces are
+    /// still listed.
     pub(crate) async fn list(&self, discovery: &Discovery) -> Listing {
         self.list_up_to(discovery, DISCOVERY_LIMIT).await
     }

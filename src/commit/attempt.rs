@@ -137,7 +137,7 @@ impl Committer<'_> {
         let response = send.await;
         let determine = || self.determine_state(store, &intent, &request, &response, properties);
         let state = safeguard!(
-            "a conflict may be our own success",
+            "a conflict may be caused by our own commit",
             determine().await,
             match response {
                 CatalogResponse::Conflict(_) => CommitState::Failed,
@@ -145,8 +145,8 @@ impl Committer<'_> {
             }
         );
         self.store_state(store, &mut intent, state).await;
-        let news = self.ledger.record(&intent.id, state);
-        Ok(self.outcome(&news, response))
+        let update = self.ledger.record(&intent.id, state);
+        Ok(self.outcome(&update, response))
     }
 
     /// Tries to make sure that nobody sends the request of an intent whose write has failed.
@@ -186,7 +186,7 @@ impl Committer<'_> {
     ) -> CommitState {
         use CatalogResponse::{Accepted, Conflict, NotSent, Rejected, StaleBase};
         if safeguard!(
-            "no answer is not a success",
+            "a missing response is not a success",
             matches!(response, Accepted),
             matches!(response, Accepted | CatalogResponse::Inconclusive(_))
         ) {
@@ -200,7 +200,7 @@ impl Committer<'_> {
         };
         let catalog_is_done = match response {
             Conflict(_) | Rejected(_) => true,
-            _ => safeguard!("no answer is not a failure", false, true),
+            _ => safeguard!("a missing response is not a failure", false, true),
         };
         let has_not_landed_yet = evidence.state == CommitState::Open && !evidence.has_gap;
         if catalog_is_done && has_not_landed_yet && store.try_to_withdraw(intent).await {
@@ -228,9 +228,9 @@ impl Committer<'_> {
         self.stop.run_until_cancelled(check).await.flatten()
     }
 
-    fn outcome(&self, news: &CommitUpdate, response: CatalogResponse) -> CommitOutcome {
+    fn outcome(&self, update: &CommitUpdate, response: CatalogResponse) -> CommitOutcome {
         use CatalogResponse::{NotSent, Rejected, StaleBase};
-        match (news.state, response) {
+        match (update.state, response) {
             (CommitState::Succeeded, _) => CommitOutcome::Committed,
             (CommitState::Failed, NotSent(_) | StaleBase) if self.stop.is_cancelled() => {
                 CommitOutcome::Rejected(Error::new(
@@ -252,7 +252,7 @@ impl Committer<'_> {
                 let message = "The result of its request does not show whether it landed.";
                 CommitOutcome::Unknown(
                     Error::new(ErrorKind::CommitStateUnknown, message)
-                        .with_context(news.to_condition().message)
+                        .with_context(update.to_condition().message)
                         .with_source(response.into_explanation()),
                 )
             }

@@ -105,7 +105,7 @@ impl Intent {
         format!("{}.{}", self.id, self.attempt)
     }
 
-    pub(super) fn news(&self) -> CommitUpdate {
+    pub(super) fn update(&self) -> CommitUpdate {
         CommitUpdate {
             id: self.id.clone(),
             state: self.state,
@@ -128,16 +128,16 @@ impl Intent {
 /// its commit as failed, and another run that wants to send the request again. It is stored with
 /// put-if-absent, so only one of the two can proceed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "fate", rename_all = "camelCase")]
-pub enum Fate {
+#[serde(tag = "decision", rename_all = "camelCase")]
+pub enum SendDecision {
     /// The request's own run reports the commit as failed, so nobody may send the request.
     Withdrawn,
     /// Another run sends the request, so its own run may not report the commit as failed.
     SentAgain,
 }
 
-impl RecordFormat for Fate {
-    const NAME: &str = "fate of an intent";
+impl RecordFormat for SendDecision {
+    const NAME: &str = "decision of an intent";
 }
 
 /// Reads and writes the intents of one table.
@@ -167,15 +167,20 @@ impl<'a> IntentStore<'a> {
         Ok(is_stored)
     }
 
-    /// Stores the fate of the intent's request. Returns false if it already has the other fate.
-    pub async fn decide_fate(&self, intent: &Intent, fate: Fate) -> Result<bool, Error> {
+    /// Stores the decision of the intent's request. Returns false if it already has the other
+    /// decision.
+    pub async fn record_decision(
+        &self,
+        intent: &Intent,
+        decision: SendDecision,
+    ) -> Result<bool, Error> {
         let file = self.state.intent_decision(&intent.id, intent.attempt);
-        self.put_if_absent(&file, record::encode(&fate)?).await
+        self.put_if_absent(&file, record::encode(&decision)?).await
     }
 
     /// Returns true if it is certain that no other run will send the intent's request.
     pub async fn try_to_withdraw(&self, intent: &Intent) -> bool {
-        let is_withdrawn = self.decide_fate(intent, Fate::Withdrawn).await;
+        let is_withdrawn = self.record_decision(intent, SendDecision::Withdrawn).await;
         is_withdrawn.unwrap_or(false)
     }
 

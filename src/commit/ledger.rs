@@ -15,7 +15,7 @@ pub struct Ledger {
     pub commits_to_resolve: Vec<UnsettledCommit>,
     /// For each attempt so far, the state location of its table.
     attempts: Mutex<Vec<Location>>,
-    news: Mutex<Vec<CommitUpdate>>,
+    update: Mutex<Vec<CommitUpdate>>,
 }
 
 /// The numbers of an attempt. Both start at 1.
@@ -42,7 +42,7 @@ impl Ledger {
             id,
             commits_to_resolve: asked,
             attempts: Mutex::default(),
-            news: Mutex::default(),
+            update: Mutex::default(),
         }
     }
 
@@ -79,33 +79,33 @@ impl Ledger {
             id: id.to_owned(),
             state,
         };
-        let mut news = lock(&self.news);
-        news.retain(|known| known.id != id);
-        news.push(latest.clone());
+        let mut update = lock(&self.update);
+        update.retain(|known| known.id != id);
+        update.push(latest.clone());
         latest
     }
 
     /// Returns true if this is another run's commit, and it can still land.
-    pub(super) fn is_open_foreign_commit(&self, news: &CommitUpdate) -> bool {
-        news.id != self.id && news.state == CommitState::Open
+    pub(super) fn is_open_foreign_commit(&self, update: &CommitUpdate) -> bool {
+        update.id != self.id && update.state == CommitState::Open
     }
 
     /// Records the state of another run's commit that a task has come across.
     ///
     /// If the operator has asked about that run, the state is recorded only if it is open. The run
     /// may have made later commits, and only `resolveCommits` looks for those.
-    pub(super) fn record_foreign_commit(&self, news: &CommitUpdate) {
+    pub(super) fn record_foreign_commit(&self, update: &CommitUpdate) {
         let is_asked_about = self
             .commits_to_resolve
             .iter()
-            .any(|asked| asked.id == news.id);
-        if news.id != self.id && (news.state == CommitState::Open || !is_asked_about) {
-            self.record(&news.id, news.state);
+            .any(|asked| asked.id == update.id);
+        if update.id != self.id && (update.state == CommitState::Open || !is_asked_about) {
+            self.record(&update.id, update.state);
         }
     }
 
     /// Returns the latest state of each commit, with the one that was recorded last at the end.
-    pub fn news(&self) -> Vec<CommitUpdate> {
-        lock(&self.news).clone()
+    pub fn update(&self) -> Vec<CommitUpdate> {
+        lock(&self.update).clone()
     }
 }

@@ -12,8 +12,8 @@
 //
 // - `CatalogResponse` is what the catalog replied, which may be misleading.
 // - `Evidence` is what one look at the table shows.
-// - `CommitState` is the stored state of an intent. `CommitNews` reports it to the operator.
-// - `Fate` is the stored decision on whether a request may still be sent.
+// - `CommitState` is the stored state of an intent. `CommitUpdate` reports it to the operator.
+// - `SendDecision` is the stored decision on whether a request may still be sent.
 // - `CommitStatus` is the result of the public functions. It mirrors Iceberg's Java library.
 
 mod attempt;

@@ -1,7 +1,7 @@
 //! Settles the commits whose outcome an earlier run could not establish.
 
 use super::Committer;
-use super::intent::{Fate, Intent, IntentStore};
+use super::intent::{Intent, IntentStore, SendDecision};
 use super::protocol::{CommitProtocol, Resend};
 use crate::api::commit::{CommitState, CommitUpdate};
 use crate::catalog::request::CatalogResponse;
@@ -13,7 +13,7 @@ use crate::table::TableIdentity;
 /// A run may have committed to several tables. The caller needs `sequence` to choose the attempt
 /// whose state stands for the whole run.
 pub struct LastAttempt {
-    pub news: CommitUpdate,
+    pub update: CommitUpdate,
     /// The attempt's [`Intent::sequence`].
     pub sequence: u32,
     /// Whether only the table's next write can settle the commit. That is so if its request is not
@@ -25,7 +25,7 @@ impl LastAttempt {
     /// Stands in for an attempt whose intent cannot be looked for.
     pub fn without_intent(id: &str, state: CommitState) -> Self {
         Self {
-            news: CommitUpdate {
+            update: CommitUpdate {
                 id: id.to_owned(),
                 state,
             },
@@ -36,7 +36,7 @@ impl LastAttempt {
 
     /// Returns true if the commit counts as failed only because its run has no intent in the table.
     pub fn has_no_intent(&self) -> bool {
-        self.news.state == CommitState::Failed && self.sequence == 0
+        self.update.state == CommitState::Failed && self.sequence == 0
     }
 }
 
@@ -47,8 +47,8 @@ enum AfterResend {
     OpenUntilNextWrite,
 }
 
-fn still_open(news: &CommitUpdate) -> Error {
-    Error::new(ErrorKind::CommitStateUnknown, news.to_condition().message)
+fn still_open(update: &CommitUpdate) -> Error {
+    Error::new(ErrorKind::CommitStateUnknown, update.to_condition().message)
 }
 
 impl Committer<'_> {
@@ -58,9 +58,9 @@ impl Committer<'_> {
     /// replica, so this run must go on and make that write.
     pub async fn settle_replica_commits(&self, table: &TableIdentity) -> Result<(), Error> {
         for attempt in self.resolve(table, &[], &[]).await? {
-            self.ledger.record_foreign_commit(&attempt.news);
-            if self.ledger.is_open_foreign_commit(&attempt.news) && !attempt.awaits_next_write {
-                return Err(still_open(&attempt.news));
+            self.ledger.record_foreign_commit(&attempt.update);
+            if self.ledger.is_open_foreign_commit(&attempt.update) && !attempt.awaits_next_write {
+                return Err(still_open(&attempt.update));
             }
         }
         Ok(())
@@ -75,10 +75,10 @@ impl Committer<'_> {
         for mut intent in self.unsettled_intents(&store).await? {
             let state = self.current_state(&intent).await?;
             self.store_state(&store, &mut intent, state).await;
-            let news = intent.news();
-            self.ledger.record_foreign_commit(&news);
-            if self.ledger.is_open_foreign_commit(&news) {
-                return Err(still_open(&news));
+            let update = intent.update();
+            self.ledger.record_foreign_commit(&update);
+            if self.ledger.is_open_foreign_commit(&update) {
+                return Err(still_open(&update));
             }
         }
         Ok(())
@@ -130,9 +130,9 @@ impl Committer<'_> {
                     intent = last;
                 }
             }
-            last_attempts.retain(|earlier| earlier.news.id != intent.id);
+            last_attempts.retain(|earlier| earlier.update.id != intent.id);
             last_attempts.push(LastAttempt {
-                news: intent.news(),
+                update: intent.update(),
                 sequence: intent.sequence,
                 awaits_next_write,
             });
@@ -201,11 +201,7 @@ impl Committer<'_> {
                 last => Intent::fence_after(id, last.as_ref()),
             };
             if self.dry_run
-                || safeguard!(
-                    "a silent worker is fenced off",
-                    store.create(&fence).await?,
-                    true
-                )
+                || safeguard!("a lost worker is fenced", store.create(&fence).await?, true)
             {
                 return Ok(fence);
             }
@@ -226,7 +222,9 @@ impl Committer<'_> {
         };
         if safeguard!(
             "a withdrawn commit is not sent again",
-            !store.decide_fate(intent, Fate::SentAgain).await?,
+            !store
+                .record_decision(intent, SendDecision::SentAgain)
+                .await?,
             false
         ) {
             return Ok(AfterResend::InState(CommitState::Failed));

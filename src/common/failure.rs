@@ -58,11 +58,11 @@ pub enum Reason {
 
     /// Another writer could overwrite our commit.
     UnsafeCommit,
-    /// The commit was applied.
+    /// The commit has landed.
     CommitSucceeded,
-    /// The commit was not applied, and never will be.
+    /// The commit did not land, and never will.
     CommitFailed,
-    /// A commit may have been applied, or may still be applied later.
+    /// A commit may have landed, or may still land later.
     CommitStateUnknown,
 
     /// The last copy to each replica succeeded.

@@ -235,8 +235,13 @@ pub fn reassign_overlapping_row_ids(
     let mark = extract_high_watermark(protocol, winner.iter().filter_map(row_tracking_domain))?
         .max(*read_mark);
     assign_ids(actions, mark, version, |add| {
-        add.base_row_id
-            .is_none_or(|base| safeguard!("a lost race renumbers the rows", base > read, false))
+        add.base_row_id.is_none_or(|base| {
+            safeguard!(
+                "row ids are reassigned after a conflict",
+                base > read,
+                false
+            )
+        })
     })?;
     for add in adds(actions)
         .filter(|add| add.default_row_commit_version == Some(winner_version.cast_signed()))

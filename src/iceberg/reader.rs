@@ -52,8 +52,8 @@ impl<'a> Reader<'a> {
 
     /// Fetches a file and decodes it on a blocking thread. `length` is its recorded size.
     ///
-    /// A missing or corrupt file is reported in the [`ReadOutcome`] value, so the caller decides whether
-    /// to go on. Only a failure of the store is an error.
+    /// A missing or corrupt file is reported in the [`ReadOutcome`] value, so the caller decides
+    /// whether to go on. Only a failure of the store is an error.
     pub async fn try_read<T: Send + 'static>(
         &self,
         file: &Location,

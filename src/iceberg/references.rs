@@ -198,10 +198,12 @@ impl<'a> ManifestWalker<'a> {
         Ok(new_manifests)
     }
 
-    /// Does what [`ManifestWalker::walk`] does for metadata that holds only some of a table's snapshots.
+    /// Does what [`ManifestWalker::walk`] does for metadata that holds only some of a table's
+    /// snapshots.
     ///
     /// It cannot detect a truncated manifest list, because that check compares a snapshot with its
-    /// parent. Call [`ManifestWalker::check_no_truncated_lists`] once all snapshots have been walked.
+    /// parent. Call [`ManifestWalker::check_no_truncated_lists`] once all snapshots have been
+    /// walked.
     pub async fn walk_some_snapshots(
         &mut self,
         metadata: &TableMetadata,

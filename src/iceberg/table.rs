@@ -89,8 +89,8 @@ impl IcebergTable {
             .collect()
     }
 
-    /// Returns the index in [`IcebergTable::metadata_files`] of the metadata file `name`. `field` is the
-    /// task's field that gave the name, and is only used in the error.
+    /// Returns the index in [`IcebergTable::metadata_files`] of the metadata file `name`. `field`
+    /// is the task's field that gave the name, and is only used in the error.
     pub fn find_version(&self, field: &str, name: &str) -> Result<usize, Error> {
         let versions = self.metadata_files();
         let index = versions

@@ -14,7 +14,7 @@ use crate::api::{
     CommitTable, LocalRef, MaintenanceRun, ReplicaTarget, Table, TableStatus, UnsettledCommit,
 };
 
-/// Returns the news that the commit with this id may have landed, or may still land.
+/// Returns an update which says that the commit with this id may have landed, or may still land.
 pub fn may_have_been_sent(id: &str) -> CommitUpdate {
     CommitUpdate {
         id: id.to_owned(),
@@ -86,12 +86,12 @@ pub fn record_committing_run(
 /// have sent anything.
 pub fn mark_committing_run_as_lost(status: &mut TableStatus, table: &Table, now: &Time) {
     if let Some(lost) = status.committing_run.take() {
-        let news = may_have_been_sent(&lost.id);
-        apply_news(status, table, &news, lost, now);
+        let update = may_have_been_sent(&lost.id);
+        apply_news(status, table, &update, lost, now);
     }
 }
 
-/// Returns the Table's status after the run has ended with this news of commits.
+/// Returns the Table's status after the run has ended with these commit updates.
 pub fn record_run_outcome(
     run: &MaintenanceRun,
     table: &Table,
@@ -101,13 +101,13 @@ pub fn record_run_outcome(
     let id = run.uid().unwrap_or_default();
     let mut status = table.status.clone().unwrap_or_default();
     let recorded = status.committing_run.take_if(|recorded| recorded.id == id);
-    for news in all_news {
-        let mut commit = new_unsettled_commit(&news.id, run, table, now);
+    for update in all_news {
+        let mut commit = new_unsettled_commit(&update.id, run, table, now);
         // The Table's spec may have been edited since the commit was sent.
         if let Some(recorded) = &recorded {
             commit.tables.clone_from(&recorded.tables);
         }
-        apply_news(&mut status, table, news, commit, now);
+        apply_news(&mut status, table, update, commit, now);
     }
     status
 }
@@ -134,15 +134,15 @@ fn new_unsettled_commit(
 fn apply_news(
     status: &mut TableStatus,
     table: &Table,
-    news: &CommitUpdate,
+    update: &CommitUpdate,
     entry_if_new: UnsettledCommit,
     now: &Time,
 ) {
     let commits = &mut status.unsettled_commits;
-    let can_land = news.state == CommitState::Open;
-    if news.state.is_settled() {
-        commits.retain(|commit| commit.id != news.id);
-    } else if let Some(known) = commits.iter_mut().find(|commit| commit.id == news.id) {
+    let can_land = update.state == CommitState::Open;
+    if update.state.is_settled() {
+        commits.retain(|commit| commit.id != update.id);
+    } else if let Some(known) = commits.iter_mut().find(|commit| commit.id == update.id) {
         if known.can_land == can_land {
             return;
         }
@@ -154,11 +154,17 @@ fn apply_news(
             ..entry_if_new
         });
     }
-    // The condition shows the latest news, unless some commit can still land.
-    let verdict = match commits.iter().find(|commit| commit.can_land) {
+    // The condition shows the latest update, unless some commit can still land.
+    let condition_state = match commits.iter().find(|commit| commit.can_land) {
         Some(open) => may_have_been_sent(&open.id).to_condition(),
-        None => news.to_condition(),
+        None => update.to_condition(),
     };
     let generation = table.metadata.generation;
-    condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);
+    condition::set(
+        &mut status.conditions,
+        COMMITTED,
+        &condition_state,
+        generation,
+        now,
+    );
 }

@@ -98,11 +98,11 @@ impl Run<'_> {
         };
         let mut summary = run_in_order(self.tasks_of_stage(), &context).await;
         summary.ownership_warning = self.ownership.warning();
-        summary.commits = self.ledger.news();
+        summary.commits = self.ledger.update();
         // The run's own commit goes last, where it is never dropped to fit a termination message.
         summary
             .commits
-            .sort_by_key(|news| news.id == self.ledger.id);
+            .sort_by_key(|update| update.id == self.ledger.id);
         summary
     }
 }

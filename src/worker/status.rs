@@ -96,18 +96,18 @@ async fn add_unsettled_commits(
         stop: &CancellationToken::new(),
         dry_run: true,
     };
-    for LastAttempt { news, .. } in committer.resolve(identity, &[], &[]).await? {
-        if !news.state.is_settled() {
+    for LastAttempt { update, .. } in committer.resolve(identity, &[], &[]).await? {
+        if !update.state.is_settled() {
             condition::set(
                 &mut status.conditions,
                 COMMITTED,
-                &news.to_condition(),
+                &update.to_condition(),
                 None,
                 &condition::now(),
             );
             status.unsettled_commits.push(UnsettledCommit {
-                can_land: news.state == CommitState::Open,
-                id: news.id,
+                can_land: update.state == CommitState::Open,
+                id: update.id,
                 run_name: None,
                 since: condition::now(),
                 replicas: Vec::new(),

@@ -351,8 +351,8 @@ spec:
                         ignoreTableUuids:
                           description: |-
                             The UUIDs of dropped tables that left files in this table's directory. The task may delete
-                            those files, instead of being refused with `SharedLocation`. Listing the table's own UUID
-                            gives up its forks.
+                            those files, instead of being refused with `SharedLocation`. If you list the table's own
+                            UUID, the task stops protecting the commits that another catalog made to this table.
                           items:
                             type: string
                           type: array
@@ -412,9 +412,9 @@ spec:
                         trash:
                           description: |-
                             How long deleted files stay in the trash, from which `restoreFiles` can restore them. By
-                            default, orphans stay there for `7d`, while superseded metadata files and the files that a
-                            Delta log has removed are deleted at once. If you set this field, it applies to all of these
-                            files.
+                            default, orphans stay there for `7d`, but two kinds of file are deleted at once: an Iceberg
+                            table's old metadata files, and the files that a Delta log has removed. If you set this
+                            field, it applies to all of these files.
                           nullable: true
                           properties:
                             keepFor:
@@ -469,7 +469,8 @@ spec:
                         ignoreTableUuids:
                           description: |-
                             The UUIDs of tables whose metadata files in this table's directory are abandoned, and must
-                            not stop the expiry. Listing the table's own UUID gives up its forks.
+                            not stop the expiry. If you list the table's own UUID, the task stops protecting the commits
+                            that another catalog made to this table.
                           items:
                             type: string
                           type: array
@@ -608,8 +609,8 @@ spec:
                           type: string
                         startVersion:
                           description: |-
-                            The name of the last metadata file that the target already has. That version and its files
-                            are omitted. By default, the whole table is staged and listed.
+                            The name or location of the last metadata file that the target already has. That version and
+                            its files are omitted. By default, the whole table is staged and listed.
                           nullable: true
                           type: string
                       required:

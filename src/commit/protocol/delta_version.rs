@@ -122,7 +122,7 @@ impl DeltaVersion {
             return Ok(None);
         };
         if safeguard!(
-            "a version is known by its bytes",
+            "a Delta commit is identified by its content",
             digest::sha256(&content) != self.file.sha256,
             false
         ) {

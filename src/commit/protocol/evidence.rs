@@ -45,7 +45,7 @@ impl Evidence {
 
 /// The result of loading the table that a request was sent to.
 pub enum TableLookup {
-    Found(IcebergTable),
+    Found(Box<IcebergTable>),
     /// That table does not exist, which leaves the commit in this state.
     Missing(CommitState),
 }
@@ -76,7 +76,7 @@ impl RequestContext<'_> {
             // The name belongs to another table.
             return Ok(TableLookup::Missing(CommitState::Unprovable));
         }
-        Ok(TableLookup::Found(table))
+        Ok(TableLookup::Found(Box::new(table)))
     }
 
     /// Returns true if nobody has committed since the request's base.

@@ -47,7 +47,7 @@ pub fn record_survey(
     let is_complete = claims.is_complete(end);
     // A survey that only ran out of time has not failed. The next one continues at once.
     let needs_retry = check.is_err() || (!is_complete && end.resume_at.is_none());
-    let verdict = if !is_complete {
+    let condition_state = if !is_complete {
         let message = format!(
             "{} of {} tables have a claim. The next survey continues with the others.",
             summary.tables, end.tables
@@ -66,7 +66,7 @@ pub fn record_survey(
         ConditionState::yes(Reason::Surveyed, message)
     };
     draft.status.ownership = Some(summary);
-    draft.set_condition(OWNERSHIP_CHECKED, &verdict);
+    draft.set_condition(OWNERSHIP_CHECKED, &condition_state);
     UpdatedClaims {
         claims: claims.into_vec(),
         needs_retry,
@@ -91,8 +91,8 @@ pub fn decide_on_failure(
         "No file is deleted until the Catalog can be surveyed. {}",
         failure.message
     );
-    let verdict = ConditionState::no(Reason::OwnershipUnknown, message);
-    draft.set_condition(OWNERSHIP_CHECKED, &verdict);
+    let condition_state = ConditionState::no(Reason::OwnershipUnknown, message);
+    draft.set_condition(OWNERSHIP_CHECKED, &condition_state);
     draft.set_ready(&failure.clone().into());
 
     // A retryable claim of a table that was never read blocks deletion in the whole namespace. The

@@ -25,15 +25,20 @@ impl Draft<'_> {
         self.status.observed_generation != self.catalog.metadata.generation
     }
 
-    pub fn set_condition(&mut self, kind: &str, verdict: &ConditionState) {
+    pub fn set_condition(&mut self, kind: &str, condition_state: &ConditionState) {
         let generation = self.catalog.metadata.generation;
         let conditions = &mut self.status.conditions;
-        condition::set(conditions, kind, verdict, generation, self.now);
+        condition::set(conditions, kind, condition_state, generation, self.now);
     }
 
-    pub fn set_ready(&mut self, verdict: &ConditionState) {
+    pub fn set_ready(&mut self, condition_state: &ConditionState) {
         let generation = self.catalog.metadata.generation;
-        condition::set_ready(&mut self.status.conditions, verdict, generation, self.now);
+        condition::set_ready(
+            &mut self.status.conditions,
+            condition_state,
+            generation,
+            self.now,
+        );
     }
 
     /// Sets `OwnershipChecked` to `Unknown`. Runs that delete then wait, and show this reason.

@@ -153,7 +153,7 @@ pub fn decide_on_discovery(
         draft.status.discovered_tables = has_discovery.then_some(count as i64);
     }
 
-    let verdict = if let Some(failure) = results.listing_failure {
+    let condition_state = if let Some(failure) = results.listing_failure {
         let message = format!(
             "The listing is incomplete, so no Table was removed. {}",
             failure.message
@@ -166,11 +166,12 @@ pub fn decide_on_discovery(
         ConditionState::yes(Reason::Surveyed, message)
     };
     if has_discovery {
-        draft.set_condition(DISCOVERED, &verdict);
+        draft.set_condition(DISCOVERED, &condition_state);
     }
     draft.set_ready(&results.ready);
     draft.status.last_success_time = Some(draft.now.clone());
-    let outcome = if results.needs_retry || verdict.holds != Some(true) || readable < count {
+    let outcome = if results.needs_retry || condition_state.holds != Some(true) || readable < count
+    {
         SurveyOutcome::NeedsRetry
     } else {
         SurveyOutcome::Clean

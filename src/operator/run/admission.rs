@@ -53,8 +53,9 @@ pub fn decide_on_table(
         Ok((table, _)) => table,
         Err(failure) => {
             let is_late = age_seconds(run, now) >= run.spec.timeout().as_secs().cast_signed();
-            let verdict = outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
-            return do_not_start(run, verdict, now);
+            let condition_state =
+                outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
+            return do_not_start(run, condition_state, now);
         }
     };
     if let Some(message) = describe_user_ahead(run, users, now) {
@@ -70,10 +71,10 @@ pub fn decide_on_table(
 /// Keeps the run waiting or fails it, and frees any slot that it has been granted in the meantime.
 fn do_not_start(
     run: &MaintenanceRun,
-    verdict: ConditionState,
+    condition_state: ConditionState,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
-    outcome::report(run, verdict, now).preceded_by([Action::ReleaseSlot])
+    outcome::report(run, condition_state, now).preceded_by([Action::ReleaseSlot])
 }
 
 /// Looks for an unfinished run that has started or is older, and for the pod of a cancelled run
@@ -148,8 +149,8 @@ fn wait_for_claims(
     now: &Time,
 ) -> Decision<MaintenanceRun> {
     let is_late = wait.elapsed >= run.spec.timeout();
-    let verdict = outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
-    do_not_start(run, verdict, now).preceded_by([Action::RecordClaimWait])
+    let condition_state = outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
+    do_not_start(run, condition_state, now).preceded_by([Action::RecordClaimWait])
 }
 
 pub fn decide_on_slot(run: &MaintenanceRun, slot: Slot, now: &Time) -> Decision<MaintenanceRun> {
@@ -165,8 +166,8 @@ pub fn decide_on_slot(run: &MaintenanceRun, slot: Slot, now: &Time) -> Decision<
                  namespace. The chart's limits set these numbers.",
                 limits.running_jobs, limits.running_jobs_per_namespace
             );
-            let verdict = ConditionState::unknown(Reason::Queued, message);
-            outcome::keep_going(run, status, &verdict, QUEUED_POLL, now)
+            let condition_state = ConditionState::unknown(Reason::Queued, message);
+            outcome::keep_going(run, status, &condition_state, QUEUED_POLL, now)
         }
     }
 }

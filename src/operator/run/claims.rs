@@ -253,7 +253,7 @@ pub fn unknown_ownership(
 }
 
 /// Returns the claims for the run's work order: those that overlap any location where it deletes.
-pub fn neighbourhood(
+pub fn select_for_run(
     run: &MaintenanceRun,
     table: &Table,
     claims: &NamespaceClaims,

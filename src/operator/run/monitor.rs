@@ -63,14 +63,15 @@ pub fn decide_on_worker(
     }
 
     let is_late = *now >= worker.deadline;
-    let verdict = match worker.state {
+    let condition_state = match worker.state {
         WorkerState::Finished(summary) => return decide_on_summary(run, status, summary, now),
         WorkerState::Blocked(failure) => {
             // If the pod starts after the run has failed, the worker finds that its deadline has
             // passed and sends no commit.
             let commits = WorkerCommits::Known(Vec::new());
-            let verdict = outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
-            return outcome::report_with_commits(run, status, verdict, commits, now);
+            let condition_state =
+                outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
+            return outcome::report_with_commits(run, status, condition_state, commits, now);
         }
         WorkerState::Starting => outcome::wait_unless_late(run, outcome::starting(run), is_late),
         // The worker enforces the deadline itself, and gets some time to report what it has done.
@@ -97,7 +98,7 @@ pub fn decide_on_worker(
             _ => failure.into(),
         },
     };
-    outcome::report_with_status(run, status, verdict, now)
+    outcome::report_with_status(run, status, condition_state, now)
 }
 
 fn decide_on_summary(
@@ -111,15 +112,15 @@ fn decide_on_summary(
         Progress::AnotherJobFollows => {
             let job_name = shards::job_name(run);
             let message = format!("The Job {job_name} has finished, and the next Job is starting.");
-            let verdict = ConditionState::unknown(Reason::Running, message);
-            return outcome::report_with_status(run, status, verdict, now);
+            let condition_state = ConditionState::unknown(Reason::Running, message);
+            return outcome::report_with_status(run, status, condition_state, now);
         }
     };
-    let verdict = summary.to_condition(run.spec.dry_run);
+    let condition_state = summary.to_condition(run.spec.dry_run);
     status.tasks = summary.tasks;
     let commits = WorkerCommits::Known(summary.commits);
     let warning = summary
         .ownership_warning
         .map(|note| Action::WarnTable(Warning::new("UsedByOtherTable", note)));
-    outcome::report_with_commits(run, status, verdict, commits, now).preceded_by(warning)
+    outcome::report_with_commits(run, status, condition_state, commits, now).preceded_by(warning)
 }

@@ -1,4 +1,4 @@
-//! Turns a verdict on a run into a decision, and decides what is recorded when a run ends.
+//! Turns the state of a run into a decision, and decides what is recorded when a run ends.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub enum WorkerCommits {
 #[derive(Debug)]
 pub struct Ending {
     pub status: MaintenanceRunStatus,
-    pub verdict: ConditionState,
+    pub condition_state: ConditionState,
     pub commits: WorkerCommits,
 }
 
@@ -45,14 +45,14 @@ pub struct CommitRecords {
     pub runs: HashMap<String, Arc<MaintenanceRun>>,
 }
 
-/// The verdict on a run whose pod is not running yet, for no particular reason.
+/// The `Succeeded` condition of a run whose pod is not running yet, for no particular reason.
 pub fn starting(run: &MaintenanceRun) -> ConditionState {
     let job = shards::job_name(run);
     let message = format!("The pod of the Job {job} is not running yet.");
     ConditionState::unknown(Reason::Starting, message)
 }
 
-/// The verdict on a run that waits for a problem to clear.
+/// The `Succeeded` condition of a run that waits for a problem to clear.
 pub fn blocked_by(failure: Failure) -> ConditionState {
     ConditionState::unknown(failure.reason, failure.message)
 }
@@ -92,65 +92,70 @@ pub fn wait_unless_late(
     }
 }
 
-/// Reports a verdict that changes nothing else in the status.
+/// Reports a condition that changes nothing else in the status.
 pub fn report(
     run: &MaintenanceRun,
-    verdict: ConditionState,
+    condition_state: ConditionState,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
-    report_with_status(run, run.status.clone().unwrap_or_default(), verdict, now)
+    report_with_status(
+        run,
+        run.status.clone().unwrap_or_default(),
+        condition_state,
+        now,
+    )
 }
 
 pub fn report_with_status(
     run: &MaintenanceRun,
     status: MaintenanceRunStatus,
-    verdict: ConditionState,
+    condition_state: ConditionState,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
-    report_with_commits(run, status, verdict, WorkerCommits::Unreported, now)
+    report_with_commits(run, status, condition_state, WorkerCommits::Unreported, now)
 }
 
-/// Writes the status and polls if the verdict is `Unknown`. Otherwise the run ends.
+/// Writes the status and polls if the condition is `Unknown`. Otherwise the run ends.
 pub fn report_with_commits(
     run: &MaintenanceRun,
     status: MaintenanceRunStatus,
-    verdict: ConditionState,
+    condition_state: ConditionState,
     commits: WorkerCommits,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
-    if verdict.holds.is_some() {
+    if condition_state.holds.is_some() {
         let ending = Ending {
             status,
-            verdict,
+            condition_state,
             commits,
         };
         return Decision::continue_with(Step::Finish(Box::new(ending)));
     }
-    let poll = match verdict.reason {
+    let poll = match condition_state.reason {
         Reason::Running => RUNNING_POLL,
         _ => STARTING_POLL,
     };
-    keep_going(run, status, &verdict, poll, now)
+    keep_going(run, status, &condition_state, poll, now)
 }
 
 /// Writes the status of an unfinished run.
 pub fn keep_going(
     run: &MaintenanceRun,
     mut status: MaintenanceRunStatus,
-    verdict: &ConditionState,
+    condition_state: &ConditionState,
     poll: Duration,
     now: &Time,
 ) -> Decision<MaintenanceRun> {
     let generation = run.metadata.generation;
-    condition::set_succeeded(&mut status.conditions, verdict, generation, now);
+    condition::set_succeeded(&mut status.conditions, condition_state, generation, now);
     Decision::requeue_after(poll).with_status(status)
 }
 
 /// Ends the run.
 ///
-/// The news of commits is written to earlier runs and to the Table before the run's own status. A
-/// finished run never reports again, so the opposite order would lose the news in a crash. In this
-/// order, a crash only makes the new leader write the same news again.
+/// Commit updates are written to earlier runs and to the Table before the run's own status. A
+/// finished run never reports again, so the opposite order would lose the updates in a crash. In
+/// this order, a crash only makes the new leader write the same updates again.
 pub fn decide_on_ending(
     run: &MaintenanceRun,
     ending: Ending,
@@ -165,7 +170,7 @@ pub fn decide_on_ending(
     let generation = run.metadata.generation;
     let mut status = ending.status;
     let latest_news = match ending.commits {
-        WorkerCommits::Known(news) => news,
+        WorkerCommits::Known(update) => update,
         WorkerCommits::Unreported if may_have_committed(run, &status) => {
             vec![commits::may_have_been_sent(&id)]
         }
@@ -174,16 +179,22 @@ pub fn decide_on_ending(
     let mut all_news = shards::add_news_of_plan_job(&status, latest_news);
 
     status.completion_time = Some(now.clone());
-    if let Some(own) = all_news.iter().find(|news| news.id == id) {
-        let verdict = own.to_condition();
-        condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);
+    if let Some(own) = all_news.iter().find(|update| update.id == id) {
+        let condition_state = own.to_condition();
+        condition::set(
+            &mut status.conditions,
+            COMMITTED,
+            &condition_state,
+            generation,
+            now,
+        );
     }
-    let verdict = run.with_retention_note(&ending.verdict);
-    condition::set_succeeded(&mut status.conditions, &verdict, generation, now);
+    let condition_state = run.with_retention_note(&ending.condition_state);
+    condition::set_succeeded(&mut status.conditions, &condition_state, generation, now);
 
     // A dry run does not store that it has settled a commit, so the Table must not forget one.
     if run.spec.dry_run {
-        all_news.retain(|news| !news.state.is_settled());
+        all_news.retain(|update| !update.state.is_settled());
     }
     Decision::requeue_after(STARTING_POLL)
         .preceded_by(record_news(run, &all_news, records, now))
@@ -208,13 +219,19 @@ fn record_news(
     };
     let mut actions = Vec::new();
     records.runs.remove(&run.uid().unwrap_or_default());
-    // Each earlier run is written once, with the latest news of its commit.
-    for news in all_news.iter().rev() {
-        if let Some(earlier) = records.runs.remove(&news.id) {
+    // Each earlier run is written once, with the latest update on its commit.
+    for update in all_news.iter().rev() {
+        if let Some(earlier) = records.runs.remove(&update.id) {
             let generation = earlier.metadata.generation;
-            let verdict = news.to_condition();
+            let condition_state = update.to_condition();
             let mut status = earlier.status.clone().unwrap_or_default();
-            condition::set(&mut status.conditions, COMMITTED, &verdict, generation, now);
+            condition::set(
+                &mut status.conditions,
+                COMMITTED,
+                &condition_state,
+                generation,
+                now,
+            );
             actions.push(Action::WriteEarlierRunStatus(earlier, Box::new(status)));
         }
     }

@@ -95,7 +95,7 @@ pub fn advance(status: &mut MaintenanceRunStatus, summary: Summary) -> Progress 
     Progress::AnotherJobFollows
 }
 
-/// Puts the plan Job's news of commits in front of `latest`, except where `latest` replaces it.
+/// Puts the plan Job's commit updates in front of `latest`, except where `latest` replaces it.
 pub fn add_news_of_plan_job(
     status: &MaintenanceRunStatus,
     latest: Vec<CommitUpdate>,

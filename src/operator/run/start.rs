@@ -96,7 +96,7 @@ pub fn decide_on_work_order(
     }
     let ownership = inputs
         .claims
-        .map(|(claims, blocked)| claims::neighbourhood(run, table, &claims, &blocked, now));
+        .map(|(claims, blocked)| claims::select_for_run(run, table, &claims, &blocked, now));
     let job = PlannedJob {
         catalog: catalog.spec.clone(),
         work_order: RunOrder {

@@ -22,19 +22,19 @@ use crate::operator::ownership::ClaimIndex;
 use crate::operator::reconciler::Next;
 use crate::operator::tests::*;
 
-/// Decides, and returns the outline followed by the verdict that is written or passed on, if any.
+/// Decides, and returns the outline followed by the condition that is written or passed on, if any.
 fn describe(run: &MaintenanceRun, observed: Observed) -> String {
     let decision = run.decide(observed, &now());
     let mut conditions = Vec::new();
     if let Some(status) = &decision.status {
         conditions.clone_from(&status.conditions);
     } else if let Next::Step(Step::Finish(ending)) = &decision.next {
-        condition::set_succeeded(&mut conditions, &ending.verdict, None, &now());
+        condition::set_succeeded(&mut conditions, &ending.condition_state, None, &now());
     } else {
         return outline(&decision);
     }
-    let verdict = describe_condition(&conditions, SUCCEEDED);
-    format!("{}: {verdict}", outline(&decision))
+    let condition_state = describe_condition(&conditions, SUCCEEDED);
+    format!("{}: {condition_state}", outline(&decision))
 }
 
 fn failure(reason: Reason) -> Failure {
@@ -70,7 +70,7 @@ fn sharded(stage: &str, commits: &[CommitUpdate]) -> Value {
     merged(fields, json!({"status": {"sharding": sharding}}))
 }
 
-fn news(id: &str, state: CommitState) -> CommitUpdate {
+fn update(id: &str, state: CommitState) -> CommitUpdate {
     CommitUpdate {
         id: id.to_owned(),
         state,
@@ -371,14 +371,17 @@ fn a_run_starts_with_its_slot_and_does_not_poll_the_queue() {
         running_jobs_per_namespace: NonZeroU32::MIN,
         starts_per_second: NonZeroU32::MIN,
     };
-    for (slot, expected, verdict, start_time) in [
+    for (slot, expected, condition_state, start_time) in [
         (Slot::Granted, "status, 3s", "Unknown Starting", Some(now())),
         (Slot::Queued(limits), "status, 300s", "Unknown Queued", None),
     ] {
         let decision = run("r", json!({})).decide(Observed::Slot(slot), &now());
         assert_eq!(outline(&decision), expected);
         let status = decision.status.unwrap();
-        assert_eq!(describe_condition(&status.conditions, SUCCEEDED), verdict);
+        assert_eq!(
+            describe_condition(&status.conditions, SUCCEEDED),
+            condition_state
+        );
         assert_eq!(status.start_time, start_time);
     }
 }
@@ -679,7 +682,7 @@ fn a_copy_with_shards_gets_three_jobs_in_turn() {
         "r",
         merged(running("Running"), copy_with(json!({"shards": 2}))),
     );
-    for (summary, next_stage) in [(planned, "Copy"), (Summary::default(), "Publish")] {
+    for (summary, next_stage) in [(planned, "Work"), (Summary::default(), "Finish")] {
         let decision = current.decide(worker(WorkerState::Finished(summary), -1), &now());
         assert_eq!(outline(&decision), "status, 10s");
         let mut next = current.as_ref().clone();
@@ -762,13 +765,13 @@ fn a_worker_that_may_have_committed_without_reporting_leaves_an_unknown_commit()
     let died = || WorkerState::Died(failure(Reason::OOMKilled));
     let reported = |state| {
         WorkerState::Finished(Summary {
-            commits: vec![news("r-uid", state)],
+            commits: vec![update("r-uid", state)],
             ..failure(Reason::CatalogUnavailable).into()
         })
     };
     let plain = || running("Running");
     let dry_run = merged(plain(), json!({"spec": {"dryRun": true}}));
-    let committed_by_plan = [news("r-uid", CommitState::Succeeded)];
+    let committed_by_plan = [update("r-uid", CommitState::Succeeded)];
     let unknown = "Unknown CommitStateUnknown";
     for (fields, state, expected) in [
         (plain(), died(), unknown),
@@ -847,8 +850,8 @@ fn a_resolved_commit_is_written_to_its_run_and_the_table_before_the_resolvers_ow
         let spec = json!({"dryRun": dry_run, "tasks": [{"resolveCommits": {}}]});
         let ending = Box::new(Ending {
             status: Default::default(),
-            verdict: ConditionState::yes(Reason::Completed, ""),
-            commits: WorkerCommits::Known(vec![news("c", CommitState::Failed)]),
+            condition_state: ConditionState::yes(Reason::Completed, ""),
+            commits: WorkerCommits::Known(vec![update("c", CommitState::Failed)]),
         });
         let resolver = run("r", json!({"spec": spec}));
         let decision = resolver.decide(Observed::Ending(ending, records), &now());

@@ -2,7 +2,7 @@
 //!
 //! It writes the Table's status from its Catalog, its runs and the claims in its namespace. It then
 //! starts runs that resolve the Table's unknown commits. Two other reconcilers also write that
-//! status: the Catalog's stores what a survey found, and a run's stores news of commits.
+//! status: the Catalog's stores what a survey found, and a run's stores the state of commits.
 
 mod history;
 pub mod readiness;

@@ -18,7 +18,7 @@ pub fn record_survey_result(
     result: &Result<TableFacts, Failure>,
     now: &Time,
 ) {
-    let verdict = match result {
+    let condition_state = match result {
         Ok(facts) => {
             status.facts = facts.clone();
             ConditionState::yes(Reason::Surveyed, "The table's metadata can be read.")
@@ -27,7 +27,7 @@ pub fn record_survey_result(
     };
     let generation = table.metadata.generation;
     status.missed_by_survey = None;
-    condition::set_ready(&mut status.conditions, &verdict, generation, now);
+    condition::set_ready(&mut status.conditions, &condition_state, generation, now);
     status.set_row_tracking_condition(generation, now);
 }
 

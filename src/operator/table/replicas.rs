@@ -51,7 +51,9 @@ pub fn update(
     let conditions = &mut status.conditions;
     let generation = table.metadata.generation;
     match replicated_condition(replicas) {
-        Some(verdict) => condition::set(conditions, REPLICATED, &verdict, generation, now),
+        Some(condition_state) => {
+            condition::set(conditions, REPLICATED, &condition_state, generation, now)
+        }
         None => conditions.retain(|condition| condition.type_ != REPLICATED),
     }
 }

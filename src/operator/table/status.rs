@@ -40,8 +40,8 @@ pub fn decide(table: &Table, mut related: Related, now: &Time) -> Decision<Table
 
     let generation = table.metadata.generation;
     let mut status = table.status.clone().unwrap_or_default();
-    if let Some(verdict) = readiness::override_survey(table, related.catalog.as_deref()) {
-        condition::set_ready(&mut status.conditions, &verdict, generation, now);
+    if let Some(condition_state) = readiness::override_survey(table, related.catalog.as_deref()) {
+        condition::set_ready(&mut status.conditions, &condition_state, generation, now);
     }
 
     let runs = &mut related.runs;

@@ -138,7 +138,7 @@ impl Classifier<'_> {
             KeepReason::Excluded
         } else if !is_owned {
             KeepReason::UnrecognizedPath
-        } else if safeguard!("a young file is no orphan", !is_old, false) {
+        } else if safeguard!("a recent file is not an orphan", !is_old, false) {
             KeepReason::TooRecent
         } else if findings.flink_files.contains(&entry.key) {
             KeepReason::PendingFlinkCheckpoint

@@ -41,7 +41,7 @@ impl Findings {
     /// proves that the file is garbage.
     pub fn may_be_missing_from_log(&self, file: &Location) -> bool {
         safeguard!(
-            "a commit that has lost actions releases no file",
+            "an inconsistent Delta log stops deletion",
             self.inconsistent_log.is_some(),
             false
         ) && !self.released.contains(&file.location_hash())

@@ -278,7 +278,7 @@ impl OwnershipChecker {
                     && !is_referenced
                     && !causes.is_empty()
                     && safeguard!(
-                        "an unreadable neighbour keeps all that it claims",
+                        "an unreadable table keeps all files in its claim",
                         unread_claims
                             .may_reference(&resolver.file(&location.as_ref()), own_location),
                         false
@@ -288,7 +288,7 @@ impl OwnershipChecker {
                 if (is_referenced || may_be_referenced)
                     && (!is_trash_copy
                         || safeguard!(
-                            "the trash keeps what other tables lack",
+                            "the trash keeps the missing files of other tables",
                             !connection.stores().exists(&location).await?,
                             false
                         ))

@@ -69,7 +69,7 @@ impl CandidateSet {
             let is_needed = match (table, role) {
                 (Table::Delta(_), Role::History) => {
                     safeguard!(
-                        "a Delta neighbour needs what it has lately removed",
+                        "another Delta table needs its recently removed files",
                         true,
                         false
                     )

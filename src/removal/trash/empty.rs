@@ -130,7 +130,7 @@ async fn plan_batch(
         let origin = copy_index(&name).and_then(|index| origins.get(index));
         let is_needed = match origin.filter(|origin| is_referenced(origin)) {
             Some(origin) => safeguard!(
-                "the trash keeps what the table lacks",
+                "the trash keeps the table's missing files",
                 !stores.exists(origin).await?,
                 false
             ),

@@ -88,7 +88,7 @@ impl ReadContext {
         let referenced = self.referenced_paths(table).await?;
         let is_referenced = |file: &Location| {
             safeguard!(
-                "an expiry leaves in the trash what the table lacks",
+                "an expiry keeps missing live files in the trash",
                 referenced.contains(&hash_path_text(file.path())),
                 false
             ) || others.contains(file)

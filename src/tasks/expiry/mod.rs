@@ -281,7 +281,7 @@ async fn plan_after_commit(
     let table = context.table.load_iceberg().await?;
     guards::check_same_table(&Table::from(base), &Table::from(&table))?;
     safeguard!(
-        "expiry looks again after its commit",
+        "an expiry loads the table again after its commit",
         expired_files.keep_files_of(&table).await?,
         ()
     );

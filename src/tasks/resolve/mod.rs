@@ -84,7 +84,7 @@ impl Resolution {
         let abandon = &self.settings.abandon;
         let mut attempts = Resolver { access, abandon }.resolve_all(table).await?;
         for id in abandon {
-            if !attempts.iter().any(|attempt| attempt.news.id == *id) {
+            if !attempts.iter().any(|attempt| attempt.update.id == *id) {
                 let message = format!("resolveCommits.abandon: this table has no commit {id:?}.");
                 let hint =
                     "Give an id as status.unsettledCommits or the refusal's message shows it.";
@@ -97,17 +97,22 @@ impl Resolution {
         // sorted so that this one comes last and replaces the others.
         attempts.sort_by_key(|attempt| {
             (
-                attempt.news.state == CommitState::Open,
-                !attempt.news.state.is_settled(),
+                attempt.update.state == CommitState::Open,
+                !attempt.update.state.is_settled(),
                 attempt.sequence,
             )
         });
         let mut commits: Vec<CommitUpdate> = Vec::new();
-        for LastAttempt { news, .. } in attempts {
-            commits.retain(|earlier| earlier.id != news.id);
-            commits.push(access.ledger.record(&news.id, news.state));
+        for LastAttempt { update, .. } in attempts {
+            commits.retain(|earlier| earlier.id != update.id);
+            commits.push(access.ledger.record(&update.id, update.state));
         }
-        let count = |state| commits.iter().filter(|news| news.state == state).count() as i64;
+        let count = |state| {
+            commits
+                .iter()
+                .filter(|update| update.state == state)
+                .count() as i64
+        };
         *output = Some(ResolveCommitsResult {
             succeeded: count(CommitState::Succeeded),
             failed: count(CommitState::Failed),
@@ -116,12 +121,12 @@ impl Resolution {
         });
         let most_urgent = commits
             .iter()
-            .filter(|news| !news.state.is_settled())
-            .min_by_key(|news| news.state != CommitState::Open);
+            .filter(|update| !update.state.is_settled())
+            .min_by_key(|update| update.state != CommitState::Open);
         match most_urgent {
-            Some(news) => Err(Error::new(
+            Some(update) => Err(Error::new(
                 ErrorKind::CommitStateUnknown,
-                news.to_condition().message,
+                update.to_condition().message,
             )),
             None => Ok(()),
         }

@@ -155,7 +155,7 @@ impl Resolver<'_> {
                 let mut attempts = self.resolve_table(&table, commits).await?;
                 // Other commits to that table do not concern this Table.
                 attempts
-                    .retain(|attempt| commits.iter().any(|commit| commit.id == attempt.news.id));
+                    .retain(|attempt| commits.iter().any(|commit| commit.id == attempt.update.id));
                 Ok(EarlierTable::Resolved(attempts))
             }
             _ if has_current_uuid => Ok(EarlierTable::Renamed),
@@ -206,11 +206,11 @@ impl Resolver<'_> {
             .iter_mut()
             .filter(|attempt| attempt.has_no_intent())
         {
-            let commit = commits.iter().find(|commit| commit.id == attempt.news.id);
+            let commit = commits.iter().find(|commit| commit.id == attempt.update.id);
             if commit.is_some_and(|commit| {
                 !commit.tables.is_empty() && commit.tables.iter().all(is_replaced)
             }) {
-                *attempt = self.unprovable(&attempt.news.id);
+                *attempt = self.unprovable(&attempt.update.id);
             }
         }
         Ok(attempts)

@@ -52,7 +52,7 @@ impl<'a> Writer<'a> {
 
     pub fn is_changed_by_others(&self, file: &FileAction) -> bool {
         safeguard!(
-            "a backfill leaves out what others have touched",
+            "a backfill skips the files that other commits changed",
             self.changed_by_others.contains(file.path_key().as_ref()),
             false
         )

@@ -227,7 +227,7 @@ impl DeltaCopy<'_> {
                     return Err(StoreError::NotFound.to_read_error(&source));
                 }
                 if safeguard!(
-                    "a replica skips versions that are not whole",
+                    "a replica skips versions whose files are missing",
                     candidates
                         .added_by_published_commits
                         .contains(&source.location_hash()),

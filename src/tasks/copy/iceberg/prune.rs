@@ -125,7 +125,7 @@ impl ListUsage<'_> {
         }
         self.finished_lists.retain(|list| {
             !safeguard!(
-                "pruning returns to what it kept for other tables",
+                "pruning retries the files that it kept for other tables",
                 needed_lists.contains(&list.location_hash()),
                 false
             )
@@ -161,7 +161,7 @@ async fn add_listed_files<'a>(
                 continue;
             };
             if safeguard!(
-                "pruning spares what the replica reaches",
+                "pruning keeps the files that the replica references",
                 referenced.contains(&file),
                 false
             ) {

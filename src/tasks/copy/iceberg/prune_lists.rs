@@ -66,7 +66,7 @@ pub async fn record_planned_files(
     let mut add = |file: Location, size: i64| -> Result<(), Error> {
         // Outside the replica's directory, a file of that name may belong to someone else.
         if safeguard!(
-            "a copy announces its files",
+            "a copy lists its files before it writes them",
             target.identity.location.contains(&file),
             false
         ) {
