@@ -142,9 +142,25 @@ def test_gzipped_metadata_is_measured_before_it_is_loaded_into_memory(lake, tabl
     assert "limit of 512 MiB" in refusal(lake, file)
 
 
-def test_deeply_nested_json_in_an_unknown_field_stops_only_a_copy(lake, table):
+DEEP_JSON = b"[" * 100_000 + b"]" * 100_000
+
+
+def test_deeply_nested_json_in_an_unknown_field_is_skipped_by_a_scan_and_preserved_by_a_copy(lake, table):
     file = local(table.metadata_location)
-    put_file(file, b'{"unknown":' + b"[" * 100_000 + b"]" * 100_000 + b"," + file.read_bytes()[1:])
+    put_file(file, b'{"unknown":' + DEEP_JSON + b"," + file.read_bytes()[1:])
+    assert len(lake.clean().deleted) == 1
+    copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
+    manifests = product.manifests(lake.spec, "db.t", copy, kind="copyTable")
+    subprocess.run([*RESOURCE_LIMITS, product.BINARY, "run", "-f", "-"], input=manifests, text=True, check=True)
+    (copied,) = (lake.folder / "copy").rglob("*.metadata.json")
+    assert DEEP_JSON in copied.read_bytes()
+
+
+def test_deeply_nested_json_in_a_schema_stops_only_a_copy(lake, table):
+    file = local(table.metadata_location)
+    content = file.read_bytes()
+    assert b'"schemas":[{' in content
+    put_file(file, content.replace(b'"schemas":[{', b'"schemas":[{"unknown":' + DEEP_JSON + b","))
     assert len(lake.clean().deleted) == 1
     copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
     assert "limit of 127 levels" in refusal(lake, file, "copyTable", copy)
