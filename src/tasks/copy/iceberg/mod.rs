@@ -261,7 +261,13 @@ async fn record_publication(
         && tables.replica.was_published_by_copy()
     {
         let last_recorded = &previous.metadata_location;
-        prune_lists::record_intermediate_versions(&records, last_recorded, published).await?;
+        prune_lists::record_intermediate_versions(
+            &records,
+            last_recorded,
+            &tables.replica,
+            published,
+        )
+        .await?;
     }
     records.set_record(&record).await
 }

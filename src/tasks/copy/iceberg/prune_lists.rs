@@ -130,14 +130,21 @@ pub async fn record_superseded_files(
 /// Lists the metadata files from the `last_recorded` one up to the current version of `table`.
 ///
 /// A commit can land on a version that it was not planned on. If the metadata log is short, that
-/// version may then drop out of the log before any copy has listed it.
+/// version may then drop out of the log before any copy has listed it. Nothing needs to be listed if
+/// the replica was still at `last_recorded` when this copy was planned, and has at most one version
+/// more now, because [`record_superseded_files`] covers that case.
 pub async fn record_intermediate_versions(
     records: &ReplicaRecords<'_>,
     last_recorded: &str,
+    replica: &ReplicaState,
     table: &IcebergTable,
 ) -> Result<(), Error> {
     let history = History::since(table, Some(last_recorded), records.stores).await?;
-    if history.versions.is_empty() {
+    let was_planned_on_last_recorded = replica
+        .base
+        .as_ref()
+        .is_some_and(|base| base.table.pointer == last_recorded);
+    if was_planned_on_last_recorded && history.versions.is_empty() {
         return Ok(());
     }
     let mut metadata_files = Spool::default();
