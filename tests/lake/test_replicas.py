@@ -209,6 +209,34 @@ def test_prune_deletes_the_files_of_an_unpublished_copy_after_a_day(pair):
     assert unpublished - deleted <= referenced and any(file.endswith(".parquet") for file in unpublished & deleted)
 
 
+def test_prune_deletes_a_metadata_file_that_only_delayed_commits_have_superseded(pair):
+    table = pair.source.create(properties={"write.metadata.previous-versions-max": "1"})
+    state = pair.replica_root / "_lakewarden/replica"
+
+    def commit_like_a_delayed_request(row):
+        """Moves the replica to a new version, without leaving a record or a list of the files that it supersedes."""
+        record = (state / "record.json").read_bytes()
+        lists = set(state.glob("announced/*"))
+        append(table, row)
+        assert pair.copy().committed == "True"
+        (state / "record.json").write_bytes(record)
+        for file in set(state.glob("announced/*")) - lists:
+            file.unlink()
+
+    pair.copy()
+    append(table, 7)
+    pair.copy()
+    superseded = local(pair.replica().metadata_location)
+    for file in state.glob("announced/*"):
+        file.unlink()
+    for row in 8, 9:
+        commit_like_a_delayed_request(row)
+        assert pair.copy().reason == "Completed"
+    let_a_day_pass(pair)
+    assert str(superseded) in pair.copy(prune=True).deleted
+    assert ids(pair.replica()) == ids(table)
+
+
 def test_prune_deletes_only_files_that_earlier_copies_wrote(pair):
     table = pair.source.create(properties={"write.metadata.previous-versions-max": "1"})
     pair.copy()
