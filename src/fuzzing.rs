@@ -188,6 +188,7 @@ pub fn records(json: &[u8]) {
         .filter(|id| !heads.contains(id))
         .collect();
     let change = Change {
+        added: None,
         snapshots,
         ..Default::default()
     };

@@ -23,6 +23,7 @@ pub mod catalog;
 pub mod cli;
 pub mod commit;
 mod common;
+mod data;
 pub mod delta;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

@@ -16,6 +16,8 @@ macro_rules! error_kinds {
         pub enum ErrorKind {
             $($shared,)+
             $($(#[$doc])* $detailed,)*
+            /// A data file is intact, but cannot be rewritten exactly. The text is the reason.
+            NotRewritable(&'static str),
         }
 
         impl ErrorKind {
@@ -24,6 +26,7 @@ macro_rules! error_kinds {
                 match self {
                     $(Self::$shared => Reason::$shared,)+
                     $(Self::$detailed => Reason::$reason,)*
+                    Self::NotRewritable(_) => Reason::UnsupportedTable,
                 }
             }
 

@@ -6,6 +6,8 @@
 use std::time::SystemTime;
 
 use chrono::{DateTime, Utc};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 use uuid::Uuid;
 
 pub fn now() -> SystemTime {
@@ -44,4 +46,16 @@ pub async fn run_blocking<T: Send + 'static>(
         return Ok(work());
     }
     tokio::task::spawn_blocking(work).await
+}
+
+/// Runs `work` as a task of its own, which is aborted when the handle is dropped.
+pub fn spawn<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
+    let work = work.in_current_span();
+    #[cfg(test)]
+    if let Some(machine) = crate::simulation::Machine::with(|machine| machine.fork()) {
+        return AbortOnDropHandle::new(tokio::spawn(machine.scope(work)));
+    }
+    AbortOnDropHandle::new(tokio::spawn(work))
 }

@@ -12,6 +12,7 @@ pub mod limits;
 pub mod location;
 pub mod mutation;
 pub mod parquet_panics;
+pub mod predicate;
 pub mod progress;
 pub mod references;
 pub mod scalar;

@@ -15,6 +15,9 @@ pub struct Progress {
     /// The number of files to copy, including those that are finished.
     pub total_copies: Counter,
     pub finished_copies: Counter,
+    /// The number of rows to rewrite, including deleted rows and those that are finished.
+    pub total_rows: Counter,
+    pub finished_rows: Counter,
 }
 
 #[derive(Debug, Default)]

@@ -15,11 +15,18 @@ use crate::common::safeguard;
 /// new metadata file cannot, because the server chooses it.
 pub const COMMIT_MARKER: &str = "lakewarden.commit-id";
 
-/// The snapshots and refs to remove from a table.
+/// A snapshot whose files are written, and which becomes the head of a branch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewSnapshot {
+    pub branch: String,
+}
+
+/// The snapshots and refs to remove from a table, and the snapshot to add.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
     pub snapshots: BTreeSet<i64>,
     pub refs: BTreeSet<String>,
+    pub added: Option<NewSnapshot>,
 }
 
 /// Edits the list `name`, whose items `edit` receives together with their snapshot ids.

@@ -47,7 +47,7 @@ const METRIC_SETTERS: [fn(&mut ColumnMetrics, Value<'_>, Option<ValueType>); 6] 
 ];
 
 /// What a file holds. The inventory's stored fingerprints cover the names of these variants.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FileContent {
     Data,
     PositionDeletes,

@@ -3,18 +3,22 @@
 
 pub mod avro;
 pub mod change;
+pub mod delete_index;
 pub mod entries;
 pub mod field_ids;
 mod fingerprint;
 pub mod flink;
+pub mod layout;
 mod live_files;
 pub mod manifest;
 pub mod metadata;
+pub mod partition_filter;
 pub mod raw_object;
 pub mod reader;
 pub mod references;
 pub mod rewrite;
 pub mod schema;
+pub mod snapshot;
 pub mod summary;
 pub mod table;
 pub mod totals;

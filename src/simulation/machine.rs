@@ -73,7 +73,21 @@ impl Machine {
             clock,
             rng: RefCell::new(StdRng::seed_from_u64(seed)),
         };
-        MACHINE.scope(machine, work).await
+        machine.scope(work).await
+    }
+
+    /// Returns a machine with the same clock, for a task that the worker spawns.
+    pub fn fork(&self) -> Self {
+        let seed = self.rng.borrow_mut().random();
+        Self {
+            clock: self.clock,
+            rng: RefCell::new(StdRng::seed_from_u64(seed)),
+        }
+    }
+
+    /// Runs `work` on this machine.
+    pub async fn scope<T>(self, work: impl Future<Output = T>) -> T {
+        MACHINE.scope(self, work).await
     }
 
     /// Calls `action` with the current task's machine. Returns `None` outside a simulated worker.

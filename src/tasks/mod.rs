@@ -3,6 +3,7 @@
 //! Every task makes a plan first, and then applies it. A dry run reports the plan instead.
 
 mod builder;
+mod compaction;
 mod context;
 mod copy;
 mod dispatch;

@@ -32,6 +32,8 @@ pub enum ResendRule {
     /// A new tag or a longer retention satisfies every requirement that REST can express, but may
     /// protect a snapshot that the request removes.
     WhileRefsAndRetentionAreUnchanged,
+    /// The request asserts the head of its branch, but not the schemas that it was validated on.
+    WhileSchemasAreUnchanged,
 }
 
 impl ResendRule {
@@ -40,6 +42,7 @@ impl ResendRule {
 
     fn digest(self, metadata: &TableMetadata) -> String {
         match self {
+            Self::WhileSchemasAreUnchanged => todo!("manifests"),
             Self::WhileRefsAndRetentionAreUnchanged => {
                 let retention: Vec<_> = metadata
                     .properties

@@ -2,6 +2,7 @@
 
 mod deletion;
 mod emptying;
+mod pending_write;
 mod scan;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 pub use self::deletion::Deletion;
+pub use self::pending_write::PendingWrite;
 use crate::api::LocalRef;
 use crate::api::protocol::Stage;
 use crate::api::task::Effects;

@@ -1,0 +1,3 @@
+//! Compaction of an Iceberg table.
+
+mod commit;

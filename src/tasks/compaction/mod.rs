@@ -1,0 +1,3 @@
+//! `rewriteDataFiles`: compacts a table's data files.
+
+mod iceberg;
