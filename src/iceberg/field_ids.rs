@@ -52,4 +52,5 @@ pub mod data_file {
 /// The columns of a position delete file.
 pub mod position_delete {
     pub const FILE_PATH: i64 = 2_147_483_546;
+    pub const POS: i64 = 2_147_483_545;
 }

@@ -2,6 +2,7 @@
 //! and how its paths are rewritten for a copy.
 
 pub mod avro;
+pub mod avro_position_deletes;
 pub mod change;
 pub mod delete_index;
 pub mod entries;
