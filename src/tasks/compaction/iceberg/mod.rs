@@ -1,3 +1,4 @@
 //! Compaction of an Iceberg table.
 
 mod commit;
+mod inputs;
