@@ -14,9 +14,9 @@ pub const MILLIS: i64 = 1_000;
 pub const MICROS: i64 = 1_000_000;
 pub const NANOS: i64 = 1_000_000_000;
 
-const HOUR_SECONDS: i64 = 3600;
-const DAY_SECONDS: i64 = 86_400;
-const EPOCH_YEAR: i64 = 1970;
+pub const HOUR_SECONDS: i64 = 3600;
+pub const DAY_SECONDS: i64 = 86_400;
+pub const EPOCH_YEAR: i64 = 1970;
 const DATE_LENGTH: usize = "2026-01-31".len();
 const DATE_AND_HOUR_LENGTH: usize = "2026-01-31T23".len();
 

@@ -4,6 +4,7 @@
 //! [`schema::Schema`], and its files as a [`rewrite::FileGroup`]. Rows travel as Arrow record
 //! batches, in streams whose stages run concurrently.
 
+mod arrays;
 pub mod deletes;
 pub mod read;
 pub mod resources;

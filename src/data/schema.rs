@@ -3,10 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{self as arrow, DataType};
+use arrow_select::nullif::nullif;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
+use super::arrays::{arrow_error, internal_error, without_dictionary};
 use super::value::Value;
+use crate::common::Error;
+use crate::common::scalar::{MICROS, NANOS};
 
 /// The field id of `_row_id`, which holds the lasting id of a row.
 pub const ROW_ID: i32 = 2_147_483_540;
@@ -44,6 +51,15 @@ pub enum DefaultValue {
 pub enum TimeUnit {
     Microsecond,
     Nanosecond,
+}
+
+impl TimeUnit {
+    pub fn per_second(self) -> i64 {
+        match self {
+            Self::Microsecond => MICROS,
+            Self::Nanosecond => NANOS,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -210,12 +226,24 @@ fn find_column(fields: &[Field], id: i32) -> Option<Column> {
 }
 
 impl Column {
-    /// Returns this column's values in `batch`. A value is null if any of its parents is.
-    pub fn values(
-        &self,
-        batch: &arrow_array::RecordBatch,
-    ) -> Result<arrow_array::ArrayRef, crate::common::Error> {
-        todo!("sort")
+    /// Returns this column's values in `batch`. A value is null if any of its parents is. A
+    /// primitive column is not returned as a dictionary, even if the batch holds it as one.
+    pub fn values(&self, batch: &RecordBatch) -> Result<ArrayRef, Error> {
+        let missing = || internal_error(format!("The rows lack the column {}.", self.field.name));
+        let (first, nested) = self.positions.split_first().ok_or_else(missing)?;
+        let mut values = batch.columns().get(*first).ok_or_else(missing)?;
+        let mut parent_nulls = None;
+        for position in nested {
+            let parent = values.as_struct_opt().ok_or_else(missing)?;
+            parent_nulls = NullBuffer::union(parent_nulls.as_ref(), parent.nulls());
+            values = parent.columns().get(*position).ok_or_else(missing)?;
+        }
+        let mut values = Arc::clone(values);
+        if let Some(nulls) = parent_nulls {
+            let is_null = BooleanArray::new(!nulls.inner(), None);
+            values = nullif(&values, &is_null).map_err(arrow_error)?;
+        }
+        without_dictionary(values)
     }
 }
 
