@@ -18,6 +18,7 @@ pub(crate) mod prefixes;
 pub(crate) mod problems;
 pub(crate) mod properties;
 pub(crate) mod protocol;
+mod quantity;
 pub(crate) mod replica;
 pub(crate) mod retention;
 pub(crate) mod row_tracking;
@@ -53,8 +54,10 @@ pub use task::{
     EnableRowTrackingResult, EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec,
     InventoryLevel, KeptByReason, KeptFiles, OnDiverged, PrefixMismatchMode, PromoteReplicaResult,
     PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult,
-    RestoreFilesSpec, RewriteTablePathResult, RewriteTablePathSpec, Task, TaskResult, TrashSpec,
-    UpdateInventoryResult, UpdateInventorySpec, Verification, VerifyTableResult, VerifyTableSpec,
+    RestoreFilesSpec, RewriteDataFilesResult, RewriteDataFilesSpec, RewriteManifestsResult,
+    RewriteManifestsSpec, RewriteStrategy, RewriteTablePathResult, RewriteTablePathSpec,
+    RewriteVerification, SkippedFiles, Task, TaskResult, TrashSpec, UpdateInventoryResult,
+    UpdateInventorySpec, Verification, VerifyTableResult, VerifyTableSpec,
 };
 
 pub use crate::common::{Failure, Reason};

@@ -49,7 +49,9 @@ impl Retention {
             | TaskSpec::PromoteReplica(_)
             | TaskSpec::RestoreFiles(_)
             | TaskSpec::EnableRowTracking(_)
-            | TaskSpec::UpdateInventory(_) => None,
+            | TaskSpec::UpdateInventory(_)
+            | TaskSpec::RewriteDataFiles(_)
+            | TaskSpec::RewriteManifests(_) => None,
         }
     }
 

@@ -1,9 +1,11 @@
 //! Finds the implementation of the task that a spec names.
 
+use super::compaction::Compaction;
 use super::context::RunContext;
 use super::copy::TableCopy;
 use super::expiry::Expiry;
 use super::inventory::InventoryUpdate;
+use super::manifests::ManifestRewrite;
 use super::orphans::OrphanScan;
 use super::promote::Promotion;
 use super::resolve::Resolution;
@@ -47,5 +49,11 @@ pub async fn run(spec: TaskSpec<'_>, context: &RunContext) -> Outcome<TaskOutput
         TaskSpec::UpdateInventory(spec) => runner::run::<InventoryUpdate>(spec, context)
             .await
             .map(TaskOutput::UpdateInventory),
+        TaskSpec::RewriteDataFiles(spec) => runner::run::<Compaction>(spec, context)
+            .await
+            .map(TaskOutput::RewriteDataFiles),
+        TaskSpec::RewriteManifests(spec) => runner::run::<ManifestRewrite>(spec, context)
+            .await
+            .map(TaskOutput::RewriteManifests),
     }
 }

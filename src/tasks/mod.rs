@@ -9,6 +9,7 @@ mod copy;
 mod dispatch;
 mod expiry;
 mod inventory;
+mod manifests;
 mod orphans;
 mod promote;
 mod resolve;
@@ -19,6 +20,7 @@ mod runner;
 mod task;
 mod verify;
 
+pub use compaction::RewriteDataFiles;
 pub(crate) use context::{RunContext, temporary_report_directory};
 pub use copy::CopyTable;
 #[cfg(feature = "fuzzing")]
@@ -26,6 +28,7 @@ pub(crate) use copy::FileList;
 pub(crate) use dispatch::run;
 pub use expiry::ExpireSnapshots;
 pub use inventory::UpdateInventory;
+pub use manifests::RewriteManifests;
 pub use orphans::DeleteOrphanFiles;
 pub use promote::PromoteReplica;
 pub use resolve::ResolveCommits;

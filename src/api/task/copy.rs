@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::effects::{Commits, Deletes, Effects};
 use super::kept::KeptByReason;
+use super::shards::{self, MAX_SHARDS};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
 use crate::api::prefixes::{self, MAX_PREFIXES, PrefixPair, Prefixes};
 use crate::api::problems::Problems;
@@ -13,8 +14,6 @@ use crate::api::{Failure, LocalRef, ReplicaTarget, is_default};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::text::counted;
-
-const MAX_SHARDS: i32 = 100;
 
 /// The options of `copyTable`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -151,13 +150,6 @@ pub struct CopyTableSettings {
 }
 
 impl CopyTableSpec {
-    /// Returns the number of shards, or `None` if the copy runs in one pod.
-    pub(crate) fn shard_count(&self) -> Option<usize> {
-        usize::try_from(self.shards?)
-            .ok()
-            .filter(|shards| *shards > 1)
-    }
-
     /// Returns the fields that say where the task copies to.
     pub(crate) fn target(&self) -> ReplicaTarget {
         ReplicaTarget {
@@ -184,7 +176,7 @@ impl Spec for CopyTableSpec {
             },
             applies_to_replicas: true,
             skipped_format: None,
-            shards: self.shard_count(),
+            shards: shards::count(self.shards),
         }
     }
 
@@ -195,12 +187,7 @@ impl Spec for CopyTableSpec {
             self.target_identifier.as_deref(),
             Identifier::parse,
         );
-        problems.require(
-            self.shards
-                .is_none_or(|shards| (1..=MAX_SHARDS).contains(&shards)),
-            "shards",
-            &format!("give 1 to {MAX_SHARDS}"),
-        );
+        shards::validate(self.shards, problems);
         CopyTableSettings {
             target: self.target(),
             prefix_map: Prefixes::new(&self.prefixes),
@@ -249,9 +236,9 @@ impl Output for CopyTableResult {
     fn amounts(&self) -> Amounts {
         Amounts {
             removed_files: self.pruned_files,
-            removed_bytes: 0,
             copied_files: self.copied_files,
             copied_bytes: self.copied_bytes,
+            ..Amounts::default()
         }
     }
 

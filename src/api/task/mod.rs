@@ -5,17 +5,22 @@
 //! [`TaskOutput`]. Every conversion and match here is exhaustive, so the compiler points out each
 //! place that a new task needs. Everything else about a task is in its own file.
 
+mod branch;
+mod compaction;
 mod copy;
 mod effects;
 mod expiry;
 mod inventory;
 mod kept;
+mod manifests;
 mod orphans;
 mod promote;
 mod resolve;
 mod restore;
 mod rewrite;
 mod row_tracking;
+mod shards;
+mod sort_by;
 mod traits;
 mod trash;
 mod verify;
@@ -23,11 +28,16 @@ mod verify;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::compaction::{
+    RewriteDataFilesResult, RewriteDataFilesSettings, RewriteDataFilesSpec, RewriteStrategy,
+    RewriteVerification, SkippedFiles,
+};
 pub use self::copy::{CopyTableResult, CopyTableSettings, CopyTableSpec, OnDiverged, Verification};
 pub use self::effects::{Commits, Deletes, Effects};
 pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSettings, ExpireSnapshotsSpec};
 pub use self::inventory::{InventoryLevel, UpdateInventoryResult, UpdateInventorySpec};
 pub use self::kept::{KeptByReason, KeptFiles};
+pub use self::manifests::{RewriteManifestsResult, RewriteManifestsSettings, RewriteManifestsSpec};
 pub use self::orphans::{
     DeleteOrphanFilesResult, DeleteOrphanFilesSettings, DeleteOrphanFilesSpec, PrefixMismatchMode,
 };
@@ -38,6 +48,7 @@ pub use self::rewrite::{RewriteTablePathResult, RewriteTablePathSettings, Rewrit
 pub use self::row_tracking::{
     EnableRowTrackingResult, EnableRowTrackingSettings, EnableRowTrackingSpec,
 };
+pub use self::sort_by::SortKey;
 pub use self::traits::{Amounts, Detail, Output, Spec, Tense};
 pub use self::trash::TrashSpec;
 pub use self::verify::{VerifyTableResult, VerifyTableSpec};
@@ -91,6 +102,12 @@ pub struct Task {
     /// Records the table's current files and their statistics in the Catalog's inventory.
     #[serde(skip_serializing_if = "is_default")]
     pub update_inventory: Option<UpdateInventorySpec>,
+    /// Compacts the data files of an Iceberg table, and applies their deletes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rewrite_data_files: Option<RewriteDataFilesSpec>,
+    /// Regroups the entries of an Iceberg table's manifests by partition.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rewrite_manifests: Option<RewriteManifestsSpec>,
 }
 
 /// What one task did. Exactly one field is set.
@@ -128,6 +145,12 @@ pub struct TaskResult {
     /// The result of `updateInventory`.
     #[serde(skip_serializing_if = "is_default")]
     pub update_inventory: Option<UpdateInventoryResult>,
+    /// The result of `rewriteDataFiles`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rewrite_data_files: Option<RewriteDataFilesResult>,
+    /// The result of `rewriteManifests`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rewrite_manifests: Option<RewriteManifestsResult>,
 }
 
 /// The task that a [`Task`] names.
@@ -143,6 +166,8 @@ pub enum TaskSpec<'a> {
     RestoreFiles(&'a RestoreFilesSpec),
     EnableRowTracking(&'a EnableRowTrackingSpec),
     UpdateInventory(&'a UpdateInventorySpec),
+    RewriteDataFiles(&'a RewriteDataFilesSpec),
+    RewriteManifests(&'a RewriteManifestsSpec),
 }
 
 /// The result that a [`TaskResult`] holds.
@@ -157,6 +182,8 @@ pub enum TaskOutput {
     RestoreFiles(RestoreFilesResult),
     EnableRowTracking(EnableRowTrackingResult),
     UpdateInventory(UpdateInventoryResult),
+    RewriteDataFiles(RewriteDataFilesResult),
+    RewriteManifests(RewriteManifestsResult),
 }
 
 impl Task {
@@ -173,6 +200,8 @@ impl Task {
             restore_files,
             enable_row_tracking,
             update_inventory,
+            rewrite_data_files,
+            rewrite_manifests,
         } = self;
         vec![
             (
@@ -218,6 +247,14 @@ impl Task {
             (
                 UpdateInventorySpec::NAME,
                 update_inventory.as_ref().map(TaskSpec::UpdateInventory),
+            ),
+            (
+                RewriteDataFilesSpec::NAME,
+                rewrite_data_files.as_ref().map(TaskSpec::RewriteDataFiles),
+            ),
+            (
+                RewriteManifestsSpec::NAME,
+                rewrite_manifests.as_ref().map(TaskSpec::RewriteManifests),
             ),
         ]
     }
@@ -273,6 +310,8 @@ impl TaskSpec<'_> {
             Self::RestoreFiles(spec) => spec.effects(),
             Self::EnableRowTracking(spec) => spec.effects(),
             Self::UpdateInventory(spec) => spec.effects(),
+            Self::RewriteDataFiles(spec) => spec.effects(),
+            Self::RewriteManifests(spec) => spec.effects(),
         }
     }
 
@@ -293,6 +332,8 @@ impl TaskSpec<'_> {
             Self::RestoreFiles(spec) => of(spec),
             Self::EnableRowTracking(spec) => of(spec),
             Self::UpdateInventory(spec) => of(spec),
+            Self::RewriteDataFiles(spec) => of(spec),
+            Self::RewriteManifests(spec) => of(spec),
         }
     }
 }
@@ -311,6 +352,8 @@ impl TaskOutput {
             Self::RestoreFiles(_) => RestoreFilesSpec::NAME,
             Self::EnableRowTracking(_) => EnableRowTrackingSpec::NAME,
             Self::UpdateInventory(_) => UpdateInventorySpec::NAME,
+            Self::RewriteDataFiles(_) => RewriteDataFilesSpec::NAME,
+            Self::RewriteManifests(_) => RewriteManifestsSpec::NAME,
         }
     }
 
@@ -326,6 +369,8 @@ impl TaskOutput {
             Self::RestoreFiles(result) => result,
             Self::EnableRowTracking(result) => result,
             Self::UpdateInventory(result) => result,
+            Self::RewriteDataFiles(result) => result,
+            Self::RewriteManifests(result) => result,
         }
     }
 
@@ -341,6 +386,8 @@ impl TaskOutput {
             Self::RestoreFiles(result) => result,
             Self::EnableRowTracking(result) => result,
             Self::UpdateInventory(result) => result,
+            Self::RewriteDataFiles(result) => result,
+            Self::RewriteManifests(result) => result,
         }
     }
 }
@@ -359,6 +406,8 @@ impl From<TaskOutput> for TaskResult {
             TaskOutput::RestoreFiles(result) => wire.restore_files = Some(result),
             TaskOutput::EnableRowTracking(result) => wire.enable_row_tracking = Some(result),
             TaskOutput::UpdateInventory(result) => wire.update_inventory = Some(result),
+            TaskOutput::RewriteDataFiles(result) => wire.rewrite_data_files = Some(result),
+            TaskOutput::RewriteManifests(result) => wire.rewrite_manifests = Some(result),
         }
         wire
     }
@@ -379,6 +428,8 @@ impl TaskResult {
             restore_files,
             enable_row_tracking,
             update_inventory,
+            rewrite_data_files,
+            rewrite_manifests,
         } = self.clone();
         let outputs = [
             delete_orphan_files.map(TaskOutput::DeleteOrphanFiles),
@@ -391,6 +442,8 @@ impl TaskResult {
             restore_files.map(TaskOutput::RestoreFiles),
             enable_row_tracking.map(TaskOutput::EnableRowTracking),
             update_inventory.map(TaskOutput::UpdateInventory),
+            rewrite_data_files.map(TaskOutput::RewriteDataFiles),
+            rewrite_manifests.map(TaskOutput::RewriteManifests),
         ];
         outputs.into_iter().flatten().next()
     }

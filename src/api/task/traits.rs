@@ -114,13 +114,16 @@ pub struct Amounts {
     pub removed_bytes: i64,
     pub copied_files: i64,
     pub copied_bytes: i64,
+    /// Data files that a compaction replaced.
+    pub rewritten_files: i64,
+    pub rewritten_bytes: i64,
 }
 
 /// The parts of a result that may be dropped to fit a termination message, in the order in which
 /// they are dropped.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// `keptByReason`, which the report repeats.
+    /// `keptByReason`, which the report repeats, and `skippedByReason`, which the log repeats.
     KeptByReason,
     /// A location or another text of unbounded length. They are dropped one at a time.
     LongText,

@@ -18,6 +18,8 @@ pub struct Totals {
     removed_bytes: u64,
     copied_files: u64,
     copied_bytes: u64,
+    rewritten_files: u64,
+    rewritten_bytes: u64,
 }
 
 fn increase(total: &mut u64, amount: i64) {
@@ -40,6 +42,8 @@ impl Totals {
             increase(&mut self.removed_bytes, amounts.removed_bytes);
             increase(&mut self.copied_files, amounts.copied_files);
             increase(&mut self.copied_bytes, amounts.copied_bytes);
+            increase(&mut self.rewritten_files, amounts.rewritten_files);
+            increase(&mut self.rewritten_bytes, amounts.rewritten_bytes);
         }
     }
 }
@@ -67,6 +71,11 @@ pub fn register(
     );
     let copied_files = counter("copied_files", "Files that runs copied");
     let copied_bytes = counter("copied_bytes", "Bytes that runs copied");
+    let rewritten_files = counter("rewritten_files", "Data files that runs compacted");
+    let rewritten_bytes = counter(
+        "rewritten_bytes",
+        "Bytes of the data files that runs compacted",
+    );
     for namespace in namespaces {
         let totals = totals_by_namespace.entry(namespace.clone()).or_default();
         for (result, count) in [
@@ -81,6 +90,8 @@ pub fn register(
             (&removed_bytes, totals.removed_bytes),
             (&copied_files, totals.copied_files),
             (&copied_bytes, totals.copied_bytes),
+            (&rewritten_files, totals.rewritten_files),
+            (&rewritten_bytes, totals.rewritten_bytes),
         ] {
             family
                 .get_or_create(&labels([("namespace", namespace)]))
