@@ -16,7 +16,7 @@ use crate::iceberg::entries::FileContent;
 use crate::iceberg::layout::Layout;
 use crate::iceberg::snapshot::{FileFormat, FileKey, LiveFile};
 use crate::iceberg::table::IcebergTable;
-use crate::iceberg::{FormatError, parse_absolute};
+use crate::iceberg::{FormatError, avro_position_deletes, parse_absolute};
 use crate::storage::Stores;
 
 /// Converts the live files of one snapshot. Each delete file is converted once, and then shared.
@@ -135,7 +135,7 @@ impl<'a> Inputs<'a> {
             };
             DeleteContent::Vector { offset, size_bytes }
         } else if delete.format == FileFormat::Avro {
-            DeleteContent::AvroPositions
+            DeleteContent::AvroPositions(avro_position_deletes::decode)
         } else {
             DeleteContent::Positions
         };
