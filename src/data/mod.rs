@@ -6,9 +6,11 @@
 
 mod arrays;
 pub mod deletes;
+mod keys;
 pub mod read;
 pub mod resources;
 pub mod rewrite;
+mod scan;
 pub mod schema;
 pub mod sort;
 pub mod transform;
