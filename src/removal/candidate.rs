@@ -21,6 +21,8 @@ pub enum KeepReason {
     PendingFlinkCheckpoint,
     /// A Kafka Connect sink may still commit the file.
     PendingKafkaConnectCommit,
+    /// One of our own runs, such as a compaction, has written the file and may still commit it.
+    PendingWrite,
     /// The table references the file's path under another scheme or authority.
     PrefixMismatch,
     /// Symbolic links are neither followed nor deleted.

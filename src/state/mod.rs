@@ -5,6 +5,7 @@
 //!     reports/<deletion>.jsonl
 //!     trash/<deletion>/
 //!     commits/, unsettled/, staged/
+//!     writes/<write id>.json
 //!     replica/
 //!     metadata-cache/
 //! ```
@@ -15,6 +16,7 @@
 pub mod commits;
 pub mod replica;
 pub mod trash;
+pub mod writes;
 
 use crate::api::names;
 use crate::catalog::Connection;
@@ -156,6 +158,10 @@ mod tests {
             (state.unsettled_flag("id", 2), "unsettled/id.2"),
             (state.staged_file("id", 2), "staged/id.2"),
             (state.staged_checkpoint("id", 2), "staged/id.2.checkpoint"),
+            (
+                state.pending_write(uuid::Uuid::nil()),
+                "writes/00000000-0000-0000-0000-000000000000.json",
+            ),
             (state.replica_record(), "replica/record.json"),
             (state.replica_promotion(), "replica/promoted.json"),
             (state.replica_floor(), "replica/floor.json"),

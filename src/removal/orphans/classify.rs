@@ -99,7 +99,8 @@ impl Classifier<'_> {
     /// - It is in a path that this table's writers use.
     /// - It is older than the cutoff, so that an ordinary write has had time to commit it. A file
     ///   whose modification time is unknown counts as recent.
-    /// - No streaming writer may still commit it. Those can take longer than any cutoff.
+    /// - Neither one of our own runs nor a streaming writer may still commit it. Those can take
+    ///   longer than any cutoff.
     /// - No other history of this table references it.
     /// - It can be copied to the trash, if the task uses one.
     /// - The table does not reference its path under another scheme or authority, unless
@@ -140,6 +141,8 @@ impl Classifier<'_> {
             KeepReason::UnrecognizedPath
         } else if safeguard!("a recent file is not an orphan", !is_old, false) {
             KeepReason::TooRecent
+        } else if findings.may_be_of_pending_write(file) {
+            KeepReason::PendingWrite
         } else if findings.flink_files.contains(&entry.key) {
             KeepReason::PendingFlinkCheckpoint
         } else if let Some(kafka_files) = &findings.kafka_files

@@ -3,11 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 
 use chrono::{DateTime, Utc};
+use uuid::Uuid;
 
 use super::kafka::PendingKafkaFiles;
 use super::kept_paths::KeptPaths;
 use crate::common::location::{Location, LocationHash};
 use crate::common::safeguard;
+use crate::iceberg::metadata::is_metadata_file;
+use crate::state::writes::is_file_of_write;
 
 /// What the Iceberg or Delta steps have found out. A format leaves the fields of the other at their
 /// defaults.
@@ -20,6 +23,8 @@ pub struct Findings {
     /// The keys of the files that belong to uncommitted Flink checkpoints.
     pub flink_files: HashSet<String>,
     pub kafka_files: Option<PendingKafkaFiles>,
+    /// The ids of our own writes that may still commit.
+    pub pending_writes: Vec<Uuid>,
     /// The files of versions that may be current in a catalog that we have no access to.
     pub other_histories: KeptPaths,
     /// The metadata files that are proven to be earlier versions of this table.
@@ -36,6 +41,16 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Returns true if one of our writes may still commit the file. The metadata file of its commit
+    /// has an id of its own, so any metadata file counts that is not a superseded version.
+    pub fn may_be_of_pending_write(&self, file: &Location) -> bool {
+        let name = file.name();
+        self.pending_writes.iter().any(|id| {
+            is_file_of_write(name, *id)
+                || (is_metadata_file(name) && !self.superseded.contains(&file.location_hash()))
+        })
+    }
+
     /// Returns true if the file may belong to the table although the log does not reference it. An
     /// inconsistent log may have lost the action that added the file, so only an explicit removal
     /// proves that the file is garbage.

@@ -36,6 +36,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use uuid::Uuid;
 
 pub use self::iceberg::check_other_histories;
 pub use self::kept_paths::KeptPaths;
@@ -66,6 +67,9 @@ pub trait ScanContext: Sync {
     /// Fails while one of our commits to the table can still land, because that commit may
     /// reference files which look orphaned now.
     async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error>;
+
+    /// Returns the ids of our own writes that may still commit files to the table.
+    async fn pending_writes(&self, table: &TableIdentity) -> Result<Vec<Uuid>, Error>;
 
     /// Says whether the table's log was written by ordinary writers or by copies.
     async fn log_origin(&self, table: &DeltaTable) -> Result<LogOrigin, Error>;

@@ -1,6 +1,7 @@
 //! Lets a task run the orphan scan.
 
 use async_trait::async_trait;
+use uuid::Uuid;
 
 use super::ReadContext;
 use crate::catalog::TableHandle;
@@ -33,6 +34,10 @@ impl ScanContext for ReadContext {
 
     async fn check_none_can_land(&self, table: &TableIdentity) -> Result<(), Error> {
         ReadContext::check_none_can_land(self, table).await
+    }
+
+    async fn pending_writes(&self, table: &TableIdentity) -> Result<Vec<Uuid>, Error> {
+        self.find_pending_writes(table).await
     }
 
     async fn log_origin(&self, table: &DeltaTable) -> Result<LogOrigin, Error> {

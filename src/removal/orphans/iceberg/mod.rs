@@ -92,9 +92,10 @@ async fn load_if_newer(
 /// after the slow steps, and its files are kept too, which covers a commit that has added old files
 /// during the scan.
 ///
-/// A write that commits even later is protected only by the cutoff, which must therefore outlast
-/// the longest write. The scan fails while one of our own commits can still land, because such a
-/// commit may reference files of any age.
+/// Another tool's write that commits even later is protected only by the cutoff, which must
+/// therefore outlast the longest write. Our own writes have records, which protect their files. The
+/// scan fails while one of our own commits can still land, because such a commit may reference
+/// files of any age.
 pub async fn plan(
     context: &dyn ScanContext,
     settings: &DeleteOrphanFilesSettings,
@@ -167,6 +168,9 @@ pub async fn plan(
         flink_checkpoints::flink_files(stores, &table.metadata, &scope, &evidence.files).await?;
 
     // The steps above can take a long time. Files that have become referenced meanwhile are kept.
+    // A file of our own moves from a pending write to an unsettled commit and then into the table,
+    // so these three are read in that order, and after the listing.
+    let pending_writes = context.pending_writes(&identity).await?;
     context.check_none_can_land(&identity).await?;
     newer = load_if_newer(handle, &first).await?;
     versions.newer = newer.as_ref().map(Table::from);
@@ -189,6 +193,7 @@ pub async fn plan(
         nested,
         flink_files,
         kafka_files: Some(PendingKafkaFiles::of(&table.metadata, started)),
+        pending_writes,
         other_histories,
         superseded: lineage.superseded,
         metadata_directories: table.metadata_directories()?,
