@@ -104,8 +104,14 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    /// Describes a delete file. An error of the kind `NotRewritable` names `subject`.
-    pub async fn delete_file(
+    /// Describes a delete file that is read without a data file.
+    pub async fn lone_delete_file(&mut self, delete: &LiveFile) -> Result<Arc<DeleteFile>, Error> {
+        let location = parse_absolute(&delete.path, &self.table.metadata_location)?.to_location();
+        self.delete_file(delete, &location).await
+    }
+
+    /// An error of the kind `NotRewritable` names `subject`.
+    async fn delete_file(
         &mut self,
         delete: &LiveFile,
         subject: &Location,

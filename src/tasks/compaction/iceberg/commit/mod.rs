@@ -1,14 +1,33 @@
 //! Commits rewritten file groups, unless a concurrent commit conflicts with them.
+//!
+//! Every attempt compares the state of the branch's head with the starting point. It never walks
+//! the snapshots in between, so it does not matter if they or the starting snapshot have expired.
 
+mod conflicts;
+mod obsolete;
+mod operation;
+mod table_changes;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::common::Error;
+use self::conflicts::FilesByPath;
+use self::obsolete::{NamedPaths, Remainder};
+use self::operation::ReplaceFiles;
+use super::inputs::Inputs;
+use crate::api::commit::CommitState;
+use crate::commit::RetryLoop;
+use crate::common::location::{Location, file_name};
+use crate::common::{Error, ErrorKind, safeguard};
+use crate::iceberg::delete_index::DeleteIndex;
 use crate::iceberg::layout::Layout;
-use crate::iceberg::snapshot::{FileKey, NewDataFile, SnapshotFiles};
+use crate::iceberg::snapshot::{LiveFile, NewDataFile, SnapshotFiles};
 use crate::iceberg::table::IcebergTable;
-use crate::tasks::context::{PendingWrite, WriteContext};
+use crate::tasks::context::{PendingWrite, ReadContext, WriteContext};
 
 /// The version of the table on which a compaction was planned.
 #[derive(Clone)]
@@ -41,14 +60,50 @@ pub struct CommittedTotals {
     pub conflicted_groups: i64,
 }
 
-pub struct GroupCommitter<'a> {
+/// A group whose inputs are in the starting snapshot, and whose row counts agree.
+struct Group {
+    inputs: Vec<Arc<LiveFile>>,
+    outputs: Vec<NewDataFile>,
+}
+
+/// What the commits of one compaction have in common.
+struct Compaction<'a> {
     context: &'a WriteContext,
+    write: &'a PendingWrite,
+    start: StartingPoint,
+    /// The last snapshot that was read, and the layout with which it was read.
+    latest_files: SnapshotFiles,
+    latest_layout: Arc<Layout>,
+    named_paths: NamedPaths,
+    /// The inputs of the commits that have landed.
+    rewritten: HashSet<String>,
+}
+
+pub struct GroupCommitter<'a> {
+    compaction: Compaction<'a>,
+    /// Every output that has been passed to [`GroupCommitter::commit`].
+    known_outputs: HashSet<String>,
+    /// The error of a commit that may have landed, after which no other may be attempted.
+    unknown_outcome: Option<Error>,
     pub totals: CommittedTotals,
 }
 
 impl<'a> GroupCommitter<'a> {
     pub fn new(context: &'a WriteContext, start: StartingPoint, write: &'a PendingWrite) -> Self {
-        todo!("commit")
+        Self {
+            compaction: Compaction {
+                context,
+                write,
+                latest_files: start.files.clone(),
+                latest_layout: start.layout.clone(),
+                start,
+                named_paths: NamedPaths::default(),
+                rewritten: HashSet::new(),
+            },
+            known_outputs: HashSet::new(),
+            unknown_outcome: None,
+            totals: CommittedTotals::default(),
+        }
     }
 
     /// Commits the groups that do not conflict, in one snapshot, and removes the delete files that
@@ -57,15 +112,191 @@ impl<'a> GroupCommitter<'a> {
     /// It deletes the new files of every group that is proved not to have been committed. The
     /// caller must never delete the files of a group that it has passed to this method.
     pub async fn commit(&mut self, groups: Vec<FinishedGroup>) -> Result<(), Error> {
-        todo!("commit")
+        let context = self.compaction.context;
+        let groups = self.without_repeats(groups);
+        let outputs = locations(groups.iter().flat_map(|group| &group.outputs));
+        let checked = match &self.unknown_outcome {
+            Some(error) => Err(error.clone()),
+            None => check_groups(&self.compaction.start, groups),
+        };
+        let groups = match checked {
+            Ok(groups) => groups,
+            Err(error) => {
+                self.discard(outputs).await;
+                return Err(error);
+            }
+        };
+
+        let mut operation = ReplaceFiles::new(&mut self.compaction, groups);
+        let result = RetryLoop::default().run(&mut operation).await.map(drop);
+        let mut unused = locations(operation.dropped.iter().flat_map(|group| &group.outputs));
+        self.totals.conflicted_groups += operation.dropped.len() as i64;
+        let may_have_landed = match &result {
+            Ok(()) => operation.has_committed,
+            Err(error) => safeguard!(
+                "a compaction keeps its files after an unknown outcome",
+                operation.is_attempting && !proves_failure(error, context),
+                false
+            ),
+        };
+        if !may_have_landed {
+            let outputs = operation.groups.iter().flat_map(|group| &group.outputs);
+            unused.extend(locations(outputs));
+        }
+        if let Some(writer) = &operation.writer {
+            if operation.has_committed {
+                unused.extend(writer.superseded_files());
+            } else if !may_have_landed {
+                unused.extend(writer.all_files());
+            }
+        }
+        if operation.has_committed {
+            self.totals
+                .add(&operation.groups, operation.removed_deletes);
+        } else if may_have_landed {
+            self.unknown_outcome = result.clone().err();
+        }
+        self.discard(unused).await;
+        result
     }
+
+    /// Deletes files that none of our commits references.
+    ///
+    /// If the branch has one of them anyway, another process has committed the same groups, and
+    /// nothing is known about the others. They are then all left to the orphan scan.
+    async fn discard(&self, files: Vec<Location>) {
+        let compaction = &self.compaction;
+        let names: HashSet<&str> = files.iter().map(Location::name).collect();
+        let is_live = |file: &Arc<LiveFile>| names.contains(file_name(&file.path));
+        if names.is_empty() || compaction.latest_files.files().any(is_live) {
+            return;
+        }
+        let context = compaction.context;
+        context.discard_files(compaction.write, files).await;
+    }
+
+    /// Leaves out each group with an output that has been passed before, as when a shard reports
+    /// twice. Dropping such a group as a conflict would delete the files of its first report.
+    fn without_repeats(&mut self, mut groups: Vec<FinishedGroup>) -> Vec<FinishedGroup> {
+        groups.retain(|group| {
+            let mut outputs = group.outputs.iter();
+            outputs.all(|output| self.known_outputs.insert(output.path.clone()))
+        });
+        groups
+    }
+}
+
+impl CommittedTotals {
+    fn add(&mut self, groups: &[Group], removed_deletes: usize) {
+        let add_size = |total: i64, size: u64| total.saturating_add_unsigned(size);
+        for input in groups.iter().flat_map(|group| &group.inputs) {
+            self.rewritten_files += 1;
+            self.rewritten_bytes = add_size(self.rewritten_bytes, input.size_bytes);
+        }
+        for output in groups.iter().flat_map(|group| &group.outputs) {
+            self.added_files += 1;
+            self.added_bytes = add_size(self.added_bytes, output.size_bytes);
+        }
+        self.removed_delete_files += removed_deletes as i64;
+        self.commits += 1;
+    }
+}
+
+fn locations<'a>(files: impl Iterator<Item = &'a NewDataFile>) -> Vec<Location> {
+    files
+        .filter_map(|file| Location::parse(&file.path).ok())
+        .collect()
+}
+
+/// Returns true if the error with which an attempt ended proves that it will never land.
+///
+/// A rejected commit, a conflict that is not retried and a run that is stopped before it has sent
+/// anything have these two kinds. Any other error leaves doubt. In particular, a failed write of
+/// the intent may still arrive, and `resolveCommits` would then send its request.
+fn proves_failure(error: &Error, context: &ReadContext) -> bool {
+    let ledger = &context.ledger;
+    let is_undecided = ledger.update().iter().any(|update| {
+        update.id == ledger.id
+            && !matches!(update.state, CommitState::Succeeded | CommitState::Failed)
+    });
+    matches!(error.kind, ErrorKind::CommitFailed | ErrorKind::Interrupted) && !is_undecided
+}
+
+/// Finds the groups' inputs in the starting snapshot, and checks their row counts. A failure means
+/// a fault in Lakewarden or a damaged record of a shard, so none of the groups is committed.
+fn check_groups(start: &StartingPoint, groups: Vec<FinishedGroup>) -> Result<Vec<Group>, Error> {
+    let paths = groups.iter().flat_map(|group| &group.inputs);
+    let files = FilesByPath::find(paths.map(String::as_str), start.files.files());
+    let mut inputs_by_group = Vec::with_capacity(groups.len());
+    for group in &groups {
+        let mut inputs = Vec::with_capacity(group.inputs.len());
+        for path in &group.inputs {
+            let file = files.only(path).ok_or_else(|| {
+                inconsistent(format!(
+                    "{path} was rewritten, but the starting snapshot does not list it exactly once."
+                ))
+            })?;
+            inputs.push(file.clone());
+        }
+        let written = group.outputs.iter().map(|output| output.record_count);
+        check_row_counts(&inputs, written, group.deleted_rows)?;
+        inputs_by_group.push(inputs);
+    }
+    drop(files);
+    let checked = groups.into_iter().zip(inputs_by_group);
+    Ok(checked
+        .map(|(group, inputs)| Group {
+            inputs,
+            outputs: group.outputs,
+        })
+        .collect())
+}
+
+fn check_row_counts(
+    inputs: &[Arc<LiveFile>],
+    written: impl Iterator<Item = u64>,
+    deleted: u64,
+) -> Result<(), Error> {
+    let Some(first) = inputs.first() else {
+        return Err(inconsistent("A file group has no inputs.".to_owned()));
+    };
+    let counts = inputs.iter().map(|file| u128::from(file.record_count));
+    let read: u128 = counts.sum();
+    let written: u128 = written.map(u128::from).sum();
+    if read == written + u128::from(deleted) {
+        return Ok(());
+    }
+    Err(inconsistent(format!(
+        "The file group of {} has {read} rows, but {written} were written and {deleted} deleted.",
+        first.path
+    )))
+}
+
+fn inconsistent(message: String) -> Error {
+    Error::new(ErrorKind::VerificationFailed, message)
+        .with_hint("The group was not committed. Run again, and report this if it recurs.")
 }
 
 /// Returns how many delete files would be removed if the data files at `inputs` were rewritten.
 pub async fn count_obsolete_deletes(
     start: &StartingPoint,
-    inputs: &std::collections::HashSet<&str>,
-    context: &crate::tasks::context::ReadContext,
+    inputs: &HashSet<&str>,
+    context: &ReadContext,
 ) -> Result<usize, Error> {
-    todo!("commit")
+    let index = DeleteIndex::new(&start.files, &start.layout)?;
+    // The outputs are left out, because no delete file of the starting snapshot applies to them.
+    let remainder = Remainder {
+        files: start.files.files().collect(),
+        index: &index,
+        layout: &start.layout,
+        removed: inputs,
+        added: HashMap::new(),
+    };
+    let stores = context.table.connection.stores();
+    let mut reader = Inputs::new(&start.table, &start.layout, stores);
+    let mut named_paths = NamedPaths::default();
+    let obsolete = remainder
+        .find_obsolete_deletes(&mut named_paths, &mut reader, context)
+        .await?;
+    Ok(obsolete.len())
 }
