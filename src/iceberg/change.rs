@@ -8,18 +8,13 @@ use serde_json::{Value, json};
 
 use super::FormatError;
 use super::metadata::{MetadataAndLocation, TableMetadata};
+pub use super::new_snapshot::NewSnapshot;
 use super::raw_object::RawObject;
 use crate::common::safeguard;
 
 /// The table property that identifies a commit of Lakewarden's in a REST catalog. The name of the
 /// new metadata file cannot, because the server chooses it.
 pub const COMMIT_MARKER: &str = "lakewarden.commit-id";
-
-/// A snapshot whose files are written, and which becomes the head of a branch.
-#[derive(Clone, Debug, PartialEq)]
-pub struct NewSnapshot {
-    pub branch: String,
-}
 
 /// The snapshots and refs to remove from a table, and the snapshot to add.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,7 +85,7 @@ pub fn ref_requirements(
 
 impl Change {
     pub fn is_empty(&self) -> bool {
-        self.snapshots.is_empty() && self.refs.is_empty()
+        self.snapshots.is_empty() && self.refs.is_empty() && self.added.is_none()
     }
 
     /// Applies the change to `json`, the metadata of `base`. The caller sets `last-updated-ms`.
@@ -127,6 +122,9 @@ impl Change {
             refs.0.retain(|name, _| !self.refs.contains(name));
             Ok(())
         })?;
+        if let Some(added) = &self.added {
+            added.apply(base.metadata, &mut fields)?;
+        }
         append_to_metadata_log(&mut fields, base, base.metadata.max_previous_versions())?;
         Ok(fields)
     }
@@ -150,12 +148,23 @@ impl Change {
         for id in &self.snapshots {
             updates.push(json!({"action": "remove-snapshots", "snapshot-ids": [id]}));
         }
+        let mut requirements = Vec::new();
+        if self.added.is_none() || !updates.is_empty() {
+            requirements = safeguard!(
+                "an expiry under REST asserts the refs",
+                ref_requirements(base, std::iter::empty()),
+                Vec::new()
+            );
+        }
+        if let Some(added) = &self.added {
+            updates.extend(added.rest_updates(base));
+            for requirement in added.rest_requirements(base) {
+                if !requirements.contains(&requirement) {
+                    requirements.push(requirement);
+                }
+            }
+        }
         updates.push(json!({"action": "set-properties", "updates": {COMMIT_MARKER: marker}}));
-        let requirements: Vec<Value> = safeguard!(
-            "an expiry under REST asserts the refs",
-            ref_requirements(base, std::iter::empty()),
-            Vec::new()
-        );
         json!({"requirements": requirements, "updates": updates})
     }
 }
@@ -163,7 +172,8 @@ impl Change {
 /// Returns true if a server could still accept `request` for `table`.
 ///
 /// Only the requirements on refs and on the UUID are checked. Any other one is assumed to hold,
-/// which is the safe mistake: the commit then counts as able to land.
+/// which is the safe mistake: the commit then counts as able to land. A stale sequence number
+/// does not count either, because the protocol does not oblige a server to refuse it.
 pub fn requirements_hold(request: &Value, table: &TableMetadata) -> bool {
     let refs = table.refs();
     let holds = |requirement: &Value| {

@@ -11,6 +11,7 @@ pub mod manifest_file {
     pub const ADDED_FILES_COUNT: i64 = 504;
     pub const EXISTING_FILES_COUNT: i64 = 505;
     pub const DELETED_FILES_COUNT: i64 = 506;
+    pub const PARTITIONS: i64 = 507;
     pub const ADDED_ROWS_COUNT: i64 = 512;
     pub const EXISTING_ROWS_COUNT: i64 = 513;
     pub const DELETED_ROWS_COUNT: i64 = 514;
@@ -18,6 +19,16 @@ pub mod manifest_file {
     pub const MIN_SEQUENCE_NUMBER: i64 = 516;
     pub const CONTENT: i64 = 517;
     pub const KEY_METADATA: i64 = 519;
+    pub const FIRST_ROW_ID: i64 = 520;
+}
+
+/// The `field_summary` record, which describes one partition field of a manifest.
+pub mod field_summary {
+    pub const ELEMENT: i64 = 508;
+    pub const CONTAINS_NULL: i64 = 509;
+    pub const LOWER_BOUND: i64 = 510;
+    pub const UPPER_BOUND: i64 = 511;
+    pub const CONTAINS_NAN: i64 = 518;
 }
 
 /// The fields of a `manifest_entry` record, which is one entry of a manifest.
@@ -36,14 +47,23 @@ pub mod data_file {
     pub const PARTITION: i64 = 102;
     pub const RECORD_COUNT: i64 = 103;
     pub const FILE_SIZE_IN_BYTES: i64 = 104;
+    pub const BLOCK_SIZE_IN_BYTES: i64 = 105;
+    pub const FILE_ORDINAL: i64 = 106;
+    pub const SORT_COLUMNS: i64 = 107;
     pub const COLUMN_SIZES: i64 = 108;
     pub const VALUE_COUNTS: i64 = 109;
     pub const NULL_VALUE_COUNTS: i64 = 110;
+    pub const DISTINCT_COUNTS: i64 = 111;
     pub const LOWER_BOUNDS: i64 = 125;
     pub const UPPER_BOUNDS: i64 = 128;
+    pub const KEY_METADATA: i64 = 131;
     pub const SPLIT_OFFSETS: i64 = 132;
     pub const CONTENT: i64 = 134;
+    pub const EQUALITY_IDS: i64 = 135;
     pub const NAN_VALUE_COUNTS: i64 = 137;
+    pub const SORT_ORDER_ID: i64 = 140;
+    pub const SPEC_ID: i64 = 141;
+    pub const FIRST_ROW_ID: i64 = 142;
     pub const REFERENCED_DATA_FILE: i64 = 143;
     pub const CONTENT_OFFSET: i64 = 144;
     pub const CONTENT_SIZE_IN_BYTES: i64 = 145;

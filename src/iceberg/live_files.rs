@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::entries::ManifestEntry;
 use super::manifest::ManifestFile;
+use super::metadata::Snapshot;
 use super::parse_absolute;
 use super::reader::{CONCURRENT_READS, Reader, require_decoded};
 use super::table::IcebergTable;
@@ -61,25 +62,39 @@ impl IcebergTable {
 
     /// Reads the current snapshot's manifest list, and fails if that list is truncated.
     async fn current_manifests(&self, reader: &Reader<'_>) -> Result<Vec<ManifestFile>, Error> {
-        let metadata = &self.metadata;
-        let metadata_file = &self.metadata_location;
-        let Some(current) = metadata.current_snapshot() else {
+        let Some(current) = self.metadata.current_snapshot() else {
             return Ok(Vec::new());
         };
-        let mut shortfalls = FileCountCheck::default();
-        let list = reader.read_manifest_list(current, metadata_file).await?;
+        let list = reader
+            .read_manifest_list(current, &self.metadata_location)
+            .await?;
         let (manifests, _) = require_decoded(list.outcome, &list.file)?;
-        shortfalls.record(current, &manifests);
+        self.check_list_not_truncated(current, &manifests, reader)
+            .await?;
+        Ok(manifests)
+    }
+
+    /// Fails if `manifests`, the content of the snapshot's manifest list, shows that the list is
+    /// truncated.
+    pub(super) async fn check_list_not_truncated(
+        &self,
+        snapshot: &Snapshot,
+        manifests: &[ManifestFile],
+        reader: &Reader<'_>,
+    ) -> Result<(), Error> {
+        let metadata = &self.metadata;
+        let metadata_file = &self.metadata_location;
+        let mut shortfalls = FileCountCheck::default();
+        shortfalls.record(snapshot, manifests);
         // A shortfall that the parent also has means a wrong summary, and not a truncated list.
         if shortfalls.check(metadata, metadata_file).is_err()
-            && let Some(parent) = current
+            && let Some(parent) = snapshot
                 .parent_snapshot_id
                 .and_then(|id| metadata.snapshot(id))
         {
             let list = reader.read_manifest_list(parent, metadata_file).await?;
             shortfalls.record(parent, &require_decoded(list.outcome, &list.file)?.0);
         }
-        shortfalls.check(metadata, metadata_file)?;
-        Ok(manifests)
+        shortfalls.check(metadata, metadata_file)
     }
 }

@@ -21,7 +21,7 @@ pub mod content {
 }
 
 /// The highest value of the `content` field in a manifest list. It marks a delete manifest.
-const DELETE_MANIFEST: i64 = 1;
+pub const DELETE_MANIFEST: i64 = 1;
 
 /// An entry of a manifest list.
 #[derive(Clone, Debug, Default, PartialEq)]

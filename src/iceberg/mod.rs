@@ -13,6 +13,7 @@ pub mod layout;
 mod live_files;
 pub mod manifest;
 pub mod metadata;
+pub mod new_snapshot;
 pub mod partition_filter;
 pub mod raw_object;
 pub mod reader;

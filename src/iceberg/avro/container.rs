@@ -9,8 +9,11 @@ use crate::common::limits;
 use crate::iceberg::FormatError;
 
 const MAX_BLOCK_BYTES: usize = limits::AVRO_BLOCK_BYTES.max as usize;
-const SYNC_BYTES: usize = 16;
+/// Iceberg writes fewer than ten. Further ones are ignored, which bounds the memory of a header.
+const MAX_METADATA_ENTRIES: usize = 1000;
+pub const SYNC_BYTES: usize = 16;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Codec {
     Null,
     Deflate,
@@ -20,6 +23,8 @@ pub enum Codec {
 
 pub struct Container<'a> {
     schema: &'a [u8],
+    /// The other keys and values of the header's metadata.
+    metadata: Vec<(&'a [u8], &'a [u8])>,
     /// All bytes before the first block.
     pub header: &'a [u8],
     pub codec: Codec,
@@ -46,6 +51,7 @@ impl<'a> Container<'a> {
         }
         let mut schema: &[u8] = b"";
         let mut codec: &[u8] = b"null";
+        let mut metadata = Vec::new();
         loop {
             let count = rest.integer()?;
             if count == 0 {
@@ -59,6 +65,7 @@ impl<'a> Container<'a> {
                 match (rest.bytes()?, rest.bytes()?) {
                     (b"avro.schema", value) => schema = value,
                     (b"avro.codec", value) => codec = value,
+                    entry if metadata.len() < MAX_METADATA_ENTRIES => metadata.push(entry),
                     _ => {}
                 }
             }
@@ -78,6 +85,7 @@ impl<'a> Container<'a> {
         let sync = rest.take(SYNC_BYTES)?;
         Ok(Self {
             schema,
+            metadata,
             header: &file[..file.len() - rest.0.len()],
             codec,
             sync,
@@ -86,6 +94,11 @@ impl<'a> Container<'a> {
             inflater: None,
             decompressed_bytes: 0,
         })
+    }
+
+    pub fn metadata(&self, key: &str) -> Option<&'a [u8]> {
+        let mut entries = self.metadata.iter();
+        Some(entries.find(|(name, _)| *name == key.as_bytes())?.1)
     }
 
     pub fn schema(&self) -> &'a [u8] {

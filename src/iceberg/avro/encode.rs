@@ -1,4 +1,4 @@
-//! Encodes the Avro types that a rewrite replaces.
+//! Encodes the Avro types that manifests and manifest lists use.
 
 /// Appends an `int` or a `long`, in zigzag and variable-length encoding.
 pub fn integer(out: &mut Vec<u8>, number: i64) {
@@ -24,4 +24,16 @@ pub fn array<T>(out: &mut Vec<u8>, items: &[T], encode_item: impl Fn(&mut Vec<u8
         }
     }
     integer(out, 0);
+}
+
+/// Appends a value of a union whose first branch is `null`.
+pub fn optional<T>(out: &mut Vec<u8>, value: Option<T>, encode: impl FnOnce(&mut Vec<u8>, T)) {
+    integer(out, value.is_some().into());
+    if let Some(value) = value {
+        encode(out, value);
+    }
+}
+
+pub fn boolean(out: &mut Vec<u8>, value: bool) {
+    out.push(value.into());
 }

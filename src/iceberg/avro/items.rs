@@ -11,40 +11,77 @@ pub enum Layout {
     Integer,
     KeyAndInteger,
     KeyAndBytes,
+    /// Any other type, such as a pair with a nullable value. A `Scanner` can read such items.
+    Other,
 }
 
 /// An array that is still encoded, and is decoded on demand.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Items<'a> {
     pub layout: Layout,
-    pub(super) encoded: &'a [u8],
+    pub encoded: &'a [u8],
+}
+
+fn unexpected_type() -> FormatError {
+    FormatError::Unsupported("a standard list or map field of an unexpected type".to_owned())
 }
 
 impl<'a> Items<'a> {
-    /// Decodes the entries of a map.
-    pub fn pairs(self) -> Result<Vec<(i64, Value<'a>)>, FormatError> {
+    /// Calls `read_item` with the cursor at the start of each item. It must consume that item.
+    pub(super) fn for_each(
+        self,
+        mut read_item: impl FnMut(&mut Cursor<'a>) -> Result<(), FormatError>,
+    ) -> Result<(), FormatError> {
         let mut cursor = Cursor(self.encoded);
-        let mut pairs = Vec::new();
         loop {
             let count = cursor.integer()?;
             if count == 0 {
-                break;
+                return Ok(());
             }
             // A negative count is followed by the block's size in bytes.
             if count < 0 {
                 cursor.skip_integer()?;
             }
+            // This check bounds the loop below, even for items that take no bytes.
+            if count.unsigned_abs() > cursor.0.len() as u64 {
+                return Err(FormatError::damaged(
+                    "an Avro array counts more items than it can hold",
+                ));
+            }
             for _ in 0..count.unsigned_abs() {
-                pairs.push(match (self.layout, cursor.integer()?) {
-                    (Layout::KeyAndInteger, key) => (key, Value::Integer(cursor.integer()?)),
-                    (Layout::KeyAndBytes, key) => (key, Value::Bytes(cursor.bytes()?)),
-                    (Layout::Integer, _) => {
-                        return Err(FormatError::damaged("it has a list instead of a map"));
-                    }
-                });
+                read_item(&mut cursor)?;
             }
         }
+    }
+
+    /// Decodes the entries of a map.
+    pub fn pairs(self) -> Result<Vec<(i64, Value<'a>)>, FormatError> {
+        let mut pairs = Vec::new();
+        self.for_each(|cursor| {
+            pairs.push(match self.layout {
+                Layout::KeyAndInteger => (cursor.integer()?, Value::Integer(cursor.integer()?)),
+                Layout::KeyAndBytes => (cursor.integer()?, Value::Bytes(cursor.bytes()?)),
+                Layout::Integer => {
+                    return Err(FormatError::damaged("it has a list instead of a map"));
+                }
+                Layout::Other => return Err(unexpected_type()),
+            });
+            Ok(())
+        })?;
         Ok(pairs)
+    }
+
+    /// Decodes a list of integers.
+    pub fn integers(self) -> Result<Vec<i64>, FormatError> {
+        if self.layout != Layout::Integer {
+            return Err(unexpected_type());
+        }
+        let mut integers = Vec::new();
+        self.for_each(|cursor| {
+            integers.push(cursor.integer()?);
+            Ok(())
+        })?;
+        Ok(integers)
     }
 
     /// Appends the encoding of `pairs` to `out`. Fails unless their values have this map's type.

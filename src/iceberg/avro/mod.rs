@@ -7,16 +7,22 @@ mod container;
 mod cursor;
 pub mod encode;
 mod items;
+mod scanner;
 mod schema;
 mod splice;
 #[cfg(test)]
 mod tests;
+mod writer;
 
+pub use self::container::Codec;
 use self::container::Container;
 use self::cursor::Cursor;
 pub use self::items::{Items, Layout};
+pub use self::scanner::{FieldSchema, Scanner, record_fields};
+pub use self::schema::parse_schema;
 use self::schema::{Fixed, Step};
 pub use self::splice::splice;
+pub use self::writer::{BLOCK_BYTES, BlockEncoder, Framing, Writer};
 use super::FormatError;
 use crate::common::limits::Limit;
 
@@ -78,17 +84,19 @@ pub fn scan<const N: usize>(
 pub fn scan_dynamic(
     file: &[u8],
     wanted: &[&[i64]],
-    mut visit: impl FnMut(&[Value<'_>]) -> Result<(), FormatError>,
+    visit: impl FnMut(&[Value<'_>]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
-    let container = Container::open(file)?;
-    let steps = schema::compile(container.schema(), wanted, Fixed::AsBytes)?;
-    visit_records(container, |cursor| {
-        let record_start = cursor.0;
-        let mut fields = vec![ABSENT; wanted.len()];
-        run_steps(&steps, cursor, record_start, &mut fields)?;
-        let values: Vec<Value<'_>> = fields.into_iter().map(|field| field.value).collect();
-        visit(&values)
-    })
+    Scanner::new(&parse_schema(schema_text(file)?)?, wanted)?.scan(file, visit)
+}
+
+/// Returns the schema in the file's header.
+pub fn schema_text(file: &[u8]) -> Result<&[u8], FormatError> {
+    Ok(Container::open(file)?.schema())
+}
+
+/// Returns the value that the metadata in the file's header has for `key`.
+pub fn header_value<'a>(file: &'a [u8], key: &str) -> Result<Option<&'a [u8]>, FormatError> {
+    Ok(Container::open(file)?.metadata(key))
 }
 
 /// Calls `visit` with the bytes of each record and with its `wanted` fields.
@@ -98,7 +106,7 @@ fn scan_records<const N: usize>(
     mut visit: impl FnMut(&[u8], [Field<'_>; N]) -> Result<(), FormatError>,
 ) -> Result<(), FormatError> {
     let container = Container::open(file)?;
-    let steps = schema::compile(container.schema(), &wanted, Fixed::Rejected)?;
+    let steps = schema::compile(&parse_schema(container.schema())?, &wanted, Fixed::Rejected)?;
     visit_records(container, |cursor| {
         let record_start = cursor.0;
         let mut fields = [ABSENT; N];

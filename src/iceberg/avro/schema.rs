@@ -30,7 +30,8 @@ pub enum Step {
 }
 
 /// Says how to treat a wanted field of a fixed size. A splice must reject such a field, because it
-/// would write a length prefix that the field's type does not have.
+/// would write a length prefix that the field's type does not have. For the same reason, it must
+/// reject an array with [`Layout::Other`].
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Fixed {
     #[default]
@@ -41,18 +42,21 @@ pub enum Fixed {
 /// The remaining path of field ids to a wanted field, and the slot for its value.
 type WantedField<'w> = (&'w [i64], usize);
 
-pub fn compile(schema: &[u8], wanted: &[&[i64]], fixed: Fixed) -> Result<Vec<Step>, FormatError> {
-    limits::AVRO_SCHEMA_BYTES.check(schema.len() as u64)?;
-    let schema: Json = serde_json::from_slice(schema).map_err(|error| match error.into() {
+pub fn parse_schema(text: &[u8]) -> Result<Json, FormatError> {
+    limits::AVRO_SCHEMA_BYTES.check(text.len() as u64)?;
+    serde_json::from_slice(text).map_err(|error| match error.into() {
         FormatError::Damaged(problem) => invalid(&problem),
         too_deep => too_deep,
-    })?;
+    })
+}
+
+pub fn compile(schema: &Json, wanted: &[&[i64]], fixed: Fixed) -> Result<Vec<Step>, FormatError> {
     let wanted: Vec<WantedField> = wanted.iter().copied().zip(0..).collect();
     let mut compiler = Compiler {
         fixed,
         ..Default::default()
     };
-    compiler.steps(&schema, "", &wanted, 0)
+    compiler.steps(schema, "", &wanted, 0)
 }
 
 fn invalid(problem: &str) -> FormatError {
@@ -120,6 +124,7 @@ impl<'s> Compiler<'s> {
                     [Step::SkipInteger] => Layout::Integer,
                     [Step::SkipInteger, Step::SkipInteger] => Layout::KeyAndInteger,
                     [Step::SkipInteger, Step::SkipBytes] => Layout::KeyAndBytes,
+                    _ if self.fixed == Fixed::AsBytes => Layout::Other,
                     _ => {
                         return Err(FormatError::Unsupported(
                             "a standard list or map field of an unexpected type".to_owned(),

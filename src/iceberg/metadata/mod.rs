@@ -64,6 +64,10 @@ pub struct TableMetadata {
     pub properties: BTreeMap<String, String>,
     current_snapshot_id: Option<i64>,
     pub next_row_id: Option<i64>,
+    pub last_sequence_number: Option<i64>,
+    pub last_column_id: Option<i64>,
+    pub current_schema_id: Option<i64>,
+    pub default_spec_id: Option<i64>,
     #[serde(default, deserialize_with = "or_default")]
     pub snapshots: Vec<Snapshot>,
     #[serde(default, deserialize_with = "or_default")]
