@@ -6,7 +6,7 @@ use super::Committer;
 use super::destination::check_writers_are_conditional;
 use super::iceberg::Proposal;
 use super::intent::{Intent, IntentStore};
-use super::protocol::{DeltaCommit, Evidence, NewRequest, Request, ResendRule};
+use super::protocol::{AddedSnapshot, DeltaCommit, Evidence, NewRequest, Request, ResendRule};
 use super::status::retry_status_check;
 use crate::api::commit::{CommitState, CommitUpdate};
 use crate::catalog::request::{CatalogResponse, Explanation};
@@ -63,6 +63,7 @@ impl Committer<'_> {
                 let (store, mut intent) = self.begin_attempt(&proposal.subject().identity());
                 intent.base = proposal.base().map(|base| base.pointer.clone());
                 intent.table_uuid = proposal.lasting_uuid().cloned();
+                intent.snapshot = proposal.new_snapshot().map(AddedSnapshot::of);
                 let staged = store.state.staged_file(&intent.id, intent.attempt);
                 let marker = intent.marker();
                 let request =
@@ -146,7 +147,21 @@ impl Committer<'_> {
         );
         self.store_state(store, &mut intent, state).await;
         let update = self.ledger.record(&intent.id, state);
+        let response = match response {
+            CatalogResponse::Rejected(explanation)
+                if state == CommitState::Failed && self.is_stale(&intent, &request).await =>
+            {
+                CatalogResponse::Conflict(explanation)
+            }
+            other => other,
+        };
         Ok(self.outcome(&update, response))
+    }
+
+    async fn is_stale(&self, intent: &Intent, request: &Request) -> bool {
+        let context = intent.request_context(self.table);
+        let check = request.protocol().is_stale(&context);
+        self.stop.run_until_cancelled(check).await.unwrap_or(false)
     }
 
     /// Tries to make sure that nobody sends the request of an intent whose write has failed.

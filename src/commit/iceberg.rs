@@ -14,7 +14,7 @@ use crate::catalog::TableHandle;
 use crate::catalog::request::{CommitApi, Protocol};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, host};
-use crate::iceberg::change::{COMMIT_MARKER, Change, append_to_metadata_log};
+use crate::iceberg::change::{COMMIT_MARKER, Change, NewSnapshot, append_to_metadata_log};
 use crate::iceberg::metadata::{self, TableMetadata, hadoop_version};
 use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::table::IcebergTable;
@@ -57,6 +57,14 @@ impl<'a> Proposal<'a> {
         match self {
             Self::Change { base, .. } => base,
             Self::Publish { next, .. } => &next.table,
+        }
+    }
+
+    /// Returns the snapshot that Lakewarden has written for this commit, if there is one.
+    pub(super) fn new_snapshot(self) -> Option<&'a NewSnapshot> {
+        match self {
+            Self::Change { change, .. } => change.added.as_ref(),
+            Self::Publish { .. } => None,
         }
     }
 
@@ -211,7 +219,11 @@ impl<'a> Proposal<'a> {
                     .await?
                     .json;
                 let fields = change.apply(&base.metadata_and_location(), &json);
-                (fields, host::utc_now().timestamp_millis())
+                let now_ms = host::utc_now().timestamp_millis();
+                // Java refuses metadata that is over a minute older than its last snapshot.
+                let added = change.added.as_ref();
+                let earliest_ms = added.map_or(now_ms, |added| added.timestamp_ms.max(now_ms));
+                (fields, earliest_ms)
             }
             Self::Publish { base, next, .. } => (
                 published_metadata(base, next),

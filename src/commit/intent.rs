@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::protocol::{Request, RequestContext};
+use super::protocol::{AddedSnapshot, Request, RequestContext};
 use crate::api::commit::{CommitState, CommitUpdate};
 use crate::api::names::is_commit_id;
 use crate::catalog::{Connection, TableHandle};
@@ -40,6 +40,9 @@ pub struct Intent {
     #[serde(with = "none_as_empty_string")]
     pub base: Option<String>,
     pub request: Option<Request>,
+    /// The snapshot that the commit adds, if Lakewarden has written one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<AddedSnapshot>,
     pub state: CommitState,
 }
 
@@ -74,6 +77,7 @@ impl Intent {
             table_uuid: None,
             base: None,
             request: None,
+            snapshot: None,
             state: CommitState::Open,
         }
     }
@@ -118,6 +122,7 @@ impl Intent {
             base: self.base.as_deref(),
             table_uuid: self.table_uuid.as_deref(),
             marker: self.marker(),
+            snapshot: self.snapshot.as_ref(),
         }
     }
 }
@@ -267,6 +272,17 @@ mod tests {
             ),
             base, request
         )
+    }
+
+    #[test]
+    fn an_intent_keeps_the_snapshot_that_it_adds() {
+        let stored = stored_intent(
+            "b",
+            r#"null,"snapshot":{"id":7,"manifestList":"/t/l.avro"}"#,
+        );
+        let intent: Intent = record::decode(stored.as_bytes()).unwrap();
+        assert_eq!(intent.snapshot.as_ref().unwrap().id, 7);
+        assert_eq!(record::encode(&intent).unwrap(), stored.as_bytes());
     }
 
     #[test]

@@ -211,7 +211,7 @@ impl Committer<'_> {
     /// Sends the request of an open commit again if that is safe, and then inspects the table.
     ///
     /// The request is the same conditional one, so at most one of its copies lands. A REST update
-    /// can land twice, but is sent again only while that is harmless.
+    /// that adds no snapshot can land twice, but is sent again only while that is harmless.
     async fn send_again(
         &self,
         store: &IntentStore<'_>,
@@ -232,7 +232,12 @@ impl Committer<'_> {
         let id = &intent.id;
         let context = intent.request_context(self.table);
         let mut is_worth_repeating = false;
-        match protocol.send_again(&context).await? {
+        let stores = self.table.connection.stores();
+        let resend = match &intent.snapshot {
+            Some(snapshot) if !snapshot.has_all_files(stores).await? => Resend::Unsafe,
+            _ => protocol.send_again(&context).await?,
+        };
+        match resend {
             Resend::Sent(response) => {
                 is_worth_repeating = matches!(
                     response,

@@ -46,8 +46,8 @@ impl Evidence {
 /// The result of loading the table that a request was sent to.
 pub enum TableLookup {
     Found(Box<IcebergTable>),
-    /// That table does not exist, which leaves the commit in this state.
-    Missing(CommitState),
+    /// No search is needed, because that table does not exist or has the commit's new snapshot.
+    Decided(CommitState),
 }
 
 /// The result of searching a table's versions for a commit.
@@ -70,11 +70,19 @@ impl RequestContext<'_> {
                 // The table has been dropped, and its history with it.
                 Some(_) => CommitState::Unprovable,
             };
-            return Ok(TableLookup::Missing(state));
+            return Ok(TableLookup::Decided(state));
         };
         if self.table_uuid.is_some() && self.table_uuid != table.metadata.table_uuid.as_deref() {
             // The name belongs to another table.
-            return Ok(TableLookup::Missing(CommitState::Unprovable));
+            return Ok(TableLookup::Decided(CommitState::Unprovable));
+        }
+        // The snapshot proves a success even if the metadata log has a gap. Its absence proves
+        // nothing, because it may have expired.
+        if self
+            .snapshot
+            .is_some_and(|snapshot| snapshot.is_in(&table.metadata))
+        {
+            return Ok(TableLookup::Decided(CommitState::Succeeded));
         }
         Ok(TableLookup::Found(Box::new(table)))
     }

@@ -71,7 +71,7 @@ impl CommitProtocol for LockedSwap {
     async fn inspect(&self, context: &RequestContext<'_>) -> Result<Evidence, Error> {
         let table = match context.look_up_table().await? {
             TableLookup::Found(table) => table,
-            TableLookup::Missing(state) => return Ok(state.into()),
+            TableLookup::Decided(state) => return Ok(state.into()),
         };
         let has_gap = match context.search_for_file(&table, &self.file).await? {
             Search::Found => return Ok(CommitState::Succeeded.into()),

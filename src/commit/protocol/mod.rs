@@ -3,6 +3,7 @@
 //! A protocol's file holds all of its rules: how its request is sent, how the table shows that the
 //! request has landed, and when the request may be sent again.
 
+mod added_snapshot;
 mod delta_version;
 mod evidence;
 mod locked_swap;
@@ -18,6 +19,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+pub use self::added_snapshot::AddedSnapshot;
 use self::delta_version::DeltaVersion;
 pub use self::delta_version::{DeltaCommit, NewFile};
 pub use self::evidence::Evidence;
@@ -51,6 +53,12 @@ pub trait CommitProtocol: Sync {
 
     /// Sends the request again, if that is safe.
     async fn send_again(&self, context: &RequestContext<'_>) -> Result<Resend, Error>;
+
+    /// Returns true if another commit explains why the catalog has rejected the request, so that a
+    /// request that is built on the latest version may succeed.
+    async fn is_stale(&self, _context: &RequestContext<'_>) -> bool {
+        false
+    }
 
     /// Tells the user what settles an open commit that is not safe to send again.
     fn remedy_if_not_resent(&self) -> String {
@@ -215,6 +223,8 @@ pub struct RequestContext<'a> {
     pub table_uuid: Option<&'a str>,
     /// The text that identifies the attempt in the table's properties.
     pub marker: String,
+    /// The snapshot that the commit adds, if it adds one.
+    pub snapshot: Option<&'a AddedSnapshot>,
 }
 
 impl RequestContext<'_> {

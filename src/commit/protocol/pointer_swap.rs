@@ -51,7 +51,7 @@ impl CommitProtocol for PointerSwap {
     async fn inspect(&self, context: &RequestContext<'_>) -> Result<Evidence, Error> {
         let table = match context.look_up_table().await? {
             TableLookup::Found(table) => table,
-            TableLookup::Missing(state) => return Ok(state.into()),
+            TableLookup::Decided(state) => return Ok(state.into()),
         };
         if context.is_at_base(&table) {
             return Ok(CommitState::Open.into());

@@ -70,7 +70,7 @@ impl CommitProtocol for Registration {
     async fn inspect(&self, context: &RequestContext<'_>) -> Result<Evidence, Error> {
         let table = match context.look_up_table().await? {
             TableLookup::Found(table) => table,
-            TableLookup::Missing(state) => return Ok(state.into()),
+            TableLookup::Decided(state) => return Ok(state.into()),
         };
         if context.has_marker(&table.metadata) {
             return Ok(CommitState::Succeeded.into());

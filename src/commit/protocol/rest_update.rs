@@ -4,7 +4,8 @@
 //! commit is recognised by the marker that it sets as a table property.
 //!
 //! The requirements cannot assert the whole base. So the request can still land after other
-//! commits, and it can land twice.
+//! commits, and it can land twice. A request that adds a snapshot cannot land twice, because it
+//! moves the branch that it asserts.
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,7 @@ use crate::common::identifier::Identifier;
 use crate::common::{Error, digest};
 use crate::iceberg::change::requirements_hold;
 use crate::iceberg::metadata::TableMetadata;
+use crate::iceberg::new_snapshot::adds_stale_snapshot;
 use crate::iceberg::table::IcebergTable;
 
 /// An operation's rule for when a later run may send its REST update again.
@@ -32,17 +34,45 @@ pub enum ResendRule {
     /// A new tag or a longer retention satisfies every requirement that REST can express, but may
     /// protect a snapshot that the request removes.
     WhileRefsAndRetentionAreUnchanged,
-    /// The request asserts the head of its branch, but not the schemas that it was validated on.
+    /// The request adds a snapshot. It asserts the head of its branch and the current schema, but
+    /// cannot assert the format version or the name mapping under which its files were written. It
+    /// also repeats the retention of its branch, and so would undo a later change to that.
     WhileSchemasAreUnchanged,
 }
 
 impl ResendRule {
     /// The intent does not name its rule, so no two rules may produce the same digest.
-    const ALL: [Self; 1] = [Self::WhileRefsAndRetentionAreUnchanged];
+    const ALL: [Self; 2] = [
+        Self::WhileRefsAndRetentionAreUnchanged,
+        Self::WhileSchemasAreUnchanged,
+    ];
 
     fn digest(self, metadata: &TableMetadata) -> String {
         match self {
-            Self::WhileSchemasAreUnchanged => todo!("manifests"),
+            Self::WhileSchemasAreUnchanged => {
+                let mut retention = Vec::new();
+                for (name, head) in metadata.refs() {
+                    let limits = [
+                        head.min_snapshots_to_keep,
+                        head.max_snapshot_age_ms,
+                        head.max_ref_age_ms,
+                    ];
+                    if !head.is_tag() {
+                        retention.push((name, limits));
+                    }
+                }
+                // A schema or a spec never changes once it has an id.
+                let premises = json!([
+                    "schemas",
+                    metadata.format_version,
+                    metadata.current_schema_id,
+                    metadata.last_column_id,
+                    metadata.default_spec_id,
+                    metadata.properties.get("schema.name-mapping.default"),
+                    retention,
+                ]);
+                digest::sha256_of_parts(&[&premises.to_string()])
+            }
             Self::WhileRefsAndRetentionAreUnchanged => {
                 let retention: Vec<_> = metadata
                     .properties
@@ -141,7 +171,7 @@ impl CommitProtocol for RestUpdate {
     async fn inspect(&self, context: &RequestContext<'_>) -> Result<Evidence, Error> {
         let table = match context.look_up_table().await? {
             TableLookup::Found(table) => table,
-            TableLookup::Missing(state) => return Ok(state.into()),
+            TableLookup::Decided(state) => return Ok(state.into()),
         };
         let has_gap = match search_for_marker(context, &table).await? {
             Search::Found => return Ok(CommitState::Succeeded.into()),
@@ -152,6 +182,17 @@ impl CommitProtocol for RestUpdate {
             return Ok(Evidence { state, has_gap });
         }
         Ok(Evidence::cannot_land(has_gap))
+    }
+
+    /// A commit to another branch satisfies every requirement, but takes the sequence number and
+    /// the row ids of our snapshot. Recent Java servers report that as a conflict, and older ones
+    /// as a bad request.
+    async fn is_stale(&self, context: &RequestContext<'_>) -> bool {
+        if context.snapshot.is_none() {
+            return false;
+        }
+        let current = context.table.load_iceberg().await;
+        current.is_ok_and(|current| adds_stale_snapshot(&self.body, &current.metadata))
     }
 
     async fn send_again(&self, context: &RequestContext<'_>) -> Result<Resend, Error> {
