@@ -5,6 +5,7 @@
 //! batches, in streams whose stages run concurrently.
 
 mod arrays;
+mod conversion;
 pub mod deletes;
 mod keys;
 pub mod read;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::*;
-use crate::data::schema::TimeUnit;
+use crate::data::schema::{TimeUnit, Type};
 
 const MONEY: Type = Type::Decimal {
     precision: 5,

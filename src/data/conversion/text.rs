@@ -2,9 +2,9 @@
 
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
-use super::Value;
 use crate::common::scalar::{DAY_SECONDS, HOUR_SECONDS, MICROS};
 use crate::data::schema::Type;
+use crate::data::value::Value;
 
 pub fn parse(text: &str, value_type: &Type) -> Option<Value> {
     Some(match value_type {
