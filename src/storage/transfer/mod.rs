@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use object_store::{GetOptions, WriteMultipart};
+use object_store::{GetOptions, GetResult, GetResultPayload, WriteMultipart};
 use tokio::sync::Semaphore;
 
 pub use self::exact::can_copy;
@@ -47,23 +47,50 @@ pub async fn read_range(
     expected_size: u64,
 ) -> Result<Bytes, Error> {
     let read = async {
-        // The whole file is requested without a range, because an empty range is invalid.
-        let is_whole_file = range == (0..expected_size);
-        let range = if is_whole_file { None } else { Some(range) };
-        let options = GetOptions::new().with_range(range);
-        let object = store
-            .objects()
-            .get_opts(&object_path(file)?, options)
-            .await?;
-        if object.meta.size != expected_size {
-            return Err(StoreError::Other(format!(
-                "it has {} bytes, but the table records {expected_size}",
-                object.meta.size
-            )));
-        }
-        Ok(object.bytes().await?)
+        let object = get_range(store, file, range, expected_size).await?;
+        Ok::<_, StoreError>(object.bytes().await?)
     };
     read.await.map_err(|error| error.to_read_error(file))
+}
+
+/// Opens a file on a local disk, and checks its size as [`read_range`] does. Returns `None` if the
+/// file must be downloaded.
+pub async fn open_in_place(
+    store: &dyn Store,
+    file: &Location,
+    expected_size: u64,
+) -> Result<Option<std::fs::File>, Error> {
+    if file.store_id().is_cloud() {
+        return Ok(None);
+    }
+    let object = get_range(store, file, 0..1, expected_size).await;
+    match object.map_err(|error| error.to_read_error(file))?.payload {
+        GetResultPayload::File(opened, _) => Ok(Some(opened)),
+        GetResultPayload::Stream(_) => Ok(None),
+    }
+}
+
+async fn get_range(
+    store: &dyn Store,
+    file: &Location,
+    range: Range<u64>,
+    expected_size: u64,
+) -> Result<GetResult, StoreError> {
+    // The whole file is requested without a range, because an empty range is invalid.
+    let is_whole_file = range == (0..expected_size);
+    let range = if is_whole_file { None } else { Some(range) };
+    let options = GetOptions::new().with_range(range);
+    let object = store
+        .objects()
+        .get_opts(&object_path(file)?, options)
+        .await?;
+    if object.meta.size != expected_size {
+        return Err(StoreError::Other(format!(
+            "it has {} bytes, but the table records {expected_size}",
+            object.meta.size
+        )));
+    }
+    Ok(object)
 }
 
 /// Fails unless the file has `expected_size` bytes. It reads the first byte to find out.
