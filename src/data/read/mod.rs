@@ -1,88 +1,269 @@
 //! Reads a Parquet file as rows of the table's schema.
+//!
+//! Opening a file decodes its footer, and plans where each field's values come from. Reading a row
+//! group then fetches the planned column chunks, decodes their physical values, and converts them.
+//! Either step fails with `NotRewritable` if a value would change or if engines disagree on it,
+//! and with `ReadFailed` if the file is damaged.
 
-use std::collections::BTreeMap;
+mod batch_size;
+mod convert;
+mod decode;
+mod defaults;
+mod fetch;
+mod footer;
+mod input;
+mod plan;
+mod problem;
+mod project;
+mod stored;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use parquet::file::metadata::ParquetMetaData;
+use tokio_util::task::AbortOnDropHandle;
 
+use self::decode::{Decoder, FetchedRowGroup};
+use self::fetch::Segment;
+pub use self::input::{InputFile, Lineage, ReadOptions};
+use self::plan::Plan;
+use self::problem::Problem;
+use self::project::Projector;
 use super::Batches;
-use super::resources::Resources;
-use super::schema::{NameMapping, Schema};
-use super::value::Value;
-use crate::common::Error;
-use crate::common::location::Location;
-use crate::storage::Store;
+use super::resources::{Resources, compute};
+use crate::common::parquet_panics::decode_parquet;
+use crate::common::{Error, ErrorKind, host, limits};
 
-/// A Parquet file, as the table's metadata describes it. Reading fails if the file has another
-/// size or another number of rows.
-#[derive(Clone)]
-pub struct InputFile {
-    pub store: Arc<dyn Store>,
-    pub location: Location,
-    pub size_bytes: u64,
-    pub record_count: u64,
-    /// The file's identity partition values by source field id. They stand in for absent columns.
-    pub constants: BTreeMap<i32, Option<Value>>,
-    /// What the rows inherit if the schema has the row lineage columns, and they store no value.
-    pub lineage: Option<Lineage>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Lineage {
-    pub first_row_id: i64,
-    pub data_sequence_number: i64,
-}
-
-pub struct ReadOptions {
-    /// The fields to read. A struct may have only some of the table's fields.
-    pub schema: Arc<Schema>,
-    pub name_mapping: Option<Arc<NameMapping>>,
-    /// If this is set, a top-level string column that a row group stores entirely in a dictionary
-    /// is returned as `Dictionary(Int32, Utf8)`. The batches' Arrow schemas then vary.
-    pub keeps_dictionaries: bool,
-}
+/// A file up to this size is downloaded whole if its rows will be read.
+const SMALL_FILE_BYTES: u64 = 4 << 20;
+/// How much of the end of any other file is requested, in the hope that it holds the footer.
+const TAIL_BYTES: u64 = 128 << 10;
+const MAX_FILES_IN_FLIGHT: usize = 32;
 
 /// A file whose footer has been read and matched to the schema.
 pub struct OpenFile {
     pub input: Arc<InputFile>,
     pub metadata: Arc<ParquetMetaData>,
+    plan: Arc<Plan>,
+    keeps_dictionaries: bool,
+    /// The end of the file, or all of it.
+    cached: Segment,
 }
 
-/// Opens the files ahead of their use, many at once, and yields them in order. A small file is
-/// downloaded whole with one request. The memory for that is released when its file is dropped.
+/// Opens the files ahead of their use, many at once, and yields one result for each, in order. A
+/// small file is downloaded whole with one request, and stays in memory until it is dropped.
+///
+/// `resources.memory_bytes` limits the files that have not been yielded yet. Those that the caller
+/// holds do not count, so holding them cannot block the stream.
 pub fn open_files(
     inputs: Vec<Arc<InputFile>>,
     options: Arc<ReadOptions>,
     resources: Resources,
 ) -> BoxStream<'static, Result<Arc<OpenFile>, Error>> {
-    todo!("read")
+    let opener = Opener {
+        waiting: inputs.into(),
+        started: VecDeque::new(),
+        free_bytes: resources.memory_bytes as u64,
+        options,
+    };
+    let files = stream::unfold(opener, |mut opener| async move {
+        let file = opener.next().await?;
+        Some((file, opener))
+    });
+    files.fuse().boxed()
+}
+
+struct Opener {
+    waiting: VecDeque<Arc<InputFile>>,
+    started: VecDeque<Opening>,
+    free_bytes: u64,
+    options: Arc<ReadOptions>,
+}
+
+struct Opening {
+    reserved_bytes: u64,
+    task: AbortOnDropHandle<Result<OpenFile, Error>>,
+}
+
+impl Opener {
+    async fn next(&mut self) -> Option<Result<Arc<OpenFile>, Error>> {
+        self.start_more();
+        let opening = self.started.pop_front()?;
+        let opened = opening.task.await.unwrap_or_else(|error| {
+            Err(Error::new(ErrorKind::WorkerFailed, "A worker task failed.").with_source(error))
+        });
+        self.free_bytes += opening.reserved_bytes;
+        self.start_more();
+        Some(opened.map(Arc::new))
+    }
+
+    /// Starts as many files as the limits allow, but always keeps at least one in flight.
+    fn start_more(&mut self) {
+        while self.started.len() < MAX_FILES_IN_FLIGHT
+            && let Some(input) = self.waiting.front()
+        {
+            let tail_bytes = first_request_bytes(input);
+            if tail_bytes > self.free_bytes && !self.started.is_empty() {
+                return;
+            }
+            let reserved_bytes = tail_bytes.min(self.free_bytes);
+            self.free_bytes -= reserved_bytes;
+            let open = OpenFile::open_with_tail(input.clone(), self.options.clone(), tail_bytes);
+            self.started.push_back(Opening {
+                reserved_bytes,
+                task: host::spawn(open),
+            });
+            self.waiting.pop_front();
+        }
+    }
+}
+
+fn first_request_bytes(input: &InputFile) -> u64 {
+    if input.size_bytes <= SMALL_FILE_BYTES {
+        input.size_bytes
+    } else {
+        TAIL_BYTES
+    }
+}
+
+/// Runs work on the bytes of `input` outside the async runtime, and turns a panic into an error.
+async fn run_decoding<T: Send + 'static>(
+    input: Arc<InputFile>,
+    work: impl FnOnce(&InputFile) -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Error> {
+    compute(move || {
+        decode_parquet(|| work(&input)).map_err(|problem| problem.into_error(&input.location))
+    })
+    .await
 }
 
 impl OpenFile {
     /// Reads only the footer. Fails with `NotRewritable` if the footer shows that the rows cannot
-    /// be read exactly.
+    /// be read exactly. Reading them can still find a value that cannot.
     pub async fn open(input: Arc<InputFile>, options: Arc<ReadOptions>) -> Result<Self, Error> {
-        todo!("read")
+        Self::open_with_tail(input, options, TAIL_BYTES).await
+    }
+
+    async fn open_with_tail(
+        input: Arc<InputFile>,
+        options: Arc<ReadOptions>,
+        tail_bytes: u64,
+    ) -> Result<Self, Error> {
+        let start = input.size_bytes.saturating_sub(tail_bytes);
+        let bytes = input.download(start..input.size_bytes).await?;
+        let cached = Segment { start, bytes };
+        let range = footer::locate(&cached.bytes, input.size_bytes)
+            .map_err(|problem| problem.into_error(&input.location))?;
+        limits::PARQUET_FOOTER_BYTES
+            .check(range.end - range.start)
+            .map_err(|limit| limit.to_error(&input.location).with_file(&input.location))?;
+        let footer = match cached.slice(&range) {
+            Some(footer) => footer,
+            None => input.download(range).await?,
+        };
+        let keeps_dictionaries = options.keeps_dictionaries;
+        let (metadata, plan) = run_decoding(input.clone(), move |input| {
+            let metadata = footer::decode(&footer, input)?;
+            let plan = Plan::new(&metadata, input, &options)?;
+            Ok((metadata, plan))
+        })
+        .await?;
+        Ok(Self {
+            input,
+            metadata: Arc::new(metadata),
+            plan: Arc::new(plan),
+            keeps_dictionaries,
+            cached,
+        })
     }
 
     /// Returns a range of the file's bytes.
     pub async fn bytes(&self, range: Range<u64>) -> Result<Bytes, Error> {
-        todo!("read")
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        match self.cached.slice(&range) {
+            Some(bytes) => Ok(bytes),
+            None => self.input.download(range).await,
+        }
     }
 
     /// Returns the position in the file of a row group's first row.
     pub fn first_position(&self, row_group: usize) -> u64 {
-        todo!("read")
+        let earlier = self.metadata.row_groups().iter().take(row_group);
+        earlier.map(|group| group.num_rows().cast_unsigned()).sum()
     }
 
     /// Streams every row of one row group, in order, in batches of a few MiB at most. It fails
     /// unless it yields exactly as many rows as the footer says.
+    ///
+    /// Downloaded column chunks go to scratch space if they exceed `resources.memory_bytes`.
     pub fn read_row_group(self: Arc<Self>, row_group: usize, resources: Resources) -> Batches {
-        todo!("read")
+        let input = self.input.clone();
+        let decoder = self.start_decoder(row_group, resources);
+        let batches = decoder.map_ok(move |decoder| {
+            stream::try_unfold(decoder, move |decoder| next_batch(input.clone(), decoder))
+        });
+        batches.try_flatten_stream().boxed()
     }
+
+    /// Returns `None` if the row group is empty.
+    async fn start_decoder(
+        self: Arc<Self>,
+        index: usize,
+        resources: Resources,
+    ) -> Result<Option<Decoder>, Error> {
+        let to_error = |problem: Problem| problem.into_error(&self.input.location);
+        let Some(row_group) = self.metadata.row_groups().get(index) else {
+            let problem = Problem::damaged(format!("it has no row group {index}"));
+            return Err(to_error(problem));
+        };
+        if row_group.num_rows() == 0 {
+            return Ok(None);
+        }
+        let mut ranges = Vec::with_capacity(self.plan.chunks.len());
+        for chunk in &self.plan.chunks {
+            ranges.push(footer::chunk_range(row_group.column(*chunk)).map_err(to_error)?);
+        }
+        let memory_bytes = resources.memory_bytes as u64;
+        let fetched = fetch::fetch(&self.input, &self.cached, ranges, memory_bytes).await?;
+        let row_group = FetchedRowGroup {
+            metadata: self.metadata.clone(),
+            index,
+            plan: self.plan.clone(),
+            fetched: Arc::new(fetched),
+        };
+        let file = self.clone();
+        let decoder = run_decoding(self.input.clone(), move |_| {
+            let projector = Projector::new(file.plan.clone(), file.input.clone());
+            let position = file.first_position(index);
+            Decoder::new(&row_group, projector, position, file.keeps_dictionaries)
+        });
+        decoder.await.map(Some)
+    }
+}
+
+/// Decodes a batch. The decoder is returned with it, unless that batch was the last.
+async fn next_batch(
+    input: Arc<InputFile>,
+    decoder: Option<Decoder>,
+) -> Result<Option<(RecordBatch, Option<Decoder>)>, Error> {
+    let Some(mut decoder) = decoder else {
+        return Ok(None);
+    };
+    run_decoding(input, move |_| {
+        let batch = decoder.next_batch()?;
+        let decoder = Some(decoder).filter(|decoder| !decoder.is_finished());
+        Ok(Some((batch, decoder)))
+    })
+    .await
 }
 
 /// Streams every row of one file, in order.
@@ -91,5 +272,17 @@ pub fn read_file(
     options: Arc<ReadOptions>,
     resources: Resources,
 ) -> Batches {
-    todo!("read")
+    let tail_bytes = first_request_bytes(&input);
+    let row_groups = OpenFile::open_with_tail(input, options, tail_bytes).map_ok(move |file| {
+        let file = Arc::new(file);
+        let indexes = stream::iter(0..file.metadata.num_row_groups());
+        indexes.flat_map(move |index| file.clone().read_row_group(index, resources))
+    });
+    // The row groups after a failed one must not be read.
+    let batches = row_groups.try_flatten_stream().boxed();
+    let batches = stream::try_unfold(batches, |mut batches| async move {
+        let batch = batches.try_next().await?;
+        Ok(batch.map(|batch| (batch, batches)))
+    });
+    batches.boxed()
 }
