@@ -12,12 +12,13 @@ import org.apache.iceberg.hadoop.HadoopCatalog;
 import org.apache.iceberg.types.*;
 
 /**
- * WideTable WAREHOUSE FILES BYTES: writes the table db.t, with statistics for 20 columns, 200 files in each partition
- * and 10 snapshots. Each data file has BYTES random bytes. If BYTES is 0, each is a sparse file of a realistic size.
+ * WideTable WAREHOUSE FILES BYTES FILES_PER_MANIFEST: writes the table db.t, with statistics for 20 columns, 200 files
+ * in each partition and 10 snapshots.
+ * Each data file has BYTES random bytes. If BYTES is 0, each is a sparse file of a realistic size.
  */
 public class WideTable {
   static final Random RANDOM = new Random(7);
-  static final int SNAPSHOTS = 10, FILES_PER_MANIFEST = 5000, FILES_PER_PARTITION = 200;
+  static final int SNAPSHOTS = 10, FILES_PER_PARTITION = 200;
 
   static String uuid() {
     return new UUID(RANDOM.nextLong(), RANDOM.nextLong()).toString();
@@ -84,7 +85,7 @@ public class WideTable {
       for (int last = files / SNAPSHOTS * snapshot; number < last; ) {
         String manifest = table.location() + "/metadata/" + job + "-m" + number + ".avro";
         ManifestWriter<DataFile> writer = ManifestFiles.write(2, table.spec(), table.io().newOutputFile(manifest), null);
-        for (int end = Math.min(last, number + FILES_PER_MANIFEST); number < end; number++) {
+        for (int end = Math.min(last, number + Integer.parseInt(arguments[3])); number < end; number++) {
           writer.add(writeFile(table, number, job, bytes));
         }
         writer.close();

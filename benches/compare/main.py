@@ -8,18 +8,31 @@ import argparse
 import csv
 import json
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from runners import HERE, Json, Minio, Sample, background, digest, free_port, measured, minio, ours, peer, rclone, table
-
-Run = Callable[[], Sample]
-# A comparison holds its description, the peer's name, the target ratio, and a function that runs each side.
-Comparison = tuple[str, str, float, Run, Run]
+import compaction
+from runners import (
+    Comparison,
+    Json,
+    Run,
+    Sample,
+    delayed,
+    digest,
+    hadoop,
+    jdbc,
+    measured,
+    minio,
+    on_disk,
+    ours,
+    peer,
+    rclone,
+    table,
+    upload,
+)
 
 
 @dataclass
@@ -37,18 +50,12 @@ class Row:
     def __str__(self) -> str:
         def cell(samples: list[Sample]) -> str:
             times = sorted(each.seconds for each in samples)
-            return f"{median(times):.2f} s ({times[0]:.2f}–{times[-1]:.2f}), {max(s.mebibytes for s in samples)} MiB"
+            text = f"{median(times):.2f} s ({times[0]:.2f}–{times[-1]:.2f}), {max(s.mebibytes for s in samples)} MiB"
+            written = samples[-1].written_bytes
+            return f"{text}, writes {written / (1 << 20):.1f} MiB" if written else text
 
         cells = self.work, cell(self.ours), self.peer, cell(self.theirs), f"{self.ratio:.3g}", f"{self.target:.3g}"
         return f"| {' | '.join(cells)} |"
-
-
-def on_disk(warehouse: Path) -> Json:
-    return {"lake": {"filesystem": {"warehouse": str(warehouse)}}}
-
-
-def hadoop(warehouse: Path) -> Json:
-    return {"type": "hadoop", "warehouse": str(warehouse)}
 
 
 def scan(
@@ -117,24 +124,13 @@ def vacuum(scratch: Path) -> Iterator[Comparison]:
         yield "Delta vacuum, 200k files", "delta-rs", 3, mine, lambda: delta.run("vacuum", f"{warehouse}/db/t")
 
 
-def upload(scratch: Path, warehouse: Path, server: Minio) -> Json:
-    """Copies the table to the server, promotes the copy, and returns the spec of the Catalog that holds it."""
-    catalog = {"sql": {"uri": f"sqlite://{scratch}/catalog.db", "catalogName": "lake"}}
-    catalog["properties"] = server.properties()
-    copy = {"prefixes": [{"source": str(warehouse), "target": "s3://lake/w"}], "targetCatalogRef": {"name": "s3"}}
-    ours(scratch, on_disk(warehouse) | {"s3": catalog}, {"copyTable": copy})
-    ours(scratch, {"lake": catalog}, {"promoteReplica": {}})
-    return catalog
-
-
 def remote(scratch: Path) -> Iterator[Comparison]:
     warehouse = table("wide", 20_000, 100)
-    port = free_port()
     orphan_names = [f"orphan-{number}.parquet" for number in range(1000)]
     for name, folder in zip(orphan_names, sorted((warehouse / "db/t/data").iterdir()) * 10, strict=True):
         (scratch / "orphans" / folder.name).mkdir(parents=True, exist_ok=True)
         (scratch / "orphans" / folder.name / name).write_text("orphan")
-    with minio(scratch) as server, background(sys.executable, HERE / "delay.py", str(port), str(server.port), "30"):
+    with minio(scratch) as server, delayed(server) as port:
         catalog = upload(scratch, warehouse, server) | {"properties": server.properties(port)}
 
         def with_orphans(run: Run) -> Sample:
@@ -144,9 +140,8 @@ def remote(scratch: Path) -> Iterator[Comparison]:
             assert json.loads(rclone("size", "--json", "--fast-list", data)[1])["count"] == 20_000
             return sample
 
-        jdbc = {"type": "jdbc", "uri": f"jdbc:sqlite:{scratch}/catalog.db", "warehouse": "s3://lake/w"}
         now = {"olderThan": "0s", "allowShortRetention": True}
-        with peer("spark", jdbc | catalog["properties"] | {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO"}) as spark:
+        with peer("spark", jdbc(scratch, catalog)) as spark:
 
             def mine(task: Json) -> Run:
                 return lambda: with_orphans(lambda: scan(scratch, {"lake": catalog}, orphan_names, now | task))
@@ -199,6 +194,12 @@ CASES: dict[str, Callable[[Path], Iterator[Comparison]]] = {
     "small": lambda scratch: copy(scratch, "Copy 4,000 files of 16 KiB", 4000, 16 << 10),
     "large": lambda scratch: copy(scratch, "Copy 10 files of 64 MiB", 10, 64 << 20),
     "scale": scale,
+    "compact": compaction.against_spark,
+    "compact-peers": compaction.against_others,
+    "compact-large": compaction.large_row_groups,
+    "compact-remote": compaction.remote,
+    "compact-scale": compaction.scale,
+    "manifests": compaction.manifests,
 }
 
 

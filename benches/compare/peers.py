@@ -1,4 +1,4 @@
-"""peers.py NAME SETTINGS: keeps Spark or delta-rs running, and runs one operation for each line of input.
+"""peers.py NAME SETTINGS: keeps Spark, delta-rs or Arrow running, and runs one operation for each line of input.
 
 Each line of output has the operation's duration in seconds, the peak memory in MiB, and the files that it found.
 """
@@ -11,11 +11,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 JARS = Path(os.environ["LAKEWARDEN_TOOLS"], "jars")
 CORES = len(os.sched_getaffinity(0))
+# This is the level that Iceberg and Lakewarden use by default.
+ZSTD_LEVEL = 3
 
 
 def names(paths: Any) -> list[str]:
@@ -47,8 +50,8 @@ class Spark:
         self.session = session._jsparkSession
         self.actions = self.java.org.apache.iceberg.spark.actions.SparkActions.get(self.session)
 
-    def table(self) -> Any:
-        return self.java.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(self.session, "lake.db.t")
+    def table(self, name: str = "t") -> Any:
+        return self.java.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(self.session, f"lake.db.{name}")
 
     def orphans(self, is_local: bool) -> Callable[[], list[str]]:
         """Runs an orphan scan. On a local disk, it deletes nothing. On S3, it lists by prefix and deletes in bulk."""
@@ -67,6 +70,19 @@ class Spark:
         threads.shutdown()
         return lambda: sorted(target for _, target in csv.reader(Path(listed).read_text().splitlines()))
 
+    def compact(self, name: str, sort_column: str | None) -> Callable[[], list[str]]:
+        table = self.table(name)
+        action = self.actions.rewriteDataFiles(table)
+        if sort_column:
+            order = self.java.org.apache.iceberg.SortOrder.builderFor(table.schema())
+            action = action.sort(order.asc(sort_column).build())
+        action.execute()
+        return list
+
+    def rewrite_manifests(self) -> Callable[[], list[str]]:
+        self.actions.rewriteManifests(self.table()).execute()
+        return list
+
     def peak(self) -> int:
         status = Path(f"/proc/{self.java.java.lang.ProcessHandle.current().pid()}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) >> 10
@@ -79,12 +95,27 @@ def vacuum(root: str) -> Callable[[], list[str]]:
     return lambda: names(found)
 
 
+def concatenate(root: str) -> Callable[[], list[str]]:
+    """Reads each partition's files with Arrow C++ and writes them as one, with as many partitions at once as cores."""
+    import pyarrow.parquet as parquet
+
+    def rewrite(folder: Path) -> None:
+        rows = parquet.read_table(sorted(folder.iterdir()), partitioning=None)
+        options = {"compression": "zstd", "compression_level": ZSTD_LEVEL, "store_decimal_as_integer": True}
+        parquet.write_table(rows, folder / "arrow.parquet", **options)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(rewrite, Path(root, "data").iterdir()))
+    return list
+
+
 def main(name: str, settings: dict[str, Any]) -> None:
     spark = Spark(settings) if name == "spark" else None
+    functions = {"vacuum": vacuum, "concatenate": concatenate}
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         started = time.monotonic()
-        answer = getattr(spark, method)(*arguments) if spark else vacuum(*arguments)
+        answer = getattr(spark, method)(*arguments) if spark else functions[method](*arguments)
         seconds = time.monotonic() - started
         peak = spark.peak() if spark else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
         print(json.dumps([seconds, peak, answer()]), flush=True)

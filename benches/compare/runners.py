@@ -8,7 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,26 @@ class Sample:
     seconds: float
     mebibytes: int
     answer: str = ""
+    written_bytes: int = 0
+
+
+Run = Callable[[], Sample]
+# A comparison holds its description, the peer's name, the target ratio, and a function that runs each side.
+Comparison = tuple[str, str, float, Run, Run]
+
+
+def on_disk(warehouse: Path) -> Json:
+    return {"lake": {"filesystem": {"warehouse": str(warehouse)}}}
+
+
+def hadoop(warehouse: Path) -> Json:
+    return {"type": "hadoop", "warehouse": str(warehouse)}
+
+
+def jdbc(scratch: Path, catalog: Json) -> Json:
+    """Returns Spark's settings for a Catalog that `upload` has created."""
+    settings = {"type": "jdbc", "uri": f"jdbc:sqlite:{scratch}/catalog.db", "warehouse": "s3://lake/w"}
+    return {**settings, **catalog["properties"], "io-impl": "org.apache.iceberg.aws.s3.S3FileIO"}
 
 
 def digest(items: Iterable[str]) -> str:
@@ -51,10 +71,18 @@ def measured(*command: str | Path) -> tuple[Sample, str]:
     return Sample(*json.loads(figures)), output
 
 
-def ours(scratch: Path, catalogs: Json, task: Json, *flags: str, format: str = "Iceberg") -> tuple[Sample, Json]:
-    """Runs one task on db.t of the Catalog `lake`, and measures the whole process."""
-    specs = [("Catalog", name, spec) for name, spec in catalogs.items()] + [
-        ("Table", "t", {"catalogRef": {"name": "lake"}, "identifier": "db.t", "format": format}),
+def ours(
+    scratch: Path,
+    catalogs: Json,
+    task: Json,
+    *flags: str,
+    format: str = "Iceberg",
+    name: str = "t",
+    wrapper: Iterable[str] = (),
+) -> tuple[Sample, Json]:
+    """Runs one task on a table of the Catalog `lake`, and measures the whole process."""
+    specs = [("Catalog", *catalog) for catalog in catalogs.items()] + [
+        ("Table", "t", {"catalogRef": {"name": "lake"}, "identifier": f"db.{name}", "format": format}),
         ("MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [task]}),
     ]
     documents = (
@@ -62,7 +90,7 @@ def ours(scratch: Path, catalogs: Json, task: Json, *flags: str, format: str = "
         for kind, name, spec in specs
     )
     (manifest := scratch / "run.yaml").write_text("\n---\n".join(map(json.dumps, documents)))
-    binary = "env", *IMAGE_ENV, os.environ["LAKEWARDEN_BINARY"]
+    binary = *wrapper, "env", *IMAGE_ENV, os.environ["LAKEWARDEN_BINARY"]
     sample, output = measured(*binary, "run", "-f", manifest, "-o", "json", *flags)
     (result,) = json.loads(output)["items"][0]["status"]["tasks"][0].values()
     return sample, result
@@ -125,3 +153,37 @@ def minio(folder: Path) -> Iterator[Minio]:
     with background("minio", "server", "--quiet", address, f"--certs-dir={folder}/certs", folder / "data", env=env):
         rclone("mkdir", "--low-level-retries=20", server.remote(""))
         yield server
+
+
+@contextmanager
+def delayed(server: Minio) -> Iterator[int]:
+    """Yields a port on which the server answers each request 30 ms later."""
+    port = free_port()
+    with background(sys.executable, HERE / "delay.py", str(port), str(server.port), "30"):
+        yield port
+
+
+def upload(scratch: Path, warehouse: Path, server: Minio) -> Json:
+    """Copies the table to the server, promotes the copy, and returns the spec of the Catalog that holds it."""
+    catalog = {"sql": {"uri": f"sqlite://{scratch}/catalog.db", "catalogName": "lake"}}
+    catalog["properties"] = server.properties()
+    copy = {"prefixes": [{"source": str(warehouse), "target": "s3://lake/w"}], "targetCatalogRef": {"name": "s3"}}
+    ours(scratch, on_disk(warehouse) | {"s3": catalog}, {"copyTable": copy})
+    ours(scratch, {"lake": catalog}, {"promoteReplica": {}})
+    return catalog
+
+
+@contextmanager
+def memory_limit(mebibytes: int) -> Iterator[list[str]]:
+    """Creates a cgroup, which needs root. Yields the words that run a command in it."""
+    name = f"lakewarden-bench-{os.getpid()}"
+    if version_1 := re.search(r":memory:(.*)", Path("/proc/self/cgroup").read_text()):
+        limit = Path(f"/sys/fs/cgroup/memory{version_1[1]}", name, "memory.limit_in_bytes")
+    else:
+        limit = Path("/sys/fs/cgroup", name, "memory.max")
+    limit.parent.mkdir()
+    try:
+        limit.write_text(str(mebibytes << 20))
+        yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(limit.parent / "cgroup.procs")]
+    finally:
+        limit.parent.rmdir()

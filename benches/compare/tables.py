@@ -1,4 +1,4 @@
-"""tables.py wide|slim|delta WAREHOUSE FILES BYTES: writes the table db.t, and a list of its orphans."""
+"""tables.py KIND WAREHOUSE FILES SIZE: writes the table db.t, and a list of its orphans."""
 
 import json
 import os
@@ -21,14 +21,26 @@ def touch(path: Path) -> Path:
     return path
 
 
-def wide(root: Path, files: int, size: int) -> None:
-    """Writes an Iceberg table with column statistics, using Iceberg's Java library."""
+def java(program: str, root: Path, *numbers: int) -> None:
     import pyspark
 
     classes = f"{JARS}/iceberg-spark-runtime.jar:{Path(pyspark.__file__).parent}/jars/*"
-    subprocess.run(
-        ["java", "-cp", classes, HERE / "WideTable.java", root.parents[1], str(files), str(size)], check=True
-    )
+    subprocess.run(["java", "-cp", classes, HERE / program, root.parents[1], *map(str, numbers)], check=True)
+
+
+def wide(root: Path, files: int, size: int) -> None:
+    """Writes an Iceberg table with column statistics, using Iceberg's Java library."""
+    java("WideTable.java", root, files, size, 5000)
+
+
+def manifests(root: Path, files: int, files_per_manifest: int) -> None:
+    """Writes the same table as `wide`, with smaller manifests."""
+    java("WideTable.java", root, files, 0, files_per_manifest)
+
+
+def events(root: Path, files: int, rows: int) -> None:
+    """Writes Iceberg tables with real rows, using Iceberg's Java library."""
+    java("EventTable.java", root, files, rows)
 
 
 def slim(root: Path, files: int, _size: int) -> None:
@@ -81,7 +93,9 @@ if __name__ == "__main__":
     files = int(sys.argv[3])
     size = int(sys.argv[4])
     random.seed(7)
-    {"wide": wide, "slim": slim, "delta": delta}[kind](warehouse / "db/t", files, size)
+    writers = {"wide": wide, "manifests": manifests, "events": events, "slim": slim, "delta": delta}
+    writers[kind](warehouse / "db/t", files, size)
     folders = sorted((warehouse / "db/t").glob("day=*" if kind == "delta" else "data/*"))
-    orphans = [touch(random.choice(folders) / f"{uuid.uuid4()}.parquet") for _ in range(files // 100)]
+    count = 0 if kind == "events" else files // 100
+    orphans = [touch(random.choice(folders) / f"{uuid.uuid4()}.parquet") for _ in range(count)]
     (warehouse / "orphans.json").write_text(json.dumps(sorted(orphan.name for orphan in orphans)))
