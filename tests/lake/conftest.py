@@ -4,6 +4,7 @@ import pytest
 
 from support import copies, fixtures, servers
 from support.delta import Delta
+from support.java_tables import JavaTable
 from support.trash import TableWithTrash
 
 
@@ -49,3 +50,22 @@ def in_spark(spark, unpacked):
     return lambda name: (
         f"{'py' if fixtures.EXPECTED[name]['catalog'] == 'sql' else 'filesystem'}.{fixtures.identifier(name)}"
     )
+
+
+@pytest.fixture
+def create(spark, tmp_path):
+    """Returns a function that creates a `JavaTable`, by default with an id and a string."""
+
+    def create(schema=None, **options):
+        folder = tmp_path / servers.unique("t")
+        folder.mkdir()
+        return JavaTable(spark, folder, schema or {"id": "long", "k": "string"}, **options)
+
+    return create
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """Makes compaction use scratch space wherever it can, and log that it does."""
+    monkeypatch.setenv("LAKEWARDEN_MEMORY_LIMIT", str(1 << 20))
+    monkeypatch.setenv("LAKEWARDEN_LOG", "lakewarden=debug")
