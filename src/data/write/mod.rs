@@ -23,6 +23,8 @@ mod properties;
 mod queue;
 mod rolling;
 mod statistics;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 pub use self::copyable::CopyableRowGroup;
