@@ -153,12 +153,12 @@ pub struct MaintenanceRunStatus {
     /// The result of each task that passed its safety checks, in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tasks: Vec<TaskResult>,
-    /// The progress of a copy that has `shards`. It is set once the copy has been planned.
+    /// The progress of a task that has `shards`. It is set once that task has been planned.
     #[serde(skip_serializing_if = "is_default")]
     pub sharding: Option<Sharding>,
 }
 
-/// The progress of a copy that has shards.
+/// The progress of a task that has shards.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -171,13 +171,14 @@ pub struct Sharding {
     pub handover: String,
 }
 
-/// A stage of a copy that has shards.
+/// A stage of a task that has shards.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum ShardStage {
-    /// An Indexed Job copies the data files.
+    /// An Indexed Job copies or rewrites the data files.
     Copy,
-    /// A Job verifies and publishes the replica, and then runs the remaining tasks.
+    /// A Job publishes the replica or commits the compaction, and then runs the remaining
+    /// tasks.
     Publish,
 }
 

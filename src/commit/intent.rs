@@ -9,12 +9,11 @@ use super::protocol::{AddedSnapshot, Request, RequestContext};
 use crate::api::commit::{CommitState, CommitUpdate};
 use crate::api::names::is_commit_id;
 use crate::catalog::{Connection, TableHandle};
-use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::state::StateLocation;
 use crate::state::commits::{attempt_of_intent, parse_unsettled_flag};
+use crate::storage::Stores;
 use crate::storage::record::{self, RecordFormat};
-use crate::storage::{Stores, WriteMode, write_error};
 use crate::table::TableIdentity;
 
 /// The record of one attempt to commit.
@@ -164,7 +163,10 @@ impl<'a> IntentStore<'a> {
     /// Returns false, and changes nothing, if another record already has its attempt number.
     pub async fn create(&self, intent: &Intent) -> Result<bool, Error> {
         let file = self.state.intent(&intent.id, intent.attempt);
-        let is_stored = self.put_if_absent(&file, record::encode(intent)?).await?;
+        let is_stored = self
+            .stores
+            .write_if_absent(&file, record::encode(intent)?)
+            .await?;
         if is_stored && !intent.state.is_settled() {
             let flag = self.state.unsettled_flag(&intent.id, intent.attempt);
             self.stores.write(&flag, b"").await?;
@@ -180,26 +182,15 @@ impl<'a> IntentStore<'a> {
         decision: SendDecision,
     ) -> Result<bool, Error> {
         let file = self.state.intent_decision(&intent.id, intent.attempt);
-        self.put_if_absent(&file, record::encode(&decision)?).await
+        self.stores
+            .write_if_absent(&file, record::encode(&decision)?)
+            .await
     }
 
     /// Returns true if it is certain that no other run will send the intent's request.
     pub async fn try_to_withdraw(&self, intent: &Intent) -> bool {
         let is_withdrawn = self.record_decision(intent, SendDecision::Withdrawn).await;
         is_withdrawn.unwrap_or(false)
-    }
-
-    /// Returns true if `file` has this content afterwards.
-    ///
-    /// A file that already exists is compared, because the store's client may have retried the
-    /// write after its own first try had succeeded.
-    async fn put_if_absent(&self, file: &Location, content: Vec<u8>) -> Result<bool, Error> {
-        let store = self.stores.store_for(file).await?;
-        let is_created = store
-            .put(file, content.clone().into(), WriteMode::IfAbsent)
-            .await
-            .map_err(|error| write_error(file, &error))?;
-        Ok(is_created || self.stores.read(file).await? == content)
     }
 
     /// Stores the intent's new state. If it is settled, its flag and staged files are deleted.

@@ -7,6 +7,7 @@
 //!     commits/, unsettled/, staged/
 //!     writes/<write id>.json
 //!     replica/
+//!     compaction/shards/
 //!     metadata-cache/
 //! ```
 //!
@@ -15,6 +16,7 @@
 
 pub mod commits;
 pub mod replica;
+pub mod shards;
 pub mod trash;
 pub mod writes;
 
@@ -168,10 +170,23 @@ mod tests {
             (state.replica_signature("f"), "replica/versions/f.json"),
             (state.retired_lists(), "replica/retired"),
             (state.announced_lists(), "replica/announced"),
-            (state.shard_file("id", "f"), "replica/shards/id-f.json"),
             (
-                state.shard_receipt("id", 1),
+                state.copy_shards().file("id", "f"),
+                "replica/shards/id-f.json",
+            ),
+            (
+                state.copy_shards().receipt("id", 1),
                 "replica/shards/id-done-1.json",
+            ),
+            (
+                state
+                    .compaction_shards()
+                    .added_receipt("id", 1, uuid::Uuid::nil()),
+                "compaction/shards/id-done-1-00000000-0000-0000-0000-000000000000.json",
+            ),
+            (
+                state.compaction_shards().claim("id"),
+                "compaction/shards/id-claim.json",
             ),
             (state.own_metadata_cache(), "metadata-cache/own.json"),
             (state.nested_metadata_cache(), "metadata-cache/nested.json"),

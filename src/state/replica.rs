@@ -42,21 +42,6 @@ impl StateLocation {
     pub fn announced_lists(&self) -> Location {
         self.replica().join("announced")
     }
-
-    /// Returns the folder that holds the plans of sharded copies while they run.
-    pub fn shards(&self) -> Location {
-        self.replica().join("shards")
-    }
-
-    /// Returns the plan of a sharded copy, or one of its lists of files, by the file's digest.
-    pub fn shard_file(&self, run: &str, digest: &str) -> Location {
-        self.shards().join(&format!("{run}-{digest}.json"))
-    }
-
-    /// Returns the file that a shard writes when it has finished.
-    pub fn shard_receipt(&self, run: &str, shard: usize) -> Location {
-        self.shards().join(&format!("{run}-done-{shard}.json"))
-    }
 }
 
 /// Returns an unused name in the folder of the retired or the announced lists.
@@ -68,9 +53,4 @@ pub fn new_file_list(folder: &Location) -> Location {
 /// list.
 pub fn is_file_list(name: &str) -> bool {
     name.ends_with(".json")
-}
-
-/// Returns true if a file with this name in [`StateLocation::shards`] belongs to this run.
-pub fn is_shard_file_of(name: &str, run: &str) -> bool {
-    name.starts_with(run)
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tokio::sync::{Mutex, RwLock};
 
 use super::renewing::VendedProperties;
-use super::{Entry, Store, StoreError, aws, azure, gcs, local, s3, write_error};
+use super::{Entry, Store, StoreError, WriteMode, aws, azure, gcs, local, s3, write_error};
 use crate::api::properties::Properties;
 use crate::common::location::{Location, LocationHash, StoreId, unsupported_store_message};
 use crate::common::{Error, ErrorKind};
@@ -178,6 +178,19 @@ impl Stores {
             .write(location, content)
             .await
             .map_err(|error| write_error(location, &error))
+    }
+
+    /// Creates a file unless it exists. Returns true if it has this content afterwards.
+    ///
+    /// A file that already exists is compared, because the store's client may have retried the
+    /// write after its own first try had succeeded.
+    pub async fn write_if_absent(&self, file: &Location, content: Vec<u8>) -> Result<bool, Error> {
+        let store = self.store_for(file).await?;
+        let is_created = store
+            .put(file, content.clone().into(), WriteMode::IfAbsent)
+            .await
+            .map_err(|error| write_error(file, &error))?;
+        Ok(is_created || self.read(file).await? == content)
     }
 
     /// Deletes one of Lakewarden's own files, without any safety check. A table's files must be

@@ -17,6 +17,7 @@ mod restore;
 mod rewrite;
 mod row_tracking;
 mod runner;
+mod shards;
 mod task;
 mod verify;
 

@@ -1,7 +1,7 @@
 //! The reconciler for MaintenanceRuns.
 //!
 //! A run waits until its Table is free and it has a slot. It then gets one Job, or three in turn
-//! for a copy with shards, and ends when its worker does. [`RunPhase`] describes these phases.
+//! for a task with shards, and ends when its worker does. [`RunPhase`] describes these phases.
 
 mod admission;
 mod apply;

@@ -21,7 +21,7 @@ use crate::operator::reconciler::Decision;
 
 pub struct Worker {
     pub state: WorkerState,
-    /// This is set only for the Job that runs the shards of a copy.
+    /// This is set only for the Job that runs the shards of a task.
     pub completed_shards: Option<i32>,
     pub deadline: Time,
 }
@@ -83,7 +83,7 @@ pub fn decide_on_worker(
             ConditionState::no(Reason::TimedOut, message)
         }
         WorkerState::SucceededWithoutSummary if shards::stage(run) == Stage::Plan => {
-            let message = "The pod that planned the copy was deleted before the operator could \
+            let message = "The pod that planned the shards was deleted before the operator could \
                            read the plan. Start another run.";
             ConditionState::no(Reason::Interrupted, message)
         }

@@ -202,7 +202,7 @@ pub fn decide_on_ending(
         .followed_by([Action::CountFinishedRun])
 }
 
-/// Shards only copy files, so the Job of the shards cannot have committed.
+/// Shards only write files, so the Job of the shards cannot have committed.
 fn may_have_committed(run: &MaintenanceRun, status: &MaintenanceRunStatus) -> bool {
     let is_shard_job = matches!(shards::stage(run), Stage::Work { .. });
     run.spec.may_commit() && status.job_name.is_some() && !is_shard_job

@@ -153,7 +153,7 @@ pub fn combine<'a>(job: &Job, pods: &'a [Pod]) -> Shards<'a> {
             Some(_) if pod.metadata.deletion_timestamp.is_some() => {}
             Some(failure) => {
                 let message = format!(
-                    "Shard {shard} failed, so nothing was published. {}",
+                    "Shard {shard} failed, so nothing was committed. {}",
                     failure.message
                 );
                 last_failure = Some(Failure { message, ..failure });

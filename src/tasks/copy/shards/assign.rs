@@ -1,11 +1,10 @@
 //! Assigns the data files to the shards, so that each has about the same number of bytes to copy.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::records::{AssignedFile, AssignedList, PlannedVersion, ShardPlan, ShardStore};
+use super::records::{AssignedFile, AssignedList, PlannedVersion, ShardPlan, shard_store};
 use crate::api::Verification;
 use crate::api::task::CopyTableSettings;
 use crate::common::Error;
@@ -15,11 +14,10 @@ use crate::storage::file_sizes::FileSizes;
 use crate::storage::spool::Spool;
 use crate::tasks::context::WriteContext;
 use crate::tasks::copy::files::{CONCURRENT_FILES, source_size};
+use crate::tasks::shards::{FILE_OVERHEAD_BYTES, ShardLoads, ShardStore};
 
 /// The most files in one stored list. The plan Job keeps one list for each shard in memory.
 const MAX_LIST_FILES: usize = 1000;
-/// The cost of a file's requests, expressed in bytes. It makes empty files spread evenly too.
-const FILE_OVERHEAD_BYTES: u64 = 64 << 10;
 /// A file counts as large if this many files of its size exceed one shard's share. There are
 /// therefore few large files, and they can be sorted in memory.
 const LARGE_FILES_PER_SHARD: u64 = 64;
@@ -33,8 +31,7 @@ fn weight(file: &AssignedFile) -> u64 {
 /// Gives each file to the shard that has the least work so far.
 struct ShardAssigner<'a> {
     store: &'a ShardStore<'a>,
-    /// Each shard's total weight and its index, with the lightest shard on top.
-    loads: BinaryHeap<Reverse<(u64, usize)>>,
+    loads: ShardLoads,
     /// For each shard, the files that are not in a stored list yet.
     unwritten: Vec<Vec<AssignedFile>>,
     /// For each shard, the digests of its stored lists.
@@ -45,16 +42,14 @@ impl<'a> ShardAssigner<'a> {
     fn new(store: &'a ShardStore<'a>, shards: usize) -> Self {
         Self {
             store,
-            loads: (0..shards).map(|shard| Reverse((0, shard))).collect(),
+            loads: ShardLoads::new(shards),
             unwritten: (0..shards).map(|_| Vec::new()).collect(),
             lists: vec![Vec::new(); shards],
         }
     }
 
     async fn assign(&mut self, file: AssignedFile) -> Result<(), Error> {
-        let Reverse((load, shard)) = self.loads.pop().unwrap_or_default();
-        self.loads
-            .push(Reverse((load.saturating_add(weight(&file)), shard)));
+        let shard = self.loads.add_to_lightest(weight(&file));
         self.unwritten[shard].push(file);
         if self.unwritten[shard].len() >= MAX_LIST_FILES {
             self.write_list(shard).await?;
@@ -112,7 +107,7 @@ pub async fn assign_to_shards(
     }
     large_files.sort_by_key(|file| Reverse(weight(file)));
 
-    let store = ShardStore::new(context, target);
+    let store = shard_store(context, target);
     let mut assigner = ShardAssigner::new(&store, shards);
     for file in large_files {
         assigner.assign(file).await?;

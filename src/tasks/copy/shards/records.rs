@@ -5,13 +5,14 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::api::task::CopyTableSettings;
-use crate::common::location::Location;
-use crate::common::{Error, digest};
+use crate::common::Error;
 use crate::replica::relocation::VerbatimFile;
-use crate::replica::{Publication, ReplicaRecord, ReplicaRecords, Target};
-use crate::storage::record::{self, RecordFormat};
+use crate::replica::{Publication, ReplicaRecord, Target};
+use crate::state::StateLocation;
+use crate::storage::record::RecordFormat;
 use crate::table::Table;
 use crate::tasks::context::ReadContext;
+use crate::tasks::shards::ShardStore;
 
 /// The source version whose data files the shards copy, and what the plan Job observed.
 #[derive(Serialize, Deserialize)]
@@ -92,58 +93,11 @@ impl RecordFormat for Receipt {
     const REMEDY: &str = ShardPlan::REMEDY;
 }
 
-/// Stores one run's records in the replica's state location.
-///
-/// Plans and lists are named by their digests, and a Job receives the plan's digest from the
-/// operator. Someone who can write to the target therefore cannot alter a list, and so make a shard
-/// read other files with the source's credentials.
-pub struct ShardStore<'a> {
-    pub records: ReplicaRecords<'a>,
-    pub run_id: &'a str,
-}
-
-impl<'a> ShardStore<'a> {
-    pub fn new(context: &'a ReadContext, target: &'a Target) -> Self {
-        Self {
-            records: ReplicaRecords::of(&target.handle.connection, &target.identity),
-            run_id: &context.ledger.id,
-        }
-    }
-
-    fn file(&self, digest: &str) -> Location {
-        self.records.state.shard_file(self.run_id, digest)
-    }
-
-    /// Writes a plan or a list, and returns its digest.
-    pub async fn write(&self, content: &impl RecordFormat) -> Result<String, Error> {
-        let json = record::encode(content)?;
-        let digest = digest::sha256(&json);
-        let file = self.file(&digest);
-        self.records.stores.write(&file, &json).await?;
-        Ok(digest)
-    }
-
-    /// Reads a plan or a list. Fails if its content does not match `digest`.
-    pub async fn read<T: RecordFormat>(&self, digest: &str) -> Result<T, Error> {
-        let file = self.file(digest);
-        let json = self.records.stores.read(&file).await?;
-        if digest::sha256(&json) == digest
-            && let Some(content) = record::decode(&json)
-        {
-            return Ok(content);
-        }
-        Err(record::undecodable_record_error::<T>(&file))
-    }
-
-    pub async fn write_receipt(&self, shard: usize, receipt: &Receipt) -> Result<(), Error> {
-        let file = self.records.state.shard_receipt(self.run_id, shard);
-        self.records.stores.write_record(&file, receipt).await
-    }
-
-    pub async fn read_receipt(&self, shard: usize) -> Result<Option<Receipt>, Error> {
-        let file = self.records.state.shard_receipt(self.run_id, shard);
-        self.records.stores.read_record(&file).await
-    }
+/// Returns the store of the run's records, which is in the replica's state location.
+pub fn shard_store<'a>(context: &'a ReadContext, target: &'a Target) -> ShardStore<'a> {
+    let connection = &target.handle.connection;
+    let folder = StateLocation::of(connection, &target.identity).copy_shards();
+    ShardStore::new(connection.stores(), folder, context)
 }
 
 /// Returns the target, whose state location holds the records. It loads both tables, because that

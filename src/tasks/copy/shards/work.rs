@@ -2,10 +2,11 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::records::{AssignedFile, AssignedList, Receipt, ShardPlan, ShardStore, find_target};
+use super::records::{AssignedFile, AssignedList, Receipt, ShardPlan, find_target, shard_store};
 use crate::api::task::CopyTableSettings;
 use crate::common::progress::Counter;
 use crate::common::{Error, ErrorKind};
+use crate::replica::ReplicaRecords;
 use crate::storage::file_sizes::FileSizes;
 use crate::table::ReferencedFiles;
 use crate::tasks::context::WriteContext;
@@ -24,7 +25,8 @@ pub async fn copy_assigned_files(
     copied: &CopyCounts,
 ) -> Result<(), Error> {
     let target = &find_target(context, settings).await?;
-    let store = ShardStore::new(context, target);
+    let store = shard_store(context, target);
+    let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
     let plan: ShardPlan = store.read(plan).await?;
     let Some(lists) = plan.lists.into_iter().nth(shard) else {
         let message = format!("The plan has no shard {shard}.");
@@ -40,7 +42,7 @@ pub async fn copy_assigned_files(
     let verifier = &Copier::new(access, target, &no_files, settings.verify, copied);
     let progress = &context.progress;
     let directory = &target.identity.location;
-    let target_sizes = &FileSizes::prepare(store.records.stores, directory, 0, progress).await?;
+    let target_sizes = &FileSizes::prepare(records.stores, directory, 0, progress).await?;
     let deleted_at_source = &Counter::default();
 
     let copy = |assigned: AssignedFile| async move {
@@ -68,7 +70,7 @@ pub async fn copy_assigned_files(
         Ok(())
     };
     for digest in lists {
-        check_not_promoted(&store.records, &target.identity).await?;
+        check_not_promoted(&records, &target.identity).await?;
         let list: AssignedList = store.read(&digest).await?;
         progress.total_copies.add(list.files.len());
         stream::iter(list.files)
