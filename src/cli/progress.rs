@@ -14,7 +14,7 @@ const REFRESH_INTERVAL: Duration = Duration::from_millis(100);
 /// Shows the progress of one run on standard error, if that is a terminal. Dropping it clears the
 /// bars.
 pub struct Bars {
-    bars: [ProgressBar; 4],
+    bars: [ProgressBar; 5],
     refresh_task: JoinHandle<()>,
 }
 
@@ -25,6 +25,7 @@ impl Bars {
             "{spinner} {prefix}: listed {human_pos} files in {elapsed}",
             "  manifests {bar:30} {human_pos}/{human_len}",
             "  copied    {bar:30} {human_pos}/{human_len}",
+            "  rows      {bar:30} {human_pos}/{human_len}",
             "  deleted   {bar:30} {human_pos}/{human_len}",
         ]
         .map(|template| {
@@ -36,7 +37,7 @@ impl Bars {
                     .with_prefix(escape(table).into_owned()),
             )
         });
-        let [listed, manifests, copies, deletes] = bars.clone();
+        let [listed, manifests, copies, rows, deletes] = bars.clone();
         let refresh_task = tokio::spawn(async move {
             loop {
                 listed.set_position(progress.listed_files.get());
@@ -48,6 +49,7 @@ impl Bars {
                         &progress.total_manifests,
                     ),
                     (&copies, &progress.finished_copies, &progress.total_copies),
+                    (&rows, &progress.finished_rows, &progress.total_rows),
                     (
                         &deletes,
                         &progress.finished_deletes,

@@ -10,6 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use uuid::Uuid;
 
+/// The environment variable that gives the memory limit of the whole process, in bytes.
+pub const MEMORY_LIMIT_VARIABLE: &str = "LAKEWARDEN_MEMORY_LIMIT";
+
 pub fn now() -> SystemTime {
     #[cfg(test)]
     if let Some(now) = crate::simulation::Machine::with(|machine| machine.now()) {
@@ -36,13 +39,21 @@ pub fn random() -> u64 {
     unique_id().as_u64_pair().1
 }
 
+/// Returns whether this task runs in the simulation, which must not depend on the real machine.
+pub fn is_simulated() -> bool {
+    #[cfg(test)]
+    if crate::simulation::Machine::with(|_| ()).is_some() {
+        return true;
+    }
+    false
+}
+
 /// Runs blocking or CPU-bound work on tokio's blocking threads. The simulation runs it inline, to
 /// keep the order of events deterministic.
 pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, tokio::task::JoinError> {
-    #[cfg(test)]
-    if crate::simulation::Machine::with(|_| ()).is_some() {
+    if is_simulated() {
         return Ok(work());
     }
     tokio::task::spawn_blocking(work).await

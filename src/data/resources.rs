@@ -3,10 +3,8 @@
 use std::num::NonZero;
 use std::path::Path;
 
+use crate::common::host::MEMORY_LIMIT_VARIABLE;
 use crate::common::{Error, ErrorKind, host};
-
-/// The environment variable that gives the memory limit of the whole process, in bytes.
-pub const MEMORY_LIMIT_VARIABLE: &str = "LAKEWARDEN_MEMORY_LIMIT";
 
 const MIB: u64 = 1 << 20;
 const DEFAULT_MEMORY_LIMIT: u64 = 512 * MIB;
@@ -30,8 +28,7 @@ pub struct Resources {
 impl Resources {
     /// Returns what this process may use for all of its file groups together.
     pub fn of_this_process() -> Self {
-        #[cfg(test)]
-        if crate::simulation::Machine::with(|_| ()).is_some() {
+        if host::is_simulated() {
             return Self {
                 threads: 2,
                 memory_bytes: buffer_bytes(DEFAULT_MEMORY_LIMIT),

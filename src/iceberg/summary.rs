@@ -27,6 +27,8 @@ pub struct SnapshotSummary {
     pub source_snapshot_id: Option<i64>,
     /// Whether this snapshot is a dynamic partition overwrite.
     pub replaces_partitions: bool,
+    /// Whether the operation is `replace`, which changes files but no rows.
+    pub is_replace: bool,
 }
 
 /// A writer that records its progress in the summaries of its commits, and reads it back when it
@@ -122,6 +124,9 @@ impl<'de> Visitor<'de> for SummaryVisitor {
                 "source-snapshot-id" => {
                     summary.source_snapshot_id =
                         next_text(&mut map)?.and_then(|id| id.parse().ok());
+                }
+                "operation" => {
+                    summary.is_replace = next_text(&mut map)?.as_deref() == Some("replace");
                 }
                 "replace-partitions" => {
                     summary.replaces_partitions = next_text(&mut map)?

@@ -7,9 +7,10 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{
     Capabilities, ConfigMap, ConfigMapVolumeSource, Container, DownwardAPIVolumeFile,
-    DownwardAPIVolumeSource, EmptyDirVolumeSource, EnvFromSource, KeyToPath, LocalObjectReference,
-    ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec, ResourceRequirements,
-    SeccompProfile, SecretEnvSource, SecurityContext, Volume, VolumeMount,
+    DownwardAPIVolumeSource, EmptyDirVolumeSource, EnvFromSource, EnvVar, EnvVarSource, KeyToPath,
+    LocalObjectReference, ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec,
+    ResourceFieldSelector, ResourceRequirements, SeccompProfile, SecretEnvSource, SecurityContext,
+    Volume, VolumeMount,
 };
 use k8s_openapi::{ByteString, DeepMerge};
 use kube::Resource;
@@ -20,6 +21,7 @@ use crate::api::protocol::{
 };
 use crate::api::{CatalogSpec, WorkerSpec, names};
 use crate::common::digest;
+use crate::common::host::MEMORY_LIMIT_VARIABLE;
 use crate::common::location::file_name;
 
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -153,7 +155,7 @@ fn store_work_order(config_map: &mut ConfigMap, work_order: String) -> std::io::
 
 fn parallelism_and_retries(work: &Work) -> JobSpec {
     match work {
-        // A shard can be retried, because it commits nothing and skips files that already exist.
+        // A shard can be retried, because it commits nothing and skips the work that is done.
         Work::Run(run) if matches!(run.stage, Stage::Work { .. }) => {
             let shards = run
                 .spec
@@ -250,6 +252,33 @@ fn secret_sources(request: &JobRequest<'_>) -> Vec<EnvFromSource> {
     sources
 }
 
+/// Returns the Catalog's variables, and the container's memory limit in bytes if it has one.
+/// Without a limit, the downward API would give the memory of the whole node.
+fn environment(worker: &WorkerSpec, resources: Option<&ResourceRequirements>) -> Vec<EnvVar> {
+    let mut variables = worker.env.clone();
+    let limits = resources.and_then(|resources| resources.limits.as_ref());
+    let has_limit = limits.is_some_and(|limits| limits.contains_key("memory"));
+    if has_limit
+        && variables
+            .iter()
+            .all(|variable| variable.name != MEMORY_LIMIT_VARIABLE)
+    {
+        let limit = ResourceFieldSelector {
+            resource: "limits.memory".to_owned(),
+            ..Default::default()
+        };
+        variables.push(EnvVar {
+            name: MEMORY_LIMIT_VARIABLE.to_owned(),
+            value: None,
+            value_from: Some(EnvVarSource {
+                resource_field_ref: Some(limit),
+                ..Default::default()
+            }),
+        });
+    }
+    variables
+}
+
 fn container(
     request: &JobRequest<'_>,
     worker: &WorkerSpec,
@@ -268,18 +297,18 @@ fn container(
         "--pause-file",
         &pause_path,
     ];
+    let resources = request
+        .resources
+        .or(worker.resources.as_ref())
+        .or(defaults.resources.as_ref());
     Container {
         name: WORKER_CONTAINER.to_owned(),
         image: Some(defaults.image.clone()),
         image_pull_policy: defaults.pull_policy.clone(),
         args: Some(arguments.map(str::to_owned).to_vec()),
-        env: Some(worker.env.clone()),
+        env: Some(environment(worker, resources)),
         env_from: Some(secret_sources(request)),
-        resources: request
-            .resources
-            .or(worker.resources.as_ref())
-            .or(defaults.resources.as_ref())
-            .cloned(),
+        resources: resources.cloned(),
         volume_mounts: Some(volume_mounts(worker)),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
@@ -437,6 +466,12 @@ mod tests {
         );
         let container = &pod["spec"]["containers"][0];
         assert_eq!(container["resources"]["limits"]["memory"], "1Gi");
+        let limit = json!({"resourceFieldRef": {"resource": "limits.memory"}});
+        assert_eq!(
+            container["env"],
+            json!([{"name": "LAKEWARDEN_MEMORY_LIMIT", "valueFrom": limit}])
+        );
+        assert!(environment(&WorkerSpec::default(), None).is_empty());
         assert_eq!(container["volumeMounts"].as_array().unwrap().len(), 3);
     }
 }

@@ -227,6 +227,8 @@ async fn log_progress(progress: Arc<Progress>) {
             deletes = progress.total_deletes.get(),
             finished_copies = progress.finished_copies.get(),
             copies = progress.total_copies.get(),
+            finished_rows = progress.finished_rows.get(),
+            rows = progress.total_rows.get(),
             "progress"
         );
     }

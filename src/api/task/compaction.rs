@@ -130,8 +130,8 @@ pub enum RewriteVerification {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct RewriteDataFilesResult {
-    /// The number of file groups that the task set out to rewrite, including those that conflicted
-    /// or failed.
+    /// The number of file groups that were rewritten, including those that then conflicted, and
+    /// those that failed.
     pub groups: i64,
     /// The number of data files that were replaced.
     pub rewritten_files: i64,
@@ -155,7 +155,8 @@ pub struct RewriteDataFilesResult {
     pub skipped_by_reason: Vec<SkippedFiles>,
     /// The number of snapshots that were committed.
     pub commits: i64,
-    /// The number of groups that were not committed because another writer changed their files.
+    /// The number of groups that were not committed because another writer changed their files. The
+    /// same run plans their files again, up to twice.
     pub conflicted_groups: i64,
     /// The number of groups that could not be rewritten because of an error.
     pub failed_groups: i64,
