@@ -34,7 +34,10 @@ def with_java(table, snapshot_id=None, has_lineage=False):
     builder.schema(schema).spec(iceberg.PartitionSpec.unpartitioned())
     writer = builder.set("write.parquet.compression-codec", "uncompressed").build()
     records = scan.project(schema).build()
-    writer.write(records)
+    # The gateway would choose the overload of `write` that takes one record.
+    arguments = table.spark.sparkContext._gateway.new_array(table.spark._jvm.Object, 1)
+    arguments[0] = records
+    table.spark._jvm.java.beans.Statement(writer, "write", arguments).execute()
     writer.close()
     records.close()
     if not path.exists():
