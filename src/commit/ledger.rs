@@ -3,8 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::api::commit::{CommitState, CommitUpdate, UnsettledCommit};
-use crate::common::host;
 use crate::common::location::Location;
+use crate::common::{Error, ErrorKind, host};
 
 /// Numbers a run's attempts, and collects the states of its own and other runs' commits.
 #[derive(Debug)]
@@ -83,6 +83,19 @@ impl Ledger {
         update.retain(|known| known.id != id);
         update.push(latest.clone());
         latest
+    }
+
+    /// Returns true if the error with which an attempt ended proves that it will never land.
+    ///
+    /// A rejected commit, a conflict that is not retried and a run that is stopped before it has
+    /// sent anything have these two kinds. Any other error leaves doubt. In particular, a failed
+    /// write of the intent may still arrive, and `resolveCommits` would then send its request.
+    pub fn proves_failure(&self, error: &Error) -> bool {
+        let is_undecided = lock(&self.update).iter().any(|update| {
+            update.id == self.id
+                && !matches!(update.state, CommitState::Succeeded | CommitState::Failed)
+        });
+        matches!(error.kind, ErrorKind::CommitFailed | ErrorKind::Interrupted) && !is_undecided
     }
 
     /// Returns true if this is another run's commit, and it can still land.

@@ -79,3 +79,32 @@ async fn all_exist(
     let found: Vec<bool> = checks.try_collect().await?;
     Ok(!found.contains(&false))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::iceberg::snapshot::test_table::{TestTable, data_entry};
+
+    #[tokio::test]
+    async fn a_snapshot_is_recognised_by_its_list_and_needs_its_data_files() {
+        let mut table = TestTable::new(2);
+        let data_file = table.warehouse().join("a.parquet");
+        let mut entry = data_entry("a", None);
+        entry["data_file"]["file_path"] = data_file.to_str().into();
+        table.append(&[entry]);
+        let metadata = table.save().0.metadata;
+        let stores = Stores::new(Default::default());
+        let mut added = AddedSnapshot {
+            id: metadata.snapshots[0].snapshot_id,
+            manifest_list: metadata.snapshots[0].manifest_list.clone().unwrap(),
+        };
+        assert!(added.is_in(&metadata));
+        assert!(!added.has_all_files(&stores).await.unwrap());
+        std::fs::write(data_file, "rows").unwrap();
+        assert!(added.has_all_files(&stores).await.unwrap());
+
+        added.manifest_list.push_str(".of-another-attempt");
+        assert!(!added.is_in(&metadata));
+        assert!(!added.has_all_files(&stores).await.unwrap());
+    }
+}

@@ -19,8 +19,6 @@ const TARGET_SIZE: &str = "commit.manifest.target-size-bytes";
 const COMPRESSION_CODEC: &str = "write.manifest.compression-codec";
 const COMPRESSION_LEVEL: &str = "write.manifest.compression-level";
 const DEFAULT_TARGET_BYTES: u64 = 8 << 20;
-/// A manifest has this much room for entries even if its header exceeds the target size.
-const MIN_CAPACITY_BYTES: usize = 1024;
 /// A block takes at most this fraction of a manifest, so a full manifest is over half full.
 const MIN_BLOCKS_PER_MANIFEST: usize = 3;
 
@@ -70,7 +68,8 @@ pub struct ManifestFormat {
     pub partition_types: Vec<Type>,
     framing: Framing,
     header: Vec<u8>,
-    /// The room for blocks in one manifest. Only a manifest with a single entry can exceed it.
+    /// The room for blocks in one manifest. Only a manifest with a single entry can exceed it. It is
+    /// never less than the header, so that a tiny target size does not produce mostly headers.
     pub capacity_bytes: usize,
 }
 
@@ -119,9 +118,7 @@ impl ManifestFormat {
             content,
             partition_types,
             framing: settings.framing,
-            capacity_bytes: target_bytes
-                .saturating_sub(header.len())
-                .max(MIN_CAPACITY_BYTES),
+            capacity_bytes: target_bytes.saturating_sub(header.len()).max(header.len()),
             header,
         }))
     }

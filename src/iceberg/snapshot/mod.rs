@@ -20,10 +20,14 @@ mod schemas;
 mod sorted;
 mod statistics;
 mod summary;
+#[cfg(test)]
+pub mod test_table;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use self::decoder::read_added_paths;
-pub use self::encoder::{ManifestFormat, ManifestSettings};
+pub use self::encoder::{EncodedManifest, ManifestFormat, ManifestSettings};
 pub use self::files::{LoadedManifests, SnapshotFiles};
 pub use self::list_reader::{ListedManifest, ManifestContent, read_snapshot_manifests};
 pub use self::live_file::{DeleteDetails, FileFormat, FileKey, LiveFile};

@@ -151,7 +151,9 @@ impl StoredField {
         let expected = avro_type(&value_type, 0)?;
         let has_same_unit = match schema["logicalType"].as_str() {
             Some("decimal") => schema["scale"].as_i64().unwrap_or(0) == expected["scale"],
-            Some(unit) if unit.contains("time") => expected["logicalType"] == unit,
+            Some(unit) if unit.contains("time") => {
+                expected["logicalType"] == unit.trim_start_matches("local-")
+            }
             _ => true,
         };
         let field = Self {

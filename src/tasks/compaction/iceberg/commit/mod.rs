@@ -19,7 +19,6 @@ use self::conflicts::FilesByPath;
 use self::obsolete::{NamedPaths, Remainder};
 use self::operation::ReplaceFiles;
 use super::inputs::Inputs;
-use crate::api::commit::CommitState;
 use crate::commit::RetryLoop;
 use crate::common::location::{Location, file_name};
 use crate::common::{Error, ErrorKind, safeguard};
@@ -135,7 +134,7 @@ impl<'a> GroupCommitter<'a> {
             Ok(()) => operation.has_committed,
             Err(error) => safeguard!(
                 "a compaction keeps its files after an unknown outcome",
-                operation.is_attempting && !proves_failure(error, context),
+                operation.is_attempting && !context.ledger.proves_failure(error),
                 false
             ),
         };
@@ -206,20 +205,6 @@ fn locations<'a>(files: impl Iterator<Item = &'a NewDataFile>) -> Vec<Location> 
     files
         .filter_map(|file| Location::parse(&file.path).ok())
         .collect()
-}
-
-/// Returns true if the error with which an attempt ended proves that it will never land.
-///
-/// A rejected commit, a conflict that is not retried and a run that is stopped before it has sent
-/// anything have these two kinds. Any other error leaves doubt. In particular, a failed write of
-/// the intent may still arrive, and `resolveCommits` would then send its request.
-fn proves_failure(error: &Error, context: &ReadContext) -> bool {
-    let ledger = &context.ledger;
-    let is_undecided = ledger.update().iter().any(|update| {
-        update.id == ledger.id
-            && !matches!(update.state, CommitState::Succeeded | CommitState::Failed)
-    });
-    matches!(error.kind, ErrorKind::CommitFailed | ErrorKind::Interrupted) && !is_undecided
 }
 
 /// Finds the groups' inputs in the starting snapshot, and checks their row counts. A failure means
