@@ -7,6 +7,7 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{ArrayRef, Float64Array, ListArray, RecordBatch, StringArray};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::Compression;
+use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::*;
 use crate::common::location::Location;
@@ -75,6 +76,18 @@ fn ids(files: &[WrittenFile]) -> Vec<i64> {
     ids
 }
 
+/// The inputs have row groups of 100 rows, which is more than the writer puts into one.
+fn has_copied_row_group(file: &WrittenFile) -> bool {
+    let file = std::fs::File::open(file.location.path()).unwrap();
+    let footer = ParquetMetaDataReader::new()
+        .parse_and_finish(&file)
+        .unwrap();
+    footer
+        .row_groups()
+        .iter()
+        .any(|group| group.num_rows() == 100)
+}
+
 #[tokio::test]
 async fn the_live_rows_are_written_once_in_every_mode() {
     let folder = Arc::new(Folder::new().await);
@@ -100,7 +113,7 @@ async fn the_live_rows_are_written_once_in_every_mode() {
         is_descending: true,
         nulls_first: false,
     }]);
-    for memory_bytes in [1000, AMPLE] {
+    for memory_bytes in [30_000, AMPLE] {
         for order in [RowOrder::Unsorted, descending.clone()] {
             for verifies_content in [false, true] {
                 let rewriter = Rewriter {
@@ -119,6 +132,8 @@ async fn the_live_rows_are_written_once_in_every_mode() {
                     written.sort_unstable();
                 }
                 assert_eq!(written, live);
+                let may_copy = order == RowOrder::Unsorted && !verifies_content;
+                assert_eq!(result.files.iter().any(has_copied_row_group), may_copy);
                 assert_eq!(result.deleted_rows as usize, 750 - live.len());
                 assert_eq!(rewriter.progress.finished_rows.get(), 750);
             }
