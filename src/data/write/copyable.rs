@@ -15,7 +15,7 @@ use super::layout::{Layout, Leaf};
 use super::metrics::{ColumnSummary, bound_length};
 use super::options::WriteOptions;
 use super::properties::encoding_without_dictionary;
-use super::statistics::{with_signed_zeros, without_bounds};
+use super::statistics::{normalise, without_bounds};
 use crate::data::read::OpenFile;
 use crate::data::schema::ROW_ID;
 
@@ -99,7 +99,7 @@ impl CopyableRowGroup {
                     Some(0) if !leaf.is_repeated() => statistics.nan_count_opt().or(Some(0)),
                     _ => statistics.nan_count_opt(),
                 };
-                *statistics = with_signed_zeros(statistics, nan_count);
+                *statistics = normalise(statistics, nan_count);
             }
             let mut summary = ColumnSummary::new();
             summary.add(leaf, 0, value_count, statistics.as_ref());

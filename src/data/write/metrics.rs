@@ -178,8 +178,8 @@ pub fn truncate_lower_bound(value: Value, length: usize) -> Value {
     }
 }
 
-/// Returns a value of at most `length` code points or bytes that is not below `value`. There is none
-/// if the value is longer, and starts with `length` of the highest code point or byte.
+/// Returns a value of at most `length` code points or bytes that is not below `value`. There is
+/// none if the value is longer, and starts with `length` of the highest code point or byte.
 pub fn truncate_upper_bound(value: Value, length: usize) -> Option<Value> {
     match value {
         Value::String(text) if text.chars().nth(length).is_some() => {

@@ -2,8 +2,8 @@
 //!
 //! The footer declares `TYPE_ORDER` for every column. Under that order, a lower bound of zero must
 //! be -0, and an upper bound of zero must be +0. A chunk with a NaN gets no bounds and no column
-//! index at all. Engines such as Spark order NaN above every number and prune by the upper bound, so
-//! a bound that ignored the NaNs would lose rows. They rely on parquet-java, which also has no
+//! index at all. Engines such as Spark order NaN above every number and prune by the upper bound,
+//! so a bound that ignored the NaNs would lose rows. They rely on parquet-java, which also has no
 //! usable bounds for such a chunk.
 
 use parquet::data_type::{AsBytes, ByteArray};
@@ -60,7 +60,7 @@ pub fn footer_statistics(leaf: &Leaf, exact: &Statistics) -> Statistics {
         .into_iter()
         .max();
     match exact {
-        _ if longest_bound <= Some(FOOTER_BOUND_LENGTH) => with_signed_zeros(exact, nan_count),
+        _ if longest_bound <= Some(FOOTER_BOUND_LENGTH) => normalise(exact, nan_count),
         Statistics::ByteArray(_) => truncated(leaf, exact).unwrap_or_else(|| without_bounds(exact)),
         // Some readers require the bounds of a fixed-length column to have that length.
         _ => without_bounds(exact),
@@ -78,9 +78,10 @@ fn truncated(leaf: &Leaf, exact: &Statistics) -> Option<Statistics> {
     Some(Statistics::ByteArray(statistics))
 }
 
-/// Makes floating-point bounds of zero cover both zeros, and sets the NaN count. Statistics of
-/// other types are returned unchanged.
-pub fn with_signed_zeros(statistics: &Statistics, nan_count: Option<u64>) -> Statistics {
+/// Gives the statistics of encoded and of copied chunks the same form. Floating-point statistics
+/// get `nan_count`, and their bounds of zero cover both zeros. No bound is repeated in the
+/// deprecated fields `min` and `max`.
+pub fn normalise(statistics: &Statistics, nan_count: Option<u64>) -> Statistics {
     fn convert<T: Float>(typed: &ValueStatistics<T>, nan_count: Option<u64>) -> ValueStatistics<T> {
         let lower = typed.min_opt().map(T::as_lower_bound);
         let upper = typed.max_opt().map(T::as_upper_bound);
@@ -90,10 +91,17 @@ pub fn with_signed_zeros(statistics: &Statistics, nan_count: Option<u64>) -> Sta
             .with_max_is_exact(upper.is_some_and(|upper| upper != T::ZERO))
             .with_nan_count(nan_count)
     }
-    match statistics {
-        Statistics::Float(typed) => Statistics::Float(convert(typed, nan_count)),
-        Statistics::Double(typed) => Statistics::Double(convert(typed, nan_count)),
-        other => other.clone(),
+    fn once<T>(typed: ValueStatistics<T>) -> ValueStatistics<T> {
+        typed.with_backwards_compatible_min_max(false)
+    }
+    match statistics.clone() {
+        Statistics::Boolean(typed) => Statistics::Boolean(once(typed)),
+        Statistics::Int32(typed) => Statistics::Int32(once(typed)),
+        Statistics::Int64(typed) => Statistics::Int64(once(typed)),
+        Statistics::FixedLenByteArray(typed) => Statistics::FixedLenByteArray(once(typed)),
+        Statistics::Float(typed) => Statistics::Float(convert(&typed, nan_count)),
+        Statistics::Double(typed) => Statistics::Double(convert(&typed, nan_count)),
+        other => other,
     }
 }
 
