@@ -70,9 +70,8 @@ struct Compaction<'a> {
     context: &'a WriteContext,
     write: &'a PendingWrite,
     start: StartingPoint,
-    /// The last snapshot that was read, and the layout with which it was read.
+    /// The last snapshot that was read, whose manifests need not be read again.
     latest_files: SnapshotFiles,
-    latest_layout: Arc<Layout>,
     named_paths: NamedPaths,
     /// The inputs of the commits that have landed.
     rewritten: HashSet<String>,
@@ -94,7 +93,6 @@ impl<'a> GroupCommitter<'a> {
                 context,
                 write,
                 latest_files: start.files.clone(),
-                latest_layout: start.layout.clone(),
                 start,
                 named_paths: NamedPaths::default(),
                 rewritten: HashSet::new(),
@@ -134,7 +132,8 @@ impl<'a> GroupCommitter<'a> {
             Ok(()) => operation.has_committed,
             Err(error) => safeguard!(
                 "a compaction keeps its files after an unknown outcome",
-                operation.is_attempting && !context.ledger.proves_failure(error),
+                error.kind == ErrorKind::CommitStateUnknown
+                    || (operation.is_attempting && !context.ledger.proves_failure(error)),
                 false
             ),
         };

@@ -8,7 +8,7 @@ use futures::FutureExt;
 
 use super::conflicts::{Comparison, Conflict, FilesByPath};
 use super::obsolete::Remainder;
-use super::table_changes::{has_same_partition_types, has_same_spec, layout_conflict};
+use super::table_changes::{has_same_spec, layout_conflict};
 use super::{Compaction, Group};
 use crate::commit::{
     AfterCommit, Commit, Operation, Prepared, Proposal, ResendRule, metadata_directory,
@@ -19,7 +19,7 @@ use crate::iceberg::delete_index::{DeleteIndex, PartitionKey};
 use crate::iceberg::layout::Layout;
 use crate::iceberg::parse_absolute;
 use crate::iceberg::snapshot::{
-    FileKey, FileReplacement, NewDataFile, SnapshotFiles, SnapshotWriter,
+    FileKey, FileReplacement, NewDataFile, SnapshotFiles, SnapshotWriter, branch_head,
 };
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
@@ -128,6 +128,7 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         let context = self.compaction.context;
         let write = self.compaction.write;
         let connection = &context.table.connection;
+        self.check_not_landed(base)?;
         let head = match self.read_head(base).await? {
             Ok(head) => head,
             Err(conflict) => {
@@ -183,6 +184,22 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         Ok(NextStep::Commit)
     }
 
+    /// Fails if the table has the snapshot of an attempt that was taken to have failed. Its groups
+    /// would otherwise conflict with that very snapshot, whose files would then be deleted.
+    fn check_not_landed(&self, base: &IcebergTable) -> Result<(), Error> {
+        let Some(snapshot) = &self.change.added else {
+            return Ok(());
+        };
+        if base.metadata.snapshot(snapshot.snapshot_id).is_none() {
+            return Ok(());
+        }
+        let message = format!(
+            "The table has the snapshot {}, although its commit appeared to have failed.",
+            snapshot.snapshot_id
+        );
+        Err(Error::new(ErrorKind::CommitStateUnknown, message).with_hint("Run again."))
+    }
+
     /// Reads the branch's head, unless the table has changed in a way that affects every group.
     async fn read_head(&mut self, base: &IcebergTable) -> Result<Result<Head, Conflict>, Error> {
         let context = self.compaction.context;
@@ -191,9 +208,8 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         if !base.identity().is_same_table(&start.table.identity()) {
             return Ok(Err("the table has been replaced or moved"));
         }
-        let snapshot_id = match base.metadata.refs().get(&start.branch) {
-            Some(branch) if !branch.is_tag() => branch.snapshot_id,
-            _ => return Ok(Err("the branch has been removed")),
+        let Some(snapshot_id) = branch_head(base, &start.branch) else {
+            return Ok(Err("the branch has been removed"));
         };
         let version = Version::read_for_table(base, stores).await?;
         let layout = Arc::new(Layout::new(&version)?);
@@ -201,13 +217,11 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         if let Some(conflict) = layout_conflict(&start.layout, &layout)? {
             return Ok(Err(conflict));
         }
-        let is_reusable = has_same_partition_types(&self.compaction.latest_layout, &layout);
-        let earlier = is_reusable.then_some(&self.compaction.latest_files);
+        let earlier = Some(&self.compaction.latest_files);
         let progress = &context.progress;
         let files =
             SnapshotFiles::read(base, snapshot_id, &layout, earlier, stores, progress).await?;
         self.compaction.latest_files = files.clone();
-        self.compaction.latest_layout = layout.clone();
         Ok(Ok(Head {
             deletes: DeleteIndex::new(&files, &layout)?,
             layout,

@@ -81,13 +81,3 @@ pub fn has_same_spec(start: &Layout, head: &Layout, id: i32) -> bool {
     let earlier = earlier.fields.iter().map(definition);
     earlier.eq(current.fields.iter().map(definition))
 }
-
-/// Returns true if the partitions that were read under `earlier` have the types of `head`.
-pub fn has_same_partition_types(earlier: &Layout, head: &Layout) -> bool {
-    earlier.specs.iter().all(|(id, spec)| {
-        head.specs.get(id).is_none_or(|current| {
-            let types = spec.fields.iter().map(|field| &field.result_type);
-            types.eq(current.fields.iter().map(|field| &field.result_type))
-        })
-    })
-}
