@@ -469,6 +469,145 @@ spec:
                           nullable: true
                           type: string
                       type: object
+                    rewriteDataFiles:
+                      description: Compacts the data files of an Iceberg table, and applies their deletes.
+                      nullable: true
+                      properties:
+                        branch:
+                          description: The branch to compact. The default is `main`.
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        deleteFileThreshold:
+                          description: |-
+                            A data file is rewritten if at least this many delete files apply to it, including equality
+                            deletes. The default is 10.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        deletedRowsPercent:
+                          description: |-
+                            A data file is rewritten if at least this percentage of its rows is deleted, by a deletion
+                            vector or by position delete files that name only that file. The default is 30.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxBytes:
+                          description: |-
+                            The total size of the data files that one run may rewrite, such as `50Gi`. The groups with
+                            the most benefit for each byte go first. A run exceeds this only if it could otherwise
+                            rewrite nothing. By default there is no limit.
+                          minimum: 1024.0
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        maxFileSize:
+                          description: A file that is larger than this is split. The default is 180% of the target size.
+                          minimum: 1024.0
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        minFileSize:
+                          description: A file that is smaller than this is a candidate. The default is 75% of the target size.
+                          minimum: 1024.0
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        minInputFiles:
+                          description: |-
+                            The number of candidates at which a partition is rewritten, even if they would not fill one
+                            file of the target size. The default is 5.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        partitionIdleFor:
+                          description: |-
+                            If this is set, the task leaves alone each partition to which a writer has added a data file
+                            or a delete file within this duration, such as `1h`.
+                          nullable: true
+                          pattern: ^([0-9]+[wdhms])+$
+                          type: string
+                        rewriteAll:
+                          description: |-
+                            If this is true, every selected file is rewritten, whatever its size, and even if it is
+                            alone in its partition. The default is false.
+                          type: boolean
+                        shards:
+                          description: |-
+                            The number of pods that share the rewriting on a cluster. Only one task in a run may have
+                            more than one shard. The default is 1.
+                          format: int32
+                          maximum: 100.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        sortBy:
+                          description: |-
+                            The sort keys, such as `ts DESC NULLS LAST` or `bucket(16, id)`. For `ZOrder`, give only
+                            column names. The default is the table's sort order.
+                          items:
+                            type: string
+                          maxItems: 64
+                          type: array
+                        strategy:
+                          description: |-
+                            How the rows of the new files are ordered. `BinPack` does not order them, `Sort` orders them
+                            by one key after another, and `ZOrder` clusters them by several columns at once. The default
+                            is `Sort` if `sortBy` is set or the table has a sort order, and otherwise `BinPack`.
+                          enum:
+                          - BinPack
+                          - Sort
+                          - ZOrder
+                          type: string
+                        targetFileSize:
+                          description: |-
+                            The size of the new files, such as `256Mi`. The default is the table property
+                            `write.target-file-size-bytes`, or else `512Mi`.
+                          minimum: 1024.0
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        verify:
+                          description: |-
+                            How new files are checked before they are committed. `Counts` checks that every row is
+                            accounted for. `Content` also reads each new file back, and compares a checksum of its rows
+                            with the input's. The default is `Counts`.
+                          enum:
+                          - Counts
+                          - Content
+                          type: string
+                        where:
+                          description: |-
+                            A SQL predicate on the source columns of partition fields, such as `day >= '2026-01-01'`. It
+                            selects the files that may hold matching rows, and all rows of those files are rewritten.
+                            By default, every file is selected.
+                          nullable: true
+                          type: string
+                      type: object
+                    rewriteManifests:
+                      description: Regroups the entries of an Iceberg table's manifests by partition.
+                      nullable: true
+                      properties:
+                        branch:
+                          description: The branch whose manifests are rewritten. The default is `main`.
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        targetManifestSize:
+                          description: |-
+                            The size of the new manifests, such as `16Mi`. The default is the table property
+                            `commit.manifest.target-size-bytes`, or else `8Mi`.
+                          minimum: 1024.0
+                          nullable: true
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                      type: object
                     rewriteTablePath:
                       description: |-
                         Stages an Iceberg table's metadata with rewritten paths, and lists the files that another
@@ -541,7 +680,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory), has(self.rewriteDataFiles), has(self.rewriteManifests)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -619,7 +758,7 @@ spec:
                 nullable: true
                 type: integer
               sharding:
-                description: The progress of a copy that has `shards`. It is set once the copy has been planned.
+                description: The progress of a task that has `shards`. It is set once that task has been planned.
                 nullable: true
                 properties:
                   completedShards:
@@ -1066,6 +1205,116 @@ spec:
                           description: The number of files that were restored, or that would be if this were not a dry run.
                           format: int64
                           type: integer
+                      type: object
+                    rewriteDataFiles:
+                      description: The result of `rewriteDataFiles`.
+                      nullable: true
+                      properties:
+                        addedBytes:
+                          default: 0
+                          description: The total size of the data files that were added. In a dry run, this is an estimate.
+                          format: int64
+                          type: integer
+                        addedFiles:
+                          default: 0
+                          description: The number of data files that were added. In a dry run, this is an estimate.
+                          format: int64
+                          type: integer
+                        commits:
+                          default: 0
+                          description: The number of snapshots that were committed.
+                          format: int64
+                          type: integer
+                        conflictedGroups:
+                          default: 0
+                          description: |-
+                            The number of groups that were not committed because another writer changed their files. The
+                            same run plans their files again, up to twice.
+                          format: int64
+                          type: integer
+                        failedGroups:
+                          default: 0
+                          description: The number of groups that could not be rewritten because of an error.
+                          format: int64
+                          type: integer
+                        filesAfter:
+                          default: 0
+                          description: That number after the task's own commits. In a dry run, this is an estimate.
+                          format: int64
+                          type: integer
+                        filesBefore:
+                          default: 0
+                          description: The number of live data files on the branch when the task started.
+                          format: int64
+                          type: integer
+                        groups:
+                          default: 0
+                          description: |-
+                            The number of file groups that were rewritten, including those that then conflicted, and
+                            those that failed.
+                          format: int64
+                          type: integer
+                        removedDeleteFiles:
+                          default: 0
+                          description: |-
+                            The number of delete files that were removed because they apply to no remaining data file.
+                            Each deletion vector counts as one.
+                          format: int64
+                          type: integer
+                        rewrittenBytes:
+                          default: 0
+                          description: The total size of the data files that were replaced.
+                          format: int64
+                          type: integer
+                        rewrittenFiles:
+                          default: 0
+                          description: The number of data files that were replaced.
+                          format: int64
+                          type: integer
+                        skipped:
+                          description: The reason why the task was skipped, if it was.
+                          nullable: true
+                          type: string
+                        skippedByReason:
+                          description: The number of skipped files for each reason.
+                          items:
+                            description: The data files that a compaction left alone for one reason.
+                            properties:
+                              files:
+                                default: 0
+                                description: The number of files that were skipped for this reason.
+                                format: int64
+                                type: integer
+                              reason:
+                                default: ''
+                                description: Why each of these files cannot be rewritten exactly, such as "it is an ORC file".
+                                type: string
+                            type: object
+                          type: array
+                        skippedFiles:
+                          default: 0
+                          description: The number of candidates that were left alone because they cannot be rewritten exactly.
+                          format: int64
+                          type: integer
+                      type: object
+                    rewriteManifests:
+                      description: The result of `rewriteManifests`.
+                      nullable: true
+                      properties:
+                        addedManifests:
+                          default: 0
+                          description: The number of manifests that replaced them.
+                          format: int64
+                          type: integer
+                        rewrittenManifests:
+                          default: 0
+                          description: The number of manifests that were replaced.
+                          format: int64
+                          type: integer
+                        skipped:
+                          description: The reason why the task was skipped, if it was.
+                          nullable: true
+                          type: string
                       type: object
                     rewriteTablePath:
                       description: The result of `rewriteTablePath`.
