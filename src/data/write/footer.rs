@@ -290,7 +290,7 @@ fn skip(writer: &mut impl Write, mut bytes: u64) -> std::io::Result<()> {
 ///
 /// The crate always declares the former for floating-point columns. Older readers then ignore the
 /// bounds, or reject the file. The list of column orders is the footer's last field, and both
-/// orders take three bytes. This fails, and changes nothing, unless the footer ends in exactly that way.
+/// orders take three bytes. This fails, and changes nothing, unless the footer ends that way.
 fn declare_type_order(footer: &mut [u8], column_count: usize) -> Result<(), ParquetError> {
     const TYPE_ORDER: [u8; 3] = [0x1c, 0, 0];
     const IEEE_754_TOTAL_ORDER: [u8; 3] = [0x2c, 0, 0];
