@@ -17,7 +17,7 @@ OPERATOR_IMPORTS = {"api", "common"}
 
 Module = tuple[str, ...]
 
-USE = re.compile(r"\b(pub(?:\([a-z: ]+\))? )?use ([^;]+);")
+USE = re.compile(r"\b(?:pub(?:\([a-z: ]+\))? )?use ([^;]+);")
 QUALIFIED_PATH = re.compile(r"\b(?:crate|super)(?:::\w+)+")
 COMMENT_OR_STRING = re.compile(r"""//[^\n]*|r#".*?"#|'\\?"'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
@@ -79,7 +79,7 @@ class Crate:
     def add(self, module: Module, text: str, children: set[str]) -> None:
         code = COMMENT_OR_STRING.sub("", text).split("#[cfg(test)]\nmod tests {")[0]
         paths = {tuple(path.split("::")) for path in QUALIFIED_PATH.findall(USE.sub("", code))}
-        for _, tree in USE.findall(code):
+        for tree in USE.findall(code):
             for path in expand(tree):
                 if path[0] in {"crate", "super", "self"} | children:
                     paths.add(path)

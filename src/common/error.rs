@@ -115,7 +115,7 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
-            is_retryable: matches!(kind, ErrorKind::CatalogUnavailable | ErrorKind::TimedOut),
+            is_retryable: kind.reason().is_retryable_by_default(),
             details: Box::new(Details {
                 message: message.into(),
                 ..Details::default()

@@ -126,6 +126,11 @@ impl Reason {
     pub(crate) fn from_name(name: &str) -> Option<Self> {
         serde_json::from_value(name.into()).ok()
     }
+
+    /// Returns whether a failure with this reason usually passes without anybody's action.
+    pub(crate) fn is_retryable_by_default(self) -> bool {
+        matches!(self, Self::CatalogUnavailable | Self::TimedOut)
+    }
 }
 
 impl fmt::Display for Reason {
@@ -161,7 +166,7 @@ impl Failure {
         Self {
             reason,
             message: message.into(),
-            is_retryable: matches!(reason, Reason::CatalogUnavailable | Reason::TimedOut),
+            is_retryable: reason.is_retryable_by_default(),
         }
     }
 }

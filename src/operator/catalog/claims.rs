@@ -13,6 +13,7 @@ use crate::api::ownership::{
 };
 use crate::api::properties::inline;
 use crate::api::{Catalog, CatalogStatus, Failure, LocalRef, Reason, Table, names};
+use crate::common::text::counted;
 use crate::operator::reconciler::Decision;
 
 /// With this many shards, the largest claims of the largest Catalog fit into objects that etcd
@@ -57,11 +58,11 @@ pub fn record_survey(
         failure.into()
     } else {
         let message = format!(
-            "{} tables have a claim. {} of them could not be read completely, and {} namespaces \
-             could not be listed.",
-            summary.tables,
+            "There are claims for {}. {} of them could not be read completely, and {} could not \
+             be listed.",
+            counted(summary.tables, "table"),
             summary.unreadable_table_count,
-            end.namespace_errors.len()
+            counted(end.namespace_errors.len(), "namespace")
         );
         ConditionState::yes(Reason::Surveyed, message)
     };

@@ -14,6 +14,7 @@ use crate::api::condition::{self, ConditionState, DISCOVERED, READY};
 use crate::api::ownership::TableClaimSet;
 use crate::api::protocol::{DiscoveredTable, SurveyOutput};
 use crate::api::{Catalog, Failure, Reason, SurveyRecord, Table};
+use crate::common::text::counted;
 use crate::operator::diagnosis::WorkerState;
 use crate::operator::events::Warning;
 use crate::operator::launch::STARTING_POLL;
@@ -162,7 +163,8 @@ pub fn decide_on_discovery(
     } else if let Some(failure) = rejection {
         failure.into()
     } else {
-        let message = format!("Found {count} tables, of which {readable} can be read.");
+        let tables = counted(count, "table");
+        let message = format!("Found {tables}, of which {readable} can be read.");
         ConditionState::yes(Reason::Surveyed, message)
     };
     if has_discovery {

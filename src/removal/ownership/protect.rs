@@ -17,6 +17,7 @@ use crate::api::ownership::canonical_url::{self, PrefixSet, contains};
 use crate::api::ownership::{CatalogClaim, Cursor, Footprint, RunClaims};
 use crate::catalog::{Connection, TableHandle};
 use crate::common::location::Location;
+use crate::common::text::counted;
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::removal::{KeepReason, Plan};
@@ -217,10 +218,11 @@ impl OwnershipChecker {
         }
         if let Some(original) = first_original {
             self.warn(format!(
-                "{kept_files} files were kept in the trash, because they came from outside the \
-                 table and this run does not know which tables use that directory. To delete \
-                 them, run the orphan scan with that location again, or run this task from the \
-                 command line. One of them was {original}."
+                "The run kept {} in the trash, because it does not know which tables use the \
+                 directory of {original}, which is outside the table. To delete what was kept, \
+                 run the orphan scan with that location again, or run this task from the command \
+                 line.",
+                counted(kept_files, "file")
             ));
         }
         Ok(())
@@ -309,8 +311,9 @@ impl OwnershipChecker {
 
     fn warn_about_unread_tables(&self, kept_files: i64, causes: &[String]) {
         self.warn(format!(
-            "{kept_files} files were kept because another table may use them. {} To free them, \
-             repair or drop the other table, or exclude it in the Catalog's spec.ownershipCheck.",
+            "The run kept {} that another table may use. {} To free what was kept, repair or drop \
+             the other table, or exclude it in the Catalog's spec.ownershipCheck.",
+            counted(kept_files, "file"),
             causes.join(" ")
         ));
     }

@@ -13,6 +13,7 @@ use super::{Compaction, Group};
 use crate::commit::{
     AfterCommit, Commit, Operation, Prepared, Proposal, ResendRule, metadata_directory,
 };
+use crate::common::text::counted;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::change::Change;
 use crate::iceberg::delete_index::{DeleteIndex, PartitionKey};
@@ -270,8 +271,8 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
             match verdict {
                 Ok(()) => self.groups.push(group),
                 Err(conflict) => {
-                    let files = group.inputs.len();
-                    tracing::warn!("A group of {files} files is not committed: {conflict}.");
+                    let files = counted(group.inputs.len(), "file");
+                    tracing::warn!("A group of {files} is not committed: {conflict}.");
                     self.dropped.push(group);
                 }
             }
