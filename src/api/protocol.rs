@@ -347,6 +347,9 @@ mod tests {
                     let value = match (field["type"].as_str().unwrap(), field["format"].as_str()) {
                         ("integer", _) => json!(i64::MAX),
                         ("boolean", _) => json!(false),
+                        ("array", _) if field["items"]["type"] == "object" => {
+                            json!(vec![json!({"reason": "p".repeat(200), "files": 1}); 20])
+                        }
                         ("array", _) => json!(vec!["p".repeat(200); 8]),
                         ("object", _) => (0..20)
                             .map(|reason| (format!("{reason:024}"), json!({"files": 1})))

@@ -368,8 +368,19 @@ impl Output for RewriteDataFilesResult {
     }
 
     fn drop_detail(&mut self, detail: Detail) {
-        if detail == Detail::KeptByReason {
-            self.skipped_by_reason.clear();
+        match detail {
+            Detail::KeptByReason => self.skipped_by_reason.clear(),
+            Detail::LongText => {}
+            Detail::MinorCounts => {
+                *self = Self {
+                    rewritten_files: self.rewritten_files,
+                    rewritten_bytes: self.rewritten_bytes,
+                    added_files: self.added_files,
+                    commits: self.commits,
+                    skipped: self.skipped.take(),
+                    ..Self::default()
+                };
+            }
         }
     }
 }
