@@ -1,4 +1,4 @@
-//! The checks that every task must pass before it deletes a file.
+//! The checks that every task must pass before it deletes or replaces a file.
 
 use futures::{TryStreamExt, future};
 
@@ -15,6 +15,7 @@ pub const OTHER_FORMAT_MARKERS: [&str; 2] = ["_delta_log", ".hoodie"];
 pub(super) const OTHER_FORMAT_HINT: &str = "Check the Table's format, or remove that folder if \
                                             its table has been dropped.";
 const UNIFORM_PROPERTY: &str = "delta-version";
+const ENCRYPTION_KEY_ID: &str = "encryption.key-id";
 const XTABLE_PROPERTY: &str = "XTABLE_METADATA";
 
 /// Fails if the table's metadata shows that deleting its files is not safe.
@@ -27,6 +28,26 @@ pub fn check_table(table: &Table) -> Result<(), Error> {
     check_gc_enabled(table)?;
     check_not_managed_by_service(table)?;
     check_current(table)
+}
+
+/// Fails if the table's metadata shows that Lakewarden must not write a snapshot for it.
+pub fn check_can_add_snapshot(table: &IcebergTable) -> Result<(), Error> {
+    if !table.is_current {
+        let message = format!(
+            "{} is one version of a table, so nothing can be committed to it.",
+            table.metadata_location
+        );
+        return Err(Error::new(ErrorKind::UnsupportedTable, message)
+            .with_hint("Give the Table an identifier, or its directory as the location."));
+    }
+    if table.metadata.properties.contains_key(ENCRYPTION_KEY_ID) {
+        let message = format!(
+            "The table sets {ENCRYPTION_KEY_ID}, and Lakewarden cannot write encrypted files."
+        );
+        return Err(Error::new(ErrorKind::UnsupportedTable, message)
+            .with_hint("Have the table's engine do this maintenance."));
+    }
+    check_not_converted(&table.into())
 }
 
 /// Fails if the table's properties, or the catalog's server, disable garbage collection.
@@ -78,7 +99,7 @@ fn check_not_managed_by_service(table: &Table) -> Result<(), Error> {
 
 /// Fails if the table's properties show that a converter generated it from a table of another
 /// format. The source table owns the files, and may need some that this view does not reference.
-pub fn check_not_converted(table: &Table) -> Result<(), Error> {
+fn check_not_converted(table: &Table) -> Result<(), Error> {
     let properties = table.properties();
     let is_iceberg = is_metadata_file(table.version_file().name());
     let (view, property) = if is_iceberg && properties.contains_key(UNIFORM_PROPERTY) {

@@ -30,6 +30,7 @@ use crate::iceberg::snapshot::{
 };
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
+use crate::removal::guards;
 use crate::state::StateLocation;
 
 /// How often the task plans before it gives up on a table whose writers keep replacing manifests.
@@ -73,6 +74,7 @@ impl Task for ManifestRewrite {
         table: &IcebergTable,
         context: &ReadContext,
     ) -> Result<Checked<Location>, Error> {
+        guards::check_can_add_snapshot(table)?;
         let directory = metadata_directory(&context.table, table)?;
         let mut written_locations = vec![table.location.clone(), directory.clone()];
         if !context.is_dry_run() {

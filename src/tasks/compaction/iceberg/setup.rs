@@ -22,7 +22,6 @@ use crate::tasks::compaction::planner::{Defaults, Rules};
 use crate::tasks::context::ReadContext;
 
 const TARGET_FILE_SIZE: &str = "write.target-file-size-bytes";
-const ENCRYPTION_KEY_ID: &str = "encryption.key-id";
 const DEFAULT_TARGET_FILE_BYTES: u64 = 512 << 20;
 const DEFAULT_DELETED_ROWS_PERCENT: u64 = 30;
 const UNSORTED_ORDER_ID: i32 = 0;
@@ -50,7 +49,6 @@ impl Setup {
         settings: &RewriteDataFilesSettings,
         context: &ReadContext,
     ) -> Result<Self, Error> {
-        check_not_encrypted(&version.table)?;
         let layout = Layout::new(version)?;
         let schema = layout.schema()?;
         // The property must not fail a run that overrides it.
@@ -112,15 +110,7 @@ impl Setup {
         loaded: &IcebergTable,
         context: &ReadContext,
     ) -> Result<Vec<Location>, Error> {
-        if !loaded.is_current {
-            let message = format!(
-                "{} is one version of a table, so nothing can be committed to it.",
-                loaded.metadata_location
-            );
-            return Err(Error::new(ErrorKind::UnsupportedTable, message)
-                .with_hint("Give the Table an identifier, or its directory as the location."));
-        }
-        guards::check_not_converted(&loaded.into())?;
+        guards::check_can_add_snapshot(loaded)?;
         let connection = &context.table.connection;
         let directory = &self.paths.directory;
         let store = directory.store_id();
@@ -158,14 +148,4 @@ impl Setup {
         Err(Error::new(ErrorKind::InvalidSpec, message)
             .with_hint("Name one of the table's branches, or remove the field."))
     }
-}
-
-fn check_not_encrypted(table: &IcebergTable) -> Result<(), Error> {
-    if !table.metadata.properties.contains_key(ENCRYPTION_KEY_ID) {
-        return Ok(());
-    }
-    let message =
-        format!("The table sets {ENCRYPTION_KEY_ID}, and Lakewarden cannot write encrypted files.");
-    Err(Error::new(ErrorKind::UnsupportedTable, message)
-        .with_hint("Compact it with the table's engine."))
 }
