@@ -23,6 +23,8 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
     root = site.client.create_table(name, SCHEMA, properties=properties).location()
     catalog = servers.add_rest_catalog(spark, rest, s3)
     tasks = [
+        {"rewriteDataFiles": {}},
+        {"rewriteManifests": {}},
         {"expireSnapshots": {"olderThan": "40s", "allowShortRetention": True}},
         {"deleteOrphanFiles": {"olderThan": "90s", "allowShortRetention": True, "trash": {"keepFor": "1m"}}},
         {
@@ -107,11 +109,12 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
         for task in run.get("status", {}).get("tasks", []):
             for kind, result in task.items():
                 wanted = "expiredSnapshots", "deletedFiles", "emptiedFiles", "copiedFiles", "prunedFiles"
+                wanted += "rewrittenFiles", "conflictedGroups", "rewrittenManifests"
                 counts.update({f"{kind}.{field}": result[field] for field in wanted if field in result})
     print(*(f"{count:>7} {what}" for what, count in sorted(counts.items())), sep="\n")
     print(f"{len(committed):>7} rows committed, and {len(uncertain)} in writes that raised an exception")
 
-    published = team.get("lwrun/last")["status"]["tasks"][3]["copyTable"]["metadataLocation"]
+    published = team.get("lwrun/last")["status"]["tasks"][-2]["copyTable"]["metadataLocation"]
     site.client.register_table(replica, published)
     by_snapshot = [servers.rows_by_snapshot(spark, f"{catalog}.{table}") for table in (name, replica)]
     assert by_snapshot[0] == by_snapshot[1]
@@ -122,4 +125,5 @@ def test_every_committed_row_is_in_the_source_and_the_replica(operator, team, si
     copies.audit(site.client.load_table(replica).metadata_location, "s3://lake/dr/", s3.read)
     assert counts["Spark inserts"] and counts["Spark deletes"] and counts["PyIceberg appends"]
     assert counts["workers killed"] and counts["deleteOrphanFiles.deletedFiles"] and counts["copyTable.prunedFiles"]
+    assert counts["rewriteDataFiles.rewrittenFiles"] and counts["rewriteManifests.rewrittenManifests"]
     assert not any(commit["canLand"] for commit in team.get("table/t")["status"].get("unsettledCommits", []))

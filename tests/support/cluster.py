@@ -49,6 +49,26 @@ def kill_worker():
     assert signal_worker("KILL")
 
 
+def on_node(*command, **options):
+    """Runs a command in all of the node's namespaces."""
+    return call(ROOT / "hack/cluster.sh", "enter", *command, **options)
+
+
+def container_of(pod):
+    return pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+
+
+def process_of(pod):
+    """Returns the id that the process of a running pod has on the node."""
+    tasks = map(str.split, on_node("ctr", "-n", "k8s.io", "tasks", "list").splitlines())
+    return next(pid for container, pid, _ in tasks if container == container_of(pod))
+
+
+def kill_container(pod):
+    """Sends SIGKILL to the process of one pod, and leaves the pod's resource as it is."""
+    on_node("ctr", "-n", "k8s.io", "tasks", "kill", "--signal=SIGKILL", container_of(pod))
+
+
 class Namespace:
     def __init__(self, name):
         self.name = name
