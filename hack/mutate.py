@@ -1,7 +1,8 @@
 """mutate.py [NAME...]: disables each safeguard in turn, and fails unless the simulation detects the damage.
 
 The source marks each safeguard with the `safeguard!` macro, which src/common/mutation.rs describes. This script uses
-the same test binary as `make soak`, and disables a safeguard by naming it in the environment variable WITHOUT.
+the same test binary as `make soak`, and disables a safeguard by naming it in the environment variable WITHOUT. A safeguard
+in the code of compaction is tested by the compaction scenario, and any other by the general one.
 """
 
 import json
@@ -14,13 +15,16 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 SEEDS = os.environ.get("SEEDS", "0..2000")
 SAFEGUARD = re.compile(r'safeguard!\(\s*"([^"]+)"')
+COMPACTION_CODE = ROOT / "src/tasks/compaction"
 
 
-def find_safeguards() -> list[str]:
-    names: set[str] = set()
+def find_safeguards() -> dict[str, Path]:
+    """Returns the file of each safeguard, in the order of their names."""
+    files: dict[str, Path] = {}
     for file in (ROOT / "src").rglob("*.rs"):
-        names.update(SAFEGUARD.findall(file.read_text()))
-    return sorted(names)
+        for name in SAFEGUARD.findall(file.read_text()):
+            files[name] = file
+    return dict(sorted(files.items()))
 
 
 def build_test_binary() -> str:
@@ -31,26 +35,32 @@ def build_test_binary() -> str:
     return next(str(message["executable"]) for message in messages if message.get("executable"))
 
 
-def find_violation(binary: str, safeguard: str) -> str | None:
+def find_violation(binary: str, safeguard: str, file: Path) -> str | None:
     """Runs the simulation without one safeguard, and describes the first seed that fails."""
     environment = os.environ | {"WITHOUT": safeguard, "SEEDS": SEEDS}
-    result = subprocess.run([binary, "every_promise_holds"], env=environment, capture_output=True, text=True)
+    test = "simulation::every_promise_holds"
+    label = "seed"
+    if file.is_relative_to(COMPACTION_CODE):
+        test += "_during_compaction"
+        label = "compaction seed"
+        environment["ONLY"] = "compaction"
+    result = subprocess.run([binary, "--exact", test], env=environment, capture_output=True, text=True)
     violation = re.search(r"SEEDS=(\d+) replays this: (.*)", result.stdout)
     if violation is None:
         return None
-    return f"seed {violation[1]}, {violation[2]}"
+    return f"{label} {violation[1]}, {violation[2]}"
 
 
 def main() -> None:
     safeguards = find_safeguards()
-    selected = sys.argv[1:] or safeguards
+    selected = sys.argv[1:] or list(safeguards)
     for name in selected:
         if name not in safeguards:
             sys.exit(f"No safeguard is named {name!r}. Search src/ for `safeguard!` to see the names.")
     binary = build_test_binary()
     undetected = 0
     for name in selected:
-        violation = find_violation(binary, name)
+        violation = find_violation(binary, name, safeguards[name])
         print(f"{name}: {violation or 'NOT DETECTED'}", flush=True)
         if violation is None:
             undetected += 1

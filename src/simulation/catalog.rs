@@ -155,7 +155,7 @@ fn handle_rest_commit(world: &mut World, side: Side, base: &str, body: &Value) -
             world.commits.exempt(side, commit_id);
             world.count("exempt REST commits: the refs had moved and moved back");
         }
-    } else if side == Side::Source {
+    } else if side == Side::Source && !world.is_rewrite(&world.table(side).metadata, &updated) {
         let run_id = commit_id.and_then(|id| id.split('.').next());
         world.record_check(world.check_retention(run_id, &world.table(side).metadata, &updated));
     }

@@ -49,7 +49,7 @@ pub fn copy_task() -> Value {
 
 pub struct Maintainer {
     world: SharedWorld,
-    clock: Clock,
+    pub clock: Clock,
     /// The first character of the ids of its runs.
     name: char,
     run_count: u32,
@@ -66,8 +66,9 @@ impl Maintainer {
         let clock = world.with(|world| world.clock.with_random_skew(&mut world.rng));
         // If a survey cannot read a table, it uses the table's cached claim. That claim may not
         // cover the partitions that the table has started to use since. Only Iceberg seeds use the
-        // cache, because their tables are unpartitioned.
-        let caches_claims = world.with(|world| !world.is_delta() && world.random_bool(0.6));
+        // cache, because their tables are unpartitioned. The compaction scenario has no neighbours.
+        let caches_claims = world
+            .with(|world| !world.is_delta() && !world.has_real_rows() && world.random_bool(0.6));
         let claim_cache = if caches_claims {
             Some(TempDir::new().unwrap())
         } else {
@@ -203,7 +204,11 @@ impl Maintainer {
         stop: &CancellationToken,
     ) -> Option<Summary> {
         let world = &self.world;
-        let time_until_fault = world.with(|world| world.random_minutes(0..50));
+        let time_until_fault = world.with(|world| {
+            // The compaction scenario has few runs, so a fault must hit more of them.
+            let max_minutes = if world.has_real_rows() { 10 } else { 50 };
+            world.random_minutes(0..max_minutes)
+        });
         if let Ok(summary) = timeout(time_until_fault, &mut worker).await {
             return Some(summary.unwrap());
         }
@@ -293,6 +298,23 @@ impl Maintainer {
                 && copy.pruned_files > 0
             {
                 count("copies that pruned files");
+            }
+            if let Some(compaction) = &result.rewrite_data_files {
+                if compaction.conflicted_groups > 0 {
+                    count("compactions with conflicted groups");
+                }
+                if compaction.removed_delete_files > 0 {
+                    count("compactions that removed delete files");
+                }
+                let mut commits = summary.commits.iter();
+                if summary.failure.is_some() && commits.any(|commit| !commit.state.is_settled()) {
+                    count("compactions with an unknown outcome");
+                }
+            }
+            if let Some(rewrite) = &result.rewrite_manifests
+                && rewrite.rewritten_manifests > 0
+            {
+                count("manifest rewrites");
             }
         }
     }

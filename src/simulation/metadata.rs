@@ -57,6 +57,13 @@ pub fn branch_head<'a>(metadata: &'a Value, branch: &str) -> Option<&'a Value> {
     find_snapshot(metadata, &metadata["refs"][branch]["snapshot-id"])
 }
 
+/// Returns the snapshot that a commit has added, if it has added one.
+pub fn added_snapshot<'a>(before: &Value, after: &'a Value) -> Option<&'a Value> {
+    array_field(after, "snapshots")
+        .last()
+        .filter(|snapshot| find_snapshot(before, &snapshot["snapshot-id"]).is_none())
+}
+
 pub fn meets_requirement(metadata: &Value, requirement: &Value) -> bool {
     match requirement["type"].as_str().unwrap() {
         "assert-table-uuid" => metadata["table-uuid"] == requirement["uuid"],
@@ -104,6 +111,13 @@ pub fn apply_update(metadata: &mut Value, update: &Value) -> Result<(), String> 
             if is_duplicate || (is_stale && has_parent) {
                 return Err(format!("cannot add the snapshot {id}"));
             }
+            if let Some(next_row_id) = metadata["next-row-id"].as_i64() {
+                if snapshot["first-row-id"].as_i64() < Some(next_row_id) {
+                    return Err(format!("the row ids of the snapshot {id} are stale"));
+                }
+                let added_rows = snapshot["added-rows"].as_i64().unwrap();
+                metadata["next-row-id"] = (next_row_id + added_rows).into();
+            }
             metadata["last-sequence-number"] = snapshot["sequence-number"].clone();
             let snapshots = metadata["snapshots"].as_array_mut().unwrap();
             snapshots.push(snapshot.clone());
@@ -123,7 +137,7 @@ pub fn apply_update(metadata: &mut Value, update: &Value) -> Result<(), String> 
             let properties = metadata["properties"].as_object_mut().unwrap();
             properties.extend(update["updates"].as_object().unwrap().clone());
         }
-        // A simulated table has only one schema, partition spec and sort order.
+        // Only a copy sends these, and its table has one schema, partition spec and sort order.
         "set-current-schema" | "set-default-spec" | "set-default-sort-order" => {}
         other => panic!("The simulation does not implement the update {other}."),
     }

@@ -41,10 +41,12 @@
 //! | `oracle`, `retention`, `commits` | The invariants for files, expiry and commit status |
 //! | `metadata`, `avro` | An independent implementation of the Iceberg format |
 //! | `delta` | The writer, the model and the invariants for Delta tables |
+//! | `compaction` | A second scenario with its own seeds, whose oracle compares rows |
 
 mod avro;
 mod catalog;
 mod commits;
+mod compaction;
 mod delta;
 mod focus;
 mod machine;
@@ -70,6 +72,16 @@ use self::world::SharedWorld;
 /// combinations of source and replica catalog, and twelve Delta seeds.
 const DEFAULT_SEEDS: Range<u64> = 0..48;
 
+/// The seeds of the compaction scenario that run unless `SEEDS` is set. They include ten for each
+/// kind of catalog.
+const DEFAULT_COMPACTION_SEEDS: Range<u64> = 0..30;
+
+/// The compaction scenario runs one seed for this many that `SEEDS` names.
+const SEEDS_PER_COMPACTION_SEED: u64 = 5;
+
+/// The value of `ONLY` that selects the compaction scenario.
+const ONLY_COMPACTION: &str = "compaction";
+
 /// The number of failed seeds after which the test stops even though `KEEP_GOING` is set.
 const KEEP_GOING_MAX_FAILURES: usize = 1000;
 
@@ -88,6 +100,13 @@ const REQUIRED_COUNTERS: [&str; 10] = [
     "files kept: UnrecognizedPath",
 ];
 
+#[derive(Clone, Copy)]
+enum Scenario {
+    /// All tasks that delete or copy files, on tables whose data files have no rows.
+    General,
+    Compaction,
+}
+
 /// What happened in one seed.
 #[derive(Default)]
 struct SeedResult {
@@ -104,29 +123,42 @@ struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, seed: u64, result: SeedResult) {
+    fn add(&mut self, scenario: Scenario, seed: u64, result: SeedResult) {
         for (name, count) in result.counters {
             *self.counters.entry(name).or_default() += count;
         }
         if let Some(violation) = result.violation {
             println!("The seed {seed} fails: {violation}");
+            let command = match scenario {
+                Scenario::General => "make soak",
+                Scenario::Compaction => "make soak ONLY=compaction",
+            };
             // `hack/mutate.py` searches the output for this text.
-            let failure = format!("make soak SEEDS={seed} replays this: {violation}");
+            let failure = format!("{command} SEEDS={seed} replays this: {violation}");
             self.failures.push(failure);
         }
     }
 }
 
-fn run_seed(seed: u64) -> SeedResult {
+fn run_seed(scenario: Scenario, seed: u64) -> SeedResult {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)
         .build()
         .unwrap();
     let world = tokio::task::LocalSet::new().block_on(&runtime, async {
-        let world = SharedWorld::new(seed);
-        scenario::run(&world).await;
-        world
+        match scenario {
+            Scenario::General => {
+                let world = SharedWorld::new(seed);
+                scenario::run(&world).await;
+                world
+            }
+            Scenario::Compaction => {
+                let world = SharedWorld::for_compaction(seed);
+                compaction::run(&world).await;
+                world
+            }
+        }
     });
     world.with(|world| SeedResult {
         trace: std::mem::take(&mut world.trace),
@@ -136,54 +168,40 @@ fn run_seed(seed: u64) -> SeedResult {
 }
 
 /// Runs a seed, and reports a panic as a violation so that the output names the seed.
-fn run_seed_catching_panics(seed: u64) -> SeedResult {
-    std::panic::catch_unwind(|| run_seed(seed)).unwrap_or_else(|_| SeedResult {
+fn run_seed_catching_panics(scenario: Scenario, seed: u64) -> SeedResult {
+    std::panic::catch_unwind(|| run_seed(scenario, seed)).unwrap_or_else(|_| SeedResult {
         violation: Some("The simulation panicked.".to_owned()),
         ..SeedResult::default()
     })
 }
 
 /// Parses `SEEDS`, which is either one seed or a range such as `0..10000`.
-fn seeds_from_environment() -> Range<u64> {
-    let Ok(seeds) = std::env::var("SEEDS") else {
-        return DEFAULT_SEEDS;
-    };
+fn seeds_from_environment() -> Option<Range<u64>> {
+    let seeds = std::env::var("SEEDS").ok()?;
     let parse = |text: &str| {
         text.parse::<u64>()
             .expect("SEEDS must be a number such as 7, or a range such as 0..100")
     };
     match seeds.split_once("..") {
-        Some((start, end)) => parse(start)..parse(end),
+        Some((start, end)) => Some(parse(start)..parse(end)),
         None => {
             let seed = parse(&seeds);
-            seed..seed + 1
+            Some(seed..seed + 1)
         }
     }
 }
 
-/// Runs seeds on all cores, and fails if any of them violates an invariant.
-///
-/// These environment variables control it:
-///
-/// - `SEEDS` selects a range of seeds, or a single seed whose trace is then printed.
-/// - `ONLY=delta` or `ONLY=iceberg` skips the seeds of the other table format.
-/// - `KEEP_GOING` continues after a seed has failed.
-#[test]
-fn every_promise_holds() {
-    let seeds = seeds_from_environment();
-    let seed_count = seeds.end - seeds.start;
-    let only_format = std::env::var("ONLY").ok();
-    let has_selected_format = |seed: &u64| match &only_format {
-        Some(format) => (format == "delta") == world::is_delta_seed(*seed),
-        None => true,
-    };
+/// Runs seeds on all cores, and fails if any of them violates an invariant. Returns how often each
+/// kind of event has happened.
+fn run_seeds(scenario: Scenario, seeds: Vec<u64>) -> BTreeMap<String, u64> {
+    let prints_trace = seeds.len() == 1;
     let max_failures = if std::env::var("KEEP_GOING").is_ok() {
         KEEP_GOING_MAX_FAILURES
     } else {
         1
     };
 
-    let pending_seeds = Mutex::new(seeds.filter(has_selected_format));
+    let pending_seeds = Mutex::new(seeds.into_iter());
     let totals = Mutex::new(Totals::default());
     let next_seed = || {
         if totals.lock().unwrap().failures.len() >= max_failures {
@@ -193,11 +211,11 @@ fn every_promise_holds() {
     };
     let run_pending_seeds = || {
         while let Some(seed) = next_seed() {
-            let result = run_seed_catching_panics(seed);
-            if seed_count == 1 {
+            let result = run_seed_catching_panics(scenario, seed);
+            if prints_trace {
                 println!("{}", result.trace.join("\n"));
             }
-            totals.lock().unwrap().add(seed, result);
+            totals.lock().unwrap().add(scenario, seed, result);
         }
     };
     std::thread::scope(|scope| {
@@ -211,25 +229,82 @@ fn every_promise_holds() {
         println!("{count:>10} {name}");
     }
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
-    if seed_count >= DEFAULT_SEEDS.end && only_format.is_none() {
-        for name in REQUIRED_COUNTERS {
-            assert!(
-                counters.contains_key(name),
-                "No seed produced the event {name:?}."
-            );
-        }
+    counters
+}
+
+fn assert_all_happened(events: &[&str], counters: &BTreeMap<String, u64>) {
+    for name in events {
+        assert!(
+            counters.contains_key(*name),
+            "No seed produced the event {name:?}."
+        );
     }
+}
+
+/// Runs the general scenario. These environment variables control it:
+///
+/// - `SEEDS` selects a range of seeds, or a single seed whose trace is then printed.
+/// - `ONLY=delta` or `ONLY=iceberg` skips the seeds of the other table format, and
+///   `ONLY=compaction` skips all of them.
+/// - `KEEP_GOING` continues after a seed has failed.
+#[test]
+fn every_promise_holds() {
+    let mut seeds: Vec<u64> = seeds_from_environment().unwrap_or(DEFAULT_SEEDS).collect();
+    let only = std::env::var("ONLY").ok();
+    match only.as_deref() {
+        Some(ONLY_COMPACTION) => return,
+        Some(format) => seeds.retain(|seed| (format == "delta") == world::is_delta_seed(*seed)),
+        None => {}
+    }
+    let expects_all_events = only.is_none() && seeds.len() >= DEFAULT_SEEDS.count();
+    let counters = run_seeds(Scenario::General, seeds);
+    if expects_all_events {
+        assert_all_happened(&REQUIRED_COUNTERS, &counters);
+    }
+}
+
+/// Runs the compaction scenario. With `ONLY=compaction`, it runs exactly the seeds that `SEEDS`
+/// names. Otherwise it runs a fifth as many, and none if `ONLY` selects something else.
+#[test]
+fn every_promise_holds_during_compaction() {
+    let only = std::env::var("ONLY").ok();
+    let seeds: Vec<u64> = match (only.as_deref(), seeds_from_environment()) {
+        (None | Some(ONLY_COMPACTION), None) => DEFAULT_COMPACTION_SEEDS.collect(),
+        (Some(ONLY_COMPACTION), Some(seeds)) => seeds.collect(),
+        (None, Some(seeds)) => {
+            let first = seeds.start / SEEDS_PER_COMPACTION_SEED;
+            let count = (seeds.end - seeds.start) / SEEDS_PER_COMPACTION_SEED;
+            (first..first + count).collect()
+        }
+        (Some(_), _) => return,
+    };
+    let expects_all_events = seeds.len() >= DEFAULT_COMPACTION_SEEDS.count();
+    let counters = run_seeds(Scenario::Compaction, seeds);
+    if expects_all_events {
+        assert_all_happened(&compaction::REQUIRED_COUNTERS, &counters);
+    }
+}
+
+fn assert_is_deterministic(scenario: Scenario, seed: u64) {
+    let first_trace = run_seed(scenario, seed).trace;
+    let second_trace = run_seed(scenario, seed).trace;
+    assert!(first_trace.len() > 100);
+    for (first_step, second_step) in first_trace.iter().zip(&second_trace) {
+        assert_eq!(first_step, second_step);
+    }
+    assert_eq!(first_trace.len(), second_trace.len());
 }
 
 #[test]
 fn a_seed_always_produces_the_same_trace() {
     for seed in [0, 3, 5, 10] {
-        let first_trace = run_seed(seed).trace;
-        let second_trace = run_seed(seed).trace;
-        assert!(first_trace.len() > 100);
-        for (first_step, second_step) in first_trace.iter().zip(&second_trace) {
-            assert_eq!(first_step, second_step);
-        }
-        assert_eq!(first_trace.len(), second_trace.len());
+        assert_is_deterministic(Scenario::General, seed);
+    }
+}
+
+#[test]
+fn a_compaction_seed_always_produces_the_same_trace() {
+    for seed in [0, 1, 2] {
+        assert_is_deterministic(Scenario::Compaction, seed);
     }
 }

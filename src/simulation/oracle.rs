@@ -27,8 +27,9 @@ pub const OVERDUE: &str = "overdue";
 pub const IMPORTS: &str = "_imports";
 
 /// The folders of the state location that hold unfinished work, and so must end up empty.
-const TEMPORARY_STATE_FOLDERS: [&str; 4] = [
+const TEMPORARY_STATE_FOLDERS: [&str; 5] = [
     "trash/",
+    "writes/",
     "unsettled/",
     "replica/retired/",
     "replica/announced/",
@@ -273,6 +274,9 @@ impl World {
     /// Checks every table that the creation, replacement or deletion of this file could damage.
     pub fn check_after_file_change(&mut self, file: &str) {
         self.count("file changes checked");
+        if self.has_real_rows() {
+            return self.record_check(self.check_rows_after_file_change(file));
+        }
         self.record_check(self.check_neighbours_after_file_change(file));
         // A file in the trash may have been the only copy of an overdue writer's file.
         let was_deleted_from_trash = file.contains("/trash/") && !self.exists(file);
@@ -326,11 +330,7 @@ impl World {
                     "The {side:?} references {file}, but it was never restored."
                 ));
             }
-            for file in self.files_under(side.bucket()) {
-                if !self.may_remain(side, file, &referenced) {
-                    return Err(format!("{file} is garbage, but it was never deleted."));
-                }
-            }
+            self.check_no_garbage(side, &referenced)?;
         }
         if self.is_delta() {
             return self.check_delta_final_state();
@@ -342,6 +342,16 @@ impl World {
             return Err(format!(
                 "The replica has {replica:?}, but the source has {source:?}."
             ));
+        }
+        Ok(())
+    }
+
+    /// Checks that the bucket of `side` has no file that should be gone at the end of a seed.
+    pub fn check_no_garbage(&self, side: Side, referenced: &BTreeSet<String>) -> CheckResult {
+        for file in self.files_under(side.bucket()) {
+            if !self.may_remain(side, file, referenced) {
+                return Err(format!("{file} is garbage, but it was never deleted."));
+            }
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ const MINUTES_PER_DAY: u64 = 24 * 60;
 
 /// How a seed's orphan scans configure the trash.
 #[derive(Clone, Copy, PartialEq)]
-enum TrashMode {
+pub enum TrashMode {
     /// Orphans are deleted at once.
     Off,
     /// The trash keeps files for [`SHORT_KEEP_FOR`].
@@ -188,7 +188,7 @@ fn choose_tasks(world: &mut World, maintainer: &Maintainer, trash: TrashMode) ->
     world.choose(&choices).unwrap()
 }
 
-fn orphan_scan_task(trash: TrashMode, is_delta: bool) -> Value {
+pub fn orphan_scan_task(trash: TrashMode, is_delta: bool) -> Value {
     let trash = match trash {
         TrashMode::Off => json!({"keepFor": "0s"}),
         TrashMode::Short => json!({"keepFor": SHORT_KEEP_FOR}),
@@ -209,9 +209,18 @@ fn committing_task(expiry: Value, is_delta: bool) -> Value {
     }
 }
 
-async fn sleep_days(world: &SharedWorld, days: u64) {
+pub async fn sleep_days(world: &SharedWorld, days: u64) {
     let minutes = days * MINUTES_PER_DAY;
     world.sleep_minutes(minutes..minutes + 1).await;
+}
+
+/// Stops the faults, and waits until late requests have arrived and frozen workers have finished.
+pub async fn end_fault_phase(world: &SharedWorld) {
+    world.with(|world| {
+        world.fault_rate = 0.0;
+        world.log("the recovery phase starts".to_owned());
+    });
+    world.sleep_minutes(600..601).await;
 }
 
 /// Stops the faults, runs all tasks several times over some weeks, and then checks that no garbage
@@ -222,12 +231,7 @@ async fn run_recovery_phase(
     maintainers: &mut [Maintainer; 2],
     trash: TrashMode,
 ) {
-    world.with(|world| {
-        world.fault_rate = 0.0;
-        world.log("the recovery phase starts".to_owned());
-    });
-    // Late requests arrive and frozen workers finish during this time.
-    world.sleep_minutes(600..601).await;
+    end_fault_phase(world).await;
 
     if trash != TrashMode::Off && world.with(|world| world.random_bool(0.5)) {
         // Let `keepFor` pass for the whole trash before anything is restored. The scan that then
@@ -273,14 +277,26 @@ async fn run_recovery_phase(
     });
 }
 
-/// Resolves the maintainer's commits, and then runs every task. As an administrator would, it
-/// abandons the commits whose outcome can never be proved. There are no faults, so no commit may
-/// stay open and no task may fail.
+/// Resolves the maintainer's commits, and then runs every task.
 async fn run_recovery_round(
     maintainer: &mut Maintainer,
     trash: TrashMode,
     is_delta: bool,
 ) -> CheckResult {
+    let abandon = resolve_commits(maintainer).await?;
+    let tasks = json!([
+        abandon,
+        {"restoreFiles": {}},
+        committing_task(json!({"olderThan": "12h"}), is_delta),
+        orphan_scan_task(trash, is_delta),
+        copy_task(),
+    ]);
+    run_without_failure(maintainer, tasks).await
+}
+
+/// Resolves the maintainer's commits. There are no faults, so none may stay open. Returns the task
+/// with which an administrator would abandon those whose outcome can never be proved.
+pub async fn resolve_commits(maintainer: &mut Maintainer) -> Result<Value, String> {
     maintainer.run(json!([{"resolveCommits": {}}])).await;
     if let Some(commit) = maintainer.open_commit() {
         return Err(format!("The commit {} was never settled.", commit.id));
@@ -290,13 +306,11 @@ async fn run_recovery_round(
         .iter()
         .map(|commit| commit.id.as_str())
         .collect();
-    let tasks = json!([
-        {"resolveCommits": {"abandon": unprovable_ids}},
-        {"restoreFiles": {}},
-        committing_task(json!({"olderThan": "12h"}), is_delta),
-        orphan_scan_task(trash, is_delta),
-        copy_task(),
-    ]);
+    Ok(json!({"resolveCommits": {"abandon": unprovable_ids}}))
+}
+
+/// Executes a run of the recovery phase, in which no task may fail.
+pub async fn run_without_failure(maintainer: &mut Maintainer, tasks: Value) -> CheckResult {
     match maintainer.run(tasks).await.unwrap().failure {
         Some(failure) => Err(format!("A run failed in the recovery phase. {failure}")),
         None => Ok(()),
@@ -326,7 +340,7 @@ async fn restore_neighbour_files(maintainer: &mut Maintainer, world: &SharedWorl
 ///
 /// A scan keeps the metadata files that it cannot connect to the table's history, because another
 /// catalog may be using them. Only an administrator can tell it that they are abandoned.
-async fn delete_disconnected_history(
+pub async fn delete_disconnected_history(
     maintainer: &mut Maintainer,
     world: &SharedWorld,
     trash: TrashMode,

@@ -287,7 +287,7 @@ impl ObjectStore for Bucket {
         response.ok_or_else(no_object_store_response)?
     }
 
-    async fn get_opts(&self, path: &Path, _options: GetOptions) -> object_store::Result<GetResult> {
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> object_store::Result<GetResult> {
         let file = format!("{}/{path}", self.side.bucket());
         let handler = move |world: &mut World| {
             if world.should_fail_neighbour_read(&file) {
@@ -303,6 +303,11 @@ impl ObjectStore for Bucket {
             });
         };
         let size = content.len() as u64;
+        let range = match options.range {
+            Some(range) => range.as_range(size).unwrap(),
+            None => 0..size,
+        };
+        let content = content.slice(range.start as usize..range.end as usize);
         Ok(GetResult {
             payload: GetResultPayload::Stream(stream::iter([Ok(content)]).boxed()),
             meta: ObjectMeta {
@@ -312,7 +317,7 @@ impl ObjectStore for Bucket {
                 e_tag: None,
                 version: None,
             },
-            range: 0..size,
+            range,
             attributes: Default::default(),
             extensions: Default::default(),
         })

@@ -14,9 +14,11 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use super::commits::CommitTracker;
+use super::compaction::RowOracle;
 use super::delta::DeltaHistory;
 use super::focus::Focus;
 use super::machine::Clock;
+use super::metadata::added_snapshot;
 use super::neighbours::Neighbours;
 use super::oracle::Oracle;
 use crate::catalog::request::Protocol;
@@ -113,6 +115,8 @@ pub struct World {
     pub fault_rate: f64,
     pub focus: Option<Focus>,
     pub oracle: Oracle,
+    /// This is set in the compaction scenario, where it checks the source's files and rows.
+    pub row_oracle: Option<RowOracle>,
     pub commits: CommitTracker,
     /// One line for each step, up to the first violation.
     pub trace: Vec<String>,
@@ -146,9 +150,24 @@ fn protocols_for_seed(seed: u64) -> [Protocol; 2] {
 }
 
 impl SharedWorld {
+    /// Returns the world for a seed of the general scenario.
     pub fn new(seed: u64) -> Self {
+        let shared = Self::empty(seed, Focus::of_seed(seed), protocols_for_seed(seed));
+        shared.with(|world| world.delta = is_delta_seed(seed).then(DeltaHistory::default));
+        shared
+    }
+
+    /// Returns the world for a seed of the compaction scenario. Consecutive seeds cycle through the
+    /// commit protocols.
+    pub fn for_compaction(seed: u64) -> Self {
+        let protocol = PROTOCOLS[seed as usize % PROTOCOLS.len()];
+        let shared = Self::empty(seed, None, [protocol; 2]);
+        shared.with(|world| world.row_oracle = Some(RowOracle::default()));
+        shared
+    }
+
+    fn empty(seed: u64, focus: Option<Focus>, protocols: [Protocol; 2]) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
-        let focus = Focus::of_seed(seed);
         let fault_rate = match focus {
             Some(_) => HIGHEST_FAULT_RATE,
             None => FAULT_RATES[rng.random_range(0..FAULT_RATES.len())],
@@ -157,13 +176,14 @@ impl SharedWorld {
             rng,
             clock: Clock::start(),
             objects: BTreeMap::new(),
-            tables: protocols_for_seed(seed).map(Table::new),
-            delta: is_delta_seed(seed).then(DeltaHistory::default),
+            tables: protocols.map(Table::new),
+            delta: None,
             neighbours: Neighbours::default(),
             worker_token: Arc::default(),
             fault_rate,
             focus,
             oracle: Oracle::default(),
+            row_oracle: None,
             commits: CommitTracker::default(),
             trace: Vec::new(),
             counters: BTreeMap::new(),
@@ -199,6 +219,17 @@ pub fn parse_metadata_version(file: &str) -> Option<usize> {
 impl World {
     pub fn is_delta(&self) -> bool {
         self.delta.is_some()
+    }
+
+    /// Returns whether this is a seed of the compaction scenario.
+    pub fn has_real_rows(&self) -> bool {
+        self.row_oracle.is_some()
+    }
+
+    /// Returns whether a maintainer's commit to the source rewrites data files or manifests. Its
+    /// only other commit to an Iceberg source is an expiry.
+    pub fn is_rewrite(&self, before: &Value, after: &Value) -> bool {
+        self.has_real_rows() && added_snapshot(before, after).is_some()
     }
 
     pub fn table(&self, side: Side) -> &Table {
@@ -352,8 +383,8 @@ impl World {
             .record_landed(side, file, &content, &table.metadata);
         self.record_check(self.commits.check_reported_statuses());
 
-        // The only commit that a maintainer makes to an Iceberg source is an expiry.
-        if side == Side::Source && actor == Actor::Maintainer {
+        let is_rewrite = self.is_rewrite(&before, &self.table(side).metadata);
+        if side == Side::Source && actor == Actor::Maintainer && !is_rewrite {
             self.record_check(self.check_refs_unchanged(&before));
             // The simulated REST catalog checks retention itself. It must skip the check if the
             // refs have moved and then moved back, which only it can tell.
@@ -363,6 +394,11 @@ impl World {
                 self.record_check(self.check_retention(run_id, &before, after));
             }
         }
-        self.check_iceberg_table(side);
+        if self.has_real_rows() {
+            let result = self.check_rows_after_commit(&before, actor);
+            self.record_check(result);
+        } else {
+            self.check_iceberg_table(side);
+        }
     }
 }

@@ -136,15 +136,20 @@ impl Writer {
                 Some(Focus::ShortHistory) => 1,
                 _ => world.choose(&[1, 3, 100]).unwrap(),
             };
-            let now_ms = self.clock.millis();
-            let metadata = metadata::new_table(previous_versions_max, now_ms);
-            let (file, content) = world.prepare_metadata_file(Side::Source, metadata, now_ms);
-            world.put(&file, content, Actor::Writer);
-            // In a filesystem catalog, writing the file has already committed it.
-            if world.current_version_file(Side::Source).is_none() {
-                world.commit(Side::Source, &file, Actor::Writer);
-            }
+            let metadata = metadata::new_table(previous_versions_max, self.clock.millis());
+            self.commit_at_once(world, metadata);
         });
+    }
+
+    /// Writes and commits the source's next version in one step, so that it cannot conflict.
+    pub fn commit_at_once(&self, world: &mut World, metadata: Value) {
+        let now_ms = self.clock.millis();
+        let (file, content) = world.prepare_metadata_file(Side::Source, metadata, now_ms);
+        world.put(&file, content, Actor::Writer);
+        // In a filesystem catalog, writing the file has already committed it.
+        if world.table(Side::Source).protocol != Protocol::NextVersion {
+            world.commit(Side::Source, &file, Actor::Writer);
+        }
     }
 
     /// Makes one write. Time passes between its steps, so other processes can act in between.
@@ -201,7 +206,7 @@ impl Writer {
 
     /// Does what an engine does after it has committed `version`, which counts from 1. It deletes
     /// the metadata files that have dropped out of the log, and updates the version hint.
-    async fn finish_commit(&self, version: usize) {
+    pub async fn finish_commit(&self, version: usize) {
         self.world.sleep_minutes(0..5).await;
         self.world.with(|world| {
             if self.deletes_old_versions {
@@ -412,7 +417,7 @@ fn entries_with_status(
 }
 
 /// Returns a location with a random file name in one of the source's folders.
-fn random_location(world: &mut World, folder: &str, suffix: &str) -> String {
+pub fn random_location(world: &mut World, folder: &str, suffix: &str) -> String {
     let table_location = Side::Source.table_location();
     let name: u32 = world.rng.random();
     format!("{table_location}/{folder}/{name:08x}{suffix}")
