@@ -18,6 +18,14 @@ LOCATIONS = [
     "1h30m",
     "2026-01-01T00:00:00Z",
 ]
+EXPRESSIONS = [
+    "c1 LIKE 'a\\_%' OR NOT (c2 BETWEEN -1 AND 1e3 AND c8)",
+    "c3 <> 1.5 AND `c4` NOT IN (1.25, '2') AND c1 IS NOT NULL",
+    "DATE '2026-01-01' <= c5 AND c6 < TIMESTAMP '2026-01-01 00:00:00.5+01:00'",
+    "c7 = '00000000-0000-0000-0000-000000000001'",
+    "bucket(16, a.`b.c`) DESC NULLS LAST",
+]
+VECTOR_MAGIC = bytes.fromhex("d1d33964")
 TIME = "2026-01-01T00:00:00Z"
 RECORDS: list[dict[str, Any]] = [
     {"id": "a", "attempt": 1, "sequence": 1, "base": "/v1", "state": "Open"}
@@ -41,11 +49,20 @@ def avro(schema: Any, records: list[Any], codec: str) -> bytes:
     return file.getvalue()
 
 
+def first_bitmap(puffin: bytes) -> bytes:
+    """Returns the bitmap of the first deletion vector, whose length precedes its magic and includes it."""
+    start = puffin.index(VECTOR_MAGIC)
+    length = int.from_bytes(puffin[start - 4 : start], "big")
+    return puffin[start + len(VECTOR_MAGIC) : start + length]
+
+
 def seeds() -> Iterator[tuple[str, bytes]]:
+    yield from (("expressions", text.encode()) for text in EXPRESSIONS)
     yield from (("locations", text.encode()) for text in LOCATIONS)
     yield from (("records", json.dumps({"formatVersion": 1} | record).encode()) for record in RECORDS)
     for codec in "null", "deflate":
         rows = avro(DELETES, [{"file_path": path, "pos": 1} for path in ("/a/x", "/a/x", "/b")], codec)
+        yield "manifests", rows
         yield from (
             ("avro", rows.replace(b"\x08null", name)) for name in (b"\x08null", b"\x0csnappy", b"\x12zstandard")
         )
@@ -55,12 +72,19 @@ def seeds() -> Iterator[tuple[str, bytes]]:
             content = file.read() if file else b""
             if content.startswith(b"PFA1"):
                 yield "puffin", content
+                if VECTOR_MAGIC in content:
+                    yield "vectors", first_bitmap(content)
+            elif content.startswith(b"PAR1") and "/db/v" in member.name:
+                # The first page follows the magic bytes.
+                yield "pages", content[4:128]
             elif member.name.endswith(".metadata.json") and content.startswith(b"{"):
                 yield "records", content
             elif content.startswith(b"Obj\1") and "/db/v" in member.name:
                 # The seed is not compressed, so that a mutated byte changes only one field.
                 reader = fastavro.reader(io.BytesIO(content))
-                yield "avro", avro(json.loads(reader.metadata["avro.schema"]), list(reader)[:2], "null")
+                seed = avro(json.loads(reader.metadata["avro.schema"]), list(reader)[:2], "null")
+                yield "avro", seed
+                yield "manifests", seed
 
 
 if __name__ == "__main__":

@@ -4,24 +4,35 @@
 //! these functions assert must hold.
 
 use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use roaring::RoaringTreemap;
+use serde_json::json;
 
 use crate::api::PrefixPair;
 use crate::api::prefixes::Prefixes;
 use crate::api::protocol::{Summary, WorkOrder};
 use crate::api::replica::time_from_millis;
+use crate::api::task::SortKey;
 use crate::common::duration;
 use crate::common::location::Location;
+use crate::common::predicate::Predicate;
+use crate::data::deletes::{VECTOR_MAGIC, decode_vector};
+use crate::data::write::{PageHeader, page_with_checksum};
 use crate::iceberg::change::{Change, requirements_hold};
+use crate::iceberg::layout::Layout;
 use crate::iceberg::metadata::{LenientMetadata, MetadataAndLocation, TableMetadata};
+use crate::iceberg::partition_filter::PartitionFilter;
 use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::rewrite::delete_file_stats::DeleteFileStats;
 use crate::iceberg::rewrite::deletes::DeleteFormat;
 use crate::iceberg::rewrite::manifest::{live_files, rewrite_manifest, rewrite_manifest_list};
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
-use crate::iceberg::{manifest, updates};
+use crate::iceberg::snapshot::{ListedManifest, ManifestContent, ManifestDecoder, decode_list};
+use crate::iceberg::version::Version;
+use crate::iceberg::{avro_position_deletes, manifest, updates};
 use crate::storage::record::{self, RecordFormat};
 use crate::{commit, removal, replica, tasks};
 
@@ -88,6 +99,148 @@ fn check_avro_deletes(file: &[u8], prefixes: &Prefixes) {
     if let Ok(rewritten) = DeleteFormat::Avro.rewrite(&file, prefixes) {
         let rows = |file| DeleteFormat::Avro.describe(file).map(|facts| facts.rows);
         assert_eq!(rows(&rewritten.into()), rows(&file));
+    }
+}
+
+/// A table with a column and an identity partition spec for each of several types. The columns are
+/// named `c1`, `c2` and so on, and the spec 0 is unpartitioned.
+static LAYOUT: LazyLock<Option<Arc<Layout>>> = LazyLock::new(|| {
+    let layout = layout_of_many_types();
+    assert!(layout.is_some(), "the table of many types is invalid");
+    layout.map(Arc::new)
+});
+
+fn layout_of_many_types() -> Option<Layout> {
+    let types = [
+        "string",
+        "int",
+        "double",
+        "decimal(9,2)",
+        "date",
+        "timestamptz",
+        "uuid",
+        "boolean",
+    ];
+    let mut columns = Vec::new();
+    let mut specs = vec![json!({"spec-id": 0, "fields": []})];
+    for (index, column_type) in types.iter().enumerate() {
+        let id = index + 1;
+        let name = format!("c{id}");
+        columns.push(json!({"id": id, "name": name, "required": false, "type": column_type}));
+        let field =
+            json!({"field-id": 1000, "source-id": id, "name": name, "transform": "identity"});
+        specs.push(json!({"spec-id": id, "fields": [field]}));
+    }
+    let metadata = json!({
+        "format-version": 2,
+        "table-uuid": "00000000-0000-0000-0000-000000000001",
+        "location": "/t",
+        "last-sequence-number": 0,
+        "last-updated-ms": 1,
+        "last-column-id": types.len(),
+        "last-partition-id": 1000,
+        "current-schema-id": 0,
+        "schemas": [{"type": "struct", "schema-id": 0, "fields": columns}],
+        "default-spec-id": 0,
+        "partition-specs": specs,
+        "default-sort-order-id": 0,
+        "sort-orders": [{"order-id": 0, "fields": []}],
+    });
+    let file = Location::parse("/t/metadata/v1.metadata.json").ok()?;
+    let version = Version::parse(file, metadata.to_string().into_bytes()).ok()?;
+    Layout::new(&version).ok()
+}
+
+/// Checks that compaction, which decodes every field of a manifest list or a manifest, finds the
+/// same files as the tasks that decode only the paths.
+pub fn manifests(file: &[u8]) {
+    let Some(layout) = &*LAYOUT else {
+        return;
+    };
+    if let Ok(list) = decode_list(file) {
+        let files = Vec::from_iter(list.iter().map(|listed| listed.file.clone()));
+        assert_eq!(manifest::read_manifest_list(file).ok(), Some(files));
+        let fields = layout.specs.values().flat_map(|spec| &spec.fields);
+        for value_type in fields.filter_map(|field| field.result_type.as_ref()) {
+            for listed in &list {
+                _ = listed.value_range(0, value_type);
+            }
+        }
+    }
+    for spec_id in layout.specs.keys() {
+        check_entries(file, layout, *spec_id, ManifestContent::Data);
+        check_entries(file, layout, *spec_id, ManifestContent::Deletes);
+    }
+    if let Ok(location) = Location::parse("/t/data/deletes.avro") {
+        _ = avro_position_deletes::decode(&location, file, &mut |_, _| {});
+    }
+}
+
+fn check_entries(file: &[u8], layout: &Arc<Layout>, spec_id: i32, content: ManifestContent) {
+    let listed = ListedManifest {
+        file: manifest::ManifestFile {
+            added_snapshot_id: Some(1),
+            ..Default::default()
+        },
+        spec_id,
+        content,
+        sequence_number: 0,
+        first_row_id: Some(0),
+        summaries: Vec::new(),
+    };
+    let mut paths = Vec::new();
+    let decoded = ManifestDecoder::new(layout).decode(&listed, file, |entry| {
+        paths.push(entry.path.to_owned());
+        Ok(())
+    });
+    if decoded.is_ok()
+        && let Ok(expected) = manifest::read_live_files(file)
+    {
+        let expected = expected.into_iter().map(|(path, _)| path);
+        assert_eq!(paths, Vec::from_iter(expected));
+    }
+}
+
+/// Checks that the positions of a deletion vector ascend, because compaction stops at the first one
+/// that is beyond the data file's rows. The input is tried as a whole blob, and then as the bitmap
+/// in a valid blob, since a mutated blob would nearly always fail its checksum.
+pub fn vectors(input: &[u8]) {
+    const CHECKED_POSITIONS: usize = 100_000;
+    _ = decode_vector(input, 0);
+    let body = [&VECTOR_MAGIC[..], input].concat();
+    let length = (body.len() as u32).to_be_bytes();
+    let checksum = crc32fast::hash(&body).to_be_bytes();
+    let blob = [&length[..], &body[..], &checksum[..]].concat();
+    let cardinality = RoaringTreemap::deserialize_from(input).map_or(0, |vector| vector.len());
+    if let Ok(vector) = decode_vector(&blob, cardinality) {
+        assert!(vector.iter().take(CHECKED_POSITIONS).is_sorted());
+    }
+}
+
+/// Checks that the header of a Parquet page ends where its parser says, and that adding a checksum
+/// to a page keeps its body.
+pub fn pages(page: &[u8]) {
+    let Some(header) = PageHeader::parse(page) else {
+        return;
+    };
+    let (header_bytes, body) = page.split_at(header.header_bytes);
+    let alone = PageHeader::parse(header_bytes).map(|alone| alone.stored_bytes());
+    assert_eq!(alone, Some(header.stored_bytes()));
+    if let Some(amended) = page_with_checksum(header_bytes, body) {
+        assert!(amended.ends_with(body));
+    }
+}
+
+/// Checks that any text can be given as a key of `sortBy` or as `where`, whose literals are then
+/// converted to the types of their columns.
+pub fn expressions(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    _ = SortKey::parse(&text);
+    if let Ok(predicate) = Predicate::parse(&text)
+        && let Some(layout) = &*LAYOUT
+        && let Ok(schema) = layout.schema()
+    {
+        _ = PartitionFilter::new(&predicate, layout, &schema);
     }
 }
 

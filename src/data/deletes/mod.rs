@@ -22,6 +22,8 @@ use roaring::RoaringBitmap;
 use self::bitmap::RowBitmap;
 use self::equality::{KeyFilter, KeySet};
 pub use self::positions::named_paths;
+#[cfg(feature = "fuzzing")]
+pub use self::vectors::{MAGIC as VECTOR_MAGIC, decode as decode_vector};
 use super::not_rewritable;
 use super::read::{InputFile, OpenFile};
 use super::resources::Resources;

@@ -135,7 +135,7 @@ fn mark_positions(
 
 /// Decodes a blob, which consists of a length, the magic, a portable 64-bit Roaring bitmap and a
 /// CRC-32. The length and the checksum are big-endian, and both cover the magic and the bitmap.
-fn decode(blob: &[u8], cardinality: u64) -> Result<RoaringTreemap, &'static str> {
+pub fn decode(blob: &[u8], cardinality: u64) -> Result<RoaringTreemap, &'static str> {
     let (length, rest) = blob.split_first_chunk().ok_or("is truncated")?;
     let (body, checksum) = rest.split_last_chunk().ok_or("is truncated")?;
     if u32::from_be_bytes(*length) as usize != body.len() {

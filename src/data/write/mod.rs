@@ -31,4 +31,6 @@ pub use self::copyable::CopyableRowGroup;
 pub use self::metrics::FieldMetrics;
 pub use self::options::{BloomFilter, ColumnOptions, MetricsMode, WriteOptions};
 pub use self::output::{Destination, WrittenFile};
+#[cfg(feature = "fuzzing")]
+pub use self::page_header::{PageHeader, page_with_checksum};
 pub use self::rolling::PartitionWriter;

@@ -101,7 +101,7 @@ fn decode_summaries(
 }
 
 /// Decodes a manifest list. Fails if it has a field that the next list would not have.
-fn decode_list(file: &[u8]) -> Result<Vec<ListedManifest>, FormatError> {
+pub fn decode_list(file: &[u8]) -> Result<Vec<ListedManifest>, FormatError> {
     let mut files = read_manifest_list(file)?.into_iter();
     let schema = avro::parse_schema(avro::schema_text(file)?)?;
     let fields = record_fields(&schema);

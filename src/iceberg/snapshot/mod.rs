@@ -35,3 +35,5 @@ pub use self::new_file::NewDataFile;
 pub use self::replace::FileReplacement;
 pub use self::sorted::SortedEntries;
 pub use self::writer::{ManifestReplacement, SnapshotWriter, branch_head};
+#[cfg(feature = "fuzzing")]
+pub use self::{decoder::ManifestDecoder, list_reader::decode_list};
