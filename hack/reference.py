@@ -89,6 +89,8 @@ def type_name(name: str, schema: Schema) -> str:
         return KUBERNETES_TYPES[name]
     if "additionalProperties" in schema:
         return f"map of {type_name(name, schema['additionalProperties'])}"
+    if schema.get("x-kubernetes-int-or-string"):
+        return "size"
     if schema.get("format") == "date-time":
         return "time"
     return str(schema["type"]) + bounds(schema.get("minimum"), schema.get("maximum"))

@@ -1,5 +1,5 @@
 //! An implementation of the kernel's `Engine` that can only read a log. The kernel's default engine
-//! would add all of Arrow to the binary.
+//! drops fields that a row id backfill must carry over, and needs the whole `arrow` crate.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
