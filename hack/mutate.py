@@ -1,8 +1,8 @@
 """mutate.py [NAME...]: disables each safeguard in turn, and fails unless the simulation detects the damage.
 
 The source marks each safeguard with the `safeguard!` macro, which src/common/mutation.rs describes. This script uses
-the same test binary as `make soak`, and disables a safeguard by naming it in the environment variable WITHOUT. A safeguard
-in the code of compaction is tested by the compaction scenario, and any other by the general one.
+the same test binary as `make soak`, and disables a safeguard by naming it in the environment variable WITHOUT. A
+safeguard in the code of compaction is tested by the compaction scenario, and any other by the general one.
 """
 
 import json
