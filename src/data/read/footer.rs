@@ -78,14 +78,17 @@ pub fn decode(footer: &[u8], input: &InputFile) -> Result<ParquetMetaData, Probl
     Ok(metadata)
 }
 
-/// Returns whether the footer is complete without its last bytes, which are then a signature.
+/// Returns whether the footer ends exactly before its last bytes, which are then a signature.
 /// Without its encryption feature, `parquet` shows no other sign of encrypted columns.
 fn is_signed(footer: &[u8]) -> bool {
     let Some((unsigned, _)) = footer.split_last_chunk::<SIGNATURE_BYTES>() else {
         return false;
     };
-    unsigned.last() == Some(&THRIFT_STOP)
-        && ParquetMetaDataReader::decode_metadata(unsigned).is_ok()
+    // A footer whose end has been overwritten with zeros is complete even earlier.
+    let is_complete = |bytes: &[u8]| ParquetMetaDataReader::decode_metadata(bytes).is_ok();
+    unsigned
+        .strip_suffix(&[THRIFT_STOP])
+        .is_some_and(|shorter| is_complete(unsigned) && !is_complete(shorter))
 }
 
 /// Some old writers record the offset 0 for a dictionary page that does not exist. `parquet` would

@@ -44,6 +44,12 @@ impl Runs {
             self.resident_bytes = total_bytes;
             return Ok(());
         }
+        if self.spilled.is_empty() {
+            tracing::debug!(
+                resident_bytes = self.resident_bytes,
+                "The rows of a sort exceed its memory, so the rest are kept in scratch space."
+            );
+        }
         let previous = self.spilled.last().cloned();
         let spilled = compute(move || {
             let mut writer = RunWriter::new(previous.as_ref(), run.schema(), budget)?;
