@@ -177,9 +177,10 @@ def damage(path, how):
     middle = len(content) // 3
     if how == "missing":
         return local(path).unlink()
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
     damaged = {
         "truncated": content[:middle],
-        "footer": content[:-60] + bytes(52) + content[-8:],
+        "footer": content[:footer] + bytes(16) + content[footer + 16 :],
         "page": content[:middle] + bytes(16) + content[middle + 16 :],
     }
     local(path).write_bytes(damaged[how])
@@ -201,6 +202,16 @@ def test_a_corrupt_file_fails_only_its_own_group(create, how):
     assert {first.path, corrupt.path} < table.paths() and table.abandoned() == set()
     local(corrupt.path).write_bytes(content)
     table.check()
+
+
+def test_a_footer_that_ends_in_zeros_is_not_reported_as_encrypted(create):
+    """Only optional fields are lost, so other readers still read the file."""
+    table = create()
+    (file,) = table.append(id_rows([1], k="a"))
+    content = table.read(file.path)
+    local(file.path).write_bytes(content[:-60] + bytes(52) + content[-8:])
+    table.check()
+    assert pick(table.rewrite_all(), "rewrittenFiles", "skippedFiles") == (1, 0)
 
 
 @pytest.mark.parametrize("kind", ["positions", "vector", "keys"])

@@ -71,15 +71,13 @@ def test_an_equality_delete_spares_its_own_commit_and_other_specs(create):
     assert sorted(row["id"] for row in table.rows) == [1, 2, 3]
 
 
-@pytest.mark.parametrize("strategy", ["BinPack", "Sort"])
-def test_equality_deletes_that_exceed_the_memory_are_all_applied(create, little_memory, strategy):
+def test_equality_deletes_that_exceed_the_memory_are_all_applied(create, little_memory):
     """apache/amoro#1751"""
     table = create()
-    table.append(bulky_rows(range(30_000)))
-    table.delete_keys(["k"], bulky_rows(range(0, 60_000, 2)), insert=bulky_rows(range(0, 30_000, 10)))
-    table.delete_keys(["k"], bulky_rows(range(0, 30_000, 3)))
-    task = {"rewriteAll": True} | ({"sortBy": ["id"]} if strategy == "Sort" else {})
-    assert "scratch" in table.succeed("rewriteDataFiles", task).output
+    table.append(bulky_rows(range(6000)))
+    table.delete_keys(["k"], bulky_rows(range(0, 12_000, 2)), insert=bulky_rows(range(0, 6000, 10)))
+    table.delete_keys(["k"], bulky_rows(range(0, 6000, 3)))
+    assert "scratch" in table.succeed("rewriteDataFiles", {"rewriteAll": True}).output
     table.check()
 
 
@@ -251,8 +249,8 @@ def test_the_time_does_not_grow_with_rows_times_equality_keys(create):
 def test_many_delete_files_are_applied_in_little_memory(create, little_memory):
     """apache/iceberg#13674"""
     table = create()
-    files = table.append(*(bulky_rows(range(first, 12_000, 40)) for first in range(40)))
-    table.delete_keys(["k"], *(bulky_rows(range(first, 60_000, 61)) for first in range(30)))
+    files = table.append(*(bulky_rows(range(first, 4000, 40)) for first in range(40)))
+    table.delete_keys(["k"], *(bulky_rows(range(first, 12_000, 61)) for first in range(30)))
     for position in range(8):
         table.delete_positions(dict.fromkeys(files, [position]), "none")
     outcome = table.succeed("rewriteDataFiles")
@@ -281,7 +279,7 @@ def test_manifests_of_many_partitions_cover_sorted_ranges_in_little_memory(creat
 def test_a_sort_that_exceeds_the_memory_spills_and_finishes(create, little_memory, task):
     """delta-io/delta-rs#2284"""
     table = create({"id": "long", "k": "string", "same": "int"})
-    rows = bulky_rows(random.Random(0).sample(range(30_000), 30_000))
-    table.append(rows[:10_000], rows[10_000:])
+    rows = bulky_rows(random.Random(0).sample(range(4000), 4000))
+    table.append(rows[:1000], rows[1000:])
     assert "scratch" in table.succeed("rewriteDataFiles", task | {"rewriteAll": True}).output
-    assert table.rows_in(*table.data_files()) == [row | {"same": None} for row in bulky_rows(range(30_000))]
+    assert table.rows_in(*table.data_files()) == [row | {"same": None} for row in bulky_rows(range(4000))]

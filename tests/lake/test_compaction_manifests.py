@@ -50,8 +50,8 @@ def test_data_manifests_and_delete_manifests_are_each_combined(create, version):
         assert pick(header, "format-version", "partition-spec-id") == (str(version), "1")
         assert json.loads(header["schema"])["fields"] == table.schema["fields"]
         assert [field["name"] for field in json.loads(header["partition-spec"])] == ["k"]
-    # PyIceberg does not apply equality deletes.
-    table.check(*(reader for reader in readers.ALL if version == 1 or reader != readers.with_pyiceberg))
+    # PyIceberg refuses equality deletes. DuckDB fails on them if a partition is null, also with Java's manifests.
+    table.check(*(readers.ALL if version == 1 else [readers.with_java, readers.with_spark]))
     assert table.assert_unchanged_by("rewriteManifests").result == {"rewrittenManifests": 0, "addedManifests": 0}
     table.expire_and_scan()
     table.check()
@@ -73,8 +73,12 @@ def test_the_target_size_of_the_table_splits_a_manifest_into_ranges_that_prune(c
     table = create({"id": "int"}, partition=["id"])
     table.append_entries(range(0, 600, 2), range(1, 600, 2))
     total = sum(manifest["manifest_length"] for manifest in table.manifests())
-    table.set({"commit.manifest.target-size-bytes": total // 3 + 1})
-    assert table.succeed("rewriteManifests").result["addedManifests"] == 3
+    target = total // 2
+    table.set({"commit.manifest.target-size-bytes": target})
+    assert table.succeed("rewriteManifests").result["addedManifests"] > 1
+    assert all(manifest["manifest_length"] <= target for manifest in table.manifests())
+    partitions = [[entry["data_file"]["partition"]["id"] for entry in found["entries"]] for found in table.manifests()]
+    assert sum(sorted(partitions), []) == list(range(600))
     for id in 0, 299, 599:
         assert len(list(readers.in_pyiceberg(table).scan(f"id = {id}").plan_files())) == 1
     assert table.assert_unchanged_by("rewriteManifests").result["rewrittenManifests"] == 0

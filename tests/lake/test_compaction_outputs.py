@@ -136,6 +136,8 @@ def test_other_engines_read_our_files(create, tmp_path, page_version):
 
     assert "ColumnarToRow" in table.sql("EXPLAIN SELECT * FROM {t}")[0][0]
     table.check(*readers.ALL)
+    # Without this, Spark refuses dates before 1582 in any file that it has not written itself.
+    table.spark.conf.set("spark.sql.parquet.datetimeRebaseModeInRead", "CORRECTED")
     assert comparable(readers.from_spark(table.spark.read.parquet(str(path)))) == comparable(rows)
 
     (tmp_path / "delta").mkdir()
@@ -247,6 +249,9 @@ def test_paths_are_those_that_java_would_choose(create, properties):
     for task in table.java.newScan().planFiles().iterator():
         path = task.file().location()
         name = path.rsplit("/", 1)[1]
+        if "write.object-storage.partitioned-paths" in properties:
+            # The last eight digits of the hash precede the name.
+            name = name.split("-", 1)[1]
         assert path == table.java.locationProvider().newDataLocation(task.spec(), task.file().partition(), name)
 
 
@@ -271,9 +276,7 @@ class TestChunkCopying:
     def table(self, create):
         """Two files that Spark wrote, each with one row group that is almost as large as the table allows."""
         table = create({"id": "long", "k": "string", "f": "double"})
-        table.sql(
-            "INSERT INTO {t} SELECT id, md5(string(id)), if(id % 1000 = 7, double('NaN'), id) FROM range(0, 4000, 1, 2)"
-        )
+        table.sql("INSERT INTO {t} SELECT id, md5(string(id)), id + 0.5D FROM range(0, 4000, 1, 2)")
         largest = max(file["file_size_in_bytes"] for file in table.data_files())
         table.set({"write.parquet.row-group-size-bytes": largest})
         return table
@@ -294,10 +297,9 @@ class TestChunkCopying:
         metrics.check_file(table, only_file(table))
         return before
 
-    @pytest.mark.parametrize("verify", ["Counts", "Content"])
-    def test_large_row_groups_are_copied_byte_for_byte(self, table, verify):
+    def test_large_row_groups_are_copied_byte_for_byte(self, table):
         before = {name: self.chunks(table, name) for name in ("id", "k", "f")}
-        rows = self.rewrite(table, verify=verify)
+        rows = self.rewrite(table)
         assert {name: self.chunks(table, name) for name in before} == before and len(before["k"]) == 2
         for reader in readers.ALL:
             assert comparable(reader(table)) == rows
@@ -315,6 +317,15 @@ class TestChunkCopying:
         table.sql("DELETE FROM {t} WHERE id = 5")
         self.rewrite(table)
         assert len(self.chunks(table) & before) == 1
+
+    def test_a_row_group_whose_statistics_have_nan_still_gets_exact_metrics(self, table):
+        table.sql("INSERT OVERWRITE {t} SELECT id, k, if(id = 7, double('NaN'), f) FROM {t}")
+        self.rewrite(table)
+
+    def test_content_verification_decodes_every_row_group(self, table):
+        before = self.chunks(table)
+        self.rewrite(table, verify="Content")
+        assert not self.chunks(table) & before
 
     @pytest.mark.parametrize("change", ["codec", "column", "sort"])
     def test_nothing_is_copied_into_a_file_that_must_differ(self, table, change):

@@ -472,9 +472,11 @@ class JavaTable:
 
     def check(self, *judges):
         """Asserts that these readers, by default only Java's, find the rows of the model."""
-        expected = comparable(self.rows)
         for judge in judges or [readers.with_java]:
-            assert comparable(judge(self)) == expected, judge.__name__
+            expected = self.rows
+            if judge == readers.with_pyiceberg:
+                expected = [readers.as_pyiceberg_reads(self.schema, row) for row in expected]
+            assert comparable(judge(self)) == comparable(expected), judge.__name__
 
     # These methods run Lakewarden.
 

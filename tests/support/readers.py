@@ -3,6 +3,7 @@
 import functools
 
 import pyarrow
+import pyarrow.parquet
 from pyiceberg.table import StaticTable
 
 from support import columns, copies, servers
@@ -42,9 +43,10 @@ def with_java(table, snapshot_id=None, has_lineage=False):
     records.close()
     if not path.exists():
         return []
-    rows = columns.from_parquet(path.read_bytes())
+    # Java escapes a dot in a name, as Avro requires.
+    rows = pyarrow.parquet.read_table(path)
     path.unlink()
-    return rows
+    return columns.from_arrow(rows.rename_columns([name.replace("_x2E", ".") for name in rows.column_names]))
 
 
 def from_spark(frame):
@@ -63,6 +65,24 @@ def in_pyiceberg(table):
 
 def with_pyiceberg(table, where="true"):
     return columns.from_arrow(in_pyiceberg(table).scan(where).to_arrow())
+
+
+def as_pyiceberg_reads(type, value):
+    """Returns a value with the one change that PyIceberg makes to it, whoever wrote the file.
+
+    `ArrowProjectionVisitor` rebuilds a list or a map of structs without its null mask, so null becomes empty.
+    """
+    kind = columns.kind_of(type)
+    inner = columns.children(type)
+    if value is None:
+        return [] if kind in ("list", "map") and columns.kind_of(inner[-1]["type"]) == "struct" else None
+    if kind == "struct":
+        return {field["name"]: as_pyiceberg_reads(field["type"], value.get(field["name"])) for field in inner}
+    if kind == "list":
+        return [as_pyiceberg_reads(inner[0]["type"], element) for element in value]
+    if kind == "map":
+        return [(key, as_pyiceberg_reads(inner[1]["type"], item)) for key, item in value]
+    return value
 
 
 @functools.cache
