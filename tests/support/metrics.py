@@ -68,6 +68,9 @@ def metrics_of(type, values, mode):
         return found
     lower = ordered[0]
     upper = ordered[-1]
+    # Java compares UUIDs as two signed longs, and would take such a range for an empty one.
+    if type == "uuid" and struct.unpack(">qq", serialize(type, lower)) > struct.unpack(">qq", serialize(type, upper)):
+        return found
     if mode != "full" and type in ("string", "binary"):
         (length,) = columns.parameters_of(mode)
         lower = lower[:length]

@@ -15,7 +15,7 @@ use super::layout::{Layout, Leaf};
 use super::metrics::{ColumnSummary, bound_length};
 use super::options::WriteOptions;
 use super::properties::encoding_without_dictionary;
-use super::statistics::{normalise, without_bounds};
+use super::statistics::without_bounds;
 use crate::data::read::OpenFile;
 use crate::data::schema::ROW_ID;
 
@@ -83,8 +83,9 @@ impl CopyableRowGroup {
             {
                 return None;
             }
+            let order = footer.column_orders().and_then(|orders| orders.get(index));
             let has_known_order = matches!(
-                footer.column_orders().and_then(|orders| orders.get(index)),
+                order,
                 Some(ColumnOrder::TYPE_DEFINED_ORDER(_) | ColumnOrder::IEEE_754_TOTAL_ORDER)
             );
             let mut statistics = column.statistics().cloned();
@@ -95,11 +96,16 @@ impl CopyableRowGroup {
                 if !has_known_order || !writer.has_usable_bounds(statistics, leaf) {
                     *statistics = without_bounds(statistics);
                 }
-                let nan_count = match nan_counts.get(&leaf.id) {
-                    Some(0) if !leaf.is_repeated() => statistics.nan_count_opt().or(Some(0)),
-                    _ => statistics.nan_count_opt(),
-                };
-                *statistics = normalise(statistics, nan_count);
+                // Other writers turn a lower bound of 0 into -0. The table's bounds must be exact,
+                // because Spark answers MIN and MAX from them.
+                let has_signed_zeros = writer == Writer::ParquetJava
+                    || matches!(order, Some(ColumnOrder::IEEE_754_TOTAL_ORDER));
+                if !has_signed_zeros && bound_length(leaf).is_some() && has_zero_bound(statistics) {
+                    return None;
+                }
+                if nan_counts.get(&leaf.id) == Some(&0) && !leaf.is_repeated() {
+                    *statistics = without_nans(statistics.clone());
+                }
             }
             let mut summary = ColumnSummary::new();
             summary.add(leaf, 0, value_count, statistics.as_ref());
@@ -139,6 +145,24 @@ impl CopyableRowGroup {
     }
 }
 
+fn has_zero_bound(statistics: &Statistics) -> bool {
+    match statistics {
+        Statistics::Float(typed) => [typed.min_opt(), typed.max_opt()].contains(&Some(&0.0)),
+        Statistics::Double(typed) => [typed.min_opt(), typed.max_opt()].contains(&Some(&0.0)),
+        _ => false,
+    }
+}
+
+/// Records that a floating-point chunk has no NaN, unless its own statistics count them.
+fn without_nans(statistics: Statistics) -> Statistics {
+    match statistics {
+        _ if statistics.nan_count_opt().is_some() => statistics,
+        Statistics::Float(typed) => Statistics::Float(typed.with_nan_count(Some(0))),
+        Statistics::Double(typed) => Statistics::Double(typed.with_nan_count(Some(0))),
+        other => other,
+    }
+}
+
 /// Returns a range that a footer describes, unless it is empty or not within the file.
 pub fn range_in(file: &OpenFile, offset: i64, length: i64) -> Option<Range<u64>> {
     let start = u64::try_from(offset).ok()?;
@@ -150,10 +174,13 @@ pub fn range_in(file: &OpenFile, offset: i64, length: i64) -> Option<Range<u64>>
 /// A writer whose statistics can be trusted.
 #[derive(Clone, Copy, PartialEq)]
 enum Writer {
-    /// It writes whole values as bounds, but older versions do not mark them as exact.
-    KeepsBounds,
-    /// It truncates long bounds, and marks the others as exact.
-    TruncatesBounds,
+    /// It writes whole values as bounds, but older versions do not mark them as exact. A bound of
+    /// zero has the sign of the value.
+    ParquetJava,
+    /// It also writes whole values as bounds.
+    ArrowCpp,
+    /// It truncates long bounds, and marks the others as exact. So does Lakewarden.
+    ParquetRs,
 }
 
 impl Writer {
@@ -163,17 +190,17 @@ impl Writer {
         let mut numbers = version.split('.').map(str::parse::<u32>);
         let version = [numbers.next()?.ok()?, numbers.next()?.ok()?];
         match application {
-            "parquet-mr" if version >= [1, 11] => Some(Self::KeepsBounds),
-            "parquet-cpp-arrow" if version >= [13, 0] => Some(Self::KeepsBounds),
-            "parquet-rs" if version >= [55, 0] => Some(Self::TruncatesBounds),
-            "lakewarden" => Some(Self::TruncatesBounds),
+            "parquet-mr" if version >= [1, 11] => Some(Self::ParquetJava),
+            "parquet-cpp-arrow" if version >= [13, 0] => Some(Self::ArrowCpp),
+            "parquet-rs" if version >= [55, 0] => Some(Self::ParquetRs),
+            "lakewarden" => Some(Self::ParquetRs),
             _ => None,
         }
     }
 
     fn has_usable_bounds(self, statistics: &Statistics, leaf: &Leaf) -> bool {
-        let may_be_truncated = self == Self::TruncatesBounds
-            && !(statistics.min_is_exact() && statistics.max_is_exact());
+        let may_be_truncated =
+            self == Self::ParquetRs && !(statistics.min_is_exact() && statistics.max_is_exact());
         match statistics {
             // The deprecated fields hold bounds in a signed order, whatever the column's type.
             _ if statistics.is_min_max_deprecated() => false,

@@ -111,6 +111,7 @@ impl ColumnSummary {
         }
         if let Some(length) = bound_length(leaf)
             && let Bounds::Known { lower, upper } = self.bounds
+            && (leaf.field_type != Type::Uuid || has_one_uuid_order(&lower, &upper))
         {
             if matches!(leaf.field_type, Type::String | Type::Binary) {
                 metrics.lower_bound = Some(truncate_lower_bound(lower, length));
@@ -122,6 +123,22 @@ impl ColumnSummary {
         }
         Some(metrics)
     }
+}
+
+/// Returns whether all engines agree on the order of two UUIDs, so that they can serve as bounds.
+///
+/// Iceberg's Java library compares UUIDs as two signed longs, whereas Parquet and the other
+/// libraries compare unsigned bytes. It would take a range across the sign bit for an empty one,
+/// and skip the file or the row group whichever UUID a query looks for.
+pub fn has_one_uuid_order(lower: &Value, upper: &Value) -> bool {
+    let signed_halves = |value: &Value| {
+        let Value::Bytes(bytes) = value else {
+            return None;
+        };
+        let high = i64::from_be_bytes(*bytes.first_chunk()?);
+        Some((high, i64::from_be_bytes(*bytes.last_chunk()?)))
+    };
+    signed_halves(lower) <= signed_halves(upper)
 }
 
 /// Returns the most characters or bytes of the column's bounds, or `None` if it gets no bounds.

@@ -13,8 +13,9 @@ use parquet::file::page_index::column_index::{ColumnIndexMetaData, PrimitiveColu
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::layout::Leaf;
-use super::metrics::{bounds_of, truncate_lower_bound, truncate_upper_bound};
+use super::metrics::{bounds_of, has_one_uuid_order, truncate_lower_bound, truncate_upper_bound};
 use super::properties::COLUMN_INDEX_BOUND_BYTES;
+use crate::data::schema::Type;
 
 /// The most characters or bytes of a bound in the footer.
 const FOOTER_BOUND_LENGTH: usize = 256;
@@ -55,12 +56,18 @@ pub fn footer_statistics(leaf: &Leaf, exact: &Statistics) -> Statistics {
     if !leaf.is_ordered() || (leaf.is_floating_point() && nan_count != Some(0)) {
         return without_bounds(exact);
     }
+    if leaf.field_type == Type::Uuid
+        && let Some((lower, upper)) = bounds_of(exact, &leaf.field_type)
+        && !has_one_uuid_order(&lower, &upper)
+    {
+        return without_bounds(exact);
+    }
     let longest_bound = [exact.min_bytes_opt(), exact.max_bytes_opt()]
         .map(|bound| bound.map_or(0, <[u8]>::len))
         .into_iter()
         .max();
     match exact {
-        _ if longest_bound <= Some(FOOTER_BOUND_LENGTH) => normalise(exact, nan_count),
+        _ if longest_bound <= Some(FOOTER_BOUND_LENGTH) => normalise(exact),
         Statistics::ByteArray(_) => truncated(leaf, exact).unwrap_or_else(|| without_bounds(exact)),
         // Some readers require the bounds of a fixed-length column to have that length.
         _ => without_bounds(exact),
@@ -78,18 +85,17 @@ fn truncated(leaf: &Leaf, exact: &Statistics) -> Option<Statistics> {
     Some(Statistics::ByteArray(statistics))
 }
 
-/// Gives the statistics of encoded and of copied chunks the same form. Floating-point statistics
-/// get `nan_count`, and their bounds of zero cover both zeros. No bound is repeated in the
-/// deprecated fields `min` and `max`.
-pub fn normalise(statistics: &Statistics, nan_count: Option<u64>) -> Statistics {
-    fn convert<T: Float>(typed: &ValueStatistics<T>, nan_count: Option<u64>) -> ValueStatistics<T> {
+/// Gives the statistics of encoded and of copied chunks the same form. Floating-point bounds of
+/// zero cover both zeros. No bound is repeated in the deprecated fields `min` and `max`.
+fn normalise(statistics: &Statistics) -> Statistics {
+    fn convert<T: Float>(typed: &ValueStatistics<T>) -> ValueStatistics<T> {
         let lower = typed.min_opt().map(T::as_lower_bound);
         let upper = typed.max_opt().map(T::as_upper_bound);
         // An engine may answer MIN and MAX from exact bounds, and a zero's sign may have changed.
         ValueStatistics::new(lower, upper, None, typed.null_count_opt(), false)
             .with_min_is_exact(lower.is_some_and(|lower| lower != T::ZERO))
             .with_max_is_exact(upper.is_some_and(|upper| upper != T::ZERO))
-            .with_nan_count(nan_count)
+            .with_nan_count(typed.nan_count_opt())
     }
     fn once<T>(typed: ValueStatistics<T>) -> ValueStatistics<T> {
         typed.with_backwards_compatible_min_max(false)
@@ -99,8 +105,8 @@ pub fn normalise(statistics: &Statistics, nan_count: Option<u64>) -> Statistics 
         Statistics::Int32(typed) => Statistics::Int32(once(typed)),
         Statistics::Int64(typed) => Statistics::Int64(once(typed)),
         Statistics::FixedLenByteArray(typed) => Statistics::FixedLenByteArray(once(typed)),
-        Statistics::Float(typed) => Statistics::Float(convert(&typed, nan_count)),
-        Statistics::Double(typed) => Statistics::Double(convert(&typed, nan_count)),
+        Statistics::Float(typed) => Statistics::Float(convert(&typed)),
+        Statistics::Double(typed) => Statistics::Double(convert(&typed)),
         other => other,
     }
 }

@@ -84,7 +84,8 @@ fn random_value(field_type: &Type, random: &mut StdRng) -> Value {
             Value::Decimal(i128::from(number) * 10_i128.pow(u32::from(*precision) - 2))
         }
         Type::String => Value::String(format!("é{number}")),
-        Type::Uuid => bytes(16),
+        // UUIDs on both sides of the sign bit would have no bounds.
+        Type::Uuid => Value::Bytes((random.random::<u128>() >> 1).to_be_bytes().to_vec()),
         Type::Fixed(length) => bytes(*length),
         Type::Binary => bytes(number.rem_euclid(4)),
         Type::Time => Value::Long(random.random_range(0..86_400_000_000)),
@@ -386,4 +387,28 @@ async fn only_repeated_values_get_a_dictionary_and_a_bloom_filter_has_every_valu
     let filter = filter.unwrap().unwrap();
     assert!((0..2_000_i64).all(|id| filter.check(&id)));
     assert!((2_000..4_000_i64).filter(|id| filter.check(id)).count() < 60);
+}
+
+#[tokio::test]
+async fn uuids_get_no_bounds_that_java_would_take_for_an_empty_range() {
+    let cases: [([u128; 2], bool); 4] = [
+        ([1 << 120, 0x7f << 120], true),
+        ([0x80 << 120, 0xff << 120], true),
+        ([0x7f << 120, 0x80 << 120], false),
+        ([1, 1 << 63], false),
+    ];
+    for (uuids, has_bounds) in cases {
+        let options = options_for(vec![Field::optional(1, "id", Type::Uuid)]);
+        let uuids = uuids.into_iter().map(u128::to_be_bytes);
+        let uuids = arrow_array::FixedSizeBinaryArray::try_from_iter(uuids).unwrap();
+        let rows = batch_of(&options, vec![Arc::new(uuids)]);
+        let folder = Folder::new();
+        let file = folder.write_one(options, &rows).await;
+        assert_eq!(file.metrics[&1].lower_bound.is_some(), has_bounds);
+        assert_eq!(file.metrics[&1].upper_bound.is_some(), has_bounds);
+        assert_eq!(file.metrics[&1].null_count, Some(0));
+        let footer = footer_of(&file);
+        let statistics = footer.row_group(0).column(0).statistics().unwrap();
+        assert_eq!(statistics.min_bytes_opt().is_some(), has_bounds);
+    }
 }

@@ -219,3 +219,42 @@ async fn a_damaged_page_fails_the_copy_and_names_the_input() {
         assert_eq!(outputs.directory.path().read_dir().unwrap().count(), 0);
     }
 }
+
+#[tokio::test]
+async fn a_copied_bound_of_zero_keeps_its_sign_or_the_row_group_is_decoded() {
+    let folder = Folder::new();
+    let mut options = options_for(vec![Field::optional(1, "number", Type::Double)]);
+    options.compression = Compression::UNCOMPRESSED;
+    let rows = batch_of(&options, vec![Arc::new(Float64Array::from(vec![0.0, 2.0]))]);
+    let options = Arc::new(options);
+    let mut writer = folder.writer(&options, LARGE_TARGET);
+    writer.write(rows.clone()).await.unwrap();
+    let mut file = writer.finish().await.unwrap().remove(0);
+    // Our own footer has the lower bound -0.
+    let input = open_input(&file, &options).await;
+    let target = 2 * input.metadata.row_group(0).compressed_size() as u64;
+    assert!(copyable(&input, &options, target).is_none());
+
+    let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+    writer.write(&rows).unwrap();
+    let bytes = writer.into_inner().unwrap();
+    file.size_bytes = bytes.len() as u64;
+    std::fs::write(file.location.path(), bytes).unwrap();
+    let input = open_input(&file, &options).await;
+    let target = 2 * input.metadata.row_group(0).compressed_size() as u64;
+    let mut writer = folder.writer(&options, LARGE_TARGET);
+    writer
+        .copy(copyable(&input, &options, target).unwrap())
+        .await
+        .unwrap();
+    let copy = writer.finish().await.unwrap().remove(0);
+    assert_eq!(copy.metrics[&1].lower_bound, Some(Value::Double(0.0)));
+    let footer = footer_of(&copy);
+    let lower = footer
+        .row_group(0)
+        .column(0)
+        .statistics()
+        .unwrap()
+        .min_bytes_opt();
+    assert_eq!(lower.unwrap(), (-0.0_f64).to_le_bytes());
+}
