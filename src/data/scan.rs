@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::Semaphore;
 
 use super::read::{InputFile, OpenFile, ReadOptions, open_files};
 use super::resources::{Resources, compute, run_ahead};
@@ -100,9 +101,21 @@ pub fn scan<T: Send + 'static>(
         });
         Ok::<_, Error>(stream::iter(row_groups))
     });
-    let started = row_groups
-        .try_flatten()
-        .map_ok(move |row_group| run_ahead(start(row_group), ready_batches));
+    // Row groups of many columns take turns. They reserve memory in the order in which they are
+    // consumed, so none waits for a later one.
+    let permits = resources.memory_bytes.min(u32::MAX as usize);
+    let decoder_memory = Arc::new(Semaphore::new(permits));
+    let admitted = row_groups.try_flatten().and_then(move |row_group| {
+        let bytes = row_group.file.decoder_bytes(row_group.index).min(permits);
+        let reservation = decoder_memory.clone().acquire_many_owned(bytes as u32);
+        async move { Ok((row_group, reservation.await)) }
+    });
+    let started = admitted.map_ok(move |(row_group, reservation)| {
+        let results = start(row_group).inspect(move |_| {
+            let _held_until_the_end = &reservation;
+        });
+        run_ahead(results.boxed(), ready_batches)
+    });
     run_ahead(started.boxed(), queued).try_flatten().boxed()
 }
 
@@ -117,4 +130,39 @@ pub fn process_batches<T: Send + 'static>(
     scan(inputs, options, resources, move |row_group| {
         row_group.process(work.clone())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::read::tests::fixture::{
+        TestFile, encode, numbers, optional, options, show_rows,
+    };
+    use crate::data::schema::Type;
+
+    #[tokio::test]
+    async fn row_groups_take_turns_if_their_decoders_exceed_the_memory() {
+        let row_groups = [1, 2, 3].map(|number| vec![numbers(&[number])]);
+        let (content, rows) = encode("required int64 a = 1;", &row_groups, Default::default());
+        let file = TestFile::with_content(&content, rows).await;
+        let inputs = vec![Arc::new(file.input.clone())];
+        let options = Arc::new(options(&[optional(1, Type::Long)]));
+        let resources = Resources {
+            threads: 2,
+            memory_bytes: 10,
+        };
+        // Each running stream holds a clone.
+        let running = Arc::new(());
+        let batches = scan(inputs, options, resources, move |row_group| {
+            assert_eq!(Arc::strong_count(&running), 1);
+            let token = running.clone();
+            let batches = row_group.read().map_ok(move |rows| {
+                let _held_until_the_end = &token;
+                rows.batch
+            });
+            batches.boxed()
+        });
+        let batches: Vec<_> = batches.try_collect().await.unwrap();
+        assert_eq!(show_rows(&batches), ["1", "2", "3"]);
+    }
 }

@@ -9,11 +9,11 @@ use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels, parquet_to_a
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::batch_size::{batch_rows, is_dictionary_encoding};
 use super::convert::Conversion;
 use super::fetch::Fetched;
+use super::pages::Pages;
 use super::plan::{Plan, Rule, Source};
 use super::problem::Problem;
 use super::project::Projector;
@@ -137,7 +137,8 @@ impl RowGroups for FetchedRowGroup {
     /// `leaf` is a position in the decoded schema, and not in the file's.
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
         let chunk = self.footer_entry().column(self.plan.chunks[leaf]);
-        let pages = SerializedPageReader::new(self.fetched.clone(), chunk, self.num_rows(), None)?;
+        let column_count = self.plan.chunks.len();
+        let pages = Pages::new(self.fetched.clone(), chunk, self.num_rows(), column_count)?;
         Ok(Box::new(OneChunk(Some(Box::new(pages)))))
     }
 

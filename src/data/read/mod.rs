@@ -12,12 +12,13 @@ mod defaults;
 mod fetch;
 mod footer;
 mod input;
+mod pages;
 mod plan;
 mod problem;
 mod project;
 mod stored;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -46,6 +47,8 @@ const SMALL_FILE_BYTES: u64 = 4 << 20;
 /// How much of the end of any other file is requested, in the hope that it holds the footer.
 const TAIL_BYTES: u64 = 128 << 10;
 const MAX_FILES_IN_FLIGHT: usize = 32;
+/// A decoder holds one page and the dictionary of each column, which usually take this much.
+const DECODER_BYTES_PER_COLUMN: i64 = 256 << 10;
 
 /// A file whose footer has been read and matched to the schema.
 pub struct OpenFile {
@@ -199,6 +202,18 @@ impl OpenFile {
     pub fn first_position(&self, row_group: usize) -> u64 {
         let earlier = self.metadata.row_groups().iter().take(row_group);
         earlier.map(|group| group.num_rows().cast_unsigned()).sum()
+    }
+
+    /// Estimates the memory that decoding a row group takes besides its downloads and its batches.
+    /// With a thousand columns, that is the whole row group after decompression.
+    pub fn decoder_bytes(&self, row_group: usize) -> usize {
+        let Some(row_group) = self.metadata.row_groups().get(row_group) else {
+            return 0;
+        };
+        let chunks = self.plan.chunks.iter();
+        let sizes = chunks.map(|chunk| row_group.column(*chunk).uncompressed_size());
+        let sizes = sizes.map(|size| size.clamp(0, DECODER_BYTES_PER_COLUMN) as usize);
+        sizes.sum()
     }
 
     /// Streams every row of one row group, in order, in batches of a few MiB at most. It fails

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use bytes::Bytes;
 use futures::future::try_join_all;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
@@ -64,7 +65,8 @@ impl RowGroupEncoder {
         compute(move || {
             let layout = &encoding.layout;
             let settings = properties::choose(&encoding.options, layout, &batches, extent, limits)?;
-            let pages = RowGroupPages::new(layout.leaves.len(), encoding.page_memory.clone());
+            let memory = encoding.page_memory.clone();
+            let pages = RowGroupPages::new(layout.leaves.len(), memory, settings.compressor);
             let writers = column_writers(layout, settings.properties, pages.clone());
             let columns = (writers.map_err(encoding_error)?.into_iter().enumerate())
                 .map(|(index, writer)| ColumnEncoder {
@@ -112,7 +114,7 @@ impl RowGroupEncoder {
         let estimate = |column: &ColumnEncoder| {
             let finished = column.pages.chunk(column.index).totals;
             let total = column.writer.get_estimated_total_bytes();
-            let unfinished = total.saturating_sub(finished.compressed_bytes);
+            let unfinished = total.saturating_sub(finished.received_bytes);
             let compressed = (unfinished * finished.compressed_bytes)
                 .checked_div(finished.uncompressed_bytes)
                 .unwrap_or(unfinished);
@@ -124,7 +126,10 @@ impl RowGroupEncoder {
     /// Returns the size that the row group would have if nothing unfinished could be compressed.
     pub fn max_bytes(&self) -> u64 {
         let bound = |column: &ColumnEncoder| {
-            column.writer.get_estimated_total_bytes()
+            let finished = column.pages.chunk(column.index).totals;
+            let total = column.writer.get_estimated_total_bytes();
+            total.saturating_sub(finished.received_bytes)
+                + finished.compressed_bytes
                 + column.unfinished_level_bits / 8
                 + CLOSING_BYTES
         };
@@ -134,8 +139,9 @@ impl RowGroupEncoder {
     pub async fn close(self) -> Result<EncodedRowGroup, Error> {
         let rows = self.rows;
         let threads = self.threads_for(rows);
-        let mut closed =
-            in_parallel(self.columns, threads, move |column| column.close(rows)).await?;
+        let compression = self.encoding.options.compression;
+        let close = move |column: ColumnEncoder| column.close(rows, compression);
+        let mut closed = in_parallel(self.columns, threads, close).await?;
         closed.sort_by_key(|column| column.index);
         let mut row_group = EncodedRowGroup {
             rows,
@@ -249,13 +255,13 @@ impl ColumnEncoder {
         values.check_decimal_width(leaf)
     }
 
-    fn close(self, rows: usize) -> Result<ClosedColumn, Error> {
+    fn close(self, rows: usize, compression: Compression) -> Result<ClosedColumn, Error> {
         let mut closed = self.writer.close().map_err(encoding_error)?;
         let closed = closed.close_mut();
         let stored = std::mem::take(&mut *self.pages.chunk(self.index));
         if closed.rows_written != rows as u64
             || closed.metadata.num_values() != stored.totals.value_count as i64
-            || closed.bytes_written != stored.totals.compressed_bytes as u64
+            || closed.bytes_written != stored.totals.received_bytes as u64
         {
             return Err(internal_error(
                 "The pages of a column do not hold the rows that were written.",
@@ -271,8 +277,10 @@ impl ColumnEncoder {
             bloom_filter = Some(bytes.into());
         }
         let offset_index = closed.offset_index.as_ref();
+        let metadata = closed.metadata.clone().into_builder();
+        let metadata = metadata.set_compression(compression).build();
         let chunk = Chunk {
-            metadata: closed.metadata.clone(),
+            metadata: metadata.map_err(encoding_error)?,
             statistics: closed.metadata.statistics().cloned(),
             headers: pages.iter().map(|page| page.header).collect(),
             page_rows: offset_index.and_then(|index| rows_of_pages(index, rows)),

@@ -7,6 +7,7 @@
 //! a task that uploads it while the next one is encoded.
 
 mod arrays;
+mod compression;
 mod copy;
 mod copyable;
 mod dictionary;

@@ -90,36 +90,43 @@ impl PageHeader {
     }
 }
 
-/// Returns a whole page, whose header has the checksum of `body`. Returns `None` unless `header`
-/// starts with its three required fields, and has no checksum yet.
+/// Returns a whole page, whose header has the size and the checksum of `body`. Returns `None`
+/// unless `header` starts with its three required fields, and has no checksum yet.
 pub fn page_with_checksum(header: &[u8], body: &[u8]) -> Option<Vec<u8>> {
-    const MAX_CHECKSUM_FIELD_BYTES: usize = 6;
+    const MAX_ADDED_BYTES: usize = 12;
     let mut reader = Reader {
         rest: header,
         integers: Vec::new(),
     };
-    for _ in [TYPE, UNCOMPRESSED_SIZE, COMPRESSED_SIZE] {
+    let mut kept_fields = header;
+    for id in [TYPE, UNCOMPRESSED_SIZE, COMPRESSED_SIZE] {
+        if id == COMPRESSED_SIZE {
+            kept_fields = &header[..header.len() - reader.rest.len()];
+        }
         if reader.read_byte()? != NEXT_ID | I32 {
             return None;
         }
         reader.read_varint()?;
     }
-    let required_fields = &header[..header.len() - reader.rest.len()];
     let next_field = reader.read_byte().filter(|byte| *byte >= 2 * NEXT_ID)?;
-    let mut page = Vec::with_capacity(header.len() + MAX_CHECKSUM_FIELD_BYTES + body.len());
-    page.extend_from_slice(required_fields);
-    page.push(NEXT_ID | I32);
-    let crc = crc32fast::hash(body).cast_signed();
-    let mut zigzag = ((crc << 1) ^ (crc >> 31)).cast_unsigned();
-    while zigzag >= 0x80 {
-        page.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    page.push(zigzag as u8);
+    let mut page = Vec::with_capacity(header.len() + MAX_ADDED_BYTES + body.len());
+    page.extend_from_slice(kept_fields);
+    push_next_field(&mut page, i32::try_from(body.len()).ok()?);
+    push_next_field(&mut page, crc32fast::hash(body).cast_signed());
     page.push(next_field - NEXT_ID);
     page.extend_from_slice(reader.rest);
     page.extend_from_slice(body);
     Some(page)
+}
+
+fn push_next_field(header: &mut Vec<u8>, value: i32) {
+    header.push(NEXT_ID | I32);
+    let mut zigzag = ((value << 1) ^ (value >> 31)).cast_unsigned();
+    while zigzag >= 0x80 {
+        header.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    header.push(zigzag as u8);
 }
 
 /// An integer field of the header itself, or of the struct in its field `parent`.

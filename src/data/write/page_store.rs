@@ -10,7 +10,8 @@ use parquet::column::page_store::{PageKey, PageStore, PageStoreArgs, PageStoreFa
 use parquet::errors::ParquetError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::errors::internal_error;
+use super::compression::PageCompressor;
+use super::errors::{encoding_error, internal_error};
 use super::page_header::{PageHeader, page_with_checksum};
 use crate::common::Error;
 use crate::storage::spool::scratch_error;
@@ -64,7 +65,8 @@ pub struct ChunkPages {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PageTotals {
-    /// The sizes include the headers, as the `parquet` crate wrote them.
+    /// The size in which the `parquet` crate wrote the pages. All sizes include its headers.
+    pub received_bytes: usize,
     pub compressed_bytes: usize,
     pub uncompressed_bytes: usize,
     /// The values and nulls in the data pages.
@@ -79,6 +81,7 @@ pub struct RowGroupPages(Arc<Shared>);
 struct Shared {
     /// Each permit represents one byte.
     memory: Arc<Semaphore>,
+    compressor: Option<PageCompressor>,
     scratch: Mutex<Scratch>,
     chunks: Vec<Mutex<ChunkPages>>,
 }
@@ -91,9 +94,15 @@ struct Scratch {
 }
 
 impl RowGroupPages {
-    pub fn new(column_count: usize, memory: Arc<Semaphore>) -> Self {
+    /// If there is a compressor, the crate must be told to leave the pages uncompressed.
+    pub fn new(
+        column_count: usize,
+        memory: Arc<Semaphore>,
+        compressor: Option<PageCompressor>,
+    ) -> Self {
         Self(Arc::new(Shared {
             memory,
+            compressor,
             scratch: Mutex::default(),
             chunks: (0..column_count).map(|_| Mutex::default()).collect(),
         }))
@@ -106,12 +115,19 @@ impl RowGroupPages {
     /// Copies the page, which also frees the spare capacity of the crate's buffers.
     fn add(&self, column: usize, header: &[u8], body: &[u8]) -> Result<(), Error> {
         let unexpected = || internal_error("The Parquet encoder produced an unexpected page.");
+        let received_bytes = header.len() + body.len();
+        let compressed = match &self.0.compressor {
+            Some(compressor) => Some(compressor.compress(body).map_err(encoding_error)?),
+            None => None,
+        };
+        let body = compressed.as_deref().unwrap_or(body);
         let bytes = page_with_checksum(header, body).ok_or_else(unexpected)?;
         let parsed = PageHeader::parse(&bytes)
             .filter(|parsed| parsed.stored_bytes() == bytes.len())
             .ok_or_else(unexpected)?;
         let content = self.keep(bytes).map_err(scratch_error)?;
         let mut chunk = self.chunk(column);
+        chunk.totals.received_bytes += received_bytes;
         chunk.totals.compressed_bytes += header.len() + body.len();
         chunk.totals.uncompressed_bytes += header.len() + parsed.uncompressed_bytes;
         if !parsed.is_dictionary() {

@@ -1,11 +1,12 @@
 //! Chooses the settings of the `parquet` crate's column writers for one row group.
 
 use arrow_array::RecordBatch;
-use parquet::basic::{Encoding, Type as Physical};
+use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::bloom_filter::{BITSET_MAX_LENGTH, BITSET_MIN_LENGTH};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 
 use super::arrays::Values;
+use super::compression::PageCompressor;
 use super::dictionary::{self, Extent};
 use super::layout::{Layout, Leaf};
 use super::options::WriteOptions;
@@ -31,6 +32,8 @@ pub struct Limits {
 
 pub struct RowGroupSettings {
     pub properties: WriterProperties,
+    /// If this is set, `properties` leave the pages uncompressed.
+    pub compressor: Option<PageCompressor>,
     pub page_rows: usize,
     /// An upper bound for the size of all bloom filters.
     pub bloom_filter_bytes: usize,
@@ -48,8 +51,13 @@ pub fn choose(
     let column_memory = (limits.memory_bytes / leaves.len()).max(MIN_PAGE_BYTES);
     let page_bytes = column_memory.min(limits.unfinished_bytes / leaves.len());
     let page_rows = (options.page_rows).clamp(1, column_memory / BUFFERED_KEY_BYTES);
+    let compressor = PageCompressor::new(options);
+    let compression = match compressor {
+        Some(_) => Compression::UNCOMPRESSED,
+        None => options.compression,
+    };
     let mut builder = WriterProperties::builder()
-        .set_compression(options.compression)
+        .set_compression(compression)
         .set_data_page_size_limit(options.page_bytes.min(page_bytes).max(1))
         .set_data_page_row_count_limit(page_rows)
         .set_column_index_truncate_length(Some(COLUMN_INDEX_BOUND_BYTES))
@@ -105,6 +113,7 @@ pub fn choose(
     let dictionary_bytes = dictionary_bytes.min(options.dictionary_bytes);
     Ok(RowGroupSettings {
         properties: (builder.set_dictionary_page_size_limit(dictionary_bytes)).build(),
+        compressor,
         page_rows,
         bloom_filter_bytes,
     })

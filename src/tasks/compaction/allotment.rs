@@ -9,6 +9,8 @@ const MIN_CONCURRENT_GROUPS: usize = 32;
 const CONCURRENT_GROUPS_PER_THREAD: usize = 2;
 /// The memory that any group needs for its buffers and compression contexts.
 const BASE_BYTES: u64 = 6 << 20;
+/// The decoders and the encoder of each column have buffers of their own, however few the rows are.
+const BYTES_PER_FIELD: u64 = 64 << 10;
 /// A bin-pack holds downloaded files and the encoded row group.
 const BIN_PACK_BYTES_PER_BYTE: u64 = 2;
 /// A bin-pack streams its rows, so it cannot use more than a few row groups of memory.
@@ -22,17 +24,19 @@ const DELETE_BYTES_PER_BYTE: u64 = 8;
 pub struct Allotment {
     all: Resources,
     is_sorting: bool,
+    field_count: usize,
     /// The least memory that a group receives. It limits how many groups run at once.
     smallest_share: usize,
     free_bytes: usize,
 }
 
 impl Allotment {
-    pub fn new(all: Resources, order: &RowOrder, groups: usize) -> Self {
+    pub fn new(all: Resources, order: &RowOrder, field_count: usize, groups: usize) -> Self {
         let most_groups = MIN_CONCURRENT_GROUPS.max(all.threads * CONCURRENT_GROUPS_PER_THREAD);
         Self {
             all,
             is_sorting: *order != RowOrder::Unsorted,
+            field_count,
             smallest_share: all.memory_bytes / groups.clamp(1, most_groups),
             free_bytes: all.memory_bytes,
         }
@@ -55,7 +59,7 @@ impl Allotment {
         let for_deletes = delete_bytes
             .unwrap_or_default()
             .saturating_mul(DELETE_BYTES_PER_BYTE);
-        BASE_BYTES
+        (BASE_BYTES + BYTES_PER_FIELD * self.field_count as u64)
             .saturating_add(for_rows)
             .saturating_add(for_deletes)
     }
@@ -96,7 +100,7 @@ mod tests {
             record_count: group_bytes / 30,
             ..FileFacts::default()
         }];
-        let mut allotment = Allotment::new(all, order, groups);
+        let mut allotment = Allotment::new(all, order, 10, groups);
         let taken: Vec<Resources> = std::iter::from_fn(|| allotment.take(&group)).collect();
         let used: usize = taken.iter().map(|share| share.memory_bytes).sum();
         assert!(used <= all.memory_bytes);
@@ -113,5 +117,16 @@ mod tests {
         assert_eq!(concurrent_groups(30 << 20, &RowOrder::Unsorted, 10), 3);
         assert_eq!(concurrent_groups(30 << 20, &sorted, 10), 1);
         assert_eq!(concurrent_groups(u64::MAX, &sorted, 10), 1);
+    }
+
+    #[test]
+    fn few_groups_of_a_wide_table_run_at_once_however_small_they_are() {
+        let all = Resources {
+            threads: 2,
+            memory_bytes: 256 << 20,
+        };
+        let mut allotment = Allotment::new(all, &RowOrder::Unsorted, 1_000, 5_000);
+        let group = [FileFacts::default()];
+        assert_eq!(std::iter::from_fn(|| allotment.take(&group)).count(), 3);
     }
 }

@@ -14,12 +14,14 @@ use parquet::file::reader::ChunkReader;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::fixture::{RESOURCES, TestFile, bytes, encode, numbers, optional, options, show_rows};
+use super::fixture::{
+    RESOURCES, TestFile, bytes, encode, list, numbers, optional, options, show_rows,
+};
 use crate::common::ErrorKind;
 use crate::data::read::fetch::{Fetched, download};
 use crate::data::read::{OpenFile, ReadOptions, footer, open_files};
 use crate::data::resources::Resources;
-use crate::data::schema::Type;
+use crate::data::schema::{Field, Type};
 
 fn three_ints() -> Vec<u8> {
     let row_groups = [vec![numbers(&[1, 2, 3])]];
@@ -236,4 +238,49 @@ async fn downloads_give_the_same_bytes_in_memory_and_in_scratch_space() {
             assert!(streamed == expected);
         }
     }
+}
+
+#[tokio::test]
+async fn a_dictionary_that_claims_too_many_values_is_damaged() {
+    let values: Vec<i64> = (0..64).collect();
+    let row_groups = [vec![numbers(&values)]];
+    let (mut content, rows) = encode("required int32 a = 1;", &row_groups, Default::default());
+    // These bytes start the dictionary's header, and say that it has 64 values.
+    let count = [0x4c, 0x15, 0x80, 0x01];
+    let position = content.windows(4).position(|bytes| bytes == count).unwrap();
+    content[position + 3] = 0x7f;
+    assert_damaged(&TestFile::with_content(&content, rows).await).await;
+}
+
+/// Returns a file of 70 columns, whose first is a list, in three row groups of several pages.
+async fn wide_file() -> (TestFile, Vec<Field>) {
+    let mut fields = "required group l (LIST) = 100 { repeated int64 array = 101; }".to_owned();
+    let mut schema = vec![optional(100, list(optional(101, Type::Long)))];
+    let pairs = numbers(&[1, 2, 3, 4, 5, 6, 7, 8]).defined(&[1; 8]);
+    let mut chunks = vec![pairs.repeated(&[0, 1].repeat(4))];
+    for id in 1..70 {
+        fields += &format!(" required int64 c{id} = {id};");
+        schema.push(optional(id, Type::Long));
+        chunks.push(numbers(
+            &[0, 100, 200, 300].map(|start| start + i64::from(id)),
+        ));
+    }
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_write_batch_size(1)
+        .set_data_page_row_count_limit(2);
+    let (content, rows) = encode(&fields, &vec![chunks; 3], properties.build());
+    (TestFile::with_content(&content, rows).await, schema)
+}
+
+#[tokio::test]
+async fn a_wide_file_keeps_all_its_pages_although_each_gets_a_new_reader() {
+    let (file, schema) = wide_file().await;
+    let batches = file.batches(options(&schema)).await.unwrap();
+    let expected = (0..12).map(|row| {
+        let row = row % 4;
+        let values: Vec<_> = (1..70).map(|id| (100 * row + id).to_string()).collect();
+        format!("[{} {}] {}", 2 * row + 1, 2 * row + 2, values.join(" "))
+    });
+    assert_eq!(show_rows(&batches), expected.collect::<Vec<_>>());
 }

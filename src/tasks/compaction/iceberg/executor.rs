@@ -89,7 +89,8 @@ impl Executor<'_> {
             self.context.progress.total_rows.add(group.rows() as usize);
         }
         let all = Resources::of_this_process();
-        let mut allotment = Allotment::new(all, &setup.rewriter.order, groups.len());
+        let field_count = setup.rewriter.write.schema.named_fields().len();
+        let mut allotment = Allotment::new(all, &setup.rewriter.order, field_count, groups.len());
         let live_paths = &tokio::sync::Mutex::default();
         let mut waiting = groups.into_iter().peekable();
         let mut running = FuturesUnordered::new();
