@@ -42,7 +42,8 @@ pub struct RewriteDataFilesSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(schema_with = "quantity::schema")]
     pub target_file_size: Option<Quantity>,
-    /// A file that is smaller than this is a candidate. The default is 75% of the target size.
+    /// A file that is smaller than this is a candidate for being combined with others. The default
+    /// is 75% of the target size.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(schema_with = "quantity::schema")]
     pub min_file_size: Option<Quantity>,
@@ -51,7 +52,8 @@ pub struct RewriteDataFilesSpec {
     #[schemars(schema_with = "quantity::schema")]
     pub max_file_size: Option<Quantity>,
     /// The number of candidates at which a partition is rewritten, even if they would not fill one
-    /// file of the target size. The default is 5.
+    /// file of the target size. A single small file is left alone, whatever this is. The default
+    /// is 5.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub min_input_files: Option<i32>,
@@ -69,7 +71,7 @@ pub struct RewriteDataFilesSpec {
     /// alone in its partition. The default is false.
     #[serde(skip_serializing_if = "is_default")]
     pub rewrite_all: bool,
-    /// A SQL predicate on the source columns of partition fields, such as `day >= '2026-01-01'`. It
+    /// A SQL predicate on the source columns of partition fields, such as `ts >= '2026-01-01'`. It
     /// selects the files that may hold matching rows, and all rows of those files are rewritten.
     /// By default, every file is selected.
     #[serde(rename = "where", skip_serializing_if = "is_default")]
@@ -96,7 +98,7 @@ pub struct RewriteDataFilesSpec {
     pub shards: Option<i32>,
     /// How new files are checked before they are committed. `Counts` checks that every row is
     /// accounted for. `Content` also reads each new file back, and compares a checksum of its rows
-    /// with the input's. The default is `Counts`.
+    /// with the input's, so it never copies a row group undecoded. The default is `Counts`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "String", extend("enum" = ["Counts", "Content"]))]
     pub verify: RewriteVerification,
