@@ -147,6 +147,13 @@ impl Committer<'_> {
         );
         self.store_state(store, &mut intent, state).await;
         let update = self.ledger.record(&intent.id, state);
+        if state == CommitState::Failed
+            && intent.snapshot.is_some()
+            && request.protocol().can_become_valid_again()
+            && may_be_under_way(store, &intent, &response).await
+        {
+            self.ledger.record_request_under_way();
+        }
         let response = match response {
             CatalogResponse::Rejected(explanation)
                 if state == CommitState::Failed && self.is_stale(&intent, &request).await =>
@@ -273,4 +280,14 @@ impl Committer<'_> {
             }
         }
     }
+}
+
+/// Returns true if the catalog may not have dealt with every copy of the intent's request. That is
+/// so if the response to ours was lost, or if another run has decided to send one.
+async fn may_be_under_way(
+    store: &IntentStore<'_>,
+    intent: &Intent,
+    response: &CatalogResponse,
+) -> bool {
+    matches!(response, CatalogResponse::Inconclusive(_)) || !store.try_to_withdraw(intent).await
 }

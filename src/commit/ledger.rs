@@ -1,5 +1,6 @@
 //! What one run knows about commits. It is kept in memory, and reported to the operator.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::api::commit::{CommitState, CommitUpdate, UnsettledCommit};
@@ -16,6 +17,7 @@ pub struct Ledger {
     /// For each attempt so far, the state location of its table.
     attempts: Mutex<Vec<Location>>,
     update: Mutex<Vec<CommitUpdate>>,
+    has_request_under_way: AtomicBool,
 }
 
 /// The numbers of an attempt. Both start at 1.
@@ -43,6 +45,7 @@ impl Ledger {
             commits_to_resolve: asked,
             attempts: Mutex::default(),
             update: Mutex::default(),
+            has_request_under_way: AtomicBool::new(false),
         }
     }
 
@@ -91,11 +94,29 @@ impl Ledger {
     /// sent anything have these two kinds. Any other error leaves doubt. In particular, a failed
     /// write of the intent may still arrive, and `resolveCommits` would then send its request.
     pub fn proves_failure(&self, error: &Error) -> bool {
-        let is_undecided = lock(&self.update).iter().any(|update| {
+        matches!(error.kind, ErrorKind::CommitFailed | ErrorKind::Interrupted)
+            && !self.is_undecided()
+    }
+
+    /// Returns true if this run's last attempt is not known to have succeeded or failed.
+    pub fn is_undecided(&self) -> bool {
+        lock(&self.update).iter().any(|update| {
             update.id == self.id
                 && !matches!(update.state, CommitState::Succeeded | CommitState::Failed)
-        });
-        matches!(error.kind, ErrorKind::CommitFailed | ErrorKind::Interrupted) && !is_undecided
+        })
+    }
+
+    pub(super) fn record_request_under_way(&self) {
+        self.has_request_under_way.store(true, Ordering::Relaxed);
+    }
+
+    /// Returns true if a REST request of this run that adds a snapshot counts as failed only
+    /// because its branch has moved, and a copy of it may still be on its way to the catalog.
+    ///
+    /// That copy lands if the branch is set back before it arrives. It then changes no row, as it
+    /// was written for that very snapshot, provided that its files still exist.
+    pub fn has_request_under_way(&self) -> bool {
+        self.has_request_under_way.load(Ordering::Relaxed)
     }
 
     /// Returns true if this is another run's commit, and it can still land.

@@ -60,6 +60,26 @@ def test_a_commit_that_loses_a_race_is_retried_with_the_same_files(subject):
     assert set(data_files(subject.table)) == new_files(subject) and ids(subject.table) == [1, 2, 2]
 
 
+@pytest.mark.parametrize("subject", ["rest"], indirect=True)
+@pytest.mark.parametrize("kind", ["rewriteDataFiles", "rewriteManifests"])
+def test_the_files_of_a_lost_request_are_kept_although_its_branch_has_moved(subject, kind):
+    """The request would land if the branch were set back before it arrived."""
+    before = subject.s3.files(subject.table.location())
+    at_request = set()
+
+    def empty_the_table(_deliver):
+        at_request.update(subject.s3.files(subject.table.location()) - before)
+        subject.table.refresh().delete("true")
+        return "lost"
+
+    subject.faults.script = [empty_the_table]
+    outcome = subject.run(kind, TASK if kind == "rewriteDataFiles" else {})
+    assert outcome.reason == "Completed", outcome.message
+    subject.clean()
+    written = {path for path in at_request if path.endswith((".avro", ".parquet"))}
+    assert len(written) >= 2 and written <= subject.s3.files(subject.table.location())
+
+
 @pytest.mark.parametrize("subject", ["rest", "glue", "hive", "filesystem"], indirect=True)
 def test_the_files_of_a_rejected_commit_are_deleted(subject):
     subject.faults.script = [lambda deliver: 403]

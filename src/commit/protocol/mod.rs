@@ -60,6 +60,12 @@ pub trait CommitProtocol: Sync {
         false
     }
 
+    /// Returns true if the request's condition can hold again after the table has shown that it
+    /// does not. A copy of a failed request that is still under way could then land.
+    fn can_become_valid_again(&self) -> bool {
+        false
+    }
+
     /// Tells the user what settles an open commit that is not safe to send again.
     fn remedy_if_not_resent(&self) -> String {
         "The table's next write will settle it.".to_owned()

@@ -195,6 +195,11 @@ impl CommitProtocol for RestUpdate {
         current.is_ok_and(|current| adds_stale_snapshot(&self.body, &current.metadata))
     }
 
+    /// A branch can be set back to the snapshot that the request asserts.
+    fn can_become_valid_again(&self) -> bool {
+        true
+    }
+
     async fn send_again(&self, context: &RequestContext<'_>) -> Result<Resend, Error> {
         let current = context.check_table_before_resend().await?;
         if current.is_some_and(|current| self.may_be_resent_to(&current.metadata))

@@ -280,6 +280,17 @@ async fn a_replacement_that_could_lose_or_double_anything_is_refused() {
 }
 
 #[tokio::test]
+async fn a_writer_recognises_its_own_snapshot() {
+    let mut table = four_files(2);
+    let mut writer = writer(&table);
+    let written = replace(&mut table, &mut writer, &[key("a")], &[]).await;
+    assert!(writer.check_not_landed(&table.save().0).is_ok());
+    table.commit(written.unwrap());
+    let error = writer.check_not_landed(&table.save().0).unwrap_err();
+    assert_eq!(error.kind, ErrorKind::CommitStateUnknown);
+}
+
+#[tokio::test]
 async fn a_truncated_manifest_and_an_existing_entry_without_a_number_are_errors() {
     let mut table = four_files(2);
     table.list[0]["manifest_length"] = 1_000_000.into();

@@ -150,6 +150,22 @@ impl SnapshotWriter {
         })
     }
 
+    /// Fails if the table has the snapshot of an attempt that was taken to have failed. The kind of
+    /// the error tells the caller to keep the files.
+    ///
+    /// This must precede the search for conflicts. The plan would conflict with that very snapshot,
+    /// whose files would then be deleted.
+    pub fn check_not_landed(&self, table: &IcebergTable) -> Result<(), Error> {
+        if table.metadata.snapshot(self.snapshot_id).is_none() {
+            return Ok(());
+        }
+        let message = format!(
+            "The table has the snapshot {}, although its commit appeared to have failed.",
+            self.snapshot_id
+        );
+        Err(Error::new(ErrorKind::CommitStateUnknown, message).with_hint("Run again."))
+    }
+
     /// Writes a child of the head of `branch`. `kept` must be all manifests of that head except
     /// those that `replacement` replaces.
     pub async fn replace_manifests(
@@ -196,11 +212,7 @@ impl SnapshotWriter {
         let format_version = layout.format_version;
         let parent_snapshot_id = branch_head(table, branch)
             .ok_or_else(|| refusal(format!("The table has no branch named {branch}.")))?;
-        if metadata.snapshot(snapshot_id).is_some() {
-            // The files of that snapshot are in use, which this kind of error tells the caller.
-            let message = format!("The table already has the new snapshot {snapshot_id}.");
-            return Err(Error::new(ErrorKind::CommitStateUnknown, message).with_hint("Run again."));
-        }
+        self.check_not_landed(table)?;
         if format_version != metadata.format_version {
             return Err(refusal("The table's format version has changed."));
         }

@@ -80,6 +80,7 @@ impl ReplaceManifests<'_> {
     /// Writes a child of the branch's head in `base`. Returns `None` if the plan is obsolete.
     async fn write_snapshot(&mut self, base: &IcebergTable) -> Result<Option<NewSnapshot>, Error> {
         let stores = self.context.table.connection.stores();
+        self.writer.check_not_landed(base)?;
         let is_comparable = base.identity().is_same_table(&self.planned_on.identity())
             && base.metadata.format_version == self.planned_on.metadata.format_version;
         let Some(head) = branch_head(base, self.branch).filter(|_| is_comparable) else {

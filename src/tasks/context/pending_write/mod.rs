@@ -20,6 +20,7 @@ use uuid::Uuid;
 
 use super::{ReadContext, WriteContext};
 use crate::common::location::Location;
+use crate::common::text::counted;
 use crate::common::{Error, ErrorKind, host};
 use crate::state::StateLocation;
 use crate::state::writes::{id_of_pending_write, is_file_of_write};
@@ -231,8 +232,19 @@ impl WriteContext {
     /// Deletes files of this write that no commit references or can come to reference. It ignores
     /// any file without the write's id in its name. A failure is logged, and leaves an orphan. So
     /// does the pause, under which nothing is deleted.
+    ///
+    /// Nothing is deleted either once a failed request of the run may still be under way, because
+    /// the files may be those of that request.
     pub async fn discard_files(&self, write: &PendingWrite, mut files: Vec<Location>) {
         files.retain(|file| is_file_of_write(file.name(), write.id));
+        if !files.is_empty() && self.ledger.has_request_under_way() {
+            tracing::info!(
+                "The run leaves {} for the orphan scan, because one of its commit requests may \
+                 still reach the catalog.",
+                counted(files.len(), "unused file")
+            );
+            return;
+        }
         let stores = self.table.connection.stores();
         let delete = |file: Location| async move {
             self.check_not_paused()?;
@@ -251,7 +263,13 @@ impl WriteContext {
     }
 
     /// Removes the record, once no further commit will be attempted. A failure is logged.
+    ///
+    /// The record is left to expire if a request may still arrive. No request is assumed to be
+    /// under way for more than a day, and the record protects the files for longer than that.
     pub async fn end_write(&self, write: PendingWrite) {
+        if self.ledger.is_undecided() || self.ledger.has_request_under_way() {
+            return;
+        }
         self.remove_record(&write.file).await;
     }
 }

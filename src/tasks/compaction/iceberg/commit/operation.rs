@@ -129,7 +129,9 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         let context = self.compaction.context;
         let write = self.compaction.write;
         let connection = &context.table.connection;
-        self.check_not_landed(base)?;
+        if let Some(writer) = &self.writer {
+            writer.check_not_landed(base)?;
+        }
         let head = match self.read_head(base).await? {
             Ok(head) => head,
             Err(conflict) => {
@@ -183,22 +185,6 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         }
         context.renew_write(write).await?;
         Ok(NextStep::Commit)
-    }
-
-    /// Fails if the table has the snapshot of an attempt that was taken to have failed. Its groups
-    /// would otherwise conflict with that very snapshot, whose files would then be deleted.
-    fn check_not_landed(&self, base: &IcebergTable) -> Result<(), Error> {
-        let Some(snapshot) = &self.change.added else {
-            return Ok(());
-        };
-        if base.metadata.snapshot(snapshot.snapshot_id).is_none() {
-            return Ok(());
-        }
-        let message = format!(
-            "The table has the snapshot {}, although its commit appeared to have failed.",
-            snapshot.snapshot_id
-        );
-        Err(Error::new(ErrorKind::CommitStateUnknown, message).with_hint("Run again."))
     }
 
     /// Reads the branch's head, unless the table has changed in a way that affects every group.
