@@ -60,9 +60,9 @@ pub fn data(path: &str, sequence_number: i64) -> LiveFile {
         column_bytes: None,
         snapshot_id: 1,
         data_sequence_number: sequence_number,
-        file_sequence_number: Some(sequence_number),
         first_row_id: None,
         is_encrypted: false,
+        is_removable: true,
         nan_counts: Box::default(),
         delete: None,
     }

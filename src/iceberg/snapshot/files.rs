@@ -43,6 +43,8 @@ impl LoadedManifest {
     ) -> Result<Self, FormatError> {
         let mut totals = FileTotals::default();
         let mut files = Vec::new();
+        let schema = decoder.schema(listed.spec_id, bytes)?;
+        let is_removable = schema.check_can_be_carried_over().is_ok();
         let manifest = decoder.decode(&listed, bytes, |entry| {
             totals.add_entry(&entry);
             if detail == Detail::Files {
@@ -51,6 +53,7 @@ impl LoadedManifest {
                     &entry,
                     listed.spec_id,
                     partition,
+                    is_removable,
                 )?));
             }
             Ok(())

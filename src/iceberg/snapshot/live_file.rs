@@ -27,10 +27,11 @@ pub struct LiveFile {
     /// The snapshot that added the file.
     pub snapshot_id: i64,
     pub data_sequence_number: i64,
-    /// Early writers of format version 2 did not record it.
-    pub file_sequence_number: Option<i64>,
     pub first_row_id: Option<i64>,
     pub is_encrypted: bool,
+    /// It is false if the file's manifest has a field that we do not know. Removing the file means
+    /// copying that manifest, which would drop the field from the other entries.
+    pub is_removable: bool,
     /// By field id. It is empty for a delete file.
     pub nan_counts: Box<[(i32, i64)]>,
     /// It is set for every delete file, and for no data file.
@@ -148,6 +149,7 @@ impl LiveFile {
         entry: &Entry<'_>,
         spec_id: i32,
         partition: Arc<Partition>,
+        is_removable: bool,
     ) -> Result<Self, FormatError> {
         let [column_sizes, _, _, nan_value_counts, ..] = entry.metrics;
         let sizes = pairs(column_sizes)?.into_iter();
@@ -174,9 +176,9 @@ impl LiveFile {
             column_bytes: sizes.reduce(u64::saturating_add),
             snapshot_id: entry.snapshot_id,
             data_sequence_number: entry.data_sequence_number,
-            file_sequence_number: entry.file_sequence_number,
             first_row_id: entry.first_row_id,
             is_encrypted: entry.key_metadata.is_some_and(|key| !key.is_empty()),
+            is_removable,
             nan_counts: nan_counts.into(),
             delete,
         })

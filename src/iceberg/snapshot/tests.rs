@@ -263,6 +263,9 @@ async fn a_replacement_that_could_lose_or_double_anything_is_refused() {
     table.append(&[data_entry("d", Some(2))]);
     table.extra_fields.push(field(777, "novel", json!("int")));
     table.append(&[data_entry("e", Some(2))]);
+    for file in read(&mut table, None).await.unwrap().files() {
+        assert_eq!(file.is_removable, file.path != "/data/e");
+    }
     let large = new_file("large", 11, vec![None]);
     let live = new_file("b", 1, vec![None]);
     for (removed, added, expected) in [

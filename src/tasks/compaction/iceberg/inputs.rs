@@ -34,6 +34,7 @@ pub struct Inputs<'a> {
 pub fn obstacle(file: &LiveFile, deletes: &[Arc<LiveFile>]) -> Option<&'static str> {
     match file.format {
         _ if file.is_encrypted => Some("it is encrypted"),
+        _ if !file.is_removable => Some("its manifest has a field that Lakewarden does not know"),
         FileFormat::Parquet => deletes.iter().find_map(|delete| delete_obstacle(delete)),
         FileFormat::Orc => Some("it is an ORC file"),
         FileFormat::Avro => Some("it is an Avro file"),
@@ -45,6 +46,10 @@ fn delete_obstacle(delete: &LiveFile) -> Option<&'static str> {
     let is_equality = delete.content == FileContent::EqualityDeletes;
     match delete.format {
         _ if delete.is_encrypted => Some("an encrypted delete file applies to it"),
+        // The specification requires that a deletion vector is removed together with its file.
+        FileFormat::Puffin if !delete.is_removable => {
+            Some("the manifest of its deletion vector has a field that Lakewarden does not know")
+        }
         FileFormat::Parquet => None,
         FileFormat::Avro | FileFormat::Puffin if !is_equality => None,
         FileFormat::Avro => Some("an equality delete file in Avro applies to it"),

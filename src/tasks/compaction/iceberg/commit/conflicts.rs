@@ -117,6 +117,9 @@ impl Comparison<'_> {
             if !has_same_rows(input, current) {
                 return Err("an input has another sequence number or other row ids");
             }
+            if !current.is_removable {
+                return Err("an input has been moved to a manifest with an unknown field");
+            }
             let later = self.later_deletes(input, current)?;
             if let Some(on_outputs) = &on_outputs
                 && !are_same_entries(on_outputs, &later)

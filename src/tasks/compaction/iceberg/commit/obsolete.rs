@@ -129,7 +129,8 @@ impl<'a> Remainder<'a> {
         })
     }
 
-    /// Returns the delete files that are listed once. A commit cannot remove any other.
+    /// Returns the delete files that are listed once and are removable. A commit cannot remove any
+    /// other.
     fn delete_files(&self) -> Vec<&'a LiveFile> {
         let files = self.files.iter().map(|&file| &**file);
         let mut deletes: Vec<_> = files
@@ -139,7 +140,7 @@ impl<'a> Remainder<'a> {
         for delete in &deletes {
             *counts.entry(delete.key()).or_default() += 1;
         }
-        deletes.retain(|delete| counts.get(&delete.key()) == Some(&1));
+        deletes.retain(|delete| delete.is_removable && counts.get(&delete.key()) == Some(&1));
         deletes
     }
 

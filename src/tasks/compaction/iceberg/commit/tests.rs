@@ -7,6 +7,7 @@ use super::table_changes::{has_same_spec, layout_conflict};
 use super::*;
 use crate::iceberg::delete_index::partition_key;
 use crate::iceberg::delete_index::tests::*;
+use crate::tasks::compaction::iceberg::inputs::obstacle;
 
 const START: i64 = 5;
 
@@ -222,4 +223,19 @@ fn an_output_does_not_keep_a_position_delete_of_the_starting_snapshot_alive() {
     ];
     let removed = obsolete(files, &named);
     assert_eq!(removed, ["/too-old", "/out-of-bounds", "/spent"]);
+}
+
+#[test]
+fn a_file_in_a_manifest_with_an_unknown_field_is_never_removed() {
+    let fixed = |file| LiveFile {
+        is_removable: false,
+        ..file
+    };
+    let input = data("/t/a", 1);
+    let delete = fixed(equality("/e", START, KEY_FIELD));
+    assert!(obstacle(&fixed(input.clone()), &[]).is_some());
+    assert!(obstacle(&input, &shared([fixed(vector("/v", 2, "/t/a"))])).is_some());
+    assert_eq!(obstacle(&input, &shared([delete.clone()])), None);
+    assert!(check(&[data("/t/a", 1)], &[fixed(input.clone())]).is_err());
+    assert!(obsolete(vec![input, delete], &NamedPaths::default()).is_empty());
 }
