@@ -12,6 +12,7 @@ use crate::iceberg::FormatError;
 /// Format version 1 may omit the ids of partition fields, which are then numbered from this value.
 const FIRST_PARTITION_FIELD_ID: i32 = 1000;
 
+#[derive(Clone)]
 pub struct PartitionSpec {
     pub fields: Vec<PartitionField>,
     /// The list of fields, as the metadata file has it.
@@ -69,6 +70,17 @@ pub struct SortFieldJson {
 }
 
 impl PartitionSpec {
+    /// Returns the positions of the fields whose values are UUIDs. Engines disagree on their order:
+    /// Java compares them as two signed numbers, and the others as unsigned bytes.
+    pub fn uuid_positions(&self) -> impl Iterator<Item = usize> {
+        let fields = self.fields.iter().enumerate();
+        fields
+            .filter(|(_, field)| {
+                field.result_type == Some(Type::Uuid) && field.transform != Some(Transform::Void)
+            })
+            .map(|(position, _)| position)
+    }
+
     /// A source column has the type from the first of `schemas` that has it.
     pub(super) fn parse(json: &Json, schemas: &[Json]) -> Result<Self, FormatError> {
         let parsed = Option::<Vec<PartitionFieldJson>>::deserialize(json)?.unwrap_or_default();

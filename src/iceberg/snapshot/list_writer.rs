@@ -1,11 +1,14 @@
 //! Encodes the manifest list of a new snapshot, and assigns its row ids.
 
+use std::collections::BTreeMap;
+
 use super::list_reader::ManifestContent;
 use super::schemas::manifest_list_schema;
 use super::statistics::{EntryStatistics, FieldSummary};
 use crate::data::value::Value;
 use crate::iceberg::FormatError;
 use crate::iceberg::avro::{Codec, Framing, Writer, encode};
+use crate::iceberg::layout::PartitionSpec;
 use crate::iceberg::manifest::DELETE_MANIFEST;
 use crate::iceberg::new_snapshot::NewSnapshot;
 
@@ -42,7 +45,27 @@ fn encode_summary(out: &mut Vec<u8>, summary: &FieldSummary) {
 }
 
 impl Manifest {
-    fn encode(&self, out: &mut Vec<u8>, format_version: i32, snapshot: &NewSnapshot) {
+    /// Returns `None` if some engine would prune the manifest wrongly by its summaries, because no
+    /// range of UUIDs holds the same values for all engines. Omitting only the bounds is no remedy,
+    /// as that says that every value is null.
+    fn summaries(&self, specs: &BTreeMap<i32, PartitionSpec>) -> Option<&[FieldSummary]> {
+        let summaries = &self.statistics.partition_fields;
+        for position in specs.get(&self.spec_id)?.uuid_positions() {
+            let summary = summaries.get(position)?;
+            if summary.lower_bound != summary.upper_bound {
+                return None;
+            }
+        }
+        Some(summaries)
+    }
+
+    fn encode(
+        &self,
+        out: &mut Vec<u8>,
+        format_version: i32,
+        specs: &BTreeMap<i32, PartitionSpec>,
+        snapshot: &NewSnapshot,
+    ) {
         let statistics = &self.statistics;
         encode::bytes(out, self.path.as_bytes());
         encode::integer(out, self.length);
@@ -70,7 +93,7 @@ impl Manifest {
                 encode::integer(out, number);
             }
         }
-        encode::optional(out, Some(&statistics.partition_fields), |out, summaries| {
+        encode::optional(out, self.summaries(specs), |out, summaries| {
             encode::array(out, summaries, encode_summary)
         });
         // This is `key_metadata`. A list that names an encrypted manifest is refused on reading.
@@ -87,6 +110,7 @@ impl Manifest {
 /// has room for its existing rows too, because files from before an upgrade have no ids yet.
 pub fn encode_list(
     format_version: i32,
+    specs: &BTreeMap<i32, PartitionSpec>,
     snapshot: &NewSnapshot,
     manifests: Vec<Manifest>,
     sync: [u8; 16],
@@ -123,7 +147,7 @@ pub fn encode_list(
             next_row_id = Some(next.ok_or_else(|| FormatError::damaged("its row ids overflow"))?);
         }
         record.clear();
-        manifest.encode(&mut record, format_version, snapshot);
+        manifest.encode(&mut record, format_version, specs, snapshot);
         writer.push(&record)?;
     }
     let row_ids = snapshot.first_row_id.zip(next_row_id);

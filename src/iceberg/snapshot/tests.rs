@@ -396,6 +396,19 @@ async fn every_partition_type_is_written_as_avro_defines_it() {
     }
 }
 
+#[tokio::test]
+async fn a_range_of_uuids_is_not_summarised() {
+    let mut table = TestTable::new(2);
+    table.append(&[data_entry("a", None)]);
+    table.json["schemas"][0]["fields"][0]["type"] = "uuid".into();
+    let low = new_file("low", 1, vec![Some(Value::Bytes(vec![0x10; 16]))]);
+    let high = new_file("high", 1, vec![Some(Value::Bytes(vec![0x90; 16]))]);
+    commit(&mut table, &[key("a")], &[&low, &high]).await;
+    let manifests = table.manifests();
+    assert!(manifests[0]["partitions"].is_null());
+    assert_eq!(manifests[1]["partitions"][0]["contains_null"], true);
+}
+
 #[test]
 fn a_new_file_has_a_stable_stored_form() {
     let stored = json!({

@@ -238,9 +238,17 @@ impl SnapshotWriter {
             used_paths.insert(manifest.path.clone());
         }
         let described = snapshot.clone();
+        let specs = layout.specs.clone();
         let sync = host::unique_id().into_bytes();
-        let encoding =
-            compute(move || Ok(encode_list(format_version, &described, manifests, sync)));
+        let encoding = compute(move || {
+            Ok(encode_list(
+                format_version,
+                &specs,
+                &described,
+                manifests,
+                sync,
+            ))
+        });
         let encoded = encoding
             .await?
             .map_err(|error| error.in_file(&table.metadata_location))?;

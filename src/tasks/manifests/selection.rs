@@ -57,7 +57,10 @@ pub fn select(
             continue;
         };
         let mut fields = spec.fields.iter();
-        let first_field = fields.position(|field| field.transform != Some(Transform::Void));
+        // The list has no ranges for most manifests of a spec with UUIDs, so only sizes count.
+        let first_field = fields
+            .position(|field| field.transform != Some(Transform::Void))
+            .filter(|_| spec.uuid_positions().next().is_none());
         let candidates: Vec<_> = manifests
             .iter()
             .map(|manifest| describe(manifest, &format, first_field))
