@@ -1,6 +1,7 @@
 """Other writers and other maintenance tasks act on a table between the plan of a compaction and its commit."""
 
 import copy
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -194,6 +195,26 @@ def test_an_equality_delete_on_a_new_column_is_applied_as_before(race):
 
     race.run(add_and_delete)
     assert len(table.rows) == 7
+
+
+@only("after the shards")
+@pytest.mark.parametrize(("name", "conflicts"), [("added", 0), ("hidden", 1)])
+def test_a_new_name_in_the_mapping_conflicts_only_with_an_imported_file_that_has_it(race, name, conflicts):
+    table = race.create()
+    table.add_column("hidden", "int")
+    table.append(id_rows([8], k="a", hidden=None), has_ids=False)
+    table.drop_column("hidden")
+
+    def map_names():
+        mapping = [{"field-id": field["id"], "names": [field["name"]]} for field in table.schema["fields"]]
+        table.set({"schema.name-mapping.default": json.dumps(mapping)})
+
+    def add_and_map():
+        table.add_column(name, "int")
+        map_names()
+
+    map_names()
+    assert counts(race.run(add_and_map)) == (5, conflicts)
 
 
 @only("after the shards")

@@ -37,6 +37,7 @@ pub use self::input::{InputFile, Lineage, ReadOptions};
 use self::plan::Plan;
 use self::problem::Problem;
 use self::project::Projector;
+pub use self::stored::is_mapped_alike;
 use super::Batches;
 use super::resources::{Resources, compute};
 use crate::common::parquet_panics::decode_parquet;

@@ -61,6 +61,30 @@ impl StoredSchema {
     }
 }
 
+/// Returns true if both name mappings give each field of a file the same id, or if the file needs
+/// none. Returns false if it cannot be read with one of them.
+pub fn is_mapped_alike(
+    schema: &SchemaDescriptor,
+    first: Option<&NameMapping>,
+    second: Option<&NameMapping>,
+) -> bool {
+    let ids_under = |mapping| {
+        let mut stored = StoredSchema::new(schema, mapping).ok()?;
+        let mut ids = Vec::new();
+        list_ids(&mut stored.fields, &mut ids);
+        Some(ids)
+    };
+    let ids = ids_under(first);
+    ids.is_some() && ids == ids_under(second)
+}
+
+fn list_ids(fields: &mut [StoredField], ids: &mut Vec<Option<i32>>) {
+    for field in fields {
+        ids.push(field.id);
+        list_ids(field.shape.children_mut(), ids);
+    }
+}
+
 impl Shape {
     fn children_mut(&mut self) -> &mut [StoredField] {
         match self {

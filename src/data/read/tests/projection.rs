@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use parquet::file::properties::WriterProperties;
+use parquet::schema::parser::parse_message_type;
+use parquet::schema::types::SchemaDescriptor;
 
 use super::fixture::{
     TestFile, Values, bytes, chunk, encode, list, map, numbers, optional, options, required,
 };
-use crate::data::read::{Lineage, ReadOptions};
+use crate::data::read::{Lineage, ReadOptions, is_mapped_alike};
 use crate::data::schema::{
     DefaultValue, Field, LAST_UPDATED_SEQUENCE_NUMBER, MappedField, NameMapping, ROW_ID, Type,
 };
@@ -249,6 +251,25 @@ async fn the_name_mapping_gives_ids_at_every_depth() {
         assert!(actual.contains(reason), "{actual}");
     }
     assert!(file.show(&schema).await.contains("no name mapping"));
+}
+
+#[test]
+fn a_new_name_matters_only_to_a_file_without_ids_that_has_it() {
+    let is_alike = |fields: &str, new_name: &str| {
+        let message = parse_message_type(&format!("message table {{ {fields} }}")).unwrap();
+        let before = NameMapping {
+            fields: vec![mapped(1, &["a"], vec![])],
+        };
+        let mut after = before.clone();
+        after.fields.push(mapped(2, &[new_name], vec![]));
+        let schema = SchemaDescriptor::new(Arc::new(message));
+        is_mapped_alike(&schema, Some(&before), Some(&after))
+    };
+    let imported = "required int32 a; required int32 hidden;";
+    assert!(is_alike(imported, "added"));
+    assert!(!is_alike(imported, "hidden"));
+    assert!(!is_alike(imported, "Hidden"));
+    assert!(is_alike("required int32 hidden = 1;", "hidden"));
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 //! the snapshots in between, so it does not matter if they or the starting snapshot have expired.
 
 mod conflicts;
+mod name_mapping;
 mod obsolete;
 mod operation;
 mod table_changes;

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 
 use super::conflicts::{Comparison, Conflict, FilesByPath};
+use super::name_mapping::check_mapping;
 use super::obsolete::Remainder;
 use super::table_changes::{has_same_spec, layout_conflict};
 use super::{Compaction, Group};
@@ -15,6 +16,7 @@ use crate::commit::{
 };
 use crate::common::text::counted;
 use crate::common::{Error, ErrorKind, safeguard};
+use crate::data::schema::NameMapping;
 use crate::iceberg::change::Change;
 use crate::iceberg::delete_index::{DeleteIndex, PartitionKey};
 use crate::iceberg::layout::Layout;
@@ -46,6 +48,8 @@ pub struct ReplaceFiles<'a, 'c> {
     pub has_committed: bool,
     change: Change,
     reloads: usize,
+    /// The name mappings under which the inputs are known to have the same columns as at the start.
+    harmless_mappings: Vec<Option<NameMapping>>,
 }
 
 /// The head of the branch in one version of the table.
@@ -121,6 +125,7 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
             has_committed: false,
             change: Change::default(),
             reloads: 0,
+            harmless_mappings: Vec::new(),
         }
     }
 
@@ -141,6 +146,14 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         };
         let verdicts = self.check_groups(&head)?;
         self.drop_groups(verdicts);
+        let start = &self.compaction.start;
+        let mapping = head.layout.name_mapping()?;
+        if mapping != start.layout.name_mapping()? && !self.harmless_mappings.contains(&mapping) {
+            let stores = connection.stores();
+            let verdicts = check_mapping(&self.groups, start, mapping.as_ref(), stores).await?;
+            self.drop_groups(verdicts);
+            self.harmless_mappings.push(mapping);
+        }
         let removed = self.files_to_remove(base, &head).await?;
         if self.groups.is_empty() && removed.is_empty() {
             return Ok(NextStep::Finish);

@@ -13,10 +13,6 @@ pub fn layout_conflict(start: &Layout, head: &Layout) -> Result<Option<Conflict>
     if start.format_version != head.format_version {
         return Ok(Some("the table's format version has changed"));
     }
-    // A new name can reveal a column of an imported file, which the outputs do not have.
-    if start.name_mapping()? != head.name_mapping()? {
-        return Ok(Some("the table's name mapping has changed"));
-    }
     let written = start.schema()?;
     let current = head.schema()?;
     Ok(schema_conflict(&written, start.last_column_id, &current))

@@ -142,7 +142,7 @@ fn only_some_changes_of_the_metadata_conflict() {
     assert!(conflicts(&edited(|json| json["format-version"] = json!(3))));
     let earlier_schema = edited(|json| json["current-schema-id"] = json!(0));
     assert!(conflicts(&earlier_schema));
-    assert!(conflicts(&edited(|json| {
+    assert!(!conflicts(&edited(|json| {
         let mapping = r#"[{"field-id": 1, "names": ["k"]}]"#;
         json["properties"]["schema.name-mapping.default"] = json!(mapping);
     })));
