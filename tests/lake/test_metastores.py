@@ -60,6 +60,20 @@ def copy_task(site):
     }
 
 
+@only("hive")
+def test_a_commit_removes_the_parameters_that_describe_earlier_snapshots(site):
+    for id in 1, 2:
+        append(site.table, id)
+    stale = {"current-snapshot-id": str(site.table.current_snapshot().snapshot_id), "snapshot-count": "2"}
+    with site.server.client() as thrift:
+        entry = thrift.get_table(site.database, "t")
+        entry.parameters |= stale
+        thrift.alter_table(site.database, "t", entry)
+    assert site.run("rewriteManifests", {}).committed == "True"
+    parameters = site.entry()["parameters"]
+    assert parameters["team"] == "sales" and not stale.keys() & parameters.keys()
+
+
 def test_pyiceberg_can_write_to_a_table_that_was_expired_cleaned_and_copied(site, s3):
     append(site.table, 1)
     site.table.overwrite(site.table.scan().to_arrow())

@@ -44,6 +44,15 @@ const SERIALIZATION_LIBRARY: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimp
 const INPUT_FORMAT: &str = "org.apache.hadoop.mapred.FileInputFormat";
 const OUTPUT_FORMAT: &str = "org.apache.hadoop.mapred.FileOutputFormat";
 
+/// Java's Iceberg library describes the snapshots in these parameters, and replaces them with each
+/// commit. They are optional, so our commits remove them instead of leaving wrong values.
+const SNAPSHOT_PARAMETERS: [&str; 4] = [
+    "current-snapshot-id",
+    "current-snapshot-summary",
+    "current-snapshot-timestamp-ms",
+    "snapshot-count",
+];
+
 pub struct HiveCatalog {
     client: Client,
     /// Whether commits take the table's lock. A table's property overrides this.
@@ -177,7 +186,8 @@ impl HiveCatalog {
             .get_table(table)
             .await
             .map_err(CatalogResponse::not_sent)?;
-        let parameters = entry_of(&current).parameters_after_swap(base, file)?;
+        let mut parameters = entry_of(&current).parameters_after_swap(base, file)?;
+        parameters.retain(|name, _| !SNAPSHOT_PARAMETERS.contains(&name.as_str()));
         let altered = current.with_field(ids::table::PARAMETERS, (&parameters).into());
         // The first two properties make the call conditional. A metastore before 2.3.10 or 4.0
         // ignores them.
