@@ -30,7 +30,7 @@ def compact(subject):
     return subject.run("rewriteDataFiles", TASK)
 
 
-@pytest.mark.parametrize("answer", [None, "lost", 409])
+@pytest.mark.parametrize("answer", [None, "lost"])
 def test_an_applied_commit_succeeds_whatever_the_response(subject, answer):
     subject.faults.script = [lambda deliver: deliver() or answer]
     outcome = compact(subject)

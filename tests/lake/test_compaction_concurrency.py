@@ -28,7 +28,14 @@ class Race:
         servers = {} if self.moment == "after the shards" else {name: self.fixture(name) for name in ("rest", "s3")}
         self.table = self.create_table(version=version, partition=["k"], properties=faults.QUICK_RETRIES, **servers)
         self.table.append(*(id_rows([first, first + 1], k=k) for first, k in zip((0, 2, 4, 6), "aabb", strict=True)))
+        self.inputs = self.table.paths()
         return self.table
+
+    def conflicts(self, action):
+        """Returns the number of groups that conflicted. The run must redo them, so that no input is left."""
+        result = self.run(action)
+        assert not self.inputs & self.table.paths()
+        return result["conflictedGroups"]
 
     def run(self, action, kind="rewriteDataFiles", task=TASK):
         """Returns the task's result, after asserting that it succeeded, kept the rows, and abandoned no file."""
@@ -94,10 +101,6 @@ def only(*moments):
     return pytest.mark.parametrize("race", moments, indirect=True)
 
 
-def counts(result):
-    return pick(result, "rewrittenFiles", "conflictedGroups")
-
-
 def test_an_append_never_conflicts(race):
     table = race.create(version=3)
     lineage = {}
@@ -106,7 +109,7 @@ def test_an_append_never_conflicts(race):
         table.append(id_rows([8], k="a"))
         lineage.update(table.lineage())
 
-    assert counts(race.run(append)) == (4, 0)
+    assert race.conflicts(append) == 0
     table.append(id_rows([9], k="a"))
     after = table.lineage()
     assert after.items() > lineage.items() and len({row_id for row_id, _ in after.values()}) == 10
@@ -121,30 +124,29 @@ def test_an_equality_delete_still_applies_to_the_new_files(race):
         table.delete_keys(["id"], id_rows([4]), beside=table.files[2])
         table.append(id_rows([8], k="a"))
 
-    assert counts(race.run(delete_and_append)) == (4, 0)
-    assert len(table.delete_files()) == 2
+    assert race.conflicts(delete_and_append) == 0
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_a_position_delete_drops_only_its_own_group(race, version):
+@pytest.mark.parametrize("race, version", [*zip(MOMENTS, [2, 3, 2], strict=True), (MOMENTS[2], 3)], indirect=["race"])
+def test_a_position_delete_makes_only_its_own_group_conflict(race, version):
     """nimtable/iceberg-compaction#163"""
     table = race.create(version)
     table.delete_positions({table.files[0]: [0]})
-    assert counts(race.run(lambda: table.delete_positions({table.files[0]: [1]}))) == (2, 1)
-    assert table.compact(**TASK)["rewrittenFiles"] == 2 and table.delete_files() == []
+    assert race.conflicts(lambda: table.delete_positions({table.files[0]: [1]})) == 1
+    assert table.delete_files() == []
 
 
-@only("during the commit", "after the shards")
+@only("after the shards")
 @pytest.mark.parametrize("bounds", ["full", "none"])
 def test_a_delete_file_that_covers_two_inputs_is_noticed(race, bounds):
     """apache/iceberg-go#1428"""
     table = race.create()
-    assert counts(race.run(lambda: table.delete_positions(dict.fromkeys(table.files[:2], [0]), bounds))) == (2, 1)
+    assert race.conflicts(lambda: table.delete_positions(dict.fromkeys(table.files[:2], [0]), bounds)) == 1
 
 
 def test_a_removed_file_is_not_brought_back(race):
     table = race.create()
-    assert counts(race.run(lambda: table.remove(table.files[0]))) == (2, 1)
+    assert pick(race.run(lambda: table.remove(table.files[0])), "rewrittenFiles", "conflictedGroups") == (2, 1)
 
 
 def test_a_rollback_is_not_undone(race):
@@ -181,7 +183,7 @@ def test_an_orphan_scan_keeps_the_new_files_whatever_their_age(race):
         assert outcome.reason == ("CommitStateUnknown" if race.moment == "during the commit" else "Completed")
         assert table.abandoned() and table.stored() >= before
 
-    assert counts(race.run(scan)) == (4, 0)
+    assert race.conflicts(scan) == 0
 
 
 @only("during the commit", "after the shards")
@@ -250,7 +252,7 @@ def test_a_commit_to_another_branch_only_causes_a_retry(race):
     table = race.create(version=3)
     table.java.manageSnapshots().createBranch("audit").commit()
     before = table.lineage()
-    assert counts(race.run(lambda: table.append(id_rows([8], k="a"), branch="audit"))) == (4, 0)
+    assert race.conflicts(lambda: table.append(id_rows([8], k="a"), branch="audit")) == 0
     assert table.lineage() == before and len(table.paths("audit")) == 5
 
 

@@ -16,10 +16,10 @@ class FixtureTable:
         self.name = name
         self.name_in_spark = name_in_spark
         spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)
-        self.java = spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, name_in_spark)
 
     def metadata_location(self):
-        return self.java.operations().refresh().metadataFileLocation()
+        load = self.spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable
+        return load(self.spark._jsparkSession, self.name_in_spark).operations().current().metadataFileLocation()
 
     def live_files(self):
         return live_files(manifests_in(copies.read_json(self.metadata_location())))
@@ -53,7 +53,8 @@ def test_every_reader_finds_the_same_rows_after_compaction_expiry_and_an_orphan_
     outcome = table.succeed("rewriteDataFiles", {"rewriteAll": True, "verify": "Content"})
 
     after = table.live_files()
-    assert outcome.deleted == set()
+    # A commit removes Hadoop's checksum of the version hint, which would not match the new hint.
+    assert all(path.endswith("/.version-hint.text.crc") for path in outcome.deleted)
     assert not {file["file_path"] for file in before} & {file["file_path"] for file in after}
     assert all(file["content"] == 0 for file in after)
     expected = {

@@ -16,7 +16,7 @@ STRATEGIES = ["BinPack", "Sort", "ZOrder"]
 
 
 def random_task(chooser, strategy, schema):
-    task = {"strategy": strategy, "verify": chooser.choice(["Counts", "Content"])}
+    task = {"strategy": strategy, "minInputFiles": 2, "verify": chooser.choice(["Counts", "Content"])}
     kinds = KEY_KINDS | {"float", "double", "time", "fixed", "timestamp_ns"}
     names = [name for name, field in columns.scalar_fields(schema).items() if columns.kind_of(field["type"]) in kinds]
     if strategy == "Sort":
@@ -49,7 +49,7 @@ def test_every_reader_finds_the_rows_of_the_model(seed, create, monkeypatch):
 
     result = table.rewrite_all(**task)
 
-    assert (result["rewrittenFiles"], result["skippedFiles"]) == (len(table.files), 0)
+    assert result["skippedFiles"] == 0 and not table.paths() & {file.path for file in table.files}
     assert table.delete_files() == []
     table.check(*readers.able_to_read(table.schema))
     metrics.check_totals(table)
@@ -62,7 +62,7 @@ def test_every_reader_finds_the_rows_of_the_model(seed, create, monkeypatch):
         assert file["spec_id"] == table.metadata["default-spec-id"]
     assert len(partitions) == len(set(partitions))
     assert sorted(map(repr, partitions)) == sorted(map(repr, table.recorded_partitions()))
-    table.assert_compacted(**task, minInputFiles=2)
+    table.assert_compacted(**task)
 
     # The second rewrite reads files that the first one wrote.
     history.append(table)

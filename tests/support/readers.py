@@ -74,15 +74,13 @@ def as_pyiceberg_reads(type, value):
     """
     kind = columns.kind_of(type)
     inner = columns.children(type)
-    if value is None:
-        return [] if kind in ("list", "map") and columns.kind_of(inner[-1]["type"]) == "struct" else None
-    if kind == "struct":
+    if kind == "struct" and value is not None:
         return {field["name"]: as_pyiceberg_reads(field["type"], value.get(field["name"])) for field in inner}
+    if kind not in ("list", "map") or columns.kind_of(inner[-1]["type"]) != "struct":
+        return value
     if kind == "list":
-        return [as_pyiceberg_reads(inner[0]["type"], element) for element in value]
-    if kind == "map":
-        return [(key, as_pyiceberg_reads(inner[1]["type"], item)) for key, item in value]
-    return value
+        return [as_pyiceberg_reads(inner[0]["type"], element) for element in value or []]
+    return [(key, as_pyiceberg_reads(inner[1]["type"], item)) for key, item in value or []]
 
 
 @functools.cache
