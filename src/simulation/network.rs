@@ -14,7 +14,7 @@ use crate::removal::Pause;
 /// How long a late request is delayed. The longest delay, the clock skew and a run's timeout add
 /// up to less than the 24 hours of `olderThan`, as the assumptions in `docs/concepts/safety.md`
 /// require.
-const LATE_REQUEST_MINUTES: Range<u64> = 0..240;
+pub const LATE_REQUEST_MINUTES: Range<u64> = 0..240;
 
 const MAX_NORMAL_LATENCY_MS: u64 = 8_000;
 const MAX_HIGH_LATENCY_MS: u64 = 1_200_000;

@@ -21,11 +21,13 @@ mod writer;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 pub use self::oracle::RowOracle;
 use self::oracle::branch_names;
 use self::writer::{MAX_WRITE_MINUTES, RowWrite};
 use super::maintainer::Maintainer;
+use super::network::LATE_REQUEST_MINUTES;
 use super::scenario::{self, TrashMode, sleep_days};
 use super::world::{CheckResult, SharedWorld, Side, World};
 use super::writer::Writer;
@@ -85,6 +87,26 @@ enum Cleanup {
     FullScans,
 }
 
+/// A time in which no write and no run starts.
+///
+/// A late request can only land if nobody has committed since it was sent. Without lulls, a commit
+/// with an unknown outcome would almost always turn out to have failed.
+#[derive(Default)]
+struct Lull(Mutex<()>);
+
+impl Lull {
+    /// Holds back all processes until every late request has arrived.
+    async fn hold(&self, world: &SharedWorld) {
+        let _guard = self.0.lock().await;
+        let minutes = LATE_REQUEST_MINUTES.end;
+        world.sleep_minutes(minutes..minutes + 1).await;
+    }
+
+    async fn wait_for_end(&self) {
+        drop(self.0.lock().await);
+    }
+}
+
 /// Runs one seed to its end. A violation is left in [`World::violation`].
 pub async fn run(world: &SharedWorld) {
     let mut cleanup = Cleanup::FullScans;
@@ -112,10 +134,13 @@ pub async fn run(world: &SharedWorld) {
     }
 
     let workload = world.with(choose_workload);
-    let writer_loops = writers.iter().map(|writer| run_writer(writer, &workload));
+    let lull = Lull::default();
+    let writer_loops = writers
+        .iter()
+        .map(|writer| run_writer(writer, &workload, &lull));
     let maintainer_loops = maintainers
         .iter_mut()
-        .map(|maintainer| run_maintainer(maintainer, world, cleanup));
+        .map(|maintainer| run_maintainer(maintainer, world, cleanup, &lull));
     tokio::join!(join_all(writer_loops), join_all(maintainer_loops));
     if !world.has_violation() {
         let result = run_recovery_phase(world, first_writer, &mut maintainers).await;
@@ -138,9 +163,10 @@ fn choose_branch(world: &mut World) -> String {
     world.choose(&names).unwrap()
 }
 
-async fn run_writer(writer: &Writer, workload: &[RowWrite]) {
+async fn run_writer(writer: &Writer, workload: &[RowWrite], lull: &Lull) {
     let world = &writer.world;
     for _ in 0..WRITES_PER_WRITER {
+        lull.wait_for_end().await;
         let kind = world.with(|world| world.choose(workload).unwrap());
         writer.write_rows(kind, &world.with(choose_branch)).await;
         let max_minutes = world.with(|world| world.choose(&[1, 5, 30]).unwrap());
@@ -148,15 +174,24 @@ async fn run_writer(writer: &Writer, workload: &[RowWrite]) {
     }
 }
 
-async fn run_maintainer(maintainer: &mut Maintainer, world: &SharedWorld, cleanup: Cleanup) {
+async fn run_maintainer(
+    maintainer: &mut Maintainer,
+    world: &SharedWorld,
+    cleanup: Cleanup,
+    lull: &Lull,
+) {
     for _ in 0..RUNS_PER_MAINTAINER {
         let max_minutes = world.with(|world| world.choose(&[1, 10, 40]).unwrap());
         world.sleep_minutes(0..max_minutes).await;
+        lull.wait_for_end().await;
         if world.has_violation() {
             return;
         }
         let tasks = world.with(|world| choose_tasks(world, maintainer, cleanup));
         maintainer.run(tasks).await;
+        if maintainer.open_commit().is_some() && world.with(|world| world.random_bool(0.7)) {
+            lull.hold(world).await;
+        }
     }
 }
 
