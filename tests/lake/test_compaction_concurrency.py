@@ -216,7 +216,7 @@ def test_a_new_name_in_the_mapping_conflicts_only_with_an_imported_file_that_has
         map_names()
 
     map_names()
-    assert counts(race.run(add_and_map)) == (5, conflicts)
+    assert race.conflicts(add_and_map) == conflicts
 
 
 @only("after the shards")

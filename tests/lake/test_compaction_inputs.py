@@ -209,7 +209,9 @@ def test_a_footer_that_ends_in_zeros_is_not_reported_as_encrypted(create):
     table = create()
     (file,) = table.append(id_rows([1], k="a"))
     content = table.read(file.path)
-    local(file.path).write_bytes(content[:-60] + bytes(52) + content[-8:])
+    # Two bytes precede the text of `created_by`: its field header and its length.
+    intact = content[: content.rindex(b"parquet-cpp") - 2]
+    local(file.path).write_bytes(intact.ljust(len(content) - 8, b"\0") + content[-8:])
     table.check()
     assert pick(table.rewrite_all(), "rewrittenFiles", "skippedFiles") == (1, 0)
 

@@ -276,7 +276,9 @@ class TestChunkCopying:
     def table(self, create):
         """Two files that Spark wrote, each with one row group that is almost as large as the table allows."""
         table = create({"id": "long", "k": "string", "f": "double"})
-        table.sql("INSERT INTO {t} SELECT id, md5(string(id)), id + 0.5D FROM range(0, 4000, 1, 2)")
+        # Spark would store a column that cannot be null as required, and such pages do not fit an optional column.
+        source = "SELECT nullif(id, -1) AS id FROM range(0, 4000, 1, 2)"
+        table.sql(f"INSERT INTO {{t}} SELECT id, md5(string(id)), id + 0.5D FROM ({source})")
         largest = max(file["file_size_in_bytes"] for file in table.data_files())
         table.set({"write.parquet.row-group-size-bytes": largest})
         return table
