@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 import random
-import time
 
 import pytest
 
@@ -12,7 +11,7 @@ from support import metrics, product, readers
 from support.columns import MICROSECONDS_PER_DAY, comparable
 from support.java_tables import bulky_rows, id_rows, pick
 from support.random_tables import COMMON_TYPES, random_rows
-from support.tables import append, ids
+from support.tables import append, edit_json, ids, local
 
 
 def small_files(table, count, first_id=0, **others):
@@ -160,10 +159,17 @@ def test_partitions_that_were_written_recently_are_left_alone(create):
     table = create(partition=["k"])
     idle, appended, deleted = (table.append(id_rows([1, 2], k=k), id_rows([3], k=k)) for k in "abc")
     table.assert_compacted(minInputFiles=2, partitionIdleFor="1h")
-    time.sleep(5)
     small_files(table, 1, k="b")
     table.delete_positions({deleted[0]: [0]})
-    table.compact(minInputFiles=2, partitionIdleFor="5s")
+
+    def backdate_the_first_appends(metadata):
+        for entry in metadata["snapshots"][:3] + metadata["snapshot-log"][:3]:
+            entry["timestamp-ms"] -= 2 * 3_600_000
+
+    path = local(table.metadata_location)
+    edit_json(path, backdate_the_first_appends)
+    path.with_name(f".{path.name}.crc").unlink()
+    table.compact(minInputFiles=2, partitionIdleFor="1h")
     assert table.paths() & paths_of(idle + appended + deleted) == paths_of(appended + deleted)
 
 
