@@ -281,24 +281,3 @@ async fn next_batch(
     })
     .await
 }
-
-/// Streams every row of one file, in order.
-pub fn read_file(
-    input: Arc<InputFile>,
-    options: Arc<ReadOptions>,
-    resources: Resources,
-) -> Batches {
-    let tail_bytes = first_request_bytes(&input);
-    let row_groups = OpenFile::open_with_tail(input, options, tail_bytes).map_ok(move |file| {
-        let file = Arc::new(file);
-        let indexes = stream::iter(0..file.metadata.num_row_groups());
-        indexes.flat_map(move |index| file.clone().read_row_group(index, resources))
-    });
-    // The row groups after a failed one must not be read.
-    let batches = row_groups.try_flatten_stream().boxed();
-    let batches = stream::try_unfold(batches, |mut batches| async move {
-        let batch = batches.try_next().await?;
-        Ok(batch.map(|batch| (batch, batches)))
-    });
-    batches.boxed()
-}

@@ -63,7 +63,7 @@ fn a_dropped_key_column_has_the_type_that_it_last_had() {
 fn a_default_is_the_initial_one_and_keeps_every_bit() {
     for number in [
         0.1 + 0.2,
-        2.2250738585072011e-308,
+        f64::MIN_POSITIVE.next_down(),
         1.7976931348623157e308,
         5e-324,
     ] {

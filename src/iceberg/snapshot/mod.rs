@@ -30,7 +30,9 @@ pub use self::decoder::read_added_paths;
 pub use self::encoder::{EncodedManifest, ManifestFormat, ManifestSettings};
 pub use self::files::{LoadedManifests, SnapshotFiles};
 pub use self::list_reader::{ListedManifest, ManifestContent, read_snapshot_manifests};
-pub use self::live_file::{DeleteDetails, FileFormat, FileKey, LiveFile};
+#[cfg(test)]
+pub use self::live_file::DeleteDetails;
+pub use self::live_file::{FileFormat, FileKey, LiveFile};
 pub use self::new_file::NewDataFile;
 pub use self::replace::FileReplacement;
 pub use self::sorted::SortedEntries;

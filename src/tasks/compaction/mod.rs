@@ -25,6 +25,7 @@ use crate::api::{RewriteDataFilesResult, RewriteDataFilesSpec};
 use crate::common::Error;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
+use crate::removal::guards;
 
 builder! {
     /// Compacts the data files of an Iceberg table, and applies their deletes, while other writers
@@ -85,6 +86,7 @@ impl Task for Compaction {
     ) -> Result<Checked<Self::Findings>, Error> {
         let version = Version::read_for_table(table, context.table.connection.stores()).await?;
         let setup = Setup::new(&version, &self.settings, context)?;
+        guards::check_no_other_format(&context.table.connection, table).await?;
         let written_locations = setup.written_locations(table, context)?;
         Ok(Checked {
             findings: (version, setup),

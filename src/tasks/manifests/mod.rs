@@ -75,6 +75,7 @@ impl Task for ManifestRewrite {
         context: &ReadContext,
     ) -> Result<Checked<Location>, Error> {
         guards::check_can_add_snapshot(table)?;
+        guards::check_no_other_format(&context.table.connection, table).await?;
         let directory = metadata_directory(&context.table, table)?;
         let mut written_locations = vec![table.location.clone(), directory.clone()];
         if !context.is_dry_run() {

@@ -177,7 +177,8 @@ async fn long_strings_in_a_dictionary_give_small_batches() {
 #[tokio::test]
 async fn files_are_opened_in_order_although_the_caller_holds_them_all() {
     let file = TestFile::with_content(&three_ints(), 3).await;
-    let mut inputs = vec![Arc::new(file.input.clone()); 40];
+    let input = Arc::new(file.input.clone());
+    let mut inputs = vec![input; 40];
     Arc::make_mut(&mut inputs[5]).record_count = 4;
     let options = Arc::new(options(&[optional(1, Type::Int)]));
     for memory_bytes in [0, 1000, 1 << 20] {

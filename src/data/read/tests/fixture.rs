@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
-use crate::data::read::{InputFile, ReadOptions, read_file};
+use crate::data::read::{InputFile, ReadOptions, open_files};
 use crate::data::resources::Resources;
 use crate::data::schema::{Field, Schema, Type};
 use crate::storage::Stores;
@@ -163,8 +163,14 @@ impl TestFile {
 
     pub async fn batches(&self, options: ReadOptions) -> Result<Vec<RecordBatch>, Error> {
         let input = Arc::new(self.input.clone());
-        let batches = read_file(input, Arc::new(options), RESOURCES);
-        batches.try_collect().await
+        let mut files = open_files(vec![input], Arc::new(options), RESOURCES);
+        let file = files.try_next().await?.unwrap();
+        let mut batches = Vec::new();
+        for index in 0..file.metadata.num_row_groups() {
+            let row_group = file.clone().read_row_group(index, RESOURCES);
+            batches.extend(row_group.try_collect::<Vec<_>>().await?);
+        }
+        Ok(batches)
     }
 
     /// Returns the rows, separated by ` | `, or the reason why the file is not rewritable.
