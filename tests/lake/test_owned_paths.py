@@ -151,6 +151,8 @@ def test_a_view_of_another_formats_files_is_refused(lake, tmp_path, folder, mark
     lake.refuses("SharedLocation", {"location": root})
     expiry = lake.expire()
     assert (expiry.reason, expiry.deleted, len(table.refresh().snapshots())) == ("SharedLocation", set(), 3)
+    for kind in "rewriteDataFiles", "rewriteManifests":
+        lake.refuses("SharedLocation", kind=kind)
 
 
 def test_folders_that_only_have_paimons_names_are_not_treated_as_a_view(lake):
