@@ -106,6 +106,10 @@ spec:
                 items:
                   description: One task. Exactly one field is set.
                   properties:
+                    checkpointLog:
+                      description: Writes a checkpoint of a Delta table if one is due, and deletes its expired log files.
+                      nullable: true
+                      type: object
                     copyTable:
                       description: Copies the files that a replica lacks, verifies the replica, and publishes it.
                       nullable: true
@@ -470,11 +474,11 @@ spec:
                           type: string
                       type: object
                     rewriteDataFiles:
-                      description: Compacts the data files of an Iceberg table, and applies their deletes.
+                      description: Compacts data files, and applies their deletes. On a Delta table, this is OPTIMIZE.
                       nullable: true
                       properties:
                         branch:
-                          description: The branch to compact. The default is `main`.
+                          description: The branch of an Iceberg table to compact. The default is `main`.
                           minLength: 1
                           nullable: true
                           type: string
@@ -490,7 +494,8 @@ spec:
                         deletedRowsPercent:
                           description: |-
                             A data file is rewritten if at least this percentage of its rows is deleted, by a deletion
-                            vector or by position delete files that name only that file. The default is 30.
+                            vector or by position delete files that name only that file. The default is 30, or 5 for
+                            Delta.
                           format: int32
                           maximum: 100.0
                           minimum: 1.0
@@ -506,13 +511,17 @@ spec:
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         maxFileSize:
-                          description: A file that is larger than this is split. The default is 180% of the target size.
+                          description: |-
+                            A file that is larger than this is split. The default is 180% of the target size. For Delta,
+                            no file is split by default.
                           minimum: 1024.0
                           nullable: true
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         minFileSize:
-                          description: A file that is smaller than this is a candidate. The default is 75% of the target size.
+                          description: |-
+                            A file that is smaller than this is a candidate for being combined with others. The default
+                            is 75% of the target size.
                           minimum: 1024.0
                           nullable: true
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
@@ -520,7 +529,8 @@ spec:
                         minInputFiles:
                           description: |-
                             The number of candidates at which a partition is rewritten, even if they would not fill one
-                            file of the target size. The default is 5.
+                            file of the target size. A single small file is left alone, whatever this is. The default
+                            is 5, or 2 for Delta.
                           format: int32
                           maximum: 2147483647.0
                           minimum: 1.0
@@ -550,7 +560,7 @@ spec:
                         sortBy:
                           description: |-
                             The sort keys, such as `ts DESC NULLS LAST` or `bucket(16, id)`. For `ZOrder`, give only
-                            column names. The default is the table's sort order.
+                            column names. The default is the table's sort order, or its clustering columns.
                           items:
                             type: string
                           maxItems: 64
@@ -559,7 +569,8 @@ spec:
                           description: |-
                             How the rows of the new files are ordered. `BinPack` does not order them, `Sort` orders them
                             by one key after another, and `ZOrder` clusters them by several columns at once. The default
-                            is `Sort` if `sortBy` is set or the table has a sort order, and otherwise `BinPack`.
+                            is `Sort` if `sortBy` is set or the table has a sort order, and otherwise `BinPack`. In a
+                            Delta table with several clustering columns, it is `ZOrder`.
                           enum:
                           - BinPack
                           - Sort
@@ -568,7 +579,8 @@ spec:
                         targetFileSize:
                           description: |-
                             The size of the new files, such as `256Mi`. The default is the table property
-                            `write.target-file-size-bytes`, or else `512Mi`.
+                            `write.target-file-size-bytes`, or else `512Mi`. For Delta, it is `delta.targetFileSize`, or
+                            else `1Gi`.
                           minimum: 1024.0
                           nullable: true
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[kMGTPE]|[eE][+-]?[0-9]+)?$
@@ -577,14 +589,14 @@ spec:
                           description: |-
                             How new files are checked before they are committed. `Counts` checks that every row is
                             accounted for. `Content` also reads each new file back, and compares a checksum of its rows
-                            with the input's. The default is `Counts`.
+                            with the input's, so it never copies a row group undecoded. The default is `Counts`.
                           enum:
                           - Counts
                           - Content
                           type: string
                         where:
                           description: |-
-                            A SQL predicate on the source columns of partition fields, such as `day >= '2026-01-01'`. It
+                            A SQL predicate on the source columns of partition fields, such as `ts >= '2026-01-01'`. It
                             selects the files that may hold matching rows, and all rows of those files are rewritten.
                             By default, every file is selected.
                           nullable: true
@@ -680,7 +692,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory), has(self.rewriteDataFiles), has(self.rewriteManifests)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory), has(self.rewriteDataFiles), has(self.rewriteManifests), has(self.checkpointLog)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -789,6 +801,51 @@ spec:
                 items:
                   description: What one task did. Exactly one field is set.
                   properties:
+                    checkpointLog:
+                      description: The result of `checkpointLog`.
+                      nullable: true
+                      properties:
+                        checkpointVersion:
+                          description: The version of the checkpoint that was written, if one was due.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        deletedBytes:
+                          default: 0
+                          description: The total size of the log files that were deleted.
+                          format: int64
+                          type: integer
+                        deletedFiles:
+                          default: 0
+                          description: The number of log files that were deleted. It is zero in a dry run.
+                          format: int64
+                          type: integer
+                        expiredFiles:
+                          default: 0
+                          description: The number of log files that no version within the log retention needs.
+                          format: int64
+                          type: integer
+                        failedFiles:
+                          default: 0
+                          description: The number of log files that could not be deleted.
+                          format: int64
+                          type: integer
+                        keptFiles:
+                          default: 0
+                          description: The number of expired log files that were kept. The report gives the reasons.
+                          format: int64
+                          type: integer
+                        reportLocation:
+                          description: |-
+                            The location of the report, which lists each expired file. There is none if no file has
+                            expired.
+                          nullable: true
+                          type: string
+                        skipped:
+                          description: The reason why the task was skipped, if it was.
+                          nullable: true
+                          type: string
+                      type: object
                     copyTable:
                       description: The result of `copyTable`.
                       nullable: true
@@ -1222,7 +1279,7 @@ spec:
                           type: integer
                         commits:
                           default: 0
-                          description: The number of snapshots that were committed.
+                          description: The number of snapshots or versions that were committed.
                           format: int64
                           type: integer
                         conflictedGroups:

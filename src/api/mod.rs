@@ -50,14 +50,15 @@ pub use run_record::RunRecord;
 pub use table::{PolicyRecord, Table, TableFacts, TableSpec, TableStatus};
 pub use table_format::TableFormat;
 pub use task::{
-    CopyTableResult, CopyTableSpec, DeleteOrphanFilesResult, DeleteOrphanFilesSpec,
-    EnableRowTrackingResult, EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec,
-    InventoryLevel, KeptByReason, KeptFiles, OnDiverged, PrefixMismatchMode, PromoteReplicaResult,
-    PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult,
-    RestoreFilesSpec, RewriteDataFilesResult, RewriteDataFilesSpec, RewriteManifestsResult,
-    RewriteManifestsSpec, RewriteStrategy, RewriteTablePathResult, RewriteTablePathSpec,
-    RewriteVerification, SkippedFiles, Task, TaskResult, TrashSpec, UpdateInventoryResult,
-    UpdateInventorySpec, Verification, VerifyTableResult, VerifyTableSpec,
+    CheckpointLogResult, CheckpointLogSpec, CopyTableResult, CopyTableSpec,
+    DeleteOrphanFilesResult, DeleteOrphanFilesSpec, EnableRowTrackingResult, EnableRowTrackingSpec,
+    ExpireSnapshotsResult, ExpireSnapshotsSpec, InventoryLevel, KeptByReason, KeptFiles,
+    OnDiverged, PrefixMismatchMode, PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult,
+    ResolveCommitsSpec, RestoreFilesResult, RestoreFilesSpec, RewriteDataFilesResult,
+    RewriteDataFilesSpec, RewriteManifestsResult, RewriteManifestsSpec, RewriteStrategy,
+    RewriteTablePathResult, RewriteTablePathSpec, RewriteVerification, SkippedFiles, Task,
+    TaskResult, TrashSpec, UpdateInventoryResult, UpdateInventorySpec, Verification,
+    VerifyTableResult, VerifyTableSpec,
 };
 
 pub use crate::common::{Failure, Reason};

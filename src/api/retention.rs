@@ -51,7 +51,8 @@ impl Retention {
             | TaskSpec::EnableRowTracking(_)
             | TaskSpec::UpdateInventory(_)
             | TaskSpec::RewriteDataFiles(_)
-            | TaskSpec::RewriteManifests(_) => None,
+            | TaskSpec::RewriteManifests(_)
+            | TaskSpec::CheckpointLog(_) => None,
         }
     }
 

@@ -8,6 +8,7 @@ mod arrays;
 mod conversion;
 pub mod deletes;
 mod keys;
+pub mod partition_filter;
 pub mod read;
 pub mod resources;
 pub mod rewrite;

@@ -20,11 +20,36 @@ pub const ROW_ID: i32 = 2_147_483_540;
 /// The field id of `_last_updated_sequence_number`.
 pub const LAST_UPDATED_SEQUENCE_NUMBER: i32 = 2_147_483_539;
 
+/// Iceberg reserves the ids from this one on for metadata columns.
+pub const FIRST_RESERVED_ID: i32 = 2_147_483_448;
+
 const UUID_BYTES: i32 = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {
     pub fields: Vec<Field>,
+    pub convention: Convention,
+}
+
+/// How a table format identifies its columns in Parquet files.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Convention {
+    /// Every field has an id. A file without ids needs a [`NameMapping`].
+    #[default]
+    Iceberg,
+    /// The fields of structs are matched by name.
+    DeltaByName,
+    /// The fields of structs are matched by id, and by name if they have no stored id.
+    DeltaById,
+}
+
+impl Convention {
+    /// Returns the id that files store for a field. In Delta, some fields or all of them have no
+    /// id. Each of those gets a negative or a reserved one, which exists only in memory.
+    pub fn stored_id(self, field: &Field) -> Option<i32> {
+        let is_stored = self == Self::Iceberg || (0..FIRST_RESERVED_ID).contains(&field.id);
+        is_stored.then_some(field.id)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -184,6 +209,13 @@ pub struct Column {
 }
 
 impl Schema {
+    pub fn iceberg(fields: Vec<Field>) -> Self {
+        Self {
+            fields,
+            convention: Convention::Iceberg,
+        }
+    }
+
     pub fn to_arrow(&self) -> arrow::SchemaRef {
         let fields: arrow::Fields = self.fields.iter().map(Field::to_arrow).collect();
         Arc::new(arrow::Schema::new(fields))

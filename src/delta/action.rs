@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -11,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::{Protocol, damaged};
 use crate::api::properties::without_nulls;
-use crate::common::location::Location;
+use crate::common::location::{Location, file_name};
 use crate::common::{Error, ErrorKind};
 
 /// One line of a commit. Exactly one field is set, or none if the kind of action is unknown.
@@ -126,10 +127,61 @@ impl Metadata {
         self.other.get("schemaString")?.as_str()
     }
 
+    /// Returns whether the two are equal, apart from the high-water marks of identity columns. Every
+    /// append to a table with such a column raises its mark.
+    pub(crate) fn is_equivalent(&self, other: &Self) -> bool {
+        self == other || self.without_identity_marks() == other.without_identity_marks()
+    }
+
+    fn without_identity_marks(&self) -> Self {
+        let mut metadata = self.clone();
+        let schema = self.schema_string().map(serde_json::from_str::<Value>);
+        if let Some(Ok(mut schema)) = schema {
+            let fields = schema.get_mut("fields").and_then(Value::as_array_mut);
+            for field in fields.into_iter().flatten() {
+                if let Some(entries) = field.get_mut("metadata").and_then(Value::as_object_mut) {
+                    entries.remove("delta.identity.highWaterMark");
+                }
+            }
+            metadata.other.insert("schemaString".to_owned(), schema);
+        }
+        metadata
+    }
+
     pub(crate) fn is_true(&self, property: &str) -> bool {
         self.configuration
             .get(property)
             .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// Returns one of Delta's own properties, whose names Spark matches case-insensitively.
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+        let mut properties = self.configuration.iter();
+        let (_, value) = properties.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        Some(value)
+    }
+
+    /// Returns a boolean property, or `None` if it is not set to `true` or `false`.
+    pub(crate) fn flag(&self, name: &str) -> Option<bool> {
+        self.property(name)?.to_ascii_lowercase().parse().ok()
+    }
+
+    /// Returns a property as `parse` reads it. Fails if it is set to anything but `expected`.
+    pub(crate) fn parse_property<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
+        let Some(text) = self.property(name) else {
+            return Ok(None);
+        };
+        let invalid = || {
+            let message = format!("The table sets {name} to {text:?}.");
+            Error::new(ErrorKind::UnsupportedTable, message)
+                .with_hint(format!("Set it to {expected}."))
+        };
+        parse(text.trim()).map(Some).ok_or_else(invalid)
     }
 }
 
@@ -147,6 +199,11 @@ impl DeletionVector {
     /// Returns the number of rows that the vector marks as deleted.
     pub(crate) fn cardinality(&self) -> Option<i64> {
         self.other.get("cardinality")?.as_i64()
+    }
+
+    /// Returns the size of the magic and the bitmap.
+    pub(crate) fn size_bytes(&self) -> Option<u64> {
+        self.other.get("sizeInBytes")?.as_u64()
     }
 }
 
@@ -190,6 +247,23 @@ impl FileAction {
             stats.insert("numRecords".to_owned(), count);
         }
         self.stats = serde_json::to_string(&stats).ok();
+    }
+
+    /// Returns a field that this struct has no member for.
+    pub(crate) fn other_field(&self, name: &str) -> Option<&Value> {
+        // There are so few of them that comparing is cheaper than hashing.
+        let mut fields = self.other.iter();
+        fields.find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    pub(crate) fn set_other_field(&mut self, name: &str, value: impl Into<Value>) {
+        self.other.insert(name.to_owned(), value.into());
+    }
+
+    /// Returns the name in the `_sidecars` folder of the file that a `sidecar` action references.
+    pub(crate) fn sidecar_name(&self) -> String {
+        let name = percent_decode_str(file_name(&self.path));
+        name.decode_utf8_lossy().into_owned()
     }
 
     pub(crate) fn modification_time(&self) -> Option<i64> {

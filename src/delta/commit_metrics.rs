@@ -93,9 +93,10 @@ fn delta_rs_metrics(operation: &str) -> Option<Metrics> {
 fn known_metrics(commit_info: &Value) -> Option<Metrics> {
     let engine = commit_info["engineInfo"].as_str()?;
     let operation = commit_info["operation"].as_str()?;
+    let is_spark = engine.starts_with("Apache-Spark/") && engine.contains(" Delta-Lake/");
     if engine.starts_with("delta-rs:") {
         delta_rs_metrics(operation)
-    } else if engine.starts_with("Apache-Spark/") && engine.contains(" Delta-Lake/") {
+    } else if is_spark || engine.starts_with("Lakewarden/") {
         spark_metrics(operation)
     } else {
         None

@@ -6,13 +6,15 @@
 //! commit is missing.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::ControlFlow::Continue;
 
-use super::history::{CommitLine, DisputedFiles, FileKey};
-use super::kernel::read_actions;
+use futures::TryStreamExt;
+
+use super::file_key::FileKey;
+use super::history::{CommitLine, DisputedFiles};
 use super::log::Log;
+use super::segment::read_actions;
 use super::table::DeltaTable;
-use super::{Action, ActionProjection, FileAction};
+use super::{ActionProjection, FileAction};
 use crate::common::Error;
 use crate::storage::Stores;
 
@@ -142,21 +144,12 @@ impl DeltaTable {
         version: u64,
         mut visit: impl FnMut(&FileAction) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
-        let visit_add = |action: Action, _| {
-            if let Some(add) = &action.add {
+        let mut batches = read_actions(stores, &self.log, version, ActionProjection::Paths).await?;
+        while let Some((actions, _)) = batches.try_next().await? {
+            for add in actions.iter().filter_map(|action| action.add.as_deref()) {
                 visit(add)?;
             }
-            Ok(Continue(()))
-        };
-        let segment = self.log.segment(version)?;
-        read_actions(
-            stores,
-            &self.log.folder,
-            segment,
-            &["add"],
-            ActionProjection::Paths,
-            visit_add,
-        )
-        .await
+        }
+        Ok(())
     }
 }

@@ -4,15 +4,18 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
-use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryStreamExt};
 
 use super::comparison::{Comparison, Differences};
-use super::history::{CommitLine, DisputedFiles, FileKey, History};
+use super::file_key::FileKey;
+use super::history::{CommitLine, DisputedFiles, History};
 use super::log::{LAST_CHECKPOINT, commit_name};
 use super::paths::ResolvedFile;
 use super::references::FileStatus;
+use super::replay::Replay;
 use super::table::DeltaTable;
-use super::{Action, FileAction};
+use super::{Action, ActionProjection, FileAction};
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::storage::Stores;
 
@@ -76,6 +79,30 @@ impl DeltaTable {
         .await
     }
 
+    /// Does what [`DeltaTable::check_log`] does, and also decodes every field of the checkpoint.
+    pub async fn check_log_and_checkpoint(
+        &self,
+        stores: &Stores,
+        origin: LogOrigin,
+    ) -> Result<LogCheck, Error> {
+        let replay = Replay::start(self, stores, ActionProjection::AllFields).await?;
+        let replaying = replay.visit_all(|_| Ok(()));
+        self.check_log_during(stores, origin, replaying.boxed())
+            .await
+    }
+
+    /// Checks the log while the caller replays it. `replaying` returns the checkpoint's files.
+    pub(super) async fn check_log_during(
+        &self,
+        stores: &Stores,
+        origin: LogOrigin,
+        replaying: BoxFuture<'_, Result<Vec<FileKey>, Error>>,
+    ) -> Result<LogCheck, Error> {
+        let ignore = |_: ResolvedFile, _: FileStatus| Ok(());
+        self.check_history(stores, 0, origin, ignore, replaying)
+            .await
+    }
+
     /// Does what [`DeltaTable::walk_state`] and [`DeltaTable::walk_history`] do, and checks the log
     /// in the same pass.
     ///
@@ -89,6 +116,26 @@ impl DeltaTable {
         origin: LogOrigin,
         visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
     ) -> Result<LogCheck, Error> {
+        // The state and the history are read concurrently, and share the visitor.
+        let visit = Mutex::new(visit);
+        let shared_visit = |file: ResolvedFile, status: FileStatus| {
+            visit.lock().unwrap_or_else(PoisonError::into_inner)(file, status)
+        };
+        let mut visit_state = shared_visit;
+        let state = self.walk_state_and_checkpoint(stores, cutoff_ms, &mut visit_state);
+        self.check_history(stores, cutoff_ms, origin, shared_visit, state.boxed())
+            .await
+    }
+
+    /// Reads the commits while `state` replays the version, and compares the two.
+    async fn check_history(
+        &self,
+        stores: &Stores,
+        cutoff_ms: i64,
+        origin: LogOrigin,
+        mut visit: impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send,
+        state: BoxFuture<'_, Result<Vec<FileKey>, Error>>,
+    ) -> Result<LogCheck, Error> {
         let first_version = match origin {
             LogOrigin::Writers => 0,
             LogOrigin::Copies { first_version } => first_version,
@@ -98,17 +145,7 @@ impl DeltaTable {
             Comparison::new(&self.log, self.snapshot.version, first_version),
             None
         );
-        let mut in_checkpoint = Vec::new();
         let mut base_error = None;
-
-        // The state and the history are read concurrently, and share the visitor.
-        let visit = Mutex::new(visit);
-        let mut shared_visit = |file: ResolvedFile, status: FileStatus| {
-            visit.lock().unwrap_or_else(PoisonError::into_inner)(file, status)
-        };
-        let mut visit_state = shared_visit;
-        let record_add = |add: &FileAction| in_checkpoint.push(FileKey::of(add));
-        let state = self.walk_state_and_checkpoint(stores, cutoff_ms, &mut visit_state, record_add);
         let history = async {
             if let Some(comparison) = &mut comparison {
                 base_error = comparison.read_base(stores, self).await.err();
@@ -118,16 +155,15 @@ impl DeltaTable {
                     comparison.apply(version, lines, disputed);
                 }
             };
-            self.read_history(stores, cutoff_ms, &mut shared_visit, compare)
+            self.read_history(stores, cutoff_ms, &mut visit, compare)
                 .await
         };
-        let ((), history) = tokio::try_join!(state, history)?;
+        let (in_checkpoint, history) = tokio::try_join!(state, history)?;
 
         // The lost actions may have restored any removed file, so all of them are retained.
         if history.has_truncated_restore {
-            self.walk_state(stores, i64::MIN, &mut shared_visit).await?;
-            self.walk_history(stores, i64::MIN, &mut shared_visit)
-                .await?;
+            self.walk_state(stores, i64::MIN, &mut visit).await?;
+            self.walk_history(stores, i64::MIN, &mut visit).await?;
         }
         let mut problem = history.first_truncated_commit.as_ref().map(|commit| {
             format!(
@@ -141,7 +177,7 @@ impl DeltaTable {
             let version = comparison.checkpoint;
             let base = comparison.base;
             let differences = comparison.finish(&in_checkpoint);
-            self.retain_omitted(stores, base, &differences.omitted, &mut shared_visit)
+            self.retain_omitted(stores, base, &differences.omitted, &mut visit)
                 .await?;
             problem = problem
                 .or_else(|| self.checkpoint_problem(version, &differences, in_checkpoint.len()));

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use delta_kernel::FileMeta;
-use delta_kernel::log_segment::LogSegment;
-use delta_kernel::log_segment_files::{LogSegmentFiles, group_checkpoint_parts};
+use delta_kernel::log_segment_files::group_checkpoint_parts;
 pub use delta_kernel::path::{LogPathFileType as Kind, ParsedLogPath as LogFile};
 use url::Url;
 
@@ -42,6 +41,14 @@ pub fn last_version(file: &LogFile) -> u64 {
     }
 }
 
+/// The files from which one version is read.
+pub struct Segment<'a> {
+    /// The parts of the latest checkpoint up to that version, if there is one.
+    pub checkpoint: &'a [LogFile],
+    /// Every commit after that checkpoint, oldest first.
+    pub commits: Vec<&'a LogFile>,
+}
+
 pub struct Log {
     pub folder: Location,
     /// The log files, sorted by name and therefore by version.
@@ -52,6 +59,9 @@ pub struct Log {
     pub last_checkpoint_version: Option<u64>,
     /// How many `add` actions `_last_checkpoint` counts in that version's checkpoint.
     pub last_checkpoint_add_files: Option<u64>,
+    /// The version, the name and the size of each checksum file that Hadoop's local file system has
+    /// put beside a log file.
+    pub hadoop_checksums: Vec<(u64, String, i64)>,
     /// The version and name of the newest file that is numbered like a log file but is of an
     /// unknown kind.
     newest_unknown: Option<(u64, String)>,
@@ -67,6 +77,16 @@ fn unknown_version(entry: &Entry) -> Option<(u64, String)> {
         return None;
     }
     Some((number.parse().ok()?, entry.key.clone()))
+}
+
+/// Describes a file such as `.00000000000000000007.json.crc`.
+fn hadoop_checksum(entry: &Entry) -> Option<(u64, String, i64)> {
+    let name = entry.key.strip_prefix('.')?.strip_suffix(".crc")?;
+    let (number, _) = name.split_once('.')?;
+    let stat = entry
+        .stat
+        .filter(|_| entry.kind == EntryKind::File && number.len() == VERSION_DIGITS)?;
+    Some((number.parse().ok()?, entry.key.clone(), stat.size))
 }
 
 /// Returns `None` unless the entry is a known kind of log file.
@@ -121,8 +141,10 @@ impl Log {
             .and_then(|json| serde_json::from_slice(&json).ok())
             .unwrap_or_default();
         let mut files = Vec::new();
+        let mut hadoop_checksums = Vec::new();
         let mut newest_unknown = None;
         for entry in &stores.children_with_stats(&folder).await? {
+            hadoop_checksums.extend(hadoop_checksum(entry));
             match parse_log_file(entry) {
                 Some(file) => files.push(file),
                 None => newest_unknown = newest_unknown.max(unknown_version(entry)),
@@ -140,6 +162,7 @@ impl Log {
             checkpoints,
             last_checkpoint_version: hint["version"].as_u64(),
             last_checkpoint_add_files,
+            hadoop_checksums,
             newest_unknown,
         })
     }
@@ -214,31 +237,17 @@ impl Log {
             .or_else(|| self.checkpoints.get(&version)?.last())
     }
 
-    /// Returns the files from which `version` is read: the latest checkpoint up to that version,
-    /// and every commit after it. Fails if one of those commits is missing.
-    pub fn segment(&self, version: u64) -> Result<LogSegment, Error> {
+    /// Fails if one of the commits that `version` needs is missing.
+    pub fn segment(&self, version: u64) -> Result<Segment<'_>, Error> {
         let checkpoint = self.checkpoints.range(..=version).next_back();
-        let needed =
-            checkpoint.map_or(0, |(checkpoint_version, _)| checkpoint_version + 1)..=version;
-        let missing_commit =
-            |version| damaged(&self.folder, format!("it lacks {}", commit_name(version)));
-        let commits = needed.map(|version| {
+        let first_commit = checkpoint.map_or(0, |(checkpoint_version, _)| checkpoint_version + 1);
+        let commits = (first_commit..=version).map(|version| {
             self.commit(version)
-                .cloned()
-                .ok_or_else(|| missing_commit(version))
+                .ok_or_else(|| damaged(&self.folder, format!("it lacks {}", commit_name(version))))
         });
-        let files = LogSegmentFiles {
-            ascending_commit_files: commits.collect::<Result<_, _>>()?,
-            checkpoint_parts: checkpoint
-                .map(|(_, parts)| parts.clone())
-                .unwrap_or_default(),
-            latest_commit_file: self.commit(version).cloned(),
-            ..Default::default()
-        };
-        let folder = KERNEL_LOG_URL
-            .clone()
-            .ok_or_else(|| missing_commit(version))?;
-        LogSegment::try_new(files, folder, Some(version), None)
-            .map_err(|error| damaged(&self.folder, error))
+        Ok(Segment {
+            checkpoint: checkpoint.map_or(&[], |(_, parts)| parts),
+            commits: commits.collect::<Result<_, _>>()?,
+        })
     }
 }

@@ -3,12 +3,16 @@
 
 mod action;
 pub(crate) mod checkpoint;
+pub(crate) mod clustering;
+pub(crate) mod columns;
 mod commit_metrics;
 mod comparison;
 pub(crate) mod consistency;
+mod file_key;
 mod history;
-mod kernel;
+pub(crate) mod live_files;
 pub(crate) mod log;
+mod new_checkpoint;
 pub(crate) mod paths;
 mod projection;
 mod protocol;
@@ -19,7 +23,10 @@ mod retention;
 pub mod row_id;
 pub(crate) mod row_ranges;
 pub(crate) mod schema;
+mod segment;
+pub(crate) mod statistics;
 pub(crate) mod table;
+pub(crate) mod write_options;
 
 use std::fmt::Display;
 

@@ -11,6 +11,8 @@ use crate::common::{Error, ErrorKind};
 const TABLE_FEATURES_READER_VERSION: i32 = 3;
 const TABLE_FEATURES_WRITER_VERSION: i32 = 7;
 
+const COLUMN_MAPPING_READER_VERSION: i32 = 2;
+
 /// The features that an earlier writer version implies, each with the first version that does.
 const LEGACY_FEATURES: [(i32, &str); 7] = [
     (2, "appendOnly"),
@@ -104,6 +106,12 @@ impl Protocol {
                 .any(|feature| feature == name)
     }
 
+    /// Returns whether readers must follow `delta.columnMapping.mode`.
+    pub(crate) fn supports_column_mapping(&self) -> bool {
+        self.min_reader_version == COLUMN_MAPPING_READER_VERSION
+            || self.all_features().any(|name| name == "columnMapping")
+    }
+
     fn all_features(&self) -> impl Iterator<Item = &str> {
         self.writer_features
             .iter()
@@ -159,6 +167,11 @@ impl Protocol {
         self.check_write_only_features(table, "a commit")
     }
 
+    /// Fails unless Lakewarden knows everything that a checkpoint of the table must hold.
+    pub(crate) fn check_can_checkpoint(&self, table: &Location) -> Result<(), Error> {
+        self.check_write_only_features(table, "a checkpoint")
+    }
+
     /// Fails if Lakewarden may not vacuum the table. With `vacuumProtocolCheck`, the protocol
     /// allows a vacuum only by a client that may also write.
     pub(crate) fn check_vacuum_allowed(&self, table: &Location) -> Result<(), Error> {
@@ -196,7 +209,8 @@ impl Protocol {
         if self.min_writer_version < TABLE_FEATURES_WRITER_VERSION {
             let is_implied = |(since, name): &&(i32, &str)| {
                 *since <= self.min_writer_version
-                    && (*name != "columnMapping" || self.min_reader_version >= 2)
+                    && (*name != "columnMapping"
+                        || self.min_reader_version >= COLUMN_MAPPING_READER_VERSION)
             };
             features = LEGACY_FEATURES
                 .iter()

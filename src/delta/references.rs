@@ -2,7 +2,9 @@
 
 use futures::TryStreamExt;
 
+use super::file_key::FileKey;
 use super::paths::ResolvedFile;
+use super::replay::Replay;
 use super::table::DeltaTable;
 use super::{Action, ActionProjection, FileAction};
 use crate::common::{Error, safeguard};
@@ -61,19 +63,19 @@ impl DeltaTable {
         cutoff_ms: i64,
         visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
     ) -> Result<(), Error> {
-        self.walk_state_and_checkpoint(stores, cutoff_ms, visit, |_| {})
+        self.walk_state_and_checkpoint(stores, cutoff_ms, visit)
             .await
+            .map(drop)
     }
 
-    /// Does what [`DeltaTable::walk_state`] does, and also calls `observe` with each `add` of the
+    /// Does what [`DeltaTable::walk_state`] does, and also returns the key of each `add` of the
     /// checkpoint, including those that later commits override.
     pub(super) async fn walk_state_and_checkpoint(
         &self,
         stores: &Stores,
         cutoff_ms: i64,
         visit: &mut (impl FnMut(ResolvedFile, FileStatus) -> Result<(), Error> + Send),
-        observe: impl FnMut(&FileAction) + Send,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<FileKey>, Error> {
         let visit_action = |action: Action| {
             if let Some(add) = &action.add {
                 self.visit_files(add, FileStatus::Live, visit)?;
@@ -84,8 +86,8 @@ impl DeltaTable {
             }
             Ok(())
         };
-        self.replay_and_observe(stores, ActionProjection::Paths, visit_action, observe)
-            .await
+        let replay = Replay::start(self, stores, ActionProjection::Paths).await?;
+        replay.visit_all(visit_action).await
     }
 
     /// Visits the files that only the commits show: change data, tombstones that a checkpoint has

@@ -7,7 +7,8 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::history::{CommitLine, FileKey};
+use super::file_key::FileKey;
+use super::history::CommitLine;
 use super::table::DeltaTable;
 use super::{Action, ActionProjection};
 use crate::common::location::Location;

@@ -1,4 +1,4 @@
-//! How long a table keeps the files that it has removed.
+//! How long a table keeps the files that it has removed, and the files of its log.
 
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use crate::common::{Error, ErrorKind, duration, host};
 
 const RETENTION: &str = "delta.deletedFileRetentionDuration";
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
+const LOG_RETENTION: &str = "delta.logRetentionDuration";
+const DEFAULT_LOG_RETENTION: Duration = Duration::from_hours(30 * 24);
 
 /// Parses an interval as Spark does. The parser in `delta_kernel` is not used, because it reads
 /// `interval 1 day 12 hours` as one day, and falls back to the default for `30 days`.
@@ -48,20 +50,22 @@ impl DeltaTable {
 
     /// Returns the value of `delta.deletedFileRetentionDuration`, or its default of one week.
     pub fn retention(&self) -> Result<Duration, Error> {
-        // Spark matches the names of Delta's properties case-insensitively.
-        let property = self
-            .snapshot
-            .metadata
-            .configuration
-            .iter()
-            .find(|(key, _)| key.eq_ignore_ascii_case(RETENTION));
-        let Some((_, text)) = property else {
-            return Ok(DEFAULT_RETENTION);
+        self.duration_property(RETENTION, DEFAULT_RETENTION)
+    }
+
+    /// Returns the value of `delta.logRetentionDuration`, or its default of 30 days.
+    pub fn log_retention(&self) -> Result<Duration, Error> {
+        self.duration_property(LOG_RETENTION, DEFAULT_LOG_RETENTION)
+    }
+
+    fn duration_property(&self, name: &str, default: Duration) -> Result<Duration, Error> {
+        let Some(text) = self.snapshot.metadata.property(name) else {
+            return Ok(default);
         };
         let retention = parse_interval(text).ok_or_else(|| {
             Error::new(
                 ErrorKind::UnsupportedTable,
-                format!("The table at {} sets {RETENTION} to {text:?}.", self.root),
+                format!("The table at {} sets {name} to {text:?}.", self.root),
             )
             .with_hint(
                 "Write it in whole weeks, days, hours, minutes or seconds, like \

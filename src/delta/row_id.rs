@@ -84,6 +84,22 @@ pub fn is_enabled(protocol: &Protocol, metadata: &Metadata) -> Result<bool, Fail
     Ok(metadata.is_true(ENABLED))
 }
 
+/// Returns the names of the hidden columns in which a rewritten row keeps its id and its commit
+/// version, or `None` unless row tracking is enabled.
+pub(crate) fn materialized_columns<'a>(
+    protocol: &Protocol,
+    metadata: &'a Metadata,
+) -> Result<Option<[&'a str; 2]>, Failure> {
+    if !is_enabled(protocol, metadata)? {
+        return Ok(None);
+    }
+    verify_metadata(None, protocol, metadata, 0)?;
+    let name = |(property, _): (&str, &str)| metadata.configuration.get(property);
+    let [row_id, commit_version] = MATERIALIZED_COLUMNS.map(name);
+    let names = row_id.zip(commit_version);
+    Ok(names.map(|(row_id, commit_version)| [row_id.as_str(), commit_version.as_str()]))
+}
+
 pub(crate) fn is_suspended(metadata: &Metadata) -> bool {
     metadata.is_true(SUSPENDED)
 }

@@ -1,14 +1,14 @@
 //! One loaded version of a Delta table.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use futures::stream::{self, BoxStream, StreamExt};
 use serde::de::DeserializeOwned;
 
-use super::kernel::read_actions;
 use super::log::{LOG_FOLDER, Log, commit_name};
+use super::segment::read_actions;
 use super::{
     Action, ActionProjection, DomainMetadata, Metadata, Protocol, damaged, parse_actions, row_id,
 };
@@ -147,34 +147,21 @@ impl DeltaTable {
         let mut protocol: Option<Protocol> = None;
         let mut metadata = None;
         let mut row_tracking = None;
-        let visit = |action: Action, _| {
-            if row_tracking.is_none() {
-                row_tracking = row_id::row_tracking_domain(&action).cloned();
-            }
-            if protocol.is_none() {
-                protocol = action.protocol;
-            }
-            if metadata.is_none() {
-                metadata = action.metadata;
+        let projection = ActionProjection::WithoutFiles;
+        let mut batches = read_actions(stores, &log, version, projection).await?;
+        while let Some((actions, _)) = batches.try_next().await? {
+            for action in actions {
+                if row_tracking.is_none() {
+                    row_tracking = row_id::row_tracking_domain(&action).cloned();
+                }
+                protocol = protocol.or(action.protocol);
+                metadata = metadata.or(action.metadata);
             }
             let has_mark = |protocol| row_tracking.is_some() || !row_id::is_supported(protocol);
             if metadata.is_some() && protocol.as_ref().is_some_and(has_mark) {
-                Ok(Break(()))
-            } else {
-                Ok(Continue(()))
+                break;
             }
-        };
-        let segment = log.segment(version)?;
-        let kinds = &["protocol", "metaData", "domainMetadata"];
-        read_actions(
-            stores,
-            &log.folder,
-            segment,
-            kinds,
-            ActionProjection::AllFields,
-            visit,
-        )
-        .await?;
+        }
         let protocol = protocol.ok_or_else(|| damaged(&log.folder, "it has no protocol"))?;
         protocol.check_readable(root)?;
         let metadata = *metadata.ok_or_else(|| damaged(&log.folder, "it has no metaData"))?;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::version_order::VersionOrder;
 use crate::common::location::Location;
+use crate::delta::log::LOG_FOLDER;
 use crate::iceberg::metadata::is_metadata_file;
 
 /// The reason why an unreferenced file is kept. Reports and results contain the names of the
@@ -109,6 +110,18 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Describes a file of a Delta log. `name` is its path within the log's folder. Such files are
+    /// deleted in the order of their positions, which are usually their versions.
+    pub fn in_delta_log(name: &str, size: i64, position: u64) -> Self {
+        let order = VersionOrder::from_file_name(&position.to_string(), 0);
+        Self {
+            key: format!("{LOG_FOLDER}/{name}"),
+            size,
+            provenance: Provenance::Superseded(order),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn directory(&self, plan_directory: &Location) -> Location {
         self.directory
             .as_deref()

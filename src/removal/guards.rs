@@ -99,7 +99,7 @@ fn check_not_managed_by_service(table: &Table) -> Result<(), Error> {
 
 /// Fails if the table's properties show that a converter generated it from a table of another
 /// format. The source table owns the files, and may need some that this view does not reference.
-fn check_not_converted(table: &Table) -> Result<(), Error> {
+pub fn check_not_converted(table: &Table) -> Result<(), Error> {
     let properties = table.properties();
     let is_iceberg = is_metadata_file(table.version_file().name());
     let (view, property) = if is_iceberg && properties.contains_key(UNIFORM_PROPERTY) {

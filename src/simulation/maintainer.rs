@@ -311,6 +311,11 @@ impl Maintainer {
                     count("compactions with an unknown outcome");
                 }
             }
+            if let Some(checkpoint) = &result.checkpoint_log
+                && checkpoint.deleted_files > 0
+            {
+                count("log clean-ups by maintainers");
+            }
             if let Some(rewrite) = &result.rewrite_manifests
                 && rewrite.rewritten_manifests > 0
             {

@@ -73,8 +73,8 @@ use self::world::SharedWorld;
 const DEFAULT_SEEDS: Range<u64> = 0..48;
 
 /// The seeds of the compaction scenario that run unless `SEEDS` is set. They include ten for each
-/// kind of catalog.
-const DEFAULT_COMPACTION_SEEDS: Range<u64> = 0..30;
+/// kind of Iceberg catalog, and ten Delta seeds.
+const DEFAULT_COMPACTION_SEEDS: Range<u64> = 0..40;
 
 /// The compaction scenario runs one seed for this many that `SEEDS` names.
 const SEEDS_PER_COMPACTION_SEED: u64 = 5;
@@ -87,12 +87,14 @@ const KEEP_GOING_MAX_FAILURES: usize = 1000;
 
 /// Events that a range of seeds must produce at least once. They show that the simulation still
 /// exercises these paths, since the invariants would also hold if the tasks did nothing.
-const REQUIRED_COUNTERS: [&str; 10] = [
+const REQUIRED_COUNTERS: [&str; 12] = [
     "copies that pruned files",
     "restores that recovered files",
     "commit status: Open",
     "row id backfills",
-    "checkpoints written by maintainers",
+    "checkpoints of the Replica by maintainers",
+    "checkpoints of the Source by maintainers",
+    "log clean-ups by maintainers",
     "write: OverdueAppend",
     "write: Import",
     "commits by neighbours",
@@ -304,7 +306,7 @@ fn a_seed_always_produces_the_same_trace() {
 
 #[test]
 fn a_compaction_seed_always_produces_the_same_trace() {
-    for seed in [0, 1, 2] {
+    for seed in [0, 1, 2, 3] {
         assert_is_deterministic(Scenario::Compaction, seed);
     }
 }

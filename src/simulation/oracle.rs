@@ -274,7 +274,7 @@ impl World {
     /// Checks every table that the creation, replacement or deletion of this file could damage.
     pub fn check_after_file_change(&mut self, file: &str) {
         self.count("file changes checked");
-        if self.has_real_rows() {
+        if self.has_real_rows() && !self.is_delta() {
             return self.record_check(self.check_rows_after_file_change(file));
         }
         self.record_check(self.check_neighbours_after_file_change(file));

@@ -177,7 +177,7 @@ fn choose_tasks(world: &mut World, maintainer: &Maintainer, trash: TrashMode) ->
         None => {}
     }
     let restore = json!({"restoreFiles": {"trashLocation": trash_location}});
-    let choices = [
+    let mut choices = vec![
         json!([commit]),
         json!([scan]),
         json!([copy]),
@@ -185,6 +185,10 @@ fn choose_tasks(world: &mut World, maintainer: &Maintainer, trash: TrashMode) ->
         json!([commit, copy]),
         json!([commit, scan, copy]),
     ];
+    if world.is_delta() {
+        choices.push(json!([{"checkpointLog": {}}]));
+        choices.push(json!([{"checkpointLog": {}}, copy]));
+    }
     world.choose(&choices).unwrap()
 }
 
@@ -288,6 +292,7 @@ async fn run_recovery_round(
         abandon,
         {"restoreFiles": {}},
         committing_task(json!({"olderThan": "12h"}), is_delta),
+        {"checkpointLog": {}},
         orphan_scan_task(trash, is_delta),
         copy_task(),
     ]);
@@ -352,8 +357,8 @@ pub async fn delete_disconnected_history(
     maintainer.run(json!([{"resolveCommits": {}}, scan])).await;
 }
 
-/// Vacuums a Delta table while its log omits a live file, and then repairs the log. The oracle
-/// reports a violation if the vacuum deletes that file.
+/// Maintains a Delta table while its log omits a live file, and then repairs the log. The oracle
+/// reports a violation if the vacuum deletes that file, or if a new checkpoint omits it too.
 async fn vacuum_with_damaged_log(maintainer: &mut Maintainer, writer: &Writer, trash: TrashMode) {
     let world = &writer.world;
     let Some(damaged_file) = world.with(|world| damage::drop_add_action(world, writer)) else {
@@ -361,6 +366,6 @@ async fn vacuum_with_damaged_log(maintainer: &mut Maintainer, writer: &Writer, t
     };
     sleep_days(world, 2).await;
     let scan = orphan_scan_task(trash, world.is_delta());
-    maintainer.run(json!([scan])).await;
+    maintainer.run(json!([scan, {"checkpointLog": {}}])).await;
     world.with(|world| damaged_file.repair(world));
 }

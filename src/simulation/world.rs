@@ -160,9 +160,15 @@ impl SharedWorld {
     /// Returns the world for a seed of the compaction scenario. Consecutive seeds cycle through the
     /// commit protocols.
     pub fn for_compaction(seed: u64) -> Self {
-        let protocol = PROTOCOLS[seed as usize % PROTOCOLS.len()];
+        let mut protocol = PROTOCOLS[seed as usize % PROTOCOLS.len()];
+        if is_delta_seed(seed) {
+            protocol = Protocol::NextVersion;
+        }
         let shared = Self::empty(seed, None, [protocol; 2]);
-        shared.with(|world| world.row_oracle = Some(RowOracle::default()));
+        shared.with(|world| {
+            world.row_oracle = Some(RowOracle::default());
+            world.delta = is_delta_seed(seed).then(DeltaHistory::default);
+        });
         shared
     }
 

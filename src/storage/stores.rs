@@ -204,6 +204,16 @@ impl Stores {
         Ok(())
     }
 
+    /// Deletes the `.crc` file that an earlier file of this name may have left. Hadoop's local file
+    /// system would otherwise reject the new file.
+    pub async fn delete_hadoop_checksum(&self, file: &Location) -> Result<(), Error> {
+        if file.store_id() != StoreId::Local {
+            return Ok(());
+        }
+        let checksum = file.join(&format!("../.{}.crc", file.name()));
+        self.delete_own_file(&checksum).await
+    }
+
     /// Lists the direct children of a directory. A directory that does not exist has none.
     pub async fn children(&self, directory: &Location) -> Result<Vec<Entry>, Error> {
         self.store_for(directory)

@@ -1,5 +1,6 @@
 //! Finds the implementation of the task that a spec names.
 
+use super::checkpoint::LogCheckpoint;
 use super::compaction::Compaction;
 use super::context::RunContext;
 use super::copy::TableCopy;
@@ -55,5 +56,8 @@ pub async fn run(spec: TaskSpec<'_>, context: &RunContext) -> Outcome<TaskOutput
         TaskSpec::RewriteManifests(spec) => runner::run::<ManifestRewrite>(spec, context)
             .await
             .map(TaskOutput::RewriteManifests),
+        TaskSpec::CheckpointLog(spec) => runner::run::<LogCheckpoint>(spec, context)
+            .await
+            .map(TaskOutput::CheckpointLog),
     }
 }

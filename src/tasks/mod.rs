@@ -3,9 +3,11 @@
 //! Every task makes a plan first, and then applies it. A dry run reports the plan instead.
 
 mod builder;
+mod checkpoint;
 mod compaction;
 mod context;
 mod copy;
+mod delta_writer;
 mod dispatch;
 mod expiry;
 mod inventory;
@@ -21,6 +23,7 @@ mod shards;
 mod task;
 mod verify;
 
+pub use checkpoint::CheckpointLog;
 pub use compaction::RewriteDataFiles;
 pub(crate) use context::{RunContext, temporary_report_directory};
 pub use copy::CopyTable;

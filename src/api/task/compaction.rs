@@ -7,17 +7,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::branch;
-use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::effects::{Commits, Deletes, Effects};
 use super::shards::{self, MAX_SHARDS};
 use super::sort_by::SortKey;
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::problems::Problems;
-use crate::api::{TableFormat, is_default, quantity};
+use crate::api::{is_default, quantity};
 use crate::common::duration;
 use crate::common::predicate::Predicate;
 use crate::common::text::counted;
 
-const DEFAULT_MIN_INPUT_FILES: i32 = 5;
 const DEFAULT_DELETE_FILE_THRESHOLD: i32 = 10;
 const MAX_SORT_KEYS: usize = 64;
 
@@ -28,17 +27,19 @@ const MAX_SORT_KEYS: usize = 64;
 pub struct RewriteDataFilesSpec {
     /// How the rows of the new files are ordered. `BinPack` does not order them, `Sort` orders them
     /// by one key after another, and `ZOrder` clusters them by several columns at once. The default
-    /// is `Sort` if `sortBy` is set or the table has a sort order, and otherwise `BinPack`.
+    /// is `Sort` if `sortBy` is set or the table has a sort order, and otherwise `BinPack`. In a
+    /// Delta table with several clustering columns, it is `ZOrder`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "String", extend("enum" = ["BinPack", "Sort", "ZOrder"]))]
     pub strategy: Option<RewriteStrategy>,
     /// The sort keys, such as `ts DESC NULLS LAST` or `bucket(16, id)`. For `ZOrder`, give only
-    /// column names. The default is the table's sort order.
+    /// column names. The default is the table's sort order, or its clustering columns.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(length(max = MAX_SORT_KEYS))]
     pub sort_by: Vec<String>,
     /// The size of the new files, such as `256Mi`. The default is the table property
-    /// `write.target-file-size-bytes`, or else `512Mi`.
+    /// `write.target-file-size-bytes`, or else `512Mi`. For Delta, it is `delta.targetFileSize`, or
+    /// else `1Gi`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(schema_with = "quantity::schema")]
     pub target_file_size: Option<Quantity>,
@@ -47,13 +48,14 @@ pub struct RewriteDataFilesSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(schema_with = "quantity::schema")]
     pub min_file_size: Option<Quantity>,
-    /// A file that is larger than this is split. The default is 180% of the target size.
+    /// A file that is larger than this is split. The default is 180% of the target size. For Delta,
+    /// no file is split by default.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(schema_with = "quantity::schema")]
     pub max_file_size: Option<Quantity>,
     /// The number of candidates at which a partition is rewritten, even if they would not fill one
     /// file of the target size. A single small file is left alone, whatever this is. The default
-    /// is 5.
+    /// is 5, or 2 for Delta.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub min_input_files: Option<i32>,
@@ -63,7 +65,8 @@ pub struct RewriteDataFilesSpec {
     #[schemars(range(min = 1))]
     pub delete_file_threshold: Option<i32>,
     /// A data file is rewritten if at least this percentage of its rows is deleted, by a deletion
-    /// vector or by position delete files that name only that file. The default is 30.
+    /// vector or by position delete files that name only that file. The default is 30, or 5 for
+    /// Delta.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = 100))]
     pub deleted_rows_percent: Option<i32>,
@@ -87,7 +90,7 @@ pub struct RewriteDataFilesSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(schema_with = "quantity::schema")]
     pub max_bytes: Option<Quantity>,
-    /// The branch to compact. The default is `main`.
+    /// The branch of an Iceberg table to compact. The default is `main`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(length(min = 1))]
     pub branch: Option<String>,
@@ -155,7 +158,7 @@ pub struct RewriteDataFilesResult {
     /// The number of skipped files for each reason.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped_by_reason: Vec<SkippedFiles>,
-    /// The number of snapshots that were committed.
+    /// The number of snapshots or versions that were committed.
     pub commits: i64,
     /// The number of groups that were not committed because another writer changed their files. The
     /// same run plans their files again, up to twice.
@@ -187,7 +190,7 @@ pub struct RewriteDataFilesSettings {
     pub target_file_bytes: Option<u64>,
     pub min_file_bytes: Option<u64>,
     pub max_file_bytes: Option<u64>,
-    pub min_input_files: usize,
+    pub min_input_files: Option<usize>,
     pub delete_file_threshold: usize,
     pub deleted_rows_percent: Option<u64>,
     pub rewrite_all: bool,
@@ -238,10 +241,7 @@ impl Spec for RewriteDataFilesSpec {
             // The only files that it deletes are its own new files that were not committed.
             deletes: Deletes::Nothing,
             applies_to_replicas: false,
-            skipped_format: Some(SkippedFormat {
-                format: TableFormat::Delta,
-                explanation: "It is a Delta table, which this release does not compact.",
-            }),
+            skipped_format: None,
             shards: shards::count(self.shards),
         }
     }
@@ -267,7 +267,6 @@ impl Spec for RewriteDataFilesSpec {
         );
         problems.range("deletedRowsPercent", self.deleted_rows_percent, 1..=100);
         shards::validate(self.shards, problems);
-        let min_input_files = self.min_input_files.unwrap_or(DEFAULT_MIN_INPUT_FILES);
         let delete_file_threshold = self
             .delete_file_threshold
             .unwrap_or(DEFAULT_DELETE_FILE_THRESHOLD);
@@ -277,7 +276,7 @@ impl Spec for RewriteDataFilesSpec {
             target_file_bytes: target,
             min_file_bytes: min,
             max_file_bytes: max,
-            min_input_files: min_input_files as usize,
+            min_input_files: self.min_input_files.map(|files| files as usize),
             delete_file_threshold: delete_file_threshold as usize,
             deleted_rows_percent: self.deleted_rows_percent.map(|percent| percent as u64),
             rewrite_all: self.rewrite_all,

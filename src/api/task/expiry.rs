@@ -188,7 +188,7 @@ impl Spec for ExpireSnapshotsSpec {
             applies_to_replicas: false,
             skipped_format: Some(SkippedFormat {
                 format: TableFormat::Delta,
-                explanation: "It is a Delta table, whose writers clean its log.",
+                explanation: "It is a Delta table, whose log checkpointLog cleans.",
             }),
             shards: None,
         }

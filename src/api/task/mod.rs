@@ -6,6 +6,7 @@
 //! place that a new task needs. Everything else about a task is in its own file.
 
 mod branch;
+mod checkpoint;
 mod compaction;
 mod copy;
 mod effects;
@@ -28,6 +29,7 @@ mod verify;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::checkpoint::{CheckpointLogResult, CheckpointLogSpec};
 pub use self::compaction::{
     RewriteDataFilesResult, RewriteDataFilesSettings, RewriteDataFilesSpec, RewriteStrategy,
     RewriteVerification, SkippedFiles,
@@ -102,12 +104,15 @@ pub struct Task {
     /// Records the table's current files and their statistics in the Catalog's inventory.
     #[serde(skip_serializing_if = "is_default")]
     pub update_inventory: Option<UpdateInventorySpec>,
-    /// Compacts the data files of an Iceberg table, and applies their deletes.
+    /// Compacts data files, and applies their deletes. On a Delta table, this is OPTIMIZE.
     #[serde(skip_serializing_if = "is_default")]
     pub rewrite_data_files: Option<RewriteDataFilesSpec>,
     /// Regroups the entries of an Iceberg table's manifests by partition.
     #[serde(skip_serializing_if = "is_default")]
     pub rewrite_manifests: Option<RewriteManifestsSpec>,
+    /// Writes a checkpoint of a Delta table if one is due, and deletes its expired log files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_log: Option<CheckpointLogSpec>,
 }
 
 /// What one task did. Exactly one field is set.
@@ -151,6 +156,9 @@ pub struct TaskResult {
     /// The result of `rewriteManifests`.
     #[serde(skip_serializing_if = "is_default")]
     pub rewrite_manifests: Option<RewriteManifestsResult>,
+    /// The result of `checkpointLog`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_log: Option<CheckpointLogResult>,
 }
 
 /// The task that a [`Task`] names.
@@ -168,6 +176,7 @@ pub enum TaskSpec<'a> {
     UpdateInventory(&'a UpdateInventorySpec),
     RewriteDataFiles(&'a RewriteDataFilesSpec),
     RewriteManifests(&'a RewriteManifestsSpec),
+    CheckpointLog(&'a CheckpointLogSpec),
 }
 
 /// The result that a [`TaskResult`] holds.
@@ -184,6 +193,7 @@ pub enum TaskOutput {
     UpdateInventory(UpdateInventoryResult),
     RewriteDataFiles(RewriteDataFilesResult),
     RewriteManifests(RewriteManifestsResult),
+    CheckpointLog(CheckpointLogResult),
 }
 
 impl Task {
@@ -202,6 +212,7 @@ impl Task {
             update_inventory,
             rewrite_data_files,
             rewrite_manifests,
+            checkpoint_log,
         } = self;
         vec![
             (
@@ -255,6 +266,10 @@ impl Task {
             (
                 RewriteManifestsSpec::NAME,
                 rewrite_manifests.as_ref().map(TaskSpec::RewriteManifests),
+            ),
+            (
+                CheckpointLogSpec::NAME,
+                checkpoint_log.as_ref().map(TaskSpec::CheckpointLog),
             ),
         ]
     }
@@ -312,6 +327,7 @@ impl TaskSpec<'_> {
             Self::UpdateInventory(spec) => spec.effects(),
             Self::RewriteDataFiles(spec) => spec.effects(),
             Self::RewriteManifests(spec) => spec.effects(),
+            Self::CheckpointLog(spec) => spec.effects(),
         }
     }
 
@@ -334,6 +350,7 @@ impl TaskSpec<'_> {
             Self::UpdateInventory(spec) => of(spec),
             Self::RewriteDataFiles(spec) => of(spec),
             Self::RewriteManifests(spec) => of(spec),
+            Self::CheckpointLog(spec) => of(spec),
         }
     }
 }
@@ -354,6 +371,7 @@ impl TaskOutput {
             Self::UpdateInventory(_) => UpdateInventorySpec::NAME,
             Self::RewriteDataFiles(_) => RewriteDataFilesSpec::NAME,
             Self::RewriteManifests(_) => RewriteManifestsSpec::NAME,
+            Self::CheckpointLog(_) => CheckpointLogSpec::NAME,
         }
     }
 
@@ -371,6 +389,7 @@ impl TaskOutput {
             Self::UpdateInventory(result) => result,
             Self::RewriteDataFiles(result) => result,
             Self::RewriteManifests(result) => result,
+            Self::CheckpointLog(result) => result,
         }
     }
 
@@ -388,6 +407,7 @@ impl TaskOutput {
             Self::UpdateInventory(result) => result,
             Self::RewriteDataFiles(result) => result,
             Self::RewriteManifests(result) => result,
+            Self::CheckpointLog(result) => result,
         }
     }
 }
@@ -408,6 +428,7 @@ impl From<TaskOutput> for TaskResult {
             TaskOutput::UpdateInventory(result) => wire.update_inventory = Some(result),
             TaskOutput::RewriteDataFiles(result) => wire.rewrite_data_files = Some(result),
             TaskOutput::RewriteManifests(result) => wire.rewrite_manifests = Some(result),
+            TaskOutput::CheckpointLog(result) => wire.checkpoint_log = Some(result),
         }
         wire
     }
@@ -430,6 +451,7 @@ impl TaskResult {
             update_inventory,
             rewrite_data_files,
             rewrite_manifests,
+            checkpoint_log,
         } = self.clone();
         let outputs = [
             delete_orphan_files.map(TaskOutput::DeleteOrphanFiles),
@@ -444,6 +466,7 @@ impl TaskResult {
             update_inventory.map(TaskOutput::UpdateInventory),
             rewrite_data_files.map(TaskOutput::RewriteDataFiles),
             rewrite_manifests.map(TaskOutput::RewriteManifests),
+            checkpoint_log.map(TaskOutput::CheckpointLog),
         ];
         outputs.into_iter().flatten().next()
     }

@@ -153,10 +153,5 @@ async fn advance_version_hint(file: &str, stores: &Stores) -> Result<(), Error> 
     }
     let content = version.to_string();
     stores.write(&hint_file, content.as_bytes()).await?;
-    // Hadoop's local file system would check the new hint against the old one's checksum.
-    if stores.store_for(&hint_file).await?.has_symbolic_links() {
-        let checksum = hint_file.join("../.version-hint.text.crc");
-        stores.delete_own_file(&checksum).await?;
-    }
-    Ok(())
+    stores.delete_hadoop_checksum(&hint_file).await
 }

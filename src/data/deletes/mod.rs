@@ -16,14 +16,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringBitmap;
 
 use self::bitmap::RowBitmap;
 use self::equality::{KeyFilter, KeySet};
 pub use self::positions::named_paths;
+pub use self::vectors::MAGIC as VECTOR_MAGIC;
 #[cfg(feature = "fuzzing")]
-pub use self::vectors::{MAGIC as VECTOR_MAGIC, decode as decode_vector};
+pub use self::vectors::decode as decode_vector;
 use super::not_rewritable;
 use super::read::{InputFile, OpenFile};
 use super::resources::Resources;
@@ -61,7 +63,8 @@ pub struct SourceFile {
 
 /// A delete file. The data files to which it applies share one `Arc` of it.
 pub struct DeleteFile {
-    /// For a deletion vector, this is its Puffin file, and `record_count` is its cardinality.
+    /// For a deletion vector, this is the file that holds it, and `record_count` is its
+    /// cardinality. An inline vector has its data file here.
     pub file: Arc<InputFile>,
     pub content: DeleteContent,
 }
@@ -71,8 +74,10 @@ pub enum DeleteContent {
     Positions,
     /// An Avro file of paths and positions.
     AvroPositions(AvroDecoder),
-    /// One blob of a Puffin file.
+    /// One blob of a Puffin file, or of one of Delta's files of deletion vectors.
     Vector { offset: u64, size_bytes: u64 },
+    /// The magic and the bitmap of a deletion vector that a Delta log holds itself.
+    InlineVector(Bytes),
     /// A Parquet file of keys.
     Equality {
         /// The key fields, nested in their structs as in the table. Some may have been dropped from

@@ -34,7 +34,7 @@ pub fn read_options() -> Arc<ReadOptions> {
         Field::optional(POS, "pos", Type::Long),
     ];
     Arc::new(ReadOptions {
-        schema: Arc::new(Schema { fields }),
+        schema: Arc::new(Schema::iceberg(fields)),
         name_mapping: None,
         keeps_dictionaries: true,
     })
@@ -89,7 +89,9 @@ pub async fn mark(
         match applied.delete.content {
             DeleteContent::Positions => in_parquet.push(applied.clone()),
             DeleteContent::AvroPositions(decoder) => in_avro.push((applied.clone(), decoder)),
-            DeleteContent::Vector { .. } | DeleteContent::Equality { .. } => {}
+            DeleteContent::Vector { .. }
+            | DeleteContent::InlineVector(_)
+            | DeleteContent::Equality { .. } => {}
         }
     }
     if in_parquet.is_empty() && in_avro.is_empty() {
@@ -194,7 +196,9 @@ pub async fn named_paths(
             })
             .await
         }
-        DeleteContent::Vector { .. } | DeleteContent::Equality { .. } => Err(Error::new(
+        DeleteContent::Vector { .. }
+        | DeleteContent::InlineVector(_)
+        | DeleteContent::Equality { .. } => Err(Error::new(
             ErrorKind::WorkerFailed,
             format!("{} is not a position delete file.", file.location),
         )),

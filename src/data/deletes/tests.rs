@@ -141,9 +141,7 @@ pub fn equality(file: Arc<InputFile>, key_schema: &Schema, key_ids: &[i32]) -> A
 }
 
 pub fn one_column(id: i32, field_type: Type) -> Schema {
-    Schema {
-        fields: vec![Field::optional(id, &format!("c{id}"), field_type)],
-    }
+    Schema::iceberg(vec![Field::optional(id, &format!("c{id}"), field_type)])
 }
 
 pub fn longs(values: impl IntoIterator<Item = i64>) -> Vec<ArrayRef> {
@@ -193,7 +191,7 @@ fn model_schema() -> Schema {
         Field::optional(2, "name", Type::String),
         Field::optional(3, "point", Type::Struct(vec![x])),
     ];
-    Schema { fields }
+    Schema::iceberg(fields)
 }
 
 fn random_rows(random: &mut StdRng, count: usize) -> Vec<Row> {

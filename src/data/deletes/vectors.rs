@@ -1,4 +1,4 @@
-//! Reads deletion vectors, which are blobs in Puffin files.
+//! Reads deletion vectors, which Iceberg and Delta serialise in the same way.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -36,6 +36,18 @@ pub async fn mark(
     bitmap: &Arc<RowBitmap>,
     resources: Resources,
 ) -> Result<(), Error> {
+    for applied in deletes {
+        if let DeleteContent::InlineVector(body) = &applied.delete.content {
+            let file = &applied.delete.file;
+            let vector = decode_body(body, file.record_count).map_err(|problem| {
+                let problem = format!("its deletion vector in the log {problem}");
+                damaged(&file.location, problem)
+            })?;
+            for file_index in &applied.targets {
+                mark_positions(&vector, file_index as usize, bitmap)?;
+            }
+        }
+    }
     let max_request_bytes = MAX_REQUEST_BYTES.min(resources.memory_bytes as u64);
     let requests = plan_requests(deletes, max_request_bytes)?;
     let largest_bytes = requests
@@ -141,10 +153,14 @@ pub fn decode(blob: &[u8], cardinality: u64) -> Result<RoaringTreemap, &'static 
     if u32::from_be_bytes(*length) as usize != body.len() {
         return Err("does not have the length that the table records");
     }
-    let serialized = body.strip_prefix(&MAGIC).ok_or("has the wrong magic")?;
-    if crc32fast::hash(body) != u32::from_be_bytes(*checksum) {
+    if body.starts_with(&MAGIC) && crc32fast::hash(body) != u32::from_be_bytes(*checksum) {
         return Err("fails its checksum");
     }
+    decode_body(body, cardinality)
+}
+
+fn decode_body(body: &[u8], cardinality: u64) -> Result<RoaringTreemap, &'static str> {
+    let serialized = body.strip_prefix(&MAGIC).ok_or("has the wrong magic")?;
     let vector =
         RoaringTreemap::deserialize_from(serialized).map_err(|_| "is not a valid bitmap")?;
     if vector.len() != cardinality {

@@ -40,7 +40,11 @@ pub enum Conversion {
         max: i64,
     },
     FloatToDouble,
-    Decimal,
+    IntToDouble,
+    /// A decimal or an integer, whose scale grows by this many digits.
+    Decimal {
+        added_scale: u32,
+    },
     Date,
     /// A date, a time or a timestamp, in units of this many nanoseconds.
     Ticks(i64),
@@ -90,7 +94,7 @@ impl Conversion {
             (_, Type::Decimal { scale, .. })
                 if converted == DECIMAL && *stored_scale == i32::from(*scale) =>
             {
-                Some(Self::Decimal)
+                Some(Self::Decimal { added_scale: 0 })
             }
             (INT32, Type::Date) if converted == DATE => Some(Self::Date),
             (INT32, Type::Timestamp { is_utc: false, .. }) if converted == DATE => {
@@ -127,6 +131,30 @@ impl Conversion {
             }
             (FIXED_LEN_BYTE_ARRAY, Type::Fixed(length)) if is_fixed && type_length == length => {
                 Some(Self::Unchanged)
+            }
+            _ => None,
+        }
+    }
+
+    /// Returns the conversion for a type change that Delta's type widening allows, and Iceberg's
+    /// type promotion does not.
+    pub fn choose_widening(stored: &ParquetType, target: &Type) -> Option<Self> {
+        use ConvertedType::{DECIMAL, INT_8, INT_16, INT_32, INT_64, NONE};
+
+        let info = stored.get_basic_info();
+        let physical = stored.get_physical_type();
+        let is_integer = matches!(physical, Physical::INT32 | Physical::INT64)
+            && match info.converted_type() {
+                NONE => info.logical_type_ref().is_none(),
+                annotation => matches!(annotation, INT_8 | INT_16 | INT_32 | INT_64),
+            };
+        let is_decimal = info.converted_type() == DECIMAL;
+        match target {
+            Type::Double if is_integer && physical == Physical::INT32 => Some(Self::IntToDouble),
+            Type::Decimal { scale, .. } if is_integer || is_decimal => {
+                let stored_scale = if is_decimal { stored.get_scale() } else { 0 };
+                let added_scale = u32::from(*scale).checked_sub(stored_scale.try_into().ok()?)?;
+                Some(Self::Decimal { added_scale })
             }
             _ => None,
         }
@@ -181,7 +209,11 @@ impl Conversion {
                 let floats = array.as_primitive::<Float32Type>();
                 Ok(Arc::new(floats.unary::<_, Float64Type>(f64::from)))
             }
-            Self::Decimal => to_decimals(&array, target),
+            Self::IntToDouble => {
+                let ints = array.as_primitive::<Int32Type>();
+                Ok(Arc::new(ints.unary::<_, Float64Type>(f64::from)))
+            }
+            Self::Decimal { added_scale } => to_decimals(&array, target, added_scale),
             Self::Date => {
                 let days = array.as_primitive::<Int32Type>();
                 Ok(Arc::new(days.reinterpret_cast::<Date32Type>()))
@@ -257,6 +289,11 @@ fn to_times(ticks: &Int64Array, target: &Type) -> ArrayRef {
     }
 }
 
+/// Returns the microseconds of an INT96 timestamp, if it is a whole number of them.
+pub fn int96_to_micros(bytes: &[u8]) -> Option<i64> {
+    int96_to_ticks(bytes, MICROSECOND)
+}
+
 /// An INT96 timestamp is the nanosecond of the day and then the Julian day, both little-endian.
 fn int96_to_ticks(bytes: &[u8], unit: i64) -> Option<i64> {
     let nanosecond = i64::from_le_bytes(*bytes.first_chunk()?);
@@ -269,17 +306,21 @@ fn int96_to_ticks(bytes: &[u8], unit: i64) -> Option<i64> {
 
 /// The digits are checked because the writer chooses the physical type from the precision, and
 /// would cut a longer value short.
-fn to_decimals(array: &ArrayRef, target: &Type) -> Result<ArrayRef, Problem> {
+fn to_decimals(array: &ArrayRef, target: &Type, added_scale: u32) -> Result<ArrayRef, Problem> {
     let inexact = || Problem::not_rewritable(INEXACT_DECIMAL);
     let Type::Decimal { precision, scale } = target else {
         return Err(inexact());
     };
-    let decimals: Decimal128Array = match array.data_type() {
+    let mut decimals: Decimal128Array = match array.data_type() {
         DataType::Int32 => array.as_primitive::<Int32Type>().unary(i128::from),
         DataType::Int64 => array.as_primitive::<Int64Type>().unary(i128::from),
         DataType::Binary => Decimal128Array::from_unary(array.as_binary::<i32>(), saturating_i128),
         _ => Decimal128Array::from_unary(array.as_fixed_size_binary(), saturating_i128),
     };
+    if added_scale > 0 {
+        let factor = 10_i128.saturating_pow(added_scale);
+        decimals = decimals.unary(|unscaled| unscaled.saturating_mul(factor));
+    }
     let limit = 10_u128.saturating_pow(u32::from(*precision));
     let fits = |unscaled: i128| unscaled.unsigned_abs() < limit;
     let all_slots_fit = decimals.values().iter().copied().all(fits);

@@ -22,7 +22,8 @@ use super::project::Projector;
 pub struct FetchedRowGroup {
     pub metadata: Arc<ParquetMetaData>,
     pub index: usize,
-    pub plan: Arc<Plan>,
+    /// For each leaf of the decoded schema, the position of its column chunk in the row group.
+    pub chunks: Vec<usize>,
     pub fetched: Arc<Fetched>,
 }
 
@@ -39,17 +40,17 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(
         row_group: &FetchedRowGroup,
+        plan: &Plan,
         projector: Projector,
         first_position: u64,
         keeps_dictionaries: bool,
     ) -> Result<Self, Problem> {
-        let plan = &row_group.plan;
         let batch_rows = batch_rows(plan, row_group.footer_entry(), &row_group.fetched)?;
         let mut reader = None;
         if !plan.chunks.is_empty() {
             let mut hint = None;
             if keeps_dictionaries {
-                hint = Some(row_group.fields_with_dictionaries()?);
+                hint = Some(row_group.fields_with_dictionaries(plan)?);
             }
             let mask = ProjectionMask::all();
             let levels = parquet_to_arrow_field_levels(&plan.decoded_schema, mask, hint.as_ref())?;
@@ -104,10 +105,10 @@ impl FetchedRowGroup {
 
     /// Returns the decoded fields, with a dictionary type for each top-level string column that
     /// has only dictionary-encoded pages. For any other, `parquet` would build a new dictionary.
-    fn fields_with_dictionaries(&self) -> Result<Fields, Problem> {
-        let schema = parquet_to_arrow_schema(&self.plan.decoded_schema, None)?;
+    fn fields_with_dictionaries(&self, plan: &Plan) -> Result<Fields, Problem> {
+        let schema = parquet_to_arrow_schema(&plan.decoded_schema, None)?;
         let mut fields = schema.fields().to_vec();
-        for source in &self.plan.sources {
+        for source in &plan.sources {
             if let Source::Decoded { position, rule } = source
                 && let Rule::Leaf { chunk, conversion } = rule
                 && *conversion == Conversion::Text
@@ -136,8 +137,8 @@ impl RowGroups for FetchedRowGroup {
 
     /// `leaf` is a position in the decoded schema, and not in the file's.
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        let chunk = self.footer_entry().column(self.plan.chunks[leaf]);
-        let column_count = self.plan.chunks.len();
+        let chunk = self.footer_entry().column(self.chunks[leaf]);
+        let column_count = self.chunks.len();
         let pages = Pages::new(self.fetched.clone(), chunk, self.num_rows(), column_count)?;
         Ok(Box::new(OneChunk(Some(Box::new(pages)))))
     }

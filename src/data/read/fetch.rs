@@ -11,12 +11,17 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::footer::locate;
 use super::input::InputFile;
-use crate::common::Error;
+use crate::common::{Error, limits};
 use crate::data::resources::compute;
 use crate::storage::spool::scratch_error;
 use crate::storage::transfer::open_in_place;
 
+/// A file up to this size is downloaded whole if its rows will be read.
+pub const SMALL_FILE_BYTES: u64 = 4 << 20;
+/// How much of the end of any other file is requested, in the hope that it holds the footer.
+pub const TAIL_BYTES: u64 = 128 << 10;
 /// The most bytes that one request asks for.
 const PART_BYTES: u64 = 4 << 20;
 const MAX_PARTS_IN_FLIGHT: u64 = 8;
@@ -52,6 +57,26 @@ pub enum Fetched {
     Memory(Arc<[Segment]>),
     /// The input itself, or a sparse scratch file with the ranges at their original offsets.
     Disk(Arc<File>),
+}
+
+/// Downloads the last `bytes` of a file, or all of a shorter one.
+pub async fn tail(input: &InputFile, bytes: u64) -> Result<Segment, Error> {
+    let start = input.size_bytes.saturating_sub(bytes);
+    let bytes = input.download(start..input.size_bytes).await?;
+    Ok(Segment { start, bytes })
+}
+
+/// Returns the bytes of a file's footer. It downloads them unless they are within `tail`.
+pub async fn footer(input: &InputFile, tail: &Segment) -> Result<Bytes, Error> {
+    let range = locate(&tail.bytes, input.size_bytes)
+        .map_err(|problem| problem.into_error(&input.location))?;
+    limits::PARQUET_FOOTER_BYTES
+        .check(range.end - range.start)
+        .map_err(|limit| limit.to_error(&input.location).with_file(&input.location))?;
+    match tail.slice(&range) {
+        Some(footer) => Ok(footer),
+        None => input.download(range).await,
+    }
 }
 
 /// Fetches ranges of `input`. `cached` is what has been downloaded to open it.

@@ -6,7 +6,6 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader,
 };
 
-use super::input::InputFile;
 use super::problem::Problem;
 
 /// A file ends with four bytes for the footer's length, and four magic bytes.
@@ -18,12 +17,6 @@ const SIGNATURE_BYTES: usize = 28;
 const THRIFT_STOP: u8 = 0;
 
 const ENCRYPTED: &str = "it is encrypted";
-
-/// Spark sets these keys if it has written dates and timestamps in the hybrid Julian calendar.
-const LEGACY_CALENDAR_KEYS: [&str; 2] = [
-    "org.apache.spark.legacyDateTime",
-    "org.apache.spark.legacyINT96",
-];
 
 /// Returns where the footer is. `tail` is the end of a file of `file_bytes` bytes.
 pub fn locate(tail: &[u8], file_bytes: u64) -> Result<Range<u64>, Problem> {
@@ -41,9 +34,9 @@ pub fn locate(tail: &[u8], file_bytes: u64) -> Result<Range<u64>, Problem> {
     }
 }
 
-/// Decodes a footer. In the result, the row groups' counts add up to the table's record count, and
-/// each column chunk that has rows lies within the file.
-pub fn decode(footer: &[u8], input: &InputFile) -> Result<ParquetMetaData, Problem> {
+/// Decodes a footer. In the result, the row groups' counts add up to that of the file, and each
+/// column chunk that has rows lies within the file.
+pub fn decode(footer: &[u8], file_bytes: u64) -> Result<ParquetMetaData, Problem> {
     if is_signed(footer) {
         return Err(Problem::not_rewritable(ENCRYPTED));
     }
@@ -57,7 +50,7 @@ pub fn decode(footer: &[u8], input: &InputFile) -> Result<ParquetMetaData, Probl
         rows = rows.saturating_add(group_rows);
         let is_in_file = |chunk: &ColumnChunkMetaData| {
             chunk_range(chunk)
-                .is_ok_and(|range| range.start >= HEADER_BYTES && range.end <= input.size_bytes)
+                .is_ok_and(|range| range.start >= HEADER_BYTES && range.end <= file_bytes)
         };
         if group_rows > 0 && !row_group.columns().iter().all(is_in_file) {
             return Err(Problem::damaged("a column chunk lies outside the file"));
@@ -69,13 +62,17 @@ pub fn decode(footer: &[u8], input: &InputFile) -> Result<ParquetMetaData, Probl
             "its row groups have {rows} rows, but its footer records {footer_rows}"
         )));
     }
-    if rows != input.record_count {
+    Ok(metadata)
+}
+
+pub fn check_record_count(metadata: &ParquetMetaData, recorded: u64) -> Result<(), Problem> {
+    let rows = metadata.file_metadata().num_rows();
+    if u64::try_from(rows) != Ok(recorded) {
         return Err(Problem::damaged(format!(
-            "it has {rows} rows, but the table records {}",
-            input.record_count
+            "it has {rows} rows, but the table records {recorded}"
         )));
     }
-    Ok(metadata)
+    Ok(())
 }
 
 /// Returns whether the footer ends exactly before its last bytes, which are then a signature.
@@ -120,10 +117,4 @@ pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>, Problem> {
         (Ok(start), Ok(length)) => Ok(start..start + length),
         _ => Err(Problem::damaged("a column chunk has a negative range")),
     }
-}
-
-pub fn has_legacy_calendar(metadata: &ParquetMetaData) -> bool {
-    let entries = metadata.file_metadata().key_value_metadata();
-    let mut keys = entries.into_iter().flatten().map(|entry| &entry.key);
-    keys.any(|key| LEGACY_CALENDAR_KEYS.contains(&key.as_str()))
 }

@@ -6,9 +6,11 @@
 //! and with `ReadFailed` if the file is damaged.
 
 mod batch_size;
+mod calendar;
 mod convert;
 mod decode;
 mod defaults;
+mod delta_fields;
 mod fetch;
 mod footer;
 mod input;
@@ -16,6 +18,7 @@ mod pages;
 mod plan;
 mod problem;
 mod project;
+pub mod raw;
 mod stored;
 #[cfg(test)]
 pub(super) mod tests;
@@ -27,12 +30,14 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt};
 use parquet::file::metadata::ParquetMetaData;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::calendar::{GREGORIAN_INT96_VERSION, SPARK_VERSION_KEY};
+pub use self::convert::int96_to_micros;
 use self::decode::{Decoder, FetchedRowGroup};
-use self::fetch::Segment;
+use self::fetch::{SMALL_FILE_BYTES, Segment, TAIL_BYTES};
 pub use self::input::{InputFile, Lineage, ReadOptions};
 use self::plan::Plan;
 use self::problem::Problem;
@@ -41,12 +46,8 @@ pub use self::stored::is_mapped_alike;
 use super::Batches;
 use super::resources::{Resources, compute};
 use crate::common::parquet_panics::decode_parquet;
-use crate::common::{Error, ErrorKind, host, limits};
+use crate::common::{Error, ErrorKind, host};
 
-/// A file up to this size is downloaded whole if its rows will be read.
-const SMALL_FILE_BYTES: u64 = 4 << 20;
-/// How much of the end of any other file is requested, in the hope that it holds the footer.
-const TAIL_BYTES: u64 = 128 << 10;
 const MAX_FILES_IN_FLIGHT: usize = 32;
 /// A decoder holds one page and the dictionary of each column, which usually take this much.
 const DECODER_BYTES_PER_COLUMN: i64 = 256 << 10;
@@ -160,21 +161,12 @@ impl OpenFile {
         options: Arc<ReadOptions>,
         tail_bytes: u64,
     ) -> Result<Self, Error> {
-        let start = input.size_bytes.saturating_sub(tail_bytes);
-        let bytes = input.download(start..input.size_bytes).await?;
-        let cached = Segment { start, bytes };
-        let range = footer::locate(&cached.bytes, input.size_bytes)
-            .map_err(|problem| problem.into_error(&input.location))?;
-        limits::PARQUET_FOOTER_BYTES
-            .check(range.end - range.start)
-            .map_err(|limit| limit.to_error(&input.location).with_file(&input.location))?;
-        let footer = match cached.slice(&range) {
-            Some(footer) => footer,
-            None => input.download(range).await?,
-        };
+        let cached = fetch::tail(&input, tail_bytes).await?;
+        let footer = fetch::footer(&input, &cached).await?;
         let keeps_dictionaries = options.keeps_dictionaries;
         let (metadata, plan) = run_decoding(input.clone(), move |input| {
-            let metadata = footer::decode(&footer, input)?;
+            let metadata = footer::decode(&footer, input.size_bytes)?;
+            footer::check_record_count(&metadata, input.record_count)?;
             let plan = Plan::new(&metadata, input, &options)?;
             Ok((metadata, plan))
         })
@@ -253,14 +245,20 @@ impl OpenFile {
         let row_group = FetchedRowGroup {
             metadata: self.metadata.clone(),
             index,
-            plan: self.plan.clone(),
+            chunks: self.plan.chunks.clone(),
             fetched: Arc::new(fetched),
         };
         let file = self.clone();
         let decoder = run_decoding(self.input.clone(), move |_| {
             let projector = Projector::new(file.plan.clone(), file.input.clone());
             let position = file.first_position(index);
-            Decoder::new(&row_group, projector, position, file.keeps_dictionaries)
+            Decoder::new(
+                &row_group,
+                &file.plan,
+                projector,
+                position,
+                file.keeps_dictionaries,
+            )
         });
         decoder.await.map(Some)
     }

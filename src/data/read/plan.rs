@@ -12,18 +12,20 @@ use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
+use super::calendar::LegacyCalendar;
 use super::convert::Conversion;
 use super::defaults::absent_value;
-use super::footer::has_legacy_calendar;
+use super::delta_fields;
 use super::input::{InputFile, ReadOptions};
 use super::problem::Problem;
 use super::stored::{Shape, StoredField, StoredSchema};
-use crate::data::schema::{Field, Schema, Type};
+use crate::data::schema::{Convention, Field, Schema, Type};
 
-const INT96_BYTES: i32 = 12;
+pub const INT96_BYTES: i32 = 12;
 
 const WRONG_TYPE: &str = "a field's type cannot be promoted to its type in the table";
-const UNSUPPORTED_LAYOUT: &str = "a nested field has a layout that Iceberg does not define";
+const UNSUPPORTED_LAYOUT: &str =
+    "a nested field has a layout that the table format does not define";
 const WRONG_NESTED_ID: &str = "a nested field does not have the id that the table gives it";
 
 pub struct Plan {
@@ -63,12 +65,19 @@ impl Plan {
         input: &InputFile,
         options: &ReadOptions,
     ) -> Result<Self, Problem> {
-        let mapping = options.name_mapping.as_deref();
-        let stored = StoredSchema::new(metadata.file_metadata().schema_descr(), mapping)?;
+        let file_schema = metadata.file_metadata().schema_descr();
+        let is_delta = options.schema.convention != Convention::Iceberg;
+        let stored = if is_delta {
+            let assign_ids = |fields: &mut _| delta_fields::assign_ids(fields, &options.schema);
+            StoredSchema::with_assigned_ids(file_schema, assign_ids)?
+        } else {
+            StoredSchema::new(file_schema, options.name_mapping.as_deref())?
+        };
         let mut planner = Planner {
             stored: &stored,
             input,
-            has_legacy_calendar: has_legacy_calendar(metadata),
+            is_delta,
+            calendar: LegacyCalendar::of(metadata, is_delta),
             chunks: Vec::new(),
             absent_bytes: 0,
         };
@@ -99,7 +108,8 @@ impl Plan {
 struct Planner<'a> {
     stored: &'a StoredSchema,
     input: &'a InputFile,
-    has_legacy_calendar: bool,
+    is_delta: bool,
+    calendar: LegacyCalendar,
     chunks: Vec<usize>,
     absent_bytes: usize,
 }
@@ -189,12 +199,17 @@ impl Planner<'_> {
 
     fn conversion(&self, stored: &ParquetType, target: &Type) -> Result<Conversion, Problem> {
         // The new file would lack the footer key that tells readers about the calendar.
-        if self.has_legacy_calendar && matches!(target, Type::Date | Type::Timestamp { .. }) {
+        if self.calendar.applies_to(stored) && matches!(target, Type::Date | Type::Timestamp { .. })
+        {
             return Err(Problem::not_rewritable(
                 "Spark wrote its dates and timestamps in the legacy calendar",
             ));
         }
-        Conversion::choose(stored, target).ok_or_else(|| Problem::not_rewritable(WRONG_TYPE))
+        let mut conversion = Conversion::choose(stored, target);
+        if self.is_delta && conversion.is_none() {
+            conversion = Conversion::choose_widening(stored, target);
+        }
+        conversion.ok_or_else(|| Problem::not_rewritable(WRONG_TYPE))
     }
 
     /// Plans the element of a list, or the key or the value of a map.

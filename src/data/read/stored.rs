@@ -12,7 +12,7 @@ pub struct StoredSchema {
     pub fields: Vec<StoredField>,
     /// The ids of the fields at every depth.
     pub ids: BTreeSet<i32>,
-    /// Whether the ids come from the name mapping, because the file has none.
+    /// Whether the ids come from the table, and not from the file.
     pub is_mapped: bool,
 }
 
@@ -59,6 +59,22 @@ impl StoredSchema {
             is_mapped,
         })
     }
+
+    /// Takes the ids from `assign_ids`, whether the file has any of its own or not.
+    pub fn with_assigned_ids(
+        schema: &SchemaDescriptor,
+        assign_ids: impl FnOnce(&mut [StoredField]) -> Result<(), Problem>,
+    ) -> Result<Self, Problem> {
+        let mut fields = parse_fields(schema.root_schema().get_fields(), 0);
+        assign_ids(&mut fields)?;
+        let mut ids = BTreeSet::new();
+        collect_ids(&mut fields, &mut ids)?;
+        Ok(Self {
+            fields,
+            ids,
+            is_mapped: true,
+        })
+    }
 }
 
 /// Returns true if both name mappings give each field of a file the same id, or if the file needs
@@ -86,7 +102,7 @@ fn list_ids(fields: &mut [StoredField], ids: &mut Vec<Option<i32>>) {
 }
 
 impl Shape {
-    fn children_mut(&mut self) -> &mut [StoredField] {
+    pub fn children_mut(&mut self) -> &mut [StoredField] {
         match self {
             Self::Struct(fields) => fields,
             Self::List(element) => std::slice::from_mut(element.as_mut()),

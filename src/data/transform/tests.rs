@@ -142,9 +142,7 @@ fn invalid_transforms_are_refused() {
 #[test]
 fn a_term_sees_through_a_dictionary_and_is_null_under_a_null_parent() {
     let leaf = Field::optional(2, "leaf", Type::String);
-    let schema = Schema {
-        fields: vec![Field::optional(1, "parent", Type::Struct(vec![leaf]))],
-    };
+    let schema = Schema::iceberg(vec![Field::optional(1, "parent", Type::Struct(vec![leaf]))]);
     let leaves: DictionaryArray<Int32Type> = ["ab", "cd", "ef"].into_iter().collect();
     let field = arrow_schema::Field::new("leaf", leaves.data_type().clone(), true);
     let nulls = Some(vec![true, false, true].into());

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parquet::basic::{ColumnOrder, CompressionCodec, Encoding, LogicalType, Type as Physical};
+use parquet::basic::{
+    ColumnOrder, CompressionCodec, Encoding, LogicalType, Repetition, Type as Physical,
+};
 use parquet::basic::{ConvertedType, PageType};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
@@ -17,7 +19,7 @@ use super::options::WriteOptions;
 use super::properties::encoding_without_dictionary;
 use super::statistics::without_bounds;
 use crate::data::read::OpenFile;
-use crate::data::schema::ROW_ID;
+use crate::data::schema::{Convention, ROW_ID};
 
 /// A writer that truncates bounds keeps at least this many characters, which is 64 bytes.
 const CHARACTERS_IN_TRUNCATED_BOUND: usize = 16;
@@ -72,12 +74,14 @@ impl CopyableRowGroup {
         {
             return None;
         }
+        let is_matched_by_name = options.schema.convention == Convention::DeltaByName;
         let mut chunks = Vec::new();
         let mut size_bytes = page_bytes;
         for (index, (column, leaf)) in metadata.columns().iter().zip(&layout.leaves).enumerate() {
             let value_count = u64::try_from(column.num_values()).ok()?;
             if column.compression_codec() != CompressionCodec::from(options.compression)
                 || column.file_path().is_some()
+                || (is_matched_by_name && column.column_path() != leaf.column.path())
                 || (!leaf.is_repeated() && value_count != rows as u64)
                 || !has_portable_encodings(column, leaf, options)
             {
@@ -237,6 +241,7 @@ fn is_same_field(input: &ParquetType, output: &ParquetType) -> bool {
     if id(input) != id(output)
         || repetition(input) != repetition(output)
         || annotation(input) != annotation(output)
+        || (id(input).is_none() && !has_matching_name(input, output))
     {
         return false;
     }
@@ -251,10 +256,14 @@ fn is_same_field(input: &ParquetType, output: &ParquetType) -> bool {
         } => Some(*type_length),
         _ => None,
     };
-    // The columns of a variant have no ids, so their names identify them.
     input.get_physical_type() == output.get_physical_type()
         && fixed_length(input) == fixed_length(output)
-        && (id(input).is_some() || input.name() == output.name())
+}
+
+/// A field without an id is identified by its name, but the repeated group of a list or a map may
+/// have any name.
+fn has_matching_name(input: &ParquetType, output: &ParquetType) -> bool {
+    input.name() == output.name() || output.get_basic_info().repetition() == Repetition::REPEATED
 }
 
 /// Returns a field's annotations, without those that change nothing.

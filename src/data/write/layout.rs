@@ -1,4 +1,4 @@
-//! Maps a table's schema to a Parquet schema, in the same way as Iceberg's Java library.
+//! Maps a table's schema to a Parquet schema, as Iceberg's Java library or Delta's protocol does.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type as ParquetTyp
 
 use super::options::{ColumnOptions, MetricsMode, WriteOptions};
 use crate::common::{Error, ErrorKind};
-use crate::data::schema::{DefaultValue, Field, TimeUnit, Type};
+use crate::data::schema::{Convention, DefaultValue, Field, TimeUnit, Type};
 
 const MAX_INT32_DIGITS: u8 = 9;
 const MAX_INT64_DIGITS: u8 = 18;
@@ -67,7 +67,13 @@ impl Leaf {
 
 impl Layout {
     pub fn new(options: &WriteOptions) -> Result<Self, Error> {
-        let mut builder = Builder::default();
+        let mut builder = Builder {
+            options,
+            ancestors: Vec::new(),
+            path: Vec::new(),
+            leaves: Vec::new(),
+            omitted: Vec::new(),
+        };
         let fields = builder.convert_struct(&options.schema.fields)?;
         if fields.is_empty() {
             let message = "The table has no column that Parquet can store.";
@@ -140,8 +146,8 @@ impl PendingLeaf<'_> {
     }
 }
 
-#[derive(Default)]
 struct Builder<'a> {
+    options: &'a WriteOptions,
     /// The fields from the top level down to the one that is being converted, and their positions.
     ancestors: Vec<&'a Field>,
     path: Vec<usize>,
@@ -150,11 +156,18 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
+    fn is_iceberg(&self) -> bool {
+        self.options.schema.convention == Convention::Iceberg
+    }
+
     fn convert_struct(&mut self, fields: &'a [Field]) -> Result<Vec<TypePtr>, Error> {
         let mut names = HashSet::new();
         let mut converted = Vec::new();
         for (position, field) in fields.iter().enumerate() {
-            let mut name = escape_name(&field.name);
+            let mut name = field.name.clone();
+            if self.is_iceberg() {
+                name = escape_name(&name);
+            }
             while !names.insert(name.clone()) {
                 name.push('_');
             }
@@ -214,8 +227,12 @@ impl<'a> Builder<'a> {
             Type::Variant => {
                 let metadata = self.add_variant_part(field, 0, "metadata")?;
                 let value = self.add_variant_part(field, 1, "value")?;
+                // Delta defines a variant as a plain struct, and Spark 4.0 has no such annotation.
                 let annotation = LogicalType::variant(Some(VARIANT_VERSION));
-                (vec![metadata, value], Some(annotation))
+                (
+                    vec![metadata, value],
+                    self.is_iceberg().then_some(annotation),
+                )
             }
             _ => {
                 let parents = &self.ancestors[..self.ancestors.len() - 1];
@@ -225,7 +242,7 @@ impl<'a> Builder<'a> {
                     branch: branch_to(field.to_arrow(), parents),
                     data_type: field.field_type.to_arrow(),
                 });
-                let column = primitive(field, name).map_err(schema_error)?;
+                let column = primitive(field, name, self.options).map_err(schema_error)?;
                 return Ok(Some(Arc::new(column)));
             }
         };
@@ -235,7 +252,7 @@ impl<'a> Builder<'a> {
         let group = ParquetType::group_type_builder(name)
             .with_repetition(repetition(field))
             .with_logical_type(annotation)
-            .with_id(Some(field.id))
+            .with_id(self.options.schema.convention.stored_id(field))
             .with_fields(children);
         Ok(Some(Arc::new(group.build().map_err(schema_error)?)))
     }
@@ -284,13 +301,22 @@ fn repetition(field: &Field) -> Repetition {
     }
 }
 
-fn primitive(field: &Field, name: &str) -> Result<ParquetType, ParquetError> {
+fn primitive(
+    field: &Field,
+    name: &str,
+    options: &WriteOptions,
+) -> Result<ParquetType, ParquetError> {
     let plain = |physical| ParquetType::primitive_type_builder(name, physical);
     let annotated = |physical, logical| plain(physical).with_logical_type(Some(logical));
     let fixed = |length| plain(Physical::FIXED_LEN_BYTE_ARRAY).with_length(length);
     let column = match &field.field_type {
         Type::Boolean => plain(Physical::BOOLEAN),
-        Type::Int => plain(Physical::INT32),
+        Type::Int => {
+            let column = options.columns.get(&field.id);
+            let bits = column.and_then(|column| column.integer_bits);
+            let annotation = bits.map(|bits| LogicalType::integer(bits, true));
+            plain(Physical::INT32).with_logical_type(annotation)
+        }
         Type::Long => plain(Physical::INT64),
         Type::Float => plain(Physical::FLOAT),
         Type::Double => plain(Physical::DOUBLE),
@@ -340,7 +366,7 @@ fn primitive(field: &Field, name: &str) -> Result<ParquetType, ParquetError> {
     };
     column
         .with_repetition(repetition(field))
-        .with_id(Some(field.id))
+        .with_id(options.schema.convention.stored_id(field))
         .build()
 }
 

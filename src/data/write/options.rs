@@ -29,6 +29,8 @@ pub struct ColumnOptions {
     pub has_statistics: bool,
     pub may_use_dictionary: bool,
     pub bloom_filter: Option<BloomFilter>,
+    /// The width of an `int` column that holds one of Delta's narrower integer types.
+    pub integer_bits: Option<i8>,
 }
 
 impl Default for ColumnOptions {
@@ -38,6 +40,7 @@ impl Default for ColumnOptions {
             has_statistics: true,
             may_use_dictionary: true,
             bloom_filter: None,
+            integer_bits: None,
         }
     }
 }

@@ -1,13 +1,15 @@
-//! Reads and writes checkpoints and sidecars in Parquet.
+//! Reads and writes checkpoints and sidecars.
 
+mod cell;
 mod contents;
+mod json_arrays;
+mod parsed;
 mod read;
-mod row_range;
 mod write;
 
-pub use self::contents::CheckpointSummary;
-pub use self::read::Reader;
-pub use self::write::Writer;
+pub use self::contents::{CheckpointSummary, read_sidecar_names};
+pub use self::read::read_file;
+pub use self::write::{Format, Writer};
 
 /// Returns the name of a classic checkpoint, which is a single Parquet file.
 pub fn classic_name(version: u64) -> String {

@@ -1,115 +1,73 @@
-//! Decodes the actions in a Parquet checkpoint or sidecar.
+//! Decodes the actions in one file of a checkpoint, or in a sidecar.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::record::{Field, Row};
-use parquet::schema::types::{Type, TypePtr};
+use arrow_array::RecordBatch;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt};
+use serde::Deserialize;
+use serde::de::value::{Error as CellError, MapDeserializer};
 
-use super::row_range::read_rows_of_kind;
-use crate::common::Error;
+use super::cell::Cell;
+use super::parsed::statistics_to_json;
 use crate::common::location::Location;
-use crate::common::parquet_panics::decode_parquet;
-use crate::delta::{Action, ActionProjection, damaged};
+use crate::common::{Error, ErrorKind};
+use crate::data::read::raw::RawFile;
+use crate::data::resources::{compute, run_ahead};
+use crate::delta::{Action, ActionProjection, damaged, parse_actions};
+use crate::storage::Store;
 
-const PATH_FIELDS: [&str; 4] = ["path", "size", "deletionTimestamp", "deletionVector"];
-
-type Actions = Box<dyn Iterator<Item = Result<Action, Error>> + Send>;
-
-pub struct Reader {
+/// Streams the actions of a JSON or Parquet file in batches, in no particular order.
+/// `expected_bytes` is the size in a listing or in a `sidecar` action.
+pub fn read_file(
+    store: Arc<dyn Store>,
     file: Location,
-    parquet: SerializedFileReader<Bytes>,
+    expected_bytes: u64,
+    projection: ActionProjection,
+) -> BoxStream<'static, Result<Vec<Action>, Error>> {
+    if file.name().ends_with(".json") {
+        return stream::once(read_json(store, file)).boxed();
+    }
+    let is_wanted = move |column: &[String]| projection.includes(column);
+    let opening = async move {
+        let opened = RawFile::open(store, file.clone(), expected_bytes, is_wanted).await;
+        let opened = opened.map_err(|error| match error.kind {
+            ErrorKind::NotRewritable(reason) => damaged(&file, reason),
+            _ => error,
+        })?;
+        let batches = opened.read(move |batch| {
+            to_actions(&batch, projection).map_err(|error| damaged(&file, error))
+        });
+        Ok(run_ahead(batches, 2))
+    };
+    opening.try_flatten_stream().boxed()
 }
 
-/// Returns the group with the fields that `keep` returns, or `None` if there are none.
-fn project_group(group: &Type, keep: impl Fn(&TypePtr) -> Option<TypePtr>) -> Option<Type> {
-    if !group.is_group() {
-        return None;
-    }
-    let fields: Vec<TypePtr> = group.get_fields().iter().filter_map(keep).collect();
-    if fields.is_empty() {
-        return None;
-    }
-    Some(Type::GroupType {
-        basic_info: group.get_basic_info().clone(),
-        fields,
-    })
+async fn read_json(store: Arc<dyn Store>, file: Location) -> Result<Vec<Action>, Error> {
+    let json = store.read(&file).await;
+    let json = json.map_err(|error| error.to_read_error(&file))?;
+    compute(move || parse_actions(&file, &json).collect()).await
 }
 
-/// Returns the columns to read for one kind of action. Columns whose types depend on the table's
-/// schema are always left out.
-fn project_action(action: &Type, detail: ActionProjection) -> Option<Type> {
-    let is_paths_only =
-        detail == ActionProjection::Paths && matches!(action.name(), "add" | "remove");
-    project_group(action, |field| match field.name() {
-        name if is_paths_only && !PATH_FIELDS.contains(&name) => None,
-        "partitionValues_parsed" => None,
-        "stats_parsed" => project_group(field, |stat| {
-            (stat.name() == "numRecords").then(|| stat.clone())
-        })
-        .map(Arc::new),
-        _ => Some(field.clone()),
-    })
-}
-
-impl Reader {
-    pub fn open(file: Location, content: Bytes) -> Result<Self, Error> {
-        decode_parquet(|| SerializedFileReader::new(content))
-            .map_err(|error| damaged(&file, error))
-            .map(|parquet| Self { file, parquet })
+/// Returns one action for each value of a top-level column that is not null.
+fn to_actions(batch: &RecordBatch, projection: ActionProjection) -> Result<Vec<Action>, CellError> {
+    let mut actions = Vec::new();
+    for (kind, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        if array.logical_null_count() == array.len() {
+            continue;
+        }
+        let cells = (0..array.len()).map(|row| Cell::at(array, row));
+        for cell in cells.filter(|cell| !cell.is_null()) {
+            let line = MapDeserializer::new([(kind.name().as_str(), cell)].into_iter());
+            let mut action = Action::deserialize(line)?;
+            if projection == ActionProjection::AllStatistics
+                && let Some(add) = action.add.as_mut().filter(|add| add.stats.is_none())
+            {
+                let parsed = cell.members().find(|(name, _)| *name == "stats_parsed");
+                add.stats = parsed.and_then(|(_, statistics)| statistics_to_json(statistics));
+            }
+            actions.push(action);
+        }
     }
-
-    fn schema(&self) -> &Type {
-        self.parquet.metadata().file_metadata().schema()
-    }
-
-    /// Returns the kinds of action for which the file has a column.
-    pub fn kinds(&self) -> impl Iterator<Item = &str> {
-        self.schema().get_fields().iter().map(|field| field.name())
-    }
-
-    /// Returns the actions of the wanted kinds. They are ordered by row group and then by kind, and
-    /// not by row.
-    pub fn actions(self, is_wanted: impl Fn(&str) -> bool, detail: ActionProjection) -> Actions {
-        let kinds = self
-            .schema()
-            .get_fields()
-            .iter()
-            .filter(|kind| is_wanted(kind.name()));
-        let kinds: Vec<TypePtr> = kinds
-            .filter_map(|kind| project_action(kind, detail))
-            .map(Arc::new)
-            .collect();
-        let parts = (0..self.parquet.num_row_groups())
-            .flat_map(move |group| std::iter::repeat(group).zip(kinds.clone()));
-        Box::new(parts.flat_map(move |(group, kind)| self.actions_of(group, &kind)))
-    }
-
-    fn actions_of(&self, group: usize, kind: &TypePtr) -> Actions {
-        let file = self.file.clone();
-        let mut rows = match decode_parquet(|| {
-            read_rows_of_kind(self.parquet.get_row_group(group)?.as_ref(), kind)
-        }) {
-            Ok(rows) => rows.into_iter().flatten(),
-            Err(error) => return Box::new(std::iter::once(Err(damaged(&file, error)))),
-        };
-        let is_other_kind = |row: &Row| {
-            row.get_column_iter()
-                .all(|(_, field)| matches!(field, Field::Null))
-        };
-        Box::new(std::iter::from_fn(move || {
-            let next = || {
-                let row = rows.find(|row| !row.as_ref().is_ok_and(is_other_kind));
-                row.map(|row| row.map(|row| row.to_json_value()))
-                    .transpose()
-            };
-            let json = decode_parquet(next)
-                .transpose()?
-                .map_err(|error| damaged(&file, error));
-            Some(json.and_then(|json| {
-                serde_json::from_value(json).map_err(|error| damaged(&file, error))
-            }))
-        }))
-    }
+    Ok(actions)
 }

@@ -8,19 +8,19 @@ mod mapping;
 use std::borrow::Cow;
 
 use delta_kernel::actions::deletion_vector::{DeletionVectorDescriptor, DeletionVectorStorageType};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 pub use self::mapping::PathMapping;
 use super::action::DeletionVector;
 use super::log::KERNEL_LOG_URL;
 use super::{FileAction, damaged};
-use crate::common::location::{Location, LocationRef};
+use crate::common::location::{Location, LocationRef, relative_path};
 use crate::common::{Error, ErrorKind};
 /// The length of a UUID in Z85.
 const VECTOR_ID_BYTES: usize = 20;
 
-/// The path of a data file, and the unique id and the offset of its deletion vector.
-pub type LogicalFileId = (String, Option<(String, Option<i64>)>);
+/// The path of a data file, and the type, the path and the offset of its deletion vector.
+pub type LogicalFileId<'a> = (Cow<'a, str>, Option<(&'a str, &'a str, Option<i64>)>);
 
 /// A file that an action references.
 pub struct ResolvedFile {
@@ -39,7 +39,11 @@ fn unsupported(root: &Location, what: String) -> Error {
     .with_hint("Maintain this table with its own engine.")
 }
 
-fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<ResolvedFile, Error> {
+pub(super) fn resolve(
+    root: &Location,
+    uri: &str,
+    size: Option<i64>,
+) -> Result<ResolvedFile, Error> {
     let decode = |text| {
         let not_utf8 = |_| unsupported(root, format!("the path {uri:?}, which is not UTF-8"));
         percent_decode_str(text).decode_utf8().map_err(not_utf8)
@@ -55,6 +59,19 @@ fn resolve(root: &Location, uri: &str, size: Option<i64>) -> Result<ResolvedFile
         is_absolute: absolute.is_some(),
         size,
     })
+}
+
+/// Returns the path by which the log references a file below the table's root.
+pub(crate) fn relative_uri(root: &Location, file: &Location) -> String {
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'=')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b'~');
+    let path = relative_path(root.path(), file.path()).unwrap_or_default();
+    utf8_percent_encode(path, ENCODED).to_string()
 }
 
 /// Returns `<root>/<prefix>/deletion_vector_<uuid>.bin` for a `pathOrInlineDv` that consists of a
@@ -75,7 +92,10 @@ fn relative_vector_location(root: &Location, text: &str) -> Option<Location> {
 }
 
 /// Returns the file that holds a deletion vector, or `None` if the vector is inline.
-fn resolve_vector(root: &Location, vector: &DeletionVector) -> Result<Option<ResolvedFile>, Error> {
+pub(super) fn resolve_vector(
+    root: &Location,
+    vector: &DeletionVector,
+) -> Result<Option<ResolvedFile>, Error> {
     let text = vector.path_or_inline_dv.as_str();
     match vector.storage_type.as_str() {
         DeletionVector::INLINE => Ok(None),
@@ -136,15 +156,16 @@ impl FileAction {
 
     /// Returns what identifies a logical file in the protocol. The same data file can be live with
     /// one deletion vector, and have a tombstone with another.
-    pub(crate) fn logical_file_id(&self) -> LogicalFileId {
-        let vector = self.deletion_vector.as_ref();
-        let vector = vector.map(|vector| {
+    pub(crate) fn logical_file_id(&self) -> LogicalFileId<'_> {
+        let vector = self.deletion_vector.as_ref().map(|vector| {
+            let storage_type = vector.storage_type.as_str();
             (
-                vector.storage_type.clone() + &vector.path_or_inline_dv,
+                storage_type,
+                vector.path_or_inline_dv.as_str(),
                 vector.offset,
             )
         });
-        (self.path_key().into_owned(), vector)
+        (self.path_key(), vector)
     }
 }
 

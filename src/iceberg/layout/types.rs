@@ -12,9 +12,7 @@ use crate::iceberg::FormatError;
 const MAX_DECIMAL_PRECISION: u8 = 38;
 
 pub fn parse_schema(json: &Json) -> Result<Schema, FormatError> {
-    let schema = Schema {
-        fields: parse_fields(json)?,
-    };
+    let schema = Schema::iceberg(parse_fields(json)?);
     let mut ids = HashSet::new();
     for (_, field) in schema.named_fields() {
         if !ids.insert(field.id) {

@@ -161,6 +161,7 @@ fn column_options(
             .and_then(parse_metrics_mode);
         let flag = |option: &str| properties.flag(&column_property(option, &name));
         let options = ColumnOptions {
+            integer_bits: None,
             metrics: own_mode.unwrap_or(default_mode),
             has_statistics: flag("stats-enabled").unwrap_or(true),
             may_use_dictionary: flag("dict-encoding-enabled").unwrap_or(true),

@@ -1,23 +1,16 @@
-//! Decides which partitions may hold rows that match a predicate.
-//!
-//! Each `NOT` is first moved onto the conditions below it. A comparison with null is neither true
-//! nor false in SQL, so a null matches neither a comparison nor its negation. Each condition on a
-//! column is then projected onto the partition fields that are derived from that column.
+//! Decides which partitions, of any of a table's specs, may hold rows that match a predicate.
 
-mod filter;
-mod projection;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use self::filter::{Check, Filter};
-use self::projection::Projection;
-use super::layout::{Layout, PartitionSpec};
-use crate::common::predicate::{Condition, Literal, LiteralKind, Predicate};
-use crate::common::{Error, ErrorKind};
-use crate::data::schema::{Field, Schema, Type};
-use crate::data::value::{Partition, Value};
+use super::layout::Layout;
+use crate::common::Error;
+use crate::common::predicate::Predicate;
+use crate::data::partition_filter::{self, Filter, PartitionField};
+use crate::data::schema::Schema;
+use crate::data::value::Partition;
 
 pub struct PartitionFilter {
     by_spec_id: BTreeMap<i32, Filter>,
@@ -27,13 +20,17 @@ impl PartitionFilter {
     /// Fails with `InvalidSpec` if the predicate names a column that is not the source of a
     /// partition field, or compares a column with a literal of another type.
     pub fn new(predicate: &Predicate, layout: &Layout, schema: &Schema) -> Result<Self, Error> {
-        let columns = Columns {
-            named: schema.named_fields(),
-            layout,
-        };
+        let all_fields = layout.specs.values().flat_map(|spec| &spec.fields);
+        let source_ids: Vec<i32> = all_fields.filter_map(|field| field.source_id).collect();
         let mut by_spec_id = BTreeMap::new();
         for (id, spec) in &layout.specs {
-            by_spec_id.insert(*id, project(predicate, false, &columns, spec)?);
+            let fields = spec.fields.iter().map(|field| PartitionField {
+                source_id: field.source_id,
+                transform: field.transform,
+            });
+            let fields: Vec<PartitionField> = fields.collect();
+            let filter = partition_filter::for_fields(predicate, schema, &source_ids, &fields)?;
+            by_spec_id.insert(*id, filter);
         }
         Ok(Self { by_spec_id })
     }
@@ -42,160 +39,4 @@ impl PartitionFilter {
         let filter = self.by_spec_id.get(&spec_id);
         filter.is_none_or(|filter| filter.may_match(partition))
     }
-}
-
-fn project(
-    predicate: &Predicate,
-    is_negated: bool,
-    columns: &Columns,
-    spec: &PartitionSpec,
-) -> Result<Filter, Error> {
-    let project_all = |operands: &[Predicate]| -> Result<Vec<Filter>, Error> {
-        operands
-            .iter()
-            .map(|operand| project(operand, is_negated, columns, spec))
-            .collect()
-    };
-    Ok(match predicate {
-        Predicate::And(operands) if is_negated => Filter::Any(project_all(operands)?),
-        Predicate::And(operands) => Filter::All(project_all(operands)?),
-        Predicate::Or(operands) if is_negated => Filter::All(project_all(operands)?),
-        Predicate::Or(operands) => Filter::Any(project_all(operands)?),
-        Predicate::Not(operand) => project(operand, !is_negated, columns, spec)?,
-        Predicate::Column { name, condition } => {
-            let column = columns.find(name)?;
-            let mut check = bind(condition, name, &column.field_type)?;
-            if is_negated {
-                check = check.negated();
-            }
-            let mut filters = Vec::new();
-            for (position, field) in spec.fields.iter().enumerate() {
-                if field.source_id == Some(column.id)
-                    && let Some(transform) = field.transform
-                    && transform.result_type(&column.field_type).is_some()
-                {
-                    let source = &column.field_type;
-                    filters.push(
-                        Projection {
-                            position,
-                            transform,
-                            source,
-                        }
-                        .project(&check)?,
-                    );
-                }
-            }
-            Filter::All(filters)
-        }
-    })
-}
-
-struct Columns<'a> {
-    named: Vec<(String, &'a Field)>,
-    layout: &'a Layout,
-}
-
-impl Columns<'_> {
-    fn is_source(&self, column: &Field) -> bool {
-        let mut fields = self.layout.specs.values().flat_map(|spec| &spec.fields);
-        fields.any(|field| field.source_id == Some(column.id))
-    }
-
-    fn find(&self, name: &str) -> Result<&Field, Error> {
-        let mut matches: Vec<_> = self
-            .named
-            .iter()
-            .filter(|(other, _)| other == name)
-            .collect();
-        if matches.is_empty() {
-            let lowercase = name.to_lowercase();
-            matches.extend(
-                self.named
-                    .iter()
-                    .filter(|(other, _)| other.to_lowercase() == lowercase),
-            );
-        }
-        let problem = match matches.as_slice() {
-            [(_, column)] if self.is_source(column) => return Ok(*column),
-            [_] => "which is not the source of a partition field",
-            [] => "which the table does not have",
-            _ => "which matches several columns",
-        };
-        let sources = self
-            .named
-            .iter()
-            .filter(|(_, column)| self.is_source(column));
-        let sources: Vec<&str> = sources.map(|(name, _)| name.as_str()).collect();
-        let hint = if sources.is_empty() {
-            "Remove `where`, because the table is not partitioned.".to_owned()
-        } else {
-            format!("Use only these columns: {}.", sources.join(", "))
-        };
-        let message = format!("`where` names the column {name}, {problem}.");
-        Err(Error::new(ErrorKind::InvalidSpec, message).with_hint(hint))
-    }
-}
-
-fn bind(condition: &Condition, name: &str, column_type: &Type) -> Result<Check, Error> {
-    match condition {
-        Condition::IsNull => Ok(Check::IsNull),
-        Condition::StartsWith(prefix) if *column_type == Type::String => {
-            Ok(Check::StartsWith(prefix.clone()))
-        }
-        Condition::StartsWith(_) => {
-            let message =
-                format!("`where` applies LIKE to the column {name}, which is not a string.");
-            Err(Error::new(ErrorKind::InvalidSpec, message).with_hint("Use a comparison instead."))
-        }
-        Condition::Compare(comparison, literal) => {
-            let value = parse_literal(literal, column_type).ok_or_else(|| {
-                let text = &literal.text;
-                let message = format!(
-                    "`where` compares the column {name} with {text}, which is not a value of \
-                     its type."
-                );
-                Error::new(ErrorKind::InvalidSpec, message)
-                    .with_hint(format!("Use {}.", describe_literals(column_type)))
-            })?;
-            Ok(Check::Compare(*comparison, value))
-        }
-    }
-}
-
-/// A string is converted to any type, as in Spark.
-fn parse_literal(literal: &Literal, column_type: &Type) -> Option<Value> {
-    match (literal.kind, column_type) {
-        (LiteralKind::String, _)
-        | (LiteralKind::Boolean, Type::Boolean)
-        | (
-            LiteralKind::Number,
-            Type::Int | Type::Long | Type::Float | Type::Double | Type::Decimal { .. },
-        )
-        | (LiteralKind::Date, Type::Date | Type::Timestamp { .. })
-        | (LiteralKind::Timestamp, Type::Timestamp { .. }) => {
-            Value::parse(&literal.text, column_type)
-        }
-        _ => None,
-    }
-}
-
-fn describe_literals(column_type: &Type) -> String {
-    let description = match column_type {
-        Type::Boolean => "TRUE or FALSE",
-        Type::Int => "a whole number of 32 bits",
-        Type::Long => "a whole number of 64 bits",
-        Type::Float | Type::Double => "a number",
-        Type::Decimal { precision, scale } => {
-            return format!("a number that fits in decimal({precision}, {scale})");
-        }
-        Type::Date => "a date such as '2026-01-31'",
-        Type::Time => "a time such as '22:31:08'",
-        Type::Timestamp { is_utc: true, .. } => "a timestamp such as '2026-01-31 22:31:08+01:00'",
-        Type::Timestamp { .. } => "a timestamp without an offset, such as '2026-01-31 22:31:08'",
-        Type::String => "a string in single quotes",
-        Type::Uuid => "a UUID in single quotes",
-        Type::Fixed(_) | Type::Binary => "hexadecimal bytes such as '00ff'",
-        _ => "IS NULL or IS NOT NULL",
-    };
-    description.to_owned()
 }

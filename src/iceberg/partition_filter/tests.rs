@@ -8,7 +8,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value as Json, json};
 
 use super::*;
+use crate::common::ErrorKind;
 use crate::common::location::Location;
+use crate::data::value::Value;
 use crate::iceberg::version::Version;
 
 /// Spec 0 is unpartitioned, and spec 1 has a field for each transform of the first column.

@@ -208,6 +208,9 @@ pub async fn plan(
     let nested = nested_tables(context, &first, evidence, tables).await?;
 
     // The steps above can take a long time. Files that have become referenced meanwhile are kept.
+    // A file of our own moves from a pending write to an unsettled commit and then into the table,
+    // so these three are read in that order, and after the listing.
+    let pending_writes = context.pending_writes(&identity).await?;
     context.check_none_can_land(&identity).await?;
     let latest = reload(stores, settings, &first, started).await?;
     versions.newer = Some(Table::from(&latest));
@@ -251,6 +254,7 @@ pub async fn plan(
     let findings = Findings {
         cutoff: unlogged_cutoff.into(),
         nested,
+        pending_writes,
         released,
         released_cutoff,
         inconsistent_log,

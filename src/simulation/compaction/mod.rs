@@ -10,12 +10,14 @@
 //! | `writer`, `changes`, `snapshot` | The simulated engines |
 //! | `oracle` | The model, and the invariants for rows |
 //! | `reader`, `manifests`, `row_files` | An independent implementation of the Iceberg format |
+//! | `delta` | The course of a seed whose table is a Delta table |
 
 mod changes;
+mod delta;
 mod manifests;
 mod oracle;
 mod reader;
-mod row_files;
+pub mod row_files;
 mod snapshot;
 mod writer;
 
@@ -33,7 +35,10 @@ use super::world::{CheckResult, SharedWorld, Side, World};
 use super::writer::Writer;
 
 /// Events that a range of seeds must produce at least once.
-pub const REQUIRED_COUNTERS: [&str; 14] = [
+pub const REQUIRED_COUNTERS: [&str; 17] = [
+    "rewritten Delta files with a deletion vector",
+    "rewritten Delta files with row ids",
+    "checkpoints of the Source by maintainers",
     "rewritten files with a deletion vector",
     "rewritten files with position deletes",
     "rewritten files with equality deletes",
@@ -109,6 +114,9 @@ impl Lull {
 
 /// Runs one seed to its end. A violation is left in [`World::violation`].
 pub async fn run(world: &SharedWorld) {
+    if world.is_delta() {
+        return delta::run(world).await;
+    }
     let mut cleanup = Cleanup::FullScans;
     let mut log_length = LONG_METADATA_LOG;
     let mut deletes_old_versions = false;
@@ -138,9 +146,11 @@ pub async fn run(world: &SharedWorld) {
     let writer_loops = writers
         .iter()
         .map(|writer| run_writer(writer, &workload, &lull));
+    let choose =
+        |world: &mut World, maintainer: &Maintainer| choose_tasks(world, maintainer, cleanup);
     let maintainer_loops = maintainers
         .iter_mut()
-        .map(|maintainer| run_maintainer(maintainer, world, cleanup, &lull));
+        .map(|maintainer| run_maintainer(maintainer, world, &choose, &lull));
     tokio::join!(join_all(writer_loops), join_all(maintainer_loops));
     if !world.has_violation() {
         let result = run_recovery_phase(world, first_writer, &mut maintainers).await;
@@ -177,7 +187,7 @@ async fn run_writer(writer: &Writer, workload: &[RowWrite], lull: &Lull) {
 async fn run_maintainer(
     maintainer: &mut Maintainer,
     world: &SharedWorld,
-    cleanup: Cleanup,
+    choose_tasks: &dyn Fn(&mut World, &Maintainer) -> Vec<Value>,
     lull: &Lull,
 ) {
     for _ in 0..RUNS_PER_MAINTAINER {
@@ -187,8 +197,12 @@ async fn run_maintainer(
         if world.has_violation() {
             return;
         }
-        let tasks = world.with(|world| choose_tasks(world, maintainer, cleanup));
-        maintainer.run(tasks).await;
+        let mut tasks = world.with(|world| choose_tasks(world, maintainer));
+        // An open commit is not always resolved first, so that other tasks encounter it too.
+        if maintainer.open_commit().is_some() && world.with(|world| world.random_bool(0.6)) {
+            tasks.insert(0, json!({"resolveCommits": {}}));
+        }
+        maintainer.run(tasks.into()).await;
         if maintainer.open_commit().is_some() && world.with(|world| world.random_bool(0.7)) {
             lull.hold(world).await;
         }
@@ -196,7 +210,7 @@ async fn run_maintainer(
 }
 
 /// Chooses the `tasks` of a maintainer's next run in the fault phase.
-fn choose_tasks(world: &mut World, maintainer: &Maintainer, cleanup: Cleanup) -> Value {
+fn choose_tasks(world: &mut World, maintainer: &Maintainer, cleanup: Cleanup) -> Vec<Value> {
     let compaction = compaction_task(world);
     let manifests = json!({"rewriteManifests": {"branch": choose_branch(world)}});
     let scan = short_scan_task(world, maintainer, cleanup);
@@ -213,12 +227,7 @@ fn choose_tasks(world: &mut World, maintainer: &Maintainer, cleanup: Cleanup) ->
         choices.push(vec![expiry.clone(), scan]);
         choices.push(vec![compaction, expiry]);
     }
-    let mut tasks = world.choose(&choices).unwrap();
-    // An open commit is not always resolved first, so that other tasks encounter it too.
-    if maintainer.open_commit().is_some() && world.random_bool(0.6) {
-        tasks.insert(0, json!({"resolveCommits": {}}));
-    }
-    tasks.into()
+    world.choose(&choices).unwrap()
 }
 
 fn compaction_task(world: &mut World) -> Value {
@@ -229,7 +238,9 @@ fn compaction_task(world: &mut World) -> Value {
         json!({"strategy": "ZOrder", "sortBy": ["id", "payload"]}),
     ];
     let mut options = world.choose(&strategies).unwrap();
-    options["branch"] = choose_branch(world).into();
+    if !world.is_delta() {
+        options["branch"] = choose_branch(world).into();
+    }
     options["minInputFiles"] = world.choose(&[2, 2, 4]).into();
     options["deleteFileThreshold"] = world.choose(&[1, 10]).into();
     options["rewriteAll"] = world.random_bool(0.3).into();

@@ -206,6 +206,15 @@ pub fn write_position_deletes(deletes: &Positions) -> Bytes {
     ])
 }
 
+/// Returns a deletion vector with its length, its magic and its checksum.
+pub fn frame_vector(bitmap: &RoaringTreemap) -> Vec<u8> {
+    let mut vector = VECTOR_MAGIC.to_vec();
+    bitmap.serialize_into(&mut vector).unwrap();
+    let length = (vector.len() as u32).to_be_bytes();
+    let checksum = crc32fast::hash(&vector).to_be_bytes();
+    [&length[..], &vector, &checksum].concat()
+}
+
 /// Writes a Puffin file with a deletion vector for each data file. It also returns the metadata of
 /// those blobs, in the same order.
 pub fn write_vectors(deletes: &Positions) -> (Bytes, Vec<Value>) {
@@ -213,12 +222,8 @@ pub fn write_vectors(deletes: &Positions) -> (Bytes, Vec<Value>) {
     let mut blobs = Vec::new();
     for (path, positions) in deletes {
         let bitmap: RoaringTreemap = positions.iter().copied().collect();
-        let mut vector = VECTOR_MAGIC.to_vec();
-        bitmap.serialize_into(&mut vector).unwrap();
         let offset = file.len();
-        file.extend((vector.len() as u32).to_be_bytes());
-        file.extend(&vector);
-        file.extend(crc32fast::hash(&vector).to_be_bytes());
+        file.extend(frame_vector(&bitmap));
         blobs.push(json!({
             "type": "deletion-vector-v1",
             "fields": [ROW_POSITION],

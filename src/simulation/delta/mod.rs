@@ -3,12 +3,17 @@
 //! The simulation replays the JSON commits itself, so that the oracle does not depend on the
 //! product's log reader.
 
+mod checkpoints;
 pub mod damage;
 mod oracle;
+pub mod row_writer;
+mod rows;
 pub mod writer;
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -22,6 +27,9 @@ pub const RETENTION_MS: i64 = 30 * HOUR_MS;
 /// How long a removed file must still exist, in true time. This is the retention minus the largest
 /// difference between two clocks.
 pub const GUARANTEED_RETENTION_MS: i64 = RETENTION_MS - 2 * HOUR_MS;
+
+/// The `delta.logRetentionDuration` of every simulated table.
+const LOG_RETENTION_MS: i64 = 6 * HOUR_MS;
 
 /// The state of the table at one version.
 #[derive(Clone, Default)]
@@ -44,6 +52,10 @@ pub struct DeltaHistory {
     commits: Vec<Vec<Value>>,
     /// The state of the source after each commit, indexed by version.
     states: Vec<TableState>,
+    /// The true time of each commit to the source, indexed by version.
+    commit_times_ms: Vec<i64>,
+    /// A writer has deleted the log files before this version, whatever the retention.
+    cleaned_before: usize,
     /// Every range of row ids that has been assigned, as its first and last id, with the path of
     /// the file that it was assigned to.
     assigned_row_ids: BTreeMap<(i64, i64), String>,
@@ -95,6 +107,13 @@ fn parse_actions(content: &[u8]) -> Vec<Value> {
         .into_iter()
         .map(Result::unwrap)
         .collect()
+}
+
+/// Parses the rows of a Parquet file with the record API, which the product does not use.
+fn parse_parquet(content: Bytes) -> Vec<Value> {
+    let reader = SerializedFileReader::new(content).unwrap();
+    let rows = reader.get_row_iter(None).unwrap();
+    rows.map(|row| row.unwrap().to_json_value()).collect()
 }
 
 /// Parses a field such as `stats`, whose value is a string that contains JSON.

@@ -27,7 +27,7 @@ impl DeltaHistory {
         &mut self,
         version: usize,
         content: &[u8],
-        actor: Actor,
+        may_replace_files: bool,
         now_ms: i64,
     ) -> CheckResult {
         if version > self.states.len() {
@@ -38,8 +38,7 @@ impl DeltaHistory {
         let actions = parse_actions(content);
         let before = self.states.last().cloned().unwrap_or_default();
         let after = before.after_commit(&actions, now_ms);
-        // A maintainer only enables row tracking, which must not change the table's data.
-        let result = if actor == Actor::Maintainer && before.live_paths() != after.live_paths() {
+        let result = if !may_replace_files && before.live_paths() != after.live_paths() {
             Err(format!(
                 "A maintainer changed the source's live files in the version {version}."
             ))
@@ -48,6 +47,7 @@ impl DeltaHistory {
         };
         self.commits.push(actions);
         self.states.push(after);
+        self.commit_times_ms.push(now_ms);
         result
     }
 
@@ -119,19 +119,27 @@ impl World {
         };
         let content = self.content(file).unwrap();
         let now_ms = self.clock.millis();
+        // In the general scenario, a maintainer only enables row tracking.
+        let may_replace_files = actor == Actor::Writer || self.has_real_rows();
+        if actor == Actor::Maintainer && file.ends_with(".parquet") {
+            self.record_check(self.check_checkpoint(side, log_file.version, content.clone()));
+            self.count(&format!("checkpoints of the {side:?} by maintainers"));
+        }
         let history = self.delta.as_mut().unwrap();
         let is_new_version = Some(log_file.version) > history.current_version(side);
         let result = match side {
             // This is a checkpoint, or it rewrites an old version. For example, a late request can
             // recreate a version that log cleanup has deleted. None of these is a commit.
             Side::Source if !is_new_version => return,
-            Side::Source => history.record_source_commit(log_file.version, &content, actor, now_ms),
+            Side::Source => {
+                history.record_source_commit(log_file.version, &content, may_replace_files, now_ms)
+            }
             Side::Replica => history.record_replica_log_file(log_file, &content),
         };
         self.record_check(result);
-        // The simulated writers write their checkpoints as JSON, and the product uses Parquet.
-        if file.ends_with(".parquet") {
-            self.count("checkpoints written by maintainers");
+        if self.has_real_rows() && actor == Actor::Maintainer {
+            let result = self.check_rows_are_unchanged(log_file.version);
+            self.record_check(result);
         }
         if is_new_version {
             self.record_version(side, file, actor);
@@ -155,7 +163,8 @@ impl World {
             required.live.insert(format!("{table_location}/{path}"));
         }
         for (path, start_ms) in &state.retention_start_ms {
-            if start_ms + GUARANTEED_RETENTION_MS > self.clock.millis() {
+            // The vacuums of the compaction scenario ignore the table's retention.
+            if !self.has_real_rows() && start_ms + GUARANTEED_RETENTION_MS > self.clock.millis() {
                 required.retained.insert(format!("{table_location}/{path}"));
             }
         }
@@ -210,7 +219,7 @@ impl World {
         });
         for file in required.live.iter().chain(retained) {
             let is_intact = match self.content(file) {
-                Some(content) => content == file_name(file),
+                Some(content) => self.has_real_rows() || content == file_name(file),
                 None => side == Side::Source && self.is_overdue_and_in_trash(file),
             };
             if !is_intact {
@@ -218,6 +227,9 @@ impl World {
                     "The {side:?} needs {file}, but it is missing or corrupt."
                 ));
             }
+        }
+        if side == Side::Source {
+            self.check_retained_versions_are_readable()?;
         }
         self.check_log_is_complete(side)
     }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{
-    GUARANTEED_RETENTION_MS, HOUR_MS, LogFile, RETENTION_MS, TableState, log_directory,
-    log_file_location, record_count, relative_paths,
+    GUARANTEED_RETENTION_MS, HOUR_MS, LOG_RETENTION_MS, LogFile, RETENTION_MS, TableState,
+    log_directory, log_file_location, record_count, relative_paths,
 };
 use crate::simulation::oracle::{data_file_content, file_name};
 use crate::simulation::world::{Actor, Side, World};
@@ -72,7 +72,7 @@ pub(super) fn write_data_file(world: &mut World, folder: &str, name_marker: &str
 }
 
 /// Encodes a UUID in Z85, as the descriptor of a deletion vector with a relative path does.
-fn encode_z85(id: Uuid) -> String {
+pub(super) fn encode_z85(id: Uuid) -> String {
     const DIGITS: &[u8] =
         b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
     let mut encoded = String::new();
@@ -173,6 +173,8 @@ pub fn create_table_actions(id: &str, partition_columns: &[&str]) -> Vec<Value> 
         "partitionColumns": partition_columns,
         "configuration": {
             "delta.deletedFileRetentionDuration": retention,
+            "delta.logRetentionDuration": format!("interval {} hours", LOG_RETENTION_MS / HOUR_MS),
+            "delta.checkpointInterval": "2",
             // Real engines put deletion vectors into a folder only if this property is set.
             "delta.randomizeFilePrefixes": "true",
         },
@@ -292,6 +294,7 @@ impl Writer {
         put_actions(world, &file, &actions);
 
         if self.deletes_old_versions {
+            world.delta.as_mut().unwrap().cleaned_before = version;
             let old_files: Vec<String> = world
                 .files_under(&log_directory(Side::Source))
                 .filter(|file| LogFile::parse(file).is_some_and(|old| old.version < version))

@@ -1,14 +1,24 @@
 //! `rewriteDataFiles`: replaces small, large and much-deleted data files with new ones.
 //!
-//! A run works in passes. A pass plans file groups on one snapshot, rewrites several of them at
-//! once, and commits them as they finish. The files in this folder do not depend on the table
-//! format.
+//! A run works in passes. A pass plans file groups on one version, rewrites several of them at
+//! once, and commits them as they finish. Only the folders `iceberg` and `delta` depend on the
+//! table format, and each of them implements [`source::Source`].
 
 mod allotment;
+mod commit;
+mod delta;
+mod executor;
+mod group;
 mod iceberg;
+mod new_files;
 mod order;
+mod pass;
+mod passes;
 mod planner;
+mod preview;
 mod schedule;
+mod shards;
+mod source;
 mod tally;
 
 use std::time::Duration;
@@ -16,20 +26,25 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::FutureExt;
 
-use self::iceberg::{Pass, Passes, Setup};
+use self::delta::DeltaSource;
+use self::iceberg::IcebergSource;
+use self::pass::Pass;
+use self::passes::Passes;
+use self::preview::preview;
+use self::shards::{assign_to_shards, commit_shards, rewrite_assigned_groups};
 use super::builder::builder;
 use super::context::{ReadContext, WriteContext};
 use super::task::{Checked, Step, Task};
 use crate::api::task::RewriteDataFilesSettings;
-use crate::api::{RewriteDataFilesResult, RewriteDataFilesSpec};
+use crate::api::{RewriteDataFilesResult, RewriteDataFilesSpec, TableFormat};
 use crate::common::Error;
-use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::removal::guards;
+use crate::table::Table;
 
 builder! {
-    /// Compacts the data files of an Iceberg table, and applies their deletes, while other writers
-    /// continue.
+    /// Compacts the data files of a table, and applies their deletes, while other writers
+    /// continue. On a Delta table, this is OPTIMIZE.
     ///
     /// ```no_run
     /// # use lakewarden::api::RewriteDataFilesSpec;
@@ -64,13 +79,24 @@ impl Compaction {
     }
 }
 
+pub(super) enum Setup {
+    Iceberg(Box<(Version, iceberg::Setup)>),
+    Delta(Box<delta::Setup>),
+}
+
+pub(super) enum FirstPass {
+    /// The table has no snapshot.
+    None,
+    Iceberg(Box<Version>, Pass<IcebergSource>),
+    Delta(Pass<DeltaSource>),
+}
+
 #[async_trait]
 impl Task for Compaction {
     type Spec = RewriteDataFilesSpec;
-    type Table = IcebergTable;
-    type Findings = (Version, Setup);
-    /// There is no pass if the table has no snapshot.
-    type Plan<'a> = Option<(Version, Pass)>;
+    type Table = Table;
+    type Findings = Setup;
+    type Plan<'a> = FirstPass;
 
     fn new(settings: RewriteDataFilesSettings) -> Result<Self, Error> {
         Ok(Self {
@@ -79,29 +105,56 @@ impl Task for Compaction {
         })
     }
 
-    async fn check(
-        &self,
-        table: &IcebergTable,
-        context: &ReadContext,
-    ) -> Result<Checked<Self::Findings>, Error> {
-        let version = Version::read_for_table(table, context.table.connection.stores()).await?;
-        let setup = Setup::new(&version, &self.settings, context)?;
-        guards::check_no_other_format(&context.table.connection, table).await?;
-        let written_locations = setup.written_locations(table, context)?;
-        Ok(Checked {
-            findings: (version, setup),
-            written_locations,
-        })
+    async fn check(&self, table: &Table, context: &ReadContext) -> Result<Checked<Setup>, Error> {
+        let connection = &context.table.connection;
+        match table {
+            Table::Iceberg(table) => {
+                let version = Version::read_for_table(table, connection.stores()).await?;
+                let setup = iceberg::Setup::new(&version, &self.settings, context)?;
+                let written_locations = setup.written_locations(table, context)?;
+                guards::check_no_other_format(connection, table).await?;
+                Ok(Checked {
+                    findings: Setup::Iceberg(Box::new((version, setup))),
+                    written_locations,
+                })
+            }
+            Table::Delta(table) => {
+                let setup = delta::Setup::new(table.clone(), &self.settings, context).await?;
+                Ok(Checked {
+                    written_locations: setup.written_locations(context),
+                    findings: Setup::Delta(Box::new(setup)),
+                })
+            }
+        }
     }
 
     async fn plan<'a>(
         &'a self,
-        _: IcebergTable,
-        (version, setup): Self::Findings,
+        _: Table,
+        setup: Setup,
         context: &'a ReadContext,
-    ) -> Result<Self::Plan<'a>, Error> {
-        let pass = Pass::first(setup, context).boxed().await?;
-        Ok(pass.map(|pass| (version, pass)))
+    ) -> Result<FirstPass, Error> {
+        match setup {
+            Setup::Iceberg(boxed) => {
+                let (version, setup) = *boxed;
+                let Some(head) = setup.head()? else {
+                    return Ok(FirstPass::None);
+                };
+                let source = IcebergSource::read(setup, head, None, context)
+                    .boxed()
+                    .await?;
+                let pass = Pass::first(source, context).await?;
+                Ok(FirstPass::Iceberg(Box::new(version), pass))
+            }
+            Setup::Delta(setup) => {
+                let source = DeltaSource::read(*setup, context).boxed().await?;
+                let pass = Pass::first(source, context).await?;
+                if !pass.groups.is_empty() {
+                    pass.source.check_log(context).boxed().await?;
+                }
+                Ok(FirstPass::Delta(pass))
+            }
+        }
     }
 
     async fn preview(
@@ -110,11 +163,12 @@ impl Task for Compaction {
         context: &ReadContext,
         output: &mut Option<RewriteDataFilesResult>,
     ) -> Result<(), Error> {
-        let Some((_, pass)) = plan else {
-            return Ok(());
+        let previewing = match plan {
+            FirstPass::None => return Ok(()),
+            FirstPass::Iceberg(_, pass) => preview(pass, context, output).boxed(),
+            FirstPass::Delta(pass) => preview(pass, context, output).boxed(),
         };
-        let preview = iceberg::preview(pass, context, output);
-        context.unless_stopped(preview.boxed()).await
+        context.unless_stopped(previewing).await
     }
 
     async fn apply(
@@ -123,19 +177,29 @@ impl Task for Compaction {
         context: &WriteContext,
         output: &mut Option<RewriteDataFilesResult>,
     ) -> Result<Step, Error> {
-        let Some((version, pass)) = plan else {
-            return Ok(Step::Done);
+        let passes = self.passes(context);
+        let assigning = match (plan, context.shards()) {
+            (FirstPass::None, _) => return Ok(Step::Done),
+            (FirstPass::Iceberg(version, pass), Some(shards)) if !pass.groups.is_empty() => {
+                let assigning = async move {
+                    let planned = pass.source.store_for_shards(&version, context).await?;
+                    assign_to_shards(planned, pass, shards, context).await
+                };
+                assigning.boxed()
+            }
+            (FirstPass::Delta(pass), Some(shards)) if !pass.groups.is_empty() => {
+                assign_to_shards(pass.source.planned_version(), pass, shards, context).boxed()
+            }
+            (FirstPass::Iceberg(version, pass), _) => {
+                drop(version);
+                return passes.run(pass, output).boxed().await.map(|()| Step::Done);
+            }
+            (FirstPass::Delta(pass), _) => {
+                return passes.run(pass, output).boxed().await.map(|()| Step::Done);
+            }
         };
-        if let Some(shards) = context.shards()
-            && !pass.groups.is_empty()
-        {
-            let assigning = iceberg::assign_to_shards(&version, pass, shards, context);
-            let plan = context.unless_stopped(assigning.boxed()).await?;
-            return Ok(Step::FanOut { plan });
-        }
-        drop(version);
-        self.passes(context).run(pass, output).boxed().await?;
-        Ok(Step::Done)
+        let plan = context.unless_stopped(assigning).await?;
+        Ok(Step::FanOut { plan })
     }
 
     async fn work(
@@ -145,8 +209,16 @@ impl Task for Compaction {
         context: &WriteContext,
         _: &mut Option<RewriteDataFilesResult>,
     ) -> Result<(), Error> {
-        let rewriting = iceberg::rewrite_assigned_groups(plan, shard, &self.settings, context);
-        rewriting.boxed().await
+        let settings = &self.settings;
+        let rewriting = match context.table.format {
+            TableFormat::Iceberg => {
+                rewrite_assigned_groups::<IcebergSource>(plan, shard, settings, context).boxed()
+            }
+            TableFormat::Delta => {
+                rewrite_assigned_groups::<DeltaSource>(plan, shard, settings, context).boxed()
+            }
+        };
+        rewriting.await
     }
 
     async fn finish(
@@ -156,6 +228,10 @@ impl Task for Compaction {
         output: &mut Option<RewriteDataFilesResult>,
     ) -> Result<(), Error> {
         let passes = self.passes(context);
-        iceberg::commit_shards(plan, &passes, output).boxed().await
+        let committing = match context.table.format {
+            TableFormat::Iceberg => commit_shards::<IcebergSource>(plan, &passes, output).boxed(),
+            TableFormat::Delta => commit_shards::<DeltaSource>(plan, &passes, output).boxed(),
+        };
+        committing.await
     }
 }

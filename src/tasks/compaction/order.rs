@@ -128,17 +128,15 @@ mod tests {
 
     /// The table is partitioned by `id`, and sorted by `table_key` if there is one.
     fn ids(spec: Value, table_key: Option<&str>) -> Result<Vec<i32>, Error> {
-        let schema = Schema {
-            fields: vec![
-                Field::optional(1, "id", Type::Long),
-                Field::optional(
-                    2,
-                    "a",
-                    Type::Struct(vec![Field::optional(3, "b", Type::Date)]),
-                ),
-                Field::optional(4, "a.b", Type::String),
-            ],
-        };
+        let schema = Schema::iceberg(vec![
+            Field::optional(1, "id", Type::Long),
+            Field::optional(
+                2,
+                "a",
+                Type::Struct(vec![Field::optional(3, "b", Type::Date)]),
+            ),
+            Field::optional(4, "a.b", Type::String),
+        ]);
         let table_order = table_key.map(|key| bind(&SortKey::parse(key).unwrap(), &schema));
         let spec: RewriteDataFilesSpec = serde_json::from_value(spec).unwrap();
         let table_order = table_order.into_iter().collect();

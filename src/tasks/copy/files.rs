@@ -205,23 +205,13 @@ impl<'a> Copier<'a> {
             self.transfer
                 .copy(&source, &target, size.cast_unsigned())
                 .await?;
-            self.delete_hadoop_checksum(&target).await?;
+            self.target_stores().delete_hadoop_checksum(&target).await?;
         }
         self.copied.add(1, size);
         if !passes_verification().await? {
             return Err(read_back_error(&target));
         }
         Ok(())
-    }
-
-    /// Deletes the `.crc` file that an earlier file of the same name may have left. Hadoop's local
-    /// file system would otherwise reject the new file.
-    async fn delete_hadoop_checksum(&self, file: &Location) -> Result<(), Error> {
-        if file.store_id() != StoreId::Local {
-            return Ok(());
-        }
-        let checksum = file.join(&format!("../.{}.crc", file.name()));
-        self.target_stores().delete_own_file(&checksum).await
     }
 }
 
@@ -248,7 +238,7 @@ impl Destination for Copier<'_> {
             .write(&target, content.as_ref())
             .await
             .map_err(|error| copy_error(&target, &error))?;
-        self.delete_hadoop_checksum(&target).await?;
+        self.target_stores().delete_hadoop_checksum(&target).await?;
         self.copied.add(1, content.len() as i64);
         if self.verification == Verification::Content && stores.read(&target).await? != content {
             return Err(read_back_error(&target));

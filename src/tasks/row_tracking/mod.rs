@@ -172,7 +172,7 @@ impl Task for RowTracking {
         let mut upgrade = Transaction::add_feature(&mut writer, row_ids.files_without_ids);
         retry_loop.run(&mut upgrade).await?;
         if upgrade.is_committed {
-            result_in(output).protocol = Some(writer.head.protocol.to_string());
+            result_in(output).protocol = Some(writer.log.head.protocol.to_string());
         }
 
         let batches = row_ids
@@ -182,7 +182,7 @@ impl Task for RowTracking {
             let mut backfill = Transaction::backfill(&mut writer, number, batch?).await?;
             retry_loop.run(&mut backfill).await?;
             result_in(output).backfilled_files += backfill.added_files() as i64;
-            record_high_water_mark(&writer.head, output)?;
+            record_high_water_mark(&writer.log.head, output)?;
         }
 
         let is_last_round = context.attempt == MAX_ROUNDS;
@@ -191,8 +191,8 @@ impl Task for RowTracking {
         if writer.new_files_without_ids > 0 && !is_last_round {
             return Ok(Step::PlanAgain);
         }
-        record_high_water_mark(&writer.head, output)?;
-        result_in(output).version = Some(writer.head.version.cast_signed());
+        record_high_water_mark(&writer.log.head, output)?;
+        result_in(output).version = Some(writer.log.head.version.cast_signed());
         Ok(Step::Done)
     }
 }

@@ -1,24 +1,13 @@
 //! The commits that enable row tracking: the protocol upgrade, the backfill and the property.
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::writer::Writer;
-use crate::commit::{AfterCommit, Commit, DeltaCommit, Operation, Prepared};
+use crate::commit::{AfterCommit, Operation, Prepared};
 use crate::common::Error;
-use crate::delta::log::commit_name;
 use crate::delta::table::DeltaSnapshot;
-use crate::delta::{Action, FileAction, row_id, to_json_lines};
-
-/// A busy table causes many conflicts, and each retry is cheap. The table's own properties override
-/// these defaults.
-const DEFAULT_RETRIES: [(&str, &str); 3] = [
-    ("commit.retry.num-retries", "100"),
-    ("commit.retry.min-wait-ms", "10"),
-    ("commit.retry.max-wait-ms", "500"),
-];
+use crate::delta::{Action, FileAction, row_id};
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -68,9 +57,7 @@ pub struct Transaction<'w, 'c> {
     writer: &'w mut Writer<'c>,
     step: Step,
     actions: Vec<Action>,
-    /// The `commitInfo` action of the latest attempt. It is `None` before the first.
-    commit_info: Option<Action>,
-    retry_properties: BTreeMap<String, String>,
+    has_attempted: bool,
     /// Whether the commit has landed.
     pub is_committed: bool,
 }
@@ -81,8 +68,7 @@ impl<'w, 'c> Transaction<'w, 'c> {
             writer,
             step,
             actions,
-            commit_info: None,
-            retry_properties: BTreeMap::new(),
+            has_attempted: false,
             is_committed: false,
         }
     }
@@ -101,7 +87,7 @@ impl<'w, 'c> Transaction<'w, 'c> {
     ) -> Result<Self, Error> {
         writer.catch_up(&mut Vec::new()).await?;
         batch.retain(|add| !writer.is_changed_by_others(add));
-        let actions = backfill_actions(&writer.head, batch)?;
+        let actions = backfill_actions(&writer.log.head, batch)?;
         Ok(Self::new(writer, Step::Backfill { batch_number }, actions))
     }
 
@@ -174,43 +160,28 @@ impl Operation for Transaction<'_, '_> {
     type Base = DeltaSnapshot;
 
     async fn load_base(&mut self) -> Result<DeltaSnapshot, Error> {
-        let follows_conflict = self.commit_info.is_some();
-        if follows_conflict {
+        if self.has_attempted {
             self.writer.catch_up(&mut self.actions).await?;
         }
-        Ok(self.writer.head.clone())
+        Ok(self.writer.log.head.clone())
     }
 
     async fn prepare<'a>(&'a mut self, head: &'a DeltaSnapshot) -> Result<Prepared<'a>, Error> {
         let Some(parameters) = self.plan(head)? else {
             return Ok(Prepared::NothingToCommit);
         };
-        let commit_info = self
-            .writer
-            .commit_info(self.step.name(), parameters, &self.actions);
-        let content = to_json_lines([&commit_info].into_iter().chain(&self.actions))?;
-        self.commit_info = Some(commit_info);
-        let context = self.writer.context;
-        self.retry_properties = DEFAULT_RETRIES
-            .map(|(key, value)| (key.to_owned(), value.to_owned()))
-            .into();
-        self.retry_properties
-            .extend(head.metadata.configuration.clone());
-        let version = head.version + 1;
-        let commit = DeltaCommit {
-            table: &self.writer.table,
-            properties: &self.retry_properties,
-            base: Some(head.version),
-            version,
-            file: (commit_name(version), content),
-            checkpoint: None,
-        };
-        Ok(Prepared::Commit(context.committer(), Commit::Delta(commit)))
+        let mut commit_info = self.writer.log.commit_info(self.step.name(), parameters);
+        commit_info["tags"] = json!({"delta.rowTracking.preserved": "true"});
+        if self.actions.iter().any(|action| action.metadata.is_some()) {
+            // Without this tag, a concurrent Spark query would fail on the change of metadata.
+            commit_info["tags"]["rowTrackingEnablementOnly"] = "true".into();
+        }
+        self.has_attempted = true;
+        self.writer.log.prepare(commit_info, &self.actions)
     }
 
     fn on_committed(&mut self) -> AfterCommit {
-        self.writer
-            .advance(self.commit_info.as_slice(), &self.actions);
+        self.writer.log.advance(&self.actions);
         self.is_committed = true;
         AfterCommit::Finish
     }

@@ -202,7 +202,7 @@ impl TestFile {
 pub fn options(fields: &[Field]) -> ReadOptions {
     let fields = fields.to_vec();
     ReadOptions {
-        schema: Arc::new(Schema { fields }),
+        schema: Arc::new(Schema::iceberg(fields)),
         name_mapping: None,
         keeps_dictionaries: false,
     }

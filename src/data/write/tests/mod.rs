@@ -76,7 +76,7 @@ impl Destination for Folder {
 
 /// Returns Iceberg's default settings, but with full metrics and a codec that is quick to run.
 fn options_for(fields: Vec<Field>) -> WriteOptions {
-    let schema = Schema { fields };
+    let schema = Schema::iceberg(fields);
     let column = ColumnOptions {
         metrics: MetricsMode::Full,
         ..ColumnOptions::default()

@@ -18,6 +18,7 @@ use crate::iceberg::snapshot::{FileFormat, FileKey, LiveFile};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::{FormatError, avro_position_deletes, parse_absolute};
 use crate::storage::Stores;
+use crate::tasks::compaction::source::is_accessible;
 
 /// Converts the live files of one snapshot. Each delete file is converted once, and then shared.
 pub struct Inputs<'a> {
@@ -180,16 +181,11 @@ impl<'a> Inputs<'a> {
         let parsed = parse_absolute(&file.path, &self.table.metadata_location)?;
         let is_normal = matches!(parsed.path, Cow::Borrowed(_));
         let location = parsed.to_location();
-        let root = &self.table.location;
-        let store = location.store_id();
-        let is_accessible = store == root.store_id()
-            || matches!(store, StoreId::S3 { .. })
-            || self.stores.has_identity_for(root, &store);
-        if !is_accessible {
+        if !is_accessible(self.stores, &self.table.location, &location) {
             let reason = "it or one of its delete files is in a store that the run cannot access";
             return Err(not_rewritable(subject, reason));
         }
-        if !is_normal && store != StoreId::Local {
+        if !is_normal && location.store_id() != StoreId::Local {
             let reason = "it or one of its delete files has an irregular path";
             return Err(not_rewritable(subject, reason));
         }

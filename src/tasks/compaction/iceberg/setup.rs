@@ -6,7 +6,7 @@ use super::partitions::SpecMapping;
 use crate::api::RewriteVerification;
 use crate::api::task::RewriteDataFilesSettings;
 use crate::commit::metadata_directory;
-use crate::common::location::{Location, StoreId};
+use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::data::rewrite::Rewriter;
 use crate::data::sort::RowOrder;
@@ -19,10 +19,12 @@ use crate::removal::guards;
 use crate::state::StateLocation;
 use crate::tasks::compaction::order;
 use crate::tasks::compaction::planner::{Defaults, Rules};
+use crate::tasks::compaction::source::is_accessible;
 use crate::tasks::context::ReadContext;
 
 const TARGET_FILE_SIZE: &str = "write.target-file-size-bytes";
 const DEFAULT_TARGET_FILE_BYTES: u64 = 512 << 20;
+const DEFAULT_MIN_INPUT_FILES: usize = 5;
 const DEFAULT_DELETED_ROWS_PERCENT: u64 = 30;
 const UNSORTED_ORDER_ID: i32 = 0;
 
@@ -60,7 +62,9 @@ impl Setup {
         };
         let defaults = Defaults {
             target_file_bytes,
+            min_input_files: DEFAULT_MIN_INPUT_FILES,
             deleted_rows_percent: DEFAULT_DELETED_ROWS_PERCENT,
+            splits_large_files: true,
         };
         let predicate = settings.filter.as_ref();
         let filter = predicate.map(|predicate| PartitionFilter::new(predicate, &layout, &schema));
@@ -113,14 +117,7 @@ impl Setup {
         guards::check_can_add_snapshot(loaded)?;
         let connection = &context.table.connection;
         let directory = &self.paths.directory;
-        let store = directory.store_id();
-        // In a table on an object store, a local path would mean the worker's own disk.
-        let is_accessible = store == loaded.location.store_id()
-            || matches!(store, StoreId::S3 { .. })
-            || connection
-                .stores()
-                .has_identity_for(&loaded.location, &store);
-        if !is_accessible {
+        if !is_accessible(connection.stores(), &loaded.location, directory) {
             let message =
                 format!("The table's data path {directory} is in a store that the run cannot use.");
             return Err(Error::new(ErrorKind::UnsupportedTable, message).with_hint(

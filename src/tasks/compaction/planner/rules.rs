@@ -67,7 +67,10 @@ pub fn total(files: &[FileFacts], quantity: impl Fn(&FileFacts) -> u64) -> u64 {
 /// The values for the options that the spec leaves to the table and its format.
 pub struct Defaults {
     pub target_file_bytes: u64,
+    pub min_input_files: usize,
     pub deleted_rows_percent: u64,
+    /// Whether a file far above the target size is split although `maxFileSize` is not set.
+    pub splits_large_files: bool,
 }
 
 /// The thresholds of one compaction.
@@ -76,6 +79,7 @@ pub struct Rules {
     pub(super) target_bytes: u64,
     min_bytes: u64,
     max_bytes: u64,
+    splits_large_files: bool,
     min_input_files: usize,
     delete_file_threshold: usize,
     deleted_rows_percent: u64,
@@ -118,7 +122,8 @@ impl Rules {
             target_bytes: target,
             min_bytes: min,
             max_bytes: max,
-            min_input_files: settings.min_input_files,
+            splits_large_files: defaults.splits_large_files || settings.max_file_bytes.is_some(),
+            min_input_files: settings.min_input_files.unwrap_or(defaults.min_input_files),
             delete_file_threshold: settings.delete_file_threshold,
             deleted_rows_percent: settings
                 .deleted_rows_percent
@@ -131,7 +136,7 @@ impl Rules {
     }
 
     fn is_too_large(&self, file: &FileFacts) -> bool {
-        file.record_count > 1 && file.data_bytes() > self.max_bytes
+        self.splits_large_files && file.record_count > 1 && file.data_bytes() > self.max_bytes
     }
 
     fn has_too_many_deletes(&self, file: &FileFacts) -> bool {

@@ -15,7 +15,9 @@ fn try_rules(spec: Value) -> Result<Rules, Error> {
     let spec: RewriteDataFilesSpec = serde_json::from_value(spec).unwrap();
     let defaults = Defaults {
         target_file_bytes: 10_000,
+        min_input_files: 5,
         deleted_rows_percent: 30,
+        splits_large_files: true,
     };
     Rules::new(&spec.settings()?, &defaults)
 }

@@ -11,7 +11,7 @@ use crate::commit::NewFile;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::delta::ActionProjection;
-use crate::delta::checkpoint::{self, CheckpointSummary, Writer};
+use crate::delta::checkpoint::{self, CheckpointSummary, Format, Writer};
 use crate::delta::consistency::LogCheck;
 use crate::delta::log::{
     Kind, LAST_CHECKPOINT, LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER, commit_name, last_version,
@@ -164,13 +164,13 @@ impl<'a> LogCopier<'a> {
                 .with_source(error)
                 .with_hint("Have the table's engine write a checkpoint.")
         };
-        let mut writer = Writer::new().map_err(to_error)?;
+        let mut writer = Writer::new(Vec::new(), Format::default()).map_err(to_error)?;
         let write_action = |mut action| {
             self.tables.mapping.map_action(&mut action)?;
             writer.push(action).map_err(to_error)
         };
         table
-            .replay(stores, ActionProjection::AllFields, write_action)
+            .replay(stores, ActionProjection::AllStatistics, write_action)
             .await?;
         let content = writer.finish().map_err(to_error)?;
         Ok((checkpoint::classic_name(version), content))

@@ -1,8 +1,6 @@
 //! Prunes a Delta replica: vacuums it by the table's own retention period, and cleans up its log as
 //! far as the source's log has been cleaned up.
 
-use std::collections::BTreeSet;
-use std::ops::RangeBounds;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -11,10 +9,10 @@ use super::source_and_target::SourceAndTarget;
 use crate::api::CopyTableResult;
 use crate::api::task::DeleteOrphanFilesSettings;
 use crate::common::Error;
-use crate::delta::checkpoint::CheckpointSummary;
-use crate::delta::log::{LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER};
+use crate::delta::checkpoint::read_sidecar_names;
+use crate::delta::log::{Log, LogFile, SIDECAR_FOLDER};
 use crate::delta::table::DeltaTable;
-use crate::removal::{Candidate, Plan, Provenance, VersionOrder, guards, orphans};
+use crate::removal::{Candidate, Plan, guards, orphans};
 use crate::replica::delta_log;
 use crate::storage::Stores;
 use crate::table::Table;
@@ -99,9 +97,8 @@ async fn add_old_log_files(
         check.require_consistent("The version was published, but the replica was not pruned.")?;
     }
     for file in old_files {
-        let order = VersionOrder::from_file_name(&file.filename, 0);
         let size = file.location.size.cast_signed();
-        plan.push(&log_candidate(&file.filename, size, order))?;
+        plan.push(&Candidate::in_delta_log(&file.filename, size, file.version))?;
     }
     add_old_sidecars(plan, tables.target_stores(), log, first_kept).await
 }
@@ -121,43 +118,17 @@ async fn add_old_sidecars(
     if listed.is_empty() || log.checkpoints.range(..first_kept).next().is_none() {
         return Ok(());
     }
-    let old = read_sidecar_names(stores, log, ..first_kept).await?;
-    let needed = read_sidecar_names(stores, log, first_kept..).await?;
-    // This order deletes the sidecars after the checkpoints that reference them.
-    let order = VersionOrder::from_file_name(&first_kept.to_string(), 0);
+    let parts = log.checkpoints.values().flatten();
+    let (old, needed) = parts.partition(|part| part.version < first_kept);
+    let old = read_sidecar_names(stores, log, old).await?;
+    let needed = read_sidecar_names(stores, log, needed).await?;
     for entry in listed {
         if old.contains(&entry.key) && !needed.contains(&entry.key) {
             let name = format!("{SIDECAR_FOLDER}/{}", entry.key);
             let size = entry.stat.map_or(0, |stat| stat.size);
-            plan.push(&log_candidate(&name, size, order))?;
+            // This position comes after the checkpoints that reference the sidecar.
+            plan.push(&Candidate::in_delta_log(&name, size, first_kept))?;
         }
     }
     Ok(())
-}
-
-/// Returns the names of the sidecars that the checkpoints of these versions reference.
-async fn read_sidecar_names(
-    stores: &Stores,
-    log: &Log,
-    versions: impl RangeBounds<u64>,
-) -> Result<BTreeSet<String>, Error> {
-    let mut names = BTreeSet::new();
-    for (_, parts) in log.checkpoints.range(versions) {
-        for part in parts {
-            let summary = CheckpointSummary::read(stores, log.location_of(part)).await?;
-            names.extend(summary.sidecars);
-        }
-    }
-    Ok(names)
-}
-
-/// Describes a file to delete. `name` is its path within the log's folder.
-fn log_candidate(name: &str, size: i64, order: VersionOrder) -> Candidate {
-    Candidate {
-        directory: None,
-        key: format!("{LOG_FOLDER}/{name}"),
-        size,
-        provenance: Provenance::Superseded(order),
-        ..Default::default()
-    }
 }

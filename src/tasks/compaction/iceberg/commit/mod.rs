@@ -14,19 +14,23 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use async_trait::async_trait;
 
 use self::conflicts::FilesByPath;
 use self::obsolete::{NamedPaths, Remainder};
 use self::operation::ReplaceFiles;
 use super::inputs::Inputs;
 use crate::commit::RetryLoop;
+use crate::common::Error;
 use crate::common::location::{Location, file_name};
-use crate::common::{Error, ErrorKind, safeguard};
 use crate::iceberg::delete_index::DeleteIndex;
 use crate::iceberg::layout::Layout;
 use crate::iceberg::snapshot::{LiveFile, NewDataFile, SnapshotFiles};
 use crate::iceberg::table::IcebergTable;
+use crate::tasks::compaction::commit::{
+    CommittedTotals, FinishedGroup, GroupCommitter, NewFile, check_row_counts, inconsistent,
+    locations, may_have_landed,
+};
 use crate::tasks::context::{PendingWrite, ReadContext, WriteContext};
 
 /// The version of the table on which a compaction was planned.
@@ -38,26 +42,14 @@ pub struct StartingPoint {
     pub files: SnapshotFiles,
 }
 
-/// A group whose new files are complete. A shard stores this for the Job that commits.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FinishedGroup {
-    /// The paths of the data files that were rewritten, with the deletes of the starting point.
-    pub inputs: Vec<String>,
-    pub outputs: Vec<NewDataFile>,
-    pub deleted_rows: u64,
-}
+impl NewFile for NewDataFile {
+    fn location(&self) -> &str {
+        &self.path
+    }
 
-/// What the commits of a [`GroupCommitter`] have done so far.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CommittedTotals {
-    pub rewritten_files: i64,
-    pub rewritten_bytes: i64,
-    pub added_files: i64,
-    pub added_bytes: i64,
-    pub removed_delete_files: i64,
-    pub commits: i64,
-    pub conflicted_groups: i64,
+    fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
 }
 
 /// A group whose inputs are in the starting snapshot, and whose row counts agree.
@@ -78,16 +70,16 @@ struct Compaction<'a> {
     rewritten: HashSet<String>,
 }
 
-pub struct GroupCommitter<'a> {
+pub struct SnapshotCommitter<'a> {
     compaction: Compaction<'a>,
     /// Every output that has been passed to [`GroupCommitter::commit`].
     known_outputs: HashSet<String>,
     /// The error of a commit that may have landed, after which no other may be attempted.
     unknown_outcome: Option<Error>,
-    pub totals: CommittedTotals,
+    totals: CommittedTotals,
 }
 
-impl<'a> GroupCommitter<'a> {
+impl<'a> SnapshotCommitter<'a> {
     pub fn new(context: &'a WriteContext, start: StartingPoint, write: &'a PendingWrite) -> Self {
         Self {
             compaction: Compaction {
@@ -104,12 +96,40 @@ impl<'a> GroupCommitter<'a> {
         }
     }
 
-    /// Commits the groups that do not conflict, in one snapshot, and removes the delete files that
-    /// then apply to no data file. Without groups, it commits only if there are such files.
+    /// Deletes files that none of our commits references.
     ///
-    /// It deletes the new files of every group that is proved not to have been committed. The
-    /// caller must never delete the files of a group that it has passed to this method.
-    pub async fn commit(&mut self, groups: Vec<FinishedGroup>) -> Result<(), Error> {
+    /// If the branch has one of them anyway, another process has committed the same groups, and
+    /// nothing is known about the others. They are then all left to the orphan scan.
+    async fn discard(&self, files: Vec<Location>) {
+        let compaction = &self.compaction;
+        let names: HashSet<&str> = files.iter().map(Location::name).collect();
+        let is_live = |file: &Arc<LiveFile>| names.contains(file_name(&file.path));
+        if names.is_empty() || compaction.latest_files.files().any(is_live) {
+            return;
+        }
+        let context = compaction.context;
+        context.discard_files(compaction.write, files).await;
+    }
+
+    /// Leaves out each group with an output that has been passed before, as when a shard reports
+    /// twice. Dropping such a group as a conflict would delete the files of its first report.
+    fn without_repeats(
+        &mut self,
+        mut groups: Vec<FinishedGroup<NewDataFile>>,
+    ) -> Vec<FinishedGroup<NewDataFile>> {
+        groups.retain(|group| {
+            let mut outputs = group.outputs.iter();
+            outputs.all(|output| self.known_outputs.insert(output.path.clone()))
+        });
+        groups
+    }
+}
+
+#[async_trait]
+impl GroupCommitter<NewDataFile> for SnapshotCommitter<'_> {
+    /// The snapshot also removes the delete files that then apply to no data file. Without groups,
+    /// it is committed only if there are such files.
+    async fn commit(&mut self, groups: Vec<FinishedGroup<NewDataFile>>) -> Result<(), Error> {
         let context = self.compaction.context;
         let groups = self.without_repeats(groups);
         let outputs = locations(groups.iter().flat_map(|group| &group.outputs));
@@ -131,12 +151,7 @@ impl<'a> GroupCommitter<'a> {
         self.totals.conflicted_groups += operation.dropped.len() as i64;
         let may_have_landed = match &result {
             Ok(()) => operation.has_committed,
-            Err(error) => safeguard!(
-                "a compaction keeps its files after an unknown outcome",
-                error.kind == ErrorKind::CommitStateUnknown
-                    || (operation.is_attempting && !context.ledger.proves_failure(error)),
-                false
-            ),
+            Err(error) => may_have_landed(error, operation.is_attempting, context),
         };
         if !may_have_landed {
             let outputs = operation.groups.iter().flat_map(|group| &group.outputs);
@@ -150,8 +165,13 @@ impl<'a> GroupCommitter<'a> {
             }
         }
         if operation.has_committed {
-            self.totals
-                .add(&operation.groups, operation.removed_deletes);
+            let inputs = operation.groups.iter().flat_map(|group| &group.inputs);
+            let outputs = operation.groups.iter().flat_map(|group| &group.outputs);
+            self.totals.add_commit(
+                inputs.map(|file| file.size_bytes),
+                outputs.map(|file| file.size_bytes),
+                operation.removed_deletes,
+            );
         } else if may_have_landed {
             self.unknown_outcome = result.clone().err();
         }
@@ -159,57 +179,17 @@ impl<'a> GroupCommitter<'a> {
         result
     }
 
-    /// Deletes files that none of our commits references.
-    ///
-    /// If the branch has one of them anyway, another process has committed the same groups, and
-    /// nothing is known about the others. They are then all left to the orphan scan.
-    async fn discard(&self, files: Vec<Location>) {
-        let compaction = &self.compaction;
-        let names: HashSet<&str> = files.iter().map(Location::name).collect();
-        let is_live = |file: &Arc<LiveFile>| names.contains(file_name(&file.path));
-        if names.is_empty() || compaction.latest_files.files().any(is_live) {
-            return;
-        }
-        let context = compaction.context;
-        context.discard_files(compaction.write, files).await;
+    fn totals(&self) -> CommittedTotals {
+        self.totals
     }
-
-    /// Leaves out each group with an output that has been passed before, as when a shard reports
-    /// twice. Dropping such a group as a conflict would delete the files of its first report.
-    fn without_repeats(&mut self, mut groups: Vec<FinishedGroup>) -> Vec<FinishedGroup> {
-        groups.retain(|group| {
-            let mut outputs = group.outputs.iter();
-            outputs.all(|output| self.known_outputs.insert(output.path.clone()))
-        });
-        groups
-    }
-}
-
-impl CommittedTotals {
-    fn add(&mut self, groups: &[Group], removed_deletes: usize) {
-        let add_size = |total: i64, size: u64| total.saturating_add_unsigned(size);
-        for input in groups.iter().flat_map(|group| &group.inputs) {
-            self.rewritten_files += 1;
-            self.rewritten_bytes = add_size(self.rewritten_bytes, input.size_bytes);
-        }
-        for output in groups.iter().flat_map(|group| &group.outputs) {
-            self.added_files += 1;
-            self.added_bytes = add_size(self.added_bytes, output.size_bytes);
-        }
-        self.removed_delete_files += removed_deletes as i64;
-        self.commits += 1;
-    }
-}
-
-fn locations<'a>(files: impl Iterator<Item = &'a NewDataFile>) -> Vec<Location> {
-    files
-        .filter_map(|file| Location::parse(&file.path).ok())
-        .collect()
 }
 
 /// Finds the groups' inputs in the starting snapshot, and checks their row counts. A failure means
 /// a fault in Lakewarden or a damaged record of a shard, so none of the groups is committed.
-fn check_groups(start: &StartingPoint, groups: Vec<FinishedGroup>) -> Result<Vec<Group>, Error> {
+fn check_groups(
+    start: &StartingPoint,
+    groups: Vec<FinishedGroup<NewDataFile>>,
+) -> Result<Vec<Group>, Error> {
     let paths = groups.iter().flat_map(|group| &group.inputs);
     let files = FilesByPath::find(paths.map(String::as_str), start.files.files());
     let mut inputs_by_group = Vec::with_capacity(groups.len());
@@ -224,7 +204,9 @@ fn check_groups(start: &StartingPoint, groups: Vec<FinishedGroup>) -> Result<Vec
             inputs.push(file.clone());
         }
         let written = group.outputs.iter().map(|output| output.record_count);
-        check_row_counts(&inputs, written, group.deleted_rows)?;
+        let read = inputs.iter().map(|input| input.record_count);
+        let first_input = group.inputs.first().map(String::as_str);
+        check_row_counts(first_input, read, written, group.deleted_rows)?;
         inputs_by_group.push(inputs);
     }
     drop(files);
@@ -235,31 +217,6 @@ fn check_groups(start: &StartingPoint, groups: Vec<FinishedGroup>) -> Result<Vec
             outputs: group.outputs,
         })
         .collect())
-}
-
-fn check_row_counts(
-    inputs: &[Arc<LiveFile>],
-    written: impl Iterator<Item = u64>,
-    deleted: u64,
-) -> Result<(), Error> {
-    let Some(first) = inputs.first() else {
-        return Err(inconsistent("A file group has no inputs.".to_owned()));
-    };
-    let counts = inputs.iter().map(|file| u128::from(file.record_count));
-    let read: u128 = counts.sum();
-    let written: u128 = written.map(u128::from).sum();
-    if read == written + u128::from(deleted) {
-        return Ok(());
-    }
-    Err(inconsistent(format!(
-        "The file group of {} has {read} rows, but {written} were written and {deleted} deleted.",
-        first.path
-    )))
-}
-
-fn inconsistent(message: String) -> Error {
-    Error::new(ErrorKind::VerificationFailed, message)
-        .with_hint("The group was not committed. Run again, and report this if it recurs.")
 }
 
 /// Returns how many delete files would be removed if the data files at `inputs` were rewritten.

@@ -20,14 +20,13 @@ use crate::data::schema::NameMapping;
 use crate::iceberg::change::Change;
 use crate::iceberg::delete_index::{DeleteIndex, PartitionKey};
 use crate::iceberg::layout::Layout;
-use crate::iceberg::parse_absolute;
 use crate::iceberg::snapshot::{
     FileKey, FileReplacement, NewDataFile, SnapshotFiles, SnapshotWriter, branch_head,
 };
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::removal::guards;
-use crate::storage::file_sizes::FileSizes;
+use crate::tasks::compaction::commit::have_all_outputs;
 use crate::tasks::compaction::iceberg::inputs::Inputs;
 
 /// How often a commit starts again because an expiry has deleted the metadata that it was reading.
@@ -310,34 +309,19 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
         Ok(replaced.map(|file| file.key()).chain(obsolete).collect())
     }
 
-    /// Returns a verdict for each group. The orphan scan of another tool does not know our pending
-    /// write, and may have deleted an output.
+    /// Returns a verdict for each group.
     async fn check_outputs_exist(
         &self,
         base: &IcebergTable,
     ) -> Result<Vec<Result<(), Conflict>>, Error> {
-        let context = self.compaction.context;
-        let mut files = Vec::new();
-        for group in &self.groups {
-            for output in &group.outputs {
-                files.push(parse_absolute(&output.path, &base.metadata_location)?.to_location());
-            }
-        }
-        // Each file is looked up by itself, because a listing of a large table takes too long.
-        let stores = context.table.connection.stores();
-        let lookup = FileSizes::prepare(stores, &base.location, 0, &context.progress).await?;
-        let mut sizes = lookup.sizes(&files).await?.into_iter();
-        let mut verdicts = Vec::with_capacity(self.groups.len());
-        for group in &self.groups {
-            let mut verdict = Ok(());
-            for output in &group.outputs {
-                if sizes.next().flatten() != Some(output.size_bytes.cast_signed()) {
-                    verdict = Err("a new file has been deleted or overwritten");
-                }
-            }
-            verdicts.push(verdict);
-        }
-        Ok(verdicts)
+        let outputs = self.groups.iter().map(|group| &group.outputs[..]).collect();
+        let complete = have_all_outputs(outputs, &base.location, self.compaction.context).await?;
+        let verdict = |has_all: bool| {
+            has_all
+                .then_some(())
+                .ok_or("a new file has been deleted or overwritten")
+        };
+        Ok(complete.into_iter().map(verdict).collect())
     }
 }
 

@@ -114,16 +114,6 @@ fn a_removed_delete_conflicts_unless_it_is_known_not_to_name_an_input() {
     assert_eq!(check_with(&start, head, &named), Ok(()));
 }
 
-#[test]
-fn every_row_must_be_written_or_deleted() {
-    let inputs = shared([data("/t/a", 1), data("/t/b", 1)]);
-    assert!(check_row_counts(&inputs, [12, 5].into_iter(), 3).is_ok());
-    assert!(check_row_counts(&inputs, [].into_iter(), 20).is_ok());
-    assert!(check_row_counts(&inputs, [12, 5].into_iter(), 2).is_err());
-    assert!(check_row_counts(&inputs, [u64::MAX, 21].into_iter(), 0).is_err());
-    assert!(check_row_counts(&[], [].into_iter(), 0).is_err());
-}
-
 fn edited(edit: fn(&mut Json)) -> Layout {
     Layout::new(&version(edit)).unwrap()
 }

@@ -3,6 +3,8 @@
 //! Lakewarden may reject any input, but must not panic. If it accepts an input, the properties that
 //! these functions assert must hold.
 
+mod delta;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
@@ -11,6 +13,7 @@ use bytes::Bytes;
 use roaring::RoaringTreemap;
 use serde_json::json;
 
+pub use self::delta::{checkpoints, commits};
 use crate::api::PrefixPair;
 use crate::api::prefixes::Prefixes;
 use crate::api::protocol::{Summary, WorkOrder};

@@ -5,16 +5,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::commit::FinishedGroup;
-use super::inputs::Inputs;
 use super::new_files::NewFiles;
+use super::planner::FileFacts;
 use super::source::{DataGroup, Source};
+use super::tally::SkippedFile;
 use crate::common::{Error, ErrorKind, Failure, host};
 use crate::data::resources::Resources;
 use crate::data::rewrite::{FileGroup, Partitioning, RewrittenGroup, SourceFile};
 use crate::data::write::WrittenFile;
-use crate::iceberg::snapshot::NewDataFile;
-use crate::tasks::compaction::planner::FileFacts;
-use crate::tasks::compaction::tally::SkippedFile;
 use crate::tasks::context::{PendingWrite, ReadContext, WriteContext};
 
 /// The most groups of one pass that get a line in the log, apart from those that fail.
@@ -23,18 +21,18 @@ const MAX_LOGGED_GROUPS: usize = 1000;
 /// How a group ended. Shards store this.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct GroupReport {
+pub struct GroupReport<N> {
     /// The group's position in the plan.
     pub number: usize,
     pub skipped: Vec<SkippedFile>,
-    pub outcome: GroupOutcome,
+    pub outcome: GroupOutcome<N>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum GroupOutcome {
+pub enum GroupOutcome<N> {
     Finished {
-        group: FinishedGroup,
+        group: FinishedGroup<N>,
         /// Whether a further pass may find work among the new files.
         leaves_work: bool,
     },
@@ -50,21 +48,21 @@ pub enum GroupOutcome {
 }
 
 /// A group while it is being worked on.
-pub struct GroupWork<'a> {
-    source: &'a Source,
+pub struct GroupWork<'a, S: Source> {
+    source: &'a S,
     context: &'a ReadContext,
     pub number: usize,
     /// The files that have not been skipped.
-    pub group: DataGroup,
+    pub group: DataGroup<S>,
     pub skipped: Vec<SkippedFile>,
 }
 
-impl<'a> GroupWork<'a> {
+impl<'a, S: Source> GroupWork<'a, S> {
     pub fn new(
-        source: &'a Source,
+        source: &'a S,
         context: &'a ReadContext,
         number: usize,
-        group: DataGroup,
+        group: DataGroup<S>,
     ) -> Self {
         Self {
             source,
@@ -76,7 +74,7 @@ impl<'a> GroupWork<'a> {
     }
 
     pub fn is_worthwhile(&self) -> bool {
-        self.group.is_worthwhile(&self.source.setup.rules)
+        self.group.is_worthwhile(self.source.rules())
     }
 
     /// Removes each file for which `obstacles` has a reason at the file's position.
@@ -86,7 +84,7 @@ impl<'a> GroupWork<'a> {
                 return true;
             };
             self.skipped.push(SkippedFile {
-                path: file.path.clone(),
+                path: S::path(file).to_owned(),
                 reason: reason.to_owned(),
             });
             false
@@ -96,29 +94,19 @@ impl<'a> GroupWork<'a> {
     /// Describes the files to the reader, and skips those that cannot be described. The result has
     /// an entry for each file that is left in the group, in the same order.
     async fn source_files(&mut self) -> Result<Vec<SourceFile>, Error> {
-        let source = self.source;
-        let stores = self.context.table.connection.stores();
-        let mut inputs = Inputs::new(&source.setup.table, &source.setup.layout, stores);
-        let mut files = Vec::new();
-        let mut obstacles = Vec::new();
-        for file in self.group.files() {
-            let deletes = source.deletes.deletes_for(file)?;
-            match inputs.source_file(file, &deletes).await {
-                Ok(described) => {
-                    files.push(described);
-                    obstacles.push(None);
-                }
-                Err(error) => obstacles.push(Some(reason_of(error)?)),
-            }
-        }
-        self.skip(&obstacles);
-        Ok(files)
+        let described = self
+            .source
+            .describe(self.group.files(), self.context)
+            .await?;
+        let obstacles = described.iter().map(|file| file.as_ref().err().copied());
+        self.skip(&obstacles.collect::<Vec<_>>());
+        Ok(described.into_iter().flatten().collect())
     }
 
     /// Reads the footers, and skips the files that they show not to be rewritable.
     pub async fn skip_by_footers(&mut self) -> Result<(), Error> {
         let files = self.source_files().await?;
-        let obstacles = self.source.setup.rewriter.find_obstacles(&files).await?;
+        let obstacles = self.source.rewriter().find_obstacles(&files).await?;
         self.skip(&obstacles);
         Ok(())
     }
@@ -152,7 +140,7 @@ impl<'a> GroupWork<'a> {
         resources: Resources,
         context: &WriteContext,
         write: &PendingWrite,
-    ) -> Result<GroupOutcome, Error> {
+    ) -> Result<GroupOutcome<S::NewFile>, Error> {
         let mut is_first_attempt = true;
         loop {
             let files = self.source_files().await?;
@@ -180,18 +168,13 @@ impl<'a> GroupWork<'a> {
         new_files: Arc<NewFiles>,
         resources: Resources,
     ) -> Result<RewrittenGroup, Error> {
-        let setup = &self.source.setup;
-        let partitioning = match self.source.partition_of(&self.group) {
-            Some(partition) => Partitioning::Same(Arc::unwrap_or_clone(partition)),
-            None => Partitioning::Computed(setup.partition_terms.clone()),
-        };
-        let expected = setup.rules.expected_files(self.group.facts());
+        let expected = self.source.rules().expected_files(self.group.facts());
         let group = FileGroup {
             files,
-            partitioning,
+            partitioning: self.source.partitioning(&self.group),
             target_file_bytes: expected.target_file_bytes,
         };
-        let rewriter = setup.rewriter.clone();
+        let rewriter = self.source.rewriter().clone();
         let task = host::spawn(async move { rewriter.rewrite(group, new_files, resources).await });
         task.await.map_err(|error| {
             Error::new(ErrorKind::WorkerFailed, "A worker task failed.").with_source(error)
@@ -199,14 +182,14 @@ impl<'a> GroupWork<'a> {
     }
 
     /// Decides whether the new files are to be committed.
-    fn judge(&self, rewritten: RewrittenGroup) -> GroupOutcome {
-        let setup = &self.source.setup;
-        let spec_id = setup.layout.default_spec_id;
-        let files = self.group.files();
-        let inputs = files.iter().map(|file| file.path.clone()).collect();
+    fn judge(&self, rewritten: RewrittenGroup) -> GroupOutcome<S::NewFile> {
+        let source = self.source;
+        let rules = source.rules();
+        let files = self.group.files().iter();
+        let inputs = files.map(|file| S::path(file).to_owned()).collect();
         let mut new_facts: Vec<FileFacts> = rewritten.files.iter().map(facts_of).collect();
-        let changes_spec = files.iter().any(|file| file.spec_id != spec_id);
-        if !changes_spec && !setup.rules.is_improvement(self.group.facts(), &new_facts) {
+        let changes_spec = source.changes_spec(&self.group);
+        if !changes_spec && !rules.is_improvement(self.group.facts(), &new_facts) {
             self.log(
                 None,
                 "A group was dropped, because its new files are no better.",
@@ -215,12 +198,12 @@ impl<'a> GroupWork<'a> {
         }
         self.log(Some(new_facts.len() as u64), "A group was rewritten.");
 
-        new_facts.retain(|facts| setup.rules.is_candidate(facts));
+        new_facts.retain(|facts| rules.is_candidate(facts));
         let leaves_work = self.group.is_part
-            || self.source.partition_of(&self.group).is_none()
-            || setup.rules.is_worthwhile(&new_facts);
+            || matches!(source.partitioning(&self.group), Partitioning::Computed(_))
+            || rules.is_worthwhile(&new_facts);
         let outputs = rewritten.files.into_iter();
-        let outputs = outputs.map(|file| NewDataFile::new(file, spec_id, setup.sort_order_id));
+        let outputs = outputs.map(|file| source.new_file(&self.group, file));
         let group = FinishedGroup {
             inputs,
             outputs: outputs.collect(),
@@ -235,7 +218,7 @@ impl<'a> GroupWork<'a> {
         }
         tracing::info!(
             group = self.number,
-            partition = self.describe_partition(),
+            partition = self.source.describe_partition(&self.group),
             files = self.group.files().len(),
             bytes = self.group.bytes(),
             rows = self.group.rows(),
@@ -250,31 +233,6 @@ impl<'a> GroupWork<'a> {
         let group = self.number;
         tracing::warn!(group, "A group failed. {}", failure.message);
         failure
-    }
-
-    fn describe_partition(&self) -> String {
-        let Some(partition) = self.source.partition_of(&self.group) else {
-            return "(older specs)".to_owned();
-        };
-        let layout = &self.source.setup.layout;
-        let spec = layout.specs.get(&layout.default_spec_id);
-        let fields = spec.iter().flat_map(|spec| &spec.fields);
-        let mut parts = Vec::new();
-        for (field, value) in fields.zip(partition.iter()) {
-            if let (Some(transform), Some(result_type)) = (field.transform, &field.result_type) {
-                let value = transform.display(value.as_ref(), result_type);
-                parts.push(format!("{}={value}", field.name));
-            }
-        }
-        parts.join("/")
-    }
-}
-
-/// Returns the reason of a `NotRewritable` error, and any other error as it is.
-fn reason_of(error: Error) -> Result<&'static str, Error> {
-    match error.kind {
-        ErrorKind::NotRewritable(reason) => Ok(reason),
-        _ => Err(error),
     }
 }
 

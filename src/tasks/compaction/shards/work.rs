@@ -9,9 +9,10 @@ use super::records::{AssignedGroup, Receipt, StoredPlan};
 use crate::api::task::RewriteDataFilesSettings;
 use crate::common::{Error, ErrorKind, Failure};
 use crate::data::resources::compute;
-use crate::tasks::compaction::iceberg::executor::{Executor, discard_groups};
-use crate::tasks::compaction::iceberg::group::{GroupOutcome, GroupReport};
-use crate::tasks::compaction::iceberg::source::{DataGroup, Source};
+use crate::tasks::compaction::commit::NewFile;
+use crate::tasks::compaction::executor::{Executor, discard_groups};
+use crate::tasks::compaction::group::{GroupOutcome, GroupReport};
+use crate::tasks::compaction::source::{DataGroup, Source};
 use crate::tasks::context::WriteContext;
 use crate::tasks::shards::ShardStore;
 
@@ -22,13 +23,13 @@ const MAX_RECEIPT_GROUPS: usize = 100;
 ///
 /// A group that fails does not fail the shard, because then no group of any shard would be
 /// committed. Its failure goes into a receipt, and the last Job reports it.
-pub async fn rewrite_assigned_groups(
+pub async fn rewrite_assigned_groups<S: Source>(
     plan: &str,
     shard: usize,
     settings: &RewriteDataFilesSettings,
     context: &WriteContext,
 ) -> Result<(), Error> {
-    let reading = StoredPlan::read(plan, context);
+    let reading = StoredPlan::<S>::read(plan, context);
     let stored = context.unless_stopped(reading.boxed()).await?;
     let finding = unfinished_groups(&stored, shard);
     let assigned = context.unless_stopped(finding.boxed()).await?;
@@ -36,20 +37,20 @@ pub async fn rewrite_assigned_groups(
         return Ok(());
     }
     let reading = stored.source(settings);
-    // The last Job also finds that the snapshot has expired, and then expects no receipt.
+    // The last Job also finds that the version has expired, and then expects no receipt.
     let Some(source) = context.unless_stopped(reading.boxed()).await? else {
         return Ok(());
     };
     let shared_source = source.clone();
-    let groups = compute(move || find_files(&shared_source, assigned)).await?;
-    let identity = source.setup.table.identity();
+    let groups = compute(move || find_files(&*shared_source, assigned)).await?;
+    let identity = source.identity();
     let write = context
         .resume_write(&identity, stored.plan.write_id)
         .await?;
 
     let executor = Executor {
         context,
-        source: &source,
+        source: &*source,
         write: &write,
     };
     let group_count = groups.len();
@@ -78,8 +79,8 @@ pub async fn rewrite_assigned_groups(
 }
 
 /// A group that has failed in an earlier pod is tried again.
-async fn unfinished_groups(
-    stored: &StoredPlan<'_>,
+async fn unfinished_groups<S: Source>(
+    stored: &StoredPlan<'_, S>,
     shard: usize,
 ) -> Result<Vec<AssignedGroup>, Error> {
     let mut groups = stored.assignment(shard).await?.groups;
@@ -93,23 +94,23 @@ async fn unfinished_groups(
     Ok(groups)
 }
 
-/// Looks up the assigned paths in the planned snapshot.
-fn find_files(
-    source: &Source,
+/// Looks up the assigned paths in the planned version.
+fn find_files<S: Source>(
+    source: &S,
     assigned: Vec<AssignedGroup>,
-) -> Result<Vec<(usize, DataGroup)>, Error> {
+) -> Result<Vec<(usize, DataGroup<S>)>, Error> {
     let files = source.data_files();
-    let by_path: HashMap<&str, _> = files.map(|file| (file.path.as_str(), file)).collect();
+    let by_path: HashMap<&str, _> = files.map(|file| (S::path(file), file)).collect();
     let mut groups = Vec::new();
     for planned in assigned {
-        let mut group = DataGroup::default();
+        let mut group = DataGroup::<S>::default();
         group.is_part = planned.is_part;
         for path in &planned.paths {
             let Some(&file) = by_path.get(path.as_str()) else {
-                let message = format!("The planned snapshot does not have the file {path}.");
+                let message = format!("The planned version does not have the file {path}.");
                 return Err(Error::new(ErrorKind::WorkerFailed, message).with_hint("Run again."));
             };
-            let assessment = source.assess(file, source.setup.settings.rewrite_all)?;
+            let assessment = source.assess(file, source.settings().rewrite_all)?;
             group.push(file.clone(), assessment.facts);
         }
         groups.push((planned.number, group));
@@ -125,10 +126,10 @@ struct StoredReceipts {
 
 /// Stores the reports as they arrive. If a write fails, the files of its groups are kept, because
 /// the receipt may exist all the same, and the last Job would then commit them.
-async fn store_receipts(
+async fn store_receipts<N: NewFile>(
     store: &ShardStore<'_>,
     shard: usize,
-    reports: &mut UnboundedReceiver<GroupReport>,
+    reports: &mut UnboundedReceiver<GroupReport<N>>,
 ) -> Result<StoredReceipts, Error> {
     let mut stored = StoredReceipts::default();
     loop {

@@ -4,7 +4,7 @@
 //! 2. Each shard rewrites its groups, and stores receipts that describe the new files (`work`).
 //! 3. The last Job commits the groups of the receipts, and runs the further passes (`finish`).
 //!
-//! Only the last Job commits, and it validates the groups against the planned snapshot exactly as
+//! Only the last Job commits, and it validates the groups against the planned version exactly as
 //! an unsharded run does.
 
 mod assign;
@@ -14,4 +14,5 @@ mod work;
 
 pub use self::assign::assign_to_shards;
 pub use self::finish::commit_shards;
+pub use self::records::{Assignment, shard_store};
 pub use self::work::rewrite_assigned_groups;

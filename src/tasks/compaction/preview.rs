@@ -1,15 +1,13 @@
 //! The dry run, which reports what the first pass would do.
 
-use std::collections::HashSet;
-
 use futures::{FutureExt, StreamExt, stream};
 
-use super::commit::count_obsolete_deletes;
 use super::group::GroupWork;
 use super::pass::Pass;
+use super::planner::{FileFacts, total};
+use super::source::Source;
 use crate::api::RewriteDataFilesResult;
 use crate::common::Error;
-use crate::tasks::compaction::planner::{FileFacts, total};
 use crate::tasks::context::ReadContext;
 
 const CONCURRENT_GROUPS: usize = 8;
@@ -19,8 +17,8 @@ fn increase(count: &mut i64, amount: u64) {
 }
 
 /// Reads the footers of the planned files, in order to leave out those that a real run would skip.
-pub async fn preview(
-    pass: Pass,
+pub async fn preview<S: Source>(
+    pass: Pass<S>,
     context: &ReadContext,
     output: &mut Option<RewriteDataFilesResult>,
 ) -> Result<(), Error> {
@@ -45,7 +43,7 @@ pub async fn preview(
             tally.fail_group(work.report_failure(&error));
         } else if work.is_worthwhile() {
             let facts = work.group.facts();
-            let new_files = source.setup.rules.expected_files(facts).count;
+            let new_files = source.rules().expected_files(facts).count;
             work.log(Some(new_files), "Dry run: a group would be rewritten.");
             let counts = &mut tally.counts;
             counts.groups += 1;
@@ -56,8 +54,7 @@ pub async fn preview(
             rewritten.extend_from_slice(work.group.files());
         }
     }
-    let inputs: HashSet<&str> = rewritten.iter().map(|file| file.path.as_str()).collect();
-    let obsolete = count_obsolete_deletes(&source.starting_point(), &inputs, context).await?;
+    let obsolete = source.count_removed_deletes(&rewritten, context).await?;
     tally.counts.removed_delete_files = obsolete as i64;
     *output = Some(tally.report());
     tally.check_no_group_failed()

@@ -6,36 +6,44 @@ use std::sync::Arc;
 use futures::FutureExt;
 use uuid::Uuid;
 
-use super::records::{AssignedGroup, ShardPlan, StoredPlan};
+use super::records::{AssignedGroup, Assignment, StoredPlan};
 use crate::api::RewriteDataFilesResult;
 use crate::common::location::file_name;
 use crate::common::{Error, ErrorKind};
-use crate::tasks::compaction::iceberg::commit::FinishedGroup;
-use crate::tasks::compaction::iceberg::executor::{Executor, discard_groups};
-use crate::tasks::compaction::iceberg::group::{GroupOutcome, GroupReport};
-use crate::tasks::compaction::iceberg::passes::{Collector, Passes};
-use crate::tasks::compaction::iceberg::source::Source;
+use crate::tasks::compaction::commit::{FinishedGroup, NewFile};
+use crate::tasks::compaction::executor::{Executor, discard_groups};
+use crate::tasks::compaction::group::{GroupOutcome, GroupReport};
+use crate::tasks::compaction::passes::{Collector, Passes};
+use crate::tasks::compaction::source::Source;
 use crate::tasks::compaction::tally::Tally;
 use crate::tasks::context::PendingWrite;
 
 /// The receipts of all shards, with at most one report for each group.
-#[derive(Default)]
-struct Reports {
+struct Reports<N> {
     planned_groups: usize,
-    by_number: BTreeMap<usize, GroupReport>,
+    by_number: BTreeMap<usize, GroupReport<N>>,
     /// The groups that a second pod of their shard has also finished.
-    duplicates: Vec<FinishedGroup>,
+    duplicates: Vec<FinishedGroup<N>>,
     /// A shard that has not reported all of its groups.
     unfinished_shard: Option<usize>,
 }
 
-impl Reports {
+impl<N: NewFile> Reports<N> {
+    fn new() -> Self {
+        Self {
+            planned_groups: 0,
+            by_number: BTreeMap::new(),
+            duplicates: Vec::new(),
+            unfinished_shard: None,
+        }
+    }
+
     /// Adds one shard's reports. Of several for one group, it keeps the one that got furthest.
     fn add(
         &mut self,
         shard: usize,
         assigned: &[AssignedGroup],
-        reports: Vec<GroupReport>,
+        reports: Vec<GroupReport<N>>,
         write_id: Uuid,
     ) -> Result<(), Error> {
         let planned: BTreeMap<usize, &AssignedGroup> =
@@ -67,7 +75,7 @@ impl Reports {
     }
 }
 
-fn rank(report: &GroupReport) -> u8 {
+fn rank<N>(report: &GroupReport<N>) -> u8 {
     match report.outcome {
         GroupOutcome::Failed(_) => 0,
         GroupOutcome::NotWorthwhile
@@ -80,8 +88,8 @@ fn rank(report: &GroupReport) -> u8 {
 /// Returns whether a finished group has only inputs that were planned for it, each once, and only
 /// outputs of this write that are not in `outputs` yet. The files of a duplicate are deleted, so
 /// they must not also be those of a group that is committed.
-fn fits_plan(
-    report: &GroupReport,
+fn fits_plan<N: NewFile>(
+    report: &GroupReport<N>,
     planned: &AssignedGroup,
     write_id: &str,
     outputs: &mut HashSet<String>,
@@ -92,25 +100,29 @@ fn fits_plan(
     let mut unused: HashSet<&String> = planned.paths.iter().collect();
     group.inputs.iter().all(|path| unused.remove(path))
         && group.outputs.iter().all(|file| {
-            file_name(&file.path).contains(write_id) && outputs.insert(file.path.clone())
+            let location = file.location();
+            file_name(location).contains(write_id) && outputs.insert(location.to_owned())
         })
 }
 
 /// What the last Job has taken over from the earlier ones.
-struct Handover<'a> {
-    stored: StoredPlan<'a>,
-    /// It is `None` if the planned snapshot has expired.
-    source: Option<Arc<Source>>,
-    reports: Reports,
+struct Handover<'a, S: Source> {
+    stored: StoredPlan<'a, S>,
+    /// It is `None` if the planned version has expired.
+    source: Option<Arc<S>>,
+    reports: Reports<S::NewFile>,
     write: PendingWrite,
 }
 
-async fn take_over<'a>(digest: &str, passes: &Passes<'a>) -> Result<Handover<'a>, Error> {
+async fn take_over<'a, S: Source>(
+    digest: &str,
+    passes: &Passes<'a>,
+) -> Result<Handover<'a, S>, Error> {
     let context = passes.context;
-    let stored = StoredPlan::read(digest, context).await?;
+    let stored = StoredPlan::<S>::read(digest, context).await?;
     let write_id = stored.plan.write_id;
     let source = stored.source(passes.settings).await?;
-    let mut reports = Reports::default();
+    let mut reports = Reports::new();
     for shard in 0..stored.plan.assignments.len() {
         let assigned = stored.assignment(shard).await?.groups;
         reports.add(shard, &assigned, stored.reports(shard).await?, write_id)?;
@@ -124,7 +136,7 @@ async fn take_over<'a>(digest: &str, passes: &Passes<'a>) -> Result<Handover<'a>
     let identity = stored.table.identity();
     let write = context.resume_write(&identity, write_id).await?;
     // A second pod would see the groups conflict with our commit, and could delete their files.
-    stored.store.consume::<ShardPlan>(digest).await?;
+    stored.store.consume::<Assignment>(digest).await?;
     stored.store.delete_records(&context.table.connection).await;
     context.ledger.resume(&stored.plan.attempts);
     Ok(Handover {
@@ -137,13 +149,13 @@ async fn take_over<'a>(digest: &str, passes: &Passes<'a>) -> Result<Handover<'a>
 
 /// Commits the groups of the receipts, and runs the further passes. `plan` is the digest of the
 /// stored plan.
-pub async fn commit_shards(
+pub async fn commit_shards<S: Source>(
     plan: &str,
     passes: &Passes<'_>,
     output: &mut Option<RewriteDataFilesResult>,
 ) -> Result<(), Error> {
     let context = passes.context;
-    let taking_over = take_over(plan, passes);
+    let taking_over = take_over::<S>(plan, passes);
     let Handover {
         stored,
         source,
@@ -154,19 +166,19 @@ pub async fn commit_shards(
     let mut result = commit_reports(source.as_deref(), reports, passes, &write, &mut tally).await;
     if result.is_ok() {
         // This also counts the files that the plan Job has skipped, which it did not store.
-        let earlier = source.map(|source| source.files.clone());
+        let earlier = source.map(|source| source.cache());
         let identity = stored.table.identity();
         result = passes
-            .run_further(&identity, earlier, &write, &mut tally)
+            .run_further::<S>(&identity, earlier, &write, &mut tally)
             .await;
     }
     *output = Some(tally.report());
     passes.end(write, result).await
 }
 
-async fn commit_reports(
-    source: Option<&Source>,
-    reports: Reports,
+async fn commit_reports<S: Source>(
+    source: Option<&S>,
+    reports: Reports<S::NewFile>,
     passes: &Passes<'_>,
     write: &PendingWrite,
     tally: &mut Tally,
@@ -174,7 +186,7 @@ async fn commit_reports(
     let context = passes.context;
     let mut unused = reports.duplicates;
     let Some(source) = source else {
-        // Without the planned snapshot, nothing shows which deletes the new files have missed.
+        // Without the planned version, nothing shows which deletes the new files have missed.
         for report in reports.by_number.into_values() {
             if let GroupOutcome::Finished { group, .. } = report.outcome {
                 unused.push(group);
@@ -191,7 +203,7 @@ async fn commit_reports(
         source,
         write,
     };
-    let mut collector = Collector::new(executor, tally);
+    let mut collector = Collector::new(&executor, tally);
     for report in reports.by_number.into_values() {
         collector.record(report);
     }
@@ -208,7 +220,7 @@ mod tests {
 
     const WRITE_ID: Uuid = Uuid::max();
 
-    fn finished(number: usize, inputs: &[&str], output: &str) -> GroupReport {
+    fn finished(number: usize, inputs: &[&str], output: &str) -> GroupReport<NewDataFile> {
         let file = WrittenFile {
             location: Location::parse(&format!("s3://b/{WRITE_ID}-{output}")).unwrap(),
             partition: Vec::new(),
@@ -232,13 +244,13 @@ mod tests {
         }
     }
 
-    fn collect(reports: Vec<GroupReport>) -> Result<Reports, Error> {
+    fn collect(reports: Vec<GroupReport<NewDataFile>>) -> Result<Reports<NewDataFile>, Error> {
         let assigned = [(0, ["a", "b"]), (1, ["c", "d"])].map(|(number, paths)| AssignedGroup {
             number,
             paths: paths.map(str::to_owned).into(),
             is_part: false,
         });
-        let mut collected = Reports::default();
+        let mut collected = Reports::new();
         collected.add(7, &assigned, reports, WRITE_ID)?;
         Ok(collected)
     }

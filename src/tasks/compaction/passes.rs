@@ -1,27 +1,21 @@
 //! Runs the passes of a compaction, and commits the groups of each as they finish.
 
-use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::commit::{FinishedGroup, GroupCommitter, count_obsolete_deletes};
+use super::commit::{FinishedGroup, GroupCommitter};
 use super::executor::{Executor, discard_groups};
 use super::group::{GroupOutcome, GroupReport};
 use super::pass::Pass;
-use super::setup::Setup;
+use super::schedule::CommitSchedule;
 use super::source::Source;
+use super::tally::Tally;
 use crate::api::RewriteDataFilesResult;
 use crate::api::task::RewriteDataFilesSettings;
 use crate::common::{Error, ErrorKind};
-use crate::iceberg::snapshot::SnapshotFiles;
-use crate::iceberg::version::Version;
-use crate::removal::guards;
 use crate::table::TableIdentity;
-use crate::tasks::compaction::schedule::CommitSchedule;
-use crate::tasks::compaction::tally::Tally;
 use crate::tasks::context::{PendingWrite, WriteContext};
 
 const MAX_FURTHER_PASSES: usize = 2;
@@ -33,12 +27,12 @@ pub struct Passes<'a> {
 }
 
 /// Receives the reports of one pass, and commits its finished groups.
-pub struct Collector<'a> {
+pub struct Collector<'a, S: Source> {
     context: &'a WriteContext,
     write: &'a PendingWrite,
-    committer: GroupCommitter<'a>,
+    committer: Box<dyn GroupCommitter<S::NewFile> + 'a>,
     tally: &'a mut Tally,
-    uncommitted: Vec<FinishedGroup>,
+    uncommitted: Vec<FinishedGroup<S::NewFile>>,
     has_budget: bool,
     has_called_committer: bool,
     leaves_work: bool,
@@ -51,26 +45,26 @@ pub enum AfterPass {
     PlanAgain,
 }
 
-impl<'a> Collector<'a> {
-    pub fn new(executor: Executor<'a>, tally: &'a mut Tally) -> Self {
+impl<'a, S: Source> Collector<'a, S> {
+    pub fn new(executor: &Executor<'a, S>, tally: &'a mut Tally) -> Self {
         let Executor {
             context,
             source,
             write,
-        } = executor;
+        } = *executor;
         Self {
             context,
             write,
-            committer: GroupCommitter::new(context, source.starting_point(), write),
+            committer: source.committer(context, write),
             tally,
             uncommitted: Vec::new(),
-            has_budget: source.setup.settings.max_bytes.is_some(),
+            has_budget: source.settings().max_bytes.is_some(),
             has_called_committer: false,
             leaves_work: false,
         }
     }
 
-    pub fn record(&mut self, report: GroupReport) {
+    pub fn record(&mut self, report: GroupReport<S::NewFile>) {
         for file in &report.skipped {
             self.tally.skip(&file.path, &file.reason);
         }
@@ -100,13 +94,13 @@ impl<'a> Collector<'a> {
     async fn commit(&mut self) -> Result<(), Error> {
         self.has_called_committer = true;
         let groups = std::mem::take(&mut self.uncommitted);
-        self.committer.commit(groups).boxed().await
+        self.committer.commit(groups).await
     }
 
     /// Records reports until the executor ends, and commits whenever the schedule says so.
     async fn commit_while_running(
         &mut self,
-        reports: &mut UnboundedReceiver<GroupReport>,
+        reports: &mut UnboundedReceiver<GroupReport<S::NewFile>>,
         mut schedule: CommitSchedule,
     ) -> Result<(), Error> {
         loop {
@@ -141,7 +135,7 @@ impl<'a> Collector<'a> {
             result = self.commit().await;
         }
 
-        let totals = self.committer.totals;
+        let totals = self.committer.totals();
         let counts = &mut self.tally.counts;
         counts.rewritten_files += totals.rewritten_files;
         counts.rewritten_bytes += totals.rewritten_bytes;
@@ -162,28 +156,26 @@ impl<'a> Collector<'a> {
 
 impl Passes<'_> {
     /// Runs the whole compaction in this process.
-    pub async fn run(
+    pub async fn run<S: Source>(
         &self,
-        first: Pass,
+        first: Pass<S>,
         output: &mut Option<RewriteDataFilesResult>,
     ) -> Result<(), Error> {
         let context = self.context;
         let mut tally = first.new_tally();
         if first.groups.is_empty() {
-            let start = first.source.starting_point();
-            let no_inputs = HashSet::new();
-            let counting = count_obsolete_deletes(&start, &no_inputs, context);
-            if context.unless_stopped(counting.boxed()).await? == 0 {
+            let counting = first.source.count_removed_deletes(&[], context);
+            if context.unless_stopped(counting).await? == 0 {
                 *output = Some(tally.report());
                 return Ok(());
             }
         }
-        let identity = first.source.setup.table.identity();
+        let identity = first.source.identity();
         let write = context.begin_write(&identity).await?;
-        let files = first.source.files.clone();
+        let cache = first.source.cache();
         let result = match self.run_pass(first, &write, &mut tally).await {
             Ok(AfterPass::PlanAgain) => {
-                self.run_further(&identity, Some(files), &write, &mut tally)
+                self.run_further::<S>(&identity, Some(cache), &write, &mut tally)
                     .await
             }
             ended => ended.map(drop),
@@ -201,25 +193,20 @@ impl Passes<'_> {
         result
     }
 
-    async fn run_pass(
+    async fn run_pass<S: Source>(
         &self,
-        pass: Pass,
+        pass: Pass<S>,
         write: &PendingWrite,
         tally: &mut Tally,
     ) -> Result<AfterPass, Error> {
         let executor = Executor {
             context: self.context,
-            source: &pass.source,
+            source: &*pass.source,
             write,
         };
-        let mut collector = Collector::new(executor, tally);
+        let mut collector = Collector::new(&executor, tally);
         let mut schedule = CommitSchedule::new(pass.groups.len(), self.commit_interval);
-        // The first commit after an upgrade to format version 3 gives row ids to all other files.
-        // Every later group would lack those ids, and so would conflict.
-        let mut data_files = pass.source.data_files();
-        if pass.source.setup.table.metadata.has_row_lineage()
-            && data_files.any(|file| file.first_row_id.is_none())
-        {
+        if pass.source.allows_only_one_commit() {
             schedule.allow_only_one_commit();
         }
         let groups = pass.groups.into_iter().enumerate().collect();
@@ -241,57 +228,31 @@ impl Passes<'_> {
         collector.finish(committed.and(executed)).await
     }
 
-    /// Plans again on the branch's new head. That merges the remainders of a partition that was
+    /// Plans again on the latest version. That merges the remainders of a partition that was
     /// split into several groups or that received rows of older specs, and redoes conflicted
     /// groups.
-    pub async fn run_further(
+    pub async fn run_further<S: Source>(
         &self,
         identity: &TableIdentity,
-        mut earlier: Option<SnapshotFiles>,
+        mut earlier: Option<S::Cache>,
         write: &PendingWrite,
         tally: &mut Tally,
     ) -> Result<(), Error> {
         let context = self.context;
         for _ in 0..MAX_FURTHER_PASSES {
-            let reading = self.read_head(identity, earlier.take());
-            let Some(source) = context.unless_stopped(reading.boxed()).await? else {
+            let reading = S::read_latest(identity, self.settings, earlier.take(), context);
+            let Some(source) = context.unless_stopped(reading).await? else {
                 break;
             };
             let planning = Pass::further(source, write.id, tally, context);
             let pass = context.unless_stopped(planning.boxed()).await?;
             pass.count_skipped(tally);
-            earlier = Some(pass.source.files.clone());
+            earlier = Some(pass.source.cache());
             if pass.groups.is_empty() || self.run_pass(pass, write, tally).await? == AfterPass::Done
             {
                 break;
             }
         }
         Ok(())
-    }
-
-    /// Returns `None` if the table has been emptied or replaced. The runner has checked only the
-    /// version on which the run started, so the locations of this one are checked here.
-    async fn read_head(
-        &self,
-        identity: &TableIdentity,
-        earlier: Option<SnapshotFiles>,
-    ) -> Result<Option<Arc<Source>>, Error> {
-        let context = self.context;
-        let connection = &context.table.connection;
-        let table = context.table.load_iceberg().await?;
-        if !table.identity().is_same_table(identity) {
-            return Ok(None);
-        }
-        let version = Version::read_for_table(&table, connection.stores()).await?;
-        let setup = Setup::new(&version, self.settings, context)?;
-        drop(version);
-        for location in setup.written_locations(&table, context)? {
-            guards::check_allowed(connection, &location).await?;
-        }
-        let Some(head) = setup.head()? else {
-            return Ok(None);
-        };
-        let source = Source::read(setup, head, earlier.as_ref(), context).await?;
-        Ok(Some(source))
     }
 }

@@ -8,17 +8,13 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::commit::FinishedGroup;
+use super::allotment::Allotment;
+use super::commit::{FinishedGroup, NewFile, locations};
 use super::group::{GroupOutcome, GroupReport, GroupWork};
 use super::new_files::NewFiles;
 use super::source::{DataGroup, Source};
 use crate::common::Error;
-use crate::common::location::{Location, hash_path_text};
 use crate::data::resources::Resources;
-use crate::iceberg::layout::Layout;
-use crate::iceberg::snapshot::SnapshotFiles;
-use crate::iceberg::version::Version;
-use crate::tasks::compaction::allotment::Allotment;
 use crate::tasks::context::{PendingWrite, WriteContext};
 
 /// After this many groups in a row have failed, the cause is unlikely to be in their files, and no
@@ -26,26 +22,25 @@ use crate::tasks::context::{PendingWrite, WriteContext};
 const MAX_FAILURES_IN_A_ROW: usize = 10;
 const RENEWAL_INTERVAL: Duration = Duration::from_mins(1);
 
-#[derive(Clone, Copy)]
-pub struct Executor<'a> {
+pub struct Executor<'a, S> {
     pub context: &'a WriteContext,
-    pub source: &'a Source,
+    pub source: &'a S,
     pub write: &'a PendingWrite,
 }
 
 /// The new files of each group that has not been reported yet, by the group's number.
 type Unreported = BTreeMap<usize, Arc<NewFiles>>;
 
-impl Executor<'_> {
+impl<S: Source> Executor<'_, S> {
     /// Rewrites the groups, and sends a report as each one ends. The receiver then owns the files
     /// of that group. All other new files are deleted before this returns.
     ///
     /// It abandons the running groups if the receiver is closed, if the run is stopped, or if the
     /// new files have lost their protection from the orphan scan.
     pub async fn run(
-        self,
-        groups: Vec<(usize, DataGroup)>,
-        reports: UnboundedSender<GroupReport>,
+        &self,
+        groups: Vec<(usize, DataGroup<S>)>,
+        reports: UnboundedSender<GroupReport<S::NewFile>>,
     ) -> Result<(), Error> {
         let mut unreported = Unreported::new();
         let work = async {
@@ -64,7 +59,7 @@ impl Executor<'_> {
     }
 
     /// Returns only if the record of the pending write cannot be renewed any more.
-    async fn keep_renewing(self) -> Error {
+    async fn keep_renewing(&self) -> Error {
         loop {
             tokio::time::sleep(RENEWAL_INTERVAL).await;
             if let Err(error) = self.context.renew_write(self.write).await {
@@ -78,19 +73,19 @@ impl Executor<'_> {
     }
 
     async fn run_groups(
-        self,
-        groups: Vec<(usize, DataGroup)>,
-        reports: &UnboundedSender<GroupReport>,
+        &self,
+        groups: Vec<(usize, DataGroup<S>)>,
+        reports: &UnboundedSender<GroupReport<S::NewFile>>,
         unreported: &mut Unreported,
     ) {
-        let setup = &self.source.setup;
+        let rewriter = self.source.rewriter();
         let connection = &self.context.table.connection;
         for (_, group) in &groups {
             self.context.progress.total_rows.add(group.rows() as usize);
         }
         let all = Resources::of_this_process();
-        let field_count = setup.rewriter.write.schema.named_fields().len();
-        let mut allotment = Allotment::new(all, &setup.rewriter.order, field_count, groups.len());
+        let field_count = rewriter.write.schema.named_fields().len();
+        let mut allotment = Allotment::new(all, &rewriter.order, field_count, groups.len());
         let live_paths = &tokio::sync::Mutex::default();
         let mut waiting = groups.into_iter().peekable();
         let mut running = FuturesUnordered::new();
@@ -101,7 +96,8 @@ impl Executor<'_> {
                 && let Some(resources) = allotment.take(next.facts())
                 && let Some((number, group)) = waiting.next()
             {
-                let new_files = NewFiles::new(connection, &setup.paths, self.write.id);
+                let locator = self.source.locator(&group);
+                let new_files = NewFiles::new(connection, locator, self.write.id);
                 unreported.insert(number, new_files.clone());
                 let work = GroupWork::new(self.source, self.context, number, group);
                 let report = self.run_group(work, new_files, resources, live_paths);
@@ -124,12 +120,12 @@ impl Executor<'_> {
     }
 
     async fn run_group(
-        self,
-        mut work: GroupWork<'_>,
+        &self,
+        mut work: GroupWork<'_, S>,
         new_files: Arc<NewFiles>,
         resources: Resources,
         live_paths: &tokio::sync::Mutex<Option<HashSet<u64>>>,
-    ) -> GroupReport {
+    ) -> GroupReport<S::NewFile> {
         let result = work
             .rewrite(&new_files, resources, self.context, self.write)
             .await;
@@ -156,62 +152,38 @@ impl Executor<'_> {
         }
     }
 
-    /// Returns whether one of the group's data files or delete files has left the branch. An expiry
+    /// Returns whether one of the group's data files or delete files has left the table. A clean-up
     /// may then have deleted it, so a failure to read it is not a fault of the table.
     ///
-    /// `live_paths` keeps the last reading of the branch, which spares a reading for each of the
+    /// `live_paths` keeps the last reading of the table, which spares a reading for each of the
     /// many groups that one overwrite affects.
     async fn has_lost_input(
-        self,
-        group: &DataGroup,
+        &self,
+        group: &DataGroup<S>,
         live_paths: &mut Option<HashSet<u64>>,
     ) -> bool {
         let lacks_input = |live: &HashSet<u64>| {
-            group.files().iter().any(|file| {
-                let deletes = self.source.deletes.deletes_for(file).unwrap_or_default();
-                let mut inputs = deletes.iter().chain([file]);
-                inputs.any(|input| !live.contains(&hash_path_text(&input.path)))
-            })
+            let files = group.files().iter();
+            let mut inputs = files.flat_map(|file| self.source.input_hashes(file));
+            inputs.any(|input| !live.contains(&input))
         };
         if live_paths.as_ref().is_some_and(lacks_input) {
             return true;
         }
         // If the table cannot be read either, the group's own error is the one to report.
-        *live_paths = self.read_live_paths().await.ok();
+        *live_paths = self.source.read_live_hashes(self.context).await.ok();
         live_paths.as_ref().is_some_and(lacks_input)
-    }
-
-    /// Returns the hashes of the paths that are live on the branch now.
-    async fn read_live_paths(self) -> Result<HashSet<u64>, Error> {
-        let stores = self.context.table.connection.stores();
-        let table = self.context.table.load_iceberg().await?;
-        let refs = table.metadata.refs();
-        let Some(head) = refs.get(&self.source.setup.settings.branch) else {
-            return Ok(HashSet::new());
-        };
-        let version = Version::read_for_table(&table, stores).await?;
-        let files = SnapshotFiles::read(
-            &version.table,
-            head.snapshot_id,
-            &Arc::new(Layout::new(&version)?),
-            Some(&self.source.files),
-            stores,
-            &self.context.progress,
-        )
-        .await?;
-        let hashes = files.files().map(|file| hash_path_text(&file.path));
-        Ok(hashes.collect())
     }
 }
 
 /// Deletes the new files of groups that have never been passed to a committer or stored in a
 /// receipt that another Job may commit.
-pub async fn discard_groups(
+pub async fn discard_groups<N: NewFile>(
     context: &WriteContext,
     write: &PendingWrite,
-    groups: Vec<FinishedGroup>,
+    groups: Vec<FinishedGroup<N>>,
 ) {
     let outputs = groups.iter().flat_map(|group| &group.outputs);
-    let files = outputs.filter_map(|file| Location::parse(&file.path).ok());
-    context.discard_files(write, files.collect()).await;
+    let files = locations(outputs);
+    context.discard_files(write, files).await;
 }

@@ -10,21 +10,23 @@ use crate::common::location::Location;
 use crate::common::{Error, host};
 use crate::data::value::Partition;
 use crate::data::write::Destination;
-use crate::iceberg::layout::DataPaths;
 use crate::storage::Store;
+
+/// Returns the location for a new file of a partition, given its name.
+pub type Locator = Box<dyn Fn(&Partition, &str) -> Location + Send + Sync>;
 
 pub struct NewFiles {
     connection: Connection,
-    paths: Arc<DataPaths>,
+    locate: Locator,
     write_id: Uuid,
     locations: Mutex<Vec<Location>>,
 }
 
 impl NewFiles {
-    pub fn new(connection: &Connection, paths: &Arc<DataPaths>, write_id: Uuid) -> Arc<Self> {
+    pub fn new(connection: &Connection, locate: Locator, write_id: Uuid) -> Arc<Self> {
         Arc::new(Self {
             connection: connection.clone(),
-            paths: paths.clone(),
+            locate,
             write_id,
             locations: Mutex::default(),
         })
@@ -47,7 +49,7 @@ impl Destination for NewFiles {
     /// retry and no other pod can overwrite the file.
     async fn new_file(&self, partition: &Partition) -> Result<(Location, Arc<dyn Store>), Error> {
         let name = format!("{}-{}.parquet", self.write_id, host::unique_id().simple());
-        let location = self.paths.location(partition, &name);
+        let location = (self.locate)(partition, &name);
         let store = self.connection.stores().store_for(&location).await?;
         self.lock().push(location.clone());
         Ok((location, store))
