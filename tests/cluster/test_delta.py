@@ -42,3 +42,25 @@ def test_one_policy_maintains_iceberg_and_delta_tables(team, site, s3):
     assert not any(kind == "Warning" for kind, _ in team.events("events"))
     replica = Delta(delta.root.replace("/rest/", "/dr/"), s3)
     assert (replica.ids(), replica.high_water_mark()) == ([1, 2, 3], 2)
+
+
+def test_one_policy_compacts_both_formats_in_shards_and_writes_a_checkpoint(team, site, s3):
+    site.add()
+    delta = Delta(f"s3://lake/rest/{team.name}/events", s3)
+    for id in range(11):
+        delta.write(id, columns={"k": ["ab"[id % 2]]}, partition_by=["k"])
+    site.connect(conditionalWriters=True)
+    team.apply(resource("Table", "events", {"catalogRef": {"name": "lake"}, "location": delta.root, "format": "Delta"}))
+    team.apply(cluster.policy(tasks=[{"rewriteDataFiles": {"shards": 2}}, {"checkpointLog": {}}]))
+    team.request("lwpolicy/p", "1")
+
+    results = {}
+    for run in team.wait_for_finished_runs(2):
+        assert condition(run, "Succeeded")["reason"] == "Completed", run["status"]
+        tasks = run["status"]["tasks"]
+        results[run["spec"]["tableRef"]["name"]] = {kind: result for task in tasks for kind, result in task.items()}
+    assert "skipped" in results["t"]["checkpointLog"] and "skipped" not in results["t"]["rewriteDataFiles"]
+    assert results["events"]["rewriteDataFiles"]["rewrittenFiles"] == 11
+    assert results["events"]["checkpointLog"]["checkpointVersion"] == 11
+    assert delta.ids() == list(range(11)) and len(delta.live_files()) == 2
+    team.wait_for_condition("table/events", "Committed", "True", "CommitSucceeded")

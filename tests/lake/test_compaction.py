@@ -357,10 +357,9 @@ def test_a_field_that_does_not_fit_the_table_is_refused_before_anything_is_writt
         assert outcome.reason == "InvalidSpec" and culprit in outcome.message, (task, outcome.message)
 
 
-@pytest.mark.parametrize("kind", ["rewriteDataFiles", "rewriteManifests"])
-def test_a_delta_table_is_skipped(delta, kind):
+def test_a_delta_table_has_no_manifests_to_rewrite(delta):
     delta.write(0)
-    outcome = product.run_task(delta.spec, delta.root, kind=kind, format="Delta")
+    outcome = product.run_task(delta.spec, delta.root, kind="rewriteManifests", format="Delta")
     assert outcome.reason == "Completed" and "Delta" in outcome.result["skipped"]
 
 

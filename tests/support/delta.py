@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 import pyarrow
+import pyarrow.parquet
 from botocore.exceptions import ClientError
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
@@ -27,6 +28,10 @@ def high_water_mark_action(mark):
 
 def of_kind(kind, actions):
     return [action[kind] for action in actions if kind in action]
+
+
+def field(name, kind):
+    return {"name": name, "type": kind, "nullable": True, "metadata": {}}
 
 
 class Delta:
@@ -56,13 +61,39 @@ class Delta:
         write_deltalake(self.root, rows, mode=mode, storage_options=self.options, **options)
         return self
 
+    def create(self, fields, partition_columns=(), properties=None):
+        """Commits version 0 by hand, for a schema that delta-rs cannot create."""
+        metadata = {"id": str(uuid.uuid4()), "format": {"provider": "parquet", "options": {}}}
+        metadata |= {"schemaString": json.dumps({"type": "struct", "fields": fields})}
+        metadata |= {"partitionColumns": list(partition_columns), "configuration": properties or {}}
+        if not self.s3:
+            Path(self.root, "_delta_log").mkdir(parents=True)
+        assert self.try_commit(
+            0, [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}, {"metaData": metadata}]
+        )
+        return self
+
+    def add_file(self, columns, footer=None, **fields):
+        """Commits a Parquet file with exactly these columns, and returns its path."""
+        rows = pyarrow.table(columns, metadata=footer)
+        content = pyarrow.BufferOutputStream()
+        pyarrow.parquet.write_table(rows, content)
+        content = content.getvalue().to_pybytes()
+        add = {"path": self.put_file(f"{uuid.uuid4()}.parquet", content), "size": len(content), "partitionValues": {}}
+        add |= {"modificationTime": 0, "dataChange": True, "stats": json.dumps({"numRecords": len(rows)})}
+        self.commit({"add": add | fields})
+        return add["path"]
+
     def open(self, version=None):
         return DeltaTable(self.root, version=version, storage_options=self.options)
 
-    def rows(self, version=None):
+    def arrow(self, version=None):
         """Reads the rows with DataFusion, which supports deletion vectors and absolute paths."""
         query = QueryBuilder().register("t", self.open(version)).execute("SELECT * FROM t")
-        return pyarrow.table(query.read_all()).to_pylist()
+        return pyarrow.table(query.read_all())
+
+    def rows(self, version=None):
+        return self.arrow(version).to_pylist()
 
     def ids(self, version=None):
         return sorted(row["id"] for row in self.rows(version))
@@ -195,6 +226,12 @@ class Delta:
         outcome = self.run(*arguments, **settings)
         assert outcome.reason == "Completed", outcome.message
         return outcome
+
+    def compact(self, *arguments, catalog=None, **task):
+        return self.succeeds("rewriteDataFiles", task, *arguments, catalog=catalog)
+
+    def checkpoint(self, *arguments, **settings):
+        return self.succeeds("checkpointLog", {}, *arguments, **settings)
 
     def vacuum(self, *arguments, **settings):
         return self.succeeds("deleteOrphanFiles", *arguments, **settings)
