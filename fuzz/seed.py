@@ -70,7 +70,11 @@ def seeds() -> Iterator[tuple[str, bytes]]:
         for member in archive:
             file = archive.extractfile(member) if member.isfile() else None
             content = file.read() if file else b""
-            if content.startswith(b"PFA1"):
+            if member.name.endswith(f"_delta_log/{0:020}.json"):
+                yield "commits", content
+            elif member.name.endswith(".checkpoint.parquet"):
+                yield "checkpoints", content
+            elif content.startswith(b"PFA1"):
                 yield "puffin", content
                 if VECTOR_MAGIC in content:
                     yield "vectors", first_bitmap(content)

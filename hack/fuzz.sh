@@ -6,7 +6,7 @@ set -euo pipefail
 . "$(dirname "$0")/env.sh"
 cd "$LAKEWARDEN_ROOT"
 seconds=${1:-120}
-[ $# -gt 1 ] || set -- "$seconds" avro manifests puffin vectors pages locations expressions records
+[ $# -gt 1 ] || set -- "$seconds" avro manifests puffin vectors pages locations expressions records commits checkpoints
 shift
 
 hack/tools.sh
