@@ -41,9 +41,9 @@ def small_files() -> Path:
     return table("events", 1000, 10_000)
 
 
-def with_row_checksum(sample: Sample, new_files: list[Path]) -> Sample:
-    files = [path for path in new_files if path.suffix == ".parquet"]
-    query = f"select count(*), sum(hash({COLUMNS})) from read_parquet(?, hive_partitioning = false)"
+def with_row_checksum(sample: Sample, new_files: list[Path], columns: str = COLUMNS) -> Sample:
+    files = [path for path in new_files if path.suffix == ".parquet" and path.parent.name != "_delta_log"]
+    query = f"select count(*), sum(hash({columns})) from read_parquet(?, hive_partitioning = false)"
     sample.answer = str(duckdb.execute(query, [list(map(str, files))]).fetchone())
     sample.written_bytes = sum(path.stat().st_size for path in files)
     return sample
@@ -63,8 +63,7 @@ def with_entry_checksum(sample: Sample, new_files: list[Path]) -> Sample:
 def restored(root: Path) -> Iterator[Callable[[], list[Path]]]:
     """Yields a function that lists the table's new files, and afterwards undoes every commit."""
     before = set(root.rglob("*"))
-    hint = root / "metadata/version-hint.text"
-    version = hint.read_text()
+    hints = {path: path.read_bytes() for path in root.glob("metadata/*version-hint.text*")}
 
     def new_files() -> list[Path]:
         return [path for path in root.rglob("*") if path not in before and path.is_file()]
@@ -74,7 +73,8 @@ def restored(root: Path) -> Iterator[Callable[[], list[Path]]]:
     finally:
         for path in new_files():
             path.unlink()
-        hint.write_text(version)
+        for path, content in hints.items():
+            path.write_bytes(content)
 
 
 def repeatable(root: Path, run: Run, checksum: Checksum = with_row_checksum) -> Run:
@@ -85,9 +85,9 @@ def repeatable(root: Path, run: Run, checksum: Checksum = with_row_checksum) -> 
     return run_and_restore
 
 
-def limited(scratch: Path, catalogs: Json, task: Json, name: str = "t") -> Sample:
+def limited(scratch: Path, catalogs: Json, task: Json, name: str = "t", format: str = "Iceberg") -> Sample:
     with memory_limit(MEMORY_LIMIT_MIB) as wrapper:
-        return ours(scratch, catalogs, task, name=name, wrapper=wrapper)[0]
+        return ours(scratch, catalogs, task, format=format, name=name, wrapper=wrapper)[0]
 
 
 def compact(scratch: Path, warehouse: Path, name: str, sort_column: str | None = None) -> Run:

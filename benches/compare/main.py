@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 import compaction
+import delta
 from runners import (
     Comparison,
     Json,
@@ -119,9 +120,9 @@ def rewrite(scratch: Path) -> Iterator[Comparison]:
 
 def vacuum(scratch: Path) -> Iterator[Comparison]:
     warehouse = table("delta", 200_000)
-    with peer("delta-rs", {}) as delta:
+    with peer("delta-rs", {}) as delta_rs:
         mine = dry_scan(scratch, warehouse, "Delta")
-        yield "Delta vacuum, 200k files", "delta-rs", 3, mine, lambda: delta.run("vacuum", f"{warehouse}/db/t")
+        yield "Delta vacuum, 200k files", "delta-rs", 5, mine, lambda: delta_rs.run("vacuum", f"{warehouse}/db/t")
 
 
 def remote(scratch: Path) -> Iterator[Comparison]:
@@ -200,6 +201,10 @@ CASES: dict[str, Callable[[Path], Iterator[Comparison]]] = {
     "compact-remote": compaction.remote,
     "compact-scale": compaction.scale,
     "manifests": compaction.manifests,
+    "delta-compact": delta.against_delta_rs,
+    "delta-spark": delta.against_spark,
+    "delta-scale": delta.scale,
+    "checkpoint": delta.checkpoint,
 }
 
 

@@ -27,10 +27,17 @@ def names(paths: Any) -> list[str]:
 
 class Spark:
     def __init__(self, catalog: dict[str, str]) -> None:
+        """Starts Spark with this Iceberg catalog, or with Delta if it is empty."""
         from pyspark.sql import SparkSession
 
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-        jars = "iceberg-spark-runtime", "server/iceberg-aws-bundle", "server/sqlite-jdbc"
+        jars = (
+            "iceberg-spark-runtime",
+            "server/iceberg-aws-bundle",
+            "server/sqlite-jdbc",
+            "delta-spark_2.12",
+            "delta-storage",
+        )
         settings: dict[str, Any] = {
             "spark.master": f"local[{CORES}]",
             "spark.driver.memory": "4g",
@@ -44,6 +51,13 @@ class Spark:
             "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
             "spark.sql.catalog.lake.cache-enabled": "false",
         } | {f"spark.sql.catalog.lake.{key}": value for key, value in catalog.items()}
+        if not catalog:
+            settings |= {
+                "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+                "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+                "spark.sql.parquet.compression.codec": "zstd",
+                "spark.databricks.delta.snapshotPartitions": str(CORES),
+            }
         session: Any = SparkSession.builder.config(map=settings).getOrCreate()
         session.sparkContext.setLogLevel("ERROR")
         self.java = session._jvm
@@ -79,6 +93,11 @@ class Spark:
         action.execute()
         return list
 
+    def optimize(self, root: str) -> Callable[[], list[str]]:
+        self.java.org.apache.spark.sql.delta.DeltaLog.clearCache()
+        self.session.sql(f"OPTIMIZE delta.`{root}`").collect()
+        return list
+
     def rewrite_manifests(self) -> Callable[[], list[str]]:
         self.actions.rewriteManifests(self.table()).execute()
         return list
@@ -93,6 +112,23 @@ def vacuum(root: str) -> Callable[[], list[str]]:
 
     found = DeltaTable(root).vacuum(dry_run=True, full=True)
     return lambda: names(found)
+
+
+def optimize(root: str, z_order: list[str] | None) -> Callable[[], list[str]]:
+    from deltalake import DeltaTable, WriterProperties
+
+    properties = WriterProperties(compression="ZSTD", compression_level=ZSTD_LEVEL)
+    options: dict[str, Any] = {"target_size": 1 << 30, "writer_properties": properties}
+    optimizer = DeltaTable(root).optimize
+    optimizer.z_order(z_order, **options) if z_order else optimizer.compact(**options)
+    return list
+
+
+def checkpoint(root: str) -> Callable[[], list[str]]:
+    from deltalake import DeltaTable
+
+    DeltaTable(root, without_files=True).create_checkpoint()
+    return list
 
 
 def concatenate(root: str) -> Callable[[], list[str]]:
@@ -111,7 +147,7 @@ def concatenate(root: str) -> Callable[[], list[str]]:
 
 def main(name: str, settings: dict[str, Any]) -> None:
     spark = Spark(settings) if name == "spark" else None
-    functions = {"vacuum": vacuum, "concatenate": concatenate}
+    functions: dict[str, Any] = {each.__name__: each for each in (vacuum, optimize, checkpoint, concatenate)}
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         started = time.monotonic()

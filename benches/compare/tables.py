@@ -1,12 +1,15 @@
 """tables.py KIND WAREHOUSE FILES SIZE: writes the table db.t, and a list of its orphans."""
 
+import itertools
 import json
 import os
 import random
 import subprocess
 import sys
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 OLD = 1_704_067_200
 FILES_PER_PARTITION = 200
@@ -62,29 +65,61 @@ def slim(root: Path, files: int, _size: int) -> None:
     write_metadata(root, [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": manifest_list}])
 
 
-def delta(root: Path, files: int, _size: int) -> None:
-    """Writes a Delta table with 1,000 files in each commit and statistics for 20 columns.
+def commit(root: Path, version: int, adds: Iterable[dict[str, Any]]) -> None:
+    fixed = {"modificationTime": OLD * 1000, "dataChange": True}
+    lines = (json.dumps({"add": add | fixed}, separators=(",", ":")) + "\n" for add in adds)
+    (root / f"_delta_log/{version:020}.json").write_text("".join(lines))
 
-    delta-rs creates the table and its checkpoint.
-    """
+
+def delta_log(root: Path, files: int, files_per_commit: int) -> list[str]:
+    """Writes the log of a Delta table with statistics for 20 columns, and returns the paths of its files."""
     import deltalake
 
     columns = [f"c{number}" for number in range(20)]
     fields = [deltalake.Field(name, deltalake.schema.PrimitiveType("long")) for name in ["day", *columns]]
-    deltalake.DeltaTable.create(root, deltalake.Schema(fields), partition_by="day")
+    properties = {"delta.enableExpiredLogCleanup": "false"}
+    deltalake.DeltaTable.create(root, deltalake.Schema(fields), partition_by="day", configuration=properties)
+    paths = []
 
-    def add(number: int) -> str:
+    def add(number: int) -> dict[str, Any]:
         day = str(number // FILES_PER_PARTITION)
-        path = f"day={day}/part-{number:05}-{uuid.uuid4()}.snappy.parquet"
-        touch(root / path)
+        paths.append(f"day={day}/part-{number:05}-{uuid.uuid4()}.snappy.parquet")
         stats = {kind: {name: random.getrandbits(30) for name in columns} for kind in ("minValues", "maxValues")}
         text = json.dumps({"numRecords": 1000, "nullCount": dict.fromkeys(columns, 0), **stats})
-        action = {"path": path, "partitionValues": {"day": day}, "size": 0, "modificationTime": OLD * 1000}
-        return json.dumps({"add": action | {"dataChange": True, "stats": text}}) + "\n"
+        return {"path": paths[-1], "partitionValues": {"day": day}, "size": 0, "stats": text}
 
-    for version, first in enumerate(range(0, files, 1000), 1):
-        (root / f"_delta_log/{version:020}.json").write_text("".join(map(add, range(first, first + 1000))))
+    for version, first in enumerate(range(0, files, files_per_commit), 1):
+        commit(root, version, map(add, range(first, first + files_per_commit)))
+    return paths
+
+
+def delta(root: Path, files: int, _size: int) -> None:
+    """Writes a Delta table with empty files, 1,000 in each commit. delta-rs writes its checkpoint."""
+    import deltalake
+
+    for path in delta_log(root, files, 1000):
+        touch(root / path)
     deltalake.DeltaTable(root).create_checkpoint()
+
+
+def delta_events(root: Path, files: int, rows: int) -> None:
+    """Links the files of the Iceberg event table into db.t, and six times into the unpartitioned db.six."""
+    import deltalake
+    import pyarrow.parquet
+
+    sources = sorted(root.parents[2].glob(f"events-{files}-{rows}/db/t/data/*/data-*.parquet"))
+    schema = pyarrow.schema(field.remove_metadata() for field in pyarrow.parquet.read_schema(sources[0]))
+    for table, links, partition_columns in (root, 1, ["day"]), (root.with_name("six"), 6, []):
+        deltalake.DeltaTable.create(table, schema, partition_by=partition_columns)
+        adds = []
+        for source, link in itertools.product(sources, range(links)):
+            path = f"{source.parent.name}/{link}-{source.name}"
+            (table / path).parent.mkdir(exist_ok=True)
+            os.link(source, table / path)
+            values = dict.fromkeys(partition_columns, source.parent.name.removeprefix("day="))
+            stats = json.dumps({"numRecords": rows})
+            adds.append({"path": path, "partitionValues": values, "size": source.stat().st_size, "stats": stats})
+        commit(table, 1, adds)
 
 
 if __name__ == "__main__":
@@ -93,9 +128,10 @@ if __name__ == "__main__":
     files = int(sys.argv[3])
     size = int(sys.argv[4])
     random.seed(7)
-    writers = {"wide": wide, "manifests": manifests, "events": events, "slim": slim, "delta": delta}
+    writers: dict[str, Any] = {"wide": wide, "manifests": manifests, "events": events, "slim": slim, "delta": delta}
+    writers |= {"delta-log": delta_log, "delta-events": delta_events}
     writers[kind](warehouse / "db/t", files, size)
     folders = sorted((warehouse / "db/t").glob("day=*" if kind == "delta" else "data/*"))
-    count = 0 if kind == "events" else files // 100
+    count = 0 if kind in ("events", "delta-log", "delta-events") else files // 100
     orphans = [touch(random.choice(folders) / f"{uuid.uuid4()}.parquet") for _ in range(count)]
     (warehouse / "orphans.json").write_text(json.dumps(sorted(orphan.name for orphan in orphans)))
