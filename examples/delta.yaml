@@ -1,11 +1,12 @@
-# This example vacuums a Delta table on S3 every week. A dry run also shows the protocol that row tracking would need.
+# This example compacts, vacuums and checkpoints a Delta table on S3 every week. A dry run also shows the protocol that row
+# tracking would need.
 apiVersion: lakewarden.io/v1alpha1
 kind: Catalog
 metadata: {name: delta}
 spec:
   filesystem: {warehouse: "s3://lake/delta"}
   properties: {s3.region: eu-west-1}
-  # Only enableRowTracking needs this. Set it only if every writer of these tables commits with put-if-absent.
+  # rewriteDataFiles and enableRowTracking need this. Set it only if every writer of these tables commits with put-if-absent.
   conditionalWriters: true
 ---
 apiVersion: lakewarden.io/v1alpha1
@@ -23,7 +24,9 @@ spec:
   tableSelector: {matchLabels: {tier: silver}}
   schedule: "0 4 * * 0"
   tasks:
+    - rewriteDataFiles: {partitionIdleFor: 1h}
     - deleteOrphanFiles: {trash: {keepFor: 7d}}
+    - checkpointLog: {}
 ---
 apiVersion: lakewarden.io/v1alpha1
 kind: MaintenanceRun
