@@ -84,7 +84,8 @@ def test_spark_reads_every_type_and_prunes_correctly(spark, delta):
     )
     long_text = "é" * 40
     table.sql(f"""INSERT INTO $t VALUES
-        (1, float('NaN'), {"9" * 36}.01, '1000-01-01', '1500-01-01 00:00:00.000001', '2026-01-01', '{long_text}', true, NULL),
+        (1, float('NaN'), {"9" * 36}.01, '1000-01-01', '1500-01-01 00:00:00.000001', '2026-01-01',
+            '{long_text}', true, NULL),
         (2, 0.1F, -0.01, '9999-12-31', '9999-12-30 23:59:59.123456', NULL, '', false, map('k', array(1, NULL)))""")
     table.sql("ALTER TABLE $t ALTER COLUMN id TYPE INT")
     table.sql("INSERT INTO $t (id) VALUES (100000)")
