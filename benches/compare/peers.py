@@ -127,7 +127,7 @@ def optimize(root: str, z_order: list[str] | None) -> Callable[[], list[str]]:
 def checkpoint(root: str) -> Callable[[], list[str]]:
     from deltalake import DeltaTable
 
-    DeltaTable(root, without_files=True).create_checkpoint()
+    DeltaTable(root).create_checkpoint()
     return list
 
 

@@ -29,6 +29,22 @@ pub fn encode(parts: Vec<(ArrayRef, SortOptions)>) -> Result<BinaryArray, Error>
     rows.try_into_binary().map_err(arrow_error)
 }
 
+/// Returns the first 16 bytes, padded with zeros, as a number that has their order.
+pub fn prefix(key: &[u8]) -> u128 {
+    if let Some(bytes) = key.first_chunk() {
+        return u128::from_be_bytes(*bytes);
+    }
+    // Two overlapping loads are faster than a copy of a variable length.
+    if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        let padding_bits = 8 * (size_of::<u128>() - key.len());
+        return u128::from(u64::from_be_bytes(*first)) << u64::BITS
+            | u128::from(u64::from_be_bytes(*last)) << padding_bits;
+    }
+    let mut bytes = [0; size_of::<u128>()];
+    bytes[..key.len()].copy_from_slice(key);
+    u128::from_be_bytes(bytes)
+}
+
 /// Arrow orders NaNs by their payload, and puts those with a sign below all numbers.
 fn with_floats_as_integers(values: ArrayRef) -> ArrayRef {
     if let Some(floats) = values.as_primitive_opt::<Float32Type>() {

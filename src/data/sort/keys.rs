@@ -7,7 +7,7 @@ use arrow_array::{Array, BinaryArray, RecordBatch, UInt32Array};
 use arrow_schema::{DataType, Field, SchemaBuilder, SortOptions};
 use arrow_select::take::take;
 
-use super::encoding::encode;
+use super::encoding::{encode, prefix};
 use super::z_order::Curve;
 use crate::common::Error;
 use crate::data::arrays::{arrow_error, internal_error};
@@ -52,22 +52,6 @@ impl Key {
 pub fn keys_of(run: &RecordBatch) -> Result<&BinaryArray, Error> {
     let keys = run.columns().last().and_then(|keys| keys.as_binary_opt());
     keys.ok_or_else(|| internal_error("Sorted rows have no keys."))
-}
-
-/// Returns the first 16 bytes, padded with zeros, as a number that has their order.
-pub fn prefix(key: &[u8]) -> u128 {
-    if let Some(bytes) = key.first_chunk() {
-        return u128::from_be_bytes(*bytes);
-    }
-    // Two overlapping loads are faster than a copy of a variable length.
-    if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
-        let padding_bits = 8 * (size_of::<u128>() - key.len());
-        return u128::from(u64::from_be_bytes(*first)) << u64::BITS
-            | u128::from(u64::from_be_bytes(*last)) << padding_bits;
-    }
-    let mut bytes = [0; size_of::<u128>()];
-    bytes[..key.len()].copy_from_slice(key);
-    u128::from_be_bytes(bytes)
 }
 
 /// Sorts plain numbers that hold the first bytes in which the keys differ. Each group of rows that

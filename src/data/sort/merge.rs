@@ -11,7 +11,8 @@ use arrow_select::interleave::interleave;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::budget::Budget;
-use super::keys::{keys_of, prefix};
+use super::encoding::prefix;
+use super::keys::keys_of;
 use super::runs::{Blocks, RunWriter, SpilledRun};
 use super::sizes::RowSizes;
 use crate::common::Error;
