@@ -34,6 +34,7 @@ from runners import (
 MEMORY_LIMIT_MIB = 512
 BIN_PACK = "Bin-pack 1,000 small files"
 COLUMNS = "event_id, user_id, epoch_us(ts), day, amount, score, quantity, kind, page, session"
+METRICS = "column_sizes value_counts null_value_counts nan_value_counts lower_bounds upper_bounds"
 Checksum = Callable[[Sample, list[Path]], Sample]
 
 
@@ -53,7 +54,10 @@ def with_entry_checksum(sample: Sample, new_files: list[Path]) -> Sample:
     files = [path for path in new_files if path.suffix == ".avro" and not path.name.startswith("snap-")]
     (extension,) = Path(duckdb_extension_avro.__file__).parent.rglob("*.duckdb_extension")
     duckdb.load_extension(str(extension))
-    query = "select count(*), sum(hash(snapshot_id, sequence_number, data_file)) from read_avro(?)"
+    # Spark changes the order of the entries in each map of metrics.
+    sorted_maps = ", ".join(f"{name} := list_sort(map_entries(data_file.{name}))" for name in METRICS.split())
+    entry = f"snapshot_id, sequence_number, struct_update(data_file, {sorted_maps})"
+    query = f"select count(*), sum(hash({entry})) from read_avro(?)"
     sample.answer = str(duckdb.execute(query, [list(map(str, files))]).fetchone())
     sample.written_bytes = sum(path.stat().st_size for path in files)
     return sample
