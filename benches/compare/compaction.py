@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
-import duckdb_extension_avro
+import duckdb_extension_avro  # type: ignore[import-untyped]
 from runners import (
     Comparison,
     Json,

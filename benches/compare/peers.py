@@ -133,7 +133,7 @@ def checkpoint(root: str) -> Callable[[], list[str]]:
 
 def concatenate(root: str) -> Callable[[], list[str]]:
     """Reads each partition's files with Arrow C++ and writes them as one, with as many partitions at once as cores."""
-    import pyarrow.parquet as parquet
+    import pyarrow.parquet as parquet  # type: ignore[import-untyped]
 
     def rewrite(folder: Path) -> None:
         rows = parquet.read_table(sorted(folder.iterdir()), partitioning=None)

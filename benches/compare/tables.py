@@ -105,7 +105,7 @@ def delta(root: Path, files: int, _size: int) -> None:
 def delta_events(root: Path, files: int, rows: int) -> None:
     """Links the files of the Iceberg event table into db.t, and six times into the unpartitioned db.six."""
     import deltalake
-    import pyarrow.parquet
+    import pyarrow.parquet  # type: ignore[import-untyped]
 
     sources = sorted(root.parents[2].glob(f"events-{files}-{rows}/db/t/data/*/data-*.parquet"))
     schema = pyarrow.schema(field.remove_metadata() for field in pyarrow.parquet.read_schema(sources[0]))
