@@ -27,7 +27,8 @@ def test_the_dashboard_and_the_alerts_show_what_a_policy_did(operator, team, sit
         site.connect()
         copy = {"copyTable": {"prefixes": copies.prefix_pairs(("s3://lake/rest", "s3://lake/monitored"))}}
         # The runs execute one at a time, so that Prometheus sees the duration histogram grow.
-        team.apply(cluster.policy(tasks=[{"deleteOrphanFiles": {}}, copy], maxConcurrentRuns=1))
+        compaction = {"rewriteDataFiles": {"rewriteAll": True}}
+        team.apply(cluster.policy(tasks=[{"deleteOrphanFiles": {}}, compaction, copy], maxConcurrentRuns=1))
         # Without a sample at 0, a rate would miss the first run.
         eventually(lambda: total("runs_total") == total("removed_files_total") == total("copied_files_total") == [0])
         assert prometheus.firing(team.name) == set()
@@ -39,6 +40,7 @@ def test_the_dashboard_and_the_alerts_show_what_a_policy_did(operator, team, sit
         def counts_agree():
             assert (total("runs_total", 'result="succeeded"'), total("runs_total", 'result="failed"')) == ([2], [1])
             assert (total("removed_files_total"), total("removed_bytes_total")) == ([2], [2 * len(b"orphan")])
+            assert total("rewritten_files_total") == [2]
             assert total("copied_files_total") == [sum(result["copiedFiles"] for result in copied)] != [0]
             assert total("copied_bytes_total") == [sum(result["copiedBytes"] for result in copied)]
             return True
