@@ -67,9 +67,9 @@ fn run_to_completion(command: impl Future<Output = Result<(), CommandError>>) ->
 fn block_on(command: impl Future<Output = Result<(), CommandError>>) -> Result<(), CommandError> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(command);
-    // Do not wait for blocking threads. A cancelled run may have left one stuck in a read from an
-    // unresponsive disk.
-    runtime.shutdown_background();
+    // A failed run may have abandoned a write to a local disk, which must still remove its temporary
+    // file. The wait is short, because a thread may also be stuck on an unresponsive disk.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(2));
     result
 }
 

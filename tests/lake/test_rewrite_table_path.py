@@ -82,8 +82,10 @@ def test_a_dry_run_counts_and_a_target_may_be_in_any_store(pair):
 def test_staging_never_overwrites_the_table(pair):
     pair.source.create()
     before = pair.everything()
-    outcome = pair.stage(stagingLocation=pair.source.warehouse)
-    assert outcome.reason == "WriteFailed" and "stagingLocation" in outcome.message
+    # The first failure abandons the other writes at a random point, and they must leave no temporary file.
+    for _ in range(10):
+        outcome = pair.stage(stagingLocation=pair.source.warehouse)
+        assert outcome.reason == "WriteFailed" and "stagingLocation" in outcome.message
     assert pair.everything() == before
 
 
