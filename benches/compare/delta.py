@@ -49,7 +49,7 @@ def scale(scratch: Path) -> Iterator[Comparison]:
         return sample
 
     work = "Delta Z-order, six times the rows in one partition"
-    yield work, "Lakewarden, 1,000", 1 / 11, partial(run, "six", 6), partial(run, "t", 1)
+    yield work, "Lakewarden, 1,000", 1 / 6.6, partial(run, "six", 6), partial(run, "t", 1)
 
 
 def with_add_checksum(sample: Sample, new_files: list[Path]) -> Sample:
