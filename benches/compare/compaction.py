@@ -149,12 +149,15 @@ def remote(scratch: Path) -> Iterator[Comparison]:
             yield "Bin-pack the small files on MinIO, 30 ms away", "Spark", 3, mine, theirs
 
 
+def per_repeat(sample: Sample, times: int) -> Sample:
+    """Divides the row count and the checksum by the number of times that the table has each row."""
+    sample.answer = str([divmod(int(number), times) for number in sample.answer.strip("()").split(",")])
+    return sample
+
+
 def scale(scratch: Path) -> Iterator[Comparison]:
     def run(name: str, times: int, sort_column: str | None) -> Sample:
-        """Divides the row count and the checksum by the number of times that the table has each row."""
-        sample = compact(scratch, small_files(), name, sort_column)()
-        sample.answer = str([divmod(int(number), times) for number in sample.answer.strip("()").split(",")])
-        return sample
+        return per_repeat(compact(scratch, small_files(), name, sort_column)(), times)
 
     for work, sort_column in ("Bin-pack 10,000 small files", None), ("Sort 10,000 small files", "user_id"):
         ten_times = partial(run, "ten", 10, sort_column)

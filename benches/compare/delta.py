@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
-from compaction import COLUMNS, limited, repeatable, small_files, with_row_checksum
+from compaction import COLUMNS, limited, per_repeat, repeatable, small_files, with_row_checksum
 from runners import Comparison, Json, Run, Sample, on_disk, peer, table
 
 BIN_PACK = "Delta bin-pack, 1,000 small files"
@@ -44,9 +44,7 @@ def against_spark(scratch: Path) -> Iterator[Comparison]:
 
 def scale(scratch: Path) -> Iterator[Comparison]:
     def run(name: str, times: int) -> Sample:
-        sample = compact(scratch, Z_ORDER, name)()
-        sample.answer = str([divmod(int(number), times) for number in sample.answer.strip("()").split(",")])
-        return sample
+        return per_repeat(compact(scratch, Z_ORDER, name)(), times)
 
     work = "Delta Z-order, six times the rows in one partition"
     yield work, "Lakewarden, 1,000", 1 / 6.6, partial(run, "six", 6), partial(run, "t", 1)
